@@ -1,0 +1,32 @@
+"""wgfuse: fuse an ordinary Python loop into one WebGPU kernel that runs on any GPU."""
+
+from wgfuse.core.errors import CompileError, DeviceError, WgfuseError
+from wgfuse.core.program import Program
+from wgfuse.core.random import Random, Stream
+from wgfuse.evolve.optimise import maximize, minimize
+from wgfuse.evolve.result import Result
+from wgfuse.fusion.device_array import DeviceArray, to_device
+from wgfuse.fusion.fused import Fused, fuse
+from wgfuse.runtime.device import DeviceInfo
+from wgfuse.runtime.selection import devices
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CompileError",
+    "DeviceArray",
+    "DeviceError",
+    "DeviceInfo",
+    "Fused",
+    "Program",
+    "Random",
+    "Result",
+    "Stream",
+    "WgfuseError",
+    "devices",
+    "export",
+    "fuse",
+    "maximize",
+    "minimize",
+    "to_device",
+]

@@ -1,0 +1,5 @@
+"""`python -m wgfuse`."""
+
+from wgfuse.cli.app import main
+
+main()

@@ -1,0 +1,33 @@
+"""The `wgfuse` command."""
+
+from typing import Annotated
+
+import typer
+
+import wgfuse
+from wgfuse.cli.devices import devices
+from wgfuse.cli.evolve import evolve
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(devices)
+app.command()(evolve)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"wgfuse {wgfuse.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Run long sequential work as one kernel, on any GPU."""
+
+
+def main() -> None:
+    app(prog_name="wgfuse")

@@ -1,0 +1,1 @@
+"""IR to source text: WGSL for any WebGPU device, and Python for Numba."""

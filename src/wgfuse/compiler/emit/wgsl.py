@@ -1,0 +1,259 @@
+"""IR to WGSL, within WebGPU's default limits and with no optional feature."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Mapping
+from importlib import resources
+from string import Template as Form
+from typing import ClassVar
+
+import numpy as np
+
+from wgfuse.compiler.emit.printer import Binding, Emitted, Printer, Template, Text, infix, prefix
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.nodes import BOOL, F32, I32, U32
+from wgfuse.core.errors import DeviceError
+from wgfuse.core.program import FaultSite, stamp
+
+WORKGROUP_SIZE = 64
+MAX_PRIVATE_WORDS = 1024  # WGSL promises a function 8 KiB of variables. Longer arrays use scratch.
+BRIEF_LOOP = 64  # A thread that has faulted may as well finish a loop this short.
+
+SCRATCH = ir.Buffer("scratch", writable=True)
+
+CUT_SHORT = FaultSite(
+    DeviceError,
+    "The driver cut a loop short, so the results would be wrong. Mesa's lavapipe allows a row "
+    '65,535 loop passes in all. Use a hardware GPU, or device="cpu"',
+)
+
+_BUILT_IN = ["abs", "ceil", "exp", "floor", "max", "min", "sqrt", "trunc"]
+_LIBRARY = [
+    *("add_overflows", "sub_overflows", "mul_overflows", "isnan", "isinf", "isfinite", "copysign"),
+    *("log", "log2", "log10", "pow", "tanh", "atan2", "sincos", "rounded", "below"),
+]
+
+
+def emit_wgsl(kernel: ir.Kernel) -> Emitted:
+    return _Wgsl(kernel).emit()
+
+
+class _Call(Template):
+    def __call__(self, *args: Text) -> Text:
+        # Among several arguments, `a < b, c >> d` would parse as a template.
+        binding = Binding.SUM if len(args) > 1 else Binding.LOOSE
+        return Text(f"{self.pattern}({', '.join(arg.within(binding) for arg in args)})")
+
+
+class _Wgsl(Printer):
+    OPERATIONS: ClassVar[Mapping[str | tuple[str, ir.Type], Template]] = {
+        **{name: _Call(name) for name in _BUILT_IN},
+        **{name: _Call(f"wg_{name}") for name in _LIBRARY},
+        "add": infix("+"),
+        "sub": infix("-"),
+        "mul": infix("*"),
+        "div": infix("/"),
+        "neg": prefix("-"),
+        "rint": _Call("round"),
+        # Signed `%` is wrong on NVIDIA's Vulkan driver (wgpu 9578), so none is ever emitted.
+        "floordiv": _Call("wg_floordiv"),
+        "mod": _Call("wg_mod"),
+        ("floordiv", F32): _Call("wg_floordiv_f32"),
+        ("mod", F32): _Call("wg_mod_f32"),
+        "udiv": Template("i32(u32({}) / u32({}))"),
+        "umod": Template("i32(u32({}) % u32({}))"),
+        ("udiv", U32): infix("/"),
+        ("umod", U32): infix("%"),
+        "and": infix("&"),
+        "or": infix("|"),
+        "xor": infix("^"),
+        ("xor", BOOL): infix("!="),
+        "not": prefix("~"),
+        ("not", BOOL): prefix("!"),
+        "shl": _Call("wg_shl"),
+        "shr": _Call("wg_shr"),
+        ("shl", U32): infix("<<"),
+        ("shr", U32): infix(">>"),
+        "lt": infix("<"),
+        "le": infix("<="),
+        "eq": infix("=="),
+        "select": Template("select({2}, {1}, {0})"),
+        "to_f32": _Call("f32"),
+        "to_i32": _Call("i32"),
+        "to_u32": _Call("u32"),
+        "philox": Template("wg_philox(vec4u({}, {}, {}, {}), vec2({}, {}))"),
+        "lane": Template("{}[{}]"),
+        "progress": Template("i32(status.progress)"),
+    }
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__(kernel)
+        self.site_number(CUT_SHORT)
+        self._can_fault = any(isinstance(s, ir.Check) for s in ir.walk(kernel.body))
+        self._scratch: dict[ir.Memory, int] = {}
+        self._scratch_words = private = 0
+        for array in sorted(self.locals, key=lambda local: local.size or 0):
+            private += array.size or 0
+            if array.size and private > MAX_PRIVATE_WORDS:
+                self._scratch[array] = self._scratch_words
+                self._scratch_words += array.size
+        if self._scratch:
+            self.buffers.append(SCRATCH)
+            self._names[SCRATCH] = SCRATCH.name
+        self._declarations = _declaring_stores(kernel.body)
+
+    def emit(self) -> Emitted:
+        kernel, thread = self.kernel, self.name(self.kernel.thread)
+        declared = {store.memory for store in self._declarations}
+        for local in self.locals:
+            if local in self._scratch:
+                # Rows are interleaved, so that neighbouring threads read neighbouring words.
+                first = f"{self._scratch[local]} * wg_threads + {thread}"
+                self.line(f"let {self.name(local)} = {first};  // In scratch, with a stride.")
+            elif local.size:
+                self.line(f"var {self.name(local)} = array<{local.type.value}, {local.size}>();")
+            elif local not in declared:
+                self.line(f"var {self.name(local)} = {self.source(ir.const(local.type, 0))};")
+        self.block(kernel.body)
+
+        bindings = [
+            f"@group(0) @binding({number}) var<storage, "
+            f"{'read_write' if buffer.writable else 'read'}> {self.name(buffer)}: array<u32>;"
+            for number, buffer in enumerate(self.buffers, 1)
+        ]
+        source = Form(_file("kernel.wgsl")).substitute(
+            name=kernel.name,
+            function=self._fresh(kernel.name),
+            bindings="\n".join(bindings),
+            thread=thread,
+            body="\n".join(self.lines),
+            count=f"{self.name(kernel.count[0])}[{kernel.count[1]}]",
+            stamp=f"{stamp(kernel.name):#x}u",
+            workgroup_size=WORKGROUP_SIZE,
+            close=_file("close_tick.wgsl") if kernel.closes_tick else "",
+        )
+        source += _library_for(source)
+        return Emitted(source, tuple(self.buffers), tuple(self.sites), self._scratch_words)
+
+    def literal(self, constant: ir.Const) -> Text:
+        value = constant.value
+        if constant.type is F32:
+            # Tint rejects a constant that is infinite, or whose decimal form overflows.
+            if not (value == 0 or np.finfo(np.float32).tiny <= abs(value) < 3e38):
+                return Text(f"wg_float({constant.bits:#x}u)")
+            source = str(value)
+        elif value == ir.INT_MIN:
+            source = f"i32({value})"
+        else:
+            source = {BOOL: str(value).lower(), I32: str(value), U32: f"{value}u"}[constant.type]
+        return Text(source, Binding.PREFIX if source[0] == "-" else Binding.ATOM)
+
+    def define(self, name: str, source: str) -> None:
+        self.line(f"let {name} = {source};")
+
+    def _place(self, memory: ir.Memory, index: ir.Operand) -> str:
+        name, at = self.name(memory), self.text(index).within(Binding.SUM)
+        if isinstance(memory, ir.Local) and memory.size is None:
+            return name
+        if isinstance(memory, ir.Local) and memory in self._scratch:
+            # A thread runs on after a bad index, and must not touch another's memory.
+            last = (memory.size or 1) - 1
+            return f"scratch[{name} + wg_clamp_index({at}, {last}) * wg_threads]"
+        return f"{name}[{at}]"
+
+    def _in_words(self, memory: ir.Memory) -> bool:
+        return isinstance(memory, ir.Buffer) or memory in self._scratch
+
+    def load(self, load: ir.Load) -> Text:
+        place, type = self._place(load.memory, load.index), load.result.type
+        if not self._in_words(load.memory) or type is U32:
+            return Text(place)
+        return Text(f"bitcast<f32>({place})" if type is F32 else f"{type.value}({place})")
+
+    def store(self, store: ir.Store) -> None:
+        value, source = store.value, self.source(store.value)
+        if self._in_words(store.memory) and value.type is not U32:
+            if isinstance(value, ir.Const):
+                source = f"{value.bits:#x}u"
+            else:
+                source = f"bitcast<u32>({source})" if value.type is F32 else f"u32({source})"
+        keyword = "var " if store in self._declarations else ""
+        self.line(f"{keyword}{self._place(store.memory, store.index)} = {source};")
+
+    def check(self, check: ir.Check) -> None:
+        site, failed = check.site, self.text(check.failed).within(Binding.SUM)
+        where = f", line {site.location.line}" if site.location else ""
+        number = self.site_number(site)
+        self.line(
+            f"wg_check({failed}, {number});  // {ascii(site.exception.__name__)[1:-1]}{where}"
+        )
+
+    def branch(self, statement: ir.If) -> None:
+        self.line(f"if {self.source(statement.condition)} {{")
+        self.nested(statement.then)
+        if statement.otherwise:
+            self.line("} else {")
+            self.nested(statement.otherwise)
+        self.line("}")
+
+    def loop(self, loop: ir.For | ir.Loop) -> None:
+        brief = False
+        if isinstance(loop, ir.For):
+            index, count = self.name(loop.index), self.source(loop.count)
+            self.line(f"for (var {index} = 0; {index} < {count}; {index}++) {{")
+            brief = isinstance(loop.count, ir.Const) and loop.count.value <= BRIEF_LOOP
+        else:
+            self.line("loop {")
+        endless = isinstance(loop, ir.Loop)  # WGSL rejects a loop that has no way out.
+        watched = endless or (self._can_fault and not brief)
+        self.nested(loop.body, "if wg_fault >= 0 { break; }" if watched else "")
+        self.line("}")
+
+    def leave(self) -> None:
+        self.line("break;")
+
+
+def _declaring_stores(body: list[ir.Statement]) -> set[ir.Store]:
+    """The stores that can declare their variable: it is used only in the rest of their block."""
+
+    def accesses(block: list[ir.Statement]) -> list[ir.Load | ir.Store]:
+        return [s for s in ir.walk(block) if isinstance(s, ir.Load | ir.Store)]
+
+    total = Counter(access.memory for access in accesses(body))
+    first = {access.memory: access for access in reversed(accesses(body))}
+    found = set()
+    for block in [body, *(inner for s in ir.walk(body) for inner in ir.blocks(s))]:
+        here = Counter(access.memory for access in accesses(block))
+        for store in block:
+            if isinstance(store, ir.Store) and first[memory := store.memory] is store:
+                variable = isinstance(memory, ir.Local) and memory.size is None
+                if variable and here[memory] == total[memory]:
+                    found.add(store)
+    return found
+
+
+@functools.cache
+def _file(name: str) -> str:
+    return (resources.files(__package__) / "wgsl_library" / name).read_text(encoding="utf-8")
+
+
+@functools.cache
+def _functions() -> dict[str, str]:
+    """Each function of the library, with the comment above it."""
+    text = "".join(map(_file, ["integers.wgsl", "floats.wgsl", "elementary.wgsl", "random.wgsl"]))
+    pattern = re.compile(r"^(?://.*\n)*fn (wg_\w+)\(.*\n(?:(?!\}).*\n)*\}\n", re.MULTILINE)
+    return {match[1]: match[0] for match in pattern.finditer(text)}
+
+
+def _library_for(source: str) -> str:
+    """The functions that `source` calls, and those that they call."""
+    needed: set[str] = set()
+    pending = [source]
+    while pending:
+        for name in set(re.findall(r"\b(wg_\w+)\(", pending.pop())) - needed:
+            needed.add(name)
+            pending.append(_functions().get(name, ""))
+    return "".join(f"\n{text}" for name, text in _functions().items() if name in needed)

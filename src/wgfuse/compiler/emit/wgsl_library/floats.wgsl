@@ -1,0 +1,69 @@
+// IEEE float behaviour that WGSL does not promise. Drivers may assume that nothing is NaN or
+// infinite, so those are told by their bits.
+
+// Infinities and NaNs cannot be written as constants, but a function may return them.
+fn wg_float(bits: u32) -> f32 {
+    return bitcast<f32>(bits);
+}
+
+// `x`, computed in full: the driver can neither fuse nor reorder arithmetic across this.
+fn wg_rounded(x: f32) -> f32 {
+    return bitcast<f32>(bitcast<u32>(x) ^ wg_zero);
+}
+
+fn wg_isnan(x: f32) -> bool {
+    return (bitcast<u32>(x) & 0x7fffffff) > 0x7f800000;
+}
+
+fn wg_isinf(x: f32) -> bool {
+    return (bitcast<u32>(x) & 0x7fffffff) == 0x7f800000;
+}
+
+fn wg_isfinite(x: f32) -> bool {
+    return (bitcast<u32>(x) & 0x7fffffff) < 0x7f800000;
+}
+
+fn wg_copysign(magnitude: f32, sign: f32) -> f32 {
+    return bitcast<f32>((bitcast<u32>(magnitude) & 0x7fffffff) | (bitcast<u32>(sign) & 0x80000000));
+}
+
+// |a| modulo |b|, exactly. WGSL's `%` goes through a rounded quotient.
+fn wg_remainder(a: f32, b: f32) -> f32 {
+    let x = abs(a);
+    let y = abs(b);
+    if x < y + y {  // The usual case: an angle that has just left its range.
+        return select(x, x - y, x >= y);
+    }
+    if !wg_isfinite(x) || wg_isnan(y) || y == 0.0 {
+        return wg_float(0x7fc00000u);
+    }
+    // Long division of the significands, 8 bits at a time.
+    let exponent = bitcast<u32>(y) >> 23;
+    let divisor = (bitcast<u32>(y) & 0x7fffff) | 0x800000;
+    var rest = (bitcast<u32>(x) & 0x7fffff) | 0x800000;
+    var gap = (bitcast<u32>(x) >> 23) - exponent;
+    loop {
+        let places = min(gap, 8u);
+        rest = (rest << places) % divisor;
+        gap -= places;
+        if gap == 0 {
+            break;
+        }
+    }
+    return wg_rounded(f32(rest) * 0x1p-23) * bitcast<f32>(exponent << 23);
+}
+
+// Has the sign of the divisor, as `%` does.
+fn wg_mod_f32(a: f32, b: f32) -> f32 {
+    let rest = wg_remainder(a, b);
+    let opposite = (a < 0.0) != (b < 0.0);
+    return wg_copysign(select(rest, abs(b) - rest, opposite & (rest > 0.0)), b);
+}
+
+// The quotient that goes with `wg_mod_f32`.
+fn wg_floordiv_f32(a: f32, b: f32) -> f32 {
+    let rest = wg_remainder(a, b);
+    let opposite = (a < 0.0) != (b < 0.0);
+    let quotient = round(wg_rounded(a - wg_copysign(rest, a)) / b) - f32(opposite & (rest > 0.0));
+    return select(quotient, a / b, b == 0.0);
+}

@@ -1,0 +1,67 @@
+// $name, compiled from Python by wgfuse. Each thread runs one row.
+
+struct Status {
+    done: u32,
+    progress: u32,
+    fault: u32,
+    stop_at: u32,
+    serial: u32,
+    zero: u32,
+    finished: atomic<u32>,
+    spare: u32,
+    lowest_thread: array<atomic<u32>>,  // For each fault site, complemented.
+}
+
+@group(0) @binding(0) var<storage, read_write> status: Status;
+$bindings
+
+var<private> wg_threads: i32;
+var<private> wg_zero: u32;  // Zero, though no optimiser can know it.
+var<private> wg_fault: i32;  // The first site at which this thread faulted, or -1.
+
+fn $function($thread: i32) {
+$body
+}
+
+@compute @workgroup_size($workgroup_size)
+fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) groups: vec3u) {
+    const wg_stamp = $stamp;
+    let wg_thread = id.y * groups.x * $workgroup_size + id.x;
+    let wg_count = $count;
+    if wg_thread >= wg_count || status.done != 0 || status.progress >= status.stop_at {
+        return;
+    }
+    // After a fault in this kernel its other threads still run, so the lowest row is reported.
+    if status.fault != 0 && status.fault != wg_stamp {
+        status.done = 1;
+        return;
+    }
+    wg_threads = i32(wg_count);
+    wg_zero = status.zero;
+    wg_fault = -1;
+    $function(i32(wg_thread));
+    if wg_loops_were_cut() {
+        wg_fault = 0;
+    }
+    if wg_fault >= 0 {
+        status.fault = wg_stamp;
+        atomicMax(&status.lowest_thread[wg_fault], ~wg_thread);
+        return;
+    }
+$close}
+
+// A thread runs on after a fault, up to the top of its next long loop. That keeps checks free of
+// branches, and WGSL keeps any index harmless.
+fn wg_check(failed: bool, site: i32) {
+    wg_fault = select(wg_fault, site, failed & (wg_fault < 0));
+}
+
+// Mesa's lavapipe gives all the loops of a thread 65,535 passes between them, and then silently
+// ends each loop after one pass. So a last loop of two passes shows whether any was cut.
+fn wg_loops_were_cut() -> bool {
+    var passes = 0u;
+    while passes < 2 + wg_zero {
+        passes++;
+    }
+    return passes != 2;
+}

@@ -1,0 +1,311 @@
+"""Arrays as strided views of storage, and whole-array operations as loops over their elements.
+
+Loops stay loops here. Whether to unroll them into registers is a later pass's choice.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+from wgfuse.compiler.frontend import scalars
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.host import strides_of
+from wgfuse.compiler.frontend.values import (
+    Array,
+    Int,
+    Number,
+    Range,
+    Ref,
+    Scalar,
+    Storage,
+    describe,
+    is_scalar,
+    is_sequence,
+    same,
+    shape_text,
+    type_of,
+)
+from wgfuse.compiler.ir import nodes as ir
+
+MAX_ELEMENTS = 2**24
+
+Indices = tuple[Int, ...]
+
+
+def ints(shape: Sequence[Int]) -> tuple[int, ...]:
+    """A shape that is already known in full."""
+    sizes = tuple(size for size in shape if isinstance(size, int))
+    assert len(sizes) == len(shape)
+    return sizes
+
+
+def fixed(cx: Context, shape: Sequence[object]) -> tuple[int, ...]:
+    """A shape that a new array is to have."""
+    sizes = tuple(scalars.constant(cx, size, "The size of a new array") for size in shape)
+    if any(size < 0 for size in sizes):
+        cx.fault(ValueError, "negative dimensions are not allowed")
+    if math.prod(sizes) > MAX_ELEMENTS:
+        cx.refuse(
+            f"An array of shape {shape_text(sizes)} is too large: each row would need its own, "
+            f"and the limit is {MAX_ELEMENTS:,} elements.",
+            "Keep running totals in a loop, not every intermediate value.",
+        )
+    return sizes
+
+
+def allocate(type: ir.Type, shape: tuple[int, ...], name: str = "", listed: bool = False) -> Array:
+    """A new array. The caller must write every element."""
+    storage = Storage(ir.Local(type, max(math.prod(shape), 1), name), type)
+    return Array(storage, 0, shape, strides_of(shape), listed)
+
+
+def common_type(types: Iterable[ir.Type]) -> ir.Type:
+    present = set(types)
+    return scalars.widest(present - {ir.U32} if ir.I32 in present else present)
+
+
+def view(array: Array, shape: Sequence[Int], strides: Sequence[Int]) -> Array:
+    return dataclasses.replace(array, shape=tuple(shape), strides=tuple(strides))
+
+
+def size(cx: Context, shape: Sequence[Int]) -> Int:
+    total: Int = 1
+    for length in shape:
+        total = scalars.address(cx, "mul", total, length)
+    return total
+
+
+# Elements
+
+
+def position(cx: Context, start: Int, indices: Sequence[Int], strides: Sequence[Int]) -> Int:
+    for index, stride in zip(indices, strides, strict=True):
+        start = scalars.address(cx, "add", start, scalars.address(cx, "mul", index, stride))
+    return start
+
+
+def _fetch(cx: Context, array: Array, indices: Sequence[Int]) -> Scalar:
+    storage, at = array.storage, position(cx, array.offset, indices, array.strides)
+    if storage.known and isinstance(at, int) and 0 <= at - storage.known[0] < storage.known[1].size:
+        return scalars.as_kind(storage.known[1][at - storage.known[0]], not array.listed)
+    value = cx.load(storage.memory, storage.type, scalars.operand(cx, at, ir.I32))
+    value.hint = cx.view_names.get(array, "")
+    remedies = at.remedies if storage.known and isinstance(at, Number) else None
+    return Number(value, not array.listed, remedies)
+
+
+def _put(cx: Context, array: Array, indices: Sequence[Int], value: Scalar) -> None:
+    type = array.storage.type
+    stored = scalars.operand(cx, scalars.cast(cx, value, type), type)
+    at = position(cx, array.offset, indices, array.strides)
+    cx.store(array.storage.memory, stored, scalars.operand(cx, at, ir.I32))
+
+
+def load(cx: Context, array: Array, indices: Sequence[Int]) -> Scalar:
+    """An element, at indices that are known to be in range."""
+    cx.note_read(array.storage)
+    return _fetch(cx, array, indices)
+
+
+def item(cx: Context, whole: Array, part: Array) -> Scalar | Array:
+    """What indexing gives: a view, or a number if no dimension is left."""
+    if part.shape:
+        return part
+    cx.view_names[part] = cx.view_names.get(whole, "")
+    return load(cx, part, ())
+
+
+def each(cx: Context, shape: Sequence[Int], body: Callable[[Indices], object]) -> None:
+    """Emits nested loops over `shape`. Unlike `control.loop`, it evaluates the body once."""
+
+    def nest(indices: Indices) -> None:
+        if len(indices) == len(shape):
+            body(indices)
+        elif (length := shape[len(indices)]) == 1:
+            nest((*indices, 0))
+        else:
+            loop = ir.For(ir.Value(ir.I32), scalars.operand(cx, length, ir.I32), [])
+            cx.emit(loop)
+            with cx.inside(loop.body):
+                nest((*indices, Number(loop.index)))
+
+    nest(())
+
+
+def transfer(cx: Context, target: Array, source: Array) -> None:
+    """A copy that the program did not ask for, and so neither a read nor a write."""
+    each(cx, target.shape, lambda at: _put(cx, target, at, _fetch(cx, source, at)))
+
+
+# Whole arrays
+
+
+def generate(cx: Context, shape: Sequence[object], element: Callable[[Indices], Scalar]) -> Array:
+    """A new array of whatever type `element` gives."""
+    sizes, made = fixed(cx, shape), list[Array]()
+
+    def fill(at: Indices) -> None:
+        value = element(at)
+        made.append(allocate(type_of(value), sizes))
+        _put(cx, made[0], at, value)
+
+    each(cx, sizes, fill)
+    return made[0]
+
+
+def copy(cx: Context, array: Array, type: ir.Type | None = None) -> Array:
+    wanted = type or array.storage.type
+    return generate(cx, array.shape, lambda at: scalars.cast(cx, load(cx, array, at), wanted))
+
+
+def copy_or_view(cx: Context, array: Array) -> Array:
+    """A copy in C order, for where NumPy may return either a copy or a view."""
+    result = copy(cx, array)
+    pair = [(result.storage, array.storage)]
+    cx.state.aliasing = cx.state.aliasing.after_copies(pair, lambda _: True)
+    return result
+
+
+def as_array(cx: Context, value: object, type: ir.Type | None = None) -> Array:
+    """`value` itself if it is an array, and otherwise a new array of its numbers."""
+    if isinstance(value, Array):
+        return dataclasses.replace(value, listed=False) if value.listed else value
+    if isinstance(value, Range):
+        start, step = value.start, [value.step]
+        return generate(cx, [value.length], lambda at: position(cx, start, at, step))
+    shape, leaves = _nested(cx, value)
+    types = [leaf.storage.type if isinstance(leaf, Array) else type_of(leaf) for leaf in leaves]
+    result = allocate(type or common_type(types or [ir.F32]), fixed(cx, shape))
+    offset = 0
+    for leaf in leaves:
+        inner = fixed(cx, leaf.shape) if isinstance(leaf, Array) else ()
+        assign(cx, Array(result.storage, offset, inner, strides_of(inner)), leaf)
+        offset += math.prod(inner)
+    return result
+
+
+def _nested(cx: Context, value: object) -> tuple[tuple[int, ...], list[Scalar | Array]]:
+    if is_scalar(value):
+        return (), [value]
+    if isinstance(value, Array | Range):
+        array = as_array(cx, value)
+        return fixed(cx, array.shape), [array]
+    if not is_sequence(value):
+        cx.refuse(f"This needs numbers or arrays, and got {describe(value)}.")
+    items = cx.contents(value).values() if isinstance(value, Ref) else value
+    rows = [_nested(cx, item) for item in items]  # type: ignore[attr-defined]
+    if len({shape for shape, _ in rows}) > 1:
+        cx.refuse("The items of an array must all have the same shape, and these do not.")
+    return (len(rows), *(rows[0][0] if rows else ())), [x for _, leaves in rows for x in leaves]
+
+
+def numeric(cx: Context, value: object) -> Scalar | Array:
+    return value if is_scalar(value) else as_array(cx, value)
+
+
+def shape_of(value: Scalar | Array) -> tuple[Int, ...]:
+    return value.shape if isinstance(value, Array) else ()
+
+
+def broadcast_shapes(cx: Context, *shapes: Sequence[Int]) -> tuple[int, ...]:
+    known = [fixed(cx, shape) for shape in shapes]
+    result = []
+    for sizes in itertools.zip_longest(*map(reversed, known), fillvalue=1):
+        if len(set(sizes) - {1}) > 1:
+            listing = " and ".join(map(shape_text, known))
+            cx.refuse(f"Shapes {listing} cannot be broadcast together.")
+        result.append(next((size for size in sizes if size != 1), 1))
+    return tuple(reversed(result))
+
+
+def element(cx: Context, value: Scalar | Array, at: Indices) -> Scalar:
+    """The element of `value` that broadcasting puts at `at`."""
+    if not isinstance(value, Array):
+        return value
+    own = at[len(at) - len(value.shape) :]
+    return load(cx, value, [0 if n == 1 else i for i, n in zip(own, value.shape, strict=True)])
+
+
+def elementwise(cx: Context, function: Callable[..., Scalar], *values: object) -> Scalar | Array:
+    """`function(cx, ...)` over arrays that broadcast together, or on plain numbers."""
+    operands = [numeric(cx, value) for value in values]
+    shape = broadcast_shapes(cx, *map(shape_of, operands))
+
+    def compute(at: Indices) -> Scalar:
+        return function(cx, *(element(cx, operand, at) for operand in operands))
+
+    return generate(cx, shape, compute) if shape else compute(())
+
+
+def assign(cx: Context, target: Array, value: object) -> None:
+    """`target[...] = value`."""
+    source = numeric(cx, value)
+    if isinstance(source, Array):
+        if same(source, target):  # The second half of `a[i:j] += b`.
+            return
+        if source.storage is target.storage:  # They may overlap.
+            source = copy(cx, source)
+        wanted = fixed(cx, target.shape)
+        if broadcast_shapes(cx, wanted, source.shape) != wanted:
+            cx.refuse(
+                f"Values of shape {shape_text(source.shape)} do not fit a target of shape "
+                f"{shape_text(wanted)}."
+            )
+    each(cx, target.shape, lambda at: _put(cx, target, at, element(cx, source, at)))
+    cx.note_write(target.storage)
+
+
+def fold(
+    cx: Context,
+    shape: Sequence[Int],
+    start: Sequence[Scalar],
+    step: Callable[..., Sequence[Scalar]],
+) -> list[Scalar]:
+    """A loop over `shape` that carries numbers: `step(indices, *carried)` gives the next ones."""
+    variables = [ir.Local(type_of(value)) for value in start]
+
+    def put(values: Sequence[Scalar]) -> None:
+        for variable, value in zip(variables, values, strict=True):
+            cx.store(variable, scalars.operand(cx, value, variable.type))
+
+    def get() -> list[Scalar]:
+        return [Number(cx.load(variable, variable.type), True) for variable in variables]
+
+    put(start)
+    each(cx, shape, lambda at: put(step(at, *get())))
+    return get()
+
+
+def total(cx: Context, shape: Sequence[Int], type: ir.Type, term: Callable[..., Scalar]) -> Scalar:
+    """The sum of `term(indices)`, in order."""
+    # Adding to -0.0 changes nothing, so the first addition can go. Adding to 0.0 can.
+    occupied = all(isinstance(length, int) and length > 0 for length in shape)
+    zero = scalars.cast(cx, -0.0 if occupied else 0.0, type)
+    return fold(cx, shape, [zero], lambda at, s: [scalars.arithmetic(cx, "add", s, term(at))])[0]
+
+
+def matmul(cx: Context, left: object, right: object) -> Scalar | Array:
+    a, b = as_array(cx, left), as_array(cx, right)
+    if not (1 <= len(a.shape) <= 2 and 1 <= len(b.shape) <= 2):
+        cx.refuse(
+            f"Products of {describe(a)} and {describe(b)} are not supported.",
+            "Multiply vectors and matrices, in a loop if there is a stack of them.",
+        )
+    inner = a.shape[-1]
+    if not same(inner, b.shape[0]) and len(set(fixed(cx, [inner, b.shape[0]]))) > 1:
+        cx.refuse(f"Shapes {shape_text(a.shape)} and {shape_text(b.shape)} cannot be multiplied.")
+    type = common_type([a.storage.type, b.storage.type])
+    rows = len(a.shape) - 1
+
+    def entry(at: Indices) -> Scalar:
+        def term(k: Indices) -> Scalar:
+            x, y = load(cx, a, at[:rows] + k), load(cx, b, k + at[rows:])
+            return scalars.arithmetic(cx, "mul", x, y)
+
+        return total(cx, [inner], type, term)
+
+    shape = a.shape[:-1] + b.shape[1:]
+    return generate(cx, shape, entry) if shape else entry(())

@@ -1,0 +1,238 @@
+"""The evaluator's working state: where it is, what it knows, and the IR emitted so far."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from wgfuse.compiler.frontend.host import Host
+from wgfuse.compiler.frontend.state import State
+from wgfuse.compiler.frontend.values import (
+    Access,
+    Array,
+    Conflict,
+    Identity,
+    Ref,
+    Remedies,
+    Scope,
+    Storage,
+)
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.ops import result_type
+from wgfuse.core.errors import CompileError, Location
+from wgfuse.core.program import FaultSite
+
+if TYPE_CHECKING:
+    from wgfuse.compiler.frontend.control import Region
+
+MAX_STEPS = 400_000
+MAX_NESTING = 100
+
+COPY_ROWS = "copy rows"  # The decision to give each thread a private copy of its row.
+
+
+class Diverted(Exception):
+    """Control does not get past this point: it has returned, left a loop, or faulted."""
+
+
+class Retry(Exception):
+    """Evaluation must start again, with more decisions taken."""
+
+    def __init__(self, decisions: frozenset[Hashable]) -> None:
+        self.decisions = decisions
+
+
+@dataclass
+class Frame:
+    """One call in progress."""
+
+    scope: Scope
+    node: ast.AST
+    returns: Region | None = None
+    loops: list[tuple[Region, Region]] = field(default_factory=list)  # For break, continue.
+
+    @property
+    def internal(self) -> bool:
+        """Whether this is wgfuse's own code, which messages leave out."""
+        module = self.scope.host.__module__ or ""
+        return module.startswith("wgfuse.") and not module.startswith("wgfuse.workloads.")
+
+    def locate(self) -> Location:
+        name = getattr(self.scope.node, "name", self.scope.host.__name__)
+        return self.scope.file.locate(self.node, name)
+
+
+@dataclass(frozen=True)
+class Library:
+    """What the evaluator knows of Python's and NumPy's own functions. Keys are their `id`s."""
+
+    # Run at compile time, with the context as first argument.
+    handlers: dict[int, Callable[..., Any]] = field(default_factory=dict)
+    # Compiled in place of the original.
+    stand_ins: dict[int, Callable[..., Any]] = field(default_factory=dict)
+    # Those that may be given an iterator.
+    consumers: set[int] = field(default_factory=set)
+    # By the receiver's class and the attribute's name. Methods are handlers or stand-ins.
+    methods: dict[tuple[type, str], object] = field(default_factory=dict)
+    properties: dict[tuple[type, str], Callable[..., Any]] = field(default_factory=dict)
+
+
+class Context:
+    def __init__(self, library: Library, decisions: frozenset[Hashable]) -> None:
+        self.library = library
+        self.decisions = decisions
+        self.host = Host()
+        self.state = State()
+        self.block: list[ir.Statement] = []
+        self.frames: list[Frame] = []
+        self.regions: list[Region] = []
+        # The calls, loops and unrolled passes that lead here.
+        self.trail: tuple[Hashable, ...] = ()
+        # The remedies of every run-time condition met so far.
+        self.conditions: list[Remedies] = []
+        # For each loop, the numbers that an earlier evaluation found it to carry.
+        self.carried: dict[Hashable, dict[Hashable, object]] = {}
+        # The first name that each view was given, for what is loaded through it.
+        self.view_names: dict[Array, str] = {}
+        self._steps = 0
+        self._nesting = 0
+
+    # Emitting
+
+    def step(self) -> None:
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            self.refuse(
+                f"This function is too large to compile: it takes over {MAX_STEPS:,} steps once "
+                "its calls, and its loops over lists, are written out.",
+                "Keep long sequences of numbers in NumPy arrays, and loop over those.",
+            )
+
+    def emit(self, statement: ir.Statement) -> None:
+        self.step()
+        self.block.append(statement)
+
+    def op(self, name: str, *args: ir.Operand) -> ir.Value:
+        result = ir.Value(result_type(name, args))
+        self.emit(ir.Let(result, name, args))
+        return result
+
+    def load(self, memory: ir.Memory, type: ir.Type, index: ir.Operand = ir.ZERO) -> ir.Value:
+        result = ir.Value(type)
+        self.emit(ir.Load(result, memory, index))
+        return result
+
+    def store(self, memory: ir.Memory, value: ir.Operand, index: ir.Operand = ir.ZERO) -> None:
+        self.emit(ir.Store(memory, index, value))
+
+    @contextmanager
+    def inside(self, block: list[ir.Statement]) -> Iterator[None]:
+        """Emits into `block` for a while."""
+        outer, self.block = self.block, block
+        self._nesting += 1
+        try:
+            if self._nesting > MAX_NESTING:
+                self.refuse(
+                    f"Branches, loops and calls are nested over {MAX_NESTING} deep here.",
+                    "Replace a long chain of `elif` with a look-up in a tuple or an array.",
+                )
+            yield
+        finally:
+            self.block = outer
+            self._nesting -= 1
+
+    # Errors at run time
+
+    def check(self, failed: ir.Operand, exception: type[BaseException], message: str) -> None:
+        calls = self.calls(innermost=True)
+        self.emit(ir.Check(failed, FaultSite(exception, message, calls[0] if calls else None)))
+
+    def fault(self, exception: type[BaseException], message: str) -> NoReturn:
+        """Raises in the kernel if a thread gets here, as Python would."""
+        self.check(ir.TRUE, exception, message)
+        raise Diverted
+
+    # Errors at compile time
+
+    def calls(self, innermost: bool = False) -> list[Location]:
+        frames = [frame for frame in self.frames if not frame.internal]
+        places = [frame.locate() for frame in (frames[-1:] if innermost else frames)]
+        # A comprehension or a lambda adds a frame, but says nothing new if it shares the line.
+        return [
+            place
+            for place, inner in itertools.zip_longest(places, places[1:])
+            if inner is None or (inner.file, inner.line) != (place.file, place.line)
+        ]
+
+    def refuse(self, problem: str, hint: str = "", remedies: Remedies = None) -> NoReturn:
+        """Tries the remedies if any are left, and otherwise gives up."""
+        if remedies and remedies - self.decisions:
+            raise Retry(remedies)
+        raise CompileError(problem, hint, self.calls())
+
+    # Mutable things
+
+    def new(self, cls: type, contents: Mapping[Hashable, object]) -> Ref:
+        ref = Ref(cls)
+        self.state.heap[ref] = contents
+        return ref
+
+    def contents(self, ref: Ref) -> Mapping[Hashable, object]:
+        self.note_read(ref)
+        contents = self.state.contents(ref)
+        if isinstance(contents, Conflict):
+            self.refuse(f"This {ref.cls.__name__} {contents.problem}.", *contents.advice)
+        return contents
+
+    def replace(self, ref: Ref, contents: Mapping[Hashable, object]) -> None:
+        self.note_write(ref)
+        self.state.heap[ref] = contents
+
+    def note_read(self, identity: Identity) -> None:
+        line = self.state.aliasing.stale.get(identity)
+        if line is not None:
+            noun = _noun(identity)
+            self.refuse(
+                f"This {noun} may or may not be the one that line {line} changes: that depends "
+                "on the path taken.",
+                f"Give each name its own {noun}, with `.copy()` where it is assigned.",
+            )
+
+    def note_write(self, identity: Identity) -> None:
+        self.note_read(identity)
+        noun = _noun(identity)
+        for each in (identity, *self.state.aliasing.of(identity)):
+            access = _access(each)
+            if access is Access.ROW:
+                raise Retry(frozenset([COPY_ROWS]))
+            if access is Access.SHARED or (access is Access.OUTPUT and each is not identity):
+                self.refuse(
+                    f"This changes {'an' if noun == 'array' else 'a'} {noun} that "
+                    f"{'is' if each is identity else 'may be'} shared by all rows, and rows run "
+                    "at the same time.",
+                    "Make a copy inside the function, and change that.",
+                )
+        if _access(identity) is Access.WIDENED:
+            self.refuse(
+                "This array holds integers on one path and floats on another, so what a store "
+                "does is not known.",
+                "Create it with `dtype=float`.",
+            )
+        if self.state.aliasing.of(identity):
+            calls = self.calls(innermost=True)
+            line = calls[0].line if calls else 0
+            self.state.aliasing = self.state.aliasing.after_write(identity, line)
+
+
+def _noun(identity: Identity) -> str:
+    return "array" if isinstance(identity, Storage) else identity.cls.__name__
+
+
+def _access(identity: Identity) -> Access:
+    if isinstance(identity, Storage):
+        return identity.access
+    return Access.PRIVATE if identity.shared is None else Access.SHARED

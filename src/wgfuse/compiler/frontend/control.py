@@ -1,0 +1,252 @@
+"""Run-time control flow: branches, regions that can be left early, and loops.
+
+These take their bodies as callables, so that statements, expressions and library functions can
+all build on them. A body raises `Diverted` if control never reaches its end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from wgfuse.compiler.frontend import scalars
+from wgfuse.compiler.frontend.context import Context, Diverted
+from wgfuse.compiler.frontend.join import (
+    RESULT,
+    WHOLE,
+    Cell,
+    Fixed,
+    Form,
+    Join,
+    NumberForm,
+    is_conflict,
+    unbound,
+)
+from wgfuse.compiler.frontend.state import Aliasing, State
+from wgfuse.compiler.frontend.values import (
+    Conflict,
+    Int,
+    Number,
+    Remedies,
+    Scope,
+    combine,
+    now,
+    remedies_of,
+)
+from wgfuse.compiler.ir import nodes as ir
+
+MAX_PASSES = 100
+
+
+@dataclass
+class Edge:
+    """A path into a join. Its moves go at the end of `block`."""
+
+    state: State
+    block: list[ir.Statement]
+    value: object = None
+
+
+@dataclass
+class Region:
+    label: ir.Label = field(default_factory=ir.Label)
+    edges: list[Edge] = field(default_factory=list)
+
+
+def branch(
+    cx: Context,
+    condition: bool | Number,
+    then: Callable[[], object],
+    otherwise: Callable[[], object],
+) -> object:
+    """Evaluates `then` or `otherwise`, or both if only the kernel can tell, and gives the result."""
+    if not isinstance(condition, Number):
+        return then() if condition else otherwise()
+    start, since, seen = cx.state, now(), len(cx.conditions)
+    cx.conditions.append(condition.remedies)
+    statement = ir.If(condition.operand, [], [])
+    cx.emit(statement)
+    edges = [
+        edge
+        for block, body in ((statement.then, then), (statement.otherwise, otherwise))
+        if (edge := _follow(cx, start.fork(), block, body))
+    ]
+    if len(edges) == 1:
+        # The other side never comes back, so this one simply goes on after the `if`.
+        cx.block += edges[0].block
+        edges[0].block.clear()
+        cx.state = edges[0].state
+        return edges[0].value
+    return _meet(cx, start, edges, Join(since, combine(*cx.conditions[seen:])))
+
+
+def region(cx: Context, body: Callable[[Region], object], discard: Scope | None = None) -> object:
+    """Evaluates `body`, which may `leave` from any depth. `discard` is a scope that ends here."""
+    start, since, seen = cx.state, now(), len(cx.conditions)
+    here, statement = Region(), ir.Block([])
+    statement.label = here.label
+    cx.regions.append(here)
+    end = _follow(cx, start.fork(), statement.body, lambda: body(here))
+    cx.regions.pop()
+    edges = here.edges + ([end] if end else [])
+    if discard and not discard.captured:
+        for edge in edges:
+            del edge.state.heap[discard]
+    match statement.body[-2:]:
+        case [ir.Block(moves), ir.Exit()] if len(edges) == 1 and moves is edges[0].block:
+            del statement.body[-2:]  # The only way out is a jump to the very next line.
+        case _ if here.edges:
+            cx.emit(statement)
+            return _meet(cx, start, edges, Join(since, combine(*cx.conditions[seen:])))
+    cx.block += statement.body
+    if not edges:
+        raise Diverted
+    cx.state = edges[0].state
+    return edges[0].value
+
+
+def leave(cx: Context, target: Region, value: object = None) -> NoReturn:
+    moves = ir.Block([])
+    cx.emit(moves)
+    cx.emit(ir.Exit(target.label))
+    target.edges.append(Edge(cx.state, moves.body, value))
+    raise Diverted
+
+
+def _follow(
+    cx: Context, state: State, block: list[ir.Statement], body: Callable[[], object]
+) -> Edge | None:
+    cx.state = state
+    depth, trail = len(cx.frames), cx.trail
+    try:
+        with cx.inside(block):
+            value = body()
+    except Diverted:
+        del cx.frames[depth:]
+        cx.trail = trail
+        return None
+    return Edge(cx.state, block, value)
+
+
+def _meet(cx: Context, start: State, edges: Sequence[Edge], join: Join) -> object:
+    if not edges:
+        raise Diverted
+    for edge in edges:
+        edge.state.heap[RESULT] = {0: edge.value}
+    states = [edge.state for edge in edges]
+    forms = join.forms(start, states)
+    aliasing = Aliasing()
+    for edge in edges:
+        aliasing |= _hand_over(cx, join, edge, forms)
+    common = {ref: v for ref, v in states[0].heap.items() if all(ref in s.heap for s in states)}
+    cx.state = State(common, aliasing)
+    join.read(cx, forms)
+    value = cx.contents(RESULT)[0]
+    del cx.state.heap[RESULT]
+    return value
+
+
+def _hand_over(cx: Context, join: Join, edge: Edge, forms: dict[Cell, Form]) -> Aliasing:
+    cx.state = edge.state
+    with cx.inside(edge.block):
+        return join.write(cx, forms)
+
+
+def loop(
+    cx: Context, count: Int | None, body: Callable[[Number], object], remedies: Remedies = None
+) -> None:
+    """Runs `body` `count` times, or until it leaves if `count` is None.
+
+    The body is evaluated until what it assumes at its start covers what it leaves at its end.
+    `remedies` are the decisions that would get rid of the loop.
+    """
+    entry, join = cx.state, Join(now(), remedies, looping=True)
+    cx.conditions.append(remedies)
+    marks = [len(each.edges) for each in cx.regions]
+    # Without this memory, each level of nesting would multiply the number of evaluations.
+    carried = cx.carried.setdefault(cx.trail, {})
+
+    def earlier(cell: Cell) -> object:
+        return carried.get(_lasting(cell))
+
+    states = [entry]
+    forms = join.forms(entry, states, earlier) if carried else {}
+    assumed = Aliasing()
+    for _ in range(MAX_PASSES):
+        before = Edge(entry, [])
+        assumed |= _hand_over(cx, join, before, forms)
+        index = Number(ir.Value(ir.I32), remedies=remedies)
+        block: list[ir.Statement] = []
+
+        def one_pass(forms: dict[Cell, Form] = forms, index: Number = index) -> None:
+            join.read(cx, forms)
+            body(index)
+
+        end = _follow(cx, State(dict(entry.heap), assumed), block, one_pass)
+        if end is None:
+            break
+        states.append(end.state)
+        wider = join.forms(entry, states, earlier if carried else None)
+        if wider != forms:
+            forms, assumed = wider, Aliasing()
+        else:
+            found = assumed | _hand_over(cx, join, Edge(end.state, []), forms)
+            if found == assumed:
+                break
+            assumed = found
+        for each, mark in zip(cx.regions, marks, strict=True):
+            del each.edges[mark:]
+    else:
+        cx.refuse(
+            f"The types in this loop are still changing after {MAX_PASSES} passes.",
+            "Start its variables with the types that they end with, such as 0.0 for a float.",
+        )
+    for cell, form in forms.items():
+        if isinstance(form, NumberForm):
+            carried[_lasting(cell)] = Number(ir.Value(form.type), form.numpy, None, form.widened)
+
+    runs = isinstance(count, int) and count > 0
+    if end is not None:
+        if count is not None:
+            forms = forms | _first_assigned(join, entry, end.state, forms, count)
+        after = _hand_over(cx, join, end, forms)
+        assumed = after if runs else assumed | after
+    cx.block += before.block
+    if count is None:
+        cx.emit(ir.Loop(block))
+        raise Diverted
+    assert isinstance(index.operand, ir.Value)
+    cx.emit(ir.For(index.operand, scalars.operand(cx, count, ir.I32), block))
+    if end is None and runs:
+        raise Diverted
+    cx.state = State(dict(entry.heap), assumed)
+    join.read(cx, forms)
+
+
+def _lasting(cell: Cell) -> Hashable:
+    """A name for a cell that holds from one evaluation of an outer loop to the next."""
+    ref, key = cell
+    return ref.trail if isinstance(ref, Scope) else ref, key
+
+
+def _first_assigned(
+    join: Join, entry: State, end: State, forms: dict[Cell, Form], count: Int
+) -> dict[Cell, Form]:
+    """Forms for the variables that are of no use on entering a loop, but may be after it."""
+    late: dict[Cell, Form] = {}
+    for scope, before in entry.heap.items():
+        after = end.heap[scope]
+        if not isinstance(scope, Scope) or after is before:
+            continue
+        assert not isinstance(before, Conflict) and not isinstance(after, Conflict)
+        for name, value in after.items():
+            form = forms.get((scope, name))
+            known = before.get(name, WHOLE)
+            if known is not WHOLE and not (form and is_conflict(form)):
+                continue
+            if isinstance(count, int):
+                late[scope, name] = join.form([(end, value)], str(name))
+            elif known is WHOLE:
+                late[scope, name] = Fixed(unbound(remedies_of(count)))
+    return late

@@ -1,0 +1,209 @@
+"""Expressions, each evaluated in Python's order and each part once."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from wgfuse.compiler.frontend import (
+    calls,
+    control,
+    indexing,
+    iteration,
+    names,
+    objects,
+    operators,
+    scalars,
+    statements,
+)
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.source import Comprehension
+from wgfuse.compiler.frontend.values import Generator, Number, OneShot, Ref, Slice, describe
+
+
+def iterable(cx: Context, node: ast.expr) -> object:
+    """The value of an expression that is about to be consumed, and so may be an iterator."""
+    frame = cx.frames[-1]
+    outer, frame.node = frame.node, node
+    cx.step()
+    try:
+        return _HANDLERS.get(type(node), statements.unsupported)(cx, node)
+    finally:
+        frame.node = outer
+
+
+def evaluate(cx: Context, node: ast.expr) -> object:
+    value = iterable(cx, node)
+    if isinstance(value, OneShot) and not cx.frames[-1].internal:
+        cx.frames[-1].node = node
+        cx.refuse(
+            "An iterator can be looped over where it is made, but not kept for later.",
+            "Wrap it in `list(...)`.",
+        )
+    return value
+
+
+def test(cx: Context, node: ast.expr) -> bool | Number:
+    """Whether an expression is true. Here `a or b` needs no common type for `a` and `b`."""
+    if isinstance(node, ast.BoolOp):
+        value = _short_circuit(cx, node.op, [lambda v=v: test(cx, v) for v in node.values])  # type: ignore[misc]
+    else:
+        value = evaluate(cx, node)
+    frame = cx.frames[-1]
+    outer, frame.node = frame.node, node
+    result = operators.truth(cx, value)
+    frame.node = outer
+    return result
+
+
+def _branch(cx: Context, condition: bool | Number, *sides: Callable[[], object]) -> object:
+    return names.usable(cx, control.branch(cx, condition, *sides), "This expression")
+
+
+def _short_circuit(cx: Context, op: ast.boolop, parts: Sequence[Callable[[], object]]) -> object:
+    first = parts[0]()
+    if len(parts) == 1:
+        return first
+    sides = (lambda: _short_circuit(cx, op, parts[1:]), lambda: first)
+    ordered = sides if isinstance(op, ast.And) else sides[::-1]
+    return _branch(cx, operators.truth(cx, first), *ordered)
+
+
+def _boolean(cx: Context, node: ast.BoolOp) -> object:
+    return _short_circuit(cx, node.op, [lambda v=v: evaluate(cx, v) for v in node.values])  # type: ignore[misc]
+
+
+def _compare(cx: Context, node: ast.Compare) -> object:
+    def chain(left: object, link: int) -> object:
+        right = evaluate(cx, node.comparators[link])
+        result = operators.apply(cx, node.ops[link], left, right)
+        if link + 1 == len(node.ops):
+            return result
+        return _short_circuit(cx, ast.And(), [lambda: result, lambda: chain(right, link + 1)])
+
+    return chain(evaluate(cx, node.left), 0)
+
+
+def _conditional(cx: Context, node: ast.IfExp) -> object:
+    sides = (lambda: evaluate(cx, node.body), lambda: evaluate(cx, node.orelse))
+    return _branch(cx, test(cx, node.test), *sides)
+
+
+def _unary(cx: Context, node: ast.UnaryOp) -> object:
+    if isinstance(node.op, ast.Not):
+        return scalars.as_kind(scalars.negate(cx, test(cx, node.operand)), False)
+    return operators.apply(cx, node.op, evaluate(cx, node.operand))
+
+
+def _binary(cx: Context, node: ast.BinOp) -> object:
+    return operators.apply(cx, node.op, evaluate(cx, node.left), evaluate(cx, node.right))
+
+
+def _constant(cx: Context, node: ast.Constant) -> object:
+    if isinstance(node.value, complex):
+        cx.refuse("Complex numbers are not supported.", "Keep the two parts in two floats.")
+    return node.value
+
+
+def _spread(
+    cx: Context, nodes: Sequence[ast.expr], one: Callable[..., object] = evaluate
+) -> tuple[object, ...]:
+    values: list[object] = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            values += iteration.collect(cx, iterable(cx, node.value))
+        else:
+            values.append(one(cx, node))
+    return tuple(values)
+
+
+def _mapping(cx: Context, node: ast.expr) -> dict[Any, object]:
+    value = evaluate(cx, node)
+    if not isinstance(value, Ref) or value.cls is not dict:
+        cx.refuse(f"`**` needs a dict, not {describe(value)}.")
+    return dict(cx.contents(value))
+
+
+def _dict(cx: Context, node: ast.Dict) -> object:
+    contents: dict[Hashable, object] = {}
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            contents |= _mapping(cx, value)
+        else:
+            name = indexing.dict_key(cx, evaluate(cx, key))
+            contents[name] = evaluate(cx, value)
+    return cx.new(dict, contents)
+
+
+def _call(cx: Context, node: ast.Call) -> object:
+    function = evaluate(cx, node.func)
+    args = _spread(cx, node.args, iterable if calls.consumes(cx, function) else evaluate)
+    kwargs: dict[str, object] = {}
+    for keyword in node.keywords:
+        name, value = keyword.arg, keyword.value
+        more = {name: evaluate(cx, value)} if name else _mapping(cx, value)
+        if repeated := kwargs.keys() & more.keys():
+            cx.refuse(f"This call has two values for `{repeated.pop()}`.")
+        kwargs |= more
+    return calls.call(cx, function, args, kwargs)
+
+
+def _generator(cx: Context, node: Comprehension) -> Generator:
+    return Generator(node, cx.frames[-1].scope, iterable(cx, node.generators[0].iter))
+
+
+def _list_comprehension(cx: Context, node: ast.ListComp) -> object:
+    return indexing.new_list(cx, iteration.collect(cx, _generator(cx, node)))
+
+
+def _dict_comprehension(cx: Context, node: ast.DictComp) -> object:
+    pairs: Any = iteration.collect(cx, _generator(cx, node))
+    return cx.new(dict, {indexing.dict_key(cx, key): value for key, value in pairs})
+
+
+def _walrus(cx: Context, node: ast.NamedExpr) -> object:
+    value = evaluate(cx, node.value)
+    names.write(cx, node.target.id, value)
+    return value
+
+
+def _slice(cx: Context, node: ast.Slice) -> object:
+    return Slice(*(bound and evaluate(cx, bound) for bound in (node.lower, node.upper, node.step)))
+
+
+def attribute_name(cx: Context, node: ast.Attribute) -> str:
+    """The name, mangled as Python mangles `self.__x` inside a class."""
+    path = cx.frames[-1].scope.host.__qualname__.split(".")
+    pairs = zip(path, path[1:], strict=False)  # noqa: RUF007
+    classes = [name for name, inner in pairs if "<locals>" not in (name, inner)]
+    if node.attr.startswith("__") and not node.attr.endswith("__") and classes:
+        return f"_{classes[-1].lstrip('_')}{node.attr}"
+    return node.attr
+
+
+_HANDLERS: dict[type[ast.AST], Callable[[Context, Any], object]] = {
+    ast.Attribute: lambda cx, node: objects.get_attribute(
+        cx, evaluate(cx, node.value), attribute_name(cx, node)
+    ),
+    ast.BinOp: _binary,
+    ast.BoolOp: _boolean,
+    ast.Call: _call,
+    ast.Compare: _compare,
+    ast.Constant: _constant,
+    ast.Dict: _dict,
+    ast.DictComp: _dict_comprehension,
+    ast.GeneratorExp: _generator,
+    ast.IfExp: _conditional,
+    ast.Lambda: lambda cx, node: calls.closure(cx, node),
+    ast.List: lambda cx, node: indexing.new_list(cx, _spread(cx, node.elts)),
+    ast.ListComp: _list_comprehension,
+    ast.Name: lambda cx, node: names.read(cx, node.id),
+    ast.NamedExpr: _walrus,
+    ast.Slice: _slice,
+    ast.Subscript: lambda cx, node: indexing.get_item(
+        cx, evaluate(cx, node.value), evaluate(cx, node.slice)
+    ),
+    ast.Tuple: lambda cx, node: _spread(cx, node.elts),
+    ast.UnaryOp: _unary,
+}

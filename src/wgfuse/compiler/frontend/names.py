@@ -1,0 +1,80 @@
+"""Variables: where a name lives, and reading and writing it."""
+
+from __future__ import annotations
+
+import builtins
+from types import CellType, FunctionType
+
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.host import MISSING
+from wgfuse.compiler.frontend.join import unbound
+from wgfuse.compiler.frontend.source import local_names
+from wgfuse.compiler.frontend.values import Array, Conflict, Number, Scope
+from wgfuse.compiler.ir import nodes as ir
+
+
+def _owner(cx: Context, name: str) -> Scope | None:
+    scope: Scope | None = cx.frames[-1].scope
+    while scope and name not in local_names(scope.node):
+        scope = scope.parent
+    return scope
+
+
+def usable(cx: Context, value: object, subject: str) -> object:
+    """`value`, unless the paths that led here disagreed about it."""
+    if isinstance(value, Conflict):
+        cx.refuse(f"{subject} {value.problem}.", *value.advice)
+    return value
+
+
+def read(cx: Context, name: str) -> object:
+    if scope := _owner(cx, name):
+        value = cx.contents(scope).get(name, unbound(None))
+    else:
+        value = cx.host.adopt(_outside(cx, cx.frames[-1].scope.host, name))
+    return usable(cx, value, f"`{name}`")
+
+
+def _outside(cx: Context, function: FunctionType, name: str) -> object:
+    free, space = function.__code__.co_freevars, function.__globals__
+    if name in free and function.__closure__:
+        cell = function.__closure__[free.index(name)]
+        value = cx.host.watch(id(cell), lambda: _inside(cell))
+    else:
+        value = cx.host.watch((id(space), name), lambda: space.get(name, MISSING))
+        if value is MISSING:
+            value = getattr(builtins, name, MISSING)
+    if value is MISSING:
+        cx.refuse(f"The name `{name}` is not defined.")
+    return value
+
+
+def _inside(cell: CellType) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def write(cx: Context, name: str, value: object) -> None:
+    scope = _owner(cx, name)
+    if scope is None:
+        cx.refuse(
+            f"`{name}` lives outside the fused function, and rows run at the same time.",
+            "Return the value in place of assigning it.",
+        )
+    label(cx, value, name)
+    cx.state.heap[scope] = {**cx.contents(scope), name: value}
+
+
+def label(cx: Context, value: object, name: str) -> None:
+    """Lets the first name that a value gets appear in the generated source."""
+    if cx.frames[-1].internal:
+        if isinstance(value, Number) and isinstance(value.operand, ir.Value):
+            value.operand.hint = value.operand.hint or name
+    elif isinstance(value, Number) and isinstance(value.operand, ir.Value):
+        value.operand.name = value.operand.name or name
+    elif isinstance(value, Array):
+        cx.view_names.setdefault(value, name)
+        if isinstance(memory := value.storage.memory, ir.Local):
+            memory.name = memory.name or name

@@ -1,0 +1,212 @@
+"""Finds the AST of a live function, and makes sure that it is the code Python is running."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import linecache
+import sys
+import warnings
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType, FunctionType
+
+from wgfuse.core.errors import Location
+
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+class SourceError(Exception):
+    """Carries a problem and a hint, for the caller to place."""
+
+
+@dataclass(frozen=True, eq=False)
+class File:
+    name: str
+    lines: list[str]
+    functions: dict[int, list[FunctionNode]]  # By first line, decorators included.
+    codes: dict[int, list[CodeType]]
+
+    def locate(self, node: ast.AST, function: str) -> Location:
+        line: int = getattr(node, "lineno", 1)
+        text = self.lines[line - 1].rstrip()
+        raw = text.encode()  # The AST counts columns in bytes.
+        start = getattr(node, "col_offset", 0)
+        one_line = getattr(node, "end_lineno", line) == line
+        stop = getattr(node, "end_col_offset", 0) if one_line else len(raw)
+        start, stop = (len(raw[:column].decode(errors="ignore")) for column in (start, stop))
+        return Location(self.name, line, function, text, start, stop)
+
+
+_found: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, File, FunctionNode]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def find(function: FunctionType) -> tuple[File, FunctionNode]:
+    """The definition of `function`. It is remembered, so a later edit of the file is harmless."""
+    known = _found.get(function)
+    if known is None or known[0] is not function.__code__:
+        known = _found[function] = (function.__code__, *_search(function))
+    return known[1:]
+
+
+def _search(function: FunctionType) -> tuple[File, FunctionNode]:
+    code = function.__code__
+    had_text = False
+    for text in _texts(function):
+        had_text = True
+        file = _parse(code.co_filename, text)
+        if file and _matches(file, code) and (node := _node_of(file, code)):
+            return file, node
+    if had_text:
+        raise SourceError(
+            f"The source of `{function.__name__}` in {code.co_filename} is not the code that "
+            "Python is running.",
+            "If the file was edited after it was imported, reload it or restart Python.",
+        )
+    raise SourceError(
+        f"The source of `{function.__name__}` cannot be found: it came from {code.co_filename}.",
+        "Define it in a file, in a notebook, in IPython, or at the prompt of Python 3.13 or later.",
+    )
+
+
+def _texts(function: FunctionType) -> Iterator[str]:
+    """Where the source may be, most likely first."""
+    code = function.__code__
+    for _ in range(2):
+        if lines := linecache.getlines(code.co_filename, function.__globals__):
+            yield "".join(lines)
+        linecache.checkcache(code.co_filename)
+    # Python 3.13 and later keep what was typed at the prompt apart from files.
+    if (typed := getattr(linecache, "_getlines_from_code", None)) and (lines := typed(code)):
+        yield "".join(lines)
+    if code.co_filename == "<string>" and sys.argv[:1] == ["-c"]:
+        yield sys.orig_argv[-len(sys.argv)]
+
+
+@lru_cache(maxsize=64)
+def _parse(name: str, text: str) -> File | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+            pending = [compile(tree, name, "exec", flags, dont_inherit=True)]
+    except (SyntaxError, ValueError):
+        return None
+    file = File(name, text.split("\n"), {}, {})
+    for node in ast.walk(tree):
+        if isinstance(node, FunctionNode):
+            first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+            file.functions.setdefault(first, []).append(node)
+    while pending:
+        code = pending.pop()
+        file.codes.setdefault(code.co_firstlineno, []).append(code)
+        pending += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+    return file
+
+
+def _matches(file: File, code: CodeType) -> bool:
+    if _rewritten_by_pytest(code):
+        return True
+    wanted = _essence(code)
+    return any(_essence(other) == wanted for other in file.codes.get(code.co_firstlineno, ()))
+
+
+def _rewritten_by_pytest(code: CodeType) -> bool:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return "@pytest_ar" in code.co_names or any(map(_rewritten_by_pytest, inner))
+
+
+_NAMING = frozenset(dis.hasname + dis.haslocal + dis.hasfree + dis.hasconst)
+_COMPUTING = ("BINARY_", "COMPARE_", "CONTAINS_", "IS_", "UNARY_", "POP_JUMP_", "LOAD_SMALL_INT")
+
+
+def _essence(code: CodeType) -> list[object]:
+    """A function's names, constants and operators in order, with the lines that they are on.
+
+    Raw bytecode would not do: it varies with how the enclosing module was compiled.
+    """
+    essence: list[object] = []
+    for instruction in dis.get_instructions(code):
+        argument, name = instruction.argval, instruction.opname
+        line = instruction.positions and instruction.positions.lineno
+        if isinstance(argument, CodeType):
+            essence.append(_essence(argument))
+        elif instruction.opcode in _NAMING:
+            essence.append((line, argument if isinstance(argument, frozenset) else repr(argument)))
+        elif name.startswith(_COMPUTING):
+            essence.append((line, name, None if "JUMP" in name else argument))
+    return essence
+
+
+def _node_of(file: File, code: CodeType) -> FunctionNode | None:
+    nodes = [
+        node
+        for node in file.functions.get(code.co_firstlineno, ())
+        if getattr(node, "name", "<lambda>") == code.co_name
+    ]
+    if len(nodes) > 1:
+        # Lambdas that share a line: take the smallest whose body spans all of the bytecode.
+        spans = [
+            ((line, start), (last or line, stop))
+            for line, last, start, stop in code.co_positions()
+            if line and start is not None and stop
+        ]
+        nodes = [
+            node
+            for node in nodes
+            if isinstance(node, ast.Lambda)
+            and spans
+            and all(
+                (node.body.lineno, node.body.col_offset) <= start
+                and stop <= (node.body.end_lineno or 0, node.body.end_col_offset or 0)
+                for start, stop in spans
+            )
+        ]
+    return nodes[-1] if nodes else None
+
+
+@lru_cache(maxsize=1024)
+def local_names(node: FunctionNode | Comprehension) -> frozenset[str]:
+    """The names that belong to the scope which `node` opens."""
+    if not isinstance(node, FunctionNode):
+        targets = (name for clause in node.generators for name in ast.walk(clause.target))
+        return frozenset(name.id for name in targets if isinstance(name, ast.Name))
+    names = {arg.arg for arg in ast.iter_child_nodes(node.args) if isinstance(arg, ast.arg)}
+    outer: set[str] = set()
+    for inner in own_nodes(node):
+        if isinstance(inner, ast.Name) and not isinstance(inner.ctx, ast.Load):
+            names.add(inner.id)
+        elif isinstance(inner, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            names.add(inner.name)
+        elif isinstance(inner, ast.alias):
+            names.add(inner.asname or inner.name.partition(".")[0])
+        elif isinstance(inner, ast.Nonlocal | ast.Global):
+            outer.update(inner.names)
+    return frozenset(names - outer)
+
+
+@lru_cache(maxsize=1024)
+def first_unsupported(node: FunctionNode) -> ast.AST | None:
+    """What changes the meaning of a whole function, even from a line that never runs."""
+    if isinstance(node, ast.AsyncFunctionDef):
+        return node
+    kinds = (ast.Yield, ast.YieldFrom, ast.Global)
+    return next((inner for inner in own_nodes(node) if isinstance(inner, kinds)), None)
+
+
+def own_nodes(function: FunctionNode) -> Iterator[ast.AST]:
+    """The nodes of a function, less those that belong to scopes inside it."""
+    body = function.body
+    pending: list[ast.AST] = list(body) if isinstance(body, list) else [body]
+    while pending:
+        node = pending.pop()
+        yield node
+        if isinstance(node, ast.comprehension):
+            pending += [node.iter, *node.ifs]
+        elif not isinstance(node, FunctionNode | ast.ClassDef):
+            pending += ast.iter_child_nodes(node)

@@ -1,0 +1,71 @@
+"""What the evaluator knows at one point of the program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from wgfuse.compiler.frontend.values import Contents, Identity, Ref
+
+
+@dataclass(frozen=True)
+class Aliasing:
+    """Keeps Python's reference semantics where a kernel has to copy.
+
+    Where paths meet and a name may refer to either of two arrays (or lists, or objects), the
+    kernel copies the right one into a third. That is invisible until one of them is written and
+    another is then read. So the copy is noted as a possible alias of its sources, a write makes
+    all possible aliases stale, and a read of something stale is refused.
+    """
+
+    aliases: Mapping[Identity, frozenset[Identity]] = field(default_factory=dict)
+    stale: Mapping[Identity, int] = field(default_factory=dict)  # With the line of the write.
+
+    def of(self, identity: Identity) -> frozenset[Identity]:
+        return self.aliases.get(identity, frozenset())
+
+    def after_write(self, identity: Identity, line: int) -> Aliasing:
+        others = self.of(identity)
+        if not others:
+            return self
+        return Aliasing(self.aliases, {**dict.fromkeys(others, line), **self.stale})
+
+    def after_copies(
+        self, copies: Iterable[tuple[Identity, Identity]], survives: Callable[[Identity], bool]
+    ) -> Aliasing:
+        """The facts after simultaneous (target, source) copies, about targets and survivors."""
+        heirs: dict[Identity, list[Identity]] = {}
+        for target, source in copies:
+            heirs.setdefault(source, []).append(target)
+
+        def successors(old: Identity) -> list[Identity]:
+            return heirs.get(old, []) + ([old] if survives(old) else [])
+
+        aliases = {}
+        for old in {*self.aliases, *heirs}:
+            group = frozenset(new for other in (old, *self.of(old)) for new in successors(other))
+            for new in successors(old):
+                if others := group - {new}:
+                    aliases[new] = others
+        stale = {new: line for old, line in self.stale.items() for new in successors(old)}
+        return Aliasing(aliases, stale)
+
+    def __or__(self, other: Aliasing) -> Aliasing:
+        if other is self:
+            return self
+        aliases = {key: self.of(key) | other.of(key) for key in {*self.aliases, *other.aliases}}
+        return Aliasing(aliases, {**other.stale, **self.stale})
+
+
+@dataclass
+class State:
+    """Contents are replaced, never changed in place, so a fork is one shallow copy."""
+
+    heap: dict[Ref, Contents] = field(default_factory=dict)
+    aliasing: Aliasing = field(default_factory=Aliasing)
+
+    def fork(self) -> State:
+        return State(dict(self.heap), self.aliasing)
+
+    def contents(self, ref: Ref) -> Contents:
+        return self.heap[ref] if ref.shared is None else ref.shared

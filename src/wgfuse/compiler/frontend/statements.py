@@ -1,0 +1,258 @@
+"""Statements."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from wgfuse.compiler.frontend import (
+    calls,
+    control,
+    expressions,
+    indexing,
+    iteration,
+    names,
+    objects,
+    operators,
+)
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.values import describe
+
+_UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
+    ast.Try: ("`try`", "Test for the condition with `if`."),
+    ast.With: ("`with`", "Move it outside the fused function."),
+    ast.Match: ("`match`", "Use `if` and `elif`."),
+    ast.Delete: ("`del`", "Leave the value as it is: unused values cost nothing."),
+    ast.Global: ("`global`", "Rows run at the same time, so return the value."),
+    ast.Yield: ("`yield`", "Return a list or an array."),
+    ast.YieldFrom: ("`yield from`", "Return a list or an array."),
+    ast.ClassDef: ("Defining a class", "Define it outside the fused function."),
+    ast.AsyncFunctionDef: ("`async def`", "Use a plain `def`."),
+    ast.JoinedStr: ("An f-string", "Return the numbers, and format them outside."),
+    ast.Set: ("A set", "Use a tuple."),
+    ast.SetComp: ("A set", "Use a list."),
+}
+
+
+def unsupported(cx: Context, node: ast.AST) -> NoReturn:
+    subject, hint = _UNSUPPORTED.get(type(node), ("This syntax", ""))
+    cx.refuse(f"{subject} is not supported in a kernel.", hint)
+
+
+def run(cx: Context, block: Sequence[ast.stmt]) -> None:
+    for node in block:
+        cx.frames[-1].node = node
+        cx.step()
+        _HANDLERS.get(type(node), unsupported)(cx, node)
+
+
+# Assignment
+
+
+def assign(cx: Context, target: ast.expr, value: object) -> None:
+    frame = cx.frames[-1]
+    outer, frame.node = frame.node, target
+    if isinstance(target, ast.Tuple | ast.List):
+        _unpack(cx, target.elts, value)
+    else:
+        _place(cx, target)[1](value)
+    frame.node = outer
+
+
+def _place(cx: Context, target: ast.expr) -> tuple[Callable[[], object], Callable[[object], None]]:
+    """Evaluates the parts of a target once, and gives the means to read it and to write it."""
+    if isinstance(target, ast.Name):
+        name = target.id
+        return lambda: names.read(cx, name), lambda value: names.write(cx, name, value)
+    assert isinstance(target, ast.Attribute | ast.Subscript)
+    owner = expressions.evaluate(cx, target.value)
+    if isinstance(target, ast.Attribute):
+        field = expressions.attribute_name(cx, target)
+        return (
+            lambda: objects.get_attribute(cx, owner, field),
+            lambda value: objects.set_attribute(cx, owner, field, value),
+        )
+    key = expressions.evaluate(cx, target.slice)
+    return (
+        lambda: indexing.get_item(cx, owner, key),
+        lambda value: indexing.set_item(cx, owner, key, value),
+    )
+
+
+def _unpack(cx: Context, targets: Sequence[ast.expr], value: object) -> None:
+    items = list(iteration.collect(cx, value))
+    star = next((i for i, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+    if star is not None and len(items) >= len(targets) - 1:
+        stop = len(items) - (len(targets) - star - 1)
+        items[star:stop] = [indexing.new_list(cx, items[star:stop])]
+    if len(items) != len(targets):
+        cx.refuse(f"This unpacks {len(items)} values into {len(targets)} names.")
+    for target, item in zip(targets, items, strict=True):
+        assign(cx, target.value if isinstance(target, ast.Starred) else target, item)
+
+
+def _assign(cx: Context, node: ast.Assign | ast.AnnAssign) -> None:
+    if node.value is not None:
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        unpacked = len(targets) == 1 and isinstance(targets[0], ast.Tuple | ast.List)
+        value = (expressions.iterable if unpacked else expressions.evaluate)(cx, node.value)
+        for target in targets:
+            assign(cx, target, value)
+
+
+def _augmented(cx: Context, node: ast.AugAssign) -> None:
+    read, write = _place(cx, node.target)
+    old = read()
+    write(operators.in_place(cx, node.op, old, expressions.evaluate(cx, node.value)))
+
+
+def _define(cx: Context, node: ast.FunctionDef) -> None:
+    decorators = [expressions.evaluate(cx, decorator) for decorator in node.decorator_list]
+    function: object = calls.closure(cx, node)
+    for decorator in reversed(decorators):
+        function = calls.call(cx, decorator, [function], {})
+    names.write(cx, node.name, function)
+
+
+def _import(cx: Context, node: ast.Import | ast.ImportFrom) -> None:
+    def load(name: str) -> object:
+        try:
+            return importlib.import_module(
+                name, cx.frames[-1].scope.host.__globals__["__package__"]
+            )
+        except (ImportError, KeyError, TypeError) as error:
+            cx.refuse(f"This import fails: {error}.")
+
+    for alias in node.names:
+        if isinstance(node, ast.ImportFrom):
+            module = load("." * node.level + (node.module or ""))
+            value = objects.get_attribute(cx, module, alias.name)
+            names.write(cx, alias.asname or alias.name, value)
+        else:
+            module, top = load(alias.name), alias.name.partition(".")[0]
+            names.write(cx, alias.asname or top, module if alias.asname else sys.modules[top])
+
+
+# Control flow
+
+
+def _if(cx: Context, node: ast.If) -> None:
+    condition = expressions.test(cx, node.test)
+    control.branch(cx, condition, lambda: run(cx, node.body), lambda: run(cx, node.orelse))
+
+
+def _pass(cx: Context, node: ast.For | ast.While, broken: control.Region) -> None:
+    """One pass of a loop's body."""
+    frame = cx.frames[-1]
+
+    def body(continued: control.Region) -> None:
+        frame.loops.append((broken, continued))
+        try:
+            run(cx, node.body)
+        finally:
+            frame.loops.pop()
+            frame.node = node
+
+    control.region(cx, body)
+
+
+def _for(cx: Context, node: ast.For) -> None:
+    source = expressions.iterable(cx, node.iter)
+
+    def whole(broken: control.Region) -> None:
+        def one(item: object) -> None:
+            assign(cx, node.target, item)
+            _pass(cx, node, broken)
+
+        iteration.for_each(cx, source, one)
+        run(cx, node.orelse)
+
+    control.region(cx, whole)
+
+
+def _while(cx: Context, node: ast.While) -> None:
+    """Tests once before the loop and then at its end, so a first pass that is certain counts."""
+    trail = cx.trail
+
+    def whole(broken: control.Region) -> None:
+        def until_false(ended: control.Region) -> None:
+            def check() -> None:
+                condition = expressions.test(cx, node.test)
+                control.branch(cx, condition, lambda: None, lambda: control.leave(cx, ended))
+
+            def one(_: object) -> None:
+                _pass(cx, node, broken)
+                check()
+
+            check()
+            cx.trail = (*trail, node)
+            control.loop(cx, None, one)
+
+        control.region(cx, until_false)
+        run(cx, node.orelse)
+
+    control.region(cx, whole)
+
+
+def _return(cx: Context, node: ast.Return) -> None:
+    value = node.value and expressions.evaluate(cx, node.value)
+    returns = cx.frames[-1].returns
+    assert returns is not None
+    control.leave(cx, returns, value)
+
+
+def _message(cx: Context, node: ast.expr) -> str:
+    """The text of an error. Parts that only the kernel would know are left as they are written."""
+    if isinstance(node, ast.JoinedStr):
+        return "".join(_message(cx, part) for part in node.values)
+    inner = node.value if isinstance(node, ast.FormattedValue) else node
+    if isinstance(inner, ast.Constant | ast.Name):
+        value = expressions.evaluate(cx, inner)
+        if isinstance(value, str | int | float):
+            return str(value)
+    return f"{{{ast.unparse(inner)}}}"
+
+
+def _raise(cx: Context, node: ast.Raise) -> None:
+    if node.exc is None:
+        cx.refuse("A bare `raise` is not supported in a kernel.", "Name the exception.")
+    made = node.exc if isinstance(node.exc, ast.Call) else ast.Call(node.exc, [], [])
+    exception = expressions.evaluate(cx, made.func)
+    if not (isinstance(exception, type) and issubclass(exception, BaseException)):
+        cx.refuse(
+            f"`raise` needs an exception class, not {describe(exception)}.",
+            'Write it as `raise ValueError("message")`.',
+        )
+    cx.fault(exception, ", ".join(_message(cx, arg) for arg in made.args))
+
+
+def _assert(cx: Context, node: ast.Assert) -> None:
+    def fail() -> None:
+        cx.fault(AssertionError, _message(cx, node.msg) if node.msg else "assertion failed")
+
+    if __debug__:
+        control.branch(cx, expressions.test(cx, node.test), lambda: None, fail)
+
+
+_HANDLERS: dict[type[ast.AST], Callable[[Context, Any], object]] = {
+    ast.AnnAssign: _assign,
+    ast.Assert: _assert,
+    ast.Assign: _assign,
+    ast.AugAssign: _augmented,
+    ast.Break: lambda cx, node: control.leave(cx, cx.frames[-1].loops[-1][0]),
+    ast.Continue: lambda cx, node: control.leave(cx, cx.frames[-1].loops[-1][1]),
+    ast.Expr: lambda cx, node: expressions.evaluate(cx, node.value),
+    ast.For: _for,
+    ast.FunctionDef: _define,
+    ast.If: _if,
+    ast.Import: _import,
+    ast.ImportFrom: _import,
+    ast.Nonlocal: lambda cx, node: None,
+    ast.Pass: lambda cx, node: None,
+    ast.Raise: _raise,
+    ast.Return: _return,
+    ast.While: _while,
+}

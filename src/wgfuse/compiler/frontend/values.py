@@ -1,0 +1,276 @@
+"""What an expression can evaluate to at compile time.
+
+Anything known in full stays the Python object that it is: a number, a string, `None`, a module,
+a function. A tuple is a tuple of values. The classes here stand for the rest.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from types import FunctionType
+from typing import Any, TypeGuard
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgfuse.compiler.frontend.source import Comprehension, File, FunctionNode
+from wgfuse.compiler.ir import nodes as ir
+
+# Orders the births of values, which tells whether one was made inside a given branch or loop.
+now = itertools.count().__next__
+
+# The decisions that might make a value known at compile time: to specialise on an argument, or
+# to unroll a loop. None: it comes from data, and nothing would help.
+Remedies = frozenset[Hashable] | None
+
+
+@dataclass(eq=False, slots=True)
+class Number:
+    """A number that only the kernel will know."""
+
+    operand: ir.Operand
+    # Whether CPython would hold a NumPy scalar here; None if that depends on the path taken.
+    # It matters because NumPy's booleans add and invert as logic, and Python's as integers.
+    numpy: bool | None = False
+    remedies: Remedies = None
+    widened: bool = False  # CPython would hold a narrower type on some paths.
+    born: int = field(default_factory=now)
+
+
+Int = int | Number
+Scalar = Number | int | float | np.bool_ | np.integer[Any] | np.floating[Any]
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """What paths left behind when they disagreed beyond repair. Only reading it is an error."""
+
+    problem: str
+    hint: str
+    remedies: Remedies
+
+    @property
+    def advice(self) -> tuple[str, Remedies]:
+        return self.hint, self.remedies
+
+
+class Access(Enum):
+    PRIVATE = "private"
+    ROW = "row"  # The thread's row of a batch, until a write makes it a private copy.
+    SHARED = "shared"  # An argument or a global: all rows see it, so none may change it.
+    OUTPUT = "output"
+    WIDENED = "widened"  # Its dtype depends on the path, and so would the effect of a store.
+
+
+@dataclass(eq=False, slots=True)
+class Storage:
+    """The memory behind an array and all views of it."""
+
+    memory: ir.Memory
+    type: ir.Type
+    access: Access = Access.PRIVATE
+    known: tuple[int, NDArray[Any]] | None = None  # A constant's offset and flat contents.
+    born: int = field(default_factory=now)
+
+
+Contents = Mapping[Hashable, object] | Conflict
+
+
+@dataclass(eq=False)
+class Ref:
+    """A list, dict or object. Its contents vary along the program, so `State` holds them."""
+
+    cls: type
+    shared: Contents | None = None  # Set for arguments and globals, which never change.
+    born: int = field(default_factory=now)
+
+
+@dataclass(eq=False, kw_only=True)
+class Scope(Ref):
+    """The variables of one call or comprehension."""
+
+    cls: type = object
+    node: FunctionNode | Comprehension
+    file: File
+    host: FunctionType  # The live function whose text holds `node`: it has the globals.
+    parent: Scope | None
+    trail: tuple[Hashable, ...]  # The same on each evaluation of the same call.
+    captured: bool = False
+
+
+Identity = Ref | Storage
+
+
+@dataclass(frozen=True, eq=False)
+class Compound:
+    """An immutable value made of others. Paths that meet merge it field by field."""
+
+
+@dataclass(frozen=True, eq=False)
+class Array(Compound):
+    storage: Storage
+    offset: Int
+    shape: tuple[Int, ...]
+    strides: tuple[Int, ...]
+    listed: bool = False  # It stands for a long Python list, and has no array arithmetic.
+
+
+@dataclass(frozen=True, eq=False)
+class Range(Compound):
+    start: Int
+    step: Int
+    length: Int
+
+
+@dataclass(frozen=True, eq=False)
+class Slice(Compound):
+    start: object
+    stop: object
+    step: object
+
+
+@dataclass(frozen=True, eq=False)
+class Closure(Compound):
+    node: FunctionNode
+    scope: Scope
+    defaults: tuple[tuple[str, object], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Method(Compound):
+    function: object
+    receiver: object
+
+
+@dataclass(frozen=True, eq=False)
+class OneShot(Compound):
+    """An iterator. It may be consumed where it is made, and never stored."""
+
+
+@dataclass(frozen=True, eq=False)
+class Zip(OneShot):
+    sources: tuple[object, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Enumerate(OneShot):
+    source: object
+    start: object
+
+
+@dataclass(frozen=True, eq=False)
+class Reversed(OneShot):
+    source: object
+
+
+@dataclass(frozen=True, eq=False)
+class DictView(OneShot):
+    source: Ref
+    part: str  # "keys", "values" or "items".
+
+
+@dataclass(frozen=True, eq=False)
+class Generator(OneShot):
+    node: Comprehension
+    scope: Scope
+    source: object
+
+
+def parts(value: object) -> tuple[object, ...] | None:
+    """The fields of a tuple or a compound."""
+    if isinstance(value, Compound):
+        return tuple(getattr(value, part.name) for part in dataclasses.fields(value))
+    return value if isinstance(value, tuple) else None
+
+
+def assemble(cls: Any, fields: Iterable[object]) -> object:
+    """The reverse of `parts`."""
+    return tuple.__new__(cls, fields) if issubclass(cls, tuple) else cls(*fields)
+
+
+def same(a: object, b: object) -> bool:
+    """Whether two values are interchangeable."""
+    if a is b:
+        return True
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, float | np.floating):
+        return repr(a) == repr(b)
+    if isinstance(a, int | str | np.generic):
+        return bool(a == b)
+    left, right = parts(a), parts(b)
+    if left is None or right is None:
+        return False
+    return len(left) == len(right) and all(map(same, left, right))
+
+
+def is_scalar(value: object) -> TypeGuard[Scalar]:
+    return isinstance(value, Number | int | float | np.bool_ | np.integer | np.floating)
+
+
+def is_sequence(value: object) -> bool:
+    return isinstance(value, tuple) or (isinstance(value, Ref) and value.cls is list)
+
+
+def type_of(value: Scalar) -> ir.Type:
+    if isinstance(value, Number):
+        return value.operand.type
+    if isinstance(value, bool | np.bool_):
+        return ir.BOOL
+    if isinstance(value, float | np.floating):
+        return ir.F32
+    return ir.U32 if isinstance(value, np.uint32) else ir.I32
+
+
+def is_numpy(value: object) -> bool | None:
+    return value.numpy if isinstance(value, Number) else isinstance(value, np.generic)
+
+
+def combine(*remedies: Remedies) -> Remedies:
+    found: frozenset[Hashable] = frozenset()
+    for some in remedies:
+        if some is None:
+            return None
+        found |= some
+    return found
+
+
+def remedies_of(*values: object) -> Remedies:
+    return combine(*(value.remedies for value in values if isinstance(value, Number)))
+
+
+def class_of(value: object) -> type:
+    """The class that CPython would see, or as near as can be said."""
+    match value:
+        case Number(operand=operand):
+            return {ir.BOOL: bool, ir.I32: int, ir.U32: np.uint32, ir.F32: float}[operand.type]
+        case Array():
+            return list if value.listed else np.ndarray
+        case Ref():
+            return value.cls
+        case Range():
+            return range
+        case Closure() | Method():
+            return FunctionType
+    return type(value)
+
+
+def describe(value: object) -> str:
+    """A value in words, for a message."""
+    if value is None:
+        return "None"
+    if isinstance(value, Array) and not value.listed:
+        return f"an array of shape {shape_text(value.shape)}"
+    if isinstance(value, tuple):
+        return f"a tuple of {len(value)}"
+    name = class_of(value).__name__
+    return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
+
+
+def shape_text(shape: tuple[Int, ...]) -> str:
+    sizes = ["n" if isinstance(size, Number) else str(size) for size in shape]
+    return f"({', '.join(sizes)}{',' if len(sizes) == 1 else ''})"

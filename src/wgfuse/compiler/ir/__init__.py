@@ -1,0 +1,1 @@
+"""The typed, structured intermediate representation that all stages share."""

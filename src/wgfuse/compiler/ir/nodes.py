@@ -1,0 +1,251 @@
+"""The IR: scalar operations, loads and stores, under structured control flow.
+
+A `Value` is defined once, and is visible only in the rest of its own block, nested blocks
+included. Whatever must outlive a block goes through a `Local`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from wgfuse.core.program import FaultSite, Words
+
+INT_MIN, INT_MAX, UINT_MAX = -(2**31), 2**31 - 1, 2**32 - 1
+
+
+class Type(Enum):
+    BOOL = "bool"
+    I32 = "i32"
+    U32 = "u32"
+    F32 = "f32"
+    # Results of operations that give several numbers. Only `lane` takes them.
+    F32X2 = "vec2f"
+    U32X4 = "vec4u"
+
+
+BOOL, I32, U32, F32 = Type.BOOL, Type.I32, Type.U32, Type.F32
+DTYPES: dict[Type, Any] = {BOOL: np.bool_, I32: np.int32, U32: np.uint32, F32: np.float32}
+_BY_KIND = {"b": BOOL, "i": I32, "u": U32, "f": F32}
+
+
+def type_for(dtype: np.dtype[Any]) -> Type:
+    """The reverse of `DTYPES`."""
+    return _BY_KIND[dtype.kind]
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    type: Type
+    name: str = ""  # The user's name for it, which earns it a line of its own.
+    hint: str = ""  # What to call it otherwise, should it need a name.
+
+
+@dataclass(frozen=True, slots=True)
+class Const:
+    """Held as bits, so that NaN equals itself and -0.0 differs from 0.0."""
+
+    type: Type
+    bits: int
+
+    @property
+    def value(self) -> Any:
+        if self.type is F32:
+            return np.uint32(self.bits).view(np.float32)
+        if self.type is I32:
+            return self.bits - (self.bits >> 31 << 32)
+        return bool(self.bits) if self.type is BOOL else self.bits
+
+
+def const(type: Type, value: Any) -> Const:
+    """Integers wrap, and floats round to float32."""
+    if type is F32:
+        with np.errstate(over="ignore"):
+            return Const(F32, int(np.float32(value).view(np.uint32)))
+    return Const(type, int(bool(value)) if type is BOOL else int(value) & UINT_MAX)
+
+
+TRUE, FALSE, ZERO = Const(BOOL, 1), Const(BOOL, 0), Const(I32, 0)
+
+Operand = Value | Const
+
+
+@dataclass(eq=False, slots=True)
+class Local:
+    """One thread's own memory: a variable if `size` is None, else a flat array."""
+
+    type: Type
+    size: int | None = None
+    name: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    """Words that all threads share. A load or a store says what type they hold."""
+
+    name: str
+    writable: bool = False
+
+
+CONSTANTS = Buffer("constants")
+
+Memory = Local | Buffer
+
+
+class Label:
+    """The identity of a block."""
+
+    __slots__ = ()
+
+
+@dataclass(eq=False, slots=True)
+class Let:
+    """Every operation is pure and never traps. `ops` lists them."""
+
+    result: Value
+    op: str
+    args: tuple[Operand, ...]
+
+
+@dataclass(eq=False, slots=True)
+class Load:
+    result: Value
+    memory: Memory
+    index: Operand = ZERO
+
+
+@dataclass(eq=False, slots=True)
+class Store:
+    memory: Memory
+    index: Operand
+    value: Operand
+
+
+@dataclass(eq=False, slots=True)
+class Check:
+    """Faults if `failed` holds. Nothing that the thread does afterwards counts."""
+
+    failed: Operand
+    site: FaultSite
+
+
+@dataclass(eq=False, slots=True)
+class If:
+    condition: Operand
+    then: list[Statement]
+    otherwise: list[Statement] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
+class For:
+    """Runs `body` for `index` from 0 to `count` - 1."""
+
+    index: Value
+    count: Operand
+    body: list[Statement]
+
+
+@dataclass(eq=False, slots=True)
+class Loop:
+    """Runs `body` until something leaves it."""
+
+    body: list[Statement]
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """Runs `body` once. `return`, `break` and `continue` are each an `Exit` from a block."""
+
+    body: list[Statement]
+    label: Label = field(default_factory=Label)
+
+
+@dataclass(eq=False, slots=True)
+class Exit:
+    label: Label
+
+
+@dataclass(eq=False, slots=True)
+class Break:
+    """Leaves the innermost loop. The last pass makes these, in place of blocks and exits."""
+
+
+Statement = Let | Load | Store | Check | If | For | Loop | Block | Exit | Break
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """What each thread runs. Word `count[1]` of buffer `count[0]` says how many there are."""
+
+    name: str
+    thread: Value
+    count: tuple[Buffer, int]
+    body: list[Statement]
+    constants: Words
+    closes_tick: bool
+
+
+def blocks(statement: Statement) -> tuple[list[Statement], ...]:
+    """The blocks directly inside a statement."""
+    if isinstance(statement, If):
+        return statement.then, statement.otherwise
+    return (statement.body,) if isinstance(statement, For | Loop | Block) else ()
+
+
+def walk(block: list[Statement]) -> Iterator[Statement]:
+    """Every statement, at any depth, in the order of the text."""
+    pending = block[::-1]
+    while pending:
+        statement = pending.pop()
+        yield statement
+        for inner in reversed(blocks(statement)):
+            pending += inner[::-1]
+
+
+def operands(statement: Statement) -> tuple[Operand, ...]:
+    """What a statement itself reads, leaving out the blocks inside it."""
+    match statement:
+        case Let():
+            return statement.args
+        case Load():
+            return (statement.index,)
+        case Store():
+            return statement.index, statement.value
+        case Check():
+            return (statement.failed,)
+        case If():
+            return (statement.condition,)
+        case For():
+            return (statement.count,)
+    return ()
+
+
+def written(block: list[Statement]) -> set[Memory]:
+    return {statement.memory for statement in walk(block) if isinstance(statement, Store)}
+
+
+def diverts(block: list[Statement]) -> bool:
+    """Whether control never comes out at the end of a block."""
+    match block[-1:]:
+        case [Exit() | Break()]:
+            return True
+        case [Check(failed)]:
+            return failed == TRUE
+        case [If(_, then, otherwise)]:
+            return diverts(then) and diverts(otherwise)
+    return False
+
+
+def rewrite(
+    block: list[Statement], change: Callable[[Statement], list[Statement]]
+) -> list[Statement]:
+    """Replaces each statement with what `change` gives, innermost first. Blocks change in place."""
+    for statement in block:
+        for inner in blocks(statement):
+            rewrite(inner, change)
+    block[:] = [new for statement in block for new in change(statement)]
+    return block

@@ -1,0 +1,225 @@
+"""Functions of numbers: NumPy's ufuncs, `math`, and the numeric built-ins."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from wgfuse.compiler.frontend import arrays, operators, scalars
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.operators import Function, named
+from wgfuse.compiler.frontend.values import (
+    Array,
+    Number,
+    Scalar,
+    describe,
+    is_scalar,
+    type_of,
+)
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.library.registry import handles
+from wgfuse.core import philox
+
+
+def _taking(count: int, handler: Callable[..., object]) -> Callable[..., object]:
+    """Gives a handler a signature, by which wrong calls are refused."""
+    names = ["cx", *"xyzuvw"[:count]]
+    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+    handler.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return handler
+
+
+def _ufunc(original: object, count: int, function: Function) -> None:
+    def handler(cx: Context, *values: object) -> object:
+        result = arrays.elementwise(cx, function, *values)
+        return result if isinstance(result, Array) else scalars.as_kind(result, True)
+
+    handles(original)(_taking(count, handler))
+
+
+def _number(cx: Context, value: object) -> Scalar:
+    if isinstance(value, Array) and not value.shape:
+        return arrays.load(cx, value, ())
+    if not is_scalar(value):
+        hint = "For each element, use NumPy's function." if isinstance(value, Array) else ""
+        cx.refuse(f"This function takes a number, not {describe(value)}.", hint)
+    return value
+
+
+def _plain(original: object, count: int, function: Function) -> None:
+    def handler(cx: Context, *values: object) -> object:
+        return scalars.as_kind(function(cx, *(_number(cx, value) for value in values)), False)
+
+    handles(original)(_taking(count, handler))
+
+
+def _float_op(op: str) -> Function:
+    return named(scalars.floating, op)
+
+
+def _tan(cx: Context, x: Scalar) -> Scalar:
+    return scalars.divide(cx, scalars.floating(cx, "sin", x), scalars.floating(cx, "cos", x))
+
+
+def _rounding(op: str) -> Function:
+    """Whole numbers are left as they are, in NumPy as in `math`."""
+    return lambda cx, x: scalars.floating(cx, op, x) if type_of(x) is ir.F32 else x
+
+
+def _to_whole(op: str) -> Function:
+    return lambda cx, x: scalars.to_int(cx, _rounding(op)(cx, x))
+
+
+def _sign(cx: Context, x: Scalar) -> Scalar:
+    result = x  # Zero and NaN are their own signs.
+    for op, sign in ("gt", 1), ("lt", -1):
+        if sign > 0 or type_of(x) is not ir.U32:
+            holds = scalars.truth(cx, scalars.compare(cx, op, x, 0))
+            result = scalars.select(cx, holds, scalars.cast(cx, sign, type_of(x)), result)
+    return result
+
+
+def _where(cx: Context, condition: Scalar, yes: Scalar, no: Scalar) -> Scalar:
+    type = scalars.promote(yes, no)
+    sides = (scalars.cast(cx, side, type) for side in (yes, no))
+    return scalars.select(cx, scalars.truth(cx, condition), *sides)
+
+
+def _logical(op: str) -> Function:
+    return lambda cx, a, b: scalars.bitwise(cx, op, scalars.truth(cx, a), scalars.truth(cx, b))
+
+
+def _extreme(op: str) -> Function:
+    return lambda cx, a, b: scalars.extreme(cx, op, a, b, numpy=True)
+
+
+def _cast(type: ir.Type) -> Function:
+    return lambda cx, x: scalars.cast(cx, x, type)
+
+
+def _to_float32(cx: Context, x: Scalar) -> Scalar:
+    if isinstance(x, Number):
+        return scalars.to_float(cx, x)
+    rounded: Scalar = ir.const(ir.F32, scalars.to_float(cx, x)).value
+    return rounded
+
+
+# NumPy's function, `math`'s, the number of arguments, and the meaning.
+_SHARED: list[tuple[object, object, int, Function]] = [
+    (np.sqrt, math.sqrt, 1, _float_op("sqrt")),
+    (np.exp, math.exp, 1, _float_op("exp")),
+    (np.log2, math.log2, 1, _float_op("log2")),
+    (np.log10, math.log10, 1, _float_op("log10")),
+    (np.sin, math.sin, 1, _float_op("sin")),
+    (np.cos, math.cos, 1, _float_op("cos")),
+    (np.tan, math.tan, 1, _tan),
+    (np.tanh, math.tanh, 1, _float_op("tanh")),
+    (np.arctan, math.atan, 1, lambda cx, x: scalars.floating(cx, "atan2", x, 1.0)),
+    (np.arctan2, math.atan2, 2, _float_op("atan2")),
+    (np.fabs, math.fabs, 1, _float_op("abs")),
+    (np.copysign, math.copysign, 2, _float_op("copysign")),
+    (np.isnan, math.isnan, 1, _float_op("isnan")),
+    (np.isinf, math.isinf, 1, _float_op("isinf")),
+    (np.isfinite, math.isfinite, 1, _float_op("isfinite")),
+]
+
+_UFUNCS: list[tuple[object, int, Function]] = [
+    (np.log, 1, _float_op("log")),
+    (np.absolute, 1, scalars.absolute),
+    (np.square, 1, lambda cx, x: scalars.power(cx, x, 2)),
+    (np.sign, 1, _sign),
+    (np.floor, 1, _rounding("floor")),
+    (np.ceil, 1, _rounding("ceil")),
+    (np.trunc, 1, _rounding("trunc")),
+    (np.round, 1, _rounding("rint")),
+    (np.rint, 1, _float_op("rint")),
+    (np.minimum, 2, _extreme("min")),
+    (np.maximum, 2, _extreme("max")),
+    (np.where, 3, _where),
+    (np.logical_and, 2, _logical("and")),
+    (np.logical_or, 2, _logical("or")),
+    (np.logical_not, 1, lambda cx, x: scalars.negate(cx, scalars.truth(cx, x))),
+    (np.float32, 1, _to_float32),
+    (np.float64, 1, lambda cx, x: scalars.to_float(cx, scalars.as_kind(x, False))),
+    (np.int32, 1, _cast(ir.I32)),
+    (np.int64, 1, _cast(ir.I32)),
+    (np.uint32, 1, _cast(ir.U32)),
+    (philox.rounded, 1, _float_op("rounded")),
+]
+
+_OPERATORS: list[tuple[np.ufunc, type[ast.AST]]] = [
+    (np.add, ast.Add),
+    (np.subtract, ast.Sub),
+    (np.multiply, ast.Mult),
+    (np.divide, ast.Div),
+    (np.floor_divide, ast.FloorDiv),
+    (np.mod, ast.Mod),
+    (np.power, ast.Pow),
+    (np.negative, ast.USub),
+]
+
+_PLAIN: list[tuple[object, int, Function]] = [
+    (int, 1, scalars.to_int),
+    (round, 1, _to_whole("rint")),
+    (math.floor, 1, _to_whole("floor")),
+    (math.ceil, 1, _to_whole("ceil")),
+    (math.trunc, 1, scalars.to_int),
+    (math.pow, 2, lambda cx, x, y: scalars.power(cx, scalars.to_float(cx, x), y)),
+]
+
+
+def _on_numpy_numbers(function: Function) -> Function:
+    return lambda cx, x, *others: function(cx, scalars.as_kind(x, True), *others)
+
+
+def _register() -> None:
+    for ufunc, plain, count, function in _SHARED:
+        _ufunc(ufunc, count, function)
+        _plain(plain, count, function)
+    for original, count, function in _UFUNCS:
+        _ufunc(original, count, function)
+    for original, op in _OPERATORS:
+        _ufunc(original, original.nin, _on_numpy_numbers(operators.SCALAR[op][1]))
+    for original, count, function in _PLAIN:
+        _plain(original, count, function)
+
+
+_register()
+
+
+@handles(float)
+def _float(cx: Context, value: object = 0.0, /) -> Scalar:
+    if isinstance(value, str):
+        try:
+            return float(value)
+        except ValueError as error:
+            cx.fault(ValueError, str(error))
+    return scalars.as_kind(scalars.to_float(cx, _number(cx, value)), False)
+
+
+@handles(abs)
+def _abs(cx: Context, value: object, /) -> object:
+    number = value if isinstance(value, Array) and not value.listed else _number(cx, value)
+    return arrays.elementwise(cx, scalars.absolute, number)
+
+
+@handles(pow)
+def _pow(cx: Context, base: object, exp: object) -> object:
+    return operators.apply(cx, ast.Pow(), base, exp)
+
+
+@handles(math.log)
+def _log(cx: Context, x: object, base: object = None, /) -> Scalar:
+    result = scalars.floating(cx, "log", _number(cx, x))
+    if base is not None:
+        result = scalars.divide(cx, result, scalars.floating(cx, "log", _number(cx, base)))
+    return scalars.as_kind(result, False)
+
+
+@handles(np.matmul)
+def _matmul(cx: Context, a: object, b: object, /) -> object:
+    return arrays.matmul(cx, a, b)

@@ -1,0 +1,74 @@
+"""The decorators by which the library's modules say what they implement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from wgfuse.compiler.frontend.context import Context, Library
+from wgfuse.compiler.frontend.values import describe
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.core.words import kernel_dtype
+
+LIBRARY = Library()
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _registering(
+    table: dict[int, Callable[..., Any]],
+    originals: tuple[object, ...],
+    method: tuple[type, str] | str | None,
+    consumes: bool,
+) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        keys = originals or (function,)
+        for original in keys:
+            table[id(original)] = function
+            if consumes:
+                LIBRARY.consumers.add(id(original))
+        if method:
+            LIBRARY.methods[(np.ndarray, method) if isinstance(method, str) else method] = keys[0]
+        return function
+
+    return register
+
+
+def handles(
+    *originals: object, method: tuple[type, str] | str | None = None, consumes: bool = False
+) -> Callable[[F], F]:
+    """The function runs at compile time, on values, wherever an original is called.
+
+    `method` makes it a method too: of arrays, or of the given class. With `consumes`, it may be
+    passed an iterator, and must not keep it.
+    """
+    return _registering(LIBRARY.handlers, originals, method, consumes)
+
+
+def stands_in(
+    *originals: object, method: str | None = None, consumes: bool = False
+) -> Callable[[F], F]:
+    """The function is compiled, like the user's own, wherever an original is called."""
+    return _registering(LIBRARY.stand_ins, originals, method, consumes)
+
+
+def array_property(name: str) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        LIBRARY.properties[np.ndarray, name] = function
+        return function
+
+    return register
+
+
+def element_type(cx: Context, dtype: Any) -> ir.Type | None:
+    """The type for a `dtype=` argument."""
+    if dtype is None:
+        return None
+    try:
+        if not isinstance(dtype, type | str | np.dtype):
+            raise TypeError(f"it is {describe(dtype)}.")
+        return ir.type_for(kernel_dtype(np.dtype(dtype)))
+    except TypeError as error:
+        cx.refuse(f"This dtype is not supported: {error}", "Use `float`, `int` or `bool`.")

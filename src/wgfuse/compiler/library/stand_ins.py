@@ -1,0 +1,93 @@
+"""Library functions written in the subset of Python that the compiler takes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from wgfuse.compiler.library.registry import stands_in
+
+
+@stands_in(sum, consumes=True)
+def _sum(iterable: Any, /, start: Any = 0) -> Any:
+    total = start
+    for item in iterable:
+        total = total + item
+    return total
+
+
+@stands_in(any, consumes=True)
+def _any(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+@stands_in(all, consumes=True)
+def _all(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def better(op: str, a: Any, b: Any) -> Any:
+    return min(a, b) if op == "min" else max(a, b)
+
+
+def best_of(op: str, best: Any, iterable: Any) -> Any:
+    for item in iterable:
+        best = better(op, best, item)
+    return best
+
+
+@stands_in(divmod)
+def _divmod(a: Any, b: Any, /) -> Any:
+    return a // b, a % b
+
+
+@stands_in(np.clip, method="clip")
+def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
+    if a_min is None:
+        return np.copy(a) if a_max is None else np.minimum(a, a_max)
+    return np.maximum(a, a_min) if a_max is None else np.minimum(np.maximum(a, a_min), a_max)
+
+
+@stands_in(np.dot, method="dot")
+def _dot(a: Any, b: Any) -> Any:
+    return np.multiply(a, b) if np.ndim(a) == 0 or np.ndim(b) == 0 else np.matmul(a, b)
+
+
+@stands_in(np.outer)
+def _outer(a: Any, b: Any) -> Any:
+    return np.ravel(a)[:, None] * np.ravel(b)[None, :]
+
+
+@stands_in(np.var, method="var")
+def _var(a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
+    deviation = np.asarray(a) - np.mean(a, axis, keepdims=True)
+    count = deviation.size if axis is None else deviation.shape[axis]
+    return np.sum(deviation * deviation, axis) / float(max(count - ddof, 0))
+
+
+@stands_in(np.std, method="std")
+def _std(a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
+    return np.sqrt(np.var(a, axis, ddof=ddof))
+
+
+@stands_in(np.linalg.norm)
+def _norm(x: Any, *, axis: Any = None) -> Any:
+    return np.sqrt(np.sum(np.square(np.asarray(x, dtype=float)), axis))
+
+
+@stands_in(math.radians, np.radians, np.deg2rad)
+def _radians(x: Any, /) -> Any:
+    return x * (math.pi / 180)
+
+
+@stands_in(math.degrees, np.degrees, np.rad2deg)
+def _degrees(x: Any, /) -> Any:
+    return x * (180 / math.pi)

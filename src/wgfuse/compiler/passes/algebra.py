@@ -1,0 +1,157 @@
+"""Identities that make one operation cheaper. On floats, only those that are exact."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.nodes import BOOL, F32, FALSE, I32, TRUE, Const, Operand, const
+from wgfuse.compiler.passes.ranges import Interval
+
+
+class Builder(Protocol):
+    def op(self, name: str, *args: Operand) -> Operand: ...
+    def definition(self, operand: Operand) -> tuple[str, tuple[Operand, ...]]: ...
+    def interval(self, operand: Operand) -> Interval | None: ...
+
+
+COMMUTATIVE = {"add", "mul", "and", "or", "xor", "eq", "add_overflows", "mul_overflows"}
+
+
+def _is(operand: Operand, value: float) -> bool:
+    return operand == const(operand.type, value)
+
+
+def _add(b: Builder, x: Operand, y: Operand) -> Operand | None:
+    if _is(y, -0.0):
+        return x
+    if x.type is not F32 and isinstance(y, Const):
+        match b.definition(x):
+            case "add", (base, Const() as offset):
+                return b.op("add", base, b.op("add", offset, y))
+    return None
+
+
+def _sub(b: Builder, x: Operand, y: Operand) -> Operand | None:
+    if _is(y, 0):
+        return x
+    if x.type is F32:
+        return None
+    if x is y:
+        return const(x.type, 0)
+    match b.definition(x):
+        case "add", (base, offset) if base is y:
+            return offset
+    return None
+
+
+def _mul(b: Builder, x: Operand, y: Operand) -> Operand | None:
+    return x if _is(y, 1) else None
+
+
+def _natural(b: Builder, *operands: Operand) -> bool:
+    return all((bounds := b.interval(each)) and bounds[0] >= 0 for each in operands)
+
+
+def _floordiv(b: Builder, x: Operand, y: Operand) -> Operand | None:
+    if x.type is not F32 and _is(y, 1):
+        return x
+    return b.op("udiv", x, y) if _natural(b, x, y) else None
+
+
+def _mod(b: Builder, x: Operand, y: Operand) -> Operand | None:
+    if x.type is not F32 and isinstance(y, Const) and y.value > 0 and y.bits.bit_count() == 1:
+        return b.op("and", x, const(y.type, y.bits - 1))
+    return b.op("umod", x, y) if _natural(b, x, y) else None
+
+
+def _add_overflows(b: Builder, x: Operand, y: Operand) -> Operand | None:
+    if not isinstance(y, Const):
+        return None
+    if y.value > 0:
+        return b.op("lt", const(I32, ir.INT_MAX - y.value), x)
+    return b.op("lt", x, const(I32, ir.INT_MIN - y.value))
+
+
+def _sub_overflows(b: Builder, x: Operand, y: Operand) -> Operand | None:
+    if isinstance(y, Const) and y.value != ir.INT_MIN:
+        return b.op("add_overflows", x, const(I32, -y.value))
+    return None
+
+
+def _opposite(b: Builder, x: Operand, y: Operand) -> bool:
+    return b.definition(x) == ("not", (y,)) or b.definition(y) == ("not", (x,))
+
+
+def _and(b: Builder, x: Operand, y: Operand) -> Operand | None:
+    if _opposite(b, x, y) or y == FALSE:
+        return const(x.type, 0)
+    return x if x is y or y == TRUE else None
+
+
+def _or(b: Builder, x: Operand, y: Operand) -> Operand | None:
+    return x if x is y or _is(y, 0) else TRUE if y == TRUE else None
+
+
+def _not(b: Builder, x: Operand) -> Operand | None:
+    match b.definition(x):
+        case "not", (inner,):
+            return inner
+        case "lt" | "le" as op, (left, right) if left.type is not F32:
+            return b.op("le" if op == "lt" else "lt", right, left)
+    return None
+
+
+def _eq(b: Builder, x: Operand, y: Operand) -> Operand | None:
+    if x is not y:
+        return None
+    # Drivers fold `x == x` to true, NaN or not.
+    return b.op("not", b.op("isnan", x)) if x.type is F32 else TRUE
+
+
+def _le(b: Builder, x: Operand, y: Operand) -> Operand | None:
+    return _eq(b, x, y)
+
+
+def _lt(b: Builder, x: Operand, y: Operand) -> Operand | None:
+    return FALSE if x is y else None
+
+
+def _select(b: Builder, condition: Operand, yes: Operand, no: Operand) -> Operand | None:
+    if isinstance(condition, Const) or yes == no:
+        return no if condition == FALSE else yes
+    if yes.type is BOOL and (no == FALSE or yes == TRUE):
+        return b.op("and", condition, yes) if no == FALSE else b.op("or", condition, no)
+    return None
+
+
+def _extreme(larger: bool) -> Callable[[Builder, Operand, Operand], Operand | None]:
+    def rule(b: Builder, x: Operand, y: Operand) -> Operand | None:
+        for low, high in (x, y), (y, x):
+            below, above = b.interval(low), b.interval(high)
+            if low is high or (below and above and below[1] <= above[0]):
+                return high if larger else low
+        return None
+
+    return rule
+
+
+RULES: dict[str, Callable[..., Operand | None]] = {
+    "add": _add,
+    "sub": _sub,
+    "mul": _mul,
+    "floordiv": _floordiv,
+    "mod": _mod,
+    "add_overflows": _add_overflows,
+    "sub_overflows": _sub_overflows,
+    "and": _and,
+    "or": _or,
+    "not": _not,
+    "eq": _eq,
+    "le": _le,
+    "lt": _lt,
+    "select": _select,
+    "min": _extreme(larger=False),
+    "max": _extreme(larger=True),
+}

@@ -1,0 +1,69 @@
+"""Rewrites blocks and exits as `if`, `break` and flags: neither target has a labelled jump."""
+
+from __future__ import annotations
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.nodes import Statement
+
+# Each exit nests the rest of its block one level deeper. With more than this many, the block
+# becomes a loop of one pass, which stays flat.
+MAX_NESTED_EXITS = 6
+
+
+def lower_exits(kernel: ir.Kernel) -> None:
+    ir.rewrite(kernel.body, lambda s: _lower(s) if isinstance(s, ir.Block) else [s])
+
+
+def _exits(statement: Statement, label: ir.Label) -> int:
+    return sum(isinstance(s, ir.Exit) and s.label is label for s in ir.walk([statement]))
+
+
+def _lower(block: ir.Block) -> list[Statement]:
+    """Removes one block. Those inside it are gone already, and exits to outer ones stay."""
+    left = ir.Local(ir.BOOL, None, "left")
+    body = block.body
+    if _exits(block, block.label) > MAX_NESTED_EXITS:
+        body = [ir.Loop([*body, ir.Break()])]
+    return [ir.Store(left, ir.ZERO, ir.FALSE), *_outside_loops(body, block.label, left)]
+
+
+def _outside_loops(block: list[Statement], label: ir.Label, left: ir.Local) -> list[Statement]:
+    """An exit sets the flag, and whatever follows it in the block must not run."""
+    at = next((i for i, statement in enumerate(block) if _exits(statement, label)), None)
+    if at is None:
+        return block
+    before, statement, rest = block[:at], block[at], block[at + 1 :]
+    if isinstance(statement, ir.Exit):
+        return [*before, ir.Store(left, ir.ZERO, ir.TRUE)]
+    if isinstance(statement, ir.If):
+        for leaving, staying in ir.blocks(statement), ir.blocks(statement)[::-1]:
+            if ir.diverts(leaving):
+                staying += rest
+                rest = []
+        for side in ir.blocks(statement):
+            side[:] = _outside_loops(side, label, left)
+    else:
+        _inside_loop(ir.blocks(statement)[0], label, left)
+    if not rest:
+        return [*before, statement]
+    gone, here = ir.Value(ir.BOOL), ir.Value(ir.BOOL)
+    guarded = ir.If(here, _outside_loops(rest, label, left))
+    return [*before, statement, ir.Load(gone, left), ir.Let(here, "not", (gone,)), guarded]
+
+
+def _inside_loop(block: list[Statement], label: ir.Label, left: ir.Local) -> None:
+    """An exit sets the flag and breaks, and each enclosing loop breaks in turn."""
+    result: list[Statement] = []
+    for statement in block:
+        if not _exits(statement, label):
+            result.append(statement)
+        elif isinstance(statement, ir.Exit):
+            result += [ir.Store(left, ir.ZERO, ir.TRUE), ir.Break()]
+        else:
+            for inner in ir.blocks(statement):
+                _inside_loop(inner, label, left)
+            result.append(statement)
+            if not isinstance(statement, ir.If):
+                gone = ir.Value(ir.BOOL)
+                result += [ir.Load(gone, left), ir.If(gone, [ir.Break()])]
+    block[:] = result

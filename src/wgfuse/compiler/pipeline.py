@@ -1,0 +1,164 @@
+"""The compiler from end to end: a function and a description of its arguments, to a kernel."""
+
+from __future__ import annotations
+
+
+import sys
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from types import FunctionType
+
+from wgfuse.compiler.emit.numba import emit_numba
+from wgfuse.compiler.emit.wgsl import WORKGROUP_SIZE, emit_wgsl
+from wgfuse.compiler.frontend import calls, entry, source
+from wgfuse.compiler.frontend.context import Context, Diverted, Retry
+from wgfuse.compiler.frontend.entry import Output, Outputs
+from wgfuse.compiler.frontend.host import Guard
+from wgfuse.compiler.frontend.values import Number, same
+from wgfuse.compiler.inputs import Input, Word
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.library import LIBRARY
+from wgfuse.compiler.passes import gpu_math, registers
+from wgfuse.compiler.passes.dead_code import remove_dead_code
+from wgfuse.compiler.passes.exits import lower_exits
+from wgfuse.compiler.passes.simplify import simplify
+from wgfuse.core.program import Binding, Kernel, Language, Variant, Words
+
+__all__ = ["Compiled", "Output", "Outputs", "Request", "compile_kernel", "remember_source"]
+
+MAX_DEPTH = 50  # Browsers allow 127 levels, and count some of these twice. Lavapipe allows 80.
+MAX_LOOP_DEPTH = 18  # Python allows 20, and Numba compiles Python.
+_PYTHON_FRAMES = 5_000
+
+_lock = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Request:
+    """Each of `threads` threads is to call `function(*args, **kwargs)`."""
+
+    name: str
+    function: object
+    args: tuple[Input, ...]
+    threads: Word
+    kwargs: tuple[tuple[str, Input], ...] = ()
+    results: ir.Buffer | None = None  # Where to store what it returns.
+    closes_tick: bool = False  # Whether it is the last kernel of its stage.
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    kernel: Kernel
+    constants: Words  # For the buffer "constants".
+    scratch_words: int  # That each thread needs of the buffer "scratch".
+    outputs: Output | Outputs | None  # None if the function cannot return.
+    result_words: int
+    guards: tuple[Guard, ...]
+    specialised: Mapping[Word, object]
+
+    def holds(self, value_of: Callable[[Word], object]) -> bool:
+        """Whether this code is right for these arguments, and for the globals as they are now."""
+        return all(same(value_of(word), value) for word, value in self.specialised.items()) and all(
+            guard() for guard in self.guards
+        )
+
+
+def remember_source(function: object) -> None:
+    """Reads a function's source now, while the file still matches it. Errors can wait."""
+    if isinstance(function, FunctionType):
+        with suppress(source.SourceError):
+            source.find(function)
+
+
+def compile_kernel(
+    request: Request, language: Language, value_of: Callable[[Word], object]
+) -> Compiled:
+    """`value_of` gives the present value of an argument, should the kernel need it baked in."""
+    with _lock, _deep_stack():
+        decisions: frozenset[Hashable] = frozenset()
+        while True:
+            cx = Context(LIBRARY, decisions)
+            try:
+                return _compile(cx, request, language, value_of)
+            except Retry as retry:
+                decisions |= retry.decisions
+            except RecursionError:
+                del cx.frames[3:-1]
+                cx.refuse("This is nested too deeply to compile.", "Split it into several steps.")
+
+
+@contextmanager
+def _deep_stack() -> Iterator[None]:
+    """The evaluator recurses as the user's code nests, at ten or so frames a level."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + _PYTHON_FRAMES)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def _compile(
+    cx: Context, request: Request, language: Language, value_of: Callable[[Word], object]
+) -> Compiled:
+    thread, body, count = ir.Value(ir.I32, "thread"), cx.block, request.threads
+    arguments = entry.Arguments(cx, thread, value_of)
+    outputs, result_words = None, 0
+    with suppress(Diverted):
+        args = [arguments.value(arg) for arg in request.args]
+        kwargs = {name: arguments.value(arg) for name, arg in request.kwargs}
+        value = calls.call(cx, request.function, args, kwargs)
+        if request.results:
+            entry.point_at(cx, request.function)
+            threads = Number(cx.load(count.buffer, ir.I32, ir.const(ir.I32, count.index)))
+            results = entry.Results(cx, request.results, thread, threads)
+            outputs, result_words = results.store(value), results.words
+
+    constants = cx.host.constants()
+    threads_at = count.buffer, count.index
+    kernel = ir.Kernel(request.name, thread, threads_at, body, constants, request.closes_tick)
+    kernel = optimise(kernel, language)
+    _check_depth(cx, kernel.body)
+    emitted = emit_wgsl(kernel) if language == "wgsl" else emit_numba(kernel)
+    bindings = [Binding(buffer.name, buffer.writable) for buffer in emitted.buffers]
+    variants = (Variant(language, emitted.source),)
+    return Compiled(
+        Kernel(request.name, variants, tuple(bindings), WORKGROUP_SIZE, emitted.fault_sites),
+        constants,
+        emitted.scratch_words,
+        outputs,
+        result_words,
+        tuple(cx.host.guards.values()),
+        {word: value_of(word) for word in cx.decisions if isinstance(word, Word)},
+    )
+
+
+def optimise(kernel: ir.Kernel, language: Language) -> ir.Kernel:
+    """The passes, in order. Numba gets loops: it compiles unrolled code very slowly."""
+    kernel = simplify(kernel)
+    remove_dead_code(kernel)
+    if language == "wgsl":
+        kernel = simplify(kernel, registers.loops_to_unroll(kernel))
+        gpu_math.pair_sines(kernel)
+    registers.split_arrays(kernel)
+    remove_dead_code(kernel)
+    if language == "wgsl":
+        registers.lift_loads(kernel)
+    kernel = simplify(kernel)
+    lower_exits(kernel)
+    remove_dead_code(kernel)
+    return kernel
+
+
+def _check_depth(cx: Context, block: list[ir.Statement], depth: int = 0, loops: int = 0) -> None:
+    if depth > MAX_DEPTH or loops > MAX_LOOP_DEPTH:
+        cx.refuse(
+            f"This function nests too deeply: the limits are {MAX_DEPTH} levels, and "
+            f"{MAX_LOOP_DEPTH} of loops, counting those in the functions that it calls.",
+            "Replace a long chain of `elif` with a look-up in a tuple or an array.",
+        )
+    for statement in block:
+        for inner in ir.blocks(statement):
+            _check_depth(cx, inner, depth + 1, loops + isinstance(statement, ir.For | ir.Loop))

@@ -1,0 +1,52 @@
+"""The library's errors, and the places in the user's code that they point to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Location:
+    """A span of one source line. Columns count characters from zero."""
+
+    file: str
+    line: int
+    function: str
+    text: str
+    start: int = 0
+    stop: int = 0
+
+    def __str__(self) -> str:
+        """Laid out as in a traceback, which editors and terminals turn into a link."""
+        lines = [f'  File "{self.file}", line {self.line}, in {self.function}']
+        if code := self.text.strip():
+            lines.append(f"    {code}")
+            if self.stop > self.start:
+                indent = len(self.text) - len(self.text.lstrip())
+                lines.append(" " * (4 + self.start - indent) + "^" * (self.stop - self.start))
+        return "\n".join(lines)
+
+
+class WgfuseError(Exception):
+    """The base of every error that is wgfuse's own."""
+
+
+class CompileError(WgfuseError):
+    """The function does something that a kernel cannot do as Python would.
+
+    `calls` leads from the fused function down to the offending line.
+    """
+
+    def __init__(self, problem: str, hint: str = "", calls: Sequence[Location] = ()) -> None:
+        super().__init__(problem, hint, tuple(calls))
+        self.problem = problem
+        self.hint = hint
+        self.calls = tuple(calls)
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, [self.problem, *map(str, self.calls), self.hint]))
+
+
+class DeviceError(WgfuseError):
+    """A device is missing, lost or too small, or it did not finish its work."""

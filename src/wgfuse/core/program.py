@@ -1,0 +1,197 @@
+"""`Program`: the plain data that everything lowers to, and all that a runner knows."""
+
+from __future__ import annotations
+
+import base64
+import builtins
+import zlib
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgfuse.core.errors import DeviceError, Location, WgfuseError
+from wgfuse.core.status import HEADER_WORDS
+
+FORMAT_VERSION = 1
+
+Language = Literal["wgsl", "numba"]
+Words = NDArray[np.uint32]
+
+
+@dataclass(frozen=True)
+class FaultSite:
+    """A place where a kernel can raise."""
+
+    exception: type[BaseException]
+    message: str
+    location: Location | None = None
+
+    def error(self, where: str) -> BaseException:
+        """The exception to raise, given which row (or candidate) got here."""
+        text = f"{self.message} ({where})" if self.message else where
+        if self.location:
+            text += f"\n{self.location}"
+        # A user's exception class may want other arguments than one message.
+        error = self.exception.__new__(self.exception)
+        error.args = (text,)
+        return error
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One form of a kernel's source. A runner takes the first whose features it has."""
+
+    language: Language
+    source: str
+    requires: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A buffer as a kernel sees it. Its position among the kernel's bindings is its number."""
+
+    name: str
+    writable: bool
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    variants: tuple[Variant, ...]
+    bindings: tuple[Binding, ...]
+    workgroup_size: int
+    fault_sites: tuple[FaultSite, ...] = ()
+
+    def source_for(self, language: Language, features: Collection[str] = ()) -> str:
+        for variant in self.variants:
+            if variant.language == language and all(f in features for f in variant.requires):
+                return variant.source
+        raise DeviceError(f"The kernel `{self.name}` has no form that this device can run.")
+
+
+def stamp(kernel_name: str) -> int:
+    """What a kernel writes to the header when it faults. Never zero."""
+    return zlib.crc32(kernel_name.encode()) | 1
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """`words` 32-bit words: `data`, then zeros."""
+
+    words: int
+    data: Words | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """Runs at least `threads` threads of a kernel, with one buffer for each of its bindings."""
+
+    kernel: str
+    buffers: tuple[str, ...]
+    threads: int
+
+
+@dataclass(frozen=True)
+class Program:
+    """Kernels, buffers and stages. The runner adds the status buffer."""
+
+    kernels: Mapping[str, Kernel]
+    buffers: Mapping[str, Buffer]
+    stages: Mapping[str, tuple[Dispatch, ...]]
+
+    @property
+    def status_words(self) -> int:
+        return HEADER_WORDS + max(len(kernel.fault_sites) for kernel in self.kernels.values())
+
+    def to_json(self) -> dict[str, Any]:
+        """The program as JSON data. Only WGSL travels, so loading one never runs Python code."""
+        return {
+            "format": "wgfuse-program",
+            "version": FORMAT_VERSION,
+            "kernels": {name: _kernel_to_json(kernel) for name, kernel in self.kernels.items()},
+            "buffers": {
+                name: {"words": buffer.words, "data": _encode(buffer.data)}
+                for name, buffer in self.buffers.items()
+            },
+            "stages": {name: list(map(asdict, stage)) for name, stage in self.stages.items()},
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Program:
+        if data.get("format") != "wgfuse-program":
+            raise WgfuseError("This is not a wgfuse program.")
+        if data.get("version") != FORMAT_VERSION:
+            raise WgfuseError(
+                f"This program has format version {data.get('version')!r}, and this wgfuse reads "
+                f"version {FORMAT_VERSION}. Upgrade wgfuse."
+            )
+        try:
+            return cls(
+                {name: _kernel_from_json(name, kernel) for name, kernel in data["kernels"].items()},
+                {
+                    name: Buffer(buffer["words"], _decode(buffer["data"]))
+                    for name, buffer in data["buffers"].items()
+                },
+                {
+                    name: tuple(Dispatch(d["kernel"], tuple(d["buffers"]), d["threads"]) for d in s)
+                    for name, s in data["stages"].items()
+                },
+            )
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise WgfuseError(f"This program is damaged: {error!r}") from error
+
+
+def _encode(words: Words | None) -> str:
+    return "" if words is None else base64.b64encode(words.astype("<u4").tobytes()).decode()
+
+
+def _decode(text: str) -> Words | None:
+    return np.frombuffer(base64.b64decode(text, validate=True), "<u4") if text else None
+
+
+def _kernel_to_json(kernel: Kernel) -> dict[str, Any]:
+    return {
+        "stamp": stamp(kernel.name),
+        "workgroup_size": kernel.workgroup_size,
+        "bindings": list(map(asdict, kernel.bindings)),
+        "variants": [
+            {"source": variant.source, "requires": variant.requires}
+            for variant in kernel.variants
+            if variant.language == "wgsl"
+        ],
+        "fault_sites": [
+            {
+                "exception": site.exception.__name__,
+                "message": site.message,
+                "location": site.location and asdict(site.location),
+            }
+            for site in kernel.fault_sites
+        ],
+    }
+
+
+def _kernel_from_json(name: str, data: Mapping[str, Any]) -> Kernel:
+    return Kernel(
+        name,
+        tuple(Variant("wgsl", v["source"], tuple(v["requires"])) for v in data["variants"]),
+        tuple(Binding(**binding) for binding in data["bindings"]),
+        data["workgroup_size"],
+        tuple(
+            FaultSite(
+                _exception_named(site["exception"]),
+                site["message"],
+                site["location"] and Location(**site["location"]),
+            )
+            for site in data["fault_sites"]
+        ),
+    )
+
+
+def _exception_named(name: str) -> type[BaseException]:
+    found = DeviceError if name == "DeviceError" else getattr(builtins, name, None)
+    if isinstance(found, type) and issubclass(found, Exception):
+        return found
+    return type(name, (Exception,), {})

@@ -1,0 +1,1 @@
+"""Evolutionary optimisers whose whole population stays on the device."""

@@ -1,0 +1,1 @@
+"""Between the compiler and a runner: arguments in, a `Program` out, results back."""

@@ -1,0 +1,222 @@
+"""Takes live arguments apart: their structure for the compiler, and their numbers for a buffer."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import struct
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from types import MemberDescriptorType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from wgfuse.compiler import inputs
+from wgfuse.compiler.inputs import Buffer, Builtin, Call, Group, Input, Static, Tensor, Word
+from wgfuse.core.program import Words
+from wgfuse.core.random import Purpose, Random, Stream
+from wgfuse.core.words import kernel_dtype, to_words
+from wgfuse.fusion.device_array import DeviceArray, plain_array
+
+MAX_DEPTH = 32
+LONG_LIST = 16  # A longer list of numbers travels as an array, so its length may vary freely.
+
+INPUTS = Buffer("inputs")
+
+_FLOAT, _WORD = struct.Struct("f"), struct.Struct("I")
+_INT32 = range(-(2**31), 2**31)
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """An array argument. The word at `offset` must say where in `buffer` it starts."""
+
+    source: Words | DeviceArray
+    buffer: Buffer
+    offset: int
+    row_words: int | None  # None if all rows share it.
+
+
+@dataclass(frozen=True)
+class Streams:
+    """Which stream of a `Random` each thread gets."""
+
+    row: Input
+    generation: Input
+    purpose: Purpose
+
+
+class Arguments:
+    """Collects the numbers of one call. Scalars come first in the buffer, and arrays after them."""
+
+    def __init__(self, buffer: Buffer = INPUTS, spare_bindings: int = 0) -> None:
+        self.buffer = buffer
+        self.streams = Streams(Builtin.THREAD, Static(0), Purpose.MAP)
+        self.words: list[int] = []
+        self.attachments: list[Attachment] = []
+        self.randoms: dict[int, Input] = {}
+        self._values: list[object] = []
+        self._spare_bindings = spare_bindings
+        self._residents = 0
+        self._ancestors: list[int] = []
+
+    def value_of(self, word: Word) -> object:
+        return self._values[word.index]
+
+    def word(self, value: Any) -> Word:
+        """A run-time number."""
+        numpy = isinstance(value, np.generic)
+        dtype = kernel_dtype(value.dtype if numpy else np.dtype(type(value)))
+        self.words.append(_float_bits(value) if dtype.kind == "f" else int(value) & 0xFFFFFFFF)
+        self._values.append(value)
+        return Word(self.buffer, len(self.words) - 1, inputs.type_for(dtype), numpy)
+
+    def shared(self, value: object, name: str) -> Input:
+        """An argument that all rows see whole."""
+        try:
+            return self._describe(value)
+        except (TypeError, OverflowError) as error:
+            raise type(error)(f"{name} cannot go into a kernel: {error}") from None
+
+    def rows(self, value: object, name: str, row: Input) -> tuple[Input, int]:
+        """An argument of which each thread gets one row, and the number of rows."""
+        try:
+            if isinstance(value, range):
+                if value and not all(
+                    x in _INT32 for x in (value[0], value[-1], value[-1] - value[0])
+                ):
+                    raise OverflowError(f"{value} does not fit in a kernel's 32-bit integers.")
+                first, step = (value[0], value.step) if len(value) > 1 else (value.start, 1)
+                return Call(_term, (self.word(first), self.word(step), row)), len(value)
+            array = value if isinstance(value, DeviceArray) else plain_array(value)
+            if array.ndim == 0:
+                raise TypeError(
+                    f"it must be an array, a list or a range, not {type(value).__name__}."
+                )
+            listed = isinstance(value, list | tuple) and array.ndim == 1
+            listed = listed and not any(isinstance(x, np.generic) for x in value[:1])  # type: ignore[index]
+            return inputs.Row(self._tensor(array, 0, listed)), len(array)
+        except (TypeError, OverflowError, ValueError) as error:
+            raise type(error)(f"{name} cannot be split into rows: {error}") from None
+
+    def contents(self) -> Words:
+        """The whole buffer, where there are no rows and no spare bindings."""
+        pieces = [np.array(self.words, np.uint32)]
+        size = len(self.words)
+        for attachment in self.attachments:
+            source = attachment.source
+            pieces[0][attachment.offset] = size
+            pieces.append(
+                to_words(source.numpy())[0] if isinstance(source, DeviceArray) else source
+            )
+            size += len(pieces[-1])
+        return np.concatenate(pieces)
+
+    def _describe(self, value: object) -> Input:
+        if isinstance(value, Enum) or (isinstance(value, int | np.integer) and _wide(value)):
+            return Static(value)
+        if type(value) in (bool, int, float) or isinstance(value, np.bool_ | np.number):
+            return self.word(value)
+        if isinstance(value, np.ndarray | DeviceArray):
+            array = value if isinstance(value, DeviceArray) else plain_array(value)
+            if isinstance(array, np.ndarray) and array.ndim == 0:
+                return self._describe(array[()])
+            return self._tensor(array, self.word(len(array)), listed=False)
+        if isinstance(value, Random):
+            return self._random(value)
+        if isinstance(value, Stream):
+            raise TypeError("it is one row's stream. Pass the `wgfuse.Random` itself.")
+        if isinstance(value, np.random.Generator | np.random.RandomState):
+            raise TypeError("NumPy's generators run on the CPU. Pass `wgfuse.Random(seed)`.")
+        if hasattr(type(value), "__array__"):
+            raise TypeError(f"it is a {type(value).__name__}. Convert it with `np.asarray`.")
+        if (
+            type(value) is list
+            and len(value) > LONG_LIST
+            and set(map(type, value)) in ({int}, {float})
+        ):
+            return self._tensor(np.array(value), self.word(len(value)), listed=True)
+        items = _items(value)
+        if items is None or id(value) in self._ancestors:
+            return Static(value)
+        if len(self._ancestors) >= MAX_DEPTH:
+            raise TypeError(f"it is nested over {MAX_DEPTH} deep.")
+        self._ancestors.append(id(value))
+        group = Group(type(value), tuple((key, self._member(value, item)) for key, item in items))
+        self._ancestors.pop()
+        return group
+
+    def _member(self, owner: object, item: object) -> Input:
+        """An object may have attributes that no kernel could use, so long as this one does not."""
+        depth = len(self._ancestors)
+        try:
+            return self._describe(item)
+        except (TypeError, OverflowError):
+            if isinstance(owner, tuple | list):
+                raise
+            del self._ancestors[depth:]
+            return Static(item)
+
+    def _random(self, random: Random) -> Input:
+        """One `Random` passed twice is one stream, as it would be in plain Python."""
+        if id(random) not in self.randoms:
+            key, at = inputs.pack(*map(self.word, random.key)), self.streams
+            self.randoms[id(random)] = Call(
+                Stream, (key, at.row, at.generation, Static(at.purpose))
+            )
+        return self.randoms[id(random)]
+
+    def _tensor(self, array: Any, length: int | Word, listed: bool) -> Tensor:
+        buffer, source, dtype = self.buffer, array, array.dtype
+        if not isinstance(array, DeviceArray):
+            source, dtype = to_words(array)
+        elif self._residents < self._spare_bindings:
+            buffer = Buffer(f"resident_{self._residents}")
+            self._residents += 1
+        offset = self.word(0)
+        row_words = None if isinstance(length, Word) else math.prod(array.shape[1:])
+        self.attachments.append(Attachment(source, buffer, offset.index, row_words))
+        return Tensor(buffer, inputs.type_for(dtype), (length, *array.shape[1:]), offset, listed)
+
+
+def _term(first: int, step: int, row: int) -> int:
+    return first + step * row
+
+
+def _wide(value: Any) -> bool:
+    """Too large for a run-time integer. It can still be a constant, such as a divisor."""
+    return not isinstance(value, np.uint32) and int(value) not in _INT32
+
+
+def _float_bits(value: float) -> int:
+    try:
+        return int(_WORD.unpack(_FLOAT.pack(value))[0])
+    except OverflowError:
+        return _float_bits(math.copysign(math.inf, value))
+
+
+def _items(value: Any) -> Iterable[tuple[Hashable, object]] | None:
+    """What is inside a container or a plain object. None for anything else."""
+    cls = type(value)
+    if isinstance(value, tuple) or cls is list:
+        return enumerate(value)
+    if cls is dict:
+        return value.items()  # type: ignore[no-any-return]
+    plain = cls is SimpleNamespace or (
+        cls.__new__ is object.__new__
+        and not isinstance(value, type)
+        and not hasattr(cls, "_wgfuse_fused")
+        and (hasattr(value, "__dict__") or dataclasses.is_dataclass(cls))
+    )
+    return _attributes(value) if plain else None
+
+
+def _attributes(value: object) -> Iterator[tuple[Hashable, object]]:
+    yield from getattr(value, "__dict__", {}).items()
+    for cls in type(value).__mro__[:-1]:
+        for name, member in vars(cls).items():
+            slot = isinstance(member, MemberDescriptorType) and not name.startswith("__")
+            if slot and hasattr(value, name):
+                yield name, getattr(value, name)

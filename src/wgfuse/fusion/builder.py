@@ -1,0 +1,94 @@
+"""Builds a `Program` of several kernels, each written as a function in the Python subset."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from wgfuse.compiler import inputs
+from wgfuse.compiler.pipeline import Request
+from wgfuse.core.program import Buffer, Dispatch, Kernel, Language, Program
+from wgfuse.core.words import kernel_dtype, to_words
+from wgfuse.fusion.arguments import INPUTS, Arguments
+from wgfuse.fusion.cache import compiled_for
+
+_PLAN = inputs.Buffer("plan")  # One dispatch's thread count, scalars and array lengths.
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An array that lives in one of the program's buffers."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    writable: bool = False
+
+    @property
+    def out(self) -> Variable:
+        """The same array, for a kernel that writes to it."""
+        return replace(self, writable=True)
+
+
+class ProgramBuilder:
+    def __init__(self, language: Language) -> None:
+        self.user = Arguments()  # For the user's own arguments, which all kernels share.
+        self._language = language
+        self._kernels: dict[str, Kernel] = {}
+        self._buffers: dict[str, Buffer] = {}
+
+    def array(self, name: str, dtype: DTypeLike, *shape: int) -> Variable:
+        self._buffers[name] = Buffer(math.prod(shape))
+        return Variable(name, kernel_dtype(np.dtype(dtype)), shape)
+
+    def data(self, name: str, values: NDArray[Any]) -> Variable:
+        words, dtype = to_words(values)
+        self._buffers[name] = Buffer(len(words), words)
+        return Variable(name, dtype, values.shape)
+
+    def kernel(
+        self, function: Callable[..., None], grid: int, *, last: bool = False, **arguments: object
+    ) -> Dispatch:
+        """Runs `function(thread, tick, **arguments)` on `grid` threads.
+
+        A thread may write only its own elements. Numbers and first axes are run-time values, so
+        calls that differ only in those share one kernel. `last` marks the end of a stage.
+        """
+        plan = Arguments(_PLAN)
+        threads = plan.word(grid)
+        described, bound = [], {INPUTS.name: INPUTS.name}
+        for name, value in arguments.items():
+            if isinstance(value, Variable):
+                bound[name] = value.name
+                shape = (plan.word(value.shape[0]), *value.shape[1:])
+                buffer = inputs.Buffer(name, value.writable)
+                value = inputs.Tensor(buffer, inputs.type_for(value.dtype), shape)
+            described.append(
+                (name, value if isinstance(value, inputs.Input) else plan.shared(value, name))
+            )
+
+        def value_of(word: inputs.Word) -> object:
+            return (plan if word.buffer == _PLAN else self.user).value_of(word)
+
+        args = inputs.Builtin.THREAD, inputs.Builtin.PROGRESS
+        request = Request(function.__name__, function, args, threads, tuple(described), None, last)
+        compiled = compiled_for(request, self._language, value_of)
+        kernel = self._kernels.setdefault(request.name, compiled.kernel)
+        assert kernel == compiled.kernel, "One name must mean one kernel."
+
+        bound[_PLAN.name] = self.data(f"plan_{len(self._buffers)}", plan.contents()).name
+        bound["constants"] = self.data(f"{kernel.name}_constants", compiled.constants).name
+        bound["scratch"] = "scratch"
+        scratch = max(self._buffers.get("scratch", Buffer(0)).words, grid * compiled.scratch_words)
+        self._buffers["scratch"] = Buffer(scratch)
+        return Dispatch(kernel.name, tuple(bound[each.name] for each in kernel.bindings), grid)
+
+    def program(self, stages: Mapping[str, Sequence[Dispatch]]) -> Program:
+        self.data(INPUTS.name, self.user.contents())
+        ticks = {name: tuple(dispatches) for name, dispatches in stages.items()}
+        return Program(dict(self._kernels), dict(self._buffers), ticks)

@@ -1,0 +1,96 @@
+"""`fuse`, and the function that it returns."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from wgfuse.compiler.pipeline import remember_source
+from wgfuse.fusion.mapping import Axes, MapCall
+from wgfuse.runtime.selection import DeviceChoice
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def name_of(function: object) -> str:
+    name = getattr(function, "__name__", "")
+    return name if name.isidentifier() else "fused"
+
+
+class Fused(Generic[P, R]):
+    """A function that runs as plain Python when called, and as one kernel through `map`."""
+
+    _wgfuse_fused = True  # Tells the compiler to look at `__wrapped__`.
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        if not callable(function):
+            raise TypeError(f"`fuse` needs a function, not {function!r}.")
+        while isinstance(function, Fused):
+            function = function.__wrapped__
+        functools.update_wrapper(self, function, updated=())
+        self.__wrapped__: Callable[P, R] = function
+        remember_source(function)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.__wrapped__(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Fused[..., R]:
+        """On a method, `map` splits the argument after `self`."""
+        return self if instance is None else Fused(MethodType(self.__wrapped__, instance))
+
+    def __reduce__(self) -> str:
+        """Pickles by name, as the plain function would."""
+        return self.__wrapped__.__qualname__
+
+    def __repr__(self) -> str:
+        return f"<fused function {name_of(self.__wrapped__)}>"
+
+    def map(
+        self,
+        batch: Any,
+        /,
+        *shared: Any,
+        in_axes: Axes = None,
+        device: DeviceChoice = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Runs the function on each row of `batch`, all in one kernel.
+
+        Args:
+            batch: An array, list or `range`, or the result of `to_device`.
+            shared: Further arguments, which every row sees whole. So are keyword arguments.
+            in_axes: For each positional argument, 0 to split it into rows or None to share it.
+            device: "auto", "gpu", "cpu", or part of an adapter's name. The default is the device
+                of any argument from `to_device`, else `WGFUSE_DEVICE`, else "auto".
+
+        Returns:
+            A NumPy array with one entry for each row, or a tuple of them if the function returns
+            a tuple.
+
+        Raises:
+            CompileError: The function does something that a kernel cannot do as Python would.
+            DeviceError: The device failed, or did not finish.
+            Exception: Whatever Python would raise, for the lowest row that does so.
+        """
+        return self._call((batch, *shared), kwargs, in_axes).run(device)
+
+    def wgsl(self, batch: Any, /, *shared: Any, in_axes: Axes = None, **kwargs: Any) -> str:
+        """The WGSL that `map` would run on a GPU for these arguments. It needs no device."""
+        return (
+            self._call((batch, *shared), kwargs, in_axes).compile("wgsl").kernel.source_for("wgsl")
+        )
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], in_axes: Axes) -> MapCall:
+        function = self.__wrapped__
+        return MapCall(function, name_of(function), args, kwargs, in_axes)
+
+
+def fuse(function: Callable[P, R]) -> Fused[P, R]:
+    """Decorates a function so that `.map` runs it on many rows as one kernel.
+
+    It stays callable as plain Python. Functions that it calls need no decorator.
+    """
+    return Fused(function)

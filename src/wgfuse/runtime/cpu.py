@@ -1,0 +1,139 @@
+"""The CPU runner: kernels compiled by Numba, run on a pool of threads. It needs no driver."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import platform
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+
+import numpy as np
+
+from wgfuse.core.errors import DeviceError
+from wgfuse.core.program import Dispatch, Kernel, Words, stamp
+from wgfuse.core.status import HEADER_WORDS, STATUS, Header
+from wgfuse.runtime import numba_cache
+from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Window, size_text
+
+PIECES_PER_CORE = 4  # Rows differ in cost, so cores that finish early take more.
+BRIEF_SECONDS = 2e-4  # A dispatch that takes less than this is not worth splitting.
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def describe() -> DeviceInfo:
+    name = f"CPU, {cores()} {platform.machine()} core{'s' * (cores() > 1)}"
+    return DeviceInfo(name, "cpu", "Numba", metadata.version("numba"))
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process: a pool's threads do not follow it into a fork."""
+    return ThreadPoolExecutor(cores(), "wgfuse")
+
+
+class CpuDevice(Device):
+    language = "numba"
+    max_binding_words = 2**31 - 1
+
+    def __init__(self) -> None:
+        self.info = describe()
+
+    def allocate(self, words: int) -> Memory:
+        try:
+            return _CpuMemory(np.zeros(words, np.uint32))
+        except MemoryError:
+            raise DeviceError(f"There is no room for a buffer of {size_text(words)}.") from None
+
+    def load(self, kernels: Mapping[str, Kernel]) -> Executor:
+        return _CpuExecutor(kernels)
+
+
+class _CpuMemory(Memory):
+    def __init__(self, array: Words) -> None:
+        self.array = array
+        self.words = len(array)
+
+    def write(self, offset: int, data: Words) -> None:
+        self.array[offset : offset + len(data)] = data
+
+    def read(self, offset: int, words: int) -> Words:
+        return self.array[offset : offset + words].copy()
+
+    def copy_from(self, source: Window, offset: int) -> None:
+        self.write(offset, _view(source))
+
+    def free(self) -> None:
+        self.array = np.zeros(0, np.uint32)
+
+
+def _view(window: Window) -> Words:
+    assert isinstance(window.memory, _CpuMemory)
+    return window.memory.array[window.offset : window.offset + window.words]
+
+
+class _CpuExecutor(Executor):
+    def __init__(self, kernels: Mapping[str, Kernel]) -> None:
+        self._functions = {
+            name: numba_cache.load(kernel.source_for("numba")) for name, kernel in kernels.items()
+        }
+        self._brief: set[Dispatch] = set()
+
+    def submit(
+        self,
+        dispatches: Sequence[Dispatch],
+        ticks: int,
+        buffers: Mapping[str, Window],
+        fetch: Sequence[Window],
+    ) -> list[Words]:
+        status = _view(buffers[STATUS])
+        steps = [(dispatch, self._bound(dispatch, buffers)) for dispatch in dispatches]
+        for _ in range(ticks):
+            if status[Header.DONE] or status[Header.PROGRESS] >= status[Header.STOP_AT]:
+                break
+            if all(self._dispatch(dispatch, run, status) for dispatch, run in steps):
+                status[Header.PROGRESS] += 1
+        return [_view(window).copy() for window in fetch]
+
+    def _bound(self, dispatch: Dispatch, buffers: Mapping[str, Window]) -> Callable[..., int]:
+        function = self._functions[dispatch.kernel]
+        views = [_view(buffers[name]) for name in (STATUS, *dispatch.buffers)]
+        pointers = (ctypes.c_void_p * len(views))(*(view.ctypes.data for view in views))
+
+        # It holds `views`, so a thread that outlives Ctrl-C still has its memory.
+        def run(start: int, stop: int, views: object = views) -> int:
+            return function(pointers, start, stop)
+
+        return run
+
+    def _dispatch(self, dispatch: Dispatch, run: Callable[..., int], status: Words) -> bool:
+        """Whether it ran without a fault."""
+        threads = dispatch.threads
+        pieces = 1 if dispatch in self._brief else min(threads, PIECES_PER_CORE * cores())
+        spent: list[float] = []
+
+        def piece(i: int) -> int:
+            started = time.perf_counter()
+            outcome = run(threads * i // pieces, threads * (i + 1) // pieces)
+            spent.append(time.perf_counter() - started)
+            return outcome
+
+        try:
+            outcomes = list(_pool(os.getpid()).map(piece, range(pieces)))
+        except BaseException:
+            status[Header.DONE] = 1  # Loops with no fixed end watch this word.
+            raise
+        (self._brief.add if sum(spent) < BRIEF_SECONDS else self._brief.discard)(dispatch)
+        fault = next(filter(None, outcomes), 0)
+        if fault:
+            thread, site = fault >> 32, (fault & 0xFFFFFFFF) - 1
+            status[HEADER_WORDS + site] = ~thread & 0xFFFFFFFF
+            status[Header.FAULT], status[Header.DONE] = stamp(dispatch.kernel), 1
+        return not fault

@@ -1,0 +1,89 @@
+"""What every device offers: memory, and a way to submit dispatches."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from wgfuse.core.program import Dispatch, Kernel, Language, Words
+
+WINDOW_ALIGNMENT = 64  # Words. WebGPU binds a buffer at multiples of 256 bytes.
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """Something that can run kernels. Pass it, or part of its name, as `device=`.
+
+    `kind` is "gpu" for real hardware, "software" for a WebGPU adapter that runs on the CPU, and
+    "cpu" for the Numba runner.
+    """
+
+    name: str
+    kind: Literal["gpu", "software", "cpu"]
+    backend: str
+    driver: str
+
+    def __str__(self) -> str:
+        note = ", software" if self.kind == "software" else ""
+        return f"{self.name} ({self.backend}{note})"
+
+
+class Memory(ABC):
+    """A buffer on a device. It starts as zeros. Offsets and sizes are in words."""
+
+    words: int
+
+    @abstractmethod
+    def write(self, offset: int, data: Words) -> None: ...
+
+    @abstractmethod
+    def read(self, offset: int, words: int) -> Words: ...
+
+    @abstractmethod
+    def copy_from(self, source: Window, offset: int) -> None:
+        """Copies from other memory of the same device."""
+
+    @abstractmethod
+    def free(self) -> None: ...
+
+
+class Window(NamedTuple):
+    memory: Memory
+    offset: int
+    words: int
+
+
+class Executor(ABC):
+    """A device's own way of running one program's kernels."""
+
+    @abstractmethod
+    def submit(
+        self,
+        dispatches: Sequence[Dispatch],
+        ticks: int,
+        buffers: Mapping[str, Window],
+        fetch: Sequence[Window],
+    ) -> list[Words]:
+        """Runs `dispatches` `ticks` times over, waits, and returns a copy of each of `fetch`."""
+
+
+class Device(ABC):
+    info: DeviceInfo
+    language: Language
+    max_binding_words: int  # The most that a kernel can see of one buffer.
+
+    @abstractmethod
+    def allocate(self, words: int) -> Memory: ...
+
+    @abstractmethod
+    def load(self, kernels: Mapping[str, Kernel]) -> Executor: ...
+
+    @property
+    def usable(self) -> bool:
+        return True
+
+
+def size_text(words: int) -> str:
+    return f"{words / 2**18:,.0f} MiB"

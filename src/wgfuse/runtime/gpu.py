@@ -1,0 +1,293 @@
+"""The WebGPU runner, through wgpu."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+import wgpu
+
+from wgfuse.core.errors import DeviceError
+from wgfuse.core.program import Binding, Dispatch, Kernel, Words
+from wgfuse.core.status import STATUS
+from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Window, size_text
+
+MAX_GROUPS = 65_535  # Along one dimension of a dispatch.
+MAX_INDEX_WORDS = 2**29  # Kernels index with int32, and drivers turn that into bytes.
+TRANSFER_WORDS = 2**24  # Uploads and downloads go in pieces of this size, to bound staging memory.
+
+# What a browser gives unless asked for more.
+DEFAULT_LIMITS = {
+    "max-buffer-size": 2**28,
+    "max-storage-buffer-binding-size": 2**27,
+    "max-storage-buffers-per-shader-stage": 8,
+    "max-compute-invocations-per-workgroup": 256,
+    "max-compute-workgroup-storage-size": 2**14,
+    "min-storage-buffer-offset-alignment": 256,
+}
+
+_STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+_READABLE = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
+_RANKS = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_owner = os.getpid()  # Drivers do not survive a fork, and this module is where one first starts.
+
+
+def _check_process() -> None:
+    if os.getpid() != _owner:
+        raise DeviceError(
+            "This process was forked after its parent had used the GPU, and GPU drivers do not "
+            'survive that. Start workers with multiprocessing\'s "spawn" method, or use '
+            'device="cpu".'
+        )
+
+
+def adapters() -> dict[DeviceInfo, Any]:
+    """Every adapter, the most promising first."""
+    _check_process()
+    # Without this variable, Mesa prints an error as it looks for a display that is not needed.
+    quiet = os.name == "posix" and "XDG_RUNTIME_DIR" not in os.environ
+    if quiet:
+        os.environ["XDG_RUNTIME_DIR"] = os.devnull
+    try:
+        found = wgpu.gpu.enumerate_adapters_sync()
+    finally:
+        if quiet:
+            del os.environ["XDG_RUNTIME_DIR"]
+
+    def rank(adapter: Any) -> tuple[int, bool]:
+        info = adapter.info
+        return _RANKS.get(info["adapter_type"], 2), info["backend_type"].startswith("OpenGL")
+
+    described: dict[DeviceInfo, Any] = {}
+    seen: Counter[tuple[str, str]] = Counter()
+    for adapter in sorted(found, key=rank):
+        name, backend = key = adapter.info["device"], adapter.info["backend_type"]
+        seen[key] += 1
+        name += f" #{seen[key]}" if seen[key] > 1 else ""
+        kind: Any = "software" if adapter.info["adapter_type"] == "CPU" else "gpu"
+        described[DeviceInfo(name, kind, backend, adapter.info["description"])] = adapter
+    return described
+
+
+def _driver_call(method: Callable[P, R]) -> Callable[P, R]:
+    """For methods of objects with a `device`: one at a time, and failing with `DeviceError`."""
+
+    @functools.wraps(method)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
+        device: GpuDevice = args[0].device  # type: ignore[attr-defined]
+        _check_process()
+        if device.lost:
+            raise DeviceError(
+                f"{device.info.name} was lost, and all that was on it. The next call starts "
+                "afresh, but arrays from `to_device` must be made again."
+            )
+        try:
+            with device.lock:
+                return method(*args, **kwargs)
+        except (wgpu.GPUError, RuntimeError) as error:
+            # wgpu only logs a lost device, but every later call fails and says so.
+            device.lost = "lost" in str(error).lower()
+            raise DeviceError(f"{device.info.name} failed: {error}") from error
+
+    return guarded
+
+
+class GpuDevice(Device):
+    language = "wgsl"
+
+    def __init__(self, info: DeviceInfo, adapter: Any, limits: Mapping[str, int] = {}) -> None:
+        """Takes all that the adapter offers, except where `limits` asks for less."""
+        _check_process()
+        self.info = info
+        self.lost = False
+        self.lock = threading.RLock()
+        try:
+            self.native = adapter.request_device_sync(required_limits=dict(limits))
+        except (wgpu.GPUError, RuntimeError) as error:
+            raise DeviceError(f"{info.name} cannot be opened: {error}") from error
+        granted = self.native.limits
+        self.max_buffer_words = granted["max-buffer-size"] // 4
+        self.max_binding_words = min(
+            granted["max-storage-buffer-binding-size"] // 4, self.max_buffer_words, MAX_INDEX_WORDS
+        )
+        self.pipeline = functools.lru_cache(maxsize=256)(self._pipeline)
+
+    @property
+    def device(self) -> GpuDevice:
+        return self
+
+    @property
+    def usable(self) -> bool:
+        return not self.lost
+
+    @_driver_call
+    def allocate(self, words: int) -> Memory:
+        if words > self.max_buffer_words:
+            raise DeviceError(
+                f"A buffer of {size_text(words)} is too large for {self.info.name}, whose limit "
+                f"is {size_text(self.max_buffer_words)}. Given a NumPy array, `map` works through "
+                "it in parts."
+            )
+        return _GpuMemory(self, words)
+
+    @_driver_call
+    def load(self, kernels: Mapping[str, Kernel]) -> Executor:
+        return _GpuExecutor(self, kernels)
+
+    def _pipeline(self, source: str, bindings: tuple[Binding, ...]) -> tuple[Any, Any]:
+        entries = [
+            {
+                "binding": number,
+                "visibility": wgpu.ShaderStage.COMPUTE,
+                "buffer": {"type": "storage" if binding.writable else "read-only-storage"},
+            }
+            for number, binding in enumerate([Binding(STATUS, True), *bindings])
+        ]
+        layout = self.native.create_bind_group_layout(entries=entries)
+        pipeline = self.native.create_compute_pipeline(
+            layout=self.native.create_pipeline_layout(bind_group_layouts=[layout]),
+            compute={
+                "module": self.native.create_shader_module(code=source),
+                "entry_point": "main",
+            },
+        )
+        return pipeline, layout
+
+    def download(self, encoder: Any, windows: Sequence[Window], staging: Any) -> list[Words]:
+        """Submits what `encoder` holds, then the copies of `windows`, and waits once for all."""
+        starts = [0]
+        for memory, offset, words in windows:
+            encoder.copy_buffer_to_buffer(
+                _native(memory), 4 * offset, staging, 4 * starts[-1], 4 * words
+            )
+            starts.append(starts[-1] + words)
+        self.native.queue.submit([encoder.finish()])
+        staging.map_sync(wgpu.MapMode.READ)
+        try:
+            whole = np.frombuffer(staging.read_mapped(copy=False), np.uint32)
+            return [whole[start:stop].copy() for start, stop in itertools.pairwise(starts)]
+        finally:
+            whole = None  # The view must go before the mapping does.
+            staging.unmap()
+
+    def staging(self, words: int) -> Any:
+        return self.native.create_buffer(size=4 * words, usage=_READABLE)
+
+
+def _native(memory: Memory) -> Any:
+    assert isinstance(memory, _GpuMemory)
+    return memory.native
+
+
+class _GpuMemory(Memory):
+    def __init__(self, device: GpuDevice, words: int) -> None:
+        self.device = device
+        self.words = words
+        self.native = device.native.create_buffer(size=4 * words, usage=_STORAGE)
+
+    @_driver_call
+    def write(self, offset: int, data: Words) -> None:
+        for start in range(0, len(data), TRANSFER_WORDS):
+            if start:
+                self.read(0, 1)  # Lets wgpu release the staging memory of the last piece.
+            piece = data[start : start + TRANSFER_WORDS]
+            self.device.native.queue.write_buffer(self.native, 4 * (offset + start), piece)
+
+    @_driver_call
+    def read(self, offset: int, words: int) -> Words:
+        device, result = self.device, np.empty(words, np.uint32)
+        for start in range(0, words, TRANSFER_WORDS):
+            piece = Window(self, offset + start, min(TRANSFER_WORDS, words - start))
+            encoder = device.native.create_command_encoder()
+            data = device.download(encoder, [piece], device.staging(piece.words))[0]
+            result[start : start + piece.words] = data
+        return result
+
+    @_driver_call
+    def copy_from(self, source: Window, offset: int) -> None:
+        encoder = self.device.native.create_command_encoder()
+        encoder.copy_buffer_to_buffer(
+            _native(source.memory), 4 * source.offset, self.native, 4 * offset, 4 * source.words
+        )
+        self.device.native.queue.submit([encoder.finish()])
+
+    def free(self) -> None:
+        if os.getpid() == _owner and not self.device.lost:
+            self.native.destroy()
+
+
+class _GpuExecutor(Executor):
+    def __init__(self, device: GpuDevice, kernels: Mapping[str, Kernel]) -> None:
+        self.device = device
+        self._kernels = kernels
+        self._pipelines = {
+            name: device.pipeline(
+                kernel.source_for("wgsl", device.native.features), kernel.bindings
+            )
+            for name, kernel in kernels.items()
+        }
+        self._groups: dict[Dispatch, tuple[list[Window], Any]] = {}
+        self._staging: Any = None
+
+    def _bind_group(self, dispatch: Dispatch, buffers: Mapping[str, Window]) -> Any:
+        windows = [buffers[name] for name in (STATUS, *dispatch.buffers)]
+        bound, group = self._groups.get(dispatch, (None, None))
+        if bound != windows:
+            entries = [
+                {
+                    "binding": number,
+                    "resource": {
+                        "buffer": _native(memory),
+                        "offset": 4 * offset,
+                        "size": 4 * words,
+                    },
+                }
+                for number, (memory, offset, words) in enumerate(windows)
+            ]
+            layout = self._pipelines[dispatch.kernel][1]
+            group = self.device.native.create_bind_group(layout=layout, entries=entries)
+            self._groups[dispatch] = windows, group
+        return group
+
+    def _grid(self, dispatch: Dispatch) -> tuple[int, int]:
+        groups = max(-(-dispatch.threads // self._kernels[dispatch.kernel].workgroup_size), 1)
+        height = -(-groups // MAX_GROUPS)
+        return -(-groups // height), height
+
+    @_driver_call
+    def submit(
+        self,
+        dispatches: Sequence[Dispatch],
+        ticks: int,
+        buffers: Mapping[str, Window],
+        fetch: Sequence[Window],
+    ) -> list[Words]:
+        steps = [
+            (self._pipelines[each.kernel][0], self._bind_group(each, buffers), self._grid(each))
+            for each in dispatches
+        ]
+        encoder = self.device.native.create_command_encoder()
+        compute = encoder.begin_compute_pass()
+        for pipeline, group, grid in steps * ticks:
+            compute.set_pipeline(pipeline)
+            compute.set_bind_group(0, group)
+            compute.dispatch_workgroups(*grid)
+        compute.end()
+        words = sum(window.words for window in fetch)
+        # Taken out while in use: after Ctrl-C it may be left waiting to be mapped.
+        staging, self._staging = self._staging, None
+        if staging is None or staging.size < 4 * words:
+            staging = self.device.staging(words)
+        fetched = self.device.download(encoder, fetch, staging)
+        self._staging = staging
+        return fetched

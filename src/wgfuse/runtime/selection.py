@@ -1,0 +1,106 @@
+"""Lists the devices here, and turns a `device=` argument into an open device."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from typing import Any
+
+from wgfuse.core.errors import DeviceError
+from wgfuse.runtime import cpu
+from wgfuse.runtime.device import Device, DeviceInfo
+
+DeviceChoice = str | DeviceInfo | Device | None
+
+_ADVICE = {
+    "linux": (
+        "Install your GPU's Vulkan driver and the Vulkan loader. On Debian or Ubuntu, `apt install "
+        "libvulkan1 mesa-vulkan-drivers` covers AMD and Intel; NVIDIA's own driver includes "
+        "Vulkan, and needs only libvulkan1. In a container, pass the GPU in: for NVIDIA, `--gpus "
+        "all -e NVIDIA_DRIVER_CAPABILITIES=all`. Then check with `vulkaninfo --summary`."
+    ),
+    "darwin": "wgfuse uses Metal, which every recent Mac has. In a virtual machine it may be missing.",
+    "win32": "Update your graphics driver: wgfuse needs Direct3D 12 or Vulkan.",
+}
+
+_open: dict[DeviceInfo, Device] = {}
+
+
+def gpu_advice() -> str:
+    """How to get a GPU working on this system."""
+    return _ADVICE.get(sys.platform, _ADVICE["linux"])
+
+
+@functools.cache
+def _adapters() -> dict[DeviceInfo, Any]:
+    """Loading wgpu takes a moment, so it waits until a GPU is asked about."""
+    try:
+        from wgfuse.runtime import gpu
+
+        return gpu.adapters()
+    except (ImportError, OSError, RuntimeError):  # wgpu's own library does not load here.
+        return {}
+
+
+def devices() -> list[DeviceInfo]:
+    """What can run kernels here, in the order that `"auto"` prefers: GPUs, the CPU, software."""
+    order = ["gpu", "cpu", "software"]
+    return sorted([*_adapters(), cpu.describe()], key=lambda info: order.index(info.kind))
+
+
+def resolve(choice: str | DeviceInfo | None = None) -> DeviceInfo:
+    """Which device a `device=` argument means."""
+    return choice if isinstance(choice, DeviceInfo) else _find(_wanted(choice))
+
+
+def select(choice: DeviceChoice = None) -> Device:
+    if isinstance(choice, Device):
+        return choice
+    info = resolve(choice)
+    if info not in _open or not _open[info].usable:
+        _open[info] = _start(info)
+    return _open[info]
+
+
+def _wanted(choice: object) -> str:
+    if choice is None:
+        return os.environ.get("WGFUSE_DEVICE", "").strip() or "auto"
+    if not isinstance(choice, str):
+        raise TypeError(
+            '`device` must be "auto", "gpu", "cpu", part of an adapter\'s name, or an entry of '
+            f"`wgfuse.devices()`, not {choice!r}."
+        )
+    return choice.strip()
+
+
+@functools.cache
+def _find(wanted: str) -> DeviceInfo:
+    key = wanted.lower()
+    if key == "cpu":
+        return cpu.describe()
+    if key == "auto":
+        return devices()[0]
+    if key == "gpu":
+        if not _adapters():
+            raise DeviceError(
+                f'No WebGPU adapter was found; device="cpu" needs none. {gpu_advice()}'
+            )
+        return next(iter(_adapters()))
+    for info in devices():
+        if key and key in str(info).lower():
+            return info
+    found = "".join(f"\n  {info}" for info in devices())
+    raise DeviceError(
+        f'No device matches {wanted!r}. Use "auto", "gpu", "cpu", or part of one of these:{found}'
+    )
+
+
+def _start(info: DeviceInfo) -> Device:
+    if info.kind == "cpu":
+        return cpu.CpuDevice()
+    if info not in _adapters():
+        raise DeviceError(f"{info} is not on this machine.")
+    from wgfuse.runtime import gpu
+
+    return gpu.GpuDevice(info, _adapters()[info])

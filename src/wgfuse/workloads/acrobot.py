@@ -1,0 +1,95 @@
+"""Acrobot: swing the tip of a two-link pendulum above a line, with a motor only at the elbow.
+
+The dynamics, start states, rewards and endings are those of Gymnasium's `Acrobot-v1`, after
+Sutton and Barto. Both links have unit mass, length and inertia. A state is (a, b, p, q): the
+shoulder's angle from straight down, the elbow's angle, and their rates.
+"""
+
+import math
+from math import cos, pi, sin
+from typing import Any
+
+import numpy as np
+
+from wgfuse.core.random import Stream
+from wgfuse.fusion.fused import fuse
+from wgfuse.workloads.policy import Network, Vector
+
+POLICY = Network(inputs=6, hidden=16, outputs=3)
+BOUNDS = [(-5.12, 5.12)] * POLICY.genes
+STEPS = 500
+DT = 0.2
+EULER_DT = 0.05
+
+
+def accelerations(a: float, b: float, p: float, q: float, torque: Any) -> tuple[float, float]:
+    d1 = 3.5 + cos(b)
+    d2 = 1.25 + 0.5 * cos(b)
+    f2 = 4.9 * sin(a + b)
+    f1 = -0.5 * q**2 * sin(b) - p * q * sin(b) + 14.7 * sin(a) + f2
+    dq = (torque + f1 * d2 / d1 - 0.5 * p**2 * sin(b) - f2) / (1.25 - d2**2 / d1)
+    return -(d2 * dq + f1) / d1, dq
+
+
+def wrap(angle: float) -> float:
+    return (angle + pi) % math.tau - pi
+
+
+def limit(p: float, q: float) -> tuple[float, float]:
+    return np.clip(p, -4 * pi, 4 * pi), np.clip(q, -9 * pi, 9 * pi)
+
+
+def height(a: float, b: float) -> float:
+    return -cos(a) - cos(a + b)
+
+
+def act(genes: Vector, a: float, b: float, p: float, q: float) -> Any:
+    """The policy's torque: -1, 0 or 1, which is Gymnasium's action less one."""
+    observation = np.array([cos(a), sin(a), cos(b), sin(b), p, q])
+    return np.argmax(POLICY.forward(genes, observation)) - 1
+
+
+def step(state: Vector, torque: Any) -> Vector:
+    """One step of the classical Runge-Kutta method."""
+
+    def rate(at: Vector) -> Vector:
+        a, b, p, q = at
+        return np.array([p, q, *accelerations(a, b, p, q, torque)])
+
+    k1 = rate(state)
+    k2 = rate(state + DT / 2 * k1)
+    k3 = rate(state + DT / 2 * k2)
+    k4 = rate(state + DT * k3)
+    a, b, p, q = state + DT / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
+    return np.array([wrap(a), wrap(b), *limit(p, q)])
+
+
+def episode(genes: Vector, state: Vector) -> int:
+    """The return: -1 for each step that ends with the tip below the line."""
+    for elapsed in range(STEPS):
+        state = step(state, act(genes, *state))
+        if height(state[0], state[1]) > 1:
+            return -elapsed
+    return -STEPS
+
+
+@fuse
+def acrobot(genes: Vector, rng: Stream, episodes: int = 4) -> float:
+    """A policy's mean return from random starts. -100 or more counts as solved."""
+    return sum(episode(genes, rng.uniform(-0.1, 0.1, 4)) for _ in range(episodes)) / episodes
+
+
+@fuse
+def acrobot_euler(genes: Vector, steps: int = STEPS) -> float:
+    """The tip's mean height over small Euler steps from one fixed start.
+
+    It never ends early, so every row does the same work. That makes it the speed benchmark.
+    """
+    a, b, p, q = 0.05, -0.03, 0.0, 0.0
+    total = 0.0
+    for _ in range(steps):
+        dp, dq = accelerations(a, b, p, q, act(genes, a, b, p, q))
+        p, q = limit(p + EULER_DT * dp, q + EULER_DT * dq)
+        a, b = wrap(a + EULER_DT * p), wrap(b + EULER_DT * q)
+        total += height(a, b)
+    return total / steps
