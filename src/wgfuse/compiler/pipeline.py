@@ -21,6 +21,7 @@ from wgfuse.compiler.inputs import Input, Word
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.passes import gpu_math, registers
+from wgfuse.compiler.passes.carry import carry_values
 from wgfuse.compiler.passes.dead_code import remove_dead_code
 from wgfuse.compiler.passes.exits import lower_exits
 from wgfuse.compiler.passes.simplify import simplify
@@ -141,12 +142,13 @@ def optimise(kernel: ir.Kernel, language: Language) -> ir.Kernel:
     remove_dead_code(kernel)
     if language == "wgsl":
         kernel = simplify(kernel, registers.loops_to_unroll(kernel))
-        gpu_math.pair_sines(kernel)
     registers.split_arrays(kernel)
     remove_dead_code(kernel)
     if language == "wgsl":
+        gpu_math.choose_forms(kernel)
         registers.lift_loads(kernel)
     kernel = simplify(kernel)
+    carry_values(kernel)
     lower_exits(kernel)
     remove_dead_code(kernel)
     return kernel

@@ -14,7 +14,7 @@ class Header(IntEnum):
     PROGRESS = 1  # Ticks completed.
     FAULT = 2  # The stamp of the kernel that faulted, or zero.
     STOP_AT = 3  # Ticks do nothing once PROGRESS has reached this.
-    SERIAL = 4  # Changes with each submit, which exposes a read-back that never happened.
+    FUEL = 4  # Reserved for kernels that pause a long loop and go on in the next tick.
     ZERO = 5  # Always zero, but no optimiser can know that.
     FINISHED = 6  # Threads of the tick's closing kernel that have run to their end.
 

@@ -19,7 +19,7 @@ from wgfuse.fusion.arguments import INPUTS, Arguments, Attachment, Streams
 from wgfuse.fusion.cache import compiled_for
 from wgfuse.fusion.device_array import DeviceArray
 from wgfuse.runtime.device import WINDOW_ALIGNMENT, Device, Window, size_text
-from wgfuse.runtime.runner import Fault, Runner
+from wgfuse.runtime.runner import MAX_TICKS, Fault, Runner
 from wgfuse.runtime.selection import DeviceChoice, select
 
 Axes = Sequence[int | None] | int | None
@@ -88,14 +88,13 @@ class MapCall:
         for first in range(0, rows, part):
             count = min(part, rows - first)
             self._upload(runner, first, count, part)
-            runner.progress = 0
             try:
                 (words,) = runner.run("map", fetch=[RESULTS.name])
             except Fault as fault:
                 raise fault.site.error(f"row {first + fault.thread}") from None
             found = _unpack(compiled.outputs, words, count)
             results = found if part == rows else _gather(results, found, first, rows)
-        if sum(sizes.values()) <= IDLE_WORDS:
+        if sum(sizes.values()) <= IDLE_WORDS and runner.progress < MAX_TICKS // 2:
             _idle[key] = runner
             for stale in list(_idle)[:-IDLE_RUNNERS]:
                 _idle.pop(stale, None)
@@ -150,7 +149,7 @@ class MapCall:
             if words and (row_words or first == 0):
                 _write(runner, attachment, start, words, at)
             at += size if row_words is None else part * row_words
-        runner.write(INPUTS.name, head)
+        runner.update(INPUTS.name, head)
 
 
 def _axes(in_axes: Axes, count: int) -> Sequence[int | None]:

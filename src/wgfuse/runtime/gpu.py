@@ -17,6 +17,7 @@ from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import Binding, Dispatch, Kernel, Words
 from wgfuse.core.status import STATUS
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Window, size_text
+from wgfuse.runtime.submission import Copy, Step, best_route
 
 MAX_GROUPS = 65_535  # Along one dimension of a dispatch.
 MAX_INDEX_WORDS = 2**29  # Kernels index with int32, and drivers turn that into bytes.
@@ -120,6 +121,7 @@ class GpuDevice(Device):
         self.max_binding_words = min(
             granted["max-storage-buffer-binding-size"] // 4, self.max_buffer_words, MAX_INDEX_WORDS
         )
+        self.route = best_route(self.native, spin=info.kind == "gpu")
         self.pipeline = functools.lru_cache(maxsize=256)(self._pipeline)
 
     @property
@@ -163,25 +165,15 @@ class GpuDevice(Device):
         )
         return pipeline, layout
 
-    def download(self, encoder: Any, windows: Sequence[Window], staging: Any) -> list[Words]:
-        """Submits what `encoder` holds, then the copies of `windows`, and waits once for all."""
-        starts = [0]
-        for memory, offset, words in windows:
-            encoder.copy_buffer_to_buffer(
-                _native(memory), 4 * offset, staging, 4 * starts[-1], 4 * words
-            )
-            starts.append(starts[-1] + words)
-        self.native.queue.submit([encoder.finish()])
-        staging.map_sync(wgpu.MapMode.READ)
-        try:
-            whole = np.frombuffer(staging.read_mapped(copy=False), np.uint32)
-            return [whole[start:stop].copy() for start, stop in itertools.pairwise(starts)]
-        finally:
-            whole = None  # The view must go before the mapping does.
-            staging.unmap()
-
-    def staging(self, words: int) -> Any:
-        return self.native.create_buffer(size=4 * words, usage=_READABLE)
+    def download(
+        self, steps: Sequence[Step], windows: Sequence[Window], staging: Any = None
+    ) -> tuple[Words, Any]:
+        """Runs `steps`, and returns `windows` end to end, with a staging buffer to use again."""
+        copies = [Copy(_native(memory), 4 * offset, 4 * words) for memory, offset, words in windows]
+        size = sum(copy.size for copy in copies)
+        if staging is None or staging.size < size:
+            staging = self.native.create_buffer(size=size, usage=_READABLE)
+        return self.route(steps, copies, staging), staging
 
 
 def _native(memory: Memory) -> Any:
@@ -205,12 +197,12 @@ class _GpuMemory(Memory):
 
     @_driver_call
     def read(self, offset: int, words: int) -> Words:
-        device, result = self.device, np.empty(words, np.uint32)
+        result, staging = np.empty(words, np.uint32), None
         for start in range(0, words, TRANSFER_WORDS):
             piece = Window(self, offset + start, min(TRANSFER_WORDS, words - start))
-            encoder = device.native.create_command_encoder()
-            data = device.download(encoder, [piece], device.staging(piece.words))[0]
-            result[start : start + piece.words] = data
+            result[start : start + piece.words], staging = self.device.download(
+                [], [piece], staging
+            )
         return result
 
     @_driver_call
@@ -273,21 +265,13 @@ class _GpuExecutor(Executor):
         fetch: Sequence[Window],
     ) -> list[Words]:
         steps = [
-            (self._pipelines[each.kernel][0], self._bind_group(each, buffers), self._grid(each))
+            Step(
+                self._pipelines[each.kernel][0], self._bind_group(each, buffers), *self._grid(each)
+            )
             for each in dispatches
         ]
-        encoder = self.device.native.create_command_encoder()
-        compute = encoder.begin_compute_pass()
-        for pipeline, group, grid in steps * ticks:
-            compute.set_pipeline(pipeline)
-            compute.set_bind_group(0, group)
-            compute.dispatch_workgroups(*grid)
-        compute.end()
-        words = sum(window.words for window in fetch)
         # Taken out while in use: after Ctrl-C it may be left waiting to be mapped.
         staging, self._staging = self._staging, None
-        if staging is None or staging.size < 4 * words:
-            staging = self.device.staging(words)
-        fetched = self.device.download(encoder, fetch, staging)
-        self._staging = staging
-        return fetched
+        whole, self._staging = self.device.download(steps * ticks, fetch, staging)
+        ends = itertools.accumulate((window.words for window in fetch), initial=0)
+        return [whole[start:stop] for start, stop in itertools.pairwise(ends)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import time
 from collections.abc import Callable, Sequence
 
@@ -15,8 +14,7 @@ from wgfuse.runtime.device import Device, Window, size_text
 
 SUBMIT_SECONDS = 0.05  # Long enough to hide a submit's cost, short enough for Ctrl-C to feel quick.
 MAX_DISPATCHES = 4096  # In one submit.
-
-_serials = itertools.count(1)
+MAX_TICKS = 2**31 - 1  # In a runner's life.
 
 
 class Fault(Exception):
@@ -36,6 +34,8 @@ class Runner:
         self.program = program
         self.progress = 0
         self.submits = 0
+        self._stop_at = 0
+        self._written: dict[str, bytes] = {}
         self.buffers: dict[str, Window] = {}
         sizes = {name: max(buffer.words, 1) for name, buffer in program.buffers.items()}
         for name, words in sizes.items():
@@ -56,6 +56,13 @@ class Runner:
         if len(data):
             self.buffers[name].memory.write(offset, data)
 
+    def update(self, name: str, data: Words) -> None:
+        """Writes the start of a buffer that kernels only read, unless the last update did."""
+        content = data.tobytes()
+        if self._written.get(name) != content:
+            self.write(name, data)
+            self._written[name] = content
+
     def read(self, name: str, offset: int = 0, words: int | None = None) -> Words:
         window = self.buffers[name]
         return window.memory.read(offset, window.words - offset if words is None else words)
@@ -73,34 +80,37 @@ class Runner:
         """
         dispatches = self.program.stages[stage]
         wanted = [self.buffers[name] for name in (STATUS, *fetch)]
-        stop_at, batch = self.progress + ticks, 1
+        goal, batch = self.progress + ticks, 1
+        # One tick cannot overshoot, so a run of single ticks never has to write to the header.
+        stop_at = goal if ticks > 1 else MAX_TICKS
+        if stop_at != self._stop_at:
+            self.write(STATUS, np.array([stop_at], np.uint32), Header.STOP_AT)
+            self._stop_at = stop_at
         while True:
-            batch = min(batch, stop_at - self.progress, MAX_DISPATCHES // len(dispatches) or 1)
-            status = np.zeros(wanted[0].words, np.uint32)
-            status[Header.PROGRESS], status[Header.STOP_AT] = self.progress, stop_at
-            status[Header.SERIAL] = serial = next(_serials) & 0xFFFFFFFF
-            self.write(STATUS, status)
+            batch = min(batch, goal - self.progress, MAX_DISPATCHES // len(dispatches) or 1)
             started = time.perf_counter()
             status, *fetched = self._executor.submit(dispatches, batch, self.buffers, wanted)
             elapsed = time.perf_counter() - started
             self.submits += 1
-            done = self._accept(status.tolist(), serial, self.progress + batch)
+            done = self._accept(status.tolist(), self.progress + batch)
             if between_submits:
                 between_submits()
-            if done or self.progress == stop_at:
+            if done or self.progress == goal:
                 return fetched
             batch = max(1, int(batch * min(SUBMIT_SECONDS / max(elapsed, 1e-9), 8)))
 
-    def _accept(self, status: list[int], serial: int, expected: int) -> bool:
-        """Takes over a status if it shows that all went well, and says whether it is done."""
-        fresh = status[Header.SERIAL] == serial
-        if fresh and status[Header.FAULT]:
+    def _accept(self, status: list[int], expected: int) -> bool:
+        """Takes over a status if it shows that all went well, and says whether it is done.
+
+        Progress only ever grows, so a read-back that never happened cannot pass for one that did.
+        """
+        if status[Header.FAULT]:
             kernels = self.program.kernels.values()
             kernel = next(k for k in kernels if stamp(k.name) == status[Header.FAULT])
             marks = status[HEADER_WORDS:]
             site = kernel.fault_sites[marks.index(max(marks))]
             raise Fault(site, ~max(marks) & 0xFFFFFFFF, status[Header.PROGRESS])
-        if not fresh or (status[Header.PROGRESS] != expected and not status[Header.DONE]):
+        if status[Header.PROGRESS] != expected and not status[Header.DONE]:
             raise DeviceError(
                 f"{self.device.info.name} did not finish its work, so there is no result. Its "
                 "driver may have stopped a kernel that ran for too long: try fewer rows at a "

@@ -33,7 +33,21 @@ CUT_SHORT = FaultSite(
 _BUILT_IN = ["abs", "ceil", "exp", "floor", "max", "min", "sqrt", "trunc"]
 _LIBRARY = [
     *("add_overflows", "sub_overflows", "mul_overflows", "isnan", "isinf", "isfinite", "copysign"),
-    *("log", "log2", "log10", "pow", "tanh", "atan2", "sincos", "rounded", "below"),
+    *(
+        "log",
+        "log2",
+        "log10",
+        "pow",
+        "tanh",
+        "atan2",
+        "sincos",
+        "sincos_small",
+        "div",
+        "div_moderate",
+        "mod_near",
+        "rounded",
+        "below",
+    ),
 ]
 
 
@@ -55,7 +69,6 @@ class _Wgsl(Printer):
         "add": infix("+"),
         "sub": infix("-"),
         "mul": infix("*"),
-        "div": infix("/"),
         "neg": prefix("-"),
         "rint": _Call("round"),
         # Signed `%` is wrong on NVIDIA's Vulkan driver (wgpu 9578), so none is ever emitted.

@@ -120,10 +120,13 @@ def _call_live(
         file, node = source.find(function)
     except source.SourceError as error:
         cx.refuse(*error.args)
-    cx.host.watch(
-        (id(function), "definition"),
-        lambda: (function.__code__, function.__defaults__, function.__kwdefaults__),
+    code, given = function.__code__, function.__defaults__
+    cx.host.guards[id(function), "definition"] = lambda: (
+        function.__code__ is code and function.__defaults__ is given
     )
+    if function.__kwdefaults__:
+        cx.host.adopt(function.__kwdefaults__)
+        cx.host.watch((id(function), "keywords"), lambda: function.__kwdefaults__)
     positional = [arg.arg for arg in node.args.posonlyargs + node.args.args]
     live = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
     live |= function.__kwdefaults__ or {}

@@ -94,7 +94,12 @@ OPS = {
     "cos": Op(np.cos),
     "tanh": Op(np.tanh),
     "atan2": Op(np.arctan2),
+    # Forms for a GPU, which `gpu_math` chooses.
     "sincos": Op(None, Type.F32X2),
+    "sincos_small": Op(None, Type.F32X2),
+    "div_moderate": Op(np.divide),
+    "mod_near": _dividing(operator.mod),
+    # The primitives of `Random`, and the tick counter.
     "philox": Op(None, Type.U32X4),
     "lane": Op(None),
     "below": Op(below),

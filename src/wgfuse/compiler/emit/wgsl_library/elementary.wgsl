@@ -4,19 +4,21 @@
 
 // (sin x, cos x).
 fn wg_sincos(x: f32) -> vec2f {
-    // Adding 1.5 × 2^23 rounds x / (π/2) to an integer, and leaves that in the low bits.
-    let shifted = wg_rounded(fma(x, 0.63661975, 12582912.0));
-    let k = shifted - 12582912.0;
-    var quadrant = bitcast<u32>(shifted);
-    // Cody and Waite: π/2 in three parts, the first two so short that their products are exact.
-    var r = fma(k, -1.5703125, x);
-    r = fma(k, -0x1.fb8p-12, r);
-    r = fma(k, 1.6292068e-7, r);
+    var reduced = wg_reduce_small(x);
     if abs(x) > 8192.0 {
-        let reduced = wg_reduce_large(x);
-        quadrant = reduced.x;
-        r = bitcast<f32>(reduced.y);
+        reduced = wg_reduce_large(x);
     }
+    return wg_sincos_reduced(reduced.x, bitcast<f32>(reduced.y));
+}
+
+// The same, for |x| ≤ 8192.
+fn wg_sincos_small(x: f32) -> vec2f {
+    let reduced = wg_reduce_small(x);
+    return wg_sincos_reduced(reduced.x, bitcast<f32>(reduced.y));
+}
+
+// Of the angle quadrant × π/2 + r, where |r| ≤ π/4.
+fn wg_sincos_reduced(quadrant: u32, r: f32) -> vec2f {
     let z = r * r;
     let s = fma(r * z, fma(z, fma(z, -0.00019508724, 0.008332113), -0.16666654), r);
     let c = fma(z, fma(z, fma(z, -0.0013585788, 0.041655324), -0.49999878), 1.0);
@@ -25,8 +27,18 @@ fn wg_sincos(x: f32) -> vec2f {
     return bitcast<vec2f>(bitcast<vec2u>(pair) ^ signs);
 }
 
-// Payne and Hanek: (quadrant, bits of the remainder) of a large angle. Only 64 bits of 2/π
-// matter for any one exponent: earlier ones add whole turns, and later ones next to nothing.
+// (quadrant, bits of r), by Cody and Waite's method.
+fn wg_reduce_small(x: f32) -> vec2u {
+    // Adding 1.5 × 2^23 rounds x / (π/2) to an integer, and leaves that in the low bits.
+    let shifted = wg_rounded(fma(x, 0.63661975, 12582912.0));
+    let k = shifted - 12582912.0;
+    // π/2 in three parts, the first two so short that their products are exact.
+    let r = fma(k, 1.6292068e-7, fma(k, -0x1.fb8p-12, fma(k, -1.5703125, x)));
+    return bitcast<vec2u>(vec2(shifted, r));
+}
+
+// The same for a large angle, by Payne and Hanek's method. Only 64 bits of 2/π matter for any one
+// exponent: earlier ones add whole turns, and later ones next to nothing.
 fn wg_reduce_large(x: f32) -> vec2u {
     let bits = bitcast<u32>(abs(x));
     let start = (bits >> 23) - 120;

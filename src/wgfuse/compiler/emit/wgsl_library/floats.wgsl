@@ -27,6 +27,27 @@ fn wg_copysign(magnitude: f32, sign: f32) -> f32 {
     return bitcast<f32>((bitcast<u32>(magnitude) & 0x7fffffff) | (bitcast<u32>(sign) & 0x80000000));
 }
 
+// a / b, rounded as IEEE rounds it but for rare ties. A GPU multiplies by an approximate reciprocal,
+// which on NVIDIA gets one exact quotient in five wrong: 41 / 41 need not be 1. One Newton step
+// mends that where `fma` is really fused. Devices where it is not divide exactly to begin with.
+fn wg_div_moderate(a: f32, b: f32) -> f32 {
+    let quotient = a / b;
+    let refined = fma(fma(-wg_rounded(quotient), b, a), 1.0 / b, quotient);
+    return select(quotient, refined, wg_fma_is_fused() & wg_isfinite(refined) & (a != 0.0));
+}
+
+// Past 2^126 the reciprocal would flush to zero.
+fn wg_div(a: f32, b: f32) -> f32 {
+    let scale = select(1.0, 0.25, abs(b) > 0x1p126);
+    return wg_div_moderate(a * scale, wg_rounded(b * scale));
+}
+
+// The square of 1 + 2^-12 needs one bit more than a float has.
+fn wg_fma_is_fused() -> bool {
+    let x = wg_rounded(0x1.001p0);
+    return fma(x, x, -0x1.002p0) != 0.0;
+}
+
 // |a| modulo |b|, exactly. WGSL's `%` goes through a rounded quotient.
 fn wg_remainder(a: f32, b: f32) -> f32 {
     let x = abs(a);
@@ -58,6 +79,11 @@ fn wg_mod_f32(a: f32, b: f32) -> f32 {
     let rest = wg_remainder(a, b);
     let opposite = (a < 0.0) != (b < 0.0);
     return wg_copysign(select(rest, abs(b) - rest, opposite & (rest > 0.0)), b);
+}
+
+// The same, for -b < a < 2b.
+fn wg_mod_near(a: f32, b: f32) -> f32 {
+    return a + select(select(0.0, -b, a >= b), b, a < 0.0);
 }
 
 // The quotient that goes with `wg_mod_f32`.

@@ -5,7 +5,7 @@ struct Status {
     progress: u32,
     fault: u32,
     stop_at: u32,
-    serial: u32,
+    fuel: u32,
     zero: u32,
     finished: atomic<u32>,
     spare: u32,

@@ -1,0 +1,138 @@
+"""One submit: record the dispatches and the copies, send them, wait, and read what came back."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import wgpu
+
+from wgfuse.core.program import Words
+
+# The direct route uses wgpu-py's private names, so it is taken only where it has been tested.
+DIRECT_VERSIONS = {(0, 33)}
+SPIN_SECONDS = 0.005  # A sleeping thread is slow to wake, so a short wait is spent polling.
+LONGEST_PAUSE = 0.01
+
+
+class Step(NamedTuple):
+    pipeline: Any
+    bind_group: Any
+    width: int
+    height: int
+
+
+class Copy(NamedTuple):
+    """Bytes to bring back. They are laid end to end in the staging buffer."""
+
+    buffer: Any
+    offset: int
+    size: int
+
+
+Submit = Callable[[Sequence[Step], Sequence[Copy], Any], Words]
+
+
+def best_route(device: Any, spin: bool) -> Submit:
+    direct = tuple(wgpu.version_info[:2]) in DIRECT_VERSIONS
+    return Direct(device, spin) if direct else Portable(device)
+
+
+class Portable:
+    """Through wgpu-py's public API."""
+
+    def __init__(self, device: Any) -> None:
+        self._device = device
+
+    def __call__(self, steps: Sequence[Step], copies: Sequence[Copy], staging: Any) -> Words:
+        encoder = self._device.create_command_encoder()
+        compute = encoder.begin_compute_pass()
+        for pipeline, bind_group, width, height in steps:
+            compute.set_pipeline(pipeline)
+            compute.set_bind_group(0, bind_group)
+            compute.dispatch_workgroups(width, height)
+        compute.end()
+        filled = 0
+        for buffer, offset, size in copies:
+            encoder.copy_buffer_to_buffer(buffer, offset, staging, filled, size)
+            filled += size
+        self._device.queue.submit([encoder.finish()])
+        staging.map_sync(wgpu.MapMode.READ)
+        data = staging.read_mapped(0, filled)
+        staging.unmap()
+        return np.frombuffer(data, np.uint32)
+
+
+class Direct:
+    """Through wgpu-native's C functions.
+
+    The public API wraps each call, submits a second time before it maps, and waits by way of
+    another thread. Together those cost more than a small kernel does.
+    """
+
+    def __init__(self, device: Any, spin: bool) -> None:
+        from wgpu.backends.wgpu_native import _api
+
+        self._device = device
+        self._spin = SPIN_SECONDS if spin else 0.0
+        self._ffi, self._raw, self._checked = _api.ffi, _api.lib, _api.libf
+        self._outcomes: dict[int, int] = {}
+        self._requests = 0
+        outcomes, ffi = self._outcomes, self._ffi
+
+        def mapped(status: int, message: Any, request: Any, _: Any) -> None:
+            outcomes[int(ffi.cast("uintptr_t", request))] = status
+
+        signature = "void(WGPUMapAsyncStatus, WGPUStringView, void *, void *)"
+        self._callback = ffi.callback(signature, mapped)
+        self._on_map = ffi.new("WGPUBufferMapCallbackInfo *")
+        self._on_map.mode = self._raw.WGPUCallbackMode_AllowProcessEvents
+        self._on_map.callback = self._callback
+
+    def __call__(self, steps: Sequence[Step], copies: Sequence[Copy], staging: Any) -> Words:
+        raw, checked, null = self._raw, self._checked, self._ffi.NULL
+        target, filled = staging._internal, 0
+        encoder = checked.wgpuDeviceCreateCommandEncoder(self._device._internal, null)
+        try:
+            compute = raw.wgpuCommandEncoderBeginComputePass(encoder, null)
+            for pipeline, bind_group, width, height in steps:
+                raw.wgpuComputePassEncoderSetPipeline(compute, pipeline._internal)
+                raw.wgpuComputePassEncoderSetBindGroup(compute, 0, bind_group._internal, 0, null)
+                raw.wgpuComputePassEncoderDispatchWorkgroups(compute, width, height, 1)
+            raw.wgpuComputePassEncoderEnd(compute)
+            raw.wgpuComputePassEncoderRelease(compute)
+            for buffer, offset, size in copies:
+                source = buffer._internal
+                raw.wgpuCommandEncoderCopyBufferToBuffer(
+                    encoder, source, offset, target, filled, size
+                )
+                filled += size
+            # Whatever went wrong while recording is raised here.
+            commands = checked.wgpuCommandEncoderFinish(encoder, null)
+        finally:
+            raw.wgpuCommandEncoderRelease(encoder)
+        try:
+            checked.wgpuQueueSubmit(self._device.queue._internal, 1, [commands])
+        finally:
+            raw.wgpuCommandBufferRelease(commands)
+        self._map(target, filled)
+        address = checked.wgpuBufferGetConstMappedRange(target, 0, filled)
+        data: Words = np.frombuffer(self._ffi.buffer(address, filled), np.uint32).copy()
+        raw.wgpuBufferUnmap(target)
+        return data
+
+    def _map(self, buffer: Any, size: int) -> None:
+        raw, null, device = self._raw, self._ffi.NULL, self._device._internal
+        request = self._requests = self._requests + 1
+        self._on_map.userdata1 = self._ffi.cast("void *", request)
+        self._checked.wgpuBufferMapAsync(buffer, raw.WGPUMapMode_Read, 0, size, self._on_map[0])
+        started = time.perf_counter()
+        while request not in self._outcomes:
+            # A blocking poll would be deaf to Ctrl-C. These pauses add a few percent at most.
+            if (waited := time.perf_counter() - started) > self._spin:
+                time.sleep(min(waited / 50, LONGEST_PAUSE))
+            raw.wgpuDevicePoll(device, False, null)
+        if self._outcomes.pop(request) != raw.WGPUMapAsyncStatus_Success:
+            raise RuntimeError("its results could not be read back, so it may have been lost")
