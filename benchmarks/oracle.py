@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-
 from peers.dynamics import split
 from peers.with_torch import rollout
 

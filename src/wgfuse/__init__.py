@@ -9,6 +9,7 @@ from wgfuse.fusion.device_array import DeviceArray, to_device
 from wgfuse.fusion.fused import Fused, fuse
 from wgfuse.runtime.device import DeviceInfo
 from wgfuse.runtime.selection import devices
+from wgfuse.web.export import export
 
 __version__ = "0.1.0"
 

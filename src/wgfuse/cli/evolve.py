@@ -1,6 +1,8 @@
 """`wgfuse evolve`."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -8,6 +10,7 @@ from rich import progress
 from rich.table import Table
 
 from wgfuse.cli.terminal import DeviceOption, JsonOption, notes, plain_errors, print_json, results
+from wgfuse.evolve.optimise import Progress
 from wgfuse.evolve.result import Result
 from wgfuse.runtime.selection import resolve
 from wgfuse.workloads.tasks import TASKS, Task, task_named
@@ -31,15 +34,8 @@ def evolve(
         task, info = task_named(name), resolve(device)
         population = task.population if population is None else population
         generations = task.generations if generations is None else generations
-        with _bar() as bar:
-            line = bar.add_task(f"Evolving {name}", total=generations, note="compiling")
-            result = task.solve(
-                population,
-                generations,
-                seed,
-                info,
-                lambda done, best: bar.update(line, completed=done, note=f"best {best:.1f}"),
-            )
+        with _bar(f"Evolving {name}", generations) as report:
+            result = task.solve(population, generations, seed, info, report)
     if as_json:
         print_json(result.to_json())
     else:
@@ -48,8 +44,9 @@ def evolve(
             notes.print("This did not run on a GPU. `wgfuse devices` shows why.", style="dim")
 
 
-def _bar() -> progress.Progress:
-    return progress.Progress(
+@contextmanager
+def _bar(title: str, generations: int) -> Iterator[Progress]:
+    bar = progress.Progress(
         progress.TextColumn("{task.description}"),
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
@@ -57,6 +54,13 @@ def _bar() -> progress.Progress:
         progress.TextColumn("{task.fields[note]}"),
         console=notes,
     )
+    line = bar.add_task(title, total=generations, note="compiling")
+    with bar.live:
+        try:
+            yield lambda done, best: bar.update(line, completed=done, note=f"best {best:.1f}")
+        except Exception:
+            bar.live.transient = True  # Leaves the error's message on its own.
+            raise
 
 
 def _summarise(task: Task, result: Result, population: int, seconds: float) -> None:

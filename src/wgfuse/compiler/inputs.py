@@ -82,7 +82,7 @@ class Static:
 
     value: object
 
-    def _key(self) -> Hashable:
+    def _key(self) -> object:
         value = self.value
         return (type(value), value) if isinstance(value, str | int) else id(value)
 

@@ -42,7 +42,7 @@ class Problem:
         """The bounds in float32, rounded inwards so that no candidate lies outside them."""
         nearest = self.bounds.astype(np.float32)
         outside = np.sign(nearest - self.bounds) == [-1, 1]
-        inward = np.where(outside, np.nextafter(nearest, np.float32([np.inf, -np.inf])), nearest)
+        inward = np.where(outside, np.nextafter(nearest, np.array([np.inf, -np.inf], "f")), nearest)
         return np.where(inward[:, :1] <= inward[:, 1:], inward, nearest)
 
 

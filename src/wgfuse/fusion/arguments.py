@@ -199,7 +199,7 @@ def _float_bits(value: float) -> int:
 
 def _items(value: Any) -> Iterable[tuple[Hashable, object]] | None:
     """What is inside a container or a plain object. None for anything else."""
-    cls = type(value)
+    cls: Any = type(value)
     if isinstance(value, tuple) or cls is list:
         return enumerate(value)
     if cls is dict:

@@ -65,7 +65,7 @@ class ProgramBuilder:
         for name, value in arguments.items():
             if isinstance(value, Variable):
                 bound[name] = value.name
-                shape = (plan.word(value.shape[0]), *value.shape[1:])
+                shape: tuple[int | inputs.Word, ...] = (plan.word(value.shape[0]), *value.shape[1:])
                 buffer = inputs.Buffer(name, value.writable)
                 value = inputs.Tensor(buffer, inputs.type_for(value.dtype), shape)
             described.append(

@@ -52,7 +52,7 @@ def _check_process() -> None:
         )
 
 
-def adapters() -> dict[DeviceInfo, Any]:
+def find_adapters() -> dict[DeviceInfo, Any]:
     """Every adapter, the most promising first."""
     _check_process()
     # Without this variable, Mesa prints an error as it looks for a display that is not needed.
@@ -178,6 +178,8 @@ class GpuDevice(Device):
 
 def _native(memory: Memory) -> Any:
     assert isinstance(memory, _GpuMemory)
+    if memory.native is None:  # wgpu-native would abort the process.
+        raise DeviceError("This buffer has been freed.")
     return memory.native
 
 
@@ -216,6 +218,7 @@ class _GpuMemory(Memory):
     def free(self) -> None:
         if os.getpid() == _owner and not self.device.lost:
             self.native.destroy()
+        self.native = None
 
 
 class _GpuExecutor(Executor):

@@ -14,6 +14,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ from wgfuse.core.errors import DeviceError
 from wgfuse.core.files import write_atomically
 
 MAX_KERNELS = 2000  # On disk, at about 50 kB each. The oldest go first.
+
+_lock = threading.Lock()
 
 _PRELUDE = Path(__file__).with_name("numba_prelude.py")
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
@@ -50,9 +53,14 @@ def _prune(directory: Path) -> None:
                 shutil.rmtree(entry, ignore_errors=True)
 
 
-@functools.lru_cache(maxsize=256)
 def load(source: str) -> Callable[..., int]:
     """The kernel as a C function, which runs without the interpreter's lock."""
+    with _lock:
+        return _load(source)
+
+
+@functools.lru_cache(maxsize=256)
+def _load(source: str) -> Callable[..., int]:
     text = f"from wgfuse.runtime.numba_prelude import *\n\n\n{source}"
     name = "wgfuse_" + hashlib.sha256(_PRELUDE.read_bytes() + text.encode()).hexdigest()[:32]
     folder = _directory() / name

@@ -2,7 +2,6 @@
 
 # mypy: allow-untyped-decorators
 
-import math
 from typing import Any
 
 import numba
@@ -18,9 +17,9 @@ from numba.extending import intrinsic
 from wgfuse.core.philox import KEY_STEPS, MULTIPLIERS, ROUNDS
 
 __all__ = [
-    *("boolean", "f32", "i32", "math", "np", "u32", "wg_as_f32", "wg_as_u32", "wg_below"),
+    *("boolean", "f32", "i32", "np", "u32", "wg_as_f32", "wg_as_u32", "wg_below"),
     *("wg_compile", "wg_fault", "wg_fresh", "wg_overflows", "wg_philox", "wg_select", "wg_stack"),
-    "wg_tanh",
+    *("wg_floordiv", "wg_tanh"),
 ]
 
 _helper = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True)
@@ -88,8 +87,14 @@ def wg_overflows(wide: int) -> Any:
 
 
 @_helper
+def wg_floordiv(a: Any, b: Any) -> Any:
+    """NumPy's floor of an infinite quotient is NaN, and Numba's is not."""
+    return wg_select(np.isinf(a) & (b != 0), f32(np.nan), np.floor_divide(a, b))
+
+
+@_helper
 def wg_tanh(value: Any) -> Any:
-    """A minimax rational fit. Unlike libm's it vectorises, which makes a policy 7x faster."""
+    """A minimax rational fit. Unlike libm's it vectorises."""
     x = wg_select(value > f32(9), f32(9), wg_select(value < f32(-9), f32(-9), value))
     z = x * x
     top = ((f32(1.3419834e-8) * z + f32(2.0661273e-5)) * z + f32(0.0034989968)) * z

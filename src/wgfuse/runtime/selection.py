@@ -20,7 +20,7 @@ _ADVICE = {
         "Vulkan, and needs only libvulkan1. In a container, pass the GPU in: for NVIDIA, `--gpus "
         "all -e NVIDIA_DRIVER_CAPABILITIES=all`. Then check with `vulkaninfo --summary`."
     ),
-    "darwin": "wgfuse uses Metal, which every recent Mac has. In a virtual machine it may be missing.",
+    "darwin": "wgfuse uses Metal, which every recent Mac has, but a virtual machine may lack.",
     "win32": "Update your graphics driver: wgfuse needs Direct3D 12 or Vulkan.",
 }
 
@@ -33,12 +33,12 @@ def gpu_advice() -> str:
 
 
 @functools.cache
-def _adapters() -> dict[DeviceInfo, Any]:
+def adapters() -> dict[DeviceInfo, Any]:
     """Loading wgpu takes a moment, so it waits until a GPU is asked about."""
     try:
         from wgfuse.runtime import gpu
 
-        return gpu.adapters()
+        return gpu.find_adapters()
     except (ImportError, OSError, RuntimeError):  # wgpu's own library does not load here.
         return {}
 
@@ -46,7 +46,7 @@ def _adapters() -> dict[DeviceInfo, Any]:
 def devices() -> list[DeviceInfo]:
     """What can run kernels here, in the order that `"auto"` prefers: GPUs, the CPU, software."""
     order = ["gpu", "cpu", "software"]
-    return sorted([*_adapters(), cpu.describe()], key=lambda info: order.index(info.kind))
+    return sorted([*adapters(), cpu.describe()], key=lambda info: order.index(info.kind))
 
 
 def resolve(choice: str | DeviceInfo | None = None) -> DeviceInfo:
@@ -82,11 +82,11 @@ def _find(wanted: str) -> DeviceInfo:
     if key == "auto":
         return devices()[0]
     if key == "gpu":
-        if not _adapters():
+        if not adapters():
             raise DeviceError(
                 f'No WebGPU adapter was found; device="cpu" needs none. {gpu_advice()}'
             )
-        return next(iter(_adapters()))
+        return next(iter(adapters()))
     for info in devices():
         if key and key in str(info).lower():
             return info
@@ -99,8 +99,8 @@ def _find(wanted: str) -> DeviceInfo:
 def _start(info: DeviceInfo) -> Device:
     if info.kind == "cpu":
         return cpu.CpuDevice()
-    if info not in _adapters():
+    if info not in adapters():
         raise DeviceError(f"{info} is not on this machine.")
     from wgfuse.runtime import gpu
 
-    return gpu.GpuDevice(info, _adapters()[info])
+    return gpu.GpuDevice(info, adapters()[info])

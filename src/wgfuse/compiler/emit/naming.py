@@ -27,7 +27,7 @@ unorm unsafe unsized use using varying virtual volatile wgsl where with writeonl
 array atomic bool f16 f32 f64 i32 i64 u32 u64 ptr sampler vec2 vec3 vec4 vec2f vec4u
 abs bitcast ceil exp floor fma max min round select sqrt trunc status main Status
 """
-_PYTHON = "boolean math np range"
+_PYTHON = "boolean np range"
 
 RESERVED = frozenset([*_WGSL.split(), *_PYTHON.split(), *keyword.kwlist])
 

@@ -49,6 +49,11 @@ def _overflows(symbol: str) -> Template:
     return Template(f"wg_overflows({{}} {symbol} {{}})", needs=(Binding.PREFIX,) * 2)
 
 
+def _in_words(memory: ir.Memory) -> bool:
+    """Numba cannot store a boolean through a pointer, so arrays of them hold words too."""
+    return isinstance(memory, ir.Buffer) or (memory.type is BOOL and memory.size is not None)
+
+
 class _Numba(Printer):
     OPERATIONS: ClassVar[Mapping[str | tuple[str, ir.Type], Template]] = {
         **{
@@ -57,12 +62,12 @@ class _Numba(Printer):
             for type in (I32, U32)
         },
         **{name: Template(f"np.{name}({{}})") for name in _FROM_NUMPY},
-        **{name: Template(f"math.{name}({{}})") for name in ("isnan", "isinf", "isfinite")},
+        **{name: Template(f"np.{name}({{}})") for name in ("isnan", "isinf", "isfinite")},
         **{op: infix(_INTEGER_SYMBOLS[op]) for op in ("add", "sub", "mul", "and", "or", "xor")},
         **{f"{op}_overflows": _overflows(_INTEGER_SYMBOLS[op]) for op in ("add", "sub", "mul")},
         "div": infix("/"),
         "neg": prefix("-"),
-        "floordiv": Template("np.floor_divide({}, {})"),
+        "floordiv": Template("wg_floordiv({}, {})"),
         "mod": Template("np.remainder({}, {})"),
         "pow": Template("np.power({}, {})"),
         "atan2": Template("np.arctan2({}, {})"),
@@ -94,7 +99,7 @@ class _Numba(Printer):
             self.line(f"{self.name(buffer)} = wg_buffers[{number}]")
         stacked = 0
         for local in sorted(self.locals, key=lambda local: local.size or 0):
-            zero = self.source(ir.const(local.type, 0))
+            zero = self.source(ir.const(U32 if _in_words(local) else local.type, 0))
             stacked += local.size or 0
             if local.size is None:
                 self.define(self.name(local), zero)
@@ -128,13 +133,13 @@ class _Numba(Printer):
 
     def load(self, load: ir.Load) -> Text:
         place, type = self._place(load.memory, load.index), load.result.type
-        if isinstance(load.memory, ir.Local) or type is U32:
+        if not _in_words(load.memory) or type is U32:
             return Text(place)
         return Text(f"{'wg_as_f32' if type is F32 else _TYPE_NAMES[type]}({place})")
 
     def store(self, store: ir.Store) -> None:
         source = self.source(store.value)
-        if isinstance(store.memory, ir.Buffer):
+        if _in_words(store.memory):
             source = f"{'wg_as_u32' if store.value.type is F32 else 'u32'}({source})"
         self.define(self._place(store.memory, store.index), source)
 

@@ -6,7 +6,7 @@ import ast
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
@@ -74,6 +74,8 @@ def _has_call(value: object) -> bool:
 
 
 def _module(function: object) -> str:
+    if isinstance(function, FunctionType):
+        return function.__module__ or "__main__"
     owner = getattr(function, "__self__", None)
     return getattr(function, "__module__", None) or type(owner or function).__module__
 
@@ -211,7 +213,7 @@ def _bind(
                 raise TypeError(f"got two values for `{name}`")
             bound[name] = kwargs.pop(name)
     if parameters.kwarg:
-        bound[parameters.kwarg.arg] = cx.new(dict, {name: v for name, v in kwargs.items()})  # noqa: C416
+        bound[parameters.kwarg.arg] = cx.new(dict, dict[Hashable, object](kwargs.items()))
     elif kwargs:
         raise TypeError(f"has no argument `{next(iter(kwargs))}`")
     for name in positional + [arg.arg for arg in parameters.kwonlyargs]:

@@ -60,7 +60,7 @@ def branch(
     then: Callable[[], object],
     otherwise: Callable[[], object],
 ) -> object:
-    """Evaluates `then` or `otherwise`, or both if only the kernel can tell, and gives the result."""
+    """The value of `then` or `otherwise`. Both are evaluated if only the kernel can choose."""
     if not isinstance(condition, Number):
         return then() if condition else otherwise()
     start, since, seen = cx.state, now(), len(cx.conditions)

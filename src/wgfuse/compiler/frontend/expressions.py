@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 from wgfuse.compiler.frontend import (
@@ -47,7 +49,7 @@ def evaluate(cx: Context, node: ast.expr) -> object:
 def test(cx: Context, node: ast.expr) -> bool | Number:
     """Whether an expression is true. Here `a or b` needs no common type for `a` and `b`."""
     if isinstance(node, ast.BoolOp):
-        value = _short_circuit(cx, node.op, [lambda v=v: test(cx, v) for v in node.values])  # type: ignore[misc]
+        value = _short_circuit(cx, node.op, [partial(test, cx, v) for v in node.values])
     else:
         value = evaluate(cx, node)
     frame = cx.frames[-1]
@@ -71,7 +73,7 @@ def _short_circuit(cx: Context, op: ast.boolop, parts: Sequence[Callable[[], obj
 
 
 def _boolean(cx: Context, node: ast.BoolOp) -> object:
-    return _short_circuit(cx, node.op, [lambda v=v: evaluate(cx, v) for v in node.values])  # type: ignore[misc]
+    return _short_circuit(cx, node.op, [partial(evaluate, cx, v) for v in node.values])
 
 
 def _compare(cx: Context, node: ast.Compare) -> object:
@@ -175,7 +177,7 @@ def _slice(cx: Context, node: ast.Slice) -> object:
 def attribute_name(cx: Context, node: ast.Attribute) -> str:
     """The name, mangled as Python mangles `self.__x` inside a class."""
     path = cx.frames[-1].scope.host.__qualname__.split(".")
-    pairs = zip(path, path[1:], strict=False)  # noqa: RUF007
+    pairs = itertools.pairwise(path)
     classes = [name for name, inner in pairs if "<locals>" not in (name, inner)]
     if node.attr.startswith("__") and not node.attr.endswith("__") and classes:
         return f"_{classes[-1].lstrip('_')}{node.attr}"

@@ -106,7 +106,7 @@ def dict_key(cx: Context, key: object) -> Hashable:
     if key is None or isinstance(key, str | int | float | np.generic | Enum):
         return key
     cx.refuse(
-        f"The key of a dict must be known at compile time, and this is {describe(key)} that is not.",
+        "The key of a dict must be a string or a number that is known at compile time.",
         "To look a value up by a computed number, use a tuple or an array.",
         remedies_of(key),
     )

@@ -44,8 +44,9 @@ class Items:
 
 def items(cx: Context, value: object) -> Items:
     match value:
-        case Range(start, step, length):
-            return Items(length, lambda i: arrays.position(cx, start, [i], [step]), True)
+        case Range():
+            origin, step = value.start, [value.step]
+            return Items(value.length, lambda i: arrays.position(cx, origin, [i], step), True)
         case Array() if value.shape:
             return Items(value.shape[0], functools.partial(_row, cx, value), True)
         case Zip(sources):

@@ -143,7 +143,7 @@ def _generated(function: object) -> bool:
     return isinstance(function, FunctionType) and function.__code__.co_filename == "<string>"
 
 
-def _fields(cx: Context, cls: type, args: Sequence[object], kwargs: dict[str, object]) -> Any:
+def _fields(cx: Context, cls: Any, args: Sequence[object], kwargs: dict[str, object]) -> Any:
     signature = inspect.signature(cls)
     try:
         given = signature.bind(*args, **kwargs).arguments

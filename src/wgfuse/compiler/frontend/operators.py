@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import functools
 from collections.abc import Callable
 from enum import Enum
 from types import FunctionType, ModuleType
@@ -26,7 +25,7 @@ from wgfuse.compiler.frontend.values import (
 )
 from wgfuse.compiler.ir import nodes as ir
 
-Function = Callable[..., Scalar]
+Function = Callable[..., Scalar]  # Of the context, and then of numbers.
 
 
 def named(function: Function, op: str) -> Function:
@@ -182,7 +181,10 @@ def _equal(cx: Context, a: object, b: object) -> bool | Number:
 def _any(cx: Context, conditions: list[bool | Number]) -> bool | Number:
     if any(condition is True for condition in conditions):
         return True
-    return functools.reduce(functools.partial(scalars.either, cx), conditions, False)
+    found: bool | Number = False
+    for condition in conditions:
+        found = scalars.either(cx, found, condition)
+    return found
 
 
 def _contains(cx: Context, item: object, container: object) -> bool | Number:

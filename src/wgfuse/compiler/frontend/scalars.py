@@ -63,8 +63,9 @@ def as_kind(value: Scalar, numpy: bool) -> Scalar:
         return value if numpy else value.item()
     if not numpy or (isinstance(value, int) and abs(value) >= 2**63):
         return value
-    wrapped: Scalar = np.array(value)[()]
-    return wrapped
+    if isinstance(value, int):
+        return np.bool_(value) if isinstance(value, bool) else np.int64(value)
+    return np.float64(value)
 
 
 def _float(value: Any) -> float:

@@ -163,11 +163,11 @@ _OPERATORS: list[tuple[np.ufunc, type[ast.AST]]] = [
 ]
 
 _PLAIN: list[tuple[object, int, Function]] = [
-    (int, 1, scalars.to_int),
+    (int, 1, _to_whole("trunc")),
     (round, 1, _to_whole("rint")),
     (math.floor, 1, _to_whole("floor")),
     (math.ceil, 1, _to_whole("ceil")),
-    (math.trunc, 1, scalars.to_int),
+    (math.trunc, 1, _to_whole("trunc")),
     (math.pow, 2, lambda cx, x, y: scalars.power(cx, scalars.to_float(cx, x), y)),
 ]
 

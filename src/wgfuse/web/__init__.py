@@ -1,0 +1,1 @@
+"""Running a `Program` in a browser, with nothing installed."""

@@ -1,0 +1,227 @@
+// Runs a wgfuse `Program` on WebGPU. It knows nothing of what the program is for.
+
+/**
+ * @typedef {{file: string, line: number, function: string, text: string}} Location
+ * @typedef {{exception: string, message: string, location: Location | null}} FaultSite
+ * @typedef {object} Kernel
+ * @property {number} stamp
+ * @property {number} workgroup_size
+ * @property {{writable: boolean}[]} bindings
+ * @property {{source: string, requires: string[]}[]} variants
+ * @property {FaultSite[]} fault_sites
+ * @typedef {{kernel: string, buffers: string[], threads: number}} Dispatch
+ * @typedef {object} Program
+ * @property {number} version
+ * @property {Record<string, Kernel>} kernels
+ * @property {Record<string, {words: number, data: string}>} buffers
+ * @property {Record<string, Dispatch[]>} stages
+ * @typedef {{pipeline: GPUComputePipeline, group: GPUBindGroup, grid: [number, number]}} Step
+ */
+
+const FORMAT_VERSION = 1;
+const HEADER = { done: 0, progress: 1, fault: 2, stopAt: 3, words: 8 };
+const MAX_GROUPS = 65535;
+const MAX_DISPATCHES = 4096;
+const SUBMIT_MS = 50;
+
+/** A thread of a kernel raised, as its Python would have. */
+export class Fault extends Error {
+  /** @param {FaultSite} site @param {number} thread @param {number} progress */
+  constructor(site, thread, progress) {
+    super(site.message);
+    this.name = site.exception;
+    this.location = site.location;
+    this.thread = thread;
+    this.progress = progress;
+  }
+}
+
+/** Opens the GPU, with the largest buffers that it allows. */
+export async function openDevice() {
+  const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
+  if (!adapter) {
+    throw new Error(
+      "This browser does not offer WebGPU here. Try a current Chrome, Edge, Firefox or Safari, " +
+        "with the page opened from a file, from localhost or over HTTPS.",
+    );
+  }
+  const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
+  return adapter.requestDevice({ requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } });
+}
+
+/**
+ * Awaits `work`, and throws any error that WebGPU would only have logged.
+ * @template T
+ * @param {GPUDevice} device
+ * @param {() => Promise<T>} work
+ */
+async function checked(device, work) {
+  device.pushErrorScope("out-of-memory");
+  device.pushErrorScope("validation");
+  const [outcome] = await Promise.allSettled([work()]);
+  const errors = await Promise.all([device.popErrorScope(), device.popErrorScope()]);
+  const problem = errors.find(Boolean) ?? (outcome.status === "rejected" && outcome.reason);
+  if (problem || outcome.status === "rejected") throw new Error(`The GPU failed: ${problem.message}`);
+  return outcome.value;
+}
+
+export class Runner {
+  /** Ticks completed. */
+  progress = 0;
+  /** @type {Map<string, GPUBuffer>} */
+  #buffers = new Map();
+  /** @type {Map<string, Step[]>} */
+  #stages = new Map();
+  #device;
+  #program;
+
+  /** Use `Runner.load`. @param {GPUDevice} device @param {Program} program */
+  constructor(device, program) {
+    this.#device = device;
+    this.#program = program;
+  }
+
+  /** @param {GPUDevice} device @param {Program} program */
+  static async load(device, program) {
+    if (program.version !== FORMAT_VERSION) {
+      throw new Error(`This program has format version ${program.version}, not ${FORMAT_VERSION}.`);
+    }
+    const runner = new Runner(device, program);
+    await checked(device, () => runner.#prepare());
+    return runner;
+  }
+
+  async #prepare() {
+    const { kernels, buffers, stages } = this.#program;
+    const sites = Math.max(...Object.values(kernels).map((kernel) => kernel.fault_sites.length));
+    const status = { words: HEADER.words + sites, data: "" };
+    const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+    for (const [name, { words, data }] of Object.entries({ ...buffers, status })) {
+      this.#buffers.set(name, this.#device.createBuffer({ size: 4 * Math.max(words, 1), usage }));
+      if (data) this.write(name, Uint8Array.from(atob(data), (byte) => byte.charCodeAt(0)));
+    }
+    const names = Object.keys(kernels);
+    const pipelines = await Promise.all(names.map((name) => this.#compile(kernels[name])));
+    for (const [name, dispatches] of Object.entries(stages)) {
+      const steps = dispatches.map((each) => this.#step(each, pipelines[names.indexOf(each.kernel)]));
+      this.#stages.set(name, steps);
+    }
+  }
+
+  /** @param {Kernel} kernel */
+  #compile(kernel) {
+    const device = this.#device;
+    const variant = kernel.variants.find((v) => v.requires.every((f) => device.features.has(f)));
+    if (!variant) throw new Error("a kernel has no form that this GPU can run.");
+    const entries = [{ writable: true }, ...kernel.bindings].map(({ writable }, binding) => ({
+      binding,
+      visibility: GPUShaderStage.COMPUTE,
+      buffer: /** @type {const} */ ({ type: writable ? "storage" : "read-only-storage" }),
+    }));
+    const bindGroupLayouts = [device.createBindGroupLayout({ entries })];
+    return device.createComputePipelineAsync({
+      layout: device.createPipelineLayout({ bindGroupLayouts }),
+      compute: { module: device.createShaderModule({ code: variant.source }), entryPoint: "main" },
+    });
+  }
+
+  /** @param {Dispatch} dispatch @param {GPUComputePipeline} pipeline @returns {Step} */
+  #step({ kernel, buffers, threads }, pipeline) {
+    const entries = ["status", ...buffers].map((name, binding) => ({
+      binding,
+      resource: { buffer: this.#buffer(name) },
+    }));
+    const group = this.#device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
+    const groups = Math.max(Math.ceil(threads / this.#program.kernels[kernel].workgroup_size), 1);
+    const height = Math.ceil(groups / MAX_GROUPS);
+    return { pipeline, group, grid: [Math.ceil(groups / height), height] };
+  }
+
+  /** @param {string} name */
+  #buffer(name) {
+    const buffer = this.#buffers.get(name);
+    if (!buffer) throw new Error(`The program has no buffer named ${name}.`);
+    return buffer;
+  }
+
+  /** @param {string} name @param {BufferSource} data @param {number} offset In words. */
+  write(name, data, offset = 0) {
+    this.#device.queue.writeBuffer(this.#buffer(name), 4 * offset, data);
+  }
+
+  /** @param {string} name @param {number} offset @param {number} [words] */
+  read(name, offset = 0, words) {
+    return this.#submit([], 0, name, offset, words);
+  }
+
+  /**
+   * Runs up to `ticks` more ticks of a stage, many to a submit.
+   * @param {string} stage
+   * @param {number} ticks
+   * @param {() => Promise<boolean>} [betweenSubmits] Gives false to stop early.
+   */
+  async run(stage, ticks = 1, betweenSubmits) {
+    const steps = this.#stages.get(stage);
+    if (!steps) throw new Error(`The program has no stage named ${stage}.`);
+    const goal = this.progress + ticks;
+    this.write("status", Uint32Array.of(goal), HEADER.stopAt);
+    for (let batch = 1; this.progress < goal; ) {
+      batch = Math.min(batch, goal - this.progress, Math.ceil(MAX_DISPATCHES / steps.length));
+      const started = performance.now();
+      const status = new Uint32Array(await this.#submit(steps, batch, "status", 0));
+      const elapsed = performance.now() - started;
+      this.#accept(status, this.progress + batch);
+      if ((await betweenSubmits?.()) === false || status[HEADER.done]) return;
+      batch = Math.max(1, Math.floor(batch * Math.min(SUBMIT_MS / elapsed, 8)));
+    }
+  }
+
+  /** @param {Uint32Array} status @param {number} expected */
+  #accept(status, expected) {
+    const kernel = Object.values(this.#program.kernels).find((k) => k.stamp === status[HEADER.fault]);
+    if (kernel) {
+      const marks = Array.from(status.subarray(HEADER.words));
+      const mark = Math.max(...marks);
+      throw new Fault(kernel.fault_sites[marks.indexOf(mark)], ~mark >>> 0, status[HEADER.progress]);
+    }
+    if (status[HEADER.progress] !== expected && !status[HEADER.done]) {
+      throw new Error("The GPU did not finish its work, so there is no result.");
+    }
+    this.progress = status[HEADER.progress];
+  }
+
+  /**
+   * Runs `steps` `times` over, and then reads part of a buffer.
+   * @param {Step[]} steps @param {number} times
+   * @param {string} name @param {number} offset @param {number} [words]
+   */
+  #submit(steps, times, name, offset, words) {
+    const device = this.#device;
+    const source = this.#buffer(name);
+    const size = words === undefined ? source.size - 4 * offset : 4 * words;
+    return checked(device, async () => {
+      const encoder = device.createCommandEncoder();
+      const pass = encoder.beginComputePass();
+      for (let i = 0; i < times; i++) {
+        for (const { pipeline, group, grid } of steps) {
+          pass.setPipeline(pipeline);
+          pass.setBindGroup(0, group);
+          pass.dispatchWorkgroups(...grid);
+        }
+      }
+      pass.end();
+      const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
+      const staging = device.createBuffer({ size, usage });
+      encoder.copyBufferToBuffer(source, 4 * offset, staging, 0, size);
+      device.queue.submit([encoder.finish()]);
+      await staging.mapAsync(GPUMapMode.READ);
+      const data = staging.getMappedRange().slice(0);
+      staging.destroy();
+      return data;
+    });
+  }
+
+  destroy() {
+    for (const buffer of this.#buffers.values()) buffer.destroy();
+  }
+}

@@ -1,0 +1,76 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from support.gym_replay import mean_return
+
+NO_DRIVER = dict.fromkeys(
+    ["VK_ICD_FILENAMES", "VK_DRIVER_FILES", "__EGL_VENDOR_LIBRARY_FILENAMES"], os.devnull
+)
+
+
+def wgfuse(*args, **environment):
+    return subprocess.run(
+        [sys.executable, "-m", "wgfuse", *args],
+        env={**os.environ, "COLUMNS": "200", **environment},
+        capture_output=True,
+        encoding="utf-8",
+    )
+
+
+@pytest.mark.parametrize(
+    ("args", "environment", "device"),
+    [([], NO_DRIVER, "Numba"), (["--device", "gpu"], {}, "Vulkan|Metal|D3D12")],
+    ids=["no graphics driver", "gpu"],
+)
+def test_the_defaults_solve_acrobot_in_gymnasium(args, environment, device):
+    done = wgfuse("evolve", "acrobot", "--json", *args, **environment)
+    result = json.loads(done.stdout)
+    assert {"x", "fun", "nit", "nfev", "success", "message", "history"} <= result.keys()
+    assert any(name in result["device"] for name in device.split("|"))
+    replayed = mean_return(result["x"])
+    assert replayed >= -100
+    assert result["fun"] == pytest.approx(replayed, abs=15)
+    assert "Evolving acrobot" in done.stderr
+
+
+def test_the_summary_and_the_options():
+    small = ["evolve", "acrobot", "--population", "16", "--generations", "2", "--device", "gpu"]
+    first, again, other = (json.loads(wgfuse(*small, "--json", "--seed", s).stdout) for s in "112")
+    assert first == again
+    assert first["x"] != other["x"]
+    summary = wgfuse(*small, "--seed", "1").stdout
+    for part in first["device"], f"{first['fun']:.1f}", "16 candidates, 2 generations, seed 1":
+        assert part in summary
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["pong"], "There is no task 'pong'. The tasks are: acrobot."),
+        (["acrobot", "--population", "0"], "`population` must be from 2"),
+        (["acrobot", "--generations", "-1"], "`generations` must be from 1"),
+        (["acrobot", "--seed", "-1"], "A seed must be from 0"),
+        (["acrobot", "--device", "[/bold]"], "No device matches '[/bold]'"),
+    ],
+)
+def test_a_mistake_gets_one_clear_message(args, message):
+    done = wgfuse("evolve", *args, "--json")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith(f"Error: {message}")
+
+
+def test_devices():
+    found = json.loads(wgfuse("devices", "--json").stdout)
+    assert [entry["default"] for entry in found] == [True] + [False] * (len(found) - 1)
+    table = wgfuse("devices").stdout
+    assert all(entry["name"] in table for entry in found)
+
+
+def test_devices_says_how_to_get_a_gpu():
+    done = wgfuse("devices", **NO_DRIVER)
+    assert "Numba" in done.stdout
+    assert "No hardware GPU was found. Install your GPU's Vulkan driver" in done.stdout
+    assert (done.returncode, done.stderr) == (0, "")

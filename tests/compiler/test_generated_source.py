@@ -1,0 +1,65 @@
+"""What the passes are for, seen in the WGSL. UPDATE_SNAPSHOTS=1 rewrites the snapshots."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import wgfuse
+from wgfuse.workloads.acrobot import POLICY, acrobot_euler
+
+
+def body(function, *args):
+    source = wgfuse.fuse(function).wgsl(*args)
+    return source[source.index("\nfn ") + 1 : source.index("\n@compute")]
+
+
+def first_crossing(gains, series, limit):
+    level = 0
+    for t, value in enumerate(series):
+        level += gains[t % 2] * (value - level)
+        if level > limit:
+            return t
+    return -1
+
+
+@pytest.mark.parametrize(
+    ("function", "args"),
+    [
+        (acrobot_euler, [np.zeros((1, POLICY.genes))]),
+        (first_crossing, [np.zeros((1, 2)), np.zeros(9), 1.0]),
+    ],
+    ids=["acrobot_euler", "first_crossing"],
+)
+def test_snapshot(function, args):
+    path = Path(__file__).with_name("snapshots") / f"{function.__name__}.wgsl"
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        path.write_text(body(function, *args))
+    assert body(function, *args) == path.read_text()
+
+
+def test_a_small_policy_runs_from_registers_with_nothing_left_to_check():
+    before, loop = body(acrobot_euler, np.zeros((1, POLICY.genes))).split("for (")
+    assert before.count("bitcast<f32>(inputs[") == POLICY.genes
+    for slow in "inputs[", "array<", "wg_check(", "if ", "for (":
+        assert slow not in loop
+    assert loop.count("wg_sincos_small(") == 3, "two of the five are carried from the last step"
+
+
+def test_only_checks_that_can_fail_remain():
+    def safe(x, series):
+        return sum(series[i] * x[i % 3] for i in range(len(series)))
+
+    def unsafe(x, series):
+        return sum(series[i + 1] for i in range(len(series)))
+
+    assert "wg_check(" not in body(safe, np.zeros((1, 3)), np.zeros(9))
+    assert "IndexError" in body(unsafe, np.zeros((1, 3)), np.zeros(9))
+
+
+def test_a_large_network_is_not_unrolled_whole():
+    def network(genes):
+        return np.tanh(genes.reshape(200, 100) @ np.ones(100)).sum()
+
+    assert len(body(network, np.zeros((1, 20_000))).splitlines()) < 1000

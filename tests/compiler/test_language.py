@@ -1,0 +1,9 @@
+import pytest
+from support.oracle import assert_matches_cpython
+from support.programs import CASES
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_matches_cpython(name, device):
+    function, batch, shared = CASES[name]
+    assert_matches_cpython(function, batch, *shared, device=device)

@@ -1,0 +1,31 @@
+import numpy as np
+from hypothesis import given, reject, settings
+from hypothesis import strategies as st
+from support.oracle import assert_same, in_cpython
+from support.random_programs import random_program
+
+import wgfuse
+
+ROWS = np.random.default_rng(0).integers(-9, 10, (24, 3))
+
+
+def check(random, device):
+    function, source = random_program(random)
+    try:
+        actual = wgfuse.fuse(function).map(ROWS, device=device)
+    except wgfuse.CompileError as error:
+        assert "may or may not be the one" in error.problem, source
+        reject()  # Aliasing that depends on the path is refused, which is not a wrong answer.
+    assert_same(actual, in_cpython(function, ROWS), rtol=0, atol=0, where=source)
+
+
+@settings(max_examples=60)
+@given(st.randoms(use_true_random=True))
+def test_on_the_gpu(random):
+    check(random, "gpu")
+
+
+@settings(max_examples=12)
+@given(st.randoms(use_true_random=True))
+def test_on_the_cpu(random):
+    check(random, "cpu")

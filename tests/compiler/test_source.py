@@ -1,0 +1,40 @@
+import importlib
+import subprocess
+import sys
+
+import pytest
+
+import wgfuse
+
+SCRIPT = "import wgfuse\nf = wgfuse.fuse(lambda x: x * 21)\nprint(f.map([2], device='gpu'))"
+
+
+def test_lambdas_that_share_a_line():
+    both = [lambda x: x + 1, lambda x: x * 10, (lambda k: lambda x: x - k)(3)]
+    assert [wgfuse.fuse(f).map([5], device="gpu").item() for f in both] == [6, 50, 2]
+
+
+def test_python_dash_c():
+    assert subprocess.check_output([sys.executable, "-c", SCRIPT, "extra"], text=True) == "[42]\n"
+
+
+def test_source_that_cannot_be_had():
+    space = {}
+    exec(compile("def f(x): return x", "<stdin>", "exec"), space)
+    with pytest.raises(wgfuse.CompileError, match="cannot be found.*\n.*Define it in a file"):
+        wgfuse.fuse(space["f"]).wgsl([1])
+
+
+def test_an_edited_file_is_never_compiled_in_place_of_the_running_code(tmp_path, monkeypatch):
+    text = "import wgfuse\n@wgfuse.fuse\ndef early(x): return x + 1\ndef late(x): return x + 1\n"
+    path = tmp_path / "edited.py"
+    path.write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("edited")
+    path.write_text(text.replace("+ 1", "- 100"))
+    importlib.import_module("linecache").checkcache()
+
+    assert module.early.map([1], device="gpu") == 2
+    with pytest.raises(wgfuse.CompileError, match="is not the code that Python is running"):
+        wgfuse.fuse(module.late).wgsl([1])
+    assert wgfuse.fuse(importlib.reload(module).late).map([1], device="gpu") == -99

@@ -1,0 +1,49 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from wgfuse.runtime import gpu, selection
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def clean_environment(tmp_path_factory):
+    """No test may lean on the user's settings, or on kernels that an earlier run compiled."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("WGFUSE_DEVICE", None)
+
+
+@pytest.fixture(params=["gpu", "cpu"])
+def device(request):
+    """Each runner in turn. With no adapter, "gpu" fails: it never skips."""
+    return request.param
+
+
+@pytest.fixture
+def modest_gpu():
+    """A device of its own, with no more than a browser's default limits."""
+    info, adapter = next(iter(selection.adapters().items()))
+    return gpu.GpuDevice(info, adapter, gpu.DEFAULT_LIMITS)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    found = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
+    path = os.environ.get("CHROMIUM") or next(filter(None, found), None)
+    assert path, "These tests need Chromium on PATH, or its path in CHROMIUM."
+    flags = "--enable-unsafe-webgpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=flags.split())

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from scipy import stats
+from support.oracle import assert_same, in_cpython
+
+import wgfuse
+from wgfuse.core.philox import philox
+
+
+def test_philox_gives_the_published_answers():
+    """The known-answer vectors of Random123, the algorithm's reference implementation."""
+    assert philox(0, 0, 0, 0, 0, 0) == (0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8)
+    assert philox(*[0xFFFFFFFF] * 6) == (0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD)
+    digits_of_pi = 0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344, 0xA4093822, 0x299F31D0
+    assert philox(*digits_of_pi) == (0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1)
+
+
+def exact_draws(i, rng, high):
+    total = 0
+    for _ in range(i % 5):  # Rows use up different numbers of words.
+        total += rng.integers(10)
+    singles = rng.random(), rng.uniform(-0.1, high), rng.integers(-5, i), rng.integers(2**31)
+    arrays = rng.uniform([0, 1], 3.3), rng.random((2, 2)), rng.integers(1, 6, 3, endpoint=True)
+    return total, singles, arrays
+
+
+@pytest.mark.parametrize("seed", [0, 2**64 - 1])
+def test_uniform_and_integer_draws_are_bit_exact(seed, device):
+    args = range(300), wgfuse.Random(seed), 7.7
+    actual = wgfuse.fuse(exact_draws).map(*args, device=device)
+    assert_same(actual, in_cpython(exact_draws, *args), rtol=0, atol=0)
+
+
+def shaped_draws(i, rng):
+    return rng.normal(1, 2), rng.standard_normal(2), rng.exponential(3), rng.normal(np.zeros(2))
+
+
+def test_other_draws_agree_to_rounding(device):
+    args = range(300), wgfuse.Random(1)
+    actual = wgfuse.fuse(shaped_draws).map(*args, device=device)
+    assert_same(actual, in_cpython(shaped_draws, *args), rtol=1e-5, atol=1e-5)
+
+
+def test_distributions():
+    rng = wgfuse.Random(2)
+    normal, pair, exponential, _ = wgfuse.fuse(shaped_draws).map(range(200_000), rng, device="gpu")
+    simple = wgfuse.fuse(lambda i, rng: (rng.random(), rng.integers(7)))
+    uniform, integers = simple.map(range(200_000), rng, device="gpu")
+    for sample, law in (normal, stats.norm(1, 2)), (exponential, stats.expon(0, 3)):
+        assert stats.kstest(sample, law.cdf).pvalue > 0.001
+    assert stats.kstest(uniform, "uniform").pvalue > 0.001
+    assert stats.chisquare(np.bincount(integers)).pvalue > 0.001
+    assert stats.pearsonr(*pair.T).pvalue > 0.001
+    assert stats.pearsonr(uniform[1:], uniform[:-1]).pvalue > 0.001
+
+
+def test_first_draws_of_neighbouring_seeds_are_independent():
+    firsts = np.array([wgfuse.Random(seed).stream(0).random() for seed in range(2000)])
+    assert stats.kstest(firsts, "uniform").pvalue > 0.001
+    assert stats.pearsonr(firsts[1:], firsts[:-1]).pvalue > 0.001
+
+
+def test_one_generator_passed_twice_is_one_stream():
+    both, rng = wgfuse.fuse(lambda i, a, b: a.random() == b.random()), wgfuse.Random(0)
+    assert not both.map(range(9), rng, rng, device="gpu").any()
+    assert both.map(range(9), rng, wgfuse.Random(0), device="gpu").all()
+
+
+def test_bad_parameters_raise_as_numpys_do():
+    with pytest.raises(ValueError, match=r"scale < 0 \(row 2\)"):
+        wgfuse.fuse(lambda s, rng: rng.normal(0, s)).map([1, 0, -1], wgfuse.Random(0), device="gpu")
+    with pytest.raises(ValueError, match="low >= high"):
+        wgfuse.Random(0).stream(0).integers(3, 3)
+
+
+@pytest.mark.parametrize(
+    ("seed", "error"), [(-1, ValueError), (2**64, ValueError), (0.5, TypeError)]
+)
+def test_bad_seeds(seed, error):
+    with pytest.raises(error, match="A seed must be"):
+        wgfuse.Random(seed)

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+import wgfuse
+
+row_sum = wgfuse.fuse(lambda row, weights: row @ weights)
+
+
+def test_it_is_a_snapshot(device):
+    array = np.arange(6.0).reshape(3, 2)
+    resident = wgfuse.to_device(array, device)
+    array[:] = 0
+    assert (resident.shape, resident.dtype, len(resident)) == ((3, 2), np.float32, 3)
+    assert resident.numpy().tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
+def test_repeated_calls_copy_nothing(device, monkeypatch):
+    rows, weights = wgfuse.to_device(np.ones((4, 3)), device), wgfuse.to_device([1, 2, 3], device)
+    assert row_sum.map(rows, weights).tolist() == [6] * 4
+    memory = type(rows._memory_on(rows._home))
+    for method in "write", "copy_from":
+        monkeypatch.setattr(memory, method, lambda *_: pytest.fail("something was copied"))
+    assert row_sum.map(rows, weights).tolist() == [6] * 4
+
+
+def test_a_new_array_takes_the_place_of_a_freed_one(device):
+    for k in range(4):
+        assert row_sum.map(wgfuse.to_device([[k, k]], device), np.ones(2)) == 2 * k
+
+
+def test_it_follows_an_explicit_choice_of_another_device():
+    rows, weights = wgfuse.to_device([[1, 2]], "cpu"), wgfuse.to_device([3, 4], "gpu")
+    assert (
+        row_sum.map(rows, weights, device="gpu") == row_sum.map(rows, weights, device="cpu") == 11
+    )
+
+
+def test_an_empty_array(device):
+    assert row_sum.map(wgfuse.to_device(np.zeros((0, 2)), device), np.ones(2)).shape == (0,)
+
+
+@pytest.mark.parametrize(("value", "message"), [(1.0, "no dimensions"), (["a"], "not of text")])
+def test_what_cannot_go_to_a_device(value, message):
+    with pytest.raises(TypeError, match=message):
+        wgfuse.to_device(value, "cpu")

@@ -1,0 +1,156 @@
+"""The ways in which a GPU can fail to do what it was asked. None may look like a result."""
+
+import dataclasses
+import gc
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import wgpu
+
+import wgfuse
+from wgfuse.core.program import Dispatch, Kernel, Program, Variant
+from wgfuse.runtime import submission
+from wgfuse.runtime.device import Window
+from wgfuse.runtime.runner import Runner
+
+plus_one = wgfuse.fuse(lambda x: x + 1)
+
+
+def flat(n):
+    h = 0
+    for i in range(n):
+        h = (h * 31 + i) % 1009
+    return h
+
+
+def nested(n):
+    h = 0
+    for _ in range(n // 64):
+        j = 0
+        while j < 64:
+            h, j = (h * 31 + j) % 1009, j + 1
+    return h
+
+
+def would_fault_if_cut(n):
+    count = 0
+    while count < n:
+        count += 1 + (count % 1009 == 2000)
+    return (7,)[n - count]
+
+
+@pytest.mark.parametrize("function", [flat, nested, would_fault_if_cut])
+def test_a_long_loop_is_right_or_raises(function):
+    fused = wgfuse.fuse(function)
+    assert fused.map([30_000], device="gpu") == function(30_000)
+    assert fused.map([96_000], device="cpu") == function(96_000)
+    try:
+        result = fused.map([64, 96_000], device="gpu")
+    except wgfuse.DeviceError as error:
+        assert "cut a loop short" in str(error)
+    else:
+        assert result.tolist() == [function(64), function(96_000)]
+
+
+def test_the_portable_route_gives_the_same_results(modest_gpu):
+    modest_gpu.route = submission.Portable(modest_gpu.native)
+    assert plus_one.map(range(3), device=modest_gpu).tolist() == [1, 2, 3]
+    assert wgfuse.to_device([1, 2], modest_gpu).numpy().tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("loss", ["everything", "the dispatch", "some threads"])
+def test_work_that_the_driver_dropped(loss, modest_gpu):
+    route, returned = modest_gpu.route, []
+
+    def remembering(*args):
+        returned.append(route(*args))
+        return returned[-1]
+
+    def lossy(steps, copies, staging):
+        if loss == "everything":  # The staging buffer still holds the last call's results.
+            return returned[-1]
+        kept = [step._replace(width=1) for step in steps if loss == "some threads"]
+        return route(kept, copies, staging)
+
+    modest_gpu.route = remembering
+    plus_one.map(range(500), device=modest_gpu)
+    modest_gpu.route = lossy
+    with pytest.raises(wgfuse.DeviceError, match="did not finish its work"):
+        plus_one.map(range(1, 501), device=modest_gpu)
+    modest_gpu.route = route
+    assert plus_one.map(range(500), device=modest_gpu)[-1] == 500
+
+
+def test_a_validation_error(modest_gpu):
+    kernel = Kernel("broken", (Variant("wgsl", "fn main( {"),), (), 64)
+    program = Program({"broken": kernel}, {}, {"go": (Dispatch("broken", (), 1),)})
+    with pytest.raises(wgfuse.DeviceError, match="failed"):
+        Runner(modest_gpu, program)
+    source = "@compute @workgroup_size(1) fn main() {}"
+    kernel = dataclasses.replace(kernel, variants=(Variant("wgsl", source),))
+    runner = Runner(modest_gpu, dataclasses.replace(program, kernels={"broken": kernel}))
+    memory = modest_gpu.allocate(8)
+    runner.buffers["extra"] = Window(memory, 0, 9)
+    with pytest.raises(wgfuse.DeviceError, match="overrun"):
+        runner.run("go", fetch=["extra"])
+    memory.free()
+    with pytest.raises(wgfuse.DeviceError, match="freed"):
+        runner.run("go", fetch=["extra"])
+
+
+def run_script(text):
+    done = subprocess.run([sys.executable, "-c", text], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_a_lost_device_raises_and_is_then_replaced():
+    output = run_script("""
+import wgfuse
+from wgfuse.runtime.selection import select
+f = wgfuse.fuse(lambda x: x + 1)
+resident = wgfuse.to_device([1], "gpu")
+f.map(resident)
+select("gpu").native.destroy()
+for _ in range(2):
+    try:
+        print(f.map(resident))
+    except wgfuse.DeviceError:
+        print("raised")
+print(f.map([5], device="gpu"))
+""")
+    assert output == "raised\nraised\n[6]\n"
+
+
+def test_a_fork_gets_a_clear_error_or_the_cpu():
+    output = run_script("""
+import os, wgfuse
+f = wgfuse.fuse(lambda x: x + 1)
+f.map([1], device="gpu"), f.map([1], device="cpu")
+if os.fork() == 0:
+    try:
+        f.map([1], device="gpu")
+    except wgfuse.DeviceError as error:
+        print(error)
+    print(f.map([2], device="cpu"), flush=True)
+    os._exit(0)
+os.wait()
+""")
+    assert '"spawn"' in output
+    assert output.endswith("[3]\n")
+
+
+def test_nothing_leaks():
+    def live_objects():
+        for size in range(1, 300):
+            plus_one.map(wgfuse.to_device(np.zeros(size), "gpu"))
+            plus_one.map([1.0], device="gpu")
+        gc.collect()
+        report = wgpu.diagnostics.wgpu_native_counts.get_dict()
+        return {name: entry["count"] for name, entry in report.items()}
+
+    before, after = live_objects(), live_objects()
+    assert before["Buffer"] > 0
+    assert all(after[name] <= before[name] for name in before)

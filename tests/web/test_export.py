@@ -1,0 +1,118 @@
+import math
+
+import numpy as np
+import pytest
+from support.programs import CASES
+
+import wgfuse
+from wgfuse.compiler.emit import wgsl
+from wgfuse.workloads.acrobot import BOUNDS, acrobot
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Exports a search and opens it from a file. Its console must stay clean, and offline."""
+    page, noise = browser.new_page(), []
+    page.set_default_timeout(120_000)
+    page.on("console", lambda message: noise.append(message.text))
+    page.on("pageerror", noise.append)
+    page.on("request", lambda request: request.url.startswith("file:") or noise.append(request.url))
+
+    def visit(*args, **options):
+        wgfuse.export(tmp_path / "page.html", *args, **options)
+        page.goto((tmp_path / "page.html").as_uri())
+        return page
+
+    visit.page = page
+    yield visit
+    page.close()
+    assert noise == []
+
+
+def press(page, button, until):
+    page.get_by_role("button", name=button).click()
+    page.wait_for_selector(f"body[data-phase={until}], body[data-phase=failed]")
+    return page.inner_text("#problem")
+
+
+def parameters(page):
+    return [float(cell) for cell in page.locator("#parameters td:nth-child(2)").all_inner_texts()]
+
+
+def bowl(x, centre):
+    # </script><img src=x onerror="console.error('injected')"> $data
+    return np.sum((x - centre) ** 2) + 1
+
+
+def test_the_page_finds_the_minimum(visit):
+    page = visit(bowl, [(-5, 5)] * 2, args=(np.array([1.5, -2]),), generations=60, seed=0)
+    assert press(page, "Run", "finished") == ""
+    assert parameters(page) == pytest.approx([1.5, -2], abs=0.01)
+    assert float(page.inner_text("#score")) == pytest.approx(1, abs=1e-4)
+    assert '</script><img src=x onerror="' in page.inner_text("#python")
+
+
+def test_a_browser_draws_the_same_numbers_as_python(visit):
+    def noise(x, rng):
+        return rng.uniform(0, 1000) + rng.integers(1000) + x[0]
+
+    options = {"args": (wgfuse.Random(5),), "population": 4, "generations": 3, "seed": 1}
+    page = visit(noise, [(0, 1)], **options)
+    assert press(page, "Run", "finished") == ""
+    expected = wgfuse.minimize(noise, [(0, 1)], device="gpu", **options)
+    assert float(page.inner_text("#score")) == pytest.approx(expected.fun, rel=1e-5)
+
+
+def test_pause_and_reset(visit):
+    page = visit(bowl, [(-5, 5)], args=(0.0,), generations=1_000_000)
+    press(page, "Run", "running")
+    press(page, "Pause", "paused")
+    assert not page.inner_text("#generation").startswith("0 ")
+    press(page, "Reset", "ready")
+    assert page.inner_text("#generation").startswith("0 ")
+
+
+def test_a_fault_shows_the_python_line(visit):
+    def fragile(x):
+        return 1 // math.floor(x[0])
+
+    problem = press(visit(fragile, [(0, 1)]), "Run", "failed")
+    assert problem.startswith("ZeroDivisionError: integer division or modulo by zero (generation 0")
+    assert "return 1 // math.floor(x[0])" in problem
+
+
+def test_a_browser_without_webgpu_is_told_so(visit):
+    visit.page.add_init_script("delete Navigator.prototype.gpu")
+    page = visit(bowl, [(0, 1)], args=(0.0,))
+    page.wait_for_selector("body[data-phase=failed]")
+    assert "does not offer WebGPU" in page.inner_text("#problem")
+
+
+def test_chromium_accepts_what_the_compiler_writes(visit):
+    """Its WGSL compiler is stricter than wgpu's."""
+    sources = {
+        name: wgfuse.fuse(f).wgsl(batch, *shared) for name, (f, batch, shared) in CASES.items()
+    }
+    sources["acrobot"] = acrobot.wgsl(np.zeros((1, len(BOUNDS))), wgfuse.Random(0))
+    sources["library"] = "var<private> wg_zero: u32;\n" + "".join(wgsl._functions().values())
+    complaints = visit(bowl, [(0, 1)], args=(0.0,)).evaluate(
+        """async (sources) => {
+            const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+            const found = [];
+            for (const [name, code] of Object.entries(sources)) {
+                const info = await device.createShaderModule({ code }).getCompilationInfo();
+                found.push(...info.messages.map((m) => `${name}:${m.lineNum} ${m.message}`));
+            }
+            return found;
+        }""",
+        sources,
+    )
+    assert complaints == []
+
+
+def test_a_refused_export_leaves_the_old_page(tmp_path):
+    path = tmp_path / "page.html"
+    path.write_text("old")
+    with pytest.raises(wgfuse.CompileError):
+        wgfuse.export(path, lambda x: print(x), [(0, 1)])
+    assert path.read_text() == "old"
