@@ -37,7 +37,8 @@ CONTESTANTS = {
     "wgfuse": wgfuse_forms,
     "CUDA, hand-written": with_cuda.forms,
     "CUDA, hand-written, fast math": with_cuda.fast_math_forms,
-    "JAX scan": with_jax.forms,
+    "JAX scan, array operations": with_jax.array_forms,
+    "JAX scan, every product written out": with_jax.scalar_forms,
     "PyTorch, eager": with_torch.forms,
 }
 

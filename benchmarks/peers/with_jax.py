@@ -1,4 +1,7 @@
-"""JAX: one jitted `scan`, in several forms. Which is fastest depends on the batch."""
+"""JAX: one jitted `scan`, in several forms. Which is fastest depends on the batch.
+
+Running the loop as one CUDA graph (XLA's `WHILE` command buffer) made every form slower.
+"""
 
 import os
 
@@ -9,9 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from peers.dynamics import START, STEPS, advance, observe, split
-
-# Lets XLA run the whole loop as one CUDA graph.
-GRAPH = {"xla_gpu_enable_command_buffer": "FUSION,CUBLAS,WHILE", "xla_gpu_graph_min_graph_size": 1}
 
 
 def rollout(policy, like, unroll):
@@ -63,11 +63,19 @@ def scalars(weights, unroll):
     return rollout(policy, b1[0], unroll)
 
 
-def forms(genes):
+def compiled(form, weights, unrolls):
+    for unroll in unrolls:
+        jitted = jax.jit(form, static_argnums=1)
+        name = f"{form.__name__.replace('_', ' ')}, unroll {unroll}"
+        yield name, lambda f=jitted, unroll=unroll: np.asarray(f(weights, unroll))
+
+
+def array_forms(genes):
     by_row = [jnp.asarray(part) for part in split(genes)]
-    by_weight = [jnp.moveaxis(part, 0, -1) for part in by_row]
-    for form, weights in (vmapped, by_row), (rows_last, by_weight), (scalars, by_weight):
-        for unroll, options in (1, {}), (4, {}), (1, GRAPH), (4, GRAPH):
-            jitted = jax.jit(form, static_argnums=1, compiler_options=options)
-            name = f"{form.__name__.replace('_', ' ')}, unroll {unroll}{', graph' * bool(options)}"
-            yield name, lambda f=jitted, w=weights, u=unroll: np.asarray(f(w, u))
+    yield from compiled(vmapped, by_row, [1, 10])
+    yield from compiled(rows_last, [jnp.moveaxis(part, 0, -1) for part in by_row], [1, 4, 10])
+
+
+def scalar_forms(genes):
+    by_weight = [jnp.moveaxis(jnp.asarray(part), 0, -1) for part in split(genes)]
+    yield from compiled(scalars, by_weight, [4, 10, 20])

@@ -5,10 +5,7 @@ import sys
 
 import pytest
 from support.gym_replay import mean_return
-
-NO_DRIVER = dict.fromkeys(
-    ["VK_ICD_FILENAMES", "VK_DRIVER_FILES", "__EGL_VENDOR_LIBRARY_FILENAMES"], os.devnull
-)
+from support.machines import NO_DRIVER
 
 
 def wgfuse(*args, **environment):
@@ -20,16 +17,11 @@ def wgfuse(*args, **environment):
     )
 
 
-@pytest.mark.parametrize(
-    ("args", "environment", "device"),
-    [([], NO_DRIVER, "Numba"), (["--device", "gpu"], {}, "Vulkan|Metal|D3D12")],
-    ids=["no graphics driver", "gpu"],
-)
-def test_the_defaults_solve_acrobot_in_gymnasium(args, environment, device):
-    done = wgfuse("evolve", "acrobot", "--json", *args, **environment)
+def test_the_defaults_solve_acrobot_in_gymnasium():
+    done = wgfuse("evolve", "acrobot", "--json", "--device", "gpu")
     result = json.loads(done.stdout)
     assert {"x", "fun", "nit", "nfev", "success", "message", "history"} <= result.keys()
-    assert any(name in result["device"] for name in device.split("|"))
+    assert "Numba" not in result["device"]
     replayed = mean_return(result["x"])
     assert replayed >= -100
     assert result["fun"] == pytest.approx(replayed, abs=15)

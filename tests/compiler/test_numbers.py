@@ -105,10 +105,12 @@ def magnitudes(low, high, count=20_000):
 
 def test_division_and_modulo_round_as_ieee_does(device):
     a, b = magnitudes(1e-10, 1e20), magnitudes(1e-10, 1e20)[::-1]
-    fused = wgfuse.fuse(lambda a, b: (a / b, a % b))
-    quotient, remainder = fused.map(a, b, in_axes=0, device=device)
+    fused = wgfuse.fuse(lambda a, b: (a / b, a % b, a // b))
+    quotient, remainder, floor = fused.map(a, b, in_axes=0, device=device)
     np.testing.assert_array_equal(quotient, a / b)
     np.testing.assert_array_equal(remainder, a % b)
+    np.testing.assert_allclose(floor, a // b, rtol=3e-7)
+    assert fused.map([1.0], [0.1], in_axes=0, device=device)[2] == 1.0 // 0.1 == 9
 
 
 def elementary(x):

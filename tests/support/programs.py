@@ -126,6 +126,21 @@ def target_is_evaluated_once_and_first(n):
 
 
 @case(INTS)
+def exit_that_would_have_held_before_the_first_step(n):
+    """Mesa 22 miscompiles these loops if it can see their limits."""
+    k, level = 0, 0.0
+    for _ in range(8):
+        k += 1
+        if k == 0:
+            break
+    for _ in range(8):
+        level += 0.5
+        if level <= 0:
+            break
+    return k + n, level
+
+
+@case(INTS)
 def collatz(n):
     n, steps = abs(n) + 20, 0
     while n != 1:

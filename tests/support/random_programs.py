@@ -29,6 +29,8 @@ RESULT = "return a, b, c, x * 1.0, y * 1.0, u + 0, v + 0, w + 0, p[0], q[1]"
 class Writer:
     def __init__(self, random):
         self.pick, self.between = random.choice, random.randint
+        # Half of the programs give an array or a list a second name, and many of those are refused.
+        self.sharing = self.pick([[], ["p = q", "u = v", "w = u[::-1]"]])
         self.lines = []
         self.counters = []
 
@@ -64,6 +66,7 @@ class Writer:
 
         return self.one_of(
             compare,
+            lambda: f"{self.integer(0)} {self.pick(['<', '==', '>='])} {self.between(0, 3)}",
             lambda: f"({compare()} {self.pick(['and', 'or', 'and not'])} {compare()})",
             lambda: f"{self.integer(0)} < {self.integer(0)} <= {self.integer(0)}",
         )
@@ -72,13 +75,14 @@ class Writer:
         pick, integer = self.pick, self.integer
         return self.one_of(
             lambda: f"{pick(INTS)} = {integer()} % 23 - 9",
+            lambda: f"{pick('cy')} {pick(['+=', '-='])} {pick([1, 2])}",
             lambda: f"{pick(INTS)}, {pick(INTS)} = {integer(0)}, {integer(1)} % 11",
             lambda: f"{pick(FLOATS)} = ({pick(FLOATS)} + {integer(1)} * 0.25) % {pick([8, -5.5])}",
             lambda: f"{pick(FLOATS)} = {pick(FLOATS)} // {pick([1.5, -2])}",
             lambda: f"{pick(ARRAYS)}[{integer(1)} % 3] = {integer(1)} % 17",
             lambda: f"{pick(ARRAYS)} = ({pick(ARRAYS)} + {pick(ARRAYS)}[::-1] + {integer(0)}) % 13",
-            lambda: f"{pick(ARRAYS)} = {pick(ARRAYS)}{pick(['', '[::-1]', '.copy()'])}",
-            lambda: pick(["u, v = v, u", "u, v, w = v, w, u", "p, q = q, p", "p = q"]),
+            lambda: f"{pick(ARRAYS)} = {pick(ARRAYS)}.copy()",
+            lambda: pick(["u, v = v, u", "u, v, w = v, w, u", "p, q = q, p", *self.sharing]),
             lambda: f"{pick(ARRAYS)} ^= {pick(ARRAYS)}",
             lambda: f"{pick(ARRAYS)}[1:] = {pick(ARRAYS)}[:2]",
             lambda: f"{pick(LISTS)}[{integer(0)} % 2] = {integer(1)} % 7",

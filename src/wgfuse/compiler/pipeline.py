@@ -24,6 +24,7 @@ from wgfuse.compiler.passes.carry import carry_values
 from wgfuse.compiler.passes.dead_code import remove_dead_code
 from wgfuse.compiler.passes.exits import lower_exits
 from wgfuse.compiler.passes.simplify import simplify
+from wgfuse.compiler.passes.workarounds import hide_exit_limits
 from wgfuse.core.program import Binding, Kernel, Language, Variant, Words
 
 __all__ = ["Compiled", "Output", "Outputs", "Request", "compile_kernel", "remember_source"]
@@ -150,6 +151,8 @@ def optimise(kernel: ir.Kernel, language: Language) -> ir.Kernel:
     carry_values(kernel)
     lower_exits(kernel)
     remove_dead_code(kernel)
+    if language == "wgsl":
+        hide_exit_limits(kernel)
     return kernel
 
 

@@ -88,8 +88,10 @@ def wg_overflows(wide: int) -> Any:
 
 @_helper
 def wg_floordiv(a: Any, b: Any) -> Any:
-    """NumPy's floor of an infinite quotient is NaN, and Numba's is not."""
-    return wg_select(np.isinf(a) & (b != 0), f32(np.nan), np.floor_divide(a, b))
+    """The quotient that goes with `%`. Numba's own is floor(a / b), so 1 // 0.1 would be 10."""
+    rest = np.fmod(a, b)
+    quotient = np.rint((a - rest) / b) - f32((rest != 0) & ((a < 0) != (b < 0)))
+    return wg_select(b == 0, a / b, quotient)
 
 
 @_helper

@@ -147,12 +147,12 @@ class _Numba(Printer):
         fault = f"return wg_fault({self.site_number(check.site)}, wg_thread)"
         self.line(f"if {self.source(check.failed)}: {fault}")
 
-    def branch(self, statement: ir.If) -> None:
-        self.line(f"if {self.source(statement.condition)}:")
-        self.nested(statement.then, "" if statement.then else "pass")
-        if statement.otherwise:
+    def branch(self, test: Text, then: list[ir.Statement], otherwise: list[ir.Statement]) -> None:
+        self.line(f"if {test.source}:")
+        self.nested(then)
+        if otherwise:
             self.line("else:")
-            self.nested(statement.otherwise)
+            self.nested(otherwise)
 
     def loop(self, loop: ir.For | ir.Loop) -> None:
         if isinstance(loop, ir.For):

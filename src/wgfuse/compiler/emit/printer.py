@@ -129,8 +129,12 @@ class Printer(ABC):
                     self.store(statement)
                 case ir.Check():
                     self.check(statement)
-                case ir.If():
-                    self.branch(statement)
+                case ir.If(condition, [], otherwise):
+                    self.branch(
+                        self.OPERATIONS["not", ir.BOOL](self.text(condition)), otherwise, []
+                    )
+                case ir.If(condition, then, otherwise):
+                    self.branch(self.text(condition), then, otherwise)
                 case ir.For() | ir.Loop():
                     self.loop(statement)
                 case ir.Break():
@@ -155,7 +159,9 @@ class Printer(ABC):
     @abstractmethod
     def check(self, check: ir.Check) -> None: ...
     @abstractmethod
-    def branch(self, statement: ir.If) -> None: ...
+    def branch(
+        self, test: Text, then: list[ir.Statement], otherwise: list[ir.Statement]
+    ) -> None: ...
     @abstractmethod
     def loop(self, loop: ir.For | ir.Loop) -> None: ...
     @abstractmethod

@@ -98,6 +98,8 @@ class _Wgsl(Printer):
         "to_i32": _Call("i32"),
         "to_u32": _Call("u32"),
         "philox": Template("wg_philox(vec4u({}, {}, {}, {}), vec2({}, {}))"),
+        ("rounded", I32): Template("({} + i32(wg_zero))"),
+        ("rounded", U32): Template("({} + wg_zero)"),
         "lane": Template("{}[{}]"),
         "progress": Template("i32(status.progress)"),
     }
@@ -204,12 +206,12 @@ class _Wgsl(Printer):
             f"wg_check({failed}, {number});  // {ascii(site.exception.__name__)[1:-1]}{where}"
         )
 
-    def branch(self, statement: ir.If) -> None:
-        self.line(f"if {self.source(statement.condition)} {{")
-        self.nested(statement.then)
-        if statement.otherwise:
+    def branch(self, test: Text, then: list[ir.Statement], otherwise: list[ir.Statement]) -> None:
+        self.line(f"if {test.source} {{")
+        self.nested(then)
+        if otherwise:
             self.line("} else {")
-            self.nested(statement.otherwise)
+            self.nested(otherwise)
         self.line("}")
 
     def loop(self, loop: ir.For | ir.Loop) -> None:

@@ -103,7 +103,7 @@ OPS = {
     "philox": Op(None, Type.U32X4),
     "lane": Op(None),
     "below": Op(below),
-    "rounded": Op(lambda x: x),
+    "rounded": Op(lambda x: x),  # Its operand, which the driver's optimiser cannot see through.
     "progress": Op(None, I32),
 }
 

@@ -121,6 +121,8 @@ def _lt(b: Builder, x: Operand, y: Operand) -> Operand | None:
 def _select(b: Builder, condition: Operand, yes: Operand, no: Operand) -> Operand | None:
     if isinstance(condition, Const) or yes == no:
         return no if condition == FALSE else yes
+    if (yes, no) == (TRUE, FALSE) or (yes, no) == (FALSE, TRUE):
+        return condition if yes == TRUE else b.op("not", condition)
     if yes.type is BOOL and (no == FALSE or yes == TRUE):
         return b.op("and", condition, yes) if no == FALSE else b.op("or", condition, no)
     return None

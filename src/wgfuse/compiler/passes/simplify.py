@@ -20,6 +20,10 @@ from wgfuse.compiler.passes import algebra, ranges
 from wgfuse.compiler.passes.ranges import FULL, Interval
 from wgfuse.core.program import FaultSite
 
+MAX_SPECULATED = 4
+_CHEAP = {"add", "sub", "mul", "neg", "abs", "min", "max", "and", "or", "not", "lt", "le", "eq"}
+_CHEAP |= {"select", "to_f32"}
+
 
 def simplify(kernel: ir.Kernel, unroll: Collection[ir.For] = ()) -> ir.Kernel:
     first = _Simplifier(kernel, unroll, {})
@@ -166,9 +170,7 @@ class _Simplifier:
             self._facts["interval", known] = self._bounds.get(memory)
         return known
 
-    def _store(self, store: ir.Store) -> None:
-        memory, value = store.memory, self._resolve(store.value)
-        index = self._index(memory, store.index)
+    def _put(self, memory: ir.Memory, index: Operand, value: Operand) -> None:
         if self._facts.get(self._slot(memory, index, value.type)) == value:
             return
         self._out.append(ir.Store(memory, index, value))
@@ -188,8 +190,8 @@ class _Simplifier:
                     self._define(result, self.op(name, *map(self._resolve, args)))
                 case ir.Load():
                     self._define(statement.result, self._load(statement))
-                case ir.Store():
-                    self._store(statement)
+                case ir.Store(memory, index, value):
+                    self._put(memory, self._index(memory, index), self._resolve(value))
                 case ir.Check(failed, site):
                     self._check(self._resolve(failed), site)
                 case ir.Exit(label):
@@ -237,11 +239,11 @@ class _Simplifier:
                 self._statements(block)
             sides.append(side)
         then, otherwise = sides
+        if self._as_selects(condition, then, otherwise):
+            return
         if not then:
             condition, then, otherwise = self.op("not", condition), otherwise, then
         match then, otherwise:
-            case [], []:
-                pass
             case [ir.Check(failed, site)], [] if failed == TRUE:
                 self._check(condition, site)
             case _, [] if ir.diverts(then):  # What it stored is not seen from here.
@@ -249,6 +251,21 @@ class _Simplifier:
                 self._assume(condition, False)
             case _:
                 self._append(ir.If(condition, then, otherwise))
+
+    def _as_selects(self, condition: Operand, *sides: list[Statement]) -> bool:
+        """Computes both sides of a small branch that only chooses the values of variables."""
+        work = [s for side in sides for s in side if not isinstance(s, ir.Store)]
+        if len(work) > MAX_SPECULATED or not all(
+            isinstance(s, ir.Let) and s.op in _CHEAP for s in work
+        ):
+            return False
+        yes, no = ({s.memory: s.value for s in side if isinstance(s, ir.Store)} for side in sides)
+        if yes.keys() != no.keys() or not all(isinstance(m, ir.Local) and not m.size for m in yes):
+            return False
+        self._out += work
+        for variable in yes:
+            self._put(variable, ir.ZERO, self.op("select", condition, yes[variable], no[variable]))
+        return True
 
     def _for(self, loop: ir.For) -> None:
         count = self._resolve(loop.count)
