@@ -85,6 +85,8 @@ def test_whole_message_for_aliasing_that_depends_on_the_path():
         ("a = SHARED if x[0] else np.ones(3)\na += 1", "This changes an array that may be shared", "a += 1"),
         ("LOG.append(1)", "This changes a list that is shared by all rows", "LOG.append(1)"),
         ("a = np.array([1, 2])\na += 0.5", "This array holds int32, and NumPy would refuse", "a += 0.5"),
+        ("k = 0.5 if x[0] else 0\na = np.array([k, 1])\na[0] = 0.5", "This array holds integers on one path", "a[0]"),
+        ("a = []\nfor i in range(5000): a.append(i)", "This list has a length that is only known", "a.append(i)"),
         ("a = []\nwhile x[0] > len(a): a.append(1)", "This list has a length that is only known", "a.append(1)"),
         ("a = [1]\nfor v in a: a.append(v)", "This loop changes the length", "for v in a: a.append(v)"),
         ("z = zip(x, x)", "An iterator can be looped over where it is made", "zip(x, x)"),

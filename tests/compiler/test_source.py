@@ -21,7 +21,7 @@ def test_python_dash_c():
 def test_source_that_cannot_be_had():
     space = {}
     exec(compile("def f(x): return x", "<stdin>", "exec"), space)
-    with pytest.raises(wgfuse.CompileError, match="cannot be found.*\n.*Define it in a file"):
+    with pytest.raises(wgfuse.CompileError, match=r"cannot be found.*\n.*Define it in a file"):
         wgfuse.fuse(space["f"]).wgsl([1])
 
 

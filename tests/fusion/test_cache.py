@@ -50,6 +50,17 @@ def test_numbers_and_lengths_are_run_time_values(compilations):
     assert len(compilations) == 1
 
 
+def test_a_bound_method_compiles_once(compilations):
+    class Model:
+        @wgfuse.fuse
+        def run(self, x):
+            return x
+
+    model = Model()
+    assert one(model.run) == one(model.run) == 1
+    assert len(compilations) == 1
+
+
 def test_a_shape_specialises_on_just_the_arguments_that_it_needs(compilations):
     filled = wgfuse.fuse(lambda i, n, value: np.full(n * 2, value).sum())
     assert [one(filled, *args) for args in [(1, 1.0), (1, 5.0), (3, 1.0), (1, 2.0)]] == [

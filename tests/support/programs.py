@@ -140,6 +140,21 @@ def exit_that_would_have_held_before_the_first_step(n):
     return k + n, level
 
 
+@case(FLOATS, SERIES)
+def first_pass_differs_from_the_rest(x, series):
+    total, previous, moves = 0, None, 0.0
+    for i in range(300):
+        total += np.array([x, i % 2])
+    for y in series:
+        if previous is not None:
+            moves += abs(y - previous)
+        previous = y
+    best = None
+    while best is None or best < 5:
+        best = x if best is None else best + 2
+    return total, moves, best
+
+
 @case(INTS)
 def collatz(n):
     n, steps = abs(n) + 20, 0

@@ -61,6 +61,8 @@ def _bar(title: str, generations: int) -> Iterator[Progress]:
         except Exception:
             bar.live.transient = True  # Leaves the error's message on its own.
             raise
+    if not notes.is_terminal:
+        notes.line()
 
 
 def _summarise(task: Task, result: Result, population: int, seconds: float) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from enum import Enum
+from types import MethodType
 from typing import Any
 
 from wgfuse.compiler.ir.nodes import I32, Buffer, Type, type_for
@@ -84,6 +85,8 @@ class Static:
 
     def _key(self) -> object:
         value = self.value
+        if isinstance(value, MethodType):  # Python makes a new one at each `object.method`.
+            return id(value.__func__), id(value.__self__)
         return (type(value), value) if isinstance(value, str | int) else id(value)
 
     def __eq__(self, other: object) -> bool:

@@ -19,12 +19,11 @@ from wgfuse.compiler.frontend.values import Number, same
 from wgfuse.compiler.inputs import Input, Word
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import LIBRARY
-from wgfuse.compiler.passes import gpu_math, registers
+from wgfuse.compiler.passes import gpu_math, registers, workarounds
 from wgfuse.compiler.passes.carry import carry_values
 from wgfuse.compiler.passes.dead_code import remove_dead_code
 from wgfuse.compiler.passes.exits import lower_exits
 from wgfuse.compiler.passes.simplify import simplify
-from wgfuse.compiler.passes.workarounds import hide_exit_limits
 from wgfuse.core.program import Binding, Kernel, Language, Variant, Words
 
 __all__ = ["Compiled", "Output", "Outputs", "Request", "compile_kernel", "remember_source"]
@@ -152,7 +151,8 @@ def optimise(kernel: ir.Kernel, language: Language) -> ir.Kernel:
     lower_exits(kernel)
     remove_dead_code(kernel)
     if language == "wgsl":
-        hide_exit_limits(kernel)
+        workarounds.hide_exit_limits(kernel)
+        workarounds.keep_choices(kernel)
     return kernel
 
 

@@ -30,10 +30,11 @@ CUT_SHORT = FaultSite(
     '65,535 loop passes in all. Use a hardware GPU, or device="cpu"',
 )
 
-_BUILT_IN = ["abs", "ceil", "exp", "floor", "max", "min", "sqrt", "trunc"]
+_BUILT_IN = ["abs", "ceil", "floor", "max", "min", "sqrt", "trunc"]
 _LIBRARY = [
     *("add_overflows", "sub_overflows", "mul_overflows", "isnan", "isinf", "isfinite", "copysign"),
     *(
+        "exp",
         "log",
         "log2",
         "log10",

@@ -14,6 +14,7 @@ from wgfuse.compiler.frontend import scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.host import strides_of
 from wgfuse.compiler.frontend.values import (
+    Access,
     Array,
     Int,
     Number,
@@ -24,6 +25,7 @@ from wgfuse.compiler.frontend.values import (
     describe,
     is_scalar,
     is_sequence,
+    is_widened,
     same,
     shape_text,
     type_of,
@@ -184,6 +186,9 @@ def as_array(cx: Context, value: object, type: ir.Type | None = None) -> Array:
         inner = fixed(cx, leaf.shape) if isinstance(leaf, Array) else ()
         assign(cx, Array(result.storage, offset, inner, strides_of(inner)), leaf)
         offset += math.prod(inner)
+    floats = [leaf for leaf, kind in zip(leaves, types, strict=True) if kind is ir.F32]
+    if type is None and floats and all(map(is_widened, floats)):
+        result.storage.access = Access.WIDENED
     return result
 
 

@@ -220,7 +220,7 @@ class Context:
             self.refuse(
                 "This array holds integers on one path and floats on another, so what a store "
                 "does is not known.",
-                "Create it with `dtype=float`.",
+                "Create it with `dtype=float`, or from numbers that start as floats, such as 0.0.",
             )
         if self.state.aliasing.of(identity):
             calls = self.calls(innermost=True)

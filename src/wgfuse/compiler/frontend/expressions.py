@@ -30,7 +30,8 @@ def iterable(cx: Context, node: ast.expr) -> object:
     outer, frame.node = frame.node, node
     cx.step()
     try:
-        return _HANDLERS.get(type(node), statements.unsupported)(cx, node)
+        value = _HANDLERS.get(type(node), statements.unsupported)(cx, node)
+        return names.usable(cx, value, "This value")
     finally:
         frame.node = outer
 

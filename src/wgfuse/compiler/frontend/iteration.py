@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -19,6 +19,7 @@ from wgfuse.compiler.frontend.values import (
     Number,
     Range,
     Ref,
+    Remedies,
     Reversed,
     Scope,
     Zip,
@@ -29,6 +30,7 @@ from wgfuse.compiler.frontend.values import (
 )
 
 MAX_UNROLLED = 4096
+MAX_RESCUED = 128  # A longer loop is never written out unasked: it would take minutes to compile.
 _SHORT = 16  # A longer list of constants is looped over, not written out.
 
 
@@ -115,24 +117,46 @@ def for_each(
         _generate(cx, value, body, unroll)
         return
     source, trail = items(cx, value), cx.trail
-    length, node = source.length, cx.frames[-1].node if cx.frames else None
-    decision = ("unroll", *(step for step in trail if not isinstance(step, int)), node)
-    short = isinstance(length, Number) or length <= MAX_UNROLLED
-    if length == 0:
+    if source.length == 0:
         return
-    if source.uniform and not unroll and not (short and decision in cx.decisions):
-        remedies = combine(frozenset([decision]), remedies_of(length)) if short else None
-        cx.trail = (*trail, node)
-        control.loop(cx, length, lambda i: body(source.at(i)), remedies)
+    here = (*trail, cx.frames[-1].node)
+    peel, unrolled = decision("peel", here), decision("unroll", here)
+    short = isinstance(source.length, Number) or source.length <= MAX_RESCUED
+
+    def written_out(i: int) -> None:
+        cx.trail = (*here, i)
+        body(source.at(i))
+        if any(len(cx.contents(ref)) != size for ref, size in source.lists):
+            cx.refuse("This loop changes the length of what it loops over.", "Loop over a copy.")
+
+    def rolled(first: int, remedies: Remedies) -> None:
+        cx.trail = here
+        count = scalars.address(cx, "sub", source.length, first)
+        if count != 0:
+            at = functools.partial(scalars.address, cx, "add", first)
+            control.loop(cx, count, lambda i: body(source.at(at(i))), remedies)
+
+    def peeled() -> None:
+        written_out(0)
+        rolled(1, combine(frozenset([unrolled]), remedies_of(source.length)) if short else None)
+
+    if unroll or not source.uniform or (short and unrolled in cx.decisions):
+        for i in range(unrollable(cx, source.length)):
+            written_out(i)
+    elif peel in cx.decisions:
+        control.branch(cx, scalars.truth(cx, source.length), peeled, lambda: None)
     else:
-        for i in range(unrollable(cx, length)):
-            cx.trail = (*trail, node, i)
-            body(source.at(i))
-            if any(len(cx.contents(ref)) != size for ref, size in source.lists):
-                cx.refuse(
-                    "This loop changes the length of what it loops over.", "Loop over a copy."
-                )
+        rolled(0, frozenset([peel]))
     cx.trail = trail
+
+
+def decision(kind: str, trail: tuple[Hashable, ...]) -> Hashable:
+    """Names a way to rescue a loop whose passes cannot share one form.
+
+    To "peel" it is to write its first pass out, which settles `last = None` and `total = 0`. If
+    that is not enough, a short loop can be written out whole.
+    """
+    return kind, *(step for step in trail if not isinstance(step, int))
 
 
 def unrollable(cx: Context, length: Int) -> int:

@@ -30,6 +30,7 @@ from wgfuse.compiler.frontend.values import (
     describe,
     is_numpy,
     is_scalar,
+    is_widened,
     parts,
     remedies_of,
     same,
@@ -288,7 +289,7 @@ class Join:
             return self._conflict("a uint32", "a different kind of number", hint)
         type = scalars.widest(types)
         kinds = set(map(is_numpy, values))
-        widened = len(types) > 1 or any(isinstance(v, Number) and v.widened for v in values)
+        widened = len(types) > 1 or any(map(is_widened, values))
         if not self.looping:
             remedies = combine(self.remedies, remedies_of(*values))
         else:  # A guess, which costs nothing until something needs the number at compile time.
@@ -309,7 +310,7 @@ class Join:
         if len(types) > 1 and types != {ir.I32, ir.F32}:
             return self._conflict("an array of one dtype", "of a different dtype")
         target = arrays.allocate(scalars.widest(types), arrays.ints(shape), name, views[0].listed)
-        if len(types) > 1 or any(view.storage.access is Access.WIDENED for view in views):
+        if len(types) > 1 or any(map(is_widened, views)):
             target.storage.access = Access.WIDENED
         return ArrayForm((shape, target.storage.type, target.storage.access), target)
 

@@ -20,6 +20,7 @@ from wgfuse.compiler.frontend.values import (
     describe,
     is_numpy,
     is_scalar,
+    is_widened,
     remedies_of,
     type_of,
 )
@@ -28,6 +29,7 @@ from wgfuse.compiler.ir.nodes import BOOL, F32, I32, U32
 from wgfuse.compiler.ir.ops import OPS
 
 _RANK = [BOOL, I32, U32, F32]
+_KEEP_INTEGERS = {"add", "sub", "mul", "floordiv", "mod", "neg", "abs"}
 _LONGEST_PRODUCT = 64  # The highest power that becomes multiplications.
 _LARGEST_BITS = 4096  # Known integers may pass int32 on the way to a result, but not without end.
 OVERFLOW = "integer overflow: a kernel's integers have 32 bits"
@@ -51,8 +53,12 @@ def known(*values: object) -> bool:
 def derived(result: ir.Operand, *sources: Scalar) -> Number:
     kinds = set(map(is_numpy, sources))
     numpy = True if True in kinds else None if None in kinds else False
-    widened = result.type is not BOOL and any(isinstance(v, Number) and v.widened for v in sources)
-    return Number(result, numpy, remedies_of(*sources), widened)
+    return Number(result, numpy, remedies_of(*sources), _may_be_narrower(result.type, sources))
+
+
+def _may_be_narrower(type: ir.Type, sources: Iterable[Scalar]) -> bool:
+    deciding = [value for value in sources if type_of(value) is type]
+    return bool(deciding) and all(map(is_widened, deciding))
 
 
 def as_kind(value: Scalar, numpy: bool) -> Scalar:
@@ -120,7 +126,7 @@ def select(cx: Context, condition: bool | Number, yes: Scalar, no: Scalar) -> Sc
     type = promote(yes, no)
     result = cx.op("select", condition.operand, operand(cx, yes, type), operand(cx, no, type))
     numpy = is_numpy(yes) if is_numpy(yes) == is_numpy(no) else None
-    widened = type_of(yes) is not type_of(no) or derived(result, yes, no).widened
+    widened = type_of(yes) is not type_of(no) or any(map(is_widened, (yes, no)))
     return Number(result, numpy, remedies_of(condition, yes, no), widened)
 
 
@@ -165,7 +171,7 @@ def index(cx: Context, value: object, role: str) -> Int:
     """A value that Python would take as an index or a count."""
     if is_scalar(value) and type_of(value) is not F32:
         return to_int(cx, value)
-    if isinstance(value, Number) and value.widened:
+    if is_widened(value):
         cx.refuse(
             f"{role} must be an integer, and this is one on some paths but a float on others.",
             "Convert it with `int(...)`.",
@@ -210,7 +216,9 @@ def _meaning(op: str) -> Callable[..., Any]:
 def floating(cx: Context, op: str, *values: Scalar) -> Scalar:
     """An operation on floats. Like NumPy's, it never raises."""
     if not known(*values):
-        return apply(cx, op, F32, *values)
+        number = apply(cx, op, F32, *values)
+        number.widened &= op in _KEEP_INTEGERS
+        return number
     single = any(isinstance(value, np.float32) for value in values) and not any(
         isinstance(value, np.float64 | np.integer) for value in values
     )
@@ -436,6 +444,6 @@ def extreme(cx: Context, op: str, a: Scalar, b: Scalar, *, numpy: bool) -> Scala
         plain = select(cx, is_nan(cx, a), a, plain)
     result = derived(operand(cx, plain, type), a, b)
     if not numpy:
-        result.widened |= type_of(a) is not type_of(b)
+        result.widened = type_of(a) is not type_of(b) or any(map(is_widened, (a, b)))
         result.numpy = is_numpy(a) if is_numpy(a) == is_numpy(b) else None
     return result

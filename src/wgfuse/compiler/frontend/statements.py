@@ -188,8 +188,12 @@ def _while(cx: Context, node: ast.While) -> None:
                 check()
 
             check()
+            peel = iteration.decision("peel", (*trail, node))
+            if peel in cx.decisions:
+                cx.trail = (*trail, node, 0)
+                one(None)
             cx.trail = (*trail, node)
-            control.loop(cx, None, one)
+            control.loop(cx, None, one, frozenset([peel]))
 
         control.region(cx, until_false)
         run(cx, node.orelse)

@@ -230,6 +230,12 @@ def is_numpy(value: object) -> bool | None:
     return value.numpy if isinstance(value, Number) else isinstance(value, np.generic)
 
 
+def is_widened(value: object) -> bool:
+    if isinstance(value, Array):
+        return value.storage.access is Access.WIDENED
+    return isinstance(value, Number) and value.widened
+
+
 def combine(*remedies: Remedies) -> Remedies:
     found: frozenset[Hashable] = frozenset()
     for some in remedies:

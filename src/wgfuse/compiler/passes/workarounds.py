@@ -33,3 +33,23 @@ def hide_exit_limits(kernel: ir.Kernel) -> None:
     for loop in list(ir.walk(kernel.body)):
         if isinstance(loop, ir.For | ir.Loop) and ir.Break in map(type, ir.walk(loop.body)):
             ir.rewrite(loop.body, hide)
+
+
+def keep_choices(kernel: ir.Kernel) -> None:
+    """Keeps a driver from making `a if a < b else b` a minimum, which treats NaN differently."""
+    compared = {
+        s.result: set(s.args)
+        for s in ir.walk(kernel.body)
+        if isinstance(s, ir.Let) and s.op in ("lt", "le") and s.args[0].type is ir.F32
+    }
+
+    def hide(statement: ir.Statement) -> list[ir.Statement]:
+        match statement:
+            case ir.Let(_, "select", (ir.Value() as test, yes, no)):
+                if compared.get(test) == {yes, no}:
+                    hidden = ir.Value(ir.F32)
+                    statement.args = test, hidden, no
+                    return [ir.Let(hidden, "rounded", (yes,)), statement]
+        return [statement]
+
+    ir.rewrite(kernel.body, hide)

@@ -62,7 +62,12 @@ fn wg_reduce_large(x: f32) -> vec2u {
 fn wg_tanh(x: f32) -> f32 {
     let far = 1.0 - 2.0 / (exp2(x * 2.88539) + 1.0);
     let z = x * x;  // Near zero that form cancels, and a polynomial takes over.
-    return select(far, x * fma(z, fma(z, 0.1287641, -0.33324572), 1.0), z < 0.0625);
+    return select(x * fma(z, fma(z, 0.1287641, -0.33324572), 1.0), far, z > 0.0625);
+}
+
+// SwiftShader's own turns a NaN into a number.
+fn wg_exp(x: f32) -> f32 {
+    return select(exp(x), x, wg_isnan(x));
 }
 
 // (e, ln m), where x = 2^e × m and m is within a factor of √2 of 1.
@@ -105,9 +110,11 @@ fn wg_pow(x: f32, y: f32) -> f32 {
         let x8 = x4 * x4;
         let low = select(vec4(1.0), vec4(x, x2, x4, x8), (vec4(n) & vec4u(1, 2, 4, 8)) != vec4u());
         let product = low.x * low.y * low.z * low.w * select(1.0, x8 * x8, n >= 16);
-        return select(product, 1.0 / product, y < 0.0);
+        return select(product, wg_div(1.0, product), y < 0.0);
     }
-    let magnitude = select(exp2(y * wg_log2(abs(x))), 1.0, (x == 1.0) | ((x == -1.0) & whole));
+    let bits = y * wg_log2(abs(x));
+    let unit = (x == 1.0) | ((x == -1.0) & whole);
+    let magnitude = select(select(exp2(bits), bits, wg_isnan(bits)), 1.0, unit);
     if whole {
         return select(magnitude, wg_copysign(magnitude, x), 0.5 * y > floor(0.5 * y));
     }
@@ -117,7 +124,7 @@ fn wg_pow(x: f32, y: f32) -> f32 {
 fn wg_atan2(y: f32, x: f32) -> f32 {
     let small = min(abs(x), abs(y));
     let large = max(abs(x), abs(y));
-    let t = select(small / large, f32(large > 0.0), small == large);  // Also 0/0 and ∞/∞.
+    let t = select(wg_div(small, large), f32(large > 0.0), small == large);  // Mends 0/0 and ∞/∞.
     let z = t * t;
     var p = fma(z, fma(z, fma(z, 0.0029205931, -0.016367562), 0.043211315), -0.07552172);
     p = fma(z, fma(z, fma(z, fma(z, p, 0.106659874), -0.14211051), 0.19993773), -0.33333153);

@@ -91,6 +91,6 @@ fn wg_mod_near(a: f32, b: f32) -> f32 {
 fn wg_floordiv_f32(a: f32, b: f32) -> f32 {
     let rest = wg_remainder(a, b);
     let opposite = (a < 0.0) != (b < 0.0);
-    let quotient = round(wg_rounded(a - wg_copysign(rest, a)) / b) - f32(opposite & (rest > 0.0));
-    return select(quotient, a / b, b == 0.0);
+    let whole = round(wg_div(wg_rounded(a - wg_copysign(rest, a)), b));
+    return select(whole - f32(opposite & (rest > 0.0)), a / b, b == 0.0);
 }
