@@ -79,6 +79,7 @@ def test_a_fault_shows_the_python_line(visit):
     problem = press(visit(fragile, [(0, 1)]), "Run", "failed")
     assert problem.startswith("ZeroDivisionError: integer division or modulo by zero (generation 0")
     assert "return 1 // math.floor(x[0])" in problem
+    assert __file__ not in visit.page.content()
 
 
 def test_a_browser_without_webgpu_is_told_so(visit):

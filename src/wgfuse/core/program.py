@@ -7,6 +7,7 @@ import builtins
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
+from pathlib import PurePath
 from typing import Any, Literal
 
 import numpy as np
@@ -166,11 +167,16 @@ def _kernel_to_json(kernel: Kernel) -> dict[str, Any]:
             {
                 "exception": site.exception.__name__,
                 "message": site.message,
-                "location": site.location and asdict(site.location),
+                "location": site.location and _location_to_json(site.location),
             }
             for site in kernel.fault_sites
         ],
     }
+
+
+def _location_to_json(location: Location) -> dict[str, Any]:
+    """The folders are left out: a page should not tell its readers about its author's disk."""
+    return {**asdict(location), "file": PurePath(location.file).name}
 
 
 def _kernel_from_json(name: str, data: Mapping[str, Any]) -> Kernel:
