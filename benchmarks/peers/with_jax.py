@@ -1,6 +1,6 @@
 """JAX: one jitted `scan`, in several forms. Which is fastest depends on the batch.
 
-Running the loop as one CUDA graph (XLA's `WHILE` command buffer) made every form slower.
+Running the loop as one CUDA graph (XLA's `WHILE` command buffer) did not make the best forms faster.
 """
 
 import os
@@ -72,10 +72,11 @@ def compiled(form, weights, unrolls):
 
 def array_forms(genes):
     by_row = [jnp.asarray(part) for part in split(genes)]
-    yield from compiled(vmapped, by_row, [1, 10])
-    yield from compiled(rows_last, [jnp.moveaxis(part, 0, -1) for part in by_row], [1, 4, 10])
+    yield from compiled(vmapped, by_row, [1, 4])
+    yield from compiled(rows_last, [jnp.moveaxis(part, 0, -1) for part in by_row], [4, 10])
 
 
 def scalar_forms(genes):
     by_weight = [jnp.moveaxis(jnp.asarray(part), 0, -1) for part in split(genes)]
-    yield from compiled(scalars, by_weight, [4, 10, 20])
+    # At 10 or 20, XLA takes a minute to compile, and its code is several times slower.
+    yield from compiled(scalars, by_weight, [2, 4, 5])
