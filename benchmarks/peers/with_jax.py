@@ -1,6 +1,6 @@
 """JAX: one jitted `scan`, in several forms. Which is fastest depends on the batch.
 
-Running the loop as one CUDA graph (XLA's `WHILE` command buffer) did not make the best forms faster.
+Running the loop as one CUDA graph (XLA's `WHILE` command buffer) makes the best no faster.
 """
 
 import os

@@ -105,7 +105,7 @@ def test_fault(function, exception, message, line, device):
     fused = wgfuse.fuse(function)
     with pytest.raises(exception) as caught:
         fused.map([0, 1, 2] * 100 + [3, 4] * 200, device=device)
-    heading, place, text, _ = caught.value.args[0].splitlines()
+    heading, place, text, _ = str(caught.value).splitlines()
     assert heading.startswith(message)
     assert heading.endswith("(row 300)")
     assert __file__ in place

@@ -77,6 +77,22 @@ def test_functions_at_infinity_zero_and_nan(device):
     assert_matches_cpython(float_functions, np.array(SPECIAL, np.float32), device=device)
 
 
+def tempting_algebra(x):
+    root, huge = np.sqrt(x), np.float32(1e20)
+    nans = root**2, 1 / (root * root), x * 0, x - x, 0 / x, x / x, x + 1 - x
+    total, lost = x + np.float32(1e8), np.float32(0)
+    for _ in range(1000):  # Kahan summation.
+        term = 1 - lost
+        bigger = total + term
+        total, lost = bigger, (bigger - total) - term
+    return nans, np.arctan2(x * 0, -1), x * huge * huge, (x + 1e8) - 1e8, total - 1e8
+
+
+def test_algebra_that_holds_only_for_real_numbers_is_not_applied(device):
+    rows = np.float32([-2, 0, 1e-20, 3, np.inf, np.nan])
+    assert_matches_cpython(tempting_algebra, rows, device=device)
+
+
 def test_powers(device):
     bases = [0, 1, -1, 2, -3, 0.5, 10, np.inf, -np.inf, np.nan]
     exponents = [0, 1, 2, 3, -1, -2, 0.5, -1.5, 33, 34, np.inf, -np.inf, np.nan]

@@ -11,7 +11,10 @@ from support.random_programs import function_from
 
 import wgfuse
 
-PRELUDE = "import math, random\nSHARED = np.zeros(3)\nLOG = []\n"
+PRELUDE = """import collections, math, random
+SHARED, LOG = np.zeros(3), []
+class Pair(collections.namedtuple("Pair", "a b")): __add__ = lambda self, other: self.a + other.a
+"""
 
 
 def refusal(source, *shared):
@@ -87,6 +90,13 @@ def test_whole_message_for_aliasing_that_depends_on_the_path():
         ("a = np.array([1, 2])\na += 0.5", "This array holds int32, and NumPy would refuse", "a += 0.5"),
         ("k = 0.5 if x[0] else 0\na = np.array([k, 1])\na[0] = 0.5", "This array holds integers on one path", "a[0]"),
         ("a = []\nfor i in range(5000): a.append(i)", "This list has a length that is only known", "a.append(i)"),
+        ("a = np.full(3, max(x[0], 0))\n(a + 1)[0] = 0.5", "This array holds integers on one path", "(a + 1)[0]"),
+        ("return np.zeros_like([max(x[0], 0)])", "The model holds integers on one path", "np.zeros_like([max(x[0], 0)])"),
+        ("m = np.ones((2, 2)).T * 2\nm.ravel()[0] = 9\nreturn m[0, 0]", "This array may or may not be the one", "m[0, 0]"),
+        ("a = x[0] > 0 if x[1] else 2\nreturn a + a", "`+` means one thing for NumPy's", "a + a"),
+        ("return isinstance(np.int32(x[0]), np.int32)", "The exact class of this number", "isinstance(np.int32(x[0]), np.int32)"),
+        ("s = 'on'\nif x[0]: s = 'off'\nreturn s == 'on'", "`s` is a str on one path and a different one", "s"),
+        ("return Pair(x[0], 1) + Pair(1, 1)", "`Pair` overloads an operator", "Pair(x[0], 1)"),
         ("a = []\nwhile x[0] > len(a): a.append(1)", "This list has a length that is only known", "a.append(1)"),
         ("a = [1]\nfor v in a: a.append(v)", "This loop changes the length", "for v in a: a.append(v)"),
         ("z = zip(x, x)", "An iterator can be looped over where it is made", "zip(x, x)"),

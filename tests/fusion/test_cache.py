@@ -1,6 +1,7 @@
 """A repeated call compiles nothing, and yet never runs stale code."""
 
 import dataclasses
+import functools
 import sys
 
 import numpy as np
@@ -97,6 +98,14 @@ def test_globals_are_read_again_on_each_call(monkeypatch):
     for change in changes:
         change()
         assert one(product) == product(1)
+
+
+def test_a_partial_whose_keywords_change():
+    scale = functools.partial(lambda x, k: x * k, k=2)
+    fused = wgfuse.fuse(lambda x: scale(x))
+    assert one(fused) == 2
+    scale.keywords["k"] = 7
+    assert one(fused) == 7
 
 
 def test_closures_from_one_factory():

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,7 @@ def test_it_is_a_snapshot(device):
     array[:] = 0
     assert (resident.shape, resident.dtype, len(resident)) == ((3, 2), np.float32, 3)
     assert resident.numpy().tolist() == [[0, 1], [2, 3], [4, 5]]
+    np.testing.assert_array_equal(copy.deepcopy(resident), resident)
 
 
 def test_repeated_calls_copy_nothing(device, monkeypatch):

@@ -438,6 +438,35 @@ def two_kinds_of_boolean(v):
     return (v[0] > 0) + (v[1] > 0), (x > 0) + (x > -1), ~(v[0] > 0), ~int(x > 0), ~(v > 0) | (v > 1)
 
 
+@dataclasses.dataclass
+class Plain:
+    a: float
+
+
+class Undecorated(Plain):
+    def __post_init__(self):  # The generated `__init__` knows nothing of this.
+        self.a *= 10
+
+
+@case(VECTORS)
+def corners_of_python_and_numpy(v):
+    items = [1.0] * 6
+    items += v  # NumPy takes this over, so the list is not extended.
+    grid = v.reshape(2, 3).copy()
+    grid.ravel()[0] = 9
+    nan = v[0] * np.nan
+    classes = isinstance(v[0], np.floating), isinstance(float(v[0]), float), isinstance(v, list)
+    filtered = max(x for x in np.concatenate([v, [0.1]]) if x > 0), min(i for i in range(3, 900))
+    ufuncs = np.greater(v, 0), np.radians([1, 2]), grid.std(axis=(0, 1)), v.clip(min=0)
+    equal = nan in [nan], np.float32(0.1) == 0.1
+    return items, grid, Undecorated(v[0]).a, classes, filtered, ufuncs, equal
+
+
+@case(INTS, 1.0, 0.001)
+def counts_of_steps_come_out_as_in_float64(n, duration, dt):
+    return int(duration / dt) + n, math.ceil(0.3 * duration / (100 * dt))
+
+
 @case(INTS)
 def uint32_wraps(n):
     h = np.uint32(n + 4)

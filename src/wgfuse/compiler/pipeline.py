@@ -152,7 +152,7 @@ def optimise(kernel: ir.Kernel, language: Language) -> ir.Kernel:
     remove_dead_code(kernel)
     if language == "wgsl":
         workarounds.hide_exit_limits(kernel)
-        workarounds.keep_choices(kernel)
+        workarounds.keep_float_meaning(kernel)
     return kernel
 
 

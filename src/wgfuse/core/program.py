@@ -22,6 +22,12 @@ Language = Literal["wgsl", "numba"]
 Words = NDArray[np.uint32]
 
 
+class _Message(str):
+    """`KeyError` shows the `repr` of its argument, which would escape the line breaks."""
+
+    __repr__ = str.__str__
+
+
 @dataclass(frozen=True)
 class FaultSite:
     """A place where a kernel can raise."""
@@ -37,7 +43,7 @@ class FaultSite:
             text += f"\n{self.location}"
         # A user's exception class may want other arguments than one message.
         error = self.exception.__new__(self.exception)
-        error.args = (text,)
+        error.args = (_Message(text),)
         return error
 
 

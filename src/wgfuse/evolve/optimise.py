@@ -89,7 +89,7 @@ def _solve(problem: Problem, choice: DeviceChoice, progress: Progress | None) ->
 
     fun, history = problem.sign * floats("cost").item(), problem.sign * floats("history")
     if math.isfinite(fun):
-        message = f"Ran all {problem.generations:,} generations."
+        message = "Ran the number of generations asked for."
     elif np.isfinite(history).any():
         message = "The best candidates' scores were NaN or infinite on fresh random streams."
     else:

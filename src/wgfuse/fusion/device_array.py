@@ -71,6 +71,10 @@ class DeviceArray:
             raise ValueError("An array on a device cannot be viewed without a copy.")
         return np.asarray(self.numpy(), dtype)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A pickled copy arrives on the default device of whoever loads it."""
+        return to_device, (self.numpy(),)
+
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device.name!r})"
 

@@ -238,7 +238,7 @@ fn acrobot_euler(thread: i32) {
         let angle_1 = b + q_2 * 0.05;
         let b_1 = wg_mod_near(angle_1 + 3.1415927, 6.2831855) - 3.1415927;
         let sincos_3 = wg_sincos_small(a_1);
-        let sincos_4 = wg_sincos_small(a_1 + b_1);
+        let sincos_4 = wg_sincos_small(wg_rounded(a_1) + b_1);
         a = a_1;
         b = b_1;
         p = p_2;

@@ -96,7 +96,7 @@ def _fetch(cx: Context, array: Array, indices: Sequence[Int]) -> Scalar:
     value = cx.load(storage.memory, storage.type, scalars.operand(cx, at, ir.I32))
     value.hint = cx.view_names.get(array, "")
     remedies = at.remedies if storage.known and isinstance(at, Number) else None
-    return Number(value, not array.listed, remedies)
+    return Number(value, not array.listed, remedies, is_widened(array))
 
 
 def _put(cx: Context, array: Array, indices: Sequence[Int], value: Scalar) -> None:
@@ -153,19 +153,29 @@ def generate(cx: Context, shape: Sequence[object], element: Callable[[Indices], 
         value = element(at)
         made.append(allocate(type_of(value), sizes))
         _put(cx, made[0], at, value)
+        made[0].storage.c_ordered = len(sizes) < 2
+        if is_widened(value):
+            made[0].storage.access = Access.WIDENED
 
     each(cx, sizes, fill)
     return made[0]
 
 
-def copy(cx: Context, array: Array, type: ir.Type | None = None) -> Array:
-    wanted = type or array.storage.type
-    return generate(cx, array.shape, lambda at: scalars.cast(cx, load(cx, array, at), wanted))
+def copy(
+    cx: Context, array: Array, type: ir.Type | None = None, *, c_ordered: bool = False
+) -> Array:
+    def element(at: Indices) -> Scalar:
+        value = load(cx, array, at)
+        return scalars.cast(cx, value, type) if type else value
+
+    result = generate(cx, array.shape, element)
+    result.storage.c_ordered |= c_ordered
+    return result
 
 
 def copy_or_view(cx: Context, array: Array) -> Array:
     """A copy in C order, for where NumPy may return either a copy or a view."""
-    result = copy(cx, array)
+    result = copy(cx, array, c_ordered=True)
     pair = [(result.storage, array.storage)]
     cx.state.aliasing = cx.state.aliasing.after_copies(pair, lambda _: True)
     return result

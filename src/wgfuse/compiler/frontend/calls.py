@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, MethodType
@@ -15,6 +16,7 @@ from wgfuse.compiler.frontend.context import Context, Frame
 from wgfuse.compiler.frontend.values import Closure, Method, Scope, class_of, describe
 
 MAX_CALL_DEPTH = 40
+PASS_RANDOM = "Pass `wgfuse.Random(seed)` as an argument, and draw from that."
 
 # Their functions are never compiled from source: an error deep inside would help nobody.
 _FOREIGN = sys.stdlib_module_names | {"jax", "numpy", "pandas", "scipy", "torch"}
@@ -51,6 +53,7 @@ def call(
         scope = _scope(cx, function.node, outer.file, outer.host, outer)
         return _inline(cx, scope, function.node, dict(function.defaults), args, kwargs)
     if isinstance(function, functools.partial):
+        cx.host.adopt(function.keywords)  # They can be changed, so they need a guard.
         keywords = {name: cx.host.adopt(value) for name, value in function.keywords.items()}
         first = map(cx.host.adopt, function.args)
         return call(cx, function.func, [*first, *args], keywords | kwargs)
@@ -81,7 +84,7 @@ def _module(function: object) -> str:
 
 
 def _title(function: object) -> str:
-    module = _module(function).removeprefix("_")
+    module = re.sub(r"^_(?!_)", "", _module(function))  # `_random` is `random`.
     name = getattr(function, "__name__", type(function).__name__)
     if module.startswith("numpy"):
         return ".".join(["np", *module.split(".")[1:2], name])
@@ -92,7 +95,9 @@ def _title(function: object) -> str:
 
 def hint_for(function: object) -> str:
     if "random" in _module(function):
-        return "Pass `wgfuse.Random(seed)` as an argument, and draw from that."
+        return PASS_RANDOM
+    if function is super:
+        return "Name the base class, as in `Base.method(self, ...)`."
     if function is print or function is breakpoint:
         return "Remove it, or call the function as plain Python to debug it."
     return "Write it out with loops, arithmetic and `math`, or compute it outside and pass it in."

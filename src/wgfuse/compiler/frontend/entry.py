@@ -95,7 +95,7 @@ class Arguments:
         )
         if not row.shape:
             return arrays.load(cx, row, ())
-        return arrays.copy(cx, row) if COPY_ROWS in cx.decisions else row
+        return arrays.copy(cx, row, c_ordered=True) if COPY_ROWS in cx.decisions else row
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,11 @@ def iterable(cx: Context, node: ast.expr) -> object:
     cx.step()
     try:
         value = _HANDLERS.get(type(node), statements.unsupported)(cx, node)
+        if isinstance(value, tuple) and objects.overloads_tuple(type(value)):
+            cx.refuse(
+                f"`{type(value).__name__}` overloads an operator, which is not supported.",
+                "Give the method an ordinary name, and call it.",
+            )
         return names.usable(cx, value, "This value")
     finally:
         frame.node = outer

@@ -29,7 +29,7 @@ from wgfuse.compiler.frontend.values import (
     remedies_of,
 )
 
-MAX_UNROLLED = 4096
+MAX_UNROLLED = 256  # Drivers' compile times grow faster than their input.
 MAX_RESCUED = 128  # A longer loop is never written out unasked: it would take minutes to compile.
 _SHORT = 16  # A longer list of constants is looped over, not written out.
 

@@ -216,7 +216,8 @@ class Join:
             return next(filter(is_conflict, columns), CompoundForm(type(first), columns))
         if isinstance(first, Ref) and not isinstance(first, Scope):
             return self._ref(first, samples, name, depth)
-        return self._conflict(describe(first), "another")
+        hint = "Only numbers and arrays can depend on the data. Use an int, or an `IntEnum`."
+        return self._conflict(describe(first), "a different one", hint)
 
     def write(self, cx: Context, forms: Mapping[Cell, Form]) -> Aliasing:
         """Emits the current path's moves, and gives what is known of aliases after them."""
@@ -312,7 +313,9 @@ class Join:
         target = arrays.allocate(scalars.widest(types), arrays.ints(shape), name, views[0].listed)
         if len(types) > 1 or any(map(is_widened, views)):
             target.storage.access = Access.WIDENED
-        return ArrayForm((shape, target.storage.type, target.storage.access), target)
+        storage = target.storage
+        storage.c_ordered = all(v.storage.c_ordered and v.strides == target.strides for v in views)
+        return ArrayForm((shape, storage.type, storage.access, storage.c_ordered), target)
 
     def _ref(self, first: Ref, samples: Sequence[tuple[State, Any]], name: str, depth: int) -> Form:
         versions: list[Any] = [state.contents(ref) for state, ref in samples]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Sequence
 from enum import Enum
 from types import FunctionType, MemberDescriptorType, ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from wgfuse.compiler.frontend.values import (
     describe,
     is_scalar,
 )
+from wgfuse.core.random import Random
 
 
 def get_attribute(cx: Context, owner: object, name: str) -> object:
@@ -32,6 +34,8 @@ def get_attribute(cx: Context, owner: object, name: str) -> object:
     elif isinstance(owner, np.finfo | np.iinfo):
         value = getattr(owner, name, MISSING)
     elif isinstance(owner, type):
+        if isinstance(getattr(type(owner), name, None), property):
+            cx.refuse(f"`.{name}` is a property of a metaclass, which a kernel cannot follow.")
         value = _bind(_from_class(cx, owner, name), None, owner)
     elif isinstance(owner, tuple) and name in (fields := getattr(owner, "_fields", ())):
         return owner[fields.index(name)]
@@ -45,7 +49,8 @@ def get_attribute(cx: Context, owner: object, name: str) -> object:
 def _found(cx: Context, value: object, owner: object, name: str) -> object:
     if value is MISSING:
         subject = f"`{owner.__name__}`" if isinstance(owner, ModuleType | type) else describe(owner)
-        cx.refuse(f"There is no attribute `{name}` on {subject}.")
+        hint = calls.PASS_RANDOM if isinstance(owner, Random) else ""
+        cx.refuse(f"There is no attribute `{name}` on {subject}.", hint)
     return names.usable(cx, cx.host.adopt(value), f"`{name}`")
 
 
@@ -121,6 +126,14 @@ def _overrides(cls: type, method: str) -> bool:
     return isinstance(getattr(cls, method, None), FunctionType)
 
 
+@functools.lru_cache(maxsize=256)
+def overloads_tuple(cls: type) -> bool:
+    """Whether a subclass of tuple changes what an operator, a loop or a truth test does."""
+    harmless = {"__new__", "__repr__", "__str__", "__getnewargs__", "__replace__", "__call__"}
+    special = (name for name in dir(cls) if name.startswith("__") and name not in harmless)
+    return any(_overrides(cls, name) for name in special if not name.startswith("__annotate"))
+
+
 def construct(cx: Context, cls: Any, args: Sequence[object], kwargs: dict[str, object]) -> object:
     if issubclass(cls, tuple) and hasattr(cls, "_fields") and _generated(cls.__new__):
         return assemble(cls, _fields(cx, cls, args, kwargs).values())
@@ -130,7 +143,7 @@ def construct(cx: Context, cls: Any, args: Sequence[object], kwargs: dict[str, o
     initialiser = _from_class(cx, cls, "__init__")
     if dataclasses.is_dataclass(cls) and _generated(initialiser):
         cx.replace(instance, _dataclass_fields(cx, cls, _fields(cx, cls, args, kwargs)))
-        if hasattr(cls, "__post_init__"):
+        if "__post_init__" in initialiser.__code__.co_names:
             calls.call(cx, get_attribute(cx, instance, "__post_init__"), [], {})
     elif initialiser is not object.__init__:
         calls.call(cx, initialiser, [instance, *args], kwargs)
@@ -139,7 +152,7 @@ def construct(cx: Context, cls: Any, args: Sequence[object], kwargs: dict[str, o
     return instance
 
 
-def _generated(function: object) -> bool:
+def _generated(function: object) -> TypeGuard[FunctionType]:
     return isinstance(function, FunctionType) and function.__code__.co_filename == "<string>"
 
 

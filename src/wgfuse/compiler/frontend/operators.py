@@ -13,7 +13,6 @@ from wgfuse.compiler.frontend import arrays, indexing, iteration, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
-    Compound,
     Number,
     Range,
     Ref,
@@ -104,7 +103,8 @@ def _sequence(cx: Context, op: ast.AST, a: object, b: object) -> object:
 
 def in_place(cx: Context, op: ast.operator, target: object, value: object) -> object:
     """`target op= value`, which changes an array or a list and rebinds anything else."""
-    if isinstance(target, Ref) and target.cls is list:
+    by_numpy = _is_array(value) or (is_scalar(value) and isinstance(op, ast.Add))
+    if isinstance(target, Ref) and target.cls is list and not by_numpy:
         if isinstance(op, ast.Add):
             value = indexing.new_list(cx, iteration.collect(cx, value))
         result = apply(cx, op, target, value)
@@ -168,14 +168,18 @@ def _equal(cx: Context, a: object, b: object) -> bool | Number:
         if isinstance(a, Ref) != isinstance(b, Ref) or len(left) != len(right):
             return False
         pairs = zip(left, right, strict=True)
-        return scalars.negate(cx, _any(cx, [scalars.negate(cx, _equal(cx, *p)) for p in pairs]))
+        return scalars.negate(cx, _any(cx, [scalars.negate(cx, _same_item(cx, *p)) for p in pairs]))
     if isinstance(a, _PLAIN) and isinstance(b, _PLAIN):
         return bool(a == b)
     for one, other in (a, b), (b, a):
-        custom = isinstance(other, Ref | Compound) and not is_sequence(other)
-        if (one is None or isinstance(one, str)) and not custom:
+        if (one is None or isinstance(one, str)) and (is_scalar(other) or is_sequence(other)):
             return False
     cx.refuse(f"`==` is not supported for {describe(a)} and {describe(b)}.")
+
+
+def _same_item(cx: Context, a: object, b: object) -> bool | Number:
+    """Inside a container, even a NaN equals itself."""
+    return a is b or _equal(cx, a, b)
 
 
 def _any(cx: Context, conditions: list[bool | Number]) -> bool | Number:
@@ -194,4 +198,4 @@ def _contains(cx: Context, item: object, container: object) -> bool | Number:
         return item in container
     if not is_sequence(container):
         cx.refuse(f"`in` is not supported for {describe(container)}.", "Use comparisons.")
-    return _any(cx, [_equal(cx, item, each) for each in indexing.items_of(cx, container)])
+    return _any(cx, [_same_item(cx, item, each) for each in indexing.items_of(cx, container)])

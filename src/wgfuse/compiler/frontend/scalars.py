@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.context import Context, Retry
 from wgfuse.compiler.frontend.values import (
     Int,
     Number,
@@ -24,6 +24,7 @@ from wgfuse.compiler.frontend.values import (
     remedies_of,
     type_of,
 )
+from wgfuse.compiler.inputs import Word
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import BOOL, F32, I32, U32
 from wgfuse.compiler.ir.ops import OPS
@@ -145,6 +146,15 @@ def to_int(cx: Context, value: Scalar) -> Int:
             cx.fault(type(error), str(error))
     if value.operand.type is not F32:
         return Number(operand(cx, value, I32), False, value.remedies)
+    remedies = value.remedies
+    if (
+        remedies
+        and all(isinstance(remedy, Word) for remedy in remedies)
+        and remedies - cx.decisions
+    ):
+        # `int(duration / dt)` is 1000 in float64 where it is 999 in float32. It depends only on
+        # shared arguments, so CPython can work it out.
+        raise Retry(remedies)
     x = value.operand
     cx.check(cx.op("isnan", x), ValueError, "cannot convert float NaN to integer")
     too_high = cx.op("le", ir.const(F32, 2**31), x)
@@ -235,10 +245,11 @@ def _whole(cx: Context, result: int, *sources: Scalar) -> Scalar:
 
 def _numpy_booleans(cx: Context, symbol: str, *values: Scalar) -> bool:
     """Whether NumPy's logic applies here, as opposed to Python's arithmetic on 0 and 1."""
-    if any(type_of(value) is not BOOL for value in values):
+    certain = all(type_of(value) is BOOL for value in values)
+    if not all(type_of(v) is BOOL or (type_of(v) is I32 and is_widened(v)) for v in values):
         return False
     kinds = set(map(is_numpy, values))
-    if None in kinds and True not in kinds:
+    if kinds != {False} and not (certain and True in kinds):
         cx.refuse(
             f"`{symbol}` means one thing for NumPy's booleans and another for Python's, and here "
             "it could be either.",
@@ -375,8 +386,6 @@ def invert(cx: Context, a: Scalar) -> Scalar:
     if _numpy_booleans(cx, "~", a):
         return as_kind(negate(cx, truth(cx, a)), True)
     type = widest([_integral(cx, a), I32])
-    if isinstance(a, Number) and a.widened and a.numpy is not False:
-        cx.refuse("`~` is unclear here: this may be a boolean or an integer.", "Use `int(...)`.")
     if isinstance(a, Number) or type is U32:
         return apply(cx, "not", type, a)
     return _whole(cx, ~int(a), a)
@@ -406,8 +415,9 @@ def shift(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
 def compare(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
     """`lt`, `le`, `eq`, `ne`, `ge` or `gt`."""
     if not isinstance(a, Number) and not isinstance(b, Number):
-        result = getattr(operator, op)(as_kind(a, False), as_kind(b, False))
-        return as_kind(result, bool(is_numpy(a) or is_numpy(b)))
+        with np.errstate(all="ignore"):
+            result: Scalar = getattr(operator, op)(a, b)
+        return result
     if op == "ne":
         return apply(cx, "not", BOOL, compare(cx, "eq", a, b))
     if op in ("gt", "ge"):

@@ -75,6 +75,9 @@ class Storage:
     access: Access = Access.PRIVATE
     known: tuple[int, NDArray[Any]] | None = None  # A constant's offset and flat contents.
     born: int = field(default_factory=now)
+    # False where NumPy may have kept the order of a transposed operand. That decides whether
+    # `reshape` gives a view or a copy.
+    c_ordered: bool = True
 
 
 Contents = Mapping[Hashable, object] | Conflict

@@ -23,8 +23,11 @@ from wgfuse.compiler.frontend.values import (
     Zip,
     class_of,
     describe,
+    is_numpy,
     is_scalar,
+    is_widened,
     remedies_of,
+    type_of,
 )
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import stand_ins
@@ -111,18 +114,46 @@ def _isinstance(cx: Context, value: object, classes: Any, /) -> bool:
     wanted = classes if isinstance(classes, tuple) else (classes,)
     if not all(isinstance(each, type) for each in wanted):
         cx.refuse("`isinstance` needs a class or a tuple of classes.")
-    if isinstance(value, Number) and (value.widened or value.numpy is not False):
-        answers = {issubclass(each, wanted) for each in _NUMBER_CLASSES}
-        if len(answers) > 1:
-            cx.refuse(
-                "The exact class of this number is not known in a kernel.",
-                "Convert it with `float(...)` or `int(...)`.",
-                remedies_of(value),
-            )
-    return issubclass(class_of(value), wanted)
+    if not is_scalar(value) or not isinstance(value, Number | np.generic):
+        return issubclass(class_of(value), wanted)
+    number: Scalar = value
+    # A kernel keeps neither a NumPy scalar's width nor the class of an `IntEnum`.
+    asked = [each for each in wanted if issubclass(each, int | float | np.generic)]
+    answers = {
+        issubclass(candidate, wanted)
+        for candidate in (*_NUMBER_CLASSES, *asked)
+        if is_numpy(value) in (None, issubclass(candidate, np.generic))
+        and (is_widened(value) or _type_of_class(candidate) is type_of(number))
+    }
+    if len(answers) > 1:
+        cx.refuse(
+            "The exact class of this number is not known in a kernel.",
+            "Convert it with `float(...)` or `int(...)`.",
+            remedies_of(value),
+        )
+    return answers.pop()
 
 
-_NUMBER_CLASSES = (bool, int, float, np.bool_, np.int64, np.uint32, np.float32, np.float64)
+_NUMBER_CLASSES = (
+    bool,
+    int,
+    float,
+    np.bool_,
+    np.int32,
+    np.int64,
+    np.uint32,
+    np.float32,
+    np.float64,
+)
+_KINDS: dict[ir.Type, Any] = {
+    ir.BOOL: (bool, np.bool_),
+    ir.U32: np.uint32,
+    ir.F32: (float, np.floating),
+}
+
+
+def _type_of_class(cls: type) -> ir.Type:
+    return next((type for type, bases in _KINDS.items() if issubclass(cls, bases)), ir.I32)
 
 
 @handles(min, consumes=True)
@@ -137,7 +168,7 @@ def _max(cx: Context, first: object, *others: object) -> object:
 
 def _extreme(cx: Context, op: str, source: object) -> object:
     if isinstance(source, Generator):
-        source = iteration.collect(cx, source)
+        return calls.call(cx, stand_ins.best_generated, [op, source], {})
     items = iteration.items(cx, source)
     scalars.require(cx, scalars.truth(cx, items.length), ValueError, f"{op}() of an empty sequence")
     return calls.call(cx, stand_ins.best_of, [op, items.at(0), source], {})

@@ -16,6 +16,7 @@ from wgfuse.compiler.frontend.values import (
     Slice,
     describe,
     is_scalar,
+    is_widened,
     remedies_of,
     shape_text,
 )
@@ -32,8 +33,11 @@ def _filled(cx: Context, shape: object, value: object, type: ir.Type) -> Array:
 
 @handles(np.full)
 def _full(cx: Context, shape: object, fill_value: object, dtype: object = None) -> Array:
-    type = element_type(cx, dtype) or arrays.as_array(cx, fill_value).storage.type
-    return _filled(cx, shape, fill_value, type)
+    type, value = element_type(cx, dtype), arrays.as_array(cx, fill_value)
+    result = _filled(cx, shape, value, type or value.storage.type)
+    if type is None and is_widened(value):
+        result.storage.access = Access.WIDENED
+    return result
 
 
 @handles(np.zeros, np.empty)
@@ -49,7 +53,11 @@ def _ones(cx: Context, shape: object, dtype: object = None) -> Array:
 @handles(np.full_like)
 def _full_like(cx: Context, a: object, fill_value: object, dtype: object = None) -> Array:
     model = arrays.as_array(cx, a)
-    return _filled(cx, model.shape, fill_value, element_type(cx, dtype) or model.storage.type)
+    if dtype is None and is_widened(model):
+        cx.refuse("The model holds integers on one path and floats on another.", "Give a `dtype`.")
+    result = _filled(cx, model.shape, fill_value, element_type(cx, dtype) or model.storage.type)
+    result.storage.c_ordered = len(model.shape) < 2
+    return result
 
 
 @handles(np.zeros_like, np.empty_like)
@@ -79,9 +87,14 @@ def _asarray(cx: Context, a: object, dtype: object = None) -> Array:
     return a if type is None or a.storage.access is Access.SHARED else arrays.copy_or_view(cx, a)
 
 
-@handles(np.copy, method="copy")
+@handles(np.copy)
 def _copy(cx: Context, a: object) -> object:
     return a if is_scalar(a) else _array(cx, a)
+
+
+@handles(np.ndarray.copy, method="copy")
+def _copy_method(cx: Context, a: object) -> object:
+    return arrays.copy(cx, a, c_ordered=True) if isinstance(a, Array) else a
 
 
 @handles(np.ndarray.astype, method="astype")
@@ -137,16 +150,19 @@ def _concatenate(cx: Context, seq: object, /, axis: object = 0) -> Array:
     whole[along] = sum(shape[along] for shape in shapes)
     type = arrays.common_type(piece.storage.type for piece in pieces)
     result, start = arrays.allocate(type, arrays.fixed(cx, whole)), 0
+    result.storage.c_ordered = len(whole) < 2
     for piece, shape in zip(pieces, shapes, strict=True):
         offset = start * arrays.ints(result.strides)[along]
         arrays.assign(cx, dataclasses.replace(result, offset=offset, shape=shape), piece)
         start += shape[along]
+    if type is ir.F32 and all(is_widened(p) for p in pieces if p.storage.type is ir.F32):
+        result.storage.access = Access.WIDENED
     return result
 
 
 @handles(np.stack)
-def _stack(cx: Context, arrays_: object, /, axis: object = 0) -> Array:
-    pieces = [arrays.as_array(cx, piece) for piece in iteration.collect(cx, arrays_)]
+def _stack(cx: Context, seq: object, /, axis: object = 0) -> Array:
+    pieces = [arrays.as_array(cx, piece) for piece in iteration.collect(cx, seq)]
     along = axis_of(cx, axis, len(pieces[0].shape) + 1 if pieces else 1)
     key = (*[Slice(None, None, None)] * along, None)
     return _concatenate(cx, tuple(indexing.get_item(cx, piece, key) for piece in pieces), along)

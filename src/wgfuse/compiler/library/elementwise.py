@@ -86,7 +86,10 @@ def _sign(cx: Context, x: Scalar) -> Scalar:
 def _where(cx: Context, condition: Scalar, yes: Scalar, no: Scalar) -> Scalar:
     type = scalars.promote(yes, no)
     sides = (scalars.cast(cx, side, type) for side in (yes, no))
-    return scalars.select(cx, scalars.truth(cx, condition), *sides)
+    chosen = scalars.select(cx, scalars.truth(cx, condition), *sides)
+    if isinstance(chosen, Number):  # NumPy's type comes from both sides, whichever is chosen.
+        chosen.widened = scalars.derived(chosen.operand, yes, no).widened
+    return chosen
 
 
 def _logical(op: str) -> Function:
@@ -160,6 +163,19 @@ _OPERATORS: list[tuple[np.ufunc, type[ast.AST]]] = [
     (np.mod, ast.Mod),
     (np.power, ast.Pow),
     (np.negative, ast.USub),
+    (np.positive, ast.UAdd),
+    (np.invert, ast.Invert),
+    (np.bitwise_and, ast.BitAnd),
+    (np.bitwise_or, ast.BitOr),
+    (np.bitwise_xor, ast.BitXor),
+    (np.left_shift, ast.LShift),
+    (np.right_shift, ast.RShift),
+    (np.less, ast.Lt),
+    (np.less_equal, ast.LtE),
+    (np.greater, ast.Gt),
+    (np.greater_equal, ast.GtE),
+    (np.equal, ast.Eq),
+    (np.not_equal, ast.NotEq),
 ]
 
 _PLAIN: list[tuple[object, int, Function]] = [

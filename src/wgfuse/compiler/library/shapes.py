@@ -79,7 +79,7 @@ def _reshape(cx: Context, a: object, /, shape: object) -> Array:
     if math.prod(new) != math.prod(old) or any(size < 0 for size in new):
         cx.refuse(f"An array of shape {shape_text(old)} cannot be reshaped to {asked}.")
     step = _step(old, array.strides)
-    if step is None:
+    if step is None or not array.storage.c_ordered:
         array, step = arrays.copy_or_view(cx, array), 1
     return arrays.view(array, new, [step * stride for stride in strides_of(tuple(new))])
 
@@ -93,9 +93,9 @@ def _reshape_method(cx: Context, a: object, first: object, *others: object) -> A
 def _ravel(cx: Context, a: object) -> Array:
     array = arrays.as_array(cx, a)
     dense = _step(arrays.fixed(cx, array.shape), array.strides) == 1
-    return _reshape(cx, array if dense else arrays.copy(cx, array), -1)
+    return _reshape(cx, array, -1) if dense or not array.storage.c_ordered else _flatten(cx, array)
 
 
 @handles(np.ndarray.flatten, method="flatten")
 def _flatten(cx: Context, a: object) -> Array:
-    return _reshape(cx, arrays.copy(cx, arrays.as_array(cx, a)), -1)
+    return _reshape(cx, arrays.copy(cx, arrays.as_array(cx, a), c_ordered=True), -1)

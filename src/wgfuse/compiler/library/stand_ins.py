@@ -44,12 +44,27 @@ def best_of(op: str, best: Any, iterable: Any) -> Any:
     return best
 
 
+def best_generated(op: str, generator: Any) -> Any:
+    """A generator may filter its items, so only the kernel knows which comes first."""
+    best, found = 0, False
+    for item in generator:
+        best, found = better(op, best if found else item, item), True
+    if not found:
+        raise ValueError(f"{op}() of an empty sequence")
+    return best
+
+
 @stands_in(divmod)
 def _divmod(a: Any, b: Any, /) -> Any:
     return a // b, a % b
 
 
-@stands_in(np.clip, method="clip")
+@stands_in(np.ndarray.clip, method="clip")
+def _clip_method(a: Any, min: Any = None, max: Any = None) -> Any:
+    return np.clip(a, min, max)
+
+
+@stands_in(np.clip)
 def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
     if a_min is None:
         return np.copy(a) if a_max is None else np.minimum(a, a_max)
@@ -69,8 +84,8 @@ def _outer(a: Any, b: Any) -> Any:
 @stands_in(np.var, method="var")
 def _var(a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
     deviation = np.asarray(a) - np.mean(a, axis, keepdims=True)
-    count = deviation.size if axis is None else deviation.shape[axis]
-    return np.sum(deviation * deviation, axis) / float(max(count - ddof, 0))
+    squares = np.sum(deviation * deviation, axis)
+    return squares / float(max(deviation.size // max(np.size(squares), 1) - ddof, 0))
 
 
 @stands_in(np.std, method="std")
@@ -83,11 +98,21 @@ def _norm(x: Any, *, axis: Any = None) -> Any:
     return np.sqrt(np.sum(np.square(np.asarray(x, dtype=float)), axis))
 
 
-@stands_in(math.radians, np.radians, np.deg2rad)
+@stands_in(np.radians, np.deg2rad)
 def _radians(x: Any, /) -> Any:
-    return x * (math.pi / 180)
+    return np.multiply(x, math.pi / 180)
 
 
-@stands_in(math.degrees, np.degrees, np.rad2deg)
+@stands_in(np.degrees, np.rad2deg)
 def _degrees(x: Any, /) -> Any:
-    return x * (180 / math.pi)
+    return np.multiply(x, 180 / math.pi)
+
+
+@stands_in(math.radians)
+def _plain_radians(x: Any, /) -> float:
+    return float(x) * (math.pi / 180)
+
+
+@stands_in(math.degrees)
+def _plain_degrees(x: Any, /) -> float:
+    return float(x) * (180 / math.pi)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from wgfuse.compiler.ir import nodes as ir
 
 _STEPS = {"add", "sub", "mul", "shl", "shr"}
+_CANCELLATION_DEPTH = 3
 
 
 def hide_exit_limits(kernel: ir.Kernel) -> None:
@@ -35,21 +36,55 @@ def hide_exit_limits(kernel: ir.Kernel) -> None:
             ir.rewrite(loop.body, hide)
 
 
-def keep_choices(kernel: ir.Kernel) -> None:
-    """Keeps a driver from making `a if a < b else b` a minimum, which treats NaN differently."""
-    compared = {
-        s.result: set(s.args)
-        for s in ir.walk(kernel.body)
-        if isinstance(s, ir.Let) and s.op in ("lt", "le") and s.args[0].type is ir.F32
-    }
+def keep_float_meaning(kernel: ir.Kernel) -> None:
+    """Keeps a driver from algebra that holds for real numbers but not for floats.
+
+    Drivers take `x * 0` and `x - x` for zero and `sqrt(x) ** 2` for `x`, which loses NaNs. They
+    cancel `(s + y) - s`, which undoes Kahan summation. They merge constants that then overflow,
+    and they make `a if a < b else b` a minimum. Hiding one operand costs one instruction.
+    """
+    definitions = {s.result: s for s in ir.walk(kernel.body) if isinstance(s, ir.Let)}
+
+    def terms(operand: ir.Operand, depth: int = _CANCELLATION_DEPTH) -> set[object]:
+        """What a sum is made of. Any two constants could be merged, so they count as one."""
+        if isinstance(operand, ir.Const):
+            return {ir.Const}
+        let = definitions.get(operand)
+        inner = let.args if let and depth and let.op in ("add", "sub", "neg") else ()
+        return {operand}.union(*(terms(arg, depth - 1) for arg in inner))
+
+    def made_by(operand: ir.Operand, *ops: str) -> ir.Let | None:
+        let = definitions.get(operand) if isinstance(operand, ir.Value) else None
+        return let if let and let.op in ops else None
+
+    def tempting(let: ir.Let) -> int | None:
+        """The position of the operand to hide."""
+        match let.op, let.args:
+            case "add" | "sub", (a, b) if (let.op == "sub" or a is not b) and terms(a) & terms(b):
+                return int(len(terms(b)) > len(terms(a)))
+            case "mul" | "div" | "div_moderate", (a, b):
+                for position, operand in enumerate(let.args):
+                    if made_by(operand, "sqrt") or _is_extreme(operand):
+                        return position
+                return 0 if a is b and let.op != "mul" else None
+            case "select", (test, yes, no):
+                comparison = made_by(test, "lt", "le")
+                return 1 if comparison and set(comparison.args) == {yes, no} else None
+        return None
 
     def hide(statement: ir.Statement) -> list[ir.Statement]:
-        match statement:
-            case ir.Let(_, "select", (ir.Value() as test, yes, no)):
-                if compared.get(test) == {yes, no}:
-                    hidden = ir.Value(ir.F32)
-                    statement.args = test, hidden, no
-                    return [ir.Let(hidden, "rounded", (yes,)), statement]
+        if isinstance(statement, ir.Let) and statement.result.type is ir.F32:
+            position = tempting(statement)
+            if position is not None:
+                hidden, args = ir.Value(ir.F32), list(statement.args)
+                original, args[position] = args[position], hidden
+                statement.args = tuple(args)
+                return [ir.Let(hidden, "rounded", (original,)), statement]
         return [statement]
 
     ir.rewrite(kernel.body, hide)
+
+
+def _is_extreme(operand: ir.Operand) -> bool:
+    """Zero, or a factor of which a few could overflow if they were multiplied first."""
+    return isinstance(operand, ir.Const) and not 1e-10 < abs(operand.value) < 1e10
