@@ -114,16 +114,15 @@ def _isinstance(cx: Context, value: object, classes: Any, /) -> bool:
     wanted = classes if isinstance(classes, tuple) else (classes,)
     if not all(isinstance(each, type) for each in wanted):
         cx.refuse("`isinstance` needs a class or a tuple of classes.")
-    if not is_scalar(value) or not isinstance(value, Number | np.generic):
+    if not isinstance(value, Number | np.bool_ | np.integer | np.floating):
         return issubclass(class_of(value), wanted)
-    number: Scalar = value
     # A kernel keeps neither a NumPy scalar's width nor the class of an `IntEnum`.
     asked = [each for each in wanted if issubclass(each, int | float | np.generic)]
     answers = {
         issubclass(candidate, wanted)
         for candidate in (*_NUMBER_CLASSES, *asked)
         if is_numpy(value) in (None, issubclass(candidate, np.generic))
-        and (is_widened(value) or _type_of_class(candidate) is type_of(number))
+        and (is_widened(value) or _type_of_class(candidate) is type_of(value))
     }
     if len(answers) > 1:
         cx.refuse(
