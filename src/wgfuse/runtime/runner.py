@@ -33,7 +33,6 @@ class Runner:
         self.device = device
         self.program = program
         self.progress = 0
-        self.submits = 0
         self._stop_at = 0
         self._written: dict[str, bytes] = {}
         self.buffers: dict[str, Window] = {}
@@ -91,7 +90,6 @@ class Runner:
             started = time.perf_counter()
             status, *fetched = self._executor.submit(dispatches, batch, self.buffers, wanted)
             elapsed = time.perf_counter() - started
-            self.submits += 1
             done = self._accept(status.tolist(), self.progress + batch)
             if between_submits:
                 between_submits()
