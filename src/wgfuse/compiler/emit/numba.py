@@ -21,19 +21,8 @@ _TYPE_NAMES = {BOOL: "boolean", I32: "i32", U32: "u32", F32: "f32"}
 _INTEGER_SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
 _INTEGER_SYMBOLS |= {"floordiv": "//", "udiv": "//", "mod": "%", "umod": "%"}
 _INTEGER_SYMBOLS |= {"shl": "<<", "shr": ">>"}
-_FROM_NUMPY = [
-    "floor",
-    "ceil",
-    "trunc",
-    "rint",
-    "sqrt",
-    "exp",
-    "log",
-    "log2",
-    "log10",
-    "sin",
-    "cos",
-]
+_FROM_NUMPY = ["floor", "ceil", "trunc", "rint", "sqrt", "exp", "log", "log2", "log10"]
+_FROM_NUMPY += ["sin", "cos", "isnan", "isinf", "isfinite"]
 
 
 def emit_numba(kernel: ir.Kernel) -> Emitted:
@@ -62,7 +51,6 @@ class _Numba(Printer):
             for type in (I32, U32)
         },
         **{name: Template(f"np.{name}({{}})") for name in _FROM_NUMPY},
-        **{name: Template(f"np.{name}({{}})") for name in ("isnan", "isinf", "isfinite")},
         **{op: infix(_INTEGER_SYMBOLS[op]) for op in ("add", "sub", "mul", "and", "or", "xor")},
         **{f"{op}_overflows": _overflows(_INTEGER_SYMBOLS[op]) for op in ("add", "sub", "mul")},
         "div": infix("/"),

@@ -32,23 +32,9 @@ CUT_SHORT = FaultSite(
 
 _BUILT_IN = ["abs", "ceil", "floor", "max", "min", "sqrt", "trunc"]
 _LIBRARY = [
-    *("add_overflows", "sub_overflows", "mul_overflows", "isnan", "isinf", "isfinite", "copysign"),
-    *(
-        "exp",
-        "log",
-        "log2",
-        "log10",
-        "pow",
-        "tanh",
-        "atan2",
-        "sincos",
-        "sincos_small",
-        "div",
-        "div_moderate",
-        "mod_near",
-        "rounded",
-        "below",
-    ),
+    *("add_overflows", "sub_overflows", "mul_overflows", "below"),
+    *("isnan", "isinf", "isfinite", "copysign", "rounded", "div", "div_moderate", "mod_near"),
+    *("exp", "log", "log2", "log10", "pow", "tanh", "atan2", "sincos", "sincos_small"),
 ]
 
 

@@ -69,6 +69,17 @@ def common_type(types: Iterable[ir.Type]) -> ir.Type:
     return scalars.widest(present - {ir.U32} if ir.I32 in present else present)
 
 
+def element_type_of(value: Scalar | Array) -> ir.Type:
+    return value.storage.type if isinstance(value, Array) else type_of(value)
+
+
+def inherit_widening(result: Array, sources: Iterable[Scalar | Array]) -> None:
+    """Marks a new array that holds floats only because some of its sources were widened."""
+    floats = [source for source in sources if element_type_of(source) is ir.F32]
+    if floats and all(map(is_widened, floats)):
+        result.storage.access = Access.WIDENED
+
+
 def view(array: Array, shape: Sequence[Int], strides: Sequence[Int]) -> Array:
     return dataclasses.replace(array, shape=tuple(shape), strides=tuple(strides))
 
@@ -189,16 +200,15 @@ def as_array(cx: Context, value: object, type: ir.Type | None = None) -> Array:
         start, step = value.start, [value.step]
         return generate(cx, [value.length], lambda at: position(cx, start, at, step))
     shape, leaves = _nested(cx, value)
-    types = [leaf.storage.type if isinstance(leaf, Array) else type_of(leaf) for leaf in leaves]
+    types = list(map(element_type_of, leaves))
     result = allocate(type or common_type(types or [ir.F32]), fixed(cx, shape))
     offset = 0
     for leaf in leaves:
         inner = fixed(cx, leaf.shape) if isinstance(leaf, Array) else ()
         assign(cx, Array(result.storage, offset, inner, strides_of(inner)), leaf)
         offset += math.prod(inner)
-    floats = [leaf for leaf, kind in zip(leaves, types, strict=True) if kind is ir.F32]
-    if type is None and floats and all(map(is_widened, floats)):
-        result.storage.access = Access.WIDENED
+    if type is None:
+        inherit_widening(result, leaves)
     return result
 
 

@@ -170,9 +170,13 @@ class Context:
 
     def refuse(self, problem: str, hint: str = "", remedies: Remedies = None) -> NoReturn:
         """Tries the remedies if any are left, and otherwise gives up."""
+        self.try_remedies(remedies)
+        raise CompileError(problem, hint, self.calls())
+
+    def try_remedies(self, remedies: Remedies) -> None:
+        """Starts again with these decisions taken, unless they all have been."""
         if remedies and remedies - self.decisions:
             raise Retry(remedies)
-        raise CompileError(problem, hint, self.calls())
 
     # Mutable things
 

@@ -28,7 +28,6 @@ from wgfuse.compiler.frontend.values import (
     describe,
     is_scalar,
     is_sequence,
-    type_of,
 )
 from wgfuse.compiler.ir import nodes as ir
 
@@ -139,7 +138,7 @@ class Results:
             )
         result = arrays.numeric(cx, value)
         shape = arrays.fixed(cx, arrays.shape_of(result))
-        kind = result.storage.type if isinstance(result, Array) else type_of(result)
+        kind = arrays.element_type_of(result)
         size = math.prod(shape)
         offset = arrays.position(cx, 0, [self._threads, self._thread], [self.words, size])
         storage = Storage(self._buffer, kind, Access.OUTPUT)

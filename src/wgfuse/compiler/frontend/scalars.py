@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend.context import Context, Retry
+from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Int,
     Number,
@@ -146,15 +146,10 @@ def to_int(cx: Context, value: Scalar) -> Int:
             cx.fault(type(error), str(error))
     if value.operand.type is not F32:
         return Number(operand(cx, value, I32), False, value.remedies)
-    remedies = value.remedies
-    if (
-        remedies
-        and all(isinstance(remedy, Word) for remedy in remedies)
-        and remedies - cx.decisions
-    ):
-        # `int(duration / dt)` is 1000 in float64 where it is 999 in float32. It depends only on
-        # shared arguments, so CPython can work it out.
-        raise Retry(remedies)
+    if all(isinstance(remedy, Word) for remedy in value.remedies or ()):
+        # `int(duration / dt)` is 1000 in float64 where it is 999 in float32. If it depends only on
+        # shared arguments, CPython can work it out.
+        cx.try_remedies(value.remedies)
     x = value.operand
     cx.check(cx.op("isnan", x), ValueError, "cannot convert float NaN to integer")
     too_high = cx.op("le", ir.const(F32, 2**31), x)

@@ -155,8 +155,7 @@ def _concatenate(cx: Context, seq: object, /, axis: object = 0) -> Array:
         offset = start * arrays.ints(result.strides)[along]
         arrays.assign(cx, dataclasses.replace(result, offset=offset, shape=shape), piece)
         start += shape[along]
-    if type is ir.F32 and all(is_widened(p) for p in pieces if p.storage.type is ir.F32):
-        result.storage.access = Access.WIDENED
+    arrays.inherit_widening(result, pieces)
     return result
 
 

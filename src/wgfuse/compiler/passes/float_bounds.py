@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.ranges import hull
 
 Bounds = tuple[float, float]
 
@@ -31,10 +32,6 @@ def _quotient(a: Bounds, b: Bounds) -> Bounds:
     return _corners(operator.truediv)(a, b) if b[0] > 1e-30 or b[1] < -1e-30 else ANY
 
 
-def _hull(a: Bounds, b: Bounds) -> Bounds:
-    return min(a[0], b[0]), max(a[1], b[1])
-
-
 _RULES: dict[str, Callable[..., Bounds]] = {
     "add": _corners(operator.add),
     "sub": _corners(operator.sub),
@@ -47,7 +44,7 @@ _RULES: dict[str, Callable[..., Bounds]] = {
     "abs": lambda a: (0.0, max(-a[0], a[1])),
     "mod": lambda _, b: (min(b[0], 0.0), max(b[1], 0.0)),
     "rounded": lambda a: a,
-    "select": lambda _, a, b: _hull(a, b),
+    "select": lambda _, a, b: hull(a, b),
     "sin": lambda _: (-1.0, 1.0),
     "cos": lambda _: (-1.0, 1.0),
     "tanh": lambda _: (-1.0, 1.0),
@@ -79,7 +76,7 @@ def float_bounds(kernel: ir.Kernel) -> Callable[[ir.Operand], Bounds]:
                 case ir.Load(result, memory) if result.type is ir.F32:
                     found[result] = held.get(memory, ANY)
                 case ir.Store(ir.Local() as local, _, value) if value.type is ir.F32:
-                    stored[local] = _hull(stored.get(local, of(value)), of(value))
+                    stored[local] = hull(stored.get(local, of(value)), of(value))
     return of
 
 

@@ -8,6 +8,14 @@ _STEPS = {"add", "sub", "mul", "shl", "shr"}
 _CANCELLATION_DEPTH = 3
 
 
+def _hiding(let: ir.Let, position: int) -> list[ir.Statement]:
+    """`let`, with one operand passed through an operation that no optimiser can see into."""
+    original = let.args[position]
+    hidden = ir.Value(original.type)
+    let.args = (*let.args[:position], hidden, *let.args[position + 1 :])
+    return [ir.Let(hidden, "rounded", (original,)), let]
+
+
 def hide_exit_limits(kernel: ir.Kernel) -> None:
     """Keeps Mesa from counting the passes of a loop that tests a counter it has just stepped.
 
@@ -24,11 +32,9 @@ def hide_exit_limits(kernel: ir.Kernel) -> None:
     def hide(statement: ir.Statement) -> list[ir.Statement]:
         match statement:
             case ir.Let(_, "lt" | "le" | "eq", args) if stepped.intersection(args):
-                for limit in args:
+                for position, limit in enumerate(args):
                     if isinstance(limit, ir.Const):
-                        hidden = ir.Value(limit.type)
-                        statement.args = tuple(hidden if arg is limit else arg for arg in args)
-                        return [ir.Let(hidden, "rounded", (limit,)), statement]
+                        return _hiding(statement, position)
         return [statement]
 
     for loop in list(ir.walk(kernel.body)):
@@ -76,10 +82,7 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
         if isinstance(statement, ir.Let) and statement.result.type is ir.F32:
             position = tempting(statement)
             if position is not None:
-                hidden, args = ir.Value(ir.F32), list(statement.args)
-                original, args[position] = args[position], hidden
-                statement.args = tuple(args)
-                return [ir.Let(hidden, "rounded", (original,)), statement]
+                return _hiding(statement, position)
         return [statement]
 
     ir.rewrite(kernel.body, hide)
