@@ -64,6 +64,11 @@ def allocate(type: ir.Type, shape: tuple[int, ...], name: str = "", listed: bool
     return Array(storage, 0, shape, strides_of(shape), listed)
 
 
+def new(cx: Context, type: ir.Type, shape: Sequence[object]) -> Array:
+    """A new array of a shape that the program gave. The caller must write every element."""
+    return allocate(type, fixed(cx, shape))
+
+
 def common_type(types: Iterable[ir.Type]) -> ir.Type:
     present = set(types)
     return scalars.widest(present - {ir.U32} if ir.I32 in present else present)

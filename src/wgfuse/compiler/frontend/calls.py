@@ -40,6 +40,7 @@ def call(
     cx: Context, function: object, args: Sequence[object], kwargs: dict[str, object]
 ) -> object:
     function = unwrap(function)
+    cx.library.take_in_imported()
     if handler := cx.library.handlers.get(id(function)):
         _check_arguments(cx, function, handler, [cx, *args], kwargs)
         return handler(cx, *args, **kwargs)

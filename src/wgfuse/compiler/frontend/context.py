@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
+import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -79,6 +80,12 @@ class Library:
     # By the receiver's class and the attribute's name. Methods are handlers or stand-ins.
     methods: dict[tuple[type, str], object] = field(default_factory=dict)
     properties: dict[tuple[type, str], Callable[..., Any]] = field(default_factory=dict)
+    # By the name of a module that wgfuse does not import: registers its functions, given it.
+    optional: dict[str, Callable[[Any], None]] = field(default_factory=dict)
+
+    def take_in_imported(self) -> None:
+        for name in [name for name in self.optional if name in sys.modules]:
+            self.optional.pop(name)(sys.modules[name])
 
 
 class Context:

@@ -1,14 +1,11 @@
 """Python's and NumPy's own functions, as a kernel runs them. Importing a module registers it."""
 
-from wgfuse.compiler.library import (  # noqa: F401
-    builtin_functions,
-    constructors,
-    elementwise,
-    internal,
-    reductions,
-    shapes,
-    stand_ins,
-)
+import importlib
+import pkgutil
+
 from wgfuse.compiler.library.registry import LIBRARY
 
 __all__ = ["LIBRARY"]
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

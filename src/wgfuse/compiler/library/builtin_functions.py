@@ -30,7 +30,7 @@ from wgfuse.compiler.frontend.values import (
     type_of,
 )
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.library import stand_ins
+from wgfuse.compiler.library import builtin_stand_ins
 from wgfuse.compiler.library.registry import handles
 
 
@@ -167,13 +167,13 @@ def _max(cx: Context, first: object, *others: object) -> object:
 
 def _extreme(cx: Context, op: str, source: object) -> object:
     if isinstance(source, Generator):
-        return calls.call(cx, stand_ins.best_generated, [op, source], {})
+        return calls.call(cx, builtin_stand_ins.best_generated, [op, source], {})
     items = iteration.items(cx, source)
     scalars.require(cx, scalars.truth(cx, items.length), ValueError, f"{op}() of an empty sequence")
-    return calls.call(cx, stand_ins.best_of, [op, items.at(0), source], {})
+    return calls.call(cx, builtin_stand_ins.best_of, [op, items.at(0), source], {})
 
 
-@handles(stand_ins.better)
+@handles(builtin_stand_ins.better)
 def _better(cx: Context, op: str, a: object, b: object) -> Scalar:
     if not is_scalar(a) or not is_scalar(b):
         cx.refuse(

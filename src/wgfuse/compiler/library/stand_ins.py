@@ -10,55 +10,6 @@ import numpy as np
 from wgfuse.compiler.library.registry import stands_in
 
 
-@stands_in(sum, consumes=True)
-def _sum(iterable: Any, /, start: Any = 0) -> Any:
-    total = start
-    for item in iterable:
-        total = total + item
-    return total
-
-
-@stands_in(any, consumes=True)
-def _any(iterable: Any, /) -> bool:
-    for item in iterable:  # noqa: SIM110
-        if item:
-            return True
-    return False
-
-
-@stands_in(all, consumes=True)
-def _all(iterable: Any, /) -> bool:
-    for item in iterable:  # noqa: SIM110
-        if not item:
-            return False
-    return True
-
-
-def better(op: str, a: Any, b: Any) -> Any:
-    return min(a, b) if op == "min" else max(a, b)
-
-
-def best_of(op: str, best: Any, iterable: Any) -> Any:
-    for item in iterable:
-        best = better(op, best, item)
-    return best
-
-
-def best_generated(op: str, generator: Any) -> Any:
-    """A generator may filter its items, so only the kernel knows which comes first."""
-    best, found = 0, False
-    for item in generator:
-        best, found = better(op, best if found else item, item), True
-    if not found:
-        raise ValueError(f"{op}() of an empty sequence")
-    return best
-
-
-@stands_in(divmod)
-def _divmod(a: Any, b: Any, /) -> Any:
-    return a // b, a % b
-
-
 @stands_in(np.ndarray.clip, method="clip")
 def _clip_method(a: Any, min: Any = None, max: Any = None) -> Any:
     return np.clip(a, min, max)
