@@ -86,7 +86,7 @@ def compile_kernel(
                 decisions |= retry.decisions
             except RecursionError:
                 del cx.frames[3:-1]
-                cx.refuse("This is nested too deeply to compile.", "Split it into several steps.")
+                cx.give_up("This is nested too deeply to compile.", "Split it into several steps.")
 
 
 @contextmanager
@@ -116,6 +116,7 @@ def _compile(
             results = entry.Results(cx, request.results, thread, threads)
             outputs, result_words = results.store(value), results.words
 
+    arguments.finish(body)
     constants = cx.host.constants()
     threads_at = count.buffer, count.index
     kernel = ir.Kernel(request.name, thread, threads_at, body, constants, request.closes_tick)
@@ -158,7 +159,7 @@ def optimise(kernel: ir.Kernel, language: Language) -> ir.Kernel:
 
 def _check_depth(cx: Context, block: list[ir.Statement], depth: int = 0, loops: int = 0) -> None:
     if depth > MAX_DEPTH or loops > MAX_LOOP_DEPTH:
-        cx.refuse(
+        cx.give_up(
             f"This function nests too deeply: the limits are {MAX_DEPTH} levels, and "
             f"{MAX_LOOP_DEPTH} of loops, counting those in the functions that it calls.",
             "Replace a long chain of `elif` with a look-up in a tuple or an array.",

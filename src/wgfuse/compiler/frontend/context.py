@@ -178,6 +178,9 @@ class Context:
     def refuse(self, problem: str, hint: str = "", remedies: Remedies = None) -> NoReturn:
         """Tries the remedies if any are left, and otherwise gives up."""
         self.try_remedies(remedies)
+        self.give_up(problem, hint)
+
+    def give_up(self, problem: str, hint: str = "") -> NoReturn:
         raise CompileError(problem, hint, self.calls())
 
     def try_remedies(self, remedies: Remedies) -> None:

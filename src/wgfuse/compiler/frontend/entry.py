@@ -53,6 +53,9 @@ class Arguments:
             self._made[given] = self._leaf(given)
         return self._made[given]
 
+    def finish(self, body: list[ir.Statement]) -> None:
+        """What can only be settled once the whole function has been seen."""
+
     def _leaf(self, given: inputs.Input) -> object:
         cx = self._cx
         match given:
