@@ -2,31 +2,22 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, indexing, iteration, names, scalars
+from wgfuse.compiler.frontend import arrays, calls, indexing, iteration, scalars
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import (
-    Access,
-    Array,
-    Slice,
-    describe,
-    is_scalar,
-    is_widened,
-    remedies_of,
-    shape_text,
-)
+from wgfuse.compiler.frontend.values import Access, Array, is_scalar, is_widened
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.library.registry import element_type, handles
-from wgfuse.compiler.library.shapes import axis_of, sizes
+from wgfuse.compiler.library.primitives import flag
+from wgfuse.compiler.library.registry import DTYPES, element_type, handles
+from wgfuse.compiler.library.shapes import padded_shape, sizes
+from wgfuse.compiler.library.ufuncs import deliver
 
 
 def _filled(cx: Context, shape: object, value: object, type: ir.Type) -> Array:
-    result = arrays.allocate(type, arrays.fixed(cx, sizes(cx, shape)))
+    result = arrays.new(cx, type, sizes(cx, shape))
     arrays.assign(cx, result, value)
     return result
 
@@ -51,40 +42,79 @@ def _ones(cx: Context, shape: object, dtype: object = None) -> Array:
 
 
 @handles(np.full_like)
-def _full_like(cx: Context, a: object, fill_value: object, dtype: object = None) -> Array:
+def _full_like(
+    cx: Context, a: object, fill_value: object, dtype: object = None, *, shape: object = None
+) -> Array:
     model = arrays.as_array(cx, a)
     if dtype is None and is_widened(model):
         cx.refuse("The model holds integers on one path and floats on another.", "Give a `dtype`.")
-    result = _filled(cx, model.shape, fill_value, element_type(cx, dtype) or model.storage.type)
-    result.storage.c_ordered = len(model.shape) < 2
+    type = element_type(cx, dtype) or model.storage.type
+    result = _filled(cx, model.shape if shape is None else shape, fill_value, type)
+    result.storage.c_ordered = len(result.shape) < 2
     return result
 
 
 @handles(np.zeros_like, np.empty_like)
-def _zeros_like(cx: Context, a: object, dtype: object = None) -> Array:
-    return _full_like(cx, a, 0, dtype)
+def _zeros_like(cx: Context, a: object, dtype: object = None, *, shape: object = None) -> Array:
+    return _full_like(cx, a, 0, dtype, shape=shape)
 
 
 @handles(np.ones_like)
-def _ones_like(cx: Context, a: object, dtype: object = None) -> Array:
-    return _full_like(cx, a, 1, dtype)
+def _ones_like(cx: Context, a: object, dtype: object = None, *, shape: object = None) -> Array:
+    return _full_like(cx, a, 1, dtype, shape=shape)
 
 
 @handles(np.array)
-def _array(cx: Context, object: object, dtype: object = None) -> Array:
-    type = element_type(cx, dtype)
-    result = arrays.as_array(cx, object, type)
-    made = not isinstance(object, Array) and type in (None, result.storage.type)
-    return result if made else arrays.copy(cx, result, type)
+def _array(
+    cx: Context, object: object, dtype: object = None, *, copy: object = True, ndmin: object = 0
+) -> Array:
+    dimensions = scalars.constant(cx, ndmin, "`ndmin`")
+    if copy is None or not flag(cx, copy, "copy"):
+        result = _asarray(cx, object, dtype)
+    else:
+        type = element_type(cx, dtype)
+        result = arrays.as_array(cx, object, type)
+        if isinstance(object, Array) or type not in (None, result.storage.type):
+            result = arrays.copy(cx, result, type)
+    return padded_shape(cx, result, dimensions) if dimensions else result
 
 
-@handles(np.asarray)
-def _asarray(cx: Context, a: object, dtype: object = None) -> Array:
+@handles(np.asarray, np.asanyarray)
+def _asarray(cx: Context, a: object, dtype: object = None, *, copy: object = None) -> Array:
     type = element_type(cx, dtype)
-    if not isinstance(a, Array) or a.listed or type not in (None, a.storage.type):
+    fresh = copy is not None and flag(cx, copy, "copy")
+    if fresh or not isinstance(a, Array) or a.listed or type not in (None, a.storage.type):
         return _array(cx, a, dtype)
     # Whether NumPy copies depends on a width (float32 or float64) that is not tracked here.
     return a if type is None or a.storage.access is Access.SHARED else arrays.copy_or_view(cx, a)
+
+
+@handles(np.ascontiguousarray)
+def _ascontiguousarray(cx: Context, a: object, dtype: object = None) -> Array:
+    array = _array(cx, a, dtype, copy=None, ndmin=1)
+    dense = array.strides == (1,) or array.storage.access is Access.SHARED
+    return array if dense else arrays.copy_or_view(cx, array)
+
+
+@handles(np.fromiter, consumes=True)
+def _fromiter(cx: Context, iter: object, dtype: object, count: object = -1) -> object:
+    wanted = scalars.index(cx, count, "`count`")
+    if isinstance(wanted, int) and wanted < 0:
+        return _array(cx, iteration.collect(cx, iter), dtype)
+    return calls.call(cx, _first_items, [iter, dtype, wanted], {})
+
+
+def _first_items(items: Any, dtype: Any, count: int) -> Any:
+    result, taken = np.empty(count, dtype), 0
+    if count > 0:
+        for item in items:
+            result[taken] = item
+            taken += 1
+            if taken == count:
+                break
+    if taken < count:
+        raise ValueError("iterator too short")
+    return result
 
 
 @handles(np.copy)
@@ -98,9 +128,9 @@ def _copy_method(cx: Context, a: object) -> object:
 
 
 @handles(np.ndarray.astype, method="astype")
-def _astype(cx: Context, a: object, dtype: object) -> object:
+def _astype(cx: Context, a: object, dtype: object, *, copy: object = True) -> object:
     type = element_type(cx, dtype) or ir.F32
-    return scalars.cast(cx, a, type) if is_scalar(a) else _array(cx, a, ir.DTYPES[type])
+    return scalars.cast(cx, a, type) if is_scalar(a) else _array(cx, a, DTYPES[type], copy=copy)
 
 
 @handles(np.ndarray.fill, method="fill")
@@ -108,60 +138,6 @@ def _fill(cx: Context, a: object, value: object, /) -> None:
     indexing.set_item(cx, a, ..., value)
 
 
-def _computed_now(function: Callable[..., Any]) -> None:
-    """For functions whose arguments are nearly always constants: NumPy itself runs them."""
-
-    @handles(function)
-    def handler(cx: Context, *args: object, **kwargs: object) -> object:
-        given = [*args, *kwargs.values()]
-        if not scalars.known(*given):
-            cx.refuse(
-                f"The arguments of `np.{function.__name__}` must be known at compile time.",
-                "Scale and shift an array made from constants.",
-                remedies_of(*given),
-            )
-        for value in given:
-            if not is_scalar(value) and not isinstance(value, type | str | np.dtype | None):
-                cx.refuse(f"`np.{function.__name__}` does not take {describe(value)} in a kernel.")
-        try:
-            values = function(*args, **kwargs)
-        except (TypeError, ValueError, ZeroDivisionError, MemoryError) as error:
-            cx.refuse(f"This call of `np.{function.__name__}` fails: {error}")
-        if not isinstance(values, np.ndarray):
-            cx.refuse(f"This form of `np.{function.__name__}` is not supported in a kernel.")
-        arrays.fixed(cx, values.shape)
-        return _array(cx, names.usable(cx, cx.host.table(values), "This array"))
-
-
-for _function in np.arange, np.linspace, np.eye, np.identity:
-    _computed_now(_function)
-
-
-@handles(np.concatenate)
-def _concatenate(cx: Context, seq: object, /, axis: object = 0) -> Array:
-    pieces = [arrays.as_array(cx, piece) for piece in iteration.collect(cx, seq)]
-    shapes = [arrays.fixed(cx, piece.shape) for piece in pieces]
-    if not pieces or not all(shapes):
-        cx.refuse("`np.concatenate` needs arrays of one dimension or more.")
-    along = axis_of(cx, axis, len(shapes[0]))
-    if len({(len(shape), shape[:along], shape[along + 1 :]) for shape in shapes}) > 1:
-        cx.refuse(f"Shapes {' and '.join(map(shape_text, shapes))} cannot be joined.")
-    whole = list(shapes[0])
-    whole[along] = sum(shape[along] for shape in shapes)
-    type = arrays.common_type(piece.storage.type for piece in pieces)
-    result, start = arrays.allocate(type, arrays.fixed(cx, whole)), 0
-    result.storage.c_ordered = len(whole) < 2
-    for piece, shape in zip(pieces, shapes, strict=True):
-        offset = start * arrays.ints(result.strides)[along]
-        arrays.assign(cx, dataclasses.replace(result, offset=offset, shape=shape), piece)
-        start += shape[along]
-    arrays.inherit_widening(result, pieces)
-    return result
-
-
-@handles(np.stack)
-def _stack(cx: Context, seq: object, /, axis: object = 0) -> Array:
-    pieces = [arrays.as_array(cx, piece) for piece in iteration.collect(cx, seq)]
-    along = axis_of(cx, axis, len(pieces[0].shape) + 1 if pieces else 1)
-    key = (*[Slice(None, None, None)] * along, None)
-    return _concatenate(cx, tuple(indexing.get_item(cx, piece, key) for piece in pieces), along)
+@handles(np.copyto)
+def _copyto(cx: Context, dst: object, src: object) -> None:
+    deliver(cx, arrays.numeric(cx, src), dst)

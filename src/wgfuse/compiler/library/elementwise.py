@@ -1,60 +1,24 @@
-"""Functions of numbers: NumPy's ufuncs, `math`, and the numeric built-ins."""
+"""The functions of numbers that are an operation of the IR, or little more."""
 
 from __future__ import annotations
 
 import ast
-import inspect
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from wgfuse.compiler.frontend import arrays, operators, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.operators import Function, named
-from wgfuse.compiler.frontend.values import (
-    Array,
-    Number,
-    Scalar,
-    describe,
-    is_scalar,
-    type_of,
-)
+from wgfuse.compiler.frontend.values import Array, Number, Scalar, type_of
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.registry import handles
+from wgfuse.compiler.library.ufuncs import as_number, define_plain, define_ufunc
 from wgfuse.core import philox
 
 
-def _taking(count: int, handler: Callable[..., object]) -> Callable[..., object]:
-    """Gives a handler a signature, by which wrong calls are refused."""
-    names = ["cx", *"xyzuvw"[:count]]
-    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
-    handler.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return handler
-
-
-def _ufunc(original: object, count: int, function: Function) -> None:
-    def handler(cx: Context, *values: object) -> object:
-        result = arrays.elementwise(cx, function, *values)
-        return result if isinstance(result, Array) else scalars.as_kind(result, True)
-
-    handles(original)(_taking(count, handler))
-
-
-def _number(cx: Context, value: object) -> Scalar:
-    if isinstance(value, Array) and not value.shape:
-        return arrays.load(cx, value, ())
-    if not is_scalar(value):
-        hint = "For each element, use NumPy's function." if isinstance(value, Array) else ""
-        cx.refuse(f"This function takes a number, not {describe(value)}.", hint)
-    return value
-
-
-def _plain(original: object, count: int, function: Function) -> None:
-    def handler(cx: Context, *values: object) -> object:
-        return scalars.as_kind(function(cx, *(_number(cx, value) for value in values)), False)
-
-    handles(original)(_taking(count, handler))
+def _scaled(factor: float) -> Function:
+    return lambda cx, x: scalars.floating(cx, "mul", scalars.to_float(cx, x), factor)
 
 
 def _float_op(op: str) -> Function:
@@ -72,6 +36,19 @@ def _rounding(op: str) -> Function:
 
 def _to_whole(op: str) -> Function:
     return lambda cx, x: scalars.to_int(cx, _rounding(op)(cx, x))
+
+
+def _square(cx: Context, x: Scalar) -> Scalar:
+    if type_of(x) is ir.BOOL:
+        cx.refuse(
+            "NumPy's square of a boolean is an int8, which wraps where a kernel's integers do not.",
+            "Convert it with `.astype(int)`.",
+        )
+    return scalars.power(cx, x, 2)
+
+
+def _float_power(cx: Context, x: Scalar, y: Scalar) -> Scalar:
+    return scalars.power(cx, scalars.to_float(cx, x), y)
 
 
 def _sign(cx: Context, x: Scalar) -> Scalar:
@@ -123,6 +100,8 @@ _SHARED: list[tuple[object, object, int, Function]] = [
     (np.tanh, math.tanh, 1, _float_op("tanh")),
     (np.arctan, math.atan, 1, lambda cx, x: scalars.floating(cx, "atan2", x, 1.0)),
     (np.arctan2, math.atan2, 2, _float_op("atan2")),
+    (np.radians, math.radians, 1, _scaled(math.pi / 180)),
+    (np.degrees, math.degrees, 1, _scaled(180 / math.pi)),
     (np.fabs, math.fabs, 1, _float_op("abs")),
     (np.copysign, math.copysign, 2, _float_op("copysign")),
     (np.isnan, math.isnan, 1, _float_op("isnan")),
@@ -132,22 +111,27 @@ _SHARED: list[tuple[object, object, int, Function]] = [
 
 _UFUNCS: list[tuple[object, int, Function]] = [
     (np.log, 1, _float_op("log")),
+    (np.deg2rad, 1, _scaled(math.pi / 180)),
+    (np.rad2deg, 1, _scaled(180 / math.pi)),
     (np.absolute, 1, scalars.absolute),
-    (np.square, 1, lambda cx, x: scalars.power(cx, x, 2)),
+    (np.square, 1, _square),
     (np.sign, 1, _sign),
     (np.floor, 1, _rounding("floor")),
     (np.ceil, 1, _rounding("ceil")),
     (np.trunc, 1, _rounding("trunc")),
-    (np.round, 1, _rounding("rint")),
+    (np.fix, 1, _rounding("trunc")),
     (np.rint, 1, _float_op("rint")),
+    (np.float_power, 2, _float_power),
     (np.minimum, 2, _extreme("min")),
     (np.maximum, 2, _extreme("max")),
     (np.where, 3, _where),
     (np.logical_and, 2, _logical("and")),
     (np.logical_or, 2, _logical("or")),
+    (np.logical_xor, 2, _logical("xor")),
     (np.logical_not, 1, lambda cx, x: scalars.negate(cx, scalars.truth(cx, x))),
     (np.float32, 1, _to_float32),
     (np.float64, 1, lambda cx, x: scalars.to_float(cx, scalars.as_kind(x, False))),
+    (np.bool_, 1, _cast(ir.BOOL)),
     (np.int32, 1, _cast(ir.I32)),
     (np.int64, 1, _cast(ir.I32)),
     (np.uint32, 1, _cast(ir.U32)),
@@ -179,12 +163,10 @@ _OPERATORS: list[tuple[np.ufunc, type[ast.AST]]] = [
 ]
 
 _PLAIN: list[tuple[object, int, Function]] = [
-    (int, 1, _to_whole("trunc")),
-    (round, 1, _to_whole("rint")),
     (math.floor, 1, _to_whole("floor")),
     (math.ceil, 1, _to_whole("ceil")),
     (math.trunc, 1, _to_whole("trunc")),
-    (math.pow, 2, lambda cx, x, y: scalars.power(cx, scalars.to_float(cx, x), y)),
+    (math.pow, 2, _float_power),
 ]
 
 
@@ -194,14 +176,14 @@ def _on_numpy_numbers(function: Function) -> Function:
 
 def _register() -> None:
     for ufunc, plain, count, function in _SHARED:
-        _ufunc(ufunc, count, function)
-        _plain(plain, count, function)
+        define_ufunc(ufunc, count, function)
+        define_plain(plain, count, function)
     for original, count, function in _UFUNCS:
-        _ufunc(original, count, function)
+        define_ufunc(original, count, function)
     for original, op in _OPERATORS:
-        _ufunc(original, original.nin, _on_numpy_numbers(operators.SCALAR[op][1]))
+        define_ufunc(original, original.nin, _on_numpy_numbers(operators.SCALAR[op][1]))
     for original, count, function in _PLAIN:
-        _plain(original, count, function)
+        define_plain(original, count, function)
 
 
 _register()
@@ -214,28 +196,30 @@ def _float(cx: Context, value: object = 0.0, /) -> Scalar:
             return float(value)
         except ValueError as error:
             cx.fault(ValueError, str(error))
-    return scalars.as_kind(scalars.to_float(cx, _number(cx, value)), False)
+    return scalars.as_kind(scalars.to_float(cx, as_number(cx, value)), False)
+
+
+@handles(int)
+def _int(cx: Context, value: object = 0, /, base: object = None) -> Scalar:
+    if isinstance(value, str):
+        try:
+            return int(value, 10 if base is None else scalars.constant(cx, base, "A base"))
+        except ValueError as error:
+            cx.fault(ValueError, str(error))
+    if base is not None:
+        cx.refuse("`int` takes a base only with a string.")
+    return _to_whole("trunc")(cx, as_number(cx, value))
 
 
 @handles(abs)
 def _abs(cx: Context, value: object, /) -> object:
-    number = value if isinstance(value, Array) and not value.listed else _number(cx, value)
+    number = value if isinstance(value, Array) and not value.listed else as_number(cx, value)
     return arrays.elementwise(cx, scalars.absolute, number)
-
-
-@handles(pow)
-def _pow(cx: Context, base: object, exp: object) -> object:
-    return operators.apply(cx, ast.Pow(), base, exp)
 
 
 @handles(math.log)
 def _log(cx: Context, x: object, base: object = None, /) -> Scalar:
-    result = scalars.floating(cx, "log", _number(cx, x))
+    result = scalars.floating(cx, "log", as_number(cx, x))
     if base is not None:
-        result = scalars.divide(cx, result, scalars.floating(cx, "log", _number(cx, base)))
+        result = scalars.divide(cx, result, scalars.floating(cx, "log", as_number(cx, base)))
     return scalars.as_kind(result, False)
-
-
-@handles(np.matmul)
-def _matmul(cx: Context, a: object, b: object, /) -> object:
-    return arrays.matmul(cx, a, b)

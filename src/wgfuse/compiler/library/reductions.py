@@ -3,74 +3,147 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, operators, scalars
+from wgfuse.compiler.frontend import arrays, calls, scalars
 from wgfuse.compiler.frontend.arrays import Indices
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Array, Scalar, is_scalar
+from wgfuse.compiler.frontend.values import Array, Int, Scalar, is_scalar, type_of
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.library.registry import handles
-from wgfuse.compiler.library.shapes import axis_of
+from wgfuse.compiler.library.primitives import axes_of, flag, number_from, primitive, with_axes
+from wgfuse.compiler.library.registry import DTYPES, DType, element_type, handles
+from wgfuse.compiler.library.ufuncs import as_number
+from wgfuse.core.philox import rounded
 
 Reduction = Callable[[Context, Array], Scalar]
+Term = Callable[[Indices], Scalar]
+
+_SHORT_SUM = 256  # Terms. Up to so many are added in order, and may all be in registers.
+_BLOCK = 16  # A longer sum adds so many in order, and then the blocks with compensation.
 
 
-def _reduces(*originals: object, method: str) -> Callable[[Reduction], Reduction]:
+def _over_axes(cx: Context, whole: Reduction, a: object, axis: object, keepdims: object) -> object:
     """Extends a reduction of a whole array with `axis` and `keepdims`."""
+    array = arrays.as_array(cx, a)
+    every = range(len(array.shape))
+    gone = list(every) if axis is None else sorted(axes_of(cx, axis, len(every)))
+    kept = [each for each in every if each not in gone]
+    outer = with_axes(array, kept)
 
-    def register(whole: Reduction) -> Reduction:
-        @handles(*originals, method=method)
-        def handler(
-            cx: Context, a: object, axis: object = None, *, keepdims: object = False
-        ) -> object:
-            array = arrays.as_array(cx, a)
-            every = range(len(array.shape))
-            if axis is None:
-                gone = list(every)
-            else:
-                given = axis if isinstance(axis, tuple) else (axis,)
-                gone = sorted({axis_of(cx, each, len(every)) for each in given})
-            kept = [each for each in every if each not in gone]
+    def entry(at: Indices) -> Scalar:
+        offset = arrays.position(cx, array.offset, at, outer.strides)
+        result = whole(cx, dataclasses.replace(with_axes(array, gone), offset=offset))
+        return scalars.as_kind(result, True)
 
-            def part(axes: list[int]) -> Array:
-                shape, strides = array.shape, array.strides
-                return arrays.view(array, [shape[i] for i in axes], [strides[i] for i in axes])
-
-            def entry(at: Indices) -> Scalar:
-                offset = arrays.position(cx, array.offset, at, part(kept).strides)
-                result = whole(cx, dataclasses.replace(part(gone), offset=offset))
-                return scalars.as_kind(result, True)
-
-            if scalars.constant(cx, operators.truth(cx, keepdims), "`keepdims`"):
-                shape = [1 if i in gone else array.shape[i] for i in every]
-                return arrays.generate(cx, shape, lambda at: entry(tuple(at[i] for i in kept)))
-            if is_scalar(a) and whole in (_any, _all):  # Keeps a known number known.
-                return scalars.cast(cx, a, ir.BOOL)
-            return arrays.generate(cx, part(kept).shape, entry) if kept else entry(())
-
-        return whole
-
-    return register
+    if flag(cx, keepdims, "keepdims") and every:
+        shape = [1 if i in gone else array.shape[i] for i in every]
+        return arrays.generate(cx, shape, lambda at: entry(tuple(at[i] for i in kept)))
+    return arrays.generate(cx, outer.shape, entry) if kept else entry(())
 
 
-def _accumulator(cx: Context, array: Array) -> ir.Type:
-    """NumPy adds booleans and uint32 up in 64 bits, so here they fault before they wrap."""
-    return ir.F32 if array.storage.type is ir.F32 else ir.I32
+@primitive
+def reduce(cx: Context, function: object, a: object, axis: object, keepdims: object) -> object:
+    """The same for a function in the subset, which gets a view of the axes that are to go."""
+    return _over_axes(cx, lambda cx, part: number_from(cx, function, part), a, axis, keepdims)
 
 
-@_reduces(np.sum, method="sum")
-def _sum(cx: Context, array: Array) -> Scalar:
-    type = _accumulator(cx, array)
-    return arrays.total(cx, array.shape, type, lambda at: arrays.load(cx, array, at))
+@primitive
+def total(cx: Context, function: object, *values: Array) -> Scalar:
+    """The sum of a function of the elements of arrays of one shape, with no array in between."""
+
+    def term(at: Indices) -> Scalar:
+        return number_from(cx, function, *(arrays.load(cx, array, at) for array in values))
+
+    with cx.inside([]):  # Only to learn the type.
+        floats = type_of(term((0,) * len(values[0].shape))) is ir.F32
+    return _add_up(cx, values[0].shape, ir.F32 if floats else ir.I32, term)
 
 
-@_reduces(np.mean, method="mean")
-def _mean(cx: Context, array: Array) -> Scalar:
-    total = arrays.total(cx, array.shape, ir.F32, lambda at: arrays.load(cx, array, at))
-    return scalars.divide(cx, total, arrays.size(cx, array.shape))
+def _add_up(cx: Context, shape: Sequence[Int], type: ir.Type, term: Term) -> Scalar:
+    count = arrays.size(cx, shape)
+    if type is not ir.F32 or (isinstance(count, int) and count <= _SHORT_SUM):
+        return arrays.total(cx, shape, type, term)
+    *outer, length = shape
+    blocks = scalars.address(cx, "floordiv", scalars.address(cx, "add", length, _BLOCK - 1), _BLOCK)
+
+    def step(at: Indices, so_far: Scalar, excess: Scalar) -> list[Scalar]:
+        first = scalars.address(cx, "mul", at[-1], _BLOCK)
+        size = scalars.address(cx, "min", scalars.address(cx, "sub", length, first), _BLOCK)
+        block = arrays.total(
+            cx, [size], type, lambda i: term((*at[:-1], scalars.address(cx, "add", first, i[0])))
+        )
+        pair: Any = calls.call(cx, _kahan_step, [so_far, excess, block], {})
+        return list(pair)
+
+    return arrays.fold(cx, [*outer, blocks], [0.0, 0.0], step)[0]
+
+
+def _kahan_step(so_far: Any, excess: Any, term: Any) -> Any:
+    due = rounded(rounded(term) - excess)
+    result = rounded(so_far + due)
+    return result, np.where(np.isfinite(result), rounded(result - so_far) - due, 0.0)
+
+
+def _accumulator(cx: Context, array: Array, dtype: object) -> ir.Type:
+    """NumPy adds booleans and integers up in 64 bits, so here they fault before they wrap."""
+    type = element_type(cx, dtype)
+    if type is None and array.storage.type is ir.U32:
+        cx.refuse(
+            "NumPy accumulates uint32 in uint64, which a kernel does not have.",
+            "Give `dtype=int`, or `dtype=np.uint32` to wrap at 32 bits.",
+        )
+    return type or (ir.F32 if array.storage.type is ir.F32 else ir.I32)
+
+
+@primitive
+def accumulated(cx: Context, a: Array, dtype: object) -> DType:
+    """The dtype of a sum or a product."""
+    return DTYPES[_accumulator(cx, a, dtype)]
+
+
+def _terms(cx: Context, array: Array, type: ir.Type) -> Term:
+    return lambda at: scalars.cast(cx, arrays.load(cx, array, at), type)
+
+
+@handles(np.sum, method="sum")
+def _sum(
+    cx: Context,
+    a: object,
+    axis: object = None,
+    dtype: object = None,
+    *,
+    keepdims: object = False,
+    initial: object = None,
+) -> object:
+    def whole(cx: Context, part: Array) -> Scalar:
+        type = _accumulator(cx, part, dtype)
+        result = _add_up(cx, part.shape, type, _terms(cx, part, type))
+        if initial is None:
+            return result
+        return scalars.arithmetic(cx, "add", result, scalars.cast(cx, as_number(cx, initial), type))
+
+    return _over_axes(cx, whole, a, axis, keepdims)
+
+
+@primitive
+def float_dtype(cx: Context, dtype: object) -> None:
+    if element_type(cx, dtype) not in (None, ir.F32):
+        cx.refuse("The `dtype` of this function must be a float.", "Convert the result.")
+
+
+@handles(np.mean, method="mean")
+def _mean(
+    cx: Context, a: object, axis: object = None, dtype: object = None, *, keepdims: object = False
+) -> object:
+    def whole(cx: Context, part: Array) -> Scalar:
+        result = _add_up(cx, part.shape, ir.F32, _terms(cx, part, ir.F32))
+        return scalars.divide(cx, result, arrays.size(cx, part.shape))
+
+    float_dtype(cx, dtype)
+    return _over_axes(cx, whole, a, axis, keepdims)
 
 
 def _fold(cx: Context, array: Array, start: Scalar, step: Callable[..., Scalar]) -> Scalar:
@@ -79,20 +152,37 @@ def _fold(cx: Context, array: Array, start: Scalar, step: Callable[..., Scalar])
     )[0]
 
 
-@_reduces(np.prod, method="prod")
-def _prod(cx: Context, array: Array) -> Scalar:
-    one = scalars.cast(cx, 1, _accumulator(cx, array))
-    return _fold(cx, array, one, lambda a, b: scalars.arithmetic(cx, "mul", a, b))
+@handles(np.prod, method="prod")
+def _prod(
+    cx: Context,
+    a: object,
+    axis: object = None,
+    dtype: object = None,
+    *,
+    keepdims: object = False,
+    initial: object = 1,
+) -> object:
+    def whole(cx: Context, part: Array) -> Scalar:
+        type = _accumulator(cx, part, dtype)
+        start = scalars.cast(cx, as_number(cx, initial), type)
+        term = _terms(cx, part, type)
+        return arrays.fold(
+            cx, part.shape, [start], lambda at, p: [scalars.arithmetic(cx, "mul", p, term(at))]
+        )[0]
+
+    return _over_axes(cx, whole, a, axis, keepdims)
 
 
-@_reduces(np.any, method="any")
-def _any(cx: Context, array: Array) -> Scalar:
-    return _fold(cx, array, False, lambda a, b: scalars.bitwise(cx, "or", a, scalars.truth(cx, b)))
+def _logical(op: str, start: bool) -> Callable[..., object]:
+    def whole(cx: Context, part: Array) -> Scalar:
+        return _fold(cx, part, start, lambda a, b: scalars.bitwise(cx, op, a, scalars.truth(cx, b)))
 
+    def handler(cx: Context, a: object, axis: object = None, *, keepdims: object = False) -> object:
+        if is_scalar(a):  # Keeps a known number known.
+            return scalars.cast(cx, a, ir.BOOL)
+        return _over_axes(cx, whole, a, axis, keepdims)
 
-@_reduces(np.all, method="all")
-def _all(cx: Context, array: Array) -> Scalar:
-    return _fold(cx, array, True, lambda a, b: scalars.bitwise(cx, "and", a, scalars.truth(cx, b)))
+    return handler
 
 
 def _first(cx: Context, array: Array, name: str) -> Scalar:
@@ -101,19 +191,23 @@ def _first(cx: Context, array: Array, name: str) -> Scalar:
     return arrays.load(cx, array, [0] * len(array.shape))
 
 
-def _extreme(cx: Context, array: Array, op: str) -> Scalar:
-    first = _first(cx, array, op)
-    return _fold(cx, array, first, lambda a, b: scalars.extreme(cx, op, a, b, numpy=True))
+def _extreme(op: str) -> Callable[..., object]:
+    def handler(
+        cx: Context,
+        a: object,
+        axis: object = None,
+        *,
+        keepdims: object = False,
+        initial: object = None,
+    ) -> object:
+        def whole(cx: Context, part: Array) -> Scalar:
+            first = _first(cx, part, op) if initial is None else as_number(cx, initial)
+            first = scalars.cast(cx, first, part.storage.type)
+            return _fold(cx, part, first, lambda a, b: scalars.extreme(cx, op, a, b, numpy=True))
 
+        return _over_axes(cx, whole, a, axis, keepdims)
 
-@_reduces(np.min, np.amin, method="min")
-def _min(cx: Context, array: Array) -> Scalar:
-    return _extreme(cx, array, "min")
-
-
-@_reduces(np.max, np.amax, method="max")
-def _max(cx: Context, array: Array) -> Scalar:
-    return _extreme(cx, array, "max")
+    return handler
 
 
 def _position(cx: Context, array: Array, name: str, beats: str) -> Scalar:
@@ -132,11 +226,16 @@ def _position(cx: Context, array: Array, name: str, beats: str) -> Scalar:
     return arrays.fold(cx, array.shape, [_first(cx, array, name), 0], step)[1]
 
 
-@_reduces(np.argmin, method="argmin")
-def _argmin(cx: Context, array: Array) -> Scalar:
-    return _position(cx, array, "argmin", "lt")
+def _place_of(name: str, beats: str) -> Callable[..., object]:
+    def handler(cx: Context, a: object, axis: object = None, *, keepdims: object = False) -> object:
+        return _over_axes(cx, lambda cx, part: _position(cx, part, name, beats), a, axis, keepdims)
+
+    return handler
 
 
-@_reduces(np.argmax, method="argmax")
-def _argmax(cx: Context, array: Array) -> Scalar:
-    return _position(cx, array, "argmax", "gt")
+handles(np.any, method="any")(_logical("or", False))
+handles(np.all, method="all")(_logical("and", True))
+handles(np.min, np.amin, method="min")(_extreme("min"))
+handles(np.max, np.amax, method="max")(_extreme("max"))
+handles(np.argmin, method="argmin")(_place_of("argmin", "lt"))
+handles(np.argmax, method="argmax")(_place_of("argmax", "gt"))

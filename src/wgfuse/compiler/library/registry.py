@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -48,7 +49,7 @@ def handles(
 
 
 def stands_in(
-    *originals: object, method: str | None = None, consumes: bool = False
+    *originals: object, method: tuple[type, str] | str | None = None, consumes: bool = False
 ) -> Callable[[F], F]:
     """The function is compiled, like the user's own, wherever an original is called."""
     return _registering(LIBRARY.stand_ins, originals, method, consumes)
@@ -62,10 +63,22 @@ def array_property(name: str) -> Callable[[F], F]:
     return register
 
 
+@dataclass(frozen=True, eq=False)
+class DType:
+    """What `.dtype` gives. A kernel does not know NumPy's width, so it serves only as `dtype=`."""
+
+    type: ir.Type
+
+
+DTYPES = {type: DType(type) for type in (ir.BOOL, ir.I32, ir.U32, ir.F32)}
+
+
 def element_type(cx: Context, dtype: Any) -> ir.Type | None:
     """The type for a `dtype=` argument."""
     if dtype is None:
         return None
+    if isinstance(dtype, DType):
+        return dtype.type
     try:
         if not isinstance(dtype, type | str | np.dtype):
             raise TypeError(f"it is {describe(dtype)}.")

@@ -1,0 +1,161 @@
+"""Counting and number theory. A result that needs more than 32 bits raises `OverflowError`."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wgfuse.compiler.frontend import calls, operators, scalars
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.values import remedies_of
+from wgfuse.compiler.library.primitives import whole_part
+from wgfuse.compiler.library.registry import F, handles, stands_in
+from wgfuse.compiler.library.ufuncs import computes
+
+_LARGEST_SQUARE_ROOT = 46340  # Of an int32.
+
+
+def _counts(original: Callable[..., int]) -> Callable[[F], F]:
+    """For results that soon outgrow 32 bits, and that are mostly on their way into a float.
+
+    CPython works them out wherever the arguments can be made constants, if need be by writing a
+    loop out. So `x**k / math.factorial(k)` holds for any k of a short loop.
+    """
+
+    def register(function: F) -> F:
+        @handles(original)
+        def handler(cx: Context, *args: object) -> object:
+            role = f"An argument of `math.{original.__name__}`"
+            numbers = [scalars.index(cx, arg, role) for arg in args if arg is not None]
+            cx.try_remedies(remedies_of(*numbers))
+            if scalars.known(*numbers):
+                with contextlib.suppress(TypeError, ValueError, OverflowError):
+                    return original(*numbers)
+            return calls.call(cx, function, numbers, {})
+
+        return function
+
+    return register
+
+
+@_counts(math.factorial)
+def factorial(n: int) -> int:
+    if n < 0:
+        raise ValueError("factorial() not defined for negative values")
+    return perm(n, n)
+
+
+def _check_choice(n: int, k: int) -> None:
+    if n < 0:
+        raise ValueError("n must be a non-negative integer")
+    if k < 0:
+        raise ValueError("k must be a non-negative integer")
+
+
+@_counts(math.perm)
+def perm(n: int, k: int | None = None) -> int:
+    if k is None:
+        return factorial(n)
+    _check_choice(n, k)
+    result = int(k <= n)
+    for i in range(k * result):
+        result *= n - i
+    return result
+
+
+@_counts(math.comb)
+def comb(n: int, k: int) -> int:
+    _check_choice(n, k)
+    result = int(k <= n)
+    for i in range(np.minimum(k, n - k)):
+        common = _gcd(result, i + 1)  # Dividing first keeps each step within the result.
+        result = (result // common) * ((n - i) // ((i + 1) // common))
+    return result
+
+
+@computes(np.gcd, floats=False)
+def _gcd(x: Any, y: Any) -> int:
+    a, b = abs(operator.index(x)), abs(operator.index(y))
+    while b:
+        a, b = b, a % b
+    return a
+
+
+@computes(np.lcm, floats=False)
+def _lcm(x: Any, y: Any) -> int:
+    return abs(int(x) // (_gcd(x, y) or 1) * int(y))
+
+
+@stands_in(math.gcd)
+def _plain_gcd(*integers: Any) -> int:
+    result = 0
+    for n in integers:
+        result = int(np.gcd(result, n))
+    return result
+
+
+@stands_in(math.lcm)
+def _plain_lcm(*integers: Any) -> int:
+    result = 1
+    for n in integers:
+        result = int(np.lcm(result, n))
+    return result
+
+
+@computes(math.isqrt, floats=False)
+def _isqrt(value: Any) -> Any:
+    n = operator.index(value)
+    if n < 0:
+        raise ValueError("isqrt() argument must be nonnegative")
+    root = np.minimum(whole_part(math.sqrt(n) + 0.5), _LARGEST_SQUARE_ROOT)
+    return root - int(root * root > n)
+
+
+@handles(pow)
+def _pow(cx: Context, base: object, exp: object, mod: object = None) -> object:
+    if mod is None:
+        return operators.apply(cx, ast.Pow(), base, exp)
+    numbers: Any = [scalars.index(cx, n, "With a modulus, an argument") for n in (base, exp, mod)]
+    if scalars.known(*numbers):
+        with contextlib.suppress(ValueError):
+            return pow(*numbers)
+    return calls.call(cx, _modular_power, numbers, {})
+
+
+def _modular_power(base: int, exponent: int, modulus: int) -> int:
+    if modulus == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    size = abs(modulus)
+    factor = _modular_inverse(base % size, size) if exponent < 0 else base % size
+    result, bits = 1 % size, abs(exponent)
+    while bits:
+        if bits & 1:
+            result = _modular_product(result, factor, size)
+        factor, bits = _modular_product(factor, factor, size), bits >> 1
+    return result % modulus
+
+
+def _modular_product(a: int, b: int, modulus: int) -> int:
+    if modulus <= _LARGEST_SQUARE_ROOT:
+        return a * b % modulus
+    result = 0
+    while b:  # By doubling. Taking the modulus off first keeps each sum within 32 bits.
+        result = (result - modulus + a * (b & 1)) % modulus
+        a, b = (a - modulus + a) % modulus, b >> 1
+    return result
+
+
+def _modular_inverse(a: int, modulus: int) -> int:
+    """Euclid's algorithm, extended."""
+    b, x, y = modulus, 1, 0
+    while b:
+        a, b, x, y = b, a % b, y, x - a // b * y
+    if a != 1:
+        raise ValueError("base is not invertible for the given modulus")
+    return x % modulus

@@ -1,0 +1,207 @@
+"""What the library's stand-ins can call besides Python and NumPy. All run at compile time."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from wgfuse.compiler.frontend import arrays, calls, indexing, operators, scalars
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.values import (
+    Array,
+    Int,
+    Number,
+    Scalar,
+    describe,
+    is_sequence,
+    type_of,
+)
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.library.registry import handles
+
+
+def primitive(handler: Callable[..., object]) -> Callable[..., Any]:
+    """Stand-ins call the result with no context, and other handlers call it with one."""
+    return handles()(handler)
+
+
+@primitive
+def expect(cx: Context, holds: object, problem: str, hint: str = "", *subjects: object) -> None:
+    """Refuses unless `holds`. If only the kernel can tell, it raises `ValueError` there.
+
+    Each `{}` in `problem` stands for a description of one of the subjects.
+    """
+    verdict = operators.truth(cx, holds)
+    text = problem.format(*map(describe, subjects))
+    if isinstance(verdict, Number):
+        scalars.require(cx, verdict, ValueError, text)
+    elif not verdict:
+        cx.refuse(text, hint)
+
+
+@primitive
+def constant(cx: Context, value: object, role: str) -> int:
+    return scalars.constant(cx, value, role)
+
+
+@primitive
+def flag(cx: Context, value: object, name: str) -> bool:
+    """An option that decides the form of a result."""
+    return bool(scalars.constant(cx, operators.truth(cx, value), f"`{name}`"))
+
+
+@primitive
+def at_most(cx: Context, length: Int, limit: int) -> bool:
+    """Whether a length is known, and no greater than `limit`."""
+    return isinstance(length, int) and length <= limit
+
+
+@primitive
+def as_array(cx: Context, value: object) -> Array:
+    """Like `np.asarray`, for reading: it never copies an array."""
+    return arrays.as_array(cx, value)
+
+
+@primitive
+def as_table(cx: Context, value: object) -> Array:
+    """The same, but a list of constants is not built anew on each call. It must not be returned."""
+    items = indexing.items_of(cx, value) if is_sequence(value) else ()
+    numbers = items and all(isinstance(item, int | float | np.float64) for item in items)
+    table = cx.host.table(np.array(items)) if numbers else None
+    return table if isinstance(table, Array) else arrays.as_array(cx, value)
+
+
+@primitive
+def flat(cx: Context, value: object) -> object:
+    """Like `np.ravel`, for reading: it never copies a vector."""
+    array = arrays.as_array(cx, value)
+    return array if len(array.shape) == 1 else calls.call(cx, np.reshape, [array, -1], {})
+
+
+@primitive
+def kind(cx: Context, value: object) -> str:
+    """NumPy's letter for the elements' type: "b", "i", "u" or "f"."""
+    return str(np.dtype(ir.DTYPES[arrays.element_type_of(arrays.numeric(cx, value))]).kind)
+
+
+@primitive
+def zero_for(cx: Context, *models: object) -> Scalar:
+    """Zero, in a type that can hold the elements of all the models."""
+    types = (arrays.element_type_of(arrays.numeric(cx, model)) for model in models)
+    return scalars.cast(cx, 0, arrays.common_type(types))
+
+
+@primitive
+def blank(cx: Context, shape: Sequence[object], *models: object) -> Array:
+    """A new array that can hold the elements of all the models. The caller must fill it."""
+    result = arrays.new(cx, type_of(zero_for(cx, *models)), shape)
+    result.storage.c_ordered = len(shape) < 2
+    return result
+
+
+@primitive
+def filled_from(cx: Context, result: Array, *sources: object) -> Array:
+    """`result`, once filled. Its dtype depends on the path taken if that of its sources does."""
+    arrays.inherit_widening(result, [arrays.numeric(cx, source) for source in sources])
+    return result
+
+
+@primitive
+def generate(cx: Context, shape: Sequence[object], element: object) -> Array:
+    """A new array of `element(*indices)`, which must change nothing."""
+    return arrays.generate(cx, shape, lambda at: number_from(cx, element, *at))
+
+
+@primitive
+def each(cx: Context, function: object, *values: object) -> object:
+    """A function of numbers, which must change nothing, applied as a ufunc is."""
+    return arrays.elementwise(cx, lambda cx, *xs: number_from(cx, function, *xs), *values)
+
+
+@primitive
+def at(cx: Context, array: Array, *indices: Int) -> Scalar:
+    """An element, with no check: the indices must be from 0 to the last."""
+    return arrays.load(cx, array, indices)
+
+
+def number_from(cx: Context, function: object, *args: object) -> Scalar:
+    """Calls a function of the subset that gives a number, and makes that one of NumPy's."""
+    result: Any = calls.call(cx, function, args, {})
+    return scalars.as_kind(result, True)
+
+
+def axis_of(cx: Context, axis: object, dimensions: int) -> int:
+    number = scalars.constant(cx, axis, "An axis")
+    if not -dimensions <= number < dimensions:
+        cx.refuse(f"There is no axis {number} in an array of {dimensions} dimensions.")
+    return number % dimensions
+
+
+axis_number = primitive(axis_of)
+
+
+def axes_of(cx: Context, axis: object, dimensions: int) -> list[int]:
+    """One axis or a sequence of them."""
+    given = indexing.items_of(cx, axis) if is_sequence(axis) else (axis,)
+    axes = [axis_of(cx, each, dimensions) for each in given]
+    if len(set(axes)) < len(axes):
+        cx.refuse("An axis is given twice.")
+    return axes
+
+
+def with_axes(array: Array, axes: Sequence[int]) -> Array:
+    """A view with only these axes, in this order."""
+    return arrays.view(array, [array.shape[i] for i in axes], [array.strides[i] for i in axes])
+
+
+@primitive
+def lanes(cx: Context, function: object, axis: object, *values: Array) -> None:
+    """Calls `function` on the vectors that run along `axis`, one from each array.
+
+    It may write to arrays that the stand-in has made, and must assign no outer variable.
+    """
+    dimensions = len(values[0].shape)
+    along = axis_of(cx, axis, dimensions)
+    others = [each for each in range(dimensions) if each != along]
+
+    def lane(array: Array, indices: arrays.Indices) -> Array:
+        offset = arrays.position(cx, array.offset, indices, with_axes(array, others).strides)
+        return dataclasses.replace(with_axes(array, [along]), offset=offset)
+
+    arrays.each(
+        cx,
+        with_axes(values[0], others).shape,
+        lambda indices: calls.call(cx, function, [lane(array, indices) for array in values], {}),
+    )
+
+
+def resized(shape: tuple[int, ...], axis: int, length: int) -> tuple[int, ...]:
+    """A shape with another length along one axis."""
+    along = axis_number(axis, len(shape))
+    return (*shape[:along], length, *shape[along + 1 :])
+
+
+def horner(x: Any, coefficients: Sequence[float]) -> Any:
+    """A polynomial, from its highest power down."""
+    result = coefficients[0]
+    for coefficient in coefficients[1:]:
+        result = result * x + coefficient
+    return result
+
+
+@handles(horner)
+def _horner(cx: Context, x: Scalar, coefficients: Sequence[float]) -> Scalar:
+    """However many the coefficients, they are written out: a loop would load them from a table."""
+    result: Scalar = coefficients[0]
+    for coefficient in coefficients[1:]:
+        result = scalars.floating(cx, "add", scalars.floating(cx, "mul", result, x), coefficient)
+    return result
+
+
+@primitive
+def whole_part(cx: Context, x: Scalar) -> Int:
+    """`int(x)`, where a rounding error is harmless: it makes no argument a constant."""
+    return scalars.to_int(cx, Number(x.operand) if isinstance(x, Number) else x)

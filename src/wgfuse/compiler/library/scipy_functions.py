@@ -1,0 +1,193 @@
+"""SciPy's most used functions. Each module is registered once the user has imported it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wgfuse.compiler.frontend import calls
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.library import elementary, linalg, scans, special
+from wgfuse.compiler.library.primitives import as_array, each, expect, kind
+from wgfuse.compiler.library.reductions import reduce, total
+from wgfuse.compiler.library.registry import LIBRARY, handles, stands_in
+from wgfuse.compiler.library.ufuncs import computes
+from wgfuse.core.philox import rounded
+
+# scipy.special
+
+
+def _expit(x: Any) -> Any:
+    small = np.exp(-abs(x))
+    return np.where(x < 0, small, 1.0) / (1 + small)
+
+
+def _log_expit(x: Any) -> Any:
+    return np.minimum(x, 0.0) - elementary.log1p(np.exp(-abs(x)))
+
+
+def _logit(p: Any) -> Any:
+    rest = rounded(1 - p)
+    middle = elementary.log1p(rounded(2 * p - 1) / rest)
+    return np.where((p > 0.25) & (p < 0.75), middle, np.log(p / rest))
+
+
+def _gammaln(x: Any) -> Any:
+    return np.where(np.isinf(x), x, special.lgamma(x))
+
+
+def _xlogy(x: Any, y: Any) -> Any:
+    return np.where((x == 0) & ~np.isnan(y), 0.0, x * np.log(y))
+
+
+def _logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    def whole(part: Any) -> Any:
+        top = np.max(part, initial=-math.inf)
+        # The largest terms are counted apart, so that small ones are not lost against 1.
+        rest = total(lambda x: np.where(x == top, 0.0, np.exp(x - top)), part)
+        return top + elementary.log1p(rest + (total(lambda x: x == top, part) - 1))
+
+    return reduce(whole, _floats(a), axis, keepdims)
+
+
+def _floats(a: Any) -> Any:
+    return as_array(a) if kind(a) == "f" else np.array(a, float)
+
+
+def _softmax(x: Any, axis: Any = None) -> Any:
+    weights = np.exp(np.subtract(x, np.max(x, axis, keepdims=True)))
+    return weights / np.sum(weights, axis, keepdims=True)
+
+
+def _log_softmax(x: Any, axis: Any = None) -> Any:
+    shifted = np.subtract(x, np.max(x, axis, keepdims=True))
+    return shifted - _logsumexp(shifted, axis, keepdims=True)
+
+
+_UFUNCS: dict[str, Callable[..., Any]] = {
+    "erf": special.erf,
+    "erfc": special.erfc,
+    "expit": _expit,
+    "expm1": elementary.expm1,
+    "gamma": special.gamma,
+    "gammaln": _gammaln,
+    "log1p": elementary.log1p,
+    "log_expit": _log_expit,
+    "log_ndtr": special.log_ndtr,
+    "logit": _logit,
+    "ndtr": special.ndtr,
+    "ndtri": special.ndtri,
+    "xlogy": _xlogy,
+}
+
+
+def _register_special(module: Any) -> None:
+    for name, function in _UFUNCS.items():
+        computes(getattr(module, name))(function)
+    stands_in(module.logsumexp)(_logsumexp)
+    stands_in(module.softmax)(_softmax)
+    stands_in(module.log_softmax)(_log_softmax)
+
+
+# scipy.stats. Each method is a function of a number, the mean and the standard deviation.
+
+_NORMAL: dict[str, Callable[..., Any]] = {
+    "pdf": lambda x, loc, scale: np.exp(_log_density((x - loc) / scale)) / scale,
+    "logpdf": lambda x, loc, scale: _log_density((x - loc) / scale) - np.log(scale),
+    "cdf": lambda x, loc, scale: special.ndtr((x - loc) / scale),
+    "logcdf": lambda x, loc, scale: special.log_ndtr((x - loc) / scale),
+    "sf": lambda x, loc, scale: special.ndtr((loc - x) / scale),
+    "logsf": lambda x, loc, scale: special.log_ndtr((loc - x) / scale),
+    "ppf": lambda q, loc, scale: loc + scale * special.ndtri(q),
+    "isf": lambda q, loc, scale: loc - scale * special.ndtri(q),
+}
+
+
+def _log_density(z: Any) -> Any:
+    return -0.5 * z * z - special.LOG_ROOT_TAU
+
+
+def _on_each(formula: Any, x: Any, loc: Any, scale: Any) -> Any:
+    def one(x: Any, loc: Any, scale: Any) -> Any:
+        return np.where(scale > 0, formula(float(x), float(loc), float(scale)), math.nan)
+
+    return each(one, x, loc, scale)
+
+
+def _register_stats(module: Any) -> None:
+    def define(name: str) -> None:
+        # All continuous distributions share these methods, so the receiver tells them apart.
+        @handles(getattr(module.rv_continuous, name))
+        def handler(cx: Context, law: Any, /, *args: object, **kwargs: object) -> object:
+            if type(law) is not type(module.norm):
+                cx.refuse(
+                    f"`scipy.stats.{law.name}.{name}` is not supported in a kernel.",
+                    "Only `norm` is. Write the formula out with `math` or `scipy.special`.",
+                )
+            given = dict(zip(("x", "loc", "scale"), args, strict=False))
+            given |= {"x" if key == "q" else key: value for key, value in kwargs.items()}
+            known = {"x"} <= set(given) <= {"x", "loc", "scale"}
+            once = len(given) == len(args) + len(kwargs)
+            expect(cx, known and once, f"`norm.{name}` takes a value, `loc` and `scale`.")
+            return calls.call(cx, _on_each, [_NORMAL[name]], {"loc": 0.0, "scale": 1.0} | given)
+
+    for name in _NORMAL:
+        define(name)
+
+
+# scipy.linalg and scipy.integrate
+
+
+def _finite(check_finite: Any, *values: Any) -> None:
+    for value in values:
+        if check_finite and not np.all(np.isfinite(value)):
+            raise ValueError("array must not contain infs or NaNs")
+
+
+def _inv(a: Any, *, check_finite: Any = True) -> Any:
+    _finite(check_finite, a)
+    return linalg.inv(a)
+
+
+def _solve(a: Any, b: Any, *, check_finite: Any = True) -> Any:
+    _finite(check_finite, a, b)
+    return linalg.solve(a, b)
+
+
+def _det(a: Any, *, check_finite: Any = True) -> Any:
+    _finite(check_finite, a)
+    return linalg.det(a)
+
+
+def _cholesky(a: Any, lower: Any = False, *, check_finite: Any = True) -> Any:
+    _finite(check_finite, a)
+    return linalg.cholesky(a, upper=not lower)
+
+
+def _norm(
+    a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True
+) -> Any:
+    _finite(check_finite, a)
+    return linalg.norm(a, ord, axis, keepdims)
+
+
+def _register_linalg(module: Any) -> None:
+    for function in _inv, _solve, _det, _cholesky, _norm:
+        stands_in(getattr(module, function.__name__[1:]))(function)
+
+
+def _register_integrate(module: Any) -> None:
+    stands_in(module.trapezoid)(scans.trapezoid)
+
+
+LIBRARY.optional.update(
+    {
+        "scipy.special": _register_special,
+        "scipy.stats": _register_stats,
+        "scipy.linalg": _register_linalg,
+        "scipy.integrate": _register_integrate,
+    }
+)

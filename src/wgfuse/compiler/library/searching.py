@@ -1,0 +1,132 @@
+"""Look-ups in a sorted table, and counting into bins."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from wgfuse.compiler.library.primitives import (
+    as_table,
+    at,
+    at_most,
+    each,
+    expect,
+    flat,
+    kind,
+)
+from wgfuse.compiler.library.reductions import total
+from wgfuse.compiler.library.registry import stands_in
+from wgfuse.compiler.library.sorting import precedes
+
+_SCAN = 8  # Up to so many entries, looking at them all is quicker than bisecting.
+
+
+def _count_leading(table: Any, holds: Any) -> Any:
+    """How many entries satisfy `holds`, given that those come first."""
+    if at_most(len(table), _SCAN):
+        return total(holds, table)
+    low, high = 0, len(table)
+    while low < high:
+        middle = low + ((high - low) >> 1)
+        low, high = (middle + 1, high) if holds(at(table, middle)) else (low, middle)
+    return low
+
+
+def _vector(values: Any) -> Any:
+    table = as_table(values)
+    expect(table.ndim == 1, "A table to search must be a vector, not {}.", "", table)
+    return table
+
+
+@stands_in(np.searchsorted, method="searchsorted")
+def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
+    expect(side in ("left", "right"), '`side` must be "left" or "right".')
+    table = _vector(a)
+    if side == "left":
+        return each(lambda x: _count_leading(table, lambda entry: precedes(entry, x)), v)
+    return each(lambda x: _count_leading(table, lambda entry: ~precedes(x, entry)), v)
+
+
+@stands_in(np.digitize)
+def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    edges = _vector(bins)
+    rises = total(lambda a, b: a < b, edges[:-1], edges[1:]) > 0
+    falls = total(lambda a, b: a > b, edges[:-1], edges[1:]) > 0
+    if rises & falls:
+        raise ValueError("bins must be monotonically increasing or decreasing")
+
+    def passed(value: Any, edge: Any) -> Any:
+        return (precedes(edge, value) if right else ~precedes(value, edge)) != falls
+
+    return each(lambda value: _count_leading(edges, lambda edge: passed(value, edge)), x)
+
+
+@stands_in(np.interp)
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    xs, ys = _vector(xp), _vector(fp)
+    expect(len(xs) == len(ys), "`xp` and `fp` are not of the same length.")
+    if len(xs) == 0:
+        raise ValueError("array of sample points is empty")
+    last = len(xs) - 1
+
+    def one(x: Any) -> Any:
+        count = _count_leading(xs, lambda entry: entry <= x)
+        i, j = np.maximum(count - 1, 0), np.minimum(count, last)
+        x0, x1, y0, y1 = float(at(xs, i)), float(at(xs, j)), float(at(ys, i)), float(at(ys, j))
+        slope = (y1 - y0) / (x1 - x0)
+        y = slope * (x - x0) + y0
+        y = np.where(np.isnan(y), slope * (x - x1) + y1, y)  # Next to an infinity.
+        y = np.where((x == x0) | (i == j) | (y0 == y1), y0, y)
+        if left is not None:
+            y = np.where(x < at(xs, 0), left, y)
+        if right is not None:
+            y = np.where(x > at(xs, last), right, y)
+        return np.where(np.isnan(x) & (last > 0), x, y)
+
+    return each(one, x)
+
+
+@stands_in(np.bincount)
+def _bincount(x: Any, /, weights: Any = None, minlength: Any = None) -> Any:
+    expect(
+        minlength is not None,
+        "The length of this result would depend on the data.",
+        "Give `minlength`, greater than every value.",
+    )
+    values = _vector(x)
+    expect(kind(values) != "f", "`np.bincount` counts integers.", "Use `.astype(int)`.")
+    amounts = None if weights is None else _vector(weights)
+    if amounts is not None:
+        expect(len(amounts) == len(values), "There must be one weight for each value.")
+    counts = np.zeros(minlength, int if weights is None else float)
+    for i, value in enumerate(values):
+        if (value < 0) | (value >= minlength):
+            raise ValueError("in a kernel, np.bincount needs values from 0 to minlength - 1")
+        counts[int(value)] += 1 if amounts is None else amounts[i]
+    return counts
+
+
+@stands_in(np.histogram)
+def _histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> Any:
+    expect(not isinstance(bins, str), "The number of bins would depend on the data.", "Give it.")
+    values = flat(a)
+    if np.ndim(bins) > 0:
+        edges = np.array(_vector(bins))
+        if total(lambda a, b: a > b, edges[:-1], edges[1:]) > 0:
+            raise ValueError("`bins` must increase monotonically, when an array")
+    else:
+        low, high = (np.min(values), np.max(values)) if range is None else range
+        if not (low <= high) & np.isfinite(low) & np.isfinite(high):
+            raise ValueError("the range of a histogram must be finite and in order")
+        margin = 0.5 * float(low == high)
+        edges = np.linspace(low - margin, high + margin, bins + 1)
+    amounts = None if weights is None else flat(weights)
+    if amounts is not None:
+        expect(len(amounts) == len(values), "There must be one weight for each value.")
+    counts = np.zeros(len(edges) - 1, int if amounts is None or kind(amounts) != "f" else float)
+    for i, value in enumerate(values):
+        if (value >= edges[0]) & (value <= edges[-1]):
+            place = np.searchsorted(edges[1:-1], value, "right")
+            counts[place] += 1 if amounts is None else amounts[i]
+    return counts, edges

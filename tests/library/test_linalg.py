@@ -1,0 +1,101 @@
+"""Products and linear algebra, against NumPy and SciPy."""
+
+import re
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from numpy.linalg import LinAlgError
+from support.expressions import assert_expressions, assert_faults, assert_refused
+
+import wgfuse
+
+ROWS = np.random.default_rng(0).uniform(-1, 1, (8, 9))
+SETUP = """
+    v, m, n = x[:3], x.reshape(3, 3), (3 * x).astype(int).reshape(3, 3)
+    a = m + 3 * np.eye(3)[::-1]
+"""
+
+
+def test_products_and_norms(device):
+    expressions = """
+        np.cross(v, m[1]), np.cross(m, [0, 0, 1]), np.inner(v, m), np.inner(2, v), np.vdot(m, n)
+        np.kron(np.eye(2), m), np.kron(v, [1, 2])
+        np.outer(v, (1, 2)), np.linalg.multi_dot([v, m, v])
+        np.einsum("i,ij,j", v, m, v), np.einsum("ij,kj->ki", m, n), np.einsum("ii", n)
+        np.polyval(v, x[0]), np.polyval([1, 2, 3], n), np.polyval(v, [1, 2])
+        np.linalg.norm(m), np.linalg.norm(n, "fro")
+        np.linalg.norm(m, 1), np.linalg.norm(m, -np.inf)
+        np.linalg.norm(v, 1), np.linalg.norm(v, np.inf)
+        np.linalg.norm(v, 3), np.linalg.norm(n[0], 0)
+        np.linalg.norm(m, axis=1, keepdims=True)
+        np.linalg.norm(m, 1, (1, 0)), np.linalg.norm([3, 4])
+    """
+    assert_expressions(expressions, ROWS, device, SETUP)
+
+
+def test_factorisations(device):
+    expressions = """
+        np.linalg.inv(a), np.linalg.inv([[x[0]]]), np.linalg.inv(np.array([a, a.T]))
+        np.linalg.solve(a, v), np.linalg.solve(a, n[:, :2]), np.linalg.det(n), np.linalg.det(a)
+        np.linalg.slogdet(a), np.linalg.slogdet(np.ones((2, 2))).sign, np.linalg.cholesky(a @ a.T)
+        np.linalg.matrix_power(n, 3), np.linalg.matrix_power(a, int(3 * x[0]))
+    """
+    assert_expressions(expressions, ROWS, device, SETUP, atol=1e-5)
+
+
+def test_scipys_forms_and_least_squares(device):
+    expressions = """
+        scipy.linalg.cholesky(a @ a.T), scipy.linalg.solve(a, v), scipy.linalg.norm(v)
+        np.polyfit(np.arange(9), x, 1), np.polyfit(np.arange(-4, 5), x, 3, w=2 + x)
+        np.polyfit(1000 + np.arange(9), x + np.arange(9), 1)
+        np.linalg.lstsq(np.vstack([a, m]), x[:6], rcond=None)[0], np.linalg.lstsq(a, m)[2]
+    """
+    assert_expressions(expressions, ROWS, device, SETUP)
+
+
+def solved(m):
+    return np.linalg.solve(m[:, :-1], m[:, -1])
+
+
+@pytest.mark.parametrize("device", ["gpu", "cpu"])
+@settings(max_examples=40)
+@given(st.lists(st.integers(-3, 3), min_size=30, max_size=30))
+def test_any_regular_system_is_solved(device, entries):
+    m = np.reshape(entries, (5, 6)) + np.eye(5, 6, dtype=int)[::-1]
+    assume(abs(np.linalg.det(m[:, :-1])) > 0.5)
+    error = abs(wgfuse.fuse(solved).map(m[None], device=device)[0] - solved(m)).max()
+    assert error <= 1e-6 * np.linalg.cond(m[:, :-1]) * abs(solved(m)).max()
+
+
+def test_a_small_system_is_solved_in_registers():
+    source = wgfuse.fuse(solved).wgsl(np.zeros((2, 4, 5)))
+    assert not re.search(r"array<f32, \d+>", source)
+
+
+def test_faults(device):
+    cases = {
+        "np.linalg.inv([[3, 3 + x], [1, 1]])": (LinAlgError, "Singular matrix"),
+        "np.linalg.solve([[x]], [1])": (LinAlgError, "Singular matrix"),
+        "np.linalg.cholesky([[1, 2], [2, x]])": (LinAlgError, "Matrix is not positive definite"),
+        "np.polyfit([x, x, x], [1, 2, 3], 1)": (LinAlgError, "independent columns"),
+        "scipy.linalg.det([[x / x]])": (ValueError, "must not contain infs or NaNs"),
+    }
+    assert_faults(cases, device)
+
+
+@pytest.mark.parametrize(
+    ("expression", "problem"),
+    [
+        ("np.linalg.inv(m)", "This needs a square matrix, not an array of shape (2, 3)."),
+        ("np.linalg.solve(m[:, :2], x)", "There is no system of equations with"),
+        ("np.linalg.norm(m, 2)", "This norm of a matrix is not supported."),
+        ("np.linalg.lstsq(m.T, x)[3]", "a part of `lstsq`'s result that a kernel does not"),
+        ("np.cross(x, x[:2])", "`np.cross` needs two vectors of 3"),
+        ("np.einsum('...i', x)", "needs a string with a letter for each axis"),
+        ("np.einsum('ij,i', m, x)", "The axes named `i` differ in length."),
+    ],
+)
+def test_refusals(expression, problem):
+    assert_refused(expression, problem)
