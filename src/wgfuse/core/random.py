@@ -15,9 +15,12 @@ from typing import Any, SupportsInt
 
 import numpy as np
 
+from wgfuse.core import sampling
 from wgfuse.core.philox import below, philox, rounded
 
 Size = int | tuple[int, ...] | None
+
+_SLACK = 1e-5  # How far from 1 probabilities may add up to, in float32.
 
 
 class Purpose(IntEnum):
@@ -85,25 +88,180 @@ class Stream:
         return _fill(self._gaussian, size, float)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
-        if np.any(scale < 0):
-            raise ValueError("scale < 0")
-        return loc + scale * self.standard_normal(_size_for(size, loc, scale))
+        return _shifted(self._gaussian, loc, scale, size)
 
     def exponential(self, scale: Any = 1.0, size: Size = None) -> Any:
-        if np.any(scale < 0):
-            raise ValueError("scale < 0")
-        return scale * _fill(self._decay, _size_for(size, scale), float)
+        return _shifted(self._decay, -0.0, scale, size)
+
+    def standard_exponential(self, size: Size = None) -> Any:
+        return _fill(self._decay, size, float)
+
+    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Size = None) -> Any:
+        if np.any(np.less(sigma, 0)):
+            raise ValueError("sigma < 0")
+        return np.exp(mean + np.multiply(sigma, self.standard_normal(_size_for(size, mean, sigma))))
+
+    def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
+        return _shifted(lambda: self._decay() - self._decay(), loc, scale, size)
+
+    def gumbel(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
+        return _shifted(self._extreme, loc, scale, size)
+
+    def logistic(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
+        return _shifted(lambda: self._extreme() - self._extreme(), loc, scale, size)
+
+    def rayleigh(self, scale: Any = 1.0, size: Size = None) -> Any:
+        return _shifted(lambda: math.sqrt(2 * self._decay()), -0.0, scale, size)
+
+    def standard_cauchy(self, size: Size = None) -> Any:
+        return _fill(lambda: math.tan(math.pi * (self._unit() - 0.5)), size, float)
+
+    def triangular(self, left: Any, mode: Any, right: Any, size: Size = None) -> Any:
+        return self._sample(sampling.triangular, float, size, left, mode, right)
+
+    def weibull(self, a: Any, size: Size = None) -> Any:
+        return self._sample(sampling.weibull, float, size, a)
+
+    def pareto(self, a: Any, size: Size = None) -> Any:
+        return self._sample(sampling.pareto, float, size, a)
+
+    def gamma(self, shape: Any, scale: Any = 1.0, size: Size = None) -> Any:
+        return self._sample(sampling.gamma, float, size, shape, scale)
+
+    def standard_gamma(self, shape: Any, size: Size = None) -> Any:
+        return self.gamma(shape, 1.0, size)
+
+    def beta(self, a: Any, b: Any, size: Size = None) -> Any:
+        return self._sample(sampling.beta, float, size, a, b)
+
+    def chisquare(self, df: Any, size: Size = None) -> Any:
+        return self._sample(sampling.chisquare, float, size, df)
+
+    def noncentral_chisquare(self, df: Any, nonc: Any, size: Size = None) -> Any:
+        return self._sample(sampling.noncentral_chisquare, float, size, df, nonc)
+
+    def standard_t(self, df: Any, size: Size = None) -> Any:
+        return self._sample(sampling.standard_t, float, size, df)
+
+    def poisson(self, lam: Any = 1.0, size: Size = None) -> Any:
+        return self._sample(sampling.poisson, int, size, lam)
+
+    def binomial(self, n: Any, p: Any, size: Size = None) -> Any:
+        return self._sample(sampling.binomial, int, size, n, p)
+
+    def negative_binomial(self, n: Any, p: Any, size: Size = None) -> Any:
+        return self._sample(sampling.negative_binomial, int, size, n, p)
+
+    def geometric(self, p: Any, size: Size = None) -> Any:
+        return self._sample(sampling.geometric, int, size, p)
+
+    def multinomial(self, n: int, pvals: Any, size: Size = None) -> Any:
+        """As in NumPy, the last outcome gets whatever probability the others leave."""
+        shares = np.array(pvals, float)
+        if not np.all(shares >= 0) or np.sum(shares[:-1]) > 1 + _SLACK:
+            raise ValueError("pvals < 0, pvals contains NaNs, or sum(pvals[:-1]) > 1.0")
+
+        def draw(counts: Any) -> None:
+            left, mass = int(n), 1.0
+            for i in range(len(shares) - 1):
+                share = shares[i] / mass if shares[i] < mass else 1.0
+                counts[i] = sampling.binomial(self._source(), left, share)
+                left, mass = left - int(counts[i]), mass - shares[i]
+            counts[-1] = left
+
+        return _fill_vectors(draw, size, len(shares), int)
+
+    def multivariate_normal(self, mean: Any, cov: Any, size: Size = None) -> Any:
+        """By Cholesky's factor, so `cov` must be positive definite."""
+        factor = np.linalg.cholesky(cov)
+
+        def draw(vector: Any) -> None:
+            vector[:] = mean + factor @ self.standard_normal(len(factor))
+
+        return _fill_vectors(draw, size, len(factor), float)
 
     def integers(
         self, low: int, high: int | None = None, size: Size = None, *, endpoint: bool = False
     ) -> Any:
         """Uniform on [low, high), or on [0, low) if there is no `high`."""
-        first, stop = (0, low) if high is None else (low, high)
-        count = operator.index(stop) - operator.index(first) + endpoint
-        if count <= 0:
+        first = operator.index(0 if high is None else low)
+        stop = operator.index(low if high is None else high)
+        if first > stop or (first == stop and not endpoint):
             raise ValueError("low >= high")
-        span = np.uint32(count)
-        return _fill(lambda: first + int(below(self._word(), self._word(), span)), size, int)
+        last = stop if endpoint else stop - 1
+        if first < -(2**31) or last >= 2**31:
+            raise OverflowError("integers() draws 32-bit integers: from -2**31 to 2**31 - 1")
+        return _fill(lambda: self._between(first, last), size, int)
+
+    def choice(self, a: Any, size: Size = None, replace: bool = True, p: Any = None) -> Any:
+        """From the items of `a`, or from `range(a)` if it is a number."""
+        count = operator.index(a) if np.ndim(a) == 0 else len(a)
+        if count <= 0:
+            raise ValueError("a cannot be empty")
+        if p is None and replace:
+            picks = self.integers(count, size=size)
+        else:
+            picks = self._weighted(np.ones(count) / count if p is None else p, count, size, replace)
+        if np.ndim(a) == 0:
+            return picks
+        return np.asarray(a)[picks] if size is None else np.take(a, picks, 0)
+
+    def shuffle(self, x: Any) -> None:
+        """Fisher and Yates's method, in place along the first axis."""
+        for i in range(len(x) - 1, 0, -1):
+            j = self._between(0, i)
+            held = x[i].copy() if isinstance(x[i], np.ndarray) else x[i]
+            x[i] = x[j]
+            x[j] = held
+
+    def permutation(self, x: Any) -> Any:
+        items = np.arange(x) if np.ndim(x) == 0 else np.array(x)
+        self.shuffle(items)
+        return items
+
+    def _weighted(self, p: Any, count: int, size: Size, replace: bool) -> Any:
+        weights = np.array(p, float)
+        if len(weights) != count:
+            raise ValueError("a and p must have same size")
+        if not (np.all(weights >= 0) and abs(np.sum(weights) - 1) < _SLACK):
+            raise ValueError("probabilities must be non-negative and sum to 1")
+
+        def draw() -> int:
+            rest, pick = self._unit() * np.sum(weights), -1
+            for i, weight in enumerate(weights):
+                if rest >= 0 and weight > 0:
+                    rest, pick = rest - weight, i
+            if pick < 0:
+                raise ValueError("cannot take a larger sample than the population without replace")
+            if not replace:
+                weights[pick] = 0
+            return pick
+
+        return _fill(draw, size, int)
+
+    def _sample(self, sampler: Callable[..., Any], dtype: type, size: Size, *given: Any) -> Any:
+        """One draw for each element of the parameters, broadcast."""
+        shape, source = _size_for(size, *given), self._source()
+        if shape is None:
+            return sampler(source, *given)
+        draws: Any = np.empty(shape, dtype)
+        columns = [np.broadcast_to(p, draws.shape).reshape(-1) if np.ndim(p) else p for p in given]
+        flat = draws.reshape(-1)
+        for i in range(len(flat)):
+            flat[i] = sampler(source, *[c[i] if np.ndim(c) else c for c in columns])
+        return draws
+
+    def _source(self) -> sampling.Source:
+        return sampling.Source(self._unit, self._decay, self._gaussian)
+
+    def _between(self, first: int, last: int) -> int:
+        high, low = self._word(), self._word()
+        if first >= 0:
+            return first + int(below(high, low, np.uint32(last - first) + 1))
+        # The span may not fit an int32, so it is handled in halves.
+        reach = np.uint32((last >> 1) - (first >> 1)) * 2 + (last & 1) - (first & 1)
+        offset = high if reach == 0xFFFFFFFF else below(high, low, reach + 1)
+        return first + int(offset >> 1) + int(offset >> 1) + int(offset & 1)
 
     def _word(self) -> np.uint32:
         if self._unused == 0:
@@ -122,6 +280,10 @@ class Stream:
         # All 32 bits, and never zero: the tail reaches 22.9, which is 6.8 sigma for a normal.
         return abs(math.log(float(np.float32(self._word() | 1)) * 2.0**-32))
 
+    def _extreme(self) -> float:
+        """Gumbel's distribution. In float32, a decay may round to zero."""
+        return -math.log(max(self._decay(), 2.0**-26))
+
     def _gaussian(self) -> float:
         """Box and Muller's transform."""
         return math.sqrt(2 * self._decay()) * math.cos(math.tau * self._unit())
@@ -134,6 +296,12 @@ def _size_for(size: Size, *parameters: Any) -> Size:
     return np.broadcast_shapes(*[np.shape(parameter) for parameter in parameters]) or None
 
 
+def _shifted(draw: Callable[[], float], loc: Any, scale: Any, size: Size) -> Any:
+    if np.any(np.less(scale, 0)):
+        raise ValueError("scale < 0")
+    return loc + scale * _fill(draw, _size_for(size, loc, scale), float)
+
+
 def _fill(draw: Callable[[], Any], size: Size, dtype: type) -> Any:
     if size is None:
         return draw()
@@ -141,4 +309,12 @@ def _fill(draw: Callable[[], Any], size: Size, dtype: type) -> Any:
     flat = draws.reshape(-1)
     for i in range(len(flat)):
         flat[i] = draw()
+    return draws
+
+
+def _fill_vectors(draw: Callable[[Any], None], size: Any, length: int, dtype: type) -> Any:
+    leading = () if size is None else tuple(size) if np.ndim(size) else (size,)
+    draws: Any = np.empty((*leading, length), dtype)
+    for vector in draws.reshape(-1, length):
+        draw(vector)
     return draws
