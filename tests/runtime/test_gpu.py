@@ -18,42 +18,6 @@ from wgfuse.runtime.runner import Runner
 plus_one = wgfuse.fuse(lambda x: x + 1)
 
 
-def flat(n):
-    h = 0
-    for i in range(n):
-        h = (h * 31 + i) % 1009
-    return h
-
-
-def nested(n):
-    h = 0
-    for _ in range(n // 64):
-        j = 0
-        while j < 64:
-            h, j = (h * 31 + j) % 1009, j + 1
-    return h
-
-
-def would_fault_if_cut(n):
-    count = 0
-    while count < n:
-        count += 1 + (count % 1009 == 2000)
-    return (7,)[n - count]
-
-
-@pytest.mark.parametrize("function", [flat, nested, would_fault_if_cut])
-def test_a_long_loop_is_right_or_raises(function):
-    fused = wgfuse.fuse(function)
-    assert fused.map([30_000], device="gpu") == function(30_000)
-    assert fused.map([96_000], device="cpu") == function(96_000)
-    try:
-        result = fused.map([64, 96_000], device="gpu")
-    except wgfuse.DeviceError as error:
-        assert "cut a loop short" in str(error)
-    else:
-        assert result.tolist() == [function(64), function(96_000)]
-
-
 def test_the_portable_route_gives_the_same_results(modest_gpu):
     modest_gpu.route = submission.Portable(modest_gpu.native)
     assert plus_one.map(range(3), device=modest_gpu).tolist() == [1, 2, 3]

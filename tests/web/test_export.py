@@ -72,6 +72,44 @@ def test_pause_and_reset(visit):
     assert page.inner_text("#generation").startswith("0 ")
 
 
+def slow_bowl(x, steps):
+    h = 0
+    for i in range(steps):
+        h = (h * 31 + i) % 1009
+    return h + x[0] ** 2
+
+
+def test_long_work_is_sliced_in_a_browser_too(visit):
+    page = visit(slow_bowl, [(0, 0)], args=(1_500_000,), population=4, generations=2)
+    assert press(page, "Run", "finished") == ""
+    assert float(page.inner_text("#score")) == slow_bowl([0], 1_500_000)
+
+
+def test_a_page_can_be_paused_in_an_endless_generation(visit):
+    def endless(x):
+        while x[0] < 2:
+            x[0] = x[0] * 0.5
+        return x[0]
+
+    page = visit(endless, [(0, 1)])
+    for _ in range(2):
+        assert press(page, "Run", "running") == ""
+        assert press(page, "Pause", "paused") == ""
+    assert page.inner_text("#generation").startswith("0 ")
+
+
+def test_a_page_reports_the_lowest_candidate_that_faults(visit):
+    def late(x, steps):
+        h = slow_bowl(x, steps if x[0] == first else 0)
+        assert h < 0
+        return h
+
+    options = {"population": 8, "generations": 1, "seed": 0}
+    first = wgfuse.minimize(lambda x: 0.0, [(0, 1)], device="gpu", **options).x[0]
+    page = visit(late, [(0, 1)], args=(1_000_000,), **options)
+    assert "(generation 0, candidate 0)" in press(page, "Run", "failed")
+
+
 def test_a_fault_shows_the_python_line(visit):
     def fragile(x):
         return 1 // math.floor(x[0])

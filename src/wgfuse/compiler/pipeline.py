@@ -19,7 +19,7 @@ from wgfuse.compiler.frontend.values import Number, same
 from wgfuse.compiler.inputs import Input, Word
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import LIBRARY
-from wgfuse.compiler.passes import gpu_math, registers, workarounds
+from wgfuse.compiler.passes import gpu_math, placement, polling, registers, slicing, workarounds
 from wgfuse.compiler.passes.carry import carry_values
 from wgfuse.compiler.passes.dead_code import remove_dead_code
 from wgfuse.compiler.passes.exits import lower_exits
@@ -30,6 +30,7 @@ __all__ = ["Compiled", "Output", "Outputs", "Request", "compile_kernel", "rememb
 
 MAX_DEPTH = 50  # Browsers allow 127 levels, and count some of these twice. Lavapipe allows 80.
 MAX_LOOP_DEPTH = 18  # Python allows 20, and Numba compiles Python.
+SLICING_DEPTH = 10  # Levels that slicing may add. It adds one of loops at most.
 _PYTHON_FRAMES = 5_000
 
 _lock = threading.RLock()
@@ -53,6 +54,8 @@ class Compiled:
     kernel: Kernel
     constants: Words  # For the buffer "constants".
     scratch_words: int  # That each thread needs of the buffer "scratch".
+    pauses: bool  # Whether its threads pause when their fuel runs out.
+    fuel: int | None  # The most that a GPU thread needs, if it cannot pause.
     outputs: Output | Outputs | None  # None if the function cannot return.
     result_words: int
     guards: tuple[Guard, ...]
@@ -122,13 +125,17 @@ def _compile(
     kernel = ir.Kernel(request.name, thread, threads_at, body, constants, request.closes_tick)
     kernel = optimise(kernel, language)
     _check_depth(cx, kernel.body)
+    kernel = prepare_for_long_work(kernel, language)
+    _check_depth(cx, kernel.body, depth=-SLICING_DEPTH, loops=-1)
     emitted = emit_wgsl(kernel) if language == "wgsl" else emit_numba(kernel)
     bindings = [Binding(buffer.name, buffer.writable) for buffer in emitted.buffers]
     variants = (Variant(language, emitted.source),)
     return Compiled(
         Kernel(request.name, variants, tuple(bindings), WORKGROUP_SIZE, emitted.fault_sites),
         constants,
-        emitted.scratch_words,
+        kernel.scratch_words,
+        kernel.pauses,
+        kernel.fuel,
         outputs,
         result_words,
         tuple(cx.host.guards.values()),
@@ -154,6 +161,14 @@ def optimise(kernel: ir.Kernel, language: Language) -> ir.Kernel:
     if language == "wgsl":
         workarounds.hide_exit_limits(kernel)
         workarounds.keep_float_meaning(kernel)
+    return kernel
+
+
+def prepare_for_long_work(kernel: ir.Kernel, language: Language) -> ir.Kernel:
+    """The last passes. What they add is not pure, so no other pass may follow them."""
+    if language == "wgsl":
+        return slicing.slice_long_work(placement.place_arrays(kernel))
+    polling.add_polls(kernel)
     return kernel
 
 

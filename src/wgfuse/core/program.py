@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.core.errors import DeviceError, Location, WgfuseError
-from wgfuse.core.status import HEADER_WORDS
+from wgfuse.core.status import HALF, HEADER_WORDS
 
 FORMAT_VERSION = 1
 
@@ -82,6 +82,11 @@ class Kernel:
 def stamp(kernel_name: str) -> int:
     """What a kernel writes to the header when it faults. Never zero."""
     return zlib.crc32(kernel_name.encode()) | 1
+
+
+def tag(kernel_name: str) -> int:
+    """What it writes when it pauses. Never zero."""
+    return stamp(kernel_name) % HALF
 
 
 @dataclass(frozen=True)

@@ -75,11 +75,11 @@ def _solve(problem: Problem, choice: DeviceChoice, progress: Progress | None) ->
         return runner.read(name, offset, count).view(np.float32).astype(np.float64)
 
     def report() -> None:
-        assert progress is not None
-        progress(runner.progress, problem.sign * floats("history", runner.progress - 1, 1).item())
+        if progress and (done := runner.progress):
+            progress(done, problem.sign * floats("history", done - 1, 1).item())
 
     try:
-        runner.run("evolve", problem.generations, between_submits=report if progress else None)
+        runner.run("evolve", problem.generations, between_submits=report)
         for stage in plan.closing:
             runner.run(stage)
     except Fault as fault:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from wgfuse.compiler import inputs
 from wgfuse.compiler.pipeline import Request
-from wgfuse.core.program import Buffer, Dispatch, Kernel, Language, Program
+from wgfuse.core.program import Buffer, Dispatch, Kernel, Language, Program, tag
 from wgfuse.core.words import kernel_dtype, to_words
 from wgfuse.fusion.arguments import INPUTS, Arguments
 from wgfuse.fusion.cache import compiled_for
@@ -41,6 +41,7 @@ class ProgramBuilder:
         self._language = language
         self._kernels: dict[str, Kernel] = {}
         self._buffers: dict[str, Buffer] = {}
+        self._pausing: set[str] = set()
 
     def array(self, name: str, dtype: DTypeLike, *shape: int) -> Variable:
         self._buffers[name] = Buffer(math.prod(shape))
@@ -80,6 +81,8 @@ class ProgramBuilder:
         compiled = compiled_for(request, self._language, value_of)
         kernel = self._kernels.setdefault(request.name, compiled.kernel)
         assert kernel == compiled.kernel, "One name must mean one kernel."
+        if compiled.pauses:
+            self._pausing.add(kernel.name)
 
         bound[_PLAN.name] = self.data(f"plan_{len(self._buffers)}", plan.contents()).name
         bound["constants"] = self.data(f"{kernel.name}_constants", compiled.constants).name
@@ -90,5 +93,9 @@ class ProgramBuilder:
 
     def program(self, stages: Mapping[str, Sequence[Dispatch]]) -> Program:
         self.data(INPUTS.name, self.user.contents())
+        for stage in stages.values():
+            tags = [tag(each.kernel) for each in stage]
+            pausing = (tag(each.kernel) for each in stage if each.kernel in self._pausing)
+            assert all(tags.count(each) == 1 for each in pausing), "A pause must name one dispatch."
         ticks = {name: tuple(dispatches) for name, dispatches in stages.items()}
         return Program(dict(self._kernels), dict(self._buffers), ticks)

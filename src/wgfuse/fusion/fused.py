@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from wgfuse.compiler.pipeline import remember_source
 from wgfuse.fusion.mapping import Axes, MapCall
+from wgfuse.fusion.progress import watching
 from wgfuse.runtime.selection import DeviceChoice
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_ABSENT: Any = inspect.Parameter.empty
+
 
 def name_of(function: object) -> str:
     name = getattr(function, "__name__", "")
     return name if name.isidentifier() else "fused"
+
+
+def _takes_keyword(function: Callable[..., Any], name: str) -> bool:
+    try:
+        inspect.signature(function).bind_partial(**{name: None})
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 class Fused(Generic[P, R]):
@@ -55,6 +67,7 @@ class Fused(Generic[P, R]):
         *shared: Any,
         in_axes: Axes = None,
         device: DeviceChoice = None,
+        progress: Any = _ABSENT,
         **kwargs: Any,
     ) -> Any:
         """Runs the function on each row of `batch`, all in one kernel.
@@ -65,6 +78,9 @@ class Fused(Generic[P, R]):
             in_axes: For each positional argument, 0 to split it into rows or None to share it.
             device: "auto", "gpu", "cpu", or part of an adapter's name. The default is the device
                 of any argument from `to_device`, else `WGFUSE_DEVICE`, else "auto".
+            progress: True for a bar on standard error, or a function, which is called some 20 times
+                a second with an estimate of the share done, and with 1.0 at the end. If the fused
+                function itself takes a keyword of this name, it goes there instead.
 
         Returns:
             A NumPy array with one entry for each row, or a tuple of them if the function returns
@@ -75,7 +91,13 @@ class Fused(Generic[P, R]):
             DeviceError: The device failed, or did not finish.
             Exception: Whatever Python would raise, for the lowest row that does so.
         """
-        return self._call((batch, *shared), kwargs, in_axes).run(device)
+        if progress is not _ABSENT and _takes_keyword(self.__wrapped__, "progress"):
+            kwargs["progress"], progress = progress, _ABSENT
+        call = self._call((batch, *shared), kwargs, in_axes)
+        if progress is _ABSENT:
+            return call.run(device)
+        with watching(progress, name_of(self.__wrapped__)) as watcher:
+            return call.run(device, watcher)
 
     def wgsl(self, batch: Any, /, *shared: Any, in_axes: Axes = None, **kwargs: Any) -> str:
         """The WGSL that `map` would run on a GPU for these arguments. It needs no device."""

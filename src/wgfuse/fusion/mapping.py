@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -18,7 +19,7 @@ from wgfuse.core.words import from_words
 from wgfuse.fusion.arguments import INPUTS, Arguments, Attachment, Streams
 from wgfuse.fusion.cache import compiled_for
 from wgfuse.fusion.device_array import DeviceArray
-from wgfuse.runtime.device import WINDOW_ALIGNMENT, Device, Window, size_text
+from wgfuse.runtime.device import WINDOW_ALIGNMENT, Device, Watcher, Window, size_text
 from wgfuse.runtime.runner import MAX_TICKS, Fault, Runner
 from wgfuse.runtime.selection import DeviceChoice, select
 
@@ -30,8 +31,9 @@ RESULTS = inputs.Buffer("results", writable=True)
 RESIDENT_BINDINGS = 3
 MAX_ROWS = 2**31 - 2
 PART_WORDS = 2**27  # A batch is split so that no buffer made for it passes 512 MiB.
-IDLE_RUNNERS = 8  # Kept for the next call, if they are small.
-IDLE_WORDS = 2**23
+SLICE_FUEL = 2**12  # A part of a kernel that pauses is small enough to give each row this much.
+IDLE_RUNNERS = 8  # Kept for the next call, the latest first, while they fit in `IDLE_WORDS`.
+IDLE_WORDS = 2**26
 
 _idle: dict[Hashable, Runner] = {}
 
@@ -74,30 +76,32 @@ class MapCall:
     def compile(self, language: Language) -> Compiled:
         return compiled_for(self._request, language, self._arguments.value_of)
 
-    def run(self, choice: DeviceChoice) -> Any:
+    def run(self, choice: DeviceChoice, watcher: Watcher | None = None) -> Any:
         device = self._device(choice)
         compiled = self.compile(device.language)
         rows = self._rows
         if rows == 0:
             return _unpack(compiled.outputs, np.zeros(0, np.uint32), 0)
         part, sizes = self._plan(device, compiled)
-        key = compiled, device, part, tuple(sizes.values())
+        key = compiled, device, part, rows % part, tuple(sizes.values())
         # Taken out while in use, so that threads never share one and a failed one is dropped.
-        runner = _idle.pop(key, None) or Runner(device, _program(compiled, part, sizes))
+        runner = _idle.pop(key, None) or Runner(device, _program(compiled, rows, part, sizes))
         results = None
         for first in range(0, rows, part):
             count = min(part, rows - first)
             self._upload(runner, first, count, part)
+            stage = "map" if count == part else "rest"
+            report = watcher and functools.partial(_report, watcher, first / rows, count / rows)
             try:
-                (words,) = runner.run("map", fetch=[RESULTS.name])
+                (words,) = runner.run(stage, fetch=[RESULTS.name], watcher=report)
             except Fault as fault:
                 raise fault.site.error(f"row {first + fault.thread}") from None
             found = _unpack(compiled.outputs, words, count)
             results = found if part == rows else _gather(results, found, first, rows)
-        if sum(sizes.values()) <= IDLE_WORDS and runner.progress < MAX_TICKS // 2:
-            _idle[key] = runner
-            for stale in list(_idle)[:-IDLE_RUNNERS]:
-                _idle.pop(stale, None)
+            if report and first + count < rows:
+                report(1.0)
+        if runner.progress < MAX_TICKS // 2:
+            _keep(key, runner)
         return results
 
     def _device(self, choice: DeviceChoice) -> Device:
@@ -116,7 +120,9 @@ class MapCall:
             RESULTS.name: compiled.result_words,
             "scratch": compiled.scratch_words,
         }
-        part = self._rows
+        # Many short rows are long work too, but a part is never too small to fill the device.
+        brief = 2 * device.dispatch_fuel // (compiled.fuel or SLICE_FUEL)
+        part = min(self._rows, max(brief, device.width))
         for attachment in self._arguments.attachments:
             name, row_words = attachment.buffer.name, attachment.row_words
             if attachment.buffer != INPUTS:  # Bound where it lies, so only the binding limits it.
@@ -152,6 +158,21 @@ class MapCall:
         runner.update(INPUTS.name, head)
 
 
+def _report(watcher: Watcher, before: float, span: float, share: float) -> None:
+    watcher(before + span * share)
+
+
+def _keep(key: Hashable, runner: Runner) -> None:
+    if runner.words > IDLE_WORDS // 2:
+        return
+    _idle[key] = runner
+    words = 0
+    for age, (other, kept) in enumerate(reversed(list(_idle.items()))):
+        words += kept.words
+        if age >= IDLE_RUNNERS or words > IDLE_WORDS:
+            _idle.pop(other, None)
+
+
 def _axes(in_axes: Axes, count: int) -> Sequence[int | None]:
     if in_axes is None:
         return [0, *[None] * (count - 1)]
@@ -173,12 +194,14 @@ def _check_fit(device: Device, words: int) -> None:
         )
 
 
-def _program(compiled: Compiled, threads: int, sizes: Mapping[str, int]) -> Program:
+def _program(compiled: Compiled, rows: int, part: int, sizes: Mapping[str, int]) -> Program:
     kernel, constants = compiled.kernel, compiled.constants
     buffers = {name: Buffer(words) for name, words in sizes.items()}
     buffers["constants"] = Buffer(len(constants), constants)
-    dispatch = Dispatch(kernel.name, tuple(binding.name for binding in kernel.bindings), threads)
-    return Program({kernel.name: kernel}, buffers, {"map": (dispatch,)})
+    bound = tuple(binding.name for binding in kernel.bindings)
+    threads = {"map": part, "rest": rows % part}
+    stages = {stage: (Dispatch(kernel.name, bound, count),) for stage, count in threads.items()}
+    return Program({kernel.name: kernel}, buffers, stages)
 
 
 def _bind(runner: Runner, attachment: Attachment, start: int, words: int) -> int:

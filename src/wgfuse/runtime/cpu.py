@@ -8,19 +8,21 @@ import os
 import platform
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from importlib import metadata
 
 import numpy as np
 
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import Dispatch, Kernel, Words, stamp
-from wgfuse.core.status import HEADER_WORDS, STATUS, Header
+from wgfuse.core.status import HEADER_WORDS, STATUS, STOP, Header, Note
 from wgfuse.runtime import numba_cache
-from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Window, size_text
+from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
 
 PIECES_PER_CORE = 4  # Rows differ in cost, so cores that finish early take more.
 BRIEF_SECONDS = 2e-4  # A dispatch that takes less than this is not worth splitting.
+WAIT_SECONDS = 0.05  # Between reports. On Windows, Ctrl-C cannot break into a wait.
 
 
 def cores() -> int:
@@ -92,48 +94,70 @@ class _CpuExecutor(Executor):
         ticks: int,
         buffers: Mapping[str, Window],
         fetch: Sequence[Window],
+        watcher: Watcher | None = None,
     ) -> list[Words]:
         status = _view(buffers[STATUS])
         steps = [(dispatch, self._bound(dispatch, buffers)) for dispatch in dispatches]
         for _ in range(ticks):
             if status[Header.DONE] or status[Header.PROGRESS] >= status[Header.STOP_AT]:
                 break
-            if all(self._dispatch(dispatch, run, status) for dispatch, run in steps):
+            if all(self._dispatch(dispatch, run, status, watcher) for dispatch, run in steps):
                 status[Header.PROGRESS] += 1
         return [_view(window).copy() for window in fetch]
 
     def _bound(self, dispatch: Dispatch, buffers: Mapping[str, Window]) -> Callable[..., int]:
         function = self._functions[dispatch.kernel]
         views = [_view(buffers[name]) for name in (STATUS, *dispatch.buffers)]
-        pointers = (ctypes.c_void_p * len(views))(*(view.ctypes.data for view in views))
+        addresses = [view.ctypes.data for view in views]
+        table = ctypes.c_void_p * (len(views) + 1)
 
         # It holds `views`, so a thread that outlives Ctrl-C still has its memory.
-        def run(start: int, stop: int, views: object = views) -> int:
-            return function(pointers, start, stop)
+        def run(start: int, stop: int, note: Words, views: object = views) -> int:
+            return function(table(*addresses, note.ctypes.data), start, stop)
 
         return run
 
-    def _dispatch(self, dispatch: Dispatch, run: Callable[..., int], status: Words) -> bool:
+    def _dispatch(
+        self, dispatch: Dispatch, run: Callable[..., int], status: Words, watcher: Watcher | None
+    ) -> bool:
         """Whether it ran without a fault."""
         threads = dispatch.threads
         pieces = 1 if dispatch in self._brief else min(threads, PIECES_PER_CORE * cores())
+        notes = np.zeros((pieces, len(Note)), np.uint32)
         spent: list[float] = []
 
         def piece(i: int) -> int:
+            start, stop = threads * i // pieces, threads * (i + 1) // pieces
             started = time.perf_counter()
-            outcome = run(threads * i // pieces, threads * (i + 1) // pieces)
+            outcome = 0 if notes[i, Note.CALL] == STOP else run(start, stop, notes[i])
             spent.append(time.perf_counter() - started)
+            notes[i, Note.SHARE], notes[i, Note.THREADS] = 0, stop - start
             return outcome
 
+        def report() -> None:
+            if watcher:
+                done = notes[:, Note.THREADS].sum() + notes[:, Note.SHARE].view(np.float32).sum()
+                notes[:, Note.CALL] += 1
+                watcher(float(done) / threads)
+
         try:
-            outcomes = list(_pool(os.getpid()).map(piece, range(pieces)))
-        except BaseException:
-            status[Header.DONE] = 1  # Loops with no fixed end watch this word.
-            raise
-        (self._brief.add if sum(spent) < BRIEF_SECONDS else self._brief.discard)(dispatch)
-        fault = next(filter(None, outcomes), 0)
+            pool = _pool(os.getpid())
+            futures = [pool.submit(piece, i) for i in range(pieces)]
+            # In order, so that the first fault is the lowest row's. Later rows need not end.
+            fault = next(filter(None, (_outcome(future, report) for future in futures)), 0)
+        finally:
+            notes[:, Note.CALL] = STOP
         if fault:
+            wait(futures)
             thread, site = fault >> 32, (fault & 0xFFFFFFFF) - 1
             status[HEADER_WORDS + site] = ~thread & 0xFFFFFFFF
             status[Header.FAULT], status[Header.DONE] = stamp(dispatch.kernel), 1
+        (self._brief.add if sum(spent) < BRIEF_SECONDS else self._brief.discard)(dispatch)
         return not fault
+
+
+def _outcome(future: Future[int], meanwhile: Callable[[], None]) -> int:
+    while True:
+        with suppress(TimeoutError):
+            return future.result(WAIT_SECONDS)
+        meanwhile()

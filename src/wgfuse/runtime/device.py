@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from wgfuse.core.program import Dispatch, Kernel, Language, Words
+from wgfuse.core.status import MAX_FUEL
 
 WINDOW_ALIGNMENT = 64  # Words. WebGPU binds a buffer at multiples of 256 bytes.
+
+# Is told, now and then, what share of a long dispatch is done.
+Watcher = Callable[[float], object]
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,7 @@ class Executor(ABC):
         ticks: int,
         buffers: Mapping[str, Window],
         fetch: Sequence[Window],
+        watcher: Watcher | None = None,
     ) -> list[Words]:
         """Runs `dispatches` `ticks` times over, waits, and returns a copy of each of `fetch`."""
 
@@ -73,12 +78,20 @@ class Device(ABC):
     info: DeviceInfo
     language: Language
     max_binding_words: int  # The most that a kernel can see of one buffer.
+    # The fuel, over all threads, that the slowest device of this kind burns in under a second.
+    dispatch_fuel: int = 2**62
+    width: int = 1  # The threads that it takes to keep the largest device of this kind busy.
 
     @abstractmethod
     def allocate(self, words: int) -> Memory: ...
 
     @abstractmethod
     def load(self, kernels: Mapping[str, Kernel]) -> Executor: ...
+
+    @property
+    def max_fuel(self) -> int:
+        """The most that a thread may be given."""
+        return MAX_FUEL
 
     @property
     def usable(self) -> bool:

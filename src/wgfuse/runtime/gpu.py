@@ -15,8 +15,9 @@ import wgpu
 
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import Binding, Dispatch, Kernel, Words
-from wgfuse.core.status import STATUS
-from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Window, size_text
+from wgfuse.core.status import MAX_FUEL, STATUS
+from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
+from wgfuse.runtime.loop_limit import safe_fuel
 from wgfuse.runtime.submission import Copy, Step, best_route
 
 MAX_GROUPS = 65_535  # Along one dimension of a dispatch.
@@ -121,12 +122,19 @@ class GpuDevice(Device):
         self.max_binding_words = min(
             granted["max-storage-buffer-binding-size"] // 4, self.max_buffer_words, MAX_INDEX_WORDS
         )
-        self.route = best_route(self.native, spin=info.kind == "gpu")
+        hardware = info.kind == "gpu"
+        self.dispatch_fuel, self.width = (2**32, 2**18) if hardware else (2**24, 2**10)
+        self.route = best_route(self.native, spin=hardware)
         self.pipeline = functools.lru_cache(maxsize=256)(self._pipeline)
 
     @property
     def device(self) -> GpuDevice:
         return self
+
+    @functools.cached_property
+    def max_fuel(self) -> int:
+        """Only software drivers are known to limit loops, and a kernel notices if another does."""
+        return safe_fuel(self) if self.info.kind == "software" else MAX_FUEL
 
     @property
     def usable(self) -> bool:
@@ -266,6 +274,7 @@ class _GpuExecutor(Executor):
         ticks: int,
         buffers: Mapping[str, Window],
         fetch: Sequence[Window],
+        watcher: Watcher | None = None,
     ) -> list[Words]:
         steps = [
             Step(

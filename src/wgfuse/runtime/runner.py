@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from wgfuse.core.errors import DeviceError
-from wgfuse.core.program import FaultSite, Program, Words, stamp
-from wgfuse.core.status import HEADER_WORDS, STATUS, Header
-from wgfuse.runtime.device import Device, Window, size_text
+from wgfuse.core.program import Dispatch, FaultSite, Program, Words, stamp, tag
+from wgfuse.core.status import HALF, HEADER_WORDS, STATUS, Header
+from wgfuse.runtime.device import Device, Watcher, Window, size_text
+from wgfuse.runtime.pace import Pace
 
-SUBMIT_SECONDS = 0.05  # Long enough to hide a submit's cost, short enough for Ctrl-C to feel quick.
 MAX_DISPATCHES = 4096  # In one submit.
 MAX_TICKS = 2**31 - 1  # In a runner's life.
 
@@ -33,7 +33,10 @@ class Runner:
         self.device = device
         self.program = program
         self.progress = 0
-        self._stop_at = 0
+        self._paused = 0  # The tag of the kernel that is in the middle of its work.
+        self._stalls = 0
+        self._orders = 0, 0  # The header's STOP_AT and FUEL.
+        self._paces: dict[str, Pace] = {}
         self._written: dict[str, bytes] = {}
         self.buffers: dict[str, Window] = {}
         sizes = {name: max(buffer.words, 1) for name, buffer in program.buffers.items()}
@@ -44,6 +47,7 @@ class Runner:
                     f"kernel use {size_text(device.max_binding_words)} of one buffer. Make it "
                     'smaller, or use device="cpu".'
                 )
+        self.words = sum(sizes.values())
         self._executor = device.load(program.kernels)
         for name, words in {STATUS: program.status_words, **sizes}.items():
             self.buffers[name] = Window(device.allocate(words), 0, words)
@@ -72,47 +76,69 @@ class Runner:
         ticks: int = 1,
         fetch: Sequence[str] = (),
         between_submits: Callable[[], object] | None = None,
+        watcher: Watcher | None = None,
     ) -> list[Words]:
         """Runs `ticks` more ticks, many to a submit, and returns the buffers named in `fetch`.
 
         Those come back with the status, in the same wait, so keep them small unless `ticks` is 1.
         """
         dispatches = self.program.stages[stage]
-        wanted = [self.buffers[name] for name in (STATUS, *fetch)]
-        goal, batch = self.progress + ticks, 1
-        # One tick cannot overshoot, so a run of single ticks never has to write to the header.
-        stop_at = goal if ticks > 1 else MAX_TICKS
-        if stop_at != self._stop_at:
-            self.write(STATUS, np.array([stop_at], np.uint32), Header.STOP_AT)
-            self._stop_at = stop_at
+        if stage not in self._paces:
+            may_pause = (each.threads for each in dispatches if "scratch" in each.buffers)
+            self._paces[stage] = Pace(self.device, max(may_pause, default=1))
+        pace, goal = self._paces[stage], self.progress + ticks
+        pace.restart()
         while True:
-            batch = min(batch, goal - self.progress, MAX_DISPATCHES // len(dispatches) or 1)
+            before, resuming = self.progress, bool(self._paused)
+            runs = min(pace.runs, MAX_DISPATCHES // len(dispatches) or 1)
+            # Nobody knows how many runs a tick that pauses will take, so spare ones are sent.
+            runs = runs if pace.pausing else min(runs, goal - before)
+            # One run cannot overshoot, so a series of short calls never has to write to the header.
+            self._order(goal if max(runs, ticks) > 1 else MAX_TICKS, pace.fuel)
+            wanted = [self.buffers[name] for name in (STATUS, *(() if resuming else fetch))]
             started = time.perf_counter()
-            status, *fetched = self._executor.submit(dispatches, batch, self.buffers, wanted)
+            status, *fetched = self._executor.submit(
+                dispatches, runs, self.buffers, wanted, watcher
+            )
             elapsed = time.perf_counter() - started
-            done = self._accept(status.tolist(), self.progress + batch)
+            done = self._accept(status.tolist(), runs)
+            paused = resuming or self.progress - before < runs
+            pace.update(runs, elapsed, paused, midway=bool(self._paused))
             if between_submits:
                 between_submits()
             if done or self.progress == goal:
-                return fetched
-            batch = max(1, int(batch * min(SUBMIT_SECONDS / max(elapsed, 1e-9), 8)))
+                return [self.read(name) for name in fetch] if resuming else fetched
+            if watcher and self._paused:
+                watcher(self._share_done(dispatches))
 
-    def _accept(self, status: list[int], expected: int) -> bool:
+    def _order(self, stop_at: int, fuel: int) -> None:
+        if (stop_at, fuel) != self._orders:
+            self.write(STATUS, np.array([stop_at, fuel], np.uint32), Header.STOP_AT)
+            self._orders = stop_at, fuel
+
+    def _share_done(self, dispatches: Sequence[Dispatch]) -> float:
+        """Of the paused kernel's work, by its threads' bookmarks."""
+        threads = next(each.threads for each in dispatches if tag(each.kernel) == self._paused)
+        return float((self.read("scratch", 0, threads) // HALF).mean()) / (HALF - 1)
+
+    def _accept(self, status: list[int], runs: int) -> bool:
         """Takes over a status if it shows that all went well, and says whether it is done.
 
-        Progress only ever grows, so a read-back that never happened cannot pass for one that did.
+        Each run leaves a count, so a read-back that never happened cannot pass for one that did.
         """
-        if status[Header.FAULT]:
+        stalls, paused = divmod(status[Header.PAUSE], HALF)
+        if status[Header.FAULT] and not paused:  # Until then, a lower row may yet fault.
             kernels = self.program.kernels.values()
             kernel = next(k for k in kernels if stamp(k.name) == status[Header.FAULT])
             marks = status[HEADER_WORDS:]
             site = kernel.fault_sites[marks.index(max(marks))]
             raise Fault(site, ~max(marks) & 0xFFFFFFFF, status[Header.PROGRESS])
-        if status[Header.PROGRESS] != expected and not status[Header.DONE]:
+        counted = status[Header.PROGRESS] - self.progress + (stalls - self._stalls) % HALF
+        if (counted != runs or status[Header.FINISHED]) and not status[Header.DONE]:
             raise DeviceError(
                 f"{self.device.info.name} did not finish its work, so there is no result. Its "
                 "driver may have stopped a kernel that ran for too long: try fewer rows at a "
                 'time, or device="cpu".'
             )
-        self.progress = status[Header.PROGRESS]
+        self.progress, self._stalls, self._paused = status[Header.PROGRESS], stalls, paused
         return bool(status[Header.DONE])

@@ -25,7 +25,7 @@ restrict self set shared sizeof smooth snorm static static_assert static_cast st
 target template this thread_local throw trait try type typedef typeid typename typeof union unless
 unorm unsafe unsized use using varying virtual volatile wgsl where with writeonly yield
 array atomic bool f16 f32 f64 i32 i64 u32 u64 ptr sampler vec2 vec3 vec4 vec2f vec4u
-abs bitcast ceil exp floor fma max min round select sqrt trunc status main Status
+abs arrayLength bitcast ceil clamp exp floor fma max min round select sqrt trunc status main Status
 """
 _PYTHON = "boolean np range"
 

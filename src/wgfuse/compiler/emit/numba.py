@@ -1,7 +1,8 @@
 """IR to Python source for Numba. The names that it uses are in `runtime/numba_prelude.py`.
 
 A kernel is `main(buffers, start, stop)`, over raw pointers. It runs threads `start` to `stop`,
-and returns zero, or `wg_fault(site, thread)` for the first that faults.
+and returns zero, or `wg_fault(site, thread)` for the first that faults. Its last buffer is a
+`Note`, through which the runner can call to it.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import ClassVar
 from wgfuse.compiler.emit.printer import Binding, Emitted, Printer, Template, Text, infix, prefix
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import BOOL, F32, I32, U32
-from wgfuse.core.status import Header
+from wgfuse.core.status import STOP, Header, Note
 
 MAX_STACK_WORDS = 16_384  # Threads on macOS have 512 KiB of stack. Longer arrays use the heap.
 
@@ -79,12 +80,15 @@ class _Numba(Printer):
         "below": Template("wg_below({}, {}, {})"),
         "rounded": Template("({})"),  # Numba never fuses or reorders unless it is asked to.
         "progress": Template(f"i32(status[{Header.PROGRESS:d}])"),
+        "ratio": Template("({} / max({}, f32(1)))", needs=(Binding.PRODUCT, Binding.SUM)),
+        "called": Template(f"wg_fresh(wg_note, {Note.CALL:d}) != wg_heard", Binding.LOOSE),
     }
 
     def emit(self) -> Emitted:
         self.line("status = wg_buffers[0]")
         for number, buffer in enumerate(self.buffers, 1):
             self.line(f"{self.name(buffer)} = wg_buffers[{number}]")
+        self.line(f"wg_note, wg_heard = wg_buffers[{len(self.buffers) + 1}], u32(0)")
         stacked = 0
         for local in sorted(self.locals, key=lambda local: local.size or 0):
             zero = self.source(ir.const(U32 if _in_words(local) else local.type, 0))
@@ -145,11 +149,18 @@ class _Numba(Printer):
     def loop(self, loop: ir.For | ir.Loop) -> None:
         if isinstance(loop, ir.For):
             index = self.name(loop.index)
-            self.line(f"for wg_at_{index} in range({self.source(loop.count)}):")
+            limits = [loop.count] if loop.start == ir.ZERO else [loop.start, loop.count]
+            self.line(f"for wg_at_{index} in range({', '.join(map(self.source, limits))}):")
             self.nested(loop.body, f"{index} = i32(wg_at_{index})")
         else:
             self.line("while True:")
-            self.nested(loop.body, f"if wg_fresh(status, {Header.DONE:d}): return 0  # Ctrl-C.")
+            self.nested(loop.body)
 
     def leave(self) -> None:
         self.line("break")
+
+    def pause(self, pause: ir.Pause) -> None:
+        self.line(f"wg_note[{Note.THREADS:d}] = u32(wg_thread - wg_start)")
+        self.line(f"wg_note[{Note.SHARE:d}] = wg_as_u32({self.source(pause.share)})")
+        self.line(f"wg_heard = wg_fresh(wg_note, {Note.CALL:d})")
+        self.line(f"if wg_heard == {STOP}: return 0")

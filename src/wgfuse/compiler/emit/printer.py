@@ -63,7 +63,6 @@ class Emitted:
     source: str
     buffers: tuple[ir.Buffer, ...]
     fault_sites: tuple[FaultSite, ...]
-    scratch_words: int = 0  # For each thread.
 
 
 class Printer(ABC):
@@ -139,6 +138,8 @@ class Printer(ABC):
                     self.loop(statement)
                 case ir.Break():
                     self.leave()
+                case ir.Pause():
+                    self.pause(statement)
                 case _:
                     raise AssertionError(f"{statement} should have been lowered")
 
@@ -166,3 +167,5 @@ class Printer(ABC):
     def loop(self, loop: ir.For | ir.Loop) -> None: ...
     @abstractmethod
     def leave(self) -> None: ...
+    @abstractmethod
+    def pause(self, pause: ir.Pause) -> None: ...

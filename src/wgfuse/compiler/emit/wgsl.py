@@ -15,19 +15,19 @@ import numpy as np
 from wgfuse.compiler.emit.printer import Binding, Emitted, Printer, Template, Text, infix, prefix
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import BOOL, F32, I32, U32
+from wgfuse.compiler.ir.ops import LANES
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import FaultSite, stamp
 
 WORKGROUP_SIZE = 64
-MAX_PRIVATE_WORDS = 1024  # WGSL promises a function 8 KiB of variables. Longer arrays use scratch.
 BRIEF_LOOP = 64  # A thread that has faulted may as well finish a loop this short.
 
 SCRATCH = ir.Buffer("scratch", writable=True)
 
 CUT_SHORT = FaultSite(
     DeviceError,
-    "The driver cut a loop short, so the results would be wrong. Mesa's lavapipe allows a row "
-    '65,535 loop passes in all. Use a hardware GPU, or device="cpu"',
+    "The driver cut a loop short, even though long loops are run in slices, so the results would "
+    'be wrong. Use another adapter, or device="cpu"',
 )
 
 _BUILT_IN = ["abs", "ceil", "floor", "max", "min", "sqrt", "trunc"]
@@ -89,19 +89,18 @@ class _Wgsl(Printer):
         ("rounded", U32): Template("({} + wg_zero)"),
         "lane": Template("{}[{}]"),
         "progress": Template("i32(status.progress)"),
+        ("vector", F32): _Call("vec2f"),
+        ("vector", U32): _Call("vec4u"),
+        "ratio": Template("({} / max({}, 1.0))", needs=(Binding.PRODUCT, Binding.SUM)),
+        "place": Template("wg_place"),
+        "fuel": Template("wg_fuel()"),
     }
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
         self.site_number(CUT_SHORT)
         self._can_fault = any(isinstance(s, ir.Check) for s in ir.walk(kernel.body))
-        self._scratch: dict[ir.Memory, int] = {}
-        self._scratch_words = private = 0
-        for array in sorted(self.locals, key=lambda local: local.size or 0):
-            private += array.size or 0
-            if array.size and private > MAX_PRIVATE_WORDS:
-                self._scratch[array] = self._scratch_words
-                self._scratch_words += array.size
+        self._scratch = kernel.scratch
         if self._scratch:
             self.buffers.append(SCRATCH)
             self._names[SCRATCH] = SCRATCH.name
@@ -126,22 +125,30 @@ class _Wgsl(Printer):
             f"{'read_write' if buffer.writable else 'read'}> {self.name(buffer)}: array<u32>;"
             for number, buffer in enumerate(self.buffers, 1)
         ]
+        function = self._fresh(kernel.name)
+        run = _file("run_slice.wgsl" if kernel.pauses else "run_whole.wgsl")
+        if kernel.closes_tick and not kernel.pauses:
+            run += _file("close_tick.wgsl")
         source = Form(_file("kernel.wgsl")).substitute(
             name=kernel.name,
-            function=self._fresh(kernel.name),
+            function=function,
             bindings="\n".join(bindings),
             thread=thread,
             body="\n".join(self.lines),
             count=f"{self.name(kernel.count[0])}[{kernel.count[1]}]",
             stamp=f"{stamp(kernel.name):#x}u",
+            closes_tick=str(kernel.closes_tick).lower(),
             workgroup_size=WORKGROUP_SIZE,
-            close=_file("close_tick.wgsl") if kernel.closes_tick else "",
+            run=Form(run).substitute(function=function),
         )
+        source += _file("pausing.wgsl") if kernel.pauses else ""
         source += _library_for(source)
-        return Emitted(source, tuple(self.buffers), tuple(self.sites), self._scratch_words)
+        return Emitted(source, tuple(self.buffers), tuple(self.sites))
 
     def literal(self, constant: ir.Const) -> Text:
         value = constant.value
+        if constant.type in LANES:  # Always zero.
+            return Text(f"{constant.type.value}()")
         if constant.type is F32:
             # Tint rejects a constant that is infinite, or whose decimal form overflows.
             if not (value == 0 or np.finfo(np.float32).tiny <= abs(value) < 3e38):
@@ -162,8 +169,9 @@ class _Wgsl(Printer):
             return name
         if isinstance(memory, ir.Local) and memory in self._scratch:
             # A thread runs on after a bad index, and must not touch another's memory.
-            last = (memory.size or 1) - 1
-            return f"scratch[{name} + wg_clamp_index({at}, {last}) * wg_threads]"
+            if not isinstance(index, ir.Const):
+                at = f"wg_clamp_index({at}, {(memory.size or 1) - 1})"
+            return f"scratch[{name} + {at} * wg_threads]"
         return f"{name}[{at}]"
 
     def _in_words(self, memory: ir.Memory) -> bool:
@@ -205,7 +213,9 @@ class _Wgsl(Printer):
         brief = False
         if isinstance(loop, ir.For):
             index, count = self.name(loop.index), self.source(loop.count)
-            self.line(f"for (var {index} = 0; {index} < {count}; {index}++) {{")
+            self.line(
+                f"for (var {index} = {self.source(loop.start)}; {index} < {count}; {index}++) {{"
+            )
             brief = isinstance(loop.count, ir.Const) and loop.count.value <= BRIEF_LOOP
         else:
             self.line("loop {")
@@ -216,6 +226,10 @@ class _Wgsl(Printer):
 
     def leave(self) -> None:
         self.line("break;")
+
+    def pause(self, pause: ir.Pause) -> None:
+        self.line(f"wg_pause({pause.place}, {self.source(pause.share)});")
+        self.line("return;")
 
 
 def _declaring_stores(body: list[ir.Statement]) -> set[ir.Store]:

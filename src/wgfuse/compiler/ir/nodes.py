@@ -6,7 +6,7 @@ included. Whatever must outlive a block goes through a `Local`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -142,11 +142,12 @@ class If:
 
 @dataclass(eq=False, slots=True)
 class For:
-    """Runs `body` for `index` from 0 to `count` - 1."""
+    """Runs `body` for `index` from `start` to `count` - 1. Only the last passes set `start`."""
 
     index: Value
     count: Operand
     body: list[Statement]
+    start: Operand = ZERO
 
 
 @dataclass(eq=False, slots=True)
@@ -174,7 +175,19 @@ class Break:
     """Leaves the innermost loop. The last pass makes these, in place of blocks and exits."""
 
 
-Statement = Let | Load | Store | Check | If | For | Loop | Block | Exit | Break
+@dataclass(eq=False, slots=True)
+class Pause:
+    """Yields to the runner, with `share` of the thread's work done.
+
+    On a GPU the thread returns, and a later dispatch gives it `place`. On the CPU it goes on at
+    once, unless it is told to stop.
+    """
+
+    share: Operand
+    place: int = 0
+
+
+Statement = Let | Load | Store | Check | If | For | Loop | Block | Exit | Break | Pause
 
 
 @dataclass(frozen=True)
@@ -187,6 +200,15 @@ class Kernel:
     body: list[Statement]
     constants: Words
     closes_tick: bool
+    # What the last passes for a GPU find out.
+    scratch: Mapping[Local, int] = field(default_factory=dict)  # Where these arrays start there.
+    pauses: bool = False
+    fuel: int | None = None  # The most that a thread needs, if it cannot pause.
+
+    @property
+    def scratch_words(self) -> int:
+        """For each thread."""
+        return max((start + (array.size or 0) for array, start in self.scratch.items()), default=0)
 
 
 def blocks(statement: Statement) -> tuple[list[Statement], ...]:
@@ -220,8 +242,20 @@ def operands(statement: Statement) -> tuple[Operand, ...]:
         case If():
             return (statement.condition,)
         case For():
-            return (statement.count,)
+            return statement.count, statement.start
+        case Pause():
+            return (statement.share,)
     return ()
+
+
+def substitute(block: list[Statement], new: Mapping[Operand, Operand]) -> None:
+    """Replaces values in place, where they are defined as well as where they are read."""
+    for statement in walk(block):
+        if isinstance(statement, Let):
+            statement.args = tuple(new.get(arg, arg) for arg in statement.args)
+        for name in statement.__slots__:
+            if isinstance(old := getattr(statement, name), Value):
+                setattr(statement, name, new.get(old, old))
 
 
 def written(block: list[Statement]) -> set[Memory]:

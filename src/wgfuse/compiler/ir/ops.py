@@ -21,8 +21,11 @@ from wgfuse.compiler.ir.nodes import (
     INT_MIN,
     U32,
     Const,
+    Let,
     Operand,
+    Statement,
     Type,
+    Value,
     const,
 )
 from wgfuse.core.philox import below
@@ -105,15 +108,32 @@ OPS = {
     "below": Op(below),
     "rounded": Op(lambda x: x),  # Its operand, which the driver's optimiser cannot see through.
     "progress": Op(None, I32),
+    # For long work. Only the last passes make these, so none is moved or shared.
+    "vector": Op(None),  # The reverse of `lane`.
+    "ratio": Op(lambda a, b: a / max(b, 1)),  # Roughly, and of counts.
+    "place": Op(None, I32),  # That of the `Pause` to go on from, or zero.
+    "fuel": Op(None, I32),
+    "called": Op(None, BOOL),  # Whether the CPU runner is waiting for a `Pause`.
 }
 
-_LANES = {Type.F32X2: F32, Type.U32X4: U32}
+LANES = {Type.F32X2: (F32, 2), Type.U32X4: (U32, 4)}
 
 
 def result_type(op: str, args: Sequence[Operand]) -> Type:
     if op == "lane":
-        return _LANES[args[0].type]
+        return LANES[args[0].type][0]
+    if op == "vector":
+        return next(type for type, lanes in LANES.items() if lanes == (args[0].type, len(args)))
     return OPS[op].result or args[-1].type
+
+
+def append(block: list[Statement], op: str, *args: Operand) -> Operand:
+    """Adds an operation to the end of a block, unless it folds, and returns its result."""
+    if folded := fold(op, args):
+        return folded
+    result = Value(result_type(op, args))
+    block.append(Let(result, op, args))
+    return result
 
 
 def fold(op: str, args: Sequence[Operand]) -> Const | None:

@@ -87,6 +87,7 @@ async function run() {
   pausing = false;
   enter("running");
   await active.run("evolve", page.generations - first, async () => {
+    if (active.progress === seen) return !pausing;
     history.set(new Float32Array(await active.read("history", seen, active.progress - seen)), seen);
     seen = active.progress;
     const rate = ((seen - first) * page.population * 1000) / Math.max(performance.now() - started, 1);

@@ -19,10 +19,27 @@
  */
 
 const FORMAT_VERSION = 1;
-const HEADER = { done: 0, progress: 1, fault: 2, stopAt: 3, words: 8 };
+const HEADER = { done: 0, progress: 1, fault: 2, stopAt: 3, finished: 6, pause: 7, words: 8 };
 const MAX_GROUPS = 65535;
 const MAX_DISPATCHES = 4096;
 const SUBMIT_MS = 50;
+const MAX_GROWTH = 8;
+// For one thread, but `dispatch` is for all of them: a page cannot tell how slow its GPU is.
+const FUEL = { least: 2 ** 8, first: 2 ** 19, most: 2 ** 30, dispatch: 2 ** 24 };
+
+// Counts the passes that a driver lets a thread make, as in runtime/loop_limit.py.
+const PROBE_PASSES = 2 ** 17;
+const PROBE_MARGIN = 32;
+const PROBE = `
+@group(0) @binding(0) var<storage, read_write> words: array<u32>;
+@compute @workgroup_size(1)
+fn main() {
+    var passes = 0u;
+    for (var noise = words[1]; passes < words[0] && noise != 0; noise *= 3) {
+        passes++;
+    }
+    words[1] = passes;
+}`;
 
 /** A thread of a kernel raised, as its Python would have. */
 export class Fault extends Error {
@@ -65,9 +82,43 @@ async function checked(device, work) {
   return outcome.value;
 }
 
+/** Tunes a stage's fuel, and its runs in one submit, as runtime/pace.py does. */
+class Pace {
+  runs = 1;
+  pausing = false;
+  #midway = false;
+  #most;
+  #opening;
+
+  /** @param {number} most @param {number} threads */
+  constructor(most, threads) {
+    this.#most = most;
+    this.fuel = this.#opening = this.#bounded(Math.min(FUEL.dispatch / threads, FUEL.first));
+  }
+
+  /** @param {number} fuel */
+  #bounded(fuel) {
+    return Math.min(Math.max(Math.floor(fuel), FUEL.least), this.#most);
+  }
+
+  /** @param {number} runs @param {number} ms @param {boolean} paused @param {boolean} midway */
+  update(runs, ms, paused, midway) {
+    const wanted = runs * Math.min(SUBMIT_MS / ms, MAX_GROWTH);
+    const fuel = this.#bounded(this.fuel * Math.min(wanted, paused ? MAX_GROWTH : 1));
+    this.runs = Math.max(Math.floor((wanted * this.fuel) / fuel), 1);
+    if (!this.#midway) this.#opening = fuel;
+    this.fuel = midway ? fuel : this.#opening;
+    this.pausing = paused;
+    this.#midway = midway;
+  }
+}
+
 export class Runner {
   /** Ticks completed. */
   progress = 0;
+  #stalls = 0;
+  #paused = false;
+  #maxFuel = FUEL.most;
   /** @type {Map<string, GPUBuffer>} */
   #buffers = new Map();
   /** @type {Map<string, Step[]>} */
@@ -88,7 +139,25 @@ export class Runner {
     }
     const runner = new Runner(device, program);
     await checked(device, () => runner.#prepare());
+    runner.#maxFuel = await Runner.#safeFuel(device);
     return runner;
+  }
+
+  /** The most fuel with which no loop is cut short. @param {GPUDevice} device */
+  static async #safeFuel(device) {
+    const variants = [{ source: PROBE, requires: [] }];
+    const probe = new Runner(device, {
+      version: FORMAT_VERSION,
+      kernels: { probe: { stamp: 1, workgroup_size: 1, bindings: [], variants, fault_sites: [] } },
+      buffers: {},
+      stages: { probe: [{ kernel: "probe", buffers: [], threads: 1 }] },
+    });
+    await checked(device, () => probe.#prepare());
+    probe.write("status", Uint32Array.of(PROBE_PASSES, 1));
+    const steps = probe.#stages.get("probe") ?? [];
+    const [passes] = new Uint32Array(await probe.#submit(steps, 1, "status", 1, 1));
+    probe.destroy();
+    return passes === PROBE_PASSES ? FUEL.most : Math.max(Math.floor(passes / PROBE_MARGIN), 1);
   }
 
   async #prepare() {
@@ -158,36 +227,48 @@ export class Runner {
    * Runs up to `ticks` more ticks of a stage, many to a submit.
    * @param {string} stage
    * @param {number} ticks
-   * @param {() => Promise<boolean>} [betweenSubmits] Gives false to stop early.
+   * @param {() => Promise<boolean>} [betweenSubmits] Gives false to stop early, even in the middle
+   *   of a tick. The next call for the same stage goes on from there.
    */
   async run(stage, ticks = 1, betweenSubmits) {
     const steps = this.#stages.get(stage);
     if (!steps) throw new Error(`The program has no stage named ${stage}.`);
     const goal = this.progress + ticks;
-    this.write("status", Uint32Array.of(goal), HEADER.stopAt);
-    for (let batch = 1; this.progress < goal; ) {
-      batch = Math.min(batch, goal - this.progress, Math.ceil(MAX_DISPATCHES / steps.length));
+    const mayPause = this.#program.stages[stage].filter((each) => each.buffers.includes("scratch"));
+    const pace = new Pace(this.#maxFuel, Math.max(1, ...mayPause.map((each) => each.threads)));
+    while (this.progress < goal) {
+      const [before, resuming] = [this.progress, this.#paused];
+      // Nobody knows how many runs a tick that pauses will take, so spare ones are sent.
+      const needed = pace.pausing ? Infinity : goal - before;
+      const runs = Math.min(pace.runs, needed, Math.ceil(MAX_DISPATCHES / steps.length));
+      this.write("status", Uint32Array.of(goal, pace.fuel), HEADER.stopAt);
       const started = performance.now();
-      const status = new Uint32Array(await this.#submit(steps, batch, "status", 0));
+      const status = new Uint32Array(await this.#submit(steps, runs, "status", 0));
       const elapsed = performance.now() - started;
-      this.#accept(status, this.progress + batch);
+      this.#accept(status, runs);
+      pace.update(runs, elapsed, resuming || this.progress - before < runs, this.#paused);
       if ((await betweenSubmits?.()) === false || status[HEADER.done]) return;
-      batch = Math.max(1, Math.floor(batch * Math.min(SUBMIT_MS / elapsed, 8)));
     }
   }
 
-  /** @param {Uint32Array} status @param {number} expected */
-  #accept(status, expected) {
+  /** @param {Uint32Array} status @param {number} runs */
+  #accept(status, runs) {
+    const stalls = status[HEADER.pause] >>> 16;
+    const paused = (status[HEADER.pause] & 0xffff) !== 0;
     const kernel = Object.values(this.#program.kernels).find((k) => k.stamp === status[HEADER.fault]);
-    if (kernel) {
+    // While the kernel is paused, a lower thread may yet fault.
+    if (kernel && !paused) {
       const marks = Array.from(status.subarray(HEADER.words));
       const mark = Math.max(...marks);
       throw new Fault(kernel.fault_sites[marks.indexOf(mark)], ~mark >>> 0, status[HEADER.progress]);
     }
-    if (status[HEADER.progress] !== expected && !status[HEADER.done]) {
+    const counted = status[HEADER.progress] - this.progress + ((stalls - this.#stalls) & 0xffff);
+    if ((counted !== runs || status[HEADER.finished]) && !status[HEADER.done]) {
       throw new Error("The GPU did not finish its work, so there is no result.");
     }
     this.progress = status[HEADER.progress];
+    this.#stalls = stalls;
+    this.#paused = paused;
   }
 
   /**

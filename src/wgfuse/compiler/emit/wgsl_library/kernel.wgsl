@@ -8,12 +8,17 @@ struct Status {
     fuel: u32,
     zero: u32,
     finished: atomic<u32>,
-    spare: u32,
+    pause: u32,  // Runs of the stage that ended no tick, above the tag of a paused kernel.
     lowest_thread: array<atomic<u32>>,  // For each fault site, complemented.
 }
 
 @group(0) @binding(0) var<storage, read_write> status: Status;
 $bindings
+
+const wg_stamp = $stamp;
+const wg_closes_tick = $closes_tick;
+const wg_tag_mask = 0xffffu;
+const wg_stall = 0x10000u;
 
 var<private> wg_threads: i32;
 var<private> wg_zero: u32;  // Zero, though no optimiser can know it.
@@ -25,10 +30,20 @@ $body
 
 @compute @workgroup_size($workgroup_size)
 fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) groups: vec3u) {
-    const wg_stamp = $stamp;
     let wg_thread = id.y * groups.x * $workgroup_size + id.x;
     let wg_count = $count;
-    if wg_thread >= wg_count || status.done != 0 || status.progress >= status.stop_at {
+    if wg_thread >= wg_count || status.done != 0 {
+        return;
+    }
+    if status.progress >= status.stop_at {
+        if wg_closes_tick && wg_thread == 0 {
+            status.pause += wg_stall;
+        }
+        return;
+    }
+    // The rest of a tick waits for a kernel that has paused.
+    let paused = status.pause & wg_tag_mask;
+    if paused != 0 && paused != (wg_stamp & wg_tag_mask) {
         return;
     }
     // After a fault in this kernel its other threads still run, so the lowest row is reported.
@@ -39,16 +54,19 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) group
     wg_threads = i32(wg_count);
     wg_zero = status.zero;
     wg_fault = -1;
-    $function(i32(wg_thread));
+$run}
+
+// Records this thread's fault, if it has one.
+fn wg_faulted(thread: u32) -> bool {
     if wg_loops_were_cut() {
         wg_fault = 0;
     }
     if wg_fault >= 0 {
         status.fault = wg_stamp;
-        atomicMax(&status.lowest_thread[wg_fault], ~wg_thread);
-        return;
+        atomicMax(&status.lowest_thread[wg_fault], ~thread);
     }
-$close}
+    return wg_fault >= 0;
+}
 
 // A thread runs on after a fault, up to the top of its next long loop. That keeps checks free of
 // branches, and WGSL keeps any index harmless.

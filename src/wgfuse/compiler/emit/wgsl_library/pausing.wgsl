@@ -1,0 +1,27 @@
+
+const wg_any_paused = 0x80000000u;
+const wg_any_faulted = 0x40000000u;
+const wg_ended = 0xffffffffu;
+
+var<private> wg_place: i32;  // Where this thread is to go on from, or 0 for the start.
+var<private> wg_bookmark: u32;  // The place where it paused, under the share of its work done.
+
+fn wg_pause(place: u32, share: f32) {
+    wg_bookmark = (u32(clamp(share * 65535.0, 0.0, 65534.0)) << 16) | place;
+}
+
+// A runner that sets no fuel knows nothing of pauses, and gets as much as a thread can count.
+fn wg_fuel() -> i32 {
+    return select(i32(status.fuel), 0x40000000, status.fuel == 0);
+}
+
+// Python would never have got to this row, so it need not end.
+fn wg_lower_thread_faulted(thread: u32) -> bool {
+    var lowest = 0u;
+    if status.fault != 0 {
+        for (var site = 0u; site < arrayLength(&status.lowest_thread); site++) {
+            lowest = max(lowest, atomicLoad(&status.lowest_thread[site]));
+        }
+    }
+    return ~lowest < thread;
+}

@@ -1,0 +1,34 @@
+    // A thread's bookmark counts only while this kernel is paused: all kernels share the scratch.
+    wg_bookmark = 0;
+    if paused != 0 {
+        wg_bookmark = scratch[wg_thread];
+    }
+    if wg_bookmark != wg_ended && !wg_lower_thread_faulted(wg_thread) {
+        wg_place = i32(wg_bookmark & 0xffff);
+        wg_bookmark = wg_ended;
+        $function(i32(wg_thread));
+    } else {
+        wg_bookmark = wg_ended;
+    }
+    if wg_faulted(wg_thread) {
+        wg_bookmark = wg_ended;
+        atomicOr(&status.finished, wg_any_faulted);
+    } else if wg_bookmark != wg_ended {
+        atomicOr(&status.finished, wg_any_paused);
+    }
+    scratch[wg_thread] = wg_bookmark;
+
+    // The last thread to get here speaks for all. The flags share a word with the count, as WGSL
+    // keeps only the operations on one atomic in order.
+    let seen = atomicAdd(&status.finished, 1u) + 1;
+    if (seen & ~(wg_any_paused | wg_any_faulted)) == wg_count {
+        atomicStore(&status.finished, 0u);
+        status.pause &= ~wg_tag_mask;
+        if (seen & wg_any_paused) != 0 {
+            status.pause += wg_stall + (wg_stamp & wg_tag_mask);
+        } else if (seen & wg_any_faulted) != 0 || status.fault != 0 {
+            status.done = 1;
+        } else if wg_closes_tick {
+            status.progress++;
+        }
+    }

@@ -1,0 +1,43 @@
+"""Tunes how much work goes into one submit. No result depends on it."""
+
+from __future__ import annotations
+
+from wgfuse.runtime.device import Device
+
+SUBMIT_SECONDS = 0.05  # Long enough to hide a submit's cost, short enough for Ctrl-C to feel quick.
+MAX_GROWTH = 8  # From one submit to the next.
+MIN_FUEL = 2**8  # With less, a thread would do little but save and restore.
+FIRST_FUEL = 2**19  # The most before anything is timed: a lone thread is slow on any GPU.
+
+
+class Pace:
+    """One stage's fuel, and its runs in a submit.
+
+    Long work gets more fuel first, and more runs only where the device limits that.
+    """
+
+    def __init__(self, device: Device, threads: int) -> None:
+        self._most = device.max_fuel
+        # A tick's last slices may have few threads left, and fuel that suits those could hold up
+        # the device for seconds when all start again. So the first slice is tuned on its own.
+        self._opening = self._bounded(min(device.dispatch_fuel // threads, FIRST_FUEL))
+        self.restart()
+
+    def restart(self) -> None:
+        self.fuel = self._opening
+        self.runs = 1
+        self.pausing = False
+        self._midway = False
+
+    def update(self, runs: int, seconds: float, paused: bool, midway: bool) -> None:
+        """Learns from a submit: whether any of its runs paused, and whether its last one did."""
+        wanted = runs * min(SUBMIT_SECONDS / max(seconds, 1e-9), MAX_GROWTH)
+        fuel = self._bounded(self.fuel * min(wanted, MAX_GROWTH if paused else 1))
+        self.runs = max(int(wanted * self.fuel / fuel), 1)
+        if not self._midway:
+            self._opening = fuel
+        self.fuel = fuel if midway else self._opening
+        self.pausing, self._midway = paused, midway
+
+    def _bounded(self, fuel: float) -> int:
+        return min(max(int(fuel), MIN_FUEL), self._most)

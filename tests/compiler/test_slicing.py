@@ -1,0 +1,121 @@
+"""Every loop is made a long one, and given so little fuel that it pauses at nearly every pass."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, reject, settings
+from hypothesis import strategies as st
+from support.oracle import assert_matches_cpython, assert_same, in_cpython
+from support.programs import CASES
+from support.random_programs import random_program
+
+import wgfuse
+from wgfuse.compiler.passes import polling, slicing
+from wgfuse.fusion import cache, mapping
+from wgfuse.runtime import gpu, selection
+from wgfuse.workloads.acrobot import POLICY, acrobot_euler
+
+ROWS = np.random.default_rng(0).integers(-9, 10, (24, 3))
+
+
+@pytest.fixture(scope="module")
+def starved():
+    info, adapter = next(iter(selection.adapters().items()))
+    return gpu.GpuDevice(info, adapter, gpu.DEFAULT_LIMITS)
+
+
+@pytest.fixture
+def all_loops_are_long(monkeypatch):
+    monkeypatch.setattr(slicing, "SHORT_FUEL", 0)
+    monkeypatch.setattr(slicing, "GRAIN", 0)
+    monkeypatch.setattr(polling, "POLL_FUEL", 4)
+    cache._versions.cache_clear()
+    yield
+    cache._versions.cache_clear()
+
+
+def with_fuel(device, fuel, function, *args):
+    device.max_fuel = fuel
+    mapping._idle.clear()
+    return wgfuse.fuse(function).map(*args, device=device)
+
+
+def test_the_corpus(starved, all_loops_are_long):
+    sliced = 0
+    for name, (function, batch, shared) in CASES.items():
+        if "wg_pause(" in wgfuse.fuse(function).wgsl(batch, *shared):
+            least, more = (with_fuel(starved, n, function, batch, *shared) for n in (1, 1000))
+            np.testing.assert_equal(least, more, name)
+            assert_same(least, in_cpython(function, batch, *shared), where=name)
+            sliced += 1
+    assert sliced >= 8
+
+
+def check_random_program(random, run):
+    function, source = random_program(random)
+    try:
+        results = run(function)
+    except wgfuse.CompileError as error:
+        assert "may or may not be the one" in error.problem, source
+        reject()
+    for result in results:
+        assert_same(result, in_cpython(function, ROWS), rtol=0, atol=0, where=source)
+
+
+@settings(max_examples=12)
+@given(random=st.randoms(use_true_random=True))
+def test_random_programs(random, starved, all_loops_are_long):
+    check_random_program(random, lambda f: [with_fuel(starved, n, f, ROWS) for n in (1, 23)])
+
+
+@settings(max_examples=2)
+@given(random=st.randoms(use_true_random=True))
+def test_random_programs_in_strips_on_the_cpu(random, all_loops_are_long):
+    check_random_program(random, lambda f: [wgfuse.fuse(f).map(ROWS, device="cpu")])
+
+
+def test_a_strip_that_is_left_early(all_loops_are_long, monkeypatch):
+    def first_multiple(k):
+        for i in range(1, 40):
+            if i % k == 0:
+                return i
+        return -1
+
+    monkeypatch.setattr(polling, "POLL_FUEL", 16)
+    assert_matches_cpython(first_multiple, range(1, 45), device="cpu")
+
+
+def test_vectors_survive_a_pause(starved, all_loops_are_long):
+    def function(x, n):
+        total = 0.0
+        for _ in range(n):
+            total += math.sin(x)  # Its sine and cosine are carried from the last pass.
+            x = x * 0.5 + total * 0.125
+            total += math.sin(x)
+            for i in range(n):
+                total += i
+            total += math.cos(x)
+        return total
+
+    batch = np.float32([0.5, 2])
+    assert_same(with_fuel(starved, 1, function, batch, 3), in_cpython(function, batch, 3))
+
+
+def test_short_work_is_not_sliced():
+    assert "scratch" not in acrobot_euler.wgsl(np.zeros((1, POLICY.genes)))
+
+
+def test_a_hot_loop_neither_counts_fuel_nor_saves_what_it_can_read_again():
+    def rollout(weights, steps):
+        x = 0.0
+        for _ in range(steps):
+            x = np.tanh(weights * x + 1).mean()
+        return x
+
+    source = wgfuse.fuse(rollout).wgsl(np.zeros((1, 16)), 5)
+    body = source[source.index("fn rollout") : source.index("@compute")]
+    loop, pause = body[body.index("for (") :].split("\n    }\n", 1)
+    for slow in "fuel", "resume", "scratch", "inputs[", "if ":
+        assert slow not in loop
+    assert pause.count("scratch[") == 2, "x, and the counter"
