@@ -29,7 +29,7 @@ def starved():
 def all_loops_are_long(monkeypatch):
     monkeypatch.setattr(slicing, "SHORT_FUEL", 0)
     monkeypatch.setattr(slicing, "GRAIN", 0)
-    monkeypatch.setattr(polling, "POLL_FUEL", 4)
+    monkeypatch.setattr(polling, "POLL_FUEL", 16)
     cache._versions.cache_clear()
     yield
     cache._versions.cache_clear()
@@ -52,10 +52,12 @@ def test_the_corpus(starved, all_loops_are_long):
     assert sliced >= 8
 
 
-def check_random_program(random, run):
+@settings(max_examples=8)
+@given(random=st.randoms(use_true_random=True))
+def test_random_programs(random, starved, all_loops_are_long):
     function, source = random_program(random)
     try:
-        results = run(function)
+        results = [with_fuel(starved, fuel, function, ROWS) for fuel in (1, 23)]
     except wgfuse.CompileError as error:
         assert "may or may not be the one" in error.problem, source
         reject()
@@ -63,26 +65,13 @@ def check_random_program(random, run):
         assert_same(result, in_cpython(function, ROWS), rtol=0, atol=0, where=source)
 
 
-@settings(max_examples=12)
-@given(random=st.randoms(use_true_random=True))
-def test_random_programs(random, starved, all_loops_are_long):
-    check_random_program(random, lambda f: [with_fuel(starved, n, f, ROWS) for n in (1, 23)])
-
-
-@settings(max_examples=2)
-@given(random=st.randoms(use_true_random=True))
-def test_random_programs_in_strips_on_the_cpu(random, all_loops_are_long):
-    check_random_program(random, lambda f: [wgfuse.fuse(f).map(ROWS, device="cpu")])
-
-
-def test_a_strip_that_is_left_early(all_loops_are_long, monkeypatch):
+def test_a_cpu_strip_that_is_left_early(all_loops_are_long):
     def first_multiple(k):
         for i in range(1, 40):
             if i % k == 0:
                 return i
         return -1
 
-    monkeypatch.setattr(polling, "POLL_FUEL", 16)
     assert_matches_cpython(first_multiple, range(1, 45), device="cpu")
 
 

@@ -84,9 +84,9 @@ def test_long_arrays(device):
         a = np.arange(100_000) + k
         b = a[::-1].copy()
         b[::2] = 1
-        recent = np.zeros(500, int)
+        recent = np.zeros(50, int)
         for i in range(len(b)):
-            recent[b[i] % 500] += a[i] % 7
+            recent[b[i] % 50] += a[i] % 7
         return recent, b[-70_000:]
 
     assert_matches_cpython(function, [0, 3], device=device)
@@ -142,7 +142,7 @@ def test_the_lowest_row_is_reported_however_late_it_faults(device):
 
 
 def test_a_batch_in_parts(device, monkeypatch):
-    monkeypatch.setattr(mapping, "PART_WORDS", 40)
+    monkeypatch.setattr(mapping, "PART_WORDS", 20)
     steps, shares = [9_000 + 700 * row for row in range(47)], []
     result = wgfuse.fuse(nested_whiles).map(steps, device=device, progress=shares.append)
     assert result.tolist() == list(map(triangle, steps))
