@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize
 
 import wgfuse
-from wgfuse.runtime import runner
+from wgfuse.runtime import pace
 
 BOX = [(-5, 5)] * 6
 CENTRE = np.array([1.0, -2.0, 3.0, 0.5, -4.0, 2.5])
@@ -55,7 +55,7 @@ def test_a_seed_fixes_the_run_however_it_is_submitted(monkeypatch):
         return wgfuse.minimize(sphere, BOX, generations=40, seed=seed, device="gpu", **options)
 
     first, reports = run(None), []
-    monkeypatch.setattr(runner, "SUBMIT_SECONDS", 0)
+    monkeypatch.setattr(pace, "SUBMIT_SECONDS", 0)
     again = run(first.seed, progress=lambda *report: reports.append(report))
     assert again.to_json() == first.to_json()
     assert reports == list(enumerate(first.history, 1))
@@ -63,7 +63,7 @@ def test_a_seed_fixes_the_run_however_it_is_submitted(monkeypatch):
 
 
 def test_many_generations_go_out_in_one_submit(monkeypatch, device):
-    monkeypatch.setattr(runner, "SUBMIT_SECONDS", 1e6)
+    monkeypatch.setattr(pace, "SUBMIT_SECONDS", 1e6)
     done = []
     wgfuse.minimize(sphere, BOX, population=8, device=device, progress=lambda n, _: done.append(n))
     assert done == [1, 9, 73, 200]

@@ -18,9 +18,11 @@ class Pace:
 
     def __init__(self, device: Device, threads: int) -> None:
         self._most = device.max_fuel
-        # A tick's last slices may have few threads left, and fuel that suits those could hold up
-        # the device for seconds when all start again. So the first slice is tuned on its own.
-        self._opening = self._bounded(min(device.dispatch_fuel // threads, FIRST_FUEL))
+        # Fuel that suits a few threads still at work could hold up the device for seconds when all
+        # start again. So a tick's first slice is tuned on its own, and within a bound.
+        share = device.dispatch_fuel // threads
+        self._opening = self._bounded(min(share, FIRST_FUEL))
+        self._most_opening = self._bounded(share * MAX_GROWTH)
         self.restart()
 
     def restart(self) -> None:
@@ -32,10 +34,10 @@ class Pace:
     def update(self, runs: int, seconds: float, paused: bool, midway: bool) -> None:
         """Learns from a submit: whether any of its runs paused, and whether its last one did."""
         wanted = runs * min(SUBMIT_SECONDS / max(seconds, 1e-9), MAX_GROWTH)
-        fuel = self._bounded(self.fuel * min(wanted, MAX_GROWTH if paused else 1))
+        fuel = self._bounded(self.fuel * min(wanted, MAX_GROWTH)) if paused else self.fuel
         self.runs = max(int(wanted * self.fuel / fuel), 1)
         if not self._midway:
-            self._opening = fuel
+            self._opening = min(fuel, self._most_opening)
         self.fuel = fuel if midway else self._opening
         self.pausing, self._midway = paused, midway
 

@@ -1,12 +1,31 @@
 fn first_crossing(thread: i32) {
+    let saved = 1 * wg_threads + thread;  // In scratch, with a stride.
     var t1 = 0;
+    var resume = wg_place;
+    var fuel = wg_fuel();
     let t2 = i32(inputs[2]) + thread * 2;
     let t3 = i32(inputs[3]);
     let t4 = i32(inputs[4]);
     let limit = bitcast<f32>(inputs[5]);
     var left = false;
     var level = 0.0;
-    for (var t = 0; t < t3; t++) {
+    if resume == 0 {
+        left = false;
+        level = 0.0;
+    }
+    var start = 0;
+    let t5 = resume;
+    if 0 < t5 {
+        left = bool(scratch[saved + 0 * wg_threads]);
+        level = bitcast<f32>(scratch[saved + 1 * wg_threads]);
+        t1 = i32(scratch[saved + 2 * wg_threads]);
+        resume = 0;
+        start = i32(scratch[saved + 3 * wg_threads]);
+    }
+    let t6 = i32(u32(max(fuel, 0) + 1) / u32(2));
+    let t7 = start + min(t3 - start, t6);
+    var reached = start;
+    for (var t = start; t < t7; t++) {
         let value = bitcast<f32>(inputs[t4 + t]);
         let level_1 = level + bitcast<f32>(inputs[t2 + (t & 1)]) * (value - level);
         if limit < level_1 {
@@ -15,7 +34,18 @@ fn first_crossing(thread: i32) {
             break;
         }
         level = level_1;
+        reached = t + 1;
     }
+    let t8 = reached - start;
+    if t8 == t6 {
+        scratch[saved + 0 * wg_threads] = u32(left);
+        scratch[saved + 1 * wg_threads] = bitcast<u32>(level);
+        scratch[saved + 2 * wg_threads] = u32(t1);
+        scratch[saved + 3 * wg_threads] = u32(reached);
+        wg_pause(1, (f32(reached) / max(f32(t3), 1.0)));
+        return;
+    }
+    fuel = fuel - (t8 + 1) * 2;
     if !left {
         t1 = -1;
     }

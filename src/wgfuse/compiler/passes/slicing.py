@@ -296,7 +296,8 @@ class _Slicer:
         self._nest.append(Position(long, *counted))
         copy_loops = self._copy_loops
         # It needs no place of its own if each pass comes to that of an innermost loop.
-        if not any(self._long[s].innermost for s in loop.body if s in self._long):
+        inner = (self._long.get(each) for each in loop.body if isinstance(each, AnyLoop))
+        if not any(each and each.innermost for each in inner):
             pause, here = self._place(live)
             go_on.append(ir.If(self._up_to(go_on, self._places), here))
             body.append(ir.If(append(body, "le", _load(body, self._fuel), ZERO), pause))

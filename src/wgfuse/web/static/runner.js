@@ -24,8 +24,8 @@ const MAX_GROUPS = 65535;
 const MAX_DISPATCHES = 4096;
 const SUBMIT_MS = 50;
 const MAX_GROWTH = 8;
-// For one thread, but `dispatch` is for all of them: a page cannot tell how slow its GPU is.
-const FUEL = { least: 2 ** 8, first: 2 ** 19, most: 2 ** 30, dispatch: 2 ** 24 };
+// For one thread, but `dispatch` is for all of them. It is low, as a page's GPU may be software.
+const FUEL = { least: 2 ** 8, first: 2 ** 19, most: 2 ** 30, dispatch: 2 ** 26 };
 
 // Counts the passes that a driver lets a thread make, as in runtime/loop_limit.py.
 const PROBE_PASSES = 2 ** 17;
@@ -89,11 +89,13 @@ class Pace {
   #midway = false;
   #most;
   #opening;
+  #mostOpening;
 
   /** @param {number} most @param {number} threads */
   constructor(most, threads) {
     this.#most = most;
     this.fuel = this.#opening = this.#bounded(Math.min(FUEL.dispatch / threads, FUEL.first));
+    this.#mostOpening = this.#bounded((FUEL.dispatch / threads) * MAX_GROWTH);
   }
 
   /** @param {number} fuel */
@@ -104,9 +106,9 @@ class Pace {
   /** @param {number} runs @param {number} ms @param {boolean} paused @param {boolean} midway */
   update(runs, ms, paused, midway) {
     const wanted = runs * Math.min(SUBMIT_MS / ms, MAX_GROWTH);
-    const fuel = this.#bounded(this.fuel * Math.min(wanted, paused ? MAX_GROWTH : 1));
+    const fuel = paused ? this.#bounded(this.fuel * Math.min(wanted, MAX_GROWTH)) : this.fuel;
     this.runs = Math.max(Math.floor((wanted * this.fuel) / fuel), 1);
-    if (!this.#midway) this.#opening = fuel;
+    if (!this.#midway) this.#opening = Math.min(fuel, this.#mostOpening);
     this.fuel = midway ? fuel : this.#opening;
     this.pausing = paused;
     this.#midway = midway;
