@@ -1,6 +1,7 @@
 """CPython as the oracle: a kernel must give what the same function gives, row by row."""
 
 import copy
+import dataclasses
 
 import numpy as np
 
@@ -8,32 +9,42 @@ import wgfuse
 
 
 def in_cpython(function, batch, *shared, **kwargs):
-    def for_row(arg, i):
-        return arg.stream(i) if isinstance(arg, wgfuse.Random) else arg
+    def for_row(i):
+        own = copy.deepcopy(shared)
+        return [arg.stream(i) if isinstance(arg, wgfuse.Random) else arg for arg in own]
 
     with np.errstate(all="ignore"):
-        rows = [
-            function(copy.copy(row), *(for_row(arg, i) for arg in shared), **kwargs)
-            for i, row in enumerate(batch)
-        ]
+        rows = [function(copy.copy(row), *for_row(i), **kwargs) for i, row in enumerate(batch)]
     return _stacked(rows)
 
 
+def _fields(value):
+    return vars(value) if dataclasses.is_dataclass(value) else value
+
+
 def _stacked(rows):
+    rows = list(map(_fields, rows))
+    if isinstance(rows[0], dict):
+        return {key: _stacked([row[key] for row in rows]) for key in rows[0]}
     if isinstance(rows[0], tuple):
         return tuple(_stacked(column) for column in zip(*rows, strict=True))
     return np.array(rows)
 
 
 def assert_same(actual, expected, rtol=1e-5, atol=1e-6, where="result"):
+    if isinstance(expected, dict):
+        assert list(_fields(actual)) == list(expected), where
+        for key, value in _fields(actual).items():
+            assert_same(value, expected[key], rtol, atol, f"{where}[{key!r}]")
+        return
     if isinstance(expected, tuple):
         assert isinstance(actual, tuple)
         for i, pair in enumerate(zip(actual, expected, strict=True)):
             assert_same(*pair, rtol, atol, f"{where}[{i}]")
         return
     assert actual.shape == expected.shape, where
-    if expected.dtype.kind == "f":
-        assert actual.dtype == np.float32, where
+    if expected.dtype.kind in "fc":
+        assert actual.dtype == {"f": np.float32, "c": np.complex64}[expected.dtype.kind], where
         np.testing.assert_allclose(actual, expected, rtol, atol, err_msg=where)
     else:
         np.testing.assert_array_equal(actual, expected, err_msg=where)

@@ -6,7 +6,7 @@ Descriptions hold no run-time numbers and are hashable, so they serve as keys to
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from types import MethodType
 from typing import Any
@@ -17,8 +17,11 @@ __all__ = [
     "Buffer",
     "Builtin",
     "Call",
+    "Column",
     "Group",
     "Input",
+    "Listing",
+    "Origin",
     "Row",
     "Static",
     "Tensor",
@@ -44,14 +47,40 @@ class Word:
 
 
 @dataclass(frozen=True, slots=True)
+class Origin:
+    """Which live object something mutable was."""
+
+    serial: int  # It tells apart objects that are alike. Arrays that may overlap have the same.
+    owned: bool  # Whether a row may change it, which then changes a copy of its own.
+    live: int = field(compare=False)  # Its `id`, which holds only while it is being compiled.
+
+
+@dataclass(frozen=True, slots=True)
 class Tensor:
-    """An array in C order. With `listed`, it stands for a Python list of numbers."""
+    """An array in C order. With `listed`, its elements are Python's numbers and not NumPy's."""
 
     buffer: Buffer
     type: Type
     shape: tuple[int | Word, ...]
     offset: int | Word = 0
     listed: bool = False
+    origin: Origin | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """One number, or one list of numbers, of each item of a long list."""
+
+    tensor: Tensor
+    widened: bool  # Some are ints, and the others floats.
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """A long list of items that are alike: columns, or tuples of them."""
+
+    item: Column | Group
+    origin: Origin
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +96,7 @@ class Group:
 
     cls: type
     items: tuple[tuple[Hashable, Input], ...]
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +126,7 @@ class Static:
         return hash(self._key())
 
 
-Input = Builtin | Word | Tensor | Row | Group | Call | Static
+Input = Builtin | Word | Tensor | Column | Listing | Row | Group | Call | Static
 
 
 def pack(*items: Input) -> Group:

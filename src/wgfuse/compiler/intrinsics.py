@@ -1,6 +1,17 @@
-"""Functions for wgfuse's own kernels, whose meaning in a kernel the library supplies."""
+"""What wgfuse's own code in the Python subset can use, and whose meaning the compiler supplies."""
 
-from typing import Any
+from typing import Any, ClassVar
+
+
+class Surrogate:
+    """The base of a frozen dataclass that takes the place of one of Python's or pandas' classes.
+
+    Its instances have no identity: to the compiler they are just their fields.
+    """
+
+    title: ClassVar[str]  # What messages call it.
+    original: ClassVar[str]  # The name of the class that it stands for.
+    hint: ClassVar[str]  # What to do about a method that it lacks.
 
 
 def own(row: Any) -> Any:

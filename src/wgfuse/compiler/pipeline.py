@@ -11,10 +11,10 @@ from types import FunctionType
 
 from wgfuse.compiler.emit.numba import emit_numba
 from wgfuse.compiler.emit.wgsl import WORKGROUP_SIZE, emit_wgsl
-from wgfuse.compiler.frontend import calls, entry, source
+from wgfuse.compiler.frontend import calls, entry, results, source
 from wgfuse.compiler.frontend.context import Context, Diverted, Retry
-from wgfuse.compiler.frontend.entry import Output, Outputs
 from wgfuse.compiler.frontend.host import Guard
+from wgfuse.compiler.frontend.results import Output, Outputs
 from wgfuse.compiler.frontend.values import Number, same
 from wgfuse.compiler.inputs import Input, Word
 from wgfuse.compiler.ir import nodes as ir
@@ -114,10 +114,10 @@ def _compile(
         kwargs = {name: arguments.value(arg) for name, arg in request.kwargs}
         value = calls.call(cx, request.function, args, kwargs)
         if request.results:
-            entry.point_at(cx, request.function)
+            results.point_at(cx, request.function)
             threads = Number(cx.load(count.buffer, ir.I32, ir.const(ir.I32, count.index)))
-            results = entry.Results(cx, request.results, thread, threads)
-            outputs, result_words = results.store(value), results.words
+            stores = results.Results(cx, request.results, thread, threads)
+            outputs, result_words = stores.store(value), stores.words
 
     arguments.finish(body)
     constants = cx.host.constants()

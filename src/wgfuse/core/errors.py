@@ -38,6 +38,9 @@ class CompileError(WgfuseError):
     `calls` leads from the fused function down to the offending line.
     """
 
+    problem = hint = ""
+    calls: tuple[Location, ...] = ()
+
     def __init__(self, problem: str, hint: str = "", calls: Sequence[Location] = ()) -> None:
         super().__init__(problem, hint, tuple(calls))
         self.problem = problem
@@ -46,6 +49,17 @@ class CompileError(WgfuseError):
 
     def __str__(self) -> str:
         return "\n".join(filter(None, [self.problem, *map(str, self.calls), self.hint]))
+
+
+class Unsupported(CompileError):
+    """A row has reached something that a kernel cannot do, though other rows might not have."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class OutOfRoom(Unsupported):
+    """A list or an array has outgrown the memory that was set aside for it."""
 
 
 class DeviceError(WgfuseError):

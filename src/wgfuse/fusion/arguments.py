@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import struct
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from types import MemberDescriptorType, SimpleNamespace
@@ -14,14 +14,30 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.inputs import Buffer, Builtin, Call, Group, Input, Static, Tensor, Word
+from wgfuse.compiler.inputs import (
+    Buffer,
+    Builtin,
+    Call,
+    Column,
+    Group,
+    Input,
+    Listing,
+    Origin,
+    Static,
+    Tensor,
+    Word,
+)
+from wgfuse.compiler.intrinsics import Surrogate
+from wgfuse.compiler.library import LIBRARY
 from wgfuse.core.program import Words
 from wgfuse.core.random import Purpose, Random, Stream
 from wgfuse.core.words import kernel_dtype, to_words
 from wgfuse.fusion.device_array import DeviceArray, plain_array
 
 MAX_DEPTH = 32
-LONG_LIST = 16  # A longer list of numbers travels as an array, so its length may vary freely.
+LONG_LIST = (
+    16  # A longer list of items that are alike travels as arrays, so its length may vary freely.
+)
 
 INPUTS = Buffer("inputs")
 
@@ -60,7 +76,9 @@ class Arguments:
         self._values: list[object] = []
         self._spare_bindings = spare_bindings
         self._residents = 0
-        self._ancestors: list[int] = []
+        self._ancestors: list[object] = []
+        self._described: dict[int, tuple[object, Input]] = {}  # One object stays one object.
+        self._serials: dict[int, int] = {}
 
     def value_of(self, word: Word) -> object:
         return self._values[word.index]
@@ -95,6 +113,13 @@ class Arguments:
                 raise TypeError(
                     f"it must be an array, a list or a range, not {type(value).__name__}."
                 )
+            if array.dtype.kind == "c":
+                z: Any = LIBRARY.surrogate(array)
+                parts = [
+                    (part, inputs.Row(self._tensor(getattr(z, part), 0, False)))
+                    for part in ("real", "imag")
+                ]
+                return Group(type(z), tuple(parts)), len(array)
             listed = isinstance(value, list | tuple) and array.ndim == 1
             listed = listed and not any(isinstance(x, np.generic) for x in value[:1])  # type: ignore[index]
             return inputs.Row(self._tensor(array, 0, listed)), len(array)
@@ -117,36 +142,66 @@ class Arguments:
     def _describe(self, value: object) -> Input:
         if isinstance(value, Enum) or (isinstance(value, int | np.integer) and _wide(value)):
             return Static(value)
-        if type(value) in (bool, int, float) or isinstance(value, np.bool_ | np.number):
+        if type(value) in (bool, int, float) or isinstance(
+            value, np.bool_ | np.integer | np.floating
+        ):
             return self.word(value)
-        if isinstance(value, np.ndarray | DeviceArray):
-            array = value if isinstance(value, DeviceArray) else plain_array(value)
-            if isinstance(array, np.ndarray) and array.ndim == 0:
-                return self._describe(array[()])
-            return self._tensor(array, self.word(len(array)), listed=False)
+        if id(value) not in self._described:
+            described = self._structure(value)
+            if isinstance(described, Static):
+                return described
+            self._described[id(value)] = value, described
+        return self._described[id(value)][1]
+
+    def _structure(self, value: object) -> Input:
         if isinstance(value, Random):
             return self._random(value)
         if isinstance(value, Stream):
             raise TypeError("it is one row's stream. Pass the `wgfuse.Random` itself.")
         if isinstance(value, np.random.Generator | np.random.RandomState):
             raise TypeError("NumPy's generators run on the CPU. Pass `wgfuse.Random(seed)`.")
-        if hasattr(type(value), "__array__"):
+        if (surrogate := LIBRARY.surrogate(value)) is not None:
+            return self._describe(surrogate)
+        if isinstance(value, np.ndarray | DeviceArray):
+            array = value if isinstance(value, DeviceArray) else plain_array(value)
+            if isinstance(array, np.ndarray) and array.ndim == 0:
+                return self._describe(array[()])
+            return self._tensor(array, self.word(len(array)), False, self._origin(value))
+        if hasattr(type(value), "__array__") and not isinstance(value, Surrogate):
             raise TypeError(f"it is a {type(value).__name__}. Convert it with `np.asarray`.")
-        if (
-            type(value) is list
-            and len(value) > LONG_LIST
-            and set(map(type, value)) in ({int}, {float})
-        ):
-            return self._tensor(np.array(value), self.word(len(value)), listed=True)
+        if type(value) is list and len(value) > LONG_LIST and _alike(value):
+            return Listing(self._columns(value, self.word(len(value))), self._origin(value))
         items = _items(value)
-        if items is None or id(value) in self._ancestors:
+        if items is None or any(value is ancestor for ancestor in self._ancestors):
             return Static(value)
         if len(self._ancestors) >= MAX_DEPTH:
             raise TypeError(f"it is nested over {MAX_DEPTH} deep.")
-        self._ancestors.append(id(value))
-        group = Group(type(value), tuple((key, self._member(value, item)) for key, item in items))
+        self._ancestors.append(value)
+        origin = None if isinstance(value, tuple | Surrogate) else self._origin(value)
+        members = tuple((key, self._member(value, item)) for key, item in items)
         self._ancestors.pop()
-        return group
+        return Group(type(value), members, origin)
+
+    def _origin(self, value: object) -> Origin:
+        """A row may change an object or a dict, and all that they hold, but no bare array or list."""
+        owners = (
+            each for each in self._ancestors if not isinstance(each, tuple | list | Surrogate)
+        )
+        base = value
+        while isinstance(base, np.ndarray) and base.base is not None:
+            base = base.base
+        serial = self._serials.setdefault(id(base), len(self._serials))
+        return Origin(serial, next(owners, None) is not None, id(value))
+
+    def _columns(self, items: Sequence[Any], length: Word) -> Column | Group:
+        first = items[0]
+        if isinstance(first, tuple):
+            columns = (self._columns(column, length) for column in zip(*items, strict=True))
+            return Group(type(first), tuple(enumerate(columns)))
+        numbers = [x for row in items for x in row] if isinstance(first, list) else items
+        kinds = set(map(type, numbers))
+        listed = not isinstance(numbers[0], np.generic | np.ndarray)
+        return Column(self._tensor(np.array(items), length, listed), len(kinds) > 1)
 
     def _member(self, owner: object, item: object) -> Input:
         """An object may have attributes that no kernel could use, so long as this one does not."""
@@ -168,7 +223,9 @@ class Arguments:
             )
         return self.randoms[id(random)]
 
-    def _tensor(self, array: Any, length: int | Word, listed: bool) -> Tensor:
+    def _tensor(
+        self, array: Any, length: int | Word, listed: bool, origin: Origin | None = None
+    ) -> Tensor:
         buffer, source, dtype = self.buffer, array, array.dtype
         if not isinstance(array, DeviceArray):
             source, dtype = to_words(array)
@@ -178,7 +235,29 @@ class Arguments:
         offset = self.word(0)
         row_words = None if isinstance(length, Word) else math.prod(array.shape[1:])
         self.attachments.append(Attachment(source, buffer, offset.index, row_words))
-        return Tensor(buffer, inputs.type_for(dtype), (length, *array.shape[1:]), offset, listed)
+        shape = (length, *array.shape[1:])
+        return Tensor(buffer, inputs.type_for(dtype), shape, offset, listed, origin)
+
+
+def _alike(items: Sequence[Any], depth: int = 0) -> bool:
+    """Whether all are numbers, or tuples, lists or arrays of numbers with one length."""
+    kinds = set(map(type, items))
+    cls, *others = kinds
+    if kinds <= {int, float} or (not others and issubclass(cls, bool | np.integer | np.floating)):
+        return not any(isinstance(item, int) and _wide(item) for item in items if int in kinds)
+    if others or not issubclass(cls, tuple | list | np.ndarray) or depth > 2:
+        return False
+    if cls is np.ndarray:
+        return (
+            len({(item.shape, item.dtype) for item in items}) == 1
+            and items[0].ndim > 0
+            and items[0].dtype.kind in "fi"
+        )
+    if len(set(map(len, items))) > 1 or not items[0]:
+        return False
+    if cls is list:
+        return {type(x) for row in items for x in row} <= {int, float}
+    return all(_alike(column, depth + 1) for column in zip(*items, strict=True))
 
 
 def _term(first: int, step: int, row: int) -> int:

@@ -81,7 +81,9 @@ class MapCall:
         compiled = self.compile(device.language)
         rows = self._rows
         if rows == 0:
-            return _unpack(compiled.outputs, np.zeros(0, np.uint32), 0)
+            return _assembled(
+                compiled.outputs, _unpack(compiled.outputs, np.zeros(0, np.uint32), 0)
+            )
         part, sizes = self._plan(device, compiled)
         key = compiled, device, part, rows % part, tuple(sizes.values())
         # Taken out while in use, so that threads never share one and a failed one is dropped.
@@ -102,7 +104,7 @@ class MapCall:
                 report(1.0)
         if runner.progress < MAX_TICKS // 2:
             _keep(key, runner)
-        return results
+        return _assembled(compiled.outputs, results)
 
     def _device(self, choice: DeviceChoice) -> Device:
         """Unless told otherwise, the work goes to where its data already is."""
@@ -225,16 +227,22 @@ def _unpack(outputs: Output | Outputs | None, words: Words, rows: int) -> Any:
     if outputs is None:  # The function always raises, and there was no row to raise on.
         return np.zeros(0, np.float32)
     if isinstance(outputs, Outputs):
-        return tuple.__new__(outputs.cls, [_unpack(item, words, rows) for item in outputs.items])
+        return tuple(_unpack(item, words, rows) for item in outputs.items)
     own = words[outputs.start * rows : (outputs.start + math.prod(outputs.shape)) * rows]
     return from_words(own, outputs.dtype).reshape(rows, *outputs.shape)
+
+
+def _assembled(outputs: Output | Outputs | None, results: Any) -> Any:
+    if isinstance(outputs, Outputs):
+        return outputs.assemble(list(map(_assembled, outputs.items, results)))
+    return results
 
 
 def _gather(whole: Any, part: Any, first: int, rows: int) -> Any:
     """Copies one part's results into those of the whole batch, which the first part creates."""
     if isinstance(part, tuple):
         pairs = zip(whole or [None] * len(part), part, strict=True)
-        return tuple.__new__(type(part), [_gather(*pair, first, rows) for pair in pairs])
+        return tuple(_gather(*pair, first, rows) for pair in pairs)
     into: NDArray[Any] = np.empty((rows, *part.shape[1:]), part.dtype) if whole is None else whole
     into[first : first + len(part)] = part
     return into

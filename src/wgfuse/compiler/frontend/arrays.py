@@ -10,18 +10,19 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 
-from wgfuse.compiler.frontend import scalars
+from wgfuse.compiler.frontend import choices, lists, protocols, rooms, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.host import strides_of
+from wgfuse.compiler.frontend.rooms import MAX_ELEMENTS
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
     Int,
     Number,
     Range,
-    Ref,
     Scalar,
     Storage,
+    Stored,
     describe,
     is_scalar,
     is_sequence,
@@ -30,9 +31,8 @@ from wgfuse.compiler.frontend.values import (
     shape_text,
     type_of,
 )
+from wgfuse.compiler.inputs import Word
 from wgfuse.compiler.ir import nodes as ir
-
-MAX_ELEMENTS = 2**24
 
 Indices = tuple[Int, ...]
 
@@ -44,9 +44,21 @@ def ints(shape: Sequence[Int]) -> tuple[int, ...]:
     return sizes
 
 
+def settled(cx: Context, size: object, role: str = "The size of a new array") -> Int:
+    """A size, which is a constant if the arguments that all rows share decide it."""
+    number = scalars.index(cx, size, role)
+    if isinstance(number, Number):
+        if cx.write_out:
+            return scalars.constant(cx, number, role)
+        if all(isinstance(remedy, Word) for remedy in number.remedies or ()):
+            cx.try_remedies(number.remedies)
+        cx.ventured = True
+    return number
+
+
 def fixed(cx: Context, shape: Sequence[object]) -> tuple[int, ...]:
-    """A shape that a new array is to have."""
-    sizes = tuple(scalars.constant(cx, size, "The size of a new array") for size in shape)
+    """A shape that must be known at compile time."""
+    sizes = tuple(scalars.constant(cx, size, "The size of this array") for size in shape)
     if any(size < 0 for size in sizes):
         cx.fault(ValueError, "negative dimensions are not allowed")
     if math.prod(sizes) > MAX_ELEMENTS:
@@ -66,7 +78,28 @@ def allocate(type: ir.Type, shape: tuple[int, ...], name: str = "", listed: bool
 
 def new(cx: Context, type: ir.Type, shape: Sequence[object]) -> Array:
     """A new array of a shape that the program gave. The caller must write every element."""
-    return allocate(type, fixed(cx, shape))
+    return _planned(cx, shape)[1](type)
+
+
+def _planned(cx: Context, shape: Sequence[object]) -> tuple[Indices, Callable[[ir.Type], Array]]:
+    """The sizes of a new array, and the means to make it once its type is known."""
+    sizes = tuple(settled(cx, size) for size in shape)
+    width = math.prod(fixed(cx, [size for size in sizes if isinstance(size, int)]))
+    if scalars.known(*sizes):
+        return sizes, lambda type: allocate(type, ints(sizes))
+    room, items = rooms.Room(), list[Scalar]([1])
+    for size in sizes:
+        if isinstance(size, Number):
+            natural = scalars.truth(cx, scalars.compare(cx, "le", 0, size))
+            scalars.require(cx, natural, ValueError, "negative dimensions are not allowed")
+            items[0] = scalars.arithmetic(cx, "mul", items[0], size)
+    rooms.need(cx, room, scalars.to_int(cx, items[0]))
+    strides = dense_strides(cx, sizes)
+    return sizes, lambda type: Array(Storage(room.local(type, width), type), 0, sizes, strides)
+
+
+def dense_strides(cx: Context, shape: Sequence[Int]) -> Indices:
+    return tuple(size(cx, shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def common_type(types: Iterable[ir.Type]) -> ir.Type:
@@ -158,23 +191,50 @@ def transfer(cx: Context, target: Array, source: Array) -> None:
     each(cx, target.shape, lambda at: _put(cx, target, at, _fetch(cx, source, at)))
 
 
+def fill(cx: Context, target: Array, value: Scalar | Array) -> None:
+    """Writes a number, or an array of the same shape, to memory that the program cannot see yet."""
+    if isinstance(value, Array):
+        cx.note_read(value.storage)
+        transfer(cx, target, value)
+    else:
+        each(cx, target.shape, lambda at: _put(cx, target, at, value))
+
+
 # Whole arrays
 
 
 def generate(cx: Context, shape: Sequence[object], element: Callable[[Indices], Scalar]) -> Array:
     """A new array of whatever type `element` gives."""
-    sizes, made = fixed(cx, shape), list[Array]()
+    (sizes, make), made = _planned(cx, shape), list[Array]()
 
-    def fill(at: Indices) -> None:
+    def one(at: Indices) -> None:
         value = element(at)
-        made.append(allocate(type_of(value), sizes))
+        made.append(make(type_of(value)))
         _put(cx, made[0], at, value)
         made[0].storage.c_ordered = len(sizes) < 2
         if is_widened(value):
             made[0].storage.access = Access.WIDENED
 
-    each(cx, sizes, fill)
+    each(cx, sizes, one)
     return made[0]
+
+
+def stack_rows(
+    cx: Context, count: Int, row: Callable[[Int], Scalar | Array], type: ir.Type | None
+) -> Array:
+    """A new array of whatever shape `row` gives at each index."""
+    with cx.inside([]):
+        model = row(Number(ir.Value(ir.I32)))
+    result = new(cx, type or element_type_of(model), (count, *fixed(cx, shape_of(model))))
+
+    def one(at: Indices) -> None:
+        offset = position(cx, 0, at, result.strides[:1])
+        fill(cx, Array(result.storage, offset, result.shape[1:], result.strides[1:]), row(at[0]))
+
+    each(cx, result.shape[:1], one)
+    if type is None:
+        inherit_widening(result, [model])
+    return result
 
 
 def copy(
@@ -199,8 +259,11 @@ def copy_or_view(cx: Context, array: Array) -> Array:
 
 def as_array(cx: Context, value: object, type: ir.Type | None = None) -> Array:
     """`value` itself if it is an array, and otherwise a new array of its numbers."""
+    value = _plain(cx, value)
     if isinstance(value, Array):
         return dataclasses.replace(value, listed=False) if value.listed else value
+    if is_sequence(value) and isinstance(items := lists.held(cx, value), Stored):
+        return lists.as_array(cx, items, type)
     if isinstance(value, Range):
         start, step = value.start, [value.step]
         return generate(cx, [value.length], lambda at: position(cx, start, at, step))
@@ -217,22 +280,39 @@ def as_array(cx: Context, value: object, type: ir.Type | None = None) -> Array:
     return result
 
 
+def _plain(cx: Context, value: object) -> object:
+    """What an object, or a value that may be `None`, gives NumPy."""
+    value = choices.present(cx, value, "an array")
+    found = protocols.attempt(cx, value, "__array__")
+    return value if found is NotImplemented else found
+
+
 def _nested(cx: Context, value: object) -> tuple[tuple[int, ...], list[Scalar | Array]]:
+    value = _plain(cx, value)
     if is_scalar(value):
         return (), [value]
-    if isinstance(value, Array | Range):
+    items = lists.held(cx, value) if is_sequence(value) else None
+    if isinstance(value, Array | Range) or isinstance(items, Stored):
         array = as_array(cx, value)
         return fixed(cx, array.shape), [array]
-    if not is_sequence(value):
-        cx.refuse(f"This needs numbers or arrays, and got {describe(value)}.")
-    items = cx.contents(value).values() if isinstance(value, Ref) else value
-    rows = [_nested(cx, item) for item in items]  # type: ignore[attr-defined]
+    if value is None:
+        choices.not_set(cx, "an array")
+    if items is None:
+        cx.refuse(
+            f"This needs numbers or arrays, and got {describe(value)}.",
+            "Take the numbers out of it first.",
+        )
+    rows = [_nested(cx, item) for item in items]
     if len({shape for shape, _ in rows}) > 1:
-        cx.refuse("The items of an array must all have the same shape, and these do not.")
+        cx.refuse(
+            "The items of an array must all have the same shape, and these do not.",
+            "Keep them in a tuple, or join them with `np.concatenate`.",
+        )
     return (len(rows), *(rows[0][0] if rows else ())), [x for _, leaves in rows for x in leaves]
 
 
 def numeric(cx: Context, value: object) -> Scalar | Array:
+    value = choices.present(cx, value, "arithmetic")
     return value if is_scalar(value) else as_array(cx, value)
 
 
@@ -240,23 +320,51 @@ def shape_of(value: Scalar | Array) -> tuple[Int, ...]:
     return value.shape if isinstance(value, Array) else ()
 
 
-def broadcast_shapes(cx: Context, *shapes: Sequence[Int]) -> tuple[int, ...]:
-    known = [fixed(cx, shape) for shape in shapes]
+def _shape_text(*shapes: Sequence[Int]) -> str:
+    return " and ".join(shape_text(tuple(shape)) for shape in shapes)
+
+
+def broadcast_shapes(cx: Context, *shapes: Sequence[Int]) -> Indices:
+    shapes = tuple([settled(cx, size) for size in shape] for shape in shapes)
     result = []
-    for sizes in itertools.zip_longest(*map(reversed, known), fillvalue=1):
-        if len(set(sizes) - {1}) > 1:
-            listing = " and ".join(map(shape_text, known))
-            cx.refuse(f"Shapes {listing} cannot be broadcast together.")
-        result.append(next((size for size in sizes if size != 1), 1))
+    for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
+        constants = {size for size in sizes if isinstance(size, int)} - {1}
+        if len(constants) > 1:
+            cx.refuse(
+                f"Shapes {_shape_text(*shapes)} cannot be broadcast together.",
+                "Along each axis, counted from the last, the sizes must be equal or 1.",
+            )
+        common: Int = next(iter(constants), 1)
+        for size in dict.fromkeys(size for size in sizes if isinstance(size, Number)):
+            common = _broadcast(cx, common, size)
+        result.append(common)
     return tuple(reversed(result))
 
 
-def element(cx: Context, value: Scalar | Array, at: Indices) -> Scalar:
-    """The element of `value` that broadcasting puts at `at`."""
+def _equal(cx: Context, a: Int, b: Int) -> bool | Number:
+    return a is b or scalars.truth(cx, scalars.compare(cx, "eq", a, b))
+
+
+def _broadcast(cx: Context, a: Int, b: Number) -> Int:
+    if a == 1:
+        return b
+    single = _equal(cx, a, 1)
+    fits = scalars.either(cx, scalars.either(cx, _equal(cx, a, b), _equal(cx, b, 1)), single)
+    scalars.require(cx, fits, ValueError, "operands could not be broadcast together")
+    return scalars.to_int(cx, scalars.select(cx, single, b, a))
+
+
+def element(cx: Context, value: Scalar | Array, at: Indices, shape: Sequence[Int] = ()) -> Scalar:
+    """The element of `value` that broadcasting to `shape` puts at `at`."""
     if not isinstance(value, Array):
         return value
-    own = at[len(at) - len(value.shape) :]
-    return load(cx, value, [0 if n == 1 else i for i, n in zip(own, value.shape, strict=True)])
+    indices = []
+    for axis, size in enumerate(value.shape, -len(value.shape)):
+        if isinstance(size, int) or (shape and shape[axis] is size):
+            indices.append(0 if size == 1 else at[axis])
+        else:
+            indices.append(scalars.to_int(cx, scalars.select(cx, _equal(cx, size, 1), 0, at[axis])))
+    return load(cx, value, indices)
 
 
 def elementwise(cx: Context, function: Callable[..., Scalar], *values: object) -> Scalar | Array:
@@ -265,27 +373,41 @@ def elementwise(cx: Context, function: Callable[..., Scalar], *values: object) -
     shape = broadcast_shapes(cx, *map(shape_of, operands))
 
     def compute(at: Indices) -> Scalar:
-        return function(cx, *(element(cx, operand, at) for operand in operands))
+        return function(cx, *(element(cx, operand, at, shape) for operand in operands))
 
     return generate(cx, shape, compute) if shape else compute(())
 
 
+def fitted(cx: Context, value: object, shape: Indices, target: Storage) -> Scalar | Array:
+    """`value`, checked to broadcast to `shape`, and safe to read while `target` is written."""
+    source = numeric(cx, value)
+    if not isinstance(source, Array):
+        return source
+    while len(source.shape) > len(shape) and source.shape[0] == 1:
+        source = view(source, source.shape[1:], source.strides[1:])
+    fitting = [len(source.shape) <= len(shape)]
+    for own, wanted in zip(source.shape[::-1], shape[::-1], strict=False):
+        if own is not wanted and own != 1:
+            own, wanted = settled(cx, own), settled(cx, wanted)
+            fits = scalars.either(cx, _equal(cx, own, wanted), _equal(cx, own, 1))
+            if isinstance(fits, Number):
+                scalars.require(cx, fits, ValueError, "the values do not fit the target's shape")
+            fitting.append(fits is not False)
+    if not all(fitting):
+        cx.refuse(
+            f"Values of shape {shape_text(source.shape)} do not fit a target of shape "
+            f"{shape_text(shape)}.",
+            "Slice the target, or the values, so that the shapes agree.",
+        )
+    return copy(cx, source) if source.storage is target else source
+
+
 def assign(cx: Context, target: Array, value: object) -> None:
     """`target[...] = value`."""
-    source = numeric(cx, value)
-    if isinstance(source, Array):
-        if same(source, target):  # The second half of `a[i:j] += b`.
-            return
-        if source.storage is target.storage:  # They may overlap.
-            source = copy(cx, source)
-        wanted = fixed(cx, target.shape)
-        if broadcast_shapes(cx, wanted, source.shape) != wanted:
-            cx.refuse(
-                f"Values of shape {shape_text(source.shape)} do not fit a target of shape "
-                f"{shape_text(wanted)}."
-            )
-    each(cx, target.shape, lambda at: _put(cx, target, at, element(cx, source, at)))
-    cx.note_write(target.storage)
+    if not same(value, target):  # It is, in the second half of `a[i:j] += b`.
+        source, shape = fitted(cx, value, target.shape, target.storage), target.shape
+        each(cx, shape, lambda at: _put(cx, target, at, element(cx, source, at, shape)))
+        cx.note_write(target.storage)
 
 
 def fold(
@@ -325,8 +447,13 @@ def matmul(cx: Context, left: object, right: object) -> Scalar | Array:
             "Multiply vectors and matrices, in a loop if there is a stack of them.",
         )
     inner = a.shape[-1]
-    if not same(inner, b.shape[0]) and len(set(fixed(cx, [inner, b.shape[0]]))) > 1:
-        cx.refuse(f"Shapes {shape_text(a.shape)} and {shape_text(b.shape)} cannot be multiplied.")
+    aligned = inner is b.shape[0] or _equal(cx, settled(cx, inner), settled(cx, b.shape[0]))
+    if aligned is False:
+        cx.refuse(
+            f"Shapes {_shape_text(a.shape, b.shape)} cannot be multiplied.",
+            "The last size of the first must equal the first size of the second.",
+        )
+    scalars.require(cx, aligned, ValueError, "the shapes of this product are not aligned")
     type = common_type([a.storage.type, b.storage.type])
     rows = len(a.shape) - 1
 

@@ -8,12 +8,35 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, NoReturn
 
-from wgfuse.compiler.frontend import control, expressions, names, objects, source, statements
+from wgfuse.compiler.frontend import (
+    choices,
+    control,
+    expressions,
+    lists,
+    names,
+    objects,
+    protocols,
+    source,
+    statements,
+)
 from wgfuse.compiler.frontend.context import Context, Frame
-from wgfuse.compiler.frontend.values import Closure, Method, Scope, class_of, describe
+from wgfuse.compiler.frontend.layouts import Fields
+from wgfuse.compiler.frontend.values import (
+    Choice,
+    Closure,
+    Method,
+    Record,
+    Ref,
+    Scope,
+    Stored,
+    Suspended,
+    class_of,
+    describe,
+    is_sequence,
+)
 
 MAX_CALL_DEPTH = 40
 PASS_RANDOM = "Pass `wgfuse.Random(seed)` as an argument, and draw from that."
@@ -21,12 +44,18 @@ PASS_RANDOM = "Pass `wgfuse.Random(seed)` as an argument, and draw from that."
 # Their functions are never compiled from source: an error deep inside would help nobody.
 _FOREIGN = sys.stdlib_module_names | {"jax", "numpy", "pandas", "scipy", "torch"}
 
+# The built-ins that a class can answer with a special method.
+_SPECIAL = {id(each): f"__{each.__name__}__" for each in (abs, float, int, len, reversed, round)}
+
 _signature = functools.cache(inspect.signature)
 
 
-def unwrap(function: object) -> object:
-    """The plain function inside a fused one."""
-    return function.__wrapped__ if hasattr(type(function), "_wgfuse_fused") else function  # type: ignore[attr-defined]
+def unwrap(function: Any) -> object:
+    """The plain function inside one that is fused, cached, or compiled by Numba."""
+    cls = type(function)
+    if hasattr(cls, "_wgfuse_fused") or cls is type(_signature):
+        return unwrap(function.__wrapped__)
+    return function.py_func if cls.__name__ == "CPUDispatcher" else function
 
 
 def consumes(cx: Context, function: object) -> bool:
@@ -40,8 +69,27 @@ def call(
     cx: Context, function: object, args: Sequence[object], kwargs: dict[str, object]
 ) -> object:
     function = unwrap(function)
+    if isinstance(function, Choice):
+        return choices.over(cx, lambda option: call(cx, option, args, kwargs), function)
+    if function is None:
+        choices.not_set(cx, "a call")
     cx.library.take_in_imported()
-    if handler := cx.library.handlers.get(id(function)):
+    if id(function) in _SPECIAL and args and not kwargs:
+        result = protocols.attempt(cx, args[0], _SPECIAL[id(function)], *args[1:])
+        if result is not NotImplemented:
+            return result
+    handler = cx.library.handlers.get(id(function))
+    given = (*args, *kwargs.values())
+    if handler and id(function) not in cx.library.keepers and choices.find(given):
+
+        def chosen(*values: object) -> object:
+            named = dict(zip(kwargs, values[len(args) :], strict=True))
+            return call(cx, function, values[: len(args)], named)
+
+        return choices.over(cx, chosen, *given)
+    if _is_numpys(function) and (adapter := adapter_for(cx, given)):
+        return adapter(cx, function, args, kwargs)
+    if handler:
         _check_arguments(cx, function, handler, [cx, *args], kwargs)
         return handler(cx, *args, **kwargs)
     if stand_in := cx.library.stand_ins.get(id(function)):
@@ -59,8 +107,11 @@ def call(
         first = map(cx.host.adopt, function.args)
         return call(cx, function.func, [*first, *args], keywords | kwargs)
     if not callable(function) and not _has_call(function):
-        cx.refuse(f"This calls {describe(function)}, which is not a function.")
-    if _module(function).partition(".")[0] in _FOREIGN:
+        cx.refuse(f"This calls {describe(function)}, which is not a function.", "Is a `*` missing?")
+    if objects.generated(function) and function.__name__ == "__init__" and isinstance(args[0], Ref):
+        objects.initialise(cx, args[0], function, args[1:], kwargs)
+        return None
+    if is_foreign(function) and function is not SimpleNamespace:
         unsupported(cx, function)
     if isinstance(function, MethodType):
         return call(cx, function.__func__, [cx.host.adopt(function.__self__), *args], kwargs)
@@ -71,6 +122,30 @@ def call(
     if not _has_call(function):
         unsupported(cx, function)
     return call(cx, objects.get_attribute(cx, function, "__call__"), args, kwargs)
+
+
+def is_foreign(function: object) -> bool:
+    return _module(function).partition(".")[0] in _FOREIGN
+
+
+def _is_numpys(function: object) -> bool:
+    owner = getattr(function, "__objclass__", function) if callable(function) else None
+    return owner is not None and _module(owner).startswith(("numpy", "scipy"))
+
+
+def adapter_for(cx: Context, args: Sequence[object]) -> Callable[..., Any] | None:
+    """What runs one of NumPy's functions, if these hold a surrogate, in a list or by itself."""
+    for arg in args:
+        if is_sequence(arg):
+            items = lists.held(cx, arg)
+            found = adapter_for(cx, [items.layout] if isinstance(items, Stored) else items)
+        elif isinstance(arg, Record | Fields):
+            found = cx.library.adapters.get(arg.cls)
+        else:
+            found = cx.library.adapters.get(arg) if isinstance(arg, type) else None
+        if found:
+            return found
+    return None
 
 
 def _has_call(value: object) -> bool:
@@ -84,7 +159,7 @@ def _module(function: object) -> str:
     return getattr(function, "__module__", None) or type(owner or function).__module__
 
 
-def _title(function: object) -> str:
+def title(function: object) -> str:
     module = re.sub(r"^_(?!_)", "", _module(function))  # `_random` is `random`.
     name = getattr(function, "__name__", type(function).__name__)
     if module.startswith("numpy"):
@@ -97,15 +172,13 @@ def _title(function: object) -> str:
 def hint_for(function: object) -> str:
     if "random" in _module(function):
         return PASS_RANDOM
-    if function is super:
-        return "Name the base class, as in `Base.method(self, ...)`."
     if function is print or function is breakpoint:
         return "Remove it, or call the function as plain Python to debug it."
     return "Write it out with loops, arithmetic and `math`, or compute it outside and pass it in."
 
 
 def unsupported(cx: Context, function: object) -> NoReturn:
-    cx.refuse(f"`{_title(function)}` is not supported in a kernel.", hint_for(function))
+    cx.give_up(f"`{title(function)}` is not supported in a kernel.", hint_for(function))
 
 
 def _check_arguments(
@@ -118,7 +191,11 @@ def _check_arguments(
     try:
         _signature(implementation).bind(*args, **kwargs)
     except TypeError as error:
-        cx.refuse(f"This call of `{_title(function)}` is not supported in a kernel: {error}.")
+        names = [name for name in _signature(implementation).parameters if name != "cx"]
+        cx.give_up(
+            f"This call of `{title(function)}` is not supported in a kernel: {error}.",
+            f"Here it takes only: {', '.join(names)}." if names else "Here it takes nothing.",
+        )
 
 
 def _call_live(
@@ -127,7 +204,7 @@ def _call_live(
     try:
         file, node = source.find(function)
     except source.SourceError as error:
-        cx.refuse(*error.args)
+        cx.give_up(*error.args)
     code, given = function.__code__, function.__defaults__
     cx.host.guards[id(function), "definition"] = lambda: (
         function.__code__ is code and function.__defaults__ is given
@@ -161,6 +238,28 @@ def _inline(
     args: Sequence[object],
     kwargs: dict[str, object],
 ) -> object:
+    try:
+        variables = _bind(cx, node.args, defaults, args, dict(kwargs))
+    except TypeError as error:
+        if all(frame.internal for frame in cx.frames):
+            cx.frames.append(Frame(scope, node))
+        cx.give_up(f"`{_name(node)}` {error}.", "Make the call and the definition agree.")
+    if source.is_generator(node):
+        return Suspended(scope, tuple(variables.items()))
+    return run(cx, scope, variables)
+
+
+def _name(node: ast.AST) -> str:
+    return getattr(node, "name", "lambda")
+
+
+def run(
+    cx: Context,
+    scope: Scope,
+    variables: Mapping[str, object],
+    consumer: Callable[[object], object] | None = None,
+) -> object:
+    """Evaluates the body of a function."""
     if len(cx.frames) >= MAX_CALL_DEPTH:
         del cx.frames[3:-1]
         cx.refuse(
@@ -168,14 +267,9 @@ def _inline(
             "must end at compile time.",
             "Rewrite the recursion as a loop.",
         )
-    outermost = all(frame.internal for frame in cx.frames)
-    frame, trail = Frame(scope, node), cx.trail
-    try:
-        variables = _bind(cx, node.args, defaults, args, dict(kwargs))
-    except TypeError as error:
-        if outermost:
-            cx.frames.append(frame)
-        cx.refuse(f"`{getattr(node, 'name', 'lambda')}` {error}.")
+    node = scope.node
+    assert isinstance(node, source.FunctionNode)
+    frame, trail = Frame(scope, node, consumer=consumer), cx.trail
     cx.frames.append(frame)
     cx.trail = scope.trail
     if culprit := source.first_unsupported(node):
@@ -194,7 +288,7 @@ def _inline(
 
     result = control.region(cx, body, discard=scope)
     frame.node = node
-    names.usable(cx, result, f"What `{getattr(node, 'name', 'lambda')}` returns")
+    names.usable(cx, result, f"What `{_name(node)}` returns")
     cx.frames.pop()
     cx.trail = trail
     return result
@@ -237,8 +331,13 @@ def closure(cx: Context, node: source.FunctionNode) -> Closure:
         *zip([arg.arg for arg in args.kwonlyargs], args.kw_defaults, strict=True),
     ]
     defaults = tuple((name, expressions.evaluate(cx, value)) for name, value in given if value)
+    return Closure(node, capture(cx), defaults)
+
+
+def capture(cx: Context) -> Scope:
+    """The present scope, which is then kept after its call has ended."""
     scope: Scope | None = cx.frames[-1].scope
     while scope:
         scope.captured = True
         scope = scope.parent
-    return Closure(node, cx.frames[-1].scope, defaults)
+    return cx.frames[-1].scope

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from wgfuse.compiler.frontend.host import Host
-from wgfuse.compiler.frontend.state import State
+from wgfuse.compiler.frontend.state import Facts, State
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
@@ -21,7 +21,9 @@ from wgfuse.compiler.frontend.values import (
     Remedies,
     Scope,
     Storage,
+    Stored,
 )
+from wgfuse.compiler.inputs import Word
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import result_type
 from wgfuse.core.errors import CompileError, Location
@@ -29,6 +31,7 @@ from wgfuse.core.program import FaultSite
 
 if TYPE_CHECKING:
     from wgfuse.compiler.frontend.control import Region
+    from wgfuse.compiler.frontend.rooms import Room
 
 MAX_STEPS = 400_000
 MAX_NESTING = 100
@@ -47,6 +50,16 @@ class Retry(Exception):
         self.decisions = decisions
 
 
+@dataclass(frozen=True, eq=False)
+class WriteOut:
+    """The decision to settle all structure at compile time, by peeling and unrolling loops.
+
+    It is the last resort where leaving lengths and choices to the kernel led to `error`.
+    """
+
+    error: CompileError
+
+
 @dataclass
 class Frame:
     """One call in progress."""
@@ -55,6 +68,7 @@ class Frame:
     node: ast.AST
     returns: Region | None = None
     loops: list[tuple[Region, Region]] = field(default_factory=list)  # For break, continue.
+    consumer: Callable[[object], object] | None = None  # For yield.
 
     @property
     def internal(self) -> bool:
@@ -77,11 +91,22 @@ class Library:
     stand_ins: dict[int, Callable[..., Any]] = field(default_factory=dict)
     # Those that may be given an iterator.
     consumers: set[int] = field(default_factory=set)
+    # Those that only keep or inspect their arguments, which may then be `None` or a `Choice`.
+    keepers: set[int] = field(default_factory=set)
     # By the receiver's class and the attribute's name. Methods are handlers or stand-ins.
     methods: dict[tuple[type, str], object] = field(default_factory=dict)
     properties: dict[tuple[type, str], Callable[..., Any]] = field(default_factory=dict)
     # By the name of a module that wgfuse does not import: registers its functions, given it.
     optional: dict[str, Callable[[Any], None]] = field(default_factory=dict)
+
+    # Each gives the `Surrogate` for a live object, or None.
+    surrogates: list[Callable[[object], object]] = field(default_factory=list)
+    # By a surrogate's class: runs a NumPy function that is given one.
+    adapters: dict[type, Callable[..., Any]] = field(default_factory=dict)
+
+    def surrogate(self, value: object) -> object:
+        found = (convert(value) for convert in self.surrogates)
+        return next((each for each in found if each is not None), None)
 
     def take_in_imported(self) -> None:
         for name in [name for name in self.optional if name in sys.modules]:
@@ -92,7 +117,7 @@ class Context:
     def __init__(self, library: Library, decisions: frozenset[Hashable]) -> None:
         self.library = library
         self.decisions = decisions
-        self.host = Host()
+        self.host = Host(library.surrogate)
         self.state = State()
         self.block: list[ir.Statement] = []
         self.frames: list[Frame] = []
@@ -105,6 +130,15 @@ class Context:
         self.carried: dict[Hashable, dict[Hashable, object]] = {}
         # The first name that each view was given, for what is loaded through it.
         self.view_names: dict[Array, str] = {}
+        # The argument that each value was loaded from.
+        self.words: dict[ir.Value, Word] = {}
+        # The statements that stand for a room's capacity, or test it, until that is settled.
+        self.rooms: dict[ir.Statement, tuple[Room, ir.Operand | None]] = {}
+        # What a condition tells of choices if it is true, and if it is false.
+        self.implied: dict[ir.Operand, tuple[Facts, Facts]] = {}
+        self.changed: set[Identity] = set()
+        self.write_out = next((each for each in decisions if isinstance(each, WriteOut)), None)
+        self.ventured = False  # Whether anything was done that `write_out` would do otherwise.
         self._steps = 0
         self._nesting = 0
 
@@ -113,7 +147,7 @@ class Context:
     def step(self) -> None:
         self._steps += 1
         if self._steps > MAX_STEPS:
-            self.refuse(
+            self.give_up(
                 f"This function is too large to compile: it takes over {MAX_STEPS:,} steps once "
                 "its calls, and its loops over lists, are written out.",
                 "Keep long sequences of numbers in NumPy arrays, and loop over those.",
@@ -178,9 +212,14 @@ class Context:
     def refuse(self, problem: str, hint: str = "", remedies: Remedies = None) -> NoReturn:
         """Tries the remedies if any are left, and otherwise gives up."""
         self.try_remedies(remedies)
+        if self.write_out:
+            raise self.write_out.error
+        if self.ventured:
+            raise Retry(frozenset([WriteOut(CompileError(problem, hint, self.calls()))]))
         self.give_up(problem, hint)
 
     def give_up(self, problem: str, hint: str = "") -> NoReturn:
+        """Refuses what no decision could mend."""
         raise CompileError(problem, hint, self.calls())
 
     def try_remedies(self, remedies: Remedies) -> None:
@@ -190,19 +229,25 @@ class Context:
 
     # Mutable things
 
-    def new(self, cls: type, contents: Mapping[Hashable, object]) -> Ref:
+    def new(self, cls: type, contents: Mapping[Hashable, object] | Stored) -> Ref:
         ref = Ref(cls)
         self.state.heap[ref] = contents
         return ref
 
     def contents(self, ref: Ref) -> Mapping[Hashable, object]:
+        """Of a dict, an object or a scope."""
+        contents = self.held(ref)
+        assert not isinstance(contents, Stored)
+        return contents
+
+    def held(self, ref: Ref) -> Mapping[Hashable, object] | Stored:
         self.note_read(ref)
         contents = self.state.contents(ref)
         if isinstance(contents, Conflict):
             self.refuse(f"This {ref.cls.__name__} {contents.problem}.", *contents.advice)
         return contents
 
-    def replace(self, ref: Ref, contents: Mapping[Hashable, object]) -> None:
+    def replace(self, ref: Ref, contents: Mapping[Hashable, object] | Stored) -> None:
         self.note_write(ref)
         self.state.heap[ref] = contents
 
@@ -213,7 +258,7 @@ class Context:
             self.refuse(
                 f"This {noun} may or may not be the one that line {line} changes: that depends "
                 "on the path taken.",
-                f"Give each name its own {noun}, with `.copy()` where it is assigned.",
+                f"Give each name, and each place in a list, its own {noun}: copy it there.",
             )
 
     def note_write(self, identity: Identity) -> None:
@@ -221,8 +266,9 @@ class Context:
         noun = _noun(identity)
         for each in (identity, *self.state.aliasing.of(identity)):
             access = _access(each)
-            if access is Access.ROW:
-                raise Retry(frozenset([COPY_ROWS]))
+            self.changed.add(each)
+            if isinstance(each, Storage) and access is Access.BORROWED:
+                raise Retry(frozenset([each.remedy]))
             if access is Access.SHARED or (access is Access.OUTPUT and each is not identity):
                 self.refuse(
                     f"This changes {'an' if noun == 'array' else 'a'} {noun} that "

@@ -6,30 +6,22 @@ all build on them. A body raises `Diverted` if control never reaches its end.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from wgfuse.compiler.frontend import scalars
+from wgfuse.compiler.frontend import scalars, stored
 from wgfuse.compiler.frontend.context import Context, Diverted
-from wgfuse.compiler.frontend.join import (
-    RESULT,
-    WHOLE,
-    Cell,
-    Fixed,
-    Form,
-    Join,
-    NumberForm,
-    is_conflict,
-    unbound,
-)
-from wgfuse.compiler.frontend.state import Aliasing, State
+from wgfuse.compiler.frontend.forms import Fixed, Form, ListForm, NumberForm, is_conflict
+from wgfuse.compiler.frontend.join import RESULT, WHOLE, Cell, Join, unbound
+from wgfuse.compiler.frontend.state import Aliasing, Facts, State, both, either
 from wgfuse.compiler.frontend.values import (
-    Conflict,
     Int,
     Number,
+    Ref,
     Remedies,
     Scope,
+    Stored,
     combine,
     now,
     remedies_of,
@@ -46,6 +38,7 @@ class Edge:
     state: State
     block: list[ir.Statement]
     value: object = None
+    known: Mapping[ir.Operand, bool] = field(default_factory=dict)  # The condition that led here.
 
 
 @dataclass
@@ -67,18 +60,20 @@ def branch(
     cx.conditions.append(condition.remedies)
     statement = ir.If(condition.operand, [], [])
     cx.emit(statement)
-    edges = [
-        edge
-        for block, body in ((statement.then, then), (statement.otherwise, otherwise))
-        if (edge := _follow(cx, start.fork(), block, body))
-    ]
+    edges = []
+    implied = cx.implied.get(condition.operand, ({}, {}))
+    for block, body, facts in zip(ir.blocks(statement), (then, otherwise), implied, strict=True):
+        state = State(dict(start.heap), start.aliasing, both(start.facts, facts))
+        if edge := _follow(cx, state, block, body):
+            edge.known = {condition.operand: body is then}
+            edges.append(edge)
     if len(edges) == 1:
         # The other side never comes back, so this one simply goes on after the `if`.
         cx.block += edges[0].block
         edges[0].block.clear()
         cx.state = edges[0].state
         return edges[0].value
-    return _meet(cx, start, edges, Join(since, combine(*cx.conditions[seen:])))
+    return _meet(cx, start, edges, Join(cx, since, combine(*cx.conditions[seen:])))
 
 
 def region(cx: Context, body: Callable[[Region], object], discard: Scope | None = None) -> object:
@@ -98,7 +93,7 @@ def region(cx: Context, body: Callable[[Region], object], discard: Scope | None 
             del statement.body[-2:]  # The only way out is a jump to the very next line.
         case _ if here.edges:
             cx.emit(statement)
-            return _meet(cx, start, edges, Join(since, combine(*cx.conditions[seen:])))
+            return _meet(cx, start, edges, Join(cx, since, combine(*cx.conditions[seen:])))
     cx.block += statement.body
     if not edges:
         raise Diverted
@@ -140,11 +135,25 @@ def _meet(cx: Context, start: State, edges: Sequence[Edge], join: Join) -> objec
     for edge in edges:
         aliasing |= _hand_over(cx, join, edge, forms)
     common = {ref: v for ref, v in states[0].heap.items() if all(ref in s.heap for s in states)}
-    cx.state = State(common, aliasing)
+    cx.state = State(common, aliasing, either([state.facts for state in states]))
     join.read(cx, forms)
     value = cx.contents(RESULT)[0]
     del cx.state.heap[RESULT]
+    if isinstance(value, Number) and value.operand.type is ir.BOOL and value.born > join.since:
+        cx.implied[value.operand] = _implied(cx, edges, True), _implied(cx, edges, False)
     return value
+
+
+def _implied(cx: Context, edges: Sequence[Edge], outcome: bool) -> Facts:
+    """What holds on every path by which a condition can have this outcome."""
+    cases = []
+    for edge in edges:
+        value, facts = edge.value, edge.state.facts
+        if not isinstance(value, Number):
+            cases += [facts] if bool(value) == outcome else []
+        elif edge.known.get(value.operand, outcome) == outcome:
+            cases.append(both(facts, cx.implied.get(value.operand, ({}, {}))[not outcome]))
+    return either(cases)
 
 
 def _hand_over(cx: Context, join: Join, edge: Edge, forms: dict[Cell, Form]) -> Aliasing:
@@ -161,7 +170,7 @@ def loop(
     The body is evaluated until what it assumes at its start covers what it leaves at its end.
     `remedies` are the decisions that would get rid of the loop.
     """
-    entry, join = cx.state, Join(now(), remedies, looping=True)
+    entry, join = cx.state, Join(cx, now(), remedies, looping=True)
     cx.conditions.append(remedies)
     marks = [len(each.edges) for each in cx.regions]
     # Without this memory, each level of nesting would multiply the number of evaluations.
@@ -183,7 +192,7 @@ def loop(
             join.read(cx, forms)
             body(index)
 
-        end = _follow(cx, State(dict(entry.heap), assumed), block, one_pass)
+        end = _follow(cx, State(dict(entry.heap), assumed, entry.facts), block, one_pass)
         if end is None:
             break
         states.append(end.state)
@@ -207,8 +216,10 @@ def loop(
             carried[_lasting(cell)] = Number(ir.Value(form.type), form.numpy, None, form.widened)
 
     runs = isinstance(count, int) and count > 0
+    growth: dict[Ref, int] = {}
     if end is not None:
         if count is not None:
+            growth = _count_items(cx, entry, end, forms, index)
             forms = forms | _first_assigned(join, entry, end.state, forms, count)
         after = _hand_over(cx, join, end, forms)
         assumed = after if runs else assumed | after
@@ -220,8 +231,48 @@ def loop(
     cx.emit(ir.For(index.operand, scalars.operand(cx, count, ir.I32), block))
     if end is None and runs:
         raise Diverted
-    cx.state = State(dict(entry.heap), assumed)
+    cx.state = State(dict(entry.heap), assumed, entry.facts)
     join.read(cx, forms)
+    for ref, added in growth.items():
+        items, (base, extra) = cx.state.heap[ref], _size(entry.heap[ref])
+        assert isinstance(items, Stored)
+        more = scalars.to_int(cx, scalars.arithmetic(cx, "mul", count, added))
+        if isinstance(more, Number):
+            base, more = scalars.address(cx, "add", base, more), 0
+        cx.state.heap[ref] = stored.resized(items, base, extra + more)
+
+
+def _size(items: object) -> tuple[Int, int]:
+    if isinstance(items, Stored):
+        return items.base, items.extra
+    assert isinstance(items, Mapping)
+    return len(items), 0
+
+
+def _count_items(
+    cx: Context, entry: State, end: Edge, forms: dict[Cell, Form], index: Number
+) -> dict[Ref, int]:
+    """The lists to which every pass adds the same number of items, with that number.
+
+    Their lengths follow from the loop's counter. So they are known after a loop of known length.
+    """
+    growth = {}
+    for (ref, _), form in forms.items():
+        items = end.state.heap[ref]
+        if not (isinstance(form, ListForm) and isinstance(items, Stored)):
+            continue
+        head = form.head
+        if isinstance(form.base, Fixed) or items.base is not head or not isinstance(head, Number):
+            continue
+        growth[ref], counted = items.extra, list[ir.Statement]()
+        with cx.inside(counted):
+            base, extra = _size(entry.heap[ref])
+            added = scalars.address(cx, "mul", index, items.extra)
+            length = scalars.address(cx, "add", scalars.address(cx, "add", base, extra), added)
+        reading = next(s for s in end.block if isinstance(s, ir.Let) and s.result is head.operand)
+        reading.args = scalars.operand(cx, length, ir.I32), ir.ZERO
+        end.block[:0] = counted
+    return growth
 
 
 def _lasting(cell: Cell) -> Hashable:
@@ -239,7 +290,7 @@ def _first_assigned(
         after = end.heap[scope]
         if not isinstance(scope, Scope) or after is before:
             continue
-        assert not isinstance(before, Conflict) and not isinstance(after, Conflict)
+        assert isinstance(before, Mapping) and isinstance(after, Mapping)
         for name, value in after.items():
             form = forms.get((scope, name))
             known = before.get(name, WHOLE)

@@ -1,34 +1,28 @@
-"""The two ends of a kernel: its arguments coming in from buffers, and its results going out."""
+"""A kernel's arguments, coming in from buffers."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import math
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
-from types import FunctionType
-from typing import Any
-
-import numpy as np
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.frontend import arrays, calls, scalars, source
-from wgfuse.compiler.frontend.context import COPY_ROWS, Context, Frame
-from wgfuse.compiler.frontend.host import strides_of
+from wgfuse.compiler.frontend import arrays, calls, layouts, rooms, scalars
+from wgfuse.compiler.frontend.context import COPY_ROWS, Context
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
+    Contents,
+    Identity,
     Int,
     Number,
+    Record,
     Ref,
-    Scope,
     Storage,
+    Stored,
     assemble,
-    describe,
-    is_scalar,
-    is_sequence,
 )
+from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.ir import nodes as ir
 
 
@@ -42,19 +36,61 @@ class Arguments:
         self._thread = Number(thread)
         self._value_of = value_of
         self._made: dict[inputs.Input, object] = {}
+        self._owned: dict[Identity, inputs.Origin] = {}
 
     def value(self, given: inputs.Input) -> object:
-        if isinstance(given, inputs.Group):
-            items = {key: self.value(item) for key, item in given.items}
-            if issubclass(given.cls, tuple):
-                return assemble(given.cls, items.values())
-            return Ref(given.cls, items)
         if given not in self._made:
             self._made[given] = self._leaf(given)
         return self._made[given]
 
-    def finish(self, body: list[ir.Statement]) -> None:
+    def finish(self, body: list[ir.Statement], spare: int = rooms.SPARE) -> None:
         """What can only be settled once the whole function has been seen."""
+        cx, names = self._cx, Counter(origin.serial for origin in self._owned.values())
+        for identity, origin in self._owned.items():
+            if identity in cx.changed and (origin.live in cx.host.seen or names[origin.serial] > 1):
+                cx.give_up(
+                    "This function changes part of an argument that it can also reach another way: "
+                    "as a global, through a bound method, or as a view of the same array.",
+                    "Reach it one way only, or copy it inside the function.",
+                )
+        rooms.settle(cx, body, spare)
+
+    def _ref(self, cls: type, contents: Contents, origin: inputs.Origin | None) -> Ref:
+        if origin is None or not origin.owned:
+            return Ref(cls, contents)
+        ref = Ref(cls)
+        self._cx.state.heap[ref] = contents
+        self._owned[ref] = origin
+        return ref
+
+    def _group(self, given: inputs.Group) -> object:
+        items = {key: self.value(item) for key, item in given.items}
+        if issubclass(given.cls, tuple):
+            return assemble(given.cls, items.values())
+        if issubclass(given.cls, Surrogate):
+            return Record(given.cls, tuple(items.values()))
+        return self._ref(given.cls, items, given.origin)
+
+    def _layout(self, given: inputs.Input, columns: list[Array]) -> layouts.Layout:
+        if isinstance(given, inputs.Group):
+            inner = tuple(self._layout(item, columns) for _, item in given.items)
+            return layouts.Fields(given.cls, tuple(range(len(inner))), inner)
+        assert isinstance(given, inputs.Column)
+        tensor, column = given.tensor, self._tensor(given.tensor, Access.SHARED)
+        columns.append(column)
+        shape = arrays.ints(column.shape[1:])
+        listed = tensor.listed and bool(shape)
+        return layouts.Column(tensor.type, not tensor.listed, given.widened, shape, listed)
+
+    def _array(self, given: inputs.Tensor) -> Array:
+        array = self._tensor(given, Access.OUTPUT if given.buffer.writable else Access.SHARED)
+        if given.origin and given.origin.owned:
+            array.storage.access, array.storage.remedy = Access.BORROWED, given
+            if given in self._cx.decisions:
+                array = arrays.copy(self._cx, array)
+        if given.origin:
+            self._owned[array.storage] = given.origin
+        return array
 
     def _leaf(self, given: inputs.Input) -> object:
         cx = self._cx
@@ -63,6 +99,14 @@ class Arguments:
                 return self._thread
             case inputs.Builtin.PROGRESS:
                 return Number(cx.op("progress"))
+            case inputs.Group():
+                return self._group(given)
+            case inputs.Listing(item, origin):
+                columns: list[Array] = []
+                layout = self._layout(item, columns)
+                return self._ref(
+                    list, Stored(layout, tuple(columns), None, columns[0].shape[0]), origin
+                )
             case inputs.Static(value):
                 return cx.host.adopt(value)
             case inputs.Call(function, args):
@@ -71,26 +115,27 @@ class Arguments:
                 return self._value_of(given)
             case inputs.Word(buffer, index, type, numpy):
                 word = cx.load(buffer, type, ir.const(ir.I32, index))
+                cx.words[word] = given
                 return Number(word, numpy, frozenset([given]))
             case inputs.Row(tensor):
                 return self._row(tensor)
         assert isinstance(given, inputs.Tensor)
-        return self._tensor(given, Access.OUTPUT if given.buffer.writable else Access.SHARED)
+        return self._array(given)
 
     def _int(self, given: int | inputs.Word) -> Int:
         return given if isinstance(given, int) else scalars.index(self._cx, self.value(given), "")
 
     def _tensor(self, given: inputs.Tensor, access: Access) -> Array:
         shape = tuple(map(self._int, given.shape))
-        strides = tuple(arrays.size(self._cx, shape[axis + 1 :]) for axis in range(len(shape)))
+        strides = arrays.dense_strides(self._cx, shape)
         offset = self._int(given.offset)
         if isinstance(offset, Number):  # Nothing is gained by specialising on it.
             offset = Number(offset.operand)
-        storage = Storage(given.buffer, given.type, access)
+        storage = Storage(given.buffer, given.type, access, remedy=COPY_ROWS)
         return Array(storage, offset, shape, strides, given.listed)
 
     def _row(self, given: inputs.Tensor) -> object:
-        cx, batch = self._cx, self._tensor(given, Access.ROW)
+        cx, batch = self._cx, self._tensor(given, Access.BORROWED)
         offset = arrays.position(cx, batch.offset, [self._thread], batch.strides[:1])
         row = dataclasses.replace(
             batch, offset=offset, shape=batch.shape[1:], strides=batch.strides[1:]
@@ -98,64 +143,3 @@ class Arguments:
         if not row.shape:
             return arrays.load(cx, row, ())
         return arrays.copy(cx, row, c_ordered=True) if COPY_ROWS in cx.decisions else row
-
-
-@dataclass(frozen=True)
-class Output:
-    """One number or array that each thread returns.
-
-    With n threads, the results start at word `start` * n, and lie in C order.
-    """
-
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    start: int
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """A tuple of results."""
-
-    cls: type
-    items: tuple[Output | Outputs, ...]
-
-
-class Results:
-    """Stores what a function returned, and describes how."""
-
-    def __init__(self, cx: Context, buffer: ir.Buffer, thread: ir.Value, threads: Int) -> None:
-        self._cx = cx
-        self._buffer = buffer
-        self._thread = Number(thread)
-        self._threads = threads
-        self.words = 0
-
-    def store(self, value: object) -> Output | Outputs:
-        cx = self._cx
-        if isinstance(value, tuple):
-            return Outputs(type(value), tuple(map(self.store, value)))
-        if not (is_scalar(value) or is_sequence(value) or isinstance(value, Array)):
-            cx.refuse(
-                f"This function returns {describe(value)}.",
-                "Return a number, an array, or a tuple of them.",
-            )
-        result = arrays.numeric(cx, value)
-        shape = arrays.fixed(cx, arrays.shape_of(result))
-        kind = arrays.element_type_of(result)
-        size = math.prod(shape)
-        offset = arrays.position(cx, 0, [self._threads, self._thread], [self.words, size])
-        storage = Storage(self._buffer, kind, Access.OUTPUT)
-        arrays.assign(cx, Array(storage, offset, shape, strides_of(shape)), result)
-        output = Output(np.dtype(ir.DTYPES[kind]), shape, self.words)
-        self.words += size
-        return output
-
-
-def point_at(cx: Context, function: object) -> None:
-    """Makes errors outside any call point to the definition of `function`, if it has one."""
-    function = calls.unwrap(function)
-    if isinstance(function, FunctionType):
-        with contextlib.suppress(source.SourceError):
-            file, node = source.find(function)
-            scope = Scope(node=node, file=file, host=function, parent=None, trail=())
-            cx.frames.append(Frame(scope, node))

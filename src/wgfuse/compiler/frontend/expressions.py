@@ -5,14 +5,19 @@ from __future__ import annotations
 import ast
 import itertools
 from collections.abc import Callable, Hashable, Sequence
+from enum import Enum
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from wgfuse.compiler.frontend import (
     calls,
+    choices,
     control,
     indexing,
     iteration,
+    lists,
     names,
     objects,
     operators,
@@ -21,7 +26,16 @@ from wgfuse.compiler.frontend import (
 )
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.source import Comprehension
-from wgfuse.compiler.frontend.values import Generator, Number, OneShot, Ref, Slice, describe
+from wgfuse.compiler.frontend.values import (
+    Generator,
+    Kept,
+    Number,
+    OneShot,
+    Ref,
+    Slice,
+    describe,
+    remedies_of,
+)
 
 
 def iterable(cx: Context, node: ast.expr) -> object:
@@ -33,10 +47,10 @@ def iterable(cx: Context, node: ast.expr) -> object:
         value = _HANDLERS.get(type(node), statements.unsupported)(cx, node)
         if isinstance(value, tuple) and objects.overloads_tuple(type(value)):
             cx.refuse(
-                f"`{type(value).__name__}` overloads an operator, which is not supported.",
+                f"`{type(value).__name__}` changes how its items are read, which is not supported.",
                 "Give the method an ordinary name, and call it.",
             )
-        return names.usable(cx, value, "This value")
+        return choices.narrowed(cx, names.usable(cx, value, "This value"))
     finally:
         frame.node = outer
 
@@ -44,11 +58,8 @@ def iterable(cx: Context, node: ast.expr) -> object:
 def evaluate(cx: Context, node: ast.expr) -> object:
     value = iterable(cx, node)
     if isinstance(value, OneShot) and not cx.frames[-1].internal:
-        cx.frames[-1].node = node
-        cx.refuse(
-            "An iterator can be looped over where it is made, but not kept for later.",
-            "Wrap it in `list(...)`.",
-        )
+        calls.capture(cx)
+        return cx.new(Kept, {0: value})
     return value
 
 
@@ -84,7 +95,9 @@ def _boolean(cx: Context, node: ast.BoolOp) -> object:
 
 def _compare(cx: Context, node: ast.Compare) -> object:
     def chain(left: object, link: int) -> object:
-        right = evaluate(cx, node.comparators[link])
+        other = node.comparators[link]
+        searched = isinstance(other, ast.Set) and isinstance(node.ops[link], ast.In | ast.NotIn)
+        right = _spread(cx, other.elts) if searched else evaluate(cx, other)  # type: ignore[attr-defined]
         result = operators.apply(cx, node.ops[link], left, right)
         if link + 1 == len(node.ops):
             return result
@@ -109,9 +122,57 @@ def _binary(cx: Context, node: ast.BinOp) -> object:
 
 
 def _constant(cx: Context, node: ast.Constant) -> object:
-    if isinstance(node.value, complex):
-        cx.refuse("Complex numbers are not supported.", "Keep the two parts in two floats.")
-    return node.value
+    return cx.host.adopt(node.value) if isinstance(node.value, complex) else node.value
+
+
+def _text(cx: Context, node: ast.JoinedStr) -> object:
+    def written(*values: Any) -> str:
+        if not all(isinstance(value, str | int | float | Enum | np.generic) for value in values):
+            cx.refuse(
+                "An f-string needs values that are known at compile time.",
+                "Return the numbers, and format them outside.",
+                remedies_of(*values) or None,
+            )
+        value, conversion, spec = values
+        try:
+            return format(
+                {115: str, 114: repr, 97: ascii}.get(conversion, lambda x: x)(value), spec
+            )
+        except ValueError as error:
+            cx.fault(ValueError, str(error))
+
+    text: object = ""
+    for part in node.values:
+        if isinstance(part, ast.FormattedValue):
+            value, spec = evaluate(cx, part.value), part.format_spec
+            more = choices.over(
+                cx, written, value, part.conversion, evaluate(cx, spec) if spec else ""
+            )
+        else:
+            more = evaluate(cx, part)
+        text = operators.apply(cx, ast.Add(), text, more)
+    return text
+
+
+def _yield(cx: Context, node: ast.Yield | ast.YieldFrom) -> None:
+    consumer = cx.frames[-1].consumer
+    assert consumer is not None
+    if isinstance(node, ast.Yield):
+        consumer(node.value and evaluate(cx, node.value))
+    else:
+        iteration.for_each(cx, iterable(cx, node.value), consumer)
+
+
+def _list(cx: Context, node: ast.List) -> Ref:
+    made = lists.new(cx, ())
+    for starred, group in itertools.groupby(node.elts, lambda item: isinstance(item, ast.Starred)):
+        if not starred:
+            lists.extend(cx, made, _spread(cx, list(group)))
+            continue
+        for item in group:
+            more = iteration.to_list(cx, iterable(cx, item.value))  # type: ignore[attr-defined]
+            lists.extend(cx, made, lists.held(cx, more))
+    return made
 
 
 def _spread(
@@ -129,7 +190,7 @@ def _spread(
 def _mapping(cx: Context, node: ast.expr) -> dict[Any, object]:
     value = evaluate(cx, node)
     if not isinstance(value, Ref) or value.cls is not dict:
-        cx.refuse(f"`**` needs a dict, not {describe(value)}.")
+        cx.refuse(f"`**` needs a dict, not {describe(value)}.", "Name each value.")
     return dict(cx.contents(value))
 
 
@@ -152,22 +213,22 @@ def _call(cx: Context, node: ast.Call) -> object:
         name, value = keyword.arg, keyword.value
         more = {name: evaluate(cx, value)} if name else _mapping(cx, value)
         if repeated := kwargs.keys() & more.keys():
-            cx.refuse(f"This call has two values for `{repeated.pop()}`.")
+            cx.refuse(f"This call has two values for `{repeated.pop()}`.", "Remove one.")
         kwargs |= more
     return calls.call(cx, function, args, kwargs)
 
 
 def _generator(cx: Context, node: Comprehension) -> Generator:
-    return Generator(node, cx.frames[-1].scope, iterable(cx, node.generators[0].iter))
+    scope = calls.capture(cx) if cx.frames[-1].internal else cx.frames[-1].scope
+    return Generator(node, scope, iterable(cx, node.generators[0].iter))
 
 
 def _list_comprehension(cx: Context, node: ast.ListComp) -> object:
-    return indexing.new_list(cx, iteration.collect(cx, _generator(cx, node)))
+    return iteration.to_list(cx, _generator(cx, node))
 
 
 def _dict_comprehension(cx: Context, node: ast.DictComp) -> object:
-    pairs: Any = iteration.collect(cx, _generator(cx, node))
-    return cx.new(dict, {indexing.dict_key(cx, key): value for key, value in pairs})
+    return calls.call(cx, dict, [_generator(cx, node)], {})
 
 
 def _walrus(cx: Context, node: ast.NamedExpr) -> object:
@@ -203,8 +264,9 @@ _HANDLERS: dict[type[ast.AST], Callable[[Context, Any], object]] = {
     ast.DictComp: _dict_comprehension,
     ast.GeneratorExp: _generator,
     ast.IfExp: _conditional,
+    ast.JoinedStr: _text,
     ast.Lambda: lambda cx, node: calls.closure(cx, node),
-    ast.List: lambda cx, node: indexing.new_list(cx, _spread(cx, node.elts)),
+    ast.List: _list,
     ast.ListComp: _list_comprehension,
     ast.Name: lambda cx, node: names.read(cx, node.id),
     ast.NamedExpr: _walrus,
@@ -214,4 +276,6 @@ _HANDLERS: dict[type[ast.AST], Callable[[Context, Any], object]] = {
     ),
     ast.Tuple: lambda cx, node: _spread(cx, node.elts),
     ast.UnaryOp: _unary,
+    ast.Yield: _yield,
+    ast.YieldFrom: _yield,
 }

@@ -6,6 +6,7 @@ global is never missed.
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -13,8 +14,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wgfuse.compiler.frontend.values import Access, Array, Conflict, Range, Ref, Storage, assemble
+from wgfuse.compiler.frontend.values import (
+    Access,
+    Array,
+    Conflict,
+    Range,
+    Record,
+    Ref,
+    Slice,
+    Storage,
+    assemble,
+)
 from wgfuse.compiler.frontend.values import same as same_value
+from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.program import Words
 from wgfuse.core.words import to_words
@@ -31,8 +43,10 @@ def strides_of(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 class Host:
-    def __init__(self) -> None:
+    def __init__(self, surrogate: Callable[[object], object]) -> None:
         self.guards: dict[Hashable, Guard] = {}
+        self.seen: set[int] = set()  # The `id` of each object that has been adopted.
+        self._surrogate = surrogate
         self._adopted: dict[int, tuple[object, object]] = {}
         self._tables: list[Words] = []
         self._offsets: dict[bytes, int] = {}
@@ -47,19 +61,42 @@ class Host:
 
     def adopt(self, value: object) -> object:
         """A live object as a compile-time value."""
+        self.seen.add(id(value))
         if isinstance(value, tuple):
             return assemble(type(value), map(self.adopt, value))
         if isinstance(value, range):
             return Range(value.start, value.step, len(value))
+        if type(value) is set:
+            return self.watch(id(value), lambda: frozenset(value))
+        if isinstance(value, slice):
+            return Slice(value.start, value.stop, value.step)
+        if isinstance(value, Surrogate):
+            return Record(type(value), tuple(map(self.adopt, _fields(value))))
         if isinstance(value, np.integer) and value.itemsize < 4:
             return self.table(np.asarray(value))  # Refused, as an array of that dtype is.
-        if type(value) not in (list, dict, np.ndarray):
-            return value
         if id(value) in self._adopted:
             return self._adopted[id(value)][1]
-        if isinstance(value, np.ndarray):
-            return self._adopt_array(value)
-        return self._adopt_container(value)
+        if type(value) in (list, dict):
+            return self._adopt_container(value)
+        try:
+            surrogate = self._surrogate(value)
+        except TypeError as error:
+            return _unfit(error)
+        if surrogate is not None:
+            return self._adopt_surrogate(value, surrogate)
+        return self._adopt_array(value) if type(value) is np.ndarray else value
+
+    def _adopt_surrogate(self, value: object, surrogate: object) -> object:
+        def unchanged() -> bool:
+            try:
+                return _snapshot(self._surrogate(value)) == before
+            except TypeError:
+                return False
+
+        before, adopted = _snapshot(surrogate), self.adopt(surrogate)
+        self.guards[id(value)] = unchanged
+        self._adopted[id(value)] = value, adopted
+        return adopted
 
     def _adopt_container(self, value: Any) -> Ref:
         ref = Ref(type(value), born=_BEFORE_EVERYTHING)
@@ -85,7 +122,7 @@ class Host:
         try:
             words, dtype = to_words(values)
         except (TypeError, OverflowError) as error:
-            return Conflict(f"cannot go into a kernel: {str(error).rstrip('.')}", "", None)
+            return _unfit(error)
         offset = self._offsets.setdefault(words.tobytes(), self._table_words)
         if offset == self._table_words:
             self._tables.append(words.copy())
@@ -98,3 +135,24 @@ class Host:
 
     def constants(self) -> Words:
         return np.concatenate([np.zeros(0, np.uint32), *self._tables])
+
+
+def _unfit(error: Exception) -> Conflict:
+    problem, _, hint = str(error).partition(". ")
+    hint = hint or "Pass the function only the numbers that it needs."
+    return Conflict(f"cannot go into a kernel: {problem.rstrip('.')}", hint, None)
+
+
+def _fields(surrogate: Any) -> list[object]:
+    return [getattr(surrogate, field.name) for field in dataclasses.fields(surrogate)]
+
+
+def _snapshot(value: object) -> object:
+    """Something that is equal for as long as a surrogate's numbers are."""
+    if isinstance(value, np.ndarray):
+        return value.shape, value.dtype, value.tobytes()
+    if isinstance(value, dict):
+        return _snapshot(list(value.items()))
+    if isinstance(value, Surrogate | list | tuple):
+        return list(map(_snapshot, _fields(value) if isinstance(value, Surrogate) else value))
+    return repr(value) if isinstance(value, int | float | str | np.generic) else id(value)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from enum import Enum
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, scalars
+from wgfuse.compiler.frontend import arrays, choices, gathering, lists, protocols, scalars, stored
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
@@ -15,89 +17,141 @@ from wgfuse.compiler.frontend.values import (
     Number,
     Range,
     Ref,
-    Scalar,
     Slice,
     describe,
-    is_numpy,
+    is_list,
     is_scalar,
     is_sequence,
+    is_widened,
     remedies_of,
     type_of,
 )
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.core.errors import Unsupported
 
-MAX_CHOICES = 64  # A run-time index into a list compares itself with every position.
-
-
-def items_of(cx: Context, sequence: object) -> tuple[object, ...]:
-    """The items of a tuple or a list."""
-    return tuple(cx.contents(sequence).values()) if isinstance(sequence, Ref) else sequence  # type: ignore[return-value]
-
-
-def new_list(cx: Context, items: Sequence[object]) -> Ref:
-    return cx.new(list, dict(enumerate(items)))
-
-
-def as_table(cx: Context, items: Sequence[object]) -> Array | None:
-    """Known numbers of one kind, as a constant array that a loop can index."""
-    kinds = set(map(type, items))
-    if kinds not in ({int}, {float}, {bool}, {np.float64}, {np.int64}):
-        return None
-    table = cx.host.table(np.array(items))
-    if not isinstance(table, Array):
-        return None
-    return Array(table.storage, table.offset, table.shape, table.strides, not is_numpy(items[0]))
+_RECENT = 64  # Statements, among which those that compute the bounds of a slice are sought.
+NEW_KEY = "a dict cannot get a new key that depends on the data. Give it all its keys at the start"
 
 
 def get_item(cx: Context, container: object, key: object) -> object:
+    if isinstance(container, tuple):  # Its items stay as they are.
+        return choices.over(cx, partial(_get_item, cx, container), key)
+    return choices.over(cx, partial(_get_item, cx), container, key)
+
+
+def _get_item(cx: Context, container: object, key: object) -> object:
+    if container is None or (key is None and is_sequence(container)):
+        choices.not_set(cx, "indexing")
     if isinstance(container, Array):
-        found = _subarray(cx, container, key)
+        if container.listed and isinstance(key, Slice):
+            return lists.get(cx, container, key)
+        if gathering.is_advanced(key):
+            return gathering.gather(cx, container, key)
+        found = subarray(cx, container, key)
         whole = any(part is Ellipsis for part in (key if isinstance(key, tuple) else (key,)))
         return found if whole else arrays.item(cx, container, found)
     if isinstance(container, Ref) and container.cls is dict:
-        contents, name = cx.contents(container), dict_key(cx, key)
-        if name not in contents:
-            cx.fault(KeyError, repr(name))
-        return contents[name]
-    if isinstance(container, Range) and not isinstance(key, Slice):
+        return look_up(cx, container, key, lambda: cx.fault(KeyError, _key_text(key)))
+    if isinstance(container, Range):
+        if isinstance(key, Slice):
+            first, step, count = slice_of(cx, key, container.length)
+            start = arrays.position(cx, container.start, [first], [container.step])
+            return Range(start, scalars.address(cx, "mul", container.step, step), count)
         at = in_range(cx, key, container.length, "range object index out of range")
         return arrays.position(cx, container.start, [at], [container.step])
-    if not is_sequence(container):
-        cx.refuse(f"A kernel cannot index {describe(container)}.")
-    items, noun = items_of(cx, container), "list" if isinstance(container, Ref) else "tuple"
-    if isinstance(key, Slice):
-        part = items[_known_slice(cx, key)]
-        return new_list(cx, part) if noun == "list" else part
-    at = in_range(cx, key, len(items), f"{noun} index out of range")
-    if isinstance(at, int):
-        return items[at]
-    if len(items) > 4 and (table := as_table(cx, items)):
-        return arrays.load(cx, table, [at])
-    choices = _choices(cx, items, noun, at)
-    chosen = choices[-1]
-    for position, choice in enumerate(choices[:-1]):
-        chosen = scalars.select(cx, _is_at(cx, at, position), choice, chosen)
-    return chosen
+    if isinstance(container, str):
+        if isinstance(key, Slice):
+            return container[known_slice(cx, key)]
+        return lists.get(cx, tuple(container), key)
+    if is_sequence(container):
+        return lists.get(cx, container, key)
+    found = protocols.attempt(cx, container, "__getitem__", key)
+    if found is NotImplemented:
+        hint = "Index the array that it came from." if is_scalar(container) else "Use a list."
+        cx.refuse(f"A kernel cannot index {describe(container)}.", hint)
+    return found
+
+
+def look_up(cx: Context, source: Ref, key: object, missing: Callable[[], object]) -> object:
+    """A dict's value for a key, which may be a number that only the kernel will know."""
+    contents = cx.contents(source)
+    if not isinstance(key, Number) or cx.write_out:
+        name = dict_key(cx, key)
+        return contents[name] if name in contents else missing()
+    cx.ventured = True
+    names = [name for name in contents if is_scalar(name)]
+    options = [partial(contents.__getitem__, name) for name in names]
+    at = position_among(cx, key, names)
+    return choices.pick(cx, at, [*options, missing]) if isinstance(at, Number) else missing()
+
+
+def position_among(cx: Context, key: Number, names: Sequence[Any]) -> Int:
+    at: Int = len(names)
+    for position, name in enumerate(names):
+        here = scalars.truth(cx, scalars.compare(cx, "eq", key, name))
+        at = scalars.to_int(cx, scalars.select(cx, here, position, at))
+    return at
+
+
+def _key_text(key: object) -> str:
+    return "the dict has no such key" if isinstance(key, Number) else repr(key)
 
 
 def set_item(cx: Context, container: object, key: object, value: object) -> None:
-    if isinstance(container, Array):
-        arrays.assign(cx, _subarray(cx, container, key), value)
-    elif isinstance(container, Ref) and container.cls is dict:
-        cx.replace(container, {**cx.contents(container), dict_key(cx, key): value})
-    elif isinstance(container, Ref) and container.cls is list:
-        items = list(items_of(cx, container))
-        if isinstance(key, Slice):
-            cx.refuse("Assigning to a slice of a list is not supported.", "Use a NumPy array.")
-        at = in_range(cx, key, len(items), "list assignment index out of range")
-        if isinstance(at, int):
-            items[at] = value
+    choices.over(cx, partial(_set_item, cx, value), container, key)
+
+
+def _set_item(cx: Context, value: object, container: object, key: object) -> None:
+    if container is None:
+        choices.not_set(cx, "indexing")
+    if isinstance(container, Array) and container.listed:
+        _set_in_row(cx, container, key, value)
+    elif isinstance(container, Array):
+        if gathering.is_advanced(key):
+            gathering.scatter(cx, container, key, value)
         else:
-            *olds, new = _choices(cx, [*items, value], "list", at)
-            items = [scalars.select(cx, _is_at(cx, at, i), new, old) for i, old in enumerate(olds)]
-        cx.replace(container, dict(enumerate(items)))
-    else:
-        cx.refuse(f"The items of {describe(container)} cannot be assigned to.")
+            arrays.assign(cx, subarray(cx, container, key), value)
+    elif isinstance(container, Ref) and container.cls is dict:
+        contents = cx.contents(container)
+
+        def store(name: Hashable) -> None:
+            cx.replace(container, {**cx.contents(container), name: value})
+
+        names = [name for name in contents if is_scalar(name)]
+        if isinstance(key, Number) and names and not cx.write_out:
+            cx.ventured = True
+            unknown = partial(cx.fault, Unsupported, NEW_KEY)
+            at = position_among(cx, key, names)
+            assert isinstance(at, Number)
+            choices.pick(cx, at, [*(partial(store, name) for name in names), unknown])
+        else:
+            store(dict_key(cx, key))
+    elif is_list(container):
+        if isinstance(key, Slice):
+            protocols.method(cx, container, "__setitem__", key, value)
+        else:
+            lists.set_item(cx, container, key, value)
+    elif protocols.attempt(cx, container, "__setitem__", key, value) is NotImplemented:
+        cx.refuse(
+            f"The items of {describe(container)} cannot be assigned to.",
+            "Use a list or an array.",
+        )
+
+
+def _set_in_row(cx: Context, row: Array, key: object, value: object) -> None:
+    """A row of a list of lists has one type for all its numbers, and cannot be replaced."""
+    value = choices.present(cx, value, "a list of lists")
+    if len(row.shape) == 1 and is_scalar(value) and not isinstance(key, Slice):
+        exact = type_of(value) is row.storage.type and not is_widened(value)
+        if not exact and row.storage.type is not ir.F32:
+            cx.try_remedies(frozenset([stored.FLOAT_ROWS]))
+        if exact or row.storage.type is ir.F32:
+            arrays.assign(cx, subarray(cx, row, key), value)
+            return
+    cx.refuse(
+        "In a long list of lists, only single numbers of one kind can be assigned to.",
+        "Use a NumPy array.",
+    )
 
 
 def dict_key(cx: Context, key: object) -> Hashable:
@@ -135,28 +189,7 @@ def _if_negative(cx: Context, number: Int, yes: Int, no: Int) -> Int:
     return scalars.to_int(cx, scalars.select(cx, negative, yes, no))
 
 
-def _is_at(cx: Context, index: Number, position: int) -> bool | Number:
-    return scalars.truth(cx, scalars.compare(cx, "eq", index, position))
-
-
-def _choices(cx: Context, items: Sequence[object], noun: str, index: Number) -> list[Scalar]:
-    numbers = [item for item in items if is_scalar(item)]
-    types = set(map(type_of, numbers))
-    if (
-        len(numbers) < len(items)
-        or len(items) > MAX_CHOICES
-        or (ir.U32 in types and len(types) > 1)
-    ):
-        cx.refuse(
-            f"An index that is only known at run time can pick from a {noun} of up to "
-            f"{MAX_CHOICES} numbers, and this {noun} is not one.",
-            "Use a NumPy array, or an `if` for each case.",
-            index.remedies,
-        )
-    return numbers
-
-
-def _known_slice(cx: Context, key: Slice) -> slice:
+def known_slice(cx: Context, key: Slice) -> slice:
     start, stop, step = (
         None if bound is None else scalars.constant(cx, bound, "A bound of this slice")
         for bound in (key.start, key.stop, key.step)
@@ -166,9 +199,9 @@ def _known_slice(cx: Context, key: Slice) -> slice:
     return slice(start, stop, step)
 
 
-def _slice(cx: Context, key: Slice, length: Int) -> tuple[Int, int, Int]:
+def slice_of(cx: Context, key: Slice, length: Int) -> tuple[Int, int, Int]:
     """The first index, the step and the count, with Python's clamping."""
-    step = _known_slice(cx, Slice(None, None, key.step)).step or 1
+    step = known_slice(cx, Slice(None, None, key.step)).step or 1
     low, high = (0, length) if step > 0 else (-1, scalars.address(cx, "sub", length, 1))
 
     def clamp(bound: object, default: Int) -> Int:
@@ -185,16 +218,35 @@ def _slice(cx: Context, key: Slice, length: Int) -> tuple[Int, int, Int]:
     span = scalars.address(cx, "sub", *((stop, start) if step > 0 else (start, stop)))
     if key.start is not None or key.stop is not None:
         span = scalars.address(cx, "max", span, 0)
+    if isinstance(span, Number) and step > 0 and (width := _width(cx, key)) is not None:
+        span = scalars.address(cx, "min", span, width)  # It changes nothing, but is a bound.
     rounded_up = scalars.address(cx, "add", span, abs(step) - 1)
     return start, step, scalars.address(cx, "floordiv", rounded_up, abs(step))
 
 
-def _subarray(cx: Context, array: Array, key: object) -> Array:
+def _width(cx: Context, key: Slice) -> int | None:
+    """The `n` of `[-n:]`, `[i - n : i]` or `[i : i + n]`, if it is a constant."""
+    if key.stop is None:
+        return -key.start if isinstance(key.start, int) and key.start < 0 else None
+    recent = {s.result: s for s in cx.block[-_RECENT:] if isinstance(s, ir.Let)}
+
+    def split(bound: object) -> tuple[object, int]:
+        let = recent.get(bound.operand) if isinstance(bound, Number) else None  # type: ignore[arg-type]
+        if let and let.op in ("add", "sub") and isinstance(offset := let.args[1], ir.Const):
+            base, more = split(Number(let.args[0]))
+            return base, more + (offset.value if let.op == "add" else -offset.value)
+        return bound.operand if isinstance(bound, Number) else object(), 0
+
+    (one, low), (other, high) = split(key.start), split(key.stop)
+    return high - low if one is other and 0 <= high - low <= ir.INT_MAX else None
+
+
+def subarray(cx: Context, array: Array, key: object) -> Array:
     keys = list(key) if isinstance(key, tuple) else [key]
     missing = len(array.shape) - sum(part is not None and part is not Ellipsis for part in keys)
     ellipses = [place for place, part in enumerate(keys) if part is Ellipsis]
     if missing < 0 or len(ellipses) > 1:
-        cx.refuse(f"There are too many indices for {describe(array)}.")
+        cx.refuse(f"There are too many indices for {describe(array)}.", "Give one for each axis.")
     place = ellipses[0] if ellipses else len(keys)
     keys[place : place + 1] = [Slice(None, None, None)] * missing
 
@@ -206,13 +258,13 @@ def _subarray(cx: Context, array: Array, key: object) -> Array:
             continue
         length, stride = array.shape[axis], array.strides[axis]
         if isinstance(part, Slice):
-            first, step, count = _slice(cx, part, length)
+            first, step, count = slice_of(cx, part, length)
             shape.append(count)
             strides.append(scalars.address(cx, "mul", stride, step))
         elif not is_scalar(part) or (type_of(part) is ir.BOOL and not array.listed):
             cx.refuse(
                 f"Indexing an array with {describe(part)} is not supported.",
-                "Use integers and slices. In place of a mask, use `np.where` or a loop.",
+                "Use integers, slices, and arrays of integers or booleans.",
             )
         else:
             size = f" with size {length}" if isinstance(length, int) else ""

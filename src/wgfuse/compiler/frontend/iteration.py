@@ -2,36 +2,51 @@
 
 from __future__ import annotations
 
-import ast
 import functools
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from enum import Enum
 
-from wgfuse.compiler.frontend import arrays, control, expressions, indexing, scalars, statements
-from wgfuse.compiler.frontend.context import Context, Frame
+from wgfuse.compiler.frontend import (
+    arrays,
+    choices,
+    control,
+    generators,
+    lists,
+    names,
+    protocols,
+    scalars,
+    stored,
+)
+from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
+    Choice,
+    Conflict,
     DictView,
     Enumerate,
     Generator,
     Int,
+    Kept,
     Number,
+    Once,
     Range,
     Ref,
     Remedies,
     Reversed,
-    Scope,
+    Stored,
+    Suspended,
     Zip,
     combine,
     describe,
     is_sequence,
     remedies_of,
+    same,
 )
 
-MAX_UNROLLED = 256  # Drivers' compile times grow faster than their input.
 MAX_RESCUED = 128  # A longer loop is never written out unasked: it would take minutes to compile.
-_SHORT = 16  # A longer list of constants is looped over, not written out.
+
+_USED = Conflict("may already have been looped over", "Keep its items with `list(...)`.", None)
 
 
 @dataclass(frozen=True)
@@ -41,11 +56,33 @@ class Items:
     length: Int
     at: Callable[[Int], object]
     uniform: bool  # Whether `at` takes a position that only the kernel knows.
-    lists: tuple[tuple[Ref, int], ...] = ()  # What it reads from, with lengths that must hold.
+    lists: tuple[tuple[Ref, object], ...] = ()  # What it reads from, with lengths that must hold.
+
+
+def opened(cx: Context, value: object) -> object:
+    """What gives the items of a value. An iterator that was kept is used up by this."""
+    value = choices.present(cx, value, "a loop")
+    if value is None:
+        choices.not_set(cx, "a loop")
+    if isinstance(value, Once):
+        return opened(cx, value.source)
+    if isinstance(value, Ref) and value.cls is Kept:
+        source = names.usable(cx, cx.contents(value)[0], "This iterator")
+        cx.replace(value, {0: _USED})
+        return opened(cx, source)
+    if isinstance(value, type) and issubclass(value, Enum):
+        return tuple(value)
+    found = protocols.attempt(cx, value, "__iter__")
+    return value if found is NotImplemented else opened(cx, found)
+
+
+def is_lazy(value: object) -> bool:
+    """Whether its items can only be had in order, and their number only at the end."""
+    return isinstance(value, Generator | Suspended)
 
 
 def items(cx: Context, value: object) -> Items:
-    match value:
+    match value := opened(cx, value):
         case Range():
             origin, step = value.start, [value.step]
             return Items(value.length, lambda i: arrays.position(cx, origin, [i], step), True)
@@ -72,10 +109,8 @@ def items(cx: Context, value: object) -> Items:
             ahead = items(cx, source)
             last = scalars.address(cx, "sub", ahead.length, 1)
             return replace(ahead, at=lambda i: ahead.at(scalars.address(cx, "sub", last, i)))
-        case Generator():
-            cx.refuse(
-                "A generator expression cannot be used here.", "Write it as a list, in brackets."
-            )
+        case Generator() | Suspended():
+            cx.refuse("A generator cannot be used here.", "Wrap it in `list(...)`.")
     return _listed(cx, value)
 
 
@@ -88,33 +123,50 @@ def _row(cx: Context, array: Array, i: Int) -> object:
 def _listed(cx: Context, value: object) -> Items:
     value, part = (value.source, value.part) if isinstance(value, DictView) else (value, "keys")
 
-    def current() -> tuple[object, ...]:
+    def current() -> lists.Items:
         if isinstance(value, str):
             return tuple(value)
         if isinstance(value, Ref) and value.cls is dict:
             return tuple(getattr(cx.contents(value), part)())
         if not is_sequence(value):
-            cx.refuse(f"A kernel cannot loop over {describe(value)}.")
-        return indexing.items_of(cx, value)
+            cx.refuse(
+                f"A kernel cannot loop over {describe(value)}.", "Loop over a list or a `range`."
+            )
+        return lists.held(cx, value)
 
-    first = current()
-    changeable = isinstance(value, Ref) and value.shared is None
-    if len(first) > _SHORT and not changeable and (table := indexing.as_table(cx, first)):
-        return items(cx, table)
+    first = lists.for_looping(cx, value) if is_sequence(value) else current()
+    before = current()
 
     def at(i: Int) -> object:
-        assert isinstance(i, int)
-        return (current() if changeable else first)[i]
+        now = current()
+        if isinstance(first, Stored) and same(now, before):
+            now = first
+        if isinstance(now, Stored):
+            return stored.load(cx, now, i)
+        return now[i] if isinstance(i, int) else lists.get(cx, value, i)
 
-    return Items(len(first), at, False, ((value, len(first)),) if isinstance(value, Ref) else ())
+    watched = ((value, _extent(cx, value)),) if isinstance(value, Ref) else ()
+    return Items(lists.count(cx, first), at, isinstance(first, Stored), watched)
+
+
+def _extent(cx: Context, ref: Ref) -> object:
+    held = cx.held(ref)
+    return (held.base, held.extra) if isinstance(held, Stored) else (len(held), 0)
 
 
 def for_each(
     cx: Context, value: object, body: Callable[[object], object], unroll: bool = False
 ) -> None:
-    """Evaluates `body` for each item. With `unroll`, once for each and never as a loop."""
+    """Evaluates `body` for each item. With `unroll`, once for each if they are few."""
+    value = opened(cx, value)
+    if isinstance(value, Choice):
+        choices.over(cx, lambda option: for_each(cx, option, body, unroll), value)
+        return
     if isinstance(value, Generator):
-        _generate(cx, value, body, unroll)
+        generators.generate(cx, value, body, unroll)
+        return
+    if isinstance(value, Suspended):
+        generators.resume(cx, value, body)
         return
     source, trail = items(cx, value), cx.trail
     if source.length == 0:
@@ -123,25 +175,30 @@ def for_each(
     peel, unrolled = decision("peel", here), decision("unroll", here)
     short = isinstance(source.length, Number) or source.length <= MAX_RESCUED
 
+    def one(i: Int) -> None:
+        body(source.at(i))
+        if not all(same(_extent(cx, ref), extent) for ref, extent in source.lists):
+            cx.refuse("This loop changes the length of what it loops over.", "Loop over a copy.")
+
     def written_out(i: int) -> None:
         cx.trail = (*here, i)
-        body(source.at(i))
-        if any(len(cx.contents(ref)) != size for ref, size in source.lists):
-            cx.refuse("This loop changes the length of what it loops over.", "Loop over a copy.")
+        one(i)
 
     def rolled(first: int, remedies: Remedies) -> None:
         cx.trail = here
         count = scalars.address(cx, "sub", source.length, first)
         if count != 0:
             at = functools.partial(scalars.address, cx, "add", first)
-            control.loop(cx, count, lambda i: body(source.at(at(i))), remedies)
+            control.loop(cx, count, lambda i: one(at(i)), remedies)
 
     def peeled() -> None:
         written_out(0)
         rolled(1, combine(frozenset([unrolled]), remedies_of(source.length)) if short else None)
 
+    cx.ventured |= unroll and not lists.is_short(cx, source.length)
+    unroll = unroll and lists.is_short(cx, source.length)
     if unroll or not source.uniform or (short and unrolled in cx.decisions):
-        for i in range(unrollable(cx, source.length)):
+        for i in range(lists.few(cx, source.length)):
             written_out(i)
     elif peel in cx.decisions:
         control.branch(cx, scalars.truth(cx, source.length), peeled, lambda: None)
@@ -159,82 +216,25 @@ def decision(kind: str, trail: tuple[Hashable, ...]) -> Hashable:
     return kind, *(step for step in trail if not isinstance(step, int))
 
 
-def unrollable(cx: Context, length: Int) -> int:
-    count = scalars.constant(cx, length, "The number of items")
-    if count > MAX_UNROLLED:
-        cx.refuse(
-            f"This needs {count:,} items written out one by one, and the limit is "
-            f"{MAX_UNROLLED:,}.",
-            "Keep them in a NumPy array, and fill it in a loop.",
-        )
-    return count
+def to_list(cx: Context, value: object) -> Ref:
+    """A new list of the items of a value."""
+    value = opened(cx, value)
+    if is_sequence(value):
+        return lists.copied(cx, value)
+    found = lists.new(cx, ())
+    for_each(cx, value, lambda item: lists.extend(cx, found, (item,)), unroll=True)
+    return found
 
 
 def collect(cx: Context, value: object) -> tuple[object, ...]:
-    """All the items of a value."""
+    """All the items of a value, whose number must be known."""
+    value = opened(cx, value)
     if is_sequence(value):
-        return indexing.items_of(cx, value)
-    found = indexing.new_list(cx, [])
-
-    def add(item: object) -> None:
-        contents = cx.contents(found)
-        cx.replace(found, {**contents, len(contents): item})
-
-    for_each(cx, value, add, unroll=True)
-    result = indexing.items_of(cx, found)
+        return lists.written_out(cx, value)
+    if not is_lazy(value):
+        source = items(cx, value)
+        return tuple(map(source.at, range(lists.few(cx, source.length))))
+    found = to_list(cx, value)
+    result = lists.written_out(cx, found)
     del cx.state.heap[found]
     return result
-
-
-@contextmanager
-def _within(cx: Context, frame: Frame) -> Iterator[None]:
-    cx.frames.append(frame)
-    yield
-    cx.frames.pop()
-
-
-def _generate(
-    cx: Context, generator: Generator, body: Callable[[object], object], unroll: bool
-) -> None:
-    """Runs a comprehension's clauses as nested loops, with `body` innermost."""
-    node, outer = generator.node, generator.scope
-    trail = cx.trail
-    scope = Scope(node=node, file=outer.file, host=outer.host, parent=outer, trail=(*trail, node))
-    cx.state.heap[scope] = {}
-    frame = Frame(scope, node)
-
-    def clause(depth: int) -> None:
-        if depth == len(node.generators):
-            with _within(cx, frame):
-                if isinstance(node, ast.DictComp):
-                    item: object = tuple(
-                        expressions.evaluate(cx, e) for e in (node.key, node.value)
-                    )
-                else:
-                    item = expressions.evaluate(cx, node.elt)
-            body(item)
-            return
-        this = node.generators[depth]
-
-        def filtered(tests: list[ast.expr]) -> None:
-            if not tests:
-                clause(depth + 1)
-                return
-            with _within(cx, frame):
-                condition = expressions.test(cx, tests[0])
-            control.branch(cx, condition, lambda: filtered(tests[1:]), lambda: None)
-
-        def one(item: object) -> None:
-            with _within(cx, frame):
-                statements.assign(cx, this.target, item)
-            filtered(this.ifs)
-
-        with _within(cx, frame):
-            source = expressions.iterable(cx, this.iter) if depth else generator.source
-        cx.trail = (*cx.trail, this)
-        for_each(cx, source, one, unroll)
-
-    clause(0)
-    cx.trail = trail
-    if not scope.captured:
-        del cx.state.heap[scope]

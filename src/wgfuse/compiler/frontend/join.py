@@ -1,33 +1,56 @@
 """Where paths meet: finds one form for what each left behind, and moves their values into it.
 
 This is the whole of type inference. Numbers that differ become one variable of the widest type,
-structures merge leaf by leaf, and anything else becomes a `Conflict`.
+structures merge leaf by leaf, `None` and strings become a `Choice`, lists of differing lengths are
+stored, and anything else becomes a `Conflict`.
 """
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from wgfuse.compiler.frontend import arrays, scalars
+from wgfuse.compiler.frontend import arrays, layouts, lists, rooms, scalars, stored
 from wgfuse.compiler.frontend.context import Context, Diverted
+from wgfuse.compiler.frontend.forms import (
+    ArrayForm,
+    ChoiceForm,
+    CompoundForm,
+    Fixed,
+    Form,
+    LengthForm,
+    ListForm,
+    Moves,
+    NumberForm,
+    RefForm,
+    VaryingArrayForm,
+    copy_arrays,
+    is_conflict,
+    promoted,
+)
 from wgfuse.compiler.frontend.state import Aliasing, State
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
+    Choice,
+    Closure,
     Conflict,
-    Identity,
+    Contents,
+    Int,
     Number,
+    Record,
     Ref,
     Remedies,
     Scalar,
     Scope,
     Storage,
-    assemble,
+    Stored,
     combine,
     describe,
+    is_atom,
     is_numpy,
     is_scalar,
     is_widened,
@@ -48,101 +71,6 @@ Cell = tuple[Ref, Hashable]
 Sample = tuple[State, object]
 
 
-@dataclass
-class Moves:
-    """The copies of mutable things along one path. They all happen at once."""
-
-    arrays: list[tuple[Array, Array]] = field(default_factory=list)
-    identities: list[tuple[Identity, Identity]] = field(default_factory=list)
-
-
-class Form:
-    """The shape of a merged value. Two forms are equal if one could stand in for the other."""
-
-    def write(self, cx: Context, value: Any, moves: Moves) -> None:
-        """Emits what a path must do to hand over its value."""
-
-    def read(self, cx: Context) -> object:
-        """Emits what is needed to pick the value up where the paths have met."""
-        raise NotImplementedError
-
-
-@dataclass(eq=False)
-class Fixed(Form):
-    value: object
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Fixed):
-            return False
-        return (is_conflict(self) and is_conflict(other)) or same(self.value, other.value)
-
-    def read(self, cx: Context) -> object:
-        return self.value
-
-
-@dataclass
-class NumberForm(Form):
-    type: ir.Type
-    numpy: bool | None
-    widened: bool
-    remedies: Remedies = field(compare=False)
-    variable: ir.Local = field(compare=False)
-
-    def write(self, cx: Context, value: Scalar, moves: Moves) -> None:
-        cx.store(self.variable, scalars.operand(cx, value, self.type))
-
-    def read(self, cx: Context) -> Number:
-        return Number(cx.load(self.variable, self.type), self.numpy, self.remedies, self.widened)
-
-
-@dataclass
-class CompoundForm(Form):
-    cls: type
-    fields: list[Form]
-
-    def write(self, cx: Context, value: object, moves: Moves) -> None:
-        for form, part in zip(self.fields, parts(value) or (), strict=True):
-            form.write(cx, part, moves)
-
-    def read(self, cx: Context) -> object:
-        return assemble(self.cls, [form.read(cx) for form in self.fields])
-
-
-@dataclass
-class ArrayForm(Form):
-    layout: tuple[object, ...]
-    target: Array = field(compare=False)
-
-    def write(self, cx: Context, value: Array, moves: Moves) -> None:
-        moves.arrays.append((self.target, value))
-        moves.identities.append((self.target.storage, value.storage))
-
-    def read(self, cx: Context) -> Array:
-        return self.target
-
-
-@dataclass
-class RefForm(Form):
-    cls: type
-    fields: dict[Hashable, Form]
-    target: Ref = field(compare=False)
-
-    def write(self, cx: Context, value: Ref, moves: Moves) -> None:
-        moves.identities.append((self.target, value))
-        contents = cx.state.contents(value)
-        assert not isinstance(contents, Conflict)
-        for key, form in self.fields.items():
-            form.write(cx, contents[key], moves)
-
-    def read(self, cx: Context) -> Ref:
-        cx.state.heap[self.target] = {key: form.read(cx) for key, form in self.fields.items()}
-        return self.target
-
-
-def is_conflict(form: Form) -> bool:
-    return isinstance(form, Fixed) and isinstance(form.value, Conflict)
-
-
 def unbound(remedies: Remedies) -> Conflict:
     return Conflict(
         "may not have been assigned by this point",
@@ -155,9 +83,11 @@ def unbound(remedies: Remedies) -> Conflict:
 class Join:
     """A place where paths meet that parted at time `since`."""
 
+    cx: Context
     since: int
     remedies: Remedies  # What would settle which path is taken.
     looping: bool = False  # What a loop's body made is made anew on each pass, so it cannot stay.
+    partial: bool = False  # Only some paths bring a value, and the others lack what those made.
 
     def forms(
         self, start: State, states: Sequence[State], earlier: Callable[[Cell], object] | None = None
@@ -173,10 +103,11 @@ class Join:
             before, versions = start.heap.get(ref), [state.heap[ref] for state in states]
             if earlier is None and all(version is before for version in versions):
                 continue
-            if not isinstance(ref, Scope) and (conflict := self._unlike(ref, versions)):
-                forms[ref, WHOLE] = Fixed(conflict)
+            if not isinstance(ref, Scope) and (whole := self._whole(ref, states, versions, True)):
+                if any(version is not before for version in versions):
+                    forms[ref, WHOLE] = whole
                 continue
-            mappings = [version for version in versions if not isinstance(version, Conflict)]
+            mappings = [version for version in versions if isinstance(version, Mapping)]
             for key in {key: None for mapping in mappings for key in mapping}:
                 values = [mapping.get(key, WHOLE) for mapping in mappings]
                 if any(value is WHOLE for value in values):
@@ -189,8 +120,8 @@ class Join:
                 elif _unchanged(before, key, values):
                     continue
                 form = self.form(samples, _name(ref, key))
-                whole = is_conflict(form) and ref.cls in (list, dict)
-                forms[ref, WHOLE if whole else key] = form
+                spoiled = is_conflict(form) and ref.cls in (list, dict)
+                forms[ref, WHOLE if spoiled else key] = form
         return forms
 
     def form(self, samples: Sequence[Sample], name: str, depth: int = 0) -> Form:
@@ -201,8 +132,14 @@ class Join:
                 return Fixed(value)
         if all(same(first, value) for value in values) and self._outlives(first):
             return Fixed(first)
+        may_choose = not self.cx.write_out or self.cx.frames[-1].internal
+        if may_choose and any(map(self._is_option, values)):
+            return self._choice(samples, name, depth)
         if all(map(is_scalar, values)):
             return self._number(values, name)
+        if record := next((value for value in values if isinstance(value, Record)), None):
+            samples = [(state, promoted(record.cls, value)) for state, value in samples]
+            first, *_ = values = [value for _, value in samples]
         other = next((value for value in values if not _alike(first, value)), first)
         if other is not first or depth > MAX_DEPTH:
             return self._conflict(describe(first), describe(other))
@@ -216,8 +153,9 @@ class Join:
             return next(filter(is_conflict, columns), CompoundForm(type(first), columns))
         if isinstance(first, Ref) and not isinstance(first, Scope):
             return self._ref(first, samples, name, depth)
-        hint = "Only numbers and arrays can depend on the data. Use an int, or an `IntEnum`."
-        return self._conflict(describe(first), "a different one", hint)
+        return self._conflict(
+            describe(first), "a different one", "Choose it with an `if` where it is used."
+        )
 
     def write(self, cx: Context, forms: Mapping[Cell, Form]) -> Aliasing:
         """Emits the current path's moves, and gives what is known of aliases after them."""
@@ -226,8 +164,8 @@ class Join:
             for (ref, key), form in forms.items():
                 contents = cx.state.heap[ref]
                 if not isinstance(form, Fixed) and not isinstance(contents, Conflict):
-                    form.write(cx, contents[key], moves)
-        _copy_arrays(cx, moves.arrays)
+                    form.write(cx, contents if key is WHOLE else contents[key], moves)  # type: ignore[index]
+            copy_arrays(cx, moves.arrays)
         if not moves.identities and not self.looping:
             return cx.state.aliasing
         return cx.state.aliasing.after_copies(moves.identities, self._outlives)
@@ -239,11 +177,15 @@ class Join:
             changes.setdefault(ref, {})[key] = form.read(cx)
         for ref, changed in changes.items():
             contents = cx.state.heap[ref]
-            if not isinstance(contents, Conflict):
-                cx.state.heap[ref] = changed.get(WHOLE) or {**contents, **changed}
+            if WHOLE in changed:
+                cx.state.heap[ref] = changed[WHOLE]
+            elif isinstance(contents, Mapping):
+                cx.state.heap[ref] = {**contents, **changed}
 
     def _outlives(self, value: object) -> bool:
         if isinstance(value, Number) or (self.looping and isinstance(value, Ref | Storage)):
+            return value.born < self.since
+        if self.partial and isinstance(value, Ref):
             return value.born < self.since
         return all(map(self._outlives, parts(value) or ()))
 
@@ -260,28 +202,97 @@ class Join:
             )
         )
 
-    def _unlike(self, ref: Ref, versions: Sequence[object]) -> Conflict | None:
-        """The conflict, unless all versions of a container have the same keys."""
+    def _is_atom(self, value: object) -> bool:
+        if isinstance(value, Closure):
+            return dataclasses.replace(self, partial=True)._outlives(value)
+        return is_atom(value)
+
+    def _is_option(self, value: object) -> bool:
+        return isinstance(value, Choice) or self._is_atom(value)
+
+    def _choice(self, samples: Sequence[Sample], name: str, depth: int) -> Form:
+        atoms: list[Fixed] = []
+        payloads: list[Sample] = []
+        for state, value in samples:
+            for option in state.options(value).values():
+                if not self._is_atom(option):
+                    payloads.append((state, option))
+                elif Fixed(option) not in atoms:
+                    atoms.append(Fixed(option))
+        payload = None
+        if payloads:
+            payload = dataclasses.replace(self, partial=True).form(payloads, name, depth + 1)
+            if is_conflict(payload):
+                return payload
+        tags = [value.tag for _, value in samples if isinstance(value, Choice)]
+        remedies = self.remedies if self.looping else combine(self.remedies, remedies_of(*tags))
+        tag = NumberForm(ir.I32, False, False, remedies, ir.Local(ir.I32, None, f"{name}_is"))
+        return ChoiceForm(atoms, tag, payload)
+
+    def _whole(
+        self, ref: Ref, states: Sequence[State], versions: Sequence[Contents], exclusive: bool
+    ) -> Form | None:
+        """The form of a container's contents, unless they can be merged key by key."""
         keys: list[object] = []
         for version in versions:
             if isinstance(version, Conflict):
-                return version
-            assert isinstance(version, Mapping)
-            keys.append(list(version) if ref.cls is dict else version.keys())
-        if all(each == keys[0] for each in keys):
+                return Fixed(version)
+            if isinstance(version, Mapping):
+                keys.append(list(version) if ref.cls is dict else version.keys())
+        if len(keys) == len(versions) and all(each == keys[0] for each in keys):
             return None
         if ref.cls is list:
-            return Conflict(
-                "has a length that is only known at run time",
-                "Make an array of the full length with `np.zeros`, and assign to its elements.",
-                self.remedies,
-            )
+            try:
+                return self._list(states, versions, exclusive)
+            except layouts.Unstorable as error:
+                return Fixed(Conflict(*lists.unstorable(error), error.remedies or self.remedies))
         noun = "keys" if ref.cls is dict else "attributes"
-        return Conflict(
-            f"has {noun} that depend on the path taken",
-            f"Set all of its {noun} before the branch or the loop.",
-            self.remedies,
+        problem = f"has {noun} that depend on the path taken"
+        hint = f"Set all of its {noun} before the branch or the loop."
+        return Fixed(Conflict(problem, hint, self.remedies))
+
+    def _list(self, states: Sequence[State], versions: Sequence[Any], exclusive: bool) -> Form:
+        kept = [version for version in versions if isinstance(version, Stored)]
+        if self.cx.write_out and len(kept) < len(versions):
+            raise layouts.Unstorable("")
+        written = [
+            tuple(version.values()) for version in versions if not isinstance(version, Stored)
+        ]
+        layout = layouts.common(
+            each
+            for state, version in zip(states, versions, strict=True)
+            for each in (
+                [version.layout]
+                if isinstance(version, Stored)
+                else [stored.layout_of(self.cx, item, state) for item in version.values()]
+            )
         )
+        if any(map(lists.repeats, written)):
+            layout = layouts.changed(layout, viewed=False)
+        unmoved = len(kept) == len(versions) and all(x.columns is kept[0].columns for x in kept)
+        if unmoved and kept[0].room is None:
+            target = kept[0]
+        else:  # A list stays in its own columns if it can: a copy would cost as much as its length.
+            able = versions[:1] if self.looping else versions
+            own = (x for x in able if isinstance(x, Stored) and x.room and x.layout == layout)
+            target = (next(own, None) if exclusive else None) or stored.empty(layout)
+        sizes = [(x.base, x.extra) if isinstance(x, Stored) else (len(x), 0) for x in versions]
+        steady = all(same(size, sizes[0]) for size in sizes) and self._outlives(sizes[0])
+        base = Fixed(sizes[0][0]) if steady else self._length([size for size, _ in sizes], "length")
+        starts = [x.start if isinstance(x, Stored) else 0 for x in versions]
+        if not unmoved or target.columns is not kept[0].columns:
+            starts.append(0)
+        start = self._size(starts, "start")
+        extra = sizes[0][1] if steady else 0
+        return ListForm(layout, target.room is not None, base, extra, start, target, exclusive)
+
+    def _size(self, sizes: Sequence[Int], name: str) -> Form:
+        steady = all(same(size, sizes[0]) for size in sizes) and self._outlives(sizes[0])
+        return Fixed(sizes[0]) if steady else self._length(sizes, name)
+
+    def _length(self, sizes: Sequence[Int], name: str) -> Form:
+        remedies = combine(self.remedies, remedies_of(*sizes[: 1 if self.looping else None]))
+        return LengthForm(ir.I32, False, False, remedies, ir.Local(ir.I32, None, name))
 
     def _number(self, values: Sequence[Scalar], name: str) -> Form:
         types = set(map(type_of, values))
@@ -299,31 +310,43 @@ class Join:
         return NumberForm(type, numpy, widened, remedies, ir.Local(type, None, name))
 
     def _array(self, views: Sequence[Array], name: str) -> Form:
-        shape = views[0].shape
-        sizes = [size for view in views for size in view.shape]
-        if any(isinstance(size, Number) for size in sizes):
-            problem = "may be one of several arrays whose length is only known at run time"
-            return Fixed(Conflict(problem, "Use slices of a fixed length.", remedies_of(*sizes)))
-        for view in views:
-            if view.shape != shape:
-                return self._conflict(describe(views[0]), f"of shape {shape_text(view.shape)}")
         types = {view.storage.type for view in views}
         if len(types) > 1 and types != {ir.I32, ir.F32}:
             return self._conflict("an array of one dtype", "of a different dtype")
-        target = arrays.allocate(scalars.widest(types), arrays.ints(shape), name, views[0].listed)
-        if len(types) > 1 or any(map(is_widened, views)):
-            target.storage.access = Access.WIDENED
-        storage = target.storage
-        storage.c_ordered = all(v.storage.c_ordered and v.strides == target.strides for v in views)
-        return ArrayForm((shape, storage.type, storage.access, storage.c_ordered), target)
+        type, shape = scalars.widest(types), views[0].shape
+        widened = len(types) > 1 or any(map(is_widened, views))
+        access = Access.WIDENED if widened else Access.PRIVATE
+        sizes = [size for view in views for size in view.shape]
+        if scalars.known(*sizes) and all(view.shape == shape for view in views):
+            target = arrays.allocate(type, arrays.ints(shape), name, views[0].listed)
+            storage = target.storage
+            storage.access = access
+            storage.c_ordered = all(
+                v.storage.c_ordered and v.strides == target.strides for v in views
+            )
+            return ArrayForm((shape, type, access, storage.c_ordered), target)
+        if self.cx.write_out or views[0].listed:
+            if not scalars.known(*sizes):
+                problem = "may be one of several arrays whose length is only known at run time"
+                return Fixed(
+                    Conflict(problem, "Use slices of a fixed length.", remedies_of(*sizes))
+                )
+            other = next(view.shape for view in views if view.shape != shape)
+            return self._conflict(describe(views[0]), f"of shape {shape_text(other)}")
+        room = rooms.Room()
+        storage = Storage(room.local(type, 1, name), type, access, c_ordered=len(shape) < 2)
+        axes = zip(*(view.shape for view in views), strict=True)
+        dimensions = [self._size(axis, f"{name}_size") for axis in axes]
+        return VaryingArrayForm((type, access), dimensions, room, storage)
 
     def _ref(self, first: Ref, samples: Sequence[tuple[State, Any]], name: str, depth: int) -> Form:
+        states = [state for state, _ in samples]
         versions: list[Any] = [state.contents(ref) for state, ref in samples]
-        if conflict := self._unlike(first, versions):
-            return Fixed(conflict)
+        if whole := self._whole(first, states, versions, exclusive=False):
+            return RefForm(list, whole, Ref(list)) if isinstance(whole, ListForm) else whole
         fields = {}
         for key in versions[0]:
-            column = [(s, version[key]) for (s, _), version in zip(samples, versions, strict=True)]
+            column = [(s, version[key]) for s, version in zip(states, versions, strict=True)]
             fields[key] = self.form(column, f"{name}_{key}", depth + 1)
             if is_conflict(fields[key]):
                 return fields[key]
@@ -343,21 +366,8 @@ def _alike(a: object, b: object) -> bool:
         return is_scalar(a) and is_scalar(b)
     if isinstance(a, Array) and isinstance(b, Array):
         return len(a.shape) == len(b.shape) and a.listed == b.listed
-    if isinstance(a, Ref) and isinstance(b, Ref):
+    if isinstance(a, Ref | Record) and isinstance(b, Ref | Record):
         return a.cls is b.cls
+    if isinstance(a, Closure) and isinstance(b, Closure):
+        return a.node is b.node
     return len(parts(a) or ()) == len(parts(b) or ())
-
-
-def _copy_arrays(cx: Context, copies: Sequence[tuple[Array, Array]]) -> None:
-    """Copies as if all at once: `a, b = b, a` must not read what it has just written."""
-    copies = [(target, source) for target, source in copies if not same(target, source)]
-    targets = {target.storage for target, _ in copies}
-    staged = []
-    for target, source in copies:
-        if source.storage in targets:
-            spare = arrays.allocate(source.storage.type, arrays.ints(source.shape))
-            arrays.transfer(cx, spare, source)
-            source = spare
-        staged.append((target, source))
-    for target, source in staged:
-        arrays.transfer(cx, target, source)

@@ -45,7 +45,9 @@ def _outside(cx: Context, function: FunctionType, name: str) -> object:
         if value is MISSING:
             value = getattr(builtins, name, MISSING)
     if value is MISSING:
-        cx.refuse(f"The name `{name}` is not defined.")
+        cx.give_up(
+            f"The name `{name}` is not defined.", "Define it, or import it, before the call."
+        )
     return value
 
 

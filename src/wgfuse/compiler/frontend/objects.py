@@ -7,55 +7,117 @@ import functools
 import inspect
 from collections.abc import Sequence
 from enum import Enum
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any, TypeGuard
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls, names
+from wgfuse.compiler.frontend import calls, choices, indexing, names, protocols
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.host import MISSING
 from wgfuse.compiler.frontend.values import (
     Array,
+    Choice,
     Compound,
     Method,
+    Record,
     Ref,
+    Slice,
+    Super,
     assemble,
     class_of,
     describe,
     is_scalar,
 )
+from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.core.random import Random
+
+_PLAINLY = "Use plain attributes, methods and properties."
+_BUILT_IN = (list, dict, tuple, str)
 
 
 def get_attribute(cx: Context, owner: object, name: str) -> object:
+    if isinstance(owner, Choice):
+        return choices.over(cx, lambda option: get_attribute(cx, option, name), owner)
+    if owner is None:
+        cx.fault(AttributeError, f"`.{name}` needs an object, and got None")
+    if isinstance(owner, Super):
+        return _from_base(cx, owner, name)
+    if isinstance(owner, Slice) and name in ("start", "stop", "step"):
+        return getattr(owner, name)
+    if isinstance(owner, Record):
+        return _from_record(cx, owner, name)
     if isinstance(owner, ModuleType) or (isinstance(owner, Enum) and name in ("name", "value")):
         value = cx.host.watch((id(owner), name), lambda: getattr(owner, name, MISSING))
     elif isinstance(owner, np.finfo | np.iinfo):
         value = getattr(owner, name, MISSING)
     elif isinstance(owner, type):
         if isinstance(getattr(type(owner), name, None), property):
-            cx.refuse(f"`.{name}` is a property of a metaclass, which a kernel cannot follow.")
-        value = _bind(_from_class(cx, owner, name), None, owner)
+            cx.refuse(
+                f"`.{name}` is a property of a metaclass, which a kernel cannot follow.", _PLAINLY
+            )
+        value = _bind(from_class(cx, owner, name), None, owner)
     elif isinstance(owner, tuple) and name in (fields := getattr(owner, "_fields", ())):
         return owner[fields.index(name)]
-    elif is_scalar(owner) or isinstance(owner, Compound) or class_of(owner) in (list, dict, tuple):
+    elif (
+        isinstance(owner, tuple) and (tuple, name) in cx.library.methods and _inherits(owner, name)
+    ):
+        return Method(cx.library.methods[tuple, name], owner)
+    elif isinstance(owner, Enum):
+        return _from_instance(cx, owner, name)
+    elif is_scalar(owner) or isinstance(owner, Compound) or class_of(owner) in _BUILT_IN:
         return _from_library(cx, owner, name)
     else:
         return _from_instance(cx, owner, name)
     return _found(cx, value, owner, name)
 
 
+def _inherits(owner: tuple[object, ...], name: str) -> bool:
+    """Whether a tuple has this method from Python, and not from the user's class."""
+    method = getattr(type(owner), name, None)
+    return method is not None and (not isinstance(method, FunctionType) or _is_namedtuples(method))
+
+
+def _is_namedtuples(method: FunctionType) -> bool:
+    return method.__globals__.get("__name__") == "collections"
+
+
+def _from_record(cx: Context, owner: Record, name: str) -> object:
+    fields = [field.name for field in dataclasses.fields(owner.cls)]
+    if name in fields:
+        return names.usable(cx, owner.fields[fields.index(name)], f"`{name}`")
+    return _from_instance(cx, owner, name)
+
+
+def _from_base(cx: Context, owner: Super, name: str) -> object:
+    receiver = owner.receiver
+    cls = receiver if isinstance(receiver, type) else class_of(receiver)
+    member = from_class(cx, cls, name, after=owner.cls)
+    if isinstance(member, property):
+        return calls.call(cx, member.fget, [receiver], {})
+    if member is object.__init__:
+        return _nothing
+    return _found(cx, _bind(member, None if receiver is cls else receiver, cls), receiver, name)
+
+
+def _nothing() -> None:
+    pass
+
+
 def _found(cx: Context, value: object, owner: object, name: str) -> object:
     if value is MISSING:
         subject = f"`{owner.__name__}`" if isinstance(owner, ModuleType | type) else describe(owner)
-        hint = calls.PASS_RANDOM if isinstance(owner, Random) else ""
+        if isinstance(owner, Record):
+            cx.give_up(f"`.{name}` is not supported for {subject}.", owner.cls.hint)
+        hint = calls.PASS_RANDOM if isinstance(owner, Random) else "Set it before it is read."
         cx.refuse(f"There is no attribute `{name}` on {subject}.", hint)
     return names.usable(cx, cx.host.adopt(value), f"`{name}`")
 
 
 def _from_library(cx: Context, owner: object, name: str) -> object:
     key = (np.ndarray if is_scalar(owner) else class_of(owner), name)
+    if isinstance(owner, Array) and owner.listed and name in ("copy", "count", "index"):
+        return Method(cx.library.methods[key], owner)
     if key in cx.library.properties:
         return cx.library.properties[key](cx, owner)
     if key not in cx.library.methods or (isinstance(owner, Array) and owner.listed):
@@ -66,10 +128,11 @@ def _from_library(cx: Context, owner: object, name: str) -> object:
     return Method(cx.library.methods[key], owner)
 
 
-def _from_class(cx: Context, cls: type, name: str) -> object:
-    spaces = [vars(base) for base in cls.__mro__]
+def from_class(cx: Context, cls: type, name: str, after: type | None = None) -> object:
+    spaces = [vars(base) for base in cls.__mro__[cls.__mro__.index(after) + 1 if after else 0 :]]
     return cx.host.watch(
-        (id(cls), name), lambda: next((space[name] for space in spaces if name in space), MISSING)
+        (id(cls), name, after),
+        lambda: next((space[name] for space in spaces if name in space), MISSING),
     )
 
 
@@ -86,8 +149,10 @@ def _bind(member: object, instance: object, cls: type) -> object:
 def _from_instance(cx: Context, owner: object, name: str) -> object:
     cls = class_of(owner)
     if _overrides(cls, "__getattribute__"):
-        cx.refuse(f"`{cls.__name__}` defines `__getattribute__`, which a kernel cannot follow.")
-    member = _from_class(cx, cls, name)
+        cx.refuse(
+            f"`{cls.__name__}` defines `__getattribute__`, which a kernel cannot follow.", _PLAINLY
+        )
+    member = from_class(cx, cls, name)
     if isinstance(member, property):
         return calls.call(cx, member.fget, [owner], {})
     if isinstance(owner, Ref):
@@ -98,6 +163,13 @@ def _from_instance(cx: Context, owner: object, name: str) -> object:
         return _found(cx, value, owner, name)
     elif hasattr(owner, "__dict__"):
         cx.host.watch((id(owner), name, "absent"), lambda: name in vars(owner))
+    if isinstance(member, functools.cached_property):
+        value = calls.call(cx, member.func, [owner], {})
+        if isinstance(owner, Ref) and owner.shared is None:
+            cx.state.heap[owner] = {**cx.contents(owner), name: value}
+        return value
+    if member is MISSING and protocols.special(cx, owner, "__getattr__"):
+        return protocols.attempt(cx, owner, "__getattr__", name)
     bound = _bind(member, owner, cls)
     if bound is member and hasattr(member, "__get__"):
         cx.refuse(f"`.{name}` is not supported for {describe(owner)}.", calls.hint_for(cls))
@@ -105,18 +177,32 @@ def _from_instance(cx: Context, owner: object, name: str) -> object:
 
 
 def set_attribute(cx: Context, owner: object, name: str, value: object) -> None:
+    if isinstance(owner, Choice):
+        choices.over(cx, lambda option: set_attribute(cx, option, name, value), owner)
+        return
+    if owner is None:
+        cx.fault(AttributeError, f"`.{name}` needs an object, and got None")
+    if isinstance(owner, Ref) and _overrides(owner.cls, "__setattr__"):
+        cx.refuse(
+            f"`{owner.cls.__name__}` is frozen, or defines `__setattr__`.",
+            "Make a changed copy, as `dataclasses.replace` does.",
+        )
+    set_directly(cx, owner, name, value)
+
+
+def set_directly(cx: Context, owner: object, name: str, value: object) -> None:
+    """`object.__setattr__`."""
     if not isinstance(owner, Ref) or owner.cls in (list, dict):
         cx.refuse(
-            f"`.{name}` cannot be assigned: only an object made inside the function can change.",
-            "Create the object inside the function, or return the value.",
+            f"`.{name}` cannot be assigned: only an object that is made inside the function, or "
+            "passed to it, can change.",
+            "Pass the object as an argument, and each row will change a copy of its own.",
         )
-    if _overrides(owner.cls, "__setattr__"):
-        cx.refuse(f"`{owner.cls.__name__}` is frozen, or defines `__setattr__`.")
-    member = _from_class(cx, owner.cls, name)
+    member = from_class(cx, owner.cls, name)
     if isinstance(member, property):
         calls.call(cx, member.fset, [owner, value], {})
     elif hasattr(member, "__set__") and not isinstance(member, MemberDescriptorType):
-        cx.refuse(f"`.{name}` is a descriptor, which a kernel cannot follow.")
+        cx.refuse(f"`.{name}` is a descriptor, which a kernel cannot follow.", _PLAINLY)
     else:
         names.label(cx, value, name)
         cx.replace(owner, {**cx.contents(owner), name: value})
@@ -128,31 +214,65 @@ def _overrides(cls: type, method: str) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def overloads_tuple(cls: type) -> bool:
-    """Whether a subclass of tuple changes what an operator, a loop or a truth test does."""
-    harmless = {"__new__", "__repr__", "__str__", "__getnewargs__", "__replace__", "__call__"}
-    special = (name for name in dir(cls) if name.startswith("__") and name not in harmless)
-    return any(_overrides(cls, name) for name in special if not name.startswith("__annotate"))
+    """Whether a subclass of tuple changes what its items seem to be."""
+    special = ("__iter__", "__len__", "__getitem__", "__reversed__", "__array__")
+    return any(_overrides(cls, name) for name in special)
 
 
 def construct(cx: Context, cls: Any, args: Sequence[object], kwargs: dict[str, object]) -> object:
-    if issubclass(cls, tuple) and hasattr(cls, "_fields") and _generated(cls.__new__):
+    if issubclass(cls, tuple) and hasattr(cls, "_fields") and generated(cls.__new__):
         return assemble(cls, _fields(cx, cls, args, kwargs).values())
+    if issubclass(cls, Surrogate):
+        return Record(
+            cls, tuple(_dataclass_fields(cx, cls, _fields(cx, cls, args, kwargs)).values())
+        )
+    if cls is SimpleNamespace and not args:
+        return cx.new(cls, dict[Any, object](kwargs))
+    if issubclass(cls, Enum) and len(args) == 1 and not kwargs:
+        members = cx.new(dict, {member.value: member for member in cls})
+        wrong = functools.partial(cx.fault, ValueError, f"this is not a valid {cls.__name__}")
+        return choices.over(
+            cx,
+            lambda value: (
+                value if isinstance(value, cls) else indexing.look_up(cx, members, value, wrong)
+            ),
+            args[0],
+        )
     if cls.__new__ is not object.__new__ or _overrides(type(cls), "__call__"):
         calls.unsupported(cx, cls)
     instance = cx.new(cls, {})
-    initialiser = _from_class(cx, cls, "__init__")
-    if dataclasses.is_dataclass(cls) and _generated(initialiser):
-        cx.replace(instance, _dataclass_fields(cx, cls, _fields(cx, cls, args, kwargs)))
-        if "__post_init__" in initialiser.__code__.co_names:
-            calls.call(cx, get_attribute(cx, instance, "__post_init__"), [], {})
+    initialiser = from_class(cx, cls, "__init__")
+    if dataclasses.is_dataclass(cls) and generated(initialiser):
+        initialise(cx, instance, initialiser, args, kwargs)
     elif initialiser is not object.__init__:
         calls.call(cx, initialiser, [instance, *args], kwargs)
     elif args or kwargs:
-        cx.refuse(f"`{cls.__name__}` takes no arguments.")
+        cx.refuse(f"`{cls.__name__}` takes no arguments.", "Give it an `__init__`.")
     return instance
 
 
-def _generated(function: object) -> TypeGuard[FunctionType]:
+def initialise(
+    cx: Context,
+    instance: Ref,
+    initialiser: FunctionType,
+    args: Sequence[object],
+    kwargs: dict[str, object],
+) -> None:
+    """Does what the `__init__` that `dataclass` wrote does."""
+    cls = next(base for base in instance.cls.__mro__ if vars(base).get("__init__") is initialiser)
+    given = _fields(cx, cls, args, kwargs)
+    cx.replace(instance, {**cx.contents(instance), **_dataclass_fields(cx, cls, given)})
+    if "__post_init__" in initialiser.__code__.co_names:
+        fields = {field.name for field in dataclasses.fields(cls)}
+        extra = [  # Those of type `InitVar`.
+            given[name] if name in given else cx.host.adopt(parameter.default)
+            for name, parameter in inspect.signature(cls).parameters.items()
+            if name not in fields
+        ]
+        calls.call(cx, get_attribute(cx, instance, "__post_init__"), extra, {})
+
+
+def generated(function: object) -> TypeGuard[FunctionType]:
     return isinstance(function, FunctionType) and function.__code__.co_filename == "<string>"
 
 
@@ -161,7 +281,7 @@ def _fields(cx: Context, cls: Any, args: Sequence[object], kwargs: dict[str, obj
     try:
         given = signature.bind(*args, **kwargs).arguments
     except TypeError as error:
-        cx.refuse(f"This call of `{cls.__name__}` is wrong: {error}.")
+        cx.refuse(f"This call of `{cls.__name__}` is wrong: {error}.", "Correct its arguments.")
     if dataclasses.is_dataclass(cls):
         return given
     return {
@@ -180,10 +300,8 @@ def _dataclass_fields(cx: Context, cls: Any, given: dict[str, object]) -> Any:
         elif field.default is not dataclasses.MISSING:
             contents[field.name] = cx.host.adopt(field.default)
     frozen = cls.__dataclass_params__.frozen
-    if len(cls.__dataclass_fields__) > len(dataclasses.fields(cls)) and hasattr(
-        cls, "__post_init__"
-    ):
-        cx.refuse("A dataclass with `InitVar` or `ClassVar` and `__post_init__` is not supported.")
     if _overrides(cls, "__setattr__") and not frozen:
-        cx.refuse(f"`{cls.__name__}` defines `__setattr__`, which a kernel cannot follow.")
+        cx.refuse(
+            f"`{cls.__name__}` defines `__setattr__`, which a kernel cannot follow.", _PLAINLY
+        )
     return contents

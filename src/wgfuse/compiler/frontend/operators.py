@@ -3,24 +3,40 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable
-from enum import Enum
-from types import FunctionType, ModuleType
+from types import UnionType
+from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, indexing, iteration, scalars
+from wgfuse.compiler.frontend import (
+    arrays,
+    choices,
+    comparisons,
+    iteration,
+    lists,
+    protocols,
+    scalars,
+)
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
+    Choice,
+    DictView,
     Number,
     Range,
+    Record,
     Ref,
     Scalar,
+    Stored,
     class_of,
     describe,
+    is_list,
+    is_numpy,
     is_scalar,
     is_sequence,
+    type_of,
 )
 from wgfuse.compiler.ir import nodes as ir
 
@@ -55,70 +71,153 @@ SCALAR: dict[type[ast.AST], tuple[str, Function]] = {
     ast.Invert: ("~", scalars.invert),
 }
 
-_PLAIN = (str, type(None), Enum, type, np.dtype, FunctionType, ModuleType)
+# The special method of each operator, and the one that the right operand is asked for.
+METHODS: dict[type[ast.AST], tuple[str, str]] = {
+    **{
+        op: (name, f"r{name}")
+        for op, name in {
+            ast.Add: "add",
+            ast.Sub: "sub",
+            ast.Mult: "mul",
+            ast.Div: "truediv",
+            ast.FloorDiv: "floordiv",
+            ast.Mod: "mod",
+            ast.Pow: "pow",
+            ast.MatMult: "matmul",
+            ast.BitAnd: "and",
+            ast.BitOr: "or",
+            ast.BitXor: "xor",
+            ast.LShift: "lshift",
+            ast.RShift: "rshift",
+        }.items()
+    },
+    ast.Lt: ("lt", "gt"),
+    ast.LtE: ("le", "ge"),
+    ast.Gt: ("gt", "lt"),
+    ast.GtE: ("ge", "le"),
+    ast.Eq: ("eq", "eq"),
+    ast.NotEq: ("ne", "ne"),
+    ast.USub: ("neg", ""),
+    ast.UAdd: ("pos", ""),
+    ast.Invert: ("invert", ""),
+}
 
 
 def _is_array(value: object) -> bool:
     return isinstance(value, Array) and not value.listed
 
 
+def _is_listlike(value: object) -> bool:
+    return is_sequence(value) or (isinstance(value, Array) and value.listed)
+
+
 def apply(cx: Context, op: ast.AST, *values: object) -> object:
     """A unary or binary operator, or one comparison."""
+    if any(isinstance(value, Choice) for value in values):
+        return choices.over(cx, functools.partial(apply, cx, op), *values)
     if isinstance(op, ast.Is | ast.In | ast.IsNot | ast.NotIn):
-        found = (_identical if isinstance(op, ast.Is | ast.IsNot) else _contains)(cx, *values)
+        test = comparisons.identical if isinstance(op, ast.Is | ast.IsNot) else comparisons.contains
+        found = test(cx, *values)
         return found if isinstance(op, ast.Is | ast.In) else scalars.negate(cx, found)
     symbol, function = SCALAR.get(type(op), ("@", None))
     if function and all(map(is_scalar, values)):
         return function(cx, *values)
-    if any(map(_is_array, values)):
-        return arrays.elementwise(cx, function, *values) if function else arrays.matmul(cx, *values)
-    if isinstance(op, ast.Eq | ast.NotEq):
-        equal = _equal(cx, *values)
-        return equal if isinstance(op, ast.Eq) else scalars.negate(cx, equal)
-    if isinstance(op, ast.Add | ast.Mult) and (joined := _sequence(cx, op, *values)) is not None:
-        return joined
-    listed = any(class_of(value) in (list, tuple) for value in values)
-    cx.refuse(
-        f"`{symbol}` is not supported for {' and '.join(map(describe, values))}.",
-        "For arithmetic on each item, convert it with `np.array(...)`." if listed else "",
+    if (overloaded := _overloaded(cx, op, *values)) is not NotImplemented:
+        return overloaded
+    unset = any(value is None for value in values)
+    by_numpy = any(map(_is_array, values)) or (
+        any(map(is_numpy, values)) and any(map(_is_listlike, values)) and symbol != "*"
     )
+    if by_numpy and not unset:
+        return arrays.elementwise(cx, function, *values) if function else arrays.matmul(cx, *values)
+    if isinstance(op, ast.Eq | ast.NotEq) and not by_numpy:
+        equal = comparisons.equal(cx, *values)
+        return equal if isinstance(op, ast.Eq) else scalars.negate(cx, equal)
+    if unset:
+        choices.not_set(cx, f"`{symbol}`")
+    if isinstance(op, ast.cmpop):
+        found = comparisons.ordered(cx, op, *values)
+    else:
+        found = _on_containers(cx, op, *values) if len(values) == 2 else None
+    if found is None:
+        listed = any(map(_is_listlike, values))
+        cx.refuse(
+            f"`{symbol}` is not supported for {' and '.join(map(describe, values))}.",
+            "For arithmetic on each item, convert it with `np.array(...)`."
+            if listed
+            else "Apply it to the numbers inside.",
+        )
+    return found
 
 
-def _sequence(cx: Context, op: ast.AST, a: object, b: object) -> object:
+def _overloaded(cx: Context, op: ast.AST, *values: object) -> object:
+    name, reflected = METHODS[type(op)]
+    first, *others = values
+    attempts = [(first, name, others)]
+    if others:
+        second = others[0]
+        # NumPy would take the object apart, or apply the operator to each of its own elements.
+        sized = hasattr(class_of(second), "__len__")
+        if isinstance(second, Record) or not (_is_array(first) or (is_numpy(first) and sized)):
+            ahead = class_of(second) is not class_of(first) and issubclass(
+                class_of(second), class_of(first)
+            )
+            attempts.insert(0 if ahead else 1, (second, reflected, [first]))
+    for receiver, method, args in attempts:
+        result = protocols.attempt(cx, receiver, f"__{method}__", *args)
+        if result is not NotImplemented:
+            return result
+    if isinstance(op, ast.NotEq) and any(protocols.special(cx, x, "__eq__") for x in values):
+        return scalars.negate(cx, truth(cx, apply(cx, ast.Eq(), *values)))
+    return NotImplemented
+
+
+def _on_containers(cx: Context, op: ast.AST, a: Any, b: Any) -> Any:
+    if isinstance(op, ast.BitOr) and all(isinstance(x, type | UnionType) for x in (a, b)):
+        return a | b
+    if isinstance(op, ast.BitOr) and class_of(a) is class_of(b) is dict:
+        return cx.new(dict, {**cx.contents(a), **cx.contents(b)})
     if isinstance(op, ast.Mult):
-        a, b = (a, b) if is_sequence(a) else (b, a)
-        if not is_sequence(a) or class_of(b) not in (int, bool, np.int64):
+        a, b = (a, b) if _is_listlike(a) else (b, a)
+        if not _is_listlike(a) or not is_scalar(b) or type_of(b) is ir.F32:
             return None
-        items, times = indexing.items_of(cx, a), scalars.constant(cx, b, "A number of repeats")
-        iteration.unrollable(cx, len(items) * times)
-        items *= times
+        items = lists.repeated(cx, a, scalars.to_int(cx, b))
+    elif not isinstance(op, ast.Add):
+        return None
     elif isinstance(a, str) and isinstance(b, str):
         return a + b
-    elif is_sequence(a) and is_sequence(b) and isinstance(a, Ref) == isinstance(b, Ref):
-        items = indexing.items_of(cx, a) + indexing.items_of(cx, b)
+    elif _is_listlike(a) and _is_listlike(b) and isinstance(a, tuple) == isinstance(b, tuple):
+        items = lists.joined(cx, a, b)
     else:
         return None
-    return indexing.new_list(cx, items) if isinstance(a, Ref) else items
+    return items if isinstance(a, tuple) else lists.new(cx, items)
 
 
 def in_place(cx: Context, op: ast.operator, target: object, value: object) -> object:
     """`target op= value`, which changes an array or a list and rebinds anything else."""
-    by_numpy = _is_array(value) or (is_scalar(value) and isinstance(op, ast.Add))
-    if isinstance(target, Ref) and target.cls is list and not by_numpy:
-        if isinstance(op, ast.Add):
-            value = indexing.new_list(cx, iteration.collect(cx, value))
-        result = apply(cx, op, target, value)
-        if not isinstance(result, Ref):
-            return result
-        cx.replace(target, cx.contents(result))
+    if isinstance(target, Choice):
+        return choices.over(cx, lambda option: in_place(cx, op, option, value), target)
+    own = protocols.attempt(cx, target, f"__i{METHODS[type(op)][0]}__", value)
+    if own is not NotImplemented:
+        return own
+    if is_list(target) and isinstance(op, ast.Add) and not (_is_array(value) or is_scalar(value)):
+        lists.extend(cx, target, lists.held(cx, iteration.to_list(cx, value)))
         return target
     result = apply(cx, op, target, value)
-    if not isinstance(target, Array) or target.listed:
+    if isinstance(target, Record):  # One that holds arrays changes them.
+        changed = protocols.attempt(cx, target, "overwrite", result)
+        return result if changed is NotImplemented else changed
+    if isinstance(target, Ref) and target.cls in (list, dict) and isinstance(result, Ref):
+        cx.replace(target, cx.held(result))
+        return target
+    if not isinstance(target, Array):
         return result
-    type = target.storage.type
-    if isinstance(result, Array) and result.storage.type is not type and type is not ir.F32:
+    if target.listed:
+        cx.refuse("A row of a long list of lists cannot change its length.", "Make a new list.")
+    held = target.storage.type
+    if isinstance(result, Array) and result.storage.type is not held and held is not ir.F32:
         cx.refuse(
-            f"This array holds {np.dtype(ir.DTYPES[type])}, and NumPy would refuse to store "
+            f"This array holds {np.dtype(ir.DTYPES[held])}, and NumPy would refuse to store "
             f"{np.dtype(ir.DTYPES[result.storage.type])} results in it.",
             "Create it with `dtype=float`, or from numbers with a decimal point.",
         )
@@ -129,73 +228,24 @@ def in_place(cx: Context, op: ast.operator, target: object, value: object) -> ob
 def truth(cx: Context, value: object) -> bool | Number:
     if is_scalar(value):
         return scalars.truth(cx, value)
+    if isinstance(value, Choice):
+        return truth(cx, choices.over(cx, functools.partial(truth, cx), value))
+    for name in "__bool__", "__len__":
+        if (found := protocols.attempt(cx, value, name)) is not NotImplemented:
+            return truth(cx, found)
     if isinstance(value, Array) and not value.listed:
         if any(size != 1 for size in value.shape):
             cx.refuse(
                 f"The truth value of {describe(value)} is ambiguous.", "Use `.any()` or `.all()`."
             )
         return scalars.truth(cx, arrays.load(cx, value, [0] * len(value.shape)))
-    if isinstance(value, Array | Range):
+    if isinstance(value, Array | Range | DictView):
         return scalars.truth(cx, iteration.items(cx, value).length)
     if isinstance(value, Ref) and value.cls in (list, dict):
-        return bool(cx.contents(value))
-    if isinstance(value, (tuple, *_PLAIN)):
+        held = cx.held(value)
+        return scalars.truth(cx, lists.count(cx, held)) if isinstance(held, Stored) else bool(held)
+    if isinstance(value, (tuple, frozenset, *comparisons.PLAIN)):
         return bool(value)
     if hasattr(class_of(value), "__bool__") or hasattr(class_of(value), "__len__"):
-        cx.refuse(f"The truth value of {describe(value)} is not supported.")
+        cx.refuse(f"The truth value of {describe(value)} is not supported.", "Use a comparison.")
     return True
-
-
-def _identical(cx: Context, a: object, b: object) -> bool:
-    if a is None or b is None:
-        return a is b
-    if isinstance(a, Ref) and isinstance(b, Ref) and b not in cx.state.aliasing.of(a):
-        if a is b or a.shared is None or b.shared is None:
-            return a is b
-    elif all(isinstance(value, (bool, *_PLAIN)) for value in (a, b)):
-        return a is b
-    cx.refuse(
-        f"`is` cannot be decided for {describe(a)} and {describe(b)}.",
-        "Compare values with `==`. `is None` always works.",
-    )
-
-
-def _equal(cx: Context, a: object, b: object) -> bool | Number:
-    if is_scalar(a) and is_scalar(b):
-        return scalars.truth(cx, scalars.compare(cx, "eq", a, b))
-    if is_sequence(a) and is_sequence(b):
-        left, right = indexing.items_of(cx, a), indexing.items_of(cx, b)
-        if isinstance(a, Ref) != isinstance(b, Ref) or len(left) != len(right):
-            return False
-        pairs = zip(left, right, strict=True)
-        return scalars.negate(cx, _any(cx, [scalars.negate(cx, _same_item(cx, *p)) for p in pairs]))
-    if isinstance(a, _PLAIN) and isinstance(b, _PLAIN):
-        return bool(a == b)
-    for one, other in (a, b), (b, a):
-        if (one is None or isinstance(one, str)) and (is_scalar(other) or is_sequence(other)):
-            return False
-    cx.refuse(f"`==` is not supported for {describe(a)} and {describe(b)}.")
-
-
-def _same_item(cx: Context, a: object, b: object) -> bool | Number:
-    """Inside a container, even a NaN equals itself."""
-    return a is b or _equal(cx, a, b)
-
-
-def _any(cx: Context, conditions: list[bool | Number]) -> bool | Number:
-    if any(condition is True for condition in conditions):
-        return True
-    found: bool | Number = False
-    for condition in conditions:
-        found = scalars.either(cx, found, condition)
-    return found
-
-
-def _contains(cx: Context, item: object, container: object) -> bool | Number:
-    if isinstance(container, Ref) and container.cls is dict:
-        return indexing.dict_key(cx, item) in cx.contents(container)
-    if isinstance(container, str) and isinstance(item, str):
-        return item in container
-    if not is_sequence(container):
-        cx.refuse(f"`in` is not supported for {describe(container)}.", "Use comparisons.")
-    return _any(cx, [_same_item(cx, item, each) for each in indexing.items_of(cx, container)])

@@ -117,7 +117,12 @@ def truth(cx: Context, value: Scalar) -> bool | Number:
 
 
 def negate(cx: Context, condition: bool | Number) -> bool | Number:
-    return apply(cx, "not", BOOL, condition) if isinstance(condition, Number) else not condition
+    if not isinstance(condition, Number):
+        return not condition
+    result = apply(cx, "not", BOOL, condition)
+    if implied := cx.implied.get(condition.operand):
+        cx.implied[result.operand] = implied[::-1]
+    return result
 
 
 def select(cx: Context, condition: bool | Number, yes: Scalar, no: Scalar) -> Scalar:
@@ -176,13 +181,18 @@ def index(cx: Context, value: object, role: str) -> Int:
     """A value that Python would take as an index or a count."""
     if is_scalar(value) and type_of(value) is not F32:
         return to_int(cx, value)
+    if value is None:
+        cx.fault(TypeError, f"{role[:1].lower()}{role[1:]} must be an integer, not None")
     if is_widened(value):
         cx.refuse(
             f"{role} must be an integer, and this is one on some paths but a float on others.",
             "Convert it with `int(...)`.",
         )
-    hint = "Convert it with `int(...)`, or divide with `//`." if is_scalar(value) else ""
-    cx.refuse(f"{role} must be an integer, not {describe(value)}.", hint)
+    hint = "Convert it with `int(...)`, or divide with `//`."
+    cx.refuse(
+        f"{role} must be an integer, not {describe(value)}.",
+        hint if is_scalar(value) else "Use one.",
+    )
 
 
 def constant(cx: Context, value: object, role: str) -> int:

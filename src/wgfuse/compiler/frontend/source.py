@@ -181,7 +181,9 @@ def local_names(node: FunctionNode | Comprehension) -> frozenset[str]:
     for inner in own_nodes(node):
         if isinstance(inner, ast.Name) and not isinstance(inner.ctx, ast.Load):
             names.add(inner.id)
-        elif isinstance(inner, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        elif isinstance(inner, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) or (
+            isinstance(inner, ast.MatchAs) and inner.name
+        ):
             names.add(inner.name)
         elif isinstance(inner, ast.alias):
             names.add(inner.asname or inner.name.partition(".")[0])
@@ -195,8 +197,12 @@ def first_unsupported(node: FunctionNode) -> ast.AST | None:
     """What changes the meaning of a whole function, even from a line that never runs."""
     if isinstance(node, ast.AsyncFunctionDef):
         return node
-    kinds = (ast.Yield, ast.YieldFrom, ast.Global)
-    return next((inner for inner in own_nodes(node) if isinstance(inner, kinds)), None)
+    return next((inner for inner in own_nodes(node) if isinstance(inner, ast.Global)), None)
+
+
+@lru_cache(maxsize=1024)
+def is_generator(node: FunctionNode) -> bool:
+    return any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in own_nodes(node))
 
 
 def own_nodes(function: FunctionNode) -> Iterator[ast.AST]:

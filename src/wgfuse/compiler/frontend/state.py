@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from wgfuse.compiler.frontend.values import Contents, Identity, Ref
+from wgfuse.compiler.frontend.values import Choice, Contents, Identity, Number, Ref
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,15 @@ class Aliasing:
         if not others:
             return self
         return Aliasing(self.aliases, {**dict.fromkeys(others, line), **self.stale})
+
+    def linked(self, ones: Iterable[Identity], others: Iterable[Identity]) -> Aliasing:
+        """The facts once each of `ones` may be any of `others`, or whatever those may be."""
+        new = frozenset(ones)
+        old = frozenset(each for other in others for each in (other, *self.of(other))) - new
+        if not new or not old:
+            return self
+        added = {one: self.of(one) | old for one in new} | {one: self.of(one) | new for one in old}
+        return Aliasing({**self.aliases, **added}, self.stale)
 
     def after_copies(
         self, copies: Iterable[tuple[Identity, Identity]], survives: Callable[[Identity], bool]
@@ -57,15 +66,36 @@ class Aliasing:
         return Aliasing(aliases, {**other.stale, **self.stale})
 
 
+# For the tags of some choices, the values that they can still have.
+Facts = Mapping[Number, frozenset[int]]
+
+
+def both(a: Facts, b: Facts) -> Facts:
+    return {**a, **{tag: values & a.get(tag, values) for tag, values in b.items()}} if b else a
+
+
+def either(cases: Sequence[Facts]) -> Facts:
+    shared = (tag for tag in (cases[0] if cases else ()) if all(tag in case for case in cases))
+    return {tag: frozenset().union(*(case[tag] for case in cases)) for tag in shared}
+
+
 @dataclass
 class State:
     """Contents are replaced, never changed in place, so a fork is one shallow copy."""
 
     heap: dict[Ref, Contents] = field(default_factory=dict)
     aliasing: Aliasing = field(default_factory=Aliasing)
+    facts: Facts = field(default_factory=dict)
 
     def fork(self) -> State:
-        return State(dict(self.heap), self.aliasing)
+        return State(dict(self.heap), self.aliasing, self.facts)
+
+    def options(self, value: object) -> dict[int, object]:
+        """What a value can be here, by tag."""
+        if not isinstance(value, Choice):
+            return {0: value}
+        every = dict(enumerate(value.options))
+        return {tag: every[tag] for tag in sorted(self.facts.get(value.tag) or every)}
 
     def contents(self, ref: Ref) -> Contents:
         return self.heap[ref] if ref.shared is None else ref.shared

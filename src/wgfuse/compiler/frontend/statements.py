@@ -8,38 +8,40 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from wgfuse.compiler.frontend import (
     calls,
+    choices,
     control,
     expressions,
     indexing,
     iteration,
+    lists,
     names,
     objects,
     operators,
+    patterns,
+    protocols,
 )
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import describe
+from wgfuse.compiler.frontend.values import Choice, Ref, describe
 
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.Try: ("`try`", "Test for the condition with `if`."),
     ast.With: ("`with`", "Move it outside the fused function."),
-    ast.Match: ("`match`", "Use `if` and `elif`."),
-    ast.Delete: ("`del`", "Leave the value as it is: unused values cost nothing."),
+    ast.Delete: ("`del` of a variable", "Leave it as it is: unused values cost nothing."),
     ast.Global: ("`global`", "Rows run at the same time, so return the value."),
-    ast.Yield: ("`yield`", "Return a list or an array."),
-    ast.YieldFrom: ("`yield from`", "Return a list or an array."),
     ast.ClassDef: ("Defining a class", "Define it outside the fused function."),
     ast.AsyncFunctionDef: ("`async def`", "Use a plain `def`."),
-    ast.JoinedStr: ("An f-string", "Return the numbers, and format them outside."),
     ast.Set: ("A set", "Use a tuple."),
     ast.SetComp: ("A set", "Use a list."),
 }
 
 
 def unsupported(cx: Context, node: ast.AST) -> NoReturn:
-    subject, hint = _UNSUPPORTED.get(type(node), ("This syntax", ""))
-    cx.refuse(f"{subject} is not supported in a kernel.", hint)
+    subject, hint = _UNSUPPORTED.get(type(node), ("This syntax", "Write it with `if` and `for`."))
+    cx.give_up(f"{subject} is not supported in a kernel.", hint)
 
 
 def run(cx: Context, block: Sequence[ast.stmt]) -> None:
@@ -83,13 +85,19 @@ def _place(cx: Context, target: ast.expr) -> tuple[Callable[[], object], Callabl
 
 
 def _unpack(cx: Context, targets: Sequence[ast.expr], value: object) -> None:
+    if isinstance(value, Choice):
+        choices.over(cx, lambda option: _unpack(cx, targets, option), value)
+        return
     items = list(iteration.collect(cx, value))
     star = next((i for i, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
     if star is not None and len(items) >= len(targets) - 1:
         stop = len(items) - (len(targets) - star - 1)
-        items[star:stop] = [indexing.new_list(cx, items[star:stop])]
+        items[star:stop] = [lists.new(cx, items[star:stop])]
     if len(items) != len(targets):
-        cx.refuse(f"This unpacks {len(items)} values into {len(targets)} names.")
+        cx.refuse(
+            f"This unpacks {len(items)} values into {len(targets)} names.",
+            "Give one name for each, or `*rest` for the others.",
+        )
     for target, item in zip(targets, items, strict=True):
         assign(cx, target.value if isinstance(target, ast.Starred) else target, item)
 
@@ -109,6 +117,30 @@ def _augmented(cx: Context, node: ast.AugAssign) -> None:
     write(operators.in_place(cx, node.op, old, expressions.evaluate(cx, node.value)))
 
 
+def _delete(cx: Context, node: ast.Delete) -> None:
+    for target in node.targets:
+        if not isinstance(target, ast.Subscript):
+            unsupported(cx, node)
+        owner = choices.present(cx, expressions.evaluate(cx, target.value), "`del`")
+        key = expressions.evaluate(cx, target.slice)
+        if isinstance(owner, Ref) and owner.cls in (list, dict):
+            protocols.method(cx, owner, "__delitem__", key)
+        elif protocols.attempt(cx, owner, "__delitem__", key) is NotImplemented:
+            cx.refuse(f"Items cannot be deleted from {describe(owner)}.", "Use a list.")
+
+
+def _with(cx: Context, node: ast.With) -> None:
+    """Float operations never warn or raise here, so `np.errstate` can only be asked not to."""
+    for item in node.items:
+        call = item.context_expr
+        if not isinstance(call, ast.Call) or expressions.evaluate(cx, call.func) is not np.errstate:
+            unsupported(cx, node)
+        modes = [expressions.evaluate(cx, keyword.value) for keyword in call.keywords]
+        if item.optional_vars or any(mode not in ("ignore", "warn") for mode in modes):
+            cx.give_up("Float operations cannot raise in a kernel.", "Test with `np.isfinite`.")
+    run(cx, node.body)
+
+
 def _define(cx: Context, node: ast.FunctionDef) -> None:
     decorators = [expressions.evaluate(cx, decorator) for decorator in node.decorator_list]
     function: object = calls.closure(cx, node)
@@ -124,7 +156,7 @@ def _import(cx: Context, node: ast.Import | ast.ImportFrom) -> None:
                 name, cx.frames[-1].scope.host.__globals__["__package__"]
             )
         except (ImportError, KeyError, TypeError) as error:
-            cx.refuse(f"This import fails: {error}.")
+            cx.refuse(f"This import fails: {error}.", "Correct it, or install the package.")
 
     for alias in node.names:
         if isinstance(node, ast.ImportFrom):
@@ -222,7 +254,7 @@ def _message(cx: Context, node: ast.expr) -> str:
 
 def _raise(cx: Context, node: ast.Raise) -> None:
     if node.exc is None:
-        cx.refuse("A bare `raise` is not supported in a kernel.", "Name the exception.")
+        cx.give_up("A bare `raise` is not supported in a kernel.", "Name the exception.")
     made = node.exc if isinstance(node.exc, ast.Call) else ast.Call(node.exc, [], [])
     exception = expressions.evaluate(cx, made.func)
     if not (isinstance(exception, type) and issubclass(exception, BaseException)):
@@ -248,15 +280,18 @@ _HANDLERS: dict[type[ast.AST], Callable[[Context, Any], object]] = {
     ast.AugAssign: _augmented,
     ast.Break: lambda cx, node: control.leave(cx, cx.frames[-1].loops[-1][0]),
     ast.Continue: lambda cx, node: control.leave(cx, cx.frames[-1].loops[-1][1]),
+    ast.Delete: _delete,
     ast.Expr: lambda cx, node: expressions.evaluate(cx, node.value),
     ast.For: _for,
     ast.FunctionDef: _define,
     ast.If: _if,
     ast.Import: _import,
     ast.ImportFrom: _import,
+    ast.Match: lambda cx, node: patterns.match(cx, node),
     ast.Nonlocal: lambda cx, node: None,
     ast.Pass: lambda cx, node: None,
     ast.Raise: _raise,
     ast.Return: _return,
     ast.While: _while,
+    ast.With: _with,
 }

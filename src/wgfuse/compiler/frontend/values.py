@@ -6,19 +6,24 @@ a function. A tuple is a tuple of values. The classes here stand for the rest.
 
 from __future__ import annotations
 
+import ast
 import dataclasses
 import itertools
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from types import FunctionType
-from typing import Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.compiler.frontend.source import Comprehension, File, FunctionNode
 from wgfuse.compiler.ir import nodes as ir
+
+if TYPE_CHECKING:
+    from wgfuse.compiler.frontend.layouts import Layout
+    from wgfuse.compiler.frontend.rooms import Room
 
 # Orders the births of values, which tells whether one was made inside a given branch or loop.
 now = itertools.count().__next__
@@ -60,7 +65,7 @@ class Conflict:
 
 class Access(Enum):
     PRIVATE = "private"
-    ROW = "row"  # The thread's row of a batch, until a write makes it a private copy.
+    BORROWED = "borrowed"  # A row of the batch, say. A write makes it a private copy.
     SHARED = "shared"  # An argument or a global: all rows see it, so none may change it.
     OUTPUT = "output"
     WIDENED = "widened"  # Its dtype depends on the path, and so would the effect of a store.
@@ -78,9 +83,26 @@ class Storage:
     # False where NumPy may have kept the order of a transposed operand. That decides whether
     # `reshape` gives a view or a copy.
     c_ordered: bool = True
+    remedy: Hashable = None  # If it is borrowed, the decision to copy it.
 
 
-Contents = Mapping[Hashable, object] | Conflict
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """The contents of a list that lives in memory, with a column for each number of an item.
+
+    Its length is `base + extra`, held apart so that a loop can see how much one pass adds.
+    """
+
+    layout: Layout
+    columns: tuple[Array, ...]  # The first axis of each counts items, and has no size of its own.
+    room: Room | None  # None if the columns can only be read. A change then copies them.
+    base: Int
+    extra: int = 0
+    start: Int = 0  # Where the first item is. Items wrap round the end of the room.
+
+
+# A list is written out, as a mapping from positions, while it is short and its length is known.
+Contents = Mapping[Hashable, object] | Stored | Conflict
 
 
 @dataclass(eq=False)
@@ -88,7 +110,7 @@ class Ref:
     """A list, dict or object. Its contents vary along the program, so `State` holds them."""
 
     cls: type
-    shared: Contents | None = None  # Set for arguments and globals, which never change.
+    shared: Contents | None = None  # Set for globals and the like, which never change.
     born: int = field(default_factory=now)
 
 
@@ -150,8 +172,43 @@ class Method(Compound):
 
 
 @dataclass(frozen=True, eq=False)
+class Super(Compound):
+    cls: type
+    receiver: object
+
+
+@dataclass(frozen=True, eq=False)
+class Record(Compound):
+    """An instance of a `Surrogate`, such as a complex number."""
+
+    cls: Any
+    fields: tuple[object, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Choice(Compound):
+    """One of several things that no variable could hold, such as `None` or a string.
+
+    `tag` says which of the `atoms` it is. One past the last, it is the `payload`: a number, an
+    array or a structure.
+    """
+
+    tag: Number
+    atoms: tuple[object, ...]
+    payload: object = None
+
+    @property
+    def options(self) -> tuple[object, ...]:
+        return self.atoms if self.payload is None else (*self.atoms, self.payload)
+
+
+@dataclass(frozen=True, eq=False)
 class OneShot(Compound):
-    """An iterator. It may be consumed where it is made, and never stored."""
+    """An iterator. One that is not consumed where it is made is put inside a `Ref` of `Kept`."""
+
+
+class Kept:
+    """The class of an iterator that has been given a name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +228,12 @@ class Reversed(OneShot):
 
 
 @dataclass(frozen=True, eq=False)
-class DictView(OneShot):
+class Once(OneShot):
+    source: object
+
+
+@dataclass(frozen=True, eq=False)
+class DictView(Compound):
     source: Ref
     part: str  # "keys", "values" or "items".
 
@@ -181,6 +243,14 @@ class Generator(OneShot):
     node: Comprehension
     scope: Scope
     source: object
+
+
+@dataclass(frozen=True, eq=False)
+class Suspended(OneShot):
+    """A call of a generator function, whose body runs when it is looped over."""
+
+    scope: Scope
+    variables: tuple[tuple[str, object], ...]
 
 
 def parts(value: object) -> tuple[object, ...] | None:
@@ -203,7 +273,7 @@ def same(a: object, b: object) -> bool:
         return False
     if isinstance(a, float | np.floating):
         return repr(a) == repr(b)
-    if isinstance(a, int | str | np.generic):
+    if isinstance(a, int | str | frozenset | np.generic):
         return bool(a == b)
     left, right = parts(a), parts(b)
     if left is None or right is None:
@@ -217,6 +287,16 @@ def is_scalar(value: object) -> TypeGuard[Scalar]:
 
 def is_sequence(value: object) -> bool:
     return isinstance(value, tuple) or (isinstance(value, Ref) and value.cls is list)
+
+
+def is_list(value: object) -> TypeGuard[Ref]:
+    return isinstance(value, Ref) and value.cls is list
+
+
+def is_atom(value: object) -> bool:
+    """Whether it is one thing that is known in full, and holds no number."""
+    inner = (tuple, Compound, Ref, Storage, Conflict, ast.AST)
+    return isinstance(value, Enum) or not (is_scalar(value) or isinstance(value, inner))
 
 
 def type_of(value: Scalar) -> ir.Type:
@@ -252,15 +332,17 @@ def remedies_of(*values: object) -> Remedies:
     return combine(*(value.remedies for value in values if isinstance(value, Number)))
 
 
-def class_of(value: object) -> type:
+def class_of(value: object) -> Any:
     """The class that CPython would see, or as near as can be said."""
     match value:
         case Number(operand=operand):
             return {ir.BOOL: bool, ir.I32: int, ir.U32: np.uint32, ir.F32: float}[operand.type]
         case Array():
             return list if value.listed else np.ndarray
-        case Ref():
+        case Ref() | Record():
             return value.cls
+        case Slice():
+            return slice
         case Range():
             return range
         case Closure() | Method():
@@ -276,7 +358,11 @@ def describe(value: object) -> str:
         return f"an array of shape {shape_text(value.shape)}"
     if isinstance(value, tuple):
         return f"a tuple of {len(value)}"
-    name = class_of(value).__name__
+    if isinstance(value, Choice):
+        return " or ".join(dict.fromkeys(map(describe, value.options)))
+    if isinstance(value, OneShot) or class_of(value) is Kept:
+        return "an iterator"
+    name = value.cls.title if isinstance(value, Record) else class_of(value).__name__
     return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
 
 

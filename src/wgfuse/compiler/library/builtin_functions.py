@@ -1,22 +1,23 @@
-"""The built-ins that work on structure, and the methods of lists and dicts."""
+"""The built-ins that work on structure."""
 
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls, indexing, iteration, operators, scalars
+from wgfuse.compiler.frontend import calls, iteration, operators, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
-    DictView,
     Enumerate,
-    Generator,
     Int,
+    Kept,
     Number,
+    Once,
     OneShot,
     Range,
+    Record,
     Ref,
     Reversed,
     Scalar,
@@ -30,7 +31,7 @@ from wgfuse.compiler.frontend.values import (
     type_of,
 )
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.library import builtin_stand_ins
+from wgfuse.compiler.library import iterators
 from wgfuse.compiler.library.registry import handles
 
 
@@ -55,13 +56,25 @@ def _range(cx: Context, first: object, second: object = None, third: object = 1,
 
 @handles(len)
 def _len(cx: Context, value: object, /) -> Int:
-    if isinstance(value, OneShot) or is_scalar(value):
-        cx.refuse(f"`len` needs a sequence, not {describe(value)}.")
+    if isinstance(value, frozenset):
+        return len(value)
+    if isinstance(value, OneShot) or class_of(value) is Kept or is_scalar(value):
+        hint = (
+            "Index the array that it came from." if is_scalar(value) else "Wrap it in `list(...)`."
+        )
+        cx.refuse(f"`len` needs a sequence, not {describe(value)}.", hint)
     return iteration.items(cx, value).length
 
 
 @handles(zip, consumes=True)
-def _zip(cx: Context, *sources: object, strict: object = False) -> Zip:
+def _zip(cx: Context, *sources: object, strict: object = False) -> object:
+    sources = tuple(iteration.opened(cx, source) for source in sources)
+    lazy = [place for place, source in enumerate(sources) if iteration.is_lazy(source)]
+    if len(lazy) > 1 or (lazy and strict is not False):
+        cx.refuse("This `zip` cannot take turns with a generator.", "Wrap it in `list(...)`.")
+    if lazy:
+        others = [iteration.to_list(cx, each) for each in sources if each is not sources[lazy[0]]]
+        return calls.call(cx, iterators.zipped, [sources[lazy[0]], lazy[0], tuple(others)], {})
     if strict is not False:
         first, *others = (iteration.items(cx, source).length for source in sources)
         for other in others:
@@ -71,8 +84,16 @@ def _zip(cx: Context, *sources: object, strict: object = False) -> Zip:
 
 
 @handles(enumerate, consumes=True)
-def _enumerate(cx: Context, iterable: object, start: object = 0) -> Enumerate:
-    return Enumerate(iterable, start)
+def _enumerate(cx: Context, iterable: object, start: object = 0) -> object:
+    source = iteration.opened(cx, iterable)
+    if iteration.is_lazy(source):
+        return calls.call(cx, iterators.numbered, [source, start], {})
+    return Enumerate(source, start)
+
+
+@handles(iter, consumes=True)
+def _iter(cx: Context, iterable: object, /) -> Once:
+    return Once(iterable)
 
 
 @handles(reversed)
@@ -87,16 +108,7 @@ def _tuple(cx: Context, iterable: object = (), /) -> object:
 
 @handles(list, method=(list, "copy"), consumes=True)
 def _list(cx: Context, iterable: object = (), /) -> Ref:
-    return indexing.new_list(cx, iteration.collect(cx, iterable))
-
-
-@handles(dict, method=(dict, "copy"), consumes=True)
-def _dict(cx: Context, source: Any = (), /, **more: object) -> Ref:
-    pairs = _items(cx, source) if class_of(source) is dict else iteration.collect(cx, source)
-    entries = [iteration.collect(cx, pair) for pair in (*pairs, *more.items())]
-    if any(len(entry) != 2 for entry in entries):
-        cx.refuse("`dict` needs pairs of a key and a value.")
-    return cx.new(dict, {indexing.dict_key(cx, key): value for key, value in entries})
+    return iteration.to_list(cx, iterable)
 
 
 @handles(bool)
@@ -109,11 +121,20 @@ def _index(cx: Context, value: object, /) -> Int:
     return scalars.index(cx, value, "This argument")
 
 
+@handles(callable)
+def _callable(cx: Context, value: object, /) -> bool:
+    return any("__call__" in vars(base) for base in class_of(value).__mro__)
+
+
 @handles(isinstance)
 def _isinstance(cx: Context, value: object, classes: Any, /) -> bool:
-    wanted = classes if isinstance(classes, tuple) else (classes,)
+    wanted = classes if isinstance(classes, tuple) else get_args(classes) or (classes,)
     if not all(isinstance(each, type) for each in wanted):
-        cx.refuse("`isinstance` needs a class or a tuple of classes.")
+        cx.refuse("`isinstance` needs a class or a tuple of classes.", "Name the classes.")
+    if isinstance(value, Record):
+        return any(
+            each in (value.cls, object) or each.__name__ == value.cls.original for each in wanted
+        )
     if not isinstance(value, Number | np.bool_ | np.integer | np.floating):
         return issubclass(class_of(value), wanted)
     # A kernel keeps neither a NumPy scalar's width nor the class of an `IntEnum`.
@@ -153,77 +174,3 @@ _KINDS: dict[ir.Type, Any] = {
 
 def _type_of_class(cls: type) -> ir.Type:
     return next((type for type, bases in _KINDS.items() if issubclass(cls, bases)), ir.I32)
-
-
-@handles(min, consumes=True)
-def _min(cx: Context, first: object, *others: object) -> object:
-    return _extreme(cx, "min", (first, *others) if others else first)
-
-
-@handles(max, consumes=True)
-def _max(cx: Context, first: object, *others: object) -> object:
-    return _extreme(cx, "max", (first, *others) if others else first)
-
-
-def _extreme(cx: Context, op: str, source: object) -> object:
-    if isinstance(source, Generator):
-        return calls.call(cx, builtin_stand_ins.best_generated, [op, source], {})
-    items = iteration.items(cx, source)
-    scalars.require(cx, scalars.truth(cx, items.length), ValueError, f"{op}() of an empty sequence")
-    return calls.call(cx, builtin_stand_ins.best_of, [op, items.at(0), source], {})
-
-
-@handles(builtin_stand_ins.better)
-def _better(cx: Context, op: str, a: object, b: object) -> Scalar:
-    if not is_scalar(a) or not is_scalar(b):
-        cx.refuse(
-            f"`{op}` compares numbers, and got {describe(b if is_scalar(a) else a)}.",
-            f"For each element of arrays, use `np.{op}imum`.",
-        )
-    return a if a is b else scalars.extreme(cx, op, a, b, numpy=False)
-
-
-@handles(list.append, method=(list, "append"))
-def _append(cx: Context, target: Ref, item: object, /) -> None:
-    _extend(cx, target, (item,))
-
-
-@handles(list.extend, method=(list, "extend"), consumes=True)
-def _extend(cx: Context, target: Ref, iterable: object, /) -> None:
-    more = iteration.collect(cx, iterable)
-    cx.replace(target, dict(enumerate(indexing.items_of(cx, target) + more)))
-
-
-@handles(list.pop, method=(list, "pop"))
-def _pop(cx: Context, target: Ref, index: object = -1, /) -> object:
-    items = list(indexing.items_of(cx, target))
-    position = scalars.constant(cx, index, "The index of `pop`")
-    if not -len(items) <= position < len(items):
-        cx.fault(IndexError, "pop index out of range")
-    item = items.pop(position)
-    cx.replace(target, dict(enumerate(items)))
-    return item
-
-
-@handles(dict.get, method=(dict, "get"))
-def _get(cx: Context, source: Ref, key: object, default: object = None, /) -> object:
-    return cx.contents(source).get(indexing.dict_key(cx, key), default)
-
-
-def _items(cx: Context, source: Ref) -> tuple[tuple[object, object], ...]:
-    return tuple(cx.contents(source).items())
-
-
-@handles(dict.items, method=(dict, "items"))
-def _dict_items(cx: Context, source: Ref, /) -> DictView:
-    return DictView(source, "items")
-
-
-@handles(dict.keys, method=(dict, "keys"))
-def _dict_keys(cx: Context, source: Ref, /) -> DictView:
-    return DictView(source, "keys")
-
-
-@handles(dict.values, method=(dict, "values"))
-def _dict_values(cx: Context, source: Ref, /) -> DictView:
-    return DictView(source, "values")

@@ -31,26 +31,6 @@ def _all(iterable: Any, /) -> bool:
     return True
 
 
-def better(op: str, a: Any, b: Any) -> Any:
-    return min(a, b) if op == "min" else max(a, b)
-
-
-def best_of(op: str, best: Any, iterable: Any) -> Any:
-    for item in iterable:
-        best = better(op, best, item)
-    return best
-
-
-def best_generated(op: str, generator: Any) -> Any:
-    """A generator may filter its items, so only the kernel knows which comes first."""
-    best, found = 0, False
-    for item in generator:
-        best, found = better(op, best if found else item, item), True
-    if not found:
-        raise ValueError(f"{op}() of an empty sequence")
-    return best
-
-
 @stands_in(divmod)
 def _divmod(a: Any, b: Any, /) -> Any:
     return a // b, a % b

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, operators, scalars
+from wgfuse.compiler.frontend import arrays, calls, operators, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.operators import Function, named
 from wgfuse.compiler.frontend.values import Array, Number, Scalar, type_of
@@ -124,7 +124,6 @@ _UFUNCS: list[tuple[object, int, Function]] = [
     (np.float_power, 2, _float_power),
     (np.minimum, 2, _extreme("min")),
     (np.maximum, 2, _extreme("max")),
-    (np.where, 3, _where),
     (np.logical_and, 2, _logical("and")),
     (np.logical_or, 2, _logical("or")),
     (np.logical_xor, 2, _logical("xor")),
@@ -223,3 +222,13 @@ def _log(cx: Context, x: object, base: object = None, /) -> Scalar:
     if base is not None:
         result = scalars.divide(cx, result, scalars.floating(cx, "log", as_number(cx, base)))
     return scalars.as_kind(result, False)
+
+
+@handles(np.where)
+def _where_or_nonzero(cx: Context, condition: object, /, *sides: object) -> object:
+    if len(sides) not in (0, 2):
+        cx.refuse("`np.where` needs both `x` and `y`, or neither.", "Give both.")
+    if not sides:
+        return calls.call(cx, np.nonzero, [condition], {})
+    result = arrays.elementwise(cx, _where, condition, *sides)
+    return result if isinstance(result, Array) else scalars.as_kind(result, True)

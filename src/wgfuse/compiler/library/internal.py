@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from wgfuse.compiler import intrinsics
-from wgfuse.compiler.frontend import arrays, entry, scalars
+from wgfuse.compiler.frontend import arrays, results, scalars
 from wgfuse.compiler.frontend.context import COPY_ROWS, Context
 from wgfuse.compiler.frontend.values import Access, Array, Number, Scalar, describe, is_scalar
 from wgfuse.compiler.ir import nodes as ir
@@ -17,19 +17,23 @@ from wgfuse.core import philox
 def _own(cx: Context, row: Array) -> Array:
     if COPY_ROWS in cx.decisions:
         return arrays.copy(cx, row)
-    return dataclasses.replace(row, storage=dataclasses.replace(row.storage, access=Access.ROW))
+    storage = dataclasses.replace(row.storage, access=Access.BORROWED, remedy=COPY_ROWS)
+    return dataclasses.replace(row, storage=storage)
 
 
-@handles(intrinsics.as_score)
+@handles(intrinsics.as_score, keeps=True)
 def _as_score(cx: Context, objective: object, value: object) -> Scalar:
+    depth = len(cx.frames)
+    results.point_at(cx, objective)
+    value = results.present(cx, value)
     if isinstance(value, Array) and all(size == 1 for size in value.shape):
         value = arrays.load(cx, value, [0] * len(value.shape))
     if not is_scalar(value):
-        entry.point_at(cx, objective)
         cx.refuse(
             f"An objective must return one number, and this one returns {describe(value)}.",
             "Return the score alone.",
         )
+    del cx.frames[depth:]
     return scalars.to_float(cx, value)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, calls, indexing, iteration, scalars
+from wgfuse.compiler.frontend import arrays, calls, indexing, iteration, lists, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Array, Int, Slice, class_of, is_scalar, same, shape_text
 from wgfuse.compiler.library.primitives import axis_of, expect, flat, with_axes
@@ -113,7 +113,7 @@ def _splitter(evenly: bool) -> Callable[..., object]:
         if is_scalar(indices_or_sections):
             count = scalars.constant(cx, indices_or_sections, "The number of sections")
             expect(cx, count > 0, "The number of sections must be more than 0.")
-            iteration.unrollable(cx, count)
+            lists.few(cx, count)
             size, extra = divmod(scalars.constant(cx, array.shape[along], "The length"), count)
             problem = f"The length of {{}} does not split into {count} equal parts."
             expect(cx, not (evenly and extra), problem, "Use `np.array_split`.", array)
@@ -122,7 +122,7 @@ def _splitter(evenly: bool) -> Callable[..., object]:
             cuts = iteration.collect(cx, indices_or_sections)
         before = [Slice(None, None, None)] * along
         keys = [(*before, Slice(a, b, None)) for a, b in itertools.pairwise([None, *cuts, None])]
-        return indexing.new_list(cx, [indexing.get_item(cx, array, key) for key in keys])
+        return lists.new(cx, [indexing.get_item(cx, array, key) for key in keys])
 
     return handler
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, calls, indexing, operators, scalars
+from wgfuse.compiler.frontend import arrays, calls, lists, operators, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
@@ -16,7 +16,9 @@ from wgfuse.compiler.frontend.values import (
     Number,
     Scalar,
     describe,
+    is_scalar,
     is_sequence,
+    same,
     type_of,
 )
 from wgfuse.compiler.ir import nodes as ir
@@ -60,6 +62,18 @@ def at_most(cx: Context, length: Int, limit: int) -> bool:
 
 
 @primitive
+def is_known(cx: Context, value: object) -> bool:
+    """Whether it is a number that is known at compile time."""
+    return is_scalar(value) and scalars.known(value)
+
+
+@primitive
+def same_now(cx: Context, a: object, b: object) -> bool:
+    """Whether two values are certain, at compile time, to be equal."""
+    return same(a, b)
+
+
+@primitive
 def as_array(cx: Context, value: object) -> Array:
     """Like `np.asarray`, for reading: it never copies an array."""
     return arrays.as_array(cx, value)
@@ -68,8 +82,12 @@ def as_array(cx: Context, value: object) -> Array:
 @primitive
 def as_table(cx: Context, value: object) -> Array:
     """The same, but a list of constants is not built anew on each call. It must not be returned."""
-    items = indexing.items_of(cx, value) if is_sequence(value) else ()
-    numbers = items and all(isinstance(item, int | float | np.float64) for item in items)
+    items = lists.held(cx, value) if is_sequence(value) else ()
+    numbers = (
+        isinstance(items, tuple)
+        and items
+        and all(isinstance(item, int | float | np.float64) for item in items)
+    )
     table = cx.host.table(np.array(items)) if numbers else None
     return table if isinstance(table, Array) else arrays.as_array(cx, value)
 
@@ -145,7 +163,7 @@ axis_number = primitive(axis_of)
 
 def axes_of(cx: Context, axis: object, dimensions: int) -> list[int]:
     """One axis or a sequence of them."""
-    given = indexing.items_of(cx, axis) if is_sequence(axis) else (axis,)
+    given = lists.written_out(cx, axis) if is_sequence(axis) else (axis,)
     axes = [axis_of(cx, each, dimensions) for each in given]
     if len(set(axes)) < len(axes):
         cx.refuse("An axis is given twice.")

@@ -23,6 +23,7 @@ def _registering(
     originals: tuple[object, ...],
     method: tuple[type, str] | str | None,
     consumes: bool,
+    keeps: bool = False,
 ) -> Callable[[F], F]:
     def register(function: F) -> F:
         keys = originals or (function,)
@@ -30,6 +31,8 @@ def _registering(
             table[id(original)] = function
             if consumes:
                 LIBRARY.consumers.add(id(original))
+            if keeps:
+                LIBRARY.keepers.add(id(original))
         if method:
             LIBRARY.methods[(np.ndarray, method) if isinstance(method, str) else method] = keys[0]
         return function
@@ -38,14 +41,18 @@ def _registering(
 
 
 def handles(
-    *originals: object, method: tuple[type, str] | str | None = None, consumes: bool = False
+    *originals: object,
+    method: tuple[type, str] | str | None = None,
+    consumes: bool = False,
+    keeps: bool = False,
 ) -> Callable[[F], F]:
     """The function runs at compile time, on values, wherever an original is called.
 
     `method` makes it a method too: of arrays, or of the given class. With `consumes`, it may be
-    passed an iterator, and must not keep it.
+    passed an iterator, and must not keep it. With `keeps`, it may be passed a `Choice`. Otherwise
+    it is called once for each option.
     """
-    return _registering(LIBRARY.handlers, originals, method, consumes)
+    return _registering(LIBRARY.handlers, originals, method, consumes, keeps)
 
 
 def stands_in(

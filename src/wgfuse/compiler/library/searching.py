@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from wgfuse.compiler.frontend import arrays, gathering
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.values import Array
 from wgfuse.compiler.library.primitives import (
     as_table,
     at,
@@ -16,7 +19,7 @@ from wgfuse.compiler.library.primitives import (
     kind,
 )
 from wgfuse.compiler.library.reductions import total
-from wgfuse.compiler.library.registry import stands_in
+from wgfuse.compiler.library.registry import handles, stands_in
 from wgfuse.compiler.library.sorting import precedes
 
 _SCAN = 8  # Up to so many entries, looking at them all is quicker than bisecting.
@@ -130,3 +133,21 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None
             place = np.searchsorted(edges[1:-1], value, "right")
             counts[place] += 1 if amounts is None else amounts[i]
     return counts, edges
+
+
+@handles(np.nonzero, method="nonzero")
+def _nonzero(cx: Context, a: object) -> tuple[Array, ...]:
+    array = arrays.as_array(cx, a)
+    if not array.shape:
+        cx.refuse("`np.nonzero` needs an array, not a number.", "Test the number with `if`.")
+    return gathering.nonzero(cx, array)
+
+
+@stands_in(np.flatnonzero)
+def _flatnonzero(a: Any) -> Any:
+    return np.nonzero(flat(a))[0]
+
+
+@stands_in(np.argwhere)
+def _argwhere(a: Any) -> Any:
+    return np.stack(np.nonzero(a), axis=1)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, calls, control, scalars
+from wgfuse.compiler.frontend import arrays, calls, choices, control, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.operators import Function
 from wgfuse.compiler.frontend.values import Array, Scalar, describe, is_scalar
@@ -34,6 +34,8 @@ def _taking(count: int, handler: F, *options: _Parameter) -> F:
 def as_number(cx: Context, value: object) -> Scalar:
     if isinstance(value, Array) and not value.shape:
         return arrays.load(cx, value, ())
+    if value is None:
+        choices.not_set(cx, "this function")
     if not is_scalar(value):
         hint = "For each element, use NumPy's function." if isinstance(value, Array) else ""
         cx.refuse(f"This function takes a number, not {describe(value)}.", hint)

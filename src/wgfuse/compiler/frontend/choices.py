@@ -1,0 +1,77 @@
+"""Values that are one of several things, such as `None` or a price: what is done to one is done to
+each of its options, in a branch of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+from wgfuse.compiler.frontend import control, names, scalars
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.values import Choice, Number, Slice, assemble, parts
+
+
+def pick(
+    cx: Context,
+    index: Number,
+    options: Sequence[Callable[[], object]],
+    places: Sequence[int] | None = None,
+) -> object:
+    """The value of the option whose place is `index`. By default they are 0, 1, 2 and so on."""
+
+    def among(low: int, high: int) -> object:
+        if high - low == 1:
+            return options[low]()
+        middle = (low + high) // 2
+        before = scalars.truth(cx, scalars.compare(cx, "lt", index, places[middle] if places else middle))
+        return control.branch(cx, before, partial(among, low, middle), partial(among, middle, high))
+
+    return names.usable(cx, among(0, len(options)), "This value")
+
+
+def find(value: object) -> Choice | None:
+    """The first choice in a value, or in the tuples and slices that it is made of."""
+    if isinstance(value, Choice):
+        return value
+    inner = parts(value) if type(value) in (tuple, Slice) else None
+    return next(filter(None, map(find, inner or ())), None)
+
+
+def _with(value: object, choice: Choice, option: object) -> Any:
+    if value is choice:
+        return option
+    inner = parts(value) if type(value) in (tuple, Slice) else None
+    return assemble(type(value), (_with(x, choice, option) for x in inner)) if inner else value
+
+
+def over(cx: Context, function: Callable[..., object], *values: object) -> Any:
+    """`function(*values)`, where each choice among them has been made."""
+    choice = find(values)
+    if choice is None:
+        return function(*values)
+
+    def case(tag: int, option: object) -> object:
+        cx.state.facts = {**cx.state.facts, choice.tag: frozenset([tag])}
+        return over(cx, function, *_with(values, choice, option))
+
+    options = cx.state.options(choice)
+    return pick(cx, choice.tag, [partial(case, *each) for each in options.items()], list(options))
+
+
+def narrowed(cx: Context, value: object) -> object:
+    """The one option of a choice that tests have left, or else the value as it is."""
+    first, *others = cx.state.options(value).values()
+    return value if others else first
+
+
+def not_set(cx: Context, use: str) -> NoReturn:
+    """Raises in the kernel, not now: the path that gets here may be one that never runs."""
+    cx.fault(TypeError, f"{use} needs a value, and got None")
+
+
+def present(cx: Context, value: object, use: str) -> object:
+    """`value`, for a use that raises if it turns out to be `None`."""
+    if not isinstance(value, Choice):
+        return value
+    return over(cx, lambda option: not_set(cx, use) if option is None else option, value)

@@ -1,0 +1,174 @@
+"""`is`, `in`, equality and order, for all that is not a number or an array."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+from collections.abc import Sequence
+from enum import Enum
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from wgfuse.compiler.frontend import (
+    calls,
+    choices,
+    control,
+    lists,
+    objects,
+    operators,
+    protocols,
+    scalars,
+)
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.values import (
+    Array,
+    Closure,
+    Compound,
+    DictView,
+    Number,
+    Ref,
+    Stored,
+    class_of,
+    describe,
+    is_list,
+    is_scalar,
+    is_sequence,
+    type_of,
+)
+from wgfuse.compiler.ir import nodes as ir
+
+PLAIN = (str, type(None), Enum, type, np.dtype, FunctionType, BuiltinFunctionType, ModuleType)
+_SINGLE = (bool, *PLAIN, type(NotImplemented), type(...), np.ufunc)
+
+Truth = bool | Number
+
+
+def identical(cx: Context, a: object, b: object) -> Truth:
+    if a is None or b is None:
+        return a is b
+    if isinstance(a, Ref) and isinstance(b, Ref) and b not in cx.state.aliasing.of(a):
+        if a is b or a.shared is None or b.shared is None:
+            return a is b
+    elif isinstance(a, _SINGLE) and isinstance(b, _SINGLE):
+        return a is b
+    for one, other in (a, b), (b, a):
+        if type(one) is object:  # A sentinel.
+            return one is other
+        if isinstance(one, _SINGLE) and isinstance(other, Ref | Compound | tuple):
+            return False
+        if isinstance(one, bool) and isinstance(other, Number) and not other.widened:
+            if type_of(other) is not ir.BOOL or other.numpy:
+                return False
+            if other.numpy is False:
+                return other if one else scalars.negate(cx, other)
+    cx.refuse(
+        f"`is` cannot be decided for {describe(a)} and {describe(b)}.",
+        "Compare values with `==`. `is None` always works.",
+    )
+
+
+def _compared(cx: Context, value: object, option: str) -> tuple[object, ...] | None:
+    """The fields by which a dataclass is compared, if it has this option."""
+    cls = class_of(value)
+    if not (dataclasses.is_dataclass(cls) and getattr(cls.__dataclass_params__, option)):  # type: ignore[attr-defined]
+        return None
+    names = [field.name for field in dataclasses.fields(cls) if field.compare]
+    return tuple(objects.get_attribute(cx, value, name) for name in names)
+
+
+def _holds(cx: Context, op: ast.AST, a: object, b: object) -> Truth:
+    return operators.truth(cx, operators.apply(cx, op, a, b))
+
+
+def equal(cx: Context, a: object, b: object) -> Truth:
+    if is_sequence(a) and is_sequence(b):
+        if isinstance(a, Ref) != isinstance(b, Ref):
+            return False
+        left, right = lists.held(cx, a), lists.held(cx, b)
+        if isinstance(left, Stored) or isinstance(right, Stored):
+            return operators.truth(cx, calls.call(cx, _equal_lists, [a, b], {}))
+        pairs = zip(left, right, strict=False)
+        differences = [scalars.negate(cx, _same_item(cx, *pair)) for pair in pairs]
+        return scalars.negate(cx, _any(cx, [len(left) != len(right), *differences]))
+    if isinstance(a, PLAIN) and isinstance(b, PLAIN):
+        return bool(a == b)
+    if class_of(a) is class_of(b) and (fields := _compared(cx, a, "eq")) is not None:
+        return equal(cx, fields, _compared(cx, b, "eq"))
+    for one, other in (a, b), (b, a):
+        structure = isinstance(other, Ref | Closure | tuple) or is_scalar(other)
+        if one is None or (isinstance(one, str | Enum) and structure):
+            return False
+    if isinstance(a, Ref) and isinstance(b, Ref) and a.cls.__eq__ is b.cls.__eq__ is object.__eq__:
+        return identical(cx, a, b)
+    cx.refuse(
+        f"`==` is not supported for {describe(a)} and {describe(b)}.",
+        "Compare the numbers inside them.",
+    )
+
+
+def _equal_lists(a: Any, b: Any) -> bool:
+    return len(a) == len(b) and all(a[i] == b[i] for i in range(len(a)))
+
+
+def _same_item(cx: Context, a: object, b: object) -> Truth:
+    """Inside a container, even a NaN equals itself."""
+    return a is b or _holds(cx, ast.Eq(), a, b)
+
+
+def _any(cx: Context, conditions: Sequence[Truth]) -> Truth:
+    if any(condition is True for condition in conditions):
+        return True
+    found: Truth = False
+    for condition in conditions:
+        found = scalars.either(cx, found, condition)
+    return found
+
+
+def ordered(cx: Context, op: ast.cmpop, a: object, b: object) -> Any:
+    """`<` and its kin. None if they mean nothing for these."""
+    if isinstance(a, str) and isinstance(b, str):
+        return operators.apply(cx, op, (a > b) - (a < b), 0)
+    if class_of(a) is class_of(b) and (fields := _compared(cx, a, "order")) is not None:
+        a, b = fields, _compared(cx, b, "order")
+    if not (is_sequence(a) and is_sequence(b)) or is_list(a) != is_list(b):
+        return None
+    left, right = lists.written_out(cx, a), lists.written_out(cx, b)
+
+    def from_item(i: int) -> object:
+        if i == min(len(left), len(right)):
+            return operators.apply(cx, op, len(left), len(right))
+        tied = _same_item(cx, left[i], right[i])
+        decide = partial(_holds, cx, op, left[i], right[i])
+        return control.branch(cx, tied, partial(from_item, i + 1), decide)
+
+    return from_item(0)
+
+
+def contains(cx: Context, item: object, container: object) -> Truth:
+    if container is None:
+        choices.not_set(cx, "`in`")
+    if isinstance(container, DictView) and container.part == "keys":
+        container = container.source
+    if isinstance(container, Ref) and container.cls is dict:
+        container = tuple(cx.contents(container))
+    if isinstance(container, frozenset):
+        container = tuple(container)
+    if isinstance(container, str) and isinstance(item, str):
+        return item in container
+    if (found := protocols.attempt(cx, container, "__contains__", item)) is not NotImplemented:
+        return operators.truth(cx, found)
+    if is_sequence(container) and not isinstance(items := lists.held(cx, container), Stored):
+        return _any(cx, [_same_item(cx, item, each) for each in items])
+    search = _in_array if isinstance(container, Array) and not container.listed else _in_items
+    return operators.truth(cx, calls.call(cx, search, [item, container], {}))
+
+
+def _in_array(item: Any, array: Any) -> bool:
+    return bool(np.any(array == item))
+
+
+def _in_items(item: Any, items: Any) -> bool:
+    return any(each == item for each in items)

@@ -1,0 +1,256 @@
+"""The forms that merged values take: how a path hands one over, and how it is picked up."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from wgfuse.compiler.frontend import arrays, layouts, rooms, scalars, stored
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.values import (
+    Array,
+    Choice,
+    Conflict,
+    Identity,
+    Int,
+    Number,
+    Record,
+    Ref,
+    Remedies,
+    Scalar,
+    Storage,
+    Stored,
+    assemble,
+    is_scalar,
+    parts,
+    same,
+)
+from wgfuse.compiler.ir import nodes as ir
+
+
+@dataclass
+class Moves:
+    """The copies of mutable things along one path. They all happen at once."""
+
+    arrays: list[tuple[Array, Array]] = field(default_factory=list)
+    identities: list[tuple[Identity, Identity]] = field(default_factory=list)
+
+
+class Form:
+    """The shape of a merged value. Two forms are equal if one could stand in for the other."""
+
+    def write(self, cx: Context, value: Any, moves: Moves) -> None:
+        """Emits what a path must do to hand over its value."""
+
+    def read(self, cx: Context) -> object:
+        """Emits what is needed to pick the value up where the paths have met."""
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Fixed(Form):
+    value: object
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Fixed):
+            return False
+        return (is_conflict(self) and is_conflict(other)) or same(self.value, other.value)
+
+    def read(self, cx: Context) -> object:
+        return self.value
+
+
+@dataclass
+class NumberForm(Form):
+    type: ir.Type
+    numpy: bool | None
+    widened: bool
+    remedies: Remedies = field(compare=False)
+    variable: ir.Local = field(compare=False)
+
+    def write(self, cx: Context, value: Scalar, moves: Moves) -> None:
+        cx.store(self.variable, scalars.operand(cx, value, self.type))
+
+    def read(self, cx: Context) -> Number:
+        return Number(cx.load(self.variable, self.type), self.numpy, self.remedies, self.widened)
+
+
+@dataclass
+class CompoundForm(Form):
+    cls: type
+    fields: list[Form]
+
+    def write(self, cx: Context, value: object, moves: Moves) -> None:
+        if self.cls is Record and isinstance(kind := self.fields[0], Fixed):
+            value = promoted(kind.value, value)
+        for form, part in zip(self.fields, parts(value) or (), strict=True):
+            form.write(cx, part, moves)
+
+    def read(self, cx: Context) -> object:
+        return assemble(self.cls, [form.read(cx) for form in self.fields])
+
+
+def promoted(cls: Any, value: object) -> object:
+    """A number as an instance of a surrogate that takes numbers in, as `complex` does."""
+    return Record(cls, (value, 0.0)) if is_scalar(value) and cls.original == "complex" else value
+
+
+@dataclass
+class ChoiceForm(Form):
+    atoms: list[Fixed]
+    tag: NumberForm
+    payload: Form | None
+
+    def write(self, cx: Context, value: object, moves: Moves) -> None:
+        cx.ventured = True
+        atoms = tuple(atom.value for atom in self.atoms)
+        self.tag.write(cx, layouts.tag_for(cx, value, atoms), moves)
+        for option in cx.state.options(value).values():
+            if self.payload and Fixed(option) not in self.atoms:
+                self.payload.write(cx, option, moves)
+
+    def read(self, cx: Context) -> object:
+        atoms = tuple(atom.value for atom in self.atoms)
+        choice = Choice(self.tag.read(cx), atoms, self.payload and self.payload.read(cx))
+        return choice if len(choice.options) > 1 else choice.options[0]
+
+
+@dataclass
+class LengthForm(NumberForm):
+    """A number that is never negative."""
+
+    def read(self, cx: Context) -> Number:
+        return Number(cx.op("max", super().read(cx).operand, ir.ZERO), remedies=self.remedies)
+
+
+def _int(cx: Context, form: Form) -> Int:
+    value = form.read(cx)
+    assert isinstance(value, int | Number)
+    return value
+
+
+@dataclass
+class VaryingArrayForm(Form):
+    """An array whose shape only the kernel will know."""
+
+    kind: tuple[object, ...]
+    shape: list[Form]
+    room: rooms.Room = field(compare=False)
+    storage: Storage = field(compare=False)
+    _latest: Array | None = field(default=None, compare=False)
+
+    def write(self, cx: Context, value: Array, moves: Moves) -> None:
+        cx.ventured = True
+        for form, size in zip(self.shape, value.shape, strict=True):
+            form.write(cx, size, moves)
+        rooms.need(cx, self.room, arrays.size(cx, value.shape))
+        if value.storage is not self.storage or not same(value, self._latest):
+            moves.arrays.append((self._array(cx, value.shape), value))
+        moves.identities.append((self.storage, value.storage))
+
+    def read(self, cx: Context) -> Array:
+        self._latest = self._array(cx, tuple(_int(cx, form) for form in self.shape))
+        return self._latest
+
+    def _array(self, cx: Context, shape: tuple[Int, ...]) -> Array:
+        return Array(self.storage, 0, shape, arrays.dense_strides(cx, shape))
+
+
+@dataclass
+class ListForm(Form):
+    """The contents of a list, stored."""
+
+    layout: layouts.Layout
+    writable: bool
+    base: Form
+    extra: int
+    start: Form
+    target: Stored = field(compare=False)
+    exclusive: bool = field(compare=False)  # No other move can be reading the target's columns.
+    head: Int = field(default=0, compare=False)  # The base that `read` last gave.
+
+    def write(self, cx: Context, value: Any, moves: Moves) -> None:
+        cx.ventured = True
+        items = value if isinstance(value, Stored) else tuple(value.values())
+        in_place = isinstance(items, Stored) and items.columns is self.target.columns
+        if not isinstance(self.base, Fixed):
+            size = stored.length(cx, items) if isinstance(items, Stored) else len(items)
+            self.base.write(cx, size, moves)
+        self.start.write(cx, value.start if in_place else 0, moves)
+        source = target = dataclasses.replace(self.target, base=0, extra=0, start=0)
+        if not in_place and self.exclusive:
+            stored.extended(cx, target, items)
+        elif not in_place:
+            ready = isinstance(items, Stored) and items.start == 0 and items.layout == self.layout
+            source = value if ready else stored.extended(cx, stored.empty(self.layout), items)
+            target = stored.grown(cx, target, stored.length(cx, source))
+            columns = (stored.as_columns(cx, each) for each in (target, source))
+            moves.arrays += zip(*columns, strict=True)
+        if layouts.is_mutable(self.layout):
+            pairs = zip(target.columns, source.columns, strict=True)
+            moves.identities += [(new.storage, old.storage) for new, old in pairs]
+
+    def read(self, cx: Context) -> Stored:
+        self.head = _int(cx, self.base)
+        start = _int(cx, self.start)
+        return dataclasses.replace(self.target, base=self.head, extra=self.extra, start=start)
+
+
+@dataclass
+class ArrayForm(Form):
+    layout: tuple[object, ...]
+    target: Array = field(compare=False)
+
+    def write(self, cx: Context, value: Array, moves: Moves) -> None:
+        moves.arrays.append((self.target, value))
+        moves.identities.append((self.target.storage, value.storage))
+
+    def read(self, cx: Context) -> Array:
+        return self.target
+
+
+@dataclass
+class RefForm(Form):
+    cls: type
+    fields: dict[Hashable, Form] | ListForm
+    target: Ref = field(compare=False)
+
+    def write(self, cx: Context, value: Ref, moves: Moves) -> None:
+        moves.identities.append((self.target, value))
+        contents = cx.state.contents(value)
+        if isinstance(self.fields, ListForm):
+            self.fields.write(cx, contents, moves)
+            return
+        assert not isinstance(contents, Conflict | Stored)
+        for key, form in self.fields.items():
+            form.write(cx, contents[key], moves)
+
+    def read(self, cx: Context) -> Ref:
+        fields = self.fields
+        cx.state.heap[self.target] = (
+            fields.read(cx)
+            if isinstance(fields, ListForm)
+            else {key: form.read(cx) for key, form in fields.items()}
+        )
+        return self.target
+
+
+def is_conflict(form: Form) -> bool:
+    return isinstance(form, Fixed) and isinstance(form.value, Conflict)
+
+
+def copy_arrays(cx: Context, copies: Sequence[tuple[Array, Array]]) -> None:
+    """Copies as if all at once: `a, b = b, a` must not read what it has just written."""
+    copies = [(target, source) for target, source in copies if not same(target, source)]
+    targets = {target.storage for target, _ in copies}
+    staged = []
+    for target, source in copies:
+        if source.storage in targets:
+            spare = arrays.new(cx, source.storage.type, source.shape)
+            arrays.transfer(cx, spare, source)
+            source = spare
+        staged.append((target, source))
+    for target, source in staged:
+        arrays.transfer(cx, target, source)

@@ -1,0 +1,242 @@
+"""What the items of a stored list have in common, and how one is taken apart into columns."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import reduce
+from typing import Any
+
+from wgfuse.compiler.frontend import arrays, scalars
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.state import State
+from wgfuse.compiler.frontend.values import (
+    Array,
+    Choice,
+    Identity,
+    Int,
+    Number,
+    Record,
+    Ref,
+    Remedies,
+    Scalar,
+    Stored,
+    assemble,
+    describe,
+    is_numpy,
+    is_scalar,
+    is_widened,
+    remedies_of,
+    same,
+    type_of,
+)
+from wgfuse.compiler.ir import nodes as ir
+
+MAX_DEPTH = 8
+
+
+class Unstorable(Exception):
+    """Says what the list holds, to follow the words "it holds"."""
+
+    def __init__(self, held: str, remedies: Remedies = None) -> None:
+        self.held = held
+        self.remedies = remedies
+
+
+@dataclass(frozen=True)
+class Column:
+    """A number or, with a shape, an array or a list of numbers."""
+
+    type: ir.Type
+    numpy: bool | None = False
+    widened: bool = False
+    shape: tuple[int, ...] = ()
+    listed: bool = False
+    # Whether an item can be handed out as a view: no place is reused, and no two hold one array.
+    viewed: bool = True
+
+
+@dataclass(frozen=True)
+class Fields:
+    """A tuple, record, dict, object or list."""
+
+    cls: Any
+    keys: tuple[Hashable, ...]
+    layouts: tuple[Layout, ...]
+    mutable: bool = False
+
+
+@dataclass(frozen=True)
+class Either:
+    atoms: tuple[object, ...]
+    payload: Layout | None
+
+
+Layout = Column | Fields | Either
+
+
+def of(state: State, value: object, depth: int = 0) -> Layout:
+    if depth > MAX_DEPTH:
+        raise Unstorable(f"structures nested over {MAX_DEPTH} deep")
+    if value is None or isinstance(value, str | Enum):
+        return Either((value,), None)
+    if is_scalar(value):
+        return Column(type_of(value), is_numpy(value), is_widened(value))
+    if isinstance(value, Choice):
+        return common(of(state, option, depth + 1) for option in value.options)
+    if isinstance(value, Array):
+        shape = _fixed(value.shape)
+        return Column(value.storage.type, not value.listed, is_widened(value), shape, value.listed)
+    if isinstance(value, tuple | Record):
+        cls, items = (type(value), value) if isinstance(value, tuple) else (value.cls, value.fields)
+        return Fields(cls, tuple(range(len(items))), tuple(of(state, x, depth + 1) for x in items))
+    contents = state.contents(value) if isinstance(value, Ref) else None
+    if isinstance(contents, Stored):
+        length = contents.base + contents.extra if isinstance(contents.base, int) else contents.base
+        return _row(contents.layout, _fixed([length]))
+    if not isinstance(value, Ref) or not isinstance(contents, Mapping):
+        raise Unstorable(describe(value))
+    layouts = tuple(of(state, item, depth + 1) for item in contents.values())
+    if value.cls is list and layouts and all(map(_is_row_item, layouts)):
+        return _row(common(layouts), (len(layouts),))
+    return Fields(value.cls, tuple(contents), layouts, mutable=True)
+
+
+def _fixed(shape: Iterable[Int]) -> tuple[int, ...]:
+    sizes = tuple(shape)
+    if not scalars.known(*sizes):
+        raise Unstorable("items whose own length varies", remedies_of(*sizes))
+    return arrays.ints(sizes)
+
+
+def _is_row_item(layout: Layout) -> bool:
+    return isinstance(layout, Column) and (layout.listed or not layout.shape)
+
+
+def _row(item: Layout, length: tuple[int, ...]) -> Column:
+    if not isinstance(item, Column) or not _is_row_item(item):
+        raise Unstorable("long lists of structures")
+    return dataclasses.replace(item, shape=(*length, *item.shape), listed=True, viewed=True)
+
+
+def common(layouts: Iterable[Layout]) -> Layout:
+    return reduce(merge, layouts)
+
+
+def merge(a: Layout, b: Layout) -> Layout:
+    """The layout that can hold the items of both."""
+    if a == b:
+        return a
+    if isinstance(a, Either) or isinstance(b, Either):
+        one, other = (x if isinstance(x, Either) else Either((), x) for x in (a, b))
+        new = [atom for atom in other.atoms if not any(same(atom, x) for x in one.atoms)]
+        payloads = [each.payload for each in (one, other) if each.payload]
+        return Either((*one.atoms, *new), common(payloads) if payloads else None)
+    if isinstance(a, Fields) and isinstance(b, Fields) and (a.cls, a.keys) == (b.cls, b.keys):
+        return dataclasses.replace(a, layouts=tuple(map(merge, a.layouts, b.layouts)))
+    if (
+        isinstance(a, Column)
+        and isinstance(b, Column)
+        and (a.shape, a.listed) == (b.shape, b.listed)
+    ):
+        types = {a.type, b.type}
+        if len(types) == 1 or ir.U32 not in types:
+            numpy = a.numpy if a.numpy == b.numpy else None
+            widened = len(types) > 1 or a.widened or b.widened
+            viewed = a.viewed and b.viewed
+            return Column(scalars.widest(types), numpy, widened, a.shape, a.listed, viewed)
+    raise Unstorable("items that differ in kind or in shape")
+
+
+def changed(layout: Layout, **changes: Any) -> Layout:
+    """With changes to each column of arrays or lists."""
+    if isinstance(layout, Fields):
+        inner = tuple(changed(each, **changes) for each in layout.layouts)
+        return dataclasses.replace(layout, layouts=inner)
+    if isinstance(layout, Either):
+        return Either(layout.atoms, layout.payload and changed(layout.payload, **changes))
+    return dataclasses.replace(layout, **changes) if layout.shape else layout
+
+
+def columns(layout: Layout) -> list[Column]:
+    if isinstance(layout, Fields):
+        return [column for each in layout.layouts for column in columns(each)]
+    if isinstance(layout, Either):
+        return [Column(ir.I32), *(columns(layout.payload) if layout.payload else ())]
+    return [layout]
+
+
+def is_mutable(layout: Layout) -> bool:
+    if isinstance(layout, Fields):
+        return layout.mutable or any(map(is_mutable, layout.layouts))
+    if isinstance(layout, Either):
+        return layout.payload is not None and is_mutable(layout.payload)
+    return bool(layout.shape)
+
+
+def tag_for(cx: Context, value: object, atoms: tuple[object, ...]) -> Scalar:
+    """Which of `atoms` a value is, or one past the last if it is none of them."""
+    if not isinstance(value, Choice):
+        return next((i for i, atom in enumerate(atoms) if same(atom, value)), len(atoms))
+    tags = [tag_for(cx, option, atoms) for option in value.options]
+    if tags == list(range(len(tags))):
+        return value.tag
+    tag = tags[-1]
+    for old, new in enumerate(tags[:-1]):
+        here = scalars.truth(cx, scalars.compare(cx, "eq", value.tag, old))
+        tag = scalars.select(cx, here, new, tag)
+    return tag
+
+
+def flatten(cx: Context, layout: Layout, value: Any, held: list[Identity]) -> list[object]:
+    """What goes in each column, or None for nothing. `held` gets the mutable things inside."""
+    if isinstance(layout, Either):
+        tag = tag_for(cx, value, layout.atoms)
+        payload = value.payload if isinstance(value, Choice) else value
+        if layout.payload is None:
+            return [tag]
+        if payload is None or isinstance(payload, str | Enum):
+            return [tag, *[None] * len(columns(layout.payload))]
+        return [tag, *flatten(cx, layout.payload, payload, held)]
+    if isinstance(layout, Column):
+        held += _identities(cx, value)
+        return [value]
+    if isinstance(value, Ref):
+        held.append(value)
+        value = cx.contents(value).values()
+    pairs = zip(layout.layouts, value.fields if isinstance(value, Record) else value, strict=True)
+    return [leaf for inner, item in pairs for leaf in flatten(cx, inner, item, held)]
+
+
+def _identities(cx: Context, value: object) -> list[Identity]:
+    if not isinstance(value, Ref):
+        return [value.storage] if isinstance(value, Array) else []
+    contents = cx.held(value)
+    if isinstance(contents, Stored):
+        return [value, *(column.storage for column in contents.columns if column.shape[1:])]
+    return [value, *(each for item in contents.values() for each in _identities(cx, item))]
+
+
+def build(cx: Context, layout: Layout, leaves: Iterator[Any], made: list[Identity]) -> object:
+    """The reverse of `flatten`. `made` gets the mutable things that it makes."""
+    if isinstance(layout, Either):
+        tag = next(leaves)
+        payload = layout.payload and build(cx, layout.payload, leaves, made)
+        choice = Choice(tag, layout.atoms, payload)
+        single = len(choice.options) == 1
+        return (
+            choice
+            if isinstance(tag, Number) and not single
+            else choice.options[0 if single else tag]
+        )
+    if isinstance(layout, Column):
+        return next(leaves)
+    items = [build(cx, inner, leaves, made) for inner in layout.layouts]
+    if layout.mutable:
+        made.append(cx.new(layout.cls, dict(zip(layout.keys, items, strict=True))))
+        return made[-1]
+    if issubclass(layout.cls, tuple):
+        return assemble(layout.cls, items)
+    return Record(layout.cls, tuple(items))

@@ -1,0 +1,362 @@
+"""Lists and tuples, whether their items are written out or stored.
+
+A short list of a known length is written out: its items are separate values, of any kinds. A list
+moves to memory when it gets long, or when an operation on it depends on the data.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from wgfuse.compiler.frontend import arrays, choices, indexing, layouts, scalars, stored
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.layouts import Column, Layout, Unstorable
+from wgfuse.compiler.frontend.values import (
+    Access,
+    Array,
+    Int,
+    Number,
+    Ref,
+    Remedies,
+    Scalar,
+    Slice,
+    Stored,
+    is_scalar,
+    remedies_of,
+    type_of,
+)
+from wgfuse.compiler.ir import nodes as ir
+
+SHORT = 16  # Items. A longer list is stored, if it can be.
+MAX_WRITTEN = 256  # Drivers' compile times grow faster than their input.
+COPY_LISTS = "copy lists"  # The decision that an array made from a shared list is a copy.
+
+Items = tuple[object, ...] | Stored
+
+
+def new(cx: Context, items: Sequence[object] | Stored) -> Ref:
+    return cx.new(list, items if isinstance(items, Stored) else dict(enumerate(items)))
+
+
+def replace(cx: Context, target: Ref, items: Sequence[object] | Stored) -> None:
+    cx.replace(target, items if isinstance(items, Stored) else dict(enumerate(items)))
+
+
+def held(cx: Context, sequence: object) -> Items:
+    """The items of a tuple, of a list, or of a row of a list of lists."""
+    if isinstance(sequence, Array):
+        inner = arrays.ints(sequence.shape[1:])
+        layout = Column(sequence.storage.type, False, False, inner, bool(inner))
+        row = Stored(layout, (sequence,), None, sequence.shape[0])
+        return stored.extended(cx, stored.empty(layout), row)
+    if isinstance(sequence, Ref):
+        contents = cx.held(sequence)
+        return contents if isinstance(contents, Stored) else tuple(contents.values())
+    assert isinstance(sequence, tuple)
+    return sequence
+
+
+def count(cx: Context, items: Items) -> Int:
+    return stored.length(cx, items) if isinstance(items, Stored) else len(items)
+
+
+def written_out(cx: Context, sequence: object) -> tuple[object, ...]:
+    items = held(cx, sequence)
+    if not isinstance(items, Stored):
+        return items
+    return tuple(stored.load(cx, items, i) for i in range(few(cx, count(cx, items))))
+
+
+def few(cx: Context, length: Int) -> int:
+    """A number of items that are to be written out."""
+    number = scalars.constant(cx, length, "The number of items")
+    if number > MAX_WRITTEN:
+        cx.refuse(
+            f"This needs {number:,} items written out one by one, and the limit is "
+            f"{MAX_WRITTEN:,}.",
+            "Keep them in a list or an array, and loop over that.",
+        )
+    return number
+
+
+def is_short(cx: Context, length: Int) -> bool:
+    """Whether so many items are better written out."""
+    return cx.write_out is not None or (isinstance(length, int) and length <= SHORT)
+
+
+# Moving to memory
+
+
+def unstorable(error: Unstorable) -> tuple[str, str]:
+    return (
+        f"is long, or has a length or an index that depends on the data, and it holds {error.held}",
+        "Give it items that are alike: numbers, or tuples, arrays or objects of one shape.",
+    )
+
+
+@contextmanager
+def _storing(cx: Context, remedies: Remedies = None) -> Iterator[None]:
+    if cx.write_out:
+        cx.refuse("", "", remedies)
+    cx.ventured = True
+    try:
+        yield
+    except Unstorable as error:
+        problem, hint = unstorable(error)
+        cx.refuse(f"This list {problem}.", hint, error.remedies or remedies)
+
+
+def _layout(cx: Context, *groups: Items) -> Layout:
+    return layouts.common(
+        layout
+        for items in groups
+        for layout in (
+            [items.layout]
+            if isinstance(items, Stored)
+            else map(partial(stored.layout_of, cx), items)
+        )
+    )
+
+
+def _joined(cx: Context, *groups: Items) -> Stored:
+    """New columns, with the items of each group in turn."""
+    layout = _layout(cx, *groups)
+    if len(groups) > 1 or repeats(groups[0]):
+        layout = layouts.changed(layout, viewed=False)
+    result = stored.empty(layout)
+    for items in groups:
+        result = stored.extended(cx, result, items)
+    return result
+
+
+def repeats(items: Items) -> bool:
+    """Whether one mutable thing may be in two places."""
+    if isinstance(items, Stored):
+        return False
+    mutable = [x.storage if isinstance(x, Array) else x for x in items if not is_scalar(x)]
+    return len(set(map(id, mutable))) < len(mutable) or any(isinstance(x, tuple) for x in items)
+
+
+def in_memory(cx: Context, sequence: object, remedies: Remedies = None) -> Stored:
+    """The items as a stored list. A list that can change stays stored from here on."""
+    items = held(cx, sequence)
+    if isinstance(items, Stored):
+        return items
+    if table := stored.table(cx, items):
+        return table
+    with _storing(cx, remedies):
+        result = _joined(cx, items)
+    if isinstance(sequence, Ref) and sequence.shared is None:
+        cx.state.heap[sequence] = result
+    return result
+
+
+def for_looping(cx: Context, sequence: object) -> Items:
+    """The items, stored if they are many and nothing is lost by that."""
+    items = held(cx, sequence)
+    if isinstance(items, Stored) or len(items) <= SHORT:
+        return items
+    try:
+        layout = _layout(cx, items)
+    except Unstorable:
+        return items
+    exact = not layouts.is_mutable(layout) and not any(c.widened for c in layouts.columns(layout))
+    if exact and (table := stored.table(cx, items)):
+        return table
+    worthwhile = exact or len(items) > MAX_WRITTEN
+    return in_memory(cx, sequence) if worthwhile and not cx.write_out else items
+
+
+def _writable(cx: Context, target: Ref, *more: Items, reuses: bool = False) -> Stored:
+    """The list in columns of its own, that can hold `more`. It `reuses` a place that was taken."""
+    cx.note_write(target)
+    items = held(cx, target)
+    with _storing(cx):
+        layout = _layout(cx, items, *more)
+        added = [item for group in more if not isinstance(group, Stored) for item in group]
+        if not isinstance(items, Stored):
+            reuses |= repeats((*items, *added))
+        elif layouts.is_mutable(layout):
+            reuses |= any(stored.holds_already(cx, items, item) for item in added)
+        if reuses or any(isinstance(group, Stored) for group in more):
+            layout = layouts.changed(layout, viewed=False)
+        if isinstance(items, Stored):
+            return stored.writable(cx, items, layout)
+        return stored.extended(cx, stored.empty(layout), items)
+
+
+# Reading
+
+
+def get(cx: Context, sequence: object, key: object) -> object:
+    if isinstance(key, Slice):
+        return _slice(cx, sequence, key)
+    items, noun = held(cx, sequence), "list" if isinstance(sequence, Ref) else "tuple"
+    at = indexing.in_range(cx, key, count(cx, items), f"{noun} index out of range")
+    if isinstance(items, Stored):
+        return stored.load(cx, items, at)
+    if isinstance(at, int):
+        return items[at]
+    if len(items) > 4 and (table := stored.table(cx, items)):
+        return stored.load(cx, table, at)
+    if (numbers := _few_numbers(cx, items)) is not None:
+        chosen = numbers[-1]
+        for position, number in enumerate(numbers[:-1]):
+            chosen = scalars.select(cx, _is_at(cx, at, position), number, chosen)
+        return chosen
+    if len(items) <= SHORT and not cx.write_out and not _is_grid(cx, sequence, items):
+        cx.ventured = True
+        return choices.pick(cx, at, [partial(items.__getitem__, i) for i in range(len(items))])
+    return stored.load(cx, in_memory(cx, sequence, at.remedies), at)
+
+
+def _is_grid(cx: Context, sequence: object, items: Items) -> bool:
+    """Whether it is a list of rows that are alike, and that could be written to."""
+    try:
+        private = isinstance(sequence, Ref) and sequence.shared is None
+        return private and isinstance(_layout(cx, items), Column)
+    except Unstorable:
+        return False
+
+
+def _few_numbers(cx: Context, items: Sequence[object]) -> list[Scalar] | None:
+    """The items, if comparing an index with each position is the best way to reach them."""
+    numbers = [item for item in items if is_scalar(item)]
+    types = set(map(type_of, numbers))
+    alike = len(numbers) == len(items) and (ir.U32 not in types or len(types) == 1)
+    return numbers if alike and is_short(cx, len(numbers) - 1) else None
+
+
+def _is_at(cx: Context, index: Number, position: int) -> bool | Number:
+    return scalars.truth(cx, scalars.compare(cx, "eq", index, position))
+
+
+def _slice(cx: Context, sequence: object, key: Slice) -> object:
+    items = held(cx, sequence)
+    if not isinstance(items, Stored):
+        if isinstance(sequence, tuple) or cx.write_out or scalars.known(key.start, key.stop):
+            some = items[indexing.known_slice(cx, key)]
+            return some if isinstance(sequence, tuple) else new(cx, some)
+        if not items:
+            return new(cx, ())
+        items = in_memory(cx, sequence, remedies_of(key.start, key.stop))
+    first, step, length = indexing.slice_of(cx, key, count(cx, items))
+    if items.room is None and step == 1:
+        return new(cx, stored.part(cx, items, first, length))
+    if step > 0:
+        source = stored.part(cx, items, first, length)
+        return new(cx, stored.extended(cx, stored.empty(items.layout), source, step))
+    result, whole = stored.grown(cx, stored.empty(items.layout), length), items
+
+    def move(at: tuple[Int, ...]) -> None:
+        stored.put(
+            cx, result, at[0], stored.load(cx, whole, arrays.position(cx, first, at, [step]))
+        )
+
+    arrays.each(cx, [length], move)
+    return new(cx, result)
+
+
+def as_array(cx: Context, items: Stored, type: ir.Type | None) -> Array:
+    if items.room is None and isinstance(items.layout, Column) and COPY_LISTS not in cx.decisions:
+        (column,) = stored.as_columns(cx, items)
+        if not items.layout.widened and type in (None, column.storage.type):
+            storage = dataclasses.replace(column.storage, access=Access.BORROWED, remedy=COPY_LISTS)
+            return dataclasses.replace(column, storage=storage)
+
+    def row(index: Int) -> Scalar | Array:
+        return arrays.numeric(cx, stored.load(cx, items, index))
+
+    return arrays.stack_rows(cx, count(cx, items), row, type)
+
+
+# New lists from old
+
+
+def copied(cx: Context, sequence: object) -> Ref:
+    items = held(cx, sequence)
+    return new(cx, _joined(cx, items) if isinstance(items, Stored) and items.room else items)
+
+
+def joined(cx: Context, a: object, b: object) -> Items:
+    left, right = held(cx, a), held(cx, b)
+    if not isinstance(left, Stored) and not isinstance(right, Stored):
+        return left + right
+    with _storing(cx):
+        return _joined(cx, left, right)
+
+
+def repeated(cx: Context, sequence: object, times: Int) -> Items:
+    items = held(cx, sequence)
+    times = scalars.address(cx, "max", arrays.settled(cx, times, "A number of repeats"), 0)
+    size = count(cx, items)
+    total = scalars.to_int(cx, scalars.arithmetic(cx, "mul", size, times))
+    if not isinstance(items, Stored) and (isinstance(sequence, tuple) or is_short(cx, total)):
+        return items * (few(cx, total) // max(len(items), 1))
+    with _storing(cx):
+        layout = layouts.changed(_layout(cx, items), viewed=False)
+    result = stored.grown(cx, stored.empty(layout), total)
+
+    def one_round(at: tuple[Int, ...]) -> None:
+        first = scalars.address(cx, "mul", at[0], size)
+        if isinstance(items, Stored):
+            stored.extended(cx, stored.resized(result, first), items)
+            return
+        for i, item in enumerate(items):
+            stored.put(cx, result, scalars.address(cx, "add", first, i), item)
+
+    arrays.each(cx, [times], one_round)
+    return result
+
+
+# Changing
+
+
+def set_item(cx: Context, target: Ref, key: object, value: object) -> None:
+    items = held(cx, target)
+    at = indexing.in_range(cx, key, count(cx, items), "list assignment index out of range")
+    if not isinstance(items, Stored) and isinstance(at, int):
+        replace(cx, target, (*items[:at], value, *items[at + 1 :]))
+    elif not isinstance(items, Stored) and (numbers := _few_numbers(cx, (*items, value))):
+        assert isinstance(at, Number)
+        *olds, number = numbers
+        replace(
+            cx,
+            target,
+            [scalars.select(cx, _is_at(cx, at, i), number, x) for i, x in enumerate(olds)],
+        )
+    else:
+        if cx.write_out:
+            cx.try_remedies(remedies_of(at))
+        items = _writable(cx, target, (value,), reuses=True)
+        stored.put(cx, items, at, value)
+        cx.state.heap[target] = items
+
+
+def extend(cx: Context, target: Ref, more: Items) -> None:
+    items = held(cx, target)
+    if not isinstance(items, Stored) and not isinstance(more, Stored):
+        replace(cx, target, items + more)
+    else:
+        cx.state.heap[target] = stored.extended(cx, _writable(cx, target, more), more)
+
+
+def pop(cx: Context, target: Ref, index: int) -> object:
+    """Takes the first item or the last, or any from a list that is written out."""
+    items = held(cx, target)
+    at = indexing.in_range(cx, index, count(cx, items), "pop from an empty list, or out of range")
+    if not isinstance(items, Stored):
+        assert isinstance(at, int)
+        replace(cx, target, items[:at] + items[at + 1 :])
+        return items[at]
+    items = _writable(cx, target, reuses=True)
+    item, shorter = stored.load(cx, items, at), stored.resized(items, items.base, items.extra - 1)
+    if index == 0:
+        assert items.room is not None
+        items.room.queue = True
+        shorter = dataclasses.replace(shorter, start=stored.part(cx, items, 1, 0).start)
+    cx.state.heap[target] = shorter
+    return item

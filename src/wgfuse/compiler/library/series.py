@@ -1,0 +1,511 @@
+"""pandas' `Series` and `DataFrame`: arrays, with pandas' own meaning wherever that differs.
+
+A kernel does not have the labels. It has a fingerprint of the index that a series was cut from,
+and the place in that index where the series starts. That is enough to line two of them up.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import operator
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wgfuse.compiler.frontend import calls, lists, objects
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.values import Array, Record, is_sequence
+from wgfuse.compiler.intrinsics import Surrogate
+from wgfuse.compiler.library import windows
+from wgfuse.compiler.library.primitives import expect, kind, same_now
+from wgfuse.compiler.library.registry import LIBRARY, stands_in
+from wgfuse.core.errors import Unsupported
+
+_TO_NUMPY = "Take its numbers with `.to_numpy()`, or compute this outside and pass it in."
+
+
+class Labels(NamedTuple):
+    # "counted": 0, 1, 2 and so on. "numbers": other numbers. "other": dates or text.
+    kind: str
+    fingerprint: tuple[Any, Any]
+    first: Any
+    whole: Any  # False once items have been left out, so that places no longer match labels.
+    rising: bool
+
+
+_COUNTED = Labels("counted", (np.uint32(0), np.uint32(0)), 0, True, True)
+
+
+def _binary(op: Callable[[Any, Any], Any]) -> Any:
+    return lambda self, other: self.combined(op, other)
+
+
+def _reflected(op: Callable[[Any, Any], Any]) -> Any:
+    return lambda self, other: self.combined(lambda a, b: op(b, a), other)
+
+
+@dataclass(frozen=True)
+class Series(Surrogate):
+    title = original = "Series"
+    hint = _TO_NUMPY
+
+    values: Any
+    labels: Labels
+
+    def like(self, values: Any) -> Series:
+        return Series(values, self.labels)
+
+    def combined(self, op: Callable[[Any, Any], Any], other: Any) -> Series:
+        if not isinstance(other, Series):
+            return self.like(op(self.values, other))
+        if not same_now(self.labels, other.labels):
+            return _aligned(op, self, other)
+        return self.like(op(self.values, other.values))
+
+    __add__, __radd__ = _binary(operator.add), _reflected(operator.add)
+    __sub__, __rsub__ = _binary(operator.sub), _reflected(operator.sub)
+    __mul__, __rmul__ = _binary(operator.mul), _reflected(operator.mul)
+    __truediv__, __rtruediv__ = _binary(operator.truediv), _reflected(operator.truediv)
+    __floordiv__, __mod__ = _binary(operator.floordiv), _binary(operator.mod)
+    __pow__, __rpow__ = _binary(operator.pow), _reflected(operator.pow)
+    __and__, __or__ = _binary(operator.and_), _binary(operator.or_)
+    __lt__, __le__ = _binary(operator.lt), _binary(operator.le)
+    __gt__, __ge__ = _binary(operator.gt), _binary(operator.ge)
+    __eq__, __ne__ = _binary(operator.eq), _binary(operator.ne)
+
+    def __neg__(self) -> Series:
+        return self.like(-self.values)
+
+    def __invert__(self) -> Series:
+        return self.like(~self.values)
+
+    def __abs__(self) -> Series:
+        return self.like(abs(self.values))
+
+    def __bool__(self) -> bool:
+        raise ValueError("the truth value of a Series is ambiguous")
+
+    def __contains__(self, label: Any) -> Any:
+        expect(
+            False, "`in` looks at the labels of a Series, which a kernel does not have.", _TO_NUMPY
+        )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values)
+
+    def __array__(self) -> Any:
+        return self.values
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.iloc[self._place(key)]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.iloc[self._place(key)] = value
+
+    def _place(self, key: Any) -> Any:
+        """The place of a label. Slices and masks go by place already."""
+        if isinstance(key, slice) or (np.ndim(key) and kind(key) == "b"):
+            return key
+        labels = self.labels
+        expect(
+            labels.kind != "numbers", "A kernel does not have this Series' labels.", "Use `.iloc`."
+        )
+        if labels.kind == "other":
+            return key
+        if not labels.whole:
+            raise Unsupported("a kernel does not have the labels of a filtered Series. Use `.iloc`")
+        if labels.first and np.any(np.asarray(key) < labels.first):
+            raise KeyError("this label comes before the first of the Series")
+        return key - labels.first
+
+    def overwrite(self, result: Series) -> Series:
+        self.iloc[:] = result
+        return self
+
+    @property
+    def iloc(self) -> Places:
+        return Places(self)
+
+    iat = iloc
+
+    @property
+    def index(self) -> Labels:
+        return self.labels
+
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self.values),)
+
+    def to_numpy(self, dtype: Any = None, copy: bool = False) -> Any:
+        return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
+
+    def tolist(self) -> list[Any]:
+        return [value.item() for value in self.values]
+
+    to_list = tolist
+
+    def __copy__(self) -> Series:
+        return self.like(self.values.copy())
+
+    copy, abs = __copy__, __abs__
+
+    def astype(self, dtype: Any) -> Series:
+        return self.like(self.values.astype(dtype))
+
+    def head(self, n: int = 5) -> Any:
+        return self.iloc[:n]
+
+    def tail(self, n: int = 5) -> Any:
+        return self.iloc[len(self) - min(n, len(self)) if n >= 0 else -n :]
+
+    # Missing values
+
+    def isna(self) -> Series:
+        return self.like(np.isnan(self.values))
+
+    def notna(self) -> Series:
+        return ~self.isna()
+
+    def fillna(self, value: Any) -> Series:
+        return self.where(self.notna(), value)
+
+    def ffill(self) -> Series:
+        return self.like(windows.running(self.values, lambda _, new: new, fills=True))
+
+    def dropna(self) -> Any:
+        return self[self.notna()]
+
+    def where(self, cond: Any, other: Any = np.nan) -> Series:
+        return self.like(np.where(self._matching(cond), self.values, self._matching(other)))
+
+    def clip(self, lower: Any = None, upper: Any = None) -> Series:
+        if np.isscalar(lower) and np.isscalar(upper):
+            lower, upper = min(lower, upper), max(lower, upper)
+        return self.like(np.clip(self.values, self._matching(lower), self._matching(upper)))
+
+    def _matching(self, other: Any) -> Any:
+        """The numbers of `other`, which must have the same labels if it has any."""
+        if not isinstance(other, Series):
+            return other
+        if not same_now(self.labels, other.labels) and not _alike(self, other):
+            raise Unsupported(_UNALIGNED)
+        return other.values
+
+    # Reductions, which skip NaN
+
+    def _present(self) -> Any:
+        return self.values[~np.isnan(self.values)] if kind(self.values) == "f" else self.values
+
+    def count(self) -> Any:
+        return np.sum(~np.isnan(self.values))
+
+    def sum(self) -> Any:
+        return np.nansum(self.values)
+
+    def mean(self) -> Any:
+        return np.nanmean(self.values)
+
+    def var(self, ddof: int = 1) -> Any:
+        return np.nanvar(self.values, ddof=ddof) if self.count() > ddof else np.float64(np.nan)
+
+    def std(self, ddof: int = 1) -> Any:
+        return np.sqrt(self.var(ddof))
+
+    def min(self) -> Any:
+        return np.nanmin(self.values)
+
+    def max(self) -> Any:
+        return np.nanmax(self.values)
+
+    def prod(self) -> Any:
+        return np.prod(self._present())
+
+    def median(self) -> Any:
+        return self.quantile(0.5)
+
+    def quantile(self, q: float = 0.5) -> Any:
+        return np.quantile(self._present(), q) if self.count() else np.float64(np.nan)
+
+    def any(self) -> Any:
+        return np.any(self._present())
+
+    def all(self) -> Any:
+        return np.all(self._present())
+
+    # Along the series
+
+    def cumsum(self) -> Series:
+        return self.like(windows.running(self.values, operator.add))
+
+    def cumprod(self) -> Series:
+        return self.like(windows.running(self.values, operator.mul))
+
+    def cummax(self) -> Series:
+        return self.like(windows.running(self.values, np.maximum))
+
+    def cummin(self) -> Series:
+        return self.like(windows.running(self.values, np.minimum))
+
+    def shift(self, periods: int = 1, fill_value: Any = None) -> Series:
+        return self.like(windows.shifted(self.values, periods, fill_value))
+
+    def diff(self, periods: int = 1) -> Series:
+        expect(
+            kind(self.values) != "b", "`.diff` of booleans is not supported.", "Use `.astype(int)`."
+        )
+        return self.like(self.values - self.shift(periods).values)
+
+    def pct_change(self, periods: int = 1) -> Series:
+        return self.like(self.values / self.shift(periods).values - 1)
+
+    def rolling(self, window: int, min_periods: Any = None) -> windows.Rolling:
+        return windows.Rolling(self, window, window if min_periods is None else min_periods)
+
+    def expanding(self, min_periods: int = 1) -> windows.Rolling:
+        return windows.Rolling(self, len(self), min_periods)
+
+    def ewm(
+        self,
+        com: Any = None,
+        span: Any = None,
+        halflife: Any = None,
+        alpha: Any = None,
+        min_periods: int = 0,
+        adjust: bool = True,
+    ) -> windows.Exponential:
+        return windows.Exponential(
+            self, windows.smoothing(com, span, halflife, alpha), min_periods, adjust
+        )
+
+
+@dataclass(frozen=True)
+class Places(Surrogate):
+    """What `.iloc` gives."""
+
+    title = original = "indexer"
+    hint = _TO_NUMPY
+
+    series: Series
+
+    def __getitem__(self, key: Any) -> Any:
+        series, labels = self.series, self.series.labels
+        if isinstance(key, slice):
+            whole = labels.whole and (key.step is None or key.step == 1)
+            first = labels.first + len(range(len(series))[: key.start or 0])
+            return Series(series.values[key], labels._replace(first=first, whole=whole))
+        key = series._matching(key)
+        if np.ndim(key) == 0:
+            return series.values[key]
+        places = np.flatnonzero(key) if kind(key) == "b" else np.asarray(key)
+        first = places[0] if len(places) else 0
+        whole = labels.whole and first >= 0 and bool(np.all(np.diff(places) == 1))
+        return Series(series.values[key], labels._replace(first=labels.first + first, whole=whole))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        series = self.series
+        given = self[key]._matching(value) if isinstance(value, Series) else value
+        if kind(series.values) != "f" and np.any(np.asarray(given) % 1 != 0):
+            raise TypeError("this Series holds integers, and the value is not one")
+        series.values[series._matching(key)] = given
+
+
+_UNALIGNED = (
+    "these Series have different labels, and a kernel cannot line them up. Use `.to_numpy()`"
+)
+
+
+def _related(a: Series, b: Series) -> Any:
+    return a.labels.fingerprint == b.labels.fingerprint and a.labels.whole and b.labels.whole
+
+
+def _alike(a: Series, b: Series) -> Any:
+    return _related(a, b) and a.labels.first == b.labels.first and len(a) == len(b)
+
+
+def _aligned(op: Callable[[Any, Any], Any], a: Series, b: Series) -> Series:
+    """`op` over the union of the labels, with NaN where either lacks one."""
+    floats = kind(op(a.values[:0], b.values[:0])) == "f"
+    if not floats or op is operator.pow:
+        return a.like(op(a.values, a._matching(b)))
+    first = min(a.labels.first, b.labels.first)
+    count = max(a.labels.first + len(a), b.labels.first + len(b)) - first
+    joinable = _related(a, b) and a.labels.rising and count <= len(a) + len(b)
+    if not (joinable or _alike(a, b)):
+        raise Unsupported(_UNALIGNED)
+    size = min(count, len(a) + len(b))
+    left = windows.placed(a.values, a.labels.first - first, size)
+    values = op(left, windows.placed(b.values, b.labels.first - first, size))
+    return Series(values, a.labels._replace(first=first))
+
+
+@dataclass(frozen=True)
+class DataFrame(Surrogate):
+    title = original = "DataFrame"
+    hint = "Take a column by its name, or compute this outside and pass it in."
+
+    named: dict[Any, Series | None]  # None for a column that does not hold numbers.
+    length: int
+    index: Labels
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __contains__(self, name: Any) -> bool:
+        return name in self.named
+
+    def __getitem__(self, name: Any) -> Any:
+        expect(isinstance(name, str | int), "A DataFrame can give only one column.", self.hint)
+        column = self.named[name]
+        expect(
+            column is not None, f"The column {name!r} does not hold numbers.", "Convert it first."
+        )
+        return column
+
+    def __getattr__(self, name: str) -> Any:
+        expect(name in self.named, f"`.{name}` is not supported for a DataFrame.", self.hint)
+        return self[name]
+
+
+# pandas' own functions, and NumPy's where they are given a series
+
+
+def _series(data: Any, index: Any = None, dtype: Any = None, name: Any = None) -> Series:
+    if isinstance(data, Series):
+        expect(index is None, "A Series cannot be given new labels in a kernel.", _TO_NUMPY)
+        return data.like(np.array(data.values, dtype))
+    expect(
+        index is None or isinstance(index, Labels),
+        "`index=` must be that of a Series.",
+        "Leave it out.",
+    )
+    values = np.array(data, dtype)
+    expect(values.ndim == 1, "A Series needs a vector, not {}.", "Pass one.", values)
+    return Series(values, _COUNTED if index is None else index)
+
+
+def _isna(value: Any) -> Any:
+    return value is None or np.isnan(value)
+
+
+def _register(pandas: Any) -> None:
+    stands_in(pandas.Series)(_series)
+    stands_in(pandas.isna)(_isna)
+
+
+def _by_element(function: Any, first: Any, *others: Any) -> Any:
+    if not others:
+        return first.like(function(first.values))
+    (second,) = others
+    if isinstance(first, Series):
+        return first.combined(function, second)
+    return second.like(function(first, second.values))
+
+
+# NumPy hands these to the method of the same name, with its own defaults.
+_DELEGATED: dict[object, Callable[..., Any]] = {
+    **{
+        function: lambda s, name=function.__name__: getattr(s, name)()
+        for function in (
+            np.sum,
+            np.mean,
+            np.min,
+            np.max,
+            np.prod,
+            np.cumsum,
+            np.cumprod,
+            np.any,
+            np.all,
+        )
+    },
+    np.var: lambda s, ddof=0: s.var(ddof),
+    np.std: lambda s, ddof=0: s.std(ddof),
+    np.clip: lambda s, a_min=None, a_max=None: s.clip(a_min, a_max),
+    np.round: lambda s, decimals=0: s.like(np.round(s.values, decimals)),
+    np.argmax: lambda s: np.argmax(s.fillna(-np.inf).values),
+    np.argmin: lambda s: np.argmin(s.fillna(np.inf).values),
+}
+
+
+def _adapt(cx: Context, function: Any, args: Sequence[object], kwargs: dict[str, object]) -> object:
+    def is_series(value: object) -> bool:
+        return isinstance(value, Record) and value.cls is Series
+
+    def numbers(value: object) -> object:
+        if is_sequence(value) and calls.adapter_for(cx, [value]):
+            return tuple(map(numbers, lists.written_out(cx, value)))
+        return objects.get_attribute(cx, value, "values") if is_series(value) else value
+
+    if function in _DELEGATED and args and is_series(args[0]):
+        return calls.call(cx, _DELEGATED[function], args, kwargs)
+    by_element = isinstance(function, np.ufunc) and function is not np.matmul and function.nout == 1
+    if by_element and not kwargs and any(map(is_series, args)):
+        return calls.call(cx, _by_element, [function, *args], {})
+    result = calls.call(
+        cx, function, list(map(numbers, args)), {k: numbers(v) for k, v in kwargs.items()}
+    )
+    if isinstance(getattr(function, "__self__", None), np.ufunc) and isinstance(result, Array):
+        return calls.call(
+            cx, Series.like, [args[0], result], {}
+        )  # Such as `np.maximum.accumulate`.
+    return result
+
+
+def _labels(index: Any) -> Labels:
+    pandas = sys.modules["pandas"]
+    if isinstance(index, pandas.RangeIndex) and index.step == 1 and abs(index.start) < 2**30:
+        return _COUNTED._replace(first=index.start)
+    if (
+        index.dtype.kind == "i"
+        and len(index)
+        and (np.diff(index) == 1).all()
+        and abs(index[0]) < 2**30
+    ):
+        return _COUNTED._replace(first=int(index[0]))
+    plain = isinstance(index.dtype, np.dtype) and index.dtype.kind != "O"
+    words = index.to_numpy() if plain else pandas.util.hash_pandas_object(index).to_numpy()
+    digest = np.frombuffer(hashlib.blake2b(words.tobytes(), digest_size=8).digest(), np.uint32)
+    rising = index.is_monotonic_increasing and index.is_unique
+    return Labels(
+        "numbers" if index.dtype.kind in "iuf" else "other", tuple(digest), 0, True, rising
+    )
+
+
+def _values(series: Any) -> Any:
+    if series.dtype.kind not in "biuf":
+        raise TypeError(f"it is a Series of {series.dtype}. Convert it with `pd.to_numeric`.")
+    if isinstance(series.dtype, np.dtype):
+        return series.to_numpy()
+    return (
+        series.to_numpy(float, na_value=np.nan)
+        if series.hasnans
+        else series.to_numpy(series.dtype.numpy_dtype)
+    )
+
+
+def _surrogate(value: Any) -> Series | DataFrame | None:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(value, pandas.Series):
+        return Series(_values(value), _labels(value.index))
+    if pandas and isinstance(value, pandas.DataFrame):
+        labels = _labels(value.index)
+        named = {
+            name: Series(_values(column), labels) if column.dtype.kind in "biuf" else None
+            for name, column in value.items()
+        }
+        return DataFrame(named, len(value), labels)
+    return None
+
+
+LIBRARY.optional["pandas"] = _register
+LIBRARY.surrogates.append(_surrogate)
+LIBRARY.adapters[Series] = _adapt
