@@ -140,7 +140,7 @@ def test_integers_over_any_span_of_int32(device):
 
 def test_bad_parameters(device):
     cases = {
-        "rng.poisson(x - 1)": (ValueError, "lam < 0"),
+        "rng.poisson(x - 1)": (ValueError, "lam < 0,"),
         "rng.binomial(3, x / x)": (ValueError, "p is NaN"),
         "rng.gamma(x - 1)": (ValueError, "shape < 0"),
         "rng.choice(2, p=[x, 0.5])": (ValueError, "sum to 1"),

@@ -1,4 +1,4 @@
-"""Many expressions in one kernel, as each kernel costs Numba a second, against CPython's values."""
+"""Lines of expressions as kernels, against CPython. Numba is quickest on several short ones."""
 
 import re
 import warnings
@@ -16,30 +16,22 @@ from scipy import special, stats
 """
 
 
-def function_of(expressions, setup="", parameters="x"):
-    """A function that returns a tuple of the expressions, which are one to a line."""
-    lines = [line.strip() for line in expressions.strip().splitlines()]
-    body = [line.strip() for line in setup.strip().splitlines()]
-    body += ["return (", *(f"    ({line})," for line in lines), ")"]
+def function_of(expression, setup="", parameters="x"):
+    body = [*map(str.strip, setup.strip().splitlines()), f"return {expression}"]
     source = f"{PRELUDE}def f({parameters}):\n" + "".join(f"    {line}\n" for line in body)
-    return function_from(source, "f"), lines
+    return function_from(source, "f")
 
 
 def assert_expressions(expressions, rows, device, setup="", rtol=1e-5, atol=1e-6, **shared):
     """`x` is a row. CPython gets the same values as the kernel, but works in float64."""
-    function, lines = function_of(expressions, setup, ", ".join(["x", *shared]))
     rows, *others = map(_rounded, (rows, *shared.values()))
-    actual = wgfuse.fuse(function).map(rows, *others, device=device)
-    with warnings.catch_warnings(action="ignore"):
-        expected = in_cpython(function, rows, *others)
-    failures = []
-    for line, found, wanted in zip(lines, actual, expected, strict=True):
-        try:
-            assert _kinds(found) == _kinds(wanted), "the dtypes differ"
-            assert_same(found, _rounded(wanted), rtol, atol, where="")
-        except AssertionError as error:
-            failures.append(f"{line}: {error}")
-    assert not failures, "\n\n".join(failures)
+    for line in map(str.strip, expressions.strip().splitlines()):
+        function = function_of(line, setup, ", ".join(["x", *shared]))
+        actual = wgfuse.fuse(function).map(rows, *others, device=device)
+        with warnings.catch_warnings(action="ignore"):
+            expected = in_cpython(function, rows, *others)
+        assert _kinds(actual) == _kinds(expected), line
+        assert_same(actual, _rounded(expected), rtol, atol, where=f"({line})")
 
 
 def _rounded(value):
@@ -57,7 +49,7 @@ def _kinds(value):
 
 def assert_refused(expression, problem):
     """`x` is a vector of 3, and `m` a 2 by 3 matrix. The message must show only the user's line."""
-    function, _ = function_of(expression, "m = np.array([x, x])")
+    function = function_of(expression, "m = np.array([x, x])")
     with pytest.raises(wgfuse.CompileError, match=re.escape(problem)) as caught:
         wgfuse.fuse(function).wgsl(np.zeros((2, 3)))
     assert re.findall(r'File "<?(\w+)', str(caught.value)) == ["cell"]
@@ -66,12 +58,8 @@ def assert_refused(expression, problem):
 
 def assert_faults(cases, device, **shared):
     """Each expression of `x`, which is 0.0, must raise its error at its own line."""
-    branches = "".join(f"if case == {i}: return np.sum({e}) * 1.0\n" for i, e in enumerate(cases))
-    function, _ = function_of(
-        "", "case, x = row\n" + branches + "return 0.0", ", ".join(["row", *shared])
-    )
-    fused = wgfuse.fuse(function)
-    for i, (expression, (error, message)) in enumerate(cases.items()):
+    for expression, (error, message) in cases.items():
+        fused = wgfuse.fuse(function_of(expression, "", ", ".join(["x", *shared])))
         with pytest.raises(error, match=re.escape(message)) as caught:
-            fused.map(np.array([[i, 0.0]]), *shared.values(), device=device)
+            fused.map([0.0], *shared.values(), device=device)
         assert expression in str(caught.value)

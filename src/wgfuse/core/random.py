@@ -165,7 +165,7 @@ class Stream:
             left, mass = int(n), 1.0
             for i in range(len(shares) - 1):
                 share = shares[i] / mass if shares[i] < mass else 1.0
-                counts[i] = sampling.binomial(self._source(), left, share)
+                counts[i] = sampling.binomial(self._block, left, share)
                 left, mass = left - int(counts[i]), mass - shares[i]
             counts[-1] = left
 
@@ -241,7 +241,7 @@ class Stream:
 
     def _sample(self, sampler: Callable[..., Any], dtype: type, size: Size, *given: Any) -> Any:
         """One draw for each element of the parameters, broadcast."""
-        shape, source = _size_for(size, *given), self._source()
+        shape, source = _size_for(size, *given), self._block
         if shape is None:
             return sampler(source, *given)
         draws: Any = np.empty(shape, dtype)
@@ -250,9 +250,6 @@ class Stream:
         for i in range(len(flat)):
             flat[i] = sampler(source, *[c[i] if np.ndim(c) else c for c in columns])
         return draws
-
-    def _source(self) -> sampling.Source:
-        return sampling.Source(self._unit, self._decay, self._gaussian)
 
     def _between(self, first: int, last: int) -> int:
         high, low = self._word(), self._word()
@@ -263,10 +260,14 @@ class Stream:
         offset = high if reach == 0xFFFFFFFF else below(high, low, reach + 1)
         return first + int(offset >> 1) + int(offset >> 1) + int(offset & 1)
 
+    def _block(self) -> tuple[np.uint32, ...]:
+        words = philox(self._blocks, *self._identity)
+        self._blocks += 1
+        return words
+
     def _word(self) -> np.uint32:
         if self._unused == 0:
-            self._words = philox(self._blocks, *self._identity)
-            self._blocks += 1
+            self._words = self._block()
             self._unused = 4
         word, second, third, fourth = self._words
         self._words = second, third, fourth, fourth
@@ -274,19 +275,17 @@ class Stream:
         return word
 
     def _unit(self) -> float:
-        return int(self._word() >> 8) * 2.0**-24
+        return sampling.unit(self._word())
 
     def _decay(self) -> float:
-        # All 32 bits, and never zero: the tail reaches 22.9, which is 6.8 sigma for a normal.
-        return abs(math.log(float(np.float32(self._word() | 1)) * 2.0**-32))
+        return sampling.decay(self._word())
 
     def _extreme(self) -> float:
         """Gumbel's distribution. In float32, a decay may round to zero."""
         return -math.log(max(self._decay(), 2.0**-26))
 
     def _gaussian(self) -> float:
-        """Box and Muller's transform."""
-        return math.sqrt(2 * self._decay()) * math.cos(math.tau * self._unit())
+        return sampling.gaussian(self._word(), self._word())
 
 
 def _size_for(size: Size, *parameters: Any) -> Size:

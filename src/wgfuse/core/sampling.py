@@ -1,154 +1,180 @@
-"""Draws from the distributions that need more than a formula. Each method is exact.
+"""Turns random words into draws. Each method is exact, but for rounding.
 
 This is the subset of Python that the compiler takes. The tests of acceptance are arranged so that
-nothing large cancels, which keeps them sound in float32 for means of many millions.
+nothing large cancels, which keeps them sound in float32 for means up to 2e9. Conditions are joined
+with `&` and `|`, and counts are floats until the end, as each branch slows Numba's compiler.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
+
+import numpy as np
+
+from wgfuse.core.philox import rounded
+
+Source = Callable[[], tuple[np.uint32, ...]]  # Gives four fresh words.
+
+_FEW = 10  # Below this mean, a count is drawn by inversion.
 
 
-class Source(NamedTuple):
-    unit: Callable[[], float]  # Uniform on [0, 1).
-    decay: Callable[[], float]  # Standard exponential.
-    gaussian: Callable[[], float]
+def unit(word: np.uint32) -> float:
+    """Uniform on [0, 1), in steps of 2**-24."""
+    return int(word >> 8) * 2.0**-24
 
 
-_FEW = 10  # Below this mean, events are counted one by one.
-
-# ln k! - ln(k^k e^-k), for k under 4.
-_FACTORIAL_EXCESS = tuple(math.log(math.factorial(k) / k**k) + k for k in range(4))
-
-
-def _log_poisson(count: int, excess: float, mean: float) -> float:
-    """The logarithm of Poisson's probability of `count`, which is `excess` above the mean."""
-    if count == 0:
-        return -mean
-    k = float(count)
-    if count < len(_FACTORIAL_EXCESS):
-        stirling = _FACTORIAL_EXCESS[count]
-    else:
-        series = (1 / 12 - (1 / 360 - 1 / (1260 * k * k)) / (k * k)) / k
-        stirling = 0.5 * math.log(math.tau * k) + series
-    return excess - k * math.log1p(excess / mean) - stirling
+def _fine(word: np.uint32) -> float:
+    """Uniform on (0, 1], with all 32 bits near zero."""
+    return float(np.float32(word | 1)) * 2.0**-32
 
 
-def _transformed_rejection(
+def decay(word: np.uint32) -> float:
+    """Standard exponential. The tail reaches 22.9, which is 6.8 sigma for a normal."""
+    return abs(math.log(_fine(word)))
+
+
+def gaussian(first: np.uint32, second: np.uint32) -> float:
+    """Box and Muller's transform."""
+    return math.sqrt(2 * decay(first)) * math.cos(math.tau * unit(second))
+
+
+# Counts
+
+
+def _inverted(source: Source, log_none: float, top: float, slope: float) -> float:
+    """The count for which ln P(0) = `log_none`, and P(k + 1) / P(k) = (top - slope k) / (k + 1)."""
+    some, none = -math.expm1(log_none), math.exp(log_none)
+    while True:
+        v, count, term, beyond = _fine(source()[0]), 0.0, none, some
+        while (v < beyond) & (term > 1e-12 * some):
+            term *= (top - slope * count) / (count + 1)
+            count, beyond = count + 1, beyond - term
+        if v >= beyond:  # Or else it fell in what rounding left over.
+            return count
+
+
+def _log_poisson(count: float, excess: float, mean: float) -> float:
+    """ln(√(2π mean) P(count)) by Stirling's formula, where `count` is `excess` above the mean."""
+    z = count + 1
+    correction = (210 + 53 / (z * z)) / (2520 * z + 720 / z)  # From its continued fraction.
+    return excess + 1 - (count + 0.5) * math.log1p((excess + 1) / mean) - correction
+
+
+def _rejected(
     source: Source,
     mean: float,
     limit: float,
     hat: tuple[float, float, float, float, float],
-    log_height: Callable[[int, float], float],
-) -> int:
-    """Hörmann's method for a count from 0 to `limit`: PTRS for Poisson, and BTRS for binomial."""
+    log_height: Callable[[float, float], float],
+) -> tuple[Any, Any]:
+    """Hörmann's transformed rejection: PTRS for Poisson, and BTRS for binomial.
+
+    The count, from 0 to `limit`, comes in two parts, as their sum may be too long for a float32.
+    """
     a, b, shift, scale, sure = hat
-    base = math.floor(mean)
-    fraction = mean - base
+    base = np.floor(mean)
+    fraction = rounded(mean - base)
     while True:
-        u = source.unit() - 0.5 + 2.0**-25
-        v = 1 - source.unit()
+        words = source()
+        u, v = unit(words[0]) - (0.5 - 2.0**-25), _fine(words[1])
         edge = 0.5 - abs(u)
-        reach = (2 * a / max(edge, 1e-9) + b) * u + fraction + shift
-        if -base <= reach < limit + 1 - base:
-            steps = math.floor(reach)
-            if edge >= 0.07 and v <= sure:
-                return base + steps
-            if math.log(v * scale / (a / (edge * edge) + b)) <= log_height(
-                base + steps, steps - fraction
-            ):
-                return base + steps
+        steps = np.floor((2 * a / edge + b) * u + (fraction + shift))
+        accepted = (edge >= 0.07) & (v <= sure)
+        if (not accepted) & (-base <= steps) & (steps <= limit - base):
+            height = math.log(v * scale / (a / (edge * edge) + b))
+            accepted = height <= log_height(base + steps, steps - fraction)
+        if accepted:
+            return base, steps
 
 
 def poisson(source: Source, lam: float) -> int:
-    if not lam >= 0:
-        raise ValueError("lam < 0 or lam is NaN")
-    if lam > 2e9:
-        raise ValueError("lam value too large")
     mean = float(lam)
+    if not (mean >= 0) & (mean <= 2e9):
+        raise ValueError("lam < 0, lam is NaN, or lam is too large for a 32-bit count")
     if mean < _FEW:
-        count, product, threshold = -1, 1.0, math.exp(-mean)
-        while product >= threshold:
-            count, product = count + 1, product * source.unit()
-        return count
-    b = 0.931 + 2.53 * math.sqrt(mean)
-    hat = -0.059 + 0.02483 * b, b, 0.43, 1.1239 + 1.1328 / (b - 3.4), 0.9277 - 3.6224 / (b - 2)
-    return _transformed_rejection(source, mean, 2.1e9, hat, lambda k, d: _log_poisson(k, d, mean))
+        base, steps = _inverted(source, -mean, mean, 0.0), 0.0
+    else:
+        root = math.sqrt(mean)
+        b = 0.931 + 2.53 * root
+        scale = (1.1239 + 1.1328 / (b - 3.4)) * root * math.sqrt(math.tau)
+        hat = -0.059 + 0.02483 * b, b, 0.43, scale, 0.9277 - 3.6224 / (b - 2)
+        base, steps = _rejected(source, mean, 2.1e9, hat, lambda k, d: _log_poisson(k, d, mean))
+    return int(base) + int(steps)
 
 
 def binomial(source: Source, n: int, p: float) -> int:
-    if n < 0:
-        raise ValueError("n < 0")
-    if not 0 <= p <= 1:
-        raise ValueError("p < 0, p > 1 or p is NaN")
-    trials, rare = int(n), float(min(p, 1 - p))
-    mean, count = trials * rare, 0
-    if mean >= _FEW:
-        count = _many_successes(source, trials, rare)
-    elif mean > 0:  # The gaps between successes are geometric.
-        rate, left = -math.log1p(-rare), trials
-        while (gap := source.decay() / rate) < left:
-            count, left = count + 1, left - int(gap) - 1
-    return count if p <= 0.5 else trials - count
+    if not (n >= 0) & (p >= 0) & (p <= 1):
+        raise ValueError("n < 0, p < 0, p > 1 or p is NaN")
+    whole = int(n)
+    trials, rare = float(whole), float(np.fmin(p, 1 - p))
+    if trials * rare < _FEW:
+        odds = rare / (1 - rare)
+        base, steps = _inverted(source, trials * math.log1p(-rare), trials * odds, odds), 0.0
+    else:
+        base, steps = _many_successes(source, trials, rare)
+    count = int(base) + int(steps)
+    return int(np.where(p <= 0.5, count, whole - count))
 
 
-def _many_successes(source: Source, n: int, p: float) -> int:
+def _many_successes(source: Source, n: float, p: float) -> tuple[Any, Any]:
     mean = n * p
-    spread, mode = math.sqrt(mean * (1 - p)), math.floor(mean + p)
+    spread, mode = math.sqrt(mean * (1 - p)), np.floor(mean + p)
 
-    def log_weight(k: int, excess: float) -> float:
+    def log_weight(k: float, excess: float) -> float:
         """Successes and failures are Poisson counts, given their sum."""
         return _log_poisson(k, excess, mean) + _log_poisson(n - k, -excess, n - mean)
 
-    b, peak = 1.15 + 2.53 * spread, log_weight(mode, mode - mean)
+    def log_height(k: float, excess: float) -> float:
+        return log_weight(k, excess) - log_weight(mode, mode - mean)
+
+    b = 1.15 + 2.53 * spread
     hat = -0.0873 + 0.0248 * b + 0.01 * p, b, 0.5, (2.83 + 5.1 / b) * spread, 0.92 - 4.2 / b
-    return _transformed_rejection(source, mean, float(n), hat, lambda k, d: log_weight(k, d) - peak)
+    return _rejected(source, mean, n, hat, log_height)
 
 
 def geometric(source: Source, p: float) -> int:
-    if not 0 < p <= 1:
+    if not (p > 0) & (p <= 1):
         raise ValueError("p <= 0, p > 1 or p contains NaNs")
-    wait = source.decay()
+    wait = decay(source()[0])
     return 1 + int(wait / -math.log1p(-p)) if p < 1 else 1
 
 
 def negative_binomial(source: Source, n: float, p: float) -> int:
-    if not n > 0:
-        raise ValueError("n <= 0")
-    if not 0 < p <= 1:
-        raise ValueError("p <= 0, p > 1 or p contains NaNs")
+    if not (n > 0) & (p > 0) & (p <= 1):
+        raise ValueError("n <= 0, p <= 0, p > 1 or p contains NaNs")
     return poisson(source, gamma(source, n, (1 - p) / p))
+
+
+# The gamma family
 
 
 def _gamma_parts(source: Source, shape: float) -> tuple[float, float]:
     """Marsaglia and Tsang's method. The draw is x exp(-y), which may be too small for a float."""
-    d = (shape + 1 if shape < 1 else shape) - 1 / 3
+    boosted = float(shape < 1)
+    d = shape + boosted - 1 / 3
     c = 1 / math.sqrt(9 * d)
     while True:
-        x = source.gaussian()
+        words = source()
+        x = gaussian(words[0], words[1])
         y = c * x
-        # Written so that a NaN is accepted, and does not loop for ever.
-        if not (
-            y <= -1 or source.decay() < d * (y * (3 + y * (3 + y)) - 3 * math.log1p(y)) - x * x / 2
-        ):
-            return d * (1 + y) ** 3, source.decay() / shape if shape < 1 else 0.0
+        if y <= -1:
+            continue
+        cost = d * (y * (3 + y * (3 + y)) - 3 * math.log1p(y)) - 0.5 * x * x
+        if not decay(words[2]) < cost:  # So a NaN is accepted, and does not loop for ever.
+            return d * (1 + y) ** 3, boosted * decay(words[3]) / float(np.fmax(shape, 1e-30))
 
 
 def gamma(source: Source, shape: float, scale: float) -> float:
-    if shape < 0:
-        raise ValueError("shape < 0")
-    if scale < 0:
-        raise ValueError("scale < 0")
-    if shape == 0:
-        return 0.0
+    if (shape < 0) | (scale < 0):
+        raise ValueError("shape < 0 or scale < 0")
     size, shrink = _gamma_parts(source, float(shape))
-    return scale * size * math.exp(-shrink)
+    return scale * size * math.exp(-shrink) * float(shape != 0)
 
 
 def beta(source: Source, a: float, b: float) -> float:
-    if a <= 0 or b <= 0:
+    if (a <= 0) | (b <= 0):
         raise ValueError("a <= 0 or b <= 0")
     x, shrink_x = _gamma_parts(source, float(a))
     y, shrink_y = _gamma_parts(source, float(b))
@@ -164,7 +190,7 @@ def chisquare(source: Source, df: float) -> float:
 
 
 def noncentral_chisquare(source: Source, df: float, nonc: float) -> float:
-    if df <= 0 or nonc < 0:
+    if (df <= 0) | (nonc < 0):
         raise ValueError("df <= 0 or nonc < 0")
     return chisquare(source, df + 2.0 * poisson(source, nonc / 2))
 
@@ -173,13 +199,17 @@ def standard_t(source: Source, df: float) -> float:
     if df <= 0:
         raise ValueError("df <= 0")
     size, shrink = _gamma_parts(source, df / 2)
-    return source.gaussian() * math.sqrt(df / (2 * size)) * math.exp(min(shrink / 2, 700.0))
+    stretch = math.sqrt(df / (2 * size)) * math.exp(min(shrink / 2, 700.0))
+    return stretch * gaussian(*source()[:2])
+
+
+# By a formula
 
 
 def triangular(source: Source, left: float, mode: float, right: float) -> float:
-    if left > mode or mode > right or left == right:
+    if (left > mode) | (mode > right) | (left == right):
         raise ValueError("left <= mode <= right and left < right must hold")
-    u, width = source.unit(), right - left
+    u, width = unit(source()[0]), right - left
     if u * width <= mode - left:
         return left + math.sqrt(u * width * (mode - left))
     return right - math.sqrt((1 - u) * width * (right - mode))
@@ -188,10 +218,10 @@ def triangular(source: Source, left: float, mode: float, right: float) -> float:
 def weibull(source: Source, a: float) -> float:
     if a < 0:
         raise ValueError("a < 0")
-    return math.pow(source.decay(), 1 / a) if a != 0 else 0.0
+    return math.pow(decay(source()[0]), 1 / a) if a != 0 else 0.0
 
 
 def pareto(source: Source, a: float) -> float:
     if a <= 0:
         raise ValueError("a <= 0")
-    return math.expm1(source.decay() / a)
+    return math.expm1(decay(source()[0]) / a)
