@@ -158,6 +158,8 @@ def test_faults(device):
         ("np.average(m, weights=x)", "The weights, an array of shape (3,), do not fit"),
         ("np.convolve(m, x)", "This needs two vectors"),
         ("np.ufunc.accumulate(np.hypot, x)", "`.accumulate` is not supported for this ufunc."),
+        ("statistics.mean(x.astype(int))", "this function of `statistics` drops the fraction"),
+        ("np.linalg.norm(x, x[:1])", "An option of this function is an array"),
         ("np.diff(x[0])", "There is no axis -1"),
     ],
 )

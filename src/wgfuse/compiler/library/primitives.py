@@ -147,7 +147,9 @@ def at(cx: Context, array: Array, *indices: Int) -> Scalar:
 
 def number_from(cx: Context, function: object, *args: object) -> Scalar:
     """Calls a function of the subset that gives a number, and makes that one of NumPy's."""
-    result: Any = calls.call(cx, function, args, {})
+    result = calls.call(cx, function, args, {})
+    if not is_scalar(result):
+        cx.refuse("An option of this function is an array, where a kernel needs one number.")
     return scalars.as_kind(result, True)
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import iteration
+from wgfuse.compiler.frontend import indexing, iteration
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Array, OneShot
-from wgfuse.compiler.library.primitives import as_array, expect, primitive
+from wgfuse.compiler.frontend.values import Array, OneShot, is_numpy, is_scalar, is_sequence
+from wgfuse.compiler.library.primitives import as_array, expect, kind, primitive
 from wgfuse.compiler.library.reductions import total
 from wgfuse.compiler.library.registry import handles, stands_in
 from wgfuse.compiler.library.special import LOG_ROOT_TAU, ndtr, ndtri
@@ -25,13 +25,36 @@ def _sample(cx: Context, data: object) -> Array:
     return array
 
 
-@stands_in(statistics.mean, statistics.fmean, consumes=True)
+@primitive
+def _not_truncated(cx: Context, data: object) -> None:
+    """`statistics` gives its result the class of its data, and NumPy's integers drop fractions."""
+    for item in indexing.items_of(cx, data) if is_sequence(data) else [data]:
+        numpy = not item.listed if isinstance(item, Array) else is_scalar(item) and is_numpy(item)
+        if numpy and kind(cx, item) != "f":
+            cx.refuse(
+                "For NumPy's integers, this function of `statistics` drops the fraction.",
+                "Make them floats, or use NumPy's own function.",
+            )
+
+
+@stands_in(statistics.mean, consumes=True)
 def _mean(data: Any) -> float:
+    return _average(data, True)
+
+
+@stands_in(statistics.fmean, consumes=True)
+def _fmean(data: Any) -> float:
+    return _average(data, False)
+
+
+def _average(data: Any, exact: bool) -> float:
     if isinstance(data, np.ndarray):
+        _not_truncated(data if exact else ())
         whole, count = float(np.sum(_sample(data), dtype=float)), len(data)
     else:
         whole, count = 0.0, 0
         for item in data:
+            _not_truncated(item if exact else ())
             whole, count = whole + float(item), count + 1
     if count == 0:
         raise StatisticsError("mean requires at least one data point")
@@ -47,6 +70,7 @@ def _median(data: Any) -> float:
 
 
 def _mean_square(data: Any, centre: Any, lost: int) -> float:
+    _not_truncated(data)
     values = _sample(data)
     if len(values) <= lost:
         if lost:
