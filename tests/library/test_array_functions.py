@@ -12,6 +12,7 @@ def test_constructors(device):
     expressions = """
         np.linspace(x[0], x[1], 5), np.linspace(k, 9, 4, endpoint=False, retstep=True)
         np.linspace(x[0], 3, 1), np.linspace(v, 1, 3), np.linspace(0, 10, 4, dtype=int)
+        np.linspace(v[:0], 1, 3), np.unravel_index(np.argmax(m), m.shape), np.isin(n, [0, 2])
         np.logspace(x[0], 2, 3), np.logspace(0, 3, 4, base=2), np.geomspace(x[0], 9 * x[0], 4)
         np.arange(4), np.arange(0, 1, 0.1), np.arange(len(y), dtype=float), np.arange(stop=2)
         np.eye(2), np.eye(2, 3, k, dtype=int), np.identity(2, bool), np.tri(2)

@@ -20,7 +20,7 @@ SETUP = """
 
 def test_products_and_norms(device):
     expressions = """
-        np.cross(v, m[1]), np.cross(m, [0, 0, 1]), np.inner(v, m), np.inner(2, v), np.vdot(m, n)
+        np.cross(v, m[1]), np.cross(m, [0, 0, 1]), np.inner(v, m), np.inner(2, m), np.vdot(m, n)
         np.kron(np.eye(2), m), np.kron(v, [1, 2])
         np.outer(v, (1, 2)), np.linalg.multi_dot([v, m, v])
         np.einsum("i,ij,j", v, m, v), np.einsum("ij,kj->ki", m, n), np.einsum("ii", n)

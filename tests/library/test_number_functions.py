@@ -183,12 +183,26 @@ def test_the_normal_distribution(device):
     assert_expressions(expressions, rows, device, setup)
 
 
+def test_likelihoods(device):
+    expressions = """
+        stats.t.logpdf(a, b), stats.t.pdf(x, df=5, loc=1, scale=2), stats.t.logpdf(a, 1e6)
+        stats.poisson.logpmf(a, b), stats.poisson.pmf(k=a, mu=b)
+        stats.poisson.logpmf(a + 9000, 9050)
+        stats.binom.logpmf(a, 7, b / 4), stats.binom.pmf(a, n=3, p=0.25)
+        stats.nbinom.logpmf(a, b, 0.25), stats.nbinom.pmf(a, 3, b / 4)
+    """
+    rows = np.array(list(itertools.product([-1, 0, 1, 2.5, 7, 30, np.nan], [-1, 0, 0.5, 3, 4, 40])))
+    assert_expressions(expressions, rows, device, "a, b = x")
+
+
 def test_integer_functions(device):
     expressions = """
         math.gcd(a, b), math.gcd(a, b, 6), math.lcm(a % 999, b % 999), np.gcd(x, 12)
         math.isqrt(abs(a)), math.factorial(a % 13)
         math.perm(a % 12, b % 9), math.comb(a % 34, b % 34)
         pow(a, abs(b), 1000), pow(a, abs(b), b), pow(a % 100 + 1, -1, 2147483647), pow(3, 10**20, 7)
+        special.comb(a % 50, b % 30), special.factorial(x % 20 - 1)
+        special.comb(9, b % 12, exact=True)
         sum(2.0**k / math.factorial(k) * (a % 3) for k in range(30))
     """
     random = np.random.default_rng(3)
@@ -237,7 +251,7 @@ def test_faults(device):
         ("np.exp(x, out=[0, 0, 0])", "`out=` must be an array, not a list"),
         ("np.sum(m, 0, out=x)", "unexpected keyword argument 'out'"),
         ("stats.t.cdf(x, 3)", "`scipy.stats.t.cdf` is not supported"),
-        ("stats.norm.cdf(x, sigma=3)", "`norm.cdf` takes a value, `loc` and `scale`"),
+        ("stats.norm.cdf(x, sigma=3)", "This call of `scipy.stats.norm.cdf` is wrong"),
         ("round(x[0], 1.5)", "The number of digits must be an integer"),
     ],
 )

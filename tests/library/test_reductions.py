@@ -35,6 +35,7 @@ def test_sums_and_moments(device):
 def test_reductions_that_skip_nans(device):
     expressions = """
         np.nansum(x), np.nanmean(m, 0), np.nanmin(m), np.nanmax(m, 1), np.nanmedian(x)
+        np.nanargmax(np.append(x, 0)), np.nanargmin([x, np.ones(6)], 0), np.nancumsum(x)
         np.nanstd(f), np.nanvar(f, ddof=1), np.nanpercentile(f, 30), np.nanquantile(f, [0.5, 1])
     """
     assert_expressions(expressions, HOLED, device, "m, f = x.reshape(2, 3), np.clip(x, -9, 9)")
@@ -52,6 +53,7 @@ def test_scans_and_filters(device):
         np.trapezoid(x), np.trapezoid(m, dx=0.5), scipy.integrate.trapezoid(v, x=[0, 1, 3])
         np.convolve(x, v), np.convolve(n, [1, 2], "same"), np.convolve(v, x, mode="valid")
         np.convolve(x[:4], x, "same"), np.correlate(x, v), np.correlate(x[:4], x, "same")
+        scipy.signal.lfilter([1, 2], [2, -1, 0.5], m), scipy.signal.lfilter(1, [1, -0.9], x, zi=[2])
         np.correlate(x, x[:4], "same"), np.correlate(v, x, "full")
     """
     assert_expressions(expressions, ROWS, device, SETUP, atol=1e-5)

@@ -11,7 +11,7 @@ from support.oracle import assert_same, in_cpython
 from support.random_programs import function_from
 
 PRELUDE = """import math, statistics
-import scipy.integrate, scipy.linalg
+import scipy.integrate, scipy.linalg, scipy.signal
 from scipy import special, stats
 """
 

@@ -72,7 +72,7 @@ def _evenly(start: Any, stop: Any, num: int, endpoint: bool) -> Any:
         first, last = np.broadcast_to(first, step.shape), np.broadcast_to(last, step.shape)
 
     def element(i: int, *rest: int) -> Any:
-        a, b, h = (first[rest], last[rest], step[rest]) if rest else (first, last, step)
+        a, b, h = [at(x, *rest) if rest else x for x in (first, last, step)]
         return np.where(i == 0, a, np.where(i == gaps, b, a + i * h))
 
     return generate((num, *np.shape(step)), element), step

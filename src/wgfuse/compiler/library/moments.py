@@ -128,6 +128,27 @@ def _nanmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return reduce(lambda part: _best(np.fmax, part), a, axis, keepdims)
 
 
+def _place_of(find: Any, a: Any, axis: Any, worst: float) -> Any:
+    if np.any(np.all(np.isnan(a), axis)):
+        raise ValueError("All-NaN slice encountered")
+    return find(_or(a, worst) if kind(a) == "f" else a, axis)
+
+
+@stands_in(np.nanargmin)
+def _nanargmin(a: Any, axis: Any = None) -> Any:
+    return _place_of(np.argmin, a, axis, math.inf)
+
+
+@stands_in(np.nanargmax)
+def _nanargmax(a: Any, axis: Any = None) -> Any:
+    return _place_of(np.argmax, a, axis, -math.inf)
+
+
+@stands_in(np.nancumsum)
+def _nancumsum(a: Any, axis: Any = None) -> Any:
+    return np.cumsum(_or(a, 0.0) if kind(a) == "f" else a, axis)
+
+
 # Several variables
 
 

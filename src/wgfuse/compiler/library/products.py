@@ -47,7 +47,7 @@ def _dot(a: Any, b: Any, out: Any = None) -> Any:
 
 @stands_in(np.inner)
 def _inner(a: Any, b: Any, /) -> Any:
-    return np.dot(a, np.transpose(b))
+    return np.dot(a, np.transpose(b) if np.ndim(a) else b)
 
 
 @stands_in(np.vdot)

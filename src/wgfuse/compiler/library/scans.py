@@ -224,3 +224,28 @@ def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
 def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     first, second = np.atleast_1d(as_array(a)), np.atleast_1d(as_array(v))
     return _filtered(first, second[::-1], mode, int(len(first) < len(second)))
+
+
+def linear_filter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
+    """SciPy's `lfilter`, in the transposed direct form II."""
+    top, bottom, data = flat(b), flat(a), as_array(x)
+    order = constant(max(len(top), len(bottom)), "The number of coefficients") - 1
+    if bottom[0] == 0:
+        raise ValueError("a[0] cannot be zero")
+    forward, back, state = np.zeros(order + 1), np.zeros(order + 1), np.zeros(order + 1)
+    forward[: len(top)], back[: len(bottom)] = top / float(bottom[0]), bottom / float(bottom[0])
+
+    def run(source: Any, target: Any) -> None:
+        state[:order] = 0.0 if zi is None else zi
+        for i, item in enumerate(source):
+            y = forward[0] * item + state[0]
+            for k in range(order):
+                state[k] = state[k + 1] + forward[k + 1] * item - back[k + 1] * y
+            target[i] = y
+
+    if zi is not None:
+        fits = data.ndim == 1 and np.shape(zi) == (order,)
+        expect(fits, "`zi` needs a vector `x`, and one value for each delay.")
+    result = blank(data.shape, 0.0)
+    lanes(run, axis, data, result)
+    return result if zi is None else (result, state[:order])

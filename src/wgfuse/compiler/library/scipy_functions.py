@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls
-from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.library import elementary, linalg, scans, special
-from wgfuse.compiler.library.primitives import as_array, each, expect, kind
+from wgfuse.compiler.library.primitives import as_array, each, expect, flag, kind
 from wgfuse.compiler.library.reductions import reduce, total
-from wgfuse.compiler.library.registry import LIBRARY, handles, stands_in
+from wgfuse.compiler.library.registry import LIBRARY, stands_in
 from wgfuse.compiler.library.ufuncs import computes
 from wgfuse.core.philox import rounded
 
@@ -43,6 +41,27 @@ def _xlogy(x: Any, y: Any) -> Any:
     return np.where((x == 0) & ~np.isnan(y), 0.0, x * np.log(y))
 
 
+def _factorial(n: Any, exact: Any = False) -> Any:
+    if flag(exact, "exact"):
+        return math.factorial(n) if n >= 0 else 0
+    return each(lambda n: np.where(n < 0, 0.0, special.gamma(n + 1.0)), n)
+
+
+def _ways(n: Any, k: Any) -> Any:
+    if (k < 0) | (k > n):
+        return 0.0
+    result = 1.0
+    for i in range(np.minimum(k, n - k)):
+        result = np.rint(result * ((n - i) / (i + 1)))
+    return result
+
+
+def _comb(N: Any, k: Any, *, exact: Any = False) -> Any:
+    whole = kind(N) != "f" and kind(k) != "f"
+    expect(whole, "`comb` takes integers in a kernel.", "Use `gammaln`.")
+    return (math.comb(N, k) if 0 <= k <= N else 0) if flag(exact, "exact") else each(_ways, N, k)
+
+
 def _logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     def whole(part: Any) -> Any:
         top = np.max(part, initial=-math.inf)
@@ -50,7 +69,7 @@ def _logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
         rest = total(lambda x: np.where(x == top, 0.0, np.exp(x - top)), part)
         return top + elementary.log1p(rest + (total(lambda x: x == top, part) - 1))
 
-    return reduce(whole, _floats(a), axis, keepdims)
+    return reduce(whole, np.atleast_1d(_floats(a)), axis, keepdims)
 
 
 def _floats(a: Any) -> Any:
@@ -87,58 +106,14 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
 def _register_special(module: Any) -> None:
     for name, function in _UFUNCS.items():
         computes(getattr(module, name))(function)
+    stands_in(module.factorial)(_factorial)
+    stands_in(module.comb)(_comb)
     stands_in(module.logsumexp)(_logsumexp)
     stands_in(module.softmax)(_softmax)
     stands_in(module.log_softmax)(_log_softmax)
 
 
-# scipy.stats. Each method is a function of a number, the mean and the standard deviation.
-
-_NORMAL: dict[str, Callable[..., Any]] = {
-    "pdf": lambda x, loc, scale: np.exp(_log_density((x - loc) / scale)) / scale,
-    "logpdf": lambda x, loc, scale: _log_density((x - loc) / scale) - np.log(scale),
-    "cdf": lambda x, loc, scale: special.ndtr((x - loc) / scale),
-    "logcdf": lambda x, loc, scale: special.log_ndtr((x - loc) / scale),
-    "sf": lambda x, loc, scale: special.ndtr((loc - x) / scale),
-    "logsf": lambda x, loc, scale: special.log_ndtr((loc - x) / scale),
-    "ppf": lambda q, loc, scale: loc + scale * special.ndtri(q),
-    "isf": lambda q, loc, scale: loc - scale * special.ndtri(q),
-}
-
-
-def _log_density(z: Any) -> Any:
-    return -0.5 * z * z - special.LOG_ROOT_TAU
-
-
-def _on_each(formula: Any, x: Any, loc: Any, scale: Any) -> Any:
-    def one(x: Any, loc: Any, scale: Any) -> Any:
-        return np.where(scale > 0, formula(float(x), float(loc), float(scale)), math.nan)
-
-    return each(one, x, loc, scale)
-
-
-def _register_stats(module: Any) -> None:
-    def define(name: str) -> None:
-        # All continuous distributions share these methods, so the receiver tells them apart.
-        @handles(getattr(module.rv_continuous, name))
-        def handler(cx: Context, law: Any, /, *args: object, **kwargs: object) -> object:
-            if type(law) is not type(module.norm):
-                cx.refuse(
-                    f"`scipy.stats.{law.name}.{name}` is not supported in a kernel.",
-                    "Only `norm` is. Write the formula out with `math` or `scipy.special`.",
-                )
-            given = dict(zip(("x", "loc", "scale"), args, strict=False))
-            given |= {"x" if key == "q" else key: value for key, value in kwargs.items()}
-            known = {"x"} <= set(given) <= {"x", "loc", "scale"}
-            once = len(given) == len(args) + len(kwargs)
-            expect(cx, known and once, f"`norm.{name}` takes a value, `loc` and `scale`.")
-            return calls.call(cx, _on_each, [_NORMAL[name]], {"loc": 0.0, "scale": 1.0} | given)
-
-    for name in _NORMAL:
-        define(name)
-
-
-# scipy.linalg and scipy.integrate
+# scipy.linalg, scipy.integrate and scipy.signal
 
 
 def _finite(check_finite: Any, *values: Any) -> None:
@@ -183,11 +158,15 @@ def _register_integrate(module: Any) -> None:
     stands_in(module.trapezoid)(scans.trapezoid)
 
 
+def _register_signal(module: Any) -> None:
+    stands_in(module.lfilter)(scans.linear_filter)
+
+
 LIBRARY.optional.update(
     {
         "scipy.special": _register_special,
-        "scipy.stats": _register_stats,
         "scipy.linalg": _register_linalg,
         "scipy.integrate": _register_integrate,
+        "scipy.signal": _register_signal,
     }
 )

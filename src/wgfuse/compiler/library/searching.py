@@ -90,6 +90,24 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     return each(one, x)
 
 
+@stands_in(np.isin)
+def _isin(element: Any, test_elements: Any, *, invert: Any = False) -> Any:
+    table = flat(as_table(test_elements))
+    return each(lambda x: (total(lambda entry: entry == x, table) > 0) != bool(invert), element)
+
+
+@stands_in(np.unravel_index)
+def _unravel_index(indices: Any, shape: Any) -> Any:
+    expect(kind(indices) != "f", "Indices must be integers.", "Use `int(...)`.")
+    rest, found = np.add(indices, 0), []
+    for size in tuple(shape)[::-1]:
+        rest, place = np.divmod(rest, size)
+        found.append(place)
+    if np.any(rest):
+        raise ValueError("index is out of bounds for an array of this shape")
+    return tuple(found[::-1])
+
+
 @stands_in(np.bincount)
 def _bincount(x: Any, /, weights: Any = None, minlength: Any = None) -> Any:
     expect(
@@ -110,6 +128,10 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = None) -> Any:
     return counts
 
 
+def _extent(values: Any) -> Any:
+    return (float(np.min(values)), float(np.max(values))) if len(values) else (0.0, 1.0)
+
+
 @stands_in(np.histogram)
 def _histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> Any:
     expect(not isinstance(bins, str), "The number of bins would depend on the data.", "Give it.")
@@ -119,7 +141,7 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None
         if total(lambda a, b: a > b, edges[:-1], edges[1:]) > 0:
             raise ValueError("`bins` must increase monotonically, when an array")
     else:
-        low, high = (np.min(values), np.max(values)) if range is None else range
+        low, high = _extent(values) if range is None else range
         if not (low <= high) & np.isfinite(low) & np.isfinite(high):
             raise ValueError("the range of a histogram must be finite and in order")
         margin = 0.5 * float(low == high)

@@ -62,7 +62,7 @@ _ERF = tuple(
 )
 
 # Stirling's series in 1 / x², enough for x ≥ 8.
-_STIRLING = 1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12
+STIRLING = 1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12
 
 LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 _ROOT_HALF = math.sqrt(0.5)
@@ -142,7 +142,7 @@ def lgamma(x: Any) -> Any:
         value = _lgamma_near_two(rounded(size - nearest)) + np.where(nearest < 2, -shift, shift)
     else:
         inverse = 1 / size
-        rest = LOG_ROOT_TAU - 0.5 + inverse * horner(inverse * inverse, _STIRLING)
+        rest = LOG_ROOT_TAU - 0.5 + inverse * horner(inverse * inverse, STIRLING)
         value = (size - 0.5) * (np.log(size) - 1) + rest
     if x < -0.5:
         wave = abs(sin_pi(x))

@@ -64,6 +64,7 @@ def _average(data: Any, exact: bool) -> float:
 @stands_in(statistics.median, consumes=True)
 def _median(data: Any) -> float:
     values = _sample(data)
+    expect(kind(values) != "b", "This needs numbers, not booleans.", "Use `np.median`.")
     if len(values) == 0:
         raise StatisticsError("no median for empty data")
     return float(np.median(values))
