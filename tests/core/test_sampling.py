@@ -1,6 +1,7 @@
 """The distributions of `Stream`, against SciPy's."""
 
 import numpy as np
+import pytest
 from scipy import stats
 from support.expressions import assert_faults
 from support.oracle import assert_same, in_cpython
@@ -87,17 +88,26 @@ def choices(i, rng):
     rng.shuffle(rows)
     singles = rng.choice(4, p=SHARES), rng.choice([-1, 1]), rng.choice(rows)
     several = rng.choice(SHARES, 3), rng.choice(4, 3, replace=False, p=SHARES), rng.permutation(3)
-    return singles, several, rng.multinomial(9, SHARES, 2), rng.poisson([[1], [50]], (2, 3))
+    return singles, several
 
 
-def test_a_replay_makes_the_same_choices(device):
+def splits(i, rng):
+    return rng.multinomial(9, SHARES, 2)
+
+
+def broadcast_counts(i, rng):
+    return rng.poisson([[1], [50]], (2, 3))
+
+
+@pytest.mark.parametrize("draws", [choices, splits, broadcast_counts])
+def test_a_replay_makes_the_same_draws(draws, device):
     args = range(50), wgfuse.Random(0)
-    assert_same(wgfuse.fuse(choices).map(*args, device=device), in_cpython(choices, *args))
+    assert_same(wgfuse.fuse(draws).map(*args, device=device), in_cpython(draws, *args))
 
 
 def test_choices_have_the_right_frequencies():
     draws = wgfuse.fuse(choices).map(range(COUNT), wgfuse.Random(1), device="gpu")
-    (weighted, _, _), (_, distinct, order), split, _ = draws
+    (weighted, _, _), (_, distinct, order) = draws
     for picks in weighted, distinct[:, 0]:
         observed = np.bincount(picks)
         assert observed[1] == 0
@@ -106,6 +116,7 @@ def test_choices_have_the_right_frequencies():
     _, orders = np.unique(order, axis=0, return_counts=True)
     assert len(orders) == 6
     assert stats.chisquare(orders).pvalue > LEVEL
+    split = wgfuse.fuse(splits).map(range(COUNT), wgfuse.Random(1), device="gpu")
     assert np.all(split.sum(-1) == 9)
     for outcome in 0, 2, 3:
         assert_follows(split[:, 1, outcome], stats.binom(9, SHARES[outcome]))

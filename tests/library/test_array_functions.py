@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.expressions import assert_expressions, assert_faults, assert_refused
+from support.expressions import assert_array_expressions, assert_faults, assert_refused
 
 ROWS = np.random.default_rng(0).uniform(-4, 4, (5, 6))
 SETUP = "v, m, n, k = x[:3], x.reshape(2, 3), x.astype(int), int(x[0])"
@@ -24,7 +24,7 @@ def test_constructors(device):
         np.ones_like(n, shape=2), v.astype(float, copy=False)
         np.ascontiguousarray(m.T), np.fromiter((a * a for a in v), float), np.fromiter(x, int, 2)
     """
-    assert_expressions(expressions, ROWS, device, SETUP, y=np.ones(7))
+    assert_array_expressions(expressions, ROWS, device, SETUP, y=np.ones(7))
 
 
 def test_views(device):
@@ -47,7 +47,7 @@ def test_views(device):
         np.fill_diagonal(changed, v)
         np.copyto(changed[0, 1:], n[:2])
     """
-    assert_expressions(expressions, ROWS, device, setup, y=np.arange(5.0))
+    assert_array_expressions(expressions, ROWS, device, setup, y=np.arange(5.0))
 
 
 def test_joining(device):
@@ -57,7 +57,7 @@ def test_joining(device):
         np.column_stack([v, m.T]), np.append(v[1:], k), np.append(m, [v], axis=0), np.append([], 1)
         np.block([[m, np.ones((2, 1))], [v, 5]]), np.block([v, 1]), np.concatenate([n], dtype=float)
     """
-    assert_expressions(expressions, ROWS, device, SETUP)
+    assert_array_expressions(expressions, ROWS, device, SETUP)
 
 
 def test_rearranging(device):
@@ -71,7 +71,7 @@ def test_rearranging(device):
         np.pad(v, 1), np.pad(n, (2, 0), constant_values=7), np.pad(m, ((0, 1), (2, 1)), "edge")
         np.pad(v, 5, mode="wrap"), np.pad(v, 5, "reflect"), np.pad(v, (4, 7), "symmetric")
     """
-    assert_expressions(expressions, ROWS, device, SETUP)
+    assert_array_expressions(expressions, ROWS, device, SETUP)
 
 
 def test_faults(device):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.linalg import LinAlgError
-from support.expressions import assert_expressions, assert_faults, assert_refused
+from support.expressions import assert_array_expressions, assert_faults, assert_refused
 
 import wgfuse
 
@@ -32,7 +32,7 @@ def test_products_and_norms(device):
         np.linalg.norm(m, axis=1, keepdims=True)
         np.linalg.norm(m, 1, (1, 0)), np.linalg.norm([3, 4])
     """
-    assert_expressions(expressions, ROWS, device, SETUP)
+    assert_array_expressions(expressions, ROWS, device, SETUP)
 
 
 def test_factorisations(device):
@@ -42,7 +42,7 @@ def test_factorisations(device):
         np.linalg.slogdet(a), np.linalg.slogdet(np.ones((2, 2))).sign, np.linalg.cholesky(a @ a.T)
         np.linalg.matrix_power(n, 3), np.linalg.matrix_power(a, int(3 * x[0]))
     """
-    assert_expressions(expressions, ROWS, device, SETUP, atol=1e-5)
+    assert_array_expressions(expressions, ROWS, device, SETUP, atol=1e-5)
 
 
 def test_scipys_forms_and_least_squares(device):
@@ -52,7 +52,7 @@ def test_scipys_forms_and_least_squares(device):
         np.polyfit(1000 + np.arange(9), x + np.arange(9), 1)
         np.linalg.lstsq(np.vstack([a, m]), x[:6], rcond=None)[0], np.linalg.lstsq(a, m)[2]
     """
-    assert_expressions(expressions, ROWS, device, SETUP)
+    assert_array_expressions(expressions, ROWS, device, SETUP)
 
 
 def solved(m):

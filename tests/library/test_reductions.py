@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.expressions import assert_expressions, assert_faults, assert_refused
+from support.expressions import assert_array_expressions, assert_faults, assert_refused
 from support.oracle import assert_matches_cpython
 
 import wgfuse
@@ -29,7 +29,7 @@ def test_sums_and_moments(device):
         statistics.stdev(list(x)), statistics.pstdev(x)
         statistics.variance(x), statistics.pvariance(v)
     """
-    assert_expressions(expressions, ROWS, device, SETUP)
+    assert_array_expressions(expressions, ROWS, device, SETUP)
 
 
 def test_reductions_that_skip_nans(device):
@@ -38,7 +38,9 @@ def test_reductions_that_skip_nans(device):
         np.nanargmax(np.append(x, 0)), np.nanargmin([x, np.ones(6)], 0), np.nancumsum(x)
         np.nanstd(f), np.nanvar(f, ddof=1), np.nanpercentile(f, 30), np.nanquantile(f, [0.5, 1])
     """
-    assert_expressions(expressions, HOLED, device, "m, f = x.reshape(2, 3), np.clip(x, -9, 9)")
+    assert_array_expressions(
+        expressions, HOLED, device, "m, f = x.reshape(2, 3), np.clip(x, -9, 9)"
+    )
 
 
 def test_scans_and_filters(device):
@@ -56,7 +58,7 @@ def test_scans_and_filters(device):
         scipy.signal.lfilter([1, 2], [2, -1, 0.5], m), scipy.signal.lfilter(1, [1, -0.9], x, zi=[2])
         np.correlate(x, x[:4], "same"), np.correlate(v, x, "full")
     """
-    assert_expressions(expressions, ROWS, device, SETUP, atol=1e-5)
+    assert_array_expressions(expressions, ROWS, device, SETUP, atol=1e-5)
 
 
 def test_order(device):
@@ -70,7 +72,7 @@ def test_order(device):
         m, long, f, changed = x.reshape(2, 3), np.tile(x, 3), np.clip(x, -9, 9), x.copy()
         changed[1:].sort()
     """
-    assert_expressions(expressions, HOLED, device, setup)
+    assert_array_expressions(expressions, HOLED, device, setup)
 
 
 def test_look_ups(device):
@@ -83,17 +85,21 @@ def test_look_ups(device):
         np.histogram(x, [-3, 0, 1, 2.5]), np.histogram(n, 4), np.histogram(x, 2, (0, 2), weights=n)
     """
     table = np.array([-3, -2, 0, 0.5, 1, 1.5, 2, 2.25, 2.5, 7])
-    assert_expressions(expressions, HOLED, device, "n = (x > 0) + 2 * (x > 1)", y=table)
+    assert_array_expressions(expressions, HOLED, device, "n = (x > 0) + 2 * (x > 1)", y=table)
 
 
 def test_windows_of_a_length_that_only_the_kernel_knows(device):
     expressions = """
         np.std(w), np.ptp(w), np.nanmean(w), np.nanmax(w), np.trapezoid(w), np.linalg.norm(w, 1)
         np.average(w, weights=w), np.corrcoef(w, y[:x])[0, 1], np.interp(1.5, y[:x], w)
-        statistics.stdev(w), np.polyfit(y[:x], w, 1), np.searchsorted(w, 2.0)
+        np.median(w), np.sort(-w)[1], np.diff(w).std(), np.cumsum(w)[-2], np.roll(w, 1)[0]
+        np.convolve(w, [1, 2]).sum(), np.append(w[::2].ravel(), 1).mean(), np.arange(x) @ w
+        statistics.stdev(a for a in w), np.polyfit(y[:x], w, 1), np.searchsorted(w, 2.0)
     """
     series = np.cumsum(np.random.default_rng(2).uniform(0, 0.1, 100))
-    assert_expressions(expressions, np.arange(20, 90, 7), device, "w = y[-x:]", atol=1e-5, y=series)
+    assert_array_expressions(
+        expressions, np.arange(20, 90, 7), device, "w = y[-x:]", atol=1e-5, y=series
+    )
 
 
 def test_long_sums_are_as_accurate_as_numpys(device):

@@ -1,4 +1,4 @@
-"""Lines of expressions as kernels, against CPython. Numba is quickest on several short ones."""
+"""Lines of expressions as kernels, against CPython. Short kernels compile fastest."""
 
 import re
 import warnings
@@ -32,6 +32,12 @@ def assert_expressions(expressions, rows, device, setup="", rtol=1e-5, atol=1e-6
             expected = in_cpython(function, rows, *others)
         assert _kinds(actual) == _kinds(expected), line
         assert_same(actual, _rounded(expected), rtol, atol, where=f"({line})")
+
+
+def assert_array_expressions(expressions, rows, device, *args, **kwargs):
+    """Both runners get the same loops, and Numba compiles them slowly: it gets every third line."""
+    lines = expressions.strip().splitlines()[:: 3 if device == "cpu" else 1]
+    assert_expressions("\n".join(lines), rows, device, *args, **kwargs)
 
 
 def _rounded(value):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, calls, indexing, iteration, scalars
+from wgfuse.compiler.frontend import arrays, calls, indexing, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Access, Array, is_scalar, is_widened
 from wgfuse.compiler.ir import nodes as ir
@@ -100,7 +100,7 @@ def _ascontiguousarray(cx: Context, a: object, dtype: object = None) -> Array:
 def _fromiter(cx: Context, iter: object, dtype: object, count: object = -1) -> object:
     wanted = scalars.index(cx, count, "`count`")
     if isinstance(wanted, int) and wanted < 0:
-        return _array(cx, iteration.collect(cx, iter), dtype)
+        return _array(cx, calls.call(cx, list, [iter], {}), dtype)
     return calls.call(cx, _first_items, [iter, dtype, wanted], {})
 
 

@@ -74,6 +74,12 @@ def same_now(cx: Context, a: object, b: object) -> bool:
 
 
 @primitive
+def halvings(cx: Context, length: Int) -> int:
+    """How often a length can be halved, at most. Unlike `while`, such a loop has a known cost."""
+    return length.bit_length() if isinstance(length, int) else 31
+
+
+@primitive
 def as_array(cx: Context, value: object) -> Array:
     """Like `np.asarray`, for reading: it never copies an array."""
     return arrays.as_array(cx, value)

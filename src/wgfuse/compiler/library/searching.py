@@ -16,6 +16,7 @@ from wgfuse.compiler.library.primitives import (
     each,
     expect,
     flat,
+    halvings,
     kind,
 )
 from wgfuse.compiler.library.reductions import total
@@ -30,7 +31,9 @@ def _count_leading(table: Any, holds: Any) -> Any:
     if at_most(len(table), _SCAN):
         return total(holds, table)
     low, high = 0, len(table)
-    while low < high:
+    for _ in range(halvings(len(table))):
+        if low >= high:
+            break
         middle = low + ((high - low) >> 1)
         low, high = (middle + 1, high) if holds(at(table, middle)) else (low, middle)
     return low

@@ -78,7 +78,7 @@ def _item(cx: Context, a: object, *index: object) -> Scalar:
 
 
 @handles(np.broadcast_shapes)
-def _broadcast_shapes(cx: Context, *shapes: object) -> tuple[int, ...]:
+def _broadcast_shapes(cx: Context, *shapes: object) -> tuple[Int, ...]:
     return arrays.broadcast_shapes(cx, *(arrays.fixed(cx, sizes(cx, shape)) for shape in shapes))
 
 
@@ -250,7 +250,9 @@ def _reshape_method(cx: Context, a: object, first: object, *others: object) -> A
 @handles(np.ravel, method="ravel")
 def _ravel(cx: Context, a: object) -> Array:
     array = arrays.as_array(cx, a)
-    dense = array.strides == (1,) or _step(arrays.fixed(cx, array.shape), array.strides) == 1
+    if len(array.shape) == 1 and not isinstance(array.shape[0], int):
+        return array if array.strides == (1,) else arrays.copy_or_view(cx, array)
+    dense = _step(arrays.fixed(cx, array.shape), array.strides) == 1
     return _reshape(cx, array, -1) if dense or not array.storage.c_ordered else _flatten(cx, array)
 
 

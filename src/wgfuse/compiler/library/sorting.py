@@ -18,6 +18,7 @@ from wgfuse.compiler.library.primitives import (
     filled_from,
     flag,
     flat,
+    halvings,
     lanes,
     whole_part,
 )
@@ -44,16 +45,16 @@ def _by_network(a: Any, before: Any) -> None:
 
 def _by_heap(a: Any, before: Any) -> None:
     """Heapsort: n log n at worst, with no stack. One loop builds the heap and then empties it."""
-    start, end = len(a) // 2, len(a)
-    while end > 1:
-        if start > 0:
-            start -= 1
-            item = at(a, start)
+    parents = len(a) // 2
+    for step in range(1, parents + len(a)):
+        hole, end = max(parents - step, 0), len(a) - max(step - parents, 0)
+        if step <= parents:
+            item = at(a, hole)
         else:
-            end -= 1
             item, a[end] = at(a, end), at(a, 0)
-        hole = start
-        while hole < end >> 1:
+        for _ in range(halvings(len(a))):
+            if hole >= end >> 1:
+                break
             child = 2 * hole + 1
             other = np.minimum(child + 1, end - 1)
             child = int(np.where(before(at(a, child), at(a, other)), other, child))

@@ -9,61 +9,52 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import indexing, iteration
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Array, OneShot, is_numpy, is_scalar, is_sequence
+from wgfuse.compiler.frontend.values import is_numpy
 from wgfuse.compiler.library.primitives import as_array, expect, kind, primitive
 from wgfuse.compiler.library.reductions import total
 from wgfuse.compiler.library.registry import handles, stands_in
 from wgfuse.compiler.library.special import LOG_ROOT_TAU, ndtr, ndtri
 
 
-@primitive
-def _sample(cx: Context, data: object) -> Array:
-    array: Array = as_array(cx, iteration.collect(cx, data) if isinstance(data, OneShot) else data)
-    expect(cx, len(array.shape) == 1, "This needs a sequence of numbers, not {}.", "", array)
-    return array
+def _sample(data: Any, exact: bool) -> Any:
+    """With `exact`, it is for a function that gives its result the class of the data."""
+    items = data if isinstance(data, np.ndarray) else list(data)
+    values = as_array(items)
+    expect(values.ndim == 1, "This needs a sequence of numbers, not {}.", "", values)
+    if exact and kind(values) != "f" and len(values):
+        _not_truncated(items[0])
+    return values
 
 
 @primitive
-def _not_truncated(cx: Context, data: object) -> None:
-    """`statistics` gives its result the class of its data, and NumPy's integers drop fractions."""
-    for item in indexing.items_of(cx, data) if is_sequence(data) else [data]:
-        numpy = not item.listed if isinstance(item, Array) else is_scalar(item) and is_numpy(item)
-        if numpy and kind(cx, item) != "f":
-            cx.refuse(
-                "For NumPy's integers, this function of `statistics` drops the fraction.",
-                "Make them floats, or use NumPy's own function.",
-            )
+def _not_truncated(cx: Context, item: object) -> None:
+    if is_numpy(item):
+        cx.refuse(
+            "For NumPy's integers, this function of `statistics` drops the fraction.",
+            "Make them floats, or use NumPy's own function.",
+        )
+
+
+def _average(values: Any) -> float:
+    if len(values) == 0:
+        raise StatisticsError("mean requires at least one data point")
+    return float(np.mean(values))
 
 
 @stands_in(statistics.mean, consumes=True)
 def _mean(data: Any) -> float:
-    return _average(data, True)
+    return _average(_sample(data, exact=True))
 
 
 @stands_in(statistics.fmean, consumes=True)
 def _fmean(data: Any) -> float:
-    return _average(data, False)
-
-
-def _average(data: Any, exact: bool) -> float:
-    if isinstance(data, np.ndarray):
-        _not_truncated(data if exact else ())
-        whole, count = float(np.sum(_sample(data), dtype=float)), len(data)
-    else:
-        whole, count = 0.0, 0
-        for item in data:
-            _not_truncated(item if exact else ())
-            whole, count = whole + float(item), count + 1
-    if count == 0:
-        raise StatisticsError("mean requires at least one data point")
-    return whole / count
+    return _average(_sample(data, exact=False))
 
 
 @stands_in(statistics.median, consumes=True)
 def _median(data: Any) -> float:
-    values = _sample(data)
+    values = _sample(data, exact=False)
     expect(kind(values) != "b", "This needs numbers, not booleans.", "Use `np.median`.")
     if len(values) == 0:
         raise StatisticsError("no median for empty data")
@@ -71,8 +62,7 @@ def _median(data: Any) -> float:
 
 
 def _mean_square(data: Any, centre: Any, lost: int) -> float:
-    _not_truncated(data)
-    values = _sample(data)
+    values = _sample(data, exact=True)
     if len(values) <= lost:
         if lost:
             raise StatisticsError("variance requires at least two data points")
