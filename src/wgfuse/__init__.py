@@ -3,8 +3,10 @@
 from wgfuse.core.errors import CompileError, DeviceError, WgfuseError
 from wgfuse.core.program import Program
 from wgfuse.core.random import Random, Stream
+from wgfuse.core.tally import Tally
 from wgfuse.evolve.optimise import maximize, minimize
 from wgfuse.evolve.result import Result
+from wgfuse.fusion.checking import Agreement
 from wgfuse.fusion.device_array import DeviceArray, to_device
 from wgfuse.fusion.fused import Fused, fuse
 from wgfuse.runtime.device import DeviceInfo
@@ -14,6 +16,7 @@ from wgfuse.web.export import export
 __version__ = "0.1.0"
 
 __all__ = [
+    "Agreement",
     "CompileError",
     "DeviceArray",
     "DeviceError",
@@ -23,6 +26,7 @@ __all__ = [
     "Random",
     "Result",
     "Stream",
+    "Tally",
     "WgfuseError",
     "devices",
     "export",

@@ -15,6 +15,7 @@ from wgfuse.compiler.frontend import calls, entry, results, source
 from wgfuse.compiler.frontend.context import Context, Diverted, Retry
 from wgfuse.compiler.frontend.host import Guard
 from wgfuse.compiler.frontend.results import Output, Outputs
+from wgfuse.compiler.frontend.rooms import MAX_ELEMENTS, SPARE
 from wgfuse.compiler.frontend.values import Number, same
 from wgfuse.compiler.inputs import Input, Word
 from wgfuse.compiler.ir import nodes as ir
@@ -26,7 +27,15 @@ from wgfuse.compiler.passes.exits import lower_exits
 from wgfuse.compiler.passes.simplify import simplify
 from wgfuse.core.program import Binding, Kernel, Language, Variant, Words
 
-__all__ = ["Compiled", "Output", "Outputs", "Request", "compile_kernel", "remember_source"]
+__all__ = [
+    "MAX_ELEMENTS",
+    "Compiled",
+    "Output",
+    "Outputs",
+    "Request",
+    "compile_kernel",
+    "remember_source",
+]
 
 MAX_DEPTH = 50  # Browsers allow 127 levels, and count some of these twice. Lavapipe allows 80.
 MAX_LOOP_DEPTH = 18  # Python allows 20, and Numba compiles Python.
@@ -47,6 +56,8 @@ class Request:
     kwargs: tuple[tuple[str, Input], ...] = ()
     results: ir.Buffer | None = None  # Where to store what it returns.
     closes_tick: bool = False  # Whether it is the last kernel of its stage.
+    double: bool = False  # Floats and words have 64 bits. Only for Numba.
+    spare: int = SPARE  # Items, for a list or an array whose length has no bound.
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +90,7 @@ def compile_kernel(
     request: Request, language: Language, value_of: Callable[[Word], object]
 ) -> Compiled:
     """`value_of` gives the present value of an argument, should the kernel need it baked in."""
-    with _lock, _deep_stack():
+    with _lock, _deep_stack(), _precision(request.double):
         decisions: frozenset[Hashable] = frozenset()
         while True:
             cx = Context(LIBRARY, decisions)
@@ -90,6 +101,15 @@ def compile_kernel(
             except RecursionError:
                 del cx.frames[3:-1]
                 cx.give_up("This is nested too deeply to compile.", "Split it into several steps.")
+
+
+@contextmanager
+def _precision(double: bool) -> Iterator[None]:
+    token = ir.DOUBLE.set(double)
+    try:
+        yield
+    finally:
+        ir.DOUBLE.reset(token)
 
 
 @contextmanager
@@ -119,7 +139,7 @@ def _compile(
             stores = results.Results(cx, request.results, thread, threads)
             outputs, result_words = stores.store(value), stores.words
 
-    arguments.finish(body)
+    arguments.finish(body, request.spare)
     constants = cx.host.constants()
     threads_at = count.buffer, count.index
     kernel = ir.Kernel(request.name, thread, threads_at, body, constants, request.closes_tick)

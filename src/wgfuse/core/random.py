@@ -81,7 +81,8 @@ class Stream:
         """Uniform between `low` and `high`, in float32 arithmetic even in plain Python."""
         unit = self.random(_size_for(size, low, high))
         start = np.float32(low)
-        value = start + rounded(rounded(np.float32(high) - start) * np.float32(unit))
+        width = rounded(np.float32(np.float32(high) - start))
+        value = np.float32(start + rounded(np.float32(width * np.float32(unit))))
         return float(value) if np.ndim(value) == 0 else value.astype(float)
 
     def standard_normal(self, size: Size = None) -> Any:

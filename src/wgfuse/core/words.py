@@ -29,8 +29,11 @@ def kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     raise TypeError(f"kernels take arrays of floats, integers and booleans, not of {kind}.")
 
 
-def to_words(array: NDArray[Any]) -> tuple[Words, np.dtype[Any]]:
-    """The elements in C order, and the dtype that they stand for. It may be a view."""
+def to_words(array: NDArray[Any], double: bool = False) -> tuple[Words, np.dtype[Any]]:
+    """The elements in C order, and the dtype that they stand for. It may be a view.
+
+    With `double`, the words have 64 bits, and floats keep them all.
+    """
     dtype = kernel_dtype(array.dtype)
     if dtype == np.int32 and array.itemsize > 4 and array.size:
         for extreme in array.min(), array.max():
@@ -39,6 +42,13 @@ def to_words(array: NDArray[Any]) -> tuple[Words, np.dtype[Any]]:
                     f"{extreme} does not fit in a kernel's 32-bit integers. "
                     "Convert it with `.astype(float)` if rounding is acceptable."
                 )
+    if double:
+        wide = (
+            array.astype(np.float64).view(np.uint64)
+            if dtype.kind == "f"
+            else to_words(array)[0].astype(np.uint64)
+        )
+        return wide.reshape(-1), dtype  # type: ignore[return-value]
     stored = np.uint32 if dtype == np.bool_ else dtype
     if array.dtype != stored:
         with np.errstate(over="ignore"):
@@ -47,4 +57,10 @@ def to_words(array: NDArray[Any]) -> tuple[Words, np.dtype[Any]]:
 
 
 def from_words(words: Words, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if words.itemsize == 8:
+        return (
+            words.view(np.float64)
+            if dtype.kind == "f"
+            else from_words(words.astype(np.uint32), dtype)
+        )
     return words.astype(np.bool_) if dtype == np.bool_ else words.view(dtype)

@@ -29,8 +29,10 @@ from wgfuse.compiler.inputs import (
 )
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library import LIBRARY
+from wgfuse.compiler.library.tallies import Bins
 from wgfuse.core.program import Words
 from wgfuse.core.random import Purpose, Random, Stream
+from wgfuse.core.tally import LIMBS, Tally
 from wgfuse.core.words import kernel_dtype, to_words
 from wgfuse.fusion.device_array import DeviceArray, plain_array
 
@@ -40,8 +42,9 @@ LONG_LIST = (
 )
 
 INPUTS = Buffer("inputs")
+TALLIES = Buffer("tallies", writable=True, limbs=LIMBS)
 
-_FLOAT, _WORD = struct.Struct("f"), struct.Struct("I")
+_FLOAT, _WORD, _DOUBLE = struct.Struct("f"), struct.Struct("I"), struct.Struct("<d")
 _INT32 = range(-(2**31), 2**31)
 
 
@@ -67,15 +70,20 @@ class Streams:
 class Arguments:
     """Collects the numbers of one call. Scalars come first in the buffer, and arrays after them."""
 
-    def __init__(self, buffer: Buffer = INPUTS, spare_bindings: int = 0) -> None:
+    def __init__(
+        self, buffer: Buffer = INPUTS, spare_bindings: int = 0, double: bool = False
+    ) -> None:
+        self.double = double
         self.buffer = buffer
         self.streams = Streams(Builtin.THREAD, Static(0), Purpose.MAP)
         self.words: list[int] = []
         self.attachments: list[Attachment] = []
         self.randoms: dict[int, Input] = {}
+        self.tallies: list[tuple[Tally, slice]] = []  # With their words in `TALLIES`.
+        self.opaque: list[object] = []  # What was not taken apart.
+        self.residents = 0
         self._values: list[object] = []
         self._spare_bindings = spare_bindings
-        self._residents = 0
         self._ancestors: list[object] = []
         self._described: dict[int, tuple[object, Input]] = {}  # One object stays one object.
         self._serials: dict[int, int] = {}
@@ -87,7 +95,8 @@ class Arguments:
         """A run-time number."""
         numpy = isinstance(value, np.generic)
         dtype = kernel_dtype(value.dtype if numpy else np.dtype(type(value)))
-        self.words.append(_float_bits(value) if dtype.kind == "f" else int(value) & 0xFFFFFFFF)
+        bits = _double_bits if self.double else _float_bits
+        self.words.append(bits(value) if dtype.kind == "f" else int(value) & 0xFFFFFFFF)
         self._values.append(value)
         return Word(self.buffer, len(self.words) - 1, inputs.type_for(dtype), numpy)
 
@@ -149,6 +158,7 @@ class Arguments:
         if id(value) not in self._described:
             described = self._structure(value)
             if isinstance(described, Static):
+                self.opaque.append(value)
                 return described
             self._described[id(value)] = value, described
         return self._described[id(value)][1]
@@ -156,6 +166,8 @@ class Arguments:
     def _structure(self, value: object) -> Input:
         if isinstance(value, Random):
             return self._random(value)
+        if isinstance(value, Tally):
+            return self._tally(value)
         if isinstance(value, Stream):
             raise TypeError("it is one row's stream. Pass the `wgfuse.Random` itself.")
         if isinstance(value, np.random.Generator | np.random.RandomState):
@@ -212,7 +224,23 @@ class Arguments:
             if isinstance(owner, tuple | list):
                 raise
             del self._ancestors[depth:]
+            self.opaque.append(item)
             return Static(item)
+
+    def _tally(self, tally: Tally) -> Input:
+        start = self.tallies[-1][1].stop if self.tallies else 0
+        size = LIMBS * math.prod(tally.shape)
+        self.tallies.append((tally, slice(start, start + size)))
+        words = Tensor(
+            TALLIES, inputs.type_for(np.dtype(np.uint32)), (self.word(size),), self.word(start)
+        )
+        scale = None if tally.resolution == 1 else 1 / tally.resolution
+        fields = map(self._describe, (tally.shape, tally.resolution, scale))
+        return Group(Bins, tuple(enumerate([words, *fields])))
+
+    def objects(self) -> list[object]:
+        """All that was taken apart."""
+        return [value for value, _ in self._described.values()]
 
     def _random(self, random: Random) -> Input:
         """One `Random` passed twice is one stream, as it would be in plain Python."""
@@ -227,11 +255,11 @@ class Arguments:
         self, array: Any, length: int | Word, listed: bool, origin: Origin | None = None
     ) -> Tensor:
         buffer, source, dtype = self.buffer, array, array.dtype
-        if not isinstance(array, DeviceArray):
-            source, dtype = to_words(array)
-        elif self._residents < self._spare_bindings:
-            buffer = Buffer(f"resident_{self._residents}")
-            self._residents += 1
+        if self.double or not isinstance(array, DeviceArray):
+            source, dtype = to_words(np.asarray(array), self.double)
+        elif self.residents < self._spare_bindings:
+            buffer = Buffer(f"resident_{self.residents}")
+            self.residents += 1
         offset = self.word(0)
         row_words = None if isinstance(length, Word) else math.prod(array.shape[1:])
         self.attachments.append(Attachment(source, buffer, offset.index, row_words))
@@ -267,6 +295,10 @@ def _term(first: int, step: int, row: int) -> int:
 def _wide(value: Any) -> bool:
     """Too large for a run-time integer. It can still be a constant, such as a divisor."""
     return not isinstance(value, np.uint32) and int(value) not in _INT32
+
+
+def _double_bits(value: float) -> int:
+    return int.from_bytes(_DOUBLE.pack(value), "little")
 
 
 def _float_bits(value: float) -> int:

@@ -60,6 +60,10 @@ class ProgramBuilder:
         A thread may write only its own elements. Numbers and first axes are run-time values, so
         calls that differ only in those share one kernel. `last` marks the end of a stage.
         """
+        if self.user.tallies:
+            raise TypeError(
+                "Only `map` takes a `Tally`. Fill it from the best candidate afterwards."
+            )
         plan = Arguments(_PLAN)
         threads = plan.word(grid)
         described, bound = [], {INPUTS.name: INPUTS.name}

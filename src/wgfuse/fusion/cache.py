@@ -22,9 +22,8 @@ def _versions(signature: Hashable) -> deque[Compiled]:
 def compiled_for(
     request: Request, language: Language, value_of: Callable[[Word], object]
 ) -> Compiled:
-    versions = _versions(
-        (Static(request.function), request.args, request.kwargs, request.closes_tick, language)
-    )
+    options = request.closes_tick, request.double, request.spare, language
+    versions = _versions((Static(request.function), request.args, request.kwargs, options))
     for version in tuple(versions):
         if version.holds(value_of):
             return version

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
 
+import numpy as np
+
 from wgfuse.compiler.pipeline import remember_source
+from wgfuse.fusion.checking import Agreement, check
 from wgfuse.fusion.mapping import Axes, MapCall
 from wgfuse.fusion.progress import watching
 from wgfuse.runtime.selection import DeviceChoice
@@ -22,6 +26,13 @@ _ABSENT: Any = inspect.Parameter.empty
 def name_of(function: object) -> str:
     name = getattr(function, "__name__", "")
     return name if name.isidentifier() else "fused"
+
+
+def _is_double(dtype: Any) -> bool:
+    with contextlib.suppress(TypeError):
+        if dtype is None or np.dtype(dtype) in (np.float32, np.float64):
+            return dtype is not None and np.dtype(dtype) == np.float64
+    raise ValueError(f'`dtype` must be "float32" or "float64", not {dtype!r}.')
 
 
 def _takes_keyword(function: Callable[..., Any], name: str) -> bool:
@@ -67,6 +78,7 @@ class Fused(Generic[P, R]):
         *shared: Any,
         in_axes: Axes = None,
         device: DeviceChoice = None,
+        dtype: Any = _ABSENT,
         progress: Any = _ABSENT,
         **kwargs: Any,
     ) -> Any:
@@ -78,26 +90,55 @@ class Fused(Generic[P, R]):
             in_axes: For each positional argument, 0 to split it into rows or None to share it.
             device: "auto", "gpu", "cpu", or part of an adapter's name. The default is the device
                 of any argument from `to_device`, else `WGFUSE_DEVICE`, else "auto".
+            dtype: "float64" computes in double precision, on the CPU runner.
             progress: True for a bar on standard error, or a function, which is called some 20 times
-                a second with an estimate of the share done, and with 1.0 at the end. If the fused
-                function itself takes a keyword of this name, it goes there instead.
+                a second with an estimate of the share done, and with 1.0 at the end.
+
+        If the fused function itself takes a keyword `dtype` or `progress`, it goes there instead.
 
         Returns:
-            A NumPy array with one entry for each row, or a tuple of them if the function returns
-            a tuple.
+            A NumPy array with one entry for each row, or a tuple, dict or dataclass of them if
+            the function returns one.
 
         Raises:
             CompileError: The function does something that a kernel cannot do as Python would.
             DeviceError: The device failed, or did not finish.
             Exception: Whatever Python would raise, for the lowest row that does so.
         """
-        if progress is not _ABSENT and _takes_keyword(self.__wrapped__, "progress"):
-            kwargs["progress"], progress = progress, _ABSENT
-        call = self._call((batch, *shared), kwargs, in_axes)
-        if progress is _ABSENT:
+        options = self._ours(kwargs, dtype=dtype, progress=progress)
+        call = self._call((batch, *shared), kwargs, in_axes, _is_double(options.get("dtype")))
+        if "progress" not in options:
             return call.run(device)
         with watching(progress, name_of(self.__wrapped__)) as watcher:
             return call.run(device, watcher)
+
+    def check(
+        self,
+        batch: Any,
+        /,
+        *shared: Any,
+        in_axes: Axes = None,
+        device: DeviceChoice = None,
+        rows: Any = _ABSENT,
+        rtol: Any = _ABSENT,
+        atol: Any = _ABSENT,
+        **kwargs: Any,
+    ) -> Agreement:
+        """Runs a few rows as `map` would, and in CPython too, and reports how far they agree.
+
+        Args:
+            rows: How many, spread evenly over the batch. The default is 8.
+            rtol: They agree if each error is within `atol` (by default 1e-6) plus `rtol` (1e-3)
+                times the largest element of the same array in the same row.
+
+        The other arguments are those of `map`, and none of them is changed. If the fused function
+        itself takes a keyword `rows`, `rtol` or `atol`, it goes there instead.
+        """
+        options = self._ours(kwargs, rows=rows, rtol=rtol, atol=atol)
+        function = self.__wrapped__
+        return check(
+            function, name_of(function), (batch, *shared), kwargs, in_axes, device, **options
+        )
 
     def wgsl(self, batch: Any, /, *shared: Any, in_axes: Axes = None, **kwargs: Any) -> str:
         """The WGSL that `map` would run on a GPU for these arguments. It needs no device."""
@@ -105,9 +146,18 @@ class Fused(Generic[P, R]):
             self._call((batch, *shared), kwargs, in_axes).compile("wgsl").kernel.source_for("wgsl")
         )
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], in_axes: Axes) -> MapCall:
+    def _ours(self, kwargs: dict[str, Any], **options: Any) -> dict[str, Any]:
+        """The options that were given. Those that the function takes itself move to `kwargs`."""
+        given = {name: value for name, value in options.items() if value is not _ABSENT}
+        for name in [name for name in given if _takes_keyword(self.__wrapped__, name)]:
+            kwargs[name] = given.pop(name)
+        return given
+
+    def _call(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], in_axes: Axes, double: bool = False
+    ) -> MapCall:
         function = self.__wrapped__
-        return MapCall(function, name_of(function), args, kwargs, in_axes)
+        return MapCall(function, name_of(function), args, kwargs, in_axes, double)
 
 
 def fuse(function: Callable[P, R]) -> Fused[P, R]:

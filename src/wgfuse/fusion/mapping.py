@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-import math
+import weakref
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.pipeline import Compiled, Output, Outputs, Request
-from wgfuse.core.errors import DeviceError
+from wgfuse.compiler.pipeline import MAX_ELEMENTS, Compiled, Request
+from wgfuse.core.errors import DeviceError, OutOfRoom
 from wgfuse.core.program import Buffer, Dispatch, Language, Program, Words
 from wgfuse.core.random import Purpose
-from wgfuse.core.words import from_words
-from wgfuse.fusion.arguments import INPUTS, Arguments, Attachment, Streams
+from wgfuse.core.tally import Tally, absorb
+from wgfuse.fusion.arguments import INPUTS, TALLIES, Arguments, Attachment, Streams
 from wgfuse.fusion.cache import compiled_for
 from wgfuse.fusion.device_array import DeviceArray
+from wgfuse.fusion.unpacking import assembled, gather, unpack
 from wgfuse.runtime.device import WINDOW_ALIGNMENT, Device, Watcher, Window, size_text
 from wgfuse.runtime.runner import MAX_TICKS, Fault, Runner
 from wgfuse.runtime.selection import DeviceChoice, select
@@ -27,7 +28,8 @@ Axes = Sequence[int | None] | int | None
 
 RESULTS = inputs.Buffer("results", writable=True)
 
-# Of a kernel's eight buffers, five may go to status, inputs, constants, results and scratch.
+# Of a kernel's eight buffers, five may go to status, inputs, constants, results and scratch. Tallies
+# take one of the others.
 RESIDENT_BINDINGS = 3
 MAX_ROWS = 2**31 - 2
 PART_WORDS = 2**27  # A batch is split so that no buffer made for it passes 512 MiB.
@@ -35,7 +37,10 @@ SLICE_FUEL = 2**12  # A part of a kernel that pauses is small enough to give eac
 IDLE_RUNNERS = 8  # Kept for the next call, the latest first, while they fit in `IDLE_WORDS`.
 IDLE_WORDS = 2**26
 
+GROWTH = 16  # If a list outgrows its room, the call starts again with so many times as much.
+
 _idle: dict[Hashable, Runner] = {}
+_outgrown: weakref.WeakSet[Compiled] = weakref.WeakSet()
 
 
 def _row_number(first: int, thread: int) -> int:
@@ -50,13 +55,34 @@ class MapCall:
         args: Sequence[object],
         kwargs: Mapping[str, object],
         in_axes: Axes,
+        double: bool = False,
     ) -> None:
-        self._arguments = arguments = Arguments(spare_bindings=RESIDENT_BINDINGS)
+        self._describe(
+            function, name, args, kwargs, in_axes, Arguments(INPUTS, RESIDENT_BINDINGS, double)
+        )
+        if self.arguments.tallies and self.arguments.residents == RESIDENT_BINDINGS:
+            fewer = Arguments(INPUTS, RESIDENT_BINDINGS - 1, double)
+            self._describe(function, name, args, kwargs, in_axes, fewer)
+
+    def _describe(
+        self,
+        function: object,
+        name: str,
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
+        in_axes: Axes,
+        arguments: Arguments,
+    ) -> None:
+        self.arguments = arguments
+        self._word = np.uint64 if arguments.double else np.uint32
+        self._width = 2 if arguments.double else 1  # Of a kernel's word, in a device's.
         self._threads, self._first = arguments.word(0), arguments.word(0)
         row = inputs.Call(_row_number, (self._first, inputs.Builtin.THREAD))
         arguments.streams = Streams(row, inputs.Static(0), Purpose.MAP)
         described, lengths = [], []
-        for number, (arg, axis) in enumerate(zip(args, _axes(in_axes, len(args)), strict=True), 1):
+        for number, (arg, axis) in enumerate(
+            zip(args, axes_of(in_axes, len(args)), strict=True), 1
+        ):
             if axis is None:
                 described.append(arguments.shared(arg, f"Argument {number}"))
             else:
@@ -65,58 +91,100 @@ class MapCall:
                 lengths.append(length)
         if len(set(lengths)) > 1:
             raise ValueError(f"The arguments to be split into rows differ in length: {lengths}.")
-        self._rows = lengths[0]
-        if self._rows > MAX_ROWS:
-            raise ValueError(f"A batch may have up to {MAX_ROWS:,} rows, not {self._rows:,}.")
+        self.rows = lengths[0]
+        if self.rows > MAX_ROWS:
+            raise ValueError(f"A batch may have up to {MAX_ROWS:,} rows, not {self.rows:,}.")
         keywords = tuple((key, arguments.shared(arg, f"`{key}`")) for key, arg in kwargs.items())
         self._request = Request(
-            name, function, tuple(described), self._threads, keywords, RESULTS, closes_tick=True
+            name,
+            function,
+            tuple(described),
+            self._threads,
+            keywords,
+            RESULTS,
+            True,
+            arguments.double,
         )
 
     def compile(self, language: Language) -> Compiled:
-        return compiled_for(self._request, language, self._arguments.value_of)
+        return compiled_for(self._request, language, self.arguments.value_of)
 
     def run(self, choice: DeviceChoice, watcher: Watcher | None = None) -> Any:
+        results, sums = self.outcome(choice, range(self.rows), watcher)
+        absorb(sums)
+        return results
+
+    def outcome(
+        self, choice: DeviceChoice, rows: range, watcher: Watcher | None = None
+    ) -> tuple[Any, list[tuple[Tally, Words]]]:
+        """The results of some rows, and what they add to each tally."""
         device = self._device(choice)
-        compiled = self.compile(device.language)
-        rows = self._rows
+        while True:
+            compiled = self.compile(device.language)
+            spare = self._request.spare
+            if compiled not in _outgrown:
+                try:
+                    return self._attempt(device, compiled, rows, watcher)
+                except OutOfRoom:
+                    if spare >= MAX_ELEMENTS:
+                        raise
+                    _outgrown.add(compiled)
+            self._request = dataclasses.replace(self._request, spare=spare * GROWTH)
+
+    def _attempt(
+        self, device: Device, compiled: Compiled, span: range, watcher: Watcher | None
+    ) -> tuple[Any, list[tuple[Tally, Words]]]:
+        rows, outputs, tallies = len(span), compiled.outputs, self.arguments.tallies
         if rows == 0:
-            return _assembled(
-                compiled.outputs, _unpack(compiled.outputs, np.zeros(0, np.uint32), 0)
-            )
-        part, sizes = self._plan(device, compiled)
+            return assembled(outputs, unpack(outputs, np.zeros(0, self._word), 0)), []
+        part, sizes = self._plan(device, compiled, rows)
+        if tallies:
+            sizes[TALLIES.name] = tallies[-1][1].stop
         key = compiled, device, part, rows % part, tuple(sizes.values())
         # Taken out while in use, so that threads never share one and a failed one is dropped.
         runner = _idle.pop(key, None) or Runner(device, _program(compiled, rows, part, sizes))
         results = None
-        for first in range(0, rows, part):
-            count = min(part, rows - first)
-            self._upload(runner, first, count, part)
+        for done in range(0, rows, part):
+            first, count = span[done], min(part, rows - done)
+            self._upload(runner, first, count, part, shared=done == 0)
             stage = "map" if count == part else "rest"
-            report = watcher and functools.partial(_report, watcher, first / rows, count / rows)
+            report = watcher and functools.partial(_report, watcher, done / rows, count / rows)
             try:
                 (words,) = runner.run(stage, fetch=[RESULTS.name], watcher=report)
             except Fault as fault:
                 raise fault.site.error(f"row {first + fault.thread}") from None
-            found = _unpack(compiled.outputs, words, count)
-            results = found if part == rows else _gather(results, found, first, rows)
-            if report and first + count < rows:
+            found = unpack(
+                outputs, words[: len(words) // self._width * self._width].view(self._word), count
+            )
+            results = found if part == rows else gather(results, found, done, rows)
+            if report and done + count < rows:
                 report(1.0)
-        if runner.progress < MAX_TICKS // 2:
+        sums = [
+            (tally, runner.read(TALLIES.name, at.start, at.stop - at.start))
+            for tally, at in tallies
+        ]
+        if runner.progress < MAX_TICKS // 2 and not tallies:  # Those must start from zero.
             _keep(key, runner)
-        return _assembled(compiled.outputs, results)
+        return assembled(outputs, results), sums
 
     def _device(self, choice: DeviceChoice) -> Device:
         """Unless told otherwise, the work goes to where its data already is."""
-        for attachment in self._arguments.attachments if choice is None else ():
+        if self.arguments.double:
+            device = select("cpu" if choice in (None, "auto") else choice)
+            if device.language != "numba":
+                raise DeviceError(
+                    f'WebGPU has no float64, so {device.info.name} cannot run this. Use device="cpu".'
+                )
+            return device
+        for attachment in self.arguments.attachments if choice is None else ():
             if isinstance(attachment.source, DeviceArray):
                 return attachment.source._home
         return select(choice)
 
-    def _plan(self, device: Device, compiled: Compiled) -> tuple[int, dict[str, int]]:
+    def _plan(self, device: Device, compiled: Compiled, rows: int) -> tuple[int, dict[str, int]]:
         """The rows that can run at a time, and the sizes of the buffers for that many."""
-        limit = device.max_binding_words
-        fixed = {INPUTS.name: len(self._arguments.words)}
+        limit = device.max_binding_words // self._width
+        fixed = {INPUTS.name: len(self.arguments.words)}
         each = {
             INPUTS.name: 0,
             RESULTS.name: compiled.result_words,
@@ -124,8 +192,8 @@ class MapCall:
         }
         # Many short rows are long work too, but a part is never too small to fill the device.
         brief = 2 * device.dispatch_fuel // (compiled.fuel or SLICE_FUEL)
-        part = min(self._rows, max(brief, device.width))
-        for attachment in self._arguments.attachments:
+        part = min(rows, max(brief, device.width))
+        for attachment in self.arguments.attachments:
             name, row_words = attachment.buffer.name, attachment.row_words
             if attachment.buffer != INPUTS:  # Bound where it lies, so only the binding limits it.
                 words = WINDOW_ALIGNMENT + row_words if row_words else 0
@@ -139,13 +207,14 @@ class MapCall:
             _check_fit(device, fixed.get(name, 0) + words)
             if words:
                 part = min(part, max(min(limit - fixed.get(name, 0), PART_WORDS) // words, 1))
-        return part, {name: fixed.get(name, 0) + part * words for name, words in each.items()}
+        sizes = {name: fixed.get(name, 0) + part * words for name, words in each.items()}
+        return part, {name: words * self._width for name, words in sizes.items()}
 
-    def _upload(self, runner: Runner, first: int, count: int, part: int) -> None:
-        head = np.array(self._arguments.words, np.uint32)
+    def _upload(self, runner: Runner, first: int, count: int, part: int, shared: bool) -> None:
+        head = np.array(self.arguments.words, self._word)
         head[self._threads.index], head[self._first.index] = count, first
         at = len(head)
-        for attachment in self._arguments.attachments:
+        for attachment in self.arguments.attachments:
             row_words, size = attachment.row_words, attachment.source.size
             start, words = (
                 (0, size) if row_words is None else (first * row_words, count * row_words)
@@ -154,10 +223,10 @@ class MapCall:
                 head[attachment.offset] = _bind(runner, attachment, start, words)
                 continue
             head[attachment.offset] = at
-            if words and (row_words or first == 0):
+            if words and (row_words or shared):
                 _write(runner, attachment, start, words, at)
             at += size if row_words is None else part * row_words
-        runner.update(INPUTS.name, head)
+        runner.update(INPUTS.name, head.view(np.uint32))
 
 
 def _report(watcher: Watcher, before: float, span: float, share: float) -> None:
@@ -175,7 +244,7 @@ def _keep(key: Hashable, runner: Runner) -> None:
             _idle.pop(other, None)
 
 
-def _axes(in_axes: Axes, count: int) -> Sequence[int | None]:
+def axes_of(in_axes: Axes, count: int) -> Sequence[int | None]:
     if in_axes is None:
         return [0, *[None] * (count - 1)]
     axes = list(in_axes) if isinstance(in_axes, tuple | list) else [in_axes] * count
@@ -197,7 +266,7 @@ def _check_fit(device: Device, words: int) -> None:
 
 
 def _program(compiled: Compiled, rows: int, part: int, sizes: Mapping[str, int]) -> Program:
-    kernel, constants = compiled.kernel, compiled.constants
+    kernel, constants = compiled.kernel, compiled.constants.view(np.uint32)
     buffers = {name: Buffer(words) for name, words in sizes.items()}
     buffers["constants"] = Buffer(len(constants), constants)
     bound = tuple(binding.name for binding in kernel.bindings)
@@ -220,29 +289,4 @@ def _write(runner: Runner, attachment: Attachment, start: int, words: int, at: i
     if isinstance(source, DeviceArray):
         target.copy_from(Window(source._memory_on(runner.device), start, words), at)
     else:
-        target.write(at, source[start : start + words])
-
-
-def _unpack(outputs: Output | Outputs | None, words: Words, rows: int) -> Any:
-    if outputs is None:  # The function always raises, and there was no row to raise on.
-        return np.zeros(0, np.float32)
-    if isinstance(outputs, Outputs):
-        return tuple(_unpack(item, words, rows) for item in outputs.items)
-    own = words[outputs.start * rows : (outputs.start + math.prod(outputs.shape)) * rows]
-    return from_words(own, outputs.dtype).reshape(rows, *outputs.shape)
-
-
-def _assembled(outputs: Output | Outputs | None, results: Any) -> Any:
-    if isinstance(outputs, Outputs):
-        return outputs.assemble(list(map(_assembled, outputs.items, results)))
-    return results
-
-
-def _gather(whole: Any, part: Any, first: int, rows: int) -> Any:
-    """Copies one part's results into those of the whole batch, which the first part creates."""
-    if isinstance(part, tuple):
-        pairs = zip(whole or [None] * len(part), part, strict=True)
-        return tuple(_gather(*pair, first, rows) for pair in pairs)
-    into: NDArray[Any] = np.empty((rows, *part.shape[1:]), part.dtype) if whole is None else whole
-    into[first : first + len(part)] = part
-    return into
+        target.write(at * source.itemsize // 4, source[start : start + words].view(np.uint32))

@@ -19,7 +19,7 @@ from wgfuse.core.philox import KEY_STEPS, MULTIPLIERS, ROUNDS
 __all__ = [
     *("boolean", "f32", "i32", "np", "u32", "wg_as_f32", "wg_as_u32", "wg_below"),
     *("wg_compile", "wg_fault", "wg_fresh", "wg_overflows", "wg_philox", "wg_select", "wg_stack"),
-    *("wg_floordiv", "wg_tanh"),
+    *("wg_floordiv", "wg_tanh", "wg_as_f64", "wg_as_u64", "wg_wide", "wg_accumulate"),
 ]
 
 _helper = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True)
@@ -46,6 +46,29 @@ def wg_as_f32(_: Any, word: Any) -> Any:
 @intrinsic
 def wg_as_u32(_: Any, number: Any) -> Any:
     return _bitcast(f32, u32)
+
+
+@intrinsic
+def wg_as_f64(_: Any, word: Any) -> Any:
+    return _bitcast(u64, types.float64)
+
+
+@intrinsic
+def wg_as_u64(_: Any, number: Any) -> Any:
+    return _bitcast(types.float64, u64)
+
+
+@intrinsic
+def wg_wide(_: Any, words: Any) -> Any:
+    return _bitcast(words, types.CPointer(u64))
+
+
+@intrinsic
+def _fetch_add(_: Any, words: Any, index: Any, amount: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", builder.gep(args[0], [args[1]]), args[2], "monotonic")
+
+    return u32(words, types.intp, u32), generate
 
 
 @intrinsic
@@ -79,6 +102,15 @@ def wg_fresh(_: Any, words: Any, index: Any) -> Any:
 @_helper
 def wg_fault(site: int, thread: int) -> int:
     return thread << 32 | (site + 1)
+
+
+@_helper
+def wg_accumulate(words: Any, index: int, amount: Any, limbs: int) -> None:
+    """Adds to one word of a long integer, and carries."""
+    at, carry = np.intp(index), u32(amount)
+    while carry:
+        carry = u32(u32(_fetch_add(words, at, carry) + carry) < carry and (at + 1) % limbs != 0)
+        at += 1
 
 
 @_helper

@@ -27,7 +27,7 @@ _FROM_NUMPY += ["sin", "cos", "isnan", "isinf", "isfinite"]
 
 
 def emit_numba(kernel: ir.Kernel) -> Emitted:
-    return _Numba(kernel).emit()
+    return (_Double if ir.DOUBLE.get() else _Numba)(kernel).emit()
 
 
 def _narrowed(type: ir.Type, pattern: str, operands: int = 2) -> Template:
@@ -87,7 +87,7 @@ class _Numba(Printer):
     def emit(self) -> Emitted:
         self.line("status = wg_buffers[0]")
         for number, buffer in enumerate(self.buffers, 1):
-            self.line(f"{self.name(buffer)} = wg_buffers[{number}]")
+            self.define(self.name(buffer), self._pointer(buffer, f"wg_buffers[{number}]"))
         self.line(f"wg_note, wg_heard = wg_buffers[{len(self.buffers) + 1}], u32(0)")
         stacked = 0
         for local in sorted(self.locals, key=lambda local: local.size or 0):
@@ -105,6 +105,9 @@ class _Numba(Printer):
         self.line("return 0")
         source = "\n".join(["def main(wg_buffers, wg_start, wg_stop):", *self.lines, ""])
         return Emitted(source, tuple(self.buffers), tuple(self.sites))
+
+    def _pointer(self, buffer: ir.Buffer, words: str) -> str:
+        return words
 
     def literal(self, constant: ir.Const) -> Text:
         value = constant.value
@@ -131,6 +134,10 @@ class _Numba(Printer):
 
     def store(self, store: ir.Store) -> None:
         source = self.source(store.value)
+        if isinstance(buffer := store.memory, ir.Buffer) and buffer.limbs:
+            at = self.source(store.index)
+            self.line(f"wg_accumulate({self.name(buffer)}, {at}, {source}, {buffer.limbs})")
+            return
         if _in_words(store.memory):
             source = f"{'wg_as_u32' if store.value.type is F32 else 'u32'}({source})"
         self.define(self._place(store.memory, store.index), source)
@@ -161,6 +168,40 @@ class _Numba(Printer):
 
     def pause(self, pause: ir.Pause) -> None:
         self.line(f"wg_note[{Note.THREADS:d}] = u32(wg_thread - wg_start)")
-        self.line(f"wg_note[{Note.SHARE:d}] = wg_as_u32({self.source(pause.share)})")
+        self.line(f"wg_note[{Note.SHARE:d}] = wg_as_u32(f32({self.source(pause.share)}))")
         self.line(f"wg_heard = wg_fresh(wg_note, {Note.CALL:d})")
         self.line(f"if wg_heard == {STOP}: return 0")
+
+
+class _Double(_Numba):
+    """The same kernel in float64, over words of 64 bits."""
+
+    OPERATIONS: ClassVar[Mapping[str | tuple[str, ir.Type], Template]] = {
+        **_Numba.OPERATIONS,
+        "tanh": Template("np.tanh({})"),
+        "to_f32": Template("np.float64({})"),
+        "single": Template("np.float64(f32({}))"),
+    }
+
+    def _pointer(self, buffer: ir.Buffer, words: str) -> str:
+        return words if buffer.limbs else f"wg_wide({words})"
+
+    def literal(self, constant: ir.Const) -> Text:
+        if constant.type is not F32:
+            return super().literal(constant)
+        if not math.isfinite(constant.value):
+            return Text(f"wg_as_f64(np.uint64({constant.bits:#x}))")
+        return Text(f"np.float64({float(constant.value)!r})")
+
+    def load(self, load: ir.Load) -> Text:
+        place, type = self._place(load.memory, load.index), load.result.type
+        if not _in_words(load.memory):
+            return Text(place)
+        return Text(f"{'wg_as_f64' if type is F32 else _TYPE_NAMES[type]}({place})")
+
+    def store(self, store: ir.Store) -> None:
+        if _in_words(store.memory) and store.value.type is F32:
+            source = f"wg_as_u64({self.source(store.value)})"
+            self.define(self._place(store.memory, store.index), source)
+        else:
+            super().store(store)

@@ -122,7 +122,8 @@ class _Wgsl(Printer):
 
         bindings = [
             f"@group(0) @binding({number}) var<storage, "
-            f"{'read_write' if buffer.writable else 'read'}> {self.name(buffer)}: array<u32>;"
+            f"{'read_write' if buffer.writable else 'read'}> {self.name(buffer)}: "
+            f"array<{'atomic<u32>' if buffer.limbs else 'u32'}>;"
             for number, buffer in enumerate(self.buffers, 1)
         ]
         function = self._fresh(kernel.name)
@@ -185,6 +186,11 @@ class _Wgsl(Printer):
 
     def store(self, store: ir.Store) -> None:
         value, source = store.value, self.source(store.value)
+        if isinstance(store.memory, ir.Buffer) and store.memory.limbs:
+            self.line(
+                f"wg_tally({self.text(store.index).within(Binding.SUM)}, {self.text(value).within(Binding.SUM)});"
+            )
+            return
         if self._in_words(store.memory) and value.type is not U32:
             if isinstance(value, ir.Const):
                 source = f"{value.bits:#x}u"
@@ -259,7 +265,9 @@ def _file(name: str) -> str:
 @functools.cache
 def _functions() -> dict[str, str]:
     """Each function of the library, with the comment above it."""
-    text = "".join(map(_file, ["integers.wgsl", "floats.wgsl", "elementary.wgsl", "random.wgsl"]))
+    text = "".join(
+        map(_file, ["integers.wgsl", "floats.wgsl", "elementary.wgsl", "random.wgsl", "tally.wgsl"])
+    )
     pattern = re.compile(r"^(?://.*\n)*fn (wg_\w+)\(.*\n(?:(?!\}).*\n)*\}\n", re.MULTILINE)
     return {match[1]: match[0] for match in pattern.finditer(text)}
 

@@ -24,7 +24,9 @@ def pick(
         if high - low == 1:
             return options[low]()
         middle = (low + high) // 2
-        before = scalars.truth(cx, scalars.compare(cx, "lt", index, places[middle] if places else middle))
+        before = scalars.truth(
+            cx, scalars.compare(cx, "lt", index, places[middle] if places else middle)
+        )
         return control.branch(cx, before, partial(among, low, middle), partial(among, middle, high))
 
     return names.usable(cx, among(0, len(options)), "This value")

@@ -43,7 +43,7 @@ class Arguments:
             self._made[given] = self._leaf(given)
         return self._made[given]
 
-    def finish(self, body: list[ir.Statement], spare: int = rooms.SPARE) -> None:
+    def finish(self, body: list[ir.Statement], spare: int) -> None:
         """What can only be settled once the whole function has been seen."""
         cx, names = self._cx, Counter(origin.serial for origin in self._owned.values())
         for identity, origin in self._owned.items():

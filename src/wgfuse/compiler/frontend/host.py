@@ -120,7 +120,7 @@ class Host:
     def table(self, values: NDArray[Any]) -> Array | Conflict:
         """A read-only array in the kernel's buffer of constants."""
         try:
-            words, dtype = to_words(values)
+            words, dtype = to_words(values, ir.DOUBLE.get())
         except (TypeError, OverflowError) as error:
             return _unfit(error)
         offset = self._offsets.setdefault(words.tobytes(), self._table_words)

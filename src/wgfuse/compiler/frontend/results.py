@@ -59,6 +59,8 @@ class Outputs:
     keys: tuple[Hashable, ...] = ()
 
     def assemble(self, values: Sequence[Any]) -> Any:
+        if self.cls is type(None):
+            return None
         if issubclass(self.cls, tuple):
             return tuple.__new__(self.cls, values)
         if self.cls is dict:
@@ -87,6 +89,8 @@ class Results:
         cx = self._cx
         value = present(cx, value)
         cls = class_of(value)
+        if value is None and any(map(_is_tally, cx.changed)):
+            return Outputs(cls, ())
         if isinstance(value, tuple):
             return Outputs(cls, tuple(map(self.store, value)))
         if is_sequence(value) and calls.adapter_for(cx, [value]):
@@ -119,6 +123,11 @@ class Results:
         output = Output(np.dtype(ir.DTYPES[kind]), shape, self.words)
         self.words += size
         return output
+
+
+def _is_tally(changed: object) -> bool:
+    memory = changed.memory if isinstance(changed, Storage) else None
+    return isinstance(memory, ir.Buffer) and memory.limbs > 0
 
 
 def present(cx: Context, value: object) -> object:

@@ -7,6 +7,7 @@ included. Whatever must outlive a block goes through a `Local`.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -33,6 +34,11 @@ DTYPES: dict[Type, Any] = {BOOL: np.bool_, I32: np.int32, U32: np.uint32, F32: n
 _BY_KIND = {"b": BOOL, "i": I32, "u": U32, "f": F32}
 
 
+# Whether the kernel being compiled is a double-precision one, for the CPU. In that, `F32` means
+# float64, and the words of buffers have 64 bits.
+DOUBLE = ContextVar("double", default=False)
+
+
 def type_for(dtype: np.dtype[Any]) -> Type:
     """The reverse of `DTYPES`."""
     return _BY_KIND[dtype.kind]
@@ -54,6 +60,8 @@ class Const:
 
     @property
     def value(self) -> Any:
+        if self.type is F32 and DOUBLE.get():
+            return np.uint64(self.bits).view(np.float64)
         if self.type is F32:
             return np.uint32(self.bits).view(np.float32)
         if self.type is I32:
@@ -63,6 +71,8 @@ class Const:
 
 def const(type: Type, value: Any) -> Const:
     """Integers wrap, and floats round to float32."""
+    if type is F32 and DOUBLE.get():
+        return Const(F32, int(np.float64(value).view(np.uint64)))
     if type is F32:
         with np.errstate(over="ignore"):
             return Const(F32, int(np.float32(value).view(np.uint32)))
@@ -89,6 +99,9 @@ class Buffer:
 
     name: str
     writable: bool = False
+    # If not zero, each so many words are one long integer, low word first, and a store to one of
+    # them adds to it atomically. Nothing loads from it.
+    limbs: int = 0
 
 
 CONSTANTS = Buffer("constants")

@@ -76,6 +76,7 @@ OPS = {
     "eq": Op(operator.eq, BOOL),
     "select": Op(lambda condition, yes, no: yes if condition else no),
     "to_f32": Op(float, F32),
+    "single": Op(np.float32),  # Rounds to float32, in a double-precision kernel.
     "to_i32": Op(_truncate, I32),
     "to_u32": Op(_truncate, U32),
     "isnan": Op(np.isnan, BOOL),

@@ -83,9 +83,11 @@ def _cast(type: ir.Type) -> Function:
 
 def _to_float32(cx: Context, x: Scalar) -> Scalar:
     if isinstance(x, Number):
-        return scalars.to_float(cx, x)
-    rounded: Scalar = ir.const(ir.F32, scalars.to_float(cx, x)).value
-    return rounded
+        return (
+            scalars.apply(cx, "single", ir.F32, x) if ir.DOUBLE.get() else scalars.to_float(cx, x)
+        )
+    with np.errstate(over="ignore"):
+        return np.float32(scalars.to_float(cx, x))  # type: ignore[arg-type]
 
 
 # NumPy's function, `math`'s, the number of arguments, and the meaning.

@@ -171,6 +171,9 @@ class _Simplifier:
         return known
 
     def _put(self, memory: ir.Memory, index: Operand, value: Operand) -> None:
+        if isinstance(memory, ir.Buffer) and memory.limbs:
+            self._out += [ir.Store(memory, index, value)] if value != ir.const(ir.U32, 0) else []
+            return
         if self._facts.get(self._slot(memory, index, value.type)) == value:
             return
         self._out.append(ir.Store(memory, index, value))

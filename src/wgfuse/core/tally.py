@@ -1,0 +1,105 @@
+"""`Tally`: a histogram that all rows add to."""
+
+from __future__ import annotations
+
+import math
+import operator
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgfuse.core.program import Words
+
+LIMBS = 3  # Words for each bin in a kernel. The third shows whether the sum has left 64 bits.
+MAX_BINS = 2**28
+LARGEST = 2**62  # Steps, in one value.
+
+NOT_FINITE = "a tally cannot add NaN or infinity"
+TOO_LARGE = "this value is too large for the tally's resolution"
+WRONG_INDEX = "a tally needs one integer index for each of its axes"
+_FULL = "A bin of this tally has passed 64 bits. Give it a coarser resolution."
+
+_lock = threading.Lock()
+
+
+class Tally:
+    """As an argument of `map`, a histogram that every row can `add` to.
+
+    Each value is rounded to a multiple of `resolution`, and summed as a 64-bit integer. So the
+    totals do not depend on the order of the rows, nor lose precision as they grow. They build up
+    over calls, and a call that raises adds nothing.
+    """
+
+    def __init__(self, shape: int | Iterable[int], resolution: float = 1) -> None:
+        try:
+            self.shape = tuple(
+                map(operator.index, shape if isinstance(shape, Iterable) else [shape])
+            )
+        except TypeError:
+            raise TypeError(f"A tally's shape must be integers, not {shape!r}.") from None
+        if min(self.shape, default=1) < 1 or math.prod(self.shape) > MAX_BINS:
+            raise ValueError(f"A tally must have from 1 to {MAX_BINS:,} bins, not {self.shape}.")
+        if not isinstance(resolution, int | float | np.integer | np.floating):
+            raise TypeError(f"A tally's resolution must be a number, not {resolution!r}.")
+        if not 1e-30 <= resolution <= 1e30:
+            raise ValueError(f"A tally's resolution must be from 1e-30 to 1e30, not {resolution}.")
+        self.resolution = resolution
+        self._steps = np.zeros(self.shape, np.int64)
+
+    def __repr__(self) -> str:
+        return f"Tally({self.shape}, resolution={self.resolution})"
+
+    def add(self, index: int | tuple[int, ...], value: float = 1) -> None:
+        """Adds `value` to one bin. As in NumPy, a negative index counts from the end."""
+        try:
+            place = tuple(map(operator.index, index if isinstance(index, tuple) else (index,)))
+        except TypeError:
+            raise TypeError(WRONG_INDEX) from None
+        if len(place) != len(self.shape):
+            raise TypeError(WRONG_INDEX)
+        if not math.isfinite(value):
+            raise ValueError(NOT_FINITE)
+        steps = round(float(value) / self.resolution)
+        if abs(steps) >= LARGEST:
+            raise OverflowError(TOO_LARGE)
+        with _lock:
+            total = int(self._steps[place]) + steps
+            if not -(2**63) <= total < 2**63:
+                raise OverflowError(_FULL)
+            self._steps[place] = total
+
+    def numpy(self) -> NDArray[Any]:
+        """The totals: int64 if the resolution is 1, and otherwise float64."""
+        if self.resolution == 1:
+            return self._steps.copy()
+        return np.asarray(self._steps * float(self.resolution))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("A tally cannot be viewed without a copy.")
+        return np.asarray(self.numpy(), dtype)
+
+    def reset(self) -> None:
+        self._steps = np.zeros(self.shape, np.int64)
+
+
+def absorb(sums: Iterable[tuple[Tally, Words]]) -> None:
+    """Adds a kernel's sums to their tallies: to all of them or, if one would overflow, to none."""
+    with _lock:
+        totals = [(tally, _added(tally._steps, words)) for tally, words in sums]
+        for tally, steps in totals:
+            tally._steps = steps
+
+
+def _added(before: NDArray[np.int64], words: Words) -> NDArray[np.int64]:
+    limbs = words.reshape(-1, LIMBS)
+    steps = np.ascontiguousarray(limbs[:, :2]).view("<i8").reshape(-1)
+    old = before.reshape(-1)
+    total = old + steps
+    wrapped = ((old ^ total) & (steps ^ total)) < 0
+    if wrapped.any() or (limbs[:, 2].view(np.int32) != steps >> 63).any():
+        raise OverflowError(_FULL)
+    return total.reshape(before.shape)
