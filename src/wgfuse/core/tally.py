@@ -98,7 +98,7 @@ def _added(before: NDArray[np.int64], words: Words) -> NDArray[np.int64]:
     limbs = words.reshape(-1, LIMBS)
     steps = np.ascontiguousarray(limbs[:, :2]).view("<i8").reshape(-1)
     old = before.reshape(-1)
-    total = old + steps
+    total: NDArray[np.int64] = old + steps
     wrapped = ((old ^ total) & (steps ^ total)) < 0
     if wrapped.any() or (limbs[:, 2].view(np.int32) != steps >> 63).any():
         raise OverflowError(_FULL)

@@ -195,7 +195,7 @@ class Arguments:
         return Group(type(value), members, origin)
 
     def _origin(self, value: object) -> Origin:
-        """A row may change an object or a dict, and all that they hold, but no bare array or list."""
+        """A row may change objects and dicts, and all that they hold, but no bare array or list."""
         owners = (
             each for each in self._ancestors if not isinstance(each, tuple | list | Surrogate)
         )

@@ -52,7 +52,7 @@ class Agreement:
         ]
         if self.rounding is not None:
             lines.append(
-                "In float64 they agree, so this function is sensitive to float32's rounding or range."
+                "In float64 they agree, so the cause is float32's rounding or range."
                 if self.rounding
                 else "They disagree in float64 too."
             )
@@ -90,7 +90,7 @@ def check(
 
     def gaps(outcomes: Sequence[Outcome]) -> list[_Gap]:
         each = zip(chosen, outcomes, expected, strict=True)
-        return [_Gap(0), *(gap for row, *pair in each for gap in _gaps(row, *pair, rtol, atol))]
+        return [_Gap(0), *(gap for row, a, b in each for gap in _gaps(row, a, b, rtol, atol))]
 
     found, rounding = gaps(actual), None
     if max(found).excess > 1:
@@ -182,7 +182,7 @@ def _gaps(row: int, actual: Outcome, expected: Outcome, rtol: float, atol: float
             error, scale = float(errors[at]), float(abs(b[np.isfinite(b)]).max(initial=0))
             if error:
                 place = f"{where}{list(map(int, at))}" if at else where
-                text = f"In row {row}, {place} is {a[at]:.9g} in the kernel and {b[at]:.9g} in CPython."
+                text = f"In row {row}, {place} is {a[at]:.9g}, and in CPython {b[at]:.9g}."
                 allowed = atol + rtol * scale
                 yield _Gap(
                     error / allowed if allowed else math.inf,

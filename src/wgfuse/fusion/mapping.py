@@ -28,8 +28,8 @@ Axes = Sequence[int | None] | int | None
 
 RESULTS = inputs.Buffer("results", writable=True)
 
-# Of a kernel's eight buffers, five may go to status, inputs, constants, results and scratch. Tallies
-# take one of the others.
+# Of a kernel's eight buffers, five may go to status, inputs, constants, results and scratch.
+# Tallies take one of the others.
 RESIDENT_BINDINGS = 3
 MAX_ROWS = 2**31 - 2
 PART_WORDS = 2**27  # A batch is split so that no buffer made for it passes 512 MiB.
@@ -172,9 +172,7 @@ class MapCall:
         if self.arguments.double:
             device = select("cpu" if choice in (None, "auto") else choice)
             if device.language != "numba":
-                raise DeviceError(
-                    f'WebGPU has no float64, so {device.info.name} cannot run this. Use device="cpu".'
-                )
+                raise DeviceError('WebGPU has no float64. Pass device="cpu", or leave it out.')
             return device
         for attachment in self.arguments.attachments if choice is None else ():
             if isinstance(attachment.source, DeviceArray):

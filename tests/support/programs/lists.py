@@ -201,3 +201,15 @@ def a_short_list_of_objects_is_changed_in_place(n):
         for order in orders:
             order.amount += order.due
     return [order.amount for order in orders]
+
+
+@case(FLOATS, "ACGTTGCA" * 40)
+def long_text_and_columns(x, text):
+    weights, path, errors = {"A": x, "C": 0.5, "G": -1.0, "T": 0.25}, [], []
+    for i, letter in enumerate(text):
+        carried = sum(a * e for a, e in zip([0.5, -0.25], reversed(errors), strict=False))
+        errors.append(weights[letter] + carried)
+        path.append((i, errors[-1]))
+    places, values = zip(*path[10:], strict=True)
+    (low, high), _ = zip(*[(x, 1), (2.0, 3)], strict=True)
+    return sum(places), np.mean(values), low + high

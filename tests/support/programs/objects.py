@@ -70,7 +70,7 @@ def a_helper_that_may_find_nothing(x, values):
 @case(FLOATS, SERIES)
 def states_that_are_strings_and_enums(x, values):
     mode, phase, total = "slow", Phase.IDLE, 0.0
-    rates, visits = {"slow": 0.5, "fast": 2.0, "off": 0.0}, {each: 0 for each in Phase}  # noqa: C420
+    rates, visits = {"slow": 0.5, "fast": 2.0, "off": 0.0}, dict.fromkeys(Phase, 0)
     for value in values:
         if mode == "slow" and value > 2:
             mode = "fast"

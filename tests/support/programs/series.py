@@ -46,3 +46,12 @@ def series_line_up_by_label(n, prices, frame):
     own.iloc[n] = 1.0
     own += frame["close"] * frame.volume
     return (signal * returns).sum(), (prices.iloc[n:] - prices.iloc[:-n]).count(), own
+
+
+@case(FLOATS, FRAME, GAPPY)
+def frames_by_row_and_by_column(x, frame, gappy):
+    total = sum(day.close * x + day.volume for day in frame.itertuples())
+    both = frame[["close", "volume"]]
+    products = [a * b for a, b in both.itertuples(index=False)]
+    peaks = np.maximum.accumulate(frame.close).std()
+    return total, products, both.values, gappy.corr(frame.volume.map(lambda v: v * v)), peaks

@@ -187,9 +187,8 @@ class _Wgsl(Printer):
     def store(self, store: ir.Store) -> None:
         value, source = store.value, self.source(store.value)
         if isinstance(store.memory, ir.Buffer) and store.memory.limbs:
-            self.line(
-                f"wg_tally({self.text(store.index).within(Binding.SUM)}, {self.text(value).within(Binding.SUM)});"
-            )
+            operands = map(self.text, ir.operands(store))
+            self.line(f"{_Call('wg_tally')(*operands).source};")
             return
         if self._in_words(store.memory) and value.type is not U32:
             if isinstance(value, ir.Const):

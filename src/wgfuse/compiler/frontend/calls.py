@@ -39,6 +39,7 @@ from wgfuse.compiler.frontend.values import (
 )
 
 MAX_CALL_DEPTH = 40
+MAX_RECURSIONS = 4_000
 PASS_RANDOM = "Pass `wgfuse.Random(seed)` as an argument, and draw from that."
 
 # Their functions are never compiled from source: an error deep inside would help nobody.
@@ -268,6 +269,14 @@ def run(
             "Rewrite the recursion as a loop.",
         )
     node = scope.node
+    cx.recursions += any(frame.scope.node is node and not frame.internal for frame in cx.frames)
+    if cx.recursions > MAX_RECURSIONS:
+        del cx.frames[3:-1]
+        cx.give_up(
+            f"This recursion makes over {MAX_RECURSIONS:,} calls, counting both sides of each "
+            "branch. A kernel has no stack, so every one of them is written out.",
+            "Rewrite the recursion as a loop.",
+        )
     assert isinstance(node, source.FunctionNode)
     frame, trail = Frame(scope, node, consumer=consumer), cx.trail
     cx.frames.append(frame)

@@ -73,7 +73,7 @@ def identical(cx: Context, a: object, b: object) -> Truth:
 def _compared(cx: Context, value: object, option: str) -> tuple[object, ...] | None:
     """The fields by which a dataclass is compared, if it has this option."""
     cls = class_of(value)
-    if not (dataclasses.is_dataclass(cls) and getattr(cls.__dataclass_params__, option)):  # type: ignore[attr-defined]
+    if not getattr(getattr(cls, "__dataclass_params__", None), option, False):
         return None
     names = [field.name for field in dataclasses.fields(cls) if field.compare]
     return tuple(objects.get_attribute(cx, value, name) for name in names)
@@ -101,12 +101,16 @@ def equal(cx: Context, a: object, b: object) -> Truth:
         structure = isinstance(other, Ref | Closure | tuple) or is_scalar(other)
         if one is None or (isinstance(one, str | Enum) and structure):
             return False
-    if isinstance(a, Ref) and isinstance(b, Ref) and a.cls.__eq__ is b.cls.__eq__ is object.__eq__:
+    if isinstance(a, Ref) and isinstance(b, Ref) and not any(map(_has_equality, (a, b))):
         return identical(cx, a, b)
     cx.refuse(
         f"`==` is not supported for {describe(a)} and {describe(b)}.",
         "Compare the numbers inside them.",
     )
+
+
+def _has_equality(value: Ref) -> bool:
+    return any("__eq__" in vars(base) for base in value.cls.__mro__[:-1])
 
 
 def _equal_lists(a: Any, b: Any) -> bool:

@@ -139,6 +139,7 @@ class Context:
         self.changed: set[Identity] = set()
         self.write_out = next((each for each in decisions if isinstance(each, WriteOut)), None)
         self.ventured = False  # Whether anything was done that `write_out` would do otherwise.
+        self.recursions = 0
         self._steps = 0
         self._nesting = 0
 

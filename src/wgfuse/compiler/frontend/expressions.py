@@ -207,6 +207,10 @@ def _dict(cx: Context, node: ast.Dict) -> object:
 
 def _call(cx: Context, node: ast.Call) -> object:
     function = evaluate(cx, node.func)
+    match node:
+        case ast.Call(_, [ast.Starred(rows)]) if function is zip:  # There may be very many.
+            options = {each.arg or "": evaluate(cx, each.value) for each in node.keywords}
+            return calls.call(cx, cx.library.methods[zip, "*"], [iterable(cx, rows)], options)
     args = _spread(cx, node.args, iterable if calls.consumes(cx, function) else evaluate)
     kwargs: dict[str, object] = {}
     for keyword in node.keywords:

@@ -18,6 +18,7 @@ from wgfuse.compiler.frontend.values import (
     Range,
     Ref,
     Slice,
+    class_of,
     describe,
     is_list,
     is_scalar,
@@ -47,9 +48,9 @@ def _get_item(cx: Context, container: object, key: object) -> object:
             return lists.get(cx, container, key)
         if gathering.is_advanced(key):
             return gathering.gather(cx, container, key)
-        found = subarray(cx, container, key)
+        view = subarray(cx, container, key)
         whole = any(part is Ellipsis for part in (key if isinstance(key, tuple) else (key,)))
-        return found if whole else arrays.item(cx, container, found)
+        return view if whole else arrays.item(cx, container, view)
     if isinstance(container, Ref) and container.cls is dict:
         return look_up(cx, container, key, lambda: cx.fault(KeyError, _key_text(key)))
     if isinstance(container, Range):
@@ -65,6 +66,8 @@ def _get_item(cx: Context, container: object, key: object) -> object:
         return lists.get(cx, tuple(container), key)
     if is_sequence(container):
         return lists.get(cx, container, key)
+    if (class_of(container), "__getitem__") in cx.library.methods:
+        return protocols.method(cx, container, "__getitem__", key)
     found = protocols.attempt(cx, container, "__getitem__", key)
     if found is NotImplemented:
         hint = "Index the array that it came from." if is_scalar(container) else "Use a list."

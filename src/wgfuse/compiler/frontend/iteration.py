@@ -57,6 +57,7 @@ class Items:
     at: Callable[[Int], object]
     uniform: bool  # Whether `at` takes a position that only the kernel knows.
     lists: tuple[tuple[Ref, object], ...] = ()  # What it reads from, with lengths that must hold.
+    most: int | None = None  # A bound on its length, if it is not uniform.
 
 
 def opened(cx: Context, value: object) -> object:
@@ -97,6 +98,7 @@ def items(cx: Context, value: object) -> Items:
                 lambda i: tuple(column.at(i) for column in columns),
                 all(column.uniform for column in columns),
                 tuple(entry for column in columns for entry in column.lists),
+                min((column.most for column in columns if column.most is not None), default=None),
             )
         case Enumerate(source, start):
             inner, first = items(cx, source), scalars.index(cx, start, "The start of `enumerate`")
@@ -134,7 +136,9 @@ def _listed(cx: Context, value: object) -> Items:
             )
         return lists.held(cx, value)
 
-    first = lists.for_looping(cx, value) if is_sequence(value) else current()
+    first = current()
+    if is_sequence(value) or isinstance(value, str):  # A dict's keys stay known.
+        first = lists.for_looping(cx, value if is_sequence(value) else first)
     before = current()
 
     def at(i: Int) -> object:
@@ -146,7 +150,8 @@ def _listed(cx: Context, value: object) -> Items:
         return now[i] if isinstance(i, int) else lists.get(cx, value, i)
 
     watched = ((value, _extent(cx, value)),) if isinstance(value, Ref) else ()
-    return Items(lists.count(cx, first), at, isinstance(first, Stored), watched)
+    most = None if isinstance(first, Stored) else len(first)
+    return Items(lists.count(cx, first), at, most is None, watched, most)
 
 
 def _extent(cx: Context, ref: Ref) -> object:
@@ -197,7 +202,11 @@ def for_each(
 
     cx.ventured |= unroll and not lists.is_short(cx, source.length)
     unroll = unroll and lists.is_short(cx, source.length)
-    if unroll or not source.uniform or (short and unrolled in cx.decisions):
+    if source.most is not None and isinstance(source.length, Number) and not cx.write_out:
+        for i in range(lists.few(cx, source.most)):
+            inside = scalars.truth(cx, scalars.compare(cx, "lt", i, source.length))
+            control.branch(cx, inside, functools.partial(written_out, i), lambda: None)
+    elif unroll or not source.uniform or (short and unrolled in cx.decisions):
         for i in range(lists.few(cx, source.length)):
             written_out(i)
     elif peel in cx.decisions:

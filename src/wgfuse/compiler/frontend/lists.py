@@ -166,7 +166,7 @@ def for_looping(cx: Context, sequence: object) -> Items:
     exact = not layouts.is_mutable(layout) and not any(c.widened for c in layouts.columns(layout))
     if exact and (table := stored.table(cx, items)):
         return table
-    worthwhile = exact or len(items) > MAX_WRITTEN
+    worthwhile = (exact and isinstance(sequence, Ref)) or len(items) > MAX_WRITTEN
     return in_memory(cx, sequence) if worthwhile and not cx.write_out else items
 
 

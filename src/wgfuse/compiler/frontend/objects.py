@@ -27,6 +27,7 @@ from wgfuse.compiler.frontend.values import (
     assemble,
     class_of,
     describe,
+    is_atom,
     is_scalar,
 )
 from wgfuse.compiler.intrinsics import Surrogate
@@ -63,6 +64,8 @@ def get_attribute(cx: Context, owner: object, name: str) -> object:
         isinstance(owner, tuple) and (tuple, name) in cx.library.methods and _inherits(owner, name)
     ):
         return Method(cx.library.methods[tuple, name], owner)
+    elif is_atom(owner) and (type(owner), name) in cx.library.methods:
+        return Method(cx.library.methods[type(owner), name], owner)
     elif isinstance(owner, Enum):
         return _from_instance(cx, owner, name)
     elif is_scalar(owner) or isinstance(owner, Compound) or class_of(owner) in _BUILT_IN:

@@ -117,8 +117,8 @@ def apply(cx: Context, op: ast.AST, *values: object) -> object:
         return choices.over(cx, functools.partial(apply, cx, op), *values)
     if isinstance(op, ast.Is | ast.In | ast.IsNot | ast.NotIn):
         test = comparisons.identical if isinstance(op, ast.Is | ast.IsNot) else comparisons.contains
-        found = test(cx, *values)
-        return found if isinstance(op, ast.Is | ast.In) else scalars.negate(cx, found)
+        holds = test(cx, *values)
+        return holds if isinstance(op, ast.Is | ast.In) else scalars.negate(cx, holds)
     symbol, function = SCALAR.get(type(op), ("@", None))
     if function and all(map(is_scalar, values)):
         return function(cx, *values)

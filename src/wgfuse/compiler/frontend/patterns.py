@@ -49,7 +49,10 @@ def _try(cx: Context, pattern: ast.pattern, subject: object, then: Then) -> None
                 names.write(cx, pattern.name, subject)
             then()
 
-        _try(cx, pattern.pattern, subject, bind) if pattern.pattern else bind()
+        if pattern.pattern:
+            _try(cx, pattern.pattern, subject, bind)
+        else:
+            bind()
     elif isinstance(pattern, ast.MatchSequence) and isinstance(subject, Choice):
         choices.over(cx, lambda option: _try(cx, pattern, option, then), subject)
     elif isinstance(pattern, ast.MatchSequence):
@@ -65,8 +68,11 @@ def _sequence(cx: Context, inner: Sequence[ast.pattern], subject: object, then: 
     if not is_sequence(subject) or len(items := lists.written_out(cx, subject)) != len(inner):
         return
 
-    def from_item(i: int) -> object:
-        return then() if i == len(items) else _try(cx, inner[i], items[i], lambda: from_item(i + 1))
+    def from_item(i: int) -> None:
+        if i == len(items):
+            then()
+        else:
+            _try(cx, inner[i], items[i], lambda: from_item(i + 1))
 
     from_item(0)
 

@@ -9,7 +9,6 @@ from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Compound,
     Record,
-    Ref,
     class_of,
     is_scalar,
 )
@@ -35,6 +34,6 @@ def attempt(cx: Context, value: object, name: str, *args: object) -> object:
     return calls.call(cx, function, [value, *args], {}) if function else NotImplemented
 
 
-def method(cx: Context, receiver: Ref, name: str, *args: object) -> object:
-    """Calls one of the library's methods of a list or a dict."""
-    return calls.call(cx, cx.library.methods[receiver.cls, name], [receiver, *args], {})
+def method(cx: Context, receiver: object, name: str, *args: object) -> object:
+    """Calls one of the library's methods of the receiver's class."""
+    return calls.call(cx, cx.library.methods[class_of(receiver), name], [receiver, *args], {})

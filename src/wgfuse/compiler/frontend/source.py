@@ -181,10 +181,8 @@ def local_names(node: FunctionNode | Comprehension) -> frozenset[str]:
     for inner in own_nodes(node):
         if isinstance(inner, ast.Name) and not isinstance(inner.ctx, ast.Load):
             names.add(inner.id)
-        elif isinstance(inner, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) or (
-            isinstance(inner, ast.MatchAs) and inner.name
-        ):
-            names.add(inner.name)
+        elif isinstance(inner, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.MatchAs):
+            names.update(filter(None, [inner.name]))
         elif isinstance(inner, ast.alias):
             names.add(inner.asname or inner.name.partition(".")[0])
         elif isinstance(inner, ast.Nonlocal | ast.Global):

@@ -73,8 +73,8 @@ def _zip(cx: Context, *sources: object, strict: object = False) -> object:
     if len(lazy) > 1 or (lazy and strict is not False):
         cx.refuse("This `zip` cannot take turns with a generator.", "Wrap it in `list(...)`.")
     if lazy:
-        others = [iteration.to_list(cx, each) for each in sources if each is not sources[lazy[0]]]
-        return calls.call(cx, iterators.zipped, [sources[lazy[0]], lazy[0], tuple(others)], {})
+        listed = [iteration.to_list(cx, each) for each in sources if each is not sources[lazy[0]]]
+        return calls.call(cx, iterators.zipped, [sources[lazy[0]], lazy[0], tuple(listed)], {})
     if strict is not False:
         first, *others = (iteration.items(cx, source).length for source in sources)
         for other in others:

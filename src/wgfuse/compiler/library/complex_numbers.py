@@ -39,10 +39,10 @@ class Complex(Surrogate):
 
     __radd__ = __add__
 
-    def __sub__(self, other: Any) -> Complex:
+    def __sub__(self, other: Any) -> Any:
         return self + -(other if isinstance(other, Complex) else _numbers(other))
 
-    def __rsub__(self, other: Any) -> Complex:
+    def __rsub__(self, other: Any) -> Any:
         return -self + other
 
     def __neg__(self) -> Complex:
@@ -62,17 +62,17 @@ class Complex(Surrogate):
     def __rmatmul__(self, other: Any) -> Complex:
         return _product(np.matmul, other, self)
 
-    def __truediv__(self, other: Any) -> Complex:
+    def __truediv__(self, other: Any) -> Any:
         if not isinstance(other, Complex):
             return Complex(self.real / _numbers(other), self.imag / _numbers(other))
         scale = np.maximum(abs(other.real), abs(other.imag))  # Its square might overflow.
         c, d = other.real / scale, other.imag / scale
         return self / scale * Complex(c, -d) / (c * c + d * d)
 
-    def __rtruediv__(self, other: Any) -> Complex:
+    def __rtruediv__(self, other: Any) -> Any:
         return _as_complex(other) / self
 
-    def __pow__(self, exponent: Any) -> Complex:
+    def __pow__(self, exponent: Any) -> Any:
         if is_known(exponent) and abs(exponent) <= _LONGEST_PRODUCT and exponent % 1 == 0:
             product = _power(self, abs(int(exponent)))
             return 1 / product if exponent < 0 else product
@@ -80,7 +80,7 @@ class Complex(Surrogate):
         zero = np.logical_and(self == 0, _as_complex(exponent).real > 0)
         return _where(exponent == 0, 1.0, _where(zero, 0.0, general))
 
-    def __rpow__(self, base: Any) -> Complex:
+    def __rpow__(self, base: Any) -> Any:
         return _as_complex(base) ** self
 
     def __eq__(self, other: Any) -> Any:
@@ -143,7 +143,7 @@ class Complex(Surrogate):
         return Complex(self.real.T, self.imag.T)
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Any:
         return np.shape(self.real)
 
     @property
@@ -228,17 +228,17 @@ def _polar(z: Any, /) -> Any:
 
 @stands_in(cmath.exp)
 def _exp(z: Any, /) -> Complex:
-    return _rect(np.exp(_as_complex(z).real), _as_complex(z).imag)  # type: ignore[no-any-return]
+    return _rect(np.exp(_as_complex(z).real), _as_complex(z).imag)
 
 
 @stands_in(cmath.log)
-def _log(z: Any, base: Any = None, /) -> Complex:
+def _log(z: Any, base: Any = None, /) -> Any:
     natural = Complex(np.log(abs(_as_complex(z))), _angle(z))
     return natural if base is None else natural / _log(base)
 
 
 @stands_in(cmath.log10)
-def _log10(z: Any, /) -> Complex:
+def _log10(z: Any, /) -> Any:
     return _log(z) / math.log(10)
 
 
@@ -264,7 +264,7 @@ def _cosh(value: Any, /) -> Complex:
 
 
 @stands_in(cmath.tanh)
-def _tanh(value: Any, /) -> Complex:
+def _tanh(value: Any, /) -> Any:
     """In a form that cannot overflow, as the quotient of sinh and cosh would."""
     z = _as_complex(value)
     t, s, c = np.tanh(z.real), np.sin(z.imag), np.cos(z.imag)
@@ -289,7 +289,7 @@ def _tan(z: Any, /) -> Complex:
 
 @stands_in(cmath.cos)
 def _cos(z: Any, /) -> Complex:
-    return _cosh(Complex(-_as_complex(z).imag, _as_complex(z).real))  # type: ignore[no-any-return]
+    return _cosh(Complex(-_as_complex(z).imag, _as_complex(z).real))
 
 
 @stands_in(cmath.isfinite)

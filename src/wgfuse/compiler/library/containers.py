@@ -173,6 +173,11 @@ def _get(cx: Context, source: Ref, key: object, default: object = None, /) -> ob
     return choices.over(cx, lambda one: indexing.look_up(cx, source, one, lambda: default), key)
 
 
+@stands_in(vars(dict)["fromkeys"])
+def _fromkeys(keys: Any, value: Any = None, /) -> Any:
+    return {key: value for key in keys}  # noqa: C420
+
+
 @stands_in(dict.setdefault, method=(dict, "setdefault"))
 def _setdefault(target: Any, key: Any, default: Any = None, /) -> Any:
     if key not in target:

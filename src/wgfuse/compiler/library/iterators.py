@@ -7,6 +7,9 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from wgfuse.compiler.frontend import lists
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.library.primitives import primitive
 from wgfuse.compiler.library.registry import stands_in
 
 _NOTHING = object()
@@ -162,3 +165,17 @@ def _takewhile(predicate: Any, iterable: Any, /) -> Iterator[Any]:
 @stands_in(itertools.starmap, consumes=True)
 def _starmap(function: Any, iterable: Any, /) -> Iterator[Any]:
     return (function(*args) for args in iterable)
+
+
+@stands_in(method=(zip, "*"))
+def _transposed(iterable: Any, /, strict: bool = False) -> Iterator[Any]:
+    """`zip(*iterable)`. Its items are lists, not tuples, if they are too long to write out."""
+    rows = list(iterable)
+    if is_written_out(rows):
+        return zip(*rows[:1], *rows[1:], strict=strict)
+    return iter([[row[i] for row in rows] for i in range(len(rows[0]))])
+
+
+@primitive
+def is_written_out(cx: Context, items: object) -> bool:
+    return isinstance(lists.held(cx, items), tuple)

@@ -37,7 +37,7 @@ class Deque(Surrogate):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.items)
 
-    def __reversed__(self) -> Iterator[Any]:
+    def __reversed__(self) -> Any:
         return reversed(self.items)
 
     def __array__(self) -> Any:

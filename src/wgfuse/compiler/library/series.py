@@ -1,4 +1,4 @@
-"""pandas' `Series` and `DataFrame`: arrays, with pandas' own meaning wherever that differs.
+"""pandas' `Series`: an array, with pandas' own meaning wherever that differs.
 
 A kernel does not have the labels. It has a fingerprint of the index that a series was cut from,
 and the place in that index where the series starts. That is enough to line two of them up.
@@ -6,25 +6,19 @@ and the place in that index where the series starts. That is enough to line two 
 
 from __future__ import annotations
 
-import hashlib
 import operator
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls, lists, objects
-from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Array, Record, is_sequence
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library import windows
 from wgfuse.compiler.library.primitives import expect, kind, same_now
-from wgfuse.compiler.library.registry import LIBRARY, stands_in
 from wgfuse.core.errors import Unsupported
 
-_TO_NUMPY = "Take its numbers with `.to_numpy()`, or compute this outside and pass it in."
+TO_NUMPY = "Take its numbers with `.to_numpy()`, or compute this outside and pass it in."
 
 
 class Labels(NamedTuple):
@@ -36,7 +30,7 @@ class Labels(NamedTuple):
     rising: bool
 
 
-_COUNTED = Labels("counted", (np.uint32(0), np.uint32(0)), 0, True, True)
+COUNTED = Labels("counted", (np.uint32(0), np.uint32(0)), 0, True, True)
 
 
 def _binary(op: Callable[[Any, Any], Any]) -> Any:
@@ -50,7 +44,7 @@ def _reflected(op: Callable[[Any, Any], Any]) -> Any:
 @dataclass(frozen=True)
 class Series(Surrogate):
     title = original = "Series"
-    hint = _TO_NUMPY
+    hint = TO_NUMPY
 
     values: Any
     labels: Labels
@@ -90,13 +84,13 @@ class Series(Surrogate):
 
     def __contains__(self, label: Any) -> Any:
         expect(
-            False, "`in` looks at the labels of a Series, which a kernel does not have.", _TO_NUMPY
+            False, "`in` looks at the labels of a Series, which a kernel does not have.", TO_NUMPY
         )
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Any:
         return iter(self.values)
 
     def __array__(self) -> Any:
@@ -159,6 +153,11 @@ class Series(Surrogate):
 
     copy, abs = __copy__, __abs__
 
+    def map(self, func: Callable[[Any], Any]) -> Series:
+        return self.like(np.array([func(value) for value in self.tolist()]))
+
+    apply = map
+
     def astype(self, dtype: Any) -> Series:
         return self.like(self.values.astype(dtype))
 
@@ -189,7 +188,7 @@ class Series(Surrogate):
         return self.like(np.where(self._matching(cond), self.values, self._matching(other)))
 
     def clip(self, lower: Any = None, upper: Any = None) -> Series:
-        if np.isscalar(lower) and np.isscalar(upper):
+        if all(map(np.isscalar, (lower, upper))):  # pandas swaps them if need be.
             lower, upper = min(lower, upper), max(lower, upper)
         return self.like(np.clip(self.values, self._matching(lower), self._matching(upper)))
 
@@ -235,6 +234,11 @@ class Series(Surrogate):
 
     def quantile(self, q: float = 0.5) -> Any:
         return np.quantile(self._present(), q) if self.count() else np.float64(np.nan)
+
+    def corr(self, other: Series) -> Any:
+        x, y = self + other * 0.0, other + self * 0.0  # With NaN where either lacks a value.
+        x, y = x - x.mean(), y - y.mean()
+        return (x * y).sum() / np.sqrt((x * x).sum()) / np.sqrt((y * y).sum())
 
     def any(self) -> Any:
         return np.any(self._present())
@@ -293,7 +297,7 @@ class Places(Surrogate):
     """What `.iloc` gives."""
 
     title = original = "indexer"
-    hint = _TO_NUMPY
+    hint = TO_NUMPY
 
     series: Series
 
@@ -346,166 +350,3 @@ def _aligned(op: Callable[[Any, Any], Any], a: Series, b: Series) -> Series:
     left = windows.placed(a.values, a.labels.first - first, size)
     values = op(left, windows.placed(b.values, b.labels.first - first, size))
     return Series(values, a.labels._replace(first=first))
-
-
-@dataclass(frozen=True)
-class DataFrame(Surrogate):
-    title = original = "DataFrame"
-    hint = "Take a column by its name, or compute this outside and pass it in."
-
-    named: dict[Any, Series | None]  # None for a column that does not hold numbers.
-    length: int
-    index: Labels
-
-    def __len__(self) -> int:
-        return self.length
-
-    def __contains__(self, name: Any) -> bool:
-        return name in self.named
-
-    def __getitem__(self, name: Any) -> Any:
-        expect(isinstance(name, str | int), "A DataFrame can give only one column.", self.hint)
-        column = self.named[name]
-        expect(
-            column is not None, f"The column {name!r} does not hold numbers.", "Convert it first."
-        )
-        return column
-
-    def __getattr__(self, name: str) -> Any:
-        expect(name in self.named, f"`.{name}` is not supported for a DataFrame.", self.hint)
-        return self[name]
-
-
-# pandas' own functions, and NumPy's where they are given a series
-
-
-def _series(data: Any, index: Any = None, dtype: Any = None, name: Any = None) -> Series:
-    if isinstance(data, Series):
-        expect(index is None, "A Series cannot be given new labels in a kernel.", _TO_NUMPY)
-        return data.like(np.array(data.values, dtype))
-    expect(
-        index is None or isinstance(index, Labels),
-        "`index=` must be that of a Series.",
-        "Leave it out.",
-    )
-    values = np.array(data, dtype)
-    expect(values.ndim == 1, "A Series needs a vector, not {}.", "Pass one.", values)
-    return Series(values, _COUNTED if index is None else index)
-
-
-def _isna(value: Any) -> Any:
-    return value is None or np.isnan(value)
-
-
-def _register(pandas: Any) -> None:
-    stands_in(pandas.Series)(_series)
-    stands_in(pandas.isna)(_isna)
-
-
-def _by_element(function: Any, first: Any, *others: Any) -> Any:
-    if not others:
-        return first.like(function(first.values))
-    (second,) = others
-    if isinstance(first, Series):
-        return first.combined(function, second)
-    return second.like(function(first, second.values))
-
-
-# NumPy hands these to the method of the same name, with its own defaults.
-_DELEGATED: dict[object, Callable[..., Any]] = {
-    **{
-        function: lambda s, name=function.__name__: getattr(s, name)()
-        for function in (
-            np.sum,
-            np.mean,
-            np.min,
-            np.max,
-            np.prod,
-            np.cumsum,
-            np.cumprod,
-            np.any,
-            np.all,
-        )
-    },
-    np.var: lambda s, ddof=0: s.var(ddof),
-    np.std: lambda s, ddof=0: s.std(ddof),
-    np.clip: lambda s, a_min=None, a_max=None: s.clip(a_min, a_max),
-    np.round: lambda s, decimals=0: s.like(np.round(s.values, decimals)),
-    np.argmax: lambda s: np.argmax(s.fillna(-np.inf).values),
-    np.argmin: lambda s: np.argmin(s.fillna(np.inf).values),
-}
-
-
-def _adapt(cx: Context, function: Any, args: Sequence[object], kwargs: dict[str, object]) -> object:
-    def is_series(value: object) -> bool:
-        return isinstance(value, Record) and value.cls is Series
-
-    def numbers(value: object) -> object:
-        if is_sequence(value) and calls.adapter_for(cx, [value]):
-            return tuple(map(numbers, lists.written_out(cx, value)))
-        return objects.get_attribute(cx, value, "values") if is_series(value) else value
-
-    if function in _DELEGATED and args and is_series(args[0]):
-        return calls.call(cx, _DELEGATED[function], args, kwargs)
-    by_element = isinstance(function, np.ufunc) and function is not np.matmul and function.nout == 1
-    if by_element and not kwargs and any(map(is_series, args)):
-        return calls.call(cx, _by_element, [function, *args], {})
-    result = calls.call(
-        cx, function, list(map(numbers, args)), {k: numbers(v) for k, v in kwargs.items()}
-    )
-    if isinstance(getattr(function, "__self__", None), np.ufunc) and isinstance(result, Array):
-        return calls.call(
-            cx, Series.like, [args[0], result], {}
-        )  # Such as `np.maximum.accumulate`.
-    return result
-
-
-def _labels(index: Any) -> Labels:
-    pandas = sys.modules["pandas"]
-    if isinstance(index, pandas.RangeIndex) and index.step == 1 and abs(index.start) < 2**30:
-        return _COUNTED._replace(first=index.start)
-    if (
-        index.dtype.kind == "i"
-        and len(index)
-        and (np.diff(index) == 1).all()
-        and abs(index[0]) < 2**30
-    ):
-        return _COUNTED._replace(first=int(index[0]))
-    plain = isinstance(index.dtype, np.dtype) and index.dtype.kind != "O"
-    words = index.to_numpy() if plain else pandas.util.hash_pandas_object(index).to_numpy()
-    digest = np.frombuffer(hashlib.blake2b(words.tobytes(), digest_size=8).digest(), np.uint32)
-    rising = index.is_monotonic_increasing and index.is_unique
-    return Labels(
-        "numbers" if index.dtype.kind in "iuf" else "other", tuple(digest), 0, True, rising
-    )
-
-
-def _values(series: Any) -> Any:
-    if series.dtype.kind not in "biuf":
-        raise TypeError(f"it is a Series of {series.dtype}. Convert it with `pd.to_numeric`.")
-    if isinstance(series.dtype, np.dtype):
-        return series.to_numpy()
-    return (
-        series.to_numpy(float, na_value=np.nan)
-        if series.hasnans
-        else series.to_numpy(series.dtype.numpy_dtype)
-    )
-
-
-def _surrogate(value: Any) -> Series | DataFrame | None:
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(value, pandas.Series):
-        return Series(_values(value), _labels(value.index))
-    if pandas and isinstance(value, pandas.DataFrame):
-        labels = _labels(value.index)
-        named = {
-            name: Series(_values(column), labels) if column.dtype.kind in "biuf" else None
-            for name, column in value.items()
-        }
-        return DataFrame(named, len(value), labels)
-    return None
-
-
-LIBRARY.optional["pandas"] = _register
-LIBRARY.surrogates.append(_surrogate)
-LIBRARY.adapters[Series] = _adapt
