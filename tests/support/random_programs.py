@@ -31,6 +31,7 @@ class Writer:
         self.pick, self.between = random.choice, random.randint
         # Half of the programs give an array or a list a second name, and many of those are refused.
         self.sharing = self.pick([[], ["p = q", "u = v", "w = u[::-1]"]])
+        self.result = RESULT
         self.lines = []
         self.counters = []
 
@@ -103,7 +104,7 @@ class Writer:
             return
         if kind == "exit":
             line(f"if {self.condition()}:")
-            line("    " + self.pick(["break", "continue", RESULT] if looping else [RESULT]))
+            line("    " + self.pick(["break", "continue"] * looping + [self.result]))
             return
         counter = f"i{len(self.lines)}"
         if kind == "if":

@@ -1,0 +1,203 @@
+"""`DataFrame`, how pandas' objects enter a kernel, and NumPy's functions on a `Series`."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wgfuse.compiler.frontend import calls, lists, objects
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.values import Record, is_sequence
+from wgfuse.compiler.intrinsics import Surrogate
+from wgfuse.compiler.library.primitives import expect
+from wgfuse.compiler.library.registry import LIBRARY, stands_in
+from wgfuse.compiler.library.series import COUNTED, TO_NUMPY, Labels, Series
+
+
+@dataclass(frozen=True)
+class DataFrame(Surrogate):
+    title = original = "DataFrame"
+    hint = "Take a column by its name, or compute this outside and pass it in."
+
+    named: dict[Any, Series | None]  # None for a column that does not hold numbers.
+    length: int
+    index: Labels
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __contains__(self, name: Any) -> bool:
+        return name in self.named
+
+    def __getitem__(self, name: Any) -> Any:
+        if isinstance(name, list):
+            return DataFrame({each: self[each] for each in name}, self.length, self.index)
+        expect(isinstance(name, str | int), "A DataFrame can give only its columns.", self.hint)
+        column = self.named[name]
+        expect(column is not None, f"The column {name!r} does not hold numbers.", "Leave it out.")
+        return column
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.named)
+
+    def to_numpy(self, dtype: Any = None) -> Any:
+        return np.stack([self[name].to_numpy(dtype) for name in self.named], axis=1)
+
+    __array__ = to_numpy
+    values = property(to_numpy)
+
+    def itertuples(self, index: bool = True) -> Iterator[Row]:
+        return (Row(self, i, index) for i in range(self.length))
+
+    def __getattr__(self, name: str) -> Any:
+        expect(name in self.named, f"`.{name}` is not supported for a DataFrame.", self.hint)
+        return self[name]
+
+
+@dataclass(frozen=True)
+class Row(Surrogate):
+    title = original = "row of a DataFrame"
+    hint = "Take a column by its name."
+
+    frame_: DataFrame
+    place_: int
+    labelled_: bool
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.frame_, name).values[self.place_].item()
+
+    def __iter__(self) -> Iterator[Any]:
+        expect(
+            not self.labelled_, "A kernel does not have the labels of rows.", "Pass `index=False`."
+        )
+        return iter([getattr(self, name) for name in self.frame_])
+
+
+# pandas' own functions, and NumPy's where they are given a series
+
+
+def _series(data: Any, index: Any = None, dtype: Any = None, name: Any = None) -> Series:
+    if isinstance(data, Series):
+        expect(index is None, "A Series cannot be given new labels in a kernel.", TO_NUMPY)
+        return data.like(np.array(data.values, dtype))
+    expect(
+        index is None or isinstance(index, Labels),
+        "`index=` must be that of a Series.",
+        "Leave it out.",
+    )
+    values = np.array(data, dtype)
+    expect(values.ndim == 1, "A Series needs a vector, not {}.", "Pass one.", values)
+    return Series(values, COUNTED if index is None else index)
+
+
+def _isna(value: Any) -> Any:
+    return value is None or np.isnan(value)
+
+
+def _register(pandas: Any) -> None:
+    stands_in(pandas.Series)(_series)
+    stands_in(pandas.isna)(_isna)
+
+
+def _by_element(function: Any, first: Any, *others: Any) -> Any:
+    if not others:
+        return first.like(function(first.values))
+    (second,) = others
+    if isinstance(first, Series):
+        return first.combined(function, second)
+    return second.like(function(first, second.values))
+
+
+# NumPy hands these to the method of the same name, with its own defaults.
+_DELEGATED: dict[object, Any] = {
+    np.var: lambda s, ddof=0: s.var(ddof),
+    np.std: lambda s, ddof=0: s.std(ddof),
+    np.clip: lambda s, a_min=None, a_max=None: s.clip(a_min, a_max),
+    np.round: lambda s, decimals=0: s.like(np.round(s.values, decimals)),
+    np.argmax: lambda s: np.argmax(s.fillna(-np.inf).values),
+    np.argmin: lambda s: np.argmin(s.fillna(np.inf).values),
+}
+
+
+_DELEGATED |= {
+    getattr(np, name): getattr(Series, name)
+    for name in ("sum", "mean", "min", "max", "prod", "cumsum", "cumprod", "any", "all")
+}
+
+
+def _adapt(cx: Context, function: Any, args: Sequence[object], kwargs: dict[str, object]) -> object:
+    def is_series(value: object) -> bool:
+        return isinstance(value, Record) and value.cls is Series
+
+    def numbers(value: object) -> object:
+        if is_sequence(value) and calls.adapter_for(cx, [value]):
+            return tuple(map(numbers, lists.written_out(cx, value)))
+        return objects.get_attribute(cx, value, "values") if is_series(value) else value
+
+    if function in _DELEGATED and args and is_series(args[0]):
+        return calls.call(cx, _DELEGATED[function], args, kwargs)
+    by_element = isinstance(function, np.ufunc) and function is not np.matmul and function.nout == 1
+    if by_element and not kwargs and any(map(is_series, args)):
+        return calls.call(cx, _by_element, [function, *args], {})
+    result = calls.call(
+        cx, function, list(map(numbers, args)), {k: numbers(v) for k, v in kwargs.items()}
+    )
+    if function is np.ufunc.accumulate and is_series(args[1]):
+        return calls.call(cx, Series.like, [args[1], result], {})
+    return result
+
+
+def _labels(index: Any) -> Labels:
+    pandas = sys.modules["pandas"]
+    if isinstance(index, pandas.RangeIndex) and index.step == 1 and abs(index.start) < 2**30:
+        return COUNTED._replace(first=index.start)
+    if (
+        index.dtype.kind == "i"
+        and len(index)
+        and (np.diff(index) == 1).all()
+        and abs(index[0]) < 2**30
+    ):
+        return COUNTED._replace(first=int(index[0]))
+    plain = isinstance(index.dtype, np.dtype) and index.dtype.kind != "O"
+    words = index.to_numpy() if plain else pandas.util.hash_pandas_object(index).to_numpy()
+    digest = np.frombuffer(hashlib.blake2b(words.tobytes(), digest_size=8).digest(), np.uint32)
+    rising = index.is_monotonic_increasing and index.is_unique
+    return Labels(
+        "numbers" if index.dtype.kind in "iuf" else "other", tuple(digest), 0, True, rising
+    )
+
+
+def _values(series: Any) -> Any:
+    if series.dtype.kind not in "biuf":
+        raise TypeError(f"it is a Series of {series.dtype}. Convert it with `pd.to_numeric`.")
+    if isinstance(series.dtype, np.dtype):
+        return series.to_numpy()
+    return (
+        series.to_numpy(float, na_value=np.nan)
+        if series.hasnans
+        else series.to_numpy(series.dtype.numpy_dtype)
+    )
+
+
+def _surrogate(value: Any) -> Series | DataFrame | None:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(value, pandas.Series):
+        return Series(_values(value), _labels(value.index))
+    if pandas and isinstance(value, pandas.DataFrame):
+        labels = _labels(value.index)
+        named = {
+            name: Series(_values(column), labels) if column.dtype.kind in "biuf" else None
+            for name, column in value.items()
+        }
+        return DataFrame(named, len(value), labels)
+    return None
+
+
+LIBRARY.optional["pandas"] = _register
+LIBRARY.surrogates.append(_surrogate)
+LIBRARY.adapters[Series] = _adapt
