@@ -25,6 +25,7 @@ from wgfuse.compiler.passes.carry import carry_values
 from wgfuse.compiler.passes.dead_code import remove_dead_code
 from wgfuse.compiler.passes.exits import lower_exits
 from wgfuse.compiler.passes.simplify import simplify
+from wgfuse.compiler.passes.temporaries import remove_temporaries
 from wgfuse.core.program import Binding, Kernel, Language, Variant, Words
 
 __all__ = [
@@ -167,6 +168,9 @@ def optimise(kernel: ir.Kernel, language: Language) -> ir.Kernel:
     """The passes, in order. Numba gets loops: it compiles unrolled code very slowly."""
     kernel = simplify(kernel)
     remove_dead_code(kernel)
+    if remove_temporaries(kernel):
+        kernel = simplify(kernel)
+        remove_dead_code(kernel)
     if language == "wgsl":
         kernel = simplify(kernel, registers.loops_to_unroll(kernel))
     registers.split_arrays(kernel)

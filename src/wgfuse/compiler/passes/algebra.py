@@ -66,6 +66,24 @@ def _mod(b: Builder, x: Operand, y: Operand) -> Operand | None:
     return b.op("umod", x, y) if _natural(b, x, y) else None
 
 
+def _digit(low: bool) -> Callable[[Builder, Operand, Operand], Operand | None]:
+    """Takes `i * stride + j` apart again."""
+
+    def rule(b: Builder, x: Operand, stride: Operand) -> Operand | None:
+        op, terms = b.definition(x)
+        if op != "add" or not isinstance(stride, Const) or stride.value <= 0:
+            return None
+        op, factors = b.definition(terms[0])
+        if op != "mul" or factors[1] != stride or not _natural(b, factors[0], terms[1]):
+            return None
+        i, j = b.interval(factors[0]), b.interval(terms[1])
+        if i and j and j[1] < stride.value and i[1] * stride.value + j[1] <= ir.INT_MAX:
+            return terms[1] if low else factors[0]
+        return None
+
+    return rule
+
+
 def _add_overflows(b: Builder, x: Operand, y: Operand) -> Operand | None:
     if not isinstance(y, Const):
         return None
@@ -145,6 +163,8 @@ RULES: dict[str, Callable[..., Operand | None]] = {
     "mul": _mul,
     "floordiv": _floordiv,
     "mod": _mod,
+    "udiv": _digit(low=False),
+    "umod": _digit(low=True),
     "add_overflows": _add_overflows,
     "sub_overflows": _sub_overflows,
     "and": _and,

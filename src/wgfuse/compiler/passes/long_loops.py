@@ -32,6 +32,10 @@ class Costs:
     def __getitem__(self, statement: ir.Statement) -> float:
         return self._costs[statement]
 
+    def most(self, count: ir.Operand) -> int:
+        """The passes that a loop may make, and at least one."""
+        return max((self._interval(count) or ranges.FULL[ir.I32])[1], 1)
+
     def _interval(self, operand: ir.Operand) -> ranges.Interval | None:
         if isinstance(operand, ir.Const) and operand.type in ranges.FULL:
             return int(operand.value), int(operand.value)
@@ -45,8 +49,8 @@ class Costs:
                     known = list(map(self._interval, args))
                     self._intervals[result] = ranges.interval(op, result.type, known)
                 case ir.For(index, count):
-                    passes = most = max((self._interval(count) or ranges.FULL[ir.I32])[1], 1)
-                    self._intervals[index] = 0, most - 1
+                    passes = self.most(count)
+                    self._intervals[index] = 0, self.most(count) - 1
                 case ir.Loop(body):
                     passes = 1 if ir.diverts(body) else math.inf
             cost = sum(map(self._measure, ir.blocks(statement)))

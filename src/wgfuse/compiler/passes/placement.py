@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
+from collections.abc import Iterator
 
 from wgfuse.compiler.ir import nodes as ir
 
@@ -10,13 +12,35 @@ MAX_PRIVATE_WORDS = 1024  # WGSL promises a function 8 KiB of variables.
 
 
 def place_arrays(kernel: ir.Kernel) -> ir.Kernel:
-    memories = (s.memory for s in ir.walk(kernel.body) if isinstance(s, ir.Load | ir.Store))
-    sizes = {each: each.size for each in memories if isinstance(each, ir.Local) and each.size}
+    """The smallest stay private. Those in scratch share words if they are never in use together."""
+    first: dict[ir.Local, int] = {}
+    last: dict[ir.Local, int] = {}
+    for moment, statement in enumerate(_steps(kernel.body)):
+        for access in ir.walk([statement]):
+            memory = access.memory if isinstance(access, ir.Load | ir.Store) else None
+            if isinstance(memory, ir.Local) and memory.size:
+                first.setdefault(memory, moment)
+                last[memory] = moment
+
+    sizes = {array: array.size or 0 for array in first}
+    by_size = sorted(sizes, key=sizes.__getitem__)
+    totals = itertools.accumulate(sizes[array] for array in by_size)
+    spilled = [a for a, total in zip(by_size, totals, strict=True) if total > MAX_PRIVATE_WORDS]
     scratch: dict[ir.Local, int] = {}
-    private = words = 0
-    for array in sorted(sizes, key=sizes.__getitem__):
-        private += sizes[array]
-        if private > MAX_PRIVATE_WORDS:
-            scratch[array] = words
-            words += sizes[array]
+    for array in reversed(spilled):
+        start = 0
+        for other in sorted(scratch, key=scratch.__getitem__):
+            together = first[array] <= last[other] and first[other] <= last[array]
+            if together and scratch[other] < start + sizes[array]:
+                start = max(start, scratch[other] + sizes[other])
+        scratch[array] = start
     return dataclasses.replace(kernel, scratch=scratch)
+
+
+def _steps(block: list[ir.Statement]) -> Iterator[ir.Statement]:
+    """Statements that run at most once, in this order. A whole loop is one of them."""
+    for statement in block:
+        if isinstance(statement, ir.If):
+            yield from _steps([*statement.then, *statement.otherwise])
+        else:
+            yield statement
