@@ -58,6 +58,26 @@ def test_only_checks_that_can_fail_remain():
     assert "IndexError" in body(unsafe, np.zeros((1, 3)), np.zeros(9))
 
 
+def test_a_small_network_that_is_applied_often_stays_in_registers():
+    def function(genes, x):
+        for _ in (1, 2, 3, 4, 5, 6):
+            x = np.tanh(genes.reshape(12, 12) @ x)
+        return x.sum()
+
+    assert "for (" not in body(function, np.zeros((1, 144)), np.ones(12))
+
+
+@pytest.mark.parametrize("width", [28, 44, 70, 140])
+def test_the_source_does_not_grow_with_a_network(width):
+    def network(genes):
+        x = genes[:width]
+        for _ in range(10):
+            x = np.tanh(genes.reshape(width, width) @ x + 1)
+        return x.sum()
+
+    assert body(network, np.zeros((1, width * width))).count("inputs[") < 400
+
+
 def test_a_large_network_is_not_unrolled_whole():
     def network(genes):
         return np.tanh(genes.reshape(200, 100) @ np.ones(100)).sum()

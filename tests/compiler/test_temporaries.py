@@ -133,7 +133,7 @@ def test_arrays_that_are_never_in_use_together_share_their_memory():
 @settings(max_examples=6)
 @given(random=st.randoms(use_true_random=True))
 def test_random_programs_with_every_array_taken_for_long(random, monkeypatch):
-    monkeypatch.setattr(temporaries, "MAX_ARRAY", 0)
+    monkeypatch.setitem(temporaries.SHORT_ARRAY, "wgsl", 0)
     function, source = random_program(random)
     rows = np.random.default_rng(0).integers(-9, 10, (24, 3))
     try:

@@ -168,7 +168,7 @@ def optimise(kernel: ir.Kernel, language: Language) -> ir.Kernel:
     """The passes, in order. Numba gets loops: it compiles unrolled code very slowly."""
     kernel = simplify(kernel)
     remove_dead_code(kernel)
-    if remove_temporaries(kernel):
+    if remove_temporaries(kernel, language):
         kernel = simplify(kernel)
         remove_dead_code(kernel)
     if language == "wgsl":

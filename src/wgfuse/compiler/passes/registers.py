@@ -7,6 +7,7 @@ loops that remain. Together they are worth about 8x on a control rollout.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 
 from wgfuse.compiler.ir import nodes as ir
@@ -15,35 +16,72 @@ MAX_ARRAY = 256  # Elements. A thread has about 255 registers.
 SHORT_LOOP = 16  # Passes. A loop this short is unrolled even if it indexes only inputs.
 LOOP_BUDGET = 8_000  # Statements that one loop may grow to.
 KERNEL_BUDGET = 16_000  # Statements that unrolling may add in all: drivers compile them slowly.
+# Loads of inputs that unrolling may make. A driver's compile time grows with their square, and a
+# network with more weights waits for memory, so only its smallest loops are worth unrolling.
+LOAD_BUDGET = 700
+LOAD_BUDGET_IF_OVER = 200
 MAX_LIFTED = 200  # Loads held in registers across one loop nest.
 
 
 def loops_to_unroll(kernel: ir.Kernel) -> set[ir.For]:
     """Chooses the smallest loops first, so a loop is chosen only after those inside it."""
     indexed = _what_loops_index(kernel)
-    candidates: list[tuple[int, int, ir.For]] = []
+    candidates: list[tuple[float, float, float, ir.For]] = []
 
-    def size(block: list[ir.Statement]) -> float:
-        """Statements after unrolling; infinite if something in the block rules that out."""
-        total = 0.0
+    def size(block: list[ir.Statement]) -> tuple[float, float]:
+        """Statements after unrolling, or infinity if that is ruled out, and loads of inputs."""
+        total = loads = 0.0
         for statement in block:
-            inner = sum(map(size, ir.blocks(statement)))
+            sizes = list(map(size, ir.blocks(statement)))
+            inner, inner_loads = (sum(each[i] for each in sizes) for i in (0, 1))
             if isinstance(statement, ir.For | ir.Loop):
-                grown = inner * _passes(statement, indexed)
-                if grown <= LOOP_BUDGET and isinstance(statement, ir.For):
-                    candidates.append((int(grown), int(grown - inner), statement))
-                inner = grown if grown <= LOOP_BUDGET else float("inf")
+                passes = _passes(statement, indexed)
+                if inner * passes <= LOOP_BUDGET and isinstance(statement, ir.For):
+                    growth = inner * (passes - 1), inner_loads * (passes - 1)
+                    candidates.append((inner * passes, *growth, statement))
+                    inner, inner_loads = inner * passes, inner_loads * passes
+                else:
+                    inner = float("inf")
             total += 1 + inner
-        return total
+            loads += inner_loads + _loads_input(statement)
+        return total, loads
 
     size(kernel.body)
-    chosen, spent = set(), 0
-    for _, growth, loop in sorted(candidates, key=lambda candidate: candidate[0]):
-        spent += growth
-        if spent > KERNEL_BUDGET:
-            break
-        chosen.add(loop)
+    fits = _distinct_loads(kernel, [loop for *_, loop in candidates]) <= LOAD_BUDGET
+    chosen, statements, loads = set(), 0.0, 0.0
+    for _, more_statements, more_loads, loop in sorted(candidates, key=lambda each: each[0]):
+        loads += more_loads
+        if fits or not more_loads or loads <= LOAD_BUDGET_IF_OVER:
+            statements += more_statements
+            if statements > KERNEL_BUDGET:
+                break
+            chosen.add(loop)
     return chosen
+
+
+def _distinct_loads(kernel: ir.Kernel, unrolled: list[ir.For]) -> int:
+    """With those loops unrolled. A network that is applied twice loads its weights once."""
+    passes = {loop.index: loop.count.value for loop in unrolled if isinstance(loop.count, ir.Const)}
+    numbering: dict[Hashable, int] = {}
+    forms: dict[ir.Operand, Hashable] = {index: ("counter", n) for index, n in passes.items()}
+    counters: dict[ir.Operand, frozenset[ir.Value]] = {each: frozenset([each]) for each in passes}
+    loads: dict[Hashable, int] = {}
+    for statement in ir.walk(kernel.body):
+        if isinstance(statement, ir.Let | ir.Load):
+            value, operands = statement.result, ir.operands(statement)
+            source = statement.op if isinstance(statement, ir.Let) else statement.memory
+            key = source, *(forms.get(operand, operand) for operand in operands)
+            forms[value] = numbering.setdefault(key, len(numbering))
+            counters[value] = frozenset().union(*(counters.get(each, ()) for each in operands))
+            if _loads_input(statement) and counters[value]:
+                loads[key] = math.prod(passes[counter] for counter in counters[value])
+    return sum(loads.values())
+
+
+def _loads_input(statement: ir.Statement) -> bool:
+    """Constants do not count: unrolling turns them into literals."""
+    memory = statement.memory if isinstance(statement, ir.Load) else None
+    return isinstance(memory, ir.Buffer) and memory != ir.CONSTANTS
 
 
 def _passes(loop: ir.For | ir.Loop, indexed: dict[ir.Value, int]) -> float:

@@ -20,7 +20,10 @@ from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.carry import COSTLY
 from wgfuse.compiler.passes.long_loops import Costs
 from wgfuse.compiler.passes.placement import MAX_PRIVATE_WORDS
-from wgfuse.compiler.passes.registers import MAX_ARRAY
+from wgfuse.core.program import Language
+
+# Arrays up to this long are left alone: a GPU has them in registers, and LLVM vectorises them.
+SHORT_ARRAY = {"wgsl": 32, "numba": 256}
 
 # In simple operations.
 PRIVATE_LOAD, SCRATCH_LOAD = 4, 12
@@ -30,11 +33,11 @@ MAX_GROWTH = 2_000  # Statements that the removal of one array may add.
 Steps = dict[Operand, int]  # How far an index moves for one pass of each loop.
 
 
-def remove_temporaries(kernel: ir.Kernel) -> bool:
+def remove_temporaries(kernel: ir.Kernel, language: Language) -> bool:
     """Whether it removed any. They go in order, so that each is judged at its full cost."""
     survey, changed = _Survey(kernel), False
     for array in list(survey.stores):
-        long = isinstance(array, ir.Local) and (array.size or 0) > MAX_ARRAY
+        long = isinstance(array, ir.Local) and (array.size or 0) > SHORT_ARRAY[language]
         if long and (fill := survey.fill_of(array)) and survey.pays(fill):
             _remove(kernel, fill, survey.loads[array])
             survey, changed = _Survey(kernel), True
