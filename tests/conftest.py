@@ -3,7 +3,9 @@ import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.tint import complaints
 
+from wgfuse.compiler import pipeline
 from wgfuse.runtime import gpu, selection
 
 settings.register_profile(
@@ -14,6 +16,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-chromium", action="store_true", help="do not have Chromium check the tests' kernels"
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -42,8 +50,36 @@ def browser():
 
     found = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
     path = os.environ.get("CHROMIUM") or next(filter(None, found), None)
-    assert path, "These tests need Chromium on PATH, or its path in CHROMIUM."
+    assert path, (
+        "These tests need Chromium on PATH, or its path in CHROMIUM. To do without, run "
+        "`pytest --no-chromium --ignore tests/web`."
+    )
     flags = "--enable-unsafe-webgpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=flags.split())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def chromium_accepts_every_kernel(request, tmp_path_factory):
+    """Its WGSL compiler is stricter than wgpu's. It gets all that this process's tests wrote."""
+    if request.config.getoption("--no-chromium"):
+        yield
+        return
+    browser, emit, authors = request.getfixturevalue("browser"), pipeline.emit_wgsl, {}
+
+    def recording(*args, **kwargs):
+        emitted = emit(*args, **kwargs)
+        authors.setdefault(emitted.source, os.environ.get("PYTEST_CURRENT_TEST"))
+        return emitted
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "emit_wgsl", recording)
+        yield
+    folder = tmp_path_factory.mktemp("kernels")
+    report = []
+    for number, (source, found) in enumerate(complaints(browser, folder, authors).items()):
+        (path := folder / f"{number}.wgsl").write_text(source, encoding="utf-8")
+        report += [f"A kernel of {authors[source]}:", *(f"  {path}:{line}" for line in found)]
+    if report:
+        pytest.fail("\n".join(["Chromium does not accept these kernels.", *report]), pytrace=False)

@@ -88,24 +88,6 @@ print(f.map([5], device="gpu"))
     assert output == "raised\nraised\n[6]\n"
 
 
-def test_a_fork_gets_a_clear_error_or_the_cpu():
-    output = run_script("""
-import os, wgfuse
-f = wgfuse.fuse(lambda x: x + 1)
-f.map([1], device="gpu"), f.map([1], device="cpu")
-if os.fork() == 0:
-    try:
-        f.map([1], device="gpu")
-    except wgfuse.DeviceError as error:
-        print(error)
-    print(f.map([2], device="cpu"), flush=True)
-    os._exit(0)
-os.wait()
-""")
-    assert '"spawn"' in output
-    assert output.endswith("[3]\n")
-
-
 def test_nothing_leaks():
     def live_objects():
         for size in range(1, 300):

@@ -2,11 +2,8 @@ import math
 
 import numpy as np
 import pytest
-from support.programs import CASES
 
 import wgfuse
-from wgfuse.compiler.emit import wgsl
-from wgfuse.workloads.acrobot import BOUNDS, acrobot
 
 
 @pytest.fixture
@@ -125,28 +122,6 @@ def test_a_browser_without_webgpu_is_told_so(visit):
     page = visit(bowl, [(0, 1)], args=(0.0,))
     page.wait_for_selector("body[data-phase=failed]")
     assert "does not offer WebGPU" in page.inner_text("#problem")
-
-
-def test_chromium_accepts_what_the_compiler_writes(visit):
-    """Its WGSL compiler is stricter than wgpu's."""
-    sources = {
-        name: wgfuse.fuse(f).wgsl(batch, *shared) for name, (f, batch, shared) in CASES.items()
-    }
-    sources["acrobot"] = acrobot.wgsl(np.zeros((1, len(BOUNDS))), wgfuse.Random(0))
-    sources["library"] = "var<private> wg_zero: u32;\n" + "".join(wgsl._functions().values())
-    complaints = visit(bowl, [(0, 1)], args=(0.0,)).evaluate(
-        """async (sources) => {
-            const device = await (await navigator.gpu.requestAdapter()).requestDevice();
-            const found = [];
-            for (const [name, code] of Object.entries(sources)) {
-                const info = await device.createShaderModule({ code }).getCompilationInfo();
-                found.push(...info.messages.map((m) => `${name}:${m.lineNum} ${m.message}`));
-            }
-            return found;
-        }""",
-        sources,
-    )
-    assert complaints == []
 
 
 def test_a_refused_export_leaves_the_old_page(tmp_path):

@@ -1,0 +1,17 @@
+"""Every test's kernels go to Chromium at the end of the run. These are the gaps in that."""
+
+from support.tint import complaints
+
+from wgfuse.compiler.emit import wgsl
+
+
+def test_the_whole_library_is_accepted(browser, tmp_path):
+    library = "var<private> wg_zero: u32;\n" + "".join(wgsl._functions().values())
+    assert complaints(browser, tmp_path, [library]) == {}
+
+
+def test_what_only_chromium_rejects_is_reported(browser, tmp_path):
+    good, bad = (f"fn f() -> f32 {{ return bitcast<f32>({x}u); }}" for x in ("0", "0x7f800000"))
+    found = complaints(browser, tmp_path, [good, bad])
+    assert list(found) == [bad]
+    assert found[bad][0].startswith("1: error: ")
