@@ -3,14 +3,15 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from support.oracle import assert_same, in_cpython
 from support.random_programs import random_program
+from support.random_structures import random_structures
 
 import wgfuse
 
 ROWS = np.random.default_rng(0).integers(-9, 10, (24, 3))
 
 
-def check(random, device):
-    function, source = random_program(random)
+def check(write, random, device):
+    function, source = write(random)
     try:
         actual = wgfuse.fuse(function).map(ROWS, device=device)
     except wgfuse.CompileError as error:
@@ -22,10 +23,22 @@ def check(random, device):
 @settings(max_examples=60)
 @given(st.randoms(use_true_random=True))
 def test_on_the_gpu(random):
-    check(random, "gpu")
+    check(random_program, random, "gpu")
 
 
 @settings(max_examples=12)
 @given(st.randoms(use_true_random=True))
 def test_on_the_cpu(random):
-    check(random, "cpu")
+    check(random_program, random, "cpu")
+
+
+@settings(max_examples=12)
+@given(st.randoms(use_true_random=True))
+def test_structures_on_the_gpu(random):
+    check(random_structures, random, "gpu")
+
+
+@settings(max_examples=4)
+@given(st.randoms(use_true_random=True))
+def test_structures_on_the_cpu(random):
+    check(random_structures, random, "cpu")

@@ -31,20 +31,20 @@ def _stacked(rows):
     return np.array(rows)
 
 
-def assert_same(actual, expected, rtol=1e-5, atol=1e-6, where="result"):
+def assert_same(actual, expected, rtol=1e-5, atol=1e-6, where="result", dtype=np.float32):
     if isinstance(expected, dict):
         assert list(_fields(actual)) == list(expected), where
         for key, value in _fields(actual).items():
-            assert_same(value, expected[key], rtol, atol, f"{where}[{key!r}]")
+            assert_same(value, expected[key], rtol, atol, f"{where}[{key!r}]", dtype)
         return
     if isinstance(expected, tuple):
         assert isinstance(actual, tuple)
         for i, pair in enumerate(zip(actual, expected, strict=True)):
-            assert_same(*pair, rtol, atol, f"{where}[{i}]")
+            assert_same(*pair, rtol, atol, f"{where}[{i}]", dtype)
         return
     assert actual.shape == expected.shape, where
     if expected.dtype.kind in "fc":
-        assert actual.dtype == {"f": np.float32, "c": np.complex64}[expected.dtype.kind], where
+        assert actual.dtype == np.result_type(dtype, 1j if expected.dtype.kind == "c" else 1), where
         np.testing.assert_allclose(actual, expected, rtol, atol, err_msg=where)
     else:
         np.testing.assert_array_equal(actual, expected, err_msg=where)
