@@ -17,6 +17,7 @@ from numpy.linalg import LinAlgError
 from wgfuse.compiler.library.primitives import (
     as_array,
     at,
+    at_most,
     blank,
     constant,
     expect,
@@ -27,6 +28,8 @@ from wgfuse.compiler.library.primitives import (
 from wgfuse.compiler.library.reductions import reduce, total
 from wgfuse.compiler.library.registry import stands_in
 from wgfuse.core.philox import rounded
+
+_TINY = 3  # Rows.
 
 _NOT_SQUARE = "This needs a square matrix, not {}."
 _NO_SYSTEM = "There is no system of equations with {} on the left and {} on the right."
@@ -95,22 +98,27 @@ def _for_stack(function: Any, stack: Any, shape: tuple[int, ...]) -> Any:
     return result
 
 
+def _steps(count: int, rows: int) -> Any:
+    """For a tiny matrix, a tuple: a loop over that is written out, which Numba compiles faster."""
+    return tuple(range(count)) if rows <= _TINY and at_most(count, 2 * _TINY) else range(count)
+
+
 def _eliminate(m: Any) -> Any:
     """Gauss's method with partial pivoting, in place. It gives the sign of the row exchanges."""
     rows, columns = m.shape
     sign: Any = 1.0
-    for k in range(rows):
-        for i in range(rows):
+    for k in _steps(rows, rows):
+        for i in _steps(rows, rows):
             if i > k:
                 swap = abs(at(m, i, k)) > abs(at(m, k, k))
                 sign = np.where(swap, -sign, sign)
-                for j in range(columns):
+                for j in _steps(columns, rows):
                     upper, lower = at(m, k, j), at(m, i, j)
                     m[k, j], m[i, j] = np.where(swap, lower, upper), np.where(swap, upper, lower)
-        for i in range(rows):
+        for i in _steps(rows, rows):
             if i > k:
                 factor = np.where(at(m, k, k) == 0, 0.0, at(m, i, k) / at(m, k, k))
-                for j in range(columns):
+                for j in _steps(columns, rows):
                     # Fused, this would leave a crumb where a row is a multiple of another.
                     m[i, j] = at(m, i, j) - rounded(factor * at(m, k, j))
     return sign
@@ -119,10 +127,10 @@ def _eliminate(m: Any) -> Any:
 def substitute(m: Any, n: int) -> Any:
     """Solves U x = b, where U is the upper triangle of m[:n, :n] and b is m[:n, n:]."""
     x = np.empty((n, m.shape[1] - n))
-    for k in range(n - 1, -1, -1):
-        for j in range(x.shape[1]):
+    for k in _steps(n, n)[::-1]:
+        for j in _steps(x.shape[1], n):
             rest = at(m, k, n + j)
-            for i in range(n):
+            for i in _steps(n, n):
                 if i > k:
                     rest -= at(m, k, i) * at(x, i, j)
             x[k, j] = rest / at(m, k, k)
@@ -186,11 +194,11 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
     if flag(upper, "upper"):
         return cholesky(m.T).T.copy()
     lower = np.zeros((n, n))
-    for i in range(n):
-        for j in range(n):
+    for i in _steps(n, n):
+        for j in _steps(n, n):
             if j <= i:
                 rest = float(at(m, i, j))
-                for k in range(n):
+                for k in _steps(n, n):
                     if k < j:
                         rest -= rounded(at(lower, i, k) * at(lower, j, k))
                 if (i == j) & (rest <= 0):

@@ -79,7 +79,8 @@ def _item(cx: Context, a: object, *index: object) -> Scalar:
 
 @handles(np.broadcast_shapes)
 def _broadcast_shapes(cx: Context, *shapes: object) -> tuple[Int, ...]:
-    return arrays.broadcast_shapes(cx, *(arrays.fixed(cx, sizes(cx, shape)) for shape in shapes))
+    given = [[scalars.index(cx, size, "A size") for size in sizes(cx, shape)] for shape in shapes]
+    return arrays.broadcast_shapes(cx, *given)
 
 
 @handles(np.broadcast_to)
