@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections.abc import Iterator
 
 from wgfuse.compiler.ir import nodes as ir
 
 MAX_PRIVATE_WORDS = 1024  # WGSL promises a function 8 KiB of variables.
+# A longer one fits neither registers nor the nearest cache, so it gains nothing by being private.
+# It would be copied at each pause, and lavapipe compiles a branch for each of its elements.
+MAX_PRIVATE_ARRAY = 256
 
 
 def place_arrays(kernel: ir.Kernel) -> ir.Kernel:
@@ -24,8 +26,11 @@ def place_arrays(kernel: ir.Kernel) -> ir.Kernel:
 
     sizes = {array: array.size or 0 for array in first}
     by_size = sorted(sizes, key=sizes.__getitem__)
-    totals = itertools.accumulate(sizes[array] for array in by_size)
-    spilled = [a for a, total in zip(by_size, totals, strict=True) if total > MAX_PRIVATE_WORDS]
+    private, spilled = 0, []
+    for array in by_size:
+        private += sizes[array]
+        if private > MAX_PRIVATE_WORDS or sizes[array] > MAX_PRIVATE_ARRAY:
+            spilled.append(array)
     scratch: dict[ir.Local, int] = {}
     for array in reversed(spilled):
         start = 0

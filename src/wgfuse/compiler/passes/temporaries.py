@@ -19,14 +19,15 @@ from wgfuse.compiler.ir.nodes import Operand, Statement
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.carry import COSTLY
 from wgfuse.compiler.passes.long_loops import Costs
-from wgfuse.compiler.passes.placement import MAX_PRIVATE_WORDS
 from wgfuse.core.program import Language
 
 # Arrays up to this long are left alone: a GPU has them in registers, and LLVM vectorises them.
 SHORT_ARRAY = {"wgsl": 32, "numba": 256}
 
+CACHED_ARRAY = 1024  # One up to this long is likely to be read from a cache.
+
 # In simple operations.
-PRIVATE_LOAD, SCRATCH_LOAD = 4, 12
+CACHED_LOAD, MEMORY_LOAD = 4, 12
 COSTLY_OPERATION = 16
 MAX_GROWTH = 2_000  # Statements that the removal of one array may add.
 
@@ -177,7 +178,7 @@ class _Survey:
         if (len(loads) - 1) * len(list(ir.walk(fill.recipe))) > MAX_GROWTH:
             return False
         reads = sum(self._reads(load, block, array.size) for load in loads)
-        saved = PRIVATE_LOAD if array.size <= MAX_PRIVATE_WORDS else SCRATCH_LOAD
+        saved = CACHED_LOAD if array.size <= CACHED_ARRAY else MEMORY_LOAD
         # A few stray loads, such as that of the first element, are not worth an array.
         return reads < 1.1 or self._work(fill.recipe) * (1 - 1 / reads) <= saved
 
