@@ -14,7 +14,7 @@ import numpy as np
 from wgfuse.compiler.frontend import calls, operators, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import remedies_of
-from wgfuse.compiler.library.primitives import whole_part
+from wgfuse.compiler.library.primitives import halvings, whole_part
 from wgfuse.compiler.library.registry import F, handles, stands_in
 from wgfuse.compiler.library.ufuncs import computes
 
@@ -134,7 +134,9 @@ def _modular_power(base: int, exponent: int, modulus: int) -> int:
     size = abs(modulus)
     factor = _modular_inverse(base % size, size) if exponent < 0 else base % size
     result, bits = 1 % size, abs(exponent)
-    while bits:
+    for _ in range(halvings(bits)):
+        if not bits:
+            break
         if bits & 1:
             result = _modular_product(result, factor, size)
         factor, bits = _modular_product(factor, factor, size), bits >> 1
@@ -145,7 +147,7 @@ def _modular_product(a: int, b: int, modulus: int) -> int:
     if modulus <= _LARGEST_SQUARE_ROOT:
         return a * b % modulus
     result = 0
-    while b:  # By doubling. Taking the modulus off first keeps each sum within 32 bits.
+    for _ in range(31):  # By doubling. Taking the modulus off first keeps each sum within 32 bits.
         result = (result - modulus + a * (b & 1)) % modulus
         a, b = (a - modulus + a) % modulus, b >> 1
     return result
