@@ -99,7 +99,7 @@ class StructureWriter(Writer):
                 f"spare = {pick(['None', f'Box({k})'])}",
                 f"if spare: spare.note({j})",
                 f"box = Box({k})",
-                f"z = {pick([f'np.append(z, {k})', 'z[1:] + z[:-1]', f'z[z != {j}]', 'u + 0'])} % 9",
+                f"z = {pick([f'np.append(z, {k})', 'z[1:] + z[:-1]', f'z[z != {j}]', '+u'])} % 9",
                 f"z[z > {j}] = {j}",
                 *self.sharing,
             ]

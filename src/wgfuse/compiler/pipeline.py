@@ -26,6 +26,7 @@ from wgfuse.compiler.passes.dead_code import remove_dead_code
 from wgfuse.compiler.passes.exits import lower_exits
 from wgfuse.compiler.passes.simplify import simplify
 from wgfuse.compiler.passes.temporaries import remove_temporaries
+from wgfuse.core.errors import CompileError
 from wgfuse.core.program import Binding, Kernel, Language, Variant, Words
 
 __all__ = [
@@ -102,6 +103,20 @@ def compile_kernel(
             except RecursionError:
                 del cx.frames[3:-1]
                 cx.give_up("This is nested too deeply to compile.", "Split it into several steps.")
+            except (
+                ArithmeticError,
+                AssertionError,
+                AttributeError,
+                LookupError,
+                TypeError,
+                ValueError,
+            ) as error:
+                raise CompileError(
+                    f"The compiler did not expect this: {error!r}.",
+                    "Check that it runs as plain Python. If so, this is a fault in wgfuse: write "
+                    "it another way, and please report it.",
+                    cx.calls(),
+                ) from None
 
 
 @contextmanager

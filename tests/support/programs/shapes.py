@@ -91,3 +91,10 @@ def complex_arrays(x, phasors):
     listed = np.array([z * x for z in phasors])
     sums = np.mean(alias), np.dot(listed, phasors), np.polyval([1, x, 2], s), matrix @ held[:2]
     return np.abs(response), np.angle(held), np.real(np.sqrt(held)), alias, sums
+
+
+@case(VECTORS)
+def what_would_fault_has_no_elements(x):
+    whole = x.astype(int)
+    empty = (whole[:0] // 0).sum(), (whole[: int(abs(x[0]) > 9)] % 0).size, [] * whole[0]
+    return empty, x // np.arange(6), np.r_[0, x[:2], [1, 2]], np.c_[x, whole]

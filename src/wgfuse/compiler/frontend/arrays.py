@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 from wgfuse.compiler.frontend import choices, lists, protocols, rooms, scalars
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.context import Context, Diverted
 from wgfuse.compiler.frontend.host import strides_of
 from wgfuse.compiler.frontend.rooms import MAX_ELEMENTS
 from wgfuse.compiler.frontend.values import (
@@ -180,8 +180,15 @@ def each(cx: Context, shape: Sequence[Int], body: Callable[[Indices], object]) -
         else:
             loop = ir.For(ir.Value(ir.I32), scalars.operand(cx, length, ir.I32), [])
             cx.emit(loop)
-            with cx.inside(loop.body):
-                nest((*indices, Number(loop.index)))
+            state, depth, trail = cx.state.fork(), len(cx.frames), cx.trail
+            try:
+                with cx.inside(loop.body):
+                    nest((*indices, Number(loop.index)))
+            except Diverted:  # The body is certain to fault, if it runs at all.
+                if isinstance(length, int) and length > 0:
+                    raise
+                del cx.frames[depth:]
+                cx.state, cx.trail = state, trail
 
     nest(())
 
@@ -216,15 +223,17 @@ def generate(cx: Context, shape: Sequence[object], element: Callable[[Indices], 
             made[0].storage.access = Access.WIDENED
 
     each(cx, sizes, one)
-    return made[0]
+    return made[0] if made else make(ir.I32)  # If it gets here, there are no elements.
 
 
 def stack_rows(
     cx: Context, count: Int, row: Callable[[Int], Scalar | Array], type: ir.Type | None
 ) -> Array:
     """A new array of whatever shape `row` gives at each index."""
-    with cx.inside([]):
-        model = row(Number(ir.Value(ir.I32)))
+    models: list[Scalar | Array] = []
+    with cx.inside([]):  # Only to learn the shape.
+        each(cx, [Number(ir.Value(ir.I32))], lambda at: models.append(row(at[0])))
+    model = models[0] if models else 0.0
     result = new(cx, type or element_type_of(model), (count, *fixed(cx, shape_of(model))))
 
     def one(at: Indices) -> None:

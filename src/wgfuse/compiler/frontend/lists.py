@@ -100,7 +100,8 @@ def unstorable(error: Unstorable) -> tuple[str, str]:
 @contextmanager
 def _storing(cx: Context, remedies: Remedies = None) -> Iterator[None]:
     if cx.write_out:
-        cx.refuse("", "", remedies)
+        cx.try_remedies(remedies)
+        raise cx.write_out.error
     cx.ventured = True
     try:
         yield
@@ -294,8 +295,10 @@ def repeated(cx: Context, sequence: object, times: Int) -> Items:
     times = scalars.address(cx, "max", arrays.settled(cx, times, "A number of repeats"), 0)
     size = count(cx, items)
     total = scalars.to_int(cx, scalars.arithmetic(cx, "mul", size, times))
+    if size == 0:
+        return ()
     if not isinstance(items, Stored) and (isinstance(sequence, tuple) or is_short(cx, total)):
-        return items * (few(cx, total) // max(len(items), 1))
+        return items * (few(cx, total) // len(items))
     with _storing(cx):
         layout = layouts.changed(_layout(cx, items), viewed=False)
     result = stored.grown(cx, stored.empty(layout), total)

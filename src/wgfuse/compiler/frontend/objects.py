@@ -123,7 +123,11 @@ def _from_library(cx: Context, owner: object, name: str) -> object:
         return Method(cx.library.methods[key], owner)
     if key in cx.library.properties:
         return cx.library.properties[key](cx, owner)
-    if key not in cx.library.methods or (isinstance(owner, Array) and owner.listed):
+    if (
+        key not in cx.library.methods
+        or isinstance(owner, tuple)
+        or (isinstance(owner, Array) and owner.listed)
+    ):
         cx.refuse(
             f"`.{name}` is not supported for {describe(owner)}.",
             "Write it out with loops and indexing.",

@@ -36,6 +36,7 @@ from wgfuse.compiler.frontend.values import (
     is_numpy,
     is_scalar,
     is_sequence,
+    same,
     type_of,
 )
 from wgfuse.compiler.ir import nodes as ir
@@ -107,6 +108,10 @@ def _is_array(value: object) -> bool:
     return isinstance(value, Array) and not value.listed
 
 
+def _is_mask(value: object) -> bool:
+    return isinstance(value, Array) and value.storage.type is ir.BOOL
+
+
 def _is_listlike(value: object) -> bool:
     return is_sequence(value) or (isinstance(value, Array) and value.listed)
 
@@ -129,6 +134,11 @@ def apply(cx: Context, op: ast.AST, *values: object) -> object:
         any(map(is_numpy, values)) and any(map(_is_listlike, values)) and symbol != "*"
     )
     if by_numpy and not unset:
+        if symbol == "**" and _is_mask(values[0]) and same(values[1], 2):
+            cx.refuse(
+                "NumPy squares an array of booleans in 8 bits, which a kernel does not have.",
+                "Convert it with `.astype(int)`.",
+            )
         return arrays.elementwise(cx, function, *values) if function else arrays.matmul(cx, *values)
     if isinstance(op, ast.Eq | ast.NotEq) and not by_numpy:
         equal = comparisons.equal(cx, *values)

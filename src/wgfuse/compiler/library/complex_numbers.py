@@ -84,7 +84,7 @@ class Complex(Surrogate):
         return _as_complex(base) ** self
 
     def __eq__(self, other: Any) -> Any:
-        if other is None:
+        if other is None or (isinstance(other, list | tuple) and not _is_array(self)):
             return False
         return (self.real == _as_complex(other).real) & (self.imag == _as_complex(other).imag)
 

@@ -13,7 +13,7 @@ from wgfuse.compiler.frontend import arrays, calls, indexing, iteration, lists, 
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Array, Int, Slice, class_of, is_scalar, same, shape_text
 from wgfuse.compiler.library.primitives import axis_of, expect, flat, with_axes
-from wgfuse.compiler.library.registry import element_type, handles
+from wgfuse.compiler.library.registry import element_type, handles, stands_in
 from wgfuse.compiler.library.shapes import padded_shape
 
 
@@ -129,3 +129,24 @@ def _splitter(evenly: bool) -> Callable[..., object]:
 
 handles(np.split)(_splitter(evenly=True))
 handles(np.array_split)(_splitter(evenly=False))
+
+
+@stands_in(method=(type(np.r_), "__getitem__"))
+def _by_rows(_: Any, key: Any, /) -> Any:
+    return np.concatenate([np.atleast_1d(piece) for piece in _indexed(key)])
+
+
+@stands_in(method=(type(np.c_), "__getitem__"))
+def _by_columns(_: Any, key: Any, /) -> Any:
+    return np.column_stack(_indexed(key))
+
+
+def _indexed(key: Any) -> Any:
+    pieces = key if isinstance(key, tuple) else (key,)
+    for piece in pieces:
+        expect(
+            not isinstance(piece, slice | str),
+            "`np.r_` and `np.c_` take only numbers and arrays in a kernel.",
+            "Write a range as `np.arange(...)`.",
+        )
+    return pieces

@@ -73,6 +73,8 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
                     if made_by(operand, "sqrt") or _is_extreme(operand):
                         return position
                 return 0 if a is b and let.op != "mul" else None
+            case "floordiv" | "mod", (_, b) if _is_extreme(b):
+                return 1
             case "select", (test, yes, no):
                 comparison = made_by(test, "lt", "le")
                 return 1 if comparison and set(comparison.args) == {yes, no} else None
