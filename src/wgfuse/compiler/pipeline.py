@@ -20,7 +20,15 @@ from wgfuse.compiler.frontend.values import Number, same
 from wgfuse.compiler.inputs import Input, Word
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import LIBRARY
-from wgfuse.compiler.passes import gpu_math, placement, polling, registers, slicing, workarounds
+from wgfuse.compiler.passes import (
+    gpu_math,
+    placement,
+    polling,
+    registers,
+    slicing,
+    unrolling,
+    workarounds,
+)
 from wgfuse.compiler.passes.carry import carry_values
 from wgfuse.compiler.passes.dead_code import remove_dead_code
 from wgfuse.compiler.passes.exits import lower_exits
@@ -187,7 +195,7 @@ def optimise(kernel: ir.Kernel, language: Language) -> ir.Kernel:
         kernel = simplify(kernel)
         remove_dead_code(kernel)
     if language == "wgsl":
-        kernel = simplify(kernel, registers.loops_to_unroll(kernel))
+        kernel = simplify(kernel, unrolling.loops_to_unroll(kernel))
     registers.split_arrays(kernel)
     remove_dead_code(kernel)
     if language == "wgsl":

@@ -213,3 +213,15 @@ def long_text_and_columns(x, text):
     places, values = zip(*path[10:], strict=True)
     (low, high), _ = zip(*[(x, 1), (2.0, 3)], strict=True)
     return sum(places), np.mean(values), low + high
+
+
+@case(INTS)
+def joining_a_long_list_of_arrays(n):
+    rows, some = [np.arange(2) * n], []
+    for i in range(300):
+        rows.append((rows[-1][::-1] + i) % 7)
+        if i % 13 < n:
+            some.append(np.outer(rows[-1], [1, i]))
+    stacked = np.vstack(rows), np.hstack(rows), np.column_stack(rows), np.stack(rows, axis=-1)
+    joined = np.concatenate(some, axis=1).sum(axis=1) if some else np.zeros(2, int)
+    return stacked, joined, np.concatenate(rows, axis=None), np.concatenate(np.array(rows[:3]))

@@ -139,7 +139,8 @@ def _plain_hypot(*coordinates: Any) -> float:
     return float(_length([float(x) for x in coordinates]))
 
 
-@stands_in(math.dist)
+@stands_in(math.dist, consumes=True)
 def _dist(p: Any, q: Any, /) -> float:
+    p, q = list(p), list(q)
     expect(len(p) == len(q), "Both points must have the same number of dimensions.")
     return float(_length(np.subtract(np.array(p, float), q)))

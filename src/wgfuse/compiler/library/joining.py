@@ -5,25 +5,55 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wgfuse.compiler.frontend import arrays, calls, indexing, iteration, lists, scalars
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Array, Int, Slice, class_of, is_scalar, same, shape_text
+from wgfuse.compiler.frontend.values import (
+    Array,
+    Int,
+    Slice,
+    Stored,
+    class_of,
+    is_scalar,
+    is_sequence,
+    same,
+    shape_text,
+)
 from wgfuse.compiler.library.primitives import axis_of, expect, flat, with_axes
 from wgfuse.compiler.library.registry import element_type, handles, stands_in
 from wgfuse.compiler.library.shapes import padded_shape
 
 
-def _pieces(cx: Context, sequence: object, dimensions: int = 0) -> list[Array]:
-    pieces = [arrays.as_array(cx, piece) for piece in iteration.collect(cx, sequence)]
-    expect(cx, bool(pieces), "There must be at least one array to join.")
-    return [padded_shape(cx, piece, dimensions) for piece in pieces]
+class _Pieces(NamedTuple):
+    """Arrays to join. A long list is one array that comes `times` over, each `step` further on."""
+
+    arrays: list[Array]
+    times: Int = 1
+    step: Int = 0
+
+    def viewed(self, view: Callable[[Array], Any]) -> _Pieces:
+        return self._replace(arrays=list(map(view, self.arrays)))
 
 
-def _joined(cx: Context, pieces: list[Array], axis: object, dtype: object = None) -> Array:
+def _pieces(cx: Context, sequence: object, dimensions: int = 0) -> _Pieces:
+    nothing = "There must be at least one array to join."
+    items = lists.held(cx, sequence) if is_sequence(sequence) else None
+    if isinstance(items, Stored) or isinstance(sequence, Array):
+        whole = arrays.as_array(cx, sequence)
+        expect(cx, bool(whole.shape) and whole.shape[0], nothing)
+        first = with_axes(whole, range(1, len(whole.shape)))
+        pieces = _Pieces([first], whole.shape[0], whole.strides[0])
+    else:
+        pieces = _Pieces([arrays.as_array(cx, piece) for piece in iteration.collect(cx, sequence)])
+        expect(cx, bool(pieces.arrays), nothing)
+    return pieces.viewed(lambda piece: padded_shape(cx, piece, dimensions))
+
+
+def _joined(cx: Context, given: _Pieces, axis: object, dtype: object = None) -> Array:
+    pieces = given.arrays
     shapes = [piece.shape for piece in pieces]
     expect(cx, all(shapes), "`np.concatenate` needs arrays of one dimension or more.")
     whole, along = list(shapes[0]), axis_of(cx, axis, len(shapes[0]))
@@ -36,12 +66,21 @@ def _joined(cx: Context, pieces: list[Array], axis: object, dtype: object = None
             elif not same(size, whole[i]):
                 expect(cx, scalars.compare(cx, "eq", size, whole[i]), misfit)
     type = element_type(cx, dtype) or arrays.common_type(piece.storage.type for piece in pieces)
+    length = whole[along]
+    whole[along] = scalars.address(cx, "mul", length, given.times)
     result = arrays.new(cx, type, whole)
     result.storage.c_ordered = len(whole) < 2
-    offset: Int = 0
-    for piece in pieces:
-        arrays.assign(cx, dataclasses.replace(result, offset=offset, shape=piece.shape), piece)
-        offset = arrays.position(cx, offset, [piece.shape[along]], [result.strides[along]])
+    stride = result.strides[along]
+
+    def one_round(at: tuple[Int, ...]) -> None:
+        offset = arrays.position(cx, 0, at, [scalars.address(cx, "mul", length, stride)])
+        for piece in pieces:
+            moved = arrays.position(cx, piece.offset, at, [given.step])
+            place = dataclasses.replace(result, offset=offset, shape=piece.shape)
+            arrays.assign(cx, place, dataclasses.replace(piece, offset=moved))
+            offset = arrays.position(cx, offset, [piece.shape[along]], [stride])
+
+    arrays.each(cx, [given.times], one_round)
     if dtype is None:
         arrays.inherit_widening(result, pieces)
     return result
@@ -50,14 +89,16 @@ def _joined(cx: Context, pieces: list[Array], axis: object, dtype: object = None
 @handles(np.concatenate)
 def _concatenate(cx: Context, seq: object, /, axis: object = 0, *, dtype: object = None) -> Array:
     pieces = _pieces(cx, seq)
+    if axis is None and pieces.times != 1:
+        return _joined(cx, _Pieces([flat(cx, seq)]), 0, dtype)
     if axis is None:
-        return _joined(cx, [flat(cx, piece) for piece in pieces], 0, dtype)
+        return _joined(cx, pieces.viewed(lambda piece: flat(cx, piece)), 0, dtype)
     return _joined(cx, pieces, axis, dtype)
 
 
 @handles(np.stack)
 def _stack(cx: Context, seq: object, /, axis: object = 0, *, dtype: object = None) -> Array:
-    pieces: list[Any] = [calls.call(cx, np.expand_dims, [a, axis], {}) for a in _pieces(cx, seq)]
+    pieces = _pieces(cx, seq).viewed(lambda a: calls.call(cx, np.expand_dims, [a, axis], {}))
     return _joined(cx, pieces, axis, dtype)
 
 
@@ -69,7 +110,7 @@ def _vstack(cx: Context, tup: object, *, dtype: object = None) -> Array:
 @handles(np.hstack)
 def _hstack(cx: Context, tup: object, *, dtype: object = None) -> Array:
     pieces = _pieces(cx, tup, 1)
-    return _joined(cx, pieces, int(len(pieces[0].shape) > 1), dtype)
+    return _joined(cx, pieces, int(len(pieces.arrays[0].shape) > 1), dtype)
 
 
 @handles(np.column_stack)
@@ -77,7 +118,7 @@ def _column_stack(cx: Context, tup: object) -> Array:
     def upright(piece: Array) -> Array:
         return piece if len(piece.shape) > 1 else with_axes(padded_shape(cx, piece, 2), [1, 0])
 
-    return _joined(cx, list(map(upright, _pieces(cx, tup))), 1)
+    return _joined(cx, _pieces(cx, tup).viewed(upright), 1)
 
 
 @handles(np.append)

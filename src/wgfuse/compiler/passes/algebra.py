@@ -129,11 +129,19 @@ def _eq(b: Builder, x: Operand, y: Operand) -> Operand | None:
 
 
 def _le(b: Builder, x: Operand, y: Operand) -> Operand | None:
-    return _eq(b, x, y)
+    return FALSE if _follows(b, x, y) else _eq(b, x, y)
 
 
 def _lt(b: Builder, x: Operand, y: Operand) -> Operand | None:
-    return FALSE if x is y else None
+    return FALSE if x is y else TRUE if _follows(b, y, x) else None
+
+
+def _follows(b: Builder, x: Operand, y: Operand) -> bool:
+    """Whether `x` is `y` and a little more, as the length of a list is to its last index."""
+    match b.definition(x), b.interval(y):
+        case ("add", (base, Const() as step)), (_, int(high)) if base is y and y.type is I32:
+            return bool(0 < step.value <= ir.INT_MAX - high)
+    return False
 
 
 def _select(b: Builder, condition: Operand, yes: Operand, no: Operand) -> Operand | None:

@@ -10,7 +10,7 @@ from wgfuse.compiler.ir import nodes as ir
 MAX_PRIVATE_WORDS = 1024  # WGSL promises a function 8 KiB of variables.
 # A longer one fits neither registers nor the nearest cache, so it gains nothing by being private.
 # It would be copied at each pause, and lavapipe compiles a branch for each of its elements.
-MAX_PRIVATE_ARRAY = 256
+MAX_PRIVATE_ARRAY = 32
 
 
 def place_arrays(kernel: ir.Kernel) -> ir.Kernel:

@@ -1,0 +1,211 @@
+"""Chooses the loops to write out for a GPU: those by which arrays become registers.
+
+A driver's compile time grows faster than its input, and fastest with accesses to memory. So a loop
+stays a loop if its arrays would stay in memory anyway.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.carry import COSTLY
+
+MAX_ARRAY = 64  # Elements. A thread has about 255 registers, and an operation takes three arrays.
+COLD_ARRAY = 32  # A longer one is worth registers only if a long loop uses it.
+SHORT_LOOP = 16  # Passes. A loop this short is unrolled even if it indexes only inputs.
+LOOP_BUDGET = 8_000  # Statements that one loop may grow to.
+KERNEL_BUDGET = 16_000  # Statements that unrolling may add in all.
+# The statements that a call counts for, as drivers write every call out.
+SIZES = {**dict.fromkeys(COSTLY, 20), "philox": 300}
+MEMORY_BUDGET = 64  # Accesses to arrays in memory that one loop may grow to.
+# Loads of inputs that unrolling may make. A driver's compile time grows with their square, and a
+# network with more weights waits for memory, so only its smallest loops are worth unrolling.
+LOAD_BUDGET = 700
+LOAD_BUDGET_IF_OVER = 200
+
+Access = ir.Load | ir.Store
+# The loops whose unrolling would make a number constant. None if no loops would.
+Needs = frozenset[ir.For] | None
+
+
+def loops_to_unroll(kernel: ir.Kernel) -> set[ir.For]:
+    """Starts from every loop that could be, and drops those that do not pay until all do."""
+    survey = _Survey(kernel)
+    chosen = set(filter(_can_unroll, survey.loops))
+    while True:
+        in_registers = survey.arrays_in_registers(chosen)
+        fewer = _affordable(kernel, chosen & survey.useful_loops(in_registers), in_registers)
+        if fewer == chosen:
+            return chosen
+        chosen = fewer
+
+
+def _can_unroll(loop: ir.For) -> bool:
+    leaves = any(isinstance(statement, ir.Exit) for statement in ir.walk(loop.body))
+    limit = SHORT_LOOP if leaves else MAX_ARRAY
+    return isinstance(loop.count, ir.Const) and loop.count.value <= limit
+
+
+def _passes(loop: ir.For) -> int:
+    assert isinstance(loop.count, ir.Const)
+    return int(loop.count.value)
+
+
+def _union(*needs: Needs) -> Needs:
+    return None if None in needs else frozenset().union(*filter(None, needs))
+
+
+class _Survey:
+    """What each index depends on."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self.loops = [each for each in ir.walk(kernel.body) if isinstance(each, ir.For)]
+        self._needs: dict[object, Needs] = {kernel.thread: None}
+        self._counters: dict[ir.Operand, frozenset[ir.For]] = {}  # Those that it moves with.
+        self._accesses: dict[ir.Memory, dict[Access, tuple[ir.Statement, ...]]] = defaultdict(dict)
+        before = None
+        while before != self._needs:  # A variable may be read above the store that feeds it.
+            before = dict(self._needs)
+            self._visit(kernel.body, ())
+
+    def _of(self, thing: object) -> Needs:
+        return self._needs.get(thing, frozenset())
+
+    def _visit(self, block: list[ir.Statement], around: tuple[ir.Statement, ...]) -> None:
+        for statement in block:
+            match statement:
+                case ir.For(index):
+                    self._needs[index] = self._counters[index] = frozenset([statement])
+                case ir.Let(result, _, args) if result.type is not ir.F32:
+                    self._needs[result] = _union(*map(self._of, args))
+                    moving = (self._counters.get(arg, ()) for arg in args)
+                    self._counters[result] = frozenset().union(*moving)
+                case ir.Let(result):
+                    self._needs[result] = None
+                case ir.Load(result, memory, index):
+                    known = isinstance(memory, ir.Local) or memory == ir.CONSTANTS
+                    self._needs[result] = (
+                        _union(self._of(memory), self._of(index)) if known else None
+                    )
+                case ir.Store(ir.Local() as local, index, value):
+                    paths = map(self._path, around)
+                    self._needs[local] = _union(*map(self._of, (local, index, value)), *paths)
+            if isinstance(statement, Access):
+                self._accesses[statement.memory][statement] = around
+            for inner in ir.blocks(statement):
+                self._visit(inner, (*around, statement))
+
+    def _path(self, around: ir.Statement) -> Needs:
+        """What it takes to know whether, and how often, the inside of a statement runs."""
+        if isinstance(around, ir.For):
+            return frozenset([around])
+        if isinstance(around, ir.If):
+            return self._of(around.condition)
+        return None if isinstance(around, ir.Loop) else frozenset()
+
+    def arrays_in_registers(self, unrolled: set[ir.For]) -> set[ir.Memory]:
+        found: set[ir.Memory] = set()
+        for array, accesses in self._accesses.items():
+            if not isinstance(array, ir.Local) or (array.size or 0) > MAX_ARRAY:
+                continue
+            loops = (each for around in accesses.values() for each in around)
+            hot = any(isinstance(each, ir.For | ir.Loop) and each not in unrolled for each in loops)
+            needs = _union(*(self._of(access.index) for access in accesses))
+            if needs is not None and needs <= unrolled and (hot or (array.size or 0) <= COLD_ARRAY):
+                found.add(array)
+        return found
+
+    def useful_loops(self, in_registers: set[ir.Memory]) -> set[ir.For]:
+        useful: set[ir.For] = set()
+        for memory, accesses in self._accesses.items():
+            for access in accesses:
+                if memory in in_registers:
+                    useful |= self._of(access.index) or frozenset()
+                elif isinstance(memory, ir.Buffer) and isinstance(access, ir.Load):
+                    loops = self._counters.get(access.index, ())
+                    useful.update(x for x in loops if _can_unroll(x) and _passes(x) <= SHORT_LOOP)
+        return useful
+
+
+def _affordable(
+    kernel: ir.Kernel, wanted: set[ir.For], in_registers: set[ir.Memory]
+) -> set[ir.For]:
+    """Takes the smallest loops first, so a loop is taken only after those inside it."""
+    candidates: list[tuple[float, float, float, ir.For]] = []
+
+    def size(block: list[ir.Statement]) -> tuple[float, float, float]:
+        """After unrolling: statements, loads of inputs, and accesses to arrays in memory."""
+        total = loads = accesses = 0.0
+        for statement in block:
+            sizes = list(map(size, ir.blocks(statement)))
+            inner, inner_loads, inner_accesses = (sum(each[i] for each in sizes) for i in range(3))
+            if isinstance(statement, ir.For | ir.Loop):
+                n = (
+                    _passes(statement)
+                    if isinstance(statement, ir.For) and statement in wanted
+                    else math.inf
+                )
+                if (
+                    isinstance(statement, ir.For)
+                    and inner * n <= LOOP_BUDGET
+                    and inner_accesses * n <= MEMORY_BUDGET
+                ):
+                    candidates.append(
+                        (inner * n, inner * (n - 1), inner_loads * (n - 1), statement)
+                    )
+                    inner, inner_loads, inner_accesses = (
+                        inner * n,
+                        inner_loads * n,
+                        inner_accesses * n,
+                    )
+                else:
+                    inner = math.inf
+            memory = statement.memory if isinstance(statement, Access) else None
+            total += (SIZES.get(statement.op, 1) if isinstance(statement, ir.Let) else 1) + inner
+            loads += inner_loads + _loads_input(statement)
+            accesses += inner_accesses + (
+                isinstance(memory, ir.Local)
+                and memory.size is not None
+                and memory not in in_registers
+            )
+        return total, loads, accesses
+
+    size(kernel.body)
+    fits = _distinct_loads(kernel, [loop for *_, loop in candidates]) <= LOAD_BUDGET
+    chosen, statements, loads = set(), 0.0, 0.0
+    for _, more_statements, more_loads, loop in sorted(candidates, key=lambda each: each[0]):
+        loads += more_loads
+        if fits or not more_loads or loads <= LOAD_BUDGET_IF_OVER:
+            statements += more_statements
+            if statements > KERNEL_BUDGET:
+                break
+            chosen.add(loop)
+    return chosen
+
+
+def _distinct_loads(kernel: ir.Kernel, unrolled: list[ir.For]) -> int:
+    """With those loops unrolled. A network that is applied twice loads its weights once."""
+    passes = {loop.index: loop.count.value for loop in unrolled if isinstance(loop.count, ir.Const)}
+    numbering: dict[Hashable, int] = {}
+    forms: dict[ir.Operand, Hashable] = {index: ("counter", n) for index, n in passes.items()}
+    counters: dict[ir.Operand, frozenset[ir.Value]] = {each: frozenset([each]) for each in passes}
+    loads: dict[Hashable, int] = {}
+    for statement in ir.walk(kernel.body):
+        if isinstance(statement, ir.Let | ir.Load):
+            value, operands = statement.result, ir.operands(statement)
+            source = statement.op if isinstance(statement, ir.Let) else statement.memory
+            key = source, *(forms.get(operand, operand) for operand in operands)
+            forms[value] = numbering.setdefault(key, len(numbering))
+            counters[value] = frozenset().union(*(counters.get(each, ()) for each in operands))
+            if _loads_input(statement) and counters[value]:
+                loads[key] = math.prod(passes[counter] for counter in counters[value])
+    return sum(loads.values())
+
+
+def _loads_input(statement: ir.Statement) -> bool:
+    """Constants do not count: unrolling turns them into literals."""
+    memory = statement.memory if isinstance(statement, ir.Load) else None
+    return isinstance(memory, ir.Buffer) and memory != ir.CONSTANTS
