@@ -216,12 +216,16 @@ class Context:
         if self.write_out:
             raise self.write_out.error
         if self.ventured:
-            raise Retry(frozenset([WriteOut(CompileError(problem, hint, self.calls()))]))
+            raise Retry(frozenset([WriteOut(self._error(problem, hint))]))
         self.give_up(problem, hint)
 
     def give_up(self, problem: str, hint: str = "") -> NoReturn:
         """Refuses what no decision could mend."""
-        raise CompileError(problem, hint, self.calls())
+        raise self._error(problem, hint)
+
+    def _error(self, problem: str, hint: str) -> CompileError:
+        hint = hint or "Correct this, or compute it outside the function and pass it in."
+        return CompileError(problem, hint, self.calls())
 
     def try_remedies(self, remedies: Remedies) -> None:
         """Starts again with these decisions taken, unless they all have been."""

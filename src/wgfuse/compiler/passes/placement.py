@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from wgfuse.compiler.ir import nodes as ir
 
 MAX_PRIVATE_WORDS = 1024  # WGSL promises a function 8 KiB of variables.
-# A longer one fits neither registers nor the nearest cache, so it gains nothing by being private.
-# It would be copied at each pause, and lavapipe compiles a branch for each of its elements.
-MAX_PRIVATE_ARRAY = 32
+# These arrays are indexed at run time, so they are in memory wherever they are put. A private one
+# is copied at each pause, and lavapipe compiles a branch for each of its elements at each access.
+MAX_PRIVATE_ARRAY = 16
 
 
 def place_arrays(kernel: ir.Kernel) -> ir.Kernel:
