@@ -6,7 +6,8 @@ from wgfuse.compiler.emit import wgsl
 
 
 def test_the_whole_library_is_accepted(browser, tmp_path):
-    library = "var<private> wg_zero: u32;\n" + "".join(wgsl._functions().values())
+    tallies = "@group(0) @binding(0) var<storage, read_write> tallies: array<atomic<u32>>;\n"
+    library = "var<private> wg_zero: u32;\n" + tallies + "".join(wgsl._functions().values())
     assert complaints(browser, tmp_path, [library]) == {}
 
 

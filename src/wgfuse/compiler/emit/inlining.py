@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Container
 
 from wgfuse.compiler.ir import nodes as ir
 
 MAX_TERMS = 12  # Operations in one expression.
 
 
-def inlined_values(body: list[ir.Statement]) -> set[ir.Value]:
+def inlined_values(kernel: ir.Kernel) -> set[ir.Value]:
+    body = kernel.body
     uses = Counter(operand for statement in ir.walk(body) for operand in ir.operands(statement))
     inlined: set[ir.Value] = set()
     for block in [body, *(inner for s in ir.walk(body) for inner in ir.blocks(s))]:
         _inline_operations(block, uses, inlined)
     for block in [body, *(inner for s in ir.walk(body) for inner in ir.blocks(s))]:
-        _inline_loads(block, uses, inlined)
+        _inline_loads(block, uses, inlined, kernel.scratch)
     return inlined
 
 
@@ -40,22 +42,29 @@ def _inline_operations(
 
 
 def _inline_loads(
-    block: list[ir.Statement], uses: Counter[ir.Operand], inlined: set[ir.Value]
+    block: list[ir.Statement],
+    uses: Counter[ir.Operand],
+    inlined: set[ir.Value],
+    scratch: Container[ir.Memory],
 ) -> None:
     """A load moves into its uses if no store to the same memory comes first."""
-    stores: dict[ir.Memory, list[float]] = {}
+
+    def home(memory: ir.Memory) -> ir.Memory | None:
+        return None if memory in scratch else memory  # Arrays in scratch may share words.
+
+    stores: dict[ir.Memory | None, list[float]] = {}
     for position, statement in enumerate(block):
         # A plain store happens after its own operands are read. One in a nested block may not.
         moment = position + 0.5 if isinstance(statement, ir.Store) else position
         for memory in ir.written([statement]):
-            stores.setdefault(memory, []).append(moment)
+            stores.setdefault(home(memory), []).append(moment)
 
     last_read: dict[ir.Operand, int] = {}
     nested: set[ir.Operand] = set()
     for position, statement in reversed(list(enumerate(block))):
         if isinstance(statement, ir.Load) and statement.result in last_read:
             value, memory = statement.result, statement.memory
-            later = stores.get(memory, [])
+            later = stores.get(home(memory), [])
             following = bisect_right(later, position)
             safe = following == len(later) or later[following] > last_read[value]
             variable = isinstance(memory, ir.Local) and memory.size is None

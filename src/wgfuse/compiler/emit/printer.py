@@ -82,7 +82,7 @@ class Printer(ABC):
         self._depth = 1
         self._fresh = Names(["scratch"]).fresh
         self._names: dict[object, str] = {}
-        self._inlined = inlined_values(kernel.body)
+        self._inlined = inlined_values(kernel)
         self._texts: dict[ir.Value, Text] = {}
         for buffer in self.buffers:
             self.name(buffer)
@@ -142,6 +142,8 @@ class Printer(ABC):
                     self.pause(statement)
                 case _:
                     raise AssertionError(f"{statement} should have been lowered")
+            if _breaks([statement]):  # Browsers warn of what cannot be reached.
+                return
 
     def _value(self, value: ir.Value, text: Text) -> None:
         if value in self._inlined:
@@ -169,3 +171,11 @@ class Printer(ABC):
     def leave(self) -> None: ...
     @abstractmethod
     def pause(self, pause: ir.Pause) -> None: ...
+
+
+def _breaks(block: list[ir.Statement]) -> bool:
+    return any(
+        isinstance(each, ir.Break)
+        or (isinstance(each, ir.If) and all(map(_breaks, ir.blocks(each))))
+        for each in block
+    )

@@ -15,32 +15,19 @@ from functools import reduce
 
 from wgfuse.compiler.inputs import Word
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.bounds import ANY, Bounds, corners, hull
 
-Bounds = tuple[float, float]
 Loops = tuple[ir.For | ir.Loop, ...]
 
-ANY: Bounds = (-math.inf, math.inf)
 MAX_STEPS = 20_000  # For one estimate. Counters that feed each other multiply the work.
-
-
-def _hull(a: Bounds, b: Bounds) -> Bounds:
-    return min(a[0], b[0]), max(a[1], b[1])
 
 
 def _product(x: float, y: float) -> float:
     return x * y if x and y else 0.0
 
 
-def _corners(function: Callable[[float, float], float]) -> Callable[[Bounds, Bounds], Bounds]:
-    def bounds(a: Bounds, b: Bounds) -> Bounds:
-        values = [function(x, y) for x in a for y in b]
-        return ANY if any(map(math.isnan, values)) else (min(values), max(values))
-
-    return bounds
-
-
 def _quotient(a: Bounds, b: Bounds) -> Bounds:
-    return _corners(operator.truediv)(a, b) if b[0] > 0 or b[1] < 0 else ANY
+    return corners(operator.truediv)(a, b) if b[0] > 0 or b[1] < 0 else ANY
 
 
 def _whole(a: Bounds) -> Bounds:
@@ -53,9 +40,9 @@ def _whole(a: Bounds) -> Bounds:
 _RULES: dict[str, Callable[..., Bounds]] = {
     "add": lambda a, b: (a[0] + b[0], a[1] + b[1]),
     "sub": lambda a, b: (a[0] - b[1], a[1] - b[0]),
-    "mul": _corners(_product),
-    "min": _corners(min),
-    "max": _corners(max),
+    "mul": corners(_product),
+    "min": corners(min),
+    "max": corners(max),
     "div": _quotient,
     "floordiv": lambda a, b: _whole(_quotient(a, b)),
     "mod": lambda _, b: (min(b[0], 0), max(b[1], 0)),
@@ -122,7 +109,7 @@ class Estimates:
                 source = self._sources.get(test)
                 if isinstance(source, ir.Let) and source.op == "isnan":  # As in `min` of floats.
                     return self._bounds(no, known)
-                return _hull(self._bounds(yes, known), self._bounds(no, known))
+                return hull(self._bounds(yes, known), self._bounds(no, known))
             case ir.Let(_, op, args) if op in _RULES:
                 return _RULES[op](*(self._bounds(arg, known) for arg in args))
             case ir.Load(_, ir.Local(size=None) as variable):
@@ -148,7 +135,7 @@ class Estimates:
 
         def after(values: list[ir.Operand], before: Bounds) -> Bounds:
             assumed = known.new_child({variable: before})
-            return reduce(_hull, (self._bounds(value, assumed) for value in values))
+            return reduce(hull, (self._bounds(value, assumed) for value in values))
 
         entry = after(first, ANY) if first else ANY
         if loop is None or entry == ANY:
@@ -161,5 +148,5 @@ class Estimates:
             entry[0] - _product(passes, entry[0] - low) if low < entry[0] else entry[0],
             entry[1] + _product(passes, high - entry[1]) if high > entry[1] else entry[1],
         )
-        low, high = _hull(entry, after(later, reach))  # A `min` may stop it sooner.
+        low, high = hull(entry, after(later, reach))  # A `min` may stop it sooner.
         return max(low, reach[0]), min(high, reach[1])

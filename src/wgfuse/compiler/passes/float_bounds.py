@@ -10,36 +10,25 @@ import operator
 from collections.abc import Callable
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.passes.ranges import hull
+from wgfuse.compiler.ir.bounds import ANY, Bounds, corners, hull
 
-Bounds = tuple[float, float]
-
-ANY: Bounds = (-math.inf, math.inf)
 ROUNDS = 3  # Each carries what is known one step further round a loop.
 _SLACK = 1e-5  # Relative. It covers rounding, in whatever order a driver does the arithmetic.
 _FLOAT32_MAX = 3.4e38
 
 
-def _corners(function: Callable[[float, float], float]) -> Callable[[Bounds, Bounds], Bounds]:
-    def bounds(a: Bounds, b: Bounds) -> Bounds:
-        values = [function(x, y) for x in a for y in b]
-        return ANY if any(map(math.isnan, values)) else (min(values), max(values))
-
-    return bounds
-
-
 def _quotient(a: Bounds, b: Bounds) -> Bounds:
-    return _corners(operator.truediv)(a, b) if b[0] > 1e-30 or b[1] < -1e-30 else ANY
+    return corners(operator.truediv)(a, b) if b[0] > 1e-30 or b[1] < -1e-30 else ANY
 
 
 _RULES: dict[str, Callable[..., Bounds]] = {
-    "add": _corners(operator.add),
-    "sub": _corners(operator.sub),
-    "mul": _corners(operator.mul),
+    "add": corners(operator.add),
+    "sub": corners(operator.sub),
+    "mul": corners(operator.mul),
     "div": _quotient,
     # The evaluator uses these results only where neither operand is NaN.
-    "min": _corners(min),
-    "max": _corners(max),
+    "min": corners(min),
+    "max": corners(max),
     "neg": lambda a: (-a[1], -a[0]),
     "abs": lambda a: (0.0, max(-a[0], a[1])),
     "mod": lambda _, b: (min(b[0], 0.0), max(b[1], 0.0)),

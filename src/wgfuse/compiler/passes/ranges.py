@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
+from wgfuse.compiler.ir.bounds import hull
 from wgfuse.compiler.ir.nodes import BOOL, I32, INT_MAX, INT_MIN, U32, UINT_MAX, Type
 
 Interval = tuple[int, int]
-N = TypeVar("N", int, float)
 
 FULL: dict[Type, Interval] = {BOOL: (0, 1), I32: (INT_MIN, INT_MAX), U32: (0, UINT_MAX)}
-
-
-def hull(a: tuple[N, N], b: tuple[N, N]) -> tuple[N, N]:
-    return min(a[0], b[0]), max(a[1], b[1])
 
 
 def _corners(function: Callable[[int, int], int]) -> Callable[[Interval, Interval], Interval]:

@@ -15,6 +15,7 @@ from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir import ops
+from wgfuse.compiler.ir.bounds import hull
 from wgfuse.compiler.ir.nodes import FALSE, TRUE, Const, Operand, Statement, Value
 from wgfuse.compiler.passes import algebra, ranges
 from wgfuse.compiler.passes.ranges import FULL, Interval
@@ -180,7 +181,7 @@ class _Simplifier:
         self._forget(memory, isinstance(memory, ir.Buffer) or not isinstance(index, Const))
         self._facts[self._slot(memory, index, value.type)] = value
         if isinstance(memory, ir.Local) and (bounds := self.interval(value)):
-            self.stored[memory] = ranges.hull(self.stored.get(memory, bounds), bounds)
+            self.stored[memory] = hull(self.stored.get(memory, bounds), bounds)
 
     # Statements
 
