@@ -8,7 +8,7 @@ from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.random_programs import random_program
 
 import wgfuse
-from wgfuse.compiler.passes import temporaries
+from wgfuse.compiler.passes import placement, temporaries
 
 LENGTH = 3000
 SERIES = np.random.default_rng(0).integers(-8, 9, LENGTH) / 4  # Sums of these are exact.
@@ -134,6 +134,7 @@ def test_arrays_that_are_never_in_use_together_share_their_memory():
 @given(random=st.randoms(use_true_random=True))
 def test_random_programs_with_every_array_taken_for_long(random, monkeypatch):
     monkeypatch.setitem(temporaries.SHORT_ARRAY, "wgsl", 0)
+    monkeypatch.setattr(placement, "MAX_PRIVATE_ARRAY", 0)
     function, source = random_program(random)
     rows = np.random.default_rng(0).integers(-9, 10, (24, 3))
     try:
@@ -142,3 +143,11 @@ def test_random_programs_with_every_array_taken_for_long(random, monkeypatch):
         assert "may or may not be the one" in error.problem, source
         reject()
     assert_same(actual, in_cpython(function, rows), rtol=0, atol=0, where=source)
+
+
+def test_an_element_is_read_before_another_array_takes_its_place():
+    def second_and_last(scale, y):
+        return np.sort(scale * y[:100])[1], np.cumsum(y[:100])[-1], np.sort(y[:100])[-2]
+
+    assert scratch_words(second_and_last, ROWS, SERIES) < 200
+    assert_matches_cpython(second_and_last, ROWS, SERIES, device="gpu")

@@ -160,7 +160,7 @@ def test_calls_from_many_threads(device):
         ([[2**31]], {}, OverflowError, "2147483648 does not fit"),
         ([range(2**31, 2**31 + 1)], {}, OverflowError, "does not fit"),
         ([np.zeros(2, np.uint8)], {}, TypeError, "uint8 wraps around"),
-        ([np.zeros(2, complex)], {}, TypeError, "not of complex128"),
+        ([np.zeros(2, "M8[D]")], {}, TypeError, "not of datetime64"),
         ([np.ma.masked_equal([1, 2], 1)], {}, TypeError, "MaskedArray does not compute"),
         ([[1], np.random.default_rng()], {}, TypeError, r"Argument 2 .* `wgfuse.Random\(seed\)`"),
         ([[1], wgfuse.Random(0).stream(0)], {}, TypeError, "one row's stream"),

@@ -88,18 +88,25 @@ class Runner:
             self._paces[stage] = Pace(self.device, max(may_pause, default=1))
         pace, goal = self._paces[stage], self.progress + ticks
         pace.restart()
+        resumed = 0  # The runs that this tick has had since it first paused.
         while True:
             before, resuming = self.progress, bool(self._paused)
             runs = min(pace.runs, MAX_DISPATCHES // len(dispatches) or 1)
             # Nobody knows how many runs a tick that pauses will take, so spare ones are sent.
             runs = runs if pace.pausing else min(runs, goal - before)
+            stop_at, rest = goal, dispatches
+            if pace.pausing and len(dispatches) > 1:
+                # What comes before a paused kernel would do nothing, but on a software adapter that
+                # takes as long as its work. So it is left out, and the tick is ended by itself.
+                tags = [tag(each.kernel) for each in dispatches]
+                rest = dispatches[tags.index(self._paused) :] if resuming else dispatches
+                runs = min(runs, resumed + 1) if resuming else 1
+                stop_at, resumed = before + 1, resumed + runs if resuming else 0
             # One run cannot overshoot, so a series of short calls never has to write to the header.
-            self._order(goal if max(runs, ticks) > 1 else MAX_TICKS, pace.fuel)
+            self._order(stop_at if max(runs, ticks) > 1 else MAX_TICKS, pace.fuel)
             wanted = [self.buffers[name] for name in (STATUS, *(() if resuming else fetch))]
             started = time.perf_counter()
-            status, *fetched = self._executor.submit(
-                dispatches, runs, self.buffers, wanted, watcher
-            )
+            status, *fetched = self._executor.submit(rest, runs, self.buffers, wanted, watcher)
             elapsed = time.perf_counter() - started
             done = self._accept(status.tolist(), runs)
             paused = resuming or self.progress - before < runs
