@@ -22,7 +22,6 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.passes import (
     gpu_math,
-    placement,
     polling,
     registers,
     slicing,
@@ -214,7 +213,7 @@ def optimise(kernel: ir.Kernel, language: Language) -> ir.Kernel:
 def prepare_for_long_work(kernel: ir.Kernel, language: Language) -> ir.Kernel:
     """The last passes. What they add is not pure, so no other pass may follow them."""
     if language == "wgsl":
-        return slicing.slice_long_work(placement.place_arrays(kernel))
+        return slicing.slice_long_work(kernel)
     polling.add_polls(kernel)
     return kernel
 

@@ -13,7 +13,7 @@ MAX_PRIVATE_WORDS = 1024  # WGSL promises a function 8 KiB of variables.
 MAX_PRIVATE_ARRAY = 16
 
 
-def place_arrays(kernel: ir.Kernel) -> ir.Kernel:
+def place_arrays(kernel: ir.Kernel, none_private: bool = False) -> ir.Kernel:
     """The smallest stay private. Those in scratch share words if they are never in use together."""
     first: dict[ir.Local, int] = {}
     last: dict[ir.Local, int] = {}
@@ -29,7 +29,7 @@ def place_arrays(kernel: ir.Kernel) -> ir.Kernel:
     private, spilled = 0, []
     for array in by_size:
         private += sizes[array]
-        if private > MAX_PRIVATE_WORDS or sizes[array] > MAX_PRIVATE_ARRAY:
+        if none_private or private > MAX_PRIVATE_WORDS or sizes[array] > MAX_PRIVATE_ARRAY:
             spilled.append(array)
     scratch: dict[ir.Local, int] = {}
     for array in reversed(spilled):

@@ -31,11 +31,13 @@ from wgfuse.compiler.passes.long_loops import (
     find_long_loops,
     share_done,
 )
+from wgfuse.compiler.passes.placement import place_arrays
 
 # A kernel within both of these is left whole. The first is below lavapipe's limit of 65,535.
 SHORT_PASSES = 60_000
 SHORT_FUEL = 2**18
 GRAIN = 512  # The fuel that the short loops of one body may use, with no chance to pause.
+MAX_COPIES = 4  # With more long loops, arrays live in scratch: each would have code to save them.
 
 Code = list[Statement]
 
@@ -44,6 +46,7 @@ def slice_long_work(kernel: ir.Kernel) -> ir.Kernel:
     costs = Costs(kernel)
     short = costs.total <= SHORT_FUEL and Costs(kernel, statement_fuel=0).total <= SHORT_PASSES
     long = {} if short else find_long_loops(kernel, costs, GRAIN)
+    kernel = place_arrays(kernel, none_private=len(long) > MAX_COPIES)
     if not long:
         return dataclasses.replace(kernel, fuel=round(costs.total) + 1)
     return _Slicer(kernel, long).run()
