@@ -67,6 +67,18 @@ def test_a_small_network_that_is_applied_often_stays_in_registers():
     assert "for (" not in body(function, np.zeros((1, 144)), np.ones(12))
 
 
+def test_a_grid_that_a_long_loop_works_on_stays_in_registers():
+    def heat(rate, steps):
+        u = np.linspace(0, 1, 200) ** 2
+        for _ in range(steps):
+            u[1:-1] += rate * (u[2:] - 2 * u[1:-1] + u[:-2])
+        return u[100]
+
+    source = body(heat, np.zeros(1), 1000)
+    assert "array<" not in source
+    assert source.count("scratch[") == source.count("scratch[saved "), "only to pause and go on"
+
+
 @pytest.mark.parametrize("width", [28, 44, 70, 140])
 def test_the_source_does_not_grow_with_a_network(width):
     def network(genes):

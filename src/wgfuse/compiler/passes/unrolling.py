@@ -13,7 +13,7 @@ from collections.abc import Hashable
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.carry import COSTLY
 
-MAX_ARRAY = 64  # Elements. A thread has about 255 registers, and an operation takes three arrays.
+MAX_ARRAY = 256  # Elements: about as many as a thread has registers. Even spills beat scratch.
 COLD_ARRAY = 32  # A longer one is worth registers only if a long loop uses it.
 SHORT_LOOP = 16  # Passes. A loop this short is unrolled even if it indexes only inputs.
 LOOP_BUDGET = 8_000  # Statements that one loop may grow to.
