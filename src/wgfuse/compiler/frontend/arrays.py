@@ -30,6 +30,7 @@ from wgfuse.compiler.frontend.values import (
     same,
     shape_text,
     type_of,
+    widening_text,
 )
 from wgfuse.compiler.inputs import Word
 from wgfuse.compiler.ir import nodes as ir
@@ -112,10 +113,20 @@ def element_type_of(value: Scalar | Array) -> ir.Type:
 
 
 def inherit_widening(result: Array, sources: Iterable[Scalar | Array]) -> None:
-    """Marks a new array that holds floats only because some of its sources were widened."""
-    floats = [source for source in sources if element_type_of(source) is ir.F32]
-    if floats and all(map(is_widened, floats)):
+    """Marks a new array that has its type only because some of its sources were widened."""
+    deciding = [source for source in sources if element_type_of(source) is result.storage.type]
+    if deciding and all(map(is_widened, deciding)):
         result.storage.access = Access.WIDENED
+
+
+def is_mask(cx: Context, value: object) -> bool:
+    """Whether it is an array of booleans, for an operation that treats integers differently."""
+    if isinstance(value, Array) and value.storage.type is ir.I32 and is_widened(value):
+        cx.refuse(
+            f"This holds {widening_text(ir.I32)}, and here they mean different things.",
+            "Start it with `False` in place of 0, or convert it with `np.array(..., dtype=int)`.",
+        )
+    return isinstance(value, Array) and value.storage.type is ir.BOOL
 
 
 def view(array: Array, shape: Sequence[Int], strides: Sequence[Int]) -> Array:

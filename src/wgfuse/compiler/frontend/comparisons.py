@@ -33,7 +33,7 @@ from wgfuse.compiler.frontend.values import (
     Stored,
     class_of,
     describe,
-    is_list,
+    is_listlike,
     is_scalar,
     is_sequence,
     type_of,
@@ -84,9 +84,11 @@ def _holds(cx: Context, op: ast.AST, a: object, b: object) -> Truth:
 
 
 def equal(cx: Context, a: object, b: object) -> Truth:
-    if is_sequence(a) and is_sequence(b):
-        if isinstance(a, Ref) != isinstance(b, Ref):
+    if is_listlike(a) and is_listlike(b):
+        if isinstance(a, tuple) != isinstance(b, tuple):
             return False
+        if isinstance(a, Array) or isinstance(b, Array):
+            return operators.truth(cx, calls.call(cx, _equal_lists, [a, b], {}))
         left, right = lists.held(cx, a), lists.held(cx, b)
         if isinstance(left, Stored) or isinstance(right, Stored):
             return operators.truth(cx, calls.call(cx, _equal_lists, [a, b], {}))
@@ -137,7 +139,7 @@ def ordered(cx: Context, op: ast.cmpop, a: object, b: object) -> Any:
         return operators.apply(cx, op, (a > b) - (a < b), 0)
     if class_of(a) is class_of(b) and (fields := _compared(cx, a, "order")) is not None:
         a, b = fields, _compared(cx, b, "order")
-    if not (is_sequence(a) and is_sequence(b)) or is_list(a) != is_list(b):
+    if not (is_listlike(a) and is_listlike(b)) or isinstance(a, tuple) != isinstance(b, tuple):
         return None
     left, right = lists.written_out(cx, a), lists.written_out(cx, b)
 

@@ -17,11 +17,13 @@ from wgfuse.compiler.frontend.values import (
     Array,
     Conflict,
     Identity,
+    Number,
     Ref,
     Remedies,
     Scope,
     Storage,
     Stored,
+    widening_text,
 )
 from wgfuse.compiler.inputs import Word
 from wgfuse.compiler.ir import nodes as ir
@@ -137,6 +139,8 @@ class Context:
         # What a condition tells of choices if it is true, and if it is false.
         self.implied: dict[ir.Operand, tuple[Facts, Facts]] = {}
         self.changed: set[Identity] = set()
+        # The run-time keys that have been read from each dict, and so are not new to it.
+        self.keys_found: set[tuple[Ref, Number]] = set()
         self.write_out = next((each for each in decisions if isinstance(each, WriteOut)), None)
         self.ventured = False  # Whether anything was done that `write_out` would do otherwise.
         self.recursions = 0
@@ -281,11 +285,13 @@ class Context:
                     "at the same time.",
                     "Make a copy inside the function, and change that.",
                 )
-        if _access(identity) is Access.WIDENED:
+        if isinstance(identity, Storage) and identity.access is Access.WIDENED:
             self.refuse(
-                "This array holds integers on one path and floats on another, so what a store "
-                "does is not known.",
-                "Create it with `dtype=float`, or from numbers that start as floats, such as 0.0.",
+                f"This array holds {widening_text(identity.type)}, so what a store does is not "
+                "known.",
+                "Create it with `dtype=float`, or from numbers that start as floats, such as 0.0."
+                if identity.type is ir.F32
+                else "Create it with a `dtype`.",
             )
         if self.state.aliasing.of(identity):
             calls = self.calls(innermost=True)

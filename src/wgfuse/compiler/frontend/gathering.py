@@ -63,7 +63,7 @@ def _selection(
     for part in parts:
         if part is Ellipsis:
             basic += [_ALL] * (len(array.shape) - taken)
-        elif isinstance(part, Array) and part.storage.type is ir.BOOL:
+        elif isinstance(part, Array) and arrays.is_mask(cx, part):
             masks.append((len(basic), part))
             chosen |= dict(enumerate(nonzero(cx, part), len(basic)))
             basic += [_ALL] * len(part.shape)

@@ -52,6 +52,8 @@ def _get_item(cx: Context, container: object, key: object) -> object:
         whole = any(part is Ellipsis for part in (key if isinstance(key, tuple) else (key,)))
         return view if whole else arrays.item(cx, container, view)
     if isinstance(container, Ref) and container.cls is dict:
+        if isinstance(key, Number):
+            cx.keys_found.add((container, key))
         return look_up(cx, container, key, lambda: cx.fault(KeyError, _key_text(key)))
     if isinstance(container, Range):
         if isinstance(key, Slice):
@@ -122,6 +124,8 @@ def _set_item(cx: Context, value: object, container: object, key: object) -> Non
 
         names = [name for name in contents if is_scalar(name)]
         if isinstance(key, Number) and names and not cx.write_out:
+            if (container, key) not in cx.keys_found:
+                cx.try_remedies(key.remedies)
             cx.ventured = True
             unknown = partial(cx.fault, Unsupported, NEW_KEY)
             at = position_among(cx, key, names)

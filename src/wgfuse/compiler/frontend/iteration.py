@@ -225,6 +225,15 @@ def decision(kind: str, trail: tuple[Hashable, ...]) -> Hashable:
     return kind, *(step for step in trail if not isinstance(step, int))
 
 
+def next_peel(cx: Context) -> Remedies:
+    """The decision to peel the loop, not yet peeled, that the latest condition depends on."""
+    for remedies in filter(None, reversed(cx.conditions)):
+        untried = remedies - cx.decisions
+        if peels := frozenset(x for x in untried if isinstance(x, tuple) and x[0] == "peel"):
+            return peels
+    return None
+
+
 def to_list(cx: Context, value: object) -> Ref:
     """A new list of the items of a value."""
     value = opened(cx, value)

@@ -64,6 +64,9 @@ def count(cx: Context, items: Items) -> Int:
 
 
 def written_out(cx: Context, sequence: object) -> tuple[object, ...]:
+    if isinstance(sequence, Array):
+        length = few(cx, sequence.shape[0])
+        return tuple(indexing.get_item(cx, sequence, i) for i in range(length))
     items = held(cx, sequence)
     if not isinstance(items, Stored):
         return items

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from types import CellType, FunctionType
 
+from wgfuse.compiler.frontend import iteration
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.host import MISSING
 from wgfuse.compiler.frontend.join import unbound
@@ -29,7 +30,9 @@ def usable(cx: Context, value: object, subject: str) -> object:
 
 def read(cx: Context, name: str) -> object:
     if scope := _owner(cx, name):
-        value = cx.contents(scope).get(name, unbound(None))
+        value = cx.contents(scope).get(name, MISSING)
+        if value is MISSING:  # The first pass of a loop may be the one that assigns it.
+            value = unbound(iteration.next_peel(cx))
     else:
         value = cx.host.adopt(_outside(cx, cx.frames[-1].scope.host, name))
     return usable(cx, value, f"`{name}`")

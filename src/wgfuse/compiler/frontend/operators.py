@@ -33,9 +33,9 @@ from wgfuse.compiler.frontend.values import (
     class_of,
     describe,
     is_list,
+    is_listlike,
     is_numpy,
     is_scalar,
-    is_sequence,
     same,
     type_of,
 )
@@ -112,10 +112,6 @@ def _is_mask(value: object) -> bool:
     return isinstance(value, Array) and value.storage.type is ir.BOOL
 
 
-def _is_listlike(value: object) -> bool:
-    return is_sequence(value) or (isinstance(value, Array) and value.listed)
-
-
 def apply(cx: Context, op: ast.AST, *values: object) -> object:
     """A unary or binary operator, or one comparison."""
     if any(isinstance(value, Choice) for value in values):
@@ -131,7 +127,7 @@ def apply(cx: Context, op: ast.AST, *values: object) -> object:
         return overloaded
     unset = any(value is None for value in values)
     by_numpy = any(map(_is_array, values)) or (
-        any(map(is_numpy, values)) and any(map(_is_listlike, values)) and symbol != "*"
+        any(map(is_numpy, values)) and any(map(is_listlike, values)) and symbol != "*"
     )
     if by_numpy and not unset:
         if symbol == "**" and _is_mask(values[0]) and same(values[1], 2):
@@ -150,7 +146,7 @@ def apply(cx: Context, op: ast.AST, *values: object) -> object:
     else:
         found = _on_containers(cx, op, *values) if len(values) == 2 else None
     if found is None:
-        listed = any(map(_is_listlike, values))
+        listed = any(map(is_listlike, values))
         cx.refuse(
             f"`{symbol}` is not supported for {' and '.join(map(describe, values))}.",
             "For arithmetic on each item, convert it with `np.array(...)`."
@@ -188,15 +184,15 @@ def _on_containers(cx: Context, op: ast.AST, a: Any, b: Any) -> Any:
     if isinstance(op, ast.BitOr) and class_of(a) is class_of(b) is dict:
         return cx.new(dict, {**cx.contents(a), **cx.contents(b)})
     if isinstance(op, ast.Mult):
-        a, b = (a, b) if _is_listlike(a) else (b, a)
-        if not _is_listlike(a) or not is_scalar(b) or type_of(b) is ir.F32:
+        a, b = (a, b) if is_listlike(a) else (b, a)
+        if not is_listlike(a) or not is_scalar(b) or type_of(b) is ir.F32:
             return None
         items = lists.repeated(cx, a, scalars.to_int(cx, b))
     elif not isinstance(op, ast.Add):
         return None
     elif isinstance(a, str) and isinstance(b, str):
         return a + b
-    elif _is_listlike(a) and _is_listlike(b) and isinstance(a, tuple) == isinstance(b, tuple):
+    elif is_listlike(a) and is_listlike(b) and isinstance(a, tuple) == isinstance(b, tuple):
         items = lists.joined(cx, a, b)
     else:
         return None

@@ -293,6 +293,11 @@ def is_list(value: object) -> TypeGuard[Ref]:
     return isinstance(value, Ref) and value.cls is list
 
 
+def is_listlike(value: object) -> bool:
+    """A tuple, a list, or a row of a long list of lists."""
+    return is_sequence(value) or (isinstance(value, Array) and value.listed)
+
+
 def is_atom(value: object) -> bool:
     """Whether it is one thing that is known in full, and holds no number."""
     inner = (tuple, Compound, Ref, Storage, Conflict, ast.AST)
@@ -317,6 +322,12 @@ def is_widened(value: object) -> bool:
     if isinstance(value, Array):
         return value.storage.access is Access.WIDENED
     return isinstance(value, Number) and value.widened
+
+
+def widening_text(type: ir.Type) -> str:
+    """What an array that was widened to `type` holds, for a message."""
+    narrow, wide = ("integers", "floats") if type is ir.F32 else ("booleans", "integers")
+    return f"{narrow} on one path and {wide} on another"
 
 
 def combine(*remedies: Remedies) -> Remedies:

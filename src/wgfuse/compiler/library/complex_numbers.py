@@ -31,19 +31,21 @@ class Complex(Surrogate):
     real: Any
     imag: Any
 
+    # A real operand gets an imaginary part of zero, as in NumPy. It decides the sign of a zero in
+    # the result, and with that the side of a branch cut.
+
     def __add__(self, other: Any) -> Complex:
-        if isinstance(other, Complex):
-            return Complex(self.real + other.real, self.imag + other.imag)
-        real = self.real + _numbers(other)
-        return Complex(real, _spread(self.imag, real))
+        z = _as_complex(other)
+        return Complex(self.real + z.real, self.imag + z.imag)
 
     __radd__ = __add__
 
-    def __sub__(self, other: Any) -> Any:
-        return self + -(other if isinstance(other, Complex) else _numbers(other))
+    def __sub__(self, other: Any) -> Complex:
+        z = _as_complex(other)
+        return Complex(self.real - z.real, self.imag - z.imag)
 
-    def __rsub__(self, other: Any) -> Any:
-        return -self + other
+    def __rsub__(self, other: Any) -> Complex:
+        return _as_complex(other) - self
 
     def __neg__(self) -> Complex:
         return Complex(-self.real, -self.imag)
@@ -63,11 +65,17 @@ class Complex(Surrogate):
         return _product(np.matmul, other, self)
 
     def __truediv__(self, other: Any) -> Any:
-        if not isinstance(other, Complex):
-            return Complex(self.real / _numbers(other), self.imag / _numbers(other))
-        scale = np.maximum(abs(other.real), abs(other.imag))  # Its square might overflow.
-        c, d = other.real / scale, other.imag / scale
-        return self / scale * Complex(c, -d) / (c * c + d * d)
+        """By Smith's method, which has no square that could overflow."""
+        a, b, z = self.real, self.imag, _as_complex(other)
+        if not isinstance(other, Complex | list | tuple):
+            zero = np.copysign(0.0, z.real)
+            return Complex((a + b * zero) / z.real, (b - a * zero) / z.real)
+        steep = abs(z.real) < abs(z.imag)
+        large, small = np.where(steep, z.imag, z.real), np.where(steep, z.real, z.imag)
+        ratio = small / np.where(large == 0, 1.0, large)
+        size = large + small * ratio
+        real = np.where(steep, a * ratio + b, a + b * ratio)
+        return Complex(real / size, np.where(steep, b * ratio - a, b - a * ratio) / size)
 
     def __rtruediv__(self, other: Any) -> Any:
         return _as_complex(other) / self
@@ -155,10 +163,6 @@ def _is_array(z: Complex) -> bool:
     return np.ndim(z.real) > 0
 
 
-def _numbers(value: Any) -> Any:
-    return np.asarray(value, float) if isinstance(value, list | tuple) else value * 1.0
-
-
 def _spread(part: Any, like: Any) -> Any:
     """A part in the shape of the other, and not shared with the array that it came from."""
     return part if np.ndim(like) == 0 else part * np.ones(np.shape(like))
@@ -178,10 +182,6 @@ def _times(a: Any, b: Any) -> Any:
 
 
 def _product(times: Callable[[Any, Any], Any], a: Any, b: Any) -> Complex:
-    if not isinstance(b, Complex | list | tuple):
-        return Complex(times(_as_complex(a).real, b), times(_as_complex(a).imag, b))
-    if not isinstance(a, Complex | list | tuple):
-        return Complex(times(a, _as_complex(b).real), times(a, _as_complex(b).imag))
     z, w = _as_complex(a), _as_complex(b)
     real = times(z.real, w.real) - times(z.imag, w.imag)
     return Complex(real, times(z.real, w.imag) + times(z.imag, w.real))
@@ -337,6 +337,11 @@ def _joining(function: Any, pieces: Any, *args: Any, **kwargs: Any) -> Complex:
     return Complex(real, function([_as_complex(piece).imag for piece in pieces], *args, **kwargs))
 
 
+def _pairwise(function: Any, a: Any, b: Any, *args: Any) -> Complex:
+    z, w = _as_complex(a), _as_complex(b)
+    return Complex(function(z.real, w.real, *args), function(z.imag, w.imag, *args))
+
+
 def _making(function: Any, first: Any, *args: Any, **kwargs: Any) -> Complex:
     real = function(first.real if isinstance(first, Complex) else first, *args, **kwargs)
     return _as_complex(real)
@@ -366,6 +371,7 @@ _FORMS: dict[object, Callable[..., Any]] = {
     **{getattr(np, form.__name__[1:]): form for form in (_sin, _cos, _tan, _sinh, _cosh, _tanh)},
     **{getattr(np, form.__name__[1:]): form for form in (_isfinite, _isnan, _prod, _polyval)},
     **{getattr(np, form.__name__[1:]): form for form in (_angle, _real, _imag)},
+    np.append: lambda a, b, axis=None: _pairwise(np.append, a, b, axis),
     np.complex64: _complex,
     np.complex128: _complex,
     np.absolute: lambda z: abs(_as_complex(z)),

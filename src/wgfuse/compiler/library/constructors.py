@@ -8,7 +8,7 @@ import numpy as np
 
 from wgfuse.compiler.frontend import arrays, calls, indexing, scalars
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Access, Array, is_scalar, is_widened
+from wgfuse.compiler.frontend.values import Access, Array, is_scalar, is_widened, widening_text
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.primitives import flag
 from wgfuse.compiler.library.registry import DTYPES, element_type, handles
@@ -47,7 +47,7 @@ def _full_like(
 ) -> Array:
     model = arrays.as_array(cx, a)
     if dtype is None and is_widened(model):
-        cx.refuse("The model holds integers on one path and floats on another.", "Give a `dtype`.")
+        cx.refuse(f"The model holds {widening_text(model.storage.type)}.", "Give a `dtype`.")
     type = element_type(cx, dtype) or model.storage.type
     result = _filled(cx, model.shape if shape is None else shape, fill_value, type)
     result.storage.c_ordered = len(result.shape) < 2

@@ -111,6 +111,9 @@ def kind(cx: Context, value: object) -> str:
     return str(np.dtype(ir.DTYPES[arrays.element_type_of(arrays.numeric(cx, value))]).kind)
 
 
+is_mask = primitive(arrays.is_mask)
+
+
 @primitive
 def zero_for(cx: Context, *models: object) -> Scalar:
     """Zero, in a type that can hold the elements of all the models."""

@@ -52,6 +52,10 @@ class Deque(Surrogate):
     def __delitem__(self, index: int) -> None:
         del self.items[index]
 
+    def __iadd__(self, iterable: Any) -> Deque:
+        self.extend(iterable)
+        return self
+
     def __copy__(self) -> Deque:
         return Deque(list(self.items), self.maxlen)
 

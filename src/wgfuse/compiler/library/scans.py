@@ -18,7 +18,7 @@ from wgfuse.compiler.library.primitives import (
     filled_from,
     flat,
     generate,
-    kind,
+    is_mask,
     lanes,
     resized,
     zero_for,
@@ -118,7 +118,7 @@ def _differences(a: Any, order: int, axis: int) -> Any:
     if order == 0:
         return a
     later, earlier = _cut(a, axis, 1, None), _cut(a, axis, None, -1)
-    change = np.not_equal if kind(a) == "b" else np.subtract
+    change = np.not_equal if is_mask(a) else np.subtract
     once = generate(later.shape, lambda *i: change(at(later, *i), at(earlier, *i)))
     return _differences(once, order - 1, axis)
 

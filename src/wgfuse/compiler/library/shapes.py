@@ -20,6 +20,7 @@ from wgfuse.compiler.frontend.values import (
     is_widened,
     same,
     shape_text,
+    widening_text,
 )
 from wgfuse.compiler.library.primitives import axes_of, axis_of, expect, flat, primitive, with_axes
 from wgfuse.compiler.library.registry import DTYPES, DType, array_property, handles
@@ -54,8 +55,8 @@ def _size(cx: Context, a: object, axis: object = None) -> Int:
 def _dtype(cx: Context, a: Array | Scalar) -> DType:
     if is_widened(a):
         cx.refuse(
-            "This holds integers on one path and floats on another, so its dtype is not known.",
-            "Write `float` in place of the dtype.",
+            f"This holds {widening_text(arrays.element_type_of(a))}, so its dtype is not known.",
+            "Write `float` or `int` in place of the dtype.",
         )
     return DTYPES[arrays.element_type_of(a)]
 

@@ -46,8 +46,9 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
     """Keeps a driver from algebra that holds for real numbers but not for floats.
 
     Drivers take `x * 0` and `x - x` for zero and `sqrt(x) ** 2` for `x`, which loses NaNs. They
-    cancel `(s + y) - s`, which undoes Kahan summation. They merge constants that then overflow,
-    and they make `a if a < b else b` a minimum. Hiding one operand costs one instruction.
+    cancel `(s + y) - s`, which undoes Kahan summation, and `x + 0`, which clears the sign of a
+    zero. They merge constants that then overflow, and they make `a if a < b else b` a minimum.
+    Hiding one operand costs one instruction.
     """
     definitions = {s.result: s for s in ir.walk(kernel.body) if isinstance(s, ir.Let)}
 
@@ -68,6 +69,8 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
         match let.op, let.args:
             case "add" | "sub", (a, b) if (let.op == "sub" or a is not b) and terms(a) & terms(b):
                 return int(len(terms(b)) > len(terms(a)))
+            case "add" | "sub", (a, b) if _is_zero(a) or _is_zero(b):
+                return int(_is_zero(b))
             case "mul" | "div" | "div_moderate", (a, b):
                 for position, operand in enumerate(let.args):
                     if made_by(operand, "sqrt") or _is_extreme(operand):
@@ -88,6 +91,10 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
         return [statement]
 
     ir.rewrite(kernel.body, hide)
+
+
+def _is_zero(operand: ir.Operand) -> bool:
+    return isinstance(operand, ir.Const) and operand.value == 0
 
 
 def _is_extreme(operand: ir.Operand) -> bool:
