@@ -225,3 +225,19 @@ def joining_a_long_list_of_arrays(n):
     stacked = np.vstack(rows), np.hstack(rows), np.column_stack(rows), np.stack(rows, axis=-1)
     joined = np.concatenate(some, axis=1).sum(axis=1) if some else np.zeros(2, int)
     return stacked, joined, np.concatenate(rows, axis=None), np.concatenate(np.array(rows[:3]))
+
+
+@case([2, 30])
+def rows_of_a_list_compare_as_lists(n):
+    rows = [[(i * 7) % 5, i % 3] for i in range(n)]
+    queue = deque([1, 2], maxlen=3)
+    queue += [n, n + 1]
+    return min(rows), sorted(rows)[1], rows[0] == [0, 0], rows[0] < rows[1], list(queue)
+
+
+@case(FLOATS, SERIES)
+def a_list_of_zeros_and_booleans_counts(x, prices):
+    signal = [0]
+    for price in prices:
+        signal.append(price > x)
+    return sum(signal), np.array(signal) * 2 - 1

@@ -235,3 +235,16 @@ def results_by_name(x):
     with np.errstate(divide="ignore"):
         ratio = x[0] / x[1]
     return {"ratio": ratio, "parts": {"head": x[:2]}, "position": Position(x[2], 3)}
+
+
+@case(FLOATS)
+def a_loop_fills_a_dict_and_its_first_pass_assigns(x):
+    squares = {}
+    for k in range(4):
+        squares[k] = x * k * k
+    for t in range(20):
+        if t == 0:
+            level = x
+        else:
+            level += 0.1 * (t - level)
+    return list(squares.values()), level

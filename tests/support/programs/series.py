@@ -8,6 +8,7 @@ from support.programs.cases import FLOATS, SERIES, case
 COUNTED = pd.Series(SERIES)
 DATED = pd.Series(SERIES, pd.date_range("2024-01-01", periods=40))
 GAPPY = DATED.mask(np.arange(40) % 7 == 0)
+LEVEL = pd.Series([0.1] * 12 + [np.inf, 0.3, 0.7, 0.7, 0.7, 0.7, np.nan, 1])
 FRAME = pd.DataFrame({"close": SERIES, "volume": np.arange(40), "name": "x"}, DATED.index)
 
 
@@ -55,3 +56,39 @@ def frames_by_row_and_by_column(x, frame, gappy):
     products = [a * b for a, b in both.itertuples(index=False)]
     peaks = np.maximum.accumulate(frame.close).std()
     return total, products, both.values, gappy.corr(frame.volume.map(lambda v: v * v)), peaks
+
+
+@case([1, 2, 3], COUNTED, DATED, pd.DataFrame({"length": [1.0, 2, 3], "named": [4, 5, 6]}))
+def an_index_has_a_length_and_may_count(n, s, dated, frame):
+    lengths = len(dated.index), dated.index[n:].size, len(frame)
+    counted = sum(s[i] for i in s.index[n:]), s.index[n], n in s.index[2:], s.index == n
+    filled = pd.Series(n, index=dated.index[1:]) * dated
+    return lengths, counted, filled.sum(), frame.length * frame.named, s[[0, n]]
+
+
+@case([1, 2, 3], COUNTED, FRAME)
+def a_part_of_a_series_is_a_copy(n, given, frame):
+    s = given.copy()
+    early, head, total = s.iloc[:5], s.head(4), 0.0
+    s[n], head.iloc[0] = 9.0, 7.0
+    last = s.iloc[:3]
+    for i in range(5, len(s)):
+        s.iloc[i - 1] = 1.0
+        total += last.sum()
+        last = s.iloc[i - n : i + 1]
+    return s, early, head, total, frame.close
+
+
+@case([2, 5], LEVEL)
+def windows_tie_on_level_prices_and_skip_infinity(n, s):
+    average = s.rolling(n).mean()
+    ties = s > average, s < average, s.rolling(3).std() == 0
+    return ties, s.rolling(3, 1).sum(), s.ewm(span=3).mean(), s.expanding(n).std()
+
+
+@case([1, 3], COUNTED, GAPPY)
+def series_keep_pandas_rules_at_the_edges(n, s, gappy):
+    whole = pd.Series(np.arange(6) * n)
+    whole *= 0.5
+    bounded = s.clip(s.shift(1)), s.clip(np.nan, 2), gappy.clip(3, 2)
+    return whole, bounded, s[s > 2 * n].max(), np.fix(gappy * n).std()

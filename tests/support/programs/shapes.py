@@ -98,3 +98,10 @@ def what_would_fault_has_no_elements(x):
     whole = x.astype(int)
     empty = (whole[:0] // 0).sum(), (whole[: int(abs(x[0]) > 9)] % 0).size, [] * whole[0]
     return empty, x // np.arange(6), np.r_[0, x[:2], [1, 2]], np.c_[x, whole]
+
+
+@case([0.5, 2.0])
+def the_sign_of_a_zero_picks_the_side_of_a_branch_cut(x):
+    z, w = complex(x, 0.0), complex(-x, -0.0)
+    roots = [np.sqrt(v) for v in (-1 * z, 1 - (z + 2), z / -2, w + 0, -z, w * 1)]
+    return np.append(np.array(roots), z)

@@ -214,6 +214,11 @@ class Context:
             if inner is None or (inner.file, inner.line) != (place.file, place.line)
         ]
 
+    def line(self) -> int:
+        """Of the user's code."""
+        calls = self.calls(innermost=True)
+        return calls[0].line if calls else 0
+
     def refuse(self, problem: str, hint: str = "", remedies: Remedies = None) -> NoReturn:
         """Tries the remedies if any are left, and otherwise gives up."""
         self.try_remedies(remedies)
@@ -293,10 +298,8 @@ class Context:
                 if identity.type is ir.F32
                 else "Create it with a `dtype`.",
             )
-        if self.state.aliasing.of(identity):
-            calls = self.calls(innermost=True)
-            line = calls[0].line if calls else 0
-            self.state.aliasing = self.state.aliasing.after_write(identity, line)
+        if others := self.state.aliasing.of(identity):
+            self.state.aliasing = self.state.aliasing.with_stale(others, self.line())
 
 
 def _noun(identity: Identity) -> str:

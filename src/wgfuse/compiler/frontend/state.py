@@ -24,11 +24,8 @@ class Aliasing:
     def of(self, identity: Identity) -> frozenset[Identity]:
         return self.aliases.get(identity, frozenset())
 
-    def after_write(self, identity: Identity, line: int) -> Aliasing:
-        others = self.of(identity)
-        if not others:
-            return self
-        return Aliasing(self.aliases, {**dict.fromkeys(others, line), **self.stale})
+    def with_stale(self, identities: Iterable[Identity], line: int) -> Aliasing:
+        return Aliasing(self.aliases, {**dict.fromkeys(identities, line), **self.stale})
 
     def linked(self, ones: Iterable[Identity], others: Iterable[Identity]) -> Aliasing:
         """The facts once each of `ones` may be any of `others`, or whatever those may be."""

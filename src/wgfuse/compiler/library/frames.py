@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,9 +13,10 @@ from wgfuse.compiler.frontend import calls, lists, objects
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Record, is_sequence
 from wgfuse.compiler.intrinsics import Surrogate
-from wgfuse.compiler.library.primitives import expect
+from wgfuse.compiler.library.labels import COUNTED, Index, labels_of
+from wgfuse.compiler.library.primitives import copy_on_write, expect
 from wgfuse.compiler.library.registry import LIBRARY, stands_in
-from wgfuse.compiler.library.series import COUNTED, TO_NUMPY, Labels, Series
+from wgfuse.compiler.library.series import TO_NUMPY, Series
 
 
 @dataclass(frozen=True)
@@ -24,38 +24,42 @@ class DataFrame(Surrogate):
     title = original = "DataFrame"
     hint = "Take a column by its name, or compute this outside and pass it in."
 
-    named: dict[Any, Series | None]  # None for a column that does not hold numbers.
-    length: int
-    index: Labels
+    # Names end in an underscore, so as not to hide a column.
+    named_: dict[Any, Series | None]  # None for a column that does not hold numbers.
+    index: Index
 
     def __len__(self) -> int:
-        return self.length
+        return len(self.index)
 
     def __contains__(self, name: Any) -> bool:
-        return name in self.named
+        return name in self.named_
 
     def __getitem__(self, name: Any) -> Any:
         if isinstance(name, list):
-            return DataFrame({each: self[each] for each in name}, self.length, self.index)
+            return DataFrame({each: self[each] for each in name}, self.index)
         expect(isinstance(name, str | int), "A DataFrame can give only its columns.", self.hint)
-        column = self.named[name]
+        column = self.column_(name)
+        return column.like(copy_on_write(column.values))
+
+    def column_(self, name: Any) -> Any:
+        column = self.named_[name]
         expect(column is not None, f"The column {name!r} does not hold numbers.", "Leave it out.")
         return column
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.named)
+        return iter(self.named_)
 
     def to_numpy(self, dtype: Any = None) -> Any:
-        return np.stack([self[name].to_numpy(dtype) for name in self.named], axis=1)
+        return np.stack([self.column_(name).to_numpy(dtype) for name in self.named_], axis=1)
 
     __array__ = to_numpy
     values = property(to_numpy)
 
     def itertuples(self, index: bool = True) -> Iterator[Row]:
-        return (Row(self, i, index) for i in range(self.length))
+        return (Row(self, i, index) for i in range(len(self)))
 
     def __getattr__(self, name: str) -> Any:
-        expect(name in self.named, f"`.{name}` is not supported for a DataFrame.", self.hint)
+        expect(name in self, f"`.{name}` is not supported for a DataFrame.", self.hint)
         return self[name]
 
 
@@ -69,7 +73,8 @@ class Row(Surrogate):
     labelled_: bool
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.frame_, name).values[self.place_].item()
+        expect(name in self.frame_, f"`.{name}` is not supported for a {self.title}.", self.hint)
+        return self.frame_.column_(name).values[self.place_].item()
 
     def __iter__(self) -> Iterator[Any]:
         expect(
@@ -85,14 +90,15 @@ def _series(data: Any, index: Any = None, dtype: Any = None, name: Any = None) -
     if isinstance(data, Series):
         expect(index is None, "A Series cannot be given new labels in a kernel.", TO_NUMPY)
         return data.like(np.array(data.values, dtype))
-    expect(
-        index is None or isinstance(index, Labels),
-        "`index=` must be that of a Series.",
-        "Leave it out.",
-    )
     values = np.array(data, dtype)
+    if index is not None:
+        expect(isinstance(index, Index), "`index=` must be that of a Series.", "Leave it out.")
+        if np.ndim(values) == 0:
+            return Series(np.full(len(index), values), index.labels)
     expect(values.ndim == 1, "A Series needs a vector, not {}.", "Pass one.", values)
-    return Series(values, COUNTED if index is None else index)
+    if index is not None and len(values) != len(index):
+        raise ValueError("the values and the index differ in length")
+    return Series(values, COUNTED if index is None else index.labels)
 
 
 def _isna(value: Any) -> Any:
@@ -128,6 +134,11 @@ _DELEGATED |= {
     getattr(np, name): getattr(Series, name)
     for name in ("sum", "mean", "min", "max", "prod", "cumsum", "cumprod", "any", "all")
 }
+_DELEGATED[np.around] = _DELEGATED[np.round]
+
+# These give a Series too, with labels that a kernel cannot follow.
+_RELABELLING = {np.argsort, np.flip, np.repeat, np.squeeze, np.take, np.transpose, np.permute_dims}
+_BY_ELEMENT = {np.fix, np.isneginf, np.isposinf}
 
 
 def _adapt(cx: Context, function: Any, args: Sequence[object], kwargs: dict[str, object]) -> object:
@@ -141,35 +152,18 @@ def _adapt(cx: Context, function: Any, args: Sequence[object], kwargs: dict[str,
 
     if function in _DELEGATED and args and is_series(args[0]):
         return calls.call(cx, _DELEGATED[function], args, kwargs)
-    by_element = isinstance(function, np.ufunc) and function is not np.matmul and function.nout == 1
-    if by_element and not kwargs and any(map(is_series, args)):
+    ufunc = isinstance(function, np.ufunc) and function is not np.matmul
+    by_element = (ufunc or function in _BY_ELEMENT) and any(map(is_series, args))
+    if by_element and not kwargs and getattr(function, "nout", 1) == 1:
         return calls.call(cx, _by_element, [function, *args], {})
+    if by_element or (function in _RELABELLING and args and is_series(args[0])):
+        cx.give_up(f"This use of `{function.__name__}` is not supported for a Series.", TO_NUMPY)
     result = calls.call(
         cx, function, list(map(numbers, args)), {k: numbers(v) for k, v in kwargs.items()}
     )
     if function is np.ufunc.accumulate and is_series(args[1]):
         return calls.call(cx, Series.like, [args[1], result], {})
     return result
-
-
-def _labels(index: Any) -> Labels:
-    pandas = sys.modules["pandas"]
-    if isinstance(index, pandas.RangeIndex) and index.step == 1 and abs(index.start) < 2**30:
-        return COUNTED._replace(first=index.start)
-    if (
-        index.dtype.kind == "i"
-        and len(index)
-        and (np.diff(index) == 1).all()
-        and abs(index[0]) < 2**30
-    ):
-        return COUNTED._replace(first=int(index[0]))
-    plain = isinstance(index.dtype, np.dtype) and index.dtype.kind != "O"
-    words = index.to_numpy() if plain else pandas.util.hash_pandas_object(index).to_numpy()
-    digest = np.frombuffer(hashlib.blake2b(words.tobytes(), digest_size=8).digest(), np.uint32)
-    rising = index.is_monotonic_increasing and index.is_unique
-    return Labels(
-        "numbers" if index.dtype.kind in "iuf" else "other", tuple(digest), 0, True, rising
-    )
 
 
 def _values(series: Any) -> Any:
@@ -187,14 +181,14 @@ def _values(series: Any) -> Any:
 def _surrogate(value: Any) -> Series | DataFrame | None:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(value, pandas.Series):
-        return Series(_values(value), _labels(value.index))
+        return Series(_values(value), labels_of(value.index))
     if pandas and isinstance(value, pandas.DataFrame):
-        labels = _labels(value.index)
+        labels = labels_of(value.index)
         named = {
             name: Series(_values(column), labels) if column.dtype.kind in "biuf" else None
             for name, column in value.items()
         }
-        return DataFrame(named, len(value), labels)
+        return DataFrame(named, Index(labels, len(value)))
     return None
 
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, calls, lists, operators, scalars
+from wgfuse.compiler.frontend import arrays, calls, iteration, lists, operators, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
+    Access,
     Array,
     Int,
     Number,
@@ -18,6 +19,7 @@ from wgfuse.compiler.frontend.values import (
     describe,
     is_scalar,
     is_sequence,
+    now,
     same,
     type_of,
 )
@@ -96,6 +98,27 @@ def as_table(cx: Context, value: object) -> Array:
     )
     table = cx.host.table(np.array(items)) if numbers else None
     return table if isinstance(table, Array) else arrays.as_array(cx, value)
+
+
+@primitive
+def copy_on_write(cx: Context, view: Array) -> Array:
+    """A copy in effect. It stays a view unless it, or what it is a view of, is ever written."""
+    source, remedy = view.storage, iteration.decision("copy", cx.trail)
+    if source.access is Access.SHARED:
+        return view
+    if remedy in cx.decisions or source.access is Access.WIDENED:
+        return arrays.copy(cx, view)
+    cx.note_read(source)
+    storage = dataclasses.replace(source, access=Access.BORROWED, remedy=remedy, born=now())
+    cx.state.aliasing = cx.state.aliasing.linked([storage], [source])
+    return dataclasses.replace(view, storage=storage)
+
+
+@primitive
+def retire(cx: Context, array: Array) -> None:
+    """Another array takes the place of this one, so reading it by another name is refused."""
+    cx.note_write(array.storage)
+    cx.state.aliasing = cx.state.aliasing.with_stale([array.storage], cx.line())
 
 
 @primitive

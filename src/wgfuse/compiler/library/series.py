@@ -1,36 +1,21 @@
-"""pandas' `Series`: an array, with pandas' own meaning wherever that differs.
-
-A kernel does not have the labels. It has a fingerprint of the index that a series was cut from,
-and the place in that index where the series starts. That is enough to line two of them up.
-"""
+"""pandas' `Series`: an array, with pandas' own meaning wherever that differs."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library import windows
-from wgfuse.compiler.library.primitives import expect, kind, same_now
+from wgfuse.compiler.library.labels import Index, Labels
+from wgfuse.compiler.library.primitives import copy_on_write, expect, kind, retire, same_now
 from wgfuse.core.errors import Unsupported
 
 TO_NUMPY = "Take its numbers with `.to_numpy()`, or compute this outside and pass it in."
-
-
-class Labels(NamedTuple):
-    # "counted": 0, 1, 2 and so on. "numbers": other numbers. "other": dates or text.
-    kind: str
-    fingerprint: tuple[Any, Any]
-    first: Any
-    whole: Any  # False once items have been left out, so that places no longer match labels.
-    rising: bool
-
-
-COUNTED = Labels("counted", (np.uint32(0), np.uint32(0)), 0, True, True)
 
 
 def _binary(op: Callable[[Any, Any], Any]) -> Any:
@@ -100,25 +85,26 @@ class Series(Surrogate):
         return self.iloc[self._place(key)]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.iloc[self._place(key)] = value
+        if not _is_positional(key):
+            places = np.asarray(key) - self.labels.start()
+            if np.any((places < 0) | (places >= len(self))):
+                raise Unsupported("this is a new label, and a kernel cannot add one to a Series")
+            key = places
+        self.iloc[key] = value
 
     def _place(self, key: Any) -> Any:
-        """The place of a label. Slices and masks go by place already."""
-        if isinstance(key, slice) or (np.ndim(key) and kind(key) == "b"):
+        """The place of a label, for reading."""
+        if _is_positional(key) or self.labels.kind == "other":
             return key
-        labels = self.labels
-        expect(
-            labels.kind != "numbers", "A kernel does not have this Series' labels.", "Use `.iloc`."
-        )
-        if labels.kind == "other":
-            return key
-        if not labels.whole:
-            raise Unsupported("a kernel does not have the labels of a filtered Series. Use `.iloc`")
-        if labels.first and np.any(np.asarray(key) < labels.first):
+        start, label = self.labels.start(), np.asarray(key)
+        if start and np.any(label < start):
             raise KeyError("this label comes before the first of the Series")
-        return key - labels.first
+        return label - start
 
     def overwrite(self, result: Series) -> Series:
+        if kind(result.values) != kind(self.values):  # pandas gives it another dtype.
+            retire(self.values)
+            return self.like(self._matching(result))
         self.iloc[:] = result
         return self
 
@@ -129,8 +115,8 @@ class Series(Surrogate):
     iat = iloc
 
     @property
-    def index(self) -> Labels:
-        return self.labels
+    def index(self) -> Index:
+        return Index(self.labels, len(self))
 
     @property
     def size(self) -> int:
@@ -188,9 +174,15 @@ class Series(Surrogate):
         return self.like(np.where(self._matching(cond), self.values, self._matching(other)))
 
     def clip(self, lower: Any = None, upper: Any = None) -> Series:
-        if all(map(np.isscalar, (lower, upper))):  # pandas swaps them if need be.
-            lower, upper = min(lower, upper), max(lower, upper)
-        return self.like(np.clip(self.values, self._matching(lower), self._matching(upper)))
+        if all(map(np.isscalar, (lower, upper))) and upper < lower:  # pandas swaps them.
+            return self._bounded(np.fmax, upper)._bounded(np.fmin, lower)
+        return self._bounded(np.fmax, lower)._bounded(np.fmin, upper)
+
+    def _bounded(self, op: Callable[[Any, Any], Any], bound: Any) -> Series:
+        """A bound that is NaN is no bound."""
+        if bound is None:
+            return self.copy()
+        return self.where(self.isna(), op(self.values, self._matching(bound)))
 
     def _matching(self, other: Any) -> Any:
         """The numbers of `other`, which must have the same labels if it has any."""
@@ -221,10 +213,17 @@ class Series(Surrogate):
         return np.sqrt(self.var(ddof))
 
     def min(self) -> Any:
-        return np.nanmin(self.values)
+        return self._extreme(np.nanmin)
 
     def max(self) -> Any:
-        return np.nanmax(self.values)
+        return self._extreme(np.nanmax)
+
+    def _extreme(self, find: Callable[[Any], Any]) -> Any:
+        if kind(self.values) == "f":
+            return find(self.values) if len(self) else np.float64(np.nan)
+        if not len(self):
+            raise Unsupported("this Series is empty, and has no NaN to give. Use `.astype(float)`")
+        return find(self.values)
 
     def prod(self) -> Any:
         return np.prod(self._present())
@@ -275,8 +274,8 @@ class Series(Surrogate):
     def rolling(self, window: int, min_periods: Any = None) -> windows.Rolling:
         return windows.Rolling(self, window, window if min_periods is None else min_periods)
 
-    def expanding(self, min_periods: int = 1) -> windows.Rolling:
-        return windows.Rolling(self, len(self), min_periods)
+    def expanding(self, min_periods: int = 1) -> windows.Expanding:
+        return windows.Expanding(self, min_periods)
 
     def ewm(
         self,
@@ -304,9 +303,7 @@ class Places(Surrogate):
     def __getitem__(self, key: Any) -> Any:
         series, labels = self.series, self.series.labels
         if isinstance(key, slice):
-            whole = labels.whole and (key.step is None or key.step == 1)
-            first = labels.first + len(range(len(series))[: key.start or 0])
-            return Series(series.values[key], labels._replace(first=first, whole=whole))
+            return Series(copy_on_write(series.values[key]), labels.cut(key, len(series)))
         key = series._matching(key)
         if np.ndim(key) == 0:
             return series.values[key]
@@ -319,6 +316,8 @@ class Places(Surrogate):
         series = self.series
         given = self[key]._matching(value) if isinstance(value, Series) else value
         if kind(series.values) != "f" and np.any(np.asarray(given) % 1 != 0):
+            if np.any(np.isnan(given)):
+                raise Unsupported("this Series cannot turn to floats. Use `.astype(float)` first")
             raise TypeError("this Series holds integers, and the value is not one")
         series.values[series._matching(key)] = given
 
@@ -326,6 +325,10 @@ class Places(Surrogate):
 _UNALIGNED = (
     "these Series have different labels, and a kernel cannot line them up. Use `.to_numpy()`"
 )
+
+
+def _is_positional(key: Any) -> Any:
+    return isinstance(key, slice) or (np.ndim(key) > 0 and kind(key) == "b")
 
 
 def _related(a: Series, b: Series) -> Any:

@@ -1,11 +1,14 @@
-"""What pandas computes along a series: shifts, running totals, and moving windows. All skip NaN."""
+"""What pandas computes along a series: shifts, running totals, and moving windows.
+
+All skip NaN, and windows skip infinities too.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,47 +51,93 @@ def running(values: Any, step: Callable[[Any, Any], Any], fills: bool = False) -
     return result
 
 
-@dataclass(frozen=True)
-class Rolling(Surrogate):
-    title = "rolling window"
-    original = "Rolling"
+class _Totals(NamedTuple):
+    """Of the values so far. The mean of equal values is exact, as in pandas, so that it ties."""
+
+    size: int = 0
+    total: float = 0.0
+    base: float = 0.0
+    offsets: float = 0.0  # From the base.
+    centre: float = 0.0
+    squares: float = 0.0  # Round the centre, by Welford's method.
+    low: float = math.nan
+    high: float = math.nan
+
+    def including(self, x: float) -> _Totals:
+        if not math.isfinite(x):
+            return self
+        size, base = self.size + 1, self.base if self.size else x
+        centre = self.centre + (x - self.centre) / float(size) if self.size else x
+        squares = self.squares + (x - self.centre) * (x - centre)
+        low, high = np.fmin(self.low, x), np.fmax(self.high, x)
+        offsets = self.offsets + (x - base)
+        return _Totals(size, self.total + x, base, offsets, centre, squares, low, high)
+
+
+class _Window(Surrogate):
     hint = _HINT
 
-    series: Any
-    window: int
-    least: int
-
-    def _each(self, reduce: Callable[[Any, int], Any]) -> Any:
-        if self.window < 0 or self.least > max(self.window, 1):
-            raise ValueError("a window must not be negative, nor shorter than `min_periods`")
-        values = self.series.values
-        result = np.full(len(values), np.nan)
-        for i in range(len(values)):
-            part = values[max(i + 1 - self.window, 0) : i + 1]
-            count = sum(1 for value in part if not np.isnan(value))
-            if count >= self.least:
-                result[i] = reduce(part, count)
-        return self.series.like(result)
+    def _each(self, statistic: Callable[[_Totals], float]) -> Any:
+        raise NotImplementedError
 
     def sum(self) -> Any:
-        return self._each(lambda part, _: np.nansum(part))
+        return self._each(lambda t: t.total)
 
     def mean(self) -> Any:
-        return self._each(lambda part, count: np.nansum(part) / float(count))
+        return self._each(lambda t: t.base + t.offsets / float(t.size))
 
     def var(self, ddof: int = 1) -> Any:
-        return self._each(
-            lambda part, count: np.nanvar(part, ddof=ddof) if count > ddof else np.nan
-        )
+        return self._each(lambda t: t.squares / float(t.size - ddof) if t.size > ddof else math.nan)
 
     def std(self, ddof: int = 1) -> Any:
         return np.sqrt(self.var(ddof))
 
     def min(self) -> Any:
-        return self._each(lambda part, count: np.nanmin(part) if count else np.nan)
+        return self._each(lambda t: t.low)
 
     def max(self) -> Any:
-        return self._each(lambda part, count: np.nanmax(part) if count else np.nan)
+        return self._each(lambda t: t.high)
+
+
+@dataclass(frozen=True)
+class Rolling(_Window):
+    title = "rolling window"
+    original = "Rolling"
+
+    series: Any
+    window: int
+    least: int
+
+    def _each(self, statistic: Callable[[_Totals], float]) -> Any:
+        if self.window < 0 or self.least > max(self.window, 1):
+            raise ValueError("a window must not be negative, nor shorter than `min_periods`")
+        values = self.series.values
+        result = np.full(len(values), np.nan)
+        for i in range(len(values)):
+            totals = _Totals()
+            for value in values[max(i + 1 - self.window, 0) : i + 1]:
+                totals = totals.including(float(value))
+            if totals.size >= self.least:
+                result[i] = statistic(totals)
+        return self.series.like(result)
+
+
+@dataclass(frozen=True)
+class Expanding(_Window):
+    title = "expanding window"
+    original = "Expanding"
+
+    series: Any
+    least: int
+
+    def _each(self, statistic: Callable[[_Totals], float]) -> Any:
+        values, totals = self.series.values, _Totals()
+        result = np.full(len(values), np.nan)
+        for i in range(len(values)):
+            totals = totals.including(float(values[i]))
+            if totals.size >= self.least:
+                result[i] = statistic(totals)
+        return self.series.like(result)
 
 
 def smoothing(com: Any, span: Any, halflife: Any, alpha: Any) -> Any:
@@ -125,7 +174,7 @@ class Exponential(Surrogate):
         fresh = 1.0 if self.adjust else self.alpha  # The weight of a new value.
         for i in range(len(values)):
             weight *= 1 - self.alpha
-            if not np.isnan(values[i]):
+            if np.isfinite(values[i]):
                 share = fresh / (weight + fresh)
                 average = average + share * (values[i] - average) if count else float(values[i])
                 weight = weight + fresh if self.adjust else 1.0
