@@ -76,4 +76,5 @@ def present(cx: Context, value: object, use: str) -> object:
     """`value`, for a use that raises if it turns out to be `None`."""
     if not isinstance(value, Choice):
         return value
-    return over(cx, lambda option: not_set(cx, use) if option is None else option, value)
+    with cx.copying():
+        return over(cx, lambda option: not_set(cx, use) if option is None else option, value)

@@ -62,6 +62,16 @@ class WriteOut:
     error: CompileError
 
 
+@dataclass(frozen=True, eq=False)
+class ByReference:
+    """The decision that where paths meet with different objects, the kernel notes which it was.
+
+    Each use then branches on that, so it is taken only where copying them led to `error`.
+    """
+
+    error: CompileError
+
+
 @dataclass
 class Frame:
     """One call in progress."""
@@ -142,6 +152,8 @@ class Context:
         # The run-time keys that have been read from each dict, and so are not new to it.
         self.keys_found: set[tuple[Ref, Number]] = set()
         self.write_out = next((each for each in decisions if isinstance(each, WriteOut)), None)
+        self.by_reference = next((x for x in decisions if isinstance(x, ByReference)), None)
+        self.copies: set[Hashable] = set()  # Decisions that would each end an alias, by a copy.
         self.ventured = False  # Whether anything was done that `write_out` would do otherwise.
         self.recursions = 0
         self._steps = 0
@@ -191,6 +203,15 @@ class Context:
             self.block = outer
             self._nesting -= 1
 
+    @contextmanager
+    def copying(self) -> Iterator[None]:
+        """For a while, paths that meet give one array or object, not a choice between them."""
+        decision, self.by_reference = self.by_reference, None
+        try:
+            yield
+        finally:
+            self.by_reference = decision
+
     # Errors at run time
 
     def check(self, failed: ir.Operand, exception: type[BaseException], message: str) -> None:
@@ -224,9 +245,8 @@ class Context:
         self.try_remedies(remedies)
         if self.write_out:
             raise self.write_out.error
-        if self.ventured:
-            raise Retry(frozenset([WriteOut(self._error(problem, hint))]))
-        self.give_up(problem, hint)
+        error = self.by_reference.error if self.by_reference else self._error(problem, hint)
+        raise Retry(frozenset([WriteOut(error)])) if self.ventured else error
 
     def give_up(self, problem: str, hint: str = "") -> NoReturn:
         """Refuses what no decision could mend."""
@@ -265,15 +285,28 @@ class Context:
         self.note_write(ref)
         self.state.heap[ref] = contents
 
-    def note_read(self, identity: Identity) -> None:
+    def note_read(self, identity: Identity, items: bool = False) -> None:
+        """With `items`, it is a column of a stored list."""
         line = self.state.aliasing.stale.get(identity)
-        if line is not None:
-            noun = _noun(identity)
-            self.refuse(
-                f"This {noun} may or may not be the one that line {line} changes: that depends "
-                "on the path taken.",
-                f"Give each name, and each place in a list, its own {noun}: copy it there.",
+        if line is None:
+            return
+        if items:
+            problem = (
+                f"Line {line} may change an item of this list. The list is long, or its length "
+                "depends on the data, so a kernel holds copies of its items."
             )
+            hint = "Put copies in the list. To change an item, change a copy and put that back."
+        else:
+            noun = _noun(identity)
+            problem = (
+                f"This {noun} may or may not be the one that line {line} changes: that depends on "
+                "the path taken."
+            )
+            hint = f"Give each name, and each place in a list, its own {noun}: copy it there."
+        self.try_remedies(frozenset(self.copies))
+        if not any(isinstance(each, ByReference | WriteOut) for each in self.decisions):
+            raise Retry(frozenset([ByReference(self._error(problem, hint))]))
+        self.refuse(problem, hint)
 
     def note_write(self, identity: Identity) -> None:
         self.note_read(identity)

@@ -40,6 +40,7 @@ from wgfuse.compiler.frontend.values import (
     Conflict,
     Contents,
     Int,
+    Method,
     Number,
     Record,
     Ref,
@@ -63,6 +64,7 @@ from wgfuse.compiler.frontend.values import (
 from wgfuse.compiler.ir import nodes as ir
 
 MAX_DEPTH = 32
+COPY_PAYLOADS = "copy payloads"  # The decision to part an object from aliases on other paths.
 
 WHOLE = object()  # As a key: all the contents of a list, dict or object.
 RESULT = Ref(object)  # Holds the value that a path brings with it, such as a return value.
@@ -133,7 +135,7 @@ class Join:
         if all(same(first, value) for value in values) and self._outlives(first):
             return Fixed(first)
         may_choose = not self.cx.write_out or self.cx.frames[-1].internal
-        if may_choose and any(map(self._is_option, values)):
+        if may_choose and (any(map(self._is_option, values)) or self._are_references(values)):
             return self._choice(samples, name, depth)
         if all(map(is_scalar, values)):
             return self._number(values, name)
@@ -207,27 +209,53 @@ class Join:
             return dataclasses.replace(self, partial=True)._outlives(value)
         return is_atom(value)
 
+    def _is_reference(self, value: object) -> bool:
+        """Whether it is mutable, and can stand for itself as one of the atoms of a choice."""
+        if not self.cx.by_reference or self.cx.write_out or isinstance(value, Scope):
+            return False
+        older = dataclasses.replace(self, partial=True, looping=True)._outlives
+        return isinstance(value, Ref | Array | Method) and older(value)
+
+    def _are_references(self, values: Sequence[Any]) -> bool:
+        views = all(isinstance(value, Array) for value in values) and self._one_storage(values)
+        return all(map(self._is_reference, values)) and not views
+
     def _is_option(self, value: object) -> bool:
         return isinstance(value, Choice) or self._is_atom(value)
 
     def _choice(self, samples: Sequence[Sample], name: str, depth: int) -> Form:
         atoms: list[Fixed] = []
         payloads: list[Sample] = []
+        without: list[State] = []
         for state, value in samples:
+            before = len(payloads)
             for option in state.options(value).values():
-                if not self._is_atom(option):
+                if not self._is_atom(option) and not self._is_reference(option):
                     payloads.append((state, option))
                 elif Fixed(option) not in atoms:
                     atoms.append(Fixed(option))
+            if len(payloads) > before + 1:
+                return self._conflict(describe(payloads[-1][1]), "a different one")
+            without += [state] * (len(payloads) == before)
         payload = None
         if payloads:
-            payload = dataclasses.replace(self, partial=True).form(payloads, name, depth + 1)
+            payload = self._for_payload(payloads[0], without).form(payloads, name, depth + 1)
             if is_conflict(payload):
                 return payload
         tags = [value.tag for _, value in samples if isinstance(value, Choice)]
         remedies = self.remedies if self.looping else combine(self.remedies, remedies_of(*tags))
         tag = NumberForm(ir.I32, False, False, remedies, ir.Local(ir.I32, None, f"{name}_is"))
         return ChoiceForm(atoms, tag, payload)
+
+    def _for_payload(self, sample: Sample, without: Sequence[State]) -> Join:
+        """After `closed.append(trade); trade = None`, a `trade` that is set is not in the list."""
+        (state, value), since = sample, self.since
+        if isinstance(value, Ref) and any(
+            other.aliasing.of(value) - state.aliasing.of(value) for other in without
+        ):
+            self.cx.copies.add(COPY_PAYLOADS)
+            since = min(since, value.born) if COPY_PAYLOADS in self.cx.decisions else since
+        return dataclasses.replace(self, since=since, partial=True)
 
     def _whole(
         self, ref: Ref, states: Sequence[State], versions: Sequence[Contents], exclusive: bool

@@ -25,6 +25,7 @@ from wgfuse.compiler.frontend.values import (
     Stored,
     assemble,
     describe,
+    is_atom,
     is_numpy,
     is_scalar,
     is_widened,
@@ -85,6 +86,8 @@ def of(state: State, value: object, depth: int = 0) -> Layout:
     if is_scalar(value):
         return Column(type_of(value), is_numpy(value), is_widened(value))
     if isinstance(value, Choice):
+        if not all(map(is_atom, value.atoms)):
+            raise Unstorable(describe(value))
         return common(of(state, option, depth + 1) for option in value.options)
     if isinstance(value, Array):
         shape = _fixed(value.shape)

@@ -27,6 +27,7 @@ from wgfuse.compiler.frontend.values import (
     Storage,
     class_of,
     describe,
+    is_atom,
     is_scalar,
     is_sequence,
     remedies_of,
@@ -138,9 +139,10 @@ def present(cx: Context, value: object) -> object:
             cx.fault(Unsupported, "this function returns None. Return `math.nan` in its place")
         return option
 
-    if not isinstance(value, Choice) or value.atoms != (None,):
+    if not isinstance(value, Choice) or any(x is not None and is_atom(x) for x in value.atoms):
         return value
-    return choices.over(cx, one, value)
+    with cx.copying():
+        return choices.over(cx, one, value)
 
 
 def point_at(cx: Context, function: object) -> None:

@@ -128,6 +128,7 @@ def load(cx: Context, items: Stored, index: Int) -> object:
     """The item at an index that is known to be in range."""
     slot, leaves, made = _slot(cx, items, index), list[object](), list[Identity]()
     for layout, column in zip(layouts.columns(items.layout), items.columns, strict=True):
+        cx.note_read(column.storage, items=True)
         cell = _cell(cx, column, slot)
         if not layout.shape:
             number = arrays.item(cx, column, cell)

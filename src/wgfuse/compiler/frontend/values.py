@@ -190,7 +190,7 @@ class Choice(Compound):
     """One of several things that no variable could hold, such as `None` or a string.
 
     `tag` says which of the `atoms` it is. One past the last, it is the `payload`: a number, an
-    array or a structure.
+    array or a structure. Atoms are immutable, unless the decision `ByReference` has been taken.
     """
 
     tag: Number

@@ -22,6 +22,7 @@ from wgfuse.compiler.frontend.values import (
     assemble,
     class_of,
     describe,
+    is_atom,
     is_list,
     is_scalar,
 )
@@ -135,7 +136,8 @@ def _deepcopy(cx: Context, source: object, /) -> object:
         if isinstance(value, tuple):
             return assemble(type(value), map(deep, value))
         if isinstance(value, Choice):
-            return dataclasses.replace(value, payload=deep(value.payload))
+            atoms = tuple(atom if is_atom(atom) else deep(atom) for atom in value.atoms)
+            return Choice(value.tag, atoms, deep(value.payload))
         if isinstance(value, Record):
             return Record(value.cls, tuple(map(deep, value.fields)))
         if isinstance(value, Array) or is_list(value):

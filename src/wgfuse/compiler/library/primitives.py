@@ -109,6 +109,7 @@ def copy_on_write(cx: Context, view: Array) -> Array:
     if remedy in cx.decisions or source.access is Access.WIDENED:
         return arrays.copy(cx, view)
     cx.note_read(source)
+    cx.copies.add(remedy)
     storage = dataclasses.replace(source, access=Access.BORROWED, remedy=remedy, born=now())
     cx.state.aliasing = cx.state.aliasing.linked([storage], [source])
     return dataclasses.replace(view, storage=storage)
