@@ -64,7 +64,7 @@ def identical(cx: Context, a: object, b: object) -> Truth:
                 return False
             if other.numpy is False:
                 return other if one else scalars.negate(cx, other)
-    cx.refuse(
+    (cx.refuse_alias if isinstance(a, Ref) and isinstance(b, Ref) else cx.refuse)(
         f"`is` cannot be decided for {describe(a)} and {describe(b)}.",
         "Compare values with `==`. `is None` always works.",
     )

@@ -248,6 +248,13 @@ class Context:
         error = self.by_reference.error if self.by_reference else self._error(problem, hint)
         raise Retry(frozenset([WriteOut(error)])) if self.ventured else error
 
+    def refuse_alias(self, problem: str, hint: str) -> NoReturn:
+        """Refuses what depends on whether two things are one, unless that can be kept track of."""
+        self.try_remedies(frozenset(self.copies))
+        if not any(isinstance(each, ByReference | WriteOut) for each in self.decisions):
+            raise Retry(frozenset([ByReference(self._error(problem, hint))]))
+        self.refuse(problem, hint)
+
     def give_up(self, problem: str, hint: str = "") -> NoReturn:
         """Refuses what no decision could mend."""
         raise self._error(problem, hint)
@@ -303,10 +310,7 @@ class Context:
                 "the path taken."
             )
             hint = f"Give each name, and each place in a list, its own {noun}: copy it there."
-        self.try_remedies(frozenset(self.copies))
-        if not any(isinstance(each, ByReference | WriteOut) for each in self.decisions):
-            raise Retry(frozenset([ByReference(self._error(problem, hint))]))
-        self.refuse(problem, hint)
+        self.refuse_alias(problem, hint)
 
     def note_write(self, identity: Identity) -> None:
         self.note_read(identity)
