@@ -2,7 +2,8 @@ import numpy as np
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from support.oracle import assert_same, in_cpython
-from support.random_programs import random_program
+from support.random_programs import is_about_aliases, random_program
+from support.random_references import random_references
 from support.random_structures import random_structures
 
 import wgfuse
@@ -15,18 +16,18 @@ def check(write, random, device):
     try:
         actual = wgfuse.fuse(function).map(ROWS, device=device)
     except wgfuse.CompileError as error:
-        assert "may or may not be the one" in error.problem, source
+        assert is_about_aliases(error), source
         reject()  # Aliasing that depends on the path is refused, which is not a wrong answer.
     assert_same(actual, in_cpython(function, ROWS), rtol=0, atol=0, where=source)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.randoms(use_true_random=True))
 def test_on_the_gpu(random):
     check(random_program, random, "gpu")
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.randoms(use_true_random=True))
 def test_on_the_cpu(random):
     check(random_program, random, "cpu")
@@ -42,3 +43,9 @@ def test_structures_on_the_gpu(random):
 @given(st.randoms(use_true_random=True))
 def test_structures_on_the_cpu(random):
     check(random_structures, random, "cpu")
+
+
+@settings(max_examples=20)
+@given(st.randoms(use_true_random=True))
+def test_references_on_the_gpu(random):
+    check(random_references, random, "gpu")

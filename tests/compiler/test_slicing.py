@@ -8,7 +8,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.programs import CASES
-from support.random_programs import random_program
+from support.random_programs import is_about_aliases, random_program
 
 import wgfuse
 from wgfuse.compiler.passes import polling, slicing
@@ -59,7 +59,7 @@ def test_random_programs(random, starved, all_loops_are_long):
     try:
         results = [with_fuel(starved, fuel, function, ROWS) for fuel in (1, 23)]
     except wgfuse.CompileError as error:
-        assert "may or may not be the one" in error.problem, source
+        assert is_about_aliases(error), source
         reject()
     for result in results:
         assert_same(result, in_cpython(function, ROWS), rtol=0, atol=0, where=source)

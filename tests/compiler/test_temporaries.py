@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
-from support.random_programs import random_program
+from support.random_programs import is_about_aliases, random_program
 
 import wgfuse
 from wgfuse.compiler.passes import placement, temporaries
@@ -140,7 +140,7 @@ def test_random_programs_with_every_array_taken_for_long(random, monkeypatch):
     try:
         actual = wgfuse.fuse(function).map(rows, device="gpu")
     except wgfuse.CompileError as error:
-        assert "may or may not be the one" in error.problem, source
+        assert is_about_aliases(error), source
         reject()
     assert_same(actual, in_cpython(function, rows), rtol=0, atol=0, where=source)
 

@@ -135,6 +135,11 @@ def random_program(random):
     return function_from(source, "program"), source
 
 
+def is_about_aliases(error):
+    marks = "may or may not be the one", "may change an item", "`is` cannot be decided"
+    return any(mark in error.problem for mark in marks)
+
+
 def function_from(source, name):
     """Defines a function as a notebook does: its source is known only to `linecache`."""
     file = f"<cell-{zlib.crc32(source.encode())}>"

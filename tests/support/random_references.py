@@ -1,4 +1,4 @@
-"""Writes random functions that change objects, arrays and lists through names that the data picks."""
+"""Writes random functions that change objects, arrays and lists which the data picks."""
 
 from support.random_programs import Writer, function_from
 

@@ -248,3 +248,41 @@ def a_loop_fills_a_dict_and_its_first_pass_assigns(x):
         else:
             level += 0.1 * (t - level)
     return list(squares.values()), level
+
+
+@dataclass
+class Agent:
+    wealth: float
+    place: np.ndarray
+
+    def move(self, step):
+        self.place += step
+
+
+@case([1, 2, 3], SERIES)
+def the_data_picks_which_one_changes(n, prices):
+    agents, spikes = [Agent(float(i), np.zeros(2)) for i in range(3)], [[], [], []]
+    for t, price in enumerate(prices):
+        agents[t * n % 3].move(price)
+        min(agents, key=lambda agent: agent.wealth).wealth += price
+        spikes[int(price) % 3].append(t)
+    low, high = np.zeros(2), np.ones(2)
+    either = low if n > 1 else high
+    twin = copy.deepcopy([either])
+    either[0], twin[0][1] = 5.0, 7.0
+    totals = [agent.wealth for agent in agents], [sum(times) for times in spikes]
+    return totals, agents[n % 3].place, agents[0] is agents[n % 3], low, high, twin
+
+
+@case([1.0, 2.0, 3.0], SERIES)
+def a_trade_is_closed_and_filed(limit, prices):
+    closed, trade = [], None
+    for price in prices:
+        if trade is None:
+            if price < limit:
+                trade = {"bought": price, "sold": 0.0}
+        elif price > trade["bought"] + 0.2:
+            trade["sold"] = price
+            closed.append(trade)
+            trade = None
+    return sum(trade["sold"] - trade["bought"] for trade in closed)
