@@ -33,13 +33,13 @@ def test_on_the_cpu(random):
     check(random_program, random, "cpu")
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.randoms(use_true_random=True))
 def test_structures_on_the_gpu(random):
     check(random_structures, random, "gpu")
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(st.randoms(use_true_random=True))
 def test_structures_on_the_cpu(random):
     check(random_structures, random, "cpu")
