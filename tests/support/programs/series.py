@@ -91,4 +91,4 @@ def series_keep_pandas_rules_at_the_edges(n, s, gappy):
     whole = pd.Series(np.arange(6) * n)
     whole *= 0.5
     bounded = s.clip(s.shift(1)), s.clip(np.nan, 2), gappy.clip(3, 2)
-    return whole, bounded, s[s > 2 * n].max(), np.fix(gappy * n).std()
+    return whole, bounded, s[s > 2 * n].max(), np.around(gappy * n).std()
