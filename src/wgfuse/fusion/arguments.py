@@ -37,9 +37,8 @@ from wgfuse.core.words import kernel_dtype, to_words
 from wgfuse.fusion.device_array import DeviceArray, plain_array
 
 MAX_DEPTH = 32
-LONG_LIST = (
-    16  # A longer list of items that are alike travels as arrays, so its length may vary freely.
-)
+# A longer list of items that are alike travels as arrays, so its length may vary freely.
+LONG_LIST = 16
 
 INPUTS = Buffer("inputs")
 TALLIES = Buffer("tallies", writable=True, limbs=LIMBS)

@@ -102,8 +102,8 @@ class MapCall:
             self._threads,
             keywords,
             RESULTS,
-            True,
-            arguments.double,
+            closes_tick=True,
+            double=arguments.double,
         )
 
     def compile(self, language: Language) -> Compiled:

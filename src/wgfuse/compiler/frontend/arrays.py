@@ -91,7 +91,7 @@ def _planned(cx: Context, shape: Sequence[object]) -> tuple[Indices, Callable[[i
     room, items = rooms.Room(), list[Scalar]([1])
     for size in sizes:
         if isinstance(size, Number):
-            natural = scalars.truth(cx, scalars.compare(cx, "le", 0, size))
+            natural = scalars.holds(cx, "le", 0, size)
             scalars.require(cx, natural, ValueError, "negative dimensions are not allowed")
             items[0] = scalars.arithmetic(cx, "mul", items[0], size)
     rooms.need(cx, room, scalars.to_int(cx, items[0]))
@@ -147,6 +147,12 @@ def position(cx: Context, start: Int, indices: Sequence[Int], strides: Sequence[
     for index, stride in zip(indices, strides, strict=True):
         start = scalars.address(cx, "add", start, scalars.address(cx, "mul", index, stride))
     return start
+
+
+def row_of(cx: Context, array: Array, index: Int) -> Array:
+    """A view at one place of the first axis, which must be in range."""
+    offset = position(cx, array.offset, [index], array.strides[:1])
+    return Array(array.storage, offset, array.shape[1:], array.strides[1:], array.listed)
 
 
 def _fetch(cx: Context, array: Array, indices: Sequence[Int]) -> Scalar:
@@ -247,11 +253,7 @@ def stack_rows(
     model = models[0] if models else 0.0
     result = new(cx, type or element_type_of(model), (count, *fixed(cx, shape_of(model))))
 
-    def one(at: Indices) -> None:
-        offset = position(cx, 0, at, result.strides[:1])
-        fill(cx, Array(result.storage, offset, result.shape[1:], result.strides[1:]), row(at[0]))
-
-    each(cx, result.shape[:1], one)
+    each(cx, result.shape[:1], lambda at: fill(cx, row_of(cx, result, at[0]), row(at[0])))
     if type is None:
         inherit_widening(result, [model])
     return result
@@ -362,7 +364,7 @@ def broadcast_shapes(cx: Context, *shapes: Sequence[Int]) -> Indices:
 
 
 def _equal(cx: Context, a: Int, b: Int) -> bool | Number:
-    return a is b or scalars.truth(cx, scalars.compare(cx, "eq", a, b))
+    return a is b or scalars.holds(cx, "eq", a, b)
 
 
 def _broadcast(cx: Context, a: Int, b: Number) -> Int:

@@ -24,9 +24,7 @@ def pick(
         if high - low == 1:
             return options[low]()
         middle = (low + high) // 2
-        before = scalars.truth(
-            cx, scalars.compare(cx, "lt", index, places[middle] if places else middle)
-        )
+        before = scalars.holds(cx, "lt", index, places[middle] if places else middle)
         return control.branch(cx, before, partial(among, low, middle), partial(among, middle, high))
 
     return names.usable(cx, among(0, len(options)), "This value")
@@ -74,7 +72,11 @@ def not_set(cx: Context, use: str) -> NoReturn:
 
 def present(cx: Context, value: object, use: str) -> object:
     """`value`, for a use that raises if it turns out to be `None`."""
+    return unless_none(cx, value, partial(not_set, cx, use))
+
+
+def unless_none(cx: Context, value: object, fault: Callable[[], NoReturn]) -> object:
     if not isinstance(value, Choice):
         return value
     with cx.copying():
-        return over(cx, lambda option: not_set(cx, use) if option is None else option, value)
+        return over(cx, lambda option: fault() if option is None else option, value)

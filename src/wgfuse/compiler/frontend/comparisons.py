@@ -87,11 +87,9 @@ def equal(cx: Context, a: object, b: object) -> Truth:
     if is_listlike(a) and is_listlike(b):
         if isinstance(a, tuple) != isinstance(b, tuple):
             return False
-        if isinstance(a, Array) or isinstance(b, Array):
+        if any(isinstance(x, Array) or isinstance(lists.held(cx, x), Stored) for x in (a, b)):
             return operators.truth(cx, calls.call(cx, _equal_lists, [a, b], {}))
-        left, right = lists.held(cx, a), lists.held(cx, b)
-        if isinstance(left, Stored) or isinstance(right, Stored):
-            return operators.truth(cx, calls.call(cx, _equal_lists, [a, b], {}))
+        left, right = lists.written_out(cx, a), lists.written_out(cx, b)
         pairs = zip(left, right, strict=False)
         differences = [scalars.negate(cx, _same_item(cx, *pair)) for pair in pairs]
         return scalars.negate(cx, _any(cx, [len(left) != len(right), *differences]))

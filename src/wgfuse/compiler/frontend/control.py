@@ -234,19 +234,12 @@ def loop(
     cx.state = State(dict(entry.heap), assumed, entry.facts)
     join.read(cx, forms)
     for ref, added in growth.items():
-        items, (base, extra) = cx.state.heap[ref], _size(entry.heap[ref])
+        items, (base, extra) = cx.state.heap[ref], stored.extent(entry.heap[ref])
         assert isinstance(items, Stored)
         more = scalars.to_int(cx, scalars.arithmetic(cx, "mul", count, added))
         if isinstance(more, Number):
             base, more = scalars.address(cx, "add", base, more), 0
         cx.state.heap[ref] = stored.resized(items, base, extra + more)
-
-
-def _size(items: object) -> tuple[Int, int]:
-    if isinstance(items, Stored):
-        return items.base, items.extra
-    assert isinstance(items, Mapping)
-    return len(items), 0
 
 
 def _count_items(
@@ -266,7 +259,7 @@ def _count_items(
             continue
         growth[ref], counted = items.extra, list[ir.Statement]()
         with cx.inside(counted):
-            base, extra = _size(entry.heap[ref])
+            base, extra = stored.extent(entry.heap[ref])
             added = scalars.address(cx, "mul", index, items.extra)
             length = scalars.address(cx, "add", scalars.address(cx, "add", base, extra), added)
         reading = next(s for s in end.block if isinstance(s, ir.Let) and s.result is head.operand)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Callable
 
@@ -136,10 +135,7 @@ class Arguments:
 
     def _row(self, given: inputs.Tensor) -> object:
         cx, batch = self._cx, self._tensor(given, Access.BORROWED)
-        offset = arrays.position(cx, batch.offset, [self._thread], batch.strides[:1])
-        row = dataclasses.replace(
-            batch, offset=offset, shape=batch.shape[1:], strides=batch.strides[1:]
-        )
+        row = arrays.row_of(cx, batch, self._thread)
         if not row.shape:
             return arrays.load(cx, row, ())
         return arrays.copy(cx, row, c_ordered=True) if COPY_ROWS in cx.decisions else row

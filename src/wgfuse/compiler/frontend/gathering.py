@@ -105,7 +105,7 @@ def _axes_taken(part: object) -> int:
 def _check_mask(cx: Context, mask: Array, shape: Indices) -> None:
     for own, wanted in zip(mask.shape, shape, strict=False):
         sizes = arrays.settled(cx, own), arrays.settled(cx, wanted)
-        equal = own is wanted or scalars.truth(cx, scalars.compare(cx, "eq", *sizes))
+        equal = own is wanted or scalars.holds(cx, "eq", *sizes)
         if equal is False:
             cx.refuse(
                 f"A mask of shape {shape_text(mask.shape)} does not fit axes of "

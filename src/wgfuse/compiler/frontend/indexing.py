@@ -93,7 +93,7 @@ def look_up(cx: Context, source: Ref, key: object, missing: Callable[[], object]
 def position_among(cx: Context, key: Number, names: Sequence[Any]) -> Int:
     at: Int = len(names)
     for position, name in enumerate(names):
-        here = scalars.truth(cx, scalars.compare(cx, "eq", key, name))
+        here = scalars.holds(cx, "eq", key, name)
         at = scalars.to_int(cx, scalars.select(cx, here, position, at))
     return at
 
@@ -192,7 +192,7 @@ def in_range(cx: Context, key: object, length: Int, message: str) -> Int:
 
 
 def _if_negative(cx: Context, number: Int, yes: Int, no: Int) -> Int:
-    negative = scalars.truth(cx, scalars.compare(cx, "lt", number, 0))
+    negative = scalars.holds(cx, "lt", number, 0)
     return scalars.to_int(cx, scalars.select(cx, negative, yes, no))
 
 

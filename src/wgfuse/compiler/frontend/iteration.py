@@ -117,9 +117,7 @@ def items(cx: Context, value: object) -> Items:
 
 
 def _row(cx: Context, array: Array, i: Int) -> object:
-    offset = arrays.position(cx, array.offset, [i], array.strides[:1])
-    row = Array(array.storage, offset, array.shape[1:], array.strides[1:], array.listed)
-    return arrays.item(cx, array, row)
+    return arrays.item(cx, array, arrays.row_of(cx, array, i))
 
 
 def _listed(cx: Context, value: object) -> Items:
@@ -149,14 +147,9 @@ def _listed(cx: Context, value: object) -> Items:
             return stored.load(cx, now, i)
         return now[i] if isinstance(i, int) else lists.get(cx, value, i)
 
-    watched = ((value, _extent(cx, value)),) if isinstance(value, Ref) else ()
+    watched = ((value, stored.extent(cx.held(value))),) if isinstance(value, Ref) else ()
     most = None if isinstance(first, Stored) else len(first)
     return Items(lists.count(cx, first), at, most is None, watched, most)
-
-
-def _extent(cx: Context, ref: Ref) -> object:
-    held = cx.held(ref)
-    return (held.base, held.extra) if isinstance(held, Stored) else (len(held), 0)
 
 
 def for_each(
@@ -182,7 +175,7 @@ def for_each(
 
     def one(i: Int) -> None:
         body(source.at(i))
-        if not all(same(_extent(cx, ref), extent) for ref, extent in source.lists):
+        if not all(same(stored.extent(cx.held(ref)), size) for ref, size in source.lists):
             cx.refuse("This loop changes the length of what it loops over.", "Loop over a copy.")
 
     def written_out(i: int) -> None:
@@ -204,7 +197,7 @@ def for_each(
     unroll = unroll and lists.is_short(cx, source.length)
     if source.most is not None and isinstance(source.length, Number) and not cx.write_out:
         for i in range(lists.few(cx, source.most)):
-            inside = scalars.truth(cx, scalars.compare(cx, "lt", i, source.length))
+            inside = scalars.holds(cx, "lt", i, source.length)
             control.branch(cx, inside, functools.partial(written_out, i), lambda: None)
     elif unroll or not source.uniform or (short and unrolled in cx.decisions):
         for i in range(lists.few(cx, source.length)):

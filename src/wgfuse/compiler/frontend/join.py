@@ -296,7 +296,7 @@ class Join:
             )
         )
         if any(map(lists.repeats, written)):
-            layout = layouts.changed(layout, viewed=False)
+            layout = layouts.unviewed(layout)
         unmoved = len(kept) == len(versions) and all(x.columns is kept[0].columns for x in kept)
         if unmoved and kept[0].room is None:
             target = kept[0]
@@ -304,7 +304,7 @@ class Join:
             able = versions[:1] if self.looping else versions
             own = (x for x in able if isinstance(x, Stored) and x.room and x.layout == layout)
             target = (next(own, None) if exclusive else None) or stored.empty(layout)
-        sizes = [(x.base, x.extra) if isinstance(x, Stored) else (len(x), 0) for x in versions]
+        sizes = list(map(stored.extent, versions))
         steady = all(same(size, sizes[0]) for size in sizes) and self._outlives(sizes[0])
         base = Fixed(sizes[0][0]) if steady else self._length([size for size, _ in sizes], "length")
         starts = [x.start if isinstance(x, Stored) else 0 for x in versions]

@@ -153,14 +153,14 @@ def merge(a: Layout, b: Layout) -> Layout:
     raise Unstorable("items that differ in kind or in shape")
 
 
-def changed(layout: Layout, **changes: Any) -> Layout:
-    """With changes to each column of arrays or lists."""
+def unviewed(layout: Layout) -> Layout:
+    """The same, with arrays and lists that are handed out as copies."""
     if isinstance(layout, Fields):
-        inner = tuple(changed(each, **changes) for each in layout.layouts)
+        inner = tuple(map(unviewed, layout.layouts))
         return dataclasses.replace(layout, layouts=inner)
     if isinstance(layout, Either):
-        return Either(layout.atoms, layout.payload and changed(layout.payload, **changes))
-    return dataclasses.replace(layout, **changes) if layout.shape else layout
+        return Either(layout.atoms, layout.payload and unviewed(layout.payload))
+    return dataclasses.replace(layout, viewed=False) if layout.shape else layout
 
 
 def columns(layout: Layout) -> list[Column]:
@@ -188,7 +188,7 @@ def tag_for(cx: Context, value: object, atoms: tuple[object, ...]) -> Scalar:
         return value.tag
     tag = tags[-1]
     for old, new in enumerate(tags[:-1]):
-        here = scalars.truth(cx, scalars.compare(cx, "eq", value.tag, old))
+        here = scalars.holds(cx, "eq", value.tag, old)
         tag = scalars.select(cx, here, new, tag)
     return tag
 

@@ -18,7 +18,6 @@ from wgfuse.compiler.frontend.values import (
     Access,
     Array,
     Int,
-    Number,
     Ref,
     Remedies,
     Scalar,
@@ -129,7 +128,7 @@ def _joined(cx: Context, *groups: Items) -> Stored:
     """New columns, with the items of each group in turn."""
     layout = _layout(cx, *groups)
     if len(groups) > 1 or repeats(groups[0]):
-        layout = layouts.changed(layout, viewed=False)
+        layout = layouts.unviewed(layout)
     result = stored.empty(layout)
     for items in groups:
         result = stored.extended(cx, result, items)
@@ -186,7 +185,7 @@ def _writable(cx: Context, target: Ref, *more: Items, reuses: bool = False) -> S
         elif layouts.is_mutable(layout):
             reuses |= any(stored.holds_already(cx, items, item) for item in added)
         if reuses or any(isinstance(group, Stored) for group in more):
-            layout = layouts.changed(layout, viewed=False)
+            layout = layouts.unviewed(layout)
         if isinstance(items, Stored):
             return stored.writable(cx, items, layout)
         return stored.extended(cx, stored.empty(layout), items)
@@ -209,7 +208,7 @@ def get(cx: Context, sequence: object, key: object) -> object:
     if (numbers := _few_numbers(cx, items)) is not None:
         chosen = numbers[-1]
         for position, number in enumerate(numbers[:-1]):
-            chosen = scalars.select(cx, _is_at(cx, at, position), number, chosen)
+            chosen = scalars.select(cx, scalars.holds(cx, "eq", at, position), number, chosen)
         return chosen
     if len(items) <= SHORT and not cx.write_out and not _is_grid(cx, sequence, items):
         cx.ventured = True
@@ -232,10 +231,6 @@ def _few_numbers(cx: Context, items: Sequence[object]) -> list[Scalar] | None:
     types = set(map(type_of, numbers))
     alike = len(numbers) == len(items) and (ir.U32 not in types or len(types) == 1)
     return numbers if alike and is_short(cx, len(numbers) - 1) else None
-
-
-def _is_at(cx: Context, index: Number, position: int) -> bool | Number:
-    return scalars.truth(cx, scalars.compare(cx, "eq", index, position))
 
 
 def _slice(cx: Context, sequence: object, key: Slice) -> object:
@@ -303,7 +298,7 @@ def repeated(cx: Context, sequence: object, times: Int) -> Items:
     if not isinstance(items, Stored) and (isinstance(sequence, tuple) or is_short(cx, total)):
         return items * (few(cx, total) // len(items))
     with _storing(cx):
-        layout = layouts.changed(_layout(cx, items), viewed=False)
+        layout = layouts.unviewed(_layout(cx, items))
     result = stored.grown(cx, stored.empty(layout), total)
 
     def one_round(at: tuple[Int, ...]) -> None:
@@ -327,13 +322,9 @@ def set_item(cx: Context, target: Ref, key: object, value: object) -> None:
     if not isinstance(items, Stored) and isinstance(at, int):
         replace(cx, target, (*items[:at], value, *items[at + 1 :]))
     elif not isinstance(items, Stored) and (numbers := _few_numbers(cx, (*items, value))):
-        assert isinstance(at, Number)
         *olds, number = numbers
-        replace(
-            cx,
-            target,
-            [scalars.select(cx, _is_at(cx, at, i), number, x) for i, x in enumerate(olds)],
-        )
+        here = partial(scalars.holds, cx, "eq", at)
+        replace(cx, target, [scalars.select(cx, here(i), number, x) for i, x in enumerate(olds)])
     else:
         if cx.write_out:
             cx.try_remedies(remedies_of(at))

@@ -133,16 +133,10 @@ def _is_tally(changed: object) -> bool:
 
 def present(cx: Context, value: object) -> object:
     """A result that may be `None` on some paths. A row that takes one of them raises."""
-
-    def one(option: object) -> object:
-        if option is None:
-            cx.fault(Unsupported, "this function returns None. Return `math.nan` in its place")
-        return option
-
-    if not isinstance(value, Choice) or any(x is not None and is_atom(x) for x in value.atoms):
+    if isinstance(value, Choice) and any(x is not None and is_atom(x) for x in value.atoms):
         return value
-    with cx.copying():
-        return choices.over(cx, one, value)
+    problem = "this function returns None. Return `math.nan` in its place"
+    return choices.unless_none(cx, value, lambda: cx.fault(Unsupported, problem))
 
 
 def point_at(cx: Context, function: object) -> None:

@@ -353,7 +353,7 @@ def _integer_power(cx: Context, base: Scalar, exponent: Number) -> Number:
         cx.refuse("A power of uint32 needs a constant exponent.", "Convert it with `int(...)`.")
     require(
         cx,
-        truth(cx, compare(cx, "le", 0, exponent)),
+        holds(cx, "le", 0, exponent),
         ValueError,
         "an integer to a negative power would be a float: make the base a float",
     )
@@ -398,7 +398,7 @@ def invert(cx: Context, a: Scalar) -> Scalar:
 
 def shift(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
     type = widest([_integral(cx, a, b), I32])
-    require(cx, truth(cx, compare(cx, "le", 0, b)), ValueError, "negative shift count")
+    require(cx, holds(cx, "le", 0, b), ValueError, "negative shift count")
     if type is I32 and not isinstance(a, Number) and not isinstance(b, Number):
         places = min(int(b), _LARGEST_BITS + 1)
         return _whole(cx, int(a) << places if op == "shl" else int(a) >> places, a, b)
@@ -415,6 +415,11 @@ def shift(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
 
 
 # Order
+
+
+def holds(cx: Context, op: str, a: Scalar, b: Scalar) -> bool | Number:
+    """A comparison, as a condition."""
+    return truth(cx, compare(cx, op, a, b))
 
 
 def compare(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:

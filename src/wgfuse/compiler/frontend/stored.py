@@ -38,16 +38,24 @@ def length(cx: Context, items: Stored) -> Int:
     return scalars.address(cx, "add", items.base, items.extra)
 
 
+def extent(contents: object) -> tuple[Int, int]:
+    """The `base` and `extra` of any contents, stored or not."""
+    if isinstance(contents, Stored):
+        return contents.base, contents.extra
+    assert isinstance(contents, Mapping)
+    return len(contents), 0
+
+
 def resized(items: Stored, base: Int, extra: int = 0) -> Stored:
     if isinstance(base, int):
         base, extra = base + extra, 0
     return dataclasses.replace(items, base=base, extra=extra)
 
 
-def empty(layout: Layout, name: str = "") -> Stored:
+def empty(layout: Layout) -> Stored:
     room, columns = rooms.Room(), []
     for column in layouts.columns(layout):
-        storage = Storage(room.local(column.type, math.prod(column.shape), name), column.type)
+        storage = Storage(room.local(column.type, math.prod(column.shape)), column.type)
         if column.shape and column.widened and not column.listed:
             storage.access = Access.WIDENED
         shape = (0, *column.shape)
@@ -111,13 +119,8 @@ def _slot(cx: Context, items: Stored, index: Int) -> Int:
     if items.room is None or items.start == 0:
         return slot
     wrapped = scalars.address(cx, "sub", slot, rooms.capacity(cx, items.room))
-    inside = scalars.truth(cx, scalars.compare(cx, "lt", wrapped, 0))
+    inside = scalars.holds(cx, "lt", wrapped, 0)
     return scalars.to_int(cx, scalars.select(cx, inside, slot, wrapped))
-
-
-def _cell(cx: Context, column: Array, slot: Int) -> Array:
-    offset = arrays.position(cx, column.offset, [slot], column.strides[:1])
-    return Array(column.storage, offset, column.shape[1:], column.strides[1:], column.listed)
 
 
 def _storages(items: Stored) -> list[Identity]:
@@ -129,7 +132,7 @@ def load(cx: Context, items: Stored, index: Int) -> object:
     slot, leaves, made = _slot(cx, items, index), list[object](), list[Identity]()
     for layout, column in zip(layouts.columns(items.layout), items.columns, strict=True):
         cx.note_read(column.storage, items=True)
-        cell = _cell(cx, column, slot)
+        cell = arrays.row_of(cx, column, slot)
         if not layout.shape:
             number = arrays.item(cx, column, cell)
             if isinstance(number, Number):
@@ -153,7 +156,7 @@ def put(cx: Context, items: Stored, index: Int, item: object) -> None:
     leaves = layouts.flatten(cx, items.layout, item, held)
     for column, leaf in zip(items.columns, leaves, strict=True):
         if leaf is not None:
-            arrays.fill(cx, _cell(cx, column, slot), arrays.numeric(cx, leaf))
+            arrays.fill(cx, arrays.row_of(cx, column, slot), arrays.numeric(cx, leaf))
     cx.state.aliasing = cx.state.aliasing.linked(_storages(items), held)
 
 
@@ -215,7 +218,7 @@ def part(cx: Context, items: Stored, first: Int, count: Int) -> Stored:
 def as_columns(cx: Context, items: Stored) -> list[Array]:
     """Each column as an array. The items must not wrap round."""
     count = length(cx, items)
-    cells = [_cell(cx, column, items.start) for column in items.columns]
+    cells = [arrays.row_of(cx, column, items.start) for column in items.columns]
     return [
         Array(cell.storage, cell.offset, (count, *cell.shape), column.strides)
         for cell, column in zip(cells, items.columns, strict=True)

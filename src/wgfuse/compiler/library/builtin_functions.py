@@ -78,7 +78,7 @@ def _zip(cx: Context, *sources: object, strict: object = False) -> object:
     if strict is not False:
         first, *others = (iteration.items(cx, source).length for source in sources)
         for other in others:
-            equal = scalars.truth(cx, scalars.compare(cx, "eq", first, other))
+            equal = scalars.holds(cx, "eq", first, other)
             scalars.require(cx, equal, ValueError, "zip() arguments differ in length")
     return Zip(sources)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -54,7 +55,7 @@ class Complex(Surrogate):
         return Complex(+self.real, +self.imag)
 
     def __mul__(self, other: Any) -> Complex:
-        return _product(np.multiply if _is_array(self) else _times, self, other)
+        return _product(np.multiply if _is_array(self) else operator.mul, self, other)
 
     __rmul__ = __mul__
 
@@ -164,7 +165,7 @@ def _is_array(z: Complex) -> bool:
 
 
 def _spread(part: Any, like: Any) -> Any:
-    """A part in the shape of the other, and not shared with the array that it came from."""
+    """A number, in the shape of another part."""
     return part if np.ndim(like) == 0 else part * np.ones(np.shape(like))
 
 
@@ -175,10 +176,6 @@ def _as_complex(value: Any) -> Complex:
         real = np.array([_as_complex(item).real for item in value])
         return Complex(real, np.array([_as_complex(item).imag for item in value]))
     return Complex(value * 1.0, _spread(0.0, value))
-
-
-def _times(a: Any, b: Any) -> Any:
-    return a * b
 
 
 def _product(times: Callable[[Any, Any], Any], a: Any, b: Any) -> Complex:

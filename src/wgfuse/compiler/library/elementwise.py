@@ -55,7 +55,7 @@ def _sign(cx: Context, x: Scalar) -> Scalar:
     result = x  # Zero and NaN are their own signs.
     for op, sign in ("gt", 1), ("lt", -1):
         if sign > 0 or type_of(x) is not ir.U32:
-            holds = scalars.truth(cx, scalars.compare(cx, op, x, 0))
+            holds = scalars.holds(cx, op, x, 0)
             result = scalars.select(cx, holds, scalars.cast(cx, sign, type_of(x)), result)
     return result
 

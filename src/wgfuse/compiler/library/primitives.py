@@ -231,6 +231,11 @@ def lanes(cx: Context, function: object, axis: object, *values: Array) -> None:
     )
 
 
+def with_axis(a: Any, axis: Any) -> Any:
+    """An array and an axis. With no axis, NumPy works on the flattened array."""
+    return (flat(a), 0) if axis is None else (as_array(a), axis_number(axis, np.ndim(a)))
+
+
 def resized(shape: tuple[int, ...], axis: int, length: int) -> tuple[int, ...]:
     """A shape with another length along one axis."""
     along = axis_number(axis, len(shape))

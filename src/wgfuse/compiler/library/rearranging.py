@@ -19,14 +19,10 @@ from wgfuse.compiler.library.primitives import (
     generate,
     kind,
     resized,
+    with_axis,
 )
 from wgfuse.compiler.library.registry import stands_in
 from wgfuse.compiler.library.shapes import padded_shape
-
-
-def _along(a: Any, axis: Any) -> Any:
-    """An array and an axis. With no axis, NumPy works on the flattened array."""
-    return (flat(a), 0) if axis is None else (as_array(a), axis_number(axis, np.ndim(a)))
 
 
 def _gathered(a: Any, axis: int, length: Any, source: Any) -> Any:
@@ -69,7 +65,7 @@ def _tile(A: Any, reps: Any) -> Any:
 
 @stands_in(np.repeat, method="repeat")
 def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    data, along = _along(a, axis)
+    data, along = with_axis(a, axis)
     if np.ndim(repeats) == 0 or len(repeats) == 1:
         times = constant(repeats[0] if np.ndim(repeats) else repeats, "The number of repeats")
         return _gathered(data, along, data.shape[along] * times, lambda i: i // max(times, 1))
@@ -89,7 +85,7 @@ def _place(index: Any, length: Any, slack: int) -> Any:
 
 @stands_in(np.take, method="take")
 def _take(a: Any, indices: Any, axis: Any = None) -> Any:
-    data, along = _along(a, axis)
+    data, along = with_axis(a, axis)
     chosen, length = as_array(indices), data.shape[along]
     expect(kind(chosen) != "f", "Indices must be integers.", "Use `.astype(int)`.")
     end = along + chosen.ndim
@@ -104,7 +100,7 @@ def _take(a: Any, indices: Any, axis: Any = None) -> Any:
 @stands_in(np.delete)
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     expect(np.isscalar(obj), "`np.delete` takes one index in a kernel.", "Join slices instead.")
-    data, along = _along(arr, axis)
+    data, along = with_axis(arr, axis)
     place = _place(obj, data.shape[along], 0)
     return _gathered(data, along, data.shape[along] - 1, lambda i: i + int(i >= place))
 
@@ -112,7 +108,7 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 @stands_in(np.insert)
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     expect(np.isscalar(obj), "`np.insert` takes one index in a kernel.", "Join slices instead.")
-    data, along = _along(arr, axis)
+    data, along = with_axis(arr, axis)
     place, new = _place(obj, data.shape[along], 1), padded_shape(values, data.ndim)
     expect(new.ndim == data.ndim, "The values, {}, do not fit {}.", "", new, data)
     result = blank(resized(data.shape, along, data.shape[along] + len(new)), data)

@@ -216,7 +216,7 @@ def _position(cx: Context, array: Array, name: str, beats: str) -> Scalar:
 
     def step(at: Indices, best: Scalar, where: Scalar) -> list[Scalar]:
         value = arrays.load(cx, array, at)
-        ahead = scalars.truth(cx, scalars.compare(cx, beats, value, best))
+        ahead = scalars.holds(cx, beats, value, best)
         settled = scalars.is_nan(cx, best)
         takes = scalars.either(cx, ahead, scalars.is_nan(cx, value))
         takes = scalars.truth(cx, scalars.bitwise(cx, "and", takes, scalars.negate(cx, settled)))

@@ -21,6 +21,7 @@ from wgfuse.compiler.library.primitives import (
     is_mask,
     lanes,
     resized,
+    with_axis,
     zero_for,
 )
 from wgfuse.compiler.library.reductions import accumulated, reduce, total
@@ -56,9 +57,9 @@ def _scan(step: Any, a: Any, axis: Any, start: Any) -> Any:
 
 
 def _running(step: Any, start: int, a: Any, axis: Any, dtype: Any) -> Any:
-    data = flat(a) if axis is None else as_array(a)
+    data, along = with_axis(a, axis)
     first = np.int64(start).astype(accumulated(data, dtype))
-    result = _scan(step, data, 0 if axis is None else axis, first)
+    result = _scan(step, data, along, first)
     return filled_from(result, data) if dtype is None else result
 
 

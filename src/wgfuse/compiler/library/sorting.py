@@ -21,6 +21,7 @@ from wgfuse.compiler.library.primitives import (
     halvings,
     lanes,
     whole_part,
+    with_axis,
 )
 from wgfuse.compiler.library.reductions import reduce
 from wgfuse.compiler.library.registry import stands_in
@@ -87,8 +88,8 @@ def _sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = No
 @stands_in(np.sort)
 def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     expect(kind in _KINDS, "This kind of sort is not one of NumPy's.")
-    data = flat(a) if axis is None else as_array(a)
-    return filled_from(sorted_copy(data, 0 if axis is None else axis), data)
+    data, along = with_axis(a, axis)
+    return filled_from(sorted_copy(data, along), data)
 
 
 @stands_in(np.argsort, method="argsort")
@@ -105,9 +106,9 @@ def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) ->
         _order(order, before)
 
     expect(kind in _KINDS, "This kind of sort is not one of NumPy's.")
-    data = flat(a) if axis is None else as_array(a)
+    data, along = with_axis(a, axis)
     result = blank(data.shape, 0)
-    lanes(run, 0 if axis is None else axis, data, result)
+    lanes(run, along, data, result)
     return result
 
 
