@@ -1,0 +1,76 @@
+"""Cells as text, which remember their place in the file so that a refusal can point to it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from wgfuse.core.extras import require
+
+Row = tuple[str, ...]
+
+
+class Stored(str):
+    """A number that a workbook holds as a number, so that its point is surely a decimal point."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The rows of a file or a sheet that are not blank."""
+
+    source: str
+    rows: Sequence[Row]
+    lines: Sequence[int]
+    """The number of each row, as an editor or a spreadsheet shows it."""
+    separator: str = ""
+    open_ended: bool = False
+    """Whether the text stops without a line end, as it does when a download breaks off."""
+
+    def refusal(self, at: int, problem: str) -> ValueError:
+        return ValueError(f"{self.source}, row {self.lines[at]}: {problem}")
+
+    def quote(self, at: int) -> str:
+        return quote((self.separator or " ").join(self.rows[at]).strip(self.separator + " "))
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of the table below the header, or a selection of its rows."""
+
+    source: str
+    index: int
+    cells: Sequence[str]
+    lines: Sequence[int]
+    label: str = ""
+
+    def __str__(self) -> str:
+        return f"column {quote(self.label) if self.label else self.index + 1}"
+
+    def refusal(self, at: int, problem: str) -> ValueError:
+        return ValueError(f"{self.source}, row {self.lines[at]}, {self}: {problem}")
+
+    def cite(self, at: int) -> str:
+        return f"{quote(self.cells[at])} in row {self.lines[at]}"
+
+    def take(self, rows: Sequence[int]) -> Column:
+        return replace(
+            self, cells=[self.cells[at] for at in rows], lines=[self.lines[at] for at in rows]
+        )
+
+
+def quote(text: str) -> str:
+    shown = "".join(character if character.isprintable() else " " for character in text[:61])
+    return f'"{shown[:57]}..."' if len(shown) > 60 else f'"{shown}"'
+
+
+def spread(count: int, most: int) -> range:
+    """About `most` evenly spaced positions among `count`, or all of them."""
+    return range(0, count, max(1, count // most))
+
+
+def optional(module: str) -> Any:
+    """A module of the `data` extra, which importing this package must not need."""
+    return require(module, "data", "Reading prices")

@@ -1,0 +1,372 @@
+"""Which columns of a table hold closes, and of which assets: wide, long, bars or blocks."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from wgfuse.workloads.prices.cells import Column, Row, quote
+from wgfuse.workloads.prices.numbers import is_missing, is_number
+from wgfuse.workloads.prices.shapes import Kind, kind_of, looks_like_bars, unlabelled_closes
+from wgfuse.workloads.prices.table import Table
+from wgfuse.workloads.prices.words import (
+    Field,
+    Meaning,
+    could_be_ticker,
+    field_of,
+    is_symbol,
+    is_unit,
+    meaning_of,
+    read_labels,
+)
+
+
+@dataclass(frozen=True)
+class Series:
+    """One asset's closes. `rows` says which rows of the table they are, if not all of them."""
+
+    asset: str
+    closes: Column
+    field: Field
+    dates: int
+    rows: Sequence[int] | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A table's series, the clock that goes with each column of dates, and its other numbers."""
+
+    series: Sequence[Series]
+    clocks: dict[int, Column]
+    others: Sequence[Column]
+
+
+def find_layout(table: Table, stem: str) -> Layout:
+    """`stem` names an asset that the table does not."""
+    kinds = [Kind.DATES if column is table.dates else kind_of(column) for column in table.columns]
+    tickers = _ticker_column(table, kinds)
+    numeric = [
+        column
+        for column, kind in zip(table.columns, kinds, strict=True)
+        if column is not tickers and _may_hold_prices(column, kind, table)
+    ]
+    if not numeric:
+        raise table.dates.refusal(
+            0, "there are no prices beside the dates. Export them again, with a column of closes."
+        )
+    long = tickers is not None
+    if table.main is None:
+        closes = _without_header(table, numeric, stem, long)
+    else:
+        closes = _with_header(table, numeric, long)
+
+    blocks = _date_columns(table, kinds) if len(closes) > 1 else [table.dates.index]
+    series = [
+        Series(asset or stem, column, field, blocks[max(0, bisect(blocks, column.index) - 1)])
+        for column, (field, asset) in closes
+    ]
+    if tickers:
+        series = list(_by_ticker(series, tickers))
+    chosen = {column.index for column, _ in closes}
+    others = [
+        column
+        for column, kind in zip(table.columns, kinds, strict=True)
+        if kind in (Kind.NUMBERS, Kind.PERCENTS) and column.index not in chosen
+        if column is not tickers
+    ]
+    clocks = {
+        bisected: table.columns[at]
+        for at in reversed(range(len(kinds)))
+        if kinds[at] == Kind.CLOCKS
+        for bisected in [blocks[max(0, bisect(blocks, at) - 1)]]
+    }
+    return Layout(_best_of_each(series), clocks, others)
+
+
+def _may_hold_prices(column: Column, kind: Kind, table: Table) -> bool:
+    field = field_of(column.label)
+    if field.is_close or is_symbol(column.label):
+        return kind in (Kind.NUMBERS, Kind.ROW_NUMBERS) or (kind == Kind.TEXT and field.is_close)
+    # What is left of a row number after pandas has sorted or filtered the rows.
+    numbering = column.index < table.dates.index and column.label.lower() in ("", "index")
+    if numbering and all(cell.isdecimal() for cell in column.cells[:100]):
+        return False
+    return kind == Kind.NUMBERS or (kind == Kind.ROW_NUMBERS and len(table.columns) == 2)
+
+
+def _date_columns(table: Table, kinds: Sequence[Kind]) -> list[int]:
+    """The column of dates of each block, where blocks stand side by side."""
+    blocks: list[int] = []
+    priced = True
+    for column, kind in zip(table.columns, kinds, strict=True):
+        if column is table.dates and not priced:
+            blocks[-1] = column.index
+        elif kind == Kind.DATES and priced:
+            blocks.append(column.index)
+            priced = False
+        elif kind == Kind.NUMBERS and blocks:
+            priced = True
+    return blocks
+
+
+def _ticker_column(table: Table, kinds: Sequence[Kind]) -> Column | None:
+    """The column that says which asset each row is about, if the table is long."""
+    days = table.dates.cells
+    distinct_days = len(set(days))
+    repeating = distinct_days < len(days)
+    ranked = []
+    for column, kind in zip(table.columns, kinds, strict=True):
+        field = field_of(column.label)
+        if kind not in (Kind.TEXT, Kind.NUMBERS, Kind.EMPTY) or field < Field.DATE:
+            continue
+        if not field.is_asset and not (repeating or table.main is None):
+            continue
+        values = set(column.cells) - {""}
+        if not values or (kind == Kind.EMPTY and values != {"NA"}):
+            continue
+        numeric = all(map(is_number, values))
+        tells_apart = repeating and len(set(zip(days, column.cells, strict=True))) > distinct_days
+        if field.is_asset:
+            # COIN is a ticker, and an "id" may merely number the rows.
+            whole = all(value.isdecimal() for value in values)
+            surely = field != Field.NAME and (whole or not numeric)
+            constant = len(values) == 1 and (whole or not numeric)
+            keyed = len(values) < len(days) and tells_apart and (whole or not numeric)
+            if surely or constant or keyed:
+                ranked.append((len(values) == 1 and not surely, field, column.index))
+        elif not numeric and field == Field.UNKNOWN and all(column.cells):
+            if tells_apart and not any(map(is_number, values)):
+                ranked.append((False, field, column.index))
+            elif table.main is None and len(values) == 1 and _is_name(column.cells[0]):
+                ranked.append((True, field, column.index))
+    return table.columns[min(ranked)[-1]] if ranked else None
+
+
+def _is_name(text: str) -> bool:
+    known = field_of(text) != Field.UNKNOWN and not could_be_ticker(text)
+    return is_symbol(text) and not is_unit(text) and not known
+
+
+def _without_header(
+    table: Table, numeric: Sequence[Column], stem: str, long: bool
+) -> list[tuple[Column, Meaning]]:
+    closes = unlabelled_closes(numeric)
+    if not closes or (long and len(closes) > 1):
+        raise table.dates.refusal(
+            0,
+            "there is no header, and the numbers do not show which of them are closes. "
+            'Add a header row with "Close" or a ticker above each price.',
+        )
+    if len(closes) == 1:
+        return [(closes[0], Meaning(Field.CLOSE, _title_ticker(table.above)))]
+    return [
+        (column, Meaning(Field.CLOSE, f"{stem}_{number}"))
+        for number, column in enumerate(closes, 1)
+    ]
+
+
+def _with_header(
+    table: Table, numeric: Sequence[Column], long: bool
+) -> list[tuple[Column, Meaning]]:
+    assert table.main is not None
+    at, meanings = _field_row(table, table.main, numeric)
+    if _is_wide(numeric, meanings, long) and at == table.main:
+        closes = _named_by_label(numeric, meanings)
+        if (long and len(closes) > 1) or (
+            not all(is_symbol(column.label) for column, _ in closes)
+            and looks_like_bars([column for column, _ in closes])
+        ):
+            closes = []
+    else:
+        closes = _named_by_field(table, at, numeric, meanings)
+    if not closes:
+        labels = ", ".join(quote(table.above[at][column.index]) for column in numeric[:8])
+        line = table.grid.lines[
+            table.grid.lines.index(table.dates.lines[0]) - len(table.above) + at
+        ]
+        raise ValueError(
+            f"{table.grid.source}, row {line}: none of the columns {labels} is known to hold "
+            'closes. Name that column "Close". If the names look garbled, pass encoding '
+            "(--encoding)."
+        )
+    return closes
+
+
+def _merged(row: Row) -> list[str]:
+    """The row with each label repeated over the empty cells after it, as merged cells leave."""
+    label = ""
+    return [label := cell or label for cell in row]
+
+
+def _field_row(table: Table, main: int, numeric: Sequence[Column]) -> tuple[int, list[Meaning]]:
+    """The header row that tells closes from other numbers: the main one, unless it has tickers."""
+    labels = [column.label for column in numeric]
+    meanings = read_labels(labels)
+    of_tickers = field_of(table.above[main][table.dates.index]).is_asset
+    if not of_tickers and any(field.is_close for field, _ in meanings):
+        return main, meanings
+    repeated = len(set(labels)) < len(labels) or not all(labels)
+    for at in sorted(range(len(table.above)), key=lambda at: abs(at - main))[1:4]:
+        row = _merged(table.above[at])
+        other = read_labels([row[column.index] for column in numeric])
+        if (repeated and any(field.is_close for field, _ in other)) or all(
+            field <= Field.VOLUME and not asset for field, asset in other
+        ):
+            titled = not any(table.above[at][column.index] for column in numeric)
+            if not titled:
+                return at, other
+    return main, [Meaning(Field.UNKNOWN)] * len(labels) if of_tickers else meanings
+
+
+def _is_wide(numeric: Sequence[Column], meanings: Sequence[Meaning], long: bool) -> bool:
+    """Whether unknown labels are assets, rather than further facts about the one asset."""
+    closes = [meaning for meaning in meanings if meaning.field.is_close]
+    unknown = [
+        column.label
+        for column, (field, _) in zip(numeric, meanings, strict=True)
+        if field == Field.UNKNOWN
+    ]
+    fields = {field for field, _ in meanings}
+    if not closes:
+        return True
+    if not unknown or long or {Field.HIGH, Field.LOW} <= fields:
+        return False
+    best = min(
+        (field for field, asset in closes if not asset or is_unit(asset)), default=Field.VALUE
+    )
+    return best == Field.VALUE or (best > Field.CLOSE and all(map(is_symbol, unknown)))
+
+
+def _named_by_label(
+    numeric: Sequence[Column], meanings: Sequence[Meaning]
+) -> list[tuple[Column, Meaning]]:
+    bars = {Field.HIGH, Field.LOW} <= {field for field, _ in meanings}
+    many = sum(field == Field.UNKNOWN for field, _ in meanings) > 1
+    closes = []
+    for column, (field, asset) in zip(numeric, meanings, strict=True):
+        if not column.label:
+            at = next(at for at, cell in enumerate(column.cells) if not is_missing(cell))
+            raise column.refusal(
+                at,
+                f"{quote(column.cells[at])} has no name above it. Name the column, or delete it.",
+            )
+        # Among tickers, "low" is Lowe's: only a "high" beside it would make it a price's low.
+        lower = field.is_bar and many and column.label.islower()
+        if field.is_close and asset:
+            closes.append((column, Meaning(field, asset)))
+        elif (
+            field.is_close
+            or field == Field.UNKNOWN
+            or ((could_be_ticker(column.label) or lower) and not (bars and field.is_bar))
+        ):
+            closes.append((column, Meaning(Field.CLOSE, column.label)))
+    # Beside a high and a low, one unknown label may be the close, but several are a guess.
+    return [] if bars and 1 < len(closes) < 8 else closes
+
+
+def _named_by_field(
+    table: Table, field_row: int, numeric: Sequence[Column], meanings: Sequence[Meaning]
+) -> list[tuple[Column, Meaning]]:
+    closes = [pair for pair in zip(numeric, meanings, strict=True) if pair[1].field.is_close]
+    if field_row != table.main:
+        # A heading such as "Prices" may span a volume too.
+        closes = [
+            (column, meaning)
+            for column, meaning in closes
+            if could_be_ticker(column.label)
+            or meaning_of(column.label) not in [Meaning(field) for field in _NOT_CLOSES]
+        ]
+    assets = {asset for _, (_, asset) in closes}
+    if "" in assets:
+        plain = min(field for _, (field, asset) in closes if not asset)
+        closes = [
+            (column, Meaning(field))
+            for column, (field, asset) in closes
+            if not asset or field < plain
+        ]
+    elif len(assets) == 1 and is_unit(*assets):
+        closes = [(column, Meaning(field)) for column, (field, _) in closes]
+    else:
+        return closes
+    names = _names_above(table, field_row, closes)
+    return [
+        (replace(column, label=column.label or name), Meaning(field, name))
+        for (column, (field, _)), name in zip(closes, names, strict=True)
+    ]
+
+
+_NOT_CLOSES = (Field.OPEN, Field.HIGH, Field.LOW, Field.VOLUME, Field.OTHER)
+
+
+def _names_above(table: Table, field_row: int, closes: list[tuple[Column, Meaning]]) -> list[str]:
+    """The asset of each column of closes, from another header row or from a title."""
+    fields = [field for _, (field, _) in closes]
+    several = len(set(fields)) < len(fields)
+    rows = sorted(
+        (at for at in range(len(table.above)) if at != field_row),
+        key=lambda at: (at != table.main, not _is_ticker_row(table, at), abs(at - field_row)),
+    )
+    for at in rows:
+        row = _merged(table.above[at])
+        names = [row[column.index] for column, _ in closes]
+        if not all(names) or len(set(zip(names, fields, strict=True))) < len(names):
+            continue
+        over = not table.above[at][table.dates.index] and len(set(names)) == 1
+        if at == table.main or several or (over and _is_name(names[0])):
+            return names
+        if _is_ticker_row(table, at) and len(set(names)) == 1 and len(set(row)) == 2:
+            return names
+    if several:
+        first, second = _first_twins(closes)
+        if first.cells != second.cells:
+            raise second.refusal(
+                0,
+                f"columns {first.index + 1} and {second.index + 1} both hold closes, and nothing "
+                "names their assets. Put a ticker above each, or delete one.",
+            )
+    return [_title_ticker(table.above[:field_row])] * len(closes)
+
+
+def _first_twins(closes: list[tuple[Column, Meaning]]) -> tuple[Column, Column]:
+    seen: dict[Field, Column] = {}
+    twins = ((seen.setdefault(field, column), column) for column, (field, _) in closes)
+    return next(pair for pair in twins if pair[0] is not pair[1])
+
+
+def _is_ticker_row(table: Table, at: int) -> bool:
+    return field_of(next(filter(None, table.above[at]), "")).is_asset
+
+
+def _title_ticker(titles: Sequence[Row]) -> str:
+    """The ticker in a title such as "AAPL" or "Symbol: AAPL"."""
+    for row in titles:
+        match re.split(r"\t|: +", "\t".join(filter(None, row)).lstrip("# ")):
+            case [word, name, *_] if field_of(word) == Field.TICKER:
+                return str(name)
+            case [name] if _is_name(name) and any(map(str.isalpha, name)):
+                return str(name)
+    return ""
+
+
+def _by_ticker(series: Sequence[Series], tickers: Column) -> Iterator[Series]:
+    rows: dict[str, list[int]] = defaultdict(list)
+    for at, ticker in enumerate(tickers.cells):
+        rows[ticker].append(at)
+    for at in rows.pop("", []):
+        if not all(is_missing(each.closes.cells[at]) for each in series):
+            raise tickers.refusal(at, "the price has no ticker. Fill it in, or delete the row.")
+    for ticker, own in rows.items():
+        for each in series:
+            yield replace(each, asset=str(ticker), closes=each.closes.take(own), rows=own)
+
+
+def _best_of_each(series: Sequence[Series]) -> list[Series]:
+    """For each asset, the best kind of close that it has any of."""
+    present = [each for each in series if not all(map(is_missing, each.closes.cells))]
+    best: dict[str, Field] = {}
+    for each in present:
+        best[each.asset] = min(each.field, best.get(each.asset, each.field))
+    return [each for each in present if each.field == best[each.asset]]
