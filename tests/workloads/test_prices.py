@@ -61,7 +61,11 @@ PLAIN = rows(D + ",{c}")
 
 # The asset's name, the lines above the rows, and a row.
 ONE_ASSET = {
-    "yahoo": ("stem", "Date,Open,High,Low,Close,Adj Close,Volume", D + ",{o},{h},{l},{raw},{c},{v}"),
+    "yahoo": (
+        "stem",
+        "Date,Open,High,Low,Close,Adj Close,Volume",
+        D + ",{o},{h},{l},{raw},{c},{v}",
+    ),
     "yahoo page": ("stem", "Date\tClose*\tAdj Close**", "{d:%b %d, %Y}\t{raw:,}\t{c:,}"),
     "empty adjusted": ("stem", "Date,Close,Adj Close", D + ",{c},"),
     "yfinance": ("ACME", "Price,Close,Volume\nTicker,ACME,ACME\nDate,,", D + ",{c},{v}"),
@@ -80,12 +84,24 @@ ONE_ASSET = {
         "ACME.US,D,{d:%Y%m%d},000000," + BAR + ",{v},0",
     ),
     "fred": ("SP500", "observation_date,SP500", D + ",{c}"),
-    "fred api": ("stem", "realtime_start,realtime_end,date,value", "2024-05-01,2024-05-01," + D + ",{c}"),
-    "alpha vantage": ("stem", "timestamp,close,adjusted_close,split_coefficient", D + ",{raw},{c},1.0"),
+    "fred api": (
+        "stem",
+        "realtime_start,realtime_end,date,value",
+        "2024-05-01,2024-05-01," + D + ",{c}",
+    ),
+    "alpha vantage": (
+        "stem",
+        "timestamp,close,adjusted_close,split_coefficient",
+        D + ",{raw},{c},1.0",
+    ),
     "numbered fields": ("stem", "date,1. open,4. close,5. adjusted close", D + ",{o},{raw},{c}"),
     "tiingo": ("stem", "date,close,adjClose,adjHigh,divCash", D + "T00:00:00.000Z,{raw},{c},{h},0"),
     "polygon": ("stem", "v,vw,o,h,l,c,t,n", "{v},{x}," + BAR + ",{t}000,7"),
-    "coingecko": ("stem", "snapped_at,price,market_cap,total_volume", D + " 00:00:00 UTC,{c},{v},{v}"),
+    "coingecko": (
+        "stem",
+        "snapped_at,price,market_cap,total_volume",
+        D + " 00:00:00 UTC,{c},{v},{v}",
+    ),
     "coinmarketcap": (
         "stem",
         "timeOpen;timeClose;open;high;low;close;volume;marketCap",
@@ -100,7 +116,11 @@ ONE_ASSET = {
     "binance ms": ("stem", "", "{t}000," + BAR + ",{v},{t}999,{v},7,{x},{x},0"),
     "binance us": ("stem", "", "{t}000000," + BAR + ",{v}"),
     "binance ns": ("stem", "", "{t}000000000," + BAR + ",{v}"),
-    "binance header": ("stem", "Open time,Open,High,Low,Close,Close time,Ignore", "{t}000," + BAR + ",{t}999,0"),
+    "binance header": (
+        "stem",
+        "Open time,Open,High,Low,Close,Close time,Ignore",
+        "{t}000," + BAR + ",{t}999,0",
+    ),
     "kraken": ("stem", "", "{t}," + BAR + ",{x},{v}"),
     "coinbase": ("stem", "", "{t},{l},{h},{o},{c},{x}"),
     "bare yahoo": ("stem", "", D + ",{raw},{raw},{raw},{raw},{c},{v}"),
@@ -108,11 +128,23 @@ ONE_ASSET = {
     "bare volume": ("stem", "", D + ",{c},{v}"),
     "bare ticker": ("ACME", "", "ACME,{d:%Y%m%d}," + BAR + ",{v}"),
     "metatrader 4": ("stem", "", "{d:%Y.%m.%d},00:00," + BAR + ",{v}"),
-    "metatrader 5": ("stem", "<DATE>\t<TIME>\t<CLOSE>\t<TICKVOL>", "{d:%Y.%m.%d}\t00:00:00\t{c}\t{v}"),
+    "metatrader 5": (
+        "stem",
+        "<DATE>\t<TIME>\t<CLOSE>\t<TICKVOL>",
+        "{d:%Y.%m.%d}\t00:00:00\t{c}\t{v}",
+    ),
     "tradingview": ("stem", "time,open,high,low,close,Plot,Volume MA", "{t}," + BAR + ",{x},{v}"),
     "google sheets": ("stem", "Date,Close", "{d.month}/{d.day}/{d.year} 16:00:00,{c}"),
-    "bloomberg": ("IBM US Equity", "Security,IBM US Equity\nStart Date,1/11/2024\nCurrency,USD\n\nDate,PX_LAST,PX_VOLUME", "{d:%m/%d/%Y},{c},{v}"),
-    "nse": ("stem", "Date,PREV. CLOSE,ltp,close,vwap,52W H,VALUE", "{d:%d-%b-%Y},{o},{h},{c},{x},{h},{v}"),
+    "bloomberg": (
+        "IBM US Equity",
+        "Security,IBM US Equity\nStart Date,1/11/2024\nCurrency,USD\n\nDate,PX_LAST,PX_VOLUME",
+        "{d:%m/%d/%Y},{c},{v}",
+    ),
+    "nse": (
+        "stem",
+        "Date,PREV. CLOSE,ltp,close,vwap,52W H,VALUE",
+        "{d:%d-%b-%Y},{o},{h},{c},{x},{h},{v}",
+    ),
     "quantmod": ("ACME", '"Index" "ACME.Close" "ACME.Adjusted"', D + " {raw} {c}"),
     "r table": ("stem", '"Open";"Close"', '"' + D + '";{o};{c}'),
     "pandas index": ("ACME", ",ACME", D + ",{c}"),
@@ -120,17 +152,25 @@ ONE_ASSET = {
     "pandas twice": ("ACME", ",Unnamed: 0,Date,ACME", "{n},{v}," + D + ",{c}"),
     "savetxt": ("stem", "# time,close", "{t:.18e},{c:.18e}"),
     "date last": ("stem", "Volume|Close|Date", "{v}|{c}|" + D),
-    "titles": ("stem", "Prices, as of today\n2024-03-01\nExported,2024-03-01\nRows,4\n\nDate,Close", D + ",{c}"),
+    "titles": (
+        "stem",
+        "Prices, as of today\n2024-03-01\nExported,2024-03-01\nRows,4\n\nDate,Close",
+        D + ",{c}",
+    ),
     "ticker title": ("ACME", "Symbol: ACME\nDate,Close", D + ",{c}"),
     "sep line": ("ACME", "sep=;\nDate;ACME", D + ";{c}"),
     "units": ("ACME", "Date,ACME\n,USD", D + ",{c}"),
     "unit in label": ("stem", "Date,Open (USD),Close (USD)", D + ",{o},{c}"),
     "groups": ("stem", ",Prices,,Trading\nDate,Open,Close,Volume", D + ",{o},{c},{v}"),
     "margins": ("ACME", ",,,,\n,Date,,ACME,", "," + D + ",,{c},\n"),
-    "extras": ("ACME", "Date,ACME,Volume,Change %,Daily return,Notes,Seen by", D + ",{c},{v},1.5,0.1,7,Jo"),
+    "extras": (
+        "ACME",
+        "Date,ACME,Volume,Change %,Daily return,Notes,Seen by",
+        D + ",{c},{v},1.5,0.1,7,Jo",
+    ),
     "ticker as close": ("ACME", "Date,Open,High,Low,ACME", D + "," + BAR),
     "indicators": ("stem", "Date,Close,SMA_20,Prev Close,Target", D + ",{c},{x},{o},{x}"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("source", ONE_ASSET)
@@ -162,6 +202,7 @@ TWO_ASSETS = {
     "prefixes": ("Date,Close {A},Close {B}", D + ",{c},{x}"),
     "tuples": ("Date,\"('Close', '{A}')\",\"('Close', '{B}')\"", D + ",{c},{x}"),
     "blocks": ("{A},,,{B},\nDate,PX_LAST,,Date,PX_LAST", D + ",{c},," + D + ",{x}"),
+    "descriptions": ("Name,One,Two\nCode,{A},{B}\nCurrency,U$,U$", D + ",{c},{x}"),
     "long": ("date,ticker,close", D + ",{A},{c}\n" + D + ",{B},{x}"),
     "long reordered": ("close,volume,Symbol,date", "{c},{v},{A}," + D + "\n{x},{v},{B}," + D),
     "long bars": ("date,open,close,Name", D + ",{o},{c},{A}\n" + D + ",{o},{x},{B}"),
@@ -271,6 +312,25 @@ def test_two_digit_years_take_the_order_that_keeps_rows_together(read, form):
     expect(read(text), {"stem": np.arange(30) + 1.5}, list(days))
 
 
+@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d/%m/%Y"])
+def test_more_than_a_year_of_months_shows_the_order(read, form):
+    days = list(pd.date_range("2022-06-01", periods=13, freq="MS"))
+    expect(read("".join(f"{day:{form}},1.5\n" for day in days)), {"stem": [1.5] * 13}, days)
+
+
+def test_daily_bars_that_start_the_evening_before_keep_their_times(read):
+    times = list(pd.date_range("2024-01-14 15:00", periods=5))
+    text = "".join(f"{time.timestamp():.0f},1.5\n" for time in times)
+    expect(read(text), {"stem": [1.5] * 5}, times)
+
+
+def test_spellings_of_a_ticker(read):
+    text = "date,ticker,close\n2024-01-11,ab.,1\n2024-01-12,AB,2\n2024-01-16,AB,3\n"
+    expect(read(text), {"AB": [1, 2, 3]}, DAYS[:3])
+    text = "date,ticker,close\n2024-01-11,BCpC,1\n2024-01-11,BCPC,2\n"
+    expect(read(text), {"BCpC": [1], "BCPC": [2]}, DAYS[:1])
+
+
 def test_options_settle_what_the_file_does_not(read):
     text = "Date;Close\n01/02/2024;1,234\n"
     expect(read(text, dayfirst=True, decimal=","), {"stem": [1.234]}, ["2024-02-01"])
@@ -282,16 +342,28 @@ def test_options_settle_what_the_file_does_not(read):
     ("cells", "days"),
     [
         (["1735603200000", "1735689600000000"], ["2024-12-31", "2025-01-01"]),
-        (["-86400", "0", "946684800"], ["1969-12-31", "1970-01-01", "2000-01-01"]),
-        (["199411200000", "199497600000", "199584000000"], ["1976-04-27", "1976-04-28", "1976-04-29"]),
+        (
+            ["-86400", "0", "946684800", "946771200"],
+            ["1969-12-31", "1970-01-01", "2000-01-01", "2000-01-02"],
+        ),
+        (
+            ["199411200000", "199497600000", "199584000000"],
+            ["1976-04-27", "1976-04-28", "1976-04-29"],
+        ),
         (["45366.375", "45366.5"], ["2024-03-15 09:00", "2024-03-15 12:00"]),
         (["3/15/2024 12:30 AM", "3/15/2024 12:30 PM"], ["2024-03-15 00:30", "2024-03-15 12:30"]),
         (["2024-03-08 00:00:00-05:00", "2024-03-11 00:00:00-04:00"], ["2024-03-08", "2024-03-11"]),
         (["2024-03-08 00:00:00+09:00", "2024-03-11 00:00:00+09:00"], ["2024-03-08", "2024-03-11"]),
-        (["2024-03-08 09:30-05:00", "2024-03-08 09:31-05:00"], ["2024-03-08 09:30", "2024-03-08 09:31"]),
-        (["2024-11-03 01:30-04:00", "2024-11-03 01:30-05:00"], ["2024-11-03 05:30", "2024-11-03 06:30"]),
+        (
+            ["2024-03-08 09:30-05:00", "2024-03-08 09:31-05:00"],
+            ["2024-03-08 09:30", "2024-03-08 09:31"],
+        ),
+        (
+            ["2024-11-03 01:30-04:00", "2024-11-03 01:30-05:00"],
+            ["2024-11-03 05:30", "2024-11-03 06:30"],
+        ),
     ],
-)  # fmt: skip
+)
 def test_times(read, cells, days):
     text = "".join(f"{cell},{at + 1.5}\n" for at, cell in enumerate(cells))
     expect(read("time,close\n" + text), {"stem": np.arange(len(days)) + 1.5}, days)
@@ -305,10 +377,11 @@ def test_a_column_of_clock_times(read, clocks):
 
 @pytest.mark.parametrize(
     "cell",
-    "1234.5|1,234.5|1.234,5|1 234,5|1\u00a0234,50|1\u202f234.5|1'234.50|1’234.5|$1,234.50|1.234,50 €"
-    "|R$ 1.234,50|USD 1234.5|1234,5 zł|Fr. 1'234.50|1.2345e3|1,2345E+03|+1234.5|１２３４．５".split(
-        "|"
-    ),
+    [
+        *["1234.5", "1,234.5", "1.234,5", "1 234,5", "1\u00a0234,50", "1\u202f234.5", "1'234.50"],
+        *["1’234.5", "$1,234.50", "1.234,50 €", "R$ 1.234,50", "USD 1234.5", "1234,5 zł"],
+        *["Fr. 1'234.50", "1.2345e3", "1,2345E+03", "+1234.5", "１２３４．５"],
+    ],
 )
 def test_numbers(read, cell):
     expect(read(f"Date;Close\n2024-01-11;{cell}\n"), {"stem": [1234.5]}, DAYS[:1])

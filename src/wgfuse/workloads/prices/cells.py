@@ -8,7 +8,21 @@ from typing import Any
 
 from wgfuse.core.extras import require
 
+MAX_BYTES = 512 * 2**20
+MAX_LINE = 2**20
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 16_384
+MAX_CELLS = 50_000_000
+
 Row = tuple[str, ...]
+
+
+def too_large(source: str, limit: str) -> TooLarge:
+    return TooLarge(f"{source}: it holds more than {limit}. Split it into smaller files.")
+
+
+class TooLarge(ValueError):
+    """The file is past one of the limits above."""
 
 
 class Stored(str):

@@ -9,7 +9,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import cache, lru_cache
 from itertools import pairwise, product
-from statistics import median
+from statistics import median, mode
 from typing import NamedTuple
 
 import numpy as np
@@ -87,17 +87,15 @@ def read_times(
     """The times of each column of dates, with NO_TIME where a date is missing."""
     parts = {index: [_split(cell) for cell in dates.cells] for index, dates in blocks.items()}
     # Blocks side by side were written together, so one's dates settle the order for all.
-    head, *rest = blocks.values()
     every = replace(
-        head,
+        next(iter(blocks.values())),
         cells=[cell for dates in blocks.values() for cell in dates.cells],
         lines=[line for dates in blocks.values() for line in dates.lines],
-        label=" or ".join(
-            dict.fromkeys(dates.label or str(dates.index + 1) for dates in blocks.values())
-        )
-        if rest
-        else head.label,
     )
+    if len({dates.label or dates.index for dates in blocks.values()}) > 1:
+        every = replace(
+            every, label=" or ".join(d.label or str(d.index + 1) for d in blocks.values())
+        )
     starts = _read_days(every, [text for block in parts.values() for text, _ in block], dayfirst)
     return {
         index: _add_clocks(dates, clocks.get(index), parts[index], starts)
@@ -121,7 +119,33 @@ def _read_days(dates: Column, texts: Sequence[str], dayfirst: bool | None) -> di
     starts = _read_counts(dates, counted)
     for at, day in _read_written(dates, written, dayfirst).items():
         starts[texts[at]] = (day - _EPOCH.date()).days * DAY
+    _check_forms(dates, {at: text for text, at in first_row.items() if text in starts}, starts)
     return starts
+
+
+def _check_forms(column: Column, texts: dict[int, str], starts: dict[str, int]) -> None:
+    """A date that has lost or gained digits may still parse, but it is unlike its neighbours."""
+    rows, times = list(texts), [starts[text] for text in texts.values()]
+    forms = [_form(text) for text in texts.values()]
+    usual = mode(forms or [""])
+    for at in (at for at, form in enumerate(forms) if form != usual):
+        near = [other for other in (at - 1, at + 1) if 0 <= other < len(rows)]
+        if all(
+            forms[at] != forms[other]
+            and (forms[at] == "month" or abs(times[at] - times[other]) > 31 * DAY)
+            for other in near
+        ):
+            raise column.refusal(
+                rows[at],
+                f"{quote(column.cells[rows[at]])} is not a date like {column.cite(rows[near[0]])}. "
+                "Write all dates in one form.",
+            )
+
+
+def _form(text: str) -> str:
+    if _COUNT.fullmatch(text):
+        return f"{_decimal(text).adjusted() + 1} digits"
+    return "month" if _MONTH_ONLY.fullmatch(text) else "day"
 
 
 def _add_clocks(
@@ -292,6 +316,8 @@ def _find_order(column: Column, rows: dict[int, _Fields], dayfirst: bool | None)
         if all(_step(year_first) < _step(days) for days in fits.values()):
             fits = {order: days for order, days in fits.items() if _in_order(days)}
             fits["ymd"] = year_first
+    # The first of every month for years, not the first twelve days of every January.
+    fits = {order: days for order, days in fits.items() if _is_monthly(days)} or fits
     (order, days), *rivals = fits.items()
     for _, others in rivals:
         for at, one, other in zip(rows, days, others, strict=True):
@@ -325,6 +351,11 @@ def _no_order(column: Column, rows: dict[int, _Fields], dayfirst: bool | None) -
 
 def _in_order(days: Sequence[date]) -> bool:
     return sorted(days) in (list(days), list(reversed(days)))
+
+
+def _is_monthly(days: Sequence[date]) -> bool:
+    months = {12 * day.year + day.month for day in days}
+    return len(days) == len(months) == max(months) - min(months) + 1 > 12
 
 
 def _step(days: Sequence[date]) -> float:

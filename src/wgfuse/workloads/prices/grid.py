@@ -10,27 +10,32 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from datetime import datetime, time
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from wgfuse.workloads.prices.cells import Grid, Row, Stored, optional, quote, spread
+from wgfuse.workloads.prices.cells import (
+    MAX_BYTES,
+    MAX_CELLS,
+    MAX_COLUMNS,
+    MAX_LINE,
+    MAX_ROWS,
+    Grid,
+    Row,
+    Stored,
+    TooLarge,
+    optional,
+    quote,
+    spread,
+    too_large,
+)
 from wgfuse.workloads.prices.table import is_record
-
-MAX_BYTES = 512 * 2**20
-MAX_ROWS = 5_000_000
-MAX_COLUMNS = 16_384
-MAX_CELLS = 50_000_000
 
 # A tie goes to the first, since commas and spaces also occur inside numbers and dates.
 _SEPARATORS = "\t;|, "
 # Price files hold too few words to tell one code page from another, so only one is listed.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
-
-
-class _TooLarge(ValueError):
-    def __init__(self, source: str, limit: str) -> None:
-        super().__init__(f"{source}: it holds more than {limit}. Split it into smaller files.")
 
 
 def read_grid(path: Path, sheet: str | None, encoding: str | None) -> Grid:
@@ -53,7 +58,7 @@ def read_grid(path: Path, sheet: str | None, encoding: str | None) -> Grid:
         return _pick_sheet(_read_workbook(data, path.name, sheet), path.name)
     if sheet is not None:
         raise ValueError(f"{path.name}: this is not a workbook. Leave out sheet (--sheet).")
-    return _read_text(_decode(data, path.name, encoding), path.name)
+    return _read_text(_lines(data, path.name, encoding), path.name)
 
 
 def _read(file: io.BufferedIOBase, source: str) -> bytes:
@@ -64,7 +69,7 @@ def _read(file: io.BufferedIOBase, source: str) -> bytes:
 
 def _check_size(size: int, source: str) -> None:
     if size > MAX_BYTES:
-        raise _TooLarge(source, f"{MAX_BYTES:,} bytes when unpacked")
+        raise too_large(source, f"{MAX_BYTES:,} bytes when unpacked")
 
 
 def _collect(source: str, numbered: Iterable[tuple[int, Row]]) -> tuple[list[Row], list[int]]:
@@ -74,39 +79,39 @@ def _collect(source: str, numbered: Iterable[tuple[int, Row]]) -> tuple[list[Row
     for count, (line, row) in enumerate(numbered, 1):
         width = max(width, len(row))
         if line > MAX_ROWS:
-            raise _TooLarge(source, f"{MAX_ROWS:,} rows")
+            raise too_large(source, f"{MAX_ROWS:,} rows")
         if width > MAX_COLUMNS:
-            raise _TooLarge(source, f"{MAX_COLUMNS:,} columns")
+            raise too_large(source, f"{MAX_COLUMNS:,} columns")
         if count * width > MAX_CELLS:
-            raise _TooLarge(source, f"{MAX_CELLS:,} cells")
+            raise too_large(source, f"{MAX_CELLS:,} cells")
         if any(row):
             rows.append(row)
             lines.append(line)
     return rows, lines
 
 
-def _decode(data: bytes, source: str, encoding: str | None) -> str:
-    detect = optional("chardet").detect
-    encoding = (
-        encoding or detect(data, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)["encoding"]
-    )
+def _lines(data: bytes, source: str, encoding: str | None) -> list[str]:
+    detect = partial(optional("chardet").detect, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)
+    encoding = encoding or detect(data)["encoding"] or "utf-8"
     try:
-        return data.decode(encoding or "utf-8").removeprefix("\ufeff")
+        lines = list(islice(io.TextIOWrapper(io.BytesIO(data), encoding), MAX_ROWS + 1))
     except (UnicodeError, LookupError):
         raise ValueError(
-            f"{source}: it cannot be read as {encoding or 'utf-8'} text. Save it as CSV in UTF-8, "
+            f"{source}: it cannot be read as {encoding} text. Save it as CSV in UTF-8, "
             'or pass its encoding, as in encoding="cp1251" (--encoding cp1251).'
         ) from None
-
-
-def _read_text(text: str, source: str) -> Grid:
-    lines = list(islice(io.StringIO(text, newline=None), MAX_ROWS + 1))
     if len(lines) > MAX_ROWS:
-        raise _TooLarge(source, f"{MAX_ROWS:,} rows")
+        raise too_large(source, f"{MAX_ROWS:,} rows")
+    if max(map(len, lines), default=0) > MAX_LINE:
+        raise too_large(source, f"{MAX_LINE:,} characters in one line")
+    return [lines[0].removeprefix("\ufeff"), *lines[1:]] if lines else ["\n"]
+
+
+def _read_text(lines: list[str], source: str) -> Grid:
     sample = [lines[at][:2000] for at in spread(len(lines), 30)]
     separator = max(_SEPARATORS, key=lambda candidate: _records(sample, candidate))
     rows, numbers = _collect(source, _split(lines, separator, source))
-    return Grid(source, rows, numbers, separator, open_ended=not text.endswith(("\n", "\r")))
+    return Grid(source, rows, numbers, separator, open_ended=not lines[-1].endswith("\n"))
 
 
 def _records(lines: Iterable[str], separator: str) -> tuple[int, int]:
@@ -164,7 +169,7 @@ def _read_workbook(data: bytes, name: str, wanted: str | None) -> list[tuple[str
                     width = max(map(len, rows), default=0)
                     rows = [row + ("",) * (width - len(row)) for row in rows]
                     sheets.append((sheet.title, Grid(source, rows, lines)))
-    except (_TooLarge, MemoryError):
+    except (TooLarge, MemoryError):
         raise
     except (
         Exception

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, product
 
-from wgfuse.workloads.prices.cells import Column, Row, quote
+from wgfuse.workloads.prices.cells import MAX_COLUMNS, Column, Row, quote, too_large
 from wgfuse.workloads.prices.numbers import is_missing, is_number
-from wgfuse.workloads.prices.shapes import Kind, kind_of, looks_like_bars, unlabelled_closes
+from wgfuse.workloads.prices.shapes import (
+    Kind,
+    kind_of,
+    looks_like_bars,
+    looks_like_volume,
+    unlabelled_closes,
+)
 from wgfuse.workloads.prices.table import Table
 from wgfuse.workloads.prices.words import (
     Field,
@@ -63,13 +71,20 @@ def find_layout(table: Table, stem: str) -> Layout:
     else:
         closes = _with_header(table, numeric, long)
 
-    blocks = _date_columns(table, kinds) if len(closes) > 1 else [table.dates.index]
+    blocks = _date_columns(table, kinds)
+    if len({asset for _, (_, asset) in closes}) == 1:
+        # One asset's other dates, such as that of an update, start no block.
+        blocks = [at for at in blocks if table.columns[at].label == table.dates.label]
+    blocks = blocks or [table.dates.index]
+
+    def dates_of(column: Column) -> int:
+        return blocks[max(0, bisect(blocks, column.index) - 1)]
+
     series = [
-        Series(asset or stem, column, field, blocks[max(0, bisect(blocks, column.index) - 1)])
-        for column, (field, asset) in closes
+        Series(asset or stem, column, field, dates_of(column)) for column, (field, asset) in closes
     ]
     if tickers:
-        series = list(_by_ticker(series, tickers))
+        series = list(_by_ticker(series, tickers, table.dates))
     chosen = {column.index for column, _ in closes}
     others = [
         column
@@ -77,24 +92,23 @@ def find_layout(table: Table, stem: str) -> Layout:
         if kind in (Kind.NUMBERS, Kind.PERCENTS) and column.index not in chosen
         if column is not tickers
     ]
-    clocks = {
-        bisected: table.columns[at]
-        for at in reversed(range(len(kinds)))
-        if kinds[at] == Kind.CLOCKS
-        for bisected in [blocks[max(0, bisect(blocks, at) - 1)]]
-    }
+    clocks: dict[int, Column] = {}
+    for column, kind in zip(table.columns, kinds, strict=True):
+        if kind == Kind.CLOCKS:
+            clocks.setdefault(dates_of(column), column)
     return Layout(_best_of_each(series), clocks, others)
 
 
 def _may_hold_prices(column: Column, kind: Kind, table: Table) -> bool:
-    field = field_of(column.label)
-    if field.is_close or is_symbol(column.label):
-        return kind in (Kind.NUMBERS, Kind.ROW_NUMBERS) or (kind == Kind.TEXT and field.is_close)
+    if field_of(column.label).is_close:
+        return kind in (Kind.NUMBERS, Kind.ROW_NUMBERS, Kind.TEXT, Kind.EMPTY)
+    before = column.index < table.dates.index
+    if kind == Kind.ROW_NUMBERS:
+        # A few rows of 1, 2, 3 under a name are somebody's example.
+        return is_symbol(column.label) or (not before and len(column.cells) <= 5)
     # What is left of a row number after pandas has sorted or filtered the rows.
-    numbering = column.index < table.dates.index and column.label.lower() in ("", "index")
-    if numbering and all(cell.isdecimal() for cell in column.cells[:100]):
-        return False
-    return kind == Kind.NUMBERS or (kind == Kind.ROW_NUMBERS and len(table.columns) == 2)
+    numbering = before and column.label.lower() in ("", "index")
+    return kind == Kind.NUMBERS and not (numbering and all(map(str.isdecimal, column.cells[:100])))
 
 
 def _date_columns(table: Table, kinds: Sequence[Kind]) -> list[int]:
@@ -255,6 +269,17 @@ def _named_by_label(
             )
         # Among tickers, "low" is Lowe's: only a "high" beside it would make it a price's low.
         lower = field.is_bar and many and column.label.islower()
+        if (
+            field == Field.UNKNOWN
+            and len(numeric) > 1
+            and not is_symbol(column.label)
+            and looks_like_volume(column)
+        ):
+            raise column.refusal(
+                0,
+                "its numbers jump about as volumes do. "
+                'Name the column "Volume", or with a ticker in capitals if it holds prices.',
+            )
         if field.is_close and asset:
             closes.append((column, Meaning(field, asset)))
         elif (
@@ -279,6 +304,9 @@ def _named_by_field(
             if could_be_ticker(column.label)
             or meaning_of(column.label) not in [Meaning(field) for field in _NOT_CLOSES]
         ]
+    if any(field < Field.VALUE for _, (field, _) in closes):
+        # Beside a close, a "value" is the turnover, so it cannot stand in for an empty one.
+        closes = [pair for pair in closes if pair[1].field < Field.VALUE]
     assets = {asset for _, (_, asset) in closes}
     if "" in assets:
         plain = min(field for _, (field, asset) in closes if not asset)
@@ -351,16 +379,27 @@ def _title_ticker(titles: Sequence[Row]) -> str:
     return ""
 
 
-def _by_ticker(series: Sequence[Series], tickers: Column) -> Iterator[Series]:
+def _by_ticker(series: Sequence[Series], tickers: Column, dates: Column) -> Iterator[Series]:
     rows: dict[str, list[int]] = defaultdict(list)
     for at, ticker in enumerate(tickers.cells):
         rows[ticker].append(at)
+    if len(rows) > MAX_COLUMNS:
+        raise too_large(tickers.source, f"{MAX_COLUMNS:,} assets")
     for at in rows.pop("", []):
         if not all(is_missing(each.closes.cells[at]) for each in series):
             raise tickers.refusal(at, "the price has no ticker. Fill it in, or delete the row.")
-    for ticker, own in rows.items():
-        for each in series:
-            yield replace(each, asset=str(ticker), closes=each.closes.take(own), rows=own)
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for ticker in rows:
+        spellings[unicodedata.normalize("NFKC", ticker).casefold().rstrip(".")].append(ticker)
+    for alike in spellings.values():
+        groups = {ticker: rows[ticker] for ticker in alike}
+        if len(alike) > 1:
+            # "aapl" is a slip for "AAPL", but BCpC and BCPC both trade, on the same days.
+            every = sorted(chain.from_iterable(groups.values()))
+            if len({dates.cells[at] for at in every}) == len(every):
+                groups = {max(alike, key=lambda ticker: len(rows[ticker])): every}
+        for (ticker, own), each in product(groups.items(), series):
+            yield replace(each, asset=ticker, closes=each.closes.take(own), rows=own)
 
 
 def _best_of_each(series: Sequence[Series]) -> list[Series]:

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from wgfuse.workloads.prices.cells import Column, Stored, optional, quote
 
 _MISSING = re.compile(
-    r"\W{0,3}|null|none|nil|nan|nat|<na>|\\n|missing|holiday|closed|no data|k\. ?a\.|н/д"
-    r"|n[./]? ?[adv]\.?|#(n/?[adv]|н/д)\b.*",
+    r"[-\u2013\u2014\u2026.?*$€£ ]{0,4}|null|none|nil|nan|nat|<na>|\\n|missing|holiday|closed"
+    r"|no data|k\. ?a\.|н/д|n[./]? ?[adv]\.?|#(n/?[adv]|н/д)\b.*",
     re.IGNORECASE,
 )
 _PLAIN = re.compile(r"\d+(\.\d+)?")
@@ -61,7 +61,8 @@ def parse(cell: str, mark: str) -> float | None:
     """The cell's number if `mark` is the decimal mark, or None if it cannot be one."""
     if isinstance(cell, Stored):
         return float(cell)
-    match = _DECORATED.fullmatch(text := cell.translate(_TYPOGRAPHY))
+    text = cell.translate(_TYPOGRAPHY)
+    match = _DECORATED.fullmatch(text) if len(text) <= 80 else None
     if not match or not (shape := _DIGITS[mark].fullmatch(digits := match["digits"])):
         return None
     for unit in match["before"].strip(), match["after"].strip():
@@ -151,6 +152,7 @@ def read_closes(column: Column, mark: Mark) -> NDArray[np.float64]:
             "Correct it, or leave the cell empty if there is no price.",
         )
     _check_strays(column, closes, mark)
+    _check_currency(column)
     return closes
 
 
@@ -188,3 +190,16 @@ def _check_strays(column: Column, closes: NDArray[np.float64], mark: Mark) -> No
                     f"{quote(cell)} reads as {closes[at]:g}, far from {column.cite(neighbour)}. "
                     "Use one decimal mark throughout.",
                 )
+
+
+def _check_currency(column: Column) -> None:
+    signs = {sign for sign in set("".join(column.cells)) if unicodedata.category(sign) == "Sc"}
+    if len(signs) > 1:
+        first, second, *_ = sorted(
+            next(at for at, cell in enumerate(column.cells) if sign in cell) for sign in signs
+        )
+        raise column.refusal(
+            second,
+            f"{quote(column.cells[second])} is in another currency than {column.cite(first)}. "
+            "Convert the prices to one.",
+        )

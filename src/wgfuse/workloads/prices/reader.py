@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from wgfuse.workloads.prices.cells import Column, optional, quote
+from wgfuse.workloads.prices.cells import MAX_CELLS, Column, optional, quote, too_large
 from wgfuse.workloads.prices.dates import DAY, NO_TIME, Times, read_times
-from wgfuse.workloads.prices.grid import MAX_CELLS, read_grid
+from wgfuse.workloads.prices.grid import read_grid
 from wgfuse.workloads.prices.layout import Series, find_layout
 from wgfuse.workloads.prices.numbers import Mark, find_mark, read_closes
 from wgfuse.workloads.prices.table import Table, find_table
@@ -100,7 +100,7 @@ def _check_last(column: Column, closes: NDArray[np.float64]) -> None:
     """A file that breaks off inside its last price leaves a number, but not one like the others."""
     *earlier, last = (len(re.sub(r"^.*[.,]|^\d*$", "", cell)) for cell in column.cells[-30:])
     lost_decimals = len(earlier) >= 20 and len(set(earlier)) == 1 and last < earlier[0]
-    lost_digits = bool(earlier) and closes[-1] < closes[-2] / 5
+    lost_digits = bool(earlier) and not last and closes[-1] < closes[-2] / 5
     if (lost_digits or lost_decimals) and not np.isnan(closes[-1]):
         raise column.refusal(
             -1,
@@ -113,10 +113,18 @@ def _distinct(values: NDArray[np.int64]) -> int:
     return len(values) and 1 + int(np.count_nonzero(np.diff(np.sort(values))))
 
 
+def _on_the_eve(times: NDArray[np.int64]) -> bool:
+    """Whether bars run from Sunday evening to Thursday evening, as Tokyo's days do in UTC."""
+    days, clocks = np.divmod(times, DAY)
+    weekdays = set(((days + 3) % 7).tolist())
+    return weekdays == {6, 0, 1, 2, 3} and bool((clocks >= DAY // 2).all())
+
+
 def _align_times(quotes: Sequence[_Quotes]) -> Sequence[_Quotes]:
     """Dates for daily bars, whatever time they are stamped with, and times for intraday ones."""
     instants = [_distinct(each.times - each.offsets) for each in quotes]
-    if instants == [_distinct(each.times // DAY) for each in quotes]:
+    daily = instants == [_distinct(each.times // DAY) for each in quotes]
+    if daily and not any(_on_the_eve(each.times) for each in quotes):
         return [replace(each, times=each.times // DAY * DAY) for each in quotes]
     # When summer time ends, the clock shows one hour twice. Only UTC keeps those bars apart.
     if instants != [_distinct(each.times) for each in quotes]:
@@ -132,10 +140,7 @@ def _join(
         by_asset[str(each.series.asset)].append(each)
     index = np.unique(np.concatenate([each.times for each in quotes]))
     if len(index) * len(by_asset) > MAX_CELLS:
-        raise ValueError(
-            f"{source}: {len(by_asset):,} assets at {len(index):,} times make more than "
-            f"{MAX_CELLS:,} cells. Split it into smaller files."
-        )
+        raise too_large(source, f"{MAX_CELLS:,} cells with one column an asset")
     table = np.full((len(by_asset), len(index)), np.nan)
     for closes, parts in zip(table, by_asset.values(), strict=True):
         for part in parts:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from wgfuse.workloads.prices.cells import Column
 from wgfuse.workloads.prices.dates import is_clock, is_count, is_date
 from wgfuse.workloads.prices.numbers import is_missing, is_number, parse
-from wgfuse.workloads.prices.words import Field, field_of, is_symbol
+from wgfuse.workloads.prices.words import Field, field_of, names_time
 
 _SAMPLE = 200
 _ALMOST_A_NUMBER = re.compile(r"[=#].*|\D{0,8}\d[\d.,' ]*\D{0,8}")
@@ -34,9 +34,8 @@ def kind_of(column: Column) -> Kind:
     present = (cell for cell in column.cells if not is_missing(cell))
     if not (sample := list(islice(present, 15))):
         return Kind.EMPTY
-    # T, DT and DAY are tickers too.
     field = field_of(column.label)
-    timed = field.is_time and (column.label in ("DATE", "TIME") or not is_symbol(column.label))
+    timed = field.is_time and names_time(column.label)
     packed = all(cell.isdecimal() and len(cell) <= 6 for cell in sample)
     if all(map(is_clock, sample)) or (timed and field == Field.TIME and packed):
         return Kind.CLOCKS
@@ -47,7 +46,10 @@ def kind_of(column: Column) -> Kind:
     if _counts_rows(column.cells):
         return Kind.ROW_NUMBERS
     almost = sum(len(cell) < 40 and bool(_ALMOST_A_NUMBER.fullmatch(cell)) for cell in sample)
-    if almost == len(sample) or any(map(is_number, sample)) or any(map(is_number, set(present))):
+    broken = any(cell.startswith("#") and cell.endswith("!") for cell in sample)
+    if almost == len(sample) or broken or any(map(is_number, sample)):
+        return Kind.NUMBERS
+    if any(map(is_number, set(column.cells))):
         return Kind.NUMBERS
     return Kind.TEXT
 
@@ -83,7 +85,7 @@ def bar_extremes(columns: Sequence[Column]) -> tuple[int, int] | None:
     top, bottom = bars.max(axis=0), bars.min(axis=0)
     highs = [at for at in (1, 2, 0, 3) if (bars[at] == top).mean() > 0.95]
     lows = [at for at in (2, 1, 3, 0) if (bars[at] == bottom).mean() > 0.95]
-    if not highs or not lows or np.median(top - 1.3 * bottom) > 0:
+    if not highs or not lows or np.median(top - 1.5 * bottom) > 0:
         return None
     return highs[0], lows[0]
 
@@ -100,6 +102,15 @@ def looks_like_bars(columns: Sequence[Column]) -> bool:
     return bool(crossing and gap < np.abs(one - other).sum())
 
 
+def looks_like_volume(column: Column) -> bool:
+    """Whether the column holds large whole numbers that jump up and down."""
+    (values,) = _values([column]).reshape(1, -1)
+    if len(values) < 3 or (values % 1).any() or np.median(values) < 1000:
+        return False
+    steps = np.diff(values)
+    return bool(steps.min() < 0 < steps.max()) and not _is_steady(values[values > 0], 0.2)
+
+
 def unlabelled_closes(columns: Sequence[Column]) -> Sequence[Column]:
     """The closes among numbers with no header, or none if the numbers do not show them."""
     if len(columns) == 1:
@@ -112,7 +123,8 @@ def unlabelled_closes(columns: Sequence[Column]) -> Sequence[Column]:
         return []
     steady = [_is_steady(series) for series in values]
     whole = [bool((series % 1 == 0).all()) for series in values]
-    if steady == [True, False] and whole[1]:  # A close and a volume.
+    # A close and a volume. Two whole numbers may be the halves of one, split at its comma.
+    if steady == [True, False] and whole == [False, True]:
         return columns[:1]
     # Columns that stay close together may be an open and a close, or a bid and an ask.
     if all(steady) and not any(whole) and np.median(values.max(0) / values.min(0)) > 1.1:

@@ -6,9 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import islice, pairwise, zip_longest
 
-from wgfuse.workloads.prices.cells import Column, Grid, Row, quote, spread
+from wgfuse.workloads.prices.cells import Column, Grid, Row, spread
 from wgfuse.workloads.prices.dates import is_count, is_date
 from wgfuse.workloads.prices.numbers import is_missing, is_number
 from wgfuse.workloads.prices.words import (
@@ -18,12 +18,11 @@ from wgfuse.workloads.prices.words import (
     is_symbol,
     is_unit,
     meaning_of,
+    names_time,
 )
 
 _HEADER_ROWS = 50
-_EVENT = re.compile(
-    r"(?P<amount>[\d.,:/$ ]*)(?:(?:cash |stock )?(?:dividend[eo]?|splits?)|capital gains?)", re.I
-)
+_EVENT = re.compile(r"[\d.,:/$ ]+(cash |stock )?(dividend[eo]?|splits?|capital gains?)", re.I)
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,9 @@ class Table:
 
 def is_record(row: Row) -> bool:
     """Whether the row could hold a date and a price."""
-    cells = row if len(row) <= 24 else (*row[:12], *[cell for cell in row[12:] if cell][-12:])
+    cells = row
+    if len(row) > 24:
+        cells = (*islice(filter(None, row), 12), *islice(filter(None, reversed(row)), 12))
     numbers = [cell for cell in cells if is_number(cell) or cell.startswith("=")]
     if len(numbers) > 1 and any(map(is_count, numbers)):
         return True
@@ -97,17 +98,26 @@ def _date_column(grid: Grid) -> int:
         if 2 * (written + sum(map(is_count, present))) < max(1, len(present)):
             continue
         label = _label_above(grid, index)
-        field = meaning_of(label).field
-        if field.is_time or written or _counts_time(present, label, index):
-            rank = field if field.is_time or field == Field.OTHER else Field.UNKNOWN
+        if names_time(label) or written or _counts_time(present, label, index):
+            rank = meaning_of(label).field
+            if not names_time(label) and rank != Field.OTHER:
+                rank = Field.UNKNOWN
             candidates.append((2 * len(present) < len(sample), rank, not written, index))
     if not candidates:
-        raise grid.refusal(
-            min(1, count - 1),
-            f"there is no date in {grid.quote(min(1, count - 1))}, nor a column of dates below it. "
-            "Give each row a date like 2024-01-31 and a price, under a header like Date,Close.",
-        )
+        raise _no_dates(grid)
     return min(candidates)[-1]
+
+
+def _no_dates(grid: Grid) -> ValueError:
+    for at, row in enumerate(grid.rows[:_HEADER_ROWS]):
+        if sum(map(is_date, row[:12])) > 2:
+            return grid.refusal(at, "the dates run across. Transpose the table, so they run down.")
+    at = min(1, len(grid.rows) - 1)
+    return grid.refusal(
+        at,
+        f"there is no date in {grid.quote(at)}, nor a column of dates below it. "
+        "Give each row a date like 2024-01-31 and a price, under a header like Date,Close.",
+    )
 
 
 def _label_above(grid: Grid, index: int) -> str:
@@ -123,12 +133,18 @@ def _label_above(grid: Grid, index: int) -> str:
 
 def _counts_time(cells: Sequence[str], label: str, index: int) -> bool:
     """Whether numbers with no word for dates above them are dates, not prices or volumes."""
-    if index > 2 or is_symbol(label) or field_of(label) not in (Field.UNKNOWN, Field.OTHER):
+    field = field_of(label)
+    if index > 2 or (field == Field.OTHER and not label.startswith("Unnamed")):
         return False
     counts = [cell.removesuffix(".0") for cell in cells if is_count(cell)]
-    if all(len(count) == 8 for count in counts):
-        return True
-    if any(len(count.partition(".")[0]) < 8 and not count.isdecimal() for count in counts):
+    if any(len(count.partition(".")[0]) < 8 for count in counts):
+        # Serial days look just like prices of five digits.
+        whole = all(count.isdecimal() for count in counts)
+        if not whole or is_symbol(label) or field < Field.UNKNOWN:
+            return False
+    elif all(len(count) == 8 for count in counts) or field.is_asset:
+        return field != Field.VOLUME
+    elif field <= Field.VOLUME:
         return False
     keys = [(len(count), count) for count in counts]
     rises = sum(before < after for before, after in pairwise(keys))
@@ -165,15 +181,19 @@ def _extent(grid: Grid, index: int) -> tuple[int, int]:
 def _lost_its_date(rows: Sequence[Row], at: int, index: int) -> bool:
     """Whether a row above the first good one holds prices, rather than tickers such as 7203."""
     row, corner = rows[at], _cell(rows[at], index)
-    numbers = [cell for cell in row if is_number(cell)]
-    if not numbers or any(field_of(cell).is_time or field_of(cell).is_asset for cell in row):
+    numbers = [
+        cell
+        for cell, below in zip(row, rows[at + 1], strict=False)
+        if is_number(cell) and (is_number(below) or is_missing(below))
+    ]
+    words = [field_of(cell) for cell in row if not is_symbol(cell) or cell == corner]
+    if not numbers or any(field.is_time or field.is_asset for field in words):
         return False
     previous = [cell for cell in rows[at - 1] if cell] if at else []
     if len(set(previous)) == len(previous) > 1 and field_of(_cell(rows[at - 1], index)).is_time:
         return True
-    if is_missing(corner):
-        return not all(cell.isdecimal() for cell in numbers)
-    return corner[0].isdigit() or corner[0] == "#"
+    tickers = all(cell.isdecimal() and len(cell) >= 4 for cell in numbers)
+    return not tickers or corner[:1].isdigit() or corner.startswith("#")
 
 
 def _is_event(row: Row) -> bool:
@@ -181,35 +201,29 @@ def _is_event(row: Row) -> bool:
     text = "".join(row).lower()
     if "divid" not in text and "split" not in text and "gain" not in text:
         return False
-    events = [match for cell in row if (match := _EVENT.fullmatch(cell))]
-    numbers = sum(map(is_number, row))
-    return any(event["amount"] for event in events) and not numbers
+    return any(map(_EVENT.fullmatch, row)) and not any(map(is_number, row))
 
 
 def _main_row(above: Sequence[Row], index: int, priced: set[int]) -> int | None:
     """The row that names the columns, as opposed to titles, details of the export and units."""
-    ranked = []
+    dated, named, weak = [], [], []
     for at, row in enumerate(above):
-        corner = field_of(_cell(row, index))
-        labels = [cell for cell in row if cell]
-        over_prices = [cell for column in priced or range(len(row)) if (cell := _cell(row, column))]
-        if not over_prices or any(map(is_date, labels)):
+        corner = _cell(row, index)
+        labels = [cell for column in priced or range(len(row)) if (cell := _cell(row, column))]
+        if not labels or any(map(is_date, row)):
             continue
-        if corner.is_time or (corner.is_asset and len(over_prices) >= len(priced)):
-            ranked.append((2 + corner.is_time, at))
-        elif all(map(is_unit, over_prices)):
-            # Currencies are the assets only if nothing else names the columns.
-            ranked += [] if ranked or _cell(row, index) else [(0, at)]
-        elif 2 * len(over_prices) >= len(priced):
-            worded = any(field_of(label) <= Field.VOLUME for label in over_prices)
-            ranked.append((3 if worded and len(labels) > 2 else not _cell(row, index), at))
-    if not ranked:
-        return None
-    best = max(ranked)[1]
-    # Details such as "Ticker,AAPL" stand above a header whose word for dates is not known.
-    nearest = ranked[-1][1]
-    known = field_of(_cell(above[best], index)).is_time
-    return best if known or max(ranked)[0] < 2 else nearest
+        if field_of(corner).is_time:
+            dated.append(at)
+        elif field_of(corner).is_asset or not (all(map(is_unit, labels)) or _is_detail(corner)):
+            named += [at] if 2 * len(labels) >= len(priced) else []
+        elif not corner:
+            weak.append(at)  # Currencies are the assets only if nothing else names the columns.
+    return max(dated or named or weak, default=None)
+
+
+def _is_detail(corner: str) -> bool:
+    """Whether a row that starts so describes the columns, as "Currency" and "Source" do."""
+    return field_of(corner) == Field.OTHER and not corner.startswith(("Unnamed", "Year"))
 
 
 def _lacks_corner(header: Row, row: Row, index: int, separator: str) -> bool:
@@ -239,16 +253,17 @@ def _check_widths(grid: Grid, body: Sequence[int], header: Row, needed: int, ind
     usual = max(counts, key=lambda width: (counts[width], width == len(header), width))
     room = len(header) or usual
     used = max(_filled(grid.rows[at]) for at in body if len(grid.rows[at]) == usual)
+    for at, width in zip(body, widths, strict=True):
+        if width > room and _filled(grid.rows[at]) > min(room, used):
+            raise grid.refusal(
+                at,
+                f"{grid.quote(at)} has {width} cells, where the table has {room} columns. "
+                "Name every column, and put numbers that contain the separator in quotes.",
+            )
     if max(counts) < _filled(header):
         needed = _filled(header)
     for position, (at, width) in enumerate(zip(body, widths, strict=True)):
         row = grid.rows[at]
-        if width > room and _filled(row) > min(room, used):
-            raise grid.refusal(
-                at,
-                f"{grid.quote(at)} has {_filled(row)} cells, where the table has {room} columns. "
-                "Name every column, and put numbers that contain the separator in quotes.",
-            )
         if width >= needed:
             continue
         # Some programs leave off the empty cells of an asset that has no prices yet, or no more.
@@ -274,8 +289,8 @@ def _check_footer(grid: Grid, last: int, index: int, priced: set[int], repeats: 
         if numbers and row not in repeats and not any(map(is_summary, row[: index + 2])):
             raise grid.refusal(
                 at,
-                f"it holds prices, but {quote(_cell(row, index))} is not a date. "
-                "Write it like 2024-01-31, or delete the row.",
+                f"{grid.quote(at)} has prices but no date. "
+                "Write one like 2024-01-31, or delete the row.",
             )
 
 

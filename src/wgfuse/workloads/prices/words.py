@@ -158,6 +158,11 @@ def could_be_ticker(label: str) -> bool:
     return len(label) <= 4 and is_symbol(label) and label not in ("VOL", "CHG", "VWAP", "RSI")
 
 
+def names_time(label: str) -> bool:
+    """Whether the label is a word for dates or times, and no ticker such as T or DAY."""
+    return meaning_of(label).field.is_time and not (len(label) <= 3 and is_symbol(label))
+
+
 def is_unit(label: str) -> bool:
     word = fold(re.sub(r"^\W*(in|en) ", "", label))
     return not word or word in _UNITS or (label[0] in "([" and label[-1] in ")]")
