@@ -1,6 +1,9 @@
 """wgfuse: fuse an ordinary Python loop into one WebGPU kernel that runs on any GPU."""
 
-from wgfuse.core.errors import CompileError, DeviceError, WgfuseError
+from importlib import import_module
+from types import ModuleType
+
+from wgfuse.core.errors import CheckpointError, CompileError, DeviceError, WgfuseError
 from wgfuse.core.program import Program
 from wgfuse.core.random import Random, Stream
 from wgfuse.core.tally import Tally
@@ -17,6 +20,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Agreement",
+    "CheckpointError",
     "CompileError",
     "DeviceArray",
     "DeviceError",
@@ -35,3 +39,10 @@ __all__ = [
     "minimize",
     "to_device",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`wgfuse.workloads` is loaded when it is first used."""
+    if name != "workloads":
+        raise AttributeError(f"module 'wgfuse' has no attribute {name!r}")
+    return import_module("wgfuse.workloads")

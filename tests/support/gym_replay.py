@@ -3,10 +3,16 @@
 import gymnasium
 import numpy as np
 
+HIDDEN = 16
+
 
 def action(genes, observation):
-    w1, b1, w2, b2 = np.split(np.asarray(genes), [96, 112, 160])
-    return int(np.argmax(w2.reshape(3, 16) @ np.tanh(w1.reshape(16, 6) @ observation + b1) + b2))
+    """A network with one output gives a torque, and any other the index of its largest."""
+    first = HIDDEN * len(observation)
+    outputs = (len(genes) - first - HIDDEN) // (HIDDEN + 1)
+    w1, b1, w2, b2 = np.split(np.asarray(genes), [first, first + HIDDEN, len(genes) - outputs])
+    y = w2.reshape(outputs, HIDDEN) @ np.tanh(w1.reshape(HIDDEN, -1) @ observation + b1) + b2
+    return 2 * np.tanh(y) if outputs == 1 else int(np.argmax(y))
 
 
 def play(env, genes, observation):
@@ -17,6 +23,6 @@ def play(env, genes, observation):
     return total
 
 
-def mean_return(genes, episodes=100):
-    env = gymnasium.make("Acrobot-v1")
+def mean_return(genes, name="Acrobot-v1", episodes=100):
+    env = gymnasium.make(name)
     return np.mean([play(env, genes, env.reset(seed=seed)[0]) for seed in range(episodes)])

@@ -5,12 +5,15 @@ from typing import Annotated
 import typer
 
 import wgfuse
+from wgfuse.cli.backtest import backtest
+from wgfuse.cli.bounds import GreedyCommand
 from wgfuse.cli.devices import devices
 from wgfuse.cli.evolve import evolve
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(devices)
-app.command()(evolve)
+app.command(cls=GreedyCommand)(evolve)
+app.command()(backtest)
 
 
 def _show_version(wanted: bool) -> None:

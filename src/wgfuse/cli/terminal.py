@@ -1,12 +1,14 @@
 """What all commands share: common options, and where output goes."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from wgfuse.core.errors import WgfuseError
 
@@ -28,11 +30,31 @@ def print_json(data: object) -> None:
     print(json.dumps(data, allow_nan=False))
 
 
+def print_facts(facts: Mapping[str, str]) -> None:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in facts.items():
+        table.add_row(label, Text(text))
+    results.print(table)
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Ends the command with one message, and no traceback, if the library refuses."""
+    """Ends the command with one message, and no traceback, if the user has made a mistake."""
     try:
         yield
-    except (WgfuseError, ValueError) as error:
-        notes.print(f"Error: {error}", style="red", soft_wrap=True)
+    except Exception as error:
+        if isinstance(error, WgfuseError):
+            text = str(error)
+        elif hasattr(error, "candidate"):  # The user's objective raised it.
+            text = f"{type(error).__name__}: {error}\n"
+            text += "To rank such candidates last, pass --on-fault infeasible."
+        elif isinstance(error, OSError) and error.filename:
+            text = f"{error.filename}: {error.strerror}."
+        elif isinstance(error, TypeError | ValueError):
+            text = str(error)
+        else:
+            raise
+        notes.print(f"Error: {text}", style="red", soft_wrap=True)
         raise typer.Exit(1) from None

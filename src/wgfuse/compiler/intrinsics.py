@@ -22,3 +22,8 @@ def own(row: Any) -> Any:
 def as_score(objective: Any, value: Any) -> float:
     """What `objective` returned, which must be one number."""
     return float(value)
+
+
+def halt() -> None:
+    """Makes this tick a run's last. Only a stage's last kernel may call it, on one thread."""
+    raise NotImplementedError("Only a kernel can halt.")

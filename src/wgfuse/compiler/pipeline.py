@@ -31,6 +31,7 @@ from wgfuse.compiler.passes import (
 from wgfuse.compiler.passes.carry import carry_values
 from wgfuse.compiler.passes.dead_code import remove_dead_code
 from wgfuse.compiler.passes.exits import lower_exits
+from wgfuse.compiler.passes.forgiving import forgive_faults
 from wgfuse.compiler.passes.simplify import simplify
 from wgfuse.compiler.passes.temporaries import remove_temporaries
 from wgfuse.core.errors import CompileError
@@ -43,7 +44,7 @@ __all__ = [
     "Outputs",
     "Request",
     "compile_kernel",
-    "remember_source",
+    "syntax_of",
 ]
 
 MAX_DEPTH = 50  # Browsers allow 127 levels, and count some of these twice. Lavapipe allows 80.
@@ -67,6 +68,7 @@ class Request:
     closes_tick: bool = False  # Whether it is the last kernel of its stage.
     double: bool = False  # Floats and words have 64 bits. Only for Numba.
     spare: int = SPARE  # Items, for a list or an array whose length has no bound.
+    forgiving: bool = False  # A thread that raises just ends.
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,11 +90,12 @@ class Compiled:
         )
 
 
-def remember_source(function: object) -> None:
-    """Reads a function's source now, while the file still matches it. Errors can wait."""
+def syntax_of(function: object) -> source.FunctionNode | None:
+    """A function's source is read once, so asking early keeps it while the file still matches."""
     if isinstance(function, FunctionType):
         with suppress(source.SourceError):
-            source.find(function)
+            return source.find(function)[1]
+    return None
 
 
 def compile_kernel(
@@ -166,7 +169,7 @@ def _compile(
     constants = cx.host.constants()
     threads_at = count.buffer, count.index
     kernel = ir.Kernel(request.name, thread, threads_at, body, constants, request.closes_tick)
-    kernel = optimise(kernel, language)
+    kernel = optimise(kernel, language, request.forgiving)
     _check_depth(cx, kernel.body)
     kernel = prepare_for_long_work(kernel, language)
     _check_depth(cx, kernel.body, depth=-SLICING_DEPTH, loops=-1)
@@ -186,7 +189,7 @@ def _compile(
     )
 
 
-def optimise(kernel: ir.Kernel, language: Language) -> ir.Kernel:
+def optimise(kernel: ir.Kernel, language: Language, forgiving: bool = False) -> ir.Kernel:
     """The passes, in order. Numba gets loops: it compiles unrolled code very slowly."""
     kernel = simplify(kernel)
     remove_dead_code(kernel)
@@ -202,6 +205,8 @@ def optimise(kernel: ir.Kernel, language: Language) -> ir.Kernel:
         registers.lift_loads(kernel)
     kernel = simplify(kernel)
     carry_values(kernel)
+    if forgiving:
+        forgive_faults(kernel)
     lower_exits(kernel)
     remove_dead_code(kernel)
     if language == "wgsl":

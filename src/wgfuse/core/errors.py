@@ -64,3 +64,7 @@ class OutOfRoom(Unsupported):
 
 class DeviceError(WgfuseError):
     """A device is missing, lost or too small, or it did not finish its work."""
+
+
+class CheckpointError(WgfuseError, ValueError):
+    """A checkpoint is damaged, or belongs to another problem. It has been left as it was."""

@@ -1,15 +1,29 @@
 """Writing a file so that a reader finds the old one or the new one, never a part."""
 
+import errno
+import glob
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
+
+FilePath = str | os.PathLike[str]
 
 
 def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A draft, which takes the place of `path` once it is whole and on the disk."""
+    draft = path.parent / f".{path.name}.{secrets.token_hex(4)}.tmp"
     try:
-        with draft.open("x", encoding="utf-8", newline="\n") as file:
-            file.write(text)
+        with draft.open("xb") as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -17,3 +31,20 @@ def write_atomically(path: Path, text: str) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that a process left behind when it was killed."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.tmp"):
+        draft.unlink(missing_ok=True)
+
+
+def check_writable(path: Path) -> None:
+    """Raises now what writing `path` would raise after the work is done."""
+    for code, failed in (
+        (errno.EISDIR, path.is_dir()),
+        (errno.ENOENT, not path.parent.is_dir()),
+        (errno.EACCES, not os.access(path.parent, os.W_OK)),
+    ):
+        if failed:
+            raise OSError(code, os.strerror(code), str(path))

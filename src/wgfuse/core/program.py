@@ -36,11 +36,10 @@ class FaultSite:
     message: str
     location: Location | None = None
 
-    def error(self, where: str) -> BaseException:
+    def error(self, where: str, detail: str = "") -> BaseException:
         """The exception to raise, given which row (or candidate) got here."""
         text = f"{self.message} ({where})" if self.message else where
-        if self.location:
-            text += f"\n{self.location}"
+        text += "".join(f"\n{line}" for line in (self.location, detail) if line)
         # A user's exception class may want other arguments than one message.
         error = self.exception.__new__(self.exception)
         error.args = (_Message(text),)

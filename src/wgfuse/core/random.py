@@ -46,6 +46,7 @@ class Random:
             raise TypeError(f"A seed must be an integer or None, not {seed!r}.") from None
         if not 0 <= self.seed < 2**64:
             raise ValueError(f"A seed must be from 0 to 2**64 - 1, not {seed}.")
+        self.seeded = seed is not None
 
     def __repr__(self) -> str:
         return f"Random(seed={self.seed})"

@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.core.program import Dispatch
 from wgfuse.core.random import Purpose, Stream
-from wgfuse.evolve.problem import Problem
-from wgfuse.fusion.builder import ProgramBuilder, Variable
+from wgfuse.evolve.genes import Gene
+from wgfuse.evolve.method import Method, Workshop, tournament
 
 TOURNAMENT = 5
 
@@ -34,11 +33,7 @@ def select(
 ) -> None:
     rng = Stream(key, child, generation, Purpose.SELECTION)
     for side in range(2):
-        winner = rng.integers(len(costs))
-        for _ in range(TOURNAMENT - 1):
-            rival = rng.integers(len(costs))
-            if costs[rival] < costs[winner]:
-                winner = rival
+        winner = tournament(rng, costs, TOURNAMENT)
         parents[child, side] = winner if child else elite[0]
     fineness = max(rng.random() - FULL_SCALE_CHANCE, 0.0) / (1 - FULL_SCALE_CHANCE)
     scales[child] = math.exp(math.log(FINEST_SCALE) * fineness) if child else 0.0
@@ -50,38 +45,31 @@ def breed(
     """One thread for each gene of each child."""
     rng = Stream(key, thread, generation, Purpose.BREEDING)
     size = len(parents)
-    child, gene = divmod(thread, population.shape[1])
-    low, high = box[gene]
+    child, column = divmod(thread, population.shape[1])
+    gene = Gene(*box[column])
     pick, chance, step = rng.random(), rng.random(), rng.standard_normal()
     if generation == 0:
-        value = low + (high - low) * pick
+        value = gene.start(child, pick)
     else:
-        value = population[(generation - 1) % 2 * size + parents[child, int(pick < 0.5)], gene]
+        value = population[(generation - 1) % 2 * size + parents[child, int(pick < 0.5)], column]
         if chance < JUMP_CHANCE + NUDGE_CHANCE:
             share = JUMP_SIZE if chance < JUMP_CHANCE else JUMP_SIZE / 10
-            value += step * share * scales[child] * (high - low)
-    population[generation % 2 * size + child, gene] = min(max(value, low), high)
+            spread = share * (gene.last - gene.first)
+            if chance < JUMP_CHANCE:  # Far enough to reach an integer's neighbours.
+                spread = max(spread, 3 * gene.least_spread)
+            value += step * scales[child] * spread
+    population[generation % 2 * size + child, column] = min(max(value, gene.low), gene.high)
 
 
-def propose(
-    builder: ProgramBuilder, problem: Problem, population: Variable, costs: Variable, best: Variable
-) -> list[Dispatch]:
-    """The dispatches that fill one half of `population`, given the other half's costs."""
-    size, key = problem.population, problem.random.key
-    parents = builder.array("parents", np.int32, size, 2)
-    scales = builder.array("scales", np.float32, size)
-    box = builder.data("box", problem.box)
-    return [
-        builder.kernel(
-            select, size, key=key, costs=costs, elite=best, parents=parents.out, scales=scales.out
-        ),
-        builder.kernel(
-            breed,
-            size * problem.genes,
-            key=key,
-            box=box,
-            parents=parents,
-            scales=scales,
-            population=population.out,
-        ),
+def build(shop: Workshop) -> Method:
+    array, kernel = shop.builder.array, shop.builder.kernel
+    size, genes, key = shop.problem.population, shop.problem.genes, shop.problem.random.key
+    population = array("candidates", np.float32, 2 * size, genes)
+    costs = array("costs", np.float32, size)
+    parents = array("parents", np.int32, size, 2)
+    scales = array("scales", np.float32, size)
+    propose = [
+        kernel(select, size, key, costs, shop.best, parents.out, scales.out),
+        kernel(breed, size * genes, key, shop.box, parents, scales, population.out),
     ]
+    return Method(population, costs, propose, stride=size)

@@ -2,107 +2,160 @@
 
 from __future__ import annotations
 
-import math
+import inspect
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
-from wgfuse.evolve import search
-from wgfuse.evolve.problem import DEFAULT_GENERATIONS, DEFAULT_POPULATION, Problem, pose
+from wgfuse.core.files import FilePath
+from wgfuse.evolve import checkpoint as checkpoints
+from wgfuse.evolve.driver import Callback, Driver
+from wgfuse.evolve.evolution import Evolution
+from wgfuse.evolve.problem import limits_of, pose
+from wgfuse.evolve.progress import Progress, reporting
 from wgfuse.evolve.result import Result
-from wgfuse.runtime.runner import Fault, Runner
+from wgfuse.evolve.space import space_of
+from wgfuse.fusion.fused import name_of
 from wgfuse.runtime.selection import DeviceChoice, select
 
-Progress = Callable[[int, float], object]
+__all__ = ["Progress", "maximize", "minimize"]
+
+# What to tell someone who passes one of SciPy's keywords.
+_FROM_SCIPY = {
+    "maxiter": "Use `generations`.",
+    "popsize": "Use `population`, which counts all candidates, not those for each parameter.",
+    "rng": "Use `seed`.",
+    "atol": "Use `tol`, which is absolute.",
+    "disp": "Use `progress`.",
+    "strategy": "Use `method`.",
+    "constraints": "Return `math.inf` from the objective for an infeasible candidate.",
+    "options": "Pass each option as a keyword.",
+    "polish": "To polish the result, pass `result.x` to SciPy's `minimize`.",
+    **dict.fromkeys(["workers", "vectorized", "updating"], "All candidates always run at once."),
+    **dict.fromkeys(["mutation", "recombination"], "Differential evolution tunes its own rates."),
+}
 
 
 def minimize(
     f: Callable[..., Any],
     bounds: Any = None,
     *,
+    x0: Any = None,
     args: Any = (),
-    method: str = "ga",
-    population: int = DEFAULT_POPULATION,
-    generations: int = DEFAULT_GENERATIONS,
+    method: str | None = None,
+    population: int | None = None,
+    generations: int | None = None,
+    time_limit: float | None = None,
+    target: float | None = None,
+    patience: int | None = None,
+    tol: float | None = None,
+    integrality: Any = None,
+    on_fault: Literal["raise", "infeasible"] = "raise",
     seed: int | None = None,
+    callback: Callback | None = None,
+    checkpoint: FilePath | None = None,
     device: DeviceChoice = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
+    **unknown: Any,
 ) -> Result:
-    """Searches a box for the `x` that makes `f(x, *args)` smallest, all on one device.
+    """Searches for the `x` that makes `f(x, *args)` smallest. Ctrl-C returns the best so far.
 
     Args:
-        f: The objective, decorated with `fuse` or not. It gets an array and returns a number.
-        bounds: A (low, high) pair for each parameter. No point outside them is evaluated.
+        f: The objective, decorated with `fuse` or not. It returns one number: `math.inf` for a
+            candidate that is infeasible.
+        bounds: A (low, high) pair for each parameter, or SciPy's `Bounds`. With a dict of pairs,
+            `f` gets a dict. A pair may go on with "int" or "log". No point outside is evaluated.
+        x0: A point to try first, and to start "snes" and "cma" from. With it, bounds may be open.
         args: Further arguments of `f`. A `Random` among them gives all candidates of a generation
             the same stream, and the next generation another.
-        method: "ga", a genetic algorithm.
-        population: Candidates in each generation.
-        generations: How many generations to run.
+        method: "de" (the default), "snes", "cma" or "ga".
+        population: Candidates in each generation. The default is 512.
+        generations: The most to run, counting those in a checkpoint. The default is 200, or no
+            limit if there is a `time_limit` or a `patience`.
+        time_limit: Seconds of search, not counting compiling. The last generation is finished.
+        target: Stops when the score is at least this good.
+        patience: Stops after so many generations with no gain of more than `tol`.
+        tol: An absolute amount of score. The default is 0. Alone, it sets `patience` to 50.
+        integrality: As in SciPy: True for each parameter that is an integer.
+        on_fault: "infeasible" ranks a candidate last if `f` raises for it.
         seed: The same seed gives the same run on the same device. The default is a fresh one.
+        callback: Gets a `Result` after each generation. It returns True, or raises
+            `StopIteration`, to stop.
+        checkpoint: A file in which to keep the search, and from which to resume if it exists. It
+            then gives the defaults of `method`, `population` and `seed`.
         device: As for `map`.
-        progress: Called some 20 times a second with the generations done and the latest one's
-            best score. It has no effect on the search.
+        progress: True or False for a bar, which by default shows on a terminal. Or a function,
+            which gets the generations done and the best score some 20 times a second.
     """
-    problem = pose(f, bounds, args, 1.0, method, population, generations, seed)
-    return _solve(problem, device, progress)
+    return _solve(1.0, locals())
 
 
 def maximize(
     f: Callable[..., Any],
     bounds: Any = None,
     *,
+    x0: Any = None,
     args: Any = (),
-    method: str = "ga",
-    population: int = DEFAULT_POPULATION,
-    generations: int = DEFAULT_GENERATIONS,
+    method: str | None = None,
+    population: int | None = None,
+    generations: int | None = None,
+    time_limit: float | None = None,
+    target: float | None = None,
+    patience: int | None = None,
+    tol: float | None = None,
+    integrality: Any = None,
+    on_fault: Literal["raise", "infeasible"] = "raise",
     seed: int | None = None,
+    callback: Callback | None = None,
+    checkpoint: FilePath | None = None,
     device: DeviceChoice = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
+    **unknown: Any,
 ) -> Result:
     """As `minimize`, for the largest score. Scores in the result are as `f` returns them."""
-    problem = pose(f, bounds, args, -1.0, method, population, generations, seed)
-    return _solve(problem, device, progress)
+    return _solve(-1.0, locals())
 
 
-def _solve(problem: Problem, choice: DeviceChoice, progress: Progress | None) -> Result:
-    device = select(choice)
-    plan = search.build(problem, device.language)
-    runner = Runner(device, plan.program)
+def _solve(sign: float, given: dict[str, Any]) -> Result:
+    for name in given["unknown"]:
+        raise TypeError(f"There is no keyword `{name}`. {_FROM_SCIPY.get(name, '')}".strip())
+    f, callback = given["f"], _checked(given["callback"])
+    space = space_of(given["bounds"], given["x0"], given["integrality"])
+    limits = limits_of(*map(given.get, ("generations", "time_limit", "target", "patience", "tol")))
 
-    def floats(name: str, offset: int = 0, count: int | None = None) -> NDArray[np.float64]:
-        return runner.read(name, offset, count).view(np.float32).astype(np.float64)
-
-    def report() -> None:
-        if progress and (done := runner.progress):
-            progress(done, problem.sign * floats("history", done - 1, 1).item())
-
-    try:
-        runner.run("evolve", problem.generations, between_submits=report)
-        for stage in plan.closing:
-            runner.run(stage)
-    except Fault as fault:
-        evolving = fault.progress < problem.generations
-        where = f"generation {fault.progress}, candidate {fault.thread}"
-        raise fault.site.error(where if evolving else "scoring the finalists") from None
-
-    fun, history = problem.sign * floats("cost").item(), problem.sign * floats("history")
-    if math.isfinite(fun):
-        message = "Ran the number of generations asked for."
-    elif np.isfinite(history).any():
-        message = "The best candidates' scores were NaN or infinite on fresh random streams."
-    else:
-        message = "Every score was NaN or infinite."
-    return Result(
-        x=np.clip(floats("winner"), *problem.bounds.T),
-        fun=fun,
-        nit=problem.generations,
-        nfev=plan.evaluations,
-        success=math.isfinite(fun),
-        message=message,
-        history=history,
-        nonfinite=int(runner.read("failures").sum()),
-        seed=problem.random.seed,
-        device=str(device.info),
+    path = None if given["checkpoint"] is None else _path(given["checkpoint"])
+    saved = checkpoints.read(path) if path else None
+    method, population, seed = (
+        saved.problem.get(name) if saved and given[name] is None else given[name]
+        for name in ("method", "population", "seed")
     )
+    problem = pose(f, space, given["args"], sign, method, population, seed, given["on_fault"])
+    checkpoint = checkpoints.Checkpoint(path, problem, saved) if path else None
+
+    title = f"{'Minimising' if sign > 0 else 'Maximising'} {name_of(f)}"
+    with reporting(given["progress"], title, limits) as progress:
+        evolution = Evolution(problem, limits, select(given["device"]))
+        if checkpoint:
+            checkpoint.resume(evolution)
+        return Driver(evolution, limits, callback, checkpoint, progress).run()
+
+
+def _path(checkpoint: Any) -> Path:
+    try:
+        return Path(checkpoint).expanduser()
+    except TypeError:
+        raise TypeError(f"`checkpoint` must be a path, not {checkpoint!r}.") from None
+
+
+def _checked(callback: Any) -> Callback | None:
+    """SciPy's older `callback(xk, convergence)` is refused now, and not after compiling."""
+    try:
+        if callback is not None:
+            inspect.signature(callback).bind(None)
+    except ValueError:  # A built-in function that does not tell its signature.
+        pass
+    except TypeError:
+        raise TypeError(
+            "`callback` must be a function of one argument: a `Result` with the best so far."
+        ) from None
+    return callback  # type: ignore[no-any-return]

@@ -2,95 +2,110 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 import operator
-import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from wgfuse.core.random import Random
+from wgfuse.evolve.space import Space
 
-METHODS = ("ga",)
+METHODS = {
+    "de": "differential evolution",
+    "snes": "a separable natural evolution strategy",
+    "cma": "CMA-ES",
+    "ga": "a genetic algorithm",
+}
+DEFAULT_METHOD = "de"
 DEFAULT_POPULATION = 512
 DEFAULT_GENERATIONS = 200
+DEFAULT_PATIENCE = 50  # If only `tol` is given.
 
 MAX_GENES = 2**30  # In a whole population. Kernels number them with 32-bit integers.
 MAX_GENERATIONS = 10_000_000  # Each leaves an entry in the history.
-_FLOAT32_LIMIT = float(np.finfo(np.float32).max) / 4  # So that a box's width is finite too.
 
 
 @dataclass(frozen=True)
 class Problem:
+    """All that decides which candidates a search tries."""
+
     objective: Callable[..., Any]
-    bounds: NDArray[np.float64]  # (genes, 2).
+    space: Space
     args: tuple[Any, ...]
     sign: float  # A score times this is a cost, to be made small.
     method: str
     population: int
-    generations: int
     random: Random
+    forgiving: bool  # Whether a candidate that raises is only infeasible.
 
     @property
     def genes(self) -> int:
-        return len(self.bounds)
+        return len(self.space)
 
-    @property
-    def box(self) -> NDArray[np.float32]:
-        """The bounds in float32, rounded inwards so that no candidate lies outside them."""
-        nearest = self.bounds.astype(np.float32)
-        outside = np.sign(nearest - self.bounds) == [-1, 1]
-        inward = np.where(outside, np.nextafter(nearest, np.array([np.inf, -np.inf], "f")), nearest)
-        return np.where(inward[:, :1] <= inward[:, 1:], inward, nearest)
+
+@dataclass(frozen=True)
+class Limits:
+    """When a search ends."""
+
+    generations: int
+    seconds: float = math.inf
+    target: float | None = None  # A score.
+    patience: int | None = None
+    tol: float = 0.0
 
 
 def pose(
     objective: Callable[..., Any],
-    bounds: Any,
+    space: Space,
     args: Any,
     sign: float,
-    method: str,
-    population: int,
-    generations: int,
+    method: str | None,
+    population: int | None,
     seed: int | None,
+    on_fault: str,
 ) -> Problem:
     if not callable(objective):
         raise TypeError(f"The objective must be a function, not {objective!r}.")
-    if method not in METHODS:
+    name = DEFAULT_METHOD if method is None else str(method).lower()
+    if name not in METHODS:
         raise ValueError(f"There is no method {method!r}. The methods are: {', '.join(METHODS)}.")
-    box = _bounds(bounds)
+    if on_fault not in ("raise", "infeasible"):
+        raise ValueError(f'`on_fault` must be "raise" or "infeasible", not {on_fault!r}.')
+    size = DEFAULT_POPULATION if population is None else population
     return Problem(
         objective,
-        box,
+        space,
         args if isinstance(args, tuple) else (args,),  # As in SciPy.
         sign,
-        method,
-        _count("population", population, 2, MAX_GENES // len(box)),
-        _count("generations", generations, 1, MAX_GENERATIONS),
+        name,
+        _count("population", size, 4 if name in ("snes", "cma") else 2, MAX_GENES // len(space)),
         Random(seed),
+        on_fault == "infeasible",
     )
 
 
-def _bounds(bounds: Any) -> NDArray[np.float64]:
-    try:
-        box = np.array(bounds, np.float64)
-    except (TypeError, ValueError):
-        box = np.zeros(0)
-    if box.ndim != 2 or box.shape[1] != 2 or not len(box):
-        raise ValueError(
-            "`bounds` must be a (low, high) pair for each parameter, such as [(0, 20), (0, 10)]. "
-            f"It is {reprlib.repr(bounds)}."
-        )
-    for problem, bad in (
-        (f"must be finite, and within ±{_FLOAT32_LIMIT:.1e}", ~(abs(box) < _FLOAT32_LIMIT).all(1)),
-        ("have low above high", box[:, 0] > box[:, 1]),
-    ):
-        if bad.any():
-            low, high = box[bad.argmax()]
-            raise ValueError(f"The bounds of parameter {bad.argmax()} {problem}: ({low}, {high}).")
-    return box
+def limits_of(
+    generations: int | None,
+    time_limit: float | None = None,
+    target: float | None = None,
+    patience: int | None = None,
+    tol: float | None = None,
+) -> Limits:
+    seconds = math.inf if time_limit is None else _real("time_limit", time_limit, least=0)
+    if patience is None and tol is not None:
+        patience = DEFAULT_PATIENCE
+    if generations is None:  # An unreachable target would never end a search, but these two do.
+        ends = seconds < math.inf or patience is not None
+        generations = MAX_GENERATIONS if ends else DEFAULT_GENERATIONS
+    return Limits(
+        _count("generations", generations, 1, MAX_GENERATIONS),
+        seconds,
+        None if target is None else _real("target", target),
+        None if patience is None else _count("patience", patience, 1, MAX_GENERATIONS),
+        0.0 if tol is None else _real("tol", tol, least=0),
+    )
 
 
 def _count(name: str, value: Any, least: int, most: int) -> int:
@@ -101,3 +116,11 @@ def _count(name: str, value: Any, least: int, most: int) -> int:
     if not least <= count <= most:
         raise ValueError(f"`{name}` must be from {least} to {most:,}, not {count:,}.")
     return count
+
+
+def _real(name: str, value: Any, least: float = -math.inf) -> float:
+    if not isinstance(value, numbers.Real) or math.isnan(value):
+        raise TypeError(f"`{name}` must be a number, not {value!r}.")
+    if float(value) < least:
+        raise ValueError(f"`{name}` must be {least} or more, not {value}.")
+    return float(value)

@@ -1,4 +1,4 @@
-"""The kernels that every method needs: scoring candidates, and finding the best of them.
+"""The kernels that every method needs: scoring candidates, and keeping track of the best.
 
 A cost is a score with the sign that makes lower better. One that is not finite becomes infinity.
 """
@@ -6,40 +6,61 @@ A cost is a score with the sign that makes lower better. One that is not finite 
 from __future__ import annotations
 
 import math
+from enum import IntEnum
 from typing import Any
 
-import numpy as np
+from wgfuse.compiler.intrinsics import as_score, halt, own
 
-from wgfuse.compiler.intrinsics import as_score, own
-
-FINALISTS = 16
-TRIALS = 64
+SMOOTHING = 0.1  # The weight of each generation in the level of noisy costs.
 
 
-def trial_of(thread: int, tick: int, generations: int) -> int:
-    """The row of a thread's random stream. Within a generation, all candidates share one."""
-    return thread % TRIALS if tick >= generations else 0
+class Record(IntEnum):
+    """The floats that say how a search stands."""
+
+    COST = 0  # The champion's.
+    LEVEL = 1  # The same, or with noise its moving average.
+    MARK = 2  # The level at the last gain that counted.
+    STALLED = 3  # Generations since then.
+
+
+FIRST_RECORD = math.inf, math.inf, math.inf, 0.0
+
+
+def trial_of(thread: int, trials: int) -> int:
+    """The row of a thread's random stream. Each candidate's first trial sees the same one."""
+    return thread % trials
 
 
 def evaluate(
     thread: int,
     tick: int,
     objective: Any,
+    names: Any,
     args: Any,
     sign: float,
-    candidates: Any,
-    half: int,
+    points: Any,
+    stride: int,
     trials: int,
     costs: Any,
 ) -> None:
-    candidate = candidates[tick % 2 * half + thread // trials]
-    cost = sign * as_score(objective, objective(own(candidate), *args))
+    costs[thread] = math.inf  # It stays so if the objective raises, and that is forgiven.
+    point = points[tick % 2 * stride + thread // trials]
+    x = _named(point, names) if names else own(point)
+    cost = sign * as_score(objective, objective(x, *args))
     costs[thread] = cost if math.isfinite(cost) else math.inf
 
 
-def lead(group: int, tick: int, costs: Any, leaders: Any, failures: Any) -> None:
+def _named(point: Any, names: Any) -> dict[str, Any]:
+    """An integer comes with its limits, from which the compiler can size the objective's arrays."""
+    return {
+        name: min(max(int(point[i]), limits[0]), limits[1]) if limits else float(point[i])
+        for i, (name, limits) in enumerate(names)
+    }
+
+
+def lead(group: int, _: int, costs: Any, leaders: Any, failures: Any) -> None:
     """The first level of an argmin: each thread takes every nth candidate, for coalesced reads."""
-    leader, failed = group % len(costs), 0
+    leader, failed = group, 0
     for i in range(group, len(costs), len(leaders)):
         failed += int(costs[i] == math.inf)
         if costs[i] < costs[leader]:
@@ -48,45 +69,57 @@ def lead(group: int, tick: int, costs: Any, leaders: Any, failures: Any) -> None
     failures[group] += failed
 
 
-def _best_leader(costs: Any, leaders: Any, first: int, step: int) -> Any:
-    best = leaders[first]
-    for i in range(first + step, len(leaders), step):
-        if costs[leaders[i]] < costs[best]:
-            best = leaders[i]
+def _best(costs: Any, leaders: Any) -> Any:
+    """The second level."""
+    best = leaders[0]
+    for leader in leaders[1:]:
+        if costs[leader] < costs[best]:
+            best = leader
     return best
 
 
-def crown(_: int, generation: int, costs: Any, leaders: Any, best: Any, history: Any) -> None:
-    """The second level, on one thread."""
-    best[0] = _best_leader(costs, leaders, 0, 1)
-    history[generation] = costs[best[0]]
+def _takes_over(cost: float, generation: int, record: Any, noisy: bool) -> Any:
+    """Costs on different random streams cannot be compared, so with noise the latest wins."""
+    return generation == 0 or cost < (math.inf if noisy else record[Record.COST])
 
 
-def announce(
-    gene: int, tick: int, population: Any, costs: Any, best: Any, winner: Any, cost: Any
+def keep(
+    column: int,
+    generation: int,
+    points: Any,
+    stride: int,
+    costs: Any,
+    leaders: Any,
+    record: Any,
+    noisy: bool,
+    champion: Any,
 ) -> None:
-    """Without noise, the last generation's best is the answer."""
-    winner[0, gene] = population[(tick - 1) % 2 * len(costs) + best[0], gene]
-    if gene == 0:
-        cost[0] = costs[best[0]]
+    best = _best(costs, leaders)
+    if _takes_over(costs[best], generation, record, noisy):
+        champion[column] = points[generation % 2 * stride + best, column]
 
 
-# With noise, the best of one generation is partly luck. So several finalists are scored on many
-# fresh streams, and then the winner on yet more, as the choice has biased those scores too.
-
-
-def shortlist(
-    thread: int, tick: int, population: Any, costs: Any, leaders: Any, finalists: Any
+def crown(
+    _: int,
+    generation: int,
+    costs: Any,
+    leaders: Any,
+    noisy: bool,
+    limits: tuple[float, float, float],
+    best: Any,
+    record: Any,
+    history: Any,
 ) -> None:
-    finalist, gene = divmod(thread, population.shape[1])
-    leader = _best_leader(costs, leaders, finalist, FINALISTS)
-    finalists[finalist, gene] = population[(tick - 1) % 2 * len(costs) + leader, gene]
-
-
-def choose(gene: int, tick: int, finalists: Any, trials: Any, winner: Any) -> None:
-    means = np.mean(trials[: FINALISTS * TRIALS].reshape(FINALISTS, TRIALS), axis=1)
-    winner[0, gene] = finalists[np.argmin(means), gene]
-
-
-def average(_: int, tick: int, trials: Any, cost: Any) -> None:
-    cost[0] = np.mean(trials[:TRIALS])
+    """Ends a generation, and the search if it has reached its target or stalled."""
+    target, patience, tol = limits
+    best[0] = _best(costs, leaders)
+    latest = costs[best[0]]
+    cost, level, mark, stalled = record
+    if _takes_over(latest, generation, record, noisy):
+        cost = latest
+        level = level + SMOOTHING * (cost - level) if noisy and level < math.inf else cost
+    mark, stalled = (level, 0.0) if level < mark - tol else (mark, stalled + 1)
+    record[:] = cost, level, mark, stalled
+    history[generation % len(history)] = latest if noisy else cost
+    if cost <= target or stalled >= patience:
+        halt()

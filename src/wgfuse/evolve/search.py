@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,84 +11,126 @@ import numpy as np
 from wgfuse.compiler import inputs
 from wgfuse.core.program import Dispatch, Language, Program
 from wgfuse.core.random import Purpose
-from wgfuse.evolve import ga, ranking
-from wgfuse.evolve.problem import Problem
-from wgfuse.evolve.ranking import FINALISTS, TRIALS
+from wgfuse.evolve import cma, de, finals, ga, genes, ranking, snes
+from wgfuse.evolve.finals import FINALISTS, TRIALS
+from wgfuse.evolve.method import Method, Workshop, groups_for
+from wgfuse.evolve.problem import Limits, Problem
+from wgfuse.evolve.space import Space
 from wgfuse.fusion.arguments import Streams
-from wgfuse.fusion.builder import ProgramBuilder, Variable
+from wgfuse.fusion.builder import SETTING, ProgramBuilder, Variable
+
+_METHODS: dict[str, Callable[[Workshop], Method]] = {
+    "de": de.build,
+    "snes": snes.build,
+    "cma": cma.build,
+    "ga": ga.build,
+}
 
 
 @dataclass(frozen=True)
 class Search:
-    """Run the stage "evolve" once for each generation, and then each of `closing` once.
+    """Run the stage "evolve" once for each generation, until it halts at one of the limits.
 
-    The buffers "winner" and "cost" then hold the answer, "history" each generation's lowest cost,
-    and "failures" counts that add up to the number of scores that were not finite.
+    "champion" and "record" hold the best so far, "history" is a ring of each generation's cost, and
+    "failures" has counts that add up to the number of scores that were not finite.
+
+    With noise, then run each of `closing` once. "winner" and "cost" hold the answer.
     """
 
     program: Program
+    method: Method
+    points: Variable  # The candidates as the objective gets them.
+    stride: int  # The row at which odd generations start there.
+    state: tuple[Variable, ...]  # All that one generation hands to the next, or to `closing`.
     closing: tuple[str, ...]
-    evaluations: int
 
 
-def build(problem: Problem, language: Language) -> Search:
-    builder, size, genes = ProgramBuilder(language), problem.population, problem.genes
-    thread, tick = inputs.Builtin.THREAD, inputs.Builtin.PROGRESS
-    trial = inputs.Call(ranking.trial_of, (thread, tick, builder.user.word(problem.generations)))
-    builder.user.streams = Streams(trial, tick, Purpose.OBJECTIVE)
+def build(problem: Problem, limits: Limits, language: Language, history_length: int) -> Search:
+    builder, space = ProgramBuilder(language), problem.space
+    array, data, kernel = builder.array, builder.data, builder.kernel
+    trial = inputs.Call(ranking.trial_of, (inputs.Builtin.THREAD, SETTING))
+    builder.user.streams = Streams(trial, inputs.Builtin.PROGRESS, Purpose.OBJECTIVE)
     args = inputs.pack(*(builder.user.shared(a, f"args[{i}]") for i, a in enumerate(problem.args)))
+    call = inputs.Static(problem.objective), _names(space), args, problem.sign
+    noisy = bool(builder.user.randoms)
 
-    def evaluate(candidates: Variable, half: int, trials: int, costs: Variable) -> Dispatch:
-        return builder.kernel(
+    def evaluate(
+        points: Variable, stride: int, rows: int, trials: int, costs: Variable
+    ) -> Dispatch:
+        return kernel(
             ranking.evaluate,
-            half or candidates.shape[0] * trials,
-            objective=inputs.Static(problem.objective),
-            args=args,
-            sign=problem.sign,
-            candidates=candidates,
-            half=half,
-            trials=trials,
-            costs=costs.out,
+            rows * trials,
+            *(*call, points, stride, trials, costs.out),
+            forgiving=problem.forgiving,
+            setting=trials,
         )
 
-    groups = FINALISTS * math.ceil(math.sqrt(size) / FINALISTS)
-    population = builder.array("population", np.float32, 2 * size, genes)
-    costs = builder.array("costs", np.float32, size)
-    leaders = builder.array("leaders", np.int32, groups)
-    failures = builder.array("failures", np.uint32, groups)
-    best = builder.array("best", np.int32, 1)
-    history = builder.array("history", np.float32, problem.generations)
-    winner = builder.array("winner", np.float32, 1, genes)
-    cost = builder.array("cost", np.float32, 1)
-    kernel, evaluations = builder.kernel, size * problem.generations
+    table = genes.gene_table(space)
+    box, best = data("box", table), array("best", np.int32, 1)
+    method = _METHODS[problem.method](Workshop(builder, problem, table, box, best, noisy))
+    costs, (rows,), width = method.costs, method.costs.shape, problem.genes
+    points, stride, decoding = method.candidates, method.stride, []
+    if space.integer.any() or space.log.any():
+        given = box, data("decoding", genes.decoding_table(space)), points, stride
+        points, stride = array("points", np.float32, rows, width), 0
+        decoding = [kernel(genes.decode, rows * width, *given, points.out)]
 
-    scoring = evaluate(population, size, 1, costs)  # First, as it is the one that may be refused.
-    ranked = {"costs": costs, "leaders": leaders}
+    groups = groups_for(rows)
+    leaders = array("leaders", np.int32, groups)
+    failures = array("failures", np.uint32, groups)
+    champion = array("champion", np.float32, width)
+    record = data("record", np.array(ranking.FIRST_RECORD))
+    history = array("history", np.float32, history_length)
+    rules = target_cost(problem, limits), float(limits.patience or math.inf), limits.tol
+    standing = best.out, record.out, history.out
     stages = {
         "evolve": [
-            *ga.propose(builder, problem, population, costs, best),
-            scoring,
-            kernel(ranking.lead, groups, costs=costs, leaders=leaders.out, failures=failures.out),
-            kernel(ranking.crown, 1, last=True, **ranked, best=best.out, history=history.out),
+            *method.propose,
+            *decoding,
+            evaluate(points, stride, rows, 1, costs),
+            kernel(ranking.lead, groups, costs, leaders.out, failures.out),
+            kernel(
+                ranking.keep, width, points, stride, costs, leaders, record, noisy, champion.out
+            ),
+            *method.learn,
+            kernel(ranking.crown, 1, costs, leaders, noisy, rules, *standing, last=True),
         ]
     }
-    if builder.user.randoms:
-        finalists = builder.array("finalists", np.float32, FINALISTS, genes)
-        trials = builder.array("trials", np.float32, FINALISTS * TRIALS)
-        listing = {"population": population, "finalists": finalists.out}
-        choosing = {"finalists": finalists, "trials": trials, "winner": winner.out}
+    if noisy:
+        finalists = array("finalists", np.float32, FINALISTS, width)
+        trials = array("trials", np.float32, FINALISTS * TRIALS)
+        winner, cost = array("winner", np.float32, 1, width), array("cost", np.float32, 1)
         stages["choose"] = [
-            kernel(ranking.shortlist, FINALISTS * genes, last=False, **ranked, **listing),
-            evaluate(finalists, 0, TRIALS, trials),
-            kernel(ranking.choose, genes, last=True, **choosing),
+            kernel(finals.shortlist, FINALISTS * width, points, stride, costs, finalists.out),
+            evaluate(finalists, 0, FINALISTS, TRIALS, trials),
+            kernel(finals.choose, width, finalists, trials, winner.out, last=True),
         ]
         stages["score"] = [
-            evaluate(winner, 0, TRIALS, trials),
-            kernel(ranking.average, 1, last=True, trials=trials, cost=cost.out),
+            evaluate(winner, 0, 1, TRIALS, trials),
+            kernel(finals.average, 1, trials, cost.out, last=True),
         ]
-        evaluations += (FINALISTS + 1) * TRIALS
-    else:
-        answer = {"winner": winner.out, "cost": cost.out}
-        given = {"population": population, "costs": costs, "best": best}
-        stages["announce"] = [kernel(ranking.announce, genes, last=True, **given, **answer)]
-    return Search(builder.program(stages), tuple(stages)[1:], evaluations)
+    state = dict.fromkeys([method.candidates, points, costs, best, champion, record, *method.state])
+    return Search(builder.program(stages), method, points, stride, tuple(state), tuple(stages)[1:])
+
+
+def target_cost(problem: Problem, limits: Limits) -> float:
+    """Rounded down to a finite float32, so that a kernel and the host agree on what reaches it."""
+    if limits.target is None:
+        return -math.inf
+    most = float(np.finfo(np.float32).max)
+    exact = min(max(problem.sign * limits.target, -most), most)
+    near = np.float32(exact)
+    return float(near if float(near) <= exact else np.nextafter(near, np.float32(-math.inf)))
+
+
+def _names(space: Space) -> inputs.Group:
+    """Each name, with the limits of an integer, as constants of the kernel."""
+    return inputs.pack(
+        *(
+            inputs.pack(
+                inputs.Static(name),
+                inputs.pack(*(inputs.Static(int(limit)) for limit in limits if whole)),
+            )
+            for name, whole, limits in zip(space.names, space.integer, space.limits, strict=False)
+        )
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,9 @@ from wgfuse.fusion.arguments import INPUTS, Arguments
 from wgfuse.fusion.cache import compiled_for
 
 _PLAN = inputs.Buffer("plan")  # One dispatch's thread count, scalars and array lengths.
+
+# An integer that each dispatch sets for itself, and that the user's arguments may depend on.
+SETTING = inputs.Word(_PLAN, 1)
 
 
 @dataclass(frozen=True)
@@ -53,21 +57,30 @@ class ProgramBuilder:
         return Variable(name, dtype, values.shape)
 
     def kernel(
-        self, function: Callable[..., None], grid: int, *, last: bool = False, **arguments: object
+        self,
+        function: Callable[..., None],
+        grid: int,
+        *arguments: object,
+        last: bool = False,
+        forgiving: bool = False,
+        setting: int = 0,
+        **keywords: object,
     ) -> Dispatch:
-        """Runs `function(thread, tick, **arguments)` on `grid` threads.
+        """Runs `function(thread, tick, *arguments, **keywords)` on `grid` threads.
 
         A thread may write only its own elements. Numbers and first axes are run-time values, so
-        calls that differ only in those share one kernel. `last` marks the end of a stage.
+        calls that differ only in those share one kernel. `last` marks the end of a stage. With
+        `forgiving`, a thread that raises just ends. `setting` is the value of `SETTING`.
         """
         if self.user.tallies:
             raise TypeError(
                 "Only `map` takes a `Tally`. Fill it from the best candidate afterwards."
             )
         plan = Arguments(_PLAN)
-        threads = plan.word(grid)
+        threads, _ = plan.word(grid), plan.word(setting)
         described, bound = [], {INPUTS.name: INPUTS.name}
-        for name, value in arguments.items():
+        given = inspect.signature(function).bind(None, None, *arguments, **keywords).arguments
+        for name, value in list(given.items())[2:]:
             if isinstance(value, Variable):
                 bound[name] = value.name
                 shape: tuple[int | inputs.Word, ...] = (plan.word(value.shape[0]), *value.shape[1:])
@@ -82,7 +95,7 @@ class ProgramBuilder:
 
         args = inputs.Builtin.THREAD, inputs.Builtin.PROGRESS
         request = Request(function.__name__, function, args, threads, tuple(described), None, last)
-        compiled = compiled_for(request, self._language, value_of)
+        compiled = compiled_for(replace(request, forgiving=forgiving), self._language, value_of)
         kernel = self._kernels.setdefault(request.name, compiled.kernel)
         assert kernel == compiled.kernel, "One name must mean one kernel."
         if compiled.pauses:

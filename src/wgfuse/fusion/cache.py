@@ -22,7 +22,7 @@ def _versions(signature: Hashable) -> deque[Compiled]:
 def compiled_for(
     request: Request, language: Language, value_of: Callable[[Word], object]
 ) -> Compiled:
-    options = request.closes_tick, request.double, request.spare, language
+    options = request.closes_tick, request.double, request.spare, request.forgiving, language
     versions = _versions((Static(request.function), request.args, request.kwargs, options))
     for version in tuple(versions):
         if version.holds(value_of):

@@ -11,7 +11,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
-from wgfuse.compiler.pipeline import remember_source
+from wgfuse.compiler.pipeline import syntax_of
 from wgfuse.fusion.checking import Agreement, check
 from wgfuse.fusion.mapping import Axes, MapCall
 from wgfuse.fusion.progress import watching
@@ -55,7 +55,7 @@ class Fused(Generic[P, R]):
             function = function.__wrapped__
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__: Callable[P, R] = function
-        remember_source(function)
+        syntax_of(function)  # Now, in case the file is edited before the first `map`.
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.__wrapped__(*args, **kwargs)

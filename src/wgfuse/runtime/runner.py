@@ -20,8 +20,9 @@ MAX_TICKS = 2**31 - 1  # In a runner's life.
 class Fault(Exception):
     """A thread raised. Only the caller knows what a thread stands for, and so how to say it."""
 
-    def __init__(self, site: FaultSite, thread: int, progress: int) -> None:
+    def __init__(self, site: FaultSite, stage: str, thread: int, progress: int) -> None:
         self.site = site
+        self.stage = stage
         self.thread = thread
         self.progress = progress
 
@@ -70,6 +71,20 @@ class Runner:
         window = self.buffers[name]
         return window.memory.read(offset, window.words - offset if words is None else words)
 
+    def gather(self, names: Sequence[str]) -> list[Words]:
+        """Reads several small buffers, in one wait."""
+        return self._executor.submit((), 0, self.buffers, [self.buffers[name] for name in names])
+
+    @property
+    def midway(self) -> bool:
+        """Whether a tick has begun and not ended."""
+        return bool(self._paused)
+
+    def seek(self, progress: int) -> None:
+        """Between ticks, sets how many have been run, and lets a program that halted go on."""
+        self.write(STATUS, np.array([0, progress], np.uint32), Header.DONE)
+        self.progress = progress
+
     def run(
         self,
         stage: str,
@@ -81,6 +96,7 @@ class Runner:
         """Runs `ticks` more ticks, many to a submit, and returns the buffers named in `fetch`.
 
         Those come back with the status, in the same wait, so keep them small unless `ticks` is 1.
+        It ends early if a kernel halts, or with the present tick if `between_submits` gives True.
         """
         dispatches = self.program.stages[stage]
         if stage not in self._paces:
@@ -108,11 +124,11 @@ class Runner:
             started = time.perf_counter()
             status, *fetched = self._executor.submit(rest, runs, self.buffers, wanted, watcher)
             elapsed = time.perf_counter() - started
-            done = self._accept(status.tolist(), runs)
+            done = self._accept(status.tolist(), stage, runs)
             paused = resuming or self.progress - before < runs
             pace.update(runs, elapsed, paused, midway=bool(self._paused))
-            if between_submits:
-                between_submits()
+            if between_submits and between_submits() is True:
+                goal = self.progress + self.midway
             if done or self.progress == goal:
                 return [self.read(name) for name in fetch] if resuming else fetched
             if watcher and self._paused:
@@ -128,7 +144,7 @@ class Runner:
         threads = next(each.threads for each in dispatches if tag(each.kernel) == self._paused)
         return float((self.read("scratch", 0, threads) // HALF).mean()) / (HALF - 1)
 
-    def _accept(self, status: list[int], runs: int) -> bool:
+    def _accept(self, status: list[int], stage: str, runs: int) -> bool:
         """Takes over a status if it shows that all went well, and says whether it is done.
 
         Each run leaves a count, so a read-back that never happened cannot pass for one that did.
@@ -139,7 +155,7 @@ class Runner:
             kernel = next(k for k in kernels if stamp(k.name) == status[Header.FAULT])
             marks = status[HEADER_WORDS:]
             site = kernel.fault_sites[marks.index(max(marks))]
-            raise Fault(site, ~max(marks) & 0xFFFFFFFF, status[Header.PROGRESS])
+            raise Fault(site, stage, ~max(marks) & 0xFFFFFFFF, status[Header.PROGRESS])
         counted = status[Header.PROGRESS] - self.progress + (stalls - self._stalls) % HALF
         if (counted != runs or status[Header.FINISHED]) and not status[Header.DONE]:
             raise DeviceError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import json
+import math
 import os
 import re
 import textwrap
@@ -11,11 +12,12 @@ from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, Literal
 
 from wgfuse.core.files import write_atomically
 from wgfuse.evolve import search
-from wgfuse.evolve.problem import DEFAULT_GENERATIONS, DEFAULT_POPULATION, pose
+from wgfuse.evolve.problem import METHODS, limits_of, pose
+from wgfuse.evolve.space import space_of
 from wgfuse.fusion.fused import name_of
 
 # In the order of their imports. A page opened from a file cannot load modules, so they are joined.
@@ -27,24 +29,34 @@ def export(
     f: Callable[..., Any],
     bounds: Any = None,
     *,
+    x0: Any = None,
     args: Any = (),
-    method: str = "ga",
-    population: int = DEFAULT_POPULATION,
-    generations: int = DEFAULT_GENERATIONS,
+    method: str | None = None,
+    population: int | None = None,
+    generations: int | None = None,
+    integrality: Any = None,
+    on_fault: Literal["raise", "infeasible"] = "raise",
     seed: int | None = None,
 ) -> None:
     """Writes a page that runs `minimize(f, bounds, ...)` on the GPU of whoever opens it.
 
     The page needs no server and no network. It holds the source of `f`, and all of `args`.
     """
-    problem = pose(f, bounds, args, 1.0, method, population, generations, seed)
-    plan = search.build(problem, "wgsl")
+    space, limits = space_of(bounds, x0, integrality), limits_of(generations)
+    problem = pose(f, space, args, 1.0, method, population, seed, on_fault)
+    if problem.method == "cma":
+        raise ValueError(
+            'The method "cma" runs in Python, so a page cannot hold it. Use "de", "snes" or "ga".'
+        )
+    plan = search.build(problem, limits, "wgsl", limits.generations)
     data = {
         "name": name_of(f),
+        "method": METHODS[problem.method],
         "python": _source(f),
-        "bounds": problem.bounds.tolist(),
-        "population": problem.population,
-        "generations": problem.generations,
+        "names": space.names or [f"x[{i}]" for i in range(len(space))],
+        "bounds": [[x if math.isfinite(x) else None for x in row] for row in space.bounds.tolist()],
+        "evaluations": plan.method.costs.shape[0],
+        "generations": limits.generations,
         "closing": plan.closing,
         "program": plan.program.to_json(),
     }

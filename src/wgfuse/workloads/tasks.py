@@ -2,54 +2,89 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from wgfuse.core.random import Random
-from wgfuse.evolve.optimise import Progress, maximize
+from wgfuse.evolve.optimise import Progress, maximize, minimize
+from wgfuse.evolve.problem import DEFAULT_METHOD, DEFAULT_POPULATION
 from wgfuse.evolve.result import Result
 from wgfuse.runtime.selection import DeviceChoice
-from wgfuse.workloads import acrobot
+from wgfuse.workloads import acrobot, cartpole, functions, mountaincar, pendulum
+
+DIMENSIONS = 10  # Of a test function, unless told otherwise.
+MAX_DIMENSIONS = 2**20
 
 
 @dataclass(frozen=True)
 class Task:
     title: str
-    score: Callable[..., Any]  # Of a candidate and a random stream. Higher is better.
-    bounds: Sequence[tuple[float, float]]
-    solved: float
+    score: Callable[..., Any]  # Of a candidate, and of a random stream if it is noisy.
+    bounds: Any
+    solved: float | None  # The score that counts as such.
     population: int
     generations: int
+    method: str = "ga"
+    noisy: bool = True
+    maximized: bool = True
 
     def solve(
         self,
         population: int,
-        generations: int,
+        generations: int | None,
         seed: int,
         device: DeviceChoice = None,
         progress: Progress | None = None,
+        **options: Any,
     ) -> Result:
-        return maximize(
+        """`options` are further keywords of `minimize`."""
+        return (maximize if self.maximized else minimize)(
             self.score,
             self.bounds,
-            args=(Random(seed),),
             population=population,
             generations=generations,
             seed=seed,
             device=device,
             progress=progress,
+            **{"method": self.method, "args": (Random(seed),) * self.noisy, **options},
         )
+
+    def is_solved(self, score: float) -> bool:
+        if self.solved is None:
+            return False
+        return score >= self.solved if self.maximized else score <= self.solved
+
+
+def _function(name: str) -> Task:
+    bounds: Sequence[Any] = [(-functions.REACH[name], functions.REACH[name])] * DIMENSIONS
+    search = DEFAULT_POPULATION, 1000, DEFAULT_METHOD
+    return Task(name, getattr(functions, name), bounds, 1e-3, *search, noisy=False, maximized=False)
 
 
 TASKS = {
-    "acrobot": Task(
-        "Acrobot-v1", acrobot.acrobot, acrobot.BOUNDS, solved=-100, population=512, generations=60
+    "acrobot": Task("Acrobot-v1", acrobot.acrobot, acrobot.BOUNDS, -100, 512, 60, "ga"),
+    "cartpole": Task("CartPole-v1", cartpole.cartpole, cartpole.BOUNDS, 475, 256, 20, "ga"),
+    "mountaincar": Task(
+        "MountainCar-v0", mountaincar.mountaincar, mountaincar.BOUNDS, -110, 256, 60, "ga"
     ),
+    "pendulum": Task("Pendulum-v1", pendulum.pendulum, pendulum.BOUNDS, -200, 256, 60, "snes"),
+    **{name: _function(name) for name in functions.REACH},
 }
 
 
-def task_named(name: str) -> Task:
+def task_named(name: str, dimensions: int | None = None) -> Task:
     if name not in TASKS:
         raise ValueError(f"There is no task {name!r}. The tasks are: {', '.join(TASKS)}.")
-    return TASKS[name]
+    task = TASKS[name]
+    if dimensions is None:
+        return task
+    if name not in functions.REACH:
+        raise ValueError(f"Only the test functions take dimensions: {', '.join(functions.REACH)}.")
+    least = 2 if name == "rosenbrock" else 1
+    if not least <= dimensions <= MAX_DIMENSIONS:
+        raise ValueError(
+            f"Dimensions must be from {least} to {MAX_DIMENSIONS:,}, not {dimensions}."
+        )
+    return dataclasses.replace(task, bounds=task.bounds[:1] * dimensions)

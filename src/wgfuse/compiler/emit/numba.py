@@ -83,6 +83,7 @@ class _Numba(Printer):
         "ratio": Template("({} / max({}, f32(1)))", needs=(Binding.PRODUCT, Binding.SUM)),
         "called": Template(f"wg_fresh(wg_note, {Note.CALL:d}) != wg_heard", Binding.LOOSE),
     }
+    HALT = f"status[{Header.DONE:d}] = u32(1)"
 
     def emit(self) -> Emitted:
         self.line("status = wg_buffers[0]")

@@ -68,6 +68,7 @@ class Emitted:
 class Printer(ABC):
     # By an operation's name, or by its name and the type of its last operand.
     OPERATIONS: ClassVar[Mapping[str | tuple[str, ir.Type], Template]]
+    HALT: ClassVar[str]  # The statement that sets the header's DONE.
 
     def __init__(self, kernel: ir.Kernel) -> None:
         self.kernel = kernel
@@ -75,7 +76,7 @@ class Printer(ABC):
             s.memory for s in ir.walk(kernel.body) if isinstance(s, ir.Load | ir.Store)
         )
         self.locals = [memory for memory in memories if isinstance(memory, ir.Local)]
-        buffers = (memory for memory in memories if isinstance(memory, ir.Buffer))
+        buffers = (each for each in memories if isinstance(each, ir.Buffer) and each != ir.DONE)
         self.buffers = list(dict.fromkeys([kernel.count[0], *buffers]))
         self.sites: dict[FaultSite, int] = {}
         self.lines: list[str] = []
@@ -124,6 +125,8 @@ class Printer(ABC):
                     self._value(result, template(*map(self.text, args)))
                 case ir.Load():
                     self._value(statement.result, self.load(statement))
+                case ir.Store(ir.DONE):
+                    self.line(self.HALT)
                 case ir.Store():
                     self.store(statement)
                 case ir.Check():

@@ -95,6 +95,7 @@ class _Wgsl(Printer):
         "place": Template("wg_place"),
         "fuel": Template("wg_fuel()"),
     }
+    HALT = "status.done = 1;"
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)

@@ -105,6 +105,9 @@ class Buffer:
 
 
 CONSTANTS = Buffer("constants")
+DONE = Buffer(
+    "done", writable=True
+)  # That word of the status header. It has no binding of its own.
 
 Memory = Local | Buffer
 

@@ -37,6 +37,11 @@ def _as_score(cx: Context, objective: object, value: object) -> Scalar:
     return scalars.to_float(cx, value)
 
 
+@handles(intrinsics.halt)
+def _halt(cx: Context) -> None:
+    cx.store(ir.DONE, ir.const(ir.U32, 1))
+
+
 def _words(cx: Context, values: tuple[Scalar, ...]) -> list[ir.Operand]:
     words = (scalars.cast(cx, scalars.as_kind(value, True), ir.U32) for value in values)
     return [scalars.operand(cx, word, ir.U32) for word in words]

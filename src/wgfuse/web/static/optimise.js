@@ -6,11 +6,13 @@ import { Fault, Runner, openDevice } from "./runner.js";
 /**
  * @typedef {object} Page
  * @property {string} name
+ * @property {string} method
  * @property {string} python
- * @property {[number, number][]} bounds
- * @property {number} population
+ * @property {string[]} names
+ * @property {[number | null, number | null][]} bounds An open side is null.
+ * @property {number} evaluations In each generation.
  * @property {number} generations
- * @property {string[]} closing The stages that follow the last generation.
+ * @property {string[]} closing The stages that follow the last generation, if there is noise.
  * @property {import("./runner.js").Program} program
  * @typedef {"starting" | "ready" | "running" | "paused" | "finished" | "failed"} Phase
  */
@@ -55,7 +57,8 @@ function showHistory(done) {
 function showParameters(x) {
   const rows = page.bounds.map(([low, high], i) => {
     const row = document.createElement("tr");
-    for (const text of [`x[${i}]`, x ? short(x[i]) : "–", `${short(low)} to ${short(high)}`]) {
+    const range = `${low === null ? "−∞" : short(low)} to ${high === null ? "∞" : short(high)}`;
+    for (const text of [page.names[i], x ? short(x[i]) : "–", range]) {
       row.insertCell().textContent = text;
     }
     return row;
@@ -90,17 +93,18 @@ async function run() {
     if (active.progress === seen) return !pausing;
     history.set(new Float32Array(await active.read("history", seen, active.progress - seen)), seen);
     seen = active.progress;
-    const rate = ((seen - first) * page.population * 1000) / Math.max(performance.now() - started, 1);
+    const rate = ((seen - first) * page.evaluations * 1000) / Math.max(performance.now() - started, 1);
     show("rate", Math.round(rate).toLocaleString());
     showHistory(seen);
     return !pausing;
   });
   if (active.progress < page.generations) return enter("paused");
   for (const stage of page.closing) await active.run(stage);
-  const [cost] = new Float32Array(await active.read("cost"));
+  const answer = page.closing.length ? ["winner", "cost"] : ["champion", "record"];
+  const [cost] = new Float32Array(await active.read(answer[1]));
   if (!Number.isFinite(cost)) throw new Error("No candidate had a finite score.");
   show("score", short(cost));
-  showParameters(new Float32Array(await active.read("winner")));
+  showParameters(new Float32Array(await active.read(answer[0])));
   enter("finished");
 }
 
@@ -118,6 +122,7 @@ function fail(error) {
 
 document.title = `${page.name} · wgfuse`;
 show("name", page.name);
+show("method", page.method);
 show("python", page.python);
 show("wgsl", page.program.kernels.evaluate.variants[0].source);
 element("run").onclick = () => run().catch(fail);

@@ -1,0 +1,146 @@
+"""Checkpoints: a search's state between two generations, in a file that holds only data.
+
+The file is an uncompressed `.npz`. Its array "header" is UTF-8 JSON that says which problem it is
+for, and the others are `Evolution.state()`.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import time
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wgfuse.core import files
+from wgfuse.core.errors import CheckpointError
+from wgfuse.evolve.evolution import Evolution
+from wgfuse.evolve.fingerprint import fingerprint
+from wgfuse.evolve.method import Arrays
+from wgfuse.evolve.problem import Problem
+
+FORMAT, FORMAT_VERSION = "wgfuse-checkpoint", 1
+INTERVAL_SECONDS = 1.0
+MAX_SHARE = 0.05  # Of a run's time. A checkpoint that is slow to write is written less often.
+
+# What each digest in a header stands for.
+_DIGESTS = {
+    "bounds": "`bounds`",
+    "x0": "`x0`",
+    "objective": "the objective's code, or the globals that it reads",
+    "args": "`args`",
+}
+_ANOTHER = "Use another path, or delete it to start again."
+
+
+@dataclass(frozen=True)
+class Saved:
+    problem: dict[str, Any]
+    state: Arrays
+
+
+def read(path: Path) -> Saved | None:
+    """None if there is nothing to resume. An empty file is nothing, as `tempfile` makes those."""
+    files.check_writable(path)
+    if not path.exists() or not path.stat().st_size:
+        return None
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":
+            raise CheckpointError(f"{path} is not a wgfuse checkpoint. Use another path.")
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _unpack(path, archive)
+        except CheckpointError:
+            raise
+        except Exception as error:  # Damage can come out of `zipfile` and NumPy as almost anything.
+            raise _damaged(path, error) from None
+
+
+def _unpack(path: Path, archive: zipfile.ZipFile) -> Saved:
+    def array(name: str) -> Any:
+        with archive.open(name) as member:
+            values = np.lib.format.read_array(member, allow_pickle=False)
+            if member.read(1):  # The checksum is only tested at the end.
+                raise ValueError(f"{name} is too long")
+            return values
+
+    # With no compression, nothing in it can be larger than the file.
+    stored = all(each.compress_type == zipfile.ZIP_STORED for each in archive.infolist())
+    ours = stored and "header.npy" in archive.namelist()
+    header = json.loads(array("header.npy").tobytes()) if ours else {}
+    if header.get("format") != FORMAT:
+        raise CheckpointError(f"{path} is not a wgfuse checkpoint. Use another path.")
+    if header["version"] != FORMAT_VERSION:
+        raise CheckpointError(
+            f"The checkpoint {path} has format version {header['version']!r}, and this wgfuse "
+            f"reads version {FORMAT_VERSION}. Upgrade wgfuse."
+        )
+    state = {name.removesuffix(".npy"): array(name) for name in archive.namelist()}
+    return Saved(dict(header["problem"]), state)
+
+
+def _damaged(path: Path, cause: Exception) -> CheckpointError:
+    return CheckpointError(f"The checkpoint {path} is damaged: {cause}. {_ANOTHER}")
+
+
+def _identity(problem: Problem) -> dict[str, Any]:
+    space = problem.space
+    objective, args = fingerprint(problem.objective, problem.args)
+    bounds, x0 = fingerprint((space.bounds, space.integer, space.log, space.names), space.x0)
+    return {
+        "method": problem.method,
+        "population": problem.population,
+        "seed": problem.random.seed,
+        "direction": "minimize" if problem.sign > 0 else "maximize",
+        "parameters": problem.genes,
+        "bounds": bounds,
+        "x0": x0,
+        "objective": objective,
+        "args": args,
+    }
+
+
+class Checkpoint:
+    """One path, for one problem."""
+
+    def __init__(self, path: Path, problem: Problem, saved: Saved | None) -> None:
+        self._path = path
+        self._identity = _identity(problem)
+        self._saved = saved
+        self._generation = 0  # That of the file.
+        self._next = -math.inf
+        for key, now in self._identity.items():
+            if saved and (then := saved.problem.get(key)) != now:
+                change = _DIGESTS.get(key, f"{key}: {then} there, {now} here")
+                raise CheckpointError(
+                    f"The checkpoint {path} is from another problem. It differs in {change}. "
+                    + _ANOTHER
+                )
+
+    def resume(self, evolution: Evolution) -> None:
+        files.remove_drafts(self._path)
+        if self._saved:
+            try:
+                evolution.restore(self._saved.state)
+            except CheckpointError as error:
+                raise _damaged(self._path, error) from None
+            self._generation, self._saved = evolution.generation, None
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    def save(self, evolution: Evolution) -> None:
+        if evolution.generation == self._generation:
+            return
+        started = time.monotonic()
+        header = {"format": FORMAT, "version": FORMAT_VERSION, "problem": self._identity}
+        arrays: dict[str, Any] = evolution.state()
+        with files.replacing(self._path) as file:
+            np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+        self._generation = evolution.generation
+        self._next = started + max(INTERVAL_SECONDS, (time.monotonic() - started) / MAX_SHARE)

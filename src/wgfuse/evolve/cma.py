@@ -1,0 +1,139 @@
+"""CMA-ES, by the `cma` package on the host. The device only scores the candidates.
+
+See Hansen, "The CMA evolution strategy: a tutorial" (2016). The package sees no bounds, and every
+gene on a scale from 0 to 1. Candidate 0 is the mean, which takes no part in the update.
+"""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgfuse.core.extras import require
+from wgfuse.evolve import snes
+from wgfuse.evolve.genes import Gene, first_centre
+from wgfuse.evolve.method import Arrays, Method, Workshop
+
+MAX_PARAMETERS = 4096  # The covariance takes their square in memory, and their cube in time.
+FIRST_SIGMA, MAX_SIGMA = 0.25, 0.5
+MARGIN = 0.05  # Within this of a bound, the way from the package's space to the box curves.
+# Once all costs tie, the shape of the distribution drifts until float64 cannot hold it. Well before
+# that, the strategy starts again from its mean, with a ball in place of the ellipsoid.
+MAX_AXIS_RATIO, LEAST_AXIS, MOST_AXIS = 1e7, 1e-20, 1e20
+
+# All that one generation of the package hands to the next, by its name in a checkpoint.
+_STATE = {
+    "cma_mean": "mean",
+    "cma_sigma": "sigma",
+    "cma_iterations": "countiter",
+    "cma_evaluations": "countevals",
+    "cma_path": "pc",
+    "cma_sigma_path": "adapt_sigma.ps",
+    "cma_scaling": "sigma_vec.scaling",
+    "cma_covariance": "sm.C",
+    "cma_axes": "sm.B",
+    "cma_lengths": "sm.D",
+    "cma_updates": "sm.count_tell",
+    "cma_decomposed": "sm.last_update",
+}
+
+
+class _Strategy:
+    def __init__(self, table: NDArray[np.float32], samples: int, seed: int) -> None:
+        with warnings.catch_warnings(action="ignore"):  # It complains if it could not plot.
+            self._package = require("cma", "cma", 'The method "cma"')
+        genes = Gene(*table.T.astype(np.float64))
+        self._samples, self._seed = samples, seed
+        self._lows, self._highs = genes.low, genes.high
+        self._free = free = genes.last > genes.first
+        self._origin, self._width = genes.first[free], (genes.last - genes.first)[free]
+        self._low, self._high = self._scaled(genes.low), self._scaled(genes.high)
+        self._least = genes.least_spread[free] / self._width
+        self._random = np.random.default_rng(seed)
+        self._asked: list[NDArray[np.float64]] = []
+        self._begin(self._unfolded(self._scaled(first_centre(genes, seed))), FIRST_SIGMA)
+
+    def _scaled(self, genes: NDArray[np.float64]) -> NDArray[np.float64]:
+        scaled: NDArray[np.float64] = (genes[self._free] - self._origin) / self._width
+        return scaled
+
+    def _begin(self, mean: NDArray[np.float64], sigma: float) -> None:
+        options = {
+            "popsize": self._samples,
+            "minstd": self._least if self._least.any() else 0,
+            "maxstd": MAX_SIGMA * (self._high - self._low),
+            # Draws depend on the seed and the generation alone. NumPy's global state is not used.
+            "seed": np.nan,
+            "randn": lambda *shape: self._random.standard_normal(shape),
+            # Each of these would keep state beyond `_STATE`.
+            "AdaptSigma": self._package.sigma_adaptation.CMAAdaptSigmaCSA,
+            "CMA_mirrors": 0,
+            "conditioncov_alleviate": False,
+            "verbose": -9,
+        }
+        with warnings.catch_warnings(action="ignore"):
+            self._es = self._package.CMAEvolutionStrategy(mean, sigma, options)
+        self._es.adapt_sigma.initialize(self._es)
+
+    def _folded(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Mirrors space into the box. An optimum on a bound becomes a smooth one, not a crease."""
+        low, high = self._low - MARGIN, self._high + MARGIN
+        while ((x < low) | (x > high)).any():
+            x = np.where(x < low, 2 * low - x, np.where(x > high, 2 * high - x, x))
+        x = np.where(x < low + 2 * MARGIN, self._low + (x - low) ** 2 / (4 * MARGIN), x)
+        return np.where(x > high - 2 * MARGIN, self._high - (high - x) ** 2 / (4 * MARGIN), x)
+
+    def _unfolded(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
+        above, below = np.maximum(x - self._low, 0), np.maximum(self._high - x, 0)
+        x = np.where(above < MARGIN, self._low - MARGIN + np.sqrt(4 * MARGIN * above), x)
+        return np.where(below < MARGIN, self._high + MARGIN - np.sqrt(4 * MARGIN * below), x)
+
+    def ask(self, generation: int) -> NDArray[np.float32]:
+        self._random = np.random.default_rng([generation, self._seed])
+        with warnings.catch_warnings(action="ignore"):
+            self._asked = self._es.ask()
+        genes = np.tile(self._lows, (self._samples + 1, 1))
+        inside = self._folded(np.vstack([self._es.mean, *self._asked]))
+        genes[:, self._free] = self._origin + self._width * inside
+        return np.asarray(np.clip(genes, self._lows, self._highs), np.float32)
+
+    def tell(self, costs: NDArray[np.float32]) -> None:
+        """Only the order counts, and ranks spare the package infinities and ties."""
+        ranks = np.argsort(np.argsort(costs[1:], kind="stable"))
+        with warnings.catch_warnings(action="ignore"):
+            self._es.tell(self._asked, ranks.astype(float).tolist())
+        axes, widest = self._es.sm.D, float(np.max(self._es.stds))
+        sound = all(LEAST_AXIS < each < MOST_AXIS for each in (widest, self._es.sigma, axes.max()))
+        if not (sound and axes.max() < MAX_AXIS_RATIO * axes.min()):
+            self._begin(self._es.mean, float(np.clip(widest, LEAST_AXIS**0.5, MOST_AXIS**0.5)))
+
+    def state(self) -> Arrays:
+        return {name: np.array(operator.attrgetter(at)(self._es)) for name, at in _STATE.items()}
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        for name, at in _STATE.items():
+            owner, _, attribute = at.rpartition(".")
+            value = state[name].copy() if state[name].ndim else state[name].item()
+            setattr(getattr(self._es, owner) if owner else self._es, attribute, value)
+        self._es.sigma_vec.is_identity = bool(np.all(self._es.sigma_vec.scaling == 1))
+
+
+def build(shop: Workshop) -> Method:
+    problem, genes = shop.problem, Gene(*shop.table.T)
+    if problem.genes > MAX_PARAMETERS:
+        raise ValueError(
+            f'The method "cma" takes up to {MAX_PARAMETERS:,} parameters, not {problem.genes:,}. '
+            'Use "snes".'
+        )
+    if np.all(genes.first == genes.last):
+        return snes.build(shop)  # The package needs something to vary. Any method does this alike.
+    return Method(
+        shop.builder.array("candidates", np.float32, problem.population, problem.genes),
+        shop.builder.array("costs", np.float32, problem.population),
+        host=_Strategy(shop.table, problem.population - 1, problem.random.seed),
+    )

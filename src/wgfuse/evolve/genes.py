@@ -1,0 +1,83 @@
+"""Genes: the real numbers that the methods vary, and how they become an objective's parameters.
+
+A gene is its parameter, or the logarithm of that. An integer's gene has half a unit more at each
+end, so that every value gets an equal share.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgfuse.evolve.space import Space
+
+# A normal distribution keeps at least this σ, in steps, on an integer. With less it would stop
+# trying the neighbouring values long before the real parameters had settled.
+INTEGER_SPREAD = 0.2
+
+
+class Gene(NamedTuple):
+    """One row of the table of genes, or with an array in each field, the whole table."""
+
+    low: Any
+    high: Any
+    first: Any  # The search starts between these two. They are `low` and `high` unless open.
+    last: Any
+    x0: Any  # NaN if there is none.
+    least_spread: Any
+
+    def start(self, child: int, unit: float) -> Any:
+        """Its value in a child of the first generation, given a uniform draw."""
+        drawn = min(self.first + (self.last - self.first) * unit, self.last)
+        return drawn if child or math.isnan(self.x0) else self.x0
+
+
+def gene_table(space: Space) -> NDArray[np.float32]:
+    def scaled(values: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.log(values, out=values.copy(), where=space.log)
+
+    low, high = _inwards(space.limits).T.astype(np.float64)
+    low, high = scaled(low - space.integer / 2), scaled(high + space.integer / 2)
+    x0 = np.full(len(space), np.nan) if space.x0 is None else np.clip(scaled(space.x0), low, high)
+    reach = np.where(space.log, math.log(10), np.maximum(abs(x0), 1 + 2 * space.integer))
+    open_below, open_above = np.isinf(space.bounds).T
+    first = np.where(open_below, np.maximum(x0 - reach, low), low)
+    last = np.where(open_above, np.minimum(x0 + reach, high), high)
+    step = np.where(space.log, 1 / np.maximum(space.limits[:, 1], 1), 1)
+    table = Gene(low, high, first, last, x0, INTEGER_SPREAD * step * space.integer)
+    return np.column_stack(table).astype(np.float32)
+
+
+def first_centre(genes: Gene, seed: int) -> NDArray[np.float64]:
+    """Where a distribution starts: at `x0`, or somewhere in the middle half of each range."""
+    unit = np.random.default_rng(seed).uniform(0.25, 0.75, len(genes.x0))
+    drawn: NDArray[np.float64] = genes.first + (genes.last - genes.first) * unit
+    return np.where(np.isnan(genes.x0), drawn, genes.x0).astype(np.float64)
+
+
+def decoding_table(space: Space) -> NDArray[np.float32]:
+    return np.column_stack([_inwards(space.limits), space.integer, space.log]).astype(np.float32)
+
+
+def decode(
+    thread: int, generation: int, box: Any, table: Any, candidates: Any, stride: int, points: Any
+) -> None:
+    """A kernel. Its results are kept, so that an answer is exactly what the objective was given."""
+    row, column = divmod(thread, points.shape[1])
+    gene = Gene(*box[column])
+    low, high, integer, log = table[column]
+    value = candidates[generation % 2 * stride + row, column]
+    if log:  # The ends are exact.
+        value = low if value <= gene.low else high if value >= gene.high else math.exp(value)
+    points[row, column] = min(max(np.floor(value + 0.5) if integer else value, low), high)
+
+
+def _inwards(bounds: NDArray[np.float64]) -> NDArray[np.float32]:
+    """In float32, rounded so that no candidate lies outside them."""
+    nearest = bounds.astype(np.float32)
+    outside = np.sign(nearest - bounds) == [-1, 1]
+    inward = np.where(outside, np.nextafter(nearest, np.array([np.inf, -np.inf], "f")), nearest)
+    return np.where(inward[:, :1] <= inward[:, 1:], inward, nearest)

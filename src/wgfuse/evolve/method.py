@@ -1,0 +1,69 @@
+"""What a method is given, and what it adds to a search."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgfuse.core.program import Dispatch
+from wgfuse.core.random import Stream
+from wgfuse.evolve.problem import Problem
+from wgfuse.fusion.builder import ProgramBuilder, Variable
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Workshop:
+    builder: ProgramBuilder
+    problem: Problem
+    table: NDArray[np.float32]  # A `Gene` in each row.
+    box: Variable  # The same, on the device.
+    best: Variable  # The row with the lowest cost in the last generation.
+    noisy: bool
+
+
+class Host(Protocol):
+    """A method that runs on the host, and leaves only the scoring to the device."""
+
+    def ask(self, generation: int) -> NDArray[np.float32]: ...
+
+    def tell(self, costs: NDArray[np.float32]) -> None: ...
+
+    def state(self) -> Arrays: ...
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Method:
+    """In each generation, `propose` fills rows of `candidates`, the search fills `costs` with one
+    number for each, and `learn` takes them in."""
+
+    candidates: Variable
+    costs: Variable
+    propose: Sequence[Dispatch] = ()
+    learn: Sequence[Dispatch] = ()
+    state: Sequence[Variable] = ()  # What else a checkpoint must hold.
+    stride: int = 0  # The row at which odd generations start.
+    host: Host | None = None
+
+
+def groups_for(size: int) -> int:
+    """How many threads share the first level of a sum or an argmin."""
+    return math.isqrt(size - 1) + 1
+
+
+def tournament(rng: Stream, costs: Any, entrants: int) -> Any:
+    """For kernels: the best of so many rows, drawn at random."""
+    winner = rng.integers(len(costs))
+    for _ in range(entrants - 1):
+        rival = rng.integers(len(costs))
+        if costs[rival] < costs[winner]:
+            winner = rival
+    return winner

@@ -1,0 +1,114 @@
+"""A separable natural evolution strategy: a normal distribution with one σ for each gene.
+
+It follows Schaul, Glasmachers and Schmidhuber, "High dimensions and heavy tails for natural
+evolution strategies" (2011). Their learning rate is for a dozen candidates, so here it grows with
+the population. That alone would shrink σ too soon in a slanting valley, so σ also grows while the
+mean keeps moving one way, as in CMA-ES.
+
+Candidate 0 is the mean itself. It is often the best point, but it takes no part in the update.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from wgfuse.core.random import Purpose, Stream
+from wgfuse.evolve.genes import Gene, first_centre
+from wgfuse.evolve.method import Method, Workshop, groups_for
+
+RIVALS = 512  # A rank is estimated against so many candidates, which keeps its cost linear.
+MAX_RATE = 2.0
+PATH_RATE, PATH_WEIGHT, PATH_LIMIT = 0.3, 0.03, 4.0
+RESOLUTION = 2.0**-24  # Of float32. A smaller σ could never grow again.
+
+
+def sample(
+    thread: int, generation: int, key: Any, box: Any, normal: Any, noise: Any, candidates: Any
+) -> None:
+    """One thread for each gene of each candidate."""
+    child, column = divmod(thread, candidates.shape[1])
+    mean, sigma, _ = normal[column]
+    draw = Stream(key, thread, generation, Purpose.BREEDING).standard_normal() if child else 0.0
+    noise[child, column] = draw
+    candidates[child, column] = _reflected(mean + sigma * draw, Gene(*box[column]))
+
+
+def _reflected(value: Any, gene: Gene) -> Any:
+    """Clipping would make a plateau beyond each bound, on which the mean could get lost."""
+    if not gene.low <= value <= gene.high:
+        value = 2 * (gene.low if value < gene.low else gene.high) - value
+    return min(max(value, gene.low), gene.high)
+
+
+def _utility(better: Any, rivals: int) -> Any:
+    return np.maximum(np.log(0.5 * rivals / (better + 0.5)), 0)
+
+
+def weigh(child: int, _: int, costs: Any, weights: Any) -> None:
+    rivals, better = min(len(costs) - 1, RIVALS), 0
+    for rival in range(1, rivals + 1):
+        tied = (costs[rival] == costs[child]) & (rival < child)
+        better += int((costs[rival] < costs[child]) | tied)
+    weights[child] = _utility(better, rivals) if child else 0.0
+
+
+def gather(thread: int, _: int, weights: Any, noise: Any, sums: Any) -> None:
+    """The first level of the sums for the gradient."""
+    group, column = divmod(thread, noise.shape[1])
+    totals = np.zeros(4)
+    for child in range(group, len(noise), len(sums)):
+        weight, draw = weights[child], noise[child, column]
+        totals += weight, weight * draw, weight * draw**2, draw**2
+    sums[group, column] = totals
+
+
+def move(
+    column: int, _: int, box: Any, sums: Any, samples: int, mass: float, rate: float, normal: Any
+) -> None:
+    """`mass` is the number of equal weights that would give the mean's step the same variance."""
+    totals = np.zeros(4)
+    for group in sums:
+        totals += group[column]
+    weight, shift, chosen, drawn = totals
+    gene = Gene(*box[column])
+    mean, sigma, path = normal[column]
+    mean += sigma * (shift / weight)
+    path = (1 - PATH_RATE) * path + math.sqrt(PATH_RATE * (2 - PATH_RATE) * mass) * shift / weight
+    drift = min(abs(path) / math.sqrt(2 / math.pi) - 1, PATH_LIMIT)
+    sigma *= math.exp(rate / 2 * (chosen / weight - drawn / samples) + PATH_WEIGHT * drift)
+    least = max(gene.least_spread, RESOLUTION * abs(mean), 1e-30)
+    normal[column] = (
+        _reflected(mean, gene),
+        min(max(sigma, least), (gene.high - gene.low) / 2),
+        path if gene.low <= mean <= gene.high else -path,
+    )
+
+
+def build(shop: Workshop) -> Method:
+    array, kernel = shop.builder.array, shop.builder.kernel
+    size, genes, random = shop.problem.population, shop.problem.genes, shop.problem.random
+    samples, groups, table = size - 1, groups_for(size), Gene(*shop.table.T)
+    utilities = _utility(np.arange(samples), samples)
+    mass = float(utilities.sum() ** 2 / (utilities**2).sum())
+    usual = 4 + 3 * math.log(genes)
+    rate = (3 + math.log(genes)) / (5 * math.sqrt(genes)) * math.sqrt(max(samples / usual, 1))
+
+    start = first_centre(table, random.seed), (table.last - table.first) / 4, np.zeros(genes)
+    normal = shop.builder.data("normal", np.column_stack(start))  # Mean, σ and path.
+    candidates = array("candidates", np.float32, size, genes)
+    noise = array("noise", np.float32, size, genes)
+    costs = array("costs", np.float32, size)
+    weights = array("weights", np.float32, size)
+    sums = array("sums", np.float32, groups, genes, 4)
+    propose = [
+        kernel(sample, size * genes, random.key, shop.box, normal, noise.out, candidates.out)
+    ]
+    learn = [
+        kernel(weigh, size, costs, weights.out),
+        kernel(gather, groups * genes, weights, noise, sums.out),
+        kernel(move, genes, shop.box, sums, samples, mass, min(rate, MAX_RATE), normal.out),
+    ]
+    return Method(candidates, costs, propose, learn, [normal])

@@ -1,0 +1,66 @@
+"""The whole job: split the prices, evolve on the earlier part, and report on both."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from wgfuse.evolve.optimise import maximize
+from wgfuse.workloads.backtest.market import market_of
+from wgfuse.workloads.backtest.report import Period, Report
+from wgfuse.workloads.backtest.sources import Prices, from_table
+from wgfuse.workloads.backtest.strategy import BOUNDS, FEE, backtest
+
+SPLIT = 0.7
+METHOD, POPULATION, GENERATIONS = "snes", 256, 40
+LEAST_STEPS = 2  # In each part. A Sharpe ratio needs as many.
+MAX_FEE = 0.1
+
+
+def study(prices: Any, *, split: float | str = SPLIT, fee: float = FEE, **options: Any) -> Report:
+    """Evolves the strategy on the earlier prices, and replays it on the later ones.
+
+    Args:
+        prices: `Prices`, or a pandas table such as `read_prices` gives.
+        split: The share of the dates to evolve on, or the last such date, as in "2015-12-31".
+        fee: What a trade costs, as a share of its value.
+        options: Keywords of `maximize`.
+    """
+    prices = prices if isinstance(prices, Prices) else from_table(prices)
+    if not 0 <= fee <= MAX_FEE:
+        raise ValueError(f"The fee is a share, from 0 to {MAX_FEE}: 0.001 is 0.1%. It is {fee}.")
+    cut = _cut(prices, split)
+    market = market_of(prices.closes)
+    earlier, later = market.part(None, cut), market.part(cut, None)
+    if not {"generations", "time_limit", "patience", "tol"} & options.keys():
+        options["generations"] = GENERATIONS
+    options = {"method": METHOD, "population": POPULATION, **options}
+    result = maximize(backtest, BOUNDS, args=(earlier, float(fee)), **options)
+    train = Period.of(result.x, earlier, prices.dates[: cut + 1], fee)
+    return Report(result, prices, fee, train, Period.of(result.x, later, prices.dates[cut:], fee))
+
+
+def _cut(prices: Prices, split: float | str) -> int:
+    """The close that ends the earlier part, and starts the later one."""
+    steps = len(prices.dates) - 1
+    if steps < 2 * LEAST_STEPS:
+        raise ValueError(f"A backtest needs {2 * LEAST_STEPS + 1} dates or more, not {steps + 1}.")
+    with suppress(TypeError, ValueError):
+        if 0 < float(split) < 1:
+            return int(np.clip(round(float(split) * steps), LEAST_STEPS, steps - LEAST_STEPS))
+    try:
+        # One unit on, so that "2015" and "2015-12-31" take in the whole year and the whole day.
+        cut = int(np.sum(prices.dates < np.datetime64(str(split)) + 1)) - 1
+    except ValueError:
+        raise ValueError(
+            f"The split must be a share between 0 and 1, or a date such as 2015-12-31, not {split}."
+        ) from None
+    if not LEAST_STEPS <= cut <= steps - LEAST_STEPS:
+        first, last = prices.dates[[0, -1]].astype("M8[D]")
+        raise ValueError(
+            f"A split at {split} leaves too little on one side: the prices run from {first} to "
+            f"{last}. Give a date in between, or a share between 0 and 1."
+        )
+    return cut

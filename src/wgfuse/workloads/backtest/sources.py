@@ -1,0 +1,73 @@
+"""The prices that a backtest runs on: from files, from a pandas table, or made up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgfuse.core.files import FilePath
+from wgfuse.workloads.policy import Vector
+from wgfuse.workloads.prices import read_prices
+
+ASSETS, STEPS = 16, 1500  # Of the synthetic market.
+
+
+@dataclass(frozen=True, eq=False)
+class Prices:
+    dates: NDArray[np.datetime64]  # Rising.
+    closes: Vector  # A row for each date and a column for each asset. NaN where there is no price.
+    assets: tuple[str, ...]
+    synthetic: bool = False
+
+
+def from_table(table: Any) -> Prices:
+    """From a pandas table such as `read_prices` gives."""
+    if getattr(table, "ndim", 0) != 2 or getattr(table, "index", np.zeros(0)).dtype.kind != "M":
+        raise TypeError("Prices must be a pandas DataFrame with a date index.")
+    table = table.dropna(how="all").dropna(how="all", axis=1)
+    dates, closes = table.index.tz_localize(None).to_numpy(), table.to_numpy(np.float64)
+    if not np.all(dates[1:] > dates[:-1]):
+        raise ValueError("The dates of the prices must rise: sort them, and drop any that repeat.")
+    for row, column in np.argwhere((closes <= 0) | np.isinf(closes)):
+        raise ValueError(
+            f"The price of {table.columns[column]} on {table.index[row]} is {closes[row, column]}, "
+            "and it must be positive and finite."
+        )
+    return Prices(dates, closes, tuple(map(str, table.columns)))
+
+
+def from_files(paths: Sequence[FilePath], **options: Any) -> Prices:
+    """The assets of all the files, side by side. `options` go to `read_prices`."""
+    first, *others = tables = [read_prices(path, **options) for path in paths]
+    for path, table in zip(paths[1:], others, strict=True):
+        if not any(table.index.isin(each.index).any() for each in tables if each is not table):
+            raise ValueError(
+                f"{path} shares no date with the other files. Its prices run from "
+                f"{table.index[0]} to {table.index[-1]}."
+            )
+    apart = [table.add_suffix(f" ({number})") for number, table in enumerate(tables, 1)]
+    names = [name for table in tables for name in table.columns]
+    first, *others = tables if len(set(names)) == len(names) else apart
+    return from_table(first.join(others, how="outer").sort_index() if others else first)
+
+
+def synthetic(seed: int = 0, steps: int = STEPS, assets: int = ASSETS) -> Prices:
+    """A market that swings between calm rises and stormy falls, whose assets have slow trends."""
+    random = np.random.default_rng(seed)
+    stormy, trend, returns = False, np.zeros(assets), np.zeros((steps + 1, assets))
+    beta = random.uniform(0.7, 1.3, assets)
+    for day in range(1, steps + 1):
+        stormy ^= random.random() < (1 / 40 if stormy else 1 / 120)
+        whole = random.normal(-0.0015, 0.02) if stormy else random.normal(0.0008, 0.007)
+        trend = 0.99 * trend + random.normal(0, 1e-4, assets)
+        returns[day] = beta * whole + trend + random.normal(0, 0.01, assets)
+    return Prices(
+        np.busday_offset(np.datetime64("2001-01-01"), np.arange(steps + 1)),
+        100 * np.exp(np.cumsum(returns, axis=0)),
+        tuple(f"asset {number}" for number in range(1, assets + 1)),
+        synthetic=True,
+    )

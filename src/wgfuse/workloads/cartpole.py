@@ -1,0 +1,52 @@
+"""CartPole: keep a pole upright by pushing the cart that it stands on.
+
+The dynamics, start states, rewards and endings are those of Gymnasium's `CartPole-v1`, after Barto,
+Sutton and Anderson. A state is the cart's place and speed, and the pole's angle and its rate.
+"""
+
+from math import cos, radians, sin
+from typing import Any
+
+import numpy as np
+
+from wgfuse.core.random import Stream
+from wgfuse.fusion.fused import fuse
+from wgfuse.workloads.policy import Network, Vector
+
+POLICY = Network(inputs=4, hidden=16, outputs=2)
+BOUNDS = [(-5.12, 5.12)] * POLICY.genes
+STEPS = 500
+DT = 0.02
+GRAVITY, FORCE = 9.8, 10.0
+POLE_MASS, TOTAL_MASS, HALF_LENGTH = 0.1, 1.1, 0.5
+
+
+def step(state: Vector, action: Any) -> Vector:
+    """One Euler step. Action 0 pushes left, and 1 right."""
+    _, speed, angle, rate = state
+    moment = POLE_MASS * HALF_LENGTH
+    push = ((FORCE if action else -FORCE) + moment * rate**2 * sin(angle)) / TOTAL_MASS
+    inertia = HALF_LENGTH * (4 / 3 - POLE_MASS * cos(angle) ** 2 / TOTAL_MASS)
+    turn = (GRAVITY * sin(angle) - cos(angle) * push) / inertia
+    speeding = push - moment * turn * cos(angle) / TOTAL_MASS
+    after: Vector = state + DT * np.array([speed, speeding, rate, turn])
+    return after
+
+
+def ended(state: Vector) -> Any:
+    return abs(state[0]) > 2.4 or abs(state[2]) > radians(12)
+
+
+def episode(genes: Vector, state: Vector) -> int:
+    """The return: 1 for each step, the last one too."""
+    for elapsed in range(STEPS):
+        state = step(state, np.argmax(POLICY.forward(genes, state)))
+        if ended(state):
+            return elapsed + 1
+    return STEPS
+
+
+@fuse
+def cartpole(genes: Vector, rng: Stream, episodes: int = 4) -> float:
+    """A policy's mean return from random starts. 475 or more counts as solved."""
+    return sum(episode(genes, rng.uniform(-0.05, 0.05, 4)) for _ in range(episodes)) / episodes

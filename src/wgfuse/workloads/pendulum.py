@@ -1,0 +1,47 @@
+"""Pendulum: swing a rod up with a weak motor, and hold it there.
+
+The dynamics, start states and rewards are those of Gymnasium's `Pendulum-v1`. A state is the rod's
+angle from straight up, and its rate.
+"""
+
+from math import cos, pi, sin, tanh, tau
+
+import numpy as np
+
+from wgfuse.core.random import Stream
+from wgfuse.fusion.fused import fuse
+from wgfuse.workloads.policy import Network, Vector
+
+POLICY = Network(inputs=3, hidden=16, outputs=1)
+BOUNDS = [(-2.0, 2.0)] * POLICY.genes
+STEPS = 200
+DT = 0.05
+GRAVITY, TOP_TORQUE, TOP_RATE = 10.0, 2.0, 8.0
+
+
+def reward(state: Vector, torque: float) -> float:
+    angle, rate = state
+    return float(-(((angle + pi) % tau - pi) ** 2 + 0.1 * rate**2 + 0.001 * torque**2))
+
+
+def step(state: Vector, torque: float) -> Vector:
+    """One semi-implicit Euler step of a rod with unit mass and length."""
+    angle, rate = state
+    rate = np.clip(rate + DT * (1.5 * GRAVITY * sin(angle) + 3 * torque), -TOP_RATE, TOP_RATE)
+    return np.array([angle + DT * rate, rate])
+
+
+def episode(genes: Vector, state: Vector) -> float:
+    total = 0.0
+    for _ in range(STEPS):
+        observation = np.array([cos(state[0]), sin(state[0]), state[1]])
+        torque = TOP_TORQUE * tanh(POLICY.forward(genes, observation)[0])
+        total += reward(state, torque)
+        state = step(state, torque)
+    return total
+
+
+@fuse
+def pendulum(genes: Vector, rng: Stream, episodes: int = 8) -> float:
+    """A policy's mean return from random starts. -200 or more counts as solved."""
+    return sum(episode(genes, rng.uniform((-pi, -1), (pi, 1))) for _ in range(episodes)) / episodes
