@@ -67,6 +67,7 @@ ONE_ASSET = {
         D + ",{o},{h},{l},{raw},{c},{v}",
     ),
     "yahoo page": ("stem", "Date\tClose*\tAdj Close**", "{d:%b %d, %Y}\t{raw:,}\t{c:,}"),
+    "spelled out": ("stem", "Date,Close,Close (dividend adjusted)", D + ",{raw},{c}"),
     "empty adjusted": ("stem", "Date,Close,Adj Close", D + ",{c},"),
     "yfinance": ("ACME", "Price,Close,Volume\nTicker,ACME,ACME\nDate,,", D + ",{c},{v}"),
     "yfinance close": ("NA", "Price,Close\nTicker,NA\nDate,", D + ",{c}"),
@@ -239,6 +240,14 @@ def test_names_that_look_like_other_things(read, names):
     expect(read(f"Date,{first},{second}\n" + rows(D + ",{c},{x}")), wanted)
     expect(read(f",{first},{second}\n" + rows(D + ",{c},{x}")), wanted)
     expect(read("date,ticker,close\n" + rows(f"{D},{first},{{c}}\n{D},{second},{{x}}")), wanted)
+
+
+@pytest.mark.parametrize("spell", [str.upper, str.lower])
+def test_header_words_among_many_tickers(read, spell):
+    words = "ALTO C DAY H HIGH L LOW MAX MIN O PX SON SYM T V AA AB AC AD AE"
+    names = [spell(word) for word in words.split()]
+    text = ",".join(["date", *names]) + "\n" + rows(D + ",{c}" * len(names))
+    expect(read(text), dict.fromkeys(names, CLOSES))
 
 
 def test_crsp_is_keyed_by_its_lasting_number(read):

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from wgfuse.workloads.prices import grid, layout, read_prices, reader
+from wgfuse.workloads.prices import grid, read_prices, reader, tickers
 
 HEAD = "Date,Close\n"
 ONE = "2024-01-11,10.5\n"
@@ -123,7 +123,7 @@ ROWS = {
 }
 
 COLUMNS = {
-    "Date,Open,Volume\n2024-01-11,2,30\n": f'row 1: none of the columns "Open", "Volume" {NO_CLOSE}',
+    "Date,Open,Vol\n2024-01-11,2,30\n": f'row 1: none of the columns "Open", "Vol" {NO_CLOSE}',
     "Price,Open\nTicker,A\nDate,\n" + ONE: f'row 1: none of the columns "Open" {NO_CLOSE}',
     "Pvm,Avaus,Ylin,Alin,Loppu\n" + BARS: (
         f'row 1: none of the columns "Avaus", "Ylin", "Alin", "Loppu" {NO_CLOSE}'
@@ -146,6 +146,9 @@ COLUMNS = {
     ),
     "Date,Close,Value\n2024-01-11,,300\n": (
         ROW_2 + "every price is missing. Export the prices again."
+    ),
+    HEAD + "2024-01-11,0.24 Dividend\n": (
+        "row 2: it lists dividends or splits, not prices. Export the prices."
     ),
     "Date\n2024-01-11\n": (
         ROW_2 + "there are no prices beside the dates. Export them again, with a column of closes."
@@ -195,6 +198,15 @@ def test_a_price_that_is_no_number(refusal, cell):
     )
 
 
+@pytest.mark.parametrize("cell", ["10.2", "10.", "10"])
+def test_a_last_price_that_lost_its_decimals(refusal, cell):
+    text = HEAD + "".join(f"2024-01-{day:02},10.25\n" for day in range(1, 21))
+    assert refusal(f"{text}2024-01-21,{cell}") == (
+        f'row 22, column "Close": "{cell}" seems cut short, after "10.25" in row 21. '
+        "Download the file again, or end the line if the price is right."
+    )
+
+
 def test_options_that_the_file_contradicts(refusal):
     assert refusal(HEAD + "01/13/2024,1.5\n", dayfirst=True) == (
         ROW_2 + '"01/13/2024" cannot have the day first, as dayfirst=True says. '
@@ -226,7 +238,7 @@ def test_arguments(tmp_path):
         (grid, "MAX_ROWS", 20, "20 rows"),
         (grid, "MAX_COLUMNS", 2, "2 columns"),
         (grid, "MAX_CELLS", 62, "62 cells"),
-        (layout, "MAX_COLUMNS", 1, "1 assets"),
+        (tickers, "MAX_COLUMNS", 1, "1 assets"),
         (reader, "MAX_CELLS", 3, "3 cells with one column an asset"),
     ],
 )

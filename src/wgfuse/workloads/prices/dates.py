@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
-from decimal import Decimal
+from datetime import date
 from functools import cache, lru_cache
 from itertools import pairwise, product
 from statistics import median, mode
@@ -16,15 +15,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.workloads.prices.cells import Column, optional, quote
+from wgfuse.workloads.prices.counts import (
+    COUNT,
+    DAY,
+    EPOCH,
+    PACKED,
+    SECOND,
+    not_a_date,
+    read_counts,
+)
 from wgfuse.workloads.prices.numbers import is_missing
 from wgfuse.workloads.prices.words import fold
 
-# Times are counted in microseconds since 1970.
-SECOND = 10**6
-DAY = 86_400 * SECOND
 NO_TIME = np.iinfo(np.int64).min
-_EPOCH = datetime(1970, 1, 1)
-_SERIAL_OF_EPOCH = 25_569
 
 # Czech and Polish share "listopad" with Croatian, for another month, so that one is left out.
 _LANGUAGES = "en en_GB de de_AT fr es pt it nl pl cs sk hu ro sv da nb fi tr ru uk bg el id ms"
@@ -42,8 +45,6 @@ _STAMP = re.compile(
 )
 _THREE_NUMBERS = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{1,4})\.?")
 _MONTH_ONLY = re.compile(r"(?P<year>\d{4})[-/](?P<month>\d\d)|(\d\d?)[-/](\d{4})")
-_PACKED = re.compile(r"((?:18|19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(\d\d)?(\d\d)?(\d\d)?(?:\.0+)?")
-_COUNT = re.compile(r"-?\d{1,19}([.,]\d+)?([eE]\+?\d\d?)?")
 
 
 class _Fields(NamedTuple):
@@ -67,14 +68,7 @@ def is_date(cell: str) -> bool:
     if not 6 <= len(cell) <= 60:
         return False
     text, time = _split(cell)
-    return bool(_fields(text) or (time and _PACKED.fullmatch(text)))
-
-
-def is_count(cell: str) -> bool:
-    """Whether the cell is a number that could stand for a date, as a price or a volume may."""
-    if not _COUNT.fullmatch(cell):
-        return False
-    return _PACKED.fullmatch(cell) is not None or _counted(_decimal(cell)) is not None
+    return bool(_fields(text) or (time and PACKED.fullmatch(text)))
 
 
 def is_clock(cell: str) -> bool:
@@ -110,15 +104,15 @@ def _read_days(dates: Column, texts: Sequence[str], dayfirst: bool | None) -> di
         first_row.setdefault(text, at)
     written, counted = {}, {}
     for text, at in first_row.items():
-        if _COUNT.fullmatch(text):
+        if COUNT.fullmatch(text):
             counted[text] = at
         elif len(text) <= 60 and (fields := _fields(text)):
             written[at] = fields
         elif not is_missing(text):
-            raise _not_a_date(dates, at)
-    starts = _read_counts(dates, counted)
+            raise not_a_date(dates, at)
+    starts = read_counts(dates, counted)
     for at, day in _read_written(dates, written, dayfirst).items():
-        starts[texts[at]] = (day - _EPOCH.date()).days * DAY
+        starts[texts[at]] = (day - EPOCH.date()).days * DAY
     _check_forms(dates, {at: text for text, at in first_row.items() if text in starts}, starts)
     return starts
 
@@ -143,8 +137,9 @@ def _check_forms(column: Column, texts: dict[int, str], starts: dict[str, int]) 
 
 
 def _form(text: str) -> str:
-    if _COUNT.fullmatch(text):
-        return f"{_decimal(text).adjusted() + 1} digits"
+    if COUNT.fullmatch(text):
+        whole = text.replace(",", ".").partition(".")[0]
+        return f"{len(whole)} digits"
     return "month" if _MONTH_ONLY.fullmatch(text) else "day"
 
 
@@ -163,12 +158,6 @@ def _add_clocks(
         clock.append(starts[text] + reading[0] if text in starts else NO_TIME)
         offset.append(reading[1])
     return Times(np.array(clock, dtype=np.int64), np.array(offset, dtype=np.int64))
-
-
-def _not_a_date(column: Column, at: int) -> ValueError:
-    return column.refusal(
-        at, f"{quote(column.cells[at])} is not a date. Write it like 2024-01-31, or delete the row."
-    )
 
 
 def _split(cell: str) -> tuple[str, str]:
@@ -277,7 +266,7 @@ def _read_written(
     days = {}
     for at, fields in written.items():
         if (day := _day(fields, order)) is None:
-            raise _not_a_date(column, at)
+            raise not_a_date(column, at)
         days[at] = day
     # A spreadsheet set to the other order converts the dates that it can, wrongly, and leaves
     # the rest as text.
@@ -338,7 +327,7 @@ def _no_order(column: Column, rows: dict[int, _Fields], dayfirst: bool | None) -
         for order in ("dmy", "mdy")
     }
     if impossible := set(misfits["dmy"]) & set(misfits["mdy"]):
-        return _not_a_date(column, min(impossible))
+        return not_a_date(column, min(impossible))
     if dayfirst is None:
         order, rival = sorted(misfits, key=lambda order: len(misfits[order]))
         advice = f"as {column.cite(misfits[rival][0])} does. Write all dates in one order."
@@ -360,65 +349,3 @@ def _is_monthly(days: Sequence[date]) -> bool:
 
 def _step(days: Sequence[date]) -> float:
     return median([(later - day).days for day, later in pairwise(sorted(days))] or [0])
-
-
-def _read_counts(column: Column, rows: dict[str, int]) -> dict[str, int]:
-    """The times of dates that are one number: 20240131, a serial day, or an epoch time."""
-    packed = {text: _packed(text) for text in rows}
-    # 199411200000 is also a time in milliseconds, so the other rows decide.
-    if 2 * sum(time is not None for time in packed.values()) > len(rows):
-        times = packed
-    else:
-        counts = {text: _decimal(text) for text in rows}
-        times = {text: _counted(count) for text, count in counts.items()}
-        # Before 1973 an epoch time is too small to show its unit, so it takes the column's.
-        unit = _epoch_unit(max(counts.values(), default=Decimal(0)))
-        if unit and not all(map(_epoch_unit, counts.values())):
-            for text, count in counts.items():
-                if (early := count * unit) < 10**8 * SECOND:
-                    plausible = early > -(10**10) * SECOND and early % (60 * SECOND) == 0
-                    times[text] = int(early) if plausible else None
-        if rows and all(re.fullmatch(r"\d[.,]\d{1,5}E\+\d\d", text) for text in rows):
-            at = min(rows.values())
-            raise column.refusal(
-                at,
-                f"a spreadsheet has rounded the time {quote(column.cells[at])}. "
-                "Use the file as it was before the spreadsheet opened it.",
-            )
-    for text, time in times.items():
-        if time is None:
-            raise _not_a_date(column, rows[text])
-    return {text: time for text, time in times.items() if time is not None}
-
-
-def _decimal(text: str) -> Decimal:
-    return Decimal(text.replace(",", "."))
-
-
-def _packed(text: str) -> int | None:
-    if not (match := _PACKED.fullmatch(text)):
-        return None
-    year, month, day, hour, minute, second = map(int, match.groups("0"))
-    try:
-        moment = datetime(year, month, day, hour, minute, second)
-    except ValueError:
-        return None
-    return (moment - _EPOCH) // timedelta(microseconds=1)
-
-
-def _counted(count: Decimal) -> int | None:
-    if 10_000 <= count < 73_000:  # A spreadsheet's days, from 1927 to 2099.
-        return round((count - _SERIAL_OF_EPOCH) * 86_400) * SECOND
-    unit = _epoch_unit(count)
-    return int(count * unit) if unit else None
-
-
-_EPOCH_UNITS = [Decimal(SECOND), Decimal(1000), Decimal(1), Decimal("0.001")]
-
-
-def _epoch_unit(count: Decimal) -> Decimal | None:
-    """The unit that puts the count between 1973 and 2100. Binance changes its unit midway."""
-    for unit in _EPOCH_UNITS:
-        if 10**14 <= count * unit < 41 * 10**14:
-            return unit
-    return None

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from bisect import bisect
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, product
+from itertools import product
 
-from wgfuse.workloads.prices.cells import MAX_COLUMNS, Column, Row, quote, too_large
-from wgfuse.workloads.prices.numbers import is_missing, is_number
+from wgfuse.workloads.prices.cells import Column, Row, quote
+from wgfuse.workloads.prices.numbers import is_missing
 from wgfuse.workloads.prices.shapes import (
     Kind,
     kind_of,
@@ -20,15 +17,21 @@ from wgfuse.workloads.prices.shapes import (
     unlabelled_closes,
 )
 from wgfuse.workloads.prices.table import Table
+from wgfuse.workloads.prices.tickers import is_ticker, rows_by_ticker, ticker_column, title_ticker
 from wgfuse.workloads.prices.words import (
     Field,
     Meaning,
+    among_tickers,
     could_be_ticker,
     field_of,
     is_symbol,
     is_unit,
     meaning_of,
     read_labels,
+)
+
+_NOT_CLOSES = frozenset(
+    map(Meaning, (Field.OPEN, Field.HIGH, Field.LOW, Field.VOLUME, Field.OTHER))
 )
 
 
@@ -55,7 +58,7 @@ class Layout:
 def find_layout(table: Table, stem: str) -> Layout:
     """`stem` names an asset that the table does not."""
     kinds = [Kind.DATES if column is table.dates else kind_of(column) for column in table.columns]
-    tickers = _ticker_column(table, kinds)
+    tickers = ticker_column(table, kinds)
     numeric = [
         column
         for column, kind in zip(table.columns, kinds, strict=True)
@@ -84,7 +87,11 @@ def find_layout(table: Table, stem: str) -> Layout:
         Series(asset or stem, column, field, dates_of(column)) for column, (field, asset) in closes
     ]
     if tickers:
-        series = list(_by_ticker(series, tickers, table.dates))
+        assets = rows_by_ticker(tickers, table.dates, [column for column, _ in closes])
+        series = [
+            replace(each, asset=asset, closes=each.closes.take(rows), rows=rows)
+            for (asset, rows), each in product(assets.items(), series)
+        ]
     chosen = {column.index for column, _ in closes}
     others = [
         column
@@ -126,44 +133,6 @@ def _date_columns(table: Table, kinds: Sequence[Kind]) -> list[int]:
     return blocks
 
 
-def _ticker_column(table: Table, kinds: Sequence[Kind]) -> Column | None:
-    """The column that says which asset each row is about, if the table is long."""
-    days = table.dates.cells
-    distinct_days = len(set(days))
-    repeating = distinct_days < len(days)
-    ranked = []
-    for column, kind in zip(table.columns, kinds, strict=True):
-        field = field_of(column.label)
-        if kind not in (Kind.TEXT, Kind.NUMBERS, Kind.EMPTY) or field < Field.DATE:
-            continue
-        if not field.is_asset and not (repeating or table.main is None):
-            continue
-        values = set(column.cells) - {""}
-        if not values or (kind == Kind.EMPTY and values != {"NA"}):
-            continue
-        numeric = all(map(is_number, values))
-        tells_apart = repeating and len(set(zip(days, column.cells, strict=True))) > distinct_days
-        if field.is_asset:
-            # COIN is a ticker, and an "id" may merely number the rows.
-            whole = all(value.isdecimal() for value in values)
-            surely = field != Field.NAME and (whole or not numeric)
-            constant = len(values) == 1 and (whole or not numeric)
-            keyed = len(values) < len(days) and tells_apart and (whole or not numeric)
-            if surely or constant or keyed:
-                ranked.append((len(values) == 1 and not surely, field, column.index))
-        elif not numeric and field == Field.UNKNOWN and all(column.cells):
-            if tells_apart and not any(map(is_number, values)):
-                ranked.append((False, field, column.index))
-            elif table.main is None and len(values) == 1 and _is_name(column.cells[0]):
-                ranked.append((True, field, column.index))
-    return table.columns[min(ranked)[-1]] if ranked else None
-
-
-def _is_name(text: str) -> bool:
-    known = field_of(text) != Field.UNKNOWN and not could_be_ticker(text)
-    return is_symbol(text) and not is_unit(text) and not known
-
-
 def _without_header(
     table: Table, numeric: Sequence[Column], stem: str, long: bool
 ) -> list[tuple[Column, Meaning]]:
@@ -175,7 +144,7 @@ def _without_header(
             'Add a header row with "Close" or a ticker above each price.',
         )
     if len(closes) == 1:
-        return [(closes[0], Meaning(Field.CLOSE, _title_ticker(table.above)))]
+        return [(closes[0], Meaning(Field.CLOSE, title_ticker(table.above)))]
     return [
         (column, Meaning(Field.CLOSE, f"{stem}_{number}"))
         for number, column in enumerate(closes, 1)
@@ -187,7 +156,9 @@ def _with_header(
 ) -> list[tuple[Column, Meaning]]:
     assert table.main is not None
     at, meanings = _field_row(table, table.main, numeric)
-    if _is_wide(numeric, meanings, long) and at == table.main:
+    if at == table.main and not long:
+        meanings = among_tickers([column.label for column in numeric], meanings)
+    if at == table.main and _is_wide(numeric, meanings, long):
         closes = _named_by_label(numeric, meanings)
         if (long and len(closes) > 1) or (
             not all(is_symbol(column.label) for column, _ in closes)
@@ -198,13 +169,10 @@ def _with_header(
         closes = _named_by_field(table, at, numeric, meanings)
     if not closes:
         labels = ", ".join(quote(table.above[at][column.index]) for column in numeric[:8])
-        line = table.grid.lines[
-            table.grid.lines.index(table.dates.lines[0]) - len(table.above) + at
-        ]
-        raise ValueError(
-            f"{table.grid.source}, row {line}: none of the columns {labels} is known to hold "
-            'closes. Name that column "Close". If the names look garbled, pass encoding '
-            "(--encoding)."
+        raise table.grid.refusal(
+            table.top + at,
+            f'none of the columns {labels} is known to hold closes. Name that column "Close". '
+            "If the names look garbled, pass encoding (--encoding).",
         )
     return closes
 
@@ -226,12 +194,11 @@ def _field_row(table: Table, main: int, numeric: Sequence[Column]) -> tuple[int,
     for at in sorted(range(len(table.above)), key=lambda at: abs(at - main))[1:4]:
         row = _merged(table.above[at])
         other = read_labels([row[column.index] for column in numeric])
-        if (repeated and any(field.is_close for field, _ in other)) or all(
-            field <= Field.VOLUME and not asset for field, asset in other
-        ):
-            titled = not any(table.above[at][column.index] for column in numeric)
-            if not titled:
-                return at, other
+        tells_apart = repeated and any(field.is_close for field, _ in other)
+        covers_all = all(field <= Field.VOLUME and not asset for field, asset in other)
+        is_title = not any(table.above[at][column.index] for column in numeric)
+        if (tells_apart or covers_all) and not is_title:
+            return at, other
     return main, [Meaning(Field.UNKNOWN)] * len(labels) if of_tickers else meanings
 
 
@@ -258,7 +225,6 @@ def _named_by_label(
     numeric: Sequence[Column], meanings: Sequence[Meaning]
 ) -> list[tuple[Column, Meaning]]:
     bars = {Field.HIGH, Field.LOW} <= {field for field, _ in meanings}
-    many = sum(field == Field.UNKNOWN for field, _ in meanings) > 1
     closes = []
     for column, (field, asset) in zip(numeric, meanings, strict=True):
         if not column.label:
@@ -267,8 +233,6 @@ def _named_by_label(
                 at,
                 f"{quote(column.cells[at])} has no name above it. Name the column, or delete it.",
             )
-        # Among tickers, "low" is Lowe's: only a "high" beside it would make it a price's low.
-        lower = field.is_bar and many and column.label.islower()
         if (
             field == Field.UNKNOWN
             and len(numeric) > 1
@@ -285,11 +249,11 @@ def _named_by_label(
         elif (
             field.is_close
             or field == Field.UNKNOWN
-            or ((could_be_ticker(column.label) or lower) and not (bars and field.is_bar))
+            or (could_be_ticker(column.label) and not (bars and field.is_bar))
         ):
             closes.append((column, Meaning(Field.CLOSE, column.label)))
     # Beside a high and a low, one unknown label may be the close, but several are a guess.
-    return [] if bars and 1 < len(closes) < 8 else closes
+    return [] if bars and len(closes) > 1 else closes
 
 
 def _named_by_field(
@@ -301,8 +265,7 @@ def _named_by_field(
         closes = [
             (column, meaning)
             for column, meaning in closes
-            if could_be_ticker(column.label)
-            or meaning_of(column.label) not in [Meaning(field) for field in _NOT_CLOSES]
+            if could_be_ticker(column.label) or meaning_of(column.label) not in _NOT_CLOSES
         ]
     if any(field < Field.VALUE for _, (field, _) in closes):
         # Beside a close, a "value" is the turnover, so it cannot stand in for an empty one.
@@ -326,9 +289,6 @@ def _named_by_field(
     ]
 
 
-_NOT_CLOSES = (Field.OPEN, Field.HIGH, Field.LOW, Field.VOLUME, Field.OTHER)
-
-
 def _names_above(table: Table, field_row: int, closes: list[tuple[Column, Meaning]]) -> list[str]:
     """The asset of each column of closes, from another header row or from a title."""
     fields = [field for _, (field, _) in closes]
@@ -343,7 +303,7 @@ def _names_above(table: Table, field_row: int, closes: list[tuple[Column, Meanin
         if not all(names) or len(set(zip(names, fields, strict=True))) < len(names):
             continue
         over = not table.above[at][table.dates.index] and len(set(names)) == 1
-        if at == table.main or several or (over and _is_name(names[0])):
+        if at == table.main or several or (over and is_ticker(names[0])):
             return names
         if _is_ticker_row(table, at) and len(set(names)) == 1 and len(set(row)) == 2:
             return names
@@ -355,7 +315,7 @@ def _names_above(table: Table, field_row: int, closes: list[tuple[Column, Meanin
                 f"columns {first.index + 1} and {second.index + 1} both hold closes, and nothing "
                 "names their assets. Put a ticker above each, or delete one.",
             )
-    return [_title_ticker(table.above[:field_row])] * len(closes)
+    return [title_ticker(table.above[:field_row])] * len(closes)
 
 
 def _first_twins(closes: list[tuple[Column, Meaning]]) -> tuple[Column, Column]:
@@ -366,40 +326,6 @@ def _first_twins(closes: list[tuple[Column, Meaning]]) -> tuple[Column, Column]:
 
 def _is_ticker_row(table: Table, at: int) -> bool:
     return field_of(next(filter(None, table.above[at]), "")).is_asset
-
-
-def _title_ticker(titles: Sequence[Row]) -> str:
-    """The ticker in a title such as "AAPL" or "Symbol: AAPL"."""
-    for row in titles:
-        match re.split(r"\t|: +", "\t".join(filter(None, row)).lstrip("# ")):
-            case [word, name, *_] if field_of(word) == Field.TICKER:
-                return str(name)
-            case [name] if _is_name(name) and any(map(str.isalpha, name)):
-                return str(name)
-    return ""
-
-
-def _by_ticker(series: Sequence[Series], tickers: Column, dates: Column) -> Iterator[Series]:
-    rows: dict[str, list[int]] = defaultdict(list)
-    for at, ticker in enumerate(tickers.cells):
-        rows[ticker].append(at)
-    if len(rows) > MAX_COLUMNS:
-        raise too_large(tickers.source, f"{MAX_COLUMNS:,} assets")
-    for at in rows.pop("", []):
-        if not all(is_missing(each.closes.cells[at]) for each in series):
-            raise tickers.refusal(at, "the price has no ticker. Fill it in, or delete the row.")
-    spellings: dict[str, list[str]] = defaultdict(list)
-    for ticker in rows:
-        spellings[unicodedata.normalize("NFKC", ticker).casefold().rstrip(".")].append(ticker)
-    for alike in spellings.values():
-        groups = {ticker: rows[ticker] for ticker in alike}
-        if len(alike) > 1:
-            # "aapl" is a slip for "AAPL", but BCpC and BCPC both trade, on the same days.
-            every = sorted(chain.from_iterable(groups.values()))
-            if len({dates.cells[at] for at in every}) == len(every):
-                groups = {max(alike, key=lambda ticker: len(rows[ticker])): every}
-        for (ticker, own), each in product(groups.items(), series):
-            yield replace(each, asset=ticker, closes=each.closes.take(own), rows=own)
 
 
 def _best_of_each(series: Sequence[Series]) -> list[Series]:

@@ -115,7 +115,7 @@ def _settle(column: Column, at: int, others: Sequence[Column], separator: str) -
     # Prices such as 998 and 1,002 belong together, and so do 12 and 12,125.
     doubtful = set(_doubtful(column))
     sure = [parse(text, ".") for row, text in enumerate(column.cells) if row not in doubtful]
-    if known := [value for value in sure if value]:
+    if known := [value for value in sure if value and value > 0]:
         for mark in ".,":
             typical = median(parse(column.cells[row], mark) or 0 for row in doubtful)
             if 0.1 < typical / median(known) < 10:

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.workloads.prices.cells import MAX_CELLS, Column, optional, quote, too_large
-from wgfuse.workloads.prices.dates import DAY, NO_TIME, Times, read_times
+from wgfuse.workloads.prices.counts import DAY
+from wgfuse.workloads.prices.dates import NO_TIME, Times, read_times
 from wgfuse.workloads.prices.grid import read_grid
 from wgfuse.workloads.prices.layout import Series, find_layout
 from wgfuse.workloads.prices.numbers import Mark, find_mark, read_closes
@@ -59,7 +60,7 @@ def read_prices(
     if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ",", not {decimal!r}.')
     pd = optional("pandas")
-    file = Path(path).expanduser()
+    file = Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on "~$a.xlsx")
     stem = re.sub(r"(?<=.)(\.(csv|tsv|txt|xls[xm]))?(\.gz)?$", "", file.name, count=1, flags=re.I)
 
     table = find_table(read_grid(file, sheet, encoding))
@@ -101,7 +102,8 @@ def _check_last(column: Column, closes: NDArray[np.float64]) -> None:
     *earlier, last = (len(re.sub(r"^.*[.,]|^\d*$", "", cell)) for cell in column.cells[-30:])
     lost_decimals = len(earlier) >= 20 and len(set(earlier)) == 1 and last < earlier[0]
     lost_digits = bool(earlier) and not last and closes[-1] < closes[-2] / 5
-    if (lost_digits or lost_decimals) and not np.isnan(closes[-1]):
+    at_the_mark = bool(earlier) and re.search(r"\d[.,]$", column.cells[-1])
+    if (lost_digits or lost_decimals or at_the_mark) and not np.isnan(closes[-1]):
         raise column.refusal(
             -1,
             f"{quote(column.cells[-1])} seems cut short, after {column.cite(-2)}. "

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.workloads.prices.cells import Column
-from wgfuse.workloads.prices.dates import is_clock, is_count, is_date
+from wgfuse.workloads.prices.counts import is_count
+from wgfuse.workloads.prices.dates import is_clock, is_date
 from wgfuse.workloads.prices.numbers import is_missing, is_number, parse
 from wgfuse.workloads.prices.words import Field, field_of, names_time
 
@@ -68,12 +69,17 @@ def _values(columns: Sequence[Column]) -> NDArray[np.float64]:
         np.array([[parse(cell, mark) for cell in row] for row in rows], dtype=np.float64)
         for mark in ".,"
     )
-    return max((values[np.isfinite(values).all(axis=1)] for values in readings), key=len).T
+    complete = max((values[~np.isnan(values).any(axis=1)] for values in readings), key=len)
+    return complete.T.clip(1e-30, 1e30)  # So that ratios and logarithms exist.
+
+
+def _is_whole(values: NDArray[np.float64]) -> bool:
+    return bool((values % 1 < 1e-20).all())
 
 
 def _is_steady(values: NDArray[np.float64], step: float = 0.15) -> bool:
     """Whether the values move as prices do from row to row, and volumes do not."""
-    if len(values) < 2 or (values <= 0).any():
+    if len(values) < 2:
         return False
     return bool(np.median(np.abs(np.diff(np.log(values)))) < step)
 
@@ -105,10 +111,10 @@ def looks_like_bars(columns: Sequence[Column]) -> bool:
 def looks_like_volume(column: Column) -> bool:
     """Whether the column holds large whole numbers that jump up and down."""
     (values,) = _values([column]).reshape(1, -1)
-    if len(values) < 3 or (values % 1).any() or np.median(values) < 1000:
+    if len(values) < 3 or not _is_whole(values) or np.median(values) < 1000:
         return False
     steps = np.diff(values)
-    return bool(steps.min() < 0 < steps.max()) and not _is_steady(values[values > 0], 0.2)
+    return bool(steps.min() < 0 < steps.max()) and not _is_steady(values, 0.2)
 
 
 def unlabelled_closes(columns: Sequence[Column]) -> Sequence[Column]:
@@ -122,7 +128,7 @@ def unlabelled_closes(columns: Sequence[Column]) -> Sequence[Column]:
     if extremes or not values.size:
         return []
     steady = [_is_steady(series) for series in values]
-    whole = [bool((series % 1 == 0).all()) for series in values]
+    whole = [_is_whole(series) for series in values]
     # A close and a volume. Two whole numbers may be the halves of one, split at its comma.
     if steady == [True, False] and whole == [False, True]:
         return columns[:1]
@@ -137,4 +143,4 @@ def _has_adjusted(columns: Sequence[Column]) -> bool:
     if len(columns) != 6:
         return False
     close, fifth = _values(columns[3:5])
-    return bool(((fifth <= close) & (close > 0)).all()) and _is_steady(fifth / close, 1e-3)
+    return bool((fifth <= close).all()) and _is_steady(fifth / close, 1e-3)

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from itertools import islice, pairwise, zip_longest
 
 from wgfuse.workloads.prices.cells import Column, Grid, Row, spread
-from wgfuse.workloads.prices.dates import is_count, is_date
+from wgfuse.workloads.prices.counts import is_count
+from wgfuse.workloads.prices.dates import is_date
 from wgfuse.workloads.prices.numbers import is_missing, is_number
 from wgfuse.workloads.prices.words import (
     Field,
@@ -34,8 +35,10 @@ class Table:
     dates: Column
     above: Sequence[Row]
     """Titles and header rows, each as wide as the table."""
+    top: int
+    """Where in the grid those start."""
     main: int | None
-    """Which of those is the main header row."""
+    """Which of them is the main header row."""
 
 
 def is_record(row: Row) -> bool:
@@ -54,13 +57,16 @@ def find_table(grid: Grid) -> Table:
         raise ValueError(f"{grid.source}: it is empty. Export the prices again.")
     index = _date_column(grid)
     first, last = _extent(grid, index)
-    above = list(grid.rows[max(0, first - _HEADER_ROWS) : first])
+    top = max(0, first - _HEADER_ROWS)
+    above = list(grid.rows[top:first])
     repeats = set(above)
     body = [
         at
         for at in range(first, last + 1)
         if grid.rows[at] not in repeats and not _is_event(grid.rows[at])
-    ] or [first]
+    ]
+    if not any(_is_dated(grid.rows[at], index) for at in body):
+        raise grid.refusal(first, "it lists dividends or splits, not prices. Export the prices.")
     sample = [grid.rows[body[at]] for at in spread(len(body), 20)]
     priced = {at for row in sample for at, cell in enumerate(row) if is_number(cell)} - {index}
     main = _main_row(above, index, priced)
@@ -78,7 +84,7 @@ def find_table(grid: Grid) -> Table:
         for at, cells in enumerate(by_column)
     ]
     above = [tuple(_cell(row, at) for at in range(len(columns))) for row in above]
-    return Table(grid, columns, columns[index], above, main)
+    return Table(grid, columns, columns[index], above, top, main)
 
 
 def _cell(row: Row, index: int) -> str:

@@ -68,7 +68,7 @@ def _folded(words: str) -> frozenset[str]:
 
 
 _WORDS = {
-    Field.ADJUSTED: """closeadj fqclose 复权收盘价 后复权收盘价 前复权收盘价 復權收盤價 調整後終値
+    Field.ADJUSTED: """closeadj 复权收盘价 后复权收盘价 前复权收盘价 復權收盤價 調整後終値
         調整済み終値 修正後終値 수정종가""",
     Field.CLOSE: """close closes closing closelast schluss schlusskurs clôture fermeture fermer
         cierre cerrar fechamento fecho fechar chiusura slot slotkoers zamknięcie zamknięcia kapanış
@@ -118,10 +118,11 @@ _WORDS = {
 }
 _FIELDS = {word: field for field, words in _WORDS.items() for word in _folded(words)}
 _ADJUSTED = _folded(
-    """adj adjusted splitadjusted ajusté ajustée ajustado ajustada aj bereinigt bereinigter ber
-    angepasst angepasster rettificata rettificato aggiustata aangepast skorygowane düzeltilmiş
-    скорр 调整后 調整後 經調整"""
+    """adj adjusted ajusté ajustée ajustado ajustada ajus aj bereinigt bereinigter berichtigter
+    angepasst angepasster rettificata rettificato aggiustata aangepast aangep justerad skorygowane
+    düzeltilmiş скорр 调整后 調整後 經調整"""
 )
+_ADJUSTED_FOR = _folded("for split splits and dividend dividends")
 _PADDING = _folded("price px kurs cours prix precio preço prezzo cena цена de di du official daily")
 _UNITS = _folded(
     """usd eur gbp gbx jpy chf cad aud cny hkd inr brl rub sek nok dkk pln try usdt us euro dollars
@@ -184,13 +185,15 @@ def field_of(label: str) -> Field:
     if field := _FIELDS.get(fold(bare)):
         return field
     words = [fold(word) for word in _TOKEN.findall(bare)]
-    stem = [word for word in words if word not in _ADJUSTED]
-    field = _FIELDS.get("".join(word for word in stem if word not in _PADDING) or "".join(stem))
-    if stem == words:
+    adjusted = not _ADJUSTED.isdisjoint(words)
+    if adjusted:
+        words = [word for word in words if word not in _ADJUSTED | _ADJUSTED_FOR]
+    field = _FIELDS.get("".join(word for word in words if word not in _PADDING) or "".join(words))
+    if not adjusted:
         return field or (Field.ADJUSTED if _is_joined_adjusted(fold(bare)) else Field.UNKNOWN)
-    if field and not field.is_close and fold(bare) != "splitadjusted":
-        return Field.OTHER
-    return Field.ADJUSTED if field or not stem else Field.UNKNOWN
+    if field is None:
+        return Field.UNKNOWN if words else Field.ADJUSTED
+    return Field.ADJUSTED if field.is_close else Field.OTHER
 
 
 def _is_joined_adjusted(word: str) -> bool:
@@ -214,12 +217,32 @@ def meaning_of(label: str) -> Meaning:
             field, rest = field_of(part), rest.strip(" ._-:,|/*'\"()[]")
             if field == Field.UNKNOWN or field.is_asset:
                 continue
-            if field.is_close and fold(rest) in _ADJUSTED | {"splitadjusted", "dividendadjusted"}:
+            if field.is_close and field_of(rest) == Field.ADJUSTED:
                 return Meaning(Field.ADJUSTED)
             if field.is_close and field_of(rest) == Field.OTHER and not could_be_ticker(rest):
                 return Meaning(Field.OTHER)
             return Meaning(field, re.sub(r"^(in|en) ", "", rest))
     return Meaning(Field.UNKNOWN)
+
+
+def among_tickers(labels: Sequence[str], meanings: Sequence[Meaning]) -> list[Meaning]:
+    """The meanings, but for short words such as LOW, MAX, PX and SON in a row of tickers."""
+    fields = [field for field, _ in meanings]
+    unknown = [label for label, field in zip(labels, fields, strict=True) if field == Field.UNKNOWN]
+    spell = str.upper if len(unknown) >= 10 and all(map(str.islower, unknown)) else str
+    tickers = sum(is_symbol(spell(label)) for label in unknown)
+    extremes = {Field.HIGH, Field.LOW}
+    if not tickers or (tickers < 10 and extremes <= set(fields)) or _has_bar(fields):
+        return list(meanings)
+    return [
+        Meaning(Field.UNKNOWN) if could_be_ticker(spell(label)) else meaning
+        for label, meaning in zip(labels, meanings, strict=True)
+    ]
+
+
+def _has_bar(fields: Sequence[Field]) -> bool:
+    bar = {Field.OPEN, Field.HIGH, Field.LOW}
+    return any(set(fields[at : at + 3]) == bar for at in range(len(fields)))
 
 
 def read_labels(labels: Sequence[str]) -> list[Meaning]:
