@@ -231,6 +231,9 @@ def test_two_assets(read, layout, names):
         ("DIV", "NAV.L"),
         ("Close Brothers", "Low Vol ETF"),
         ("Growth", "Value"),
+        ("Fund", "Benchmark"),
+        ("asset1", "asset2"),
+        ("price1", "price2"),
         ("T. Rowe Price", "S&P 500 Total Return"),
     ],
 )
@@ -247,6 +250,12 @@ def test_header_words_among_many_tickers(read, spell):
     words = "ALTO C DAY H HIGH L LOW MAX MIN O PX SON SYM T V AA AB AC AD AE"
     names = [spell(word) for word in words.split()]
     text = ",".join(["date", *names]) + "\n" + rows(D + ",{c}" * len(names))
+    expect(read(text), dict.fromkeys(names, CLOSES))
+
+
+def test_a_few_tickers_in_lower_case(read):
+    names = ["ma", "v", "low", "msft"]
+    text = ",".join(["date", *names, "sma20"]) + "\n" + rows(D + ",{c}" * 5)
     expect(read(text), dict.fromkeys(names, CLOSES))
 
 

@@ -30,6 +30,8 @@ from wgfuse.workloads.prices.words import (
     read_labels,
 )
 
+# Large companies, whose tickers are header words if a file is all in lower case.
+_LOWER_CASE_TICKERS = ("low", "ma", "open", "t")
 _NOT_CLOSES = frozenset(
     map(Meaning, (Field.OPEN, Field.HIGH, Field.LOW, Field.VOLUME, Field.OTHER))
 )
@@ -225,6 +227,7 @@ def _named_by_label(
     numeric: Sequence[Column], meanings: Sequence[Meaning]
 ) -> list[tuple[Column, Meaning]]:
     bars = {Field.HIGH, Field.LOW} <= {field for field, _ in meanings}
+    several = sum(field == Field.UNKNOWN for field, _ in meanings) > 1
     closes = []
     for column, (field, asset) in zip(numeric, meanings, strict=True):
         if not column.label:
@@ -248,8 +251,11 @@ def _named_by_label(
             closes.append((column, Meaning(field, asset)))
         elif (
             field.is_close
-            or field == Field.UNKNOWN
-            or (could_be_ticker(column.label) and not (bars and field.is_bar))
+            or field in (Field.UNKNOWN, Field.NAME)
+            or (
+                (could_be_ticker(column.label) or (several and column.label in _LOWER_CASE_TICKERS))
+                and not (bars and field.is_bar)
+            )
         ):
             closes.append((column, Meaning(Field.CLOSE, column.label)))
     # Beside a high and a low, one unknown label may be the close, but several are a guess.

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum, auto
 from functools import lru_cache
+from string import digits
 from typing import NamedTuple
 
 
@@ -29,6 +30,7 @@ class Field(IntEnum):
     TIME = auto()
     SECURITY = auto()
     TICKER = auto()
+    CODE = auto()
     NAME = auto()
     UNKNOWN = auto()
     OTHER = auto()
@@ -47,7 +49,7 @@ class Field(IntEnum):
 
     @property
     def is_asset(self) -> bool:
-        return self in (Field.SECURITY, Field.TICKER, Field.NAME)
+        return self in (Field.SECURITY, Field.TICKER, Field.CODE, Field.NAME)
 
 
 class Meaning(NamedTuple):
@@ -103,7 +105,8 @@ _WORDS = {
     Field.SECURITY: "permno gvkey",
     Field.TICKER: """ticker tickers tic symbol symbols sym symbole símbolo sembol ric tscode kürzel
         тикер 代码 股票代码 证券代码 代號 コード 銘柄コード 종목코드""",
-    Field.NAME: """name names code isin wkn cusip sedol id asset stock security instrument company
+    Field.CODE: "code id",
+    Field.NAME: """name names isin wkn cusip sedol asset stock security instrument company
         fund coin pair series seriesid variable aktie wertpapier nom nome nombre titre ativo
         activo codneg 名称 股票名称 銘柄 종목명""",
     Field.OTHER: """change chg pct percent return returns ret retx var variation variación variação
@@ -181,9 +184,11 @@ def field_of(label: str) -> Field:
     if label in ("#", "%"):
         return Field.OTHER
     # Alpha Vantage numbers its fields, and pandas numbers the repeats of a name.
-    bare = re.sub(r"^\d[a-z]?\. |(?<=[a-z])(\.|: | )?\d{1,3}$", "", label)
+    bare = re.sub(r"^\d[a-z]?\. |(?<=[a-z])(\.|: )\d{1,4}$", "", label)
     if field := _FIELDS.get(fold(bare)):
         return field
+    if _FIELDS.get(fold(bare).rstrip(digits)) == Field.OTHER:
+        return Field.OTHER  # An indicator and its window, such as SMA20.
     words = [fold(word) for word in _TOKEN.findall(bare)]
     adjusted = not _ADJUSTED.isdisjoint(words)
     if adjusted:
