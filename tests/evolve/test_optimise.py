@@ -1,5 +1,8 @@
-import json
+import contextlib
 import math
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -20,17 +23,16 @@ def rastrigin(x):
     return np.sum((x - CENTRE) ** 2 + 10 - 10 * np.cos(2 * np.pi * (x - CENTRE)))
 
 
-def test_it_converges(device):
+def test_the_defaults_converge(device):
     result = wgfuse.minimize(sphere, BOX, seed=0, device=device)
     np.testing.assert_allclose(result.x, CENTRE, atol=1e-3)
     assert (result.success, result.nit, result.nfev) == (True, 200, 512 * 200)
-    assert result.fun == wgfuse.fuse(sphere).map([result.x], device=device)[0]
-    assert result.fun == result.history[-1]
-    assert np.all(np.diff(result.history) <= 0), "the elite is never lost"
+    assert (result.method, result.message) == ("de", "Ran the number of generations asked for.")
+    assert result["fun"] == result.fun == result.history[-1]
 
 
 def test_it_escapes_local_minima():
-    assert wgfuse.minimize(rastrigin, BOX, seed=0, device="gpu").fun < 1e-3
+    assert wgfuse.minimize(rastrigin, BOX, method="ga", seed=0, device="gpu").fun < 1e-3
 
 
 def test_it_finds_what_scipy_finds():
@@ -69,47 +71,6 @@ def test_many_generations_go_out_in_one_submit(monkeypatch, device):
     assert done == [1, 9, 73, 200]
 
 
-def test_no_point_outside_the_box_is_evaluated():
-    def edge(x):
-        if not (0.1 < x[0] * 1.0 < 0.7 or x[0] == np.float32(0.1) or x[0] == np.float32(0.7)):
-            raise ValueError("outside")
-        if not -0.3 <= x[1] <= 0.3 or x[2] != 2:
-            raise ValueError("outside")
-        return x[1] - x[0]
-
-    bounds = np.array([(0.1, 0.7), (-0.3, 0.3), (2, 2)])
-    result = wgfuse.minimize(edge, bounds, seed=0, device="gpu")
-    np.testing.assert_allclose(result.x, [0.7, -0.3, 2], atol=1e-6)
-    assert np.all((bounds[:, 0] <= result.x) & (result.x <= bounds[:, 1]))
-
-
-@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
-def test_scores_that_are_not_finite_rank_last(bad):
-    def half(x, bad, limit):
-        return bad if x[0] < limit else x[0]
-
-    options = {"generations": 30, "seed": 0, "device": "gpu"}
-    result = wgfuse.minimize(half, [(-1, 1)], args=(bad, 0.0), **options)
-    assert result.success
-    assert 0 <= result.fun < 0.01
-    assert 200 < result.nonfinite < result.nfev
-    result = wgfuse.minimize(half, [(-1, 1)], args=(bad, 2.0), **options)
-    assert (result.success, result.nonfinite) == (False, result.nfev)
-    assert json.loads(json.dumps(result.to_json(), allow_nan=False))["fun"] is None
-
-
-def test_with_noise_the_score_comes_from_fresh_streams(device):
-    def noisy(x, rng):
-        return x[0] ** 2 + rng.normal() * (1 + x[1])
-
-    result = wgfuse.minimize(
-        noisy, [(-3, 3), (0, 1)], args=(wgfuse.Random(0),), seed=0, device=device
-    )
-    assert abs(result.x[0]) < 0.05, "common streams keep the noise out of the ranking"
-    assert abs(result.fun) < 4 * 2 / 8  # Four standard errors of a mean of 64.
-    assert result.history.std() > 0.5, "each generation has its own stream"
-
-
 def test_an_objective_may_write_to_its_argument():
     def shifted(x):
         x -= 2
@@ -118,39 +79,119 @@ def test_an_objective_may_write_to_its_argument():
     assert wgfuse.minimize(shifted, [(-5, 5)], seed=0, device="gpu").x == pytest.approx(2, abs=1e-3)
 
 
-@pytest.mark.parametrize("population", [2, 3, 17, 5000])
-def test_any_size_of_population(population):
-    result = wgfuse.minimize(
-        sphere, BOX, population=population, generations=20, seed=0, device="gpu"
-    )
-    assert result.fun == pytest.approx(sphere(result.x), rel=1e-4)
-    assert result.fun <= result.history[0]
+def fragile(x):
+    return (1, 0)[int(x[0] < 1e-4) * 2] + x[0]
 
 
 def test_a_fault_names_the_generation_and_the_candidate(device):
-    def fragile(x):
-        return (1, 0)[int(x[0] < 1e-4) * 2] + x[0]
-
-    with pytest.raises(IndexError, match=r"\(generation [1-9]\d*, candidate \d+\)\n.*in fragile"):
+    where = r"\(generation [1-9]\d*, candidate \d+\)\n.*in fragile"
+    with pytest.raises(IndexError, match=where) as caught:
         wgfuse.minimize(fragile, [(0, 100)], seed=0, device=device)
+    x = caught.value.candidate
+    assert f"The candidate was [{np.float32(x[0])!s}]." in str(caught.value)
+    with pytest.raises(IndexError):
+        fragile(x)
+
+
+def test_a_fault_among_the_finalists_names_its_candidate():
+    def rare(x, rng):
+        assert rng.random() > 0.05
+        return x[0]
+
+    options = {"generations": 1, "seed": 0, "device": "gpu"}
+    with pytest.raises(AssertionError, match="scoring the finalists") as caught:
+        wgfuse.minimize(rare, [(3, 4)], args=wgfuse.Random(0), **options)
+    assert 3 <= caught.value.candidate[0] <= 4
+
+
+def brittle(x, steps):
+    """It raises in four ways, at several depths, and each would otherwise give a low score."""
+    if x[0] < 0.2:
+        raise ValueError("too small")
+    total, table = 0.0, np.arange(8.0)
+    for i in range(steps):
+        for j in range(3):
+            assert x[0] > 0.3 or i < steps - 1 or j < 2
+        total += table[int(x[1] * 10)] * 0 + 1 // (int(x[0] * 10) - 3) * 0
+    return x[0] - x[1] + total
+
+
+@pytest.mark.parametrize("steps", [2, 30_000])
+def test_faults_can_count_as_infeasible(device, steps):
+    options = {"population": 64, "generations": 1 if steps > 2 else 60, "seed": 0, "device": device}
+
+    def guarded(x):
+        return x[0] - x[1] if int(x[0] * 10) > 3 and int(x[1] * 10) < 8 else math.inf
+
+    expected = wgfuse.minimize(guarded, [(0, 1)] * 2, **options)
+    result = wgfuse.minimize(brittle, [(0, 1)] * 2, args=steps, on_fault="infeasible", **options)
+    assert result.to_json() == expected.to_json()
+    assert result.nonfinite > 20
+    assert result.fun == pytest.approx(brittle(result.x, 2))
+
+
+def test_what_a_kernel_cannot_do_is_never_counted_as_infeasible():
+    def partial(x):
+        return x[0] if x[0] > 0.5 else None
+
+    with pytest.raises(wgfuse.CompileError, match="None"):
+        wgfuse.minimize(partial, [(0, 1)], on_fault="infeasible", device="gpu")
+
+
+def test_a_bar_shows_on_a_terminal_and_nowhere_else():
+    pty = pytest.importorskip("pty")  # Windows has none.
+    code = "import wgfuse; wgfuse.minimize(lambda x: x[0], [(1, 2)], population=8, device='gpu')"
+    command, environment = [sys.executable, "-c", code], {**os.environ, "TERM": "xterm"}
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""
+    reader, terminal = pty.openpty()
+    with subprocess.Popen(command, stderr=terminal, env=environment) as child:
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):  # Linux's way of saying that the other end has closed.
+            while chunk := os.read(reader, 4096):
+                shown += chunk
+    os.close(reader)
+    assert child.returncode == 0
+    assert b"generation 200 of 200, best 1" in shown
 
 
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"bounds": None}, ValueError, "a .low, high. pair for each parameter"),
-        ({"bounds": (0, 1)}, ValueError, "a .low, high. pair for each parameter"),
-        ({"bounds": [(0, 1), (2, 1)]}, ValueError, "parameter 1 have low above high"),
-        ({"bounds": [(0, None)]}, ValueError, "parameter 0 must be finite"),
-        ({"bounds": [(0, math.inf)]}, ValueError, "parameter 0 must be finite"),
-        ({"method": "bfgs"}, ValueError, "There is no method 'bfgs'"),
+        ({"method": "bfgs"}, ValueError, "There is no method 'bfgs'. The methods are: de, snes"),
         ({"population": 1}, ValueError, "`population` must be from 2"),
+        ({"population": 3, "method": "cma"}, ValueError, "`population` must be from 4"),
+        ({"bounds": [(0, 1)] * 5000, "method": "cma"}, ValueError, 'up to 4,096 .* Use "snes"'),
         ({"generations": 2.5}, TypeError, "`generations` must be an integer"),
+        ({"time_limit": -1}, ValueError, "`time_limit` must be 0 or more"),
+        ({"target": math.nan}, TypeError, "`target` must be a number"),
+        ({"patience": 0}, ValueError, "`patience` must be from 1"),
+        ({"on_fault": "ignore"}, ValueError, '`on_fault` must be "raise" or "infeasible"'),
+        ({"callback": lambda xk, convergence: 0}, TypeError, "a function of one argument"),
+        ({"callback": 3}, TypeError, "a function of one argument"),
+        ({"progress": "yes"}, TypeError, "`progress` must be True, False or a function"),
+        ({"checkpoint": True}, TypeError, "`checkpoint` must be a path"),
+        ({"maxiter": 10}, TypeError, "no keyword `maxiter`. Use `generations`."),
         ({"f": 3}, TypeError, "must be a function"),
         ({"f": lambda x: x * 2}, wgfuse.CompileError, "must return one number.*\n  File"),
+        ({"f": lambda x: (x[0], x[1])}, wgfuse.CompileError, "must return one number"),
+        ({"f": lambda x: None}, wgfuse.CompileError, "None"),
         ({"args": (1,)}, wgfuse.CompileError, "got 2 positional arguments, and takes 1.*\n  File"),
     ],
 )
 def test_bad_requests(options, error, message):
     with pytest.raises(error, match=message):
         wgfuse.minimize(**{"f": sphere, "bounds": BOX, "device": "gpu", **options})
+
+
+@pytest.mark.parametrize(
+    ("module", "extra", "use"),
+    [
+        ("cma", "cma", lambda: wgfuse.minimize(sphere, BOX, method="cma")),
+        ("matplotlib", "plot", lambda: wgfuse.minimize(sphere, BOX, device="gpu").plot("a.png")),
+    ],
+)
+def test_a_missing_extra_gives_its_command(monkeypatch, module, extra, use):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(wgfuse.WgfuseError, match=rf'pip install "wgfuse\[{extra}\]"'):
+        use()

@@ -113,9 +113,12 @@ class _Strategy:
             self._begin(self._es.mean, float(np.clip(widest, LEAST_AXIS**0.5, MOST_AXIS**0.5)))
 
     def state(self) -> Arrays:
-        return {name: np.array(operator.attrgetter(at)(self._es)) for name, at in _STATE.items()}
+        state = {name: np.array(operator.attrgetter(at)(self._es)) for name, at in _STATE.items()}
+        return {**state, "cma_scaling": state["cma_scaling"] * np.ones(len(self._width))}
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        if state["cma_iterations"]:  # The package finishes setting itself up in its first one.
+            self.tell(np.zeros(len(self.ask(0)), np.float32))
         for name, at in _STATE.items():
             owner, _, attribute = at.rpartition(".")
             value = state[name].copy() if state[name].ndim else state[name].item()

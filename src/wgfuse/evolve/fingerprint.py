@@ -20,7 +20,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from enum import Enum, EnumType
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ from wgfuse.core.random import Random
 _LIBRARIES = {*sys.stdlib_module_names, "numba", "numpy", "pandas", "scipy", "wgfuse"} - {
     "__main__"
 }
-_SEES_ALL_FIELDS = {"asdict", "astuple", "__match_args__"}
+_SEES_ALL_FIELDS = {"asdict", "astuple"}
 
 
 def fingerprint(*parts: object) -> list[str]:
@@ -115,15 +115,24 @@ class _Walk:
             return "namespace", [*bases, *self._used(vars(value))]
         if isinstance(name := getattr(value, "__name__", None), str):
             return f"library {name}", []
-        slots = (name for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ()))
-        attributes = {name: getattr(value, name, None) for name in slots}
+        return "object", self._instance(value)
+
+    def _instance(self, value: Any) -> list[object]:
+        cls = type(value)
+        attributes: dict[str, Any] = {}
+        for base in reversed(cls.__mro__):
+            attributes |= {} if _is_library(base) else vars(base)
+        for name, member in attributes.items():
+            if isinstance(member, MemberDescriptorType):  # A slot.
+                attributes[name] = getattr(value, name, None)
         attributes |= getattr(value, "__dict__", {})
-        if dataclasses.is_dataclass(value) and self._names & _SEES_ALL_FIELDS:
-            self._names.update(field.name for field in dataclasses.fields(value))
-        # The parameters of SciPy's frozen distributions are read by code that is not seen.
-        settings = [getattr(value, name, None) for name in ("args", "kwds")]
-        given = [getattr(value.dist, "name", ""), *settings] if "kwds" in attributes else []
-        return "object", [type(value), *self._used(attributes), *given]
+        for name in "__init__", "__post_init__":  # They have run, and what they left is here.
+            attributes.pop(name, None)
+        if dataclasses.is_dataclass(cls) and self._names & _SEES_ALL_FIELDS:
+            self._names.update(field.name for field in dataclasses.fields(cls))
+        if _is_library(cls) and "kwds" in attributes:  # One of SciPy's frozen distributions.
+            return [value.dist.name, value.args, value.kwds]
+        return self._used(attributes)
 
     def _used(self, attributes: Mapping[str, Any]) -> list[object]:
         """Others, such as a log or an earlier result, may change freely."""

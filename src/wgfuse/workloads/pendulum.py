@@ -13,10 +13,13 @@ from wgfuse.fusion.fused import fuse
 from wgfuse.workloads.policy import Network, Vector
 
 POLICY = Network(inputs=3, hidden=16, outputs=1)
-BOUNDS = [(-2.0, 2.0)] * POLICY.genes
 STEPS = 200
 DT = 0.05
 GRAVITY, TOP_TORQUE, TOP_RATE = 10.0, 2.0, 8.0
+
+# With smaller weights, many searches settle for a rod that spins and never stops at the top.
+_REACH = [10, 10, 3] * POLICY.hidden + [10] * POLICY.hidden + [2] * (POLICY.hidden + 1)
+BOUNDS = [(-reach, reach) for reach in _REACH]
 
 
 def reward(state: Vector, torque: float) -> float:
@@ -42,6 +45,6 @@ def episode(genes: Vector, state: Vector) -> float:
 
 
 @fuse
-def pendulum(genes: Vector, rng: Stream, episodes: int = 8) -> float:
+def pendulum(genes: Vector, rng: Stream, episodes: int = 4) -> float:
     """A policy's mean return from random starts. -200 or more counts as solved."""
     return sum(episode(genes, rng.uniform((-pi, -1), (pi, 1))) for _ in range(episodes)) / episodes

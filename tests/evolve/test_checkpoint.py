@@ -1,0 +1,220 @@
+import io
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import resumable
+
+import wgfuse
+from wgfuse.evolve.problem import METHODS
+
+BOX = [(-5, 5)] * 3
+
+
+def valley(x, centre):
+    return np.sum(np.cumsum(x - centre) ** 2) if x[0] < 4 else np.nan
+
+
+def search(path, generations, f=valley, bounds=BOX, **options):
+    options = {
+        "args": np.ones(len(bounds)),
+        "population": 16,
+        "seed": 3,
+        "device": "gpu",
+        **options,
+    }
+    return wgfuse.minimize(f, bounds, generations=generations, checkpoint=path, **options)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_ten_generations_and_ten_more_are_twenty(tmp_path, method, device):
+    options = {"method": method, "population": 16, "seed": 3, "device": device}
+    for name, run in ("plain", search), ("noisy", resumable.search):
+        assert run(tmp_path / name, 10, **options).nit == 10
+        whole = run(None, 20, **options).to_json()
+        assert run(tmp_path / name, 20, **options).to_json() == whole
+        assert run(tmp_path / name, 20, **options).to_json() == whole, "with nothing left to do"
+
+
+@pytest.mark.parametrize("method", METHODS)
+@settings(max_examples=3)
+@given(stops=st.lists(st.integers(1, 40), min_size=1, max_size=4))
+def test_a_run_may_be_cut_anywhere(tmp_path_factory, method, stops):
+    path = tmp_path_factory.mktemp("cuts") / "run.npz"
+    for stop in [*sorted(stops), 40]:
+        result = search(path, stop, method=method)
+    assert result.to_json() == search(None, 40, method=method).to_json()
+
+
+@pytest.mark.parametrize(
+    ("bounds", "population", "cut"),
+    [
+        ([(-5, 5)] * 320, 5, 7),  # The package decomposes its matrix only now and then.
+        ([(-5, 5, "int")] * 3, 64, 150),  # It has scaled its axes, and has started again.
+    ],
+)
+def test_cma_keeps_no_state_that_a_checkpoint_lacks(tmp_path, bounds, population, cut):
+    def run(name, generations):
+        search(tmp_path / name, generations, bounds=bounds, method="cma", population=population)
+        with np.load(tmp_path / name) as arrays:
+            return dict(arrays)
+
+    run("cut", cut)
+    np.testing.assert_equal(run("cut", 2 * cut), run("whole", 2 * cut))
+
+
+def test_a_checkpoint_gives_the_defaults_and_takes_new_limits(tmp_path):
+    path, unset = tmp_path / "run", {"method": None, "population": None, "seed": None}
+    first = search(path, 5, method="snes", seed=None)
+    whole = search(None, 200, method="snes", seed=first.seed, patience=3, tol=0.5)
+    for _ in range(2):
+        resumed = search(path, 200, patience=3, tol=0.5, on_fault="infeasible", **unset)
+        assert resumed.message == whole.message
+    assert resumed.history.tolist()[:5] == first.history.tolist()
+    assert "already holds" in search(path, 2, **unset).message
+
+
+def test_it_resumes_on_another_device(tmp_path):
+    first = search(tmp_path / "run", 10)
+    result = search(tmp_path / "run", 100, device="cpu")
+    assert result.history[:10].tolist() == first.history.tolist()
+    assert result.fun < 1e-6
+
+
+def test_an_error_in_a_callback_loses_nothing(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        search(tmp_path / "run", 20, callback=lambda r: 1 // (7 - r.nit))
+    seen = []
+    search(tmp_path / "run", 9, callback=lambda r: seen.append(r.nit))
+    assert seen == [8, 9]
+
+
+KILLED = """
+import sys
+from support import resumable
+from wgfuse.evolve import checkpoint
+
+checkpoint.INTERVAL_SECONDS, checkpoint.MAX_SHARE = 0, 1e9  # So that it is nearly always writing.
+report = lambda r: print(r.nit, flush=True)
+resumable.search(sys.argv[1], 10**6, population=4000, seed=0, device="gpu", callback=report)
+"""
+
+
+def test_kill_9_loses_no_checkpoint(tmp_path):
+    path, reported = tmp_path / "run.npz", 0
+    for delay in 0.0, 0.013, 0.031:
+        command, folder = [sys.executable, "-c", KILLED, path], Path(__file__).parents[1]
+        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as child:
+            assert int(child.stdout.readline()) - reported in (1, 2)
+            child.stdout.readline()
+            time.sleep(delay)
+            child.kill()
+            reported = max([reported + 2, *map(int, child.stdout)])
+        with np.load(path) as arrays:
+            assert len(arrays["history"]) >= reported
+            reported = len(arrays["history"])
+    options = {"generations": reported + 3, "population": 4000, "seed": 0, "device": "gpu"}
+    (tmp_path / ".run.npz.0123abcd.tmp").write_text("half a checkpoint")
+    assert (
+        resumable.search(path, **options).to_json() == resumable.search(None, **options).to_json()
+    )
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("change", "difference"),
+    [
+        ({"method": "ga"}, "method: de there, ga here"),
+        ({"population": 8}, "population: 16 there, 8 here"),
+        ({"seed": 4}, "seed: 3 there, 4 here"),
+        ({"bounds": BOX[:2]}, "parameters: 3 there, 2 here"),
+        ({"bounds": [(-5, 6)] * 3}, "`bounds`"),
+        ({"integrality": True}, "`bounds`"),
+        ({"x0": [0, 0, 0]}, "`x0`"),
+        ({"args": np.array([1, 1, 1.001])}, "`args`"),
+        ({"f": lambda x, centre: 2 * valley(x, centre)}, "the objective's code"),
+    ],
+)
+def test_a_checkpoint_from_another_problem_is_refused(tmp_path, change, difference):
+    search(path := tmp_path / "run", 2)
+    before = path.read_bytes()
+    with pytest.raises(
+        wgfuse.CheckpointError, match=f"another problem. It differs in {difference}"
+    ):
+        search(path, 4, **change)
+    with pytest.raises(wgfuse.CheckpointError, match="direction: minimize there, maximize here"):
+        wgfuse.maximize(valley, BOX, args=np.ones(3), checkpoint=path)
+    assert path.read_bytes() == before
+
+
+def rewritten(data, **changes):
+    with np.load(io.BytesIO(data)) as arrays:
+        np.savez(out := io.BytesIO(), **{**arrays, **changes})
+    return out.getvalue()
+
+
+def newer(data):
+    header = json.dumps({"format": "wgfuse-checkpoint", "version": 2}).encode()
+    return rewritten(data, header=np.frombuffer(header, np.uint8))
+
+
+class Bomb:
+    def __reduce__(self):
+        return pytest.fail, ("A checkpoint was unpickled.",)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda data: b"date,close\n", "is not a wgfuse checkpoint"),
+        (lambda data: data[: len(data) // 2], "is damaged"),
+        (lambda data: rewritten(data, costs=np.zeros(3)), "is damaged: its array `costs`"),
+        (lambda data: rewritten(data, costs=np.array([Bomb()])), "is damaged"),
+        (newer, "format version 2.*Upgrade wgfuse"),
+    ],
+)
+def test_a_bad_file_is_refused_and_left_alone(tmp_path, spoil, message):
+    search(path := tmp_path / "run", 2)
+    path.write_bytes(data := spoil(path.read_bytes()))
+    with pytest.raises(wgfuse.CheckpointError, match=message):
+        search(path, 4)
+    assert path.read_bytes() == data
+
+
+@settings(max_examples=40)
+@given(st.floats(0, 1, exclude_max=True), st.integers(1, 255))
+def test_a_changed_byte_is_harmless_or_refused(tmp_path_factory, place, flip):
+    search(path := tmp_path_factory.mktemp("flip") / "run", 2)
+    data = bytearray(path.read_bytes())
+    data[int(place * len(data))] ^= flip
+    path.write_bytes(data)
+    try:
+        assert search(path, 4).to_json() == search(None, 4).to_json()
+    except wgfuse.CheckpointError:
+        assert path.read_bytes() == data
+
+
+def test_paths(tmp_path):
+    (tmp_path / "empty").touch()
+    assert search(tmp_path / "empty", 2).nit == 2
+    with pytest.raises(FileNotFoundError, match="missing"):
+        search(tmp_path / "missing" / "run", 2)
+    with pytest.raises(IsADirectoryError):
+        search(tmp_path, 2)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_checkpoint_of_format_1_resumes(tmp_path, method):
+    path = shutil.copy(Path(__file__).with_name("checkpoints") / f"v1-{method}.npz", tmp_path)
+    with np.load(path) as arrays:
+        history = arrays["history"].tolist()
+    result = resumable.search(path, 80, device="gpu")
+    assert (result.method, result.history[:5].tolist()) == (method, history)
+    assert result.x == pytest.approx({"n": 4, "rate": 0.5, "bias": -0.25}, abs=0.05)
