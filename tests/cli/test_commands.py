@@ -41,7 +41,7 @@ def test_the_summary_and_the_options():
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        (["pong"], "There is no task 'pong'. The tasks are: acrobot."),
+        (["pong"], "There is no task 'pong'. The tasks are: acrobot, cartpole,"),
         (["acrobot", "--population", "0"], "`population` must be from 2"),
         (["acrobot", "--generations", "-1"], "`generations` must be from 1"),
         (["acrobot", "--seed", "-1"], "A seed must be from 0"),

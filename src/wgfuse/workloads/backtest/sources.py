@@ -42,9 +42,10 @@ def from_table(table: Any) -> Prices:
 
 def from_files(paths: Sequence[FilePath], **options: Any) -> Prices:
     """The assets of all the files, side by side. `options` go to `read_prices`."""
-    first, *others = tables = [read_prices(path, **options) for path in paths]
-    for path, table in zip(paths[1:], others, strict=True):
-        if not any(table.index.isin(each.index).any() for each in tables if each is not table):
+    tables = [read_prices(path, **options) for path in paths]
+    dates, counts = np.unique(np.concatenate([table.index for table in tables]), return_counts=True)
+    for path, table in zip(paths, tables, strict=True):
+        if len(tables) > 1 and counts[np.searchsorted(dates, table.index)].max() == 1:
             raise ValueError(
                 f"{path} shares no date with the other files. Its prices run from "
                 f"{table.index[0]} to {table.index[-1]}."

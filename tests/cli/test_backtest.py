@@ -1,0 +1,65 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support.commands import error_of, json_of, run
+
+from wgfuse.workloads import backtest as bt
+
+SMALL = "--population", 16, "--generations", 3
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    prices = bt.synthetic(seed=1, steps=300, assets=4)
+    table = pd.DataFrame(prices.closes.round(2), prices.dates, ["A", "[bold]B", "C", "D"])
+    table.to_csv("all.csv.gz")
+    table.iloc[::-1, :3].to_csv("most.csv", sep=";", decimal=",", date_format="%d.%m.%Y")
+    table[["D"]].to_excel("rest.xlsx")
+
+
+def test_with_no_file_the_market_is_synthetic_and_it_says_so():
+    done = run("backtest", *SMALL, "--json", "--out", "report.json", "--plot", "equity.png")
+    report = json.loads(done.stdout)
+    assert report["synthetic"] and "synthetic" in done.stderr
+    assert report == json.loads(Path("report.json").read_text())
+    assert Path("equity.png").read_bytes().startswith(b"\x89PNG")
+    assert (len(report["x"]), len(report["assets"])) == (246, 16)
+    assert (report["train"]["steps"], report["test"]["steps"]) == (1050, 450)
+    later = bt.market_of(bt.synthetic().closes).part(1050, None)
+    assert report["test"]["strategy"]["return"] == bt.replay(report["x"], later).equity[-1] - 1
+
+
+def test_the_same_prices_in_any_files_give_the_same_report():
+    report = json_of("backtest", "all.csv.gz", *SMALL)
+    assert report == json_of("backtest", "most.csv", "rest.xlsx", *SMALL)
+    assert not report["synthetic"]
+    summary, unseen = run("backtest", "all.csv.gz", *SMALL).stdout, report["test"]
+    assert "4 assets: A, [bold]B, C, D" in summary
+    assert f"{report['train']['score']:.5f} in float64" in summary
+    for label, key, form in (
+        ("Return  ", "return", "+.1%"),
+        ("Sharpe ratio", "sharpe", ".2f"),
+        ("Deepest drawdown", "drawdown", ".1%"),
+        ("Turnover a year", "turnover", ".2f"),
+    ):
+        cells = summary[summary.index(label) + len(label) :].split()[:2]
+        assert cells == [format(unseen[who][key], form) for who in ("strategy", "buy_and_hold")]
+
+
+def test_a_checkpoint_is_for_one_set_of_prices():
+    json_of("backtest", "all.csv.gz", *SMALL, "--checkpoint", "run.npz")
+    more = "backtest", "all.csv.gz", "--population", 16, "--generations", 6
+    assert json_of(*more, "--checkpoint", "run.npz") == json_of(*more)
+    assert "differs in `args`" in error_of(*more, "--split", 0.5, "--checkpoint", "run.npz")
+
+
+def test_mistakes():
+    Path("days.csv").write_text("date,A\n" + "".join(f"0{n}/01/2024,{n}\n" for n in range(2, 9)))
+    assert "--dayfirst" in error_of("backtest", "days.csv")
+    assert json_of("backtest", "days.csv", "--dayfirst", *SMALL)["test"]["end"] == "2024-01-08"
+    assert error_of("backtest", "none.csv").startswith("Error: none.csv: No such file")
+    assert "--out would overwrite days.csv" in error_of("backtest", "days.csv", "--out", "days.csv")
+    assert "The split must be" in error_of("backtest", "--split", "half")

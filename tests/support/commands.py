@@ -1,0 +1,32 @@
+"""Runs a command in this process, so that it finds the kernels that other tests have compiled."""
+
+import json
+import sys
+
+from typer.testing import CliRunner
+
+from wgfuse.cli.app import app
+
+
+def run(*args):
+    path, modules = sys.path[:], set(sys.modules)
+    try:
+        arguments = [*map(str, args), "--device", "gpu"]
+        return CliRunner().invoke(app, arguments, env={"COLUMNS": "200"}, catch_exceptions=False)
+    finally:
+        sys.path[:] = path
+        for name in {"model", "neighbour"} - modules:
+            sys.modules.pop(name, None)
+
+
+def json_of(*args):
+    done = run(*args, "--json")
+    assert done.exit_code == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def error_of(*args):
+    done = run(*args, "--json")
+    assert (done.exit_code, done.stdout) == (1, "")
+    assert "Traceback" not in done.stderr
+    return done.stderr[done.stderr.index("Error: ") :]

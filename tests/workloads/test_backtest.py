@@ -1,0 +1,144 @@
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.figure import Figure
+
+import wgfuse
+from wgfuse.workloads import backtest as bt
+
+PRICES = bt.synthetic(seed=1, steps=300, assets=4)
+GENES = np.random.default_rng(0).uniform(-1, 1, (16, 246)).astype(np.float32).astype(float)
+QUICK = {"population": 16, "generations": 5, "seed": 0, "device": "gpu"}
+
+
+def ragged(closes):
+    """One asset is listed late, one is delisted, and one has gaps."""
+    closes = closes.copy()
+    closes[:40, 0] = closes[250:, 1] = closes[10::7, 2] = np.nan
+    return closes
+
+
+def test_the_published_size():
+    assert bt.POLICY == (8, 16, 6) and len(bt.BOUNDS) == 246
+    assert bt.market_of(bt.synthetic().closes).returns.shape == (1500, 16)
+
+
+def test_the_kernel_scores_as_float64_does(device):
+    market = bt.market_of(ragged(PRICES.closes))
+    expected = [bt.replay(genes, market).score for genes in GENES]
+    np.testing.assert_allclose(bt.backtest.map(GENES, market, device=device), expected, atol=1e-4)
+    assert np.ptp(expected) > 0.1
+
+
+@pytest.mark.parametrize("genes", GENES[:4], ids=range(4))
+def test_the_equity_is_that_of_a_ledger_of_shares_and_cash(genes):
+    closes, fee = ragged(PRICES.closes), 0.002
+    run = bt.replay(genes, bt.market_of(closes), fee)
+    marks = pd.DataFrame(closes).ffill().fillna(1).to_numpy()
+    shares, cash, equity = np.zeros(4), 1.0, []
+    for mark, close, weights in zip(marks, closes, run.weights, strict=False):
+        equity.append(cash + shares @ mark)
+        trades = weights * equity[-1] - shares * mark
+        assert np.allclose(trades[np.isnan(close)], 0, atol=1e-12), "no price, no trade"
+        left = equity[-1] - fee * abs(trades).sum()
+        shares, cash = weights * left / mark, (1 - weights.sum()) * left
+        assert cash > -1e-12 and shares.min() >= 0
+    equity = np.array([*equity, cash + shares @ marks[-1]])
+    np.testing.assert_allclose(run.equity, equity, rtol=1e-10)
+    deepest = 1 - (equity / np.maximum.accumulate(equity)).min()
+    assert run.score == pytest.approx(np.log(equity[-1]) - deepest)
+    assert run.turnover.sum() > 0.1
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 297), st.integers(0, 15), st.booleans())
+def test_changing_future_prices_changes_no_earlier_decision(day, seed, gaps):
+    closes, random = ragged(PRICES.closes), np.random.default_rng(seed)
+    other = closes.copy()
+    other[day + 1 :] = np.exp(random.normal(4, 1, other[day + 1 :].shape))
+    other[day + 1 :, 3] = np.nan if gaps else other[day + 1 :, 3]
+    first, second = (bt.replay(GENES[seed], bt.market_of(each)) for each in (closes, other))
+    assert first.weights[: day + 1].tolist() == second.weights[: day + 1].tolist()
+    assert first.equity[: day + 1].tolist() == second.equity[: day + 1].tolist()
+    assert first.weights[day + 1 :].tolist() != second.weights[day + 1 :].tolist()
+
+
+def test_the_search_never_sees_the_later_part():
+    crashed = PRICES.closes * np.where(np.arange(301) > 210, 0.5, 1)[:, None]
+    first = bt.study(PRICES, **QUICK)
+    second = bt.study(dataclasses.replace(PRICES, closes=crashed), **QUICK)
+    assert first.result.to_json() == second.result.to_json()
+    assert first.train.to_json() == second.train.to_json()
+    assert second.test.buy_and_hold.equity[-1] == pytest.approx(
+        first.test.buy_and_hold.equity[-1] / 2
+    )
+
+
+def test_the_figures_are_pandas():
+    table = pd.DataFrame(PRICES.closes, pd.date_range("2020-01-01", periods=301, freq="7D"))
+    report = bt.study(table, split="2023", fee=0.003, **QUICK)
+    later = table["2023-12-27":]
+    assert report.test.span == ["2023-12-27", str(later.index[-1].date())]
+    assert report.train.score == pytest.approx(report.result.fun, abs=1e-4)
+
+    held = (later / later.iloc[0]).mean(axis=1) * 0.997
+    held.iloc[0] = 1
+    returns, years = held.pct_change(), (len(later) - 1) * 7 / 365.2425
+    assert report.test.buy_and_hold.figures == pytest.approx(
+        {
+            "return": held.iloc[-1] - 1,
+            "annual_return": held.iloc[-1] ** (1 / years) - 1,
+            "sharpe": returns.mean() / returns.std() * (365.2425 / 7) ** 0.5,
+            "drawdown": 1 - (held / held.cummax()).min(),
+            "turnover": 1 / years,
+        }
+    )
+    lines = report.plot(ax=Figure().add_subplot()).lines
+    np.testing.assert_allclose(lines[1].get_ydata(), held)
+    assert wgfuse.Result.from_json(report.to_json()).x.tolist() == report.result.x.tolist()
+
+
+def test_prices_that_never_move_have_no_sharpe_ratio():
+    flat = dataclasses.replace(PRICES, closes=np.full((301, 4), 7.0))
+    figures = bt.study(flat, fee=0, **QUICK).test.buy_and_hold.figures
+    assert (figures["return"], figures["sharpe"]) == (0, None)
+
+
+def test_files_are_joined_by_date(tmp_path):
+    texts = {
+        "a": "date,A\n2024-01-02,1\n2024-01-03,2\n",
+        "b": "date,B,C\n2024-01-04,5,6\n2024-01-03,3,4\n",
+        "c": "date,A\n1999-01-04,1\n1999-01-05,2\n",
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    prices = bt.from_files([tmp_path / "b", tmp_path / "a"])
+    assert prices.assets == ("B", "C", "A")
+    np.testing.assert_equal(prices.closes, [[np.nan, np.nan, 1], [3, 4, 2], [5, 6, np.nan]])
+    assert bt.from_files([tmp_path / "a"] * 2).assets == ("A (1)", "A (2)")
+    with pytest.raises(ValueError, match="c shares no date with the other files"):
+        bt.from_files([tmp_path / name for name in "cab"])
+
+
+DAYS = pd.date_range("2024-01-01", periods=9)
+
+
+@pytest.mark.parametrize(
+    ("prices", "options", "message"),
+    [
+        (PRICES, {"split": 1.5}, "a share between 0 and 1, or a date"),
+        (PRICES, {"split": "1999-01-01"}, "too little on one side.*from 2001-01-01"),
+        (PRICES, {"fee": 0.5}, "The fee is a share"),
+        (pd.DataFrame({"A": 1.0}, DAYS[:4]), {}, "needs 5 dates or more, not 4"),
+        (pd.DataFrame({"A": 1.0}, DAYS[::-1]), {}, "must rise"),
+        (pd.DataFrame({"A": range(9)}, DAYS), {}, "A on 2024-01-01 .* must be positive"),
+        (np.ones((9, 2)), {}, "a pandas DataFrame with a date index"),
+    ],
+)
+def test_bad_requests(prices, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        bt.study(prices, **options)
