@@ -139,11 +139,10 @@ def test_what_a_kernel_cannot_do_is_never_counted_as_infeasible():
 
 
 def test_a_bar_shows_on_a_terminal_and_nowhere_else():
-    pty = pytest.importorskip("pty")  # Windows has none.
     code = "import wgfuse; wgfuse.minimize(lambda x: x[0], [(1, 2)], population=8, device='gpu')"
     command, environment = [sys.executable, "-c", code], {**os.environ, "TERM": "xterm"}
     assert subprocess.run(command, capture_output=True, check=True).stderr == b""
-    reader, terminal = pty.openpty()
+    reader, terminal = os.openpty()
     with subprocess.Popen(command, stderr=terminal, env=environment) as child:
         os.close(terminal)
         shown = b""
@@ -195,3 +194,19 @@ def test_a_missing_extra_gives_its_command(monkeypatch, module, extra, use):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(wgfuse.WgfuseError, match=rf'pip install "wgfuse\[{extra}\]"'):
         use()
+
+
+def two_wells(x):
+    """The shallower one lies behind a ridge."""
+    return min(2 + np.sum((x + 4) ** 2), 1 + np.sum((x - 4) ** 2))
+
+
+@pytest.mark.parametrize("method", ["de", "snes", "cma"])
+def test_it_starts_again_from_a_local_minimum(method):
+    options = {"population": 6, "generations": 3000, "method": method, "device": "gpu"}
+    results = [
+        wgfuse.minimize(two_wells, BOX[:2], x0=[-4, -4], target=1.001, seed=seed, **options)
+        for seed in range(6)
+    ]
+    assert all(result.success for result in results)
+    assert any(np.sum(result.history == 2) > 60 for result in results), "none was ever caught"

@@ -16,14 +16,13 @@ from numpy.typing import NDArray
 
 from wgfuse.core.extras import require
 from wgfuse.evolve import snes
-from wgfuse.evolve.genes import Gene, first_centre
+from wgfuse.evolve.genes import FIRST_SPREAD, Gene, first_centre
 from wgfuse.evolve.method import Arrays, Method, Workshop
 
 MAX_PARAMETERS = 4096  # The covariance takes their square in memory, and their cube in time.
-FIRST_SIGMA, MAX_SIGMA = 0.25, 0.5
 MARGIN = 0.05  # Within this of a bound, the way from the package's space to the box curves.
-# Once all costs tie, the shape of the distribution drifts until float64 cannot hold it. Well before
-# that, the strategy starts again from its mean, with a ball in place of the ellipsoid.
+# Where a gene has no effect, the shape of the distribution drifts until float64 cannot hold it.
+# Well before that, the strategy goes on from its mean with a ball in place of the ellipsoid.
 MAX_AXIS_RATIO, LEAST_AXIS, MOST_AXIS = 1e7, 1e-20, 1e20
 
 # All that one generation of the package hands to the next, by its name in a checkpoint.
@@ -56,7 +55,7 @@ class _Strategy:
         self._least = genes.least_spread[free] / self._width
         self._random = np.random.default_rng(seed)
         self._asked: list[NDArray[np.float64]] = []
-        self._begin(self._unfolded(self._scaled(first_centre(genes, seed))), FIRST_SIGMA)
+        self._begin(self._unfolded(self._scaled(first_centre(genes, seed))), FIRST_SPREAD)
 
     def _scaled(self, genes: NDArray[np.float64]) -> NDArray[np.float64]:
         scaled: NDArray[np.float64] = (genes[self._free] - self._origin) / self._width
@@ -66,7 +65,7 @@ class _Strategy:
         options = {
             "popsize": self._samples,
             "minstd": self._least if self._least.any() else 0,
-            "maxstd": MAX_SIGMA * (self._high - self._low),
+            "maxstd": FIRST_SPREAD * (self._high - self._low),
             # Draws depend on the seed and the generation alone. NumPy's global state is not used.
             "seed": np.nan,
             "randn": lambda *shape: self._random.standard_normal(shape),
@@ -93,8 +92,10 @@ class _Strategy:
         x = np.where(above < MARGIN, self._low - MARGIN + np.sqrt(4 * MARGIN * above), x)
         return np.where(below < MARGIN, self._high + MARGIN - np.sqrt(4 * MARGIN * below), x)
 
-    def ask(self, generation: int) -> NDArray[np.float32]:
+    def ask(self, generation: int, afresh: bool) -> NDArray[np.float32]:
         self._random = np.random.default_rng([generation, self._seed])
+        if afresh and generation:
+            self._begin(self._unfolded(self._random.random(len(self._width))), FIRST_SPREAD)
         with warnings.catch_warnings(action="ignore"):
             self._asked = self._es.ask()
         genes = np.tile(self._lows, (self._samples + 1, 1))
@@ -118,7 +119,7 @@ class _Strategy:
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         if state["cma_iterations"]:  # The package finishes setting itself up in its first one.
-            self.tell(np.zeros(len(self.ask(0)), np.float32))
+            self.tell(np.zeros(len(self.ask(0, afresh=False)), np.float32))
         for name, at in _STATE.items():
             owner, _, attribute = at.rpartition(".")
             value = state[name].copy() if state[name].ndim else state[name].item()
@@ -133,8 +134,8 @@ def build(shop: Workshop) -> Method:
             f'The method "cma" takes up to {MAX_PARAMETERS:,} parameters, not {problem.genes:,}. '
             'Use "snes".'
         )
-    if np.all(genes.first == genes.last):
-        return snes.build(shop)  # The package needs something to vary. Any method does this alike.
+    if np.sum(genes.last > genes.first) < 2:
+        return snes.build(shop)  # There is no covariance to learn, and the package needs one.
     return Method(
         shop.builder.array("candidates", np.float32, problem.population, problem.genes),
         shop.builder.array("costs", np.float32, problem.population),

@@ -97,7 +97,7 @@ class Driver:
     def _reason(self) -> str:
         """Why the search ends here. Empty if it goes on."""
         evolution, limits = self._evolution, self._limits
-        done, champion, stalled, _ = evolution.standing
+        done, champion, stalled, *_ = evolution.standing
         if not done:
             return ""
         # With noise, a champion that reaches the target may have been lucky.

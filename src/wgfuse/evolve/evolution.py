@@ -15,7 +15,7 @@ from wgfuse.core.words import from_words, to_words
 from wgfuse.evolve import finals, search
 from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Limits, Problem
-from wgfuse.evolve.ranking import FIRST_RECORD, Record
+from wgfuse.evolve.ranking import Record
 from wgfuse.evolve.result import show_point
 from wgfuse.fusion.builder import Variable
 from wgfuse.runtime.device import Device
@@ -36,6 +36,7 @@ class Standing(NamedTuple):
     champion: Answer
     stalled: int
     nonfinite: int
+    afresh: bool  # The next generation is the first of an attempt.
 
 
 class Evolution:
@@ -46,7 +47,7 @@ class Evolution:
         self._runner = Runner(device, self._plan.program)
         self.noisy = bool(self._plan.closing)
         self.device = device.info
-        self.standing = Standing(0, Answer(np.zeros(0, np.float32), FIRST_RECORD[0]), 0, 0)
+        self.standing = Standing(0, Answer(np.zeros(0, np.float32), math.inf), 0, 0, True)
         self._scores = np.zeros(0)
         self._earlier_failures = 0  # Those of the run that wrote the checkpoint.
         self._finals = 0  # How many were held before the present generation.
@@ -74,7 +75,7 @@ class Evolution:
         self._finals, self._verdict = self._finals + (self._verdict is not None), None
         runner.seek(self.generation)
         if method.host:
-            self._write(method.candidates, method.host.ask(self.generation))
+            self._write(method.candidates, method.host.ask(self.generation, self.standing.afresh))
         with self._faults_named():
             self._run("evolve", 1 if method.host else generations, enough, self._observe)
         if method.host:
@@ -121,7 +122,8 @@ class Evolution:
 
     def _stand(self, generation: int, champion: Any, record: Any, nonfinite: int) -> None:
         best = Answer(champion, float(record[Record.COST]))
-        self.standing = Standing(generation, best, int(record[Record.STALLED]), nonfinite)
+        stalled, afresh = int(record[Record.STALLED]), bool(record[Record.AGE] == 0)
+        self.standing = Standing(generation, best, stalled, nonfinite, afresh)
 
     @contextlib.contextmanager
     def _faults_named(self) -> Iterator[None]:

@@ -17,6 +17,8 @@ from wgfuse.evolve.space import Space
 # A normal distribution keeps at least this σ, in steps, on an integer. With less it would stop
 # trying the neighbouring values long before the real parameters had settled.
 INTEGER_SPREAD = 0.2
+# Its first σ, as a share of the range, and its largest, as wider draws only bounce off the bounds.
+FIRST_SPREAD = 0.25
 
 
 class Gene(NamedTuple):

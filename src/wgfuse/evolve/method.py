@@ -25,13 +25,14 @@ class Workshop:
     table: NDArray[np.float32]  # A `Gene` in each row.
     box: Variable  # The same, on the device.
     best: Variable  # The row with the lowest cost in the last generation.
+    record: Variable  # See `ranking.Record`.
     noisy: bool
 
 
 class Host(Protocol):
     """A method that runs on the host, and leaves only the scoring to the device."""
 
-    def ask(self, generation: int) -> NDArray[np.float32]: ...
+    def ask(self, generation: int, afresh: bool) -> NDArray[np.float32]: ...
 
     def tell(self, costs: NDArray[np.float32]) -> None: ...
 

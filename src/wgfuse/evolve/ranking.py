@@ -13,6 +13,11 @@ from wgfuse.compiler.intrinsics import as_score, halt, own
 
 SMOOTHING = 0.1  # The weight of each generation in the level of noisy costs.
 
+# An attempt has settled when its good candidates cost nearly the same, and have stopped gaining.
+# Both are relative to the cost. Exact ties would not do, as rounding errors keep a search astir.
+NEARLY, LEAST_GAIN = 2.0**-10, 2.0**-21
+IDLE_GENERATIONS, IDLE_SHARE = 10, 0.2  # It must be idle for so many, and this share of its age.
+
 
 class Record(IntEnum):
     """The floats that say how a search stands."""
@@ -21,9 +26,12 @@ class Record(IntEnum):
     LEVEL = 1  # The same, or with noise its moving average.
     MARK = 2  # The level at the last gain that counted.
     STALLED = 3  # Generations since then.
+    AGE = 4  # Generations in the present attempt. At zero, a method starts afresh.
+    IDLE = 5  # Those since its good candidates last gained.
+    GOOD = 6  # What they cost then.
 
 
-FIRST_RECORD = math.inf, math.inf, math.inf, 0.0
+FIRST_RECORD = math.inf, math.inf, math.inf, 0.0, 0.0, 0.0, math.inf
 
 
 def trial_of(thread: int, trials: int) -> int:
@@ -114,12 +122,23 @@ def crown(
     target, patience, tol = limits
     best[0] = _best(costs, leaders)
     latest = costs[best[0]]
-    cost, level, mark, stalled = record
+    cost, level, mark, stalled = record[: Record.AGE]
     if _takes_over(latest, generation, record, noisy):
         cost = latest
         level = level + SMOOTHING * (cost - level) if noisy and level < math.inf else cost
     mark, stalled = (level, 0.0) if level < mark - tol else (mark, stalled + 1)
-    record[:] = cost, level, mark, stalled
+    record[: Record.AGE] = cost, level, mark, stalled
+    _review_attempt(latest, costs[leaders].max(), noisy, record[Record.AGE :])
     history[generation % len(history)] = latest if noisy else cost
     if cost <= target or stalled >= patience:
         halt()
+
+
+def _review_attempt(best: float, good: float, noisy: bool, attempt: Any) -> None:
+    """Ends one that has settled, in case its optimum was a local one. The champion is kept."""
+    age, idle, lowest = attempt
+    size = min(abs(good), 1e38)
+    idle, lowest = (0.0, good) if good < lowest - LEAST_GAIN * size else (idle + 1, lowest)
+    attempt[:] = age + 1, idle, lowest
+    if not noisy and good <= best + NEARLY * size and idle >= IDLE_GENERATIONS + IDLE_SHARE * age:
+        attempt[:] = FIRST_RECORD[Record.AGE :]

@@ -67,7 +67,8 @@ def build(problem: Problem, limits: Limits, language: Language, history_length: 
 
     table = genes.gene_table(space)
     box, best = data("box", table), array("best", np.int32, 1)
-    method = _METHODS[problem.method](Workshop(builder, problem, table, box, best, noisy))
+    record = data("record", np.array(ranking.FIRST_RECORD))
+    method = _METHODS[problem.method](Workshop(builder, problem, table, box, best, record, noisy))
     costs, (rows,), width = method.costs, method.costs.shape, problem.genes
     points, stride, decoding = method.candidates, method.stride, []
     if space.integer.any() or space.log.any():
@@ -79,7 +80,6 @@ def build(problem: Problem, limits: Limits, language: Language, history_length: 
     leaders = array("leaders", np.int32, groups)
     failures = array("failures", np.uint32, groups)
     champion = array("champion", np.float32, width)
-    record = data("record", np.array(ranking.FIRST_RECORD))
     history = array("history", np.float32, history_length)
     rules = target_cost(problem, limits), float(limits.patience or math.inf), limits.tol
     standing = best.out, record.out, history.out

@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from wgfuse.core.random import Purpose, Stream
-from wgfuse.evolve.genes import Gene, first_centre
+from wgfuse.evolve.genes import FIRST_SPREAD, Gene, first_centre
 from wgfuse.evolve.method import Method, Workshop, groups_for
+from wgfuse.evolve.ranking import Record
 
 RIVALS = 512  # A rank is estimated against so many candidates, which keeps its cost linear.
 MAX_RATE = 2.0
@@ -25,15 +26,31 @@ PATH_RATE, PATH_WEIGHT, PATH_LIMIT = 0.3, 0.03, 4.0
 RESOLUTION = 2.0**-24  # Of float32. A smaller σ could never grow again.
 
 
+def _present(column: int, generation: int, key: Any, gene: Gene, record: Any, normal: Any) -> Any:
+    """A gene's mean, σ and path. Each attempt after the first starts at random."""
+    if record[Record.AGE] or generation == 0:
+        return normal[column, 0], normal[column, 1], normal[column, 2]
+    unit = Stream(key, column, generation, Purpose.SELECTION).random()
+    return gene.start(1, unit), FIRST_SPREAD * (gene.last - gene.first), 0.0
+
+
 def sample(
-    thread: int, generation: int, key: Any, box: Any, normal: Any, noise: Any, candidates: Any
+    thread: int,
+    generation: int,
+    key: Any,
+    box: Any,
+    record: Any,
+    normal: Any,
+    noise: Any,
+    candidates: Any,
 ) -> None:
     """One thread for each gene of each candidate."""
     child, column = divmod(thread, candidates.shape[1])
-    mean, sigma, _ = normal[column]
+    gene = Gene(*box[column])
+    mean, sigma, _ = _present(column, generation, key, gene, record, normal)
     draw = Stream(key, thread, generation, Purpose.BREEDING).standard_normal() if child else 0.0
     noise[child, column] = draw
-    candidates[child, column] = _reflected(mean + sigma * draw, Gene(*box[column]))
+    candidates[child, column] = _reflected(mean + sigma * draw, gene)
 
 
 def _reflected(value: Any, gene: Gene) -> Any:
@@ -66,15 +83,22 @@ def gather(thread: int, _: int, weights: Any, noise: Any, sums: Any) -> None:
 
 
 def move(
-    column: int, _: int, box: Any, sums: Any, samples: int, mass: float, rate: float, normal: Any
+    column: int,
+    generation: int,
+    key: Any,
+    box: Any,
+    record: Any,
+    sums: Any,
+    settings: tuple[int, float, float],
+    normal: Any,
 ) -> None:
-    """`mass` is the number of equal weights that would give the mean's step the same variance."""
+    samples, mass, rate = settings
     totals = np.zeros(4)
     for group in sums:
         totals += group[column]
     weight, shift, chosen, drawn = totals
     gene = Gene(*box[column])
-    mean, sigma, path = normal[column]
+    mean, sigma, path = _present(column, generation, key, gene, record, normal)
     mean += sigma * (shift / weight)
     path = (1 - PATH_RATE) * path + math.sqrt(PATH_RATE * (2 - PATH_RATE) * mass) * shift / weight
     drift = min(abs(path) / math.sqrt(2 / math.pi) - 1, PATH_LIMIT)
@@ -82,7 +106,7 @@ def move(
     least = max(gene.least_spread, RESOLUTION * abs(mean), 1e-30)
     normal[column] = (
         _reflected(mean, gene),
-        min(max(sigma, least), (gene.high - gene.low) / 2),
+        min(max(sigma, least), FIRST_SPREAD * (gene.high - gene.low)),
         path if gene.low <= mean <= gene.high else -path,
     )
 
@@ -92,23 +116,25 @@ def build(shop: Workshop) -> Method:
     size, genes, random = shop.problem.population, shop.problem.genes, shop.problem.random
     samples, groups, table = size - 1, groups_for(size), Gene(*shop.table.T)
     utilities = _utility(np.arange(samples), samples)
+    # So many equal weights would give the mean's step the same variance.
     mass = float(utilities.sum() ** 2 / (utilities**2).sum())
     usual = 4 + 3 * math.log(genes)
     rate = (3 + math.log(genes)) / (5 * math.sqrt(genes)) * math.sqrt(max(samples / usual, 1))
+    settings = samples, mass, min(rate, MAX_RATE)
 
-    start = first_centre(table, random.seed), (table.last - table.first) / 4, np.zeros(genes)
+    spread = FIRST_SPREAD * (table.last - table.first)
+    start = first_centre(table, random.seed), spread, np.zeros(genes)
     normal = shop.builder.data("normal", np.column_stack(start))  # Mean, σ and path.
     candidates = array("candidates", np.float32, size, genes)
     noise = array("noise", np.float32, size, genes)
     costs = array("costs", np.float32, size)
     weights = array("weights", np.float32, size)
     sums = array("sums", np.float32, groups, genes, 4)
-    propose = [
-        kernel(sample, size * genes, random.key, shop.box, normal, noise.out, candidates.out)
-    ]
+    given = random.key, shop.box, shop.record
+    propose = [kernel(sample, size * genes, *given, normal, noise.out, candidates.out)]
     learn = [
         kernel(weigh, size, costs, weights.out),
         kernel(gather, groups * genes, weights, noise, sums.out),
-        kernel(move, genes, shop.box, sums, samples, mass, min(rate, MAX_RATE), normal.out),
+        kernel(move, genes, *given, sums, settings, normal.out),
     ]
     return Method(candidates, costs, propose, learn, [normal])
