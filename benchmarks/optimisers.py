@@ -14,6 +14,7 @@ import argparse
 import json
 import math
 import multiprocessing
+import statistics
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -98,14 +99,13 @@ def check_against_coco(settings):
 
 def measure(method, number, pool, settings):
     indices = range(1, settings.runs + 1)
-    first = ours(method, number, 1, settings)  # It compiles.
+    first = ours(method, number, 1, settings).seconds  # It compiles.
     runs = [ours(method, number, index, settings) for index in indices]
     forms = {
         form: expected(pool.starmap(theirs, [(method, form, number, i, settings) for i in indices]))
         for form in REFERENCES[method]
     }
-    compiling = first.seconds - runs[0].seconds
-    return {"wgfuse": expected(runs), "compile_seconds": compiling, "references": forms}
+    return {"wgfuse": expected(runs), "first_run_seconds": first, "references": forms}
 
 
 def table_row(name, row):
@@ -145,8 +145,8 @@ def main():
                 name = f"f{number} {function.__name__.replace('_', ' ')}"
                 rows[name] = measure(method, number, pool, settings)
                 print(table_row(name, rows[name]), flush=True)
-            compiling = sorted(row["compile_seconds"] for row in rows.values())
-            print(f"Compiling took {compiling[0]:.2f} to {compiling[-1]:.2f} s more.")
+            first = statistics.median(row["first_run_seconds"] for row in rows.values())
+            print(f"A first run, which compiles and is not counted above, took {first:.2f} s.")
     if settings.json:
         write_atomically(settings.json, json.dumps(report, indent=1).replace("Infinity", "null"))
 

@@ -49,6 +49,33 @@ def test_the_page_finds_the_minimum(visit):
     assert '</script><img src=x onerror="' in page.inner_text("#python")
 
 
+@pytest.mark.parametrize("method", ["de", "snes", "ga"])
+def test_a_page_searches_named_integer_and_log_parameters(visit, method):
+    def miss(p):
+        return (p["n"] - 4) ** 2 + math.log(p["<b>rate"] / 0.003) ** 2
+
+    bounds = {"n": (1, 9, "int"), "<b>rate": (1e-5, 1, "log")}
+    page = visit(miss, bounds, method=method, population=64, generations=40, seed=0)
+    assert press(page, "Run", "finished") == ""
+    assert page.locator("#parameters td:nth-child(1)").all_inner_texts() == list(bounds)
+    assert parameters(page) == pytest.approx([4, 0.003], rel=0.01)
+
+
+def test_a_page_takes_open_bounds_and_forgives_faults(visit):
+    def rooted(x):
+        return (math.sqrt(x[0]) - 2) ** 2
+
+    page = visit(rooted, x0=[0.5], on_fault="infeasible", generations=60, seed=0)
+    assert press(page, "Run", "finished") == ""
+    assert parameters(page) == pytest.approx([4], abs=0.01)
+
+
+def test_a_method_that_runs_in_python_is_refused(tmp_path):
+    with pytest.raises(ValueError, match='"cma" runs in Python'):
+        wgfuse.export(tmp_path / "page.html", bowl, [(0, 1)] * 2, args=(0.0,), method="cma")
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_browser_draws_the_same_numbers_as_python(visit):
     def noise(x, rng):
         return rng.uniform(0, 1000) + rng.integers(1000) + x[0]

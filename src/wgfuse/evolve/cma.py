@@ -42,6 +42,10 @@ _STATE = {
 }
 
 
+def _ranks(values: NDArray[Any]) -> NDArray[np.intp]:
+    return np.argsort(np.argsort(values, kind="stable"))
+
+
 class _Strategy:
     def __init__(self, table: NDArray[np.float32], samples: int, seed: int) -> None:
         with warnings.catch_warnings(action="ignore"):  # It complains if it could not plot.
@@ -82,8 +86,7 @@ class _Strategy:
     def _folded(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
         """Mirrors space into the box. An optimum on a bound becomes a smooth one, not a crease."""
         low, high = self._low - MARGIN, self._high + MARGIN
-        while ((x < low) | (x > high)).any():
-            x = np.where(x < low, 2 * low - x, np.where(x > high, 2 * high - x, x))
+        x = np.clip(2 * np.clip(x, low, high) - x, low, high)
         x = np.where(x < low + 2 * MARGIN, self._low + (x - low) ** 2 / (4 * MARGIN), x)
         return np.where(x > high - 2 * MARGIN, self._high - (high - x) ** 2 / (4 * MARGIN), x)
 
@@ -105,7 +108,10 @@ class _Strategy:
 
     def tell(self, costs: NDArray[np.float32]) -> None:
         """Only the order counts, and ranks spare the package infinities and ties."""
-        ranks = np.argsort(np.argsort(costs[1:], kind="stable"))
+        # Draws far beyond a bound rank lower, or the strategy would spread over mirror images.
+        inside = np.clip(self._asked, self._low - 2 * MARGIN, self._high + 2 * MARGIN)
+        strays = np.sum((self._asked - inside) ** 2, axis=1)
+        ranks = _ranks(costs[1:]) + _ranks(strays) * (strays > 0)
         with warnings.catch_warnings(action="ignore"):
             self._es.tell(self._asked, ranks.astype(float).tolist())
         axes, widest = self._es.sm.D, float(np.max(self._es.stds))

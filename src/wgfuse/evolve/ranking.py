@@ -15,7 +15,7 @@ SMOOTHING = 0.1  # The weight of each generation in the level of noisy costs.
 
 # An attempt has settled when its good candidates cost nearly the same, and have stopped gaining.
 # Both are relative to the cost. Exact ties would not do, as rounding errors keep a search astir.
-NEARLY, LEAST_GAIN = 2.0**-10, 2.0**-21
+NEARLY, LEAST_GAIN = 2.0**-5, 2.0**-21
 IDLE_GENERATIONS, IDLE_SHARE = 10, 0.2  # It must be idle for so many, and this share of its age.
 
 

@@ -22,6 +22,7 @@ from wgfuse.evolve.ranking import Record
 
 RIVALS = 512  # A rank is estimated against so many candidates, which keeps its cost linear.
 MAX_RATE = 2.0
+NEAR = 0.02  # How far beyond a bound, as a share of the range.
 PATH_RATE, PATH_WEIGHT, PATH_LIMIT = 0.3, 0.03, 4.0
 RESOLUTION = 2.0**-24  # Of float32. A smaller σ could never grow again.
 
@@ -49,8 +50,12 @@ def sample(
     gene = Gene(*box[column])
     mean, sigma, _ = _present(column, generation, key, gene, record, normal)
     draw = Stream(key, thread, generation, Purpose.BREEDING).standard_normal() if child else 0.0
-    noise[child, column] = draw
-    candidates[child, column] = _reflected(mean + sigma * draw, gene)
+    drawn = mean + sigma * draw
+    value = candidates[child, column] = _reflected(drawn, gene)
+    # A far draw counts as the step that it became, or σ would stay wide on mirror images. A near
+    # one counts as drawn, which makes an optimum on the bound as easy as any other.
+    far = abs(drawn - value) > 2 * NEAR * (gene.last - gene.first) > 0
+    noise[child, column] = (value - mean) / sigma if far else draw
 
 
 def _reflected(value: Any, gene: Gene) -> Any:
