@@ -69,7 +69,7 @@ TASKS = {
     "mountaincar": Task(
         "MountainCar-v0", mountaincar.mountaincar, mountaincar.BOUNDS, -110, 256, 60, "ga"
     ),
-    "pendulum": Task("Pendulum-v1", pendulum.pendulum, pendulum.BOUNDS, -200, 512, 100, "snes"),
+    "pendulum": Task("Pendulum-v1", pendulum.pendulum, pendulum.BOUNDS, -200, 128, 300, "de"),
     **{name: _function(name) for name in functions.REACH},
 }
 

@@ -51,8 +51,9 @@ def _cut(prices: Prices, split: float | str) -> int:
         if 0 < float(split) < 1:
             return int(np.clip(round(float(split) * steps), LEAST_STEPS, steps - LEAST_STEPS))
     try:
-        # One unit on, so that "2015" and "2015-12-31" take in the whole year and the whole day.
-        cut = int(np.sum(prices.dates < np.datetime64(str(split)) + 1)) - 1
+        # In its own unit, so that "2015" and "2015-12-31" take in the whole year and the whole day.
+        end = np.datetime64(str(split))
+        cut = int(np.sum(prices.dates.astype(end.dtype) <= end)) - 1
     except ValueError:
         raise ValueError(
             f"The split must be a share between 0 and 1, or a date such as 2015-12-31, not {split}."
