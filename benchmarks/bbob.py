@@ -100,8 +100,9 @@ def instance(number, dimensions, index):
     """COCO's instance `index` of a function."""
     seed = number + 10_000 * index
     shift = _uniform(dimensions, seed + 1_000_000 * (number == 12))
+    optimum = 8 * np.floor(1e4 * shift) / 1e4 - 4
     return Instance(
-        8 * np.floor(1e4 * shift) / 1e4 - 4,
+        np.where(optimum == 0, -1e-5, optimum),
         _rotation(dimensions, seed + 1_000_000),
         _rotation(dimensions, seed),
         np.linspace(0, 1, dimensions),
