@@ -76,7 +76,8 @@ def theirs(method, form, number, index, settings):
     started = time.perf_counter()
     REFERENCES[method][form](counted, *sizes, TARGET, index)
     seconds = time.perf_counter() - started
-    return Run(evaluations, seconds, best[0] <= TARGET and confirmed(number, index, best[1]))
+    reached = bool(best[0] <= TARGET) and confirmed(number, index, best[1])
+    return Run(evaluations, seconds, reached)
 
 
 def expected(runs):
