@@ -87,7 +87,8 @@ def expected(runs):
 
 
 def check_against_coco(settings):
-    for number, function in bbob.FUNCTIONS.items():
+    for number in settings.functions:
+        function = bbob.FUNCTIONS[number]
 
         def on_device(points, at, function=function):
             return wgfuse.fuse(function).map(points, at, device=settings.device)
@@ -127,6 +128,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device")
     parser.add_argument("--methods", nargs="+", default=list(REFERENCES), choices=list(REFERENCES))
+    numbers = list(bbob.FUNCTIONS)
+    parser.add_argument("--functions", nargs="+", type=int, default=numbers, choices=numbers)
     parser.add_argument("--dimensions", type=int, default=10)
     parser.add_argument("--population", type=int, default=128)
     parser.add_argument("--generations", type=int, default=1000)
@@ -142,8 +145,8 @@ def main():
         for method in settings.methods:
             print(f"\n| {method} | evaluations (successes) | reference | ratio | ms | reference |")
             rows = report[method] = {}
-            for number, function in bbob.FUNCTIONS.items():
-                name = f"f{number} {function.__name__.replace('_', ' ')}"
+            for number in settings.functions:
+                name = f"f{number} {bbob.FUNCTIONS[number].__name__.replace('_', ' ')}"
                 rows[name] = measure(method, number, pool, settings)
                 print(table_row(name, rows[name]), flush=True)
             first = statistics.median(row["first_run_seconds"] for row in rows.values())
