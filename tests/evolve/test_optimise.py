@@ -210,3 +210,12 @@ def test_it_starts_again_from_a_local_minimum(method):
     ]
     assert all(result.success for result in results)
     assert any(np.sum(result.history == 2) > 60 for result in results), "none was ever caught"
+
+
+def test_snes_starts_again_when_it_can_only_crawl():
+    def ravine(x):
+        return 1e7 * (x[0] - x[1]) ** 2 + (x[0] + x[1]) ** 2
+
+    options = {"method": "snes", "population": 32, "generations": 3000, "device": "gpu"}
+    result = wgfuse.minimize(ravine, BOX[:2], x0=[4, 4], seed=0, **options)
+    assert result.history[40] > 10 > 1 > result.fun

@@ -16,6 +16,7 @@ SMOOTHING = 0.1  # The weight of each generation in the level of noisy costs.
 # An attempt has settled when its good candidates cost nearly the same, and have stopped gaining.
 # Both are relative to the cost. Exact ties would not do, as rounding errors keep a search astir.
 NEARLY, LEAST_GAIN = 2.0**-5, 2.0**-21
+CRAWLING_GAIN = 2.0**-10  # Less does not count while steps are as fine as float32 allows.
 IDLE_GENERATIONS, IDLE_SHARE = 10, 0.2  # It must be idle for so many, and this share of its age.
 
 
@@ -29,9 +30,10 @@ class Record(IntEnum):
     AGE = 4  # Generations in the present attempt. At zero, a method starts afresh.
     IDLE = 5  # Those since its good candidates last gained.
     GOOD = 6  # What they cost then.
+    FINE = 7  # A method sets this to 1 while its steps are that fine.
 
 
-FIRST_RECORD = math.inf, math.inf, math.inf, 0.0, 0.0, 0.0, math.inf
+FIRST_RECORD = math.inf, math.inf, math.inf, 0.0, 0.0, 0.0, math.inf, 0.0
 
 
 def trial_of(thread: int, trials: int) -> int:
@@ -136,9 +138,10 @@ def crown(
 
 def _review_attempt(best: float, good: float, noisy: bool, attempt: Any) -> None:
     """Ends one that has settled, in case its optimum was a local one. The champion is kept."""
-    age, idle, lowest = attempt
+    age, idle, lowest, fine = attempt
     size = min(abs(good), 1e38)
-    idle, lowest = (0.0, good) if good < lowest - LEAST_GAIN * size else (idle + 1, lowest)
-    attempt[:] = age + 1, idle, lowest
+    gain = size * (CRAWLING_GAIN if fine else LEAST_GAIN)
+    idle, lowest = (0.0, good) if good < lowest - gain else (idle + 1, lowest)
+    attempt[:] = age + 1, idle, lowest, 0.0
     if not noisy and good <= best + NEARLY * size and idle >= IDLE_GENERATIONS + IDLE_SHARE * age:
         attempt[:] = FIRST_RECORD[Record.AGE :]

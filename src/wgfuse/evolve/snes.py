@@ -25,6 +25,7 @@ MAX_RATE = 2.0
 NEAR = 0.02  # How far beyond a bound, as a share of the range.
 PATH_RATE, PATH_WEIGHT, PATH_LIMIT = 0.3, 0.03, 4.0
 RESOLUTION = 2.0**-24  # Of float32. A smaller σ could never grow again.
+FINE = 64 * RESOLUTION
 
 
 def _present(column: int, generation: int, key: Any, gene: Gene, record: Any, normal: Any) -> Any:
@@ -69,7 +70,18 @@ def _utility(better: Any, rivals: int) -> Any:
     return np.maximum(np.log(0.5 * rivals / (better + 0.5)), 0)
 
 
-def weigh(child: int, _: int, costs: Any, weights: Any) -> None:
+def _crawling(box: Any, normal: Any) -> bool:
+    """In a very narrow valley across the axes, σ shrinks until the mean all but stands still."""
+    for row, (mean, sigma, _) in zip(box, normal, strict=True):
+        gene = Gene(*row)
+        if sigma > max(FINE * max(abs(mean), (gene.last - gene.first) / 4), gene.least_spread):
+            return False
+    return True
+
+
+def weigh(child: int, _: int, costs: Any, box: Any, normal: Any, weights: Any, record: Any) -> None:
+    if child == 0:
+        record[Record.FINE] = float(_crawling(box, normal))
     rivals, better = min(len(costs) - 1, RIVALS), 0
     for rival in range(1, rivals + 1):
         tied = (costs[rival] == costs[child]) & (rival < child)
@@ -138,7 +150,7 @@ def build(shop: Workshop) -> Method:
     given = random.key, shop.box, shop.record
     propose = [kernel(sample, size * genes, *given, normal, noise.out, candidates.out)]
     learn = [
-        kernel(weigh, size, costs, weights.out),
+        kernel(weigh, size, costs, shop.box, normal, weights.out, shop.record.out),
         kernel(gather, groups * genes, weights, noise, sums.out),
         kernel(move, genes, *given, sums, settings, normal.out),
     ]
