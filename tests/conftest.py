@@ -27,7 +27,9 @@ def pytest_addoption(parser):
 @pytest.fixture(scope="session", autouse=True)
 def clean_environment(tmp_path_factory):
     """No test may lean on the user's settings, or on kernels that an earlier run compiled."""
-    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    base = tmp_path_factory.getbasetemp()  # A worker's is inside the run's, which they all share.
+    run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["XDG_CACHE_HOME"] = str(run / "cache")
     os.environ.pop("WGFUSE_DEVICE", None)
 
 

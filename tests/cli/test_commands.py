@@ -29,7 +29,7 @@ def test_the_defaults_solve_acrobot_in_gymnasium():
 
 
 def test_the_summary_and_the_options():
-    small = ["evolve", "acrobot", "--population", "16", "--generations", "2", "--device", "gpu"]
+    small = ["evolve", "cartpole", "--population", "16", "--generations", "2", "--device", "gpu"]
     first, again, other = (json.loads(wgfuse(*small, "--json", "--seed", s).stdout) for s in "112")
     assert first == again
     assert first["x"] != other["x"]

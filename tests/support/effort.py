@@ -1,0 +1,11 @@
+"""`THOROUGH=1` runs more of the tests that compile many kernels than CI has time for."""
+
+import os
+
+from hypothesis import settings
+
+THOROUGH = os.environ.get("THOROUGH", "0") not in ("", "0")
+
+
+def examples(usual, thorough):
+    return settings(max_examples=thorough if THOROUGH else usual)
