@@ -3,7 +3,13 @@
 from importlib import import_module
 from types import ModuleType
 
-from wgfuse.core.errors import CheckpointError, CompileError, DeviceError, WgfuseError
+from wgfuse.core.errors import (
+    CheckpointError,
+    CompileError,
+    DeviceError,
+    WgfuseError,
+    WgfuseWarning,
+)
 from wgfuse.core.program import Program
 from wgfuse.core.random import Random, Stream
 from wgfuse.core.tally import Tally
@@ -32,6 +38,7 @@ __all__ = [
     "Stream",
     "Tally",
     "WgfuseError",
+    "WgfuseWarning",
     "devices",
     "export",
     "fuse",

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -63,3 +66,11 @@ def test_mistakes():
     assert error_of("backtest", "none.csv").startswith("Error: none.csv: No such file")
     assert "--out would overwrite days.csv" in error_of("backtest", "days.csv", "--out", "days.csv")
     assert "The split must be" in error_of("backtest", "--split", "half")
+
+
+def test_a_name_that_the_terminal_cannot_show():
+    pd.read_csv("all.csv.gz").rename(columns={"A": "トヨタ"}).to_csv("names.csv", index=False)
+    command = [sys.executable, "-m", "wgfuse", "backtest", "names.csv", "--device", "gpu"]
+    environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    printed = subprocess.check_output([*command, *map(str, SMALL)], env=environment, text=True)
+    assert "4 assets: ???" in printed and "Sharpe ratio" in printed

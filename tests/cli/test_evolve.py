@@ -153,3 +153,20 @@ def test_ctrl_c_gives_the_best_so_far_and_keeps_it():
         json_of("evolve", "sphere", "--generations", 1, "--checkpoint", "run.npz")["x"]
         == result["x"]
     )
+
+
+def test_a_checkpoint_gives_the_flags_that_are_left_out():
+    task, flags = ("evolve", "cartpole"), ("--method", "snes", "--population", 8, "--seed", 5)
+    json_of(*task, *flags, "--generations", 2, "--checkpoint", "run.npz")
+    resumed = json_of(*task, "--generations", 4, "--checkpoint", "run.npz")
+    assert resumed == json_of(*task, *flags, "--generations", 4)
+
+
+def test_a_tolerance_ends_the_search():
+    assert json_of("evolve", "sphere", "--tol", 1000)["nit"] == 51
+
+
+def test_a_warning_is_one_plain_line():
+    done = run("evolve", "work/model.py:bowl", "--bounds", "1.7e9:1700000060", "0:1", *SMALL)
+    assert done.exit_code == 0
+    assert "\nWarning: Float32 has few values between the bounds" in done.stderr

@@ -152,6 +152,12 @@ def test_with_x0_the_bounds_may_be_open(method):
     assert wgfuse.minimize(quadratic, sides, **options).x == pytest.approx([9, -7, 0], abs=0.01)
 
 
+def test_with_open_bounds_it_goes_far_from_x0(method):
+    options = {"args": (np.array([3000.0, -7, -3]), np.eye(3)), "method": method, "device": "gpu"}
+    options |= {"x0": [1, 0, 1], "population": 48, "generations": 600, "seed": 0}
+    assert wgfuse.minimize(quadratic, **options).x[0] == pytest.approx(3000, abs=1)
+
+
 @pytest.mark.parametrize("population", [4, 17, 3000])
 def test_any_size_of_population(method, population):
     args = slanted(3, 0)
@@ -162,6 +168,7 @@ def test_any_size_of_population(method, population):
 
 
 @pytest.mark.parametrize("slope", [0.0, 1.0])
+@pytest.mark.filterwarnings("ignore:Most candidates had the very same score")
 def test_a_long_run_with_nothing_left_to_find_stays_sound(method, slope):
     def tilted(x, slope):
         assert not np.any(np.isnan(x))

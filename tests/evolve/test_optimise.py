@@ -219,3 +219,30 @@ def test_snes_starts_again_when_it_can_only_crawl():
     options = {"method": "snes", "population": 32, "generations": 3000, "device": "gpu"}
     result = wgfuse.minimize(ravine, BOX[:2], x0=[4, 4], seed=0, **options)
     assert result.history[40] > 10 > 1 > result.fun
+
+
+@pytest.mark.parametrize("f", [lambda x: 1e9 + (x[0] - 1) ** 2, lambda x: -math.exp(-200 - x[0])])
+def test_scores_that_float32_cannot_tell_apart_bring_a_warning(f):
+    with pytest.warns(wgfuse.WgfuseWarning, match="very same score"):
+        wgfuse.minimize(f, BOX[:1], population=32, generations=20, seed=0, device="gpu")
+
+
+def test_bounds_that_may_be_lows_and_highs_bring_a_warning():
+    with pytest.warns(wgfuse.WgfuseWarning, match="as in curve_fit"):
+        wgfuse.minimize(np.sum, ([0, 0], [5, 5]), generations=1, device="gpu")
+
+
+@pytest.mark.parametrize(
+    ("f", "bounds", "note"),
+    [
+        (lambda x: x[0], {"a": (0, 1)}, "gets one dict, with the keys ['a']."),
+        (lambda p: p.a, {"a": (0, 1)}, "gets one dict, with the keys ['a']."),
+        (lambda p: p["a"], BOX, "gets one array, of size 6."),
+        (lambda x: x[6], BOX, "gets one array, of size 6."),
+        (lambda a, b: a + b, BOX[:2], "gets one array, of size 2."),
+    ],
+)
+def test_an_objective_that_expects_another_form_is_told_what_it_gets(f, bounds, note):
+    with pytest.raises((LookupError, wgfuse.CompileError)) as caught:
+        wgfuse.minimize(f, bounds, generations=1, device="gpu")
+    assert caught.value.__notes__[0].endswith(note)

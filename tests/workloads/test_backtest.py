@@ -70,7 +70,8 @@ def test_changing_future_prices_changes_no_earlier_decision(day, seed, gaps):
 def test_the_search_never_sees_the_later_part():
     crashed = PRICES.closes * np.where(np.arange(301) > 210, 0.5, 1)[:, None]
     first = bt.study(PRICES, **QUICK)
-    second = bt.study(dataclasses.replace(PRICES, closes=crashed), **QUICK)
+    with pytest.warns(wgfuse.WgfuseWarning, match="-5.% in one step, on 2001-10-23.*of 4 such"):
+        second = bt.study(dataclasses.replace(PRICES, closes=crashed), **QUICK)
     assert first.result.to_json() == second.result.to_json()
     assert first.train.to_json() == second.train.to_json()
     assert second.test.buy_and_hold.equity[-1] == pytest.approx(
@@ -102,6 +103,21 @@ def test_the_figures_are_pandas():
     assert wgfuse.Result.from_json(report.to_json()).x.tolist() == report.result.x.tolist()
 
 
+def test_buy_and_hold_waits_for_an_asset_whose_market_is_shut():
+    table = pd.DataFrame(PRICES.closes, pd.date_range("2020-01-01", periods=301), list("ABCD"))
+    table.loc["2020-08-01":"2020-08-02", "A"] = table.loc[:"2020-09-01", "B"] = np.nan
+    with pytest.warns(wgfuse.WgfuseWarning, match="buy-and-hold leaves out B, for lack of a price"):
+        report = bt.study(table[::-1], split="2020-08-01", fee=0, **QUICK)
+    later = table.loc["2020-08-01":, ["A", "C", "D"]].bfill()
+    np.testing.assert_allclose(
+        report.test.buy_and_hold.equity, (later / later.iloc[0]).mean(axis=1)
+    )
+
+
+def test_one_series_is_one_asset():
+    assert bt.from_table(pd.Series(1.0, DAYS, name="A")).assets == ("A",)
+
+
 def test_prices_that_never_move_have_no_sharpe_ratio():
     flat = dataclasses.replace(PRICES, closes=np.full((301, 4), 7.0))
     figures = bt.study(flat, fee=0, **QUICK).test.buy_and_hold.figures
@@ -112,6 +128,8 @@ def test_files_are_joined_by_date(tmp_path):
     texts = {
         "a": "date,A\n2024-01-02,1\n2024-01-03,2\n",
         "b": "date,B,C\n2024-01-04,5,6\n2024-01-03,3,4\n",
+        "later": "date,A\n2024-01-03,2\n2024-01-04,3\n",
+        "other": "date,A\n2024-01-03,7\n2024-01-04,8\n",
         "c": "date,A\n1999-01-04,1\n1999-01-05,2\n",
     }
     for name, text in texts.items():
@@ -119,7 +137,9 @@ def test_files_are_joined_by_date(tmp_path):
     prices = bt.from_files([tmp_path / "b", tmp_path / "a"])
     assert prices.assets == ("B", "C", "A")
     np.testing.assert_equal(prices.closes, [[np.nan, np.nan, 1], [3, 4, 2], [5, 6, np.nan]])
-    assert bt.from_files([tmp_path / "a"] * 2).assets == ("A (1)", "A (2)")
+    prices = bt.from_files([tmp_path / name for name in ("a", "later", "other", "a")])
+    assert prices.assets == ("A", "A (other)")
+    np.testing.assert_equal(prices.closes, [[1, np.nan], [2, 7], [3, 8]])
     with pytest.raises(ValueError, match="c shares no date with the other files"):
         bt.from_files([tmp_path / name for name in "cab"])
 
@@ -134,7 +154,8 @@ DAYS = pd.date_range("2024-01-01", periods=9)
         (PRICES, {"split": "1999-01-01"}, "too little on one side.*from 2001-01-01"),
         (PRICES, {"fee": 0.5}, "The fee is a share"),
         (pd.DataFrame({"A": 1.0}, DAYS[:4]), {}, "needs 5 dates or more, not 4"),
-        (pd.DataFrame({"A": 1.0}, DAYS[::-1]), {}, "must rise"),
+        (pd.DataFrame({"A": 1.0}, DAYS.repeat(2)), {}, "2024-01-01 00:00:00 repeats"),
+        (pd.DataFrame(1.0, DAYS, ["Open", "High", "Low", "Close"]), {}, "holds bars"),
         (pd.DataFrame({"A": range(9)}, DAYS), {}, "A on 2024-01-01 .* must be positive"),
         (np.ones((9, 2)), {}, "a pandas DataFrame with a date index"),
     ],

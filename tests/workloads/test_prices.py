@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from wgfuse import WgfuseWarning
 from wgfuse.workloads.prices import read_prices
 
 DAYS = pd.DatetimeIndex(["2024-01-11", "2024-01-12", "2024-01-16", "2024-02-01"])
@@ -256,7 +257,28 @@ def test_header_words_among_many_tickers(read, spell):
 def test_a_few_tickers_in_lower_case(read):
     names = ["ma", "v", "low", "msft"]
     text = ",".join(["date", *names, "sma20"]) + "\n" + rows(D + ",{c}" * 5)
-    expect(read(text), dict.fromkeys(names, CLOSES))
+    with pytest.warns(WgfuseWarning, match='column "sma20" is left out'):
+        expect(read(text), dict.fromkeys(names, CLOSES))
+
+
+def test_a_column_like_prices_is_not_left_out_in_silence(read):
+    text = "Date,Apple,Microsoft,Open Text,Volume\n" + rows(D + ",{c},{x},{o},{v}")
+    with pytest.warns(WgfuseWarning, match='column "Open Text" is left out') as caught:
+        expect(read(text), {"Apple": CLOSES, "Microsoft": OTHERS})
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_row_numbers_under_the_name_of_a_level(read):
+    text = "Price,Date,Close,Close\nTicker,,A,B\n" + rows("{n}," + D + ",{c},{x}")
+    expect(read(text), {"A": CLOSES, "B": OTHERS})
+
+
+@pytest.mark.parametrize("freq", ["B", "D"])
+def test_londons_midnights_in_utc(read, freq):
+    days = pd.date_range("2023-03-01", "2023-11-30", freq=freq)
+    closes = pd.Series(100.5 + np.arange(len(days)), days.tz_localize("Europe/London"), name="A")
+    text = closes.tz_convert("UTC").to_csv(index_label="Date")
+    expect(read(text), {"A": closes.to_numpy()}, days.to_numpy())
 
 
 def test_crsp_is_keyed_by_its_lasting_number(read):
@@ -479,6 +501,8 @@ def test_encodings_and_line_ends(read, encoding, line_end):
 def test_other_code_pages_by_name(read):
     text = "Дата;Откр.;Цена\n" + rows(D + ";{o};{c}")
     expect(read(text.encode("cp1251"), encoding="cp1251"), {"stem": CLOSES})
+    with pytest.raises(ValueError, match=r"row 1: .* another code page.*--encoding"):
+        read(text.encode("cp1251"))
 
 
 @pytest.mark.parametrize("name", ["BRK.B.csv.gz", "BRK.B.CSV", "BRK.B.gz", "BRK.B"])

@@ -1,5 +1,7 @@
 """The `wgfuse` command."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -33,4 +35,6 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A report may hold any asset's name.
+        sys.stdout.reconfigure(errors="replace")
     app(prog_name="wgfuse")

@@ -53,7 +53,8 @@ def backtest(
     time_limit: options.TimeLimit = None,
     target: options.Target = None,
     patience: options.Patience = None,
-    seed: options.Seed = 0,
+    tol: options.Tol = None,
+    seed: options.Seed = None,
     checkpoint: options.Checkpoint = None,
     out: options.Out = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the equity curves in this file.")] = None,
@@ -70,6 +71,7 @@ def backtest(
     started = time.perf_counter()
     with plain_errors():
         options.check_outputs(out, plot, checkpoint, *files or ())
+        method, population, seed = options.resumed(checkpoint, method, population, seed)
         if files:
             prices = from_files(
                 files, dayfirst=dayfirst, decimal=decimal, sheet=sheet, encoding=encoding
@@ -85,6 +87,7 @@ def backtest(
             time_limit=time_limit,
             target=target,
             patience=patience,
+            tol=tol,
             seed=seed,
             checkpoint=checkpoint,
             device=device,

@@ -28,7 +28,7 @@ def _own(text: str, *flags: str, **more: Any) -> Any:
 
 def evolve(
     name: Annotated[str, typer.Argument(help=f"FILE.py:FUNCTION, or a task: {', '.join(TASKS)}.")],
-    seed: options.Seed = 0,
+    seed: options.Seed = None,
     population: options.Population = None,
     generations: options.Generations = None,
     device: DeviceOption = None,
@@ -37,6 +37,7 @@ def evolve(
     time_limit: options.TimeLimit = None,
     target: options.Target = None,
     patience: options.Patience = None,
+    tol: options.Tol = None,
     checkpoint: options.Checkpoint = None,
     out: options.Out = None,
     plot: Annotated[
@@ -58,6 +59,7 @@ def evolve(
     with plain_errors():
         file, function = _file_and_function(name)
         options.check_outputs(out, plot, checkpoint, file)
+        method, population, seed = options.resumed(checkpoint, method, population, seed)
         if file and dimensions is not None:
             raise ValueError("--dimensions is for the test functions. Here, --bounds gives them.")
         if file and not bounds and not x0:
@@ -77,6 +79,7 @@ def evolve(
             time_limit=time_limit,
             target=target,
             patience=patience,
+            tol=tol,
             seed=seed,
             checkpoint=checkpoint,
             device=device,

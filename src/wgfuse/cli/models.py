@@ -37,9 +37,9 @@ def takes_stream(function: Callable[..., Any]) -> bool:
     for each in others[noisy:]:
         if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
             raise ValueError(
-                f"The objective needs an argument `{each.name}`. From the command line it gets the "
-                "candidate, and a random stream if its second parameter is `rng`. Give the others "
-                "defaults."
+                f"The objective needs an argument `{each.name}`. From the command line it gets all "
+                "the parameters in its first argument: an array, or a dict if the bounds have "
+                "names. It gets a random stream if its second is `rng`. Give any others defaults."
             )
     return noisy
 

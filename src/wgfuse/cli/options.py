@@ -9,6 +9,7 @@ import typer
 
 from wgfuse.cli.terminal import notes
 from wgfuse.core import figures, files
+from wgfuse.evolve import checkpoint as checkpoints
 from wgfuse.evolve.problem import METHODS, limits_of
 from wgfuse.evolve.progress import bar
 from wgfuse.runtime.selection import resolve
@@ -27,7 +28,8 @@ Generations = Annotated[
 TimeLimit = Annotated[float | None, _search("Stop after so many seconds of search.")]
 Target = Annotated[float | None, _search("Stop at a score that is at least this good.")]
 Patience = Annotated[int | None, _search("Stop after so many generations with no gain.")]
-Seed = Annotated[int, _search("The same seed repeats a run on the same device.")]
+Tol = Annotated[float | None, _search("A gain of no more than this counts as none.")]
+Seed = Annotated[int | None, _search("The same seed repeats a run on the same device.", "0")]
 Checkpoint = Annotated[Path | None, _search("Keep the search in this file, and resume from it.")]
 Out = Annotated[Path | None, typer.Option(help="Save the result in this file, as JSON.")]
 
@@ -43,6 +45,15 @@ def check_outputs(out: Path | None, plot: Path | None, *others: Path | None) -> 
             taken.append(path.resolve())
 
 
+def resumed(
+    checkpoint: Path | None, method: str | None, population: int | None, seed: int | None
+) -> tuple[str | None, int | None, int]:
+    """What was not given comes from the checkpoint, if there is one."""
+    saved = checkpoints.read(checkpoint) if checkpoint else None
+    method, population, seed = checkpoints.settings(saved, method, population, seed)
+    return method, population, seed or 0
+
+
 @contextmanager
 def searching(title: str, usual: int, **options: Any) -> Iterator[dict[str, Any]]:
     """Shows a bar, and gives keywords for `minimize`: the options that were set, and the bar's.
@@ -50,10 +61,9 @@ def searching(title: str, usual: int, **options: Any) -> Iterator[dict[str, Any]
     `usual` is the number of generations, if nothing else would end the search.
     """
     options = {name: value for name, value in options.items() if value is not None}
-    ends = [options.get(name) for name in ("generations", "time_limit", "target", "patience")]
-    if not {"generations", "time_limit", "patience"} & options.keys():
-        ends[0] = usual
-    limits, device = limits_of(*ends), resolve(options.get("device"))
+    rules = {"generations", "time_limit", "patience", "tol"} & options.keys()
+    ends = {name: options[name] for name in rules} or {"generations": usual}
+    limits, device = limits_of(**{"generations": None, **ends}), resolve(options.get("device"))
     with bar(title, limits) as report:
         yield {**options, "generations": limits.generations, "device": device, "progress": report}
     if device.kind != "gpu" and "device" not in options:

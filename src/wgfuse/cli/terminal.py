@@ -1,6 +1,7 @@
 """What all commands share: common options, and where output goes."""
 
 import json
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated
@@ -10,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from wgfuse.core.errors import WgfuseError
+from wgfuse.core.errors import WgfuseError, WgfuseWarning
 
 # Markup is off, because names of devices and text in messages may hold brackets.
 results = Console(markup=False, highlight=False, emoji=False)
@@ -39,22 +40,29 @@ def print_facts(facts: Mapping[str, str]) -> None:
     results.print(table)
 
 
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    notes.print(f"Warning: {message}", style="yellow", soft_wrap=True)
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Ends the command with one message, and no traceback, if the user has made a mistake."""
     try:
-        yield
+        with warnings.catch_warnings(action="always", category=WgfuseWarning):
+            warnings.showwarning = _show_warning
+            yield
     except Exception as error:
         if isinstance(error, WgfuseError):
             text = str(error)
         elif hasattr(error, "candidate"):  # The user's objective raised it.
-            text = f"{type(error).__name__}: {error}\n"
-            text += "To rank such candidates last, pass --on-fault infeasible."
+            text = f"{type(error).__name__}: {error}"
         elif isinstance(error, OSError) and error.filename:
             text = f"{error.filename}: {error.strerror}."
         elif isinstance(error, TypeError | ValueError):
             text = str(error)
         else:
             raise
+        for note in getattr(error, "__notes__", ()):
+            text += "\n" + note.replace('on_fault="infeasible"', "--on-fault infeasible")
         notes.print(f"Error: {text}", style="red", soft_wrap=True)
         raise typer.Exit(1) from None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -68,3 +70,15 @@ class DeviceError(WgfuseError):
 
 class CheckpointError(WgfuseError, ValueError):
     """A checkpoint is damaged, or belongs to another problem. It has been left as it was."""
+
+
+class WgfuseWarning(UserWarning):
+    """The work was done as asked, but its result may not be what was meant."""
+
+
+def warn(text: str) -> None:
+    """Points at the user's call."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("wgfuse."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, WgfuseWarning, stacklevel=level)

@@ -60,6 +60,13 @@ def read(path: Path) -> Saved | None:
             raise _damaged(path, error) from None
 
 
+def settings(saved: Saved | None, *given: Any) -> list[Any]:
+    """The method, population and seed: each as given, or if that is None, as saved."""
+    stored = saved.problem if saved else {}
+    named = zip(("method", "population", "seed"), given, strict=True)
+    return [stored.get(name) if value is None else value for name, value in named]
+
+
 def _unpack(path: Path, archive: zipfile.ZipFile) -> Saved:
     def array(name: str) -> Any:
         with archive.open(name) as member:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from wgfuse.core.errors import warn
 from wgfuse.evolve import search
 from wgfuse.evolve.checkpoint import Checkpoint
 from wgfuse.evolve.evolution import Answer, Evolution
@@ -19,6 +20,11 @@ from wgfuse.evolve.result import Result
 Callback = Callable[[Result], object]
 
 INTERRUPTED = "Interrupted: this is the best so far."
+FLAT = (
+    "Most candidates had the very same score, so the result is just one of them. If the objective "
+    "is not flat, float32 cannot tell its values apart: take a large constant out of it, or sum "
+    "logarithms in place of a product."
+)
 
 
 class Driver:
@@ -54,6 +60,8 @@ class Driver:
                 raise
             luck = " Its score is from one random stream." * evolution.noisy
             return self._result(evolution.standing.champion, INTERRUPTED + luck)
+        if answer.cost > self._target and evolution.flat:
+            warn(FLAT)
         return self._result(answer, reason)
 
     def _advance(self) -> None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wgfuse.core.errors import CheckpointError, WgfuseError
+from wgfuse.core.errors import CheckpointError, CompileError, WgfuseError
 from wgfuse.core.words import from_words, to_words
 from wgfuse.evolve import finals, search
 from wgfuse.evolve.method import Arrays
@@ -22,6 +23,7 @@ from wgfuse.runtime.device import Device
 from wgfuse.runtime.runner import MAX_DISPATCHES, Fault, Runner
 
 _STANDING = "champion", "record", "history", "failures"
+_MANY = 16  # Ties in fewer generations, or among fewer candidates, say little.
 
 
 class Answer(NamedTuple):
@@ -42,8 +44,12 @@ class Standing(NamedTuple):
 class Evolution:
     def __init__(self, problem: Problem, limits: Limits, device: Device) -> None:
         self.problem = problem
-        # The ring of history has room for every generation of a few submits.
-        self._plan = search.build(problem, limits, device.language, MAX_DISPATCHES)
+        try:  # The ring of history has room for every generation of a few submits.
+            self._plan = search.build(problem, limits, device.language, MAX_DISPATCHES)
+        except CompileError as error:
+            if re.search(r"\b(str|dict)\b|missing its argument", error.problem):
+                error.add_note(problem.space.form)
+            raise
         self._runner = Runner(device, self._plan.program)
         self.noisy = bool(self._plan.closing)
         self.device = device.info
@@ -65,6 +71,16 @@ class Evolution:
     def evaluations(self) -> int:
         held = self._finals + (self._verdict is not None)
         return self.generation * self._plan.method.costs.shape[0] + held * finals.EVALUATIONS
+
+    @property
+    def flat(self) -> bool:
+        """Whether it has gained nothing, and most of its last candidates tie with the best."""
+        space, cost = self.problem.space, self.standing.champion.cost
+        real = np.any((space.bounds[:, 0] < space.bounds[:, 1]) & ~space.integer)
+        if self.noisy or not real or not math.isfinite(cost) or self.history[0] != self.history[-1]:
+            return False
+        costs = self._read(self._plan.method.costs)
+        return bool(min(len(costs), self.generation) >= _MANY and np.mean(costs == cost) > 0.5)
 
     def advance(self, generations: int, enough: Callable[[], bool]) -> None:
         """Runs at least one more generation, and stops after one in which `enough` says so.
@@ -144,7 +160,9 @@ class Evolution:
         x = self.problem.space.point(self._runner.read(source, row * genes, genes).view(np.float32))
         error: Any = fault.site.error(where, f"The candidate was {show_point(x)}.")
         error.candidate = x
-        if not isinstance(error, WgfuseError):
+        if isinstance(error, LookupError):
+            error.add_note(self.problem.space.form)
+        if not isinstance(error, WgfuseError | KeyError):
             error.add_note('To count such a candidate as infeasible, pass on_fault="infeasible".')
         return error  # type: ignore[no-any-return]
 

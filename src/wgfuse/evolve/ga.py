@@ -26,6 +26,7 @@ NUDGE_CHANCE = 0.2
 # would stall a search as soon as it came that close to the optimum.
 FINEST_SCALE = 1e-4
 FULL_SCALE_CHANCE = 0.5
+OPEN_GROWTH = 3
 
 
 def select(
@@ -54,7 +55,9 @@ def breed(
         value = population[(generation - 1) % 2 * size + parents[child, int(pick < 0.5)], column]
         if chance < JUMP_CHANCE + NUDGE_CHANCE:
             share = JUMP_SIZE if chance < JUMP_CHANCE else JUMP_SIZE / 10
-            spread = share * (gene.last - gene.first)
+            # Beyond an open side, steps grow with the distance from the start.
+            beyond = max(value - gene.last, gene.first - value, 0.0)
+            spread = share * (gene.last - gene.first + OPEN_GROWTH * beyond)
             if chance < JUMP_CHANCE:  # Far enough to reach an integer's neighbours.
                 spread = max(spread, 3 * gene.least_spread)
             value += step * scales[child] * spread

@@ -125,9 +125,8 @@ def _solve(sign: float, given: dict[str, Any]) -> Result:
 
     path = None if given["checkpoint"] is None else _path(given["checkpoint"])
     saved = checkpoints.read(path) if path else None
-    method, population, seed = (
-        saved.problem.get(name) if saved and given[name] is None else given[name]
-        for name in ("method", "population", "seed")
+    method, population, seed = checkpoints.settings(
+        saved, given["method"], given["population"], given["seed"]
     )
     problem = pose(f, space, given["args"], sign, method, population, seed, given["on_fault"])
     checkpoint = checkpoints.Checkpoint(path, problem, saved) if path else None

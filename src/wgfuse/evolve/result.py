@@ -57,6 +57,8 @@ class Result:
 
     def __getitem__(self, name: str) -> Any:
         """`result["x"]`, as in SciPy."""
+        if not isinstance(name, str):
+            raise TypeError("This is a `Result`, not a point. Its parameters are in `.x`.")
         return vars(self)[name]
 
     def to_json(self) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.core.errors import warn
+
 MAX_NAMES = 256  # A kernel's dict has no more items.
 MAX_INTEGER = 2**22  # Up to here, float32 holds every integer and every half.
 FLOAT_LIMIT = float(np.finfo(np.float32).max) / 4  # So that a box's width is finite too.
@@ -37,6 +39,14 @@ class Space:
         """The bounds, with an open side closed where a kernel's numbers end."""
         most = np.where(self.integer, MAX_INTEGER, FLOAT_LIMIT)[:, None]
         return np.clip(self.bounds, -most, most)
+
+    @property
+    def form(self) -> str:
+        """For an error that may come from an objective which expects another."""
+        if self.names:
+            keys = reprlib.repr(list(self.names))
+            return f"The bounds have names, so the objective gets one dict, with the keys {keys}."
+        return f"The bounds have no names, so the objective gets one array, of size {len(self):,}."
 
     def point(self, values: NDArray[np.float32]) -> Point:
         """A device's candidate as the objective gets it in plain Python."""
@@ -82,6 +92,7 @@ def space_of(bounds: Any, x0: Any = None, integrality: Any = None) -> Space:
     box[integer] = np.column_stack([np.ceil(low), np.floor(high)])[integer]
     refuse(box[:, 0] > box[:, 1], "hold no integer")
 
+    _warn_of_slips(bounds, box, integer, labels)
     space = Space(box, integer, log, start, names)
     if start is not None:
         least, most = space.limits.T
@@ -96,6 +107,24 @@ def space_of(bounds: Any, x0: Any = None, integrality: Any = None) -> Space:
                     f"({low[i]}, {high[i]})."
                 )
     return space
+
+
+def _warn_of_slips(
+    bounds: Any, box: NDArray[np.float64], integer: NDArray[np.bool_], labels: Sequence[object]
+) -> None:
+    two_lists = isinstance(bounds, tuple) and all(type(b) in (list, np.ndarray) for b in bounds)
+    if two_lists and len(box) == 2 and np.all(box[0] < box[1]):
+        warn(
+            f"The bounds are read as a (low, high) pair for each parameter: {box.tolist()}. If "
+            "they are the lows and then the highs, as in curve_fit, pass `list(zip(*bounds))`."
+        )
+    # A width far below 1 is a way to fix a parameter, for libraries that refuse equal bounds.
+    widths = np.where(integer, 0, box[:, 1] - box[:, 0])
+    for i in np.flatnonzero((widths >= 1e-3) & (widths < 2.0**-17 * abs(box).max(axis=1)))[:1]:
+        warn(
+            f"Float32 has few values between the bounds of parameter {labels[i]}: "
+            f"{tuple(box[i].tolist())}. Search for its distance from the lower bound instead."
+        )
 
 
 def _names(given: Any) -> tuple[str, ...]:

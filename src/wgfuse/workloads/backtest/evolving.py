@@ -6,17 +6,21 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from wgfuse.core.errors import warn
 from wgfuse.evolve.optimise import maximize
 from wgfuse.workloads.backtest.market import market_of
-from wgfuse.workloads.backtest.report import Period, Report
+from wgfuse.workloads.backtest.report import Period, Report, bought
 from wgfuse.workloads.backtest.sources import Prices, from_table
 from wgfuse.workloads.backtest.strategy import BOUNDS, FEE, backtest
+from wgfuse.workloads.policy import Vector
 
 SPLIT = 0.7
 METHOD, POPULATION, GENERATIONS = "snes", 256, 40
 LEAST_STEPS = 2  # In each part. A Sharpe ratio needs as many.
 MAX_FEE = 0.1
+JUMP = 1.9  # A factor between two closes. The smallest common split is two for one.
 
 
 def study(prices: Any, *, split: float | str = SPLIT, fee: float = FEE, **options: Any) -> Report:
@@ -34,12 +38,36 @@ def study(prices: Any, *, split: float | str = SPLIT, fee: float = FEE, **option
     cut = _cut(prices, split)
     market = market_of(prices.closes)
     earlier, later = market.part(None, cut), market.part(cut, None)
+    _warn_of_jumps(prices, market.returns)
+    for part, name, start in (earlier, "earlier", 0), (later, "unseen", cut):
+        _warn_of_absent(prices, bought(part, prices.dates[start:][: len(part.equal) + 1]), name)
     if not {"generations", "time_limit", "patience", "tol"} & options.keys():
         options["generations"] = GENERATIONS
     options = {"method": METHOD, "population": POPULATION, **options}
     result = maximize(backtest, BOUNDS, args=(earlier, float(fee)), **options)
     train = Period.of(result.x, earlier, prices.dates[: cut + 1], fee)
     return Report(result, prices, fee, train, Period.of(result.x, later, prices.dates[cut:], fee))
+
+
+def _warn_of_jumps(prices: Prices, returns: Vector) -> None:
+    sizes = np.abs(np.log1p(returns))
+    if count := int(np.sum(sizes > np.log(JUMP))):
+        step, asset = np.unravel_index(sizes.argmax(), sizes.shape)
+        others = f" It is the largest of {count:,} such moves." * (count > 1)
+        warn(
+            f"{prices.assets[asset]} moves by {returns[step, asset]:+,.0%} in one step, on "
+            f"{prices.dates[step + 1].astype('M8[D]')}.{others} If that is a split or a slip in "
+            "typing, correct the prices: the backtest takes it as a real gain or loss."
+        )
+
+
+def _warn_of_absent(prices: Prices, held: NDArray[np.bool_], part: str) -> None:
+    if absent := [name for name, has in zip(prices.assets, held, strict=True) if not has]:
+        more = f" and {len(absent) - 6:,} more" * (len(absent) > 6)
+        warn(
+            f"In the {part} part, buy-and-hold leaves out {', '.join(absent[:6])}{more}, for lack "
+            "of a price in the first week."
+        )
 
 
 def _cut(prices: Prices, split: float | str) -> int:

@@ -20,6 +20,20 @@ from wgfuse.workloads.backtest.strategy import replay
 from wgfuse.workloads.policy import Vector
 
 _YEAR = np.timedelta64(31_556_952, "s")
+_WEEK = np.timedelta64(7, "D")
+
+
+def bought(market: Market, dates: NDArray[np.datetime64]) -> NDArray[np.bool_]:
+    """The assets that buy-and-hold takes. The first day may be a holiday for some of them."""
+    first_week = dates[:-1] < dates[0] + _WEEK
+    return np.asarray(np.any(market.equal[first_week] > 0, axis=0))
+
+
+def _held(market: Market, assets: NDArray[np.bool_]) -> Vector:
+    """Each asset's equal share waits in cash for its first price."""
+    owned = np.logical_or.accumulate(market.equal > 0)
+    equity: Vector = np.cumprod(1 + market.returns * owned, axis=0)[:, assets].mean(axis=1)
+    return equity
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +70,7 @@ class Period:
     def of(cls, genes: Vector, market: Market, dates: NDArray[np.datetime64], fee: float) -> Period:
         years = float((dates[-1] - dates[0]) / _YEAR)
         run = replay(genes, market, fee)
-        # An asset that has a price is bought on the first day. One that is listed later is not.
-        held = (1 - fee) * np.cumprod(1 + market.returns, axis=0) @ market.equal[0]
+        held = (1 - fee) * _held(market, bought(market, dates))
         strategy = Performance(run.equity, float(run.turnover.sum()), years)
         return cls(dates, run.score, strategy, Performance(np.append(1.0, held), 1.0, years))
 

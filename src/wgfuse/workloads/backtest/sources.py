@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.core.extras import require
 from wgfuse.core.files import FilePath
 from wgfuse.workloads.policy import Vector
 from wgfuse.workloads.prices import read_prices
@@ -26,12 +28,19 @@ class Prices:
 
 def from_table(table: Any) -> Prices:
     """From a pandas table such as `read_prices` gives."""
+    table = table.to_frame() if hasattr(table, "to_frame") else table
     if getattr(table, "ndim", 0) != 2 or getattr(table, "index", np.zeros(0)).dtype.kind != "M":
         raise TypeError("Prices must be a pandas DataFrame with a date index.")
-    table = table.dropna(how="all").dropna(how="all", axis=1)
+    labels = table.columns.to_frame().to_numpy().ravel()
+    if {"high", "low", "close"} <= {str(label).lower() for label in labels}:
+        raise ValueError(
+            "The table holds bars, and each of its columns would count as an asset. Pass only the "
+            'closes, as in table["Close"].'
+        )
+    table = table.dropna(how="all").dropna(how="all", axis=1).sort_index()
     dates, closes = table.index.tz_localize(None).to_numpy(), table.to_numpy(np.float64)
-    if not np.all(dates[1:] > dates[:-1]):
-        raise ValueError("The dates of the prices must rise: sort them, and drop any that repeat.")
+    for row in np.flatnonzero(~(dates[1:] > dates[:-1])):
+        raise ValueError(f"The date {table.index[row + 1]} repeats, or is missing. Drop that row.")
     for row, column in np.argwhere((closes <= 0) | np.isinf(closes)):
         raise ValueError(
             f"The price of {table.columns[column]} on {table.index[row]} is {closes[row, column]}, "
@@ -50,10 +59,19 @@ def from_files(paths: Sequence[FilePath], **options: Any) -> Prices:
                 f"{path} shares no date with the other files. Its prices run from "
                 f"{table.index[0]} to {table.index[-1]}."
             )
-    apart = [table.add_suffix(f" ({number})") for number, table in enumerate(tables, 1)]
-    names = [name for table in tables for name in table.columns]
-    first, *others = tables if len(set(names)) == len(names) else apart
-    return from_table(first.join(others, how="outer").sort_index() if others else first)
+    assets: dict[str, Any] = {}
+    for number, (path, table) in enumerate(zip(paths, tables, strict=True), 1):
+        for name, closes in table.items():
+            names = name, f"{name} ({Path(path).name})", f"{name} (file {number})"
+            own = next(n for n in names if n not in assets or _continues(assets[n], closes))
+            assets[own] = assets[own].combine_first(closes) if own in assets else closes
+    return from_table(require("pandas", "data", "Reading prices").DataFrame(assets))
+
+
+def _continues(one: Any, other: Any) -> bool:
+    """Whether two series are parts of the same one: they overlap, and agree where they do."""
+    gaps = (one - other).dropna()
+    return len(gaps) > 0 and not gaps.any()
 
 
 def synthetic(seed: int = 0, steps: int = STEPS, assets: int = ASSETS) -> Prices:

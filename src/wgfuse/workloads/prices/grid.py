@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import gzip
 import io
+import re
 import warnings
 import zipfile
 import zlib
@@ -36,6 +37,7 @@ from wgfuse.workloads.prices.table import is_record
 _SEPARATORS = "\t;|, "
 # Price files hold too few words to tell one code page from another, so only one is listed.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
+_GARBLED = re.compile(r"[\xa1-\xff]{4}")  # Another script, read as that one.
 
 
 def read_grid(path: Path, sheet: str | None, encoding: str | None) -> Grid:
@@ -92,7 +94,7 @@ def _collect(source: str, numbered: Iterable[tuple[int, Row]]) -> tuple[list[Row
 
 def _lines(data: bytes, source: str, encoding: str | None) -> list[str]:
     detect = partial(optional("chardet").detect, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)
-    encoding = encoding or detect(data)["encoding"] or "utf-8"
+    given, encoding = encoding, encoding or detect(data)["encoding"] or "utf-8"
     try:
         lines = list(islice(io.TextIOWrapper(io.BytesIO(data), encoding), MAX_ROWS + 1))
     except (UnicodeError, LookupError):
@@ -100,6 +102,14 @@ def _lines(data: bytes, source: str, encoding: str | None) -> list[str]:
             f"{source}: it cannot be read as {encoding} text. Save it as CSV in UTF-8, "
             'or pass its encoding, as in encoding="cp1251" (--encoding cp1251).'
         ) from None
+    if not given and not encoding.lower().startswith("utf") and not data.isascii():
+        for number, line in enumerate(lines, 1):
+            if _GARBLED.search(line):
+                raise ValueError(
+                    f"{source}, row {number}: {quote(line.strip())} seems to be in another code "
+                    'page. Save it as CSV in UTF-8, or pass its encoding, as in encoding="cp1251" '
+                    "(--encoding cp1251)."
+                )
     if len(lines) > MAX_ROWS:
         raise too_large(source, f"{MAX_ROWS:,} rows")
     if max(map(len, lines), default=0) > MAX_LINE:

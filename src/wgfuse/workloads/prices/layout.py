@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
+from wgfuse.core.errors import warn
 from wgfuse.workloads.prices.cells import Column, Row, quote
 from wgfuse.workloads.prices.numbers import is_missing
 from wgfuse.workloads.prices.shapes import (
     Kind,
     kind_of,
     looks_like_bars,
+    looks_like_prices,
     looks_like_volume,
     unlabelled_closes,
 )
@@ -109,9 +111,11 @@ def find_layout(table: Table, stem: str) -> Layout:
 
 
 def _may_hold_prices(column: Column, kind: Kind, table: Table) -> bool:
+    before = column.index < table.dates.index
+    if before and kind == Kind.ROW_NUMBERS and "0" in (column.cells[0], column.cells[-1]):
+        return False  # pandas puts the name of a level, such as "Price", above its row numbers.
     if field_of(column.label).is_close:
         return kind in (Kind.NUMBERS, Kind.ROW_NUMBERS, Kind.TEXT, Kind.EMPTY)
-    before = column.index < table.dates.index
     if kind == Kind.ROW_NUMBERS:
         # A few rows of 1, 2, 3 under a name are somebody's example.
         return is_symbol(column.label) or (not before and len(column.cells) <= 5)
@@ -228,6 +232,7 @@ def _named_by_label(
 ) -> list[tuple[Column, Meaning]]:
     bars = {Field.HIGH, Field.LOW} <= {field for field, _ in meanings}
     several = sum(field == Field.UNKNOWN for field, _ in meanings) > 1
+    labels = {column.label for column in numeric}
     closes = []
     for column, (field, asset) in zip(numeric, meanings, strict=True):
         if not column.label:
@@ -258,6 +263,11 @@ def _named_by_label(
             )
         ):
             closes.append((column, Meaning(Field.CLOSE, column.label)))
+        elif several and not bars and asset not in labels and looks_like_prices(column):
+            warn(
+                f"{column.source}: {column} is left out, as its name is not that of a price. If it "
+                "is an asset, name it by its ticker."
+            )
     # Beside a high and a low, one unknown label may be the close, but several are a guess.
     return [] if bars and len(closes) > 1 else closes
 

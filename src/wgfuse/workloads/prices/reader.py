@@ -122,8 +122,17 @@ def _on_the_eve(times: NDArray[np.int64]) -> bool:
     return weekdays == {6, 0, 1, 2, 3} and bool((clocks >= DAY // 2).all())
 
 
+def _past_midnight(times: NDArray[np.int64]) -> NDArray[np.int64]:
+    """In UTC, London's midnights are at 00:00 in winter, and at 23:00 the day before in summer."""
+    hour, clocks = DAY // 24, times % DAY
+    moved: NDArray[np.int64] = times + hour * (clocks > 0)
+    british = np.array_equal(np.unique(clocks), [0, DAY - hour])
+    return moved if british and _distinct(moved) == _distinct(times) else times
+
+
 def _align_times(quotes: Sequence[_Quotes]) -> Sequence[_Quotes]:
     """Dates for daily bars, whatever time they are stamped with, and times for intraday ones."""
+    quotes = [replace(each, times=_past_midnight(each.times)) for each in quotes]
     instants = [_distinct(each.times - each.offsets) for each in quotes]
     daily = instants == [_distinct(each.times // DAY) for each in quotes]
     if daily and not any(_on_the_eve(each.times) for each in quotes):

@@ -117,6 +117,12 @@ def looks_like_volume(column: Column) -> bool:
     return bool(steps.min() < 0 < steps.max()) and not _is_steady(values, 0.2)
 
 
+def looks_like_prices(column: Column) -> bool:
+    """Whether the column holds positive numbers that keep moving, by small steps."""
+    (values,) = _values([column]).reshape(1, -1)
+    return _is_steady(values) and values.min() > 1e-30 and not _is_steady(values, 1e-9)
+
+
 def unlabelled_closes(columns: Sequence[Column]) -> Sequence[Column]:
     """The closes among numbers with no header, or none if the numbers do not show them."""
     if len(columns) == 1:
