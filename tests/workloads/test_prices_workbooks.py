@@ -34,8 +34,9 @@ def rewrite(path, old, new):
     """Change the first sheet's XML, to get what openpyxl does not write."""
     with zipfile.ZipFile(path) as archive:
         parts = {name: archive.read(name) for name in archive.namelist()}
-    assert old in parts["xl/worksheets/sheet1.xml"]
-    parts["xl/worksheets/sheet1.xml"] = parts["xl/worksheets/sheet1.xml"].replace(old, new)
+    sheet = parts["xl/worksheets/sheet1.xml"].replace(b"<v></v>", b"<v />")  # With lxml or not.
+    assert old in sheet
+    parts["xl/worksheets/sheet1.xml"] = sheet.replace(old, new)
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in parts.items():
             archive.writestr(name, content)
