@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from support.commands import json_of, run
 from support.gym_replay import mean_return
 from support.machines import NO_DRIVER
 
@@ -29,11 +30,12 @@ def test_the_defaults_solve_acrobot_in_gymnasium():
 
 
 def test_the_summary_and_the_options():
-    small = ["evolve", "cartpole", "--population", "16", "--generations", "2", "--device", "gpu"]
-    first, again, other = (json.loads(wgfuse(*small, "--json", "--seed", s).stdout) for s in "112")
+    small = ["evolve", "cartpole", "--population", "16", "--generations", "2"]
+    first = json.loads(wgfuse(*small, "--json", "--seed", "1", "--device", "gpu").stdout)
+    again, other = (json_of(*small, "--seed", seed) for seed in "12")
     assert first == again
     assert first["x"] != other["x"]
-    summary = wgfuse(*small, "--seed", "1").stdout
+    summary = run(*small, "--seed", "1").stdout
     for part in first["device"], f"{first['fun']:.1f}", "16 candidates, 2 generations, seed 1":
         assert part in summary
 

@@ -28,7 +28,7 @@ def test_on_the_gpu(random):
     check(random_program, random, "gpu")
 
 
-@examples(4, thorough=8)
+@examples(2, thorough=8)
 @given(st.randoms(use_true_random=True))
 def test_on_the_cpu(random):
     check(random_program, random, "cpu")

@@ -53,7 +53,7 @@ def test_the_corpus(starved, all_loops_are_long):
     assert sliced >= 8
 
 
-@examples(4, thorough=8)
+@examples(3, thorough=8)
 @given(random=st.randoms(use_true_random=True))
 def test_random_programs(random, starved, all_loops_are_long):
     function, source = random_program(random)

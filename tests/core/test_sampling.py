@@ -10,6 +10,8 @@ import wgfuse
 from wgfuse.core.philox import philox
 from wgfuse.core.random import Purpose
 
+pytestmark = pytest.mark.sampled_on_cpu
+
 COUNT = 100_000
 LEVEL = 1e-4  # About a hundred samples are tested in all.
 
