@@ -5,60 +5,11 @@ import gzip
 import subprocess
 import sys
 
-import numpy as np
-import pandas as pd
 import pytest
+from support.prices import BAR, CLOSES, DAYS, NAN, OTHERS, PLAIN, D, expect, rows
 
 from wgfuse import WgfuseWarning
 from wgfuse.workloads.prices import read_prices
-
-DAYS = pd.DatetimeIndex(["2024-01-11", "2024-01-12", "2024-01-16", "2024-02-01"])
-CLOSES = [998.5, 1012.25, 1007.75, 1234.5]
-OTHERS = [41.5, 42.25, 40.75, 43.5]
-NAN = np.nan
-
-
-def expect(table, columns, days=DAYS):
-    index = pd.DatetimeIndex(days, name="date").as_unit("us")
-    wanted = pd.DataFrame(columns, index=index, dtype="float64")
-    pd.testing.assert_frame_equal(table, wanted, check_exact=True)
-    assert all(type(name) is str for name in table.columns)
-
-
-def rows(template, comma=False):
-    """A line a day: d the date, t its epoch time, o h l c a bar, x and v others' numbers."""
-    lines = []
-    for at, day in enumerate(DAYS):
-        close, opening = CLOSES[at], [990.0, *CLOSES][at]
-        numbers = {
-            "o": opening,
-            "h": max(opening, close) + 3,
-            "l": min(opening, close) - 3,
-            "c": close,
-            "raw": close * 1.25,
-            "x": OTHERS[at],
-        }
-        if comma:
-            numbers = {key: f"{value:_.2f}" for key, value in numbers.items()}
-            numbers = {k: text.replace(".", ",").replace("_", ".") for k, text in numbers.items()}
-        volume = [90210, 431007, 18800, 250113][at]
-        lines.append(template.format(d=day, t=int(day.timestamp()), v=volume, n=at, **numbers))
-    return "\n".join(lines) + "\n"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="stem.csv", **options):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_prices(path, **options)
-
-    return read
-
-
-D = "{d:%Y-%m-%d}"
-BAR = "{o},{h},{l},{c}"
-PLAIN = rows(D + ",{c}")
 
 # The asset's name, the lines above the rows, and a row.
 ONE_ASSET = {
@@ -261,24 +212,17 @@ def test_a_few_tickers_in_lower_case(read):
         expect(read(text), dict.fromkeys(names, CLOSES))
 
 
-def test_a_column_like_prices_is_not_left_out_in_silence(read):
+def test_a_column_like_prices_is_not_left_out_in_silence(tmp_path):
     text = "Date,Apple,Microsoft,Open Text,Volume\n" + rows(D + ",{c},{x},{o},{v}")
+    (path := tmp_path / "wide.csv").write_text(text)
     with pytest.warns(WgfuseWarning, match='column "Open Text" is left out') as caught:
-        expect(read(text), {"Apple": CLOSES, "Microsoft": OTHERS})
+        expect(read_prices(path), {"Apple": CLOSES, "Microsoft": OTHERS})
     assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_row_numbers_under_the_name_of_a_level(read):
     text = "Price,Date,Close,Close\nTicker,,A,B\n" + rows("{n}," + D + ",{c},{x}")
     expect(read(text), {"A": CLOSES, "B": OTHERS})
-
-
-@pytest.mark.parametrize("freq", ["B", "D"])
-def test_londons_midnights_in_utc(read, freq):
-    days = pd.date_range("2023-03-01", "2023-11-30", freq=freq)
-    closes = pd.Series(100.5 + np.arange(len(days)), days.tz_localize("Europe/London"), name="A")
-    text = closes.tz_convert("UTC").to_csv(index_label="Date")
-    expect(read(text), {"A": closes.to_numpy()}, days.to_numpy())
 
 
 def test_crsp_is_keyed_by_its_lasting_number(read):
@@ -312,146 +256,11 @@ def test_languages(read, header):
     expect(read(f"\ufeff{header}\n{text}"), {"stem": CLOSES})
 
 
-@pytest.mark.parametrize(
-    ("cell", "day"),
-    [
-        *[
-            (cell, "2024-03-15")
-            for cell in (
-                "2024/3/15|15.03.24|3/15/24|15-03-2024|20240315|45366|45366.0|15MAR2024|15-Mar-24"
-                "|March 15th, 2024|Friday, March 15, 2024|Fr, 15.03.2024|15. März 2024|15-Mrz-24"
-                "|15 mars 2024|15 de marzo de 2024|15 марта 2024 г.|15 marca 2024|15 Mart 2024"
-                "|2024年3月15日|2024年03月15日(金)|2024. 3. 15.|2024- 03- 15|２０２４/０３/１５"
-                "|3/15/2024 4:00 PM|15/03/2024 16.00.00|2024-03-15T23:30:00-08:00|1710460800.0"
-                "|20240315 093000|20240315  09:30:00 US/Eastern|202403150930|Fri, 15 Mar 2024 "
-                "16:00:00 GMT|15.03.2024 00:00:00.000 GMT+0100|2024. 3. 15 오후 4:00:00"
-            ).split("|")
-        ],
-        ("mar, 2 ene 2024", "2024-01-02"),
-        ("1 juil. 2024", "2024-07-01"),
-        ("01.02.2024", "2024-02-01"),
-        ("01/01/2024", "2024-01-01"),
-        ("12/31/68", "1968-12-31"),
-        ("2024-03", "2024-03-01"),
-        ("Mar 2024", "2024-03-01"),
-        ("2024M03", "2024-03-01"),
-    ],
-)
-def test_dates(read, cell, day):
-    expect(
-        read(f"Date;Close\n{cell};1.5\n", dayfirst=True if cell == "15.03.24" else None),
-        {"stem": [1.5]},
-        [day],
-    )
-
-
-@pytest.mark.parametrize("form", ["%y-%m-%d", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d.%m.%y"])
-def test_two_digit_years_take_the_order_that_keeps_rows_together(read, form):
-    days = pd.bdate_range("2021-01-04", periods=30)
-    text = "".join(f"{day:{form}},{at + 1.5}\n" for at, day in enumerate(days))
-    expect(read(text), {"stem": np.arange(30) + 1.5}, list(days))
-
-
-@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d/%m/%Y"])
-def test_more_than_a_year_of_months_shows_the_order(read, form):
-    days = list(pd.date_range("2022-06-01", periods=13, freq="MS"))
-    expect(read("".join(f"{day:{form}},1.5\n" for day in days)), {"stem": [1.5] * 13}, days)
-
-
-def test_daily_bars_that_start_the_evening_before_keep_their_times(read):
-    times = list(pd.date_range("2024-01-14 15:00", periods=5))
-    text = "".join(f"{time.timestamp():.0f},1.5\n" for time in times)
-    expect(read(text), {"stem": [1.5] * 5}, times)
-
-
 def test_spellings_of_a_ticker(read):
     text = "date,ticker,close\n2024-01-11,ab.,1\n2024-01-12,AB,2\n2024-01-16,AB,3\n"
     expect(read(text), {"AB": [1, 2, 3]}, DAYS[:3])
     text = "date,ticker,close\n2024-01-11,BCpC,1\n2024-01-11,BCPC,2\n"
     expect(read(text), {"BCpC": [1], "BCPC": [2]}, DAYS[:1])
-
-
-def test_options_settle_what_the_file_does_not(read):
-    text = "Date;Close\n01/02/2024;1,234\n"
-    expect(read(text, dayfirst=True, decimal=","), {"stem": [1.234]}, ["2024-02-01"])
-    expect(read(text, dayfirst=False, decimal="."), {"stem": [1234]}, ["2024-01-02"])
-    expect(read(PLAIN, dayfirst=True), {"stem": CLOSES})
-
-
-@pytest.mark.parametrize(
-    ("cells", "days"),
-    [
-        (["1735603200000", "1735689600000000"], ["2024-12-31", "2025-01-01"]),
-        (
-            ["-86400", "0", "946684800", "946771200"],
-            ["1969-12-31", "1970-01-01", "2000-01-01", "2000-01-02"],
-        ),
-        (
-            ["199411200000", "199497600000", "199584000000"],
-            ["1976-04-27", "1976-04-28", "1976-04-29"],
-        ),
-        (["45366.375", "45366.5"], ["2024-03-15 09:00", "2024-03-15 12:00"]),
-        (["3/15/2024 12:30 AM", "3/15/2024 12:30 PM"], ["2024-03-15 00:30", "2024-03-15 12:30"]),
-        (["2024-03-08 00:00:00-05:00", "2024-03-11 00:00:00-04:00"], ["2024-03-08", "2024-03-11"]),
-        (["2024-03-08 00:00:00+09:00", "2024-03-11 00:00:00+09:00"], ["2024-03-08", "2024-03-11"]),
-        (
-            ["2024-03-08 09:30-05:00", "2024-03-08 09:31-05:00"],
-            ["2024-03-08 09:30", "2024-03-08 09:31"],
-        ),
-        (
-            ["2024-11-03 01:30-04:00", "2024-11-03 01:30-05:00"],
-            ["2024-11-03 05:30", "2024-11-03 06:30"],
-        ),
-    ],
-)
-def test_times(read, cells, days):
-    text = "".join(f"{cell},{at + 1.5}\n" for at, cell in enumerate(cells))
-    expect(read("time,close\n" + text), {"stem": np.arange(len(days)) + 1.5}, days)
-
-
-@pytest.mark.parametrize("clocks", [("09:30", "10:00:00"), ("93000", "100000")])
-def test_a_column_of_clock_times(read, clocks):
-    text = "<DATE>,<TIME>,<CLOSE>\n20240315,{},1.5\n20240315,{},2.5\n".format(*clocks)
-    expect(read(text), {"stem": [1.5, 2.5]}, ["2024-03-15 09:30", "2024-03-15 10:00"])
-
-
-@pytest.mark.parametrize(
-    "cell",
-    [
-        *["1234.5", "1,234.5", "1.234,5", "1 234,5", "1\u00a0234,50", "1\u202f234.5", "1'234.50"],
-        *["1’234.5", "$1,234.50", "1.234,50 €", "R$ 1.234,50", "USD 1234.5", "1234,5 zł"],
-        *["Fr. 1'234.50", "1.2345e3", "1,2345E+03", "+1234.5", "１２３４．５"],
-    ],
-)
-def test_numbers(read, cell):
-    expect(read(f"Date;Close\n2024-01-11;{cell}\n"), {"stem": [1234.5]}, DAYS[:1])
-
-
-@pytest.mark.parametrize(
-    ("text", "closes"),
-    [
-        ("Date;Close\n@;1,23,456.5\n@;₹12,34,567\n", [123456.5, 1234567]),
-        ("Date;Close\n@;1,234\n@;1,5\n", [1.234, 1.5]),
-        ("Date;Close\n@;1.234\n@;999,5\n", [1234, 999.5]),
-        ("Date;Close\n@;0,999\n@;1,001\n", [0.999, 1.001]),
-        ("Date;Close\n@;998\n@;1,002\n", [998, 1002]),
-        ("Date;Close\n@;12\n@;12,125\n", [12, 12.125]),
-        ("Date,Close\n@,1.234\n@,1.235\n", [1.234, 1.235]),
-        ('Date,Price,Change %\n@,"42.150","0,5%"\n@,"42.300","0,4%"\n', [42150, 42300]),
-        ("Date\tClose\tVol\n@\t148.123\t51234\n@\t148.456\t60001\n", [148.123, 148.456]),
-    ],
-)
-def test_evidence_for_the_decimal_mark(read, text, closes):
-    text = text.replace("@", "2024-01-11", 1).replace("@", "2024-01-12")
-    expect(read(text), {"stem": closes}, DAYS[:2])
-
-
-@pytest.mark.parametrize(
-    "mark", ["", ".", "-", "—", "null", "NaN", "n/a", "#N/A", "#N/A N/A", "ND"]
-)
-def test_missing_prices(read, mark):
-    text = f"Date,A,B\n2024-01-10,{mark},{mark}\n2024-01-11,1.5,{mark}\n2024-01-12,{mark},2.5\n"
-    expect(read(text), {"A": [1.5, NAN], "B": [NAN, 2.5]}, DAYS[:2])
 
 
 def test_an_asset_with_no_price_is_left_out(read):
