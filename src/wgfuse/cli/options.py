@@ -10,7 +10,7 @@ import typer
 from wgfuse.cli.terminal import notes
 from wgfuse.core import figures, files
 from wgfuse.evolve import checkpoint as checkpoints
-from wgfuse.evolve.problem import METHODS, limits_of
+from wgfuse.evolve.problem import METHODS, limits_in
 from wgfuse.evolve.progress import bar
 from wgfuse.runtime.selection import resolve
 
@@ -61,9 +61,7 @@ def searching(title: str, usual: int, **options: Any) -> Iterator[dict[str, Any]
     `usual` is the number of generations, if nothing else would end the search.
     """
     options = {name: value for name, value in options.items() if value is not None}
-    rules = {"generations", "time_limit", "patience", "tol"} & options.keys()
-    ends = {name: options[name] for name in rules} or {"generations": usual}
-    limits, device = limits_of(**{"generations": None, **ends}), resolve(options.get("device"))
+    limits, device = limits_in(options, usual), resolve(options.get("device"))
     with bar(title, limits) as report:
         yield {**options, "generations": limits.generations, "device": device, "progress": report}
     if device.kind != "gpu" and "device" not in options:

@@ -11,7 +11,7 @@ from wgfuse.core.files import FilePath
 from wgfuse.evolve import checkpoint as checkpoints
 from wgfuse.evolve.driver import Callback, Driver
 from wgfuse.evolve.evolution import Evolution
-from wgfuse.evolve.problem import limits_of, pose
+from wgfuse.evolve.problem import limits_in, pose
 from wgfuse.evolve.progress import Progress, reporting
 from wgfuse.evolve.result import Result
 from wgfuse.evolve.space import space_of
@@ -121,7 +121,7 @@ def _solve(sign: float, given: dict[str, Any]) -> Result:
         raise TypeError(f"There is no keyword `{name}`. {_FROM_SCIPY.get(name, '')}".strip())
     f, callback = given["f"], _checked(given["callback"])
     space = space_of(given["bounds"], given["x0"], given["integrality"])
-    limits = limits_of(*map(given.get, ("generations", "time_limit", "target", "patience", "tol")))
+    limits = limits_in(given)
 
     path = None if given["checkpoint"] is None else _path(given["checkpoint"])
     saved = checkpoints.read(path) if path else None

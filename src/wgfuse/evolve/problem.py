@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,18 +87,20 @@ def pose(
 
 
 def limits_of(
-    generations: int | None,
+    generations: int | None = None,
     time_limit: float | None = None,
     target: float | None = None,
     patience: int | None = None,
     tol: float | None = None,
+    usual: int = DEFAULT_GENERATIONS,
 ) -> Limits:
+    """`usual` is the number of generations, if nothing else would end the search."""
     seconds = math.inf if time_limit is None else _real("time_limit", time_limit, least=0)
     if patience is None and tol is not None:
         patience = DEFAULT_PATIENCE
     if generations is None:  # An unreachable target would never end a search, but these two do.
         ends = seconds < math.inf or patience is not None
-        generations = MAX_GENERATIONS if ends else DEFAULT_GENERATIONS
+        generations = MAX_GENERATIONS if ends else usual
     return Limits(
         _count("generations", generations, 1, MAX_GENERATIONS),
         seconds,
@@ -106,6 +108,12 @@ def limits_of(
         None if patience is None else _count("patience", patience, 1, MAX_GENERATIONS),
         0.0 if tol is None else _real("tol", tol, least=0),
     )
+
+
+def limits_in(options: Mapping[str, Any], usual: int = DEFAULT_GENERATIONS) -> Limits:
+    """From keywords of `minimize`."""
+    rules = "generations", "time_limit", "target", "patience", "tol"
+    return limits_of(**{rule: options[rule] for rule in rules if rule in options}, usual=usual)
 
 
 def _count(name: str, value: Any, least: int, most: int) -> int:

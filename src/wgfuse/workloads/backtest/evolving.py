@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from wgfuse.core.errors import warn
 from wgfuse.evolve.optimise import maximize
+from wgfuse.evolve.problem import limits_in
 from wgfuse.workloads.backtest.market import market_of
 from wgfuse.workloads.backtest.report import Period, Report, bought
 from wgfuse.workloads.backtest.sources import Prices, from_table
@@ -37,16 +38,16 @@ def study(prices: Any, *, split: float | str = SPLIT, fee: float = FEE, **option
         raise ValueError(f"The fee is a share, from 0 to {MAX_FEE}: 0.001 is 0.1%. It is {fee}.")
     cut = _cut(prices, split)
     market = market_of(prices.closes)
-    earlier, later = market.part(None, cut), market.part(cut, None)
+    earlier, earlier_dates = market.part(None, cut), prices.dates[: cut + 1]
+    later, later_dates = market.part(cut, None), prices.dates[cut:]
     _warn_of_jumps(prices, market.returns)
-    for part, name, start in (earlier, "earlier", 0), (later, "unseen", cut):
-        _warn_of_absent(prices, bought(part, prices.dates[start:][: len(part.equal) + 1]), name)
-    if not {"generations", "time_limit", "patience", "tol"} & options.keys():
-        options["generations"] = GENERATIONS
-    options = {"method": METHOD, "population": POPULATION, **options}
+    _warn_of_absent(prices, bought(earlier, earlier_dates), "earlier")
+    _warn_of_absent(prices, bought(later, later_dates), "unseen")
+    generations = limits_in(options, GENERATIONS).generations
+    options = {"method": METHOD, "population": POPULATION, **options, "generations": generations}
     result = maximize(backtest, BOUNDS, args=(earlier, float(fee)), **options)
-    train = Period.of(result.x, earlier, prices.dates[: cut + 1], fee)
-    return Report(result, prices, fee, train, Period.of(result.x, later, prices.dates[cut:], fee))
+    train = Period.of(result.x, earlier, earlier_dates, fee)
+    return Report(result, prices, fee, train, Period.of(result.x, later, later_dates, fee))
 
 
 def _warn_of_jumps(prices: Prices, returns: Vector) -> None:

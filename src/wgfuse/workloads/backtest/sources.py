@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wgfuse.core.extras import require
 from wgfuse.core.files import FilePath
 from wgfuse.workloads.policy import Vector
 from wgfuse.workloads.prices import read_prices
+from wgfuse.workloads.prices.cells import optional
 
 ASSETS, STEPS = 16, 1500  # Of the synthetic market.
 
@@ -65,7 +65,7 @@ def from_files(paths: Sequence[FilePath], **options: Any) -> Prices:
             names = name, f"{name} ({Path(path).name})", f"{name} (file {number})"
             own = next(n for n in names if n not in assets or _continues(assets[n], closes))
             assets[own] = assets[own].combine_first(closes) if own in assets else closes
-    return from_table(require("pandas", "data", "Reading prices").DataFrame(assets))
+    return from_table(optional("pandas").DataFrame(assets))
 
 
 def _continues(one: Any, other: Any) -> bool:

@@ -38,6 +38,9 @@ _SEPARATORS = "\t;|, "
 # Price files hold too few words to tell one code page from another, so only one is listed.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
 _GARBLED = re.compile(r"[\xa1-\xff]{4}")  # Another script, read as that one.
+_RECODE = (
+    'Save it as CSV in UTF-8, or pass its encoding, as in encoding="cp1251" (--encoding cp1251).'
+)
 
 
 def read_grid(path: Path, sheet: str | None, encoding: str | None) -> Grid:
@@ -98,17 +101,13 @@ def _lines(data: bytes, source: str, encoding: str | None) -> list[str]:
     try:
         lines = list(islice(io.TextIOWrapper(io.BytesIO(data), encoding), MAX_ROWS + 1))
     except (UnicodeError, LookupError):
-        raise ValueError(
-            f"{source}: it cannot be read as {encoding} text. Save it as CSV in UTF-8, "
-            'or pass its encoding, as in encoding="cp1251" (--encoding cp1251).'
-        ) from None
+        raise ValueError(f"{source}: it cannot be read as {encoding} text. {_RECODE}") from None
     if not given and not encoding.lower().startswith("utf") and not data.isascii():
         for number, line in enumerate(lines, 1):
             if _GARBLED.search(line):
                 raise ValueError(
                     f"{source}, row {number}: {quote(line.strip())} seems to be in another code "
-                    'page. Save it as CSV in UTF-8, or pass its encoding, as in encoding="cp1251" '
-                    "(--encoding cp1251)."
+                    f"page. {_RECODE}"
                 )
     if len(lines) > MAX_ROWS:
         raise too_large(source, f"{MAX_ROWS:,} rows")
