@@ -109,13 +109,14 @@ class MapCall:
     def compile(self, language: Language) -> Compiled:
         return compiled_for(self._request, language, self.arguments.value_of)
 
-    def run(self, choice: DeviceChoice, watcher: Watcher | None = None) -> Any:
-        results, sums = self.outcome(choice, range(self.rows), watcher)
+    def run(self, choice: DeviceChoice, watcher: Watcher | None = None, repeats: int = 1) -> Any:
+        """A benchmark's `repeats` do all the work so many times over, many to a submit."""
+        results, sums = self.outcome(choice, range(self.rows), watcher, repeats)
         absorb(sums)
         return results
 
     def outcome(
-        self, choice: DeviceChoice, rows: range, watcher: Watcher | None = None
+        self, choice: DeviceChoice, rows: range, watcher: Watcher | None = None, repeats: int = 1
     ) -> tuple[Any, list[tuple[Tally, Words]]]:
         """The results of some rows, and what they add to each tally."""
         device = self._device(choice)
@@ -124,7 +125,7 @@ class MapCall:
             spare = self._request.spare
             if compiled not in _outgrown:
                 try:
-                    return self._attempt(device, compiled, rows, watcher)
+                    return self._attempt(device, compiled, rows, watcher, repeats)
                 except OutOfRoom:
                     if spare >= MAX_ELEMENTS:
                         raise
@@ -132,7 +133,7 @@ class MapCall:
             self._request = dataclasses.replace(self._request, spare=spare * GROWTH)
 
     def _attempt(
-        self, device: Device, compiled: Compiled, span: range, watcher: Watcher | None
+        self, device: Device, compiled: Compiled, span: range, watcher: Watcher | None, repeats: int
     ) -> tuple[Any, list[tuple[Tally, Words]]]:
         rows, outputs, tallies = len(span), compiled.outputs, self.arguments.tallies
         if rows == 0:
@@ -150,7 +151,7 @@ class MapCall:
             stage = "map" if count == part else "rest"
             report = watcher and functools.partial(_report, watcher, done / rows, count / rows)
             try:
-                (words,) = runner.run(stage, fetch=[RESULTS.name], watcher=report)
+                (words,) = runner.run(stage, repeats, [RESULTS.name], watcher=report)
             except Fault as fault:
                 raise fault.site.error(f"row {first + fault.thread}") from None
             found = unpack(
