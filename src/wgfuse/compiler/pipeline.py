@@ -33,9 +33,12 @@ from wgfuse.compiler.passes.dead_code import remove_dead_code
 from wgfuse.compiler.passes.exits import lower_exits
 from wgfuse.compiler.passes.forgiving import forgive_faults
 from wgfuse.compiler.passes.simplify import simplify
+from wgfuse.compiler.passes.team_plans import plan_team
+from wgfuse.compiler.passes.teams import form_teams
 from wgfuse.compiler.passes.temporaries import remove_temporaries
 from wgfuse.core.errors import CompileError
 from wgfuse.core.program import Binding, Kernel, Language, Variant, Words
+from wgfuse.core.tuning import PORTABLE, Tuning
 
 __all__ = [
     "MAX_ELEMENTS",
@@ -69,13 +72,15 @@ class Request:
     double: bool = False  # Floats and words have 64 bits. Only for Numba.
     spare: int = SPARE  # Items, for a list or an array whose length has no bound.
     forgiving: bool = False  # A thread that raises just ends.
+    tuning: Tuning = PORTABLE
 
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
     kernel: Kernel
     constants: Words  # For the buffer "constants".
-    scratch_words: int  # That each thread needs of the buffer "scratch".
+    lanes: int  # The threads to dispatch for each of the request's.
+    scratch_words: int  # That they need together, of the buffer "scratch".
     pauses: bool  # Whether its threads pause when their fuel runs out.
     fuel: int | None  # The most that a GPU thread needs, if it cannot pause.
     outputs: Output | Outputs | None  # None if the function cannot return.
@@ -169,17 +174,18 @@ def _compile(
     constants = cx.host.constants()
     threads_at = count.buffer, count.index
     kernel = ir.Kernel(request.name, thread, threads_at, body, constants, request.closes_tick)
-    kernel = optimise(kernel, language, request.forgiving)
+    kernel = optimise(kernel, language, request.forgiving, request.tuning)
     _check_depth(cx, kernel.body)
     kernel = prepare_for_long_work(kernel, language)
     _check_depth(cx, kernel.body, depth=-SLICING_DEPTH, loops=-1)
-    emitted = emit_wgsl(kernel) if language == "wgsl" else emit_numba(kernel)
+    emitted = emit_wgsl(kernel, request.tuning) if language == "wgsl" else emit_numba(kernel)
     bindings = [Binding(buffer.name, buffer.writable) for buffer in emitted.buffers]
-    variants = (Variant(language, emitted.source),)
+    variants = (Variant(language, emitted.source, emitted.requires),)
     return Compiled(
         Kernel(request.name, variants, tuple(bindings), WORKGROUP_SIZE, emitted.fault_sites),
         constants,
-        kernel.scratch_words,
+        kernel.lanes,
+        kernel.lanes * kernel.scratch_words,
         kernel.pauses,
         kernel.fuel,
         outputs,
@@ -189,7 +195,9 @@ def _compile(
     )
 
 
-def optimise(kernel: ir.Kernel, language: Language, forgiving: bool = False) -> ir.Kernel:
+def optimise(
+    kernel: ir.Kernel, language: Language, forgiving: bool = False, tuning: Tuning = PORTABLE
+) -> ir.Kernel:
     """The passes, in order. Numba gets loops: it compiles unrolled code very slowly."""
     kernel = simplify(kernel)
     remove_dead_code(kernel)
@@ -197,6 +205,9 @@ def optimise(kernel: ir.Kernel, language: Language, forgiving: bool = False) -> 
         kernel = simplify(kernel)
         remove_dead_code(kernel)
     if language == "wgsl":
+        if (plan := plan_team(kernel, tuning)).lanes > 1:
+            kernel = simplify(form_teams(kernel, plan))
+            remove_dead_code(kernel)
         kernel = simplify(kernel, unrolling.loops_to_unroll(kernel))
     registers.split_arrays(kernel)
     remove_dead_code(kernel)

@@ -45,7 +45,9 @@ class Evolution:
     def __init__(self, problem: Problem, limits: Limits, device: Device) -> None:
         self.problem = problem
         try:  # The ring of history has room for every generation of a few submits.
-            self._plan = search.build(problem, limits, device.language, MAX_DISPATCHES)
+            self._plan = search.build(
+                problem, limits, device.language, MAX_DISPATCHES, device.tuning
+            )
         except CompileError as error:
             if re.search(r"\b(str|dict)\b|missing its argument", error.problem):
                 error.add_note(problem.space.form)

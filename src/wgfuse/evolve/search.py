@@ -11,6 +11,7 @@ import numpy as np
 from wgfuse.compiler import inputs
 from wgfuse.core.program import Dispatch, Language, Program
 from wgfuse.core.random import Purpose
+from wgfuse.core.tuning import Tuner, for_any_device
 from wgfuse.evolve import cma, de, finals, ga, genes, ranking, snes
 from wgfuse.evolve.finals import FINALISTS, TRIALS
 from wgfuse.evolve.method import Method, Workshop, groups_for
@@ -45,8 +46,14 @@ class Search:
     closing: tuple[str, ...]
 
 
-def build(problem: Problem, limits: Limits, language: Language, history_length: int) -> Search:
-    builder, space = ProgramBuilder(language), problem.space
+def build(
+    problem: Problem,
+    limits: Limits,
+    language: Language,
+    history_length: int,
+    tuning: Tuner = for_any_device,
+) -> Search:
+    builder, space = ProgramBuilder(language, tuning), problem.space
     array, data, kernel = builder.array, builder.data, builder.kernel
     trial = inputs.Call(ranking.trial_of, (inputs.Builtin.THREAD, SETTING))
     builder.user.streams = Streams(trial, inputs.Builtin.PROGRESS, Purpose.OBJECTIVE)

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from wgfuse.compiler import inputs
 from wgfuse.compiler.pipeline import Request
 from wgfuse.core.program import Buffer, Dispatch, Kernel, Language, Program, tag
+from wgfuse.core.tuning import Tuner, Tuning, for_any_device
 from wgfuse.core.words import kernel_dtype, to_words
 from wgfuse.fusion.arguments import INPUTS, Arguments
 from wgfuse.fusion.cache import compiled_for
@@ -40,9 +41,11 @@ class Variable:
 
 
 class ProgramBuilder:
-    def __init__(self, language: Language) -> None:
+    def __init__(self, language: Language, tuning: Tuner = for_any_device) -> None:
         self.user = Arguments()  # For the user's own arguments, which all kernels share.
         self._language = language
+        self._tuning = tuning
+        self._tunings: dict[str, Tuning] = {}  # One name must mean one kernel.
         self._kernels: dict[str, Kernel] = {}
         self._buffers: dict[str, Buffer] = {}
         self._pausing: set[str] = set()
@@ -95,7 +98,9 @@ class ProgramBuilder:
 
         args = inputs.Builtin.THREAD, inputs.Builtin.PROGRESS
         request = Request(function.__name__, function, args, threads, tuple(described), None, last)
-        compiled = compiled_for(replace(request, forgiving=forgiving), self._language, value_of)
+        tuning = self._tunings.setdefault(request.name, self._tuning(grid))
+        request = replace(request, forgiving=forgiving, tuning=tuning)
+        compiled = compiled_for(request, self._language, value_of)
         kernel = self._kernels.setdefault(request.name, compiled.kernel)
         assert kernel == compiled.kernel, "One name must mean one kernel."
         if compiled.pauses:
@@ -106,7 +111,8 @@ class ProgramBuilder:
         bound["scratch"] = "scratch"
         scratch = max(self._buffers.get("scratch", Buffer(0)).words, grid * compiled.scratch_words)
         self._buffers["scratch"] = Buffer(scratch)
-        return Dispatch(kernel.name, tuple(bound[each.name] for each in kernel.bindings), grid)
+        buffers = tuple(bound[each.name] for each in kernel.bindings)
+        return Dispatch(kernel.name, buffers, grid * compiled.lanes)
 
     def program(self, stages: Mapping[str, Sequence[Dispatch]]) -> Program:
         self.data(INPUTS.name, self.user.contents())

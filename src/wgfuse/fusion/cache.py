@@ -22,8 +22,9 @@ def _versions(signature: Hashable) -> deque[Compiled]:
 def compiled_for(
     request: Request, language: Language, value_of: Callable[[Word], object]
 ) -> Compiled:
-    options = request.closes_tick, request.double, request.spare, request.forgiving, language
-    versions = _versions((Static(request.function), request.args, request.kwargs, options))
+    options = request.closes_tick, request.double, request.spare, request.forgiving
+    call = Static(request.function), request.args, request.kwargs
+    versions = _versions((call, options, language, request.tuning))
     for version in tuple(versions):
         if version.holds(value_of):
             return version

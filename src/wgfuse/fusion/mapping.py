@@ -16,6 +16,7 @@ from wgfuse.core.errors import DeviceError, OutOfRoom
 from wgfuse.core.program import Buffer, Dispatch, Language, Program, Words
 from wgfuse.core.random import Purpose
 from wgfuse.core.tally import Tally, absorb
+from wgfuse.core.tuning import PORTABLE, Tuning
 from wgfuse.fusion.arguments import INPUTS, TALLIES, Arguments, Attachment, Streams
 from wgfuse.fusion.cache import compiled_for
 from wgfuse.fusion.device_array import DeviceArray
@@ -106,8 +107,9 @@ class MapCall:
             double=arguments.double,
         )
 
-    def compile(self, language: Language) -> Compiled:
-        return compiled_for(self._request, language, self.arguments.value_of)
+    def compile(self, language: Language, tuning: Tuning = PORTABLE) -> Compiled:
+        request = dataclasses.replace(self._request, tuning=tuning)
+        return compiled_for(request, language, self.arguments.value_of)
 
     def run(self, choice: DeviceChoice, watcher: Watcher | None = None, repeats: int = 1) -> Any:
         """A benchmark's `repeats` do all the work so many times over, many to a submit."""
@@ -121,7 +123,7 @@ class MapCall:
         """The results of some rows, and what they add to each tally."""
         device = self._device(choice)
         while True:
-            compiled = self.compile(device.language)
+            compiled = self.compile(device.language, device.tuning(self.rows))
             spare = self._request.spare
             if compiled not in _outgrown:
                 try:
@@ -191,7 +193,7 @@ class MapCall:
         }
         # Many short rows are long work too, but a part is never too small to fill the device.
         brief = 2 * device.dispatch_fuel // (compiled.fuel or SLICE_FUEL)
-        part = min(rows, max(brief, device.width))
+        part = min(rows, max(brief, device.width) // compiled.lanes)
         for attachment in self.arguments.attachments:
             name, row_words = attachment.buffer.name, attachment.row_words
             if attachment.buffer != INPUTS:  # Bound where it lies, so only the binding limits it.
@@ -269,7 +271,7 @@ def _program(compiled: Compiled, rows: int, part: int, sizes: Mapping[str, int])
     buffers = {name: Buffer(words) for name, words in sizes.items()}
     buffers["constants"] = Buffer(len(constants), constants)
     bound = tuple(binding.name for binding in kernel.bindings)
-    threads = {"map": part, "rest": rows % part}
+    threads = {"map": part * compiled.lanes, "rest": rows % part * compiled.lanes}
     stages = {stage: (Dispatch(kernel.name, bound, count),) for stage, count in threads.items()}
     return Program({kernel.name: kernel}, buffers, stages)
 

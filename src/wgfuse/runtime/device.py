@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from wgfuse.core.program import Dispatch, Kernel, Language, Words
 from wgfuse.core.status import MAX_FUEL
+from wgfuse.core.tuning import PORTABLE, Tuning
 
 WINDOW_ALIGNMENT = 64  # Words. WebGPU binds a buffer at multiples of 256 bytes.
 
@@ -87,6 +88,10 @@ class Device(ABC):
 
     @abstractmethod
     def load(self, kernels: Mapping[str, Kernel]) -> Executor: ...
+
+    def tuning(self, rows: int) -> Tuning:
+        """How to compile a kernel that will run so many rows here."""
+        return PORTABLE
 
     @property
     def max_fuel(self) -> int:

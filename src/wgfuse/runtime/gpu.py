@@ -16,6 +16,8 @@ import wgpu
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import Binding, Dispatch, Kernel, Words
 from wgfuse.core.status import MAX_FUEL, STATUS
+from wgfuse.core.tuning import Tuning
+from wgfuse.runtime.abilities import Abilities
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
 from wgfuse.runtime.loop_limit import safe_fuel
 from wgfuse.runtime.submission import Copy, Step, best_route
@@ -108,13 +110,17 @@ class GpuDevice(Device):
     language = "wgsl"
 
     def __init__(self, info: DeviceInfo, adapter: Any, limits: Mapping[str, int] = {}) -> None:
-        """Takes all that the adapter offers, except where `limits` asks for less."""
+        """Takes all that the adapter offers, or with `limits`, those and no optional feature."""
         _check_process()
         self.info = info
         self.lost = False
         self.lock = threading.RLock()
+        self.abilities = Abilities(adapter, baseline=bool(limits))
         try:
-            self.native = adapter.request_device_sync(required_limits=dict(limits))
+            self.native = adapter.request_device_sync(
+                required_features=list(self.abilities.features.values()),
+                required_limits=dict(limits),
+            )
         except (wgpu.GPUError, RuntimeError) as error:
             raise DeviceError(f"{info.name} cannot be opened: {error}") from error
         granted = self.native.limits
@@ -130,6 +136,9 @@ class GpuDevice(Device):
     @property
     def device(self) -> GpuDevice:
         return self
+
+    def tuning(self, rows: int) -> Tuning:
+        return self.abilities.tuning(rows)
 
     @functools.cached_property
     def max_fuel(self) -> int:
@@ -235,7 +244,7 @@ class _GpuExecutor(Executor):
         self._kernels = kernels
         self._pipelines = {
             name: device.pipeline(
-                kernel.source_for("wgsl", device.native.features), kernel.bindings
+                kernel.source_for("wgsl", device.abilities.features), kernel.bindings
             )
             for name, kernel in kernels.items()
         }

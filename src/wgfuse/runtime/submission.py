@@ -35,9 +35,12 @@ class Copy(NamedTuple):
 Submit = Callable[[Sequence[Step], Sequence[Copy], Any], Words]
 
 
+def has_direct_route() -> bool:
+    return tuple(wgpu.version_info[:2]) in DIRECT_VERSIONS
+
+
 def best_route(device: Any, spin: bool) -> Submit:
-    direct = tuple(wgpu.version_info[:2]) in DIRECT_VERSIONS
-    return Direct(device, spin) if direct else Portable(device)
+    return Direct(device, spin) if has_direct_route() else Portable(device)
 
 
 class Portable:

@@ -63,6 +63,7 @@ class Emitted:
     source: str
     buffers: tuple[ir.Buffer, ...]
     fault_sites: tuple[FaultSite, ...]
+    requires: tuple[str, ...] = ()
 
 
 class Printer(ABC):

@@ -1,4 +1,4 @@
-"""IR to WGSL, within WebGPU's default limits and with no optional feature."""
+"""IR to WGSL, within WebGPU's default limits, and with no feature that the tuning lacks."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from wgfuse.compiler.ir.nodes import BOOL, F32, I32, U32
 from wgfuse.compiler.ir.ops import LANES
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import FaultSite, stamp
+from wgfuse.core.tuning import INT64, SUBGROUPS, Tuning
 
 WORKGROUP_SIZE = 64
 BRIEF_LOOP = 64  # A thread that has faulted may as well finish a loop this short.
@@ -29,6 +30,11 @@ CUT_SHORT = FaultSite(
     "The driver cut a loop short, even though long loops are run in slices, so the results would "
     'be wrong. Use another adapter, or device="cpu"',
 )
+TEAM_BROKEN = FaultSite(
+    DeviceError,
+    "The driver did not keep together the threads that share a row, so the results would be "
+    "wrong. Set the environment variable WGFUSE_LANES to 1, and please report it",
+)
 
 _BUILT_IN = ["abs", "ceil", "floor", "max", "min", "sqrt", "trunc"]
 _LIBRARY = [
@@ -37,9 +43,14 @@ _LIBRARY = [
     *("exp", "log", "log2", "log10", "pow", "tanh", "atan2", "sincos", "sincos_small"),
 ]
 
+_SUBGROUP_BUILTINS = (
+    "\n    @builtin(subgroup_invocation_id) member: u32,\n    @builtin(subgroup_size) members: u32,"
+)
+_JOIN_TEAM = "    wg_join_team(wg_thread, member, members);\n"
 
-def emit_wgsl(kernel: ir.Kernel) -> Emitted:
-    return _Wgsl(kernel).emit()
+
+def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
+    return _Wgsl(kernel).emit(tuning.int64)
 
 
 class _Call(Template):
@@ -88,6 +99,9 @@ class _Wgsl(Printer):
         ("rounded", I32): Template("({} + i32(wg_zero))"),
         ("rounded", U32): Template("({} + wg_zero)"),
         "lane": Template("{}[{}]"),
+        "shuffle": Template("subgroupShuffle({1}, wg_team + u32({0}))"),
+        ("shuffle", BOOL): Template("bool(subgroupShuffle(u32({1}), wg_team + u32({0})))"),
+        "swap": Template("subgroupShuffleXor({1}, u32({0}))"),
         "progress": Template("i32(status.progress)"),
         ("vector", F32): _Call("vec2f"),
         ("vector", U32): _Call("vec4u"),
@@ -99,7 +113,9 @@ class _Wgsl(Printer):
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
-        self.site_number(CUT_SHORT)
+        self._team = kernel.lanes > 1
+        for site in (CUT_SHORT, TEAM_BROKEN)[: 1 + self._team]:  # The library knows their numbers.
+            self.site_number(site)
         self._can_fault = any(isinstance(s, ir.Check) for s in ir.walk(kernel.body))
         self._scratch = kernel.scratch
         if self._scratch:
@@ -107,7 +123,7 @@ class _Wgsl(Printer):
             self._names[SCRATCH] = SCRATCH.name
         self._declarations = _declaring_stores(kernel.body)
 
-    def emit(self) -> Emitted:
+    def emit(self, int64: bool) -> Emitted:
         kernel, thread = self.kernel, self.name(self.kernel.thread)
         declared = {store.memory for store in self._declarations}
         for local in self.locals:
@@ -141,11 +157,15 @@ class _Wgsl(Printer):
             stamp=f"{stamp(kernel.name):#x}u",
             closes_tick=str(kernel.closes_tick).lower(),
             workgroup_size=WORKGROUP_SIZE,
-            run=Form(run).substitute(function=function),
+            lanes=kernel.lanes,
+            builtins=_SUBGROUP_BUILTINS if self._team else "",
+            run=Form(_JOIN_TEAM * self._team + run).substitute(function=function),
         )
+        source += _file("team.wgsl") if self._team else ""
         source += _file("pausing.wgsl") if kernel.pauses else ""
-        source += _library_for(source)
-        return Emitted(source, tuple(self.buffers), tuple(self.sites))
+        source += _library_for(source, int64)
+        requires = (SUBGROUPS,) * self._team + (INT64,) * (int64 and "fn wg_mul_high(" in source)
+        return Emitted(source, tuple(self.buffers), tuple(self.sites), requires)
 
     def literal(self, constant: ir.Const) -> Text:
         value = constant.value
@@ -196,6 +216,8 @@ class _Wgsl(Printer):
                 source = f"{value.bits:#x}u"
             else:
                 source = f"bitcast<u32>({source})" if value.type is F32 else f"u32({source})"
+        if self._team and isinstance(store.memory, ir.Buffer):
+            source = f"wg_agreed({source})"
         keyword = "var " if store in self._declarations else ""
         self.line(f"{keyword}{self._place(store.memory, store.index)} = {source};")
 
@@ -263,21 +285,20 @@ def _file(name: str) -> str:
 
 
 @functools.cache
-def _functions() -> dict[str, str]:
-    """Each function of the library, with the comment above it."""
-    text = "".join(
-        map(_file, ["integers.wgsl", "floats.wgsl", "elementary.wgsl", "random.wgsl", "tally.wgsl"])
-    )
+def _functions(int64: bool) -> dict[str, str]:
+    """Each function of the library, with the comment above it. A later one replaces an earlier."""
+    names = ["integers", "floats", "elementary", "random", "tally", *["int64"] * int64]
+    text = "".join(_file(f"{name}.wgsl") for name in names)
     pattern = re.compile(r"^(?://.*\n)*fn (wg_\w+)\(.*\n(?:(?!\}).*\n)*\}\n", re.MULTILINE)
     return {match[1]: match[0] for match in pattern.finditer(text)}
 
 
-def _library_for(source: str) -> str:
+def _library_for(source: str, int64: bool) -> str:
     """The functions that `source` calls, and those that they call."""
     needed: set[str] = set()
-    pending = [source]
+    functions, pending = _functions(int64), [source]
     while pending:
         for name in set(re.findall(r"\b(wg_\w+)\(", pending.pop())) - needed:
             needed.add(name)
-            pending.append(_functions().get(name, ""))
-    return "".join(f"\n{text}" for name, text in _functions().items() if name in needed)
+            pending.append(functions.get(name, ""))
+    return "".join(f"\n{text}" for name, text in functions.items() if name in needed)

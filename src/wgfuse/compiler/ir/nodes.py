@@ -217,6 +217,7 @@ class Kernel:
     constants: Words
     closes_tick: bool
     # What the last passes for a GPU find out.
+    lanes: int = 1  # There are so many threads for each that `count` counts.
     scratch: Mapping[Local, int] = field(default_factory=dict)  # Where these arrays start there.
     pauses: bool = False
     fuel: int | None = None  # The most that a thread needs, if it cannot pause.

@@ -103,6 +103,9 @@ OPS = {
     "sincos_small": Op(None, Type.F32X2),
     "div_moderate": Op(np.divide),
     "mod_near": _dividing(operator.mod),
+    # In a team: the second operand as a lane has it, and as the lane `mine ^ first` has it.
+    "shuffle": Op(None),
+    "swap": Op(None),
     # The primitives of `Random`, and the tick counter.
     "philox": Op(None, Type.U32X4),
     "lane": Op(None),

@@ -70,6 +70,8 @@ def _digit(low: bool) -> Callable[[Builder, Operand, Operand], Operand | None]:
     """Takes `i * stride + j` apart again."""
 
     def rule(b: Builder, x: Operand, stride: Operand) -> Operand | None:
+        if _is(stride, 1):
+            return const(x.type, 0) if low else x
         op, terms = b.definition(x)
         if op != "add" or not isinstance(stride, Const) or stride.value <= 0:
             return None
@@ -165,6 +167,10 @@ def _extreme(larger: bool) -> Callable[[Builder, Operand, Operand], Operand | No
     return rule
 
 
+def _exchange(b: Builder, lane: Operand, x: Operand) -> Operand | None:
+    return x if isinstance(x, Const) else None
+
+
 RULES: dict[str, Callable[..., Operand | None]] = {
     "add": _add,
     "sub": _sub,
@@ -182,6 +188,8 @@ RULES: dict[str, Callable[..., Operand | None]] = {
     "le": _le,
     "lt": _lt,
     "select": _select,
+    "shuffle": _exchange,
+    "swap": _exchange,
     "min": _extreme(larger=False),
     "max": _extreme(larger=True),
 }

@@ -33,6 +33,8 @@ _RULES: dict[str, Callable[..., Bounds]] = {
     "abs": lambda a: (0.0, max(-a[0], a[1])),
     "mod": lambda _, b: (min(b[0], 0.0), max(b[1], 0.0)),
     "rounded": lambda a: a,
+    "shuffle": lambda _, a: a,
+    "swap": lambda _, a: a,
     "select": lambda _, a, b: hull(a, b),
     "sin": lambda _: (-1.0, 1.0),
     "cos": lambda _: (-1.0, 1.0),

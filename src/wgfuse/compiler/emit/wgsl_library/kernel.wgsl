@@ -1,4 +1,4 @@
-// $name, compiled from Python by wgfuse. Each thread runs one row.
+// $name, compiled from Python by wgfuse.
 
 struct Status {
     done: u32,
@@ -16,6 +16,7 @@ struct Status {
 $bindings
 
 const wg_stamp = $stamp;
+const wg_lanes = ${lanes}u;  // The threads that run each row.
 const wg_closes_tick = $closes_tick;
 const wg_tag_mask = 0xffffu;
 const wg_stall = 0x10000u;
@@ -29,9 +30,12 @@ $body
 }
 
 @compute @workgroup_size($workgroup_size)
-fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) groups: vec3u) {
+fn main(
+    @builtin(global_invocation_id) id: vec3u,
+    @builtin(num_workgroups) groups: vec3u,$builtins
+) {
     let wg_thread = id.y * groups.x * $workgroup_size + id.x;
-    let wg_count = $count;
+    let wg_count = $count * wg_lanes;
     if wg_thread >= wg_count || status.done != 0 {
         return;
     }
@@ -63,7 +67,7 @@ fn wg_faulted(thread: u32) -> bool {
     }
     if wg_fault >= 0 {
         status.fault = wg_stamp;
-        atomicMax(&status.lowest_thread[wg_fault], ~thread);
+        atomicMax(&status.lowest_thread[wg_fault], ~(thread / wg_lanes));
     }
     return wg_fault >= 0;
 }

@@ -23,5 +23,5 @@ fn wg_lower_thread_faulted(thread: u32) -> bool {
             lowest = max(lowest, atomicLoad(&status.lowest_thread[site]));
         }
     }
-    return ~lowest < thread;
+    return ~lowest < thread / wg_lanes;
 }

@@ -1,0 +1,27 @@
+"""`Tuning`: what a device tells the compiler, beyond WebGPU's baseline."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+SUBGROUPS = "subgroups"
+INT64 = "shader-int64"
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The default gives a kernel that runs anywhere."""
+
+    lanes: tuple[int, ...] = (1,)  # The sizes of team that may share a row: powers of two.
+    few_rows: bool = False  # Too few to fill the device, so more threads cost little.
+    int64: bool = False
+
+
+PORTABLE = Tuning()
+
+Tuner = Callable[[int], Tuning]  # Given the number of rows.
+
+
+def for_any_device(rows: int) -> Tuning:
+    return PORTABLE
