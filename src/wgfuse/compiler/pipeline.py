@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import FunctionType
+from typing import NamedTuple
 
 from wgfuse.compiler.emit.numba import emit_numba
 from wgfuse.compiler.emit.wgsl import WORKGROUP_SIZE, emit_wgsl
@@ -28,6 +29,7 @@ from wgfuse.compiler.passes import (
     unrolling,
     workarounds,
 )
+from wgfuse.compiler.passes.biases import add_biases_first
 from wgfuse.compiler.passes.carry import carry_values
 from wgfuse.compiler.passes.dead_code import remove_dead_code
 from wgfuse.compiler.passes.exits import lower_exits
@@ -38,11 +40,12 @@ from wgfuse.compiler.passes.teams import form_teams
 from wgfuse.compiler.passes.temporaries import remove_temporaries
 from wgfuse.core.errors import CompileError
 from wgfuse.core.program import Binding, Kernel, Language, Variant, Words
-from wgfuse.core.tuning import PORTABLE, Tuning
+from wgfuse.core.tuning import Tuning
 
 __all__ = [
     "MAX_ELEMENTS",
     "Compiled",
+    "Options",
     "Output",
     "Outputs",
     "Request",
@@ -58,8 +61,15 @@ _PYTHON_FRAMES = 5_000
 _lock = threading.RLock()
 
 
-@dataclass(frozen=True)
-class Request:
+class Options(NamedTuple):
+    closes_tick: bool = False  # Whether it is the last kernel of its stage.
+    double: bool = False  # Floats and words have 64 bits. Only for Numba.
+    fast_math: bool = False
+    forgiving: bool = False  # A thread that raises just ends.
+    spare: int = SPARE  # Items, for a list or an array whose length has no bound.
+
+
+class Request(NamedTuple):
     """Each of `threads` threads is to call `function(*args, **kwargs)`."""
 
     name: str
@@ -68,11 +78,7 @@ class Request:
     threads: Word
     kwargs: tuple[tuple[str, Input], ...] = ()
     results: ir.Buffer | None = None  # Where to store what it returns.
-    closes_tick: bool = False  # Whether it is the last kernel of its stage.
-    double: bool = False  # Floats and words have 64 bits. Only for Numba.
-    spare: int = SPARE  # Items, for a list or an array whose length has no bound.
-    forgiving: bool = False  # A thread that raises just ends.
-    tuning: Tuning = PORTABLE
+    options: Options = Options()
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,15 +110,15 @@ def syntax_of(function: object) -> source.FunctionNode | None:
 
 
 def compile_kernel(
-    request: Request, language: Language, value_of: Callable[[Word], object]
+    request: Request, language: Language, tuning: Tuning, value_of: Callable[[Word], object]
 ) -> Compiled:
     """`value_of` gives the present value of an argument, should the kernel need it baked in."""
-    with _lock, _deep_stack(), _precision(request.double):
+    with _lock, _deep_stack(), _precision(request.options.double):
         decisions: frozenset[Hashable] = frozenset()
         while True:
             cx = Context(LIBRARY, decisions)
             try:
-                return _compile(cx, request, language, value_of)
+                return _compile(cx, request, language, tuning, value_of)
             except Retry as retry:
                 decisions |= retry.decisions
             except RecursionError:
@@ -155,7 +161,11 @@ def _deep_stack() -> Iterator[None]:
 
 
 def _compile(
-    cx: Context, request: Request, language: Language, value_of: Callable[[Word], object]
+    cx: Context,
+    request: Request,
+    language: Language,
+    tuning: Tuning,
+    value_of: Callable[[Word], object],
 ) -> Compiled:
     thread, body, count = ir.Value(ir.I32, "thread"), cx.block, request.threads
     arguments = entry.Arguments(cx, thread, value_of)
@@ -170,15 +180,17 @@ def _compile(
             stores = results.Results(cx, request.results, thread, threads)
             outputs, result_words = stores.store(value), stores.words
 
-    arguments.finish(body, request.spare)
+    arguments.finish(body, request.options.spare)
     constants = cx.host.constants()
     threads_at = count.buffer, count.index
-    kernel = ir.Kernel(request.name, thread, threads_at, body, constants, request.closes_tick)
-    kernel = optimise(kernel, language, request.forgiving, request.tuning)
+    kernel = ir.Kernel(
+        request.name, thread, threads_at, body, constants, request.options.closes_tick
+    )
+    kernel = optimise(kernel, language, request.options, tuning)
     _check_depth(cx, kernel.body)
     kernel = prepare_for_long_work(kernel, language)
     _check_depth(cx, kernel.body, depth=-SLICING_DEPTH, loops=-1)
-    emitted = emit_wgsl(kernel, request.tuning) if language == "wgsl" else emit_numba(kernel)
+    emitted = emit_wgsl(kernel, tuning) if language == "wgsl" else emit_numba(kernel)
     bindings = [Binding(buffer.name, buffer.writable) for buffer in emitted.buffers]
     variants = (Variant(language, emitted.source, emitted.requires),)
     return Compiled(
@@ -195,9 +207,7 @@ def _compile(
     )
 
 
-def optimise(
-    kernel: ir.Kernel, language: Language, forgiving: bool = False, tuning: Tuning = PORTABLE
-) -> ir.Kernel:
+def optimise(kernel: ir.Kernel, language: Language, options: Options, tuning: Tuning) -> ir.Kernel:
     """The passes, in order. Numba gets loops: it compiles unrolled code very slowly."""
     kernel = simplify(kernel)
     remove_dead_code(kernel)
@@ -208,15 +218,17 @@ def optimise(
         if (plan := plan_team(kernel, tuning)).lanes > 1:
             kernel = simplify(form_teams(kernel, plan))
             remove_dead_code(kernel)
-        kernel = simplify(kernel, unrolling.loops_to_unroll(kernel))
+        kernel = simplify(kernel, unrolling.loops_to_unroll(kernel, tuning))
     registers.split_arrays(kernel)
     remove_dead_code(kernel)
     if language == "wgsl":
-        gpu_math.choose_forms(kernel)
-        registers.lift_loads(kernel)
+        gpu_math.choose_forms(kernel, options.fast_math)
+        registers.lift_loads(kernel, tuning)
     kernel = simplify(kernel)
+    if language == "wgsl":
+        add_biases_first(kernel)
     carry_values(kernel)
-    if forgiving:
+    if options.forgiving:
         forgive_faults(kernel)
     lower_exits(kernel)
     remove_dead_code(kernel)

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 SUBGROUPS = "subgroups"
 INT64 = "shader-int64"
 
 
-@dataclass(frozen=True)
-class Tuning:
+class Tuning(NamedTuple):
     """The default gives a kernel that runs anywhere."""
 
     lanes: tuple[int, ...] = (1,)  # The sizes of team that may share a row: powers of two.
     few_rows: bool = False  # Too few to fill the device, so more threads cost little.
     int64: bool = False
+    hardware: bool = False  # It is known not to be a software adapter.
 
 
 PORTABLE = Tuning()

@@ -17,7 +17,7 @@ import numpy as np
 
 from wgfuse.core.random import Purpose, Stream
 from wgfuse.evolve.genes import Gene
-from wgfuse.evolve.method import Method, Workshop, groups_for, tournament
+from wgfuse.evolve.method import Method, Workshop, every_nth, groups_for, tournament
 from wgfuse.evolve.ranking import Record
 
 TOURNAMENT = 16
@@ -78,33 +78,48 @@ def mutate(
     candidates[child, column] = min(max(value, gene.low), gene.high)
 
 
-def judge(group: int, _: int, costs: Any, rates: Any, held: Any, won: Any, sums: Any) -> None:
-    """Sets each trial against its parent, and adds up the rates of those that did better."""
-    size, totals = len(held), np.zeros((2, 2))
-    for child in range(group, size, len(sums)):
-        parent = held[child] if rates[child, 0] else math.inf
-        parent = costs[size + child] if len(costs) > size else parent
-        won[child] = costs[child] <= parent  # A tie moves on, which crosses plateaus.
-        held[child] = min(costs[child], parent)
-        if costs[child] < parent:
-            totals[0] += rates[child]
-            totals[1] += rates[child] ** 2
-    sums[group] = totals
+def _to_beat(child: int, costs: Any, rates: Any, held: Any) -> Any:
+    size = len(held)
+    parent = costs[size + child] if len(costs) > size else held[child]
+    return np.where((len(costs) > size) | (rates[child, 0] != 0), parent, math.inf)
+
+
+def judge(child: int, _: int, costs: Any, rates: Any, held: Any, verdicts: Any, sums: Any) -> None:
+    """Sets each trial against its parent. The first threads add up the rates that did better."""
+    parent = _to_beat(child, costs, rates, held)
+    verdicts[child] = costs[child] <= parent, min(costs[child], parent)  # Ties cross plateaus.
+    if child < len(sums):
+        totals = np.zeros((2, 2))
+        for other in every_nth(child, len(held), len(sums)):
+            counted = rates[other] * (costs[other] < _to_beat(other, costs, rates, held))
+            totals[0] += counted
+            totals[1] += counted**2
+        sums[child] = totals
 
 
 def succeed(
-    thread: int, _: int, record: Any, won: Any, sums: Any, means: Any, candidates: Any
+    thread: int,
+    _: int,
+    record: Any,
+    verdicts: Any,
+    sums: Any,
+    means: Any,
+    held: Any,
+    candidates: Any,
 ) -> None:
     """Winners replace their parents, and the first thread moves the rates towards theirs."""
     child, column = divmod(thread, candidates.shape[1])
-    if won[child]:
-        candidates[len(won) + child, column] = candidates[child, column]
+    won, cost = verdicts[child]
+    if won:
+        candidates[len(held) + child, column] = candidates[child, column]
+    if column == 0:
+        held[child] = cost
     if thread == 0 and record[Record.AGE] == 0:
-        means[:] = FIRST_RATE
+        means[0] = means[1] = FIRST_RATE
     elif thread == 0:
         totals = np.zeros((2, 2))
-        for group in sums:
-            totals += group
+        for group in every_nth(0, len(sums), 1):
+            totals += sums[group]
         for rate in range(2):
             if totals[0, rate] > 0:  # Lehmer's mean, which leans towards the bolder rates.
                 means[rate] += LEARNING_RATE * (totals[1, rate] / totals[0, rate] - means[rate])
@@ -120,14 +135,16 @@ def build(shop: Workshop) -> Method:
     means = array("mean_rates", np.float32, 2)  # Step size and crossover rate.
     picks = array("picks", np.int32, size, 4)
     rates = array("rates", np.float32, size, 2)
-    won = array("won", np.int32, size)
+    verdicts = array("verdicts", np.float32, size, 2)  # Whether it won, and the winner's cost.
     sums = array("sums", np.float32, groups, 2, 2)
     propose = [
         kernel(match, size, key, genes, shop.record, held, means, picks.out, rates.out),
         kernel(mutate, size * genes, key, shop.box, picks, rates, candidates.out),
     ]
     learn = [
-        kernel(judge, groups, costs, rates, held.out, won.out, sums.out),
-        kernel(succeed, size * genes, shop.record, won, sums, means.out, candidates.out),
+        kernel(judge, size, costs, rates, held, verdicts.out, sums.out),
+        kernel(
+            succeed, size * genes, shop.record, verdicts, sums, means.out, held.out, candidates.out
+        ),
     ]
     return Method(candidates, costs, propose, learn, [held, means])

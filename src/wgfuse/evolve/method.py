@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from wgfuse.core.program import Dispatch
 from wgfuse.core.random import Stream
-from wgfuse.evolve.problem import Problem
+from wgfuse.evolve.problem import MAX_GENES, Problem
 from wgfuse.fusion.builder import ProgramBuilder, Variable
 
 Arrays = dict[str, NDArray[Any]]
+
+MAX_GROUPS = math.isqrt(MAX_GENES)
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,19 @@ def groups_for(size: int) -> int:
     return math.isqrt(size - 1) + 1
 
 
+def every_nth(start: int, stop: int, step: int) -> Iterator[int]:
+    """For kernels: a `range` for either level. It is seen to be short, so it need not pause."""
+    for turn in range(min((stop - start - 1) // step + 1, MAX_GROUPS)):
+        yield start + turn * step
+
+
 def tournament(rng: Stream, costs: Any, entrants: int) -> Any:
     """For kernels: the best of so many rows, drawn at random."""
     winner = rng.integers(len(costs))
+    low = costs[winner]
     for _ in range(entrants - 1):
         rival = rng.integers(len(costs))
-        if costs[rival] < costs[winner]:
-            winner = rival
+        cost = costs[rival]
+        if cost < low:
+            winner, low = rival, cost
     return winner

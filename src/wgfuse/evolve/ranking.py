@@ -10,6 +10,7 @@ from enum import IntEnum
 from typing import Any
 
 from wgfuse.compiler.intrinsics import as_score, halt, own
+from wgfuse.evolve.method import every_nth
 
 SMOOTHING = 0.1  # The weight of each generation in the level of noisy costs.
 
@@ -68,24 +69,27 @@ def _named(point: Any, names: Any) -> dict[str, Any]:
     }
 
 
-def lead(group: int, _: int, costs: Any, leaders: Any, failures: Any) -> None:
+def lead(group: int, _: int, costs: Any, leaders: Any, lows: Any, failures: Any) -> None:
     """The first level of an argmin: each thread takes every nth candidate, for coalesced reads."""
-    leader, failed = group, 0
-    for i in range(group, len(costs), len(leaders)):
-        failed += int(costs[i] == math.inf)
-        if costs[i] < costs[leader]:
-            leader = i
-    leaders[group] = leader
+    leader, low, failed = group, math.inf, 0
+    for i in every_nth(group, len(costs), len(leaders)):
+        cost = costs[i]  # No load depends on another, so a GPU waits for several at once.
+        failed += int(cost == math.inf)
+        if cost < low:
+            leader, low = i, cost
+    leaders[group], lows[group] = leader, low
     failures[group] += failed
 
 
-def _best(costs: Any, leaders: Any) -> Any:
-    """The second level."""
-    best = leaders[0]
-    for leader in leaders[1:]:
-        if costs[leader] < costs[best]:
-            best = leader
-    return best
+def _best(leaders: Any, lows: Any) -> Any:
+    """The second level: the row, its cost, and that of the worst leader."""
+    best, low, high = 0, lows[0], lows[0]
+    for group in every_nth(0, len(lows), 1):
+        cost = lows[group]
+        high = max(high, cost)
+        if cost < low:
+            best, low = group, cost
+    return leaders[best], low, high
 
 
 def _takes_over(cost: float, generation: int, record: Any, noisy: bool) -> Any:
@@ -98,22 +102,22 @@ def keep(
     generation: int,
     points: Any,
     stride: int,
-    costs: Any,
     leaders: Any,
+    lows: Any,
     record: Any,
     noisy: bool,
     champion: Any,
 ) -> None:
-    best = _best(costs, leaders)
-    if _takes_over(costs[best], generation, record, noisy):
+    best, cost, _ = _best(leaders, lows)
+    if _takes_over(cost, generation, record, noisy):
         champion[column] = points[generation % 2 * stride + best, column]
 
 
 def crown(
     _: int,
     generation: int,
-    costs: Any,
     leaders: Any,
+    lows: Any,
     noisy: bool,
     limits: tuple[float, float, float],
     best: Any,
@@ -122,15 +126,14 @@ def crown(
 ) -> None:
     """Ends a generation, and the search if it has reached its target or stalled."""
     target, patience, tol = limits
-    best[0] = _best(costs, leaders)
-    latest = costs[best[0]]
+    best[0], latest, good = _best(leaders, lows)
     cost, level, mark, stalled = record[: Record.AGE]
     if _takes_over(latest, generation, record, noisy):
         cost = latest
         level = level + SMOOTHING * (cost - level) if noisy and level < math.inf else cost
     mark, stalled = (level, 0.0) if level < mark - tol else (mark, stalled + 1)
     record[: Record.AGE] = cost, level, mark, stalled
-    _review_attempt(latest, costs[leaders].max(), noisy, record[Record.AGE :])
+    _review_attempt(latest, good, noisy, record[Record.AGE :])
     history[generation % len(history)] = latest if noisy else cost
     if cost <= target or stalled >= patience:
         halt()

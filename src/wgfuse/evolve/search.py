@@ -19,6 +19,7 @@ from wgfuse.evolve.problem import Limits, Problem
 from wgfuse.evolve.space import Space
 from wgfuse.fusion.arguments import Streams
 from wgfuse.fusion.builder import SETTING, ProgramBuilder, Variable
+from wgfuse.fusion.fused import wants_fast_math
 
 _METHODS: dict[str, Callable[[Workshop], Method]] = {
     "de": de.build,
@@ -70,6 +71,7 @@ def build(
             *(*call, points, stride, trials, costs.out),
             forgiving=problem.forgiving,
             setting=trials,
+            fast_math=wants_fast_math(problem.objective),
         )
 
     table = genes.gene_table(space)
@@ -84,7 +86,7 @@ def build(
         decoding = [kernel(genes.decode, rows * width, *given, points.out)]
 
     groups = groups_for(rows)
-    leaders = array("leaders", np.int32, groups)
+    leaders, lows = array("leaders", np.int32, groups), array("lows", np.float32, groups)
     failures = array("failures", np.uint32, groups)
     champion = array("champion", np.float32, width)
     history = array("history", np.float32, history_length)
@@ -95,12 +97,10 @@ def build(
             *method.propose,
             *decoding,
             evaluate(points, stride, rows, 1, costs),
-            kernel(ranking.lead, groups, costs, leaders.out, failures.out),
-            kernel(
-                ranking.keep, width, points, stride, costs, leaders, record, noisy, champion.out
-            ),
+            kernel(ranking.lead, groups, costs, leaders.out, lows.out, failures.out),
+            kernel(ranking.keep, width, points, stride, leaders, lows, record, noisy, champion.out),
             *method.learn,
-            kernel(ranking.crown, 1, costs, leaders, noisy, rules, *standing, last=True),
+            kernel(ranking.crown, 1, leaders, lows, noisy, rules, *standing, last=True),
         ]
     }
     if noisy:

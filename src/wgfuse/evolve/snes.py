@@ -17,7 +17,7 @@ import numpy as np
 
 from wgfuse.core.random import Purpose, Stream
 from wgfuse.evolve.genes import FIRST_SPREAD, Gene, first_centre
-from wgfuse.evolve.method import Method, Workshop, groups_for
+from wgfuse.evolve.method import Method, Workshop, every_nth, groups_for
 from wgfuse.evolve.ranking import Record
 
 RIVALS = 512  # A rank is estimated against so many candidates, which keeps its cost linear.
@@ -93,7 +93,7 @@ def gather(thread: int, _: int, weights: Any, noise: Any, sums: Any) -> None:
     """The first level of the sums for the gradient."""
     group, column = divmod(thread, noise.shape[1])
     totals = np.zeros(4)
-    for child in range(group, len(noise), len(sums)):
+    for child in every_nth(group, len(noise), len(sums)):
         weight, draw = weights[child], noise[child, column]
         totals += weight, weight * draw, weight * draw**2, draw**2
     sums[group, column] = totals
@@ -111,8 +111,8 @@ def move(
 ) -> None:
     samples, mass, rate = settings
     totals = np.zeros(4)
-    for group in sums:
-        totals += group[column]
+    for group in every_nth(0, len(sums), 1):
+        totals += sums[group, column]
     weight, shift, chosen, drawn = totals
     gene = Gene(*box[column])
     mean, sigma, path = _present(column, generation, key, gene, record, normal)

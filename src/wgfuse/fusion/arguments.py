@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import struct
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from types import MemberDescriptorType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,11 +44,11 @@ INPUTS = Buffer("inputs")
 TALLIES = Buffer("tallies", writable=True, limbs=LIMBS)
 
 _FLOAT, _WORD, _DOUBLE = struct.Struct("f"), struct.Struct("I"), struct.Struct("<d")
+_F32 = inputs.type_for(np.dtype(np.float32))
 _INT32 = range(-(2**31), 2**31)
 
 
-@dataclass(frozen=True)
-class Attachment:
+class Attachment(NamedTuple):
     """An array argument. The word at `offset` must say where in `buffer` it starts."""
 
     source: Words | DeviceArray
@@ -57,13 +57,15 @@ class Attachment:
     row_words: int | None  # None if all rows share it.
 
 
-@dataclass(frozen=True)
-class Streams:
+class Streams(NamedTuple):
     """Which stream of a `Random` each thread gets."""
 
     row: Input
     generation: Input
     purpose: Purpose
+
+
+_BY_THREAD = Streams(Builtin.THREAD, Static(0), Purpose.MAP)
 
 
 class Arguments:
@@ -74,7 +76,7 @@ class Arguments:
     ) -> None:
         self.double = double
         self.buffer = buffer
-        self.streams = Streams(Builtin.THREAD, Static(0), Purpose.MAP)
+        self.streams = _BY_THREAD
         self.words: list[int] = []
         self.attachments: list[Attachment] = []
         self.randoms: dict[int, Input] = {}
@@ -92,12 +94,12 @@ class Arguments:
 
     def word(self, value: Any) -> Word:
         """A run-time number."""
-        numpy = isinstance(value, np.generic)
-        dtype = kernel_dtype(value.dtype if numpy else np.dtype(type(value)))
+        cls: Any = type(value)
+        word = _word(self.buffer.name, len(self.words), cls)
         bits = _double_bits if self.double else _float_bits
-        self.words.append(bits(value) if dtype.kind == "f" else int(value) & 0xFFFFFFFF)
+        self.words.append(bits(value) if word.type is _F32 else int(value) & 0xFFFFFFFF)
         self._values.append(value)
-        return Word(self.buffer, len(self.words) - 1, inputs.type_for(dtype), numpy)
+        return word
 
     def shared(self, value: object, name: str) -> Input:
         """An argument that all rows see whole."""
@@ -264,6 +266,12 @@ class Arguments:
         self.attachments.append(Attachment(source, buffer, offset.index, row_words))
         shape = (length, *array.shape[1:])
         return Tensor(buffer, inputs.type_for(dtype), shape, offset, listed, origin)
+
+
+@functools.lru_cache(maxsize=1024)
+def _word(buffer: str, index: int, cls: type) -> Word:
+    type = inputs.type_for(kernel_dtype(np.dtype(cls)))
+    return Word(Buffer(buffer), index, type, issubclass(cls, np.generic))
 
 
 def _alike(items: Sequence[Any], depth: int = 0) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.pipeline import Request
+from wgfuse.compiler.pipeline import Options, Request
 from wgfuse.core.program import Buffer, Dispatch, Kernel, Language, Program, tag
 from wgfuse.core.tuning import Tuner, Tuning, for_any_device
 from wgfuse.core.words import kernel_dtype, to_words
@@ -66,6 +66,7 @@ class ProgramBuilder:
         *arguments: object,
         last: bool = False,
         forgiving: bool = False,
+        fast_math: bool = False,
         setting: int = 0,
         **keywords: object,
     ) -> Dispatch:
@@ -97,10 +98,11 @@ class ProgramBuilder:
             return (plan if word.buffer == _PLAN else self.user).value_of(word)
 
         args = inputs.Builtin.THREAD, inputs.Builtin.PROGRESS
-        request = Request(function.__name__, function, args, threads, tuple(described), None, last)
-        tuning = self._tunings.setdefault(request.name, self._tuning(grid))
-        request = replace(request, forgiving=forgiving, tuning=tuning)
-        compiled = compiled_for(request, self._language, value_of)
+        name = function.__name__
+        options = Options(closes_tick=last, forgiving=forgiving, fast_math=fast_math)
+        request = Request(name, function, args, threads, tuple(described), None, options)
+        tuning = self._tunings.setdefault(name, self._tuning(grid))
+        compiled = compiled_for(request, self._language, tuning, value_of)
         kernel = self._kernels.setdefault(request.name, compiled.kernel)
         assert kernel == compiled.kernel, "One name must mean one kernel."
         if compiled.pauses:

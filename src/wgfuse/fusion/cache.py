@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable
 from wgfuse.compiler.inputs import Static, Word
 from wgfuse.compiler.pipeline import Compiled, Request, compile_kernel
 from wgfuse.core.program import Language
+from wgfuse.core.tuning import Tuning
 
 MAX_SIGNATURES = 256
 MAX_VERSIONS = 16  # For one signature: they differ in globals, or in arguments baked in.
@@ -20,14 +21,13 @@ def _versions(signature: Hashable) -> deque[Compiled]:
 
 
 def compiled_for(
-    request: Request, language: Language, value_of: Callable[[Word], object]
+    request: Request, language: Language, tuning: Tuning, value_of: Callable[[Word], object]
 ) -> Compiled:
-    options = request.closes_tick, request.double, request.spare, request.forgiving
     call = Static(request.function), request.args, request.kwargs
-    versions = _versions((call, options, language, request.tuning))
+    versions = _versions((call, request.options, language, tuning))
     for version in tuple(versions):
         if version.holds(value_of):
             return version
-    version = compile_kernel(request, language, value_of)
+    version = compile_kernel(request, language, tuning, value_of)
     versions.appendleft(version)
     return version

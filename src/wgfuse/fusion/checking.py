@@ -16,7 +16,7 @@ from wgfuse.core.errors import WgfuseError
 from wgfuse.core.random import Random
 from wgfuse.core.tally import Tally, absorb
 from wgfuse.fusion.device_array import DeviceArray
-from wgfuse.fusion.mapping import Axes, MapCall, axes_of
+from wgfuse.fusion.mapping import Axes, Function, MapCall, axes_of
 from wgfuse.runtime.selection import DeviceChoice
 
 ROWS = 8
@@ -68,8 +68,7 @@ class _Gap:
 
 
 def check(
-    function: Callable[..., Any],
-    name: str,
+    function: Function,
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     in_axes: Axes,
@@ -78,7 +77,7 @@ def check(
     rtol: float = RTOL,
     atol: float = ATOL,
 ) -> Agreement:
-    call = MapCall(function, name, args, kwargs, in_axes)
+    call = MapCall(function, args, kwargs, in_axes)
     if not isinstance(rows, int | np.integer) or rows < 1 or call.rows == 0:
         raise ValueError(
             f"`check` needs one row or more. It was asked for {rows!r} of {call.rows}."
@@ -86,7 +85,7 @@ def check(
     chosen = tuple(np.linspace(0, call.rows - 1, min(rows, call.rows)).round().astype(int).tolist())
     actual = [_in_kernel(call, device, row) for row in chosen]
     axes = axes_of(in_axes, len(args))
-    expected = [_in_cpython(call, function, args, kwargs, axes, row) for row in chosen]
+    expected = [_in_cpython(call, function.plain, args, kwargs, axes, row) for row in chosen]
 
     def gaps(outcomes: Sequence[Outcome]) -> list[_Gap]:
         each = zip(chosen, outcomes, expected, strict=True)
@@ -94,7 +93,7 @@ def check(
 
     found, rounding = gaps(actual), None
     if max(found).excess > 1:
-        double = MapCall(function, name, args, kwargs, in_axes, double=True)
+        double = MapCall(function, args, kwargs, in_axes, double=True)
         rounding = max(gaps([_in_kernel(double, "cpu", row) for row in chosen])).excess <= 1
     absolute, relative = max(gap.absolute for gap in found), max(gap.relative for gap in found)
     return Agreement(rounding is None, chosen, absolute, relative, max(found).text, rounding)

@@ -7,13 +7,13 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import MethodType
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
 import numpy as np
 
 from wgfuse.compiler.pipeline import syntax_of
 from wgfuse.fusion.checking import Agreement, check
-from wgfuse.fusion.mapping import Axes, MapCall
+from wgfuse.fusion.mapping import Axes, Function, MapCall
 from wgfuse.fusion.progress import watching
 from wgfuse.runtime.selection import DeviceChoice
 
@@ -29,9 +29,11 @@ def name_of(function: object) -> str:
 
 
 def _is_double(dtype: Any) -> bool:
+    if dtype is None:
+        return False
     with contextlib.suppress(TypeError):
-        if dtype is None or np.dtype(dtype) in (np.float32, np.float64):
-            return dtype is not None and np.dtype(dtype) == np.float64
+        if np.dtype(dtype) in (np.float32, np.float64):
+            return bool(np.dtype(dtype) == np.float64)
     raise ValueError(f'`dtype` must be "float32" or "float64", not {dtype!r}.')
 
 
@@ -48,13 +50,16 @@ class Fused(Generic[P, R]):
 
     _wgfuse_fused = True  # Tells the compiler to look at `__wrapped__`.
 
-    def __init__(self, function: Callable[P, R]) -> None:
+    def __init__(self, function: Callable[P, R], fast_math: bool = False) -> None:
         if not callable(function):
             raise TypeError(f"`fuse` needs a function, not {function!r}.")
+        if not isinstance(fast_math, bool):
+            raise TypeError(f"`fast_math` must be True or False, not {fast_math!r}.")
         while isinstance(function, Fused):
             function = function.__wrapped__
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__: Callable[P, R] = function
+        self._function = Function(function, name_of(function), fast_math)
         syntax_of(function)  # Now, in case the file is edited before the first `map`.
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -62,7 +67,9 @@ class Fused(Generic[P, R]):
 
     def __get__(self, instance: object, owner: type | None = None) -> Fused[..., R]:
         """On a method, `map` splits the argument after `self`."""
-        return self if instance is None else Fused(MethodType(self.__wrapped__, instance))
+        if instance is None:
+            return self
+        return Fused(MethodType(self.__wrapped__, instance), self._function.fast_math)
 
     def __reduce__(self) -> str:
         """Pickles by name, as the plain function would."""
@@ -135,10 +142,7 @@ class Fused(Generic[P, R]):
         itself takes a keyword `rows`, `rtol` or `atol`, it goes there instead.
         """
         options = self._ours(kwargs, rows=rows, rtol=rtol, atol=atol)
-        function = self.__wrapped__
-        return check(
-            function, name_of(function), (batch, *shared), kwargs, in_axes, device, **options
-        )
+        return check(self._function, (batch, *shared), kwargs, in_axes, device, **options)
 
     def wgsl(self, batch: Any, /, *shared: Any, in_axes: Axes = None, **kwargs: Any) -> str:
         """The WGSL that `map` would run on a GPU for these arguments. It needs no device."""
@@ -156,13 +160,30 @@ class Fused(Generic[P, R]):
     def _call(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], in_axes: Axes, double: bool = False
     ) -> MapCall:
-        function = self.__wrapped__
-        return MapCall(function, name_of(function), args, kwargs, in_axes, double)
+        return MapCall(self._function, args, kwargs, in_axes, double)
 
 
-def fuse(function: Callable[P, R]) -> Fused[P, R]:
+def wants_fast_math(function: object) -> bool:
+    return isinstance(function, Fused) and function._function.fast_math
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Fused[P, R]: ...
+
+
+@overload
+def fuse(function: Callable[P, R], *, fast_math: bool = False) -> Fused[P, R]: ...
+@overload
+def fuse(*, fast_math: bool = False) -> _Decorator: ...
+def fuse(function: Any = _ABSENT, *, fast_math: bool = False) -> Any:
     """Decorates a function so that `.map` runs it on many rows as one kernel.
 
     It stays callable as plain Python. Functions that it calls need no decorator.
+
+    Args:
+        fast_math: On a GPU, take `sin`, `cos`, `tanh` and `/` straight from the hardware. They then
+            lose their relative accuracy near zero, and an exact quotient may be one place out.
     """
-    return Fused(function)
+    if function is _ABSENT:
+        return functools.partial(Fused, fast_math=fast_math)
+    return Fused(function, fast_math)

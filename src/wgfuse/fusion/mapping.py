@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import weakref
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.pipeline import MAX_ELEMENTS, Compiled, Request
+from wgfuse.compiler.pipeline import MAX_ELEMENTS, Compiled, Options, Request
 from wgfuse.core.errors import DeviceError, OutOfRoom
 from wgfuse.core.program import Buffer, Dispatch, Language, Program, Words
 from wgfuse.core.random import Purpose
@@ -48,27 +47,33 @@ def _row_number(first: int, thread: int) -> int:
     return first + thread
 
 
+class Function(NamedTuple):
+    """What was fused, and how."""
+
+    plain: Callable[..., Any]
+    name: str
+    fast_math: bool
+
+
 class MapCall:
     def __init__(
         self,
-        function: object,
-        name: str,
+        function: Function,
         args: Sequence[object],
         kwargs: Mapping[str, object],
         in_axes: Axes,
         double: bool = False,
     ) -> None:
         self._describe(
-            function, name, args, kwargs, in_axes, Arguments(INPUTS, RESIDENT_BINDINGS, double)
+            function, args, kwargs, in_axes, Arguments(INPUTS, RESIDENT_BINDINGS, double)
         )
         if self.arguments.tallies and self.arguments.residents == RESIDENT_BINDINGS:
             fewer = Arguments(INPUTS, RESIDENT_BINDINGS - 1, double)
-            self._describe(function, name, args, kwargs, in_axes, fewer)
+            self._describe(function, args, kwargs, in_axes, fewer)
 
     def _describe(
         self,
-        function: object,
-        name: str,
+        function: Function,
         args: Sequence[object],
         kwargs: Mapping[str, object],
         in_axes: Axes,
@@ -96,20 +101,19 @@ class MapCall:
         if self.rows > MAX_ROWS:
             raise ValueError(f"A batch may have up to {MAX_ROWS:,} rows, not {self.rows:,}.")
         keywords = tuple((key, arguments.shared(arg, f"`{key}`")) for key, arg in kwargs.items())
+        options = Options(True, arguments.double, function.fast_math)
         self._request = Request(
-            name,
-            function,
+            function.name,
+            function.plain,
             tuple(described),
             self._threads,
             keywords,
             RESULTS,
-            closes_tick=True,
-            double=arguments.double,
+            options,
         )
 
     def compile(self, language: Language, tuning: Tuning = PORTABLE) -> Compiled:
-        request = dataclasses.replace(self._request, tuning=tuning)
-        return compiled_for(request, language, self.arguments.value_of)
+        return compiled_for(self._request, language, tuning, self.arguments.value_of)
 
     def run(self, choice: DeviceChoice, watcher: Watcher | None = None, repeats: int = 1) -> Any:
         """A benchmark's `repeats` do all the work so many times over, many to a submit."""
@@ -124,15 +128,16 @@ class MapCall:
         device = self._device(choice)
         while True:
             compiled = self.compile(device.language, device.tuning(self.rows))
-            spare = self._request.spare
+            options = self._request.options
             if compiled not in _outgrown:
                 try:
                     return self._attempt(device, compiled, rows, watcher, repeats)
                 except OutOfRoom:
-                    if spare >= MAX_ELEMENTS:
+                    if options.spare >= MAX_ELEMENTS:
                         raise
                     _outgrown.add(compiled)
-            self._request = dataclasses.replace(self._request, spare=spare * GROWTH)
+            roomier = options._replace(spare=options.spare * GROWTH)
+            self._request = self._request._replace(options=roomier)
 
     def _attempt(
         self, device: Device, compiled: Compiled, span: range, watcher: Watcher | None, repeats: int

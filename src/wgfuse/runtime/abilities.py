@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from typing import Any
 
 from wgfuse.core.errors import DeviceError
-from wgfuse.core.tuning import INT64, SUBGROUPS, Tuning
-from wgfuse.runtime.submission import has_direct_route
+from wgfuse.core.tuning import INT64, SUBGROUPS, Tuner, Tuning
+from wgfuse.runtime.device import Device, probe
 
 TEAMS = 1, 2, 4, 8, 16, 32
-LEAST_SUBGROUP = 4  # That WebGPU allows.
+INTEL, LEAST_ON_INTEL = 0x8086, 8  # Its drivers choose a subgroup's size anew for each kernel.
 
 # Up to so many rows leave a GPU partly idle. WebGPU does not tell a GPU's size, and to time it
 # would make the last bits of a result depend on the day, so its kind has to do.
@@ -18,40 +19,39 @@ FEW_ROWS = {"DiscreteGPU": 12_288, "IntegratedGPU": 1_024}
 
 _NATIVE_NAMES = {SUBGROUPS: "subgroup", INT64: "shader-int64"}
 
-
-class Abilities:
-    def __init__(self, adapter: Any, baseline: bool) -> None:
-        offered = () if baseline else adapter.features
-        self.features = {ours: name for ours, name in _NATIVE_NAMES.items() if name in offered}
-        kind = adapter.info["adapter_type"]
-        self._few_rows = FEW_ROWS.get(kind, 0)
-        largest = _least_subgroup(adapter) if SUBGROUPS in self.features else 1
-        possible = tuple(lanes for lanes in TEAMS if lanes <= largest)
-        # A software adapter has a core to a subgroup, and a few rows fill that.
-        lanes = _asked_for(possible) or ((1,) if kind == "CPU" else possible)
-        self._tunings = [
-            Tuning(lanes, few and len(lanes) > 1, INT64 in self.features) for few in (False, True)
-        ]
-
-    def tuning(self, rows: int) -> Tuning:
-        return self._tunings[rows <= self._few_rows]
+_PROBE = """
+@group(0) @binding(0) var<storage, read_write> words: array<u32>;
+@compute @workgroup_size(64)
+fn main(@builtin(subgroup_size) size: u32) {
+    words[0] = size;
+}
+"""
 
 
-def _asked_for(possible: tuple[int, ...]) -> tuple[int, ...]:
+def features_of(adapter: Any) -> dict[str, str]:
+    """Those that kernels can use, each with wgpu's name for it."""
+    return {ours: name for ours, name in _NATIVE_NAMES.items() if name in adapter.features}
+
+
+def tuner_for(device: Device, adapter: Any, features: Collection[str]) -> Tuner:
+    hardware, few_rows = device.info.kind == "gpu", FEW_ROWS.get(adapter.info["adapter_type"], 0)
+    asked = _asked_for()
+    # A software adapter runs a subgroup on one core, and a few rows fill that.
+    teams = SUBGROUPS in features and (asked or hardware)
+    largest = _least_subgroup(device, adapter) if teams else 1
+    lanes = (min(asked, largest),) if asked else tuple(n for n in TEAMS if n <= largest)
+    many, few = (Tuning(lanes, few, INT64 in features, hardware) for few in (False, len(lanes) > 1))
+    return lambda rows: few if rows <= few_rows else many
+
+
+def _asked_for() -> int:
     asked = os.environ.get("WGFUSE_LANES", "").strip()
     if asked and asked not in map(str, TEAMS):
         raise DeviceError(f"WGFUSE_LANES must be one of {TEAMS}, not {asked!r}.")
-    return (min(int(asked), possible[-1]),) if asked else ()
+    return int(asked or 0)
 
 
-def _least_subgroup(adapter: Any) -> int:
-    """Some drivers choose a size for each kernel. wgpu-py does not pass on their range."""
-    if not has_direct_route():
-        return LEAST_SUBGROUP
-    from wgpu.backends.wgpu_native import _api
-
-    info = _api.ffi.new("WGPUAdapterInfo *")
-    _api.lib.wgpuAdapterGetInfo(adapter._internal, info)
-    least = int(info.subgroupMinSize)
-    _api.lib.wgpuAdapterInfoFreeMembers(info[0])
-    return max(least, LEAST_SUBGROUP)
+def _least_subgroup(device: Device, adapter: Any) -> int:
+    """wgpu does not pass on the driver's figure. Each team checks that it fits, too."""
+    (size,) = probe(device, _PROBE, [0])
+    return min(size, LEAST_ON_INTEL) if adapter.info["vendor_id"] == INTEL else size

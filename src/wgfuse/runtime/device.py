@@ -7,8 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from wgfuse.core.program import Dispatch, Kernel, Language, Words
-from wgfuse.core.status import MAX_FUEL
+import numpy as np
+
+from wgfuse.core.program import Dispatch, Kernel, Language, Variant, Words
+from wgfuse.core.status import MAX_FUEL, STATUS
 from wgfuse.core.tuning import PORTABLE, Tuning
 
 WINDOW_ALIGNMENT = 64  # Words. WebGPU binds a buffer at multiples of 256 bytes.
@@ -101,6 +103,15 @@ class Device(ABC):
     @property
     def usable(self) -> bool:
         return True
+
+
+def probe(device: Device, source: str, given: Sequence[int]) -> list[int]:
+    """Runs one workgroup of some WGSL on a buffer of its own, and returns what that then holds."""
+    executor = device.load({"probe": Kernel("probe", (Variant("wgsl", source),), (), 1)})
+    words = Window(device.allocate(len(given)), 0, len(given))
+    words.memory.write(0, np.array(given, np.uint32))
+    (found,) = executor.submit([Dispatch("probe", (), 1)], 1, {STATUS: words}, [words])
+    return list(map(int, found))
 
 
 def size_text(words: int) -> str:

@@ -17,7 +17,7 @@ from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import Binding, Dispatch, Kernel, Words
 from wgfuse.core.status import MAX_FUEL, STATUS
 from wgfuse.core.tuning import Tuning
-from wgfuse.runtime.abilities import Abilities
+from wgfuse.runtime.abilities import features_of, tuner_for
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
 from wgfuse.runtime.loop_limit import safe_fuel
 from wgfuse.runtime.submission import Copy, Step, best_route
@@ -115,10 +115,10 @@ class GpuDevice(Device):
         self.info = info
         self.lost = False
         self.lock = threading.RLock()
-        self.abilities = Abilities(adapter, baseline=bool(limits))
+        self.features = {} if limits else features_of(adapter)
         try:
             self.native = adapter.request_device_sync(
-                required_features=list(self.abilities.features.values()),
+                required_features=list(self.features.values()),
                 required_limits=dict(limits),
             )
         except (wgpu.GPUError, RuntimeError) as error:
@@ -132,13 +132,14 @@ class GpuDevice(Device):
         self.dispatch_fuel, self.width = (2**32, 2**18) if hardware else (2**24, 2**10)
         self.route = best_route(self.native, spin=hardware)
         self.pipeline = functools.lru_cache(maxsize=256)(self._pipeline)
+        self._tuner = tuner_for(self, adapter, self.features)
 
     @property
     def device(self) -> GpuDevice:
         return self
 
     def tuning(self, rows: int) -> Tuning:
-        return self.abilities.tuning(rows)
+        return self._tuner(rows)
 
     @functools.cached_property
     def max_fuel(self) -> int:
@@ -176,7 +177,7 @@ class GpuDevice(Device):
         pipeline = self.native.create_compute_pipeline(
             layout=self.native.create_pipeline_layout(bind_group_layouts=[layout]),
             compute={
-                "module": self.native.create_shader_module(code=source),
+                "module": self.route.shader(source),
                 "entry_point": "main",
             },
         )
@@ -243,9 +244,7 @@ class _GpuExecutor(Executor):
         self.device = device
         self._kernels = kernels
         self._pipelines = {
-            name: device.pipeline(
-                kernel.source_for("wgsl", device.abilities.features), kernel.bindings
-            )
+            name: device.pipeline(kernel.source_for("wgsl", device.features), kernel.bindings)
             for name, kernel in kernels.items()
         }
         self._groups: dict[Dispatch, tuple[list[Window], Any]] = {}

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from wgfuse.core.program import Dispatch, Kernel, Variant
-from wgfuse.core.status import MAX_FUEL, STATUS
-from wgfuse.runtime.device import Device, Window
+from wgfuse.core.status import MAX_FUEL
+from wgfuse.runtime.device import Device, probe
 
 PASSES = 2**17
 # Up to 16 threads share the limit, and their passes add up where they take different paths. A
@@ -29,8 +26,5 @@ fn main() {
 
 def safe_fuel(device: Device) -> int:
     """The most fuel with which no loop is cut short."""
-    executor = device.load({"probe": Kernel("probe", (Variant("wgsl", _SOURCE),), (), 1)})
-    words = Window(device.allocate(2), 0, 2)
-    words.memory.write(0, np.array([PASSES, 1], np.uint32))
-    ((_, passes),) = executor.submit([Dispatch("probe", (), 1)], 1, {STATUS: words}, [words])
-    return MAX_FUEL if passes == PASSES else max(int(passes) // MARGIN, 1)
+    _, passes = probe(device, _SOURCE, [PASSES, 1])
+    return MAX_FUEL if passes == PASSES else max(passes // MARGIN, 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,9 @@ from wgfuse.core.program import Words
 DIRECT_VERSIONS = {(0, 33)}
 SPIN_SECONDS = 0.005  # A sleeping thread is slow to wake, so a short wait is spent polling.
 LONGEST_PAUSE = 0.01
+FIRST_BATCH = 16  # Dispatches. Each batch is twice the last, and is recorded while that one runs.
+
+_BOUNDS_CHECKS = 1  # Of wgpu-native's `WGPUShaderRuntimeChecks`.
 
 
 class Step(NamedTuple):
@@ -32,15 +35,9 @@ class Copy(NamedTuple):
     size: int
 
 
-Submit = Callable[[Sequence[Step], Sequence[Copy], Any], Words]
-
-
-def has_direct_route() -> bool:
-    return tuple(wgpu.version_info[:2]) in DIRECT_VERSIONS
-
-
-def best_route(device: Any, spin: bool) -> Submit:
-    return Direct(device, spin) if has_direct_route() else Portable(device)
+def best_route(device: Any, spin: bool) -> Portable | Direct:
+    direct = tuple(wgpu.version_info[:2]) in DIRECT_VERSIONS
+    return Direct(device, spin) if direct else Portable(device)
 
 
 class Portable:
@@ -48,6 +45,9 @@ class Portable:
 
     def __init__(self, device: Any) -> None:
         self._device = device
+
+    def shader(self, source: str) -> Any:
+        return self._device.create_shader_module(code=source)
 
     def __call__(self, steps: Sequence[Step], copies: Sequence[Copy], staging: Any) -> Words:
         encoder = self._device.create_command_encoder()
@@ -94,9 +94,40 @@ class Direct:
         self._on_map.mode = self._raw.WGPUCallbackMode_AllowProcessEvents
         self._on_map.callback = self._callback
 
+    def shader(self, source: str) -> Any:
+        """Without the counter that wgpu adds to each loop in case it is endless, as none is.
+
+        That counter can halve the speed of a short loop. Indices are still checked.
+        """
+        from wgpu.backends.wgpu_native import _api
+
+        ffi, raw = self._ffi, self._raw
+        text = ffi.new("char[]", source.encode())
+        code = ffi.new("WGPUShaderSourceWGSL *")
+        code.chain.sType = raw.WGPUSType_ShaderSourceWGSL
+        code.code.data, code.code.length = text, len(text) - 1
+        descriptor = ffi.new("WGPUShaderModuleDescriptor *")
+        descriptor.nextInChain = ffi.cast("WGPUChainedStruct *", code)
+        module = self._checked.wgpuDeviceCreateShaderModuleTrusted(
+            self._device._internal, descriptor, _BOUNDS_CHECKS
+        )
+        return _api.GPUShaderModule("", module, self._device)
+
     def __call__(self, steps: Sequence[Step], copies: Sequence[Copy], staging: Any) -> Words:
-        raw, checked, null = self._raw, self._checked, self._ffi.NULL
-        target, filled = staging._internal, 0
+        target, first, batch = staging._internal, 0, FIRST_BATCH
+        while len(steps) - first > 2 * batch:
+            self._send(steps[first : first + batch], (), target)
+            first, batch = first + batch, 2 * batch
+        filled = self._send(steps[first:], copies, target)
+        self._map(target, filled)
+        address = self._checked.wgpuBufferGetConstMappedRange(target, 0, filled)
+        data: Words = np.frombuffer(self._ffi.buffer(address, filled), np.uint32).copy()
+        self._raw.wgpuBufferUnmap(target)
+        return data
+
+    def _send(self, steps: Sequence[Step], copies: Sequence[Copy], target: Any) -> int:
+        """Returns the number of bytes copied."""
+        raw, checked, null, filled = self._raw, self._checked, self._ffi.NULL, 0
         encoder = checked.wgpuDeviceCreateCommandEncoder(self._device._internal, null)
         try:
             compute = raw.wgpuCommandEncoderBeginComputePass(encoder, null)
@@ -120,11 +151,7 @@ class Direct:
             checked.wgpuQueueSubmit(self._device.queue._internal, 1, [commands])
         finally:
             raw.wgpuCommandBufferRelease(commands)
-        self._map(target, filled)
-        address = checked.wgpuBufferGetConstMappedRange(target, 0, filled)
-        data: Words = np.frombuffer(self._ffi.buffer(address, filled), np.uint32).copy()
-        raw.wgpuBufferUnmap(target)
-        return data
+        return filled
 
     def _map(self, buffer: Any, size: int) -> None:
         raw, null, device = self._raw, self._ffi.NULL, self._device._internal

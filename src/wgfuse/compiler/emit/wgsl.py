@@ -21,7 +21,6 @@ from wgfuse.core.program import FaultSite, stamp
 from wgfuse.core.tuning import INT64, SUBGROUPS, Tuning
 
 WORKGROUP_SIZE = 64
-BRIEF_LOOP = 64  # A thread that has faulted may as well finish a loop this short.
 
 SCRATCH = ir.Buffer("scratch", writable=True)
 
@@ -41,6 +40,7 @@ _LIBRARY = [
     *("add_overflows", "sub_overflows", "mul_overflows", "below"),
     *("isnan", "isinf", "isfinite", "copysign", "rounded", "div", "div_moderate", "mod_near"),
     *("exp", "log", "log2", "log10", "pow", "tanh", "atan2", "sincos", "sincos_small"),
+    *("sincos_fast", "sincos_native", "tanh_fast"),
 ]
 
 _SUBGROUP_BUILTINS = (
@@ -67,6 +67,7 @@ class _Wgsl(Printer):
         "add": infix("+"),
         "sub": infix("-"),
         "mul": infix("*"),
+        "div_fast": infix("/"),
         "neg": prefix("-"),
         "rint": _Call("round"),
         # Signed `%` is wrong on NVIDIA's Vulkan driver (wgpu 9578), so none is ever emitted.
@@ -116,7 +117,6 @@ class _Wgsl(Printer):
         self._team = kernel.lanes > 1
         for site in (CUT_SHORT, TEAM_BROKEN)[: 1 + self._team]:  # The library knows their numbers.
             self.site_number(site)
-        self._can_fault = any(isinstance(s, ir.Check) for s in ir.walk(kernel.body))
         self._scratch = kernel.scratch
         if self._scratch:
             self.buffers.append(SCRATCH)
@@ -144,6 +144,7 @@ class _Wgsl(Printer):
             for number, buffer in enumerate(self.buffers, 1)
         ]
         function = self._fresh(kernel.name)
+        counts = kernel.pauses or kernel.closes_tick
         run = _file("run_slice.wgsl" if kernel.pauses else "run_whole.wgsl")
         if kernel.closes_tick and not kernel.pauses:
             run += _file("close_tick.wgsl")
@@ -158,9 +159,11 @@ class _Wgsl(Printer):
             closes_tick=str(kernel.closes_tick).lower(),
             workgroup_size=WORKGROUP_SIZE,
             lanes=kernel.lanes,
+            start="    wg_start_count(id.x);\n" if counts else "",
             builtins=_SUBGROUP_BUILTINS if self._team else "",
             run=Form(_JOIN_TEAM * self._team + run).substitute(function=function),
         )
+        source += _file("counting.wgsl") if counts else ""
         source += _file("team.wgsl") if self._team else ""
         source += _file("pausing.wgsl") if kernel.pauses else ""
         source += _library_for(source, int64)
@@ -238,18 +241,15 @@ class _Wgsl(Printer):
         self.line("}")
 
     def loop(self, loop: ir.For | ir.Loop) -> None:
-        brief = False
         if isinstance(loop, ir.For):
             index, count = self.name(loop.index), self.source(loop.count)
             self.line(
                 f"for (var {index} = {self.source(loop.start)}; {index} < {count}; {index}++) {{"
             )
-            brief = isinstance(loop.count, ir.Const) and loop.count.value <= BRIEF_LOOP
+            self.nested(loop.body)
         else:
-            self.line("loop {")
-        endless = isinstance(loop, ir.Loop)  # WGSL rejects a loop that has no way out.
-        watched = endless or (self._can_fault and not brief)
-        self.nested(loop.body, "if wg_fault >= 0 { break; }" if watched else "")
+            self.line("loop {")  # WGSL rejects a loop that has no way out.
+            self.nested(loop.body, "if wg_fault >= 0 { break; }")
         self.line("}")
 
     def leave(self) -> None:
@@ -287,7 +287,7 @@ def _file(name: str) -> str:
 @functools.cache
 def _functions(int64: bool) -> dict[str, str]:
     """Each function of the library, with the comment above it. A later one replaces an earlier."""
-    names = ["integers", "floats", "elementary", "random", "tally", *["int64"] * int64]
+    names = ["integers", "floats", "elementary", "fast_math", "random", "tally", *["int64"] * int64]
     text = "".join(_file(f"{name}.wgsl") for name in names)
     pattern = re.compile(r"^(?://.*\n)*fn (wg_\w+)\(.*\n(?:(?!\}).*\n)*\}\n", re.MULTILINE)
     return {match[1]: match[0] for match in pattern.finditer(text)}

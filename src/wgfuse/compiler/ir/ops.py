@@ -101,6 +101,10 @@ OPS = {
     # Forms for a GPU, which `gpu_math` chooses.
     "sincos": Op(None, Type.F32X2),
     "sincos_small": Op(None, Type.F32X2),
+    "sincos_fast": Op(None, Type.F32X2),
+    "sincos_native": Op(None, Type.F32X2),
+    "tanh_fast": Op(np.tanh),
+    "div_fast": Op(np.divide),
     "div_moderate": Op(np.divide),
     "mod_near": _dividing(operator.mod),
     # In a team: the second operand as a lane has it, and as the lane `mine ^ first` has it.

@@ -1,7 +1,8 @@
 """Carries a costly value from one pass of a loop to the next, where it would be computed again.
 
 A rollout typically takes `cos(angle)` for the reward at the end of a step, and the very same
-cosine for the observation at the start of the next.
+cosine for the observation at the start of the next. The other costly values that a pass starts
+with then move to the end of the last one too, so that a GPU can work on them all at once.
 """
 
 from __future__ import annotations
@@ -9,9 +10,11 @@ from __future__ import annotations
 from collections import Counter
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.algebra import COMMUTATIVE
 
 COSTLY = {"sin", "cos", "sincos", "sincos_small", "tanh", "exp", "log", "pow", "atan2"}
+COSTLY |= {"sincos_fast", "sincos_native", "tanh_fast"}
 
 
 def carry_values(kernel: ir.Kernel) -> None:
@@ -41,14 +44,22 @@ def _carry(loop: ir.For | ir.Loop) -> list[ir.Statement]:
             first[operand] = copy
         return first.get(operand, operand)
 
-    for position, statement in enumerate(loop.body[:]):
-        if isinstance(statement, ir.Let) and statement.op in COSTLY:
-            value = statement.result
-            if (successor := following.get(value, value)) is not value and successor is not None:
-                variable = ir.Local(value.type, None, value.name or value.hint)
-                before.append(ir.Store(variable, ir.ZERO, on_entry(value)))
-                loop.body[position] = ir.Load(value, variable)
-                loop.body.append(ir.Store(variable, ir.ZERO, successor))
+    def in_next_pass(operand: ir.Operand) -> ir.Operand | None:
+        return following.get(operand, operand)
+
+    costly = [s for s in loop.body if isinstance(s, ir.Let) and s.op in COSTLY]
+    if any(in_next_pass(each.result) for each in costly):
+        for each in costly:
+            args = tuple(filter(None, map(in_next_pass, each.args)))
+            changes = len(args) == len(each.args) and args != each.args
+            if changes and not in_next_pass(each.result) and each.result not in following.values():
+                following[each.result] = append(loop.body, each.op, *args)
+    for each in costly:
+        if (successor := in_next_pass(value := each.result)) and successor is not value:
+            variable = ir.Local(value.type, None, value.name or value.hint)
+            before.append(ir.Store(variable, ir.ZERO, on_entry(value)))
+            loop.body[loop.body.index(each)] = ir.Load(value, variable)
+            loop.body.append(ir.Store(variable, ir.ZERO, successor))
     return before
 
 

@@ -7,11 +7,18 @@ of the loops that remain. Together those steps are worth about 8x on a control r
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.indices import Indices
+from wgfuse.core.tuning import Tuning
+
+Price = Callable[[ir.Load], float]  # The share of the budget that a lifted load takes.
 
 MAX_LIFTED = 200  # Loads held in registers across one loop nest.
+# A GPU spills what it has no registers for to memory that is interleaved. To read that is far
+# quicker than to read each row's inputs where they lie.
+MAX_LIFTED_OF_ROW = 700
 
 
 def split_arrays(kernel: ir.Kernel) -> None:
@@ -33,26 +40,34 @@ def split_arrays(kernel: ir.Kernel) -> None:
                 value.name = name
 
 
-def lift_loads(kernel: ir.Kernel) -> None:
+def lift_loads(kernel: ir.Kernel, tuning: Tuning) -> None:
     """Moves loads from read-only buffers out of loops. WGSL makes any index safe to load."""
-    _lift_within(kernel.body, MAX_LIFTED)
+    indices = Indices(kernel)
+
+    def price(load: ir.Load) -> float:
+        own = tuning.hardware and kernel.thread in indices.moves_with(load.index)
+        return 1 / (MAX_LIFTED_OF_ROW if own else MAX_LIFTED)
+
+    _lift_within(kernel.body, 1.0, price)
 
 
-def _lift_within(block: list[ir.Statement], budget: int) -> None:
+def _lift_within(block: list[ir.Statement], budget: float, price: Price) -> None:
     result: list[ir.Statement] = []
     for statement in block:
         left = budget
         if isinstance(statement, ir.For | ir.Loop):
-            lifted, loads = _lift_from(statement, budget)
+            lifted, left = _lift_from(statement, budget, price)
             result += lifted
-            left -= loads
         for inner in ir.blocks(statement):
-            _lift_within(inner, left)
+            _lift_within(inner, left, price)
         result.append(statement)
     block[:] = result
 
 
-def _lift_from(loop: ir.For | ir.Loop, budget: int) -> tuple[list[ir.Statement], int]:
+def _lift_from(
+    loop: ir.For | ir.Loop, budget: float, price: Price
+) -> tuple[list[ir.Statement], float]:
+    """What goes ahead of the loop, and what is left of the budget."""
     varying: set[ir.Operand] = set()
     steady: dict[ir.Operand, ir.Let | ir.Load] = {}
     numbering: dict[Hashable, int] = {}
@@ -69,10 +84,11 @@ def _lift_from(loop: ir.For | ir.Loop, budget: int) -> tuple[list[ir.Statement],
         key = source, value.type, *(same_as.get(operand, operand) for operand in operands)
         same_as[value] = numbering.setdefault(key, len(numbering))
         readable = isinstance(source, ir.Buffer) and not source.writable
-        affordable = key in words or len(words) < budget
+        affordable = key in words or budget > 0
         if varying.isdisjoint(operands) and (isinstance(source, str) or (readable and affordable)):
             steady[value] = statement
-            if readable:
+            if isinstance(statement, ir.Load):
+                budget -= price(statement) * (key not in words)
                 words.add(key)
                 wanted.append(value)
         else:
@@ -85,4 +101,4 @@ def _lift_from(loop: ir.For | ir.Loop, budget: int) -> tuple[list[ir.Statement],
             moving.add(definition)
             wanted += ir.operands(definition)
     ir.rewrite(loop.body, lambda statement: [] if statement in moving else [statement])
-    return [statement for statement in steady.values() if statement in moving], len(words)
+    return [statement for statement in steady.values() if statement in moving], budget

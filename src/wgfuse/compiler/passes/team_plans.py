@@ -14,7 +14,6 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.carry import COSTLY
 from wgfuse.compiler.passes.indices import MEMORY, Indices
 from wgfuse.compiler.passes.parallel_loops import Parallel, find_parallel_loops
-from wgfuse.compiler.passes.registers import MAX_LIFTED
 from wgfuse.compiler.passes.unrolling import LOAD_BUDGET, MAX_ARRAY
 from wgfuse.core.tuning import Tuning
 
@@ -22,14 +21,16 @@ from wgfuse.core.tuning import Tuning
 OPERATIONS = {**dict.fromkeys(COSTLY, 12), "div": 8, "mod": 8, "sqrt": 4, "philox": 60}
 INTEGER = 0.2  # Most are parts of indices, which unrolling folds away.
 SHUFFLE = 2
-EXCHANGE = 12  # One round of shuffles in a sum, which the next must wait for.
+EXCHANGE = 8  # The wait for a round of shuffles.
 ARRAY_IN_MEMORY = 4
 CACHE_LINE = 2  # For each that a load touches, over all the threads that run in step.
+SPILL = 4
 THREAD = 40  # To start and to end.
 
 IN_STEP, LINE_WORDS = 32, 32  # Threads, and the words of a cache line.
+REGISTERS = 220  # Those of a thread that may hold its inputs.
 UNKNOWN_PASSES = 256
-SPARE_LANES = 8  # With few rows, a team this large takes twice as long for each instruction.
+SPARE_LANES = 4  # With few rows, a team this large takes twice as long for each instruction.
 MARGIN = 0.9  # A larger team must take no more than this share of a smaller one's time.
 GATHERED = 4  # The partial sums that the last round of shuffles fetches.
 
@@ -118,11 +119,14 @@ class _Estimate:
         self._plan = plan
         self._items = plan.items
         self._steady: dict[Hashable, int] = {}  # Inputs that a loop reads again, with their words.
-        self._rereading = 0.0  # What those cost if they are not in registers.
+        self._rereads = 0  # How often it does, in all.
+        self._rereading = 0.0  # What that costs if they stay where they are.
         self.work = THREAD + self._block(kernel.body, {}, None)
         words = sum(self._steady.values())
-        held = MAX_LIFTED / max(words, MAX_LIFTED) if words <= LOAD_BUDGET else 0.0
-        self.work += self._rereading * (1 - held) + words * held
+        if words > LOAD_BUDGET:
+            self.work += self._rereading
+        elif words > REGISTERS:
+            self.work += self._rereads * SPILL * (1 - REGISTERS / words)
 
     def _block(
         self, block: list[ir.Statement], around: dict[ir.Value, int], split: ir.For | None
@@ -154,7 +158,7 @@ class _Estimate:
 
     def _team_sum(self) -> float:
         gathered = min(self._plan.lanes, GATHERED)
-        return EXCHANGE * math.log2(self._plan.lanes / gathered) + (SHUFFLE + 1) * gathered
+        return EXCHANGE * math.log2(2 * self._plan.lanes / gathered) + (SHUFFLE + 1) * gathered
 
     def _element(
         self, access: ir.Load | ir.Store, around: dict[ir.Value, int], split: ir.For | None
@@ -166,7 +170,8 @@ class _Estimate:
         if array not in self._items or (split and access in self._plan.loops[split].own):
             return work
         # Unrolled passes that want the same element share one shuffle.
-        return work + SHUFFLE * times / (around[split.index] if split else 1)
+        waits = EXCHANGE / self._plan.lanes * isinstance(access, ir.Load)
+        return work + (SHUFFLE + waits) * times / (around[split.index] if split else 1)
 
     def _input(self, load: ir.Load, around: dict[ir.Value, int], split: ir.For | None) -> float:
         lanes, moves = self._plan.lanes, self._indices.moves_with(load.index)
@@ -183,5 +188,6 @@ class _Estimate:
         # A network that is applied twice has its weights once.
         form = ((around.get(term, term), factor) for term, factor in terms.items())
         self._steady[load.memory, frozenset(form), constant] = words
+        self._rereads += times
         self._rereading += cost
-        return 0.0
+        return words * cost / times

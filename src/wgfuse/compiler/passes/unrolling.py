@@ -8,16 +8,19 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.carry import COSTLY
+from wgfuse.compiler.passes.long_loops import Costs
+from wgfuse.core.tuning import Tuning
 
 MAX_ARRAY = 256  # Elements: about as many as a thread has registers. Even spills beat scratch.
 COLD_ARRAY = 32  # A longer one is worth registers only if a long loop uses it.
 SHORT_LOOP = 16  # Passes. A loop this short is unrolled even if it indexes only inputs.
 LOOP_BUDGET = 8_000  # Statements that one loop may grow to.
 KERNEL_BUDGET = 16_000  # Statements that unrolling may add in all.
+ON_HARDWARE = 3  # So many times both of those. A GPU's driver compiles faster than a software one.
 # The statements that a call counts for, as drivers write every call out.
 SIZES = {**dict.fromkeys(COSTLY, 20), "philox": 300}
 MEMORY_BUDGET = 64  # Accesses to arrays in memory that one loop may grow to.
@@ -31,27 +34,18 @@ Access = ir.Load | ir.Store
 Needs = frozenset[ir.For] | None
 
 
-def loops_to_unroll(kernel: ir.Kernel) -> set[ir.For]:
+def loops_to_unroll(kernel: ir.Kernel, tuning: Tuning) -> set[ir.For]:
     """Starts from every loop that could be, and drops those that do not pay until all do."""
     survey = _Survey(kernel)
-    chosen = set(filter(_can_unroll, survey.loops))
+    # A triangle of loops makes long code, which a software driver is slow to compile and to run.
+    chosen = {x for x in survey.passes if tuning.hardware or isinstance(x.count, ir.Const)}
     while True:
         in_registers = survey.arrays_in_registers(chosen)
-        fewer = _affordable(kernel, chosen & survey.useful_loops(in_registers), in_registers)
+        wanted = {loop: survey.passes[loop] for loop in survey.useful_loops(chosen, in_registers)}
+        fewer = _affordable(kernel, wanted, in_registers, ON_HARDWARE if tuning.hardware else 1)
         if fewer == chosen:
             return chosen
         chosen = fewer
-
-
-def _can_unroll(loop: ir.For) -> bool:
-    leaves = any(isinstance(statement, ir.Exit) for statement in ir.walk(loop.body))
-    limit = SHORT_LOOP if leaves else MAX_ARRAY
-    return isinstance(loop.count, ir.Const) and loop.count.value <= limit
-
-
-def _passes(loop: ir.For) -> int:
-    assert isinstance(loop.count, ir.Const)
-    return int(loop.count.value)
 
 
 def _union(*needs: Needs) -> Needs:
@@ -62,7 +56,7 @@ class _Survey:
     """What each index depends on."""
 
     def __init__(self, kernel: ir.Kernel) -> None:
-        self.loops = [each for each in ir.walk(kernel.body) if isinstance(each, ir.For)]
+        self._exchanges: set[ir.Operand] = set()  # The lanes that shuffles read from.
         self._needs: dict[object, Needs] = {kernel.thread: None}
         self._counters: dict[ir.Operand, frozenset[ir.For]] = {}  # Those that it moves with.
         self._accesses: dict[ir.Memory, dict[Access, tuple[ir.Statement, ...]]] = defaultdict(dict)
@@ -70,6 +64,14 @@ class _Survey:
         while before != self._needs:  # A variable may be read above the store that feeds it.
             before = dict(self._needs)
             self._visit(kernel.body, ())
+        self.passes: dict[ir.For, float] = {}  # Of the loops that could be unrolled, on average.
+        costs = Costs(kernel)
+        for loop in ir.walk(kernel.body):
+            if isinstance(loop, ir.For) and self._of(loop.count) is not None:
+                leaves = any(isinstance(statement, ir.Exit) for statement in ir.walk(loop.body))
+                if (most := costs.most(loop.count)) <= (SHORT_LOOP if leaves else MAX_ARRAY):
+                    # As in `for j in range(i)`, whose count is known once `i` is.
+                    self.passes[loop] = most if isinstance(loop.count, ir.Const) else (most + 1) / 2
 
     def _of(self, thing: object) -> Needs:
         return self._needs.get(thing, frozenset())
@@ -77,8 +79,12 @@ class _Survey:
     def _visit(self, block: list[ir.Statement], around: tuple[ir.Statement, ...]) -> None:
         for statement in block:
             match statement:
-                case ir.For(index):
-                    self._needs[index] = self._counters[index] = frozenset([statement])
+                case ir.For(index, count):
+                    self._counters[index] = frozenset([statement])
+                    self._needs[index] = _union(self._counters[index], self._of(count))
+                case ir.Let(result, "shuffle", (lane, _)):
+                    self._needs[result] = None
+                    self._exchanges.add(lane)
                 case ir.Let(result, _, args) if result.type is not ir.F32:
                     self._needs[result] = _union(*map(self._of, args))
                     moving = (self._counters.get(arg, ()) for arg in args)
@@ -101,7 +107,7 @@ class _Survey:
     def _path(self, around: ir.Statement) -> Needs:
         """What it takes to know whether, and how often, the inside of a statement runs."""
         if isinstance(around, ir.For):
-            return frozenset([around])
+            return self._of(around.index)
         if isinstance(around, ir.If):
             return self._of(around.condition)
         return None if isinstance(around, ir.Loop) else frozenset()
@@ -111,27 +117,33 @@ class _Survey:
         for array, accesses in self._accesses.items():
             if not isinstance(array, ir.Local) or (array.size or 0) > MAX_ARRAY:
                 continue
-            loops = (each for around in accesses.values() for each in around)
-            hot = any(isinstance(each, ir.For | ir.Loop) and each not in unrolled for each in loops)
             needs = _union(*(self._of(access.index) for access in accesses))
-            if needs is not None and needs <= unrolled and (hot or (array.size or 0) <= COLD_ARRAY):
+            if needs is None or not needs <= unrolled:
+                continue
+            loops = (each for around in accesses.values() for each in around if each not in needs)
+            if (array.size or 0) <= COLD_ARRAY or any(self._is_long(x, unrolled) for x in loops):
                 found.add(array)
         return found
 
-    def useful_loops(self, in_registers: set[ir.Memory]) -> set[ir.For]:
-        useful: set[ir.For] = set()
+    def _is_long(self, loop: ir.Statement, unrolled: set[ir.For]) -> bool:
+        if isinstance(loop, ir.For):
+            return loop not in unrolled or self.passes[loop] > SHORT_LOOP
+        return isinstance(loop, ir.Loop)
+
+    def useful_loops(self, unrolled: set[ir.For], in_registers: set[ir.Memory]) -> set[ir.For]:
+        useful = {loop for lane in self._exchanges for loop in self._of(lane) or ()}
         for memory, accesses in self._accesses.items():
             for access in accesses:
                 if memory in in_registers:
                     useful |= self._of(access.index) or frozenset()
                 elif isinstance(memory, ir.Buffer) and isinstance(access, ir.Load):
                     loops = self._counters.get(access.index, ())
-                    useful.update(x for x in loops if _can_unroll(x) and _passes(x) <= SHORT_LOOP)
-        return useful
+                    useful.update(x for x in loops if self.passes.get(x, math.inf) <= SHORT_LOOP)
+        return {x for x in useful & unrolled if unrolled.issuperset(self._of(x.count) or ())}
 
 
 def _affordable(
-    kernel: ir.Kernel, wanted: set[ir.For], in_registers: set[ir.Memory]
+    kernel: ir.Kernel, wanted: Mapping[ir.For, float], in_registers: set[ir.Memory], scale: int
 ) -> set[ir.For]:
     """Takes the smallest loops first, so a loop is taken only after those inside it."""
     candidates: list[tuple[float, float, float, ir.For]] = []
@@ -143,14 +155,10 @@ def _affordable(
             sizes = list(map(size, ir.blocks(statement)))
             inner, inner_loads, inner_accesses = (sum(each[i] for each in sizes) for i in range(3))
             if isinstance(statement, ir.For | ir.Loop):
-                n = (
-                    _passes(statement)
-                    if isinstance(statement, ir.For) and statement in wanted
-                    else math.inf
-                )
+                n = wanted.get(statement, math.inf) if isinstance(statement, ir.For) else math.inf
                 if (
                     isinstance(statement, ir.For)
-                    and inner * n <= LOOP_BUDGET
+                    and inner * n <= scale * LOOP_BUDGET
                     and inner_accesses * n <= MEMORY_BUDGET
                 ):
                     candidates.append(
@@ -180,7 +188,7 @@ def _affordable(
         loads += more_loads
         if fits or not more_loads or loads <= LOAD_BUDGET_IF_OVER:
             statements += more_statements
-            if statements > KERNEL_BUDGET:
+            if statements > scale * KERNEL_BUDGET:
                 break
             chosen.add(loop)
     return chosen

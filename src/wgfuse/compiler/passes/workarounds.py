@@ -71,7 +71,7 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
                 return int(len(terms(b)) > len(terms(a)))
             case "add" | "sub", (a, b) if _is_zero(a) or _is_zero(b):
                 return int(_is_zero(b))
-            case "mul" | "div" | "div_moderate", (a, b):
+            case "mul" | "div" | "div_moderate" | "div_fast", (a, b):
                 for position, operand in enumerate(let.args):
                     if made_by(operand, "sqrt") or _is_extreme(operand):
                         return position

@@ -60,9 +60,8 @@ fn wg_reduce_large(x: f32) -> vec2u {
 
 // Drivers' own is several times slower, and Metal's gives NaN for large x (gpuweb 4458).
 fn wg_tanh(x: f32) -> f32 {
-    let far = 1.0 - 2.0 / (exp2(x * 2.88539) + 1.0);
-    let z = x * x;  // Near zero that form cancels, and a polynomial takes over.
-    return select(x * fma(z, fma(z, 0.1287641, -0.33324572), 1.0), far, z > 0.0625);
+    let z = x * x;  // Near zero the fast form cancels, and a polynomial takes over.
+    return select(x * fma(z, fma(z, 0.1287641, -0.33324572), 1.0), wg_tanh_fast(x), z > 0.0625);
 }
 
 // SwiftShader's own turns a NaN into a number.

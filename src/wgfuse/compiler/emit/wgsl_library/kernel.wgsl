@@ -17,6 +17,7 @@ $bindings
 
 const wg_stamp = $stamp;
 const wg_lanes = ${lanes}u;  // The threads that run each row.
+const wg_group_size = ${workgroup_size}u;
 const wg_closes_tick = $closes_tick;
 const wg_tag_mask = 0xffffu;
 const wg_stall = 0x10000u;
@@ -29,34 +30,38 @@ fn $function($thread: i32) {
 $body
 }
 
-@compute @workgroup_size($workgroup_size)
+@compute @workgroup_size(wg_group_size)
 fn main(
     @builtin(global_invocation_id) id: vec3u,
     @builtin(num_workgroups) groups: vec3u,$builtins
 ) {
-    let wg_thread = id.y * groups.x * $workgroup_size + id.x;
+$start    let wg_thread = id.y * groups.x * wg_group_size + id.x;
     let wg_count = $count * wg_lanes;
-    if wg_thread >= wg_count || status.done != 0 {
+    // Read before any is tested, so that a thread waits for memory once.
+    let done = status.done;
+    let stopped = status.progress >= status.stop_at;
+    let paused = status.pause & wg_tag_mask;
+    let fault = status.fault;
+    wg_zero = status.zero;
+    if (wg_thread >= wg_count) | (done != 0) {
         return;
     }
-    if status.progress >= status.stop_at {
+    if stopped {
         if wg_closes_tick && wg_thread == 0 {
             status.pause += wg_stall;
         }
         return;
     }
     // The rest of a tick waits for a kernel that has paused.
-    let paused = status.pause & wg_tag_mask;
-    if paused != 0 && paused != (wg_stamp & wg_tag_mask) {
+    if (paused != 0) & (paused != (wg_stamp & wg_tag_mask)) {
         return;
     }
     // After a fault in this kernel its other threads still run, so the lowest row is reported.
-    if status.fault != 0 && status.fault != wg_stamp {
+    if (fault != 0) & (fault != wg_stamp) {
         status.done = 1;
         return;
     }
     wg_threads = i32(wg_count);
-    wg_zero = status.zero;
     wg_fault = -1;
 $run}
 
@@ -72,7 +77,7 @@ fn wg_faulted(thread: u32) -> bool {
     return wg_fault >= 0;
 }
 
-// A thread runs on after a fault, up to the top of its next long loop. That keeps checks free of
+// A thread runs on after a fault, at most until its fuel is spent. That keeps checks free of
 // branches, and WGSL keeps any index harmless.
 fn wg_check(failed: bool, site: i32) {
     wg_fault = select(wg_fault, site, failed & (wg_fault < 0));

@@ -10,18 +10,18 @@
     } else {
         wg_bookmark = wg_ended;
     }
+    var flags = 0u;
     if wg_faulted(wg_thread) {
         wg_bookmark = wg_ended;
-        atomicOr(&status.finished, wg_any_faulted);
+        flags = wg_any_faulted;
     } else if wg_bookmark != wg_ended {
-        atomicOr(&status.finished, wg_any_paused);
+        flags = wg_any_paused;
     }
     scratch[wg_thread] = wg_bookmark;
 
-    // The last thread to get here speaks for all. The flags share a word with the count, as WGSL
-    // keeps only the operations on one atomic in order.
-    let seen = atomicAdd(&status.finished, 1u) + 1;
-    if (seen & ~(wg_any_paused | wg_any_faulted)) == wg_count {
+    // The last thread to get here speaks for all.
+    let seen = wg_count_in(wg_thread, flags);
+    if (seen & ~wg_flags) == wg_count {
         atomicStore(&status.finished, 0u);
         status.pause &= ~wg_tag_mask;
         if (seen & wg_any_paused) != 0 {

@@ -6,7 +6,7 @@ var<private> wg_team: u32;  // Its first thread's number in the subgroup.
 fn wg_join_team(thread: u32, id: u32, size: u32) {
     wg_team = id & (size - wg_lanes);
     let lane = thread % wg_lanes;
-    wg_check(id - wg_team != lane || subgroupShuffle(thread, wg_team) != thread - lane, 1);
+    wg_check((id - wg_team != lane) | (subgroupShuffle(thread, wg_team) != thread - lane), 1);
 }
 
 // All lanes store the same results, unless the driver has let them drift apart.

@@ -1,0 +1,56 @@
+"""Starts each dot product of `w @ x + b` from its bias, as a matrix library would.
+
+Every product then goes into a fused multiply-add, which saves an instruction for each row of `w`.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from wgfuse.compiler.ir import nodes as ir
+
+FEWEST_PRODUCTS = 4  # A shorter sum is more likely a formula, whose order may have been chosen.
+
+
+def add_biases_first(kernel: ir.Kernel) -> None:
+    """Only for an element of an input array: `+ epsilon` has to come after what may cancel."""
+    uses = Counter(each for statement in ir.walk(kernel.body) for each in ir.operands(statement))
+    elements = {
+        each.result
+        for each in ir.walk(kernel.body)
+        if isinstance(each, ir.Load)
+        and isinstance(each.memory, ir.Buffer)
+        and isinstance(each.index, ir.Value)
+        and each.result.type is ir.F32
+    }
+    for block in [kernel.body, *(inner for s in ir.walk(kernel.body) for inner in ir.blocks(s))]:
+        once = {s.result: s for s in block if isinstance(s, ir.Let) and uses[s.result] == 1}
+        moved: dict[ir.Statement, list[ir.Statement]] = {}
+        for last in block:
+            if isinstance(last, ir.Let) and last.op == "add" and last.args[1] in elements:
+                sums = _dot_product(last.args[0], once)
+                if len(sums) + 1 >= FEWEST_PRODUCTS:
+                    moved |= {each: [] for each in sums}
+                    moved[last] = _from_bias([*sums, last])
+        block[:] = [new for statement in block for new in moved.get(statement, [statement])]
+
+
+def _dot_product(total: ir.Operand, once: dict[ir.Value, ir.Let]) -> list[ir.Let]:
+    """The additions of a sum of products, if nothing else needs any part of it."""
+
+    def made_by(op: str, operand: ir.Operand) -> ir.Let | None:
+        let = once.get(operand) if isinstance(operand, ir.Value) else None
+        return let if let and let.op == op else None
+
+    sums: list[ir.Let] = []
+    while (step := made_by("add", total)) and made_by("mul", step.args[1]):
+        sums.append(step)
+        total = step.args[0]
+    return sums[::-1] if made_by("mul", total) else []
+
+
+def _from_bias(sums: list[ir.Let]) -> list[ir.Statement]:
+    *products, total = sums[0].args[0], *(each.args[1] for each in sums)
+    for step, product in zip(sums, products, strict=True):
+        step.args, total = (total, product), step.result
+    return list(sums)
