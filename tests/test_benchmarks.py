@@ -1,11 +1,33 @@
 """The benchmarks' own problems are what they claim to be."""
 
+import importlib
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-BBOB = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "bbob.py"))
+import wgfuse
+
+BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+BBOB = runpy.run_path(str(BENCHMARKS / "bbob.py"))
+
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(BENCHMARKS)
+    cases, oracle, ours, styles, with_numpy = map(
+        importlib.import_module,
+        ["contest.cases", "contest.oracle", "contest.ours", "peers.styles", "peers.with_numpy"],
+    )
+
+CASES = [
+    cases.Case("acrobot-euler", 2, 30),
+    cases.Case("acrobot-euler", 2, 30, hidden=(5, 4)),
+    cases.Case("backtest", 2, 30),
+    cases.Case("mountaincar", 2, 200),
+    cases.Case("nbody", 2, 3),
+    cases.Case("rastrigin", 2, 30),
+    cases.Case("sphere", 2, 30),
+]
 
 
 @pytest.mark.parametrize("number", BBOB["FUNCTIONS"])
@@ -13,3 +35,33 @@ def test_each_bbob_function_is_cocos(number):
     for dimensions in 2, 10:
         for index in range(1, 16):
             assert BBOB["coco_error"](number, dimensions, index, BBOB["FUNCTIONS"][number]) < 1e-9
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_the_peers_compute_what_the_workload_does_in_plain_python(case):
+    workload, *shared = ours.call_of(case, np.float64)
+    expected = [
+        workload(row, *(x.stream(i) if isinstance(x, wgfuse.Random) else x for x in shared))
+        for i, row in enumerate(np.float64(case.batch()))
+    ]
+    function, batch, shared = case.problem()
+    batch = [np.float64(with_numpy.rows_last(array)) for array in batch]
+    for style in styles.Arrays(np), styles.WrittenOut(np), with_numpy.NumPy():
+        found = function(style, *batch, *map(np.float64, shared))
+        np.testing.assert_allclose(np.moveaxis(found, -1, 0), expected, rtol=1e-9)
+    assert with_numpy.per_step(case)(1).dtype == np.float32
+
+
+def test_the_oracle_counts_the_rows_that_are_wrong():
+    case = cases.Case("sphere", 4, 8)
+    right = with_numpy.per_step(case)(1)
+    attempts = [right, right * [1, 1.001, 1, np.nan], right[1:]]
+    verdicts = oracle.judge(case, attempts, with_numpy.in_float64)
+    assert [verdict["wrong"] for verdict in verdicts] == [0, 2, 4]
+
+
+def test_the_oracle_refuses_rows_that_share_their_random_points():
+    case = cases.Case("pi", 200, 100)
+    right = with_numpy.per_step(case)(1)
+    verdicts = oracle.judge(case, [right, np.full(200, 79)], with_numpy.in_float64)
+    assert [verdict["wrong"] for verdict in verdicts] == [0, 200]

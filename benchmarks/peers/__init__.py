@@ -1,6 +1,9 @@
 """wgfuse's peers, as an expert in each would use it.
 
-`searches` has the optimisers. The other modules have `acrobot-euler`. There, a contestant is a
-function of the genes that yields (form, call) pairs. It first puts the genes on the GPU, in the
-layout that suits the form. A call returns every row's score as a NumPy array.
+`workloads` has the equations, for any array library, and each `with_` module has one peer's forms
+of them. A form is a function of a `Case` that puts the inputs on the device and returns `run`.
+`run(n)` queues n calls, waits once, and gives the last one's results as a NumPy array.
+
+`searches` has the optimisers that `optimisers.py` compares with, and `jax_searches` those that
+`speed.py` times.
 """

@@ -1,26 +1,42 @@
-"""Hand-written CUDA, launched through CuPy."""
+"""Hand-written CUDA, and CuPy's own array operations."""
 
 from pathlib import Path
 
 import cupy
 import numpy as np
 
-SOURCE = Path(__file__).with_name("acrobot_euler.cu").read_text()
+from peers.styles import Arrays
+
+HERE = Path(__file__).parent
 
 
-def forms(genes, options=()):
-    rows, resident = len(genes), cupy.asarray(genes)
-    scores = cupy.empty(rows, np.float32)
-    kernel = cupy.RawKernel(SOURCE, "acrobot_euler", options=options)
+def hand_written(case, lanes, block, fast_math=False):
+    """The kernel in the workload's own file. `lanes` threads share a row."""
+    name = case.workload.replace("-", "_")
+    source = (HERE / "lanes.cuh").read_text() + (HERE / f"{name}.cu").read_text()
+    options = f"-DLANES={lanes}", f"-DBLOCK={block}", *["--use_fast_math"] * fast_math
+    kernel = cupy.RawKernel(source, name, options=options)
+    _, batch, shared = case.problem()
+    rows, steps = case.size
+    scores = cupy.full(rows, np.nan, np.float32)
+    arguments = *map(cupy.asarray, (*batch, *shared)), scores, np.int32(rows), np.int32(steps)
+    grid = (-(-rows * lanes // block),)
 
-    def call(block):
-        kernel((-(-rows // block),), (block,), (resident, scores, np.int32(rows)))
+    def run(calls):
+        for _ in range(calls):
+            kernel(grid, (block,), arguments)
         return scores.get()
 
-    for block in 32, 64, 128:
-        scores.fill(np.nan)  # So that the last form's results cannot pass for this one's.
-        yield f"{block} threads a block", lambda block=block: call(block)
+    return run
 
 
-def fast_math_forms(genes):
-    return forms(genes, ("--use_fast_math",))
+def arrays(case):
+    function, (batch,), _ = case.problem()
+    batch, style = cupy.asarray(batch).T, Arrays(cupy)
+
+    def run(calls):
+        for _ in range(calls):
+            results = function(style, batch)
+        return results.get()
+
+    return run

@@ -1,82 +1,98 @@
-"""JAX: one jitted `scan`, in several forms. Which is fastest depends on the batch.
+"""JAX: one jitted `scan`, in several forms. Which is fastest depends on the workload and batch.
 
 Running the loop as one CUDA graph (XLA's `WHILE` command buffer) makes the best no faster.
 """
 
-import os
-
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peers share the GPU.
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from peers.dynamics import START, STEPS, advance, observe, split
+from peers.styles import Arrays, WrittenOut
 
 
-def rollout(policy, like, unroll):
-    def step(carry, _):
-        state, total = carry
-        observation = observe(jnp, *state)
-        state, height = advance(jnp, state, observation, policy(observation) - 1)
-        return (state, total + height), None
+class Jax(Arrays):
+    block = 25_000
 
-    start = tuple(jnp.full_like(like, value) for value in START), jnp.zeros_like(like)
-    return jax.lax.scan(step, start, length=STEPS, unroll=unroll)[0][1] / STEPS
+    def __init__(self, unroll=1, generator=None):
+        super().__init__(jnp)
+        self._unroll, self._generator = unroll, generator
 
+    def scan(self, step, state, length, series=None):
+        def body(state, item):
+            return step(state, item), None
 
-def vmapped(weights, unroll):
-    """As most people write it: one candidate, under `vmap`."""
+        return jax.lax.scan(body, state, series, length, unroll=self._unroll)[0]
 
-    def one(w1, b1, w2, b2):
-        def policy(observation):
-            hidden = jnp.tanh((w1 * jnp.stack(observation)).sum(1) + b1)
-            return jnp.argmax((w2 * hidden).sum(1) + b2)
-
-        return rollout(policy, b1[0], unroll)
-
-    return jax.vmap(one)(*weights)
+    def points(self, index, shape):
+        keys = jax.random.split(jax.random.key(index, impl=self._generator))
+        return [jax.random.uniform(key, shape) for key in keys]
 
 
-def rows_last(weights, unroll):
-    """The batch on the last axis, for coalesced reads."""
-    w1, b1, w2, b2 = weights
-
-    def policy(observation):
-        hidden = jnp.tanh((w1 * jnp.stack(observation)).sum(1) + b1)
-        return jnp.argmax((w2 * hidden).sum(1) + b2, axis=0)
-
-    return rollout(policy, b1[0], unroll)
+class JaxWrittenOut(Jax, WrittenOut):
+    pass
 
 
-def scalars(weights, unroll):
-    """Every product written out, so that a step has no reduction to stop XLA from fusing it."""
-    w1, b1, w2, b2 = weights
+class Disturbed(Jax):
+    """Adds `error(x)` times a normal draw to the state after each step."""
 
-    def layer(w, xs, b):
-        return [sum((w[i, j] * x for j, x in enumerate(xs)), b[i]) for i in range(len(b))]
+    def __init__(self, error, key):
+        super().__init__()
+        self._error, self._key = error, key
 
-    def policy(observation):
-        x, y, z = layer(w2, [jnp.tanh(h) for h in layer(w1, observation, b1)], b2)
-        return jnp.where(z > jnp.maximum(x, y), 2, jnp.where(y > x, 1, 0))
+    def affine(self, w, x, b):
+        """A row's many samples share its weights, which makes this a matrix product."""
+        return jnp.einsum("oi...,i...->o...", w, x) + b
 
-    return rollout(policy, b1[0], unroll)
+    def scan(self, step, state, length, series=None):
+        def disturbed(state, items):
+            key, item = items
+            state = step(state, item)
+            draws = jax.random.normal(key, (sum(x.size for x in state),), jnp.float32)
+            noises = jnp.split(draws, np.cumsum([x.size for x in state[:-1]]))
+            return tuple(
+                x + self._error(jnp, x) * noise.reshape(x.shape) if x.dtype.kind == "f" else x
+                for x, noise in zip(state, noises, strict=True)
+            )
 
-
-def compiled(form, weights, unrolls):
-    for unroll in unrolls:
-        jitted = jax.jit(form, static_argnums=1)
-        name = f"{form.__name__.replace('_', ' ')}, unroll {unroll}"
-        yield name, lambda f=jitted, unroll=unroll: np.asarray(f(weights, unroll))
-
-
-def array_forms(genes):
-    by_row = [jnp.asarray(part) for part in split(genes)]
-    yield from compiled(vmapped, by_row, [1, 4])
-    yield from compiled(rows_last, [jnp.moveaxis(part, 0, -1) for part in by_row], [4, 10])
+        return super().scan(disturbed, state, length, (jax.random.split(self._key, length), series))
 
 
-def scalar_forms(genes):
-    by_weight = [jnp.moveaxis(jnp.asarray(part), 0, -1) for part in split(genes)]
-    # At 10 or 20, XLA takes a minute to compile, and its code is several times slower.
-    yield from compiled(scalars, by_weight, [2, 4, 5])
+def scanned(case, vmap=False, written_out=False, pinned=False, **options):
+    """Without `vmap`, the batch is on the last axis, for coalesced reads. With `pinned`, each call
+    writes its results straight to the host, which suits a single call and not a queue of them."""
+    function, batch, shared = case.problem()
+    function = partial(function, (JaxWrittenOut if written_out else Jax)(**options))
+    if vmap:
+        function = jax.vmap(function, (0,) * len(batch) + (None,) * len(shared), out_axes=-1)
+    else:
+        batch = [np.moveaxis(array, 0, -1) for array in batch]
+    host = jax.sharding.SingleDeviceSharding(jax.devices()[0], memory_kind="pinned_host")
+    jitted = jax.jit(function, out_shardings=host) if pinned else jax.jit(function)
+    arguments = jax.block_until_ready(jax.device_put([*batch, *shared]))
+
+    def run(calls):
+        for _ in range(calls):
+            results = jitted(*arguments)
+        results.copy_to_host_async()  # Much quicker than leaving `asarray` to wait and then copy.
+        return np.moveaxis(np.asarray(results), -1, 0)
+
+    return run
+
+
+def in_float64(problem, samples=1, error=None):
+    """As `with_numpy.in_float64`, which would take minutes over the largest batches."""
+    function, batch, shared = problem
+
+    @jax.jit
+    def sample(keys, batch, shared):
+        batch = [jnp.moveaxis(array, 0, -1).astype(float) for array in batch]
+        arguments = *batch, *(array.astype(float) for array in shared)
+        if not error:
+            return function(Jax(), *arguments)[None]
+        return jax.vmap(lambda key: function(Disturbed(error, key), *arguments))(keys)
+
+    with jax.enable_x64(True):
+        results = sample(jax.random.split(jax.random.key(samples), samples), batch, shared)
+        return np.moveaxis(np.asarray(results), -1, 1)
