@@ -1,6 +1,11 @@
 from wgfuse.runtime import numba_cache
 
-SOURCE = "def main(wg_buffers, wg_start, wg_stop):\n    return wg_start + wg_stop\n"
+SOURCE = """
+define i64 @kernel(ptr %buffers, i64 %start, i64 %stop) {
+    %sum = add i64 %start, %stop
+    ret i64 %sum
+}
+"""
 
 
 def fresh_load():

@@ -20,6 +20,7 @@ plus_one = wgfuse.fuse(lambda x: x + 1)
 
 def test_the_portable_route_gives_the_same_results(modest_gpu):
     modest_gpu.route = submission.Portable(modest_gpu.native)
+    modest_gpu.shader = modest_gpu.route.shader
     assert plus_one.map(range(3), device=modest_gpu).tolist() == [1, 2, 3]
     assert wgfuse.to_device([1, 2], modest_gpu).numpy().tolist() == [1, 2]
 

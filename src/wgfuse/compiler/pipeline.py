@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import NamedTuple
 
-from wgfuse.compiler.emit.numba import emit_numba
+from wgfuse.compiler.emit.llvm.kernel import emit_llvm
 from wgfuse.compiler.emit.wgsl import WORKGROUP_SIZE, emit_wgsl
 from wgfuse.compiler.frontend import calls, entry, results, source
 from wgfuse.compiler.frontend.context import Context, Diverted, Retry
@@ -22,7 +22,7 @@ from wgfuse.compiler.inputs import Input, Word
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.passes import (
-    gpu_math,
+    math_forms,
     polling,
     registers,
     slicing,
@@ -38,6 +38,7 @@ from wgfuse.compiler.passes.simplify import simplify
 from wgfuse.compiler.passes.team_plans import plan_team
 from wgfuse.compiler.passes.teams import form_teams
 from wgfuse.compiler.passes.temporaries import remove_temporaries
+from wgfuse.compiler.passes.widening import widen
 from wgfuse.core.errors import CompileError
 from wgfuse.core.program import Binding, Kernel, Language, Variant, Words
 from wgfuse.core.tuning import Tuning
@@ -54,7 +55,7 @@ __all__ = [
 ]
 
 MAX_DEPTH = 50  # Browsers allow 127 levels, and count some of these twice. Lavapipe allows 80.
-MAX_LOOP_DEPTH = 18  # Python allows 20, and Numba compiles Python.
+MAX_LOOP_DEPTH = 18
 SLICING_DEPTH = 10  # Levels that slicing may add. It adds one of loops at most.
 _PYTHON_FRAMES = 5_000
 
@@ -190,11 +191,12 @@ def _compile(
     _check_depth(cx, kernel.body)
     kernel = prepare_for_long_work(kernel, language)
     _check_depth(cx, kernel.body, depth=-SLICING_DEPTH, loops=-1)
-    emitted = emit_wgsl(kernel, tuning) if language == "wgsl" else emit_numba(kernel)
+    emitted = emit_wgsl(kernel, tuning) if language == "wgsl" else emit_llvm(kernel)
     bindings = [Binding(buffer.name, buffer.writable) for buffer in emitted.buffers]
     variants = (Variant(language, emitted.source, emitted.requires),)
+    group = WORKGROUP_SIZE if language == "wgsl" else kernel.width
     return Compiled(
-        Kernel(request.name, variants, tuple(bindings), WORKGROUP_SIZE, emitted.fault_sites),
+        Kernel(request.name, variants, tuple(bindings), group, emitted.fault_sites),
         constants,
         kernel.lanes,
         kernel.lanes * kernel.scratch_words,
@@ -208,7 +210,7 @@ def _compile(
 
 
 def optimise(kernel: ir.Kernel, language: Language, options: Options, tuning: Tuning) -> ir.Kernel:
-    """The passes, in order. Numba gets loops: it compiles unrolled code very slowly."""
+    """The passes, in order. The CPU gets loops, which LLVM unrolls as it sees fit."""
     kernel = simplify(kernel)
     remove_dead_code(kernel)
     if remove_temporaries(kernel, language):
@@ -221,8 +223,9 @@ def optimise(kernel: ir.Kernel, language: Language, options: Options, tuning: Tu
         kernel = simplify(kernel, unrolling.loops_to_unroll(kernel, tuning))
     registers.split_arrays(kernel)
     remove_dead_code(kernel)
+    if not options.double:
+        math_forms.choose_forms(kernel, options.fast_math and language == "wgsl")
     if language == "wgsl":
-        gpu_math.choose_forms(kernel, options.fast_math)
         registers.lift_loads(kernel, tuning)
     kernel = simplify(kernel)
     if language == "wgsl":
@@ -235,7 +238,8 @@ def optimise(kernel: ir.Kernel, language: Language, options: Options, tuning: Tu
     if language == "wgsl":
         workarounds.hide_exit_limits(kernel)
         workarounds.keep_float_meaning(kernel)
-    return kernel
+        return kernel
+    return kernel if options.double else widen(kernel, tuning)
 
 
 def prepare_for_long_work(kernel: ir.Kernel, language: Language) -> ir.Kernel:

@@ -13,6 +13,7 @@ class Tuning(NamedTuple):
     """The default gives a kernel that runs anywhere."""
 
     lanes: tuple[int, ...] = (1,)  # The sizes of team that may share a row: powers of two.
+    widths: tuple[int, ...] = (1,)  # How many rows a CPU may run at once, in rising order.
     few_rows: bool = False  # Too few to fill the device, so more threads cost little.
     int64: bool = False
     hardware: bool = False  # It is known not to be a software adapter.

@@ -40,7 +40,8 @@ def tuner_for(device: Device, adapter: Any, features: Collection[str]) -> Tuner:
     teams = SUBGROUPS in features and (asked or hardware)
     largest = _least_subgroup(device, adapter) if teams else 1
     lanes = (min(asked, largest),) if asked else tuple(n for n in TEAMS if n <= largest)
-    many, few = (Tuning(lanes, few, INT64 in features, hardware) for few in (False, len(lanes) > 1))
+    many = Tuning(lanes, int64=INT64 in features, hardware=hardware)
+    few = many._replace(few_rows=True)
     return lambda rows: few if rows <= few_rows else many
 
 

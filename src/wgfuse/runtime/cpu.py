@@ -17,12 +17,16 @@ import numpy as np
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import Dispatch, Kernel, Words, stamp
 from wgfuse.core.status import HEADER_WORDS, STATUS, STOP, Header, Note
+from wgfuse.core.tuning import PORTABLE, Tuning
 from wgfuse.runtime import numba_cache
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
 
 PIECES_PER_CORE = 4  # Rows differ in cost, so cores that finish early take more.
 BRIEF_SECONDS = 2e-4  # A dispatch that takes less than this is not worth splitting.
 WAIT_SECONDS = 0.05  # Between reports. On Windows, Ctrl-C cannot break into a wait.
+
+FEWEST_FOR_WIDE = 16  # Rows.
+_WIDE = Tuning(widths=(1, 8))
 
 
 def cores() -> int:
@@ -47,6 +51,9 @@ class CpuDevice(Device):
 
     def __init__(self) -> None:
         self.info = describe()
+
+    def tuning(self, rows: int) -> Tuning:
+        return _WIDE if rows >= FEWEST_FOR_WIDE else PORTABLE
 
     def allocate(self, words: int) -> Memory:
         try:
@@ -86,6 +93,7 @@ class _CpuExecutor(Executor):
         self._functions = {
             name: numba_cache.load(kernel.source_for("numba")) for name, kernel in kernels.items()
         }
+        self._widths = {name: kernel.workgroup_size for name, kernel in kernels.items()}
         self._brief: set[Dispatch] = set()
 
     def submit(
@@ -109,11 +117,12 @@ class _CpuExecutor(Executor):
         function = self._functions[dispatch.kernel]
         views = [_view(buffers[name]) for name in (STATUS, *dispatch.buffers)]
         addresses = [view.ctypes.data for view in views]
-        table = ctypes.c_void_p * (len(views) + 1)
+        lengths = np.array([len(view) for view in views[1:]], np.uint32)
+        table = ctypes.c_void_p * (len(views) + 2)
 
         # It holds `views`, so a thread that outlives Ctrl-C still has its memory.
         def run(start: int, stop: int, note: Words, views: object = views) -> int:
-            return function(table(*addresses, note.ctypes.data), start, stop)
+            return function(table(*addresses, note.ctypes.data, lengths.ctypes.data), start, stop)
 
         return run
 
@@ -121,13 +130,14 @@ class _CpuExecutor(Executor):
         self, dispatch: Dispatch, run: Callable[..., int], status: Words, watcher: Watcher | None
     ) -> bool:
         """Whether it ran without a fault."""
-        threads = dispatch.threads
-        pieces = 1 if dispatch in self._brief else min(threads, PIECES_PER_CORE * cores())
+        threads, width = dispatch.threads, self._widths[dispatch.kernel]
+        groups = -(-threads // width)
+        pieces = 1 if dispatch in self._brief else min(groups, PIECES_PER_CORE * cores())
         notes = np.zeros((pieces, len(Note)), np.uint32)
         spent: list[float] = []
 
         def piece(i: int) -> int:
-            start, stop = threads * i // pieces, threads * (i + 1) // pieces
+            start, stop = (min(groups * at // pieces * width, threads) for at in (i, i + 1))
             started = time.perf_counter()
             outcome = 0 if notes[i, Note.CALL] == STOP else run(start, stop, notes[i])
             spent.append(time.perf_counter() - started)

@@ -131,6 +131,7 @@ class GpuDevice(Device):
         hardware = info.kind == "gpu"
         self.dispatch_fuel, self.width = (2**32, 2**18) if hardware else (2**24, 2**10)
         self.route = best_route(self.native, spin=hardware)
+        self.shader = self.route.shader
         self.pipeline = functools.lru_cache(maxsize=256)(self._pipeline)
         self._tuner = tuner_for(self, adapter, self.features)
 
@@ -177,7 +178,7 @@ class GpuDevice(Device):
         pipeline = self.native.create_compute_pipeline(
             layout=self.native.create_pipeline_layout(bind_group_layouts=[layout]),
             compute={
-                "module": self.route.shader(source),
+                "module": self.shader(source),
                 "entry_point": "main",
             },
         )

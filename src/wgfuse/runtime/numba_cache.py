@@ -1,4 +1,4 @@
-"""Compiles a kernel's Numba source to a C function, by way of a cache on disk.
+"""Compiles a kernel, in LLVM's assembly language, to a C function, by way of a cache on disk.
 
 Numba caches only what lives in a real file, so each kernel gets one, named by its content.
 """
@@ -27,6 +27,15 @@ MAX_KERNELS = 2000  # On disk, at about 50 kB each. The oldest go first.
 _lock = threading.Lock()
 
 _PRELUDE = Path(__file__).with_name("numba_prelude.py")
+_MODULE = """\
+from wgfuse.runtime.numba_prelude import c_function, linked
+
+kernel = linked({source!r})
+
+
+def main(buffers, start, stop):
+    return kernel(buffers, start, stop)
+"""
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -61,7 +70,7 @@ def load(source: str) -> Callable[..., int]:
 
 @functools.lru_cache(maxsize=256)
 def _load(source: str) -> Callable[..., int]:
-    text = f"from wgfuse.runtime.numba_prelude import *\n\n\n{source}"
+    text = _MODULE.format(source=source)
     name = "wgfuse_" + hashlib.sha256(_PRELUDE.read_bytes() + text.encode()).hexdigest()[:32]
     folder = _directory() / name
     try:
@@ -89,6 +98,6 @@ def _compile(path: Path, text: str) -> Any:
     module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
     try:
         exec(compile(text, path, "exec"), vars(module))
-        return module.wg_compile(module.main)
+        return module.c_function(module.main)
     finally:
         del sys.modules[path.stem]

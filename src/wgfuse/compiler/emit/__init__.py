@@ -1,1 +1,1 @@
-"""IR to source text: WGSL for any WebGPU device, and Python for Numba."""
+"""IR to source text: WGSL for any WebGPU device, and LLVM's assembly language for the CPU."""

@@ -66,6 +66,12 @@ class Emitted:
     requires: tuple[str, ...] = ()
 
 
+def buffers_of(kernel: ir.Kernel) -> list[ir.Buffer]:
+    memories = (s.memory for s in ir.walk(kernel.body) if isinstance(s, ir.Load | ir.Store))
+    buffers = (each for each in memories if isinstance(each, ir.Buffer) and each != ir.DONE)
+    return list(dict.fromkeys([kernel.count[0], *buffers]))
+
+
 class Printer(ABC):
     # By an operation's name, or by its name and the type of its last operand.
     OPERATIONS: ClassVar[Mapping[str | tuple[str, ir.Type], Template]]
@@ -77,8 +83,7 @@ class Printer(ABC):
             s.memory for s in ir.walk(kernel.body) if isinstance(s, ir.Load | ir.Store)
         )
         self.locals = [memory for memory in memories if isinstance(memory, ir.Local)]
-        buffers = (each for each in memories if isinstance(each, ir.Buffer) and each != ir.DONE)
-        self.buffers = list(dict.fromkeys([kernel.count[0], *buffers]))
+        self.buffers = buffers_of(kernel)
         self.sites: dict[FaultSite, int] = {}
         self.lines: list[str] = []
         self._depth = 1

@@ -132,6 +132,7 @@ class Load:
     result: Value
     memory: Memory
     index: Operand = ZERO
+    guarded: bool = False  # It may lie outside its buffer. Only the last passes for a CPU say so.
 
 
 @dataclass(eq=False, slots=True)
@@ -216,6 +217,7 @@ class Kernel:
     body: list[Statement]
     constants: Words
     closes_tick: bool
+    width: int = 1  # The rows that a CPU runs at once.
     # What the last passes for a GPU find out.
     lanes: int = 1  # There are so many threads for each that `count` counts.
     scratch: Mapping[Local, int] = field(default_factory=dict)  # Where these arrays start there.
@@ -289,6 +291,14 @@ def diverts(block: list[Statement]) -> bool:
         case [If(_, then, otherwise)]:
             return diverts(then) and diverts(otherwise)
     return False
+
+
+def breaks(block: list[Statement]) -> bool:
+    """Whether it may leave the loop around it."""
+    return any(
+        isinstance(each, Break) or (isinstance(each, If) and any(map(breaks, blocks(each))))
+        for each in block
+    )
 
 
 def rewrite(

@@ -98,7 +98,7 @@ OPS = {
     "cos": Op(np.cos),
     "tanh": Op(np.tanh),
     "atan2": Op(np.arctan2),
-    # Forms for a GPU, which `gpu_math` chooses.
+    # Forms that `math_forms` chooses.
     "sincos": Op(None, Type.F32X2),
     "sincos_small": Op(None, Type.F32X2),
     "sincos_fast": Op(None, Type.F32X2),

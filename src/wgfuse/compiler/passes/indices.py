@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.ops import append
 
 # Besides loops' counters and the thread, a number may move with memory that the kernel writes.
 MEMORY = ir.Value(ir.I32)
@@ -23,6 +24,12 @@ class Linear(NamedTuple):
 
     def times(self, factor: int) -> Linear:
         return Linear({k: v * factor for k, v in self.terms.items()}, self.constant * factor)
+
+    def computed(self, out: list[ir.Statement]) -> ir.Operand:
+        total: ir.Operand = ir.const(ir.I32, self.constant)
+        for term, factor in self.terms.items():
+            total = append(out, "add", append(out, "mul", term, ir.const(ir.I32, factor)), total)
+        return total
 
 
 class Indices:

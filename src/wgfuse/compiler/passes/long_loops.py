@@ -83,7 +83,7 @@ def find_long_loops(kernel: ir.Kernel, costs: Costs, grain: float) -> dict[AnyLo
     found: dict[AnyLoop, LongLoop] = {}
 
     def choose(block: list[ir.Statement]) -> list[AnyLoop]:
-        loops, spent, short = list(_outermost_loops(block)), 0.0, set()
+        loops, spent, short = list(outermost_loops(block)), 0.0, set()
         for loop in sorted(loops, key=costs.__getitem__):
             spent += costs[loop]
             if spent <= grain:
@@ -107,13 +107,13 @@ def find_long_loops(kernel: ir.Kernel, costs: Costs, grain: float) -> dict[AnyLo
     return found
 
 
-def _outermost_loops(block: list[ir.Statement]) -> Iterator[AnyLoop]:
+def outermost_loops(block: list[ir.Statement]) -> Iterator[AnyLoop]:
     for statement in block:
         if isinstance(statement, AnyLoop):
             yield statement
         else:
             for inner in ir.blocks(statement):
-                yield from _outermost_loops(inner)
+                yield from outermost_loops(inner)
 
 
 @dataclass(frozen=True)

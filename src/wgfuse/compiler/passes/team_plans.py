@@ -47,7 +47,7 @@ class Plan:
 
 
 def plan_team(kernel: ir.Kernel, tuning: Tuning) -> Plan:
-    if tuning.lanes == (1,) or not _may_repeat(kernel):
+    if tuning.lanes == (1,) or not may_repeat(kernel):
         return Plan(1, {})
     indices = Indices(kernel)
     parallel = find_parallel_loops(kernel, indices)
@@ -60,14 +60,14 @@ def plan_team(kernel: ir.Kernel, tuning: Tuning) -> Plan:
     return best
 
 
-def _may_repeat(kernel: ir.Kernel) -> bool:
-    """Each lane makes each store to a buffer, so it must not matter how often that is done."""
+def may_repeat(kernel: ir.Kernel) -> bool:
+    """Whether it does no harm for several lanes to make the same stores to buffers."""
     written = {each for each in ir.written(kernel.body) if isinstance(each, ir.Buffer)}
     read = {each.memory for each in ir.walk(kernel.body) if isinstance(each, ir.Load)}
     return not any(buffer.limbs or buffer in read for buffer in written)
 
 
-def _passes(loop: ir.For) -> int:
+def passes_of(loop: ir.For) -> int:
     return loop.count.value if isinstance(loop.count, ir.Const) else UNKNOWN_PASSES
 
 
@@ -144,11 +144,11 @@ class _Estimate:
                 case ir.Load() | ir.Store():
                     work += self._element(statement, around, split)
                 case ir.For(index, _, body) if statement in self._plan.loops:
-                    passes = -(-_passes(statement) // self._plan.lanes)
+                    passes = -(-passes_of(statement) // self._plan.lanes)
                     work += self._block(body, {**around, index: passes}, statement)
                     work += times * len(self._plan.loops[statement].sums) * self._team_sum()
                 case ir.For(index, _, body):
-                    work += self._block(body, {**around, index: _passes(statement)}, split)
+                    work += self._block(body, {**around, index: passes_of(statement)}, split)
                 case ir.Loop(body):
                     work += self._block(body, {**around, ir.Value(ir.I32): UNKNOWN_PASSES}, split)
                 case _:

@@ -109,10 +109,8 @@ class _Dealer:
         array = access.memory
         assert isinstance(array, Local)
         share, size, loop = self._shares[array], _int(self._items[array]), turn.loop
-        terms, constant = turn.parallel.own[access]
-        index = append(out, "add", append(out, "mul", turn.number, size), _int(constant))
-        for counter, factor in terms.items():
-            index = append(out, "add", index, append(out, "mul", counter, _int(factor)))
+        within = turn.parallel.own[access].computed(out)
+        index = append(out, "add", append(out, "mul", turn.number, size), within)
         if isinstance(access, ir.Load):
             out.append(ir.Load(access.result, share, index))
         elif isinstance(loop.count, ir.Const) and loop.count.value * size.value >= array.size:

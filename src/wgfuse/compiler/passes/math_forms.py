@@ -1,6 +1,6 @@
-"""Chooses how a GPU computes the functions that it has no accurate instruction for.
+"""Chooses how to compute the functions that a processor has no accurate instruction for.
 
-Each has a general form in the WGSL library, and a shorter one with no branch for operands that
+Each has a general form, and a shorter one with no branch for operands that
 are known to be tame. An angle that has been wrapped, or a speed that has been clipped, is. With
 fast math, the hardware's own instructions will do.
 """

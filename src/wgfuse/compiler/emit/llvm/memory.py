@@ -1,0 +1,161 @@
+"""Loads and stores: of buffers' words, and of a thread's variables and arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from wgfuse.compiler.emit.llvm.code import Code, Register, alike, select
+from wgfuse.compiler.emit.llvm.operations import Held
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.ops import LANES
+
+MAX_STACK_BYTES = 2**16  # Threads on macOS have 512 KiB of stack. Longer arrays use the heap.
+
+_UNCHANGING = ", !invariant.load !{}"
+
+
+def kind_of(type: ir.Type) -> str:
+    if type is ir.F32:
+        return "double" if ir.DOUBLE.get() else "float"
+    return "i1" if type is ir.BOOL else "i32"
+
+
+class Memory:
+    """An array that is wide has the same element of all rows side by side."""
+
+    def __init__(self, code: Code, buffers: Sequence[ir.Buffer], wide: Collection[object]) -> None:
+        self._code = code
+        self._wide = wide
+        self._word = "i64" if ir.DOUBLE.get() else "i32"
+        table = Register(code, "ptr", "%buffers")
+        self.status, *bound, self.note, self._lengths = (
+            code.load(code.address(table, "ptr", number), "ptr")
+            for number in range(len(buffers) + 3)
+        )
+        self._buffers: list[ir.Memory] = list(buffers)
+        self._places: dict[ir.Memory, Register] = dict(zip(buffers, bound, strict=True))
+        self._parts: dict[ir.Local, list[ir.Local]] = {}
+
+    def allocate(self, locals: Collection[ir.Local]) -> Register | None:
+        """Returns what it took from the heap, if anything. That is null if there was no room."""
+        code, stacked, heap, starts = self._code, 0, 0, {}
+        for local in sorted(locals, key=lambda local: local.size or 0):
+            if local.type in LANES:
+                number, count = LANES[local.type]
+                self._parts[local] = [ir.Local(number) for _ in range(count)]
+            size = (local.size or 0) * int(self._word[1:]) // 8 * self._width(local)
+            stacked += size
+            if stacked > MAX_STACK_BYTES:
+                starts[local], heap = heap, heap + size
+                continue
+            for part in self._parts.get(local, [local]):
+                kind = self._element(part)
+                type = f"[{size} x i8]" if size else code.type(kind, local in self._wide)
+                self._places[part] = place = code.slot(type)
+                zero = code.constant("i8", 0), code.constant("i64", size), Register(code, "i1", "0")
+                code.lines.append(
+                    code.call("void", "llvm.memset.p0.i64", [place, *zero])
+                    if size
+                    else f"store {type} zeroinitializer, {place}"
+                )
+        if not heap:
+            return None
+        sizes = [code.constant("i64", heap), code.constant("i64", 1)]
+        memory = code.assign(code.call("ptr", "calloc", sizes), "ptr")
+        for local, start in starts.items():
+            self._places[local] = code.address(memory, "i8", code.constant("i64", start))
+        return memory
+
+    def within(self, buffer: ir.Memory, index: Register) -> Register:
+        """An index into a buffer, or zero if it lies outside."""
+        at = self._code.address(self._lengths, "i32", self._buffers.index(buffer))
+        return select(replace(index, signed=False) < self._code.load(at, "i32"), index, 0)
+
+    def _width(self, memory: ir.Memory) -> int:
+        return self._code.width if memory in self._wide else 1
+
+    def _element(self, memory: ir.Memory) -> str:
+        if isinstance(memory, ir.Buffer):
+            return self._word
+        return "i32" if memory.type is ir.BOOL and memory.size else kind_of(memory.type)
+
+    def _address(self, memory: ir.Memory, index: Register) -> Register:
+        code, place, kind = self._code, self._places[memory], self._element(memory)
+        if isinstance(memory, ir.Local) and memory.size is None:
+            return place
+        row = code.address(place, code.type(kind, memory in self._wide), index)
+        return (
+            code.address(row, kind, lane_numbers(code))
+            if row.wide and memory in self._wide
+            else row
+        )
+
+    def load(
+        self, memory: ir.Memory, index: Register, type: ir.Type, mask: Register | None
+    ) -> Held:
+        code, wide = self._code, memory in self._wide
+        if isinstance(memory, ir.Local) and memory in self._parts:
+            parts = self._parts[memory]
+            return tuple(code.load(self._places[x], kind_of(x.type), wide) for x in parts)
+        address, kind = self._address(memory, index), self._element(memory)
+        if address.wide:
+            zero = code.constant(kind, 0).widened()
+            args = [address, code.constant("i32", 4), _or_all(code, mask), zero]
+            name = f"llvm.masked.gather.{zero.suffix}.v{code.width}p0"
+            word = zero.result(code.call(zero.type, name, args))
+        else:
+            fixed = isinstance(memory, ir.Buffer) and not memory.writable
+            word = code.load(address, kind, wide, _UNCHANGING * fixed)
+        wanted = kind_of(type)
+        if wanted != kind:
+            word = word.cast("bitcast" if type is ir.F32 else "trunc", wanted)
+        return replace(word, signed=type is ir.I32)
+
+    def store(self, memory: ir.Memory, index: Register, value: Held, mask: Register | None) -> None:
+        code, wide = self._code, memory in self._wide
+        if isinstance(value, tuple):
+            assert isinstance(memory, ir.Local)
+            for part, number in zip(self._parts[memory], value, strict=True):
+                self._blend(self._places[part], number.widened(wide), mask)
+            return
+        if isinstance(memory, ir.Buffer) and memory.limbs:
+            self._accumulate(memory, index, value)
+            return
+        address, kind = self._address(memory, index), self._element(memory)
+        word = value
+        if value.kind != kind:
+            word = value.cast("bitcast" if value.floating else "zext", kind)
+        if address.wide or (isinstance(memory, ir.Buffer) and word.wide):
+            word, address = alike(word, address)
+            args = [word, address, code.constant("i32", 4), _or_all(code, mask)]
+            name = f"llvm.masked.scatter.{word.suffix}.v{code.width}p0"
+            code.lines.append(code.call("void", name, args))
+        else:
+            self._blend(address, word.widened(wide), mask)
+
+    def _blend(self, address: Register, value: Register, mask: Register | None) -> None:
+        if mask and value.wide:
+            value = select(mask, value, self._code.load(address, value.kind, True))
+        self._code.store(address, value)
+
+    def _accumulate(self, buffer: ir.Buffer, index: Register, amount: Register) -> None:
+        """Adds to one word of a long integer, and carries."""
+        code, done = self._code, self._code.label()
+        for _ in range(buffer.limbs):
+            code.jump(done, amount.equals(0))
+            address = code.address(self._places[buffer], "i32", index)
+            before = code.assign(f"atomicrmw add {address}, {amount} monotonic", "i32")
+            index += 1
+            last = index.binary("urem", buffer.limbs).equals(0)
+            amount = ((before + amount < amount) & ~last).cast("zext", "i32")
+        code.begin(done)
+
+
+def lane_numbers(code: Code) -> Register:
+    numbers = ", ".join(f"i32 {lane}" for lane in range(code.width))
+    return Register(code, "i32", f"<{numbers}>", wide=True, signed=True)
+
+
+def _or_all(code: Code, mask: Register | None) -> Register:
+    return mask or code.constant("i1", True).widened()

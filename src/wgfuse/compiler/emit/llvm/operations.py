@@ -1,0 +1,189 @@
+"""Each of the IR's operations. All give the same bits for one row as for a group of rows."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from wgfuse.compiler.emit.llvm.code import Number, Register, alike, select
+from wgfuse.core.philox import KEY_STEPS, MULTIPLIERS, ROUNDS
+
+Held = Register | tuple[Register, ...]
+
+SMALL_ANGLE = 8192.0
+
+
+def _from_libm(name: str) -> Callable[..., Register]:
+    def call(*operands: Register) -> Register:
+        args = alike(*operands)
+        result, code = args[0], args[0].code
+        symbol = name + "f" * (result.kind == "float")
+        for lane in range(code.width if result.wide else 1):
+            parts = [arg.lane(lane) for arg in args]
+            text = code.call(result.kind, symbol, parts, "nounwind willreturn memory(none)")
+            one = code.assign(text, result.kind)
+            if not result.wide:
+                return one
+            result = result.result(f"insertelement {result}, {one}, i32 {lane}")
+        return result
+
+    return call
+
+
+_LIBM = {
+    name: _from_libm(name)
+    for name in ("exp", "log", "log2", "log10", "pow", "sin", "cos", "atan2", "tanh", "fmod")
+}
+
+
+def _horner(z: Register, *coefficients: Number) -> Register:
+    result = z.like(coefficients[0])
+    for coefficient in coefficients[1:]:
+        result = result.intrinsic("fmuladd", z, coefficient)
+    return result
+
+
+def _tanh(value: Register) -> Register:
+    """A minimax rational fit. Unlike libm's it vectorises."""
+    if value.kind == "double":
+        return _LIBM["tanh"](value)
+    x = select(value > 9, 9, select(value < -9, -9, value))
+    top = _horner(x * x, 1.3419834e-8, 2.0661273e-5, 0.0034989968, 0.13383982, 1)
+    y = x * top / _horner(x * x, 7.804735e-7, 0.00032910396, 0.025890209, 0.467173, 1)
+    return select((abs(y) > 1) | abs(x).equals(9), x.like(1).intrinsic("copysign", x), y)
+
+
+def _sincos_small(x: Register) -> tuple[Register, ...]:
+    """As `wg_sincos_small` in the WGSL library, which explains it."""
+    shifted = x.intrinsic("fmuladd", 0.63661975, 12582912.0)
+    k, quadrant, r = shifted - 12582912.0, shifted.cast("bitcast", "i32"), x
+    for part in 1.5703125, float.fromhex("0x1.fb8p-12"), -1.6292068e-7:
+        r = k.intrinsic("fmuladd", -part, r)
+    z = r * r
+    s = (r * z).intrinsic("fmuladd", _horner(z, -0.00019508724, 0.008332113, -0.16666654), r)
+    c = _horner(z, -0.0013585788, 0.041655324, -0.49999878, 1)
+    even = (quadrant & 1).equals(0)
+    pair = (select(even, s, c), quadrant), (select(even, c, s), quadrant + 1)
+    sin, cos = (select((turn & 2).equals(0), value, -value) for value, turn in pair)
+    return select(x.equals(0), x, sin), cos
+
+
+def _sincos(x: Register) -> tuple[Register, ...]:
+    (sin, cos), large = _sincos_small(x), abs(x) > SMALL_ANGLE
+    return (
+        x.code.seldom(large, lambda: _LIBM["sin"](x), sin),
+        x.code.seldom(large, lambda: _LIBM["cos"](x), cos),
+    )
+
+
+def _divisor(a: Register, b: Register) -> Register:
+    """One that cannot trap. Where it differs, the row has faulted, or is not at this point."""
+    overflows = a.equals(-(2**31)) & b.equals(-1) if a.signed else b.equals(0)
+    return select(b.equals(0) | overflows, 1, b)
+
+
+def _remainder(a: Register, b: Register) -> tuple[Register, Register]:
+    """With the sign of `a`, and whether Python's would be `b` more."""
+    if a.floating:
+        rest = _LIBM["fmod"](a, b)
+    else:
+        rest = a.binary("srem" if a.signed else "urem", _divisor(a, b))
+    return rest, ~rest.equals(0) & ((rest < 0) ^ (b < 0))
+
+
+def _mod(a: Register, b: Register) -> Register:
+    rest, short = _remainder(a, b)
+    result = select(short, rest + b, rest)
+    return result.intrinsic("copysign", b) if a.floating else result
+
+
+def _floordiv(a: Register, b: Register) -> Register:
+    """The quotient that goes with `%`. floor(a / b) would make 1 // 0.1 ten."""
+    rest, short = _remainder(a, b)
+    if a.floating:
+        whole = ((a - rest) / b).intrinsic("rint")
+        return select(b.equals(0), a / b, select(short, whole - 1, whole))
+    whole = a.binary("sdiv" if a.signed else "udiv", _divisor(a, b))
+    return select(short, whole - 1, whole)
+
+
+def _unsigned(instruction: str) -> Callable[[Register, Register], Register]:
+    return lambda a, b: a.binary(instruction, select(b.equals(0), 1, b))
+
+
+def _long(x: Register) -> Register:
+    return x.cast("sext" if x.signed else "zext", "i64")
+
+
+def _overflows(operation: Callable[[Register, Register], Register]) -> Callable[..., Register]:
+    return lambda a, b: ~operation(_long(a), _long(b)).equals(_long(operation(a, b)))
+
+
+def _philox(*counter_and_key: Register) -> tuple[Register, ...]:
+    a, b, c, d, k0, k1 = counter_and_key
+    for _ in range(ROUNDS):
+        p, q = _long(a) * MULTIPLIERS[0], _long(c) * MULTIPLIERS[1]
+        high_q, low_q, high_p, low_p = (x.cast("trunc", "i32") for x in (q >> 32, q, p >> 32, p))
+        a, b, c, d = high_q ^ b ^ k0, low_q, high_p ^ d ^ k1, low_p
+        k0, k1 = k0 + KEY_STEPS[0], k1 + KEY_STEPS[1]
+    return a, b, c, d
+
+
+def _below(high: Register, low: Register, count: Register) -> Register:
+    product = _long(high) * _long(count) + (_long(low) * _long(count) >> 32)
+    return (product >> 32).cast("trunc", "i32")
+
+
+def convert(x: Register, kind: str, signed: bool) -> Register:
+    """To one of the IR's types."""
+    if x.floating:  # Out of range it gives poison, though a check has made sure that it is unused.
+        x = x.cast("fptosi" if signed else "fptoui", kind)
+        x = x.result(f"freeze {x}")
+    elif kind != "i32":
+        x = x.cast("sitofp" if x.signed else "uitofp", kind)
+    elif x.kind == "i1":
+        x = x.cast("zext", kind)
+    return replace(x, signed=signed)
+
+
+def _intrinsic(name: str) -> Callable[..., Register]:
+    return lambda x, *others: x.intrinsic(name, *others)
+
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    **_LIBM,
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs", "lt", "le")},
+    **{name: _intrinsic(name) for name in ("floor", "ceil", "trunc", "rint", "sqrt", "copysign")},
+    **{f"{op}_overflows": _overflows(getattr(operator, op)) for op in ("add", "sub", "mul")},
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "not": operator.invert,
+    "shl": lambda a, b: a << (b & 31),
+    "shr": lambda a, b: a >> (b & 31),
+    "eq": Register.equals,
+    "min": lambda a, b: select(b < a, b, a),
+    "max": lambda a, b: select(a < b, b, a),
+    "select": select,
+    "div": operator.truediv,
+    "div_moderate": operator.truediv,
+    "floordiv": _floordiv,
+    "mod": _mod,
+    "mod_near": lambda a, b: a + select(a < 0, b, select(b <= a, -b, 0)),
+    "udiv": _unsigned("udiv"),
+    "umod": _unsigned("urem"),
+    "isnan": lambda x: ~x.equals(x),
+    "isinf": lambda x: abs(x).equals(math.inf),
+    "isfinite": lambda x: abs(x) < math.inf,
+    "single": lambda x: x.cast("fptrunc", "float").cast("fpext", "double"),
+    "tanh": _tanh,
+    "sincos": _sincos,
+    "sincos_small": _sincos_small,
+    "philox": _philox,
+    "below": _below,
+    "rounded": lambda x: x,  # LLVM never fuses or reorders unless it is asked to.
+    "ratio": lambda a, b: a / select(b < 1, 1, b),
+}

@@ -1,0 +1,128 @@
+"""Decides whether the CPU runs several rows at once, in the lanes of its vectors."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.ir.varying import Varying
+from wgfuse.compiler.passes.indices import MEMORY, Indices, Linear
+from wgfuse.compiler.passes.long_loops import outermost_loops
+from wgfuse.compiler.passes.team_plans import may_repeat, passes_of
+from wgfuse.core.tuning import Tuning
+
+MAX_WORDS = 2**14  # Of one row's arrays. Those of a group should stay in a core's cache.
+MARGIN = 0.5  # LLVM vectorises some of one row's loops too, which the estimate leaves out.
+
+# Costs, in instructions.
+COSTS = {"tanh": 16, "sincos": 24, "sincos_small": 24, "philox": 60}
+ONE_BY_ONE = {"exp", "log", "log2", "log10", "pow", "atan2", "mod", "floordiv"}
+CALL = 20
+GATHER = 1.5  # For each row.
+
+
+def widen(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel:
+    """Exits must have been lowered."""
+    wide = dataclasses.replace(kernel, width=tuning.widths[-1])
+    if wide.width == 1 or not may_repeat(kernel):
+        return kernel
+    varying, statements = Varying(wide).things, list(ir.walk(kernel.body))
+    arrays = {
+        s.memory for s in statements if isinstance(s, ir.Store) and isinstance(s.memory, ir.Local)
+    }
+    room = MAX_WORDS - sum(array.size or 0 for array in arrays)
+    # A row that never ends must not hold up a lower one that is going to fault.
+    if room < 0 or any(
+        isinstance(s, ir.Loop) and s in varying and not ir.diverts(s.body) for s in statements
+    ):
+        return kernel
+    copies = list(_copies(kernel, room))
+    copied = {load for copy in copies for load in copy.loads}
+
+    def work(block: list[ir.Statement], width: int) -> float:
+        total = 0.0
+        for each in block:
+            inner = sum(work(side, width) for side in ir.blocks(each))
+            match each:
+                case ir.Let(result, op) if op in ONE_BY_ONE:
+                    total += CALL * (width if result in varying else 1)
+                case ir.Let(_, op):
+                    total += COSTS.get(op, 1)
+                case ir.Load() | ir.Store() if each.index in varying and each not in copied:
+                    total += GATHER * width
+                case ir.For():
+                    total += passes_of(each) * (1 + inner)
+                case ir.If(condition) if width == 1 or condition not in varying:
+                    total += 1 + inner / 2
+                case _:
+                    total += 1 + inner
+        return total
+
+    if 1 in tuning.widths and work(wide.body, wide.width) > MARGIN * wide.width * work(
+        wide.body, 1
+    ):
+        return kernel
+    for copy in copies:
+        copy.make(kernel)
+    return wide
+
+
+@dataclasses.dataclass
+class _Copy:
+    """Part of each row's input that a loop reads again and again, such as a policy's weights.
+
+    Where it lies, each load has to gather from all the rows. A copy has them side by side.
+    """
+
+    loop: ir.For
+    buffer: ir.Buffer
+    start: Linear
+    loads: dict[ir.Load, Linear] = dataclasses.field(default_factory=dict)  # With their offsets.
+    size: int = 0
+
+    def make(self, kernel: ir.Kernel) -> None:
+        array = ir.Local(next(iter(self.loads)).result.type, self.size)
+        changes: dict[ir.Statement, list[ir.Statement]] = {}
+        for load, offset in self.loads.items():
+            out = changes[load] = []
+            out.append(ir.Load(load.result, array, offset.computed(out)))
+        out = changes[self.loop] = []
+        start, fill = (
+            self.start.computed(out),
+            ir.For(ir.Value(ir.I32), ir.const(ir.I32, self.size), []),
+        )
+        # The loop may never have come to these loads, so they must be kept within the buffer.
+        index = append(fill.body, "add", start, fill.index)
+        fill.body.append(ir.Load(word := ir.Value(array.type), self.buffer, index, guarded=True))
+        fill.body.append(ir.Store(array, fill.index, word))
+        out += [fill, self.loop]
+        ir.rewrite(kernel.body, lambda statement: changes.get(statement, [statement]))
+
+
+def _copies(kernel: ir.Kernel, room: int) -> Iterator[_Copy]:
+    indices = Indices(kernel)
+    for loop in outermost_loops(kernel.body):
+        if not isinstance(loop, ir.For):
+            continue
+        inside = list(ir.walk([loop]))
+        counters = {each.index for each in inside if isinstance(each, ir.For)}
+        defined = {each.result for each in inside if isinstance(each, ir.Let | ir.Load)}
+        found: dict[object, _Copy] = {}
+        for load in inside:
+            if not isinstance(load, ir.Load) or not isinstance(load.memory, ir.Buffer):
+                continue
+            moves, (terms, constant) = indices.moves_with(load.index), indices.linear(load.index)
+            offset = Linear({k: v for k, v in terms.items() if k in counters}, constant)
+            start = {k: v for k, v in terms.items() if k not in counters}
+            span = indices.span(offset)
+            again = kernel.thread in moves and not {MEMORY, loop.index} & moves
+            if again and span and span[0] >= 0 and defined.isdisjoint(start):
+                key = load.memory, load.result.type, frozenset(start.items())
+                copy = found.setdefault(key, _Copy(loop, load.memory, Linear(start)))
+                copy.loads[load], copy.size = offset, max(copy.size, span[1] + 1)
+        for copy in found.values():
+            if copy.size <= room:
+                room -= copy.size
+                yield copy
