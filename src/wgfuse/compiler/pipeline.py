@@ -24,6 +24,7 @@ from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.passes import (
     math_forms,
     polling,
+    read_ahead,
     registers,
     slicing,
     unrolling,
@@ -231,6 +232,11 @@ def optimise(kernel: ir.Kernel, language: Language, options: Options, tuning: Tu
     if language == "wgsl":
         add_biases_first(kernel)
     carry_values(kernel)
+    if tuning.hardware and tuning.few_rows:
+        for step in read_ahead.merge_passes, read_ahead.load_early:
+            step(kernel)
+            kernel = simplify(kernel)
+            remove_dead_code(kernel)
     if options.forgiving:
         forgive_faults(kernel)
     lower_exits(kernel)

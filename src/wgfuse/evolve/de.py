@@ -17,7 +17,7 @@ import numpy as np
 
 from wgfuse.core.random import Purpose, Stream
 from wgfuse.evolve.genes import Gene
-from wgfuse.evolve.method import Method, Workshop, every_nth, groups_for, tournament
+from wgfuse.evolve.method import Method, Portions, Workshop, every_nth, groups_for, tournament
 from wgfuse.evolve.ranking import Record
 
 TOURNAMENT = 16
@@ -58,40 +58,49 @@ def match(
 
 
 def mutate(
-    thread: int, generation: int, key: Any, box: Any, picks: Any, rates: Any, candidates: Any
+    thread: int,
+    generation: int,
+    key: Any,
+    portions: Portions,
+    box: Any,
+    picks: Any,
+    rates: Any,
+    candidates: Any,
 ) -> None:
-    """One thread for each gene of each trial."""
-    rng = Stream(key, thread, generation, Purpose.BREEDING)
-    child, column = divmod(thread, candidates.shape[1])
+    column = thread % candidates.shape[1]
     gene, parents = Gene(*box[column]), candidates[len(picks) :, column]
-    leader, better, worse, forced = picks[child]
-    step, crossover = rates[child]
-    if step == 0:
-        value = gene.start(child or generation, rng.random())
-        parents[child] = gene.start(1, rng.random())
-    else:
-        value = parent = parents[child]
-        if rng.random() < crossover or column == forced:
-            value += step * (parents[leader] - parent + (parents[better] - parents[worse]))
-        if not gene.low <= value <= gene.high:
-            value = (parent + (gene.low if value < gene.low else gene.high)) / 2
-    candidates[child, column] = min(max(value, gene.low), gene.high)
+    for child in portions.rows_of(thread):
+        rng = Stream(key, child * candidates.shape[1] + column, generation, Purpose.BREEDING)
+        leader, better, worse, forced = picks[child]
+        step, crossover = rates[child]
+        if step == 0:
+            value = gene.start(child or generation, rng.random())
+            parents[child] = gene.start(1, rng.random())
+        else:
+            value = parent = parents[child]
+            if rng.random() < crossover or column == forced:
+                value += step * (parents[leader] - parent + (parents[better] - parents[worse]))
+            if not gene.low <= value <= gene.high:
+                value = (parent + (gene.low if value < gene.low else gene.high)) / 2
+        candidates[child, column] = min(max(value, gene.low), gene.high)
 
 
-def _to_beat(child: int, costs: Any, rates: Any, held: Any) -> Any:
-    size = len(held)
-    parent = costs[size + child] if len(costs) > size else held[child]
-    return np.where((len(costs) > size) | (rates[child, 0] != 0), parent, math.inf)
+def _to_beat(child: int, rates: Any, rivals: Any) -> Any:
+    """`rivals` ends with the parents' costs. With noise, they are fresh, and follow the trials'."""
+    first = len(rivals) - len(rates)
+    return np.where((first > 0) | (rates[child, 0] != 0), rivals[first + child], math.inf)
 
 
-def judge(child: int, _: int, costs: Any, rates: Any, held: Any, verdicts: Any, sums: Any) -> None:
+def judge(
+    child: int, _: int, costs: Any, rates: Any, rivals: Any, verdicts: Any, sums: Any
+) -> None:
     """Sets each trial against its parent. The first threads add up the rates that did better."""
-    parent = _to_beat(child, costs, rates, held)
+    parent = _to_beat(child, rates, rivals)
     verdicts[child] = costs[child] <= parent, min(costs[child], parent)  # Ties cross plateaus.
     if child < len(sums):
         totals = np.zeros((2, 2))
-        for other in every_nth(child, len(held), len(sums)):
-            counted = rates[other] * (costs[other] < _to_beat(other, costs, rates, held))
+        for other in every_nth(child, len(rates), len(sums)):
+            counted = rates[other] * (costs[other] < _to_beat(other, rates, rivals))
             totals[0] += counted
             totals[1] += counted**2
         sums[child] = totals
@@ -100,6 +109,7 @@ def judge(child: int, _: int, costs: Any, rates: Any, held: Any, verdicts: Any, 
 def succeed(
     thread: int,
     _: int,
+    portions: Portions,
     record: Any,
     verdicts: Any,
     sums: Any,
@@ -108,12 +118,13 @@ def succeed(
     candidates: Any,
 ) -> None:
     """Winners replace their parents, and the first thread moves the rates towards theirs."""
-    child, column = divmod(thread, candidates.shape[1])
-    won, cost = verdicts[child]
-    if won:
-        candidates[len(held) + child, column] = candidates[child, column]
-    if column == 0:
-        held[child] = cost
+    column = thread % candidates.shape[1]
+    for child in portions.rows_of(thread):
+        won, cost = verdicts[child]
+        if won:
+            candidates[len(held) + child, column] = candidates[child, column]
+        if column == 0:
+            held[child] = cost
     if thread == 0 and record[Record.AGE] == 0:
         means[0] = means[1] = FIRST_RATE
     elif thread == 0:
@@ -137,14 +148,23 @@ def build(shop: Workshop) -> Method:
     rates = array("rates", np.float32, size, 2)
     verdicts = array("verdicts", np.float32, size, 2)  # Whether it won, and the winner's cost.
     sums = array("sums", np.float32, groups, 2, 2)
+    portions = Portions.of(shop.problem)
     propose = [
         kernel(match, size, key, genes, shop.record, held, means, picks.out, rates.out),
-        kernel(mutate, size * genes, key, shop.box, picks, rates, candidates.out),
+        kernel(mutate, portions.threads, key, portions, shop.box, picks, rates, candidates.out),
     ]
     learn = [
-        kernel(judge, size, costs, rates, held, verdicts.out, sums.out),
+        kernel(judge, size, costs, rates, costs if shop.noisy else held, verdicts.out, sums.out),
         kernel(
-            succeed, size * genes, shop.record, verdicts, sums, means.out, held.out, candidates.out
+            succeed,
+            portions.threads,
+            portions,
+            shop.record,
+            verdicts,
+            sums,
+            means.out,
+            held.out,
+            candidates.out,
         ),
     ]
     return Method(candidates, costs, propose, learn, [held, means])

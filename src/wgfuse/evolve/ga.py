@@ -15,7 +15,7 @@ import numpy as np
 
 from wgfuse.core.random import Purpose, Stream
 from wgfuse.evolve.genes import Gene
-from wgfuse.evolve.method import Method, Workshop, tournament
+from wgfuse.evolve.method import Method, Portions, Workshop, tournament
 
 TOURNAMENT = 5
 
@@ -41,27 +41,35 @@ def select(
 
 
 def breed(
-    thread: int, generation: int, key: Any, box: Any, parents: Any, scales: Any, population: Any
+    thread: int,
+    generation: int,
+    key: Any,
+    portions: Portions,
+    box: Any,
+    parents: Any,
+    scales: Any,
+    population: Any,
 ) -> None:
-    """One thread for each gene of each child."""
-    rng = Stream(key, thread, generation, Purpose.BREEDING)
-    size = len(parents)
-    child, column = divmod(thread, population.shape[1])
+    size, column = len(parents), thread % population.shape[1]
     gene = Gene(*box[column])
-    pick, chance, step = rng.random(), rng.random(), rng.standard_normal()
-    if generation == 0:
-        value = gene.start(child, pick)
-    else:
-        value = population[(generation - 1) % 2 * size + parents[child, int(pick < 0.5)], column]
-        if chance < JUMP_CHANCE + NUDGE_CHANCE:
-            share = JUMP_SIZE if chance < JUMP_CHANCE else JUMP_SIZE / 10
-            # Beyond an open side, steps grow with the distance from the start.
-            beyond = max(value - gene.last, gene.first - value, 0.0)
-            spread = share * (gene.last - gene.first + OPEN_GROWTH * beyond)
-            if chance < JUMP_CHANCE:  # Far enough to reach an integer's neighbours.
-                spread = max(spread, 3 * gene.least_spread)
-            value += step * scales[child] * spread
-    population[generation % 2 * size + child, column] = min(max(value, gene.low), gene.high)
+    for child in portions.rows_of(thread):
+        rng = Stream(key, child * population.shape[1] + column, generation, Purpose.BREEDING)
+        pick, chance, step = rng.random(), rng.random(), rng.standard_normal()
+        if generation == 0:
+            value = gene.start(child, pick)
+        else:
+            value = population[
+                (generation - 1) % 2 * size + parents[child, int(pick < 0.5)], column
+            ]
+            if chance < JUMP_CHANCE + NUDGE_CHANCE:
+                share = JUMP_SIZE if chance < JUMP_CHANCE else JUMP_SIZE / 10
+                # Beyond an open side, steps grow with the distance from the start.
+                beyond = max(value - gene.last, gene.first - value, 0.0)
+                spread = share * (gene.last - gene.first + OPEN_GROWTH * beyond)
+                if chance < JUMP_CHANCE:  # Far enough to reach an integer's neighbours.
+                    spread = max(spread, 3 * gene.least_spread)
+                value += step * scales[child] * spread
+        population[generation % 2 * size + child, column] = min(max(value, gene.low), gene.high)
 
 
 def build(shop: Workshop) -> Method:
@@ -71,8 +79,9 @@ def build(shop: Workshop) -> Method:
     costs = array("costs", np.float32, size)
     parents = array("parents", np.int32, size, 2)
     scales = array("scales", np.float32, size)
+    portions = Portions.of(shop.problem)
     propose = [
         kernel(select, size, key, costs, shop.best, parents.out, scales.out),
-        kernel(breed, size * genes, key, shop.box, parents, scales, population.out),
+        kernel(breed, portions.threads, key, portions, shop.box, parents, scales, population.out),
     ]
     return Method(population, costs, propose, stride=size)

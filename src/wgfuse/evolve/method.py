@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ from wgfuse.fusion.builder import ProgramBuilder, Variable
 Arrays = dict[str, NDArray[Any]]
 
 MAX_GROUPS = math.isqrt(MAX_GENES)
+ENOUGH_THREADS = 2**18  # To fill a large GPU.
+MAX_PORTION = 32
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,31 @@ class Method:
     state: Sequence[Variable] = ()  # What else a checkpoint must hold.
     stride: int = 0  # The row at which odd generations start.
     host: Host | None = None
+
+
+class Portions(NamedTuple):
+    """Shares out a kernel's work on a population: each thread takes one gene of a few rows.
+
+    In a large population, that saves most of what it costs to start a thread.
+    """
+
+    rows: int
+    genes: int
+    each: int
+
+    @classmethod
+    def of(cls, problem: Problem) -> Portions:
+        each = problem.population * problem.genes // ENOUGH_THREADS
+        return cls(problem.population, problem.genes, min(max(each, 1), MAX_PORTION))
+
+    @property
+    def threads(self) -> int:
+        return -(-self.rows // self.each) * self.genes
+
+    def rows_of(self, thread: int) -> Iterator[int]:
+        first = thread // self.genes * self.each
+        for turn in range(min(self.each, self.rows - first, MAX_PORTION)):
+            yield first + turn
 
 
 def groups_for(size: int) -> int:

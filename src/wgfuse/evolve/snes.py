@@ -17,7 +17,7 @@ import numpy as np
 
 from wgfuse.core.random import Purpose, Stream
 from wgfuse.evolve.genes import FIRST_SPREAD, Gene, first_centre
-from wgfuse.evolve.method import Method, Workshop, every_nth, groups_for
+from wgfuse.evolve.method import Method, Portions, Workshop, every_nth, groups_for
 from wgfuse.evolve.ranking import Record
 
 RIVALS = 512  # A rank is estimated against so many candidates, which keeps its cost linear.
@@ -39,6 +39,7 @@ def _present(column: int, generation: int, key: Any, gene: Gene, record: Any, no
 def sample(
     thread: int,
     generation: int,
+    portions: Portions,
     key: Any,
     box: Any,
     record: Any,
@@ -46,17 +47,18 @@ def sample(
     noise: Any,
     candidates: Any,
 ) -> None:
-    """One thread for each gene of each candidate."""
-    child, column = divmod(thread, candidates.shape[1])
+    column = thread % candidates.shape[1]
     gene = Gene(*box[column])
     mean, sigma, _ = _present(column, generation, key, gene, record, normal)
-    draw = Stream(key, thread, generation, Purpose.BREEDING).standard_normal() if child else 0.0
-    drawn = mean + sigma * draw
-    value = candidates[child, column] = _reflected(drawn, gene)
-    # A far draw counts as the step that it became, or σ would stay wide on mirror images. A near
-    # one counts as drawn, which makes an optimum on the bound as easy as any other.
-    far = abs(drawn - value) > 2 * NEAR * (gene.last - gene.first) > 0
-    noise[child, column] = (value - mean) / sigma if far else draw
+    for child in portions.rows_of(thread):
+        rng = Stream(key, child * candidates.shape[1] + column, generation, Purpose.BREEDING)
+        draw = rng.standard_normal() if child else 0.0
+        drawn = mean + sigma * draw
+        value = candidates[child, column] = _reflected(drawn, gene)
+        # A far draw counts as the step that it became, or σ would stay wide on mirror images. A
+        # near one counts as drawn, which makes an optimum on the bound as easy as any other.
+        far = abs(drawn - value) > 2 * NEAR * (gene.last - gene.first) > 0
+        noise[child, column] = (value - mean) / sigma if far else draw
 
 
 def _reflected(value: Any, gene: Gene) -> Any:
@@ -148,7 +150,10 @@ def build(shop: Workshop) -> Method:
     weights = array("weights", np.float32, size)
     sums = array("sums", np.float32, groups, genes, 4)
     given = random.key, shop.box, shop.record
-    propose = [kernel(sample, size * genes, *given, normal, noise.out, candidates.out)]
+    portions = Portions.of(shop.problem)
+    propose = [
+        kernel(sample, portions.threads, portions, *given, normal, noise.out, candidates.out)
+    ]
     learn = [
         kernel(weigh, size, costs, shop.box, normal, weights.out, shop.record.out),
         kernel(gather, groups * genes, weights, noise, sums.out),

@@ -58,8 +58,7 @@ def prefix(symbol: str) -> Template:
     return Template(f"{symbol}{{}}", Binding.PREFIX, (Binding.ATOM,))
 
 
-@dataclass(frozen=True)
-class Emitted:
+class Emitted(NamedTuple):
     source: str
     buffers: tuple[ir.Buffer, ...]
     fault_sites: tuple[FaultSite, ...]

@@ -167,7 +167,7 @@ class _Wgsl(Printer):
         source += _file("team.wgsl") if self._team else ""
         source += _file("pausing.wgsl") if kernel.pauses else ""
         source += _library_for(source, int64)
-        requires = (SUBGROUPS,) * self._team + (INT64,) * (int64 and "fn wg_mul_high(" in source)
+        requires = (SUBGROUPS,) * self._team + (INT64,) * (int64 and "u64" in source)
         return Emitted(source, tuple(self.buffers), tuple(self.sites), requires)
 
     def literal(self, constant: ir.Const) -> Text:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import append
@@ -46,37 +46,55 @@ def choose_forms(kernel: ir.Kernel, fast_math: bool) -> None:
                 (low, high), period = bounds(a), bounds(b)[0]
                 if -period < low and high < 2 * period and magnitude(b) < math.inf:
                     statement.op = "mod_near"
-            case ir.Let(_, "select"):
-                return _by_comparison(statement, definitions)
+            case ir.Let(result, "select") if outer := _extreme(result, definitions):
+                return _with_fewer_tests(result, outer, _extreme(outer.a, definitions))
         return [statement]
 
     ir.rewrite(kernel.body, change)
 
 
-def _by_comparison(let: ir.Let, definitions: Mapping[Any, ir.Let]) -> list[ir.Statement]:
-    """`min` and `max` test each operand for NaN. One comparison gives the first if either is."""
+class _Extreme(NamedTuple):
+    """`min` or `max` of floats. It gives `a` if that is NaN."""
 
-    def parts(operand: ir.Operand) -> tuple[str, tuple[ir.Operand, ...]]:
+    op: str
+    a: ir.Operand
+    b: ir.Operand
+    b_is_nan: ir.Operand | None  # The test, if it gives `b` when that is NaN, as NumPy's does.
+
+
+def _extreme(value: ir.Operand, definitions: Mapping[Any, ir.Let]) -> _Extreme | None:
+    """Recognises what the front end makes of one: it tests each operand that may be NaN."""
+
+    def parts(operand: ir.Operand) -> tuple[Any, ...]:
         found = definitions.get(operand)
-        return (found.op, found.args) if found else ("", ())
+        return (found.op, *found.args) if found else ()
 
-    test, a, rest = let.args
-    if parts(test) != ("isnan", (a,)):
-        return [let]
-    second_test, if_second = None, a
-    if parts(rest)[0] == "select":
-        second_test, if_second, rest = parts(rest)[1]
-    op, pair = parts(rest)
-    if op not in ("min", "max") or a not in pair:
-        return [let]
-    b = pair[pair[0] == a]
-    if second_test and (parts(second_test) != ("isnan", (b,)) or if_second not in pair):
-        return [let]
+    match parts(value):
+        case "select", test, a, rest if parts(test) == ("isnan", a):
+            match parts(rest):
+                case "min" | "max" as op, first, b if first == a:
+                    return _Extreme(op, a, b, None)
+                case "select", test, chosen, plain:
+                    match parts(test), parts(plain):
+                        case ("isnan", b), ("min" | "max" as op, *pair) if pair == [a, b]:
+                            if chosen in pair:
+                                return _Extreme(op, a, b, test if chosen == b else None)
+    return None
+
+
+def _with_fewer_tests(
+    result: ir.Value, outer: _Extreme, inner: _Extreme | None
+) -> list[ir.Statement]:
     out: list[ir.Statement] = []
-    choice = append(out, "lt", *((b, a) if op == "min" else (a, b))), b, a
-    if second_test and if_second == b:  # NumPy's gives the NaN.
-        choice = second_test, b, append(out, "select", *choice)
-    return [*out, ir.Let(let.result, "select", choice)]
+    op, a, b, b_is_nan = outer
+    if inner and all(isinstance(x, ir.Const) and not math.isnan(x.value) for x in (inner.b, b)):
+        clipped = append(out, op, append(out, inner.op, inner.a, inner.b), b)
+        choice = append(out, "isnan", inner.a), inner.a, clipped
+    else:  # A comparison is false if either side is NaN.
+        choice = append(out, "lt", *((b, a) if op == "min" else (a, b))), b, a
+        if b_is_nan:
+            choice = b_is_nan, b, append(out, "select", *choice)
+    return [*out, ir.Let(result, "select", choice)]
 
 
 def _has_exact_reciprocal(value: float) -> bool:

@@ -7,6 +7,7 @@ Pass `i` may write only the `i`th item of an array, where an item is one element
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from wgfuse.compiler.ir import nodes as ir
@@ -26,19 +27,28 @@ class Parallel:
 
 def find_parallel_loops(kernel: ir.Kernel, indices: Indices) -> dict[ir.For, Parallel]:
     statements = list(ir.walk(kernel.body))
-    loads = Counter(each.memory for each in statements if isinstance(each, ir.Load))
+    accesses: dict[ir.Memory, list[Access]] = {}
+    for each in statements:
+        if isinstance(each, Access):
+            accesses.setdefault(each.memory, []).append(each)
     uses = Counter(operand for each in statements for operand in ir.operands(each))
-    found = {loop: _Examiner(loop, indices, loads, uses).run() for loop in indices.loops.values()}
+    found = {
+        loop: _Examiner(loop, indices, accesses, uses).run() for loop in indices.loops.values()
+    }
     return {loop: parallel for loop, parallel in found.items() if parallel}
 
 
 class _Examiner:
     def __init__(
-        self, loop: ir.For, indices: Indices, loads: Counter[ir.Memory], uses: Counter[ir.Operand]
+        self,
+        loop: ir.For,
+        indices: Indices,
+        accesses: Mapping[ir.Memory, list[Access]],
+        uses: Counter[ir.Operand],
     ) -> None:
         self._loop = loop
         self._indices = indices
-        self._loads = loads
+        self._accesses = accesses
         self._uses = uses
         self._inside = list(ir.walk(loop.body))
         self._written = ir.written(loop.body)
@@ -49,17 +59,19 @@ class _Examiner:
     def run(self) -> Parallel | None:
         if not all(isinstance(each, ir.Let | Access | ir.If | ir.For) for each in self._inside):
             return None
-        accesses: dict[ir.Memory, list[Access]] = {}
-        for each in self._inside:
-            if isinstance(each, Access) and each.memory in self._written:
-                accesses.setdefault(each.memory, []).append(each)
+        inside = set(self._inside)
         carried = flow_of(self._loop.body).reads
         definitions = {each.result: each for each in self._inside if isinstance(each, ir.Let)}
-        for memory, here in accesses.items():
+        for memory in dict.fromkeys(s.memory for s in self._inside if isinstance(s, ir.Store)):
             if isinstance(memory, ir.Buffer):
                 return None
-            confined = sum(isinstance(each, ir.Load) for each in here) == self._loads[memory]
-            if confined and (self._filled_first(here[0]) if memory.size else memory not in carried):
+            here = [each for each in self._accesses[memory] if each in inside]
+            outside = [each for each in self._accesses[memory] if each not in inside]
+            if memory.size:
+                private = not outside and self._filled_first(here[0])
+            else:
+                private = memory not in carried and ir.Load not in map(type, outside)
+            if private:
                 self._private.add(memory)
             elif memory.size is None:
                 if not self._only_adds(here, definitions):

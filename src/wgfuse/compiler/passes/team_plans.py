@@ -22,6 +22,7 @@ OPERATIONS = {**dict.fromkeys(COSTLY, 12), "div": 8, "mod": 8, "sqrt": 4, "philo
 INTEGER = 0.2  # Most are parts of indices, which unrolling folds away.
 SHUFFLE = 2
 EXCHANGE = 8  # The wait for a round of shuffles.
+REGROUP = 60
 ARRAY_IN_MEMORY = 4
 CACHE_LINE = 2  # For each that a load touches, over all the threads that run in step.
 SPILL = 4
@@ -149,12 +150,21 @@ class _Estimate:
                     work += times * len(self._plan.loops[statement].sums) * self._team_sum()
                 case ir.For(index, _, body):
                     work += self._block(body, {**around, index: passes_of(statement)}, split)
+                    work += times * passes_of(statement) * self._regrouping(body)
                 case ir.Loop(body):
                     work += self._block(body, {**around, ir.Value(ir.I32): UNKNOWN_PASSES}, split)
+                    work += times * UNKNOWN_PASSES * self._regrouping(body)
                 case _:
                     inner = (self._block(each, around, split) for each in ir.blocks(statement))
                     work += times + sum(inner)
         return work
+
+    def _regrouping(self, body: list[ir.Statement]) -> float:
+        """Where teams leave a loop at different times, the driver checks who is left to shuffle."""
+        inside = list(ir.walk(body))
+        own = {each.label for each in inside if isinstance(each, ir.Block)}
+        leaves = any(isinstance(each, ir.Exit) and each.label not in own for each in inside)
+        return REGROUP * (leaves and any(each in self._plan.loops for each in inside))
 
     def _team_sum(self) -> float:
         gathered = min(self._plan.lanes, GATHERED)

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.copying import copied
 from wgfuse.compiler.ir.nodes import Operand, Statement
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.carry import COSTLY
@@ -231,7 +232,9 @@ def _remove(kernel: ir.Kernel, fill: _Fill, loads: list[ir.Load]) -> None:
             new[loop.index] = append(code, "udiv", rest, ir.const(ir.I32, stride))
             rest = append(code, "umod", rest, ir.const(ir.I32, stride))
         new[fill.loops[-1].index] = rest
-        code += _copy(fill.recipe, new)
+        code += ir.rewrite(
+            copied(fill.recipe, new), lambda s: [] if isinstance(s, ir.Check) else [s]
+        )
         value = new.get(stored, stored)
         values[load.result] = append(code, "rounded", value) if shared_product else value
 
@@ -242,25 +245,3 @@ def _remove(kernel: ir.Kernel, fill: _Fill, loads: list[ir.Load]) -> None:
     for result, value in values.items():  # In `a[a[i]]`, a value may be an earlier load's result.
         values[result] = values.get(value, value)
     ir.substitute(kernel.body, values)
-
-
-def _copy(block: list[Statement], new: dict[Any, Any]) -> list[Statement]:
-    """A copy with values and labels of its own, and with no checks. `new` gathers the names."""
-
-    def field(old: Any) -> Any:
-        if isinstance(old, list):
-            return _copy(old, new)
-        return tuple(map(field, old)) if isinstance(old, tuple) else new.get(old, old)
-
-    copies: list[Statement] = []
-    for statement in block:
-        match statement:
-            case ir.Check():
-                continue
-            case ir.Let(defined) | ir.Load(defined) | ir.For(defined):
-                new[defined] = dataclasses.replace(defined)
-            case ir.Block(_, label):
-                new[label] = ir.Label()
-        fields = (getattr(statement, each.name) for each in dataclasses.fields(statement))
-        copies.append(type(statement)(*map(field, fields)))
-    return copies

@@ -85,12 +85,21 @@ def _divisor(a: Register, b: Register) -> Register:
     return select(b.equals(0) | overflows, 1, b)
 
 
+def _opaque(rest: Register) -> Register:
+    """LLVM's analysis of a loop takes twice as long for each remainder in a chain of them."""
+    if rest.wide:
+        return rest
+    nothing = Register(rest.code, "ptr", "null")
+    args = [rest, nothing, nothing, rest.like(0)]
+    return rest.result(rest.code.call("i32", "llvm.annotation.i32.p0", args))
+
+
 def _remainder(a: Register, b: Register) -> tuple[Register, Register]:
     """With the sign of `a`, and whether Python's would be `b` more."""
     if a.floating:
         rest = _LIBM["fmod"](a, b)
     else:
-        rest = a.binary("srem" if a.signed else "urem", _divisor(a, b))
+        rest = _opaque(a.binary("srem" if a.signed else "urem", _divisor(a, b)))
     return rest, ~rest.equals(0) & ((rest < 0) ^ (b < 0))
 
 
@@ -108,10 +117,6 @@ def _floordiv(a: Register, b: Register) -> Register:
         return select(b.equals(0), a / b, select(short, whole - 1, whole))
     whole = a.binary("sdiv" if a.signed else "udiv", _divisor(a, b))
     return select(short, whole - 1, whole)
-
-
-def _unsigned(instruction: str) -> Callable[[Register, Register], Register]:
-    return lambda a, b: a.binary(instruction, select(b.equals(0), 1, b))
 
 
 def _long(x: Register) -> Register:
@@ -173,8 +178,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "floordiv": _floordiv,
     "mod": _mod,
     "mod_near": lambda a, b: a + select(a < 0, b, select(b <= a, -b, 0)),
-    "udiv": _unsigned("udiv"),
-    "umod": _unsigned("urem"),
+    "udiv": lambda a, b: a.binary("udiv", _divisor(a, b)),
+    "umod": lambda a, b: _opaque(a.binary("urem", _divisor(a, b))),
     "isnan": lambda x: ~x.equals(x),
     "isinf": lambda x: abs(x).equals(math.inf),
     "isfinite": lambda x: abs(x) < math.inf,

@@ -1,0 +1,118 @@
+"""The CPU runner with several rows at once: the same bits as one at a time, and the same faults."""
+
+import numpy as np
+import pytest
+from hypothesis import given, reject
+from hypothesis import strategies as st
+from support.effort import THOROUGH, examples
+from support.oracle import assert_same, in_cpython
+from support.programs import CASES
+from support.random_arrays import LONGEST, ROW, random_arrays
+from support.random_programs import is_about_aliases, random_program
+from support.tuned import compiled_for, in_groups_of
+
+import wgfuse
+from wgfuse.runtime.selection import select
+from wgfuse.workloads import acrobot, mountaincar
+
+WIDE, NARROW = in_groups_of(8), in_groups_of(1)
+
+
+def width_of(function, *args, device=WIDE):
+    return compiled_for(device, wgfuse.fuse(function), *args).kernel.workgroup_size
+
+
+def check(function, source, *args):
+    try:
+        if width_of(function, *args) == 1:
+            reject()
+    except wgfuse.CompileError as error:
+        assert is_about_aliases(error), source
+        reject()
+    actual = wgfuse.fuse(function).map(*args, device=WIDE)
+    assert_same(actual, in_cpython(function, *args), rtol=0, atol=0, where=source)
+
+
+@examples(8, thorough=60)
+@given(st.randoms(use_true_random=True))
+def test_random_programs(random):
+    check(*random_program(random), np.random.default_rng(0).integers(-9, 10, (27, 3)))
+
+
+@examples(8, thorough=100)
+@given(st.randoms(use_true_random=True))
+def test_random_array_programs(random):
+    rows = np.random.default_rng(0).integers(-4, 8, (21, ROW)).astype(float)
+    check(*random_arrays(random), rows, np.arange(LONGEST + 3.0) % 5)
+
+
+@pytest.mark.parametrize("name", list(CASES)[:: 1 if THOROUGH else 4])
+def test_the_corpus(name):
+    function, batch, shared = CASES[name]
+    actual = wgfuse.fuse(function).map(batch, *shared, device=WIDE)
+    assert_same(actual, in_cpython(function, batch, *shared))
+
+
+def elementary(row):
+    x, y = row
+    return np.sin(x), np.cos(x), np.tanh(x), np.exp(y), np.log(x), x % y, x // y, np.abs(x) ** y
+
+
+@pytest.mark.parametrize(
+    ("function", "columns", "shared"),
+    [
+        (acrobot.acrobot_euler, acrobot.POLICY.genes, ()),
+        (mountaincar.mountaincar, mountaincar.POLICY.genes, (wgfuse.Random(0),)),
+        (elementary, 2, ()),
+    ],
+)
+def test_the_width_changes_no_bit(function, columns, shared):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(43, columns)) * 10.0 ** random.integers(0, 7, (43, columns))
+    assert width_of(function, rows, *shared) == 8
+    wide, narrow = (wgfuse.fuse(function).map(rows, *shared, device=d) for d in (WIDE, NARROW))
+    np.testing.assert_equal(wide, narrow)
+
+
+def test_the_lowest_row_is_named_though_a_higher_one_faults_sooner():
+    def function(i, when):
+        for step in range(20):
+            if step == when[i]:
+                raise ValueError("now")
+        return 12 // (i - 9)
+
+    when = np.full(16, -1)
+    assert width_of(function, range(16), when) == 8
+    when[[11, 14]] = 9, 2
+    with pytest.raises(ZeroDivisionError, match=r"row 9\)"):
+        wgfuse.fuse(function).map(range(16), when, device=WIDE)
+    with pytest.raises(ValueError, match=r"row 1\)"):
+        wgfuse.fuse(function).map(range(10, 16), when, device=WIDE)
+
+
+def test_rows_that_take_no_part_touch_no_memory_and_cannot_trap():
+    def function(i, table):
+        total, far = 0.0, i * 100_000_000
+        for _ in range(30):
+            if far < len(table):
+                total += np.sum(table[far])
+            if i:
+                total += 100 // i
+        return total
+
+    table = np.ones((2, 5))
+    assert width_of(function, range(20), table) == 8
+    actual = wgfuse.fuse(function).map(range(20), table, device=WIDE)
+    assert_same(actual, in_cpython(function, range(20), table))
+
+
+def test_a_rollout_is_widened_and_a_loop_that_may_not_end_is_not():
+    def collatz(n):
+        while n != 1:
+            n = 3 * n + 1 if n % 2 else n // 2
+        return n
+
+    tuning = select("cpu").tuning(4096)
+    call = acrobot.acrobot_euler._call((np.zeros((1, acrobot.POLICY.genes)),), {}, None)
+    assert call.compile("numba", tuning).kernel.workgroup_size == 8
+    assert width_of(collatz, range(1, 9)) == 1

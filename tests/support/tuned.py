@@ -1,0 +1,28 @@
+"""Devices that compile every kernel one way, whatever they would have chosen."""
+
+import functools
+
+from wgfuse.core.tuning import Tuning
+from wgfuse.runtime import cpu, gpu, selection
+
+
+def _with(device, tuning):
+    device.tuning = lambda rows: tuning
+    return device
+
+
+@functools.cache
+def in_teams(*lanes):
+    """The best adapter, tuned as a real GPU. Lavapipe's subgroups have room for 8 lanes."""
+    info, adapter = next(iter(selection.adapters().items()))
+    tuning = Tuning(lanes, few_rows=True, int64=True, hardware=True)
+    return _with(gpu.GpuDevice(info, adapter), tuning)
+
+
+@functools.cache
+def in_groups_of(width):
+    return _with(cpu.CpuDevice(), Tuning(widths=(width,)))
+
+
+def compiled_for(device, function, *args):
+    return function._call(args, {}, None).compile(device.language, device.tuning(1))
