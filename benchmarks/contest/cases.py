@@ -35,9 +35,7 @@ class Case:
     rows: int
     length: int
     hidden: tuple[int, ...] = (16,)  # The layers of acrobot-euler's policy.
-    method: str | None = (
-        None  # If there is one, the work is a whole search and rows are candidates.
-    )
+    method: str | None = None  # With one, the work is a whole search, and rows are candidates.
     tiny: bool = False  # For a smoke test: it shrinks the work, and keeps the peers off the GPU.
 
     REACH: ClassVar = 5.12  # Of a search's box.

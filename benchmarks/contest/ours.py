@@ -17,8 +17,9 @@ from wgfuse.workloads.acrobot import EULER_DT, accelerations, act, height, limit
 START = 0.05, -0.03, 0.0, 0.0, 0.0  # Of acrobot-euler: its state, and the sum of its heights.
 
 
-def mapped(case, device=None):
+def mapped(case, device=None, fast_math=False):
     function, *shared = call_of(case, lambda array: wgfuse.to_device(array, device))
+    function = wgfuse.fuse(function, fast_math=fast_math)
     batch = wgfuse.to_device(case.batch(), device)
 
     def run(calls):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from contest.cases import Case
 
-WGFUSE = "wgfuse"
+WGFUSE, FAST_WGFUSE = "wgfuse", "wgfuse, fast math"
 CUDA, FAST_CUDA, TRITON = "CUDA", "CUDA, fast math", "Triton"
 JAX, JAX_WRITTEN_OUT = "JAX, array operations", "JAX, written out"
 COMPILED, EAGER, NUMPY = "PyTorch, compiled", "PyTorch, eager", "NumPy"
@@ -80,6 +80,7 @@ def _graphed(**options):
 
 
 _MAP = _forms("contest.ours.mapped")
+_FAST_MAP = _forms("contest.ours.mapped", fast_math=True)
 _NUMPY = _forms("peers.with_numpy.per_step")
 _EAGER = _forms("peers.with_torch.eager")
 _ARRAYS = _jax(4) + _jax(4, vmap=True)
@@ -90,6 +91,7 @@ _GENERATORS = {"generator": "threefry2x32"}, {"generator": "rbg"}
 _FIELDS = {
     ACROBOT: {
         **_USUAL,
+        FAST_WGFUSE: _FAST_MAP,
         **_cuda((1, 32), (2, 32), (4, 128)),
         TRITON: _triton((16, 1), (8, 1)),
         JAX: _ARRAYS,
@@ -98,13 +100,19 @@ _FIELDS = {
     },
     LARGE: {
         **_USUAL,
+        FAST_WGFUSE: _FAST_MAP,
         **_cuda((1, 32)),
         TRITON: _triton((128, 4)),
         JAX: _jax(4),
         JAX_WRITTEN_OUT: _written_out(5),
         NUMPY: [],
     },
-    BACKTEST: {**_USUAL, **_cuda((2, 32), (4, 32)), JAX_WRITTEN_OUT: _written_out(1)},
+    BACKTEST: {
+        **_USUAL,
+        FAST_WGFUSE: _FAST_MAP,
+        **_cuda((2, 32), (4, 32)),
+        JAX_WRITTEN_OUT: _written_out(1),
+    },
     RASTRIGIN: {
         **_USUAL,
         JAX: _jax(vmap=True),

@@ -25,7 +25,7 @@ def markdown(results):
     blocks.append(_targets(results))
     for case in plan.WORKLOADS:
         title = f"**{case}.** {_NOTES.get(case.workload, '')}".strip()
-        blocks.append(_workload(results, title, case, [WGFUSE, *plan.PEERS]))
+        blocks.append(_workload(results, title, case, [WGFUSE, plan.FAST_WGFUSE, *plan.PEERS]))
     blocks += [_searches(results), _ablation(results), _scaling(results), _latency(results)]
     on_cpu = plan.SOFTWARE, plan.CPU_RUNNER, plan.HOST
     blocks.append(_workload(results, f"**{plan.ACROBOT}, with no GPU.**", plan.ACROBOT, on_cpu))

@@ -22,8 +22,9 @@ def targets(results):
             yield what, f"at most {times}×", mine / theirs, "×", mine / theirs <= times
 
     def near_cuda(name, case):
-        times = median(case, WGFUSE), median(case, plan.FAST_CUDA)
-        return within(f"{name}: time over fast-math CUDA's", *times, 1.5)
+        for ours, what in (WGFUSE, name), (plan.FAST_WGFUSE, "the same with `fast_math=True`"):
+            times = median(case, ours), median(case, plan.FAST_CUDA)
+            yield from within(f"{what}: time over fast-math CUDA's", *times, 1.5)
 
     name = f"acrobot-euler, {ACROBOT.rows:,} rows"
     yield from faster(f"{name}: speed over JAX's best", ACROBOT, BEST_JAX, 20)

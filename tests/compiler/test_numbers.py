@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
+from support.tuned import in_teams
 
 import wgfuse
 
@@ -158,3 +159,21 @@ def test_shortcuts_for_tame_operands_give_the_same_answers(device):
     for form in "wg_mod_near(", "wg_sincos_small(", "wg_div_moderate(", "wg_sincos(":
         assert form in source
     assert_matches_cpython(tame, x, device=device)
+
+
+def test_a_real_gpus_forms_meet_the_same_bounds():
+    x = np.concatenate([magnitudes(1e-20, 1e38), magnitudes(0.01, 100), np.float32(SPECIAL)])
+    tanh = wgfuse.fuse(lambda x: np.tanh(x)).map(x, device=in_teams(1))
+    assert_same(tanh, np.tanh(x.astype(float)), rtol=1e-6, atol=0)
+
+
+def test_an_epsilon_is_added_after_the_sum_that_it_guards(device):
+    def function(row, epsilon):
+        return row[:4] @ row[4:] + epsilon, row[:4] @ row[4:] + 1e-9
+
+    rows = np.array([[1.0, 2, 3, 4, 4, -2, 4, -3]])
+    assert_same(
+        wgfuse.fuse(function).map(rows, 1e-9, device=device),
+        in_cpython(function, rows, 1e-9),
+        atol=0,
+    )

@@ -11,13 +11,13 @@ from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.programs import CASES
 from support.random_arrays import LONGEST, ROW, STATEMENTS, random_arrays
 from support.random_programs import is_about_aliases
-from support.tuned import compiled_for, in_teams
+from support.tuned import in_teams
 
 import wgfuse
 from wgfuse.compiler import pipeline
 from wgfuse.compiler.passes import slicing, team_plans
 from wgfuse.core.tuning import Tuning
-from wgfuse.fusion import cache, mapping
+from wgfuse.fusion import cache
 from wgfuse.runtime import gpu, selection
 from wgfuse.workloads.acrobot import POLICY, acrobot_euler
 from wgfuse.workloads.functions import rastrigin
@@ -63,7 +63,7 @@ def test_teams_pause_and_go_on_together(random, eager, monkeypatch):
     check_random_program(random, in_teams(4))
 
 
-@pytest.mark.parametrize("name", list(CASES)[:: 1 if THOROUGH else 12])
+@pytest.mark.parametrize("name", list(CASES)[:: 1 if THOROUGH else 14])
 def test_the_corpus(name, eager):
     function, batch, shared = CASES[name]
     assert_matches_cpython(function, batch, *shared, device=in_teams(4))
@@ -73,7 +73,7 @@ def test_the_corpus(name, eager):
 def test_a_policy(lanes):
     genes = np.random.default_rng(1).normal(size=(9, POLICY.genes)).astype(np.float32)
     device, function = in_teams(lanes), wgfuse.fuse(lambda row: acrobot_euler(row, 40))
-    source = compiled_for(device, function, genes).kernel.variants[0].source
+    source = function.wgsl(genes, device=device)
     assert "subgroupShuffle(" in source
     assert source.count("bitcast<f32>(inputs[") <= POLICY.genes / lanes + 16
     assert_matches_cpython(function, genes.astype(float), device=device)
@@ -150,7 +150,7 @@ def test_the_environment_can_set_the_size_of_a_team(monkeypatch):
 
 def on_a_large_gpu(function, batch, few_rows):
     tuning = Tuning((1, 2, 4, 8, 16, 32), few_rows=few_rows, hardware=True)
-    return mapping.MapCall(function._function, (batch,), {}, None).compile("wgsl", tuning)
+    return function._call((batch,), {}, None).compile("wgsl", tuning)
 
 
 def test_a_small_policy_gets_a_team_only_when_rows_are_few():

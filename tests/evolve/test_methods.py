@@ -177,3 +177,13 @@ def test_a_long_run_with_nothing_left_to_find_stays_sound(method, slope):
     bounds = [(None, 0), (-5, 5), (None, None)]
     options = {"population": 16, "generations": 1500, "seed": 0, "method": method, "device": "gpu"}
     assert wgfuse.minimize(tilted, bounds, x0=[0, 0, 0], args=slope, **options).success
+
+
+def test_how_many_rows_a_thread_breeds_changes_no_result(method, device, monkeypatch):
+    def search():
+        settings = {"method": method, "population": 50, "generations": 8, "seed": 0}
+        return wgfuse.minimize(quadratic, BOX, args=slanted(3, 0), device=device, **settings)
+
+    expected = search()
+    monkeypatch.setattr("wgfuse.evolve.method.ENOUGH_THREADS", 20)
+    assert np.array_equal(search().history, expected.history)

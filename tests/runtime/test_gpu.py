@@ -101,3 +101,8 @@ def test_nothing_leaks():
     before, after = live_objects(), live_objects()
     assert before["Buffer"] > 0
     assert all(after[name] <= before[name] for name in before)
+
+
+def test_repeats_go_out_in_batches_and_give_the_same_results():
+    call = plus_one._call((range(500),), {}, None)
+    assert call.run("gpu", repeats=300).tolist() == list(range(1, 501))

@@ -211,32 +211,11 @@ def _compile(
 
 
 def optimise(kernel: ir.Kernel, language: Language, options: Options, tuning: Tuning) -> ir.Kernel:
-    """The passes, in order. The CPU gets loops, which LLVM unrolls as it sees fit."""
-    kernel = simplify(kernel)
-    remove_dead_code(kernel)
+    """The passes, in order."""
+    kernel = _tidied(kernel)
     if remove_temporaries(kernel, language):
-        kernel = simplify(kernel)
-        remove_dead_code(kernel)
-    if language == "wgsl":
-        if (plan := plan_team(kernel, tuning)).lanes > 1:
-            kernel = simplify(form_teams(kernel, plan))
-            remove_dead_code(kernel)
-        kernel = simplify(kernel, unrolling.loops_to_unroll(kernel, tuning))
-    registers.split_arrays(kernel)
-    remove_dead_code(kernel)
-    if not options.double:
-        math_forms.choose_forms(kernel, options.fast_math and language == "wgsl")
-    if language == "wgsl":
-        registers.lift_loads(kernel, tuning)
-    kernel = simplify(kernel)
-    if language == "wgsl":
-        add_biases_first(kernel)
-    carry_values(kernel)
-    if tuning.hardware and tuning.few_rows:
-        for step in read_ahead.merge_passes, read_ahead.load_early:
-            step(kernel)
-            kernel = simplify(kernel)
-            remove_dead_code(kernel)
+        kernel = _tidied(kernel)
+    kernel = _for_gpu(kernel, options, tuning) if language == "wgsl" else _for_cpu(kernel, options)
     if options.forgiving:
         forgive_faults(kernel)
     lower_exits(kernel)
@@ -246,6 +225,40 @@ def optimise(kernel: ir.Kernel, language: Language, options: Options, tuning: Tu
         workarounds.keep_float_meaning(kernel)
         return kernel
     return kernel if options.double else widen(kernel, tuning)
+
+
+def _tidied(kernel: ir.Kernel) -> ir.Kernel:
+    kernel = simplify(kernel)
+    remove_dead_code(kernel)
+    return kernel
+
+
+def _for_gpu(kernel: ir.Kernel, options: Options, tuning: Tuning) -> ir.Kernel:
+    if (plan := plan_team(kernel, tuning)).lanes > 1:
+        kernel = _tidied(form_teams(kernel, plan))
+    kernel = simplify(kernel, unrolling.loops_to_unroll(kernel, tuning))
+    registers.split_arrays(kernel)
+    remove_dead_code(kernel)
+    math_forms.choose_forms(kernel, options.fast_math)
+    registers.lift_loads(kernel, tuning)
+    kernel = _tidied(kernel)
+    add_biases_first(kernel)
+    carry_values(kernel)
+    if tuning.hardware and tuning.few_rows:
+        for step in read_ahead.merge_passes, read_ahead.load_early:
+            kernel = _tidied(kernel) if step(kernel) else kernel
+    return kernel
+
+
+def _for_cpu(kernel: ir.Kernel, options: Options) -> ir.Kernel:
+    """Loops stay loops, which LLVM unrolls as it sees fit."""
+    registers.split_arrays(kernel)
+    remove_dead_code(kernel)
+    if not options.double:
+        math_forms.choose_forms(kernel, fast_math=False)
+    kernel = simplify(kernel)
+    carry_values(kernel)
+    return kernel
 
 
 def prepare_for_long_work(kernel: ir.Kernel, language: Language) -> ir.Kernel:

@@ -17,7 +17,15 @@ import numpy as np
 
 from wgfuse.core.random import Purpose, Stream
 from wgfuse.evolve.genes import Gene
-from wgfuse.evolve.method import Method, Portions, Workshop, every_nth, groups_for, tournament
+from wgfuse.evolve.method import (
+    Method,
+    Portions,
+    Workshop,
+    every_nth,
+    gene_stream,
+    groups_for,
+    tournament,
+)
 from wgfuse.evolve.ranking import Record
 
 TOURNAMENT = 16
@@ -70,7 +78,7 @@ def mutate(
     column = thread % candidates.shape[1]
     gene, parents = Gene(*box[column]), candidates[len(picks) :, column]
     for child in portions.rows_of(thread):
-        rng = Stream(key, child * candidates.shape[1] + column, generation, Purpose.BREEDING)
+        rng = gene_stream(key, child, column, candidates.shape[1], generation)
         leader, better, worse, forced = picks[child]
         step, crossover = rates[child]
         if step == 0:

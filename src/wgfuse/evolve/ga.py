@@ -15,7 +15,7 @@ import numpy as np
 
 from wgfuse.core.random import Purpose, Stream
 from wgfuse.evolve.genes import Gene
-from wgfuse.evolve.method import Method, Portions, Workshop, tournament
+from wgfuse.evolve.method import Method, Portions, Workshop, gene_stream, tournament
 
 TOURNAMENT = 5
 
@@ -52,15 +52,15 @@ def breed(
 ) -> None:
     size, column = len(parents), thread % population.shape[1]
     gene = Gene(*box[column])
+    old = population[(generation - 1) % 2 * size :, column]
+    new = population[generation % 2 * size :, column]
     for child in portions.rows_of(thread):
-        rng = Stream(key, child * population.shape[1] + column, generation, Purpose.BREEDING)
+        rng = gene_stream(key, child, column, population.shape[1], generation)
         pick, chance, step = rng.random(), rng.random(), rng.standard_normal()
         if generation == 0:
             value = gene.start(child, pick)
         else:
-            value = population[
-                (generation - 1) % 2 * size + parents[child, int(pick < 0.5)], column
-            ]
+            value = old[parents[child, int(pick < 0.5)]]
             if chance < JUMP_CHANCE + NUDGE_CHANCE:
                 share = JUMP_SIZE if chance < JUMP_CHANCE else JUMP_SIZE / 10
                 # Beyond an open side, steps grow with the distance from the start.
@@ -69,7 +69,7 @@ def breed(
                 if chance < JUMP_CHANCE:  # Far enough to reach an integer's neighbours.
                     spread = max(spread, 3 * gene.least_spread)
                 value += step * scales[child] * spread
-        population[generation % 2 * size + child, column] = min(max(value, gene.low), gene.high)
+        new[child] = min(max(value, gene.low), gene.high)
 
 
 def build(shop: Workshop) -> Method:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.core.program import Dispatch
-from wgfuse.core.random import Stream
+from wgfuse.core.random import Purpose, Stream
 from wgfuse.evolve.problem import MAX_GENES, Problem
 from wgfuse.fusion.builder import ProgramBuilder, Variable
 
@@ -79,9 +79,16 @@ class Portions(NamedTuple):
         return -(-self.rows // self.each) * self.genes
 
     def rows_of(self, thread: int) -> Iterator[int]:
-        first = thread // self.genes * self.each
-        for turn in range(min(self.each, self.rows - first, MAX_PORTION)):
+        each = min(max(self.each, 1), MAX_PORTION)  # Known limits spare the kernel some checks.
+        first = thread // self.genes * each
+        for turn in range(min(each, self.rows - first)):
             yield first + turn
+
+
+def gene_stream(key: Any, child: int, column: int, genes: int, generation: int) -> Stream:
+    """For kernels: the draws for one gene of one child."""
+    number: Any = np.uint32(child) * np.uint32(genes) + np.uint32(column)
+    return Stream(key, number, generation, Purpose.BREEDING)
 
 
 def groups_for(size: int) -> int:

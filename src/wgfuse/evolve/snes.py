@@ -17,7 +17,7 @@ import numpy as np
 
 from wgfuse.core.random import Purpose, Stream
 from wgfuse.evolve.genes import FIRST_SPREAD, Gene, first_centre
-from wgfuse.evolve.method import Method, Portions, Workshop, every_nth, groups_for
+from wgfuse.evolve.method import Method, Portions, Workshop, every_nth, gene_stream, groups_for
 from wgfuse.evolve.ranking import Record
 
 RIVALS = 512  # A rank is estimated against so many candidates, which keeps its cost linear.
@@ -51,7 +51,7 @@ def sample(
     gene = Gene(*box[column])
     mean, sigma, _ = _present(column, generation, key, gene, record, normal)
     for child in portions.rows_of(thread):
-        rng = Stream(key, child * candidates.shape[1] + column, generation, Purpose.BREEDING)
+        rng = gene_stream(key, child, column, candidates.shape[1], generation)
         draw = rng.standard_normal() if child else 0.0
         drawn = mean + sigma * draw
         value = candidates[child, column] = _reflected(drawn, gene)

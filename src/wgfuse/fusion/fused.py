@@ -12,10 +12,11 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 import numpy as np
 
 from wgfuse.compiler.pipeline import syntax_of
+from wgfuse.core.tuning import PORTABLE
 from wgfuse.fusion.checking import Agreement, check
 from wgfuse.fusion.mapping import Axes, Function, MapCall
 from wgfuse.fusion.progress import watching
-from wgfuse.runtime.selection import DeviceChoice
+from wgfuse.runtime.selection import DeviceChoice, select
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -144,11 +145,21 @@ class Fused(Generic[P, R]):
         options = self._ours(kwargs, rows=rows, rtol=rtol, atol=atol)
         return check(self._function, (batch, *shared), kwargs, in_axes, device, **options)
 
-    def wgsl(self, batch: Any, /, *shared: Any, in_axes: Axes = None, **kwargs: Any) -> str:
-        """The WGSL that `map` would run on a GPU for these arguments. It needs no device."""
-        return (
-            self._call((batch, *shared), kwargs, in_axes).compile("wgsl").kernel.source_for("wgsl")
-        )
+    def wgsl(
+        self,
+        batch: Any,
+        /,
+        *shared: Any,
+        in_axes: Axes = None,
+        device: Any = _ABSENT,
+        **kwargs: Any,
+    ) -> str:
+        """The WGSL for these arguments that runs on any GPU, or as `map` tunes it for `device`."""
+        choice = self._ours(kwargs, device=device).get("device")
+        call = self._call((batch, *shared), kwargs, in_axes)
+        target = select(choice) if choice else None
+        tuning = target.tuning(call.rows) if target and target.language == "wgsl" else PORTABLE
+        return call.compile("wgsl", tuning).kernel.variants[0].source
 
     def _ours(self, kwargs: dict[str, Any], **options: Any) -> dict[str, Any]:
         """The options that were given. Those that the function takes itself move to `kwargs`."""

@@ -50,7 +50,7 @@ _JOIN_TEAM = "    wg_join_team(wg_thread, member, members);\n"
 
 
 def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
-    return _Wgsl(kernel).emit(tuning.int64)
+    return _Wgsl(kernel).emit(tuning)
 
 
 class _Call(Template):
@@ -123,7 +123,7 @@ class _Wgsl(Printer):
             self._names[SCRATCH] = SCRATCH.name
         self._declarations = _declaring_stores(kernel.body)
 
-    def emit(self, int64: bool) -> Emitted:
+    def emit(self, tuning: Tuning) -> Emitted:
         kernel, thread = self.kernel, self.name(self.kernel.thread)
         declared = {store.memory for store in self._declarations}
         for local in self.locals:
@@ -146,6 +146,9 @@ class _Wgsl(Printer):
         function = self._fresh(kernel.name)
         counts = kernel.pauses or kernel.closes_tick
         run = _file("run_slice.wgsl" if kernel.pauses else "run_whole.wgsl")
+        run = _JOIN_TEAM * self._team + run
+        if tuning.hardware and any("wg_tanh(" in line for line in self.lines):
+            run = "    wg_hold_constants();\n" + run
         if kernel.closes_tick and not kernel.pauses:
             run += _file("close_tick.wgsl")
         source = Form(_file("kernel.wgsl")).substitute(
@@ -161,13 +164,13 @@ class _Wgsl(Printer):
             lanes=kernel.lanes,
             start="    wg_start_count(id.x);\n" if counts else "",
             builtins=_SUBGROUP_BUILTINS if self._team else "",
-            run=Form(_JOIN_TEAM * self._team + run).substitute(function=function),
+            run=Form(run).substitute(function=function),
         )
         source += _file("counting.wgsl") if counts else ""
         source += _file("team.wgsl") if self._team else ""
         source += _file("pausing.wgsl") if kernel.pauses else ""
-        source += _library_for(source, int64)
-        requires = (SUBGROUPS,) * self._team + (INT64,) * (int64 and "u64" in source)
+        source += _library_for(source, ("int64",) * tuning.int64 + ("hardware",) * tuning.hardware)
+        requires = (SUBGROUPS,) * self._team + (INT64,) * (tuning.int64 and "u64" in source)
         return Emitted(source, tuple(self.buffers), tuple(self.sites), requires)
 
     def literal(self, constant: ir.Const) -> Text:
@@ -249,7 +252,7 @@ class _Wgsl(Printer):
             self.nested(loop.body)
         else:
             self.line("loop {")  # WGSL rejects a loop that has no way out.
-            self.nested(loop.body, "if wg_fault >= 0 { break; }")
+            self.nested(loop.body, "if !wg_sound { break; }")
         self.line("}")
 
     def leave(self) -> None:
@@ -285,18 +288,18 @@ def _file(name: str) -> str:
 
 
 @functools.cache
-def _functions(int64: bool) -> dict[str, str]:
-    """Each function of the library, with the comment above it. A later one replaces an earlier."""
-    names = ["integers", "floats", "elementary", "fast_math", "random", "tally", *["int64"] * int64]
+def _functions(extras: tuple[str, ...]) -> dict[str, str]:
+    """Each function of the library, with the lines above it. A later one replaces an earlier."""
+    names = ["integers", "floats", "elementary", "fast_math", "random", "tally", *extras]
     text = "".join(_file(f"{name}.wgsl") for name in names)
-    pattern = re.compile(r"^(?://.*\n)*fn (wg_\w+)\(.*\n(?:(?!\}).*\n)*\}\n", re.MULTILINE)
+    pattern = re.compile(r"^(?:(?://|var<).*\n)*fn (wg_\w+)\(.*\n(?:(?!\}).*\n)*\}\n", re.MULTILINE)
     return {match[1]: match[0] for match in pattern.finditer(text)}
 
 
-def _library_for(source: str, int64: bool) -> str:
+def _library_for(source: str, extras: tuple[str, ...]) -> str:
     """The functions that `source` calls, and those that they call."""
     needed: set[str] = set()
-    functions, pending = _functions(int64), [source]
+    functions, pending = _functions(extras), [source]
     while pending:
         for name in set(re.findall(r"\b(wg_\w+)\(", pending.pop())) - needed:
             needed.add(name)

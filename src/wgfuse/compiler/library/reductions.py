@@ -214,16 +214,17 @@ def _position(cx: Context, array: Array, name: str, beats: str) -> Scalar:
     """Where the first extreme value is. As in NumPy, the first NaN beats everything."""
     dense = [arrays.size(cx, array.shape[axis + 1 :]) for axis in range(len(array.shape))]
 
-    def step(at: Indices, best: Scalar, where: Scalar) -> list[Scalar]:
+    def step(at: Indices, best: Scalar, where: Scalar, settled: Any) -> list[Scalar]:
         value = arrays.load(cx, array, at)
-        ahead = scalars.holds(cx, beats, value, best)
-        settled = scalars.is_nan(cx, best)
-        takes = scalars.either(cx, ahead, scalars.is_nan(cx, value))
+        nan = scalars.is_nan(cx, value)
+        takes = scalars.either(cx, scalars.holds(cx, beats, value, best), nan)
         takes = scalars.truth(cx, scalars.bitwise(cx, "and", takes, scalars.negate(cx, settled)))
         here = arrays.position(cx, 0, at, dense)
-        return [scalars.select(cx, takes, value, best), scalars.select(cx, takes, here, where)]
+        chosen = scalars.select(cx, takes, value, best), scalars.select(cx, takes, here, where)
+        return [*chosen, scalars.either(cx, settled, nan)]
 
-    return arrays.fold(cx, array.shape, [_first(cx, array, name), 0], step)[1]
+    first = _first(cx, array, name)
+    return arrays.fold(cx, array.shape, [first, 0, scalars.is_nan(cx, first)], step)[1]
 
 
 def _place_of(name: str, beats: str) -> Callable[..., object]:

@@ -14,13 +14,13 @@ from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.long_loops import Costs
 
 MAX_PASSES = 16  # In a turn.
-MAX_STATEMENTS = 700  # In a turn.
-KERNEL_BUDGET = 1400  # Statements that merging may add in all.
+MAX_STATEMENTS = 420  # In a turn. Longer code gains nothing, and outgrows the GPU's nearest cache.
+KERNEL_BUDGET = 1200  # Statements that merging may add in all.
 MAX_LOADS = 32  # Each needs a register.
 
 
-def merge_passes(kernel: ir.Kernel) -> None:
-    """The costliest loops go first, while the budget lasts."""
+def merge_passes(kernel: ir.Kernel) -> bool:
+    """Whether it merged any. The costliest loops go first, while the budget lasts."""
     costs, budget = Costs(kernel), KERNEL_BUDGET
     loops = [each for each in ir.walk(kernel.body) if isinstance(each, ir.For) and _plain(each)]
     merged: dict[ir.Statement, list[ir.Statement]] = {}
@@ -36,6 +36,7 @@ def merge_passes(kernel: ir.Kernel) -> None:
             passes = 1 << most.bit_length() - 1
             merged[loop], budget = _merged(loop, passes), budget - passes * size
     ir.rewrite(kernel.body, lambda statement: merged.get(statement, [statement]))
+    return bool(merged)
 
 
 def _plain(loop: ir.For) -> bool:
@@ -67,45 +68,48 @@ def _merged(loop: ir.For, passes: int) -> list[ir.Statement]:
     return [*out, turns, rest]
 
 
-def load_early(kernel: ir.Kernel) -> None:
-    def change(loop: ir.Statement) -> list[ir.Statement]:
-        loads = _early_loads(loop) if isinstance(loop, ir.For) and _innermost(loop) else []
-        if not 0 < len(loads) <= MAX_LOADS:
-            return [loop]
-        assert isinstance(loop, ir.For)
-        recipe = _recipe(loop, loads)
-        held = {load: ir.Local(load.result.type, None, "ahead") for load in loads}
+def load_early(kernel: ir.Kernel) -> bool:
+    """Whether any loop now does."""
+    changed: dict[ir.Statement, list[ir.Statement]] = {}
+    for loop in list(ir.walk(kernel.body)):
+        if isinstance(loop, ir.For) and _innermost(loop):
+            loads = _early_loads(loop)
+            if 0 < len(loads) <= MAX_LOADS:
+                changed[loop] = _loading_early(loop, loads)
+    ir.rewrite(kernel.body, lambda statement: changed.get(statement, [statement]))
+    return bool(changed)
 
-        def fetch(out: list[ir.Statement], index: ir.Operand) -> list[ir.Statement]:
-            new: dict[Any, Any] = {loop.index: index}
-            out += copied(recipe, new)
-            return out + [ir.Store(held[load], ir.ZERO, new[load.result]) for load in loads]
 
-        before = fetch([], ir.ZERO)
-        top: list[ir.Statement] = [ir.Load(load.result, held[load]) for load in loads]
-        top = fetch(top, append(top, "add", loop.index, ir.const(ir.I32, 1)))
-        loop.body[:] = top + [each for each in loop.body if each not in held]
-        return [*before, loop]
+def _loading_early(loop: ir.For, loads: list[ir.Load]) -> list[ir.Statement]:
+    recipe = _recipe(loop, loads)
+    held = {load: ir.Local(load.result.type, None, "ahead") for load in loads}
 
-    ir.rewrite(kernel.body, change)
+    def fetch(index: ir.Operand) -> list[ir.Statement]:
+        new: dict[Any, Any] = {loop.index: index}
+        code = copied(recipe, new)
+        return code + [ir.Store(held[load], ir.ZERO, new[load.result]) for load in loads]
+
+    top: list[ir.Statement] = [ir.Load(load.result, held[load]) for load in loads]
+    following = fetch(append(top, "add", loop.index, ir.const(ir.I32, 1)))
+    loop.body[:] = [*top, *following, *(each for each in loop.body if each not in held)]
+    return [*fetch(ir.ZERO), loop]
 
 
 def _early_loads(loop: ir.For) -> list[ir.Load]:
     """Those of every pass whose place in an input follows from the counter."""
-    known: dict[ir.Operand, bool] = {loop.index: True}  # And whether it moves with the counter.
-    unknown: set[ir.Operand] = set()
+    moving: set[ir.Operand] = {loop.index}
+    loaded: set[ir.Operand] = set()  # What depends on a load of this pass.
     loads = []
     for statement in loop.body:
-        if isinstance(statement, ir.Let | ir.Load):
-            operands = ir.operands(statement)
-            if isinstance(statement, ir.Let) and unknown.isdisjoint(operands):
-                known[statement.result] = any(map(known.get, operands))
-                continue
-            unknown.add(statement.result)
-            source = statement.memory if isinstance(statement, ir.Load) else None
-            if isinstance(source, ir.Buffer) and not source.writable and known.get(operands[0]):
-                assert isinstance(statement, ir.Load)
-                loads.append(statement)
+        match statement:
+            case ir.Let(result, _, args) if not loaded.isdisjoint(args):
+                loaded.add(result)
+            case ir.Let(result, _, args) if not moving.isdisjoint(args):
+                moving.add(result)
+            case ir.Load(result, memory, index):
+                loaded.add(result)
+                if isinstance(memory, ir.Buffer) and not memory.writable and index in moving:
+                    loads.append(statement)
     return loads
 
 

@@ -31,7 +31,7 @@ THREAD = 40  # To start and to end.
 IN_STEP, LINE_WORDS = 32, 32  # Threads, and the words of a cache line.
 REGISTERS = 220  # Those of a thread that may hold its inputs.
 UNKNOWN_PASSES = 256
-SPARE_LANES = 4  # With few rows, a team this large takes twice as long for each instruction.
+SPARE_LANES = 2.5  # With few rows, a team this large takes twice as long for each instruction.
 MARGIN = 0.9  # A larger team must take no more than this share of a smaller one's time.
 GATHERED = 4  # The partial sums that the last round of shuffles fetches.
 

@@ -32,9 +32,9 @@ fn wg_copysign(magnitude: f32, sign: f32) -> f32 {
 // mends that where `fma` is really fused. Devices where it is not divide exactly to begin with.
 fn wg_div_moderate(a: f32, b: f32) -> f32 {
     let quotient = a / b;
-    let residual = fma(-quotient, b, a);
-    let ordinary = abs(residual) < abs(a);  // The quotient is not zero, infinite or NaN.
-    return select(quotient, fma(residual, 1.0 / b, quotient), wg_fma_is_fused() & ordinary);
+    let refined = fma(fma(-quotient, b, a), 1.0 / b, quotient);
+    let ordinary = (bitcast<u32>(quotient) << 1) - 2 < 0xfefffffe;  // Not zero, infinite or NaN.
+    return select(quotient, refined, wg_fma_is_fused() & ordinary);
 }
 
 // Past 2^126 the reciprocal would flush to zero.
