@@ -177,3 +177,15 @@ def test_an_epsilon_is_added_after_the_sum_that_it_guards(device):
         in_cpython(function, rows, 1e-9),
         atol=0,
     )
+
+
+def test_a_long_chain_of_remainders_compiles(device):
+    factors = tuple(range(2, 42))
+
+    def function(state, steps):
+        for i in range(steps):
+            for factor in factors:
+                state = (state * factor + i % 5) % 1009
+        return state
+
+    assert_matches_cpython(function, [1, 2], 3, device=device)

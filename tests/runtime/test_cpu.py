@@ -1,8 +1,5 @@
-from support.oracle import assert_matches_cpython
-
 from wgfuse.runtime import numba_cache
 
-CHAIN = tuple(range(2, 42))
 SOURCE = """
 define i64 @kernel(ptr %buffers, i64 %start, i64 %stop) {
     %sum = add i64 %start, %stop
@@ -29,13 +26,3 @@ def test_a_cache_that_cannot_be_written(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
     assert fresh_load()(None, 2, 3) == 5
-
-
-def test_a_long_chain_of_remainders_compiles():
-    def function(state, steps):
-        for i in range(steps):
-            for factor in CHAIN:
-                state = (state * factor + i % 5) % 1009
-        return state
-
-    assert_matches_cpython(function, [1, 2], 3, device="cpu")

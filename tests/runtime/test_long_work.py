@@ -163,8 +163,9 @@ def test_a_search_does_not_depend_on_the_fuel(modest_gpu):
         result = wgfuse.minimize(wander, [(-3, 3)] * 2, args=(60, wgfuse.Random(1)), **options)
         return dataclasses.asdict(result)
 
+    expected = search(modest_gpu)
     modest_gpu.max_fuel = 3
-    np.testing.assert_equal(search(modest_gpu), search("gpu"))
+    np.testing.assert_equal(search(modest_gpu), expected)
 
 
 def test_a_search_with_a_long_objective(device):
@@ -237,7 +238,7 @@ def test_a_small_call_with_a_long_loop_is_one_submit_on_hardware():
 
 
 def test_many_short_rows_go_in_parts(modest_gpu):
-    modest_gpu.dispatch_fuel, modest_gpu.width = 2**16, 64
+    modest_gpu.dispatch_fuel, modest_gpu.width = 2**14, 64
     submits = count_submits(modest_gpu)
     result = wgfuse.fuse(lambda x: x + flat(500)).map(range(1000), device=modest_gpu)
     assert (result == np.arange(1000) + triangle(500)).all()

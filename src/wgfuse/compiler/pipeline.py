@@ -222,6 +222,7 @@ def optimise(kernel: ir.Kernel, language: Language, options: Options, tuning: Tu
     remove_dead_code(kernel)
     if language == "wgsl":
         workarounds.hide_exit_limits(kernel)
+        workarounds.break_remainder_chains(kernel)
         workarounds.keep_float_meaning(kernel)
         return kernel
     return kernel if options.double else widen(kernel, tuning)

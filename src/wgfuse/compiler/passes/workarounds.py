@@ -6,6 +6,7 @@ from wgfuse.compiler.ir import nodes as ir
 
 _STEPS = {"add", "sub", "mul", "shl", "shr"}
 _CANCELLATION_DEPTH = 3
+_REMAINDER_CHAIN = 3
 
 
 def _hiding(let: ir.Let, position: int) -> list[ir.Statement]:
@@ -40,6 +41,21 @@ def hide_exit_limits(kernel: ir.Kernel) -> None:
     for loop in list(ir.walk(kernel.body)):
         if isinstance(loop, ir.For | ir.Loop) and ir.Break in map(type, ir.walk(loop.body)):
             ir.rewrite(loop.body, hide)
+
+
+def break_remainder_chains(kernel: ir.Kernel) -> None:
+    """Drivers built on LLVM take twice as long to compile a loop for each remainder in a chain."""
+    depth: dict[ir.Operand, int] = {}
+
+    def hide(statement: ir.Statement) -> list[ir.Statement]:
+        if not isinstance(statement, ir.Let) or statement.result.type not in (ir.I32, ir.U32):
+            return [statement]
+        divides = statement.op in ("mod", "umod")
+        found = max((depth.get(arg, 0) for arg in statement.args), default=0) + divides
+        depth[statement.result] = 1 if found > _REMAINDER_CHAIN else found
+        return _hiding(statement, 0) if found > _REMAINDER_CHAIN else [statement]
+
+    ir.rewrite(kernel.body, hide)
 
 
 def keep_float_meaning(kernel: ir.Kernel) -> None:
