@@ -82,9 +82,11 @@ def chromium_accepts_every_kernel(request, tmp_path_factory):
         return
     browser, emit, authors = request.getfixturevalue("browser"), pipeline.emit_wgsl, {}
 
-    def recording(*args, **kwargs):
-        emitted = emit(*args, **kwargs)
-        authors.setdefault(emitted.source, os.environ.get("PYTEST_CURRENT_TEST"))
+    def recording(kernel, tuning):
+        emitted = emit(kernel, tuning)
+        if kernel.lanes == 1:  # A page gets no teams, and no 64-bit integers.
+            plain = emit(kernel, tuning._replace(int64=False)) if emitted.requires else emitted
+            authors.setdefault(plain.source, os.environ.get("PYTEST_CURRENT_TEST"))
         return emitted
 
     with pytest.MonkeyPatch.context() as patch:

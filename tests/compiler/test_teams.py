@@ -149,7 +149,7 @@ def test_the_environment_can_set_the_size_of_a_team(monkeypatch):
 
 
 def on_a_large_gpu(function, batch, few_rows):
-    tuning = Tuning((1, 2, 4, 8, 16, 32), few_rows=few_rows, hardware=True)
+    tuning = Tuning((1, 2, 4, 8, 16, 32), spare_lanes=10 * few_rows, hardware=True)
     return function._call((batch,), {}, None).compile("wgsl", tuning)
 
 
@@ -182,3 +182,10 @@ def test_a_triangle_of_loops_runs_from_registers():
     systems = random_systems(3, bodies=5).astype(np.float32).astype(float)
     assert on_a_large_gpu(nbody, systems, few_rows=False).scratch_words == 0
     assert_matches_cpython(nbody, systems, steps=30, device=in_teams(1))
+
+
+def test_only_a_loop_with_much_arithmetic_claims_registers():
+    genes, claim = np.zeros((1, POLICY.genes)), "    wg_claim_registers();"
+    assert claim in acrobot_euler.wgsl(genes, device=in_teams(4))
+    assert claim not in acrobot_euler.wgsl(genes, device=in_teams(8))
+    assert claim not in wgfuse.fuse(lambda row: np.sum(row)).wgsl(genes, device=in_teams(4))

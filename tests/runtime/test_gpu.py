@@ -106,3 +106,10 @@ def test_nothing_leaks():
 def test_repeats_go_out_in_batches_and_give_the_same_results():
     call = plus_one._call((range(500),), {}, None)
     assert call.run("gpu", repeats=300).tolist() == list(range(1, 501))
+
+
+def test_draws_are_the_same_without_optional_features(modest_gpu):
+    draws = wgfuse.fuse(lambda i, rng: (rng.random(5), rng.integers(10**9)))
+    rng = wgfuse.Random(7)
+    assert "u64" not in draws.wgsl(range(9), rng, device=modest_gpu)
+    np.testing.assert_equal(*(draws.map(range(9), rng, device=d) for d in (modest_gpu, "cpu")))

@@ -15,7 +15,7 @@ def _with(device, tuning):
 def in_teams(*lanes):
     """The best adapter, tuned as a real GPU. Lavapipe's subgroups have room for 8 lanes."""
     info, adapter = next(iter(selection.adapters().items()))
-    tuning = Tuning(lanes, few_rows=True, int64=True, hardware=True)
+    tuning = Tuning(lanes, spare_lanes=10, int64=True, hardware=True, nvidia=True)
     return _with(gpu.GpuDevice(info, adapter), tuning)
 
 

@@ -245,7 +245,8 @@ def _for_gpu(kernel: ir.Kernel, options: Options, tuning: Tuning) -> ir.Kernel:
     kernel = _tidied(kernel)
     add_biases_first(kernel)
     carry_values(kernel)
-    if tuning.hardware and tuning.few_rows:
+    if tuning.spare_lanes:
+        kernel = workarounds.claim_registers(kernel, tuning)
         for step in read_ahead.merge_passes, read_ahead.load_early:
             kernel = _tidied(kernel) if step(kernel) else kernel
     return kernel

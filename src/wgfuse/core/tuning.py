@@ -14,9 +14,12 @@ class Tuning(NamedTuple):
 
     lanes: tuple[int, ...] = (1,)  # The sizes of team that may share a row: powers of two.
     widths: tuple[int, ...] = (1,)  # How many rows a CPU may run at once, in rising order.
-    few_rows: bool = False  # Too few to fill the device, so more threads cost little.
+    # If the rows leave it partly idle, a team of so many lanes takes twice as long as one thread
+    # for each instruction. Zero if they fill it.
+    spare_lanes: float = 0
     int64: bool = False
     hardware: bool = False  # It is known not to be a software adapter.
+    nvidia: bool = False  # Its compiler has habits to work round.
 
 
 PORTABLE = Tuning()

@@ -60,7 +60,7 @@ def breed(
         if generation == 0:
             value = gene.start(child, pick)
         else:
-            value = old[parents[child, int(pick < 0.5)]]
+            value = old[max(parents[child, int(pick < 0.5)], 0)]
             if chance < JUMP_CHANCE + NUDGE_CHANCE:
                 share = JUMP_SIZE if chance < JUMP_CHANCE else JUMP_SIZE / 10
                 # Beyond an open side, steps grow with the distance from the start.

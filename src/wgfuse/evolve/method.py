@@ -80,7 +80,7 @@ class Portions(NamedTuple):
 
     def rows_of(self, thread: int) -> Iterator[int]:
         each = min(max(self.each, 1), MAX_PORTION)  # Known limits spare the kernel some checks.
-        first = thread // self.genes * each
+        first = min(max(thread // self.genes * each, 0), MAX_GENES)
         for turn in range(min(each, self.rows - first)):
             yield first + turn
 

@@ -11,11 +11,12 @@ from wgfuse.core.tuning import INT64, SUBGROUPS, Tuner, Tuning
 from wgfuse.runtime.device import Device, probe
 
 TEAMS = 1, 2, 4, 8, 16, 32
-INTEL, LEAST_ON_INTEL = 0x8086, 8  # Its drivers choose a subgroup's size anew for each kernel.
+INTEL, NVIDIA = 0x8086, 0x10DE
+LEAST_ON_INTEL = 8  # Its drivers choose a subgroup's size anew for each kernel.
 
-# Up to so many rows leave a GPU partly idle. WebGPU does not tell a GPU's size, and to time it
-# would make the last bits of a result depend on the day, so its kind has to do.
-FEW_ROWS = {"DiscreteGPU": 12_288, "IntegratedGPU": 1_024}
+# Up to so many rows leave a GPU with so many spare lanes. WebGPU does not tell a GPU's size, and to
+# time it would make the last bits of a result depend on the day, so its kind has to do.
+SPARE_LANES = {"DiscreteGPU": {4_608: 10.0, 12_288: 2.5}, "IntegratedGPU": {512: 10.0, 1_536: 2.5}}
 
 _NATIVE_NAMES = {SUBGROUPS: "subgroup", INT64: "shader-int64"}
 
@@ -34,15 +35,16 @@ def features_of(adapter: Any) -> dict[str, str]:
 
 
 def tuner_for(device: Device, adapter: Any, features: Collection[str]) -> Tuner:
-    hardware, few_rows = device.info.kind == "gpu", FEW_ROWS.get(adapter.info["adapter_type"], 0)
-    asked = _asked_for()
+    hardware, asked = device.info.kind == "gpu", _asked_for()
     # A software adapter runs a subgroup on one core, and a few rows fill that.
     teams = SUBGROUPS in features and (asked or hardware)
     largest = _least_subgroup(device, adapter) if teams else 1
     lanes = (min(asked, largest),) if asked else tuple(n for n in TEAMS if n <= largest)
-    many = Tuning(lanes, int64=INT64 in features, hardware=hardware)
-    few = many._replace(few_rows=True)
-    return lambda rows: few if rows <= few_rows else many
+    nvidia = adapter.info["vendor_id"] == NVIDIA
+    full = Tuning(lanes, int64=INT64 in features, hardware=hardware, nvidia=nvidia)
+    spare = SPARE_LANES.get(adapter.info["adapter_type"], {})
+    idle = {most: full._replace(spare_lanes=count) for most, count in spare.items()}
+    return lambda rows: next((tuning for most, tuning in idle.items() if rows <= most), full)
 
 
 def _asked_for() -> int:

@@ -147,7 +147,8 @@ class _Wgsl(Printer):
         counts = kernel.pauses or kernel.closes_tick
         run = _file("run_slice.wgsl" if kernel.pauses else "run_whole.wgsl")
         run = _JOIN_TEAM * self._team + run
-        if tuning.hardware and any("wg_tanh(" in line for line in self.lines):
+        run = "    wg_claim_registers();\n" * kernel.claims_registers + run
+        if tuning.nvidia and any("wg_tanh(" in line for line in self.lines):
             run = "    wg_hold_constants();\n" + run
         if kernel.closes_tick and not kernel.pauses:
             run += _file("close_tick.wgsl")
@@ -169,7 +170,7 @@ class _Wgsl(Printer):
         source += _file("counting.wgsl") if counts else ""
         source += _file("team.wgsl") if self._team else ""
         source += _file("pausing.wgsl") if kernel.pauses else ""
-        source += _library_for(source, ("int64",) * tuning.int64 + ("hardware",) * tuning.hardware)
+        source += _library_for(source, ("int64",) * tuning.int64 + ("nvidia",) * tuning.nvidia)
         requires = (SUBGROUPS,) * self._team + (INT64,) * (tuning.int64 and "u64" in source)
         return Emitted(source, tuple(self.buffers), tuple(self.sites), requires)
 
@@ -252,7 +253,7 @@ class _Wgsl(Printer):
             self.nested(loop.body)
         else:
             self.line("loop {")  # WGSL rejects a loop that has no way out.
-            self.nested(loop.body, "if !wg_sound { break; }")
+            self.nested(loop.body, "if wg_fault >= 0 { break; }")
         self.line("}")
 
     def leave(self) -> None:

@@ -220,6 +220,7 @@ class Kernel:
     width: int = 1  # The rows that a CPU runs at once.
     # What the last passes for a GPU find out.
     lanes: int = 1  # There are so many threads for each that `count` counts.
+    claims_registers: bool = False  # Its threads are few, and each can use many.
     scratch: Mapping[Local, int] = field(default_factory=dict)  # Where these arrays start there.
     pauses: bool = False
     fuel: int | None = None  # The most that a thread needs, if it cannot pause.

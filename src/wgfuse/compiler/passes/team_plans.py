@@ -31,7 +31,6 @@ THREAD = 40  # To start and to end.
 IN_STEP, LINE_WORDS = 32, 32  # Threads, and the words of a cache line.
 REGISTERS = 220  # Those of a thread that may hold its inputs.
 UNKNOWN_PASSES = 256
-SPARE_LANES = 2.5  # With few rows, a team this large takes twice as long for each instruction.
 MARGIN = 0.9  # A larger team must take no more than this share of a smaller one's time.
 GATHERED = 4  # The partial sums that the last round of shuffles fetches.
 
@@ -55,7 +54,7 @@ def plan_team(kernel: ir.Kernel, tuning: Tuning) -> Plan:
     best, least = Plan(1, {}), math.inf
     for lanes in tuning.lanes:
         plan, work = _Planner(kernel, indices, parallel if lanes > 1 else {}, lanes).best()
-        time = work * (1 + lanes / SPARE_LANES if tuning.few_rows else lanes)
+        time = work * (1 + lanes / tuning.spare_lanes if tuning.spare_lanes else lanes)
         if time < MARGIN * least:
             best, least = plan, time
     return best

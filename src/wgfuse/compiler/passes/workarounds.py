@@ -1,12 +1,17 @@
-"""Rewrites that change nothing, except that a faulty driver then gets them right."""
+"""Rewrites that change nothing, except that a driver then gets them right, or makes good code."""
 
 from __future__ import annotations
 
+import dataclasses
+
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.core.tuning import Tuning
 
 _STEPS = {"add", "sub", "mul", "shl", "shr"}
 _CANCELLATION_DEPTH = 3
 _REMAINDER_CHAIN = 3
+_MUCH_ARITHMETIC = 64  # Operations.
+_LARGEST_CLAIMING_TEAM = 4
 
 
 def _hiding(let: ir.Let, position: int) -> list[ir.Statement]:
@@ -41,6 +46,18 @@ def hide_exit_limits(kernel: ir.Kernel) -> None:
     for loop in list(ir.walk(kernel.body)):
         if isinstance(loop, ir.For | ir.Loop) and ir.Break in map(type, ir.walk(loop.body)):
             ir.rewrite(loop.body, hide)
+
+
+def claim_registers(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel:
+    """For a loop with much arithmetic to overlap, if even then all its threads fit on the GPU."""
+    arithmetic = (
+        sum(isinstance(each, ir.Let) and each.result.type is ir.F32 for each in ir.walk(loop.body))
+        for loop in ir.walk(kernel.body)
+        if isinstance(loop, ir.For | ir.Loop)
+    )
+    fit = kernel.lanes <= min(tuning.spare_lanes, _LARGEST_CLAIMING_TEAM)
+    claims = tuning.nvidia and fit and max(arithmetic, default=0) >= _MUCH_ARITHMETIC
+    return dataclasses.replace(kernel, claims_registers=claims)
 
 
 def break_remainder_chains(kernel: ir.Kernel) -> None:

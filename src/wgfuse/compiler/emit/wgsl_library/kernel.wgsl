@@ -24,8 +24,7 @@ const wg_stall = 0x10000u;
 
 var<private> wg_threads: i32;
 var<private> wg_zero: u32;  // Zero, though no optimiser can know it.
-var<private> wg_sound: bool;  // Whether this thread has passed all its checks.
-var<private> wg_site: i32;  // The last that it came to while that was so.
+var<private> wg_fault: i32;  // The first site at which this thread faulted, or -1.
 
 fn $function($thread: i32) {
 $body
@@ -63,27 +62,26 @@ $start    let wg_thread = id.y * groups.x * wg_group_size + id.x;
         return;
     }
     wg_threads = i32(wg_count);
-    wg_sound = true;
+    wg_fault = -1;
 $run}
 
 // Records this thread's fault, if it has one.
 fn wg_faulted(thread: u32) -> bool {
     if wg_loops_were_cut() {
-        wg_sound = false;
-        wg_site = 0;
+        wg_fault = 0;
     }
-    if !wg_sound {
+    if wg_fault >= 0 {
         status.fault = wg_stamp;
-        atomicMax(&status.lowest_thread[wg_site], ~(thread / wg_lanes));
+        atomicMax(&status.lowest_thread[wg_fault], ~(thread / wg_lanes));
     }
-    return !wg_sound;
+    return wg_fault >= 0;
 }
 
 // A thread runs on after a fault, at most until its fuel is spent. That keeps checks free of
-// branches, and WGSL keeps any index harmless.
+// branches, and WGSL keeps any index harmless. A flag beside the site would save an instruction,
+// but NVIDIA's compiler then ties up its few predicates, and a loop can take twice as long.
 fn wg_check(failed: bool, site: i32) {
-    wg_site = select(wg_site, site, wg_sound);
-    wg_sound &= !failed;
+    wg_fault = select(wg_fault, site, failed & (wg_fault < 0));
 }
 
 // Mesa's lavapipe gives all the loops of a thread 65,535 passes between them, and then silently
