@@ -169,6 +169,15 @@ def test_any_name_will_do(device):
     assert_matches_cpython(main, [1, 5], 3, device=device)
 
 
+@pytest.mark.parametrize("name", ["done", "seen", "exp2", "vec2u"])
+def test_a_function_may_have_a_name_that_the_generated_code_uses(name):
+    def function(x, steps):
+        return sum(np.sin(x) + np.tanh(x) for _ in range(steps))
+
+    function.__name__ = name
+    assert_matches_cpython(function, [0.5], 2, device="gpu")
+
+
 def test_constants_that_are_not_finite(device):
     """Chromium rejects them as literals, and it gets this kernel too."""
 

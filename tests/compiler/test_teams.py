@@ -121,7 +121,7 @@ def test_draws_and_tallies_are_those_of_one_thread():
 @pytest.mark.parametrize(
     ("right", "wrong"),
     [
-        (r"wg_join_team\(wg_thread, member,", "wg_join_team(wg_thread, member + 1,"),
+        (r"wg_join_team\(wg_thread, wg_member,", "wg_join_team(wg_thread, wg_member + 1,"),
         (r"wg_agreed\(bitcast<u32>\(", "wg_agreed(u32(lane) ^ bitcast<u32>("),
     ],
     ids=["the team is not in one subgroup", "its lanes have drifted apart"],

@@ -2,13 +2,13 @@
 
 from support.tint import complaints
 
-from wgfuse.compiler.emit import wgsl
+from wgfuse.compiler.emit.wgsl import library
 
 
 def test_the_whole_library_is_accepted(browser, tmp_path):
     tallies = "@group(0) @binding(0) var<storage, read_write> tallies: array<atomic<u32>>;\n"
-    library = "var<private> wg_zero: u32;\n" + tallies + "".join(wgsl._functions().values())
-    assert complaints(browser, tmp_path, [library]) == {}
+    source = "var<private> wg_zero: u32;\n" + tallies + "".join(library.functions().values())
+    assert complaints(browser, tmp_path, [source]) == {}
 
 
 def test_what_only_chromium_rejects_is_reported(browser, tmp_path):

@@ -11,7 +11,7 @@ from types import FunctionType
 from typing import NamedTuple
 
 from wgfuse.compiler.emit.llvm.kernel import emit_llvm
-from wgfuse.compiler.emit.wgsl import WORKGROUP_SIZE, emit_wgsl
+from wgfuse.compiler.emit.wgsl.kernel import WORKGROUP_SIZE, emit_wgsl
 from wgfuse.compiler.frontend import calls, entry, results, source
 from wgfuse.compiler.frontend.context import Context, Diverted, Retry
 from wgfuse.compiler.frontend.host import Guard
@@ -65,7 +65,7 @@ _lock = threading.RLock()
 
 class Options(NamedTuple):
     closes_tick: bool = False  # Whether it is the last kernel of its stage.
-    double: bool = False  # Floats and words have 64 bits. Only for Numba.
+    double: bool = False  # Floats and words have 64 bits. Only for the CPU.
     fast_math: bool = False
     forgiving: bool = False  # A thread that raises just ends.
     spare: int = SPARE  # Items, for a list or an array whose length has no bound.

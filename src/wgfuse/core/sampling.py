@@ -2,7 +2,7 @@
 
 This is the subset of Python that the compiler takes. The tests of acceptance are arranged so that
 nothing large cancels, which keeps them sound in float32 for means up to 2e9. Conditions are joined
-with `&` and `|`, and counts are floats until the end, as each branch slows Numba's compiler.
+with `&` and `|`, and counts are floats until the end, as each branch costs a compiler time.
 """
 
 from __future__ import annotations

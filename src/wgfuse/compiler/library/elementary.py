@@ -1,7 +1,7 @@
 """The elementary functions that the IR lacks, in terms of those that it has.
 
 Each holds its accuracy in float32 and in float64 alike, so no threshold depends on the width.
-`np.where` on numbers is a choice with no branch, which suits a GPU and compiles fast in Numba.
+`np.where` on numbers is a choice with no branch, which suits rows that run in step.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 Every loop runs over a whole axis, and an `if` picks the triangle. No index depends on the data, as
 rows are exchanged by choosing between their elements. So a GPU gets straight-line code on
-registers, and Numba gets short loops.
+registers, and the CPU gets short loops.
 """
 
 from __future__ import annotations
@@ -99,7 +99,7 @@ def _for_stack(function: Any, stack: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _steps(count: int, rows: int) -> Any:
-    """For a tiny matrix, a tuple: a loop over that is written out, which Numba compiles faster."""
+    """For a tiny matrix, a tuple: a loop over that is written out."""
     return tuple(range(count)) if rows <= _TINY and at_most(count, 2 * _TINY) else range(count)
 
 

@@ -12,10 +12,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from wgfuse.compiler.emit.emitted import Emitted, buffers_of
 from wgfuse.compiler.emit.llvm.code import Code, Register, select
 from wgfuse.compiler.emit.llvm.memory import Memory, kind_of, lane_numbers
 from wgfuse.compiler.emit.llvm.operations import OPERATIONS, Held, convert
-from wgfuse.compiler.emit.printer import Emitted, buffers_of
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.varying import Varying
 from wgfuse.core.errors import DeviceError

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import keyword
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 # The keywords and reserved words of the WGSL specification, then the names that emitted code uses.
 _WGSL = """
@@ -26,10 +25,10 @@ target template this thread_local throw trait try type typedef typeid typename t
 unorm unsafe unsized use using varying virtual volatile wgsl where with writeonly yield
 array atomic bool f16 f32 f64 i32 i64 u32 u64 ptr sampler vec2 vec3 vec4 vec2f vec4u
 abs arrayLength bitcast ceil clamp exp floor fma max min round select sqrt trunc status main Status
+subgroupShuffle subgroupShuffleXor
 """
-_PYTHON = "boolean np range"
 
-RESERVED = frozenset([*_WGSL.split(), *_PYTHON.split(), *keyword.kwlist])
+RESERVED = frozenset(_WGSL.split())
 
 
 def _ascii(character: str) -> str:
@@ -45,13 +44,13 @@ class Names:
         self._taken = {*RESERVED, *taken}
         self._uses: Counter[str] = Counter()
 
-    def fresh(self, hint: str) -> str:
-        """A new identifier. The prefix `wg_` is kept for the emitters' own functions."""
+    def fresh(self, hint: str, avoid: Container[str] = ()) -> str:
+        """A new identifier. The prefix `wg_` is kept for the library's own functions."""
         stem = re.sub(r"\W", "_", "".join(map(_ascii, hint)), flags=re.ASCII).lstrip("_")
         if stem.startswith("wg_") or stem[:1].isdigit():
             stem = f"v_{stem}"
         name = stem
-        while not name or name in self._taken:
+        while not name or name in self._taken or name in avoid:
             self._uses[stem] += 1
             name = f"{stem}_{self._uses[stem]}" if stem else f"t{self._uses[stem]}"
         self._taken.add(name)

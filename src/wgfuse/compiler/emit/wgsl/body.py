@@ -1,0 +1,199 @@
+"""The statements of the function that each thread runs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from wgfuse.compiler.emit.emitted import buffers_of
+from wgfuse.compiler.emit.wgsl.expressions import OPERATIONS, Binding, Call, Text, literal
+from wgfuse.compiler.emit.wgsl.inlining import inlined_values
+from wgfuse.compiler.emit.wgsl.naming import Names
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.nodes import F32, U32
+from wgfuse.core.program import FaultSite
+
+SCRATCH = ir.Buffer("scratch", writable=True)
+
+
+class Body:
+    def __init__(self, kernel: ir.Kernel, first_sites: Sequence[FaultSite]) -> None:
+        accesses = (s for s in ir.walk(kernel.body) if isinstance(s, ir.Load | ir.Store))
+        locals = dict.fromkeys(s.memory for s in accesses if isinstance(s.memory, ir.Local))
+        self.buffers = buffers_of(kernel) + [SCRATCH] * bool(kernel.scratch)
+        self.sites = {site: number for number, site in enumerate(first_sites)}
+        self.lines: list[str] = []
+        self.names = Names([SCRATCH.name])
+        self._team = kernel.lanes > 1
+        self._scratch = kernel.scratch
+        self._depth = 1
+        self._names: dict[object, str] = {SCRATCH: SCRATCH.name}
+        self._inlined = inlined_values(kernel)
+        self._texts: dict[ir.Value, Text] = {}
+        self._declarations = _declaring_stores(kernel.body)
+        memories: list[ir.Memory] = [*self.buffers, *locals]
+        for memory in memories:  # Variables get first pick of the names.
+            self.name(memory)
+        thread = self.name(kernel.thread)
+        declared = {store.memory for store in self._declarations}
+        for local in locals:
+            if local in self._scratch:
+                # Rows are interleaved, so that neighbouring threads read neighbouring words.
+                first = f"{self._scratch[local]} * wg_threads + {thread}"
+                self._line(f"let {self.name(local)} = {first};  // In scratch, with a stride.")
+            elif local.size:
+                self._line(f"var {self.name(local)} = array<{local.type.value}, {local.size}>();")
+            elif local not in declared:
+                self._line(f"var {self.name(local)} = {self._source(ir.const(local.type, 0))};")
+        self._block(kernel.body)
+
+    def name(self, thing: ir.Value | ir.Memory) -> str:
+        if thing not in self._names:
+            self._names[thing] = self.names.fresh(thing.name or getattr(thing, "hint", ""))
+        return self._names[thing]
+
+    def _text(self, operand: ir.Operand) -> Text:
+        if isinstance(operand, ir.Const):
+            return literal(operand)
+        return self._texts.get(operand) or Text(self.name(operand))
+
+    def _source(self, operand: ir.Operand) -> str:
+        return self._text(operand).source
+
+    def _line(self, text: str) -> None:
+        self.lines.append("    " * self._depth + text)
+
+    def _nested(self, block: list[ir.Statement], first: str = "") -> None:
+        self._depth += 1
+        if first:
+            self._line(first)
+        self._block(block)
+        self._depth -= 1
+
+    def _block(self, block: list[ir.Statement]) -> None:
+        for statement in block:
+            match statement:
+                case ir.Let(result, op, args):
+                    key = (op, args[-1].type) if args else op
+                    template = OPERATIONS.get(key) or OPERATIONS[op]
+                    self._value(result, template(*map(self._text, args)))
+                case ir.Load():
+                    self._value(statement.result, self._load(statement))
+                case ir.Store(ir.DONE):
+                    self._line("status.done = 1;")
+                case ir.Store():
+                    self._store(statement)
+                case ir.Check():
+                    self._check(statement)
+                case ir.If(condition, [], otherwise):
+                    self._branch(OPERATIONS["not", ir.BOOL](self._text(condition)), otherwise, [])
+                case ir.If(condition, then, otherwise):
+                    self._branch(self._text(condition), then, otherwise)
+                case ir.For() | ir.Loop():
+                    self._loop(statement)
+                case ir.Break():
+                    self._line("break;")
+                case ir.Pause(share, place):
+                    self._line(f"wg_pause({place}, {self._source(share)});")
+                    self._line("return;")
+                case _:
+                    raise AssertionError(f"{statement} should have been lowered")
+            if _breaks([statement]):  # Browsers warn of what cannot be reached.
+                return
+
+    def _value(self, value: ir.Value, text: Text) -> None:
+        if value in self._inlined:
+            self._texts[value] = text
+        else:
+            self._line(f"let {self.name(value)} = {text.source};")
+
+    def _place(self, memory: ir.Memory, index: ir.Operand) -> str:
+        name, at = self.name(memory), self._text(index).within(Binding.SUM)
+        if isinstance(memory, ir.Local) and memory.size is None:
+            return name
+        if isinstance(memory, ir.Local) and memory in self._scratch:
+            # A thread runs on after a bad index, and must not touch another's memory.
+            if not isinstance(index, ir.Const):
+                at = f"wg_clamp_index({at}, {(memory.size or 1) - 1})"
+            return f"scratch[{name} + {at} * wg_threads]"
+        return f"{name}[{at}]"
+
+    def _in_words(self, memory: ir.Memory) -> bool:
+        return isinstance(memory, ir.Buffer) or memory in self._scratch
+
+    def _load(self, load: ir.Load) -> Text:
+        place, type = self._place(load.memory, load.index), load.result.type
+        if not self._in_words(load.memory) or type is U32:
+            return Text(place)
+        return Text(f"bitcast<f32>({place})" if type is F32 else f"{type.value}({place})")
+
+    def _store(self, store: ir.Store) -> None:
+        value, source = store.value, self._source(store.value)
+        if isinstance(store.memory, ir.Buffer) and store.memory.limbs:
+            operands = map(self._text, ir.operands(store))
+            self._line(f"{Call('wg_tally')(*operands).source};")
+            return
+        if self._in_words(store.memory) and value.type is not U32:
+            if isinstance(value, ir.Const):
+                source = f"{value.bits:#x}u"
+            else:
+                source = f"bitcast<u32>({source})" if value.type is F32 else f"u32({source})"
+        if self._team and isinstance(store.memory, ir.Buffer):
+            source = f"wg_agreed({source})"
+        keyword = "var " if store in self._declarations else ""
+        self._line(f"{keyword}{self._place(store.memory, store.index)} = {source};")
+
+    def _check(self, check: ir.Check) -> None:
+        site, failed = check.site, self._text(check.failed).within(Binding.SUM)
+        where = f", line {site.location.line}" if site.location else ""
+        number = self.sites.setdefault(site, len(self.sites))
+        self._line(
+            f"wg_check({failed}, {number});  // {ascii(site.exception.__name__)[1:-1]}{where}"
+        )
+
+    def _branch(self, test: Text, then: list[ir.Statement], otherwise: list[ir.Statement]) -> None:
+        self._line(f"if {test.source} {{")
+        self._nested(then)
+        if otherwise:
+            self._line("} else {")
+            self._nested(otherwise)
+        self._line("}")
+
+    def _loop(self, loop: ir.For | ir.Loop) -> None:
+        if isinstance(loop, ir.For):
+            index, count = self.name(loop.index), self._source(loop.count)
+            self._line(
+                f"for (var {index} = {self._source(loop.start)}; {index} < {count}; {index}++) {{"
+            )
+            self._nested(loop.body)
+        else:
+            self._line("loop {")  # WGSL rejects a loop that has no way out.
+            self._nested(loop.body, "if wg_fault >= 0 { break; }")
+        self._line("}")
+
+
+def _breaks(block: list[ir.Statement]) -> bool:
+    return any(
+        isinstance(each, ir.Break)
+        or (isinstance(each, ir.If) and all(map(_breaks, ir.blocks(each))))
+        for each in block
+    )
+
+
+def _declaring_stores(body: list[ir.Statement]) -> set[ir.Store]:
+    """The stores that can declare their variable: it is used only in the rest of their block."""
+
+    def accesses(block: list[ir.Statement]) -> list[ir.Load | ir.Store]:
+        return [s for s in ir.walk(block) if isinstance(s, ir.Load | ir.Store)]
+
+    total = Counter(access.memory for access in accesses(body))
+    first = {access.memory: access for access in reversed(accesses(body))}
+    found = set()
+    for block in [body, *(inner for s in ir.walk(body) for inner in ir.blocks(s))]:
+        here = Counter(access.memory for access in accesses(block))
+        for store in block:
+            if isinstance(store, ir.Store) and first[memory := store.memory] is store:
+                variable = isinstance(memory, ir.Local) and memory.size is None
+                if variable and here[memory] == total[memory]:
+                    found.add(store)
+    return found
