@@ -168,15 +168,28 @@ def test_a_real_gpus_forms_meet_the_same_bounds():
 
 
 def test_an_epsilon_is_added_after_the_sum_that_it_guards(device):
-    def function(row, epsilon):
-        return row[:4] @ row[4:] + epsilon, row[:4] @ row[4:] + 1e-9
+    def function(row, epsilon, settings):
+        weights = row[:4], row[:4] * 2, row[:4] * 3, row[:4] * 4
+        lasts = epsilon, 1e-9, settings[0], row[8]
+        return tuple([w @ row[4:8] + last for w, last in zip(weights, lasts, strict=True)])
 
-    rows = np.array([[1.0, 2, 3, 4, 4, -2, 4, -3]])
+    args = np.array([[1.0, 2, 3, 4, 4, -2, 4, -3, 1e-9]]), 1e-9, np.array([1e-9])
     assert_same(
-        wgfuse.fuse(function).map(rows, 1e-9, device=device),
-        in_cpython(function, rows, 1e-9),
-        atol=0,
+        wgfuse.fuse(function).map(*args, device=device), in_cpython(function, *args), atol=0
     )
+
+
+def test_a_nan_in_a_bounded_divisor_is_not_lost(device):
+    def function(row):
+        return np.clip(row[0], 0, 1) % np.clip(row[1], 1, 2), np.sin(row[1]) % 3.0
+
+    assert_matches_cpython(function, np.array([[0.5, np.nan], [0.5, 1.5]]), device=device)
+
+
+def test_a_floor_quotient_of_zero_has_its_sign(device):
+    rows = np.array(list(itertools.product([0.0, -0.0, 0.5, -0.5], [2.0, -2.0])))
+    quotients = wgfuse.fuse(lambda row: row[0] // row[1]).map(rows, device=device)
+    assert np.array_equal(np.signbit(quotients), np.signbit(rows[:, 0] // rows[:, 1]))
 
 
 def test_a_long_chain_of_remainders_compiles(device):

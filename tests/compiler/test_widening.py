@@ -106,6 +106,40 @@ def test_rows_that_take_no_part_touch_no_memory_and_cannot_trap():
     assert_same(actual, in_cpython(function, range(20), table))
 
 
+def leaves_early(i, passes):
+    x = 0.0
+    for _ in range(passes):
+        if i == 0:
+            break
+        for _ in range(passes):
+            x = np.cos(x)
+    assert i
+    return x
+
+
+def never_enters(i, passes):
+    while i == 1 and passes:
+        passes |= 1
+    assert i
+    return i
+
+
+def takes_the_other_branch(i, passes):
+    x = 0.0
+    if i:
+        while passes:
+            x = np.cos(x)
+    assert i
+    return x
+
+
+@pytest.mark.parametrize("function", [leaves_early, never_enters, takes_the_other_branch])
+def test_a_row_that_will_not_end_cannot_hold_up_a_lower_ones_fault(function):
+    assert width_of(function, range(16), 10**9) == 1
+    with pytest.raises(AssertionError, match="row 0"):
+        wgfuse.fuse(function).map(range(16), 10**9, device=WIDE)
+
+
 def test_a_rollout_is_widened_and_a_loop_that_may_not_end_is_not():
     def collatz(n):
         while n != 1:

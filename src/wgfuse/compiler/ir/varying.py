@@ -6,7 +6,7 @@ from wgfuse.compiler.ir import nodes as ir
 
 
 class Varying:
-    """`things` has such values and locals, and the loops that rows may leave at different times.
+    """`things` has such values and locals, and the loops that rows may not all be in together.
 
     Exits must have been lowered.
     """
@@ -36,6 +36,6 @@ class Varying:
                     for side in ir.blocks(statement):
                         self._visit(side, apart or varies, loop, leaving or varies)
                 case ir.For() | ir.Loop():
-                    if varies:
+                    if varies or apart:
                         things.add(statement)
-                    self._visit(statement.body, apart or statement in things, statement, False)
+                    self._visit(statement.body, statement in things, statement, False)

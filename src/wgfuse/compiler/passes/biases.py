@@ -1,6 +1,7 @@
-"""Starts each dot product of `w @ x + b` from its bias, as a matrix library would.
+"""Starts each dot product of `tanh(w @ x + b)` from its bias, as a matrix library would.
 
 Every product then goes into a fused multiply-add, which saves an instruction for each row of `w`.
+No other sum is reordered: in `1 / (w @ x + epsilon)`, the last term must follow what may cancel.
 """
 
 from __future__ import annotations
@@ -13,21 +14,22 @@ FEWEST_PRODUCTS = 4  # A shorter sum is more likely a formula, whose order may h
 
 
 def add_biases_first(kernel: ir.Kernel) -> None:
-    """Only for an element of an input array: `+ epsilon` has to come after what may cancel."""
-    uses = Counter(each for statement in ir.walk(kernel.body) for each in ir.operands(statement))
-    elements = {
-        each.result
-        for each in ir.walk(kernel.body)
-        if isinstance(each, ir.Load)
-        and isinstance(each.memory, ir.Buffer)
-        and isinstance(each.index, ir.Value)
-        and each.result.type is ir.F32
+    statements = list(ir.walk(kernel.body))
+    uses = Counter(each for statement in statements for each in ir.operands(statement))
+    inputs = {
+        s.result for s in statements if isinstance(s, ir.Load) and isinstance(s.memory, ir.Buffer)
+    }
+    squashed = {
+        each.args[0]
+        for each in statements
+        if isinstance(each, ir.Let) and each.op in ("tanh", "tanh_fast") and uses[each.args[0]] == 1
     }
     for block in [kernel.body, *(inner for s in ir.walk(kernel.body) for inner in ir.blocks(s))]:
         once = {s.result: s for s in block if isinstance(s, ir.Let) and uses[s.result] == 1}
         moved: dict[ir.Statement, list[ir.Statement]] = {}
         for last in block:
-            if isinstance(last, ir.Let) and last.op == "add" and last.args[1] in elements:
+            adds = isinstance(last, ir.Let) and last.op == "add" and last.args[1] in inputs
+            if isinstance(last, ir.Let) and adds and last.result in squashed:
                 sums = _dot_product(last.args[0], once)
                 if len(sums) + 1 >= FEWEST_PRODUCTS:
                     moved |= {each: [] for each in sums}

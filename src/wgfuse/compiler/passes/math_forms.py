@@ -42,9 +42,10 @@ def choose_forms(kernel: ir.Kernel, fast_math: bool) -> None:
                 statement.op += "_fast"
             case ir.Let(_, "div", (_, b)) if magnitude(b) <= MODERATE_DIVISOR:
                 statement.op = "div_moderate"
-            case ir.Let(result, "mod", (a, b)) if result.type is ir.F32:
-                (low, high), period = bounds(a), bounds(b)[0]
-                if -period < low and high < 2 * period and magnitude(b) < math.inf:
+            case ir.Let(result, "mod", (a, ir.Const() as b)) if result.type is ir.F32:
+                # Bounds do not rule out NaN, which this form would lose in a divisor.
+                (low, high), period = bounds(a), float(b.value)
+                if -period < low and high < 2 * period < math.inf:
                     statement.op = "mod_near"
             case ir.Let(result, "select") if outer := _extreme(result, definitions):
                 return _with_fewer_tests(result, outer, _extreme(outer.a, definitions))

@@ -9,11 +9,12 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.ir.varying import Varying
 from wgfuse.compiler.passes.indices import MEMORY, Indices, Linear
-from wgfuse.compiler.passes.long_loops import outermost_loops
+from wgfuse.compiler.passes.long_loops import Costs, outermost_loops
 from wgfuse.compiler.passes.team_plans import may_repeat, passes_of
 from wgfuse.core.tuning import Tuning
 
 MAX_WORDS = 2**14  # Of one row's arrays. Those of a group should stay in a core's cache.
+LONG_WAIT = 2**26  # Fuel: about a second.
 MARGIN = 0.5  # LLVM vectorises some of one row's loops too, which the estimate leaves out.
 
 # Costs, in instructions.
@@ -33,10 +34,7 @@ def widen(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel:
         s.memory for s in statements if isinstance(s, ir.Store) and isinstance(s.memory, ir.Local)
     }
     room = MAX_WORDS - sum(array.size or 0 for array in arrays)
-    # A row that never ends must not hold up a lower one that is going to fault.
-    if room < 0 or any(
-        isinstance(s, ir.Loop) and s in varying and not ir.diverts(s.body) for s in statements
-    ):
+    if room < 0 or _may_hold_up(kernel.body, varying, Costs(kernel), checked_later=False):
         return kernel
     copies = list(_copies(kernel, room))
     copied = {load for copy in copies for load in copy.loads}
@@ -67,6 +65,28 @@ def widen(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel:
     for copy in copies:
         copy.make(kernel)
     return wide
+
+
+def _may_hold_up(
+    block: list[ir.Statement], varying: set[object], costs: Costs, checked_later: bool
+) -> bool:
+    """Whether a row could stay in a loop for ever, or for long while a lower one is to fault."""
+    for statement in reversed(block):
+        checks = any(isinstance(each, ir.Check) for each in ir.walk([statement]))
+        match statement:
+            case ir.Loop(body) if statement in varying and not ir.diverts(body):
+                return True
+            case ir.For() if (
+                statement in varying and checked_later and costs[statement] > LONG_WAIT
+            ):
+                return True
+        # A check in another pass of a loop, or on the other side of a branch, may come later too.
+        checked_later |= checks
+        if any(
+            _may_hold_up(inner, varying, costs, checked_later) for inner in ir.blocks(statement)
+        ):
+            return True
+    return False
 
 
 @dataclasses.dataclass

@@ -114,7 +114,9 @@ def _floordiv(a: Register, b: Register) -> Register:
     rest, short = _remainder(a, b)
     if a.floating:
         whole = ((a - rest) / b).intrinsic("rint")
-        return select(b.equals(0), a / b, select(short, whole - 1, whole))
+        return select(
+            b.equals(0), a / b, select(short, whole - 1, whole).intrinsic("copysign", a / b)
+        )
     whole = a.binary("sdiv" if a.signed else "udiv", _divisor(a, b))
     return select(short, whole - 1, whole)
 

@@ -92,5 +92,6 @@ fn wg_floordiv_f32(a: f32, b: f32) -> f32 {
     let rest = wg_remainder(a, b);
     let opposite = (a < 0.0) != (b < 0.0);
     let whole = round(wg_div(wg_rounded(a - wg_copysign(rest, a)), b));
-    return select(whole - f32(opposite & (rest > 0.0)), a / b, b == 0.0);
+    let sign = wg_copysign(1.0, a) * wg_copysign(1.0, b);
+    return select(wg_copysign(whole - f32(opposite & (rest > 0.0)), sign), a / b, b == 0.0);
 }
