@@ -81,7 +81,8 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
     Drivers take `x * 0` and `x - x` for zero and `sqrt(x) ** 2` for `x`, which loses NaNs. They
     cancel `(s + y) - s`, which undoes Kahan summation, and `x + 0`, which clears the sign of a
     zero. They merge constants that then overflow, and they make `a if a < b else b` a minimum.
-    Hiding one operand costs one instruction.
+    They add an epsilon before the terms that it guards have cancelled. Hiding one operand costs
+    one instruction.
     """
     definitions = {s.result: s for s in ir.walk(kernel.body) if isinstance(s, ir.Let)}
 
@@ -104,6 +105,8 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
                 return int(len(terms(b)) > len(terms(a)))
             case "add" | "sub", (a, b) if _is_zero(a) or _is_zero(b):
                 return int(_is_zero(b))
+            case "add" | "sub", (a, b) if _is_epsilon(b) and made_by(a, "add", "sub"):
+                return 0
             case "mul" | "div" | "div_moderate" | "div_fast", (a, b):
                 for position, operand in enumerate(let.args):
                     if made_by(operand, "sqrt") or _is_extreme(operand):
@@ -128,6 +131,10 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
 
 def _is_zero(operand: ir.Operand) -> bool:
     return isinstance(operand, ir.Const) and operand.value == 0
+
+
+def _is_epsilon(operand: ir.Operand) -> bool:
+    return isinstance(operand, ir.Const) and abs(operand.value) <= 1e-5
 
 
 def _is_extreme(operand: ir.Operand) -> bool:
