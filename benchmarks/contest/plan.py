@@ -205,7 +205,11 @@ def worker_of(entry):
     nominal = replace(case, tiny=False)
     if contestant in (DISPATCHES, SUBMITS):
         return DISPATCHES
-    if nominal in WORKLOADS or case.method or (contestant == WGFUSE and len(case.hidden) > 1):
+    if (
+        nominal in (*WORKLOADS, SMALL)
+        or case.method
+        or (contestant == WGFUSE and len(case.hidden) > 1)
+    ):
         return case, contestant
     return contestant, len(case.hidden)  # No first call of these is reported.
 

@@ -75,7 +75,8 @@ def scanned(case, vmap=False, written_out=False, pinned=False, **options):
     def run(calls):
         for _ in range(calls):
             results = jitted(*arguments)
-        results.copy_to_host_async()  # Much quicker than leaving `asarray` to wait and then copy.
+        if not pinned:  # Much quicker than leaving `asarray` to wait and then copy.
+            results.copy_to_host_async()
         return np.moveaxis(np.asarray(results), -1, 0)
 
     return run

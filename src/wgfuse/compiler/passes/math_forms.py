@@ -92,9 +92,8 @@ def _with_fewer_tests(
         clipped = append(out, op, append(out, inner.op, inner.a, inner.b), b)
         choice = append(out, "isnan", inner.a), inner.a, clipped
     else:  # A comparison is false if either side is NaN.
-        choice = append(out, "lt", *((b, a) if op == "min" else (a, b))), b, a
-        if b_is_nan:
-            choice = b_is_nan, b, append(out, "select", *choice)
+        better = append(out, "lt", *((b, a) if op == "min" else (a, b)))
+        choice = append(out, "or", better, b_is_nan) if b_is_nan else better, b, a
     return [*out, ir.Let(result, "select", choice)]
 
 
