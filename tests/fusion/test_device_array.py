@@ -26,6 +26,24 @@ def test_repeated_calls_copy_nothing(device, monkeypatch):
     assert row_sum.map(rows, weights).tolist() == [6] * 4
 
 
+def test_arrays_beyond_the_bindings_are_copied_only_when_they_change(device, monkeypatch):
+    total = wgfuse.fuse(lambda i, arrays: sum([array[i] for array in arrays]))
+    *bound, fourth, fifth, other = (wgfuse.to_device([10**k] * 2, device) for k in range(6))
+    memory, copies = type(other._memory_on(other._home)), []
+    copy_from = memory.copy_from
+    monkeypatch.setattr(memory, "copy_from", lambda *args: copies.append(copy_from(*args)))
+    for last, expected, copied in [
+        ((fourth, fifth), 11_111, 2),
+        ((fourth, fifth), 11_111, 0),
+        ((fourth, other), 101_111, 1),
+        ((fourth, np.array([5000, 5000])), 6111, 0),
+        ((fourth, other), 101_111, 1),
+    ]:
+        copies.clear()
+        assert total.map(range(2), (*bound, *last), device=device).tolist() == [expected] * 2
+        assert len(copies) == copied
+
+
 def test_a_new_array_takes_the_place_of_a_freed_one(device):
     for k in range(4):
         assert row_sum.map(wgfuse.to_device([[k, k]], device), np.ones(2)) == 2 * k

@@ -47,6 +47,12 @@ def _row_number(first: int, thread: int) -> int:
     return first + thread
 
 
+@functools.cache
+def _streams(first: inputs.Word) -> Streams:
+    row = inputs.Call(_row_number, (first, inputs.Builtin.THREAD))
+    return Streams(row, inputs.Static(0), Purpose.MAP)
+
+
 class Function(NamedTuple):
     """What was fused, and how."""
 
@@ -83,8 +89,8 @@ class MapCall:
         self._word = np.uint64 if arguments.double else np.uint32
         self._width = 2 if arguments.double else 1  # Of a kernel's word, in a device's.
         self._threads, self._first = arguments.word(0), arguments.word(0)
-        row = inputs.Call(_row_number, (self._first, inputs.Builtin.THREAD))
-        arguments.streams = Streams(row, inputs.Static(0), Purpose.MAP)
+        arguments.streams = _streams(self._first)
+        row = arguments.streams.row
         described, lengths = [], []
         for number, (arg, axis) in enumerate(
             zip(args, axes_of(in_axes, len(args)), strict=True), 1
@@ -219,7 +225,7 @@ class MapCall:
     def _upload(self, runner: Runner, first: int, count: int, part: int, shared: bool) -> None:
         head = np.array(self.arguments.words, self._word)
         head[self._threads.index], head[self._first.index] = count, first
-        at = len(head)
+        at, earlier, runner.copies = len(head), runner.copies, {}
         for attachment in self.arguments.attachments:
             row_words, size = attachment.row_words, attachment.source.size
             start, words = (
@@ -230,7 +236,7 @@ class MapCall:
                 continue
             head[attachment.offset] = at
             if words and (row_words or shared):
-                _write(runner, attachment, start, words, at)
+                _write(runner, attachment, start, words, at, earlier)
             at += size if row_words is None else part * row_words
         runner.update(INPUTS.name, head.view(np.uint32))
 
@@ -290,9 +296,18 @@ def _bind(runner: Runner, attachment: Attachment, start: int, words: int) -> int
     return lead
 
 
-def _write(runner: Runner, attachment: Attachment, start: int, words: int, at: int) -> None:
+def _write(
+    runner: Runner,
+    attachment: Attachment,
+    start: int,
+    words: int,
+    at: int,
+    earlier: Mapping[int, Window],
+) -> None:
     source, target = attachment.source, runner.buffers[INPUTS.name].memory
     if isinstance(source, DeviceArray):
-        target.copy_from(Window(source._memory_on(runner.device), start, words), at)
+        window = runner.copies[at] = Window(source._memory_on(runner.device), start, words)
+        if earlier.get(at) != window:  # A resident array never changes.
+            target.copy_from(window, at)
     else:
         target.write(at * source.itemsize // 4, source[start : start + words].view(np.uint32))

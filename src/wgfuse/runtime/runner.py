@@ -40,6 +40,7 @@ class Runner:
         self._paces: dict[str, Pace] = {}
         self._written: dict[str, bytes] = {}
         self.buffers: dict[str, Window] = {}
+        self.copies: dict[int, Window] = {}  # For the caller: what it copied in last, by offset.
         sizes = {name: max(buffer.words, 1) for name, buffer in program.buffers.items()}
         for name, words in sizes.items():
             if words > device.max_binding_words:
