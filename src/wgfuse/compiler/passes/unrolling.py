@@ -36,8 +36,9 @@ Needs = frozenset[ir.For] | None
 
 def loops_to_unroll(kernel: ir.Kernel, tuning: Tuning) -> set[ir.For]:
     """Starts from every loop that could be, and drops those that do not pay until all do."""
-    survey = _Survey(kernel)
-    # A triangle of loops makes long code, which a software driver is slow to compile and to run.
+    # A software driver is slow to compile long code, and gains less by it. So it keeps triangles
+    # of loops, and a loop that could be unrolled does not count as a long one there.
+    survey = _Survey(kernel, long_loop=SHORT_LOOP if tuning.hardware else MAX_ARRAY)
     chosen = {x for x in survey.passes if tuning.hardware or isinstance(x.count, ir.Const)}
     while True:
         in_registers = survey.arrays_in_registers(chosen)
@@ -55,7 +56,8 @@ def _union(*needs: Needs) -> Needs:
 class _Survey:
     """What each index depends on."""
 
-    def __init__(self, kernel: ir.Kernel) -> None:
+    def __init__(self, kernel: ir.Kernel, long_loop: int) -> None:
+        self._long_loop = long_loop  # Passes.
         self._exchanges: set[ir.Operand] = set()  # The lanes that shuffles read from.
         self._needs: dict[object, Needs] = {kernel.thread: None}
         self._counters: dict[ir.Operand, frozenset[ir.For]] = {}  # Those that it moves with.
@@ -127,7 +129,7 @@ class _Survey:
 
     def _is_long(self, loop: ir.Statement, unrolled: set[ir.For]) -> bool:
         if isinstance(loop, ir.For):
-            return loop not in unrolled or self.passes[loop] > SHORT_LOOP
+            return loop not in unrolled or self.passes[loop] > self._long_loop
         return isinstance(loop, ir.Loop)
 
     def useful_loops(self, unrolled: set[ir.For], in_registers: set[ir.Memory]) -> set[ir.For]:
