@@ -35,7 +35,7 @@ def assert_expressions(expressions, rows, device, setup="", rtol=1e-5, atol=1e-6
 
 
 def assert_array_expressions(expressions, rows, device, *args, **kwargs):
-    """Both runners get the same loops, and Numba compiles them slowly: it gets every third line."""
+    """Both runners get the same loops, so to save time the CPU gets every third line."""
     lines = expressions.strip().splitlines()[:: 3 if device == "cpu" else 1]
     assert_expressions("\n".join(lines), rows, device, *args, **kwargs)
 
