@@ -35,7 +35,6 @@ from wgfuse.compiler.passes.carry import carry_values
 from wgfuse.compiler.passes.dead_code import remove_dead_code
 from wgfuse.compiler.passes.exits import lower_exits
 from wgfuse.compiler.passes.forgiving import forgive_faults
-from wgfuse.compiler.passes.indices import add_offsets_last
 from wgfuse.compiler.passes.simplify import simplify
 from wgfuse.compiler.passes.team_plans import plan_team
 from wgfuse.compiler.passes.teams import form_teams
@@ -248,7 +247,7 @@ def _for_gpu(kernel: ir.Kernel, options: Options, tuning: Tuning) -> ir.Kernel:
     carry_values(kernel)
     if tuning.spare_lanes:
         kernel = workarounds.claim_registers(kernel, tuning)
-        for step in read_ahead.merge_passes, read_ahead.load_early, add_offsets_last:
+        for step in read_ahead.merge_passes, read_ahead.load_early, read_ahead.add_offsets_last:
             kernel = _tidied(kernel) if step(kernel) else kernel
     return kernel
 

@@ -27,9 +27,8 @@ def add_biases_first(kernel: ir.Kernel) -> None:
     for block in [kernel.body, *(inner for s in ir.walk(kernel.body) for inner in ir.blocks(s))]:
         once = {s.result: s for s in block if isinstance(s, ir.Let) and uses[s.result] == 1}
         moved: dict[ir.Statement, list[ir.Statement]] = {}
-        for last in block:
-            adds = isinstance(last, ir.Let) and last.op == "add" and last.args[1] in inputs
-            if isinstance(last, ir.Let) and adds and last.result in squashed:
+        for last in once.values():
+            if last.op == "add" and last.args[1] in inputs and last.result in squashed:
                 sums = _dot_product(last.args[0], once)
                 if len(sums) + 1 >= FEWEST_PRODUCTS:
                     moved |= {each: [] for each in sums}

@@ -77,23 +77,3 @@ class Indices:
             reach = factor * (count.value - 1)
             low, high = low + min(reach, 0), high + max(reach, 0)
         return low, high
-
-
-def add_offsets_last(kernel: ir.Kernel) -> bool:
-    """Makes each index into an input a base plus a constant, so that loads can share their base.
-
-    Returns whether it changed any.
-    """
-    indices = Indices(kernel)
-    changed: dict[ir.Statement, list[ir.Statement]] = {}
-    for load in ir.walk(kernel.body):
-        if isinstance(load, ir.Load) and isinstance(load.memory, ir.Buffer):
-            terms, constant = indices.linear(load.index)
-            if constant and len(terms) > 2:
-                out: list[ir.Statement] = []
-                load.index = append(
-                    out, "add", Linear(terms).computed(out), ir.const(ir.I32, constant)
-                )
-                changed[load] = [*out, load]
-    ir.rewrite(kernel.body, lambda statement: changed.get(statement, [statement]))
-    return bool(changed)

@@ -11,6 +11,7 @@ from typing import Any
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied
 from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.passes.indices import Indices, Linear
 from wgfuse.compiler.passes.long_loops import Costs
 
 MAX_PASSES = 16  # In a turn.
@@ -122,3 +123,23 @@ def _recipe(loop: ir.For, loads: list[ir.Load]) -> list[ir.Statement]:
             wanted.update(ir.operands(statement))
             recipe.append(statement)
     return recipe[::-1]
+
+
+def add_offsets_last(kernel: ir.Kernel) -> bool:
+    """Makes each index into an input a base plus a constant, so that loads can share their base.
+
+    Returns whether it changed any.
+    """
+    indices = Indices(kernel)
+    changed: dict[ir.Statement, list[ir.Statement]] = {}
+    for load in ir.walk(kernel.body):
+        if isinstance(load, ir.Load) and isinstance(load.memory, ir.Buffer):
+            terms, constant = indices.linear(load.index)
+            if constant and len(terms) > 2:
+                out: list[ir.Statement] = []
+                load.index = append(
+                    out, "add", Linear(terms).computed(out), ir.const(ir.I32, constant)
+                )
+                changed[load] = [*out, load]
+    ir.rewrite(kernel.body, lambda statement: changed.get(statement, [statement]))
+    return bool(changed)

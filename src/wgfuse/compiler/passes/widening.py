@@ -58,9 +58,8 @@ def widen(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel:
                     total += 1 + inner
         return total
 
-    if 1 in tuning.widths and work(wide.body, wide.width) > MARGIN * wide.width * work(
-        wide.body, 1
-    ):
+    together, apart = work(kernel.body, wide.width), wide.width * work(kernel.body, 1)
+    if 1 in tuning.widths and together > MARGIN * apart:
         return kernel
     for copy in copies:
         copy.make(kernel)
@@ -109,10 +108,8 @@ class _Copy:
             out = changes[load] = []
             out.append(ir.Load(load.result, array, offset.computed(out)))
         out = changes[self.loop] = []
-        start, fill = (
-            self.start.computed(out),
-            ir.For(ir.Value(ir.I32), ir.const(ir.I32, self.size), []),
-        )
+        start = self.start.computed(out)
+        fill = ir.For(ir.Value(ir.I32), ir.const(ir.I32, self.size), [])
         # The loop may never have come to these loads, so they must be kept within the buffer.
         index = append(fill.body, "add", start, fill.index)
         fill.body.append(ir.Load(word := ir.Value(array.type), self.buffer, index, guarded=True))
