@@ -16,6 +16,11 @@ class Emitted(NamedTuple):
 
 
 def buffers_of(kernel: ir.Kernel) -> list[ir.Buffer]:
-    memories = (s.memory for s in ir.walk(kernel.body) if isinstance(s, ir.Load | ir.Store))
+    memories = (each.memory for each in ir.accesses(kernel.body))
     buffers = (each for each in memories if isinstance(each, ir.Buffer) and each != ir.DONE)
     return list(dict.fromkeys([kernel.count[0], *buffers]))
+
+
+def locals_of(kernel: ir.Kernel) -> list[ir.Local]:
+    memories = (each.memory for each in ir.accesses(kernel.body))
+    return list(dict.fromkeys(each for each in memories if isinstance(each, ir.Local)))

@@ -204,6 +204,7 @@ class Pause:
     place: int = 0
 
 
+Access = Load | Store
 Statement = Let | Load | Store | Check | If | For | Loop | Block | Exit | Break | Pause
 
 
@@ -246,6 +247,16 @@ def walk(block: list[Statement]) -> Iterator[Statement]:
         yield statement
         for inner in reversed(blocks(statement)):
             pending += inner[::-1]
+
+
+def all_blocks(block: list[Statement]) -> list[list[Statement]]:
+    """This block, and those inside it at any depth."""
+    return [block, *(inner for statement in walk(block) for inner in blocks(statement))]
+
+
+def accesses(block: list[Statement]) -> list[Access]:
+    """Every load and store, at any depth, in the order of the text."""
+    return [statement for statement in walk(block) if isinstance(statement, Access)]
 
 
 def operands(statement: Statement) -> tuple[Operand, ...]:
@@ -311,3 +322,8 @@ def rewrite(
             rewrite(inner, change)
     block[:] = [new for statement in block for new in change(statement)]
     return block
+
+
+def splice(block: list[Statement], new: Mapping[Statement, list[Statement]]) -> None:
+    """Replaces the statements that `new` has, at any depth."""
+    rewrite(block, lambda statement: new.get(statement, [statement]))

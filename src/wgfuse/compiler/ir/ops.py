@@ -124,6 +124,7 @@ OPS = {
     "called": Op(None, BOOL),  # Whether the CPU runner is waiting for a `Pause`.
 }
 
+SMALL_ANGLE = 8192.0  # The most that `sincos_small` takes, as in `wg_sincos`.
 LANES = {Type.F32X2: (F32, 2), Type.U32X4: (U32, 4)}
 
 

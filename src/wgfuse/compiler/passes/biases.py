@@ -24,7 +24,7 @@ def add_biases_first(kernel: ir.Kernel) -> None:
         for each in statements
         if isinstance(each, ir.Let) and each.op in ("tanh", "tanh_fast") and uses[each.args[0]] == 1
     }
-    for block in [kernel.body, *(inner for s in ir.walk(kernel.body) for inner in ir.blocks(s))]:
+    for block in ir.all_blocks(kernel.body):
         once = {s.result: s for s in block if isinstance(s, ir.Let) and uses[s.result] == 1}
         moved: dict[ir.Statement, list[ir.Statement]] = {}
         for last in once.values():

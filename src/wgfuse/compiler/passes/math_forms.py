@@ -12,10 +12,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.ir.ops import SMALL_ANGLE, append
 from wgfuse.compiler.passes.float_bounds import float_bounds
 
-SMALL_ANGLE = 8192.0  # As in `wg_sincos`.
 NATIVE_ANGLE = 7.0  # The sum of two wrapped angles.
 MODERATE_DIVISOR = 2.0**126  # As in `wg_div`.
 

@@ -14,24 +14,20 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.indices import Indices, Linear
 from wgfuse.compiler.passes.liveness import flow_of
 
-Access = ir.Load | ir.Store
-
 
 @dataclass
 class Parallel:
     items: dict[ir.Local, int] = field(default_factory=dict)  # Arrays, with the size of an item.
     # The accesses of each pass to its own item, with their places in it.
-    own: dict[Access, Linear] = field(default_factory=dict)
+    own: dict[ir.Access, Linear] = field(default_factory=dict)
     sums: dict[ir.Local, None] = field(default_factory=dict)  # In the order of the text.
 
 
 def find_parallel_loops(kernel: ir.Kernel, indices: Indices) -> dict[ir.For, Parallel]:
-    statements = list(ir.walk(kernel.body))
-    accesses: dict[ir.Memory, list[Access]] = {}
-    for each in statements:
-        if isinstance(each, Access):
-            accesses.setdefault(each.memory, []).append(each)
-    uses = Counter(operand for each in statements for operand in ir.operands(each))
+    accesses: dict[ir.Memory, list[ir.Access]] = {}
+    for each in ir.accesses(kernel.body):
+        accesses.setdefault(each.memory, []).append(each)
+    uses = Counter(operand for each in ir.walk(kernel.body) for operand in ir.operands(each))
     found = {
         loop: _Examiner(loop, indices, accesses, uses).run() for loop in indices.loops.values()
     }
@@ -43,7 +39,7 @@ class _Examiner:
         self,
         loop: ir.For,
         indices: Indices,
-        accesses: Mapping[ir.Memory, list[Access]],
+        accesses: Mapping[ir.Memory, list[ir.Access]],
         uses: Counter[ir.Operand],
     ) -> None:
         self._loop = loop
@@ -57,7 +53,7 @@ class _Examiner:
         self._found = Parallel()
 
     def run(self) -> Parallel | None:
-        if not all(isinstance(each, ir.Let | Access | ir.If | ir.For) for each in self._inside):
+        if not all(isinstance(each, ir.Let | ir.Access | ir.If | ir.For) for each in self._inside):
             return None
         inside = set(self._inside)
         carried = flow_of(self._loop.body).reads
@@ -79,7 +75,7 @@ class _Examiner:
                 self._found.sums[memory] = None
         return self._found if self._allows(self._loop.body, apart=False) else None
 
-    def _filled_first(self, first: Access) -> bool:
+    def _filled_first(self, first: ir.Access) -> bool:
         """Whether each pass sets all of an array before it reads any."""
         array = first.memory
         assert isinstance(array, ir.Local)
@@ -91,18 +87,17 @@ class _Examiner:
             for fill in self._loop.body
         )
 
-    def _only_adds(self, accesses: list[Access], definitions: dict[ir.Value, ir.Let]) -> bool:
+    def _only_adds(self, accesses: list[ir.Access], definitions: dict[ir.Value, ir.Let]) -> bool:
         """Whether they are `total += term`, and nothing else sees the total so far."""
         if len(accesses) != 2:
             return False
         load, store = accesses
         if not (isinstance(load, ir.Load) and isinstance(store, ir.Store)):
             return False
-        blocks = [self._loop.body, *(inner for s in self._inside for inner in ir.blocks(s))]
         let = definitions.get(store.value) if isinstance(store.value, ir.Value) else None
         return (
             let is not None
-            and any(load in block and store in block for block in blocks)
+            and any(load in block and store in block for block in ir.all_blocks(self._loop.body))
             and load.result in {"add": let.args, "sub": let.args[:1]}.get(let.op, ())
             and self._uses[load.result] == self._uses[let.result] == 1
         )
@@ -130,7 +125,7 @@ class _Examiner:
                     return False
         return True
 
-    def _may_access(self, access: Access, apart: bool) -> bool:
+    def _may_access(self, access: ir.Access, apart: bool) -> bool:
         array = access.memory
         if isinstance(array, ir.Buffer) or array.size is None or array in self._private:
             return True

@@ -36,7 +36,7 @@ def merge_passes(kernel: ir.Kernel) -> bool:
         if most > 1:
             passes = 1 << most.bit_length() - 1
             merged[loop], budget = _merged(loop, passes), budget - passes * size
-    ir.rewrite(kernel.body, lambda statement: merged.get(statement, [statement]))
+    ir.splice(kernel.body, merged)
     return bool(merged)
 
 
@@ -77,7 +77,7 @@ def load_early(kernel: ir.Kernel) -> bool:
             loads = _early_loads(loop)
             if 0 < len(loads) <= MAX_LOADS:
                 changed[loop] = _loading_early(loop, loads)
-    ir.rewrite(kernel.body, lambda statement: changed.get(statement, [statement]))
+    ir.splice(kernel.body, changed)
     return bool(changed)
 
 
@@ -141,5 +141,5 @@ def add_offsets_last(kernel: ir.Kernel) -> bool:
                     out, "add", Linear(terms).computed(out), ir.const(ir.I32, constant)
                 )
                 changed[load] = [*out, load]
-    ir.rewrite(kernel.body, lambda statement: changed.get(statement, [statement]))
+    ir.splice(kernel.body, changed)
     return bool(changed)

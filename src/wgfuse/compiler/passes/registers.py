@@ -23,7 +23,7 @@ MAX_LIFTED_OF_ROW = 700
 
 def split_arrays(kernel: ir.Kernel) -> None:
     """Makes a variable of each element of the arrays that have only constant indices."""
-    accesses = [s for s in ir.walk(kernel.body) if isinstance(s, ir.Load | ir.Store)]
+    accesses = ir.accesses(kernel.body)
     whole = {access.memory for access in accesses if not isinstance(access.index, ir.Const)}
     elements: dict[tuple[ir.Local, int], ir.Local] = {}
     for access in accesses:

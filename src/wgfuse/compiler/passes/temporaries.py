@@ -241,7 +241,7 @@ def _remove(kernel: ir.Kernel, fill: _Fill, loads: list[ir.Load]) -> None:
     # The loop stays for its checks, so that a fault comes when Python's would.
     checked = any(isinstance(each, ir.Check | ir.Loop) for each in ir.walk(fill.loops[0].body))
     replacements[fill.store if checked else fill.loops[0]] = []
-    ir.rewrite(kernel.body, lambda statement: replacements.get(statement, [statement]))
+    ir.splice(kernel.body, replacements)
     for result, value in values.items():  # In `a[a[i]]`, a value may be an earlier load's result.
         values[result] = values.get(value, value)
     ir.substitute(kernel.body, values)

@@ -29,7 +29,6 @@ MEMORY_BUDGET = 64  # Accesses to arrays in memory that one loop may grow to.
 LOAD_BUDGET = 700
 LOAD_BUDGET_IF_OVER = 200
 
-Access = ir.Load | ir.Store
 # The loops whose unrolling would make a number constant. None if no loops would.
 Needs = frozenset[ir.For] | None
 
@@ -61,7 +60,9 @@ class _Survey:
         self._exchanges: set[ir.Operand] = set()  # The lanes that shuffles read from.
         self._needs: dict[object, Needs] = {kernel.thread: None}
         self._counters: dict[ir.Operand, frozenset[ir.For]] = {}  # Those that it moves with.
-        self._accesses: dict[ir.Memory, dict[Access, tuple[ir.Statement, ...]]] = defaultdict(dict)
+        self._accesses: dict[ir.Memory, dict[ir.Access, tuple[ir.Statement, ...]]] = defaultdict(
+            dict
+        )
         before = None
         while before != self._needs:  # A variable may be read above the store that feeds it.
             before = dict(self._needs)
@@ -101,7 +102,7 @@ class _Survey:
                 case ir.Store(ir.Local() as local, index, value):
                     paths = map(self._path, around)
                     self._needs[local] = _union(*map(self._of, (local, index, value)), *paths)
-            if isinstance(statement, Access):
+            if isinstance(statement, ir.Access):
                 self._accesses[statement.memory][statement] = around
             for inner in ir.blocks(statement):
                 self._visit(inner, (*around, statement))
@@ -173,7 +174,7 @@ def _affordable(
                     )
                 else:
                     inner = math.inf
-            memory = statement.memory if isinstance(statement, Access) else None
+            memory = statement.memory if isinstance(statement, ir.Access) else None
             total += (SIZES.get(statement.op, 1) if isinstance(statement, ir.Let) else 1) + inner
             loads += inner_loads + _loads_input(statement)
             accesses += inner_accesses + (

@@ -115,7 +115,7 @@ class _Copy:
         fill.body.append(ir.Load(word := ir.Value(array.type), self.buffer, index, guarded=True))
         fill.body.append(ir.Store(array, fill.index, word))
         out += [fill, self.loop]
-        ir.rewrite(kernel.body, lambda statement: changes.get(statement, [statement]))
+        ir.splice(kernel.body, changes)
 
 
 def _copies(kernel: ir.Kernel, room: int) -> Iterator[_Copy]:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from wgfuse.compiler.emit.emitted import Emitted, buffers_of
+from wgfuse.compiler.emit.emitted import Emitted, buffers_of, locals_of
 from wgfuse.compiler.emit.llvm.code import Code, Register, select
 from wgfuse.compiler.emit.llvm.memory import Memory, kind_of, lane_numbers
 from wgfuse.compiler.emit.llvm.operations import OPERATIONS, Held, convert
@@ -68,9 +68,7 @@ class _Function:
 
     def emit(self) -> Emitted:
         code, kernel = self._code, self._kernel
-        accesses = (s for s in ir.walk(kernel.body) if isinstance(s, ir.Load | ir.Store))
-        locals = dict.fromkeys(s.memory for s in accesses if isinstance(s.memory, ir.Local))
-        heap = self._memory.allocate(locals)
+        heap = self._memory.allocate(locals_of(kernel))
         if heap:
             self._fault(code.assign(f"icmp eq {heap}, null", "i1"), NO_MEMORY, self._start)
         count = self._memory.load(kernel.count[0], self._int(kernel.count[1]), ir.I32, None)

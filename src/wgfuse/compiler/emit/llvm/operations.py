@@ -9,11 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from wgfuse.compiler.emit.llvm.code import Number, Register, alike, select
+from wgfuse.compiler.ir.ops import SMALL_ANGLE
 from wgfuse.core.philox import KEY_STEPS, MULTIPLIERS, ROUNDS
 
 Held = Register | tuple[Register, ...]
-
-SMALL_ANGLE = 8192.0
 
 
 def _from_libm(name: str) -> Callable[..., Register]:

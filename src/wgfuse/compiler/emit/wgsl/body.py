@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from wgfuse.compiler.emit.emitted import buffers_of
+from wgfuse.compiler.emit.emitted import buffers_of, locals_of
 from wgfuse.compiler.emit.wgsl.expressions import OPERATIONS, Binding, Call, Text, literal
 from wgfuse.compiler.emit.wgsl.inlining import inlined_values
 from wgfuse.compiler.emit.wgsl.naming import Names
@@ -18,8 +18,7 @@ SCRATCH = ir.Buffer("scratch", writable=True)
 
 class Body:
     def __init__(self, kernel: ir.Kernel, first_sites: Sequence[FaultSite]) -> None:
-        accesses = (s for s in ir.walk(kernel.body) if isinstance(s, ir.Load | ir.Store))
-        locals = dict.fromkeys(s.memory for s in accesses if isinstance(s.memory, ir.Local))
+        locals = locals_of(kernel)
         self.buffers = buffers_of(kernel) + [SCRATCH] * bool(kernel.scratch)
         self.sites = {site: number for number, site in enumerate(first_sites)}
         self.lines: list[str] = []
@@ -182,15 +181,11 @@ def _breaks(block: list[ir.Statement]) -> bool:
 
 def _declaring_stores(body: list[ir.Statement]) -> set[ir.Store]:
     """The stores that can declare their variable: it is used only in the rest of their block."""
-
-    def accesses(block: list[ir.Statement]) -> list[ir.Load | ir.Store]:
-        return [s for s in ir.walk(block) if isinstance(s, ir.Load | ir.Store)]
-
-    total = Counter(access.memory for access in accesses(body))
-    first = {access.memory: access for access in reversed(accesses(body))}
+    total = Counter(access.memory for access in ir.accesses(body))
+    first = {access.memory: access for access in reversed(ir.accesses(body))}
     found = set()
-    for block in [body, *(inner for s in ir.walk(body) for inner in ir.blocks(s))]:
-        here = Counter(access.memory for access in accesses(block))
+    for block in ir.all_blocks(body):
+        here = Counter(access.memory for access in ir.accesses(block))
         for store in block:
             if isinstance(store, ir.Store) and first[memory := store.memory] is store:
                 variable = isinstance(memory, ir.Local) and memory.size is None

@@ -15,9 +15,9 @@ def inlined_values(kernel: ir.Kernel) -> set[ir.Value]:
     body = kernel.body
     uses = Counter(operand for statement in ir.walk(body) for operand in ir.operands(statement))
     inlined: set[ir.Value] = set()
-    for block in [body, *(inner for s in ir.walk(body) for inner in ir.blocks(s))]:
+    for block in ir.all_blocks(body):
         _inline_operations(block, uses, inlined)
-    for block in [body, *(inner for s in ir.walk(body) for inner in ir.blocks(s))]:
+    for block in ir.all_blocks(body):
         _inline_loads(block, uses, inlined, kernel.scratch)
     return inlined
 
