@@ -1,10 +1,8 @@
 import os
 import shutil
-import zlib
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support.effort import THOROUGH
 from support.tint import complaints
 
 from wgfuse.compiler import pipeline
@@ -24,16 +22,6 @@ def pytest_addoption(parser):
     parser.addoption(
         "--no-chromium", action="store_true", help="do not have Chromium check the tests' kernels"
     )
-
-
-def pytest_collection_modifyitems(config, items):
-    def left_for_a_thorough_run(item):
-        on_cpu = hasattr(item, "callspec") and item.callspec.params.get("device") == "cpu"
-        sampled = on_cpu and item.get_closest_marker("sampled_on_cpu")
-        return sampled and not THOROUGH and zlib.crc32(item.name.encode()) % 3
-
-    config.hook.pytest_deselected(items=list(filter(left_for_a_thorough_run, items)))
-    items[:] = [item for item in items if not left_for_a_thorough_run(item)]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,8 +10,6 @@ from support.oracle import assert_same, in_cpython
 
 import wgfuse
 
-pytestmark = pytest.mark.sampled_on_cpu
-
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 

@@ -2,8 +2,6 @@ import pytest
 from support.oracle import assert_matches_cpython
 from support.programs import CASES
 
-pytestmark = pytest.mark.sampled_on_cpu
-
 
 @pytest.mark.parametrize("name", CASES)
 def test_matches_cpython(name, device):

@@ -1,7 +1,6 @@
 import numpy as np
-from hypothesis import given, reject
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
-from support.effort import examples
 from support.oracle import assert_same, in_cpython
 from support.random_programs import is_about_aliases, random_program
 from support.random_references import random_references
@@ -22,31 +21,31 @@ def check(write, random, device):
     assert_same(actual, in_cpython(function, ROWS), rtol=0, atol=0, where=source)
 
 
-@examples(16, thorough=40)
+@settings(max_examples=40)
 @given(st.randoms(use_true_random=True))
 def test_on_the_gpu(random):
     check(random_program, random, "gpu")
 
 
-@examples(2, thorough=8)
+@settings(max_examples=8)
 @given(st.randoms(use_true_random=True))
 def test_on_the_cpu(random):
     check(random_program, random, "cpu")
 
 
-@examples(3, thorough=8)
+@settings(max_examples=8)
 @given(st.randoms(use_true_random=True))
 def test_structures_on_the_gpu(random):
     check(random_structures, random, "gpu")
 
 
-@examples(1, thorough=3)
+@settings(max_examples=3)
 @given(st.randoms(use_true_random=True))
 def test_structures_on_the_cpu(random):
     check(random_structures, random, "cpu")
 
 
-@examples(10, thorough=20)
+@settings(max_examples=20)
 @given(st.randoms(use_true_random=True))
 def test_references_on_the_gpu(random):
     check(random_references, random, "gpu")

@@ -10,8 +10,6 @@ import wgfuse
 from wgfuse.core.philox import philox
 from wgfuse.core.random import Purpose
 
-pytestmark = pytest.mark.sampled_on_cpu
-
 COUNT = 100_000
 LEVEL = 1e-4  # About a hundred samples are tested in all.
 

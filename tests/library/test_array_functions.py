@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from support.expressions import assert_array_expressions, assert_faults, assert_refused
 
-pytestmark = pytest.mark.sampled_on_cpu
-
 ROWS = np.random.default_rng(0).uniform(-4, 4, (5, 6))
 SETUP = "v, m, n, k = x[:3], x.reshape(2, 3), x.astype(int), int(x[0])"
 

@@ -11,8 +11,6 @@ from support.expressions import assert_array_expressions, assert_faults, assert_
 
 import wgfuse
 
-pytestmark = pytest.mark.sampled_on_cpu
-
 ROWS = np.random.default_rng(0).uniform(-1, 1, (8, 9))
 SETUP = """
     v, m, n = x[:3], x.reshape(3, 3), (3 * x).astype(int).reshape(3, 3)
