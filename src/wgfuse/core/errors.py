@@ -72,6 +72,14 @@ class CheckpointError(WgfuseError, ValueError):
     """A checkpoint is damaged, or belongs to another problem. It has been left as it was."""
 
 
+class ModelError(WgfuseError):
+    """A language model is missing, damaged, or of a kind that wgfuse cannot run."""
+
+
+class ContextError(WgfuseError, ValueError):
+    """A prompt has more tokens than the model's context holds."""
+
+
 class WgfuseWarning(UserWarning):
     """The work was done as asked, but its result may not be what was meant."""
 

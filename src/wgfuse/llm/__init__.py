@@ -1,0 +1,1 @@
+"""Language models on a handful of fused kernels."""
