@@ -1,0 +1,68 @@
+"""A request's body: bytes of a bounded size, then JSON that is safe to hand on."""
+
+import json
+import math
+import re
+from typing import Any
+
+from starlette.requests import ClientDisconnect, Request
+
+from wgfuse.api.errors import ApiError
+
+MOST_BYTES = 8 << 20
+MOST_DEPTH = 64
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_TOO_DEEP = f"The body is nested more than {MOST_DEPTH} deep."
+
+
+async def read(request: Request) -> bytes:
+    """Counts as it reads, because a body that comes in chunks states no length."""
+    too_large = ApiError(
+        f"The body is larger than {MOST_BYTES >> 20} MiB. Send less text.",
+        status=413,
+        code="request_too_large",
+    )
+    stated = request.headers.get("content-length", "")
+    if stated.isdecimal() and float(stated) > MOST_BYTES:
+        raise too_large
+    data = bytearray()
+    try:
+        async for chunk in request.stream():
+            data += chunk
+            if len(data) > MOST_BYTES:
+                raise too_large
+    except ClientDisconnect:
+        raise ApiError("The connection closed before the end of the body.") from None
+    return bytes(data)
+
+
+def parse(data: bytes) -> dict[str, Any]:
+    """Whatever the content type says, since `curl -d` calls everything a form."""
+    try:
+        value = json.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ApiError("The body is not UTF-8 text.") from None
+    except json.JSONDecodeError as error:
+        raise ApiError(f"The body is not valid JSON. {error}.") from None
+    except ValueError:
+        raise ApiError("The body holds a number with too many digits.") from None
+    except RecursionError:
+        raise ApiError(_TOO_DEEP) from None
+    if not isinstance(value, dict):
+        raise ApiError("The body must be a JSON object.")
+    for name, field in value.items():
+        _check(field, name, 2)
+    return value
+
+
+def _check(value: object, name: str, depth: int) -> None:
+    """Python's parser lets through values that a tokeniser or a sampler would choke on."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ApiError(f"`{name}` holds a number that is not finite.", name)
+    if isinstance(value, str) and _SURROGATE.search(value):
+        raise ApiError(f"`{name}` holds half of a surrogate pair, which is not text.", name)
+    if isinstance(value, list | dict):
+        if depth > MOST_DEPTH:
+            raise ApiError(_TOO_DEEP, name)
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check(item, name, depth + 1)

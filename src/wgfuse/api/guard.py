@@ -1,0 +1,97 @@
+"""Who may use the server. It is settled from the headers, before any of the body is read."""
+
+import hashlib
+import hmac
+import ipaddress
+from collections.abc import Collection
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from wgfuse.api.errors import ApiError
+
+
+def check_key(key: str | None) -> None:
+    """An empty key mostly comes of an unset variable, and must not leave the server open."""
+    if key is None:
+        return
+    if not key.strip():
+        raise ValueError(
+            "The API key is empty. Give a key, or to serve without one, leave out the option and "
+            "unset WGFUSE_API_KEY."
+        )
+    if not (key.isascii() and key.isprintable() and key == key.strip()):
+        raise ValueError(
+            "The API key must be printable ASCII with no space at either end, so that clients can "
+            "send it in a header."
+        )
+
+
+def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        address = ipaddress.ip_address(name)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def is_loopback(name: str) -> bool:
+    address = _address(name)
+    return address is not None and address.is_loopback
+
+
+def _digest(key: str) -> bytes:
+    """Digests are of one length, so comparing them does not give away the key's."""
+    return hashlib.sha256(key.encode()).digest()
+
+
+class Guard:
+    """Asks for the key. With no key, it keeps out the web pages in the user's browser."""
+
+    def __init__(self, app: ASGIApp, key: str | None, hosts: Collection[str]) -> None:
+        self._app = app
+        self._key = None if key is None else _digest(key)
+        self._hosts = {"localhost", *(host.lower() for host in hosts)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and (error := self._objection(scope)):
+            await error.response()(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
+
+    def _objection(self, scope: Scope) -> ApiError | None:
+        headers = Headers(scope=scope)
+        if self._key is not None:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            if (
+                hmac.compare_digest(_digest(given.strip()), self._key)
+                and scheme.lower() == "bearer"
+            ):
+                return None
+            return ApiError(
+                "The API key is missing or wrong. Send the header `Authorization: Bearer KEY`.",
+                status=401,
+                code="invalid_api_key",
+                headers={"WWW-Authenticate": "Bearer"},
+            )
+        host, origin = headers.get("host", "localhost").lower(), headers.get("origin")
+        if origin is not None and origin.lower().partition("://")[2] != host:
+            return ApiError(
+                "This server has no API key, so it refuses requests from web pages, which have an "
+                "Origin header. Start it with --api-key.",
+                status=403,
+                code="origin_not_allowed",
+            )
+        if is_loopback((scope.get("server") or [""])[0]) and not self._is_ours(host):
+            return ApiError(
+                "This server has no API key, so it answers only to localhost and to its IP "
+                "address. Call it by one of those, or start it with --api-key.",
+                status=403,
+                code="host_not_allowed",
+            )
+        return None
+
+    def _is_ours(self, host: str) -> bool:
+        """A page can point its own name at 127.0.0.1, but the Host header still has that name."""
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        return _address(name) is not None or not self._hosts.isdisjoint({name, "*"})

@@ -1,0 +1,201 @@
+"""Which parameters reach the model, which are refused, and what becomes of junk."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from wgfuse.api.body import MOST_BYTES
+
+CHAT, COMPLETE = "/v1/chat/completions", "/v1/completions"
+HELLO = {"role": "user", "content": "Hello"}
+BODY = {"messages": [HELLO], "prompt": "Hello"}
+DEFAULTS = {
+    "temperature": None,
+    "top_k": None,
+    "top_p": None,
+    "repetition_penalty": None,
+    "presence_penalty": 0.0,
+    "frequency_penalty": 0.0,
+    "seed": None,
+    "stop": [],
+}
+UNSUPPORTED = {
+    "tools": [{"type": "function", "function": {"name": "f"}}],
+    "tool_choice": "required",
+    "functions": [{"name": "f"}],
+    "logprobs": 0,
+    "top_logprobs": 2,
+    "logit_bias": {"5": -100},
+    "response_format": {"type": "json_object"},
+    "suffix": "end",
+    "best_of": 2,
+    "modalities": ["text", "audio"],
+    "min_p": 0.1,
+}
+OPTIONAL = [
+    *DEFAULTS,
+    *UNSUPPORTED,
+    *["model", "n", "echo", "stream", "stream_options", "chat_template_kwargs"],
+    *["max_tokens", "max_completion_tokens"],
+]
+
+
+def passed(site, path=CHAT, **fields):
+    """The keyword arguments that the model got."""
+    response = site.send(path, {**BODY, **fields})
+    assert response.status == 200, response.error
+    return site.model.replies[-1].settings
+
+
+def test_nulls_leave_the_defaults(site):
+    chat = {**DEFAULTS, "messages": [HELLO], "max_tokens": None, "template_variables": None}
+    for fields in [{}, dict.fromkeys(OPTIONAL)]:
+        assert passed(site, **fields) == chat
+        assert passed(site, COMPLETE, **fields) == {**DEFAULTS, "max_tokens": 16}
+
+
+@pytest.mark.parametrize("path", [CHAT, COMPLETE])
+def test_settings_reach_the_model(site, path):
+    fields = {"temperature": 0, "top_k": 5, "top_p": 0.5, "repetition_penalty": 1.1, "seed": -3}
+    fields |= {"presence_penalty": 1, "frequency_penalty": -1, "stop": ["a", "b"], "max_tokens": 9}
+    assert passed(site, path, **fields).items() >= fields.items()
+    assert passed(site, path, max_tokens=9, max_completion_tokens=2.0)["max_tokens"] == 2
+    assert passed(site, path, stop="end")["stop"] == ["end"]
+    assert passed(site, path, stop=["", "end"])["stop"] == ["end"]
+    assert passed(site, path, top_k=-1)["top_k"] == 0
+
+
+def test_messages_become_plain(site):
+    parts = [{"type": "text", "text": "One"}, {"type": "text", "text": "Two"}]
+    messages = [
+        {"role": "developer", "content": parts},
+        {"role": "assistant", "content": None, "tool_calls": [], "refusal": None},
+        {**HELLO, "name": "Ann"},
+    ]
+    got = passed(site, messages=messages, chat_template_kwargs={"enable_thinking": False})
+    assert got["template_variables"] == {"enable_thinking": False}
+    assert got["messages"] == [
+        {"role": "system", "content": "One\nTwo"},
+        {"role": "assistant", "content": ""},
+        HELLO,
+    ]
+
+
+def test_the_forms_of_a_prompt(site):
+    for prompt in ["a", [1, 2], ["b", "c"], [[3], [4, 5]]]:
+        passed(site, COMPLETE, prompt=prompt)
+    assert site.model.ran == ["a", [1, 2], "b", "c", [3], [4, 5]]
+
+
+def test_choices_have_seeds_that_differ_and_repeat(site):
+    for seed in [5, 5, 6]:
+        passed(site, n=3, seed=seed)
+    seeds = [reply.settings["seed"] for reply in site.model.replies]
+    assert seeds[0] == 5 and seeds[:3] == seeds[3:6]
+    assert len({seed % 2**32 for seed in seeds[3:]}) == 6
+
+
+@pytest.mark.parametrize("name", UNSUPPORTED)
+def test_what_cannot_be_done_is_refused_by_name(site, name):
+    for path in [CHAT, COMPLETE]:
+        response = site.send(path, {**BODY, name: UNSUPPORTED[name]})
+        assert (response.status, response.error["param"]) == (400, name)
+        assert f"`{name}` is not supported" in response.error["message"]
+
+
+def test_neutral_and_harmless_fields_pass(site):
+    plain = passed(site)
+    for neutral in [False, [], {}, "none"]:
+        assert passed(site, **dict.fromkeys(UNSUPPORTED, neutral)) == plain
+    fields = {"response_format": {"type": "text"}, "tool_choice": "auto", "best_of": 1}
+    fields |= {"user": "ann", "metadata": {"a": "b"}, "store": True, "parallel_tool_calls": True}
+    assert passed(site, **fields) == plain
+
+
+@pytest.mark.parametrize(
+    ("message", "param"),
+    [
+        ("Hello", "messages[1]"),
+        ({"role": "tool", "content": "4"}, "messages[1].role"),
+        ({"role": ["user"], "content": "4"}, "messages[1].role"),
+        ({"role": "user"}, "messages[1].content"),
+        ({"role": "user", "content": [{"type": "image_url"}]}, "messages[1].content[0].type"),
+        ({"role": "user", "content": [{"type": "text"}]}, "messages[1].content[0].text"),
+        ({"role": "assistant", "tool_calls": [{"id": "1"}]}, "messages[1].tool_calls"),
+    ],
+)
+def test_a_bad_message_is_pointed_at(site, message, param):
+    response = site.send(CHAT, {"messages": [HELLO, message]})
+    assert (response.status, response.error["param"]) == (400, param)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("messages", [None, [], "Hello", [HELLO] * 10_001]),
+        ("prompt", [None, [], [[]], [-1], [True], [1.5], [2**40], [1, "a"], ["a"] * 257, "\ud800"]),
+        ("temperature", [-1, 2.1, "1", True, 10**400, float("nan"), float("inf")]),
+        ("max_tokens", [-1, 1.5, 10**30]),
+        ("n", [0, 17]),
+        ("seed", [2**64, "1"]),
+        ("stop", [5, [5], ["a"] * 65, "a" * 1025]),
+        ("stream", ["true", 1]),
+        ("stream_options", [True]),
+        ("model", [5]),
+        ("metadata", [json.loads("[" * 64 + "]" * 64), {"\udc00": 1}]),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(site, name, values):
+    for value in values:
+        response = site.send(CHAT if name == "messages" else COMPLETE, {**BODY, name: value})
+        assert (response.status, response.error["param"]) == (400, name), value
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b"", "not valid JSON"),
+        (b"{'prompt': 'a'}", "not valid JSON"),
+        (b"[]", "must be a JSON object"),
+        (b'{"prompt": "\xff"}', "not UTF-8"),
+        (b'{"top_p": 1e999}', "not finite"),
+        (b'{"seed": ' + b"9" * 5000 + b"}", "too many digits"),
+        (b'{"a": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", "nested more than 64"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_body(site, body, cause):
+    response = site.send(COMPLETE, body)
+    assert response.status == 400 and cause in response.error["message"]
+
+
+def test_the_size_of_a_body_is_bounded(site):
+    full = b'{"prompt": "a"}'.ljust(MOST_BYTES)
+    assert site.send(COMPLETE, full).status == 200
+    assert site.send(COMPLETE, iter([full, b" "])).status == 413
+    assert site.send(COMPLETE, headers={"Content-Length": MOST_BYTES + 1}).status == 413
+
+
+WORDS = ["role", "content", "type", "text", "user", "assistant", "include_usage", "\ud83d"]
+KEYS = st.sampled_from(WORDS)
+LEAVES = st.none() | st.booleans() | st.floats() | st.integers(-2, 3) | st.integers() | KEYS
+JUNK = st.recursive(
+    LEAVES | st.just(10**400) | st.text("a\0é\udfff", max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=6,
+)
+MESSAGES = st.lists(st.fixed_dictionaries({"role": KEYS | JUNK, "content": JUNK}), max_size=2)
+CHANGES = st.dictionaries(st.sampled_from([*OPTIONAL, *BODY]), JUNK, min_size=1, max_size=2)
+
+
+@settings(max_examples=300)
+@given(
+    path=st.sampled_from([CHAT, COMPLETE]),
+    body=st.binary(max_size=20)
+    | CHANGES.map(lambda changes: {**BODY, **changes})
+    | MESSAGES.map(lambda messages: {"messages": messages}),
+)
+def test_junk_is_never_the_servers_fault(site, path, body):
+    assert site.send(path, body).status in (200, 400)
