@@ -1,0 +1,46 @@
+"""One progress bar on stderr for all the files of a download."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich import progress
+from rich.console import Console
+from tqdm import tqdm  # type: ignore[import-untyped]
+
+MIN_BYTES = 2**20  # A smaller download would be over before its bar could be read.
+
+
+@contextmanager
+def download_bar(label: str, total: int, shown: bool) -> Iterator[type[Any]]:
+    """Gives a class that takes the place of the hub's own bars, which are tqdm's."""
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        redirect_stdout=False,
+    )
+    task = bar.add_task(label, total=total or None)
+
+    class Counter(tqdm):  # type: ignore[misc]
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(disable=True)
+            if not total:  # Then it grows as each file begins.
+                bar.update(task, total=bar.tasks[0].completed + (options.get("total") or 0))
+            self.update(options.get("initial", 0))
+
+        def update(self, n: float | None = 1) -> None:
+            bar.advance(task, n or 0)
+
+    if not shown or 0 < total < MIN_BYTES:
+        yield Counter
+        return
+    with bar:
+        yield Counter
+        # The cache may have had some of the files under another commit.
+        bar.update(task, completed=bar.tasks[0].total)
