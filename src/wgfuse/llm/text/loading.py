@@ -1,0 +1,64 @@
+"""Finds a model's tokenizer, in its folder or in its GGUF file's metadata."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from wgfuse.core.errors import ModelError
+from wgfuse.llm.text import folder_files, gguf_vocabulary
+from wgfuse.llm.text.tokenizer import Tokenizer
+
+OLDER_FILES = ("tokenizer.model", "vocab.json", "merges.txt", "tekken.json")
+
+
+def from_folder(folder: Path) -> Tokenizer | None:
+    """None without a tokenizer.json. The model still works on ids: see `missing_reason`."""
+    path = folder / "tokenizer.json"
+    if not path.exists():
+        return None
+    with _blaming(str(path)):
+        backend = folder_files.read_backend(path)
+    with _blaming(f"{folder / 'tokenizer_config.json'}, or special_tokens_map.json beside it,"):
+        return folder_files.configured(backend, folder)
+
+
+def from_gguf(metadata: Mapping[str, Any]) -> Tokenizer | None:
+    """None if the file has no vocabulary."""
+    if metadata.get("tokenizer.ggml.model") in ("none", "no_vocab"):
+        return None
+    with _blaming("The GGUF file's vocabulary"):
+        if len(metadata.get("tokenizer.ggml.tokens", ())) == 0:
+            return None
+        return gguf_vocabulary.build(metadata)
+
+
+def missing_reason(folder: Path) -> str:
+    """What to tell someone who gives text to a model for which `from_folder` found nothing."""
+    if found := [name for name in OLDER_FILES if (folder / name).exists()]:
+        return (
+            f"{folder} has {' and '.join(found)}, but wgfuse reads only tokenizer.json. To write "
+            "one, load the folder with transformers' AutoTokenizer and call `save_pretrained`."
+        )
+    return (
+        f"{folder} has no tokenizer.json, so the model cannot read or write text. Copy "
+        "tokenizer.json and tokenizer_config.json there from the model that it was made from."
+    )
+
+
+@contextmanager
+def _blaming(source: str) -> Iterator[None]:
+    """`tokenizers` reports bad data as a bare Exception, or as a panic, which is not even that."""
+    try:
+        yield
+    except (ModelError, MemoryError):
+        raise
+    except OSError as error:
+        raise ModelError(f"{source} cannot be read: {error.strerror}.") from None
+    except BaseException as error:
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        problem = str(error).rstrip(".")
+        raise ModelError(f"{source} is damaged: {problem}. Download the model again.") from None

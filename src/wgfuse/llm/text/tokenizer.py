@@ -1,0 +1,107 @@
+"""`Tokenizer`: prompts and conversations to ids, and ids to text."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import tokenizers
+
+from wgfuse.core.errors import ModelError
+from wgfuse.llm.text.messages import checked_messages, checked_text, checked_variables
+from wgfuse.llm.text.pieces import Pieces
+from wgfuse.llm.text.quoting import Quoting
+from wgfuse.llm.text.stream import TextStream
+from wgfuse.llm.text.template import ChatTemplate
+
+# Many models name only the end of a document as their EOS, though a reply ends with one of these.
+TURN_ENDS = (
+    "<|im_end|>",
+    "<|end|>",
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|eot|>",
+    "<|EOT|>",
+    "<|end_of_turn|>",
+    "<end_of_turn>",
+    "<|endoftext|>",
+    "<|end_of_text|>",
+    "<\uff5cend▁of▁sentence\uff5c>",
+    "</s>",
+)
+
+
+class Tokenizer:
+    """No call changes it, so threads may share one.
+
+    `named` gives the spellings of `bos_token` and its like, which templates use. `templates` are
+    by name: "default", and perhaps "tool_use". `ends` are stop ids beside the EOS, and `unused`
+    ids only pad the vocabulary. With `chat_needs_bos`, a chat gets the BOS that a raw prompt
+    would, even if its template writes none.
+    """
+
+    def __init__(
+        self,
+        backend: tokenizers.Tokenizer,
+        named: Mapping[str, str],
+        templates: Mapping[str, ChatTemplate],
+        *,
+        ends: Iterable[int] = (),
+        unused: Collection[int] = (),
+        chat_needs_bos: bool = False,
+    ) -> None:
+        backend.no_truncation()
+        backend.no_padding()
+        self.backend = backend
+        self.template = templates.get("default")
+        self._tool_template = templates.get("tool_use", self.template)
+        self._named = dict(named)
+        self._bos = backend.token_to_id(named["bos_token"]) if "bos_token" in named else None
+        self._chat_needs_bos = chat_needs_bos
+        self._pieces = Pieces(backend, unused)
+        self._quoting = Quoting(backend)
+
+        source = self.template.source if self.template else ""
+        added = {it.content: id for id, it in backend.get_added_tokens_decoder().items()}
+        spellings = [named.get("eos_token"), *(it for it in TURN_ENDS if it in source)]
+        stops = [*(added[it] for it in spellings if it in added), *ends]
+        self.stop_ids: tuple[int, ...] = tuple(dict.fromkeys(stops))
+
+    def encode(self, text: str) -> list[int]:
+        """A raw prompt. Its author lays it out, so special tokens in it count as such."""
+        encoding = self.backend.encode(checked_text(text, "The prompt"))
+        ids: list[int] = encoding.ids
+        # The mask marks what the tokenizer added, and not what the text spelled.
+        if len(ids) > 1 and ids[0] == ids[1] and encoding.special_tokens_mask[0]:
+            return ids[1:]
+        return ids
+
+    def encode_chat(
+        self, messages: Sequence[Mapping[str, Any]], variables: Mapping[str, Any] = {}
+    ) -> list[int]:
+        """A conversation, up to where the assistant's reply begins."""
+        conversation = checked_messages(messages)
+        given = self._named | checked_variables(variables)
+        template = self.template if given.get("tools") is None else self._tool_template
+        if template is None:
+            raise ModelError(
+                "This model has no chat template, so it may not have been trained to chat. Use "
+                "`generate` with a prompt of your own, or load the model's Instruct version."
+            )
+        ids = self._quoting.encode(
+            conversation, lambda quoted: template.render(quoted, given), [template.source, given]
+        )
+        if self._chat_needs_bos and self._bos is not None:
+            ids.insert(0, self._bos)
+        while ids[:2] == [self._bos] * 2:
+            del ids[0]
+        return ids
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """Special tokens, and ids that the vocabulary lacks, show as nothing."""
+        stream = self.stream((), ())
+        return "".join(map(stream.push, ids)) + stream.flush()
+
+    def stream(self, context: Sequence[int], stop: Sequence[str]) -> TextStream:
+        """`context` is the prompt that the text continues. A chat's reply has none."""
+        return TextStream(self._pieces, context, stop)
