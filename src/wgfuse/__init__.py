@@ -49,7 +49,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`wgfuse.workloads` is loaded when it is first used."""
-    if name != "workloads":
+    """`wgfuse.llm` and `wgfuse.workloads` are loaded when they are first used."""
+    if name not in ("llm", "workloads"):
         raise AttributeError(f"module 'wgfuse' has no attribute {name!r}")
-    return import_module("wgfuse.workloads")
+    return import_module(f"wgfuse.{name}")

@@ -114,6 +114,7 @@ class GpuDevice(Device):
         _check_process()
         self.info = info
         self.lost = False
+        self.staged_words = 0  # Written since the last wait.
         self.lock = threading.RLock()
         self.features = {} if limits else features_of(adapter)
         try:
@@ -192,6 +193,7 @@ class GpuDevice(Device):
         size = sum(copy.size for copy in copies)
         if staging is None or staging.size < size:
             staging = self.native.create_buffer(size=size, usage=_READABLE)
+        self.staged_words = 0
         return self.route(steps, copies, staging), staging
 
 
@@ -211,9 +213,10 @@ class _GpuMemory(Memory):
     @_driver_call
     def write(self, offset: int, data: Words) -> None:
         for start in range(0, len(data), TRANSFER_WORDS):
-            if start:
-                self.read(0, 1)  # Lets wgpu release the staging memory of the last piece.
             piece = data[start : start + TRANSFER_WORDS]
+            if self.device.staged_words + len(piece) > TRANSFER_WORDS:
+                self.read(0, 1)  # Lets wgpu release the staging memory of earlier pieces.
+            self.device.staged_words += len(piece)
             self.device.native.queue.write_buffer(self.native, 4 * (offset + start), piece)
 
     @_driver_call

@@ -72,6 +72,16 @@ class Runner:
         window = self.buffers[name]
         return window.memory.read(offset, window.words - offset if words is None else words)
 
+    def grow(self, name: str, words: int) -> None:
+        """Makes a buffer at least so long. It keeps what it holds."""
+        old = self.buffers[name]
+        if words > old.words:
+            memory = self.device.allocate(words)
+            memory.copy_from(old, 0)
+            self.buffers[name] = Window(memory, 0, words)
+            self.words += words - old.words
+            old.memory.free()
+
     def gather(self, names: Sequence[str]) -> list[Words]:
         """Reads several small buffers, in one wait."""
         return self._executor.submit((), 0, self.buffers, [self.buffers[name] for name in names])
@@ -86,6 +96,16 @@ class Runner:
         self.write(STATUS, np.array([0, progress], np.uint32), Header.DONE)
         self.progress = progress
 
+    def reset(self) -> None:
+        """Clears the status, so that a program can be run again after a fault or Ctrl-C."""
+        self.write(STATUS, np.zeros(self.program.status_words, np.uint32))
+        self.progress = self._paused = self._stalls = 0
+        self._orders = 0, 0
+
+    def submit(self, stage: str, most: int, fetch: Sequence[str] = ()) -> list[Words]:
+        """Runs as many ticks as suit one submit, going by the stage's last ones, up to `most`."""
+        return self._run(stage, most, fetch, lambda: True, None)
+
     def run(
         self,
         stage: str,
@@ -99,12 +119,23 @@ class Runner:
         Those come back with the status, in the same wait, so keep them small unless `ticks` is 1.
         It ends early if a kernel halts, or with the present tick if `between_submits` gives True.
         """
+        if stage in self._paces:
+            self._paces[stage].restart()
+        return self._run(stage, ticks, fetch, between_submits, watcher)
+
+    def _run(
+        self,
+        stage: str,
+        ticks: int,
+        fetch: Sequence[str],
+        between_submits: Callable[[], object] | None,
+        watcher: Watcher | None,
+    ) -> list[Words]:
         dispatches = self.program.stages[stage]
         if stage not in self._paces:
             may_pause = (each.threads for each in dispatches if "scratch" in each.buffers)
             self._paces[stage] = Pace(self.device, max(may_pause, default=1))
         pace, goal = self._paces[stage], self.progress + ticks
-        pace.restart()
         resumed = 0  # The runs that this tick has had since it first paused.
         while True:
             before, resuming = self.progress, bool(self._paused)

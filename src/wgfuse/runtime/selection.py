@@ -54,6 +54,10 @@ def resolve(choice: str | DeviceInfo | None = None) -> DeviceInfo:
     return choice if isinstance(choice, DeviceInfo) else _find(_wanted(choice))
 
 
+def is_automatic(choice: str | DeviceInfo | None) -> bool:
+    return not isinstance(choice, DeviceInfo) and _wanted(choice).lower() == "auto"
+
+
 def select(choice: DeviceChoice = None) -> Device:
     if isinstance(choice, Device):
         return choice

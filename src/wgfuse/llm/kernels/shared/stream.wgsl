@@ -1,0 +1,23 @@
+// Writes the residual stream, and starts the RMSNorm that follows.
+//
+// RMSNorm is `hidden * gains / rms(hidden)`. Each quad is multiplied by its gains here, once, and
+// not by each of the thousands of teams that will read it. Those add up the squares and divide.
+
+var<storage, read> gains: array<vec4f>;
+var<storage, read_write> hidden: array<vec4f>;
+var<storage, read_write> normed: array<f32>;  // Read as `input` in multiply.wgsl.
+
+const WIDTH_GROUPS = (WIDTH + 31) / 32;
+
+fn write_stream(token: u32, quad: u32, value: vec4f) {
+    hidden[token * WIDTH / 4 + quad] = value;
+
+    let start = token * 40 * WIDTH_GROUPS;
+    let place = start + 4 * spread(quad, WIDTH_GROUPS);
+    let scaled = value * gains[quad];
+    normed[place] = scaled.x;
+    normed[place + 1] = scaled.y;
+    normed[place + 2] = scaled.z;
+    normed[place + 3] = scaled.w;
+    normed[start + 32 * WIDTH_GROUPS + quad] = dot(value, value);
+}

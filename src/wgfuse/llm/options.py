@@ -1,0 +1,63 @@
+"""Checks the arguments of `generate` and `chat`."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+
+from wgfuse.llm.sampling import Sampling
+
+
+class Options(TypedDict, total=False):
+    """One that is None, or left out, is the model's own choice, or else has no effect."""
+
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    repetition_penalty: float | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
+    seed: int | None
+    stop_ids: Iterable[int] | None
+
+
+def sampling_from(options: Options, defaults: Mapping[str, float]) -> Sampling:
+    if unknown := sorted(options.keys() - Options.__annotations__.keys()):
+        known = ", ".join(["max_tokens", *Options.__annotations__])
+        raise TypeError(f"There is no option `{unknown[0]}`. The options include {known}.")
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    given.pop("stop_ids", None)
+    return Sampling(**{"seed": secrets.randbits(64), **defaults, **given})
+
+
+def stop_strings(stop: str | Iterable[str] | None) -> Sequence[str]:
+    strings = (
+        [stop] if isinstance(stop, str) else list(stop) if isinstance(stop, Iterable) else None
+    )
+    if stop is None:
+        return []
+    if strings is None or not all(isinstance(each, str) for each in strings):
+        raise TypeError(f"`stop` must be a string or strings, not {stop!r}. Ids go in `stop_ids`.")
+    if "" in strings:
+        raise ValueError("A `stop` string cannot be empty.")
+    return strings
+
+
+def token_ids(name: str, given: object, vocabulary: int) -> list[int]:
+    """A list, an array or a tensor of one dimension."""
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+        raise TypeError(f"`{name}` must be token ids, not {type(given).__name__}.")
+    items = given.tolist() if hasattr(given, "tolist") else given
+    ids = list(items) if isinstance(items, Iterable) else [items]
+    for token in ids:
+        if isinstance(token, bool) or not isinstance(token, int | np.integer):
+            hint = " Give one sequence, not a batch." if isinstance(token, list) else ""
+            raise TypeError(f"`{name}` must hold integers, not {type(token).__name__}.{hint}")
+        if not 0 <= token < vocabulary:
+            raise ValueError(
+                f"`{name}` has the token {token}, but the model's ids are 0 to {vocabulary - 1}."
+            )
+    return list(map(int, ids))

@@ -1,0 +1,80 @@
+"""`Reply`: a model's text, as it comes."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from typing import Literal
+
+from wgfuse.llm.engine import Engine, Job
+from wgfuse.llm.text.stream import TextStream
+
+FinishReason = Literal["stop", "length", "cancelled"]
+
+
+class Reply:
+    """An iterator of pieces of text. The model works only while it is being iterated.
+
+    `text` and `token_ids` are what has come so far. A stop token is among the ids, but neither it
+    nor a stop string is in the text. `finish_reason` is set by the time that the iteration ends:
+    "stop", "length" for `max_tokens` or a full context, or "cancelled".
+    """
+
+    def __init__(self, engine: Engine, job: Job, stream: TextStream) -> None:
+        self.finish_reason: FinishReason | None = None
+        self.token_ids: list[int] = []
+        self.prompt_tokens = job.prompt_length
+        self._engine, self._job, self._stream = engine, job, stream
+        self._pieces: list[str] = []
+        self._closed = threading.Event()
+
+    @property
+    def text(self) -> str:
+        return "".join(self._pieces)
+
+    @property
+    def cached_tokens(self) -> int:
+        """How many of the prompt's tokens were in the cache, and so cost nothing."""
+        return self._job.reused or 0
+
+    def close(self) -> None:
+        """Ends the iteration soon, even in the middle of a long prompt. Any thread may call it."""
+        self._closed.set()
+
+    def __iter__(self) -> Iterator[str]:
+        return self
+
+    def __next__(self) -> str:
+        """After an error or Ctrl-C, the next call goes on from where this one was."""
+        while self.finish_reason is None:
+            if piece := self._step():
+                self._pieces.append(piece)
+                return piece
+        raise StopIteration
+
+    def __repr__(self) -> str:
+        return f"<Reply of {len(self.token_ids)} tokens, {self.finish_reason or 'to be iterated'}>"
+
+    def _step(self) -> str:
+        job, stream = self._job, self._stream
+        taken = job.prompt_length + len(self.token_ids)
+        if self._closed.is_set():
+            self.finish_reason = "cancelled"
+            return ""
+        if taken == job.limit:
+            return self._finish("length")
+        if taken == len(job.tokens):
+            self._engine.advance(job)
+            return ""
+        self.token_ids.append(token := job.tokens[taken])
+        if token in job.stop_ids:
+            return self._finish("stop")
+        piece = stream.push(token)
+        if stream.stopped:
+            self.finish_reason = "stop"
+        return piece
+
+    def _finish(self, reason: FinishReason) -> str:
+        rest = self._stream.flush()
+        self.finish_reason = "stop" if self._stream.stopped else reason
+        return rest

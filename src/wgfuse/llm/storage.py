@@ -1,0 +1,130 @@
+"""Puts weights in buffers. A matrix too large for one binding is split by rows into parts."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from wgfuse.core.program import Buffer, Words
+from wgfuse.llm.layout import BAND, LAYOUTS, bands_in, pack, row_words
+from wgfuse.llm.shaders import Matrix
+from wgfuse.llm.tensor import Tensor
+from wgfuse.llm.weights import Linear
+
+PART_BANDS = 64  # A part starts at a multiple of this, so no workgroup has bands of two.
+PIECE_WEIGHTS = 2**21  # Read and repacked at a time. With MOST_THREADS, it bounds host memory.
+MOST_THREADS = 8
+
+
+class Part(NamedTuple):
+    """A buffer, with the bands from `first` up to `end` of some matrices."""
+
+    buffer: str
+    first: int
+    end: int
+    matrices: tuple[Matrix, ...]
+
+
+class Piece(NamedTuple):
+    """Some rows of a tensor, and where they go."""
+
+    buffer: str
+    offset: int
+    tensor: Tensor
+    start: int
+    stop: int
+
+    def words(self) -> Words:
+        return pack(self.tensor.read(self.start, self.stop), self.tensor.type, self.tensor.columns)
+
+
+class Storage:
+    """Vectors are read at once. Matrices stay in their files until `contents` is asked for."""
+
+    def __init__(self, binding_words: int) -> None:
+        self.buffers: dict[str, Buffer] = {}
+        self.matrix_words = 0
+        self._most = binding_words
+        self._pieces: list[Piece] = []
+
+    def stacked(self, name: str, *tensors: Tensor) -> list[Part]:
+        """Each matrix's bands are numbered on from the last one's."""
+        ends = [0, *itertools.accumulate(bands_in(tensor.rows) for tensor in tensors)]
+        return self._split(name, tensors, ends[:-1], ends[-1], max(map(_band_words, tensors)))
+
+    def abreast(self, name: str, *tensors: Tensor) -> list[Part]:
+        """A part has the same bands of each matrix."""
+        bands, words = bands_in(tensors[0].rows), sum(map(_band_words, tensors))
+        return self._split(name, tensors, [0] * len(tensors), bands, words)
+
+    def vectors(self, name: str, *vectors: Tensor) -> str:
+        return self._floats(name, [vector.floats()[0] for vector in vectors])
+
+    def biases(self, name: str, *linears: Linear) -> str:
+        sizes = [BAND * bands_in(linear.matrix.rows) for linear in linears]
+        if not any(linear.bias for linear in linears):
+            zeros = self.buffers.get("zeros", Buffer(0))
+            self.buffers["zeros"] = Buffer(max(zeros.words, sum(sizes)))
+            return "zeros"
+        arrays = [np.zeros(size, np.float32) for size in sizes]
+        for array, linear in zip(arrays, linears, strict=True):
+            if linear.bias:
+                array[: linear.matrix.rows] = linear.bias.floats()[0]
+        return self._floats(name, arrays)
+
+    def contents(self) -> Iterator[tuple[str, int, Words]]:
+        """All the matrices, piece by piece: a buffer, an offset in it, and words to write there."""
+        threads = min(os.cpu_count() or 1, MOST_THREADS)
+        waiting = iter(self._pieces)
+        started: deque[tuple[Piece, Future[Words]]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            while True:
+                for piece in itertools.islice(waiting, threads + 1 - len(started)):
+                    started.append((piece, pool.submit(piece.words)))
+                if not started:
+                    return
+                piece, words = started.popleft()
+                yield piece.buffer, piece.offset, words.result()
+
+    def _floats(self, name: str, arrays: Sequence[np.typing.NDArray[np.float32]]) -> str:
+        words = np.concatenate(arrays, dtype=np.float32).view(np.uint32)
+        self.buffers[name] = Buffer(len(words), words)
+        return name
+
+    def _split(
+        self, name: str, tensors: Sequence[Tensor], origins: Sequence[int], bands: int, words: int
+    ) -> list[Part]:
+        """`origins` numbers each matrix's first band. A band of a part takes at most `words`."""
+        fit = self._most // words
+        step = bands if bands <= fit else max(fit // PART_BANDS, 1) * PART_BANDS
+        parts = []
+        for first in range(0, bands, step):
+            buffer = name if step >= bands else f"{name}.{first // step}"
+            end, offset, matrices = min(first + step, bands), 0, []
+            for tensor, origin in zip(tensors, origins, strict=True):
+                low, high = (min(max(at - origin, 0), bands_in(tensor.rows)) for at in (first, end))
+                stride, bits = row_words(tensor.type, tensor.columns), LAYOUTS[tensor.type].bits
+                matrices.append(Matrix(tensor.type, bits, offset // BAND, origin + low, stride))
+                self._cut(buffer, offset, tensor, low, high)
+                offset += (high - low) * _band_words(tensor)
+            self.buffers[buffer] = Buffer(offset)
+            self.matrix_words += offset
+            parts.append(Part(buffer, first, end, tuple(matrices)))
+        return parts
+
+    def _cut(self, buffer: str, offset: int, tensor: Tensor, low: int, high: int) -> None:
+        step = max(PIECE_WEIGHTS // (BAND * tensor.columns), 1)
+        for band in range(low, high, step):
+            rows = BAND * band, min(BAND * min(band + step, high), tensor.rows)
+            place = offset + (band - low) * _band_words(tensor)
+            self._pieces.append(Piece(buffer, place, tensor, *rows))
+
+
+def _band_words(tensor: Tensor) -> int:
+    return BAND * row_words(tensor.type, tensor.columns)
