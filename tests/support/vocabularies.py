@@ -2,6 +2,7 @@
 
 import json
 
+from hypothesis import strategies as st
 from tokenizers import (
     AddedToken,
     Tokenizer,
@@ -116,3 +117,16 @@ def gguf_metadata(backend, **fields):
         own = {"model": "gpt2", "pre": "gpt-2", "merges": [" ".join(pair) for pair in merges]}
     fields = {"tokens": tokens, "token_type": types} | own | fields
     return {f"tokenizer.ggml.{key}": value for key, value in fields.items() if value is not None}
+
+
+FRAGMENTS = [
+    *" ".join(CORPUS).split(" "),
+    *[" ", " ", "  ", "     ", "\n", "\n\n", "\r\n", "\t", "\u00a0", "<", "|>", "/", "'", "👩‍👩‍👧"],
+]
+
+
+def texts(*more, anything=True):
+    """For Hypothesis: words that the tokenizers know, awkward spacing, and any characters."""
+    parts = [st.sampled_from(FRAGMENTS), st.sampled_from([" ", *more])]
+    parts += [st.text(max_size=3)] * anything
+    return st.lists(st.one_of(parts), max_size=12).map("".join)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import string
 import time
 from collections.abc import Iterable, Iterator, MappingView, Sequence
 from typing import Any, TypeVar
@@ -24,8 +25,8 @@ MULTIPLYING = frozenset(
     | {"urlize", "wordwrap", "zfill"}
 )
 FORMATTING = frozenset({"%", "format", "format_map"})
-# A field of either style of format string, whose width is enormous or is not written out.
-WIDE_FIELD = re.compile(r"(?:[%)][-+ #.\d]{0,12}?(?:\*|\d{6})|:[^{}]{0,12}?(?:\{[^{]|\d{6}))")
+PERCENT_FIELD = re.compile(r"[%)]([-+ #.*\d]*)")
+WIDE = re.compile(r"[*{]|\d{6}")  # A field's width that is enormous, or is not written out.
 
 
 class Runaway(Exception):
@@ -77,10 +78,9 @@ class Budget:
             if isinstance(subject, int) and isinstance(arguments[0], int):
                 self._require((subject.bit_length() - 1) * arguments[0] <= INTEGER_BITS)
         elif operation in FORMATTING and not isinstance(subject, int | float):
-            text = str(subject)
-            self._require(not WIDE_FIELD.search(text))
-            fields = text.count("%") + text.count("{")
-            self._require(fields * (10**5 + self._weigh(list(arguments))) <= self._scratch)
+            fields = _fields(operation, str(subject))
+            self._require(not any(map(WIDE.search, fields)))
+            self._require(len(fields) * (10**5 + self._weigh(list(arguments))) <= self._scratch)
         elif operation in MULTIPLYING:
             sizes = [abs(it) if isinstance(it, int) else self._weigh(it) for it in arguments]
             factor = max(sizes, default=1)
@@ -89,6 +89,9 @@ class Budget:
 
     def _weigh(self, value: object) -> int:
         """Gives up early, since a list that holds another twice over can be vast when printed."""
+        if isinstance(value, str):  # Nearly all are.
+            self._require(len(value) <= self._largest)
+            return len(value)
         if isinstance(value, int):
             self._require(value.bit_length() <= INTEGER_BITS)
         total = 0
@@ -100,6 +103,13 @@ class Budget:
     def _require(self, fits: bool) -> None:
         if not fits:
             raise Runaway("builds a value that is too large")
+
+
+def _fields(operation: str, text: str) -> list[str]:
+    """How each field of a format string is to be laid out."""
+    if operation == "%":
+        return PERCENT_FIELD.findall(text)
+    return [layout or "" for _, _, layout, _ in string.Formatter().parse(text)]
 
 
 def _sizes(value: object) -> Iterator[int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import tokenizers
 from tokenizers import AddedToken, decoders, normalizers, pre_tokenizers
 
 from wgfuse.core.errors import ModelError
-from wgfuse.llm.json_files import read_json
+from wgfuse.llm.json_files import MAX_BYTES, read_json
 from wgfuse.llm.text.template import ChatTemplate
 from wgfuse.llm.text.tokenizer import Tokenizer
 
@@ -23,6 +24,10 @@ TEMPLATE_FILES = {
 
 
 def read_backend(path: Path) -> tokenizers.Tokenizer:
+    """The file is taken at its word, where transformers 5 drops SmolLM2's rule for digits."""
+    if path.is_file() and path.stat().st_size <= MAX_BYTES:
+        with suppress(Exception):  # The slower way reads other encodings, and explains a failure.
+            return tokenizers.Tokenizer.from_file(str(path))
     return tokenizers.Tokenizer.from_str(json.dumps(read_json(path)))
 
 

@@ -128,7 +128,7 @@ def _charged(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
             subject = _settled(subject)
         elif name == "sum":  # Of lists, it takes quadratic time.
             subject = budget.paced(subject)
-        budget.foresee(name, subject, [*rest, *kwargs.values()])
+        budget.foresee("%" if name == "format" else name, subject, [*rest, *kwargs.values()])
         result = function(*args[:at], subject, *rest, **kwargs)
         if isinstance(result, GeneratorType):
             return (budget.made(item) for item in result)
