@@ -5,6 +5,7 @@ import json
 import socket
 import threading
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import openai
 import pytest
@@ -22,7 +23,7 @@ class ScriptedReply:
     def __init__(self, model, prompt, settings):
         self.model, self.prompt, self.settings = model, prompt, settings
         self.text, self.token_ids, self.finish_reason = "", [], None
-        self.prompt_tokens, self.cached_tokens = len(str(prompt)), 0
+        self.prompt_tokens, self.cached_tokens = len(prompt), 0
         self.held, self.go, self.closed = (threading.Event() for _ in range(3))
         self._script = model.script
 
@@ -55,6 +56,7 @@ class ScriptedReply:
 
 class ScriptedModel:
     name, context = "makers/tiny-1.5", 1000
+    tokenizer = SimpleNamespace(decode=lambda ids: "".join(map(chr, ids)))
 
     def __init__(self):
         self.script = ["Can", "berra", " \u2028é😀\n\n"]

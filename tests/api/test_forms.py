@@ -82,7 +82,7 @@ def test_a_piece_is_sent_before_the_next_exists(site, client):
 
 
 def test_completions_come_prompt_by_prompt_and_count_each_prompt_once(site, client):
-    request = {"model": "", "prompt": ["a", "bc"], "n": 2, "echo": True, "max_tokens": 1}
+    request = {"model": "", "prompt": ["a", [98, 99]], "n": 2, "echo": True, "max_tokens": 1}
     answer = Completion.model_validate(client.completions.create(**request).to_dict())
     expected = ["aCan", "aCan", "bcCan", "bcCan"]
     assert [(c.index, c.text) for c in answer.choices] == list(enumerate(expected))

@@ -92,17 +92,15 @@ def chat_order(model: Model, body: Fields) -> Order:
 def completion_order(model: Model, body: Fields) -> Order:
     body.refuse(_UNSUPPORTED)
     prompts, echo = _prompts(body), body.flag("echo")
-    if echo and not all(isinstance(prompt, str) for prompt in prompts):
-        raise body.unsupported("echo", "the prompt is token ids. Send it as text")
     older = body.integer("max_tokens", 0, _MOST_TOKENS)
     limit = body.integer("max_completion_tokens", 0, _MOST_TOKENS)
     limit = next(given for given in (limit, older, 16) if given is not None)
     settings, delivery = _settings(body), _delivery(body)
-    choices = [
-        Choice(model.generate(prompt, max_tokens=limit, **each), str(prompt) if echo else "")
-        for prompt in prompts
-        for each in settings
-    ]
+    choices = []
+    for prompt in prompts:
+        replies = [model.generate(prompt, max_tokens=limit, **each) for each in settings]
+        lead = _spelled(model, prompt) if echo else ""
+        choices += [Choice(reply, lead) for reply in replies]
     return Order(choices, len(settings), *delivery)
 
 
@@ -144,6 +142,10 @@ def _prompts(body: Fields) -> list[str | list[int]]:
         return given
     wanted = f"a string, a list of token ids, or a list of 1 to {MOST_PROMPTS} of those"
     raise body.wrong("prompt", wanted)
+
+
+def _spelled(model: Model, prompt: str | list[int]) -> str:
+    return prompt if isinstance(prompt, str) else model.tokenizer.decode(prompt)
 
 
 def _stops(body: Fields) -> list[str]:
