@@ -82,6 +82,7 @@ def save_gguf(model, path, types=Type.F32, tokenizer_folder=None, keys=None, par
         import torch
         import transformers
 
+        transformers.logging.disable_progress_bar()
         model = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
     config = model.config
     family = "llama" if config.model_type == "mistral" else config.model_type

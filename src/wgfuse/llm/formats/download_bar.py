@@ -18,9 +18,8 @@ def download_bar(label: str, total: int, shown: bool) -> Iterator[type[Any]]:
     """Gives a class that takes the place of the hub's own bars, which are tqdm's."""
     bar = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
+        progress.BarColumn(16),
         progress.DownloadColumn(),
-        progress.TransferSpeedColumn(),
         progress.TimeRemainingColumn(),
         console=Console(stderr=True),
         redirect_stdout=False,
@@ -36,6 +35,11 @@ def download_bar(label: str, total: int, shown: bool) -> Iterator[type[Any]]:
 
         def update(self, n: float | None = 1) -> None:
             bar.advance(task, n or 0)
+
+        # Without these two, Xet storage counts each byte twice: as it arrives and as it is written.
+        def update_transfer(self, n: float) -> None: ...
+
+        def set_transfer_postfix_str(self, *args: Any, **options: Any) -> None: ...
 
     if not shown or 0 < total < MIN_BYTES:
         yield Counter

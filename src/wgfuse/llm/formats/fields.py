@@ -14,7 +14,7 @@ MAX_INTEGER = 2**31 - 1
 MIN_NUMBER, MAX_NUMBER = 1e-15, 1e15  # The product of any two is an ordinary float32.
 
 _brief = reprlib.Repr()
-_brief.maxstring = 100
+_brief.maxstring, _brief.maxlevel = 100, 1
 quoted = _brief.repr  # For a file's own text, which may be long or hold control characters.
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -12,7 +13,7 @@ SETTINGS = "temperature", "top_k", "top_p", "repetition_penalty"
 
 def read_generation_config(folder: Path) -> Fields:
     path = folder / "generation_config.json"
-    return Fields.read(path) if path.exists() else Fields({}, path)
+    return Fields.read(path) if os.path.lexists(path) else Fields({}, path)
 
 
 def stop_ids(vocabulary: int, places: Iterable[tuple[Fields, str]]) -> tuple[int, ...]:

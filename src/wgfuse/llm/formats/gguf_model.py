@@ -10,7 +10,7 @@ from wgfuse.core.errors import ModelError
 from wgfuse.llm.formats import generation_config as generation
 from wgfuse.llm.formats.assembly import Names, assemble
 from wgfuse.llm.formats.fields import quoted
-from wgfuse.llm.formats.files import File, LocalFile
+from wgfuse.llm.formats.files import Entry, File, LocalFile
 from wgfuse.llm.formats.folder import Folder
 from wgfuse.llm.formats.gguf_config import ROPE_TENSORS, read_config
 from wgfuse.llm.formats.gguf_header import read_header
@@ -87,7 +87,8 @@ def _parts(name: str) -> list[str]:
 
 def _read(files: Sequence[File], name: str) -> StoredModel:
     headers = [read_header(file) for file in files]
-    fields, entries = headers[0].fields, {}
+    fields = headers[0].fields
+    entries: dict[str, Entry] = {}
     for number, header in enumerate(headers):
         count = header.fields.integer("split.count", 1, least=0) or 1
         index = header.fields.integer("split.no", 0, least=0)

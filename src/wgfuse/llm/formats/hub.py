@@ -12,6 +12,7 @@ from pathlib import Path
 import huggingface_hub
 import numpy as np
 from huggingface_hub import constants, errors
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from wgfuse.core.errors import ModelError
 from wgfuse.llm.formats.download_bar import download_bar
@@ -122,12 +123,12 @@ class _RemoteFile:
             raise _failure(*self._place, error) from error
 
     def _request(self, offset: int, count: int) -> bytes:
-        headers = huggingface_hub.utils.build_hf_headers()
+        headers = build_hf_headers()
         headers |= {"Range": f"bytes={offset}-{offset + count - 1}", "Accept-Encoding": "identity"}
         with huggingface_hub.get_session().stream(
             "GET", self._url, headers=headers, follow_redirects=True, timeout=PATIENCE
         ) as response:
-            huggingface_hub.utils.hf_raise_for_status(response)
+            hf_raise_for_status(response)
             skip = 0 if response.status_code == 206 else offset  # A mirror may send it all.
             data = bytearray()
             for chunk in response.iter_bytes():

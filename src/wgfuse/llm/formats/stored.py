@@ -10,7 +10,7 @@ from typing import Any
 from wgfuse.llm.config import Config
 from wgfuse.llm.weights import Weights
 
-Check = Callable[[Config], None]  # Raises if the model is not worth its download.
+Check = Callable[[Config], object]  # Raises if the model is not worth its download.
 
 
 @dataclass(frozen=True)
