@@ -7,7 +7,7 @@ demo: .venv/.base
 	$(BIN)/wgfuse evolve acrobot
 
 test: lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: tools
 	$(BIN)/ruff check .
@@ -18,6 +18,7 @@ lint: tools
 
 tools:
 	sh .ci/system-packages
+	sh .ci/llama-cpp
 	$(MAKE) --no-print-directory .venv/.dev node_modules/.installed
 
 .venv/.base: pyproject.toml

@@ -8,6 +8,9 @@ from support.tint import complaints
 from wgfuse.compiler import pipeline
 from wgfuse.runtime import gpu, selection
 
+# With a worker on each core, PyTorch's own threads would only spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile(
     "seeded",
     derandomize=True,

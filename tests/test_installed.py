@@ -26,6 +26,9 @@ def test_the_wheel_runs_the_main_job_and_the_examples(tmp_path):
     scripts = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin")
     run(scripts / "python", "-m", "pip", "install", "--no-compile", *tmp_path.glob("dist/*.whl"))
     assert any(tmp_path.glob("env/**/wgfuse/py.typed"))
+    assert any(tmp_path.glob("env/**/wgfuse/llm/kernels/shared/tick.wgsl"))
+    refused = subprocess.run([scripts / "wgfuse", "chat", "a/b"], capture_output=True, text=True)
+    assert refused.stderr.endswith('Run: pip install "wgfuse[llm]"\n')
 
     result = json.loads(run(scripts / "wgfuse", "evolve", "acrobot", "--json"))
     assert "Numba" in result["device"]

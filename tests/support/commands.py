@@ -8,11 +8,13 @@ from typer.testing import CliRunner
 from wgfuse.cli.app import app
 
 
-def run(*args):
+def run(*args, input=None):
     path, modules = sys.path[:], set(sys.modules)
     try:
         arguments = [*map(str, args), "--device", "gpu"]
-        return CliRunner().invoke(app, arguments, env={"COLUMNS": "200"}, catch_exceptions=False)
+        return CliRunner().invoke(
+            app, arguments, input, env={"COLUMNS": "200"}, catch_exceptions=False
+        )
     finally:
         sys.path[:] = path
         for name in {"model", "neighbour"} - modules:

@@ -1,7 +1,8 @@
 """Asks Tint, Chromium's WGSL compiler, what it thinks of some kernels."""
 
 _COMPILE = """async (sources) => {
-    const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+    const adapter = await navigator.gpu.requestAdapter();
+    const device = await adapter.requestDevice({ requiredFeatures: ["subgroups"] });
     return Promise.all(sources.map(async (code) => {
         const { messages } = await device.createShaderModule({ code }).getCompilationInfo();
         return messages.map((m) => `${m.lineNum}: ${m.type}: ${m.message}`);

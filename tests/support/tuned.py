@@ -26,3 +26,11 @@ def in_groups_of(width):
 
 def compiled_for(device, function, *args):
     return function._call(args, {}, None).compile(device.language, device.tuning(1))
+
+
+@functools.cache
+def at_default_limits(hardware=None):
+    """With no optional feature. `hardware` has it tuned as a real GPU, or as software."""
+    info, adapter = next(iter(selection.adapters().items()))
+    device = gpu.GpuDevice(info, adapter, gpu.DEFAULT_LIMITS)
+    return device if hardware is None else _with(device, Tuning(hardware=hardware))

@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 import wgfuse
+from wgfuse.cli.api import api
 from wgfuse.cli.backtest import backtest
 from wgfuse.cli.bounds import GreedyCommand
+from wgfuse.cli.chat import chat
 from wgfuse.cli.devices import devices
 from wgfuse.cli.evolve import evolve
 
@@ -16,6 +18,8 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(devices)
 app.command(cls=GreedyCommand)(evolve)
 app.command()(backtest)
+app.command()(chat)
+app.command()(api)
 
 
 def _show_version(wanted: bool) -> None:

@@ -2,7 +2,7 @@
 
 from wgfuse.core.extras import require
 
-for _module in "gguf", "huggingface_hub", "jinja2", "ml_dtypes", "safetensors", "tokenizers":
+for _module in "gguf", "huggingface_hub", "jinja2", "safetensors", "tokenizers":
     require(_module, "llm", "Running a language model")
 
 from wgfuse.core.errors import ContextError, ModelError  # noqa: E402

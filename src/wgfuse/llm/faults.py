@@ -12,12 +12,12 @@ FAULTS = {
         "The driver cut a loop short, as Mesa's lavapipe 22 does, so there is no result. This "
         "model or context needs a GPU, or a newer Mesa",
     ),
-    "NOT_FINITE": FaultSite(
-        ModelError, "The model gave a number that is not finite. Its files may be damaged"
-    ),
     "BEYOND_F16": FaultSite(
         ModelError,
         'A key or value is too large for the f16 cache. Use cache="int8", which has the range of '
         "float32, unless the model's files are damaged",
+    ),
+    "NOT_FINITE": FaultSite(
+        ModelError, "The model gave a number that is not finite. Its files may be damaged"
     ),
 }

@@ -11,7 +11,7 @@ from wgfuse.core.errors import DeviceError
 from wgfuse.llm.cache import Cache
 from wgfuse.llm.engine import Engine
 from wgfuse.llm.schedule import Schedule
-from wgfuse.llm.tiling import tiling_for
+from wgfuse.llm.tiling import HARDWARE, SOFTWARE
 from wgfuse.llm.weights import Weights
 from wgfuse.runtime import selection
 from wgfuse.runtime.device import Device, size_text
@@ -55,14 +55,14 @@ def usable_context(device: Device, cache: Cache, asked: int | None) -> int:
 
 
 def start(device: Device, cache: Cache, weights: Weights, context: int, progress: bool) -> Engine:
-    tiling = tiling_for(cache.config, device.tuning(1).hardware)
+    tiling = HARDWARE if device.tuning(1).hardware else SOFTWARE
     schedule = Schedule(cache, weights, tiling, device.max_binding_words)
     with _bar(schedule.storage.matrix_words, progress) as advance:
         runner = _allocate(device, schedule)  # All of it first, so that a failure comes quickly.
         for buffer, offset, words in schedule.storage.contents():
             runner.write(buffer, words, offset)
             advance(len(words))
-    return Engine(runner, cache, tiling.batch, context)
+    return Engine(runner, cache, schedule.batch, context)
 
 
 def _allocate(device: Device, schedule: Schedule) -> Runner:

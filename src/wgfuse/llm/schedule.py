@@ -18,10 +18,11 @@ from wgfuse.llm.pages import PAGE
 from wgfuse.llm.shaders import Constant, Constants, Linked, link
 from wgfuse.llm.storage import Part, Storage
 from wgfuse.llm.tensor import TYPES, Tensor
-from wgfuse.llm.tiling import SPLITS, THREADS, TILE, Tiling
+from wgfuse.llm.tiling import Tiling
 from wgfuse.llm.weights import Layer, Linear, Weights
 
 PARTIAL_WORDS = 12  # Of softmax.wgsl's `Partial`.
+THREADS = 64  # Of a workgroup, unless it needs more.
 SAMPLE_THREADS = 256
 
 
@@ -41,6 +42,7 @@ class Schedule:
     def __init__(self, cache: Cache, weights: Weights, tiling: Tiling, binding_words: int) -> None:
         """RoPE's pairs must be together in `weights`."""
         self.storage = Storage(binding_words)
+        self.batch = tiling.batch(cache.config)
         self._cache, self._config, self._tiling = cache, cache.config, tiling
         self._kernels: dict[Linked, Kernel] = {}
         self._sizes = self._model_constants()
@@ -57,8 +59,8 @@ class Schedule:
         sample = Step("sample", SAMPLE_THREADS, threads=SAMPLE_THREADS)
 
         stages = {
-            "prefill": self._stage("prefill", body, tiling.batch),
-            "score": self._stage("score", body + head, tiling.batch),
+            "prefill": self._stage("prefill", body, self.batch),
+            "score": self._stage("score", body + head, self.batch),
             "decode": self._stage("decode", [*body, *head, sample], 1),
         }
         sizes = {**self._activations(), **cache.sizes(1)}
@@ -108,7 +110,7 @@ class Schedule:
         window = {"WINDOW": min(config.windows[number] or sequence.NO_TOKEN, sequence.NO_TOKEN)}
         return [
             *steps,
-            Step("attention", config.heads * SPLITS, window, cache, lanes=THREADS),
+            Step("attention", config.heads * self._tiling.splits, window, cache, lanes=THREADS),
             Step("merge", width // 8, window),
             *self._residual(f"{name}.output", layer.output, "attended", layer.ffn_norm),
         ]
@@ -161,7 +163,7 @@ class Schedule:
     def _stage(self, name: str, steps: Sequence[Step], batch: int) -> tuple[Dispatch, ...]:
         dispatches, workgroups = [], 1
         for step in steps:
-            tokens = min(TILE, batch) if step.tiled else 1
+            tokens = min(self._tiling.tile, batch) if step.tiled else 1
             count = -(-step.teams * step.lanes // step.threads) * (batch // tokens)
             shape = {"THREADS": step.threads, "LANES": step.lanes, "WORKGROUPS": count}
             constants = {**self._sizes, **shape, "BATCH": batch, "TOKENS": tokens}
@@ -201,7 +203,7 @@ class Schedule:
             "INT8": cache.int8,
             "RUN": cache.run,
             "SHEET_WORDS": cache.sheet_words,
-            "SPLITS": SPLITS,
+            "SPLITS": self._tiling.splits,
             "MAX_STOPS": sequence.MAX_STOPS,
             **{kind.name: kind.value for kind in TYPES},
             **{name: number for number, name in enumerate(FAULTS)},
@@ -216,11 +218,11 @@ class Schedule:
             "normed": (GROUP + GROUP // 4) * groups_in(config.width),
             "projections": BAND * self._qkv_bands,
             "raw_projections": BAND * self._qkv_bands,
-            "partials": SPLITS * attention // 8 * PARTIAL_WORDS,
+            "partials": self._tiling.splits * attention // 8 * PARTIAL_WORDS,
             "attended": GROUP * groups_in(attention),
             "gated": GROUP * groups_in(config.ffn_width),
         }
-        sizes = {name: words * self._tiling.batch for name, words in for_each_token.items()}
+        sizes = {name: words * self.batch for name, words in for_each_token.items()}
         return sizes | dict.fromkeys(["logits", "uses"], BAND * bands_in(config.vocabulary))
 
 

@@ -54,7 +54,7 @@ class Quoting:
         masked = render(map_texts(list(messages), lambda text: self._masked(text, masks)))
         prompt = masked.translate(unmask)
         if self._spelling.findall(prompt) == self._spelling.findall(masked):
-            return list(self._backend.encode(prompt, add_special_tokens=False).ids)
+            return list(self._backend.encode_batch([prompt], add_special_tokens=False)[0].ids)
         twin = self._twin
         return twin.encode(
             self._spelling.sub(lambda it: twin.alias(it[0]), masked).translate(unmask)
@@ -106,7 +106,7 @@ class _Twin:
         return f"\0{self._secret}{self._original.token_to_id(spelling)}\0"
 
     def encode(self, text: str) -> list[int]:
-        ids = self._backend.encode(text, add_special_tokens=False).ids
+        ids = self._backend.encode_batch([text], add_special_tokens=False)[0].ids
         if forged := self._forged.keys() & ids:  # Ordinary merges have put a spelling together.
             raise ValueError(
                 f"A message holds {self._forged[min(forged)]!r}, which this model can read only "

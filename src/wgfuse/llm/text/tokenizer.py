@@ -69,7 +69,8 @@ class Tokenizer:
 
     def encode(self, text: str) -> list[int]:
         """A raw prompt. Its author lays it out, so special tokens in it count as such."""
-        encoding = self.backend.encode(checked_text(text, "The prompt"))
+        # `encode` would hold the GIL, and a long prompt would then stall a server's other threads.
+        (encoding,) = self.backend.encode_batch([checked_text(text, "The prompt")])
         ids: list[int] = encoding.ids
         # The mask marks what the tokenizer added, and not what the text spelled.
         if len(ids) > 1 and ids[0] == ids[1] and encoding.special_tokens_mask[0]:

@@ -20,6 +20,8 @@
 
 const FORMAT_VERSION = 1;
 const HEADER = { done: 0, progress: 1, fault: 2, stopAt: 3, finished: 6, pause: 7, words: 8 };
+/** @type {GPUFeatureName[]} */
+const FEATURES = ["subgroups"];
 const MAX_GROUPS = 65535;
 const MAX_DISPATCHES = 4096;
 const SUBMIT_MS = 50;
@@ -53,7 +55,7 @@ export class Fault extends Error {
   }
 }
 
-/** Opens the GPU, with the largest buffers that it allows. */
+/** Opens the GPU, with the largest buffers that it allows, and the features that kernels can use. */
 export async function openDevice() {
   const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
   if (!adapter) {
@@ -63,7 +65,10 @@ export async function openDevice() {
     );
   }
   const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
-  return adapter.requestDevice({ requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } });
+  return adapter.requestDevice({
+    requiredFeatures: FEATURES.filter((feature) => adapter.features.has(feature)),
+    requiredLimits: { maxBufferSize, maxStorageBufferBindingSize },
+  });
 }
 
 /**
@@ -189,10 +194,12 @@ export class Runner {
       visibility: GPUShaderStage.COMPUTE,
       buffer: /** @type {const} */ ({ type: writable ? "storage" : "read-only-storage" }),
     }));
+    // A browser wants these lines, and wgpu rejects them, so they are not in the source.
+    const code = variant.requires.map((feature) => `enable ${feature};`).join("") + variant.source;
     const bindGroupLayouts = [device.createBindGroupLayout({ entries })];
     return device.createComputePipelineAsync({
       layout: device.createPipelineLayout({ bindGroupLayouts }),
-      compute: { module: device.createShaderModule({ code: variant.source }), entryPoint: "main" },
+      compute: { module: device.createShaderModule({ code }), entryPoint: "main" },
     });
   }
 

@@ -41,7 +41,7 @@ fn place(token: u32, band: u32, projected: vec4f) {
             cache[sheet + scale_offset(position, quad / 2)] = bitcast<u32>(peak);
         }
     } else {
-        check(within(value, LARGEST_F16), BEYOND_F16);
+        check(within(value, LARGEST_F16) || !within(value, LARGEST), BEYOND_F16);
         cache[word] = pack2x16float(value.xy);
         cache[word + 1] = pack2x16float(value.zw);
     }

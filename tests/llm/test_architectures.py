@@ -1,0 +1,128 @@
+"""Small random models against transformers, across pages, batches and windows."""
+
+import numpy as np
+import pytest
+from support.language import (
+    NEAR_TIE,
+    assert_greedy,
+    assert_logits,
+    expected_logits,
+    load,
+    small,
+    tokens,
+)
+from support.llm_files import save_safetensors
+from support.tuned import at_default_limits, in_teams
+
+from wgfuse.runtime import gpu, selection
+
+WINDOW = {"sliding_window": 21}
+
+
+def rope(kind, **settings):
+    return {"rope_parameters": {"rope_type": kind, "rope_theta": 500.0, **settings}}
+
+
+LONG_ROPE = {
+    "original_max_position_embeddings": 48,
+    **rope(
+        "longrope",
+        partial_rotary_factor=0.75,
+        short_factor=[1, 1.1, 1.2, 1.3, 1.4, 1.5],
+        long_factor=[2, 3, 5, 8, 13, 21],
+    ),
+}
+FAMILIES = {
+    "llama": ("llama", {}),
+    "tied": ("llama", {"tie_word_embeddings": True}),
+    "biased": ("llama", {"attention_bias": True, "mlp_bias": True}),
+    "llama 3.1": (
+        "llama",
+        rope(
+            "llama3",
+            factor=8.0,
+            low_freq_factor=1.0,
+            high_freq_factor=4.0,
+            original_max_position_embeddings=64,
+        ),
+    ),
+    "mistral": ("mistral", WINDOW),
+    "phi3": ("phi3", WINDOW),
+    "qwen2": ("qwen2", {**WINDOW, "use_sliding_window": True, "max_window_layers": 1}),
+    "qwen2 yarn": ("qwen2", rope("yarn", factor=4.0, original_max_position_embeddings=64)),
+    "qwen3": ("qwen3", {}),
+}
+
+
+@pytest.mark.parametrize(("architecture", "settings"), FAMILIES.values(), ids=FAMILIES)
+def test_logits_and_greedy_tokens(architecture, settings, tmp_path):
+    oracle = small(architecture, **settings)
+    model = load(save_safetensors(oracle, tmp_path))
+    assert_logits(model, oracle, tokens(150))
+    assert_greedy(model, oracle, tokens(41, seed=1), 30)
+
+
+def test_long_rope_changes_all_positions_once_a_sequence_is_long(tmp_path):
+    oracle = small("phi3", **LONG_ROPE)
+    model = load(save_safetensors(oracle, tmp_path))
+    for length in 48, 49, 20:
+        assert_logits(model, oracle, tokens(length))
+    sequence = tokens(40)
+    for token in model.generate_ids(sequence, max_tokens=20, stop_ids=[]):
+        row = expected_logits(oracle, sequence)[-1]
+        assert row.max() - row[token] < NEAR_TIE
+        sequence.append(token)
+    assert len(sequence) == 60
+
+
+@pytest.mark.parametrize("features", ["subgroups", "none"])
+def test_the_kernels_of_a_real_gpu_with_awkward_sizes(features, tmp_path):
+    """No size is a multiple of its tile, and the context is longer than attention's splits."""
+    sizes = {"hidden_size": 36, "intermediate_size": 1061, "head_dim": 24, "vocab_size": 301}
+    heads = {"num_attention_heads": 3, "num_key_value_heads": 1, "num_hidden_layers": 1}
+    oracle = small("mistral", max_position_embeddings=2048, sliding_window=1030, **sizes, **heads)
+    device = in_teams(8) if features == "subgroups" else at_default_limits(hardware=True)
+    assert ("subgroups" in device.features) == (features == "subgroups")
+    model = load(save_safetensors(oracle, tmp_path), device=device)
+    assert_logits(model, oracle, tokens(1110 if features == "subgroups" else 70, 301))
+    assert_greedy(model, oracle, tokens(60, 301), 10)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3"])
+def test_an_int8_cache(architecture, tmp_path):
+    oracle = small(architecture)
+    folder = save_safetensors(oracle, tmp_path)
+    model = load(folder, cache="int8", device=in_teams(8) if architecture == "llama" else None)
+    assert_logits(model, oracle, tokens(70), f16_cache=False)
+    assert_greedy(model, oracle, tokens(30), 8)
+    sizes = (each.program.buffers["layers.0.cache"].words for each in (model, load(folder)))
+    assert next(sizes) / next(sizes) == {"llama": 10 / 16, "qwen3": 9 / 16}[architecture]
+
+
+def test_every_matrix_can_be_split(tmp_path):
+    sizes = {"hidden_size": 576, "intermediate_size": 600, "vocab_size": 700}
+    heads = {"num_attention_heads": 9, "num_key_value_heads": 3, "num_hidden_layers": 1}
+    oracle = small(attention_bias=True, mlp_bias=True, **sizes, **heads)
+    device = gpu.GpuDevice(*next(iter(selection.adapters().items())), gpu.DEFAULT_LIMITS)
+    device.max_binding_words, device.tuning = 300_000, at_default_limits(hardware=False).tuning
+    model = load(save_safetensors(oracle, tmp_path), device=device)
+    names = "embedding", "head", *(f"layers.0.{n}" for n in ("qkv", "output", "gate_up", "down"))
+    assert all(f"{name}.1" in model.program.buffers for name in names)
+    assert_logits(model, oracle, [699, 3, 511, 512, 300])
+
+
+@pytest.mark.parametrize(("architecture", "each"), [("llama", 6), ("phi3", 6), ("qwen3", 7)])
+@pytest.mark.parametrize("cache", ["f16", "int8"])
+def test_dispatches_a_layer(architecture, each, cache, tmp_path):
+    model = load(save_safetensors(small(architecture, num_hidden_layers=3), tmp_path), cache=cache)
+    assert len(model.program.stages["decode"]) == 3 * each + 4
+
+
+def test_logits_take_any_sequence_of_integers(llama):
+    import torch
+
+    expected = llama.logits([5, 6, 7])
+    assert (expected.dtype, expected.shape) == (np.float32, (3, 300))
+    for ids in range(5, 8), np.arange(5, 8, dtype=np.uint8), torch.arange(5, 8), iter((5, 6, 7)):
+        np.testing.assert_array_equal(llama.logits(ids), expected)
+    assert llama.logits([]).shape == (0, 300)

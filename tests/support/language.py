@@ -1,0 +1,84 @@
+"""Loads small language models, and holds their results against transformers'."""
+
+import numpy as np
+
+from support.effort import THOROUGH
+from support.llm_files import save_safetensors, tiny_model
+from support.tuned import at_default_limits
+from support.vocabularies import save_tiny_tokenizer
+from wgfuse.llm import Model
+
+TOLERANCE = 1e-2  # Against transformers as it is, in float32.
+CLOSE = 5e-4  # Against transformers with an f16 cache, as wgfuse has.
+NEAR_TIE = 0.01  # Of logits whose spread is about 1.
+
+
+def load(path, *args, device=None, **options):
+    """At a browser's default limits. A thorough run takes all that the adapter offers."""
+    device = device or ("gpu" if THOROUGH else at_default_limits())
+    return Model.load(path, *args, device=device, **options)
+
+
+def small(architecture="llama", **overrides):
+    """All have one epsilon, so that they share most of their kernels."""
+    return tiny_model(architecture, rms_norm_eps=1e-5, **overrides)
+
+
+def tokens(count, vocabulary=300, seed=0):
+    return np.random.default_rng(seed).integers(3, vocabulary, count).tolist()
+
+
+def expected_logits(oracle, ids, f16_cache=False):
+    import torch
+    import transformers
+
+    class Rounding(transformers.DynamicCache):
+        def update(self, keys, values, *rest):
+            return super().update(keys.half().float(), values.half().float(), *rest)
+
+    options = {"past_key_values": Rounding()} if f16_cache else {"use_cache": False}
+    with torch.no_grad():
+        return oracle(torch.tensor([list(ids)]), **options).logits[0].numpy()
+
+
+def worst_error(found, expected):
+    """The relative error of the token whose logits are furthest off."""
+    assert found.shape == expected.shape
+    return (np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
+
+
+def assert_logits(model, oracle, ids, f16_cache=True):
+    found = model.logits(ids)
+    errors = [worst_error(found, expected_logits(oracle, ids, f16)) for f16 in (False, f16_cache)]
+    assert errors[0] < TOLERANCE and (errors[1] < CLOSE or not f16_cache), errors
+
+
+def assert_greedy(model, oracle, prompt, count):
+    """Each token must be the oracle's best after those before it, or all but tie with that."""
+    made = list(model.generate_ids(prompt, max_tokens=count, temperature=0, stop_ids=[]))
+    assert len(made) == count
+    rows = expected_logits(oracle, prompt + made[:-1])[len(prompt) - 1 :]
+    assert (rows.max(axis=1) - rows[np.arange(count), made]).max() < NEAR_TIE
+    return made
+
+
+def save_reciter(folder, script, **overrides):
+    """A model with a tokenizer, which follows each token of `script` with the next.
+
+    `script` is a function that is given the tokenizer's `encode`. No token may come twice.
+    """
+    from tokenizers import Tokenizer
+
+    save_tiny_tokenizer(folder)
+    backend = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    ids = script(lambda text: backend.encode(text).ids)
+    assert len(set(ids[:-1])) == len(ids) - 1
+    oracle = small(**overrides)
+    for layer in oracle.model.layers:
+        layer.self_attn.o_proj.weight.zero_()
+        layer.mlp.down_proj.weight.zero_()
+    oracle.model.norm.weight.fill_(1)
+    oracle.lm_head.weight.zero_()
+    for before, after in zip(ids, ids[1:], strict=False):
+        oracle.lm_head.weight[after] += oracle.model.embed_tokens.weight[before]
+    return save_safetensors(oracle, folder)
