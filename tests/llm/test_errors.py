@@ -77,10 +77,21 @@ def test_a_context_is_limited_by_the_binding_that_holds_it(tmp_path):
         load(folder, device=at_default_limits(), context=2**21)
 
 
-def test_a_model_too_large_for_the_device(llama_folder, modest_gpu, monkeypatch):
-    def refuse(**_):
-        raise wgpu.GPUOutOfMemoryError("Not enough memory left.")
+def refuse(**_):
+    """As wgpu does when an NVIDIA GPU is full."""
+    raise wgpu.GPUValidationError("Caused by: In wgpuDeviceCreateBuffer. Not enough memory left.")
 
+
+def test_a_cache_that_has_no_room_to_grow(llama, oracle, monkeypatch):
+    assert_greedy(llama, oracle, tokens(20), 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(llama._engine.runner.device.native, "create_buffer", refuse)
+        with pytest.raises(DeviceError, match="cannot grow to hold 300 tokens"):
+            list(llama.generate_ids(tokens(300)))
+    assert_greedy(llama, oracle, tokens(300), 2)
+
+
+def test_a_model_too_large_for_the_device(llama_folder, modest_gpu, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(modest_gpu.native, "create_buffer", refuse)
         with pytest.raises(DeviceError, match=r'too large for .* that much free.*quantize="int4"'):

@@ -9,7 +9,7 @@ from support.language import assert_greedy, assert_logits, load, small, tokens
 from support.llm_files import save_gguf, save_mlc, save_safetensors
 from support.tuned import at_default_limits
 
-from wgfuse.llm import layout, sequence, storage
+from wgfuse.llm import convert, layout, sequence, storage, tensor
 from wgfuse.llm.cache import Cache
 from wgfuse.llm.config import Config, Rope
 from wgfuse.llm.sampling import Sampling
@@ -108,3 +108,12 @@ def test_quantising_at_load(quantize, kind, tmp_path):
 def test_quantising_never_widens_a_file(tmp_path):
     path = save_gguf(small(), tmp_path / "model.gguf", Type.Q4_0)
     assert load(path, "int8").device_bytes == load(path).device_bytes
+
+
+@pytest.mark.parametrize("source", [Type.F32, Type.F16, Type.BF16, Type.Q6_K])
+def test_strips_give_the_blocks_that_whole_rows_do(source, monkeypatch):
+    monkeypatch.setattr(tensor, "STRIP", 512)
+    matrix = in_memory(source, data := random_blocks(source, 7, 768), 768)
+    found = convert.quantised(Weights(matrix, (), matrix, in_memory(source, data, 768)), Type.Q4_0)
+    expected = gguf.quantize(gguf.dequantize(data, source), Type.Q4_0)
+    np.testing.assert_array_equal(found.embedding.read(1, 6), expected[1:6])

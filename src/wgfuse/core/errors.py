@@ -68,6 +68,10 @@ class DeviceError(WgfuseError):
     """A device is missing, lost or too small, or it did not finish its work."""
 
 
+class OutOfMemory(DeviceError):
+    """A device has refused a buffer. It can still be used."""
+
+
 class CheckpointError(WgfuseError, ValueError):
     """A checkpoint is damaged, or belongs to another problem. It has been left as it was."""
 

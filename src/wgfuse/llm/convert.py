@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from wgfuse.core.errors import ModelError
 from wgfuse.llm.config import Config
 from wgfuse.llm.layout import GROUP, LAYOUTS, groups_in
-from wgfuse.llm.tensor import Bytes, Tensor, Type
+from wgfuse.llm.tensor import Bytes, Tensor, Type, by_strips
 from wgfuse.llm.weights import Layer, Linear, Weights
 
 QUANTISATIONS = {"int4": Type.Q4_0, "int8": Type.Q8_0}
@@ -43,13 +43,12 @@ def _narrowed(tensor: Tensor, kind: Type) -> Tensor:
             values = np.pad(values, ((0, 0), (0, columns - tensor.columns)))
         try:
             with np.errstate(over="raise", invalid="raise"):
-                blocks: Bytes = gguf.quantize(values, kind)
+                return by_strips(gguf.quantize, values, kind, GROUP)
         except FloatingPointError:
             raise ModelError(
                 "The model has weights that are not finite, or are too large to quantise. Its "
                 "files may be damaged."
             ) from None
-        return blocks
 
     return Tensor(kind, tensor.rows, columns, read)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.core.errors import OutOfMemory
 from wgfuse.llm import sequence
 from wgfuse.llm.cache import Cache
 from wgfuse.llm.pages import PAGE, Pages, pages_for
@@ -142,8 +143,14 @@ class Engine:
         pages, runner = self._pages, self.runner
         if pages_for(tokens) > pages.size:
             size = min(max(pages_for(tokens), pages.size * 3 // 2, FIRST_PAGES), self._most_pages)
-            for name, words in self._cache.sizes(size).items():
-                runner.grow(name, words)
+            try:
+                for name, words in self._cache.sizes(size).items():
+                    runner.grow(name, words)
+            except OutOfMemory as error:
+                raise OutOfMemory(
+                    f"{error} The cache cannot grow to hold {tokens:,} tokens. Use a shorter text, "
+                    'or load the model with cache="int8" or quantize="int4".'
+                ) from None
             pages.add(size)
         pages.extend(tokens)
         table = np.array(pages.table[written:], np.uint32)

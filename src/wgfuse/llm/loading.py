@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from wgfuse.core.errors import DeviceError
+from wgfuse.core.errors import DeviceError, OutOfMemory
 from wgfuse.llm.cache import Cache
 from wgfuse.llm.engine import Engine
 from wgfuse.llm.schedule import Schedule
@@ -77,11 +77,8 @@ def _allocate(device: Device, schedule: Schedule) -> Runner:
             f"{too_large}, with {size_text(largest)} in one buffer, where the limit is "
             f"{size_text(device.max_binding_words)}. {_SMALLER}"
         )
-    try:
+    with suppress(OutOfMemory):
         return Runner(device, schedule.program)
-    except DeviceError as error:
-        if not isinstance(error.__cause__, MemoryError):
-            raise
     # Raised out here, so that no traceback holds on to the buffers that were granted.
     raise DeviceError(f"{too_large}, and the device does not have that much free. {_SMALLER}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import gguf
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 Type = gguf.GGMLQuantizationType
 Bytes = NDArray[np.uint8]
 
+STRIP = 2**18  # Weights.
 FLOAT_TYPES = Type.F32, Type.F16, Type.BF16
 TYPES = (
     *FLOAT_TYPES,
@@ -36,6 +38,20 @@ class Tensor:
         return Tensor(self.type, rows, self.columns, read)
 
     def floats(self, start: int = 0, stop: int | None = None) -> NDArray[np.float32]:
-        data = self.read(start, self.rows if stop is None else stop)
-        values: NDArray[np.float32] = gguf.dequantize(np.ascontiguousarray(data), self.type)
-        return values
+        data = np.ascontiguousarray(self.read(start, self.rows if stop is None else stop))
+        if self.type == Type.BF16:  # The gguf package takes several times as long over these.
+            return np.left_shift(data.view("<u2"), 16, dtype=np.uint32).view(np.float32)
+        return by_strips(gguf.dequantize, data, self.type, gguf.GGML_QUANT_SIZES[self.type][1])
+
+
+def by_strips(
+    convert: Callable[[NDArray[Any], Type], NDArray[Any]],
+    rows: NDArray[Any],
+    kind: Type,
+    block: int,
+) -> NDArray[Any]:
+    """The gguf package converts 16 rows at a time, in calls so short that threads only fight over
+    the GIL. So it is given long strips of blocks, each of `block` items, as single rows."""
+    flat, size = rows.reshape(1, -1), block * (STRIP // gguf.GGML_QUANT_SIZES[kind][0])
+    strips = [convert(flat[:, at : at + size], kind) for at in range(0, flat.size, size)]
+    return np.concatenate(strips, axis=1).reshape(len(rows), -1)

@@ -5,15 +5,17 @@ from __future__ import annotations
 import functools
 import itertools
 import os
+import tempfile
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import wgpu
 
-from wgfuse.core.errors import DeviceError
+from wgfuse.core.errors import DeviceError, OutOfMemory
 from wgfuse.core.program import Binding, Dispatch, Kernel, Words
 from wgfuse.core.status import MAX_FUEL, STATUS
 from wgfuse.core.tuning import Tuning
@@ -55,18 +57,27 @@ def _check_process() -> None:
         )
 
 
+@contextmanager
+def _runtime_folder() -> Iterator[None]:
+    """Without one, Mesa prints an error as it looks for a display that is not needed, and some
+    builds of lavapipe have nowhere to keep their memory, and crash."""
+    if os.name != "posix" or "XDG_RUNTIME_DIR" in os.environ:
+        yield
+        return
+    with ExitStack() as stack:
+        try:
+            os.environ["XDG_RUNTIME_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
+        except OSError:
+            os.environ["XDG_RUNTIME_DIR"] = os.devnull
+        stack.callback(os.environ.pop, "XDG_RUNTIME_DIR")
+        yield
+
+
 def find_adapters() -> dict[DeviceInfo, Any]:
     """Every adapter, the most promising first."""
     _check_process()
-    # Without this variable, Mesa prints an error as it looks for a display that is not needed.
-    quiet = os.name == "posix" and "XDG_RUNTIME_DIR" not in os.environ
-    if quiet:
-        os.environ["XDG_RUNTIME_DIR"] = os.devnull
-    try:
+    with _runtime_folder():
         found = wgpu.gpu.enumerate_adapters_sync()
-    finally:
-        if quiet:
-            del os.environ["XDG_RUNTIME_DIR"]
 
     def rank(adapter: Any) -> tuple[int, bool]:
         info = adapter.info
@@ -160,7 +171,13 @@ class GpuDevice(Device):
                 f"is {size_text(self.max_buffer_words)}. Given a NumPy array, `map` works through "
                 "it in parts."
             )
-        return _GpuMemory(self, words)
+        try:
+            return _GpuMemory(self, words)
+        except wgpu.GPUError as error:
+            # wgpu-native calls it a validation error.
+            if isinstance(error, MemoryError) or "not enough memory" in str(error).lower():
+                raise OutOfMemory(f"{self.info.name} has run out of memory.") from error
+            raise
 
     @_driver_call
     def load(self, kernels: Mapping[str, Kernel]) -> Executor:
