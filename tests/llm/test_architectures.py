@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.effort import THOROUGH
 from support.language import (
     NEAR_TIE,
     assert_greedy,
@@ -14,6 +15,7 @@ from support.language import (
 from support.llm_files import save_safetensors
 from support.tuned import at_default_limits, in_teams
 
+from wgfuse.llm import loading
 from wgfuse.runtime import gpu, selection
 
 WINDOW = {"sliding_window": 21}
@@ -76,15 +78,19 @@ def test_long_rope_changes_all_positions_once_a_sequence_is_long(tmp_path):
 
 
 @pytest.mark.parametrize("features", ["subgroups", "none"])
-def test_the_kernels_of_a_real_gpu_with_awkward_sizes(features, tmp_path):
-    """No size is a multiple of its tile, and the context is longer than attention's splits."""
+def test_the_kernels_of_a_real_gpu_with_awkward_sizes(features, tmp_path, monkeypatch):
+    """No size is a multiple of its tile, and attention has more blocks than splits."""
+    splits = loading.HARDWARE.splits if THOROUGH else 2
+    monkeypatch.setattr(loading, "HARDWARE", loading.HARDWARE._replace(splits=splits))
     sizes = {"hidden_size": 36, "intermediate_size": 1061, "head_dim": 24, "vocab_size": 301}
     heads = {"num_attention_heads": 3, "num_key_value_heads": 1, "num_hidden_layers": 1}
-    oracle = small("mistral", max_position_embeddings=2048, sliding_window=1030, **sizes, **heads)
+    oracle = small(
+        "mistral", max_position_embeddings=2048, sliding_window=64 * splits + 6, **sizes, **heads
+    )
     device = in_teams(8) if features == "subgroups" else at_default_limits(hardware=True)
     assert ("subgroups" in device.features) == (features == "subgroups")
     model = load(save_safetensors(oracle, tmp_path), device=device)
-    assert_logits(model, oracle, tokens(1110 if features == "subgroups" else 70, 301))
+    assert_logits(model, oracle, tokens(64 * splits + 75, 301))
     assert_greedy(model, oracle, tokens(60, 301), 10)
 
 

@@ -103,7 +103,7 @@ def test_a_model_too_large_for_the_device(llama_folder, modest_gpu, monkeypatch)
         load(llama_folder, device=modest_gpu)
 
 
-@pytest.mark.parametrize("value", [math.nan, math.inf])
+@pytest.mark.parametrize("value", [math.nan, math.inf, 1e30])
 @pytest.mark.parametrize("name", ["layers.0.self_attn.q_proj", "layers.1.mlp.gate_proj", "norm"])
 def test_a_weight_that_is_not_finite(name, value, tmp_path):
     oracle = small()

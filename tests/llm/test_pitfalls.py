@@ -107,3 +107,17 @@ def test_memory_stays_flat_over_a_thousand_calls(llama):
     (size, buffers, objects), later = after(range(300)), after(range(300, 1000))
     assert later[:2] == (size, buffers)
     assert later[2] < objects + 100
+
+
+def test_a_model_that_is_dropped_gives_its_memory_back(llama_folder):
+    def buffers():
+        return wgpu.diagnostics.wgpu_native_counts.get_dict()["Buffer"]["count"]
+
+    load(llama_folder).logits([3])
+    gc.collect()
+    before = buffers()
+    model = load(llama_folder)
+    next(model.generate_ids([3]))
+    assert buffers() > before
+    del model
+    assert buffers() == before

@@ -36,9 +36,9 @@ def expected_logits(oracle, ids, f16_cache=False):
         def update(self, keys, values, *rest):
             return super().update(keys.half().float(), values.half().float(), *rest)
 
-    options = {"past_key_values": Rounding()} if f16_cache else {"use_cache": False}
-    with torch.no_grad():
-        return oracle(torch.tensor([list(ids)]), **options).logits[0].numpy()
+    with torch.no_grad():  # The cache goes by position, as its keyword differs between versions.
+        found = oracle(torch.tensor([list(ids)]), None, None, Rounding() if f16_cache else None)
+    return found.logits[0].numpy()
 
 
 def worst_error(found, expected):

@@ -3,7 +3,6 @@
 import dataclasses
 from importlib import resources
 
-import pytest
 from support.language import load, small, tokens
 from support.llm_files import save_gguf
 from support.tint import complaints
@@ -34,9 +33,8 @@ def awkward(folder, device, cache):
     return load(path, device=device, cache=cache)
 
 
-@pytest.mark.parametrize("subgroups", [True, False])
-def test_the_browser_samples_the_same_tokens(browser, tmp_path, subgroups):
-    model = awkward(tmp_path, at_default_limits(hardware=subgroups), "int8" if subgroups else "f16")
+def test_the_browser_samples_the_same_tokens(browser, tmp_path):
+    model = awkward(tmp_path, at_default_limits(hardware=True), "int8")
     options = {"temperature": 0.9, "top_k": 50, "top_p": 0.9, "repetition_penalty": 1.2}
     job = model._job(tokens(12), 6, {"seed": 5, "stop_ids": [], **options})
     engine = model._engine
@@ -49,8 +47,9 @@ def test_the_browser_samples_the_same_tokens(browser, tmp_path, subgroups):
     (tmp_path / "blank.html").write_text("<!doctype html>")
     with browser.new_page() as page:
         page.goto((tmp_path / "blank.html").as_uri())
-        found = page.evaluate(RUN, [source, program, subgroups, 12, 6])
-    assert found == [subgroups, list(engine.tokens(job))]
+        found = [page.evaluate(RUN, [source, program, wanted, 12, 6]) for wanted in (True, False)]
+    expected = list(engine.tokens(job))
+    assert found == [[True, expected], [False, expected]]
 
 
 def test_chromium_accepts_every_variant(browser, tmp_path):

@@ -14,10 +14,11 @@ FAULTS = {
     ),
     "BEYOND_F16": FaultSite(
         ModelError,
-        'A key or value is too large for the f16 cache. Use cache="int8", which has the range of '
-        "float32, unless the model's files are damaged",
+        'A key or value is too large for the f16 cache. Use cache="int8", which has a wider range, '
+        "unless the model's files are damaged",
     ),
     "NOT_FINITE": FaultSite(
-        ModelError, "The model gave a number that is not finite. Its files may be damaged"
+        ModelError,
+        "The model gave a number that is not finite, or is far too large. Its files may be damaged",
     ),
 }

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from wgfuse.core.errors import DeviceError, OutOfMemory
 from wgfuse.llm.cache import Cache
@@ -17,6 +18,7 @@ from wgfuse.runtime import selection
 from wgfuse.runtime.device import Device, size_text
 from wgfuse.runtime.runner import Runner
 
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 _SMALLER = 'Try quantize="int4", or a smaller model.'
 
 
@@ -86,7 +88,11 @@ def _allocate(device: Device, schedule: Schedule) -> Runner:
 def _host_words() -> int:
     if sys.platform == "win32":  # It refuses memory that it does not have.
         return sys.maxsize
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
+    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for limit in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            size = min(size, int(Path(limit).read_text("ascii")))
+    return size // 4
 
 
 @contextmanager

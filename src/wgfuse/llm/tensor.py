@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import gguf
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 Type = gguf.GGMLQuantizationType
 Bytes = NDArray[np.uint8]
+T = TypeVar("T", bound=np.generic)
 
 STRIP = 2**18  # Weights.
 FLOAT_TYPES = Type.F32, Type.F16, Type.BF16
@@ -40,16 +41,17 @@ class Tensor:
     def floats(self, start: int = 0, stop: int | None = None) -> NDArray[np.float32]:
         data = np.ascontiguousarray(self.read(start, self.rows if stop is None else stop))
         if self.type == Type.BF16:  # The gguf package takes several times as long over these.
-            return np.left_shift(data.view("<u2"), 16, dtype=np.uint32).view(np.float32)
+            bits: NDArray[np.uint32] = np.left_shift(data.view("<u2"), 16, dtype=np.uint32)
+            return bits.view(np.float32)
         return by_strips(gguf.dequantize, data, self.type, gguf.GGML_QUANT_SIZES[self.type][1])
 
 
 def by_strips(
-    convert: Callable[[NDArray[Any], Type], NDArray[Any]],
+    convert: Callable[[NDArray[Any], Type], NDArray[T]],
     rows: NDArray[Any],
     kind: Type,
     block: int,
-) -> NDArray[Any]:
+) -> NDArray[T]:
     """The gguf package converts 16 rows at a time, in calls so short that threads only fight over
     the GIL. So it is given long strips of blocks, each of `block` items, as single rows."""
     flat, size = rows.reshape(1, -1), block * (STRIP // gguf.GGML_QUANT_SIZES[kind][0])

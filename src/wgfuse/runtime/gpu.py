@@ -104,7 +104,7 @@ def _driver_call(method: Callable[P, R]) -> Callable[P, R]:
         if device.lost:
             raise DeviceError(
                 f"{device.info.name} was lost, and all that was on it. The next call starts "
-                "afresh, but arrays from `to_device` must be made again."
+                "afresh, but arrays from `to_device` must be made again, and models loaded again."
             )
         try:
             with device.lock:

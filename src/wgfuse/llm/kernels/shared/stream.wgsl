@@ -10,6 +10,7 @@ var<storage, read_write> normed: array<f32>;  // Read as `input` in multiply.wgs
 const WIDTH_GROUPS = (WIDTH + 31) / 32;
 
 fn write_stream(token: u32, quad: u32, value: vec4f) {
+    check(within(value, LARGEST), NOT_FINITE);
     hidden[token * WIDTH / 4 + quad] = value;
 
     let start = token * 40 * WIDTH_GROUPS;

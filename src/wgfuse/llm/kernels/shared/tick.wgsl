@@ -37,7 +37,7 @@ var<storage, read_write> status: Status;
 var<private> thread: u32;  // Within its workgroup.
 
 const LOWEST = -1e30;  // Stands for minus infinity, which WGSL does not promise.
-const LARGEST = 3e38;
+const LARGEST = 1e16;  // No sound model comes near it, and a sum of such squares is still finite.
 
 @compute @workgroup_size(THREADS)
 fn main(
