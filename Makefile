@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint tools
+.PHONY: demo test lint tools llama-cpp
 
 demo: .venv/.base
 	$(BIN)/wgfuse evolve acrobot
 
 test: lint
-	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest --numprocesses auto --maxprocesses 4
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: tools
 	$(BIN)/ruff check .
@@ -18,8 +18,10 @@ lint: tools
 
 tools:
 	sh .ci/system-packages
+	$(MAKE) --no-print-directory --jobs .venv/.dev node_modules/.installed llama-cpp
+
+llama-cpp:
 	sh .ci/llama-cpp
-	$(MAKE) --no-print-directory .venv/.dev node_modules/.installed
 
 .venv/.base: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -27,7 +29,7 @@ tools:
 	touch $@
 
 .venv/.dev: .venv/.base
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable ".[dev]"
 	touch $@
 
 node_modules/.installed: package.json
