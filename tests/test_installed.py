@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from support.gym_replay import mean_return
+from support.language import save_reciter
 from support.machines import NO_DRIVER
 
 ROOT = Path(__file__).parents[1]
@@ -26,7 +27,6 @@ def test_the_wheel_runs_the_main_job_and_the_examples(tmp_path):
     scripts = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin")
     run(scripts / "python", "-m", "pip", "install", "--no-compile", *tmp_path.glob("dist/*.whl"))
     assert any(tmp_path.glob("env/**/wgfuse/py.typed"))
-    assert any(tmp_path.glob("env/**/wgfuse/llm/kernels/shared/tick.wgsl"))
     refused = subprocess.run([scripts / "wgfuse", "chat", "a/b"], capture_output=True, text=True)
     assert refused.stderr.endswith('Run: pip install "wgfuse[llm]"\n')
 
@@ -39,6 +39,15 @@ def test_the_wheel_runs_the_main_job_and_the_examples(tmp_path):
     assert fused == pytest.approx(plain, abs=0.011)
     assert evolved < grid + 0.1
     assert "tracking_error" in (tmp_path / "tune.html").read_text(encoding="utf-8")
+
+    # Without transformers, pip is free to choose other versions than the tests have.
+    (wheel,) = tmp_path.glob("dist/*.whl")
+    run(scripts / "python", "-m", "pip", "install", "--no-compile", f"{wheel}[llm]")
+    assert not any(tmp_path.glob("env/**/site-packages/torch"))
+    (folder := tmp_path / "model").mkdir()
+    save_reciter(folder, lambda encode: [*encode("\n42"), 2])
+    command = scripts / "wgfuse", "chat", folder, "--prompt", "What is it?"
+    assert subprocess.check_output(command, cwd=tmp_path, text=True) == "42\n"
 
 
 def test_the_readmes_example(tmp_path, monkeypatch):

@@ -64,6 +64,11 @@ def test_mistakes(folder, flags, message):
     assert message in error_of("chat", folder, "--prompt", "Hi", *flags)
 
 
+def test_input_that_is_not_text(folder):
+    done = run("chat", folder, "--prompt", "-", input="café".encode("latin-1"))
+    assert (done.exit_code, done.stderr) == (1, "Error: Standard input is not UTF-8 text.\n")
+
+
 def test_a_file_that_was_cut_short(folder, tmp_path):
     for file in folder.iterdir():
         data = file.read_bytes()
@@ -100,7 +105,8 @@ def test_at_a_terminal(folder):
     try:
         assert "/clear" in until_prompt(b"")
         assert "leaves no room" in until_prompt(b"xq" * 50 + b"\n")
-        assert "4🦒" in until_prompt(b"Hi\n")
+        assert "Ctrl-D leaves" in until_prompt(b"/help\n")
+        assert until_prompt(b"Hi\\\nyou\n").count("4🦒") == 1
         os.write(ours, b"/exit\n")
         assert process.wait(60) == 0
     finally:

@@ -106,8 +106,9 @@ def test_an_int8_cache(architecture, tmp_path):
 
 
 def test_every_matrix_can_be_split(tmp_path):
+    """Parts start within each of Q, K and V."""
     sizes = {"hidden_size": 576, "intermediate_size": 600, "vocab_size": 700}
-    heads = {"num_attention_heads": 9, "num_key_value_heads": 3, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 9, "num_key_value_heads": 9, "num_hidden_layers": 1}
     oracle = small(attention_bias=True, mlp_bias=True, **sizes, **heads)
     device = gpu.GpuDevice(*next(iter(selection.adapters().items())), gpu.DEFAULT_LIMITS)
     device.max_binding_words, device.tuning = 300_000, at_default_limits(hardware=False).tuning

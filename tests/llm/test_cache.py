@@ -1,5 +1,6 @@
 """Pages: growth, reuse, and replies that take turns."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.language import assert_greedy, load, tokens
 
+from wgfuse.llm import engine, pages
 from wgfuse.llm.pages import PAGE, Pages, pages_for
 
+EXEMPT = "advance", "_faults"
 RANDOM = {"temperature": 1.0, "repetition_penalty": 1.3, "frequency_penalty": 0.5, "stop_ids": []}
 
 
@@ -21,19 +24,19 @@ def finished(reply):
     st.lists(st.tuples(st.lists(st.integers(0, 1), max_size=6), st.integers(0, 20), st.booleans()))
 )
 def test_a_page_that_is_reused_holds_the_same_tokens(sequences):
-    pages, held, cached = Pages(), {}, []
+    pool, held, cached = Pages(), {}, []
     for blocks, tail, family in sequences:
         wanted = [token for token in blocks for _ in range(PAGE)] + [7] * tail
-        pages.release(cached)
-        found = pages.start(wanted, b"long" * family)
-        for number, page in enumerate(pages.table):
+        pool.release(cached)
+        found = pool.start(wanted, b"long" * family)
+        for number, page in enumerate(pool.table):
             assert held[page] == (family, wanted[: PAGE * (number + 1)])
-        pages.add(max(pages.size, pages_for(len(wanted))))
-        pages.extend(len(wanted))
-        assert len(set(pages.table)) == len(pages.table) == pages_for(len(wanted))
-        assert set(pages.table) <= set(range(pages.size))
-        for number in range(found // PAGE, len(pages.table)):
-            held[pages.table[number]] = family, wanted[: PAGE * (number + 1)]
+        pool.add(max(pool.size, pages_for(len(wanted))))
+        pool.extend(len(wanted))
+        assert len(set(pool.table)) == len(pool.table) == pages_for(len(wanted))
+        assert set(pool.table) <= set(range(pool.size))
+        for number in range(found // PAGE, len(pool.table)):
+            held[pool.table[number]] = family, wanted[: PAGE * (number + 1)]
         cached = wanted
 
 
@@ -87,28 +90,78 @@ def test_replies_may_take_turns_even_if_they_evict_one_another(llama):
         assert list(pool.map(lambda seed: list(start(seed)), range(3))) == alone
 
 
-@pytest.mark.parametrize("submit", [0, 1, 3])
-def test_a_reply_goes_on_after_ctrl_c(llama, llama_folder, monkeypatch, submit):
-    options = {"max_tokens": 20, "seed": 3, **RANDOM}
-    expected = finished(load(llama_folder).generate(tokens(40), **options))
-    executor, calls = llama._engine.runner._executor, iter(range(100))
-    real = executor.submit
+def test_each_turn_of_a_reply_gives_a_token(llama):
+    """Else two threads could take turns at the same prompts' last pages for ever."""
+    jobs = [llama._job(tokens(140, seed=seed), 9, {"stop_ids": []}) for seed in range(2)]
+    assert all(llama._engine.advance(job) for job in jobs * 2)
 
-    def interrupted(*args):
-        result = real(*args)
-        if next(calls) == submit:
+
+def test_replies_that_take_turns_soon_stop_evicting_one_another(llama, monkeypatch):
+    monkeypatch.setattr(engine, "MOST_TICKS", 1)
+    prefill, positions = llama._engine._prefill, []
+
+    def recording(known):
+        positions.append(len(llama._engine._cached))
+        prefill(known)
+
+    monkeypatch.setattr(llama._engine, "_prefill", recording)
+    replies = [llama.generate_ids(tokens(200, seed=s), max_tokens=7, stop_ids=[]) for s in range(3)]
+    assert len(list(zip(*replies, strict=True))) == 7
+    assert positions[-9:] == [192] * 9
+
+
+def test_ctrl_c_at_any_line_leaves_the_model_sound(llama_folder, monkeypatch):
+    """The cache must grow, reuse some pages and evict others. Each line is tried once."""
+    monkeypatch.setattr(engine, "FIRST_PAGES", 2)
+    first, second = tokens(20), [*tokens(20), *tokens(12, seed=1)]
+    model = load(llama_folder)
+    built = model._engine
+
+    def both():
+        return [
+            list(model.generate_ids(each, max_tokens=3, stop_ids=[])) for each in (first, second)
+        ]
+
+    expected, tried = both(), set()
+
+    def interrupt(frame, event, _):
+        code = frame.f_code
+        # Python delivers no signal between a `with` block's end and its exit, but a tracer could.
+        if code.co_filename not in (engine.__file__, pages.__file__) or code.co_name in EXEMPT:
+            return None
+        if event == "line" and (place := (code.co_name, frame.f_lineno)) not in tried:
+            tried.add(place)
             raise KeyboardInterrupt
-        return result
+        return interrupt
 
-    monkeypatch.setattr(executor, "submit", interrupted)
-    reply = llama.generate(tokens(40), **options)
+    while True:
+        model._engine = engine.Engine(built.runner, built._cache, built._batch, model.context)
+        list(model.generate_ids(first, max_tokens=1))
+        sys.settrace(interrupt)
+        try:
+            list(model.generate_ids(second, max_tokens=2, stop_ids=[]))
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(None)
+        assert both() == expected
+    assert len(tried) > 50
+
+
+def test_an_error_ends_a_reply(llama, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    reply = llama.generate(tokens(40))
+    monkeypatch.setattr(llama._engine.runner, "submit", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        finished(reply)
-    assert finished(reply).text == expected.text
+        next(reply)
+    assert (list(reply), reply.finish_reason) == ([], "cancelled")
 
 
 def test_closing_a_reply_stops_it_within_its_prompt(llama, monkeypatch):
-    reply, advance = llama.generate(tokens(600)), llama._engine.advance
-    monkeypatch.setattr(llama._engine, "advance", lambda job: (advance(job), reply.close()))
+    reply, prefill = llama.generate(tokens(600)), llama._engine._prefill
+    monkeypatch.setattr(llama._engine, "_prefill", lambda known: (prefill(known), reply.close()))
     assert (list(reply), reply.finish_reason) == ([], "cancelled")
     assert llama._engine.runner.progress == 1

@@ -9,7 +9,7 @@ from support.language import assert_greedy, assert_logits, load, small, tokens
 from support.llm_files import save_safetensors
 from support.tuned import at_default_limits
 
-from wgfuse import DeviceError
+from wgfuse import DeviceError, WgfuseWarning
 from wgfuse.llm import Model, ModelError, loading
 
 
@@ -30,7 +30,8 @@ from wgfuse.llm import Model, ModelError, loading
         ({"stop_ids": [300]}, ValueError, "has the token 300, but the model's ids are 0 to 299."),
         ({"prompt": ""}, ValueError, "The prompt is empty."),
         ({"prompt": [-1]}, ValueError, "`prompt` has the token -1"),
-        ({"prompt": [[1, 2]]}, TypeError, "Give one sequence, not a batch."),
+        ({"prompt": [[1, 2]]}, TypeError, "Give one prompt, not a batch."),
+        ({"prompt": [{"role": "user"}]}, TypeError, "For messages, use `chat`."),
         ({"prompt": [1.0]}, TypeError, "`prompt` must hold integers, not float."),
         ({"prompt": b"Hi"}, TypeError, "`prompt` must be token ids, not bytes."),
     ],
@@ -163,3 +164,16 @@ def test_a_loop_that_the_driver_cuts_short(tmp_path):
     except DeviceError as error:
         assert "cut a loop short" in str(error)
         assert model.device.kind == "software"
+
+
+def test_a_file_whose_end_was_never_written(tmp_path):
+    file = save_safetensors(small(), tmp_path) / "model.safetensors"
+    file.write_bytes(file.read_bytes()[:-9000] + bytes(9000))
+    with pytest.warns(WgfuseWarning, match="all zeros, as in a file that was only partly copied"):
+        load(tmp_path)
+
+
+def test_a_version_of_tokenizers_with_another_api(llama_folder, monkeypatch):
+    monkeypatch.setattr("tokenizers.__version__", "1.0.0")
+    with pytest.raises(ImportError, match='pip install "tokenizers<1"'):
+        load(llama_folder)

@@ -1,5 +1,6 @@
 """What all commands share: common options, and where output goes."""
 
+import errno
 import json
 import warnings
 from collections.abc import Iterator, Mapping
@@ -58,6 +59,8 @@ def plain_errors() -> Iterator[None]:
             text = f"{type(error).__name__}: {error}"
         elif isinstance(error, OSError) and error.filename:
             text = f"{error.filename}: {error.strerror}."
+        elif isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            text = f"{error.strerror}."
         elif isinstance(error, TypeError | ValueError):
             text = str(error)
         else:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,27 +43,30 @@ class Engine:
         self.runner = runner
         self._cache = cache
         self._batch = batch
-        self._most_pages = pages_for(context)
+        self._context_pages = pages_for(context)
         self._lock = threading.Lock()
         self._pages = Pages()
         self._job: Job | None = None  # The one whose state is on the device.
         self._cached: list[int] = []  # The tokens in the current sequence's pages.
         self._long = False
         self._rope_rows = 0  # Those that are written, for `_long`.
+        self._unsettled = False  # Ctrl-C may have come in the middle of the bookkeeping.
 
-    def advance(self, job: Job) -> list[int]:
-        """Makes one submit, and returns the tokens that it adds: none while it reads the prompt."""
+    def advance(self, job: Job, cancelled: Callable[[], bool] = lambda: False) -> list[int]:
+        """Returns the next few tokens, or none if it is cancelled while it reads the prompt.
+
+        No other job comes between, or two could undo each other's last page for ever.
+        """
         with self._lock, self._faults():
             known, seated = len(job.tokens), self._job is job
-            self._job = (
-                None  # In case of an error or Ctrl-C, which leave the device's state unknown.
-            )
+            self._job = None  # An error or Ctrl-C leaves the device's state unknown.
             if not seated or self._cache.is_long(known) != self._long:
-                self._seat(job)
-            if len(self._cached) < known - 1:
+                self._seat(job, returning=not seated and known > job.prompt_length)
+            while len(self._cached) < known - 1:
                 self._prefill(job.tokens)
-            else:
-                self._decode(job)
+                if cancelled():
+                    return []
+            self._decode(job)
             self._job = job
             return job.tokens[known:]
 
@@ -81,7 +84,8 @@ class Engine:
         result = np.empty((len(tokens), vocabulary), np.float32)
         with self._lock, self._faults():
             self._job = None
-            self._start(tokens, 0, Sampling(), frozenset())
+            self._find(tokens, 0)
+            self._start(tokens, Sampling(), frozenset())
             runner.grow("logits", batch * row)
             for start in range(0, len(tokens), batch):
                 stop = min(start + batch, len(tokens))
@@ -92,29 +96,39 @@ class Engine:
                 self._cached += tokens[start:stop]
         return result
 
-    def _seat(self, job: Job) -> None:
-        # The last token is always run, as its logits are needed.
-        self._start(job.tokens, len(job.tokens) - 1, job.sampling, job.stop_ids)
+    def _seat(self, job: Job, returning: bool) -> None:
+        self._find(job.tokens, len(job.tokens) - 1)  # The last is always run, for its logits.
         if job.reused is None:
             job.reused = len(self._cached)
+        if returning and (lost := (len(job.tokens) - 1) // PAGE - len(self._pages.table)):
+            # Jobs that evict one another would read their whole prompts again at every turn.
+            most = self._cache.most_tokens(self.runner.device.max_binding_words) // PAGE
+            with suppress(OutOfMemory):
+                self._grow(min(self._pages.size + max(lost, self._pages.size // 2), most))
+        self._start(job.tokens, job.sampling, job.stop_ids)
         if job.sampling.penalises:
             tokens, split = np.array(job.tokens), job.prompt_length
             uses = 2 * np.bincount(tokens[split:], minlength=self._cache.config.vocabulary)
             uses[tokens[:split]] |= 1
             self.runner.write("uses", uses.astype(np.uint32))
 
-    def _start(
-        self, tokens: Sequence[int], reusable: int, sampling: Sampling, stops: frozenset[int]
-    ) -> None:
-        cached, self._cached = self._cached, []
-        self._pages.release(cached)
+    def _find(self, tokens: Sequence[int], reusable: int) -> None:
+        """Ends the current sequence, and gives a new one the pages that hold its first tokens."""
+        if self._unsettled:
+            self._pages, self._cached, self._rope_rows = Pages(), [], 0
+        self._unsettled = True
+        self._pages.release(self._cached)
         if (long := self._cache.is_long(len(tokens))) != self._long:
             self._long, self._rope_rows = long, 0
         found = self._pages.start(tokens[:reusable], b"long" if long else b"")
         self._cached = list(tokens[:found])
+        self._unsettled = False
+
+    def _start(self, tokens: Sequence[int], sampling: Sampling, stops: frozenset[int]) -> None:
         self._make_room(len(tokens), written=0)
         self.runner.reset()
-        self.runner.write("sequence", sequence.head(len(tokens), found, sampling, stops))
+        head = sequence.head(len(tokens), len(self._cached), sampling, stops)
+        self.runner.write("sequence", head)
         self.runner.write("tokens", np.array(tokens, np.uint32))
 
     def _prefill(self, tokens: Sequence[int]) -> None:
@@ -141,24 +155,30 @@ class Engine:
     def _make_room(self, tokens: int, written: int) -> None:
         """The device has the first `written` entries of the page table."""
         pages, runner = self._pages, self.runner
-        if pages_for(tokens) > pages.size:
-            size = min(max(pages_for(tokens), pages.size * 3 // 2, FIRST_PAGES), self._most_pages)
+        if (needed := pages_for(tokens)) > pages.size:
             try:
-                for name, words in self._cache.sizes(size).items():
-                    runner.grow(name, words)
+                self._grow(min(max(needed, pages.size * 3 // 2, FIRST_PAGES), self._context_pages))
             except OutOfMemory as error:
                 raise OutOfMemory(
                     f"{error} The cache cannot grow to hold {tokens:,} tokens. Use a shorter text, "
                     'or load the model with cache="int8" or quantize="int4".'
                 ) from None
-            pages.add(size)
+        self._unsettled = True
         pages.extend(tokens)
+        self._unsettled = False
         table = np.array(pages.table[written:], np.uint32)
         runner.write("sequence", table, sequence.PAGES + written)
-        if (start := self._rope_rows) < (stop := PAGE * pages.size):
+        if (start := self._rope_rows) < (stop := PAGE * min(pages.size, self._context_pages)):
             rows = self._cache.rope(start, stop, self._long)
             runner.write("rope", rows, start * self._cache.config.head_size)
             self._rope_rows = stop
+
+    def _grow(self, pages: int) -> None:
+        for name, words in self._cache.sizes(pages).items():
+            self.runner.grow(name, words)
+        self._unsettled = True
+        self._pages.add(pages)
+        self._unsettled = False
 
     def _set_length(self, length: int) -> None:
         self.runner.write("sequence", np.array([length], np.uint32), sequence.LENGTH)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from wgfuse.core.errors import DeviceError, OutOfMemory
+from wgfuse.core.errors import DeviceError, OutOfMemory, warn
 from wgfuse.llm.cache import Cache
 from wgfuse.llm.engine import Engine
 from wgfuse.llm.schedule import Schedule
@@ -59,6 +59,8 @@ def usable_context(device: Device, cache: Cache, asked: int | None) -> int:
 def start(device: Device, cache: Cache, weights: Weights, context: int, progress: bool) -> Engine:
     tiling = HARDWARE if device.tuning(1).hardware else SOFTWARE
     schedule = Schedule(cache, weights, tiling, device.max_binding_words)
+    if schedule.storage.has_blank_norm:
+        warn("A norm of this model is all zeros, as in a file that was only partly copied.")
     with _bar(schedule.storage.matrix_words, progress) as advance:
         runner = _allocate(device, schedule)  # All of it first, so that a failure comes quickly.
         for buffer, offset, words in schedule.storage.contents():

@@ -10,6 +10,9 @@ import numpy as np
 
 from wgfuse.llm.sampling import Sampling
 
+_ONE = " Give one prompt, not a batch."
+_HINTS: dict[type, str] = {list: _ONE, str: _ONE, dict: " For messages, use `chat`."}
+
 
 class Options(TypedDict, total=False):
     """One that is None, or left out, is the model's own choice, or else has no effect."""
@@ -54,7 +57,7 @@ def token_ids(name: str, given: object, vocabulary: int) -> list[int]:
     ids = list(items) if isinstance(items, Iterable) else [items]
     for token in ids:
         if isinstance(token, bool) or not isinstance(token, int | np.integer):
-            hint = " Give one sequence, not a batch." if isinstance(token, list) else ""
+            hint = _HINTS.get(type(token), "")
             raise TypeError(f"`{name}` must hold integers, not {type(token).__name__}.{hint}")
         if not 0 <= token < vocabulary:
             raise ValueError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
 from typing import Literal
 
@@ -26,7 +25,6 @@ class Reply:
         self.prompt_tokens = job.prompt_length
         self._engine, self._job, self._stream = engine, job, stream
         self._pieces: list[str] = []
-        self._closed = threading.Event()
 
     @property
     def text(self) -> str:
@@ -39,17 +37,21 @@ class Reply:
 
     def close(self) -> None:
         """Ends the iteration soon, even in the middle of a long prompt. Any thread may call it."""
-        self._closed.set()
+        self.finish_reason = self.finish_reason or "cancelled"
 
     def __iter__(self) -> Iterator[str]:
         return self
 
     def __next__(self) -> str:
-        """After an error or Ctrl-C, the next call goes on from where this one was."""
-        while self.finish_reason is None:
-            if piece := self._step():
-                self._pieces.append(piece)
-                return piece
+        """An error or Ctrl-C ends the reply, as it would a generator."""
+        try:
+            while self.finish_reason is None:
+                if piece := self._step():
+                    self._pieces.append(piece)
+                    return piece
+        except BaseException:
+            self.close()
+            raise
         raise StopIteration
 
     def __repr__(self) -> str:
@@ -58,13 +60,10 @@ class Reply:
     def _step(self) -> str:
         job, stream = self._job, self._stream
         taken = job.prompt_length + len(self.token_ids)
-        if self._closed.is_set():
-            self.finish_reason = "cancelled"
-            return ""
         if taken == job.limit:
             return self._finish("length")
         if taken == len(job.tokens):
-            self._engine.advance(job)
+            self._engine.advance(job, lambda: self.finish_reason is not None)
             return ""
         self.token_ids.append(token := job.tokens[taken])
         if token in job.stop_ids:

@@ -69,7 +69,7 @@ class Schedule:
         self.program = Program(kernels, buffers, stages)
 
     def _embed(self, parts: Sequence[Part], norm: Tensor) -> list[Step]:
-        width, gains = self._config.width, self.storage.vectors("embedding.gains", norm)
+        width, gains = self._config.width, self.storage.gains("embedding.gains", norm)
         return [
             Step(
                 "embed",
@@ -102,7 +102,7 @@ class Schedule:
             together=self._cache.run // BAND if self._cache.int8 else 1,
         )
         if layer.head_norms:
-            gains = storage.vectors(f"{name}.head_norm.gains", *layer.head_norms)
+            gains = storage.gains(f"{name}.head_norm.gains", *layer.head_norms)
             buffers = {**cache, "input": "raw_projections", "gains": gains}
             bands = {"FIRST_BAND": 0, "END_BAND": self._qkv_bands}
             steps.append(Step("head_norm", self._qkv_bands, bands, buffers))
@@ -129,7 +129,7 @@ class Schedule:
         buffers = {
             "input": source,
             "biases": self.storage.biases(f"{name}.biases", linear),
-            "gains": self.storage.vectors(f"{name}.gains", next_norm),
+            "gains": self.storage.gains(f"{name}.gains", next_norm),
         }
         parts = self.storage.stacked(name, linear.matrix)
         return self._products("residual", parts, ["MATRIX"], linear.matrix.columns, buffers)

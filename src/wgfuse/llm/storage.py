@@ -44,27 +44,36 @@ class Piece(NamedTuple):
         return pack(self.tensor.read(self.start, self.stop), self.tensor.type, self.tensor.columns)
 
 
+class _Placed(NamedTuple):
+    tensor: Tensor
+    origin: int  # The number of its first band.
+
+
 class Storage:
     """Vectors are read at once. Matrices stay in their files until `contents` is asked for."""
 
     def __init__(self, binding_words: int) -> None:
         self.buffers: dict[str, Buffer] = {}
         self.matrix_words = 0
+        self.has_blank_norm = False
         self._most = binding_words
         self._pieces: list[Piece] = []
 
     def stacked(self, name: str, *tensors: Tensor) -> list[Part]:
         """Each matrix's bands are numbered on from the last one's."""
         ends = [0, *itertools.accumulate(bands_in(tensor.rows) for tensor in tensors)]
-        return self._split(name, tensors, ends[:-1], ends[-1], max(map(_band_words, tensors)))
+        placed = list(map(_Placed, tensors, ends))
+        return self._split(name, placed, ends[-1], max(map(_band_words, tensors)))
 
     def abreast(self, name: str, *tensors: Tensor) -> list[Part]:
         """A part has the same bands of each matrix."""
         bands, words = bands_in(tensors[0].rows), sum(map(_band_words, tensors))
-        return self._split(name, tensors, [0] * len(tensors), bands, words)
+        return self._split(name, [_Placed(tensor, 0) for tensor in tensors], bands, words)
 
-    def vectors(self, name: str, *vectors: Tensor) -> str:
-        return self._floats(name, [vector.floats()[0] for vector in vectors])
+    def gains(self, name: str, *vectors: Tensor) -> str:
+        arrays = [vector.floats()[0] for vector in vectors]
+        self.has_blank_norm |= not all(array.any() for array in arrays)
+        return self._floats(name, arrays)
 
     def biases(self, name: str, *linears: Linear) -> str:
         sizes = [BAND * bands_in(linear.matrix.rows) for linear in linears]
@@ -97,26 +106,28 @@ class Storage:
         self.buffers[name] = Buffer(len(words), words)
         return name
 
-    def _split(
-        self, name: str, tensors: Sequence[Tensor], origins: Sequence[int], bands: int, words: int
-    ) -> list[Part]:
-        """`origins` numbers each matrix's first band. A band of a part takes at most `words`."""
+    def _split(self, name: str, placed: Sequence[_Placed], bands: int, words: int) -> list[Part]:
+        """Each of the `bands` takes at most `words`."""
         fit = self._most // words
         step = bands if bands <= fit else max(fit // PART_BANDS, 1) * PART_BANDS
-        parts = []
-        for first in range(0, bands, step):
-            buffer = name if step >= bands else f"{name}.{first // step}"
-            end, offset, matrices = min(first + step, bands), 0, []
-            for tensor, origin in zip(tensors, origins, strict=True):
-                low, high = (min(max(at - origin, 0), bands_in(tensor.rows)) for at in (first, end))
-                stride, bits = row_words(tensor.type, tensor.columns), LAYOUTS[tensor.type].bits
-                matrices.append(Matrix(tensor.type, bits, offset // BAND, origin + low, stride))
-                self._cut(buffer, offset, tensor, low, high)
-                offset += (high - low) * _band_words(tensor)
-            self.buffers[buffer] = Buffer(offset)
-            self.matrix_words += offset
-            parts.append(Part(buffer, first, end, tuple(matrices)))
-        return parts
+        return [
+            self._part(f"{name}.{first // step}" if step < bands else name, placed, first, end)
+            for first, end in itertools.pairwise([*range(0, bands, step), bands])
+        ]
+
+    def _part(self, buffer: str, placed: Sequence[_Placed], first: int, end: int) -> Part:
+        """The matrices' bands lie end to end. A matrix that has none here still says where they
+        would be, so that those of one format can all be read through the first."""
+        offset, matrices = 0, []
+        for tensor, origin in placed:
+            start, stop = max(first, origin), min(end, origin + bands_in(tensor.rows))
+            bits, stride = LAYOUTS[tensor.type].bits, row_words(tensor.type, tensor.columns)
+            matrices.append(Matrix(tensor.type, bits, offset // BAND, start, stride))
+            self._cut(buffer, offset, tensor, start - origin, stop - origin)
+            offset += max(stop - start, 0) * _band_words(tensor)
+        self.buffers[buffer] = Buffer(offset)
+        self.matrix_words += offset
+        return Part(buffer, first, end, tuple(matrices))
 
     def _cut(self, buffer: str, offset: int, tensor: Tensor, low: int, high: int) -> None:
         step = max(PIECE_WEIGHTS // (BAND * tensor.columns), 1)

@@ -77,6 +77,7 @@ def read_header(file: File) -> Header:
     fields = Fields(values, file.name)
     alignment = fields.integer("general.alignment", gguf.GGUF_DEFAULT_ALIGNMENT)
     data = cursor.position + -cursor.position % alignment
+    require_length(file, data + max((offset for *_, offset in records.values()), default=-data))
     entries, end = {}, 0
     for name, (shape, kind, offset) in sorted(records.items(), key=lambda item: item[1][2]):
         if offset % alignment or offset < end:

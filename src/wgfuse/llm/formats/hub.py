@@ -176,8 +176,9 @@ def _absence(repo: str, revision: str, error: Exception) -> ModelError:
         return ModelError(f"{repo} has no branch, tag or commit {quoted(revision)}.")
     status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
     if status in (401, 403, 404):
+        at = "" if revision == "main" else f", at the revision {quoted(revision)},"
         return ModelError(
-            f"{repo} is neither a folder here nor a model that the hub will show. Check the "
+            f"{repo}{at} is neither a folder here nor a model that the hub will show. Check the "
             "spelling. If the model is private, run `hf auth login` or set HF_TOKEN."
         )
     return ModelError(f"{_reason(error)}, and {repo} is neither a folder here nor in the cache.")

@@ -13,7 +13,7 @@ var<workgroup> scores: array<f32, BLOCK>;
 var<workgroup> stripes: array<Partial, BLOCK>;
 
 const_assert THREADS == BLOCK;
-const STRIPES = THREADS / HEAD_CHUNKS;
+const STRIPES = THREADS / HEAD_CHUNKS;  // Threads that are left over add up what nobody reads.
 
 fn run(workgroup: u32) {
     let head = workgroup % HEADS;

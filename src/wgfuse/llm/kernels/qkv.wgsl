@@ -14,7 +14,7 @@ fn run(workgroup: u32) {
     }
     let band = team_band(workgroup);
     var shares: array<vec4f, TOKENS>;
-    // In one format, the three lie end to end as one matrix.
+    // In one format, the three lie end to end, and QUERY leads to the bands of them all.
     if ONE_FORMAT || band < FIRST_KEY {
         shares = multiply(QUERY, band, first);
     } else if band < FIRST_VALUE {

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import tokenizers
+
 from wgfuse.core.errors import ModelError
+from wgfuse.core.extras import MissingExtra
 from wgfuse.llm.text import folder_files, gguf_vocabulary
 from wgfuse.llm.text.tokenizer import Tokenizer
 
@@ -51,6 +54,10 @@ def missing_reason(folder: Path) -> str:
 @contextmanager
 def _blaming(source: str) -> Iterator[None]:
     """`tokenizers` reports bad data as a bare Exception, or as a panic, which is not even that."""
+    if not tokenizers.__version__.startswith("0."):
+        raise MissingExtra(
+            f'tokenizers {tokenizers.__version__} is too new. Run: pip install "tokenizers<1"'
+        )
     try:
         yield
     except (ModelError, MemoryError):

@@ -37,9 +37,9 @@ def checked_messages(messages: object) -> list[Message]:
 
 def checked_variables(variables: object) -> dict[str, Any]:
     if not isinstance(variables, Mapping):
-        raise TypeError(f"variables must be a dict, not {type(variables).__name__}.")
+        raise TypeError(f"Template variables must be a dict, not {type(variables).__name__}.")
     if "messages" in variables:
-        raise ValueError("variables cannot hold 'messages': the conversation has that name.")
+        raise ValueError("Template variables cannot hold 'messages', which is the conversation.")
     return {
         checked_text(key, "A variable's name"): _plain(value, f"variables[{key!r}]")
         for key, value in variables.items()

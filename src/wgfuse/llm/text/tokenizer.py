@@ -86,8 +86,9 @@ class Tokenizer:
         template = self.template if given.get("tools") is None else self._tool_template
         if template is None:
             raise ModelError(
-                "This model has no chat template, so it may not have been trained to chat. Use "
-                "`generate` with a prompt of your own, or load the model's Instruct version."
+                "This model has no chat template. Its tokenizer_config.json or chat_template.jinja "
+                "may be missing, or it was not trained to chat. Load its Instruct version, or give "
+                "it a prompt of your own with `generate` (`--raw` at a terminal)."
             )
         ids = self._quoting.encode(
             conversation, lambda quoted: template.render(quoted, given), [template.source, given]

@@ -8,11 +8,10 @@ struct Presum {
     lanes: u32,
 }
 
-// For each token, a spread vector. If NORMED, the sum of squares of each quad follows it.
-var<storage, read> input: array<vec4f>;
+var<storage, read> input: array<vec4f>;  // For each token, a spread vector.
 var<workgroup> presums: array<Presum, THREADS>;
 
-const INPUT_QUADS = select(8u, 10u, NORMED) * GROUPS;
+const INPUT_QUADS = select(8u, NORMED_GROUP_QUADS, NORMED) * GROUPS;
 
 // This lane's share of a band's products. Each weight is unpacked once, for all the tokens.
 fn multiply(matrix: Matrix, band: u32, first_token: u32) -> array<vec4f, TOKENS> {

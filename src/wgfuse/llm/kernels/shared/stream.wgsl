@@ -13,12 +13,13 @@ fn write_stream(token: u32, quad: u32, value: vec4f) {
     check(within(value, LARGEST), NOT_FINITE);
     hidden[token * WIDTH / 4 + quad] = value;
 
-    let start = token * 40 * WIDTH_GROUPS;
-    let place = start + 4 * spread(quad, WIDTH_GROUPS);
+    let start = token * NORMED_GROUP_QUADS * WIDTH_GROUPS;
+    let place = 4 * (start + spread(quad, WIDTH_GROUPS));
+    let squares = 4 * (start + 8 * WIDTH_GROUPS);
     let scaled = value * gains[quad];
     normed[place] = scaled.x;
     normed[place + 1] = scaled.y;
     normed[place + 2] = scaled.z;
     normed[place + 3] = scaled.w;
-    normed[start + 32 * WIDTH_GROUPS + quad] = dot(value, value);
+    normed[squares + quad] = dot(value, value);
 }

@@ -5,13 +5,13 @@
 //
 // Four neighbouring values of a vector are a *quad*, and eight quads are a *group*.
 
+// The header that every `Program` has, and that its runner reads (core/status.py).
 struct Status {
     done: u32,
-    progress: u32,
-    fault: u32,
-    stop_at: u32,
-    fuel: u32,
-    zero: u32,
+    progress: u32,  // The ticks that have ended.
+    fault: u32,  // If not zero, the STAMP of a kernel whose table explains `faults`.
+    stop_at: u32,  // Ticks are idle once `progress` has reached this.
+    unused: array<u32, 2>,
     finished: atomic<u32>,  // The workgroups that this tick has run.
     pause: u32,
     faults: array<atomic<u32>>,
@@ -64,7 +64,7 @@ fn main(
     check(passes == 2, LOOP_WAS_CUT);
 }
 
-// A tick with a fault does not end, and the runner raises the one with the lowest number.
+// A tick with a fault does not end, and the runner raises the one with the highest mark.
 fn check(holds: bool, fault: u32) {
     if !holds {
         atomicStore(&status.faults[fault], ~fault);
@@ -85,3 +85,7 @@ fn sum_of(quad: vec4f) -> f32 {
 fn spread(quad: u32, groups: u32) -> u32 {
     return quad % 8 * groups + quad / 8;
 }
+
+// A vector that awaits its RMSNorm has two more quads for each group, which follow all the values:
+// the sum of the squares of each quad.
+const NORMED_GROUP_QUADS = 10u;
