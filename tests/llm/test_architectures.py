@@ -2,20 +2,19 @@
 
 import numpy as np
 import pytest
-from support.effort import THOROUGH
 from support.language import (
     NEAR_TIE,
     assert_greedy,
     assert_logits,
     expected_logits,
     load,
+    shrink_hardware_tiling,
     small,
     tokens,
 )
 from support.llm_files import save_safetensors
 from support.tuned import at_default_limits, in_teams
 
-from wgfuse.llm import loading
 from wgfuse.runtime import gpu, selection
 
 WINDOW = {"sliding_window": 21}
@@ -80,8 +79,7 @@ def test_long_rope_changes_all_positions_once_a_sequence_is_long(tmp_path):
 @pytest.mark.parametrize("features", ["subgroups", "none"])
 def test_the_kernels_of_a_real_gpu_with_awkward_sizes(features, tmp_path, monkeypatch):
     """No size is a multiple of its tile, and attention has more blocks than splits."""
-    splits = loading.HARDWARE.splits if THOROUGH else 2
-    monkeypatch.setattr(loading, "HARDWARE", loading.HARDWARE._replace(splits=splits))
+    splits = shrink_hardware_tiling(monkeypatch).splits
     sizes = {"hidden_size": 36, "intermediate_size": 1061, "head_dim": 24, "vocab_size": 301}
     heads = {"num_attention_heads": 3, "num_key_value_heads": 1, "num_hidden_layers": 1}
     oracle = small(
@@ -95,7 +93,8 @@ def test_the_kernels_of_a_real_gpu_with_awkward_sizes(features, tmp_path, monkey
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen3"])
-def test_an_int8_cache(architecture, tmp_path):
+def test_an_int8_cache(architecture, tmp_path, monkeypatch):
+    shrink_hardware_tiling(monkeypatch)
     oracle = small(architecture)
     folder = save_safetensors(oracle, tmp_path)
     model = load(folder, cache="int8", device=in_teams(8) if architecture == "llama" else None)

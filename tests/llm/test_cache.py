@@ -73,7 +73,8 @@ def test_only_a_common_prefix_is_reused(llama, oracle):
 
 def test_a_prompt_goes_in_batches(llama):
     list(llama.generate_ids(tokens(301), max_tokens=1))
-    assert llama._engine.runner.progress == 3 + 1
+    prefills = {"gpu": 3, "software": 10}[llama.device.kind]
+    assert llama._engine.runner.progress == prefills + 1
 
 
 def test_replies_may_take_turns_even_if_they_evict_one_another(llama):

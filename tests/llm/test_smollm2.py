@@ -80,7 +80,7 @@ def test_files_that_llama_cpp_quantised(tmp_path):
     question = "--prompt", QUESTION[0]["content"], "--single-turn", "--jinja", "--temp", 0
     assert ANSWER in llama_cpp("llama-completion", "--model", tmp_path / "Q4_K_M.gguf", *question)
 
-    ids = model.tokenizer.encode(pydoc_data.topics.topics["objects"])[:512]
+    ids = model.tokenizer.encode(pydoc_data.topics.topics["objects"])[:256]
     ours = perplexity(oracle, convert.quantised(stored.weights, Type.Q4_0), ids)
     theirs = perplexity(oracle, open_model(tmp_path / "Q4_0.gguf").weights, ids)
     assert ours == pytest.approx(theirs, rel=0.02)

@@ -6,7 +6,7 @@ from support.effort import THOROUGH
 from support.llm_files import save_safetensors, tiny_model
 from support.tuned import at_default_limits
 from support.vocabularies import save_tiny_tokenizer
-from wgfuse.llm import Model
+from wgfuse.llm import Model, loading
 
 TOLERANCE = 1e-2  # Against transformers as it is, in float32.
 CLOSE = 5e-4  # Against transformers with an f16 cache, as wgfuse has.
@@ -17,6 +17,14 @@ def load(path, *args, device=None, **options):
     """At a browser's default limits. A thorough run takes all that the adapter offers."""
     device = device or ("gpu" if THOROUGH else at_default_limits())
     return Model.load(path, *args, device=device, **options)
+
+
+def shrink_hardware_tiling(monkeypatch):
+    """A software adapter is slow to compile and run a real GPU's. A thorough run keeps it whole."""
+    if not THOROUGH:
+        smaller = loading.HARDWARE._replace(tile=2, splits=2, most_batch=48)
+        monkeypatch.setattr(loading, "HARDWARE", smaller)
+    return loading.HARDWARE
 
 
 def small(architecture="llama", **overrides):
@@ -33,8 +41,8 @@ def expected_logits(oracle, ids, f16_cache=False):
     import transformers
 
     class Rounding(transformers.DynamicCache):
-        def update(self, keys, values, *rest):
-            return super().update(keys.half().float(), values.half().float(), *rest)
+        def update(self, keys, values, *rest, **named):
+            return super().update(keys.half().float(), values.half().float(), *rest, **named)
 
     with torch.no_grad():  # The cache goes by position, as its keyword differs between versions.
         found = oracle(torch.tensor([list(ids)]), None, None, Rounding() if f16_cache else None)

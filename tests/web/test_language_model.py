@@ -3,7 +3,7 @@
 import dataclasses
 from importlib import resources
 
-from support.language import load, small, tokens
+from support.language import load, shrink_hardware_tiling, small, tokens
 from support.llm_files import save_gguf
 from support.tint import complaints
 from support.tuned import at_default_limits
@@ -33,12 +33,13 @@ def awkward(folder, device, cache):
     return load(path, device=device, cache=cache)
 
 
-def test_the_browser_samples_the_same_tokens(browser, tmp_path):
+def test_the_browser_samples_the_same_tokens(browser, tmp_path, monkeypatch):
+    shrink_hardware_tiling(monkeypatch)
     model = awkward(tmp_path, at_default_limits(hardware=True), "int8")
     options = {"temperature": 0.9, "top_k": 50, "top_p": 0.9, "repetition_penalty": 1.2}
     job = model._job(tokens(12), 6, {"seed": 5, "stop_ids": [], **options})
     engine = model._engine
-    engine._seat(job)
+    engine._seat(job, returning=False)
     held = {name: engine.runner.read(name) for name in model.program.buffers}
     buffers = {name: Buffer(len(words), words) for name, words in held.items()}
     program = dataclasses.replace(model.program, buffers=buffers).to_json()
