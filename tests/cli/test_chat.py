@@ -1,4 +1,5 @@
 import os
+import select
 import subprocess
 import sys
 
@@ -95,10 +96,11 @@ def test_at_a_terminal(folder):
     process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment)
     os.close(theirs)
 
-    def until_prompt(typed):
+    def until_prompt(typed, prompt=b"> "):
         os.write(ours, typed)
         seen = b""
-        while not seen.endswith(b"\n> "):
+        while not (seen.endswith(prompt) and b"\n" in seen):
+            assert select.select([ours], [], [], 60)[0], seen
             seen += os.read(ours, 4096)
         return seen.decode()
 
