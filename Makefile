@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint tools llama-cpp
+.PHONY: demo test lint bytecode tools llama-cpp
 
 demo: .venv/.base
 	$(BIN)/wgfuse evolve acrobot
 
-test: lint
+test: tools
+	$(MAKE) --no-print-directory --jobs lint bytecode
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: tools
@@ -15,6 +16,11 @@ lint: tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	npx --no-install tsc --checkJs
+
+# Python compiles what the tests import while mypy runs, and not once in each worker afterwards.
+bytecode:
+	$(BIN)/python -c "from transformers import AutoModelForCausalLM, LlamaForCausalLM"
+	$(BIN)/pytest --collect-only -qqq
 
 tools:
 	sh .ci/system-packages

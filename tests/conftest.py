@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -10,6 +11,9 @@ from wgfuse.runtime import gpu, selection
 
 # With a worker on each core, PyTorch's own threads would only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# The compiler makes many small objects, and each full collection walks all of PyTorch's too.
+gc.set_threshold(100_000, 50, 100)
 
 settings.register_profile(
     "seeded",

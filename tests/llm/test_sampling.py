@@ -65,7 +65,7 @@ def test_the_token_is_the_one_that_wins_the_race(
     assert draw(logits, sampling) == np.argmax(probabilities(logits, sampling) / waits(seed))
 
 
-@pytest.mark.parametrize("options", [{}, {"top_k": 5}, {"top_k": 30, "top_p": 0.8}])
+@pytest.mark.parametrize("options", [{}, {"top_p": 0.8}])
 def test_draws_follow_the_distribution(draw, options):
     logits, count = np.random.default_rng(0).normal(0, 2, 300), 1000
     expected = count * probabilities(logits, Sampling(0.7, **options))

@@ -22,7 +22,7 @@ def load(path, *args, device=None, **options):
 def shrink_hardware_tiling(monkeypatch):
     """A software adapter is slow to compile and run a real GPU's. A thorough run keeps it whole."""
     if not THOROUGH:
-        smaller = loading.HARDWARE._replace(tile=2, splits=2, most_batch=48)
+        smaller = loading.HARDWARE._replace(lanes=16, tile=2, splits=2, most_batch=48)
         monkeypatch.setattr(loading, "HARDWARE", smaller)
     return loading.HARDWARE
 
