@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Many containers set this, and each process that a test starts would compile NumPy and Numba anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bytecode tools llama-cpp
 
 demo: .venv/.base
@@ -20,7 +23,7 @@ lint: tools
 # Python compiles what the tests import while mypy runs, and not once in each worker afterwards.
 bytecode:
 	$(BIN)/python -c "from transformers import AutoModelForCausalLM, LlamaForCausalLM"
-	$(BIN)/pytest --collect-only -qqq
+	$(BIN)/pytest --collect-only >/dev/null || true
 
 tools:
 	sh .ci/system-packages
