@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wgfuse.cli.conversation import converse, piped_lines, show
+from wgfuse.cli.conversation import converse, enable_editing, piped_lines, show
 from wgfuse.cli.language_models import Cache, Context, ModelArgument, Quantize, Revision, load
 from wgfuse.cli.terminal import DeviceOption, JsonOption, plain_errors, print_json
 
@@ -69,6 +70,8 @@ def chat(
             raise ValueError("--raw has no place for a --system message. Put it in the prompt.")
         if prompt == "-":
             prompt = "\n".join(piped_lines())
+        elif prompt is None and sys.stdin.isatty():
+            enable_editing()
 
         loaded = load(model, quantize, cache, context, revision, device)
         opening = [] if system is None else [{"role": "system", "content": system}]

@@ -63,12 +63,16 @@ def piped_lines() -> Iterator[str]:
         raise ValueError(f"Standard input is not {error.encoding.upper()} text.") from None
 
 
-def _typed_turns() -> Iterator[str]:
+def enable_editing() -> None:
+    """Call it before a GPU driver is loaded, which may bring another terminal library with it."""
     with suppress(ImportError):
         import readline  # With it, `input` has editing and history.
 
         if "libedit" not in (readline.__doc__ or ""):  # So lines that are pasted are one turn.
             readline.parse_and_bind("set enable-bracketed-paste on")
+
+
+def _typed_turns() -> Iterator[str]:
     while True:
         try:
             turn = _input("> ")
