@@ -89,6 +89,45 @@ print(f.map([5], device="gpu"))
     assert output == "raised\nraised\n[6]\n"
 
 
+CTRL_C_ANYWHERE = """
+import os, sys
+import wgfuse
+from wgfuse import runtime
+
+f = wgfuse.fuse(lambda x: x + 1)
+f.map([0, 0, 0], device="gpu")
+tried = set()
+
+def interrupt(frame, event, _):
+    code = frame.f_code
+    if os.path.dirname(code.co_filename) not in runtime.__path__:
+        return None
+    if event == "line" and (place := (code, frame.f_lineno)) not in tried:
+        tried.add(place)
+        print(code.co_name)
+        raise KeyboardInterrupt
+    return interrupt
+
+while True:
+    n = len(tried)
+    sys.settrace(interrupt)
+    try:
+        f.map([-n] * 3, device="gpu")
+    except KeyboardInterrupt:
+        sys.settrace(None)
+    else:
+        assert len(tried) == n, "It was swallowed."
+        break
+    assert f.map([n, 2 * n, 3], device="gpu").tolist() == [n + 1, 2 * n + 1, 4]
+"""
+
+
+def test_ctrl_c_at_any_line_of_the_runtime_is_raised_and_does_no_harm():
+    places = run_script(CTRL_C_ANYWHERE).split()
+    assert len(places) > 100
+    assert "mapped" in places  # The driver calls it, so its exceptions have no caller to go to.
+
+
 def test_nothing_leaks():
     def live_objects():
         for size in range(1, 300):

@@ -82,14 +82,19 @@ class Direct:
         self._spin = SPIN_SECONDS if spin else 0.0
         self._ffi, self._raw, self._checked = _api.ffi, _api.lib, _api.libf
         self._outcomes: dict[int, int] = {}
+        self._raised: list[BaseException] = []
         self._requests = 0
-        outcomes, ffi = self._outcomes, self._ffi
+        outcomes, raised, ffi = self._outcomes, self._raised, self._ffi
 
         def mapped(status: int, message: Any, request: Any, _: Any) -> None:
             outcomes[int(ffi.cast("uintptr_t", request))] = status
 
+        def interrupted(_: Any, error: BaseException, __: Any) -> None:
+            """Ctrl-C can come inside `mapped`, and an exception cannot pass through C."""
+            raised.append(error)
+
         signature = "void(WGPUMapAsyncStatus, WGPUStringView, void *, void *)"
-        self._callback = ffi.callback(signature, mapped)
+        self._callback = ffi.callback(signature, mapped, onerror=interrupted)
         self._on_map = ffi.new("WGPUBufferMapCallbackInfo *")
         self._on_map.mode = self._raw.WGPUCallbackMode_AllowProcessEvents
         self._on_map.callback = self._callback
@@ -159,10 +164,12 @@ class Direct:
         self._on_map.userdata1 = self._ffi.cast("void *", request)
         self._checked.wgpuBufferMapAsync(buffer, raw.WGPUMapMode_Read, 0, size, self._on_map[0])
         started = time.perf_counter()
-        while request not in self._outcomes:
+        while request not in self._outcomes and not self._raised:
             # A blocking poll would be deaf to Ctrl-C. These pauses add a few percent at most.
             if (waited := time.perf_counter() - started) > self._spin:
                 time.sleep(min(waited / 50, LONGEST_PAUSE))
             raw.wgpuDevicePoll(device, False, null)
+        if self._raised:
+            raise self._raised.pop()
         if self._outcomes.pop(request) != raw.WGPUMapAsyncStatus_Success:
             raise RuntimeError("its results could not be read back, so it may have been lost")
