@@ -23,9 +23,11 @@ def test_the_wheel_runs_the_main_job_and_the_examples(tmp_path):
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
 
     run(sys.executable, "-m", "build", "--wheel", "--outdir", "dist", ROOT)
-    venv.create(tmp_path / "env", with_pip=True)
+    venv.create(tmp_path / "env")
     scripts = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin")
-    run(scripts / "python", "-m", "pip", "install", "--no-compile", *tmp_path.glob("dist/*.whl"))
+    install = sys.executable, "-m", "pip", "--python", "env", "install", "--no-compile"
+    (wheel,) = tmp_path.glob("dist/*.whl")
+    run(*install, wheel)
     assert any(tmp_path.glob("env/**/wgfuse/py.typed"))
     refused = subprocess.run([scripts / "wgfuse", "chat", "a/b"], capture_output=True, text=True)
     assert refused.stderr.endswith('Run: pip install "wgfuse[llm]"\n')
@@ -41,8 +43,7 @@ def test_the_wheel_runs_the_main_job_and_the_examples(tmp_path):
     assert "tracking_error" in (tmp_path / "tune.html").read_text(encoding="utf-8")
 
     # Without transformers, pip is free to choose other versions than the tests have.
-    (wheel,) = tmp_path.glob("dist/*.whl")
-    run(scripts / "python", "-m", "pip", "install", "--no-compile", f"{wheel}[llm]")
+    run(*install, f"{wheel}[llm]")
     assert not any(tmp_path.glob("env/**/site-packages/torch"))
     (folder := tmp_path / "model").mkdir()
     save_reciter(folder, lambda encode: [*encode("\n42"), 2])
