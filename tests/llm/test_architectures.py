@@ -121,7 +121,7 @@ def test_every_matrix_can_be_split(tmp_path):
 @pytest.mark.parametrize("cache", ["f16", "int8"])
 def test_dispatches_a_layer(architecture, each, cache, tmp_path):
     model = load(save_safetensors(small(architecture, num_hidden_layers=3), tmp_path), cache=cache)
-    assert len(model.program.stages["decode"]) == 3 * each + 4
+    assert len(model.program.stages["decode"]) == 3 * (each - 1) + 4
 
 
 def test_logits_take_any_sequence_of_integers(llama):

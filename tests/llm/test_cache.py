@@ -136,7 +136,7 @@ def test_ctrl_c_at_any_line_leaves_the_model_sound(llama_folder, monkeypatch):
         return interrupt
 
     while True:
-        model._engine = engine.Engine(built.runner, built._cache, built._batch, model.context)
+        model._engine = engine.Engine(built.runner, built._cache, built._batch, built._unsplit, model.context)
         list(model.generate_ids(first, max_tokens=1))
         sys.settrace(interrupt)
         try:

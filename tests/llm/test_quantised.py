@@ -13,7 +13,7 @@ from wgfuse.llm import convert, layout, sequence, storage, tensor
 from wgfuse.llm.cache import Cache
 from wgfuse.llm.config import Config, Rope
 from wgfuse.llm.sampling import Sampling
-from wgfuse.llm.schedule import Schedule
+from wgfuse.llm.schedules.layered import Layered
 from wgfuse.llm.tensor import FLOAT_TYPES, TYPES, Tensor, Type
 from wgfuse.llm.tiling import SOFTWARE
 from wgfuse.llm.weights import Weights
@@ -47,7 +47,7 @@ def on_the_device(matrix):
     device, width = at_default_limits(), matrix.columns
     config = Config("llama", matrix.rows, width, 4, 1, 1, 1, 8, 16, 1e-5, Rope((1.0,)), (0,))
     ones = in_memory(Type.F32, np.ones((1, width), np.float32), width)
-    schedule = Schedule(Cache(config, False), Weights(matrix, (), ones, matrix), SOFTWARE, 2**25)
+    schedule = Layered(Cache(config, False), Weights(matrix, (), ones, matrix), SOFTWARE, 2**25)
     runner = Runner(device, schedule.program)
     for buffer, offset, words in schedule.storage.contents():
         runner.write(buffer, words, offset)

@@ -7,6 +7,7 @@ from support.llm_files import save_safetensors, tiny_model
 from support.tuned import at_default_limits
 from support.vocabularies import save_tiny_tokenizer
 from wgfuse.llm import Model, loading
+from wgfuse.llm.tiling import Teams
 
 TOLERANCE = 1e-2  # Against transformers as it is, in float32.
 CLOSE = 5e-4  # Against transformers with an f16 cache, as wgfuse has.
@@ -22,7 +23,9 @@ def load(path, *args, device=None, **options):
 def shrink_hardware_tiling(monkeypatch):
     """A software adapter is slow to compile and run a real GPU's. A thorough run keeps it whole."""
     if not THOROUGH:
-        smaller = loading.HARDWARE._replace(lanes=16, tile=2, splits=2, most_batch=48)
+        teams = Teams(8, lanes=2, abreast=2, tokens=4)
+        sizes = {"threads": 64, "block": 32, "queries": 2, "splits": 2, "most_batch": 48}
+        smaller = loading.HARDWARE._replace(prompt=teams, **sizes)
         monkeypatch.setattr(loading, "HARDWARE", smaller)
     return loading.HARDWARE
 

@@ -49,7 +49,7 @@ class Config:
             ("feed-forward width", self.ffn_width, MAX_WIDTH),
             ("number of layers", self.layers, MAX_LAYERS),
             ("head size", self.head_size, MAX_HEAD_SIZE),
-            ("width of all heads", self.heads * self.head_size, MAX_WIDTH),
+            ("width of all heads", self.attention_width, MAX_WIDTH),
         ):
             if not 0 < size <= most:
                 raise ModelError(f"The model's {name} is {size:,}. It must be 1 to {most:,}.")
@@ -60,3 +60,13 @@ class Config:
             raise ModelError(
                 f"The model's {self.heads} query heads cannot share {self.kv_heads} key heads."
             )
+
+    @property
+    def attention_width(self) -> int:
+        return self.heads * self.head_size
+
+    @property
+    def layer_weights(self) -> int:
+        """Those in the matrices of all the layers."""
+        attention = 2 * (self.heads + self.kv_heads) * self.head_size
+        return self.layers * self.width * (attention + 3 * self.ffn_width)

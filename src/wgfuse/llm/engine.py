@@ -39,10 +39,11 @@ class Engine:
     them again, and its random draws depend only on its seed and its length.
     """
 
-    def __init__(self, runner: Runner, cache: Cache, batch: int, context: int) -> None:
+    def __init__(self, runner: Runner, cache: Cache, batch: int, unsplit: int, context: int) -> None:
         self.runner = runner
         self._cache = cache
         self._batch = batch
+        self._unsplit = unsplit
         self._context_pages = pages_for(context)
         self._lock = threading.Lock()
         self._pages = Pages()
@@ -96,6 +97,10 @@ class Engine:
                 self._cached += tokens[start:stop]
         return result
 
+    def stage(self, length: int) -> str:
+        """The one that makes the next token of a sequence."""
+        return "decode" if length <= self._unsplit else "decode-long"
+
     def _seat(self, job: Job, returning: bool) -> None:
         self._find(job.tokens, len(job.tokens) - 1)  # The last is always run, for its logits.
         if job.reused is None:
@@ -146,9 +151,11 @@ class Engine:
         ticks = min(job.limit - known, MOST_TICKS) if known > job.prompt_length else 1
         if self._cache.is_long(known + ticks - 1) != self._long:
             ticks = self._cache.config.rope.long_after + 1 - known
+        if known <= self._unsplit:  # The length alone decides, so no result depends on the submits.
+            ticks = min(ticks, self._unsplit + 1 - known)
         self._make_room(known + ticks - 1, written=len(self._pages.table))
         before = self.runner.progress
-        (tokens,) = self.runner.submit("decode", ticks, fetch=["tokens"])
+        (tokens,) = self.runner.submit(self.stage(known), ticks, fetch=["tokens"])
         job.tokens += tokens[known : known + self.runner.progress - before].tolist()
         self._cached += job.tokens[known - 1 : -1]
 

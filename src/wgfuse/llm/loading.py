@@ -11,7 +11,7 @@ from pathlib import Path
 from wgfuse.core.errors import DeviceError, OutOfMemory, warn
 from wgfuse.llm.cache import Cache
 from wgfuse.llm.engine import Engine
-from wgfuse.llm.schedule import Schedule
+from wgfuse.llm.schedules.layered import Layered
 from wgfuse.llm.tiling import HARDWARE, SOFTWARE
 from wgfuse.llm.weights import Weights
 from wgfuse.runtime import selection
@@ -58,7 +58,7 @@ def usable_context(device: Device, cache: Cache, asked: int | None) -> int:
 
 def start(device: Device, cache: Cache, weights: Weights, context: int, progress: bool) -> Engine:
     tiling = HARDWARE if device.tuning(1).hardware else SOFTWARE
-    schedule = Schedule(cache, weights, tiling, device.max_binding_words)
+    schedule = Layered(cache, weights, tiling, device.max_binding_words)
     if schedule.storage.has_blank_norm:
         warn("A norm of this model is all zeros, as in a file that was only partly copied.")
     with _bar(schedule.storage.matrix_words, progress) as advance:
@@ -66,10 +66,10 @@ def start(device: Device, cache: Cache, weights: Weights, context: int, progress
         for buffer, offset, words in schedule.storage.contents():
             runner.write(buffer, words, offset)
             advance(len(words))
-    return Engine(runner, cache, schedule.batch, context)
+    return Engine(runner, cache, schedule.batch, schedule.unsplit, context)
 
 
-def _allocate(device: Device, schedule: Schedule) -> Runner:
+def _allocate(device: Device, schedule: Layered) -> Runner:
     buffers = schedule.program.buffers
     words = sum(buffer.words for buffer in buffers.values())
     too_large = f"This model is too large for {device.info.name}: it needs {size_text(words)}"

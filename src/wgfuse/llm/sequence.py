@@ -10,11 +10,11 @@ import numpy as np
 from wgfuse.core.program import Words
 from wgfuse.llm.sampling import Sampling
 
-MAX_STOPS = 17  # The host knows them all. These only save the ticks after the end.
+MAX_STOPS = 16  # The host knows them all. These only save the ticks after the end.
 NO_TOKEN = 2**32 - 1
 COLDEST = 1e-6  # A lower temperature is as good as zero, and to divide by it could overflow.
 
-_HEAD = struct.Struct(f"<4IQ5f{MAX_STOPS}I")
+_HEAD = struct.Struct(f"<4IQI5f{MAX_STOPS}I")
 
 LENGTH = 0  # The offsets of `length` and `pages`, in words.
 PAGES = _HEAD.size // 4
@@ -25,8 +25,9 @@ def head(length: int, position: int, sampling: Sampling, stops: Collection[int])
         length,
         position,
         0,
-        min(sampling.top_k, NO_TOKEN),
+        0,
         int(sampling.seed) % 2**64,
+        min(sampling.top_k, NO_TOKEN),
         sampling.temperature if sampling.temperature >= COLDEST else 0.0,
         sampling.top_p,
         sampling.repetition_penalty,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wgfuse.core.program import Buffer, Words
-from wgfuse.llm.layout import BAND, LAYOUTS, bands_in, pack, row_words
+from wgfuse.llm.layout import BAND, LAYOUTS, bands_in, groups_in, pack, row_words
 from wgfuse.llm.shaders import Matrix
 from wgfuse.llm.tensor import Tensor
 from wgfuse.llm.weights import Linear
@@ -50,7 +50,10 @@ class _Placed(NamedTuple):
 
 
 class Storage:
-    """Vectors are read at once. Matrices stay in their files until `contents` is asked for."""
+    """Vectors are read at once. Matrices stay in their files until `contents` is asked for.
+
+    What is placed again under the same name is not stored again.
+    """
 
     def __init__(self, binding_words: int) -> None:
         self.buffers: dict[str, Buffer] = {}
@@ -58,6 +61,7 @@ class Storage:
         self.has_blank_norm = False
         self._most = binding_words
         self._pieces: list[Piece] = []
+        self._parts: dict[str, list[Part]] = {}
 
     def stacked(self, name: str, *tensors: Tensor) -> list[Part]:
         """Each matrix's bands are numbered on from the last one's."""
@@ -71,11 +75,15 @@ class Storage:
         return self._split(name, [_Placed(tensor, 0) for tensor in tensors], bands, words)
 
     def gains(self, name: str, *vectors: Tensor) -> str:
+        if name in self.buffers:
+            return name
         arrays = [vector.floats()[0] for vector in vectors]
         self.has_blank_norm |= not all(array.any() for array in arrays)
         return self._floats(name, arrays)
 
     def biases(self, name: str, *linears: Linear) -> str:
+        if name in self.buffers:
+            return name
         sizes = [BAND * bands_in(linear.matrix.rows) for linear in linears]
         if not any(linear.bias for linear in linears):
             zeros = self.buffers.get("zeros", Buffer(0))
@@ -110,10 +118,12 @@ class Storage:
         """Each of the `bands` takes at most `words`."""
         fit = self._most // words
         step = bands if bands <= fit else max(fit // PART_BANDS, 1) * PART_BANDS
-        return [
-            self._part(f"{name}.{first // step}" if step < bands else name, placed, first, end)
-            for first, end in itertools.pairwise([*range(0, bands, step), bands])
-        ]
+        if name not in self._parts:
+            self._parts[name] = [
+                self._part(f"{name}.{first // step}" if step < bands else name, placed, first, end)
+                for first, end in itertools.pairwise([*range(0, bands, step), bands])
+            ]
+        return self._parts[name]
 
     def _part(self, buffer: str, placed: Sequence[_Placed], first: int, end: int) -> Part:
         """The matrices' bands lie end to end. A matrix that has none here still says where they
@@ -122,7 +132,8 @@ class Storage:
         for tensor, origin in placed:
             start, stop = max(first, origin), min(end, origin + bands_in(tensor.rows))
             bits, stride = LAYOUTS[tensor.type].bits, row_words(tensor.type, tensor.columns)
-            matrices.append(Matrix(tensor.type, bits, offset // BAND, start, stride))
+            groups = groups_in(tensor.columns)
+            matrices.append(Matrix(tensor.type, bits, groups, offset // BAND, start, stride))
             self._cut(buffer, offset, tensor, start - origin, stop - origin)
             offset += max(stop - start, 0) * _band_words(tensor)
         self.buffers[buffer] = Buffer(offset)

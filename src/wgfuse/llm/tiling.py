@@ -1,4 +1,8 @@
-"""`Tiling`: how a device's threads share out a matrix and a batch of tokens."""
+"""`Tiling`: how a device's threads share out a matrix and a batch of tokens.
+
+It goes by the kind of device and the shape of the work. To time the choices at each load would make
+the last bits of a result, and so a seeded reply, depend on the day.
+"""
 
 from __future__ import annotations
 
@@ -6,21 +10,69 @@ from typing import NamedTuple
 
 from wgfuse.llm.config import Config
 
+MOST_THREADS = 256  # Of a workgroup, by WebGPU's default limits.
+
+
+class Teams(NamedTuple):
+    """A workgroup of them, as in kernels/shared/team.wgsl."""
+
+    count: int
+    lanes: int
+    abreast: int = 1
+    tokens: int = 1
+
 
 class Tiling(NamedTuple):
-    lanes: int  # The threads of a team.
-    tile: int  # The tokens of a prompt that share each load of a weight.
+    prompt: Teams
+    threads: int  # What a workgroup aims for when decoding.
+    most_lanes: int
+    busy: int  # The threads that it takes to keep the memory busy.
+    block: int  # The positions that attention takes at a time.
+    queries: int  # The tokens of a prompt that share each load of a key or value.
     splits: int  # The most workgroups that share one head's attention.
     most_batch: int
     tick_work: int  # The multiplications that a slow device of this kind does in a few seconds.
 
+    def decoding(self, bands: int, groups: int, together: int) -> Teams:
+        """The fewer the bands, the more lanes share each, down to one group for a lane.
+
+        Each run of `together` bands must be in one workgroup.
+        """
+        most = min(self.most_lanes, MOST_THREADS // together, max(self.busy // bands, 16))
+        lanes = -(-groups // -(-groups // most))  # As few as make that many passes.
+        return Teams(max(self.threads // lanes // together, 1) * together, lanes, abreast=lanes)
+
     def batch(self, config: Config) -> int:
         """The most tokens in a tick."""
-        attention = 2 * (config.heads + config.kv_heads) * config.head_size
-        weights = config.layers * config.width * (attention + 3 * config.ffn_width)
-        return self.tile * max(min(self.tick_work // weights, self.most_batch) // self.tile, 1)
+        tile = self.prompt.tokens
+        return tile * max(min(self.tick_work // config.layer_weights, self.most_batch) // tile, 1)
+
+    @property
+    def unsplit(self) -> int:
+        """Up to this context, to take the blocks in turn costs less than a dispatch to merge."""
+        return 2 * self.block
 
 
-HARDWARE = Tiling(lanes=32, tile=8, splits=16, most_batch=128, tick_work=2**38)
+HARDWARE = Tiling(
+    prompt=Teams(16, lanes=8, abreast=1, tokens=16),
+    threads=128,
+    most_lanes=128,
+    busy=2**17,
+    block=256,
+    queries=4,
+    splits=16,
+    most_batch=256,
+    tick_work=2**40,
+)
 # It has few threads to fill, its barriers are slow, and an idle workgroup still takes time.
-SOFTWARE = Tiling(lanes=1, tile=4, splits=1, most_batch=32, tick_work=2**30)
+SOFTWARE = Tiling(
+    prompt=Teams(64, lanes=1, tokens=4),
+    threads=64,
+    most_lanes=1,
+    busy=1,
+    block=64,
+    queries=1,
+    splits=1,
+    most_batch=32,
+    tick_work=2**30,
+)

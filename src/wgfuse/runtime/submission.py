@@ -16,6 +16,7 @@ DIRECT_VERSIONS = {(0, 33)}
 SPIN_SECONDS = 0.005  # A sleeping thread is slow to wake, so a short wait is spent polling.
 LONGEST_PAUSE = 0.01
 FIRST_BATCH = 16  # Dispatches. Each batch is twice the last, and is recorded while that one runs.
+LARGEST_BATCH = 128  # The GPU would sit idle while a much larger one was recorded.
 
 _BOUNDS_CHECKS = 1  # Of wgpu-native's `WGPUShaderRuntimeChecks`.
 
@@ -122,7 +123,7 @@ class Direct:
         target, first, batch = staging._internal, 0, FIRST_BATCH
         while len(steps) - first > 2 * batch:
             self._send(steps[first : first + batch], (), target)
-            first, batch = first + batch, 2 * batch
+            first, batch = first + batch, min(2 * batch, LARGEST_BATCH)
         filled = self._send(steps[first:], copies, target)
         self._map(target, filled)
         address = self._checked.wgpuBufferGetConstMappedRange(target, 0, filled)

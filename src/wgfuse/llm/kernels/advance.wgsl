@@ -4,17 +4,17 @@
 
 var<storage, read_write> sequence: Sequence;
 var<storage, read> tokens: array<u32>;
-var<storage, read_write> uses: array<u32>;  // As in head.wgsl.
-
-const STALL = 0x10000u;  // The runner counts idle ticks in the high half of `pause`.
+var<storage, read_write> uses: array<u32>;  // As in formulas.wgsl.
 
 fn run(workgroup: u32) {
     check(atomicExchange(&status.finished, 0u) == TICK_WORKGROUPS, WORK_WAS_DROPPED);
-    for (var fault = 0u; fault < arrayLength(&status.faults); fault++) {
-        if atomicLoad(&status.faults[fault]) != 0 {
-            status.fault = STAMP;
-            return;
-        }
+    var marks = 0u;
+    for (var fault = 0u; fault < FAULTS; fault++) {
+        marks |= atomicLoad(&status.faults[fault]);
+    }
+    if marks != 0 {
+        status.fault = STAMP;
+        return;
     }
     if sequence.count == 0 {
         status.pause += STALL;
@@ -26,8 +26,10 @@ fn run(workgroup: u32) {
         let token = tokens[sequence.length];
         sequence.length++;
         uses[token] += 2;
+        var stopped = false;
         for (var i = 0u; i < MAX_STOPS; i++) {
-            status.done |= u32(token == sequence.stops[i]);
+            stopped |= token == sequence.stops[i];
         }
+        status.done = u32(stopped);
     }
 }

@@ -1,67 +1,114 @@
 // Attention over the paged cache.
 //
-// A workgroup owns one split of one head of one token, and takes a block of positions at a time.
-// First each thread scores one key. Then each adds up one chunk of every STRIPES-th value.
+// A workgroup owns one split of one head, for a tile of TOKENS tokens, and takes a block of THREADS
+// positions at a time. First each thread scores one key. Then each adds up one chunk of every
+// STRIPES-th value. No load within either step waits for another, so a block costs two trips to
+// memory.
 //
-// uses: cache, softmax
+// uses: cache, softmax, formulas
 
 var<storage, read> sequence: Sequence;
 var<storage, read> projections: array<vec4f>;
 var<storage, read> cache: array<vec4u>;
 var<storage, read_write> partials: array<Partial>;
-var<workgroup> scores: array<f32, BLOCK>;
-var<workgroup> stripes: array<Partial, BLOCK>;
+var<workgroup> scores: array<array<f32, THREADS>, TOKENS>;
+var<workgroup> stripes: array<Partial, THREADS>;
+var<private> sums: array<Partial, TOKENS>;
 
-const_assert THREADS == BLOCK;
 const STRIPES = THREADS / HEAD_CHUNKS;  // Threads that are left over add up what nobody reads.
+const_assert SPLITS == 1 || BATCH == 1;
 
 fn run(workgroup: u32) {
     let head = workgroup % HEADS;
     let split = workgroup / HEADS % SPLITS;
-    let token = workgroup / (HEADS * SPLITS);
-    let last = sequence.position + token;
-    if token >= sequence.count || split >= splits_in_use(last) {
+    let tile = workgroup / (HEADS * SPLITS) * TOKENS;
+    if tile >= sequence.count {
         return;
     }
-    let first = window_start(last);
-    let kv_head = head / (HEADS / KV_HEADS);
-    let chunk = thread % HEAD_CHUNKS;
-    let stripe = thread / HEAD_CHUNKS;
-
-    var partial = NOTHING;
-    for (var block = (first / BLOCK + split) * BLOCK; block <= last; block += SPLITS * BLOCK) {
-        let start = max(block, first);
-        let end = min(block + BLOCK, last + 1);
-        if start + thread < end {
-            scores[thread] = score(token * QKV_BANDS + head * HEAD_QUADS, kv_head, start + thread);
-        }
+    let first = window_start(sequence.position + tile);
+    let last = sequence.position + min(tile + TOKENS, sequence.count) - 1;
+    for (var i = 0u; i < TOKENS; i++) {
+        sums[i] = NOTHING;
+    }
+    for (var block = (first / THREADS + split) * THREADS; block <= last; block += SPLITS * THREADS) {
+        score(tile, head, block + thread, first, last);
         workgroupBarrier();
-        for (var position = start + stripe; position < end; position += STRIPES) {
-            let value = read_chunk(VALUES, sheet_start(VALUES, kv_head, position), position, chunk);
-            partial = combine(partial, Partial(value, scores[position - start], 1.0));
-        }
+        add_values(head, block, first, last);
         workgroupBarrier();
     }
-
-    stripes[thread] = partial;
-    workgroupBarrier();
-    if stripe == 0 {
-        for (var other = 1u; other < STRIPES; other++) {
-            partial = combine(partial, stripes[other * HEAD_CHUNKS + chunk]);
+    for (var i = 0u; i < TOKENS; i++) {
+        stripes[thread] = sums[i];
+        workgroupBarrier();
+        if thread < HEAD_CHUNKS && tile + i < sequence.count {
+            if SPLITS == 1 {
+                write_attended(tile + i, head * HEAD_CHUNKS + thread, all_stripes());
+            } else {
+                partials[(split * HEADS + head) * HEAD_CHUNKS + thread] = all_stripes();
+            }
         }
-        partials[partial_index(token, head, split, chunk)] = partial;
+        workgroupBarrier();
     }
 }
 
-fn score(query: u32, kv_head: u32, position: u32) -> f32 {
-    let sheet = sheet_start(KEYS, kv_head, position);
-    var products = vec4f();
-    for (var chunk = 0u; chunk < HEAD_CHUNKS; chunk++) {
-        let key = read_chunk(KEYS, sheet, position, chunk);
-        products = fma(key[0], projections[query + 2 * chunk], products);
-        products = fma(key[1], projections[query + 2 * chunk + 1], products);
+// The first position that the token at `position` sees.
+fn window_start(position: u32) -> u32 {
+    return position + 1 - min(position + 1, WINDOW);
+}
+
+fn score(tile: u32, head: u32, position: u32, first: u32, last: u32) {
+    var products = array<vec4f, TOKENS>();
+    if position >= first && position <= last {
+        let sheet = sheet_start(KEYS, head / (HEADS / KV_HEADS), position);
+        for (var chunk = 0u; chunk < HEAD_CHUNKS; chunk++) {
+            let key = read_chunk(KEYS, sheet, position, chunk);
+            for (var i = 0u; i < TOKENS; i++) {
+                let query = (tile + i) * QKV_BANDS + head * HEAD_QUADS + 2 * chunk;
+                products[i] = fma(key[0], projections[query], products[i]);
+                products[i] = fma(key[1], projections[query + 1], products[i]);
+            }
+        }
     }
-    return sum_of(products) * inverseSqrt(f32(HEAD_SIZE));
+    for (var i = 0u; i < TOKENS; i++) {
+        let own = sequence.position + tile + i;
+        let seen = position >= window_start(own) && position <= own;
+        scores[i][thread] = select(LOWEST, sum_of(products[i]) * inverseSqrt(f32(HEAD_SIZE)), seen);
+    }
+}
+
+// A position that is out of range has no weight, but its page may not exist, or may hold anything.
+// So a value in range is read in its place. A branch would make each load wait for the last.
+fn add_values(head: u32, block: u32, first: u32, last: u32) {
+    let stripe = thread / HEAD_CHUNKS;
+    for (var i = 0u; i < TOKENS; i++) {
+        var raised = Partial(mat2x4f(), sums[i].peak, 0.0);
+        for (var slot = 0u; slot < THREADS; slot += STRIPES) {
+            raised.peak = max(raised.peak, score_at(i, slot + stripe));
+        }
+        sums[i] = add_partial(raised, sums[i]);
+    }
+    for (var slot = 0u; slot < THREADS; slot += STRIPES) {
+        let position = clamp(block + slot + stripe, first, last);
+        let sheet = sheet_start(VALUES, head / (HEADS / KV_HEADS), position);
+        let value = read_chunk(VALUES, sheet, position, thread % HEAD_CHUNKS);
+        for (var i = 0u; i < TOKENS; i++) {
+            sums[i] = add_partial(sums[i], Partial(value, score_at(i, slot + stripe), 1.0));
+        }
+    }
+}
+
+fn score_at(token: u32, slot: u32) -> f32 {
+    return select(LOWEST, scores[token][min(slot, THREADS - 1)], slot < THREADS);
+}
+
+fn all_stripes() -> Partial {
+    var whole = NOTHING;
+    for (var stripe = 0u; stripe < STRIPES; stripe++) {
+        whole.peak = max(whole.peak, stripes[stripe * HEAD_CHUNKS + thread].peak);
+    }
+    for (var stripe = 0u; stripe < STRIPES; stripe++) {
+        whole = add_partial(whole, stripes[stripe * HEAD_CHUNKS + thread]);
+    }
+    return whole;
 }
 
 fn read_chunk(kind: u32, sheet: u32, position: u32, chunk: u32) -> mat2x4f {
@@ -73,8 +120,5 @@ fn read_chunk(kind: u32, sheet: u32, position: u32, chunk: u32) -> mat2x4f {
         let scale = bitcast<f32>(cache[place / 4][place % 4]);
         return mat2x4f(unpack4x8snorm(codes.x), unpack4x8snorm(codes.y)) * scale;
     }
-    return mat2x4f(
-        vec4(unpack2x16float(words.x), unpack2x16float(words.y)),
-        vec4(unpack2x16float(words.z), unpack2x16float(words.w)),
-    );
+    return mat2x4f(from_f16(words.xy), from_f16(words.zw));
 }

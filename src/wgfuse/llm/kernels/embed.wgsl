@@ -23,8 +23,5 @@ fn run(workgroup: u32) {
     if row / 4 < FIRST_BAND || row / 4 >= END_BAND {
         return;
     }
-    let at = band_start(MATRIX, row / 4);
-    let scale = read_scale(MATRIX, at, quad / 8, quad % 8 / 4);
-    let rows = transpose(read_weights(MATRIX, at, quad / 8, quad % 8, scale));
-    write_stream(token, quad, rows[row % 4]);
+    write_stream(token, quad, read_row(MATRIX, row, quad), gains[quad]);
 }

@@ -11,24 +11,20 @@ var<storage, read_write> gated: array<vec4f>;
 const OUTPUT_GROUPS = (FFN_BANDS + 7) / 8;
 
 fn run(workgroup: u32) {
-    let first = team_token(workgroup);
-    if first >= sequence.count {
+    if first_token(workgroup) >= sequence.count {
         return;
     }
-    let band = team_band(workgroup);
-    let gate_shares = multiply(GATE, band, first);
-    let up_shares = multiply(UP, band, first);
-    for (var token = first; token < first + TOKENS; token++) {
-        let factor = norm_factor(token);
-        let gate = team_sum(gate_shares[token - first]) * factor + biases[band];
-        let up = team_sum(up_shares[token - first]) * factor + biases[FFN_BANDS + band];
-        if writes(token, band) {
+    let band = own_band(workgroup);
+    start_norm(workgroup);
+    let gates = multiply(GATE, workgroup);
+    let ups = multiply(UP, workgroup);
+    for (var i = 0u; i < OWNED; i++) {
+        let token = own_token(workgroup, i);
+        if exists(token, band) {
+            let factor = norm_factor(token);
+            let gate = gates[i] * factor + biases[band];
+            let up = ups[i] * factor + biases[FFN_BANDS + band];
             gated[token * 8 * OUTPUT_GROUPS + spread(band, OUTPUT_GROUPS)] = silu(gate) * up;
         }
     }
-}
-
-// The bound keeps the divisor finite.
-fn silu(x: vec4f) -> vec4f {
-    return x / (1 + exp(min(-x, vec4(80.0))));
 }

@@ -8,26 +8,35 @@ var<storage, read> sequence: Sequence;
 var<storage, read> biases: array<vec4f>;
 
 fn run(workgroup: u32) {
-    let first = team_token(workgroup);
-    if first >= sequence.count {
+    if first_token(workgroup) >= sequence.count {
         return;
     }
-    let band = team_band(workgroup);
-    var shares: array<vec4f, TOKENS>;
-    // In one format, the three lie end to end, and QUERY leads to the bands of them all.
-    if ONE_FORMAT || band < FIRST_KEY {
-        shares = multiply(QUERY, band, first);
-    } else if band < FIRST_VALUE {
-        shares = multiply(KEY, band, first);
-    } else {
-        shares = multiply(VALUE, band, first);
-    }
-    for (var token = first; token < first + TOKENS; token++) {
-        let projected = team_sum(shares[token - first]) * norm_factor(token) + biases[band];
+    let band = own_band(workgroup);
+    let bias = biases[band];
+    start_norm(workgroup);
+    let products = add_up(projection_shares(workgroup));
+    for (var i = 0u; i < OWNED; i++) {
+        let token = own_token(workgroup, i);
+        var projected = vec4f();
+        if exists(token, band) {
+            projected = products[i] * norm_factor(token) + bias;
+        }
         if !HEAD_NORM {
             place(token, band, projected);
-        } else if writes(token, band) {
-            projections[token * QKV_BANDS + band] = projected;  // For head_norm.wgsl.
+        } else if exists(token, band) {
+            projections[token * QKV_BANDS + band] = projected;  // For rotate.wgsl.
         }
     }
+}
+
+// In one format, the three lie end to end, and QUERY leads to the bands of them all.
+fn projection_shares(workgroup: u32) -> Shares {
+    let band = first_band(workgroup) + team();
+    if ONE_FORMAT || band < FIRST_KEY {
+        return shares_of(QUERY, workgroup);
+    }
+    if band < FIRST_VALUE {
+        return shares_of(KEY, workgroup);
+    }
+    return shares_of(VALUE, workgroup);
 }

@@ -8,16 +8,18 @@ var<storage, read> sequence: Sequence;
 var<storage, read> biases: array<vec4f>;
 
 fn run(workgroup: u32) {
-    let first = team_token(workgroup);
-    if first >= sequence.count {
+    if first_token(workgroup) >= sequence.count {
         return;
     }
-    let band = team_band(workgroup);
-    let shares = multiply(MATRIX, band, first);
-    for (var token = first; token < first + TOKENS; token++) {
-        let update = team_sum(shares[token - first]) + biases[band];
-        if writes(token, band) {
-            write_stream(token, band, hidden[token * WIDTH / 4 + band] + update);
+    // Asked for first, so that the wait for them hides behind the wait for the weights.
+    let band = own_band(workgroup);
+    let bias = biases[band];
+    let gain = gains[band];
+    let products = multiply(MATRIX, workgroup);
+    for (var i = 0u; i < OWNED; i++) {
+        let token = own_token(workgroup, i);
+        if exists(token, band) {
+            write_stream(token, band, hidden[token * WIDTH / 4 + band] + products[i] + bias, gain);
         }
     }
 }

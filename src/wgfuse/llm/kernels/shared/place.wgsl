@@ -1,30 +1,27 @@
 // Turns queries and keys by RoPE, and writes keys and values to the cache.
 //
-// The bands of Q, K and V are numbered in a row. The rows of each head were ordered at load so that
-// those that RoPE turns together are neighbours, and a band holds two pairs.
+// The bands of Q, K and V are numbered in a row.
 //
-// uses: team, cache
+// uses: team, cache, formulas
 
 var<storage, read> rope: array<vec4f>;  // For each position and quad: cos, sin, cos, sin.
 var<storage, read_write> projections: array<vec4f>;
 var<storage, read_write> cache: array<u32>;
-var<workgroup> team_peaks: array<f32, TEAMS>;
+var<workgroup> peaks: array<f32, THREADS>;
 
 const FIRST_KEY = HEADS * HEAD_QUADS;
 const FIRST_VALUE = FIRST_KEY + KV_HEADS * HEAD_QUADS;
-const LARGEST_F16 = 65504.0;
 
-// All the threads of a workgroup must call this together.
+// All the threads of a workgroup must call this together, each with the band that it owns.
 fn place(token: u32, band: u32, projected: vec4f) {
     let position = sequence.position + token;
     let quad = band % HEAD_QUADS;
     var value = projected;
-    if band < FIRST_VALUE {
-        let turn = rope[position * HEAD_QUADS + quad];
-        value = value * turn.xxzz + vec4(-value.y, value.x, -value.w, value.z) * turn.yyww;
+    if exists(token, band) && band < FIRST_VALUE {
+        value = rotated(value, rope[position * HEAD_QUADS + quad]);
     }
     let peak = run_peak(value);
-    if !writes(token, band) {
+    if !exists(token, band) {
         return;
     }
     check(within(value, LARGEST), NOT_FINITE);
@@ -41,25 +38,22 @@ fn place(token: u32, band: u32, projected: vec4f) {
             cache[sheet + scale_offset(position, quad / 2)] = bitcast<u32>(peak);
         }
     } else {
-        check(within(value, LARGEST_F16) || !within(value, LARGEST), BEYOND_F16);
-        cache[word] = pack2x16float(value.xy);
-        cache[word + 1] = pack2x16float(value.zw);
+        let halves = to_f16(value);
+        cache[word] = halves.x;
+        cache[word + 1] = halves.y;
     }
 }
 
-// The largest magnitude among the RUN numbers that share a scale. Their teams share a workgroup.
+// The largest magnitude among the RUN numbers that share a scale. Their owners are neighbours.
 fn run_peak(value: vec4f) -> f32 {
     if !INT8 {
         return 1.0;
     }
-    let team = thread / LANES;
-    if lane() == 0 {
-        team_peaks[team] = max(max(abs(value.x), abs(value.y)), max(abs(value.z), abs(value.w)));
-    }
+    peaks[thread] = max(max(abs(value.x), abs(value.y)), max(abs(value.z), abs(value.w)));
     workgroupBarrier();
     var peak = 1e-30;
     for (var i = 0u; i < RUN / 4; i++) {
-        peak = max(peak, team_peaks[team - team % (RUN / 4) + i]);
+        peak = max(peak, peaks[thread - thread % (RUN / 4) + i]);
     }
     workgroupBarrier();
     return peak;

@@ -9,25 +9,21 @@ struct Partial {
     weight: f32,  // The sum of exp(score - peak).
 }
 
-const NOTHING = Partial(mat2x4f(), LOWEST, 0.0);
-const BLOCK = 64u;
+// Its peak lies far above LOWEST, so that a score of LOWEST always has no weight.
+const NOTHING = Partial(mat2x4f(), LOWEST / 2, 0.0);
+const OUTPUT_GROUPS = (HEADS * HEAD_SIZE + 31) / 32;
 
-fn combine(a: Partial, b: Partial) -> Partial {
-    let peak = max(a.peak, b.peak);
-    let of_a = exp(a.peak - peak);
-    let of_b = exp(b.peak - peak);
-    return Partial(a.values * of_a + b.values * of_b, peak, a.weight * of_a + b.weight * of_b);
+var<storage, read_write> attended: array<vec4f>;
+
+// The peak of `sum` must be at least that of `part`.
+fn add_partial(sum: Partial, part: Partial) -> Partial {
+    let share = exp(part.peak - sum.peak);
+    return Partial(sum.values + part.values * share, sum.peak, sum.weight + part.weight * share);
 }
 
-// The first position that the token at `position` sees.
-fn window_start(position: u32) -> u32 {
-    return position + 1 - min(position + 1, WINDOW);
-}
-
-fn splits_in_use(position: u32) -> u32 {
-    return min(position / BLOCK - window_start(position) / BLOCK + 1, SPLITS);
-}
-
-fn partial_index(token: u32, head: u32, split: u32, chunk: u32) -> u32 {
-    return ((token * HEADS + head) * SPLITS + split) * (HEAD_SIZE / 8) + chunk;
+// Here the chunks of all the heads are numbered in a row.
+fn write_attended(token: u32, chunk: u32, whole: Partial) {
+    let start = token * 8 * OUTPUT_GROUPS;
+    attended[start + spread(2 * chunk, OUTPUT_GROUPS)] = whole.values[0] / whole.weight;
+    attended[start + spread(2 * chunk + 1, OUTPUT_GROUPS)] = whole.values[1] / whole.weight;
 }

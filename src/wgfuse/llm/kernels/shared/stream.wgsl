@@ -9,14 +9,14 @@ var<storage, read_write> normed: array<f32>;  // Read as `input` in multiply.wgs
 
 const WIDTH_GROUPS = (WIDTH + 31) / 32;
 
-fn write_stream(token: u32, quad: u32, value: vec4f) {
+fn write_stream(token: u32, quad: u32, value: vec4f, gain: vec4f) {
     check(within(value, LARGEST), NOT_FINITE);
     hidden[token * WIDTH / 4 + quad] = value;
 
     let start = token * NORMED_GROUP_QUADS * WIDTH_GROUPS;
     let place = 4 * (start + spread(quad, WIDTH_GROUPS));
     let squares = 4 * (start + 8 * WIDTH_GROUPS);
-    let scaled = value * gains[quad];
+    let scaled = value * gain;
     normed[place] = scaled.x;
     normed[place + 1] = scaled.y;
     normed[place + 2] = scaled.z;

@@ -1,26 +1,45 @@
-// A *team* of LANES threads computes one band of outputs for TOKENS tokens.
+// A *team* of LANES threads computes one band of outputs for a *tile* of TOKENS tokens.
 //
 // A dispatch covers the bands from FIRST_BAND up to END_BAND. Workgroups that follow one another
-// take the same bands for other tokens, so they find the weights in the GPU's caches.
+// take the same bands for other tiles, so they find the weights in the GPU's caches.
+//
+// Once the sums are whole, they are dealt out anew, and each thread *owns* up to OWNED of them.
+// Owners are neighbours, so with one token, only a workgroup's first few threads have more to do.
 
 const TEAMS = THREADS / LANES;
 const TILES = BATCH / TOKENS;
+const OWNED = (TOKENS + LANES - 1) / LANES;
+const_assert TOKENS % LANES == 0 || TILES == 1;
+
+// ABREAST neighbouring threads are of one team. Within a team, they share lines of weights. Across
+// teams, they share inputs, which matters more when there are many tokens.
+fn team() -> u32 {
+    return thread / ABREAST % TEAMS;
+}
 
 fn lane() -> u32 {
-    return thread % LANES;
+    return thread / (ABREAST * TEAMS) * ABREAST + thread % ABREAST;
 }
 
-fn team_band(workgroup: u32) -> u32 {
-    return FIRST_BAND + workgroup / TILES * TEAMS + thread / LANES;
+fn first_band(workgroup: u32) -> u32 {
+    return FIRST_BAND + workgroup / TILES * TEAMS;
 }
 
-// The first of its tokens, counted within the tick.
-fn team_token(workgroup: u32) -> u32 {
+// Tokens are counted within the tick.
+fn first_token(workgroup: u32) -> u32 {
     return workgroup % TILES * TOKENS;
 }
 
-// Whether this thread writes an output. Teams past the end must still reach every barrier, so they
-// work on whatever they find, and write nothing.
-fn writes(token: u32, band: u32) -> bool {
-    return lane() == 0 && band < END_BAND && token < sequence.count;
+fn own_band(workgroup: u32) -> u32 {
+    return first_band(workgroup) + thread % TEAMS;
+}
+
+fn own_token(workgroup: u32, i: u32) -> u32 {
+    return first_token(workgroup) + i * LANES + thread / TEAMS;
+}
+
+// Teams past the end must still reach every barrier. They work on whatever they find, and this
+// keeps them from writing it.
+fn exists(token: u32, band: u32) -> bool {
+    return band < END_BAND && token < sequence.count;
 }

@@ -1,6 +1,7 @@
-// Qwen3 alone: RMSNorm of each query and key, and then RoPE and the write to the cache.
+// RoPE and the write to the cache, where qkv.wgsl cannot do them.
 //
-// The norm needs a whole head, and no workgroup of qkv.wgsl has one. A thread owns one band.
+// Qwen3 first takes the RMSNorm of each query and key. That needs a whole head, and no workgroup
+// of qkv.wgsl has one. A thread owns one band.
 //
 // uses: place
 
@@ -9,20 +10,20 @@ var<storage, read> input: array<vec4f>;
 var<storage, read> gains: array<vec4f>;  // A query's, and then a key's.
 
 fn run(workgroup: u32) {
-    let token = team_token(workgroup);
+    let token = first_token(workgroup);
     if token >= sequence.count {
         return;
     }
-    let band = team_band(workgroup);
+    let band = own_band(workgroup);
     let quad = band % HEAD_QUADS;
     let head = token * QKV_BANDS + band - quad;
     var value = input[head + quad];
-    if band < FIRST_VALUE {
+    if HEAD_NORM && band < FIRST_VALUE {
         var squares = vec4f();
-        for (var i = head; i < head + HEAD_QUADS; i++) {
-            squares += input[i] * input[i];
+        for (var i = 0u; i < HEAD_QUADS; i++) {
+            squares += input[head + i] * input[head + i];
         }
-        value *= inverseSqrt(sum_of(squares) / f32(HEAD_SIZE) + EPSILON);
+        value *= inverse_rms(sum_of(squares), HEAD_SIZE);
         value *= gains[select(HEAD_QUADS, 0u, band < FIRST_KEY) + quad];
     }
     place(token, band, value);

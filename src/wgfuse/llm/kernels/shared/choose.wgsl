@@ -1,0 +1,201 @@
+// Sampling, by all the threads of one workgroup. A thread owns every THREADS-th band of logits.
+// The kernel provides `read_logits`, and an `exchange` with a quad for each thread.
+//
+// A token's *gap* is how far its logit lies below the best, over the temperature, so its weight is
+// exp(-gap). Top-k and top-p each narrow the widest gap that is allowed. Then each token left draws
+// an exponential waiting time at the rate of its weight, and the first to finish is chosen. That
+// needs no sorting and no running sums, and a rounding error changes the choice only in a near tie.
+
+struct Candidate {
+    score: f32,
+    token: u32,
+}
+
+const HOPELESS = 27.0;  // 32 random bits cannot make up for a wider gap.
+const WHOLE = 0x1p31;  // A probability of one. Integers add up the same in any order.
+const DIGIT = select(4u, 8u, THREADS >= 256 && VOCABULARY > 1024);  // Bits, for each histogram.
+const BINS = 1u << DIGIT;
+// The bands that a thread asks for at once, or it would spend its time waiting for each.
+const AT_ONCE = clamp(VOCABULARY_BANDS / THREADS, 1u, select(1u, 8u, THREADS >= 256));
+const SIDE = min(THREADS, 16u);  // Threads agree in two steps, each among at most so many.
+
+var<workgroup> bins: array<atomic<u32>, BINS>;
+var<workgroup> crossing: vec2u;  // The bin where a goal is reached, and the sum of those before.
+var<workgroup> winner: Candidate;
+var<private> best_logit: f32;
+var<private> temperature: f32;
+
+// The token that follows `length` others.
+fn choose(sampling: Sampling, length: u32) -> u32 {
+    let likeliest = best_of_all(own_likeliest());
+    if sampling.temperature == 0 {
+        return likeliest.token;
+    }
+    best_logit = likeliest.score;
+    temperature = sampling.temperature;
+    var widest = HOPELESS;
+    if sampling.top_k > 0 {
+        widest = narrow(widest, sampling.top_k, 0.0);
+    }
+    if sampling.top_p < 1 {
+        widest = narrow(widest, max(u32(sampling.top_p * WHOLE), 1u), WHOLE / weight(widest));
+    }
+    return best_of_all(own_fastest(widest, sampling.seed, length)).token;
+}
+
+// Of the bands `first`, `first + THREADS`, and so on.
+fn some_logits(first: u32) -> array<vec4f, AT_ONCE> {
+    var some: array<vec4f, AT_ONCE>;
+    for (var i = 0u; i < AT_ONCE; i++) {
+        let band = first + i * THREADS;
+        let found = read_logits(min(band, VOCABULARY_BANDS - 1));
+        some[i] = select(vec4(LOWEST), found, band < VOCABULARY_BANDS);
+    }
+    return some;
+}
+
+fn gaps(logits: vec4f) -> vec4f {
+    return abs(best_logit - logits) / temperature;
+}
+
+fn own_likeliest() -> Candidate {
+    var own = Candidate(LOWEST, 0u);
+    for (var first = thread; first < VOCABULARY_BANDS; first += AT_ONCE * THREADS) {
+        let some = some_logits(first);
+        for (var i = 0u; i < AT_ONCE; i++) {
+            own = better_of_band(own, some[i], first + i * THREADS);
+        }
+    }
+    return own;
+}
+
+// Of all the tokens whose gaps are at most `widest`.
+fn weight(widest: f32) -> f32 {
+    var own = vec4f();
+    for (var first = thread; first < VOCABULARY_BANDS; first += AT_ONCE * THREADS) {
+        let some = some_logits(first);
+        for (var i = 0u; i < AT_ONCE; i++) {
+            let gap = gaps(some[i]);
+            own += select(vec4f(), exp(-gap), gap <= vec4(widest));
+        }
+    }
+    exchange[thread].x = sum_of(own);
+    workgroupBarrier();
+    var sum = 0.0;
+    for (var i = 0u; i < min(THREADS, VOCABULARY_BANDS); i++) {
+        sum += exchange[i].x;
+    }
+    return sum;
+}
+
+// The narrowest gap within which tokens add up to `goal`. Each counts as `unit` times its weight,
+// or as one if `unit` is zero. Positive floats sort as their bits do, so a few histograms find the
+// gap exactly, a digit at a time.
+fn narrow(widest: f32, goal: u32, unit: f32) -> f32 {
+    var low = 0u;
+    var high = bitcast<u32>(widest);
+    var left = goal;
+    for (var shift = 32 - DIGIT; shift < 32; shift -= DIGIT) {
+        for (var bin = thread; bin < BINS; bin += THREADS) {
+            atomicStore(&bins[bin], 0u);
+        }
+        if thread == 0 {
+            crossing = vec2(BINS, 0u);
+        }
+        workgroupBarrier();
+        count_gaps(low, high, shift, unit);
+        workgroupBarrier();
+        for (var bin = thread; bin < BINS; bin += THREADS) {
+            var before = 0u;
+            for (var i = 0u; i < bin; i++) {
+                before += atomicLoad(&bins[i]);
+            }
+            if before < left && left <= before + atomicLoad(&bins[bin]) {
+                crossing = vec2(bin, before);
+            }
+        }
+        let found = workgroupUniformLoad(&crossing);
+        if found.x == BINS {  // All of them together fall short.
+            return widest;
+        }
+        low |= found.x << shift;
+        high = min(high, low + (1u << shift) - 1);
+        left -= found.y;
+    }
+    return bitcast<f32>(low);
+}
+
+fn count_gaps(low: u32, high: u32, shift: u32, unit: f32) {
+    for (var first = thread; first < VOCABULARY_BANDS; first += AT_ONCE * THREADS) {
+        let some = some_logits(first);
+        for (var i = 0u; i < AT_ONCE; i++) {
+            let gap = gaps(some[i]);
+            let keys = bitcast<vec4u>(gap);
+            let counted = keys - low <= vec4(high - low);
+            if any(counted) {
+                let amounts = select(vec4u(unit * exp(-gap) + 0.5), vec4(1u), unit == 0);
+                for (var j = 0u; j < 4; j++) {
+                    if counted[j] {
+                        atomicAdd(&bins[(keys[j] >> shift) % BINS], amounts[j]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn own_fastest(widest: f32, seed: vec2u, length: u32) -> Candidate {
+    var own = Candidate(LOWEST, 0u);
+    for (var first = thread; first < VOCABULARY_BANDS; first += AT_ONCE * THREADS) {
+        let some = some_logits(first);
+        for (var i = 0u; i < AT_ONCE; i++) {
+            let band = first + i * THREADS;
+            let gap = gaps(some[i]);
+            let allowed = gap <= vec4(widest);
+            if any(allowed) {
+                let wait = exponential(wg_philox(vec4(band, length, 0u, 0u), seed));
+                own = better_of_band(own, select(vec4(LOWEST), -gap - log(wait), allowed), band);
+            }
+        }
+    }
+    return own;
+}
+
+// -log(1 - u). The short waits decide a race, and WGSL's `log` is not accurate near one.
+fn exponential(bits: vec4u) -> vec4f {
+    let u = min((vec4f(bits) + 0.5) * 0x1p-32, vec4(1 - 0x1p-24));
+    return select(-log(1 - u), u * (1 + u * (0.5 + u * (1.0 / 3 + u / 4))), u < vec4(0.03));
+}
+
+// A thread meets its bands in order, so a tie goes to the lower token.
+fn better_of_band(best: Candidate, scores: vec4f, band: u32) -> Candidate {
+    let peak = max(max(scores.x, scores.y), max(scores.z, scores.w));
+    let within_band = select(select(3u, 2u, scores.z == peak), 1u, scores.y == peak);
+    let token = 4 * band + select(within_band, 0u, scores.x == peak);
+    return Candidate(max(best.score, peak), select(best.token, token, peak > best.score));
+}
+
+fn best_of_all(own: Candidate) -> Candidate {
+    exchange[thread] = vec4(own.score, f32(own.token), 0, 0);
+    workgroupBarrier();
+    if THREADS > SIDE {
+        if thread < SIDE {
+            exchange[thread] = best_of_some(thread, THREADS / SIDE, SIDE);
+        }
+        workgroupBarrier();
+    }
+    if thread == 0 {
+        let best = best_of_some(0u, SIDE, 1u);
+        winner = Candidate(best.x, u32(best.y));
+    }
+    return workgroupUniformLoad(&winner);
+}
+
+fn best_of_some(first: u32, count: u32, step: u32) -> vec4f {
+    var best = exchange[first];
+    for (var i = 1u; i < count; i++) {
+        let other = exchange[first + i * step];
+        best = select(best, other, (other.x > best.x) | ((other.x == best.x) & (other.y < best.y)));
+    }
+    return best;
+}

@@ -1,0 +1,34 @@
+// RMSNorm alone. A workgroup owns one token, and a thread every THREADS-th quad.
+//
+// uses: formulas
+
+var<storage, read> sequence: Sequence;
+var<storage, read> hidden: array<vec4f>;
+var<storage, read> gains: array<vec4f>;
+var<storage, read_write> scaled: array<vec4f>;
+var<workgroup> sums: array<f32, THREADS>;
+
+const QUADS = WIDTH / 4;
+const OUTPUT_GROUPS = (WIDTH + 31) / 32;
+
+fn run(token: u32) {
+    if token >= sequence.count {
+        return;
+    }
+    var squares = vec4f();
+    for (var quad = thread; quad < QUADS; quad += THREADS) {
+        squares += hidden[token * QUADS + quad] * hidden[token * QUADS + quad];
+    }
+    sums[thread] = sum_of(squares);
+    for (var reach = THREADS / 2; reach > 0; reach /= 2) {
+        workgroupBarrier();
+        if thread < reach {
+            sums[thread] += sums[thread + reach];
+        }
+    }
+    let factor = inverse_rms(workgroupUniformLoad(&sums[0]), WIDTH);
+    for (var quad = thread; quad < QUADS; quad += THREADS) {
+        let place = token * 8 * OUTPUT_GROUPS + spread(quad, OUTPUT_GROUPS);
+        scaled[place] = hidden[token * QUADS + quad] * factor * gains[quad];
+    }
+}

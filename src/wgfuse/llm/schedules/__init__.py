@@ -1,0 +1,1 @@
+"""The ways to lay one model out as a `Program`."""

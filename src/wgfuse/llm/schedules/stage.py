@@ -1,0 +1,84 @@
+"""`Stage`: collects the dispatches of one tick, and gives each its share of threads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from wgfuse.core.program import Dispatch, Kernel, stamp
+from wgfuse.llm.faults import FAULTS
+from wgfuse.llm.shaders import Constants, Linked, link
+from wgfuse.llm.storage import Part
+from wgfuse.llm.tiling import Teams, Tiling
+
+THREADS = 64  # Of a workgroup whose threads have nothing to share.
+
+Buffers = Mapping[str, str]  # For the bindings that are not named after theirs.
+
+
+class Stage:
+    def __init__(
+        self, kernels: dict[Linked, Kernel], model: Constants, tiling: Tiling, batch: int
+    ) -> None:
+        """It adds to `kernels`. Layers of one shape and format share theirs, and so do stages."""
+        self.batch = batch
+        self._kernels, self._model, self._tiling = kernels, model, tiling
+        self._dispatches: list[Dispatch] = []
+        self._workgroups = 0
+
+    def add(
+        self,
+        file: str,
+        workgroups: int,
+        threads: int,
+        buffers: Buffers = {},
+        constants: Constants = {},
+    ) -> None:
+        grid = {"THREADS": threads, "WORKGROUPS": workgroups, "BATCH": self.batch}
+        linked = link(file, {**self._model, **grid, **constants})
+        if linked not in self._kernels:
+            self._kernels[linked] = Kernel(f"{file}-{len(self._kernels)}", *linked, threads)
+        names = tuple(buffers.get(each.name, each.name) for each in linked.bindings)
+        self._dispatches.append(Dispatch(self._kernels[linked].name, names, workgroups * threads))
+        self._workgroups += workgroups
+
+    def each(self, file: str, items: int, buffers: Buffers = {}, constants: Constants = {}) -> None:
+        """A thread for each of so many items of each token."""
+        self.add(file, -(-items * self.batch // THREADS), THREADS, buffers, constants)
+
+    def bands(self, file: str, count: int, buffers: Buffers, constants: Constants = {}) -> None:
+        """A team of one thread for each band of each token."""
+        self._in_teams(file, Teams(THREADS, lanes=1), 0, count, buffers, constants)
+
+    def product(
+        self,
+        file: str,
+        parts: Sequence[Part],
+        names: Sequence[str],
+        buffers: Buffers,
+        constants: Constants = {},
+        together: int = 1,
+    ) -> None:
+        """A dispatch for each part. Each run of `together` bands must be in one workgroup."""
+        for buffer, first, end, matrices in parts:
+            groups, teams = matrices[0].groups, self._tiling.prompt
+            if self.batch == 1:
+                teams = self._tiling.decoding(end - first, groups, together)
+            own = {"GROUPS": groups, "NORMED": buffers["input"] == "normed", **constants}
+            own |= zip(names, matrices, strict=True)
+            self._in_teams(file, teams, first, end, {**buffers, "weights": buffer}, own)
+
+    def closed(self, name: str, samples: bool = False) -> tuple[Dispatch, ...]:
+        """With the dispatch that counts all the others' workgroups, and ends the tick."""
+        own = {"STAMP": stamp(name := f"advance-{name}"), "SAMPLES": samples}
+        grid = {"THREADS": 1, "WORKGROUPS": 1, "TICK_WORKGROUPS": self._workgroups + 1}
+        linked = link("advance", {**self._model, **own, **grid})
+        self._kernels[linked] = Kernel(name, *linked, 1, tuple(FAULTS.values()))
+        return *self._dispatches, Dispatch(name, tuple(each.name for each in linked.bindings), 1)
+
+    def _in_teams(
+        self, file: str, teams: Teams, first: int, end: int, buffers: Buffers, constants: Constants
+    ) -> None:
+        shape = {"LANES": teams.lanes, "ABREAST": teams.abreast, "TOKENS": teams.tokens}
+        workgroups = -(-(end - first) // teams.count) * (self.batch // teams.tokens)
+        constants = {**constants, **shape, "FIRST_BAND": first, "END_BAND": end}
+        self.add(file, workgroups, teams.count * teams.lanes, buffers, constants)
