@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.language import assert_greedy, load, tokens
 
-from wgfuse.llm import engine, pages
+from wgfuse.llm import pages
+from wgfuse.llm.engines import paged
 from wgfuse.llm.pages import PAGE, Pages, pages_for
 
-EXEMPT = "advance", "_faults"
+EXEMPT = ("advance",)
 RANDOM = {"temperature": 1.0, "repetition_penalty": 1.3, "frequency_penalty": 0.5, "stop_ids": []}
 
 
@@ -73,8 +74,8 @@ def test_only_a_common_prefix_is_reused(llama, oracle):
 
 def test_a_prompt_goes_in_batches(llama):
     list(llama.generate_ids(tokens(301), max_tokens=1))
-    prefills = {"gpu": 3, "software": 10}[llama.device.kind]
-    assert llama._engine.runner.progress == prefills + 1
+    prefills = {"gpu": 2, "software": 10}[llama.device.kind]
+    assert llama._engines.main.runner.progress == prefills + 1
 
 
 def test_replies_may_take_turns_even_if_they_evict_one_another(llama):
@@ -93,19 +94,19 @@ def test_replies_may_take_turns_even_if_they_evict_one_another(llama):
 
 def test_each_turn_of_a_reply_gives_a_token(llama):
     """Else two threads could take turns at the same prompts' last pages for ever."""
-    jobs = [llama._job(tokens(140, seed=seed), 9, {"stop_ids": []}) for seed in range(2)]
-    assert all(llama._engine.advance(job) for job in jobs * 2)
+    engine, jobs = llama._plan([tokens(140, seed=seed) for seed in range(2)], 9, {"stop_ids": []})
+    assert all(engine.advance(job) for job in jobs * 2)
 
 
 def test_replies_that_take_turns_soon_stop_evicting_one_another(llama, monkeypatch):
-    monkeypatch.setattr(engine, "MOST_TICKS", 1)
-    prefill, positions = llama._engine._prefill, []
+    monkeypatch.setattr(paged, "MOST_TICKS", 1)
+    prefill, positions = llama._engines.main._prefill, []
 
     def recording(known):
-        positions.append(len(llama._engine._cached))
+        positions.append(len(llama._engines.main._cached))
         prefill(known)
 
-    monkeypatch.setattr(llama._engine, "_prefill", recording)
+    monkeypatch.setattr(llama._engines.main, "_prefill", recording)
     replies = [llama.generate_ids(tokens(200, seed=s), max_tokens=7, stop_ids=[]) for s in range(3)]
     assert len(list(zip(*replies, strict=True))) == 7
     assert positions[-9:] == [192] * 9
@@ -113,10 +114,10 @@ def test_replies_that_take_turns_soon_stop_evicting_one_another(llama, monkeypat
 
 def test_ctrl_c_at_any_line_leaves_the_model_sound(llama_folder, monkeypatch):
     """The cache must grow, reuse some pages and evict others. Each line is tried once."""
-    monkeypatch.setattr(engine, "FIRST_PAGES", 2)
+    monkeypatch.setattr(paged, "FIRST_PAGES", 2)
     first, second = tokens(20), [*tokens(20), *tokens(12, seed=1)]
     model = load(llama_folder)
-    built = model._engine
+    built = model._engines.main
 
     def both():
         return [
@@ -128,7 +129,7 @@ def test_ctrl_c_at_any_line_leaves_the_model_sound(llama_folder, monkeypatch):
     def interrupt(frame, event, _):
         code = frame.f_code
         # Python delivers no signal between a `with` block's end and its exit, but a tracer could.
-        if code.co_filename not in (engine.__file__, pages.__file__) or code.co_name in EXEMPT:
+        if code.co_filename not in (paged.__file__, pages.__file__) or code.co_name in EXEMPT:
             return None
         if event == "line" and (place := (code.co_name, frame.f_lineno)) not in tried:
             tried.add(place)
@@ -136,7 +137,9 @@ def test_ctrl_c_at_any_line_leaves_the_model_sound(llama_folder, monkeypatch):
         return interrupt
 
     while True:
-        model._engine = engine.Engine(built.runner, built._cache, built._batch, built._unsplit, model.context)
+        model._engines.main = paged.PagedEngine(
+            built.runner, built._cache, built._batch, built._unsplit, model.context
+        )
         list(model.generate_ids(first, max_tokens=1))
         sys.settrace(interrupt)
         try:
@@ -155,14 +158,16 @@ def test_an_error_ends_a_reply(llama, monkeypatch):
         raise KeyboardInterrupt
 
     reply = llama.generate(tokens(40))
-    monkeypatch.setattr(llama._engine.runner, "submit", interrupted)
+    monkeypatch.setattr(llama._engines.main.runner, "submit", interrupted)
     with pytest.raises(KeyboardInterrupt):
         next(reply)
     assert (list(reply), reply.finish_reason) == ([], "cancelled")
 
 
 def test_closing_a_reply_stops_it_within_its_prompt(llama, monkeypatch):
-    reply, prefill = llama.generate(tokens(600)), llama._engine._prefill
-    monkeypatch.setattr(llama._engine, "_prefill", lambda known: (prefill(known), reply.close()))
+    reply, prefill = llama.generate(tokens(600)), llama._engines.main._prefill
+    monkeypatch.setattr(
+        llama._engines.main, "_prefill", lambda known: (prefill(known), reply.close())
+    )
     assert (list(reply), reply.finish_reason) == ([], "cancelled")
-    assert llama._engine.runner.progress == 1
+    assert llama._engines.main.runner.progress == 1

@@ -30,7 +30,7 @@ from wgfuse.llm import Model, ModelError, loading
         ({"stop_ids": [300]}, ValueError, "has the token 300, but the model's ids are 0 to 299."),
         ({"prompt": ""}, ValueError, "The prompt is empty."),
         ({"prompt": [-1]}, ValueError, "`prompt` has the token -1"),
-        ({"prompt": [[1, 2]]}, TypeError, "Give one prompt, not a batch."),
+        ({"prompt": [[1, 2]]}, TypeError, "Give one prompt, or use `generate_batch`."),
         ({"prompt": [{"role": "user"}]}, TypeError, "For messages, use `chat`."),
         ({"prompt": [1.0]}, TypeError, "`prompt` must hold integers, not float."),
         ({"prompt": b"Hi"}, TypeError, "`prompt` must be token ids, not bytes."),
@@ -86,7 +86,7 @@ def refuse(**_):
 def test_a_cache_that_has_no_room_to_grow(llama, oracle, monkeypatch):
     assert_greedy(llama, oracle, tokens(20), 2)
     with monkeypatch.context() as patch:
-        patch.setattr(llama._engine.runner.device.native, "create_buffer", refuse)
+        patch.setattr(llama._engines.main.runner.device.native, "create_buffer", refuse)
         with pytest.raises(DeviceError, match="cannot grow to hold 300 tokens"):
             list(llama.generate_ids(tokens(300)))
     assert_greedy(llama, oracle, tokens(300), 2)
@@ -135,7 +135,7 @@ def test_a_value_beyond_f16_raises_and_an_int8_cache_holds_it(tmp_path):
 
 @pytest.mark.parametrize("loss", ["a dispatch", "some workgroups", "the last dispatch"])
 def test_work_that_the_driver_dropped(loss, llama, oracle, monkeypatch):
-    device = llama._engine.runner.device
+    device = llama._engines.main.runner.device
     route = device.route
 
     def lossy(steps, copies, staging):

@@ -51,7 +51,7 @@ def on_the_device(matrix):
     runner = Runner(device, schedule.program)
     for buffer, offset, words in schedule.storage.contents():
         runner.write(buffer, words, offset)
-    runner.write("sequence", sequence.head(matrix.rows, 0, Sampling(), ()))
+    runner.write("sequence", sequence.settings((matrix.rows, 0, 0), Sampling()))
     runner.write("tokens", np.arange(matrix.rows, dtype=np.uint32))
     (hidden,) = runner.run("prefill", fetch=["hidden"])
     return hidden.view(np.float32).reshape(-1, width)[: matrix.rows]

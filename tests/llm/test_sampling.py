@@ -16,13 +16,11 @@ LENGTH = 5
 
 @pytest.fixture(scope="module")
 def draw(llama_folder):
-    runner = load(llama_folder)._engine.runner
+    runner = load(llama_folder)._engines.main.runner
     sample = runner.program.stages["decode"][-2]
 
     def draw(logits, sampling):
-        head = sequence.head(LENGTH, LENGTH - 1, sampling, ()).copy()
-        head[2] = 1  # The tick's count of tokens.
-        runner.write("sequence", head)
+        runner.write("sequence", sequence.settings((LENGTH, LENGTH - 1, 1), sampling))
         runner.write("logits", logits.astype(np.float32).view(np.uint32))
         (found,) = runner._executor.submit([sample], 1, runner.buffers, [runner.buffers["tokens"]])
         return found[LENGTH]

@@ -14,10 +14,10 @@ CLOSE = 5e-4  # Against transformers with an f16 cache, as wgfuse has.
 NEAR_TIE = 0.01  # Of logits whose spread is about 1.
 
 
-def load(path, *args, device=None, **options):
+def load(path, *args, device=None, schedule="layered", **options):
     """At a browser's default limits. A thorough run takes all that the adapter offers."""
     device = device or ("gpu" if THOROUGH else at_default_limits())
-    return Model.load(path, *args, device=device, **options)
+    return Model.load(path, *args, device=device, schedule=schedule, **options)
 
 
 def shrink_hardware_tiling(monkeypatch):

@@ -38,7 +38,7 @@ def test_the_browser_samples_the_same_tokens(browser, tmp_path, monkeypatch):
     model = awkward(tmp_path, at_default_limits(hardware=True), "int8")
     options = {"temperature": 0.9, "top_k": 50, "top_p": 0.9, "repetition_penalty": 1.2}
     job = model._job(tokens(12), 6, {"seed": 5, "stop_ids": [], **options})
-    engine = model._engine
+    engine = model._engines.main
     engine._seat(job, returning=False)
     held = {name: engine.runner.read(name) for name in model.program.buffers}
     buffers = {name: Buffer(len(words), words) for name, words in held.items()}

@@ -6,12 +6,22 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
-from wgfuse.core.errors import DeviceError, OutOfMemory, warn
-from wgfuse.llm.cache import Cache
-from wgfuse.llm.engine import Engine
+from wgfuse.core.errors import DeviceError, ModelError, OutOfMemory, warn
+from wgfuse.core.program import Program
+from wgfuse.llm import convert
+from wgfuse.llm.cache import CACHE_TYPES, Cache
+from wgfuse.llm.config import Config
+from wgfuse.llm.engines.base import Engine
+from wgfuse.llm.engines.choice import ONE_DISPATCH, SCHEDULES, Engines, Rival
+from wgfuse.llm.engines.paged import PagedEngine
+from wgfuse.llm.engines.workgroup import WorkgroupEngine
+from wgfuse.llm.sampling import whole_number
+from wgfuse.llm.schedules import workgroup
 from wgfuse.llm.schedules.layered import Layered
+from wgfuse.llm.schedules.unfused import Unfused
 from wgfuse.llm.tiling import HARDWARE, SOFTWARE
 from wgfuse.llm.weights import Weights
 from wgfuse.runtime import selection
@@ -22,7 +32,91 @@ _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 _SMALLER = 'Try quantize="int4", or a smaller model.'
 
 
-def adapter_for(choice: selection.DeviceChoice) -> Device:
+class Loader:
+    """The options of a load. They are checked first, as a download may follow."""
+
+    def __init__(
+        self,
+        quantize: str | None,
+        cache: str,
+        context: int | None,
+        schedule: str,
+        device: selection.DeviceChoice,
+        progress: bool | None,
+    ) -> None:
+        if quantize not in (None, *convert.QUANTISATIONS):
+            raise ValueError(f'`quantize` must be "int4" or "int8", not {quantize!r}.')
+        if cache not in CACHE_TYPES:
+            raise ValueError(f'`cache` must be "f16" or "int8", not {cache!r}.')
+        if schedule not in SCHEDULES:
+            known = ", ".join(f'"{name}"' for name in SCHEDULES)
+            raise ValueError(f"`schedule` must be one of {known}, not {schedule!r}.")
+        self._asked = None if context is None else whole_number("context", context, least=2)
+        self._quantize, self._int8, self._schedule = quantize, cache == "int8", schedule
+        self.progress = bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
+        self.device = _adapter_for(device)
+        self._tiling = HARDWARE if self.device.tuning(1).hardware else SOFTWARE
+
+    def context(self, config: Config) -> int:
+        """The most tokens in a sequence, or an error if the model cannot be loaded as asked.
+
+        Each layer's cache is one binding. In the workgroup schedule, the whole cache is.
+        """
+        cache, asked, words = Cache(config, self._int8), self._asked, self.device.max_binding_words
+        fits, hint = cache.most_tokens(words), "" if self._int8 else ' cache="int8" holds more.'
+        if self._schedule in ONE_DISPATCH:
+            if reason := workgroup.obstacle(cache):
+                raise ModelError(f'This model cannot have schedule="{self._schedule}": {reason}.')
+            fits, hint = workgroup.most_tokens(config, words), ' schedule="layered" holds more.'
+        if asked is None:
+            return min(config.context, fits)
+        if asked > config.context:
+            raise ValueError(
+                f"`context` is {asked:,}, but the model was made for {config.context:,} tokens."
+            )
+        if asked > fits:
+            raise DeviceError(
+                f"`context` is {asked:,}, but on {self.device.info.name} this model's cache can "
+                f"hold only {fits:,} tokens.{hint}"
+            )
+        return asked
+
+    def start(self, config: Config, weights: Weights) -> Engines:
+        cache, context, schedule = Cache(config, self._int8), self.context(config), self._schedule
+        weights = convert.paired(weights, config)
+        if self._quantize:
+            weights = convert.quantised(weights, convert.QUANTISATIONS[self._quantize])
+        if not all(norm.floats().any() for norm in weights.norms):
+            warn("A norm of this model is all zeros, as in a file that was only partly copied.")
+        if schedule in ONE_DISPATCH:
+            return Engines(schedule, self._one_dispatch(cache, weights)())
+        main = self._layered(cache, weights, context)
+        if schedule != "auto":
+            return Engines(schedule, main)
+        fits = workgroup.most_tokens(config, self.device.max_binding_words)
+        if workgroup.obstacle(cache) or context > fits:
+            return Engines("layered", main)
+        is_faster = partial(self._tiling.costs.favour_workgroup, config)
+        return Engines("layered", main, Rival(self._one_dispatch(cache, weights), is_faster))
+
+    def _layered(self, cache: Cache, weights: Weights, context: int) -> Engine:
+        kind = Unfused if self._schedule == "unfused" else Layered
+        schedule = kind(cache, weights, self._tiling, self.device.max_binding_words)
+        with _bar(schedule.storage.matrix_words, self.progress) as advance:
+            runner = _allocate(self.device, schedule.program)  # First, to fail quickly.
+            for buffer, offset, words in schedule.storage.contents():
+                runner.write(buffer, words, offset)
+                advance(len(words))
+        return PagedEngine(runner, cache, schedule.batch, schedule.unsplit, context)
+
+    def _one_dispatch(self, cache: Cache, weights: Weights) -> Callable[[], Engine]:
+        """The weights are read now, as their files may be gone by the time that it is called."""
+        threads = 1 if self._schedule == "thread" else self._tiling.row_threads
+        program = workgroup.program(cache.config, weights, threads)
+        return lambda: WorkgroupEngine(_allocate(self.device, program), cache, self._tiling.stride)
+
+
+def _adapter_for(choice: selection.DeviceChoice) -> Device:
     """The kernels are WGSL, so "auto" takes a software adapter, and not the CPU runner."""
     if isinstance(choice, Device):
         return choice
@@ -41,36 +135,8 @@ def adapter_for(choice: selection.DeviceChoice) -> Device:
     return selection.select(choice)
 
 
-def usable_context(device: Device, cache: Cache, asked: int | None) -> int:
-    """Each layer's cache is one binding."""
-    trained, fits = cache.config.context, cache.most_tokens(device.max_binding_words)
-    if asked is None:
-        return min(trained, fits)
-    if asked > trained:
-        raise ValueError(f"`context` is {asked:,}, but the model was made for {trained:,} tokens.")
-    if asked > fits:
-        raise DeviceError(
-            f"`context` is {asked:,}, but on {device.info.name} this model's cache can hold only "
-            f"{fits:,} tokens." + ' cache="int8" holds more.' * (not cache.int8)
-        )
-    return int(asked)
-
-
-def start(device: Device, cache: Cache, weights: Weights, context: int, progress: bool) -> Engine:
-    tiling = HARDWARE if device.tuning(1).hardware else SOFTWARE
-    schedule = Layered(cache, weights, tiling, device.max_binding_words)
-    if schedule.storage.has_blank_norm:
-        warn("A norm of this model is all zeros, as in a file that was only partly copied.")
-    with _bar(schedule.storage.matrix_words, progress) as advance:
-        runner = _allocate(device, schedule)  # All of it first, so that a failure comes quickly.
-        for buffer, offset, words in schedule.storage.contents():
-            runner.write(buffer, words, offset)
-            advance(len(words))
-    return Engine(runner, cache, schedule.batch, schedule.unsplit, context)
-
-
-def _allocate(device: Device, schedule: Layered) -> Runner:
-    buffers = schedule.program.buffers
+def _allocate(device: Device, program: Program) -> Runner:
+    buffers = program.buffers
     words = sum(buffer.words for buffer in buffers.values())
     too_large = f"This model is too large for {device.info.name}: it needs {size_text(words)}"
     # A software adapter is granted any amount, and the process is killed when it uses too much.
@@ -82,7 +148,7 @@ def _allocate(device: Device, schedule: Layered) -> Runner:
             f"{size_text(device.max_binding_words)}. {_SMALLER}"
         )
     with suppress(OutOfMemory):
-        return Runner(device, schedule.program)
+        return Runner(device, program)
     # Raised out here, so that no traceback holds on to the buffers that were granted.
     raise DeviceError(f"{too_large}, and the device does not have that much free. {_SMALLER}")
 

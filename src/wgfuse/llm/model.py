@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
@@ -12,38 +11,37 @@ from numpy.typing import NDArray
 from wgfuse.core.errors import ContextError, ModelError
 from wgfuse.core.files import FilePath
 from wgfuse.core.program import Program
-from wgfuse.llm import convert, loading
-from wgfuse.llm.cache import CACHE_TYPES, Cache
-from wgfuse.llm.config import Config
-from wgfuse.llm.engine import Engine, Job
+from wgfuse.llm import invented
+from wgfuse.llm.benchmark import WARM_UPS, Benchmark, measure
+from wgfuse.llm.engines.base import Engine, Job
 from wgfuse.llm.formats.opening import open_model
 from wgfuse.llm.formats.stored import StoredModel
-from wgfuse.llm.options import Options, sampling_from, stop_strings, token_ids
+from wgfuse.llm.loading import Loader
+from wgfuse.llm.options import Options, prompts_in, sampling_from, stop_strings, token_ids
 from wgfuse.llm.reply import Reply
-from wgfuse.llm.sampling import whole_number
+from wgfuse.llm.sampling import Sampling, whole_number
 from wgfuse.llm.text import loading as tokenizers
 from wgfuse.llm.text.tokenizer import Tokenizer
 from wgfuse.runtime.selection import DeviceChoice
 
 
 class Model:
-    """Make one with `Model.load`. Threads may share it, and its replies may be read in any order.
+    """Make one with `Model.load` or `Model.random`. Threads may share it, and its replies may be
+    read in any order.
 
     `context` is the most tokens that a prompt and its reply may come to.
     """
 
-    def __init__(
-        self, stored: StoredModel, tokenizer: Tokenizer | None, engine: Engine, context: int
-    ) -> None:
+    def __init__(self, stored: StoredModel, tokenizer: Tokenizer | None, loader: Loader) -> None:
         self.name = stored.name
         self.config = stored.config
-        self.context = context
-        self.device = engine.runner.device.info
+        self.context = loader.context(stored.config)
+        self.device = loader.device.info
         self.stop_ids = frozenset([*stored.stop_ids, *(tokenizer.stop_ids if tokenizer else ())])
         self._defaults = stored.sampling
         self._folder = stored.folder
         self._tokenizer = tokenizer
-        self._engine = engine
+        self._engines = loader.start(stored.config, stored.weights)
 
     @classmethod
     def load(
@@ -53,6 +51,7 @@ class Model:
         *,
         cache: str = "f16",
         context: int | None = None,
+        schedule: str = "auto",
         revision: str | None = None,
         device: DeviceChoice = None,
         progress: bool | None = None,
@@ -60,31 +59,44 @@ class Model:
         """From a name on the Hugging Face Hub, a folder, or a GGUF file.
 
         `quantize` is "int4" or "int8", and `cache` is "f16" or "int8". `context` lowers the
-        model's own. By default, there are progress bars if standard error is a terminal.
+        model's own. `schedule` is "layered", "workgroup", "thread" or "unfused", or "auto" for the
+        faster at each call. By default, there are progress bars if standard error is a terminal.
         """
-        if quantize not in (None, *convert.QUANTISATIONS):
-            raise ValueError(f'`quantize` must be "int4" or "int8", not {quantize!r}.')
-        if cache not in CACHE_TYPES:
-            raise ValueError(f'`cache` must be "f16" or "int8", not {cache!r}.')
-        if context is not None:
-            whole_number("context", context, least=2)
-        if progress is None:
-            progress = bool(sys.stderr and sys.stderr.isatty())
-        adapter, int8 = loading.adapter_for(device), cache == "int8"
-
-        def check(config: Config) -> int:
-            return loading.usable_context(adapter, Cache(config, int8), context)
-
-        stored = open_model(name_or_path, revision, progress, check)
-        folder, config = stored.folder, stored.config
+        loader = Loader(quantize, cache, context, schedule, device, progress)
+        stored = open_model(name_or_path, revision, loader.progress, loader.context)
+        folder = stored.folder
         tokenizer = (
             tokenizers.from_folder(folder) if folder else tokenizers.from_gguf(stored.metadata)
         )
-        weights = convert.paired(stored.weights, config)
-        if quantize:
-            weights = convert.quantised(weights, convert.QUANTISATIONS[quantize])
-        engine = loading.start(adapter, Cache(config, int8), weights, check(config), progress)
-        return cls(stored, tokenizer, engine, check(config))
+        return cls(stored, tokenizer, loader)
+
+    @classmethod
+    def random(
+        cls,
+        d_model: int = 128,
+        n_heads: int = 2,
+        n_layers: int = 4,
+        *,
+        n_kv_heads: int | None = None,
+        d_ff: int | None = None,
+        vocab_size: int = 256,
+        context: int = 2048,
+        dtype: str = "f32",
+        seed: int = 0,
+        quantize: str | None = None,
+        cache: str = "f16",
+        schedule: str = "auto",
+        device: DeviceChoice = None,
+        progress: bool | None = False,
+    ) -> Model:
+        """A Llama with random weights, whose first 256 tokens are the bytes of UTF-8.
+
+        `d_ff` is four times `d_model` by default, and `dtype` is "f32", "f16" or "bf16". The rest
+        are as for `load`.
+        """
+        config = invented.shape(d_model, n_heads, n_layers, n_kv_heads, d_ff, vocab_size, context)
+        loader = Loader(quantize, cache, context, schedule, device, progress)
+        return cls(invented.stored(config, dtype, seed), invented.byte_tokenizer(), loader)
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -97,13 +109,20 @@ class Model:
 
     @property
     def program(self) -> Program:
-        """Its kernels, buffers and stages. The matrices are on the device, and not in here."""
-        return self._engine.runner.program
+        """Its kernels, buffers and stages: with "auto", those of the layered schedule, whose
+        matrices are on the device, and not in here."""
+        return self._engines.main.runner.program
 
     @property
     def device_bytes(self) -> int:
         """The memory that it holds on the device now. The cache grows as it is needed."""
-        return 4 * self._engine.runner.words
+        return 4 * self._engines.words
+
+    def schedule_for(self, prompt_tokens: int = 1, sequences: int = 1) -> str:
+        """The schedule that would generate from so many prompts of that length."""
+        return self._engines.choose(
+            whole_number("prompt_tokens", prompt_tokens, 1), whole_number("sequences", sequences, 1)
+        )
 
     def logits(self, token_ids: Iterable[int]) -> NDArray[np.float32]:
         """For each token, the scores of what may follow it: an array of (tokens, vocabulary)."""
@@ -114,7 +133,7 @@ class Model:
             )
         if not tokens:
             return np.empty((0, self.config.vocabulary), np.float32)
-        return self._engine.logits(tokens)
+        return self._engines.main.logits(tokens)
 
     def generate(
         self,
@@ -129,8 +148,8 @@ class Model:
         The options are `temperature`, `top_k`, `top_p`, `repetition_penalty`, `presence_penalty`,
         `frequency_penalty`, `seed`, and `stop_ids` in place of the model's own.
         """
-        job = self._job(prompt, max_tokens, options)
-        return Reply(self._engine, job, self.tokenizer.stream(job.tokens, stop_strings(stop)))
+        engine, (job,) = self._plan([prompt], max_tokens, options)
+        return Reply(engine, job, self.tokenizer.stream(job.tokens, stop_strings(stop)))
 
     def chat(
         self,
@@ -146,8 +165,8 @@ class Model:
         Pass the whole conversation each time: what the cache has of it is not computed again.
         """
         prompt = self.tokenizer.encode_chat(messages, template_variables or {})
-        job = self._job(prompt, max_tokens, options)
-        return Reply(self._engine, job, self.tokenizer.stream((), stop_strings(stop)))
+        engine, (job,) = self._plan([prompt], max_tokens, options)
+        return Reply(engine, job, self.tokenizer.stream((), stop_strings(stop)))
 
     def generate_ids(
         self,
@@ -157,7 +176,64 @@ class Model:
         **options: Unpack[Options],
     ) -> Iterator[int]:
         """As `generate`, but it gives token ids, a stop token included, and needs no tokenizer."""
-        return self._engine.tokens(self._job(prompt, max_tokens, options))
+        engine, (job,) = self._plan([prompt], max_tokens, options)
+        return engine.tokens(job)
+
+    def generate_batch(
+        self,
+        prompts: Iterable[str | Iterable[int]],
+        *,
+        max_tokens: int | None = 256,
+        stop: str | Iterable[str] | None = None,
+        **options: Unpack[Options],
+    ) -> list[Reply]:
+        """A finished reply for each prompt. A small model makes them side by side.
+
+        The prompt at index `i` is sampled with `seed + i`.
+        """
+        engine, jobs = self._plan(prompts_in(prompts), max_tokens, options)
+        stream, stops = self.tokenizer.stream, stop_strings(stop)
+        replies = [Reply(engine, job, stream(job.tokens, stops)) for job in jobs]
+        if engine.side_by_side:  # Otherwise each may as well end at its stop string.
+            engine.finish(jobs)
+        for reply in replies:
+            for _ in reply:
+                pass
+        return replies
+
+    def generate_ids_batch(
+        self,
+        prompts: Iterable[str | Iterable[int]],
+        *,
+        max_tokens: int | None = 256,
+        **options: Unpack[Options],
+    ) -> list[list[int]]:
+        """As `generate_batch`, but it gives token ids, and needs no tokenizer."""
+        engine, jobs = self._plan(prompts_in(prompts), max_tokens, options)
+        engine.finish(jobs)
+        return [job.made() for job in jobs]
+
+    def benchmark(
+        self, runs: int = 10, tokens: int = 128, *, prompt_tokens: int = 1, sequences: int = 1
+    ) -> Benchmark:
+        """Times greedy replies of so many `tokens`, each to a new random prompt."""
+        shape = (
+            whole_number("sequences", sequences, 1),
+            whole_number("prompt_tokens", prompt_tokens, 1),
+        )
+        if (limit := prompt_tokens + whole_number("tokens", tokens, 2)) > self.context:
+            raise ContextError(
+                f"`prompt_tokens` and `tokens` come to {limit:,}, and the context holds "
+                f"{self.context:,}."
+            )
+
+        def batch() -> list[Job]:
+            prompts = np.random.default_rng().integers(self.config.vocabulary, size=shape).tolist()
+            return [Job(ids, len(ids), limit, Sampling(), frozenset()) for ids in prompts]
+
+        batches = (batch() for _ in range(WARM_UPS + whole_number("runs", runs, 1)))
+        engine = self._engines.engine_for(prompt_tokens, sequences)
+        return measure(engine, self.schedule_for(prompt_tokens, sequences), batches)
 
     def __repr__(self) -> str:
         return f"<Model {self.name} on {self.device}>"
@@ -165,10 +241,26 @@ class Model:
     def _ids(self, name: str, given: object) -> list[int]:
         return token_ids(name, given, self.config.vocabulary)
 
-    def _job(self, prompt: str | Iterable[int], max_tokens: int | None, options: Options) -> Job:
+    def _plan(
+        self, prompts: Sequence[str | Iterable[int]], max_tokens: int | None, options: Options
+    ) -> tuple[Engine, list[Job]]:
         sampling, stops = sampling_from(options, self._defaults), options.get("stop_ids")
         most = self.context if max_tokens is None else whole_number("max_tokens", max_tokens, 0)
         stop_ids = self.stop_ids if stops is None else frozenset(self._ids("stop_ids", stops))
+        jobs = []
+        for row, prompt in enumerate(prompts):
+            try:
+                tokens = self._prompt(prompt)
+            except (TypeError, ValueError, ContextError) as error:
+                if len(prompts) > 1:
+                    raise type(error)(f"At index {row} of `prompts`: {error}") from None
+                raise
+            limit = min(len(tokens) + most, self.context)
+            jobs.append(Job(tokens, len(tokens), limit, sampling, stop_ids, row))
+        longest = max((job.prompt_length for job in jobs), default=1)
+        return self._engines.engine_for(longest, len(jobs)), jobs
+
+    def _prompt(self, prompt: str | Iterable[int]) -> list[int]:
         tokens = self._ids(
             "prompt", self.tokenizer.encode(prompt) if isinstance(prompt, str) else prompt
         )
@@ -181,4 +273,4 @@ class Model:
                 f"The prompt has {len(tokens):,} tokens, which leaves no room for a reply in a "
                 f"context of {self.context:,}."
             )
-        return Job(tokens, len(tokens), min(len(tokens) + most, self.context), sampling, stop_ids)
+        return tokens

@@ -10,7 +10,7 @@ import numpy as np
 
 from wgfuse.llm.sampling import Sampling
 
-_ONE = " Give one prompt, not a batch."
+_ONE = " Give one prompt, or use `generate_batch`."
 _HINTS: dict[type, str] = {list: _ONE, str: _ONE, dict: " For messages, use `chat`."}
 
 
@@ -47,6 +47,16 @@ def stop_strings(stop: str | Iterable[str] | None) -> Sequence[str]:
     if "" in strings:
         raise ValueError("A `stop` string cannot be empty.")
     return strings
+
+
+def prompts_in(batch: object) -> list[Any]:
+    """Texts or lists of ids, or an array or a tensor of two dimensions."""
+    if isinstance(batch, str | bytes | Mapping) or not isinstance(batch, Iterable):
+        raise TypeError(
+            f"`prompts` must be a list of prompts, not {type(batch).__name__}. For one, use "
+            "`generate`."
+        )
+    return list(batch.tolist() if hasattr(batch, "tolist") else batch)
 
 
 def token_ids(name: str, given: object, vocabulary: int) -> list[int]:

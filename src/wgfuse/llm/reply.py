@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal
 
-from wgfuse.llm.engine import Engine, Job
+from wgfuse.llm.engines.base import Engine, Job
 from wgfuse.llm.text.stream import TextStream
 
 FinishReason = Literal["stop", "length", "cancelled"]

@@ -58,7 +58,6 @@ class Storage:
     def __init__(self, binding_words: int) -> None:
         self.buffers: dict[str, Buffer] = {}
         self.matrix_words = 0
-        self.has_blank_norm = False
         self._most = binding_words
         self._pieces: list[Piece] = []
         self._parts: dict[str, list[Part]] = {}
@@ -77,9 +76,7 @@ class Storage:
     def gains(self, name: str, *vectors: Tensor) -> str:
         if name in self.buffers:
             return name
-        arrays = [vector.floats()[0] for vector in vectors]
-        self.has_blank_norm |= not all(array.any() for array in arrays)
-        return self._floats(name, arrays)
+        return self._floats(name, [vector.floats()[0] for vector in vectors])
 
     def biases(self, name: str, *linears: Linear) -> str:
         if name in self.buffers:
@@ -89,10 +86,7 @@ class Storage:
             zeros = self.buffers.get("zeros", Buffer(0))
             self.buffers["zeros"] = Buffer(max(zeros.words, sum(sizes)))
             return "zeros"
-        arrays = [np.zeros(size, np.float32) for size in sizes]
-        for array, linear in zip(arrays, linears, strict=True):
-            if linear.bias:
-                array[: linear.matrix.rows] = linear.bias.floats()[0]
+        arrays = [np.pad(each.biases(), (0, -each.matrix.rows % BAND)) for each in linears]
         return self._floats(name, arrays)
 
     def contents(self) -> Iterator[tuple[str, int, Words]]:

@@ -38,6 +38,14 @@ class Tensor:
 
         return Tensor(self.type, rows, self.columns, read)
 
+    def as_type(self, kind: Type) -> Tensor:
+        """`kind` must be one of `FLOAT_TYPES`."""
+
+        def read(start: int, stop: int) -> Bytes:
+            return by_strips(gguf.quantize, self.floats(start, stop), kind, 1).view(np.uint8)
+
+        return self if kind == self.type else Tensor(kind, self.rows, self.columns, read)
+
     def floats(self, start: int = 0, stop: int | None = None) -> NDArray[np.float32]:
         data = np.ascontiguousarray(self.read(start, self.rows if stop is None else stop))
         if self.type == Type.BF16:  # The gguf package takes several times as long over these.

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from wgfuse.llm.config import Config
+from wgfuse.llm.engines.choice import Costs
 
 MOST_THREADS = 256  # Of a workgroup, by WebGPU's default limits.
 
@@ -16,7 +17,7 @@ MOST_THREADS = 256  # Of a workgroup, by WebGPU's default limits.
 class Teams(NamedTuple):
     """A workgroup of them, as in kernels/shared/team.wgsl."""
 
-    count: int
+    bands: int  # And so its teams.
     lanes: int
     abreast: int = 1
     tokens: int = 1
@@ -32,6 +33,9 @@ class Tiling(NamedTuple):
     splits: int  # The most workgroups that share one head's attention.
     most_batch: int
     tick_work: int  # The multiplications that a slow device of this kind does in a few seconds.
+    row_threads: int  # For one sequence, in the workgroup schedule.
+    stride: int  # The tokens that it then makes for a reply that is being read, at a time.
+    costs: Costs
 
     def decoding(self, bands: int, groups: int, together: int) -> Teams:
         """The fewer the bands, the more lanes share each, down to one group for a lane.
@@ -63,6 +67,9 @@ HARDWARE = Tiling(
     splits=16,
     most_batch=256,
     tick_work=2**40,
+    row_threads=256,
+    stride=256,
+    costs=Costs(4.0, layered_weight=1e-7, step=6.0, weight=1e-4, cached=1e-4, side_by_side=64),
 )
 # It has few threads to fill, its barriers are slow, and an idle workgroup still takes time.
 SOFTWARE = Tiling(
@@ -75,4 +82,7 @@ SOFTWARE = Tiling(
     splits=1,
     most_batch=32,
     tick_work=2**30,
+    row_threads=8,
+    stride=32,
+    costs=Costs(40.0, layered_weight=2e-4, step=10.0, weight=4e-4, cached=1e-3, side_by_side=2),
 )

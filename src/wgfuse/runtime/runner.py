@@ -16,6 +16,8 @@ from wgfuse.runtime.pace import Pace
 MAX_DISPATCHES = 4096  # In one submit.
 MAX_TICKS = 2**31 - 1  # In a runner's life.
 
+Fetch = Sequence[str | tuple[str, int]]  # Buffers by name: each whole, or so many of its words.
+
 
 class Fault(Exception):
     """A thread raised. Only the caller knows what a thread stands for, and so how to say it."""
@@ -34,6 +36,7 @@ class Runner:
         self.device = device
         self.program = program
         self.progress = 0
+        self.dispatches = 0  # All that it has sent.
         self._paused = 0  # The tag of the kernel that is in the middle of its work.
         self._stalls = 0
         self._orders = 0, 0  # The header's STOP_AT and FUEL.
@@ -102,7 +105,7 @@ class Runner:
         self.progress = self._paused = self._stalls = 0
         self._orders = 0, 0
 
-    def submit(self, stage: str, most: int, fetch: Sequence[str] = ()) -> list[Words]:
+    def submit(self, stage: str, most: int, fetch: Fetch = ()) -> list[Words]:
         """Runs as many ticks as suit one submit, going by the stage's last ones, up to `most`."""
         return self._run(stage, most, fetch, lambda: True, None)
 
@@ -110,7 +113,7 @@ class Runner:
         self,
         stage: str,
         ticks: int = 1,
-        fetch: Sequence[str] = (),
+        fetch: Fetch = (),
         between_submits: Callable[[], object] | None = None,
         watcher: Watcher | None = None,
     ) -> list[Words]:
@@ -127,7 +130,7 @@ class Runner:
         self,
         stage: str,
         ticks: int,
-        fetch: Sequence[str],
+        fetch: Fetch,
         between_submits: Callable[[], object] | None,
         watcher: Watcher | None,
     ) -> list[Words]:
@@ -136,6 +139,7 @@ class Runner:
             may_pause = (each.threads for each in dispatches if "scratch" in each.buffers)
             self._paces[stage] = Pace(self.device, max(may_pause, default=1))
         pace, goal = self._paces[stage], self.progress + ticks
+        windows = list(map(self._window, fetch))
         resumed = 0  # The runs that this tick has had since it first paused.
         while True:
             before, resuming = self.progress, bool(self._paused)
@@ -152,19 +156,25 @@ class Runner:
                 stop_at, resumed = before + 1, resumed + runs if resuming else 0
             # One run cannot overshoot, so a series of short calls never has to write to the header.
             self._order(stop_at if max(runs, ticks) > 1 else MAX_TICKS, pace.fuel)
-            wanted = [self.buffers[name] for name in (STATUS, *(() if resuming else fetch))]
+            wanted = [self.buffers[STATUS], *(() if resuming else windows)]
             started = time.perf_counter()
             status, *fetched = self._executor.submit(rest, runs, self.buffers, wanted, watcher)
             elapsed = time.perf_counter() - started
+            self.dispatches += len(rest) * runs
             done = self._accept(status.tolist(), stage, runs)
             paused = resuming or self.progress - before < runs
             pace.update(runs, elapsed, paused, midway=bool(self._paused))
             if between_submits and between_submits() is True:
                 goal = self.progress + self.midway
             if done or self.progress == goal:
-                return [self.read(name) for name in fetch] if resuming else fetched
+                return [memory.read(*part) for memory, *part in windows] if resuming else fetched
             if watcher and self._paused:
                 watcher(self._share_done(dispatches))
+
+    def _window(self, wanted: str | tuple[str, int]) -> Window:
+        if isinstance(wanted, str):
+            return self.buffers[wanted]
+        return self.buffers[wanted[0]]._replace(words=wanted[1])
 
     def _order(self, stop_at: int, fuel: int) -> None:
         if (stop_at, fuel) != self._orders:

@@ -11,7 +11,7 @@ fn run(workgroup: u32) {
     if sequence.count == 0 {
         return;
     }
-    let token = choose(sequence.sampling, sequence.length);
+    let token = choose(sequence.sampling, sequence.sampling.seed, sequence.length);
     if thread == 0 {
         tokens[sequence.length] = token;
     }

@@ -14,7 +14,7 @@ from wgfuse.llm.cache import Cache, cache_name
 from wgfuse.llm.layout import BAND, GROUP, bands_in, groups_in
 from wgfuse.llm.schedules.constants import model_constants, qkv_bands, window
 from wgfuse.llm.schedules.stage import Stage
-from wgfuse.llm.shaders import Linked
+from wgfuse.llm.shaders import Constants, Linked
 from wgfuse.llm.storage import Part, Storage
 from wgfuse.llm.tensor import Tensor
 from wgfuse.llm.tiling import MOST_THREADS, Tiling
@@ -55,7 +55,9 @@ class Layered:
     def _body(self, batch: int, splits: int = 1) -> Stage:
         cache, weights = self._cache, self._weights
         sheets = {"INT8": cache.int8, "RUN": cache.run, "SHEET_WORDS": cache.sheet_words}
-        stage = Stage(self._kernels, {**model_constants(self._config), **sheets}, self._tiling, batch)
+        stage = Stage(
+            self._kernels, {**model_constants(self._config), **sheets}, self._tiling, batch
+        )
         norms = [*(layer.attention_norm for layer in weights.layers), weights.norm]
         self._embed(stage, norms[0])
         for number, layer in enumerate(weights.layers):
@@ -70,8 +72,10 @@ class Layered:
     def _embed(self, stage: Stage, norm: Tensor) -> None:
         gains = self.storage.gains("embedding.gains", norm)
         for buffer, first, end, (matrix,) in self._table("embedding", self._weights.embedding):
-            constants = {"MATRIX": matrix, "FIRST_BAND": first, "END_BAND": end}
-            stage.each("embed", self._config.width // 4, {"weights": buffer, "gains": gains}, constants)
+            constants: Constants = {"MATRIX": matrix, "FIRST_BAND": first, "END_BAND": end}
+            stage.each(
+                "embed", self._config.width // 4, {"weights": buffer, "gains": gains}, constants
+            )
 
     def _project(self, stage: Stage, number: int, layer: Layer) -> None:
         name, linears = f"layers.{number}.qkv", (layer.query, layer.key, layer.value)
@@ -127,7 +131,9 @@ class Layered:
         stage.product("residual", self.storage.stacked(name, linear.matrix), ["MATRIX"], buffers)
 
     def _head(self, stage: Stage, source: str = "normed") -> Stage:
-        stage.product("head", self._table("head", self._weights.head), ["MATRIX"], {"input": source})
+        stage.product(
+            "head", self._table("head", self._weights.head), ["MATRIX"], {"input": source}
+        )
         return stage
 
     def _table(self, name: str, matrix: Tensor) -> Sequence[Part]:

@@ -6,13 +6,11 @@ from collections.abc import Mapping, Sequence
 
 from wgfuse.core.program import Dispatch, Kernel, stamp
 from wgfuse.llm.faults import FAULTS
-from wgfuse.llm.shaders import Constants, Linked, link
+from wgfuse.llm.shaders import Constant, Constants, Linked, link
 from wgfuse.llm.storage import Part
 from wgfuse.llm.tiling import Teams, Tiling
 
 THREADS = 64  # Of a workgroup whose threads have nothing to share.
-
-Buffers = Mapping[str, str]  # For the bindings that are not named after theirs.
 
 
 class Stage:
@@ -30,9 +28,10 @@ class Stage:
         file: str,
         workgroups: int,
         threads: int,
-        buffers: Buffers = {},
-        constants: Constants = {},
+        buffers: Mapping[str, str] = {},
+        constants: Mapping[str, Constant] = {},
     ) -> None:
+        """`buffers` are for the bindings that are not named after theirs."""
         grid = {"THREADS": threads, "WORKGROUPS": workgroups, "BATCH": self.batch}
         linked = link(file, {**self._model, **grid, **constants})
         if linked not in self._kernels:
@@ -41,11 +40,23 @@ class Stage:
         self._dispatches.append(Dispatch(self._kernels[linked].name, names, workgroups * threads))
         self._workgroups += workgroups
 
-    def each(self, file: str, items: int, buffers: Buffers = {}, constants: Constants = {}) -> None:
+    def each(
+        self,
+        file: str,
+        items: int,
+        buffers: Mapping[str, str] = {},
+        constants: Mapping[str, Constant] = {},
+    ) -> None:
         """A thread for each of so many items of each token."""
         self.add(file, -(-items * self.batch // THREADS), THREADS, buffers, constants)
 
-    def bands(self, file: str, count: int, buffers: Buffers, constants: Constants = {}) -> None:
+    def bands(
+        self,
+        file: str,
+        count: int,
+        buffers: Mapping[str, str],
+        constants: Mapping[str, Constant] = {},
+    ) -> None:
         """A team of one thread for each band of each token."""
         self._in_teams(file, Teams(THREADS, lanes=1), 0, count, buffers, constants)
 
@@ -54,8 +65,8 @@ class Stage:
         file: str,
         parts: Sequence[Part],
         names: Sequence[str],
-        buffers: Buffers,
-        constants: Constants = {},
+        buffers: Mapping[str, str],
+        constants: Mapping[str, Constant] = {},
         together: int = 1,
     ) -> None:
         """A dispatch for each part. Each run of `together` bands must be in one workgroup."""
@@ -76,9 +87,15 @@ class Stage:
         return *self._dispatches, Dispatch(name, tuple(each.name for each in linked.bindings), 1)
 
     def _in_teams(
-        self, file: str, teams: Teams, first: int, end: int, buffers: Buffers, constants: Constants
+        self,
+        file: str,
+        teams: Teams,
+        first: int,
+        end: int,
+        buffers: Mapping[str, str],
+        constants: Constants,
     ) -> None:
         shape = {"LANES": teams.lanes, "ABREAST": teams.abreast, "TOKENS": teams.tokens}
-        workgroups = -(-(end - first) // teams.count) * (self.batch // teams.tokens)
+        workgroups = -(-(end - first) // teams.bands) * (self.batch // teams.tokens)
         constants = {**constants, **shape, "FIRST_BAND": first, "END_BAND": end}
-        self.add(file, workgroups, teams.count * teams.lanes, buffers, constants)
+        self.add(file, workgroups, teams.bands * teams.lanes, buffers, constants)

@@ -26,7 +26,7 @@ var<private> best_logit: f32;
 var<private> temperature: f32;
 
 // The token that follows `length` others.
-fn choose(sampling: Sampling, length: u32) -> u32 {
+fn choose(sampling: Sampling, seed: vec2u, length: u32) -> u32 {
     let likeliest = best_of_all(own_likeliest());
     if sampling.temperature == 0 {
         return likeliest.token;
@@ -40,7 +40,7 @@ fn choose(sampling: Sampling, length: u32) -> u32 {
     if sampling.top_p < 1 {
         widest = narrow(widest, max(u32(sampling.top_p * WHOLE), 1u), WHOLE / weight(widest));
     }
-    return best_of_all(own_fastest(widest, sampling.seed, length)).token;
+    return best_of_all(own_fastest(widest, seed, length)).token;
 }
 
 // Of the bands `first`, `first + THREADS`, and so on.
@@ -48,7 +48,7 @@ fn some_logits(first: u32) -> array<vec4f, AT_ONCE> {
     var some: array<vec4f, AT_ONCE>;
     for (var i = 0u; i < AT_ONCE; i++) {
         let band = first + i * THREADS;
-        let found = read_logits(min(band, VOCABULARY_BANDS - 1));
+        let found = read_logits(select(first, band, band < VOCABULARY_BANDS));
         some[i] = select(vec4(LOWEST), found, band < VOCABULARY_BANDS);
     }
     return some;

@@ -1,0 +1,165 @@
+"""Runs the one-dispatch schedule: each sequence is a row, and a batch's rows run side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgfuse.core.errors import OutOfMemory
+from wgfuse.core.program import Words
+from wgfuse.llm import sequence
+from wgfuse.llm.cache import Cache
+from wgfuse.llm.engines.base import LOGITS_WORDS, Engine, Job
+from wgfuse.llm.layout import BAND, bands_in
+from wgfuse.llm.pages import PAGE, pages_for
+from wgfuse.llm.sampling import Sampling
+from wgfuse.llm.schedules.workgroup import ROWS, page_words, stage_for
+from wgfuse.runtime.runner import Runner
+
+LENGTH, POSITION, UNTIL, STEP, TOKENS = range(5)  # A row's words, as in workgroup/generate.wgsl.
+MOST_WORDS = 2**28  # Of the cache for one batch. A larger one goes in several waves.
+
+
+class Seated(NamedTuple):
+    """The jobs that ran last, and how many of each one's tokens are in the cache."""
+
+    jobs: Sequence[Job]
+    positions: list[int]
+
+
+class WorkgroupEngine(Engine):
+    side_by_side = True
+
+    def __init__(self, runner: Runner, cache: Cache, stride: int) -> None:
+        """A reply that is being read gets up to `stride` tokens at a time."""
+        super().__init__(runner)
+        self._cache, self._config, self._stride = cache, cache.config, stride
+        self._logits_words = BAND * bands_in(cache.config.vocabulary)
+        self._seated: Seated | None = None  # None if an error or Ctrl-C left it unknown.
+        self._rope_pages = 0
+
+    def advance(self, job: Job, cancelled: Callable[[], bool] = lambda: False) -> list[int]:
+        with self._turn():
+            known = len(job.tokens)
+            while len(job.tokens) == known:
+                position = self._reusable(job)
+                job.reused = position if job.reused is None else job.reused
+                until = min(position + self._stride, job.limit - 1)
+                self._run([job], [position], [until], pages_for(until))
+                if cancelled():
+                    break
+            return job.tokens[known:]
+
+    def finish(self, jobs: Sequence[Job], first_only: bool = False) -> None:
+        if len(jobs) < 2 and not first_only:
+            return super().finish(jobs)
+        pages = pages_for(max(job.limit for job in jobs) - 1) or 1
+        most = min(MOST_WORDS, self.runner.device.max_binding_words)
+        wave = min(max(most // max(self._row_words(pages).values()), 1), ROWS[-1])
+        start = 0
+        while some := jobs[start : start + wave]:
+            untils = [
+                min(len(job.tokens) if first_only else job.limit, job.limit - 1) for job in some
+            ]
+            try:
+                with self._turn():
+                    again = self._seated and self._seated.jobs == some and self._seated.positions
+                    self._run(some, again or [0] * len(some), untils, pages)
+                start += wave
+            except OutOfMemory:
+                if not (wave := len(some) // 2):
+                    raise
+
+    def logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
+        width, row = self._config.width, self._logits_words
+        batch = min(max(LOGITS_WORDS // row, 1), len(tokens))
+        result = np.empty((len(tokens), self._config.vocabulary), np.float32)
+        job = Job(list(tokens), len(tokens), len(tokens), Sampling(), frozenset())
+        with self._turn():
+            self.runner.grow("scratch", width + batch * row)
+            for start in range(0, len(tokens), batch):
+                count = min(batch, len(tokens) - start)
+                self._run([job], [start], [start + count], pages_for(len(tokens)), start)
+                found = self.runner.read("scratch", width, count * row).view(np.float32)
+                result[start : start + count] = found.reshape(count, row)[:, : result.shape[1]]
+        return result
+
+    def _reusable(self, job: Job) -> int:
+        """The first row lies at the start of the cache, whatever the batch was. A job's last token
+        is always run, for its logits."""
+        if self._seated is None:
+            return 0
+        (first, *_), (position, *_) = self._seated
+        if first is job:
+            return position
+        most = min(position, len(job.tokens) - 1)
+        same = next((i for i in range(most) if first.tokens[i] != job.tokens[i]), most)
+        return same // PAGE * PAGE  # As with the layered schedule.
+
+    def _run(
+        self,
+        jobs: Sequence[Job],
+        positions: list[int],
+        untils: list[int],
+        pages: int,
+        scored_from: int = sequence.NO_TOKEN,
+    ) -> None:
+        """One tick, which takes each job from its position up to its `until`."""
+        runner, first = self.runner, jobs[0]
+        if self._seated is None:
+            runner.reset()
+        self._seated = None
+        self._make_room(len(jobs), pages)
+        table = _table(jobs, positions, untils, pages)
+        counts = len(jobs), pages, scored_from
+        runner.update("batch", sequence.settings(counts, first.sampling, first.stop_ids, first.row))
+        runner.write("rows", table.reshape(-1))
+        if first.sampling.penalises:
+            runner.write("uses", np.concatenate([job.uses(self._logits_words) for job in jobs]))
+        (words,) = runner.run(stage_for(len(jobs)), fetch=[("rows", table.size)])
+        table = words.reshape(table.shape)
+        for job, length, tokens in zip(
+            jobs, table[:, LENGTH].tolist(), table[:, TOKENS:], strict=True
+        ):
+            job.tokens += tokens[len(job.tokens) : length].tolist()
+        self._seated = Seated(jobs, table[:, POSITION].tolist())
+
+    def _row_words(self, pages: int) -> dict[str, int]:
+        config = self._config
+        return {
+            "cache": pages * page_words(config),
+            "rows": TOKENS + pages * PAGE + 1,
+            "uses": self._logits_words,
+            "scratch": config.width + self._logits_words,
+        }
+
+    def _make_room(self, rows: int, pages: int) -> None:
+        runner = self.runner
+        try:
+            for name, words in self._row_words(pages).items():
+                if rows * words > (held := runner.buffers[name].words):
+                    ample = min(held // 2 // BAND * 3 * BAND, runner.device.max_binding_words)
+                    runner.grow(name, max(rows * words, ample))
+            runner.grow("rope", pages * PAGE * self._config.head_size)
+        except OutOfMemory as error:
+            raise OutOfMemory(
+                f"{error} The cache cannot grow to hold {pages * PAGE:,} tokens."
+            ) from None
+        if (start := PAGE * self._rope_pages) < PAGE * pages:
+            table = self._cache.rope(start, PAGE * pages, long=False)
+            runner.write("rope", table, start * self._config.head_size)
+            self._rope_pages = pages
+
+
+def _table(jobs: Sequence[Job], positions: list[int], untils: list[int], pages: int) -> Words:
+    """Of a prompt that is longer than its pages, only the start is needed as yet."""
+    room = pages * PAGE + 1
+    table = np.zeros((len(jobs), TOKENS + room), np.uint32)
+    table[:, LENGTH] = [len(job.tokens) for job in jobs]
+    table[:, POSITION], table[:, UNTIL] = positions, untils
+    for job, tokens in zip(jobs, table[:, TOKENS:], strict=True):
+        tokens[: len(job.tokens)] = job.tokens[:room]
+    return table

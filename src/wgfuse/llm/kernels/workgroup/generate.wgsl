@@ -1,0 +1,209 @@
+// A whole generation in one dispatch: embedding, layers, head, sampling, and round again.
+//
+// A workgroup owns one sequence, which is a *row*. Its vectors stay in workgroup memory, and its
+// threads meet at barriers where the layered schedule would end a dispatch. THREADS may be one.
+//
+// A *step* is one layer, or the head. When the fuel runs out, the row pauses between two steps, and
+// the next dispatch goes on from there. The tick ends when no row has paused.
+//
+// uses: workgroup/layer, choose
+
+// It mirrors engines/workgroup.py.
+struct Batch {
+    rows: u32,
+    pages: u32,  // Of the cache, for each row.
+    scored_from: u32,  // From this position on, logits are kept and nothing is sampled.
+    sampling: Sampling,  // A row adds its number to the seed.
+    stops: array<u32, MAX_STOPS>,
+}
+
+// The head of a row in `rows`. Its tokens follow.
+struct Place {
+    length: u32,  // The tokens that are known.
+    position: u32,  // Those of them that are in the cache.
+    until: u32,  // The position at which the row ends.
+    step: u32,
+}
+
+struct Orders {
+    place: Place,
+    fuel: i32,
+    idle: u32,
+}
+
+var<storage, read> batch: Batch;
+var<storage, read_write> rows: array<u32>;
+var<storage, read_write> uses: array<vec4u>;  // As in formulas.wgsl.
+var<storage, read_write> scratch: array<vec4f>;  // For each row: `hidden` in a pause, then logits.
+var<workgroup> orders: Orders;
+var<private> row: u32;
+
+const PLACE_WORDS = 4u;
+const ONE_PAUSED = 0x10000u;  // In `finished`, as WGSL orders only the operations on one atomic.
+
+@compute @workgroup_size(THREADS)
+fn main(
+    @builtin(workgroup_id) id: vec3u,
+    @builtin(num_workgroups) grid: vec3u,
+    @builtin(local_invocation_index) index: u32,
+) {
+    thread = index;
+    row = id.x;
+    if thread == 0 {
+        orders = read_orders();
+    }
+    let given = workgroupUniformLoad(&orders);
+    if given.idle != 0 {
+        if thread == 0 && row == 0 {
+            status.pause += STALL;
+        }
+        return;
+    }
+    var place = given.place;
+    if place.position < place.until {
+        place = generate(place, given.fuel);
+    }
+    check_loops(grid.z);
+    if faulted {
+        status.fault = STAMP;
+    }
+    if thread == 0 {
+        count_in(grid.x, place.position < place.until);
+    }
+}
+
+fn generate(start: Place, allowance: i32) -> Place {
+    var place = start;
+    var token = rows[token_index(place.position)];
+    clear_vectors();
+    for (var fuel = allowance; fuel > 0 && place.position < place.until;) {
+        if place.step == 0 || fuel == allowance {
+            start_stream(token, place.step);
+        }
+        if place.step < LAYERS {
+            run_layer(place.step, place.position);
+            fuel -= i32(LAYER_FUEL + place.position * ATTENTION_QUADS / THREADS);
+            place.step++;
+            continue;
+        }
+        let scoring = place.position >= batch.scored_from;
+        let sampling = !scoring && place.position + 1 == place.length;
+        if scoring || sampling {
+            write_logits(select(0u, place.position - batch.scored_from, scoring));
+            fuel -= i32(HEAD_FUEL);
+        }
+        place.position++;
+        place.step = 0;
+        if sampling {
+            token = sample(place.length);
+            place.length++;
+            place.until = select(place.until, place.position, is_stop(token));
+        } else {
+            token = rows[token_index(place.position)];
+            workgroupBarrier();  // The head may still be reading the stream.
+        }
+    }
+    save(place);
+    return place;
+}
+
+// From a token's embedding, or from where the row paused.
+fn start_stream(token: u32, step: u32) {
+    for (var quad = thread; quad < QUADS; quad += THREADS) {
+        var value = vec4f();
+        if step == 0 {
+            value = read_row(EMBEDDING, token, quad);
+        } else {
+            value = scratch[scratch_start() + quad];
+        }
+        write_stream(quad, value, read_gain(2 * step, quad));
+    }
+    workgroupBarrier();
+}
+
+// A thread writes the very bands that it will read in choose.wgsl, so they need no barrier.
+fn write_logits(slot: u32) {
+    for (var first = 0u; first < VOCABULARY_BANDS; first += THREADS) {
+        let band = first + thread;
+        let product = multiply(HEAD, VOCABULARY_BANDS, first, NORMED);
+        if band < VOCABULARY_BANDS {
+            let used = uses[row * VOCABULARY_BANDS + band];
+            scratch[scratch_start() + QUADS + slot * VOCABULARY_BANDS + band] =
+                penalised(product * norm_factor(), band, used, batch.sampling);
+        }
+    }
+}
+
+fn read_logits(band: u32) -> vec4f {
+    return scratch[scratch_start() + QUADS + band];
+}
+
+fn sample(length: u32) -> u32 {
+    workgroupBarrier();  // The head may still be reading `exchange`.
+    let seed = batch.sampling.seed;
+    let token = choose(batch.sampling, seed + vec2(row, u32(seed.x + row < row)), length);
+    if thread == token / 4 % THREADS {
+        rows[token_index(length)] = token;
+        uses[row * VOCABULARY_BANDS + token / 4][token % 4] += 2;
+    }
+    return token;
+}
+
+fn is_stop(token: u32) -> bool {
+    var found = false;
+    for (var i = 0u; i < MAX_STOPS; i++) {
+        found |= token == batch.stops[i];
+    }
+    return found;
+}
+
+// A row that does not exist has nothing to do, and after a fault, neither has any other.
+fn read_orders() -> Orders {
+    var place = Place();
+    if row < batch.rows && status.fault == 0 {
+        let at = row_start();
+        place = Place(rows[at], rows[at + 1], rows[at + 2], rows[at + 3]);
+    }
+    let fuel = select(status.fuel, MAX_FUEL, status.fuel == 0);
+    return Orders(place, i32(fuel), u32(status.progress >= status.stop_at));
+}
+
+fn save(place: Place) {
+    for (var quad = thread; quad < QUADS; quad += THREADS) {
+        scratch[scratch_start() + quad] = hidden[quad];
+    }
+    if thread == 0 {
+        rows[row_start()] = place.length;
+        rows[row_start() + 1] = place.position;
+        rows[row_start() + 2] = place.until;
+        rows[row_start() + 3] = place.step;
+    }
+}
+
+// The last workgroup to get here speaks for all. If the driver dropped any, the tick never ends.
+fn count_in(workgroups: u32, paused: bool) {
+    let own = 1 + select(0u, ONE_PAUSED, paused);
+    let seen = atomicAdd(&status.finished, own) + own;
+    if seen % ONE_PAUSED == workgroups {
+        atomicStore(&status.finished, 0u);
+        status.pause -= status.pause % STALL;
+        if seen > workgroups {
+            status.pause += STALL + STAMP % STALL;
+        } else {
+            status.progress++;
+        }
+    }
+}
+
+// There is room for one more token than the cache holds, as the last one needs no place there.
+fn row_start() -> u32 {
+    return row * (PLACE_WORDS + batch.pages * PAGE + 1);
+}
+
+fn token_index(position: u32) -> u32 {
+    return row_start() + PLACE_WORDS + position;
+}
+
+fn scratch_start() -> u32 {
+    return row * (QUADS + VOCABULARY_BANDS);
+}
