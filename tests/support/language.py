@@ -23,8 +23,15 @@ def load(path, *args, device=None, schedule="layered", **options):
 def shrink_hardware_tiling(monkeypatch):
     """A software adapter is slow to compile and run a real GPU's. A thorough run keeps it whole."""
     if not THOROUGH:
-        teams = Teams(8, lanes=2, abreast=2, tokens=4)
-        sizes = {"threads": 64, "block": 32, "queries": 2, "splits": 2, "most_batch": 48}
+        teams = Teams(8, lanes=2, tokens=4)
+        sizes = {
+            "threads": 64,
+            "block": 32,
+            "prompt_block": 32,
+            "queries": 2,
+            "splits": 2,
+            "most_batch": 48,
+        }
         smaller = loading.HARDWARE._replace(prompt=teams, **sizes)
         monkeypatch.setattr(loading, "HARDWARE", smaller)
     return loading.HARDWARE

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from wgfuse.llm.engines.base import Engine, Job
 from wgfuse.runtime.device import DeviceInfo
 
-WARM_UPS = 2  # The first compiles and grows the cache, and the second settles the submits' sizes.
+WARM_SECONDS = 0.25  # An idle GPU slows its clock.
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,14 @@ class Run(NamedTuple):
     dispatches_per_token: float
 
 
-def measure(engine: Engine, schedule: str, batches: Iterable[Sequence[Job]]) -> Benchmark:
-    """The first `WARM_UPS` batches do not count."""
-    waits, rates, dispatches = zip(
-        *[timed(engine, jobs) for jobs in batches][WARM_UPS:], strict=True
-    )
+def measure(
+    engine: Engine, schedule: str, batch: Callable[[], Sequence[Job]], runs: int
+) -> Benchmark:
+    timed(engine, batch())  # It grows the cache, and some drivers compile at the first use.
+    warm = time.perf_counter() + WARM_SECONDS
+    while time.perf_counter() < warm:
+        timed(engine, batch())
+    waits, rates, dispatches = zip(*(timed(engine, batch()) for _ in range(runs)), strict=True)
     return Benchmark(
         tokens_per_second=statistics.median(rates),
         slowest=min(rates),

@@ -12,7 +12,7 @@ from wgfuse.core.errors import ContextError, ModelError
 from wgfuse.core.files import FilePath
 from wgfuse.core.program import Program
 from wgfuse.llm import invented
-from wgfuse.llm.benchmark import WARM_UPS, Benchmark, measure
+from wgfuse.llm.benchmark import Benchmark, measure
 from wgfuse.llm.engines.base import Engine, Job
 from wgfuse.llm.formats.opening import open_model
 from wgfuse.llm.formats.stored import StoredModel
@@ -217,10 +217,12 @@ class Model:
         self, runs: int = 10, tokens: int = 128, *, prompt_tokens: int = 1, sequences: int = 1
     ) -> Benchmark:
         """Times greedy replies of so many `tokens`, each to a new random prompt."""
-        shape = (
-            whole_number("sequences", sequences, 1),
-            whole_number("prompt_tokens", prompt_tokens, 1),
-        )
+        for name, count in {
+            "runs": runs,
+            "prompt_tokens": prompt_tokens,
+            "sequences": sequences,
+        }.items():
+            whole_number(name, count, 1)
         if (limit := prompt_tokens + whole_number("tokens", tokens, 2)) > self.context:
             raise ContextError(
                 f"`prompt_tokens` and `tokens` come to {limit:,}, and the context holds "
@@ -228,12 +230,15 @@ class Model:
             )
 
         def batch() -> list[Job]:
-            prompts = np.random.default_rng().integers(self.config.vocabulary, size=shape).tolist()
+            prompts = (
+                np.random.default_rng()
+                .integers(self.config.vocabulary, size=(sequences, prompt_tokens))
+                .tolist()
+            )
             return [Job(ids, len(ids), limit, Sampling(), frozenset()) for ids in prompts]
 
-        batches = (batch() for _ in range(WARM_UPS + whole_number("runs", runs, 1)))
         engine = self._engines.engine_for(prompt_tokens, sequences)
-        return measure(engine, self.schedule_for(prompt_tokens, sequences), batches)
+        return measure(engine, self.schedule_for(prompt_tokens, sequences), batch, runs)
 
     def __repr__(self) -> str:
         return f"<Model {self.name} on {self.device}>"

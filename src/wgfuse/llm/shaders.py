@@ -2,6 +2,9 @@
 
 WGSL has no imports, so a file names the shared files that it needs on a `// uses:` line. Bindings
 are numbered here, in the order that they appear, and constants are defined here if they are used.
+
+A loop that is marked `// Unrolled.` is written out here. Drivers leave long bodies rolled, and an
+array that such a loop indexes then lies in memory, and not in registers.
 """
 
 from __future__ import annotations
@@ -18,6 +21,10 @@ from wgfuse.core.program import Binding, Variant
 
 _USES = re.compile(r"^// uses: (.*)$", re.MULTILINE)
 _BINDING = re.compile(r"^var<storage, (read|read_write)> (\w+)", re.MULTILINE)
+_UNROLLED = re.compile(
+    r"^( +)for \(var (\w+) = 0u; \2 < (\w+); \2\+\+\) \{  // Unrolled\.\n(.*?)^\1\}\n",
+    re.MULTILINE | re.DOTALL,
+)
 
 
 class Matrix(NamedTuple):
@@ -41,12 +48,25 @@ class Linked(NamedTuple):
     bindings: tuple[Binding, ...]
 
 
-def link(name: str, constants: Constants) -> Linked:
-    source, bindings, used = _assembled(name)
+def link(name: str, constants: Constants, *more: str) -> Linked:
+    """`more` are files that the schedule chose for it."""
+    source, bindings, used, bounds = _assembled(name, *more)
+    source = _unrolled(source, tuple((bound, constants[bound]) for bound in bounds))
     lines = (
         f"const {key} = {_literal(value)};\n" for key, value in constants.items() if key in used
     )
     return Linked((Variant("wgsl", "".join(lines) + "\n" + source),), bindings)
+
+
+@functools.lru_cache(maxsize=256)
+def _unrolled(source: str, bounds: tuple[tuple[str, int], ...]) -> str:
+    def written_out(loop: re.Match[str]) -> str:
+        indent, index, bound, body = loop.groups()
+        count, body = dict(bounds).get(bound) or int(bound), _UNROLLED.sub(written_out, body)
+        passes = (f"{indent}{{\n{indent}    const {index} = {i}u;\n{body}" for i in range(count))
+        return "".join(f"{each}{indent}}}\n" for each in passes)
+
+    return _UNROLLED.sub(written_out, source)
 
 
 def _literal(value: Constant) -> str:
@@ -59,22 +79,23 @@ def _literal(value: Constant) -> str:
 
 
 @functools.cache
-def _assembled(name: str) -> tuple[str, tuple[Binding, ...], frozenset[str]]:
-    """Its source, its bindings but for the status, and the names that it uses."""
-    source, numbers = _source(name), itertools.count()
+def _assembled(*names: str) -> tuple[str, tuple[Binding, ...], frozenset[str], list[str]]:
+    """Its source, its bindings but for the status, the names that it uses, and those of them that
+    are the bounds of unrolled loops."""
+    source, numbers = _source(*names), itertools.count()
     _, *declared = _BINDING.findall(source)  # The runner binds the status itself.
     return (
         _BINDING.sub(lambda match: f"@group(0) @binding({next(numbers)}) {match[0]}", source),
         tuple(Binding(buffer, access == "read_write") for access, buffer in declared),
         frozenset(re.findall(r"\w+", re.sub("//.*", "", source))),
+        re.findall(r"< ([A-Z]\w*);.*// Unrolled", source),
     )
 
 
-def _source(name: str) -> str:
+def _source(name: str, *more: str) -> str:
     """A kernel with no entry point of its own gets that of tick.wgsl."""
-    own = _read(name)
-    opening = ["shared/status"] if "@compute" in own else ["shared/status", "shared/tick"]
-    texts, pending = {**{path: _read(path) for path in opening}, name: own}, [name]
+    opening = ["shared/status"] if "@compute" in _read(name) else ["shared/status", "shared/tick"]
+    texts, pending = {path: _read(path) for path in (*opening, name, *more)}, [name]
     while pending:
         for line in _USES.findall(texts[pending.pop()]):
             paths = (each if "/" in each else f"shared/{each}" for each in line.split(", "))

@@ -29,6 +29,7 @@ class Tiling(NamedTuple):
     most_lanes: int
     busy: int  # The threads that it takes to keep the memory busy.
     block: int  # The positions that attention takes at a time.
+    prompt_block: int
     queries: int  # The tokens of a prompt that share each load of a key or value.
     splits: int  # The most workgroups that share one head's attention.
     most_batch: int
@@ -58,11 +59,12 @@ class Tiling(NamedTuple):
 
 
 HARDWARE = Tiling(
-    prompt=Teams(16, lanes=8, abreast=1, tokens=16),
+    prompt=Teams(32, lanes=4, tokens=16),
     threads=128,
     most_lanes=128,
     busy=2**17,
     block=256,
+    prompt_block=64,
     queries=4,
     splits=16,
     most_batch=256,
@@ -78,6 +80,7 @@ SOFTWARE = Tiling(
     most_lanes=1,
     busy=1,
     block=64,
+    prompt_block=64,
     queries=1,
     splits=1,
     most_batch=32,

@@ -16,6 +16,7 @@ var<workgroup> stripes: array<Partial, THREADS>;
 var<private> sums: array<Partial, TOKENS>;
 
 const STRIPES = THREADS / HEAD_CHUNKS;  // Threads that are left over add up what nobody reads.
+const TURNS = (THREADS + STRIPES - 1) / STRIPES;
 const_assert SPLITS == 1 || BATCH == 1;
 
 fn run(workgroup: u32) {
@@ -27,7 +28,7 @@ fn run(workgroup: u32) {
     }
     let first = window_start(sequence.position + tile);
     let last = sequence.position + min(tile + TOKENS, sequence.count) - 1;
-    for (var i = 0u; i < TOKENS; i++) {
+    for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
         sums[i] = NOTHING;
     }
     for (var block = (first / THREADS + split) * THREADS; block <= last; block += SPLITS * THREADS) {
@@ -36,7 +37,7 @@ fn run(workgroup: u32) {
         add_values(head, block, first, last);
         workgroupBarrier();
     }
-    for (var i = 0u; i < TOKENS; i++) {
+    for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
         stripes[thread] = sums[i];
         workgroupBarrier();
         if thread < HEAD_CHUNKS && tile + i < sequence.count {
@@ -61,14 +62,14 @@ fn score(tile: u32, head: u32, position: u32, first: u32, last: u32) {
         let sheet = sheet_start(KEYS, head / (HEADS / KV_HEADS), position);
         for (var chunk = 0u; chunk < HEAD_CHUNKS; chunk++) {
             let key = read_chunk(KEYS, sheet, position, chunk);
-            for (var i = 0u; i < TOKENS; i++) {
+            for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
                 let query = (tile + i) * QKV_BANDS + head * HEAD_QUADS + 2 * chunk;
                 products[i] = fma(key[0], projections[query], products[i]);
                 products[i] = fma(key[1], projections[query + 1], products[i]);
             }
         }
     }
-    for (var i = 0u; i < TOKENS; i++) {
+    for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
         let own = sequence.position + tile + i;
         let seen = position >= window_start(own) && position <= own;
         scores[i][thread] = select(LOWEST, sum_of(products[i]) * inverseSqrt(f32(HEAD_SIZE)), seen);
@@ -79,19 +80,19 @@ fn score(tile: u32, head: u32, position: u32, first: u32, last: u32) {
 // So a value in range is read in its place. A branch would make each load wait for the last.
 fn add_values(head: u32, block: u32, first: u32, last: u32) {
     let stripe = thread / HEAD_CHUNKS;
-    for (var i = 0u; i < TOKENS; i++) {
+    for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
         var raised = Partial(mat2x4f(), sums[i].peak, 0.0);
-        for (var slot = 0u; slot < THREADS; slot += STRIPES) {
-            raised.peak = max(raised.peak, score_at(i, slot + stripe));
+        for (var turn = 0u; turn < TURNS; turn++) {
+            raised.peak = max(raised.peak, score_at(i, turn * STRIPES + stripe));
         }
         sums[i] = add_partial(raised, sums[i]);
     }
-    for (var slot = 0u; slot < THREADS; slot += STRIPES) {
-        let position = clamp(block + slot + stripe, first, last);
+    for (var turn = 0u; turn < TURNS; turn++) {
+        let position = clamp(block + turn * STRIPES + stripe, first, last);
         let sheet = sheet_start(VALUES, head / (HEADS / KV_HEADS), position);
         let value = read_chunk(VALUES, sheet, position, thread % HEAD_CHUNKS);
-        for (var i = 0u; i < TOKENS; i++) {
-            sums[i] = add_partial(sums[i], Partial(value, score_at(i, slot + stripe), 1.0));
+        for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+            sums[i] = add_partial(sums[i], Partial(value, score_at(i, turn * STRIPES + stripe), 1.0));
         }
     }
 }

@@ -16,8 +16,17 @@ fn run(workgroup: u32) {
     }
     let band = own_band(workgroup);
     start_norm(workgroup);
-    let gates = multiply(GATE, workgroup);
-    let ups = multiply(UP, workgroup);
+    // For one token, the loads of both matrices should overlap. For many, registers are scarcer.
+    let gate_shares = shares_of(GATE, workgroup);
+    var gates = Products();
+    if TOKENS > 1 {
+        gates = add_up(gate_shares);
+    }
+    let up_shares = shares_of(UP, workgroup);
+    if TOKENS == 1 {
+        gates = add_up(gate_shares);
+    }
+    let ups = add_up(up_shares);
     for (var i = 0u; i < OWNED; i++) {
         let token = own_token(workgroup, i);
         if exists(token, band) {

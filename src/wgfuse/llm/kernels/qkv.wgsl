@@ -14,7 +14,7 @@ fn run(workgroup: u32) {
     let band = own_band(workgroup);
     let bias = biases[band];
     start_norm(workgroup);
-    let products = add_up(projection_shares(workgroup));
+    let products = project(workgroup);
     for (var i = 0u; i < OWNED; i++) {
         let token = own_token(workgroup, i);
         var projected = vec4f();
@@ -29,14 +29,25 @@ fn run(workgroup: u32) {
     }
 }
 
-// In one format, the three lie end to end, and QUERY leads to the bands of them all.
-fn projection_shares(workgroup: u32) -> Shares {
-    let band = first_band(workgroup) + team();
-    if ONE_FORMAT || band < FIRST_KEY {
-        return shares_of(QUERY, workgroup);
+// In one format, the three lie end to end, and QUERY leads to the bands of them all. Otherwise a
+// workgroup takes in turn each matrix of which it has a band, as its threads must stay together.
+fn project(workgroup: u32) -> Products {
+    let first = first_band(workgroup);
+    var products = Products();
+    if ONE_FORMAT || first < FIRST_KEY {
+        products = multiply(QUERY, workgroup);
     }
-    if band < FIRST_VALUE {
-        return shares_of(KEY, workgroup);
+    if !ONE_FORMAT && first + TEAMS > FIRST_KEY && first < FIRST_VALUE {
+        let keys = multiply(KEY, workgroup);
+        if own_band(workgroup) >= FIRST_KEY {
+            products = keys;
+        }
     }
-    return shares_of(VALUE, workgroup);
+    if !ONE_FORMAT && first + TEAMS > FIRST_VALUE {
+        let values = multiply(VALUE, workgroup);
+        if own_band(workgroup) >= FIRST_VALUE {
+            products = values;
+        }
+    }
+    return products;
 }

@@ -109,7 +109,7 @@ class Layered:
         stage.add(
             "attention",
             config.heads * splits * stage.batch // tokens,
-            self._tiling.block,
+            self._tiling.block if stage.batch == 1 else self._tiling.prompt_block,
             {"cache": cache_name(number)},
             {"WINDOW": window(config, number), "TOKENS": tokens, "SPLITS": splits},
         )

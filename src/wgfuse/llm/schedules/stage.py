@@ -30,10 +30,11 @@ class Stage:
         threads: int,
         buffers: Mapping[str, str] = {},
         constants: Mapping[str, Constant] = {},
+        *more: str,
     ) -> None:
         """`buffers` are for the bindings that are not named after theirs."""
         grid = {"THREADS": threads, "WORKGROUPS": workgroups, "BATCH": self.batch}
-        linked = link(file, {**self._model, **grid, **constants})
+        linked = link(file, {**self._model, **grid, **constants}, *more)
         if linked not in self._kernels:
             self._kernels[linked] = Kernel(f"{file}-{len(self._kernels)}", *linked, threads)
         names = tuple(buffers.get(each.name, each.name) for each in linked.bindings)
@@ -75,8 +76,9 @@ class Stage:
             if self.batch == 1:
                 teams = self._tiling.decoding(end - first, groups, together)
             own = {"GROUPS": groups, "NORMED": buffers["input"] == "normed", **constants}
+            shares = "shares/staged" if teams.tokens > 1 and teams.lanes > 1 else "shares/direct"
             own |= zip(names, matrices, strict=True)
-            self._in_teams(file, teams, first, end, {**buffers, "weights": buffer}, own)
+            self._in_teams(file, teams, first, end, {**buffers, "weights": buffer}, own, shares)
 
     def closed(self, name: str, samples: bool = False) -> tuple[Dispatch, ...]:
         """With the dispatch that counts all the others' workgroups, and ends the tick."""
@@ -94,8 +96,9 @@ class Stage:
         end: int,
         buffers: Mapping[str, str],
         constants: Constants,
+        *more: str,
     ) -> None:
         shape = {"LANES": teams.lanes, "ABREAST": teams.abreast, "TOKENS": teams.tokens}
         workgroups = -(-(end - first) // teams.bands) * (self.batch // teams.tokens)
         constants = {**constants, **shape, "FIRST_BAND": first, "END_BAND": end}
-        self.add(file, workgroups, teams.bands * teams.lanes, buffers, constants)
+        self.add(file, workgroups, teams.bands * teams.lanes, buffers, constants, *more)

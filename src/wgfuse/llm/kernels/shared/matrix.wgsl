@@ -28,6 +28,9 @@ struct Scale {
 
 var<storage, read> weights: array<vec4u>;
 
+// Each code is converted where it lies in its word, which saves a shift.
+const CODE_UNITS = vec4(1.0f, 0x1p-8f, 0x1p-16f, 0x1p-24f);
+
 fn band_start(matrix: Matrix, band: u32) -> u32 {
     return matrix.start + (band - matrix.first) * matrix.stride;
 }
@@ -38,6 +41,20 @@ fn word(matrix: Matrix, at: u32, plane: u32, index: u32) -> vec4u {
 
 // The weights of the band at `at` for quad 0 to 7 of a group: a column of the result for each.
 fn read_weights(matrix: Matrix, at: u32, group: u32, quad: u32, scale: Scale) -> mat4x4f {
+    let raw = read_raw(matrix, at, group, quad);
+    if matrix.bits >= 16 {
+        return raw;
+    }
+    return mat4x4f(
+        fma(raw[0], scale.step, scale.base),
+        fma(raw[1], scale.step * CODE_UNITS.y, scale.base),
+        fma(raw[2], scale.step * CODE_UNITS.z, scale.base),
+        fma(raw[3], scale.step * CODE_UNITS.w, scale.base),
+    );
+}
+
+// The same for floats. For other formats, it gives the codes, in CODE_UNITS.
+fn read_raw(matrix: Matrix, at: u32, group: u32, quad: u32) -> mat4x4f {
     if matrix.format == F32 {
         return mat4x4f(
             bitcast<vec4f>(word(matrix, at, 4 * quad, group)),
@@ -51,13 +68,12 @@ fn read_weights(matrix: Matrix, at: u32, group: u32, quad: u32, scale: Scale) ->
         let right = widen(matrix.format, word(matrix, at, 2 * quad + 1, group));
         return mat4x4f(left[0], left[1], right[0], right[1]);
     }
-    // Each code is converted where it lies, and the step makes up for that. It saves a shift.
     let codes = read_codes(matrix, at, group, quad);
     return mat4x4f(
-        fma(vec4f(codes & vec4(0xffu)), scale.step, scale.base),
-        fma(vec4f(codes & vec4(0xff00u)), scale.step * 0x1p-8, scale.base),
-        fma(vec4f(codes & vec4(0xff0000u)), scale.step * 0x1p-16, scale.base),
-        fma(vec4f(codes & vec4(0xff000000u)), scale.step * 0x1p-24, scale.base),
+        vec4f(codes & vec4(0xffu)),
+        vec4f(codes & vec4(0xff00u)),
+        vec4f(codes & vec4(0xff0000u)),
+        vec4f(codes & vec4(0xff000000u)),
     );
 }
 

@@ -1,4 +1,5 @@
 // A matrix times a tile of vectors. Each lane of a team takes every LANES-th group of columns.
+// The schedule adds one of the files in `shares/`, for `shares_of`.
 //
 // uses: team, matrix, formulas
 
@@ -19,51 +20,35 @@ fn multiply(matrix: Matrix, workgroup: u32) -> Products {
     return add_up(shares_of(matrix, workgroup));
 }
 
-// This lane's share of its team's products. Each weight is unpacked once, for all the tokens.
-fn shares_of(matrix: Matrix, workgroup: u32) -> Shares {
-    var shares = Shares();
-    let at = band_start(matrix, first_band(workgroup) + team());
-    for (var group = lane(); group < GROUPS; group += LANES) {
-        let left_scale = read_scale(matrix, at, group, 0u);
-        let right_scale = read_scale(matrix, at, group, 1u);
-        for (var quad = 0u; quad < 4; quad++) {
-            let left = read_weights(matrix, at, group, quad, left_scale);
-            let right = read_weights(matrix, at, group, quad + 4, right_scale);
-            for (var i = 0u; i < TOKENS; i++) {
-                let place = (first_token(workgroup) + i) * INPUT_QUADS + quad * GROUPS + group;
-                shares[i] = add_product(shares[i], left, input[place]);
-                shares[i] = add_product(shares[i], right, input[place + 4 * GROUPS]);
-            }
-        }
-    }
-    return shares;
-}
-
 fn add_up(shares: Shares) -> Products {
     var products = Products();
-    for (var token = 0u; token < TOKENS; token++) {
-        if LANES == 1 {
-            products[token] = shares[token];
-            continue;
-        }
-        exchange[lane() * PITCH + team()] = shares[token];
-        workgroupBarrier();
-        if FOLD < LANES {
-            if thread < FOLD * TEAMS {
-                fold(thread / TEAMS * PITCH + thread % TEAMS, thread / TEAMS);
-            }
-            workgroupBarrier();
-        }
-        if thread / TEAMS == token % LANES {
-            var sum = vec4f();
-            for (var i = 0u; i < FOLD; i++) {
-                sum += exchange[i * PITCH + thread % TEAMS];
-            }
-            products[token / LANES] = sum;
+    for (var token = 0u; token < TOKENS; token++) {  // Unrolled.
+        products[token / LANES] += owned_sum(shares[token], token % LANES);
+    }
+    return products;
+}
+
+// The sum of a team's shares for the threads of one rank, and zero for the rest.
+fn owned_sum(share: vec4f, rank: u32) -> vec4f {
+    if LANES == 1 {
+        return share;
+    }
+    exchange[lane() * PITCH + team()] = share;
+    workgroupBarrier();
+    if FOLD < LANES {
+        if thread < FOLD * TEAMS {
+            fold(thread / TEAMS * PITCH + thread % TEAMS, thread / TEAMS);
         }
         workgroupBarrier();
     }
-    return products;
+    var sum = vec4f();
+    if thread / TEAMS == rank {
+        for (var i = 0u; i < FOLD; i++) {
+            sum += exchange[i * PITCH + thread % TEAMS];
+        }
+    }
+    workgroupBarrier();
+    return sum;
 }
 
 // Adds to one lane's share those of every FOLD-th lane after it.

@@ -1,0 +1,42 @@
+// A lane's share of its team's products, with the inputs read where they lie.
+//
+// With few tokens, unpacking is most of the work. So codes are multiplied as they are, and a
+// group's scale is applied to their sum: step * (codes . x) + base * sum(x).
+
+const PASSES = (GROUPS + LANES - 1) / LANES;
+
+// It has no branch, so all the loads of a pass can be in flight at once.
+fn shares_of(matrix: Matrix, workgroup: u32) -> Shares {
+    var shares = Shares();
+    let at = band_start(matrix, first_band(workgroup) + team());
+    for (var turn = 0u; turn < PASSES; turn++) {
+        let spare = GROUPS % LANES != 0 && turn * LANES + lane() >= GROUPS;
+        let group = select(turn * LANES + lane(), 0u, spare);
+        let left = half_products(matrix, at, group, 0u, first_token(workgroup));
+        let right = half_products(matrix, at, group, 1u, first_token(workgroup));
+        for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+            shares[i] += select(left[i] + right[i], vec4f(), spare);
+        }
+    }
+    return shares;
+}
+
+fn half_products(matrix: Matrix, at: u32, group: u32, half: u32, tile: u32) -> Shares {
+    var products = Shares();
+    var inputs = Shares();
+    let scale = read_scale(matrix, at, group, half);
+    for (var quad = 0u; quad < 4; quad++) {  // Unrolled.
+        let raw = read_raw(matrix, at, group, 4 * half + quad);
+        for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+            let x = input[(tile + i) * INPUT_QUADS + (4 * half + quad) * GROUPS + group];
+            products[i] = add_product(products[i], raw, select(x * CODE_UNITS, x, matrix.bits >= 16));
+            inputs[i] += x;
+        }
+    }
+    if matrix.bits < 16 {
+        for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+            products[i] = fma(scale.step, products[i], scale.base * sum_of(inputs[i]));
+        }
+    }
+    return products;
+}
