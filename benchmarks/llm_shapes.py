@@ -15,38 +15,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from decoding.shapes import SHAPES, make
 
 TOKENS, REPLY = 300, 20
 TOLERANCE = 1e-2
-SIZES = (
-    *("hidden_size", "intermediate_size", "num_hidden_layers"),
-    *("num_attention_heads", "num_key_value_heads", "vocab_size"),
-)
-TIED = {"tie_word_embeddings": True}
-SHAPES = {
-    "Qwen2.5-0.5B": ("qwen2", (896, 4864, 24, 14, 2, 151_936), TIED),
-    "Qwen3-0.6B": ("qwen3", (1024, 3072, 28, 16, 8, 151_936), {"head_dim": 128, **TIED}),
-    "Llama-3.2-1B": ("llama", (2048, 8192, 16, 32, 8, 128_256), TIED),
-    "Phi-3-mini": ("phi3", (3072, 8192, 32, 32, 32, 32_064), {"sliding_window": 2047}),
-    "Mistral-7B": ("mistral", (4096, 14_336, 32, 32, 8, 32_000), {}),
-}
-
-
-def make(name, folder):
-    """Saves the model in bf16, and returns it in float32."""
-    import torch
-    import transformers
-
-    transformers.logging.disable_progress_bar()
-    torch.manual_seed(0)
-    family, sizes, more = SHAPES[name]
-    config = transformers.AutoConfig.for_model(
-        family, **dict(zip(SIZES, sizes, strict=True)), **more
-    )
-    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    model.save_pretrained(folder)
-    return model.float().eval().requires_grad_(False)
 
 
 def run(folder, quantize, default_limits, prompt):
@@ -86,7 +58,7 @@ def main():
     print("|---|--:|---|--:|--:|--:|--:|--:|")
     for name in arguments.names:
         with tempfile.TemporaryDirectory() as folder:
-            oracle = make(name, folder)
+            oracle = make(SHAPES[name], folder)
             size = sum(file.stat().st_size for file in Path(folder).glob("*.safetensors"))
             for quantize in None, "int4":
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

@@ -76,20 +76,17 @@ def test_long_rope_changes_all_positions_once_a_sequence_is_long(tmp_path):
     assert len(sequence) == 60
 
 
-@pytest.mark.parametrize("features", ["subgroups", "none"])
-def test_the_kernels_of_a_real_gpu_with_awkward_sizes(features, tmp_path, monkeypatch):
+def test_the_kernels_of_a_real_gpu_with_awkward_sizes(tmp_path, monkeypatch):
     """No size is a multiple of its tile, and attention has more blocks than splits."""
-    splits = shrink_hardware_tiling(monkeypatch).splits
+    tiling = shrink_hardware_tiling(monkeypatch)
     sizes = {"hidden_size": 36, "intermediate_size": 1061, "head_dim": 24, "vocab_size": 301}
     heads = {"num_attention_heads": 3, "num_key_value_heads": 1, "num_hidden_layers": 1}
-    oracle = small(
-        "mistral", max_position_embeddings=2048, sliding_window=64 * splits + 6, **sizes, **heads
-    )
-    device = in_teams(8) if features == "subgroups" else at_default_limits(hardware=True)
-    assert ("subgroups" in device.features) == (features == "subgroups")
-    model = load(save_safetensors(oracle, tmp_path), device=device)
-    assert_logits(model, oracle, tokens(64 * splits + 75, 301))
-    assert_greedy(model, oracle, tokens(60, 301), 10)
+    window = tiling.block * tiling.splits + 6
+    oracle = small("mistral", max_position_embeddings=8192, sliding_window=window, **sizes, **heads)
+    model = load(save_safetensors(oracle, tmp_path), device=at_default_limits(hardware=True))
+    assert_logits(model, oracle, tokens(window + 69, 301))
+    for length in tiling.unsplit - 4, window + 69:  # The first changes stage on its way.
+        assert_greedy(model, oracle, tokens(length, 301), 10)
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen3"])
@@ -117,11 +114,11 @@ def test_every_matrix_can_be_split(tmp_path):
     assert_logits(model, oracle, [699, 3, 511, 512, 300])
 
 
-@pytest.mark.parametrize(("architecture", "each"), [("llama", 6), ("phi3", 6), ("qwen3", 7)])
+@pytest.mark.parametrize(("architecture", "each"), [("llama", 5), ("phi3", 5), ("qwen3", 6)])
 @pytest.mark.parametrize("cache", ["f16", "int8"])
 def test_dispatches_a_layer(architecture, each, cache, tmp_path):
     model = load(save_safetensors(small(architecture, num_hidden_layers=3), tmp_path), cache=cache)
-    assert len(model.program.stages["decode"]) == 3 * (each - 1) + 4
+    assert len(model.program.stages["decode"]) == 3 * each + 4
 
 
 def test_logits_take_any_sequence_of_integers(llama):

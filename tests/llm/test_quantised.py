@@ -5,7 +5,15 @@ import itertools
 import gguf
 import numpy as np
 import pytest
-from support.language import assert_greedy, assert_logits, load, small, tokens
+from support.effort import THOROUGH
+from support.language import (
+    assert_greedy,
+    assert_logits,
+    load,
+    shrink_hardware_tiling,
+    small,
+    tokens,
+)
 from support.llm_files import save_gguf, save_mlc, save_safetensors
 from support.tuned import at_default_limits
 
@@ -74,11 +82,16 @@ def test_weights_stay_about_as_small_as_in_their_file(kind):
     assert 1 <= 4 * layout.row_words(kind, 4096) / (4096 // size * block_bytes) < 1.03
 
 
-def test_a_gguf_file_that_mixes_every_type(tmp_path):
+@pytest.mark.parametrize("hardware", [False, True], ids=["software", "hardware"])
+def test_a_gguf_file_that_mixes_every_type(hardware, tmp_path, monkeypatch):
     """Even Q, K and V of one layer differ."""
+    shrink_hardware_tiling(monkeypatch)
     oracle, kinds = small(hidden_size=256, intermediate_size=256), itertools.cycle(TYPES[::-1])
-    model = load(save_gguf(oracle, tmp_path / "mixed.gguf", lambda name: next(kinds)))
+    path = save_gguf(oracle, tmp_path / "mixed.gguf", lambda name: next(kinds))
+    model = load(path, device=at_default_limits(hardware))
     assert_logits(model, oracle, tokens(20))
+    if THOROUGH:
+        assert_greedy(model, oracle, tokens(9), 8)
 
 
 @pytest.mark.parametrize("architecture", ["llama", "phi3", "qwen2"])

@@ -9,36 +9,35 @@ from support.tint import complaints
 from support.tuned import at_default_limits
 
 from wgfuse.core.program import Buffer
+from wgfuse.llm.engines.choice import SCHEDULES
 from wgfuse.llm.tensor import Type
 
-RUN = """async ([source, program, subgroups, prompt, count]) => {
+RUN = """async ([source, program, prompt, count]) => {
     const module = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
-    const { Runner, openDevice } = await import(module);
+    const { Runner } = await import(module);
     const adapter = await navigator.gpu.requestAdapter();
-    const device = await (subgroups ? openDevice() : adapter.requestDevice());
+    const device = await adapter.requestDevice();
     const runner = await Runner.load(device, program);
     runner.write("sequence", Uint32Array.of(prompt - 1));
     await runner.run("prefill");
     runner.write("sequence", Uint32Array.of(prompt));
     await runner.run("decode", count);
-    const made = new Uint32Array(await runner.read("tokens", prompt, count));
-    return [device.features.has("subgroups"), [...made]];
+    return [...new Uint32Array(await runner.read("tokens", prompt, count))];
 }"""
 
 
-def awkward(folder, device, cache):
+def awkward(folder, device, cache, schedule="layered"):
     """It needs every kernel, and its Q, K and V differ in format."""
     types = lambda name: Type.Q8_0 if "attn_v" in name else Type.Q5_1 if "ffn" in name else Type.F16
     path = save_gguf(small("qwen3", num_hidden_layers=1), folder / "model.gguf", types)
-    return load(path, device=device, cache=cache)
+    return load(path, device=device, cache=cache, schedule=schedule)
 
 
 def test_the_browser_samples_the_same_tokens(browser, tmp_path, monkeypatch):
     shrink_hardware_tiling(monkeypatch)
     model = awkward(tmp_path, at_default_limits(hardware=True), "int8")
     options = {"temperature": 0.9, "top_k": 50, "top_p": 0.9, "repetition_penalty": 1.2}
-    job = model._job(tokens(12), 6, {"seed": 5, "stop_ids": [], **options})
-    engine = model._engines.main
+    engine, (job,) = model._plan([tokens(12)], 6, {"seed": 5, "stop_ids": [], **options})
     engine._seat(job, returning=False)
     held = {name: engine.runner.read(name) for name in model.program.buffers}
     buffers = {name: Buffer(len(words), words) for name, words in held.items()}
@@ -48,18 +47,17 @@ def test_the_browser_samples_the_same_tokens(browser, tmp_path, monkeypatch):
     (tmp_path / "blank.html").write_text("<!doctype html>")
     with browser.new_page() as page:
         page.goto((tmp_path / "blank.html").as_uri())
-        found = [page.evaluate(RUN, [source, program, wanted, 12, 6]) for wanted in (True, False)]
-    expected = list(engine.tokens(job))
-    assert found == [[True, expected], [False, expected]]
+        found = page.evaluate(RUN, [source, program, 12, 6])
+    assert found == list(engine.tokens(job))
 
 
-def test_chromium_accepts_every_variant(browser, tmp_path):
+def test_chromium_accepts_every_kernel(browser, tmp_path):
+    ways = [("int8", "layered"), *(("f16", schedule) for schedule in SCHEDULES)]
     sources = {
-        "".join(f"enable {feature};" for feature in variant.requires) + variant.source
+        variant.source
         for hardware in (True, False)
-        for cache in ("f16", "int8")
-        for kernel in awkward(tmp_path, at_default_limits(hardware), cache).program.kernels.values()
+        for way in ways
+        for kernel in awkward(tmp_path, at_default_limits(hardware), *way).program.kernels.values()
         for variant in kernel.variants
     }
-    assert any(source.startswith("enable subgroups;") for source in sources)
     assert list(complaints(browser, tmp_path, sources).values()) == []

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import numbers
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from wgfuse.llm.engines.base import Engine, Job
+from wgfuse.llm.sampling import Sampling, whole_number
 from wgfuse.runtime.device import DeviceInfo
 
-WARM_SECONDS = 0.25  # An idle GPU slows its clock.
+# An idle H200 has a sixth of its clock, and takes most of a second of steady work to get it back.
+WARM_SECONDS = 1.0
+GREEDY = Sampling()
 
 
 @dataclass(frozen=True)
@@ -21,7 +27,7 @@ class Benchmark:
     tokens_per_second: float
     slowest: float  # Of the runs, in tokens a second.
     fastest: float
-    first_token_seconds: float  # Until each sequence has its first. It includes the prompt.
+    first_token_seconds: float  # For the prompts and the first token of each sequence.
     dispatches_per_token: float
     device_bytes: int
     schedule: str
@@ -41,32 +47,59 @@ class Run(NamedTuple):
     dispatches_per_token: float
 
 
-def measure(
-    engine: Engine, schedule: str, batch: Callable[[], Sequence[Job]], runs: int
-) -> Benchmark:
-    timed(engine, batch())  # It grows the cache, and some drivers compile at the first use.
-    warm = time.perf_counter() + WARM_SECONDS
-    while time.perf_counter() < warm:
-        timed(engine, batch())
-    waits, rates, dispatches = zip(*(timed(engine, batch()) for _ in range(runs)), strict=True)
-    return Benchmark(
-        tokens_per_second=statistics.median(rates),
-        slowest=min(rates),
-        fastest=max(rates),
-        first_token_seconds=statistics.median(waits),
-        dispatches_per_token=statistics.median(dispatches),
-        device_bytes=4 * engine.runner.words,
-        schedule=schedule,
-        device=engine.runner.device.info,
-    )
+@dataclass(frozen=True)
+class Trial:
+    """The arguments of `Model.benchmark`."""
+
+    runs: int
+    tokens: int
+    prompt_tokens: int
+    sequences: int
+    warm_up: float
+
+    def __post_init__(self) -> None:
+        for name, least in {"runs": 1, "tokens": 2, "prompt_tokens": 1, "sequences": 1}.items():
+            whole_number(name, getattr(self, name), least)
+        if not (isinstance(self.warm_up, numbers.Real) and 0 <= float(self.warm_up) <= 3600):
+            raise ValueError(f"`warm_up` must be from 0 to 3,600 seconds, not {self.warm_up!r}.")
+
+    def on(self, engine: Engine, schedule: str, vocabulary: int) -> Benchmark:
+        random, limit = np.random.default_rng(), self.prompt_tokens + self.tokens
+
+        def run() -> Run:
+            """With a seed, a second trial would find its prompts in the cache."""
+            prompts = random.integers(
+                vocabulary, size=(self.sequences, self.prompt_tokens)
+            ).tolist()
+            return _timed(
+                engine, [Job(ids, len(ids), limit, GREEDY, frozenset()) for ids in prompts]
+            )
+
+        run()  # It grows the cache, and some drivers compile at the first use.
+        warm = time.perf_counter() + self.warm_up
+        while time.perf_counter() < warm:
+            run()
+        waits, rates, dispatches = zip(*(run() for _ in range(self.runs)), strict=True)
+        return Benchmark(
+            tokens_per_second=statistics.median(rates),
+            slowest=min(rates),
+            fastest=max(rates),
+            first_token_seconds=statistics.median(waits),
+            dispatches_per_token=statistics.median(dispatches),
+            device_bytes=4 * engine.runner.words,
+            schedule=schedule,
+            device=engine.runner.device.info,
+        )
 
 
-def timed(engine: Engine, jobs: Sequence[Job]) -> Run:
-    started = time.perf_counter()
-    engine.finish(jobs, first_only=True)
-    known, sent = sum(len(job.tokens) for job in jobs), engine.runner.dispatches
-    midway = time.perf_counter()
-    engine.finish(jobs)
-    seconds = time.perf_counter() - midway
-    made = sum(len(job.tokens) for job in jobs) - known
-    return Run(midway - started, made / seconds, (engine.runner.dispatches - sent) / made)
+def _timed(engine: Engine, jobs: Sequence[Job]) -> Run:
+    first, rest, made, sent = 0.0, 0.0, 0, 0
+    for some in [jobs] if engine.side_by_side else [[job] for job in jobs]:
+        started = time.perf_counter()
+        engine.finish(some, first_only=True)
+        midway, before = time.perf_counter(), engine.runner.dispatches
+        engine.finish(some)
+        first, rest = first + midway - started, rest + time.perf_counter() - midway
+        made += sum(len(job.tokens) - job.prompt_length - 1 for job in some)
+        sent += engine.runner.dispatches - before
+    return Run(first, made / rest, sent / made)

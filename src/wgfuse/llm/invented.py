@@ -57,7 +57,9 @@ def shape(
 def stored(config: Config, dtype: str, seed: int) -> StoredModel:
     """Rows are drawn when they are read, so a large model never lies whole in the host's memory."""
     if dtype not in DTYPES:
-        raise ValueError(f'`dtype` must be "f32", "f16" or "bf16", not {dtype!r}.')
+        raise ValueError(
+            f'`dtype` must be "f32", "f16" or "bf16", not {dtype!r}. See also `quantize`.'
+        )
     stream, numbers = whole_number("seed", seed) % 2**64, itertools.count()
     width, ffn, kv = config.width, config.ffn_width, config.kv_heads * config.head_size
 

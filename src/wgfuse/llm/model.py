@@ -12,14 +12,14 @@ from wgfuse.core.errors import ContextError, ModelError
 from wgfuse.core.files import FilePath
 from wgfuse.core.program import Program
 from wgfuse.llm import invented
-from wgfuse.llm.benchmark import Benchmark, measure
+from wgfuse.llm.benchmark import WARM_SECONDS, Benchmark, Trial
 from wgfuse.llm.engines.base import Engine, Job
 from wgfuse.llm.formats.opening import open_model
 from wgfuse.llm.formats.stored import StoredModel
 from wgfuse.llm.loading import Loader
 from wgfuse.llm.options import Options, prompts_in, sampling_from, stop_strings, token_ids
 from wgfuse.llm.reply import Reply
-from wgfuse.llm.sampling import Sampling, whole_number
+from wgfuse.llm.sampling import whole_number
 from wgfuse.llm.text import loading as tokenizers
 from wgfuse.llm.text.tokenizer import Tokenizer
 from wgfuse.runtime.selection import DeviceChoice
@@ -214,31 +214,26 @@ class Model:
         return [job.made() for job in jobs]
 
     def benchmark(
-        self, runs: int = 10, tokens: int = 128, *, prompt_tokens: int = 1, sequences: int = 1
+        self,
+        runs: int = 10,
+        tokens: int = 128,
+        *,
+        prompt_tokens: int = 1,
+        sequences: int = 1,
+        warm_up: float = WARM_SECONDS,
     ) -> Benchmark:
-        """Times greedy replies of so many `tokens`, each to a new random prompt."""
-        for name, count in {
-            "runs": runs,
-            "prompt_tokens": prompt_tokens,
-            "sequences": sequences,
-        }.items():
-            whole_number(name, count, 1)
-        if (limit := prompt_tokens + whole_number("tokens", tokens, 2)) > self.context:
+        """Times greedy replies of so many `tokens`, each to a new random prompt.
+
+        Runs that do not count come first: one, and then more for `warm_up` seconds.
+        """
+        trial = Trial(runs, tokens, prompt_tokens, sequences, warm_up)
+        if (length := prompt_tokens + tokens) > self.context:
             raise ContextError(
-                f"`prompt_tokens` and `tokens` come to {limit:,}, and the context holds "
+                f"`prompt_tokens` and `tokens` come to {length:,}, and the context holds "
                 f"{self.context:,}."
             )
-
-        def batch() -> list[Job]:
-            prompts = (
-                np.random.default_rng()
-                .integers(self.config.vocabulary, size=(sequences, prompt_tokens))
-                .tolist()
-            )
-            return [Job(ids, len(ids), limit, Sampling(), frozenset()) for ids in prompts]
-
         engine = self._engines.engine_for(prompt_tokens, sequences)
-        return measure(engine, self.schedule_for(prompt_tokens, sequences), batch, runs)
+        return trial.on(engine, self.schedule_for(prompt_tokens, sequences), self.config.vocabulary)
 
     def __repr__(self) -> str:
         return f"<Model {self.name} on {self.device}>"

@@ -14,7 +14,7 @@ import itertools
 import re
 from collections.abc import Mapping
 from importlib import resources
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from wgfuse.compiler.emit.wgsl import library
 from wgfuse.core.program import Binding, Variant
@@ -51,7 +51,7 @@ class Linked(NamedTuple):
 def link(name: str, constants: Constants, *more: str) -> Linked:
     """`more` are files that the schedule chose for it."""
     source, bindings, used, bounds = _assembled(name, *more)
-    source = _unrolled(source, tuple((bound, constants[bound]) for bound in bounds))
+    source = _unrolled(source, tuple((bound, cast(int, constants[bound])) for bound in bounds))
     lines = (
         f"const {key} = {_literal(value)};\n" for key, value in constants.items() if key in used
     )

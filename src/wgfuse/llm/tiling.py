@@ -71,7 +71,7 @@ HARDWARE = Tiling(
     tick_work=2**40,
     row_threads=256,
     stride=256,
-    costs=Costs(4.0, layered_weight=1e-7, step=6.0, weight=1e-4, cached=1e-4, side_by_side=64),
+    costs=Costs(4.5, layered_weight=1e-7, step=2.7, weight=4e-5, cached=6e-5, side_by_side=100),
 )
 # It has few threads to fill, its barriers are slow, and an idle workgroup still takes time.
 SOFTWARE = Tiling(
@@ -87,5 +87,5 @@ SOFTWARE = Tiling(
     tick_work=2**30,
     row_threads=8,
     stride=32,
-    costs=Costs(40.0, layered_weight=2e-4, step=10.0, weight=4e-4, cached=1e-3, side_by_side=2),
+    costs=Costs(90.0, layered_weight=2.4e-3, step=10.0, weight=6.5e-3, cached=1e-2, side_by_side=2),
 )

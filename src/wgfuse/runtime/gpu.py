@@ -8,7 +8,8 @@ import os
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, ParamSpec, TypeVar
 
@@ -25,6 +26,7 @@ from wgfuse.runtime.loop_limit import safe_fuel
 from wgfuse.runtime.submission import Copy, Step, best_route
 
 MAX_GROUPS = 65_535  # Along one dimension of a dispatch.
+FEW_KERNELS = 8
 MAX_INDEX_WORDS = 2**29  # Kernels index with int32, and drivers turn that into bytes.
 TRANSFER_WORDS = 2**24  # Uploads and downloads go in pieces of this size, to bound staging memory.
 
@@ -183,6 +185,14 @@ class GpuDevice(Device):
     def load(self, kernels: Mapping[str, Kernel]) -> Executor:
         return _GpuExecutor(self, kernels)
 
+    def pipelines(self, kernels: Iterable[Kernel]) -> list[tuple[Any, Any]]:
+        """Many are compiled side by side, except by OpenGL, which has one context for all."""
+        jobs = [(kernel.source_for("wgsl", self.features), kernel.bindings) for kernel in kernels]
+        if len(jobs) <= FEW_KERNELS or self.info.backend.startswith("OpenGL"):
+            return list(itertools.starmap(self.pipeline, jobs))
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, FEW_KERNELS)) as pool:
+            return list(pool.map(lambda job: self.pipeline(*job), jobs))
+
     def _pipeline(self, source: str, bindings: tuple[Binding, ...]) -> tuple[Any, Any]:
         entries = [
             {
@@ -264,10 +274,7 @@ class _GpuExecutor(Executor):
     def __init__(self, device: GpuDevice, kernels: Mapping[str, Kernel]) -> None:
         self.device = device
         self._kernels = kernels
-        self._pipelines = {
-            name: device.pipeline(kernel.source_for("wgsl", device.features), kernel.bindings)
-            for name, kernel in kernels.items()
-        }
+        self._pipelines = dict(zip(kernels, device.pipelines(kernels.values()), strict=True))
         self._groups: dict[Dispatch, tuple[list[Window], Any]] = {}
         self._staging: Any = None
 

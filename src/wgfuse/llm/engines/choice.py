@@ -13,6 +13,7 @@ ONE_DISPATCH = "workgroup", "thread"
 SCHEDULES = "auto", "layered", *ONE_DISPATCH, "unfused"
 # The length that a choice assumes. With the real one, `max_tokens` could change a seeded reply.
 TYPICAL_REPLY = 128
+LOGIT_WEIGHTS = 32  # To write a logit and choose among them costs about as much as so many weights.
 
 
 class Costs(NamedTuple):
@@ -27,7 +28,8 @@ class Costs(NamedTuple):
 
     def favour_workgroup(self, config: Config, prompt_tokens: int, sequences: int) -> bool:
         """The layered schedule takes a prompt at once, but a batch in turn."""
-        head, tokens = config.vocabulary * config.width, prompt_tokens + TYPICAL_REPLY
+        head = config.vocabulary * (config.width + LOGIT_WEIGHTS)
+        tokens = prompt_tokens + TYPICAL_REPLY
         weights = tokens * config.layer_weights + TYPICAL_REPLY * head
         dispatches = (TYPICAL_REPLY + 1) * (5 * config.layers + 4)
         layered = dispatches * self.dispatch + weights * self.layered_weight

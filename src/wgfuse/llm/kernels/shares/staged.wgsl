@@ -17,7 +17,7 @@ fn shares_of(matrix: Matrix, workgroup: u32) -> Shares {
         let right_scale = read_scale(matrix, at, group, 1u);
         stage_inputs(first_token(workgroup), first);
         workgroupBarrier();
-        for (var quad = 0u; quad < 4; quad++) {
+        for (var quad = 0u; quad < 4; quad++) {  // Unrolled.
             let left = read_weights(matrix, at, group, quad, left_scale);
             for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
                 shares[i] = add_product(shares[i], left, staged_input(i, quad));

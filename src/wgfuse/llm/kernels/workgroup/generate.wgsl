@@ -63,6 +63,7 @@ fn main(
     if place.position < place.until {
         place = generate(place, given.fuel);
     }
+    check(batch.rows <= grid.x, WORK_WAS_DROPPED);
     check_loops(grid.z);
     if faulted {
         status.fault = STAMP;
@@ -125,7 +126,7 @@ fn start_stream(token: u32, step: u32) {
 fn write_logits(slot: u32) {
     for (var first = 0u; first < VOCABULARY_BANDS; first += THREADS) {
         let band = first + thread;
-        let product = multiply(HEAD, VOCABULARY_BANDS, first, NORMED);
+        let product = multiply(HEAD, 0u, VOCABULARY_BANDS, first, NORMED);
         if band < VOCABULARY_BANDS {
             let used = uses[row * VOCABULARY_BANDS + band];
             scratch[scratch_start() + QUADS + slot * VOCABULARY_BANDS + band] =

@@ -29,7 +29,7 @@ fn project(position: u32) {
         let band = first + thread;
         let bias = read_bias(QKV_BIASES, band);
         let turn = rope[position * HEAD_QUADS + band % HEAD_QUADS];
-        let product = multiply(of_layer(QKV), QKV_BANDS, first, NORMED);
+        let product = multiply(QKV, layer * LAYER_QUADS, QKV_BANDS, first, NORMED);
         if band < QKV_BANDS {
             let projected = product * norm_factor() + bias;
             if HEAD_NORM {
@@ -79,8 +79,8 @@ fn put(position: u32, band: u32, projected: vec4f, turn: vec4f) {
 fn gate() {
     for (var first = 0u; first < FFN_BANDS; first += THREADS) {
         let band = first + thread;
-        let gate_share = share_of(of_layer(GATE), FFN_BANDS, first, NORMED);
-        let up_share = share_of(of_layer(UP), FFN_BANDS, first, NORMED);
+        let gate_share = share_of(GATE, layer * LAYER_QUADS, FFN_BANDS, first, NORMED);
+        let up_share = share_of(UP, layer * LAYER_QUADS, FFN_BANDS, first, NORMED);
         let gates = add_up(GATE, FFN_BANDS, gate_share);
         if lanes(GATE, FFN_BANDS) > 1 {
             workgroupBarrier();
@@ -101,7 +101,7 @@ fn add_to_stream(matrix: Matrix, input: u32, biases: u32, norm: u32) {
         let quad = first + thread;
         let bias = read_bias(biases, quad);
         let gain = read_gain(norm, quad);
-        let product = multiply(of_layer(matrix), QUADS, first, input);
+        let product = multiply(matrix, layer * LAYER_QUADS, QUADS, first, input);
         if quad < QUADS {
             write_stream(quad, hidden[quad] + product + bias, gain);
         }
@@ -123,12 +123,6 @@ fn norm_factor() -> f32 {
         sum += squares[quad];
     }
     return inverse_rms(sum, WIDTH);
-}
-
-fn of_layer(first_layers: Matrix) -> Matrix {
-    var matrix = first_layers;
-    matrix.start += layer * LAYER_QUADS;
-    return matrix;
 }
 
 fn read_vector(place: u32) -> vec4f {

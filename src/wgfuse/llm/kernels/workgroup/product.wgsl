@@ -11,10 +11,10 @@
 var<workgroup> vectors: array<vec4f, VECTOR_QUADS>;
 var<workgroup> exchange: array<vec4f, max(THREADS, ATTENTION_QUADS)>;
 
-// The product for band `first + thread`. All the threads of a workgroup must call this together,
-// and meet at a barrier before the next use of `exchange`.
-fn multiply(matrix: Matrix, bands: u32, first: u32, input: u32) -> vec4f {
-    return add_up(matrix, bands, share_of(matrix, bands, first, input));
+// The product for band `first + thread` of the matrix that lies `offset` past this one. All the
+// threads of a workgroup must call it together, and meet at a barrier before `exchange` is reused.
+fn multiply(matrix: Matrix, offset: u32, bands: u32, first: u32, input: u32) -> vec4f {
+    return add_up(matrix, bands, share_of(matrix, offset, bands, first, input));
 }
 
 // With lanes to spare, a group of columns is cut into two or four pieces.
@@ -26,7 +26,7 @@ fn lanes(matrix: Matrix, bands: u32) -> u32 {
     return clamp(THREADS / bands, 1u, matrix.groups * cuts(matrix, bands));
 }
 
-fn share_of(matrix: Matrix, bands: u32, first: u32, input: u32) -> vec4f {
+fn share_of(matrix: Matrix, offset: u32, bands: u32, first: u32, input: u32) -> vec4f {
     let each = cuts(matrix, bands);
     let step = lanes(matrix, bands);
     let lane = thread / bands;
@@ -34,18 +34,20 @@ fn share_of(matrix: Matrix, bands: u32, first: u32, input: u32) -> vec4f {
     var left = vec4f();
     var right = vec4f();
     if lane < step && band < bands {
-        let at = band_start(matrix, band);
+        let at = offset + band_start(matrix, band);
         for (var piece = lane; piece < matrix.groups * each; piece += step) {
             let group = piece / each;
             let left_scale = read_scale(matrix, at, group, 0u);
             let right_scale = read_scale(matrix, at, group, 1u);
-            for (var i = 0u; i < 4 / each; i++) {
-                let quad = piece % each * (4 / each) + i;
-                let x = input + 8 * group + quad;
-                let low = read_weights(matrix, at, group, quad, left_scale);
-                let high = read_weights(matrix, at, group, quad + 4, right_scale);
-                left = add_product(left, low, vectors[x]);
-                right = add_product(right, high, vectors[x + 4]);
+            for (var i = 0u; i < 4; i++) {  // Unrolled.
+                if i < 4 / each {
+                    let quad = piece % each * (4 / each) + i;
+                    let x = input + 8 * group + quad;
+                    let low = read_weights(matrix, at, group, quad, left_scale);
+                    let high = read_weights(matrix, at, group, quad + 4, right_scale);
+                    left = add_product(left, low, vectors[x]);
+                    right = add_product(right, high, vectors[x + 4]);
+                }
             }
         }
     }
