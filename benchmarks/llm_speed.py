@@ -35,7 +35,7 @@ def entrants(folder):
     yield "transformers, eager", "bf16", every, (with_transformers.Eager, folder)
     for work in SHORT, LONG:
         yield "transformers, compiled", "bf16", [work], (with_transformers.Compiled, folder, *work)
-        yield "its step in a bare loop", "bf16", [work], (with_transformers.Loop, folder, *work)
+    yield "its step in a bare loop", "bf16", [SHORT], (with_transformers.Loop, folder, *SHORT)
 
 
 def used_bytes():
@@ -149,6 +149,7 @@ def main():
             host.settle()
         bandwidth = copy_bandwidth()
         for label, model, *entry in entries:
+            print(time.strftime("%X"), *label.values(), file=sys.stderr)
             try:
                 rows += [{**label, **row} for row in contest(model, label["weights"], *entry)]
             except Exception as error:

@@ -6,12 +6,12 @@ import time
 import numpy as np
 
 RUN_SECONDS = 0.5  # Runs go on for about so long.
-FEWEST_RUNS, MOST_RUNS = 3, 25
+MOST_RUNS = 25
 WARM_SECONDS = 1.0  # Or longer, if that is what one run takes.
 
 
 def runs_for(seconds):
-    return int(np.clip(RUN_SECONDS / seconds, FEWEST_RUNS, MOST_RUNS))
+    return int(np.clip(RUN_SECONDS / seconds, 3 if seconds < 2 else 2, MOST_RUNS))
 
 
 class Ours:

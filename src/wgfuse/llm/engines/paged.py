@@ -16,7 +16,7 @@ from wgfuse.llm.pages import PAGE, Pages, pages_for
 from wgfuse.llm.sampling import Sampling
 from wgfuse.runtime.runner import Runner
 
-FIRST_PAGES = 16
+FIRST_PAGES = 16  # The cache then grows by as many, or by an eighth, so little of it is spare.
 MOST_TICKS = 32  # Of `decode`, in one submit. Pages are set aside for them beforehand.
 
 
@@ -132,7 +132,8 @@ class PagedEngine(Engine):
         pages, runner = self._pages, self.runner
         if (needed := pages_for(tokens)) > pages.size:
             try:
-                self._grow(min(max(needed, pages.size * 3 // 2, FIRST_PAGES), self._context_pages))
+                ample = pages.size + max(pages.size // 8, FIRST_PAGES)
+                self._grow(min(max(needed, ample), self._context_pages))
             except OutOfMemory as error:
                 raise OutOfMemory(
                     f"{error} The cache cannot grow to hold {tokens:,} tokens. Use a shorter text, "
