@@ -276,7 +276,18 @@ class _GpuExecutor(Executor):
         self._kernels = kernels
         self._pipelines = dict(zip(kernels, device.pipelines(kernels.values()), strict=True))
         self._groups: dict[Dispatch, tuple[list[Window], Any]] = {}
+        self._last: tuple[object, list[Step]] = None, []
         self._staging: Any = None
+
+    def _steps(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Window]) -> list[Step]:
+        """The GPU is idle meanwhile, so a submit that is like the last one reuses its steps."""
+        if self._last[0] != (dispatches, buffers):
+            steps = [
+                Step(self._pipelines[it.kernel][0], self._bind_group(it, buffers), *self._grid(it))
+                for it in dispatches
+            ]
+            self._last = (dispatches[:], dict(buffers)), steps
+        return self._last[1]
 
     def _bind_group(self, dispatch: Dispatch, buffers: Mapping[str, Window]) -> Any:
         windows = [buffers[name] for name in (STATUS, *dispatch.buffers)]
@@ -312,12 +323,7 @@ class _GpuExecutor(Executor):
         fetch: Sequence[Window],
         watcher: Watcher | None = None,
     ) -> list[Words]:
-        steps = [
-            Step(
-                self._pipelines[each.kernel][0], self._bind_group(each, buffers), *self._grid(each)
-            )
-            for each in dispatches
-        ]
+        steps = self._steps(dispatches, buffers)
         # Taken out while in use: after Ctrl-C it may be left waiting to be mapped.
         staging, self._staging = self._staging, None
         whole, self._staging = self.device.download(steps * ticks, fetch, staging)
