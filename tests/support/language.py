@@ -37,6 +37,14 @@ def shrink_hardware_tiling(monkeypatch):
     return loading.HARDWARE
 
 
+def take_integers(monkeypatch, wanted=True):
+    """A real GPU's tiling, which decodes by integers wherever it can, or nowhere."""
+    tiling = shrink_hardware_tiling(monkeypatch)._replace(integers_from=0)
+    monkeypatch.setattr(loading, "HARDWARE", tiling)
+    monkeypatch.setitem(vars(device := at_default_limits(hardware=True)), "fast_dots", wanted)
+    return device
+
+
 def small(architecture="llama", **overrides):
     """All have one epsilon, so that they share most of their kernels."""
     return tiny_model(architecture, rms_norm_eps=1e-5, **overrides)

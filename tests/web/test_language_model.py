@@ -3,7 +3,7 @@
 import dataclasses
 from importlib import resources
 
-from support.language import load, shrink_hardware_tiling, small, tokens
+from support.language import load, small, take_integers, tokens
 from support.llm_files import save_gguf
 from support.tint import complaints
 from support.tuned import at_default_limits
@@ -34,8 +34,7 @@ def awkward(folder, device, cache, schedule="layered"):
 
 
 def test_the_browser_samples_the_same_tokens(browser, tmp_path, monkeypatch):
-    shrink_hardware_tiling(monkeypatch)
-    model = awkward(tmp_path, at_default_limits(hardware=True), "int8")
+    model = awkward(tmp_path, take_integers(monkeypatch), "int8")
     options = {"temperature": 0.9, "top_k": 50, "top_p": 0.9, "repetition_penalty": 1.2}
     engine, (job,) = model._plan([tokens(12)], 6, {"seed": 5, "stop_ids": [], **options})
     engine._seat(job, returning=False)
@@ -51,13 +50,15 @@ def test_the_browser_samples_the_same_tokens(browser, tmp_path, monkeypatch):
     assert found == list(engine.tokens(job))
 
 
-def test_chromium_accepts_every_kernel(browser, tmp_path):
+def test_chromium_accepts_every_kernel(browser, tmp_path, monkeypatch):
     ways = [("int8", "layered"), *(("f16", schedule) for schedule in SCHEDULES)]
-    sources = {
-        variant.source
+    models = [
+        awkward(tmp_path, at_default_limits(hardware), *way)
         for hardware in (True, False)
         for way in ways
-        for kernel in awkward(tmp_path, at_default_limits(hardware), *way).program.kernels.values()
-        for variant in kernel.variants
-    }
+    ]
+    models.append(awkward(tmp_path, take_integers(monkeypatch), "f16"))
+    kernels = [kernel for model in models for kernel in model.program.kernels.values()]
+    sources = {variant.source for kernel in kernels for variant in kernel.variants}
+    assert any("dot4I8Packed" in source for source in sources)
     assert list(complaints(browser, tmp_path, sources).values()) == []

@@ -22,7 +22,7 @@ from wgfuse.llm.sampling import whole_number
 from wgfuse.llm.schedules import workgroup
 from wgfuse.llm.schedules.layered import Layered
 from wgfuse.llm.schedules.unfused import Unfused
-from wgfuse.llm.tiling import HARDWARE, SOFTWARE
+from wgfuse.llm.tiling import HARDWARE, SOFTWARE, Tiling
 from wgfuse.llm.weights import Weights
 from wgfuse.runtime import selection
 from wgfuse.runtime.device import Device, size_text
@@ -55,7 +55,7 @@ class Loader:
         self._quantize, self._int8, self._schedule = quantize, cache == "int8", schedule
         self.progress = bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
         self.device = _adapter_for(device)
-        self._tiling = HARDWARE if self.device.tuning(1).hardware else SOFTWARE
+        self._tiling = _tiling_for(self.device)
 
     def context(self, config: Config) -> int:
         """The most tokens in a sequence, or an error if the model cannot be loaded as asked.
@@ -133,6 +133,12 @@ def _adapter_for(choice: selection.DeviceChoice) -> Device:
             "the device: with no GPU, that takes a software adapter."
         )
     return selection.select(choice)
+
+
+def _tiling_for(device: Device) -> Tiling:
+    if not device.tuning(1).hardware:
+        return SOFTWARE
+    return HARDWARE if device.fast_dots else HARDWARE._replace(integers_from=None)
 
 
 def _allocate(device: Device, program: Program) -> Runner:

@@ -1,15 +1,17 @@
 """`Tiling`: how a device's threads share out a matrix and a batch of tokens.
 
-It goes by the kind of device and the shape of the work. To time the choices at each load would make
-the last bits of a result, and so a seeded reply, depend on the day.
+It goes by the kind of device and the shape of the work. To time close choices at each load would
+make the last bits of a result, and so a seeded reply, depend on the day.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from wgfuse.llm.config import Config
 from wgfuse.llm.engines.choice import Costs
+from wgfuse.llm.shaders import Matrix
 
 MOST_THREADS = 256  # Of a workgroup, by WebGPU's default limits.
 
@@ -17,10 +19,11 @@ MOST_THREADS = 256  # Of a workgroup, by WebGPU's default limits.
 class Teams(NamedTuple):
     """A workgroup of them, as in kernels/shared/team.wgsl."""
 
-    bands: int  # And so its teams.
+    teams: int
     lanes: int
     abreast: int = 1
     tokens: int = 1
+    depth: int = 1
 
 
 class Tiling(NamedTuple):
@@ -37,6 +40,7 @@ class Tiling(NamedTuple):
     row_threads: int  # For one sequence, in the workgroup schedule.
     stride: int  # The tokens that it then makes for a reply that is being read, at a time.
     costs: Costs
+    integers_from: int | None = None  # Bands times groups. It takes `Device.fast_dots` too.
 
     def decoding(self, bands: int, groups: int, together: int) -> Teams:
         """The fewer the bands, the more lanes share each, down to one group for a lane.
@@ -46,6 +50,12 @@ class Tiling(NamedTuple):
         most = min(self.most_lanes, MOST_THREADS // together, max(self.busy // bands, 16))
         lanes = -(-groups // -(-groups // most))  # As few as make that many passes.
         return Teams(max(self.threads // lanes // together, 1) * together, lanes, abreast=lanes)
+
+    def takes_integers(self, bands: int, matrices: Sequence[Matrix]) -> bool:
+        """For one token. A smaller product is all waiting, and wider codes are all fetching."""
+        if self.integers_from is None or any(matrix.bits >= 8 for matrix in matrices):
+            return False
+        return bands * matrices[0].groups >= self.integers_from
 
     def batch(self, config: Config) -> int:
         """The most tokens in a tick."""
@@ -61,8 +71,8 @@ class Tiling(NamedTuple):
 HARDWARE = Tiling(
     prompt=Teams(32, lanes=4, tokens=16),
     threads=128,
-    most_lanes=128,
-    busy=2**17,
+    most_lanes=256,
+    busy=2**18,
     block=256,
     prompt_block=64,
     queries=4,
@@ -71,7 +81,8 @@ HARDWARE = Tiling(
     tick_work=2**40,
     row_threads=256,
     stride=256,
-    costs=Costs(4.5, layered_weight=1e-7, step=2.7, weight=4e-5, cached=6e-5, side_by_side=100),
+    costs=Costs(6.5, layered_weight=1e-7, step=2.7, weight=4e-5, cached=6e-5, side_by_side=100),
+    integers_from=2**16,
 )
 # It has few threads to fill, its barriers are slow, and an idle workgroup still takes time.
 SOFTWARE = Tiling(

@@ -101,17 +101,31 @@ class Device(ABC):
         return MAX_FUEL
 
     @property
+    def fast_dots(self) -> bool:
+        """Whether it has an instruction for WGSL's `dot4I8Packed`."""
+        return False
+
+    @property
     def usable(self) -> bool:
         return True
 
 
 def probe(device: Device, source: str, given: Sequence[int]) -> list[int]:
     """Runs one workgroup of some WGSL on a buffer of its own, and returns what that then holds."""
+    return prober(device, source, len(given))(given)
+
+
+def prober(device: Device, source: str, size: int) -> Callable[[Sequence[int]], list[int]]:
+    """The same for many runs. What is given goes at the start of a buffer of `size` words."""
     executor = device.load({"probe": Kernel("probe", (Variant("wgsl", source),), (), 1)})
-    words = Window(device.allocate(len(given)), 0, len(given))
-    words.memory.write(0, np.array(given, np.uint32))
-    (found,) = executor.submit([Dispatch("probe", (), 1)], 1, {STATUS: words}, [words])
-    return list(map(int, found))
+    words = Window(device.allocate(size), 0, size)
+
+    def run(given: Sequence[int]) -> list[int]:
+        words.memory.write(0, np.array(given, np.uint32))
+        (found,) = executor.submit([Dispatch("probe", (), 1)], 1, {STATUS: words}, [words])
+        return list(map(int, found))
+
+    return run
 
 
 def size_text(words: int) -> str:

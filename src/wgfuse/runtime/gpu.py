@@ -22,6 +22,7 @@ from wgfuse.core.status import MAX_FUEL, STATUS
 from wgfuse.core.tuning import Tuning
 from wgfuse.runtime.abilities import features_of, tuner_for
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
+from wgfuse.runtime.dot_speed import has_fast_dots
 from wgfuse.runtime.loop_limit import safe_fuel
 from wgfuse.runtime.submission import Copy, Step, best_route
 
@@ -160,6 +161,10 @@ class GpuDevice(Device):
     def max_fuel(self) -> int:
         """Only software drivers are known to limit loops, and a kernel notices if another does."""
         return safe_fuel(self) if self.info.kind == "software" else MAX_FUEL
+
+    @functools.cached_property
+    def fast_dots(self) -> bool:
+        return self.info.kind == "gpu" and has_fast_dots(self)
 
     @property
     def usable(self) -> bool:

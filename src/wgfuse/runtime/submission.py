@@ -13,7 +13,9 @@ from wgfuse.core.program import Words
 
 # The direct route uses wgpu-py's private names, so it is taken only where it has been tested.
 DIRECT_VERSIONS = {(0, 33)}
-SPIN_SECONDS = 0.005  # A sleeping thread is slow to wake, so a short wait is spent polling.
+# A sleeping thread is slow to wake, so a wait is spent polling for so long, or for as long as the
+# work took to record.
+SPIN_SECONDS = 0.005
 LONGEST_PAUSE = 0.01
 FIRST_BATCH = 16  # Dispatches. Each batch is twice the last, and is recorded while that one runs.
 LARGEST_BATCH = 128  # The GPU would sit idle while a much larger one was recorded.
@@ -80,7 +82,7 @@ class Direct:
         from wgpu.backends.wgpu_native import _api
 
         self._device = device
-        self._spin = SPIN_SECONDS if spin else 0.0
+        self._spin = spin
         self._ffi, self._raw, self._checked = _api.ffi, _api.lib, _api.libf
         self._outcomes: dict[int, int] = {}
         self._raised: list[BaseException] = []
@@ -121,11 +123,12 @@ class Direct:
 
     def __call__(self, steps: Sequence[Step], copies: Sequence[Copy], staging: Any) -> Words:
         target, first, batch = staging._internal, 0, FIRST_BATCH
+        started = time.perf_counter()
         while len(steps) - first > 2 * batch:
             self._send(steps[first : first + batch], (), target)
             first, batch = first + batch, min(2 * batch, LARGEST_BATCH)
         filled = self._send(steps[first:], copies, target)
-        self._map(target, filled)
+        self._map(target, filled, self._spin * max(time.perf_counter() - started, SPIN_SECONDS))
         address = self._checked.wgpuBufferGetConstMappedRange(target, 0, filled)
         data: Words = np.frombuffer(self._ffi.buffer(address, filled), np.uint32).copy()
         self._raw.wgpuBufferUnmap(target)
@@ -159,7 +162,7 @@ class Direct:
             raw.wgpuCommandBufferRelease(commands)
         return filled
 
-    def _map(self, buffer: Any, size: int) -> None:
+    def _map(self, buffer: Any, size: int, spin: float) -> None:
         raw, null, device = self._raw, self._ffi.NULL, self._device._internal
         request = self._requests = self._requests + 1
         self._on_map.userdata1 = self._ffi.cast("void *", request)
@@ -167,7 +170,7 @@ class Direct:
         started = time.perf_counter()
         while request not in self._outcomes and not self._raised:
             # A blocking poll would be deaf to Ctrl-C. These pauses add a few percent at most.
-            if (waited := time.perf_counter() - started) > self._spin:
+            if (waited := time.perf_counter() - started) > spin:
                 time.sleep(min(waited / 50, LONGEST_PAUSE))
             raw.wgpuDevicePoll(device, False, null)
         if self._raised:

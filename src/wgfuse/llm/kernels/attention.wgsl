@@ -2,10 +2,16 @@
 //
 // A workgroup owns one split of one head, for a tile of TOKENS tokens, and takes a block of THREADS
 // positions at a time. First each thread scores one key. Then each adds up one chunk of every
-// STRIPES-th value. No load within either step waits for another, so a block costs two trips to
-// memory.
+// STRIPES-th value. The values are asked for before the scores are known, so a block costs one trip
+// to memory.
 //
 // uses: cache, softmax, formulas
+
+// A chunk as it lies in the cache.
+struct Packed {
+    words: vec4u,
+    scale: f32,
+}
 
 var<storage, read> sequence: Sequence;
 var<storage, read> projections: array<vec4f>;
@@ -14,9 +20,10 @@ var<storage, read_write> partials: array<Partial>;
 var<workgroup> scores: array<array<f32, THREADS>, TOKENS>;
 var<workgroup> stripes: array<Partial, THREADS>;
 var<private> sums: array<Partial, TOKENS>;
+var<private> values: array<Packed, TURNS>;
 
 const STRIPES = THREADS / HEAD_CHUNKS;  // Threads that are left over add up what nobody reads.
-const TURNS = (THREADS + STRIPES - 1) / STRIPES;
+const_assert TURNS * STRIPES >= THREADS;
 const_assert SPLITS == 1 || BATCH == 1;
 
 fn run(workgroup: u32) {
@@ -32,9 +39,10 @@ fn run(workgroup: u32) {
         sums[i] = NOTHING;
     }
     for (var block = (first / THREADS + split) * THREADS; block <= last; block += SPLITS * THREADS) {
+        fetch_values(head, block, first, last);
         score(tile, head, block + thread, first, last);
         workgroupBarrier();
-        add_values(head, block, first, last);
+        add_values();
         workgroupBarrier();
     }
     for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
@@ -56,17 +64,26 @@ fn window_start(position: u32) -> u32 {
     return position + 1 - min(position + 1, WINDOW);
 }
 
+// A position that is out of range has no weight, but its page may not exist, or may hold anything.
+// So one in range is read in its place. A branch would make each load wait for the last.
+fn fetch_values(head: u32, block: u32, first: u32, last: u32) {
+    for (var turn = 0u; turn < TURNS; turn++) {  // Unrolled.
+        let position = clamp(block + turn * STRIPES + thread / HEAD_CHUNKS, first, last);
+        let sheet = sheet_start(VALUES, head / (HEADS / KV_HEADS), position);
+        values[turn] = read_chunk(VALUES, sheet, position, thread % HEAD_CHUNKS);
+    }
+}
+
 fn score(tile: u32, head: u32, position: u32, first: u32, last: u32) {
     var products = array<vec4f, TOKENS>();
-    if position >= first && position <= last {
-        let sheet = sheet_start(KEYS, head / (HEADS / KV_HEADS), position);
-        for (var chunk = 0u; chunk < HEAD_CHUNKS; chunk++) {
-            let key = read_chunk(KEYS, sheet, position, chunk);
-            for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
-                let query = (tile + i) * QKV_BANDS + head * HEAD_QUADS + 2 * chunk;
-                products[i] = fma(key[0], projections[query], products[i]);
-                products[i] = fma(key[1], projections[query + 1], products[i]);
-            }
+    let present = clamp(position, first, last);
+    let sheet = sheet_start(KEYS, head / (HEADS / KV_HEADS), present);
+    for (var chunk = 0u; chunk < HEAD_CHUNKS; chunk++) {  // Unrolled.
+        let key = unpacked(read_chunk(KEYS, sheet, present, chunk));
+        for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+            let query = (tile + i) * QKV_BANDS + head * HEAD_QUADS + 2 * chunk;
+            products[i] = fma(key[0], projections[query], products[i]);
+            products[i] = fma(key[1], projections[query + 1], products[i]);
         }
     }
     for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
@@ -76,21 +93,17 @@ fn score(tile: u32, head: u32, position: u32, first: u32, last: u32) {
     }
 }
 
-// A position that is out of range has no weight, but its page may not exist, or may hold anything.
-// So a value in range is read in its place. A branch would make each load wait for the last.
-fn add_values(head: u32, block: u32, first: u32, last: u32) {
+fn add_values() {
     let stripe = thread / HEAD_CHUNKS;
     for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
         var raised = Partial(mat2x4f(), sums[i].peak, 0.0);
-        for (var turn = 0u; turn < TURNS; turn++) {
+        for (var turn = 0u; turn < TURNS; turn++) {  // Unrolled.
             raised.peak = max(raised.peak, score_at(i, turn * STRIPES + stripe));
         }
         sums[i] = add_partial(raised, sums[i]);
     }
-    for (var turn = 0u; turn < TURNS; turn++) {
-        let position = clamp(block + turn * STRIPES + stripe, first, last);
-        let sheet = sheet_start(VALUES, head / (HEADS / KV_HEADS), position);
-        let value = read_chunk(VALUES, sheet, position, thread % HEAD_CHUNKS);
+    for (var turn = 0u; turn < TURNS; turn++) {  // Unrolled.
+        let value = unpacked(values[turn]);
         for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
             sums[i] = add_partial(sums[i], Partial(value, score_at(i, turn * STRIPES + stripe), 1.0));
         }
@@ -112,14 +125,20 @@ fn all_stripes() -> Partial {
     return whole;
 }
 
-fn read_chunk(kind: u32, sheet: u32, position: u32, chunk: u32) -> mat2x4f {
+fn read_chunk(kind: u32, sheet: u32, position: u32, chunk: u32) -> Packed {
     let word = sheet + chunk_offset(kind, position, chunk);
     let words = cache[word / 4];
     if INT8 {
-        let codes = select(words.xy, words.zw, word % 4 != 0);
         let place = sheet + scale_offset(position, chunk);
         let scale = bitcast<f32>(cache[place / 4][place % 4]);
-        return mat2x4f(unpack4x8snorm(codes.x), unpack4x8snorm(codes.y)) * scale;
+        return Packed(select(words.xy, words.zw, word % 4 != 0).xyxy, scale);
     }
-    return mat2x4f(from_f16(words.xy), from_f16(words.zw));
+    return Packed(words, 1.0);
+}
+
+fn unpacked(chunk: Packed) -> mat2x4f {
+    if INT8 {
+        return mat2x4f(unpack4x8snorm(chunk.words.x), unpack4x8snorm(chunk.words.y)) * chunk.scale;
+    }
+    return mat2x4f(from_f16(chunk.words.xy), from_f16(chunk.words.zw));
 }

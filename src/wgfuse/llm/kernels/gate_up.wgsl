@@ -16,23 +16,13 @@ fn run(workgroup: u32) {
     }
     let band = own_band(workgroup);
     start_norm(workgroup);
-    // For one token, the loads of both matrices should overlap. For many, registers are scarcer.
-    let gate_shares = shares_of(GATE, workgroup);
-    var gates = Products();
-    if TOKENS > 1 {
-        gates = add_up(gate_shares);
-    }
-    let up_shares = shares_of(UP, workgroup);
-    if TOKENS == 1 {
-        gates = add_up(gate_shares);
-    }
-    let ups = add_up(up_shares);
+    var products = multiply_both(GATE, UP, workgroup);
     for (var i = 0u; i < OWNED; i++) {
         let token = own_token(workgroup, i);
         if exists(token, band) {
             let factor = norm_factor(token);
-            let gate = gates[i] * factor + biases[band];
-            let up = ups[i] * factor + biases[FFN_BANDS + band];
+            let gate = products[0][i] * factor + biases[band];
+            let up = products[1][i] * factor + biases[FFN_BANDS + band];
             gated[token * 8 * OUTPUT_GROUPS + spread(band, OUTPUT_GROUPS)] = silu(gate) * up;
         }
     }

@@ -1,6 +1,6 @@
 // The last RMSNorm, the logits, and the penalties on tokens that have been used.
 //
-// A team owns one band, which is four tokens of the vocabulary.
+// A band is four tokens of the vocabulary.
 //
 // uses: multiply
 

@@ -1,6 +1,6 @@
 // RMSNorm, the projections to queries, keys and values, RoPE, and the write to the cache.
 //
-// A team owns one band of one of the three matrices, which may each have a format of their own.
+// The bands of the three matrices are numbered in a row. They may each have a format of their own.
 //
 // uses: multiply, place
 
@@ -37,13 +37,13 @@ fn project(workgroup: u32) -> Products {
     if ONE_FORMAT || first < FIRST_KEY {
         products = multiply(QUERY, workgroup);
     }
-    if !ONE_FORMAT && first + TEAMS > FIRST_KEY && first < FIRST_VALUE {
+    if !ONE_FORMAT && first + BANDS > FIRST_KEY && first < FIRST_VALUE {
         let keys = multiply(KEY, workgroup);
         if own_band(workgroup) >= FIRST_KEY {
             products = keys;
         }
     }
-    if !ONE_FORMAT && first + TEAMS > FIRST_VALUE {
+    if !ONE_FORMAT && first + BANDS > FIRST_VALUE {
         let values = multiply(VALUE, workgroup);
         if own_band(workgroup) >= FIRST_VALUE {
             products = values;

@@ -1,7 +1,5 @@
 // Adds a matrix times a vector to the residual stream: after attention, and after the gate.
 //
-// A team owns one band.
-//
 // uses: multiply, stream
 
 var<storage, read> sequence: Sequence;

@@ -25,6 +25,7 @@ def model_constants(config: Config) -> Constants:
         "HEADS": config.heads,
         "KV_HEADS": config.kv_heads,
         "HEAD_SIZE": config.head_size,
+        "HEAD_CHUNKS": config.head_size // 8,
         "VOCABULARY": config.vocabulary,
         "EPSILON": float(config.epsilon),
         "QKV_BANDS": qkv_bands(config),

@@ -106,12 +106,14 @@ class Layered:
 
     def _attend(self, stage: Stage, number: int, splits: int) -> None:
         config, tokens = self._config, min(self._tiling.queries, stage.batch)
+        threads = self._tiling.block if stage.batch == 1 else self._tiling.prompt_block
+        turns = -(-threads // (threads // (config.head_size // 8)))
         stage.add(
             "attention",
             config.heads * splits * stage.batch // tokens,
-            self._tiling.block if stage.batch == 1 else self._tiling.prompt_block,
+            threads,
             {"cache": cache_name(number)},
-            {"WINDOW": window(config, number), "TOKENS": tokens, "SPLITS": splits},
+            {"WINDOW": window(config, number), "TOKENS": tokens, "SPLITS": splits, "TURNS": turns},
         )
         if splits > 1:
             stage.each("merge", config.attention_width // 8, constants={"SPLITS": splits})
@@ -119,7 +121,8 @@ class Layered:
     def _gate(self, stage: Stage, name: str, layer: Layer) -> None:
         parts = self.storage.abreast(f"{name}.gate_up", layer.gate.matrix, layer.up.matrix)
         biases = self.storage.biases(f"{name}.gate_up.biases", layer.gate, layer.up)
-        stage.product("gate_up", parts, ["GATE", "UP"], {"input": "normed", "biases": biases})
+        buffers = {"input": "normed", "biases": biases}
+        stage.product("gate_up", parts, ["GATE", "UP"], buffers, both=True)
 
     def _residual(self, stage: Stage, name: str, linear: Linear, source: str, norm: Tensor) -> None:
         """`norm` is the one that follows."""

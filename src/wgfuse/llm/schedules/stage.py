@@ -69,16 +69,26 @@ class Stage:
         buffers: Mapping[str, str],
         constants: Mapping[str, Constant] = {},
         together: int = 1,
+        both: bool = False,
     ) -> None:
-        """A dispatch for each part. Each run of `together` bands must be in one workgroup."""
+        """A dispatch for each part. Each run of `together` bands must be in one workgroup.
+
+        With `both`, a team takes the same band of two matrices.
+        """
         for buffer, first, end, matrices in parts:
             groups, teams = matrices[0].groups, self._tiling.prompt
             if self.batch == 1:
                 teams = self._tiling.decoding(end - first, groups, together)
-            own = {"GROUPS": groups, "NORMED": buffers["input"] == "normed", **constants}
-            shares = "shares/staged" if teams.tokens > 1 and teams.lanes > 1 else "shares/direct"
-            own |= zip(names, matrices, strict=True)
-            self._in_teams(file, teams, first, end, {**buffers, "weights": buffer}, own, shares)
+            shares = ["shares/floats", "shares/direct"]
+            sides = 2 if both and teams.tokens == 1 and teams.lanes > 1 else 1
+            if teams.tokens > 1 and teams.lanes > 1:
+                shares = ["shares/floats", "shares/staged"]
+            elif teams.lanes > 1 and self._tiling.takes_integers(end - first, matrices):
+                shares, sides = ["shares/integers"], 2
+                teams = teams._replace(depth=1 if both else 2)
+            own = {"GROUPS": groups, "NORMED": buffers["input"] == "normed", "SIDES": sides}
+            given = {**own, **constants, **dict(zip(names, matrices, strict=True))}
+            self._in_teams(file, teams, first, end, {**buffers, "weights": buffer}, given, *shares)
 
     def closed(self, name: str, samples: bool = False) -> tuple[Dispatch, ...]:
         """With the dispatch that counts all the others' workgroups, and ends the tick."""
@@ -98,7 +108,7 @@ class Stage:
         constants: Constants,
         *more: str,
     ) -> None:
-        shape = {"LANES": teams.lanes, "ABREAST": teams.abreast, "TOKENS": teams.tokens}
-        workgroups = -(-(end - first) // teams.bands) * (self.batch // teams.tokens)
+        shape = {name.upper(): size for name, size in teams._asdict().items()}
+        workgroups = -(-(end - first) // (teams.teams * teams.depth)) * (self.batch // teams.tokens)
         constants = {**constants, **shape, "FIRST_BAND": first, "END_BAND": end}
-        self.add(file, workgroups, teams.bands * teams.lanes, buffers, constants, *more)
+        self.add(file, workgroups, teams.teams * teams.lanes, buffers, constants, *more)

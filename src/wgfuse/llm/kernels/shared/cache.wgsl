@@ -6,7 +6,6 @@
 const KEYS = 0u;
 const VALUES = 1u;
 const CHUNK_WORDS = select(4u, 2u, INT8);
-const HEAD_CHUNKS = HEAD_SIZE / 8;
 const HEAD_QUADS = HEAD_SIZE / 4;
 
 fn sheet_start(kind: u32, head: u32, position: u32) -> u32 {

@@ -1,31 +1,36 @@
 // A matrix times a tile of vectors. Each lane of a team takes every LANES-th group of columns.
-// The schedule adds one of the files in `shares/`, for `shares_of`.
+// The schedule adds files from `shares/`, which work out the lanes' shares in `multiply`. Here they
+// are added up, for one band of each team at a time, or with SIDES, for two.
 //
 // uses: team, matrix, formulas
 
-alias Shares = array<vec4f, TOKENS>;
 alias Products = array<vec4f, OWNED>;
 
 const INPUT_QUADS = select(8u, NORMED_GROUP_QUADS, NORMED) * GROUPS;
-const PITCH = TEAMS | 1;  // Odd, so that a team's lanes meet in no bank of workgroup memory.
-const FOLD = select(LANES, 8u, LANES > 16);  // More lanes than that are added in two steps.
+const PASSES = (GROUPS + LANES - 1) / LANES;
+const COLUMNS = SIDES * TEAMS;  // Of `exchange`, which has a row for each lane.
+const PITCH = COLUMNS | 1;  // Odd, so that a team's lanes meet in no bank of workgroup memory.
+// More lanes than this are added in two steps.
+const FOLD = select(LANES, select(8u, 16u, LANES > 128), LANES > 16);
 const SUMMERS = min(THREADS / TOKENS, 32u);  // The threads that add up one token's squares.
 
 var<storage, read> input: array<vec4f>;  // For each token, a spread vector.
 var<workgroup> exchange: array<vec4f, LANES * PITCH>;
 var<workgroup> squares: array<f32, TOKENS * SUMMERS>;
 
-// The products that this thread owns. All the threads of a workgroup must call it together.
-fn multiply(matrix: Matrix, workgroup: u32) -> Products {
-    return add_up(shares_of(matrix, workgroup));
+// A lane with no group left takes the first, and drops what it finds. With no branch, all the loads
+// of a pass can be in flight at once.
+fn is_spare(turn: u32) -> bool {
+    return GROUPS % LANES != 0 && turn * LANES + lane() >= GROUPS;
 }
 
-fn add_up(shares: Shares) -> Products {
-    var products = Products();
-    for (var token = 0u; token < TOKENS; token++) {  // Unrolled.
-        products[token / LANES] += owned_sum(shares[token], token % LANES);
-    }
-    return products;
+fn group_in(turn: u32) -> u32 {
+    return select(turn * LANES + lane(), 0u, is_spare(turn));
+}
+
+// A scale is applied to the sum of its codes' products: step * (codes . x) + base * sum(x).
+fn scaled(products: vec4f, inputs: f32, scale: Scale) -> vec4f {
+    return fma(scale.step, products, scale.base * inputs);
 }
 
 // The sum of a team's shares for the threads of one rank, and zero for the rest.
@@ -34,32 +39,56 @@ fn owned_sum(share: vec4f, rank: u32) -> vec4f {
         return share;
     }
     exchange[lane() * PITCH + team()] = share;
-    workgroupBarrier();
-    if FOLD < LANES {
-        if thread < FOLD * TEAMS {
-            fold(thread / TEAMS * PITCH + thread % TEAMS, thread / TEAMS);
-        }
-        workgroupBarrier();
-    }
+    fold();
     var sum = vec4f();
     if thread / TEAMS == rank {
-        for (var i = 0u; i < FOLD; i++) {
-            sum += exchange[i * PITCH + thread % TEAMS];
-        }
+        sum = column_sum(thread % TEAMS);
     }
     workgroupBarrier();
     return sum;
 }
 
-// Adds to one lane's share those of every FOLD-th lane after it.
-fn fold(place: u32, first_lane: u32) {
-    var sum = exchange[place];
-    for (var i = FOLD; i < LANES; i += FOLD) {
-        if LANES % FOLD == 0 || first_lane + i < LANES {
-            sum += exchange[place + i * PITCH];
+// For one token. The shares are of two matrices, or with a DEPTH of 2, of two bands of the first.
+fn owned_sums(left: vec4f, right: vec4f) -> array<Products, 2> {
+    exchange[lane() * PITCH + team()] = left;
+    exchange[lane() * PITCH + TEAMS + team()] = right;
+    fold();
+    var sums = array<Products, 2>();
+    if thread < BANDS {
+        sums[0][0] = column_sum(thread % BANDS);
+        if DEPTH == 1 {
+            sums[1][0] = column_sum(TEAMS + thread % TEAMS);
         }
     }
-    exchange[place] = sum;
+    workgroupBarrier();
+    return sums;
+}
+
+// Adds to each of the first FOLD rows of `exchange` every FOLD-th row after it.
+fn fold() {
+    workgroupBarrier();
+    if FOLD < LANES {
+        if thread < FOLD * COLUMNS {
+            let row = thread / COLUMNS % FOLD;
+            let place = row * PITCH + thread % COLUMNS;
+            var sum = exchange[place];
+            for (var i = FOLD; i < LANES; i += FOLD) {
+                if LANES % FOLD == 0 || row + i < LANES {
+                    sum += exchange[place + i * PITCH];
+                }
+            }
+            exchange[place] = sum;
+        }
+        workgroupBarrier();
+    }
+}
+
+fn column_sum(column: u32) -> vec4f {
+    var sum = vec4f();
+    for (var i = 0u; i < FOLD; i++) {
+        sum += exchange[i * PITCH + column];
+    }
+    return sum;
 }
 
 // RMSNorm's gains are already in the input (stream.wgsl). What is left of it is one number for each

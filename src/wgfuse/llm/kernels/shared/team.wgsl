@@ -1,4 +1,4 @@
-// A *team* of LANES threads computes one band of outputs for a *tile* of TOKENS tokens.
+// A *team* of LANES threads computes DEPTH bands of outputs for a *tile* of TOKENS tokens.
 //
 // A dispatch covers the bands from FIRST_BAND up to END_BAND. Workgroups that follow one another
 // take the same bands for other tiles, so they find the weights in the GPU's caches.
@@ -6,7 +6,7 @@
 // Once the sums are whole, they are dealt out anew, and each thread *owns* up to OWNED of them.
 // Owners are neighbours, so with one token, only a workgroup's first few threads have more to do.
 
-const TEAMS = THREADS / LANES;
+const BANDS = TEAMS * DEPTH;  // Of a workgroup.
 const TILES = BATCH / TOKENS;
 const OWNED = (TOKENS + LANES - 1) / LANES;
 const_assert TOKENS % LANES == 0 || TILES == 1;
@@ -22,7 +22,7 @@ fn lane() -> u32 {
 }
 
 fn first_band(workgroup: u32) -> u32 {
-    return FIRST_BAND + workgroup / TILES * TEAMS;
+    return FIRST_BAND + workgroup / TILES * BANDS;
 }
 
 // Tokens are counted within the tick.
@@ -31,11 +31,11 @@ fn first_token(workgroup: u32) -> u32 {
 }
 
 fn own_band(workgroup: u32) -> u32 {
-    return first_band(workgroup) + thread % TEAMS;
+    return first_band(workgroup) + thread % BANDS;
 }
 
 fn own_token(workgroup: u32, i: u32) -> u32 {
-    return first_token(workgroup) + i * LANES + thread / TEAMS;
+    return first_token(workgroup) + i * LANES + thread / BANDS;
 }
 
 // Teams past the end must still reach every barrier. They work on whatever they find, and this

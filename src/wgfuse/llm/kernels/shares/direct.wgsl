@@ -1,21 +1,17 @@
 // A lane's share of its team's products, with the inputs read where they lie.
 //
-// With few tokens, unpacking is most of the work. So codes are multiplied as they are, and a
-// group's scale is applied to their sum: step * (codes . x) + base * sum(x).
+// With few tokens, unpacking is most of the work. So codes are multiplied as they are, and scaled
+// afterwards.
 
-const PASSES = (GROUPS + LANES - 1) / LANES;
-
-// It has no branch, so all the loads of a pass can be in flight at once.
 fn shares_of(matrix: Matrix, workgroup: u32) -> Shares {
     var shares = Shares();
     let at = band_start(matrix, first_band(workgroup) + team());
     for (var turn = 0u; turn < PASSES; turn++) {
-        let spare = GROUPS % LANES != 0 && turn * LANES + lane() >= GROUPS;
-        let group = select(turn * LANES + lane(), 0u, spare);
+        let group = group_in(turn);
         let left = half_products(matrix, at, group, 0u, first_token(workgroup));
         let right = half_products(matrix, at, group, 1u, first_token(workgroup));
         for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
-            shares[i] += select(left[i] + right[i], vec4f(), spare);
+            shares[i] += select(left[i] + right[i], vec4f(), is_spare(turn));
         }
     }
     return shares;
@@ -35,7 +31,7 @@ fn half_products(matrix: Matrix, at: u32, group: u32, half: u32, tile: u32) -> S
     }
     if matrix.bits < 16 {
         for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
-            products[i] = fma(scale.step, products[i], scale.base * sum_of(inputs[i]));
+            products[i] = scaled(products[i], sum_of(inputs[i]), scale);
         }
     }
     return products;

@@ -1,4 +1,4 @@
-// A matrix times a vector, and a bias. A team owns one band.
+// A matrix times a vector, and a bias.
 //
 // uses: multiply
 
