@@ -5,7 +5,14 @@ import re
 
 import pytest
 import wgpu
-from support.language import assert_greedy, assert_logits, load, small, tokens
+from support.language import (
+    assert_greedy,
+    assert_logits,
+    load,
+    shrink_hardware_tiling,
+    small,
+    tokens,
+)
 from support.llm_files import save_safetensors
 from support.tuned import at_default_limits
 
@@ -94,6 +101,10 @@ def test_a_cache_that_has_no_room_to_grow(llama, oracle, monkeypatch):
 
 def test_a_model_too_large_for_the_device(llama_folder, modest_gpu, monkeypatch):
     with monkeypatch.context() as patch:
+        # A real GPU is probed first, which takes a buffer too.
+        patch.setattr(modest_gpu, "info", type(modest_gpu.info)("Card", "gpu", "", ""))
+        patch.setattr(modest_gpu, "tuning", at_default_limits(hardware=True).tuning)
+        shrink_hardware_tiling(patch)
         patch.setattr(modest_gpu.native, "create_buffer", refuse)
         with pytest.raises(DeviceError, match=r'too large for .* that much free.*quantize="int4"'):
             load(llama_folder, device=modest_gpu)

@@ -1,5 +1,6 @@
 """The logits of `decode`, whose products on a real GPU are not those of a prompt."""
 
+import itertools
 import math
 
 import gguf
@@ -20,7 +21,7 @@ from support.tuned import at_default_limits
 
 from wgfuse.llm import ModelError
 from wgfuse.llm.tensor import Type
-from wgfuse.runtime.dot_speed import SLOW, dot_cost
+from wgfuse.runtime import dot_speed
 
 NARROW = {
     "attn_q": Type.Q4_K,
@@ -88,8 +89,21 @@ def test_rounding_hides_no_number_that_is_not_finite(value, tmp_path, monkeypatc
         list(load(path, device=take_integers(monkeypatch)).generate_ids([7]))
 
 
-def test_a_device_is_asked_whether_its_dot_products_are_fast():
-    device = at_default_limits()
-    cost = dot_cost(device)
-    assert 0 < cost < math.inf
-    assert device.fast_dots == (device.info.kind == "gpu" and cost < SLOW)
+def test_the_probe_for_dot_products_runs():
+    assert 0 < dot_speed.dot_cost(at_default_limits()) < math.inf
+
+
+@pytest.mark.parametrize(("cost", "fast"), [(1, True), (2, True), (8, False)])
+def test_the_probe_sees_through_a_rising_clock_and_pauses(cost, fast, monkeypatch):
+    turns = itertools.count()
+
+    def timer(device, operation):
+        def seconds(passes):
+            turn = next(turns)
+            work = passes * (cost if "dot4" in operation else 1) * max(6 - turn / 5, 1)
+            return 3e-4 + 3e-8 * work + 0.05 * (turn % 7 == 0)
+
+        return seconds
+
+    monkeypatch.setattr(dot_speed, "_timer", timer)
+    assert dot_speed.has_fast_dots(None) == fast

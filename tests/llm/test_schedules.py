@@ -76,7 +76,7 @@ def test_a_real_gpu_takes_one_dispatch_up_to_width_128(layers):
         return HARDWARE.costs.favour_workgroup(config, 1, sequences)
 
     assert [favoured(width) for width in (32, 64, 128, 512)] == [True, True, True, False]
-    assert favoured(256, sequences=64)
+    assert favoured(256) == (layers == 1) and favoured(256, sequences=64)
 
 
 @pytest.mark.parametrize(

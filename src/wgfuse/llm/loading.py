@@ -138,7 +138,10 @@ def _adapter_for(choice: selection.DeviceChoice) -> Device:
 def _tiling_for(device: Device) -> Tiling:
     if not device.tuning(1).hardware:
         return SOFTWARE
-    return HARDWARE if device.fast_dots else HARDWARE._replace(integers_from=None)
+    with suppress(OutOfMemory):  # Then the model will not fit either, and its error says more.
+        if device.fast_dots:
+            return HARDWARE
+    return HARDWARE._replace(integers_from=None)
 
 
 def _allocate(device: Device, program: Program) -> Runner:

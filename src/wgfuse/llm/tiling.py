@@ -52,7 +52,7 @@ class Tiling(NamedTuple):
         return Teams(max(self.threads // lanes // together, 1) * together, lanes, abreast=lanes)
 
     def takes_integers(self, bands: int, matrices: Sequence[Matrix]) -> bool:
-        """For one token. A smaller product is all waiting, and wider codes are all fetching."""
+        """For one token. A smaller product mostly waits, and one with wider codes mostly fetches."""
         if self.integers_from is None or any(matrix.bits >= 8 for matrix in matrices):
             return False
         return bands * matrices[0].groups >= self.integers_from
@@ -82,7 +82,7 @@ HARDWARE = Tiling(
     row_threads=256,
     stride=256,
     costs=Costs(6.5, layered_weight=1e-7, step=2.7, weight=4e-5, cached=6e-5, side_by_side=100),
-    integers_from=2**16,
+    integers_from=2**14,
 )
 # It has few threads to fill, its barriers are slow, and an idle workgroup still takes time.
 SOFTWARE = Tiling(
