@@ -33,7 +33,7 @@ def run(folder, quantize, default_limits, prompt):
     # `getrusage` would count what the parent had when it forked.
     peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
     reply = list(model.generate_ids(prompt, max_tokens=REPLY, temperature=0, stop_ids=[]))
-    return str(info), seconds, peak, model.device_bytes, reply, model.logits(prompt + reply[:-1])
+    return str(info), seconds, peak, reply, model.logits(prompt + reply[:-1])
 
 
 def compare(oracle, prompt, reply, logits):
@@ -54,8 +54,8 @@ def main():
     parser.add_argument("--default-limits", action="store_true", help="and no optional feature")
     arguments = parser.parse_args()
     prompt = np.random.default_rng(0).integers(0, 32_000, TOKENS).tolist()
-    print("| shape | file | weights | error | same tokens | host memory | GPU memory | load |")
-    print("|---|--:|---|--:|--:|--:|--:|--:|")
+    print("| shape | file | weights | error | same tokens | host memory | load |")
+    print("|---|--:|---|--:|--:|--:|--:|")
     for name in arguments.names:
         with tempfile.TemporaryDirectory() as folder:
             oracle = make(SHAPES[name], folder)
@@ -63,14 +63,14 @@ def main():
             for quantize in None, "int4":
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                     job = pool.submit(run, folder, quantize, arguments.default_limits, prompt)
-                    device, seconds, peak, held, reply, logits = job.result()
+                    device, seconds, peak, reply, logits = job.result()
                 checked = " | "  # The oracle has the weights of the file.
                 if not quantize:
                     error, same = compare(oracle, prompt, reply, logits)
                     checked = f"{error:.4f} | {same} of {REPLY}"
                 print(
                     f"| {name} | {size / 1e9:.2f} GB | {quantize or 'bf16'} | {checked} "
-                    f"| {peak / 1e9:.2f} GB | {held / 1e9:.2f} GB | {seconds:.1f} s |"
+                    f"| {peak / 1e9:.2f} GB | {seconds:.1f} s |"
                 )
             del oracle
     print(f"\nOn {device}.")

@@ -52,7 +52,7 @@ class Tiling(NamedTuple):
         return Teams(max(self.threads // lanes // together, 1) * together, lanes, abreast=lanes)
 
     def takes_integers(self, bands: int, matrices: Sequence[Matrix]) -> bool:
-        """For one token. A smaller product mostly waits, and one with wider codes mostly fetches."""
+        """For one token. Smaller products mostly wait, and those of wider codes mostly fetch."""
         if self.integers_from is None or any(matrix.bits >= 8 for matrix in matrices):
             return False
         return bands * matrices[0].groups >= self.integers_from
