@@ -128,7 +128,8 @@ class Direct:
             self._send(steps[first : first + batch], (), target)
             first, batch = first + batch, min(2 * batch, LARGEST_BATCH)
         filled = self._send(steps[first:], copies, target)
-        self._map(target, filled, self._spin * max(time.perf_counter() - started, SPIN_SECONDS))
+        recording = time.perf_counter() - started
+        self._map(target, filled, max(recording, SPIN_SECONDS) if self._spin else 0.0)
         address = self._checked.wgpuBufferGetConstMappedRange(target, 0, filled)
         data: Words = np.frombuffer(self._ffi.buffer(address, filled), np.uint32).copy()
         self._raw.wgpuBufferUnmap(target)

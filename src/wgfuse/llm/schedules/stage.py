@@ -79,13 +79,15 @@ class Stage:
             groups, teams = matrices[0].groups, self._tiling.prompt
             if self.batch == 1:
                 teams = self._tiling.decoding(end - first, groups, together)
-            shares = ["shares/floats", "shares/direct"]
-            sides = 2 if both and teams.tokens == 1 and teams.lanes > 1 else 1
-            if teams.tokens > 1 and teams.lanes > 1:
-                shares = ["shares/floats", "shares/staged"]
-            elif teams.lanes > 1 and self._tiling.takes_integers(end - first, matrices):
+            if teams.lanes == 1:
+                shares, sides = ["shares/floats", "shares/direct"], 1
+            elif teams.tokens > 1:
+                shares, sides = ["shares/floats", "shares/staged"], 1
+            elif self._tiling.takes_integers(end - first, matrices):
                 shares, sides = ["shares/integers"], 2
                 teams = teams._replace(depth=1 if both else 2)
+            else:
+                shares, sides = ["shares/floats", "shares/direct"], 2 if both else 1
             own = {"GROUPS": groups, "NORMED": buffers["input"] == "normed", "SIDES": sides}
             given = {**own, **constants, **dict(zip(names, matrices, strict=True))}
             self._in_teams(file, teams, first, end, {**buffers, "weights": buffer}, given, *shares)
