@@ -19,6 +19,7 @@ lint: tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	npx --no-install tsc --checkJs
+	npx --no-install prettier --log-level warn --check "src/**/*.js"
 
 # Python compiles what the tests import while mypy runs, and not once in each worker afterwards.
 bytecode:

@@ -15,12 +15,15 @@ from wgfuse.core.random import Random, Stream
 from wgfuse.core.tally import Tally
 from wgfuse.evolve.optimise import maximize, minimize
 from wgfuse.evolve.result import Result
+from wgfuse.evolve.trace import Trace
 from wgfuse.fusion.checking import Agreement
 from wgfuse.fusion.device_array import DeviceArray, to_device
 from wgfuse.fusion.fused import Fused, fuse
 from wgfuse.runtime.device import DeviceInfo
 from wgfuse.runtime.selection import devices
 from wgfuse.web.export import export
+from wgfuse.web.model_export import export_model
+from wgfuse.web.pages import export_runner
 
 __version__ = "0.1.0"
 
@@ -37,10 +40,13 @@ __all__ = [
     "Result",
     "Stream",
     "Tally",
+    "Trace",
     "WgfuseError",
     "WgfuseWarning",
     "devices",
     "export",
+    "export_model",
+    "export_runner",
     "fuse",
     "maximize",
     "minimize",

@@ -2,13 +2,13 @@
 
 import hashlib
 import hmac
-import ipaddress
 from collections.abc import Collection
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wgfuse.api.errors import ApiError
+from wgfuse.core.ports import is_loopback, is_ours
 
 
 def check_key(key: str | None) -> None:
@@ -27,19 +27,6 @@ def check_key(key: str | None) -> None:
         )
 
 
-def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        address = ipaddress.ip_address(name)
-    except ValueError:
-        return None
-    return getattr(address, "ipv4_mapped", None) or address
-
-
-def is_loopback(name: str) -> bool:
-    address = _address(name)
-    return address is not None and address.is_loopback
-
-
 def _digest(key: str) -> bytes:
     """Digests are of one length, so comparing them does not give away the key's."""
     return hashlib.sha256(key.encode()).digest()
@@ -51,7 +38,7 @@ class Guard:
     def __init__(self, app: ASGIApp, key: str | None, hosts: Collection[str]) -> None:
         self._app = app
         self._key = None if key is None else _digest(key)
-        self._hosts = {"localhost", *(host.lower() for host in hosts)}
+        self._hosts = hosts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and (error := self._objection(scope)):
@@ -82,7 +69,7 @@ class Guard:
                 status=403,
                 code="origin_not_allowed",
             )
-        if is_loopback((scope.get("server") or [""])[0]) and not self._is_ours(host):
+        if is_loopback((scope.get("server") or [""])[0]) and not is_ours(host, self._hosts):
             return ApiError(
                 "This server has no API key, so it answers only to localhost and to its IP "
                 "address. Call it by one of those, or start it with --api-key.",
@@ -90,8 +77,3 @@ class Guard:
                 code="host_not_allowed",
             )
         return None
-
-    def _is_ours(self, host: str) -> bool:
-        """A page can point its own name at 127.0.0.1, but the Host header still has that name."""
-        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        return _address(name) is not None or not self._hosts.isdisjoint({name, "*"})

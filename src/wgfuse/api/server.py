@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import errno
-import os
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING
 
@@ -15,9 +12,10 @@ import uvicorn
 from fastapi import FastAPI
 
 from wgfuse.api.app import create_app
-from wgfuse.api.guard import check_key, is_loopback
+from wgfuse.api.guard import check_key
 from wgfuse.api.line import Line
-from wgfuse.core.errors import WgfuseError, warn
+from wgfuse.core.errors import warn
+from wgfuse.core.ports import claim, is_loopback, url_of
 
 if TYPE_CHECKING:
     from wgfuse.llm import Model
@@ -36,42 +34,12 @@ def serve(
     """Calls the slow `load` only once all else is in order. `ready` gets the URL for clients."""
     check_key(api_key)
     with claim(host, port) as listener:
-        address, port = listener.getsockname()[:2]
-        private = is_loopback(address)
+        private = is_loopback(listener.getsockname()[0])
         if not private and api_key is None:
             warn(f"Anyone who can reach {host} can use the model. Set a key with --api-key.")
         model = load()
         app = create_app(model, api_key, queue, hosts=[host if private else "*"])
-        url = f"http://[{address}]:{port}/v1" if ":" in address else f"http://{address}:{port}/v1"
-        Server(app, lambda: ready(model, url)).run([listener])
-
-
-@contextmanager
-def claim(host: str, port: int) -> Iterator[socket.socket]:
-    """Listens at once, as a port that is only bound can still be taken by another."""
-    try:
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        raise WgfuseError(f"There is no host {host!r}. Give an address of this machine.") from None
-    family, kind, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-    # asyncio sends small writes without delay only if the socket names its protocol.
-    with socket.socket(family, kind, socket.IPPROTO_TCP) as listener:
-        if os.name == "posix":  # On Windows this would let two servers share the port.
-            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            listener.bind(address)
-            listener.listen()
-        except OSError as error:
-            if error.errno == errno.EADDRINUSE:
-                raise WgfuseError(
-                    f"Port {port} of {host} is in use. Choose another with --port, or any free "
-                    "one with --port 0."
-                ) from None
-            raise WgfuseError(
-                f"Cannot listen on port {port} of {host}: {error.strerror}. Choose another --host "
-                "or --port."
-            ) from None
-        yield listener
+        Server(app, lambda: ready(model, f"{url_of(listener)}/v1")).run([listener])
 
 
 class Server(uvicorn.Server):

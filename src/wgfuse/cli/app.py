@@ -13,11 +13,13 @@ from wgfuse.cli.bounds import GreedyCommand
 from wgfuse.cli.chat import chat
 from wgfuse.cli.devices import devices
 from wgfuse.cli.evolve import evolve
+from wgfuse.cli.export import export
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(devices)
 app.command(cls=GreedyCommand)(evolve)
 app.command()(backtest)
+app.command(cls=GreedyCommand)(export)
 app.command()(chat)
 app.command()(api)
 

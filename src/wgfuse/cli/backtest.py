@@ -20,7 +20,7 @@ from wgfuse.cli.terminal import (
     results,
 )
 from wgfuse.core.random import Random
-from wgfuse.workloads.backtest import Period, Report, from_files, study, synthetic
+from wgfuse.workloads.backtest import Period, Prices, Report, from_files, study, synthetic
 from wgfuse.workloads.backtest.evolving import GENERATIONS, SPLIT
 from wgfuse.workloads.backtest.strategy import FEE
 
@@ -34,8 +34,24 @@ _FIGURES = {
 _CURVE_WIDTH = 56
 
 
-def _reading(text: str, *flags: str) -> Any:
+def reading(text: str, *flags: str) -> Any:
     return typer.Option(*flags, help=text, show_default=False, rich_help_panel="Reading prices")
+
+
+Split = Annotated[
+    str, typer.Option(help="The share of a backtest's dates to evolve on, or the last such date.")
+]
+Fee = Annotated[float, typer.Option(help="What a trade costs, as a share of its value.")]
+DayFirst = Annotated[
+    bool | None, reading("How to read a date such as 01/02/2024.", "--dayfirst/--monthfirst")
+]
+Decimal = Annotated[str | None, reading("The decimal mark: . or ,")]
+Sheet = Annotated[str | None, reading("The sheet of a workbook.")]
+Encoding = Annotated[str | None, reading("The encoding of a CSV file, as in cp1251.")]
+
+
+def prices_from(files: list[Path] | None, seed: int, **how: Any) -> Prices:
+    return from_files(files, **how) if files else synthetic(Random(seed).seed)
 
 
 def backtest(
@@ -43,10 +59,8 @@ def backtest(
         list[Path] | None,
         typer.Argument(help="Prices: CSV, gzipped CSV or xlsx.", show_default="a synthetic market"),
     ] = None,
-    split: Annotated[
-        str, typer.Option(help="The share of the dates to evolve on, or the last such date.")
-    ] = str(SPLIT),
-    fee: Annotated[float, typer.Option(help="What a trade costs, as a share of its value.")] = FEE,
+    split: Split = str(SPLIT),
+    fee: Fee = FEE,
     method: options.Method = None,
     population: options.Population = None,
     generations: options.Generations = None,
@@ -60,24 +74,19 @@ def backtest(
     plot: Annotated[Path | None, typer.Option(help="Draw the equity curves in this file.")] = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
-    dayfirst: Annotated[
-        bool | None, _reading("How to read a date such as 01/02/2024.", "--dayfirst/--monthfirst")
-    ] = None,
-    decimal: Annotated[str | None, _reading("The decimal mark: . or ,")] = None,
-    sheet: Annotated[str | None, _reading("The sheet of a workbook.")] = None,
-    encoding: Annotated[str | None, _reading("The encoding of a CSV file, as in cp1251.")] = None,
+    dayfirst: DayFirst = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
 ) -> None:
     """Evolve a trading strategy on earlier prices, and report how it does on later ones."""
     started = time.perf_counter()
     with plain_errors():
         options.check_outputs(out, plot, checkpoint, *files or ())
         method, population, seed = options.resumed(checkpoint, method, population, seed)
-        if files:
-            prices = from_files(
-                files, dayfirst=dayfirst, decimal=decimal, sheet=sheet, encoding=encoding
-            )
-        else:
-            prices = synthetic(Random(seed).seed)
+        prices = prices_from(
+            files, seed, dayfirst=dayfirst, decimal=decimal, sheet=sheet, encoding=encoding
+        )
         with options.searching(
             "Evolving the strategy",
             GENERATIONS,

@@ -2,22 +2,43 @@
 
 from __future__ import annotations
 
+import os
 import sys
+import threading
 import time
+import webbrowser
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from wgfuse.cli.conversation import converse, enable_editing, piped_lines, show
-from wgfuse.cli.language_models import Cache, Context, ModelArgument, Quantize, Revision, load
-from wgfuse.cli.terminal import DeviceOption, JsonOption, plain_errors, print_json
+from wgfuse.cli.language_models import (
+    SAMPLING,
+    Cache,
+    Context,
+    FrequencyPenalty,
+    MaxTokens,
+    ModelArgument,
+    PresencePenalty,
+    Quantize,
+    RepetitionPenalty,
+    Revision,
+    System,
+    Temperature,
+    TopK,
+    TopP,
+    load,
+    sampling,
+)
+from wgfuse.cli.terminal import DeviceOption, JsonOption, notes, plain_errors, print_json
+from wgfuse.web.model_export import export_model
 
 if TYPE_CHECKING:
     from wgfuse.llm import Model, Reply
 
 
-def _sampling(text: str, default: str = "the model's") -> Any:
-    return typer.Option(help=text, show_default=default, rich_help_panel="Sampling")
+def _web(text: str, *flags: str, **more: Any) -> Any:
+    return typer.Option(*flags, help=text, rich_help_panel="In a browser", **more)
 
 
 def chat(
@@ -25,44 +46,53 @@ def chat(
     prompt: Annotated[
         str | None, typer.Option(help="Answer this and leave. - reads it from standard input.")
     ] = None,
-    system: Annotated[str | None, typer.Option(help="A system message to start with.")] = None,
+    system: System = None,
     raw: Annotated[
         bool, typer.Option("--raw", help="Continue --prompt as it is, with no chat template.")
     ] = False,
-    max_tokens: Annotated[int | None, _sampling("Of each reply.", "no limit")] = None,
-    temperature: Annotated[float | None, _sampling("0 takes the likeliest token.")] = None,
-    top_k: Annotated[int | None, _sampling("Draw from so many tokens. 0 is all.")] = None,
-    top_p: Annotated[float | None, _sampling("Draw from this share of the probability.")] = None,
-    repetition_penalty: Annotated[
-        float | None, _sampling("Above 1, it discourages repeats.")
-    ] = None,
-    presence_penalty: Annotated[float | None, _sampling("As in OpenAI's API.", "0")] = None,
-    frequency_penalty: Annotated[float | None, _sampling("As in OpenAI's API.", "0")] = None,
-    seed: Annotated[int | None, _sampling("The same seed repeats a reply.", "random")] = None,
-    stop: Annotated[list[str] | None, _sampling("End a reply at this text.", "none")] = None,
+    max_tokens: MaxTokens = None,
+    temperature: Temperature = None,
+    top_k: TopK = None,
+    top_p: TopP = None,
+    repetition_penalty: RepetitionPenalty = None,
+    presence_penalty: PresencePenalty = None,
+    frequency_penalty: FrequencyPenalty = None,
+    seed: Annotated[int | None, sampling("The same seed repeats a reply.", "random")] = None,
+    stop: Annotated[list[str] | None, sampling("End a reply at this text.", "none")] = None,
     quantize: Quantize = None,
     cache: Cache = "f16",
     context: Context = None,
     revision: Revision = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
+    web: Annotated[
+        bool, _web("Serve a chat page, which runs the model in the tab.", "--web")
+    ] = False,
+    host: Annotated[str, _web("The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, _web("0 picks a free one.", min=0, max=65535)] = 8080,
+    browse: Annotated[
+        bool, _web("Open the page, if this is a terminal.", "--open/--no-open")
+    ] = True,
 ) -> None:
     """Talk with a language model."""
-    settings: Any = {
-        "temperature": temperature,
-        "top_k": top_k,
-        "top_p": top_p,
-        "repetition_penalty": repetition_penalty,
-        "presence_penalty": presence_penalty,
-        "frequency_penalty": frequency_penalty,
-        "seed": seed,
-    }
+    settings: Any = {name: value for name, value in locals().items() if name in SAMPLING}
     with plain_errors():
-        from wgfuse.llm import options, sampling
+        from wgfuse.llm import options
+        from wgfuse.llm.sampling import whole_number
 
         # Before the download, so that a slip costs no wait.
         options.sampling_from(settings, {})
-        sampling.whole_number("max_tokens", max_tokens or 0, least=0)
+        whole_number("max_tokens", max_tokens or 0, least=0)
+        if web:
+            others = {"prompt": prompt, "raw": raw, "json": as_json, "stop": stop, "device": device}
+            for flag in (flag for flag, value in others.items() if value not in (None, False, [])):
+                raise ValueError(
+                    f"--{flag} is not an option with --web, where a page does the work."
+                )
+            settings |= {"system": system, "max_tokens": max_tokens, "cache": cache}
+            settings |= {"quantize": quantize, "context": context, "revision": revision}
+            _serve(model, settings, host, port, browse)
+            return
         settings |= {"max_tokens": max_tokens, "stop": options.stop_strings(stop)}
         if prompt is None and (raw or as_json):
             raise ValueError(f"{'--raw' if raw else '--json'} needs --prompt.")
@@ -84,6 +114,22 @@ def chat(
             print_json(_report(loaded, reply))
         else:
             show(reply, loaded)
+
+
+def _serve(model: str, settings: dict[str, Any], host: str, port: int, browse: bool) -> None:
+    def ready(url: str) -> None:
+        notes.print(f"Serving {model} at {url} (Ctrl-C stops it)", soft_wrap=True)
+        if browse and sys.stdin.isatty() and _has_screen():
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+    from wgfuse.web.serving import serve
+
+    serve(lambda folder: export_model(folder, model, **settings), host, port, ready)
+
+
+def _has_screen() -> bool:
+    """Without one, Python would start a text browser, which has no WebGPU."""
+    return sys.platform != "linux" or any(map(os.environ.get, ["DISPLAY", "WAYLAND_DISPLAY"]))
 
 
 def _report(model: Model, reply: Reply) -> dict[str, Any]:

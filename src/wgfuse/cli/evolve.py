@@ -1,29 +1,17 @@
 """`wgfuse evolve`."""
 
-import dataclasses
 import math
 import time
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from wgfuse.cli import models, options
-from wgfuse.cli.bounds import parse_bounds, parse_start
+from wgfuse.cli import objectives, options
+from wgfuse.cli.bounds import parse_start
 from wgfuse.cli.terminal import DeviceOption, JsonOption, plain_errors, print_facts, print_json
-from wgfuse.evolve.problem import DEFAULT_GENERATIONS, DEFAULT_METHOD, DEFAULT_POPULATION
 from wgfuse.evolve.result import Result, show_point
-from wgfuse.workloads.tasks import DIMENSIONS, TASKS, Task, task_named
-
-
-class OnFault(StrEnum):
-    RAISE = "raise"
-    INFEASIBLE = "infeasible"
-
-
-def _own(text: str, *flags: str, **more: Any) -> Any:
-    return typer.Option(*flags, help=text, rich_help_panel="Your own function", **more)
+from wgfuse.workloads.tasks import TASKS, Task
 
 
 def evolve(
@@ -43,33 +31,19 @@ def evolve(
     plot: Annotated[
         Path | None, typer.Option(help="Draw the best score of each generation in this file.")
     ] = None,
-    dimensions: Annotated[
-        int | None, typer.Option(help="Of a test function.", show_default=str(DIMENSIONS))
-    ] = None,
-    bounds: Annotated[
-        list[str] | None,
-        _own("As in 0:20 0:10, or kp=0:20 n=1:9:int rate=1e-4:1:log, or -5:5x10 for ten alike."),
-    ] = None,
-    x0: Annotated[list[str] | None, _own("A point to start from, as in 4,1 or kp=4,kd=1.")] = None,
-    maximize: Annotated[bool, _own("Seek the largest score.", "--maximize")] = False,
-    on_fault: Annotated[OnFault, _own("What to do if it raises for a candidate.")] = OnFault.RAISE,
+    dimensions: objectives.Dimensions = None,
+    bounds: objectives.Bounds = None,
+    x0: objectives.Start = None,
+    maximize: objectives.Maximize = False,
+    on_fault: objectives.Faults = objectives.OnFault.RAISE,
 ) -> None:
     """Optimise a function of your own, or evolve the solution of a built-in task."""
     started = time.perf_counter()
     with plain_errors():
-        file, function = _file_and_function(name)
+        file, _ = objectives.file_and_function(name)
         options.check_outputs(out, plot, checkpoint, file)
         method, population, seed = options.resumed(checkpoint, method, population, seed)
-        if file and dimensions is not None:
-            raise ValueError("--dimensions is for the test functions. Here, --bounds gives them.")
-        if file and not bounds and not x0:
-            raise ValueError(f"Say where to search, as in: wgfuse evolve {name} --bounds 0:20 0:10")
-        if maximize and not file:
-            raise ValueError("--maximize is for a function of your own. A task has its direction.")
-        task = _task_for(file, function, maximize) if file else task_named(name, dimensions)
-        task = dataclasses.replace(task, bounds=parse_bounds(bounds)) if bounds else task
-        if bounds and not file and task.noisy and len(task.bounds) != len(TASKS[name].bounds):
-            raise ValueError(f"{name} has {len(TASKS[name].bounds)} genes, and each needs bounds.")
+        task = objectives.task_for("evolve", name, dimensions, bounds, x0, maximize)
         population = task.population if population is None else population
         with options.searching(
             f"Evolving {name}",
@@ -97,19 +71,6 @@ def evolve(
             result.plot(plot)
     if not math.isfinite(result.fun):
         raise typer.Exit(1)
-
-
-def _file_and_function(name: str) -> tuple[Path | None, str]:
-    if name.endswith(".py"):
-        return Path(name), ""
-    file, _, function = name.rpartition(":")
-    return Path(file) if file else None, function
-
-
-def _task_for(file: Path, name: str, maximize: bool) -> Task:
-    function = models.load_function(file, name)
-    search = DEFAULT_POPULATION, DEFAULT_GENERATIONS, DEFAULT_METHOD
-    return Task(name, function, None, None, *search, models.takes_stream(function), maximize)
 
 
 def _summarise(task: Task, result: Result, population: int, seconds: float) -> None:

@@ -26,6 +26,23 @@ Quantize = Annotated[str | None, _loading("Convert the weights to int4 or int8."
 Cache = Annotated[str, _loading("Keep keys and values as f16 or int8.")]
 Context = Annotated[int | None, _loading("The most tokens of a prompt and reply.", "the model's")]
 Revision = Annotated[str | None, _loading("A branch, tag or commit on the Hub.", "main")]
+System = Annotated[str | None, _loading("A system message to start with.")]
+
+SAMPLING: tuple[str, ...] = "temperature", "top_k", "top_p", "seed"
+SAMPLING += "repetition_penalty", "presence_penalty", "frequency_penalty"
+
+
+def sampling(text: str, default: str = "the model's") -> Any:
+    return typer.Option(help=text, show_default=default, rich_help_panel="Sampling")
+
+
+MaxTokens = Annotated[int | None, sampling("Of each reply.", "no limit")]
+Temperature = Annotated[float | None, sampling("0 takes the likeliest token.")]
+TopK = Annotated[int | None, sampling("Draw from so many tokens. 0 is all.")]
+TopP = Annotated[float | None, sampling("Draw from this share of the probability.")]
+RepetitionPenalty = Annotated[float | None, sampling("Above 1, it discourages repeats.")]
+PresencePenalty = Annotated[float | None, sampling("As in OpenAI's API.", "0")]
+FrequencyPenalty = Annotated[float | None, sampling("As in OpenAI's API.", "0")]
 
 
 def load(

@@ -11,9 +11,7 @@ from types import ModuleType
 from typing import Any
 
 
-def load_function(path: Path, name: str) -> Callable[..., Any]:
-    """Runs the file as an import would, so its `if __name__ == "__main__"` part stays out."""
-    module = _run(path)
+def function_in(module: ModuleType, path: Path, name: str) -> Callable[..., Any]:
     function: Callable[..., Any] | None = getattr(module, name, None)
     if not callable(function):
         own = [
@@ -44,7 +42,8 @@ def takes_stream(function: Callable[..., Any]) -> bool:
     return noisy
 
 
-def _run(path: Path) -> ModuleType:
+def run(path: Path) -> ModuleType:
+    """As an import would, so that its `if __name__ == "__main__"` part stays out."""
     file = path.resolve()
     if not file.is_file():
         raise ValueError(f"There is no file {path}.")

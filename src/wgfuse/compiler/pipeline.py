@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -53,6 +54,7 @@ __all__ = [
     "Request",
     "compile_kernel",
     "syntax_of",
+    "text_of",
 ]
 
 MAX_DEPTH = 50  # Browsers allow 127 levels, and count some of these twice. Lavapipe allows 80.
@@ -95,6 +97,7 @@ class Compiled:
     result_words: int
     guards: tuple[Guard, ...]
     specialised: Mapping[Word, object]
+    functions: tuple[FunctionType, ...]  # All that went into it.
 
     def holds(self, value_of: Callable[[Word], object]) -> bool:
         """Whether this code is right for these arguments, and for the globals as they are now."""
@@ -109,6 +112,15 @@ def syntax_of(function: object) -> source.FunctionNode | None:
         with suppress(source.SourceError):
             return source.find(function)[1]
     return None
+
+
+def text_of(function: FunctionType) -> str:
+    """The source of a function that has been compiled, with its decorators and its indent."""
+    file, node = source.find(function)
+    if isinstance(node, ast.Lambda):  # The rest of its line is no part of it.
+        return ast.unparse(node)
+    lines = file.lines[function.__code__.co_firstlineno - 1 : node.end_lineno]
+    return "\n".join(line.rstrip() for line in lines)
 
 
 def compile_kernel(
@@ -207,6 +219,7 @@ def _compile(
         result_words,
         tuple(cx.host.guards.values()),
         {word: value_of(word) for word in cx.decisions if isinstance(word, Word)},
+        tuple(cx.functions),
     )
 
 

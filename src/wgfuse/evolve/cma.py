@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from wgfuse.core.extras import require
 from wgfuse.evolve import snes
-from wgfuse.evolve.genes import FIRST_SPREAD, Gene, first_centre
+from wgfuse.evolve.genes import FIRST_SPREAD, Gene
 from wgfuse.evolve.method import Arrays, Method, Workshop
 
 MAX_PARAMETERS = 4096  # The covariance takes their square in memory, and their cube in time.
@@ -59,7 +59,7 @@ class _Strategy:
         self._least = genes.least_spread[free] / self._width
         self._random = np.random.default_rng(seed)
         self._asked: list[NDArray[np.float64]] = []
-        self._begin(self._unfolded(self._scaled(first_centre(genes, seed))), FIRST_SPREAD)
+        self._begin(self._unfolded(self._scaled(_first_centre(genes, seed))), FIRST_SPREAD)
 
     def _scaled(self, genes: NDArray[np.float64]) -> NDArray[np.float64]:
         scaled: NDArray[np.float64] = (genes[self._free] - self._origin) / self._width
@@ -131,6 +131,13 @@ class _Strategy:
             value = state[name].copy() if state[name].ndim else state[name].item()
             setattr(getattr(self._es, owner) if owner else self._es, attribute, value)
         self._es.sigma_vec.is_identity = bool(np.all(self._es.sigma_vec.scaling == 1))
+
+
+def _first_centre(genes: Gene, seed: int) -> NDArray[np.float64]:
+    """At `x0`, or somewhere in the middle half of each range."""
+    unit = np.random.default_rng(seed).uniform(0.25, 0.75, len(genes.x0))
+    drawn: NDArray[np.float64] = genes.first + (genes.last - genes.first) * unit
+    return np.where(np.isnan(genes.x0), drawn, genes.x0).astype(np.float64)
 
 
 def build(shop: Workshop) -> Method:

@@ -18,7 +18,7 @@ from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Limits, Problem
 from wgfuse.evolve.ranking import Record
 from wgfuse.evolve.result import show_point
-from wgfuse.fusion.builder import Variable
+from wgfuse.fusion.builder import ProgramBuilder, Variable
 from wgfuse.runtime.device import Device
 from wgfuse.runtime.runner import MAX_DISPATCHES, Fault, Runner
 
@@ -45,9 +45,8 @@ class Evolution:
     def __init__(self, problem: Problem, limits: Limits, device: Device) -> None:
         self.problem = problem
         try:  # The ring of history has room for every generation of a few submits.
-            self._plan = search.build(
-                problem, limits, device.language, MAX_DISPATCHES, device.tuning
-            )
+            builder = ProgramBuilder(device.language, device.tuning)
+            self._plan = search.build(problem, limits, builder, MAX_DISPATCHES)
         except CompileError as error:
             if re.search(r"\b(str|dict)\b|missing its argument", error.problem):
                 error.add_note(problem.space.form)

@@ -53,13 +53,6 @@ def gene_table(space: Space) -> NDArray[np.float32]:
     return np.column_stack(table).astype(np.float32)
 
 
-def first_centre(genes: Gene, seed: int) -> NDArray[np.float64]:
-    """Where a distribution starts: at `x0`, or somewhere in the middle half of each range."""
-    unit = np.random.default_rng(seed).uniform(0.25, 0.75, len(genes.x0))
-    drawn: NDArray[np.float64] = genes.first + (genes.last - genes.first) * unit
-    return np.where(np.isnan(genes.x0), drawn, genes.x0).astype(np.float64)
-
-
 def decoding_table(space: Space) -> NDArray[np.float32]:
     return np.column_stack([_inwards(space.limits), space.integer, space.log]).astype(np.float32)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.core import formula
 from wgfuse.core.program import Dispatch
 from wgfuse.core.random import Purpose, Stream
 from wgfuse.evolve.problem import MAX_GENES, Problem
@@ -24,6 +25,8 @@ MAX_PORTION = 32
 
 @dataclass(frozen=True)
 class Workshop:
+    """For a page, the problem's population and key are formulas: see core/formula.py."""
+
     builder: ProgramBuilder
     problem: Problem
     table: NDArray[np.float32]  # A `Gene` in each row.
@@ -72,7 +75,8 @@ class Portions(NamedTuple):
     @classmethod
     def of(cls, problem: Problem) -> Portions:
         each = problem.population * problem.genes // ENOUGH_THREADS
-        return cls(problem.population, problem.genes, min(max(each, 1), MAX_PORTION))
+        each = formula.least(formula.most(each, 1), MAX_PORTION)
+        return cls(problem.population, problem.genes, each)
 
     @property
     def threads(self) -> int:
@@ -93,7 +97,7 @@ def gene_stream(key: Any, child: int, column: int, genes: int, generation: int) 
 
 def groups_for(size: int) -> int:
     """How many threads share the first level of a sum or an argmin."""
-    return math.isqrt(size - 1) + 1
+    return formula.isqrt(size - 1) + 1
 
 
 def every_nth(start: int, stop: int, step: int) -> Iterator[int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,7 +18,7 @@ from wgfuse.evolve.space import space_of
 from wgfuse.fusion.fused import name_of
 from wgfuse.runtime.selection import DeviceChoice, select
 
-__all__ = ["Progress", "maximize", "minimize"]
+__all__ = ["Progress", "maximize", "minimize", "refuse_keywords"]
 
 # What to tell someone who passes one of SciPy's keywords.
 _FROM_SCIPY = {
@@ -116,9 +116,13 @@ def maximize(
     return _solve(-1.0, locals())
 
 
-def _solve(sign: float, given: dict[str, Any]) -> Result:
-    for name in given["unknown"]:
+def refuse_keywords(unknown: Iterable[str]) -> None:
+    for name in unknown:
         raise TypeError(f"There is no keyword `{name}`. {_FROM_SCIPY.get(name, '')}".strip())
+
+
+def _solve(sign: float, given: dict[str, Any]) -> Result:
+    refuse_keywords(given["unknown"])
     f, callback = given["f"], _checked(given["callback"])
     space = space_of(given["bounds"], given["x0"], given["integrality"])
     limits = limits_in(given)

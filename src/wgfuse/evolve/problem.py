@@ -6,7 +6,7 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from wgfuse.core.random import Random
@@ -39,6 +39,7 @@ class Problem:
     population: int
     random: Random
     forgiving: bool  # Whether a candidate that raises is only infeasible.
+    keywords: Mapping[str, Any] = field(default_factory=dict)  # Further arguments, for a page.
 
     @property
     def genes(self) -> int:
@@ -80,10 +81,14 @@ def pose(
         args if isinstance(args, tuple) else (args,),  # As in SciPy.
         sign,
         name,
-        _count("population", size, 4 if name in ("snes", "cma") else 2, MAX_GENES // len(space)),
+        _count("population", size, *population_range(name, len(space))),
         Random(seed),
         on_fault == "infeasible",
     )
+
+
+def population_range(method: str, genes: int) -> tuple[int, int]:
+    return 4 if method in ("snes", "cma") else 2, MAX_GENES // genes
 
 
 def limits_of(

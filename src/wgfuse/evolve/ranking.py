@@ -48,6 +48,7 @@ def evaluate(
     objective: Any,
     names: Any,
     args: Any,
+    keywords: Any,
     sign: float,
     points: Any,
     stride: int,
@@ -56,9 +57,13 @@ def evaluate(
 ) -> None:
     costs[thread] = math.inf  # It stays so if the objective raises, and that is forgiven.
     point = points[tick % 2 * stride + thread // trials]
-    x = _named(point, names) if names else own(point)
-    cost = sign * as_score(objective, objective(x, *args))
+    cost = sign * as_score(objective, objective(as_given(point, names), *args, **keywords))
     costs[thread] = cost if math.isfinite(cost) else math.inf
+
+
+def as_given(point: Any, names: Any) -> Any:
+    """A candidate in the form that the user's functions get."""
+    return _named(point, names) if names else own(point)
 
 
 def _named(point: Any, names: Any) -> dict[str, Any]:

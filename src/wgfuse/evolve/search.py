@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wgfuse.compiler import inputs
-from wgfuse.core.program import Dispatch, Language, Program
+from wgfuse.core.program import Dispatch, Program
 from wgfuse.core.random import Purpose
-from wgfuse.core.tuning import Tuner, for_any_device
 from wgfuse.evolve import cma, de, finals, ga, genes, ranking, snes
 from wgfuse.evolve.finals import FINALISTS, TRIALS
 from wgfuse.evolve.method import Method, Workshop, groups_for
@@ -45,21 +44,15 @@ class Search:
     stride: int  # The row at which odd generations start there.
     state: tuple[Variable, ...]  # All that one generation hands to the next, or to `closing`.
     closing: tuple[str, ...]
+    arguments: tuple[inputs.Group, inputs.Group]  # The user's: by position, and by keyword.
 
 
-def build(
-    problem: Problem,
-    limits: Limits,
-    language: Language,
-    history_length: int,
-    tuning: Tuner = for_any_device,
-) -> Search:
-    builder, space = ProgramBuilder(language, tuning), problem.space
-    array, data, kernel = builder.array, builder.data, builder.kernel
+def build(problem: Problem, limits: Limits, builder: ProgramBuilder, history_length: int) -> Search:
+    space, array, data, kernel = problem.space, builder.array, builder.data, builder.kernel
     trial = inputs.Call(ranking.trial_of, (inputs.Builtin.THREAD, SETTING))
     builder.user.streams = Streams(trial, inputs.Builtin.PROGRESS, Purpose.OBJECTIVE)
-    args = inputs.pack(*(builder.user.shared(a, f"args[{i}]") for i, a in enumerate(problem.args)))
-    call = inputs.Static(problem.objective), _names(space), args, problem.sign
+    users = arguments(problem, builder)
+    call = inputs.Static(problem.objective), names(space), *users, problem.sign
     noisy = bool(builder.user.randoms)
 
     def evaluate(
@@ -116,8 +109,17 @@ def build(
             evaluate(winner, 0, 1, TRIALS, trials),
             kernel(finals.average, 1, trials, cost.out, last=True),
         ]
-    state = dict.fromkeys([method.candidates, points, costs, best, champion, record, *method.state])
-    return Search(builder.program(stages), method, points, stride, tuple(state), tuple(stages)[1:])
+    kept = method.candidates, points, costs, best, champion, record, *method.state
+    state = {variable.name: variable for variable in kept}.values()
+    program, closing = builder.program(stages), tuple(stages)[1:]
+    return Search(program, method, points, stride, tuple(state), closing, users)
+
+
+def arguments(problem: Problem, builder: ProgramBuilder) -> tuple[inputs.Group, inputs.Group]:
+    shared = builder.user.shared
+    args = inputs.pack(*(shared(value, f"args[{i}]") for i, value in enumerate(problem.args)))
+    keywords = tuple((name, shared(value, name)) for name, value in problem.keywords.items())
+    return args, inputs.Group(dict, keywords)
 
 
 def target_cost(problem: Problem, limits: Limits) -> float:
@@ -130,7 +132,7 @@ def target_cost(problem: Problem, limits: Limits) -> float:
     return float(near if float(near) <= exact else np.nextafter(near, np.float32(-math.inf)))
 
 
-def _names(space: Space) -> inputs.Group:
+def names(space: Space) -> inputs.Group:
     """Each name, with the limits of an integer, as constants of the kernel."""
     return inputs.pack(
         *(

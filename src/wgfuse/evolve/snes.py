@@ -15,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from wgfuse.core import formula
 from wgfuse.core.random import Purpose, Stream
-from wgfuse.evolve.genes import FIRST_SPREAD, Gene, first_centre
+from wgfuse.evolve.genes import FIRST_SPREAD, Gene
 from wgfuse.evolve.method import Method, Portions, Workshop, every_nth, gene_stream, groups_for
 from wgfuse.evolve.ranking import Record
 
@@ -29,11 +30,15 @@ FINE = 64 * RESOLUTION
 
 
 def _present(column: int, generation: int, key: Any, gene: Gene, record: Any, normal: Any) -> Any:
-    """A gene's mean, σ and path. Each attempt after the first starts at random."""
-    if record[Record.AGE] or generation == 0:
+    """A gene's mean, σ and path.
+
+    The first attempt starts at `x0` or in the middle half of the range, and later ones anywhere.
+    """
+    if record[Record.AGE]:
         return normal[column, 0], normal[column, 1], normal[column, 2]
     unit = Stream(key, column, generation, Purpose.SELECTION).random()
-    return gene.start(1, unit), FIRST_SPREAD * (gene.last - gene.first), 0.0
+    mean = gene.start(generation, unit if generation else 0.25 + unit / 2)
+    return mean, FIRST_SPREAD * (gene.last - gene.first), 0.0
 
 
 def sample(
@@ -134,15 +139,15 @@ def build(shop: Workshop) -> Method:
     array, kernel = shop.builder.array, shop.builder.kernel
     size, genes, random = shop.problem.population, shop.problem.genes, shop.problem.random
     samples, groups, table = size - 1, groups_for(size), Gene(*shop.table.T)
-    utilities = _utility(np.arange(samples), samples)
+    weight = formula.total(samples, lambda better: _utility(better, samples))
     # So many equal weights would give the mean's step the same variance.
-    mass = float(utilities.sum() ** 2 / (utilities**2).sum())
-    usual = 4 + 3 * math.log(genes)
-    rate = (3 + math.log(genes)) / (5 * math.sqrt(genes)) * math.sqrt(max(samples / usual, 1))
-    settings = samples, mass, min(rate, MAX_RATE)
+    mass = weight**2 / formula.total(samples, lambda better: _utility(better, samples) ** 2)
+    boost = formula.sqrt(formula.most(samples / (4 + 3 * math.log(genes)), 1.0))
+    rate = (3 + math.log(genes)) / (5 * math.sqrt(genes)) * boost
+    settings = samples, mass, formula.least(rate, MAX_RATE)
 
     spread = FIRST_SPREAD * (table.last - table.first)
-    start = first_centre(table, random.seed), spread, np.zeros(genes)
+    start = np.zeros(genes), spread, np.zeros(genes)
     normal = shop.builder.data("normal", np.column_stack(start))  # Mean, σ and path.
     candidates = array("candidates", np.float32, size, genes)
     noise = array("noise", np.float32, size, genes)

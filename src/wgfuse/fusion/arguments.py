@@ -30,6 +30,7 @@ from wgfuse.compiler.inputs import (
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.library.tallies import Bins
+from wgfuse.core.formula import Formula, Tree
 from wgfuse.core.program import Words
 from wgfuse.core.random import Purpose, Random, Stream
 from wgfuse.core.tally import LIMBS, Tally
@@ -82,6 +83,7 @@ class Arguments:
         self.randoms: dict[int, Input] = {}
         self.tallies: list[tuple[Tally, slice]] = []  # With their words in `TALLIES`.
         self.opaque: list[object] = []  # What was not taken apart.
+        self.formulas: dict[Word, Tree] = {}
         self.residents = 0
         self._values: list[object] = []
         self._spare_bindings = spare_bindings
@@ -95,6 +97,9 @@ class Arguments:
     def word(self, value: Any) -> Word:
         """A run-time number."""
         cls: Any = type(value)
+        if cls is Formula:
+            self.formulas[word := self.word(value.value)] = value.tree
+            return word
         word = _word(self.buffer.name, len(self.words), cls)
         bits = _double_bits if self.double else _float_bits
         self.words.append(bits(value) if word.type is _F32 else int(value) & 0xFFFFFFFF)
@@ -152,7 +157,7 @@ class Arguments:
     def _describe(self, value: object) -> Input:
         if isinstance(value, Enum) or (isinstance(value, int | np.integer) and _wide(value)):
             return Static(value)
-        if type(value) in (bool, int, float) or isinstance(
+        if type(value) in (bool, int, float, Formula) or isinstance(
             value, np.bool_ | np.integer | np.floating
         ):
             return self.word(value)

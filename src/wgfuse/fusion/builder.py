@@ -6,18 +6,22 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.pipeline import Options, Request
-from wgfuse.core.program import Buffer, Dispatch, Kernel, Language, Program, tag
+from wgfuse.compiler.pipeline import Compiled, Options, Request
+from wgfuse.core import formula
+from wgfuse.core.formula import Formula, Tree
+from wgfuse.core.program import Buffer, Dispatch, Language, Program, tag
 from wgfuse.core.tuning import Tuner, Tuning, for_any_device
 from wgfuse.core.words import kernel_dtype, to_words
 from wgfuse.fusion.arguments import INPUTS, Arguments
 from wgfuse.fusion.cache import compiled_for
+from wgfuse.fusion.mapping import RESULTS
 
 _PLAN = inputs.Buffer("plan")  # One dispatch's thread count, scalars and array lengths.
 
@@ -41,17 +45,33 @@ class Variable:
 
 
 class ProgramBuilder:
+    """First axes, grids and a kernel's numbers may be formulas, which `recipe` then lists."""
+
     def __init__(self, language: Language, tuning: Tuner = for_any_device) -> None:
         self.user = Arguments()  # For the user's own arguments, which all kernels share.
+        self.compiled: dict[str, Compiled] = {}
         self._language = language
         self._tuning = tuning
         self._tunings: dict[str, Tuning] = {}  # One name must mean one kernel.
-        self._kernels: dict[str, Kernel] = {}
         self._buffers: dict[str, Buffer] = {}
-        self._pausing: set[str] = set()
+        self._scratch = 0
+        self._sizes: dict[str, Tree] = {}
+        self._threads: dict[Dispatch, Tree] = {}
+        self._words: list[tuple[str, int, bool, Tree]] = []
+
+    @property
+    def specialised(self) -> set[inputs.Word]:
+        """The arguments whose values some kernel has baked in."""
+        return {word for each in self.compiled.values() for word in each.specialised}
+
+    @property
+    def functions(self) -> list[FunctionType]:
+        return [function for each in self.compiled.values() for function in each.functions]
 
     def array(self, name: str, dtype: DTypeLike, *shape: int) -> Variable:
-        self._buffers[name] = Buffer(math.prod(shape))
+        if isinstance(words := math.prod(shape), Formula):
+            self._sizes[name] = words.tree
+        self._buffers[name] = Buffer(formula.value_of(words))
         return Variable(name, kernel_dtype(np.dtype(dtype)), shape)
 
     def data(self, name: str, values: NDArray[Any]) -> Variable:
@@ -61,12 +81,13 @@ class ProgramBuilder:
 
     def kernel(
         self,
-        function: Callable[..., None],
+        function: Callable[..., object],
         grid: int,
         *arguments: object,
         last: bool = False,
         forgiving: bool = False,
         fast_math: bool = False,
+        returns: bool = False,
         setting: int = 0,
         **keywords: object,
     ) -> Dispatch:
@@ -74,7 +95,8 @@ class ProgramBuilder:
 
         A thread may write only its own elements. Numbers and first axes are run-time values, so
         calls that differ only in those share one kernel. `last` marks the end of a stage. With
-        `forgiving`, a thread that raises just ends. `setting` is the value of `SETTING`.
+        `forgiving`, a thread that raises just ends. With `returns`, what the function returns goes
+        to the buffer "results", as for `map`. `setting` is the value of `SETTING`.
         """
         if self.user.tallies:
             raise TypeError(
@@ -100,27 +122,44 @@ class ProgramBuilder:
         args = inputs.Builtin.THREAD, inputs.Builtin.PROGRESS
         name = function.__name__
         options = Options(closes_tick=last, forgiving=forgiving, fast_math=fast_math)
-        request = Request(name, function, args, threads, tuple(described), None, options)
-        tuning = self._tunings.setdefault(name, self._tuning(grid))
+        results = RESULTS if returns else None
+        request = Request(name, function, args, threads, tuple(described), results, options)
+        tuning = self._tunings.setdefault(name, self._tuning(formula.value_of(grid)))
         compiled = compiled_for(request, self._language, tuning, value_of)
-        kernel = self._kernels.setdefault(request.name, compiled.kernel)
+        kernel = self.compiled.setdefault(name, compiled).kernel
         assert kernel == compiled.kernel, "One name must mean one kernel."
-        if compiled.pauses:
-            self._pausing.add(kernel.name)
+        assert plan.formulas.keys().isdisjoint(compiled.specialised), "A formula was baked in."
 
         bound[_PLAN.name] = self.data(f"plan_{len(self._buffers)}", plan.contents()).name
         bound["constants"] = self.data(f"{kernel.name}_constants", compiled.constants).name
-        bound["scratch"] = "scratch"
-        scratch = max(self._buffers.get("scratch", Buffer(0)).words, grid * compiled.scratch_words)
-        self._buffers["scratch"] = Buffer(scratch)
+        if compiled.scratch_words:
+            self._scratch = formula.most(self._scratch, grid * compiled.scratch_words)
+        bound["scratch"] = self.array("scratch", np.uint32, self._scratch).name
+        if returns:
+            self.array(
+                bound.setdefault(RESULTS.name, RESULTS.name), int, grid, compiled.result_words
+            )
         buffers = tuple(bound[each.name] for each in kernel.bindings)
-        return Dispatch(kernel.name, buffers, grid * compiled.lanes)
+        dispatch = Dispatch(name, buffers, formula.value_of(grid) * compiled.lanes)
+        self._threads[dispatch] = formula.tree_of(grid * compiled.lanes)
+        for word, tree in plan.formulas.items():
+            is_float = isinstance(plan.value_of(word), float)
+            self._words.append((bound[_PLAN.name], word.index, is_float, tree))
+        return dispatch
 
     def program(self, stages: Mapping[str, Sequence[Dispatch]]) -> Program:
         self.data(INPUTS.name, self.user.contents())
         for stage in stages.values():
             tags = [tag(each.kernel) for each in stage]
-            pausing = (tag(each.kernel) for each in stage if each.kernel in self._pausing)
+            pausing = (tag(each.kernel) for each in stage if self.compiled[each.kernel].pauses)
             assert all(tags.count(each) == 1 for each in pausing), "A pause must name one dispatch."
         ticks = {name: tuple(dispatches) for name, dispatches in stages.items()}
-        return Program(dict(self._kernels), dict(self._buffers), ticks)
+        kernels = {name: each.kernel for name, each in self.compiled.items()}
+        return Program(kernels, dict(self._buffers), ticks)
+
+    def recipe(self, program: Program) -> dict[str, Any]:
+        """How its program follows from the settings: `Recipe` in web/static/formula.js."""
+        threads = {
+            name: list(map(self._threads.get, each)) for name, each in program.stages.items()
+        }
+        return {"sizes": self._sizes, "threads": threads, "words": self._words}

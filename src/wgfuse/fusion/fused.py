@@ -12,6 +12,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 import numpy as np
 
 from wgfuse.compiler.pipeline import syntax_of
+from wgfuse.core.program import Program
 from wgfuse.core.tuning import PORTABLE
 from wgfuse.fusion.checking import Agreement, check
 from wgfuse.fusion.mapping import Axes, Function, MapCall
@@ -160,6 +161,13 @@ class Fused(Generic[P, R]):
         target = select(choice) if choice else None
         tuning = target.tuning(call.rows) if target and target.language == "wgsl" else PORTABLE
         return call.compile("wgsl", tuning).kernel.variants[0].source
+
+    def program(self, batch: Any, /, *shared: Any, in_axes: Axes = None, **kwargs: Any) -> Program:
+        """The call `map(batch, *shared)` as plain data, which a browser can run.
+
+        Its stage "map" fills the buffer "results": all rows of each returned array in turn.
+        """
+        return MapCall(self._function, (batch, *shared), kwargs, in_axes, residents=0).program()
 
     def _ours(self, kwargs: dict[str, Any], **options: Any) -> dict[str, Any]:
         """The options that were given. Those that the function takes itself move to `kwargs`."""

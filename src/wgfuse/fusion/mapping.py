@@ -69,10 +69,9 @@ class MapCall:
         kwargs: Mapping[str, object],
         in_axes: Axes,
         double: bool = False,
+        residents: int = RESIDENT_BINDINGS,
     ) -> None:
-        self._describe(
-            function, args, kwargs, in_axes, Arguments(INPUTS, RESIDENT_BINDINGS, double)
-        )
+        self._describe(function, args, kwargs, in_axes, Arguments(INPUTS, residents, double))
         if self.arguments.tallies and self.arguments.residents == RESIDENT_BINDINGS:
             fewer = Arguments(INPUTS, RESIDENT_BINDINGS - 1, double)
             self._describe(function, args, kwargs, in_axes, fewer)
@@ -120,6 +119,20 @@ class MapCall:
 
     def compile(self, language: Language, tuning: Tuning = PORTABLE) -> Compiled:
         return compiled_for(self._request, language, tuning, self.arguments.value_of)
+
+    def program(self) -> Program:
+        """The whole call, for any GPU, with its arguments inside. It must have no residents."""
+        compiled, rows = self.compile("wgsl"), self.rows
+        if self.arguments.tallies:
+            raise TypeError("A `Tally` is filled by `map`, so a program cannot take one.")
+        if not rows:
+            raise ValueError("The batch is empty, so there is no program to run.")
+        words = self.arguments.contents()
+        words[self._threads.index] = rows
+        each = {RESULTS.name: compiled.result_words, "scratch": compiled.scratch_words}
+        whole = _program(compiled, rows, rows, {name: rows * size for name, size in each.items()})
+        buffers = {**whole.buffers, INPUTS.name: Buffer(len(words), words)}
+        return Program(whole.kernels, buffers, {"map": whole.stages["map"]})
 
     def run(self, choice: DeviceChoice, watcher: Watcher | None = None, repeats: int = 1) -> Any:
         """A benchmark's `repeats` do all the work so many times over, many to a submit."""

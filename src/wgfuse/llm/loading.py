@@ -9,16 +9,15 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from wgfuse.core.errors import DeviceError, ModelError, OutOfMemory, warn
+from wgfuse.core.errors import DeviceError, ModelError, OutOfMemory
 from wgfuse.core.program import Program
-from wgfuse.llm import convert
-from wgfuse.llm.cache import CACHE_TYPES, Cache
+from wgfuse.llm.cache import Cache
 from wgfuse.llm.config import Config
 from wgfuse.llm.engines.base import Engine
 from wgfuse.llm.engines.choice import ONE_DISPATCH, SCHEDULES, Engines, Rival
 from wgfuse.llm.engines.paged import PagedEngine
 from wgfuse.llm.engines.workgroup import WorkgroupEngine
-from wgfuse.llm.sampling import whole_number
+from wgfuse.llm.preparation import Preparation
 from wgfuse.llm.schedules import workgroup
 from wgfuse.llm.schedules.layered import Layered
 from wgfuse.llm.schedules.unfused import Unfused
@@ -44,16 +43,11 @@ class Loader:
         device: selection.DeviceChoice,
         progress: bool | None,
     ) -> None:
-        if quantize not in (None, *convert.QUANTISATIONS):
-            raise ValueError(f'`quantize` must be "int4" or "int8", not {quantize!r}.')
-        if cache not in CACHE_TYPES:
-            raise ValueError(f'`cache` must be "f16" or "int8", not {cache!r}.')
+        self._preparation = Preparation(quantize, cache, context)
         if schedule not in SCHEDULES:
             known = ", ".join(f'"{name}"' for name in SCHEDULES)
             raise ValueError(f"`schedule` must be one of {known}, not {schedule!r}.")
-        self._asked = None if context is None else whole_number("context", context, least=2)
-        self._quantize, self._int8, self._schedule = quantize, cache == "int8", schedule
-        self.progress = bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
+        self._schedule, self.progress = schedule, progress
         self.device = _adapter_for(device)
         self._tiling = _tiling_for(self.device)
 
@@ -62,32 +56,17 @@ class Loader:
 
         Each layer's cache is one binding. In the workgroup schedule, the whole cache is.
         """
-        cache, asked, words = Cache(config, self._int8), self._asked, self.device.max_binding_words
-        fits, hint = cache.most_tokens(words), "" if self._int8 else ' cache="int8" holds more.'
+        cache, words = self._preparation.cache(config), self.device.max_binding_words
+        fits, hint = cache.most_tokens(words), ""
         if self._schedule in ONE_DISPATCH:
             if reason := workgroup.obstacle(cache):
                 raise ModelError(f'This model cannot have schedule="{self._schedule}": {reason}.')
             fits, hint = workgroup.most_tokens(config, words), ' schedule="layered" holds more.'
-        if asked is None:
-            return min(config.context, fits)
-        if asked > config.context:
-            raise ValueError(
-                f"`context` is {asked:,}, but the model was made for {config.context:,} tokens."
-            )
-        if asked > fits:
-            raise DeviceError(
-                f"`context` is {asked:,}, but on {self.device.info.name} this model's cache can "
-                f"hold only {fits:,} tokens.{hint}"
-            )
-        return asked
+        return self._preparation.context(config, fits, f"on {self.device.info.name}", hint)
 
     def start(self, config: Config, weights: Weights) -> Engines:
-        cache, context, schedule = Cache(config, self._int8), self.context(config), self._schedule
-        weights = convert.paired(weights, config)
-        if self._quantize:
-            weights = convert.quantised(weights, convert.QUANTISATIONS[self._quantize])
-        if not all(norm.floats().any() for norm in weights.norms):
-            warn("A norm of this model is all zeros, as in a file that was only partly copied.")
+        cache, context = self._preparation.cache(config), self.context(config)
+        weights, schedule = self._preparation.weights(config, weights), self._schedule
         if schedule in ONE_DISPATCH:
             return Engines(schedule, self._one_dispatch(cache, weights)())
         main = self._layered(cache, weights, context)
@@ -102,7 +81,7 @@ class Loader:
     def _layered(self, cache: Cache, weights: Weights, context: int) -> Engine:
         kind = Unfused if self._schedule == "unfused" else Layered
         schedule = kind(cache, weights, self._tiling, self.device.max_binding_words)
-        with _bar(schedule.storage.matrix_words, self.progress) as advance:
+        with bar("Loading", schedule.storage.matrix_words, self.progress) as advance:
             runner = _allocate(self.device, schedule.program)  # First, to fail quickly.
             for buffer, offset, words in schedule.storage.contents():
                 runner.write(buffer, words, offset)
@@ -173,15 +152,17 @@ def _host_words() -> int:
 
 
 @contextmanager
-def _bar(words: int, shown: bool) -> Iterator[Callable[[int], object]]:
+def bar(title: str, words: int, shown: bool | None) -> Iterator[Callable[[int], object]]:
+    """By default, it shows at a terminal."""
     from rich import progress
     from rich.console import Console
 
     console = Console(stderr=True)
-    columns = "Loading", progress.BarColumn(), progress.DownloadColumn()
+    shown = bool(sys.stderr and sys.stderr.isatty()) if shown is None else shown
+    columns = title, progress.BarColumn(), progress.DownloadColumn()
     hidden = not (shown and (console.is_terminal or console.is_jupyter))
     with progress.Progress(
         *columns, console=console, transient=True, disable=hidden, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("", total=4 * words)
-        yield lambda done: bar.advance(task, 4 * done)
+    ) as display:
+        task = display.add_task("", total=4 * words)
+        yield lambda done: display.advance(task, 4 * done)

@@ -64,11 +64,7 @@ class Model:
         """
         loader = Loader(quantize, cache, context, schedule, device, progress)
         stored = open_model(name_or_path, revision, loader.progress, loader.context)
-        folder = stored.folder
-        tokenizer = (
-            tokenizers.from_folder(folder) if folder else tokenizers.from_gguf(stored.metadata)
-        )
-        return cls(stored, tokenizer, loader)
+        return cls(stored, tokenizers.of(stored), loader)
 
     @classmethod
     def random(
@@ -103,8 +99,7 @@ class Model:
         """It has `encode(text)`, `encode_chat(messages)` and `decode(ids)`."""
         if self._tokenizer is not None:
             return self._tokenizer
-        folder = self._folder
-        reason = tokenizers.missing_reason(folder) if folder else f"{self.name} has no vocabulary."
+        reason = tokenizers.absence(self.name, self._folder)
         raise ModelError(f"{reason} `logits` and `generate_ids` work without one.")
 
     @property

@@ -6,7 +6,7 @@ import numbers
 from dataclasses import dataclass
 
 # Each setting's least and greatest value. The wide bounds only keep float32 from overflowing.
-_RANGES = {
+RANGES = {
     "temperature": (0, 1000),
     "top_p": (0, 1),
     "repetition_penalty": (0.001, 1000),
@@ -28,7 +28,7 @@ class Sampling:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, (least, most) in _RANGES.items():
+        for name, (least, most) in RANGES.items():
             value = getattr(self, name)
             if isinstance(value, bool) or not isinstance(value, numbers.Real):
                 raise TypeError(f"`{name}` must be a number, not {value!r}.")

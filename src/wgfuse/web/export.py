@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
-import inspect
+import base64
+import dataclasses
+import gzip
 import json
 import math
-import os
-import re
-import textwrap
 from collections.abc import Callable
-from importlib import resources
 from pathlib import Path
-from string import Template
 from typing import Any, Literal
 
-from wgfuse.core.files import write_atomically
-from wgfuse.evolve import search
-from wgfuse.evolve.problem import METHODS, limits_of, pose
+from wgfuse.core.files import FilePath, check_writable, write_atomically
+from wgfuse.core.program import Buffer
+from wgfuse.evolve import finals, result, search
+from wgfuse.evolve import trace as tracing
+from wgfuse.evolve.optimise import refuse_keywords
+from wgfuse.evolve.problem import METHODS, Limits, Problem, limits_of, pose
 from wgfuse.evolve.space import space_of
+from wgfuse.evolve.trace import Trace
+from wgfuse.fusion.arguments import INPUTS
+from wgfuse.fusion.builder import ProgramBuilder
 from wgfuse.fusion.fused import name_of
+from wgfuse.runtime.runner import MAX_DISPATCHES
+from wgfuse.web import pages, settings
+from wgfuse.web.listing import listing
 
-# In the order of their imports. A page opened from a file cannot load modules, so they are joined.
-_MODULES = ("runner.js", "chart.js", "optimise.js")
+MAX_DATA_BYTES = 2**27  # What every browser lets a kernel read from one buffer.
 
 
 def export(
-    path: str | os.PathLike[str],
+    path: FilePath,
     f: Callable[..., Any],
     bounds: Any = None,
     *,
@@ -34,48 +39,102 @@ def export(
     method: str | None = None,
     population: int | None = None,
     generations: int | None = None,
+    time_limit: float | None = None,
+    target: float | None = None,
+    patience: int | None = None,
+    tol: float | None = None,
     integrality: Any = None,
     on_fault: Literal["raise", "infeasible"] = "raise",
     seed: int | None = None,
+    maximize: bool = False,
+    trace: Trace | Callable[..., Any] | None = None,
+    title: str | None = None,
+    **others: Any,
 ) -> None:
     """Writes a page that runs `minimize(f, bounds, ...)` on the GPU of whoever opens it.
 
-    The page needs no server and no network. It holds the source of `f`, and all of `args`.
+    The page needs no server and no network. It holds all of `args`, and the source of `f` and of
+    the functions that it calls. Of `minimize`'s arguments, `device` and `progress` have no effect
+    here, and `callback` and `checkpoint` are refused.
+
+    Args:
+        maximize: Runs `maximize` instead.
+        trace: A function, or a `Trace`, that gives curves or moving shapes for the best candidate.
+        title: The page's heading. The default names `f`.
     """
-    space, limits = space_of(bounds, x0, integrality), limits_of(generations)
-    problem = pose(f, space, args, 1.0, method, population, seed, on_fault)
+    for name in "callback", "checkpoint":
+        if others.pop(name, None) is not None:
+            raise TypeError(f"A page has no Python and no files, so it takes no `{name}`.")
+    refuse_keywords(name for name in others if name not in ("device", "progress"))
+    check_writable(file := Path(path).expanduser())
+    space = space_of(bounds, x0, integrality)
+    limits = limits_of(generations, time_limit, target, patience, tol)
+    problem = pose(f, space, args, -1.0 if maximize else 1.0, method, population, seed, on_fault)
     if problem.method == "cma":
         raise ValueError(
             'The method "cma" runs in Python, so a page cannot hold it. Use "de", "snes" or "ga".'
         )
-    plan = search.build(problem, limits, "wgsl", limits.generations)
-    data = {
-        "name": name_of(f),
-        "method": METHODS[problem.method],
-        "python": _source(f),
-        "names": space.names or [f"x[{i}]" for i in range(len(space))],
-        "bounds": [[x if math.isfinite(x) else None for x in row] for row in space.bounds.tolist()],
-        "evaluations": plan.method.costs.shape[0],
-        "generations": limits.generations,
-        "closing": plan.closing,
-        "program": plan.program.to_json(),
+    drawing = trace if trace is None or isinstance(trace, Trace) else Trace(trace)
+    usual = f"{'Maximise' if maximize else 'Minimise'} {name_of(f)}"
+    data = {"title": usual if title is None else str(title), "name": name_of(f)}
+    write_atomically(file, pages.page("optimise", data | describe(problem, limits, drawing)))
+
+
+def describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str, Any]:
+    """Most of `Page` in static/optimise.js."""
+    opened, space = settings.left_open(problem), problem.space
+    searcher, tracer = ProgramBuilder("wgsl"), ProgramBuilder("wgsl")
+    plan = search.build(opened, limits, searcher, MAX_DISPATCHES)
+    programs, drawing = {"search": plan.program}, None
+    if trace:
+        program, parts = tracing.build(opened, trace.function, tracer)
+        # The page has the arguments once, and writes them to both programs.
+        buffers = {**program.buffers, INPUTS.name: Buffer(program.buffers[INPUTS.name].words)}
+        programs["trace"] = dataclasses.replace(program, buffers=buffers)
+        drawing = {
+            "caption": trace.title,
+            "frameRate": float(trace.frame_rate),
+            "parts": [
+                {"name": name, "type": part.dtype.name, "shape": part.shape, "start": part.start}
+                for name, part in parts
+            ],
+        }
+    buffers_ = (buffer for each in programs.values() for buffer in each.buffers.values())
+    if (size := sum(4 * b.words for b in buffers_ if b.data is not None)) > MAX_DATA_BYTES:
+        raise ValueError(
+            f"The objective's data come to {size / 2**20:,.0f} MiB, and a page holds up to "
+            f"{MAX_DATA_BYTES >> 20} MiB. Export a part of them."
+        )
+    packed = {
+        "programs": {name: each.to_json() for name, each in programs.items()},
+        "names": space.names,
+        "bounds": [[_finite(side) for side in row] for row in space.bounds.tolist()],
     }
-    script = "\n".join(re.sub(r"^import .*\n", "", _static(name), flags=re.M) for name in _MODULES)
-    page = Template(_static("optimise.html")).substitute(
-        style=_static("style.css"),
-        # With no `<` in it, no text of the user's can close the element that holds it.
-        data=json.dumps(data).replace("<", "\\u003c"),
-        script=script,
-    )
-    write_atomically(Path(path), page)
+    return {
+        "python": listing([*searcher.functions, *tracer.functions]),
+        "fields": [
+            *settings.search_fields(problem, limits),
+            *settings.argument_fields(opened, plan, searcher, tracer),
+        ],
+        "recipe": searcher.recipe(plan.program),
+        "methodName": METHODS[problem.method],
+        "rules": {
+            "format": result.FORMAT,
+            "version": result.FORMAT_VERSION,
+            "method": problem.method,
+            "sign": problem.sign,
+            "closing": plan.closing,
+            "finals": finals.EVALUATIONS,
+            "seconds": _finite(limits.seconds),
+            "target": None if limits.target is None else f"{limits.target:g}",
+            "targetCost": _finite(search.target_cost(problem, limits)),
+            "patience": limits.patience,
+            "tol": limits.tol and f"{limits.tol:g}",
+        },
+        "trace": drawing,
+        "packed": base64.b64encode(gzip.compress(json.dumps(packed).encode(), 6, mtime=0)).decode(),
+    }
 
 
-def _source(function: Callable[..., Any]) -> str:
-    try:
-        return textwrap.dedent(inspect.getsource(function))
-    except (OSError, TypeError):
-        return "# The source is not available."
-
-
-def _static(name: str) -> str:
-    return (resources.files(__package__) / "static" / name).read_text(encoding="utf-8")
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None

@@ -64,10 +64,16 @@ def step(state: Vector, torque: Any) -> Vector:
     return np.array([wrap(a), wrap(b), *limit(p, q)])
 
 
-def episode(genes: Vector, state: Vector) -> int:
+def start(rng: Stream) -> Any:
+    return rng.uniform(-0.1, 0.1, 4)
+
+
+def episode(genes: Vector, state: Vector, path: Vector | None = None) -> int:
     """The return: -1 for each step that ends with the tip below the line."""
     for elapsed in range(STEPS):
         state = step(state, act(genes, *state))
+        if path is not None:
+            path[elapsed] = state
         if height(state[0], state[1]) > 1:
             return -elapsed
     return -STEPS
@@ -76,7 +82,18 @@ def episode(genes: Vector, state: Vector) -> int:
 @fuse
 def acrobot(genes: Vector, rng: Stream, episodes: int = 4) -> float:
     """A policy's mean return from random starts. -100 or more counts as solved."""
-    return sum(episode(genes, rng.uniform(-0.1, 0.1, 4)) for _ in range(episodes)) / episodes
+    return sum(episode(genes, start(rng)) for _ in range(episodes)) / episodes
+
+
+def trace(genes: Vector, rng: Stream) -> dict[str, Any]:
+    """The best policy swings the tip above the line."""
+    path = np.full((STEPS, 4), np.nan)
+    total = episode(genes, start(rng), path)
+    a, b = path[:, 0], path[:, 1]
+    elbow = np.column_stack([np.sin(a), -np.cos(a)])
+    tip = elbow + np.column_stack([np.sin(a + b), -np.cos(a + b)])
+    line = np.array([[[-2.2, 1.0], [2.2, 1.0]]])
+    return {"Line": line, "Arm": np.stack([0 * elbow, elbow, tip], axis=1), "Return": total}
 
 
 @fuse

@@ -19,6 +19,7 @@ STEPS = 500
 DT = 0.02
 GRAVITY, FORCE = 9.8, 10.0
 POLE_MASS, TOTAL_MASS, HALF_LENGTH = 0.1, 1.1, 0.5
+CART = np.array([[-0.3, -0.3], [0.3, -0.3], [0.3, 0], [-0.3, 0], [-0.3, -0.3]])  # Its outline.
 
 
 def step(state: Vector, action: Any) -> Vector:
@@ -37,10 +38,16 @@ def ended(state: Vector) -> Any:
     return abs(state[0]) > 2.4 or abs(state[2]) > radians(12)
 
 
-def episode(genes: Vector, state: Vector) -> int:
+def start(rng: Stream) -> Any:
+    return rng.uniform(-0.05, 0.05, 4)
+
+
+def episode(genes: Vector, state: Vector, path: Vector | None = None) -> int:
     """The return: 1 for each step, the last one too."""
     for elapsed in range(STEPS):
         state = step(state, np.argmax(POLICY.forward(genes, state)))
+        if path is not None:
+            path[elapsed] = state
         if ended(state):
             return elapsed + 1
     return STEPS
@@ -49,4 +56,18 @@ def episode(genes: Vector, state: Vector) -> int:
 @fuse
 def cartpole(genes: Vector, rng: Stream, episodes: int = 4) -> float:
     """A policy's mean return from random starts. 475 or more counts as solved."""
-    return sum(episode(genes, rng.uniform(-0.05, 0.05, 4)) for _ in range(episodes)) / episodes
+    return sum(episode(genes, start(rng)) for _ in range(episodes)) / episodes
+
+
+def trace(genes: Vector, rng: Stream) -> dict[str, Any]:
+    """The best policy keeps the pole upright."""
+    path = np.full((STEPS, 4), np.nan)
+    total = episode(genes, start(rng), path)
+    foot = path[:, :1] * np.array([1, 0])
+    top = foot + 2 * HALF_LENGTH * np.column_stack([np.sin(path[:, 2]), np.cos(path[:, 2])])
+    return {
+        "Track": np.array([[[-2.4, -0.3], [2.4, -0.3]]]),
+        "Cart": foot[:, None] + CART,
+        "Pole": np.stack([foot, top], axis=1),
+        "Return": total,
+    }

@@ -35,10 +35,16 @@ def ended(state: Vector) -> Any:
     return state[0] >= GOAL and state[1] >= 0
 
 
-def episode(genes: Vector, state: Vector) -> int:
+def start(rng: Stream) -> Vector:
+    return np.array([rng.uniform(-0.6, -0.4), 0])
+
+
+def episode(genes: Vector, state: Vector, path: Vector | None = None) -> int:
     """The return: -1 for each step, the last one too."""
     for elapsed in range(STEPS):
         state = step(state, np.argmax(POLICY.forward(genes, state)))
+        if path is not None:
+            path[elapsed] = state
         if ended(state):
             return -elapsed - 1
     return -STEPS
@@ -47,5 +53,22 @@ def episode(genes: Vector, state: Vector) -> int:
 @fuse
 def mountaincar(genes: Vector, rng: Stream, episodes: int = 8) -> float:
     """A policy's mean return from random starts. -110 or more counts as solved."""
-    total = sum(episode(genes, np.array([rng.uniform(-0.6, -0.4), 0])) for _ in range(episodes))
-    return total / episodes
+    return sum(episode(genes, start(rng)) for _ in range(episodes)) / episodes
+
+
+def ground(places: Vector) -> Vector:
+    """The points of the road at those places."""
+    return np.column_stack([places, 0.3 * np.sin(3 * places)])
+
+
+def trace(genes: Vector, rng: Stream) -> dict[str, Any]:
+    """The best policy rocks the car up to the flag."""
+    path = np.full((STEPS, 2), np.nan)
+    total = episode(genes, start(rng), path)
+    flag = ground(np.array([GOAL])) + np.array([[0, 0], [0, 0.16], [0.08, 0.13], [0, 0.1]])
+    return {
+        "Road": ground(np.linspace(WALL, END, 64))[None],
+        "Flag": flag[None],
+        "Car": ground(path[:, 0])[:, None],
+        "Return": total,
+    }

@@ -5,6 +5,7 @@ angle from straight up, and its rate.
 """
 
 from math import cos, pi, sin, tanh, tau
+from typing import Any
 
 import numpy as np
 
@@ -34,17 +35,33 @@ def step(state: Vector, torque: float) -> Vector:
     return np.array([angle + DT * rate, rate])
 
 
-def episode(genes: Vector, state: Vector) -> float:
+def start(rng: Stream) -> Any:
+    return rng.uniform((-pi, -1), (pi, 1))
+
+
+def episode(genes: Vector, state: Vector, path: Vector | None = None) -> float:
     total = 0.0
-    for _ in range(STEPS):
+    for elapsed in range(STEPS):
         observation = np.array([cos(state[0]), sin(state[0]), state[1]])
         torque = TOP_TORQUE * tanh(POLICY.forward(genes, observation)[0])
         total += reward(state, torque)
         state = step(state, torque)
+        if path is not None:
+            path[elapsed] = state
     return total
 
 
 @fuse
 def pendulum(genes: Vector, rng: Stream, episodes: int = 4) -> float:
     """A policy's mean return from random starts. -200 or more counts as solved."""
-    return sum(episode(genes, rng.uniform((-pi, -1), (pi, 1))) for _ in range(episodes)) / episodes
+    return sum(episode(genes, start(rng)) for _ in range(episodes)) / episodes
+
+
+def trace(genes: Vector, rng: Stream) -> dict[str, Any]:
+    """The best policy swings the rod up, and holds it there."""
+    path = np.zeros((STEPS, 2))
+    total = episode(genes, start(rng), path)
+    angles, turn = path[:, 0], np.linspace(0, tau, 64)
+    tip = np.column_stack([-np.sin(angles), np.cos(angles)])
+    reach = np.column_stack([np.sin(turn), np.cos(turn)])
+    return {"Reach": reach[None], "Rod": np.stack([0 * tip, tip], axis=1), "Return": total}

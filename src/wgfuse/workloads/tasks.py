@@ -11,6 +11,7 @@ from wgfuse.core.random import Random
 from wgfuse.evolve.optimise import Progress, maximize, minimize
 from wgfuse.evolve.problem import DEFAULT_METHOD, DEFAULT_POPULATION
 from wgfuse.evolve.result import Result
+from wgfuse.evolve.trace import Trace
 from wgfuse.runtime.selection import DeviceChoice
 from wgfuse.workloads import acrobot, cartpole, functions, mountaincar, pendulum
 
@@ -29,6 +30,7 @@ class Task:
     method: str = "ga"
     noisy: bool = True
     maximized: bool = True
+    trace: Trace | None = None
 
     def solve(
         self,
@@ -51,6 +53,20 @@ class Task:
             **{"method": self.method, "args": (Random(seed),) * self.noisy, **options},
         )
 
+    def for_export(self, seed: int) -> dict[str, Any]:
+        """The keywords with which `wgfuse.export` makes a page of `solve`."""
+        policy = self.noisy and self.solved is not None
+        return {
+            "f": self.score,
+            "bounds": self.bounds,
+            "args": (Random(seed),) * self.noisy,
+            "maximize": self.maximized,
+            "method": self.method,
+            "population": self.population,
+            "trace": self.trace,
+            "title": f"Evolve a policy for {self.title}" if policy else None,
+        }
+
     def is_solved(self, score: float) -> bool:
         if self.solved is None:
             return False
@@ -63,13 +79,18 @@ def _function(name: str) -> Task:
     return Task(name, getattr(functions, name), bounds, 1e-3, *search, noisy=False, maximized=False)
 
 
+def _control(title: str, module: Any, frame_rate: float, *search: Any) -> Task:
+    """`search` is the score that solves it, the population, the generations and the method."""
+    score = getattr(module, module.__name__.rpartition(".")[2])
+    task = Task(title, score, module.BOUNDS, *search)
+    return dataclasses.replace(task, trace=Trace(module.trace, frame_rate=frame_rate))
+
+
 TASKS = {
-    "acrobot": Task("Acrobot-v1", acrobot.acrobot, acrobot.BOUNDS, -100, 512, 60, "ga"),
-    "cartpole": Task("CartPole-v1", cartpole.cartpole, cartpole.BOUNDS, 475, 256, 20, "ga"),
-    "mountaincar": Task(
-        "MountainCar-v0", mountaincar.mountaincar, mountaincar.BOUNDS, -110, 256, 60, "ga"
-    ),
-    "pendulum": Task("Pendulum-v1", pendulum.pendulum, pendulum.BOUNDS, -200, 128, 300, "de"),
+    "acrobot": _control("Acrobot-v1", acrobot, 15, -100, 512, 60, "ga"),
+    "cartpole": _control("CartPole-v1", cartpole, 50, 475, 256, 20, "ga"),
+    "mountaincar": _control("MountainCar-v0", mountaincar, 30, -110, 256, 60, "ga"),
+    "pendulum": _control("Pendulum-v1", pendulum, 30, -200, 128, 300, "de"),
     **{name: _function(name) for name in functions.REACH},
 }
 

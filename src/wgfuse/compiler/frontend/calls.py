@@ -206,6 +206,7 @@ def _call_live(
         file, node = source.find(function)
     except source.SourceError as error:
         cx.give_up(*error.args)
+    cx.functions.setdefault(function)
     code, given = function.__code__, function.__defaults__
     cx.host.guards[id(function), "definition"] = lambda: (
         function.__code__ is code and function.__defaults__ is given

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from wgfuse.compiler.frontend.host import Host
@@ -148,6 +149,7 @@ class Context:
         self.rooms: dict[ir.Statement, tuple[Room, ir.Operand | None]] = {}
         # What a condition tells of choices if it is true, and if it is false.
         self.implied: dict[ir.Operand, tuple[Facts, Facts]] = {}
+        self.functions: dict[FunctionType, None] = {}  # Those inlined, in the order of first calls.
         self.changed: set[Identity] = set()
         # The run-time keys that have been read from each dict, and so are not new to it.
         self.keys_found: set[tuple[Ref, Number]] = set()

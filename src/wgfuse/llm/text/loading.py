@@ -11,10 +11,20 @@ import tokenizers
 
 from wgfuse.core.errors import ModelError
 from wgfuse.core.extras import MissingExtra
+from wgfuse.llm.formats.stored import StoredModel
 from wgfuse.llm.text import folder_files, gguf_vocabulary
 from wgfuse.llm.text.tokenizer import Tokenizer
 
 OLDER_FILES = ("tokenizer.model", "vocab.json", "merges.txt", "tekken.json")
+
+
+def of(stored: StoredModel) -> Tokenizer | None:
+    return from_folder(stored.folder) if stored.folder else from_gguf(stored.metadata)
+
+
+def absence(name: str, folder: Path | None) -> str:
+    """Why `of` found none."""
+    return missing_reason(folder) if folder else f"{name} has no vocabulary."
 
 
 def from_folder(folder: Path) -> Tokenizer | None:

@@ -25,7 +25,7 @@ class Pieces:
         self._backend = backend
         self._added = backend.get_added_tokens_decoder()
         self.specials = {id: token.content for id, token in self._added.items() if token.special}
-        self._hidden = {*self.specials, *unused}
+        self.hidden = {*self.specials, *unused}
         # Decoders nest, so it is simpler to try one than to take it apart.
         self._decode = backend.decoder.decode if backend.decoder else " ".join
         self._byte_level = self._decode(["Ã©"]) == "é"
@@ -33,7 +33,7 @@ class Pieces:
 
     def spell(self, id: int, first: bool) -> bytes | None:
         """None for a token that is never shown. A text's first token may lose its space."""
-        if id in self._hidden or not 0 <= id < 2**32:
+        if id in self.hidden or not 0 <= id < 2**32:
             return None
         added = self._added.get(id)
         token: str | None = added.content if added else self._backend.id_to_token(id)

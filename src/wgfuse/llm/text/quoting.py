@@ -44,7 +44,7 @@ class Quoting:
         self, messages: Sequence[Message], render: Callable[[list[Message]], str], others: object
     ) -> list[int]:
         """`others` is all else that may reach the prompt: the template and its variables."""
-        used = set(json.dumps([messages, others], ensure_ascii=False))
+        used = set(json.dumps([messages, others], ensure_ascii=False, default=repr))
         spare = (character for character in map(chr, PRIVATE_USE) if character not in used)
         masks = dict(zip(self._firsts, spare, strict=False))
         if len(masks) < len(self._firsts):

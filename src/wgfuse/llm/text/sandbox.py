@@ -38,9 +38,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self.globals["namespace"] = _Namespace
         del self.globals["lipsum"]
 
-    def prepare(self, source: str) -> Template:
-        tree = _Metering().visit(self.parse(source))
-        return self.from_string(tree.set_environment(self))
+    def prepare(self, tree: nodes.Template) -> Template:
+        return self.from_string(_Metering().visit(tree).set_environment(self))
 
     def run(self, template: Template, variables: Mapping[str, Any]) -> str:
         previous = BUDGET.set(Budget([dict(variables)]))

@@ -18,6 +18,7 @@ from wgfuse.llm.text.budget import Runaway
 from wgfuse.llm.text.messages import SURROGATE, Message
 from wgfuse.llm.text.sandbox import Sandbox
 
+DEFAULTS = {"add_generation_prompt": True, "tools": None, "documents": None}
 ADVICE = "Repair the template, or lay out the prompt yourself and use `generate`."
 
 
@@ -33,11 +34,10 @@ class ChatTemplate:
         self._damage = damage
 
     def render(self, messages: Sequence[Message], variables: Mapping[str, Any]) -> str:
-        defaults = {"add_generation_prompt": True, "tools": None, "documents": None}
         if self._damage:
             raise ModelError(f"{self._damage} Without it there is no chat, only `generate`.")
         try:
-            text = _sandbox().run(self._compiled, {**defaults, **variables, "messages": messages})
+            text = _sandbox().run(self._compiled, {**DEFAULTS, **variables, "messages": messages})
         except _Refusal as refusal:
             raise ValueError(str(refusal)) from None
         except TemplateSyntaxError as error:
@@ -52,9 +52,18 @@ class ChatTemplate:
             self._fail("writes text that is not valid Unicode")
         return text
 
+    def parsed(self) -> nodes.Template:
+        return _sandbox().parse(self.source)
+
+    def with_tree(self, tree: nodes.Template) -> ChatTemplate:
+        """A copy that runs `tree`, which is a changed form of `parsed()`."""
+        other = ChatTemplate(self.source, self.origin)
+        other._compiled = _sandbox().prepare(tree)
+        return other
+
     @functools.cached_property
     def _compiled(self) -> Template:
-        return _sandbox().prepare(self.source)
+        return _sandbox().prepare(self.parsed())
 
     def _fail(self, problem: str) -> NoReturn:
         problem = problem.rstrip(".")

@@ -8,7 +8,7 @@ from typing import Any
 import tokenizers
 
 from wgfuse.core.errors import ModelError
-from wgfuse.llm.text.messages import checked_messages, checked_text, checked_variables
+from wgfuse.llm.text.messages import Message, checked_messages, checked_text, checked_variables
 from wgfuse.llm.text.pieces import Pieces
 from wgfuse.llm.text.quoting import Quoting
 from wgfuse.llm.text.stream import TextStream
@@ -55,10 +55,10 @@ class Tokenizer:
         self.backend = backend
         self.template = templates.get("default")
         self._tool_template = templates.get("tool_use", self.template)
-        self._named = dict(named)
-        self._bos = backend.token_to_id(named["bos_token"]) if "bos_token" in named else None
-        self._chat_needs_bos = chat_needs_bos
-        self._pieces = Pieces(backend, unused)
+        self.named = dict(named)
+        self.bos = backend.token_to_id(named["bos_token"]) if "bos_token" in named else None
+        self.chat_needs_bos = chat_needs_bos
+        self.pieces = Pieces(backend, unused)
         self._quoting = Quoting(backend)
 
         source = self.template.source if self.template else ""
@@ -81,8 +81,10 @@ class Tokenizer:
         self, messages: Sequence[Mapping[str, Any]], variables: Mapping[str, Any] = {}
     ) -> list[int]:
         """A conversation, up to where the assistant's reply begins."""
-        conversation = checked_messages(messages)
-        given = self._named | checked_variables(variables)
+        return self.chat_ids(checked_messages(messages), self.named | checked_variables(variables))
+
+    def chat_ids(self, conversation: Sequence[Message], given: Mapping[str, Any]) -> list[int]:
+        """The same, from what has been checked. `given` is all the template's variables."""
         template = self.template if given.get("tools") is None else self._tool_template
         if template is None:
             raise ModelError(
@@ -93,9 +95,9 @@ class Tokenizer:
         ids = self._quoting.encode(
             conversation, lambda quoted: template.render(quoted, given), [template.source, given]
         )
-        if self._chat_needs_bos and self._bos is not None:
-            ids.insert(0, self._bos)
-        while ids[:2] == [self._bos] * 2:
+        if self.chat_needs_bos and self.bos is not None:
+            ids.insert(0, self.bos)
+        while ids[:2] == [self.bos] * 2:
             del ids[0]
         return ids
 
@@ -106,4 +108,4 @@ class Tokenizer:
 
     def stream(self, context: Sequence[int], stop: Sequence[str]) -> TextStream:
         """`context` is the prompt that the text continues. A chat's reply has none."""
-        return TextStream(self._pieces, context, stop)
+        return TextStream(self.pieces, context, stop)

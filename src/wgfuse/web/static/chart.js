@@ -1,25 +1,95 @@
-// Draws a series of numbers as a line.
+// Draws curves, with axes, in an SVG element.
 
-const MAX_POINTS = 600;
+import { short, whole } from "./dom.js";
 
-/** @param {number} value */
-export function short(value) {
-  return Number.isFinite(value) ? String(Number(value.toPrecision(6))) : "not finite";
+/**
+ * @typedef {object} Axes
+ * @property {number} first The step of each curve's first value.
+ * @property {number} last The step at the right edge.
+ * @property {boolean} [log] Whether values that span many powers of ten may have a log scale.
+ */
+
+const MARGIN = { top: 8, right: 16, bottom: 24 };
+const DIGIT_WIDTH = 7.5;
+const MOST_SAMPLES = 32; // For each pixel.
+export const COLOURS = 6; // In the stylesheet.
+
+/** @param {string} tag @param {Record<string, string | number>} attributes */
+export function shape(tag, attributes, text = "") {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, `${value}`);
+  made.textContent = text;
+  return made;
+}
+
+/** Up to about `count` round numbers. @param {number} low @param {number} high @param {number} count */
+function ticks(low, high, count, least = 0) {
+  const rough = Math.max((high - low) / count, least);
+  const unit = 10 ** Math.floor(Math.log10(rough));
+  const step = unit * ([1, 2, 5].find((factor) => factor * unit >= rough) ?? 10);
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step);
 }
 
 /**
- * Gives a polyline's points in a unit square, and the values at its top and bottom edges.
- * @param {Float32Array} values
- * @param {number} length How many values fill the width.
+ * The lowest and the highest point of each run of `stride` values, so that no spike is lost.
+ * @param {ArrayLike<number>} values @param {number} stride
  */
-export function plot(values, length) {
-  const stride = Math.ceil(values.length / MAX_POINTS);
+function thinned(values, stride) {
   const points = [];
-  for (let i = (values.length - 1) % stride; i < values.length; i += stride) {
-    if (Number.isFinite(values[i])) points.push([i / Math.max(length - 1, 1), values[i]]);
+  for (let start = 0; start < values.length; start += stride) {
+    let [low, high] = [start, start];
+    const end = Math.min(start + stride, values.length);
+    for (let i = start; i < end; i += Math.ceil(stride / MOST_SAMPLES)) {
+      if (values[i] < values[low] || !Number.isFinite(values[low])) low = i;
+      if (values[i] > values[high] || !Number.isFinite(values[high])) high = i;
+    }
+    for (const i of new Set(low < high ? [low, high] : [high, low])) points.push([i, values[i]]);
   }
-  const heights = points.map(([, y]) => y);
-  const [top, bottom] = [Math.max(...heights), Math.min(...heights)];
-  const line = points.map(([x, y]) => `${x},${top > bottom ? (top - y) / (top - bottom) : 0.5}`);
-  return { line: line.join(" "), top, bottom };
+  return points;
+}
+
+/** @param {Element} svg @param {ArrayLike<number>[]} curves @param {Axes} axes */
+export function drawCurves(svg, curves, { first, last, log = false }) {
+  const { width, height } = svg.getBoundingClientRect();
+  const stride = Math.ceil((last - first + 1) / Math.max(width, 1));
+  const lines = curves.map((values) => thinned(values, stride));
+  let [low, high, leastPositive] = [Infinity, -Infinity, Infinity];
+  for (const [, y] of lines.flat().filter(([, y]) => Number.isFinite(y))) {
+    [low, high] = [Math.min(low, y), Math.max(high, y)];
+    if (y > 0) leastPositive = Math.min(leastPositive, y);
+  }
+  if (low > high) return svg.replaceChildren();
+
+  // A log scale has no place for zero, so that is drawn at the bottom edge.
+  const logged = log && low >= 0 && high > 100 * leastPositive;
+  const scaled = (/** @type {number} */ y) =>
+    logged ? Math.log10(Math.max(y, leastPositive / 2)) : y;
+  const spare = (scaled(high) - scaled(low)) * 0.04 || Math.abs(high) * 0.1 || 1;
+  const [bottom, top] = [scaled(low) - spare, scaled(high) + spare];
+  const levels = ticks(bottom, top, 5, +logged);
+  const labels = levels.map((level) => short(logged ? 10 ** level : level, 9));
+  const left = 10 + DIGIT_WIDTH * Math.max(...labels.map((label) => label.length), 1);
+  const [right, floor] = [width - MARGIN.right, height - MARGIN.bottom];
+  const across = (/** @type {number} */ step) =>
+    left + (step / Math.max(last - first, 1)) * (right - left);
+  const up = (/** @type {number} */ y) =>
+    floor - ((y - bottom) / (top - bottom)) * (floor - MARGIN.top);
+
+  const rules = levels.flatMap((level, i) => [
+    shape("path", { class: "rule", d: `M${left} ${up(level)}H${right}` }),
+    shape("text", { class: "level", x: left - 8, y: up(level) }, labels[i]),
+  ]);
+  const steps = ticks(first, last, Math.max(width / 110, 2), 1).map((step) => {
+    return shape("text", { class: "step", x: across(step - first), y: height - 4 }, whole(step));
+  });
+  const paths = lines.map((points, i) => {
+    const moves = points.map(([x, y], at) => {
+      if (!Number.isFinite(y)) return "";
+      const place = `${across(x).toFixed(1)} ${up(scaled(y)).toFixed(1)}`;
+      return Number.isFinite(points[at - 1]?.[1]) ? `L${place}` : `M${place}h0`;
+    });
+    return shape("path", { class: `curve colour-${i % COLOURS}`, d: moves.join("") });
+  });
+  svg.replaceChildren(...rules, ...steps, ...paths.reverse());
 }

@@ -1,131 +1,265 @@
-// The page that `wgfuse.export` writes. All text goes in through `textContent`, never as HTML.
+// The page that `wgfuse.export` writes.
 
-import { plot, short } from "./chart.js";
-import { Fault, Runner, openDevice } from "./runner.js";
+import { drawCurves } from "./chart.js";
+import { deviceName, element, make, short, show, whole } from "./dom.js";
+import { addFields } from "./fields.js";
+import { resized, writeWords } from "./formula.js";
+import { DeviceError, Fault, Runner, fromBase64, openDevice } from "./runner.js";
+import { Search } from "./search.js";
+import { TraceView, Tracer } from "./trace.js";
 
 /**
+ * @import {Field, Values} from "./fields.js"
+ * @import {Word} from "./formula.js"
+ * @import {Program} from "./runner.js"
+ * @import {Rules, Space} from "./search.js"
  * @typedef {object} Page
+ * @property {string} title
  * @property {string} name
- * @property {string} method
+ * @property {string} methodName
  * @property {string} python
- * @property {string[]} names
- * @property {[number | null, number | null][]} bounds An open side is null.
- * @property {number} evaluations In each generation.
- * @property {number} generations
- * @property {string[]} closing The stages that follow the last generation, if there is noise.
- * @property {import("./runner.js").Program} program
+ * @property {Field[]} fields
+ * @property {import("./formula.js").Recipe} recipe
+ * @property {Rules} rules
+ * @property {import("./trace.js").Trace | null} trace
+ * @property {string} packed `Packed`, as gzipped JSON in base64.
+ * @typedef {Space & {programs: {search: Program, trace?: Program}}} Packed
+ * @typedef {object} Attempt One search, with the settings that it started with.
+ * @property {Search} search
+ * @property {Runner} runner
+ * @property {Tracer} [tracer]
+ * @property {Values} values
+ * @property {Space} space
+ * @property {string} device
+ * @property {number} pauses How often Pause was pressed since it last ran.
+ * @property {() => void} [resume]
  * @typedef {"starting" | "ready" | "running" | "paused" | "finished" | "failed"} Phase
  */
 
-/** @param {string} id */
-const element = (id) => /** @type {HTMLButtonElement} */ (document.getElementById(id));
-
-/** @param {string} id @param {string} text */
-function show(id, text) {
-  element(id).textContent = text;
-}
+const MOST_ROWS = 256;
+const DRAW_MS = 100;
+const TRACE_MS = 1000;
 
 /** @type {Page} */
 const page = JSON.parse(element("data").textContent ?? "");
-const history = new Float32Array(page.generations);
-/** @type {Runner | undefined} */
-let runner;
-/** @type {GPUDevice | undefined} */
-let device;
-let pausing = false;
+const fields = page.fields.filter(({ key, words }) => !words || key !== "seed");
+const readFields = addFields(element("settings"), fields);
+const view = page.trace && new TraceView(page.trace);
+/** @type {Promise<Packed> | undefined} */
+let packed;
+/** @type {Promise<GPUDevice> | undefined} */
+let opening;
+let opened = false;
+/** @type {Promise<Attempt | undefined> | undefined} The latest. Any other ends when it next looks. */
+let pending;
+/** @type {Attempt | undefined} */
+let current;
 
 /** @param {Phase} phase */
-function enter(phase) {
+function enter(phase, note = "") {
   document.body.dataset.phase = phase;
-  show("phase", phase[0].toUpperCase() + phase.slice(1));
-  element("run").disabled = phase !== "ready" && phase !== "paused";
+  show("phase", note || phase[0].toUpperCase() + phase.slice(1));
+  element("run").disabled = ["running", "finished", "failed"].includes(phase);
   element("pause").disabled = phase !== "running";
-  element("reset").disabled = ["starting", "ready", "running"].includes(phase);
+  element("download").disabled = phase !== "paused" && phase !== "finished";
+  element("settings").disabled = phase === "running";
 }
 
-/** @param {number} done */
-function showHistory(done) {
-  const { line, top, bottom } = plot(history.subarray(0, done), page.generations);
-  element("line").setAttribute("points", line);
-  show("top", line ? short(top) : "");
-  show("bottom", line ? short(bottom) : "");
-  show("generation", `${done.toLocaleString()} of ${page.generations.toLocaleString()}`);
-  show("score", done ? short(history[done - 1]) : "–");
+function draw() {
+  const [search, done] = [current?.search, current?.search.generation ?? 0];
+  show("score", search && done ? short(search.score) : "–");
+  show("generation", search ? `${whole(done)} of ${whole(search.generations)}` : "–");
+  show("rate", search?.seconds && done ? whole(search.evaluations / search.seconds) : "–");
+  // The axis doubles as the search goes on, as it may end long before its last generation.
+  const room = Math.min(search?.generations ?? 1, 2 ** Math.ceil(Math.log2(Math.max(done, 256))));
+  const last = search?.message ? done : room;
+  drawCurves(element("chart"), search ? [search.history] : [], { first: 1, last, log: true });
+  element("parameters")
+    .querySelectorAll("td:nth-child(2)")
+    .forEach((cell, i) => {
+      cell.textContent = search && done ? short(search.best.point[i], 7) : "–";
+    });
 }
 
-/** @param {Float32Array | undefined} x */
-function showParameters(x) {
-  const rows = page.bounds.map(([low, high], i) => {
-    const row = document.createElement("tr");
+async function unpack() {
+  const bytes = new Blob([fromBase64(page.packed)]).stream();
+  /** @type {Packed} */
+  const found = await new Response(bytes.pipeThrough(new DecompressionStream("gzip"))).json();
+  const rows = found.bounds.slice(0, MOST_ROWS).map(([low, high], i) => {
     const range = `${low === null ? "−∞" : short(low)} to ${high === null ? "∞" : short(high)}`;
-    for (const text of [page.names[i], x ? short(x[i]) : "–", range]) {
-      row.insertCell().textContent = text;
-    }
-    return row;
+    const texts = [found.names[i] ?? `x[${i}]`, "–", range];
+    return make("tr", {}, ...texts.map((text) => make("td", {}, text)));
   });
   element("parameters").replaceChildren(...rows);
+  const more = found.bounds.length - MOST_ROWS;
+  show("more", more > 0 ? `The downloaded result has the other ${whole(more)}.` : "");
+  show("wgsl", found.programs.search.kernels.evaluate.variants[0].source);
+  return found;
 }
 
-async function reset() {
-  enter("starting");
-  show("problem", "");
-  show("rate", "–");
-  showHistory(0);
-  showParameters(undefined);
-  runner?.destroy();
-  if (!device) {
-    device = await openDevice();
-    device.lost.then(() => (device = undefined));
+async function open() {
+  const device = await openDevice().catch((error) => {
+    opening = undefined;
+    throw error;
+  });
+  opened = true;
+  show("gpu", deviceName(device));
+  device.lost.then(() => (opening = undefined));
+  return device;
+}
+
+/** @param {number | bigint | undefined} seed */
+function keyOf(seed = 0n) {
+  return [BigInt(seed) & 0xffffffffn, BigInt(seed) >> 32n].map(Number);
+}
+
+/** Where the user's own arguments go. @param {Values} values @returns {Word[]} */
+function argumentWords(values) {
+  return page.fields.flatMap(({ key, kind, words = [] }) => {
+    const numbers = kind === "seed" ? keyOf(values[key]) : [Number(values[key])];
+    return words.map(
+      (index, i) => /** @type {Word} */ (["inputs", index, kind === "float", numbers[i]]),
+    );
+  });
+}
+
+/** @returns {Promise<Attempt>} */
+async function prepare() {
+  const { programs, ...space } = await (packed ??= unpack());
+  const values = readFields();
+  const device = await (opening ??= open());
+  const [low, high] = keyOf(values.seed);
+  const settings = { population: Number(values.population), "seed low": low, "seed high": high };
+  const program = resized(programs.search, page.recipe, settings);
+  const runner = await Runner.load(device, program);
+  writeWords(runner, [...page.recipe.words, ...argumentWords(values)], settings);
+  let tracer;
+  if (programs.trace) {
+    const buffers = { ...programs.trace.buffers, inputs: program.buffers.inputs };
+    const tracing = await Runner.load(device, { ...programs.trace, buffers });
+    writeWords(tracing, argumentWords(values), settings);
+    tracer = new Tracer(tracing, (outcome) => {
+      if (outcome instanceof ArrayBuffer) view?.draw(outcome);
+      else view?.clear(`The trace failed. ${explain(outcome)}`);
+    });
   }
-  const { vendor, architecture, description } = device.adapterInfo ?? {};
-  show("gpu", description || [vendor, architecture].join(" ").trim() || "unnamed");
-  runner = await Runner.load(device, page.program);
-  enter("ready");
+  const search = new Search(
+    runner,
+    page.rules,
+    Number(values.generations),
+    program.buffers.costs.words,
+  );
+  return { search, runner, tracer, values, space, device: deviceName(device), pauses: 0 };
+}
+
+/** @param {Attempt | undefined} attempt */
+function discard(attempt) {
+  attempt?.runner.destroy();
+  attempt?.tracer?.destroy();
+  attempt?.resume?.();
+}
+
+function reset() {
+  discard(current);
+  current = undefined;
+  enter("starting", "Compiling");
+  show("problem", "");
+  view?.clear("It appears when the search runs.");
+  draw();
+  /** @type {Promise<Attempt | undefined>} */
+  const mine = prepare().then(
+    (attempt) => {
+      if (pending !== mine) return void discard(attempt);
+      current = attempt;
+      draw();
+      enter("ready");
+      return attempt;
+    },
+    (error) => void (pending === mine && fail(error)),
+  );
+  pending = mine;
 }
 
 async function run() {
-  const active = /** @type {Runner} */ (runner);
-  const [first, started] = [active.progress, performance.now()];
-  let seen = first;
-  pausing = false;
+  const attempt = await pending;
+  if (!attempt || attempt !== current || element("run").disabled) return;
+  const { search, tracer } = attempt;
+  attempt.pauses = 0;
   enter("running");
-  await active.run("evolve", page.generations - first, async () => {
-    if (active.progress === seen) return !pausing;
-    history.set(new Float32Array(await active.read("history", seen, active.progress - seen)), seen);
-    seen = active.progress;
-    const rate = ((seen - first) * page.evaluations * 1000) / Math.max(performance.now() - started, 1);
-    show("rate", Math.round(rate).toLocaleString());
-    showHistory(seen);
-    return !pausing;
+  if (attempt.resume) return attempt.resume();
+  let [drawn, traced] = [-Infinity, -Infinity];
+  const refresh = (always = false) => {
+    const now = performance.now();
+    if (always || now > drawn + DRAW_MS) {
+      drawn = now;
+      draw();
+    }
+    if (!search.generation || (!always && now < traced + TRACE_MS)) return;
+    traced = now;
+    tracer?.follow(search.best.point);
+  };
+  try {
+    await search.run(async () => {
+      // There is nothing to show before the first generation ends, so one press waits for that.
+      const held = attempt.pauses > (search.generation ? 0 : 1);
+      if (attempt === current) refresh(held);
+      if (held && attempt === current) {
+        enter("paused");
+        await new Promise((resume) => (attempt.resume = () => resume(undefined)));
+      }
+      if (attempt !== current) throw new Error("It was reset.");
+    });
+    refresh(true);
+    if (!Number.isFinite(search.score)) show("problem", "No candidate had a finite score.");
+    enter("finished", search.outcome.message);
+  } catch (error) {
+    if (attempt === current) fail(/** @type {Error} */ (error));
+  }
+}
+
+function pause() {
+  if (!current || current.pauses++ || current.search.generation) return;
+  show("phase", "Pausing after the first generation. Press again to pause at once.");
+}
+
+function download() {
+  const { search, space, values, device } = /** @type {Attempt} */ (current);
+  const settings = Object.fromEntries(fields.map(({ key, label }) => [label, `${values[key]}`]));
+  const text = search.result(space, BigInt(values.seed ?? 0), {
+    device: `${device} in a browser`,
+    settings,
   });
-  if (active.progress < page.generations) return enter("paused");
-  for (const stage of page.closing) await active.run(stage);
-  const answer = page.closing.length ? ["winner", "cost"] : ["champion", "record"];
-  const [cost] = new Float32Array(await active.read(answer[1]));
-  if (!Number.isFinite(cost)) throw new Error("No candidate had a finite score.");
-  show("score", short(cost));
-  showParameters(new Float32Array(await active.read(answer[0])));
-  enter("finished");
+  const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
+  make("a", { href, download: `${page.name}-result.json` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** @param {Error} error */
+function explain(error) {
+  if (!(error instanceof Fault)) return error.message;
+  const { name, message, stage, progress, thread, location: place } = error;
+  const who =
+    stage === "evolve" ? `generation ${progress}, candidate ${thread}` : "scoring the finalists";
+  const text = `${name}: ${message}${stage === "trace" ? "" : ` (${who})`}`;
+  if (!place) return text;
+  return `${text}\n  File "${place.file}", line ${place.line}, in ${place.function}\n    ${place.text.trim()}`;
 }
 
 /** @param {Error} error */
 function fail(error) {
-  let text = error.message;
-  if (error instanceof Fault) {
-    text = `${error.name}: ${text} (generation ${error.progress}, candidate ${error.thread})`;
-    const place = error.location;
-    if (place) text += `\nLine ${place.line}, in ${place.function}:\n    ${place.text.trim()}`;
-  }
-  show("problem", text);
+  const advice = " Reset starts again. A smaller population asks less of the GPU.";
+  show("problem", explain(error) + (error instanceof DeviceError && opened ? advice : ""));
   enter("failed");
 }
 
-document.title = `${page.name} · wgfuse`;
-show("name", page.name);
-show("method", page.method);
+document.title = `${page.title} · wgfuse`;
+show("title", page.title);
+show("method", page.methodName);
 show("python", page.python);
-show("wgsl", page.program.kernels.evaluate.variants[0].source);
-element("run").onclick = () => run().catch(fail);
-element("pause").onclick = () => (pausing = true);
-element("reset").onclick = () => reset().catch(fail);
-reset().catch(fail);
+show("history", page.rules.closing.length ? "Best score in each generation" : "Best score so far");
+element("run").onclick = run;
+element("pause").onclick = pause;
+element("reset").onclick = element("settings").oninput = reset;
+element("download").onclick = download;
+new ResizeObserver(draw).observe(element("chart"));
+reset();

@@ -1,4 +1,5 @@
-// Runs a wgfuse `Program` on WebGPU. It knows nothing of what the program is for.
+// Runs a wgfuse `Program` on WebGPU. It has no dependency, and knows nothing of what it runs.
+// Sizes and offsets count 32-bit words.
 
 /**
  * @typedef {{file: string, line: number, function: string, text: string}} Location
@@ -10,20 +11,36 @@
  * @property {{source: string, requires: string[]}[]} variants
  * @property {FaultSite[]} fault_sites
  * @typedef {{kernel: string, buffers: string[], threads: number}} Dispatch
- * @typedef {object} Program
+ * @typedef {object} Program What Python's `Program.to_json()` gives.
+ * @property {string} format
  * @property {number} version
  * @property {Record<string, Kernel>} kernels
  * @property {Record<string, {words: number, data: string}>} buffers
  * @property {Record<string, Dispatch[]>} stages
- * @typedef {{pipeline: GPUComputePipeline, group: GPUBindGroup, grid: [number, number]}} Step
+ * @typedef {string | [name: string, offset: number, words?: number]} Window A buffer, or a part.
+ * @typedef {object} RunOptions
+ * @property {Window[]} [fetch] These come back with each submit, at no further wait.
+ * @property {(fetched: ArrayBuffer[]) => unknown} [onSubmit] It is awaited some 20 times a second.
+ *   `false` ends the run, even in the middle of a tick. The stage's next run goes on from there.
+ * @typedef {object} Step
+ * @property {GPUComputePipeline} pipeline
+ * @property {GPUBindGroup} group
+ * @property {[number, number]} grid
+ * @property {number} tag What its kernel writes to the header when it pauses.
+ * @typedef {object} Known What all runners on a device share.
+ * @property {string} [lost]
+ * @property {Promise<number>} [fuel]
+ * @property {Map<string, Promise<GPUComputePipeline>>} pipelines
  */
 
-const FORMAT_VERSION = 1;
+const FORMAT = { format: "wgfuse-program", version: 1 };
 const HEADER = { done: 0, progress: 1, fault: 2, stopAt: 3, finished: 6, pause: 7, words: 8 };
 /** @type {GPUFeatureName[]} */
 const FEATURES = ["subgroups"];
 const MAX_GROUPS = 65535;
 const MAX_DISPATCHES = 4096;
+const MAX_TICKS = 2 ** 31 - 1;
+const MAX_PIPELINES = 256;
 const SUBMIT_MS = 50;
 const MAX_GROWTH = 8;
 // For one thread, but `dispatch` is for all of them. It is low, as a page's GPU may be software.
@@ -43,26 +60,32 @@ fn main() {
     words[1] = passes;
 }`;
 
-/** A thread of a kernel raised, as its Python would have. */
+/** A thread of a kernel raised, as its Python would have. `name` is that of the exception. */
 export class Fault extends Error {
-  /** @param {FaultSite} site @param {number} thread @param {number} progress */
-  constructor(site, thread, progress) {
+  /** @param {FaultSite} site @param {string} stage @param {number} thread @param {number} progress */
+  constructor(site, stage, thread, progress) {
     super(site.message);
     this.name = site.exception;
     this.location = site.location;
+    this.stage = stage;
     this.thread = thread;
     this.progress = progress;
   }
+}
+
+/** The GPU is missing, lost or too small, or it did not finish its work. */
+export class DeviceError extends Error {
+  name = "DeviceError";
 }
 
 /** Opens the GPU, with the largest buffers that it allows, and the features that kernels can use. */
 export async function openDevice() {
   const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
   if (!adapter) {
-    throw new Error(
-      "This browser does not offer WebGPU here. Try a current Chrome, Edge, Firefox or Safari, " +
-        "with the page opened from a file, from localhost or over HTTPS.",
-    );
+    let advice = "Try a current Chrome, Edge, Firefox or Safari.";
+    if (!isSecureContext) advice = "Open the page over HTTPS, or from localhost.";
+    else if (navigator.gpu) advice = "Turn on its graphics acceleration, or restart it.";
+    throw new DeviceError(`This browser does not offer WebGPU here. ${advice}`);
   }
   const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
   return adapter.requestDevice({
@@ -72,7 +95,31 @@ export async function openDevice() {
 }
 
 /**
- * Awaits `work`, and throws any error that WebGPU would only have logged.
+ * As much as the browser tells of a GPU. A `software` one is really the CPU.
+ * @param {GPUDevice} device
+ */
+export function describeDevice(device) {
+  const { vendor, architecture, description, isFallbackAdapter } = device.adapterInfo ?? {};
+  const name = description || [vendor, architecture].join(" ").trim() || "Not named by the browser";
+  const software = isFallbackAdapter || /swiftshader|llvmpipe|basic render/i.test(name);
+  return { name, software };
+}
+
+/** @type {WeakMap<GPUDevice, Known>} */
+const devices = new WeakMap();
+
+/** @param {GPUDevice} device */
+function known(device) {
+  /** @type {Known} */
+  const found = devices.get(device) ?? { pipelines: new Map() };
+  if (!devices.has(device)) device.lost.then(({ message }) => (found.lost = message));
+  devices.set(device, found);
+  return found;
+}
+
+/**
+ * Awaits `work`, and throws any error that WebGPU would only have logged. The scopes close before
+ * anything is awaited, so that runners can share a device.
  * @template T
  * @param {GPUDevice} device
  * @param {() => Promise<T>} work
@@ -80,11 +127,22 @@ export async function openDevice() {
 async function checked(device, work) {
   device.pushErrorScope("out-of-memory");
   device.pushErrorScope("validation");
-  const [outcome] = await Promise.allSettled([work()]);
-  const errors = await Promise.all([device.popErrorScope(), device.popErrorScope()]);
-  const problem = errors.find(Boolean) ?? (outcome.status === "rejected" && outcome.reason);
-  if (problem || outcome.status === "rejected") throw new Error(`The GPU failed: ${problem.message}`);
-  return outcome.value;
+  const pending = /** @type {const} */ ([work(), device.popErrorScope(), device.popErrorScope()]);
+  const [outcome, ...scopes] = await Promise.allSettled(pending);
+  const [invalid, full] = scopes.map((scope) => scope.status === "fulfilled" && scope.value);
+  if (full) throw new DeviceError("The GPU does not have enough free memory for this.");
+  const failure = outcome.status === "rejected" && outcome.reason;
+  // A read fails first, and the news of the loss comes a moment later.
+  if (failure) await Promise.race([device.lost, new Promise((done) => setTimeout(done, 100))]);
+  const { lost } = known(device);
+  if (lost !== undefined) {
+    throw new DeviceError(
+      `The GPU was lost${lost && ` (${lost.trim()})`}. Its driver may have been restarted, or ` +
+        "have run out of memory.",
+    );
+  }
+  if (outcome.status === "fulfilled" && !invalid) return outcome.value;
+  throw new DeviceError(`The GPU failed: ${(invalid || failure).message}`);
 }
 
 /** Tunes a stage's fuel, and its runs in one submit, as runtime/pace.py does. */
@@ -120,16 +178,24 @@ class Pace {
   }
 }
 
+/** One program's buffers on one device. */
 export class Runner {
   /** Ticks completed. */
   progress = 0;
+  /** Whether a kernel has halted the program. */
+  done = false;
   #stalls = 0;
-  #paused = false;
+  #paused = 0;
+  #running = false;
   #maxFuel = FUEL.most;
   /** @type {Map<string, GPUBuffer>} */
   #buffers = new Map();
+  /** @type {Map<string, GPUComputePipeline>} */
+  #pipelines = new Map();
   /** @type {Map<string, Step[]>} */
-  #stages = new Map();
+  #steps = new Map();
+  /** @type {Map<string, Pace>} */
+  #paces = new Map();
   #device;
   #program;
 
@@ -139,14 +205,22 @@ export class Runner {
     this.#program = program;
   }
 
-  /** @param {GPUDevice} device @param {Program} program */
+  /** Compiles the kernels, and makes the buffers. @param {GPUDevice} device @param {Program} program */
   static async load(device, program) {
-    if (program.version !== FORMAT_VERSION) {
-      throw new Error(`This program has format version ${program.version}, not ${FORMAT_VERSION}.`);
+    if (program?.format !== FORMAT.format) throw new TypeError("This is not a wgfuse program.");
+    if (program.version !== FORMAT.version) {
+      throw new TypeError(
+        `This program has format version ${program.version}, not ${FORMAT.version}.`,
+      );
     }
     const runner = new Runner(device, program);
-    await checked(device, () => runner.#prepare());
-    runner.#maxFuel = await Runner.#safeFuel(device);
+    try {
+      await runner.#prepare();
+      runner.#maxFuel = await (known(device).fuel ??= Runner.#safeFuel(device));
+    } catch (error) {
+      runner.destroy();
+      throw error;
+    }
     return runner;
   }
 
@@ -154,15 +228,15 @@ export class Runner {
   static async #safeFuel(device) {
     const variants = [{ source: PROBE, requires: [] }];
     const probe = new Runner(device, {
-      version: FORMAT_VERSION,
+      ...FORMAT,
       kernels: { probe: { stamp: 1, workgroup_size: 1, bindings: [], variants, fault_sites: [] } },
       buffers: {},
       stages: { probe: [{ kernel: "probe", buffers: [], threads: 1 }] },
     });
-    await checked(device, () => probe.#prepare());
+    await probe.#prepare();
     probe.write("status", Uint32Array.of(PROBE_PASSES, 1));
-    const steps = probe.#stages.get("probe") ?? [];
-    const [passes] = new Uint32Array(await probe.#submit(steps, 1, "status", 1, 1));
+    const [words] = await probe.#submit(probe.#stage("probe"), 1, ["status"]);
+    const passes = new Uint32Array(words)[1];
     probe.destroy();
     return passes === PROBE_PASSES ? FUEL.most : Math.max(Math.floor(passes / PROBE_MARGIN), 1);
   }
@@ -170,125 +244,226 @@ export class Runner {
   async #prepare() {
     const { kernels, buffers, stages } = this.#program;
     const sites = Math.max(...Object.values(kernels).map((kernel) => kernel.fault_sites.length));
-    const status = { words: HEADER.words + sites, data: "" };
-    const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
-    for (const [name, { words, data }] of Object.entries({ ...buffers, status })) {
-      this.#buffers.set(name, this.#device.createBuffer({ size: 4 * Math.max(words, 1), usage }));
-      if (data) this.write(name, Uint8Array.from(atob(data), (byte) => byte.charCodeAt(0)));
-    }
-    const names = Object.keys(kernels);
-    const pipelines = await Promise.all(names.map((name) => this.#compile(kernels[name])));
-    for (const [name, dispatches] of Object.entries(stages)) {
-      const steps = dispatches.map((each) => this.#step(each, pipelines[names.indexOf(each.kernel)]));
-      this.#stages.set(name, steps);
-    }
+    const entries = Object.entries({
+      ...buffers,
+      status: { words: HEADER.words + sites, data: "" },
+    });
+    for (const [name, { words }] of entries) this.#checkSize(name, words);
+    await checked(this.#device, async () => {
+      for (const [name, { words }] of entries) this.#buffers.set(name, this.#allocate(words));
+    });
+    for (const [name, { data }] of entries) if (data) this.write(name, fromBase64(data));
+    const compiling = Object.entries(kernels).map(async ([name, kernel]) => {
+      this.#pipelines.set(name, await this.#compile(name, kernel));
+    });
+    await Promise.all(compiling);
+    await checked(this.#device, async () => Object.keys(stages).map((name) => this.#stage(name)));
   }
 
-  /** @param {Kernel} kernel */
-  #compile(kernel) {
+  /** @param {string} name @param {number} words */
+  #checkSize(name, words) {
+    const most = this.#device.limits.maxStorageBufferBindingSize;
+    if (4 * words <= most) return;
+    const [size, limit] = [4 * words, most].map((bytes) => Math.ceil(bytes / 2 ** 20));
+    throw new DeviceError(
+      `This needs ${size} MiB for its ${name}, and the GPU allows ${limit} MiB.`,
+    );
+  }
+
+  /** @param {number} words */
+  #allocate(words) {
+    const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+    return this.#device.createBuffer({ size: 4 * Math.max(words, 1), usage });
+  }
+
+  /** @param {string} name @param {Kernel} kernel */
+  #compile(name, kernel) {
     const device = this.#device;
     const variant = kernel.variants.find((v) => v.requires.every((f) => device.features.has(f)));
-    if (!variant) throw new Error("a kernel has no form that this GPU can run.");
+    if (!variant) throw new DeviceError(`The kernel ${name} has no form that this GPU can run.`);
+    // A browser wants these lines, and wgpu rejects them, so they are not in the source.
+    const code = variant.requires.map((feature) => `enable ${feature};`).join("") + variant.source;
     const entries = [{ writable: true }, ...kernel.bindings].map(({ writable }, binding) => ({
       binding,
       visibility: GPUShaderStage.COMPUTE,
       buffer: /** @type {const} */ ({ type: writable ? "storage" : "read-only-storage" }),
     }));
-    // A browser wants these lines, and wgpu rejects them, so they are not in the source.
-    const code = variant.requires.map((feature) => `enable ${feature};`).join("") + variant.source;
-    const bindGroupLayouts = [device.createBindGroupLayout({ entries })];
-    return device.createComputePipelineAsync({
-      layout: device.createPipelineLayout({ bindGroupLayouts }),
-      compute: { module: device.createShaderModule({ code }), entryPoint: "main" },
-    });
-  }
-
-  /** @param {Dispatch} dispatch @param {GPUComputePipeline} pipeline @returns {Step} */
-  #step({ kernel, buffers, threads }, pipeline) {
-    const entries = ["status", ...buffers].map((name, binding) => ({
-      binding,
-      resource: { buffer: this.#buffer(name) },
-    }));
-    const group = this.#device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
-    const groups = Math.max(Math.ceil(threads / this.#program.kernels[kernel].workgroup_size), 1);
-    const height = Math.ceil(groups / MAX_GROUPS);
-    return { pipeline, group, grid: [Math.ceil(groups / height), height] };
+    const { pipelines } = known(device);
+    const create = () => {
+      const bindGroupLayouts = [device.createBindGroupLayout({ entries })];
+      return device.createComputePipelineAsync({
+        layout: device.createPipelineLayout({ bindGroupLayouts }),
+        compute: { module: device.createShaderModule({ code }), entryPoint: "main" },
+      });
+    };
+    const pipeline = pipelines.get(code) ?? checked(device, create);
+    if (pipelines.size >= MAX_PIPELINES) pipelines.clear();
+    pipelines.set(code, pipeline);
+    return pipeline;
   }
 
   /** @param {string} name */
-  #buffer(name) {
+  #stage(name) {
+    const { stages } = this.#program;
+    if (!Object.hasOwn(stages, name))
+      throw new RangeError(`The program has no stage named ${name}.`);
+    const steps = this.#steps.get(name) ?? stages[name].map((each) => this.#step(each));
+    this.#steps.set(name, steps);
+    return steps;
+  }
+
+  /** @param {Dispatch} dispatch @returns {Step} */
+  #step({ kernel, buffers, threads }) {
+    const pipeline = /** @type {GPUComputePipeline} */ (this.#pipelines.get(kernel));
+    const entries = ["status", ...buffers].map((name, binding) => ({
+      binding,
+      resource: { buffer: this.#window(name).buffer },
+    }));
+    const group = this.#device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
+    const { workgroup_size, stamp } = this.#program.kernels[kernel];
+    const groups = Math.max(Math.ceil(threads / workgroup_size), 1);
+    const height = Math.ceil(groups / MAX_GROUPS);
+    return { pipeline, group, grid: [Math.ceil(groups / height), height], tag: stamp & 0xffff };
+  }
+
+  /** In bytes. @param {Window} wanted */
+  #window(wanted) {
+    const [name, offset, words] = typeof wanted === "string" ? [wanted, 0] : wanted;
     const buffer = this.#buffers.get(name);
-    if (!buffer) throw new Error(`The program has no buffer named ${name}.`);
-    return buffer;
+    if (!buffer) throw new RangeError(`This runner has no buffer named ${name}.`);
+    const [size, count] = [buffer.size / 4, words ?? buffer.size / 4 - offset];
+    if (![offset, count].every((n) => Number.isInteger(n) && n >= 0) || offset + count > size) {
+      throw new RangeError(
+        `The buffer ${name} has ${size} words, and not ${count} from ${offset}.`,
+      );
+    }
+    return { buffer, start: 4 * offset, size: 4 * count };
   }
 
-  /** @param {string} name @param {BufferSource} data @param {number} offset In words. */
+  /** Whether a tick has begun and not ended. */
+  get midway() {
+    return this.#paused !== 0;
+  }
+
+  /** @param {string} name @param {BufferSource} data @param {number} offset */
   write(name, data, offset = 0) {
-    this.#device.queue.writeBuffer(this.#buffer(name), 4 * offset, data);
+    const { buffer, start } = this.#window([name, offset, data.byteLength / 4]);
+    this.#device.queue.writeBuffer(buffer, start, data);
   }
 
-  /** @param {string} name @param {number} offset @param {number} [words] */
-  read(name, offset = 0, words) {
-    return this.#submit([], 0, name, offset, words);
+  /** @param {string} name @param {number} offset @param {number} [words] By default, the rest. */
+  async read(name, offset = 0, words) {
+    return (await this.#submit([], 0, [[name, offset, words]]))[0];
+  }
+
+  /** Makes buffers at least so long. They keep what they hold. @param {Record<string, number>} sizes */
+  async grow(sizes) {
+    const device = this.#device;
+    for (const [name, words] of Object.entries(sizes)) {
+      const old = this.#window(name);
+      if (4 * words <= old.size) continue;
+      this.#checkSize(name, words);
+      const buffer = await checked(device, async () => this.#allocate(words));
+      const encoder = device.createCommandEncoder();
+      encoder.copyBufferToBuffer(old.buffer, 0, buffer, 0, old.size);
+      device.queue.submit([encoder.finish()]);
+      old.buffer.destroy();
+      this.#buffers.set(name, buffer);
+      this.#steps.clear();
+    }
   }
 
   /**
-   * Runs up to `ticks` more ticks of a stage, many to a submit.
-   * @param {string} stage
-   * @param {number} ticks
-   * @param {() => Promise<boolean>} [betweenSubmits] Gives false to stop early, even in the middle
-   *   of a tick. The next call for the same stage goes on from there.
+   * Forgets a halt, a fault or an unfinished tick, and sets the count of ticks.
+   * @param {number} progress
    */
-  async run(stage, ticks = 1, betweenSubmits) {
-    const steps = this.#stages.get(stage);
-    if (!steps) throw new Error(`The program has no stage named ${stage}.`);
-    const goal = this.progress + ticks;
+  reset(progress = 0) {
+    const status = new Uint32Array(this.#window("status").size / 4);
+    status[HEADER.progress] = this.progress = progress;
+    this.write("status", status);
+    this.#paused = this.#stalls = 0;
+    this.done = false;
+  }
+
+  /**
+   * Runs up to `ticks` more ticks of a stage, many to a submit, and gives what it last fetched.
+   * @param {string} stage @param {number} ticks @param {RunOptions} options
+   */
+  async run(stage, ticks = 1, options = {}) {
+    if (this.#running) throw new Error("This runner is running. Await that first.");
+    if (!(ticks >= 1) || ticks % 1) throw new RangeError(`It cannot run ${ticks} ticks.`);
+    this.#running = true;
+    try {
+      return await this.#run(stage, Math.min(this.progress + ticks, MAX_TICKS), options);
+    } finally {
+      this.#running = false;
+    }
+  }
+
+  /** @param {string} stage @param {number} goal @param {RunOptions} options */
+  async #run(stage, goal, { fetch = [], onSubmit }) {
+    const { length } = this.#stage(stage);
     const mayPause = this.#program.stages[stage].filter((each) => each.buffers.includes("scratch"));
-    const pace = new Pace(this.#maxFuel, Math.max(1, ...mayPause.map((each) => each.threads)));
-    while (this.progress < goal) {
-      const [before, resuming] = [this.progress, this.#paused];
+    const threads = Math.max(1, ...mayPause.map((each) => each.threads));
+    const pace = this.#paces.get(stage) ?? new Pace(this.#maxFuel, threads);
+    this.#paces.set(stage, pace);
+    for (let resumed = 0; ; ) {
+      const [before, resuming] = [this.progress, this.midway];
+      let [steps, stopAt] = [this.#stage(stage), goal];
+      const first = resuming ? steps.findIndex((step) => step.tag === this.#paused) : 0;
+      if (first < 0)
+        throw new Error("Another stage is in the middle of a tick. Run that, or reset.");
       // Nobody knows how many runs a tick that pauses will take, so spare ones are sent.
       const needed = pace.pausing ? Infinity : goal - before;
-      const runs = Math.min(pace.runs, needed, Math.ceil(MAX_DISPATCHES / steps.length));
-      this.write("status", Uint32Array.of(goal, pace.fuel), HEADER.stopAt);
+      let runs = Math.min(pace.runs, needed, Math.ceil(MAX_DISPATCHES / length));
+      if (pace.pausing && length > 1) {
+        // What comes before a paused kernel would do nothing, but on a software adapter that takes
+        // as long as its work. So it is left out, and the tick is ended by itself.
+        runs = resuming ? Math.min(runs, resumed + 1) : 1;
+        [steps, stopAt, resumed] = [steps.slice(first), before + 1, resuming ? resumed + runs : 0];
+      }
+      this.write("status", Uint32Array.of(stopAt, pace.fuel), HEADER.stopAt);
       const started = performance.now();
-      const status = new Uint32Array(await this.#submit(steps, runs, "status", 0));
+      const [status, ...fetched] = await this.#submit(steps, runs, ["status", ...fetch]);
       const elapsed = performance.now() - started;
-      this.#accept(status, runs);
-      pace.update(runs, elapsed, resuming || this.progress - before < runs, this.#paused);
-      if ((await betweenSubmits?.()) === false || status[HEADER.done]) return;
+      this.#accept(new Uint32Array(status), stage, runs);
+      pace.update(runs, elapsed, resuming || this.progress - before < runs, this.midway);
+      if ((await onSubmit?.(fetched)) === false || this.done || this.progress >= goal)
+        return fetched;
     }
-  }
-
-  /** @param {Uint32Array} status @param {number} runs */
-  #accept(status, runs) {
-    const stalls = status[HEADER.pause] >>> 16;
-    const paused = (status[HEADER.pause] & 0xffff) !== 0;
-    const kernel = Object.values(this.#program.kernels).find((k) => k.stamp === status[HEADER.fault]);
-    // While the kernel is paused, a lower thread may yet fault.
-    if (kernel && !paused) {
-      const marks = Array.from(status.subarray(HEADER.words));
-      const mark = Math.max(...marks);
-      throw new Fault(kernel.fault_sites[marks.indexOf(mark)], ~mark >>> 0, status[HEADER.progress]);
-    }
-    const counted = status[HEADER.progress] - this.progress + ((stalls - this.#stalls) & 0xffff);
-    if ((counted !== runs || status[HEADER.finished]) && !status[HEADER.done]) {
-      throw new Error("The GPU did not finish its work, so there is no result.");
-    }
-    this.progress = status[HEADER.progress];
-    this.#stalls = stalls;
-    this.#paused = paused;
   }
 
   /**
-   * Runs `steps` `times` over, and then reads part of a buffer.
-   * @param {Step[]} steps @param {number} times
-   * @param {string} name @param {number} offset @param {number} [words]
+   * Each run leaves a count, so a read-back that never happened cannot pass for one that did.
+   * @param {Uint32Array} status @param {string} stage @param {number} runs
    */
-  #submit(steps, times, name, offset, words) {
+  #accept(status, stage, runs) {
+    const [stalls, paused] = [status[HEADER.pause] >>> 16, status[HEADER.pause] & 0xffff];
+    const progress = status[HEADER.progress];
+    const kernel = Object.values(this.#program.kernels).find(
+      (k) => k.stamp === status[HEADER.fault],
+    );
+    // While the kernel is paused, a lower thread may yet fault.
+    if (kernel && !paused) {
+      const marks = status.subarray(HEADER.words);
+      const mark = Math.max(...marks);
+      throw new Fault(kernel.fault_sites[marks.indexOf(mark)], stage, ~mark >>> 0, progress);
+    }
+    const counted = progress - this.progress + ((stalls - this.#stalls) & 0xffff);
+    this.done = status[HEADER.done] !== 0;
+    if ((counted !== runs || status[HEADER.finished]) && !this.done) {
+      throw new DeviceError("The GPU did not finish its work, so there is no result.");
+    }
+    [this.progress, this.#stalls, this.#paused] = [progress, stalls, paused];
+  }
+
+  /**
+   * Runs `steps` `times` over, and then reads.
+   * @param {Step[]} steps @param {number} times @param {Window[]} wanted
+   */
+  #submit(steps, times, wanted) {
     const device = this.#device;
-    const source = this.#buffer(name);
-    const size = words === undefined ? source.size - 4 * offset : 4 * words;
+    const windows = wanted.map((each) => this.#window(each));
     return checked(device, async () => {
       const encoder = device.createCommandEncoder();
       const pass = encoder.beginComputePass();
@@ -296,22 +471,40 @@ export class Runner {
         for (const { pipeline, group, grid } of steps) {
           pass.setPipeline(pipeline);
           pass.setBindGroup(0, group);
-          pass.dispatchWorkgroups(...grid);
+          pass.dispatchWorkgroups(grid[0], grid[1]);
         }
       }
       pass.end();
       const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
-      const staging = device.createBuffer({ size, usage });
-      encoder.copyBufferToBuffer(source, 4 * offset, staging, 0, size);
+      const staging = device.createBuffer({ size: windows.reduce((n, w) => n + w.size, 4), usage });
+      let end = 0;
+      const spans = windows.map(({ buffer, start, size }) => {
+        encoder.copyBufferToBuffer(buffer, start, staging, end, size);
+        return [end, (end += size)];
+      });
       device.queue.submit([encoder.finish()]);
-      await staging.mapAsync(GPUMapMode.READ);
-      const data = staging.getMappedRange().slice(0);
-      staging.destroy();
-      return data;
+      try {
+        await staging.mapAsync(GPUMapMode.READ);
+        const data = staging.getMappedRange();
+        return spans.map(([from, to]) => data.slice(from, to));
+      } finally {
+        staging.destroy();
+      }
     });
   }
 
+  /** Frees its buffers. */
   destroy() {
     for (const buffer of this.#buffers.values()) buffer.destroy();
+    this.#buffers.clear();
+    this.#steps.clear();
   }
+}
+
+/** @param {string} text */
+export function fromBase64(text) {
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
+  return bytes;
 }

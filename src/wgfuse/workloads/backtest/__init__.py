@@ -1,6 +1,6 @@
 """A trading strategy with 246 genes: evolved on earlier prices, and judged on later ones."""
 
-from wgfuse.workloads.backtest.evolving import study
+from wgfuse.workloads.backtest.evolving import for_export, study
 from wgfuse.workloads.backtest.market import Market, market_of
 from wgfuse.workloads.backtest.report import Performance, Period, Report
 from wgfuse.workloads.backtest.sources import Prices, from_files, from_table, synthetic
@@ -15,6 +15,7 @@ __all__ = [
     "Prices",
     "Report",
     "backtest",
+    "for_export",
     "from_files",
     "from_table",
     "market_of",

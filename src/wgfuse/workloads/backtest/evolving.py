@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from wgfuse.core.errors import warn
 from wgfuse.evolve.optimise import maximize
 from wgfuse.evolve.problem import limits_in
-from wgfuse.workloads.backtest.market import market_of
-from wgfuse.workloads.backtest.report import Period, Report, bought
+from wgfuse.evolve.trace import Trace
+from wgfuse.workloads.backtest.market import Market, market_of
+from wgfuse.workloads.backtest.report import Period, Report, bought, held
 from wgfuse.workloads.backtest.sources import Prices, from_table
-from wgfuse.workloads.backtest.strategy import BOUNDS, FEE, backtest
+from wgfuse.workloads.backtest.strategy import BOUNDS, FEE, backtest, run
 from wgfuse.workloads.policy import Vector
 
 SPLIT = 0.7
@@ -22,6 +23,11 @@ METHOD, POPULATION, GENERATIONS = "snes", 256, 40
 LEAST_STEPS = 2  # In each part. A Sharpe ratio needs as many.
 MAX_FEE = 0.1
 JUMP = 1.9  # A factor between two closes. The smallest common split is two for one.
+
+
+class Part(NamedTuple):
+    market: Market
+    dates: NDArray[np.datetime64]
 
 
 def study(prices: Any, *, split: float | str = SPLIT, fee: float = FEE, **options: Any) -> Report:
@@ -34,20 +40,51 @@ def study(prices: Any, *, split: float | str = SPLIT, fee: float = FEE, **option
         options: Keywords of `maximize`.
     """
     prices = prices if isinstance(prices, Prices) else from_table(prices)
+    earlier, later = _parts(prices, split, fee)
+    generations = limits_in(options, GENERATIONS).generations
+    options = {"method": METHOD, "population": POPULATION, **options, "generations": generations}
+    result = maximize(backtest, BOUNDS, args=(earlier.market, float(fee)), **options)
+    train, test = (Period.of(result.x, *part, fee) for part in (earlier, later))
+    return Report(result, prices, fee, train, test)
+
+
+def for_export(prices: Any, *, split: float | str = SPLIT, fee: float = FEE) -> dict[str, Any]:
+    """The keywords with which `wgfuse.export` makes a page of `study`."""
+    prices = prices if isinstance(prices, Prices) else from_table(prices)
+    earlier, (unseen, dates) = _parts(prices, split, fee)
+    holding = held(unseen, bought(unseen, dates))
+
+    def trace(genes: Vector, _: Market, fee: float) -> dict[str, Any]:
+        equity, rival = np.ones(len(holding) + 1), np.ones(len(holding) + 1)
+        score = run(genes, unseen, fee, equity[1:])
+        rival[1:] = (1 - fee) * holding
+        return {"Evolved strategy": equity, "Buy and hold": rival, "Unseen score": score}
+
+    first, last = dates[[0, -1]].astype("M8[D]")
+    kind = "synthetic prices" if prices.synthetic else "prices"
+    return {
+        "f": backtest,
+        "bounds": BOUNDS,
+        "args": (earlier.market, float(fee)),
+        "maximize": True,
+        "method": METHOD,
+        "population": POPULATION,
+        "trace": Trace(trace, f"Equity after fees on unseen {kind}, from {first} to {last}"),
+        "title": "Evolve a trading strategy",
+    }
+
+
+def _parts(prices: Prices, split: float | str, fee: float) -> tuple[Part, Part]:
     if not 0 <= fee <= MAX_FEE:
         raise ValueError(f"The fee is a share, from 0 to {MAX_FEE}: 0.001 is 0.1%. It is {fee}.")
     cut = _cut(prices, split)
     market = market_of(prices.closes)
-    earlier, earlier_dates = market.part(None, cut), prices.dates[: cut + 1]
-    later, later_dates = market.part(cut, None), prices.dates[cut:]
+    earlier = Part(market.part(None, cut), prices.dates[: cut + 1])
+    later = Part(market.part(cut, None), prices.dates[cut:])
     _warn_of_jumps(prices, market.returns)
-    _warn_of_absent(prices, bought(earlier, earlier_dates), "earlier")
-    _warn_of_absent(prices, bought(later, later_dates), "unseen")
-    generations = limits_in(options, GENERATIONS).generations
-    options = {"method": METHOD, "population": POPULATION, **options, "generations": generations}
-    result = maximize(backtest, BOUNDS, args=(earlier, float(fee)), **options)
-    train = Period.of(result.x, earlier, earlier_dates, fee)
-    return Report(result, prices, fee, train, Period.of(result.x, later, later_dates, fee))
+    _warn_of_absent(prices, bought(*earlier), "earlier")
+    _warn_of_absent(prices, bought(*later), "unseen")
+    return earlier, later
 
 
 def _warn_of_jumps(prices: Prices, returns: Vector) -> None:
@@ -62,8 +99,8 @@ def _warn_of_jumps(prices: Prices, returns: Vector) -> None:
         )
 
 
-def _warn_of_absent(prices: Prices, held: NDArray[np.bool_], part: str) -> None:
-    if absent := [name for name, has in zip(prices.assets, held, strict=True) if not has]:
+def _warn_of_absent(prices: Prices, owned: NDArray[np.bool_], part: str) -> None:
+    if absent := [name for name, has in zip(prices.assets, owned, strict=True) if not has]:
         more = f" and {len(absent) - 6:,} more" * (len(absent) > 6)
         warn(
             f"In the {part} part, buy-and-hold leaves out {', '.join(absent[:6])}{more}, for lack "

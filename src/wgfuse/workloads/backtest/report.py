@@ -29,7 +29,7 @@ def bought(market: Market, dates: NDArray[np.datetime64]) -> NDArray[np.bool_]:
     return np.asarray(np.any(market.equal[first_week] > 0, axis=0))
 
 
-def _held(market: Market, assets: NDArray[np.bool_]) -> Vector:
+def held(market: Market, assets: NDArray[np.bool_]) -> Vector:
     """Each asset's equal share waits in cash for its first price."""
     owned = np.logical_or.accumulate(market.equal > 0)
     equity: Vector = np.cumprod(1 + market.returns * owned, axis=0)[:, assets].mean(axis=1)
@@ -70,9 +70,9 @@ class Period:
     def of(cls, genes: Vector, market: Market, dates: NDArray[np.datetime64], fee: float) -> Period:
         years = float((dates[-1] - dates[0]) / _YEAR)
         run = replay(genes, market, fee)
-        held = (1 - fee) * _held(market, bought(market, dates))
+        kept = (1 - fee) * held(market, bought(market, dates))
         strategy = Performance(run.equity, float(run.turnover.sum()), years)
-        return cls(dates, run.score, strategy, Performance(np.append(1.0, held), 1.0, years))
+        return cls(dates, run.score, strategy, Performance(np.append(1.0, kept), 1.0, years))
 
     @property
     def span(self) -> list[str]:

@@ -64,9 +64,16 @@ class Account:
 @fuse
 def backtest(genes: Vector, market: Market, fee: float = FEE) -> float:
     """The log growth of an account that starts in cash, less a penalty on its deepest drawdown."""
+    return run(genes, market, fee)
+
+
+def run(genes: Vector, market: Market, fee: float, equity: Vector | None = None) -> float:
+    """The score. `equity` gets the account's worth at each close but the first."""
     account = Account(market.returns.shape[1])
-    for signals, equal, momentum, returns in zip(*market, strict=True):
+    for close, (signals, equal, momentum, returns) in enumerate(zip(*market, strict=True)):
         account.hold(returns, fee * account.trade(genes, signals, equal, momentum))
+        if equity is not None:
+            equity[close] = math.exp(account.growth)
     return account.score
 
 

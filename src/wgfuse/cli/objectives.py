@@ -1,0 +1,83 @@
+"""What to optimise, from the command line: a task's name, or `model.py:function` with bounds."""
+
+import dataclasses
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wgfuse.cli import models
+from wgfuse.cli.bounds import parse_bounds
+from wgfuse.evolve.problem import DEFAULT_GENERATIONS, DEFAULT_METHOD, DEFAULT_POPULATION
+from wgfuse.evolve.trace import Trace
+from wgfuse.workloads.tasks import DIMENSIONS, TASKS, Task, task_named
+
+
+class OnFault(StrEnum):
+    RAISE = "raise"
+    INFEASIBLE = "infeasible"
+
+
+def own(text: str, *flags: str, **more: Any) -> Any:
+    return typer.Option(*flags, help=text, rich_help_panel="Your own function", **more)
+
+
+Dimensions = Annotated[
+    int | None, typer.Option(help="Of a test function.", show_default=str(DIMENSIONS))
+]
+Bounds = Annotated[
+    list[str] | None,
+    own("As in 0:20 0:10, or kp=0:20 n=1:9:int rate=1e-4:1:log, or -5:5x10 for ten alike."),
+]
+Start = Annotated[list[str] | None, own("A point to start from, as in 4,1 or kp=4,kd=1.")]
+Maximize = Annotated[bool, own("Seek the largest score.", "--maximize")]
+Faults = Annotated[OnFault, own("What to do if it raises for a candidate.")]
+
+
+def file_and_function(name: str) -> tuple[Path | None, str]:
+    if name.endswith(".py"):
+        return Path(name), ""
+    file, _, function = name.rpartition(":")
+    return Path(file) if file else None, function
+
+
+def task_for(
+    command: str,
+    name: str,
+    dimensions: int | None,
+    bounds: list[str] | None,
+    x0: list[str] | None,
+    maximize: bool,
+    trace: str | None = None,
+) -> Task:
+    """`trace` names another function of the same file."""
+    file, function = file_and_function(name)
+    if file and dimensions is not None:
+        raise ValueError("--dimensions is for the test functions. Here, --bounds gives them.")
+    if file and not bounds and not x0:
+        raise ValueError(f"Say where to search, as in: wgfuse {command} {name} --bounds 0:20 0:10")
+    if maximize and not file:
+        raise ValueError("--maximize is for a function of your own. A task has its direction.")
+    if trace is not None and not file:
+        raise ValueError("--trace is for a function of your own.")
+    task = _own_task(file, function, maximize, trace) if file else task_named(name, dimensions)
+    task = dataclasses.replace(task, bounds=parse_bounds(bounds)) if bounds else task
+    if bounds and not file and task.noisy and len(task.bounds) != len(TASKS[name].bounds):
+        raise ValueError(f"{name} has {len(TASKS[name].bounds)} genes, and each needs bounds.")
+    return task
+
+
+def _own_task(file: Path, name: str, maximize: bool, trace: str | None) -> Task:
+    module = models.run(file)
+    function = models.function_in(module, file, name)
+    drawing = None
+    if trace is not None:
+        given = getattr(module, trace := trace.removeprefix(f"{file}:"), None)
+        drawing = (
+            given if isinstance(given, Trace) else Trace(models.function_in(module, file, trace))
+        )
+    search = DEFAULT_POPULATION, DEFAULT_GENERATIONS, DEFAULT_METHOD
+    return Task(
+        name, function, None, None, *search, models.takes_stream(function), maximize, drawing
+    )

@@ -1,0 +1,185 @@
+// A search on a runner: its stopping rules and its result, as in evolve/driver.py.
+
+/**
+ * @import {Runner} from "./runner.js"
+ * @typedef {object} Rules
+ * @property {string} format
+ * @property {number} version
+ * @property {string} method
+ * @property {number} sign A score times this is a cost.
+ * @property {string[]} closing The stages that choose the winner, if there is noise.
+ * @property {number} finals The evaluations that they make.
+ * @property {number | null} seconds
+ * @property {string | null} target
+ * @property {number | null} targetCost
+ * @property {number | null} patience
+ * @property {string | 0} tol
+ * @typedef {{names: string[], bounds: [number | null, number | null][]}} Space An open side is null.
+ * @typedef {{point: Float32Array, cost: number}} Answer
+ */
+
+const RECORD = { cost: 0, stalled: 3 };
+const STANDING = ["champion", "record", "history", "failures"];
+
+export class Search {
+  /** Those that have ended. */
+  generation = 0;
+  /** The time that it has run, less any that it was held. */
+  seconds = 0;
+  /** Why it ended. Empty until then. */
+  message = "";
+  /** @type {Answer} */
+  best = { point: new Float32Array(), cost: Infinity };
+  #scores = new Float32Array(256);
+  #stalled = 0;
+  #nonfinite = 0;
+  #finals = 0;
+  #clock = 0;
+  #runner;
+  #rules;
+  #rows;
+
+  /**
+   * @param {Runner} runner @param {Rules} rules @param {number} generations
+   * @param {number} rows The candidates that a generation scores.
+   */
+  constructor(runner, rules, generations, rows) {
+    this.#runner = runner;
+    this.#rules = rules;
+    this.#rows = rows;
+    this.generations = generations;
+  }
+
+  get history() {
+    return this.#scores.subarray(0, this.generation);
+  }
+
+  get evaluations() {
+    return this.generation * this.#rows + this.#finals * this.#rules.finals;
+  }
+
+  get score() {
+    return this.#rules.sign * this.best.cost;
+  }
+
+  /** To its end. @param {() => Promise<void>} meanwhile It may hold the search, or throw. */
+  async run(meanwhile) {
+    const [runner, { targetCost, target }] = [this.#runner, this.#rules];
+    const between = async () => {
+      this.seconds += (performance.now() - this.#clock) / 1000;
+      await meanwhile();
+      this.#clock = performance.now();
+    };
+    this.#clock = performance.now();
+    for (;;) {
+      runner.reset(this.generation);
+      await runner.run("evolve", this.generations - this.generation, {
+        fetch: STANDING,
+        onSubmit: async (fetched) => {
+          if (!runner.midway) this.#observe(fetched);
+          await between();
+          return runner.midway || !this.#reason();
+        },
+      });
+      // With noise, a champion that reaches the target may have been lucky.
+      const hopeful = targetCost !== null && this.best.cost <= targetCost;
+      const reason = this.#reason();
+      if (!hopeful && !reason) continue;
+      const answer = await this.#verdict(between);
+      const reached = hopeful && answer.cost <= targetCost;
+      if (!reached && !reason) continue;
+      this.best = answer;
+      this.message = reached ? `Reached the target of ${target}.` : reason;
+      return;
+    }
+  }
+
+  /** @param {ArrayBuffer[]} fetched */
+  #observe(fetched) {
+    const [champion, record, ring] = fetched.map((words) => new Float32Array(words));
+    const done = this.#runner.progress;
+    if (done > this.#scores.length) {
+      const earlier = this.#scores;
+      this.#scores = new Float32Array(2 * done);
+      this.#scores.set(earlier);
+    }
+    for (let i = this.generation; i < done; i++) {
+      this.#scores[i] = this.#rules.sign * ring[i % ring.length];
+    }
+    this.generation = done;
+    this.best = { point: champion, cost: record[RECORD.cost] };
+    this.#stalled = record[RECORD.stalled];
+    this.#nonfinite = new Uint32Array(fetched[3]).reduce((sum, count) => sum + count);
+  }
+
+  #reason() {
+    const { patience, tol, seconds } = this.#rules;
+    if (patience && this.#stalled >= patience) {
+      const count = this.#stalled.toLocaleString("en");
+      return `Stagnated: no gain${tol ? ` above ${tol}` : ""} in ${count} generations.`;
+    }
+    if (this.generation === this.generations) return "Ran the number of generations asked for.";
+    return seconds !== null && this.seconds >= seconds
+      ? `Reached the time limit of ${seconds} s.`
+      : "";
+  }
+
+  /** @param {() => Promise<void>} onSubmit @returns {Promise<Answer>} */
+  async #verdict(onSubmit) {
+    let answer = this.best;
+    this.#runner.reset(this.generation);
+    for (const stage of this.#rules.closing) {
+      const [winner, cost] = await this.#runner.run(stage, 1, {
+        fetch: ["winner", "cost"],
+        onSubmit,
+      });
+      answer = { point: new Float32Array(winner), cost: new Float32Array(cost)[0] };
+    }
+    if (this.#rules.closing.length) this.#finals++;
+    return answer;
+  }
+
+  /** Its success, and what there is to say of it. */
+  get outcome() {
+    const { closing, target, targetCost } = this.#rules;
+    const finite = Number.isFinite(this.best.cost);
+    const missed = targetCost !== null && !(this.best.cost <= targetCost);
+    if (!this.generation) return { success: false, message: "Paused in the first generation." };
+    const luck = closing.length ? " Its score is from one random stream." : "";
+    let message = this.message || `Paused: this is the best so far.${luck}`;
+    if (!finite && this.history.some(Number.isFinite)) {
+      message += " The best candidates' scores were NaN or infinite on fresh random streams.";
+    } else if (!finite) message += " Every score was NaN or infinite.";
+    else if (missed) message += ` The target of ${target} was not reached.`;
+    return { success: finite && !missed, message };
+  }
+
+  /**
+   * The JSON that Python's `Result.load` reads.
+   * @param {Space} space @param {bigint} seed @param {object} more Further keys.
+   */
+  result({ names, bounds }, seed, more) {
+    const { format, version, method, sign } = this.#rules;
+    const values = Array.from(this.best.point, (value, i) => {
+      return Math.min(Math.max(value, bounds[i][0] ?? -Infinity), bounds[i][1] ?? Infinity);
+    });
+    // By hand, as an object would reorder names that look like numbers, and round the seed.
+    const named = names.length
+      ? values.map((value, i) => `${JSON.stringify(names[i])}:${value}`)
+      : [];
+    const x = named.length ? `{${named}}` : JSON.stringify(values);
+    const rest = {
+      fun: this.score,
+      nit: this.generation,
+      nfev: this.evaluations,
+      ...this.outcome,
+      nonfinite: this.#nonfinite,
+      method,
+      maximized: sign < 0,
+      ...more,
+      history: Array.from(this.history),
+    };
+    const start = `{"format":"${format}","version":${version},"x":${x},"seed":${seed},`;
+    return `${start}${JSON.stringify(rest).slice(1)}\n`;
+  }
+}
