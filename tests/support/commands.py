@@ -8,10 +8,10 @@ from typer.testing import CliRunner
 from wgfuse.cli.app import app
 
 
-def run(*args, input=None):
+def run(*args, input=None, device=True):
     path, modules = sys.path[:], set(sys.modules)
     try:
-        arguments = [*map(str, args), "--device", "gpu"]
+        arguments = [*map(str, args), *["--device", "gpu"] * device]
         return CliRunner().invoke(
             app, arguments, input, env={"COLUMNS": "200"}, catch_exceptions=False
         )
@@ -21,14 +21,14 @@ def run(*args, input=None):
             sys.modules.pop(name, None)
 
 
-def json_of(*args):
-    done = run(*args, "--json")
+def json_of(*args, device=True):
+    done = run(*args, "--json", device=device)
     assert done.exit_code == 0, done.stderr
     return json.loads(done.stdout)
 
 
-def error_of(*args):
-    done = run(*args, "--json")
+def error_of(*args, device=True):
+    done = run(*args, "--json", device=device)
     assert (done.exit_code, done.stdout) == (1, "")
     assert "Traceback" not in done.stderr
     return done.stderr[done.stderr.index("Error: ") :]

@@ -1,159 +1,202 @@
+"""The page of a search, against `minimize` and CPython."""
+
+import dataclasses
 import math
 
 import numpy as np
 import pytest
+from support.pages import KEEP_DEVICE, downloaded, fill, finish, press, reach
 
 import wgfuse
 
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Exports a search and opens it from a file. Its console must stay clean, and offline."""
-    page, noise = browser.new_page(), []
-    page.set_default_timeout(120_000)
-    page.on("console", lambda message: noise.append(message.text))
-    page.on("pageerror", noise.append)
-    page.on("request", lambda request: request.url.startswith("file:") or noise.append(request.url))
-
-    def visit(*args, **options):
-        wgfuse.export(tmp_path / "page.html", *args, **options)
-        page.goto((tmp_path / "page.html").as_uri())
-        return page
-
-    visit.page = page
-    yield visit
-    page.close()
-    assert noise == []
+HOSTILE = "</script><img src=x onerror=\"console.error('injected')\"><!-- $data"
 
 
-def press(page, button, until):
-    page.get_by_role("button", name=button).click()
-    page.wait_for_selector(f"body[data-phase={until}], body[data-phase=failed]")
-    return page.inner_text("#problem")
+def assert_same(found, expected):
+    for field in "nit", "nfev", "success", "message", "nonfinite", "seed", "method", "maximized":
+        assert found[field] == expected[field], field
+    assert found.x == pytest.approx(expected.x, rel=1e-4)
+    assert found.fun == pytest.approx(expected.fun, rel=1e-4)
+    assert found.history == pytest.approx(expected.history, rel=1e-4)
 
 
-def parameters(page):
-    return [float(cell) for cell in page.locator("#parameters td:nth-child(2)").all_inner_texts()]
+def squared(gap):
+    # </script><img src=x onerror="console.error('injected')"><!-- $data
+    return gap**2
 
 
-def bowl(x, centre):
-    # </script><img src=x onerror="console.error('injected')"> $data
-    return np.sum((x - centre) ** 2) + 1
+def test_text_stays_text_and_a_result_is_pythons(visit, tmp_path):
+    def miss(p, rng):
+        return -squared(p["2"] - 4) - squared(math.log(p[HOSTILE] / 0.003)) - p["1"] - rng.random()
+
+    def trace(p, rng):
+        return {HOSTILE: np.arange(5) * p["2"], "<b>": p["2"], "pair": np.ones((3, 2))}
+
+    bounds = {"2": (1, 9, "int"), HOSTILE: (1e-5, 1, "log"), "1": (0.1, 0.1)}
+    options = {"args": wgfuse.Random(5), "population": 32, "generations": 20, "seed": 2**64 - 1}
+    drawing = wgfuse.Trace(trace, HOSTILE)
+    page = visit(miss, bounds, maximize=True, trace=drawing, title=HOSTILE, **options)
+    assert (tmp_path / "page.html").stat().st_size < 200_000
+    result = finish(page)
+    assert_same(result, wgfuse.maximize(miss, bounds, device="gpu", **options))
+    assert list(result.x) == list(bounds) and result.x["2"] == 4 and result.x["1"] == 0.1
+
+    page.wait_for_selector("text='<b>: 4'")
+    legend = page.locator("#legend li").all_inner_texts()
+    assert legend == [HOSTILE, "pair[:, 0]", "pair[:, 1]", "<b>: 4"]
+    assert page.locator("#curves .curve").count() == 3
+    assert page.locator("#parameters td:nth-child(1)").all_inner_texts() == list(bounds)
+    assert page.locator("#parameters td:nth-child(2)").first.inner_text() == "4"
+    assert page.inner_text("h1") == page.inner_text("#caption") == HOSTILE
+    assert HOSTILE in page.inner_text("#python") and "def miss(" in page.inner_text("#python")
+    assert "@compute" in page.inner_text("#wgsl") and page.locator("img, b").count() == 0
+    assert page.locator("#chart .curve").get_attribute("d").count("L") == 19
+    assert page.inner_text("#gpu") != "–" and int(page.inner_text("#rate").replace(",", "")) > 0
+
+    page.set_viewport_size({"width": 340, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
 
 
-def test_the_page_finds_the_minimum(visit):
-    page = visit(bowl, [(-5, 5)] * 2, args=(np.array([1.5, -2]),), generations=60, seed=0)
-    assert press(page, "Run", "finished") == ""
-    assert parameters(page) == pytest.approx([1.5, -2], abs=0.01)
-    assert float(page.inner_text("#score")) == pytest.approx(1, abs=1e-4)
-    assert '</script><img src=x onerror="' in page.inner_text("#python")
+@dataclasses.dataclass
+class Bowl:
+    centre: float
+    tilted: bool
+
+
+def tunable(x, bowl, size, rng, floor=1.0, *, count=2):
+    noise = rng.random() / 8 + np.sum(np.zeros(size) + 1)
+    return count * np.sum((x - bowl.centre) ** 2) + bowl.tilted * x[0] + floor + noise
 
 
 @pytest.mark.parametrize("method", ["de", "snes", "ga"])
-def test_a_page_searches_named_integer_and_log_parameters(visit, method):
-    def miss(p):
-        return (p["n"] - 4) ** 2 + math.log(p["<b>rate"] / 0.003) ** 2
+def test_changed_settings_give_what_python_gives_with_them(visit, method):
+    bounds, given = [(-5, 5)] * 2, (Bowl(1.0, False), 3, wgfuse.Random(1))
+    page = visit(tunable, bounds, args=given, method=method, seed=0)
+    page.get_by_label("bowl.tilted").check()
+    changes = {"bowl.centre": "−2.5e0", "Seed of rng": 2**40, "floor": 0.25, "count": 3}
+    result = finish(page, Population=37, Generations=4, Seed=2**33 + 7, **changes)
 
-    bounds = {"n": (1, 9, "int"), "<b>rate": (1e-5, 1, "log")}
-    page = visit(miss, bounds, method=method, population=64, generations=40, seed=0)
-    assert press(page, "Run", "finished") == ""
-    assert page.locator("#parameters td:nth-child(1)").all_inner_texts() == list(bounds)
-    assert parameters(page) == pytest.approx([4, 0.003], rel=0.01)
+    def changed(x, rng):
+        return tunable(x, Bowl(-2.5, True), 3, rng, 0.25, count=3)
 
+    options = {"population": 37, "generations": 4, "seed": 2**33 + 7, "device": "gpu"}
+    assert_same(
+        result,
+        wgfuse.minimize(changed, bounds, args=wgfuse.Random(2**40), method=method, **options),
+    )
+    assert page.get_by_label("size").is_disabled()
 
-def test_a_page_takes_open_bounds_and_forgives_faults(visit):
-    def rooted(x):
-        return (math.sqrt(x[0]) - 2) ** 2
-
-    page = visit(rooted, x0=[0.5], on_fault="infeasible", generations=60, seed=0)
-    assert press(page, "Run", "finished") == ""
-    assert parameters(page) == pytest.approx([4], abs=0.01)
-
-
-def test_a_method_that_runs_in_python_is_refused(tmp_path):
-    with pytest.raises(ValueError, match='"cma" runs in Python'):
-        wgfuse.export(tmp_path / "page.html", bowl, [(0, 1)] * 2, args=(0.0,), method="cma")
-    assert not list(tmp_path.iterdir())
-
-
-def test_a_browser_draws_the_same_numbers_as_python(visit):
-    def noise(x, rng):
-        return rng.uniform(0, 1000) + rng.integers(1000) + x[0]
-
-    options = {"args": (wgfuse.Random(5),), "population": 4, "generations": 3, "seed": 1}
-    page = visit(noise, [(0, 1)], **options)
-    assert press(page, "Run", "finished") == ""
-    expected = wgfuse.minimize(noise, [(0, 1)], device="gpu", **options)
-    assert float(page.inner_text("#score")) == pytest.approx(expected.fun, rel=1e-5)
+    fill(page, Population=1)  # The result is kept until another search starts.
+    assert downloaded(page).fun == result.fun
+    assert press(page, "Run", "failed").startswith("Population must be a whole number from ")
+    fill(page, Population=2**29)
+    assert "and the GPU allows" in reach(page, "failed")
+    fill(page, Population=8, floor="1,5")
+    assert reach(page, "failed").endswith("Write it with no comma.")
 
 
-def test_pause_and_reset(visit):
-    page = visit(bowl, [(-5, 5)], args=(0.0,), generations=1_000_000)
+def rooted(x, level=2.0):
+    return (math.sqrt(x[0]) - level) ** 2 + 1
+
+
+def test_the_stopping_rules_open_bounds_and_forgiven_faults(visit):
+    options = {"x0": [0.5], "on_fault": "infeasible", "population": 16, "seed": 0}
+    options |= {"target": 1.001, "patience": 7, "tol": 1e-3}
+    page = visit(rooted, device="cpu", **options)
+    for level, ending in (2.0, "Reached the target of 1.001."), (-1.0, "was not reached."):
+        expected = wgfuse.minimize(rooted, args=level, device="gpu", **options)
+        assert expected.message.endswith(ending) and expected.nonfinite
+        assert_same(finish(page, level=level), expected)
+    fill(page, level="nan")
+    assert press(page, "Run", "finished") == "No candidate had a finite score."
+    assert not downloaded(page).success
+
+    page = visit(
+        rooted, **options | {"target": None, "patience": None, "tol": None}, time_limit=0.3
+    )
+    assert finish(page).message == "Reached the time limit of 0.3 s."
+
+
+def slow(x, steps=0, first=math.inf, endless=False):
+    h = 0
+    for i in range(steps if first in (math.inf, x[0]) else 0):
+        h = (h * 31 + i) % 1009
+    while endless and x[0] < 2:
+        x[0] = x[0] * 0.5
+    return h + x[0] ** 2 + 1 // int(first == math.inf)
+
+
+def test_pause_reset_long_work_faults_and_a_lost_gpu(tab, visit):
+    tab.add_init_script(KEEP_DEVICE)
+    page = visit(slow, [(0, 1)], population=8, generations=1_000_000, seed=0)
+    button = page.get_by_role("button", name="Download result")
+    assert reach(page, "ready") == "" and button.is_disabled()
+    assert press(page, "Run", "running") == "" and button.is_disabled()
+    assert press(page, "Pause", "paused") == ""
+    early = downloaded(page)
+    assert early.message == "Paused: this is the best so far."
+    assert early.fun == pytest.approx(slow(early.x)) and len(early.history) == early.nit > 0
     press(page, "Run", "running")
     press(page, "Pause", "paused")
-    assert not page.inner_text("#generation").startswith("0 ")
-    press(page, "Reset", "ready")
-    assert page.inner_text("#generation").startswith("0 ")
+    later = downloaded(page)
+    assert later.nit > early.nit and later.history[: early.nit].tolist() == early.history.tolist()
+    assert press(page, "Reset", "ready") == "" and page.inner_text("#generation").startswith("0 ")
+
+    result = finish(page, Generations=2, steps=1_000_000)
+    assert result.fun == pytest.approx(slow(result.x, 1_000_000))
+
+    # The lowest candidate is the one reported, though it is the last to get to the fault.
+    first = wgfuse.minimize(lambda x: 0.0, [(0, 1)], population=8, generations=1, seed=0).x[0]
+    fill(page, first=first)
+    problem = press(page, "Run", "failed")
+    assert problem.startswith("ZeroDivisionError: integer division or modulo by zero")
+    assert "(generation 0, candidate 0)" in problem and "1 // int(first == math.inf)" in problem
+    assert __file__ not in page.content()
+
+    fill(page, first="inf", steps=0)
+    page.get_by_label("endless").check()
+    press(page, "Run", "running")
+    press(page, "Pause", "running")
+    assert press(page, "Pause", "paused") == "" and downloaded(page).nit == 0
+    press(page, "Run", "running")
+    page.evaluate("device.destroy()")
+    assert reach(page, "failed").startswith("The GPU was lost")
+    page.get_by_label("endless").uncheck()
+    assert finish(page).nit == 2
 
 
-def slow_bowl(x, steps):
-    h = 0
-    for i in range(steps):
-        h = (h * 31 + i) % 1009
-    return h + x[0] ** 2
+def test_a_browser_without_webgpu_is_told_so(tab, visit):
+    tab.add_init_script("delete Navigator.prototype.gpu")
+    page = visit(rooted, [(0, 1)])
+    assert reach(page, "failed").startswith("This browser does not offer WebGPU here. Try a")
+    assert "def rooted" in page.inner_text("#python") and "@compute" in page.inner_text("#wgsl")
 
 
-def test_long_work_is_sliced_in_a_browser_too(visit):
-    page = visit(slow_bowl, [(0, 0)], args=(1_500_000,), population=4, generations=2)
-    assert press(page, "Run", "finished") == ""
-    assert float(page.inner_text("#score")) == slow_bowl([0], 1_500_000)
+def test_a_page_holds_its_data_once(tmp_path):
+    data = np.random.default_rng(0).integers(-(2**31), 2**31, 250_000)
+    options = {"args": data, "trace": lambda x, data: data[:9] * x[0]}
+    wgfuse.export(tmp_path / "page.html", lambda x, data: data[3] * x[0], [(0, 1)], **options)
+    assert (tmp_path / "page.html").stat().st_size < 200_000 + 4 * len(data) * 4 / 3
 
 
-def test_a_page_can_be_paused_in_an_endless_generation(visit):
-    def endless(x):
-        while x[0] < 2:
-            x[0] = x[0] * 0.5
-        return x[0]
-
-    page = visit(endless, [(0, 1)])
-    for _ in range(2):
-        assert press(page, "Run", "running") == ""
-        assert press(page, "Pause", "paused") == ""
-    assert page.inner_text("#generation").startswith("0 ")
-
-
-def test_a_page_reports_the_lowest_candidate_that_faults(visit):
-    def late(x, steps):
-        h = slow_bowl(x, steps if x[0] == first else 0)
-        assert h < 0
-        return h
-
-    options = {"population": 8, "generations": 1, "seed": 0}
-    first = wgfuse.minimize(lambda x: 0.0, [(0, 1)], device="gpu", **options).x[0]
-    page = visit(late, [(0, 1)], args=(1_000_000,), **options)
-    assert "(generation 0, candidate 0)" in press(page, "Run", "failed")
-
-
-def test_a_fault_shows_the_python_line(visit):
-    def fragile(x):
-        return 1 // math.floor(x[0])
-
-    problem = press(visit(fragile, [(0, 1)]), "Run", "failed")
-    assert problem.startswith("ZeroDivisionError: integer division or modulo by zero (generation 0")
-    assert "return 1 // math.floor(x[0])" in problem
-    assert __file__ not in visit.page.content()
-
-
-def test_a_browser_without_webgpu_is_told_so(visit):
-    visit.page.add_init_script("delete Navigator.prototype.gpu")
-    page = visit(bowl, [(0, 1)], args=(0.0,))
-    page.wait_for_selector("body[data-phase=failed]")
-    assert "does not offer WebGPU" in page.inner_text("#problem")
-
-
-def test_a_refused_export_leaves_the_old_page(tmp_path):
-    path = tmp_path / "page.html"
-    path.write_text("old")
-    with pytest.raises(wgfuse.CompileError):
-        wgfuse.export(path, lambda x: print(x), [(0, 1)])
-    assert path.read_text() == "old"
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"method": "cma"}, ValueError, '"cma" runs in Python'),
+        ({"callback": print}, TypeError, "takes no `callback`"),
+        ({"maxiter": 3}, TypeError, "Use `generations`"),
+        ({"f": lambda x: print(x)}, wgfuse.CompileError, "print"),
+        ({"args": np.zeros(2000), "f": lambda x, data: data[0]}, ValueError, "data come to"),
+        ({"trace": 3}, TypeError, "A trace must be a function"),
+        ({"trace": lambda x: x[0]}, ValueError, "nothing to draw"),
+        ({"trace": lambda x: {"a": np.ones((2, 2, 3))}}, ValueError, r"'a', an .* \(2, 2, 3\)"),
+        ({"trace": lambda x: np.ones((2, 100))}, ValueError, "steps go along the first axis"),
+        ({"trace": lambda x, more: x}, wgfuse.CompileError, "more"),
+    ],
+)
+def test_a_refused_export_leaves_the_old_page(tmp_path, monkeypatch, options, error, message):
+    monkeypatch.setattr("wgfuse.web.export.MAX_DATA_BYTES", 4000)
+    (path := tmp_path / "page.html").write_text("old")
+    with pytest.raises(error, match=message):
+        wgfuse.export(path, **{"f": rooted, "bounds": [(0, 1)], **options})
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("page.html", "old")]

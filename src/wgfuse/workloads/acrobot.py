@@ -86,7 +86,7 @@ def acrobot(genes: Vector, rng: Stream, episodes: int = 4) -> float:
 
 
 def trace(genes: Vector, rng: Stream) -> dict[str, Any]:
-    """The best policy swings the tip above the line."""
+    """The best policy tries to swing the tip above the line."""
     path = np.full((STEPS, 4), np.nan)
     total = episode(genes, start(rng), path)
     a, b = path[:, 0], path[:, 1]

@@ -60,7 +60,7 @@ def cartpole(genes: Vector, rng: Stream, episodes: int = 4) -> float:
 
 
 def trace(genes: Vector, rng: Stream) -> dict[str, Any]:
-    """The best policy keeps the pole upright."""
+    """The best policy tries to keep the pole upright."""
     path = np.full((STEPS, 4), np.nan)
     total = episode(genes, start(rng), path)
     foot = path[:, :1] * np.array([1, 0])

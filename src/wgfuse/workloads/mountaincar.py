@@ -62,7 +62,7 @@ def ground(places: Vector) -> Vector:
 
 
 def trace(genes: Vector, rng: Stream) -> dict[str, Any]:
-    """The best policy rocks the car up to the flag."""
+    """The best policy tries to rock the car up to the flag."""
     path = np.full((STEPS, 2), np.nan)
     total = episode(genes, start(rng), path)
     flag = ground(np.array([GOAL])) + np.array([[0, 0], [0, 0.16], [0.08, 0.13], [0, 0.1]])

@@ -58,7 +58,7 @@ def pendulum(genes: Vector, rng: Stream, episodes: int = 4) -> float:
 
 
 def trace(genes: Vector, rng: Stream) -> dict[str, Any]:
-    """The best policy swings the rod up, and holds it there."""
+    """The best policy tries to swing the rod up, and to hold it there."""
     path = np.zeros((STEPS, 2))
     total = episode(genes, start(rng), path)
     angles, turn = path[:, 0], np.linspace(0, tau, 64)

@@ -54,6 +54,7 @@ let opened = false;
 let pending;
 /** @type {Attempt | undefined} */
 let current;
+let outdated = false;
 
 /** @param {Phase} phase */
 function enter(phase, note = "") {
@@ -162,6 +163,7 @@ function discard(attempt) {
 function reset() {
   discard(current);
   current = undefined;
+  outdated = false;
   enter("starting", "Compiling");
   show("problem", "");
   view?.clear("It appears when the search runs.");
@@ -180,7 +182,16 @@ function reset() {
   pending = mine;
 }
 
+/** A search that has begun is kept, to be downloaded, until its visitor starts another. */
+function change() {
+  if (!["paused", "finished"].includes(`${document.body.dataset.phase}`)) return reset();
+  outdated = true;
+  element("run").disabled = false;
+  show("phase", "Run starts again, with these settings.");
+}
+
 async function run() {
+  if (outdated) reset();
   const attempt = await pending;
   if (!attempt || attempt !== current || element("run").disabled) return;
   const { search, tracer } = attempt;
@@ -259,7 +270,8 @@ show("python", page.python);
 show("history", page.rules.closing.length ? "Best score in each generation" : "Best score so far");
 element("run").onclick = run;
 element("pause").onclick = pause;
-element("reset").onclick = element("settings").oninput = reset;
+element("reset").onclick = reset;
+element("settings").oninput = change;
 element("download").onclick = download;
 new ResizeObserver(draw).observe(element("chart"));
 reset();

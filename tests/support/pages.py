@@ -1,0 +1,73 @@
+"""Serves folders to a browser, and works the exported pages as a visitor would."""
+
+import threading
+from contextlib import contextmanager
+
+import wgfuse
+from wgfuse.core import ports
+from wgfuse.web.serving import Server
+
+
+@contextmanager
+def hosting(folder, meddle=None):
+    """Gives its URL, and the paths asked for. `meddle(handler)` may answer, and then gives True."""
+    with ports.claim("127.0.0.1", 0) as listener:
+        server, asked = Server(listener, folder, "127.0.0.1"), []
+
+        class Handler(server.RequestHandlerClass.func):
+            def do_GET(self):
+                asked.append(self.path)
+                return (meddle and meddle(self)) or super().do_GET()
+
+        server.RequestHandlerClass = lambda *args: Handler(*args, directory=folder)
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield ports.url_of(listener) + "/", asked
+        finally:
+            server.shutdown()
+
+
+def reach(page, phase):
+    """Waits for that phase or for a failure, and gives the problem that the page shows."""
+    page.wait_for_selector(f"body[data-phase={phase}], body[data-phase=failed]")
+    return page.inner_text("#problem")
+
+
+def press(page, button, until):
+    page.get_by_role("button", name=button, exact=True).click()
+    return reach(page, until)
+
+
+def fill(page, **fields):
+    for label, value in fields.items():
+        page.get_by_label(label, exact=True).fill(str(value))
+
+
+def downloaded(page):
+    with page.expect_download() as event:
+        page.get_by_role("button", name="Download result").click()
+    return wgfuse.Result.load(event.value.path())
+
+
+def finish(page, **fields):
+    """Runs a search with those settings to its end, and gives its result."""
+    fill(page, **fields)
+    assert press(page, "Run", "finished") == ""
+    return downloaded(page)
+
+
+def say(page, text):
+    """The reply's text, and the note under it."""
+    fill(page, Message=text)
+    assert press(page, "Send", "ready") == ""
+    turn = page.locator(".assistant").last
+    return turn.locator("p").text_content(), turn.locator("small").text_content()
+
+
+# An init script. It keeps the page's GPU, so that a test can take it away.
+KEEP_DEVICE = """{
+    const request = GPUAdapter.prototype.requestDevice;
+    GPUAdapter.prototype.requestDevice = async function (...args) {
+        return (window.device = await request.apply(this, args));
+    };
+}"""

@@ -1,0 +1,111 @@
+"""The runner's public API, as a page of one's own would use it."""
+
+import json
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.commands import json_of
+from support.pages import hosting
+
+import wgfuse
+
+RUN = """async ([program, body]) => {
+    const { Runner, openDevice } = await import("./runner.js");
+    const device = (window.device ??= await openDevice());
+    const runner = await Runner.load(device, JSON.parse(program));
+    const attempt = async () => (0, eval)(`async (runner, device) => {${body}}`)(runner, device);
+    return attempt().catch((error) => ({ ...error, name: error.name, message: error.message }));
+}"""
+WORDS = 'return [...new Uint32Array((await runner.run("map", 1, { fetch: ["results"] }))[0])];'
+DROPPING = """
+    const pass = GPUComputePassEncoder.prototype, dispatch = pass.dispatchWorkgroups;
+    pass.dispatchWorkgroups = () => {};
+    await runner.run("map").finally(() => (pass.dispatchWorkgroups = dispatch));"""
+
+
+def run(page, program, body=WORDS):
+    return page.evaluate(RUN, [json.dumps(program.to_json()), body])
+
+
+@wgfuse.fuse
+def draws(row, rng):
+    return rng.random(3), rng.uniform(-3, 1000.1, 3), rng.integers(-5, 2**30)
+
+
+def test_uniform_draws_are_pythons_to_the_bit(modules):
+    rng, rows = wgfuse.Random(2**63 + 12345), range(500)
+    *floats, integers = zip(*(draws(row, rng.stream(row)) for row in rows), strict=True)
+    expected = [*np.float32(floats).view(np.uint32).ravel(), *np.int32(integers).view(np.uint32)]
+    assert run(modules, draws.program(rows, rng)) == expected
+
+
+@wgfuse.fuse
+def share(x, totals):
+    return totals[x] // x
+
+
+def test_a_fault_and_what_follows_it(modules):
+    program = share.program(wgfuse.to_device(np.array([1, 2, 0, 0])), np.array([5, 7, 9]))
+    fault = run(modules, program)
+    assert (fault["name"], fault["thread"], fault["stage"]) == ("ZeroDivisionError", 2, "map")
+    assert fault["location"]["text"].strip() == "return totals[x] // x"
+
+    program = share.program([1, 2], np.array([5, 7, 9]))
+    body = """
+        await runner.run("map", 3);
+        await runner.grow({ results: 3 });
+        const kept = [runner.progress, ...new Uint32Array(await runner.read("results"))];
+        runner.reset();
+        runner.write("results", Uint32Array.of(0, 0, 8));
+        await runner.run("map");
+        return [...kept, runner.progress, ...new Uint32Array(await runner.read("results", 1))];"""
+    assert run(modules, program, body) == [3, 7, 4, 0, 1, 4, 8]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ('await runner.run("toString")', "The program has no stage named toString."),
+        ('await runner.run("map", 0.5)', "It cannot run 0.5 ticks."),
+        ('await runner.read("nothing")', "This runner has no buffer named nothing."),
+        ('await runner.read("results", 1, 2)', "results has 2 words, and not 2 from 1."),
+        ('runner.write("results", new Uint8Array(3))', "results has 2 words, and not 0.75 from 0."),
+        ("await runner.grow({ results: 2 ** 31 })", "This needs 8192 MiB for its results"),
+        ('await Promise.all([runner.run("map"), runner.run("map")])', "This runner is running."),
+        ('await runner.constructor.load(device, "{}")', "This is not a wgfuse program."),
+        (
+            'await runner.constructor.load(device, { format: "wgfuse-program", version: 2 })',
+            "This program has format version 2, not 1.",
+        ),
+        (DROPPING, "The GPU did not finish its work"),
+    ],
+)
+def test_misuse_and_dropped_work_are_errors(modules, body, message):
+    assert message in run(modules, share.program([1, 2], np.array([5, 7, 9])), body)["message"]
+
+
+def test_what_a_program_cannot_hold():
+    with pytest.raises(ValueError, match="The batch is empty"):
+        draws.program([], wgfuse.Random(0))
+    with pytest.raises(TypeError, match="cannot take one"):
+        wgfuse.fuse(lambda x, tally: tally.add(x, 1)).program([0], wgfuse.Tally(2))
+
+
+def test_the_manuals_own_page(tab, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "runner.md").read_text(encoding="utf-8")
+    python, html = (
+        re.search(f"```{it}\n(.*?)```", manual, re.DOTALL)[1] for it in ("python", "html")
+    )
+    monkeypatch.chdir(tmp_path)
+    Path("build.py").write_text(python, encoding="utf-8")
+    Path("index.html").write_text(html, encoding="utf-8")
+    steps = runpy.run_path("build.py")["steps"]
+    assert json_of("export", "runner", "--out", "same.js", device=False)["bytes"] < 25_000
+    assert Path("same.js").read_text("utf-8") == Path("runner.js").read_text("utf-8")
+    with hosting(tmp_path) as (url, _):
+        tab.goto(url)
+        found = tab.wait_for_selector("output:not(:empty)").inner_text()
+    assert found.split(", ") == [str(steps(n)) for n in range(1, 31)]

@@ -1,0 +1,62 @@
+"""What a page makes of other settings, against a search that was built with them."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from wgfuse.core.formula import Formula
+from wgfuse.core.program import Program
+from wgfuse.evolve import search
+from wgfuse.evolve.problem import limits_of, pose
+from wgfuse.evolve.space import space_of
+from wgfuse.fusion.builder import ProgramBuilder
+from wgfuse.web.settings import left_open
+
+APPLY = """async ([program, recipe, settings]) => {
+    const { resized, writeWords } = await import("./formula.js");
+    const writes = [];
+    const write = (name, data, index) => writes.push([name, index, new Uint32Array(data.buffer)[0]]);
+    writeWords({ write }, recipe.words, settings);
+    return JSON.stringify([resized(JSON.parse(program), recipe, settings), writes]);
+}"""
+
+
+def objective(x):
+    return np.sum(np.cumsum(np.tile(x, 400)))  # It needs scratch memory.
+
+
+def built(method, population, seed, change=lambda problem: problem):
+    space = space_of([(1, 9, "int"), (0, 1), (0, 1)])
+    problem = change(pose(objective, space, (), 1.0, method, population, seed, "raise"))
+    program = search.build(problem, limits_of(), builder := ProgramBuilder("wgsl"), 16).program
+    return program, builder.recipe(program)
+
+
+@pytest.mark.parametrize("method", ["de", "snes", "ga"])
+@settings(max_examples=12)
+@given(st.integers(4, 3000) | st.integers(4, 3_000_000), st.integers(0, 2**64 - 1))
+@example(4, 2**64 - 1)
+def test_a_page_builds_what_python_would(modules, method, population, seed):
+    program, recipe = built(method, 512, 0, left_open)
+    assert program.buffers["scratch"].words
+    values = {"population": population, "seed low": seed % 2**32, "seed high": seed >> 32}
+    given = [json.dumps(program.to_json()), json.loads(json.dumps(recipe)), values]
+    changed, writes = json.loads(modules.evaluate(APPLY, given))
+    found, expected = Program.from_json(changed), built(method, population, seed)[0]
+    assert (found.stages, found.buffers) == (expected.stages, expected.buffers)
+    assert changed["kernels"] == json.loads(json.dumps(expected.to_json()["kernels"]))
+    data = {name: it.data.tolist() for name, it in found.buffers.items() if it.data is not None}
+    for name, index, word in writes:
+        data[name][index] = word
+    assert data == {name: expected.buffers[name].data.tolist() for name in data}
+
+
+@pytest.mark.parametrize(
+    "use", [bool, int, range, np.arange, lambda n: min(n, 2), lambda n: n == 2]
+)
+def test_nothing_can_depend_on_a_formula_unseen(use):
+    with pytest.raises(TypeError):
+        use(Formula(3, "population") + 1)
