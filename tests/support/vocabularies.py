@@ -1,7 +1,9 @@
 """Small tokenizers, trained on the spot, and the same as a GGUF file would hold them."""
 
 import json
+from pathlib import Path
 
+from huggingface_hub import snapshot_download
 from hypothesis import strategies as st
 from tokenizers import (
     AddedToken,
@@ -102,6 +104,26 @@ def save_tiny_tokenizer(folder, vocabulary=300):
     return save_tokenizer(
         folder, backend, eos_token="<|im_end|>", pad_token="<|endoftext|>", chat_template=CHATML
     )
+
+
+def save_each_family(root):
+    """The folders of a real tokenizer, and of a small one of each family."""
+    named = {"bos_token": "<s>", "eos_token": "</s>", "chat_template": TAGGED}
+    llama = named | {"tokenizer_class": "LlamaTokenizer"}
+    found = {
+        "smollm": Path(
+            snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns="*.json")
+        ),
+        "bytes": save_tiny_tokenizer(root / "bytes"),
+        "pieces": save_tokenizer(root / "pieces", sentencepiece(), **named),
+        "phi3": save_tokenizer(root / "phi3", sentencepiece(strips=True), **llama),
+        "llama": save_tokenizer(root / "llama", sentencepiece(), **llama, legacy=False),
+        "legacy": save_tokenizer(root / "legacy", sentencepiece(), **llama, legacy=True),
+        "mistral": save_tokenizer(root / "mistral", sentencepiece(), **llama),
+    }
+    for name, kind in [("phi3", "phi3"), ("llama", "llama"), ("mistral", "mistral")]:
+        (found[name] / "config.json").write_text(f'{{"model_type": "{kind}"}}')
+    return found
 
 
 def gguf_metadata(backend, **fields):
