@@ -6,16 +6,12 @@ import subprocess
 
 import numpy as np
 import pytest
-from support.language import expected_logits, load, worst_error
+from support.language import ANSWER, QUESTION, SMOLLM2, expected_logits, load, worst_error
 from support.llm_files import save_gguf
 
 from wgfuse.llm import convert
 from wgfuse.llm.formats.opening import open_model
 from wgfuse.llm.tensor import Type
-
-NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
-QUESTION = [{"role": "user", "content": "What is the capital of Australia?"}]
-ANSWER = "The capital of Australia is Canberra."
 
 
 def llama_cpp(program, *args):
@@ -32,7 +28,7 @@ def in_transformers(folder):
 
 
 def test_logits_and_the_answer():
-    model, oracle = load(NAME), in_transformers(open_model(NAME).folder)
+    model, oracle = load(SMOLLM2), in_transformers(open_model(SMOLLM2).folder)
     prompt = model.tokenizer.encode_chat(QUESTION)
     assert worst_error(model.logits(prompt[:32]), expected_logits(oracle, prompt[:32])) < 1e-2
 
@@ -68,7 +64,7 @@ def perplexity(oracle, weights, ids):
 
 
 def test_files_that_llama_cpp_quantised(tmp_path):
-    stored = open_model(NAME)
+    stored = open_model(SMOLLM2)
     oracle, whole = in_transformers(stored.folder), tmp_path / "whole.gguf"
     save_gguf(oracle, whole, Type.BF16, tokenizer_folder=stored.folder)
     for kind in "Q4_K_M", "Q4_0":

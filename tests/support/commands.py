@@ -1,7 +1,12 @@
-"""Runs a command in this process, so that it finds the kernels that other tests have compiled."""
+"""Runs the command: in this process, where it finds other tests' kernels, unless it is a server."""
 
 import json
+import os
+import re
+import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 
 from typer.testing import CliRunner
 
@@ -32,3 +37,23 @@ def error_of(*args, device=True):
     assert (done.exit_code, done.stdout) == (1, "")
     assert "Traceback" not in done.stderr
     return done.stderr[done.stderr.index("Error: ") :]
+
+
+@contextmanager
+def serving(*args, **environment):
+    """Gives the process, and the URL that it names."""
+    command = [sys.executable, "-m", "wgfuse", *args, "--port", "0"]
+    environment = {**os.environ, **environment}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
+        watchdog = threading.Timer(600, process.kill)
+        watchdog.start()
+        try:
+            said = ""
+            while not (url := re.search(r"http://127\.0\.0\.1:\d+/\w*", said)):
+                line = process.stderr.readline()
+                assert line, said
+                said += line
+            yield process, url[0]
+        finally:
+            watchdog.cancel()
+            process.kill()

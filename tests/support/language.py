@@ -13,6 +13,10 @@ TOLERANCE = 1e-2  # Against transformers as it is, in float32.
 CLOSE = 5e-4  # Against transformers with an f16 cache, as wgfuse has.
 NEAR_TIE = 0.01  # Of logits whose spread is about 1.
 
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUESTION = [{"role": "user", "content": "What is the capital of Australia?"}]
+ANSWER = "The capital of Australia is Canberra."
+
 
 def load(path, *args, device=None, schedule="layered", **options):
     """At a browser's default limits. A thorough run takes all that the adapter offers."""
