@@ -32,7 +32,7 @@ def folder(tmp_path, monkeypatch):
 def exported(*args):
     """What the page is told."""
     path = Path(json_of("export", *args, device=False)["path"])
-    data = json.loads(re.search(r'id="data">(.*?)</script>', path.read_text("utf-8"), re.S)[1])
+    data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', path.read_text("utf-8"), re.S)[1])
     return data | {field["label"]: field["value"] for field in data["fields"]}
 
 

@@ -55,8 +55,8 @@ def test_a_conversation_is_pythons(tab, tmp_path):
     oracle = small("phi3", num_hidden_layers=1, max_position_embeddings=512, **LONG_ROPE)
     folder = save_tiny_tokenizer(save_safetensors(oracle, tmp_path / "model"))
     options = {"temperature": 0.9, "top_p": 0.9, "seed": 2**63 + 5, "frequency_penalty": 0.2}
-    wgfuse.export_model(tmp_path / "site", folder, context=400, system="Be brief.", **options)
-    model, system = load(folder, context=400), [{"role": "system", "content": "Be brief."}]
+    wgfuse.export_model(tmp_path / "site", folder, context=340, system="Be brief.", **options)
+    model, system = load(folder, context=340), [{"role": "system", "content": "Be brief."}]
     with hosting(tmp_path / "site") as (url, _):
         open_chat(tab, url)
         fill(tab, **{"Max tokens": 70, "Top-k": 40, "Repetition penalty": 1.1})
@@ -65,7 +65,7 @@ def test_a_conversation_is_pythons(tab, tmp_path):
         assert "The context is full." in converse(tab, model, questions, system, **options)
 
         fill(tab, Message="And then?")
-        assert "the context holds 400" in press(tab, "Send", "ready")
+        assert "the context holds 340" in press(tab, "Send", "ready")
         assert tab.get_by_label("Message", exact=True).input_value() == "And then?"
         assert press(tab, "New chat", "ready") == ""
         fill(tab, **{"System message": "", "Temperature": 0, "Max tokens": 5})

@@ -9,6 +9,7 @@ from support.llm_files import save_safetensors
 from support.vocabularies import save_tiny_tokenizer
 
 import wgfuse
+from wgfuse.llm import ModelError
 from wgfuse.web import pages
 
 
@@ -63,7 +64,7 @@ def test_a_model_whose_prompts_would_differ_is_refused(model, tmp_path, file, ch
     for name, data in contents(model).items():
         changed = json.dumps(json.loads(data) | change).encode() if name == file else data
         (tmp_path / name).write_bytes(changed)
-    with pytest.raises(wgfuse.ModelError, match=message):
+    with pytest.raises(ModelError, match=message):
         wgfuse.export_model(tmp_path / "site", tmp_path)
     assert not (tmp_path / "site").exists()
 

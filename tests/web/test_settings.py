@@ -18,7 +18,7 @@ from wgfuse.web.settings import left_open
 APPLY = """async ([program, recipe, settings]) => {
     const { resized, writeWords } = await import("./formula.js");
     const writes = [];
-    const write = (name, data, index) => writes.push([name, index, new Uint32Array(data.buffer)[0]]);
+    const write = (name, data, at) => writes.push([name, at, new Uint32Array(data.buffer)[0]]);
     writeWords({ write }, recipe.words, settings);
     return JSON.stringify([resized(JSON.parse(program), recipe, settings), writes]);
 }"""

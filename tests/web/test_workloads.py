@@ -38,7 +38,7 @@ def shown(page, name, expected, tolerance):
     ("name", "population", "generations", "least"),
     [
         ("acrobot", 64, 10, -100),
-        ("cartpole", 64, 10, 475),
+        ("cartpole", 128, 10, 475),
         ("mountaincar", 64, 20, -115),
         ("pendulum", 64, 60, -500),
     ],
@@ -85,7 +85,7 @@ def test_a_test_function(exported, name):
 def test_the_backtest(exported):
     market = backtest.market_of(backtest.synthetic(0).closes)
     page = exported("backtest", data=sum(field.size for field in market) * 4 * 4 / 3)
-    result = finish(page, Population=32, Generations=4, fee=0.002)
+    result = finish(page, Population=32, Generations=10, fee=0.002)
     assert result.history[-1] > result.history[0]
     earlier, later = market.part(None, 1050), market.part(1050, None)
     assert backtest.replay(result.x, earlier, 0.002).score == pytest.approx(result.fun, abs=1e-4)

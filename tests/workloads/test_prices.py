@@ -1,4 +1,3 @@
-# ruff: noqa: RUF001
 """Price files as sites, brokers and spreadsheets write them, each read to known values."""
 
 import gzip
