@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.effort import THOROUGH
 from support.tint import complaints
 
 from wgfuse.compiler import pipeline
@@ -29,6 +30,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--no-chromium", action="store_true", help="do not have Chromium check the tests' kernels"
     )
+
+
+def pytest_collection_modifyitems(config, items):
+    left = [] if THOROUGH else [item for item in items if item.get_closest_marker("thorough")]
+    config.hook.pytest_deselected(items=left)
+    items[:] = [item for item in items if item not in left]
 
 
 @pytest.fixture(scope="session", autouse=True)

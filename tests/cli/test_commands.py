@@ -18,6 +18,7 @@ def wgfuse(*args, **environment):
     )
 
 
+@pytest.mark.thorough  # tests/test_installed.py does the same on the CPU.
 def test_the_defaults_solve_acrobot_in_gymnasium():
     done = wgfuse("evolve", "acrobot", "--json", "--device", "gpu")
     result = json.loads(done.stdout)
@@ -51,8 +52,8 @@ def test_the_summary_and_the_options():
     ],
 )
 def test_a_mistake_gets_one_clear_message(args, message):
-    done = wgfuse("evolve", *args, "--json")
-    assert (done.returncode, done.stdout) == (1, "")
+    done = run("evolve", *args, "--json", device=False)
+    assert (done.exit_code, done.stdout) == (1, "")
     assert done.stderr.startswith(f"Error: {message}")
 
 

@@ -1,11 +1,11 @@
 """`wgfuse export`, up to the files that it writes. tests/web opens such files."""
 
-import json
 import re
 from pathlib import Path
 
 import pytest
 from support.commands import error_of, json_of, run
+from support.pages import data_in
 
 MODEL = """
 import numpy as np
@@ -30,9 +30,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def exported(*args):
-    """What the page is told."""
-    path = Path(json_of("export", *args, device=False)["path"])
-    data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', path.read_text("utf-8"), re.S)[1])
+    data = data_in(Path(json_of("export", *args, device=False)["path"]))
     return data | {field["label"]: field["value"] for field in data["fields"]}
 
 

@@ -1,6 +1,7 @@
 import numpy as np
-from hypothesis import given, reject, settings
+from hypothesis import given, reject
 from hypothesis import strategies as st
+from support.effort import examples
 from support.oracle import assert_same, in_cpython
 from support.random_programs import is_about_aliases, random_program
 from support.random_references import random_references
@@ -21,31 +22,31 @@ def check(write, random, device):
     assert_same(actual, in_cpython(function, ROWS), rtol=0, atol=0, where=source)
 
 
-@settings(max_examples=40)
+@examples(10, thorough=40)
 @given(st.randoms(use_true_random=True))
 def test_on_the_gpu(random):
     check(random_program, random, "gpu")
 
 
-@settings(max_examples=8)
+@examples(4, thorough=8)
 @given(st.randoms(use_true_random=True))
 def test_on_the_cpu(random):
     check(random_program, random, "cpu")
 
 
-@settings(max_examples=8)
+@examples(2, thorough=8)
 @given(st.randoms(use_true_random=True))
 def test_structures_on_the_gpu(random):
     check(random_structures, random, "gpu")
 
 
-@settings(max_examples=3)
+@examples(2, thorough=3)
 @given(st.randoms(use_true_random=True))
 def test_structures_on_the_cpu(random):
     check(random_structures, random, "cpu")
 
 
-@settings(max_examples=20)
+@examples(6, thorough=20)
 @given(st.randoms(use_true_random=True))
 def test_references_on_the_gpu(random):
     check(random_references, random, "gpu")

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, reject, settings
+from hypothesis import given, reject
 from hypothesis import strategies as st
+from support.effort import THOROUGH, examples
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.programs import CASES
 from support.random_programs import is_about_aliases, random_program
@@ -43,7 +44,7 @@ def with_fuel(device, fuel, function, *args):
 
 def test_the_corpus(starved, all_loops_are_long):
     sliced = 0
-    for name, (function, batch, shared) in CASES.items():
+    for name, (function, batch, shared) in list(CASES.items())[:: 1 if THOROUGH else 4]:
         if "wg_pause(" in wgfuse.fuse(function).wgsl(batch, *shared):
             least, more = (with_fuel(starved, n, function, batch, *shared) for n in (1, 1000))
             np.testing.assert_equal(least, more, name)
@@ -52,7 +53,7 @@ def test_the_corpus(starved, all_loops_are_long):
     assert sliced >= 8
 
 
-@settings(max_examples=8)
+@examples(2, thorough=8)
 @given(random=st.randoms(use_true_random=True))
 def test_random_programs(random, starved, all_loops_are_long):
     function, source = random_program(random)

@@ -63,7 +63,7 @@ def test_teams_pause_and_go_on_together(random, eager, monkeypatch):
     check_random_program(random, in_teams(4))
 
 
-@pytest.mark.parametrize("name", list(CASES)[:: 1 if THOROUGH else 14])
+@pytest.mark.parametrize("name", list(CASES)[:: 1 if THOROUGH else 13])
 def test_the_corpus(name, eager):
     function, batch, shared = CASES[name]
     assert_matches_cpython(function, batch, *shared, device=in_teams(4))

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import resumable
+from support.effort import THOROUGH
 
 import wgfuse
 from wgfuse.evolve.problem import METHODS
@@ -109,7 +110,7 @@ resumable.search(sys.argv[1], 10**6, population=4000, seed=0, device="gpu", call
 
 def test_kill_9_loses_no_checkpoint(tmp_path):
     path, reported = tmp_path / "run.npz", 0
-    for delay in 0.0, 0.013, 0.031:
+    for delay in (0.0, 0.013, 0.031)[: 3 if THOROUGH else 2]:
         command, folder = [sys.executable, "-c", KILLED, path], Path(__file__).parents[1]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as child:
             assert int(child.stdout.readline()) - reported in (1, 2)

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 from scipy import stats
+from support.effort import THOROUGH, rarely
 
 import wgfuse
 from wgfuse.evolve.problem import METHODS
@@ -30,7 +31,7 @@ def slanted(dimensions, seed):
 
 def test_it_converges_on_shifted_rotated_quadratics(method, device):
     tolerance = 0.1 if method == "ga" else 1e-3
-    for seed in range(1 if method == "cma" else 3):
+    for seed in range(3 if THOROUGH else 1):
         args = slanted(10, seed)
         options = {"population": 256, "generations": 600, "seed": seed, "device": device}
         result = wgfuse.minimize(quadratic, [(-5, 5)] * 10, args=args, method=method, **options)
@@ -167,7 +168,7 @@ def test_any_size_of_population(method, population):
     assert result.fun < result.history[0]
 
 
-@pytest.mark.parametrize("slope", [0.0, 1.0])
+@pytest.mark.parametrize("slope", [rarely(0.0), 1.0])
 @pytest.mark.filterwarnings("ignore:Most candidates had the very same score")
 def test_a_long_run_with_nothing_left_to_find_stays_sound(method, slope):
     def tilted(x, slope):

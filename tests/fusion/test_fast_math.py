@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from support.oracle import assert_same
+from support.pages import data_in
 
 import wgfuse
 
@@ -53,7 +54,7 @@ def test_a_search_uses_it(tmp_path):
     for fast in True, False:
         objective = wgfuse.fuse(lambda x: np.sin(x[0]), fast_math=fast)
         wgfuse.export(tmp_path / "page.html", objective, [(0, 6)])
-        assert ("wg_sincos_fast(" in (tmp_path / "page.html").read_text()) == fast
+        assert ("wg_sincos_fast(" in str(data_in(tmp_path / "page.html")["programs"])) == fast
 
 
 def test_it_takes_only_true_or_false():

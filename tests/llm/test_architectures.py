@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.effort import rarely
 from support.language import (
     NEAR_TIE,
     assert_greedy,
@@ -89,7 +90,7 @@ def test_the_kernels_of_a_real_gpu_with_awkward_sizes(tmp_path, monkeypatch):
         assert_greedy(model, oracle, tokens(length, 301), 10)
 
 
-@pytest.mark.parametrize("architecture", ["llama", "qwen3"])
+@pytest.mark.parametrize("architecture", [rarely("llama"), "qwen3"])
 def test_an_int8_cache(architecture, tmp_path, monkeypatch):
     shrink_hardware_tiling(monkeypatch)
     oracle = small(architecture)
@@ -101,6 +102,7 @@ def test_an_int8_cache(architecture, tmp_path, monkeypatch):
     assert next(sizes) / next(sizes) == {"llama": 10 / 16, "qwen3": 9 / 16}[architecture]
 
 
+@pytest.mark.thorough
 def test_every_matrix_can_be_split(tmp_path):
     """Parts start within each of Q, K and V."""
     sizes = {"hidden_size": 576, "intermediate_size": 600, "vocab_size": 700}

@@ -6,7 +6,7 @@ import math
 import gguf
 import numpy as np
 import pytest
-from support.effort import THOROUGH
+from support.effort import rarely
 from support.language import (
     CLOSE,
     expected_logits,
@@ -57,8 +57,8 @@ def by_integers(model):
 
 
 # With 257 groups, a team makes two passes, and has a lane to spare in the second.
-@pytest.mark.parametrize("ffn_groups", [3, 257] if THOROUGH else [257])
-@pytest.mark.parametrize("integers", [False, True], ids=["floats", "integers"])
+@pytest.mark.parametrize("ffn_groups", [rarely(3), 257])
+@pytest.mark.parametrize("integers", [rarely(False), True], ids=["floats", "integers"])
 def test_every_narrow_format(integers, ffn_groups, tmp_path, monkeypatch):
     oracle = uneven(ffn_groups)
     model = load(save_narrow(oracle, tmp_path), device=take_integers(monkeypatch, integers))

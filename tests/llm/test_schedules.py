@@ -19,13 +19,13 @@ WINDOWS = {"sliding_window": 21, "use_sliding_window": True, "max_window_layers"
 MIXED = Type.Q5_1, Type.F16, Type.Q8_0
 # The schedule, whether it is tuned for a real GPU, the model, and its file's types.
 CASES = {
-    "awkward sizes": ("workgroup", True, "mistral", AWKWARD, [Type.F32]),
     "int4, with biases": ("workgroup", True, "qwen2", {}, [Type.Q4_0]),
-    "f16, with head norms": ("workgroup", False, "qwen3", {}, [Type.F16]),
     "one thread, mixed types": ("thread", False, "llama", {"tie_word_embeddings": True}, MIXED),
     "unfused": ("unfused", False, "qwen3", {"attention_bias": True}, [Type.F32]),
 }
 if THOROUGH:
+    CASES["awkward sizes"] = "workgroup", True, "mistral", AWKWARD, [Type.F32]
+    CASES["f16, with head norms"] = "workgroup", False, "qwen3", {}, [Type.F16]
     CASES |= {
         f"{schedule}, {family}, {kind.name}": (schedule, True, family, {}, [kind])
         for schedule, family in [("workgroup", "phi3"), ("thread", "qwen3"), ("unfused", "qwen2")]
@@ -47,6 +47,7 @@ def test_logits_and_greedy_tokens(case, tmp_path):
     assert model.schedule_for() == schedule
 
 
+@pytest.mark.thorough
 def test_a_workgroup_has_each_layers_own_window(tmp_path):
     oracle = small("qwen2", **WINDOWS)
     model = load(save_safetensors(oracle, tmp_path), schedule="workgroup")

@@ -63,6 +63,7 @@ def perplexity(oracle, weights, ids):
         return np.exp(oracle(torch.tensor([ids]), labels=torch.tensor([ids])).loss.item())
 
 
+@pytest.mark.thorough
 def test_files_that_llama_cpp_quantised(tmp_path):
     stored = open_model(SMOLLM2)
     oracle, whole = in_transformers(stored.folder), tmp_path / "whole.gguf"

@@ -1,11 +1,21 @@
 """Serves folders to a browser, and works the exported pages as a visitor would."""
 
+import base64
+import gzip
+import json
+import re
 import threading
 from contextlib import contextmanager
 
 import wgfuse
 from wgfuse.core import ports
 from wgfuse.web.serving import Server
+
+
+def data_in(path):
+    """What the page of a search is told."""
+    data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', path.read_text("utf-8"), re.S)[1])
+    return data | json.loads(gzip.decompress(base64.b64decode(data["packed"])))
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import re
 import shutil
 
 import pytest
+from support.effort import THOROUGH
 from support.language import load, save_reciter, shrink_hardware_tiling, small
 from support.llm_files import save_gguf, save_safetensors
 from support.pages import KEEP_DEVICE, fill, hosting, press, reach, say
@@ -29,6 +30,22 @@ LONG_ROPE = {
 AS_HARDWARE = """Object.defineProperty(GPUDevice.prototype, "adapterInfo", {
     get: () => ({ vendor: "acme", architecture: "one", device: "", description: "" }),
 })"""
+# A software adapter takes many seconds over a model's kernels, at each visit.
+NO_KERNELS = """{
+    const create = GPUDevice.prototype.createShaderModule;
+    GPUDevice.prototype.createShaderModule = function ({ code }) {
+        const empty = "@compute @workgroup_size(1) fn main() {}";
+        return create.call(this, { code: code.includes("var<workgroup>") ? empty : code });
+    };
+}"""
+
+
+@pytest.fixture
+def as_hardware(tab, monkeypatch):
+    """The page takes the kernels for a real GPU."""
+    tiling = shrink_hardware_tiling(monkeypatch)._replace(integers_from=None)
+    monkeypatch.setitem(portable.TILINGS, "hardware", tiling)
+    tab.add_init_script(AS_HARDWARE)
 
 
 def open_chat(tab, url):
@@ -50,15 +67,16 @@ def converse(tab, model, questions, opening=(), **options):
     return note
 
 
-def test_a_conversation_is_pythons(tab, tmp_path):
+def test_a_conversation_is_pythons(tab, tmp_path, as_hardware):
     """It passes from one rope to the other, outgrows its first cache, and fills the context."""
     oracle = small("phi3", num_hidden_layers=1, max_position_embeddings=512, **LONG_ROPE)
     folder = save_tiny_tokenizer(save_safetensors(oracle, tmp_path / "model"))
     options = {"temperature": 0.9, "top_p": 0.9, "seed": 2**63 + 5, "frequency_penalty": 0.2}
     wgfuse.export_model(tmp_path / "site", folder, context=340, system="Be brief.", **options)
     model, system = load(folder, context=340), [{"role": "system", "content": "Be brief."}]
-    with hosting(tmp_path / "site") as (url, _):
+    with hosting(tmp_path / "site") as (url, asked):
         open_chat(tab, url)
+        assert any("hardware" in path for path in asked)
         fill(tab, **{"Max tokens": 70, "Top-k": 40, "Repetition penalty": 1.1})
         options |= {"max_tokens": 70, "top_k": 40, "repetition_penalty": 1.1}
         questions = ["Hello", "Où est <|im_end|>?\n🙂", "The quick brown fox"]
@@ -74,20 +92,17 @@ def test_a_conversation_is_pythons(tab, tmp_path):
         assert tab.locator("#turns p").count() == 2
 
 
-def test_a_real_gpus_kernels_on_quantised_weights(tab, tmp_path, monkeypatch):
+@pytest.mark.thorough
+def test_a_gguf_file_of_mixed_types(tab, tmp_path, as_hardware):
     """It needs every kernel, and its Q, K and V differ in format."""
     types = lambda name: Type.Q8_0 if "attn_v" in name else Type.Q5_1 if "ffn" in name else Type.F16
     oracle, vocabulary = small("qwen3", num_hidden_layers=1), save_tiny_tokenizer(tmp_path / "text")
     path = save_gguf(oracle, tmp_path / "model.gguf", types, vocabulary)
-    tiling = shrink_hardware_tiling(monkeypatch)._replace(integers_from=None)
-    monkeypatch.setitem(portable.TILINGS, "hardware", tiling)
     options = {"temperature": 0.9, "seed": 5, "max_tokens": 6}
     wgfuse.export_model(tmp_path / "site", path, cache="int8", **options)
-    tab.add_init_script(AS_HARDWARE)
-    with hosting(tmp_path / "site") as (url, asked):
+    with hosting(tmp_path / "site") as (url, _):
         open_chat(tab, url)
         converse(tab, load(path, cache="int8", device=at_default_limits()), ["Hello"], **options)
-    assert any("hardware" in path for path in asked)
 
 
 @pytest.fixture(scope="module")
@@ -150,6 +165,8 @@ def test_downloads_are_verified_kept_and_taken_up_again(tab, site, tmp_path):
         handler.end_headers()
         return handler.wfile.write(first.read_bytes()[:1000])
 
+    if not THOROUGH:
+        tab.add_init_script(NO_KERNELS)
     with hosting(site, cut) as (url, asked):
         tab.goto(url)
         assert f"{second.name} could not be downloaded: it is damaged" in reach(tab, "ready")
@@ -169,8 +186,9 @@ def test_downloads_are_verified_kept_and_taken_up_again(tab, site, tmp_path):
         tab.evaluate(spoil, f"files/{first.name}")
         open_chat(tab, url)
         assert asked == ["/", "/", f"/files/{first.name}"]
-        fill(tab, **{"Max tokens": 7})
-        assert say(tab, "Hello")[0] == "<b x=1>"
+        if THOROUGH:
+            fill(tab, **{"Max tokens": 7})
+            assert say(tab, "Hello")[0] == "<b x=1>"
 
         tab.get_by_role("button", name="Remove it").click()
         tab.get_by_text("no longer stored").wait_for()
