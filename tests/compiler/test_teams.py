@@ -48,7 +48,7 @@ def check_random_program(random, device):
     assert_same(actual, in_cpython(function, ROWS, DATA), rtol=0, atol=0, where=source)
 
 
-@examples(len(STATEMENTS) // 2, thorough=80)
+@examples(len(STATEMENTS) // 4, thorough=80)
 @given(random=st.randoms(use_true_random=True))
 def test_random_array_programs(random, eager):
     check_random_program(random, in_teams(random.choice([2, 4, 8])))

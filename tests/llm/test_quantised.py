@@ -5,7 +5,6 @@ import itertools
 import gguf
 import numpy as np
 import pytest
-from support.effort import THOROUGH, rarely
 from support.language import (
     assert_greedy,
     assert_logits,
@@ -82,7 +81,8 @@ def test_weights_stay_about_as_small_as_in_their_file(kind):
     assert 1 <= 4 * layout.row_words(kind, 4096) / (4096 // size * block_bytes) < 1.03
 
 
-@pytest.mark.parametrize("hardware", [rarely(False), True], ids=["software", "hardware"])
+@pytest.mark.thorough
+@pytest.mark.parametrize("hardware", [False, True], ids=["software", "hardware"])
 def test_a_gguf_file_that_mixes_every_type(hardware, tmp_path, monkeypatch):
     """Even Q, K and V of one layer differ."""
     shrink_hardware_tiling(monkeypatch)
@@ -90,8 +90,7 @@ def test_a_gguf_file_that_mixes_every_type(hardware, tmp_path, monkeypatch):
     path = save_gguf(oracle, tmp_path / "mixed.gguf", lambda name: next(kinds))
     model = load(path, device=at_default_limits(hardware))
     assert_logits(model, oracle, tokens(20))
-    if THOROUGH:
-        assert_greedy(model, oracle, tokens(9), 8)
+    assert_greedy(model, oracle, tokens(9), 8)
 
 
 @pytest.mark.parametrize("architecture", ["llama", "phi3", "qwen2"])

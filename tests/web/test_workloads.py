@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.commands import json_of
 from support.gym_replay import mean_return
-from support.pages import finish
+from support.pages import finish, reach
 
 import wgfuse
 from wgfuse.core.random import Purpose
@@ -18,6 +18,7 @@ def exported(tab, tmp_path):
         written = json_of("export", *args, "--out", tmp_path / "page.html", device=False)
         assert written["bytes"] < 200_000 + data
         tab.goto((tmp_path / "page.html").as_uri())
+        assert reach(tab, "ready") == ""
         return tab
 
     return exported
