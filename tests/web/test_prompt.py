@@ -91,7 +91,8 @@ def each(body):
         each("{{ m.content | length }}{{ m.content | first }}{{ m.content.split(' ', 1) | last }}"),
         each("{{ m.content.startswith(('T', ' ')) or m.content.rstrip().endswith('.') and 7 }}"),
         each("{{ m.get('name', none) }}{{ 'role' in m }}{{ m == messages[0] }}{{ m is mapping }}"),
-        "{{ (messages | selectattr('role', 'equalto', 'user') | list | last).content | lower }}",
+        "{{ (messages | selectattr('role', 'equalto', 'user') | list | last).content | lower }}"
+        "{{ tools | rejectattr('type', 'none') | list | length }}",
         "{% for i in range(messages | length - 1, -1, -2) %}{{ messages[i].role[0] }}{% endfor %}",
         "{{ strftime_now('%a %A %d %b %B %m %Y %y %H:%M') if strftime_now is defined }}",
         "{{ nothing | default('d') }}{{ tools is none }}{{ {'a': 1}['a'] == true }}{{ [] or 0 }}"

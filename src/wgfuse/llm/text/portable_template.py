@@ -171,7 +171,7 @@ class Translation:
             ) if _plain(node) and key.isidentifier():
                 tested = self._test(test, ["item", ["name", "#"], ["const", key]], args)
                 kept = tested if node.name == "selectattr" else ["not", tested]
-                return ["select", "#", self._iterated(items), kept]
+                return ["select", "#", ["or", self._iterated(items), ["array"]], kept]
         return self._node(node)
 
     def _test(self, name: str, subject: Tree, args: list[nodes.Expr]) -> Tree:
