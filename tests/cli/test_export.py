@@ -11,7 +11,7 @@ MODEL = """
 import numpy as np
 import wgfuse
 
-def bowl(p, lift=1.0):
+def bowl(p, lift=1.0, Seed=2):
     return (p["kp"] - 2) ** 2 + lift
 
 def ramp(p):
@@ -42,6 +42,7 @@ def test_a_function_of_ones_own(trace, caption, rate):
     page = exported(*OWN, *flags)
     assert Path("bowl.html").exists() and page["title"] == "Maximise bowl"
     assert (page["Population"], page["Seed"], page["lift"]) == ("24", "7", "1.0")
+    assert page["Seed (argument)"] == "2"
     assert (page["trace"]["caption"], page["trace"]["frameRate"]) == (caption, rate)
     assert (page["rules"]["sign"], page["rules"]["target"]) == (-1, "3")
 
@@ -63,6 +64,8 @@ def test_it_says_what_it_wrote():
     ("args", "message"),
     [
         (["acrobat"], "There is no task, file or folder 'acrobat'. The tasks are: "),
+        (["./absent"], "There is no task, file or folder './absent'."),
+        (["sphere", "--out", "site"], "Give it a name such as site.html."),
         (["model.py:bowl"], "Say where to search, as in: wgfuse export model.py:bowl --bounds"),
         ([*OWN, "--trace", "rump"], "rump"),
         ([*OWN, "--out", "model.py"], "model.py"),

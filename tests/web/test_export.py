@@ -137,6 +137,10 @@ def test_pause_reset_long_work_faults_and_a_lost_gpu(tab, visit):
     early = downloaded(page)
     assert early.message == "Paused: this is the best so far."
     assert early.fun == pytest.approx(slow(early.x)) and len(early.history) == early.nit > 0
+    fill(page, Seed=1)
+    assert page.inner_text("#phase").startswith("Run drops this search")
+    fill(page, Seed=0)  # As it was, so the search goes on.
+    assert page.inner_text("#phase") == "Paused"
     press(page, "Run", "running")
     press(page, "Pause", "paused")
     later = downloaded(page)
@@ -189,7 +193,7 @@ def test_a_page_holds_its_data_once(tmp_path):
         ({"f": lambda x: print(x)}, wgfuse.CompileError, "print"),
         ({"args": np.zeros(2000), "f": lambda x, data: data[0]}, ValueError, "data come to"),
         ({"trace": 3}, TypeError, "A trace must be a function"),
-        ({"trace": lambda x: x[0]}, ValueError, "nothing to draw"),
+        ({"trace": lambda x: x[0]}, ValueError, "no array to draw"),
         ({"trace": lambda x: {"a": np.ones((2, 2, 3))}}, ValueError, r"'a', an .* \(2, 2, 3\)"),
         ({"trace": lambda x: np.ones((2, 100))}, ValueError, "steps go along the first axis"),
         ({"trace": lambda x, more: x}, wgfuse.CompileError, "more"),
@@ -201,3 +205,8 @@ def test_a_refused_export_leaves_the_old_page(tmp_path, monkeypatch, options, er
     with pytest.raises(error, match=message):
         wgfuse.export(path, **{"f": rooted, "bounds": [(0, 1)], **options})
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("page.html", "old")]
+
+
+def test_a_call_of_minimize_that_was_given_no_path():
+    with pytest.raises(TypeError, match="The path comes first"):
+        wgfuse.export(rooted, [(0, 1)])

@@ -16,7 +16,8 @@ RUN = """async ([program, body]) => {
     const { Runner, openDevice } = await import("./runner.js");
     const device = (window.device ??= await openDevice());
     const runner = await Runner.load(device, JSON.parse(program));
-    const attempt = async () => (0, eval)(`async (runner, device) => {${body}}`)(runner, device);
+    const given = (0, eval)(`async (runner, device, program) => {${body}}`);
+    const attempt = () => given(runner, device, JSON.parse(program));
     return attempt().catch((error) => ({ ...error, name: error.name, message: error.message }));
 }"""
 WORDS = 'return [...new Uint32Array((await runner.run("map", 1, { fetch: ["results"] }))[0])];'
@@ -85,6 +86,22 @@ def test_a_fault_and_what_follows_it(modules):
 )
 def test_misuse_and_dropped_work_are_errors(modules, body, message):
     assert message in run(modules, share.program([1, 2], np.array([5, 7, 9])), body)["message"]
+
+
+def test_a_browser_that_is_slow_to_report_still_gets_full_submits(modules):
+    """Its clock moves only as Firefox's seems to: by 100 ms at each read."""
+    body = """
+        const [buffer, map] = [GPUBuffer.prototype, GPUBuffer.prototype.mapAsync];
+        let [now, submits] = [0, 0];
+        performance.now = () => now;
+        buffer.mapAsync = function (mode) { now += 100; return map.call(this, mode); };
+        try {
+            const other = await (await navigator.gpu.requestAdapter()).requestDevice();
+            const slow = await runner.constructor.load(other, program);
+            await slow.run("map", 300, { onSubmit: () => void submits++ });
+            return [slow.progress, submits];
+        } finally { buffer.mapAsync = map; delete performance.now; }"""
+    assert run(modules, share.program([1, 2], np.array([5, 7, 9])), body) == [300, 7]
 
 
 def test_what_a_program_cannot_hold():

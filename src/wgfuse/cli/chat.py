@@ -30,7 +30,7 @@ from wgfuse.cli.language_models import (
     load,
     sampling,
 )
-from wgfuse.cli.terminal import DeviceOption, JsonOption, notes, plain_errors, print_json
+from wgfuse.cli.terminal import DeviceOption, JsonOption, notes, plain_errors, print_json, was_given
 from wgfuse.web.model_export import export_model
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ def _web(text: str, *flags: str, **more: Any) -> Any:
 
 
 def chat(
+    ctx: typer.Context,
     model: ModelArgument,
     prompt: Annotated[
         str | None, typer.Option(help="Answer this and leave. - reads it from standard input.")
@@ -93,6 +94,9 @@ def chat(
             settings |= {"quantize": quantize, "context": context, "revision": revision}
             _serve(model, settings, host, port, browse)
             return
+        for name in "host", "port":
+            if was_given(ctx, name):
+                raise ValueError(f"--{name} needs --web.")
         settings |= {"max_tokens": max_tokens, "stop": options.stop_strings(stop)}
         if prompt is None and (raw or as_json):
             raise ValueError(f"{'--raw' if raw else '--json'} needs --prompt.")

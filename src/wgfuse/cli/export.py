@@ -11,7 +11,7 @@ import wgfuse
 from wgfuse.cli import backtest, language_models, objectives, options
 from wgfuse.cli.bounds import parse_start
 from wgfuse.cli.objectives import OnFault
-from wgfuse.cli.terminal import JsonOption, plain_errors, print_json, results
+from wgfuse.cli.terminal import JsonOption, plain_errors, print_json, results, was_given
 from wgfuse.evolve.problem import limits_in
 from wgfuse.workloads.backtest import for_export
 from wgfuse.workloads.backtest.evolving import GENERATIONS, SPLIT
@@ -88,7 +88,7 @@ def export(
     with plain_errors():
         kind = _kind_of(name, out)
         for option in sorted(set().union(*_OPTIONS.values()) - _OPTIONS[kind]):
-            if getattr(ctx.get_parameter_source(option), "name", "") == "COMMANDLINE":
+            if was_given(ctx, option):
                 raise ValueError(f"--{option.replace('_', '-')} is not an option for {kind}.")
         file, function = objectives.file_and_function(name)
         if kind == "a language model":
@@ -102,6 +102,8 @@ def export(
             advice = "Import it in a page of your own."
         else:
             options.check_outputs(out := out or Path(f"{function}.html"), None, file, *prices or ())
+            if not out.suffix:
+                raise ValueError(f"A search is one page. Give it a name such as {out}.html.")
             wgfuse.export(out, **_search(kind, given))
             advice = "Open it in a browser."
         size = sum(path.stat().st_size for path in (out, *out.glob("**/*")) if path.is_file())
@@ -117,7 +119,7 @@ def _kind_of(name: str, out: Path | None) -> str:
         return f"the {name}"
     if name in TASKS or re.search(r"\.py(:[^:]*)?$", name):
         return "a search"
-    if "/" not in name and not Path(name.partition(":")[0]).exists():
+    if not re.match(r"\w.*/", name) and not Path(name.partition(":")[0]).expanduser().exists():
         raise ValueError(
             f"There is no task, file or folder {name!r}. The tasks are: {', '.join(TASKS)}, "
             "backtest. Or give FILE.py:FUNCTION, or a language model such as OWNER/NAME."

@@ -69,3 +69,7 @@ def plain_errors() -> Iterator[None]:
             text += "\n" + note.replace('on_fault="infeasible"', "--on-fault infeasible")
         notes.print(f"Error: {text}", style="red", soft_wrap=True)
         raise typer.Exit(1) from None
+
+
+def was_given(ctx: typer.Context, option: str) -> bool:
+    return getattr(ctx.get_parameter_source(option), "name", "") == "COMMANDLINE"

@@ -25,7 +25,7 @@ MAX_NUMBERS = 2**22
 
 _FORMS = (
     "Return a curve of shape (steps,), several as (steps, curves), a moving shape as "
-    "(frames, points, 2), or a dict of such arrays and of numbers."
+    "(frames, points, 2), or a dict of such arrays, with any numbers beside them."
 )
 
 
@@ -103,7 +103,7 @@ def _parts(outputs: Output | Outputs | None, name: str) -> list[tuple[str, Outpu
             raise ValueError(f"{what} an array of shape {part.shape}. {_FORMS}")
     shapes = [part.shape for _, part in named]
     if not any(shapes):
-        raise ValueError(f"The trace `{name}` returns nothing to draw. {_FORMS}")
+        raise ValueError(f"The trace `{name}` returns no array to draw. {_FORMS}")
     if (count := sum(shape[1] if len(shape) == 2 else 1 for shape in shapes)) > MAX_PARTS:
         raise ValueError(
             f"The trace `{name}` returns {count:,} curves and shapes, and a page draws up to "

@@ -62,6 +62,8 @@ def export(
         trace: A function, or a `Trace`, that gives curves or moving shapes for the best candidate.
         title: The page's heading. The default names `f`.
     """
+    if callable(path):
+        raise TypeError('The path comes first, as in: export("page.html", f, bounds)')
     for name in "callback", "checkpoint":
         if others.pop(name, None) is not None:
             raise TypeError(f"A page has no Python and no files, so it takes no `{name}`.")

@@ -61,6 +61,7 @@ def argument_fields(problem: Problem, plan: Search, *builders: ProgramBuilder) -
     fields: dict[inputs.Word, Field] = {}
     for label, words in (leaf for name, item in named for leaf in _leaves(str(name), item)):
         values: list[Any] = [np.asarray(value_of(word)).item() for word in words]
+        label += " (argument)" * (label in ("Population", "Generations", "Seed"))
         key, kind = f"argument {words[0].index}", words[0].type.name.lower()
         if len(words) == 2:
             seed = values[0] | values[1] << 32

@@ -17,7 +17,7 @@ import { DeviceError, openDevice } from "./runner.js";
 const ENDINGS = {
   stop: "",
   cancelled: "Stopped.",
-  length: "Cut short at the most tokens.",
+  length: "Cut short by the setting Max tokens.",
   context: "The context is full.",
 };
 

@@ -184,10 +184,16 @@ function reset() {
 
 /** A search that has begun is kept, to be downloaded, until its visitor starts another. */
 function change() {
-  if (!["paused", "finished"].includes(`${document.body.dataset.phase}`)) return reset();
-  outdated = true;
-  element("run").disabled = false;
-  show("phase", "Run starts again, with these settings.");
+  const { phase } = document.body.dataset;
+  if (phase !== "paused" && phase !== "finished") return reset();
+  try {
+    const values = Object.entries(readFields());
+    outdated = values.some(([key, value]) => !Object.is(value, current?.values[key]));
+  } catch {
+    outdated = true; // Run will say what is wrong.
+  }
+  enter(phase, outdated ? "Run drops this search, and starts one with these settings." : "");
+  if (outdated) element("run").disabled = false;
 }
 
 async function run() {
@@ -222,7 +228,10 @@ async function run() {
     });
     refresh(true);
     if (!Number.isFinite(search.score)) show("problem", "No candidate had a finite score.");
-    enter("finished", search.outcome.message);
+    const fresh = page.rules.closing.length
+      ? " The score is a mean over fresh random streams."
+      : "";
+    enter("finished", search.outcome.message + fresh);
   } catch (error) {
     if (attempt === current) fail(/** @type {Error} */ (error));
   }

@@ -27,9 +27,10 @@
  * @property {GPUBindGroup} group
  * @property {[number, number]} grid
  * @property {number} tag What its kernel writes to the header when it pauses.
+ * @typedef {{fuel: number, submitMs: number}} Habits The most fuel, and the time to aim for.
  * @typedef {object} Known What all runners on a device share.
  * @property {string} [lost]
- * @property {Promise<number>} [fuel]
+ * @property {Promise<Habits>} [habits]
  * @property {Map<string, Promise<GPUComputePipeline>>} pipelines
  */
 
@@ -41,7 +42,8 @@ const MAX_GROUPS = 65535;
 const MAX_DISPATCHES = 4096;
 const MAX_TICKS = 2 ** 31 - 1;
 const MAX_PIPELINES = 256;
-const SUBMIT_MS = 50;
+// Firefox looks for finished work only every 100 ms. To aim for less would shrink a submit to nothing.
+const SUBMIT_MS = { least: 50, most: 250, waits: 2.5 };
 const MAX_GROWTH = 8;
 // For one thread, but `dispatch` is for all of them. It is low, as a page's GPU may be software.
 const FUEL = { least: 2 ** 8, first: 2 ** 19, most: 2 ** 30, dispatch: 2 ** 26 };
@@ -150,25 +152,25 @@ class Pace {
   runs = 1;
   pausing = false;
   #midway = false;
-  #most;
+  #habits;
   #opening;
   #mostOpening;
 
-  /** @param {number} most @param {number} threads */
-  constructor(most, threads) {
-    this.#most = most;
+  /** @param {Habits} habits @param {number} threads */
+  constructor(habits, threads) {
+    this.#habits = habits;
     this.fuel = this.#opening = this.#bounded(Math.min(FUEL.dispatch / threads, FUEL.first));
     this.#mostOpening = this.#bounded((FUEL.dispatch / threads) * MAX_GROWTH);
   }
 
   /** @param {number} fuel */
   #bounded(fuel) {
-    return Math.min(Math.max(Math.floor(fuel), FUEL.least), this.#most);
+    return Math.min(Math.max(Math.floor(fuel), FUEL.least), this.#habits.fuel);
   }
 
   /** @param {number} runs @param {number} ms @param {boolean} paused @param {boolean} midway */
   update(runs, ms, paused, midway) {
-    const wanted = runs * Math.min(SUBMIT_MS / ms, MAX_GROWTH);
+    const wanted = runs * Math.min(this.#habits.submitMs / ms, MAX_GROWTH);
     const fuel = paused ? this.#bounded(this.fuel * Math.min(wanted, MAX_GROWTH)) : this.fuel;
     this.runs = Math.max(Math.floor((wanted * this.fuel) / fuel), 1);
     if (!this.#midway) this.#opening = Math.min(fuel, this.#mostOpening);
@@ -187,7 +189,7 @@ export class Runner {
   #stalls = 0;
   #paused = 0;
   #running = false;
-  #maxFuel = FUEL.most;
+  #habits = { fuel: FUEL.most, submitMs: SUBMIT_MS.least };
   /** @type {Map<string, GPUBuffer>} */
   #buffers = new Map();
   /** @type {Map<string, GPUComputePipeline>} */
@@ -216,7 +218,7 @@ export class Runner {
     const runner = new Runner(device, program);
     try {
       await runner.#prepare();
-      runner.#maxFuel = await (known(device).fuel ??= Runner.#safeFuel(device));
+      runner.#habits = await (known(device).habits ??= Runner.#probe(device));
     } catch (error) {
       runner.destroy();
       throw error;
@@ -224,8 +226,8 @@ export class Runner {
     return runner;
   }
 
-  /** The most fuel with which no loop is cut short. @param {GPUDevice} device */
-  static async #safeFuel(device) {
+  /** Finds the fuel with which no loop is cut short, and how long a read waits. @param {GPUDevice} device */
+  static async #probe(device) {
     const variants = [{ source: PROBE, requires: [] }];
     const probe = new Runner(device, {
       ...FORMAT,
@@ -237,8 +239,17 @@ export class Runner {
     probe.write("status", Uint32Array.of(PROBE_PASSES, 1));
     const [words] = await probe.#submit(probe.#stage("probe"), 1, ["status"]);
     const passes = new Uint32Array(words)[1];
+    let wait = Infinity;
+    for (let i = 0; i < 2; i++) {
+      const started = performance.now();
+      await probe.read("status");
+      wait = Math.min(wait, performance.now() - started);
+    }
     probe.destroy();
-    return passes === PROBE_PASSES ? FUEL.most : Math.max(Math.floor(passes / PROBE_MARGIN), 1);
+    return {
+      fuel: passes === PROBE_PASSES ? FUEL.most : Math.max(Math.floor(passes / PROBE_MARGIN), 1),
+      submitMs: Math.min(Math.max(SUBMIT_MS.waits * wait, SUBMIT_MS.least), SUBMIT_MS.most),
+    };
   }
 
   async #prepare() {
@@ -405,7 +416,7 @@ export class Runner {
     const { length } = this.#stage(stage);
     const mayPause = this.#program.stages[stage].filter((each) => each.buffers.includes("scratch"));
     const threads = Math.max(1, ...mayPause.map((each) => each.threads));
-    const pace = this.#paces.get(stage) ?? new Pace(this.#maxFuel, threads);
+    const pace = this.#paces.get(stage) ?? new Pace(this.#habits, threads);
     this.#paces.set(stage, pace);
     for (let resumed = 0; ; ) {
       const [before, resuming] = [this.progress, this.midway];
