@@ -177,6 +177,19 @@ def test_a_browser_without_webgpu_is_told_so(tab, visit):
     assert "def rooted" in page.inner_text("#python") and "@compute" in page.inner_text("#wgsl")
 
 
+def test_a_browser_that_has_no_adapter_at_first_is_asked_again(tab, visit):
+    tab.add_init_script("""{
+        let refusals = 6;
+        const ask = GPU.prototype.requestAdapter;
+        GPU.prototype.requestAdapter = async function () {
+            return refusals-- > 0 ? null : ask.call(this);
+        };
+    }""")
+    page = visit(rooted, [(0, 1)])
+    assert reach(page, "failed").endswith("Turn on its graphics acceleration, or restart it.")
+    assert press(page, "Reset", "ready") == ""
+
+
 def test_a_page_holds_its_data_once(tmp_path):
     data = np.random.default_rng(0).integers(-(2**31), 2**31, 250_000)
     options = {"args": data, "trace": lambda x, data: data[:9] * x[0]}

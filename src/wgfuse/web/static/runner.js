@@ -82,7 +82,13 @@ export class DeviceError extends Error {
 
 /** Opens the GPU, with the largest buffers that it allows, and the features that kernels can use. */
 export async function openDevice() {
-  const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
+  const ask = () => navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
+  let adapter = await ask();
+  // A browser that has only just started may have none at first.
+  for (let tries = 1; navigator.gpu && !adapter && tries < 4; tries++) {
+    await new Promise((done) => setTimeout(done, 100 * tries));
+    adapter = await ask();
+  }
   if (!adapter) {
     let advice = "Try a current Chrome, Edge, Firefox or Safari.";
     if (!isSecureContext) advice = "Open the page over HTTPS, or from localhost.";
