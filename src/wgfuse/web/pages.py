@@ -15,6 +15,8 @@ from wgfuse.core.files import FilePath, write_atomically
 # The only forms of `import` and `export` that the modules use.
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:class|const|function\*?) (\w+))", re.MULTILINE)
+_REEXPORT = re.compile(r"^export \{ (.*) \};\n", re.MULTILINE)
+_TYPE_IMPORT = re.compile(r"^ \* @import .*\n", re.MULTILINE)
 _TYPES = re.compile(
     r"^ */\*\*(?:(?!\*/).)*\*/\n|/\*\* @(?:(?!\*/).)*\*/ ", re.MULTILINE | re.DOTALL
 )
@@ -23,7 +25,9 @@ _MARGIN = re.compile(r"^ *(//.*)?\n|^ +", re.MULTILINE)
 
 def export_runner(path: FilePath) -> None:
     """Writes the ES module that runs a `Program` in a page of your own."""
-    write_atomically(Path(path).expanduser(), static("runner.js"))
+    *parts, runner = _with_imports("runner").values()
+    whole = "\n".join([*(_EXPORT.sub(r"\1", part) for part in parts), runner])
+    write_atomically(Path(path).expanduser(), _TYPE_IMPORT.sub("", _IMPORT.sub("", whole)))
 
 
 def static(name: str) -> str:
@@ -52,21 +56,28 @@ def bundle(name: str) -> str:
 
     Each keeps a scope of its own, and loses its comments and its indents.
     """
-    scopes: dict[str, str] = {}
+    scopes = []
+    for module, written in _with_imports(name).items():
+        source = _MARGIN.sub("", _TYPES.sub("", written))
+        exports = ", ".join([*_REEXPORT.findall(source), *(n for _, n in _EXPORT.findall(source))])
+        body = _EXPORT.sub(r"\1", _IMPORT.sub(r"const \1 = \2Module;", _REEXPORT.sub("", source)))
+        scopes.append(f"const {module}Module = (() => {{\n{body}return {{ {exports} }};\n}})();\n")
+    return "\n".join(scopes)
+
+
+def _with_imports(name: str) -> dict[str, str]:
+    """The sources of a module and of all that it imports, each after those that it needs."""
+    sources: dict[str, str] = {}
 
     def add(module: str) -> None:
-        source = _MARGIN.sub("", _TYPES.sub("", static(f"{module}.js")))
+        source = static(f"{module}.js")
         for _, needed in _IMPORT.findall(source):
-            if needed not in scopes:
+            if needed not in sources:
                 add(needed)
-        exports = ", ".join(exported for _, exported in _EXPORT.findall(source))
-        body = _EXPORT.sub(r"\1", _IMPORT.sub(r"const \1 = \2Module;", source))
-        scopes[module] = (
-            f"const {module}Module = (() => {{\n{body}return {{ {exports} }};\n}})();\n"
-        )
+        sources[module] = source
 
     add(name)
-    return "\n".join(scopes.values())
+    return sources
 
 
 def _source(text: str) -> str:

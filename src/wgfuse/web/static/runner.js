@@ -1,5 +1,10 @@
-// Runs a wgfuse `Program` on WebGPU. It has no dependency, and knows nothing of what it runs.
+// Runs a wgfuse `Program` on WebGPU. It knows nothing of what it runs.
 // Sizes and offsets count 32-bit words.
+
+import { DeviceError, checked, compile, describeDevice, known, openDevice } from "./device.js";
+import { FUEL, Pace, SUBMIT_MS } from "./pace.js";
+
+export { DeviceError, describeDevice, openDevice };
 
 /**
  * @typedef {{file: string, line: number, function: string, text: string}} Location
@@ -27,26 +32,13 @@
  * @property {GPUBindGroup} group
  * @property {[number, number]} grid
  * @property {number} tag What its kernel writes to the header when it pauses.
- * @typedef {{fuel: number, submitMs: number}} Habits The most fuel, and the time to aim for.
- * @typedef {object} Known What all runners on a device share.
- * @property {string} [lost]
- * @property {Promise<Habits>} [habits]
- * @property {Map<string, Promise<GPUComputePipeline>>} pipelines
  */
 
 const FORMAT = { format: "wgfuse-program", version: 1 };
 const HEADER = { done: 0, progress: 1, fault: 2, stopAt: 3, finished: 6, pause: 7, words: 8 };
-/** @type {GPUFeatureName[]} */
-const FEATURES = ["subgroups"];
 const MAX_GROUPS = 65535;
 const MAX_DISPATCHES = 4096;
 const MAX_TICKS = 2 ** 31 - 1;
-const MAX_PIPELINES = 256;
-// Firefox looks for finished work only every 100 ms. To aim for less would shrink a submit to nothing.
-const SUBMIT_MS = { least: 50, most: 250, waits: 2.5 };
-const MAX_GROWTH = 8;
-// For one thread, but `dispatch` is for all of them. It is low, as a page's GPU may be software.
-const FUEL = { least: 2 ** 8, first: 2 ** 19, most: 2 ** 30, dispatch: 2 ** 26 };
 
 // Counts the passes that a driver lets a thread make, as in runtime/loop_limit.py.
 const PROBE_PASSES = 2 ** 17;
@@ -72,117 +64,6 @@ export class Fault extends Error {
     this.stage = stage;
     this.thread = thread;
     this.progress = progress;
-  }
-}
-
-/** The GPU is missing, lost or too small, or it did not finish its work. */
-export class DeviceError extends Error {
-  name = "DeviceError";
-}
-
-/** Opens the GPU, with the largest buffers that it allows, and the features that kernels can use. */
-export async function openDevice() {
-  const ask = () => navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
-  let adapter = await ask();
-  // A browser that has only just started may have none at first.
-  for (let tries = 1; navigator.gpu && !adapter && tries < 4; tries++) {
-    await new Promise((done) => setTimeout(done, 100 * tries));
-    adapter = await ask();
-  }
-  if (!adapter) {
-    let advice = "Try a current Chrome, Edge, Firefox or Safari.";
-    if (!isSecureContext) advice = "Open the page over HTTPS, or from localhost.";
-    else if (navigator.gpu) advice = "Turn on its graphics acceleration, or restart it.";
-    throw new DeviceError(`This browser does not offer WebGPU here. ${advice}`);
-  }
-  const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
-  return adapter.requestDevice({
-    requiredFeatures: FEATURES.filter((feature) => adapter.features.has(feature)),
-    requiredLimits: { maxBufferSize, maxStorageBufferBindingSize },
-  });
-}
-
-/**
- * As much as the browser tells of a GPU. A `software` one is really the CPU.
- * @param {GPUDevice} device
- */
-export function describeDevice(device) {
-  const { vendor, architecture, description, isFallbackAdapter } = device.adapterInfo ?? {};
-  const name = description || [vendor, architecture].join(" ").trim() || "Not named by the browser";
-  const software = isFallbackAdapter || /swiftshader|llvmpipe|basic render/i.test(name);
-  return { name, software };
-}
-
-/** @type {WeakMap<GPUDevice, Known>} */
-const devices = new WeakMap();
-
-/** @param {GPUDevice} device */
-function known(device) {
-  /** @type {Known} */
-  const found = devices.get(device) ?? { pipelines: new Map() };
-  if (!devices.has(device)) device.lost.then(({ message }) => (found.lost = message));
-  devices.set(device, found);
-  return found;
-}
-
-/**
- * Awaits `work`, and throws any error that WebGPU would only have logged. The scopes close before
- * anything is awaited, so that runners can share a device.
- * @template T
- * @param {GPUDevice} device
- * @param {() => Promise<T>} work
- */
-async function checked(device, work) {
-  device.pushErrorScope("out-of-memory");
-  device.pushErrorScope("validation");
-  const pending = /** @type {const} */ ([work(), device.popErrorScope(), device.popErrorScope()]);
-  const [outcome, ...scopes] = await Promise.allSettled(pending);
-  const [invalid, full] = scopes.map((scope) => scope.status === "fulfilled" && scope.value);
-  if (full) throw new DeviceError("The GPU does not have enough free memory for this.");
-  const failure = outcome.status === "rejected" && outcome.reason;
-  // A read fails first, and the news of the loss comes a moment later.
-  if (failure) await Promise.race([device.lost, new Promise((done) => setTimeout(done, 100))]);
-  const { lost } = known(device);
-  if (lost !== undefined) {
-    throw new DeviceError(
-      `The GPU was lost${lost && ` (${lost.trim()})`}. Its driver may have been restarted, or ` +
-        "have run out of memory.",
-    );
-  }
-  if (outcome.status === "fulfilled" && !invalid) return outcome.value;
-  throw new DeviceError(`The GPU failed: ${(invalid || failure).message}`);
-}
-
-/** Tunes a stage's fuel, and its runs in one submit, as runtime/pace.py does. */
-class Pace {
-  runs = 1;
-  pausing = false;
-  #midway = false;
-  #habits;
-  #opening;
-  #mostOpening;
-
-  /** @param {Habits} habits @param {number} threads */
-  constructor(habits, threads) {
-    this.#habits = habits;
-    this.fuel = this.#opening = this.#bounded(Math.min(FUEL.dispatch / threads, FUEL.first));
-    this.#mostOpening = this.#bounded((FUEL.dispatch / threads) * MAX_GROWTH);
-  }
-
-  /** @param {number} fuel */
-  #bounded(fuel) {
-    return Math.min(Math.max(Math.floor(fuel), FUEL.least), this.#habits.fuel);
-  }
-
-  /** @param {number} runs @param {number} ms @param {boolean} paused @param {boolean} midway */
-  update(runs, ms, paused, midway) {
-    const wanted = runs * Math.min(this.#habits.submitMs / ms, MAX_GROWTH);
-    const fuel = paused ? this.#bounded(this.fuel * Math.min(wanted, MAX_GROWTH)) : this.fuel;
-    this.runs = Math.max(Math.floor((wanted * this.fuel) / fuel), 1);
-    if (!this.#midway) this.#opening = Math.min(fuel, this.#mostOpening);
-    this.fuel = midway ? fuel : this.#opening;
-    this.pausing = paused;
-    this.#midway = midway;
   }
 }
 
@@ -271,7 +152,7 @@ export class Runner {
     });
     for (const [name, { data }] of entries) if (data) this.write(name, fromBase64(data));
     const compiling = Object.entries(kernels).map(async ([name, kernel]) => {
-      this.#pipelines.set(name, await this.#compile(name, kernel));
+      this.#pipelines.set(name, await compile(this.#device, name, kernel));
     });
     await Promise.all(compiling);
     await checked(this.#device, async () => Object.keys(stages).map((name) => this.#stage(name)));
@@ -291,32 +172,6 @@ export class Runner {
   #allocate(words) {
     const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
     return this.#device.createBuffer({ size: 4 * Math.max(words, 1), usage });
-  }
-
-  /** @param {string} name @param {Kernel} kernel */
-  #compile(name, kernel) {
-    const device = this.#device;
-    const variant = kernel.variants.find((v) => v.requires.every((f) => device.features.has(f)));
-    if (!variant) throw new DeviceError(`The kernel ${name} has no form that this GPU can run.`);
-    // A browser wants these lines, and wgpu rejects them, so they are not in the source.
-    const code = variant.requires.map((feature) => `enable ${feature};`).join("") + variant.source;
-    const entries = [{ writable: true }, ...kernel.bindings].map(({ writable }, binding) => ({
-      binding,
-      visibility: GPUShaderStage.COMPUTE,
-      buffer: /** @type {const} */ ({ type: writable ? "storage" : "read-only-storage" }),
-    }));
-    const { pipelines } = known(device);
-    const create = () => {
-      const bindGroupLayouts = [device.createBindGroupLayout({ entries })];
-      return device.createComputePipelineAsync({
-        layout: device.createPipelineLayout({ bindGroupLayouts }),
-        compute: { module: device.createShaderModule({ code }), entryPoint: "main" },
-      });
-    };
-    const pipeline = pipelines.get(code) ?? checked(device, create);
-    if (pipelines.size >= MAX_PIPELINES) pipelines.clear();
-    pipelines.set(code, pipeline);
-    return pipeline;
   }
 
   /** @param {string} name */
