@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.effort import THOROUGH
 from support.tint import complaints
+from support.vocabularies import save_each_family
 
 from wgfuse.compiler import pipeline
 from wgfuse.runtime import gpu, selection
@@ -58,6 +59,11 @@ def modest_gpu():
     """A device of its own, with no more than a browser's default limits."""
     info, adapter = next(iter(selection.adapters().items()))
     return gpu.GpuDevice(info, adapter, gpu.DEFAULT_LIMITS)
+
+
+@pytest.fixture(scope="session")
+def folders(tmp_path_factory):
+    return save_each_family(tmp_path_factory.mktemp("tokenizers"))
 
 
 @pytest.fixture(scope="session")

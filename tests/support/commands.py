@@ -45,7 +45,7 @@ def serving(*args, **environment):
     command = [sys.executable, "-m", "wgfuse", *args, "--port", "0"]
     environment = {**os.environ, **environment}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
-        watchdog = threading.Timer(600, process.kill)
+        watchdog = threading.Timer(300, process.kill)
         watchdog.start()
         try:
             said = ""

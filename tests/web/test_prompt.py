@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.effort import examples
-from support.vocabularies import byte_level, save_each_family, save_tokenizer, texts
+from support.vocabularies import byte_level, save_tokenizer, texts
 
 from wgfuse.core.errors import ModelError
 from wgfuse.llm.text import portable_chat
@@ -53,11 +53,6 @@ def assert_same_prompts(modules, tokenizer, count):
         assert encode(messages) == tokenizer.chat_ids(messages, tokenizer.named | CLOCK)
 
     compare()
-
-
-@pytest.fixture(scope="module")
-def folders(tmp_path_factory):
-    return save_each_family(tmp_path_factory.mktemp("tokenizers"))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.effort import examples
-from support.vocabularies import CORPUS, byte_level, save_each_family, sentencepiece, texts
+from support.vocabularies import CORPUS, byte_level, sentencepiece, texts
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from wgfuse.core.errors import ModelError
@@ -52,8 +52,7 @@ def assert_same_ids(modules, backend):
 
 
 @pytest.fixture(scope="module")
-def families(tmp_path_factory):
-    folders = save_each_family(tmp_path_factory.mktemp("tokenizers"))
+def families(folders):
     return {name: from_folder(folder) for name, folder in folders.items()}
 
 

@@ -1,3 +1,4 @@
+# ruff: noqa: RUF001
 """Price files as sites, brokers and spreadsheets write them, each read to known values."""
 
 import gzip

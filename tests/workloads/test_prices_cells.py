@@ -1,3 +1,4 @@
+# ruff: noqa: RUF001
 """Dates, times and numbers as people write them, each read to a known value."""
 
 import numpy as np

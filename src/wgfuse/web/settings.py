@@ -22,6 +22,7 @@ MAX_ARGUMENTS = 64  # Any further numbers keep their values.
 
 Field = dict[str, Any]  # `Field` in static/settings.js.
 
+_LABELS = {"population": "Population", "generations": "Generations", "seed": "Seed"}
 _RANGES = {"i32": (-(2**31), 2**31 - 1), "u32": (0, 2**32 - 1)}
 
 
@@ -44,9 +45,11 @@ def left_open(problem: Problem) -> Problem:
 def search_fields(problem: Problem, limits: Limits) -> list[Field]:
     sizes = population_range(problem.method, problem.genes)
     return [
-        _field("population", "Population", "int", problem.population, *sizes),
-        _field("generations", "Generations", "int", limits.generations, 1, MAX_GENERATIONS),
-        _field("seed", "Seed", "seed", problem.random.seed),
+        _field("population", _LABELS["population"], "int", problem.population, *sizes),
+        _field(
+            "generations", _LABELS["generations"], "int", limits.generations, 1, MAX_GENERATIONS
+        ),
+        _field("seed", _LABELS["seed"], "seed", problem.random.seed),
     ]
 
 
@@ -61,7 +64,7 @@ def argument_fields(problem: Problem, plan: Search, *builders: ProgramBuilder) -
     fields: dict[inputs.Word, Field] = {}
     for label, words in (leaf for name, item in named for leaf in _leaves(str(name), item)):
         values: list[Any] = [np.asarray(value_of(word)).item() for word in words]
-        label += " (argument)" * (label in ("Population", "Generations", "Seed"))
+        label += " (argument)" * (label in _LABELS.values())
         key, kind = f"argument {words[0].index}", words[0].type.name.lower()
         if len(words) == 2:
             seed = values[0] | values[1] << 32
