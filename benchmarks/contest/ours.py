@@ -12,9 +12,9 @@ from wgfuse.fusion.builder import ProgramBuilder
 from wgfuse.runtime.runner import Runner
 from wgfuse.runtime.selection import select
 from wgfuse.workloads import acrobot, backtest, functions, mountaincar, nbody, pi
-from wgfuse.workloads.acrobot import EULER_DT, accelerations, act, height, limit, wrap
+from wgfuse.workloads.acrobot import EULER_START, act, euler_step, height
 
-START = 0.05, -0.03, 0.0, 0.0, 0.0  # Of acrobot-euler: its state, and the sum of its heights.
+START = *EULER_START, 0.0  # Of acrobot-euler: its state, and the sum of its heights.
 
 
 def mapped(case, device=None, fast_math=False):
@@ -81,7 +81,7 @@ def unfused(case, waiting=False, rows_last=False):
     def one_step(row, tick, steps, genes, state, scores):
         a, b, p, q, total = state[:, row] if tick % steps else np.array(START)
         torque = act(genes[:, row] if rows_last else genes[row], a, b, p, q)
-        a, b, p, q = _advance(a, b, p, q, torque)
+        a, b, p, q = euler_step(a, b, p, q, torque)
         total += height(a, b)
         state[:, row] = np.array([a, b, p, q, total])
         scores[row] = total / steps
@@ -101,12 +101,6 @@ def unfused(case, waiting=False, rows_last=False):
     return run
 
 
-def _advance(a, b, p, q, torque):
-    dp, dq = accelerations(a, b, p, q, torque)
-    p, q = limit(p + EULER_DT * dp, q + EULER_DT * dq)
-    return wrap(a + EULER_DT * p), wrap(b + EULER_DT * q), p, q
-
-
 def _acrobot_with(sizes):
     """acrobot-euler, with a policy of these layers."""
     layers = tuple(pairwise(sizes))
@@ -121,7 +115,7 @@ def _acrobot_with(sizes):
                 x = np.tanh(x) if at else x
                 at += outputs * (inputs + 1)
                 x = w @ x + genes[at - outputs : at]
-            a, b, p, q = _advance(a, b, p, q, np.argmax(x) - 1)
+            a, b, p, q = euler_step(a, b, p, q, np.argmax(x) - 1)
             total += height(a, b)
         return total / steps
 

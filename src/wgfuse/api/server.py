@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 import socket
 from collections.abc import Callable
-from types import FrameType
 from typing import TYPE_CHECKING
 
-import uvicorn
 from fastapi import FastAPI
 
 from wgfuse.api.app import create_app
@@ -16,11 +13,10 @@ from wgfuse.api.guard import check_key
 from wgfuse.api.line import Line
 from wgfuse.core.errors import warn
 from wgfuse.core.ports import claim, is_loopback, url_of
+from wgfuse.web import asgi
 
 if TYPE_CHECKING:
     from wgfuse.llm import Model
-
-_GRACE_SECONDS = 1.0
 
 
 def serve(
@@ -42,31 +38,14 @@ def serve(
         Server(app, lambda: ready(model, f"{url_of(listener)}/v1")).run([listener])
 
 
-class Server(uvicorn.Server):
-    """Stops promptly, where uvicorn's own would wait for every reply to finish."""
+class Server(asgi.Server):
+    """Ends the replies that are under way when it stops."""
 
     def __init__(self, app: FastAPI, ready: Callable[[], None]) -> None:
-        config = uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none")
-        super().__init__(config)
+        super().__init__(app, ready)
         self._line: Line = app.state.line
-        self._ready = ready
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        self._ready()
-
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """A signal is the normal way to end a server, so it is not raised again afterwards."""
-        self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._line.close()
-        hang_up = asyncio.get_running_loop().call_later(_GRACE_SECONDS, self._hang_up)
         await super().shutdown(sockets)
-        hang_up.cancel()
-        self._line.wait_for(0, _GRACE_SECONDS)  # So the device is idle when Python lets it go.
-
-    def _hang_up(self) -> None:
-        """On clients that have stopped reading or sending, which would keep the server alive."""
-        for connection in list(self.server_state.connections):
-            connection.transport.abort()
+        self._line.wait_for(0, asgi.GRACE_SECONDS)  # So the device is idle when Python lets it go.

@@ -9,11 +9,13 @@ import typer
 import wgfuse
 from wgfuse.cli.api import api
 from wgfuse.cli.backtest import backtest
+from wgfuse.cli.bench import bench
 from wgfuse.cli.bounds import GreedyCommand
 from wgfuse.cli.chat import chat
 from wgfuse.cli.devices import devices
 from wgfuse.cli.evolve import evolve
 from wgfuse.cli.export import export
+from wgfuse.cli.hub import hub
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(devices)
@@ -22,6 +24,8 @@ app.command()(backtest)
 app.command(cls=GreedyCommand)(export)
 app.command()(chat)
 app.command()(api)
+app.command()(bench)
+app.command()(hub)
 
 
 def _show_version(wanted: bool) -> None:

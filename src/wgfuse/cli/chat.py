@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import sys
-import threading
 import time
-import webbrowser
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -30,7 +27,15 @@ from wgfuse.cli.language_models import (
     load,
     sampling,
 )
-from wgfuse.cli.terminal import DeviceOption, JsonOption, notes, plain_errors, print_json, was_given
+from wgfuse.cli.terminal import (
+    DeviceOption,
+    JsonOption,
+    notes,
+    open_in_browser,
+    plain_errors,
+    print_json,
+    was_given,
+)
 from wgfuse.web.model_export import export_model
 
 if TYPE_CHECKING:
@@ -123,17 +128,12 @@ def chat(
 def _serve(model: str, settings: dict[str, Any], host: str, port: int, browse: bool) -> None:
     def ready(url: str) -> None:
         notes.print(f"Serving {model} at {url} (Ctrl-C stops it)", soft_wrap=True)
-        if browse and sys.stdin.isatty() and _has_screen():
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        if browse and sys.stdin.isatty():
+            open_in_browser(url)
 
     from wgfuse.web.serving import serve
 
     serve(lambda folder: export_model(folder, model, **settings), host, port, ready)
-
-
-def _has_screen() -> bool:
-    """Without one, Python would start a text browser, which has no WebGPU."""
-    return sys.platform != "linux" or any(map(os.environ.get, ["DISPLAY", "WAYLAND_DISPLAY"]))
 
 
 def _report(model: Model, reply: Reply) -> dict[str, Any]:

@@ -2,7 +2,11 @@
 
 import errno
 import json
+import os
+import sys
+import threading
 import warnings
+import webbrowser
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated
@@ -69,6 +73,14 @@ def plain_errors() -> Iterator[None]:
             text += "\n" + note.replace('on_fault="infeasible"', "--on-fault infeasible")
         notes.print(f"Error: {text}", style="red", soft_wrap=True)
         raise typer.Exit(1) from None
+
+
+def open_in_browser(url: str) -> None:
+    """With no screen, and no browser named, Python would start a text one, which has no WebGPU."""
+    if sys.platform != "linux" or any(
+        map(os.environ.get, ["BROWSER", "DISPLAY", "WAYLAND_DISPLAY"])
+    ):
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
 
 def was_given(ctx: typer.Context, option: str) -> bool:

@@ -76,6 +76,12 @@ class Executor(ABC):
     ) -> list[Words]:
         """Runs `dispatches` `ticks` times over, waits, and returns a copy of each of `fetch`."""
 
+    def send(
+        self, dispatches: Sequence[Dispatch], ticks: int, buffers: Mapping[str, Window]
+    ) -> None:
+        """The same in one pass, with no wait where the device can go without."""
+        self.submit(dispatches, ticks, buffers, ())
+
 
 class Device(ABC):
     info: DeviceInfo

@@ -97,7 +97,7 @@ def find_adapters() -> dict[DeviceInfo, Any]:
     return described
 
 
-def _driver_call(method: Callable[P, R]) -> Callable[P, R]:
+def driver_call(method: Callable[P, R]) -> Callable[P, R]:
     """For methods of objects with a `device`: one at a time, and failing with `DeviceError`."""
 
     @functools.wraps(method)
@@ -123,17 +123,23 @@ def _driver_call(method: Callable[P, R]) -> Callable[P, R]:
 class GpuDevice(Device):
     language = "wgsl"
 
-    def __init__(self, info: DeviceInfo, adapter: Any, limits: Mapping[str, int] = {}) -> None:
-        """Takes all that the adapter offers, or with `limits`, those and no optional feature."""
+    def __init__(
+        self, info: DeviceInfo, adapter: Any, limits: Mapping[str, int] = {}, timed: bool = False
+    ) -> None:
+        """Takes all that the adapter offers, or with `limits`, those and no optional feature.
+
+        A `timed` device also has timestamp queries, where they are offered.
+        """
         _check_process()
         self.info = info
         self.lost = False
         self.staged_words = 0  # Written since the last wait.
         self.lock = threading.RLock()
         self.features = {} if limits else features_of(adapter)
+        self.timed = timed and "timestamp-query" in adapter.features
         try:
             self.native = adapter.request_device_sync(
-                required_features=list(self.features.values()),
+                required_features=[*self.features.values(), *["timestamp-query"] * self.timed],
                 required_limits=dict(limits),
             )
         except (wgpu.GPUError, RuntimeError) as error:
@@ -170,7 +176,7 @@ class GpuDevice(Device):
     def usable(self) -> bool:
         return not self.lost
 
-    @_driver_call
+    @driver_call
     def allocate(self, words: int) -> Memory:
         if words > self.max_buffer_words:
             raise DeviceError(
@@ -186,8 +192,8 @@ class GpuDevice(Device):
                 raise OutOfMemory(f"{self.info.name} has run out of memory.") from error
             raise
 
-    @_driver_call
-    def load(self, kernels: Mapping[str, Kernel]) -> Executor:
+    @driver_call
+    def load(self, kernels: Mapping[str, Kernel]) -> _GpuExecutor:
         return _GpuExecutor(self, kernels)
 
     def pipelines(self, kernels: Iterable[Kernel]) -> list[tuple[Any, Any]]:
@@ -242,7 +248,7 @@ class _GpuMemory(Memory):
         self.words = words
         self.native = device.native.create_buffer(size=4 * words, usage=_STORAGE)
 
-    @_driver_call
+    @driver_call
     def write(self, offset: int, data: Words) -> None:
         for start in range(0, len(data), TRANSFER_WORDS):
             piece = data[start : start + TRANSFER_WORDS]
@@ -251,7 +257,7 @@ class _GpuMemory(Memory):
             self.device.staged_words += len(piece)
             self.device.native.queue.write_buffer(self.native, 4 * (offset + start), piece)
 
-    @_driver_call
+    @driver_call
     def read(self, offset: int, words: int) -> Words:
         result, staging = np.empty(words, np.uint32), None
         for start in range(0, words, TRANSFER_WORDS):
@@ -261,7 +267,7 @@ class _GpuMemory(Memory):
             )
         return result
 
-    @_driver_call
+    @driver_call
     def copy_from(self, source: Window, offset: int) -> None:
         encoder = self.device.native.create_command_encoder()
         encoder.copy_buffer_to_buffer(
@@ -284,7 +290,7 @@ class _GpuExecutor(Executor):
         self._last: tuple[object, list[Step]] = None, []
         self._staging: Any = None
 
-    def _steps(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Window]) -> list[Step]:
+    def steps(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Window]) -> list[Step]:
         """The GPU is idle meanwhile, so a submit that is like the last one reuses its steps."""
         if self._last[0] != (dispatches, buffers):
             steps = [
@@ -319,7 +325,7 @@ class _GpuExecutor(Executor):
         height = -(-groups // MAX_GROUPS)
         return -(-groups // height), height
 
-    @_driver_call
+    @driver_call
     def submit(
         self,
         dispatches: Sequence[Dispatch],
@@ -328,9 +334,15 @@ class _GpuExecutor(Executor):
         fetch: Sequence[Window],
         watcher: Watcher | None = None,
     ) -> list[Words]:
-        steps = self._steps(dispatches, buffers)
+        steps = self.steps(dispatches, buffers)
         # Taken out while in use: after Ctrl-C it may be left waiting to be mapped.
         staging, self._staging = self._staging, None
         whole, self._staging = self.device.download(steps * ticks, fetch, staging)
         ends = itertools.accumulate((window.words for window in fetch), initial=0)
         return [whole[start:stop] for start, stop in itertools.pairwise(ends)]
+
+    @driver_call
+    def send(
+        self, dispatches: Sequence[Dispatch], ticks: int, buffers: Mapping[str, Window]
+    ) -> None:
+        self.device.route.send(self.steps(dispatches, buffers) * ticks)

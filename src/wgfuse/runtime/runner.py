@@ -39,6 +39,7 @@ class Runner:
         self.dispatches = 0  # All that it has sent.
         self._paused = 0  # The tag of the kernel that is in the middle of its work.
         self._stalls = 0
+        self._sent = "", 0  # A stage, and its runs that nothing has waited for.
         self._orders = 0, 0  # The header's STOP_AT and FUEL.
         self._paces: dict[str, Pace] = {}
         self._written: dict[str, bytes] = {}
@@ -103,7 +104,22 @@ class Runner:
         """Clears the status, so that a program can be run again after a fault or Ctrl-C."""
         self.write(STATUS, np.zeros(self.program.status_words, np.uint32))
         self.progress = self._paused = self._stalls = 0
-        self._orders = 0, 0
+        self._orders, self._sent = (0, 0), ("", 0)
+
+    def send(self, stage: str, runs: int) -> None:
+        """Queues runs of a stage in one pass, at full fuel, for timing. `wait` must follow.
+
+        Nothing paces them, so the caller must know that they are short.
+        """
+        self._order(MAX_TICKS, self.device.max_fuel)
+        self._executor.send(self.program.stages[stage], runs, self.buffers)
+        self._sent = stage, self._sent[1] + runs
+
+    def wait(self) -> None:
+        """For all that `send` has queued. It raises as `run` does."""
+        (stage, runs), self._sent = self._sent, ("", 0)
+        (status,) = self.gather([STATUS])
+        self._accept(status.tolist(), stage, runs)
 
     def submit(self, stage: str, most: int, fetch: Fetch = ()) -> list[Words]:
         """Runs as many ticks as suit one submit, going by the stage's last ones, up to `most`."""

@@ -46,13 +46,18 @@ def best_route(device: Any, spin: bool) -> Portable | Direct:
 class Portable:
     """Through wgpu-py's public API."""
 
+    timestamp_seconds: float | None = None  # The length of the GPU's tick, which it does not tell.
+
     def __init__(self, device: Any) -> None:
         self._device = device
 
     def shader(self, source: str) -> Any:
         return self._device.create_shader_module(code=source)
 
-    def __call__(self, steps: Sequence[Step], copies: Sequence[Copy], staging: Any) -> Words:
+    def send(self, steps: Sequence[Step], queries: Any = None) -> None:
+        self._device.queue.submit([self._record(steps).finish()])
+
+    def _record(self, steps: Sequence[Step]) -> Any:
         encoder = self._device.create_command_encoder()
         compute = encoder.begin_compute_pass()
         for pipeline, bind_group, width, height in steps:
@@ -60,7 +65,10 @@ class Portable:
             compute.set_bind_group(0, bind_group)
             compute.dispatch_workgroups(width, height)
         compute.end()
-        filled = 0
+        return encoder
+
+    def __call__(self, steps: Sequence[Step], copies: Sequence[Copy], staging: Any) -> Words:
+        encoder, filled = self._record(steps), 0
         for buffer, offset, size in copies:
             encoder.copy_buffer_to_buffer(buffer, offset, staging, filled, size)
             filled += size
@@ -102,6 +110,10 @@ class Direct:
         self._on_map.mode = self._raw.WGPUCallbackMode_AllowProcessEvents
         self._on_map.callback = self._callback
 
+    @property
+    def timestamp_seconds(self) -> float:
+        return float(self._raw.wgpuQueueGetTimestampPeriod(self._device.queue._internal)) * 1e-9
+
     def shader(self, source: str) -> Any:
         """Without the counter that wgpu adds to each loop in case it is endless, as none is.
 
@@ -135,12 +147,23 @@ class Direct:
         self._raw.wgpuBufferUnmap(target)
         return data
 
-    def _send(self, steps: Sequence[Step], copies: Sequence[Copy], target: Any) -> int:
+    def send(self, steps: Sequence[Step], queries: Any = None) -> None:
+        """One pass, with no wait. `queries` gets the GPU's time at its start and at its end."""
+        descriptor = None
+        if queries is not None:
+            writes = self._ffi.new("WGPUPassTimestampWrites *")
+            writes.querySet, writes.endOfPassWriteIndex = queries._internal, 1
+            descriptor = self._ffi.new("WGPUComputePassDescriptor *", {"timestampWrites": writes})
+        self._send(steps, (), None, descriptor)
+
+    def _send(
+        self, steps: Sequence[Step], copies: Sequence[Copy], target: Any, descriptor: Any = None
+    ) -> int:
         """Returns the number of bytes copied."""
         raw, checked, null, filled = self._raw, self._checked, self._ffi.NULL, 0
         encoder = checked.wgpuDeviceCreateCommandEncoder(self._device._internal, null)
         try:
-            compute = raw.wgpuCommandEncoderBeginComputePass(encoder, null)
+            compute = raw.wgpuCommandEncoderBeginComputePass(encoder, descriptor or null)
             for pipeline, bind_group, width, height in steps:
                 raw.wgpuComputePassEncoderSetPipeline(compute, pipeline._internal)
                 raw.wgpuComputePassEncoderSetBindGroup(compute, 0, bind_group._internal, 0, null)

@@ -12,6 +12,12 @@ from string import Template
 
 from wgfuse.core.files import FilePath, write_atomically
 
+# Headers that cut a page off from other origins, which earns it the browser's finest clock.
+ISOLATION = {
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Embedder-Policy": "require-corp",
+}
+
 # The only forms of `import` and `export` that the modules use.
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:class|const|function\*?) (\w+))", re.MULTILINE)
@@ -34,21 +40,32 @@ def static(name: str) -> str:
     return (resources.files(__package__) / "static" / name).read_text(encoding="utf-8")
 
 
-def page(name: str, data: object, fetches: bool = False) -> str:
-    """The browser runs no other script than the page's own, and lets it reach no other origin."""
+def page(
+    name: str, data: object, fetches: bool = False, frames: bool = False, above: str = ""
+) -> str:
+    """The browser runs no other script than the page's own, and lets it reach no other origin.
+
+    `above` is HTML, for the top of the page.
+    """
     script, style = bundle(name), static("style.css")
     policy = (
         f"default-src 'none'; script-src {_source(script)}; style-src {_source(style)}; "
-        "img-src data:; base-uri 'none'; form-action 'none'" + "; connect-src 'self'" * fetches
+        "img-src data:; base-uri 'none'; form-action 'none'"
     )
+    policy += "; connect-src 'self'" * fetches + "; frame-src 'self'" * frames
     return Template(static("frame.html")).substitute(
         policy=policy,
         style=style,
-        body=static(f"{name}.html"),
+        body=above + static(f"{name}.html"),
         # With no `<` in it, no text of the user's can close the element that holds it.
         data=json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
         script=script,
     )
+
+
+def policy_of(text: str) -> str:
+    """A page's content security policy, for a header."""
+    return text.partition('"Content-Security-Policy" content="')[2].partition('"')[0]
 
 
 def bundle(name: str) -> str:

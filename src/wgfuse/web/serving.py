@@ -25,14 +25,17 @@ def serve(fill: Callable[[Path], None], host: str, port: int, ready: Callable[[s
     with ports.claim(host, port) as listener, tempfile.TemporaryDirectory(prefix="wgfuse-") as name:
         fill(Path(name))
         with suppress(KeyboardInterrupt):
-            server = Server(listener, Path(name), host)
+            server = Server(listener, files_in(Path(name)), host)
             ready(ports.url_of(listener) + "/")
             server.serve_forever()
 
 
+def files_in(folder: Path) -> functools.partial[_Handler]:
+    return functools.partial(_Handler, directory=str(folder))
+
+
 class Server(ThreadingHTTPServer):
-    def __init__(self, listener: socket.socket, folder: Path, host: str) -> None:
-        handler = functools.partial(_Handler, directory=str(folder))
+    def __init__(self, listener: socket.socket, handler: Callable[..., Any], host: str) -> None:
         super().__init__(listener.getsockname(), handler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener

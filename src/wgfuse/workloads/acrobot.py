@@ -20,6 +20,7 @@ BOUNDS = [(-5.12, 5.12)] * POLICY.genes
 STEPS = 500
 DT = 0.2
 EULER_DT = 0.05
+EULER_START = 0.05, -0.03, 0.0, 0.0
 
 
 def accelerations(a: float, b: float, p: float, q: float, torque: Any) -> tuple[float, float]:
@@ -96,17 +97,21 @@ def trace(genes: Vector, rng: Stream) -> dict[str, Any]:
     return {"Line": line, "Arm": np.stack([0 * elbow, elbow, tip], axis=1), "Return": total}
 
 
+def euler_step(a: float, b: float, p: float, q: float, torque: Any) -> tuple[float, ...]:
+    dp, dq = accelerations(a, b, p, q, torque)
+    p, q = limit(p + EULER_DT * dp, q + EULER_DT * dq)
+    return wrap(a + EULER_DT * p), wrap(b + EULER_DT * q), p, q
+
+
 @fuse
 def acrobot_euler(genes: Vector, steps: int = STEPS) -> float:
     """The tip's mean height over small Euler steps from one fixed start.
 
     It never ends early, so every row does the same work. That makes it the speed benchmark.
     """
-    a, b, p, q = 0.05, -0.03, 0.0, 0.0
+    a, b, p, q = EULER_START
     total = 0.0
     for _ in range(steps):
-        dp, dq = accelerations(a, b, p, q, act(genes, a, b, p, q))
-        p, q = limit(p + EULER_DT * dp, q + EULER_DT * dq)
-        a, b = wrap(a + EULER_DT * p), wrap(b + EULER_DT * q)
+        a, b, p, q = euler_step(a, b, p, q, act(genes, a, b, p, q))
         total += height(a, b)
     return total / steps

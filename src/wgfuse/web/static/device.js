@@ -18,8 +18,11 @@ export class DeviceError extends Error {
   name = "DeviceError";
 }
 
-/** Opens the GPU, with the largest buffers that it allows, and the features that kernels can use. */
-export async function openDevice() {
+/**
+ * Opens the GPU, with the largest buffers that it allows, and the features that kernels can use.
+ * @param {GPUFeatureName[]} features It takes these too, where they are offered.
+ */
+export async function openDevice(features = []) {
   const ask = () => navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
   let adapter = await ask();
   // A browser that has only just started may have none at first.
@@ -35,7 +38,7 @@ export async function openDevice() {
   }
   const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
   return adapter.requestDevice({
-    requiredFeatures: FEATURES.filter((feature) => adapter.features.has(feature)),
+    requiredFeatures: [...FEATURES, ...features].filter((feature) => adapter.features.has(feature)),
     requiredLimits: { maxBufferSize, maxStorageBufferBindingSize },
   });
 }

@@ -1,7 +1,7 @@
 // The page that `wgfuse.export` writes.
 
 import { drawCurves } from "./chart.js";
-import { deviceName, element, make, short, show, whole } from "./dom.js";
+import { deviceName, element, make, saveAs, short, show, whole } from "./dom.js";
 import { addFields } from "./fields.js";
 import { resized, writeWords } from "./formula.js";
 import { DeviceError, Fault, Runner, fromBase64, openDevice } from "./runner.js";
@@ -249,9 +249,7 @@ function download() {
     device: `${device} in a browser`,
     settings,
   });
-  const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
-  make("a", { href, download: `${page.name}-result.json` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  saveAs(`${page.name}-result.json`, text);
 }
 
 /** @param {Error} error */

@@ -2,11 +2,13 @@
 // Sizes and offsets count 32-bit words.
 
 import { DeviceError, checked, compile, describeDevice, known, openDevice } from "./device.js";
+import { finish, record } from "./commands.js";
 import { FUEL, Pace, SUBMIT_MS } from "./pace.js";
 
 export { DeviceError, describeDevice, openDevice };
 
 /**
+ * @import {Launch} from "./commands.js"
  * @typedef {{file: string, line: number, function: string, text: string}} Location
  * @typedef {{exception: string, message: string, location: Location | null}} FaultSite
  * @typedef {object} Kernel
@@ -27,11 +29,7 @@ export { DeviceError, describeDevice, openDevice };
  * @property {Window[]} [fetch] These come back with each submit, at no further wait.
  * @property {(fetched: ArrayBuffer[]) => unknown} [onSubmit] It is awaited some 20 times a second.
  *   `false` ends the run, even in the middle of a tick. The stage's next run goes on from there.
- * @typedef {object} Step
- * @property {GPUComputePipeline} pipeline
- * @property {GPUBindGroup} group
- * @property {[number, number]} grid
- * @property {number} tag What its kernel writes to the header when it pauses.
+ * @typedef {Launch & {tag: number}} Step The tag is what its kernel writes when it pauses.
  */
 
 const FORMAT = { format: "wgfuse-program", version: 1 };
@@ -76,6 +74,8 @@ export class Runner {
   #stalls = 0;
   #paused = 0;
   #running = false;
+  /** A stage, and its runs that nothing has waited for. */
+  #sent = { stage: "", runs: 0 };
   #habits = { fuel: FUEL.most, submitMs: SUBMIT_MS.least };
   /** @type {Map<string, GPUBuffer>} */
   #buffers = new Map();
@@ -253,8 +253,28 @@ export class Runner {
     const status = new Uint32Array(this.#window("status").size / 4);
     status[HEADER.progress] = this.progress = progress;
     this.write("status", status);
-    this.#paused = this.#stalls = 0;
+    this.#paused = this.#stalls = this.#sent.runs = 0;
     this.done = false;
+  }
+
+  /**
+   * Queues runs of a stage in one pass, at full fuel, for timing. `wait` must follow. Nothing paces
+   * them, so the caller must know that they are short.
+   * @param {string} stage @param {number} runs
+   */
+  send(stage, runs) {
+    const steps = this.#stage(stage);
+    if (!this.#sent.runs)
+      this.write("status", Uint32Array.of(MAX_TICKS, this.#habits.fuel), HEADER.stopAt);
+    this.#device.queue.submit([record(this.#device, steps, runs).finish()]);
+    this.#sent = { stage, runs: this.#sent.runs + runs };
+  }
+
+  /** For all that `send` has queued. It throws as `run` does. */
+  async wait() {
+    const { stage, runs } = this.#sent;
+    this.#sent.runs = 0;
+    this.#accept(new Uint32Array(await this.read("status")), stage, runs);
   }
 
   /**
@@ -336,33 +356,7 @@ export class Runner {
   #submit(steps, times, wanted) {
     const device = this.#device;
     const windows = wanted.map((each) => this.#window(each));
-    return checked(device, async () => {
-      const encoder = device.createCommandEncoder();
-      const pass = encoder.beginComputePass();
-      for (let i = 0; i < times; i++) {
-        for (const { pipeline, group, grid } of steps) {
-          pass.setPipeline(pipeline);
-          pass.setBindGroup(0, group);
-          pass.dispatchWorkgroups(grid[0], grid[1]);
-        }
-      }
-      pass.end();
-      const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
-      const staging = device.createBuffer({ size: windows.reduce((n, w) => n + w.size, 4), usage });
-      let end = 0;
-      const spans = windows.map(({ buffer, start, size }) => {
-        encoder.copyBufferToBuffer(buffer, start, staging, end, size);
-        return [end, (end += size)];
-      });
-      device.queue.submit([encoder.finish()]);
-      try {
-        await staging.mapAsync(GPUMapMode.READ);
-        const data = staging.getMappedRange();
-        return spans.map(([from, to]) => data.slice(from, to));
-      } finally {
-        staging.destroy();
-      }
-    });
+    return checked(device, async () => finish(device, record(device, steps, times), windows));
   }
 
   /** Frees its buffers. */

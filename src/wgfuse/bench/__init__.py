@@ -1,0 +1,1 @@
+"""A benchmark that runs the same programs from Python and in a browser."""

@@ -1,0 +1,31 @@
+"""Which adapters to measure, and at what size."""
+
+from __future__ import annotations
+
+from wgfuse.bench.protocol import SizeName
+from wgfuse.core.errors import DeviceError
+from wgfuse.runtime import selection
+from wgfuse.runtime.device import DeviceInfo
+
+ALL = "all"
+
+
+def adapters_for(wanted: str | None) -> list[DeviceInfo]:
+    if not (found := list(selection.adapters())):
+        raise DeviceError(
+            f"The benchmark needs a WebGPU adapter, and none was found. {selection.gpu_advice()}"
+        )
+    if (wanted or "").strip().lower() == ALL:
+        return found
+    info = found[0] if selection.is_automatic(wanted) else selection.resolve(wanted)
+    if info.kind == "cpu":
+        raise DeviceError(
+            "The benchmark measures WebGPU, so it cannot use the CPU runner. Give --adapter gpu: "
+            "with no GPU, that takes a software adapter."
+        )
+    return [info]
+
+
+def size_for(info: DeviceInfo, quick: bool | None) -> SizeName:
+    """The full size would take a software adapter many minutes."""
+    return "quick" if (info.kind == "software" if quick is None else quick) else "full"

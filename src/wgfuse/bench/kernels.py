@@ -1,0 +1,59 @@
+"""Compiles a `Stepwise` workload to its two programs, with the same compiler and the same layout.
+
+Rows lie side by side in memory. That favours the unfused side, which reads them at every step.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from wgfuse.bench.case import PREPARE, WORK, Case, Side
+from wgfuse.bench.protocol import Work
+from wgfuse.bench.stepwise import Stepwise
+from wgfuse.core.tuning import Tuning
+from wgfuse.fusion.builder import ProgramBuilder
+from wgfuse.workloads.policy import Vector
+
+
+def case_of(workload: Stepwise, work: Work, software: bool) -> Case:
+    """Its kernels need no optional feature, so a browser runs the very same ones."""
+    few, shared = workload.inputs(), workload.shared
+    expected = np.array([workload.whole(row, shared) for row in few.astype(np.float64)], np.float32)
+    whole, start, step, result = workload[:4]
+
+    def spread(row: int, tick: int, few: Vector, table: Vector) -> None:
+        table[:, row] = few[row % len(few)]
+
+    def fused(row: int, tick: int, table: Vector, shared: Any, outputs: Vector) -> None:
+        outputs[row] = whole(table[:, row], shared)
+
+    def unfused(
+        row: int, tick: int, table: Vector, shared: Any, outputs: Vector, states: Vector
+    ) -> None:
+        number = tick % work.steps
+        if number == 0:
+            states[:, row] = start(table[:, row])
+        state = step(states[:, row], number, table[:, row], shared)
+        if number < work.steps - 1:
+            states[:, row] = state
+        else:
+            outputs[row] = result(state)
+
+    def side(kernel: Any, ticks: int) -> Side:
+        builder = ProgramBuilder("wgsl", lambda rows: Tuning(hardware=not software))
+        table = builder.array("table", np.float32, few.shape[1], work.rows)
+        outputs = builder.array("outputs", np.float32, work.rows, *expected.shape[1:])
+        given = [table, builder.user.shared(shared, "shared"), outputs.out]
+        if kernel is unfused:
+            given.append(builder.array("states", np.float32, len(start(few[0])), work.rows).out)
+        stages = {
+            PREPARE: [
+                builder.kernel(spread, work.rows, builder.data("few", few), table.out, last=True)
+            ],
+            WORK: [builder.kernel(kernel, work.rows, *given, last=True)],
+        }
+        return Side(builder.program(stages), ticks, ("outputs", 0, work.rows * expected[0].size))
+
+    return Case(side(fused, 1), side(unfused, work.steps), expected.ravel(), workload.tolerance)

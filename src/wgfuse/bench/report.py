@@ -1,0 +1,120 @@
+"""A run as JSON: what `--out` saves and the hub takes. hub/schema.py describes every field."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import re
+import secrets
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from wgfuse.bench.protocol import PROTOCOL, SizeName
+from wgfuse.bench.scores import scores_of
+from wgfuse.core.errors import WgfuseError
+from wgfuse.core.files import write_atomically
+from wgfuse.runtime.device import DeviceInfo
+
+FORMAT, FORMAT_VERSION = "wgfuse-bench", 1
+MOST_TEXT = 128  # Characters, of a GPU's or a driver's name.
+MOST_FILE_BYTES = 2**22
+NATIVE = "native"  # In place of a browser's name.
+
+Report = dict[str, Any]
+
+_SYSTEMS = {"Linux": "Linux", "Darwin": "macOS", "Windows": "Windows", "Android": "Android"}
+# The first that matches a GPU's name. Those of software adapters come first.
+_SOFTWARE = {"Mesa": "llvmpipe|lavapipe", "Google": "swiftshader", "Microsoft": "basic render|warp"}
+_VENDORS = _SOFTWARE | {
+    "NVIDIA": "nvidia|geforce|quadro|tesla|[gr]tx",
+    "AMD": "amd|radeon|radv",
+    "Intel": "intel",
+    "Apple": "apple",
+    "Qualcomm": "qualcomm|adreno",
+    "Arm": "arm|mali|immortalis",
+    "Imagination": "img-tec|imagination|powervr",
+    "Samsung": "samsung|xclipse",
+    "Broadcom": "broadcom|v3d",
+}
+VENDORS = *_VENDORS, "Other"
+
+
+def head(size: SizeName, release: str) -> Report:
+    versions = {"format": FORMAT, "version": FORMAT_VERSION, "protocol": PROTOCOL}
+    return {**versions, "size": size, "wgfuse": release}
+
+
+def native(info: DeviceInfo) -> dict[str, Any]:
+    return {
+        "gpu": re.sub(r" #\d+$", "", info.name)[:MOST_TEXT],
+        "driver": " ".join(info.driver.split())[:MOST_TEXT],
+        "backend": info.backend,
+        "software": info.kind == "software",
+        "browser": NATIVE,
+        "browser_version": None,
+        "os": _SYSTEMS.get(platform.system(), "Other"),
+    }
+
+
+def vendor_of(gpu: str) -> str:
+    found = (name for name, words in _VENDORS.items() if re.search(rf"(?i)\b({words})\b", gpu))
+    return next(found, "Other")
+
+
+def is_software(device: dict[str, Any]) -> bool:
+    """By its own word, or by its name."""
+    return device["software"] or vendor_of(device["gpu"]) in _SOFTWARE
+
+
+def title(report: Report) -> str:
+    device = report["device"]
+    way = device["backend"] if device["browser"] == NATIVE else device["browser"]
+    text = f"{device['gpu']} ({way}{', software' * is_software(device)})"
+    return "".join(filter(str.isprintable, text))
+
+
+def scored(report: Report) -> Report:
+    return report | {"scores": scores_of(report["timings"], report["size"])}
+
+
+def save(path: Path, data: Report | list[Report]) -> None:
+    write_atomically(path, json.dumps(data, allow_nan=False) + "\n")
+
+
+def rescue(runs: list[Report]) -> Path:
+    """Saves runs that would otherwise be lost, under a new name, here or among temporary files."""
+    name = f"{FORMAT}-{secrets.token_hex(4)}.json"
+    path = Path(name) if os.access(".", os.W_OK) else Path(tempfile.gettempdir(), name)
+    save(path, runs if len(runs) > 1 else runs[0])
+    return path
+
+
+def load(path: Path) -> list[Report]:
+    """The file holds one run, or a list of them. Their scores are worked out anew."""
+    with path.open("rb") as file:
+        content = file.read(MOST_FILE_BYTES + 1)
+    try:
+        data = json.loads(content) if len(content) <= MOST_FILE_BYTES else None
+    except (ValueError, RecursionError) as error:
+        raise WgfuseError(f"{path} is not whole JSON: {error}.") from None
+    return [checked(each, str(path)) for each in (data if data and type(data) is list else [data])]
+
+
+def checked(data: Any, source: str) -> Report:
+    """Enough to show it. The hub is stricter."""
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise WgfuseError(f"{source} does not hold a run of wgfuse's benchmark.")
+    for key, known in ("version", FORMAT_VERSION), ("protocol", PROTOCOL):
+        if data.get(key) != known:
+            raise WgfuseError(
+                f"{source} has {key} {data.get(key)!r}, and this wgfuse reads {key} {known}. "
+                "Upgrade wgfuse."
+            )
+    try:
+        title(report := scored(data))
+        json.dumps(report, allow_nan=False)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise WgfuseError(f"{source} is damaged: {error!r}.") from None
+    return report

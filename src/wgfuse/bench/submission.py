@@ -1,0 +1,77 @@
+"""Sends a run to a hub that the user names."""
+
+from __future__ import annotations
+
+import json
+from http.client import HTTPException
+from typing import Any
+from urllib import error, parse, request
+
+from wgfuse.bench.report import Report
+from wgfuse.core.errors import WgfuseError
+from wgfuse.core.ports import is_loopback
+
+TIMEOUT_SECONDS = 30
+MOST_BYTES = 2**20  # Of an answer.
+_ENDINGS = "/api/results", "/results", "/bench", "/docs"  # As copied from a browser.
+
+
+class _Staying(request.HTTPRedirectHandler):
+    """A run goes only where the user said."""
+
+    def redirect_request(self, *args: Any, **kwargs: Any) -> None:
+        return None
+
+
+class Hub:
+    def __init__(self, url: str) -> None:
+        """It asks at once whether a hub is there, so that no run is made in vain."""
+        try:
+            parts = parse.urlsplit(url.strip())
+            host, _ = parts.hostname, parts.port
+        except ValueError:
+            host = None
+        if not host or parts.scheme not in ("http", "https"):
+            raise ValueError(
+                f"A hub's URL starts with https:// or http://, and {url!r} is not one."
+            )
+        path = parts.path.rstrip("/")
+        path = next((path.removesuffix(end) for end in _ENDINGS if path.endswith(end)), path)
+        self._url = parse.urlunsplit((parts.scheme, parts.netloc, path, "", ""))
+        local = host == "localhost" or is_loopback(host)
+        self._opener = request.build_opener(_Staying, request.ProxyHandler({} if local else None))
+        self._ask("/api/results?limit=1", "total")
+
+    def submit(self, run: Report) -> tuple[str, bool]:
+        """Where it can be seen, and whether it is new there."""
+        body = json.dumps({key: value for key, value in run.items() if key != "scores"})
+        answer = self._ask("/api/results", "id", body.encode())
+        return f"{self._url}/results?id={answer['id']}", bool(answer.get("created"))
+
+    def _ask(self, path: str, number: str, body: bytes | None = None) -> dict[str, Any]:
+        """The answer must have that number in it."""
+        headers = {"Content-Type": "application/json", "User-Agent": "wgfuse"}
+        try:
+            asking = request.Request(self._url + path, body, headers)
+            with self._opener.open(asking, timeout=TIMEOUT_SECONDS) as response:
+                answer = _read(response)
+        except error.HTTPError as refusal:
+            with refusal:
+                moved, detail = refusal.headers.get("Location"), _read(refusal).get("detail", "")
+            advice = f"It has moved to {moved}." if moved else str(detail)
+            text = "".join(filter(str.isprintable, advice[:1000]))
+            raise WgfuseError(f"{self._url} answered with status {refusal.code}. {text}") from None
+        except (OSError, HTTPException, ValueError) as failure:
+            cause = getattr(failure, "reason", failure)
+            raise WgfuseError(f"{self._url} cannot be reached: {cause}.") from None
+        if not isinstance(answer.get(number), int):
+            raise WgfuseError(f"{self._url} does not answer as a wgfuse hub does.")
+        return answer
+
+
+def _read(response: Any) -> dict[str, Any]:
+    try:
+        answer = json.loads(response.read(MOST_BYTES))
+    except (OSError, HTTPException, ValueError, RecursionError):
+        return {}
+    return answer if isinstance(answer, dict) else {}

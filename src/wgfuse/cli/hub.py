@@ -1,0 +1,65 @@
+"""`wgfuse hub`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wgfuse.cli.terminal import notes, plain_errors, results
+from wgfuse.core.extras import require
+from wgfuse.hub.rates import REQUESTS, SUBMISSIONS
+
+
+def hub(
+    db: Annotated[Path, typer.Option(help="The SQLite file. It is made if it is missing.")] = Path(
+        "wgfuse-hub.db"
+    ),
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8080,
+    proxy: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="A proxy's address or network, whose X-Forwarded-For counts. It may be repeated.",
+        ),
+    ] = None,
+    max_requests: Annotated[
+        int, typer.Option(min=1, help="From one address, a minute.")
+    ] = REQUESTS,
+    max_submissions: Annotated[
+        int, typer.Option(min=1, help="From one address, an hour.")
+    ] = SUBMISSIONS,
+    hide: Annotated[
+        list[int] | None,
+        typer.Option(metavar="ID", help="Hide a result, and exit. The hub may be running."),
+    ] = None,
+    unhide: Annotated[
+        list[int] | None, typer.Option(metavar="ID", help="Show it again, and exit.")
+    ] = None,
+) -> None:
+    """Serve a site with live demos, the benchmark for browsers, and everyone's results."""
+    with plain_errors():
+        for module in "fastapi", "uvicorn":
+            require(module, "hub", "The hub")
+        db = db.expanduser()
+        if hide or unhide:
+            return _moderate(db, hide or [], unhide or [])
+        from wgfuse.hub.app import serve
+
+        def ready(url: str) -> None:
+            notes.print(f"Serving {db} at {url} (Ctrl-C stops it)", soft_wrap=True)
+
+        serve(db, host, port, proxy or [], max_requests, max_submissions, ready)
+
+
+def _moderate(db: Path, hide: list[int], unhide: list[int]) -> None:
+    from wgfuse.hub.database import Database
+    from wgfuse.hub.store import Store
+
+    db.stat()  # A slip in its name should not make an empty one.
+    changes = dict.fromkeys(hide, True) | dict.fromkeys(unhide, False)
+    with closing(Database(db)) as database:
+        Store(database).hide(changes)
+    for id, hidden in changes.items():
+        results.print(f"Result {id} is {'hidden' if hidden else 'public'}.")

@@ -1,0 +1,1 @@
+"""The public site: live demos, the benchmark in a browser, and everyone's results."""

@@ -1,0 +1,109 @@
+"""Joins the API, the site and the guard in one application, and serves it."""
+
+from __future__ import annotations
+
+import ipaddress
+import logging
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.responses import JSONResponse
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
+
+import wgfuse
+from wgfuse.core.errors import warn
+from wgfuse.core.ports import claim, is_loopback, url_of
+from wgfuse.hub.database import Database
+from wgfuse.hub.guard import Guard
+from wgfuse.hub.rates import REQUESTS, SUBMISSIONS, Rate
+from wgfuse.hub.routes import api
+from wgfuse.hub.site import site
+from wgfuse.web.asgi import Server
+
+MOST_ERRORS = 5  # In one message.
+
+_ABOUT = (
+    "Every result of wgfuse's benchmark that was sent to this hub. All of it is public, and needs "
+    "no key. An error is JSON, whose `detail` names the cause."
+)
+
+
+def create_app(
+    database: Database,
+    proxies: Sequence[str] = (),
+    requests: int = REQUESTS,
+    submissions: int = SUBMISSIONS,
+) -> FastAPI:
+    """The limits are for each address: `requests` a minute, and `submissions` an hour."""
+    # FastAPI's own pages of documentation load their scripts from another host.
+    app = FastAPI(
+        title="wgfuse hub",
+        version=wgfuse.__version__,
+        description=_ABOUT,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers={
+            RequestValidationError: _invalid,
+            sqlite3.OperationalError: _unavailable,
+        },
+    )
+    rate = Rate(requests, 60)
+    app.include_router(api(database, rate))
+    app.include_router(site())
+    app.add_middleware(GZipMiddleware, compresslevel=1)
+    app.add_middleware(Guard, requests=rate, submissions=Rate(submissions, 3600))
+    if proxies:
+        app.add_middleware(ProxyHeadersMiddleware, trusted_hosts=list(proxies))
+    return app
+
+
+def serve(
+    path: Path,
+    host: str,
+    port: int,
+    proxies: Sequence[str],
+    requests: int,
+    submissions: int,
+    ready: Callable[[str], None],
+) -> None:
+    networks = list(map(_network, proxies))
+    with claim(host, port) as listener, closing(Database(path)) as database:
+        if not (proxies or is_loopback(listener.getsockname()[0])):
+            warn("Browsers offer WebGPU only over HTTPS. Put a proxy in front, and give --proxy.")
+        app = create_app(database, networks, requests, submissions)
+        Server(app, lambda: ready(f"{url_of(listener)}/")).run([listener])
+
+
+def _network(proxy: str) -> str:
+    try:
+        return str(ipaddress.ip_network(proxy.strip(), strict=False))
+    except ValueError:
+        raise ValueError(
+            f"--proxy takes an IP address or a network, such as 127.0.0.1 or 10.0.0.0/8, and not "
+            f"{proxy!r}."
+        ) from None
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    """FastAPI's own repeats the input, and fails on any that JSON cannot hold."""
+    causes = []
+    for each in error.errors()[:MOST_ERRORS]:
+        if each["type"] == "json_invalid":
+            return JSONResponse({"detail": f"The body is not JSON: {each['ctx']['error']}."}, 400)
+        place = ascii(".".join(str(part)[:40] for part in each["loc"][1:] or each["loc"]))[1:-1]
+        unfit = each["type"] == "string_pattern_mismatch"
+        causes.append(
+            f"{place}: {'It has a character that is not allowed' if unfit else each['msg']}."
+        )
+    return JSONResponse({"detail": " ".join(causes)}, 422)
+
+
+async def _unavailable(request: Request, error: sqlite3.OperationalError) -> Response:
+    logging.getLogger(__name__).error("The database failed: %s.", error)
+    return JSONResponse({"detail": f"The hub's database failed: {error}. Try again later."}, 503)

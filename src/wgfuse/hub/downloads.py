@@ -1,0 +1,38 @@
+"""Results as text: JSON, JSON Lines, and CSV that a spreadsheet takes no orders from."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from wgfuse.hub.store import COLUMNS, Row
+
+# Where a formula could start. In many countries, a spreadsheet also starts a cell at a semicolon.
+_FORMULA = re.compile('(^|;)(?=[\\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
+
+
+def as_json(row: Row) -> str:
+    rest = {name: value for name, value in row.items() if name != "timings"}
+    return f'{json.dumps(rest, separators=(",", ":"))[:-1]},"timings":{row["timings"]}}}'
+
+
+def json_lines(batches: Iterable[list[Row]]) -> Iterator[str]:
+    for rows in batches:
+        yield "".join(as_json(row) + "\n" for row in rows)
+
+
+def csv_lines(batches: Iterable[list[Row]]) -> Iterator[str]:
+    yield ",".join(COLUMNS) + "\r\n"
+    for rows in batches:
+        text = io.StringIO()
+        csv.writer(text).writerows(map(_cells, rows))
+        yield text.getvalue()
+
+
+def _cells(row: Row) -> Iterable[object]:
+    """The schema leaves only two fields of free text."""
+    inert = {name: _FORMULA.sub(r"\1'", row[name]) for name in ("gpu", "driver")}
+    return (row | inert | {"software": json.dumps(row["software"])}).values()

@@ -1,0 +1,49 @@
+"""How often one address may ask. An address is kept only in memory, and only as a keyed hash."""
+
+from __future__ import annotations
+
+import hashlib
+import ipaddress
+import math
+import secrets
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+
+# For one address, which may be a whole lecture hall: in a minute, and in an hour.
+REQUESTS, SUBMISSIONS = 3000, 600
+MOST_CLIENTS = 100_000  # Past that, the one that has been quiet the longest is forgotten.
+IPV6_PREFIX = 64  # A household has all the addresses under one.
+
+
+class Rate:
+    """A bucket of `most` tokens for each client, which fills again in `seconds`."""
+
+    def __init__(
+        self, most: int, seconds: float, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.most, self._seconds, self._clock = most, seconds, clock
+        self._key = secrets.token_bytes(16)
+        self._buckets: OrderedDict[bytes, tuple[float, float]] = OrderedDict()
+
+    def take(self, address: str, tokens: float = 1) -> int:
+        """Zero if it had the tokens. If not, how many seconds it must wait for them."""
+        client = hashlib.blake2s(_network(address).encode(errors="replace"), key=self._key).digest()
+        now, tokens = self._clock(), min(tokens, self.most)
+        held, then = self._buckets.pop(client, (self.most, now))
+        held = min(held + (now - then) * self.most / self._seconds, self.most)
+        self._buckets[client] = held - tokens if held >= tokens else held, now
+        while (
+            len(self._buckets) > MOST_CLIENTS
+            or now - next(iter(self._buckets.values()))[1] > self._seconds
+        ):
+            self._buckets.popitem(last=False)
+        return max(math.ceil((tokens - held) * self._seconds / self.most), 0)
+
+
+def _network(address: str) -> str:
+    try:
+        parsed = ipaddress.IPv6Address(address)
+    except ValueError:
+        return address
+    return str(parsed.ipv4_mapped or int(parsed) >> (128 - IPV6_PREFIX))

@@ -1,0 +1,111 @@
+"""The API."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from wgfuse.bench.scores import scores_of
+from wgfuse.hub import downloads, plausibility
+from wgfuse.hub.database import Database
+from wgfuse.hub.guard import MOST_BYTES, spend
+from wgfuse.hub.rates import Rate
+from wgfuse.hub.schema import MOST_ID, Detail, Page, Problem, Receipt, Run, Search, Summary
+from wgfuse.hub.store import Store
+from wgfuse.hub.summary import Summariser
+
+ROWS_A_REQUEST = 100  # A download counts as a request for each so many.
+JSON, CSV, LINES = "application/json", "text/csv", "application/jsonl"
+
+_CAUSES = {
+    400: "The body cannot be read.",
+    404: "There is no such result, or it is hidden.",
+    408: "The body came too slowly.",
+    413: f"The body is larger than {MOST_BYTES >> 10} KiB.",
+    415: "The body is not marked as JSON.",
+    422: "A field is wrong, or the timings are not plausible.",
+    429: "This address has asked too often. The header Retry-After says how long to wait.",
+    503: "The database is full or busy. Nothing was stored.",
+}
+
+
+def _problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {each: {"model": Problem, "description": _CAUSES[each]} for each in statuses}
+
+
+def _text(kind: str) -> dict[int | str, dict[str, Any]]:
+    return {200: {"description": "Every result.", "content": {kind: {}}}}
+
+
+def _marked_as_json(request: Request) -> None:
+    """A browser lets another site's page send that type only if asked, and the hub never asks."""
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != JSON:
+        raise HTTPException(415, f"Send a run with the header `Content-Type: {JSON}`.")
+
+
+def api(database: Database, requests: Rate) -> APIRouter:
+    router = APIRouter(prefix="/api", responses=_problems(429, 503))
+    store, summarise = Store(database), Summariser(database)
+
+    async def afford_download(request: Request) -> None:
+        spend(requests, request, "requests", store.count() / ROWS_A_REQUEST)
+
+    @router.post(
+        "/results",
+        status_code=201,
+        dependencies=[Depends(_marked_as_json)],
+        responses={200: {"model": Receipt, "description": "The hub already had this run."}}
+        | _problems(400, 408, 413, 415, 422),
+        response_description="The run is on the disk.",
+    )
+    def submit_a_run(run: Run, response: Response) -> Receipt:
+        """Publishes it. The hub works out its scores from its raw timings, and counts it once."""
+        report = run.model_dump(exclude={"scores"})
+        if run.timings.workloads.transformer is None:
+            del report["timings"]["workloads"]["transformer"]
+        if objection := plausibility.objection(report):
+            raise HTTPException(422, f"This run is not plausible: {objection}")
+        receipt = store.add(report)
+        response.status_code = 201 if receipt.created else 200
+        return receipt
+
+    @router.get("/results", response_model=Page, responses=_problems(422))
+    def list_results(search: Annotated[Search, Query()]) -> Response:
+        """A page of them, the newest first unless asked otherwise."""
+        total, rows = store.page(search)
+        listed = ",".join(map(downloads.as_json, rows))
+        return Response(f'{{"total":{total},"results":[{listed}]}}', media_type=JSON)
+
+    download = {"response_class": Response, "dependencies": [Depends(afford_download)]}
+
+    @router.get("/results.csv", responses=_text(CSV), **download)  # type: ignore[arg-type]
+    def download_csv() -> Response:
+        """All results, the oldest first. Text that could be taken for a formula gets a `'`."""
+        return _file("csv", CSV, downloads.csv_lines(store.batches()))
+
+    @router.get("/results.jsonl", responses=_text(LINES), **download)  # type: ignore[arg-type]
+    def download_json_lines() -> Response:
+        """All results, the oldest first, one to a line, with their text unchanged."""
+        return _file("jsonl", LINES, downloads.json_lines(store.batches()))
+
+    @router.get("/results/{id}", response_model=Detail, responses=_problems(404, 422))
+    def get_a_result(id: Annotated[int, Path(ge=1, le=MOST_ID)]) -> Response:
+        """With all its scores."""
+        if not (row := store.get(id)):
+            raise HTTPException(404, f"There is no result {id}.")
+        row["scores"] = scores_of(json.loads(row["timings"]), row["size"])
+        return Response(downloads.as_json(row), media_type=JSON)
+
+    @router.get("/summary")
+    def summarise_by_vendor() -> Summary:
+        """Protocols and sizes never mix, nor do GPUs and software, or browsers and native runs."""
+        return summarise()
+
+    return router
+
+
+def _file(suffix: str, kind: str, parts: Iterator[str]) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="wgfuse-results.{suffix}"'}
+    return StreamingResponse(parts, media_type=kind, headers=headers)

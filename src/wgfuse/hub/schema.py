@@ -1,0 +1,179 @@
+"""What the API takes and gives. The descriptions here are its documentation."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from wgfuse.bench.protocol import FEWEST_ROUNDS, SizeName
+from wgfuse.bench.report import MOST_TEXT, VENDORS
+
+MOST_ROUNDS = 64
+MOST_ROWS = 1000  # In a page.
+MOST_ID = 2**53 - 1
+
+# No control characters, and none that are unseen, end a line, or turn the text round.
+_PLAIN = "^[^\\x00-\\x1f\\x7f-\\x9f\\u061c\\u200b-\\u200f\\u2028-\\u202e\\u2060-\\u2069\\ufeff]*$"
+
+Backend = Literal["Vulkan", "Metal", "D3D12", "D3D11", "OpenGL", "OpenGLES", "WebGPU"]
+Browser = Literal[
+    "native", "Chrome", "Edge", "Firefox", "Safari", "Opera", "Samsung Internet", "Other"
+]
+System = Literal["Windows", "macOS", "Linux", "Android", "iOS", "ChromeOS", "Other"]
+Vendor = Literal[VENDORS]  # type: ignore[valid-type]
+Seconds = Annotated[
+    list[Annotated[float, Field(ge=0, le=600)]],
+    Field(min_length=FEWEST_ROUNDS, max_length=MOST_ROUNDS),
+]
+Count = Annotated[int, Field(ge=1, le=10**7)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Device(_Strict):
+    gpu: str = Field(min_length=1, max_length=MOST_TEXT, pattern=_PLAIN)
+    driver: str = Field(max_length=MOST_TEXT, pattern=_PLAIN, description="Empty in a browser.")
+    backend: Backend = Field(description="WebGPU in a browser, which does not tell more.")
+    software: bool = Field(description="Whether the adapter is really the CPU.")
+    browser: Browser = Field(description="native, for a run from Python.")
+    browser_version: Annotated[int, Field(ge=1, le=9999)] | None = Field(
+        description="The major one."
+    )
+    os: System
+
+
+class Series(_Strict):
+    repeats: Count = Field(description="How many times a round does the work.")
+    seconds: Seconds = Field(description="Each round's time.")
+
+
+class Side(Series):
+    dispatches: Count = Field(description="In one evaluation of the workload.")
+
+
+class Workload(_Strict):
+    fused: Side
+    unfused: Side
+
+
+class Workloads(_Strict):
+    acrobot: Workload
+    mountaincar: Workload
+    backtest: Workload
+    nbody: Workload
+    rastrigin: Workload
+    transformer: Workload | None = Field(None, description="Left out without the llm extra.")
+
+
+class Chain(Series):
+    host_seconds: Seconds = Field(
+        description="The part of each round spent recording and submitting."
+    )
+
+
+class StampedChain(Chain):
+    gpu_seconds: Seconds | None = Field(description="One chain of each round, by the GPU's clock.")
+
+
+class Overhead(_Strict):
+    single: Series = Field(description="One dispatch and its read-back.")
+    submits: Chain = Field(description="A chain, with a submit for each dispatch.")
+    one_pass: StampedChain = Field(description="The same chain in one pass.")
+
+
+class Timings(_Strict):
+    timer_seconds: float = Field(gt=0, le=1, description="The least step of the clock.")
+    discarded_rounds: int = Field(ge=0, le=10**6, description="Those timed in a hidden tab.")
+    workloads: Workloads
+    overhead: Overhead
+
+
+class Run(_Strict):
+    """What `wgfuse bench --json` prints."""
+
+    format: Literal["wgfuse-bench"]
+    version: int = Field(ge=1, le=1, description="Of this format.")
+    protocol: int = Field(ge=1, le=1, description="The version of the work and of the method.")
+    size: SizeName
+    wgfuse: str = Field(pattern=r"^[0-9][0-9a-z.+]*$", max_length=32, description="The release.")
+    device: Device
+    timings: Timings
+    scores: dict[str, Any] | None = Field(None, description="Ignored: the hub works out its own.")
+
+
+class Receipt(BaseModel):
+    id: int
+    created: bool = Field(description="False if the hub already had this run.")
+
+
+class Row(Device):
+    id: int
+    time: str = Field(description="When the hub took it, in UTC.")
+    protocol: int
+    size: SizeName
+    wgfuse: str
+    vendor: Vendor = Field(description="From the GPU's name.")
+    score: float = Field(description="Fused steps a second, in millions: a geometric mean.")
+    speedup: float = Field(description="Unfused time over fused time: a geometric mean.")
+    dispatch_us: float = Field(description="A dispatch in a chain, with a submit each.")
+    timings: Timings
+
+
+class Detail(Row):
+    scores: dict[str, Any] = Field(description="Every median, with its 95% confidence interval.")
+
+
+class Page(BaseModel):
+    total: int = Field(description="All that match, on any page.")
+    results: list[Row]
+
+
+class Search(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    q: str = Field(
+        "",
+        max_length=MOST_TEXT,
+        description="Words that must all be in the GPU, vendor, backend, browser or OS.",
+    )
+    vendor: Vendor | None = None
+    backend: Backend | None = None
+    browser: Browser | None = None
+    os: System | None = None
+    software: bool | None = None
+    size: SizeName | None = None
+    protocol: int | None = Field(None, ge=1, le=MOST_ID)
+    sort: Literal["time", "gpu", "score", "speedup", "dispatch_us"] = "time"
+    order: Literal["asc", "desc"] = "desc"
+    limit: int = Field(50, ge=1, le=MOST_ROWS)
+    offset: int = Field(0, ge=0, le=MOST_ID)
+
+
+class Quartiles(BaseModel):
+    """Over devices, each of which counts once, by the median of its runs."""
+
+    q1: float
+    median: float
+    q3: float
+
+
+class Group(BaseModel):
+    protocol: int
+    size: SizeName
+    software: bool
+    native: bool = Field(description="Whether these ran from Python, and not in a browser.")
+    vendor: Vendor
+    runs: int
+    devices: int = Field(description="Distinct pairs of a GPU's name and an OS.")
+    score: Quartiles
+    speedup: Quartiles
+    dispatch_us: Quartiles
+
+
+class Summary(BaseModel):
+    groups: list[Group]
+
+
+class Problem(BaseModel):
+    detail: str = Field(description="The cause, as a sentence.")

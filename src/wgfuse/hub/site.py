@@ -1,0 +1,87 @@
+"""The pages, the demos and the benchmark's programs. Each is made when it is first asked for.
+
+None holds a visitor's text: pages fetch that as JSON, and show it through `textContent`.
+"""
+
+import gzip
+import tempfile
+import threading
+import typing
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from fastapi import APIRouter, Request, Response
+
+from wgfuse.bench.suite import served_suites
+from wgfuse.hub import schema
+from wgfuse.web import pages
+from wgfuse.web.export import export
+from wgfuse.workloads import backtest
+from wgfuse.workloads.backtest.evolving import GENERATIONS
+from wgfuse.workloads.tasks import TASKS
+
+DEMOS = {
+    "acrobot": "Acrobot",
+    "cartpole": "CartPole",
+    "mountaincar": "MountainCar",
+    "pendulum": "Pendulum",
+    "backtest": "Backtest",
+    "rastrigin": "Rastrigin",
+}
+_CHOICES = {"vendor": schema.Vendor, "backend": schema.Backend, "browser": schema.Browser}
+_compiling = threading.Lock()
+
+
+def site() -> APIRouter:
+    choices = {name: typing.get_args(it) for name, it in (_CHOICES | {"os": schema.System}).items()}
+    page = partial(pages.page, fetches=True, above=pages.static("nav.html"))
+    makers: dict[str, Callable[[], str]] = {
+        "": partial(page, "home", {"demos": DEMOS}, frames=True),
+        "bench": partial(page, "bench", {}),
+        "results": partial(page, "results", {"choices": choices}),
+        "docs": partial(page, "docs", {}),
+        **{f"demos/{name}": partial(_alone, partial(_demo, name)) for name in DEMOS},
+        **{path: partial(_alone, make) for path, make in served_suites().items()},
+    }
+    router = APIRouter(include_in_schema=False)
+    for path, make in makers.items():
+        router.add_route(f"/{path}", _Resource(make, path.startswith("suites/")).serve, ["GET"])
+    return router
+
+
+class _Resource:
+    def __init__(self, make: Callable[[], str], is_json: bool) -> None:
+        self._make, self._lock = make, threading.Lock()
+        self._kind = "application/json" if is_json else "text/html"
+        self._headers = {"Vary": "Accept-Encoding"}
+        self._plain = self._packed = b""
+
+    def serve(self, request: Request) -> Response:
+        with self._lock:
+            if not self._packed:
+                text = self._make()
+                if policy := pages.policy_of(text):
+                    self._headers["Content-Security-Policy"] = f"{policy}; frame-ancestors 'self'"
+                self._plain = text.encode()
+                self._packed = gzip.compress(self._plain, 6)
+        if "gzip" not in request.headers.get("accept-encoding", ""):
+            return Response(self._plain, 200, self._headers, self._kind)
+        return Response(self._packed, 200, self._headers | {"Content-Encoding": "gzip"}, self._kind)
+
+
+def _alone(make: Callable[[], str]) -> str:
+    """Compiling holds the GIL, so several at once would only keep the API waiting."""
+    with _compiling:
+        return make()
+
+
+def _demo(name: str) -> str:
+    """What `wgfuse export NAME` writes."""
+    if name in TASKS:
+        keywords, generations = TASKS[name].for_export(0), TASKS[name].generations
+    else:
+        keywords, generations = backtest.for_export(backtest.synthetic()), GENERATIONS
+    with tempfile.TemporaryDirectory(prefix="wgfuse-") as folder:
+        export(path := Path(folder, "page.html"), generations=generations, seed=0, **keywords)
+        return path.read_text("utf-8")

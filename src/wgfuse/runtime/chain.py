@@ -1,0 +1,55 @@
+"""`Chain`: tiny dispatches that each need the last, sent in three ways to show what one costs."""
+
+from __future__ import annotations
+
+import numpy as np
+import wgpu
+
+from wgfuse.core.program import Program
+from wgfuse.core.status import STATUS
+from wgfuse.runtime.device import Window
+from wgfuse.runtime.gpu import GpuDevice, driver_call
+
+
+class Chain:
+    def __init__(self, device: GpuDevice, program: Program) -> None:
+        """The program's stage "link" is one dispatch, which binds only the status buffer."""
+        self.device = device
+        self._link = program.stages["link"]
+        self._buffers = {STATUS: Window(device.allocate(1), 0, 1)}
+        self._executor = device.load(program.kernels)
+        self._queries = None
+        if device.timed and device.route.timestamp_seconds:
+            self._queries = device.native.create_query_set(type="timestamp", count=2)
+
+    def read(self, links: int = 0) -> int:
+        """Runs so many links, waits for all, and gives the word that they work on."""
+        fetch = [self._buffers[STATUS]]
+        return int(self._executor.submit(self._link, links, self._buffers, fetch)[0][0])
+
+    @driver_call
+    def send(self, links: int, passes: int, stamped: bool = False) -> None:
+        """Submits so many passes of so many links. `stamped` has the GPU time the last pass."""
+        steps, send = (
+            self._executor.steps(self._link, self._buffers) * links,
+            self.device.route.send,
+        )
+        for _ in range(passes - 1):
+            send(steps)
+        send(steps, self._queries if stamped else None)
+
+    @driver_call
+    def stamped_seconds(self) -> float | None:
+        """The GPU's own time for the last stamped pass, if it keeps one."""
+        if self._queries is None:
+            return None
+        native = self.device.native
+        usage = wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC
+        stamps, encoder = (
+            native.create_buffer(size=16, usage=usage),
+            native.create_command_encoder(),
+        )
+        encoder.resolve_query_set(self._queries, 0, 2, stamps, 0)
+        native.queue.submit([encoder.finish()])
+        start, end = np.frombuffer(native.queue.read_buffer(stamps), np.uint64).tolist()
+        return float((end - start) * self.device.route.timestamp_seconds)

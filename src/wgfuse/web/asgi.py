@@ -1,0 +1,45 @@
+"""Serves a FastAPI application on a port that has been claimed, until a signal comes."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import Callable
+from types import FrameType
+
+import uvicorn
+from starlette.types import ASGIApp
+
+GRACE_SECONDS = 1.0
+
+
+class Server(uvicorn.Server):
+    """Stops promptly, where uvicorn's own would wait for every reply to finish.
+
+    It logs no addresses, and believes no forwarded header.
+    """
+
+    def __init__(self, app: ASGIApp, ready: Callable[[], None]) -> None:
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, lifespan="off", ws="none", proxy_headers=False
+        )
+        super().__init__(config)
+        self._ready = ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._ready()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """A signal is the normal way to end a server, so it is not raised again afterwards."""
+        self.should_exit = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        hang_up = asyncio.get_running_loop().call_later(GRACE_SECONDS, self._hang_up)
+        await super().shutdown(sockets)
+        hang_up.cancel()
+
+    def _hang_up(self) -> None:
+        """On clients that have stopped reading or sending, which would keep the server alive."""
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
