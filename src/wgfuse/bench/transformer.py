@@ -43,7 +43,8 @@ def random_weights(seed: int = SEED) -> Weights:
 
 
 def _one_dispatch(cache: Cache, weights: Weights, tiling: Tiling, tokens: int) -> Side:
-    program, pages = workgroup.program(CONFIG, weights, tiling.row_threads), pages_for(tokens)
+    program = workgroup.program(CONFIG, weights, tiling.row_threads, tiling.rolls(CONFIG))
+    pages = pages_for(tokens)
     row = np.zeros(TOKENS + pages * PAGE + 1, np.uint32)
     row[: TOKENS + 1] = 1, 0, tokens, 0, PROMPT  # Its length, position, end and step, and a token.
     buffers = {

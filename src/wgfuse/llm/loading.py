@@ -91,7 +91,9 @@ class Loader:
     def _one_dispatch(self, cache: Cache, weights: Weights) -> Callable[[], Engine]:
         """The weights are read now, as their files may be gone by the time that it is called."""
         threads = 1 if self._schedule == "thread" else self._tiling.row_threads
-        program = workgroup.program(cache.config, weights, threads)
+        program = workgroup.program(
+            cache.config, weights, threads, self._tiling.rolls(cache.config)
+        )
         return lambda: WorkgroupEngine(_allocate(self.device, program), cache, self._tiling.stride)
 
 

@@ -4,7 +4,8 @@ WGSL has no imports, so a file names the shared files that it needs on a `// use
 are numbered here, in the order that they appear, and constants are defined here if they are used.
 
 A loop that is marked `// Unrolled.` is written out here. Drivers leave long bodies rolled, and an
-array that such a loop indexes then lies in memory, and not in registers.
+array that such a loop indexes then lies in memory, and not in registers. One that is marked
+`// Unrolled, unless ROLLED.` may get a bound that no driver can see through.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from wgfuse.core.program import Binding, Variant
 
 _USES = re.compile(r"^// uses: (.*)$", re.MULTILINE)
 _BINDING = re.compile(r"^var<storage, (read|read_write)> (\w+)", re.MULTILINE)
+_OPTIONAL = re.compile(r"(; \w+\+\+\) \{)  // Unrolled, unless ROLLED\.")
 _UNROLLED = re.compile(
     r"^( +)for \(var (\w+) = 0u; \2 < (\w+); \2\+\+\) \{  // Unrolled\.\n(.*?)^\1\}\n",
     re.MULTILINE | re.DOTALL,
@@ -51,7 +53,8 @@ class Linked(NamedTuple):
 def link(name: str, constants: Constants, *more: str) -> Linked:
     """`more` are files that the schedule chose for it."""
     source, bindings, used, bounds = _assembled(name, *more)
-    source = _unrolled(source, tuple((bound, cast(int, constants[bound])) for bound in bounds))
+    counts = tuple((bound, cast(int, constants[bound])) for bound in bounds)
+    source = _unrolled(source, counts, bool(constants["ROLLED"]))
     lines = (
         f"const {key} = {_literal(value)};\n" for key, value in constants.items() if key in used
     )
@@ -59,13 +62,14 @@ def link(name: str, constants: Constants, *more: str) -> Linked:
 
 
 @functools.lru_cache(maxsize=256)
-def _unrolled(source: str, bounds: tuple[tuple[str, int], ...]) -> str:
+def _unrolled(source: str, bounds: tuple[tuple[str, int], ...], rolled: bool) -> str:
     def written_out(loop: re.Match[str]) -> str:
         indent, index, bound, body = loop.groups()
         count, body = dict(bounds).get(bound) or int(bound), _UNROLLED.sub(written_out, body)
         passes = (f"{indent}{{\n{indent}    const {index} = {i}u;\n{body}" for i in range(count))
         return "".join(f"{each}{indent}}}\n" for each in passes)
 
+    source = _OPTIONAL.sub(r" + status.zero\1" if rolled else r"\1  // Unrolled.", source)
     return _UNROLLED.sub(written_out, source)
 
 

@@ -40,6 +40,7 @@ class Tiling(NamedTuple):
     row_threads: int  # For one sequence, in the workgroup schedule.
     stride: int  # The tokens that it then makes for a reply that is being read, at a time.
     costs: Costs
+    rolled_up_to: int = 0  # Weights.
     integers_from: int | None = None  # Bands times groups. It takes `Device.fast_dots` too.
 
     def decoding(self, bands: int, groups: int, together: int) -> Teams:
@@ -56,6 +57,11 @@ class Tiling(NamedTuple):
         if self.integers_from is None or any(matrix.bits >= 8 for matrix in matrices):
             return False
         return bands * matrices[0].groups >= self.integers_from
+
+    def rolls(self, config: Config) -> bool:
+        """Whether products keep their innermost loops. A software adapter then compiles them in half
+        the time, and runs them about a quarter slower, and a tiny model is mostly compiling."""
+        return config.layer_weights + config.vocabulary * config.width <= self.rolled_up_to
 
     def batch(self, config: Config) -> int:
         """The most tokens in a tick."""
@@ -99,4 +105,5 @@ SOFTWARE = Tiling(
     row_threads=8,
     stride=32,
     costs=Costs(90.0, layered_weight=2.4e-3, step=10.0, weight=6.5e-3, cached=1e-2, side_by_side=2),
+    rolled_up_to=2**18,  # One thread then stays within lavapipe's limit on loops.
 )

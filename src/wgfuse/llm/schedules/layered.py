@@ -55,9 +55,8 @@ class Layered:
     def _body(self, batch: int, splits: int = 1) -> Stage:
         cache, weights = self._cache, self._weights
         sheets = {"INT8": cache.int8, "RUN": cache.run, "SHEET_WORDS": cache.sheet_words}
-        stage = Stage(
-            self._kernels, {**model_constants(self._config), **sheets}, self._tiling, batch
-        )
+        model = {**model_constants(self._config), "ROLLED": self._tiling.rolls(self._config)}
+        stage = Stage(self._kernels, {**model, **sheets}, self._tiling, batch)
         norms = [*(layer.attention_norm for layer in weights.layers), weights.norm]
         self._embed(stage, norms[0])
         for number, layer in enumerate(weights.layers):

@@ -62,7 +62,7 @@ def most_tokens(config: Config, binding_words: int) -> int:
     return binding_words // page_words(config) * PAGE
 
 
-def program(config: Config, weights: Weights, threads: int) -> Program:
+def program(config: Config, weights: Weights, threads: int, rolled: bool) -> Program:
     """RoPE's pairs must be together in `weights`, which are all in the result."""
     heap = _Heap()
     alike = {name: _alike(weights.layers, roles) for name, roles in _MATRICES.items()}
@@ -87,6 +87,7 @@ def program(config: Config, weights: Weights, threads: int) -> Program:
         "HEAD_NORM": bool(weights.layers[0].head_norms),
         "BIASED": any(linear.bias for layer in weights.layers for linear in layer.linears),
         "THREADS": threads,
+        "ROLLED": rolled,
         "SCORES": SCORES,
         "LAYER_FUEL": STEP_FUEL + config.layer_weights // config.layers // each_thread,
         "HEAD_FUEL": STEP_FUEL + config.vocabulary * (config.width + 4 * GROUP) // each_thread,

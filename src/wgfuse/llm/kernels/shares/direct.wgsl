@@ -21,7 +21,7 @@ fn half_products(matrix: Matrix, at: u32, group: u32, half: u32, tile: u32) -> S
     var products = Shares();
     var inputs = Shares();
     let scale = read_scale(matrix, at, group, half);
-    for (var quad = 0u; quad < 4; quad++) {  // Unrolled.
+    for (var quad = 0u; quad < 4; quad++) {  // Unrolled, unless ROLLED.
         let raw = read_raw(matrix, at, group, 4 * half + quad);
         for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
             let x = input[(tile + i) * INPUT_QUADS + (4 * half + quad) * GROUPS + group];

@@ -39,7 +39,7 @@ fn share_of(matrix: Matrix, offset: u32, bands: u32, first: u32, input: u32) -> 
             let group = piece / each;
             let left_scale = read_scale(matrix, at, group, 0u);
             let right_scale = read_scale(matrix, at, group, 1u);
-            for (var i = 0u; i < 4; i++) {  // Unrolled.
+            for (var i = 0u; i < 4; i++) {  // Unrolled, unless ROLLED.
                 if i < 4 / each {
                     let quad = piece % each * (4 / each) + i;
                     let x = input + 8 * group + quad;
