@@ -15,10 +15,9 @@ from typing import Any
 
 from wgfuse.bench import report
 from wgfuse.bench.report import Report
-from wgfuse.bench.scores import over_native
 from wgfuse.bench.suite import served_suites
 from wgfuse.core import ports
-from wgfuse.core.errors import DeviceError, warn
+from wgfuse.core.errors import DeviceError
 from wgfuse.web import pages
 from wgfuse.web.serving import Server
 
@@ -42,24 +41,7 @@ def measure_in_browser(natives: Sequence[Report], ready: Callable[[str], None]) 
             server.shutdown()
     if isinstance(found := answer.result(), dict) and "problem" in found:
         raise DeviceError(f"The browser gave no result. {found['problem']}")
-    return _compared(report.checked(found, "The browser's report"), natives)
-
-
-def _compared(run: Report, natives: Sequence[Report]) -> Report:
-    """With the native run that was most likely on the same GPU."""
-
-    def kind(it: Report) -> tuple[str, str]:
-        return report.vendor_of(it["device"]["gpu"]), it["size"]
-
-    native = next((each for each in natives if kind(each) == kind(run)), natives[0])
-    if kind(native) != kind(run):
-        warn(
-            f"The browser ran on {report.title(run)}, which may not be {report.title(native)}. If "
-            "it is not, the comparison shows more than the browser's overhead."
-        )
-    found = over_native(run["timings"], native["timings"], run["size"])
-    run["scores"]["over_native"] = {"native": report.title(native), **found}
-    return run
+    return report.compared(report.checked(found, "The browser's report"), natives)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -8,12 +8,13 @@ import platform
 import re
 import secrets
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from wgfuse.bench.protocol import PROTOCOL, SizeName
-from wgfuse.bench.scores import scores_of
-from wgfuse.core.errors import WgfuseError
+from wgfuse.bench.scores import over_native, scores_of
+from wgfuse.core.errors import WgfuseError, warn
 from wgfuse.core.files import write_atomically
 from wgfuse.runtime.device import DeviceInfo
 
@@ -79,6 +80,25 @@ def scored(report: Report) -> Report:
     return report | {"scores": scores_of(report["timings"], report["size"])}
 
 
+def compared(run: Report, natives: Sequence[Report]) -> Report:
+    """A browser's run, compared with the native one that was most likely on the same GPU."""
+
+    def vendor(it: Report) -> str:
+        return vendor_of(it["device"]["gpu"])
+
+    if not (natives := [each for each in natives if each["size"] == run["size"]]):
+        return run
+    native = next((each for each in natives if vendor(each) == vendor(run)), natives[0])
+    if vendor(native) != vendor(run):
+        warn(
+            f"The browser ran on {title(run)}, which may not be {title(native)}. If "
+            "it is not, the comparison shows more than the browser's overhead."
+        )
+    found = over_native(run["timings"], native["timings"], run["size"])
+    run["scores"]["over_native"] = {"native": title(native), **found}
+    return run
+
+
 def save(path: Path, data: Report | list[Report]) -> None:
     write_atomically(path, json.dumps(data, allow_nan=False) + "\n")
 
@@ -99,7 +119,9 @@ def load(path: Path) -> list[Report]:
         data = json.loads(content) if len(content) <= MOST_FILE_BYTES else None
     except (ValueError, RecursionError) as error:
         raise WgfuseError(f"{path} is not whole JSON: {error}.") from None
-    return [checked(each, str(path)) for each in (data if data and type(data) is list else [data])]
+    runs = [checked(each, str(path)) for each in (data if data and type(data) is list else [data])]
+    natives = [run for run in runs if run["device"]["browser"] == NATIVE]
+    return [run if run in natives else compared(run, natives) for run in runs]
 
 
 def checked(data: Any, source: str) -> Report:

@@ -70,6 +70,7 @@ def over_native(browser: Timings, native: Timings, size: SizeName) -> dict[str, 
             if name != "us" or key in native["overhead"]
         }
         for name, series in ours.items()
+        if name in theirs
     }
     return {"overhead": found.pop("us"), "workloads": found}
 
