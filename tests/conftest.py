@@ -82,6 +82,24 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=flags.split())
 
 
+@pytest.fixture
+def tab(browser):
+    """Its console must stay clean, and it may ask only the origin of its page for anything.
+
+    A test that expects some noise takes it out of `tab.noise`.
+    """
+    with browser.new_page() as page:
+        page.noise, page.requests = [], []
+        page.set_default_timeout(240_000)
+        page.on("console", lambda message: page.noise.append(message.text))
+        page.on("pageerror", lambda error: page.noise.append(error))
+        page.on("request", lambda request: page.requests.append((request.method, request.url)))
+        yield page
+        home = page.url if page.url.startswith("file:") else page.url.rpartition("/")[0] + "/"
+    assert page.noise == []
+    assert [it for it in page.requests if it[0] != "GET" or not it[1].startswith(home)] == []
+
+
 @pytest.fixture(scope="session", autouse=True)
 def chromium_accepts_every_kernel(request, tmp_path_factory):
     """Its WGSL compiler is stricter than wgpu's. It gets all that this process's tests wrote."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from wgfuse.bench.protocol import SizeName
-from wgfuse.core.errors import DeviceError
+from wgfuse.core.errors import DeviceError, warn
 from wgfuse.runtime import selection
 from wgfuse.runtime.device import DeviceInfo
 
@@ -16,7 +16,7 @@ def adapters_for(wanted: str | None) -> list[DeviceInfo]:
             f"The benchmark needs a WebGPU adapter, and none was found. {selection.gpu_advice()}"
         )
     if (wanted or "").strip().lower() == ALL:
-        return found
+        return [info for info in found if _opens(info)] or found
     info = found[0] if selection.is_automatic(wanted) else selection.resolve(wanted)
     if info.kind == "cpu":
         raise DeviceError(
@@ -24,6 +24,16 @@ def adapters_for(wanted: str | None) -> list[DeviceInfo]:
             "with no GPU, that takes a software adapter."
         )
     return [info]
+
+
+def _opens(info: DeviceInfo) -> bool:
+    """An old OpenGL is listed as an adapter, though it has no compute shaders."""
+    try:
+        selection.select(info)
+    except DeviceError:
+        warn(f"{info} cannot be opened, so it is left out.")
+        return False
+    return True
 
 
 def size_for(info: DeviceInfo, quick: bool | None) -> SizeName:

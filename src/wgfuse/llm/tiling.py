@@ -59,8 +59,8 @@ class Tiling(NamedTuple):
         return bands * matrices[0].groups >= self.integers_from
 
     def rolls(self, config: Config) -> bool:
-        """Whether products keep their innermost loops. A software adapter then compiles them in half
-        the time, and runs them about a quarter slower, and a tiny model is mostly compiling."""
+        """Whether products keep their innermost loops. A software adapter then runs them about a
+        quarter slower, but compiles them in half the time, which is most of a tiny model's."""
         return config.layer_weights + config.vocabulary * config.width <= self.rolled_up_to
 
     def batch(self, config: Config) -> int:
