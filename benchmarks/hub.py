@@ -36,6 +36,7 @@ QUERIES = {
     "by name": ("sort=gpu&order=asc", 0, ""),
     "the slowest vendor, by score": ("vendor=Mesa&sort=score", 0, "llvmpipe"),
     "the same, the middle page": ("vendor=Mesa&sort=score", 0.5, "llvmpipe"),
+    "all native runs by score, the middle page": ("browser=native&sort=score", 0.5, ""),
     "a search": ("q=amd", 0, "AMD"),
     "a search that finds nothing": ("q=abacus", 0, "abacus"),
 }
@@ -88,11 +89,15 @@ class Hub:
         return page
 
     def download(self, suffix):
-        """Its seconds, and the server's peak memory so far, in MB."""
-        seconds, lines = self.get(f"/api/results.{suffix}", lambda answer: sum(1 for _ in answer))
+        """Its seconds, and the server's peak memory meanwhile, in MB."""
+
+        def count(answer):
+            return sum(part.count(b"\n") for part in iter(lambda: answer.read(2**16), b""))
+
+        (folder := Path(f"/proc/{self._process.pid}")).joinpath("clear_refs").write_text("5")
+        seconds, lines = self.get(f"/api/results.{suffix}", count)
         assert lines == len(self.gpus) + (suffix == "csv")
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
-        return seconds, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1e3
+        return seconds, int(re.search(r"VmHWM:\s*(\d+)", (folder / "status").read_text())[1]) / 1e3
 
 
 def show(label, values):
@@ -119,7 +124,7 @@ def main():
         for suffix in "csv", "jsonl":
             seconds, peaks = zip(*(hub.download(suffix) for hub in hubs), strict=True)
             show(f"results.{suffix}, s", seconds)
-        show("the server's peak memory by then, MB", peaks)
+            show("the server's peak memory meanwhile, MB", peaks)
         for label in "the summary, ms", "the summary again, ms":
             show(label, [1e3 * hub.get("/api/summary")[0] for hub in hubs])
         show("the file, MB", [hub.megabytes for hub in hubs])

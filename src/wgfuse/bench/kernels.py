@@ -33,9 +33,8 @@ def case_of(workload: Stepwise, work: Work, software: bool) -> Case:
         row: int, tick: int, table: Vector, shared: Any, outputs: Vector, states: Vector
     ) -> None:
         number = tick % work.steps
-        if number == 0:
-            states[:, row] = start(table[:, row])
-        state = step(states[:, row], number, table[:, row], shared)
+        state = states[:, row].copy() if number else start(table[:, row])
+        state = step(state, number, table[:, row], shared)
         if number < work.steps - 1:
             states[:, row] = state
         else:

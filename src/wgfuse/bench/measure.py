@@ -13,7 +13,7 @@ import wgfuse
 from wgfuse.bench import report
 from wgfuse.bench.case import PREPARE, WORK, Case
 from wgfuse.bench.overhead import Overhead
-from wgfuse.bench.protocol import SIZES
+from wgfuse.bench.protocol import PASS_DISPATCHES, SIZES
 from wgfuse.bench.rounds import TIMER_SECONDS, Rounds
 from wgfuse.bench.suite import CHAIN, Suite
 from wgfuse.core.errors import DeviceError
@@ -44,7 +44,7 @@ def measure(info: DeviceInfo, suite: Suite, progress: Progress = lambda *_: None
         loaded = {}
         for name, case in suite.cases.items():
             say(f"Checking {name}")
-            loaded[name] = {side: _Loaded(device, name, case, side, size.chain) for side in SIDES}
+            loaded[name] = {side: _Loaded(device, name, case, side) for side in SIDES}
         overhead = Overhead(Chain(device, CHAIN), size.chain)
         rounds = Rounds(size, overhead.wait_seconds())
         rounds.warm_up(next(iter(loaded.values()))["fused"].lap)
@@ -81,7 +81,7 @@ def _timed(sides: dict[str, _Loaded], rounds: Rounds) -> dict[str, dict[str, Any
 class _Loaded:
     """One side of a case on the device. To load it is to run it once, and to check that."""
 
-    def __init__(self, device: gpu.GpuDevice, name: str, case: Case, side: str, chain: int) -> None:
+    def __init__(self, device: gpu.GpuDevice, name: str, case: Case, side: str) -> None:
         self._title, self._case = f"{side} {name}", case
         self._side = case.fused if side == "fused" else case.unfused
         self._runner = runner = Runner(device, self._side.program)
@@ -89,7 +89,7 @@ class _Loaded:
             runner.run(PREPARE)
             runner.reset()
         length = len(runner.program.stages[WORK])
-        self._pass_runs = max(chain // length, 1)
+        self._pass_runs = max(PASS_DISPATCHES // length, 1)
         # A tick takes several runs where the driver limits loops, and always as many.
         self._runs = self._side.ticks
         self.erase()

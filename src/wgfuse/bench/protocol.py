@@ -25,7 +25,7 @@ class Work(NamedTuple):
 
 class Size(NamedTuple):
     work: Mapping[str, Work]
-    chain: int  # Its dispatches. A workload's go out in passes of up to as many.
+    chain: int  # Its dispatches.
     rounds: int
     round_seconds: float  # The least that a round should take.
     warm_seconds: float  # An idle GPU takes up to a second of work to reach its full clock.
@@ -67,3 +67,5 @@ SIZES: Mapping[SizeName, Size] = {
 ROUND_TICKS, ROUND_WAITS, LONGEST_ROUND = 20, 10, 2.5
 FEWEST_ROUNDS = 7  # Where rounds are so long that all of them would take more than the next.
 SERIES_SECONDS = 5.0
+# A workload's dispatches go out in passes of up to so many. Each is recorded while the last runs.
+PASS_DISPATCHES = 250

@@ -66,7 +66,7 @@ def _mountaincar(work: Work) -> Stepwise:
 
     def step(state: Vector, _: int, inputs: Vector, __: None) -> Vector:
         if state[3]:
-            return state.copy()
+            return state
         action = np.argmax(mountaincar.POLICY.forward(inputs[:-1], state[:2]))
         after = mountaincar.step(state[:2], action)
         return np.array([*after, state[2] - 1, 1.0 * mountaincar.ended(after)])
@@ -114,14 +114,15 @@ def _backtest(work: Work) -> Stepwise:
 
 
 def _nbody(work: Work) -> Stepwise:
-    def moved(system: Vector, steps: int) -> Vector:
-        return nbody.nbody(system.reshape(work.width, -1), steps).reshape(-1)
+    def step(state: Vector, _: int, __: Vector, one: int) -> Vector:
+        nbody.leapfrog(state.reshape(work.width, -1), one)
+        return state
 
     body = [(0.5 / work.width, 1.5 / work.width), *[(-2.0, 2.0)] * 3, *[(-0.5, 0.5)] * 3]
     return Stepwise(
-        lambda system, _: moved(system, work.steps),
-        lambda system: system,
-        lambda state, _, __, one: moved(state, one),
+        lambda system, _: nbody.nbody(system.reshape(work.width, -1), work.steps).reshape(-1),
+        lambda system: system.copy(),
+        step,
         lambda state: state,
         body * work.width,
         streams=range(3),

@@ -49,6 +49,7 @@ class Suite:
             "work": {name: work._asdict() for name, work in size.work.items()},
             "sequential": protocol.SEQUENTIAL,
             "chain": size.chain,
+            "pass": protocol.PASS_DISPATCHES,
             "rules": {
                 "rounds": size.rounds,
                 "roundSeconds": size.round_seconds,

@@ -7,6 +7,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from wgfuse.hub.store import COLUMNS, Row
 
@@ -28,11 +29,15 @@ def csv_lines(batches: Iterable[list[Row]]) -> Iterator[str]:
     yield ",".join(COLUMNS) + "\r\n"
     for rows in batches:
         text = io.StringIO()
-        csv.writer(text).writerows(map(_cells, rows))
+        writer = csv.writer(text, lineterminator=",")
+        for *cells, timings in map(_cells, rows):
+            writer.writerow(cells)
+            # The csv module would spend most of a download on this last cell.
+            text.write('"' + timings.replace('"', '""') + '"\r\n')
         yield text.getvalue()
 
 
-def _cells(row: Row) -> Iterable[object]:
+def _cells(row: Row) -> Iterable[Any]:
     """The schema leaves only two fields of free text."""
     inert = {name: _FORMULA.sub(r"\1'", row[name]) for name in ("gpu", "driver")}
     return (row | inert | {"software": json.dumps(row["software"])}).values()

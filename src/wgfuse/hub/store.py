@@ -19,6 +19,7 @@ from wgfuse.hub.database import Database
 from wgfuse.hub.schema import MOST_ID, Receipt, Search
 
 BATCH = 200  # The rows that a download holds at a time.
+DEEP = 0.01  # To skip this share of all rows costs more by sorting than by passing over them.
 COLUMNS = (
     *("id", "time", "protocol", "size", "gpu", "vendor", "backend", "driver", "browser"),
     *("browser_version", "os", "software", "wgfuse", "score", "speedup", "dispatch_us", "timings"),
@@ -74,8 +75,10 @@ class Store:
                 return total, []
             # To skip rows takes time, so a late page is counted from the far end.
             backwards = (behind := total - skipped - count) < skipped
-            query = _ordered(search.sort, (search.order == "desc") != backwards, where)
-            found = connection.execute(query, [*values, count, min(skipped, behind)]).fetchall()
+            skipped = min(skipped, behind)
+            by_setup = bool(where) and skipped <= max(DEEP * _total(connection, "", []), count)
+            query = _ordered(search.sort, (search.order == "desc") != backwards, where, by_setup)
+            found = connection.execute(query, [*values, count, skipped]).fetchall()
             rows = [row for (id,) in found if (row := _row(connection, id))]
         return total, rows[::-1] if backwards else rows
 
@@ -133,16 +136,17 @@ def _total(connection: sqlite3.Connection, where: str, values: list[Any]) -> int
     return int(connection.execute(query, values).fetchone()[0])
 
 
-def _ordered(sort: str, falling: bool, where: str) -> str:
-    """The ids of a page. SQLite leaves each setup's index at its first row that misses the page."""
+def _ordered(sort: str, falling: bool, where: str, by_setup: bool) -> str:
+    """The ids of a page. SQLite leaves a setup's index at its first row that misses the page."""
     if sort == "gpu":
         keys = ["words", "setups.id", "results.id"]
         source = "setups INDEXED BY setups_by_words CROSS JOIN results INDEXED BY by_setup_id"
         where = f"setup = setups.id AND {where or 1}"
     else:
         keys = list(dict.fromkeys([key := _SORTS[sort], "id"]))
-        source = f"results INDEXED BY by_{'setup_' if where else ''}{key}"
-        where = f"setup IN (SELECT id FROM setups WHERE {where})" if where else "1"
+        source = f"results INDEXED BY by_{'setup_' * by_setup}{key}"
+        setup = "setup" if by_setup else "+setup"  # With a sign, it is only a test.
+        where = f"{setup} IN (SELECT id FROM setups WHERE {where})" if where else "1"
     order = ", ".join(f"{key} {'DESC' if falling else 'ASC'}" for key in keys)
     return (
         f"SELECT results.id FROM {source} WHERE hidden = 0 AND {where} "

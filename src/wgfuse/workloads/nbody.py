@@ -39,7 +39,11 @@ def accelerations(masses: Vector, positions: Vector) -> Vector:
 @fuse
 def nbody(system: Vector, steps: int = STEPS) -> Vector:
     """The system after so many leapfrog steps, each a drift, a kick and a drift."""
-    system = system.copy()
+    return leapfrog(system.copy(), steps)
+
+
+def leapfrog(system: Vector, steps: int) -> Vector:
+    """In place."""
     masses, positions, velocities = system[:, 0], system[:, 1:4], system[:, 4:]
     for _ in range(steps):
         positions += DT / 2 * velocities

@@ -28,11 +28,11 @@ CREATE TABLE results (
     speedup REAL NOT NULL,
     dispatch_us REAL NOT NULL
 );
--- Each order twice: over all results, and within a setup. An index ends with the id by itself.
-CREATE INDEX by_id ON results (hidden);
-CREATE INDEX by_score ON results (hidden, score);
-CREATE INDEX by_speedup ON results (hidden, speedup);
-CREATE INDEX by_dispatch_us ON results (hidden, dispatch_us);
+-- Each order twice: over all results, and within a setup. Every index ends with the id.
+CREATE INDEX by_id ON results (hidden, id, setup);
+CREATE INDEX by_score ON results (hidden, score, id, setup);
+CREATE INDEX by_speedup ON results (hidden, speedup, id, setup);
+CREATE INDEX by_dispatch_us ON results (hidden, dispatch_us, id, setup);
 CREATE INDEX by_setup_id ON results (hidden, setup);
 CREATE INDEX by_setup_score ON results (hidden, setup, score);
 CREATE INDEX by_setup_speedup ON results (hidden, setup, speedup);

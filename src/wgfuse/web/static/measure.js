@@ -20,6 +20,7 @@ import { DeviceError, Runner } from "./runner.js";
  * @property {Record<string, {rows: number, steps: number}>} work
  * @property {string[]} sequential
  * @property {number} chain
+ * @property {number} pass The most dispatches in one.
  * @property {Rules} rules
  * @typedef {object} Timings
  * @property {number} timer_seconds
@@ -49,7 +50,7 @@ export async function measure(device, suite, signal, progress) {
       say(`Checking ${name}`);
       for (const side of /** @type {const} */ (["fused", "unfused"])) {
         const runner = await Runner.load(device, each[side].program);
-        loaded.push(new Loaded(runner, `${side} ${name}`, each, each[side], suite.chain));
+        loaded.push(new Loaded(runner, `${side} ${name}`, each, each[side], suite.pass));
       }
       for (const side of loaded.slice(-2)) await side.start();
     }
@@ -96,13 +97,13 @@ class Loaded {
   #runs;
   #rewind;
 
-  /** @param {Runner} runner @param {string} title @param {Case} whole @param {Side} side @param {number} chain */
-  constructor(runner, title, whole, side, chain) {
+  /** @param {Runner} runner @param {string} title @param {Case} whole @param {Side} side @param {number} pass */
+  constructor(runner, title, whole, side, pass) {
     this.runner = runner;
     this.#title = title;
     this.#case = whole;
     this.#side = side;
-    this.#passRuns = Math.max(Math.floor(chain / side.program.stages.work.length), 1);
+    this.#passRuns = Math.max(Math.floor(pass / side.program.stages.work.length), 1);
     this.#runs = side.ticks;
     this.#rewind = Object.entries(side.rewind).map(([name, words]) => {
       return { name, words: Uint32Array.from(words) };
