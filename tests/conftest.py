@@ -33,7 +33,11 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker("browser")
     left = [] if THOROUGH else [item for item in items if item.get_closest_marker("thorough")]
     config.hook.pytest_deselected(items=left)
     items[:] = [item for item in items if item not in left]
@@ -74,7 +78,7 @@ def browser():
     path = os.environ.get("CHROMIUM") or next(filter(None, found), None)
     assert path, (
         "These tests need Chromium on PATH, or its path in CHROMIUM. To do without, run "
-        "`pytest --no-chromium --ignore tests/web`."
+        '`pytest --no-chromium -m "not browser"`.'
     )
     flags = "--enable-unsafe-webgpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync"

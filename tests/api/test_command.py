@@ -57,10 +57,8 @@ def test_an_open_server_gets_a_warning(message_of, monkeypatch):
     assert message_of(key="sesame") == "Error: It came to loading.\n"
 
 
-@pytest.mark.parametrize(
-    ("missing", "extras"), [(["uvicorn"], "hub"), (["fastapi", "tokenizers"], "llm,hub")]
-)
-def test_one_command_installs_what_is_missing(message_of, monkeypatch, missing, extras):
+@pytest.mark.parametrize("missing", [["uvicorn"], ["fastapi", "tokenizers"]])
+def test_one_command_installs_what_is_missing(message_of, monkeypatch, missing):
     for name in missing:
         monkeypatch.setitem(sys.modules, name, None)
-    assert message_of().endswith(f'Run: pip install "wgfuse[{extras}]"\n')
+    assert message_of().endswith('Run: pip install "wgfuse[hub]"\n')

@@ -7,20 +7,7 @@ import typer
 
 from wgfuse.cli.language_models import Cache, Context, ModelArgument, Quantize, Revision, load
 from wgfuse.cli.terminal import DeviceOption, notes, plain_errors
-from wgfuse.core.extras import MissingExtra, require
-
-_PURPOSE = "Serving a model"
-
-
-def _require_extras() -> None:
-    """One command should install all that is missing."""
-    try:
-        require("tokenizers", "llm", _PURPOSE)
-        extras = "hub"
-    except MissingExtra:
-        extras = "llm,hub"
-    for module in ("fastapi", "uvicorn"):
-        require(module, extras, _PURPOSE)
+from wgfuse.core.extras import require
 
 
 def api(
@@ -40,7 +27,8 @@ def api(
 ) -> None:
     """Serve a language model to clients of OpenAI's API."""
     with plain_errors():
-        _require_extras()
+        for module in "fastapi", "uvicorn":
+            require(module, "hub", "Serving a model")
         from wgfuse.api.server import serve
 
         serve(

@@ -29,7 +29,7 @@ MOST_ERRORS = 5  # In one message.
 
 _ABOUT = (
     "Every result of wgfuse's benchmark that was sent to this hub. All of it is public, and needs "
-    "no key. An error is JSON, whose `detail` names the cause."
+    "no key. An error is JSON, whose detail names the cause."
 )
 
 

@@ -61,7 +61,7 @@ def api(database: Database, requests: Rate) -> APIRouter:
         response_description="The run is on the disk.",
     )
     def submit_a_run(run: Run, response: Response) -> Receipt:
-        """Publishes it. The hub works out its scores from its raw timings, and counts it once."""
+        """Publishes a run. The hub scores it from its raw timings, and counts it once."""
         report = run.model_dump(exclude={"scores"})
         if run.timings.workloads.transformer is None:
             del report["timings"]["workloads"]["transformer"]
@@ -73,7 +73,7 @@ def api(database: Database, requests: Rate) -> APIRouter:
 
     @router.get("/results", response_model=Page, responses=_problems(422))
     def list_results(search: Annotated[Search, Query()]) -> Response:
-        """A page of them, the newest first unless asked otherwise."""
+        """A page of results, the newest first unless asked otherwise."""
         total, rows = store.page(search)
         listed = ",".join(map(downloads.as_json, rows))
         return Response(f'{{"total":{total},"results":[{listed}]}}', media_type=JSON)
@@ -82,7 +82,7 @@ def api(database: Database, requests: Rate) -> APIRouter:
 
     @router.get("/results.csv", responses=_text(CSV), **download)  # type: ignore[arg-type]
     def download_csv() -> Response:
-        """All results, the oldest first. Text that could be taken for a formula gets a `'`."""
+        """All results, the oldest first. Text that looks like a formula gets a quote."""
         return _file("csv", CSV, downloads.csv_lines(store.batches()))
 
     @router.get("/results.jsonl", responses=_text(LINES), **download)  # type: ignore[arg-type]
@@ -92,7 +92,7 @@ def api(database: Database, requests: Rate) -> APIRouter:
 
     @router.get("/results/{id}", response_model=Detail, responses=_problems(404, 422))
     def get_a_result(id: Annotated[int, Path(ge=1, le=MOST_ID)]) -> Response:
-        """With all its scores."""
+        """One result, with all its scores."""
         if not (row := store.get(id)):
             raise HTTPException(404, f"There is no result {id}.")
         row["scores"] = scores_of(json.loads(row["timings"]), row["size"])
@@ -100,7 +100,7 @@ def api(database: Database, requests: Rate) -> APIRouter:
 
     @router.get("/summary")
     def summarise_by_vendor() -> Summary:
-        """Protocols and sizes never mix, nor do GPUs and software, or browsers and native runs."""
+        """Quartiles by vendor, apart for each protocol, size, kind of adapter and way to run."""
         return summarise()
 
     return router

@@ -1,13 +1,14 @@
 // The benchmark's page. On a hub, the visitor may publish a run. For `wgfuse bench --browser`, it
 // starts by itself, and reports to the terminal that serves it.
 
-import { deviceName, element, figure, make, saveAs, show } from "./dom.js";
+import { deviceName, element, make, saveAs, show } from "./dom.js";
 import { measure } from "./measure.js";
 import { ask, post, readable } from "./requests.js";
 import { describeDevice, openDevice } from "./runner.js";
 import { scorecard } from "./scorecard.js";
 import { scoresOf } from "./scores.js";
-import { counted, offerMeasures, standing } from "./standing.js";
+import { offerMeasures, standing } from "./standing.js";
+import { counted, figure } from "./tables.js";
 import { describeVisitor } from "./visitor.js";
 
 /**
@@ -73,12 +74,10 @@ function present(report, scores) {
   show("speedup", `${figure(scores.speedup.median)}×`);
   show("dispatch", `${figure(scores.overhead.submits_us?.median ?? NaN)} µs`);
   element("tables").replaceChildren(...scorecard(scores));
-  show(
-    "conditions",
-    `Each figure is from ${overhead.single.seconds.length} rounds, by a clock that moves in steps ` +
-      `of ${figure(1000 * timer_seconds, 2)} ms. ${counted(discarded_rounds, "round")} had to be ` +
-      "discarded because the tab was hidden.",
-  );
+  const [rounds, step] = [overhead.single.seconds.length, figure(1000 * timer_seconds, 1)];
+  const unseen = ` The tab was hidden in ${counted(discarded_rounds, "other")}, which did not count.`;
+  const clock = `Each figure is from ${rounds} rounds, by a clock with steps of ${step} ms.`;
+  show("conditions", discarded_rounds ? clock + unseen : clock);
   element("download").onclick = () => saveAs("wgfuse-bench.json", readable({ ...report, scores }));
   element("outcome").hidden = false;
 }

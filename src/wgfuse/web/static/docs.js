@@ -1,7 +1,8 @@
 // Shows the hub's OpenAPI document, with no script from elsewhere.
 
-import { element, make, show, table } from "./dom.js";
+import { element, make, show } from "./dom.js";
 import { ask } from "./requests.js";
+import { table } from "./tables.js";
 
 /** @typedef {Record<string, any>} Part Of the document. */
 
@@ -53,7 +54,7 @@ function operationOf(path, method, it) {
   });
   return [
     make("h2", {}, make("code", {}, `${method.toUpperCase()} `, place)),
-    make("p", {}, `${it.summary}. ${it.description}`),
+    make("p", {}, it.description),
     ...(it.requestBody ? [make("p", {}, "Its body is a ", ...contentOf(it.requestBody), ".")] : []),
     ...(fields.length ? [table("", ["Parameter", "Type", "Meaning"], fields)] : []),
     table("", ["Status", "Body", "Meaning"], answers),

@@ -43,23 +43,9 @@ export function deviceName(device) {
   return software ? `${name} (software)` : name;
 }
 
-/** A measured value, with so many digits and no exponent. @param {number} value */
-export function figure(value, digits = 3) {
-  const exactly = { minimumSignificantDigits: digits, maximumSignificantDigits: digits };
-  return value.toLocaleString("en", exactly);
-}
-
 /** Has the browser download some JSON. @param {string} name @param {string} text */
 export function saveAs(name, text) {
   const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
   make("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
-
-/** @param {string} caption @param {string[]} heads @param {Node[][]} rows */
-export function table(caption, heads, rows) {
-  const head = make("tr", {}, ...heads.map((text) => make("th", {}, text)));
-  const body = make("tbody", {}, ...rows.map((cells) => make("tr", {}, ...cells)));
-  const whole = make("table", {}, make("caption", {}, caption), make("thead", {}, head), body);
-  return make("div", { className: "wide", tabIndex: 0 }, whole);
 }

@@ -1,9 +1,10 @@
 // The hub's page of results. What it shows follows from its URL, so any view can be linked to.
 
-import { element, figure, make, show, whole } from "./dom.js";
+import { element, make, show, whole } from "./dom.js";
 import { ask, readable } from "./requests.js";
 import { scorecard } from "./scorecard.js";
 import { offerMeasures, standing } from "./standing.js";
+import { figure } from "./tables.js";
 
 /**
  * @import {Group, Measure} from "./standing.js"

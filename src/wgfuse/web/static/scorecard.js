@@ -1,6 +1,7 @@
 // A run's scores as tables.
 
-import { figure, make, table } from "./dom.js";
+import { make } from "./dom.js";
+import { figure, table } from "./tables.js";
 
 /** @import {Estimate, Scores} from "./scores.js" */
 

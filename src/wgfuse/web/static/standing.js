@@ -1,6 +1,7 @@
 // A chart of each vendor's quartiles, on a log scale, and of where one run stands among them.
 
-import { figure, make, whole } from "./dom.js";
+import { make } from "./dom.js";
+import { counted, figure } from "./tables.js";
 
 /**
  * @typedef {"score" | "speedup" | "dispatch_us"} Measure
@@ -21,11 +22,6 @@ export const MEASURES = {
   speedup: "Speed-up by fusion",
   dispatch_us: "Microseconds a dispatch, with a submit each",
 };
-
-/** @param {number} count @param {string} noun */
-export function counted(count, noun) {
-  return `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
-}
 
 /** @param {Group[]} groups They share a protocol and a size. @param {Measure} measure @param {number} [own] */
 export function standing(groups, measure, own) {
