@@ -30,4 +30,4 @@ def test_a_stall_does_not_leave_the_rounds_short():
 @pytest.mark.parametrize(("wait", "least"), [(0.1, 1.0), (5.0, 2.5)])
 def test_a_slow_read_back_gets_longer_and_fewer_rounds(wait, least):
     (found,) = Rounds(FULL, wait).time({"one": lambda n: {"seconds": 0.1 + n * 1e-3}}).values()
-    assert len(found["seconds"]) == 7 and least <= found["seconds"][0] < 1.2 * least
+    assert len(found["seconds"]) == 9 and least <= found["seconds"][0] < 1.2 * least

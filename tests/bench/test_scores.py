@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from support.runs import changed, made_up
 
+from wgfuse.bench.protocol import FEWEST_ROUNDS
 from wgfuse.bench.scores import estimate, over_native, scores_of
 
 
@@ -17,6 +18,10 @@ def test_an_interval_is_scipys(values):
     interval = stats.quantile_test(values, q=1.0, p=0.5).confidence_interval(0.95)
     expected = {"median": np.median(values), "low": interval.low, "high": interval.high}
     assert estimate(values) == pytest.approx(expected)
+
+
+def test_a_stall_among_the_fewest_rounds_moves_nothing():
+    assert estimate([*[1.0] * (FEWEST_ROUNDS - 1), 100.0]) == {"median": 1, "low": 1, "high": 1}
 
 
 def test_intervals_hold_the_true_median_as_often_as_they_claim():

@@ -39,6 +39,11 @@ def test_a_protocols_work_never_changes(size):
         for name, case in suite_for(size, size == "quick").cases.items()
     }
     assert WORK[PROTOCOL, size] == found
+    cars, returns = (
+        SIZES[size].work["mountaincar"],
+        suite_for(size, size == "quick").cases["mountaincar"].expected,
+    )
+    assert cars.total == pytest.approx(-np.resize(returns, cars.rows).sum(), rel=2e-3)
 
 
 @pytest.mark.parametrize("size", SIZES)

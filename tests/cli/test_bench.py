@@ -69,6 +69,7 @@ def test_a_quick_run_is_printed_saved_and_published_once(hub):
 def test_the_browser_runs_the_same_suite_and_is_compared(browser, monkeypatch):
     urls = queue.Queue()
     monkeypatch.setattr(suite, "suite_for", little)
+    monkeypatch.setattr(report, "NEEDED", little().cases)
     monkeypatch.setattr(command, "open_in_browser", urls.put)
     with ThreadPoolExecutor() as pool, browser.new_page() as page:
         running = pool.submit(run, "bench", "--quick", "--browser", "--out", "runs.json")
@@ -81,7 +82,7 @@ def test_the_browser_runs_the_same_suite_and_is_compared(browser, monkeypatch):
     assert (native["device"]["browser"], chrome["device"]["browser"]) == ("native", "Chrome")
     ratio = chrome["scores"]["over_native"]["overhead"]["submits"]
     times = [each["scores"]["overhead"]["submits_us"]["median"] for each in (chrome, native)]
-    assert ratio["low"] <= times[0] / times[1] <= ratio["high"]
+    assert ratio["low"] <= ratio["median"] == times[0] / times[1] <= ratio["high"]
     assert "The browser's time, as a multiple of that on" in done.stdout
     assert run("bench", "--load", "runs.json", device=False).stdout == done.stdout
 
@@ -127,6 +128,23 @@ def test_a_run_that_the_hub_refuses_is_not_lost(hub, monkeypatch):
     assert "status 422. This run is not plausible" in done.stderr and kept.name in done.stderr
 
 
+def test_one_refused_run_does_not_hold_up_the_others(hub):
+    Path("runs.json").write_text(json.dumps([made_up(gpu="Odd\tone"), made_up(gpu="Next")]))
+    done = run("bench", "--load", "runs.json", "--submit", hub, device=False)
+    assert done.exit_code == 1 and "Published Next" in done.stderr
+    assert "Oddone (Vulkan) was not published" in done.stderr
+
+
+def test_ctrl_c_keeps_a_finished_run(pretend, monkeypatch):
+    def interrupt(url):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(command, "open_in_browser", interrupt)
+    done = run("bench", "--browser", "--json")
+    (kept,) = Path().iterdir()
+    assert done.exit_code == 130 and kept.name in done.stderr and len(report.load(kept)) == 1
+
+
 def test_a_slip_is_found_before_the_run(pretend, tmp_path):
     def move(handler):
         if handler.path.startswith("/moved"):
@@ -141,12 +159,13 @@ def test_a_slip_is_found_before_the_run(pretend, tmp_path):
         for args, cause in [
             (["--submit", "localhost:8080"], "starts with https:// or http://"),
             (["--submit", "file:///run.json"], "starts with https:// or http://"),
+            (["--submit", url.replace("//", "//me:secret@")], "needs no name or password"),
             (["--submit", url], "answered with status 404"),
             (["--submit", f"{url}other"], "does not answer as a wgfuse hub does"),
             (["--submit", f"{url}moved"], "It has moved to /elsewhere"),
             (["--out", "no/run.json"], "No such file"),
             (["--adapter", "cpu"], "cannot use the CPU runner"),
-            (["--adapter", "abacus"], "No device matches"),
+            (["--adapter", "abacus"], "No adapter matches that. Give all"),
             (["--load", "run.json", "--quick"], "--load measures nothing"),
         ]:
             assert cause in error_of("bench", *args, device=False)
@@ -171,9 +190,13 @@ def test_a_file_of_version_1_is_read_as_people_save_it(encoding):
         ("[]", "does not hold a run"),
         (json.dumps(made_up() | {"version": 2}), "has version 2, and this wgfuse reads version 1"),
         (json.dumps(changed(made_up(), "timings.overhead.single.seconds", [])), "is damaged"),
-        (json.dumps(changed(made_up(), "timings.workloads.nbody.fused.repeats", 0)), "is damaged"),
+        (
+            json.dumps(changed(made_up(), "timings.workloads.nbody.fused.repeats", -1)),
+            "not above zero",
+        ),
+        (json.dumps(made_up()).replace("nbody", "rastrigin"), "is damaged: it has no 'nbody'"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_file_that_is_no_run(text, cause):
     Path("run.json").write_text(text)

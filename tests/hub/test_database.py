@@ -33,7 +33,7 @@ def test_a_file_of_version_1_opens_whole(tmp_path):
         receipts = [
             client.post("/api/results", json=it).json() for it in (first, hidden, made_up())
         ]
-        assert [(*it.values(),) for it in receipts] == [(1, False), (2, False), (3, True)]
+        assert [(*it.values(),) for it in receipts] == [(1, 0, 0), (2, 0, 1), (3, 1, 0)]
         assert client.get("/api/results").json()["total"] == 2
 
 
@@ -73,6 +73,7 @@ def test_a_migration_that_fails_changes_nothing(tmp_path, monkeypatch):
     [
         (["--db", "no/such.db"], "no/such.db: No such file"),
         (["--db", "slip.db", "--hide", 1], "slip.db: No such file"),
+        (["--hide", 1, "--unhide", 1], "both --hide and --unhide"),
         (["--proxy", "*"], "--proxy takes an IP address or a network"),
     ],
 )

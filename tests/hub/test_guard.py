@@ -34,7 +34,7 @@ def refusal(client, body, headers=JSON):
         ("device.gpu", "x" * 129, "device.gpu: String should have at most 128"),
         *(("device.gpu", f"a{c}", "character that is not allowed") for c in "\0\n\t\x1b\u202e"),
         ("device.gpu", "\udc00", "device.gpu: Input should be a valid string"),
-        ("device.gpu", "  ", "The GPU has no name"),
+        *(("device.gpu", blank, "The GPU has no name") for blank in " \xad\u3164"),
         ("device.software", 0, "device.software: Input should be a valid boolean"),
         ("device.browser", "Chrome", "A run in a browser has the backend WebGPU"),
         ("timings.workloads.nbody", None, "workloads.nbody: Input should be"),
@@ -42,7 +42,7 @@ def refusal(client, body, headers=JSON):
         (f"{FUSED}.repeats", 10**30, "repeats: Input should be less"),
         (f"{FUSED}.seconds", [float("nan")] * 15, "seconds.0: Input should be a finite number"),
         (f"{FUSED}.seconds", [-0.1] * 15, "seconds.0: Input should be greater"),
-        (f"{FUSED}.seconds", [0.1], "at least 7 items"),
+        (f"{FUSED}.seconds", [0.1], "at least 9 items"),
         (f"{FUSED}.seconds", [0.0] * 15, "fused acrobot has a round that is too short"),
         (f"{FUSED}.seconds", [0.1] * 15, "the very same time in every round"),
         (f"{FUSED}.seconds", lambda old: old[1:], "fused acrobot does not have 15 rounds"),
@@ -50,7 +50,7 @@ def refusal(client, body, headers=JSON):
         ("timings.timer_seconds", 0.1, "too short to time"),
         ("timings.workloads.backtest.unfused.dispatches", 1, "too few dispatches"),
         ("timings.overhead.submits.host_seconds", [9.0] * 15, "longer than its round"),
-        ("timings.overhead.one_pass.gpu_seconds", [0.001] * 7, "does not have 15 rounds"),
+        ("timings.overhead.one_pass.gpu_seconds", [0.001] * 9, "does not have 15 rounds"),
         ("timings.overhead.single.repeats", 90_000, "far less time with a read-back"),
     ],
 )
@@ -98,6 +98,20 @@ def test_no_value_in_any_field_breaks_the_hub(client, path, value):
     if answer.status_code == 201:
         assert client.get(f"/api/results/{answer.json()['id']}").json()["score"] > 0
         assert client.get("/api/summary").status_code == 200
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["results?colour=red", "results?os=Linux&os=iOS", "results.csv?os=Linux", "summary?size=full"],
+)
+def test_a_filter_is_never_ignored(client, path):
+    assert client.get(f"/api/{path}").status_code == 422
+
+
+def test_nothing_is_acknowledged_once_the_file_is_gone(client, tmp_path):
+    (tmp_path / "hub.db").unlink()
+    answer = client.post("/api/results", json=made_up())
+    assert answer.status_code == 503 and "moved or deleted" in answer.json()["detail"]
 
 
 def test_a_body_that_never_ends(database, monkeypatch):
@@ -170,7 +184,7 @@ def test_a_bucket_fills_again_and_few_are_kept(monkeypatch):
     assert rate.take("192.0.2.1", tokens=99) == 0 and len(rate._buckets) == 1
 
 
-@pytest.mark.parametrize("path", ["/", "/bench", "/results", "/docs", "/api/results", "/nowhere"])
+@pytest.mark.parametrize("path", ["/", "/bench", "/results", "/docs/", "/api/results", "/nowhere"])
 def test_every_answer_has_a_strict_policy(client, path):
     answer = client.get(path)
     policy = answer.headers["Content-Security-Policy"]

@@ -61,7 +61,10 @@ def test_a_run_counts_once_however_it_is_written(client, publish):
         again = client.post(
             "/api/results", content=text, headers={"Content-Type": "application/json"}
         )
-        assert (again.status_code, again.json()) == (200, {"id": id, "created": False})
+        assert (again.status_code, again.json()) == (
+            200,
+            {"id": id, "created": False, "hidden": False},
+        )
     assert client.get("/api/results").json()["total"] == 1
 
 
@@ -111,7 +114,11 @@ def test_the_operator_hides_a_row_from_everything(client, publish, tmp_path):
     assert seen() == (2, 200)
     for _ in range(2):
         assert operate("--hide", id).stdout == f"Result {id} is hidden.\n"
-    assert client.post("/api/results", json=rude).json() == {"id": id, "created": False}
+    assert client.post("/api/results", json=rude).json() == {
+        "id": id,
+        "created": False,
+        "hidden": True,
+    }
     assert seen() == (1, 404)
     assert operate("--unhide", id).exit_code == 0
     assert seen() == (2, 200)

@@ -44,7 +44,7 @@ def test_a_visitor_runs_the_benchmark_agrees_and_finds_the_row(site, tab, client
     shown = tab.text_content("#payload")
     rival = "Mesa" if json.loads(shown)["device"]["software"] else "Apple"
     chart = tab.locator(".standing li > :first-child").all_inner_texts()
-    assert sorted(chart) == ["", f"{rival}, native\n1 run, 1 device", "This run"]
+    assert {*chart} == {"Log scale", f"{rival}, native\n1 run, 1 device", "This run"}
     assert posts(tab) == [] and client.get("/api/results").json()["total"] == 3
     with tab.expect_download() as download:
         tab.get_by_role("button", name="Download result").click()
@@ -96,6 +96,8 @@ def test_results_are_searched_sorted_and_paged_and_their_text_stays_text(site, t
     tab.go_back()
     expect(names()).to_have_count(15)
     expect(tab.get_by_label("Search")).to_have_value("")
+    tab.goto(f"{site}results?os=&offset=999")
+    expect(tab.locator("#range")).to_have_text("26 to 31 of 31")
     tab.set_viewport_size({"width": 360, "height": 640})
     assert tab.evaluate("document.documentElement.scrollWidth") == 360
 

@@ -29,9 +29,9 @@ def made_up(seed=0, score=100.0, speedup=8.0, dispatch_us=30.0, size="full", noi
         return {"repeats": repeats, **lists}
 
     workloads = {}
-    for name, (rows, steps, _) in shape.work.items():
-        fused = 1e-3 if name in (CONTROL, TRANSFORMER) else rows * steps / score / 1e6
-        dispatches = steps * (14 if name == TRANSFORMER else 1)
+    for name, work in shape.work.items():
+        fused = 1e-3 if name in (CONTROL, TRANSFORMER) else work.total / score / 1e6
+        dispatches = work.steps * (14 if name == TRANSFORMER else 1)
         workloads[name] = {
             "fused": series(fused) | {"dispatches": 1},
             "unfused": series(fused * (1 if name == CONTROL else speedup)),

@@ -42,7 +42,7 @@ def suite():
     return little().to_json()
 
 
-@pytest.mark.parametrize("rounds", [7, 8, 15])
+@pytest.mark.parametrize("rounds", [9, 10, 15])
 def test_a_page_works_out_pythons_scores(modules, suite, rounds):
     timings = made_up(size="quick", noise=0.3)["timings"]
     for path, value in flat(timings).items():
@@ -56,7 +56,7 @@ def test_a_page_works_out_pythons_scores(modules, suite, rounds):
 
 def test_rounds_in_a_hidden_tab_are_discarded(modules, suite):
     found = modules.evaluate(ROUNDS, [suite["rules"], 1e-6, [1, 6, 7]])
-    assert (found["discarded"], found["unseen"], len(found["seconds"])) == (3, 0, 7)
+    assert (found["discarded"], found["unseen"], len(found["seconds"])) == (3, 0, 9)
     assert 0.03 <= min(found["seconds"]) <= max(found["seconds"]) < 0.04
 
 

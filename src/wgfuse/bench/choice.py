@@ -17,7 +17,13 @@ def adapters_for(wanted: str | None) -> list[DeviceInfo]:
         )
     if (wanted or "").strip().lower() == ALL:
         return [info for info in found if _opens(info)] or found
-    info = found[0] if selection.is_automatic(wanted) else selection.resolve(wanted)
+    try:
+        info = found[0] if selection.is_automatic(wanted) else selection.resolve(wanted)
+    except DeviceError:
+        names = "".join(f"\n  {each}" for each in found)
+        raise DeviceError(
+            f"No adapter matches that. Give {ALL}, or part of one of:{names}"
+        ) from None
     if info.kind == "cpu":
         raise DeviceError(
             "The benchmark measures WebGPU, so it cannot use the CPU runner. Give --adapter gpu: "

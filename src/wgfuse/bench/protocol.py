@@ -22,6 +22,11 @@ class Work(NamedTuple):
     rows: int
     steps: int
     width: int = 0  # Assets, bodies or dimensions.
+    taken: float = 1.0  # The share of its steps that a row takes, on average.
+
+    @property
+    def total(self) -> float:
+        return self.rows * self.steps * self.taken
 
 
 class Size(NamedTuple):
@@ -36,7 +41,7 @@ SIZES: Mapping[SizeName, Size] = {
     "full": Size(
         {
             "acrobot": Work(4096, 500),
-            "mountaincar": Work(4096, 200),
+            "mountaincar": Work(4096, 200, taken=0.76),
             "backtest": Work(4096, 1500, 16),
             "nbody": Work(4096, 200, 16),
             CONTROL: Work(4096, 1, 2000),
@@ -50,14 +55,14 @@ SIZES: Mapping[SizeName, Size] = {
     "quick": Size(
         {
             "acrobot": Work(256, 100),
-            "mountaincar": Work(256, 200),
+            "mountaincar": Work(256, 200, taken=0.76),
             "backtest": Work(256, 100, 4),
             "nbody": Work(256, 100, 4),
             CONTROL: Work(256, 1, 500),
             TRANSFORMER: Work(1, 16),
         },
         chain=100,
-        rounds=7,
+        rounds=9,
         round_seconds=0.03,
         warm_seconds=0.1,
     ),
@@ -66,7 +71,9 @@ SIZES: Mapping[SizeName, Size] = {
 # A round is stretched to so many ticks of a coarse clock, and to so many waits for a read-back,
 # of which it has one. A clock that would need more than the longest round is refused.
 ROUND_TICKS, ROUND_WAITS, LONGEST_ROUND = 20, 10, 2.5
-FEWEST_ROUNDS = 7  # Where rounds are so long that all of them would take more than the next.
+# Long rounds are cut to what fits a series' time, but not below the fewest whose confidence
+# interval leaves out a stall.
+FEWEST_ROUNDS = 9
 SERIES_SECONDS = 5.0
 # A workload's dispatches go out in passes of up to so many. Each is recorded while the last runs.
 PASS_DISPATCHES = 250

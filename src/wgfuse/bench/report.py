@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from wgfuse.bench.protocol import PROTOCOL, SizeName
+from wgfuse.bench.protocol import CONTROL, FEWEST_ROUNDS, PROTOCOL, SEQUENTIAL, SizeName
 from wgfuse.bench.scores import over_native, scores_of
 from wgfuse.core.errors import WgfuseError, warn
 from wgfuse.core.files import write_atomically
@@ -22,6 +22,7 @@ FORMAT, FORMAT_VERSION = "wgfuse-bench", 1
 MOST_TEXT = 128  # Characters, of a GPU's or a driver's name.
 MOST_FILE_BYTES = 2**22
 NATIVE = "native"  # In place of a browser's name.
+NEEDED = *SEQUENTIAL, CONTROL
 
 Report = dict[str, Any]
 
@@ -128,15 +129,32 @@ def checked(data: Any, source: str) -> Report:
     """Enough to show it. The hub is stricter."""
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise WgfuseError(f"{source} does not hold a run of wgfuse's benchmark.")
-    for key, known in ("version", FORMAT_VERSION), ("protocol", PROTOCOL):
-        if data.get(key) != known:
-            raise WgfuseError(
-                f"{source} has {key} {data.get(key)!r}, and this wgfuse reads {key} {known}. "
-                "Upgrade wgfuse."
-            )
     try:
+        for key, known in ("version", FORMAT_VERSION), ("protocol", PROTOCOL):
+            if data[key] != known:
+                raise WgfuseError(
+                    f"{source} has {key} {data[key]!r}, and this wgfuse reads {key} {known}. "
+                    "Upgrade wgfuse."
+                )
+        _check_whole(data["timings"])
         title(report := scored(data))
         json.dumps(report, allow_nan=False)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise WgfuseError(f"{source} is damaged: {error!r}.") from None
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise WgfuseError(f"{source} is damaged: {cause}.") from None
     return report
+
+
+def _check_whole(timings: dict[str, Any]) -> None:
+    """Scores could be worked out from less, but would not mean the same."""
+    for name in NEEDED:
+        if name not in timings["workloads"]:
+            raise KeyError(name)
+    for group in timings["overhead"], *timings["workloads"].values():
+        for series in group.values():
+            if len(series["seconds"]) < FEWEST_ROUNDS:
+                raise ValueError("it has too few rounds")
+            parts = [*series.get("host_seconds", ()), *(series.get("gpu_seconds") or ())]
+            counts = series["repeats"], series.get("dispatches", 1)
+            if min(*series["seconds"], *counts) <= 0 or min(parts, default=0) < 0:
+                raise ValueError("a time or a count is not above zero")

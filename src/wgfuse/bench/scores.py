@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
 from wgfuse.bench.protocol import SEQUENTIAL, SIZES, SizeName
@@ -21,8 +21,8 @@ class Estimate(TypedDict):
 
 
 def estimate(values: Iterable[float]) -> Estimate:
-    """The interval is from order statistics, so it assumes no distribution, and a stall in a round
-    or two does not move it. It takes six values to reach its confidence."""
+    """The interval is from order statistics, so it assumes no distribution, and from nine values
+    on, a stall in one does not move it. It takes six to reach its confidence."""
     ordered = sorted(values)
     count, outside, tail = len(ordered), 0, 1
     while (tail := tail + math.comb(count, outside + 1)) <= 2**count * (1 - CONFIDENCE) / 2:
@@ -45,7 +45,7 @@ def scores_of(timings: Timings, size: SizeName) -> dict[str, Any]:
             "overhead_share": estimate(min(share, 1.0) for share in _ratios(idle, unfused)),
         }
         if name in SEQUENTIAL:
-            rates.append([work[name].rows * work[name].steps / each / 1000 for each in fused])
+            rates.append([work[name].total / each / 1000 for each in fused])
             gains.append(_ratios(unfused, fused))
     us = times["us"]
     return {
@@ -65,7 +65,7 @@ def over_native(browser: Timings, native: Timings, size: SizeName) -> dict[str, 
     ours, theirs = _times(browser, size), _times(native, size)
     found = {
         name: {
-            key: estimate(_ratios(each, theirs[name][key]))
+            key: _quotient(estimate(each), estimate(theirs[name][key]))
             for key, each in series.items()
             if name != "us" or key in native["overhead"]
         }
@@ -73,6 +73,15 @@ def over_native(browser: Timings, native: Timings, size: SizeName) -> dict[str, 
         if name in theirs
     }
     return {"overhead": found.pop("us"), "workloads": found}
+
+
+def _quotient(above: Estimate, below: Estimate) -> Estimate:
+    """Of runs that did not take turns. Its interval holds whenever both of theirs do."""
+    return {
+        "median": above["median"] / below["median"],
+        "low": above["low"] / below["high"],
+        "high": above["high"] / below["low"],
+    }
 
 
 def _times(timings: Timings, size: SizeName) -> dict[str, dict[str, list[float]]]:
@@ -98,5 +107,5 @@ def _times(timings: Timings, size: SizeName) -> dict[str, dict[str, list[float]]
     return times
 
 
-def _ratios(above: Iterable[float], below: Sequence[float]) -> list[float]:
-    return [one / other for one, other in zip(above, below, strict=False)]
+def _ratios(above: Iterable[float], below: Iterable[float]) -> list[float]:
+    return [one / other for one, other in zip(above, below, strict=True)]

@@ -7,7 +7,7 @@ from http.client import HTTPException
 from typing import Any
 from urllib import error, parse, request
 
-from wgfuse.bench.report import Report
+from wgfuse.bench.report import Report, title
 from wgfuse.core.errors import WgfuseError
 from wgfuse.core.ports import is_loopback
 
@@ -35,6 +35,8 @@ class Hub:
             raise ValueError(
                 f"A hub's URL starts with https:// or http://, and {url!r} is not one."
             )
+        if "@" in parts.netloc:
+            raise ValueError("A hub needs no name or password. Leave them out of its URL.")
         path = parts.path.rstrip("/")
         path = next((path.removesuffix(end) for end in _ENDINGS if path.endswith(end)), path)
         self._url = parse.urlunsplit((parts.scheme, parts.netloc, path, "", ""))
@@ -42,11 +44,14 @@ class Hub:
         self._opener = request.build_opener(_Staying, request.ProxyHandler({} if local else None))
         self._ask("/api/results?limit=1", "total")
 
-    def submit(self, run: Report) -> tuple[str, bool]:
-        """Where it can be seen, and whether it is new there."""
+    def submit(self, run: Report) -> str:
+        """Says what became of it."""
         body = json.dumps({key: value for key, value in run.items() if key != "scores"})
         answer = self._ask("/api/results", "id", body.encode())
-        return f"{self._url}/results?id={answer['id']}", bool(answer.get("created"))
+        if answer.get("hidden"):
+            return f"The hub already had {title(run)}, and its operator has hidden it."
+        verb = "Published" if answer.get("created") else "The hub already had"
+        return f"{verb} {title(run)}: {self._url}/results?id={answer['id']}"
 
     def _ask(self, path: str, number: str, body: bytes | None = None) -> dict[str, Any]:
         """The answer must have that number in it."""

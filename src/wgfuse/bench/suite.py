@@ -46,7 +46,7 @@ class Suite:
             "head": report.head(self.size, wgfuse.__version__),
             "cases": {name: case.to_json() for name, case in self.cases.items()},
             "link": CHAIN.to_json()["kernels"]["link"],
-            "work": {name: work._asdict() for name, work in size.work.items()},
+            "steps": {name: work.total for name, work in size.work.items()},
             "sequential": protocol.SEQUENTIAL,
             "chain": size.chain,
             "pass": protocol.PASS_DISPATCHES,

@@ -73,26 +73,32 @@ def bench(
         if out:
             check_writable(out)
         hub = None if submit is None else Hub(submit)
-        failures: list[DeviceError] = []
-        several = browser or (adapter or "").strip().lower() == "all"
         saved = report.load(load) if load else []
-        several = several or len(saved) > 1
-        for run in saved or _measured(adapter, quick, browser, failures):
-            runs.append(run)
-            if out:  # At once, as a later run may fail or be interrupted.
-                report.save(out, runs if several else run)
-            if not as_json:
-                print_run(run)
-        if runs and as_json:
-            print_json(runs if several else runs[0])
-        if hub:
-            _publish(hub, runs, out or load)
+        several = browser or (adapter or "").strip().lower() == "all" or len(saved) > 1
+        failures: list[str] = []
+        at_risk = bool(as_json or hub)  # Whether a run has yet to get where it should.
+        try:
+            for run in saved or _measured(adapter, quick, browser, failures):
+                runs.append(run)
+                if out:  # At once, as a later run may fail or be interrupted.
+                    report.save(out, runs if several else run)
+                if not as_json:
+                    print_run(run)
+            if runs and as_json:
+                print_json(runs if several else runs[0])
+            refusals = list(_publish(hub, runs)) if hub else []
+            failures += refusals
+            at_risk = bool(refusals)
+        finally:
+            if at_risk and runs:
+                kept = out or load or report.rescue(runs)
+                notes.print(f"The result is in {kept}, which --load takes.", soft_wrap=True)
         if failures:
-            raise DeviceError("\n".join(map(str, failures)))
+            raise WgfuseError("\n".join(failures))
 
 
 def _measured(
-    adapter: str | None, quick: bool | None, browser: bool, failures: list[DeviceError]
+    adapter: str | None, quick: bool | None, browser: bool, failures: list[str]
 ) -> Iterator[Report]:
     """One adapter's failure does not stop the others."""
     from wgfuse.bench import choice
@@ -112,12 +118,12 @@ def _measured(
                 runs.append(measure(info, suite_for(size, info.kind == "software"), advance))
             yield runs[-1]
         except DeviceError as error:
-            failures.append(error)
+            failures.append(str(error))
     if browser and runs:
         try:
             yield measure_in_browser(runs, ready)
         except DeviceError as error:
-            failures.append(error)
+            failures.append(str(error))
 
 
 @contextmanager
@@ -134,16 +140,12 @@ def _bar(title: str) -> Iterator[Progress]:
         )
 
 
-def _publish(hub: Hub, runs: list[Report], saved: Path | None) -> None:
-    from wgfuse.bench import report
+def _publish(hub: Hub, runs: list[Report]) -> Iterator[str]:
+    """Gives the cause for each run that is not published."""
+    from wgfuse.bench.report import title
 
-    try:
-        for run in runs:
-            url, created = hub.submit(run)
-            verb = "Published" if created else "The hub already had"
-            notes.print(f"{verb} {report.title(run)}: {url}", soft_wrap=True)
-    except WgfuseError as error:
-        saved = saved or report.rescue(runs)
-        raise WgfuseError(
-            f"{error} The result is in {saved}: give that to --load, to submit it again."
-        ) from None
+    for run in runs:
+        try:
+            notes.print(hub.submit(run), soft_wrap=True)
+        except WgfuseError as error:
+            yield f"{title(run)} was not published. {error}"

@@ -57,6 +57,8 @@ def _moderate(db: Path, hide: list[int], unhide: list[int]) -> None:
     from wgfuse.hub.database import Database
     from wgfuse.hub.store import Store
 
+    if both := {*hide} & {*unhide}:
+        raise ValueError(f"Result {min(both)} is given to both --hide and --unhide.")
     db.stat()  # A slip in its name should not make an empty one.
     changes = dict.fromkeys(hide, True) | dict.fromkeys(unhide, False)
     with closing(Database(db)) as database:

@@ -63,11 +63,13 @@ def print_run(run: Report) -> None:
 
 def _print_comparison(found: dict[str, Any]) -> None:
     results.print(f"\nThe browser's time, as a multiple of that on {found['native']}", style="bold")
-    table = _table("", "Fused", "Unfused")
+    table = _table("Workload", "Fused", "Unfused")
     for name, sides in found["workloads"].items():
         table.add_row(name, _cell(sides["fused"], "×"), _cell(sides["unfused"], "×"))
+    results.print(table)
+    table = _table("One dispatch", "In all")
     for way, label in _WAYS.items():
-        table.add_row(f"a dispatch {label}", "", _cell(found["overhead"][way], "×"))
+        table.add_row(label, _cell(found["overhead"][way], "×"))
     results.print(table)
 
 

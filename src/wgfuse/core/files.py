@@ -20,13 +20,14 @@ def write_atomically(path: Path, text: str) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A draft, which takes the place of `path` once it is whole and on the disk."""
-    draft = path.parent / f".{path.name}.{secrets.token_hex(4)}.tmp"
+    target = _target_of(path)
+    draft = target.parent / f".{target.name}.{secrets.token_hex(4)}.tmp"
     try:
         with draft.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
@@ -35,16 +36,25 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def remove_drafts(path: Path) -> None:
     """Those that a process left behind when it was killed."""
+    path = _target_of(path)
     for draft in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.tmp"):
         draft.unlink(missing_ok=True)
 
 
 def check_writable(path: Path) -> None:
     """Raises now what writing `path` would raise after the work is done."""
+    folder = _target_of(path).parent
     for code, failed in (
         (errno.EISDIR, path.is_dir()),
-        (errno.ENOENT, not path.parent.is_dir()),
-        (errno.EACCES, not os.access(path.parent, os.W_OK)),
+        (errno.ENOENT, not folder.is_dir()),
+        (errno.EACCES, not os.access(folder, os.W_OK)),
     ):
         if failed:
             raise OSError(code, os.strerror(code), str(path))
+
+
+def _target_of(path: Path) -> Path:
+    """A link stays a link, and no draft may take the place of a device or a pipe."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise OSError(errno.EINVAL, "It is not an ordinary file", str(path))
+    return Path(os.path.realpath(path))

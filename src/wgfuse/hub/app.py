@@ -92,6 +92,8 @@ def _network(proxy: str) -> str:
 
 async def _invalid(request: Request, error: RequestValidationError) -> Response:
     """FastAPI's own repeats the input, and fails on any that JSON cannot hold."""
+    if isinstance(error.body, list):
+        return JSONResponse({"detail": "The body is a list. Send one run at a time."}, 422)
     causes = []
     for each in error.errors()[:MOST_ERRORS]:
         if each["type"] == "json_invalid":

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -22,10 +24,13 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         check_writable(path)
-        self._uri, self._lock = path.resolve().as_uri(), threading.Lock()
+        if path.exists() and not os.access(path, os.W_OK):  # SQLite would only read it.
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+        self._path, self._lock = path.resolve(), threading.Lock()
         try:
             self._writer = self._connect("rwc")
             try:
+                self._opened = self._path.stat()
                 self._prepare(path)
             except BaseException:
                 self.close()
@@ -48,12 +53,15 @@ class Database:
     def writing(self) -> Iterator[sqlite3.Connection]:
         """By its end, all of it is on the disk, or none is."""
         with self._lock, self._writer:
+            # SQLite would go on writing to a file that nobody could ever open again.
+            if not (self._path.exists() and os.path.samestat(self._path.stat(), self._opened)):
+                raise sqlite3.OperationalError("its file has been moved or deleted")
             self._writer.execute("BEGIN IMMEDIATE")
             yield self._writer
 
     def _connect(self, mode: str) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            f"{self._uri}?mode={mode}",
+            f"{self._path.as_uri()}?mode={mode}",
             timeout=BUSY_SECONDS,
             isolation_level=None,
             check_same_thread=False,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 from collections.abc import Iterator
 from typing import Any
@@ -24,8 +25,8 @@ def _objections(run: Report) -> Iterator[str]:
     device, timings, size = run["device"], run["timings"], SIZES[run["size"]]
     if (device["browser"] == NATIVE) == (device["backend"] == "WebGPU"):
         yield "A run in a browser has the backend WebGPU, and a native one has another."
-    if not device["gpu"].strip():
-        yield "The GPU has no name."
+    if not re.search("[0-9A-Za-z]", device["gpu"]):
+        yield "The GPU has no name with a Latin letter or a digit in it."
     rounds, tick = len(timings["overhead"]["single"]["seconds"]), timings["timer_seconds"]
     for name, series, least in _series(timings, size):
         seconds = series["seconds"]

@@ -25,7 +25,7 @@ _CAUSES = {
     408: "The body came too slowly.",
     413: f"The body is larger than {MOST_BYTES >> 10} KiB.",
     415: "The body is not marked as JSON.",
-    422: "A field is wrong, or the timings are not plausible.",
+    422: "A field or a parameter is wrong, or the timings are not plausible.",
     429: "This address has asked too often. The header Retry-After says how long to wait.",
     503: "The database is full or busy. Nothing was stored.",
 }
@@ -45,8 +45,19 @@ def _marked_as_json(request: Request) -> None:
         raise HTTPException(415, f"Send a run with the header `Content-Type: {JSON}`.")
 
 
+async def _no_query(request: Request) -> None:
+    """A filter that did nothing would give a wrong answer in silence."""
+    if request.query_params:
+        raise HTTPException(422, "This takes no parameters. Only /api/results filters.")
+
+
+async def _no_repeats(request: Request) -> None:
+    if len(request.query_params.multi_items()) > len(request.query_params):
+        raise HTTPException(422, "Give each parameter only once.")
+
+
 def api(database: Database, requests: Rate) -> APIRouter:
-    router = APIRouter(prefix="/api", responses=_problems(429, 503))
+    router = APIRouter(prefix="/api", responses=_problems(422, 429, 503))
     store, summarise = Store(database), Summariser(database)
 
     async def afford_download(request: Request) -> None:
@@ -57,7 +68,7 @@ def api(database: Database, requests: Rate) -> APIRouter:
         status_code=201,
         dependencies=[Depends(_marked_as_json)],
         responses={200: {"model": Receipt, "description": "The hub already had this run."}}
-        | _problems(400, 408, 413, 415, 422),
+        | _problems(400, 408, 413, 415),
         response_description="The run is on the disk.",
     )
     def submit_a_run(run: Run, response: Response) -> Receipt:
@@ -71,26 +82,28 @@ def api(database: Database, requests: Rate) -> APIRouter:
         response.status_code = 201 if receipt.created else 200
         return receipt
 
-    @router.get("/results", response_model=Page, responses=_problems(422))
+    @router.get("/results", response_model=Page, dependencies=[Depends(_no_repeats)])
     def list_results(search: Annotated[Search, Query()]) -> Response:
         """A page of results, the newest first unless asked otherwise."""
         total, rows = store.page(search)
         listed = ",".join(map(downloads.as_json, rows))
         return Response(f'{{"total":{total},"results":[{listed}]}}', media_type=JSON)
 
-    download = {"response_class": Response, "dependencies": [Depends(afford_download)]}
+    before = [Depends(_no_query), Depends(afford_download)]
 
-    @router.get("/results.csv", responses=_text(CSV), **download)  # type: ignore[arg-type]
+    @router.get("/results.csv", responses=_text(CSV), response_class=Response, dependencies=before)
     def download_csv() -> Response:
         """All results, the oldest first. Text that looks like a formula gets a quote."""
         return _file("csv", CSV, downloads.csv_lines(store.batches()))
 
-    @router.get("/results.jsonl", responses=_text(LINES), **download)  # type: ignore[arg-type]
+    @router.get(
+        "/results.jsonl", responses=_text(LINES), response_class=Response, dependencies=before
+    )
     def download_json_lines() -> Response:
         """All results, the oldest first, one to a line, with their text unchanged."""
         return _file("jsonl", LINES, downloads.json_lines(store.batches()))
 
-    @router.get("/results/{id}", response_model=Detail, responses=_problems(404, 422))
+    @router.get("/results/{id}", response_model=Detail, responses=_problems(404))
     def get_a_result(id: Annotated[int, Path(ge=1, le=MOST_ID)]) -> Response:
         """One result, with all its scores."""
         if not (row := store.get(id)):
@@ -98,7 +111,7 @@ def api(database: Database, requests: Rate) -> APIRouter:
         row["scores"] = scores_of(json.loads(row["timings"]), row["size"])
         return Response(downloads.as_json(row), media_type=JSON)
 
-    @router.get("/summary")
+    @router.get("/summary", dependencies=[Depends(_no_query)])
     def summarise_by_vendor() -> Summary:
         """Quartiles by vendor, apart for each protocol, size, kind of adapter and way to run."""
         return summarise()

@@ -105,6 +105,7 @@ class Run(_Strict):
 class Receipt(BaseModel):
     id: int
     created: bool = Field(description="False if the hub already had this run.")
+    hidden: bool = Field(description="True if it had, and its operator has hidden it.")
 
 
 class Row(Device):

@@ -47,7 +47,13 @@ def site() -> APIRouter:
     router = APIRouter(include_in_schema=False)
     for path, make in makers.items():
         router.add_route(f"/{path}", _Resource(make, path.startswith("suites/")).serve, ["GET"])
+    for path in "bench", "results", "docs":  # Their links are relative, and would break below them.
+        router.add_route(f"/{path}/", partial(_redirect, f"../{path}"), ["GET"], name=f"{path}/")
     return router
+
+
+def _redirect(path: str, request: Request) -> Response:
+    return Response(status_code=308, headers={"Location": path})
 
 
 class _Resource:

@@ -1,7 +1,4 @@
-"""The results: adding one, hiding one, and finding them.
-
-Only this file's own words go into SQL. Whatever a visitor gave is bound as a value.
-"""
+"""The results: adding one, hiding one, and fetching them. A visitor's text is always bound."""
 
 from __future__ import annotations
 
@@ -83,8 +80,9 @@ class Store:
 
 def insert(connection: sqlite3.Connection, run: Report) -> Receipt:
     digest = hashlib.sha256(json.dumps(run, sort_keys=True).encode()).digest()
-    if known := connection.execute("SELECT id FROM results WHERE digest = ?", [digest]).fetchone():
-        return Receipt(id=known[0], created=False)
+    known = connection.execute("SELECT * FROM results WHERE digest = ?", [digest]).fetchone()
+    if known:
+        return Receipt(id=known["id"], created=False, hidden=known["hidden"])
     device, scores = run["device"], scores_of(run["timings"], run["size"])
     fields = run | device | {"vendor": vendor_of(device["gpu"]), "software": is_software(device)}
     fields |= {
@@ -107,7 +105,7 @@ def insert(connection: sqlite3.Connection, run: Report) -> Receipt:
     fields["setup"] = setup[0] if setup else put("setups", *_SETUP, "vendor", "words")
     own = "digest", "setup", "time", "driver", "browser_version", "wgfuse"
     fields["id"] = put("results", *own, "score", "speedup", "dispatch_us")
-    return Receipt(id=put("timings", "id", "timings"), created=True)
+    return Receipt(id=put("timings", "id", "timings"), created=True, hidden=False)
 
 
 def _row(connection: sqlite3.Connection, id: int) -> Row | None:

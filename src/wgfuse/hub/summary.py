@@ -45,7 +45,8 @@ def _groups(connection: sqlite3.Connection) -> list[Group]:
     setups = "SELECT *, browser = ? AS native FROM setups WHERE runs"
     for setup in connection.execute(setups, [NATIVE]):
         devices = groups[tuple(setup[name] for name in _APART)]
-        runs_of[setup["id"]] = devices.setdefault((setup["gpu"], setup["os"]), [])
+        name = " ".join(setup["gpu"].casefold().split())
+        runs_of[setup["id"]] = devices.setdefault((name, setup["os"]), [])
     results = f"SELECT setup, {', '.join(MEASURES)} FROM results NOT INDEXED WHERE hidden = 0"
     for setup, *measures in connection.execute(results):
         runs_of[setup].append(measures)

@@ -24,9 +24,11 @@ let stopper = new AbortController();
 /** @param {"ready" | "running" | "finished" | "failed"} phase */
 function enter(phase, text = "", problem = "") {
   const busy = phase === "running";
+  const focused = ["run", "stop"].includes(document.activeElement?.id ?? "");
   document.body.dataset.phase = phase;
   element("run").disabled = element("size").disabled = busy || !!terminal;
   element("stop").disabled = element("progress").hidden = !busy;
+  if (focused) element(busy ? "stop" : "run").focus({ preventScroll: true });
   show("phase", text);
   show("problem", problem);
 }
@@ -34,7 +36,7 @@ function enter(phase, text = "", problem = "") {
 async function run() {
   const { signal } = (stopper = new AbortController());
   for (const id of ["compared", "outcome", "consent"]) element(id).hidden = true;
-  for (const id of ["score", "speedup", "dispatch", "published"]) show(id, "–");
+  for (const id of ["score", "speedup", "dispatch"]) show(id, "–");
   element("progress").removeAttribute("value");
   enter("running", "Fetching the programs");
   /** @type {GPUDevice | undefined} */
@@ -102,7 +104,7 @@ async function offer(payload, { head }, software, scores) {
   };
   await compare();
   show("payload", payload);
-  show("published", "");
+  show("published", "Nothing has been sent.");
   element("publish").disabled = element("compared").hidden = element("consent").hidden = false;
   element("publish").onclick = async () => {
     element("publish").disabled = true;
@@ -110,6 +112,7 @@ async function offer(payload, { head }, software, scores) {
       const { id } = await post("api/results", payload);
       const link = make("a", { href: `results?id=${id}` }, "See it among the results");
       element("published").replaceChildren("Published. ", link);
+      link.focus();
       await compare();
     } catch (error) {
       show("published", `It was not published. ${/** @type {Error} */ (error).message}`);

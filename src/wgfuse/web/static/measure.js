@@ -17,7 +17,7 @@ import { DeviceError, Runner } from "./runner.js";
  * @property {{protocol: number, size: string}} head What a report starts with.
  * @property {Record<string, Case>} cases
  * @property {Kernel} link
- * @property {Record<string, {rows: number, steps: number}>} work
+ * @property {Record<string, number>} steps Of all a workload's rows.
  * @property {string[]} sequential
  * @property {number} chain
  * @property {number} pass The most dispatches in one.

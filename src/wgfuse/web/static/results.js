@@ -30,7 +30,12 @@ function go(changes) {
     if (value) next.set(key, value);
     else next.delete(key);
   }
-  history.pushState(null, "", `results${next.size ? "?" : ""}${next}`);
+  const retyped = view().has("q") && next.has("q") && view().get("q") !== next.get("q");
+  history[retyped ? "replaceState" : "pushState"](
+    null,
+    "",
+    `results${next.size ? "?" : ""}${next}`,
+  );
   return refresh();
 }
 
@@ -45,13 +50,19 @@ async function refresh() {
   document.body.dataset.phase = problems.length ? "failed" : "ready";
 }
 
-/** @param {AbortSignal} signal */
+/** @param {AbortSignal} signal @returns {Promise<void>} */
 async function showRows(signal) {
   const known = [...fields.map((field) => field.name), "sort", "order", "offset"];
-  const query = new URLSearchParams([...view()].filter(([key]) => known.includes(key)));
+  const query = new URLSearchParams([...view()].filter(([key, it]) => it && known.includes(key)));
   /** @type {{total: number, results: Row[]}} */
   const { total, results } = await ask(`api/results?${query}&limit=${PAGE}`, { signal });
   const [offset, sort] = [Number(query.get("offset")), query.get("sort") ?? "time"];
+  if (total && offset >= total) {
+    const last = view();
+    last.set("offset", `${total - 1 - ((total - 1) % PAGE)}`);
+    history.replaceState(null, "", `results?${last}`);
+    return showRows(signal);
+  }
   const rising = query.get("order") === "asc";
   element("rows").replaceChildren(...results.map(rowOf));
   for (const button of sorters) {
@@ -60,10 +71,13 @@ async function showRows(signal) {
     const order = (sorted ? !rising : RISING.includes(button.value)) ? "asc" : "desc";
     button.onclick = () => go({ sort: button.value, order, offset: "" });
   }
+  const focused = document.activeElement?.id;
   element("previous").disabled = !offset;
   element("previous").onclick = () => go({ offset: `${Math.max(offset - PAGE, 0) || ""}` });
   element("next").disabled = offset + PAGE >= total;
   element("next").onclick = () => go({ offset: `${offset + PAGE}` });
+  if (focused === "next" && element("next").disabled) element("previous").focus();
+  if (focused === "previous" && element("previous").disabled) element("next").focus();
   const range = `${whole(offset + 1)} to ${whole(offset + results.length)} of ${whole(total)}`;
   const none = query.size ? "No result matches." : "There are no results yet.";
   show("range", results.length ? range : none);
@@ -103,8 +117,9 @@ async function showDetail(signal) {
   const id = view().get("id");
   if (!id || id !== element("detail").dataset.id) element("detail").hidden = true;
   if (!id) return;
+  if (!/^[1-9]\d{0,14}$/.test(id)) throw new Error(`There is no result ${id}.`);
   /** @type {Row} */
-  const row = await ask(`api/results/${Number(id)}`, { signal });
+  const row = await ask(`api/results/${id}`, { signal });
   const facts = [
     ...[`Result ${row.id}`, row.backend, browserOf(row), row.os, row.driver],
     ...[`protocol ${row.protocol}, ${row.size} size`, `wgfuse ${row.wgfuse}`, `${timeOf(row)} UTC`],
@@ -117,7 +132,7 @@ async function showDetail(signal) {
   element("detail").hidden = false;
 }
 
-/** One chart for each set of runs that can be compared. @param {Group[]} groups */
+/** A chart of one set of runs that can be compared. @param {Group[]} groups */
 function showSummary(groups) {
   /** @type {Map<string, Group[]>} */
   const sets = new Map();
@@ -127,11 +142,14 @@ function showSummary(groups) {
     const title = `${kind}: protocol ${it.protocol}, ${it.size} size`;
     sets.set(title, [...(sets.get(title) ?? []), it]);
   }
-  const measure = /** @type {Measure} */ (element("measure").value);
-  const charts = [...sets].map(([title, some]) => {
-    return make("figure", {}, make("figcaption", {}, title), standing(some, measure));
-  });
-  element("charts").replaceChildren(...charts);
+  const draw = () => {
+    const measure = /** @type {Measure} */ (element("measure").value);
+    element("standing").replaceChildren(standing(sets.get(element("set").value) ?? [], measure));
+  };
+  element("set").append(...[...sets.keys()].map((title) => make("option", {}, title)));
+  offerMeasures(element("measure"));
+  element("set").onchange = element("measure").onchange = draw;
+  if (groups.length) draw();
   element("summary").hidden = !groups.length;
 }
 
@@ -140,8 +158,7 @@ async function start() {
   /** @type {{groups: Group[]}} */
   const { groups } = await ask("api/summary").catch(() => ({ groups: [] }));
   choices.protocol = [...new Set(groups.map((group) => `${group.protocol}`))];
-  offerMeasures(element("measure"));
-  (element("measure").onchange = () => showSummary(groups))();
+  showSummary(groups);
   let typing = 0;
   for (const field of fields) {
     field.append(...(choices[field.name] ?? []).map((text) => make("option", {}, text)));
@@ -152,7 +169,10 @@ async function start() {
     };
   }
   form.onsubmit = (event) => event.preventDefault();
-  element("close").onclick = () => go({ id: "" });
+  element("close").onclick = () => {
+    fields[0].focus();
+    go({ id: "" });
+  };
   (window.onpopstate = () => {
     for (const field of fields) field.value = view().get(field.name) ?? "";
     refresh();

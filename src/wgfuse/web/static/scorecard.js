@@ -29,12 +29,12 @@ function cell(it, unit = "", scale = 1) {
 export function scorecard({ workloads, overhead }) {
   const rows = Object.entries(workloads).map(([name, it]) => [
     make("td", {}, name, " ", make("small", {}, NOTES[name] ?? "")),
+    cell(it.speedup, "×"),
     cell(it.fused_ms),
     cell(it.unfused_ms),
-    cell(it.speedup, "×"),
     cell(it.overhead_share, "%", 100),
   ]);
-  const heads = ["Workload", "Fused, ms", "A dispatch a step, ms", "Speed-up", "Overhead’s share"];
+  const heads = ["Workload", "Speed-up", "Fused, ms", "A dispatch a step, ms", "Overhead’s share"];
   const costs = Object.entries(COSTS).map(([key, label]) => {
     return [make("td", {}, label), cell(overhead[key])];
   });

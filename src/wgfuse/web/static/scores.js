@@ -42,7 +42,7 @@ function geometricMeans(lists) {
 }
 
 /** @param {Timings} timings @param {Suite} suite @returns {Scores} */
-export function scoresOf(timings, { work, sequential, chain }) {
+export function scoresOf(timings, { steps, sequential, chain }) {
   const { single, submits, one_pass } = timings.overhead;
   const unit = 1e-6 * chain;
   const us = {
@@ -66,7 +66,7 @@ export function scoresOf(timings, { work, sequential, chain }) {
       overhead_share: estimate(ratios(idle, unfused).map((share) => Math.min(share, 1))),
     };
     if (!sequential.includes(name)) continue;
-    rates.push(fused.map((ms) => (work[name].rows * work[name].steps) / ms / 1000));
+    rates.push(fused.map((ms) => steps[name] / ms / 1000));
     gains.push(ratios(unfused, fused));
   }
   const costs = Object.entries(us).map(([k, all]) => [

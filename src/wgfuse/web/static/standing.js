@@ -55,7 +55,7 @@ export function standing(groups, measure, own) {
   const powers = Array.from({ length: (high - low) / stride + 1 }, (_, i) => low + i * stride);
   const labels = powers.map((n) => placed(make("small", {}, figure(10 ** n, 1)), 10 ** n));
   const axis = make("span", { className: "axis" }, ...labels);
-  const foot = make("li", { ariaHidden: "true" }, make("span", {}), axis);
+  const foot = make("li", { ariaHidden: "true" }, make("small", {}, "Log scale"), axis);
   return make("ul", { className: "standing" }, ...lines, foot);
 }
 
