@@ -65,7 +65,9 @@ def test_schemathesis_finds_nothing(tmp_path):
     limits = "--max-requests", "1000000", "--max-submissions", "1000000"
     with serving("hub", "--db", tmp_path / "hub.db", *limits) as (_, url):
         ask(f"{url}api/results", made_up())
-        effort = ["--max-examples", "300"] if THOROUGH else ["-n", "15", "--phases", "fuzzing"]
+        effort = (
+            ["--max-examples", "300"] if THOROUGH else ["-n", "5", "--phases", "coverage,fuzzing"]
+        )
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}openapi.json", *effort]
         done = subprocess.run(
             [*command, "--checks", "all", "--seed", "0", "--generation-database", "none"],

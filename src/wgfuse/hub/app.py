@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import JSONResponse
@@ -49,6 +49,7 @@ def create_app(
         redoc_url=None,
         redirect_slashes=False,
         exception_handlers={
+            405: _not_allowed,
             RequestValidationError: _invalid,
             sqlite3.OperationalError: _unavailable,
         },
@@ -104,6 +105,14 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
             f"{place}: {'It has a character that is not allowed' if unfit else each['msg']}."
         )
     return JSONResponse({"detail": " ".join(causes)}, 422)
+
+
+async def _not_allowed(request: Request, error: HTTPException) -> Response:
+    """Starlette's own lists only the methods of a path's first route."""
+    methods = ", ".join(request.app.openapi()["paths"].get(request.scope["path"], ())).upper()
+    return JSONResponse(
+        {"detail": error.detail}, 405, {"Allow": methods} if methods else error.headers
+    )
 
 
 async def _unavailable(request: Request, error: sqlite3.OperationalError) -> Response:
