@@ -8,6 +8,7 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 
 from wgfuse.api.errors import ApiError
+from wgfuse.web.asgi import body_of
 
 MOST_BYTES = 8 << 20
 MOST_DEPTH = 64
@@ -16,7 +17,6 @@ _TOO_DEEP = f"The body is nested more than {MOST_DEPTH} deep."
 
 
 async def read(request: Request) -> bytes:
-    """Counts as it reads, because a body that comes in chunks states no length."""
     too_large = ApiError(
         f"The body is larger than {MOST_BYTES >> 20} MiB. Send less text.",
         status=413,
@@ -25,15 +25,13 @@ async def read(request: Request) -> bytes:
     stated = request.headers.get("content-length", "")
     if stated.isdecimal() and float(stated) > MOST_BYTES:
         raise too_large
-    data = bytearray()
     try:
-        async for chunk in request.stream():
-            data += chunk
-            if len(data) > MOST_BYTES:
-                raise too_large
+        data = await body_of(request, MOST_BYTES)
     except ClientDisconnect:
         raise ApiError("The connection closed before the end of the body.") from None
-    return bytes(data)
+    if data is None:
+        raise too_large
+    return data
 
 
 def parse(data: bytes) -> dict[str, Any]:

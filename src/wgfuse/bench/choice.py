@@ -10,12 +10,16 @@ from wgfuse.runtime.device import DeviceInfo
 ALL = "all"
 
 
+def means_all(wanted: str | None) -> bool:
+    return (wanted or "").strip().lower() == ALL
+
+
 def adapters_for(wanted: str | None) -> list[DeviceInfo]:
     if not (found := list(selection.adapters())):
         raise DeviceError(
             f"The benchmark needs a WebGPU adapter, and none was found. {selection.gpu_advice()}"
         )
-    if (wanted or "").strip().lower() == ALL:
+    if means_all(wanted):
         return [info for info in found if _opens(info)] or found
     try:
         info = found[0] if selection.is_automatic(wanted) else selection.resolve(wanted)

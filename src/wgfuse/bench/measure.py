@@ -28,10 +28,6 @@ UNWRITTEN = 0xFFFFFFFF  # It is neither a number nor a token.
 Progress = Callable[[str, float], object]  # Is told what comes next, and the share that is done.
 
 
-class WrongOutput(DeviceError):
-    """The device ran a workload, and gave a wrong result."""
-
-
 def measure(info: DeviceInfo, suite: Suite, progress: Progress = lambda *_: None) -> report.Report:
     """On a device of its own, with no more than a browser's default limits."""
     device = gpu.GpuDevice(info, selection.adapters()[info], gpu.DEFAULT_LIMITS, timed=True)
@@ -55,7 +51,7 @@ def measure(info: DeviceInfo, suite: Suite, progress: Progress = lambda *_: None
         say("Timing dispatches")
         chains = rounds.time(overhead.laps)
     except Fault as fault:
-        raise WrongOutput(
+        raise DeviceError(
             f"On {info}, a kernel raised {fault.site.exception.__name__}: {fault.site.message}. "
             "So this run has no score."
         ) from None
@@ -109,7 +105,7 @@ class _Loaded:
         runner.wait()
         seconds = time.perf_counter() - started
         if runner.progress != goal:
-            raise WrongOutput(self._complaint("did not do all of its work"))
+            raise DeviceError(self._complaint("did not do all of its work"))
         return {"seconds": seconds}
 
     def _send(self, evaluations: int) -> None:
@@ -130,7 +126,7 @@ class _Loaded:
         with np.errstate(invalid="ignore"):
             right = np.abs(found - expected.astype(np.float64)) <= self._case.tolerance
         if len(wrong := np.flatnonzero(~right)):
-            raise WrongOutput(
+            raise DeviceError(
                 self._complaint(
                     f"got {len(wrong):,} of {len(found):,} outputs wrong: the first is "
                     f"{found[wrong[0]]:.7g}, where CPython gives {expected[wrong[0]]:.7g}"

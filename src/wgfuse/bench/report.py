@@ -73,7 +73,11 @@ def is_software(device: dict[str, Any]) -> bool:
 def title(report: Report) -> str:
     device = report["device"]
     way = device["backend"] if device["browser"] == NATIVE else device["browser"]
-    text = f"{device['gpu']} ({way}{', software' * is_software(device)})"
+    return printable(f"{device['gpu']} ({way}{', software' * is_software(device)})")
+
+
+def printable(text: str) -> str:
+    """Text from a file or a hub must not give the terminal orders."""
     return "".join(filter(str.isprintable, text))
 
 

@@ -7,7 +7,7 @@ from http.client import HTTPException
 from typing import Any
 from urllib import error, parse, request
 
-from wgfuse.bench.report import Report, title
+from wgfuse.bench.report import Report, printable, title
 from wgfuse.core.errors import WgfuseError
 from wgfuse.core.ports import is_loopback
 
@@ -64,7 +64,7 @@ class Hub:
             with refusal:
                 moved, detail = refusal.headers.get("Location"), _read(refusal).get("detail", "")
             advice = f"It has moved to {moved}." if moved else str(detail)
-            text = "".join(filter(str.isprintable, advice[:1000]))
+            text = printable(advice[:1000])
             raise WgfuseError(f"{self._url} answered with status {refusal.code}. {text}") from None
         except (OSError, HTTPException, ValueError) as failure:
             cause = getattr(failure, "reason", failure)

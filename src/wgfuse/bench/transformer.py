@@ -15,7 +15,7 @@ from wgfuse.core.program import Buffer, Program, Words
 from wgfuse.llm import convert, invented, sequence
 from wgfuse.llm.cache import Cache
 from wgfuse.llm.config import Config
-from wgfuse.llm.engines.workgroup import TOKENS
+from wgfuse.llm.engines.workgroup import TOKENS, row_words
 from wgfuse.llm.pages import PAGE, pages_for
 from wgfuse.llm.portable import BINDING_WORDS, TILINGS
 from wgfuse.llm.sampling import Sampling
@@ -31,32 +31,25 @@ PROMPT = 1  # The one token.
 
 
 def case_of(tokens: int, software: bool) -> Case:
-    weights, tiling = random_weights(), TILINGS["software" if software else "hardware"]
+    weights = convert.paired(invented.stored(CONFIG, "f16", SEED).weights, CONFIG)
+    tiling = TILINGS["software" if software else "hardware"]
     expected = np.argmax(greedy_logits(CONFIG, weights, tokens), axis=1).astype(np.uint32)
     cache = Cache(CONFIG, int8=False)
     given = cache, weights, tiling, tokens
     return Case(_one_dispatch(*given), _layered(*given), expected, tolerance=0.0)
 
 
-def random_weights(seed: int = SEED) -> Weights:
-    return convert.paired(invented.stored(CONFIG, "f16", seed).weights, CONFIG)
-
-
 def _one_dispatch(cache: Cache, weights: Weights, tiling: Tiling, tokens: int) -> Side:
     program = workgroup.program(CONFIG, weights, tiling.row_threads, tiling.rolls(CONFIG))
     pages = pages_for(tokens)
-    row = np.zeros(TOKENS + pages * PAGE + 1, np.uint32)
-    row[: TOKENS + 1] = 1, 0, tokens, 0, PROMPT  # Its length, position, end and step, and a token.
+    row = np.array([1, 0, tokens, 0, PROMPT], np.uint32)  # Length, position, end, step and token.
     buffers = {
         "batch": _holding(sequence.settings((1, pages, sequence.NO_TOKEN), Sampling())),
         "rope": _holding(cache.rope(0, pages * PAGE, long=False)),
-        "rows": Buffer(len(row)),
-        "cache": Buffer(pages * workgroup.page_words(CONFIG)),
-        "uses": Buffer(CONFIG.vocabulary),
-        "scratch": Buffer(CONFIG.width + CONFIG.vocabulary),
+        **{name: Buffer(words) for name, words in row_words(CONFIG, pages).items()},
     }
     program = _only(workgroup.stage_for(1), program, buffers)
-    return Side(program, 1, ("rows", TOKENS + 1, tokens), {"rows": row[: TOKENS + 1]})
+    return Side(program, 1, ("rows", TOKENS + 1, tokens), {"rows": row})
 
 
 def _layered(cache: Cache, weights: Weights, tiling: Tiling, tokens: int) -> Side:

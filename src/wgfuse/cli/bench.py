@@ -62,7 +62,7 @@ def bench(
     as_json: JsonOption = False,
 ) -> None:
     """Measure what fusion gains on this GPU, and what a dispatch costs."""
-    from wgfuse.bench import report
+    from wgfuse.bench import choice, report
     from wgfuse.bench.submission import Hub
     from wgfuse.cli.scorecard import print_run
 
@@ -74,7 +74,7 @@ def bench(
             check_writable(out)
         hub = None if submit is None else Hub(submit)
         saved = report.load(load) if load else []
-        several = browser or (adapter or "").strip().lower() == "all" or len(saved) > 1
+        several = browser or choice.means_all(adapter) or len(saved) > 1
         failures: list[str] = []
         at_risk = bool(as_json or hub)  # Whether a run has yet to get where it should.
         try:

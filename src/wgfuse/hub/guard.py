@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wgfuse.hub.rates import Rate
+from wgfuse.web.asgi import body_of
 from wgfuse.web.pages import ISOLATION
 
 MOST_BYTES = 2**16  # A run is about 5 kB.
@@ -64,17 +65,14 @@ class Guard:
 
 
 async def _body(request: Request) -> bytes:
-    """It is counted as it comes, whatever length it claims."""
-    body = bytearray()
     try:
         async with asyncio.timeout(BODY_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > MOST_BYTES:
-                    raise HTTPException(413, f"The body is larger than {MOST_BYTES >> 10} KiB.")
+            body = await body_of(request, MOST_BYTES)
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, f"The whole body did not come within {BODY_SECONDS} s.") from None
-    return bytes(body)
+    if body is None:
+        raise HTTPException(413, f"The body is larger than {MOST_BYTES >> 10} KiB.")
+    return body
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

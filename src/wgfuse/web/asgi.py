@@ -1,4 +1,4 @@
-"""Serves a FastAPI application on a port that has been claimed, until a signal comes."""
+"""What the FastAPI applications share: a server for a claimed port, and a bounded read."""
 
 from __future__ import annotations
 
@@ -8,9 +8,20 @@ from collections.abc import Callable
 from types import FrameType
 
 import uvicorn
+from starlette.requests import Request
 from starlette.types import ASGIApp
 
 GRACE_SECONDS = 1.0
+
+
+async def body_of(request: Request, most_bytes: int) -> bytes | None:
+    """None if it is larger. It is counted as it comes, whatever length it claims, if any."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > most_bytes:
+            return None
+    return bytes(body)
 
 
 class Server(uvicorn.Server):

@@ -12,6 +12,7 @@ from wgfuse.core.errors import OutOfMemory
 from wgfuse.core.program import Words
 from wgfuse.llm import sequence
 from wgfuse.llm.cache import Cache
+from wgfuse.llm.config import Config
 from wgfuse.llm.engines.base import LOGITS_WORDS, Engine, Job
 from wgfuse.llm.layout import BAND, bands_in
 from wgfuse.llm.pages import PAGE, pages_for
@@ -37,7 +38,7 @@ class WorkgroupEngine(Engine):
         """A reply that is being read gets up to `stride` tokens at a time."""
         super().__init__(runner)
         self._cache, self._config, self._stride = cache, cache.config, stride
-        self._logits_words = BAND * bands_in(cache.config.vocabulary)
+        self._logits_words = _logits_words(cache.config)
         self._seated: Seated | None = None  # None if an error or Ctrl-C left it unknown.
         self._rope_pages = 0
 
@@ -58,7 +59,7 @@ class WorkgroupEngine(Engine):
             return super().finish(jobs)
         pages = pages_for(max(job.limit for job in jobs) - 1) or 1
         most = min(MOST_WORDS, self.runner.device.max_binding_words)
-        wave = min(max(most // max(self._row_words(pages).values()), 1), ROWS[-1])
+        wave = min(max(most // max(row_words(self._config, pages).values()), 1), ROWS[-1])
         start = 0
         while some := jobs[start : start + wave]:
             untils = [
@@ -127,19 +128,10 @@ class WorkgroupEngine(Engine):
             job.tokens += tokens[len(job.tokens) : length].tolist()
         self._seated = Seated(jobs, table[:, POSITION].tolist())
 
-    def _row_words(self, pages: int) -> dict[str, int]:
-        config = self._config
-        return {
-            "cache": pages * page_words(config),
-            "rows": TOKENS + pages * PAGE + 1,
-            "uses": self._logits_words,
-            "scratch": config.width + self._logits_words,
-        }
-
     def _make_room(self, rows: int, pages: int) -> None:
         runner = self.runner
         try:
-            for name, words in self._row_words(pages).items():
+            for name, words in row_words(self._config, pages).items():
                 if rows * words > (held := runner.buffers[name].words):
                     ample = min(held // 2 // BAND * 3 * BAND, runner.device.max_binding_words)
                     runner.grow(name, max(rows * words, ample))
@@ -152,6 +144,20 @@ class WorkgroupEngine(Engine):
             table = self._cache.rope(start, PAGE * pages, long=False)
             runner.write("rope", table, start * self._config.head_size)
             self._rope_pages = pages
+
+
+def row_words(config: Config, pages: int) -> dict[str, int]:
+    """What one sequence of so many pages takes of each buffer."""
+    return {
+        "cache": pages * page_words(config),
+        "rows": TOKENS + pages * PAGE + 1,
+        "uses": _logits_words(config),
+        "scratch": config.width + _logits_words(config),
+    }
+
+
+def _logits_words(config: Config) -> int:
+    return BAND * bands_in(config.vocabulary)
 
 
 def _table(jobs: Sequence[Job], positions: list[int], untils: list[int], pages: int) -> Words:

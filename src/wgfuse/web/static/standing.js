@@ -17,7 +17,7 @@ import { counted, figure } from "./tables.js";
  * @typedef {Counts & Record<Measure, Quartiles>} Group
  */
 
-export const MEASURES = {
+const MEASURES = {
   score: "Score: millions of steps a second",
   speedup: "Speed-up by fusion",
   dispatch_us: "Microseconds a dispatch, with a submit each",
