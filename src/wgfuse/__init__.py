@@ -55,7 +55,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`wgfuse.llm` and `wgfuse.workloads` are loaded when they are first used."""
-    if name not in ("llm", "workloads"):
+    """These parts are loaded when they are first used."""
+    if name not in ("cluster", "llm", "workloads"):
         raise AttributeError(f"module 'wgfuse' has no attribute {name!r}")
     return import_module(f"wgfuse.{name}")

@@ -135,6 +135,7 @@ def test_kill_9_loses_no_checkpoint(tmp_path):
         ({"method": "ga"}, "method: de there, ga here"),
         ({"population": 8}, "population: 16 there, 8 here"),
         ({"seed": 4}, "seed: 3 there, 4 here"),
+        ({"islands": 3}, "islands: 1 there, 3 here"),
         ({"bounds": BOX[:2]}, "parameters: 3 there, 2 here"),
         ({"bounds": [(-5, 6)] * 3}, "`bounds`"),
         ({"integrality": True}, "`bounds`"),
@@ -162,7 +163,7 @@ def rewritten(data, **changes):
 
 
 def newer(data):
-    header = json.dumps({"format": "wgfuse-checkpoint", "version": 2}).encode()
+    header = json.dumps({"format": "wgfuse-checkpoint", "version": 3}).encode()
     return rewritten(data, header=np.frombuffer(header, np.uint8))
 
 
@@ -178,7 +179,7 @@ class Bomb:
         (lambda data: data[: len(data) // 2], "is damaged"),
         (lambda data: rewritten(data, costs=np.zeros(3)), "is damaged: its array `costs`"),
         (lambda data: rewritten(data, costs=np.array([Bomb()])), "is damaged"),
-        (newer, "format version 2.*Upgrade wgfuse"),
+        (newer, "format version 3.*Upgrade wgfuse"),
     ],
 )
 def test_a_bad_file_is_refused_and_left_alone(tmp_path, spoil, message):
@@ -211,9 +212,11 @@ def test_paths(tmp_path):
         search(tmp_path, 2)
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("method", METHODS)
-def test_a_checkpoint_of_format_1_resumes(tmp_path, method):
-    path = shutil.copy(Path(__file__).with_name("checkpoints") / f"v1-{method}.npz", tmp_path)
+def test_a_checkpoint_of_each_format_resumes(tmp_path, method, version):
+    folder = Path(__file__).with_name("checkpoints")
+    path = shutil.copy(folder / f"v{version}-{method}.npz", tmp_path)
     with np.load(path) as arrays:
         history = arrays["history"].tolist()
     result = resumable.search(path, 80, device="gpu")

@@ -45,7 +45,7 @@ def test_a_result_comes_back_whole(tmp_path, bounds, search, worst):
 def test_a_result_of_the_first_release_loads(tmp_path, encoding):
     (tmp_path / "old.json").write_text(json.dumps(FIRST), encoding=encoding)
     result = Result.load(tmp_path / "old.json")
-    assert result.to_json() == {**FIRST, "method": "ga", "maximized": None}
+    assert result.to_json() == {**FIRST, "method": "ga", "maximized": None, "migrants_received": 0}
     assert math.isnan(result.history[0])
 
 

@@ -12,7 +12,7 @@ from support.runs import flat, made_up
 
 from wgfuse.core import ports
 from wgfuse.hub.app import create_app
-from wgfuse.hub.site import DEMOS
+from wgfuse.hub.offers import DEMOS
 from wgfuse.web.asgi import Server
 
 
@@ -121,4 +121,4 @@ def test_a_demo_runs_on_the_home_page(site, tab):
 def test_each_demo_is_served(client, name):
     answer = client.get(f"/demos/{name}", headers={"Accept-Encoding": "identity"})
     assert "Download result" in answer.text and "content-encoding" not in answer.headers
-    assert "connect-src" not in answer.headers["Content-Security-Policy"]
+    assert "; connect-src 'self'; " in answer.headers["Content-Security-Policy"]

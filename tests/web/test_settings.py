@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from wgfuse.core.formula import Formula
 from wgfuse.core.program import Program
 from wgfuse.evolve import search
-from wgfuse.evolve.problem import limits_of, pose
+from wgfuse.evolve.problem import Islands, limits_of, pose
 from wgfuse.evolve.space import space_of
 from wgfuse.fusion.builder import ProgramBuilder
 from wgfuse.web.settings import left_open
@@ -28,24 +28,25 @@ def objective(x):
     return np.sum(np.cumsum(np.tile(x, 400)))  # It needs scratch memory.
 
 
-def built(method, population, seed, change=lambda problem: problem):
+def built(method, islands, population, seed, change=lambda problem: problem):
     space = space_of([(1, 9, "int"), (0, 1), (0, 1)])
-    problem = change(pose(objective, space, (), 1.0, method, population, seed, "raise"))
+    given = method, population, seed, "raise", Islands(islands), True
+    problem = change(pose(objective, space, (), 1.0, *given))
     program = search.build(problem, limits_of(), builder := ProgramBuilder("wgsl"), 16).program
     return program, builder.recipe(program)
 
 
-@pytest.mark.parametrize("method", ["de", "snes", "ga"])
+@pytest.mark.parametrize(("method", "islands"), [("de", 1), ("snes", 1), ("ga", 1), ("snes", 3)])
 @settings(max_examples=12)
 @given(st.integers(4, 3000) | st.integers(4, 3_000_000), st.integers(0, 2**64 - 1))
 @example(4, 2**64 - 1)
-def test_a_page_builds_what_python_would(modules, method, population, seed):
-    program, recipe = built(method, 512, 0, left_open)
+def test_a_page_builds_what_python_would(modules, method, islands, population, seed):
+    program, recipe = built(method, islands, 512, 0, left_open)
     assert program.buffers["scratch"].words
     values = {"population": population, "seed low": seed % 2**32, "seed high": seed >> 32}
     given = [json.dumps(program.to_json()), json.loads(json.dumps(recipe)), values]
     changed, writes = json.loads(modules.evaluate(APPLY, given))
-    found, expected = Program.from_json(changed), built(method, population, seed)[0]
+    found, expected = Program.from_json(changed), built(method, islands, population, seed)[0]
     assert (found.stages, found.buffers) == (expected.stages, expected.buffers)
     assert changed["kernels"] == json.loads(json.dumps(expected.to_json()["kernels"]))
     data = {name: it.data.tolist() for name, it in found.buffers.items() if it.data is not None}

@@ -28,7 +28,9 @@ def measure_in_browser(natives: Sequence[Report], ready: Callable[[str], None]) 
     """At the size of the first native run. `ready` gets the URL, which no other page can guess."""
     size, root = natives[0]["size"], f"/{secrets.token_hex(16)}/"
     makers = {root + path: make for path, make in served_suites().items()}
-    makers[root] = partial(pages.page, "bench", {"terminal": {"size": size}}, fetches=True)
+    makers[root] = partial(
+        pages.page, "bench", {"terminal": {"size": size}}, connects=pages.OWN_ORIGIN
+    )
     answer: Future[Any] = Future()
     with ports.claim(HOST, 0) as listener:
         server = Server(listener, partial(_Handler, makers, f"{root}report", answer), HOST)

@@ -16,6 +16,7 @@ from wgfuse.bench.protocol import CONTROL, FEWEST_ROUNDS, PROTOCOL, SEQUENTIAL, 
 from wgfuse.bench.scores import over_native, scores_of
 from wgfuse.core.errors import WgfuseError, warn
 from wgfuse.core.files import write_atomically
+from wgfuse.core.text import printable
 from wgfuse.runtime.device import DeviceInfo
 
 FORMAT, FORMAT_VERSION = "wgfuse-bench", 1
@@ -74,11 +75,6 @@ def title(report: Report) -> str:
     device = report["device"]
     way = device["backend"] if device["browser"] == NATIVE else device["browser"]
     return printable(f"{device['gpu']} ({way}{', software' * is_software(device)})")
-
-
-def printable(text: str) -> str:
-    """Text from a file or a hub must not give the terminal orders."""
-    return "".join(filter(str.isprintable, text))
 
 
 def scored(report: Report) -> Report:

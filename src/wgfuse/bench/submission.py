@@ -5,15 +5,15 @@ from __future__ import annotations
 import json
 from http.client import HTTPException
 from typing import Any
-from urllib import error, parse, request
+from urllib import error, request
 
-from wgfuse.bench.report import Report, printable, title
+from wgfuse.bench.report import Report, title
 from wgfuse.core.errors import WgfuseError
-from wgfuse.core.ports import is_loopback
+from wgfuse.core.links import hub_url, is_local
+from wgfuse.core.text import printable
 
 TIMEOUT_SECONDS = 30
 MOST_BYTES = 2**20  # Of an answer.
-_ENDINGS = "/api/results", "/results", "/bench", "/docs"  # As copied from a browser.
 
 
 class _Staying(request.HTTPRedirectHandler):
@@ -26,21 +26,8 @@ class _Staying(request.HTTPRedirectHandler):
 class Hub:
     def __init__(self, url: str) -> None:
         """It asks at once whether a hub is there, so that no run is made in vain."""
-        try:
-            parts = parse.urlsplit(url.strip())
-            host, _ = parts.hostname, parts.port
-        except ValueError:
-            host = None
-        if not host or parts.scheme not in ("http", "https"):
-            raise ValueError(
-                f"A hub's URL starts with https:// or http://, and {url!r} is not one."
-            )
-        if "@" in parts.netloc:
-            raise ValueError("A hub needs no name or password. Leave them out of its URL.")
-        path = parts.path.rstrip("/")
-        path = next((path.removesuffix(end) for end in _ENDINGS if path.endswith(end)), path)
-        self._url = parse.urlunsplit((parts.scheme, parts.netloc, path, "", ""))
-        local = host == "localhost" or is_loopback(host)
+        self._url = hub_url(url)
+        local = is_local(self._url)
         self._opener = request.build_opener(_Staying, request.ProxyHandler({} if local else None))
         self._ask("/api/results?limit=1", "total")
 

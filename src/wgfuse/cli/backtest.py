@@ -78,12 +78,16 @@ def backtest(
     decimal: Decimal = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
+    islands: options.Islands = None,
+    topology: options.Topology = None,
+    migration_interval: options.Interval = None,
 ) -> None:
     """Evolve a trading strategy on earlier prices, and report how it does on later ones."""
     started = time.perf_counter()
     with plain_errors():
         options.check_outputs(out, plot, checkpoint, *files or ())
-        method, population, seed = options.resumed(checkpoint, method, population, seed)
+        given = method, population, seed, islands
+        method, population, seed, islands = options.resumed(checkpoint, *given)
         prices = prices_from(
             files, seed, dayfirst=dayfirst, decimal=decimal, sheet=sheet, encoding=encoding
         )
@@ -98,6 +102,9 @@ def backtest(
             patience=patience,
             tol=tol,
             seed=seed,
+            islands=islands,
+            topology=topology,
+            migration_interval=migration_interval,
             checkpoint=checkpoint,
             device=device,
         ) as keywords:

@@ -1,6 +1,7 @@
 """`wgfuse evolve`."""
 
 import math
+import secrets
 import time
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,16 @@ import typer
 
 from wgfuse.cli import objectives, options
 from wgfuse.cli.bounds import parse_start
-from wgfuse.cli.terminal import DeviceOption, JsonOption, plain_errors, print_facts, print_json
+from wgfuse.cli.terminal import (
+    DeviceOption,
+    JsonOption,
+    notes,
+    plain_errors,
+    print_facts,
+    print_json,
+    showing_log,
+)
+from wgfuse.cluster import Room
 from wgfuse.evolve.result import Result, show_point
 from wgfuse.workloads.tasks import TASKS, Task
 
@@ -31,6 +41,15 @@ def evolve(
     plot: Annotated[
         Path | None, typer.Option(help="Draw the best score of each generation in this file.")
     ] = None,
+    islands: options.Islands = None,
+    topology: options.Topology = None,
+    migration_interval: options.Interval = None,
+    room: Annotated[
+        str | None, options.together("Join a room, and trade with its peers.", metavar="LINK")
+    ] = None,
+    hub: Annotated[
+        str | None, options.together("Make a room at this hub, and print its link.", metavar="URL")
+    ] = None,
     dimensions: objectives.Dimensions = None,
     bounds: objectives.Bounds = None,
     x0: objectives.Start = None,
@@ -42,29 +61,46 @@ def evolve(
     with plain_errors():
         file, _ = objectives.file_and_function(name)
         options.check_outputs(out, plot, checkpoint, file)
-        method, population, seed = options.resumed(checkpoint, method, population, seed)
+        meeting = _room(room, hub)
+        usual = (
+            secrets.randbits(32) if meeting else 0
+        )  # Peers with one seed would do the same work.
+        given = method, population, seed, islands
+        method, population, seed, islands = options.resumed(checkpoint, *given, usual)
         task = objectives.task_for("evolve", name, dimensions, bounds, x0, maximize)
         population = task.population if population is None else population
-        with options.searching(
-            f"Evolving {name}",
-            task.generations,
-            method=method,
-            generations=generations,
-            time_limit=time_limit,
-            target=target,
-            patience=patience,
-            tol=tol,
-            seed=seed,
-            checkpoint=checkpoint,
-            device=device,
-            x0=parse_start(x0) if x0 else None,
-            on_fault=on_fault.value,
-        ) as keywords:
+        if meeting and hub is not None:
+            notes.print(f"Share this link, for others to join: {meeting.link}", soft_wrap=True)
+        with (
+            showing_log("wgfuse.cluster"),
+            options.searching(
+                f"Evolving {name}",
+                task.generations,
+                method=method,
+                generations=generations,
+                time_limit=time_limit,
+                target=target,
+                patience=patience,
+                tol=tol,
+                seed=seed,
+                islands=islands,
+                topology=topology,
+                migration_interval=migration_interval,
+                room=meeting,
+                checkpoint=checkpoint,
+                device=device,
+                x0=parse_start(x0) if x0 else None,
+                on_fault=on_fault.value,
+            ) as keywords,
+        ):
             result = task.solve(population, **keywords)
         if as_json:
             print_json(result.to_json())
         else:
-            _summarise(task, result, population, time.perf_counter() - started)
+            size = f"{population:,} candidates" + f" on each of {islands} islands" * (
+                (islands or 1) > 1
+            )
+            _summarise(task, result, size, bool(meeting), time.perf_counter() - started)
         if out:
             result.save(out)
         if plot:
@@ -73,7 +109,15 @@ def evolve(
         raise typer.Exit(1)
 
 
-def _summarise(task: Task, result: Result, population: int, seconds: float) -> None:
+def _room(link: str | None, hub: str | None) -> Room | None:
+    if link is not None and hub is not None:
+        raise ValueError("--room joins a room, and --hub makes a new one. Give one of them.")
+    if hub is not None:
+        return Room.create(hub)
+    return None if link is None else Room(link)
+
+
+def _summarise(task: Task, result: Result, size: str, in_room: bool, seconds: float) -> None:
     policy = task.noisy and task.solved is not None
     score = f"{result.fun:.1f} from fresh starts" if policy else f"{result.fun:.7g}"
     if task.solved is not None:
@@ -81,13 +125,13 @@ def _summarise(task: Task, result: Result, population: int, seconds: float) -> N
         score += f": {verdict} (target {task.solved:g})"
     elif task.noisy:
         score += ", as a mean over fresh random streams"
-    size = f"{population:,} candidates, {result.nit:,} generations, seed {result.seed}"
     print_facts(
         {
             "Task": f"{task.title}, {len(result.x):,} {'genes' if policy else 'parameters'}",
             "Mean return" if policy else "Best score": score,
             **({} if policy else {"At": show_point(result.x)}),
-            "Search": f"{result.method}, {size}",
+            "Search": f"{result.method}, {size}, {result.nit:,} generations, seed {result.seed}",
+            **({"Migrants": f"{result.migrants_received:,} from peers"} if in_room else {}),
             "Ended": result.message,
             **({"Infeasible": f"{result.nonfinite:,} scores"} if result.nonfinite else {}),
             "Time": f"{seconds:.1f} s, compiling included",

@@ -18,7 +18,10 @@ from wgfuse.workloads.backtest.evolving import GENERATIONS, SPLIT
 from wgfuse.workloads.backtest.strategy import FEE
 from wgfuse.workloads.tasks import TASKS
 
-_SEARCH = "method", "population", "generations", "time_limit", "target", "patience", "tol", "title"
+_SEARCH = (
+    *("method", "population", "generations", "time_limit", "target", "patience", "tol"),
+    *("islands", "topology", "migration_interval", "hub", "title"),
+)
 _READING = "dayfirst", "decimal", "sheet", "encoding"
 # The options that each kind of page takes.
 _OPTIONS = {
@@ -53,6 +56,12 @@ def export(
     target: options.Target = None,
     patience: options.Patience = None,
     tol: options.Tol = None,
+    islands: options.Islands = None,
+    topology: options.Topology = None,
+    migration_interval: options.Interval = None,
+    hub: Annotated[
+        str | None, options.together("Where the page offers to open a room.", metavar="URL")
+    ] = None,
     dimensions: objectives.Dimensions = None,
     bounds: objectives.Bounds = None,
     x0: objectives.Start = None,

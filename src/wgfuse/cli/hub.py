@@ -1,14 +1,21 @@
 """`wgfuse hub`."""
 
+import os
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from wgfuse.cli.terminal import notes, plain_errors, results
 from wgfuse.core.extras import require
 from wgfuse.hub.rates import REQUESTS, SUBMISSIONS
+
+
+def _rooms(text: str, metavar: str) -> Any:
+    return typer.Option(
+        metavar=metavar, help=f"{text} It may be repeated.", rich_help_panel="Rooms"
+    )
 
 
 def hub(
@@ -30,6 +37,19 @@ def hub(
     max_submissions: Annotated[
         int, typer.Option(min=1, help="From one address, an hour.")
     ] = SUBMISSIONS,
+    page: Annotated[
+        list[Path] | None, _rooms("An exported search, to offer beside the demos.", "FILE")
+    ] = None,
+    stun: Annotated[list[str] | None, _rooms("A STUN server, for peers behind NAT.", "URL")] = None,
+    turn: Annotated[
+        list[str] | None, _rooms("A TURN server, for peers that cannot reach each other.", "URL")
+    ] = None,
+    turn_user: Annotated[
+        str | None,
+        typer.Option(
+            help="Its user. WGFUSE_TURN_PASSWORD has the password.", rich_help_panel="Rooms"
+        ),
+    ] = None,
     hide: Annotated[
         list[int] | None,
         typer.Option(metavar="ID", help="Hide a result, and exit. The hub may be running."),
@@ -38,19 +58,26 @@ def hub(
         list[int] | None, typer.Option(metavar="ID", help="Show it again, and exit.")
     ] = None,
 ) -> None:
-    """Serve a site with live demos, the benchmark for browsers, and everyone's results."""
+    """Serve a site with live demos, rooms, the benchmark for browsers, and everyone's results."""
     with plain_errors():
-        for module in "fastapi", "uvicorn":
+        for module in "fastapi", "uvicorn", "websockets":
             require(module, "hub", "The hub")
         db = db.expanduser()
         if hide or unhide:
             return _moderate(db, hide or [], unhide or [])
         from wgfuse.hub.app import serve
+        from wgfuse.hub.ice import ice_servers
+        from wgfuse.hub.offers import exports
+
+        password = os.environ.get("WGFUSE_TURN_PASSWORD")
+        servers, own = ice_servers(stun or [], turn or [], turn_user, password), exports(page or [])
 
         def ready(url: str) -> None:
             notes.print(f"Serving {db} at {url} (Ctrl-C stops it)", soft_wrap=True)
+            for offer in own:
+                notes.print(f"  {url}{offer.path}", soft_wrap=True)
 
-        serve(db, host, port, proxy or [], max_requests, max_submissions, ready)
+        serve(db, host, port, proxy or [], max_requests, max_submissions, ready, own, servers)
 
 
 def _moderate(db: Path, hide: list[int], unhide: list[int]) -> None:

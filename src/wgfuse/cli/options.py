@@ -10,7 +10,7 @@ import typer
 from wgfuse.cli.terminal import notes
 from wgfuse.core import figures, files
 from wgfuse.evolve import checkpoint as checkpoints
-from wgfuse.evolve.problem import METHODS, limits_in
+from wgfuse.evolve.problem import DEFAULT_INTERVAL, METHODS, TOPOLOGIES, limits_in
 from wgfuse.evolve.progress import bar
 from wgfuse.runtime.selection import resolve
 
@@ -19,8 +19,14 @@ def _search(text: str, default: bool | str = True, **more: Any) -> Any:
     return typer.Option(help=text, show_default=default, rich_help_panel="Search", **more)
 
 
+def together(text: str, default: bool | str = False, **more: Any) -> Any:
+    return typer.Option(help=text, show_default=default, rich_help_panel="Islands", **more)
+
+
 Method = Annotated[str | None, _search(f"One of {', '.join(METHODS)}.", "the task's")]
-Population = Annotated[int | None, _search("Candidates in each generation.", "the task's")]
+Population = Annotated[
+    int | None, _search("Candidates in each generation, on each island.", "the task's")
+]
 Generations = Annotated[
     int | None,
     _search("The most to run.", "the task's, or no limit with --time-limit or --patience"),
@@ -31,6 +37,11 @@ Patience = Annotated[int | None, _search("Stop after so many generations with no
 Tol = Annotated[float | None, _search("A gain of no more than this counts as none.")]
 Seed = Annotated[int | None, _search("The same seed repeats a run on the same device.", "0")]
 Checkpoint = Annotated[Path | None, _search("Keep the search in this file, and resume from it.")]
+Islands = Annotated[
+    int | None, together("Populations that evolve apart, and trade champions.", "1")
+]
+Topology = Annotated[str | None, together(f"Who sends to whom: {', '.join(TOPOLOGIES)}.", "ring")]
+Interval = Annotated[int | None, together("Generations between migrations.", str(DEFAULT_INTERVAL))]
 Out = Annotated[Path | None, typer.Option(help="Save the result in this file, as JSON.")]
 
 
@@ -46,12 +57,19 @@ def check_outputs(out: Path | None, plot: Path | None, *others: Path | None) -> 
 
 
 def resumed(
-    checkpoint: Path | None, method: str | None, population: int | None, seed: int | None
-) -> tuple[str | None, int | None, int]:
+    checkpoint: Path | None,
+    method: str | None,
+    population: int | None,
+    seed: int | None,
+    islands: int | None,
+    usual_seed: int = 0,
+) -> tuple[str | None, int | None, int, int | None]:
     """What was not given comes from the checkpoint, if there is one."""
     saved = checkpoints.read(checkpoint) if checkpoint else None
-    method, population, seed = checkpoints.settings(saved, method, population, seed)
-    return method, population, seed or 0
+    method, population, seed, islands = checkpoints.settings(
+        saved, method, population, seed, islands
+    )
+    return method, population, usual_seed if seed is None else seed, islands
 
 
 @contextmanager

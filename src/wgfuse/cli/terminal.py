@@ -2,6 +2,7 @@
 
 import errno
 import json
+import logging
 import os
 import sys
 import threading
@@ -47,6 +48,27 @@ def print_facts(facts: Mapping[str, str]) -> None:
 
 def _show_warning(message: object, *_: object, **__: object) -> None:
     notes.print(f"Warning: {message}", style="yellow", soft_wrap=True)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            _show_warning(self.format(record))
+        else:
+            notes.print(self.format(record), style="dim", soft_wrap=True)
+
+
+@contextmanager
+def showing_log(name: str) -> Iterator[None]:
+    logger, handler = logging.getLogger(name), _Notes()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        logger.removeHandler(handler)
 
 
 @contextmanager

@@ -62,7 +62,7 @@ class Tensor:
     buffer: Buffer
     type: Type
     shape: tuple[int | Word, ...]
-    offset: int | Word = 0
+    offset: int | Word | Call = 0
     listed: bool = False
     origin: Origin | None = None
 

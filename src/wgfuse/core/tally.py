@@ -89,8 +89,10 @@ class Tally:
 def absorb(sums: Iterable[tuple[Tally, Words]]) -> None:
     """Adds a kernel's sums to their tallies: to all of them or, if one would overflow, to none."""
     with _lock:
-        totals = [(tally, _added(tally._steps, words)) for tally, words in sums]
-        for tally, steps in totals:
+        totals: dict[Tally, NDArray[np.int64]] = {}
+        for tally, words in sums:
+            totals[tally] = _added(totals.get(tally, tally._steps), words)
+        for tally, steps in totals.items():
             tally._steps = steps
 
 

@@ -1,7 +1,8 @@
 """Checkpoints: a search's state between two generations, in a file that holds only data.
 
 The file is an uncompressed `.npz`. Its array "header" is UTF-8 JSON that says which problem it is
-for, and the others are `Evolution.state()`.
+for, and the others are `Course.state()`. Version 2 adds islands. A search without them is still
+written as version 1.
 """
 
 from __future__ import annotations
@@ -10,6 +11,8 @@ import json
 import math
 import time
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,12 +21,12 @@ import numpy as np
 
 from wgfuse.core import files
 from wgfuse.core.errors import CheckpointError
-from wgfuse.evolve.evolution import Evolution
+from wgfuse.evolve.course import Course
 from wgfuse.evolve.fingerprint import fingerprint
 from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Problem
 
-FORMAT, FORMAT_VERSION = "wgfuse-checkpoint", 1
+FORMAT, FORMAT_VERSION = "wgfuse-checkpoint", 2
 INTERVAL_SECONDS = 1.0
 MAX_SHARE = 0.05  # Of a run's time. A checkpoint that is slow to write is written less often.
 
@@ -34,6 +37,8 @@ _DIGESTS = {
     "objective": "the objective's code, or the globals that it reads",
     "args": "`args`",
 }
+# The keywords of `minimize` whose defaults a checkpoint gives.
+SETTINGS = "method", "population", "seed", "islands", "topology", "migration_interval"
 _ANOTHER = "Use another path, or delete it to start again."
 
 
@@ -61,9 +66,9 @@ def read(path: Path) -> Saved | None:
 
 
 def settings(saved: Saved | None, *given: Any) -> list[Any]:
-    """The method, population and seed: each as given, or if that is None, as saved."""
+    """The first few of `SETTINGS`: each as given, or if that is None, as saved."""
     stored = saved.problem if saved else {}
-    named = zip(("method", "population", "seed"), given, strict=True)
+    named = zip(SETTINGS[: len(given)], given, strict=True)
     return [stored.get(name) if value is None else value for name, value in named]
 
 
@@ -81,13 +86,13 @@ def _unpack(path: Path, archive: zipfile.ZipFile) -> Saved:
     header = json.loads(array("header.npy").tobytes()) if ours else {}
     if header.get("format") != FORMAT:
         raise CheckpointError(f"{path} is not a wgfuse checkpoint. Use another path.")
-    if header["version"] != FORMAT_VERSION:
+    if header["version"] not in range(1, FORMAT_VERSION + 1):
         raise CheckpointError(
             f"The checkpoint {path} has format version {header['version']!r}, and this wgfuse "
-            f"reads version {FORMAT_VERSION}. Upgrade wgfuse."
+            f"reads up to version {FORMAT_VERSION}. Upgrade wgfuse."
         )
     state = {name.removesuffix(".npy"): array(name) for name in archive.namelist()}
-    return Saved(dict(header["problem"]), state)
+    return Saved({"islands": 1} | dict(header["problem"]), state)
 
 
 def _damaged(path: Path, cause: Exception) -> CheckpointError:
@@ -95,13 +100,16 @@ def _damaged(path: Path, cause: Exception) -> CheckpointError:
 
 
 def _identity(problem: Problem) -> dict[str, Any]:
-    space = problem.space
+    space, islands = problem.space, problem.islands
+    migration = {"topology": islands.topology, "migration_interval": islands.interval}
     objective, args = fingerprint(problem.objective, problem.args)
     bounds, x0 = fingerprint((space.bounds, space.integer, space.log, space.names), space.x0)
     return {
         "method": problem.method,
         "population": problem.population,
         "seed": problem.random.seed,
+        "islands": islands.count,
+        **(migration if islands.count > 1 else {}),
         "direction": "minimize" if problem.sign > 0 else "maximize",
         "parameters": problem.genes,
         "bounds": bounds,
@@ -111,15 +119,32 @@ def _identity(problem: Problem) -> dict[str, Any]:
     }
 
 
-class Checkpoint:
+class Schedule:
+    """When to save a search again."""
+
+    def __init__(self) -> None:
+        self._next = -math.inf
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self._next = started + max(INTERVAL_SECONDS, (time.monotonic() - started) / MAX_SHARE)
+
+
+class Checkpoint(Schedule):
     """One path, for one problem."""
 
     def __init__(self, path: Path, problem: Problem, saved: Saved | None) -> None:
+        super().__init__()
         self._path = path
         self._identity = _identity(problem)
         self._saved = saved
         self._generation = 0  # That of the file.
-        self._next = -math.inf
         for key, now in self._identity.items():
             if saved and (then := saved.problem.get(key)) != now:
                 change = _DIGESTS.get(key, f"{key}: {then} there, {now} here")
@@ -128,7 +153,7 @@ class Checkpoint:
                     + _ANOTHER
                 )
 
-    def resume(self, evolution: Evolution) -> None:
+    def resume(self, evolution: Course) -> None:
         files.remove_drafts(self._path)
         if self._saved:
             try:
@@ -137,17 +162,13 @@ class Checkpoint:
                 raise _damaged(self._path, error) from None
             self._generation, self._saved = evolution.generation, None
 
-    @property
-    def due(self) -> bool:
-        return time.monotonic() >= self._next
-
-    def save(self, evolution: Evolution) -> None:
+    def save(self, evolution: Course) -> None:
         if evolution.generation == self._generation:
             return
-        started = time.monotonic()
-        header = {"format": FORMAT, "version": FORMAT_VERSION, "problem": self._identity}
-        arrays: dict[str, Any] = evolution.state()
-        with files.replacing(self._path) as file:
-            np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+        version = FORMAT_VERSION if self._identity["islands"] > 1 else 1
+        header = json.dumps({"format": FORMAT, "version": version, "problem": self._identity})
+        with self.timing():
+            arrays: dict[str, Any] = evolution.state()
+            with files.replacing(self._path) as file:
+                np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
         self._generation = evolution.generation
-        self._next = started + max(INTERVAL_SECONDS, (time.monotonic() - started) / MAX_SHARE)

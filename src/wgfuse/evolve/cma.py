@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from wgfuse.core.extras import require
 from wgfuse.evolve import snes
 from wgfuse.evolve.genes import FIRST_SPREAD, Gene
-from wgfuse.evolve.method import Arrays, Method, Workshop
+from wgfuse.evolve.method import Arrays, Method, Workshop, island_seed
 
 MAX_PARAMETERS = 4096  # The covariance takes their square in memory, and their cube in time.
 MARGIN = 0.05  # Within this of a bound, the way from the package's space to the box curves.
@@ -119,6 +119,9 @@ class _Strategy:
         if not (sound and axes.max() < MAX_AXIS_RATIO * axes.min()):
             self._begin(self._es.mean, float(np.clip(widest, LEAST_AXIS**0.5, MOST_AXIS**0.5)))
 
+    def move_to(self, genes: NDArray[np.float32]) -> None:
+        self._es.mean = self._unfolded(self._scaled(genes.astype(np.float64)))
+
     def state(self) -> Arrays:
         state = {name: np.array(operator.attrgetter(at)(self._es)) for name, at in _STATE.items()}
         return {**state, "cma_scaling": state["cma_scaling"] * np.ones(len(self._width))}
@@ -149,8 +152,10 @@ def build(shop: Workshop) -> Method:
         )
     if np.sum(genes.last > genes.first) < 2:
         return snes.build(shop)  # There is no covariance to learn, and the package needs one.
+    seeds = (island_seed(problem.random.seed, island) for island in shop.share)
     return Method(
         shop.builder.array("candidates", np.float32, problem.population, problem.genes),
         shop.builder.array("costs", np.float32, problem.population),
-        host=_Strategy(shop.table, problem.population - 1, problem.random.seed),
+        centre=shop.builder.array("centre", np.float32, problem.genes, 1),
+        hosts=[_Strategy(shop.table, problem.population - 1, seed) for seed in seeds],
     )

@@ -146,7 +146,7 @@ def succeed(
 
 def build(shop: Workshop) -> Method:
     array, kernel = shop.builder.array, shop.builder.kernel
-    size, genes, key = shop.problem.population, shop.problem.genes, shop.problem.random.key
+    size, genes, key = shop.problem.population, shop.problem.genes, shop.key
     groups = groups_for(size)
     candidates = array("candidates", np.float32, 2 * size, genes)
     costs = array("costs", np.float32, 2 * size if shop.noisy else size)

@@ -1,4 +1,4 @@
-"""Runs a search to its end: the stopping rules, callbacks, checkpoints and Ctrl-C."""
+"""Runs a search to its end: the stopping rules, callbacks, checkpoints, peers and Ctrl-C."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ import numpy as np
 from wgfuse.core.errors import warn
 from wgfuse.evolve import search
 from wgfuse.evolve.checkpoint import Checkpoint
-from wgfuse.evolve.evolution import Answer, Evolution
+from wgfuse.evolve.company import Visit
+from wgfuse.evolve.course import Answer, Course, Guests
 from wgfuse.evolve.interrupts import Interruption
 from wgfuse.evolve.problem import Limits
 from wgfuse.evolve.progress import Progress
@@ -30,17 +31,19 @@ FLAT = (
 class Driver:
     def __init__(
         self,
-        evolution: Evolution,
+        evolution: Course,
         limits: Limits,
         callback: Callback | None,
         checkpoint: Checkpoint | None,
         progress: Progress | None,
+        visit: Visit | None,
     ) -> None:
         self._evolution = evolution
         self._limits = limits
         self._callback = callback
         self._checkpoint = checkpoint
         self._progress = progress
+        self._visit, self._received = visit, 0
         self._target = search.target_cost(evolution.problem, limits)
         self._interruption = Interruption()
         self._deadline = time.monotonic() + limits.seconds
@@ -49,6 +52,7 @@ class Driver:
 
     def run(self) -> Result:
         evolution = self._evolution
+        self._offer()
         try:
             with self._interruption.listening():
                 while not (reason := self._reason()):
@@ -67,11 +71,22 @@ class Driver:
     def _advance(self) -> None:
         evolution = self._evolution
         remaining = self._limits.generations - evolution.generation
-        evolution.advance(1 if self._callback else remaining, self._enough)
+        evolution.advance(1 if self._callback else remaining, self._enough, self._guests())
         if self._checkpoint and self._checkpoint.due:
             self._save()
         if self._callback:
             self._call_back(self._callback)
+
+    def _guests(self) -> Guests:
+        """The first generation has no champion to put in the place of a migrant that raises."""
+        point = self._visit.take() if self._visit and self._evolution.generation else None
+        self._received += point is not None
+        return {} if point is None else {(0, self._evolution.problem.seats - 1): point}
+
+    def _offer(self) -> None:
+        done, (point, cost), *_ = self._evolution.standing
+        if self._visit and math.isfinite(cost):
+            self._visit.offer(point, self._evolution.problem.sign * cost, done)
 
     def _enough(self) -> bool:
         """Whether something needs doing at the end of the present generation."""
@@ -80,7 +95,9 @@ class Driver:
         if self._progress and done > self._reported:
             self._reported = done
             self._progress(done, float(self._evolution.history[-1]))
+        self._offer()
         due = self._checkpoint is not None and self._checkpoint.due
+        due |= self._visit is not None and self._visit.waiting
         return due or bool(self._interruption) or time.monotonic() >= self._deadline
 
     def _call_back(self, callback: Callback) -> None:
@@ -152,7 +169,8 @@ class Driver:
             history=history,
             nonfinite=evolution.standing.nonfinite,
             seed=problem.random.seed,
-            device=str(evolution.device),
+            device=evolution.where,
             method=problem.method,
             maximized=problem.sign < 0,
+            migrants_received=self._received,
         )

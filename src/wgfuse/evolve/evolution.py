@@ -6,14 +6,15 @@ import contextlib
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wgfuse.core.errors import CheckpointError, CompileError, WgfuseError
+from wgfuse.core.errors import CompileError, WgfuseError
 from wgfuse.core.words import from_words, to_words
 from wgfuse.evolve import finals, search
+from wgfuse.evolve.course import Answer, Course, Guests
 from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Limits, Problem
 from wgfuse.evolve.ranking import Record
@@ -23,93 +24,103 @@ from wgfuse.runtime.device import Device
 from wgfuse.runtime.runner import MAX_DISPATCHES, Fault, Runner
 
 _STANDING = "champion", "record", "history", "failures"
-_MANY = 16  # Ties in fewer generations, or among fewer candidates, say little.
 
 
-class Answer(NamedTuple):
-    point: NDArray[np.float32]
-    cost: float
-
-
-class Standing(NamedTuple):
-    """How things stood after a whole generation. It holds whatever becomes of the device."""
-
-    generation: int
-    champion: Answer
-    stalled: int
-    nonfinite: int
-    afresh: bool  # The next generation is the first of an attempt.
-
-
-class Evolution:
-    def __init__(self, problem: Problem, limits: Limits, device: Device) -> None:
-        self.problem = problem
+class Evolution(Course):
+    def __init__(
+        self, problem: Problem, limits: Limits, device: Device, share: range | None = None
+    ) -> None:
+        """With a `share`, it holds only those islands."""
+        super().__init__(problem)
         try:  # The ring of history has room for every generation of a few submits.
             builder = ProgramBuilder(device.language, device.tuning)
-            self._plan = search.build(problem, limits, builder, MAX_DISPATCHES)
+            self._plan = search.build(problem, limits, builder, MAX_DISPATCHES, share)
         except CompileError as error:
             if re.search(r"\b(str|dict)\b|missing its argument", error.problem):
                 error.add_note(problem.space.form)
             raise
         self._runner = Runner(device, self._plan.program)
-        self.noisy = bool(self._plan.closing)
-        self.device = device.info
-        self.standing = Standing(0, Answer(np.zeros(0, np.float32), math.inf), 0, 0, True)
-        self._scores = np.zeros(0)
+        self._share = share or range(problem.islands.count)
         self._earlier_failures = 0  # Those of the run that wrote the checkpoint.
-        self._finals = 0  # How many were held before the present generation.
-        self._verdict: Answer | None = None  # Of the present generation's.
+        self._merit: float | None = None
+        self.noisy, self.where = bool(self._plan.closing), str(device.info)
+        self.rows = len(self._share) * self._plan.method.costs.shape[0]
 
-    @property
-    def generation(self) -> int:
-        return self.standing.generation
+    def costs(self) -> NDArray[np.float32]:
+        return self._by_island(self._plan.method.costs)
 
-    @property
-    def history(self) -> NDArray[np.float64]:
-        return self._scores[: self.generation]
+    def islands(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Each one's champion, and its `Record`."""
+        found = self._runner.gather([self._plan.champion.name, self._plan.record.name])
+        champions, records = (it.view(np.float32).reshape(len(self._share), -1) for it in found)
+        return champions, records
 
-    @property
-    def evaluations(self) -> int:
-        held = self._finals + (self._verdict is not None)
-        return self.generation * self._plan.method.costs.shape[0] + held * finals.EVALUATIONS
-
-    @property
-    def flat(self) -> bool:
-        """Whether it has gained nothing, and most of its last candidates tie with the best."""
-        space, cost = self.problem.space, self.standing.champion.cost
-        real = np.any((space.bounds[:, 0] < space.bounds[:, 1]) & ~space.integer)
-        if self.noisy or not real or not math.isfinite(cost) or self.history[0] != self.history[-1]:
-            return False
-        costs = self._read(self._plan.method.costs)
-        return bool(min(len(costs), self.generation) >= _MANY and np.mean(costs == cost) > 0.5)
-
-    def advance(self, generations: int, enough: Callable[[], bool]) -> None:
-        """Runs at least one more generation, and stops after one in which `enough` says so.
-
-        That is asked some 20 times a second. If it raises, only `standing` can still be used.
-        """
-        method, runner = self._plan.method, self._runner
-        self._finals, self._verdict = self._finals + (self._verdict is not None), None
-        runner.seek(self.generation)
-        if method.host:
-            self._write(method.candidates, method.host.ask(self.generation, self.standing.afresh))
+    def _advance(self, generations: int, enough: Callable[[], bool], guests: Guests) -> None:
+        hosts, self._merit = self._plan.method.hosts, None
+        self._runner.seek(self.generation)
+        if hosts:
+            self._ask()
         with self._faults_named():
-            self._run("evolve", 1 if method.host else generations, enough, self._observe)
-        if method.host:
-            method.host.tell(self._read(method.costs))
+            if guests:
+                self._welcome(guests, enough)
+            else:
+                self._run("evolve", 1 if hosts else generations, enough, self._observe)
+        if hosts:
+            self._tell()
 
-    def verdict(self, meanwhile: Callable[[], object]) -> Answer:
-        """The answer, were the search to end here."""
-        if not self.noisy:
-            return self.standing.champion
-        if self._verdict is None:
-            self._runner.seek(self.generation)
-            with self._faults_named():
-                for stage in self._plan.closing:
-                    self._run(stage, 1, meanwhile)
-            winner, cost = (w.view(np.float32) for w in self._runner.gather(["winner", "cost"]))
-            self._verdict = Answer(winner, float(cost[0]))
-        return self._verdict
+    def _ask(self) -> None:
+        method = self._plan.method
+        ages = self._by_island(self._plan.record)[:, Record.AGE]
+        pairs = zip(method.hosts, ages, strict=True)
+        self._write(method.candidates, [host.ask(self.generation, not age) for host, age in pairs])
+        if method.centre and self.problem.seats:
+            self._write(method.centre, np.full(method.centre.whole.shape, np.nan))
+
+    def _tell(self) -> None:
+        method = self._plan.method
+        for host, costs in zip(method.hosts, self.costs(), strict=True):
+            host.tell(costs)
+        if method.centre and self.problem.seats:
+            for host, centre in zip(method.hosts, self._by_island(method.centre), strict=True):
+                if not np.isnan(centre).any():
+                    host.move_to(centre[:, 0])
+
+    def _welcome(self, guests: Guests, enough: Callable[[], bool]) -> None:
+        problem, runner = self.problem, self._runner
+        taken = np.zeros((len(self._share), problem.seats), np.uint32)
+        points = np.zeros((*taken.shape, problem.genes), np.float32)
+        for (island, seat), point in guests.items():
+            at = self._share.index(island), seat
+            taken[at], points[at] = 1, point
+        runner.write("guests", to_words(points)[0])
+        runner.write("taken", taken.ravel())
+        try:
+            self._run("welcome", 1, enough, self._observe)
+        except Fault as fault:  # A peer must not be able to end the run.
+            if not (problem.in_room and fault.thread == problem.population - problem.seats):
+                raise
+            runner.reset()
+            runner.seek(self.generation)
+            runner.write("guests", to_words(self.standing.champion.point)[0], points[0, :-1].size)
+            self._run("readmit", 1, enough, self._observe)
+        runner.write("taken", np.zeros(taken.size, np.uint32))
+
+    def nominate(self, meanwhile: Callable[[], object]) -> float:
+        """The first half of the finals. It gives the mean cost by which the winner was chosen."""
+        if self._merit is None:
+            self._merit = self._close(0, meanwhile).cost
+        return self._merit
+
+    def _hold_finals(self, meanwhile: Callable[[], object]) -> Answer:
+        self.nominate(meanwhile)
+        return self._close(1, meanwhile)
+
+    def _close(self, step: int, meanwhile: Callable[[], object]) -> Answer:
+        self._runner.seek(self.generation + step)
+        with self._faults_named():
+            self._run(self._plan.closing[step], 1, meanwhile)
+        winner, cost = (words.view(np.float32) for words in self._runner.gather(["winner", "cost"]))
+        return Answer(winner, float(cost[0]))
 
     def _run(
         self,
@@ -123,7 +134,7 @@ class Evolution:
             return ask()
 
         # The CPU runner does not slice long work, so there a submit may take any time.
-        watcher = (lambda _: ask()) if self.device.kind == "cpu" else None
+        watcher = (lambda _: ask()) if self._runner.device.info.kind == "cpu" else None
         self._runner.run(stage, ticks, between_submits=between_submits, watcher=watcher)
 
     def _observe(self) -> None:
@@ -132,15 +143,8 @@ class Evolution:
             return
         *floats, failures = self._runner.gather(_STANDING)
         champion, record, ring = (words.view(np.float32) for words in floats)
-        if done > len(self._scores):
-            self._scores = np.resize(self._scores, 2 * done)
-        self._scores[seen:done] = self.problem.sign * ring[np.arange(seen, done) % len(ring)]
+        self._extend(ring[np.arange(seen, done) % len(ring)])
         self._stand(done, champion, record, self._earlier_failures + int(failures.sum()))
-
-    def _stand(self, generation: int, champion: Any, record: Any, nonfinite: int) -> None:
-        best = Answer(champion, float(record[Record.COST]))
-        stalled, afresh = int(record[Record.STALLED]), bool(record[Record.AGE] == 0)
-        self.standing = Standing(generation, best, stalled, nonfinite, afresh)
 
     @contextlib.contextmanager
     def _faults_named(self) -> Iterator[None]:
@@ -151,13 +155,16 @@ class Evolution:
 
     def _error(self, fault: Fault) -> BaseException:
         plan, genes = self._plan, self.problem.genes
-        if fault.stage == "evolve":
-            where = f"generation {fault.progress}, candidate {fault.thread}"
-            source, row = plan.points.name, fault.progress % 2 * plan.stride + fault.thread
-        else:
+        if fault.stage in plan.closing:
             where = "scoring the finalists"
             source = "finalists" if fault.stage == plan.closing[0] else "winner"
             row = fault.thread // finals.TRIALS
+        else:
+            copy, candidate = divmod(fault.thread, plan.method.costs.shape[0])
+            island = f"island {self._share[copy]}, " * (self.problem.islands.count > 1)
+            where = f"generation {fault.progress}, {island}candidate {candidate}"
+            source = plan.points.name
+            row = copy * plan.points.shape[0] + fault.progress % 2 * plan.stride + candidate
         x = self.problem.space.point(self._runner.read(source, row * genes, genes).view(np.float32))
         error: Any = fault.site.error(where, f"The candidate was {show_point(x)}.")
         error.candidate = x
@@ -168,33 +175,29 @@ class Evolution:
         return error  # type: ignore[no-any-return]
 
     def _read(self, variable: Variable) -> NDArray[Any]:
-        words = self._runner.read(variable.name, 0, math.prod(variable.shape))
-        return from_words(words, variable.dtype).reshape(variable.shape)
+        shape = variable.whole.shape
+        words = self._runner.read(variable.name, 0, math.prod(shape))
+        return from_words(words, variable.dtype).reshape(shape)
 
-    def _write(self, variable: Variable, values: NDArray[Any]) -> None:
-        self._runner.write(variable.name, to_words(values)[0])
+    def _by_island(self, variable: Variable) -> NDArray[Any]:
+        return self._read(variable).reshape(len(self._share), *variable.shape)
 
-    def state(self) -> Arrays:
-        """Between generations, all that is needed to go on exactly as this would."""
-        host = self._plan.method.host
-        return {
-            "history": self.history.astype(np.float32),
-            "nonfinite": np.array(self.standing.nonfinite, np.int64),
-            "finals": np.array(self._finals, np.int64),
-            **{variable.name: self._read(variable) for variable in self._plan.state},
-            **(host.state() if host else {}),
-        }
+    def _write(self, variable: Variable, values: Any) -> None:
+        self._runner.write(variable.name, to_words(np.asarray(values))[0])
 
-    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        for name, blank in self.state().items():
-            found = state.get(name, np.array(""))
-            shape = (max(found.size, 1),) if name == "history" else blank.shape
-            if found.shape != shape or found.dtype.kind != blank.dtype.kind:
-                raise CheckpointError(f"its array `{name}` is missing, or has the wrong form")
+    def _arrays(self) -> Arrays:
+        """With several islands, all but "champion" and "record" have a first axis for those."""
+        arrays = {variable.name: self._read(variable) for variable in self._plan.state}
+        states = [host.state() for host in self._plan.method.hosts]
+        for name in states[0] if states else ():
+            each = np.stack([state[name] for state in states])
+            arrays[name] = each if self.problem.islands.count > 1 else each[0, ...]
+        return arrays
+
+    def _restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         for variable in self._plan.state:
             self._write(variable, state[variable.name])
-        if host := self._plan.method.host:
-            host.restore(state)
-        self._scores = state["history"].astype(np.float64)
-        self._earlier_failures, self._finals = int(state["nonfinite"]), int(state["finals"])
-        self._stand(len(self._scores), state["champion"], state["record"], self._earlier_failures)
+        for copy, host in enumerate(self._plan.method.hosts):
+            at: Any = (copy, ...) if self.problem.islands.count > 1 else ...
+            host.restore({name: state[name][at] for name in host.state()})
+        self._earlier_failures = self.standing.nonfinite

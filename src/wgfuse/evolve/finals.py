@@ -6,13 +6,20 @@ has biased those scores too.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
+from wgfuse.evolve.problem import MAX_ISLANDS
+
 FINALISTS = 16
 TRIALS = 64
-EVALUATIONS = (FINALISTS + 1) * TRIALS
+
+
+def evaluations(islands: int) -> int:
+    """Each island has its own finalists."""
+    return (islands * FINALISTS + 1) * TRIALS
 
 
 def shortlist(thread: int, tick: int, points: Any, stride: int, costs: Any, finalists: Any) -> None:
@@ -25,10 +32,17 @@ def shortlist(thread: int, tick: int, points: Any, stride: int, costs: Any, fina
     finalists[finalist, column] = points[(tick - 1) % 2 * stride + row, column]
 
 
-def choose(column: int, _: int, finalists: Any, trials: Any, winner: Any) -> None:
-    means = np.mean(trials[: FINALISTS * TRIALS].reshape(FINALISTS, TRIALS), axis=1)
-    winner[0, column] = finalists[np.argmin(means), column]
+def choose(column: int, _: int, finalists: Any, trials: Any, winner: Any, cost: Any) -> None:
+    """The winner's cost here is the biased one, by which it can be set against another device's."""
+    best, low = 0, math.inf
+    for finalist in range(min(len(finalists), MAX_ISLANDS * FINALISTS)):
+        mean = np.mean(trials[finalist])
+        if mean < low:
+            best, low = finalist, mean
+    winner[0, column] = finalists[best, column]
+    if column == 0:
+        cost[0] = low
 
 
 def average(thread: int, _: int, trials: Any, cost: Any) -> None:
-    cost[thread] = np.mean(trials[:TRIALS])
+    cost[thread] = np.mean(trials[0])

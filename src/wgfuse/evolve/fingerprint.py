@@ -3,7 +3,7 @@
 They cover the user's code that can be reached, and the globals, closures and attributes that it
 names. They leave out comments, layout and file names, and take installed libraries by name alone.
 So they are the same in every process, on every device, and with every version of wgfuse.
-Checkpoints hold them: whatever changes a digest needs a new format version.
+Checkpoints hold them and peers compare them: whatever changes a digest needs new versions of both.
 """
 
 from __future__ import annotations
@@ -34,12 +34,15 @@ _LIBRARIES = {*sys.stdlib_module_names, "numba", "numpy", "pandas", "scipy", "wg
 _SEES_ALL_FIELDS = {"asdict", "astuple"}
 
 
-def fingerprint(*parts: object) -> list[str]:
-    """One digest for each part. Code in one part decides which attributes count in all."""
+def fingerprint(*parts: object, seeds: bool = True) -> list[str]:
+    """One digest for each part. Code in one part decides which attributes count in all.
+
+    Without `seeds`, one `Random` is like another.
+    """
     names: set[str] = set()
     while True:
         known = len(names)
-        digests = [_Walk(names).digest(part) for part in parts]
+        digests = [_Walk(names, seeds).digest(part) for part in parts]
         if len(names) == known:
             return digests
 
@@ -53,7 +56,8 @@ def _is_library(thing: Any) -> bool:
 
 
 class _Walk:
-    def __init__(self, names: set[str]) -> None:
+    def __init__(self, names: set[str], seeds: bool) -> None:
+        self._seeds = seeds
         self._names = names  # Every word in the code seen so far.
         self._seen: dict[int, tuple[int, object]] = {}
 
@@ -83,11 +87,11 @@ class _Walk:
                 *([value._fields, type(value)] if hasattr(value, "_fields") else []),
             ]
         if isinstance(value, set | frozenset):
-            return "set", [*sorted(_Walk(self._names).digest(item) for item in value)]
+            return "set", [*sorted(_Walk(self._names, self._seeds).digest(it) for it in value)]
         if isinstance(value, MethodType):
             return "method", [value.__func__, value.__self__]
         if isinstance(value, Random):
-            return f"random {value.seed if value.seeded else ''}", []
+            return f"random {value.seed if value.seeded and self._seeds else ''}", []
         if not isinstance(value, type | ModuleType | FunctionType) and hasattr(
             value, "__wrapped__"
         ):

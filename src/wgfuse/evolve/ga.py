@@ -74,7 +74,7 @@ def breed(
 
 def build(shop: Workshop) -> Method:
     array, kernel = shop.builder.array, shop.builder.kernel
-    size, genes, key = shop.problem.population, shop.problem.genes, shop.problem.random.key
+    size, genes, key = shop.problem.population, shop.problem.genes, shop.key
     population = array("candidates", np.float32, 2 * size, genes)
     costs = array("costs", np.float32, size)
     parents = array("parents", np.int32, size, 2)

@@ -21,6 +21,7 @@ Arrays = dict[str, NDArray[Any]]
 MAX_GROUPS = math.isqrt(MAX_GENES)
 ENOUGH_THREADS = 2**18  # To fill a large GPU.
 MAX_PORTION = 32
+ISLAND_STEP = 0x2545F491  # Odd, so no two islands share a key.
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Workshop:
 
     builder: ProgramBuilder
     problem: Problem
+    share: range  # The islands that it builds. The builder replicates what is written for one.
+    key: object  # For a kernel's random streams.
     table: NDArray[np.float32]  # A `Gene` in each row.
     box: Variable  # The same, on the device.
     best: Variable  # The row with the lowest cost in the last generation.
@@ -37,11 +40,13 @@ class Workshop:
 
 
 class Host(Protocol):
-    """A method that runs on the host, and leaves only the scoring to the device."""
+    """A method that runs on the host for one island, and leaves only the scoring to the device."""
 
     def ask(self, generation: int, afresh: bool) -> NDArray[np.float32]: ...
 
     def tell(self, costs: NDArray[np.float32]) -> None: ...
+
+    def move_to(self, genes: NDArray[np.float32]) -> None: ...
 
     def state(self) -> Arrays: ...
 
@@ -59,7 +64,8 @@ class Method:
     learn: Sequence[Dispatch] = ()
     state: Sequence[Variable] = ()  # What else a checkpoint must hold.
     stride: int = 0  # The row at which odd generations start.
-    host: Host | None = None
+    centre: Variable | None = None  # Of a distribution: its first column has the means.
+    hosts: Sequence[Host] = ()
 
 
 class Portions(NamedTuple):
@@ -74,7 +80,7 @@ class Portions(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem) -> Portions:
-        each = problem.population * problem.genes // ENOUGH_THREADS
+        each = problem.population * (problem.genes * problem.islands.count) // ENOUGH_THREADS
         each = formula.least(formula.most(each, 1), MAX_PORTION)
         return cls(problem.population, problem.genes, each)
 
@@ -87,6 +93,16 @@ class Portions(NamedTuple):
         first = min(max(thread // self.genes * each, 0), MAX_GENES)
         for turn in range(min(each, self.rows - first)):
             yield first + turn
+
+
+def island_key(copy: int, first: int, key: Any) -> Any:
+    """For kernels: the key of `island_seed`."""
+    return key[0], key[1] + np.uint32(first + copy) * np.uint32(ISLAND_STEP)
+
+
+def island_seed(seed: int, island: int) -> int:
+    """Until it takes a migrant, an island runs as a search with this seed would."""
+    return (seed + (island * ISLAND_STEP << 32)) % 2**64
 
 
 def gene_stream(key: Any, child: int, column: int, genes: int, generation: int) -> Stream:

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
 
 from wgfuse.core.files import FilePath
 from wgfuse.evolve import checkpoint as checkpoints
+from wgfuse.evolve.company import Meeting, Terms
+from wgfuse.evolve.course import Course
 from wgfuse.evolve.driver import Callback, Driver
 from wgfuse.evolve.evolution import Evolution
-from wgfuse.evolve.problem import limits_in, pose
+from wgfuse.evolve.fleet import Fleet
+from wgfuse.evolve.problem import islands_of, limits_in, pose
 from wgfuse.evolve.progress import Progress, reporting
 from wgfuse.evolve.result import Result
 from wgfuse.evolve.space import space_of
 from wgfuse.fusion.fused import name_of
+from wgfuse.fusion.sharing import Cluster, lent_by
 from wgfuse.runtime.selection import DeviceChoice, select
 
 __all__ = ["Progress", "maximize", "minimize", "refuse_keywords"]
@@ -52,6 +57,11 @@ def minimize(
     integrality: Any = None,
     on_fault: Literal["raise", "infeasible"] = "raise",
     seed: int | None = None,
+    islands: int | None = None,
+    topology: Literal["ring", "full", "none"] | None = None,
+    migration_interval: int | None = None,
+    room: Meeting | None = None,
+    cluster: Cluster | None = None,
     callback: Callback | None = None,
     checkpoint: FilePath | None = None,
     device: DeviceChoice = None,
@@ -69,7 +79,7 @@ def minimize(
         args: Further arguments of `f`. A `Random` among them gives all candidates of a generation
             the same stream, and the next generation another.
         method: "de" (the default), "snes", "cma" or "ga".
-        population: Candidates in each generation. The default is 512.
+        population: Candidates in each generation, on each island. The default is 512.
         generations: The most to run, counting those in a checkpoint. The default is 200, or no
             limit if there is a `time_limit` or a `patience`.
         time_limit: Seconds of search, not counting compiling. The last generation is finished.
@@ -79,10 +89,17 @@ def minimize(
         integrality: As in SciPy: True for each parameter that is an integer.
         on_fault: "infeasible" ranks a candidate last if `f` raises for it.
         seed: The same seed gives the same run on the same device. The default is a fresh one.
+        islands: Populations that evolve apart, and trade their champions. The default is 1.
+        topology: "ring" (the default) sends an island's champion to the next, "full" to all the
+            others, and "none" nowhere.
+        migration_interval: Generations between migrations. The default is 20.
+        room: A `wgfuse.cluster.Room`, in which to trade champions with other processes and with
+            browser tabs that run the same problem.
+        cluster: A `wgfuse.cluster.RayCluster`, whose workers share the islands.
         callback: Gets a `Result` after each generation. It returns True, or raises
             `StopIteration`, to stop.
         checkpoint: A file in which to keep the search, and from which to resume if it exists. It
-            then gives the defaults of `method`, `population` and `seed`.
+            then gives the defaults of `method`, `population`, `seed` and the islands.
         device: As for `map`.
         progress: True or False for a bar, which by default shows on a terminal. Or a function,
             which gets the generations done and the best score some 20 times a second.
@@ -106,6 +123,11 @@ def maximize(
     integrality: Any = None,
     on_fault: Literal["raise", "infeasible"] = "raise",
     seed: int | None = None,
+    islands: int | None = None,
+    topology: Literal["ring", "full", "none"] | None = None,
+    migration_interval: int | None = None,
+    room: Meeting | None = None,
+    cluster: Cluster | None = None,
     callback: Callback | None = None,
     checkpoint: FilePath | None = None,
     device: DeviceChoice = None,
@@ -129,18 +151,34 @@ def _solve(sign: float, given: dict[str, Any]) -> Result:
 
     path = None if given["checkpoint"] is None else _path(given["checkpoint"])
     saved = checkpoints.read(path) if path else None
-    method, population, seed = checkpoints.settings(
-        saved, given["method"], given["population"], given["seed"]
+    settings = checkpoints.settings(saved, *(given[name] for name in checkpoints.SETTINGS))
+    (method, population, seed), islands = settings[:3], islands_of(*settings[3:])
+    room, cluster = given["room"], given["cluster"]
+    if room is not None and (isinstance(room, type) or not isinstance(room, Meeting)):
+        raise TypeError("`room` must be a `wgfuse.cluster.Room(LINK)`.")
+    if cluster is not None and islands.count == 1:
+        raise ValueError("A cluster shares out islands. Pass `islands`: one or more to a worker.")
+    company = islands, room is not None
+    problem = pose(
+        f, space, given["args"], sign, method, population, seed, given["on_fault"], *company
     )
-    problem = pose(f, space, given["args"], sign, method, population, seed, given["on_fault"])
     checkpoint = checkpoints.Checkpoint(path, problem, saved) if path else None
 
     title = f"{'Minimising' if sign > 0 else 'Maximising'} {name_of(f)}"
-    with reporting(given["progress"], title, limits) as progress:
-        evolution = Evolution(problem, limits, select(given["device"]))
+    with ExitStack() as stack:
+        progress = stack.enter_context(reporting(given["progress"], title, limits))
+        # Peers connect while the kernels compile.
+        visit = None if room is None else stack.enter_context(room.visit(Terms.of(problem)))
+        course: Course
+        if cluster is None:
+            course = Evolution(problem, limits, select(given["device"]))
+        else:
+            course = Fleet(problem, limits, stack.enter_context(lent_by(cluster, given["device"])))
         if checkpoint:
-            checkpoint.resume(evolution)
-        return Driver(evolution, limits, callback, checkpoint, progress).run()
+            checkpoint.resume(course)
+        if visit:
+            visit.settle()
+        return Driver(course, limits, callback, checkpoint, progress, visit).run()
 
 
 def _path(checkpoint: Any) -> Path:

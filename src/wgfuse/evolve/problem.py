@@ -6,7 +6,7 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from wgfuse.core.random import Random
@@ -26,6 +26,22 @@ DEFAULT_PATIENCE = 50  # If only `tol` is given.
 MAX_GENES = 2**30  # In a whole population. Kernels number them with 32-bit integers.
 MAX_GENERATIONS = 10_000_000  # Each leaves an entry in the history.
 
+TOPOLOGIES = "ring", "full", "none"
+DEFAULT_INTERVAL = 20
+MAX_ISLANDS = 256
+
+
+@dataclass(frozen=True)
+class Islands:
+    count: int = 1
+    topology: str = TOPOLOGIES[0]
+    interval: int = DEFAULT_INTERVAL  # Generations between migrations.
+
+    @property
+    def neighbours(self) -> int:
+        """How many send to each."""
+        return min({"ring": 1, "full": self.count, "none": 0}[self.topology], self.count - 1)
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -40,6 +56,18 @@ class Problem:
     random: Random
     forgiving: bool  # Whether a candidate that raises is only infeasible.
     keywords: Mapping[str, Any] = field(default_factory=dict)  # Further arguments, for a page.
+    islands: Islands = Islands()
+    in_room: bool = False  # Whether peers may send migrants.
+
+    @property
+    def seats(self) -> int:
+        """The most migrants that an island takes in one generation. A room's has the last seat."""
+        return self.islands.neighbours + self.in_room
+
+    @property
+    def population_range(self) -> tuple[int, int]:
+        least = max(4 if self.method in ("snes", "cma") else 2, self.seats + 1)
+        return least, MAX_GENES // (self.genes * self.islands.count)
 
     @property
     def genes(self) -> int:
@@ -66,6 +94,8 @@ def pose(
     population: int | None,
     seed: int | None,
     on_fault: str,
+    islands: Islands | None = None,
+    in_room: bool = False,
 ) -> Problem:
     if not callable(objective):
         raise TypeError(f"The objective must be a function, not {objective!r}.")
@@ -74,21 +104,40 @@ def pose(
         raise ValueError(f"There is no method {method!r}. The methods are: {', '.join(METHODS)}.")
     if on_fault not in ("raise", "infeasible"):
         raise ValueError(f'`on_fault` must be "raise" or "infeasible", not {on_fault!r}.')
-    size = DEFAULT_POPULATION if population is None else population
-    return Problem(
+    problem = Problem(
         objective,
         space,
         args if isinstance(args, tuple) else (args,),  # As in SciPy.
         sign,
         name,
-        _count("population", size, *population_range(name, len(space))),
+        DEFAULT_POPULATION if population is None else population,
         Random(seed),
         on_fault == "infeasible",
+        islands=islands or Islands(),
+        in_room=in_room,
     )
+    try:
+        size = _count("population", problem.population, *problem.population_range)
+    except ValueError as error:
+        if problem.islands.count > 1:
+            error.add_note("That is for each island, which needs a row for every migrant too.")
+        raise
+    return replace(problem, population=size)
 
 
-def population_range(method: str, genes: int) -> tuple[int, int]:
-    return 4 if method in ("snes", "cma") else 2, MAX_GENES // genes
+def islands_of(count: int | None, topology: str | None, interval: int | None) -> Islands:
+    name = TOPOLOGIES[0] if topology is None else str(topology).lower()
+    if name not in TOPOLOGIES:
+        raise ValueError(
+            f"There is no topology {topology!r}. The topologies are: {', '.join(TOPOLOGIES)}."
+        )
+    every = DEFAULT_INTERVAL if interval is None else interval
+    islands = Islands(
+        _count("islands", 1 if count is None else count, 1, MAX_ISLANDS),
+        name,
+        _count("migration_interval", every, 1, MAX_GENERATIONS),
+    )
+    return islands if islands.count > 1 else Islands()
 
 
 def limits_of(

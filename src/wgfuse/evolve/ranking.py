@@ -86,7 +86,7 @@ def lead(group: int, _: int, costs: Any, leaders: Any, lows: Any, failures: Any)
     failures[group] += failed
 
 
-def _best(leaders: Any, lows: Any) -> Any:
+def best_of(leaders: Any, lows: Any) -> Any:
     """The second level: the row, its cost, and that of the worst leader."""
     best, low, high = 0, lows[0], lows[0]
     for group in every_nth(0, len(lows), 1):
@@ -113,13 +113,40 @@ def keep(
     noisy: bool,
     champion: Any,
 ) -> None:
-    best, cost, _ = _best(leaders, lows)
+    best, cost, _ = best_of(leaders, lows)
     if _takes_over(cost, generation, record, noisy):
         champion[column] = points[generation % 2 * stride + best, column]
 
 
-def crown(
+def review(
     _: int,
+    generation: int,
+    leaders: Any,
+    lows: Any,
+    noisy: bool,
+    tol: float,
+    best: Any,
+    record: Any,
+    history: Any,
+) -> None:
+    """Brings the record and the history up to date."""
+    best[0], latest, good = best_of(leaders, lows)
+    cost, level, mark, stalled = record[: Record.AGE]
+    if _takes_over(latest, generation, record, noisy):
+        cost = latest
+        level = level + SMOOTHING * (cost - level) if noisy and level < math.inf else cost
+    mark, stalled = (level, 0.0) if level < mark - tol else (mark, stalled + 1)
+    record[: Record.AGE] = cost, level, mark, stalled
+    _review_attempt(latest, good, noisy, record[Record.AGE :])
+    history[generation % len(history)] = latest if noisy else cost
+
+
+def is_over(record: Any, target: float, patience: float) -> Any:
+    return record[Record.COST] <= target or record[Record.STALLED] >= patience
+
+
+def crown(
+    thread: int,
     generation: int,
     leaders: Any,
     lows: Any,
@@ -131,16 +158,8 @@ def crown(
 ) -> None:
     """Ends a generation, and the search if it has reached its target or stalled."""
     target, patience, tol = limits
-    best[0], latest, good = _best(leaders, lows)
-    cost, level, mark, stalled = record[: Record.AGE]
-    if _takes_over(latest, generation, record, noisy):
-        cost = latest
-        level = level + SMOOTHING * (cost - level) if noisy and level < math.inf else cost
-    mark, stalled = (level, 0.0) if level < mark - tol else (mark, stalled + 1)
-    record[: Record.AGE] = cost, level, mark, stalled
-    _review_attempt(latest, good, noisy, record[Record.AGE :])
-    history[generation % len(history)] = latest if noisy else cost
-    if cost <= target or stalled >= patience:
+    review(thread, generation, leaders, lows, noisy, tol, best, record, history)
+    if is_over(record, target, patience):
         halt()
 
 

@@ -40,6 +40,7 @@ class Result:
         device: Where it ran.
         method: Which method ran.
         maximized: Whether it came from `maximize`. None if its file did not say.
+        migrants_received: How many candidates came from the peers of a room, and were scored.
     """
 
     x: Any
@@ -54,6 +55,7 @@ class Result:
     device: str
     method: str = "ga"
     maximized: bool | None = None
+    migrants_received: int = 0
 
     def __getitem__(self, name: str) -> Any:
         """`result["x"]`, as in SciPy."""
@@ -99,6 +101,7 @@ class Result:
             history=numbers("history", take("history", list), worst),
             method=take("method", str, value=cls.method),
             maximized=maximized,
+            migrants_received=take("migrants_received", int, value=0),
             **{name: take(name, kind) for name, kind in _TYPES.items()},
         )
 
@@ -146,8 +149,8 @@ class Result:
 
     def __repr__(self) -> str:
         with np.printoptions(precision=6, threshold=8, edgeitems=3, linewidth=200):
-            lines = [f"{field.name:>10}: {getattr(self, field.name)}" for field in fields(self)]
-        return "\n".join(lines)
+            shown = fields(self) if self.migrants_received else fields(self)[:-1]
+            return "\n".join(f"{field.name:>10}: {getattr(self, field.name)}" for field in shown)
 
 
 def show_point(x: Any) -> str:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wgfuse.compiler import inputs
 from wgfuse.core.program import Dispatch, Program
 from wgfuse.core.random import Purpose
-from wgfuse.evolve import cma, de, finals, ga, genes, ranking, snes
+from wgfuse.evolve import cma, de, finals, ga, genes, islands, ranking, snes
 from wgfuse.evolve.finals import FINALISTS, TRIALS
-from wgfuse.evolve.method import Method, Workshop, groups_for
+from wgfuse.evolve.method import Method, Workshop, groups_for, island_key
 from wgfuse.evolve.problem import Limits, Problem
 from wgfuse.evolve.space import Space
 from wgfuse.fusion.arguments import Streams
-from wgfuse.fusion.builder import SETTING, ProgramBuilder, Variable
+from wgfuse.fusion.builder import SETTING, ByCopy, ProgramBuilder, Variable
 from wgfuse.fusion.fused import wants_fast_math
 
 _METHODS: dict[str, Callable[[Workshop], Method]] = {
@@ -27,6 +27,8 @@ _METHODS: dict[str, Callable[[Workshop], Method]] = {
     "ga": ga.build,
 }
 
+Rules = tuple[float, float, float]  # The target's cost, the patience and the tolerance.
+
 
 @dataclass(frozen=True)
 class Search:
@@ -35,84 +37,185 @@ class Search:
     "champion" and "record" hold the best so far, "history" is a ring of each generation's cost, and
     "failures" has counts that add up to the number of scores that were not finite.
 
-    With noise, then run each of `closing` once. "winner" and "cost" hold the answer.
+    To bring migrants from elsewhere, fill their seats in "guests", set those in "taken", run
+    "welcome" in place of "evolve", and clear "taken". If the objective raises for one, put another
+    point in its seat, and run "readmit": the same generation, from where its guests come in.
+
+    With noise, end by running each of `closing` once. "winner" and "cost" hold the answer.
     """
 
     program: Program
     method: Method
     points: Variable  # The candidates as the objective gets them.
     stride: int  # The row at which odd generations start there.
+    champion: Variable  # Of each island.
+    record: Variable  # The same.
     state: tuple[Variable, ...]  # All that one generation hands to the next, or to `closing`.
     closing: tuple[str, ...]
     arguments: tuple[inputs.Group, inputs.Group]  # The user's: by position, and by keyword.
 
 
-def build(problem: Problem, limits: Limits, builder: ProgramBuilder, history_length: int) -> Search:
-    space, array, data, kernel = problem.space, builder.array, builder.data, builder.kernel
-    trial = inputs.Call(ranking.trial_of, (inputs.Builtin.THREAD, SETTING))
-    builder.user.streams = Streams(trial, inputs.Builtin.PROGRESS, Purpose.OBJECTIVE)
-    users = arguments(problem, builder)
-    call = inputs.Static(problem.objective), names(space), *users, problem.sign
-    noisy = bool(builder.user.randoms)
+def build(
+    problem: Problem,
+    limits: Limits,
+    builder: ProgramBuilder,
+    history_length: int,
+    share: range | None = None,
+) -> Search:
+    """A `share` is some of the islands. Migration between those is then the host's job too."""
+    return _Builder(problem, builder, share).search(stopping_rules(problem, limits), history_length)
 
-    def evaluate(
-        points: Variable, stride: int, rows: int, trials: int, costs: Variable
+
+class _Builder:
+    def __init__(self, problem: Problem, builder: ProgramBuilder, share: range | None) -> None:
+        self._problem, self._builder = problem, builder
+        self._share = share or range(problem.islands.count)
+        self._copies = len(self._share) if problem.islands.count > 1 else None
+        self._migrates = share is None and problem.islands.neighbours > 0
+        trial = inputs.Call(ranking.trial_of, (inputs.Builtin.THREAD, SETTING))
+        builder.user.streams = Streams(trial, inputs.Builtin.PROGRESS, Purpose.OBJECTIVE)
+        self._arguments = arguments(problem, builder)
+        self._noisy = bool(builder.user.randoms)
+
+        space, table, key = problem.space, genes.gene_table(problem.space), problem.random.key
+        self._box, self._decoding = builder.data("box", table), None
+        if space.integer.any() or space.log.any():
+            self._decoding = builder.data("decoding", genes.decoding_table(space))
+        own = "island_" if self._copies else ""
+        with builder.replicating(self._copies):
+            self._best = builder.array(f"{own}best", np.int32, 1)
+            self._record = builder.data(f"{own}record", np.array(ranking.FIRST_RECORD))
+            self._champion = builder.array(f"{own}champion", np.float32, problem.genes)
+            keys = ByCopy(island_key, (self._share.start, key)) if self._copies else key
+            given = table, self._box, self._best, self._record, self._noisy
+            method = _METHODS[problem.method](Workshop(builder, problem, self._share, keys, *given))
+            (rows,) = method.costs.shape
+            self._leaders = builder.array("leaders", np.int32, groups_for(rows))
+            self._lows = builder.array("lows", np.float32, groups_for(rows))
+            self._method, self._points, self._stride = method, method.candidates, method.stride
+            if self._decoding:
+                self._points = builder.array("points", np.float32, rows, problem.genes)
+                self._stride = 0
+
+    def search(self, rules: Rules, history_length: int) -> Search:
+        method = self._method
+        scoring, (ending, overall) = self._scoring(), self._ending(rules, history_length)
+        stages = {"evolve": [*method.propose, *scoring, *ending]}
+        if self._problem.seats:
+            admitting, following = self._hospitality()
+            stages["readmit"] = [*admitting, *scoring, *following, *ending]
+            stages["welcome"] = [*method.propose, *stages["readmit"]]
+            if self._migrates:
+                stages["evolve"] = stages["welcome"]
+        closing = self._finals() if self._noisy else {}
+        own = self._champion, self._record
+        kept = method.candidates, self._points, method.costs, self._best, *own, *method.state
+        state = tuple({variable.name: variable for variable in (*kept, *overall)}.values())
+        program, points = self._builder.program(stages | closing), (self._points, self._stride)
+        return Search(program, method, *points, *own, state, tuple(closing), self._arguments)
+
+    def _evaluate(
+        self, points: Variable, stride: int, rows: int, trials: int, costs: Variable
     ) -> Dispatch:
-        return kernel(
+        problem = self._problem
+        call = inputs.Static(problem.objective), names(problem.space), *self._arguments
+        return self._builder.kernel(
             ranking.evaluate,
             rows * trials,
-            *(*call, points, stride, trials, costs.out),
+            *(*call, problem.sign, points, stride, trials, costs.out),
             forgiving=problem.forgiving,
             setting=trials,
             fast_math=wants_fast_math(problem.objective),
         )
 
-    table = genes.gene_table(space)
-    box, best = data("box", table), array("best", np.int32, 1)
-    record = data("record", np.array(ranking.FIRST_RECORD))
-    method = _METHODS[problem.method](Workshop(builder, problem, table, box, best, record, noisy))
-    costs, (rows,), width = method.costs, method.costs.shape, problem.genes
-    points, stride, decoding = method.candidates, method.stride, []
-    if space.integer.any() or space.log.any():
-        given = box, data("decoding", genes.decoding_table(space)), points, stride
-        points, stride = array("points", np.float32, rows, width), 0
-        decoding = [kernel(genes.decode, rows * width, *given, points.out)]
+    def _scoring(self) -> list[Dispatch]:
+        """From an island's candidates to its champion, and what its method learns."""
+        kernel, method, width = self._builder.kernel, self._method, self._problem.genes
+        costs, points, leaders, lows = method.costs, self._points, self._leaders, self._lows
+        (rows,), (groups,), decoding = costs.shape, leaders.shape, []
+        with self._builder.replicating(self._copies):
+            if self._decoding:
+                given = self._box, self._decoding, method.candidates, method.stride
+                decoding = [kernel(genes.decode, rows * width, *given, points.out)]
+            failures = self._builder.array("failures", np.uint32, groups)
+            standing = leaders, lows, self._record, self._noisy, self._champion.out
+            return [
+                *decoding,
+                self._evaluate(points, self._stride, rows, 1, costs),
+                kernel(ranking.lead, groups, costs, leaders.out, lows.out, failures.out),
+                kernel(ranking.keep, width, points, self._stride, *standing),
+                *method.learn,
+            ]
 
-    groups = groups_for(rows)
-    leaders, lows = array("leaders", np.int32, groups), array("lows", np.float32, groups)
-    failures = array("failures", np.uint32, groups)
-    champion = array("champion", np.float32, width)
-    history = array("history", np.float32, history_length)
-    rules = target_cost(problem, limits), float(limits.patience or math.inf), limits.tol
-    standing = best.out, record.out, history.out
-    stages = {
-        "evolve": [
-            *method.propose,
-            *decoding,
-            evaluate(points, stride, rows, 1, costs),
-            kernel(ranking.lead, groups, costs, leaders.out, lows.out, failures.out),
-            kernel(ranking.keep, width, points, stride, leaders, lows, record, noisy, champion.out),
-            *method.learn,
-            kernel(ranking.crown, 1, leaders, lows, noisy, rules, *standing, last=True),
-        ]
-    }
-    if noisy:
-        finalists = array("finalists", np.float32, FINALISTS, width)
-        trials = array("trials", np.float32, FINALISTS * TRIALS)
-        winner, cost = array("winner", np.float32, 1, width), array("cost", np.float32, 1)
-        stages["choose"] = [
-            kernel(finals.shortlist, FINALISTS * width, points, stride, costs, finalists.out),
-            evaluate(finalists, 0, FINALISTS, TRIALS, trials),
-            kernel(finals.choose, width, finalists, trials, winner.out, last=True),
-        ]
-        stages["score"] = [
-            evaluate(winner, 0, 1, TRIALS, trials),
-            kernel(finals.average, 1, trials, cost.out, last=True),
-        ]
-    kept = method.candidates, points, costs, best, champion, record, *method.state
-    state = {variable.name: variable for variable in kept}.values()
-    program, closing = builder.program(stages), tuple(stages)[1:]
-    return Search(program, method, points, stride, tuple(state), closing, users)
+    def _ending(self, rules: Rules, length: int) -> tuple[list[Dispatch], list[Variable]]:
+        """Closes a generation. Several islands are ranked in turn, which adds to the state."""
+        builder, noisy, width = self._builder, self._noisy, self._problem.genes
+        leaders, lows, best, record = self._leaders, self._lows, self._best, self._record
+        steps, state = [], []
+        if self._copies:
+            with builder.replicating(self._copies):
+                latest = builder.array("island_history", np.float32, 1)
+                standing = best.out, record.out, latest.out
+                steps.append(
+                    builder.kernel(ranking.review, 1, leaders, lows, noisy, 0.0, *standing)
+                )
+            leaders, lows = builder.data("order", np.arange(self._copies)), _joined(latest)
+            best = builder.array("best", np.int32, 1)
+            record = builder.data("record", np.array(ranking.FIRST_RECORD))
+            champion = builder.array("champion", np.float32, width)
+            given = self._champion.whole, leaders, lows, record, noisy
+            steps.append(builder.kernel(islands.keep_overall, width, *given, champion.out))
+            state = [champion, record]
+        standing = best.out, record.out, builder.array("history", np.float32, length).out
+        crown = builder.kernel(ranking.crown, 1, leaders, lows, noisy, rules, *standing, last=True)
+        return [*steps, crown], state
+
+    def _hospitality(self) -> tuple[list[Dispatch], list[Dispatch]]:
+        """What guests add before the scoring, and after it."""
+        builder, method, problem = self._builder, self._method, self._problem
+        kernel, width, before, after = builder.kernel, problem.genes, [], []
+        with builder.replicating(self._copies):
+            guests = builder.array("guests", np.float32, problem.seats, width)
+            taken = builder.array("taken", np.int32, problem.seats)
+            rows, tables = (problem.population, method.stride), (self._box, self._decoding)
+            given = rows, *tables, guests, taken, method.candidates.out
+            before.append(kernel(islands.admit, problem.seats * width, *given))
+            if method.centre:
+                ranked = self._leaders, self._lows, taken, method.candidates
+                after.append(kernel(islands.follow, width, *ranked, method.centre.out))
+        if self._migrates:
+            routes = neighbours, _ = problem.islands.neighbours, problem.islands.interval
+            sources = routes, self._noisy, self._champion.whole, self._record.whole
+            threads, seats = len(self._share) * neighbours * width, (guests.whole, taken.whole)
+            before.insert(0, kernel(islands.migrate, threads, *sources, *(it.out for it in seats)))
+        return before, after
+
+    def _finals(self) -> dict[str, list[Dispatch]]:
+        builder, width, costs = self._builder, self._problem.genes, self._method.costs
+        with builder.replicating(self._copies):
+            finalists = builder.array("finalists", np.float32, FINALISTS, width)
+            trials = builder.array("trials", np.float32, FINALISTS * TRIALS)
+            given = self._points, self._stride, costs, finalists.out
+            heats = [
+                builder.kernel(finals.shortlist, FINALISTS * width, *given),
+                self._evaluate(finalists, 0, FINALISTS, TRIALS, trials),
+            ]
+        with builder.replicating(self._copies and 1):  # So that it is the same kernel.
+            winner = builder.array("winner", np.float32, 1, width)
+            rematch = self._evaluate(winner, 0, 1, TRIALS, trials)
+        table = replace(trials, shape=(len(self._share) * FINALISTS, TRIALS), copies=None)
+        cost = builder.array("cost", np.float32, 1)
+        outcome = _joined(finalists), table, _joined(winner).out, cost.out
+        return {
+            "choose": [*heats, builder.kernel(finals.choose, width, *outcome, last=True)],
+            "score": [rematch, builder.kernel(finals.average, 1, table, cost.out, last=True)],
+        }
+
+
+def _joined(variable: Variable) -> Variable:
+    """The rows of all islands, as one array."""
+    rows, *row = variable.shape
+    return replace(variable, shape=(rows * (variable.copies or 1), *row), copies=None)
 
 
 def arguments(problem: Problem, builder: ProgramBuilder) -> tuple[inputs.Group, inputs.Group]:
@@ -120,6 +223,10 @@ def arguments(problem: Problem, builder: ProgramBuilder) -> tuple[inputs.Group, 
     args = inputs.pack(*(shared(value, f"args[{i}]") for i, value in enumerate(problem.args)))
     keywords = tuple((name, shared(value, name)) for name, value in problem.keywords.items())
     return args, inputs.Group(dict, keywords)
+
+
+def stopping_rules(problem: Problem, limits: Limits) -> Rules:
+    return target_cost(problem, limits), float(limits.patience or math.inf), limits.tol
 
 
 def target_cost(problem: Problem, limits: Limits) -> float:

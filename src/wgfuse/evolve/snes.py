@@ -137,7 +137,7 @@ def move(
 
 def build(shop: Workshop) -> Method:
     array, kernel = shop.builder.array, shop.builder.kernel
-    size, genes, random = shop.problem.population, shop.problem.genes, shop.problem.random
+    size, genes = shop.problem.population, shop.problem.genes
     samples, groups, table = size - 1, groups_for(size), Gene(*shop.table.T)
     weight = formula.total(samples, lambda better: _utility(better, samples))
     # So many equal weights would give the mean's step the same variance.
@@ -154,7 +154,7 @@ def build(shop: Workshop) -> Method:
     costs = array("costs", np.float32, size)
     weights = array("weights", np.float32, size)
     sums = array("sums", np.float32, groups, genes, 4)
-    given = random.key, shop.box, shop.record
+    given = shop.key, shop.box, shop.record
     portions = Portions.of(shop.problem)
     propose = [
         kernel(sample, portions.threads, portions, *given, normal, noise.out, candidates.out)
@@ -164,4 +164,4 @@ def build(shop: Workshop) -> Method:
         kernel(gather, groups * genes, weights, noise, sums.out),
         kernel(move, genes, *given, sums, settings, normal.out),
     ]
-    return Method(candidates, costs, propose, learn, [normal])
+    return Method(candidates, costs, propose, learn, [normal], centre=normal)

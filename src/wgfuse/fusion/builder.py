@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any
@@ -16,7 +17,7 @@ from wgfuse.compiler import inputs
 from wgfuse.compiler.pipeline import Compiled, Options, Request
 from wgfuse.core import formula
 from wgfuse.core.formula import Formula, Tree
-from wgfuse.core.program import Buffer, Dispatch, Language, Program, tag
+from wgfuse.core.program import Buffer, Dispatch, Language, Program, Words, tag
 from wgfuse.core.tuning import Tuner, Tuning, for_any_device
 from wgfuse.core.words import kernel_dtype, to_words
 from wgfuse.fusion.arguments import INPUTS, Arguments
@@ -29,6 +30,30 @@ _PLAN = inputs.Buffer("plan")  # One dispatch's thread count, scalars and array 
 SETTING = inputs.Word(_PLAN, 1)
 
 
+def _copy_of(thread: int, grid: int) -> int:
+    return thread // max(grid, 1)
+
+
+def _thread_in_copy(thread: int, grid: int) -> int:
+    return thread % max(grid, 1)
+
+
+def _start_of(copy: int, rows: int, row_words: int) -> int:
+    return copy * rows * row_words
+
+
+_GRID = inputs.Word(_PLAN, 2)  # Of one copy, in a kernel that is replicated.
+_COPY = inputs.Call(_copy_of, (inputs.Builtin.THREAD, _GRID))
+
+
+@dataclass(frozen=True)
+class ByCopy:
+    """An argument of a replicated kernel: each copy gets `function(copy, *arguments)`."""
+
+    function: Callable[..., object]
+    arguments: tuple[object, ...]
+
+
 @dataclass(frozen=True)
 class Variable:
     """An array that lives in one of the program's buffers."""
@@ -37,6 +62,14 @@ class Variable:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     writable: bool = False
+    copies: int | None = None  # If it is replicated. `shape` is then that of one copy.
+
+    @property
+    def whole(self) -> Variable:
+        """With any copies along a first axis."""
+        if self.copies is None:
+            return self
+        return replace(self, shape=(self.copies, *self.shape), copies=None)
 
     @property
     def out(self) -> Variable:
@@ -55,6 +88,7 @@ class ProgramBuilder:
         self._tunings: dict[str, Tuning] = {}  # One name must mean one kernel.
         self._buffers: dict[str, Buffer] = {}
         self._scratch = 0
+        self._copies: int | None = None
         self._sizes: dict[str, Tree] = {}
         self._threads: dict[Dispatch, Tree] = {}
         self._words: list[tuple[str, int, bool, Tree]] = []
@@ -68,16 +102,38 @@ class ProgramBuilder:
     def functions(self) -> list[FunctionType]:
         return [function for each in self.compiled.values() for function in each.functions]
 
+    @contextmanager
+    def replicating(self, copies: int | None) -> Iterator[None]:
+        """Inside, what is written for one of a thing is built for so many. None changes nothing.
+
+        Each new array has that many copies, end to end. Each kernel runs on all of them in one
+        dispatch, and its function sees only its own copy, and its thread's place in that.
+        """
+        outer, self._copies = self._copies, copies
+        try:
+            yield
+        finally:
+            self._copies = outer
+
     def array(self, name: str, dtype: DTypeLike, *shape: int) -> Variable:
-        if isinstance(words := math.prod(shape), Formula):
-            self._sizes[name] = words.tree
-        self._buffers[name] = Buffer(formula.value_of(words))
-        return Variable(name, kernel_dtype(np.dtype(dtype)), shape)
+        variable = Variable(name, kernel_dtype(np.dtype(dtype)), shape, copies=self._copies)
+        self._reserve(name, math.prod(variable.whole.shape))
+        return variable
 
     def data(self, name: str, values: NDArray[Any]) -> Variable:
         words, dtype = to_words(values)
+        self._fill(name, np.tile(words, self._copies) if self._copies else words)
+        return Variable(name, dtype, values.shape, copies=self._copies)
+
+    def _reserve(self, name: str, words: int) -> str:
+        if isinstance(words, Formula):
+            self._sizes[name] = words.tree
+        self._buffers[name] = Buffer(formula.value_of(words))
+        return name
+
+    def _fill(self, name: str, words: Words) -> str:
         self._buffers[name] = Buffer(len(words), words)
-        return Variable(name, dtype, values.shape)
+        return name
 
     def kernel(
         self,
@@ -103,23 +159,22 @@ class ProgramBuilder:
                 "Only `map` takes a `Tally`. Fill it from the best candidate afterwards."
             )
         plan = Arguments(_PLAN)
+        each, grid = grid, grid * self._copies if self._copies else grid
         threads, _ = plan.word(grid), plan.word(setting)
+        thread: inputs.Input = inputs.Builtin.THREAD
+        if self._copies:
+            thread = inputs.Call(_thread_in_copy, (thread, plan.word(each)))
         described, bound = [], {INPUTS.name: INPUTS.name}
         given = inspect.signature(function).bind(None, None, *arguments, **keywords).arguments
         for name, value in list(given.items())[2:]:
             if isinstance(value, Variable):
                 bound[name] = value.name
-                shape: tuple[int | inputs.Word, ...] = (plan.word(value.shape[0]), *value.shape[1:])
-                buffer = inputs.Buffer(name, value.writable)
-                value = inputs.Tensor(buffer, inputs.type_for(value.dtype), shape)
-            described.append(
-                (name, value if isinstance(value, inputs.Input) else plan.shared(value, name))
-            )
+            described.append((name, self._described(name, value, plan)))
 
         def value_of(word: inputs.Word) -> object:
             return (plan if word.buffer == _PLAN else self.user).value_of(word)
 
-        args = inputs.Builtin.THREAD, inputs.Builtin.PROGRESS
+        args = thread, inputs.Builtin.PROGRESS
         name = function.__name__
         options = Options(closes_tick=last, forgiving=forgiving, fast_math=fast_math)
         results = RESULTS if returns else None
@@ -130,15 +185,13 @@ class ProgramBuilder:
         assert kernel == compiled.kernel, "One name must mean one kernel."
         assert plan.formulas.keys().isdisjoint(compiled.specialised), "A formula was baked in."
 
-        bound[_PLAN.name] = self.data(f"plan_{len(self._buffers)}", plan.contents()).name
-        bound["constants"] = self.data(f"{kernel.name}_constants", compiled.constants).name
+        bound[_PLAN.name] = self._fill(f"plan_{len(self._buffers)}", plan.contents())
+        bound["constants"] = self._fill(f"{kernel.name}_constants", compiled.constants)
         if compiled.scratch_words:
             self._scratch = formula.most(self._scratch, grid * compiled.scratch_words)
-        bound["scratch"] = self.array("scratch", np.uint32, self._scratch).name
+        bound["scratch"] = self._reserve("scratch", self._scratch)
         if returns:
-            self.array(
-                bound.setdefault(RESULTS.name, RESULTS.name), int, grid, compiled.result_words
-            )
+            bound[RESULTS.name] = self._reserve(RESULTS.name, grid * compiled.result_words)
         buffers = tuple(bound[each.name] for each in kernel.bindings)
         dispatch = Dispatch(name, buffers, formula.value_of(grid) * compiled.lanes)
         self._threads[dispatch] = formula.tree_of(grid * compiled.lanes)
@@ -147,8 +200,23 @@ class ProgramBuilder:
             self._words.append((bound[_PLAN.name], word.index, is_float, tree))
         return dispatch
 
+    def _described(self, name: str, value: object, plan: Arguments) -> inputs.Input:
+        if isinstance(value, ByCopy):
+            assert self._copies, "Only a replicated kernel has a copy."
+            given = (plan.shared(argument, name) for argument in value.arguments)
+            return inputs.Call(value.function, (_COPY, *given))
+        if not isinstance(value, Variable):
+            return value if isinstance(value, inputs.Input) else plan.shared(value, name)
+        rows, row = plan.word(value.shape[0]), value.shape[1:]
+        buffer, kind = inputs.Buffer(name, value.writable), inputs.type_for(value.dtype)
+        if value.copies is None:
+            return inputs.Tensor(buffer, kind, (rows, *row))
+        assert self._copies, "Other kernels take `whole`."
+        start = inputs.Call(_start_of, (_COPY, rows, inputs.Static(math.prod(row))))
+        return inputs.Tensor(buffer, kind, (rows, *row), start)
+
     def program(self, stages: Mapping[str, Sequence[Dispatch]]) -> Program:
-        self.data(INPUTS.name, self.user.contents())
+        self._fill(INPUTS.name, self.user.contents())
         for stage in stages.values():
             tags = [tag(each.kernel) for each in stage]
             pausing = (tag(each.kernel) for each in stage if self.compiled[each.kernel].pauses)

@@ -17,6 +17,7 @@ from wgfuse.core.random import Random
 from wgfuse.core.tally import Tally, absorb
 from wgfuse.fusion.device_array import DeviceArray
 from wgfuse.fusion.mapping import Axes, Function, MapCall, axes_of
+from wgfuse.fusion.unpacking import assembled
 from wgfuse.runtime.selection import DeviceChoice
 
 ROWS = 8
@@ -101,7 +102,7 @@ def check(
 
 def _in_kernel(call: MapCall, device: DeviceChoice, row: int) -> Outcome:
     try:
-        results, sums = call.outcome(device, range(row, row + 1))
+        outputs, arrays, sums = call.outcome(device, range(row, row + 1))
     except WgfuseError:
         raise
     except Exception as error:
@@ -110,7 +111,7 @@ def _in_kernel(call: MapCall, device: DeviceChoice, row: int) -> Outcome:
         return error
     own = [(Tally(tally.shape, tally.resolution), words) for tally, words in sums]
     absorb(own)
-    leaves = {where: value[0] for where, value in _leaves(results, "result")}
+    leaves = {where: value[0] for where, value in _leaves(assembled(outputs, arrays), "result")}
     return leaves | _totals([tally for tally, _ in own])
 
 

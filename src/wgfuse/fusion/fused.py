@@ -17,6 +17,7 @@ from wgfuse.core.tuning import PORTABLE
 from wgfuse.fusion.checking import Agreement, check
 from wgfuse.fusion.mapping import Axes, Function, MapCall
 from wgfuse.fusion.progress import watching
+from wgfuse.fusion.scattering import scatter
 from wgfuse.runtime.selection import DeviceChoice, select
 
 P = ParamSpec("P")
@@ -89,6 +90,7 @@ class Fused(Generic[P, R]):
         device: DeviceChoice = None,
         dtype: Any = _ABSENT,
         progress: Any = _ABSENT,
+        cluster: Any = _ABSENT,
         **kwargs: Any,
     ) -> Any:
         """Runs the function on each row of `batch`, all in one kernel.
@@ -102,8 +104,11 @@ class Fused(Generic[P, R]):
             dtype: "float64" computes in double precision, on the CPU runner.
             progress: True for a bar on standard error, or a function, which is called some 20 times
                 a second with an estimate of the share done, and with 1.0 at the end.
+            cluster: A `wgfuse.cluster.RayCluster`, whose workers share the rows. Each picks
+                `device` on its own machine.
 
-        If the fused function itself takes a keyword `dtype` or `progress`, it goes there instead.
+        If the fused function itself takes a keyword `dtype`, `progress` or `cluster`, it goes there
+        instead.
 
         Returns:
             A NumPy array with one entry for each row, or a tuple, dict or dataclass of them if
@@ -114,11 +119,13 @@ class Fused(Generic[P, R]):
             DeviceError: The device failed, or did not finish.
             Exception: Whatever Python would raise, for the lowest row that does so.
         """
-        options = self._ours(kwargs, dtype=dtype, progress=progress)
+        options = self._ours(kwargs, dtype=dtype, progress=progress, cluster=cluster)
         call = self._call((batch, *shared), kwargs, in_axes, _is_double(options.get("dtype")))
-        if "progress" not in options:
+        if options.keys() <= {"dtype"}:
             return call.run(device)
-        with watching(progress, name_of(self.__wrapped__)) as watcher:
+        with watching(options.get("progress"), name_of(self.__wrapped__)) as watcher:
+            if options.get("cluster") is not None:
+                return scatter(call, cluster, device, watcher)
             return call.run(device, watcher)
 
     def check(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.pipeline import MAX_ELEMENTS, Compiled, Options, Request
+from wgfuse.compiler.pipeline import MAX_ELEMENTS, Compiled, Options, Output, Outputs, Request
 from wgfuse.core.errors import DeviceError, OutOfRoom
 from wgfuse.core.program import Buffer, Dispatch, Language, Program, Words
 from wgfuse.core.random import Purpose
@@ -59,6 +59,14 @@ class Function(NamedTuple):
     plain: Callable[..., Any]
     name: str
     fast_math: bool
+
+
+class Harvest(NamedTuple):
+    """Of some rows."""
+
+    outputs: Output | Outputs | None
+    arrays: Any  # In plain tuples.
+    sums: list[tuple[Tally, Words]]  # What they add to each tally.
 
 
 class MapCall:
@@ -136,14 +144,13 @@ class MapCall:
 
     def run(self, choice: DeviceChoice, watcher: Watcher | None = None, repeats: int = 1) -> Any:
         """A benchmark's `repeats` do all the work so many times over, many to a submit."""
-        results, sums = self.outcome(choice, range(self.rows), watcher, repeats)
+        outputs, arrays, sums = self.outcome(choice, range(self.rows), watcher, repeats)
         absorb(sums)
-        return results
+        return assembled(outputs, arrays)
 
     def outcome(
         self, choice: DeviceChoice, rows: range, watcher: Watcher | None = None, repeats: int = 1
-    ) -> tuple[Any, list[tuple[Tally, Words]]]:
-        """The results of some rows, and what they add to each tally."""
+    ) -> Harvest:
         device = self._device(choice)
         while True:
             compiled = self.compile(device.language, device.tuning(self.rows))
@@ -160,10 +167,10 @@ class MapCall:
 
     def _attempt(
         self, device: Device, compiled: Compiled, span: range, watcher: Watcher | None, repeats: int
-    ) -> tuple[Any, list[tuple[Tally, Words]]]:
+    ) -> Harvest:
         rows, outputs, tallies = len(span), compiled.outputs, self.arguments.tallies
         if rows == 0:
-            return assembled(outputs, unpack(outputs, np.zeros(0, self._word), 0)), []
+            return Harvest(outputs, unpack(outputs, np.zeros(0, self._word), 0), [])
         part, sizes = self._plan(device, compiled, rows)
         if tallies:
             sizes[TALLIES.name] = tallies[-1][1].stop
@@ -192,7 +199,7 @@ class MapCall:
         ]
         if runner.progress < MAX_TICKS // 2 and not tallies:  # Those must start from zero.
             _keep(key, runner)
-        return assembled(outputs, results), sums
+        return Harvest(outputs, results, sums)
 
     def _device(self, choice: DeviceChoice) -> Device:
         """Unless told otherwise, the work goes to where its data already is."""

@@ -1,4 +1,4 @@
-"""Joins the API, the site and the guard in one application, and serves it."""
+"""Joins the API, the site, the relay and the guard in one application, and serves it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,9 @@ from wgfuse.core.errors import warn
 from wgfuse.core.ports import claim, is_loopback, url_of
 from wgfuse.hub.database import Database
 from wgfuse.hub.guard import Guard
+from wgfuse.hub.offers import Offer
 from wgfuse.hub.rates import REQUESTS, SUBMISSIONS, Rate
+from wgfuse.hub.relay import Relay
 from wgfuse.hub.routes import api
 from wgfuse.hub.site import site
 from wgfuse.web.asgi import Server
@@ -38,8 +40,13 @@ def create_app(
     proxies: Sequence[str] = (),
     requests: int = REQUESTS,
     submissions: int = SUBMISSIONS,
+    exports: Sequence[Offer] = (),
+    servers: Sequence[dict[str, str]] = (),
 ) -> FastAPI:
-    """The limits are for each address: `requests` a minute, and `submissions` an hour."""
+    """The limits are for each address: `requests` a minute, and `submissions` an hour.
+
+    `servers` are for STUN and TURN.
+    """
     # FastAPI's own pages of documentation load their scripts from another host.
     app = FastAPI(
         title="wgfuse hub",
@@ -56,7 +63,8 @@ def create_app(
     )
     rate = Rate(requests, 60)
     app.include_router(api(database, rate))
-    app.include_router(site())
+    app.include_router(site(exports))
+    app.router.add_websocket_route("/relay", Relay(rate, servers).serve)
     app.add_middleware(GZipMiddleware, compresslevel=1)
     app.add_middleware(Guard, requests=rate, submissions=Rate(submissions, 3600))
     if proxies:
@@ -72,13 +80,15 @@ def serve(
     requests: int,
     submissions: int,
     ready: Callable[[str], None],
+    exports: Sequence[Offer] = (),
+    servers: Sequence[dict[str, str]] = (),
 ) -> None:
     networks = list(map(_network, proxies))
     with claim(host, port) as listener, closing(Database(path)) as database:
         if not (proxies or is_loopback(listener.getsockname()[0])):
             warn("Browsers offer WebGPU only over HTTPS. Put a proxy in front, and give --proxy.")
-        app = create_app(database, networks, requests, submissions)
-        Server(app, lambda: ready(f"{url_of(listener)}/")).run([listener])
+        app = create_app(database, networks, requests, submissions, exports, servers)
+        Server(app, lambda: ready(f"{url_of(listener)}/"), websockets=True).run([listener])
 
 
 def _network(proxy: str) -> str:

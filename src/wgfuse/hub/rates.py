@@ -28,7 +28,9 @@ class Rate:
 
     def take(self, address: str, tokens: float = 1) -> int:
         """Zero if it had the tokens. If not, how many seconds it must wait for them."""
-        client = hashlib.blake2s(_network(address).encode(errors="replace"), key=self._key).digest()
+        client = hashlib.blake2s(
+            network_of(address).encode(errors="replace"), key=self._key
+        ).digest()
         now, tokens = self._clock(), min(tokens, self.most)
         held, then = self._buckets.pop(client, (self.most, now))
         held = min(held + (now - then) * self.most / self._seconds, self.most)
@@ -41,7 +43,7 @@ class Rate:
         return max(math.ceil((tokens - held) * self._seconds / self.most), 0)
 
 
-def _network(address: str) -> str:
+def network_of(address: str) -> str:
     try:
         parsed = ipaddress.IPv6Address(address)
     except ValueError:

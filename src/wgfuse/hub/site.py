@@ -4,52 +4,56 @@ None holds a visitor's text: pages fetch that as JSON, and show it through `text
 """
 
 import gzip
-import tempfile
 import threading
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 
 from wgfuse.bench.suite import served_suites
 from wgfuse.hub import schema
+from wgfuse.hub.offers import Offer, demos
 from wgfuse.web import pages
-from wgfuse.web.export import export
-from wgfuse.workloads import backtest
-from wgfuse.workloads.backtest.evolving import GENERATIONS
-from wgfuse.workloads.tasks import TASKS
 
-DEMOS = {
-    "acrobot": "Acrobot",
-    "cartpole": "CartPole",
-    "mountaincar": "MountainCar",
-    "pendulum": "Pendulum",
-    "backtest": "Backtest",
-    "rastrigin": "Rastrigin",
-}
 _CHOICES = {"vendor": schema.Vendor, "backend": schema.Backend, "browser": schema.Browser}
 _compiling = threading.Lock()
 
 
-def site() -> APIRouter:
+def site(exports: Sequence[Offer]) -> APIRouter:
+    offers = [*exports, *demos()]
     choices = {name: typing.get_args(it) for name, it in (_CHOICES | {"os": schema.System}).items()}
-    page = partial(pages.page, fetches=True, above=pages.static("nav.html"))
+    page = partial(pages.page, connects=pages.OWN_ORIGIN, above=pages.static("nav.html"))
     makers: dict[str, Callable[[], str]] = {
-        "": partial(page, "home", {"demos": DEMOS}, frames=True),
+        "": partial(page, "home", {"demos": {it.path: it.title for it in offers}}, frames=True),
         "bench": partial(page, "bench", {}),
         "results": partial(page, "results", {"choices": choices}),
         "docs": partial(page, "docs", {}),
-        **{f"demos/{name}": partial(_alone, partial(_demo, name)) for name in DEMOS},
+        "room": lambda: page("lobby", {"offers": _for_rooms(offers)}),
+        **{offer.path: partial(_alone, partial(_hosted, offer)) for offer in offers},
         **{path: partial(_alone, make) for path, make in served_suites().items()},
     }
     router = APIRouter(include_in_schema=False)
     for path, make in makers.items():
         router.add_route(f"/{path}", _Resource(make, path.startswith("suites/")).serve, ["GET"])
-    for path in "bench", "results", "docs":  # Their links are relative, and would break below them.
+    for path in "bench", "results", "docs", "room":  # Their relative links would break below them.
         router.add_route(f"/{path}/", partial(_redirect, f"../{path}"), ["GET"], name=f"{path}/")
     return router
+
+
+def _for_rooms(offers: Sequence[Offer]) -> list[dict[str, object]]:
+    found = ((offer, offer.digest()) for offer in offers)
+    return [
+        {"path": offer.path, "title": offer.title, "digest": digest, "own": offer.own}
+        for offer, digest in found
+        if digest
+    ]
+
+
+def _hosted(offer: Offer) -> str:
+    """The page learns where its hub is, and can reach no other."""
+    text = offer.make().replace(pages.ANY_HUB, pages.OWN_ORIGIN, 1)
+    return text.replace("<title>", '<meta name="wgfuse-hub" content="..">\n<title>', 1)
 
 
 def _redirect(path: str, request: Request) -> Response:
@@ -80,14 +84,3 @@ def _alone(make: Callable[[], str]) -> str:
     """Compiling holds the GIL, so several at once would only keep the API waiting."""
     with _compiling:
         return make()
-
-
-def _demo(name: str) -> str:
-    """What `wgfuse export NAME` writes."""
-    if name in TASKS:
-        keywords, generations = TASKS[name].for_export(0), TASKS[name].generations
-    else:
-        keywords, generations = backtest.for_export(backtest.synthetic()), GENERATIONS
-    with tempfile.TemporaryDirectory(prefix="wgfuse-") as folder:
-        export(path := Path(folder, "page.html"), generations=generations, seed=0, **keywords)
-        return path.read_text("utf-8")

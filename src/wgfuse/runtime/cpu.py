@@ -29,28 +29,29 @@ FEWEST_FOR_WIDE = 16  # Rows.
 _WIDE = Tuning(widths=(1, 8))
 
 
-def cores() -> int:
+def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.cache
-def describe() -> DeviceInfo:
-    name = f"CPU, {cores()} {platform.machine()} core{'s' * (cores() > 1)}"
+def describe(cores: int | None = None) -> DeviceInfo:
+    cores = cores or all_cores()
+    name = f"CPU, {cores} {platform.machine()} core{'s' * (cores > 1)}"
     return DeviceInfo(name, "cpu", "Numba", metadata.version("numba"))
 
 
 @functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _pool(process: int, cores: int) -> ThreadPoolExecutor:
     """One for each process: a pool's threads do not follow it into a fork."""
-    return ThreadPoolExecutor(cores(), "wgfuse")
+    return ThreadPoolExecutor(cores, "wgfuse")
 
 
 class CpuDevice(Device):
     language = "numba"
     max_binding_words = 2**31 - 1
 
-    def __init__(self) -> None:
-        self.info = describe()
+    def __init__(self, cores: int | None = None) -> None:
+        self.info, self._cores = describe(cores), cores or all_cores()
 
     def tuning(self, rows: int) -> Tuning:
         return _WIDE if rows >= FEWEST_FOR_WIDE else PORTABLE
@@ -62,7 +63,7 @@ class CpuDevice(Device):
             raise DeviceError(f"There is no room for a buffer of {size_text(words)}.") from None
 
     def load(self, kernels: Mapping[str, Kernel]) -> Executor:
-        return _CpuExecutor(kernels)
+        return _CpuExecutor(kernels, self._cores)
 
 
 class _CpuMemory(Memory):
@@ -89,7 +90,8 @@ def _view(window: Window) -> Words:
 
 
 class _CpuExecutor(Executor):
-    def __init__(self, kernels: Mapping[str, Kernel]) -> None:
+    def __init__(self, kernels: Mapping[str, Kernel], cores: int) -> None:
+        self._cores = cores
         self._functions = {
             name: numba_cache.load(kernel.source_for("numba")) for name, kernel in kernels.items()
         }
@@ -132,7 +134,7 @@ class _CpuExecutor(Executor):
         """Whether it ran without a fault."""
         threads, width = dispatch.threads, self._widths[dispatch.kernel]
         groups = -(-threads // width)
-        pieces = 1 if dispatch in self._brief else min(groups, PIECES_PER_CORE * cores())
+        pieces = 1 if dispatch in self._brief else min(groups, PIECES_PER_CORE * self._cores)
         notes = np.zeros((pieces, len(Note)), np.uint32)
         spent: list[float] = []
 
@@ -151,7 +153,7 @@ class _CpuExecutor(Executor):
                 watcher(float(done) / threads)
 
         try:
-            pool = _pool(os.getpid())
+            pool = _pool(os.getpid(), self._cores)
             futures = [pool.submit(piece, i) for i in range(pieces)]
             # In order, so that the first fault is the lowest row's. Later rows need not end.
             fault = next(filter(None, (_outcome(future, report) for future in futures)), 0)

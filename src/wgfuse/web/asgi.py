@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp
 
 GRACE_SECONDS = 1.0
+MOST_MESSAGE_BYTES = 2**16  # On a WebSocket.
 
 
 async def body_of(request: Request, most_bytes: int) -> bytes | None:
@@ -30,9 +31,16 @@ class Server(uvicorn.Server):
     It logs no addresses, and believes no forwarded header.
     """
 
-    def __init__(self, app: ASGIApp, ready: Callable[[], None]) -> None:
+    def __init__(self, app: ASGIApp, ready: Callable[[], None], websockets: bool = False) -> None:
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, lifespan="off", ws="none", proxy_headers=False
+            app,
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            proxy_headers=False,
+            ws="websockets-sansio" if websockets else "none",
+            ws_max_size=MOST_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
         )
         super().__init__(config)
         self._ready = ready

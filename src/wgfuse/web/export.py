@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from wgfuse.core.files import FilePath, check_writable, write_atomically
+from wgfuse.core.links import hub_url
 from wgfuse.core.program import Buffer
 from wgfuse.evolve import finals, result, search
 from wgfuse.evolve import trace as tracing
+from wgfuse.evolve.company import MAX_PARAMETERS, Terms
 from wgfuse.evolve.optimise import refuse_keywords
-from wgfuse.evolve.problem import METHODS, Limits, Problem, limits_of, pose
+from wgfuse.evolve.problem import METHODS, Limits, Problem, islands_of, limits_of, pose
 from wgfuse.evolve.space import space_of
 from wgfuse.evolve.trace import Trace
 from wgfuse.fusion.arguments import INPUTS
@@ -46,32 +48,42 @@ def export(
     integrality: Any = None,
     on_fault: Literal["raise", "infeasible"] = "raise",
     seed: int | None = None,
+    islands: int | None = None,
+    topology: Literal["ring", "full", "none"] | None = None,
+    migration_interval: int | None = None,
     maximize: bool = False,
     trace: Trace | Callable[..., Any] | None = None,
     title: str | None = None,
+    hub: str | None = None,
     **others: Any,
 ) -> None:
     """Writes a page that runs `minimize(f, bounds, ...)` on the GPU of whoever opens it.
 
     The page needs no server and no network. It holds all of `args`, and the source of `f` and of
     the functions that it calls. Of `minimize`'s arguments, `device` and `progress` have no effect
-    here, and `callback` and `checkpoint` are refused.
+    here, and `callback`, `checkpoint`, `room` and `cluster` are refused.
 
     Args:
         maximize: Runs `maximize` instead.
         trace: A function, or a `Trace`, that gives curves or moving shapes for the best candidate.
         title: The page's heading. The default names `f`.
+        hub: The URL of a hub, at which the page offers to open a room.
     """
     if callable(path):
         raise TypeError('The path comes first, as in: export("page.html", f, bounds)')
     for name in "callback", "checkpoint":
         if others.pop(name, None) is not None:
             raise TypeError(f"A page has no Python and no files, so it takes no `{name}`.")
+    for name in "room", "cluster":
+        if others.pop(name, None) is not None:
+            raise TypeError(f"A page takes no `{name}`. Its visitor can open a room, or join one.")
     refuse_keywords(name for name in others if name not in ("device", "progress"))
     check_writable(file := Path(path).expanduser())
     space = space_of(bounds, x0, integrality)
     limits = limits_of(generations, time_limit, target, patience, tol)
-    problem = pose(f, space, args, -1.0 if maximize else 1.0, method, population, seed, on_fault)
+    sign, own = -1.0 if maximize else 1.0, islands_of(islands, topology, migration_interval)
+    roomy = len(space) <= MAX_PARAMETERS
+    problem = pose(f, space, args, sign, method, population, seed, on_fault, own, in_room=roomy)
     if problem.method == "cma":
         raise ValueError(
             'The method "cma" runs in Python, so a page cannot hold it. Use "de", "snes" or "ga".'
@@ -79,7 +91,9 @@ def export(
     drawing = trace if trace is None or isinstance(trace, Trace) else Trace(trace)
     usual = f"{'Maximise' if maximize else 'Minimise'} {name_of(f)}"
     data = {"title": usual if title is None else str(title), "name": name_of(f)}
-    write_atomically(file, pages.page("optimise", data | describe(problem, limits, drawing)))
+    where = {"hub": None if hub is None else hub_url(str(hub))}
+    described = data | where | describe(problem, limits, drawing)
+    write_atomically(file, pages.page("optimise", described, pages.ANY_HUB))
 
 
 def describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str, Any]:
@@ -125,17 +139,25 @@ def describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str,
             "version": result.FORMAT_VERSION,
             "method": problem.method,
             "sign": problem.sign,
+            "islands": problem.islands.count,
+            "seats": problem.seats,
             "closing": plan.closing,
-            "finals": finals.EVALUATIONS,
+            "finals": finals.evaluations(problem.islands.count),
             "seconds": _finite(limits.seconds),
             "target": None if limits.target is None else f"{limits.target:g}",
             "targetCost": _finite(search.target_cost(problem, limits)),
             "patience": limits.patience,
             "tol": limits.tol and f"{limits.tol:g}",
         },
+        "room": _room(Terms.of(problem)) if problem.in_room else {},
         "trace": drawing,
         "packed": base64.b64encode(gzip.compress(json.dumps(packed).encode(), 6, mtime=0)).decode(),
     }
+
+
+def _room(terms: Terms) -> dict[str, Any]:
+    identity = terms.identity
+    return {"name": terms.name, "digest": identity.digest, "identity": dataclasses.asdict(identity)}
 
 
 def _finite(number: float) -> float | None:

@@ -86,7 +86,7 @@ def export_model(
             "fields": _fields(start, sampling.get("seed") is not None, max_tokens),
             "manifest": files.add_json("manifest", manifest),
         }
-        write_atomically(index, pages.page("chat", data, fetches=True))
+        write_atomically(index, pages.page("chat", data, connects=pages.OWN_ORIGIN))
     except BaseException:
         files.undo()
         raise

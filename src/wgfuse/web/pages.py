@@ -18,6 +18,9 @@ ISOLATION = {
     "Cross-Origin-Embedder-Policy": "require-corp",
 }
 
+# What a page may connect to, if anything. The page of a search calls a hub that its visitor names.
+OWN_ORIGIN, ANY_HUB = "; connect-src 'self'", "; connect-src ws: wss:"
+
 # The only forms of `import` and `export` that the modules use.
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:class|const|function\*?) (\w+))", re.MULTILINE)
@@ -40,10 +43,8 @@ def static(name: str) -> str:
     return (resources.files(__package__) / "static" / name).read_text(encoding="utf-8")
 
 
-def page(
-    name: str, data: object, fetches: bool = False, frames: bool = False, above: str = ""
-) -> str:
-    """The browser runs no other script than the page's own, and lets it reach no other origin.
+def page(name: str, data: object, connects: str = "", frames: bool = False, above: str = "") -> str:
+    """The browser runs no other script than the page's own, and loads nothing from elsewhere.
 
     `above` is HTML, for the top of the page.
     """
@@ -52,7 +53,7 @@ def page(
         f"default-src 'none'; script-src {_source(script)}; style-src {_source(style)}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
-    policy += "; connect-src 'self'" * fetches + "; frame-src 'self'" * frames
+    policy += connects + "; frame-src 'self'" * frames
     return Template(static("frame.html")).substitute(
         policy=policy,
         style=style,
@@ -65,7 +66,22 @@ def page(
 
 def policy_of(text: str) -> str:
     """A page's content security policy, for a header."""
-    return text.partition('"Content-Security-Policy" content="')[2].partition('"')[0]
+    return _inside(text, '"Content-Security-Policy" content="', '"')
+
+
+def data_of(text: str) -> str:
+    """A page's data, as JSON."""
+    return _inside(text, '<script id="data" type="application/json">', "</script>")
+
+
+def is_intact(text: str) -> bool:
+    """Whether a page's policy still lets its script run."""
+    script = _inside(text, '<script type="module">', "</script>")
+    return _source(script) in policy_of(text) and policy_of(text).isprintable()
+
+
+def _inside(text: str, start: str, end: str) -> str:
+    return text.partition(start)[2].partition(end)[0]
 
 
 def bundle(name: str) -> str:

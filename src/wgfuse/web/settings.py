@@ -14,7 +14,7 @@ from wgfuse.compiler import inputs
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.core.formula import Formula
 from wgfuse.core.random import Random
-from wgfuse.evolve.problem import MAX_GENERATIONS, Limits, Problem, population_range
+from wgfuse.evolve.problem import MAX_GENERATIONS, Limits, Problem
 from wgfuse.evolve.search import Search
 from wgfuse.fusion.builder import ProgramBuilder
 
@@ -43,7 +43,7 @@ def left_open(problem: Problem) -> Problem:
 
 
 def search_fields(problem: Problem, limits: Limits) -> list[Field]:
-    sizes = population_range(problem.method, problem.genes)
+    sizes = problem.population_range
     return [
         _field("population", _LABELS["population"], "int", problem.population, *sizes),
         _field(

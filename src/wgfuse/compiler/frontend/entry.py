@@ -121,7 +121,7 @@ class Arguments:
         assert isinstance(given, inputs.Tensor)
         return self._array(given)
 
-    def _int(self, given: int | inputs.Word) -> Int:
+    def _int(self, given: int | inputs.Word | inputs.Call) -> Int:
         return given if isinstance(given, int) else scalars.index(self._cx, self.value(given), "")
 
     def _tensor(self, given: inputs.Tensor, access: Access) -> Array:

@@ -7,6 +7,8 @@ import { short, whole } from "./dom.js";
  * @property {number} first The step of each curve's first value.
  * @property {number} last The step at the right edge.
  * @property {boolean} [log] Whether values that span many powers of ten may have a log scale.
+ * @property {number} [every] The steps from each value to the next.
+ * @property {number[]} [colours] Of each curve, if not in turn.
  */
 
 const MARGIN = { top: 8, right: 16, bottom: 24 };
@@ -50,9 +52,9 @@ function thinned(values, stride) {
 }
 
 /** @param {Element} svg @param {ArrayLike<number>[]} curves @param {Axes} axes */
-export function drawCurves(svg, curves, { first, last, log = false }) {
+export function drawCurves(svg, curves, { first, last, log = false, every = 1, colours = [] }) {
   const { width, height } = svg.getBoundingClientRect();
-  const stride = Math.ceil((last - first + 1) / Math.max(width, 1));
+  const stride = Math.ceil((last - first + 1) / every / Math.max(width, 1));
   const lines = curves.map((values) => thinned(values, stride));
   let [low, high, leastPositive] = [Infinity, -Infinity, Infinity];
   for (const [, y] of lines.flat().filter(([, y]) => Number.isFinite(y))) {
@@ -86,10 +88,10 @@ export function drawCurves(svg, curves, { first, last, log = false }) {
   const paths = lines.map((points, i) => {
     const moves = points.map(([x, y], at) => {
       if (!Number.isFinite(y)) return "";
-      const place = `${across(x).toFixed(1)} ${up(scaled(y)).toFixed(1)}`;
+      const place = `${across(x * every).toFixed(1)} ${up(scaled(y)).toFixed(1)}`;
       return Number.isFinite(points[at - 1]?.[1]) ? `L${place}` : `M${place}h0`;
     });
-    return shape("path", { class: `curve colour-${i % COLOURS}`, d: moves.join("") });
+    return shape("path", { class: `curve colour-${colours[i] ?? i % COLOURS}`, d: moves.join("") });
   });
   svg.replaceChildren(...rules, ...steps, ...paths.reverse());
 }

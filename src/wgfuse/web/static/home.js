@@ -9,12 +9,12 @@ const buttons = Object.entries(demos).map(([value, text]) => {
   return make("button", { value, onclick: () => choose(value) }, text);
 });
 
-/** @param {string} name */
-function choose(name) {
-  for (const button of buttons) button.ariaPressed = `${button.value === name}`;
-  element("alone").setAttribute("href", `demos/${name}`);
+/** @param {string} path */
+function choose(path) {
+  for (const button of buttons) button.ariaPressed = `${button.value === path}`;
+  element("alone").setAttribute("href", path);
   // To set `src` would add a step to the tab's history.
-  frame.contentWindow?.location.replace(new URL(`demos/${name}`, location.href));
+  frame.contentWindow?.location.replace(new URL(path, location.href));
 }
 
 // The frame grows with its page, so that there is only one thing to scroll.

@@ -1,6 +1,7 @@
 // The page that `wgfuse.export` writes.
 
 import { drawCurves } from "./chart.js";
+import { Company } from "./company.js";
 import { deviceName, element, make, saveAs, short, show, whole } from "./dom.js";
 import { addFields } from "./fields.js";
 import { resized, writeWords } from "./formula.js";
@@ -13,6 +14,7 @@ import { TraceView, Tracer } from "./trace.js";
  * @import {Word} from "./formula.js"
  * @import {Program} from "./runner.js"
  * @import {Rules, Space} from "./search.js"
+ * @import {Terms} from "./wire.js"
  * @typedef {object} Page
  * @property {string} title
  * @property {string} name
@@ -21,6 +23,8 @@ import { TraceView, Tracer } from "./trace.js";
  * @property {Field[]} fields
  * @property {import("./formula.js").Recipe} recipe
  * @property {Rules} rules
+ * @property {string | null} hub
+ * @property {Omit<Terms, "search" | "bounds">} room Empty if the problem is too large for one.
  * @property {import("./trace.js").Trace | null} trace
  * @property {string} packed `Packed`, as gzipped JSON in base64.
  * @typedef {Space & {programs: {search: Program, trace?: Program}}} Packed
@@ -31,12 +35,14 @@ import { TraceView, Tracer } from "./trace.js";
  * @property {Values} values
  * @property {Space} space
  * @property {string} device
+ * @property {number} rows Those that a generation scores on each island.
  * @property {number} pauses How often Pause was pressed since it last ran.
  * @property {() => void} [resume]
  * @typedef {"starting" | "ready" | "running" | "paused" | "finished" | "failed"} Phase
  */
 
 const MOST_ROWS = 256;
+const MOST_SETTINGS = 500; // Characters.
 const DRAW_MS = 100;
 const TRACE_MS = 1000;
 
@@ -44,6 +50,7 @@ const TRACE_MS = 1000;
 const page = JSON.parse(element("data").textContent ?? "");
 const fields = page.fields.filter(({ key, words }) => !words || key !== "seed");
 const readFields = addFields(element("settings"), fields);
+const exported = readFields();
 const view = page.trace && new TraceView(page.trace);
 /** @type {Promise<Packed> | undefined} */
 let packed;
@@ -55,6 +62,7 @@ let pending;
 /** @type {Attempt | undefined} */
 let current;
 let outdated = false;
+const company = new Company(page.hub, page.rules.islands, () => queueMicrotask(reseed));
 
 /** @param {Phase} phase */
 function enter(phase, note = "") {
@@ -80,6 +88,7 @@ function draw() {
     .forEach((cell, i) => {
       cell.textContent = search && done ? short(search.best.point[i], 7) : "–";
     });
+  company.draw();
 }
 
 async function unpack() {
@@ -144,13 +153,31 @@ async function prepare() {
       else view?.clear(`The trace failed. ${explain(outcome)}`);
     });
   }
-  const search = new Search(
-    runner,
-    page.rules,
-    Number(values.generations),
-    program.buffers.costs.words,
-  );
-  return { search, runner, tracer, values, space, device: deviceName(device), pauses: 0 };
+  const [generations, all] = [Number(values.generations), program.buffers.costs.words];
+  const search = new Search(runner, page.rules, generations, all, settings.population, company);
+  const rows = all / page.rules.islands;
+  return { search, runner, tracer, values, space, device: deviceName(device), rows, pauses: 0 };
+}
+
+/** Other arguments make another problem, but other seeds do not. @param {Attempt} attempt @returns {Terms} */
+function termsOf({ values, space }) {
+  const changed = fields.filter(({ key, kind, words }) => {
+    return words && kind !== "seed" && !Object.is(values[key], exported[key]);
+  });
+  const settings = changed.map(({ key, label }) => `${label} = ${values[key]}`).join(", ");
+  const identity = { ...page.room.identity, settings: settings.slice(0, MOST_SETTINGS) };
+  const search = `${page.rules.method} ${values.population} ${values.seed}`;
+  return { ...page.room, identity, search, bounds: space.bounds };
+}
+
+/** With the page's own seed, a newcomer to a room would only repeat another's search. */
+function reseed() {
+  const at = fields.findIndex(({ key }) => key === "seed");
+  const input = element("settings").querySelectorAll("input")[at];
+  const begun = !["starting", "ready"].includes(document.body.dataset.phase ?? "");
+  if (begun || input.value !== fields[at].value) return;
+  input.value = `${crypto.getRandomValues(new Uint32Array(1))[0]}`;
+  reset();
 }
 
 /** @param {Attempt | undefined} attempt */
@@ -173,6 +200,7 @@ function reset() {
     (attempt) => {
       if (pending !== mine) return void discard(attempt);
       current = attempt;
+      company.attend(attempt.search, termsOf(attempt));
       draw();
       enter("ready");
       return attempt;
@@ -256,8 +284,11 @@ function download() {
 function explain(error) {
   if (!(error instanceof Fault)) return error.message;
   const { name, message, stage, progress, thread, location: place } = error;
-  const who =
-    stage === "evolve" ? `generation ${progress}, candidate ${thread}` : "scoring the finalists";
+  const rows = current?.rows ?? Infinity;
+  const island = page.rules.islands > 1 ? `island ${Math.floor(thread / rows)}, ` : "";
+  const who = page.rules.closing.includes(stage)
+    ? "scoring the finalists"
+    : `generation ${progress}, ${island}candidate ${thread % rows}`;
   const text = `${name}: ${message}${stage === "trace" ? "" : ` (${who})`}`;
   if (!place) return text;
   return `${text}\n  File "${place.file}", line ${place.line}, in ${place.function}\n    ${place.text.trim()}`;
@@ -275,6 +306,7 @@ show("title", page.title);
 show("method", page.methodName);
 show("python", page.python);
 show("history", page.rules.closing.length ? "Best score in each generation" : "Best score so far");
+element("together").hidden = !page.room.identity;
 element("run").onclick = run;
 element("pause").onclick = pause;
 element("reset").onclick = reset;

@@ -1,12 +1,16 @@
 // A search on a runner: its stopping rules and its result, as in evolve/driver.py.
 
+import { Fault } from "./runner.js";
+
 /**
- * @import {Runner} from "./runner.js"
+ * @import {Runner, RunOptions} from "./runner.js"
  * @typedef {object} Rules
  * @property {string} format
  * @property {number} version
  * @property {string} method
  * @property {number} sign A score times this is a cost.
+ * @property {number} islands
+ * @property {number} seats For migrants, on each island. A peer's has the last, on the first island.
  * @property {string[]} closing The stages that choose the winner, if there is noise.
  * @property {number} finals The evaluations that they make.
  * @property {number | null} seconds
@@ -16,6 +20,8 @@
  * @property {string | 0} tol
  * @typedef {{names: string[], bounds: [number | null, number | null][]}} Space An open side is null.
  * @typedef {{point: Float32Array, cost: number}} Answer
+ * @typedef {{point: Float32Array, scored: (score: number) => void}} Guest
+ * @typedef {{waiting: boolean, take(): Guest | undefined, offer(search: Search): void}} Company
  */
 
 const RECORD = { cost: 0, stalled: 3 };
@@ -30,6 +36,9 @@ export class Search {
   message = "";
   /** @type {Answer} */
   best = { point: new Float32Array(), cost: Infinity };
+  /** @type {number[]} The best score of each island. */
+  islandScores = [];
+  #received = 0;
   #scores = new Float32Array(256);
   #stalled = 0;
   #nonfinite = 0;
@@ -38,15 +47,20 @@ export class Search {
   #runner;
   #rules;
   #rows;
+  #population;
+  #company;
 
   /**
    * @param {Runner} runner @param {Rules} rules @param {number} generations
    * @param {number} rows The candidates that a generation scores.
+   * @param {number} population @param {Company} company
    */
-  constructor(runner, rules, generations, rows) {
+  constructor(runner, rules, generations, rows, population, company) {
     this.#runner = runner;
     this.#rules = rules;
     this.#rows = rows;
+    this.#population = population;
+    this.#company = company;
     this.generations = generations;
   }
 
@@ -71,16 +85,23 @@ export class Search {
       this.#clock = performance.now();
     };
     this.#clock = performance.now();
+    /** @type {RunOptions} */
+    const options = {
+      fetch: this.#rules.islands > 1 ? [...STANDING, "island_history"] : STANDING,
+      onSubmit: async (fetched) => {
+        if (!runner.midway) this.#observe(fetched);
+        await between();
+        return runner.midway || !(this.#reason() || this.#company.waiting);
+      },
+    };
+    /** @type {Guest | undefined} */
+    let guest;
     for (;;) {
       runner.reset(this.generation);
-      await runner.run("evolve", this.generations - this.generation, {
-        fetch: STANDING,
-        onSubmit: async (fetched) => {
-          if (!runner.midway) this.#observe(fetched);
-          await between();
-          return runner.midway || !this.#reason();
-        },
-      });
+      // A guest's generation is a submit of its own, so a full one goes between any two.
+      guest = this.generation && !guest ? this.#company.take() : undefined;
+      if (guest) await this.#welcome(guest, options);
+      else await runner.run("evolve", this.generations - this.generation, options);
       // With noise, a champion that reaches the target may have been lucky.
       const hopeful = targetCost !== null && this.best.cost <= targetCost;
       const reason = this.#reason();
@@ -92,6 +113,27 @@ export class Search {
       this.message = reached ? `Reached the target of ${target}.` : reason;
       return;
     }
+  }
+
+  /** @param {Guest} guest @param {RunOptions} options */
+  async #welcome({ point, scored }, options) {
+    const [runner, { seats, sign }] = [this.#runner, this.#rules];
+    const [seat, row] = [seats - 1, this.#population - seats];
+    runner.write("guests", new Float32Array(point), seat * point.length);
+    runner.write("taken", Uint32Array.of(1), seat);
+    this.#received++;
+    try {
+      await runner.run("welcome", 1, options);
+      scored(sign * new Float32Array(await runner.read("costs", row, 1))[0]);
+    } catch (error) {
+      // A peer must not be able to end the run.
+      if (!(error instanceof Fault) || error.thread !== row) throw error;
+      runner.reset(this.generation);
+      runner.write("guests", new Float32Array(this.best.point), seat * point.length);
+      await runner.run("readmit", 1, options);
+      scored(NaN);
+    }
+    runner.write("taken", Uint32Array.of(0), seat);
   }
 
   /** @param {ArrayBuffer[]} fetched */
@@ -110,6 +152,9 @@ export class Search {
     this.best = { point: champion, cost: record[RECORD.cost] };
     this.#stalled = record[RECORD.stalled];
     this.#nonfinite = new Uint32Array(fetched[3]).reduce((sum, count) => sum + count);
+    const latest = fetched[4] ? new Float32Array(fetched[4]) : [this.best.cost];
+    this.islandScores = Array.from(latest, (cost) => this.#rules.sign * cost);
+    this.#company.offer(this);
   }
 
   #reason() {
@@ -176,6 +221,7 @@ export class Search {
       nonfinite: this.#nonfinite,
       method,
       maximized: sign < 0,
+      migrants_received: this.#received,
       ...more,
       history: Array.from(this.history),
     };

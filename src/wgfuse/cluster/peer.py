@@ -1,0 +1,187 @@
+"""The WebRTC connection to one peer. web/static/peer.js is its twin."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from aiortc import RTCConfiguration, RTCIceServer, RTCPeerConnection, RTCSessionDescription
+from numpy.typing import NDArray
+
+from wgfuse.cluster import wire
+from wgfuse.core.text import printable
+from wgfuse.evolve.company import Terms
+
+CONNECT_SECONDS = 15.0
+STATUS_SECONDS = 1.0
+# For so long it may say nothing: while the hub lists it, and once that does not.
+SILENT_SECONDS, ABSENT_SECONDS = 30.0, 5.0
+
+log = logging.getLogger("wgfuse.cluster")
+
+
+class Champion(NamedTuple):
+    point: NDArray[np.float32]
+    score: float
+    generation: int
+
+
+class Ending(NamedTuple):
+    text: str  # The end of a sentence that starts with the peer's name.
+    trouble: bool = False  # Whether the user should hear of it.
+    final: bool = False  # Whether it is not to be tried again.
+
+
+def name_of(peer: str) -> str:
+    return f"Peer {peer[:4]}"
+
+
+def why_apart(servers: Sequence[dict[str, str]], ours: str, theirs: str) -> str:
+    """Given the descriptions that the two ends made of themselves."""
+    kinds = {server["urls"][:4] for server in servers}
+    if not theirs:
+        return "it did not answer"
+    if "a=candidate:" not in ours or "a=candidate:" not in theirs:
+        who = "it" if "a=candidate:" in ours else "this machine"
+        return f"{who} has no network address but loopback, or WebRTC is blocked there"
+    if "turn" in kinds and " typ relay" not in ours + theirs:
+        return "the hub's TURN server does not answer, or refuses the hub's password"
+    if "turn" in kinds:
+        return "a firewall blocks the way, even through the hub's TURN server"
+    if "stun" in kinds:
+        return (
+            "a firewall or a strict NAT is in the way. The hub's operator can name a TURN server, "
+            "with --turn"
+        )
+    return (
+        "it is on another network, or a firewall blocks UDP, and the hub names no STUN or TURN "
+        "server. Its operator can, with --stun and --turn"
+    )
+
+
+class Peer:
+    def __init__(
+        self,
+        name: str,
+        terms: Terms,
+        servers: Sequence[dict[str, str]],
+        deliver: Callable[[NDArray[np.float32]], None],
+    ) -> None:
+        self.name, self._servers, self._deliver = name, servers, deliver
+        self.born = self._heard = time.monotonic()
+        self.ending: Ending | None = None
+        self.greeted = False
+        self.settled = False  # It has sent its champion, or shown that it has none yet.
+        self._reader = wire.Reader(terms)
+        self._known = b""  # The last point that went either way.
+        self._next_status = self._next_migrant = 0.0
+        # With no list, even an empty one, aiortc would ask a public STUN server.
+        named = [
+            RTCIceServer(it["urls"], it.get("username"), it.get("credential")) for it in servers
+        ]
+        self._connection = RTCPeerConnection(RTCConfiguration(named))
+        self._channel = self._connection.createDataChannel("wgfuse", negotiated=True, id=0)
+        self._channel.on("open", lambda: self._send(wire.hello(terms)))
+        self._channel.on("message", self._receive)
+        self._channel.on("close", lambda: self.end(Ending("has gone") if self.greeted else None))
+        self._connection.on("datachannel", lambda _: self._dismiss("opened another channel"))
+
+    async def describe(self, offer: str | None = None) -> str | None:
+        """Makes an offer, or answers one, with all its candidates. None if that fails."""
+        connection = self._connection
+        with self._negotiating():
+            if offer is not None:
+                await self._accept("offer", offer)
+            await connection.setLocalDescription(
+                await (connection.createOffer() if offer is None else connection.createAnswer())
+            )
+            return str(connection.localDescription.sdp)
+
+    async def conclude(self, answer: str) -> None:
+        with self._negotiating():
+            if self._connection.signalingState == "have-local-offer":
+                await self._accept("answer", answer)
+
+    async def _accept(self, kind: str, sdp: str) -> None:
+        if sdp.count("\nm=") != 1 or "\nm=application " not in sdp:
+            raise ValueError("it describes more than a data channel")
+        await self._connection.setRemoteDescription(RTCSessionDescription(sdp, kind))
+
+    @contextmanager
+    def _negotiating(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Junk can come out of aiortc's parser as almost anything.
+            cause = printable(str(error)[:200]) or type(error).__name__
+            self.end(Ending(f"cannot be reached: the handshake failed ({cause})", trouble=True))
+
+    def why_apart(self) -> str:
+        ends: Any = self._connection.localDescription, self._connection.remoteDescription
+        return why_apart(self._servers, *(end.sdp if end else "" for end in ends))
+
+    def end(self, ending: Ending | None) -> None:
+        self.ending = self.ending or ending
+
+    def tend(self, champion: Champion | None, listed: bool) -> None:
+        """Sends what is due, and notices if it has failed."""
+        now, failed = time.monotonic(), self._connection.connectionState in ("failed", "closed")
+        if not self.greeted:
+            if failed or now > self.born + CONNECT_SECONDS:
+                apart = Ending(f"cannot be reached: {self.why_apart()}", trouble=True)
+                self.end(apart if listed else Ending("has gone"))
+        elif failed or now > self._heard + (SILENT_SECONDS if listed else ABSENT_SECONDS):
+            self.end(Ending("has gone"))
+        elif not self._channel.bufferedAmount:
+            if now >= self._next_migrant:
+                self._send_champion(champion)
+            if now >= self._next_status:
+                self._next_status = now + STATUS_SECONDS
+                self._send(wire.status(champion.generation if champion else 0))
+
+    def take_leave(self, champion: Champion | None) -> None:
+        """It answers by closing the connection."""
+        self._send_champion(champion)
+        self._send(wire.bye())
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    def _send_champion(self, champion: Champion | None) -> None:
+        if champion and (data := champion.point.tobytes()) != self._known:
+            self._known, messages = data, wire.migrant(champion.point, champion.score)
+            pause = max(len(messages) / wire.SENT_RATE, wire.LEAST_PAUSE)
+            self._next_migrant = time.monotonic() + pause
+            self._send(*messages)
+
+    def _send(self, *messages: str | bytes) -> None:
+        for message in messages if self._channel.readyState == "open" else ():
+            self._channel.send(message)
+
+    def _dismiss(self, text: str) -> None:
+        self.end(Ending(f"{text}, so it is ignored", trouble=True, final=True))
+
+    def _receive(self, message: str | bytes) -> None:
+        if self.ending:
+            return None
+        self._heard = time.monotonic()
+        try:
+            event = self._reader.read(message)
+        except wire.Breach as breach:
+            return self._dismiss(str(breach))
+        match event:
+            case wire.Hello(agent, same_search):
+                self.greeted = True
+                log.info("%s has joined, from %s.", self.name, agent)
+                if same_search:
+                    log.warning("%s has the same seed, and only repeats this search.", self.name)
+            case wire.Migrant(point, _):
+                self._known, self.settled = point.tobytes(), True
+                self._deliver(point)
+            case wire.Status():
+                self.settled = True
+            case wire.Bye():
+                self.end(Ending("has left", final=True))

@@ -1,0 +1,138 @@
+"""A search in progress as the driver sees it, whether it runs on one device or on a cluster."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgfuse.core.errors import CheckpointError
+from wgfuse.evolve import finals
+from wgfuse.evolve.method import Arrays
+from wgfuse.evolve.problem import Problem
+from wgfuse.evolve.ranking import Record
+
+Guests = Mapping[tuple[int, int], NDArray[np.float32]]  # Points, by island and seat.
+
+_MANY = 16  # Ties in fewer generations, or among fewer candidates, say little.
+
+
+class Answer(NamedTuple):
+    point: NDArray[np.float32]
+    cost: float
+
+
+class Standing(NamedTuple):
+    """How things stood after a whole generation. It holds whatever becomes of the device."""
+
+    generation: int
+    champion: Answer
+    stalled: int
+    nonfinite: int
+
+
+class Course(ABC):
+    noisy: bool
+    rows: int  # The candidates that a generation scores, on all its islands.
+    where: str  # The device, or the devices.
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.standing = Standing(0, Answer(np.zeros(0, np.float32), math.inf), 0, 0)
+        self._scores = np.zeros(0)
+        self._finals = 0  # How many were held before the present generation.
+        self._verdict: Answer | None = None  # Of the present generation's.
+
+    @property
+    def generation(self) -> int:
+        return self.standing.generation
+
+    @property
+    def history(self) -> NDArray[np.float64]:
+        return self._scores[: self.generation]
+
+    @property
+    def evaluations(self) -> int:
+        held = self._finals + (self._verdict is not None)
+        return self.generation * self.rows + held * finals.evaluations(self.problem.islands.count)
+
+    @property
+    def flat(self) -> bool:
+        """Whether it has gained nothing, and most of its last candidates tie with the best."""
+        space, cost = self.problem.space, self.standing.champion.cost
+        real = np.any((space.bounds[:, 0] < space.bounds[:, 1]) & ~space.integer)
+        if self.noisy or not real or not math.isfinite(cost) or self.history[0] != self.history[-1]:
+            return False
+        return bool(
+            min(self.rows, self.generation) >= _MANY and np.mean(self.costs() == cost) > 0.5
+        )
+
+    def advance(self, generations: int, enough: Callable[[], bool], guests: Guests) -> None:
+        """Runs at least one more generation, and stops after one in which `enough` says so.
+
+        That is asked some 20 times a second. If it raises, only `standing` can still be used.
+        `guests` join the first generation.
+        """
+        self._finals, self._verdict = self._finals + (self._verdict is not None), None
+        self._advance(generations, enough, guests)
+
+    def verdict(self, meanwhile: Callable[[], object]) -> Answer:
+        """The answer, were the search to end here."""
+        if not self.noisy:
+            return self.standing.champion
+        if self._verdict is None:
+            self._verdict = self._hold_finals(meanwhile)
+        return self._verdict
+
+    def state(self) -> Arrays:
+        """Between generations, all that is needed to go on exactly as this would."""
+        return {**self._counts(), **self._arrays()}
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        for name, blank in self.state().items():
+            found = state.get(name, np.array(""))
+            shape = (max(found.size, 1),) if name == "history" else blank.shape
+            if found.shape != shape or found.dtype.kind != blank.dtype.kind:
+                raise CheckpointError(f"its array `{name}` is missing, or has the wrong form")
+        self._scores, self._finals = state["history"].astype(np.float64), int(state["finals"])
+        self._stand(len(self._scores), state["champion"], state["record"], int(state["nonfinite"]))
+        self._restore(state)
+
+    def _counts(self) -> Arrays:
+        return {
+            "history": self.history.astype(np.float32),
+            "nonfinite": np.array(self.standing.nonfinite, np.int64),
+            "finals": np.array(self._finals, np.int64),
+        }
+
+    def _extend(self, costs: NDArray[np.float32]) -> int:
+        """Adds generations to the history, and gives their new number."""
+        done = self.generation + len(costs)
+        if done > len(self._scores):
+            self._scores = np.resize(self._scores, 2 * done)
+        self._scores[self.generation : done] = self.problem.sign * costs
+        return done
+
+    def _stand(self, generation: int, champion: Any, record: Any, nonfinite: int) -> None:
+        best = Answer(champion, float(record[Record.COST]))
+        self.standing = Standing(generation, best, int(record[Record.STALLED]), nonfinite)
+
+    @abstractmethod
+    def costs(self) -> NDArray[np.float32]:
+        """Of the last generation's candidates."""
+
+    @abstractmethod
+    def _advance(self, generations: int, enough: Callable[[], bool], guests: Guests) -> None: ...
+
+    @abstractmethod
+    def _hold_finals(self, meanwhile: Callable[[], object]) -> Answer: ...
+
+    @abstractmethod
+    def _arrays(self) -> Arrays: ...
+
+    @abstractmethod
+    def _restore(self, state: Mapping[str, NDArray[Any]]) -> None: ...

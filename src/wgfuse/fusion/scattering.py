@@ -1,0 +1,44 @@
+"""One call of `map`, in spans of rows on the devices of a cluster."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from wgfuse.core.tally import absorb
+from wgfuse.fusion.mapping import Harvest, MapCall
+from wgfuse.fusion.sharing import Job, lent_by, share_out
+from wgfuse.fusion.unpacking import assembled, gather
+from wgfuse.runtime.device import Device, Watcher
+
+SPANS_PER_WORKER = 4  # So that fast workers take more, and a lost one costs less.
+
+
+def scatter(call: MapCall, cluster: object, choice: object, watcher: Watcher | None) -> Any:
+    """Each row keeps its number, and so its random stream."""
+    if call.arguments.double and choice in (None, "auto"):
+        choice = "cpu"
+    with lent_by(cluster, choice) as crew:
+        count = max(min(SPANS_PER_WORKER * crew.size, call.rows), 1)
+        cuts = itertools.pairwise(call.rows * i // count for i in range(count + 1))
+        spans, shares = [range(*cut) for cut in cuts], [0.0] * count
+
+        def work(index: int, device: Device, check: Callable[[], None]) -> Harvest:
+            def watch(share: float) -> None:
+                check()
+                shares[index] = share
+
+            outcome = copy.copy(call).outcome(device, spans[index], watch)
+            shares[index] = 1.0
+            return outcome
+
+        jobs = [Job(partial(work, index)) for index in range(count)]
+        outcomes = share_out(crew, jobs, lambda: watcher and watcher(sum(shares) / count))
+    arrays = None
+    for span, outcome in zip(spans, outcomes, strict=True):
+        arrays = gather(arrays, outcome.arrays, span.start, call.rows)
+    absorb(each for outcome in outcomes for each in outcome.sums)
+    return assembled(outcomes[0].outputs, arrays)

@@ -1,0 +1,130 @@
+"""Shares out jobs among the devices that a cluster lends, and has a lost device's job done again.
+
+All compiling, and all that touches the user's objects, stays in this process: one thread drives
+each device. So a worker needs none of the user's code, and cannot have another version of it.
+"""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+from wgfuse.core.errors import DeviceError
+from wgfuse.runtime.device import Device
+
+WAIT_SECONDS = 0.05
+MOST_LOSSES = 3  # Of workers, to one job. By then it is likely to be what kills them.
+
+
+class WorkerLost(DeviceError):
+    """A lent device is gone, with all that was on it."""
+
+
+class Crew(Protocol):
+    size: int  # The devices that there are when all is well.
+
+    def ready(self) -> Sequence[Device]:
+        """Those that can work now. It replaces lost ones, and raises if none is going to come."""
+
+
+@runtime_checkable
+class Cluster(Protocol):
+    """What `cluster=` takes."""
+
+    def lend(self, device: str | None) -> AbstractContextManager[Crew]:
+        """`device` is what each worker picks on its own machine."""
+
+
+class Job(NamedTuple):
+    # It gets a device, and a function to call now and then, which raises if it is to give up.
+    work: Callable[[Device, Callable[[], None]], Any]
+    home: Device | None = None  # Where it has state. Elsewhere, it must build that again.
+
+
+class _GivenUp(Exception):
+    pass
+
+
+def lent_by(cluster: object, device: object) -> AbstractContextManager[Crew]:
+    if isinstance(cluster, type) or not isinstance(cluster, Cluster):
+        raise TypeError(f"`cluster` must be a `wgfuse.cluster.RayCluster()`, not {cluster!r}.")
+    if device is not None and not isinstance(device, str):
+        raise TypeError(
+            'With a cluster, `device` is what each worker picks on its own machine: "auto", "gpu", '
+            '"cpu", or part of an adapter\'s name.'
+        )
+    return cluster.lend(device)
+
+
+def share_out(crew: Crew, jobs: Sequence[Job], meanwhile: Callable[[], object]) -> list[Any]:
+    """What each job returns. If some raise, so does this, with the first of those in order."""
+    waiting, losses = list(range(len(jobs))), Counter[int]()
+    running: dict[Future[Any], tuple[int, Device]] = {}
+    results: list[Any] = [None] * len(jobs)
+    failure: BaseException | None = None
+    stops = [threading.Event() for _ in jobs]
+
+    def run(index: int, device: Device) -> Any:
+        def check() -> None:
+            if stops[index].is_set():
+                raise _GivenUp
+
+        return jobs[index].work(device, check)
+
+    # Threads that overlap in `catch_warnings` would leave the filters of one in place for good.
+    with warnings.catch_warnings(), ThreadPoolExecutor(crew.size, "wgfuse") as pool:
+        try:
+            while waiting or running:
+                ready, busy = crew.ready(), [device for _, device in running.values()]
+                for index, device in _matches(jobs, waiting, ready, busy):
+                    waiting.remove(index)
+                    running[pool.submit(run, index, device)] = index, device
+                if not running:
+                    threading.Event().wait(WAIT_SECONDS)
+                for future in wait(running, WAIT_SECONDS, FIRST_COMPLETED).done:
+                    (index, _), error = running.pop(future), future.exception()
+                    if stops[index].is_set():
+                        continue
+                    losses[index] += isinstance(error, WorkerLost)
+                    if error is None:
+                        results[index] = future.result()
+                    elif isinstance(error, WorkerLost) and losses[index] < MOST_LOSSES:
+                        waiting = sorted([*waiting, index])
+                    else:
+                        failure, waiting = error, [other for other in waiting if other < index]
+                        for stop in stops[index:]:
+                            stop.set()
+                meanwhile()
+        finally:
+            for stop in stops:
+                stop.set()
+    if isinstance(failure, WorkerLost):
+        failure.add_note(f"{MOST_LOSSES} workers were lost to the same work. Is memory short?")
+    if failure:
+        raise failure
+    return results
+
+
+def _matches(
+    jobs: Sequence[Job], waiting: Sequence[int], ready: Sequence[Device], busy: Sequence[Device]
+) -> list[tuple[int, Device]]:
+    """A job waits for its home, unless that is lost, or another device is home to none."""
+    idle, homes = [device for device in ready if device not in busy], {job.home for job in jobs}
+    matches: dict[int, Device] = {}
+    for index in waiting:
+        if (home := jobs[index].home) and home in idle:
+            idle.remove(matches.setdefault(index, home))
+    idle.sort(key=lambda device: device not in homes)
+    for index in waiting:
+        if (
+            idle
+            and index not in matches
+            and (jobs[index].home not in ready or idle[-1] not in homes)
+        ):
+            matches[index] = idle.pop()
+    return list(matches.items())

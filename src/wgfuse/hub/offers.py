@@ -1,0 +1,98 @@
+"""The searches that a hub has pages for: its demos, and its operator's own exports."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wgfuse.core.errors import warn
+from wgfuse.evolve.company import Identity
+from wgfuse.evolve.problem import pose
+from wgfuse.evolve.space import space_of
+from wgfuse.web import pages
+from wgfuse.web.export import export
+from wgfuse.workloads import backtest
+from wgfuse.workloads.backtest.evolving import GENERATIONS
+from wgfuse.workloads.tasks import TASKS
+
+DEMOS = {
+    "acrobot": "Acrobot",
+    "cartpole": "CartPole",
+    "mountaincar": "MountainCar",
+    "pendulum": "Pendulum",
+    "backtest": "Backtest",
+    "rastrigin": "Rastrigin",
+}
+MOST_BYTES = 2**28  # More than any export has.
+
+
+class Offer(NamedTuple):
+    path: str
+    title: str
+    make: Callable[[], str]  # Its HTML.
+    digest: Callable[[], str]  # Of its problem. Empty if it cannot join a room.
+    own: bool = False
+
+
+def demos() -> list[Offer]:
+    return [
+        Offer(f"demos/{name}", title, partial(_demo, name), partial(_digest, name))
+        for name, title in DEMOS.items()
+    ]
+
+
+def exports(files: Sequence[Path]) -> list[Offer]:
+    """Each is read now, and served as it was."""
+    offers: dict[str, Offer] = {}
+    for file in files:
+        offer = _exported(file.expanduser())
+        if offers.setdefault(offer.path, offer) is not offer:
+            raise ValueError(f"Two pages would be served as /{offer.path}. Rename {file}.")
+    return list(offers.values())
+
+
+def _keywords(name: str) -> dict[str, Any]:
+    """As for `wgfuse export NAME`."""
+    if name in TASKS:
+        return {**TASKS[name].for_export(0), "generations": TASKS[name].generations}
+    return {**backtest.for_export(backtest.synthetic()), "generations": GENERATIONS}
+
+
+def _demo(name: str) -> str:
+    with tempfile.TemporaryDirectory(prefix="wgfuse-") as folder:
+        export(path := Path(folder, "page.html"), seed=0, **_keywords(name))
+        return path.read_text("utf-8")
+
+
+def _digest(name: str) -> str:
+    """Without compiling it."""
+    given = _keywords(name)
+    space, sign = space_of(given["bounds"]), -1.0 if given["maximize"] else 1.0
+    return Identity.of(pose(given["f"], space, given["args"], sign, None, None, 0, "raise")).digest
+
+
+def _exported(file: Path) -> Offer:
+    wrong = ValueError(f"{file} is not the page of a search that `wgfuse export` wrote.")
+    if file.stat().st_size > MOST_BYTES or not file.is_file():
+        raise wrong
+    raw = file.read_bytes()
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = raw.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n")
+        data = json.loads(pages.data_of(text))
+        title, _ = str(data["title"]), data["rules"]
+        digest = str(data.get("room", {}).get("digest", ""))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise wrong from None
+    if not pages.is_intact(text):
+        raise ValueError(f"{file} has been changed, and no browser would run it. Export it again.")
+    if not digest:
+        warn(f"{file} is from a wgfuse that had no rooms. Export it again, for it to join them.")
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", file.stem).strip("-") or "page"
+    return Offer(f"pages/{name}", title, lambda: text, lambda: digest, own=True)

@@ -1,0 +1,179 @@
+// The part of a search's page that opens a room or joins one, and shows who is there.
+
+import { element, show, whole } from "./dom.js";
+import { IslandsView } from "./islands.js";
+import { Mesh } from "./mesh.js";
+import { codeIn, secret } from "./relay.js";
+
+/**
+ * @import {Island} from "./islands.js"
+ * @import {Neighbour} from "./mesh.js"
+ * @import {Room} from "./relay.js"
+ * @import {Search} from "./search.js"
+ * @import {Terms} from "./wire.js"
+ */
+
+const DRAW_MS = 250;
+const MOST_SHOWN = { own: 16, gone: 8 };
+
+/** A hub's URL gives a new room. @param {string} typed @returns {Room} */
+function roomAt(typed) {
+  const url = URL.canParse(typed.trim()) ? new URL(typed.trim()) : undefined;
+  if (!url || !["http:", "https:"].includes(url.protocol))
+    throw new RangeError("Give a hub's address or a room's link, with https:// or http://.");
+  if (url.hash && !codeIn(url.hash))
+    throw new RangeError("A room's link ends in # and a code of 32 hex digits.");
+  const path = url.pathname.replace(/(\/(room|results|bench|docs))?\/*$/, "/");
+  return { hub: url.origin + path, code: codeIn(url.hash) || secret() };
+}
+
+/** @param {Neighbour} neighbour @returns {Island} */
+function islandOf({ id, peer, ending, score, claim, migrants }) {
+  const row = { key: id, name: `Peer ${id.slice(0, 4)}`, score, claim, migrants };
+  if (peer?.agent) {
+    const twin = peer.sameSearch ? ". It has this seed, and only repeats this search" : "";
+    const note = `In ${peer.agent}, at generation ${whole(peer.generation)}${twin}.`;
+    return { ...row, note, trouble: peer.sameSearch };
+  }
+  // While it is tried again, why it failed still holds.
+  if (ending && (ending.trouble || !peer))
+    return { ...row, note: `It ${ending.text}.`, trouble: ending.trouble };
+  return { ...row, note: "Connecting." };
+}
+
+export class Company {
+  /** @type {Room | undefined} */
+  #room;
+  /** @type {Mesh | undefined} */
+  #mesh;
+  /** @type {Terms | undefined} */
+  #terms;
+  /** @type {Search | undefined} */
+  #search;
+  #view = new IslandsView();
+  #count;
+
+  /**
+   * @param {string | null} hub To suggest. @param {number} count The tab's own islands.
+   * @param {() => void} onJoining Before it joins a room that others may be in.
+   */
+  constructor(hub, count, onJoining) {
+    const served = document.querySelector("meta[name=wgfuse-hub]")?.getAttribute("content");
+    const [place, home] = [element("place"), served && new URL(served, location.href).href];
+    this.#count = count;
+    place.value = home || hub || "";
+    element("where").hidden = Boolean(home); // A hub's own pages can reach no other.
+    place.oninput = () => show("join", place.value.includes("#") ? "Join" : "Open a room");
+    place.onkeydown = ({ key }) => void (key === "Enter" && element("join").click());
+    element("join").onclick = () => this.#enter(place.value, onJoining);
+    element("leave").onclick = () => this.#exit();
+    element("link").onfocus = () => element("link").select();
+    element("copy").onclick = () => this.#copy();
+    addEventListener("pagehide", () => this.#disconnect());
+    addEventListener("pageshow", () => this.#connect());
+    setInterval(() => this.draw(), DRAW_MS);
+    if (home && codeIn(location.hash)) this.#enter(home + location.hash, onJoining);
+  }
+
+  /** From now on, it trades for this search. @param {Search} search @param {Terms} terms */
+  attend(search, terms) {
+    if (terms.identity.settings !== this.#terms?.identity.settings) this.#disconnect();
+    [this.#search, this.#terms] = [search, terms];
+    if (this.#mesh) Object.assign(this.#mesh.terms, terms);
+    this.#mesh?.restart();
+    this.#connect();
+  }
+
+  get waiting() {
+    return this.#mesh?.waiting ?? false;
+  }
+
+  /** @returns {import("./search.js").Guest | undefined} */
+  take() {
+    const sender = this.#mesh?.take();
+    if (!sender?.point) return;
+    const scored = (/** @type {number} */ score) => {
+      [sender.score, sender.migrants] = [score, sender.migrants + 1];
+    };
+    return { point: sender.point, scored };
+  }
+
+  /** @param {Search} search */
+  offer(search) {
+    const { best, score, generation } = search;
+    if (this.#mesh && search === this.#search && Number.isFinite(score))
+      this.#mesh.champion = { point: best.point, score, generation };
+  }
+
+  /** @param {string} typed @param {() => void} onJoining */
+  #enter(typed, onJoining) {
+    try {
+      if (!globalThis.RTCPeerConnection) throw new Error("This browser has WebRTC turned off.");
+      this.#room = roomAt(typed);
+      if (typed.includes("#")) onJoining();
+      element("link").value = `${this.#room.hub}room#${this.#room.code}`;
+      this.#connect();
+    } catch (error) {
+      this.#room = undefined;
+      const { name, message } = /** @type {Error} */ (error);
+      const mixed = "A page that came over HTTPS can only reach a hub that has HTTPS too.";
+      return show("company", name === "SecurityError" ? mixed : message);
+    }
+    this.draw();
+  }
+
+  #exit() {
+    this.#disconnect();
+    this.#room = undefined;
+    if (location.hash) history.replaceState(null, "", location.pathname);
+    show("company", "");
+    this.draw();
+  }
+
+  #connect() {
+    if (this.#mesh || !this.#room || !this.#terms) return;
+    this.#mesh = new Mesh(this.#room, this.#terms);
+    if (this.#search) this.offer(this.#search);
+  }
+
+  #disconnect() {
+    this.#mesh?.leave();
+    this.#mesh = undefined;
+  }
+
+  async #copy() {
+    element("link").select();
+    await navigator.clipboard?.writeText(element("link").value).catch(() => {});
+  }
+
+  draw() {
+    const [mesh, search, inside] = [this.#mesh, this.#search, Boolean(this.#room)];
+    [element("entry").hidden, element("inside").hidden] = [inside, !inside];
+    element("islands").hidden = !inside && this.#count === 1;
+    if (element("islands").hidden) return;
+    const own = Array.from({ length: Math.min(this.#count, MOST_SHOWN.own) }, (_, i) => ({
+      key: `${i}`,
+      name: this.#count > 1 ? `Island ${i}` : "This tab",
+      note: mesh?.relay.me && !i ? `Peers know it as ${mesh.relay.me.slice(0, 4)}.` : "",
+      score: search?.islandScores[i],
+    }));
+    const all = [...(mesh?.neighbours.values() ?? [])];
+    const listed = new Set(mesh?.relay.members.map(({ id }) => id));
+    const gone = all.filter(({ id, peer }) => !peer && !listed.has(id));
+    const forgotten = new Set(gone.slice(0, -MOST_SHOWN.gone));
+    const peers = all.filter((each) => !forgotten.has(each)).map(islandOf);
+    this.#view.draw([...own, ...peers], search?.generation ?? 0);
+    if (inside) show("company", this.#status(all.filter(({ peer }) => peer?.agent).length));
+  }
+
+  /** @param {number} connected */
+  #status(connected) {
+    const relay = this.#mesh?.relay;
+    if (!relay) return "It joins when the search is ready.";
+    if (relay.trouble) return `${relay.trouble} The search goes on, and keeps trying.`;
+    if (!relay.inside) return "Calling the hub.";
+    if (!connected) return relay.members.length ? "No peer is connected." : "Nobody else is here.";
+    const idle = this.#search?.generation ? "" : " Press Run to take part.";
+    return `${connected} peer${connected > 1 ? "s are" : " is"} connected.${idle}`;
+  }
+}

@@ -1,0 +1,41 @@
+// Where a room's link leads. It asks the relay what the room runs, and goes to that page.
+
+import { element, make, show } from "./dom.js";
+import { Relay, codeIn, secret } from "./relay.js";
+
+/** @type {{offers: {path: string, title: string, digest: string, own: boolean}[]}} */
+const { offers } = JSON.parse(element("data").textContent);
+if (!location.hash) history.replaceState(null, "", `#${secret()}`);
+const code = codeIn(location.hash);
+
+/** @param {Relay} relay */
+function follow({ inside, members, trouble }) {
+  const known = members.map(({ problem }) => offers.find((it) => it.digest === problem.digest));
+  const own = offers.filter((it) => it.own);
+  const only = inside && !members.length && own.length === 1 ? own[0] : undefined;
+  const offer = known.find(Boolean) ?? only;
+  if (offer) return location.replace(`${offer.path}#${code}`);
+  element("choice").hidden = !inside || members.length > 0;
+  if (!inside) return show("state", `${trouble} This page keeps trying.`);
+  if (!members.length) return show("state", "Nobody is here yet.");
+  const advice = "Join it from Python, or paste this link into an exported page of that problem.";
+  show(
+    "state",
+    `This room runs “${members[0].problem.name}”, in a form that the hub has no page for. ${advice}`,
+  );
+}
+
+document.title = "A room · wgfuse";
+addEventListener("hashchange", () => location.reload());
+show("command", `wgfuse evolve TASK --time-limit 600 --room ${location.href}`);
+for (const { path, title } of offers) {
+  element("offers").append(make("a", { className: "button", href: `${path}#${code}` }, title));
+}
+if (code) {
+  show("state", "Calling the hub.");
+  const room = { hub: new URL(".", location.href).href, code };
+  /** @type {Relay} */
+  const relay = new Relay(room, null, () => follow(relay));
+} else {
+  show("state", "This link is cut short, or damaged: it must end in # and 32 hex digits.");
+}

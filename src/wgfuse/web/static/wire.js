@@ -1,0 +1,156 @@
+// What two peers say to each other, and the checks on all of it, as in cluster/wire.py.
+
+/**
+ * @typedef {Record<keyof typeof PARTS, string | number>} Identity
+ * @typedef {object} Terms
+ * @property {string} name
+ * @property {string} digest
+ * @property {Identity} identity
+ * @property {string} search
+ * @property {[number | null, number | null][]} bounds An open side is null.
+ * @typedef {{type: "hello", agent: string, sameSearch: boolean}
+ *   | {type: "status", generation: number}
+ *   | {type: "migrant", point: Float32Array, score: number}
+ *   | {type: "bye"}} Event
+ */
+
+export const VERSION = 1;
+export const MOST_PEERS = 15;
+export const SENT = { rate: 16, leastPause: 0.25 };
+const ALLOWED = { rate: 64, burst: 1024 };
+const MOST_TEXT = 4096;
+const CHUNK_BYTES = 2 ** 14;
+const NONSENSE = "sent a message that makes no sense";
+
+const PARTS = {
+  parameters: "the number of parameters",
+  direction: "the direction",
+  objective: "the objective's code",
+  bounds: "the bounds",
+  args: "the arguments",
+  settings: "the settings",
+};
+
+/** Why a peer is sent away for good: the end of a sentence that starts with its name. */
+export class Breach extends Error {}
+
+export const seconds = () => performance.now() / 1000;
+
+/** @param {string} type */
+export function text(type, fields = {}) {
+  return JSON.stringify({ type, ...fields });
+}
+
+/** @param {Terms} terms */
+export function hello({ identity, search }) {
+  return text("hello", { version: VERSION, agent: "browser", problem: identity, search });
+}
+
+/** @param {Float32Array} point @param {number} score */
+export function migrant(point, score) {
+  const bytes = new DataView(new ArrayBuffer(4 * point.length));
+  point.forEach((value, i) => bytes.setFloat32(4 * i, value, true));
+  const chunks = Array.from({ length: Math.ceil(bytes.byteLength / CHUNK_BYTES) }, (_, i) => {
+    return bytes.buffer.slice(i * CHUNK_BYTES, (i + 1) * CHUNK_BYTES);
+  });
+  return [text("migrant", { score, length: point.length }), ...chunks];
+}
+
+/** @param {any} value */
+function isCount(value) {
+  return Number.isInteger(value) && value >= 0 && value < 2 ** 31;
+}
+
+/** @param {any} value */
+function isObject(value) {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** @param {string} message */
+function parsed(message) {
+  if (message.length > MOST_TEXT) throw new Breach("sent a message that is too long");
+  let data;
+  try {
+    data = JSON.parse(message);
+  } catch {
+    throw new Breach(NONSENSE);
+  }
+  if (!isObject(data) || typeof data.type !== "string") throw new Breach(NONSENSE);
+  return data;
+}
+
+/** Of one peer's messages, in order. */
+export class Reader {
+  #tokens = ALLOWED.burst;
+  #greeted = false;
+  /** @type {{bytes: Uint8Array, filled: number, score: number} | undefined} The one on its way. */
+  #migrant;
+  #terms;
+  #clock;
+  #counted;
+
+  /** @param {Terms} terms */
+  constructor(terms, clock = seconds) {
+    this.#terms = terms;
+    this.#clock = clock;
+    this.#counted = clock();
+  }
+
+  /** @param {string | ArrayBuffer} message @returns {Event | undefined} */
+  read(message) {
+    const now = this.#clock();
+    this.#tokens = Math.min(this.#tokens + (now - this.#counted) * ALLOWED.rate, ALLOWED.burst) - 1;
+    this.#counted = now;
+    if (this.#tokens < 0) throw new Breach("sent too many messages");
+    if (typeof message !== "string") return this.#chunk(new Uint8Array(message));
+    if (this.#migrant) throw new Breach("sent a migrant that is too short");
+    const data = parsed(message);
+    if (!this.#greeted) return this.#hello(data);
+    const { type, generation, score, length } = data;
+    if (type === "status" && isCount(generation)) return { type, generation };
+    if (type === "bye") return { type };
+    if (type === "migrant" && Number.isFinite(score) && length !== undefined) {
+      if (length !== this.#terms.bounds.length)
+        throw new Breach("sent a migrant of the wrong length");
+      this.#migrant = { bytes: new Uint8Array(4 * length), filled: 0, score };
+    } else if (["hello", "status", "migrant"].includes(type)) throw new Breach(NONSENSE);
+  }
+
+  /** @param {any} data @returns {Event} */
+  #hello({ type, version, problem, agent, search }) {
+    if (type === "hello" && isCount(version) && version !== VERSION)
+      throw new Breach(`speaks version ${version} of the protocol, and this is ${VERSION}`);
+    if (type !== "hello" || !isCount(version) || !isObject(problem)) throw new Breach(NONSENSE);
+    const ours = /** @type {Record<string, unknown>} */ (this.#terms.identity);
+    const parts = Object.entries(PARTS).filter(([key]) => problem[key] !== ours[key]);
+    if (parts.length) {
+      const { settings } = problem;
+      const detail = settings && typeof settings === "string" ? ` (${settings.slice(0, 200)})` : "";
+      const list = parts.map(([, words]) => words).join(", ");
+      throw new Breach(`runs another problem, which differs in ${list}${detail}`);
+    }
+    this.#greeted = true;
+    const sameSearch = search === this.#terms.search;
+    return { type, agent: agent === "Python" ? agent : "a browser", sameSearch };
+  }
+
+  /** @param {Uint8Array} chunk @returns {Event | undefined} */
+  #chunk(chunk) {
+    const [coming, { bounds }] = [this.#migrant, this.#terms];
+    if (!coming) throw new Breach(NONSENSE);
+    if (chunk.length !== Math.min(coming.bytes.length - coming.filled, CHUNK_BYTES))
+      throw new Breach("sent a migrant of the wrong length");
+    coming.bytes.set(chunk, coming.filled);
+    coming.filled += chunk.length;
+    if (coming.filled < coming.bytes.length) return;
+    this.#migrant = undefined;
+    const bytes = new DataView(coming.bytes.buffer);
+    const point = Float32Array.from(bounds, (_, i) => bytes.getFloat32(4 * i, true));
+    if (!point.every(Number.isFinite)) throw new Breach("sent a migrant that is not finite");
+    const inside = bounds.every(([low, high], i) => {
+      return Math.fround(low ?? -Infinity) <= point[i] && point[i] <= Math.fround(high ?? Infinity);
+    });
+    if (!inside) throw new Breach("sent a migrant that is out of bounds");
+    return { type: "migrant", point, score: coming.score };
+  }
+}

@@ -1,0 +1,151 @@
+"""Islands on one device. The oracles are searches with no islands, and the islands' own records."""
+
+import numpy as np
+import pytest
+from support import resumable
+from support.commands import error_of, json_of, run
+from support.effort import rarely
+
+import wgfuse
+from wgfuse.evolve.evolution import Evolution
+from wgfuse.evolve.method import island_seed
+from wgfuse.evolve.problem import METHODS, Islands, Limits, pose
+from wgfuse.evolve.ranking import Record
+from wgfuse.evolve.space import space_of
+from wgfuse.runtime.selection import select
+from wgfuse.workloads.functions import rastrigin
+
+BOX = [(-5.12, 5.12)] * 10
+SMALL = {"population": 16, "seed": 3, "device": "gpu"}
+ON_BOTH = [*((method, "gpu") for method in METHODS), ("de", "cpu"), rarely("snes", "cpu")]
+
+
+def evolution_of(method, islands, f=rastrigin, bounds=BOX, in_room=False):
+    problem = pose(f, space_of(bounds), (), 1.0, method, 16, 3, "raise", islands, in_room)
+    return Evolution(problem, Limits(10**6), select("gpu"))
+
+
+def advance(evolution, generations, guests=None):
+    """Gives each island's best cost."""
+    end = evolution.generation + generations
+    while evolution.generation < end:
+        evolution.advance(end - evolution.generation, lambda: False, guests or {})
+    return evolution.islands()[1][:, Record.COST].copy()
+
+
+@pytest.mark.parametrize(("method", "device"), ON_BOTH)
+def test_islands_that_never_meet_are_separate_searches(method, device):
+    options = {"method": method, "population": 16, "generations": 40, "device": device}
+    seed = 2**64 - 5
+    together = wgfuse.minimize(rastrigin, BOX, islands=3, topology="none", seed=seed, **options)
+    apart = [
+        wgfuse.minimize(rastrigin, BOX, seed=island_seed(seed, i), **options) for i in range(3)
+    ]
+    assert len({each.fun for each in apart}) == 3
+    assert together.history.tolist() == np.min([each.history for each in apart], 0).tolist()
+    assert together.x.tolist() == min(apart, key=lambda each: each.fun).x.tolist()
+    assert together.nfev == sum(each.nfev for each in apart)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("topology", ["ring", "full"])
+def test_champions_go_to_the_neighbours_at_each_interval(method, topology):
+    meeting = evolution_of(method, Islands(5, topology, 7))
+    before = advance(meeting, 7)
+    assert before.tolist() == advance(evolution_of(method, Islands(5, "none")), 7).tolist()
+    champions = meeting.islands()[0]
+    after = advance(meeting, 1)
+    candidates = meeting.state()["candidates"]
+    for island, rows in enumerate(candidates):
+        came = {i for i in range(5) if i != island and (rows == champions[i]).all(1).any()}
+        assert came == ({(island - 1) % 5} if topology == "ring" else {*range(5)} - {island})
+        assert after[island] <= before[[*came]].min()
+
+
+def test_a_champion_that_is_no_news_stays_at_home():
+    evolution = evolution_of("ga", Islands(2, "ring", 5), lambda x: 0 * x[0] + 1)
+    for generations, comes in (6, True), (5, False):
+        advance(evolution, generations)
+        rows = evolution.state()["candidates"][0]
+        assert (rows == evolution.islands()[0][1]).all(1).any() == comes
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_search_goes_on_from_a_guest_that_is_far_ahead(method):
+    def distance(p):
+        return (p["n"] - 7) ** 2 + np.log(p["rate"] / 0.5) ** 2 + (p["a"] - 1) ** 2 + p["b"] ** 2
+
+    bounds = {"n": (1, 999, "int"), "rate": (1e-9, 1e9, "log"), "a": (-99, 99), "b": (-99, 99)}
+    evolution = evolution_of(method, Islands(), distance, bounds, in_room=True)
+    assert advance(evolution, 2) > 1
+    guest = np.float32([7, 0.5, 1, 0.125])
+    assert advance(evolution, 1, {(0, 0): guest}) == pytest.approx(0.125**2)
+    assert evolution.standing.champion.point == pytest.approx(guest, rel=1e-5)
+    if method != "de":  # Its best point is a parent, and is not scored again.
+        advance(evolution, 1)
+        assert evolution.costs()[0, 0] == pytest.approx(0.125**2, rel=1e-3)
+    else:
+        assert evolution.state()["parent_costs"].min() == pytest.approx(0.125**2)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_noisy_search_with_islands_resumes_and_finds_the_optimum(tmp_path, method):
+    options = {**SMALL, "method": method, "islands": 3, "migration_interval": 4}
+    resumable.search(tmp_path / "run", 10, **options)
+    whole = resumable.search(None, 60, **options)
+    assert resumable.search(tmp_path / "run", 60, device="gpu").to_json() == whole.to_json()
+    assert whole.x == pytest.approx({"n": 4, "rate": 0.5, "bias": -0.25}, abs=0.05)
+    assert whole.nfev == 60 * 3 * 16 * (2 if method == "de" else 1) + (3 * 16 + 1) * 64
+    with pytest.raises(wgfuse.CheckpointError, match="topology: ring there, full here"):
+        resumable.search(tmp_path / "run", 70, topology="full")
+
+
+def test_the_stopping_rules_watch_all_islands():
+    options = {**SMALL, "islands": 4, "generations": 300}
+    whole = wgfuse.minimize(rastrigin, BOX, **options).history
+    reached = wgfuse.minimize(rastrigin, BOX, target=whole[50], **options)
+    assert reached.nit == np.argmax(whole <= whole[50]) + 1
+    stalled = wgfuse.minimize(rastrigin, BOX, patience=4, **options)
+    assert stalled.nit == np.argmax(whole[4:] == whole[:-4]) + 5
+    stepped = wgfuse.minimize(rastrigin, BOX, callback=lambda result: result.nit == 45, **options)
+    assert stepped.history.tolist() == whole[:45].tolist()
+
+
+def test_a_fault_names_its_island():
+    def fragile(x):
+        assert x[0] < 5.0
+        return -x[0]
+
+    with pytest.raises(AssertionError, match=r"generation \d+, island \d, candidate \d+") as caught:
+        wgfuse.minimize(fragile, BOX, islands=4, **{**SMALL, "method": "ga"})
+    assert caught.value.candidate[0] >= 5
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"islands": 0}, ValueError, "`islands` must be from 1 to 256, not 0"),
+        ({"islands": 2.5}, TypeError, "`islands` must be an integer"),
+        ({"islands": 2, "topology": "star"}, ValueError, "The topologies are: ring, full, none"),
+        ({"migration_interval": 0}, ValueError, "`migration_interval` must be from 1"),
+        ({"islands": 17, "topology": "full"}, ValueError, "`population` must be from 17"),
+        ({"room": "http://hub/room#" + "0" * 32}, TypeError, r"wgfuse.cluster.Room\(LINK\)"),
+        ({"islands": 2, "cluster": "ray"}, TypeError, r"wgfuse.cluster.RayCluster\(\)"),
+        ({"cluster": wgfuse.cluster.RayCluster()}, ValueError, "Pass `islands`"),
+    ],
+)
+def test_mistakes(options, error, message):
+    with pytest.raises(error, match=message):
+        wgfuse.minimize(rastrigin, BOX, **SMALL, **options)
+
+
+def test_the_command(tmp_path):
+    flags = "--islands 3 --topology full --migration-interval 5 --population 16 --seed 3".split()
+    found = json_of("evolve", "rastrigin", *flags, "--generations", 12)
+    options = {"islands": 3, "topology": "full", "migration_interval": 5, "generations": 12}
+    assert found == wgfuse.minimize(rastrigin, BOX, **options, **SMALL).to_json()
+    run("evolve", "rastrigin", *flags, "--generations", 6, "--checkpoint", tmp_path / "run")
+    resumed = run("evolve", "rastrigin", "--generations", 12, "--checkpoint", tmp_path / "run")
+    assert "16 candidates on each of 3 islands" in resumed.stdout
+    assert f"{found['fun']:.7g}" in resumed.stdout
+    assert "Give one of them" in error_of("evolve", "sphere", "--room", "a", "--hub", "b")
