@@ -58,7 +58,7 @@ def own_hub(database, tmp_path):
 def from_disk(open_tab, path, link, *args, **options):
     wgfuse.export(path, *args, **{**SEARCH, **options})
     reach(tab := open_tab(path.as_uri()), "ready")
-    fill(tab, **{"A hub’s address, or a room’s link": link})
+    tab.get_by_label("link").first.fill(link)
     tab.get_by_role("button", name="Join" if "#" in link else "Open a room").click()
     reach(tab, "ready")
     return tab
