@@ -68,16 +68,16 @@ def measure(settings):
 
 
 def compare(subject, control):
-    """How much lower the subject's median is, its 95% interval, Vargha and Delaney's A, and p."""
+    """The ratio of the medians, its 95% interval, Vargha and Delaney's A, and p."""
 
-    def gain(ours, theirs, axis=-1):
-        return 1 - np.median(ours, axis) / np.median(theirs, axis)
+    def ratio(ours, theirs, axis=-1):
+        return np.median(ours, axis) / np.median(theirs, axis)
 
     random = np.random.default_rng(0)
-    interval = stats.bootstrap((subject, control), gain, method="percentile", rng=random)
+    interval = stats.bootstrap((subject, control), ratio, method="percentile", rng=random)
     test = stats.mannwhitneyu(control, subject)
     wins = test.statistic / (len(subject) * len(control))
-    return gain(subject, control), *interval.confidence_interval, wins, test.pvalue
+    return ratio(subject, control), *interval.confidence_interval, wins, test.pvalue
 
 
 def holm(p_values):
@@ -104,7 +104,7 @@ def report(found):
     print(f"{found['device']}: {len(first)} seeds, {first[0]['nfev']:,} evaluations.")
     for budget in BUDGETS:
         print(f"\nAfter {budget} of them:\n")
-        print("| method | arm | median | quartiles | the ring's gain | 95% | A | p | seconds |")
+        print("| method | arm | median | quartiles | the ring over it | 95% | A | p | seconds |")
         print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
         for key in (key for key in scores if key[0] == budget):
             _, method, arm = key
@@ -112,9 +112,9 @@ def report(found):
             cells = [f"`{method}`" * (arm == SUBJECT), arm, f"{median:,.0f}"]
             cells += [f"{low:,.0f} to {high:,.0f}", "", "", "", ""]
             if key in tests:
-                gain, least, most, wins, _ = tests[key]
-                interval = f"{least:+.1%} to {most:+.1%}"
-                cells[4:] = f"{gain:+.1%}", interval, f"{wins:.2f}", f"{adjusted[key]:.1g}"
+                ratio, least, most, wins, _ = tests[key]
+                interval = f"{least:#.3g} to {most:#.3g}"
+                cells[4:] = f"{ratio:#.3g}", interval, f"{wins:.2f}", f"{adjusted[key]:.1g}"
             seconds = np.median([run["seconds"] for run in runs[method][arm]])
             print("|", " | ".join([*cells, f"{seconds:.2f}" * (budget == "all")]), "|")
 

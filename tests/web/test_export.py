@@ -58,6 +58,22 @@ def test_text_stays_text_and_a_result_is_pythons(visit, tmp_path):
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
 
 
+def test_islands_run_as_in_python_and_each_is_drawn(visit):
+    def bowl(x, rng):
+        return np.sum(x**2) + rng.random()
+
+    options = {"args": wgfuse.Random(5), "population": 8, "generations": 12, "seed": 1}
+    options |= {"method": "ga", "islands": 3, "migration_interval": 4}
+    page = visit(bowl, [(-5, 5)] * 4, hub="https://hub.test/results", **options)
+    assert_same(finish(page), wgfuse.minimize(bowl, [(-5, 5)] * 4, device="gpu", **options))
+    assert page.locator("#peers .key").all_inner_texts() == ["Island 0", "Island 1", "Island 2"]
+    assert page.locator("#each .curve").count() == 3
+    assert page.input_value("#place") == "https://hub.test"
+    page.fill("#place", "hub.test/room#12")
+    page.get_by_role("button", name="Join").click()
+    assert "with https:// or http://" in page.inner_text("#company")
+
+
 @dataclasses.dataclass
 class Bowl:
     centre: float

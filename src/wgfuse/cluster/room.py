@@ -29,6 +29,8 @@ class Room:
         if not isinstance(link, str):
             raise TypeError(f"A room's link must be a string, not {type(link).__name__}.")
         address, _, code = link.strip().partition("#")
+        if _CODE.fullmatch((address or code).lower()):
+            raise ValueError("That is a code alone. A room's link is HUB/room#CODE.")
         self.hub, self._code = hub_url(address), code.lower()
         if not _CODE.fullmatch(self._code):
             found = f"a wrong one, of {len(code)} characters" if code else "none"

@@ -1,10 +1,12 @@
 """A hub's URL, as users give it."""
 
+import re
 from urllib import parse
 
 from wgfuse.core.ports import is_loopback
 
-_ENDINGS = "/api/results", "/results", "/bench", "/docs", "/room"  # As copied from a browser.
+# As copied from a browser.
+_PAGE = re.compile(r"(/(api/results|results|bench|docs|room|(demos|pages)/[\w-]+))?/*$")
 
 
 def hub_url(url: str) -> str:
@@ -19,9 +21,7 @@ def hub_url(url: str) -> str:
         raise ValueError(f"A hub's URL starts with https:// or http://, and {shown!r} is not one.")
     if "@" in parts.netloc:
         raise ValueError("A hub needs no name or password. Leave them out of its URL.")
-    path = parts.path.rstrip("/")
-    path = next((path.removesuffix(end) for end in _ENDINGS if path.endswith(end)), path)
-    return parse.urlunsplit((parts.scheme, parts.netloc, path, "", ""))
+    return parse.urlunsplit((parts.scheme, parts.netloc, _PAGE.sub("", parts.path), "", ""))
 
 
 def is_local(url: str) -> bool:

@@ -23,7 +23,10 @@ function roomAt(typed) {
     throw new RangeError("Give a hub's address or a room's link, with https:// or http://.");
   if (url.hash && !codeIn(url.hash))
     throw new RangeError("A room's link ends in # and a code of 32 hex digits.");
-  const path = url.pathname.replace(/(\/(room|results|bench|docs))?\/*$/, "/");
+  const path = url.pathname.replace(
+    /(\/(room|results|bench|docs|(demos|pages)\/[\w-]+))?\/*$/,
+    "/",
+  );
   return { hub: url.origin + path, code: codeIn(url.hash) || secret() };
 }
 
