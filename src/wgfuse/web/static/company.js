@@ -31,8 +31,9 @@ function roomAt(typed) {
 }
 
 /** @param {Neighbour} neighbour @returns {Island} */
-function islandOf({ id, peer, ending, score, claim, migrants }) {
-  const row = { key: id, name: `Peer ${id.slice(0, 4)}`, score, claim, migrants };
+function islandOf({ id, peer, ending, scored, claim, migrants }) {
+  // A newer claim beside an older score would make an honest peer look like a liar.
+  const row = { key: id, name: `Peer ${id.slice(0, 4)}`, claim, ...scored, migrants };
   if (peer?.agent) {
     const twin = peer.sameSearch ? ". It has this seed, and only repeats this search" : "";
     const note = `In ${peer.agent}, at generation ${whole(peer.generation)}${twin}.`;
@@ -95,10 +96,11 @@ export class Company {
   take() {
     const sender = this.#mesh?.take();
     if (!sender?.point) return;
+    const { point, claim } = sender;
     const scored = (/** @type {number} */ score) => {
-      [sender.score, sender.migrants] = [score, sender.migrants + 1];
+      [sender.scored, sender.migrants] = [{ score, claim }, sender.migrants + 1];
     };
-    return { point: sender.point, scored };
+    return { point, scored };
   }
 
   /** @param {Search} search */

@@ -15,7 +15,7 @@ import { MOST_PEERS, seconds } from "./wire.js";
  * @property {number} until It is left alone until then.
  * @property {Float32Array} [point] Its last migrant.
  * @property {number} [claim] What it says that scores.
- * @property {number} [score] What the last to be scored here did.
+ * @property {{score: number, claim?: number}} [scored] Of the last to be scored here.
  * @property {number} migrants How many have been.
  */
 
@@ -55,7 +55,7 @@ export class Mesh {
   restart() {
     this.champion = undefined;
     for (const each of this.neighbours.values()) {
-      [each.score, each.migrants] = [undefined, 0];
+      [each.scored, each.migrants] = [undefined, 0];
       if (each.point && each.peer) this.#queue.add(each);
     }
   }
