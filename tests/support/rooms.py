@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 import itertools
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -181,7 +182,8 @@ def intrude(room, *scripts, tamper=lambda sdp: sdp, patience=60):
     async def converse(socket, connection, channel):
         while (answer := json.loads(await socket.recv()))["type"] != "answer":
             pass
-        await connection.setRemoteDescription(RTCSessionDescription(answer["sdp"], "answer"))
+        unlimited = re.sub(r"max-message-size:\d+", f"max-message-size:{2**30}", answer["sdp"])
+        await connection.setRemoteDescription(RTCSessionDescription(unlimited, "answer"))
         while channel.readyState != "open":
             await asyncio.sleep(0.02)
 

@@ -76,7 +76,7 @@ class Peer:
         self.ending: Ending | None = None
         self.greeted = False
         self.settled = False  # It has sent its champion, or shown that it has none yet.
-        self._reader = wire.Reader(terms)
+        self._reader, self._migrant_bytes = wire.Reader(terms), 4 * len(terms.bounds)
         self._known = b""  # The last point that went either way.
         self._next_status = self._next_migrant = 0.0
         # With no list, even an empty one, aiortc would ask a public STUN server.
@@ -129,7 +129,10 @@ class Peer:
     def tend(self, champion: Champion | None, listed: bool) -> None:
         """Sends what is due, and notices if it has failed."""
         now, failed = time.monotonic(), self._connection.connectionState in ("failed", "closed")
-        if not self.greeted:
+        # aiortc gathers a message of any size. Its window, of 1 MiB, is less what it holds.
+        if getattr(self._connection.sctp, "_advertised_rwnd", 0) < -self._migrant_bytes:
+            self._dismiss("sent a message that has no end")
+        elif not self.greeted:
             if failed or now > self.born + CONNECT_SECONDS:
                 apart = Ending(f"cannot be reached: {self.why_apart()}", trouble=True)
                 self.end(apart if listed else Ending("has gone"))

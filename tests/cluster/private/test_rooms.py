@@ -76,6 +76,8 @@ def test_lies_and_junk_gain_nothing(hub, said):
         for words in junk(terms):
             assert said(words) == 1, words
         assert not said("\x1b") and victim.latest.migrants_received == 0
+        intrude(room, [hello(terms), bytes(2**23)])
+        assert said("sent a message that has no end") == 1
         intrude(room, [lambda: said("the handshake failed")], tamper=lambda sdp: "v=0\r\nm=audio")
 
         def scored(count):
