@@ -65,3 +65,12 @@ def test_the_oracle_refuses_rows_that_share_their_random_points():
     right = with_numpy.per_step(case)(1)
     verdicts = oracle.judge(case, [right, np.full(200, 79)], with_numpy.in_float64)
     assert [verdict["wrong"] for verdict in verdicts] == [0, 200]
+
+
+def test_the_statistics_of_the_experiment_on_migration():
+    islands = runpy.run_path(str(BENCHMARKS / "islands.py"))
+    ours, theirs = np.array([1.0, 2, 3, 4, 6]), np.array([5.0, 7, 8, 9, 10])
+    ratio, least, most, wins, p = islands["compare"](ours, theirs)
+    # Ours is lower in 24 of 25 pairs. Of the 252 orders, 2 at each end are that extreme.
+    assert (ratio, wins, p) == pytest.approx((3 / 8, 24 / 25, 4 / 252)) and least < ratio < most
+    assert islands["holm"]([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
