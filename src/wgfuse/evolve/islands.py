@@ -80,6 +80,19 @@ def follow(
         centre[column, 0] = candidates[best, column]
 
 
+def remember(column: int, _: int, costs: Any, taken: Any, points: Any, favourite: Any) -> None:
+    """Keeps the room's best guest: in each row a gene and, so that no threads race, its cost."""
+    row = len(costs) - len(taken)
+    if taken[-1] and costs[row] < favourite[column, 1]:
+        favourite[column] = points[row, column], costs[row]
+
+
+def nominate(column: int, _: int, favourite: Any, finalists: Any) -> None:
+    """With noise no champion is kept, and a wide distribution drifts off a narrow optimum."""
+    if favourite[column, 1] < math.inf:
+        finalists[-1, column] = favourite[column, 0]
+
+
 def keep_overall(
     column: int,
     generation: int,

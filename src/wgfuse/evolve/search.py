@@ -96,6 +96,9 @@ class _Builder:
             if self._decoding:
                 self._points = builder.array("points", np.float32, rows, problem.genes)
                 self._stride = 0
+            self._favourite = None
+            if problem.in_room and self._noisy and method.centre:
+                self._favourite = builder.data("favourite", np.full((problem.genes, 2), math.inf))
 
     def search(self, rules: Rules, history_length: int) -> Search:
         method = self._method
@@ -183,6 +186,9 @@ class _Builder:
             if method.centre:
                 ranked = self._leaders, self._lows, taken, method.candidates
                 after.append(kernel(islands.follow, width, *ranked, method.centre.out))
+            if self._favourite:
+                scored = method.costs, taken, self._points
+                after.append(kernel(islands.remember, width, *scored, self._favourite.out))
         if self._migrates:
             routes = neighbours, _ = problem.islands.neighbours, problem.islands.interval
             sources = routes, self._noisy, self._champion.whole, self._record.whole
@@ -196,10 +202,10 @@ class _Builder:
             finalists = builder.array("finalists", np.float32, FINALISTS, width)
             trials = builder.array("trials", np.float32, FINALISTS * TRIALS)
             given = self._points, self._stride, costs, finalists.out
-            heats = [
-                builder.kernel(finals.shortlist, FINALISTS * width, *given),
-                self._evaluate(finalists, 0, FINALISTS, TRIALS, trials),
-            ]
+            heats = [builder.kernel(finals.shortlist, FINALISTS * width, *given)]
+            if self._favourite:
+                heats += [builder.kernel(islands.nominate, width, self._favourite, finalists.out)]
+            heats += [self._evaluate(finalists, 0, FINALISTS, TRIALS, trials)]
         with builder.replicating(self._copies and 1):  # So that it is the same kernel.
             winner = builder.array("winner", np.float32, 1, width)
             rematch = self._evaluate(winner, 0, 1, TRIALS, trials)
