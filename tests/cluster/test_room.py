@@ -25,7 +25,7 @@ def test_a_new_room_has_a_fresh_code_and_does_not_show_it():
     assert repr(rooms[0]) == "<Room at https://a.test/x>"
 
 
-@pytest.mark.parametrize("path", ["/room#", "/room/#", "/#", "/demos/rastrigin#", "/pages/a#"])
+@pytest.mark.parametrize("path", ["/room#", "/room/#", "/#", "/room%23", "/demos/a#", "/pages/a#"])
 def test_a_link_as_people_copy_it(path):
     assert Room(f" http://[::1]:80{path}{CODE.upper()}\n").link == f"http://[::1]:80/room#{CODE}"
 
@@ -44,8 +44,9 @@ def test_a_bad_link_is_refused_and_its_code_is_not_repeated(link, message):
     assert CODE[1:] not in said
 
 
-def test_a_link_is_no_hub():
-    assert "To join it" in error_of("evolve", "sphere", "--hub", f"https://a.test/room#{CODE}")
+@pytest.mark.parametrize("mark", ["#", "%23"])
+def test_a_link_is_no_hub(mark):
+    assert "To join it" in error_of("evolve", "sphere", "--hub", f"https://a.test/room{mark}{CODE}")
 
 
 def test_a_missing_extra_is_named(monkeypatch):

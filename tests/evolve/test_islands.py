@@ -20,8 +20,8 @@ SMALL = {"population": 16, "seed": 3, "device": "gpu"}
 ON_BOTH = [*((method, "gpu") for method in METHODS), ("de", "cpu"), rarely("snes", "cpu")]
 
 
-def evolution_of(method, islands, f=rastrigin, bounds=BOX, in_room=False):
-    problem = pose(f, space_of(bounds), (), 1.0, method, 16, 3, "raise", islands, in_room)
+def evolution_of(method, islands, f=rastrigin, bounds=BOX, in_room=False, args=()):
+    problem = pose(f, space_of(bounds), args, 1.0, method, 16, 3, "raise", islands, in_room)
     return Evolution(problem, Limits(10**6), select("gpu"))
 
 
@@ -100,6 +100,22 @@ def test_a_noisy_search_with_islands_resumes_and_finds_the_optimum(tmp_path, met
         resumable.search(tmp_path / "run", 70, topology="full")
 
 
+@pytest.mark.parametrize(
+    ("method", "count"), [("snes", 1), ("cma", 2), rarely("ga", 1), rarely("de", 2)]
+)
+def test_a_noisy_search_ends_on_its_best_guest_however_narrow_the_well(method, count):
+    def well(x, rng):
+        inside = np.max(np.abs(x - 3)) < 1e-4
+        return (-1000 if inside else np.sum(x**2)) + rng.standard_normal()
+
+    evolution = evolution_of(method, Islands(count), well, in_room=True, args=wgfuse.Random(0))
+    seat = 0, evolution.problem.seats - 1
+    for guest in None, 3.0, None, 0.0, None:
+        advance(evolution, 3, guest is not None and {seat: np.full(len(BOX), guest, np.float32)})
+    answer = evolution.verdict(lambda: None)
+    assert answer.point == pytest.approx(3, abs=1e-4) and answer.cost == pytest.approx(-1000, abs=1)
+
+
 def test_the_stopping_rules_watch_all_islands():
     options = {**SMALL, "islands": 4, "generations": 300}
     whole = wgfuse.minimize(rastrigin, BOX, **options).history
@@ -128,7 +144,7 @@ def test_a_fault_names_its_island():
         ({"islands": 2.5}, TypeError, "`islands` must be an integer"),
         ({"islands": 2, "topology": "star"}, ValueError, "The topologies are: ring, full, none"),
         ({"migration_interval": 0}, ValueError, "`migration_interval` must be from 1"),
-        ({"islands": 17, "topology": "full"}, ValueError, "`population` must be from 17"),
+        ({"islands": 17, "topology": "full"}, ValueError, "(?s)from 17.*16 migrants at once"),
         ({"room": "http://hub/room#" + "0" * 32}, TypeError, r"wgfuse.cluster.Room\(LINK\)"),
         ({"islands": 2, "cluster": "ray"}, TypeError, r"wgfuse.cluster.RayCluster\(\)"),
         ({"cluster": wgfuse.cluster.RayCluster()}, ValueError, "Pass `islands`"),

@@ -104,8 +104,10 @@ class Mesh:
             return
         for peer in self._peers.values():
             log.warning("%s had not connected by the end: %s.", peer.name, peer.why_apart())
-        if not (self._peers or self._past) and self._relay.me:
-            log.warning("No peer came while the search ran. A time limit keeps it going for them.")
+        if not self._relay.tried:
+            log.warning("The hub at %s had not answered by the end.", self._relay.hub)
+        elif not (self._peers or self._past) and self._relay.me:
+            log.warning("No peer came while the search ran. A longer one gives them more time.")
 
     def _tend(self) -> None:
         relay, peers = self._relay, self._peers

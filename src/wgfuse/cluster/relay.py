@@ -40,7 +40,7 @@ class Relay:
         self.members: list[str] = []  # The others that run a search.
         self.servers: list[dict[str, str]] = []
         self.tried = False  # Whether it has got in, or failed to, at least once.
-        self._hub, self._signal = hub, signal
+        self.hub, self._signal = hub, signal
         problem = {"digest": terms.identity.digest, "name": terms.name}
         # The relay makes an id of the token, so this keeps its id when the relay restarts.
         member = {"room": code, "token": secrets.token_hex(16), "problem": problem}
@@ -66,8 +66,8 @@ class Relay:
 
     async def _attempt(self) -> tuple[str, bool]:
         """Why it ended, and whether the relay refused."""
-        url, hub = f"ws{self._hub.removeprefix('http')}/relay", f"The hub at {self._hub}"
-        proxy: Any = None if is_local(self._hub) else True
+        url, hub = f"ws{self.hub.removeprefix('http')}/relay", f"The hub at {self.hub}"
+        proxy: Any = None if is_local(self.hub) else True
         try:
             async with connect(url, proxy=proxy, max_size=MOST_BYTES, close_timeout=1) as socket:
                 await socket.send(self._join)
@@ -77,7 +77,7 @@ class Relay:
             return f"{hub} refused: {refusal}", True
         except InvalidStatus as error:
             status = error.response.status_code
-            advice = "A proxy in front of a hub must pass WebSockets on."
+            advice = "Check the link. A proxy in front of a hub must pass WebSockets on."
             return f"{hub} has no relay for rooms (status {status}). {advice}", False
         except ConnectionClosed:
             pass

@@ -15,6 +15,12 @@ from wgfuse.evolve.company import Terms, Visit
 _CODE = re.compile(r"[0-9a-f]{32}")
 
 
+def _split(link: str) -> tuple[str, str]:
+    """Some mail programs escape the #. In a path, the code would end up in a proxy's log."""
+    address, _, code = link.strip().replace("%23", "#").partition("#")
+    return address, code
+
+
 class Room:
     """For `minimize(..., room=...)`. Whoever has its link can join, and see the best candidates.
 
@@ -28,7 +34,7 @@ class Room:
     def __init__(self, link: str) -> None:
         if not isinstance(link, str):
             raise TypeError(f"A room's link must be a string, not {type(link).__name__}.")
-        address, _, code = link.strip().partition("#")
+        address, code = _split(link)
         if _CODE.fullmatch((address or code).lower()):
             raise ValueError("That is a code alone. A room's link is HUB/room#CODE.")
         self.hub, self._code = hub_url(address), code.lower()
@@ -46,7 +52,7 @@ class Room:
         """A new room at that hub, which hears of it only when someone joins."""
         if not isinstance(hub, str):
             raise TypeError(f"A hub's URL must be a string, not {type(hub).__name__}.")
-        if hub.partition("#")[2].strip():
+        if _split(hub)[1]:
             raise ValueError("That is a room's link. To join it, use `Room(LINK)`, or --room.")
         return cls(f"{hub_url(hub)}/room#{secrets.token_hex(16)}")
 

@@ -91,6 +91,6 @@ class WgfuseWarning(UserWarning):
 def warn(text: str) -> None:
     """Points at the user's call."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("wgfuse."):
+    while frame and frame.f_globals.get("__name__", "").startswith(("wgfuse.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(text, WgfuseWarning, stacklevel=level)

@@ -119,8 +119,13 @@ def pose(
     try:
         size = _count("population", problem.population, *problem.population_range)
     except ValueError as error:
-        if problem.islands.count > 1:
-            error.add_note("That is for each island, which needs a row for every migrant too.")
+        if problem.population <= problem.seats > 1:
+            error.add_note(
+                f"An island takes up to {problem.seats} migrants at once, and each takes the place "
+                'of a candidate. The topology "ring" sends fewer.'
+            )
+        elif problem.islands.count > 1:
+            error.add_note("That is for each island.")
         raise
     return replace(problem, population=size)
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import socket
 import subprocess
 import sys
 
@@ -25,7 +26,7 @@ from support.rooms import (
 )
 
 import wgfuse
-from wgfuse.cluster import Room, peer
+from wgfuse.cluster import Room, mesh, peer
 from wgfuse.workloads.functions import rastrigin
 
 
@@ -133,7 +134,7 @@ def test_the_command_joins_a_room(hub, said):
     assert json.loads(other.stdout)["migrants_received"] == 0
 
 
-def test_an_empty_room_changes_nothing_and_no_hub_stops_nothing(hub, said):
+def test_an_empty_room_changes_nothing_and_no_hub_stops_nothing(hub, said, monkeypatch):
     options = {"population": 8, "generations": 30, "seed": 0, "device": "gpu"}
     alone = wgfuse.minimize(haystack, BOX, **options).to_json()
     assert wgfuse.minimize(haystack, BOX, room=hub.room(), **options).to_json() == alone
@@ -144,6 +145,10 @@ def test_an_empty_room_changes_nothing_and_no_hub_stops_nothing(hub, said):
     hub.stop()
     assert wgfuse.minimize(haystack, BOX, room=hub.room(), **options).to_json() == alone
     assert said(f"The hub at {hub.url} cannot be reached")
+    monkeypatch.setattr(mesh, "SETTLE_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", hub.port)):  # It never answers.
+        assert wgfuse.minimize(haystack, BOX, room=hub.room(), **options).to_json() == alone
+    assert said(f"The hub at {hub.url} had not answered")
 
 
 def test_the_user_is_told_why_a_peer_cannot_be_reached(hub, said, monkeypatch):

@@ -59,7 +59,7 @@ def from_disk(open_tab, path, link, *args, **options):
     wgfuse.export(path, *args, **{**SEARCH, **options})
     reach(tab := open_tab(path.as_uri()), "ready")
     tab.get_by_label("link").first.fill(link)
-    tab.get_by_role("button", name="Join" if "#" in link else "Open a room").click()
+    tab.get_by_role("button", name="Join" if "/room" in link else "Open a room").click()
     reach(tab, "ready")
     return tab
 
@@ -97,8 +97,8 @@ def test_two_tabs_trade_while_the_hub_restarts(own_hub, open_tab, tmp_path):
     own_hub.assert_it_only_introduced()
 
 
-def test_a_rooms_link_leads_to_the_demo_that_python_runs(hub, open_tab):
-    tab = open_tab((room := hub.room()).link)
+def test_a_rooms_link_leads_to_the_demo_that_python_runs(own_hub, open_tab):
+    tab = open_tab((room := own_hub.room()).link)
     expect(tab.locator("#state")).to_have_text("Nobody is here yet.")
     expect(tab.get_by_role("link", name="Acrobot")).to_be_visible()
     with Searching(room, rastrigin, [(-5.12, 5.12)] * 10, method="ga", population=2) as search:
@@ -109,7 +109,7 @@ def test_a_rooms_link_leads_to_the_demo_that_python_runs(hub, open_tab):
         search.reaches(lambda found: found.fun <= result.fun + 1e-3)
     assert result.migrants_received > 0 and search.stop().migrants_received > 0
 
-    with Searching(room := hub.room()) as search:
+    with Searching(room := own_hub.room(), bounds=BOX[1:]) as search:
         search.goes_on()
         tab.goto(room.link)
         expect(tab.locator("#state")).to_contain_text("runs “haystack”, in a form that the hub has")
@@ -121,7 +121,8 @@ def test_a_point_larger_than_any_message_goes_both_ways(hub, open_tab, tmp_path)
     room, box = hub.room(), [(-1, 1)] * 70_000
     needle = np.resize(NEEDLE, len(box))
     options = {"population": 3, "target": 1e-6, "islands": 2}
-    tab = from_disk(open_tab, tmp_path / "a.html", room.link, haystack, box, **options)
+    escaped = room.link.replace("#", "%23")
+    tab = from_disk(open_tab, tmp_path / "a.html", escaped, haystack, box, **options)
     with Searching(room, bounds=box, x0=needle, population=2):
         assert press(tab, "Run", "finished") == ""
     assert np.array_equal(downloaded(tab).x, needle)

@@ -67,9 +67,10 @@ export class Company {
     this.#count = count;
     place.value = home || hub || "";
     element("where").hidden = Boolean(home); // A hub's own pages can reach no other.
-    place.oninput = () => show("join", place.value.includes("#") ? "Join" : "Open a room");
+    const typed = () => place.value.replace("%23", "#"); // Some mail programs escape it.
+    place.oninput = () => show("join", typed().includes("#") ? "Join" : "Open a room");
     place.onkeydown = ({ key }) => void (key === "Enter" && element("join").click());
-    element("join").onclick = () => this.#enter(place.value, onJoining);
+    element("join").onclick = () => this.#enter(typed(), onJoining);
     element("leave").onclick = () => this.#exit();
     element("link").onfocus = () => element("link").select();
     element("copy").onclick = () => this.#copy();

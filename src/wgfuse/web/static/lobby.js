@@ -5,14 +5,15 @@ import { Relay, codeIn, secret } from "./relay.js";
 
 /** @type {{offers: {path: string, title: string, digest: string, own: boolean}[]}} */
 const { offers } = JSON.parse(element("data").textContent);
-if (!location.hash) history.replaceState(null, "", `#${secret()}`);
+const isNew = !location.hash; // A shared room may be for any problem, even while it is empty.
+if (isNew) history.replaceState(null, "", `#${secret()}`);
 const code = codeIn(location.hash);
 
 /** @param {Relay} relay */
 function follow({ inside, members, trouble }) {
   const known = members.map(({ problem }) => offers.find((it) => it.digest === problem.digest));
   const own = offers.filter((it) => it.own);
-  const only = inside && !members.length && own.length === 1 ? own[0] : undefined;
+  const only = isNew && inside && own.length === 1 ? own[0] : undefined;
   const offer = known.find(Boolean) ?? only;
   if (offer) return location.replace(`${offer.path}#${code}`);
   element("choice").hidden = !inside || members.length > 0;
