@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -63,6 +64,14 @@ def modest_gpu():
     """A device of its own, with no more than a browser's default limits."""
     info, adapter = next(iter(selection.adapters().items()))
     return gpu.GpuDevice(info, adapter, gpu.DEFAULT_LIMITS)
+
+
+@pytest.fixture
+def database(tmp_path):
+    from wgfuse.hub.database import Database
+
+    with closing(Database(tmp_path / "hub.db")) as database:
+        yield database
 
 
 @pytest.fixture(scope="session")

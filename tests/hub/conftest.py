@@ -1,16 +1,7 @@
-from contextlib import closing
-
 import pytest
 from fastapi.testclient import TestClient
 
 from wgfuse.hub.app import create_app
-from wgfuse.hub.database import Database
-
-
-@pytest.fixture
-def database(tmp_path):
-    with closing(Database(tmp_path / "hub.db")) as database:
-        yield database
 
 
 @pytest.fixture

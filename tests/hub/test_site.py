@@ -1,29 +1,22 @@
 """The hub's pages, in Chromium."""
 
 import json
-import threading
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 from support.effort import rarely
 from support.pages import fill, press, reach
+from support.rooms import Hub
 from support.runs import flat, made_up
 
-from wgfuse.core import ports
-from wgfuse.hub.app import create_app
 from wgfuse.hub.offers import DEMOS
-from wgfuse.web.asgi import Server
 
 
 @pytest.fixture
 def site(database):
-    with ports.claim("127.0.0.1", 0) as listener:
-        server = Server(create_app(database), lambda: None)
-        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
-        yield ports.url_of(listener) + "/"
-        server.should_exit = True
-        thread.join()
+    yield (hub := Hub(database)).url + "/"
+    hub.stop()
 
 
 def posts(tab):

@@ -62,9 +62,8 @@ def evolve(
         file, _ = objectives.file_and_function(name)
         options.check_outputs(out, plot, checkpoint, file)
         meeting = _room(room, hub)
-        usual = (
-            secrets.randbits(32) if meeting else 0
-        )  # Peers with one seed would do the same work.
+        # Peers with one seed would do the same work.
+        usual = secrets.randbits(32) if meeting else 0
         given = method, population, seed, islands
         method, population, seed, islands = options.resumed(checkpoint, *given, usual)
         task = objectives.task_for("evolve", name, dimensions, bounds, x0, maximize)
@@ -97,9 +96,9 @@ def evolve(
         if as_json:
             print_json(result.to_json())
         else:
-            size = f"{population:,} candidates" + f" on each of {islands} islands" * (
-                (islands or 1) > 1
-            )
+            size = f"{population:,} candidates"
+            if islands and islands > 1:
+                size += f" on each of {islands} islands"
             _summarise(task, result, size, bool(meeting), time.perf_counter() - started)
         if out:
             result.save(out)

@@ -194,9 +194,10 @@ class _Crew:
         if isinstance(facts, Exception):
             facts.add_note("That was on a worker of the cluster.")
             raise facts
-        if facts.version != worker.version() and facts.version and worker.version():
+        ours = worker.version()
+        if ours and facts.version and facts.version != ours:
             raise DeviceError(
-                f"A worker has wgfuse {facts.version}, and this process {worker.version()}. "
+                f"A worker has wgfuse {facts.version}, and this process {ours}. "
                 "Install the same on every node."
             )
         if self._plan.resource == "GPU" and facts.info.kind != "gpu":

@@ -103,14 +103,14 @@ def _identity(problem: Problem) -> dict[str, Any]:
     space, islands = problem.space, problem.islands
     migration = {"topology": islands.topology, "migration_interval": islands.interval}
     objective, args = fingerprint(problem.objective, problem.args)
-    bounds, x0 = fingerprint((space.bounds, space.integer, space.log, space.names), space.x0)
+    bounds, x0 = fingerprint(space.definition, space.x0)
     return {
         "method": problem.method,
         "population": problem.population,
         "seed": problem.random.seed,
         "islands": islands.count,
         **(migration if islands.count > 1 else {}),
-        "direction": "minimize" if problem.sign > 0 else "maximize",
+        "direction": problem.direction,
         "parameters": problem.genes,
         "bounds": bounds,
         "x0": x0,

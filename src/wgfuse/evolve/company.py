@@ -32,10 +32,8 @@ class Identity:
     @classmethod
     def of(cls, problem: Problem) -> Identity:
         objective, args = fingerprint(problem.objective, problem.args, seeds=False)
-        direction = "minimize" if problem.sign > 0 else "maximize"
-        space = problem.space
-        (bounds,) = fingerprint((space.bounds, space.integer, space.log, space.names))
-        return cls(problem.genes, direction, objective, bounds, args)
+        (bounds,) = fingerprint(problem.space.definition)
+        return cls(problem.genes, problem.direction, objective, bounds, args)
 
     @property
     def digest(self) -> str:

@@ -23,7 +23,7 @@ from wgfuse.evolve.islands import has_news, source_of
 from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Limits, Problem
 from wgfuse.evolve.ranking import Record
-from wgfuse.fusion.sharing import Crew, Job, share_out
+from wgfuse.fusion.sharing import Crew, Job, share_out, split
 from wgfuse.runtime.device import Device
 
 T = TypeVar("T")
@@ -88,9 +88,8 @@ class _Share:
 class Fleet(Course):
     def __init__(self, problem: Problem, limits: Limits, crew: Crew) -> None:
         super().__init__(problem)
-        count, parts = problem.islands.count, min(crew.size, problem.islands.count)
-        cuts = itertools.pairwise(count * i // parts for i in range(parts + 1))
-        self._shares = [_Share(problem, limits, range(*cut)) for cut in cuts]
+        spans = split(problem.islands.count, crew.size)
+        self._shares = [_Share(problem, limits, islands) for islands in spans]
         self._crew, self._rules = crew, search.stopping_rules(problem, limits)
         self._record = np.array(ranking.FIRST_RECORD, np.float32)
         self._champions = self._records = np.zeros(0, np.float32)  # Of each island.

@@ -60,6 +60,10 @@ class Problem:
     in_room: bool = False  # Whether peers may send migrants.
 
     @property
+    def direction(self) -> str:
+        return "minimize" if self.sign > 0 else "maximize"
+
+    @property
     def seats(self) -> int:
         """The most migrants that an island takes in one generation. A room's has the last seat."""
         return self.islands.neighbours + self.in_room

@@ -148,9 +148,11 @@ class Result:
         return axes
 
     def __repr__(self) -> str:
+        names = [field.name for field in fields(self)]
+        if not self.migrants_received:
+            names.remove("migrants_received")
         with np.printoptions(precision=6, threshold=8, edgeitems=3, linewidth=200):
-            shown = fields(self) if self.migrants_received else fields(self)[:-1]
-            return "\n".join(f"{field.name:>10}: {getattr(self, field.name)}" for field in shown)
+            return "\n".join(f"{name:>10}: {getattr(self, name)}" for name in names)
 
 
 def show_point(x: Any) -> str:

@@ -41,6 +41,11 @@ class Space:
         return np.clip(self.bounds, -most, most)
 
     @property
+    def definition(self) -> tuple[object, ...]:
+        """All of it but `x0`. Checkpoints hold a digest of this, and peers compare one."""
+        return self.bounds, self.integer, self.log, self.names
+
+    @property
     def form(self) -> str:
         """For an error that may come from an objective which expects another."""
         if self.names:

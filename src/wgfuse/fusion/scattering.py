@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import copy
-import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from wgfuse.core.tally import absorb
 from wgfuse.fusion.mapping import Harvest, MapCall
-from wgfuse.fusion.sharing import Job, lent_by, share_out
+from wgfuse.fusion.sharing import Job, lent_by, share_out, split
 from wgfuse.fusion.unpacking import assembled, gather
 from wgfuse.runtime.device import Device, Watcher
 
@@ -22,9 +21,8 @@ def scatter(call: MapCall, cluster: object, choice: object, watcher: Watcher | N
     if call.arguments.double and choice in (None, "auto"):
         choice = "cpu"
     with lent_by(cluster, choice) as crew:
-        count = max(min(SPANS_PER_WORKER * crew.size, call.rows), 1)
-        cuts = itertools.pairwise(call.rows * i // count for i in range(count + 1))
-        spans, shares = [range(*cut) for cut in cuts], [0.0] * count
+        spans = split(call.rows, SPANS_PER_WORKER * crew.size)
+        shares = [0.0] * len(spans)
 
         def work(index: int, device: Device, check: Callable[[], None]) -> Harvest:
             def watch(share: float) -> None:
@@ -35,8 +33,8 @@ def scatter(call: MapCall, cluster: object, choice: object, watcher: Watcher | N
             shares[index] = 1.0
             return outcome
 
-        jobs = [Job(partial(work, index)) for index in range(count)]
-        outcomes = share_out(crew, jobs, lambda: watcher and watcher(sum(shares) / count))
+        jobs = [Job(partial(work, index)) for index in range(len(spans))]
+        outcomes = share_out(crew, jobs, lambda: watcher and watcher(sum(shares) / len(spans)))
     arrays = None
     for span, outcome in zip(spans, outcomes, strict=True):
         arrays = gather(arrays, outcome.arrays, span.start, call.rows)

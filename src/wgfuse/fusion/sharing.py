@@ -6,7 +6,9 @@ each device. So a worker needs none of the user's code, and cannot have another 
 
 from __future__ import annotations
 
+import itertools
 import threading
+import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -61,6 +63,13 @@ def lent_by(cluster: object, device: object) -> AbstractContextManager[Crew]:
     return cluster.lend(device)
 
 
+def split(total: int, most: int) -> list[range]:
+    """Up to `most` even spans. None is empty, unless it is the only one."""
+    parts = max(min(most, total), 1)
+    cuts = itertools.pairwise(total * i // parts for i in range(parts + 1))
+    return [range(*cut) for cut in cuts]
+
+
 def share_out(crew: Crew, jobs: Sequence[Job], meanwhile: Callable[[], object]) -> list[Any]:
     """What each job returns. If some raise, so does this, with the first of those in order."""
     waiting, losses = list(range(len(jobs))), Counter[int]()
@@ -85,7 +94,7 @@ def share_out(crew: Crew, jobs: Sequence[Job], meanwhile: Callable[[], object]) 
                     waiting.remove(index)
                     running[pool.submit(run, index, device)] = index, device
                 if not running:
-                    threading.Event().wait(WAIT_SECONDS)
+                    time.sleep(WAIT_SECONDS)
                 for future in wait(running, WAIT_SECONDS, FIRST_COMPLETED).done:
                     (index, _), error = running.pop(future), future.exception()
                     if stops[index].is_set():
