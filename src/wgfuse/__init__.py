@@ -56,6 +56,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """These parts are loaded when they are first used."""
-    if name not in ("cluster", "llm", "workloads"):
+    if name not in ("cluster", "llm", "torch", "workloads"):
         raise AttributeError(f"module 'wgfuse' has no attribute {name!r}")
     return import_module(f"wgfuse.{name}")

@@ -12,8 +12,9 @@ from types import FunctionType
 from typing import NamedTuple
 
 from wgfuse.compiler.emit.llvm.kernel import emit_llvm
+from wgfuse.compiler.emit.wgsl.function import emit_function
 from wgfuse.compiler.emit.wgsl.kernel import WORKGROUP_SIZE, emit_wgsl
-from wgfuse.compiler.frontend import calls, entry, results, source
+from wgfuse.compiler.frontend import calls, entry, results, scalars, source
 from wgfuse.compiler.frontend.context import Context, Diverted, Retry
 from wgfuse.compiler.frontend.host import Guard
 from wgfuse.compiler.frontend.results import Output, Outputs
@@ -43,7 +44,7 @@ from wgfuse.compiler.passes.temporaries import remove_temporaries
 from wgfuse.compiler.passes.widening import widen
 from wgfuse.core.errors import CompileError
 from wgfuse.core.program import Binding, Kernel, Language, Variant, Words
-from wgfuse.core.tuning import Tuning
+from wgfuse.core.tuning import PORTABLE, Tuning
 
 __all__ = [
     "MAX_ELEMENTS",
@@ -52,6 +53,7 @@ __all__ = [
     "Output",
     "Outputs",
     "Request",
+    "compile_function",
     "compile_kernel",
     "syntax_of",
     "text_of",
@@ -152,6 +154,20 @@ def compile_kernel(
                     "it another way, and please report it.",
                     cx.calls(),
                 ) from None
+
+
+def compile_function(name: str, function: object, arity: int) -> str:
+    """The WGSL of a function that takes so many floats and gives one."""
+    given, results = ir.Buffer("given"), ir.Buffer("results", writable=True)
+    with _lock, _deep_stack(), _precision(False):
+        cx = Context(LIBRARY, frozenset())
+        body = cx.block
+        words = (cx.load(given, ir.F32, ir.const(ir.I32, word)) for word in range(arity))
+        value = calls.call(cx, function, [Number(word, numpy=True) for word in words], {})
+        assert isinstance(value, Number)
+        cx.block.append(ir.Store(results, ir.ZERO, scalars.operand(cx, value, ir.F32)))
+        kernel = ir.Kernel(name, ir.Value(ir.I32), (given, 0), body, cx.host.constants(), False)
+        return emit_function(optimise(kernel, "wgsl", Options(), PORTABLE), arity)
 
 
 @contextmanager

@@ -64,6 +64,10 @@ class OutOfRoom(Unsupported):
     """A list or an array has outgrown the memory that was set aside for it."""
 
 
+class UnsupportedOperation(CompileError, NotImplementedError):
+    """A PyTorch model needs gradients or, under `strict`, an operation that has no kernel."""
+
+
 class DeviceError(WgfuseError):
     """A device is missing, lost or too small, or it did not finish its work."""
 
@@ -88,9 +92,12 @@ class WgfuseWarning(UserWarning):
     """The work was done as asked, but its result may not be what was meant."""
 
 
+_LIBRARIES = "wgfuse.", "contextlib", "torch."
+
+
 def warn(text: str) -> None:
     """Points at the user's call."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith(("wgfuse.", "contextlib")):
+    while frame and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
         frame, level = frame.f_back, level + 1
     warnings.warn(text, WgfuseWarning, stacklevel=level)

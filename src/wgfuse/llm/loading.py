@@ -48,7 +48,7 @@ class Loader:
             known = ", ".join(f'"{name}"' for name in SCHEDULES)
             raise ValueError(f"`schedule` must be one of {known}, not {schedule!r}.")
         self._schedule, self.progress = schedule, progress
-        self.device = _adapter_for(device)
+        self.device = selection.select_adapter(device, "A language model")
         self._tiling = _tiling_for(self.device)
 
     def context(self, config: Config) -> int:
@@ -95,25 +95,6 @@ class Loader:
             cache.config, weights, threads, self._tiling.rolls(cache.config)
         )
         return lambda: WorkgroupEngine(_allocate(self.device, program), cache, self._tiling.stride)
-
-
-def _adapter_for(choice: selection.DeviceChoice) -> Device:
-    """The kernels are WGSL, so "auto" takes a software adapter, and not the CPU runner."""
-    if isinstance(choice, Device):
-        return choice
-    if selection.is_automatic(choice):
-        if not selection.adapters():
-            raise DeviceError(
-                "A language model needs a WebGPU adapter, and none was found. "
-                + selection.gpu_advice()
-            )
-        choice = "gpu"
-    if selection.resolve(choice).kind == "cpu":
-        raise DeviceError(
-            'A language model needs a WebGPU adapter, and cannot use the CPU runner. Use "gpu" as '
-            "the device: with no GPU, that takes a software adapter."
-        )
-    return selection.select(choice)
 
 
 def _tiling_for(device: Device) -> Tiling:

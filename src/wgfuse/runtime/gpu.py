@@ -223,6 +223,14 @@ class GpuDevice(Device):
         )
         return pipeline, layout
 
+    def bind(self, layout: Any, windows: Sequence[Window]) -> Any:
+        resources = [
+            {"buffer": _native(memory), "offset": 4 * offset, "size": 4 * words}
+            for memory, offset, words in windows
+        ]
+        entries = [{"binding": number, "resource": it} for number, it in enumerate(resources)]
+        return self.native.create_bind_group(layout=layout, entries=entries)
+
     def download(
         self, steps: Sequence[Step], windows: Sequence[Window], staging: Any = None
     ) -> tuple[Words, Any]:
@@ -233,6 +241,12 @@ class GpuDevice(Device):
             staging = self.native.create_buffer(size=size, usage=_READABLE)
         self.staged_words = 0
         return self.route(steps, copies, staging), staging
+
+
+def grid(groups: int) -> tuple[int, int]:
+    """A width and a height with room for so many workgroups."""
+    height = -(-groups // MAX_GROUPS)
+    return -(-groups // height), height
 
 
 def _native(memory: Memory) -> Any:
@@ -304,26 +318,12 @@ class _GpuExecutor(Executor):
         windows = [buffers[name] for name in (STATUS, *dispatch.buffers)]
         bound, group = self._groups.get(dispatch, (None, None))
         if bound != windows:
-            entries = [
-                {
-                    "binding": number,
-                    "resource": {
-                        "buffer": _native(memory),
-                        "offset": 4 * offset,
-                        "size": 4 * words,
-                    },
-                }
-                for number, (memory, offset, words) in enumerate(windows)
-            ]
-            layout = self._pipelines[dispatch.kernel][1]
-            group = self.device.native.create_bind_group(layout=layout, entries=entries)
+            group = self.device.bind(self._pipelines[dispatch.kernel][1], windows)
             self._groups[dispatch] = windows, group
         return group
 
     def _grid(self, dispatch: Dispatch) -> tuple[int, int]:
-        groups = max(-(-dispatch.threads // self._kernels[dispatch.kernel].workgroup_size), 1)
-        height = -(-groups // MAX_GROUPS)
-        return -(-groups // height), height
+        return grid(max(-(-dispatch.threads // self._kernels[dispatch.kernel].workgroup_size), 1))
 
     @driver_call
     def submit(

@@ -67,6 +67,22 @@ def select(choice: DeviceChoice = None) -> Device:
     return _open[info]
 
 
+def select_adapter(choice: DeviceChoice, user: str) -> Device:
+    """For kernels that are only WGSL, so that "auto" takes a software adapter before the CPU."""
+    if isinstance(choice, Device):
+        return choice
+    if is_automatic(choice):
+        if not adapters():
+            raise DeviceError(f"{user} needs a WebGPU adapter, and none was found. {gpu_advice()}")
+        choice = "gpu"
+    if resolve(choice).kind == "cpu":
+        raise DeviceError(
+            f'{user} needs a WebGPU adapter, and cannot use the CPU runner. Use "gpu" as the '
+            "device: with no GPU, that takes a software adapter."
+        )
+    return select(choice)
+
+
 def _wanted(choice: object) -> str:
     if choice is None:
         return os.environ.get("WGFUSE_DEVICE", "").strip() or "auto"

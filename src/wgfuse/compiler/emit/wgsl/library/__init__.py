@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Mapping
 from importlib import resources
 
 
@@ -16,15 +17,18 @@ def file(name: str) -> str:
 def functions(extras: tuple[str, ...] = ()) -> dict[str, str]:
     """Each function of the library, with the lines above it. A later one replaces an earlier."""
     names = ["integers", "floats", "elementary", "fast_math", "random", "tally", *extras]
-    text = "".join(map(file, names))
+    return functions_in("".join(map(file, names)))
+
+
+def functions_in(text: str) -> dict[str, str]:
     pattern = re.compile(r"^(?:(?://|var<).*\n)*fn (wg_\w+)\(.*\n(?:(?!\}).*\n)*\}\n", re.MULTILINE)
     return {match[1]: match[0] for match in pattern.finditer(text)}
 
 
-def called_by(source: str, extras: tuple[str, ...]) -> str:
-    """The functions that `source` calls, and those that they call."""
+def called_by(source: str, extras: tuple[str, ...], more: Mapping[str, str] = {}) -> str:
+    """The functions that `source` calls, and those that they call, of the library and `more`."""
     needed: set[str] = set()
-    known, pending = functions(extras), [source]
+    known, pending = {**functions(extras), **more}, [source]
     while pending:
         for name in set(re.findall(r"\b(wg_\w+)\(", pending.pop())) - needed:
             needed.add(name)

@@ -1,0 +1,77 @@
+"""What `torch.compile(model, backend="wgfuse")` calls, for each graph that Dynamo captures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._guards import CompileContext
+from torch.utils._pytree import tree_leaves
+
+from wgfuse.aten import fallbacks
+from wgfuse.aten.compiled import Compiled, Options
+from wgfuse.aten.decompositions import decompositions, keep_attention_whole
+from wgfuse.aten.translation import Untranslatable
+from wgfuse.core.errors import UnsupportedOperation
+
+_warned: dict[int, set[str]] = {}  # For each function, however often it is compiled again.
+
+
+def compile_graph(
+    module: Any,
+    examples: Sequence[Any],
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """Every `mode` is the same here: each graph is fused, and sent in a few submits."""
+    if unknown := set(options or ()) - set(Options._fields):
+        raise ValueError(
+            f"wgfuse has no option {min(unknown)!r}. Its options are {', '.join(Options._fields)}."
+        )
+    if any(_has_gradient(node) for node in tree_leaves(module.graph.output_node().args)):
+        return refuse_gradients
+    chosen, warned = Options(**options or {}), _warnings_of_this_function()
+
+    def for_inference(lowered: Any, _: object) -> Compiled:
+        def unplanned(refusal: Untranslatable, args: Sequence[Any]) -> Any:
+            fallbacks.report({f"the graph that has {refusal}": ""}, warned, chosen.strict)
+            return lowered(*args)
+
+        return Compiled(lowered.graph, unplanned, chosen, warned)
+
+    keep_attention_whole(module)
+    compiler = aot_autograd(
+        fw_compiler=lambda *_: refuse_gradients,
+        inference_compiler=for_inference,
+        decompositions=decompositions(),
+        keep_inference_input_mutations=True,
+    )
+    return compiler(module, examples)  # type: ignore[no-any-return]
+
+
+def _has_gradient(node: Any) -> bool:
+    example = node.meta.get("example_value") if isinstance(node, torch.fx.Node) else None
+    return isinstance(example, torch.Tensor) and example.grad_fn is not None
+
+
+def refuse_gradients(*_: object) -> NoReturn:
+    """It raises when it is called, as Dynamo would bury an error from the compiling."""
+    raise UnsupportedOperation(
+        "This call needs gradients, and wgfuse is for inference only.",
+        "Make it under `torch.no_grad()` or `torch.inference_mode()`, or call "
+        "`model.requires_grad_(False)` first.",
+    )
+
+
+refuse_gradients._boxed_call = True  # type: ignore[attr-defined]
+
+
+def _warnings_of_this_function() -> set[str]:
+    attempt = CompileContext.current_compile_id()
+    if attempt is None:
+        return set()
+    if not attempt.frame_compile_id:
+        _warned[attempt.frame_id] = set()
+    return _warned.setdefault(attempt.frame_id, set())

@@ -1,0 +1,134 @@
+"""`Compiled`: an FX graph that can be called, with a plan for each kind of call that it has met."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from wgfuse.aten import fallbacks, streams, symbols
+from wgfuse.aten.execution import Call, Executable, Sized
+from wgfuse.aten.resident import NAME, Resident
+from wgfuse.aten.translation import Oddity, Translation, Untranslatable, example_of
+from wgfuse.core.errors import DeviceError
+from wgfuse.runtime.selection import DeviceChoice
+from wgfuse.runtime.stream import Stream
+
+
+class Options(NamedTuple):
+    """Those of `torch.compile(..., options=...)`."""
+
+    strict: bool = False
+    fuse: bool = True
+    device: DeviceChoice = None
+
+
+class Compiled:
+    _boxed_call = True  # AOTAutograd passes the arguments as one list.
+
+    def __init__(
+        self,
+        graph: Any,
+        unplanned: Callable[[Untranslatable, Sequence[Any]], Any],
+        options: Options,
+        warned: set[str],
+        eager: bool = False,
+    ) -> None:
+        """`unplanned` runs a call that no plan can. An `eager` graph's examples on the "meta"
+        device stand for resident tensors."""
+        self._graph, self._unplanned, self._options = graph, unplanned, options
+        self._warned, self._eager = warned, eager
+        self._resident_type = "meta" if eager else NAME
+        placeholders = graph.find_nodes(op="placeholder")
+        constants = {
+            node: value
+            for node in graph.find_nodes(op="get_attr")
+            if isinstance(
+                value := operator.attrgetter(node.target)(graph.owning_module), torch.Tensor
+            )
+        }
+        self._nodes, self._constants = [*placeholders, *constants], list(constants.values())
+        self._examples = [*map(example_of, placeholders), *self._constants]
+        self._resident = [
+            number
+            for number, each in enumerate(self._examples)
+            if isinstance(each, torch.Tensor) and each.device.type in (self._resident_type, NAME)
+        ]
+        self._plans: dict[object, list[Executable]] = {}
+        self._last: tuple[object, Executable, Sized] | None = None
+        self._refusal: Untranslatable | None = None
+
+    @functools.cached_property
+    def _sources(self) -> dict[Any, tuple[int, Callable[[Any], Any]]]:
+        """Not before the first call, as Dynamo may yet find that two symbols are one."""
+        return symbols.sources(self._examples)
+
+    def __call__(self, args: Sequence[Any]) -> Any:
+        if self._refusal:
+            return self._unplanned(self._refusal, args)
+        inputs = [*args, *self._constants]
+        residents: dict[int, Resident] = {
+            number: inputs[number].untyped_storage().resident for number in self._resident
+        }
+        stream = self._stream_of(residents)
+        with stream.lock:
+            try:
+                executable, sized = self._prepared(stream, inputs, residents)
+            except Untranslatable as refusal:
+                self._refusal = refusal.with_traceback(None)
+                return self(args)
+            if executable.translation.fallbacks:
+                fallbacks.report(
+                    executable.translation.fallbacks, self._warned, self._options.strict
+                )
+            if record := fallbacks.RECORD.get():
+                record.launches += executable.plan.launches
+                record.programs += [functools.partial(executable.program, sized, inputs)] * (
+                    not self._eager
+                )
+            return Call(executable, sized, inputs, residents).run()
+
+    def _stream_of(self, residents: dict[int, Resident]) -> Stream:
+        found = {each.stream: each for each in residents.values()}
+        for each in found.values():
+            each.check()
+        if len(found) > 1:
+            names = " and ".join(stream.device.info.name for stream in found)
+            raise DeviceError(f"These tensors are on different devices: {names}.")
+        if found:
+            return next(iter(found))
+        choice = self._options.device
+        return streams.current() if choice is None else streams.stream_for(choice)
+
+    def _prepared(
+        self, stream: Stream, inputs: Sequence[Any], residents: dict[int, Resident]
+    ) -> tuple[Executable, Sized]:
+        firsts: dict[Resident, int] = {}
+        offsets, kinds = {}, []
+        for number, held in residents.items():
+            first, offset = firsts.setdefault(held, number), inputs[number].storage_offset()
+            if first != number or offset or len(held.allocation.pages) > 1:
+                offsets[f"offset {number}"] = offset
+                kinds.append((number, Oddity(first, bool(offset), len(held.allocation.pages))))
+        bound = {symbol: read(inputs[number]) for symbol, (number, read) in self._sources.items()}
+        target = streams.target_for(stream)
+        kind = stream, target, tuple(kinds)
+        call = kind, offsets, bound
+        if self._last and self._last[0] == call:
+            return self._last[1:]
+        plans = self._plans.setdefault(kind, [])
+        found = ((each, sized) for each in plans if (sized := each.sized(offsets, bound)))
+        if not (prepared := next(found, None)):
+            oddities = {number: Oddity(number, False, 1) for number in residents} | dict(kinds)
+            target = target._replace(fuse=self._options.fuse, generic=self._eager)
+            given = dict(zip(self._nodes, inputs, strict=True))
+            translation = Translation(self._graph, given, oddities, bound, target)
+            plans.insert(0, Executable(translation, stream, self._resident_type))
+            sized = plans[0].sized(offsets, bound)
+            assert sized
+            prepared = plans[0], sized
+        self._last = call, *prepared
+        return prepared

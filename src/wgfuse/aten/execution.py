@@ -1,0 +1,250 @@
+"""One call of a plan: its inputs go up, its kernels and tasks run, and its outputs come back."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+from wgfuse.aten import mirrors, resident, symbols
+from wgfuse.aten.fallbacks import for_cpu
+from wgfuse.aten.resident import Resident
+from wgfuse.aten.translation import Base, Output, Translation
+from wgfuse.core.errors import UnsupportedOperation
+from wgfuse.core.program import Program, Words
+from wgfuse.runtime.stream import Stream
+from wgfuse.tensors.emit.code import SIZES
+from wgfuse.tensors.graph import HostCall, Node, Storage
+from wgfuse.tensors.indices import Index, evaluate
+from wgfuse.tensors.plan import Launch, Measures, Plan
+from wgfuse.tensors.sizes import Values
+
+
+class Sized(NamedTuple):
+    """What follows from one call's sizes, and is kept for the next call with the same."""
+
+    bound: symbols.Bound
+    values: Values
+    measures: Measures
+    table: Resident
+    known: dict[Index, int]
+
+    def of(self, sizes: Sequence[Index]) -> list[int]:
+        known = self.known
+        for size in sizes:
+            if size not in known:
+                known[size] = evaluate(size, self.values)
+        return [known[size] for size in sizes]
+
+
+class Executable:
+    """A plan, loaded on a device."""
+
+    def __init__(self, translation: Translation, stream: Stream, resident_type: str) -> None:
+        """Tensors whose examples are on a device of `resident_type` stay on the stream's."""
+        self.translation = translation
+        self.stream = stream
+        self.plan = plan = Plan(translation.graph)
+        self.resident_type = resident_type
+        self.mirrors: dict[object, mirrors.Mirror] = {}
+        self.kernels = stream.load(plan.kernels.values())
+        # Each is a task, or a run of launches.
+        self.runs = [
+            run
+            for launches, steps in itertools.groupby(plan.steps, lambda it: isinstance(it, Launch))
+            for run in ([list(steps)] if launches else steps)
+        ]
+        self.input_of = {node: number for number, node in translation.inputs.items()}
+        self.read_inputs = [
+            (number, storage)
+            for number, node in translation.inputs.items()
+            if (storage := _storage(node)) in plan.bound
+        ]
+
+    def sized(self, numbers: Mapping[str, float], bound: symbols.Bound) -> Sized | None:
+        """None if the plan does not serve these sizes."""
+        expressions = self.translation.symbols.expressions.items()
+        derived = {name: symbols.work_out(each, bound) for name, each in expressions}
+        if (values := self.plan.sizes.admit({**numbers, **derived})) is None:
+            return None
+        measures = self.plan.measure(values)
+        table = Resident(self.stream, measures.table.nbytes)
+        if len(measures.table):
+            table.write(0, measures.table.view(np.uint8))
+        return Sized(bound, values, measures, table, {})
+
+    def program(self, sized: Sized, inputs: Sequence[Any]) -> Program:
+        if any(isinstance(run, HostCall) for run in self.runs):
+            raise UnsupportedOperation("A graph that needs the CPU cannot be one `Program`.")
+        tensors = {storage: inputs[number] for number, storage in self.read_inputs}
+
+        def data(storage: Storage) -> Words:
+            tensor = tensors[storage]
+            there = resident.is_resident(tensor)
+            held = resident.resident_of(tensor) if there else mirrors.upload(self.stream, tensor)
+            return held.read(0, -(-held.nbytes // 4) * 4).view(np.uint32)
+
+        return self.plan.program(sized.values, data)
+
+
+def _storage(node: Node) -> Storage:
+    assert node.place
+    return node.place.storage
+
+
+class Call:
+    def __init__(
+        self,
+        executable: Executable,
+        sized: Sized,
+        inputs: Sequence[Any],
+        residents: Mapping[int, Resident],
+    ) -> None:
+        self._it = executable
+        self._sized = sized
+        self._inputs = inputs
+        self._residents = residents
+        self._held: dict[Storage, Resident] = {SIZES: sized.table}
+        self._on_host: dict[Storage, Any] = {}  # The results of tasks.
+
+    def run(self) -> list[Any]:
+        it, stream = self._it, self._it.stream
+        for number, storage in it.read_inputs:
+            self._hold(storage, self._residents.get(number) or self._uploaded(number), number)
+        for storage, nbytes in self._sized.measures.bytes.items():
+            self._held[storage] = Resident(stream, nbytes)
+        workgroups = iter(self._sized.measures.workgroups)
+        held, kernels = self._held, it.kernels
+        for run in it.runs:
+            if isinstance(run, HostCall):
+                self._do(run)
+                continue
+            pages = {storage: each.allocation.pages for storage, each in held.items()}
+            stream.launch(
+                [
+                    (
+                        kernels[launch.kernel.name],
+                        tuple([pages[storage][page] for storage, page in launch.buffers]),
+                        next(workgroups),
+                    )
+                    for launch in run
+                ]
+            )
+        storages = self._bases()
+        self._write_back()
+        # An error in the data is raised by the call that meets it. So is a loop that was cut.
+        if stream.unchecked and (it.plan.checks or stream.device.info.kind != "gpu"):
+            stream.wait()
+        return [self._output(each, storages) for each in it.translation.outputs]
+
+    def _uploaded(self, number: int) -> Resident:
+        it, tensor = self._it, self._inputs[number]
+        if number in it.translation.updated or it.plan.generic:
+            return mirrors.upload(it.stream, tensor)
+        return mirrors.mirrored(it.stream, tensor, it.mirrors, number)
+
+    def _hold(self, storage: Storage, held: Resident, source: int | Any) -> None:
+        self._held[storage] = held
+        tensor = self._inputs[source] if isinstance(source, int) else source
+        if held.wide and tensor.dtype == torch.int64:
+            if not resident.is_resident(tensor) or resident.is_wide(resident.to_cpu(tensor)):
+                raise OverflowError(
+                    "An int64 tensor has a value that does not fit the 32 bits in which a kernel "
+                    "holds it. Do that part of the work on the CPU."
+                )
+
+    def _do(self, call: HostCall) -> None:
+        op, args, kwargs = call.task
+        args, kwargs = tree_map(self._for_task, (args, kwargs))
+        results = [each for each in tree_leaves(op(*args, **kwargs)) if each is not None]
+        for node, result in zip(call.results, results, strict=True):
+            if list(result.shape) != self._sized.of(node.shape):
+                if result.numel() and node.count != 0:
+                    raise UnsupportedOperation(f"{op} gave another shape than it had declared.")
+                result = result.new_zeros(self._sized.of(node.shape))  # A result for training only.
+            self._on_host[_storage(node)] = result = result.contiguous()
+            if _storage(node) in self._it.plan.bound:
+                self._hold(_storage(node), mirrors.upload(self._it.stream, result), result)
+
+    def _for_task(self, argument: Any) -> Any:
+        if isinstance(argument, symbols.SYMBOLIC):
+            return symbols.work_out(argument.node.expr, self._sized.bound)
+        if not isinstance(argument, Node):
+            return for_cpu(argument)
+        if argument in self._it.input_of:
+            tensor = self._inputs[self._it.input_of[argument]]
+            return resident.to_cpu(tensor) if resident.is_resident(tensor) else tensor.cpu()
+        dtype, shape = getattr(torch, argument.dtype.name), self._sized.of(argument.shape)
+        if argument.place is None:
+            return torch.empty(shape, dtype=dtype, device="cpu")
+        if (storage := _storage(argument)) in self._on_host:
+            return self._on_host[storage]
+        (fetched,) = self._fetch([storage])
+        return resident.tensor_on(fetched, dtype, shape, self._sized.of(argument.place.strides))
+
+    def _fetch(self, storages: Sequence[Storage]) -> list[Any]:
+        """As storages on the CPU, in one wait."""
+        held = [self._held[storage] for storage in storages]
+        found = self._it.stream.read([(it.allocation, 0, -(-it.nbytes // 4)) for it in held])
+        return [
+            resident.host_storage(words.view(np.uint8)[: each.nbytes])
+            for words, each in zip(found, held, strict=True)
+        ]
+
+    def _bases(self) -> dict[Node, Any]:
+        """The storage that each output is a view of."""
+        made, wanted = {}, {}
+        for node, (device, layout) in self._it.translation.bases.items():
+            stays = device.type == self._it.resident_type
+            if node.count == 0 or _storage(node) in self._on_host:
+                made[node] = self._made_on_host(node, layout, device, stays)
+            elif stays:
+                made[node] = resident.storage_for(self._held[_storage(node)])
+            else:
+                wanted[node] = device
+        for node, storage in zip(wanted, self._fetch(list(map(_storage, wanted))), strict=True):
+            made[node] = storage if wanted[node].type == "cpu" else storage.to(device=wanted[node])
+        return made
+
+    def _made_on_host(self, node: Node, layout: Base, device: Any, stays: bool) -> Any:
+        (shape, strides), (offset,) = map(self._sized.of, layout[:2]), self._sized.of(layout[2:])
+        dtype, length = getattr(torch, node.dtype.name), offset + resident.span_of(shape, strides)
+        flat = torch.zeros(length, dtype=dtype, device="cpu")
+        if node.count != 0:
+            flat.as_strided(shape, strides, offset).copy_(self._on_host[_storage(node)])
+        moved = resident.to_device(self._it.stream, flat) if stays else flat.to(device)
+        return moved.untyped_storage()
+
+    def _write_back(self) -> None:
+        """To the inputs that the graph changes, unless a kernel has done it."""
+        translation = self._it.translation
+        for number, new in translation.updated.items():
+            tensor = self._inputs[number]
+            if new.place and new.place.storage in self._on_host:
+                value = self._on_host[new.place.storage]
+            elif number in self._residents:
+                continue
+            elif (storage := _storage(translation.inputs[number])) in self._held:
+                (fetched,) = self._fetch([storage])
+                value = resident.tensor_on(fetched, tensor.dtype, tensor.shape, tensor.stride())
+            else:
+                continue
+            resident.overwrite(tensor, value) if number in self._residents else tensor.copy_(value)
+
+    def _output(self, output: Any, storages: Mapping[Node, Any]) -> Any:
+        if isinstance(output, symbols.SYMBOLIC):
+            return symbols.work_out(output.node.expr, self._sized.bound)
+        if not isinstance(output, Output):
+            return output
+        of = self._sized.of
+        shape, strides, (offset,) = of(output.shape), of(output.strides), of([output.offset])
+        if isinstance(output.base, Node):
+            return resident.tensor_on(storages[output.base], output.dtype, shape, strides, offset)
+        tensor = self._inputs[output.base]
+        if (shape, strides, offset) == (list(tensor.shape), list(tensor.stride()), 0):
+            return tensor
+        return tensor.as_strided(shape, strides, tensor.storage_offset() + offset)

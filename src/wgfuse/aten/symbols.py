@@ -1,0 +1,93 @@
+"""The sizes that Dynamo has left open: where a call shows each, and their form in a `Graph`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import sympy
+import torch
+
+from wgfuse.tensors import indices, scalars
+from wgfuse.tensors.dtypes import FLOAT32
+from wgfuse.tensors.indices import Index, Shape
+from wgfuse.tensors.sizes import Sizes
+
+SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
+Bound = Mapping[Any, Any]  # SymPy's symbols, with their values in one call.
+
+
+class Unbound(Exception):
+    """A size depends on a tensor's data."""
+
+
+def sources(examples: Sequence[Any]) -> dict[Any, tuple[int, Callable[[Any], Any]]]:
+    """For each symbol, an input and how to read the symbol off it."""
+    found: dict[Any, tuple[int, Callable[[Any], Any]]] = {}
+    for number, example in enumerate(examples):
+        shown: list[tuple[Any, Callable[[Any], Any]]] = [(example, operator.pos)]
+        if isinstance(example, torch.Tensor):
+            shown = [(example.storage_offset(), operator.methodcaller("storage_offset"))]
+            for name in "size", "stride":
+                each = enumerate(getattr(example, name)())
+                shown += [(size, operator.methodcaller(name, axis)) for axis, size in each]
+        for value, read in shown:
+            if isinstance(value, SYMBOLIC) and value.node.expr.is_Symbol:
+                found.setdefault(value.node.expr, (number, read))
+    return found
+
+
+def work_out(expression: Any, bound: Bound) -> Any:
+    if expression in bound:
+        return bound[expression]
+    if not expression.free_symbols <= bound.keys():
+        raise Unbound
+    found = expression.xreplace({it: sympy.sympify(bound[it]) for it in expression.free_symbols})
+    return bool(found) if found.is_Boolean else int(found) if found.is_Integer else float(found)
+
+
+class Symbols:
+    """Anything but a product is a symbol of its own, so that every size divides neatly."""
+
+    def __init__(self, sizes: Sizes, bound: Bound) -> None:
+        self.expressions: dict[str, Any] = {}
+        self._sizes = sizes
+        self._bound = bound
+        self._known: dict[Any, Index] = {}
+
+    def index(self, size: Any) -> Index:
+        return size if isinstance(size, int) else self._index(size.node.expr)
+
+    def shape(self, sizes: Sequence[Any]) -> Shape:
+        return tuple(map(self.index, sizes))
+
+    def number(self, value: Any) -> Any:
+        """Any of PyTorch's symbolic numbers, for a lowering."""
+        if isinstance(value, torch.SymInt):
+            return self.index(value)
+        expression = value.node.expr
+        if isinstance(value, torch.SymBool):
+            return bool(self._sizes.fixed(self._opaque(expression)))
+        bits = self._sizes.real(self._name(expression), work_out(expression, self._bound))
+        return scalars.make("bits", FLOAT32, bits)
+
+    def _index(self, expression: Any) -> Index:
+        if expression not in self._known:
+            if expression.is_Integer:
+                found: Index = int(expression)
+            elif expression.is_Mul and all(each.is_integer for each in expression.args):
+                found = indices.product(map(self._index, expression.args))
+            elif expression.is_Pow and expression.exp.is_Integer and expression.exp > 0:
+                found = indices.product([self._index(expression.base)] * int(expression.exp))
+            else:
+                found = self._opaque(expression)
+            self._known[expression] = found
+        return self._known[expression]
+
+    def _opaque(self, expression: Any) -> Index:
+        return self._sizes.integer(self._name(expression), int(work_out(expression, self._bound)))
+
+    def _name(self, expression: Any) -> str:
+        self.expressions[str(expression)] = expression
+        return str(expression)

@@ -1,0 +1,293 @@
+"""An FX graph of ATen operations, as a `Graph`, with a note of how its results are handed back."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+from wgfuse.aten import symbols
+from wgfuse.aten.lowering import LOWERINGS, Context
+from wgfuse.aten.lowering.table import Result, dtype_of, number
+from wgfuse.aten.symbols import SYMBOLIC, Symbols
+from wgfuse.tensors import indices
+from wgfuse.tensors.dtypes import NoKernel
+from wgfuse.tensors.graph import Graph, HostCall, Node, Place, Target
+from wgfuse.tensors.indices import Index, Shape, dense_strides
+
+aten = torch.ops.aten
+_IGNORED = {aten._assert_tensor_metadata.default, aten.sym_constrain_range_for_size.default}
+
+
+class Untranslatable(Exception):
+    """No plan can hold this graph. Its text names the operation."""
+
+
+class Oddity(NamedTuple):
+    """Something about a resident input that Dynamo does not guard."""
+
+    first: int  # The first input that has its storage.
+    offset: bool  # Whether it starts past the start of that.
+    pages: int
+
+
+class Task(NamedTuple):
+    """An operation for the CPU. Its arguments hold nodes for tensors."""
+
+    op: Any
+    args: Any
+    kwargs: Any
+
+
+class Output(NamedTuple):
+    """A tensor that is returned: a view of an input, or of all that `base` holds."""
+
+    base: int | Node
+    dtype: Any
+    shape: Shape
+    strides: Shape
+    offset: Index  # For an input, it counts from that input's own.
+
+
+class Base(NamedTuple):
+    """The layout in which a tensor that outputs are views of must be made."""
+
+    shape: Shape
+    strides: Shape
+    offset: Index
+
+
+def example_of(node: Any) -> Any:
+    return node.meta.get("val")
+
+
+def name_of(op: Any) -> str:
+    return str(getattr(op, "overloadpacket", op))
+
+
+def _base_of(node: Any) -> Any:
+    """The node whose storage this one shares."""
+    source = node.args[0] if node.target is operator.getitem else node
+    shares = getattr(source.target, "is_view", False) or source.target is aten.copy_.default
+    return _base_of(source.args[0]) if shares else node
+
+
+class Translation:
+    def __init__(
+        self,
+        fx: Any,
+        inputs: Mapping[Any, Any],
+        oddities: Mapping[int, Oddity],
+        bound: symbols.Bound,
+        target: Target,
+    ) -> None:
+        """`inputs` has the value of each placeholder and constant in the present call."""
+        self.graph = Graph(target)
+        self.symbols = Symbols(self.graph.sizes, bound)
+        self.inputs: dict[int, Node] = {}
+        self.updated: dict[int, Node] = {}  # Inputs, and the new value if the CPU has it.
+        self.bases: dict[Node, tuple[Any, Base]] = {}  # Each with its device.
+        self.fallbacks: dict[str, str] = {}  # Each with what kept it from a kernel.
+        self._numbers = {node: number for number, node in enumerate(inputs)}
+        self._values: dict[Any, Any] = {}
+        self._exports: dict[Any, Node] = {}
+        self._on_host: set[Node] = set()  # The results of tasks.
+        node = None
+        try:
+            for node, value in inputs.items():
+                if isinstance(value, torch.Tensor):
+                    self._values[node] = self._input(node, value, oddities)
+            for node in fx.nodes:
+                if node.op == "call_function":
+                    self._values[node] = self._call(node)
+                elif node.op == "output":
+                    self.outputs = list(map(self._output, node.args[0]))
+        except (symbols.Unbound, NoKernel):
+            raise Untranslatable(name_of(node.target) if node else "") from None
+
+    def _layout(self, example: Any) -> Base:
+        if example.layout != torch.strided or example.is_conj() or example.is_neg():
+            raise NoKernel
+        shape, strides = self.symbols.shape(example.shape), self.symbols.shape(example.stride())
+        return Base(shape, strides, self.symbols.index(example.storage_offset()))
+
+    def _input(self, fx: Any, value: Any, oddities: Mapping[int, Oddity]) -> Node:
+        at, graph = self._numbers[fx], self.graph
+        shape, strides, _ = self._layout(example_of(fx) if fx.op == "placeholder" else value)
+        offset: Index = 0
+        if oddity := oddities.get(at):
+            first = self.inputs.get(oddity.first)
+            storage = first.place.storage if first and first.place else None
+            storage = storage or graph.storage("input", 0, oddity.pages)
+            if oddity.offset:
+                offset = graph.sizes.integer(f"offset {at}", value.storage_offset())
+        else:
+            span = indices.dot([size - 1 for size in shape], strides) + 1
+            storage = graph.storage("input", span * value.itemsize * (0 not in shape))
+        self.inputs[at] = Node(shape, dtype_of(value.dtype), place=Place(storage, strides, offset))
+        return self.inputs[at]
+
+    def _argument(self, fx: Any) -> Any:
+        example = example_of(fx)
+        if isinstance(example, SYMBOLIC):
+            return self.symbols.number(example)
+        return self._values.get(fx, example)
+
+    def _call(self, fx: Any) -> Any:
+        op, example = fx.target, example_of(fx)
+        if op is operator.getitem and isinstance(self._values.get(fx.args[0]), list):
+            if (item := self._values[fx.args[0]][fx.args[1]]) is None and fx.users:
+                raise NoKernel
+            return item
+        if isinstance(example, SYMBOLIC):
+            self.symbols.number(example) if op is aten._local_scalar_dense.default else None
+            return None
+        if op is aten.copy_.default:
+            return self._update(fx)
+        if op in _IGNORED or op is aten.sym_size.int:
+            return example
+        if not isinstance(op, torch._ops.OpOverload) or op._schema.is_mutable:
+            raise NoKernel
+        examples = tree_leaves(example)
+        if not all(each is None or isinstance(each, torch.Tensor) for each in examples):
+            raise NoKernel
+        self.graph.label = name_of(fx.meta.get("original_aten") or op).split(".")[-1].strip("_")
+        results = [
+            Result(self._layout(each).shape, dtype_of(each.dtype))
+            for each in examples
+            if each is not None
+        ]
+        nodes = self._strided(fx) if op is aten.as_strided.default else self._lower(fx, results)
+        return nodes[0] if isinstance(example, torch.Tensor) else nodes
+
+    def _lower(self, fx: Any, results: list[Result]) -> list[Any]:
+        graph, op = self.graph, fx.target
+        if results and all(0 in shape and dtype.held for shape, dtype in results):
+            return [graph.view(shape, lambda _: number(0, dtype)) for shape, dtype in results]  # noqa: B023
+        try:
+            if op not in LOWERINGS:
+                raise NoKernel
+            if unheld := next((dtype for _, dtype in results if not dtype.held), None):
+                raise NoKernel(unheld.name)
+            args, kwargs = torch.fx.node.map_arg((fx.args, fx.kwargs), self._argument)
+            if torch.Tag.pointwise in op.tags and any(shape for shape, _ in results):
+                args = [self._narrowed(each, results[0]) for each in args]
+            examples = torch.fx.node.map_arg(fx.args, example_of)
+            nodes = LOWERINGS[op](Context(graph, results, examples), *args, **kwargs)
+            return nodes if isinstance(nodes, list) else [nodes]
+        except NoKernel as refusal:
+            return self._fall_back(fx, results, str(refusal))
+
+    def _narrowed(self, operand: Any, result: Result) -> Any:
+        """A NumPy scalar arrives as a float64 with no axes, and takes the other operand's type."""
+        if not (
+            isinstance(operand, Node) and operand.dtype.name == "float64" and not operand.shape
+        ):
+            return operand
+        if not result.dtype.floating:
+            return operand
+        task = Task(aten._to_copy.default, (operand,), {"dtype": torch.float32})
+        return self._on_cpu(task, [Result((), dtype_of(torch.float32))])[0]
+
+    def _fall_back(self, fx: Any, results: list[Result], reason: str) -> list[Any]:
+        def for_cpu(argument: Any) -> Any:
+            if isinstance(example := example_of(argument), SYMBOLIC):
+                self.symbols.number(example)
+                return example
+            return self._fetched(self._argument(argument))
+
+        task = Task(fx.target, *torch.fx.node.map_arg((fx.args, fx.kwargs), for_cpu))
+        tensors = [each for each in tree_leaves(task[1:]) if isinstance(each, Node)]
+        # Dynamo passes Python's floats as float64 tensors. Their arithmetic belongs on the CPU.
+        if (
+            reason != "float64"
+            or any(each.shape or self._computed(each) for each in tensors)
+            or any(each.shape for each in results)
+        ):
+            self.fallbacks.setdefault(name_of(fx.meta.get("original_aten") or fx.target), reason)
+        made = iter(self._on_cpu(task, results))
+        return [None if each is None else next(made) for each in tree_leaves(example_of(fx))]
+
+    def _computed(self, node: Node) -> bool:
+        return type(node) is not Node
+
+    def _fetched(self, value: Any) -> Any:
+        """A node that the CPU can read."""
+        if isinstance(value, Node) and self._computed(value) and value.count != 0:
+            return self.graph.export(value, dense_strides(value.shape))
+        return value
+
+    def _on_cpu(self, task: Task, results: Sequence[Result]) -> list[Node]:
+        nodes = []
+        for shape, dtype in results:
+            storage = self.graph.storage("result", indices.product(shape) * dtype.bytes)
+            nodes.append(Node(shape, dtype, place=Place(storage, dense_strides(shape))))
+        sources = (each for each in tree_leaves(task[1:]) if isinstance(each, Node))
+        self.graph.steps.append(HostCall(task, tuple(sources), tuple(nodes)))
+        self._on_host.update(nodes)
+        return nodes
+
+    def _strided(self, fx: Any) -> list[Node]:
+        """`as_strided` reaches past a view, to the storage, which must be all of one tensor."""
+        base, sizes = _base_of(fx), self.graph.sizes
+        node, (_, strides, start) = self._values[base], self._layout(example_of(base))
+        shape, steps, offset = self._layout(example_of(fx))
+        if 0 in shape:
+            return [self.graph.view(shape, lambda _: number(0, node.dtype))]
+        order = indices.counting_order(indices.dot(node.index, strides), node.index)
+        last = indices.dot([size - 1 for size in shape], steps) + offset - start
+        within = sizes.at_most(start, offset) and sizes.at_most(last, node.count - 1)
+        if order is None or not within or example_of(base).dtype != example_of(fx).dtype:
+            raise NoKernel
+
+        def element(at: Shape) -> Any:
+            flat = indices.dot(at, steps) + offset - start
+            found = dict(
+                zip(order, indices.unflatten(flat, list(map(indices.size_of, order))), strict=True)
+            )
+            return node[[found.get(each, 0) for each in node.index]]
+
+        return [self.graph.view(shape, element)]
+
+    def _update(self, fx: Any) -> Node:
+        target, source = fx.args[:2]
+        if target not in self._numbers:
+            raise NoKernel
+        given, new = self._values[target], self._values[source]
+        if given.count != 0:
+            if new not in self._on_host:
+                if (new.shape, new.dtype) != (given.shape, given.dtype):
+                    cx = Context(self.graph, [Result(given.shape, given.dtype)], ())
+                    new = LOWERINGS[aten.copy.default](cx, given, new)
+                self.graph.update(given, new)
+            self.updated[self._numbers[target]] = new
+        return given  # type: ignore[no-any-return]
+
+    def _output(self, fx: Any) -> Any:
+        example = example_of(fx) if isinstance(fx, torch.fx.Node) else fx
+        if not isinstance(example, torch.Tensor):
+            return tree_map(self._argument_for_caller, example)
+        base, (shape, strides, offset) = _base_of(fx), self._layout(example)
+        layout = self._layout(example_of(base))
+        if base in self._numbers:
+            if example.dtype != example_of(base).dtype:
+                raise NoKernel
+            return Output(
+                self._numbers[base], example.dtype, shape, strides, offset - layout.offset
+            )
+        if base not in self._exports:
+            node = self._values[base]
+            if node.count == 0 or node in self._on_host:  # Each base needs a node of its own.
+                self._exports[base] = Node(node.shape, node.dtype, place=node.place)
+            else:
+                self._exports[base] = self.graph.export(node, layout.strides, layout.offset)
+            self.bases[self._exports[base]] = example.device, layout
+        return Output(self._exports[base], example.dtype, shape, strides, offset)
+
+    def _argument_for_caller(self, value: Any) -> Any:
+        if isinstance(value, SYMBOLIC):
+            self.symbols.number(value)
+        return value

@@ -1,0 +1,1 @@
+"""A job's WGSL: a file of `kernels/`, with the job's formulas as the functions that it calls."""

@@ -1,0 +1,104 @@
+"""A kernel's bindings, and the functions through which it reads and writes them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from wgfuse.core.program import Binding
+from wgfuse.tensors.dtypes import BFLOAT16, BOOL, FLOAT16, UINT8, DType
+from wgfuse.tensors.emit.operations import from_word, to_word
+from wgfuse.tensors.graph import Storage
+
+_SWAP = """loop {
+        let old = atomicLoad(&CELL);
+        if atomicCompareExchangeWeak(&CELL, old, %s).exchanged {
+            return;
+        }
+    }"""
+
+# What follows `at: u32` in each function's signature, and its body. CELL is the word at `at`.
+_ACCESSORS = {
+    "word": (") -> u32", "return CELL;"),
+    "quad": (") -> vec4u", "return CELL;"),
+    "set": (", word: u32)", "CELL = word;"),
+    # Other threads own the rest of the word. In a scatter, one may even write the same part.
+    "set_part": (", mask: u32, bits: u32)", "atomicAnd(&CELL, ~mask);\n    atomicOr(&CELL, bits);"),
+    "swap_part": (", mask: u32, bits: u32)", _SWAP % "(old & ~mask) | bits"),
+    "add": (", word: u32)", _SWAP % "accumulate(old, word)"),
+}
+_ATOMIC = {"set_part", "swap_part", "add"}
+
+
+@dataclass
+class Bound:
+    """A storage, as one kernel sees it."""
+
+    name: str
+    storage: Storage
+    writable: bool
+    accessors: set[str] = field(default_factory=set)
+
+    def call(self, accessor: str, *args: str) -> str:
+        self.accessors.add(accessor)
+        return f"{self.name}_{accessor}({', '.join(args)})"
+
+    @property
+    def bindings(self) -> list[Binding]:
+        pages = range(self.storage.pages)
+        return [Binding(f"{self.name}_{n}" if n else self.name, self.writable) for n in pages]
+
+    def source(self, first: int, page_words: int) -> str:
+        atomic, wide = bool(self.accessors & _ATOMIC), "quad" in self.accessors
+        element = "atomic<u32>" if atomic else "vec4u" if wide else "u32"
+        lines = [
+            f"@group(0) @binding({number}) var<storage, {'read_write' if writable else 'read'}> "
+            f"{name}: array<{element}>;"
+            for number, (name, writable) in enumerate(
+                ((each.name, each.writable) for each in self.bindings), first
+            )
+        ]
+        for accessor in sorted(self.accessors):
+            signature, body = _ACCESSORS[accessor]
+            cell = "{0}[{1}]"
+            if accessor == "word" and (atomic or wide):
+                cell = "atomicLoad(&{0}[{1}])" if atomic else "{0}[{1} / 4][at % 4]"
+            page = page_words // 4 if accessor == "quad" else page_words
+            lines += [f"fn {self.name}_{accessor}(at: u32{signature} {{"]
+            lines += [*self._by_page(body, cell, page), "}"]
+        return "\n".join(lines) + "\n"
+
+    def _by_page(self, body: str, cell: str, page: int) -> list[str]:
+        first, *others = (each.name for each in self.bindings)
+        lines = []
+        for number, name in reversed(list(enumerate(others, 1))):
+            there = body.replace("CELL", cell.format(name, f"(at - {number * page})"))
+            there += "" if "return" in body else "\n    return;"
+            lines += [f"    if at >= {number * page} {{", f"    {there}", "    }"]
+            lines[-2] = lines[-2].replace("    ", "        ", 1).replace("\n", "\n    ")
+        return [*lines, "    " + body.replace("CELL", cell.format(first, "at"))]
+
+
+def width_of(storage: Storage, dtype: DType) -> int:
+    """The bytes that an element takes."""
+    return 4 if storage.temporary else dtype.bytes
+
+
+def decode(word: str, shift: str, dtype: DType, width: int) -> str:
+    """The element that starts so many bits into a word. Of an int64, that is the low word."""
+    if width >= 4:
+        return from_word(word, dtype)
+    if dtype is FLOAT16:
+        return f"unpack2x16float({word} >> {shift}).x"
+    if dtype is BFLOAT16:
+        return f"bitcast<f32>(({word} >> {shift}) << 16)"
+    if dtype in (BOOL, UINT8):
+        return from_word(f"(({word} >> {shift}) & 0xff)", dtype)
+    return f"extractBits(bitcast<i32>({word}), {shift}, {8 * width}u)"
+
+
+def encode(value: str, dtype: DType, width: int) -> str:
+    if width >= 4:
+        return to_word(value, dtype)
+    if dtype.floating:
+        return f"wg_{'half' if dtype is FLOAT16 else 'brain'}_bits({value})"
+    return f"({to_word(value, dtype)} & {256**width - 1:#x})"

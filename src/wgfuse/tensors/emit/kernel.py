@@ -1,0 +1,83 @@
+"""A whole kernel: its frame, its bindings, its formulas and the functions that they call."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import re
+
+from wgfuse.compiler.emit.wgsl import library
+from wgfuse.core.errors import DeviceError
+from wgfuse.core.program import Binding, FaultSite, Kernel, Variant, stamp
+from wgfuse.tensors.dtypes import MOST_INT
+from wgfuse.tensors.emit import files, operations
+from wgfuse.tensors.emit.code import Code, Table
+from wgfuse.tensors.emit.products import emit_attention, emit_products
+from wgfuse.tensors.emit.rows import emit_rows
+from wgfuse.tensors.fusion import Job
+from wgfuse.tensors.graph import Graph, Storage
+from wgfuse.tensors.indices import Index, product, size_of
+
+# In the order of frame.wgsl.
+FAULTS = (
+    (DeviceError, "The driver cut a loop short in {}, so the result would be wrong. Use a GPU"),
+    (IndexError, "An index is out of range in {}"),
+    (OverflowError, "An int64 in {} does not fit the 32 bits in which a kernel holds it"),
+    (ZeroDivisionError, "An integer is divided by zero in {}"),
+)
+
+
+def emit(
+    job: Job, graph: Graph, table: Table
+) -> tuple[Kernel, tuple[tuple[Storage, int], ...], Index, tuple[str, ...], bool]:
+    """Gives the fields of a `Launch`."""
+    what = " + ".join(job.labels)
+    if not graph.sizes.at_most(product(map(size_of, job.domain)), MOST_INT):
+        raise DeviceError(f"The result of {what} has 2³¹ elements or more. Work in smaller parts.")
+    code = Code(job, table)
+    template = emit_attention if job.heads else emit_products if job.tiles else emit_rows
+    threads, workgroups = template(code, graph)
+    code.line("")
+    code.sizes(workgroups=workgroups)
+    if job.mode == "add":
+        code.combiner("accumulate", "add", job.node.dtype)
+
+    bindings: list[Binding] = []
+    for bound in code.bound.values():
+        code.lines += ["", bound.source(len(bindings) + 1, graph.target.page_words)]
+        bindings += bound.bindings
+    if len(bindings) >= graph.target.bindings:
+        raise DeviceError(
+            f"The tensors of {what} lie in {len(bindings)} buffers, and this device lets a kernel "
+            f"use {graph.target.bindings - 1}. Work in smaller parts."
+        )
+    source, functions = "\n".join(code.lines), frozenset(code.functions)
+    kernel, checks = _linked(tuple(job.labels), source, functions, tuple(bindings), threads)
+    pages = tuple((storage, page) for storage in code.bound for page in range(storage.pages))
+    return kernel, pages, workgroups, tuple(job.labels), checks
+
+
+def closing_kernel(workgroups: int) -> Kernel:
+    source = f"const EXPECTED = {workgroups % 2**32}u;\nfn workgroups() -> u32 {{ return 1; }}\n\n"
+    return _linked(("close",), source + files.read("close"), frozenset(), (), 1)[0]
+
+
+@functools.lru_cache(maxsize=1024)
+def _linked(
+    labels: tuple[str, ...],
+    source: str,
+    functions: frozenset[str],
+    bindings: tuple[Binding, ...],
+    threads: int,
+) -> tuple[Kernel, bool]:
+    """Also gives whether the data can make it fault."""
+    what = " + ".join(labels)
+    more = library.functions_in(files.read("numbers"))
+    more |= {f"wg_do_{op}": operations.compiled(op) for op in sorted(functions)}
+    source = f"const THREADS = {threads}u;\n{source}\n{library.called_by(source, (), more)}"
+    digest = hashlib.sha256(f"{what}\n{source}".encode()).hexdigest()[:12]
+    name = f"{labels[-1]}_{digest}"
+    text = f"// {what}\n\nconst STAMP = {stamp(name):#x}u;\n{source}\n{files.read('frame')}"
+    sites = tuple(FaultSite(exception, message.format(what)) for exception, message in FAULTS)
+    variant = Variant("wgsl", re.sub(r"\n{3,}", "\n\n", text))
+    return Kernel(name, (variant,), bindings, threads, sites), "    check(" in source

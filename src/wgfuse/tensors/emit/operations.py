@@ -1,0 +1,129 @@
+"""The text of each operation on scalars. Most functions of floats come from the Python compiler."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from wgfuse.compiler.pipeline import compile_function
+from wgfuse.tensors.dtypes import BFLOAT16, BOOL, FLOAT16, INT8, INT16, INT64, UINT8, DType
+
+
+def _sigmoid(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def _rsqrt(x: Any) -> Any:
+    return 1 / np.sqrt(x)
+
+
+_FROM_NUMPY = [
+    *("sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin"),
+    *("acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "floor", "ceil", "trunc"),
+    *("rint", "divide", "power", "atan2", "hypot", "copysign", "maximum", "minimum", "fmax"),
+    *("fmin", "floor_divide", "remainder", "fmod"),
+]
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in _FROM_NUMPY},
+    **{function.__name__: function for function in (math.erf, math.erfc, math.lgamma)},
+    "sigmoid": _sigmoid,
+    "rsqrt": _rsqrt,
+}
+
+_ANY = {"select": "select({2}, {1}, {0})", "after": "{0}"}
+# Each result is hidden from the driver, which would reorder sums, and merge constants that then
+# overflow. So fusion changes no bit of elementwise work. "plus" and "times" are for inner loops.
+_FLOATS = {
+    "add": "wg_rounded({} + {})",
+    "sub": "wg_rounded({} - {})",
+    "mul": "wg_rounded({} * {})",
+    "plus": "{} + {}",
+    "times": "{} * {}",
+    "neg": "bitcast<f32>(bitcast<u32>({}) ^ 0x80000000u)",
+    "abs": "abs({})",
+    "lt": "wg_ordered({0}, {1}) & ({0} < {1})",
+    "le": "wg_ordered({0}, {1}) & ({0} <= {1})",
+    "eq": "wg_ordered({0}, {1}) & ({0} == {1})",
+    "isnan": "wg_isnan({})",
+    "isinf": "wg_isinf({})",
+    "signbit": "bitcast<i32>({}) < 0",
+}
+_INTEGERS = {
+    **{"add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "neg": "-{}", "abs": "abs({})"},
+    **{"and": "{} & {}", "or": "{} | {}", "xor": "{} ^ {}", "not": "~{}"},
+    **{"lt": "{} < {}", "le": "{} <= {}", "eq": "{} == {}", "signbit": "{} < 0"},
+    **{"maximum": "max({}, {})", "minimum": "min({}, {})"},
+    "floor_divide": "wg_floordiv({}, wg_divisor({}))",
+    "trunc_divide": "wg_truncdiv({}, wg_divisor({}))",
+    "remainder": "wg_mod({}, wg_divisor({}))",
+    "fmod": "{0} - wg_truncdiv({0}, wg_divisor({1})) * {1}",
+    "shift_left": "wg_shift_left({}, {})",
+    "shift_right": "wg_shift_right({}, {})",
+    "position": "wg_position({}, {})",
+    "wrapped": "select({0}, {0} + {1}, {0} < 0)",
+}
+_LONGS = {
+    **_INTEGERS,
+    **{name: f"wg_long_{name}({{}}, {{}})" for name in ("add", "sub", "mul", "shift_left")},
+    "neg": "wg_long_sub(0, {})",
+    "abs": "wg_long_sub(max({0}, 0), min({0}, 0))",
+    "floor_divide": "wg_long_quotient({0}, {1}, wg_floordiv({0}, wg_divisor({1})))",
+    "trunc_divide": "wg_long_quotient({0}, {1}, wg_truncdiv({0}, wg_divisor({1})))",
+}
+_BOOLEANS = {
+    **dict.fromkeys(["and", "mul", "minimum"], "{} & {}"),
+    **dict.fromkeys(["or", "add", "maximum"], "{} | {}"),
+    **{"xor": "{} != {}", "not": "!{}", "eq": "{} == {}", "lt": "!{} & {}", "le": "!{} | {}"},
+}
+_NARROWING = {
+    FLOAT16: "unpack2x16float(wg_half_bits({})).x",
+    BFLOAT16: "bitcast<f32>(wg_brain_bits({}) << 16)",
+    INT16: "extractBits({}, 0u, 16u)",
+    INT8: "extractBits({}, 0u, 8u)",
+    UINT8: "{} & 0xff",
+}
+_TO_WORD = {"f32": "bitcast<u32>({})", "i32": "bitcast<u32>({})", "bool": "u32({})"}
+_FROM_WORD = {"f32": "bitcast<f32>({})", "i32": "bitcast<i32>({})", "bool": "({} != 0)"}
+
+
+def _table(dtype: DType) -> dict[str, str]:
+    return {"f32": _FLOATS, "bool": _BOOLEANS}.get(dtype.held) or (
+        _LONGS if dtype is INT64 else _INTEGERS
+    )
+
+
+def exists(op: str, dtype: DType) -> bool:
+    return op in _table(dtype) or (dtype.floating and op in FUNCTIONS)
+
+
+def text(op: str, dtype: DType, operands: Sequence[str]) -> str:
+    """`dtype` is that of the operands."""
+    pattern = _ANY.get(op) or _table(dtype).get(op)
+    return pattern.format(*operands) if pattern else f"wg_do_{op}({', '.join(operands)})"
+
+
+def conversion(operand: str, old: DType, new: DType) -> str:
+    if new is BOOL:
+        return f"(bitcast<u32>({operand}) << 1) != 0" if old.floating else f"{operand} != 0"
+    if old.floating and new is INT64:
+        return f"wg_long({operand})"
+    held = operand if old.held == new.held else f"{new.held}({operand})"
+    return _NARROWING.get(new, "{}").format(held)
+
+
+def to_word(operand: str, dtype: DType) -> str:
+    return _TO_WORD[dtype.held].format(operand)
+
+
+def from_word(word: str, dtype: DType) -> str:
+    return _FROM_WORD[dtype.held].format(word)
+
+
+@functools.cache
+def compiled(op: str) -> str:
+    function = FUNCTIONS[op]
+    return compile_function(f"wg_do_{op}", function, getattr(function, "nin", 1))

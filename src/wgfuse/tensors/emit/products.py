@@ -1,0 +1,111 @@
+"""The functions that the kernels for matrix products and attention call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wgfuse.tensors import indices, scalars
+from wgfuse.tensors.dtypes import FLOAT32
+from wgfuse.tensors.emit import files
+from wgfuse.tensors.emit.code import Code
+from wgfuse.tensors.graph import Graph
+from wgfuse.tensors.indices import Index, clamp, rounded_up, size_of, variable
+from wgfuse.tensors.scalars import Rewrite, Scalar
+
+THREADS = 256
+SOFTWARE_THREADS = 16
+
+
+class Tiling(NamedTuple):
+    side: int  # As in tiles.wgsl.
+    least: int  # The fewest such tiles that keep a large GPU busy.
+
+
+TILINGS = {128: Tiling(16, 256), 64: Tiling(16, 128), 32: Tiling(8, 0)}  # By the tile's edge.
+
+
+def _quad(formula: Scalar, counter: Index, name: str) -> list[Scalar]:
+    """Four neighbouring elements, which are zero past the end."""
+    size = size_of(counter)
+    first, zero = 4 * variable(name, rounded_up(size, 4)), scalars.constant(0, FLOAT32)
+    return [
+        scalars.select(
+            scalars.below(at, size), Rewrite([(counter, clamp(at, size))])(formula), zero
+        )
+        for at in (first, first + 1, first + 2, first + 3)
+    ]
+
+
+def _block(formulas: Sequence[Scalar], across: Index, counter: Index) -> list[Scalar]:
+    """Past the edge it repeats the last row or column, whose sums are not stored."""
+    size, each = size_of(across), 4 // len(formulas)
+    first = each * variable("quad", rounded_up(size, each))
+    lines = [
+        _quad(Rewrite([(across, clamp(first + n, size))])(formula), counter, "step")
+        for n in range(each)
+        for formula in formulas
+    ]
+    return [line[depth] for depth in range(4) for line in lines]
+
+
+def _lies_deep(formula: Scalar, counter: Index) -> bool:
+    reads = (each.args for each in scalars.walk(formula) if each.op == "read")
+    return any(indices.stride_along(n.place.address(at), counter) == 1 for n, *at in reads)
+
+
+def _finish(code: Code, signature: str, flat: Index, order: Sequence[Index]) -> None:
+    with code.function(f"finish({signature})"):
+        at = indices.unflatten(flat, list(map(size_of, order)))
+        code.store(Rewrite(zip(order, at, strict=True)))
+
+
+def emit_products(code: Code, graph: Graph) -> tuple[int, Index]:
+    """Gives the threads of a workgroup, and the workgroups."""
+    tiles = code.job.tiles
+    assert tiles
+    (_, row, column), shape = tiles.index, list(map(size_of, tiles.index))
+    batches, rows, columns = shape[0], shape[1], shape[2] * len(tiles.rights)
+
+    def count(edge: int) -> Index:
+        return batches * rounded_up(rows, edge) * rounded_up(columns, edge)
+
+    code.constants(PAIR=len(tiles.rights))
+    code.sizes(batches=batches, rows=rows, columns=columns, depth=size_of(tiles.counter))
+    if graph.target.hardware:
+        hint = graph.sizes.hint
+        # A tile that is over half empty wastes more than its size gains.
+        filled = (it for it in TILINGS if 2 * min(hint(rows), hint(columns)) > it)
+        edge = next((it for it in filled if hint(count(it)) >= TILINGS[it].least), min(TILINGS))
+        code.constants(SIDE=TILINGS[edge].side, SPAN=edge // (4 * TILINGS[edge].side))
+        code.constants(LEFT_LIES_DEEP=_lies_deep(tiles.left, tiles.counter))
+        code.constants(RIGHT_LIES_DEEP=_lies_deep(tiles.rights[0], tiles.counter))
+        threads, workgroups = THREADS, count(edge)
+    else:
+        threads, workgroups = SOFTWARE_THREADS, rounded_up(count(8), SOFTWARE_THREADS)
+    code.lines += ["", files.read("tiles" if graph.target.hardware else "blocks")]
+    given = "(batch: u32, quad: u32, step: u32)"
+    code.returns(f"left_block{given}", "mat4x4f", _block([tiles.left], row, tiles.counter))
+    code.returns(f"right_block{given}", "mat4x4f", _block(tiles.rights, column, tiles.counter))
+    signature = "batch: u32, row: u32, column: u32, sum0: f32, sum1: f32"
+    _finish(code, signature, indices.flatten(tiles.index, shape), tiles.order)
+    return threads, workgroups
+
+
+def emit_attention(code: Code, graph: Graph) -> tuple[int, Index]:
+    it = code.job.heads
+    assert it
+    heads, rows, columns, depth, width = map(size_of, it[:5])
+    code.constants(DEPTH_QUADS=graph.sizes.fixed(rounded_up(depth, 4)), CAUSAL=it.causal)
+    code.constants(WIDTH_QUADS=graph.sizes.fixed(rounded_up(width, 4)))
+    code.sizes(rows=rows, columns=columns, width=width)
+    code.lines += ["", files.read("attention")]
+    by_row, by_column = "(head: u32, row: u32, quad: u32)", "(head: u32, column: u32, quad: u32)"
+    code.returns(f"query_quad{by_row}", "vec4f", _quad(it.query, it.depth, "quad"))
+    code.returns(f"key_quad{by_column}", "vec4f", _quad(it.key, it.depth, "quad"))
+    code.returns(f"value_quad{by_column}", "vec4f", _quad(it.value, it.width, "quad"))
+    code.returns("bias(head: u32, row: u32, column: u32)", "f32", [it.bias])
+    code.returns("scale()", "f32", [it.scale])
+    flat = indices.flatten([it.head, it.row, variable("at", width)], [heads, rows, width])
+    _finish(code, "head: u32, row: u32, at: u32, sum0: f32", flat, code.job.domain)
+    return THREADS if graph.target.hardware else 64, heads * rounded_up(rows, 4)

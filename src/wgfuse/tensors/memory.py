@@ -1,0 +1,72 @@
+"""Gives each stored tensor its memory: an input's own where that is safe, else a shared buffer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from wgfuse.tensors.fusion import Job
+from wgfuse.tensors.graph import Graph, HostCall, Node, Place, Storage, may_move
+from wgfuse.tensors.indices import Index, dense_strides
+
+Steps = list[Job | HostCall]
+
+
+def _sources(step: Job | HostCall) -> Sequence[Node]:
+    return step.sources if isinstance(step, HostCall) else [read.args[0] for read in step.reads]
+
+
+def apply_updates(graph: Graph, steps: Steps) -> None:
+    """A cache that gains one token is written in place. What cannot be is copied at the end."""
+    last_read: dict[Storage, int] = {}
+    first_write: dict[Node, int] = {}
+    for number, step in enumerate(steps):
+        last_read |= {node.place.storage: number for node in _sources(step) if node.place}
+        if isinstance(step, Job):
+            first_write.setdefault(step.node, number)
+    idle, copies = [], []
+    for given, node in graph.updates:
+        assert given.place
+        writer = steps[first_write[node]]
+        assert isinstance(writer, Job)
+        unread = last_read.get(given.place.storage, 0) <= first_write[node]
+        if may_move(node) and unread and _reads_only_what_it_writes(writer, given):
+            node.place = given.place
+            if writer.value.op == "read" and _in(writer.value.args[0], given.place.storage):
+                idle.append(writer)
+        else:
+            copies.append(Job(given, given.index, given.index, node[given.index], labels=["copy"]))
+    steps[:] = [*(step for step in steps if step not in idle), *copies]
+
+
+def _in(node: Node, storage: Storage) -> bool:
+    return node.place is not None and node.place.storage is storage
+
+
+def _reads_only_what_it_writes(job: Job, given: Node) -> bool:
+    assert given.place
+    written = given.place.address(job.index), given.dtype
+    reads = [read for read in job.reads if _in(read.args[0], given.place.storage)]
+    same = all((r.args[0].place.address(r.args[1:]), r.dtype) == written for r in reads)
+    return same and (not reads or job.rows is None)
+
+
+def share_temporaries(graph: Graph, steps: Steps) -> dict[Storage, set[Index]]:
+    """Tensors that are never needed together share a storage. Gives the sizes that each holds."""
+    last_read = {node: number for number, step in enumerate(steps) for node in _sources(step)}
+    holds: dict[Storage, set[Index]] = {}
+    room: dict[Storage, int] = {}
+    busy_until: dict[Storage, int] = {}
+    for number, step in enumerate(steps):
+        if isinstance(step, HostCall) or step.node.place:
+            continue
+        node, needed = step.node, 4 * step.node.count
+        pages, hint = graph.pages(needed), graph.sizes.hint(needed)
+        free = [each for each in holds if busy_until[each] < number and each.pages == pages]
+        # The least that is large enough, or else the largest.
+        found = min(free, key=lambda it: (room[it] < hint, abs(room[it] - hint)), default=None)
+        storage = found or graph.storage("temporary", 0, pages)
+        holds.setdefault(storage, set()).add(needed)
+        room[storage] = max(room.get(storage, 0), hint)
+        busy_until[storage] = last_read.get(node, len(steps))
+        node.place = Place(storage, dense_strides(node.shape))
+    return holds

@@ -1,0 +1,90 @@
+"""A graph's kernels and buffers, for any sizes that pass its guards."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from wgfuse.core.program import Buffer, Dispatch, Kernel, Program, Words
+from wgfuse.tensors import fusion, memory
+from wgfuse.tensors.emit.code import SIZES, Table
+from wgfuse.tensors.emit.kernel import closing_kernel, emit
+from wgfuse.tensors.graph import Graph, HostCall, Storage
+from wgfuse.tensors.indices import Index, evaluate
+from wgfuse.tensors.sizes import Values
+
+STAGE = "run"
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    buffers: tuple[tuple[Storage, int], ...]  # Each is a page of a storage.
+    workgroups: Index
+    operations: tuple[str, ...]
+    checks: bool  # Whether it may raise because of the data.
+
+
+class Measures(NamedTuple):
+    """A plan's numbers, for one call."""
+
+    workgroups: list[int]  # For each launch.
+    bytes: dict[Storage, int]  # For each storage that the plan must be given afresh.
+    table: Words  # For the buffer of sizes.
+
+
+class Plan:
+    def __init__(self, graph: Graph) -> None:
+        jobs = fusion.fuse(graph)
+        memory.apply_updates(graph, jobs)
+        self._holds = memory.share_temporaries(graph, jobs)
+        self._table = Table(graph.target.generic)
+        self._page_words = graph.target.page_words
+        self.sizes, self.generic = graph.sizes, graph.target.generic
+        self.steps = [
+            job if isinstance(job, HostCall) else Launch(*emit(job, graph, self._table))
+            for job in jobs
+        ]
+        self.launches = [step for step in self.steps if isinstance(step, Launch)]
+        self.kernels = {launch.kernel.name: launch.kernel for launch in self.launches}
+        self.checks = any(launch.checks for launch in self.launches)
+        self.bound = dict.fromkeys(storage for each in self.launches for storage, _ in each.buffers)
+        self._holds |= {it: {it.bytes} for it in self.bound if it.name.startswith("output")}
+
+    def measure(self, values: Values) -> Measures:
+        value = functools.cache(lambda size: evaluate(size, values))
+        return Measures(
+            [value(launch.workgroups) for launch in self.launches],
+            {storage: max(map(value, sizes)) for storage, sizes in self._holds.items()},
+            np.array([value(entry) % 2**32 for entry in self._table.entries], np.uint32),
+        )
+
+    def program(self, values: Values, data: Callable[[Storage], Words]) -> Program:
+        """The plan at some sizes, for any runner. `data` gives what an input holds."""
+        measures, page = self.measure(values), self._page_words
+        buffers = {}
+        for storage in self.bound:
+            words = measures.table if storage is SIZES else None
+            words = data(storage) if storage.name.startswith("input") else words
+            size = -(-measures.bytes[storage] // 4) if words is None else len(words)
+            for number in range(storage.pages):
+                part = None if words is None else words[number * page : (number + 1) * page]
+                length = min(size - number * page, page)
+                buffers[_name(storage, number)] = Buffer(-(-length // 4) * 4, part)
+        dispatches = [
+            Dispatch(
+                launch.kernel.name,
+                tuple(_name(*each) for each in launch.buffers),
+                workgroups * launch.kernel.workgroup_size,
+            )
+            for launch, workgroups in zip(self.launches, measures.workgroups, strict=True)
+        ]
+        last = closing_kernel(sum(measures.workgroups))
+        kernels: Mapping[str, Kernel] = {**self.kernels, last.name: last}
+        return Program(kernels, buffers, {STAGE: (*dispatches, Dispatch(last.name, (), 1))})
+
+
+def _name(storage: Storage, page: int) -> str:
+    return f"{storage.name}.{page}" if page else storage.name

@@ -1,0 +1,122 @@
+"""Reductions, scans and matrix products: which nodes each becomes, going by its sizes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from wgfuse.tensors import indices, scalars
+from wgfuse.tensors.dtypes import BOOL, FLOAT32, LEAST_INT, MOST_INT, DType
+from wgfuse.tensors.graph import Graph, Node, Product, Reduction, counters
+from wgfuse.tensors.indices import Index, Shape, clamp, rounded_up, variable
+from wgfuse.tensors.scalars import Scalar, apply, below, cast, constant, select
+
+LONGEST = 2**18  # The terms that one workgroup adds up.
+LONG = 2**14  # The same, if there are too few results to give every core a workgroup.
+FEW_RESULTS = 256
+PIECE = 2**12  # A longer reduction is done in pieces of this length.
+RADIX = 32  # Of a scan.
+THIN = 4  # A product with no more rows or columns is cheaper by dot products than by tiles.
+DEEPEST = 2**14  # A tile's loop must stay within what a software driver allows.
+
+Operand = Callable[[Index, Index, Index], Scalar]
+
+
+def identity(operation: str, dtype: DType) -> Scalar:
+    if operation in ("maximum", "minimum"):
+        ends = (-math.inf, math.inf) if dtype.floating else (LEAST_INT, MOST_INT)
+        return constant(((0, 1) if dtype is BOOL else ends)[operation == "minimum"], dtype)
+    return constant(operation in ("mul", "and"), dtype)
+
+
+def reduce(
+    graph: Graph,
+    operation: str,
+    shape: Sequence[Index],
+    length: Index,
+    dtype: DType,
+    term: Callable[[Shape, Index], Scalar],
+    multiplies: bool = False,
+) -> Node:
+    """Combines `length` terms for each element. The result has the working type of `dtype`."""
+    sizes, nothing = graph.sizes, identity(operation, dtype.working)
+
+    def working(at: Shape, k: Index) -> Scalar:
+        return cast(cast(term(at, k), dtype), dtype.working)
+
+    if length == 0:
+        return graph.view(shape, lambda at: nothing)
+    if length == 1:
+        return graph.map(shape, lambda at: working(at, 0))
+    many = sizes.hint(indices.product(shape)) >= FEW_RESULTS
+    if sizes.at_most(length, LONGEST if many else LONG):
+        counter = variable("k", length)
+        body = working(counters(shape), counter)
+        return graph.add(Reduction(tuple(shape), body.dtype, body, operation, counter, multiplies))
+
+    def piece_term(at: Shape, k: Index) -> Scalar:
+        whole = at[-1] * PIECE + k
+        return select(below(whole, length), working(at[:-1], clamp(whole, length)), nothing)
+
+    count, dtype_of_pieces = rounded_up(length, PIECE), dtype.working
+    pieces = reduce(
+        graph, operation, [*shape, count], PIECE, dtype_of_pieces, piece_term, multiplies
+    )
+    return reduce(graph, operation, shape, count, dtype_of_pieces, lambda at, k: pieces[*at, k])
+
+
+def scan(graph: Graph, operation: str, node: Node) -> Node:
+    """Running totals along the last axis: those within each block, on top of the blocks before."""
+    *outer, length = node.shape
+    dtype, nothing = node.dtype, identity(operation, node.dtype)
+
+    def upto(at: Sequence[Index], k: Index, end: Index) -> Scalar:
+        return select(below(k, end), node[*at, clamp(k, length)], nothing)
+
+    def local(at: Shape, k: Index) -> Scalar:
+        return upto(at[:-1], at[-1] // RADIX * RADIX + k, at[-1] + 1)
+
+    def block(at: Shape, k: Index) -> Scalar:
+        return upto(at[:-1], at[-1] * RADIX + k, length)
+
+    within = reduce(graph, operation, node.shape, RADIX, dtype, local)
+    if graph.sizes.at_most(length, RADIX):
+        return within
+    blocks = rounded_up(length, RADIX)
+    totals = scan(graph, operation, reduce(graph, operation, [*outer, blocks], RADIX, dtype, block))
+
+    def total(at: Shape) -> Scalar:
+        before = totals[*at[:-1], clamp(at[-1] // RADIX - 1, blocks)]
+        return apply(operation, select(below(at[-1], RADIX), nothing, before), within[at])
+
+    return graph.map(node.shape, total)
+
+
+def multiply(graph: Graph, shape: Shape, depth: Index, left: Operand, right: Operand) -> Node:
+    """In float32. `left` takes (batch, row, k), and `right` takes (batch, k, column)."""
+
+    def factors(at: Shape, k: Index) -> tuple[Scalar, Scalar]:
+        return cast(left(at[0], at[1], k), FLOAT32), cast(right(at[0], k, at[2]), FLOAT32)
+
+    def term(at: Shape, k: Index) -> Scalar:
+        return apply("times", *factors(at, k))
+
+    at_most = graph.sizes.at_most
+    if any(at_most(size, THIN) for size in (*shape[1:], depth)) or not at_most(depth, DEEPEST):
+        return reduce(graph, "add", shape, depth, FLOAT32, term, multiplies=True)
+    counter = variable("k", depth)
+    return graph.add(Product(shape, FLOAT32, *factors(counters(shape), counter), counter))
+
+
+def first_extreme(graph: Graph, operation: str, node: Node) -> tuple[Node, Node]:
+    """The largest or least along the last axis, and where it first is. A NaN beats all."""
+    *shape, length = node.shape
+    best = reduce(graph, operation, shape, length, node.dtype, lambda at, k: node[*at, k])
+
+    def place(at: Shape, k: Index) -> Scalar:
+        value = cast(node[*at, k], best.dtype)
+        found = apply("eq", value, best[at])
+        found = apply("or", found, apply("isnan", value)) if best.dtype.floating else found
+        return select(found, scalars.number(k), scalars.number(length))
+
+    return best, reduce(graph, "minimum", shape, length, scalars.number(0).dtype, place)

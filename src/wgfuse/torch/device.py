@@ -1,0 +1,248 @@
+"""Adds the device "webgpu" to PyTorch, through its hook for devices that are written in Python."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+from wgfuse.aten import resident, streams
+from wgfuse.aten.backend import refuse_gradients
+from wgfuse.aten.decompositions import decompositions
+from wgfuse.aten.lowering import LOWERINGS
+from wgfuse.aten.resident import METADATA_ONLY, NAME
+from wgfuse.core.errors import DeviceError, warn
+from wgfuse.runtime import selection
+from wgfuse.torch import eager
+
+aten = torch.ops.aten
+
+_VIEWS = [
+    *(aten.as_strided, aten.view, aten._reshape_alias, aten.unfold),
+    *(aten.view_as_real, aten.view_as_complex),
+]
+# PyTorch builds these from `empty`, `copy_` and views, and so keeps their aliasing and placing.
+_LEFT_TO_PYTORCH = "empty", "new_empty", "_to_copy", "_unsafe_view", "unsafe_", "lift", "resize"
+_GENERAL = torch._C.DispatchKey.CompositeExplicitAutograd
+_PLAIN = torch.Tensor, torch.nn.Parameter
+_libraries: list[Any] = []  # A library's kernels last as long as it does.
+
+
+class Module:
+    """`torch.webgpu`, with what PyTorch and its users ask of `torch.cuda`."""
+
+    def is_available(self) -> bool:
+        return bool(selection.adapters())
+
+    def is_initialized(self) -> bool:
+        return True
+
+    def device_count(self) -> int:
+        return int(self.is_available())
+
+    def current_device(self) -> int:
+        return 0
+
+    def device(self, _: object) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def synchronize(self, device: object = None) -> None:
+        streams.current().wait()
+
+    def empty_cache(self) -> None:
+        """Frees the buffers that are kept for reuse."""
+        with (stream := streams.current()).lock:
+            stream.pool.empty()
+
+    def memory_allocated(self, device: object = None) -> int:
+        with (stream := streams.current()).lock:
+            return 4 * stream.pool.words[0]
+
+    def memory_reserved(self, device: object = None) -> int:
+        with (stream := streams.current()).lock:
+            return 4 * sum(stream.pool.words)
+
+    def get_amp_supported_dtype(self) -> list[Any]:
+        return []
+
+    # Random numbers are drawn on the CPU, so there is no state of its own.
+    def manual_seed_all(self, seed: int) -> None:
+        pass
+
+    def get_rng_state(self, device: object = None) -> Any:
+        return torch.get_rng_state()
+
+    def set_rng_state(self, state: Any, device: object = None) -> None:
+        torch.set_rng_state(state)
+
+    def _is_in_bad_fork(self) -> bool:
+        return False
+
+
+def _empty_strided(
+    size: Sequence[int], stride: Sequence[int], dtype: Any = None, device: Any = None, **_: object
+) -> Any:
+    if device is not None and device.index:
+        raise DeviceError(
+            f'There is no "{device}". Use "{NAME}", and choose its adapter with '
+            "`wgfuse.torch.set_device`."
+        )
+    torch.empty_strided(size, stride, device="meta")  # It refuses what is negative.
+    return resident.empty(streams.current(), dtype or torch.get_default_dtype(), size, stride)
+
+
+def _empty(size: Sequence[int], memory_format: Any = None, **kwargs: Any) -> Any:
+    stride = torch.empty(size, device="meta", memory_format=memory_format).stride()
+    return _empty_strided(size, stride, **kwargs)
+
+
+def _set_storage(tensor: Any, storage: Any, offset: int, size: Any, stride: Any = ()) -> Any:
+    stride = stride or torch.empty(size, device="meta").stride()
+    return resident.point(tensor, storage, size, stride, offset)
+
+
+def _set_tensor(tensor: Any, source: Any) -> Any:
+    layout = source.storage_offset(), source.shape, source.stride()
+    return _set_storage(tensor, source.untyped_storage(), *layout)
+
+
+def _view_as(tensor: Any, dtype: Any) -> Any:
+    resident.resident_of(tensor).wide |= dtype != tensor.dtype
+    like = (
+        torch.empty_strided(
+            [tensor.untyped_storage().nbytes() // tensor.itemsize],
+            [1],
+            dtype=tensor.dtype,
+            device="meta",
+        )
+        .as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+        .view(dtype)
+    )
+    layout = like.shape, like.stride(), like.storage_offset()
+    return resident.tensor_on(tensor.untyped_storage(), dtype, *layout)
+
+
+def _to_copy(tensor: Any, non_blocking: bool = False, **kwargs: Any) -> Any:
+    """PyTorch's own, which would ask for pinned memory if it were not to block."""
+    return aten._to_copy.default._op_dk(_GENERAL, tensor, **kwargs)
+
+
+def _pinned(tensor: Any, device: Any = None) -> Any:
+    """PyTorch now takes this device for its accelerator, so each `DataLoader` that pins asks it."""
+    if device is None or device.type == NAME:
+        return tensor.clone()
+    return aten._pin_memory.default._op_dk(_GENERAL, tensor, device)
+
+
+def _equal(a: Any, b: Any) -> bool:
+    return a.shape == b.shape and bool((a == b).all())
+
+
+def _signature(op: Any) -> list[tuple[str, str]]:
+    return [(each.name, str(each.type)) for each in op._schema.arguments if not each.is_out]
+
+
+def _twins(op: Any, name: str) -> Iterator[Any]:
+    """The overloads of that name which write the result of `op` to an argument."""
+    packet = getattr(aten, name, None)
+    for overload in packet.overloads() if packet else ():
+        twin = getattr(packet, overload)
+        if twin._schema.is_mutable and _signature(twin) == _signature(op) and _takes_kernel(twin):
+            yield twin
+
+
+def _takes_kernel(op: Any) -> bool:
+    """An operation that PyTorch writes in terms of others, above autograd, is best left so."""
+    name, implicit = op.name(), torch._C.DispatchKey.CompositeImplicitAutograd
+    known = torch._C._dispatch_has_kernel(name)
+    return known and not torch._C._dispatch_has_kernel_for_dispatch_key(name, implicit)
+
+
+def _into(op: Any, functional: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For `out=`."""
+    targets = [kwargs.pop(each.name) for each in op._schema.arguments if each.is_out]
+    results = functional(*args, **kwargs)
+    for target, result in zip(targets, results if len(targets) > 1 else [results], strict=True):
+        if not torch.can_cast(result.dtype, target.dtype):
+            raise RuntimeError(f"A result of {result.dtype} cannot be cast to {target.dtype}.")
+        target.resize_(result.shape).copy_(result)
+    return tuple(targets) if len(targets) > 1 else targets[0]
+
+
+def _kernels() -> dict[Any, Callable[..., Any]]:
+    kernels: dict[Any, Callable[..., Any]] = {}
+    for op in [*LOWERINGS, *decompositions()]:
+        name = op._opname
+        if op.namespace != "aten" or op.is_view or op._schema.is_mutable:
+            continue
+        if _takes_kernel(op) and not name.startswith(_LEFT_TO_PYTORCH):
+            kernels[op] = functools.partial(eager.run, op, op)
+            kernels |= {it: functools.partial(eager.run, it, op) for it in _twins(op, f"{name}_")}
+            kernels |= {it: functools.partial(_into, it, op) for it in _twins(op, name)}
+    for packet in _VIEWS:
+        kernels[packet.default] = functools.partial(packet.default.redispatch, METADATA_ONLY)
+    return kernels | {
+        aten.empty.memory_format: _empty,
+        aten.empty_strided.default: _empty_strided,
+        aten.copy_.default: eager.copy,
+        aten._to_copy.default: _to_copy,
+        aten.resize_.default: eager.resize,
+        aten.set_.source_Storage_storage_offset: _set_storage,
+        aten.set_.source_Tensor: _set_tensor,
+        aten.view.dtype: _view_as,
+        aten._local_scalar_dense.default: lambda tensor: resident.to_cpu(tensor).item(),
+        aten.equal.default: _equal,
+        aten.arange.start_out: lambda *a, out: out.resize_(
+            (made := torch.arange(*a, dtype=out.dtype, device=out.device)).shape
+        ).copy_(made),
+    }
+
+
+def _restored(storage: Any, location: str) -> Any:
+    if not location.startswith(NAME):
+        return None
+    whole = resident.tensor_on(storage, torch.uint8, [storage.nbytes()], [1])
+    moved = resident.to_device(streams.current(), whole).untyped_storage()
+    moved.resident.wide = True
+    return moved
+
+
+def _print_from_the_cpu() -> None:
+    """PyTorch does that for the devices that it knows. Its formatting needs float64 and masks."""
+    formatted = torch._tensor_str._tensor_str
+
+    @functools.wraps(formatted)
+    def from_the_cpu(tensor: Any, indent: int) -> Any:
+        return formatted(
+            tensor.cpu() if type(tensor) in _PLAIN and resident.is_resident(tensor) else tensor,
+            indent,
+        )
+
+    torch._tensor_str._tensor_str = from_the_cpu
+
+
+def register() -> None:
+    if (taken := torch._C._get_privateuse1_backend_name()) != "privateuseone":
+        warn(
+            f'PyTorch has room for one added device, and "{taken}" has it, so there is no '
+            f'"{NAME}". `torch.compile(model, backend="wgfuse")` works without.'
+        )
+        return
+    _setup_privateuseone_for_python_backend(NAME, Module())
+    named, others = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
+    _libraries.extend([named, others])
+    # Between the graphs of a compiled function, Dynamo would otherwise trace these too.
+    call = torch.compiler.disable(lambda kernel, /, *args, **kwargs: kernel(*args, **kwargs))
+    for op, kernel in _kernels().items():
+        named.impl(op, functools.partial(call, kernel), "PrivateUse1")
+    others.fallback(functools.partial(call, eager.on_cpu), "PrivateUse1")
+    named.impl(aten._pin_memory.default, _pinned, "CPU")
+    _print_from_the_cpu()
+    # A saved tensor is one of the CPU, so its file opens without wgfuse.
+    torch.serialization.register_package(
+        0, lambda storage: "cpu" if storage.device.type == NAME else None, _restored
+    )
