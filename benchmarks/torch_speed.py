@@ -155,7 +155,8 @@ def decoding():
         for key, host in settled({each: Host(Decoder, folder, *each) for each in DECODING}):
             tokens, logits = map(torch.from_numpy, host.call("reply"))
             expected = oracle(tokens.to(oracle.device)).logits[0, PROMPT - 1 : -1].cpu()
-            assert (error := error_of(logits, expected)) < TOLERANCE, (key, error)
+            error = error_of(logits, expected)
+            assert error < TOLERANCE, (key, error)
             rates, dispatches, first = host.call("measure")
             cells = [f"{statistics.median(rates):.0f}", f"{min(rates):.0f} to {max(rates):.0f}"]
             cells += [f"{dispatches:.0f}" if dispatches else "", f"{first:.0f} s", f"{error:.0e}"]
@@ -170,7 +171,8 @@ def forward():
     for key, host in settled(hosts):
         model, given = encoder(key[0])
         expected = model.to(torch_device())(given.to(torch_device())).pooler_output.cpu()
-        assert (error := error_of(torch.from_numpy(host.call("reply")), expected)) < TOLERANCE, key
+        error = error_of(torch.from_numpy(host.call("reply")), expected)
+        assert error < TOLERANCE, (key, error)
         seconds, dispatches = host.call("measure")
         low, middle, high = (1000 * each for each in statistics.quantiles(seconds))
         cells = [

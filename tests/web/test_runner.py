@@ -126,3 +126,18 @@ def test_the_manuals_own_page(tab, tmp_path, monkeypatch):
         tab.goto(url)
         found = tab.wait_for_selector("output:not(:empty)").inner_text()
     assert found.split(", ") == [str(steps(n)) for n in range(1, 31)]
+
+
+@pytest.mark.parametrize("hardware", [False, True])
+def test_a_pytorch_model(modules, modest_gpu, hardware):
+    import torch
+    from support.tensors import planning
+
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(16, 2, 24, norm_first=True).eval()
+    x = torch.randn(9, 1, 16)
+    with planning(hardware=hardware):
+        (program,) = wgfuse.torch.explain(layer, x, options={"device": modest_gpu}).programs()
+    body = 'await runner.run("run"); return [...new Float32Array(await runner.read("output0"))];'
+    expected = layer(x).detach().flatten().tolist()
+    assert run(modules, program, body) == pytest.approx(expected, abs=1e-5)

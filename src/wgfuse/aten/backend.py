@@ -36,7 +36,9 @@ def compile_graph(
 
     def for_inference(lowered: Any, _: object) -> Compiled:
         def unplanned(refusal: Untranslatable, args: Sequence[Any]) -> Any:
-            fallbacks.report({f"the graph that has {refusal}": ""}, warned, chosen.strict)
+            fallbacks.report(
+                {refusal.operation: refusal.reason}, warned, chosen.strict, "its whole graph"
+            )
             return lowered(*args)
 
         return Compiled(lowered.graph, unplanned, chosen, warned)

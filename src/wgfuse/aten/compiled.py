@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ import torch
 from wgfuse.aten import fallbacks, streams, symbols
 from wgfuse.aten.execution import Call, Executable, Sized
 from wgfuse.aten.resident import NAME, Resident
-from wgfuse.aten.translation import Oddity, Translation, Untranslatable, example_of
+from wgfuse.aten.translation import Oddity, Translation, Untranslatable, example_of, offset_name
 from wgfuse.core.errors import DeviceError
 from wgfuse.runtime.selection import DeviceChoice
 from wgfuse.runtime.stream import Stream
+
+_planning = threading.Lock()  # Formulas are shared between all graphs.
 
 
 class Options(NamedTuple):
@@ -43,13 +46,11 @@ class Compiled:
         self._warned, self._eager = warned, eager
         self._resident_type = "meta" if eager else NAME
         placeholders = graph.find_nodes(op="placeholder")
-        constants = {
-            node: value
+        attributes = {
+            node: operator.attrgetter(node.target)(graph.owning_module)
             for node in graph.find_nodes(op="get_attr")
-            if isinstance(
-                value := operator.attrgetter(node.target)(graph.owning_module), torch.Tensor
-            )
         }
+        constants = {node: it for node, it in attributes.items() if isinstance(it, torch.Tensor)}
         self._nodes, self._constants = [*placeholders, *constants], list(constants.values())
         self._examples = [*map(example_of, placeholders), *self._constants]
         self._resident = [
@@ -74,22 +75,20 @@ class Compiled:
             number: inputs[number].untyped_storage().resident for number in self._resident
         }
         stream = self._stream_of(residents)
-        with stream.lock:
-            try:
+        try:
+            with stream.lock:
                 executable, sized = self._prepared(stream, inputs, residents)
-            except Untranslatable as refusal:
-                self._refusal = refusal.with_traceback(None)
-                return self(args)
-            if executable.translation.fallbacks:
-                fallbacks.report(
-                    executable.translation.fallbacks, self._warned, self._options.strict
-                )
-            if record := fallbacks.RECORD.get():
-                record.launches += executable.plan.launches
-                record.programs += [functools.partial(executable.program, sized, inputs)] * (
-                    not self._eager
-                )
-            return Call(executable, sized, inputs, residents).run()
+                call = Call(executable, sized, inputs, residents)
+        except Untranslatable as refusal:
+            self._refusal = None if refusal.reason else refusal.with_traceback(None)
+            return self._unplanned(refusal, args)
+        fallbacks.report(executable.translation.fallbacks, self._warned, self._options.strict)
+        if record := fallbacks.RECORD.get():
+            record.launches += executable.plan.launches
+            if not self._eager:
+                record.programs.append(functools.partial(executable.program, sized, inputs))
+        with stream.lock:
+            return call.run()
 
     def _stream_of(self, residents: dict[int, Resident]) -> Stream:
         found = {each.stream: each for each in residents.values()}
@@ -111,7 +110,7 @@ class Compiled:
         for number, held in residents.items():
             first, offset = firsts.setdefault(held, number), inputs[number].storage_offset()
             if first != number or offset or len(held.allocation.pages) > 1:
-                offsets[f"offset {number}"] = offset
+                offsets[offset_name(number)] = offset
                 kinds.append((number, Oddity(first, bool(offset), len(held.allocation.pages))))
         bound = {symbol: read(inputs[number]) for symbol, (number, read) in self._sources.items()}
         target = streams.target_for(stream)
@@ -125,8 +124,9 @@ class Compiled:
             oddities = {number: Oddity(number, False, 1) for number in residents} | dict(kinds)
             target = target._replace(fuse=self._options.fuse, generic=self._eager)
             given = dict(zip(self._nodes, inputs, strict=True))
-            translation = Translation(self._graph, given, oddities, bound, target)
-            plans.insert(0, Executable(translation, stream, self._resident_type))
+            with _planning:
+                translation = Translation(self._graph, given, oddities, bound, target)
+                plans.insert(0, Executable(translation, stream, self._resident_type))
             sized = plans[0].sized(offsets, bound)
             assert sized
             prepared = plans[0], sized

@@ -73,7 +73,7 @@ def _replace_attention(
     q, k, v, result = (each.meta["example_value"] for each in (query, key, value, node))
     plain = dropout_p == 0 and isinstance(is_causal, bool) and isinstance(scale, float | int | None)
     alike = q.dim() == k.dim() == v.dim() and q.shape[:-1] == result.shape[:-1]
-    if q.device.type != "cpu" and plain and alike and result.is_contiguous():
-        if q.dtype == result.dtype != torch.float64 and fits_attention(q, k, v):
-            node.target, node.args = attention, (query, key, value, 0.0, is_causal)
-            node.kwargs = {"attn_mask": attn_mask, "scale": scale}
+    alike = alike and q.dtype == result.dtype and result.is_contiguous()
+    if q.device.type != "cpu" and plain and alike and fits_attention(q, k, v):
+        node.target, node.args = attention, (query, key, value, 0.0, is_causal)
+        node.kwargs = {"attn_mask": attn_mask, "scale": scale}

@@ -13,14 +13,15 @@ from torch.utils._pytree import tree_leaves, tree_map
 from wgfuse.aten import mirrors, resident, symbols
 from wgfuse.aten.fallbacks import for_cpu
 from wgfuse.aten.resident import Resident
-from wgfuse.aten.translation import Base, Output, Translation
+from wgfuse.aten.translation import Base, Output, Translation, Untranslatable
 from wgfuse.core.errors import UnsupportedOperation
 from wgfuse.core.program import Program, Words
-from wgfuse.runtime.stream import Stream
+from wgfuse.runtime.stream import Loaded, Stream
+from wgfuse.tensors.dtypes import TOO_WIDE
 from wgfuse.tensors.emit.code import SIZES
 from wgfuse.tensors.graph import HostCall, Node, Storage
 from wgfuse.tensors.indices import Index, evaluate
-from wgfuse.tensors.plan import Launch, Measures, Plan
+from wgfuse.tensors.plan import Measures, Plan
 from wgfuse.tensors.sizes import Values
 
 
@@ -51,13 +52,15 @@ class Executable:
         self.plan = plan = Plan(translation.graph)
         self.resident_type = resident_type
         self.mirrors: dict[object, mirrors.Mirror] = {}
-        self.kernels = stream.load(plan.kernels.values())
-        # Each is a task, or a run of launches.
-        self.runs = [
-            run
-            for launches, steps in itertools.groupby(plan.steps, lambda it: isinstance(it, Launch))
-            for run in ([list(steps)] if launches else steps)
-        ]
+        kernels = stream.load(plan.kernels.values())
+        # The launches before each task, and those after the last.
+        self.runs: list[list[tuple[Loaded, tuple[tuple[Storage, int], ...]]]] = [[]]
+        self.tasks = [step for step in plan.steps if isinstance(step, HostCall)]
+        for step in plan.steps:
+            if isinstance(step, HostCall):
+                self.runs.append([])
+            else:
+                self.runs[-1].append((kernels[step.kernel.name], step.buffers))
         self.input_of = {node: number for number, node in translation.inputs.items()}
         self.read_inputs = [
             (number, storage)
@@ -78,7 +81,7 @@ class Executable:
         return Sized(bound, values, measures, table, {})
 
     def program(self, sized: Sized, inputs: Sequence[Any]) -> Program:
-        if any(isinstance(run, HostCall) for run in self.runs):
+        if self.tasks:
             raise UnsupportedOperation("A graph that needs the CPU cannot be one `Program`.")
         tensors = {storage: inputs[number] for number, storage in self.read_inputs}
 
@@ -96,7 +99,15 @@ def _storage(node: Node) -> Storage:
     return node.place.storage
 
 
+def _is_wide(tensor: Any) -> bool:
+    if tensor.dtype != torch.int64:
+        return False
+    return not resident.is_resident(tensor) or resident.is_wide(resident.to_cpu(tensor))
+
+
 class Call:
+    """To make one changes no tensor, so a call that is refused then can still go another way."""
+
     def __init__(
         self,
         executable: Executable,
@@ -110,30 +121,24 @@ class Call:
         self._residents = residents
         self._held: dict[Storage, Resident] = {SIZES: sized.table}
         self._on_host: dict[Storage, Any] = {}  # The results of tasks.
+        for number, storage in executable.read_inputs:
+            held = self._held[storage] = residents.get(number) or self._uploaded(number)
+            if held.wide and _is_wide(inputs[number]):
+                raise Untranslatable("a tensor", TOO_WIDE)
 
     def run(self) -> list[Any]:
         it, stream = self._it, self._it.stream
-        for number, storage in it.read_inputs:
-            self._hold(storage, self._residents.get(number) or self._uploaded(number), number)
         for storage, nbytes in self._sized.measures.bytes.items():
             self._held[storage] = Resident(stream, nbytes)
         workgroups = iter(self._sized.measures.workgroups)
-        held, kernels = self._held, it.kernels
-        for run in it.runs:
-            if isinstance(run, HostCall):
-                self._do(run)
-                continue
-            pages = {storage: each.allocation.pages for storage, each in held.items()}
+        for launches, task in itertools.zip_longest(it.runs, it.tasks):
+            pages = {storage: each.allocation.pages for storage, each in self._held.items()}
             stream.launch(
-                [
-                    (
-                        kernels[launch.kernel.name],
-                        tuple([pages[storage][page] for storage, page in launch.buffers]),
-                        next(workgroups),
-                    )
-                    for launch in run
-                ]
+                (kernel, tuple([pages[storage][n] for storage, n in buffers]), next(workgroups))
+                for kernel, buffers in launches
             )
+            if task:
+                self._do(task)
         storages = self._bases()
         self._write_back()
         # An error in the data is raised by the call that meets it. So is a loop that was cut.
@@ -147,16 +152,6 @@ class Call:
             return mirrors.upload(it.stream, tensor)
         return mirrors.mirrored(it.stream, tensor, it.mirrors, number)
 
-    def _hold(self, storage: Storage, held: Resident, source: int | Any) -> None:
-        self._held[storage] = held
-        tensor = self._inputs[source] if isinstance(source, int) else source
-        if held.wide and tensor.dtype == torch.int64:
-            if not resident.is_resident(tensor) or resident.is_wide(resident.to_cpu(tensor)):
-                raise OverflowError(
-                    "An int64 tensor has a value that does not fit the 32 bits in which a kernel "
-                    "holds it. Do that part of the work on the CPU."
-                )
-
     def _do(self, call: HostCall) -> None:
         op, args, kwargs = call.task
         args, kwargs = tree_map(self._for_task, (args, kwargs))
@@ -168,7 +163,12 @@ class Call:
                 result = result.new_zeros(self._sized.of(node.shape))  # A result for training only.
             self._on_host[_storage(node)] = result = result.contiguous()
             if _storage(node) in self._it.plan.bound:
-                self._hold(_storage(node), mirrors.upload(self._it.stream, result), result)
+                held = self._held[_storage(node)] = mirrors.upload(self._it.stream, result)
+                if held.wide:
+                    raise OverflowError(
+                        f"{op} gave an int64 that does not fit the 32 bits in which a kernel "
+                        "holds it. Do that part of the work outside the compiled function."
+                    )
 
     def _for_task(self, argument: Any) -> Any:
         if isinstance(argument, symbols.SYMBOLIC):
@@ -206,7 +206,8 @@ class Call:
                 made[node] = resident.storage_for(self._held[_storage(node)])
             else:
                 wanted[node] = device
-        for node, storage in zip(wanted, self._fetch(list(map(_storage, wanted))), strict=True):
+        fetched = self._fetch(list(map(_storage, wanted))) if wanted else []
+        for node, storage in zip(wanted, fetched, strict=True):
             made[node] = storage if wanted[node].type == "cpu" else storage.to(device=wanted[node])
         return made
 

@@ -28,16 +28,18 @@ class Record:
 RECORD: ContextVar[Record | None] = ContextVar("record", default=None)
 
 
-def report(fallbacks: Mapping[str, str], warned: set[str], strict: bool = False) -> None:
+def report(
+    fallbacks: Mapping[str, str], warned: set[str], strict: bool = False, what: str = "it"
+) -> None:
     """`fallbacks` has what kept each operation from a kernel, if that was its arguments."""
     for name, reason in fallbacks.items():
         problem = f"wgfuse has no kernel for {name}{f' with {reason}' * bool(reason)}"
         if strict or STRICT.get():
-            raise UnsupportedOperation(f"{problem}.", "Without `strict`, it runs on the CPU.")
+            raise UnsupportedOperation(f"{problem}.", f"Without `strict`, {what} runs on the CPU.")
         if record := RECORD.get():
             record.fallbacks.setdefault(name, reason)
         elif name not in warned:
-            warn(f"{problem}, so it runs on the CPU.")
+            warn(f"{problem}, so {what} runs on the CPU.")
             warned.add(name)
 
 

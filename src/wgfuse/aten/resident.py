@@ -1,7 +1,7 @@
 """Tensors whose data is on the device, and copies to and from them.
 
-Such a tensor is an ordinary `torch.Tensor`, with PyTorch's own sizes, strides and views. Its storage
-has an address that nothing reads, and carries the `Resident` that has the bytes.
+Such a tensor is an ordinary `torch.Tensor`, with PyTorch's own sizes, strides and views. Its
+storage has an address that nothing reads, and carries the `Resident` that has the bytes.
 """
 
 from __future__ import annotations

@@ -10,7 +10,7 @@ import sympy
 import torch
 
 from wgfuse.tensors import indices, scalars
-from wgfuse.tensors.dtypes import FLOAT32
+from wgfuse.tensors.dtypes import FLOAT32, MOST_INT, TOO_WIDE, NoKernel
 from wgfuse.tensors.indices import Index, Shape
 from wgfuse.tensors.sizes import Sizes
 
@@ -65,7 +65,10 @@ class Symbols:
     def number(self, value: Any) -> Any:
         """Any of PyTorch's symbolic numbers, for a lowering."""
         if isinstance(value, torch.SymInt):
-            return self.index(value)
+            found = self.index(value)
+            if not all(self._sizes.at_most(sign * found, MOST_INT) for sign in (1, -1)):
+                raise NoKernel(TOO_WIDE)
+            return found
         expression = value.node.expr
         if isinstance(value, torch.SymBool):
             return bool(self._sizes.fixed(self._opaque(expression)))

@@ -7,23 +7,28 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves
 
 from wgfuse.aten import symbols
 from wgfuse.aten.lowering import LOWERINGS, Context
 from wgfuse.aten.lowering.table import Result, dtype_of, number
 from wgfuse.aten.symbols import SYMBOLIC, Symbols
 from wgfuse.tensors import indices
-from wgfuse.tensors.dtypes import NoKernel
+from wgfuse.tensors.dtypes import MOST_INT, NoKernel
 from wgfuse.tensors.graph import Graph, HostCall, Node, Place, Target
 from wgfuse.tensors.indices import Index, Shape, dense_strides
 
 aten = torch.ops.aten
-_IGNORED = {aten._assert_tensor_metadata.default, aten.sym_constrain_range_for_size.default}
+_IGNORED = {aten._assert_tensor_metadata.default, aten.sym_size.int, aten.sym_stride.int}
+# These look at a tensor's storage, which a node does not have.
+_STRIDED = {aten.as_strided_copy.default, aten.as_strided_scatter.default}
 
 
 class Untranslatable(Exception):
-    """No plan can hold this graph. Its text names the operation."""
+    """No plan can hold this graph. A `reason` is one that another call may not have."""
+
+    def __init__(self, operation: str, reason: str = "") -> None:
+        self.operation, self.reason = operation, reason
 
 
 class Oddity(NamedTuple):
@@ -64,6 +69,11 @@ def example_of(node: Any) -> Any:
     return node.meta.get("val")
 
 
+def offset_name(number: int) -> str:
+    """Of the symbol for where a resident input starts."""
+    return f"offset {number}"
+
+
 def name_of(op: Any) -> str:
     return str(getattr(op, "overloadpacket", op))
 
@@ -88,9 +98,10 @@ class Translation:
         self.graph = Graph(target)
         self.symbols = Symbols(self.graph.sizes, bound)
         self.inputs: dict[int, Node] = {}
-        self.updated: dict[int, Node] = {}  # Inputs, and the new value if the CPU has it.
+        self.updated: dict[int, Node] = {}  # The inputs that it changes, with their new values.
         self.bases: dict[Node, tuple[Any, Base]] = {}  # Each with its device.
         self.fallbacks: dict[str, str] = {}  # Each with what kept it from a kernel.
+        self._bound = bound
         self._numbers = {node: number for number, node in enumerate(inputs)}
         self._values: dict[Any, Any] = {}
         self._exports: dict[Any, Node] = {}
@@ -105,13 +116,18 @@ class Translation:
                     self._values[node] = self._call(node)
                 elif node.op == "output":
                     self.outputs = list(map(self._output, node.args[0]))
-        except (symbols.Unbound, NoKernel):
-            raise Untranslatable(name_of(node.target) if node else "") from None
+        except (symbols.Unbound, NoKernel) as refusal:
+            operation = name_of(node.target) if node and node.op == "call_function" else "a tensor"
+            raise Untranslatable(operation, str(refusal)) from None
 
     def _layout(self, example: Any) -> Base:
         if example.layout != torch.strided or example.is_conj() or example.is_neg():
             raise NoKernel
         shape, strides = self.symbols.shape(example.shape), self.symbols.shape(example.stride())
+        span = indices.dot([size - 1 for size in shape], strides) + 1
+        for size in indices.product(shape), span:
+            if not self.graph.sizes.at_most(size, MOST_INT):
+                raise NoKernel("2³¹ elements or more")
         return Base(shape, strides, self.symbols.index(example.storage_offset()))
 
     def _input(self, fx: Any, value: Any, oddities: Mapping[int, Oddity]) -> Node:
@@ -123,7 +139,7 @@ class Translation:
             storage = first.place.storage if first and first.place else None
             storage = storage or graph.storage("input", 0, oddity.pages)
             if oddity.offset:
-                offset = graph.sizes.integer(f"offset {at}", value.storage_offset())
+                offset = graph.sizes.integer(offset_name(at), value.storage_offset())
         else:
             span = indices.dot([size - 1 for size in shape], strides) + 1
             storage = graph.storage("input", span * value.itemsize * (0 not in shape))
@@ -143,13 +159,12 @@ class Translation:
                 raise NoKernel
             return item
         if isinstance(example, SYMBOLIC):
-            self.symbols.number(example) if op is aten._local_scalar_dense.default else None
-            return None
+            return self.symbols.number(example) if op is aten._local_scalar_dense.default else None
         if op is aten.copy_.default:
             return self._update(fx)
-        if op in _IGNORED or op is aten.sym_size.int:
+        if op in _IGNORED:
             return example
-        if not isinstance(op, torch._ops.OpOverload) or op._schema.is_mutable:
+        if not isinstance(op, torch._ops.OpOverload) or op._schema.is_mutable or op in _STRIDED:
             raise NoKernel
         examples = tree_leaves(example)
         if not all(each is None or isinstance(each, torch.Tensor) for each in examples):
@@ -166,7 +181,7 @@ class Translation:
     def _lower(self, fx: Any, results: list[Result]) -> list[Any]:
         graph, op = self.graph, fx.target
         if results and all(0 in shape and dtype.held for shape, dtype in results):
-            return [graph.view(shape, lambda _: number(0, dtype)) for shape, dtype in results]  # noqa: B023
+            return list(map(self._nothing, results))
         try:
             if op not in LOWERINGS:
                 raise NoKernel
@@ -181,13 +196,13 @@ class Translation:
         except NoKernel as refusal:
             return self._fall_back(fx, results, str(refusal))
 
+    def _nothing(self, result: Result) -> Node:
+        return self.graph.view(result.shape, lambda _: number(0, result.dtype))
+
     def _narrowed(self, operand: Any, result: Result) -> Any:
         """A NumPy scalar arrives as a float64 with no axes, and takes the other operand's type."""
-        if not (
-            isinstance(operand, Node) and operand.dtype.name == "float64" and not operand.shape
-        ):
-            return operand
-        if not result.dtype.floating:
+        double = isinstance(operand, Node) and operand.dtype.name == "float64"
+        if not double or operand.shape or not result.dtype.floating:
             return operand
         task = Task(aten._to_copy.default, (operand,), {"dtype": torch.float32})
         return self._on_cpu(task, [Result((), dtype_of(torch.float32))])[0]
@@ -195,35 +210,28 @@ class Translation:
     def _fall_back(self, fx: Any, results: list[Result], reason: str) -> list[Any]:
         def for_cpu(argument: Any) -> Any:
             if isinstance(example := example_of(argument), SYMBOLIC):
-                self.symbols.number(example)
-                return example
+                return self._open(example)
             return self._fetched(self._argument(argument))
 
         task = Task(fx.target, *torch.fx.node.map_arg((fx.args, fx.kwargs), for_cpu))
         tensors = [each for each in tree_leaves(task[1:]) if isinstance(each, Node)]
         # Dynamo passes Python's floats as float64 tensors. Their arithmetic belongs on the CPU.
-        if (
-            reason != "float64"
-            or any(each.shape or self._computed(each) for each in tensors)
-            or any(each.shape for each in results)
-        ):
+        scalar = not any(each.shape for each in [*tensors, *results])
+        if not (reason == "float64" and scalar and all(type(each) is Node for each in tensors)):
             self.fallbacks.setdefault(name_of(fx.meta.get("original_aten") or fx.target), reason)
         made = iter(self._on_cpu(task, results))
         return [None if each is None else next(made) for each in tree_leaves(example_of(fx))]
 
-    def _computed(self, node: Node) -> bool:
-        return type(node) is not Node
-
     def _fetched(self, value: Any) -> Any:
         """A node that the CPU can read."""
-        if isinstance(value, Node) and self._computed(value) and value.count != 0:
-            return self.graph.export(value, dense_strides(value.shape))
+        if isinstance(value, Node) and type(value) is not Node and value.count != 0:
+            return self.graph.export(value, "fetched", dense_strides(value.shape))
         return value
 
     def _on_cpu(self, task: Task, results: Sequence[Result]) -> list[Node]:
         nodes = []
         for shape, dtype in results:
-            storage = self.graph.storage("result", indices.product(shape) * dtype.bytes)
+            storage = self.graph.storage("sent", indices.product(shape) * dtype.bytes)
             nodes.append(Node(shape, dtype, place=Place(storage, dense_strides(shape))))
         sources = (each for each in tree_leaves(task[1:]) if isinstance(each, Node))
         self.graph.steps.append(HostCall(task, tuple(sources), tuple(nodes)))
@@ -236,7 +244,7 @@ class Translation:
         node, (_, strides, start) = self._values[base], self._layout(example_of(base))
         shape, steps, offset = self._layout(example_of(fx))
         if 0 in shape:
-            return [self.graph.view(shape, lambda _: number(0, node.dtype))]
+            return [self._nothing(Result(shape, node.dtype))]
         order = indices.counting_order(indices.dot(node.index, strides), node.index)
         last = indices.dot([size - 1 for size in shape], steps) + offset - start
         within = sizes.at_most(start, offset) and sizes.at_most(last, node.count - 1)
@@ -245,9 +253,8 @@ class Translation:
 
         def element(at: Shape) -> Any:
             flat = indices.dot(at, steps) + offset - start
-            found = dict(
-                zip(order, indices.unflatten(flat, list(map(indices.size_of, order))), strict=True)
-            )
+            inner = indices.unflatten(flat, list(map(indices.size_of, order)))
+            found = dict(zip(order, inner, strict=True))
             return node[[found.get(each, 0) for each in node.index]]
 
         return [self.graph.view(shape, element)]
@@ -269,7 +276,7 @@ class Translation:
     def _output(self, fx: Any) -> Any:
         example = example_of(fx) if isinstance(fx, torch.fx.Node) else fx
         if not isinstance(example, torch.Tensor):
-            return tree_map(self._argument_for_caller, example)
+            return self._open(example)
         base, (shape, strides, offset) = _base_of(fx), self._layout(example)
         layout = self._layout(example_of(base))
         if base in self._numbers:
@@ -283,11 +290,14 @@ class Translation:
             if node.count == 0 or node in self._on_host:  # Each base needs a node of its own.
                 self._exports[base] = Node(node.shape, node.dtype, place=node.place)
             else:
-                self._exports[base] = self.graph.export(node, layout.strides, layout.offset)
+                self._exports[base] = self.graph.export(
+                    node, "output", layout.strides, layout.offset
+                )
             self.bases[self._exports[base]] = example.device, layout
         return Output(self._exports[base], example.dtype, shape, strides, offset)
 
-    def _argument_for_caller(self, value: Any) -> Any:
+    def _open(self, value: Any) -> Any:
+        """A number that each call works out anew. It must not depend on a tensor's data."""
         if isinstance(value, SYMBOLIC):
-            self.symbols.number(value)
+            symbols.work_out(value.node.expr, self._bound)
         return value

@@ -236,9 +236,9 @@ def _keep_ends_of_products(steps: Sequence[Node | HostCall]) -> None:
         for source in step.sources:
             readers[source].append(number)
     for start in steps:
-        if isinstance(start, Product) or (isinstance(start, Reduction) and start.multiplies):
-            if end := _end_of(start, steps, readers):
-                end.keep = True
+        product = isinstance(start, Product) or (isinstance(start, Reduction) and start.multiplies)
+        if product and (end := _end_of(start, steps, readers)):
+            end.keep = True
 
 
 def _end_of(

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from wgfuse.tensors import indices, scalars
 from wgfuse.tensors.dtypes import DType, NoKernel
 from wgfuse.tensors.indices import Index, Shape
 from wgfuse.tensors.scalars import Rewrite, Scalar
 from wgfuse.tensors.sizes import Sizes
+
+# "fetched" is for a task on the CPU to read, and "sent" is what one gave.
+Kind = Literal["input", "output", "temporary", "sizes", "fetched", "sent"]
 
 
 class Target(NamedTuple):
@@ -26,12 +30,12 @@ class Target(NamedTuple):
 
 @dataclass(eq=False)
 class Storage:
-    """Memory. A caller's has PyTorch's bytes, and any other has a word for each element."""
+    """Memory. A temporary one has a word for each element, and any other has PyTorch's bytes."""
 
-    name: str
+    kind: Kind
+    number: int
     bytes: Index
     pages: int
-    temporary: bool = False
 
 
 class Place(NamedTuple):
@@ -62,7 +66,7 @@ class Node:
         """The variables of its formulas."""
         return counters(self.shape)
 
-    @property
+    @cached_property
     def count(self) -> Index:
         return indices.product(self.shape)
 
@@ -187,9 +191,9 @@ class Graph:
         self.target = target
         self.sizes = Sizes()
         self.steps: list[Node | HostCall] = []
-        self.storages: list[Storage] = []
         self.updates: list[tuple[Node, Node]] = []  # Inputs, with what they hold at the end.
         self.label = ""  # For the nodes that come next.
+        self._storages: Counter[Kind] = Counter()
         self._maps: dict[tuple[Shape, Scalar], Node] = {}
 
     def add(self, node: Node) -> Node:
@@ -221,16 +225,15 @@ class Graph:
         self.sizes.at_most(bytes, (pages - 1) * page)
         return pages
 
-    def storage(self, kind: str, bytes: Index, pages: int = 0) -> Storage:
-        name = f"{kind}{len(self.storages)}"
-        self.storages.append(Storage(name, bytes, pages or self.pages(bytes), kind == "temporary"))
-        return self.storages[-1]
+    def storage(self, kind: Kind, bytes: Index, pages: int = 0) -> Storage:
+        self._storages[kind] += 1
+        return Storage(kind, self._storages[kind] - 1, bytes, pages or self.pages(bytes))
 
-    def export(self, node: Node, strides: Shape, offset: Index = 0) -> Node:
+    def export(self, node: Node, kind: Kind, strides: Shape, offset: Index = 0) -> Node:
         """Has a tensor written to a new storage, which is the caller's."""
         node = node if may_move(node) else self._copy(node)
         last = indices.dot([size - 1 for size in node.shape], strides) + offset
-        node.place = Place(self.storage("output", (last + 1) * node.dtype.bytes), strides, offset)
+        node.place = Place(self.storage(kind, (last + 1) * node.dtype.bytes), strides, offset)
         node.keep = True
         return node
 

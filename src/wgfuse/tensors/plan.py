@@ -51,7 +51,7 @@ class Plan:
         self.kernels = {launch.kernel.name: launch.kernel for launch in self.launches}
         self.checks = any(launch.checks for launch in self.launches)
         self.bound = dict.fromkeys(storage for each in self.launches for storage, _ in each.buffers)
-        self._holds |= {it: {it.bytes} for it in self.bound if it.name.startswith("output")}
+        self._holds |= {it: {it.bytes} for it in self.bound if it.kind in ("output", "fetched")}
 
     def measure(self, values: Values) -> Measures:
         value = functools.cache(lambda size: evaluate(size, values))
@@ -67,7 +67,7 @@ class Plan:
         buffers = {}
         for storage in self.bound:
             words = measures.table if storage is SIZES else None
-            words = data(storage) if storage.name.startswith("input") else words
+            words = data(storage) if storage.kind == "input" else words
             size = -(-measures.bytes[storage] // 4) if words is None else len(words)
             for number in range(storage.pages):
                 part = None if words is None else words[number * page : (number + 1) * page]
@@ -87,4 +87,4 @@ class Plan:
 
 
 def _name(storage: Storage, page: int) -> str:
-    return f"{storage.name}.{page}" if page else storage.name
+    return f"{storage.kind}{storage.number}" + f".{page}" * bool(page)

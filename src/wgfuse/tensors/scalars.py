@@ -1,4 +1,4 @@
-"""Formulas for one element of a tensor. They have no control flow, and equal ones are one object."""
+"""Formulas for one element of a tensor. They have no branches. Equal ones are one object."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from wgfuse.tensors.dtypes import (
     INT64,
     LEAST_INT,
     MOST_INT,
+    TOO_WIDE,
     DType,
     NoKernel,
 )
@@ -64,7 +65,7 @@ def constant(value: float, dtype: DType) -> Scalar:
     if dtype is BOOL:
         return make("constant", BOOL, int(bool(value)))
     if not (math.isfinite(value) and LEAST_INT <= int(value) <= MOST_INT):
-        raise NoKernel("an integer beyond 32 bits")
+        raise NoKernel(TOO_WIDE)
     return cast(make("constant", dtype.working, int(value)), dtype)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wgfuse.tensors.dtypes import MOST_INT, NoKernel
+from wgfuse.tensors.dtypes import MOST_INT, TOO_WIDE, NoKernel
 from wgfuse.tensors.indices import Index, evaluate, never_negative, symbol
 
 Values = Mapping[str, int]
@@ -35,7 +35,7 @@ class Sizes:
         """A number that is `value` in this call. Later calls must give it the same sign."""
         self._values[name], self._signs[name] = abs(value), _sign(value)
         if value and not self.at_most(symbol(name), MOST_INT):
-            raise NoKernel("an integer beyond 32 bits")
+            raise NoKernel(TOO_WIDE)
         return symbol(name) * _sign(value)
 
     def real(self, name: str, value: float) -> Index:

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from wgfuse.aten import resident, streams
-from wgfuse.aten.backend import refuse_gradients
+from wgfuse.aten import resident
 from wgfuse.aten.decompositions import decompositions
 from wgfuse.aten.lowering import LOWERINGS
 from wgfuse.aten.resident import METADATA_ONLY, NAME
-from wgfuse.core.errors import DeviceError, warn
-from wgfuse.runtime import selection
-from wgfuse.torch import eager
+from wgfuse.core.errors import warn
+from wgfuse.torch import eager, storages
+from wgfuse.torch.module import Module
 
 aten = torch.ops.aten
 
@@ -30,100 +28,6 @@ _LEFT_TO_PYTORCH = "empty", "new_empty", "_to_copy", "_unsafe_view", "unsafe_", 
 _GENERAL = torch._C.DispatchKey.CompositeExplicitAutograd
 _PLAIN = torch.Tensor, torch.nn.Parameter
 _libraries: list[Any] = []  # A library's kernels last as long as it does.
-
-
-class Module:
-    """`torch.webgpu`, with what PyTorch and its users ask of `torch.cuda`."""
-
-    def is_available(self) -> bool:
-        return bool(selection.adapters())
-
-    def is_initialized(self) -> bool:
-        return True
-
-    def device_count(self) -> int:
-        return int(self.is_available())
-
-    def current_device(self) -> int:
-        return 0
-
-    def device(self, _: object) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
-
-    def synchronize(self, device: object = None) -> None:
-        streams.current().wait()
-
-    def empty_cache(self) -> None:
-        """Frees the buffers that are kept for reuse."""
-        with (stream := streams.current()).lock:
-            stream.pool.empty()
-
-    def memory_allocated(self, device: object = None) -> int:
-        with (stream := streams.current()).lock:
-            return 4 * stream.pool.words[0]
-
-    def memory_reserved(self, device: object = None) -> int:
-        with (stream := streams.current()).lock:
-            return 4 * sum(stream.pool.words)
-
-    def get_amp_supported_dtype(self) -> list[Any]:
-        return []
-
-    # Random numbers are drawn on the CPU, so there is no state of its own.
-    def manual_seed_all(self, seed: int) -> None:
-        pass
-
-    def get_rng_state(self, device: object = None) -> Any:
-        return torch.get_rng_state()
-
-    def set_rng_state(self, state: Any, device: object = None) -> None:
-        torch.set_rng_state(state)
-
-    def _is_in_bad_fork(self) -> bool:
-        return False
-
-
-def _empty_strided(
-    size: Sequence[int], stride: Sequence[int], dtype: Any = None, device: Any = None, **_: object
-) -> Any:
-    if device is not None and device.index:
-        raise DeviceError(
-            f'There is no "{device}". Use "{NAME}", and choose its adapter with '
-            "`wgfuse.torch.set_device`."
-        )
-    torch.empty_strided(size, stride, device="meta")  # It refuses what is negative.
-    return resident.empty(streams.current(), dtype or torch.get_default_dtype(), size, stride)
-
-
-def _empty(size: Sequence[int], memory_format: Any = None, **kwargs: Any) -> Any:
-    stride = torch.empty(size, device="meta", memory_format=memory_format).stride()
-    return _empty_strided(size, stride, **kwargs)
-
-
-def _set_storage(tensor: Any, storage: Any, offset: int, size: Any, stride: Any = ()) -> Any:
-    stride = stride or torch.empty(size, device="meta").stride()
-    return resident.point(tensor, storage, size, stride, offset)
-
-
-def _set_tensor(tensor: Any, source: Any) -> Any:
-    layout = source.storage_offset(), source.shape, source.stride()
-    return _set_storage(tensor, source.untyped_storage(), *layout)
-
-
-def _view_as(tensor: Any, dtype: Any) -> Any:
-    resident.resident_of(tensor).wide |= dtype != tensor.dtype
-    like = (
-        torch.empty_strided(
-            [tensor.untyped_storage().nbytes() // tensor.itemsize],
-            [1],
-            dtype=tensor.dtype,
-            device="meta",
-        )
-        .as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
-        .view(dtype)
-    )
-    layout = like.shape, like.stride(), like.storage_offset()
-    return resident.tensor_on(tensor.untyped_storage(), dtype, *layout)
 
 
 def _to_copy(tensor: Any, non_blocking: bool = False, **kwargs: Any) -> Any:
@@ -173,6 +77,11 @@ def _into(op: Any, functional: Any, /, *args: Any, **kwargs: Any) -> Any:
     return tuple(targets) if len(targets) > 1 else targets[0]
 
 
+def _range_into(*args: Any, out: Any) -> Any:
+    made = torch.arange(*args, dtype=out.dtype, device=out.device)
+    return out.resize_(made.shape).copy_(made)
+
+
 def _kernels() -> dict[Any, Callable[..., Any]]:
     kernels: dict[Any, Callable[..., Any]] = {}
     for op in [*LOWERINGS, *decompositions()]:
@@ -186,29 +95,18 @@ def _kernels() -> dict[Any, Callable[..., Any]]:
     for packet in _VIEWS:
         kernels[packet.default] = functools.partial(packet.default.redispatch, METADATA_ONLY)
     return kernels | {
-        aten.empty.memory_format: _empty,
-        aten.empty_strided.default: _empty_strided,
+        aten.empty.memory_format: storages.empty,
+        aten.empty_strided.default: storages.empty_strided,
         aten.copy_.default: eager.copy,
         aten._to_copy.default: _to_copy,
-        aten.resize_.default: eager.resize,
-        aten.set_.source_Storage_storage_offset: _set_storage,
-        aten.set_.source_Tensor: _set_tensor,
-        aten.view.dtype: _view_as,
+        aten.resize_.default: storages.resize,
+        aten.set_.source_Storage_storage_offset: storages.set_storage,
+        aten.set_.source_Tensor: storages.set_tensor,
+        aten.view.dtype: storages.view_as,
         aten._local_scalar_dense.default: lambda tensor: resident.to_cpu(tensor).item(),
         aten.equal.default: _equal,
-        aten.arange.start_out: lambda *a, out: out.resize_(
-            (made := torch.arange(*a, dtype=out.dtype, device=out.device)).shape
-        ).copy_(made),
+        aten.arange.start_out: _range_into,
     }
-
-
-def _restored(storage: Any, location: str) -> Any:
-    if not location.startswith(NAME):
-        return None
-    whole = resident.tensor_on(storage, torch.uint8, [storage.nbytes()], [1])
-    moved = resident.to_device(streams.current(), whole).untyped_storage()
-    moved.resident.wide = True
-    return moved
 
 
 def _print_from_the_cpu() -> None:
@@ -217,10 +115,8 @@ def _print_from_the_cpu() -> None:
 
     @functools.wraps(formatted)
     def from_the_cpu(tensor: Any, indent: int) -> Any:
-        return formatted(
-            tensor.cpu() if type(tensor) in _PLAIN and resident.is_resident(tensor) else tensor,
-            indent,
-        )
+        ours = type(tensor) in _PLAIN and resident.is_resident(tensor)
+        return formatted(tensor.cpu() if ours else tensor, indent)
 
     torch._tensor_str._tensor_str = from_the_cpu
 
@@ -244,5 +140,5 @@ def register() -> None:
     _print_from_the_cpu()
     # A saved tensor is one of the CPU, so its file opens without wgfuse.
     torch.serialization.register_package(
-        0, lambda storage: "cpu" if storage.device.type == NAME else None, _restored
+        0, lambda storage: "cpu" if storage.device.type == NAME else None, storages.restored
     )

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map, tree_unflatten, tree_structure
+from torch.utils._pytree import tree_leaves, tree_map, tree_structure, tree_unflatten
 
 from wgfuse.aten import fallbacks, resident, streams
 from wgfuse.aten.compiled import Compiled, Options
 from wgfuse.aten.lowering.table import dtype_of
 from wgfuse.aten.resident import NAME, is_resident
-from wgfuse.aten.translation import name_of
-from wgfuse.torch.tracing import Tracer, undisturbed, without_data
+from wgfuse.aten.translation import Untranslatable, name_of
+from wgfuse.torch.storages import resize
+from wgfuse.torch.tracing import trace
 
 aten = torch.ops.aten
 
@@ -24,12 +25,8 @@ MAX_GRAPHS = 4096  # Each is for one operation, with its shapes and its Python n
 _INDEXING = {aten.index.Tensor, aten.index_put.default, aten._unsafe_index.Tensor}
 
 _graphs: OrderedDict[object, Callable[[list[Any]], Any] | None] = OrderedDict()
-_lock = threading.Lock()
+_lock = threading.RLock()
 _warned: set[str] = set()
-
-
-class _NoPlan(Exception):
-    pass
 
 
 def _described(argument: Any, tensors: list[Any]) -> object:
@@ -57,33 +54,16 @@ def run(op: Any, functional: Any, /, *args: Any, **kwargs: Any) -> Any:
         if compiled:
             result = compiled(tensors)
             return result if op is functional else args[0]
-    except _NoPlan:
-        pass
-    return on_cpu(op, *args, **kwargs)
+    except Untranslatable as refusal:
+        return _on_cpu(op, args, kwargs, refusal.reason)
+    return _on_cpu(op, args, kwargs)
 
 
 def _compile(op: Any, functional: Any, args: Any, kwargs: Any) -> Callable[[list[Any]], Any] | None:
     """None if it cannot be traced. Should the arguments be wrong, the CPU will say how."""
     _check_devices(functional, args, kwargs)
-    with undisturbed():
-        return _traced(op, functional, *tree_map(without_data, (args, kwargs)))
-
-
-def _traced(op: Any, functional: Any, args: Any, kwargs: Any) -> Callable[[list[Any]], Any] | None:
-    tracer = Tracer(op, [it for it in tree_leaves((args, kwargs)) if isinstance(it, torch.Tensor)])
     try:
-        with tracer:
-            result = functional(*args, **kwargs)
-        if op is not functional:
-            target = args[0]
-            overlaps = any(
-                n > 1 and not by for n, by in zip(target.shape, target.stride(), strict=True)
-            )
-            castable = torch.can_cast(result.dtype, target.dtype)
-            if overlaps or result.shape != target.shape or not castable:
-                return None
-            tracer.record(aten.copy_.default, (target, result), {}, target)
-        graph = tracer.finish(result if op is functional else [])
+        graph, result = trace(op, functional, args, kwargs)
     except (RuntimeError, IndexError, ValueError, TypeError, AssertionError):
         return None
     compiled, structure = (
@@ -97,8 +77,8 @@ def _traced(op: Any, functional: Any, args: Any, kwargs: Any) -> Callable[[list[
     return lambda tensors: tree_unflatten(compiled(tensors), structure)
 
 
-def _no_plan(*_: object) -> None:
-    raise _NoPlan
+def _no_plan(refusal: Untranslatable, _: object) -> None:
+    raise refusal
 
 
 def _check_devices(op: Any, args: Any, kwargs: Any) -> None:
@@ -133,34 +113,24 @@ def _to_cpu(tensor: Any) -> Any:
     return torch._neg_view(local) if tensor.is_neg() else local
 
 
-def resize(tensor: Any, shape: Sequence[int], memory_format: Any = None) -> Any:
-    """A storage cannot grow, so a tensor that outgrows its own gets another."""
-    if tuple(shape) == tensor.shape and memory_format is None:
-        return tensor
-    strides = torch.empty(shape, device="meta", memory_format=memory_format).stride()
-    storage, offset = tensor.untyped_storage(), tensor.storage_offset()
-    needed = (offset + resident.span_of(shape, strides)) * tensor.itemsize
-    if needed > storage.nbytes():
-        larger = resident.Resident(storage.resident.stream, needed)
-        resident.copy_start(storage.resident, larger)
-        storage = resident.storage_for(larger)
-    return resident.point(tensor, storage, shape, strides, offset)
-
-
 def on_cpu(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _on_cpu(op, args, kwargs)
+
+
+def _on_cpu(op: Any, args: Any, kwargs: Any, reason: str = "") -> Any:
     """Copies the arguments to the CPU, and the results back."""
     originals: dict[int, Any] = {}
 
     def fetched(argument: Any) -> Any:
         if not is_resident(argument):
             return fallbacks.for_cpu(argument)
-        local = resident.to_cpu(argument)
+        local = _to_cpu(argument)
         originals[id(local)] = argument
         return local
 
     local_args, local_kwargs = tree_map(fetched, (args, kwargs))
     result = op(*local_args, **local_kwargs)
-    fallbacks.report({name_of(op): ""}, _warned)
+    fallbacks.report({name_of(op): reason}, _warned)
     named = dict(zip((each.name for each in op._schema.arguments), local_args, strict=False))
     for each in op._schema.arguments:
         if each.alias_info and each.alias_info.is_write:

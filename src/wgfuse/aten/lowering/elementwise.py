@@ -19,7 +19,7 @@ from wgfuse.aten.lowering.table import (
     prims,
 )
 from wgfuse.tensors import scalars
-from wgfuse.tensors.dtypes import BOOL, INT64, MOST_INT, DType, NoKernel
+from wgfuse.tensors.dtypes import BOOL, MOST_INT, TOO_WIDE, DType, NoKernel
 from wgfuse.tensors.emit import operations
 from wgfuse.tensors.graph import Node
 from wgfuse.tensors.indices import Polynomial, Shape
@@ -235,9 +235,9 @@ def _range(cx: Context, start: Number, end: Number, step: Number = 1, **_: objec
     if isinstance(start, int | Polynomial) and isinstance(step, int | Polynomial):
         ends = start, start + step * (cx.shape[0] - 1)
         if not all(cx.graph.sizes.at_most(it * sign, MOST_INT) for it in ends for sign in (1, -1)):
-            raise NoKernel("an integer beyond 32 bits")
+            raise NoKernel(TOO_WIDE)
         return cx.view(lambda at: scalars.number(start + step * at[0]))
-    if cx.dtype is INT64 or not cx.dtype.floating:
+    if not cx.dtype.floating:
         raise NoKernel("fractional steps")
     return cx.view(
         lambda at: _apply("add", number(start), _apply("mul", number(step), number(at[0])))

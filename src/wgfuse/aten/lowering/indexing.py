@@ -17,7 +17,7 @@ from wgfuse.tensors.scalars import Scalar, apply, cast, every, inside, select
 class _Spot(NamedTuple):
     """An index, and the checks that go with it. A view may drop part of one, but not its check."""
 
-    index: Shape
+    at: Shape
     checks: Sequence[Scalar] = ()
 
     def checked(self, value: Scalar) -> Scalar:
@@ -45,7 +45,7 @@ def _spot(x: Node, parts: Sequence[Index | Scalar], wraps: bool = False) -> _Spo
 
 
 def _read(x: Node, spot: _Spot) -> Scalar:
-    return spot.checked(x[spot.index])
+    return spot.checked(x[spot.at])
 
 
 @lowers(aten.embedding.default)
@@ -120,7 +120,7 @@ def _scattered(
     where = spot(domain)
     written = where.checked(cast(cast(value(domain), cx.dtype), dtype))
     base = cast(x[counters(x.shape)], dtype)
-    node = cx.graph.add(Scatter(x.shape, dtype, base, domain, where.index, written, adds))
+    node = cx.graph.add(Scatter(x.shape, dtype, base, domain, where.at, written, adds))
     return node if dtype is cx.dtype else cx.view(node.__getitem__)
 
 

@@ -136,8 +136,8 @@ def _extreme(operation: str, wanted: slice) -> Callable[..., list[Node]]:
         rows = _gathered(cx, x, dim)
         for source in rows.sources:  # Both passes must see the same bits.
             source.keep = True
-        found = reducing.first_extreme(cx.graph, operation, rows)[wanted]
-        return [_shaped(cx, node, which) for which, node in enumerate(found)]
+        found = reducing.first_extreme(cx.graph, operation, rows)
+        return [_shaped(cx, node, which) for which, node in enumerate(list(found)[wanted])]
 
     return lower
 

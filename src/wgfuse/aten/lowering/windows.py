@@ -115,7 +115,9 @@ def _spans(cx: Context, x: Node, at: Shape) -> list[tuple[Index, Index]]:
 
 
 def _adaptive(cx: Context, x: Node, rank: int) -> _Windows:
-    sizes = zip(x.shape[-rank:], cx.shape[-rank:], strict=True)
+    sizes = list(zip(x.shape[-rank:], cx.shape[-rank:], strict=True))
+    if not all(cx.graph.sizes.at_most((old + 1) * (new + 1), MOST_INT) for old, new in sizes):
+        raise NoKernel("so long an axis")
     longest = [old // new + 2 * (old % new != 0) for old, new in sizes]
 
     def tap(at: Shape, k: Index) -> tuple[list[Index], Scalar]:
@@ -133,7 +135,7 @@ def _largest(cx: Context, x: Node, windows: _Windows) -> list[Node]:
     best = reducing.reduce(cx.graph, "maximum", cx.shape, windows.area, dtype, value)
 
     def rank_of(at: Shape, k: Index) -> Scalar:
-        """PyTorch takes the first of the largest, but the last NaN. So a NaN's place is inverted."""
+        """PyTorch takes the first of the largest, but the last NaN. A NaN's place is inverted."""
         places, used = windows.tap(at[-windows.rank :], k)
         place = cast(scalars.number(flatten(places, plane)), INT32)
         found = every([used, *map(inside, places, plane), apply("eq", value(at, k), best[at])])

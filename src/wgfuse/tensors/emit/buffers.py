@@ -80,7 +80,7 @@ class Bound:
 
 def width_of(storage: Storage, dtype: DType) -> int:
     """The bytes that an element takes."""
-    return 4 if storage.temporary else dtype.bytes
+    return 4 if storage.kind == "temporary" else dtype.bytes
 
 
 def decode(word: str, shift: str, dtype: DType, width: int) -> str:

@@ -6,6 +6,7 @@ import functools
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from wgfuse.tensors.graph import Node, Storage
 from wgfuse.tensors.indices import Atom, Index
 from wgfuse.tensors.scalars import Rewrite, Scalar
 
-SIZES = Storage("sizes", 0, 1)
+SIZES = Storage("sizes", 0, 0, 1)
 
 
 class Table:
@@ -138,12 +139,12 @@ class Code:
         return self._known[scalar]
 
     def _constant(self, bits: int, dtype: DType, hidden: bool = False) -> str:
-        """Drivers take `x * 0` for zero, and compilers refuse constant expressions that overflow."""
+        """Drivers take `x * 0` for zero, and compilers refuse a constant that overflows."""
         if dtype is BOOL:
             return str(bool(bits)).lower()
         if self._table.generic:
             return self.let(operations.from_word(self._from_table(bits), dtype))
-        value = np.uint32(bits).view(np.float32) if dtype.floating else bits
+        value: Any = np.uint32(bits).view(np.float32) if dtype.floating else bits
         if hidden or not (1e-10 < abs(value) < 1e10 if dtype.floating else abs(value) < 2**31):
             return self.let(operations.from_word(f"{bits % 2**32:#x}u ^ wg_zero", dtype))
         text = f"{value!s}f" if dtype.floating else f"{value}i"

@@ -53,10 +53,21 @@ _FLOATS = {
     "signbit": "bitcast<i32>({}) < 0",
 }
 _INTEGERS = {
-    **{"add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "neg": "-{}", "abs": "abs({})"},
-    **{"and": "{} & {}", "or": "{} | {}", "xor": "{} ^ {}", "not": "~{}"},
-    **{"lt": "{} < {}", "le": "{} <= {}", "eq": "{} == {}", "signbit": "{} < 0"},
-    **{"maximum": "max({}, {})", "minimum": "min({}, {})"},
+    "add": "{} + {}",
+    "sub": "{} - {}",
+    "mul": "{} * {}",
+    "neg": "-{}",
+    "abs": "abs({})",
+    "and": "{} & {}",
+    "or": "{} | {}",
+    "xor": "{} ^ {}",
+    "not": "~{}",
+    "lt": "{} < {}",
+    "le": "{} <= {}",
+    "eq": "{} == {}",
+    "signbit": "{} < 0",
+    "maximum": "max({}, {})",
+    "minimum": "min({}, {})",
     "floor_divide": "wg_floordiv({}, wg_divisor({}))",
     "trunc_divide": "wg_truncdiv({}, wg_divisor({}))",
     "remainder": "wg_mod({}, wg_divisor({}))",
@@ -77,7 +88,11 @@ _LONGS = {
 _BOOLEANS = {
     **dict.fromkeys(["and", "mul", "minimum"], "{} & {}"),
     **dict.fromkeys(["or", "add", "maximum"], "{} | {}"),
-    **{"xor": "{} != {}", "not": "!{}", "eq": "{} == {}", "lt": "!{} & {}", "le": "!{} | {}"},
+    "xor": "{} != {}",
+    "not": "!{}",
+    "eq": "{} == {}",
+    "lt": "!{} & {}",
+    "le": "!{} | {}",
 }
 _NARROWING = {
     FLOAT16: "unpack2x16float(wg_half_bits({})).x",

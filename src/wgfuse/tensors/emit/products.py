@@ -77,6 +77,9 @@ def emit_products(code: Code, graph: Graph) -> tuple[int, Index]:
         # A tile that is over half empty wastes more than its size gains.
         filled = (it for it in TILINGS if 2 * min(hint(rows), hint(columns)) > it)
         edge = next((it for it in filled if hint(count(it)) >= TILINGS[it].least), min(TILINGS))
+        graph.sizes.at_most(
+            TILINGS[edge].least // 4, count(edge)
+        )  # A far smaller call needs another.
         code.constants(SIDE=TILINGS[edge].side, SPAN=edge // (4 * TILINGS[edge].side))
         code.constants(LEFT_LIES_DEEP=_lies_deep(tiles.left, tiles.counter))
         code.constants(RIGHT_LIES_DEEP=_lies_deep(tiles.rights[0], tiles.counter))

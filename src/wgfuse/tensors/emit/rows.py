@@ -17,11 +17,12 @@ from wgfuse.tensors.emit.code import Code
 from wgfuse.tensors.fusion import Job
 from wgfuse.tensors.graph import Graph
 from wgfuse.tensors.indices import Index, size_of, variable
-from wgfuse.tensors.reducing import identity
+from wgfuse.tensors.reducing import THIN, identity
 from wgfuse.tensors.scalars import Rewrite, Scalar
 
 WIDTH = 2**18  # The threads that fill the largest GPU.
 WARP = 32
+BATCH = 8  # The elements of each thread, where there are many.
 MAX_PASSES = 4096  # Of one loop, for one thread. A software driver allows 65,535 in all.
 MAX_UNROLLED = 32  # The scalars of a term that is written out several times.
 
@@ -40,42 +41,66 @@ class _Loop(NamedTuple):
 
 def emit_rows(code: Code, graph: Graph) -> tuple[int, Index]:
     """Gives the threads of a workgroup, and the workgroups."""
-    job = code.job
+    job, threads = code.job, 256 if graph.target.hardware else 64
     ordered = _in_memory_order(job, graph)
-    outer = [it for it in ordered if job.rows is None or indices.variables_of(it) <= job.rows]
+    if job.rows is None:
+        return threads, _elements(code, graph, ordered, threads)
+    outer = _reuse_last([it for it in ordered if indices.variables_of(it) <= job.rows], job, graph)
     inner = [it for it in ordered if it not in outer]
     rows, length = (indices.product(map(size_of, each)) for each in (outer, inner))
     placed = Rewrite([*_counted(outer, "row"), *_counted(inner, "at")])
-    loops = _loops(placed(job.value), placed.index(sum(job.index)), graph)
+    loops = _loops([placed(job.value), *map(placed.index, job.index)], graph)
     along = all(loop.along for loop in loops)
-    threads = 256 if graph.target.hardware else 64
     lanes = _lanes(graph, rows, [*(loop.passes for loop in loops), length], along, threads)
 
     code.sizes(rows=rows)
     joins = _joins(code, loops, lanes, along) if lanes > 1 else {}
+    row, lane = ("TEAMS + team()", "lane()") if lanes > 1 else ("THREADS + thread", "0u")
+
+    def counting(name: str, count: Index) -> str:
+        """Teams past the last row make no pass, but must reach the barriers."""
+        end = f"select(0u, {code.index(count)}, row < rows())"
+        return f"for (var {name} = {lane}; {name} < {end}; {name} += {lanes})"
+
     with code.function("run(workgroup: u32)"):
-        code.line(f"let row = workgroup * {'TEAMS + team()' if joins else 'THREADS + thread'};")
-        start = "lane()" if joins else "0u"
-        step = f"+= {lanes}"
+        code.line(f"let row = workgroup * {row};")
         for number, loop in enumerate(loops):
             totals = [f"total{number}_{n}" for n in range(len(loop.reductions))]
             for total, each in zip(totals, loop.reductions, strict=True):
                 code.line(f"var {total} = {code.value(identity(each.args[0], each.dtype))};")
-            passes = f"select(0u, {code.index(loop.passes)}, row < rows())"
-            with code.block(f"for (var k = {start}; k < {passes}; k {step})"):
+            with code.block(counting("k", loop.passes)):
                 _accumulate(code, loop, totals)
             for total, each in zip(totals, loop.reductions, strict=True):
                 if joins:
                     word = f"{joins[each]}({operations.to_word(total, each.dtype)})"
                     total = code.let(operations.from_word(word, each.dtype))
                 code.know(each, total)
-        with code.block("if row < rows()"):
-            if loops:
-                with code.block(f"for (var at = {start}; at < {code.index(length)}; at {step})"):
-                    code.store(placed)
-            else:
-                code.store(placed)
+        with code.block(counting("at", length)):
+            code.store(placed)
     return threads, indices.rounded_up(rows, threads // lanes)
+
+
+def _elements(code: Code, graph: Graph, counters: Sequence[Index], threads: int) -> Index:
+    """All workgroups count themselves in one word, so a large job must not have too many."""
+    count = indices.product(map(size_of, counters))
+    each = 1 if graph.sizes.hint(count) < WIDTH * BATCH // 2 else BATCH
+    code.sizes(elements=count)
+    with code.function("run(workgroup: u32)"), code.block(f"for (var n = 0u; n < {each}; n++)"):
+        code.line(f"let at = (workgroup * {each} + n) * THREADS + thread;")
+        with code.block("if at < elements()"):
+            code.store(Rewrite(_counted(counters, "at")))
+    return indices.rounded_up(count, threads * each)
+
+
+def _reuse_last(counters: list[Index], job: Job, graph: Graph) -> list[Index]:
+    """Neighbouring teams take the few tokens of one row of weights, which is then read once."""
+    hint = graph.sizes.hint
+    largest = max(job.reads, key=lambda read: hint(read.args[0].count), default=None)
+    others = [
+        it for it in counters if largest and not indices.variables_of(it) <= largest.variables
+    ]
+    few = hint(indices.product(map(size_of, others))) <= THIN
+    return sorted(counters, key=others.__contains__) if few else counters
 
 
 def _in_memory_order(job: Job, graph: Graph) -> list[Index]:
@@ -95,9 +120,9 @@ def _counted(counters: Sequence[Index], name: str) -> list[tuple[Index, Index]]:
     return list(zip(counters, indices.unflatten(flat, shape), strict=True))
 
 
-def _loops(value: Scalar, index: Index, graph: Graph) -> list[_Loop]:
+def _loops(formulas: Sequence[Scalar | Index], graph: Graph) -> list[_Loop]:
     found: list[list[Scalar]] = []
-    for each in scalars.walk(value, index):
+    for each in scalars.walk(*formulas):
         if each.op == "reduce":
             last = found[-1] if found else []
             alike = last and size_of(last[0].args[1]) == size_of(each.args[1])

@@ -1,0 +1,42 @@
+import pytest
+import torch
+from support.tensors import planning
+from support.tint import complaints
+
+from wgfuse.runtime.stream import Stream
+
+
+@pytest.fixture(autouse=True)
+def inference():
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture(params=["software", "hardware"])
+def either_tuning(request):
+    """Both kinds of kernel, on whatever adapter there is."""
+    with planning(hardware=request.param == "hardware"):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def chromium_accepts_every_tensor_kernel(request, tmp_path_factory):
+    if request.config.getoption("--no-chromium"):
+        yield
+        return
+    browser, load, sources = request.getfixturevalue("browser"), Stream.load, set()
+
+    def recording(stream, kernels):
+        sources.update(kernel.source_for("wgsl") for kernel in kernels)
+        return load(stream, kernels)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Stream, "load", recording)
+        yield
+    folder = tmp_path_factory.mktemp("tensor-kernels")
+    report = []
+    for number, (source, found) in enumerate(complaints(browser, folder, sorted(sources)).items()):
+        (path := folder / f"{number}.wgsl").write_text(source, encoding="utf-8")
+        report += [f"{path}:{line}" for line in found]
+    assert report == []

@@ -1,0 +1,93 @@
+"""Whole models of transformers, against themselves in eager PyTorch, with no fallback."""
+
+import pytest
+import torch
+import transformers
+from support.effort import rarely
+from support.tensors import compiled, moved
+
+import wgfuse.torch
+
+TEXT = {"num_hidden_layers": 2, "num_attention_heads": 4, "hidden_size": 32, "vocab_size": 100}
+TEXT |= {"intermediate_size": 48, "initializer_range": 0.2, "bos_token_id": 0, "eos_token_id": 1}
+GROUPED = {**TEXT, "num_key_value_heads": 2}
+SMALL = {
+    "llama": GROUPED,
+    "qwen2": GROUPED,
+    "gpt2": TEXT,
+    "bert": TEXT,
+    "resnet": {
+        "layer_type": "basic",
+        "depths": [1, 1],
+        "hidden_sizes": [8, 16],
+        "embedding_size": 8,
+    },
+}
+PUBLISHED = {
+    "HuggingFaceTB/SmolLM2-135M": "llama",
+    "distilbert/distilgpt2": "gpt2",
+    "sentence-transformers/all-MiniLM-L6-v2": "bert",
+    "microsoft/resnet-18": "resnet",
+}
+KINDS = {"bert": "AutoModel", "resnet": "AutoModelForImageClassification"}
+
+
+def load(name):
+    family = PUBLISHED.get(name, name)
+    kind = getattr(transformers, KINDS.get(family, "AutoModelForCausalLM"))
+    if name in PUBLISHED:
+        return family, kind.from_pretrained(name, dtype=torch.float32)
+    model = kind.from_config(transformers.AutoConfig.for_model(name, **SMALL[name]))
+    for key, statistic in model.named_buffers():
+        if "running" in key:
+            statistic.uniform_(0.5, 1.5)
+    return family, model.eval()
+
+
+def padded_prompts():
+    ids, mask = torch.randint(2, 100, (2, 7)), torch.ones(2, 7, dtype=torch.long)
+    mask[1, :3] = 0
+    return {"input_ids": ids, "attention_mask": mask}
+
+
+def error(found, expected):
+    return (found.cpu() - expected).abs().max() / expected.abs().max()
+
+
+@pytest.mark.parametrize("name", ["llama", "gpt2", "bert", "resnet", *map(rarely, PUBLISHED)])
+def test_a_forward_pass(name):
+    family, model = load(name)
+    side = 224 if name in PUBLISHED else 30
+    given = (
+        {"pixel_values": torch.randn(2, 3, side, side)} if family == "resnet" else padded_prompts()
+    )
+    assert error(compiled(model)(**given)[0], model(**given)[0]) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("name", "device", "way", "cache"),
+    [
+        ("qwen2", "webgpu", "compiled", "static"),
+        ("qwen2", "webgpu", "compiled", "dynamic"),
+        ("gpt2", "webgpu", "eager", "dynamic"),
+        rarely("llama", "cpu", "compiled", "static"),
+        rarely("gpt2", "cpu", "compiled", "dynamic"),
+        rarely("HuggingFaceTB/SmolLM2-135M", "webgpu", "compiled", "dynamic"),
+        rarely("distilbert/distilgpt2", "webgpu", "compiled", "static"),
+    ],
+)
+def test_generate(name, device, way, cache):
+    (_, model), given = load(name), padded_prompts()
+    settings = {"max_new_tokens": 6, "do_sample": False, "pad_token_id": 0}
+    settings |= {"return_dict_in_generate": True, "output_logits": True}
+    expected = model.generate(**given, **settings)
+    model.to(device)
+    if way == "compiled":
+        torch.compiler.reset()
+        model.compile(backend="wgfuse", fullgraph=True)
+    with wgfuse.torch.strict():
+        given = moved(given, lambda x: x.to(device))
+        found = model.generate(**given, **settings, cache_implementation=cache)
+    assert found.sequences.tolist() == expected.sequences.tolist()
+    assert max(map(error, found.logits, expected.logits)) < 1e-3
+    assert found.past_key_values.layers[0].keys.device.type == device

@@ -1,0 +1,65 @@
+"""Random chains of operations, compiled whole. This is what tests fusion, views and buffer reuse."""
+
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from support.effort import examples
+from support.tensors import compiled, moved, planning, tensors
+
+# Each takes two matrices of one shape, and gives a third.
+STEPS = [
+    lambda a, b: a + b,
+    lambda a, b: torch.tanh(a) * b,
+    lambda a, b: F.silu(a @ b.t() @ b / b.numel()),
+    lambda a, b: a.softmax(-1) - b.softmax(0),
+    lambda a, b: F.layer_norm(a + torch.arange(a.shape[1], device=a.device), a.shape[1:]),
+    lambda a, b: a - b.mean(0) + a.amax(1, keepdim=True),
+    lambda a, b: a.t().reshape(a.shape),
+    lambda a, b: a.flatten().flip(0).view(a.shape[::-1]).t(),
+    lambda a, b: torch.cat([-b[:, 1:], a[:, :1]], 1),
+    lambda a, b: a[:1].expand_as(b).clone(),
+    lambda a, b: a[(torch.arange(len(a), device=a.device) * 2) % len(a)],
+    lambda a, b: a.cumsum(1) / a.shape[1],
+    lambda a, b: F.avg_pool2d(a[None], 3, 1, 1)[0],
+    lambda a, b: F.pad(a, [1, 1]).unfold(1, 3, 1).sum(-1) / 3,
+    lambda a, b: (a[:1] @ b.t()).t().relu() / a.shape[1] + b,
+    lambda a, b: F.silu(a @ (a.t() @ b) / a.numel()) * torch.tanh(a @ (b.t() @ b) / a.numel()),
+    lambda a, b: a + b.sum() / b.numel(),
+    lambda a, b: torch.stack([a, b]).unbind()[1],
+    lambda a, b: a.mul_(0.5),
+    lambda a, b: a.copy_(b.roll(1, 0)),
+    lambda a, b: (a[1:2].copy_(b[:1] + 1), a)[1],
+    lambda a, b: (a[:, 0].zero_(), b)[1],
+    lambda a, b: a.index_put_((torch.arange(2, device=a.device),), b[-2:] * 2),
+]
+numbers = st.integers(0, 20)
+recipes = st.lists(st.tuples(st.sampled_from(STEPS), numbers, numbers), min_size=3, max_size=8)
+shapes = st.tuples(st.sampled_from([6, 2, 3, 17]), st.sampled_from([8, 2, 5, 36]))
+
+
+def function_for(recipe):
+    def function(x, y):
+        values = [x, y]
+        for step, a, b in recipe:
+            values.append(step(values[-1 - a % len(values)], values[-1 - b % len(values)]))
+        return values[-1], values[len(values) // 2], values[-2][1:].t()
+
+    return function
+
+
+@examples(14, 400)
+@given(st.data(), recipes, st.booleans(), st.booleans(), st.booleans())
+def test_random_graphs(data, recipe, hardware, dynamic, stays):
+    function = function_for(recipe)
+    ours = compiled(function, dynamic, fuse=data.draw(st.sampled_from([True, True, False])))
+    for _ in range(1 + dynamic):
+        shape = data.draw(shapes)
+        given = [data.draw(tensors(shape)) / 2 for _ in range(2)]
+        exact = moved(given, lambda x: x.double())
+        given = moved(given) if stays else given
+        expected = function(*exact)
+        with planning(hardware=hardware, bindings=8):
+            found = ours(*given)
+        for a, b in zip([*found, *given], [*expected, *exact], strict=True):
+            torch.testing.assert_close(a.cpu().double(), b, rtol=1e-4, atol=1e-4)
