@@ -331,7 +331,9 @@ def test_a_call_that_needs_gradients_is_refused():
 
 
 def test_bad_options_are_named():
-    with pytest.raises(Exception, match="no option 'fusion'. Its options are strict, fuse, device"):
+    with pytest.raises(
+        Exception, match=r"no option 'fusion'\. Its options are strict, fuse, device"
+    ):
         compiled(torch.neg, fusion=False)(torch.ones(1))
     with pytest.raises(wgfuse.DeviceError, match="needs a WebGPU adapter"):
         compiled(torch.neg, device="cpu")(torch.ones(1))

@@ -90,6 +90,7 @@ def test_new_sizes_and_numbers_compile_no_new_kernel():
     ("function", "name"),
     [
         (lambda x: x.sort(0), "aten.sort,"),
+        (lambda x: (x.int() if x.device.type != "cpu" else x).histc(3).int(), "aten.histc"),
         (lambda x: x[x > 2], "aten.index,"),
         (lambda x: x[torch.tensor([True, False])], "aten.index,"),
         (lambda x: x.double().exp(), "aten.exp with float64,"),

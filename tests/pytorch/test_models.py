@@ -4,7 +4,8 @@ import pytest
 import torch
 import transformers
 from support.effort import rarely
-from support.tensors import compiled, moved
+from support.tensors import assert_close, compiled, moved
+from torch import nn
 
 import wgfuse.torch
 
@@ -91,3 +92,38 @@ def test_generate(name, device, way, cache):
     assert found.sequences.tolist() == expected.sequences.tolist()
     assert max(map(error, found.logits, expected.logits)) < 1e-3
     assert found.past_key_values.layers[0].keys.device.type == device
+
+
+@pytest.mark.parametrize(("device", "norm_first"), [("cpu", True), ("webgpu", False)])
+def test_pytorchs_own_encoder_with_masks(device, norm_first):
+    layer = nn.TransformerEncoderLayer(8, 2, 12, 0, "gelu", batch_first=True, norm_first=norm_first)
+    model, x = (
+        nn.TransformerEncoder(layer, 1, enable_nested_tensor=not norm_first),
+        torch.randn(2, 3, 8),
+    )
+    padding, future = torch.arange(3) >= torch.tensor([[3], [2]]), torch.ones(3, 3).triu(1).bool()
+
+    def function(x, padding, future):
+        attended = model.layers[0].self_attn(x, x, x, attn_mask=future)
+        return model(x, future, padding), model(x, None, padding), *attended
+
+    expected = function(x, padding, future)  # In training, it takes no fused operation.
+    model.eval().to(device)
+    ours = compiled(function) if device == "cpu" else function
+    with wgfuse.torch.strict():
+        assert_close(ours(*(each.to(device) for each in (x, padding, future))), expected)
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_recurrent_layers_on_the_device(kind):
+    model, x = kind(4, 4), torch.randn(3, 2, 4)
+    expected = model(x)
+    with wgfuse.torch.strict():
+        assert_close(model.to("webgpu")(x.to("webgpu")), expected)
+
+
+def test_the_logarithm_of_zero_that_t5_makes_an_integer_and_drops():
+    def buckets(distance):
+        return torch.where(distance < 2, distance, 2 + (distance / 2).log().long())
+
+    assert compiled(buckets)(torch.tensor([0, 1, 40])).tolist() == [0, 1, 4]

@@ -1,4 +1,4 @@
-"""Random chains of operations, compiled whole. This is what tests fusion, views and buffer reuse."""
+"""Random chains of operations, compiled whole. They test fusion, views and the reuse of buffers."""
 
 import torch
 import torch.nn.functional as F

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
+from wgfuse.aten.layers import LAYERS
 from wgfuse.aten.lowering import LOWERINGS
 from wgfuse.aten.lowering.products import MAX_HEAD, attention
 
@@ -48,7 +49,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         for op, function in table.items()
         if op not in LOWERINGS and torch.Tag.nondeterministic_seeded not in op.tags
     }
-    return {**kept, _FLASH: unless_it_fits}
+    return {**kept, **LAYERS, _FLASH: unless_it_fits}
 
 
 def keep_attention_whole(module: Any) -> None:

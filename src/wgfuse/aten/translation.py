@@ -78,6 +78,10 @@ def name_of(op: Any) -> str:
     return str(getattr(op, "overloadpacket", op))
 
 
+def _is_double(node: Any) -> bool:
+    return bool(getattr(example_of(node), "dtype", None) == torch.float64)
+
+
 def _base_of(node: Any) -> Any:
     """The node whose storage this one shares."""
     source = node.args[0] if node.target is operator.getitem else node
@@ -187,6 +191,8 @@ class Translation:
                 raise NoKernel
             if unheld := next((dtype for _, dtype in results if not dtype.held), None):
                 raise NoKernel(unheld.name)
+            if op is aten.scalar_tensor.default and all(map(_is_double, fx.users)):
+                raise NoKernel("float64")
             args, kwargs = torch.fx.node.map_arg((fx.args, fx.kwargs), self._argument)
             if torch.Tag.pointwise in op.tags and any(shape for shape, _ in results):
                 args = [self._narrowed(each, results[0]) for each in args]
@@ -216,7 +222,7 @@ class Translation:
         task = Task(fx.target, *torch.fx.node.map_arg((fx.args, fx.kwargs), for_cpu))
         tensors = [each for each in tree_leaves(task[1:]) if isinstance(each, Node)]
         # Dynamo passes Python's floats as float64 tensors. Their arithmetic belongs on the CPU.
-        scalar = not any(each.shape for each in [*tensors, *results])
+        scalar = not any(each.shape for each in tensors) and not any(shape for shape, _ in results)
         if not (reason == "float64" and scalar and all(type(each) is Node for each in tensors)):
             self.fallbacks.setdefault(name_of(fx.meta.get("original_aten") or fx.target), reason)
         made = iter(self._on_cpu(task, results))

@@ -98,6 +98,7 @@ _LIBRARIES = "wgfuse.", "contextlib", "torch."
 def warn(text: str) -> None:
     """Points at the user's call."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
+    # Code that PyTorch generates has no module.
+    while frame and frame.f_globals.get("__name__", "torch.").startswith(_LIBRARIES):
         frame, level = frame.f_back, level + 1
     warnings.warn(text, WgfuseWarning, stacklevel=level)

@@ -236,7 +236,9 @@ def _keep_ends_of_products(steps: Sequence[Node | HostCall]) -> None:
         for source in step.sources:
             readers[source].append(number)
     for start in steps:
-        product = isinstance(start, Product) or (isinstance(start, Reduction) and start.multiplies)
+        if not isinstance(start, Product | Reduction):
+            continue
+        product = isinstance(start, Product) or start.multiplies
         if product and (end := _end_of(start, steps, readers)):
             end.keep = True
 

@@ -231,10 +231,14 @@ class Graph:
 
     def export(self, node: Node, kind: Kind, strides: Shape, offset: Index = 0) -> Node:
         """Has a tensor written to a new storage, which is the caller's."""
-        node = node if may_move(node) else self._copy(node)
         last = indices.dot([size - 1 for size in node.shape], strides) + offset
-        node.place = Place(self.storage(kind, (last + 1) * node.dtype.bytes), strides, offset)
-        node.keep = True
+        place = Place(self.storage(kind, (last + 1) * node.dtype.bytes), strides, offset)
+        if (source := _reshaped_from(node, strides)) and may_move(source):
+            source.place = place._replace(strides=indices.dense_strides(source.shape))
+            source.keep = True
+            return Node(node.shape, node.dtype, place=place)
+        node = node if may_move(node) else self._copy(node)
+        node.place, node.keep = place, True
         return node
 
     def update(self, given: Node, node: Node) -> None:
@@ -242,6 +246,15 @@ class Graph:
         node = self._copy(node) if type(node) in (View, Node) else node
         node.keep = True
         self.updates.append((given, node))
+
+
+def _reshaped_from(node: Node, strides: Shape) -> Node | None:
+    """The tensor whose elements, in order, are those of a view that has these strides."""
+    if not isinstance(node, View) or node.body.op != "read":
+        return None
+    source: Node = node.body.args[0]
+    alike = indices.flatten(node.body.args[1:], source.shape) == indices.dot(node.index, strides)
+    return source if alike and source.count == node.count else None
 
 
 def may_move(node: Node) -> bool:

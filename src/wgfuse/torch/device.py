@@ -104,6 +104,8 @@ def _kernels() -> dict[Any, Callable[..., Any]]:
         aten.set_.source_Tensor: storages.set_tensor,
         aten.view.dtype: storages.view_as,
         aten._local_scalar_dense.default: lambda tensor: resident.to_cpu(tensor).item(),
+        # So that `TransformerEncoder` keeps its padding, and makes no nested tensor.
+        aten._nested_tensor_from_mask_left_aligned.default: lambda *_: False,
         aten.equal.default: _equal,
         aten.arange.start_out: _range_into,
     }

@@ -69,6 +69,8 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
                 self._note(self.graph.call_function(operator.getitem, (node, number)), item)
 
     def node_for(self, tensor: Any) -> Any:
+        if tensor is None:
+            return None
         if id(tensor) not in self._nodes:
             raise NotImplementedError("A decomposition has made a tensor out of sight.")
         return self._nodes[id(tensor)][0]

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from wgfuse.aten.lowering.table import Context, Number, aten, lowers, number
+from wgfuse.aten.lowering.table import Context, Number, aten, lowers, number, require_one_type
 from wgfuse.tensors import indices, reducing
 from wgfuse.tensors.dtypes import BOOL, FLOAT32
 from wgfuse.tensors.graph import Attention, Heads, Node
@@ -44,6 +44,7 @@ torch.library.register_fake(attention, _attention_shape, lib=_library)
 
 def _product(cx: Context, a: Node, b: Node) -> Node:
     """Of shape (batch, rows, columns), whether or not the operands have a batch."""
+    require_one_type(a, b)
     shape, depth, skipped = (1, *cx.shape)[-3:], a.shape[-1], 3 - len(a.shape)
 
     def left(*at: Index) -> Scalar:

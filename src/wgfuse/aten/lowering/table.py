@@ -83,6 +83,14 @@ def number(value: Number, dtype: DType = FLOAT32) -> Scalar:
     )
 
 
+def require_one_type(*operands: Node | None) -> None:
+    """PyTorch leaves this check to each device."""
+    if len(names := {each.dtype.name for each in operands if each}) > 1:
+        raise RuntimeError(
+            f"Expected operands of the same dtype, but got {' and '.join(sorted(names))}."
+        )
+
+
 def axis_of(node: Node, dim: int) -> int:
     return dim % max(len(node.shape), 1)
 

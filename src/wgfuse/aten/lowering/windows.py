@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from wgfuse.aten.lowering.table import Context, aten, lowers, number
+from wgfuse.aten.lowering.table import Context, aten, lowers, number, require_one_type
 from wgfuse.aten.lowering.views import padded
 from wgfuse.tensors import indices, reducing, scalars
 from wgfuse.tensors.dtypes import FLOAT32, INT32, MOST_INT, NoKernel
@@ -57,6 +57,7 @@ def _convolution(
     """A matrix product for each group, whose right operand is read through the windows."""
     if not cx.dtype.floating:
         raise NoKernel(cx.dtype.name)
+    require_one_type(x, weight, bias)
     batch, channels, *picture = cx.shape
     axes = _axes(len(picture), weight.shape[2:], stride, padding, dilation)
     inputs, outputs = x.shape[1] // groups, channels // groups

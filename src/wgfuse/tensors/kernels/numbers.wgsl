@@ -20,9 +20,11 @@ fn wg_ordered(a: f32, b: f32) -> bool {
 }
 
 // An int64 is held in 32 bits, so these raise where its value would leave them.
+// PyTorch leaves that of an infinity or a NaN undefined, and T5 makes some that it then drops.
 fn wg_long(x: f32) -> i32 {
-    check(wg_isfinite(x) & (x >= -0x1p31) & (x < 0x1p31), OVERFLOW);
-    return i32(x);
+    let finite = select(0.0, x, wg_isfinite(x));
+    check((finite >= -0x1p31) & (finite < 0x1p31), OVERFLOW);
+    return i32(finite);
 }
 
 fn wg_long_add(a: i32, b: i32) -> i32 {
