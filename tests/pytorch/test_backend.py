@@ -327,7 +327,12 @@ def test_a_call_that_needs_gradients_is_refused():
         layer.requires_grad_(False)
         assert_close(ours(x), layer(x))
         with pytest.raises(RuntimeError, match="needs gradients"):
-            ours(x.requires_grad_())
+            ours(x.clone().requires_grad_())
+        layer.requires_grad_(True)
+        with pytest.raises(RuntimeError, match="needs gradients"):
+            ours(x)
+        assert_close(compiled(torch.no_grad()(lambda x: layer(x)))(x), layer(x))
+        assert_close(compiled(lambda x: layer(x).detach())(x), layer(x))
 
 
 def test_bad_options_are_named():

@@ -74,19 +74,18 @@ def test_binary_with_broadcasting_and_promotion(name, data, shape):
     types = st.sampled_from(BINARY[name])
     a = data.draw(tensors(shape, data.draw(types), special=True))
     b = data.draw(tensors(narrower(data, shape), data.draw(types), special=True))
-    check_eager(getattr(torch, name), a, b)
+    function = getattr(torch, name)  # In float32, PyTorch's remainder of 1e20 by 1e-20 is NaN.
+    check_eager(function, a, b, oracle=widened(function) if name in ("fmod", "remainder") else None)
 
 
 def test_every_function_at_every_special_value():
     x = torch.tensor([*SPECIAL, 0.5, -2.5, 3.5, 88.0, -104.0, 1000.0, 3e38])
     unary = [getattr(torch, name) for name in UNARY if torch.float32 in UNARY[name]]
     binary = [getattr(torch, name) for name in BINARY if torch.float32 in BINARY[name]]
-    binary.remove(torch.fmod), binary.remove(torch.remainder)
 
     def every(a, b):
         return [function(a) for function in unary] + [function(a, b) for function in binary]
 
-    # One at a time, PyTorch takes libm's functions. Its vectorised ones overflow early.
     found = compiled(every)(x[:, None], x)
     for ours, function in zip(found, unary + binary, strict=True):
         arguments = (x[:, None], x)[: 1 + (function in binary)]

@@ -30,8 +30,9 @@ def compile_graph(
         raise ValueError(
             f"wgfuse has no option {min(unknown)!r}. Its options are {', '.join(Options._fields)}."
         )
-    if any(_has_gradient(node) for node in tree_leaves(module.graph.output_node().args)):
-        return refuse_gradients
+    flows = any(map(_has_gradient, tree_leaves(module.graph.output_node().args)))
+    if flows and not _requiring(examples):
+        return _refuse_gradients
     chosen, warned = Options(**options or {}), _warnings_of_this_function()
 
     def for_inference(lowered: Any, _: object) -> Compiled:
@@ -45,12 +46,26 @@ def compile_graph(
 
     keep_attention_whole(module)
     compiler = aot_autograd(
-        fw_compiler=lambda *_: refuse_gradients,
+        fw_compiler=lambda *_: _refuse_gradients,
         inference_compiler=for_inference,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )
-    return compiler(module, examples)  # type: ignore[no-any-return]
+    if not torch.is_grad_enabled():
+        return compiler(module, examples)  # type: ignore[no-any-return]
+    harmless = set() if flows else _requiring(examples)
+    with torch.no_grad():
+        run = compiler(module, examples)
+
+    def checked(*args: Any) -> Any:
+        """PyTorch 2.11 does not compile again when a parameter is frozen, or thawed."""
+        return _refuse_gradients() if _requiring(args) - harmless else run(*args)
+
+    return checked
+
+
+def _requiring(arguments: Sequence[Any]) -> set[int]:
+    return {at for at, each in enumerate(arguments) if getattr(each, "requires_grad", False)}
 
 
 def _has_gradient(node: Any) -> bool:
@@ -58,7 +73,7 @@ def _has_gradient(node: Any) -> bool:
     return isinstance(example, torch.Tensor) and example.grad_fn is not None
 
 
-def refuse_gradients(*_: object) -> NoReturn:
+def _refuse_gradients(*_: object) -> NoReturn:
     """It raises when it is called, as Dynamo would bury an error from the compiling."""
     raise UnsupportedOperation(
         "This call needs gradients, and wgfuse is for inference only.",
@@ -67,7 +82,7 @@ def refuse_gradients(*_: object) -> NoReturn:
     )
 
 
-refuse_gradients._boxed_call = True  # type: ignore[attr-defined]
+_refuse_gradients._boxed_call = True  # type: ignore[attr-defined]
 
 
 def _warnings_of_this_function() -> set[str]:

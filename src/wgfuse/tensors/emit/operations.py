@@ -90,6 +90,7 @@ _BOOLEANS = {
     **dict.fromkeys(["or", "add", "maximum"], "{} | {}"),
     "xor": "{} != {}",
     "not": "!{}",
+    "signbit": "false",
     "eq": "{} == {}",
     "lt": "!{} & {}",
     "le": "!{} | {}",
