@@ -237,7 +237,8 @@ def test_an_operation_with_no_kernel_runs_on_the_cpu_and_warns_once(device):
     with pytest.warns(wgfuse.WgfuseWarning) as caught:
         for x in map(torch.randn, [5, 5, 6, 7]):
             assert_close(ours(x.to(device)), sorting(x))
-    assert [(str(each.message), each.filename) for each in caught] == [
+    ours_only = [each for each in caught if each.category is wgfuse.WgfuseWarning]
+    assert [(str(each.message), each.filename) for each in ours_only] == [
         (f"wgfuse has no kernel for aten.{name}, so it runs on the CPU.", __file__)
         for name in ("sort", "median")
     ]
@@ -264,7 +265,7 @@ def test_other_things_that_are_left_to_the_cpu(function, x, complaint):
     ours, theirs = x.clone(), x.clone()
     with pytest.warns(wgfuse.WgfuseWarning) as caught:
         found = compiled(function, strict=False)(ours)
-    assert complaint in str(caught[0].message)
+    assert complaint in str(caught.pop(wgfuse.WgfuseWarning).message)
     torch.testing.assert_close((found, ours), (function(theirs), theirs))
 
 

@@ -188,6 +188,7 @@ def test_work_that_the_driver_drops_is_never_read(own_stream, monkeypatch):
 
 def test_ctrl_c_in_the_middle_of_a_submit_loses_nothing(own_stream, monkeypatch):
     x, send = torch.ones(4, device="webgpu"), own_stream.device.route.send
+    torch.webgpu.synchronize()
 
     def interrupted(steps):
         os.kill(os.getpid(), signal.SIGINT)

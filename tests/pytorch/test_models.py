@@ -1,5 +1,9 @@
 """Whole models of transformers, against themselves in eager PyTorch, with no fallback."""
 
+import re
+import runpy
+from pathlib import Path
+
 import pytest
 import torch
 import transformers
@@ -127,3 +131,14 @@ def test_the_logarithm_of_zero_that_t5_makes_an_integer_and_drops():
         return torch.where(distance < 2, distance, 2 + (distance / 2).log().long())
 
     assert compiled(buckets)(torch.tensor([0, 1, 40])).tolist() == [0, 1, 4]
+
+
+@pytest.mark.parametrize("blocks", [(0, 2), rarely((0, 1))])
+def test_the_manuals_examples(blocks, tmp_path, capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "pytorch.md").read_text(encoding="utf-8")
+    code = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    (tmp_path / "example.py").write_text("".join(code[number] for number in blocks))
+    torch.compiler.reset()
+    runpy.run_path(tmp_path / "example.py", {"wgfuse": wgfuse})
+    shown = re.search(r"```text\n(.*?)```", manual, re.DOTALL)[1]
+    assert (shown if 2 in blocks else "France is Paris") in capsys.readouterr().out
