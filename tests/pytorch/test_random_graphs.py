@@ -1,11 +1,12 @@
 """Random chains of operations, compiled whole. They test fusion, views and the reuse of buffers."""
 
+import pytest
 import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
-from support.effort import examples
-from support.tensors import compiled, moved, planning, tensors
+from support.effort import THOROUGH, examples, rarely
+from support.tensors import assert_close, compiled, moved, planning, tensors
 
 # Each takes two matrices of one shape, and gives a third.
 STEPS = [
@@ -63,3 +64,28 @@ def test_random_graphs(data, recipe, hardware, dynamic, stays):
             found = ours(*given)
         for a, b in zip([*found, *given], [*expected, *exact], strict=True):
             torch.testing.assert_close(a.cpu().double(), b, rtol=1e-4, atol=1e-4)
+
+
+KERNEL = torch.linspace(-1, 1, 8 * 2 * 9).view(8, 2, 3, 3)
+ON_PICTURES = [
+    lambda x: F.conv2d(x, KERNEL, stride=2, padding=1).relu(),
+    lambda x: F.scaled_dot_product_attention(x[..., :2, :2], *[x[..., :2].flip(2)] * 2),
+    rarely(lambda x: F.conv_transpose2d(x, KERNEL.transpose(0, 1), stride=2, padding=1)),
+    rarely(lambda x: F.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True)),
+    rarely(lambda x: F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False)),
+    rarely(lambda x: (F.adaptive_avg_pool2d(x, [3, 2]), F.adaptive_avg_pool2d(x, 1))),
+    rarely(lambda x: F.interpolate(x, scale_factor=2, mode="bilinear")),
+    rarely(lambda x: F.pad(x, [1, 1, 1, 0], "reflect")[:, :, -5:40:2, 1:-1] + 1),
+    rarely(lambda x: (F.group_norm(x, 2), x.flatten().cumsum(0) / 100, x.flatten(1).argmax(1))),
+    rarely(lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True)),
+    rarely(lambda x: torch.cat(x.chunk(2, 3)[::-1], 3).roll(3, 2).tril()),
+]
+
+
+@pytest.mark.parametrize("function", ON_PICTURES)
+def test_sizes_that_change_across_the_thresholds_of_a_plan(either_tuning, function):
+    ours = compiled(function, dynamic=True)
+    more = [(2, 3, 3), (5, 70, 33), (2, 12, 6), (3, 6, 300), (2, 130, 65)] * THOROUGH
+    for batch, height, width in [(3, 7, 6), (4, 9, 11), *more]:
+        x = torch.randn(batch, 2, height, width)
+        assert_close(ours(x), function(x))
