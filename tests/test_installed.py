@@ -32,6 +32,10 @@ def test_the_wheel_runs_the_main_job_and_the_examples(tmp_path):
     refused = subprocess.run([scripts / "wgfuse", "chat", "a/b"], capture_output=True, text=True)
     assert refused.stderr.endswith('Run: pip install "wgfuse[llm]"\n')
 
+    command = scripts / "python", "-c", "import wgfuse.torch"
+    refused = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert refused.stderr.endswith('Run: pip install "wgfuse[torch]"\n')
+
     result = json.loads(run(scripts / "wgfuse", "evolve", "acrobot", "--json"))
     assert "Numba" in result["device"]
     assert mean_return(result["x"]) >= -100

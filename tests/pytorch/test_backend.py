@@ -253,6 +253,7 @@ def test_an_operation_with_no_kernel_runs_on_the_cpu_and_warns_once(device):
     [
         (lambda x: x.mul_(1e-50).t() * 1e50, torch.ones(2, 3).double(), "aten.mul with float64"),
         (lambda x: torch.fft.fft(x + 1).abs() + x, torch.ones(4), "aten._fft_r2c, so it"),
+        (lambda x: x.masked_fill(x > 2, -(2**63)).amax(), torch.arange(5), "so its whole graph"),
         (lambda x: x // 2, torch.tensor([2**40, 3]), "a tensor with an integer beyond 32 bits"),
         (
             lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)),
@@ -299,6 +300,8 @@ def test_a_shape_that_depends_on_the_data_breaks_the_graph():
         (lambda i: F.embedding(i, torch.ones(4, 3, device=i.device)), -1, IndexError),
         (lambda i: i.float()[i], -3, IndexError),
         (lambda i: i.clone().scatter_(0, i, 7), 2, IndexError),
+        (lambda i: i.index_add(0, i, i), -1, IndexError),
+        (lambda i: i.index_copy(0, i, i), -1, IndexError),
         (lambda i: 7 // (i - 1), 1, ZeroDivisionError),
         (lambda i: i * i, 2**16, OverflowError),
         (lambda i: (i + 2**29).sum(), 2**30, OverflowError),
@@ -310,6 +313,18 @@ def test_a_fault_is_raised_by_the_call_that_meets_it(device, function, value, er
     with pytest.raises(error):
         ours(torch.tensor([0, value], device=device))
     assert_close(ours(good.to(device)), function(good))
+
+
+def test_a_cache_that_overflows_keeps_what_it_held():
+    def step(cache, position, token):
+        cache[position] = F.embedding(token, torch.full([3, 2], 5.0, device="webgpu"))
+
+    cache, ours = torch.ones(4, 2, device="webgpu"), compiled(step)
+    for position, token in torch.tensor([[[4], [0]], [[0], [3]]], device="webgpu"):
+        for function in step, ours:
+            with pytest.raises(IndexError):
+                function(cache, position, token)
+    assert cache.sum().item() == 8
 
 
 def test_a_fault_names_its_operation():

@@ -4,6 +4,7 @@ import copy
 import gc
 import io
 import os
+import pickle
 import signal
 
 import pytest
@@ -121,6 +122,8 @@ def test_what_has_no_kernel_warns_once_or_raises(function, name):
         (lambda x: x.long().add_(0.5), "can't be cast"),
         (lambda x: x[:1].expand(2, 3).add_(1), "more than one element"),
         (lambda x: x.as_strided([9], [1]), "out of bounds"),
+        (lambda x: x[:0].max(), "no maximum of no elements"),
+        (lambda x: x.long().softmax(0), "softmax"),
         (lambda x: x.numpy(), r"Use Tensor\.cpu"),
         (lambda x: x.to("webgpu:1"), 'There is no "webgpu:1"'),
     ],
@@ -130,11 +133,26 @@ def test_mistakes_get_their_usual_errors(function, message):
         function(torch.ones(2, 3, device="webgpu"))
 
 
+@pytest.mark.filterwarnings("ignore::wgfuse.WgfuseWarning")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda z: (z.conj(), z.conj() * z, z.conj().resolve_conj(), z.mH @ z),
+        lambda z: (z.conj().imag, z.conj().imag.clone(), z.conj().imag + 1),
+        lambda z: (z.conj().mul_(z + 1j), z[0].conj().imag.copy_(z.real[1]), z),
+    ],
+)
+def test_views_that_conjugate_or_negate(function):
+    z = torch.randn(2, 2, dtype=torch.complex64)
+    torch.testing.assert_close(moved(function(z.to("webgpu")), torch.Tensor.cpu), function(z))
+
+
 def test_a_model_can_be_moved_copied_saved_and_loaded():
     model, x = nn.Sequential(nn.Embedding(5, 4), nn.Linear(4, 5)), torch.tensor([1, 4])
     model[1].weight = model[0].weight
     expected, twin = model(x), copy.deepcopy(model.to("webgpu"))
     torch.save(model.state_dict(), file := io.BytesIO())
+    assert_close(pickle.loads(pickle.dumps(model))(x), expected)
     model[0].weight.zero_()
     assert_close(twin(x.to("webgpu")), expected)
     for device in None, "webgpu":

@@ -339,7 +339,7 @@ def test_sums_that_are_scattered(data, bins, count, dtype):
     index = data.draw(tensors((count, 3), torch.int64, between=(0, bins)))
 
     def function(x, index, values):
-        return x.scatter_add(0, index, values), x.index_add(0, index[:, 0], values)
+        return x.scatter_add(0, index, values), x.index_add(0, index[:, 0], values, alpha=2)
 
     check_eager(function, x, index, values, oracle=widened(function))
 

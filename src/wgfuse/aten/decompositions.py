@@ -32,6 +32,11 @@ def fits_attention(query: Any, key: Any, value: Any) -> bool:
     return all(0 < size <= MAX_HEAD for size in sizes) and bool(key.shape[-2] > 0)
 
 
+def _only_for_floats(decomposition: Callable[..., Any], x: Any, *args: Any) -> Any:
+    """It would round its result for integers, which the CPU refuses."""
+    return decomposition(x, *args) if x.is_floating_point() else NotImplemented
+
+
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     more = get_decompositions([getattr(aten, name) for name in _BEYOND_CORE.split()])
@@ -49,6 +54,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         for op, function in table.items()
         if op not in LOWERINGS and torch.Tag.nondeterministic_seeded not in op.tags
     }
+    for op in aten._softmax.default, aten._log_softmax.default:
+        kept[op] = functools.partial(_only_for_floats, kept[op])
     return {**kept, **LAYERS, _FLASH: unless_it_fits}
 
 

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from wgfuse.aten.resident import Resident, bytes_of, is_wide, span_of
+from wgfuse.aten.resident import Bytes, Resident, bytes_of, is_wide, span_of
 from wgfuse.runtime.stream import Stream
 
 LEAST_MARKED = 2**12  # Elements. Fewer are quicker to compare.
@@ -22,6 +22,11 @@ LEAST_MARKED = 2**12  # Elements. Fewer are quicker to compare.
 class Mirror(NamedTuple):
     resident: Resident
     content: bytes | None  # None if the mark stands guard.
+
+    def holds(self, data: Bytes) -> bool:
+        """`startswith` compares with `memcmp`, and takes an array as it is."""
+        content = self.content or b""
+        return len(content) == len(data) and content.startswith(data.data)
 
 
 # A parameter's lasts as long as its storage, and serves every graph.
@@ -62,13 +67,7 @@ def mirrored(stream: Stream, tensor: Any, mirrors: dict[object, Mirror], key: ob
         return known.resident
     local = _on_cpu(tensor)
     data = bytes_of(local)
-    # `startswith` compares with `memcmp`, and takes an array as it is.
-    if not (
-        known
-        and known.content is not None
-        and len(known.content) == len(data)
-        and known.content.startswith(data.data)
-    ):
+    if not (known and known.holds(data)):
         mirrors.pop(key, None)
         resident = upload(stream, local)
         mirrors[key] = Mirror(resident, None if markable and _mark(tensor) else data.tobytes())

@@ -80,9 +80,10 @@ def storage_for(resident: Resident) -> Any:
     address = _FIRST_ADDRESS + next(_addresses) % _ADDRESSES * _SPACING
     storage = torch._C._construct_storage_from_data_pointer(address, _device(), resident.nbytes)
     storage.resident = resident
-    # `deepcopy` and `torch.save` call these, and PyTorch's own would read at the address.
+    # `deepcopy`, `torch.save` and `pickle` call these, and PyTorch's own would read at the address.
     storage.clone = functools.partial(_cloned, resident)
     storage.cpu = functools.partial(_on_cpu, resident)
+    storage._write_file = lambda *args: _on_cpu(resident)._write_file(*args)
     return storage
 
 

@@ -14,7 +14,7 @@ from wgfuse.aten.lowering import LOWERINGS, Context
 from wgfuse.aten.lowering.table import Result, dtype_of, number
 from wgfuse.aten.symbols import SYMBOLIC, Symbols
 from wgfuse.tensors import indices
-from wgfuse.tensors.dtypes import MOST_INT, NoKernel
+from wgfuse.tensors.dtypes import INT64, MOST_INT, TOO_WIDE, NoKernel
 from wgfuse.tensors.graph import Graph, HostCall, Node, Place, Target
 from wgfuse.tensors.indices import Index, Shape, dense_strides
 
@@ -200,6 +200,8 @@ class Translation:
             nodes = LOWERINGS[op](Context(graph, results, examples), *args, **kwargs)
             return nodes if isinstance(nodes, list) else [nodes]
         except NoKernel as refusal:
+            if str(refusal) == TOO_WIDE and any(dtype is INT64 for _, dtype in results):
+                raise  # No later kernel could read the result either.
             return self._fall_back(fx, results, str(refusal))
 
     def _nothing(self, result: Result) -> Node:

@@ -23,7 +23,7 @@ from wgfuse.tensors.dtypes import (
 from wgfuse.tensors.indices import Atom, Index, Polynomial, atoms_of, terms_of, variables_of
 from wgfuse.tensors.sizes import float_bits
 
-TESTS = frozenset(["lt", "le", "eq", "ne", "isnan", "isinf", "signbit"])
+TESTS = frozenset(["lt", "le", "eq", "isnan", "isinf", "signbit"])
 
 
 class Scalar:

@@ -29,10 +29,15 @@ _lock = threading.RLock()
 _warned: set[str] = set()
 
 
+def _marked(tensor: Any) -> bool:
+    """Whether it is a view that PyTorch conjugates or negates only when it is read."""
+    return bool(tensor.is_conj() or tensor.is_neg())
+
+
 def _described(argument: Any, tensors: list[Any]) -> object:
     if isinstance(argument, torch.Tensor):
         tensors.append(argument)
-        return argument.shape, argument.stride(), argument.dtype, argument.device
+        return argument.shape, argument.stride(), argument.dtype, argument.device, _marked(argument)
     if isinstance(argument, list | tuple):
         return tuple([_described(each, tensors) for each in argument])
     return type(argument), repr(argument) if isinstance(argument, float | complex) else argument
@@ -62,6 +67,8 @@ def run(op: Any, functional: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _compile(op: Any, functional: Any, args: Any, kwargs: Any) -> Callable[[list[Any]], Any] | None:
     """None if it cannot be traced. Should the arguments be wrong, the CPU will say how."""
     _check_devices(functional, args, kwargs)
+    if any(_marked(it) for it in tree_leaves((args, kwargs)) if isinstance(it, torch.Tensor)):
+        return None
     try:
         graph, result = trace(op, functional, args, kwargs)
     except (RuntimeError, IndexError, ValueError, TypeError, AssertionError):
@@ -95,7 +102,7 @@ def copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
     if not is_resident(target):
         return target.copy_(_to_cpu(source))
     if not is_resident(source):
-        resident.overwrite(target, source.conj() if target.is_conj() else source)
+        resident.overwrite(target, _marked_like(target, source.to(target.dtype)))
     elif resident.resident_of(source).wide or not all(map(_suits_kernels, (target, source))):
         copy(target, _to_cpu(source))
     else:
@@ -104,11 +111,14 @@ def copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
 
 
 def _suits_kernels(tensor: Any) -> bool:
-    return bool(dtype_of(tensor.dtype).held) and not tensor.is_neg()
+    return bool(dtype_of(tensor.dtype).held) and not _marked(tensor)
 
 
 def _to_cpu(tensor: Any) -> Any:
-    local = resident.to_cpu(tensor)
+    return _marked_like(tensor, resident.to_cpu(tensor))
+
+
+def _marked_like(tensor: Any, local: Any) -> Any:
     local = local.conj() if tensor.is_conj() else local
     return torch._neg_view(local) if tensor.is_neg() else local
 
@@ -136,7 +146,7 @@ def _on_cpu(op: Any, args: Any, kwargs: Any, reason: str = "") -> Any:
         if each.alias_info and each.alias_info.is_write:
             for local in tree_leaves({**named, **local_kwargs}.get(each.name)):
                 if id(local) in originals:
-                    resident.overwrite(resize(originals[id(local)], local.shape), local)
+                    copy(resize(originals[id(local)], local.shape), local)
     stream = next((resident.resident_of(it).stream for it in originals.values()), None)
 
     def returned(value: Any) -> Any:

@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from wgfuse.aten.lowering.table import Context, Operand, aten, axis_of, lowers, number, with_index
+from wgfuse.aten.lowering.table import (
+    Context,
+    Number,
+    Operand,
+    aten,
+    axis_of,
+    lowers,
+    number,
+    with_index,
+)
 from wgfuse.aten.lowering.views import start_of
 from wgfuse.tensors import indices, scalars
 from wgfuse.tensors.dtypes import BOOL, INT32, INT64, UINT8, NoKernel
@@ -58,13 +67,14 @@ def _along(x: Node, dim: int, at: Sequence[Index], position: Scalar) -> _Spot:
     return _spot(x, [*at[:axis], position, *at[axis + 1 :]])
 
 
+def _listed(index: Node, at: Shape, axis: int) -> Scalar:
+    """Of a list of indices along one axis. Either may have no axes."""
+    return index[[at[axis] if at else 0][: len(index.shape)]]
+
+
 @lowers(aten.index_select.default)
 def _index_select(cx: Context, x: Node, dim: int, index: Node) -> Node:
-    def element(at: Shape) -> Scalar:
-        which = [at[axis_of(x, dim)] if at else 0][: len(index.shape)]
-        return _read(x, _along(x, dim, at, index[which]))
-
-    return cx.map(element)
+    return cx.map(lambda at: _read(x, _along(x, dim, at, _listed(index, at, axis_of(x, dim)))))
 
 
 @lowers(aten.gather.default)
@@ -152,6 +162,30 @@ def _scatter(cx: Context, x: Node, dim: int, index: Node, src: Operand, adds: bo
 @lowers(aten.scatter_add.default)
 def _scatter_add(cx: Context, x: Node, dim: int, index: Node, src: Node) -> Node:
     return _scatter(cx, x, dim, index, src, adds=True)
+
+
+@lowers(aten.index_copy.default)
+def _index_copy(cx: Context, x: Node, dim: int, index: Node, src: Node, adds: bool = False) -> Node:
+    """PyTorch's decomposition would let a negative index count from the end."""
+
+    def spot(at: Shape) -> _Spot:
+        return _along(x, dim, at[: len(x.shape)], _listed(index, at, axis_of(x, dim)))
+
+    shape = src.shape or (1,) * len(x.shape)
+    wanted = with_index(x.shape, axis_of(x, dim), index.count) if x.shape else shape
+    if len(shape) != len(wanted) or not all(map(cx.graph.sizes.equal, shape, wanted)):
+        raise NoKernel("sizes that do not match")
+    return _scattered(cx, x, shape, spot, lambda at: src[at[: len(src.shape)]], adds)
+
+
+@lowers(aten.index_add.default)
+def _index_add(cx: Context, x: Node, dim: int, index: Node, src: Node, alpha: Number = 1) -> Node:
+    if alpha != 1 and src.count != 0:
+        dtype, given = cx.dtype.working, src
+        src = cx.graph.map(
+            src.shape, lambda at: apply("mul", cast(given[at], dtype), number(alpha, dtype))
+        )
+    return _index_copy(cx, x, dim, index, src, adds=True)
 
 
 @lowers(aten.slice_scatter.default)

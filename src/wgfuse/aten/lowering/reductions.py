@@ -48,7 +48,10 @@ def _shaped(cx: Context, node: Node, which: int = 0) -> Node:
 def _reduce(
     operation: str, cx: Context, x: Node, dim: Dims = None, keepdim: bool = False, **_: object
 ) -> Node:
-    return _shaped(cx, _total(cx, operation, _gathered(cx, x, dim), cx.dtype))
+    rows = _gathered(cx, x, dim)
+    if rows.shape[-1] == 0 and operation in ("maximum", "minimum"):
+        raise RuntimeError(f"There is no {operation} of no elements.")
+    return _shaped(cx, _total(cx, operation, rows, cx.dtype))
 
 
 lowers(aten.sum.dim_IntList)(functools.partial(_reduce, "add"))

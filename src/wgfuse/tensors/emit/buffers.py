@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from textwrap import indent
 
 from wgfuse.core.program import Binding
 from wgfuse.tensors.dtypes import BFLOAT16, BOOL, FLOAT16, UINT8, DType
@@ -50,12 +51,10 @@ class Bound:
     def source(self, first: int, page_words: int) -> str:
         atomic, wide = bool(self.accessors & _ATOMIC), "quad" in self.accessors
         element = "atomic<u32>" if atomic else "vec4u" if wide else "u32"
+        access = "read_write" if self.writable else "read"
         lines = [
-            f"@group(0) @binding({number}) var<storage, {'read_write' if writable else 'read'}> "
-            f"{name}: array<{element}>;"
-            for number, (name, writable) in enumerate(
-                ((each.name, each.writable) for each in self.bindings), first
-            )
+            f"@group(0) @binding({number}) var<storage, {access}> {each.name}: array<{element}>;"
+            for number, each in enumerate(self.bindings, first)
         ]
         for accessor in sorted(self.accessors):
             signature, body = _ACCESSORS[accessor]
@@ -73,8 +72,7 @@ class Bound:
         for number, name in reversed(list(enumerate(others, 1))):
             there = body.replace("CELL", cell.format(name, f"(at - {number * page})"))
             there += "" if "return" in body else "\n    return;"
-            lines += [f"    if at >= {number * page} {{", f"    {there}", "    }"]
-            lines[-2] = lines[-2].replace("    ", "        ", 1).replace("\n", "\n    ")
+            lines += [f"    if at >= {number * page} {{", indent(f"    {there}", "    "), "    }"]
         return [*lines, "    " + body.replace("CELL", cell.format(first, "at"))]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -198,11 +198,16 @@ class Code:
         """Writes the job's value, where `placed` gives its variables."""
         job, place = self.job, self.job.node.place
         assert place
-        call, dtype = self.bound[place.storage].call, job.node.dtype
-        width = buffers.width_of(place.storage, dtype)
+        width = buffers.width_of(place.storage, job.node.dtype)
         value = self.value(placed(job.value))
         at, shift = self._word_and_shift(placed.index(place.address(job.index)), width)
-        word = buffers.encode(value, dtype, width)
+        # After a fault nothing that is written is read, but for what the caller already had.
+        with self.block("if status.fault == 0") if place.storage.kind == "input" else nullcontext():
+            self._write(self.bound[place.storage], value, at, shift, width)
+
+    def _write(self, bound: Bound, value: str, at: str, shift: str, width: int) -> None:
+        job, call = self.job, bound.call
+        word = buffers.encode(value, job.node.dtype, width)
         if job.mode == "add":
             self.line(f"{call('add', at, word)};")
         elif width < 4:
