@@ -183,6 +183,14 @@ def test_memory_goes_back_when_the_last_view_does(own_stream):
     assert torch.webgpu.memory_reserved() < 1000
 
 
+def test_a_buffer_that_died_in_a_cycle_can_be_used_again(own_stream):
+    cycle = [torch.empty(5000, device="webgpu")]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert torch.ones(5000).to("webgpu").sum().item() == 5000
+
+
 def test_tensors_of_two_devices_do_not_mix(modest_gpu):
     x = torch.ones(2, device="webgpu")
     wgfuse.torch.set_device(modest_gpu)

@@ -16,6 +16,7 @@ from support.tensors import (
     assert_close,
     check_eager,
     compiled,
+    moved,
     shapes,
     sizes,
     tensors,
@@ -342,6 +343,14 @@ def test_sums_that_are_scattered(data, bins, count, dtype):
         return x.scatter_add(0, index, values), x.index_add(0, index[:, 0], values, alpha=2)
 
     check_eager(function, x, index, values, oracle=widened(function))
+
+
+def test_many_threads_that_add_to_few_bins_lose_nothing():
+    bins = torch.randint(3, [100_000])
+    for dtype in torch.float32, torch.int64:
+        ones = torch.ones(len(bins), dtype=dtype)
+        found = torch.zeros(3, dtype=dtype, device="webgpu").index_add(0, *moved((bins, ones)))
+        assert found.tolist() == bins.bincount().tolist()
 
 
 @some

@@ -47,6 +47,8 @@ class Pool:
         self._before_freeing = before_freeing
         # The oldest of a size goes out first, so a loop soon meets the same buffers each time.
         self._idle: dict[int, list[_Numbered]] = defaultdict(list)
+        # The collector would release the buffers of an allocation in a cycle, just as they come back.
+        self._all: set[Memory] = set()
         self._numbers = itertools.count()
         self._idle_words = self._used_words = self._peak = 0
 
@@ -81,6 +83,7 @@ class Pool:
             self._idle_words -= words
         else:
             numbered = next(self._numbers), self._make(words)
+            self._all.add(numbered[1])
         self._used_words += words
         self._peak = max(self._peak, self._used_words)
         return numbered
@@ -101,4 +104,5 @@ class Pool:
         idle, self._idle = self._idle, defaultdict(list)
         self._idle_words, self._peak = 0, self._used_words
         for _, memory in itertools.chain.from_iterable(idle.values()):
+            self._all.remove(memory)
             memory.free()

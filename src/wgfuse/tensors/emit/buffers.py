@@ -12,9 +12,15 @@ from wgfuse.tensors.graph import Storage
 
 _SWAP = """loop {
         let old = atomicLoad(&CELL);
-        if atomicCompareExchangeWeak(&CELL, old, %s).exchanged {
+        if atomicCompareExchangeWeak(&CELL, old, (old & ~mask) | bits).exchanged {
             return;
         }
+    }"""
+# WGSL cannot add floats atomically. A thread takes the sum out, puts it back with its own, and goes
+# on with whatever another left meanwhile. No turn is wasted, as most are with compare-and-swap.
+_ADD = """var rest = word;
+    while rest != 0 {
+        rest = atomicExchange(&CELL, accumulate(atomicExchange(&CELL, 0u), rest));
     }"""
 
 # What follows `at: u32` in each function's signature, and its body. CELL is the word at `at`.
@@ -24,8 +30,8 @@ _ACCESSORS = {
     "set": (", word: u32)", "CELL = word;"),
     # Other threads own the rest of the word. In a scatter, one may even write the same part.
     "set_part": (", mask: u32, bits: u32)", "atomicAnd(&CELL, ~mask);\n    atomicOr(&CELL, bits);"),
-    "swap_part": (", mask: u32, bits: u32)", _SWAP % "(old & ~mask) | bits"),
-    "add": (", word: u32)", _SWAP % "accumulate(old, word)"),
+    "swap_part": (", mask: u32, bits: u32)", _SWAP),
+    "add": (", word: u32)", _ADD),
 }
 _ATOMIC = {"set_part", "swap_part", "add"}
 
