@@ -184,7 +184,7 @@ def test_memory_goes_back_when_the_last_view_does(own_stream):
 
 
 def test_a_buffer_that_died_in_a_cycle_can_be_used_again(own_stream):
-    cycle = [torch.empty(5000, device="webgpu")]
+    cycle = [own_stream.pool.take(5000)]
     cycle.append(cycle)
     del cycle
     gc.collect()

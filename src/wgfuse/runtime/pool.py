@@ -47,7 +47,7 @@ class Pool:
         self._before_freeing = before_freeing
         # The oldest of a size goes out first, so a loop soon meets the same buffers each time.
         self._idle: dict[int, list[_Numbered]] = defaultdict(list)
-        # The collector would release the buffers of an allocation in a cycle, just as they come back.
+        # Or the collector would release the buffers of an allocation in a cycle as they came back.
         self._all: set[Memory] = set()
         self._numbers = itertools.count()
         self._idle_words = self._used_words = self._peak = 0
