@@ -12,7 +12,7 @@ import torch
 
 from wgfuse.aten import fallbacks, streams, symbols
 from wgfuse.aten.execution import Call, Executable, Sized
-from wgfuse.aten.resident import NAME, Resident
+from wgfuse.aten.resident import NAME, Resident, resident_of
 from wgfuse.aten.translation import Oddity, Translation, Untranslatable, example_of, offset_name
 from wgfuse.core.errors import DeviceError
 from wgfuse.runtime.selection import DeviceChoice
@@ -71,9 +71,7 @@ class Compiled:
         if self._refusal:
             return self._unplanned(self._refusal, args)
         inputs = [*args, *self._constants]
-        residents: dict[int, Resident] = {
-            number: inputs[number].untyped_storage().resident for number in self._resident
-        }
+        residents = {number: resident_of(inputs[number]) for number in self._resident}
         stream = self._stream_of(residents)
         try:
             with stream.lock:

@@ -20,7 +20,7 @@ from wgfuse.runtime.stream import Loaded, Stream
 from wgfuse.tensors.dtypes import TOO_WIDE
 from wgfuse.tensors.emit.code import SIZES
 from wgfuse.tensors.graph import HostCall, Node, Storage
-from wgfuse.tensors.indices import Index, evaluate
+from wgfuse.tensors.indices import Index, evaluate, span_of
 from wgfuse.tensors.plan import Measures, Plan
 from wgfuse.tensors.sizes import Values
 
@@ -213,7 +213,7 @@ class Call:
 
     def _made_on_host(self, node: Node, layout: Base, device: Any, stays: bool) -> Any:
         (shape, strides), (offset,) = map(self._sized.of, layout[:2]), self._sized.of(layout[2:])
-        dtype, length = getattr(torch, node.dtype.name), offset + resident.span_of(shape, strides)
+        dtype, length = getattr(torch, node.dtype.name), offset + span_of(shape, strides)
         flat = torch.zeros(length, dtype=dtype, device="cpu")
         if node.count != 0:
             flat.as_strided(shape, strides, offset).copy_(self._on_host[_storage(node)])
@@ -234,7 +234,8 @@ class Call:
                 value = resident.tensor_on(fetched, tensor.dtype, tensor.shape, tensor.stride())
             else:
                 continue
-            resident.overwrite(tensor, value) if number in self._residents else tensor.copy_(value)
+            write = resident.overwrite if number in self._residents else torch.Tensor.copy_
+            write(tensor, value)
 
     def _output(self, output: Any, storages: Mapping[Node, Any]) -> Any:
         if isinstance(output, symbols.SYMBOLIC):

@@ -11,7 +11,7 @@ import torch
 
 from wgfuse.core.errors import UnsupportedOperation, warn
 from wgfuse.core.program import Program
-from wgfuse.tensors.plan import Launch
+from wgfuse.tensors.emit.kernel import Launch
 
 STRICT = ContextVar("strict", default=False)
 

@@ -13,8 +13,9 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from wgfuse.aten.resident import Bytes, Resident, bytes_of, is_wide, span_of
+from wgfuse.aten.resident import Bytes, Resident, bytes_of, is_wide
 from wgfuse.runtime.stream import Stream
+from wgfuse.tensors.indices import span_of
 
 LEAST_MARKED = 2**12  # Elements. Fewer are quicker to compare.
 

@@ -16,11 +16,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from wgfuse.compiler.ir.nodes import INT_MAX, INT_MIN
 from wgfuse.core.errors import DeviceError
-from wgfuse.core.program import Words
 from wgfuse.runtime.pool import Allocation
 from wgfuse.runtime.stream import Stream
-from wgfuse.tensors.dtypes import LEAST_INT, MOST_INT
+from wgfuse.tensors.indices import span_of
 
 NAME = "webgpu"
 # PyTorch's kernels for the CPU that only set sizes and strides serve any device.
@@ -72,6 +72,11 @@ def is_resident(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.device.type == NAME
 
 
+def is_marked(tensor: Any) -> bool:
+    """Whether it is a view that PyTorch conjugates or negates only when it is read."""
+    return bool(tensor.is_conj() or tensor.is_neg())
+
+
 def resident_of(tensor: Any) -> Resident:
     return tensor.untyped_storage().resident  # type: ignore[no-any-return]
 
@@ -108,7 +113,7 @@ def copy_start(source: Resident, target: Resident) -> None:
     target.wide = source.wide
 
 
-def host_storage(data: Bytes | Words) -> Any:
+def host_storage(data: Bytes) -> Any:
     storage = torch.UntypedStorage(data.nbytes)
     ctypes.memmove(storage.data_ptr(), data.ctypes.data, data.nbytes)
     return storage
@@ -129,11 +134,6 @@ def point(
     tensor: Any, storage: Any, shape: Sequence[int], strides: Sequence[int], offset: int
 ) -> Any:
     return _SET.redispatch(METADATA_ONLY, tensor, storage, offset, shape, strides)
-
-
-def span_of(shape: Sequence[int], strides: Sequence[int]) -> int:
-    """The elements from a tensor's first to its last."""
-    return 0 if 0 in shape else 1 + sum((n - 1) * by for n, by in zip(shape, strides, strict=True))
 
 
 def empty(stream: Stream, dtype: Any, shape: Sequence[int], strides: Sequence[int]) -> Any:
@@ -157,7 +157,7 @@ def is_wide(tensor: Any) -> bool:
     values = bytes_of(tensor).view(np.int64)
     strides = [8 * each for each in tensor.stride()]
     own = np.lib.stride_tricks.as_strided(values, tensor.shape, strides)
-    return bool(own.min() < LEAST_INT or own.max() > MOST_INT)
+    return bool(own.min() < INT_MIN or own.max() > INT_MAX)
 
 
 def to_cpu(tensor: Any) -> Any:
@@ -170,10 +170,10 @@ def to_cpu(tensor: Any) -> Any:
 def overwrite(tensor: Any, source: Any) -> None:
     """Copies from any other device, whatever the types and strides."""
     resident, shape, strides = resident_of(tensor), tensor.shape, tensor.stride()
-    marked = source.is_conj() or source.is_neg() or not source.is_cpu
+    alike = (source.dtype, source.shape, source.stride()) == (tensor.dtype, shape, strides)
     if span_of(shape, strides) != tensor.numel():  # What lies between its elements must stay.
         source = to_cpu(tensor).copy_(source)
-    elif marked or (source.dtype, source.shape, source.stride()) != (tensor.dtype, shape, strides):
+    elif not alike or is_marked(source) or not source.is_cpu:
         source = torch.empty_strided(shape, strides, dtype=tensor.dtype, device="cpu").copy_(source)
     resident.wide |= is_wide(source)
     resident.write(tensor.storage_offset() * tensor.itemsize, bytes_of(source))

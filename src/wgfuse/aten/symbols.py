@@ -9,8 +9,9 @@ from typing import Any
 import sympy
 import torch
 
+from wgfuse.compiler.ir.nodes import INT_MAX
 from wgfuse.tensors import indices, scalars
-from wgfuse.tensors.dtypes import FLOAT32, MOST_INT, TOO_WIDE, NoKernel
+from wgfuse.tensors.dtypes import FLOAT32, TOO_WIDE, NoKernel
 from wgfuse.tensors.indices import Index, Shape
 from wgfuse.tensors.sizes import Sizes
 
@@ -66,7 +67,7 @@ class Symbols:
         """Any of PyTorch's symbolic numbers, for a lowering."""
         if isinstance(value, torch.SymInt):
             found = self.index(value)
-            if not all(self._sizes.at_most(sign * found, MOST_INT) for sign in (1, -1)):
+            if not all(self._sizes.at_most(sign * found, INT_MAX) for sign in (1, -1)):
                 raise NoKernel(TOO_WIDE)
             return found
         expression = value.node.expr

@@ -12,9 +12,11 @@ from torch.utils._pytree import tree_leaves
 from wgfuse.aten import symbols
 from wgfuse.aten.lowering import LOWERINGS, Context
 from wgfuse.aten.lowering.table import Result, dtype_of, number
+from wgfuse.aten.resident import is_marked
 from wgfuse.aten.symbols import SYMBOLIC, Symbols
+from wgfuse.compiler.ir.nodes import INT_MAX
 from wgfuse.tensors import indices
-from wgfuse.tensors.dtypes import INT64, MOST_INT, TOO_WIDE, NoKernel
+from wgfuse.tensors.dtypes import INT64, TOO_WIDE, NoKernel
 from wgfuse.tensors.graph import Graph, HostCall, Node, Place, Target
 from wgfuse.tensors.indices import Index, Shape, dense_strides
 
@@ -82,6 +84,10 @@ def _is_double(node: Any) -> bool:
     return bool(getattr(example_of(node), "dtype", None) == torch.float64)
 
 
+def _is_from_task(node: Node) -> bool:
+    return node.place is not None and node.place.storage.kind == "sent"
+
+
 def _base_of(node: Any) -> Any:
     """The node whose storage this one shares."""
     source = node.args[0] if node.target is operator.getitem else node
@@ -109,7 +115,6 @@ class Translation:
         self._numbers = {node: number for number, node in enumerate(inputs)}
         self._values: dict[Any, Any] = {}
         self._exports: dict[Any, Node] = {}
-        self._on_host: set[Node] = set()  # The results of tasks.
         node = None
         try:
             for node, value in inputs.items():
@@ -125,12 +130,11 @@ class Translation:
             raise Untranslatable(operation, str(refusal)) from None
 
     def _layout(self, example: Any) -> Base:
-        if example.layout != torch.strided or example.is_conj() or example.is_neg():
+        if example.layout != torch.strided or is_marked(example):
             raise NoKernel
         shape, strides = self.symbols.shape(example.shape), self.symbols.shape(example.stride())
-        span = indices.dot([size - 1 for size in shape], strides) + 1
-        for size in indices.product(shape), span:
-            if not self.graph.sizes.at_most(size, MOST_INT):
+        for size in indices.product(shape), indices.span_of(shape, strides):
+            if not self.graph.sizes.at_most(size, INT_MAX):
                 raise NoKernel("2³¹ elements or more")
         return Base(shape, strides, self.symbols.index(example.storage_offset()))
 
@@ -145,8 +149,7 @@ class Translation:
             if oddity.offset:
                 offset = graph.sizes.integer(offset_name(at), value.storage_offset())
         else:
-            span = indices.dot([size - 1 for size in shape], strides) + 1
-            storage = graph.storage("input", span * value.itemsize * (0 not in shape))
+            storage = graph.storage("input", indices.span_of(shape, strides) * value.itemsize)
         self.inputs[at] = Node(shape, dtype_of(value.dtype), place=Place(storage, strides, offset))
         return self.inputs[at]
 
@@ -243,7 +246,6 @@ class Translation:
             nodes.append(Node(shape, dtype, place=Place(storage, dense_strides(shape))))
         sources = (each for each in tree_leaves(task[1:]) if isinstance(each, Node))
         self.graph.steps.append(HostCall(task, tuple(sources), tuple(nodes)))
-        self._on_host.update(nodes)
         return nodes
 
     def _strided(self, fx: Any) -> list[Node]:
@@ -254,8 +256,8 @@ class Translation:
         if 0 in shape:
             return [self._nothing(Result(shape, node.dtype))]
         order = indices.counting_order(indices.dot(node.index, strides), node.index)
-        last = indices.dot([size - 1 for size in shape], steps) + offset - start
-        within = sizes.at_most(start, offset) and sizes.at_most(last, node.count - 1)
+        end = offset - start + indices.span_of(shape, steps)
+        within = sizes.at_most(start, offset) and sizes.at_most(end, node.count)
         if order is None or not within or example_of(base).dtype != example_of(fx).dtype:
             raise NoKernel
 
@@ -273,7 +275,7 @@ class Translation:
             raise NoKernel
         given, new = self._values[target], self._values[source]
         if given.count != 0:
-            if new not in self._on_host:
+            if not _is_from_task(new):
                 if (new.shape, new.dtype) != (given.shape, given.dtype):
                     cx = Context(self.graph, [Result(given.shape, given.dtype)], ())
                     new = LOWERINGS[aten.copy.default](cx, given, new)
@@ -295,7 +297,7 @@ class Translation:
             )
         if base not in self._exports:
             node = self._values[base]
-            if node.count == 0 or node in self._on_host:  # Each base needs a node of its own.
+            if node.count == 0 or _is_from_task(node):  # Each base needs a node of its own.
                 self._exports[base] = Node(node.shape, node.dtype, place=node.place)
             else:
                 self._exports[base] = self.graph.export(

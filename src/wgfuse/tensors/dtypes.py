@@ -31,7 +31,6 @@ UINT8 = DType("uint8", "i32", 1)
 BOOL = DType("bool", "bool", 1)
 
 DTYPES = FLOAT32, FLOAT16, BFLOAT16, INT64, INT32, INT16, INT8, UINT8, BOOL
-LEAST_INT, MOST_INT = -(2**31), 2**31 - 1
 TOO_WIDE = "an integer beyond 32 bits"
 
 

@@ -66,7 +66,7 @@ class Job:
 
     @property
     def reads(self) -> list[Scalar]:
-        return [each for each in scalars.walk(*self.formulas) if each.op == "read"]
+        return scalars.reads_in(*self.formulas)
 
 
 @dataclass(eq=False)
@@ -131,11 +131,10 @@ class _Fusion:
         return [draft]
 
     def _note(self, draft: _Draft, formulas: Iterable[Scalar | Index], repeated: bool) -> None:
-        for read in scalars.walk(*formulas):
-            if read.op == "read":
-                uses, use = self._uses[read.args[0]], _Use(draft, read)
-                uses[use] = uses.get(use, False) or repeated
-                draft.sources.add(read.args[0])
+        for read in scalars.reads_in(*formulas):
+            uses, use = self._uses[read.args[0]], _Use(draft, read)
+            uses[use] = uses.get(use, False) or repeated
+            draft.sources.add(read.args[0])
 
     def _inline(self, node: Node, use: _Use, repeated: bool) -> None:
         draft, job, at = use.draft, use.draft.job, use.read.args[1:]

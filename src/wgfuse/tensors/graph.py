@@ -19,11 +19,11 @@ Kind = Literal["input", "output", "temporary", "sizes", "fetched", "sent"]
 
 
 class Target(NamedTuple):
-    """What a plan is made for. The default is any device within WebGPU's default limits."""
+    """What a plan is made for."""
 
-    hardware: bool = True  # Threads are plentiful, and barriers cheap.
-    bindings: int = 8
-    page_words: int = 2**25  # A larger storage lies in several buffers. It is a power of two.
+    hardware: bool  # Threads are plentiful, and barriers cheap.
+    bindings: int
+    page_words: int  # A larger storage lies in several buffers. It is a power of two.
     fuse: bool = True
     generic: bool = False  # Kernels read even fixed sizes from a buffer, so that many shapes share.
 
@@ -76,7 +76,7 @@ class Node:
 
     @cached_property
     def reads(self) -> list[Scalar]:
-        return [each for each in scalars.walk(*self.formulas) if each.op == "read"]
+        return scalars.reads_in(*self.formulas)
 
     @cached_property
     def sources(self) -> tuple[Node, ...]:
@@ -231,8 +231,8 @@ class Graph:
 
     def export(self, node: Node, kind: Kind, strides: Shape, offset: Index = 0) -> Node:
         """Has a tensor written to a new storage, which is the caller's."""
-        last = indices.dot([size - 1 for size in node.shape], strides) + offset
-        place = Place(self.storage(kind, (last + 1) * node.dtype.bytes), strides, offset)
+        end = offset + indices.span_of(node.shape, strides)
+        place = Place(self.storage(kind, end * node.dtype.bytes), strides, offset)
         if (source := _reshaped_from(node, strides)) and may_move(source):
             source.place = place._replace(strides=indices.dense_strides(source.shape))
             source.keep = True

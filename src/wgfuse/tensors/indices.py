@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
 # variable (name, size): a loop's counter     symbol (name): a size that each call brings, above 0
@@ -88,6 +88,7 @@ class Polynomial:
 
 Index: TypeAlias = int | Polynomial
 Shape: TypeAlias = tuple[Index, ...]
+Size = TypeVar("Size", int, Index)
 
 
 def _key(atom: Atom) -> str:
@@ -194,6 +195,11 @@ def rounded_up(size: Index, step: int) -> Index:
 
 def dense_strides(shape: Sequence[Index]) -> Shape:
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def span_of(shape: Sequence[Size], strides: Sequence[Size]) -> Size:
+    """The elements from a tensor's first to its last."""
+    return 0 if 0 in shape else 1 + sum((n - 1) * by for n, by in zip(shape, strides, strict=True))
 
 
 def dot(index: Sequence[Index], strides: Sequence[Index]) -> Index:

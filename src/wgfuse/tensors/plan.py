@@ -11,20 +11,12 @@ import numpy as np
 from wgfuse.core.program import Buffer, Dispatch, Kernel, Program, Words
 from wgfuse.tensors import fusion, memory
 from wgfuse.tensors.emit.code import SIZES, Table
-from wgfuse.tensors.emit.kernel import closing_kernel, emit
+from wgfuse.tensors.emit.kernel import Launch, closing_kernel, emit
 from wgfuse.tensors.graph import Graph, HostCall, Storage
-from wgfuse.tensors.indices import Index, evaluate
+from wgfuse.tensors.indices import evaluate
 from wgfuse.tensors.sizes import Values
 
 STAGE = "run"
-
-
-class Launch(NamedTuple):
-    kernel: Kernel
-    buffers: tuple[tuple[Storage, int], ...]  # Each is a page of a storage.
-    workgroups: Index
-    operations: tuple[str, ...]
-    checks: bool  # Whether it may raise because of the data.
 
 
 class Measures(NamedTuple):
@@ -44,8 +36,7 @@ class Plan:
         self._page_words = graph.target.page_words
         self.sizes, self.generic = graph.sizes, graph.target.generic
         self.steps = [
-            job if isinstance(job, HostCall) else Launch(*emit(job, graph, self._table))
-            for job in jobs
+            job if isinstance(job, HostCall) else emit(job, graph, self._table) for job in jobs
         ]
         self.launches = [step for step in self.steps if isinstance(step, Launch)]
         self.kernels = {launch.kernel.name: launch.kernel for launch in self.launches}

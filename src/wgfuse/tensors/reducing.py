@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from wgfuse.compiler.ir.nodes import INT_MAX, INT_MIN
 from wgfuse.tensors import indices, scalars
-from wgfuse.tensors.dtypes import BOOL, FLOAT32, LEAST_INT, MOST_INT, DType
+from wgfuse.tensors.dtypes import BOOL, FLOAT32, DType
 from wgfuse.tensors.graph import Graph, Node, Product, Reduction, counters
 from wgfuse.tensors.indices import Index, Shape, clamp, rounded_up, variable
 from wgfuse.tensors.scalars import Scalar, apply, below, cast, constant, select
@@ -24,7 +25,7 @@ Operand = Callable[[Index, Index, Index], Scalar]
 
 def identity(operation: str, dtype: DType) -> Scalar:
     if operation in ("maximum", "minimum"):
-        ends = (-math.inf, math.inf) if dtype.floating else (LEAST_INT, MOST_INT)
+        ends = (-math.inf, math.inf) if dtype.floating else (INT_MIN, INT_MAX)
         return constant(((0, 1) if dtype is BOOL else ends)[operation == "minimum"], dtype)
     return constant(operation in ("mul", "and"), dtype)
 

@@ -8,18 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from weakref import WeakValueDictionary
 
+from wgfuse.compiler.ir.nodes import INT_MAX, INT_MIN
 from wgfuse.tensors import indices
-from wgfuse.tensors.dtypes import (
-    BOOL,
-    FLOAT32,
-    INT32,
-    INT64,
-    LEAST_INT,
-    MOST_INT,
-    TOO_WIDE,
-    DType,
-    NoKernel,
-)
+from wgfuse.tensors.dtypes import BOOL, FLOAT32, INT32, INT64, TOO_WIDE, DType, NoKernel
 from wgfuse.tensors.indices import Atom, Index, Polynomial, atoms_of, terms_of, variables_of
 from wgfuse.tensors.sizes import float_bits
 
@@ -64,7 +55,7 @@ def constant(value: float, dtype: DType) -> Scalar:
         return cast(make("constant", FLOAT32, float_bits(value)), dtype)
     if dtype is BOOL:
         return make("constant", BOOL, int(bool(value)))
-    if not (math.isfinite(value) and LEAST_INT <= int(value) <= MOST_INT):
+    if not (math.isfinite(value) and INT_MIN <= int(value) <= INT_MAX):
         raise NoKernel(TOO_WIDE)
     return cast(make("constant", dtype.working, int(value)), dtype)
 
@@ -143,6 +134,10 @@ def walk(*roots: Scalar | Index) -> list[Scalar]:
         for scalar in scalars_in(root):
             visit(scalar)
     return list(seen)
+
+
+def reads_in(*roots: Scalar | Index) -> list[Scalar]:
+    return [each for each in walk(*roots) if each.op == "read"]
 
 
 class Rewrite:

@@ -10,7 +10,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wgfuse.tensors.dtypes import MOST_INT, TOO_WIDE, NoKernel
+from wgfuse.compiler.ir.nodes import INT_MAX
+from wgfuse.tensors.dtypes import TOO_WIDE, NoKernel
 from wgfuse.tensors.indices import Index, evaluate, never_negative, symbol
 
 Values = Mapping[str, int]
@@ -34,7 +35,7 @@ class Sizes:
     def integer(self, name: str, value: int) -> Index:
         """A number that is `value` in this call. Later calls must give it the same sign."""
         self._values[name], self._signs[name] = abs(value), _sign(value)
-        if value and not self.at_most(symbol(name), MOST_INT):
+        if value and not self.at_most(symbol(name), INT_MAX):
             raise NoKernel(TOO_WIDE)
         return symbol(name) * _sign(value)
 

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_structure, tree_unfl
 from wgfuse.aten import fallbacks, resident, streams
 from wgfuse.aten.compiled import Compiled, Options
 from wgfuse.aten.lowering.table import dtype_of
-from wgfuse.aten.resident import NAME, is_resident
+from wgfuse.aten.resident import NAME, is_marked, is_resident
 from wgfuse.aten.translation import Untranslatable, name_of
 from wgfuse.torch.storages import resize
 from wgfuse.torch.tracing import trace
@@ -29,15 +29,16 @@ _lock = threading.RLock()
 _warned: set[str] = set()
 
 
-def _marked(tensor: Any) -> bool:
-    """Whether it is a view that PyTorch conjugates or negates only when it is read."""
-    return bool(tensor.is_conj() or tensor.is_neg())
-
-
 def _described(argument: Any, tensors: list[Any]) -> object:
     if isinstance(argument, torch.Tensor):
         tensors.append(argument)
-        return argument.shape, argument.stride(), argument.dtype, argument.device, _marked(argument)
+        return (
+            argument.shape,
+            argument.stride(),
+            argument.dtype,
+            argument.device,
+            is_marked(argument),
+        )
     if isinstance(argument, list | tuple):
         return tuple([_described(each, tensors) for each in argument])
     return type(argument), repr(argument) if isinstance(argument, float | complex) else argument
@@ -67,7 +68,7 @@ def run(op: Any, functional: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _compile(op: Any, functional: Any, args: Any, kwargs: Any) -> Callable[[list[Any]], Any] | None:
     """None if it cannot be traced. Should the arguments be wrong, the CPU will say how."""
     _check_devices(functional, args, kwargs)
-    if any(_marked(it) for it in tree_leaves((args, kwargs)) if isinstance(it, torch.Tensor)):
+    if any(is_marked(it) for it in tree_leaves((args, kwargs)) if isinstance(it, torch.Tensor)):
         return None
     try:
         graph, result = trace(op, functional, args, kwargs)
@@ -85,7 +86,8 @@ def _compile(op: Any, functional: Any, args: Any, kwargs: Any) -> Callable[[list
 
 
 def _no_plan(refusal: Untranslatable, _: object) -> None:
-    raise refusal
+    """A graph keeps its refusal. To raise that one would keep each call's tensors with it."""
+    raise Untranslatable(refusal.operation, refusal.reason)
 
 
 def _check_devices(op: Any, args: Any, kwargs: Any) -> None:
@@ -111,7 +113,7 @@ def copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
 
 
 def _suits_kernels(tensor: Any) -> bool:
-    return bool(dtype_of(tensor.dtype).held) and not _marked(tensor)
+    return bool(dtype_of(tensor.dtype).held) and not is_marked(tensor)
 
 
 def _to_cpu(tensor: Any) -> Any:

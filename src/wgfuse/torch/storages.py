@@ -10,6 +10,7 @@ import torch
 from wgfuse.aten import resident, streams
 from wgfuse.aten.resident import NAME
 from wgfuse.core.errors import DeviceError
+from wgfuse.tensors.indices import span_of
 
 
 def empty_strided(
@@ -55,7 +56,7 @@ def resize(tensor: Any, shape: Sequence[int], memory_format: Any = None) -> Any:
         return tensor
     strides = torch.empty(shape, device="meta", memory_format=memory_format).stride()
     storage, offset = tensor.untyped_storage(), tensor.storage_offset()
-    needed = (offset + resident.span_of(shape, strides)) * tensor.itemsize
+    needed = (offset + span_of(shape, strides)) * tensor.itemsize
     if needed > storage.nbytes():
         larger = resident.Resident(storage.resident.stream, needed)
         resident.copy_start(storage.resident, larger)

@@ -18,8 +18,9 @@ from wgfuse.aten.lowering.table import (
     number,
     prims,
 )
+from wgfuse.compiler.ir.nodes import INT_MAX
 from wgfuse.tensors import scalars
-from wgfuse.tensors.dtypes import BOOL, MOST_INT, TOO_WIDE, DType, NoKernel
+from wgfuse.tensors.dtypes import BOOL, TOO_WIDE, DType, NoKernel
 from wgfuse.tensors.emit import operations
 from wgfuse.tensors.graph import Node
 from wgfuse.tensors.indices import Polynomial, Shape
@@ -234,7 +235,7 @@ def _empty(cx: Context, *_: object, **__: object) -> Node:
 def _range(cx: Context, start: Number, end: Number, step: Number = 1, **_: object) -> Node:
     if isinstance(start, int | Polynomial) and isinstance(step, int | Polynomial):
         ends = start, start + step * (cx.shape[0] - 1)
-        if not all(cx.graph.sizes.at_most(it * sign, MOST_INT) for it in ends for sign in (1, -1)):
+        if not all(cx.graph.sizes.at_most(it * sign, INT_MAX) for it in ends for sign in (1, -1)):
             raise NoKernel(TOO_WIDE)
         return cx.view(lambda at: scalars.number(start + step * at[0]))
     if not cx.dtype.floating:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from wgfuse.aten.lowering.table import Context, aten, lowers, number, require_one_type
 from wgfuse.aten.lowering.views import padded
+from wgfuse.compiler.ir.nodes import INT_MAX
 from wgfuse.tensors import indices, reducing, scalars
-from wgfuse.tensors.dtypes import FLOAT32, INT32, MOST_INT, NoKernel
+from wgfuse.tensors.dtypes import FLOAT32, INT32, NoKernel
 from wgfuse.tensors.graph import Node
 from wgfuse.tensors.indices import Index, Shape, clamp, flatten, unflatten
 from wgfuse.tensors.scalars import Scalar, apply, below, cast, constant, every, inside, select
@@ -117,7 +118,7 @@ def _spans(cx: Context, x: Node, at: Shape) -> list[tuple[Index, Index]]:
 
 def _adaptive(cx: Context, x: Node, rank: int) -> _Windows:
     sizes = list(zip(x.shape[-rank:], cx.shape[-rank:], strict=True))
-    if not all(cx.graph.sizes.at_most((old + 1) * (new + 1), MOST_INT) for old, new in sizes):
+    if not all(cx.graph.sizes.at_most((old + 1) * (new + 1), INT_MAX) for old, new in sizes):
         raise NoKernel("so long an axis")
     longest = [old // new + 2 * (old % new != 0) for old, new in sizes]
 
@@ -140,7 +141,7 @@ def _largest(cx: Context, x: Node, windows: _Windows) -> list[Node]:
         places, used = windows.tap(at[-windows.rank :], k)
         place = cast(scalars.number(flatten(places, plane)), INT32)
         found = every([used, *map(inside, places, plane), apply("eq", value(at, k), best[at])])
-        ranked = select(found, place, constant(MOST_INT, INT32))
+        ranked = select(found, place, constant(INT_MAX, INT32))
         if not dtype.floating:
             return ranked
         return select(apply("isnan", value(at, k)), apply("not", place), ranked)

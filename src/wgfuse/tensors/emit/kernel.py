@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import hashlib
 import re
+from typing import NamedTuple
 
 from wgfuse.compiler.emit.wgsl import library
+from wgfuse.compiler.ir.nodes import INT_MAX
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import Binding, FaultSite, Kernel, Variant, stamp
-from wgfuse.tensors.dtypes import MOST_INT
 from wgfuse.tensors.emit import files, operations
 from wgfuse.tensors.emit.code import Code, Table
 from wgfuse.tensors.emit.products import emit_attention, emit_products
@@ -27,12 +28,17 @@ FAULTS = (
 )
 
 
-def emit(
-    job: Job, graph: Graph, table: Table
-) -> tuple[Kernel, tuple[tuple[Storage, int], ...], Index, tuple[str, ...], bool]:
-    """Gives the fields of a `Launch`."""
+class Launch(NamedTuple):
+    kernel: Kernel
+    buffers: tuple[tuple[Storage, int], ...]  # Each is a page of a storage.
+    workgroups: Index
+    operations: tuple[str, ...]
+    checks: bool  # Whether it may raise because of the data.
+
+
+def emit(job: Job, graph: Graph, table: Table) -> Launch:
     what = " + ".join(job.labels)
-    if not graph.sizes.at_most(product(map(size_of, job.domain)), MOST_INT):
+    if not graph.sizes.at_most(product(map(size_of, job.domain)), INT_MAX):
         raise DeviceError(f"The result of {what} has 2³¹ elements or more. Work in smaller parts.")
     code = Code(job, table)
     template = emit_attention if job.heads else emit_products if job.tiles else emit_rows
@@ -54,7 +60,7 @@ def emit(
     source, functions = "\n".join(code.lines), frozenset(code.functions)
     kernel, checks = _linked(tuple(job.labels), source, functions, tuple(bindings), threads)
     pages = tuple((storage, page) for storage in code.bound for page in range(storage.pages))
-    return kernel, pages, workgroups, tuple(job.labels), checks
+    return Launch(kernel, pages, workgroups, tuple(job.labels), checks)
 
 
 def closing_kernel(workgroups: int) -> Kernel:

@@ -50,7 +50,7 @@ def _block(formulas: Sequence[Scalar], across: Index, counter: Index) -> list[Sc
 
 
 def _lies_deep(formula: Scalar, counter: Index) -> bool:
-    reads = (each.args for each in scalars.walk(formula) if each.op == "read")
+    reads = (each.args for each in scalars.reads_in(formula))
     return any(indices.stride_along(n.place.address(at), counter) == 1 for n, *at in reads)
 
 
@@ -77,9 +77,8 @@ def emit_products(code: Code, graph: Graph) -> tuple[int, Index]:
         # A tile that is over half empty wastes more than its size gains.
         filled = (it for it in TILINGS if 2 * min(hint(rows), hint(columns)) > it)
         edge = next((it for it in filled if hint(count(it)) >= TILINGS[it].least), min(TILINGS))
-        graph.sizes.at_most(
-            TILINGS[edge].least // 4, count(edge)
-        )  # A far smaller call needs another.
+        # This leaves a guard, so that a far smaller call gets a plan of its own.
+        graph.sizes.at_most(TILINGS[edge].least // 4, count(edge))
         code.constants(SIDE=TILINGS[edge].side, SPAN=edge // (4 * TILINGS[edge].side))
         code.constants(LEFT_LIES_DEEP=_lies_deep(tiles.left, tiles.counter))
         code.constants(RIGHT_LIES_DEEP=_lies_deep(tiles.rights[0], tiles.counter))
