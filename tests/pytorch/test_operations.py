@@ -109,6 +109,7 @@ def test_every_function_at_every_special_value():
         torch.fmod,
         lambda a, b: torch.div(a, b, rounding_mode="trunc"),
         lambda a, b: (a << b.abs() % 7, a >> b.abs()),
+        lambda a, b: (a.bitwise_left_shift(b.abs() % 7), a.bitwise_right_shift(b.abs())),
         lambda a, b: torch.add(a, b, alpha=3) + a**2,
     ],
 )
@@ -375,3 +376,40 @@ def test_concatenation(data, shape, lengths):
 @given(st.data(), sizes, filled, st.sampled_from(EVERY))
 def test_rearranging(function, data, rows, columns, dtype):
     check_eager(function, data.draw(tensors((rows, columns + 1), dtype)))
+
+
+@examples(4, 80)
+@given(st.data(), shapes(3, 3), st.sampled_from(EVERY), st.integers(-3, 3), st.integers(1, 3))
+def test_views_inside_a_graph(data, shape, dtype, start, step):
+    """An eager view only sets strides. Here each is copied, so it goes through a kernel's index."""
+
+    def function(x):
+        dense = x.contiguous()
+        views = [x.permute(2, 0, 1).reshape(-1), x[:, start::step], x[None].expand(2, *shape)]
+        views += [
+            x.diagonal(start, 2, 0),
+            x.unfold(1, min(shape[1], 2), step),
+            *x.split(step, 2)[:2],
+        ]
+        views += [dense.as_strided([x.numel() // step], [step]), x.unsqueeze(1).squeeze()]
+        return [each.clone() for each in views], torch.empty(shape).fill_(2) + torch.tensor([start])
+
+    x = data.draw(tensors(shape, dtype))
+    assert_close(compiled(function)(x), function(x))
+
+
+def test_pooling_and_attention_of_nothing():
+    def function(x, y):
+        pooled = F.max_pool2d(x, 2), F.avg_pool2d(x, 2), F.adaptive_avg_pool2d(x, 3)
+        attend, none = F.scaled_dot_product_attention, y[:, :, :0]
+        return (
+            *pooled,
+            F.adaptive_max_pool3d(y, 2),
+            attend(x, x, x),
+            attend(none, y, y),
+            attend(y, none, none),
+        )
+
+    x, y = torch.randn(0, 2, 5, 4), torch.randn(1, 2, 5, 4)
+    check_eager(function, x, y)
+    assert_close(compiled(function)(x, y), function(x, y))
