@@ -16,11 +16,13 @@ from wgfuse.cli.devices import devices
 from wgfuse.cli.evolve import evolve
 from wgfuse.cli.export import export
 from wgfuse.cli.hub import hub
+from wgfuse.cli.tracks import tracks
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(devices)
 app.command(cls=GreedyCommand)(evolve)
 app.command()(backtest)
+app.command()(tracks)
 app.command(cls=GreedyCommand)(export)
 app.command()(chat)
 app.command()(api)

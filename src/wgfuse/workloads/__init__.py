@@ -9,6 +9,7 @@ from wgfuse.workloads import (
     nbody,
     pendulum,
     pi,
+    tracks,
 )
 from wgfuse.workloads.prices import read_prices
 
@@ -22,4 +23,5 @@ __all__ = [
     "pendulum",
     "pi",
     "read_prices",
+    "tracks",
 ]
