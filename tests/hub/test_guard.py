@@ -170,6 +170,19 @@ def test_a_download_costs_by_its_size(database, monkeypatch):
     assert [client.get(f"/api/{path}").status_code for path in paths] == [200, 429, 200]
 
 
+def test_head_answers_as_get_does_and_reads_no_download(database, publish, monkeypatch):
+    publish(made_up())
+    client = TestClient(create_app(database, requests=20))
+    for path in "/docs", "/api/results", "/api/results/1", "/api/summary", "/api/results.csv":
+        assert (head := client.head(path)).status_code == 200
+        assert head.headers["Content-Type"] == client.get(path).headers["Content-Type"]
+        assert head.headers["Access-Control-Allow-Origin"] == "*"
+        assert client.delete(path).headers["Allow"].startswith("GET, HEAD")
+    monkeypatch.setattr(store.Store, "count", lambda self: 10**6)
+    monkeypatch.setattr(store, "_plain", lambda row: pytest.fail("It read a row."))
+    assert client.head("/api/results.jsonl").status_code == 200
+
+
 def test_a_bucket_fills_again_and_few_are_kept(monkeypatch):
     monkeypatch.setattr(rates, "MOST_CLIENTS", 3)
     now = [0.0]

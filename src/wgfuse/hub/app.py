@@ -119,10 +119,9 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
 
 async def _not_allowed(request: Request, error: HTTPException) -> Response:
     """Starlette's own lists only the methods of a path's first route."""
-    methods = ", ".join(request.app.openapi()["paths"].get(request.scope["path"], ())).upper()
-    return JSONResponse(
-        {"detail": error.detail}, 405, {"Allow": methods} if methods else error.headers
-    )
+    listed = request.app.openapi()["paths"].get(request.scope["path"], {})
+    methods = sorted({"GET", "HEAD", *map(str.upper, listed)})  # Every path can be read.
+    return JSONResponse({"detail": error.detail}, 405, {"Allow": ", ".join(methods)})
 
 
 async def _unavailable(request: Request, error: sqlite3.OperationalError) -> Response:

@@ -49,7 +49,7 @@ class Guard:
                 headers = MutableHeaders(scope=message)
                 for name, value in HEADERS.items():
                     headers.setdefault(name, value)
-                if request.method == "GET":  # All of it is public, so any site may read it.
+                if request.method in ("GET", "HEAD"):  # All of it is public, for any site to read.
                     headers["Access-Control-Allow-Origin"] = "*"
             await send(message)
 

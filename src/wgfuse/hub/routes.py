@@ -1,7 +1,7 @@
 """The API."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
@@ -18,6 +18,8 @@ from wgfuse.hub.summary import Summariser
 
 ROWS_A_REQUEST = 100  # A download counts as a request for each so many.
 JSON, CSV, LINES = "application/json", "text/csv", "application/jsonl"
+
+Endpoint = Callable[..., Any]
 
 _CAUSES = {
     400: "The body cannot be read.",
@@ -60,8 +62,14 @@ def api(database: Database, requests: Rate) -> APIRouter:
     router = APIRouter(prefix="/api", responses=_problems(422, 429, 503))
     store, summarise = Store(database), Summariser(database)
 
+    def get(path: str, **options: Any) -> Callable[[Endpoint], Endpoint]:
+        """And HEAD, which only recent versions of FastAPI add."""
+        head = router.head(path, include_in_schema=False, **options)
+        return lambda endpoint: head(router.get(path, **options)(endpoint))
+
     async def afford_download(request: Request) -> None:
-        spend(requests, request, "requests", store.count() / ROWS_A_REQUEST)
+        if request.method != "HEAD":
+            spend(requests, request, "requests", store.count() / ROWS_A_REQUEST)
 
     @router.post(
         "/results",
@@ -82,7 +90,7 @@ def api(database: Database, requests: Rate) -> APIRouter:
         response.status_code = 201 if receipt.created else 200
         return receipt
 
-    @router.get("/results", response_model=Page, dependencies=[Depends(_no_repeats)])
+    @get("/results", response_model=Page, dependencies=[Depends(_no_repeats)])
     def list_results(search: Annotated[Search, Query()]) -> Response:
         """A page of results, the newest first unless asked otherwise."""
         total, rows = store.page(search)
@@ -91,19 +99,17 @@ def api(database: Database, requests: Rate) -> APIRouter:
 
     before = [Depends(_no_query), Depends(afford_download)]
 
-    @router.get("/results.csv", responses=_text(CSV), response_class=Response, dependencies=before)
-    def download_csv() -> Response:
+    @get("/results.csv", responses=_text(CSV), response_class=Response, dependencies=before)
+    def download_csv(request: Request) -> Response:
         """All results, the oldest first. Text that looks like a formula gets a quote."""
-        return _file("csv", CSV, downloads.csv_lines(store.batches()))
+        return _file(request, "csv", CSV, downloads.csv_lines(store.batches()))
 
-    @router.get(
-        "/results.jsonl", responses=_text(LINES), response_class=Response, dependencies=before
-    )
-    def download_json_lines() -> Response:
+    @get("/results.jsonl", responses=_text(LINES), response_class=Response, dependencies=before)
+    def download_json_lines(request: Request) -> Response:
         """All results, the oldest first, one to a line, with their text unchanged."""
-        return _file("jsonl", LINES, downloads.json_lines(store.batches()))
+        return _file(request, "jsonl", LINES, downloads.json_lines(store.batches()))
 
-    @router.get("/results/{id}", response_model=Detail, responses=_problems(404))
+    @get("/results/{id}", response_model=Detail, responses=_problems(404))
     def get_a_result(id: Annotated[int, Path(ge=1, le=MOST_ID)]) -> Response:
         """One result, with all its scores."""
         if not (row := store.get(id)):
@@ -111,7 +117,7 @@ def api(database: Database, requests: Rate) -> APIRouter:
         row["scores"] = scores_of(json.loads(row["timings"]), row["size"])
         return Response(downloads.as_json(row), media_type=JSON)
 
-    @router.get("/summary", dependencies=[Depends(_no_query)])
+    @get("/summary", dependencies=[Depends(_no_query)])
     def summarise_by_vendor() -> Summary:
         """Quartiles by vendor, apart for each protocol, size, kind of adapter and way to run."""
         return summarise()
@@ -119,6 +125,7 @@ def api(database: Database, requests: Rate) -> APIRouter:
     return router
 
 
-def _file(suffix: str, kind: str, parts: Iterator[str]) -> Response:
+def _file(request: Request, suffix: str, kind: str, parts: Iterator[str]) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="wgfuse-results.{suffix}"'}
-    return StreamingResponse(parts, media_type=kind, headers=headers)
+    body = () if request.method == "HEAD" else parts
+    return StreamingResponse(body, media_type=kind, headers=headers)
