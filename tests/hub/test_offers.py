@@ -5,6 +5,7 @@ import re
 
 import pytest
 from fastapi.testclient import TestClient
+from support.commands import json_of
 from support.effort import rarely
 
 import wgfuse
@@ -46,9 +47,12 @@ def test_an_export_is_offered_however_it_was_saved(database, tmp_path, page, enc
 
 
 @pytest.mark.parametrize("name", ["rastrigin", *map(rarely, sorted({*DEMOS} - {"rastrigin"}))])
-def test_a_demo_has_the_digest_that_leads_to_it(client, name):
+def test_a_demo_is_the_export_and_has_the_digest_that_leads_to_it(client, tmp_path, name):
     digests = {offer["path"]: offer["digest"] for offer in data_at(client, "/room")["offers"]}
-    assert data_at(client, f"/demos/{name}")["room"]["digest"] == digests[f"demos/{name}"]
+    demo = data_at(client, f"/demos/{name}")
+    assert demo["room"]["digest"] == digests[f"demos/{name}"]
+    json_of("export", name, "--out", path := tmp_path / "a.html", device=False)
+    assert demo == json.loads(pages.data_of(path.read_text("utf-8")))
 
 
 def test_an_export_from_before_rooms_is_still_served(database, tmp_path, page):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import json
 import re
-import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,10 +12,10 @@ from typing import Any, NamedTuple
 
 from wgfuse.core.errors import warn
 from wgfuse.evolve.company import Identity
-from wgfuse.evolve.problem import pose
+from wgfuse.evolve.problem import Problem, limits_of, pose
 from wgfuse.evolve.space import space_of
 from wgfuse.web import pages
-from wgfuse.web.export import export
+from wgfuse.web.export import page_of
 from wgfuse.workloads import backtest
 from wgfuse.workloads.backtest.evolving import GENERATIONS
 from wgfuse.workloads.tasks import TASKS
@@ -64,17 +63,22 @@ def _keywords(name: str) -> dict[str, Any]:
     return {**backtest.for_export(backtest.synthetic()), "generations": GENERATIONS}
 
 
+def _problem(given: dict[str, Any]) -> Problem:
+    space, sign = space_of(given["bounds"]), -1.0 if given["maximize"] else 1.0
+    method, population = given["method"], given["population"]
+    return pose(
+        given["f"], space, given["args"], sign, method, population, 0, "raise", in_room=True
+    )
+
+
 def _demo(name: str) -> str:
-    with tempfile.TemporaryDirectory(prefix="wgfuse-") as folder:
-        export(path := Path(folder, "page.html"), seed=0, **_keywords(name))
-        return path.read_text("utf-8")
+    given = _keywords(name)
+    return page_of(_problem(given), limits_of(given["generations"]), given["trace"], given["title"])
 
 
 def _digest(name: str) -> str:
     """Without compiling it."""
-    given = _keywords(name)
-    space, sign = space_of(given["bounds"]), -1.0 if given["maximize"] else 1.0
-    return Identity.of(pose(given["f"], space, given["args"], sign, None, None, 0, "raise")).digest
+    return Identity.of(_problem(_keywords(name))).digest
 
 
 def _exported(file: Path) -> Offer:

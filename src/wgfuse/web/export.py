@@ -89,14 +89,24 @@ def export(
             'The method "cma" runs in Python, so a page cannot hold it. Use "de", "snes" or "ga".'
         )
     drawing = trace if trace is None or isinstance(trace, Trace) else Trace(trace)
-    usual = f"{'Maximise' if maximize else 'Minimise'} {name_of(f)}"
-    data = {"title": usual if title is None else str(title), "name": name_of(f)}
-    where = {"hub": None if hub is None else hub_url(str(hub))}
-    described = data | where | describe(problem, limits, drawing)
-    write_atomically(file, pages.page("optimise", described, pages.ANY_HUB))
+    write_atomically(file, page_of(problem, limits, drawing, title, hub))
 
 
-def describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str, Any]:
+def page_of(
+    problem: Problem, limits: Limits, trace: Trace | None, title: str | None, hub: str | None = None
+) -> str:
+    """The HTML of a search."""
+    name = name_of(problem.objective)
+    usual = f"{'Maximise' if problem.sign < 0 else 'Minimise'} {name}"
+    data = {
+        "title": usual if title is None else str(title),
+        "name": name,
+        "hub": None if hub is None else hub_url(str(hub)),
+    }
+    return pages.page("optimise", data | _describe(problem, limits, trace), pages.ANY_HUB)
+
+
+def _describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str, Any]:
     """Most of `Page` in static/optimise.js."""
     opened, space = settings.left_open(problem), problem.space
     searcher, tracer = ProgramBuilder("wgsl"), ProgramBuilder("wgsl")

@@ -20,7 +20,7 @@ from wgfuse.fusion.builder import ProgramBuilder
 
 MAX_ARGUMENTS = 64  # Any further numbers keep their values.
 
-Field = dict[str, Any]  # `Field` in static/settings.js.
+Field = dict[str, Any]  # `Field` in static/fields.js.
 
 _LABELS = {"population": "Population", "generations": "Generations", "seed": "Seed"}
 _RANGES = {"i32": (-(2**31), 2**31 - 1), "u32": (0, 2**32 - 1)}
