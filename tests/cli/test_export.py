@@ -55,9 +55,12 @@ def test_a_backtest_on_ones_own_prices():
     assert page["trace"]["parts"][0]["shape"][0] == pytest.approx(165, abs=1)
 
 
-def test_it_says_what_it_wrote():
+def test_it_says_what_it_wrote(tmp_path, monkeypatch):
     done = run("export", "runner", device=False)
     assert re.fullmatch(r"Wrote runner.js \(\d+ kB\)\. Import it .*\n", done.stdout)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    said = json_of("export", "runner", "--out=~/own.js", device=False)
+    assert said == {"path": str(tmp_path / "own.js"), "bytes": Path("runner.js").stat().st_size}
 
 
 @pytest.mark.parametrize(
@@ -66,6 +69,7 @@ def test_it_says_what_it_wrote():
         (["acrobat"], "There is no task, file or folder 'acrobat'. The tasks are: "),
         (["./absent"], "There is no task, file or folder './absent'."),
         (["sphere", "--out", "site"], "Give it a name such as site.html."),
+        (["model.py", "--bounds", "0:1"], "Say which, as model.py:FUNCTION."),
         (["model.py:bowl"], "Say where to search, as in: wgfuse export model.py:bowl --bounds"),
         ([*OWN, "--trace", "rump"], "rump"),
         ([*OWN, "--out", "model.py"], "model.py"),

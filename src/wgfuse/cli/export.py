@@ -1,5 +1,6 @@
 """`wgfuse export`."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -13,6 +14,7 @@ from wgfuse.cli.bounds import parse_start
 from wgfuse.cli.objectives import OnFault
 from wgfuse.cli.terminal import JsonOption, plain_errors, print_json, results, was_given
 from wgfuse.evolve.problem import limits_in
+from wgfuse.web.model_files import FOLDER
 from wgfuse.workloads.backtest import for_export
 from wgfuse.workloads.backtest.evolving import GENERATIONS, SPLIT
 from wgfuse.workloads.backtest.strategy import FEE
@@ -95,6 +97,8 @@ def export(
     """Write a search or a language model as a web page, which runs on its visitor's GPU."""
     given = dict(locals())
     with plain_errors():
+        # Path's own method raises for a user who does not exist.
+        out = out and Path(os.path.expanduser(out))  # noqa: PTH111
         kind = _kind_of(name, out)
         for option in sorted(set().union(*_OPTIONS.values()) - _OPTIONS[kind]):
             if was_given(ctx, option):
@@ -111,11 +115,12 @@ def export(
             advice = "Import it in a page of your own."
         else:
             options.check_outputs(out := out or Path(f"{function}.html"), None, file, *prices or ())
-            if not out.suffix:
+            if given["out"] and not out.suffix:
                 raise ValueError(f"A search is one page. Give it a name such as {out}.html.")
             wgfuse.export(out, **_search(kind, given))
             advice = "Open it in a browser."
-        size = sum(path.stat().st_size for path in (out, *out.glob("**/*")) if path.is_file())
+        written = [out / "index.html", *(out / FOLDER).iterdir()] if out.is_dir() else [out]
+        size = sum(path.stat().st_size for path in written)
     if as_json:
         print_json({"path": str(out), "bytes": size})
     else:
