@@ -53,7 +53,7 @@ def bench(
     submit: Annotated[
         str | None,
         typer.Option(
-            metavar="URL", help="Publish it on that hub: the GPU's name, the OS and the timings."
+            metavar="URL", help="Publish it on that hub: the GPU, its driver, the OS and timings."
         ),
     ] = None,
     load: Annotated[
