@@ -53,8 +53,29 @@ def test_wrong_arguments_point_at_the_function():
         '  File "cell", line 5, in f\n'
         "    def f(x, rate): return x\n"
         "    ^^^^^^^^^^^^^^^^^^^^^^^^\n"
-        "Make the call and the definition agree."
+        "Pass it too, or unpack it from the first argument, which is a whole row."
     )
+
+
+@pytest.mark.parametrize(
+    ("call", "problem", "hint"),
+    [
+        ("np.sqroot(x)", "no attribute `sqroot`", "Did you mean `sqrt`?"),
+        ("SETTINGS.rat", "no attribute `rat`", "Did you mean `rate`?"),
+        ("x.summ()", "`.summ` is not supported", "Did you mean `sum`?"),
+        ("rng.randn()", "no attribute `randn`", "standard_normal"),
+        ("special.j0(x)", "`scipy.special.j0` is not", "Write it out"),
+        ("optimize.brentq(abs, 0, 1)", "`scipy.optimize.brentq` is not", "Write it out"),
+        ("stats.norm(0, 1)", "`scipy.stats.norm` is not", "Pass its parameters to the method"),
+        ("stats.norm.rvs()", "rvs` is not", "`wgfuse.Random(seed)`"),
+        ("inner.map(x)", "`.map` cannot be called inside a kernel", "Call the function itself"),
+    ],
+)
+def test_a_refusal_speaks_in_the_users_terms(call, problem, hint):
+    setup = "import wgfuse\nfrom scipy import optimize, special, stats\n"
+    source = f"{setup}inner = wgfuse.fuse(lambda x: x)\ndef f(x, rng): return {call}"
+    first, *_, last = refusal(source, wgfuse.Random(0)).splitlines()
+    assert problem in first and hint in last
 
 
 def test_an_array_or_a_list_that_all_rows_share_cannot_change():

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-import re
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, MethodType, SimpleNamespace
@@ -15,6 +14,7 @@ from wgfuse.compiler.frontend import (
     choices,
     control,
     expressions,
+    hints,
     lists,
     names,
     objects,
@@ -40,7 +40,6 @@ from wgfuse.compiler.frontend.values import (
 
 MAX_CALL_DEPTH = 40
 MAX_RECURSIONS = 4_000
-PASS_RANDOM = "Pass `wgfuse.Random(seed)` as an argument, and draw from that."
 
 # Their functions are never compiled from source: an error deep inside would help nobody.
 _FOREIGN = sys.stdlib_module_names | {"jax", "numpy", "pandas", "scipy", "torch"}
@@ -54,9 +53,13 @@ _signature = functools.cache(inspect.signature)
 def unwrap(function: Any) -> object:
     """The plain function inside one that is fused, cached, or compiled by Numba."""
     cls = type(function)
-    if hasattr(cls, "_wgfuse_fused") or cls is type(_signature):
+    if _is_fused(function) or cls is type(_signature):
         return unwrap(function.__wrapped__)
     return function.py_func if cls.__name__ == "CPUDispatcher" else function
+
+
+def _is_fused(function: object) -> bool:
+    return hasattr(type(function), "_wgfuse_fused")
 
 
 def consumes(cx: Context, function: object) -> bool:
@@ -97,6 +100,11 @@ def call(
         _check_arguments(cx, function, stand_in, args, kwargs)
         function = stand_in
     if isinstance(function, Method):
+        if _is_fused(function.receiver):
+            cx.give_up(
+                f"`.{hints.title(function.function)}` cannot be called inside a kernel.",
+                "Call the function itself, in a loop.",
+            )
         return call(cx, function.function, [function.receiver, *args], kwargs)
     if isinstance(function, Closure):
         outer = function.scope
@@ -126,12 +134,12 @@ def call(
 
 
 def is_foreign(function: object) -> bool:
-    return _module(function).partition(".")[0] in _FOREIGN
+    return hints.module_of(function).partition(".")[0] in _FOREIGN
 
 
 def _is_numpys(function: object) -> bool:
     owner = getattr(function, "__objclass__", function) if callable(function) else None
-    return owner is not None and _module(owner).startswith(("numpy", "scipy"))
+    return owner is not None and hints.module_of(owner).startswith(("numpy", "scipy"))
 
 
 def adapter_for(cx: Context, args: Sequence[object]) -> Callable[..., Any] | None:
@@ -153,33 +161,10 @@ def _has_call(value: object) -> bool:
     return any(isinstance(vars(c).get("__call__"), FunctionType) for c in class_of(value).__mro__)
 
 
-def _module(function: object) -> str:
-    if isinstance(function, FunctionType):
-        return function.__module__ or "__main__"
-    owner = getattr(function, "__self__", None)
-    return getattr(function, "__module__", None) or type(owner or function).__module__
-
-
-def title(function: object) -> str:
-    module = re.sub(r"^_(?!_)", "", _module(function))  # `_random` is `random`.
-    name = getattr(function, "__name__", type(function).__name__)
-    if module.startswith("numpy"):
-        return ".".join(["np", *module.split(".")[1:2], name])
-    return (
-        name if module in ("builtins", "io") or module.startswith("wgfuse") else f"{module}.{name}"
-    )
-
-
-def hint_for(function: object) -> str:
-    if "random" in _module(function):
-        return PASS_RANDOM
-    if function is print or function is breakpoint:
-        return "Remove it, or call the function as plain Python to debug it."
-    return "Write it out with loops, arithmetic and `math`, or compute it outside and pass it in."
-
-
 def unsupported(cx: Context, function: object) -> NoReturn:
-    cx.give_up(f"`{title(function)}` is not supported in a kernel.", hint_for(function))
+    cx.give_up(
+        f"`{hints.title(function)}` is not supported in a kernel.", hints.for_function(function)
+    )
 
 
 def _check_arguments(
@@ -194,7 +179,7 @@ def _check_arguments(
     except TypeError as error:
         names = [name for name in _signature(implementation).parameters if name != "cx"]
         cx.give_up(
-            f"This call of `{title(function)}` is not supported in a kernel: {error}.",
+            f"This call of `{hints.title(function)}` is not supported in a kernel: {error}.",
             f"Here it takes only: {', '.join(names)}." if names else "Here it takes nothing.",
         )
 
@@ -243,9 +228,12 @@ def _inline(
     try:
         variables = _bind(cx, node.args, defaults, args, dict(kwargs))
     except TypeError as error:
+        hint = "Make the call and the definition agree."
         if all(frame.internal for frame in cx.frames):
             cx.frames.append(Frame(scope, node))
-        cx.give_up(f"`{_name(node)}` {error}.", "Make the call and the definition agree.")
+            if str(error).startswith("is missing"):
+                hint = "Pass it too, or unpack it from the first argument, which is a whole row."
+        cx.give_up(f"`{_name(node)}` {error}.", hint)
     if source.is_generator(node):
         return Suspended(scope, tuple(variables.items()))
     return run(cx, scope, variables)

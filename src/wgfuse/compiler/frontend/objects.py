@@ -12,7 +12,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls, choices, indexing, names, protocols
+from wgfuse.compiler.frontend import calls, choices, hints, indexing, names, protocols
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.host import MISSING
 from wgfuse.compiler.frontend.values import (
@@ -31,7 +31,6 @@ from wgfuse.compiler.frontend.values import (
     is_scalar,
 )
 from wgfuse.compiler.intrinsics import Surrogate
-from wgfuse.core.random import Random
 
 _PLAINLY = "Use plain attributes, methods and properties."
 _BUILT_IN = (list, dict, tuple, str)
@@ -112,7 +111,8 @@ def _found(cx: Context, value: object, owner: object, name: str) -> object:
         subject = f"`{owner.__name__}`" if isinstance(owner, ModuleType | type) else describe(owner)
         if isinstance(owner, Record):
             cx.give_up(f"`.{name}` is not supported for {subject}.", owner.cls.hint)
-        hint = calls.PASS_RANDOM if isinstance(owner, Random) else "Set it before it is read."
+        own = cx.contents(owner) if isinstance(owner, Ref) else getattr(owner, "__dict__", ())
+        hint = hints.for_attribute(owner, name, own)
         cx.refuse(f"There is no attribute `{name}` on {subject}.", hint)
     return names.usable(cx, cx.host.adopt(value), f"`{name}`")
 
@@ -128,9 +128,10 @@ def _from_library(cx: Context, owner: object, name: str) -> object:
         or isinstance(owner, tuple)
         or (isinstance(owner, Array) and owner.listed)
     ):
+        slip = "" if hasattr(key[0], name) else hints.nearest(name, dir(key[0]))
         cx.refuse(
             f"`.{name}` is not supported for {describe(owner)}.",
-            "Write it out with loops and indexing.",
+            slip or "Write it out with loops and indexing.",
         )
     return Method(cx.library.methods[key], owner)
 
@@ -179,7 +180,7 @@ def _from_instance(cx: Context, owner: object, name: str) -> object:
         return protocols.attempt(cx, owner, "__getattr__", name)
     bound = _bind(member, owner, cls)
     if bound is member and hasattr(member, "__get__"):
-        cx.refuse(f"`.{name}` is not supported for {describe(owner)}.", calls.hint_for(cls))
+        cx.refuse(f"`.{name}` is not supported for {describe(owner)}.", hints.for_function(cls))
     return _found(cx, bound, owner, name)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls
+from wgfuse.compiler.frontend import calls, hints
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library.primitives import expect, is_known, kind
@@ -408,7 +408,7 @@ def _adapt(
     if function in _FORMS:
         return calls.call(cx, _FORMS[function], args, kwargs)
     if function not in _BY_FAMILY or calls.adapter_for(cx, [*args[1:], *kwargs.values()]):
-        cx.give_up(f"`{calls.title(function)}` is not supported for complex numbers.", Complex.hint)
+        cx.give_up(f"`{hints.title(function)}` is not supported for complex numbers.", Complex.hint)
     return calls.call(cx, _BY_FAMILY[function], [function, *args], kwargs)
 
 
