@@ -6,7 +6,12 @@ import pytest
 
 import wgfuse
 
-SCRIPT = "import wgfuse\nf = wgfuse.fuse(lambda x: x * 21)\nprint(f.map([2], device='gpu'))"
+SCRIPT = """import wgfuse
+class Level:
+    def __init__(self, x): self.x = x
+    def __bool__(self): return self.x > 0
+print(wgfuse.fuse(lambda x: x * 21 if Level(x) else 0).map([2, -2], device="gpu"))
+"""
 
 
 def test_lambdas_that_share_a_line():
@@ -15,7 +20,8 @@ def test_lambdas_that_share_a_line():
 
 
 def test_python_dash_c():
-    assert subprocess.check_output([sys.executable, "-c", SCRIPT, "extra"], text=True) == "[42]\n"
+    printed = subprocess.check_output([sys.executable, "-c", SCRIPT, "extra"], text=True)
+    assert printed == "[42  0]\n"
 
 
 def test_source_that_cannot_be_had():

@@ -281,7 +281,14 @@ def initialise(
 
 
 def generated(function: object) -> TypeGuard[FunctionType]:
-    return isinstance(function, FunctionType) and function.__code__.co_filename == "<string>"
+    """Whether `dataclass` or `namedtuple` wrote it.
+
+    Code from `python -c` has the same file name, but is not renamed once it has been compiled.
+    """
+    if not isinstance(function, FunctionType):
+        return False
+    code = function.__code__
+    return code.co_filename == "<string>" and code.co_qualname != function.__qualname__
 
 
 def _fields(cx: Context, cls: Any, args: Sequence[object], kwargs: dict[str, object]) -> Any:

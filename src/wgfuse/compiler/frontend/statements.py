@@ -152,10 +152,9 @@ def _define(cx: Context, node: ast.FunctionDef) -> None:
 def _import(cx: Context, node: ast.Import | ast.ImportFrom) -> None:
     def load(name: str) -> object:
         try:
-            return importlib.import_module(
-                name, cx.frames[-1].scope.host.__globals__["__package__"]
-            )
-        except (ImportError, KeyError, TypeError) as error:
+            package = cx.frames[-1].scope.host.__globals__.get("__package__")
+            return importlib.import_module(name, package)
+        except (ImportError, TypeError) as error:
             cx.refuse(f"This import fails: {error}.", "Correct it, or install the package.")
 
     for alias in node.names:
