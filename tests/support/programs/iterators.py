@@ -61,7 +61,7 @@ def tools(x, series):
     folded = functools.reduce(lambda s, v: (s[0] + v, s[1] * 0.5 + x), series, (0, 1.0))
     scale = functools.partial(operator.mul, x)
     chained = sum(map(scale, itertools.chain(series, [1, 2], itertools.repeat(x, 3))))
-    cycled = [a * b for a, b in zip(series, itertools.cycle([1, -1]), strict=False)]
+    cycled = [a * b for a, b in zip(series, itertools.cycle([1, -1]), strict=0)]
     early = sum(itertools.takewhile(lambda v: v < 2.5, series))
     top = max(zip(series, range(40), strict=True), key=operator.itemgetter(0))
     return totals[-1], peaks, np.array(steps), grid, pairs, folded, chained, sum(cycled), early, top

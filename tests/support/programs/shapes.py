@@ -90,7 +90,10 @@ def complex_arrays(x, phasors):
     matrix = np.array([[1, 1j * x], [0, 2]])
     listed = np.array([z * x for z in phasors])
     sums = np.mean(alias), np.dot(listed, phasors), np.polyval([1, x, 2], s), matrix @ held[:2]
-    return np.abs(response), np.angle(held), np.real(np.sqrt(held)), alias, sums
+    power = np.zeros_like(held, dtype=float)
+    assert isinstance(held, np.ndarray) and not isinstance(power[0], complex)
+    options = np.linalg.norm(held, 1), np.diff(held, prepend=1), np.sum(held, initial=2)
+    return np.abs(response), np.angle(held), np.real(np.sqrt(held)), alias, sums, options
 
 
 @case(VECTORS)

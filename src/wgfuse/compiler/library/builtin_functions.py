@@ -10,6 +10,7 @@ import numpy as np
 from wgfuse.compiler.frontend import calls, iteration, operators, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
+    Array,
     Enumerate,
     Int,
     Kept,
@@ -32,6 +33,7 @@ from wgfuse.compiler.frontend.values import (
 )
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import iterators
+from wgfuse.compiler.library.primitives import flag
 from wgfuse.compiler.library.registry import handles
 
 
@@ -69,13 +71,14 @@ def _len(cx: Context, value: object, /) -> Int:
 @handles(zip, consumes=True)
 def _zip(cx: Context, *sources: object, strict: object = False) -> object:
     sources = tuple(iteration.opened(cx, source) for source in sources)
+    strict = flag(cx, strict, "strict")
     lazy = [place for place, source in enumerate(sources) if iteration.is_lazy(source)]
-    if len(lazy) > 1 or (lazy and strict is not False):
+    if len(lazy) > 1 or (lazy and strict):
         cx.refuse("This `zip` cannot take turns with a generator.", "Wrap it in `list(...)`.")
     if lazy:
         listed = [iteration.to_list(cx, each) for each in sources if each is not sources[lazy[0]]]
         return calls.call(cx, iterators.zipped, [sources[lazy[0]], lazy[0], tuple(listed)], {})
-    if strict is not False:
+    if strict:
         first, *others = (iteration.items(cx, source).length for source in sources)
         for other in others:
             equal = scalars.holds(cx, "eq", first, other)
@@ -132,9 +135,9 @@ def _isinstance(cx: Context, value: object, classes: Any, /) -> bool:
     if not all(isinstance(each, type) for each in wanted):
         cx.refuse("`isinstance` needs a class or a tuple of classes.", "Name the classes.")
     if isinstance(value, Record):
-        return any(
-            each in (value.cls, object) or each.__name__ == value.cls.original for each in wanted
-        )
+        many = value.cls.original == "complex" and isinstance(value.fields[0], Array)
+        original = "ndarray" if many else value.cls.original
+        return any(each in (value.cls, object) or each.__name__ == original for each in wanted)
     if not isinstance(value, Number | np.bool_ | np.integer | np.floating):
         return issubclass(class_of(value), wanted)
     # A kernel keeps neither a NumPy scalar's width nor the class of an `IntEnum`.

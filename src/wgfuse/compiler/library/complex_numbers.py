@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import cmath
+import contextlib
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -15,9 +16,10 @@ from wgfuse.compiler.frontend import calls, hints
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library.primitives import expect, is_known, kind
-from wgfuse.compiler.library.registry import LIBRARY, array_property, stands_in
+from wgfuse.compiler.library.registry import LIBRARY, DType, array_property, stands_in
 
 _DTYPES = (complex, np.complex64, np.complex128)
+_MORE_DATA = "initial", "prepend", "append"
 _LONGEST_PRODUCT = 16  # The highest power that becomes multiplications.
 
 
@@ -154,6 +156,10 @@ class Complex(Surrogate):
     @property
     def shape(self) -> Any:
         return np.shape(self.real)
+
+    @property
+    def ndim(self) -> int:
+        return np.ndim(self.real)
 
     @property
     def size(self) -> int:
@@ -326,7 +332,17 @@ array_property("imag")(lambda cx, a: calls.call(cx, _imag, [a], {}))
 
 def _linear(function: Any, first: Any, *args: Any, **kwargs: Any) -> Complex:
     z = _as_complex(first)
-    return Complex(function(z.real, *args, **kwargs), function(z.imag, *args, **kwargs))
+    real = function(z.real, *args, **_options(_real, kwargs))
+    return Complex(real, function(z.imag, *args, **_options(_imag, kwargs)))
+
+
+def _options(part: Callable[[Any], Any], given: dict[str, Any]) -> dict[str, Any]:
+    """With only one part of those that are data themselves."""
+    return {k: part(v) if k in _MORE_DATA and v is not None else v for k, v in given.items()}
+
+
+def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Complex:
+    return _linear(np.diff, a, n, axis, prepend=prepend, append=append)
 
 
 def _joining(function: Any, pieces: Any, *args: Any, **kwargs: Any) -> Complex:
@@ -364,11 +380,12 @@ def _polyval(p: Any, x: Any) -> Any:
 
 
 _FORMS: dict[object, Callable[..., Any]] = {
-    **{getattr(np, form.__name__[1:]): form for form in (_exp, _log, _log10, _sqrt, _where, _full)},
+    **{getattr(np, form.__name__[1:]): form for form in (_exp, _log10, _sqrt, _where, _full)},
     **{getattr(np, form.__name__[1:]): form for form in (_sin, _cos, _tan, _sinh, _cosh, _tanh)},
     **{getattr(np, form.__name__[1:]): form for form in (_isfinite, _isnan, _prod, _polyval)},
-    **{getattr(np, form.__name__[1:]): form for form in (_angle, _real, _imag)},
+    **{getattr(np, form.__name__[1:]): form for form in (_angle, _real, _imag, _diff)},
     np.append: lambda a, b, axis=None: _pairwise(np.append, a, b, axis),
+    np.log: lambda z: _log(z),  # NumPy's second argument is `out`, not a base.
     np.complex64: _complex,
     np.complex128: _complex,
     np.absolute: lambda z: abs(_as_complex(z)),
@@ -383,19 +400,26 @@ _FORMS: dict[object, Callable[..., Any]] = {
     np.matmul: lambda z, w: _product(np.matmul, z, w),
     np.outer: lambda z, w: _product(np.outer, z, w),
     np.vdot: lambda z, w: _product(np.vdot, _as_complex(z).conjugate(), w),
-    np.linalg.norm: lambda z, axis=None: np.linalg.norm(abs(_as_complex(z)), axis=axis),
+    np.linalg.norm: lambda z, *args, **named: np.linalg.norm(abs(_as_complex(z)), *args, **named),
     np.shape: lambda z: _as_complex(z).shape,
     np.size: lambda z: _as_complex(z).size,
-    np.ndim: lambda z: len(_as_complex(z).shape),
+    np.ndim: lambda z: _as_complex(z).ndim,
 }
 _FAMILIES = {
-    _linear: "array asarray copy cumsum diff flip mean negative ravel reshape roll sum trace "
+    _linear: "array asarray copy cumsum flip mean negative ravel reshape roll sum trace "
     "transpose trapezoid",
     _joining: "concatenate stack hstack vstack",
     _making: "zeros empty ones zeros_like empty_like ones_like eye identity",
 }
 _BY_FAMILY = {getattr(np, x): family for family, names in _FAMILIES.items() for x in names.split()}
-_BY_FAMILY[np.ndarray.astype] = _linear
+_BY_FAMILY[np.ndarray.astype] = _BY_FAMILY[np.astype] = _linear
+
+
+def _is_real_dtype(value: object) -> bool:
+    if isinstance(value, type | str | np.dtype):
+        with contextlib.suppress(TypeError):  # A string may be another option.
+            return np.dtype(value).kind != "c"
+    return isinstance(value, DType)
 
 
 def _adapt(
@@ -404,7 +428,12 @@ def _adapt(
     def plain(value: object) -> object:
         return float if any(value is dtype for dtype in _DTYPES) else value
 
+    real_dtype = any(map(_is_real_dtype, [*args[1:], *kwargs.values()]))
     args, kwargs = list(map(plain, args)), {name: plain(value) for name, value in kwargs.items()}
+    if real_dtype and function in (np.zeros_like, np.empty_like, np.ones_like):
+        return calls.call(cx, function, [calls.call(cx, _real, args[:1], {}), *args[1:]], kwargs)
+    if real_dtype:
+        cx.give_up("A real dtype would drop the imaginary part.", "Take `.real` first.")
     if function in _FORMS:
         return calls.call(cx, _FORMS[function], args, kwargs)
     if function not in _BY_FAMILY or calls.adapter_for(cx, [*args[1:], *kwargs.values()]):

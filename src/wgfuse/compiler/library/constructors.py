@@ -11,7 +11,7 @@ from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Access, Array, is_scalar, is_widened, widening_text
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.primitives import flag
-from wgfuse.compiler.library.registry import DTYPES, element_type, handles
+from wgfuse.compiler.library.registry import DTYPES, element_type, handles, stands_in
 from wgfuse.compiler.library.shapes import padded_shape, sizes
 from wgfuse.compiler.library.ufuncs import deliver
 
@@ -127,10 +127,15 @@ def _copy_method(cx: Context, a: object) -> object:
     return arrays.copy(cx, a, c_ordered=True) if isinstance(a, Array) else a
 
 
-@handles(np.ndarray.astype, method="astype")
+@handles(np.ndarray.astype, np.astype, method="astype")
 def _astype(cx: Context, a: object, dtype: object, *, copy: object = True) -> object:
     type = element_type(cx, dtype) or ir.F32
     return scalars.cast(cx, a, type) if is_scalar(a) else _array(cx, a, DTYPES[type], copy=copy)
+
+
+@stands_in(np.ndarray.tolist, method="tolist")
+def _tolist(a: Any, /) -> Any:
+    return [row.tolist() for row in a] if np.ndim(a) else a.item()
 
 
 @handles(np.ndarray.fill, method="fill")
