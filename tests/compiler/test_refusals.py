@@ -10,6 +10,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from support.random_programs import function_from
 
@@ -68,6 +69,8 @@ def test_wrong_arguments_point_at_the_function():
         ("optimize.brentq(abs, 0, 1)", "`scipy.optimize.brentq` is not", "Write it out"),
         ("stats.norm(0, 1)", "`scipy.stats.norm` is not", "Pass its parameters to the method"),
         ("stats.norm.rvs()", "rvs` is not", "`wgfuse.Random(seed)`"),
+        ("wgfuse.Random(0)", "`Random` is not", "as an argument"),
+        ("PRICES.rolling(2, center=True)", "no argument `center`", "only: window, min_periods."),
         ("inner.map(x)", "`.map` cannot be called inside a kernel", "Call the function itself"),
     ],
 )
@@ -76,6 +79,13 @@ def test_a_refusal_speaks_in_the_users_terms(call, problem, hint):
     source = f"{setup}inner = wgfuse.fuse(lambda x: x)\ndef f(x, rng): return {call}"
     first, *_, last = refusal(source, wgfuse.Random(0)).splitlines()
     assert problem in first and hint in last
+
+
+def test_numpy_does_not_reduce_a_frame_whose_gaps_pandas_would_skip():
+    fused = wgfuse.fuse(lambda x, frame: x * np.max(frame))
+    assert fused.map([2], pd.DataFrame({"a": [1.0, 3.0]}), device="gpu") == 6
+    with pytest.raises(wgfuse.CompileError, match="pandas would skip the NaNs"):
+        fused.map([2], pd.DataFrame({"a": [1.0, np.nan]}), device="gpu")
 
 
 def test_an_array_or_a_list_that_all_rows_share_cannot_change():

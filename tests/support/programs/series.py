@@ -20,6 +20,7 @@ def series_as_arrays(n, counted, dated, later):
         counted[n : 3 * n].mean(),
         dated.iloc[: n + 1].std(),
         np.std(dated),
+        dated.std(axis=0) - np.var(dated, 0),
         dated.values.std(),
     )
     return looped, places, windows, len(later), np.diff(counted), np.asarray(dated) * n, dated + n
@@ -45,7 +46,7 @@ def series_line_up_by_label(n, prices, frame):
     signal = (prices > prices.rolling(n).mean()).astype(int).shift(1)
     own = pd.Series(np.zeros(len(frame)), index=frame.index)
     own.iloc[n] = 1.0
-    own += frame["close"] * frame.volume
+    own += frame["close"] * frame.volume + np.log(frame[["close"]]).close
     return (signal * returns).sum(), (prices.iloc[n:] - prices.iloc[:-n]).count(), own
 
 

@@ -37,6 +37,7 @@ from wgfuse.compiler.frontend.values import (
     describe,
     is_sequence,
 )
+from wgfuse.core.random import Random
 
 MAX_CALL_DEPTH = 40
 MAX_RECURSIONS = 4_000
@@ -120,7 +121,7 @@ def call(
     if objects.generated(function) and function.__name__ == "__init__" and isinstance(args[0], Ref):
         objects.initialise(cx, args[0], function, args[1:], kwargs)
         return None
-    if is_foreign(function) and function is not SimpleNamespace:
+    if function is Random or (is_foreign(function) and function is not SimpleNamespace):
         unsupported(cx, function)
     if isinstance(function, MethodType):
         return call(cx, function.__func__, [cx.host.adopt(function.__self__), *args], kwargs)
@@ -177,10 +178,9 @@ def _check_arguments(
     try:
         _signature(implementation).bind(*args, **kwargs)
     except TypeError as error:
-        names = [name for name in _signature(implementation).parameters if name != "cx"]
         cx.give_up(
             f"This call of `{hints.title(function)}` is not supported in a kernel: {error}.",
-            f"Here it takes only: {', '.join(names)}." if names else "Here it takes nothing.",
+            hints.for_arguments(_signature(implementation).parameters),
         )
 
 
@@ -228,11 +228,13 @@ def _inline(
     try:
         variables = _bind(cx, node.args, defaults, args, dict(kwargs))
     except TypeError as error:
-        hint = "Make the call and the definition agree."
+        callee, hint = Frame(scope, node), "Make the call and the definition agree."
         if all(frame.internal for frame in cx.frames):
-            cx.frames.append(Frame(scope, node))
+            cx.frames.append(callee)
             if str(error).startswith("is missing"):
                 hint = "Pass it too, or unpack it from the first argument, which is a whole row."
+        elif callee.internal:
+            hint = hints.for_arguments(arg.arg for arg in node.args.args + node.args.kwonlyargs)
         cx.give_up(f"`{_name(node)}` {error}.", hint)
     if source.is_generator(node):
         return Suspended(scope, tuple(variables.items()))

@@ -54,6 +54,12 @@ def for_function(function: object) -> str:
     return "Write it out with loops, arithmetic and `math`, or compute it outside and pass it in."
 
 
+def for_arguments(parameters: Iterable[str]) -> str:
+    """For a call that the library's form of a function cannot take."""
+    names = [name for name in parameters if name not in ("cx", "self")]
+    return f"Here it takes only: {', '.join(names)}." if names else "Here it takes nothing."
+
+
 def for_attribute(owner: object, name: str, own: Iterable[object]) -> str:
     """For an attribute that is not there. `own` are those that the instance has."""
     cls = class_of(owner)

@@ -1,4 +1,4 @@
-"""`DataFrame`, how pandas' objects enter a kernel, and NumPy's functions on a `Series`."""
+"""`DataFrame`, how pandas' objects enter a kernel, and NumPy's functions on them."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ import numpy as np
 
 from wgfuse.compiler.frontend import calls, lists, objects
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Record, is_sequence
+from wgfuse.compiler.frontend.values import Record, is_scalar, is_sequence
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library.labels import COUNTED, Index, labels_of
 from wgfuse.compiler.library.primitives import copy_on_write, expect
 from wgfuse.compiler.library.registry import LIBRARY, stands_in
 from wgfuse.compiler.library.series import TO_NUMPY, Series
+from wgfuse.core.errors import Unsupported
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Row(Surrogate):
         return iter([getattr(self, name) for name in self.frame_])
 
 
-# pandas' own functions, and NumPy's where they are given a series
+# pandas' own functions, and NumPy's where they are given a series or a frame
 
 
 def _series(data: Any, index: Any = None, dtype: Any = None, name: Any = None) -> Series:
@@ -119,21 +120,30 @@ def _by_element(function: Any, first: Any, *others: Any) -> Any:
     return second.like(function(first, second.values))
 
 
+def _by_column(function: Any, frame: DataFrame, *numbers: Any) -> DataFrame:
+    return DataFrame({name: function(frame[name], *numbers) for name in frame}, frame.index)
+
+
+def _without_gaps(function: Any, frame: DataFrame, *args: Any, **kwargs: Any) -> Any:
+    values = frame.to_numpy()
+    if np.any(np.isnan(values)):
+        raise Unsupported("pandas would skip the NaNs of this DataFrame. Take a column at a time")
+    return function(values, *args, **kwargs)
+
+
+_REDUCTIONS = "sum", "mean", "min", "max", "prod", "cumsum", "cumprod", "any", "all"
+_SKIPPING_NAN = {getattr(np, name) for name in (*_REDUCTIONS, "var", "std")}
+
 # NumPy hands these to the method of the same name, with its own defaults.
 _DELEGATED: dict[object, Any] = {
-    np.var: lambda s, ddof=0: s.var(ddof),
-    np.std: lambda s, ddof=0: s.std(ddof),
+    np.var: lambda s, axis=None, *, ddof=0: s.var(axis, ddof=ddof),
+    np.std: lambda s, axis=None, *, ddof=0: s.std(axis, ddof=ddof),
     np.clip: lambda s, a_min=None, a_max=None: s.clip(a_min, a_max),
     np.round: lambda s, decimals=0: s.like(np.round(s.values, decimals)),
     np.argmax: lambda s: np.argmax(s.fillna(-np.inf).values),
     np.argmin: lambda s: np.argmin(s.fillna(np.inf).values),
 }
-
-
-_DELEGATED |= {
-    getattr(np, name): getattr(Series, name)
-    for name in ("sum", "mean", "min", "max", "prod", "cumsum", "cumprod", "any", "all")
-}
+_DELEGATED |= {getattr(np, name): getattr(Series, name) for name in _REDUCTIONS}
 _DELEGATED[np.around] = _DELEGATED[np.round]
 
 # These give a Series too, with labels that a kernel cannot follow.
@@ -145,14 +155,23 @@ def _adapt(cx: Context, function: Any, args: Sequence[object], kwargs: dict[str,
     def is_series(value: object) -> bool:
         return isinstance(value, Record) and value.cls is Series
 
+    def is_frame(value: object) -> bool:
+        return isinstance(value, Record) and value.cls is DataFrame
+
     def numbers(value: object) -> object:
         if is_sequence(value) and calls.adapter_for(cx, [value]):
             return tuple(map(numbers, lists.written_out(cx, value)))
-        return objects.get_attribute(cx, value, "values") if is_series(value) else value
+        labelled = is_series(value) or is_frame(value)
+        return objects.get_attribute(cx, value, "values") if labelled else value
 
     if function in _DELEGATED and args and is_series(args[0]):
         return calls.call(cx, _DELEGATED[function], args, kwargs)
     ufunc = isinstance(function, np.ufunc) and function is not np.matmul
+    if args and is_frame(args[0]):
+        if function in _SKIPPING_NAN:
+            return calls.call(cx, _without_gaps, [function, *args], kwargs)
+        if ufunc and not kwargs and function.nout == 1 and all(map(is_scalar, args[1:])):
+            return calls.call(cx, _by_column, [function, *args], {})
     by_element = (ufunc or function in _BY_ELEMENT) and any(map(is_series, args))
     if by_element and not kwargs and getattr(function, "nout", 1) == 1:
         return calls.call(cx, _by_element, [function, *args], {})
@@ -194,4 +213,4 @@ def _surrogate(value: Any) -> Series | DataFrame | None:
 
 LIBRARY.optional["pandas"] = _register
 LIBRARY.surrogates.append(_surrogate)
-LIBRARY.adapters[Series] = _adapt
+LIBRARY.adapters[Series] = LIBRARY.adapters[DataFrame] = _adapt

@@ -206,11 +206,12 @@ class Series(Surrogate):
     def mean(self) -> Any:
         return np.nanmean(self.values)
 
-    def var(self, ddof: int = 1) -> Any:
+    def var(self, axis: Any = None, *, ddof: int = 1) -> Any:
+        expect(axis in (None, 0, "index"), "A Series has only axis 0.", "Give `ddof` by name.")
         return np.nanvar(self.values, ddof=ddof) if self.count() > ddof else np.float64(np.nan)
 
-    def std(self, ddof: int = 1) -> Any:
-        return np.sqrt(self.var(ddof))
+    def std(self, axis: Any = None, *, ddof: int = 1) -> Any:
+        return np.sqrt(self.var(axis, ddof=ddof))
 
     def min(self) -> Any:
         return self._extreme(np.nanmin)
