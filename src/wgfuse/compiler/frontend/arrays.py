@@ -273,8 +273,12 @@ def copy(
 
 def copy_or_view(cx: Context, array: Array) -> Array:
     """A copy in C order, for where NumPy may return either a copy or a view."""
-    result = copy(cx, array, c_ordered=True)
-    pair = [(result.storage, array.storage)]
+    return in_place_of_view(cx, copy(cx, array, c_ordered=True), array)
+
+
+def in_place_of_view(cx: Context, result: Array, source: Array) -> Array:
+    """`result`, noted as a possible alias of the array that NumPy would give a view of."""
+    pair = [(result.storage, source.storage)]
     cx.state.aliasing = cx.state.aliasing.after_copies(pair, lambda _: True)
     return result
 

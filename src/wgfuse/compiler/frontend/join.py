@@ -121,7 +121,7 @@ class Join:
                     samples.append((start, known))
                 elif _unchanged(before, key, values):
                     continue
-                form = self.form(samples, _name(ref, key))
+                form = self.form(samples, key if isinstance(key, str) else "")
                 spoiled = is_conflict(form) and ref.cls in (list, dict)
                 forms[ref, WHOLE if spoiled else key] = form
         return forms
@@ -379,10 +379,6 @@ class Join:
             if is_conflict(fields[key]):
                 return fields[key]
         return RefForm(first.cls, fields, Ref(first.cls))
-
-
-def _name(ref: Ref, key: Hashable) -> str:
-    return key if isinstance(key, str) else ""
 
 
 def _unchanged(before: object, key: Hashable, values: Sequence[object]) -> bool:

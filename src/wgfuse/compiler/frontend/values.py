@@ -286,7 +286,7 @@ def is_scalar(value: object) -> TypeGuard[Scalar]:
 
 
 def is_sequence(value: object) -> bool:
-    return isinstance(value, tuple) or (isinstance(value, Ref) and value.cls is list)
+    return isinstance(value, tuple) or is_list(value)
 
 
 def is_list(value: object) -> TypeGuard[Ref]:

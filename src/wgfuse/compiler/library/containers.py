@@ -17,9 +17,7 @@ from wgfuse.compiler.frontend.values import (
     remedies_of,
 )
 from wgfuse.compiler.library.primitives import expect, primitive
-from wgfuse.compiler.library.registry import handles, stands_in
-
-_NOTHING = object()
+from wgfuse.compiler.library.registry import OMITTED, handles, stands_in
 
 # Lists
 
@@ -187,10 +185,10 @@ def _setdefault(target: Any, key: Any, default: Any = None, /) -> Any:
 
 @handles(dict.pop, method=(dict, "pop"))
 @handles(dict.__delitem__, method=(dict, "__delitem__"))
-def _pop_key(cx: Context, target: Ref, key: object, default: object = _NOTHING, /) -> object:
+def _pop_key(cx: Context, target: Ref, key: object, default: object = OMITTED, /) -> object:
     contents, name = dict(cx.contents(target)), indexing.dict_key(cx, key)
     value = contents.pop(name, default)
-    if value is _NOTHING:
+    if value is OMITTED:
         cx.fault(KeyError, repr(name))
     cx.replace(target, contents)
     return value

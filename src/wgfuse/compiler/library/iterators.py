@@ -10,9 +10,7 @@ from typing import Any
 from wgfuse.compiler.frontend import lists
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.library.primitives import primitive
-from wgfuse.compiler.library.registry import stands_in
-
-_NOTHING = object()
+from wgfuse.compiler.library.registry import OMITTED, stands_in
 
 
 def numbered(source: Any, start: Any) -> Iterator[Any]:
@@ -47,17 +45,17 @@ def _filter(function: Any, iterable: Any, /) -> Iterator[Any]:
 
 
 @stands_in(next, consumes=True)
-def _next(iterator: Any, default: Any = _NOTHING, /) -> Any:
+def _next(iterator: Any, default: Any = OMITTED, /) -> Any:
     for item in iterator:
         return item
-    if default is _NOTHING:
+    if default is OMITTED:
         raise StopIteration
     return default
 
 
 @stands_in(functools.reduce, consumes=True)
-def _reduce(function: Any, iterable: Any, initial: Any = _NOTHING, /) -> Any:
-    held = None if initial is _NOTHING else (initial,)
+def _reduce(function: Any, iterable: Any, initial: Any = OMITTED, /) -> Any:
+    held = None if initial is OMITTED else (initial,)
     for item in iterable:
         held = (item if held is None else function(held[0], item),)
     if held is None:
@@ -72,10 +70,10 @@ def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iter
         yield total
     for item in iterable:
         total = item if total is None else total + item if func is None else func(total, item)
-        yield set_by_now(total)
+        yield _set_by_now(total)
 
 
-def set_by_now(value: Any) -> Any:
+def _set_by_now(value: Any) -> Any:
     if value is None:
         raise TypeError("`accumulate` cannot carry None in a kernel")
     return value
@@ -139,10 +137,8 @@ def _cycle(iterable: Any, /) -> Iterator[Any]:
 
 
 @stands_in(itertools.islice, consumes=True)
-def _islice(
-    iterable: Any, first: Any, second: Any = _NOTHING, step: Any = None, /
-) -> Iterator[Any]:
-    start, stop = (0, first) if second is _NOTHING else (first or 0, second)
+def _islice(iterable: Any, first: Any, second: Any = OMITTED, step: Any = None, /) -> Iterator[Any]:
+    start, stop = (0, first) if second is OMITTED else (first or 0, second)
     if start < 0 or (stop is not None and stop < 0) or (step is not None and step < 1):
         raise ValueError("the bounds of `islice` must not be negative, nor its step zero")
     if stop == 0:
@@ -171,11 +167,11 @@ def _starmap(function: Any, iterable: Any, /) -> Iterator[Any]:
 def _transposed(iterable: Any, /, strict: bool = False) -> Iterator[Any]:
     """`zip(*iterable)`. Its items are lists, not tuples, if they are too long to write out."""
     rows = list(iterable)
-    if is_written_out(rows):
+    if _is_written_out(rows):
         return zip(*rows[:1], *rows[1:], strict=strict)
     return iter([[row[i] for row in rows] for i in range(len(rows[0]))])
 
 
 @primitive
-def is_written_out(cx: Context, items: object) -> bool:
+def _is_written_out(cx: Context, items: object) -> bool:
     return isinstance(lists.held(cx, items), tuple)

@@ -26,9 +26,7 @@ from wgfuse.compiler.frontend.values import (
     is_list,
     is_scalar,
 )
-from wgfuse.compiler.library.registry import handles, stands_in
-
-_NOTHING = object()
+from wgfuse.compiler.library.registry import OMITTED, handles, stands_in
 
 
 def _name(cx: Context, name: object) -> str:
@@ -53,8 +51,8 @@ def _hasattr(cx: Context, owner: object, name: object, /) -> bool:
 
 
 @handles(getattr)
-def _getattr(cx: Context, owner: object, name: object, default: object = _NOTHING, /) -> object:
-    if default is not _NOTHING and not _hasattr(cx, owner, name):
+def _getattr(cx: Context, owner: object, name: object, default: object = OMITTED, /) -> object:
+    if default is not OMITTED and not _hasattr(cx, owner, name):
         return default
     return objects.get_attribute(cx, owner, _name(cx, name))
 

@@ -13,18 +13,16 @@ from wgfuse.compiler.frontend import calls, control, iteration, lists, operators
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Array, Number, describe, is_scalar
 from wgfuse.compiler.library.primitives import primitive
-from wgfuse.compiler.library.registry import handles, stands_in
-
-_NOTHING = object()
+from wgfuse.compiler.library.registry import OMITTED, handles, stands_in
 
 
 @handles(min, consumes=True)
-def _min(cx: Context, *args: object, key: object = None, default: object = _NOTHING) -> object:
+def _min(cx: Context, *args: object, key: object = None, default: object = OMITTED) -> object:
     return _extreme(cx, "min", args, key, default)
 
 
 @handles(max, consumes=True)
-def _max(cx: Context, *args: object, key: object = None, default: object = _NOTHING) -> object:
+def _max(cx: Context, *args: object, key: object = None, default: object = OMITTED) -> object:
     return _extreme(cx, "max", args, key, default)
 
 
@@ -32,7 +30,7 @@ def _extreme(
     cx: Context, op: str, args: tuple[object, ...], key: object, default: object
 ) -> object:
     source = iteration.opened(cx, args[0]) if len(args) == 1 else args
-    if key is None and default is _NOTHING and not iteration.is_lazy(source):
+    if key is None and default is OMITTED and not iteration.is_lazy(source):
         items = iteration.items(cx, source)
         occupied = scalars.truth(cx, items.length)
         scalars.require(cx, occupied, ValueError, f"{op}() of an empty sequence")
@@ -57,7 +55,7 @@ def _best_by(op: str, iterable: Any, key: Any, default: Any) -> Any:
             best = item, rank  # type: ignore[assignment]
     if best is not None:
         return best[0]
-    if default is _NOTHING:
+    if default is OMITTED:
         raise ValueError(f"{op}() of an empty sequence")
     return default
 

@@ -134,9 +134,8 @@ def _einsum(cx: Context, subscripts: object, *operands: object, optimize: object
     if not output:
         return entry(())
     result = arrays.generate(cx, [lengths[letter] for letter in output], entry)
-    if len(factors) == 1 and not summed:  # NumPy gives a view.
-        pair = [(result.storage, factors[0].storage)]
-        cx.state.aliasing = cx.state.aliasing.after_copies(pair, lambda _: True)
+    if len(factors) == 1 and not summed:
+        return arrays.in_place_of_view(cx, result, factors[0])
     return result
 
 

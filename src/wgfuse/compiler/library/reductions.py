@@ -212,7 +212,7 @@ def _extreme(op: str) -> Callable[..., object]:
 
 def _position(cx: Context, array: Array, name: str, beats: str) -> Scalar:
     """Where the first extreme value is. As in NumPy, the first NaN beats everything."""
-    dense = [arrays.size(cx, array.shape[axis + 1 :]) for axis in range(len(array.shape))]
+    dense = arrays.dense_strides(cx, array.shape)
 
     def step(at: Indices, best: Scalar, where: Scalar, settled: Any) -> list[Scalar]:
         value = arrays.load(cx, array, at)

@@ -15,6 +15,8 @@ from wgfuse.core.words import kernel_dtype
 
 LIBRARY = Library()
 
+OMITTED = object()  # The default of an argument for which `None` is a value like any other.
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
