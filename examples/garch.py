@@ -1,4 +1,7 @@
-"""Fits GARCH(1, 1) by maximum likelihood to six years of daily returns in a pandas Series."""
+"""Fits GARCH(1, 1) by maximum likelihood to six years of daily returns in a pandas Series.
+
+It needs pandas: `pip install pandas`.
+"""
 
 import numpy as np
 import pandas as pd
