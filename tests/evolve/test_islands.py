@@ -144,7 +144,7 @@ def test_a_fault_names_its_island():
         ({"islands": 2.5}, TypeError, "`islands` must be an integer"),
         ({"islands": 2, "topology": "star"}, ValueError, "The topologies are: ring, full, none"),
         ({"migration_interval": 0}, ValueError, "`migration_interval` must be from 1"),
-        ({"islands": 17, "topology": "full"}, ValueError, "(?s)from 17.*16 migrants at once"),
+        ({"islands": 17, "topology": "full"}, ValueError, "(?s)from 17.*16 migrants.*ring"),
         ({"room": "http://hub/room#" + "0" * 32}, TypeError, r"wgfuse.cluster.Room\(LINK\)"),
         ({"islands": 2, "cluster": "ray"}, TypeError, r"wgfuse.cluster.RayCluster\(\)"),
         ({"cluster": wgfuse.cluster.RayCluster()}, ValueError, "Pass `islands`"),
@@ -153,6 +153,11 @@ def test_a_fault_names_its_island():
 def test_mistakes(options, error, message):
     with pytest.raises(error, match=message):
         wgfuse.minimize(rastrigin, BOX, **SMALL, **options)
+
+
+def test_a_ring_is_not_advised_to_those_who_have_one(tmp_path):
+    with pytest.raises(ValueError, match=r"2 migrants at once, .* of a candidate\.$"):
+        wgfuse.export(tmp_path / "page.html", rastrigin, BOX, islands=4, population=2)
 
 
 def test_the_command(tmp_path):

@@ -124,9 +124,10 @@ def pose(
         size = _count("population", problem.population, *problem.population_range)
     except ValueError as error:
         if problem.population <= problem.seats > 1:
+            advice = ' The topology "ring" sends fewer.' * (problem.islands.neighbours > 1)
             error.add_note(
                 f"An island takes up to {problem.seats} migrants at once, and each takes the place "
-                'of a candidate. The topology "ring" sends fewer.'
+                f"of a candidate.{advice}"
             )
         elif problem.islands.count > 1:
             error.add_note("That is for each island.")
