@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import error_of, json_of, run
+from support.effort import rarely
 
 import wgfuse
 
@@ -160,6 +161,11 @@ def test_a_checkpoint_gives_the_flags_that_are_left_out():
     json_of(*task, *flags, "--generations", 2, "--checkpoint", "run.npz")
     resumed = json_of(*task, "--generations", 4, "--checkpoint", "run.npz")
     assert resumed == json_of(*task, *flags, "--generations", 4)
+
+
+@pytest.mark.parametrize("name", ["rastrigin", rarely("griewank")])
+def test_the_default_generations_solve_a_function_with_many_minima(name):
+    assert json_of("evolve", name, "--target", 1e-3)["success"]
 
 
 def test_a_tolerance_ends_the_search():

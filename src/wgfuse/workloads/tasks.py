@@ -17,6 +17,8 @@ from wgfuse.workloads import acrobot, cartpole, functions, mountaincar, pendulum
 
 DIMENSIONS = 10  # Of a test function, unless told otherwise.
 MAX_DIMENSIONS = 2**20
+# The default method is slower to solve those with many local minima.
+_GENERATIONS = dict.fromkeys(functions.REACH, 1000) | {"rastrigin": 2000, "griewank": 3000}
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Task:
 
 def _function(name: str) -> Task:
     bounds: Sequence[Any] = [(-functions.REACH[name], functions.REACH[name])] * DIMENSIONS
-    search = DEFAULT_POPULATION, 1000, DEFAULT_METHOD
+    search = DEFAULT_POPULATION, _GENERATIONS[name], DEFAULT_METHOD
     return Task(name, getattr(functions, name), bounds, 1e-3, *search, noisy=False, maximized=False)
 
 
