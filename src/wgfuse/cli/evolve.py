@@ -117,7 +117,7 @@ def _room(link: str | None, hub: str | None) -> Room | None:
 
 
 def _summarise(task: Task, result: Result, size: str, in_room: bool, seconds: float) -> None:
-    policy = task.noisy and task.solved is not None
+    policy = task.is_control
     score = f"{result.fun:.1f} from fresh starts" if policy else f"{result.fun:.7g}"
     if task.solved is not None:
         verdict = "solved" if task.is_solved(result.fun) else "not solved yet"

@@ -23,8 +23,6 @@ from wgfuse.fusion.fused import name_of
 from wgfuse.fusion.sharing import Cluster, lent_by
 from wgfuse.runtime.selection import DeviceChoice, select
 
-__all__ = ["Progress", "maximize", "minimize", "refuse_keywords"]
-
 # What to tell someone who passes one of SciPy's keywords.
 _FROM_SCIPY = {
     "maxiter": "Use `generations`.",

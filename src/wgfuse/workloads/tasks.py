@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from wgfuse.core.random import Random
-from wgfuse.evolve.optimise import Progress, maximize, minimize
+from wgfuse.evolve.optimise import maximize, minimize
 from wgfuse.evolve.problem import DEFAULT_METHOD, DEFAULT_POPULATION
+from wgfuse.evolve.progress import Progress
 from wgfuse.evolve.result import Result
 from wgfuse.evolve.trace import Trace
 from wgfuse.runtime.selection import DeviceChoice
@@ -34,6 +35,11 @@ class Task:
     maximized: bool = True
     trace: Trace | None = None
 
+    @property
+    def is_control(self) -> bool:
+        """Whether a candidate is a policy, and its score a mean return."""
+        return self.noisy and self.solved is not None
+
     def solve(
         self,
         population: int,
@@ -57,7 +63,6 @@ class Task:
 
     def for_export(self, seed: int) -> dict[str, Any]:
         """The keywords with which `wgfuse.export` makes a page of `solve`."""
-        policy = self.noisy and self.solved is not None
         return {
             "f": self.score,
             "bounds": self.bounds,
@@ -66,7 +71,7 @@ class Task:
             "method": self.method,
             "population": self.population,
             "trace": self.trace,
-            "title": f"Evolve a policy for {self.title}" if policy else None,
+            "title": f"Evolve a policy for {self.title}" if self.is_control else None,
         }
 
     def is_solved(self, score: float) -> bool:

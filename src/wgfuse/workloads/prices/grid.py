@@ -180,9 +180,7 @@ def _read_workbook(data: bytes, name: str, wanted: str | None) -> list[tuple[str
                     sheets.append((sheet.title, Grid(source, rows, lines)))
     except (TooLarge, MemoryError):
         raise
-    except (
-        Exception
-    ) as error:  # openpyxl passes on whatever a damaged part makes its parsers raise.
+    except Exception as error:  # Damage can come out of openpyxl's parsers as almost anything.
         raise ValueError(
             f"{name}: this is a damaged workbook, or a zip file of another kind. "
             "Unpack it, or save it again as .xlsx or CSV."
