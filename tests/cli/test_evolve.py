@@ -119,6 +119,9 @@ def test_faults_and_hopeless_searches():
         ("broken.py:f --bounds 0:1", "line 2, in <module>\n    x = math.tau()"),
         ("work/model.py:needy --bounds 0:1", "needs an argument `data`"),
         ("work/model.py:bowl", "Say where to search"),
+        ("work/model.py", "as in: wgfuse evolve work/model.py:FUNCTION --bounds"),
+        ("work/model:bowl --bounds 0:1", "as in work/model.py:FUNCTION."),
+        ("bowl --bounds 0:1", "of your own is named as FILE.py:FUNCTION."),
         ("work/model.py:bowl --bounds 0:a", "It cannot read '0:a'"),
         ("work/model.py:bowl --bounds 1:0", "parameter 0 have low above high"),
         ("work/model.py:bowl --bounds a=0:1 0:1", "a name of its own"),
@@ -131,6 +134,8 @@ def test_faults_and_hopeless_searches():
         ("sphere --maximize", "A task has its direction"),
         ("acrobot --dimensions 3", "Only the test functions take dimensions"),
         ("acrobot --bounds 0:1", "acrobot has 163 genes"),
+        ("sphere --dimensions 30 --bounds -1:1", "is 30, and --bounds gives 1. To repeat"),
+        ("rosenbrock --bounds 0:1", "Dimensions must be from 2"),
     ],
 )
 def test_a_mistake_gets_one_clear_message(args, message):

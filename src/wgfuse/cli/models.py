@@ -46,7 +46,8 @@ def run(path: Path) -> ModuleType:
     """As an import would, so that its `if __name__ == "__main__"` part stays out."""
     file = path.resolve()
     if not file.is_file():
-        raise ValueError(f"There is no file {path}.")
+        advice = "" if path.suffix else f" Give its whole name, as in {path}.py:FUNCTION."
+        raise ValueError(f"There is no file {path}.{advice}")
     name = file.stem if file.stem.isidentifier() and file.stem not in sys.modules else "_model"
     spec = importlib.util.spec_from_file_location(name, file)
     if not spec or not spec.loader:

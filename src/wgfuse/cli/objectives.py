@@ -56,16 +56,31 @@ def task_for(
     if file and dimensions is not None:
         raise ValueError("--dimensions is for the test functions. Here, --bounds gives them.")
     if file and not bounds and not x0:
-        raise ValueError(f"Say where to search, as in: wgfuse {command} {name} --bounds 0:20 0:10")
+        example = f"wgfuse {command} {name if function else f'{file}:FUNCTION'} --bounds 0:20 0:10"
+        raise ValueError(f"Say where to search, as in: {example}")
     if maximize and not file:
         raise ValueError("--maximize is for a function of your own. A task has its direction.")
     if trace is not None and not file:
         raise ValueError("--trace is for a function of your own.")
     task = _own_task(file, function, maximize, trace) if file else task_named(name, dimensions)
-    task = dataclasses.replace(task, bounds=parse_bounds(bounds)) if bounds else task
-    if bounds and not file and task.noisy and len(task.bounds) != len(TASKS[name].bounds):
-        raise ValueError(f"{name} has {len(TASKS[name].bounds)} genes, and each needs bounds.")
-    return task
+    if not bounds:
+        return task
+    given = parse_bounds(bounds)
+    if not file:
+        _check_count(name, task, dimensions, len(given))
+    return dataclasses.replace(task, bounds=given)
+
+
+def _check_count(name: str, task: Task, dimensions: int | None, pairs: int) -> None:
+    if task.is_control and pairs != len(task.bounds):
+        raise ValueError(f"{name} has {len(task.bounds)} genes, and each needs bounds.")
+    if dimensions not in (None, pairs):
+        raise ValueError(
+            f"--dimensions is {dimensions}, and --bounds gives {pairs}. To repeat a range, write "
+            f"it as -5:5x{dimensions}."
+        )
+    if not task.is_control:
+        task_named(name, pairs)  # It refuses a number that the function is not defined for.
 
 
 def _own_task(file: Path, name: str, maximize: bool, trace: str | None) -> Task:

@@ -104,7 +104,10 @@ TASKS = {
 
 def task_named(name: str, dimensions: int | None = None) -> Task:
     if name not in TASKS:
-        raise ValueError(f"There is no task {name!r}. The tasks are: {', '.join(TASKS)}.")
+        raise ValueError(
+            f"There is no task {name!r}. The tasks are: {', '.join(TASKS)}. A function of your "
+            "own is named as FILE.py:FUNCTION."
+        )
     task = TASKS[name]
     if dimensions is None:
         return task
