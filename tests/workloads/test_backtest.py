@@ -118,6 +118,11 @@ def test_one_series_is_one_asset():
     assert bt.from_table(pd.Series(1.0, DAYS, name="A")).assets == ("A",)
 
 
+def test_a_market_is_made_of_one_series_too():
+    closes = bt.synthetic(steps=30, assets=1).closes
+    np.testing.assert_equal(bt.market_of(pd.Series(closes[:, 0])), bt.market_of(closes))
+
+
 def test_prices_that_never_move_have_no_sharpe_ratio():
     flat = dataclasses.replace(PRICES, closes=np.full((301, 4), 7.0))
     figures = bt.study(flat, fee=0, **QUICK).test.buy_and_hold.figures

@@ -31,7 +31,7 @@ class Market(NamedTuple):
 
 def market_of(closes: Vector) -> Market:
     """`closes` has a column for each asset. At a NaN, it keeps its value and is not traded."""
-    closes = np.asarray(closes, np.float64)
+    closes = np.asarray(closes, np.float64).reshape(len(closes), -1)  # A series is one asset.
     quoted = np.isfinite(closes)
     latest = np.maximum.accumulate(quoted * np.arange(len(closes))[:, None])
     growth = np.nan_to_num(np.diff(np.log(np.take_along_axis(closes, latest, 0)), axis=0))
