@@ -97,3 +97,9 @@ def test_plots(tmp_path):
     with pytest.raises(ValueError, match=r"must end in one of \.png"):
         result.plot(tmp_path / "plot.txt")
     assert [path.name for path in tmp_path.iterdir()] == ["plot.PNG"]
+
+
+def test_a_path_may_start_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Result.from_json(FIRST).save("~/result.json")
+    assert (tmp_path / "result.json").exists() and Result.load("~/result.json").fun == 0.25

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -107,12 +108,12 @@ class Result:
 
     def save(self, path: FilePath) -> None:
         """Writes `to_json()` to a file, atomically."""
-        write_atomically(Path(path), json.dumps(self.to_json(), allow_nan=False) + "\n")
+        save_json(path, self.to_json())
 
     @classmethod
     def load(cls, path: FilePath) -> Result:
         """Reads what `save`, `--out` or `--json` wrote."""
-        file = Path(path)
+        file = _expanded(path)
         if file.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"{file} is over 1 GiB, which no wgfuse result is.")
         try:
@@ -153,6 +154,14 @@ class Result:
             names.remove("migrants_received")
         with np.printoptions(precision=6, threshold=8, edgeitems=3, linewidth=200):
             return "\n".join(f"{name:>10}: {getattr(self, name)}" for name in names)
+
+
+def save_json(path: FilePath, data: Mapping[str, Any]) -> None:
+    write_atomically(_expanded(path), json.dumps(data, allow_nan=False) + "\n")
+
+
+def _expanded(path: FilePath) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on "~a.json")
 
 
 def show_point(x: Any) -> str:

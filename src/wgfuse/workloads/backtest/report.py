@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.core import figures
-from wgfuse.core.files import FilePath, write_atomically
-from wgfuse.evolve.result import Result
+from wgfuse.core.files import FilePath
+from wgfuse.evolve.result import Result, save_json
 from wgfuse.workloads.backtest.market import Market
 from wgfuse.workloads.backtest.sources import Prices
 from wgfuse.workloads.backtest.strategy import replay
@@ -110,7 +108,7 @@ class Report:
         }
 
     def save(self, path: FilePath) -> None:
-        write_atomically(Path(path), json.dumps(self.to_json(), allow_nan=False) + "\n")
+        save_json(path, self.to_json())
 
     def plot(self, path: FilePath | None = None, *, ax: Any = None) -> Any:
         """Draws the equity curves of the unseen part. It takes what `Result.plot` takes."""
