@@ -11,7 +11,7 @@ from wgfuse.cli import models
 from wgfuse.cli.bounds import parse_bounds
 from wgfuse.evolve.problem import DEFAULT_GENERATIONS, DEFAULT_METHOD, DEFAULT_POPULATION
 from wgfuse.evolve.trace import Trace
-from wgfuse.workloads.tasks import DIMENSIONS, TASKS, Task, task_named
+from wgfuse.workloads.tasks import DIMENSIONS, Task, task_named
 
 
 class OnFault(StrEnum):
