@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 from support.commands import error_of, json_of, run
-from support.effort import rarely
 
 import wgfuse
 
@@ -168,7 +167,8 @@ def test_a_checkpoint_gives_the_flags_that_are_left_out():
     assert resumed == json_of(*task, *flags, "--generations", 4)
 
 
-@pytest.mark.parametrize("name", ["rastrigin", rarely("griewank")])
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["rastrigin", "griewank"])
 def test_the_default_generations_solve_a_function_with_many_minima(name):
     assert json_of("evolve", name, "--target", 1e-3)["success"]
 
