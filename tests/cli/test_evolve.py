@@ -118,6 +118,9 @@ def test_faults_and_hopeless_searches():
         ("broken.py:f --bounds 0:1", "line 2, in <module>\n    x = math.tau()"),
         ("work/model.py:needy --bounds 0:1", "needs an argument `data`"),
         ("work/model.py:bowl", "Say where to search"),
+        ("work/model.py", "as in: wgfuse evolve work/model.py:FUNCTION --bounds"),
+        ("work/model:bowl --bounds 0:1", "as in work/model.py:FUNCTION."),
+        ("bowl --bounds 0:1", "of your own is named as FILE.py:FUNCTION."),
         ("work/model.py:bowl --bounds 0:a", "It cannot read '0:a'"),
         ("work/model.py:bowl --bounds 1:0", "parameter 0 have low above high"),
         ("work/model.py:bowl --bounds a=0:1 0:1", "a name of its own"),
@@ -130,6 +133,8 @@ def test_faults_and_hopeless_searches():
         ("sphere --maximize", "A task has its direction"),
         ("acrobot --dimensions 3", "Only the test functions take dimensions"),
         ("acrobot --bounds 0:1", "acrobot has 163 genes"),
+        ("sphere --dimensions 30 --bounds -1:1", "is 30, and --bounds gives 1. To repeat"),
+        ("rosenbrock --bounds 0:1", "Dimensions must be from 2"),
     ],
 )
 def test_a_mistake_gets_one_clear_message(args, message):
@@ -160,6 +165,12 @@ def test_a_checkpoint_gives_the_flags_that_are_left_out():
     json_of(*task, *flags, "--generations", 2, "--checkpoint", "run.npz")
     resumed = json_of(*task, "--generations", 4, "--checkpoint", "run.npz")
     assert resumed == json_of(*task, *flags, "--generations", 4)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["rastrigin", "griewank"])
+def test_the_default_generations_solve_a_function_with_many_minima(name):
+    assert json_of("evolve", name, "--target", 1e-3)["success"]
 
 
 def test_a_tolerance_ends_the_search():

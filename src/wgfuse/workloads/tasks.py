@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from wgfuse.core.random import Random
-from wgfuse.evolve.optimise import Progress, maximize, minimize
+from wgfuse.evolve.optimise import maximize, minimize
 from wgfuse.evolve.problem import DEFAULT_METHOD, DEFAULT_POPULATION
+from wgfuse.evolve.progress import Progress
 from wgfuse.evolve.result import Result
 from wgfuse.evolve.trace import Trace
 from wgfuse.runtime.selection import DeviceChoice
@@ -17,6 +18,8 @@ from wgfuse.workloads import acrobot, cartpole, functions, mountaincar, pendulum
 
 DIMENSIONS = 10  # Of a test function, unless told otherwise.
 MAX_DIMENSIONS = 2**20
+# The default method is slower to solve those with many local minima.
+_GENERATIONS = dict.fromkeys(functions.REACH, 1000) | {"rastrigin": 2000, "griewank": 3000}
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,11 @@ class Task:
     noisy: bool = True
     maximized: bool = True
     trace: Trace | None = None
+
+    @property
+    def is_control(self) -> bool:
+        """Whether a candidate is a policy, and its score a mean return."""
+        return self.noisy and self.solved is not None
 
     def solve(
         self,
@@ -55,7 +63,6 @@ class Task:
 
     def for_export(self, seed: int) -> dict[str, Any]:
         """The keywords with which `wgfuse.export` makes a page of `solve`."""
-        policy = self.noisy and self.solved is not None
         return {
             "f": self.score,
             "bounds": self.bounds,
@@ -64,7 +71,7 @@ class Task:
             "method": self.method,
             "population": self.population,
             "trace": self.trace,
-            "title": f"Evolve a policy for {self.title}" if policy else None,
+            "title": f"Evolve a policy for {self.title}" if self.is_control else None,
         }
 
     def is_solved(self, score: float) -> bool:
@@ -75,7 +82,7 @@ class Task:
 
 def _function(name: str) -> Task:
     bounds: Sequence[Any] = [(-functions.REACH[name], functions.REACH[name])] * DIMENSIONS
-    search = DEFAULT_POPULATION, 1000, DEFAULT_METHOD
+    search = DEFAULT_POPULATION, _GENERATIONS[name], DEFAULT_METHOD
     return Task(name, getattr(functions, name), bounds, 1e-3, *search, noisy=False, maximized=False)
 
 
@@ -97,7 +104,10 @@ TASKS = {
 
 def task_named(name: str, dimensions: int | None = None) -> Task:
     if name not in TASKS:
-        raise ValueError(f"There is no task {name!r}. The tasks are: {', '.join(TASKS)}.")
+        raise ValueError(
+            f"There is no task {name!r}. The tasks are: {', '.join(TASKS)}. A function of your "
+            "own is named as FILE.py:FUNCTION."
+        )
     task = TASKS[name]
     if dimensions is None:
         return task
