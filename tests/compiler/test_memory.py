@@ -8,7 +8,8 @@ from support.oracle import assert_matches_cpython
 
 import wgfuse
 from wgfuse.compiler.frontend import rooms
-from wgfuse.fusion import cache
+from wgfuse.fusion import cache, mapping
+from wgfuse.runtime.runner import Runner
 
 
 def scratch_words(function, *shared):
@@ -83,6 +84,22 @@ def test_a_call_starts_again_with_more_room(device, monkeypatch):
     assert_matches_cpython(countdown, [3, 5 * rooms.SPARE, 1], device=device)
     monkeypatch.setattr(cache, "compile_kernel", None)
     assert_matches_cpython(countdown, [4 * rooms.SPARE, 2], device=device)
+
+
+def test_a_large_batch_starts_with_less_room_and_gets_what_it_needs(monkeypatch):
+    def steps(n):
+        left = []
+        while n > 0:
+            left.append(n)
+            n -= 1
+        return sum(left[::2])
+
+    made = []
+    monkeypatch.setattr(mapping, "Runner", lambda *args: made.append(Runner(*args)) or made[-1])
+    monkeypatch.setattr(mapping, "PART_WORDS", 2**15)
+    assert_matches_cpython(steps, np.arange(200) % 10, device="gpu")
+    assert [runner.program.stages["map"][0].threads for runner in made] == [200]
+    assert_matches_cpython(steps, np.arange(200), device="gpu")
 
 
 def test_a_list_without_end_is_stopped():

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from wgfuse.compiler.emit.llvm.kernel import emit_llvm
 from wgfuse.compiler.emit.wgsl.function import emit_function
 from wgfuse.compiler.emit.wgsl.kernel import WORKGROUP_SIZE, emit_wgsl
-from wgfuse.compiler.frontend import calls, entry, results, scalars, source
+from wgfuse.compiler.frontend import calls, entry, results, rooms, scalars, source
 from wgfuse.compiler.frontend.context import Context, Diverted, Retry
 from wgfuse.compiler.frontend.host import Guard
 from wgfuse.compiler.frontend.results import Output, Outputs
@@ -36,7 +36,9 @@ from wgfuse.compiler.passes.biases import add_biases_first
 from wgfuse.compiler.passes.carry import carry_values
 from wgfuse.compiler.passes.dead_code import remove_dead_code
 from wgfuse.compiler.passes.exits import lower_exits
+from wgfuse.compiler.passes.flattening import flatten_loops
 from wgfuse.compiler.passes.forgiving import forgive_faults
+from wgfuse.compiler.passes.shared_draws import share_draws
 from wgfuse.compiler.passes.simplify import simplify
 from wgfuse.compiler.passes.team_plans import plan_team
 from wgfuse.compiler.passes.teams import form_teams
@@ -48,6 +50,7 @@ from wgfuse.core.tuning import PORTABLE, Tuning
 
 __all__ = [
     "MAX_ELEMENTS",
+    "SPARE",
     "Compiled",
     "Options",
     "Output",
@@ -93,7 +96,9 @@ class Compiled:
     constants: Words  # For the buffer "constants".
     lanes: int  # The threads to dispatch for each of the request's.
     scratch_words: int  # That they need together, of the buffer "scratch".
+    guesses_room: bool  # Whether some of that depends on the option `spare`.
     pauses: bool  # Whether its threads pause when their fuel runs out.
+    regroups: bool  # Whether a runner may then move rows to other threads.
     fuel: int | None  # The most that a GPU thread needs, if it cannot pause.
     outputs: Output | Outputs | None  # None if the function cannot return.
     result_words: int
@@ -210,7 +215,8 @@ def _compile(
             stores = results.Results(cx, request.results, thread, threads)
             outputs, result_words = stores.store(value), stores.words
 
-    arguments.finish(body, request.options.spare)
+    arguments.check_sharing()
+    guesses_room = rooms.settle(cx, body, request.options.spare)
     constants = cx.host.constants()
     threads_at = count.buffer, count.index
     kernel = ir.Kernel(
@@ -218,7 +224,7 @@ def _compile(
     )
     kernel = optimise(kernel, language, request.options, tuning)
     _check_depth(cx, kernel.body)
-    kernel = prepare_for_long_work(kernel, language)
+    kernel = prepare_for_long_work(kernel, language, tuning)
     _check_depth(cx, kernel.body, depth=-SLICING_DEPTH, loops=-1)
     emitted = emit_wgsl(kernel, tuning) if language == "wgsl" else emit_llvm(kernel)
     bindings = [Binding(buffer.name, buffer.writable) for buffer in emitted.buffers]
@@ -229,7 +235,9 @@ def _compile(
         constants,
         kernel.lanes,
         kernel.lanes * kernel.scratch_words,
+        guesses_room,
         kernel.pauses,
+        kernel.regroups,
         kernel.fuel,
         outputs,
         result_words,
@@ -292,9 +300,12 @@ def _for_cpu(kernel: ir.Kernel, options: Options) -> ir.Kernel:
     return kernel
 
 
-def prepare_for_long_work(kernel: ir.Kernel, language: Language) -> ir.Kernel:
+def prepare_for_long_work(kernel: ir.Kernel, language: Language, tuning: Tuning) -> ir.Kernel:
     """The last passes. What they add is not pure, so no other pass may follow them."""
     if language == "wgsl":
+        if not tuning.software:
+            flatten_loops(kernel, MAX_DEPTH)
+            share_draws(kernel)
         return slicing.slice_long_work(kernel)
     polling.add_polls(kernel)
     return kernel

@@ -29,6 +29,7 @@ class Header(IntEnum):
 HEADER_WORDS = 8
 HALF = 2**16
 MAX_FUEL = 2**30
+ENDED = 2**32 - 1  # The bookmark of a thread that has no more to do.
 
 
 class Note(IntEnum):

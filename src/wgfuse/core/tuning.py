@@ -19,6 +19,7 @@ class Tuning(NamedTuple):
     spare_lanes: float = 0
     int64: bool = False
     hardware: bool = False  # It is known not to be a software adapter.
+    software: bool = False  # It is known to be one. That runs a branch even if no thread takes it.
     nvidia: bool = False  # Its compiler has habits to work round.
 
 

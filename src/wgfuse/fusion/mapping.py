@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.pipeline import MAX_ELEMENTS, Compiled, Options, Output, Outputs, Request
+from wgfuse.compiler.pipeline import (
+    MAX_ELEMENTS,
+    SPARE,
+    Compiled,
+    Options,
+    Output,
+    Outputs,
+    Request,
+)
 from wgfuse.core.errors import DeviceError, OutOfRoom
 from wgfuse.core.program import Buffer, Dispatch, Language, Program, Words
 from wgfuse.core.random import Purpose
@@ -19,6 +27,7 @@ from wgfuse.core.tuning import PORTABLE, Tuning
 from wgfuse.fusion.arguments import INPUTS, TALLIES, Arguments, Attachment, Streams
 from wgfuse.fusion.cache import compiled_for
 from wgfuse.fusion.device_array import DeviceArray
+from wgfuse.fusion.regrouping import Regrouper
 from wgfuse.fusion.unpacking import assembled, gather, unpack
 from wgfuse.runtime.device import WINDOW_ALIGNMENT, Device, Watcher, Window, size_text
 from wgfuse.runtime.runner import MAX_TICKS, Fault, Runner
@@ -38,6 +47,7 @@ IDLE_RUNNERS = 8  # Kept for the next call, the latest first, while they fit in 
 IDLE_WORDS = 2**26
 
 GROWTH = 16  # If a list outgrows its room, the call starts again with so many times as much.
+LEAST_SPARE = 16
 
 _idle: dict[Hashable, Runner] = {}
 _outgrown: weakref.WeakSet[Compiled] = weakref.WeakSet()
@@ -125,8 +135,13 @@ class MapCall:
             options,
         )
 
-    def compile(self, language: Language, tuning: Tuning = PORTABLE) -> Compiled:
-        return compiled_for(self._request, language, tuning, self.arguments.value_of)
+    def compile(
+        self, language: Language, tuning: Tuning = PORTABLE, spare: int = SPARE
+    ) -> Compiled:
+        request = self._request
+        if spare != SPARE:
+            request = request._replace(options=request.options._replace(spare=spare))
+        return compiled_for(request, language, tuning, self.arguments.value_of)
 
     def program(self) -> Program:
         """The whole call, for any GPU, with its arguments inside. It must have no residents."""
@@ -152,18 +167,19 @@ class MapCall:
         self, choice: DeviceChoice, rows: range, watcher: Watcher | None = None, repeats: int = 1
     ) -> Harvest:
         device = self._device(choice)
+        tuning = device.tuning(self.rows)
+        usual = self.compile(device.language, tuning)
+        spare = _first_spare(device, usual, len(rows))
         while True:
-            compiled = self.compile(device.language, device.tuning(self.rows))
-            options = self._request.options
+            compiled = usual if spare == SPARE else self.compile(device.language, tuning, spare)
             if compiled not in _outgrown:
                 try:
                     return self._attempt(device, compiled, rows, watcher, repeats)
                 except OutOfRoom:
-                    if options.spare >= MAX_ELEMENTS:
+                    if spare >= MAX_ELEMENTS:
                         raise
                     _outgrown.add(compiled)
-            roomier = options._replace(spare=options.spare * GROWTH)
-            self._request = self._request._replace(options=roomier)
+            spare *= GROWTH
 
     def _attempt(
         self, device: Device, compiled: Compiled, span: range, watcher: Watcher | None, repeats: int
@@ -183,8 +199,9 @@ class MapCall:
             self._upload(runner, first, count, part, shared=done == 0)
             stage = "map" if count == part else "rest"
             report = watcher and functools.partial(_report, watcher, done / rows, count / rows)
+            regroup = Regrouper(runner, count) if compiled.regroups else None
             try:
-                (words,) = runner.run(stage, repeats, [RESULTS.name], watcher=report)
+                (words,) = runner.run(stage, repeats, [RESULTS.name], regroup, report)
             except Fault as fault:
                 raise fault.site.error(f"row {first + fault.thread}") from None
             found = unpack(
@@ -222,9 +239,7 @@ class MapCall:
             RESULTS.name: compiled.result_words,
             "scratch": compiled.scratch_words,
         }
-        # Many short rows are long work too, but a part is never too small to fill the device.
-        brief = 2 * device.dispatch_fuel // (compiled.fuel or SLICE_FUEL)
-        part = min(rows, max(brief, device.width) // compiled.lanes)
+        part = min(rows, _most_rows(device, compiled))
         for attachment in self.arguments.attachments:
             name, row_words = attachment.buffer.name, attachment.row_words
             if attachment.buffer != INPUTS:  # Bound where it lies, so only the binding limits it.
@@ -259,6 +274,21 @@ class MapCall:
                 _write(runner, attachment, start, words, at, earlier)
             at += size if row_words is None else part * row_words
         runner.update(INPUTS.name, head.view(np.uint32))
+
+
+def _most_rows(device: Device, compiled: Compiled) -> int:
+    """Many short rows are long work too, but a part is never too small to fill the device."""
+    brief = 2 * device.dispatch_fuel // (compiled.fuel or SLICE_FUEL)
+    return max(brief, device.width) // compiled.lanes
+
+
+def _first_spare(device: Device, compiled: Compiled, rows: int) -> int:
+    """A list with no bound starts with less room, if the usual would split the batch into parts."""
+    spare = SPARE
+    words = min(rows, _most_rows(device, compiled)) * compiled.scratch_words
+    while compiled.guesses_room and words > PART_WORDS and spare > LEAST_SPARE:
+        spare, words = spare // GROWTH, words // GROWTH
+    return spare
 
 
 def _report(watcher: Watcher, before: float, span: float, share: float) -> None:

@@ -41,7 +41,8 @@ def tuner_for(device: Device, adapter: Any, features: Collection[str]) -> Tuner:
     largest = _least_subgroup(device, adapter) if teams else 1
     lanes = (min(asked, largest),) if asked else tuple(n for n in TEAMS if n <= largest)
     nvidia = adapter.info["vendor_id"] == NVIDIA
-    full = Tuning(lanes, int64=INT64 in features, hardware=hardware, nvidia=nvidia)
+    software, int64 = device.info.kind == "software", INT64 in features
+    full = Tuning(lanes, int64=int64, hardware=hardware, software=software, nvidia=nvidia)
     spare = SPARE_LANES.get(adapter.info["adapter_type"], {})
     idle = {most: full._replace(spare_lanes=count) for most, count in spare.items()}
     return lambda rows: next((tuning for most, tuning in idle.items() if rows <= most), full)

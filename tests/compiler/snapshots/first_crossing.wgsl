@@ -1,5 +1,5 @@
 fn first_crossing(thread: i32) {
-    let saved = 1 * wg_threads + thread;  // In scratch, with a stride.
+    let saved = 2 * wg_threads + thread;  // In scratch, with a stride.
     var t1 = 0;
     var resume = wg_place;
     var fuel = wg_fuel();

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.frontend import arrays, calls, layouts, rooms, scalars
+from wgfuse.compiler.frontend import arrays, calls, layouts, scalars
 from wgfuse.compiler.frontend.context import COPY_ROWS, Context
 from wgfuse.compiler.frontend.values import (
     Access,
@@ -42,8 +42,8 @@ class Arguments:
             self._made[given] = self._leaf(given)
         return self._made[given]
 
-    def finish(self, body: list[ir.Statement], spare: int) -> None:
-        """What can only be settled once the whole function has been seen."""
+    def check_sharing(self) -> None:
+        """This can only be told once the whole function has been seen."""
         cx, names = self._cx, Counter(origin.serial for origin in self._owned.values())
         for identity, origin in self._owned.items():
             if identity in cx.changed and (origin.live in cx.host.seen or names[origin.serial] > 1):
@@ -52,7 +52,6 @@ class Arguments:
                     "as a global, through a bound method, or as a view of the same array.",
                     "Reach it one way only, or copy it inside the function.",
                 )
-        rooms.settle(cx, body, spare)
 
     def _ref(self, cls: type, contents: Contents, origin: inputs.Origin | None) -> Ref:
         if origin is None or not origin.owned:

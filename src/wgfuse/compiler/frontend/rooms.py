@@ -46,19 +46,23 @@ def need(cx: Context, room: Room, items: Int) -> None:
     cx.rooms[cx.block[-1]] = room, count
 
 
-def settle(cx: Context, body: list[ir.Statement], spare: int) -> None:
-    """Gives each room its capacity. A `spare` above the default is the least that any gets."""
+def settle(cx: Context, body: list[ir.Statement], spare: int) -> bool:
+    """Gives each room its capacity, and says whether any has `spare` for want of a bound.
+
+    A `spare` above the default is the least that any gets.
+    """
     if not cx.rooms:
-        return
+        return False
     statements = list(ir.walk(body))
     read = {statement.memory for statement in statements if isinstance(statement, ir.Load)}
     uses = [(statement, *cx.rooms[statement]) for statement in statements if statement in cx.rooms]
     estimates = Estimates(body, cx.words)
-    sizes = {room: 1 for _, room, _ in uses}
+    sizes, guessed = {room: 1 for _, room, _ in uses}, False
     for _, room, count in uses:
         if count is not None and not read.isdisjoint(room.widths):
             cx.try_remedies(estimates.arguments_that_bound(count))
-            sizes[room] = max(sizes[room], _estimate(estimates, room, count, spare))
+            size = _estimate(estimates, room, count, spare)
+            sizes[room], guessed = max(sizes[room], size), guessed or size == spare
     for room, size in sizes.items():
         sizes[room] = size = min(size, MAX_ELEMENTS // max(room.widths.values(), default=1))
         for memory, width in room.widths.items():
@@ -70,6 +74,7 @@ def settle(cx: Context, body: list[ir.Statement], spare: int) -> None:
             statement.site = FaultSite(OutOfRoom, _message(sizes[room]), statement.site.location)
             if read.isdisjoint(room.widths):  # Such as a history that nothing looks at.
                 statement.failed = ir.FALSE
+    return guessed
 
 
 def _estimate(estimates: Estimates, room: Room, count: ir.Operand, spare: int) -> int:
@@ -79,7 +84,7 @@ def _estimate(estimates: Estimates, room: Room, count: ir.Operand, spare: int) -
     counted = estimates.most(count, counting=True)
     if math.isinf(counted):
         return spare
-    likely = math.ceil(min(counted, spare if room.queue else spare * GROWING))
+    likely = math.ceil(min(counted, spare if room.queue else max(spare, SPARE) * GROWING))
     return max(likely, spare) if spare > SPARE else likely
 
 

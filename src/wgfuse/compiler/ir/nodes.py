@@ -172,6 +172,9 @@ class Loop:
     """Runs `body` until something leaves it."""
 
     body: list[Statement]
+    # If it was a `For`, how far it has got and how far it will go. Only the last passes set these.
+    counter: Local | None = None
+    count: Operand = ZERO
 
 
 @dataclass(eq=False, slots=True)
@@ -224,6 +227,7 @@ class Kernel:
     claims_registers: bool = False  # Its threads are few, and each can use many.
     scratch: Mapping[Local, int] = field(default_factory=dict)  # Where these arrays start there.
     pauses: bool = False
+    regroups: bool = False  # Its rows end unevenly, so a paused one may go on in another thread.
     fuel: int | None = None  # The most that a thread needs, if it cannot pause.
 
     @property

@@ -118,21 +118,25 @@ def outermost_loops(block: list[ir.Statement]) -> Iterator[AnyLoop]:
 
 @dataclass(frozen=True)
 class Position:
-    """A thread is at pass `index` of `count` in a long loop. A `while` loop has neither."""
+    """A thread is at pass `index` of `count` in a long loop. A `while` loop has no index."""
 
     loop: LongLoop
-    index: ir.Operand | None = None
-    count: ir.Operand | None = None
+    index: ir.Operand | ir.Local | None = None
+    count: ir.Operand = ir.ZERO
 
 
 def share_done(out: list[ir.Statement], nest: Sequence[Position]) -> ir.Operand:
     """Estimates how far a thread has got, from 0 to 1. Loops side by side count equally."""
     share: ir.Operand = ir.const(ir.F32, 0)
     for at in reversed(nest):
-        if at.index is None or at.count is None:
+        if at.index is None:
             share = ir.const(ir.F32, 0)
         else:
-            passes = ops.append(out, "to_f32", at.index)
+            index = at.index
+            if isinstance(index, ir.Local):
+                out.append(load := ir.Load(ir.Value(ir.I32), index))
+                index = load.result
+            passes = ops.append(out, "to_f32", index)
             if share != ir.const(ir.F32, 0):
                 passes = ops.append(out, "add", passes, share)
             share = ops.append(out, "ratio", passes, ops.append(out, "to_f32", at.count))

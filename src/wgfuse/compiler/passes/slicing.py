@@ -16,13 +16,13 @@ What depends only on the inputs, such as a policy's weights, is computed again a
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections.abc import Iterable, Mapping
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.divergence import divergent
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Statement, Value
 from wgfuse.compiler.ir.ops import LANES, append
-from wgfuse.compiler.passes.liveness import Live, flow_of
+from wgfuse.compiler.passes.liveness import Live, pieces_of
 from wgfuse.compiler.passes.long_loops import (
     AnyLoop,
     Costs,
@@ -49,7 +49,8 @@ def slice_long_work(kernel: ir.Kernel) -> ir.Kernel:
     kernel = place_arrays(kernel, none_private=len(long) > MAX_COPIES)
     if not long:
         return dataclasses.replace(kernel, fuel=round(costs.total) + 1)
-    return _Slicer(kernel, long).run()
+    uneven = kernel.lanes == 1 and not divergent(kernel).isdisjoint(long)
+    return _Slicer(dataclasses.replace(kernel, regroups=uneven), long).run()
 
 
 def _int(value: int) -> ir.Const:
@@ -135,9 +136,9 @@ class _Slicer:
         body.append(ir.Store(self._resume, ZERO, append(body, "place")))
         body.append(ir.Store(self._fuel, ZERO, append(body, "fuel")))
         body += self._block(self._kernel.body, set(), set())
-        # A thread's first word of scratch is its bookmark.
-        scratch = {array: offset + 1 for array, offset in self._kernel.scratch.items()}
-        scratch[self._area.memory] = self._kernel.scratch_words + 1
+        head = 1 + self._kernel.regroups  # Words of scratch: the bookmark, and the row to run.
+        scratch = {array: offset + head for array, offset in self._kernel.scratch.items()}
+        scratch[self._area.memory] = self._kernel.scratch_words + head
         return dataclasses.replace(self._kernel, body=body, scratch=scratch, pauses=True)
 
     def _sorted(self, things: Iterable[Value | Local]) -> list[Value | Local]:
@@ -155,24 +156,15 @@ class _Slicer:
 
     def _block(self, block: Code, after: Live, after_loop: Live) -> Code:
         """Takes a block as stretches that cannot pause, between statements that can."""
-        pieces: list[tuple[bool, Code]] = []
-        for pausing, group in itertools.groupby(block, self._can_pause):
-            run = list(group)
-            pieces += [(True, [each]) for each in run] if pausing else [(False, run)]
-        live = [after]
-        for _, piece in reversed(pieces):
-            live.append(flow_of(piece).before(live[-1], after_loop))
-        live.reverse()
-
-        out: Code = []
-        last = max((i for i, (pausing, _) in enumerate(pieces) if pausing), default=-1)
-        for i, (pausing, piece) in enumerate(pieces):
+        pieces, out = pieces_of(block, self._can_pause, after, after_loop), Code()
+        last = max((i for i, piece in enumerate(pieces) if piece.sought), default=-1)
+        for i, (pausing, code, before, live) in enumerate(pieces):
             if pausing:
-                code = self._pausing(piece[0], live[i + 1], after_loop)
-                out += [ir.If(self._up_to(out, self._places), code)] if i < last else code
+                sliced = self._pausing(code[0], before, live, after_loop)
+                out += [ir.If(self._up_to(out, self._places), sliced)] if i < last else sliced
             else:
-                self._written |= ir.written(piece)
-                out += self._skippable(piece, live[i], live[i + 1]) if i < last else piece
+                self._written |= ir.written(code)
+                out += self._skippable(code, before, live) if i < last else code
         return out
 
     def _skippable(self, stretch: Code, before: Live, after: Live) -> Code:
@@ -215,12 +207,12 @@ class _Slicer:
                 wanted += ir.operands(steady[value])
         return [statement for value, statement in steady.items() if value in self._steady]
 
-    def _pausing(self, statement: Statement, after: Live, after_loop: Live) -> Code:
+    def _pausing(self, statement: Statement, live: Live, after: Live, after_loop: Live) -> Code:
+        """What is `live` before a loop is live at the top of each of its passes."""
         if isinstance(statement, ir.If):
             return self._branch(statement, after, after_loop)
         assert isinstance(statement, AnyLoop)
         self._written |= ir.written(statement.body)
-        live = after | flow_of([statement]).reads  # At the top of each pass.
         if self._long[statement].innermost:
             return self._inner_loop(statement, live)
         return self._outer_loop(statement, live, after)
@@ -250,7 +242,7 @@ class _Slicer:
         pause.append(ir.Pause(share_done(pause, self._nest), self._places))
         return pause, [*go_on, ir.Store(self._resume, ZERO, ZERO)]
 
-    def _enter(self, out: Code, index: Operand | None, go_on: Code) -> Operand:
+    def _enter(self, out: Code, index: Operand | Local | None, go_on: Code) -> Operand:
         """Runs `go_on` in a thread that is on its way back, and gives the pass to start from."""
         start = Local(I32, None, "start")
         if isinstance(index, Value):
@@ -258,7 +250,7 @@ class _Slicer:
             go_on.append(ir.Store(start, ZERO, self._area.get(go_on, index)))
         if go_on:
             out.append(ir.If(append(out, "lt", ZERO, _load(out, self._resume)), go_on))
-        return _load(out, start) if index else ZERO
+        return _load(out, start) if isinstance(index, Value) else ZERO
 
     def _charge(self, out: Code, fuel: Operand) -> None:
         out.append(ir.Store(self._fuel, ZERO, append(out, "sub", _load(out, self._fuel), fuel)))
@@ -266,8 +258,9 @@ class _Slicer:
     def _inner_loop(self, loop: AnyLoop, live: Live) -> Code:
         long, out = self._long[loop], Code()
         end = Value(I32)  # The first pass that was not completed.
-        counted = (end, loop.count) if isinstance(loop, ir.For) else ()
-        self._nest.append(Position(long, *counted))
+        self._nest.append(
+            Position(long, end if isinstance(loop, ir.For) else loop.counter, loop.count)
+        )
         pause, go_on = self._place(live)
         start = self._enter(out, self._nest.pop().index, go_on)
 
@@ -285,7 +278,7 @@ class _Slicer:
         out += [ir.Store(reached, ZERO, start), ir.For(index, stop, loop.body, start)]
         out.append(ir.Load(end, reached))
 
-        made = append(out, "sub", end, start) if counted else end
+        made = append(out, "sub", end, start) if isinstance(loop, ir.For) else end
         out.append(ir.If(append(out, "eq", made, allowed), pause))
         # One more, for a pass that a `break` ended.
         self._charge(out, append(out, "mul", append(out, "add", made, _int(1)), _int(long.fuel)))
@@ -293,10 +286,10 @@ class _Slicer:
 
     def _outer_loop(self, loop: AnyLoop, live: Live, after: Live) -> Code:
         long, out, go_on, body = self._long[loop], Code(), Code(), Code()
-        counted = (loop.index, loop.count) if isinstance(loop, ir.For) else ()
-        if isinstance(loop, ir.For):
-            self._steady.add(loop.index)  # Every place inside saves it.
-        self._nest.append(Position(long, *counted))
+        index = loop.index if isinstance(loop, ir.For) else loop.counter
+        if isinstance(index, Value):
+            self._steady.add(index)  # Every place inside saves it.
+        self._nest.append(Position(long, index, loop.count))
         copy_loops = self._copy_loops
         # It needs no place of its own if each pass comes to that of an innermost loop.
         inner = (self._long.get(each) for each in loop.body if isinstance(each, AnyLoop))

@@ -14,7 +14,6 @@ RADIUS = 1.0  # Of the backbones, which lie opposite each other.
 REACH = 0.29  # From a backbone's site. The spheres that this makes do not touch.
 NEVER, ALWAYS = 5.0, 37.5  # The energies between which the chance of a break rises, in eV.
 NEAR = 10  # Base pairs, between the two breaks of a double one.
-HITS = 32  # The sites that one track may hit.
 
 PERIOD = np.array([2 * PAIRS_A_TURN * RISE, SPACING, SPACING])
 
@@ -54,11 +53,9 @@ class Damage:
             return
         if site in self.sites:
             self.energies[self.sites.index(site)] += energy
-            return
-        if len(self.sites) >= HITS or len(self.energies) >= HITS:
-            raise OverflowError("one track has hit too many sites of the DNA")
-        self.sites.append(site)
-        self.energies.append(energy)
+        else:
+            self.sites.append(site)
+            self.energies.append(energy)
 
     def breaks(self, rng: Stream) -> tuple[int, int]:
         """Draws which sites break, and counts the single and the double breaks."""

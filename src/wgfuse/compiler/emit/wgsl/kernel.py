@@ -48,8 +48,10 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
         "wg_join_team(wg_thread, wg_member, wg_members)": team,
     }
     run = "".join(f"    {call};\n" for call, needed in first_calls.items() if needed)
+    run += library.file("find_row") if kernel.regroups else ""
     run += library.file("run_slice" if kernel.pauses else "run_whole")
     run += library.file("close_tick") if kernel.closes_tick and not kernel.pauses else ""
+    row = "wg_row" if kernel.regroups else "wg_thread"
     source = Template(library.file("kernel")).substitute(
         name=kernel.name,
         function=function,
@@ -63,7 +65,7 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
         lanes=kernel.lanes,
         start="    wg_start_count(id.x);\n" if counts else "",
         builtins=_SUBGROUP_BUILTINS if team else "",
-        run=Template(run).substitute(function=function),
+        run=Template(run).substitute(function=function, row=row),
     )
     parts = {"counting": counts, "team": team, "pausing": kernel.pauses}
     source += "".join(library.file(name) for name, needed in parts.items() if needed)

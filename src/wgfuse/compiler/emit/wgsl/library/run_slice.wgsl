@@ -1,23 +1,23 @@
     // A thread's bookmark counts only while this kernel is paused: all kernels share the scratch.
     wg_bookmark = 0;
     if paused != 0 {
-        wg_bookmark = scratch[wg_thread];
+        wg_bookmark = scratch[$row];
     }
-    if wg_bookmark != wg_ended && !wg_lower_thread_faulted(wg_thread) {
+    if wg_bookmark != wg_ended && !wg_lower_thread_faulted($row) {
         wg_place = i32(wg_bookmark & 0xffff);
         wg_bookmark = wg_ended;
-        $function(i32(wg_thread));
+        $function(i32($row));
     } else {
         wg_bookmark = wg_ended;
     }
     var flags = 0u;
-    if wg_faulted(wg_thread) {
+    if wg_faulted($row) {
         wg_bookmark = wg_ended;
         flags = wg_any_faulted;
     } else if wg_bookmark != wg_ended {
         flags = wg_any_paused;
     }
-    scratch[wg_thread] = wg_bookmark;
+    scratch[$row] = wg_bookmark;
 
     // The last thread to get here speaks for all.
     let seen = wg_count_in(wg_thread, flags);
