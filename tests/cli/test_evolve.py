@@ -133,12 +133,16 @@ def test_faults_and_hopeless_searches():
         ("sphere --maximize", "A task has its direction"),
         ("acrobot --dimensions 3", "Only the test functions take dimensions"),
         ("acrobot --bounds 0:1", "acrobot has 163 genes"),
-        ("sphere --dimensions 30 --bounds -1:1", "is 30, and --bounds gives 1. To repeat"),
         ("rosenbrock --bounds 0:1", "Dimensions must be from 2"),
     ],
 )
 def test_a_mistake_gets_one_clear_message(args, message):
     assert message in error_of("evolve", *args.split())
+
+
+def test_dimensions_that_the_bounds_overrule_are_not_passed_over_in_silence():
+    search = "sphere --dimensions 30 --bounds -1:1x3 --population 16 --generations 1 --json"
+    assert "is 30, but --bounds gives 3" in run("evolve", *search.split()).stderr
 
 
 def test_ctrl_c_gives_the_best_so_far_and_keeps_it():

@@ -1,6 +1,5 @@
 """`wgfuse export`."""
 
-import os
 import re
 import shlex
 from pathlib import Path
@@ -13,6 +12,7 @@ from wgfuse.cli import backtest, language_models, objectives, options
 from wgfuse.cli.bounds import parse_start
 from wgfuse.cli.objectives import OnFault
 from wgfuse.cli.terminal import JsonOption, plain_errors, print_json, results, was_given
+from wgfuse.core.files import expanded
 from wgfuse.evolve.problem import limits_in
 from wgfuse.web.model_files import FOLDER
 from wgfuse.workloads.backtest import for_export
@@ -98,7 +98,7 @@ def export(
     given = dict(locals())
     with plain_errors():
         # Path's own method raises for a user who does not exist.
-        out = out and Path(os.path.expanduser(out))  # noqa: PTH111
+        out = out and expanded(out)
         kind = _kind_of(name, out)
         for option in sorted(set().union(*_OPTIONS.values()) - _OPTIONS[kind]):
             if was_given(ctx, option):
@@ -133,7 +133,7 @@ def _kind_of(name: str, out: Path | None) -> str:
         return f"the {name}"
     if name in TASKS or re.search(r"\.py(:[^:]*)?$", name):
         return "a search"
-    if not re.match(r"\w.*/", name) and not Path(name.partition(":")[0]).expanduser().exists():
+    if not re.match(r"\w.*/", name) and not expanded(name.partition(":")[0]).exists():
         raise ValueError(
             f"There is no task, file or folder {name!r}. The tasks are: {', '.join(TASKS)}, "
             "backtest. Or give FILE.py:FUNCTION, or a language model such as OWNER/NAME."

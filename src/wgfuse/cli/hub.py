@@ -9,6 +9,7 @@ import typer
 
 from wgfuse.cli.terminal import notes, plain_errors, results
 from wgfuse.core.extras import require
+from wgfuse.core.files import expanded
 from wgfuse.hub.rates import REQUESTS, SUBMISSIONS
 
 
@@ -62,7 +63,7 @@ def hub(
     with plain_errors():
         for module in "fastapi", "uvicorn", "websockets":
             require(module, "hub", "The hub")
-        db = db.expanduser()
+        db = expanded(db)
         if hide or unhide:
             return _moderate(db, hide or [], unhide or [])
         from wgfuse.hub.app import serve

@@ -9,6 +9,7 @@ import typer
 
 from wgfuse.cli import models
 from wgfuse.cli.bounds import parse_bounds
+from wgfuse.core.errors import warn
 from wgfuse.evolve.problem import DEFAULT_GENERATIONS, DEFAULT_METHOD, DEFAULT_POPULATION
 from wgfuse.evolve.trace import Trace
 from wgfuse.workloads.tasks import DIMENSIONS, Task, task_named
@@ -75,9 +76,9 @@ def _check_count(name: str, task: Task, dimensions: int | None, pairs: int) -> N
     if task.is_control and pairs != len(task.bounds):
         raise ValueError(f"{name} has {len(task.bounds)} genes, and each needs bounds.")
     if dimensions not in (None, pairs):
-        raise ValueError(
-            f"--dimensions is {dimensions}, and --bounds gives {pairs}. To repeat a range, write "
-            f"it as -5:5x{dimensions}."
+        warn(
+            f"--dimensions is {dimensions}, but --bounds gives {pairs}, and that counts. To repeat "
+            f"a range, write it as -5:5x{dimensions}."
         )
     if not task.is_control:
         task_named(name, pairs)  # It refuses a number that the function is not defined for.

@@ -33,11 +33,11 @@ def drawing(path: files.FilePath | None, axes: Any) -> Iterator[Any]:
 @contextmanager
 def side_by_side(path: files.FilePath | None, count: int, axes: Any = None) -> Iterator[list[Any]]:
     """The same for a row of new axes."""
-    suffix = None if path is None else check_target(Path(path))
+    suffix = None if path is None else check_target(files.expanded(path))
     row = _new_axes(count, for_file=bool(suffix)) if axes is None else [axes]
     yield row
     if path is not None:
-        with files.replacing(Path(path)) as file:
+        with files.replacing(files.expanded(path)) as file:
             row[0].figure.savefig(file, format=suffix, dpi=150)
 
 

@@ -12,6 +12,11 @@ from typing import BinaryIO
 FilePath = str | os.PathLike[str]
 
 
+def expanded(path: FilePath) -> Path:
+    """With `~` as the home folder. `Path.expanduser` raises on a name such as "~$a.xlsx"."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def write_atomically(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
 
-from wgfuse.core.files import FilePath
+from wgfuse.core.files import FilePath, expanded
 from wgfuse.evolve import checkpoint as checkpoints
 from wgfuse.evolve.company import Meeting, Terms
 from wgfuse.evolve.course import Course
@@ -181,7 +181,7 @@ def _solve(sign: float, given: dict[str, Any]) -> Result:
 
 def _path(checkpoint: Any) -> Path:
     try:
-        return Path(checkpoint).expanduser()
+        return expanded(checkpoint)
     except TypeError:
         raise TypeError(f"`checkpoint` must be a path, not {checkpoint!r}.") from None
 

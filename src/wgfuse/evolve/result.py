@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import json
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.core import figures
-from wgfuse.core.files import FilePath, write_atomically
+from wgfuse.core.files import FilePath, expanded, write_atomically
 
 FORMAT, FORMAT_VERSION = "wgfuse-result", 1
 MAX_FILE_BYTES = 2**30  # The longest history takes a quarter of that.
@@ -113,7 +111,7 @@ class Result:
     @classmethod
     def load(cls, path: FilePath) -> Result:
         """Reads what `save`, `--out` or `--json` wrote."""
-        file = _expanded(path)
+        file = expanded(path)
         if file.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"{file} is over 1 GiB, which no wgfuse result is.")
         try:
@@ -157,11 +155,7 @@ class Result:
 
 
 def save_json(path: FilePath, data: Mapping[str, Any]) -> None:
-    write_atomically(_expanded(path), json.dumps(data, allow_nan=False) + "\n")
-
-
-def _expanded(path: FilePath) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on "~a.json")
+    write_atomically(expanded(path), json.dumps(data, allow_nan=False) + "\n")
 
 
 def show_point(x: Any) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wgfuse.core.errors import warn
+from wgfuse.core.files import expanded
 from wgfuse.evolve.company import Identity
 from wgfuse.evolve.problem import Problem, limits_of, pose
 from wgfuse.evolve.space import space_of
@@ -50,7 +51,7 @@ def exports(files: Sequence[Path]) -> list[Offer]:
     """Each is read now, and served as it was."""
     offers: dict[str, Offer] = {}
     for file in files:
-        offer = _exported(file.expanduser())
+        offer = _exported(expanded(file))
         if offers.setdefault(offer.path, offer) is not offer:
             raise ValueError(f"Two pages would be served as /{offer.path}. Rename {file}.")
     return list(offers.values())

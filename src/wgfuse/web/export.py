@@ -8,10 +8,9 @@ import gzip
 import json
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Literal
 
-from wgfuse.core.files import FilePath, check_writable, write_atomically
+from wgfuse.core.files import FilePath, check_writable, expanded, write_atomically
 from wgfuse.core.links import hub_url
 from wgfuse.core.program import Buffer
 from wgfuse.evolve import finals, result, search
@@ -78,7 +77,7 @@ def export(
         if others.pop(name, None) is not None:
             raise TypeError(f"A page takes no `{name}`. Its visitor can open a room, or join one.")
     refuse_keywords(name for name in others if name not in ("device", "progress"))
-    check_writable(file := Path(path).expanduser())
+    check_writable(file := expanded(path))
     space = space_of(bounds, x0, integrality)
     limits = limits_of(generations, time_limit, target, patience, tol)
     sign, own = -1.0 if maximize else 1.0, islands_of(islands, topology, migration_interval)

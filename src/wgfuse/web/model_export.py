@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from wgfuse.core.errors import ModelError
-from wgfuse.core.files import FilePath, write_atomically
+from wgfuse.core.files import FilePath, expanded, write_atomically
 from wgfuse.web import pages
 from wgfuse.web.model_files import ModelFiles
 
@@ -53,7 +53,7 @@ def export_model(
     options.sampling_from(given, {})
     if max_tokens is not None:
         whole_number("max_tokens", max_tokens, least=1)
-    _check_place(index := Path(folder).expanduser() / "index.html")
+    _check_place(index := expanded(folder) / "index.html")
 
     check = functools.partial(portable.context_of, preparation)
     stored = open_model(name_or_path, revision, progress, check)

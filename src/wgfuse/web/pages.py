@@ -7,10 +7,9 @@ import hashlib
 import json
 import re
 from importlib import resources
-from pathlib import Path
 from string import Template
 
-from wgfuse.core.files import FilePath, write_atomically
+from wgfuse.core.files import FilePath, expanded, write_atomically
 
 # Headers that cut a page off from other origins, which earns it the browser's finest clock.
 ISOLATION = {
@@ -36,7 +35,7 @@ def export_runner(path: FilePath) -> None:
     """Writes the ES module that runs a `Program` in a page of your own."""
     *parts, runner = _with_imports("runner").values()
     whole = "\n".join([*(_EXPORT.sub(r"\1", part) for part in parts), runner])
-    write_atomically(Path(path).expanduser(), _TYPE_IMPORT.sub("", _IMPORT.sub("", whole)))
+    write_atomically(expanded(path), _TYPE_IMPORT.sub("", _IMPORT.sub("", whole)))
 
 
 def static(name: str) -> str:

@@ -7,12 +7,12 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.core.files import expanded
 from wgfuse.workloads.prices.cells import MAX_CELLS, Column, optional, quote, too_large
 from wgfuse.workloads.prices.counts import DAY
 from wgfuse.workloads.prices.dates import NO_TIME, Times, read_times
@@ -60,7 +60,7 @@ def read_prices(
     if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ",", not {decimal!r}.')
     pd = optional("pandas")
-    file = Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on "~$a.xlsx")
+    file = expanded(path)
     stem = re.sub(r"(?<=.)(\.(csv|tsv|txt|xls[xm]))?(\.gz)?$", "", file.name, count=1, flags=re.I)
 
     table = find_table(read_grid(file, sheet, encoding))

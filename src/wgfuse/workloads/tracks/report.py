@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.core import figures
-from wgfuse.core.files import FilePath, replacing
+from wgfuse.core.files import FilePath, expanded, replacing
 from wgfuse.core.random import Random
 from wgfuse.workloads.tracks.scoring import SHELLS, Dose, Totals
 from wgfuse.workloads.tracks.transport import events
@@ -90,7 +89,7 @@ class Report:
     def save_dose(self, path: FilePath) -> None:
         """Writes `grid()` and `radial()` to an .npz file, which `numpy.load` reads."""
         (edges, dose), (radii, radial) = self.grid(), self.radial()
-        with replacing(Path(path)) as file:
+        with replacing(expanded(path)) as file:
             np.savez_compressed(
                 file,
                 format="wgfuse-dose",
