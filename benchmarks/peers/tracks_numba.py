@@ -23,6 +23,7 @@ S = 8 * math.pi * water.BOHR**2 * (water.RYDBERG / BINDING) ** 2
 A = water.STRENGTH / (2 * math.pi * water.BOHR * water.MOLECULES)
 LOG_B, LOG_C, P = np.log(BINDING), np.log(water.BETHE / 13.6), water.ONSET
 PERIOD = dna.PERIOD
+HITS = 64  # The sites that one track may hit.
 FIELDS = tuple(vars(scoring.Totals()))
 
 
@@ -146,7 +147,7 @@ def push(stack, depth, x, y, z, direction, energy, primary):
 @jit
 def track(start, extent, seed, row, cube, shells, totals):
     state, stack, cumulative = np.empty(4, np.uint64), np.empty((transport.STACK, 8)), np.empty(10)
-    sites, energies, hits = np.empty(dna.HITS, np.int64), np.empty(dna.HITS), 0
+    sites, energies, hits = np.empty(HITS, np.int64), np.empty(HITS), 0
     seeded(state, seed, row)
     ox, oy, oz = PERIOD[0] * unit(state), PERIOD[1] * unit(state), PERIOD[2] * unit(state)
     path = deposited = 0.0
@@ -211,7 +212,7 @@ def track(start, extent, seed, row, cube, shells, totals):
             at = 0
             while at < hits and sites[at] != site:
                 at += 1
-            if at == dna.HITS:
+            if at == HITS:
                 raise OverflowError("too many sites were hit")
             if at == hits:
                 sites[at], energies[at], hits = site, 0.0, hits + 1
