@@ -151,9 +151,15 @@ def test_intermediate_buffers_are_shared_and_memory_stays_flat():
     assert reserved[-1] == reserved[2]
 
 
-def test_one_plan_serves_many_shapes(monkeypatch):
-    plans, translate = [], graphs.Translation
-    monkeypatch.setattr(graphs, "Translation", lambda *it: plans.append(it) or translate(*it))
+@pytest.fixture
+def plans(monkeypatch):
+    """An item for each time that a graph is translated."""
+    made, translate = [], graphs.Translation
+    monkeypatch.setattr(graphs, "Translation", lambda *it: made.append(it) or translate(*it))
+    return made
+
+
+def test_one_plan_serves_many_shapes(plans):
     model = Gated()
     ours = compiled(model)
     with planning(hardware=False):
@@ -161,6 +167,16 @@ def test_one_plan_serves_many_shapes(monkeypatch):
             x = torch.randn(tokens, 16)
             assert_close(ours(x), model(x))
     assert len(plans) == 5  # The first, tiles, a few rows, and PyTorch's own for one and for none.
+
+
+def test_a_refusal_is_kept_for_the_calls_that_it_holds_for(plans):
+    ours, x = compiled(lambda x, n: x + n, dynamic=True, strict=False), torch.arange(3)
+    with pytest.warns(wgfuse.WgfuseWarning, match="beyond 32 bits"):
+        for n in 2**40, 2**40, 2**41, 5, 2**42, 6:
+            before = streams.current().dispatches
+            assert_close(ours(x, n), x + n)
+            assert streams.current().dispatches - before == (n < 2**31)
+    assert len(plans) == 2
 
 
 @pytest.mark.parametrize("scale", [float, int, np.float64])

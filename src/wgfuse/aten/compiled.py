@@ -59,8 +59,8 @@ class Compiled:
             if isinstance(each, torch.Tensor) and each.device.type in (self._resident_type, NAME)
         ]
         self._plans: dict[object, list[Executable]] = {}
+        self._refusals: dict[object, list[tuple[symbols.Symbols, str, str]]] = {}
         self._last: tuple[object, Executable, Sized] | None = None
-        self._refusal: Untranslatable | None = None
 
     @functools.cached_property
     def _sources(self) -> dict[Any, tuple[int, Callable[[Any], Any]]]:
@@ -68,8 +68,6 @@ class Compiled:
         return symbols.sources(self._examples)
 
     def __call__(self, args: Sequence[Any]) -> Any:
-        if self._refusal:
-            return self._unplanned(self._refusal, args)
         inputs = [*args, *self._constants]
         residents = {number: resident_of(inputs[number]) for number in self._resident}
         stream = self._stream_of(residents)
@@ -78,7 +76,6 @@ class Compiled:
                 executable, sized = self._prepared(stream, inputs, residents)
                 call = Call(executable, sized, inputs, residents)
         except Untranslatable as refusal:
-            self._refusal = None if refusal.reason else refusal.with_traceback(None)
             return self._unplanned(refusal, args)
         fallbacks.report(executable.translation.fallbacks, self._warned, self._options.strict)
         if record := fallbacks.RECORD.get():
@@ -119,11 +116,20 @@ class Compiled:
         plans = self._plans.setdefault(kind, [])
         found = ((each, sized) for each in plans if (sized := each.sized(offsets, bound)))
         if not (prepared := next(found, None)):
+            refusals = self._refusals.setdefault(kind, [])
+            for guarded, operation, reason in refusals:
+                if guarded.admit(offsets, bound) is not None:
+                    raise Untranslatable(operation, reason)
             oddities = {number: Oddity(number, False, 1) for number in residents} | dict(kinds)
             target = target._replace(fuse=self._options.fuse, generic=self._eager)
             given = dict(zip(self._nodes, inputs, strict=True))
             with _planning:
-                translation = Translation(self._graph, given, oddities, bound, target)
+                try:
+                    translation = Translation(self._graph, given, oddities, bound, target)
+                except Untranslatable as refusal:
+                    assert refusal.symbols
+                    refusals.append((refusal.symbols, refusal.operation, refusal.reason))
+                    raise
                 plans.insert(0, Executable(translation, stream, self._resident_type))
             sized = plans[0].sized(offsets, bound)
             assert sized

@@ -68,11 +68,9 @@ class Executable:
             if (storage := _storage(node)) in plan.bound
         ]
 
-    def sized(self, numbers: Mapping[str, float], bound: symbols.Bound) -> Sized | None:
+    def sized(self, offsets: Mapping[str, int], bound: symbols.Bound) -> Sized | None:
         """None if the plan does not serve these sizes."""
-        expressions = self.translation.symbols.expressions.items()
-        derived = {name: symbols.work_out(each, bound) for name, each in expressions}
-        if (values := self.plan.sizes.admit({**numbers, **derived})) is None:
+        if (values := self.translation.symbols.admit(offsets, bound)) is None:
             return None
         measures = self.plan.measure(values)
         table = Resident(self.stream, measures.table.nbytes)

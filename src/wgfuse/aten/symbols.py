@@ -13,7 +13,7 @@ from wgfuse.compiler.ir.nodes import INT_MAX
 from wgfuse.tensors import indices, scalars
 from wgfuse.tensors.dtypes import FLOAT32, TOO_WIDE, NoKernel
 from wgfuse.tensors.indices import Index, Shape
-from wgfuse.tensors.sizes import Sizes
+from wgfuse.tensors.sizes import Sizes, Values
 
 SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
 Bound = Mapping[Any, Any]  # SymPy's symbols, with their values in one call.
@@ -52,10 +52,15 @@ class Symbols:
     """Anything but a product is a symbol of its own, so that every size divides neatly."""
 
     def __init__(self, sizes: Sizes, bound: Bound) -> None:
-        self.expressions: dict[str, Any] = {}
+        self._expressions: dict[str, Any] = {}
         self._sizes = sizes
         self._bound = bound
         self._known: dict[Any, Index] = {}
+
+    def admit(self, offsets: Mapping[str, int], bound: Bound) -> Values | None:
+        """Their values for another call, if it passes the guards."""
+        derived = {name: work_out(each, bound) for name, each in self._expressions.items()}
+        return self._sizes.admit({**offsets, **derived})
 
     def index(self, size: Any) -> Index:
         return size if isinstance(size, int) else self._index(size.node.expr)
@@ -73,7 +78,7 @@ class Symbols:
         expression = value.node.expr
         if isinstance(value, torch.SymBool):
             return bool(self._sizes.fixed(self._opaque(expression)))
-        bits = self._sizes.real(self._name(expression), work_out(expression, self._bound))
+        bits = self._sizes.real(*self._named(expression))
         return scalars.make("bits", FLOAT32, bits)
 
     def _index(self, expression: Any) -> Index:
@@ -90,8 +95,11 @@ class Symbols:
         return self._known[expression]
 
     def _opaque(self, expression: Any) -> Index:
-        return self._sizes.integer(self._name(expression), int(work_out(expression, self._bound)))
+        name, value = self._named(expression)
+        return self._sizes.integer(name, int(value))
 
-    def _name(self, expression: Any) -> str:
-        self.expressions[str(expression)] = expression
-        return str(expression)
+    def _named(self, expression: Any) -> tuple[str, Any]:
+        """Its name, and its value in this call. One that has no value is not noted."""
+        value = work_out(expression, self._bound)
+        self._expressions[str(expression)] = expression
+        return str(expression), value

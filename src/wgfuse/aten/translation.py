@@ -27,10 +27,10 @@ _STRIDED = {aten.as_strided_copy.default, aten.as_strided_scatter.default}
 
 
 class Untranslatable(Exception):
-    """No plan can hold this graph. A `reason` is one that another call may not have."""
+    """No plan can hold this call, nor any other that passes the guards of `symbols`."""
 
-    def __init__(self, operation: str, reason: str = "") -> None:
-        self.operation, self.reason = operation, reason
+    def __init__(self, operation: str, reason: str, symbols: Symbols | None = None) -> None:
+        self.operation, self.reason, self.symbols = operation, reason, symbols
 
 
 class Oddity(NamedTuple):
@@ -127,7 +127,7 @@ class Translation:
                     self.outputs = list(map(self._output, node.args[0]))
         except (symbols.Unbound, NoKernel) as refusal:
             operation = name_of(node.target) if node and node.op == "call_function" else "a tensor"
-            raise Untranslatable(operation, str(refusal)) from None
+            raise Untranslatable(operation, str(refusal), self.symbols) from None
 
     def _layout(self, example: Any) -> Base:
         if example.layout != torch.strided or is_marked(example):

@@ -34,7 +34,7 @@ class Plan:
         self._holds = memory.share_temporaries(graph, jobs)
         self._table = Table(graph.target.generic)
         self._page_words = graph.target.page_words
-        self.sizes, self.generic = graph.sizes, graph.target.generic
+        self.generic = graph.target.generic
         self.steps = [
             job if isinstance(job, HostCall) else emit(job, graph, self._table) for job in jobs
         ]

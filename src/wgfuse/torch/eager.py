@@ -86,8 +86,7 @@ def _compile(op: Any, functional: Any, args: Any, kwargs: Any) -> Callable[[list
 
 
 def _no_plan(refusal: Untranslatable, _: object) -> None:
-    """A graph keeps its refusal. To raise that one would keep each call's tensors with it."""
-    raise Untranslatable(refusal.operation, refusal.reason)
+    raise refusal
 
 
 def _check_devices(op: Any, args: Any, kwargs: Any) -> None:
