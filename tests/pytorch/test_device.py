@@ -123,6 +123,8 @@ def test_what_has_no_kernel_warns_once_or_raises(function, name):
         (lambda x: x[:1].expand(2, 3).add_(1), "more than one element"),
         (lambda x: x.as_strided([9], [1]), "out of bounds"),
         (lambda x: x[:0].max(), "no maximum of no elements"),
+        (lambda x: x[:0].min(0), "no minimum of no elements"),
+        (lambda x: nn.AdaptiveAvgPool1d(2)(x[:, :0]), "needs an element along each axis"),
         (lambda x: x.long().softmax(0), "softmax"),
         (lambda x: x.numpy(), r"Use Tensor\.cpu"),
         (lambda x: x.to("webgpu:1"), 'There is no "webgpu:1"'),

@@ -188,9 +188,10 @@ def test_reductions(either_tuning, name, data, shape):
 
 @pytest.mark.parametrize("name", ["max", "min", "argmax", "argmin", "cumsum"])
 @examples(4, 60)
-@given(st.data(), shapes(sizes=filled), st.sampled_from(NUMBERS))
+@given(st.data(), shapes(), st.sampled_from(NUMBERS))
 def test_extremes_and_running_totals(either_tuning, name, data, shape, dtype):
     x, dim = data.draw(tensors(shape, dtype, special=name != "cumsum")), axis_of(data, shape)
+    assume(name == "cumsum" or not shape or shape[dim])
 
     def function(x):
         return getattr(torch, name)(x, dim)
@@ -226,7 +227,7 @@ def test_reductions_that_are_too_long_for_one_workgroup(either_tuning):
     ],
 )
 @few
-@given(st.data(), sizes, filled, filled, st.sampled_from(FLOATS))
+@given(st.data(), sizes, filled, sizes, st.sampled_from(FLOATS))
 def test_softmax_and_norms(either_tuning, function, data, batch, channels, length, dtype):
     x = data.draw(tensors((batch, 2 * channels + 2, length), dtype))
     check_eager(function, x, data.draw(tensors(x.shape[1:2], dtype)), oracle=widened(function))
@@ -285,7 +286,8 @@ def test_pooling(kind, data, rank, rounds_up, counts_padding):
     def each(*choices):
         return [data.draw(st.sampled_from(choices)) for _ in range(rank)]
 
-    x = data.draw(tensors((2, 3, *each(7, 5, 8)), special="max" in kind))
+    batch = data.draw(st.sampled_from([2, 1, 0]))
+    x = data.draw(tensors((batch, 3, *each(7, 5, 8)), special="max" in kind))
     settings = {"return_indices": True} if "max" in kind else {}
     if "adaptive" not in kind:
         settings |= {"stride": each(2, 1, 3), "padding": each(1, 0), "ceil_mode": rounds_up}
@@ -373,7 +375,7 @@ def test_concatenation(data, shape, lengths):
     ],
 )
 @few
-@given(st.data(), sizes, filled, st.sampled_from(EVERY))
+@given(st.data(), sizes, sizes, st.sampled_from(EVERY))
 def test_rearranging(function, data, rows, columns, dtype):
     check_eager(function, data.draw(tensors((rows, columns + 1), dtype)))
 
@@ -396,6 +398,22 @@ def test_views_inside_a_graph(data, shape, dtype, start, step):
 
     x = data.draw(tensors(shape, dtype))
     assert_close(compiled(function)(x), function(x))
+
+
+@pytest.mark.parametrize("shape", [(0, 4, 3), (2, 0, 3), (2, 4, 0)])
+def test_each_axis_may_be_empty(shape):
+    """A few random examples seldom have an empty axis."""
+
+    def function(x):
+        none, dim = x.new_zeros(0, dtype=torch.long), shape.index(0)
+        return (
+            (x.sum(dim), x.mean(dim), x.prod(dim), x.any(dim), x.logsumexp(dim), x.cumsum(dim)),
+            (x.softmax(dim), F.layer_norm(x, shape[1:]), F.group_norm(x, 2), x.max(dim - 1)),
+            (x @ x.mT, x.mT @ x, x[none], x.index_add(dim, none, x), x.roll(1, dim)),
+            (F.pad(x, [1] * 6, value=2), torch.cat([x, x.sum(dim, keepdim=True)], dim)),
+        )
+
+    check_eager(function, torch.ones(shape))
 
 
 def test_pooling_and_attention_of_nothing():

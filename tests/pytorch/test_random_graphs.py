@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from support.effort import THOROUGH, examples, rarely
 from support.tensors import assert_close, compiled, moved, planning, tensors
@@ -36,7 +36,7 @@ STEPS = [
 ]
 numbers = st.integers(0, 20)
 recipes = st.lists(st.tuples(st.sampled_from(STEPS), numbers, numbers), min_size=3, max_size=8)
-shapes = st.tuples(st.sampled_from([6, 2, 3, 17]), st.sampled_from([8, 2, 5, 36]))
+shapes = st.tuples(st.sampled_from([6, 2, 3, 17, 0]), st.sampled_from([8, 2, 5, 36, 0]))
 
 
 def function_for(recipe):
@@ -59,7 +59,11 @@ def test_random_graphs(data, recipe, hardware, dynamic, stays):
         given = [data.draw(tensors(shape)) / 2 for _ in range(2)]
         exact = moved(given, lambda x: x.double())
         given = moved(given) if stays else given
-        expected = function(*exact)
+        try:
+            expected = function(*exact)
+        except (RuntimeError, IndexError):
+            assume(0 not in shape)  # PyTorch refuses some steps for an empty matrix.
+            raise
         with planning(hardware=hardware, bindings=8):
             found = ours(*given)
         for a, b in zip([*found, *given], [*expected, *exact], strict=True):

@@ -33,6 +33,11 @@ def _gathered(cx: Context, x: Node, dims: Dims) -> Node:
     return cx.graph.view(shape, element)
 
 
+def _require_terms(operation: str, rows: Node) -> None:
+    if rows.shape[-1] == 0 and operation in ("maximum", "minimum"):
+        raise RuntimeError(f"There is no {operation} of no elements.")
+
+
 def _total(cx: Context, operation: str, rows: Node, dtype: DType) -> Node:
     *shape, length = rows.shape
     return reducing.reduce(cx.graph, operation, shape, length, dtype, lambda at, k: rows[*at, k])
@@ -48,9 +53,7 @@ def _shaped(cx: Context, node: Node, which: int = 0) -> Node:
 def _reduce(
     operation: str, cx: Context, x: Node, dim: Dims = None, keepdim: bool = False, **_: object
 ) -> Node:
-    rows = _gathered(cx, x, dim)
-    if rows.shape[-1] == 0 and operation in ("maximum", "minimum"):
-        raise RuntimeError(f"There is no {operation} of no elements.")
+    _require_terms(operation, rows := _gathered(cx, x, dim))
     return _shaped(cx, _total(cx, operation, rows, cx.dtype))
 
 
@@ -85,10 +88,8 @@ def _moments(cx: Context, rows: Node, correction: Number) -> tuple[Node, Node]:
         deviation = apply("sub", cast(rows[*at, k], FLOAT32), mean[at])
         return apply("mul", deviation, deviation)
 
-    squares, count = (
-        reducing.reduce(cx.graph, "add", shape, length, FLOAT32, square),
-        number(length),
-    )
+    squares = reducing.reduce(cx.graph, "add", shape, length, FLOAT32, square)
+    count = number(length)
     if correction != 0:
         count = apply("maximum", apply("sub", count, number(correction)), number(0))
     return cx.graph.map(shape, lambda at: apply("divide", squares[at], count)), mean
@@ -115,6 +116,8 @@ def _group_norm(
     eps: float,
 ) -> list[Node]:
     """PyTorch's own decomposition hides the rows, and would take three kernels."""
+    if x.count == 0:
+        return [cx.view(lambda at: number(0), which) for which in range(len(cx.results))]
     shape = batch, groups, channels // groups * pixels
     rows = cx.graph.view(shape, lambda at: x[reshaped(at, shape, x.shape)])
     variance, mean = _moments(cx, rows, 0)
@@ -136,7 +139,7 @@ def _group_norm(
 
 def _extreme(operation: str, wanted: slice) -> Callable[..., list[Node]]:
     def lower(cx: Context, x: Node, dim: int | None = None, keepdim: bool = False) -> list[Node]:
-        rows = _gathered(cx, x, dim)
+        _require_terms(operation, rows := _gathered(cx, x, dim))
         for source in rows.sources:  # Both passes must see the same bits.
             source.keep = True
         found = reducing.first_extreme(cx.graph, operation, rows)

@@ -118,6 +118,8 @@ def _spans(cx: Context, x: Node, at: Shape) -> list[tuple[Index, Index]]:
 
 def _adaptive(cx: Context, x: Node, rank: int) -> _Windows:
     sizes = list(zip(x.shape[-rank:], cx.shape[-rank:], strict=True))
+    if x.count == 0:
+        raise RuntimeError("Adaptive pooling needs an element along each axis that it pools.")
     if not all(cx.graph.sizes.at_most((old + 1) * (new + 1), INT_MAX) for old, new in sizes):
         raise NoKernel("so long an axis")
     longest = [old // new + 2 * (old % new != 0) for old, new in sizes]
