@@ -74,6 +74,16 @@ def test_the_report_and_fusion_off():
     assert_close(compiled(model, fuse=False)(x), model(x))
 
 
+def test_the_report_owns_up_to_what_never_reached_a_kernel():
+    layer, x = nn.LSTM(2, 2), torch.ones(3, 2)
+    for _ in range(2):
+        assert "CPU: what PyTorch runs outside its graphs" in str(explain(layer, x))
+    report = explain(lambda i: i + 2**40, x.long())
+    assert str(report) == "0 dispatches, from 1 graph\nLeft to the CPU: aten.add"
+    with pytest.raises(UnsupportedOperation, match="needs the CPU"):
+        report.programs()
+
+
 def test_explain_can_be_asked_more_often_than_dynamo_recompiles():
     assert [explain(torch.neg, torch.ones(n)).dispatches for n in range(2, 12)] == [1] * 10
 

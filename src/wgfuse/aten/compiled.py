@@ -70,15 +70,17 @@ class Compiled:
     def __call__(self, args: Sequence[Any]) -> Any:
         inputs = [*args, *self._constants]
         residents = {number: resident_of(inputs[number]) for number in self._resident}
-        stream = self._stream_of(residents)
+        stream, record = self._stream_of(residents), fallbacks.RECORD.get()
         try:
             with stream.lock:
                 executable, sized = self._prepared(stream, inputs, residents)
                 call = Call(executable, sized, inputs, residents)
         except Untranslatable as refusal:
+            if record and not self._eager:
+                record.programs.append(fallbacks.refuse_program)
             return self._unplanned(refusal, args)
         fallbacks.report(executable.translation.fallbacks, self._warned, self._options.strict)
-        if record := fallbacks.RECORD.get():
+        if record:
             record.launches += executable.plan.launches
             if not self._eager:
                 record.programs.append(functools.partial(executable.program, sized, inputs))

@@ -11,7 +11,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
 from wgfuse.aten import mirrors, resident, symbols
-from wgfuse.aten.fallbacks import for_cpu
+from wgfuse.aten.fallbacks import for_cpu, refuse_program
 from wgfuse.aten.resident import Resident
 from wgfuse.aten.translation import Base, Output, Translation, Untranslatable
 from wgfuse.core.errors import UnsupportedOperation
@@ -80,7 +80,7 @@ class Executable:
 
     def program(self, sized: Sized, inputs: Sequence[Any]) -> Program:
         if self.tasks:
-            raise UnsupportedOperation("A graph that needs the CPU cannot be one `Program`.")
+            refuse_program()
         tensors = {storage: inputs[number] for number, storage in self.read_inputs}
 
         def data(storage: Storage) -> Words:

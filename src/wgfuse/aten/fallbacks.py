@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -41,6 +41,10 @@ def report(
         elif name not in warned:
             warn(f"{problem}, so {what} runs on the CPU.")
             warned.add(name)
+
+
+def refuse_program() -> NoReturn:
+    raise UnsupportedOperation("A graph that needs the CPU cannot be one `Program`.")
 
 
 def for_cpu(argument: Any) -> Any:

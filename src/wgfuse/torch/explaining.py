@@ -8,10 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch._dynamo.utils import counters
 
 from wgfuse.aten.backend import compile_graph
 from wgfuse.aten.fallbacks import RECORD, Record
 from wgfuse.core.program import Program
+
+_OUTSIDE = 'what PyTorch runs outside its graphs, unless that is on "webgpu"'
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Explanation:
     fallbacks: list[str]  # The operations that were left to the CPU.
     graphs: int  # More than one if Dynamo had to break the model up.
     _record: Record = field(repr=False, compare=False)
+    _broken: bool = field(default=False, repr=False, compare=False)  # Dynamo left something out.
 
     @property
     def dispatches(self) -> int:
@@ -45,7 +49,8 @@ class Explanation:
             f"{_count(self.dispatches, 'dispatch', 'es')}, from {_count(self.graphs, 'graph', 's')}"
         ]
         lines += [f"{count:6} × {operations}" for operations, count in counts.most_common()]
-        return "\n".join([*lines, f"Left to the CPU: {', '.join(self.fallbacks) or 'nothing'}"])
+        left = [*self.fallbacks, *[_OUTSIDE] * self._broken]
+        return "\n".join([*lines, f"Left to the CPU: {', '.join(left) or 'nothing'}"])
 
 
 def _count(number: int, noun: str, ending: str) -> str:
@@ -69,11 +74,12 @@ def explain(
 
     # Dynamo compiles a piece of code only a few times, and none of the user's turns is spent here.
     call.__code__ = call.__code__.replace()
-    token = RECORD.set(record := Record())
+    token, breaks = RECORD.set(record := Record()), counters["graph_break"].total()
     try:
         with torch.no_grad():
             torch.compile(call, backend=compile_graph, dynamic=False, options=options)()
     finally:
         RECORD.reset(token)
     operations = [launch.operations for launch in record.launches]
-    return Explanation(operations, list(record.fallbacks), len(record.programs), record)
+    broken = counters["graph_break"].total() > breaks
+    return Explanation(operations, list(record.fallbacks), len(record.programs), record, broken)
