@@ -87,7 +87,7 @@ class Executable:
             tensor = tensors[storage]
             there = resident.is_resident(tensor)
             held = resident.resident_of(tensor) if there else mirrors.upload(self.stream, tensor)
-            return held.read(0, -(-held.nbytes // 4) * 4).view(np.uint32)
+            return held.read(0, 4 * held.words).view(np.uint32)
 
         return self.plan.program(sized.values, data)
 
@@ -187,7 +187,7 @@ class Call:
     def _fetch(self, storages: Sequence[Storage]) -> list[Any]:
         """As storages on the CPU, in one wait."""
         held = [self._held[storage] for storage in storages]
-        found = self._it.stream.read([(it.allocation, 0, -(-it.nbytes // 4)) for it in held])
+        found = self._it.stream.read([(it.allocation, 0, it.words) for it in held])
         return [
             resident.host_storage(words.view(np.uint8)[: each.nbytes])
             for words, each in zip(found, held, strict=True)

@@ -49,12 +49,8 @@ def _multi_head_attention(
 
 
 def _encoder_layer(x: Any, width: int, heads: int, *rest: Any) -> Any:
-    projections, (gelu, norm_first, eps), norms, linears = (
-        rest[:4],
-        rest[4:7],
-        rest[7:11],
-        rest[11:15],
-    )
+    projections, (gelu, norm_first, eps) = rest[:4], rest[4:7]
+    norms, linears = rest[7:11], rest[11:15]
     mask, mask_type = (*rest[15:], None, None)[:2]
 
     def attend(h: Any) -> Any:
@@ -80,9 +76,8 @@ def _lstm_cell(
     inputs: Any, hidden: Any, cell: Any, input_bias: Any = None, hidden_bias: Any = None
 ) -> tuple[Any, Any, Any]:
     """The last result of a cell is a workspace for gradients."""
-    admit, keep, new, emit = (_biased(inputs, input_bias) + _biased(hidden, hidden_bias)).chunk(
-        4, 1
-    )
+    gates = _biased(inputs, input_bias) + _biased(hidden, hidden_bias)
+    admit, keep, new, emit = gates.chunk(4, 1)
     cell = keep.sigmoid() * cell + admit.sigmoid() * new.tanh()
     return emit.sigmoid() * cell.tanh(), cell, cell.new_empty(0)
 

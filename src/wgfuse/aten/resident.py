@@ -35,13 +35,14 @@ Bytes = NDArray[np.uint8]
 
 
 class Resident:
-    __slots__ = "allocation", "nbytes", "stream", "wide"
+    __slots__ = "allocation", "nbytes", "stream", "wide", "words"
 
     def __init__(self, stream: Stream, nbytes: int) -> None:
         self.stream = stream
         self.nbytes = nbytes
+        self.words = -(-nbytes // 4)
         with stream.lock:
-            self.allocation: Allocation = stream.pool.take(-(-nbytes // 4))
+            self.allocation: Allocation = stream.pool.take(self.words)
         self.wide = False  # Whether it may hold an int64 that does not fit in 32 bits.
 
     def check(self) -> None:
@@ -109,7 +110,7 @@ def _cloned(resident: Resident) -> Any:
 
 def copy_start(source: Resident, target: Resident) -> None:
     source.check()
-    source.stream.copy(source.allocation, target.allocation, -(-source.nbytes // 4))
+    source.stream.copy(source.allocation, target.allocation, source.words)
     target.wide = source.wide
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from wgfuse.compiler.ir.nodes import INT_MAX, INT_MIN
 from wgfuse.tensors import indices, scalars
-from wgfuse.tensors.dtypes import BOOL, FLOAT32, DType
+from wgfuse.tensors.dtypes import BOOL, FLOAT32, INT64, DType
 from wgfuse.tensors.graph import Graph, Node, Product, Reduction, counters
 from wgfuse.tensors.indices import Index, Shape, clamp, rounded_up, variable
 from wgfuse.tensors.scalars import Scalar, apply, below, cast, constant, select
@@ -120,4 +120,4 @@ def first_extreme(graph: Graph, operation: str, node: Node) -> tuple[Node, Node]
         found = apply("or", found, apply("isnan", value)) if best.dtype.floating else found
         return select(found, scalars.number(k), scalars.number(length))
 
-    return best, reduce(graph, "minimum", shape, length, scalars.number(0).dtype, place)
+    return best, reduce(graph, "minimum", shape, length, INT64, place)

@@ -74,13 +74,10 @@ def _compile(op: Any, functional: Any, args: Any, kwargs: Any) -> Callable[[list
         graph, result = trace(op, functional, args, kwargs)
     except (RuntimeError, IndexError, ValueError, TypeError, AssertionError):
         return None
-    compiled, structure = (
-        Compiled(graph, _no_plan, Options(), _warned, eager=True),
-        tree_structure(result),
-    )
+    compiled = Compiled(graph, _no_plan, Options(), _warned, eager=True)
     if op is not functional:
         return compiled
-    if structure.is_leaf():
+    if (structure := tree_structure(result)).is_leaf():
         return lambda tensors: compiled(tensors)[0]
     return lambda tensors: tree_unflatten(compiled(tensors), structure)
 

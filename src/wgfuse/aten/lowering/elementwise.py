@@ -99,27 +99,12 @@ def _relu(x: Scalar) -> Scalar:
     return select(_apply("lt", x, zero), zero, x)
 
 
-_SAME_NAME = [
-    *(
-        "neg",
-        "abs",
-        "mul",
-        "sqrt",
-        "rsqrt",
-        "exp",
-        "exp2",
-        "expm1",
-        "log",
-        "log2",
-        "log10",
-        "log1p",
-    ),
-    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh"),
-    *("atanh", "atan2", "hypot", "copysign", "erf", "erfc", "lgamma", "sigmoid", "maximum"),
-    *("minimum", "remainder", "fmod"),
-]
+_SAME_NAME = """
+neg abs mul sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh
+asinh acosh atanh atan2 hypot copysign erf erfc lgamma sigmoid maximum minimum remainder fmod
+"""
 _ARITHMETIC: dict[str, Callable[..., Scalar]] = {
-    **{name: functools.partial(_apply, name) for name in _SAME_NAME},
+    **{name: functools.partial(_apply, name) for name in _SAME_NAME.split()},
     **{f"bitwise_{op}": functools.partial(_apply, op) for op in ("and", "or", "xor", "not")},
     **dict.fromkeys(["bitwise_left_shift", "__lshift__"], functools.partial(_apply, "shift_left")),
     **dict.fromkeys(
