@@ -139,6 +139,6 @@ def test_the_manuals_examples(blocks, tmp_path, capsys):
     code = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     (tmp_path / "example.py").write_text("".join(code[number] for number in blocks))
     torch.compiler.reset()
-    runpy.run_path(str(tmp_path / "example.py"), {"wgfuse": wgfuse})
+    runpy.run_path(str(tmp_path / "example.py"))
     shown = re.search(r"```text\n(.*?)```", manual, re.DOTALL)[1]
     assert (shown if 2 in blocks else "France is Paris") in capsys.readouterr().out
