@@ -74,6 +74,16 @@ def test_the_report_and_fusion_off():
     assert_close(compiled(model, fuse=False)(x), model(x))
 
 
+def test_the_report_owns_up_to_what_never_reached_a_kernel():
+    layer, x = nn.LSTM(2, 2), torch.ones(3, 2)
+    for _ in range(2):
+        assert "CPU: what PyTorch runs outside its graphs" in str(explain(layer, x))
+    report = explain(lambda i: i + 2**40, x.long())
+    assert str(report) == "0 dispatches, from 1 graph\nLeft to the CPU: aten.add"
+    with pytest.raises(UnsupportedOperation, match="needs the CPU"):
+        report.programs()
+
+
 def test_explain_can_be_asked_more_often_than_dynamo_recompiles():
     assert [explain(torch.neg, torch.ones(n)).dispatches for n in range(2, 12)] == [1] * 10
 
@@ -151,9 +161,15 @@ def test_intermediate_buffers_are_shared_and_memory_stays_flat():
     assert reserved[-1] == reserved[2]
 
 
-def test_one_plan_serves_many_shapes(monkeypatch):
-    plans, translate = [], graphs.Translation
-    monkeypatch.setattr(graphs, "Translation", lambda *it: plans.append(it) or translate(*it))
+@pytest.fixture
+def plans(monkeypatch):
+    """An item for each time that a graph is translated."""
+    made, translate = [], graphs.Translation
+    monkeypatch.setattr(graphs, "Translation", lambda *it: made.append(it) or translate(*it))
+    return made
+
+
+def test_one_plan_serves_many_shapes(plans):
     model = Gated()
     ours = compiled(model)
     with planning(hardware=False):
@@ -161,6 +177,16 @@ def test_one_plan_serves_many_shapes(monkeypatch):
             x = torch.randn(tokens, 16)
             assert_close(ours(x), model(x))
     assert len(plans) == 5  # The first, tiles, a few rows, and PyTorch's own for one and for none.
+
+
+def test_a_refusal_is_kept_for_the_calls_that_it_holds_for(plans):
+    ours, x = compiled(lambda x, n: x + n, dynamic=True, strict=False), torch.arange(3)
+    with pytest.warns(wgfuse.WgfuseWarning, match="beyond 32 bits"):
+        for n in 2**40, 2**40, 2**41, 5, 2**42, 6:
+            before = streams.current().dispatches
+            assert_close(ours(x, n), x + n)
+            assert streams.current().dispatches - before == (n < 2**31)
+    assert len(plans) == 2
 
 
 @pytest.mark.parametrize("scale", [float, int, np.float64])

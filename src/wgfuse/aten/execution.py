@@ -11,7 +11,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
 from wgfuse.aten import mirrors, resident, symbols
-from wgfuse.aten.fallbacks import for_cpu
+from wgfuse.aten.fallbacks import for_cpu, refuse_program
 from wgfuse.aten.resident import Resident
 from wgfuse.aten.translation import Base, Output, Translation, Untranslatable
 from wgfuse.core.errors import UnsupportedOperation
@@ -68,11 +68,9 @@ class Executable:
             if (storage := _storage(node)) in plan.bound
         ]
 
-    def sized(self, numbers: Mapping[str, float], bound: symbols.Bound) -> Sized | None:
+    def sized(self, offsets: Mapping[str, int], bound: symbols.Bound) -> Sized | None:
         """None if the plan does not serve these sizes."""
-        expressions = self.translation.symbols.expressions.items()
-        derived = {name: symbols.work_out(each, bound) for name, each in expressions}
-        if (values := self.plan.sizes.admit({**numbers, **derived})) is None:
+        if (values := self.translation.symbols.admit(offsets, bound)) is None:
             return None
         measures = self.plan.measure(values)
         table = Resident(self.stream, measures.table.nbytes)
@@ -82,14 +80,14 @@ class Executable:
 
     def program(self, sized: Sized, inputs: Sequence[Any]) -> Program:
         if self.tasks:
-            raise UnsupportedOperation("A graph that needs the CPU cannot be one `Program`.")
+            refuse_program()
         tensors = {storage: inputs[number] for number, storage in self.read_inputs}
 
         def data(storage: Storage) -> Words:
             tensor = tensors[storage]
             there = resident.is_resident(tensor)
             held = resident.resident_of(tensor) if there else mirrors.upload(self.stream, tensor)
-            return held.read(0, -(-held.nbytes // 4) * 4).view(np.uint32)
+            return held.read(0, 4 * held.words).view(np.uint32)
 
         return self.plan.program(sized.values, data)
 
@@ -189,7 +187,7 @@ class Call:
     def _fetch(self, storages: Sequence[Storage]) -> list[Any]:
         """As storages on the CPU, in one wait."""
         held = [self._held[storage] for storage in storages]
-        found = self._it.stream.read([(it.allocation, 0, -(-it.nbytes // 4)) for it in held])
+        found = self._it.stream.read([(it.allocation, 0, it.words) for it in held])
         return [
             resident.host_storage(words.view(np.uint8)[: each.nbytes])
             for words, each in zip(found, held, strict=True)
