@@ -60,7 +60,7 @@ def test_a_flattened_loop_reports_its_progress_and_its_faults(real):
         wgfuse.fuse(flights).map(range(64), 40, RNG, device=real)
 
 
-def test_rows_that_stay_in_step_are_left_as_they_are():
+def test_what_would_gain_nothing_is_left_as_it_is():
     def even(x, limit, rng):
         for i in range(limit):
             k = 1
@@ -73,6 +73,10 @@ def test_rows_that_stay_in_step_are_left_as_they_are():
             x += rng.normal()
         return x
 
+    def sampled(x, rng):
+        return sum(rng.gamma(x) for _ in range(1000))
+
+    assert "waiting" not in source_of(sampled, [0.0], RNG)
     for source in source_of(even, [0.0], 9, RNG), source_of(absorbed, [0.0], RNG):
         assert "waiting" not in source and "var block =" not in source
     assert "var block =" in source_of(flights, range(8), 40, RNG)

@@ -12,6 +12,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from wgfuse.compiler.frontend.host import Host
+from wgfuse.compiler.frontend.source import is_generator
 from wgfuse.compiler.frontend.state import Facts, State
 from wgfuse.compiler.frontend.values import (
     Access,
@@ -88,6 +89,11 @@ class Frame:
         """Whether this is wgfuse's own code, which messages leave out."""
         module = self.scope.host.__module__ or ""
         return module.startswith("wgfuse.") and not module.startswith("wgfuse.workloads.")
+
+    @property
+    def yields(self) -> bool:
+        node = self.scope.node
+        return isinstance(node, ast.FunctionDef) and is_generator(node)
 
     def locate(self) -> Location:
         name = getattr(self.scope.node, "name", self.scope.host.__name__)

@@ -225,7 +225,8 @@ def loop(
         assumed = after if runs else assumed | after
     cx.block += before.block
     if count is None:
-        cx.emit(ir.Loop(block))
+        frame = cx.frames[-1]  # A generator's loop runs its caller's code too.
+        cx.emit(ir.Loop(block, brief=frame.internal and not frame.yields))
         raise Diverted
     assert isinstance(index.operand, ir.Value)
     cx.emit(ir.For(index.operand, scalars.operand(cx, count, ir.I32), block))

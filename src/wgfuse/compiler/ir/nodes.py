@@ -172,6 +172,7 @@ class Loop:
     """Runs `body` until something leaves it."""
 
     body: list[Statement]
+    brief: bool = False  # It is the library's own, such as a sampler's, and makes few passes.
     # If it was a `For`, how far it has got and how far it will go. Only the last passes set these.
     counter: Local | None = None
     count: Operand = ZERO

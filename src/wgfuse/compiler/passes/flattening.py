@@ -20,6 +20,7 @@ Each thread does what it did, in the same order.
 from __future__ import annotations
 
 import dataclasses
+from typing import TypeGuard
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.divergence import divergent
@@ -43,9 +44,11 @@ def flatten_loops(kernel: ir.Kernel, max_depth: int) -> None:
 
 
 def _has_nested_while(block: Code) -> bool:
-    return any(
-        isinstance(each, ir.Loop) for loop in outermost_loops(block) for each in ir.walk(loop.body)
-    )
+    return any(_may_be_long(each) for loop in outermost_loops(block) for each in ir.walk(loop.body))
+
+
+def _may_be_long(loop: Statement) -> TypeGuard[ir.Loop]:
+    return isinstance(loop, ir.Loop) and not loop.brief and not ir.diverts(loop.body)
 
 
 def _depth(block: Code) -> int:
@@ -66,8 +69,7 @@ def _visit(block: Code, after: Live, after_loop: Live, uneven: set[object]) -> N
         if sought and isinstance(loop := code[0], AnyLoop):
             _visit(loop.body, before, live, uneven)
             loops = outermost_loops(loop.body)
-            inner = [each for each in loops if isinstance(each, ir.Loop) and each in uneven]
-            if inner := [each for each in inner if not ir.diverts(each.body)]:
+            if inner := [each for each in loops if _may_be_long(each) and each in uneven]:
                 code = _Flattener(loop, inner).run(live)
                 uneven.add(code[-1])
         elif sought:
@@ -117,9 +119,8 @@ class _Flattener:
         head.append(ir.Load(outer.index, counter))
         head.append(ir.If(append(head, "le", outer.count, outer.index), [ir.Break()]))
         following = append(outer.body, "add", outer.index, ir.const(I32, 1))
-        return ir.Loop(
-            [*outer.body, ir.Store(counter, ZERO, following)], counter, outer.count
-        ), head
+        outer.body.append(ir.Store(counter, ZERO, following))
+        return ir.Loop(outer.body, counter=counter, count=outer.count), head
 
     def _holds_inner(self, statement: Statement) -> bool:
         return any(each in self._inner for each in outermost_loops([statement]))

@@ -204,10 +204,10 @@ class _Simplifier:
                     self._if(statement)
                 case ir.For():
                     self._for(statement)
-                case ir.Loop(body):
+                case ir.Loop(body, brief):
                     with self._nested(repeats=body) as inner:
                         self._statements(body)
-                    self._out.append(ir.Loop(inner))
+                    self._out.append(ir.Loop(inner, brief))
                 case ir.Block():
                     self._block(statement)
 
