@@ -165,3 +165,10 @@ def test_the_bar_counts_and_takes_its_label_literally(capfd):
         raise KeyboardInterrupt
     err = capfd.readouterr().err
     assert "[/a]" in err and "3.0/4.0 MB" in err
+
+
+@pytest.mark.parametrize(("size", "shown"), [(861, False), (4_000_000, True)])
+def test_a_download_of_unknown_size_has_a_bar_only_if_it_is_large(capfd, size, shown):
+    with download_bar.download_bar("org/tiny", 0, True) as bar:
+        bar(total=size).update(size)
+    assert bool(capfd.readouterr().err) == shown
