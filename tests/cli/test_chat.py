@@ -66,6 +66,11 @@ def test_mistakes(folder, flags, message):
     assert message in error_of("chat", folder, "--prompt", "Hi", *flags)
 
 
+@pytest.mark.parametrize("command", ["chat", "api"])
+def test_the_help_does_not_offer_the_cpu_runner(command):
+    assert "auto, gpu, or part of an adapter's name." in run(command, "--help").stdout
+
+
 def test_input_that_is_not_text(folder):
     done = run("chat", folder, "--prompt", "-", input="café".encode("latin-1"))
     assert (done.exit_code, done.stderr) == (1, "Error: Standard input is not UTF-8 text.\n")

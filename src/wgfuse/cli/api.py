@@ -5,8 +5,16 @@ from typing import Annotated
 
 import typer
 
-from wgfuse.cli.language_models import Cache, Context, ModelArgument, Quantize, Revision, load
-from wgfuse.cli.terminal import DeviceOption, notes, plain_errors
+from wgfuse.cli.language_models import (
+    Adapter,
+    Cache,
+    Context,
+    ModelArgument,
+    Quantize,
+    Revision,
+    load,
+)
+from wgfuse.cli.terminal import notes, plain_errors
 from wgfuse.core.extras import require
 
 
@@ -23,7 +31,7 @@ def api(
     cache: Cache = "f16",
     context: Context = None,
     revision: Revision = None,
-    device: DeviceOption = None,
+    device: Adapter = None,
 ) -> None:
     """Serve a language model to clients of OpenAI's API."""
     with plain_errors():

@@ -11,6 +11,7 @@ import typer
 from wgfuse.cli.conversation import converse, enable_editing, piped_lines, show
 from wgfuse.cli.language_models import (
     SAMPLING,
+    Adapter,
     Cache,
     Context,
     FrequencyPenalty,
@@ -28,7 +29,6 @@ from wgfuse.cli.language_models import (
     sampling,
 )
 from wgfuse.cli.terminal import (
-    DeviceOption,
     JsonOption,
     notes,
     open_in_browser,
@@ -69,7 +69,7 @@ def chat(
     cache: Cache = "f16",
     context: Context = None,
     revision: Revision = None,
-    device: DeviceOption = None,
+    device: Adapter = None,
     as_json: JsonOption = False,
     web: Annotated[
         bool, _web("Serve a chat page, which runs the model in the tab.", "--web")

@@ -26,6 +26,9 @@ Quantize = Annotated[str | None, _loading("Convert the weights to int4 or int8."
 Cache = Annotated[str, _loading("Keep keys and values as f16 or int8.")]
 Context = Annotated[int | None, _loading("The most tokens of a prompt and reply.", "the model's")]
 Revision = Annotated[str | None, _loading("A branch, tag or commit on the Hub.", "main")]
+Adapter = Annotated[
+    str | None, _loading("auto, gpu, or part of an adapter's name.", "WGFUSE_DEVICE, else auto")
+]
 System = Annotated[str | None, _loading("A system message to start with.")]
 
 SAMPLING: tuple[str, ...] = "temperature", "top_k", "top_p", "seed"
