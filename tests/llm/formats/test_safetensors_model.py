@@ -89,6 +89,7 @@ def test_a_missing_shard_or_index(models):
         ({"temperature": 0.6, "top_k": 20}, {}),
         ({"temperature": 0.6, "repetition_penalty": 1.1}, {"repetition_penalty": 1.1}),
         ({"do_sample": True, "top_k": 0, "top_p": None}, {"temperature": 1.0}),
+        ({"do_sample": True, "top_p": 0}, {"temperature": 1.0, "top_p": 0}),
         ({"do_sample": True, "temperature": 0.6, "top_k": 20}, {"temperature": 0.6, "top_k": 20}),
     ],
 )

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from wgfuse.llm.formats.fields import Fields
+from wgfuse.llm.sampling import RANGES
 
 SETTINGS = "temperature", "top_k", "top_p", "repetition_penalty"
 
@@ -36,12 +37,9 @@ def sampling(fields: Fields, keys: Mapping[str, str] | None = None) -> dict[str,
             continue
         if name == "top_k":
             found[name] = max(fields.integer(key, least=-1), 0)
-        elif name == "temperature":
-            found[name] = round(fields.number(key, least=0, most=1e3), 6)  # It may be a float32.
         else:
-            found[name] = round(
-                fields.number(key, least=1e-6, most=1 if name == "top_p" else 1e3), 6
-            )
+            least, most = RANGES[name]
+            found[name] = round(fields.number(key, least=least, most=most), 6)  # It may be float32.
     if found.get("top_k") == 0:  # No limit.
         del found["top_k"]
     return found
