@@ -37,12 +37,10 @@ def sampling_from(options: Options, defaults: Mapping[str, float]) -> Sampling:
 
 
 def stop_strings(stop: str | Iterable[str] | None) -> Sequence[str]:
-    strings = (
-        [stop] if isinstance(stop, str) else list(stop) if isinstance(stop, Iterable) else None
-    )
     if stop is None:
         return []
-    if strings is None or not all(isinstance(each, str) for each in strings):
+    strings = list(stop) if isinstance(stop, Iterable) and not isinstance(stop, str) else [stop]
+    if not all(isinstance(each, str) for each in strings):
         raise TypeError(f"`stop` must be a string or strings, not {stop!r}. Ids go in `stop_ids`.")
     if "" in strings:
         raise ValueError("A `stop` string cannot be empty.")

@@ -20,7 +20,7 @@ from support.vocabularies import (
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from wgfuse.core.errors import ModelError
-from wgfuse.llm.text.loading import from_folder, missing_reason
+from wgfuse.llm.text.loading import absence, from_folder
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -188,7 +188,7 @@ def test_a_folder_without_tokenizer_json_has_a_reason(tmp_path, files, reason):
     for name in files:
         (tmp_path / name).touch()
     assert from_folder(tmp_path) is None
-    assert reason in missing_reason(tmp_path)
+    assert reason in absence("tiny", tmp_path)
 
 
 def test_threads_share_a_tokenizer(folders, loaded):

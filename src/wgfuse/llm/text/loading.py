@@ -22,13 +22,8 @@ def of(stored: StoredModel) -> Tokenizer | None:
     return from_folder(stored.folder) if stored.folder else from_gguf(stored.metadata)
 
 
-def absence(name: str, folder: Path | None) -> str:
-    """Why `of` found none."""
-    return missing_reason(folder) if folder else f"{name} has no vocabulary."
-
-
 def from_folder(folder: Path) -> Tokenizer | None:
-    """None without a tokenizer.json. The model still works on ids: see `missing_reason`."""
+    """None without a tokenizer.json. The model still works on ids: see `absence`."""
     path = folder / "tokenizer.json"
     if not path.exists():
         return None
@@ -48,9 +43,11 @@ def from_gguf(metadata: Mapping[str, Any]) -> Tokenizer | None:
         return gguf_vocabulary.build(metadata)
 
 
-def missing_reason(folder: Path) -> str:
-    """What to tell someone who gives text to a model for which `from_folder` found nothing."""
-    if found := [name for name in OLDER_FILES if (folder / name).exists()]:
+def absence(name: str, folder: Path | None) -> str:
+    """What to tell someone who gives text to a model for which `of` found no tokenizer."""
+    if folder is None:
+        return f"{name} has no vocabulary."
+    if found := [file for file in OLDER_FILES if (folder / file).exists()]:
         return (
             f"{folder} has {' and '.join(found)}, but wgfuse reads only tokenizer.json. To write "
             "one, load the folder with transformers' AutoTokenizer and call `save_pretrained`."
