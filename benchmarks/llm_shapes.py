@@ -18,7 +18,6 @@ import numpy as np
 from decoding.shapes import SHAPES, make
 
 TOKENS, REPLY = 300, 20
-TOLERANCE = 1e-2
 
 
 def run(folder, quantize, default_limits, prompt):
@@ -36,16 +35,13 @@ def run(folder, quantize, default_limits, prompt):
     return str(info), seconds, peak, reply, model.logits(prompt + reply[:-1])
 
 
-def compare(oracle, prompt, reply, logits):
+def compare(model, prompt, reply, logits):
     """The worst token's relative error, and how many greedy tokens are the oracle's."""
-    import torch
+    from decoding import oracle  # At the top, it would put PyTorch in the process that is measured.
 
-    ids = torch.tensor([prompt + reply[:-1]], device=oracle.device)
-    expected = oracle(ids).logits[0].cpu().numpy()
-    error = (np.linalg.norm(logits - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
-    if not error < TOLERANCE:
-        raise SystemExit(f"The logits are wrong: their relative error is {error:.2g}.")
-    return error, (expected[-REPLY:].argmax(axis=1) == reply).sum()
+    ids = prompt + reply[:-1]
+    best = oracle.logits(model, ids)[-REPLY:].argmax(1).cpu().numpy()
+    return oracle.check_logits(model, ids, logits), (best == reply).sum()
 
 
 def main():
@@ -58,7 +54,7 @@ def main():
     print("|---|--:|---|--:|--:|--:|--:|")
     for name in arguments.names:
         with tempfile.TemporaryDirectory() as folder:
-            oracle = make(SHAPES[name], folder)
+            model = make(SHAPES[name], folder)
             size = sum(file.stat().st_size for file in Path(folder).glob("*.safetensors"))
             for quantize in None, "int4":
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -66,13 +62,13 @@ def main():
                     device, seconds, peak, reply, logits = job.result()
                 checked = " | "  # The oracle has the weights of the file.
                 if not quantize:
-                    error, same = compare(oracle, prompt, reply, logits)
+                    error, same = compare(model, prompt, reply, logits)
                     checked = f"{error:.4f} | {same} of {REPLY}"
                 print(
                     f"| {name} | {size / 1e9:.2f} GB | {quantize or 'bf16'} | {checked} "
                     f"| {peak / 1e9:.2f} GB | {seconds:.1f} s |"
                 )
-            del oracle
+            del model
     print(f"\nOn {device}.")
 
 

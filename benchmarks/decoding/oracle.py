@@ -43,12 +43,12 @@ def _inverse(step):
     return torch.where(step == 0, 0, step.reciprocal())
 
 
-def _logits(oracle, ids):
+def logits(oracle, ids):
     return oracle(torch.tensor([ids], device=oracle.device), use_cache=False).logits[0]
 
 
 def check_logits(oracle, ids, found):
-    expected = _logits(oracle, ids).cpu()
+    expected = logits(oracle, ids).cpu()
     error = ((torch.tensor(found) - expected).norm(dim=1) / expected.norm(dim=1)).max().item()
     if not error < TOLERANCE:
         raise Wrong(f"its logits have a relative error of {error:.2g}")
@@ -60,7 +60,7 @@ def check_greedy(oracle, prompt, reply, arithmetic="float32", distinct=False):
 
     A random model tends to repeat one token by a wide margin, which would show little.
     """
-    rows = _logits(oracle, prompt + reply[:-1])[len(prompt) - 1 :]
+    rows = logits(oracle, prompt + reply[:-1])[len(prompt) - 1 :]
     spread = rows.std(dim=1)
     for place, token in enumerate(reply if distinct else ()):
         rows[place + 1 :, token] = -torch.inf
