@@ -8,7 +8,7 @@ from support.oracle import assert_matches_cpython
 
 import wgfuse
 from wgfuse.compiler.frontend import rooms
-from wgfuse.fusion import cache, mapping
+from wgfuse.fusion import cache, mapping, parts
 from wgfuse.runtime.runner import Runner
 
 
@@ -96,7 +96,7 @@ def test_a_large_batch_starts_with_less_room_and_gets_what_it_needs(monkeypatch)
 
     made = []
     monkeypatch.setattr(mapping, "Runner", lambda *args: made.append(Runner(*args)) or made[-1])
-    monkeypatch.setattr(mapping, "PART_WORDS", 2**15)
+    monkeypatch.setattr(parts, "PART_WORDS", 2**15)
     assert_matches_cpython(steps, np.arange(200) % 10, device="gpu")
     assert [runner.program.stages["map"][0].threads for runner in made] == [200]
     assert_matches_cpython(steps, np.arange(200), device="gpu")

@@ -79,3 +79,8 @@ def test_bad_parameters_raise_as_numpys_do():
 def test_bad_seeds(seed, error):
     with pytest.raises(error, match="A seed must be"):
         wgfuse.Random(seed)
+
+
+def test_a_random_says_how_to_draw_from_it_in_plain_python():
+    with pytest.raises(AttributeError, match=r"pass `rng.stream\(0\)`"):
+        wgfuse.Random(0).normal()

@@ -9,7 +9,7 @@ from support.programs import CASES
 
 import wgfuse
 from wgfuse import fuse
-from wgfuse.fusion import mapping
+from wgfuse.fusion import parts
 
 WEIGHTS = np.array([0.1, 0.2, 0.7])
 
@@ -24,7 +24,7 @@ def everything(x, series, scale, rng):
 
 
 def test_agrees_with_cpython_to_double_precision(monkeypatch):
-    monkeypatch.setattr(mapping, "PART_WORDS", 40)
+    monkeypatch.setattr(parts, "PART_WORDS", 40)
     batch = np.random.default_rng(0).normal(size=(9, 2))
     shared = np.linspace(0.1, 1.3, 50), 0.3, wgfuse.Random(2)
     actual = fuse(everything).map(batch, *shared, dtype="float64")

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import wgfuse
 from wgfuse import Tally, fuse
-from wgfuse.fusion import mapping
+from wgfuse.fusion import parts
 
 
 @fuse
@@ -71,7 +71,7 @@ def test_values_are_rounded_to_the_resolution(device):
 def test_totals_build_up_over_calls_and_parts(device, monkeypatch):
     tally = Tally(1)
     deposit.map(np.ones(100), tally, device=device)
-    monkeypatch.setattr(mapping, "PART_WORDS", 16)
+    monkeypatch.setattr(parts, "PART_WORDS", 16)
     deposit.map(np.ones(100), tally, device=device)
     tally.add(0, 5)
     assert tally.numpy()[0] == 205

@@ -14,7 +14,7 @@ from support.oracle import assert_matches_cpython
 import wgfuse
 from wgfuse.core.program import Program
 from wgfuse.core.status import MAX_FUEL
-from wgfuse.fusion import mapping
+from wgfuse.fusion import parts
 from wgfuse.runtime import gpu, selection
 from wgfuse.runtime.pace import MIN_FUEL
 from wgfuse.runtime.runner import Runner
@@ -142,7 +142,7 @@ def test_the_lowest_row_is_reported_however_late_it_faults(device):
 
 
 def test_a_batch_in_parts(device, monkeypatch):
-    monkeypatch.setattr(mapping, "PART_WORDS", 20)
+    monkeypatch.setattr(parts, "PART_WORDS", 20)
     steps, shares = [9_000 + 700 * row for row in range(47)], []
     result = wgfuse.fuse(nested_whiles).map(steps, device=device, progress=shares.append)
     assert result.tolist() == list(map(triangle, steps))

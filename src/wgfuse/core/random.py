@@ -11,7 +11,7 @@ import operator
 import secrets
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, NoReturn, SupportsInt
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsInt
 
 import numpy as np
 
@@ -51,10 +51,12 @@ class Random:
     def __repr__(self) -> str:
         return f"Random(seed={self.seed})"
 
-    def __getattr__(self, name: str) -> NoReturn:
-        advice = " It holds every row's stream: in plain Python, pass `rng.stream(0)`."
-        draws = not name.startswith("_") and hasattr(Stream, name)
-        raise AttributeError(f"A `Random` has no attribute {name!r}.{advice * draws}")
+    if not TYPE_CHECKING:  # Or a type checker would allow any name.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            advice = " It holds every row's stream: in plain Python, pass `rng.stream(0)`."
+            draws = not name.startswith("_") and hasattr(Stream, name)
+            raise AttributeError(f"A `Random` has no attribute {name!r}.{advice * draws}")
 
     @property
     def key(self) -> tuple[np.uint32, np.uint32]:

@@ -42,6 +42,7 @@ MAX_DEPTH = 32
 LONG_LIST = 16
 
 INPUTS = Buffer("inputs")
+RESULTS = Buffer("results", writable=True)
 TALLIES = Buffer("tallies", writable=True, limbs=LIMBS)
 
 _FLOAT, _WORD, _DOUBLE = struct.Struct("f"), struct.Struct("I"), struct.Struct("<d")

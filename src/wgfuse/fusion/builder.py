@@ -20,9 +20,8 @@ from wgfuse.core.formula import Formula, Tree
 from wgfuse.core.program import Buffer, Dispatch, Language, Program, Words, tag
 from wgfuse.core.tuning import Tuner, Tuning, for_any_device
 from wgfuse.core.words import kernel_dtype, to_words
-from wgfuse.fusion.arguments import INPUTS, Arguments
+from wgfuse.fusion.arguments import INPUTS, RESULTS, Arguments
 from wgfuse.fusion.cache import compiled_for
-from wgfuse.fusion.mapping import RESULTS
 
 _PLAN = inputs.Buffer("plan")  # One dispatch's thread count, scalars and array lengths.
 

@@ -24,30 +24,25 @@ from wgfuse.core.program import Buffer, Dispatch, Language, Program, Words
 from wgfuse.core.random import Purpose
 from wgfuse.core.tally import Tally, absorb
 from wgfuse.core.tuning import PORTABLE, Tuning
-from wgfuse.fusion.arguments import INPUTS, TALLIES, Arguments, Attachment, Streams
+from wgfuse.fusion import parts
+from wgfuse.fusion.arguments import INPUTS, RESULTS, TALLIES, Arguments, Streams
 from wgfuse.fusion.cache import compiled_for
 from wgfuse.fusion.device_array import DeviceArray
 from wgfuse.fusion.regrouping import Regrouper
 from wgfuse.fusion.unpacking import assembled, gather, unpack
-from wgfuse.runtime.device import WINDOW_ALIGNMENT, Device, Watcher, Window, size_text
+from wgfuse.fusion.uploading import upload
+from wgfuse.runtime.device import Device, Watcher
 from wgfuse.runtime.runner import MAX_TICKS, Fault, Runner
 from wgfuse.runtime.selection import DeviceChoice, select
 
 Axes = Sequence[int | None] | int | None
 
-RESULTS = inputs.Buffer("results", writable=True)
-
 # Of a kernel's eight buffers, five may go to status, inputs, constants, results and scratch.
 # Tallies take one of the others.
 RESIDENT_BINDINGS = 3
 MAX_ROWS = 2**31 - 2
-PART_WORDS = 2**27  # A batch is split so that no buffer made for it passes 512 MiB.
-SLICE_FUEL = 2**12  # A part of a kernel that pauses is small enough to give each row this much.
 IDLE_RUNNERS = 8  # Kept for the next call, the latest first, while they fit in `IDLE_WORDS`.
 IDLE_WORDS = 2**26
-
-GROWTH = 16  # If a list outgrows its room, the call starts again with so many times as much.
-LEAST_SPARE = 16
 
 _idle: dict[Hashable, Runner] = {}
 _outgrown: weakref.WeakSet[Compiled] = weakref.WeakSet()
@@ -169,7 +164,7 @@ class MapCall:
         device = self._device(choice)
         tuning = device.tuning(self.rows)
         usual = self.compile(device.language, tuning)
-        spare = _first_spare(device, usual, len(rows))
+        spare = parts.first_spare(device, usual, len(rows))
         while True:
             compiled = usual if spare == SPARE else self.compile(device.language, tuning, spare)
             if compiled not in _outgrown:
@@ -179,7 +174,7 @@ class MapCall:
                     if spare >= MAX_ELEMENTS:
                         raise
                     _outgrown.add(compiled)
-            spare *= GROWTH
+            spare *= parts.GROWTH
 
     def _attempt(
         self, device: Device, compiled: Compiled, span: range, watcher: Watcher | None, repeats: int
@@ -187,7 +182,7 @@ class MapCall:
         rows, outputs, tallies = len(span), compiled.outputs, self.arguments.tallies
         if rows == 0:
             return Harvest(outputs, unpack(outputs, np.zeros(0, self._word), 0), [])
-        part, sizes = self._plan(device, compiled, rows)
+        part, sizes = parts.plan(device, compiled, self.arguments, rows)
         if tallies:
             sizes[TALLIES.name] = tallies[-1][1].stop
         key = compiled, device, part, rows % part, tuple(sizes.values())
@@ -196,7 +191,9 @@ class MapCall:
         results = None
         for done in range(0, rows, part):
             first, count = span[done], min(part, rows - done)
-            self._upload(runner, first, count, part, shared=done == 0)
+            head = np.array(self.arguments.words, self._word)
+            head[self._threads.index], head[self._first.index] = count, first
+            upload(runner, self.arguments, head, span[done : done + count], part, shared=done == 0)
             stage = "map" if count == part else "rest"
             report = watcher and functools.partial(_report, watcher, done / rows, count / rows)
             regroup = Regrouper(runner, count) if compiled.regroups else None
@@ -230,66 +227,6 @@ class MapCall:
                 return attachment.source._home
         return select(choice)
 
-    def _plan(self, device: Device, compiled: Compiled, rows: int) -> tuple[int, dict[str, int]]:
-        """The rows that can run at a time, and the sizes of the buffers for that many."""
-        limit = device.max_binding_words // self._width
-        fixed = {INPUTS.name: len(self.arguments.words)}
-        each = {
-            INPUTS.name: 0,
-            RESULTS.name: compiled.result_words,
-            "scratch": compiled.scratch_words,
-        }
-        part = min(rows, _most_rows(device, compiled))
-        for attachment in self.arguments.attachments:
-            name, row_words = attachment.buffer.name, attachment.row_words
-            if attachment.buffer != INPUTS:  # Bound where it lies, so only the binding limits it.
-                words = WINDOW_ALIGNMENT + row_words if row_words else 0
-                _check_fit(device, attachment.source.size if row_words is None else words)
-                part = min(part, (limit - WINDOW_ALIGNMENT) // row_words if row_words else part)
-            elif row_words is None:
-                fixed[name] += attachment.source.size
-            else:
-                each[name] += row_words
-        for name, words in each.items():
-            _check_fit(device, fixed.get(name, 0) + words)
-            if words:
-                part = min(part, max(min(limit - fixed.get(name, 0), PART_WORDS) // words, 1))
-        sizes = {name: fixed.get(name, 0) + part * words for name, words in each.items()}
-        return part, {name: words * self._width for name, words in sizes.items()}
-
-    def _upload(self, runner: Runner, first: int, count: int, part: int, shared: bool) -> None:
-        head = np.array(self.arguments.words, self._word)
-        head[self._threads.index], head[self._first.index] = count, first
-        at, earlier, runner.copies = len(head), runner.copies, {}
-        for attachment in self.arguments.attachments:
-            row_words, size = attachment.row_words, attachment.source.size
-            start, words = (
-                (0, size) if row_words is None else (first * row_words, count * row_words)
-            )
-            if attachment.buffer != INPUTS:
-                head[attachment.offset] = _bind(runner, attachment, start, words)
-                continue
-            head[attachment.offset] = at
-            if words and (row_words or shared):
-                _write(runner, attachment, start, words, at, earlier)
-            at += size if row_words is None else part * row_words
-        runner.update(INPUTS.name, head.view(np.uint32))
-
-
-def _most_rows(device: Device, compiled: Compiled) -> int:
-    """Many short rows are long work too, but a part is never too small to fill the device."""
-    brief = 2 * device.dispatch_fuel // (compiled.fuel or SLICE_FUEL)
-    return max(brief, device.width) // compiled.lanes
-
-
-def _first_spare(device: Device, compiled: Compiled, rows: int) -> int:
-    """A list with no bound starts with less room, if the usual would split the batch into parts."""
-    spare = SPARE
-    words = min(rows, _most_rows(device, compiled)) * compiled.scratch_words
-    while compiled.guesses_room and words > PART_WORDS and spare > LEAST_SPARE:
-        spare, words = spare // GROWTH, words // GROWTH
-    return spare
-
 
 def _report(watcher: Watcher, before: float, span: float, share: float) -> None:
     watcher(before + span * share)
@@ -318,15 +255,6 @@ def axes_of(in_axes: Axes, count: int) -> Sequence[int | None]:
     return axes  # type: ignore[return-value]
 
 
-def _check_fit(device: Device, words: int) -> None:
-    if words > device.max_binding_words:
-        raise DeviceError(
-            f"The shared arguments and one row need {size_text(words)}, and {device.info.name} "
-            f"lets a kernel use {size_text(device.max_binding_words)} of one buffer. Make them "
-            'smaller, or use device="cpu".'
-        )
-
-
 def _program(compiled: Compiled, rows: int, part: int, sizes: Mapping[str, int]) -> Program:
     kernel, constants = compiled.kernel, compiled.constants.view(np.uint32)
     buffers = {name: Buffer(words) for name, words in sizes.items()}
@@ -335,29 +263,3 @@ def _program(compiled: Compiled, rows: int, part: int, sizes: Mapping[str, int])
     threads = {"map": part * compiled.lanes, "rest": rows % part * compiled.lanes}
     stages = {stage: (Dispatch(kernel.name, bound, count),) for stage, count in threads.items()}
     return Program({kernel.name: kernel}, buffers, stages)
-
-
-def _bind(runner: Runner, attachment: Attachment, start: int, words: int) -> int:
-    """Shows the kernel part of a resident array, and returns where in that view the part starts."""
-    assert isinstance(attachment.source, DeviceArray)
-    lead = start % WINDOW_ALIGNMENT
-    memory = attachment.source._memory_on(runner.device)
-    runner.buffers[attachment.buffer.name] = Window(memory, start - lead, max(lead + words, 1))
-    return lead
-
-
-def _write(
-    runner: Runner,
-    attachment: Attachment,
-    start: int,
-    words: int,
-    at: int,
-    earlier: Mapping[int, Window],
-) -> None:
-    source, target = attachment.source, runner.buffers[INPUTS.name].memory
-    if isinstance(source, DeviceArray):
-        window = runner.copies[at] = Window(source._memory_on(runner.device), start, words)
-        if earlier.get(at) != window:  # A resident array never changes.
-            target.copy_from(window, at)
-    else:
-        target.write(at * source.itemsize // 4, source[start : start + words].view(np.uint32))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -29,7 +28,7 @@ def scatter(call: MapCall, cluster: object, choice: object, watcher: Watcher | N
                 check()
                 shares[index] = share
 
-            outcome = copy.copy(call).outcome(device, spans[index], watch)
+            outcome = call.outcome(device, spans[index], watch)
             shares[index] = 1.0
             return outcome
 

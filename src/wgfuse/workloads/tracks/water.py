@@ -1,8 +1,8 @@
 """How an electron collides with liquid water. Energies are in eV, and lengths in nm.
 
 Ionisation is the binary-encounter-Bethe model of Kim and Rudd (Phys. Rev. A 50, 3954, 1994).
-Excitation is Emfietzoglou's fit of 2003. Elastic scattering is Rutherford's, with the screening that
-Geant4-DNA takes from Nucl. Instrum. Methods 155, 145 (1978).
+Excitation is Emfietzoglou's fit of 2003. Elastic scattering is Rutherford's, with the screening
+that Geant4-DNA takes from Nucl. Instrum. Methods 155, 145 (1978).
 """
 
 import math

@@ -1,0 +1,68 @@
+"""How much of a batch a device can take at a time."""
+
+from __future__ import annotations
+
+from wgfuse.compiler.pipeline import SPARE, Compiled
+from wgfuse.core.errors import DeviceError
+from wgfuse.fusion.arguments import INPUTS, RESULTS, Arguments
+from wgfuse.runtime.device import WINDOW_ALIGNMENT, Device, size_text
+
+PART_WORDS = 2**27  # A batch is split so that no buffer made for it passes 512 MiB.
+SLICE_FUEL = 2**12  # A part of a kernel that pauses is small enough to give each row this much.
+GROWTH = 16  # If a list outgrows its room, the call starts again with so many times as much.
+LEAST_SPARE = 16
+
+
+def plan(
+    device: Device, compiled: Compiled, arguments: Arguments, rows: int
+) -> tuple[int, dict[str, int]]:
+    """The rows that can run at a time, and the sizes of the buffers for that many."""
+    width = 2 if arguments.double else 1  # Of a kernel's word, in a device's.
+    limit = device.max_binding_words // width
+    fixed = {INPUTS.name: len(arguments.words)}
+    each = {
+        INPUTS.name: 0,
+        RESULTS.name: compiled.result_words,
+        "scratch": compiled.scratch_words,
+    }
+    part = min(rows, _most_rows(device, compiled))
+    for attachment in arguments.attachments:
+        name, row_words = attachment.buffer.name, attachment.row_words
+        if attachment.buffer != INPUTS:  # Bound where it lies, so only the binding limits it.
+            words = WINDOW_ALIGNMENT + row_words if row_words else 0
+            _check_fit(device, attachment.source.size if row_words is None else words)
+            part = min(part, (limit - WINDOW_ALIGNMENT) // row_words if row_words else part)
+        elif row_words is None:
+            fixed[name] += attachment.source.size
+        else:
+            each[name] += row_words
+    for name, words in each.items():
+        _check_fit(device, fixed.get(name, 0) + words)
+        if words:
+            part = min(part, max(min(limit - fixed.get(name, 0), PART_WORDS) // words, 1))
+    sizes = {name: fixed.get(name, 0) + part * words for name, words in each.items()}
+    return part, {name: words * width for name, words in sizes.items()}
+
+
+def first_spare(device: Device, compiled: Compiled, rows: int) -> int:
+    """A list with no bound starts with less room, if the usual would split the batch into parts."""
+    spare = SPARE
+    words = min(rows, _most_rows(device, compiled)) * compiled.scratch_words
+    while compiled.guesses_room and words > PART_WORDS and spare > LEAST_SPARE:
+        spare, words = spare // GROWTH, words // GROWTH
+    return spare
+
+
+def _most_rows(device: Device, compiled: Compiled) -> int:
+    """Many short rows are long work too, but a part is never too small to fill the device."""
+    brief = 2 * device.dispatch_fuel // (compiled.fuel or SLICE_FUEL)
+    return max(brief, device.width) // compiled.lanes
+
+
+def _check_fit(device: Device, words: int) -> None:
+    if words > device.max_binding_words:
+        raise DeviceError(
+            f"The shared arguments and one row need {size_text(words)}, and {device.info.name} "
+            f"lets a kernel use {size_text(device.max_binding_words)} of one buffer. Make them "
+            'smaller, or use device="cpu".'
+        )
