@@ -73,7 +73,7 @@ def test_cma_keeps_no_state_that_a_checkpoint_lacks(tmp_path, bounds, population
 
 def test_a_checkpoint_gives_the_defaults_and_takes_new_limits(tmp_path):
     path, unset = tmp_path / "run", {"method": None, "population": None, "seed": None}
-    first = search(path, 5, method="snes", seed=None)
+    first = search(path, 5, method="snes", seed=11)
     whole = search(None, 200, method="snes", seed=first.seed, patience=3, tol=0.5)
     for _ in range(2):
         resumed = search(path, 200, patience=3, tol=0.5, on_fault="infeasible", **unset)
