@@ -81,11 +81,13 @@ def test_a_refusal_speaks_in_the_users_terms(call, problem, hint):
     assert problem in first and hint in last
 
 
-def test_numpy_does_not_reduce_a_frame_whose_gaps_pandas_would_skip():
-    fused = wgfuse.fuse(lambda x, frame: x * np.max(frame))
-    assert fused.map([2], pd.DataFrame({"a": [1.0, 3.0]}), device="gpu") == 6
-    with pytest.raises(wgfuse.CompileError, match="pandas would skip the NaNs"):
-        fused.map([2], pd.DataFrame({"a": [1.0, np.nan]}), device="gpu")
+def test_a_frame_is_refused_where_pandas_would_differ():
+    frame = pd.DataFrame({"a": [1.0, 3.0], "b": [2, 5]})
+    assert "cannot take `b`" in refusal("def f(x, t): return np.abs(t)['b']", frame)
+    assert "booleans beside" in refusal("def f(x, t): return -t", frame.assign(b=True))
+    fused = wgfuse.fuse(lambda x, frame: x * np.maximum(frame, frame[["b", "a"]]))
+    with pytest.raises(wgfuse.CompileError, match="different labels"):
+        fused.map([2], frame, device="gpu")
 
 
 def test_an_array_or_a_list_that_all_rows_share_cannot_change():

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from support.programs.cases import FLOATS, SERIES, case
+from support.programs.cases import FLOATS, SERIES, VECTORS, case
 
 COUNTED = pd.Series(SERIES)
 DATED = pd.Series(SERIES, pd.date_range("2024-01-01", periods=40))
 GAPPY = DATED.mask(np.arange(40) % 7 == 0)
 LEVEL = pd.Series([0.1] * 12 + [np.inf, 0.3, 0.7, 0.7, 0.7, 0.7, np.nan, 1])
 FRAME = pd.DataFrame({"close": SERIES, "volume": np.arange(40), "name": "x"}, DATED.index)
+ASSETS = pd.DataFrame({"b": DATED, "a": GAPPY + 1, "c": np.arange(1, 41)})
 
 
 @case(range(1, 6), COUNTED, DATED, COUNTED.iloc[10:])
@@ -57,6 +58,16 @@ def frames_by_row_and_by_column(x, frame, gappy):
     products = [a * b for a, b in both.itertuples(index=False)]
     peaks = np.maximum.accumulate(frame.close).std()
     return total, products, both.values, gappy.corr(frame.volume.map(lambda v: v * v)), peaks
+
+
+@case(VECTORS[:2, :3], ASSETS, ASSETS.fillna(2) / 3)
+def frames_compute_as_in_pandas(w, gappy, full):
+    logs = np.log(gappy)
+    centred = logs - logs.mean()
+    centred[centred < 0] = 0
+    products = (np.log(full) @ w).std(), full.T @ full @ w, w * -logs[1:], logs.shape
+    reduced = logs.std(), logs.max(axis=1), np.var(gappy), (logs > w).sum(axis=1)
+    return centred, products, reduced, logs.cumsum(axis=0), np.maximum(gappy, full).sum()
 
 
 @case([1, 2, 3], COUNTED, DATED, pd.DataFrame({"length": [1.0, 2, 3], "named": [4, 5, 6]}))

@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.values import Record
 from wgfuse.compiler.intrinsics import Surrogate
-from wgfuse.compiler.library.primitives import expect
+from wgfuse.compiler.library.primitives import expect, primitive
 from wgfuse.core.errors import Unsupported
 
 _BY_PLACE = "Go by place, with `range(len(s))` and `.iloc`."
@@ -96,3 +98,8 @@ def labels_of(index: Any) -> Labels:
     return Labels(
         "numbers" if index.dtype.kind in "iuf" else "other", tuple(digest), 0, True, rising
     )
+
+
+@primitive
+def is_frame(cx: Context, value: object) -> bool:
+    return isinstance(value, Record) and value.cls.original == "DataFrame"

@@ -5,13 +5,13 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library import windows
-from wgfuse.compiler.library.labels import Index, Labels
+from wgfuse.compiler.library.labels import Index, Labels, is_frame
 from wgfuse.compiler.library.primitives import copy_on_write, expect, kind, retire, same_now
 from wgfuse.core.errors import Unsupported
 
@@ -26,8 +26,114 @@ def _reflected(op: Callable[[Any, Any], Any]) -> Any:
     return lambda self, other: self.combined(lambda a, b: op(b, a), other)
 
 
-@dataclass(frozen=True)
-class Series(Surrogate):
+def _with_axis(method: Callable[..., Any]) -> Any:
+    def along(self: Series, axis: Any = None, **options: Any) -> Any:
+        expect(axis in (None, 0, "index"), "A Series has only axis 0.", "Give options by name.")
+        return method(self, **options)
+
+    return along
+
+
+class Labelled(Surrogate):
+    """What a Series and a DataFrame do alike, element by element."""
+
+    values: Any
+    like: Callable[[Any], Self]  # Other numbers, with these labels.
+    combined: Callable[[Any, Any], Any]  # A binary operator's result.
+    _matching: Callable[[Any], Any]  # The numbers of an operand, whose labels must match.
+
+    __add__, __radd__ = _binary(operator.add), _reflected(operator.add)
+    __sub__, __rsub__ = _binary(operator.sub), _reflected(operator.sub)
+    __mul__, __rmul__ = _binary(operator.mul), _reflected(operator.mul)
+    __truediv__, __rtruediv__ = _binary(operator.truediv), _reflected(operator.truediv)
+    __floordiv__, __rfloordiv__ = _binary(operator.floordiv), _reflected(operator.floordiv)
+    __mod__, __rmod__ = _binary(operator.mod), _reflected(operator.mod)
+    __pow__, __rpow__ = _binary(operator.pow), _reflected(operator.pow)
+    __and__ = __rand__ = _binary(operator.and_)
+    __or__ = __ror__ = _binary(operator.or_)
+    __xor__ = __rxor__ = _binary(operator.xor)
+    __lt__, __le__ = _binary(operator.lt), _binary(operator.le)
+    __gt__, __ge__ = _binary(operator.gt), _binary(operator.ge)
+    __eq__, __ne__ = _binary(operator.eq), _binary(operator.ne)
+
+    def __neg__(self) -> Self:
+        return self.like(-self.values)
+
+    def __invert__(self) -> Self:
+        return self.like(~self.values)
+
+    def __abs__(self) -> Self:
+        return self.like(abs(self.values))
+
+    def __bool__(self) -> bool:
+        raise ValueError(f"the truth value of a {self.title} is ambiguous")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __array__(self) -> Any:
+        return self.values
+
+    def overwrite(self, result: Self) -> Self:
+        if kind(result.values) != kind(self.values):  # pandas gives it another dtype.
+            retire(self.values)
+            return self.like(self._matching(result))
+        self.values[:] = self._matching(result)
+        return self
+
+    @property
+    def size(self) -> Any:
+        return self.values.size
+
+    @property
+    def shape(self) -> Any:
+        return self.values.shape
+
+    @property
+    def ndim(self) -> Any:
+        return self.values.ndim
+
+    def to_numpy(self, dtype: Any = None, copy: bool = False) -> Any:
+        return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
+
+    def __copy__(self) -> Self:
+        return self.like(self.values.copy())
+
+    copy = __pos__ = __copy__
+    abs = __abs__
+
+    def astype(self, dtype: Any) -> Self:
+        return self.like(self.values.astype(dtype))
+
+    def round(self, decimals: int = 0) -> Self:
+        return self.like(np.round(self.values, decimals))
+
+    def isna(self) -> Self:
+        return self.like(np.isnan(self.values))
+
+    def notna(self) -> Self:
+        return ~self.isna()
+
+    def fillna(self, value: Any) -> Self:
+        return self.where(self.notna(), value)
+
+    def where(self, cond: Any, other: Any = np.nan) -> Self:
+        return self.like(np.where(self._matching(cond), self.values, self._matching(other)))
+
+    def clip(self, lower: Any = None, upper: Any = None) -> Self:
+        if all(map(np.isscalar, (lower, upper))) and upper < lower:  # pandas swaps them.
+            return self._bounded(np.fmax, upper)._bounded(np.fmin, lower)
+        return self._bounded(np.fmax, lower)._bounded(np.fmin, upper)
+
+    def _bounded(self, op: Callable[[Any, Any], Any], bound: Any) -> Self:
+        """A bound that is NaN is no bound."""
+        if bound is None:
+            return self.copy()
+        return self.where(self.isna(), op(self.values, self._matching(bound)))
+
+
+@dataclass(frozen=True, eq=False)
+class Series(Labelled):
     title = original = "Series"
     hint = TO_NUMPY
 
@@ -37,49 +143,32 @@ class Series(Surrogate):
     def like(self, values: Any) -> Series:
         return Series(values, self.labels)
 
-    def combined(self, op: Callable[[Any, Any], Any], other: Any) -> Series:
+    def combined(self, op: Callable[[Any, Any], Any], other: Any) -> Any:
+        if is_frame(other):
+            return other.table_(counting=True).combined(lambda a, b: op(b, a), self)
         if not isinstance(other, Series):
             return self.like(op(self.values, other))
         if not same_now(self.labels, other.labels):
             return _aligned(op, self, other)
         return self.like(op(self.values, other.values))
 
-    __add__, __radd__ = _binary(operator.add), _reflected(operator.add)
-    __sub__, __rsub__ = _binary(operator.sub), _reflected(operator.sub)
-    __mul__, __rmul__ = _binary(operator.mul), _reflected(operator.mul)
-    __truediv__, __rtruediv__ = _binary(operator.truediv), _reflected(operator.truediv)
-    __floordiv__, __mod__ = _binary(operator.floordiv), _binary(operator.mod)
-    __pow__, __rpow__ = _binary(operator.pow), _reflected(operator.pow)
-    __and__, __or__ = _binary(operator.and_), _binary(operator.or_)
-    __lt__, __le__ = _binary(operator.lt), _binary(operator.le)
-    __gt__, __ge__ = _binary(operator.gt), _binary(operator.ge)
-    __eq__, __ne__ = _binary(operator.eq), _binary(operator.ne)
+    def __matmul__(self, other: Any) -> Any:
+        return other.T @ self if is_frame(other) else self.values @ self._matching(other)
 
-    def __neg__(self) -> Series:
-        return self.like(-self.values)
+    dot = __matmul__
 
-    def __invert__(self) -> Series:
-        return self.like(~self.values)
+    def transpose(self) -> Series:
+        return self
 
-    def __abs__(self) -> Series:
-        return self.like(abs(self.values))
-
-    def __bool__(self) -> bool:
-        raise ValueError("the truth value of a Series is ambiguous")
+    T = property(transpose)
 
     def __contains__(self, label: Any) -> Any:
         expect(
             False, "`in` looks at the labels of a Series, which a kernel does not have.", TO_NUMPY
         )
 
-    def __len__(self) -> int:
-        return len(self.values)
-
     def __iter__(self) -> Any:
         return iter(self.values)
-
-    def __array__(self) -> Any:
-        return self.values
 
     def __getitem__(self, key: Any) -> Any:
         return self.iloc[self._place(key)]
@@ -101,13 +190,6 @@ class Series(Surrogate):
             raise KeyError("this label comes before the first of the Series")
         return label - start
 
-    def overwrite(self, result: Series) -> Series:
-        if kind(result.values) != kind(self.values):  # pandas gives it another dtype.
-            retire(self.values)
-            return self.like(self._matching(result))
-        self.iloc[:] = result
-        return self
-
     @property
     def iloc(self) -> Places:
         return Places(self)
@@ -118,34 +200,24 @@ class Series(Surrogate):
     def index(self) -> Index:
         return Index(self.labels, len(self))
 
-    @property
-    def size(self) -> int:
-        return len(self.values)
-
-    @property
-    def shape(self) -> tuple[int]:
-        return (len(self.values),)
-
-    def to_numpy(self, dtype: Any = None, copy: bool = False) -> Any:
-        return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
-
     def tolist(self) -> list[Any]:
         return [value.item() for value in self.values]
 
     to_list = tolist
-
-    def __copy__(self) -> Series:
-        return self.like(self.values.copy())
-
-    copy, abs = __copy__, __abs__
 
     def map(self, func: Callable[[Any], Any]) -> Series:
         return self.like(np.array([func(value) for value in self.tolist()]))
 
     apply = map
 
-    def astype(self, dtype: Any) -> Series:
-        return self.like(self.values.astype(dtype))
+    def take(self, indices: Any, axis: Any = 0) -> Any:
+        return self.iloc[np.asarray(indices)]
+
+    def repeat(self, repeats: Any) -> Any:
+        return self.take(np.repeat(np.arange(len(self)), repeats))
+
+    def squeeze(self) -> Any:
+        return self.values[0] if len(self) == 1 else self
 
     def head(self, n: int = 5) -> Any:
         return self.iloc[:n]
@@ -155,34 +227,11 @@ class Series(Surrogate):
 
     # Missing values
 
-    def isna(self) -> Series:
-        return self.like(np.isnan(self.values))
-
-    def notna(self) -> Series:
-        return ~self.isna()
-
-    def fillna(self, value: Any) -> Series:
-        return self.where(self.notna(), value)
-
     def ffill(self) -> Series:
         return self.like(windows.running(self.values, lambda _, new: new, fills=True))
 
     def dropna(self) -> Any:
         return self[self.notna()]
-
-    def where(self, cond: Any, other: Any = np.nan) -> Series:
-        return self.like(np.where(self._matching(cond), self.values, self._matching(other)))
-
-    def clip(self, lower: Any = None, upper: Any = None) -> Series:
-        if all(map(np.isscalar, (lower, upper))) and upper < lower:  # pandas swaps them.
-            return self._bounded(np.fmax, upper)._bounded(np.fmin, lower)
-        return self._bounded(np.fmax, lower)._bounded(np.fmin, upper)
-
-    def _bounded(self, op: Callable[[Any, Any], Any], bound: Any) -> Series:
-        """A bound that is NaN is no bound."""
-        if bound is None:
-            return self.copy()
-        return self.where(self.isna(), op(self.values, self._matching(bound)))
 
     def _matching(self, other: Any) -> Any:
         """The numbers of `other`, which must have the same labels if it has any."""
@@ -200,24 +249,42 @@ class Series(Surrogate):
     def count(self) -> Any:
         return np.sum(~np.isnan(self.values))
 
+    @_with_axis
     def sum(self) -> Any:
         return np.nansum(self.values)
 
+    @_with_axis
     def mean(self) -> Any:
         return np.nanmean(self.values)
 
-    def var(self, axis: Any = None, *, ddof: int = 1) -> Any:
-        expect(axis in (None, 0, "index"), "A Series has only axis 0.", "Give `ddof` by name.")
+    @_with_axis
+    def var(self, ddof: int = 1) -> Any:
         return np.nanvar(self.values, ddof=ddof) if self.count() > ddof else np.float64(np.nan)
 
-    def std(self, axis: Any = None, *, ddof: int = 1) -> Any:
-        return np.sqrt(self.var(axis, ddof=ddof))
+    @_with_axis
+    def std(self, ddof: int = 1) -> Any:
+        return np.sqrt(self.var(ddof=ddof))
 
+    @_with_axis
     def min(self) -> Any:
         return self._extreme(np.nanmin)
 
+    @_with_axis
     def max(self) -> Any:
         return self._extreme(np.nanmax)
+
+    @_with_axis
+    def argmin(self) -> Any:
+        return np.nanargmin(self.values)
+
+    @_with_axis
+    def argmax(self) -> Any:
+        return np.nanargmax(self.values)
+
+    def argsort(self) -> Series:
+        problem = "This use of `argsort` is not supported for a Series."
+        expect(self.labels.kind != "numbers", problem, TO_NUMPY)
+        return self.like(np.argsort(self.values))
 
     def _extreme(self, find: Callable[[Any], Any]) -> Any:
         if kind(self.values) == "f":
@@ -226,6 +293,7 @@ class Series(Surrogate):
             raise Unsupported("this Series is empty, and has no NaN to give. Use `.astype(float)`")
         return find(self.values)
 
+    @_with_axis
     def prod(self) -> Any:
         return np.prod(self._present())
 
@@ -240,17 +308,21 @@ class Series(Surrogate):
         x, y = x - x.mean(), y - y.mean()
         return (x * y).sum() / np.sqrt((x * x).sum()) / np.sqrt((y * y).sum())
 
+    @_with_axis
     def any(self) -> Any:
         return np.any(self._present())
 
+    @_with_axis
     def all(self) -> Any:
         return np.all(self._present())
 
     # Along the series
 
+    @_with_axis
     def cumsum(self) -> Series:
         return self.like(windows.running(self.values, operator.add))
 
+    @_with_axis
     def cumprod(self) -> Series:
         return self.like(windows.running(self.values, operator.mul))
 
@@ -323,9 +395,7 @@ class Places(Surrogate):
         series.values[series._matching(key)] = given
 
 
-_UNALIGNED = (
-    "these Series have different labels, and a kernel cannot line them up. Use `.to_numpy()`"
-)
+_UNALIGNED = "these have different labels, and a kernel cannot line them up. Use `.to_numpy()`"
 
 
 def _is_positional(key: Any) -> Any:
