@@ -74,3 +74,14 @@ def test_the_statistics_of_the_experiment_on_migration():
     # Ours is lower in 24 of 25 pairs. Of the 252 orders, 2 at each end are that extreme.
     assert (ratio, wins, p) == pytest.approx((3 / 8, 24 / 25, 4 / 252)) and least < ratio < most
     assert islands["holm"]([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+
+
+@pytest.mark.thorough
+def test_the_hand_written_tracks_agree_with_ours(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    script = runpy.run_path(str(BENCHMARKS / "tracks.py"))
+    problem = script["ENERGY"], 2000, 0, script["VOXELS"], script["EXTENT"]
+    theirs = script["tracks_numba"].simulate(*problem)
+    script["check"]("wgfuse", script["ours"]("cpu")(*problem), theirs)
+    with pytest.raises(AssertionError, match="differs in its dose"):
+        script["check"]("mirrored", (theirs[0], theirs[1][..., ::-1], theirs[2]), theirs)
