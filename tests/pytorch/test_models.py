@@ -59,7 +59,7 @@ def error(found, expected):
     return (found.cpu() - expected).abs().max() / expected.abs().max()
 
 
-@pytest.mark.parametrize("name", ["llama", "gpt2", "bert", "resnet", *map(rarely, PUBLISHED)])
+@pytest.mark.parametrize("name", ["llama", "bert", "resnet", *map(rarely, ["gpt2", *PUBLISHED])])
 def test_a_forward_pass(name):
     family, model = load(name)
     side = 224 if name in PUBLISHED else 30

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.commands import json_of
+from support.effort import rarely
 from support.gym_replay import mean_return
 from support.pages import finish, reach
 
@@ -40,8 +41,8 @@ def shown(page, name, expected, tolerance):
     [
         ("acrobot", 64, 10, -100),
         ("cartpole", 128, 10, 475),
-        ("mountaincar", 64, 20, -115),
-        ("pendulum", 64, 60, -500),
+        rarely("mountaincar", 64, 20, -115),
+        rarely("pendulum", 64, 60, -500),
     ],
 )
 def test_a_control_task(exported, name, population, generations, least):

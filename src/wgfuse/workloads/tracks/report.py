@@ -1,7 +1,7 @@
 """What a simulation found: means with their errors, the dose, and pictures."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,8 +37,8 @@ class Report:
     energy: float
     seed: int
     device: str
-    totals: Totals  # Of each primary.
-    dose: Dose
+    totals: Totals = field(repr=False)  # Of each primary.
+    dose: Dose = field(repr=False)
 
     @property
     def primaries(self) -> int:
@@ -53,9 +53,9 @@ class Report:
     def share_in_grid(self) -> float:
         return min(float(self.dose.cube.numpy().sum()) / self.deposited_ev, 1.0)
 
-    def estimate(self, field: str) -> Estimate:
+    def estimate(self, name: str) -> Estimate:
         """The mean over primaries of a field of `totals`, such as "double_breaks"."""
-        values, count = getattr(self.totals, field), self.primaries
+        values, count = getattr(self.totals, name), self.primaries
         error = math.sqrt(np.var(values, dtype=float, ddof=1) / count) if count > 1 else None
         return Estimate(float(np.mean(values, dtype=float)), error)
 
@@ -72,7 +72,7 @@ class Report:
         return radii, self.dose.shells.numpy() * GRAY / self.primaries / volumes
 
     def to_json(self) -> dict[str, Any]:
-        estimates = {key: self.estimate(field) for key, field in ESTIMATES.items()}
+        estimates = {key: self.estimate(name) for key, name in ESTIMATES.items()}
         return {
             "format": "wgfuse-tracks",
             "version": VERSION,
