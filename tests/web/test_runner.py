@@ -44,6 +44,22 @@ def test_uniform_draws_are_pythons_to_the_bit(modules):
 
 
 @wgfuse.fuse
+def streaks(row, rng):
+    total = 0
+    for i in range(2000):
+        while rng.random() < 0.875:
+            total += i % 7 + int(4 * rng.random())
+    return total
+
+
+def test_loops_of_uneven_length_give_what_they_do_in_python(modules):
+    rng, rows = wgfuse.Random(1), range(4)
+    assert "waiting" in streaks.wgsl(rows, rng)
+    expected = [streaks(row, rng.stream(row)) for row in rows]
+    assert run(modules, streaks.program(rows, rng)) == expected
+
+
+@wgfuse.fuse
 def share(x, totals):
     return totals[x] // x
 
