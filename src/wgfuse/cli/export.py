@@ -97,7 +97,6 @@ def export(
     """Write a search or a language model as a web page, which runs on its visitor's GPU."""
     given = dict(locals())
     with plain_errors():
-        # Path's own method raises for a user who does not exist.
         out = out and expanded(out)
         kind = _kind_of(name, out)
         for option in sorted(set().union(*_OPTIONS.values()) - _OPTIONS[kind]):

@@ -77,6 +77,7 @@ class Arguments:
         self, buffer: Buffer = INPUTS, spare_bindings: int = 0, double: bool = False
     ) -> None:
         self.double = double
+        self.width = 2 if double else 1  # Of a kernel's word, in a device's.
         self.buffer = buffer
         self.streams = _BY_THREAD
         self.words: list[int] = []

@@ -99,7 +99,6 @@ class MapCall:
     ) -> None:
         self.arguments = arguments
         self._word = np.uint64 if arguments.double else np.uint32
-        self._width = 2 if arguments.double else 1  # Of a kernel's word, in a device's.
         self._threads, self._first = arguments.word(0), arguments.word(0)
         arguments.streams = _streams(self._first)
         row = arguments.streams.row
@@ -202,7 +201,9 @@ class MapCall:
             except Fault as fault:
                 raise fault.site.error(f"row {first + fault.thread}") from None
             found = unpack(
-                outputs, words[: len(words) // self._width * self._width].view(self._word), count
+                outputs,
+                words[: len(words) - len(words) % self.arguments.width].view(self._word),
+                count,
             )
             results = found if part == rows else gather(results, found, done, rows)
             if report and done + count < rows:

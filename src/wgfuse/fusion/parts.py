@@ -17,8 +17,7 @@ def plan(
     device: Device, compiled: Compiled, arguments: Arguments, rows: int
 ) -> tuple[int, dict[str, int]]:
     """The rows that can run at a time, and the sizes of the buffers for that many."""
-    width = 2 if arguments.double else 1  # Of a kernel's word, in a device's.
-    limit = device.max_binding_words // width
+    limit = device.max_binding_words // arguments.width
     fixed = {INPUTS.name: len(arguments.words)}
     each = {
         INPUTS.name: 0,
@@ -41,7 +40,7 @@ def plan(
         if words:
             part = min(part, max(min(limit - fixed.get(name, 0), PART_WORDS) // words, 1))
     sizes = {name: fixed.get(name, 0) + part * words for name, words in each.items()}
-    return part, {name: words * width for name, words in sizes.items()}
+    return part, {name: words * arguments.width for name, words in sizes.items()}
 
 
 def first_spare(device: Device, compiled: Compiled, rows: int) -> int:

@@ -20,8 +20,11 @@ from wgfuse.compiler.ir.nodes import (
     INT_MAX,
     INT_MIN,
     U32,
+    ZERO,
     Const,
     Let,
+    Load,
+    Local,
     Operand,
     Statement,
     Type,
@@ -142,6 +145,14 @@ def append(block: list[Statement], op: str, *args: Operand) -> Operand:
         return folded
     result = Value(result_type(op, args))
     block.append(Let(result, op, args))
+    return result
+
+
+def load(
+    block: list[Statement], memory: Local, index: Operand = ZERO, type: Type | None = None
+) -> Value:
+    """The same for a load. `type` is for memory that holds words of any type."""
+    block.append(Load(result := Value(type or memory.type), memory, index))
     return result
 
 

@@ -25,7 +25,7 @@ from typing import TypeGuard
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.divergence import divergent
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Statement, Value
-from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.liveness import Live, Piece, flow_of, pieces_of
 from wgfuse.compiler.passes.long_loops import AnyLoop, outermost_loops
 
@@ -126,9 +126,7 @@ class _Flattener:
         return any(each in self._inner for each in outermost_loops([statement]))
 
     def _is(self, out: Code, number: int) -> Operand:
-        waiting = Value(I32)
-        out.append(ir.Load(waiting, self._waiting))
-        return append(out, "eq", waiting, ir.const(I32, number))
+        return append(out, "eq", load(out, self._waiting), ir.const(I32, number))
 
     def _block(self, block: Code, after: Live, after_loop: Live) -> Code:
         out: Code = []

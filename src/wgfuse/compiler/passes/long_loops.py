@@ -132,10 +132,7 @@ def share_done(out: list[ir.Statement], nest: Sequence[Position]) -> ir.Operand:
         if at.index is None:
             share = ir.const(ir.F32, 0)
         else:
-            index = at.index
-            if isinstance(index, ir.Local):
-                out.append(load := ir.Load(ir.Value(ir.I32), index))
-                index = load.result
+            index = ops.load(out, at.index) if isinstance(at.index, ir.Local) else at.index
             passes = ops.append(out, "to_f32", index)
             if share != ir.const(ir.F32, 0):
                 passes = ops.append(out, "add", passes, share)

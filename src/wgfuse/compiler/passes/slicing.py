@@ -21,7 +21,7 @@ from collections.abc import Iterable, Mapping
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.divergence import divergent
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Statement, Value
-from wgfuse.compiler.ir.ops import LANES, append
+from wgfuse.compiler.ir.ops import LANES, append, load
 from wgfuse.compiler.passes.liveness import Live, pieces_of
 from wgfuse.compiler.passes.long_loops import (
     AnyLoop,
@@ -57,12 +57,6 @@ def _int(value: int) -> ir.Const:
     return ir.const(I32, value)
 
 
-def _load(out: Code, memory: Local, index: Operand = ZERO, type: ir.Type | None = None) -> Value:
-    value = Value(type or memory.type)
-    out.append(ir.Load(value, memory, index))
-    return value
-
-
 class _SaveArea:
     """A thread's words of scratch in which its state waits. Each thing has a place of its own."""
 
@@ -85,20 +79,20 @@ class _SaveArea:
 
     def get(self, out: Code, thing: Value | Local) -> Operand:
         type, count = LANES.get(thing.type, (thing.type, 1))
-        words = [_load(out, self.memory, _int(self._offset(thing) + i), type) for i in range(count)]
+        words = [load(out, self.memory, _int(self._offset(thing) + i), type) for i in range(count)]
         return append(out, "vector", *words) if count > 1 else words[0]
 
     def save(self, out: Code, thing: Value | Local) -> None:
         if isinstance(thing, Local) and thing.size:
             index, body, at = self._each_element(out, thing)
-            body.append(ir.Store(self.memory, at, _load(body, thing, index)))
+            body.append(ir.Store(self.memory, at, load(body, thing, index)))
         else:
-            self.put(out, thing, thing if isinstance(thing, Value) else _load(out, thing))
+            self.put(out, thing, thing if isinstance(thing, Value) else load(out, thing))
 
     def restore(self, out: Code, local: Local) -> None:
         if local.size:
             index, body, at = self._each_element(out, local)
-            body.append(ir.Store(local, index, _load(body, self.memory, at, local.type)))
+            body.append(ir.Store(local, index, load(body, self.memory, at, local.type)))
         else:
             out.append(ir.Store(local, ZERO, self.get(out, local)))
 
@@ -149,10 +143,10 @@ class _Slicer:
 
     def _fresh(self, out: Code) -> Operand:
         """Whether the thread is running, and not on its way back."""
-        return append(out, "eq", _load(out, self._resume), ZERO)
+        return append(out, "eq", load(out, self._resume), ZERO)
 
     def _up_to(self, out: Code, place: int) -> Operand:
-        return append(out, "le", _load(out, self._resume), _int(place))
+        return append(out, "le", load(out, self._resume), _int(place))
 
     def _block(self, block: Code, after: Live, after_loop: Live) -> Code:
         """Takes a block as stretches that cannot pause, between statements that can."""
@@ -249,11 +243,11 @@ class _Slicer:
             out.append(ir.Store(start, ZERO, ZERO))
             go_on.append(ir.Store(start, ZERO, self._area.get(go_on, index)))
         if go_on:
-            out.append(ir.If(append(out, "lt", ZERO, _load(out, self._resume)), go_on))
-        return _load(out, start) if isinstance(index, Value) else ZERO
+            out.append(ir.If(append(out, "lt", ZERO, load(out, self._resume)), go_on))
+        return load(out, start) if isinstance(index, Value) else ZERO
 
     def _charge(self, out: Code, fuel: Operand) -> None:
-        out.append(ir.Store(self._fuel, ZERO, append(out, "sub", _load(out, self._fuel), fuel)))
+        out.append(ir.Store(self._fuel, ZERO, append(out, "sub", load(out, self._fuel), fuel)))
 
     def _inner_loop(self, loop: AnyLoop, live: Live) -> Code:
         long, out = self._long[loop], Code()
@@ -265,7 +259,7 @@ class _Slicer:
         start = self._enter(out, self._nest.pop().index, go_on)
 
         # Rounded up, so that any fuel at all buys a pass.
-        fuel = append(out, "max", _load(out, self._fuel), ZERO)
+        fuel = append(out, "max", load(out, self._fuel), ZERO)
         allowed = append(
             out, "udiv", append(out, "add", fuel, _int(long.fuel - 1)), _int(long.fuel)
         )
@@ -296,7 +290,7 @@ class _Slicer:
         if not any(each and each.innermost for each in inner):
             pause, here = self._place(live)
             go_on.append(ir.If(self._up_to(go_on, self._places), here))
-            body.append(ir.If(append(body, "le", _load(body, self._fuel), ZERO), pause))
+            body.append(ir.If(append(body, "le", load(body, self._fuel), ZERO), pause))
         body += self._block(loop.body, live, after)
         fuel = _int(long.fuel + self._copy_loops - copy_loops)
         self._charge(body, fuel)

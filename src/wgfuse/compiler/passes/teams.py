@@ -12,7 +12,7 @@ import dataclasses
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Statement, Value
-from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.parallel_loops import Parallel
 from wgfuse.compiler.passes.team_plans import GATHERED, Plan
 
@@ -31,11 +31,6 @@ def form_teams(kernel: ir.Kernel, plan: Plan) -> ir.Kernel:
 
 def _int(value: int) -> ir.Const:
     return ir.const(I32, value)
-
-
-def _load(out: Code, memory: Local, index: Operand = ZERO) -> Value:
-    out.append(ir.Load(value := Value(memory.type), memory, index))
-    return value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +74,7 @@ class _Dealer:
 
     def _split(self, out: Code, loop: ir.For) -> None:
         parallel, body, number = self._plan.loops[loop], Code(), Value(I32, hint="turn")
-        before = {total: _load(out, total) for total in parallel.sums}
+        before = {total: load(out, total) for total in parallel.sums}
         out += [ir.Store(total, ZERO, ir.const(total.type, -0.0)) for total in parallel.sums]
         last = append(out, "sub", append(out, "max", loop.count, ZERO), _int(1))
         turns = append(out, "add", append(out, "floordiv", last, self._lanes), _int(1))
@@ -89,7 +84,7 @@ class _Dealer:
         turn = _Turn(loop, parallel, number, append(body, "le", item, last))
         out.append(ir.For(number, turns, body + self.block(loop.body, turn)))
         for total, start in before.items():
-            together = self._team_sum(out, _load(out, total))
+            together = self._team_sum(out, load(out, total))
             out.append(ir.Store(total, ZERO, append(out, "add", start, together)))
 
     def _team_sum(self, out: Code, partial: Operand) -> Operand:
@@ -128,7 +123,7 @@ class _Dealer:
         first = append(out, "mul", append(out, "udiv", item, self._lanes), size)
         index = append(out, "add", first, within)
         if isinstance(access, ir.Load):
-            out.append(ir.Let(access.result, "shuffle", (owner, _load(out, share, index))))
+            out.append(ir.Let(access.result, "shuffle", (owner, load(out, share, index))))
         else:
             self._store_if(out, append(out, "eq", self._lane, owner), share, index, access.value)
 
@@ -136,5 +131,5 @@ class _Dealer:
         self, out: Code, condition: Operand, memory: Local, index: Operand, value: Operand
     ) -> None:
         """With no branch, so that the lanes stay together."""
-        chosen = append(out, "select", condition, value, _load(out, memory, index))
+        chosen = append(out, "select", condition, value, load(out, memory, index))
         out.append(ir.Store(memory, index, chosen))

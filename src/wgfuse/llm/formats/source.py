@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wgfuse.core.errors import ModelError
+from wgfuse.core.files import expanded
 
 SCHEME = "hf://"
 _WORD = r"\w(?:[\w.-]{0,94}\w)?"
@@ -45,7 +46,7 @@ def parse_source(source: str | os.PathLike[str]) -> LocalSource | HubSource:
     if "://" in text:
         raise ModelError(f"{text} is a web address, not a model's name. {SPELLINGS}")
     # Unlike pathlib's, these functions do not raise for a name that no file could have.
-    path = Path(os.path.expanduser(text))  # noqa: PTH111
+    path = expanded(text)
     if os.path.exists(path):  # noqa: PTH110
         return LocalSource(path)
     folder, colon, quantisation = str(path).rpartition(":")
