@@ -77,7 +77,7 @@ class Peer:
         self.greeted = False
         self.settled = False  # It has sent its champion, or shown that it has none yet.
         self._reader, self._migrant_bytes = wire.Reader(terms), 4 * len(terms.bounds)
-        self._known = b""  # The last point that went either way.
+        self._sent = self._received = b""  # The last point that went each way.
         self._next_status = self._next_migrant = 0.0
         # With no list, even an empty one, aiortc would ask a public STUN server.
         named = [
@@ -154,8 +154,8 @@ class Peer:
         await self._connection.close()
 
     def _send_champion(self, champion: Champion | None) -> None:
-        if champion and (data := champion.point.tobytes()) != self._known:
-            self._known, messages = data, wire.migrant(champion.point, champion.score)
+        if champion and (data := champion.point.tobytes()) not in (self._sent, self._received):
+            self._sent, messages = data, wire.migrant(champion.point, champion.score)
             pause = max(len(messages) / wire.SENT_RATE, wire.LEAST_PAUSE)
             self._next_migrant = time.monotonic() + pause
             self._send(*messages)
@@ -182,7 +182,7 @@ class Peer:
                 if same_search:
                     log.warning("%s has the same seed, and only repeats this search.", self.name)
             case wire.Migrant(point, _):
-                self._known, self.settled = point.tobytes(), True
+                self._received, self.settled = point.tobytes(), True
                 self._deliver(point)
             case wire.Status():
                 self.settled = True

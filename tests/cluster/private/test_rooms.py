@@ -1,5 +1,6 @@
 """Python with Python, over real WebRTC."""
 
+import asyncio
 import json
 import logging
 import re
@@ -52,6 +53,22 @@ def test_a_point_larger_than_any_message_goes_peer_to_peer(hub):
     assert has(needle)(found) and found.migrants_received == 1
     assert found.fun == np.abs(needle).max()
     hub.assert_it_only_introduced()
+
+
+def test_a_champion_is_sent_once_and_never_back_to_its_sender(monkeypatch):
+    async def trade():
+        other = peer.Peer("Peer", terms := terms_of(), [], lambda point: None)
+        monkeypatch.setattr(other, "_send", lambda *messages: sent.append(messages[1]))
+        other._send_champion(peer.Champion(NEEDLE, 0.0, 1))
+        for message in hello(terms), *migrant(OTHER_NEEDLE):
+            other._receive(message)
+        for point in NEEDLE, OTHER_NEEDLE:
+            other._send_champion(peer.Champion(point, 0.0, 2))
+        await other.close()
+
+    sent = []
+    asyncio.run(trade())
+    assert sent == [NEEDLE.tobytes()]
 
 
 def test_two_rooms_never_mix(hub, said):

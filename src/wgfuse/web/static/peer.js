@@ -41,8 +41,8 @@ export class Peer {
   generation = 0;
   #heard = this.born;
   #next = { status: 0, migrant: 0 };
-  /** @type {Float32Array} The last point that went either way. */
-  #known = new Float32Array();
+  /** @type {Record<"sent" | "received", Float32Array>} The last point that went each way. */
+  #last = { sent: new Float32Array(), received: new Float32Array() };
   #servers;
   #connection;
   #channel;
@@ -135,8 +135,9 @@ export class Peer {
 
   /** @param {Champion | undefined} champion */
   #sendChampion(champion) {
-    if (!champion || champion.point.every((value, i) => value === this.#known[i])) return;
-    const messages = migrant((this.#known = champion.point), champion.score);
+    const known = Object.values(this.#last);
+    if (!champion || known.some((point) => champion.point.every((x, i) => x === point[i]))) return;
+    const messages = migrant((this.#last.sent = champion.point), champion.score);
     this.#next.migrant = seconds() + Math.max(messages.length / SENT.rate, SENT.leastPause);
     this.#send(...messages);
   }
@@ -172,7 +173,7 @@ export class Peer {
     }
     if (event?.type === "hello") [this.agent, this.sameSearch] = [event.agent, event.sameSearch];
     if (event?.type === "status") this.generation = event.generation;
-    if (event?.type === "migrant") deliver((this.#known = event.point), event.score);
+    if (event?.type === "migrant") deliver((this.#last.received = event.point), event.score);
     if (event?.type === "bye") this.#end({ text: "has left", final: true });
   }
 }
