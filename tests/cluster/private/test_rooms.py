@@ -7,6 +7,7 @@ import re
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -90,12 +91,15 @@ def test_lies_and_junk_gain_nothing(hub, said):
     room, terms = hub.room(), terms_of()
     with Searching(room, seed=1) as victim:
         victim.goes_on()
-        intrude(room, *junk(terms).values())
-        for words in junk(terms):
-            assert said(words) == 1, words
+        for scripts in (
+            junk(terms),
+            {"sent a message that has no end": [hello(terms), bytes(2**23)]},
+        ):
+            # One that floods can miss the end of its connection, and would wait 30 s to find out.
+            intrude(room, *([*scripts[it], partial(said, it)] for it in scripts), patience=0)
+            for words in scripts:
+                assert said(words) == 1, words
         assert not said("\x1b") and victim.latest.migrants_received == 0
-        intrude(room, [hello(terms), bytes(2**23)])
-        assert said("sent a message that has no end") == 1
         intrude(room, [lambda: said("the handshake failed")], tamper=lambda sdp: "v=0\r\nm=audio")
 
         def scored(count):

@@ -101,13 +101,16 @@ def test_a_rooms_link_leads_to_the_demo_that_python_runs(own_hub, open_tab):
     tab = open_tab((room := own_hub.room()).link)
     expect(tab.locator("#state")).to_have_text("Nobody is here yet.")
     expect(tab.get_by_role("link", name="Acrobot")).to_be_visible()
-    with Searching(room, rastrigin, [(-5.12, 5.12)] * 10, method="ga", population=2) as search:
-        expect(tab.locator("#peers")).to_contain_text("In Python, at generation")
+    problem = {"f": rastrigin, "bounds": [(-5.12, 5.12)] * 10, "method": "ga", "population": 2}
+    with Searching(room, **problem):
+        # Its champion goes ahead of the news of its first generation.
+        expect(tab.locator("#peers")).to_contain_text(re.compile("In Python, at generation [1-9]"))
         fill(tab, Generations=20)
         assert press(tab, "Run", "finished") == ""
-        result = downloaded(tab)
-        search.reaches(lambda found: found.fun <= result.fun + 1e-3)
-    assert result.migrants_received > 0 and search.stop().migrants_received > 0
+    assert (result := downloaded(tab)).migrants_received > 0
+    # The tab's champion may be the first peer's own, and then only a newcomer is sent it.
+    with Searching(room, **problem) as newcomer:
+        newcomer.reaches(lambda found: found.migrants_received and found.fun <= result.fun + 1e-3)
 
     with Searching(room := own_hub.room(), bounds=BOX[1:]) as search:
         search.goes_on()
