@@ -59,7 +59,7 @@ def error(found, expected):
     return (found.cpu() - expected).abs().max() / expected.abs().max()
 
 
-@pytest.mark.parametrize("name", ["llama", "bert", "resnet", *map(rarely, ["gpt2", *PUBLISHED])])
+@pytest.mark.parametrize("name", ["bert", "resnet", *map(rarely, ["llama", "gpt2", *PUBLISHED])])
 def test_a_forward_pass(name):
     family, model = load(name)
     side = 224 if name in PUBLISHED else 30
@@ -98,7 +98,7 @@ def test_generate(name, device, way, cache):
     assert found.past_key_values.layers[0].keys.device.type == device
 
 
-@pytest.mark.parametrize(("device", "norm_first"), [("cpu", True), ("webgpu", False)])
+@pytest.mark.parametrize(("device", "norm_first"), [("cpu", True), rarely("webgpu", False)])
 def test_pytorchs_own_encoder_with_masks(device, norm_first):
     layer = nn.TransformerEncoderLayer(8, 2, 12, 0, "gelu", batch_first=True, norm_first=norm_first)
     model, x = (

@@ -40,7 +40,7 @@ def shown(page, name, expected, tolerance):
     ("name", "population", "generations", "least"),
     [
         ("acrobot", 64, 10, -100),
-        ("cartpole", 128, 10, 475),
+        rarely("cartpole", 128, 10, 475),
         rarely("mountaincar", 64, 20, -115),
         rarely("pendulum", 64, 60, -500),
     ],
@@ -76,7 +76,7 @@ def test_a_control_task(exported, name, population, generations, least):
     assert page.inner_html("#scene") != still
 
 
-@pytest.mark.parametrize("name", functions.REACH)
+@pytest.mark.parametrize("name", ["ackley", *map(rarely, sorted({*functions.REACH} - {"ackley"}))])
 def test_a_test_function(exported, name):
     page = exported(name, "--dimensions", 2, "--population", 64, "--generations", 1000)
     result = finish(page, Generations=120)

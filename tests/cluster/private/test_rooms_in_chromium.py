@@ -107,7 +107,8 @@ def test_a_rooms_link_leads_to_the_demo_that_python_runs(own_hub, open_tab):
         expect(tab.locator("#peers")).to_contain_text(re.compile("In Python, at generation [1-9]"))
         fill(tab, Generations=20)
         assert press(tab, "Run", "finished") == ""
-    assert (result := downloaded(tab)).migrants_received > 0
+    result = downloaded(tab)
+    assert result.migrants_received > 0
     # The tab's champion may be the first peer's own, and then only a newcomer is sent it.
     with Searching(room, **problem) as newcomer:
         newcomer.reaches(lambda found: found.migrants_received and found.fun <= result.fun + 1e-3)
