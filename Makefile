@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Many containers set this, and each process that a test starts would compile NumPy and Numba anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bytecode tools programs llama-cpp
+.PHONY: demo test lint bytecode tools llama-cpp
 
 demo: .venv/.base
 	$(BIN)/wgfuse evolve acrobot
@@ -27,11 +27,8 @@ bytecode:
 	$(BIN)/pytest --collect-only >/dev/null || true
 
 tools:
-	sh .ci/system-packages installers
-	$(MAKE) --no-print-directory --jobs .venv/.dev node_modules/.installed programs llama-cpp
-
-programs:
 	sh .ci/system-packages
+	$(MAKE) --no-print-directory --jobs .venv/.dev node_modules/.installed llama-cpp
 
 llama-cpp:
 	sh .ci/llama-cpp
