@@ -98,7 +98,7 @@ def test_generate(name, device, way, cache):
     assert found.past_key_values.layers[0].keys.device.type == device
 
 
-@pytest.mark.parametrize(("device", "norm_first"), [("cpu", True), rarely("webgpu", False)])
+@pytest.mark.parametrize(("device", "norm_first"), [("cpu", True), ("webgpu", False)])
 def test_pytorchs_own_encoder_with_masks(device, norm_first):
     layer = nn.TransformerEncoderLayer(8, 2, 12, 0, "gelu", batch_first=True, norm_first=norm_first)
     model, x = (
