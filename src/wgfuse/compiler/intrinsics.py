@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 
 class Surrogate:
     """The base of a frozen dataclass that takes the place of one of Python's or pandas' classes.
@@ -27,3 +29,33 @@ def as_score(objective: Any, value: Any) -> float:
 def halt() -> None:
     """Makes this tick a run's last. Only a stage's last kernel may call it, on one thread."""
     raise NotImplementedError("Only a kernel can halt.")
+
+
+# The bits of a float64
+
+
+def high_word(x: Any) -> np.int32:
+    """The sign, the exponent, and the first 20 bits of the fraction."""
+    return np.int32(np.float64(x).view(np.int64) >> 32)
+
+
+def low_word(x: Any) -> np.uint32:
+    return np.uint32(np.float64(x).view(np.uint64) & 0xFFFFFFFF)
+
+
+def from_words(low: Any, high: Any) -> np.float64:
+    """The reverse of `low_word` and `high_word`."""
+    return np.uint64((int(high) & 0xFFFFFFFF) << 32 | int(low) & 0xFFFFFFFF).view(np.float64)
+
+
+def bit_window(table: int, start: Any, words: int) -> tuple[np.uint32, ...]:
+    """So many words of the constant `table >> start`, the lowest first. `start` is not negative.
+
+    A kernel picks them out with selects, so it needs no memory for the table.
+    """
+    return tuple(np.uint32(table >> (int(start) + 32 * i) & 0xFFFFFFFF) for i in range(words))
+
+
+def is_single(x: Any) -> bool:
+    """Whether a float is held in 32 bits. A kernel knows that at compile time."""
+    return isinstance(x, np.float32)
