@@ -1,0 +1,118 @@
+// Float64 on a device that has it, in place of soft_float64.wgsl. This needs int64.wgsl too.
+
+fn wg_bits(x: wg_f64) -> vec2u {
+    return wg_halves(bitcast<u64>(x));
+}
+
+fn wg_double(bits: vec2u) -> wg_f64 {
+    return bitcast<f64>(wg_joined(bits));
+}
+
+// `x`, computed in full: the driver can neither fuse nor reorder arithmetic across this.
+fn wg_rounded_f64(x: wg_f64) -> wg_f64 {
+    return wg_double(wg_bits(x) ^ vec2(wg_zero, 0));
+}
+
+fn wg_neg_f64(x: wg_f64) -> wg_f64 {
+    return -x;
+}
+
+fn wg_abs_f64(x: wg_f64) -> wg_f64 {
+    return abs(x);
+}
+
+fn wg_add_f64(a: wg_f64, b: wg_f64) -> wg_f64 {
+    return a + b;
+}
+
+fn wg_sub_f64(a: wg_f64, b: wg_f64) -> wg_f64 {
+    return a - b;
+}
+
+fn wg_mul_f64(a: wg_f64, b: wg_f64) -> wg_f64 {
+    return a * b;
+}
+
+fn wg_div_f64(a: wg_f64, b: wg_f64) -> wg_f64 {
+    return a / b;
+}
+
+fn wg_sqrt_f64(x: wg_f64) -> wg_f64 {
+    return sqrt(x);
+}
+
+fn wg_lt_f64(a: wg_f64, b: wg_f64) -> bool {
+    return a < b;
+}
+
+fn wg_le_f64(a: wg_f64, b: wg_f64) -> bool {
+    return a <= b;
+}
+
+fn wg_eq_f64(a: wg_f64, b: wg_f64) -> bool {
+    return a == b;
+}
+
+fn wg_min_f64(a: wg_f64, b: wg_f64) -> wg_f64 {
+    return select(a, b, b < a);
+}
+
+fn wg_max_f64(a: wg_f64, b: wg_f64) -> wg_f64 {
+    return select(a, b, a < b);
+}
+
+fn wg_trunc_f64(x: wg_f64) -> wg_f64 {
+    return trunc(x);
+}
+
+fn wg_floor_f64(x: wg_f64) -> wg_f64 {
+    return floor(x);
+}
+
+fn wg_ceil_f64(x: wg_f64) -> wg_f64 {
+    return ceil(x);
+}
+
+fn wg_rint_f64(x: wg_f64) -> wg_f64 {
+    return round(x);
+}
+
+fn wg_to_f64_u32(a: u32) -> wg_f64 {
+    return f64(a);
+}
+
+fn wg_to_f64_i32(a: i32) -> wg_f64 {
+    return f64(a);
+}
+
+fn wg_to_f64_u64(a: vec2u) -> wg_f64 {
+    return f64(wg_joined(a));
+}
+
+fn wg_to_f64_i64(a: vec2u) -> wg_f64 {
+    return f64(i64(wg_joined(a)));
+}
+
+fn wg_to_f64_f32(x: f32) -> wg_f64 {
+    return f64(x);
+}
+
+fn wg_to_f32_f64(x: wg_f64) -> f32 {
+    return f32(x);
+}
+
+fn wg_to_u32_f64(x: wg_f64) -> u32 {
+    return u32(x);
+}
+
+fn wg_to_i32_f64(x: wg_f64) -> i32 {
+    return i32(x);
+}
+
+fn wg_to_u64_f64(x: wg_f64) -> vec2u {
+    return wg_halves(u64(x));
+}
+
+fn wg_to_i64_f64(x: wg_f64) -> vec2u {
+    return wg_halves(u64(i64(x)));
+}
