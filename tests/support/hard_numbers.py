@@ -6,7 +6,7 @@ import numpy as np
 
 
 def _patterns(rng, count):
-    """Words of 64 bits: random, or with long runs of ones and zeros, which make ties and carries."""
+    """Random 64-bit words, some with long runs of ones and zeros, which make ties and carries."""
 
     def run():
         return np.uint64(2**64 - 1) >> rng.integers(0, 64, count, np.uint64)

@@ -2,7 +2,7 @@
 // is rounded to nearest, with ties to even. Drivers inline each call, so nothing here branches.
 //
 // A number is a pair of words, (low, high). The high word has the sign, 11 bits of exponent with a
-// bias of 1023, and the first 20 bits of the fraction. A significand that has lost bits on the right
+// bias of 1023, and the first 20 bits of the fraction. A significand that has lost bits at its end
 // has its last bit set. This "sticky" bit is all that rounding needs to know of them.
 
 fn wg_bits(x: wg_f64) -> vec2u {
@@ -131,7 +131,8 @@ fn wg_low_reciprocal(divisor: vec2u) -> f32 {
 // leads at bit 62, and the remainder stays below twice that, so it is exact though products wrap.
 fn wg_divide_step(rest: vec2u, divisor: vec2u, reciprocal: f32, places: u32) -> vec3u {
     let digit = u32(f32(rest.y) * (reciprocal * f32(1u << places)));
-    return vec3(wg_sub_i64(wg_shift_left(rest, places), wg_mul_i64(vec2(digit, 0), divisor)), digit);
+    let multiple = wg_mul_i64(vec2(digit, 0), divisor);
+    return vec3(wg_sub_i64(wg_shift_left(rest, places), multiple), digit);
 }
 
 fn wg_div_f64(a: wg_f64, b: wg_f64) -> wg_f64 {
