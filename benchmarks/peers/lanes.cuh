@@ -1,12 +1,17 @@
 // LANES neighbouring threads share a row, which helps when there are too few rows to fill the GPU.
-// The host defines it, and BLOCK.
+// The host defines it and BLOCK, and may define REAL as double.
+
+#ifndef REAL
+#define REAL float
+#endif
+using real = REAL;
 
 // Threads past the end repeat the last row, so that a whole warp takes part in every shuffle.
 __device__ int own_row(int rows) {
     return min((int)(blockIdx.x * BLOCK + threadIdx.x) / LANES, rows - 1);
 }
 
-__device__ float sum_over_lanes(float value) {
+__device__ real sum_over_lanes(real value) {
 #pragma unroll
     for (int mask = 1; mask < LANES; mask *= 2) value += __shfl_xor_sync(~0u, value, mask);
     return value;
@@ -17,10 +22,10 @@ template <int INPUTS, int HIDDEN, int OUTPUTS>
 struct Network {
     static constexpr int UNITS = HIDDEN / LANES;
     static constexpr int B1 = HIDDEN * INPUTS, W2 = B1 + HIDDEN, B2 = W2 + OUTPUTS * HIDDEN;
-    float w1[UNITS][INPUTS], b1[UNITS], w2[UNITS][OUTPUTS], b2[OUTPUTS];
+    real w1[UNITS][INPUTS], b1[UNITS], w2[UNITS][OUTPUTS], b2[OUTPUTS];
 
-    __device__ Network(const float* __restrict__ all_genes, int row, int lane) {
-        const float* genes = all_genes + (size_t)row * (B2 + OUTPUTS);
+    __device__ Network(const real* __restrict__ all_genes, int row, int lane) {
+        const real* genes = all_genes + (size_t)row * (B2 + OUTPUTS);
 #pragma unroll
         for (int i = 0; i < UNITS; i++) {
             const int unit = lane * UNITS + i;
@@ -31,18 +36,18 @@ struct Network {
             for (int k = 0; k < OUTPUTS; k++) w2[i][k] = genes[W2 + k * HIDDEN + unit];
         }
 #pragma unroll
-        for (int k = 0; k < OUTPUTS; k++) b2[k] = lane == 0 ? genes[B2 + k] : 0.f;
+        for (int k = 0; k < OUTPUTS; k++) b2[k] = lane == 0 ? genes[B2 + k] : 0;
     }
 
-    __device__ void operator()(const float (&in)[INPUTS], float (&out)[OUTPUTS]) const {
+    __device__ void operator()(const real (&in)[INPUTS], real (&out)[OUTPUTS]) const {
 #pragma unroll
         for (int k = 0; k < OUTPUTS; k++) out[k] = b2[k];
 #pragma unroll
         for (int i = 0; i < UNITS; i++) {
-            float hidden = b1[i];
+            real hidden = b1[i];
 #pragma unroll
             for (int j = 0; j < INPUTS; j++) hidden += w1[i][j] * in[j];
-            hidden = tanhf(hidden);
+            hidden = tanh(hidden);
 #pragma unroll
             for (int k = 0; k < OUTPUTS; k++) out[k] += w2[i][k] * hidden;
         }
