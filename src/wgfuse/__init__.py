@@ -7,6 +7,7 @@ from wgfuse.core.errors import (
     CheckpointError,
     CompileError,
     DeviceError,
+    PerformanceWarning,
     WgfuseError,
     WgfuseWarning,
 )
@@ -35,6 +36,7 @@ __all__ = [
     "DeviceError",
     "DeviceInfo",
     "Fused",
+    "PerformanceWarning",
     "Program",
     "Random",
     "Result",

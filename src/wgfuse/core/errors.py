@@ -92,13 +92,17 @@ class WgfuseWarning(UserWarning):
     """The work was done as asked, but its result may not be what was meant."""
 
 
+class PerformanceWarning(WgfuseWarning):
+    """The result is right, but another setting would give it much sooner."""
+
+
 _LIBRARIES = "wgfuse.", "contextlib", "torch."
 
 
-def warn(text: str) -> None:
+def warn(text: str, category: type[WgfuseWarning] = WgfuseWarning) -> None:
     """Points at the user's call."""
     frame, level = inspect.currentframe(), 1
     # Code that PyTorch generates has no module.
     while frame and frame.f_globals.get("__name__", "torch.").startswith(_LIBRARIES):
         frame, level = frame.f_back, level + 1
-    warnings.warn(text, WgfuseWarning, stacklevel=level)
+    warnings.warn(text, category, stacklevel=level)

@@ -90,6 +90,7 @@ class Device(ABC):
     # The fuel, over all threads, that the slowest device of this kind burns in under a second.
     dispatch_fuel: int = 2**62
     width: int = 1  # The threads that it takes to keep the largest device of this kind busy.
+    integrated: bool = False  # Whether it is a GPU that shares a chip with the CPU.
 
     @abstractmethod
     def allocate(self, words: int) -> Memory: ...

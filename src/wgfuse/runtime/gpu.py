@@ -150,6 +150,7 @@ class GpuDevice(Device):
             granted["max-storage-buffer-binding-size"] // 4, self.max_buffer_words, MAX_INDEX_WORDS
         )
         hardware = info.kind == "gpu"
+        self.integrated = adapter.info["adapter_type"] == "IntegratedGPU"
         self.dispatch_fuel, self.width = (2**32, 2**18) if hardware else (2**24, 2**10)
         self.route = best_route(self.native, spin=hardware)
         self.shader = self.route.shader
