@@ -11,7 +11,10 @@ from enum import Enum
 from types import MethodType
 from typing import Any
 
-from wgfuse.compiler.ir.nodes import I32, Buffer, Type, type_for
+import numpy as np
+
+from wgfuse.compiler.dtypes import INT64, DType, dtype_for
+from wgfuse.compiler.ir.nodes import Buffer
 
 __all__ = [
     "Buffer",
@@ -26,9 +29,12 @@ __all__ = [
     "Static",
     "Tensor",
     "Word",
+    "dtype_for",
     "pack",
-    "type_for",
 ]
+
+
+_INT32 = np.dtype(np.int32)
 
 
 class Builtin(Enum):
@@ -41,9 +47,10 @@ class Word:
     """A number that all threads share. If a shape needs it, the compiler asks for its value."""
 
     buffer: Buffer
-    index: int
-    type: Type = I32
+    index: int  # In words.
+    type: DType = INT64
     numpy: bool = False
+    stored: np.dtype[Any] = _INT32
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,9 +67,10 @@ class Tensor:
     """An array in C order. With `listed`, its elements are Python's numbers and not NumPy's."""
 
     buffer: Buffer
-    type: Type
+    type: DType
+    stored: np.dtype[Any]
     shape: tuple[int | Word, ...]
-    offset: int | Word | Call = 0
+    offset: int | Word | Call = 0  # In elements.
     listed: bool = False
     origin: Origin | None = None
 

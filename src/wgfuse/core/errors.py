@@ -64,6 +64,18 @@ class OutOfRoom(Unsupported):
     """A list or an array has outgrown the memory that was set aside for it."""
 
 
+class OutOfBits(Unsupported):
+    """An integer has outgrown 32 bits, in a kernel that was compiled to try them first."""
+
+
+class NegativePower(Unsupported):
+    """A power of integers has turned out to be a float."""
+
+
+class OutOfRange(WgfuseError):
+    """A float has left float32's range, in a kernel that was compiled to watch for that."""
+
+
 class UnsupportedOperation(CompileError, NotImplementedError):
     """A PyTorch model needs gradients or, under `strict`, an operation that has no kernel."""
 

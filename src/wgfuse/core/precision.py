@@ -26,3 +26,8 @@ def precision_of(dtype: Any, fast_math: bool = False) -> Precision:
 def float_dtype(precision: Precision) -> np.dtype[Any]:
     """What holds a Python float."""
     return np.dtype(precision or "float64")
+
+
+def all_floats_are_single() -> bool:
+    """False in plain Python, and true in a kernel that was compiled with `dtype="float32"`."""
+    return False

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 SUBGROUPS = "subgroups"
 INT64 = "shader-int64"
+FLOAT64 = "shader-f64"
 
 
 class Tuning(NamedTuple):
@@ -18,6 +19,7 @@ class Tuning(NamedTuple):
     # for each instruction. Zero if they fill it.
     spare_lanes: float = 0
     int64: bool = False
+    float64: bool = False  # It has that arithmetic itself. If not, kernels do it in integers.
     hardware: bool = False  # It is known not to be a software adapter.
     software: bool = False  # It is known to be one. That runs a branch even if no thread takes it.
     nvidia: bool = False  # Its compiler has habits to work round.

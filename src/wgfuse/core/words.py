@@ -1,66 +1,65 @@
-"""NumPy arrays as the flat 32-bit words that buffers hold, and back."""
+"""NumPy arrays as the flat 32-bit words that buffers hold, and back.
+
+A 64-bit number is two words, the low one first, and starts at an even word.
+"""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from wgfuse.core.precision import Precision
 from wgfuse.core.program import Words
 
-_INT32 = np.iinfo(np.int32)
+_INT32 = np.dtype(np.int32)
 
 
-def kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """What a kernel computes in: bool, int32, uint32 or float32."""
+def kernel_dtype(dtype: np.dtype[Any], precision: Precision = None) -> np.dtype[Any]:
+    """What a kernel computes in. It has no float16, so that becomes float32."""
+    if dtype.kind == "f" and dtype.itemsize <= 8:
+        return np.dtype(precision or f"f{max(dtype.itemsize, 4)}")
+    if dtype.kind == "f" and precision:
+        return np.dtype(precision)
     if dtype.kind == "f":
-        return np.dtype(np.float32)
-    if dtype.kind == "b":
-        return np.dtype(np.bool_)
-    if dtype.kind == "u" and dtype.itemsize == 4:
-        return np.dtype(np.uint32)
-    if dtype.kind == "i" and dtype.itemsize >= 4:
-        return np.dtype(np.int32)
-    if dtype.kind in "iu":
         raise TypeError(
-            f"{dtype.name} wraps around where a kernel's 32-bit integers would not. "
-            "Convert it with `.astype(int)`."
+            f"{dtype.name} has more digits than a kernel's floats. "
+            "Convert it with `.astype(float)`."
         )
+    if dtype.kind in "biu":
+        return np.dtype(dtype.name)
     kind = "text" if dtype.kind in "SUT" else dtype.name
     raise TypeError(f"kernels take arrays of floats, integers and booleans, not of {kind}.")
 
 
-def to_words(array: NDArray[Any], double: bool = False) -> tuple[Words, np.dtype[Any]]:
-    """The elements in C order, and the dtype that they stand for. It may be a view.
+def stored_dtype(dtype: np.dtype[Any], precision: Precision = None) -> np.dtype[Any]:
+    """What a buffer holds in its place. Anything shorter than a word takes a whole one."""
+    dtype = kernel_dtype(dtype, precision)
+    return _INT32 if dtype.itemsize < 4 else dtype
 
-    With `double`, the words have 64 bits, and floats keep them all.
-    """
-    dtype = kernel_dtype(array.dtype)
-    if dtype == np.int32 and array.itemsize > 4 and array.size:
-        for extreme in array.min(), array.max():
-            if not _INT32.min <= extreme <= _INT32.max:
-                raise OverflowError(
-                    f"{extreme} does not fit in a kernel's 32-bit integers. "
-                    "Convert it with `.astype(float)` if rounding is acceptable."
-                )
-    if double:
-        wide = (
-            array.astype(np.float64).view(np.uint64)
-            if dtype.kind == "f"
-            else to_words(array)[0].astype(np.uint64)
-        )
-        return wide.reshape(-1), dtype  # type: ignore[return-value]
-    stored = np.uint32 if dtype == np.bool_ else dtype
+
+def compact_dtype(array: NDArray[Any], precision: Precision = None) -> np.dtype[Any]:
+    """The same for an array that is only read. Its int64s take one word each if all of them fit."""
+    dtype = stored_dtype(array.dtype, precision)
+    if dtype == np.int64 and (not array.size or -(2**31) <= array.min() <= array.max() < 2**31):
+        return _INT32
+    return dtype
+
+
+def words_of(dtype: DTypeLike) -> int:
+    """For each number."""
+    return max(np.dtype(dtype).itemsize // 4, 1)
+
+
+def to_words(array: NDArray[Any], stored: DTypeLike) -> Words:
+    """The elements in C order, as `stored`. It may be a view."""
+    stored = stored_dtype(np.dtype(stored))
     if array.dtype != stored:
         with np.errstate(over="ignore"):
             array = array.astype(stored, order="C")
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint32), dtype
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint32)
 
 
-def from_words(words: Words, dtype: np.dtype[Any]) -> NDArray[Any]:
-    if words.itemsize == 8:
-        return (
-            words.view(np.float64)
-            if dtype.kind == "f"
-            else from_words(words.astype(np.uint32), dtype)
-        )
-    return words.astype(np.bool_) if dtype == np.bool_ else words.view(dtype)
+def from_words(words: Words, stored: DTypeLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """The reverse. `dtype` is what the numbers stand for, if that is not `stored`."""
+    numbers = words.view(stored_dtype(np.dtype(stored)))
+    return numbers.astype(stored if dtype is None else dtype, copy=False)

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 from wgfuse.core.errors import DeviceError
-from wgfuse.core.tuning import INT64, SUBGROUPS, Tuner, Tuning
+from wgfuse.core.tuning import FLOAT64, INT64, SUBGROUPS, Tuner, Tuning
 from wgfuse.runtime.device import Device, probe
 
 TEAMS = 1, 2, 4, 8, 16, 32
@@ -18,7 +18,7 @@ LEAST_ON_INTEL = 8  # Its drivers choose a subgroup's size anew for each kernel.
 # time it would make the last bits of a result depend on the day, so its kind has to do.
 SPARE_LANES = {"DiscreteGPU": {4_608: 10.0, 12_288: 2.5}, "IntegratedGPU": {512: 10.0, 1_536: 2.5}}
 
-_NATIVE_NAMES = {SUBGROUPS: "subgroup", INT64: "shader-int64"}
+_NATIVE_NAMES = {SUBGROUPS: "subgroup", INT64: "shader-int64", FLOAT64: "shader-f64"}
 
 _PROBE = """
 @group(0) @binding(0) var<storage, read_write> words: array<u32>;
@@ -42,7 +42,10 @@ def tuner_for(device: Device, adapter: Any, features: Collection[str]) -> Tuner:
     lanes = (min(asked, largest),) if asked else tuple(n for n in TEAMS if n <= largest)
     nvidia = adapter.info["vendor_id"] == NVIDIA
     software, int64 = device.info.kind == "software", INT64 in features
-    full = Tuning(lanes, int64=int64, hardware=hardware, software=software, nvidia=nvidia)
+    float64 = int64 and FLOAT64 in features  # The bits of a float64 are reached through a u64.
+    full = Tuning(
+        lanes, int64=int64, float64=float64, hardware=hardware, software=software, nvidia=nvidia
+    )
     spare = SPARE_LANES.get(adapter.info["adapter_type"], {})
     idle = {most: full._replace(spare_lanes=count) for most, count in spare.items()}
     return lambda rows: next((tuning for most, tuning in idle.items() if rows <= most), full)

@@ -10,12 +10,13 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 
-from wgfuse.compiler.frontend import choices, lists, protocols, rooms, scalars
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import BOOL, FLOAT64, INT64, DType
+from wgfuse.compiler.frontend import arithmetic, choices, lists, protocols, rooms, scalars
 from wgfuse.compiler.frontend.context import Context, Diverted
 from wgfuse.compiler.frontend.host import strides_of
 from wgfuse.compiler.frontend.rooms import MAX_ELEMENTS
 from wgfuse.compiler.frontend.values import (
-    Access,
     Array,
     Int,
     Number,
@@ -23,10 +24,12 @@ from wgfuse.compiler.frontend.values import (
     Scalar,
     Storage,
     Stored,
+    classes_of,
     describe,
     is_scalar,
     is_sequence,
     is_widened,
+    may_be_bool,
     same,
     shape_text,
     type_of,
@@ -71,62 +74,55 @@ def fixed(cx: Context, shape: Sequence[object]) -> tuple[int, ...]:
     return sizes
 
 
-def allocate(type: ir.Type, shape: tuple[int, ...], name: str = "", listed: bool = False) -> Array:
+def allocate(
+    cx: Context, type: DType, shape: tuple[int, ...], name: str = "", listed: bool = False
+) -> Array:
     """A new array. The caller must write every element."""
-    storage = Storage(ir.Local(type, max(math.prod(shape), 1), name), type)
-    return Array(storage, 0, shape, strides_of(shape), listed)
+    local = ir.Local(cx.formats.type(type), max(math.prod(shape), 1), name)
+    return Array(Storage(local, type, local.type), 0, shape, strides_of(shape), listed)
 
 
-def new(cx: Context, type: ir.Type, shape: Sequence[object]) -> Array:
+def new(cx: Context, type: DType, shape: Sequence[object]) -> Array:
     """A new array of a shape that the program gave. The caller must write every element."""
     return _planned(cx, shape)[1](type)
 
 
-def _planned(cx: Context, shape: Sequence[object]) -> tuple[Indices, Callable[[ir.Type], Array]]:
+def _planned(cx: Context, shape: Sequence[object]) -> tuple[Indices, Callable[[DType], Array]]:
     """The sizes of a new array, and the means to make it once its type is known."""
     sizes = tuple(settled(cx, size) for size in shape)
     width = math.prod(fixed(cx, [size for size in sizes if isinstance(size, int)]))
     if scalars.known(*sizes):
-        return sizes, lambda type: allocate(type, ints(sizes))
+        return sizes, lambda type: allocate(cx, type, ints(sizes))
     room, items = rooms.Room(), list[Scalar]([1])
     for size in sizes:
         if isinstance(size, Number):
             natural = scalars.holds(cx, "le", 0, size)
             scalars.require(cx, natural, ValueError, "negative dimensions are not allowed")
-            items[0] = scalars.arithmetic(cx, "mul", items[0], size)
+            items[0] = arithmetic.binary(cx, "mul", items[0], size)
     rooms.need(cx, room, scalars.to_int(cx, items[0]))
     strides = dense_strides(cx, sizes)
-    return sizes, lambda type: Array(Storage(room.local(type, width), type), 0, sizes, strides)
+    return sizes, lambda type: Array(room.storage(cx, type, width), 0, sizes, strides)
 
 
 def dense_strides(cx: Context, shape: Sequence[Int]) -> Indices:
     return tuple(size(cx, shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def common_type(types: Iterable[ir.Type]) -> ir.Type:
-    present = set(types)
-    return scalars.widest(present - {ir.U32} if ir.I32 in present else present)
-
-
-def element_type_of(value: Scalar | Array) -> ir.Type:
-    return value.storage.type if isinstance(value, Array) else type_of(value)
-
-
 def inherit_widening(result: Array, sources: Iterable[Scalar | Array]) -> None:
     """Marks a new array that has its type only because some of its sources were widened."""
-    deciding = [source for source in sources if element_type_of(source) is result.storage.type]
+    deciding = [source for source in sources if type_of(source) is result.storage.type]
     if deciding and all(map(is_widened, deciding)):
-        result.storage.access = Access.WIDENED
+        result.storage.mixed = dtypes.merged(*map(classes_of, deciding))
 
 
 def is_mask(cx: Context, value: object) -> bool:
     """Whether it is an array of booleans, for an operation that treats integers differently."""
-    if isinstance(value, Array) and value.storage.type is ir.I32 and is_widened(value):
+    if isinstance(value, Array) and value.storage.type.integer and may_be_bool(value):
         cx.refuse(
-            f"This holds {widening_text(ir.I32)}, and here they mean different things.",
+            f"This holds {widening_text(classes_of(value))}, and here they mean different things.",
             "Start it with `False` in place of 0, or convert it with `np.array(..., dtype=int)`.",
         )
-    return isinstance(value, Array) and value.storage.type is ir.BOOL
+    return isinstance(value, Array) and value.storage.type is BOOL
 
 
 def view(array: Array, shape: Sequence[Int], strides: Sequence[Int]) -> Array:
@@ -149,6 +145,17 @@ def position(cx: Context, start: Int, indices: Sequence[Int], strides: Sequence[
     return start
 
 
+def range_item(cx: Context, items: Range, index: Int) -> Int:
+    """The item of a range at an index that is within it."""
+    parts = [items.start, items.step, items.length]
+    if scalars.known(*parts):
+        start, step, length = ints(parts)
+        parts.append(start + step * length)
+    wide = any(map(scalars.is_wide, parts))
+    step_taken = scalars.address(cx, "mul", index, items.step, wide)
+    return scalars.address(cx, "add", items.start, step_taken, wide)
+
+
 def row_of(cx: Context, array: Array, index: Int) -> Array:
     """A view at one place of the first axis, which must be in range."""
     offset = position(cx, array.offset, [index], array.strides[:1])
@@ -159,17 +166,18 @@ def _fetch(cx: Context, array: Array, indices: Sequence[Int]) -> Scalar:
     storage, at = array.storage, position(cx, array.offset, indices, array.strides)
     if storage.known and isinstance(at, int) and 0 <= at - storage.known[0] < storage.known[1].size:
         return scalars.as_kind(storage.known[1][at - storage.known[0]], not array.listed)
-    value = cx.load(storage.memory, storage.type, scalars.operand(cx, at, ir.I32))
+    value = cx.load(storage.memory, storage.stored, scalars.offset(cx, at))
     value.hint = cx.view_names.get(array, "")
     remedies = at.remedies if storage.known and isinstance(at, Number) else None
-    return Number(value, not array.listed, remedies, is_widened(array))
+    return Number(value, classes_of(array), remedies)
 
 
 def _put(cx: Context, array: Array, indices: Sequence[Int], value: Scalar) -> None:
     type = array.storage.type
     stored = scalars.operand(cx, scalars.cast(cx, value, type), type)
     at = position(cx, array.offset, indices, array.strides)
-    cx.store(array.storage.memory, stored, scalars.operand(cx, at, ir.I32))
+    stored = scalars.converted(cx, stored, array.storage.stored)
+    cx.store(array.storage.memory, stored, scalars.offset(cx, at))
 
 
 def load(cx: Context, array: Array, indices: Sequence[Int]) -> Scalar:
@@ -195,7 +203,7 @@ def each(cx: Context, shape: Sequence[Int], body: Callable[[Indices], object]) -
         elif (length := shape[len(indices)]) == 1:
             nest((*indices, 0))
         else:
-            loop = ir.For(ir.Value(ir.I32), scalars.operand(cx, length, ir.I32), [])
+            loop = ir.For(ir.Value(ir.I32), scalars.offset(cx, length), [])
             cx.emit(loop)
             state, depth, trail = cx.state.fork(), len(cx.frames), cx.trail
             try:
@@ -237,21 +245,21 @@ def generate(cx: Context, shape: Sequence[object], element: Callable[[Indices], 
         _put(cx, made[0], at, value)
         made[0].storage.c_ordered = len(sizes) < 2
         if is_widened(value):
-            made[0].storage.access = Access.WIDENED
+            made[0].storage.mixed = classes_of(value)
 
     each(cx, sizes, one)
-    return made[0] if made else make(ir.I32)  # If it gets here, there are no elements.
+    return made[0] if made else make(INT64)  # If it gets here, there are no elements.
 
 
 def stack_rows(
-    cx: Context, count: Int, row: Callable[[Int], Scalar | Array], type: ir.Type | None
+    cx: Context, count: Int, row: Callable[[Int], Scalar | Array], type: DType | None
 ) -> Array:
     """A new array of whatever shape `row` gives at each index."""
     models: list[Scalar | Array] = []
     with cx.inside([]):  # Only to learn the shape.
         each(cx, [Number(ir.Value(ir.I32))], lambda at: models.append(row(at[0])))
     model = models[0] if models else 0.0
-    result = new(cx, type or element_type_of(model), (count, *fixed(cx, shape_of(model))))
+    result = new(cx, type or type_of(model), (count, *fixed(cx, shape_of(model))))
 
     each(cx, result.shape[:1], lambda at: fill(cx, row_of(cx, result, at[0]), row(at[0])))
     if type is None:
@@ -259,9 +267,7 @@ def stack_rows(
     return result
 
 
-def copy(
-    cx: Context, array: Array, type: ir.Type | None = None, *, c_ordered: bool = False
-) -> Array:
+def copy(cx: Context, array: Array, type: DType | None = None, *, c_ordered: bool = False) -> Array:
     def element(at: Indices) -> Scalar:
         value = load(cx, array, at)
         return scalars.cast(cx, value, type) if type else value
@@ -283,7 +289,7 @@ def in_place_of_view(cx: Context, result: Array, source: Array) -> Array:
     return result
 
 
-def as_array(cx: Context, value: object, type: ir.Type | None = None) -> Array:
+def as_array(cx: Context, value: object, type: DType | None = None) -> Array:
     """`value` itself if it is an array, and otherwise a new array of its numbers."""
     value = _plain(cx, value)
     if isinstance(value, Array):
@@ -291,11 +297,11 @@ def as_array(cx: Context, value: object, type: ir.Type | None = None) -> Array:
     if is_sequence(value) and isinstance(items := lists.held(cx, value), Stored):
         return lists.as_array(cx, items, type)
     if isinstance(value, Range):
-        start, step = value.start, [value.step]
-        return generate(cx, [value.length], lambda at: position(cx, start, at, step))
+        whole = value
+        return generate(cx, [value.length], lambda at: range_item(cx, whole, at[0]))
     shape, leaves = _nested(cx, value)
-    types = list(map(element_type_of, leaves))
-    result = allocate(type or common_type(types or [ir.F32]), fixed(cx, shape))
+    types = list(map(type_of, leaves))
+    result = allocate(cx, type or dtypes.common(types or [FLOAT64]), fixed(cx, shape))
     offset = 0
     for leaf in leaves:
         inner = fixed(cx, leaf.shape) if isinstance(leaf, Array) else ()
@@ -443,26 +449,28 @@ def fold(
     step: Callable[..., Sequence[Scalar]],
 ) -> list[Scalar]:
     """A loop over `shape` that carries numbers: `step(indices, *carried)` gives the next ones."""
-    variables = [ir.Local(type_of(value)) for value in start]
+    types = list(map(type_of, start))
+    variables = [ir.Local(cx.formats.type(type)) for type in types]
 
     def put(values: Sequence[Scalar]) -> None:
-        for variable, value in zip(variables, values, strict=True):
-            cx.store(variable, scalars.operand(cx, value, variable.type))
+        for variable, type, value in zip(variables, types, values, strict=True):
+            cx.store(variable, scalars.operand(cx, value, type))
 
     def get() -> list[Scalar]:
-        return [Number(cx.load(variable, variable.type), True) for variable in variables]
+        pairs = zip(variables, types, strict=True)
+        return [Number(cx.load(each, each.type), frozenset([type.cls])) for each, type in pairs]
 
     put(start)
     each(cx, shape, lambda at: put(step(at, *get())))
     return get()
 
 
-def total(cx: Context, shape: Sequence[Int], type: ir.Type, term: Callable[..., Scalar]) -> Scalar:
+def total(cx: Context, shape: Sequence[Int], type: DType, term: Callable[..., Scalar]) -> Scalar:
     """The sum of `term(indices)`, in order."""
     # Adding to -0.0 changes nothing, so the first addition can go. Adding to 0.0 can.
     occupied = all(isinstance(length, int) and length > 0 for length in shape)
     zero = scalars.cast(cx, -0.0 if occupied else 0.0, type)
-    return fold(cx, shape, [zero], lambda at, s: [scalars.arithmetic(cx, "add", s, term(at))])[0]
+    return fold(cx, shape, [zero], lambda at, s: [arithmetic.binary(cx, "add", s, term(at))])[0]
 
 
 def matmul(cx: Context, left: object, right: object) -> Scalar | Array:
@@ -480,13 +488,13 @@ def matmul(cx: Context, left: object, right: object) -> Scalar | Array:
             "The last size of the first must equal the first size of the second.",
         )
     scalars.require(cx, aligned, ValueError, "the shapes of this product are not aligned")
-    type = common_type([a.storage.type, b.storage.type])
+    type = dtypes.common([a.storage.type, b.storage.type])
     rows = len(a.shape) - 1
 
     def entry(at: Indices) -> Scalar:
         def term(k: Indices) -> Scalar:
             x, y = load(cx, a, at[:rows] + k), load(cx, b, k + at[rows:])
-            return scalars.arithmetic(cx, "mul", x, y)
+            return arithmetic.binary(cx, "mul", x, y)
 
         return total(cx, [inner], type, term)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from wgfuse.compiler.dtypes import BOOL
 from wgfuse.compiler.frontend import (
     calls,
     choices,
@@ -34,11 +35,12 @@ from wgfuse.compiler.frontend.values import (
     class_of,
     describe,
     is_listlike,
+    is_numpy,
     is_scalar,
     is_sequence,
+    is_widened,
     type_of,
 )
-from wgfuse.compiler.ir import nodes as ir
 
 PLAIN = (str, type(None), Enum, type, np.dtype, FunctionType, BuiltinFunctionType, ModuleType)
 _SINGLE = (bool, *PLAIN, type(NotImplemented), type(...), np.ufunc)
@@ -59,10 +61,10 @@ def identical(cx: Context, a: object, b: object) -> Truth:
             return one is other
         if isinstance(one, _SINGLE) and isinstance(other, Ref | Compound | tuple):
             return False
-        if isinstance(one, bool) and isinstance(other, Number) and not other.widened:
-            if type_of(other) is not ir.BOOL or other.numpy:
+        if isinstance(one, bool) and isinstance(other, Number) and not is_widened(other):
+            if type_of(other) is not BOOL or is_numpy(other):
                 return False
-            if other.numpy is False:
+            if is_numpy(other) is False:
                 return other if one else scalars.negate(cx, other)
     (cx.refuse_alias if isinstance(a, Ref) and isinstance(b, Ref) else cx.refuse)(
         f"`is` cannot be decided for {describe(a)} and {describe(b)}.",

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from wgfuse.compiler import dtypes
 from wgfuse.compiler.frontend.host import Host
 from wgfuse.compiler.frontend.source import is_generator
 from wgfuse.compiler.frontend.state import Facts, State
@@ -31,6 +32,7 @@ from wgfuse.compiler.inputs import Word
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import result_type
 from wgfuse.core.errors import CompileError, Location
+from wgfuse.core.precision import Precision
 from wgfuse.core.program import FaultSite
 
 if TYPE_CHECKING:
@@ -41,6 +43,8 @@ MAX_STEPS = 400_000
 MAX_NESTING = 100
 
 COPY_ROWS = "copy rows"  # The decision to give each thread a private copy of its row.
+WIDE_INTEGERS = "wide integers"  # The decision to hold int64 in 64 bits.
+WATCH_RANGE = "watch range"  # The decision to fault when a float leaves float32's range.
 
 
 class Diverted(Exception):
@@ -133,10 +137,13 @@ class Library:
 
 
 class Context:
-    def __init__(self, library: Library, decisions: frozenset[Hashable]) -> None:
+    def __init__(
+        self, library: Library, decisions: frozenset[Hashable], precision: Precision
+    ) -> None:
         self.library = library
         self.decisions = decisions
-        self.host = Host(library.surrogate)
+        self.formats = dtypes.Formats(precision, WIDE_INTEGERS in decisions)
+        self.host = Host(library.surrogate, precision)
         self.state = State()
         self.block: list[ir.Statement] = []
         self.frames: list[Frame] = []
@@ -155,6 +162,7 @@ class Context:
         self.rooms: dict[ir.Statement, tuple[Room, ir.Operand | None]] = {}
         # What a condition tells of choices if it is true, and if it is false.
         self.implied: dict[ir.Operand, tuple[Facts, Facts]] = {}
+        self.negated: set[ir.Operand] = set()  # The integers that a minus sign gave.
         self.functions: dict[FunctionType, None] = {}  # Those inlined, in the order of first calls.
         self.changed: set[Identity] = set()
         # The run-time keys that have been read from each dict, and so are not new to it.
@@ -335,12 +343,12 @@ class Context:
                     "at the same time.",
                     "Make a copy inside the function, and change that.",
                 )
-        if isinstance(identity, Storage) and identity.access is Access.WIDENED:
+        if isinstance(identity, Storage) and dtypes.narrower(identity.elements):
             self.refuse(
-                f"This array holds {widening_text(identity.type)}, so what a store does is not "
+                f"This array holds {widening_text(identity.elements)}, so what a store does is not "
                 "known.",
                 "Create it with `dtype=float`, or from numbers that start as floats, such as 0.0."
-                if identity.type is ir.F32
+                if identity.type.floating
                 else "Create it with a `dtype`.",
             )
         if others := self.state.aliasing.of(identity):

@@ -10,7 +10,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from wgfuse.compiler.frontend import scalars, stored
+from wgfuse.compiler.dtypes import BOOL
+from wgfuse.compiler.frontend import arithmetic, scalars, stored
 from wgfuse.compiler.frontend.context import Context, Diverted
 from wgfuse.compiler.frontend.forms import Fixed, Form, ListForm, NumberForm, is_conflict
 from wgfuse.compiler.frontend.join import RESULT, WHOLE, Cell, Join, unbound
@@ -27,6 +28,7 @@ from wgfuse.compiler.frontend.values import (
     remedies_of,
 )
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.core.errors import Unsupported
 
 MAX_PASSES = 100
 
@@ -139,7 +141,7 @@ def _meet(cx: Context, start: State, edges: Sequence[Edge], join: Join) -> objec
     join.read(cx, forms)
     value = cx.contents(RESULT)[0]
     del cx.state.heap[RESULT]
-    if isinstance(value, Number) and value.operand.type is ir.BOOL and value.born > join.since:
+    if isinstance(value, Number) and value.operand.type is BOOL and value.born > join.since:
         cx.implied[value.operand] = _implied(cx, edges, True), _implied(cx, edges, False)
     return value
 
@@ -213,7 +215,7 @@ def loop(
         )
     for cell, form in forms.items():
         if isinstance(form, NumberForm):
-            carried[_lasting(cell)] = Number(ir.Value(form.type), form.numpy, None, form.widened)
+            carried[_lasting(cell)] = Number(ir.Value(form.variable.type), form.classes)
 
     runs = isinstance(count, int) and count > 0
     growth: dict[Ref, int] = {}
@@ -229,15 +231,18 @@ def loop(
         cx.emit(ir.Loop(block, brief=frame.internal and not frame.yields))
         raise Diverted
     assert isinstance(index.operand, ir.Value)
-    cx.emit(ir.For(index.operand, scalars.operand(cx, count, ir.I32), block))
+    cx.emit(ir.For(index.operand, scalars.offset(cx, count), block))
     if end is None and runs:
         raise Diverted
+    if scalars.is_wide(count):
+        text = f"a `for` loop can make up to {ir.INT_MAX:,} passes. Nest two, or use `while`"
+        scalars.require(cx, scalars.holds(cx, "le", count, ir.INT_MAX), Unsupported, text)
     cx.state = State(dict(entry.heap), assumed, entry.facts)
     join.read(cx, forms)
     for ref, added in growth.items():
         items, (base, extra) = cx.state.heap[ref], stored.extent(entry.heap[ref])
         assert isinstance(items, Stored)
-        more = scalars.to_int(cx, scalars.arithmetic(cx, "mul", count, added))
+        more = scalars.clamped(cx, scalars.to_int(cx, arithmetic.binary(cx, "mul", count, added)))
         if isinstance(more, Number):
             base, more = scalars.address(cx, "add", base, more), 0
         cx.state.heap[ref] = stored.resized(items, base, extra + more)
@@ -264,7 +269,7 @@ def _count_items(
             added = scalars.address(cx, "mul", index, items.extra)
             length = scalars.address(cx, "add", scalars.address(cx, "add", base, extra), added)
         reading = next(s for s in end.block if isinstance(s, ir.Let) and s.result is head.operand)
-        reading.args = scalars.operand(cx, length, ir.I32), ir.ZERO
+        reading.args = scalars.offset(cx, length), ir.ZERO
         end.block[:0] = counted
     return growth
 

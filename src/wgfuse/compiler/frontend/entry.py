@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 
-from wgfuse.compiler import inputs
+from wgfuse.compiler import dtypes, inputs
+from wgfuse.compiler.dtypes import BOOL
 from wgfuse.compiler.frontend import arrays, calls, layouts, scalars
 from wgfuse.compiler.frontend.context import COPY_ROWS, Context
 from wgfuse.compiler.frontend.values import (
@@ -20,6 +21,7 @@ from wgfuse.compiler.frontend.values import (
     Storage,
     Stored,
     assemble,
+    classes_of,
 )
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.ir import nodes as ir
@@ -78,7 +80,8 @@ class Arguments:
         columns.append(column)
         shape = arrays.ints(column.shape[1:])
         listed = tensor.listed and bool(shape)
-        return layouts.Column(tensor.type, not tensor.listed, given.widened, shape, listed)
+        classes = frozenset([int, float]) if given.widened else classes_of(column)
+        return layouts.Column(classes, shape, listed)
 
     def _array(self, given: inputs.Tensor) -> Array:
         array = self._tensor(given, Access.OUTPUT if given.buffer.writable else Access.SHARED)
@@ -111,10 +114,12 @@ class Arguments:
                 return calls.call(cx, function, [self.value(arg) for arg in args], {})
             case inputs.Word() if given in cx.decisions:
                 return self._value_of(given)
-            case inputs.Word(buffer, index, type, numpy):
-                word = cx.load(buffer, type, ir.const(ir.I32, index))
+            case inputs.Word(buffer, index, dtype, numpy):
+                type = _type_in_buffer(given)
+                word = cx.load(buffer, type, ir.const(ir.I32, index // type.words))
                 cx.words[word] = given
-                return Number(word, numpy, frozenset([given]))
+                classes = dtypes.of_kind(frozenset([dtype.cls]), numpy)
+                return Number(word, classes, frozenset([given]))
             case inputs.Row(tensor):
                 return self._row(tensor)
         assert isinstance(given, inputs.Tensor)
@@ -129,7 +134,9 @@ class Arguments:
         offset = self._int(given.offset)
         if isinstance(offset, Number):  # Nothing is gained by specialising on it.
             offset = Number(offset.operand)
-        storage = Storage(given.buffer, given.type, access, remedy=COPY_ROWS)
+        storage = Storage(
+            given.buffer, given.type, _type_in_buffer(given), access, remedy=COPY_ROWS
+        )
         return Array(storage, offset, shape, strides, given.listed)
 
     def _row(self, given: inputs.Tensor) -> object:
@@ -138,3 +145,7 @@ class Arguments:
         if not row.shape:
             return arrays.load(cx, row, ())
         return arrays.copy(cx, row, c_ordered=True) if COPY_ROWS in cx.decisions else row
+
+
+def _type_in_buffer(given: inputs.Word | inputs.Tensor) -> ir.Type:
+    return ir.BOOL if given.type is BOOL else ir.type_for(given.stored)

@@ -48,7 +48,8 @@ _RULES: dict[str, Callable[..., Bounds]] = {
     "mod": lambda _, b: (min(b[0], 0), max(b[1], 0)),
     "abs": lambda a: (0, max(-a[0], a[1])),
     "neg": lambda a: (-a[1], -a[0]),
-    **dict.fromkeys(["to_i32", "to_f32", "trunc", "floor", "ceil", "rint"], _whole),
+    **dict.fromkeys(["to_i32", "to_i64", "to_f32", "to_f64"], _whole),
+    **dict.fromkeys(["trunc", "floor", "ceil", "rint"], _whole),
 }
 
 
@@ -116,7 +117,7 @@ class Estimates:
                 if variable not in known:
                     known[variable] = self._variable(variable, known)
                 return known[variable]
-        if value in self._words and value.type is ir.I32 and self._needed is not None:
+        if value in self._words and value.type.signed and self._needed is not None:
             self._needed.add(self._words[value])
             return 1, 2
         return ANY

@@ -7,6 +7,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import Classes
 from wgfuse.compiler.frontend import arrays, layouts, rooms, scalars, stored
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
@@ -64,17 +66,31 @@ class Fixed(Form):
 
 @dataclass
 class NumberForm(Form):
-    type: ir.Type
-    numpy: bool | None
-    widened: bool
+    classes: Classes
     remedies: Remedies = field(compare=False)
     variable: ir.Local = field(compare=False)
+    plain: ir.Local = field(default_factory=lambda: ir.Local(ir.BOOL), compare=False)
 
     def write(self, cx: Context, value: Scalar, moves: Moves) -> None:
-        cx.store(self.variable, scalars.operand(cx, value, self.type))
+        cx.store(self.variable, scalars.operand(cx, value, dtypes.dtype_of(self.classes)))
+        if dtypes.numpys(self.classes) is None:
+            cx.store(self.plain, scalars.plain_flag(cx, value))
 
     def read(self, cx: Context) -> Number:
-        return Number(cx.load(self.variable, self.type), self.numpy, self.remedies, self.widened)
+        number = Number(cx.load(self.variable, self.variable.type), self.classes, self.remedies)
+        if dtypes.numpys(self.classes) is None:
+            number.plain = cx.load(self.plain, ir.BOOL)
+        return number
+
+
+class CountForm(NumberForm):
+    """An integer that is sure to fit in 32 bits."""
+
+    def __init__(self, remedies: Remedies, name: str) -> None:
+        super().__init__(frozenset([int]), remedies, ir.Local(ir.I32, None, name))
+
+    def write(self, cx: Context, value: Scalar, moves: Moves) -> None:
+        cx.store(self.variable, scalars.offset(cx, scalars.to_int(cx, value)))
 
 
 @dataclass
@@ -117,9 +133,8 @@ class ChoiceForm(Form):
         return choice if len(choice.options) > 1 else choice.options[0]
 
 
-@dataclass
-class LengthForm(NumberForm):
-    """A number that is never negative."""
+class LengthForm(CountForm):
+    """One that is never negative."""
 
     def read(self, cx: Context) -> Number:
         return Number(cx.op("max", super().read(cx).operand, ir.ZERO), remedies=self.remedies)
@@ -184,7 +199,7 @@ class ListForm(Form):
             stored.extended(cx, target, items)
         elif not in_place:
             ready = isinstance(items, Stored) and items.start == 0 and items.layout == self.layout
-            source = value if ready else stored.extended(cx, stored.empty(self.layout), items)
+            source = value if ready else stored.extended(cx, stored.empty(cx, self.layout), items)
             target = stored.grown(cx, target, stored.length(cx, source))
             columns = (stored.as_columns(cx, each) for each in (target, source))
             moves.arrays += zip(*columns, strict=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
+from wgfuse.compiler.dtypes import BOOL, INT64
 from wgfuse.compiler.frontend import arrays, indexing, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
@@ -19,7 +20,6 @@ from wgfuse.compiler.frontend.values import (
     is_scalar,
     shape_text,
 )
-from wgfuse.compiler.ir import nodes as ir
 
 Indices = tuple[Int, ...]
 
@@ -37,7 +37,7 @@ def is_advanced(key: object) -> bool:
 def nonzero(cx: Context, mask: Array) -> tuple[Array, ...]:
     """For each axis, the indices of the elements that are true."""
     size = arrays.size(cx, mask.shape)
-    found = [arrays.new(cx, ir.I32, [size]) for _ in mask.shape]
+    found = [arrays.new(cx, INT64, [size]) for _ in mask.shape]
 
     def step(at: Indices, count: Number) -> list[Scalar]:
         for indices, index in zip(found, at, strict=True):  # The next overwrites it if it is false.
@@ -97,7 +97,7 @@ def _selection(
 
 
 def _axes_taken(part: object) -> int:
-    if isinstance(part, Array) and part.storage.type is ir.BOOL:
+    if isinstance(part, Array) and part.storage.type is BOOL:
         return len(part.shape)
     return int(part is not None and part is not Ellipsis)
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.compiler.dtypes import BOOL, dtype_for
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
@@ -28,8 +29,9 @@ from wgfuse.compiler.frontend.values import (
 from wgfuse.compiler.frontend.values import same as same_value
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.core.precision import Precision
 from wgfuse.core.program import Words
-from wgfuse.core.words import to_words
+from wgfuse.core.words import compact_dtype, kernel_dtype, to_words
 
 Guard = Callable[[], bool]
 
@@ -43,13 +45,14 @@ def strides_of(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 class Host:
-    def __init__(self, surrogate: Callable[[object], object]) -> None:
+    def __init__(self, surrogate: Callable[[object], object], precision: Precision) -> None:
+        self._precision = precision
         self.guards: dict[Hashable, Guard] = {}
         self.seen: set[int] = set()  # The `id` of each object that has been adopted.
         self._surrogate = surrogate
         self._adopted: dict[int, tuple[object, object]] = {}
         self._tables: list[Words] = []
-        self._offsets: dict[bytes, int] = {}
+        self._offsets: dict[tuple[int, bytes], int] = {}
         self._table_words = 0
 
     def watch(self, key: Hashable, read: Callable[[], object]) -> object:
@@ -72,8 +75,9 @@ class Host:
             return Slice(value.start, value.stop, value.step)
         if isinstance(value, Surrogate):
             return Record(type(value), tuple(map(self.adopt, _fields(value))))
-        if isinstance(value, np.integer) and value.itemsize < 4:
-            return self.table(np.asarray(value))  # Refused, as an array of that dtype is.
+        if isinstance(value, np.floating) and value.itemsize > 8:
+            table = self.table(np.asarray(value))  # Refused, unless the precision is given.
+            return table if isinstance(table, Conflict) else np.float64(value)
         if id(value) in self._adopted:
             return self._adopted[id(value)][1]
         if type(value) in (list, dict):
@@ -120,18 +124,19 @@ class Host:
     def table(self, values: NDArray[Any]) -> Array | Conflict:
         """A read-only array in the kernel's buffer of constants."""
         try:
-            words, dtype = to_words(values, ir.DOUBLE.get())
-        except (TypeError, OverflowError) as error:
+            stored = compact_dtype(values, self._precision)
+        except TypeError as error:
             return _unfit(error)
-        offset = self._offsets.setdefault(words.tobytes(), self._table_words)
-        if offset == self._table_words:
-            self._tables.append(words.copy())
-            self._table_words += len(words)
-        known = offset, values.flatten()
-        storage = Storage(
-            ir.CONSTANTS, ir.type_for(dtype), Access.SHARED, known, _BEFORE_EVERYTHING
-        )
-        return Array(storage, offset, values.shape, strides_of(values.shape))
+        dtype = dtype_for(kernel_dtype(values.dtype, "float64" if values.itemsize > 8 else None))
+        words, type = to_words(values, stored), ir.BOOL if dtype is BOOL else ir.type_for(stored)
+        if (key := (type.words, words.tobytes())) not in self._offsets:
+            padding = np.zeros(self._table_words % type.words, np.uint32)
+            self._offsets[key] = (self._table_words + len(padding)) // type.words
+            self._tables += [padding, words.copy()]
+            self._table_words += len(padding) + len(words)
+        known = self._offsets[key], values.flatten().astype(dtype.numpy, copy=False)
+        storage = Storage(ir.CONSTANTS, dtype, type, Access.SHARED, known, _BEFORE_EVERYTHING)
+        return Array(storage, known[0], values.shape, strides_of(values.shape))
 
     def constants(self) -> Words:
         return np.concatenate([np.zeros(0, np.uint32), *self._tables])

@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, choices, gathering, lists, protocols, scalars, stored
+from wgfuse.compiler.dtypes import BOOL
+from wgfuse.compiler.frontend import (
+    arithmetic,
+    arrays,
+    choices,
+    gathering,
+    lists,
+    protocols,
+    scalars,
+    stored,
+)
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
@@ -58,10 +68,10 @@ def _get_item(cx: Context, container: object, key: object) -> object:
     if isinstance(container, Range):
         if isinstance(key, Slice):
             first, step, count = slice_of(cx, key, container.length)
-            start = arrays.position(cx, container.start, [first], [container.step])
-            return Range(start, scalars.address(cx, "mul", container.step, step), count)
+            stride = scalars.to_int(cx, arithmetic.binary(cx, "mul", container.step, step))
+            return Range(arrays.range_item(cx, container, first), stride, count)
         at = in_range(cx, key, container.length, "range object index out of range")
-        return arrays.position(cx, container.start, [at], [container.step])
+        return arrays.range_item(cx, container, at)
     if isinstance(container, str):
         if isinstance(key, Slice):
             return container[known_slice(cx, key)]
@@ -150,9 +160,9 @@ def _set_in_row(cx: Context, row: Array, key: object, value: object) -> None:
     value = choices.present(cx, value, "a list of lists")
     if len(row.shape) == 1 and is_scalar(value) and not isinstance(key, Slice):
         exact = type_of(value) is row.storage.type and not is_widened(value)
-        if not exact and row.storage.type is not ir.F32:
+        if not exact and not row.storage.type.floating:
             cx.try_remedies(frozenset([stored.FLOAT_ROWS]))
-        if exact or row.storage.type is ir.F32:
+        if exact or row.storage.type.floating:
             arrays.assign(cx, subarray(cx, row, key), value)
             return
     cx.refuse(
@@ -175,19 +185,17 @@ def dict_key(cx: Context, key: object) -> Hashable:
 
 def in_range(cx: Context, key: object, length: Int, message: str) -> Int:
     """An index counted from the start. It faults if it is out of range."""
-    index = scalars.index(cx, key, "An index")
-    if isinstance(index, int) and not ir.INT_MIN < index < ir.INT_MAX:
+    index = (scalars.integer if scalars.is_wide(length) else scalars.index)(cx, key, "An index")
+    if isinstance(index, int) and scalars.is_wide(index) and not scalars.is_wide(length):
         cx.fault(IndexError, message)
     if isinstance(index, int):
         at = scalars.address(cx, "add", index, length) if index < 0 else index
     else:
         at = scalars.address(cx, "add", index, _if_negative(cx, index, length, 0))
-    inside = scalars.bitwise(
-        cx, "and", scalars.compare(cx, "le", 0, at), scalars.compare(cx, "lt", at, length)
-    )
+    inside = scalars.both(cx, scalars.holds(cx, "le", 0, at), scalars.holds(cx, "lt", at, length))
     if length == 0:
         cx.fault(IndexError, message)
-    scalars.require(cx, scalars.truth(cx, inside), IndexError, message)
+    scalars.require(cx, inside, IndexError, message)
     return at
 
 
@@ -214,9 +222,8 @@ def slice_of(cx: Context, key: Slice, length: Int) -> tuple[Int, int, Int]:
     def clamp(bound: object, default: Int) -> Int:
         if bound is None:
             return default
-        given = scalars.index(cx, bound, "A bound of a slice")
-        if isinstance(given, int):
-            given = max(ir.INT_MIN, min(given, ir.INT_MAX))
+        given = scalars.integer(cx, bound, "A bound of a slice")
+        given = given if scalars.is_wide(length) else scalars.clamped(cx, given)
         at = scalars.address(cx, "add", given, _if_negative(cx, given, length, 0))
         return scalars.address(cx, "min", scalars.address(cx, "max", at, low), high)
 
@@ -239,6 +246,8 @@ def _width(cx: Context, key: Slice) -> int | None:
 
     def split(bound: object) -> tuple[object, int]:
         let = recent.get(bound.operand) if isinstance(bound, Number) else None  # type: ignore[arg-type]
+        if let and let.op == "to_i64":
+            return split(Number(let.args[0]))
         if let and let.op in ("add", "sub") and isinstance(offset := let.args[1], ir.Const):
             base, more = split(Number(let.args[0]))
             return base, more + (offset.value if let.op == "add" else -offset.value)
@@ -268,7 +277,7 @@ def subarray(cx: Context, array: Array, key: object) -> Array:
             first, step, count = slice_of(cx, part, length)
             shape.append(count)
             strides.append(scalars.address(cx, "mul", stride, step))
-        elif not is_scalar(part) or (type_of(part) is ir.BOOL and not array.listed):
+        elif not is_scalar(part) or (type_of(part) is BOOL and not array.listed):
             cx.refuse(
                 f"Indexing an array with {describe(part)} is not supported.",
                 "Use integers, slices, and arrays of integers or booleans.",

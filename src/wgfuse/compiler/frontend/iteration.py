@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from wgfuse.compiler.frontend import (
+    arithmetic,
     arrays,
     choices,
     control,
@@ -85,8 +86,7 @@ def is_lazy(value: object) -> bool:
 def items(cx: Context, value: object) -> Items:
     match value := opened(cx, value):
         case Range():
-            origin, step = value.start, [value.step]
-            return Items(value.length, lambda i: arrays.position(cx, origin, [i], step), True)
+            return Items(value.length, functools.partial(arrays.range_item, cx, value), True)
         case Array() if value.shape:
             return Items(value.shape[0], functools.partial(_row, cx, value), True)
         case Zip(sources):
@@ -101,10 +101,10 @@ def items(cx: Context, value: object) -> Items:
                 min((column.most for column in columns if column.most is not None), default=None),
             )
         case Enumerate(source, start):
-            inner, first = items(cx, source), scalars.index(cx, start, "The start of `enumerate`")
+            inner, first = items(cx, source), scalars.integer(cx, start, "The start of `enumerate`")
 
             def numbered(i: Int) -> object:
-                return scalars.arithmetic(cx, "add", i, first), inner.at(i)
+                return arithmetic.binary(cx, "add", i, first), inner.at(i)
 
             return replace(inner, at=numbered)
         case Reversed(source):

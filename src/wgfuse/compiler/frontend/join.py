@@ -13,12 +13,15 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import BOOL
 from wgfuse.compiler.frontend import arrays, layouts, lists, rooms, scalars, stored
 from wgfuse.compiler.frontend.context import Context, Diverted
 from wgfuse.compiler.frontend.forms import (
     ArrayForm,
     ChoiceForm,
     CompoundForm,
+    CountForm,
     Fixed,
     Form,
     LengthForm,
@@ -33,7 +36,6 @@ from wgfuse.compiler.frontend.forms import (
 )
 from wgfuse.compiler.frontend.state import Aliasing, State
 from wgfuse.compiler.frontend.values import (
-    Access,
     Array,
     Choice,
     Closure,
@@ -49,17 +51,15 @@ from wgfuse.compiler.frontend.values import (
     Scope,
     Storage,
     Stored,
+    classes_of,
     combine,
     describe,
     is_atom,
-    is_numpy,
     is_scalar,
-    is_widened,
     parts,
     remedies_of,
     same,
     shape_text,
-    type_of,
 )
 from wgfuse.compiler.ir import nodes as ir
 
@@ -244,7 +244,7 @@ class Join:
                 return payload
         tags = [value.tag for _, value in samples if isinstance(value, Choice)]
         remedies = self.remedies if self.looping else combine(self.remedies, remedies_of(*tags))
-        tag = NumberForm(ir.I32, False, False, remedies, ir.Local(ir.I32, None, f"{name}_is"))
+        tag = CountForm(remedies, f"{name}_is")
         return ChoiceForm(atoms, tag, payload)
 
     def _for_payload(self, sample: Sample, without: Sequence[State]) -> Join:
@@ -303,7 +303,7 @@ class Join:
         else:  # A list stays in its own columns if it can: a copy would cost as much as its length.
             able = versions[:1] if self.looping else versions
             own = (x for x in able if isinstance(x, Stored) and x.room and x.layout == layout)
-            target = (next(own, None) if exclusive else None) or stored.empty(layout)
+            target = (next(own, None) if exclusive else None) or stored.empty(self.cx, layout)
         sizes = list(map(stored.extent, versions))
         steady = all(same(size, sizes[0]) for size in sizes) and self._outlives(sizes[0])
         base = Fixed(sizes[0][0]) if steady else self._length([size for size, _ in sizes], "length")
@@ -320,39 +320,35 @@ class Join:
 
     def _length(self, sizes: Sequence[Int], name: str) -> Form:
         remedies = combine(self.remedies, remedies_of(*sizes[: 1 if self.looping else None]))
-        return LengthForm(ir.I32, False, False, remedies, ir.Local(ir.I32, None, name))
+        return LengthForm(remedies, name)
 
     def _number(self, values: Sequence[Scalar], name: str) -> Form:
-        types = set(map(type_of, values))
-        if ir.U32 in types and len(types) > 1:
-            hint = "They overflow differently, so use `np.uint32(...)` on every path."
-            return self._conflict("a uint32", "a different kind of number", hint)
-        type = scalars.widest(types)
-        kinds = set(map(is_numpy, values))
-        widened = len(types) > 1 or any(map(is_widened, values))
+        classes = dtypes.merged(*dict.fromkeys(map(classes_of, values)))
+        if not dtypes.can_merge(classes):
+            hint = "No type can hold both, so use `np.uint64(...)` on every path."
+            return self._conflict("a uint64", "a different kind of number", hint)
+        type = dtypes.dtype_of(classes)
         if not self.looping:
             remedies = combine(self.remedies, remedies_of(*values))
         else:  # A guess, which costs nothing until something needs the number at compile time.
-            remedies = None if type is ir.F32 else combine(self.remedies, remedies_of(values[0]))
-        numpy = kinds.pop() if len(kinds) == 1 else None
-        return NumberForm(type, numpy, widened, remedies, ir.Local(type, None, name))
+            remedies = None if type.floating else combine(self.remedies, remedies_of(values[0]))
+        return NumberForm(classes, remedies, ir.Local(self.cx.formats.type(type), None, name))
 
     def _array(self, views: Sequence[Array], name: str) -> Form:
         types = {view.storage.type for view in views}
-        if len(types) > 1 and types != {ir.I32, ir.F32}:
+        classes = dtypes.merged(*(view.storage.elements for view in views))
+        if (len(types) > 1 and BOOL in types) or not dtypes.can_merge(classes):
             return self._conflict("an array of one dtype", "of a different dtype")
-        type, shape = scalars.widest(types), views[0].shape
-        widened = len(types) > 1 or any(map(is_widened, views))
-        access = Access.WIDENED if widened else Access.PRIVATE
+        type, shape = dtypes.dtype_of(classes), views[0].shape
         sizes = [size for view in views for size in view.shape]
         if scalars.known(*sizes) and all(view.shape == shape for view in views):
-            target = arrays.allocate(type, arrays.ints(shape), name, views[0].listed)
+            target = arrays.allocate(self.cx, type, arrays.ints(shape), name, views[0].listed)
             storage = target.storage
-            storage.access = access
+            storage.mixed = classes
             storage.c_ordered = all(
                 v.storage.c_ordered and v.strides == target.strides for v in views
             )
-            return ArrayForm((shape, type, access, storage.c_ordered), target)
+            return ArrayForm((shape, classes, storage.c_ordered), target)
         if self.cx.write_out or views[0].listed:
             if not scalars.known(*sizes):
                 problem = "may be one of several arrays whose length is only known at run time"
@@ -362,10 +358,11 @@ class Join:
             other = next(view.shape for view in views if view.shape != shape)
             return self._conflict(describe(views[0]), f"of shape {shape_text(other)}")
         room = rooms.Room()
-        storage = Storage(room.local(type, 1, name), type, access, c_ordered=len(shape) < 2)
+        storage = room.storage(self.cx, type, 1, name)
+        storage.mixed, storage.c_ordered = classes, len(shape) < 2
         axes = zip(*(view.shape for view in views), strict=True)
         dimensions = [self._size(axis, f"{name}_size") for axis in axes]
-        return VaryingArrayForm((type, access), dimensions, room, storage)
+        return VaryingArrayForm((classes,), dimensions, room, storage)
 
     def _ref(self, first: Ref, samples: Sequence[tuple[State, Any]], name: str, depth: int) -> Form:
         states = [state for state, _ in samples]

@@ -9,6 +9,8 @@ from enum import Enum
 from functools import reduce
 from typing import Any
 
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import BOOL, Classes, DType
 from wgfuse.compiler.frontend import arrays, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.state import State
@@ -24,14 +26,12 @@ from wgfuse.compiler.frontend.values import (
     Scalar,
     Stored,
     assemble,
+    classes_of,
     describe,
     is_atom,
-    is_numpy,
     is_scalar,
-    is_widened,
     remedies_of,
     same,
-    type_of,
 )
 from wgfuse.compiler.ir import nodes as ir
 
@@ -50,13 +50,24 @@ class Unstorable(Exception):
 class Column:
     """A number or, with a shape, an array or a list of numbers."""
 
-    type: ir.Type
-    numpy: bool | None = False
-    widened: bool = False
+    classes: Classes
     shape: tuple[int, ...] = ()
     listed: bool = False
     # Whether an item can be handed out as a view: no place is reused, and no two hold one array.
     viewed: bool = True
+
+    @property
+    def type(self) -> DType:
+        return dtypes.dtype_of(self.classes)
+
+    @property
+    def widened(self) -> bool:
+        return bool(dtypes.narrower(self.classes))
+
+    @property
+    def flagged(self) -> bool:
+        """Whether a second column says which items are Python's numbers, and which NumPy's."""
+        return not self.shape and dtypes.numpys(self.classes) is None
 
 
 @dataclass(frozen=True)
@@ -76,6 +87,7 @@ class Either:
 
 
 Layout = Column | Fields | Either
+_TAGS, _FLAGS = Column(frozenset([int])), Column(frozenset([bool]))
 
 
 def of(state: State, value: object, depth: int = 0) -> Layout:
@@ -84,14 +96,14 @@ def of(state: State, value: object, depth: int = 0) -> Layout:
     if value is None or isinstance(value, str | Enum):
         return Either((value,), None)
     if is_scalar(value):
-        return Column(type_of(value), is_numpy(value), is_widened(value))
+        return Column(classes_of(value))
     if isinstance(value, Choice):
         if not all(map(is_atom, value.atoms)):
             raise Unstorable(describe(value))
         return common(of(state, option, depth + 1) for option in value.options)
     if isinstance(value, Array):
         shape = _fixed(value.shape)
-        return Column(value.storage.type, not value.listed, is_widened(value), shape, value.listed)
+        return Column(classes_of(value), shape, value.listed)
     if isinstance(value, tuple | Record):
         cls, items = (type(value), value) if isinstance(value, tuple) else (value.cls, value.fields)
         return Fields(cls, tuple(range(len(items))), tuple(of(state, x, depth + 1) for x in items))
@@ -144,12 +156,9 @@ def merge(a: Layout, b: Layout) -> Layout:
         and isinstance(b, Column)
         and (a.shape, a.listed) == (b.shape, b.listed)
     ):
-        types = {a.type, b.type}
-        if len(types) == 1 or ir.U32 not in types:
-            numpy = a.numpy if a.numpy == b.numpy else None
-            widened = len(types) > 1 or a.widened or b.widened
-            viewed = a.viewed and b.viewed
-            return Column(scalars.widest(types), numpy, widened, a.shape, a.listed, viewed)
+        classes = dtypes.merged(a.classes, b.classes)
+        if dtypes.can_merge(classes):
+            return Column(classes, a.shape, a.listed, a.viewed and b.viewed)
     raise Unstorable("items that differ in kind or in shape")
 
 
@@ -167,8 +176,8 @@ def columns(layout: Layout) -> list[Column]:
     if isinstance(layout, Fields):
         return [column for each in layout.layouts for column in columns(each)]
     if isinstance(layout, Either):
-        return [Column(ir.I32), *(columns(layout.payload) if layout.payload else ())]
-    return [layout]
+        return [_TAGS, *(columns(layout.payload) if layout.payload else ())]
+    return [layout, _FLAGS] if layout.flagged else [layout]
 
 
 def is_mutable(layout: Layout) -> bool:
@@ -205,6 +214,9 @@ def flatten(cx: Context, layout: Layout, value: Any, held: list[Identity]) -> li
         return [tag, *flatten(cx, layout.payload, payload, held)]
     if isinstance(layout, Column):
         held += _identities(cx, value)
+        if layout.flagged:
+            flag = scalars.plain_flag(cx, value)
+            return [value, flag == ir.TRUE if isinstance(flag, ir.Const) else Number(flag)]
         return [value]
     if isinstance(value, Ref):
         held.append(value)
@@ -225,7 +237,7 @@ def _identities(cx: Context, value: object) -> list[Identity]:
 def build(cx: Context, layout: Layout, leaves: Iterator[Any], made: list[Identity]) -> object:
     """The reverse of `flatten`. `made` gets the mutable things that it makes."""
     if isinstance(layout, Either):
-        tag = next(leaves)
+        tag = scalars.to_int(cx, next(leaves))
         payload = layout.payload and build(cx, layout.payload, leaves, made)
         choice = Choice(tag, layout.atoms, payload)
         single = len(choice.options) == 1
@@ -235,7 +247,15 @@ def build(cx: Context, layout: Layout, leaves: Iterator[Any], made: list[Identit
             else choice.options[0 if single else tag]
         )
     if isinstance(layout, Column):
-        return next(leaves)
+        leaf = next(leaves)
+        if layout.shape:
+            return leaf
+        plain = next(leaves) if layout.flagged else not dtypes.numpys(layout.classes)
+        if isinstance(leaf, Number):
+            return Number(
+                leaf.operand, layout.classes, leaf.remedies, scalars.operand(cx, plain, BOOL)
+            )
+        return scalars.as_kind(leaf, not plain)
     items = [build(cx, inner, leaves, made) for inner in layout.layouts]
     if layout.mutable:
         made.append(cx.new(layout.cls, dict(zip(layout.keys, items, strict=True))))

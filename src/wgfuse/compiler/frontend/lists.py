@@ -11,7 +11,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from wgfuse.compiler.frontend import arrays, choices, indexing, layouts, scalars, stored
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import DType
+from wgfuse.compiler.frontend import arithmetic, arrays, choices, indexing, layouts, scalars, stored
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.layouts import Column, Layout, Unstorable
 from wgfuse.compiler.frontend.values import (
@@ -23,11 +25,10 @@ from wgfuse.compiler.frontend.values import (
     Scalar,
     Slice,
     Stored,
+    classes_of,
     is_scalar,
     remedies_of,
-    type_of,
 )
-from wgfuse.compiler.ir import nodes as ir
 
 SHORT = 16  # Items. A longer list is stored, if it can be.
 MAX_WRITTEN = 256  # Drivers' compile times grow faster than their input.
@@ -48,9 +49,9 @@ def held(cx: Context, sequence: object) -> Items:
     """The items of a tuple, of a list, or of a row of a list of lists."""
     if isinstance(sequence, Array):
         inner = arrays.ints(sequence.shape[1:])
-        layout = Column(sequence.storage.type, False, False, inner, bool(inner))
+        layout = Column(classes_of(sequence), inner, bool(inner))
         row = Stored(layout, (sequence,), None, sequence.shape[0])
-        return stored.extended(cx, stored.empty(layout), row)
+        return stored.extended(cx, stored.empty(cx, layout), row)
     if isinstance(sequence, Ref):
         contents = cx.held(sequence)
         return contents if isinstance(contents, Stored) else tuple(contents.values())
@@ -129,7 +130,7 @@ def _joined(cx: Context, *groups: Items) -> Stored:
     layout = _layout(cx, *groups)
     if len(groups) > 1 or repeats(groups[0]):
         layout = layouts.unviewed(layout)
-    result = stored.empty(layout)
+    result = stored.empty(cx, layout)
     for items in groups:
         result = stored.extended(cx, result, items)
     return result
@@ -188,7 +189,7 @@ def _writable(cx: Context, target: Ref, *more: Items, reuses: bool = False) -> S
             layout = layouts.unviewed(layout)
         if isinstance(items, Stored):
             return stored.writable(cx, items, layout)
-        return stored.extended(cx, stored.empty(layout), items)
+        return stored.extended(cx, stored.empty(cx, layout), items)
 
 
 # Reading
@@ -228,8 +229,9 @@ def _is_grid(cx: Context, sequence: object, items: Items) -> bool:
 def _few_numbers(cx: Context, items: Sequence[object]) -> list[Scalar] | None:
     """The items, if comparing an index with each position is the best way to reach them."""
     numbers = [item for item in items if is_scalar(item)]
-    types = set(map(type_of, numbers))
-    alike = len(numbers) == len(items) and (ir.U32 not in types or len(types) == 1)
+    alike = len(numbers) == len(items) and dtypes.can_merge(
+        dtypes.merged(*map(classes_of, numbers))
+    )
     return numbers if alike and is_short(cx, len(numbers) - 1) else None
 
 
@@ -247,8 +249,8 @@ def _slice(cx: Context, sequence: object, key: Slice) -> object:
         return new(cx, stored.part(cx, items, first, length))
     if step > 0:
         source = stored.part(cx, items, first, length)
-        return new(cx, stored.extended(cx, stored.empty(items.layout), source, step))
-    result, whole = stored.grown(cx, stored.empty(items.layout), length), items
+        return new(cx, stored.extended(cx, stored.empty(cx, items.layout), source, step))
+    result, whole = stored.grown(cx, stored.empty(cx, items.layout), length), items
 
     def move(at: tuple[Int, ...]) -> None:
         stored.put(
@@ -259,9 +261,9 @@ def _slice(cx: Context, sequence: object, key: Slice) -> object:
     return new(cx, result)
 
 
-def as_array(cx: Context, items: Stored, type: ir.Type | None) -> Array:
+def as_array(cx: Context, items: Stored, type: DType | None) -> Array:
     if items.room is None and isinstance(items.layout, Column) and COPY_LISTS not in cx.decisions:
-        (column,) = stored.as_columns(cx, items)
+        column, *_ = stored.as_columns(cx, items)
         if not items.layout.widened and type in (None, column.storage.type):
             storage = dataclasses.replace(column.storage, access=Access.BORROWED, remedy=COPY_LISTS)
             return dataclasses.replace(column, storage=storage)
@@ -292,14 +294,14 @@ def repeated(cx: Context, sequence: object, times: Int) -> Items:
     items = held(cx, sequence)
     times = scalars.address(cx, "max", arrays.settled(cx, times, "A number of repeats"), 0)
     size = count(cx, items)
-    total = scalars.to_int(cx, scalars.arithmetic(cx, "mul", size, times))
+    total = scalars.index(cx, arithmetic.binary(cx, "mul", size, times), "")
     if size == 0:
         return ()
     if not isinstance(items, Stored) and (isinstance(sequence, tuple) or is_short(cx, total)):
         return items * (few(cx, total) // len(items))
     with _storing(cx):
         layout = layouts.unviewed(_layout(cx, items))
-    result = stored.grown(cx, stored.empty(layout), total)
+    result = stored.grown(cx, stored.empty(cx, layout), total)
 
     def one_round(at: tuple[Int, ...]) -> None:
         first = scalars.address(cx, "mul", at[0], size)

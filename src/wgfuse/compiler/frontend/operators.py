@@ -8,14 +8,16 @@ from collections.abc import Callable
 from types import UnionType
 from typing import Any
 
-import numpy as np
-
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import BOOL, DType
 from wgfuse.compiler.frontend import (
+    arithmetic,
     arrays,
     choices,
     comparisons,
     iteration,
     lists,
+    powers,
     protocols,
     scalars,
 )
@@ -39,7 +41,6 @@ from wgfuse.compiler.frontend.values import (
     same,
     type_of,
 )
-from wgfuse.compiler.ir import nodes as ir
 
 Function = Callable[..., Scalar]  # Of the context, and then of numbers.
 
@@ -49,27 +50,27 @@ def named(function: Function, op: str) -> Function:
 
 
 SCALAR: dict[type[ast.AST], tuple[str, Function]] = {
-    ast.Add: ("+", named(scalars.arithmetic, "add")),
-    ast.Sub: ("-", named(scalars.arithmetic, "sub")),
-    ast.Mult: ("*", named(scalars.arithmetic, "mul")),
-    ast.Div: ("/", scalars.divide),
-    ast.FloorDiv: ("//", named(scalars.arithmetic, "floordiv")),
-    ast.Mod: ("%", named(scalars.arithmetic, "mod")),
-    ast.Pow: ("**", scalars.power),
-    ast.BitAnd: ("&", named(scalars.bitwise, "and")),
-    ast.BitOr: ("|", named(scalars.bitwise, "or")),
-    ast.BitXor: ("^", named(scalars.bitwise, "xor")),
-    ast.LShift: ("<<", named(scalars.shift, "shl")),
-    ast.RShift: (">>", named(scalars.shift, "shr")),
+    ast.Add: ("+", named(arithmetic.binary, "add")),
+    ast.Sub: ("-", named(arithmetic.binary, "sub")),
+    ast.Mult: ("*", named(arithmetic.binary, "mul")),
+    ast.Div: ("/", arithmetic.divide),
+    ast.FloorDiv: ("//", named(arithmetic.binary, "floordiv")),
+    ast.Mod: ("%", named(arithmetic.binary, "mod")),
+    ast.Pow: ("**", powers.power),
+    ast.BitAnd: ("&", named(arithmetic.bitwise, "and")),
+    ast.BitOr: ("|", named(arithmetic.bitwise, "or")),
+    ast.BitXor: ("^", named(arithmetic.bitwise, "xor")),
+    ast.LShift: ("<<", named(arithmetic.shift, "shl")),
+    ast.RShift: (">>", named(arithmetic.shift, "shr")),
     ast.Lt: ("<", named(scalars.compare, "lt")),
     ast.LtE: ("<=", named(scalars.compare, "le")),
     ast.Gt: (">", named(scalars.compare, "gt")),
     ast.GtE: (">=", named(scalars.compare, "ge")),
     ast.Eq: ("==", named(scalars.compare, "eq")),
     ast.NotEq: ("!=", named(scalars.compare, "ne")),
-    ast.USub: ("-", scalars.negative),
-    ast.UAdd: ("+", scalars.positive),
-    ast.Invert: ("~", scalars.invert),
+    ast.USub: ("-", arithmetic.negative),
+    ast.UAdd: ("+", arithmetic.positive),
+    ast.Invert: ("~", arithmetic.invert),
 }
 
 # The special method of each operator, and the one that the right operand is asked for.
@@ -109,7 +110,7 @@ def _is_array(value: object) -> bool:
 
 
 def _is_mask(value: object) -> bool:
-    return isinstance(value, Array) and value.storage.type is ir.BOOL
+    return isinstance(value, Array) and value.storage.type is BOOL
 
 
 def apply(cx: Context, op: ast.AST, *values: object) -> object:
@@ -131,10 +132,7 @@ def apply(cx: Context, op: ast.AST, *values: object) -> object:
     )
     if by_numpy and not unset:
         if symbol == "**" and _is_mask(values[0]) and same(values[1], 2):
-            cx.refuse(
-                "NumPy squares an array of booleans in 8 bits, which a kernel does not have.",
-                "Convert it with `.astype(int)`.",
-            )
+            return arrays.copy(cx, arrays.as_array(cx, values[0]), DType.INT8)
         return arrays.elementwise(cx, function, *values) if function else arrays.matmul(cx, *values)
     if isinstance(op, ast.Eq | ast.NotEq) and not by_numpy:
         equal = comparisons.equal(cx, *values)
@@ -185,7 +183,7 @@ def _on_containers(cx: Context, op: ast.AST, a: Any, b: Any) -> Any:
         return cx.new(dict, {**cx.contents(a), **cx.contents(b)})
     if isinstance(op, ast.Mult):
         a, b = (a, b) if is_listlike(a) else (b, a)
-        if not is_listlike(a) or not is_scalar(b) or type_of(b) is ir.F32:
+        if not is_listlike(a) or not is_scalar(b) or type_of(b).floating:
             return None
         items = lists.repeated(cx, a, scalars.to_int(cx, b))
     elif not isinstance(op, ast.Add):
@@ -221,10 +219,10 @@ def in_place(cx: Context, op: ast.operator, target: object, value: object) -> ob
     if target.listed:
         cx.refuse("A row of a long list of lists cannot change its length.", "Make a new list.")
     held = target.storage.type
-    if isinstance(result, Array) and result.storage.type is not held and held is not ir.F32:
+    if isinstance(result, Array) and not dtypes.can_store(result.storage.type, held):
         cx.refuse(
-            f"This array holds {np.dtype(ir.DTYPES[held])}, and NumPy would refuse to store "
-            f"{np.dtype(ir.DTYPES[result.storage.type])} results in it.",
+            f"This array holds {held.value}, and NumPy would refuse to store "
+            f"{result.storage.type.value} results in it.",
             "Create it with `dtype=float`, or from numbers with a decimal point.",
         )
     arrays.assign(cx, target, result)

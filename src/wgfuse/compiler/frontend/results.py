@@ -32,9 +32,11 @@ from wgfuse.compiler.frontend.values import (
     is_sequence,
     remedies_of,
     shape_text,
+    type_of,
 )
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.errors import Unsupported
+from wgfuse.core.words import words_of
 
 _KINDS = "Return a number, an array, or a tuple, dict or dataclass of them."
 
@@ -49,6 +51,12 @@ class Output:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     start: int
+    stored: np.dtype[Any]  # What the buffer holds for a `dtype`.
+
+    @property
+    def words(self) -> int:
+        """For each thread."""
+        return math.prod(self.shape) * words_of(self.stored)
 
 
 @dataclass(frozen=True)
@@ -116,13 +124,16 @@ class Results:
                 remedies_of(*varying),
             )
         shape = arrays.fixed(cx, sizes)
-        kind = arrays.element_type_of(result)
-        size = math.prod(shape)
-        offset = arrays.position(cx, 0, [self._threads, self._thread], [self.words, size])
-        storage = Storage(self._buffer, kind, Access.OUTPUT)
+        kind = type_of(result)
+        type = cx.formats.type(kind)
+        self.words += self.words % type.words
+        steps = [self.words // type.words, math.prod(shape)]
+        offset = arrays.position(cx, 0, [self._threads, self._thread], steps)
+        storage = Storage(self._buffer, kind, type, Access.OUTPUT)
         arrays.assign(cx, Array(storage, offset, shape, strides_of(shape)), result)
-        output = Output(np.dtype(ir.DTYPES[kind]), shape, self.words)
-        self.words += size
+        stored = ir.STORED[type]
+        output = Output(stored if kind.floating else kind.numpy, shape, self.words, stored)
+        self.words += output.words
         return output
 
 

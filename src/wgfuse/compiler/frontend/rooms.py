@@ -9,10 +9,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
+from wgfuse.compiler.dtypes import DType
 from wgfuse.compiler.frontend import scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.estimates import Estimates
-from wgfuse.compiler.frontend.values import Int, Number
+from wgfuse.compiler.frontend.values import Int, Number, Storage
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.errors import OutOfRoom
 from wgfuse.core.program import FaultSite
@@ -27,10 +28,10 @@ class Room:
     widths: dict[ir.Local, int] = field(default_factory=dict)  # Elements for each item.
     queue: bool = False  # Items leave at the front, so it is likely to stay short.
 
-    def local(self, type: ir.Type, width: int, name: str = "") -> ir.Local:
-        memory = ir.Local(type, 1, name)
+    def storage(self, cx: Context, type: DType, width: int, name: str = "") -> Storage:
+        memory = ir.Local(cx.formats.type(type), 1, name)
         self.widths[memory] = max(width, 1)
-        return memory
+        return Storage(memory, type, memory.type)
 
 
 def capacity(cx: Context, room: Room) -> Number:
@@ -41,7 +42,7 @@ def capacity(cx: Context, room: Room) -> Number:
 
 def need(cx: Context, room: Room, items: Int) -> None:
     """Faults unless the room holds this many."""
-    count = scalars.operand(cx, items, ir.I32)
+    count = scalars.offset(cx, items)
     cx.check(cx.op("lt", capacity(cx, room).operand, count), OutOfRoom, "")
     cx.rooms[cx.block[-1]] = room, count
 

@@ -1,4 +1,4 @@
-"""Python's numbers in terms of the IR's: conversions, arithmetic, and the errors they raise.
+"""Python's and NumPy's numbers in terms of the IR's: conversions, conditions and order.
 
 When every operand is known, the result is computed here, as CPython would, and stays known.
 """
@@ -7,16 +7,19 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import numpy as np
 
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import BOOL, FLOAT64, INT64, UINT64, Classes, DType
+from wgfuse.compiler.frontend.context import WIDE_INTEGERS, Context, Retry
 from wgfuse.compiler.frontend.values import (
     Int,
     Number,
     Scalar,
+    classes_of,
     describe,
     is_numpy,
     is_scalar,
@@ -26,120 +29,196 @@ from wgfuse.compiler.frontend.values import (
 )
 from wgfuse.compiler.inputs import Word
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.nodes import BOOL, F32, I32, U32
 from wgfuse.compiler.ir.ops import OPS
+from wgfuse.core.errors import OutOfBits, Unsupported
 
-_RANK = [BOOL, I32, U32, F32]
-_KEEP_INTEGERS = {"add", "sub", "mul", "floordiv", "mod", "neg", "abs"}
-_LONGEST_PRODUCT = 64  # The highest power that becomes multiplications.
-_LARGEST_BITS = 4096  # Known integers may pass int32 on the way to a result, but not without end.
-OVERFLOW = "integer overflow: a kernel's integers have 32 bits"
+OVERFLOW = "integer overflow: a kernel's integers have 64 bits"
+_OUTGROWN = "integer overflow: this kernel's integers have 32 bits"
+_EXACT_FLOATS = 2.0**53  # Up to here, a float64 holds every integer.
+_INT, _BOOL = frozenset([int]), frozenset([bool])
 
-
-def widest(types: Iterable[ir.Type]) -> ir.Type:
-    return max(types, key=_RANK.index)
-
-
-def promote(*values: Scalar) -> ir.Type:
-    """The type that an operation works in. As in NumPy, a Python int gives way to a uint32."""
-    type = widest(map(type_of, values))
-    signed = any(type_of(value) is I32 and is_numpy(value) is not False for value in values)
-    return I32 if type is U32 and signed else type
+Truth = bool | Number
 
 
 def known(*values: object) -> bool:
     return not any(isinstance(value, Number) for value in values)
 
 
-def derived(result: ir.Operand, *sources: Scalar) -> Number:
-    kinds = set(map(is_numpy, sources))
-    numpy = True if True in kinds else None if None in kinds else False
-    return Number(result, numpy, remedies_of(*sources), _may_be_narrower(result.type, sources))
+def meaning(op: str) -> Callable[..., Any]:
+    fold = OPS[op].fold
+    assert fold is not None
+    return fold
 
 
-def _may_be_narrower(type: ir.Type, sources: Iterable[Scalar]) -> bool:
-    deciding = [value for value in sources if type_of(value) is type]
-    return bool(deciding) and all(map(is_widened, deciding))
-
-
-def as_kind(value: Scalar, numpy: bool) -> Scalar:
-    """The same number, as a NumPy scalar or as a Python one."""
-    if isinstance(value, Number):
-        return Number(value.operand, numpy, value.remedies, value.widened)
-    if isinstance(value, np.generic):
-        return value if numpy else value.item()
-    if not numpy or (isinstance(value, int) and abs(value) >= 2**63):
-        return value
-    if isinstance(value, int):
-        return np.bool_(value) if isinstance(value, bool) else np.int64(value)
-    return np.float64(value)
-
-
-def _float(value: Any) -> float:
+def as_float(value: Any) -> float:
     try:
         return float(value)
     except OverflowError:
         return math.inf if value > 0 else -math.inf
 
 
+# Classes
+
+
+def promoted(*values: Scalar) -> Classes:
+    """Those of the result of an operation."""
+    return dtypes.promoted(*map(classes_of, values))
+
+
+def promote(*values: Scalar) -> DType:
+    """The type that an operation works in."""
+    return dtypes.dtype_of(promoted(*values))
+
+
+def plain_flag(cx: Context, *values: Scalar) -> ir.Operand:
+    """Whether all are Python's own numbers, and none is NumPy's."""
+    if any(map(is_numpy, values)):
+        return ir.FALSE
+    result: ir.Operand = ir.TRUE
+    for value in values:
+        if isinstance(value, Number) and is_numpy(value) is None:
+            flag = value.plain
+            result = flag if result in (ir.TRUE, flag) else cx.op("and", result, flag)
+    return result
+
+
+def derived(cx: Context, result: ir.Operand, classes: Classes, *sources: Scalar) -> Number:
+    """The result of an operation, which is NumPy's number if any of its sources is."""
+    plain = plain_flag(cx, *sources) if dtypes.numpys(classes) is None else ir.TRUE
+    return Number(result, classes, remedies_of(*sources), plain)
+
+
+def condition(cx: Context, result: ir.Operand, *sources: Scalar) -> Number:
+    """The same for a test."""
+    classes = dtypes.promoted(*(_booleans(is_numpy(source)) for source in sources))
+    return derived(cx, result, classes, *sources)
+
+
+def _booleans(numpy: bool | None) -> Classes:
+    return frozenset({True: [np.bool_], False: [bool], None: [bool, np.bool_]}[numpy])
+
+
+def as_kind(value: Scalar, numpy: bool) -> Scalar:
+    """The same number, as a NumPy scalar or as a Python one."""
+    if isinstance(value, Number):
+        return Number(value.operand, dtypes.of_kind(value.classes, numpy), value.remedies)
+    if isinstance(value, np.generic):
+        return value if numpy else value.item()
+    if not numpy or (isinstance(value, int) and not -(2**63) <= value < 2**63):
+        return value
+    result: Scalar = type_of(value).cls(value)
+    return result
+
+
+# Errors
+
+
+def require(cx: Context, holds: Truth, exception: type[BaseException], text: str) -> None:
+    if isinstance(holds, Number):
+        cx.check(cx.op("not", holds.operand), exception, text)
+    elif not holds:
+        cx.fault(exception, text)
+
+
+def raise_if_plain(
+    cx: Context,
+    sources: tuple[Scalar, ...],
+    failed: Callable[[], Truth],
+    exception: type[BaseException],
+    text: str,
+) -> None:
+    """For an error that Python raises where NumPy gives infinity, NaN or a number that wrapped."""
+    if any(map(is_numpy, sources)) or not (test := failed()):
+        return
+    plain = plain_flag(cx, *sources)
+    if plain != ir.TRUE:
+        test = both(cx, test, Number(plain))
+    require(cx, negate(cx, test), exception, text)
+
+
+def check_overflow(cx: Context, failed: ir.Operand, *sources: Scalar) -> None:
+    """Of an int64. NumPy's wrap, but only at 64 bits."""
+    if cx.formats.int64:
+        raise_if_plain(cx, sources, lambda: Number(failed), OverflowError, OVERFLOW)
+    else:
+        cx.check(failed, OutOfBits, _OUTGROWN)
+
+
+def check_exact(cx: Context, value: Scalar) -> None:
+    """Before the last digits are taken of a float that is an integer on some paths."""
+    if isinstance(value, Number) and value.operand.type is ir.F64 and is_widened(value):
+        size = cx.op("abs", value.operand)
+        long = cx.op("le", ir.const(ir.F64, _EXACT_FLOATS), size)
+        cx.check(
+            cx.op("and", long, cx.op("isfinite", size)),
+            Unsupported,
+            "this number is an integer on some paths and a float on others, and is too long for a "
+            "float to hold exactly. Make it an integer on every path, or use `float(...)`",
+        )
+
+
+def need_wide_integers() -> NoReturn:
+    raise Retry(frozenset([WIDE_INTEGERS]))
+
+
 # Conversions
 
 
-def operand(cx: Context, value: Scalar, type: ir.Type) -> ir.Operand:
-    """`value` in a type at least as wide. It faults if an integer does not fit."""
+def converted(cx: Context, source: ir.Operand, type: ir.Type) -> ir.Operand:
+    """With no check: an integer wraps."""
+    return source if source.type is type else cx.op(f"to_{type.value}", source)
+
+
+def outside(cx: Context, x: ir.Operand, limits: tuple[int, int]) -> ir.Operand:
+    """Whether an integer is below the first limit or above the second."""
+    (least, most), (low, high) = ir.LIMITS.get(x.type, (0, 1)), limits
+    tests = [cx.op("lt", x, ir.const(x.type, low))] if least < low else []
+    tests += [cx.op("lt", ir.const(x.type, high), x)] if high < most else []
+    return cx.op("or", *tests) if len(tests) > 1 else tests[0] if tests else ir.FALSE
+
+
+def wrapped(cx: Context, x: ir.Operand, dtype: DType) -> ir.Operand:
+    """The low bits of an integer, as NumPy keeps them in a type of 32 bits or fewer."""
+    x = converted(cx, x, cx.formats.type(dtype))
+    if dtype.bits >= 32:
+        return x
+    if dtype.limits[0] == 0:
+        return cx.op("and", x, ir.const(ir.I32, dtype.limits[1]))
+    spare = ir.const(ir.I32, 32 - dtype.bits)
+    return cx.op("shr", cx.op("shl", x, spare), spare)
+
+
+def _misfit(dtype: DType) -> str:
+    return OVERFLOW if dtype is INT64 else f"Python integer out of bounds for {dtype.value}"
+
+
+def operand(cx: Context, value: Scalar, dtype: DType) -> ir.Operand:
+    """`value` as the kernel holds a `dtype`. It faults if an integer does not fit."""
+    type = cx.formats.type(dtype)
     if not isinstance(value, Number):
-        if type is F32:
-            return ir.const(F32, _float(value))
-        low, high = (0, ir.UINT_MAX) if type is U32 else (ir.INT_MIN, ir.INT_MAX)
-        if not low <= int(value) <= high:
-            cx.fault(OverflowError, OVERFLOW)
+        if dtype.floating:
+            return ir.const(type, as_float(value))
+        if not dtype.limits[0] <= int(value) <= dtype.limits[1]:
+            cx.fault(OverflowError, _misfit(dtype))
+        if dtype is INT64 and not ir.LIMITS[type][0] <= int(value) <= ir.LIMITS[type][1]:
+            need_wide_integers()
         return ir.const(type, value)
     source = value.operand
-    if source.type is type:
-        return source
-    result = cx.op(f"to_{type.value}", source)
-    if {source.type, type} == {I32, U32}:
-        signed = source if source.type is I32 else result
-        cx.check(cx.op("lt", signed, ir.ZERO), OverflowError, OVERFLOW)
-    return result
-
-
-def apply(cx: Context, op: str, type: ir.Type, *values: Scalar) -> Number:
-    return derived(cx.op(op, *(operand(cx, value, type) for value in values)), *values)
-
-
-def truth(cx: Context, value: Scalar) -> bool | Number:
-    if not isinstance(value, Number):
-        return bool(value)
-    if value.operand.type is BOOL:
-        return value
-    return apply(cx, "not", BOOL, apply(cx, "eq", value.operand.type, value, 0))
-
-
-def negate(cx: Context, condition: bool | Number) -> bool | Number:
-    if not isinstance(condition, Number):
-        return not condition
-    result = apply(cx, "not", BOOL, condition)
-    if implied := cx.implied.get(condition.operand):
-        cx.implied[result.operand] = implied[::-1]
-    return result
-
-
-def select(cx: Context, condition: bool | Number, yes: Scalar, no: Scalar) -> Scalar:
-    """Either of two numbers that are both at hand."""
-    if not isinstance(condition, Number):
-        return yes if condition else no
-    type = promote(yes, no)
-    result = cx.op("select", condition.operand, operand(cx, yes, type), operand(cx, no, type))
-    numpy = is_numpy(yes) if is_numpy(yes) == is_numpy(no) else None
-    widened = type_of(yes) is not type_of(no) or any(map(is_widened, (yes, no)))
-    return Number(result, numpy, remedies_of(condition, yes, no), widened)
+    if dtype.integer and source.type is not ir.BOOL:
+        if dtype is INT64 and source.type.words > type.words:
+            need_wide_integers()
+        if dtype is INT64 and source.type is ir.U32 and type is ir.I32:
+            cx.check(cx.op("lt", ir.const(ir.U32, ir.INT_MAX), source), OutOfBits, _OUTGROWN)
+        elif source.type is ir.U64 or not np.can_cast(type_of(value).numpy, dtype.numpy):
+            cx.check(outside(cx, source, dtype.limits), OverflowError, _misfit(dtype))
+    return converted(cx, source, type)
 
 
 def to_float(cx: Context, value: Scalar) -> Scalar:
+    classes = dtypes.as_floats(classes_of(value))
     if isinstance(value, Number):
-        return Number(operand(cx, value, F32), value.numpy, value.remedies)
-    return value if type_of(value) is F32 else as_kind(_float(value), bool(is_numpy(value)))
+        return derived(cx, operand(cx, value, dtypes.dtype_of(classes)), classes, value)
+    return value if type_of(value).floating else as_kind(as_float(value), bool(is_numpy(value)))
 
 
 def to_int(cx: Context, value: Scalar) -> Int:
@@ -149,37 +228,77 @@ def to_int(cx: Context, value: Scalar) -> Int:
             return int(value)
         except (ValueError, OverflowError) as error:
             cx.fault(type(error), str(error))
-    if value.operand.type is not F32:
-        return Number(operand(cx, value, I32), False, value.remedies)
-    if all(isinstance(remedy, Word) for remedy in value.remedies or ()):
+    if value.operand.type in (ir.BOOL, ir.I32):
+        return Number(converted(cx, value.operand, ir.I32), _INT, value.remedies)
+    if not value.operand.type.floating:
+        return Number(operand(cx, value, INT64), _INT, value.remedies)
+    shared = all(isinstance(remedy, Word) for remedy in value.remedies or ())
+    if shared and cx.formats.precision == "float32":
         # `int(duration / dt)` is 1000 in float64 where it is 999 in float32. If it depends only on
         # shared arguments, CPython can work it out.
         cx.try_remedies(value.remedies)
-    x = value.operand
+    check_exact(cx, value)
+    return Number(_truncated(cx, value.operand, cx.formats.type(INT64)), _INT, value.remedies)
+
+
+def _truncated(cx: Context, x: ir.Operand, whole: ir.Type) -> ir.Operand:
     cx.check(cx.op("isnan", x), ValueError, "cannot convert float NaN to integer")
-    too_high = cx.op("le", ir.const(F32, 2**31), x)
-    too_low = cx.op("lt", x, ir.const(F32, ir.INT_MIN))
-    cx.check(cx.op("or", too_high, too_low), OverflowError, OVERFLOW)
-    return Number(cx.op("to_i32", x), False, value.remedies)
+    if whole is not ir.I32:
+        cx.check(cx.op("isinf", x), OverflowError, "cannot convert float infinity to integer")
+    low, high = ir.LIMITS[whole]
+    too_high = cx.op("le", ir.const(x.type, high + 1), x)
+    too_low = cx.op("lt", x, ir.const(x.type, low or -0.99))
+    error = (OutOfBits, _OUTGROWN) if whole is ir.I32 else (OverflowError, OVERFLOW)
+    cx.check(cx.op("or", too_high, too_low), *error)
+    return converted(cx, x, whole)
 
 
-def cast(cx: Context, value: Scalar, type: ir.Type) -> Scalar:
-    """What an array of `type` holds once `value` is stored in it."""
-    if type is BOOL:
+def cast(cx: Context, value: Scalar, dtype: DType) -> Scalar:
+    """What an array of `dtype` holds once `value` is stored in it."""
+    if dtype is BOOL:
         return as_kind(truth(cx, value), True)
-    if type is F32:
-        return as_kind(to_float(cx, value), True)
-    if type is I32:
-        return as_kind(to_int(cx, value), True)
-    if type_of(value) is I32 and is_numpy(value):  # Between its own integers, NumPy wraps.
-        return Number(cx.op("to_u32", operand(cx, value, I32)), True)
-    whole = to_int(cx, value) if type_of(value) is F32 else value
-    return Number(operand(cx, whole, U32), True, remedies_of(value))
+    if not isinstance(value, Number):
+        return _cast_now(cx, value, dtype)
+    classes, source = frozenset([dtype.cls]), value
+    if dtype.floating or type_of(value) is dtype:
+        keep = dtype is INT64 and value.operand.type is ir.I32
+        return Number(value.operand if keep else operand(cx, value, dtype), classes, value.remedies)
+    x = value.operand
+    if x.type.floating and dtype is UINT64:
+        return Number(_truncated(cx, x, ir.U64), classes, value.remedies)
+    if x.type.floating or (dtype is INT64 and x.type is not ir.U64):
+        whole = to_int(cx, value)
+        assert isinstance(whole, Number)
+        x = whole.operand
+    elif dtype is INT64:
+        x = converted(cx, x, ir.I64) if cx.formats.int64 else need_wide_integers()
+    if dtype is not INT64:  # Between its own numbers, NumPy wraps.
+        misfit = Number(outside(cx, x, dtype.limits))
+        raise_if_plain(cx, (source,), lambda: misfit, OverflowError, _misfit(dtype))
+        x = wrapped(cx, x, dtype)
+    return Number(x, classes, value.remedies)
 
 
-def index(cx: Context, value: object, role: str) -> Int:
-    """A value that Python would take as an index or a count."""
-    if is_scalar(value) and type_of(value) is not F32:
+def _cast_now(cx: Context, value: Any, dtype: DType) -> Scalar:
+    if dtype.floating:
+        with np.errstate(over="ignore"):
+            unrounded = cx.formats.precision == "float64"
+            number: Scalar = (FLOAT64 if unrounded else dtype).cls(as_float(value))
+        return number
+    whole, (low, high) = to_int(cx, value), dtype.limits
+    assert isinstance(whole, int)
+    if not is_numpy(value) and not low <= whole <= high:
+        cx.fault(OverflowError, _misfit(dtype))
+    number = dtype.cls((whole - low) % (high - low + 1) + low)
+    return number
+
+
+# Counts and indices
+
+
+def integer(cx: Context, value: object, role: str) -> Int:
+    """A value that Python would take where it needs an integer."""
+    if is_scalar(value) and not type_of(value).floating:
         return to_int(cx, value)
     if value is None:
         cx.fault(TypeError, f"{role[:1].lower()}{role[1:]} must be an integer, not None")
@@ -195,9 +314,27 @@ def index(cx: Context, value: object, role: str) -> Int:
     )
 
 
+def index(cx: Context, value: object, role: str) -> Int:
+    """The same for an index or a size. Past 32 bits, all are equally far out of range."""
+    number = integer(cx, value, role)
+    return clamped(cx, number) if isinstance(number, Number) else number
+
+
+def clamped(cx: Context, number: Int) -> Int:
+    """The nearest integer that has 32 bits."""
+    if isinstance(number, int):
+        return max(ir.INT_MIN, min(number, ir.INT_MAX))
+    x = number.operand
+    if x.type is ir.I64:
+        x = cx.op(
+            "max", cx.op("min", x, ir.const(ir.I64, ir.INT_MAX)), ir.const(ir.I64, ir.INT_MIN)
+        )
+    return Number(converted(cx, x, ir.I32), _INT, number.remedies)
+
+
 def constant(cx: Context, value: object, role: str) -> int:
     """An integer that is needed at compile time."""
-    number = index(cx, value, role)
+    number = integer(cx, value, role)
     if isinstance(number, Number):
         cx.refuse(
             f"{role} must be known at compile time, and this depends on the data.",
@@ -207,263 +344,209 @@ def constant(cx: Context, value: object, role: str) -> int:
     return number
 
 
-def address(cx: Context, op: str, a: Int, b: Int) -> Int:
-    """Integer arithmetic that cannot overflow, such as that on offsets into an array."""
+def offset(cx: Context, number: Int) -> ir.Operand:
+    """A place in memory, or a loop's count, as the IR takes it."""
+    number = clamped(cx, number)
+    return number.operand if isinstance(number, Number) else ir.const(ir.I32, number)
+
+
+def is_wide(number: Scalar) -> bool:
+    """Whether an integer may need more than 32 bits."""
+    if isinstance(number, Number):
+        return number.operand.type is ir.I64
+    return not ir.INT_MIN <= int(number) <= ir.INT_MAX
+
+
+def address(cx: Context, op: str, a: Int, b: Int, wide: bool = False) -> Int:
+    """Integer arithmetic that cannot overflow, such as that on offsets into an array.
+
+    It has 32 bits, unless an operand has more or the result is to be `wide`.
+    """
     if isinstance(a, int) and isinstance(b, int):
-        return int(_meaning(op)(a, b))
+        return int(meaning(op)(a, b))
     if op == "mul" and 0 in (a, b):
         return 0
     neutral = {"add": 0, "sub": 0, "mul": 1, "floordiv": 1}.get(op)
     if b == neutral:
         return a
-    return b if a == neutral and op in ("add", "mul") else apply(cx, op, I32, a, b)
+    if a == neutral and op in ("add", "mul"):
+        return b
+    if wide or is_wide(a) or is_wide(b):
+        if not cx.formats.int64:
+            need_wide_integers()
+        x, y = operand(cx, a, INT64), operand(cx, b, INT64)
+    else:
+        x, y = offset(cx, a), offset(cx, b)
+    return Number(cx.op(op, x, y), _INT, remedies_of(a, b))
 
 
-def _meaning(op: str) -> Callable[..., Any]:
-    fold = OPS[op].fold
-    assert fold is not None
-    return fold
+# Conditions
 
 
-# Arithmetic
+def truth(cx: Context, value: Scalar) -> Truth:
+    if not isinstance(value, Number):
+        return bool(value)
+    if value.operand.type is ir.BOOL:
+        return value
+    zero = ir.const(value.operand.type, 0)
+    return condition(cx, cx.op("not", cx.op("eq", value.operand, zero)), value)
 
 
-def floating(cx: Context, op: str, *values: Scalar) -> Scalar:
-    """An operation on floats. Like NumPy's, it never raises."""
-    if not known(*values):
-        number = apply(cx, op, F32, *values)
-        number.widened &= op in _KEEP_INTEGERS
-        return number
-    single = any(isinstance(value, np.float32) for value in values) and not any(
-        isinstance(value, np.float64 | np.integer) for value in values
-    )
-    with np.errstate(all="ignore"):
-        result = _meaning(op)(*((np.float32 if single else np.float64)(_float(v)) for v in values))
-    return as_kind(result, any(map(is_numpy, values)))
+def negate(cx: Context, test: Truth) -> Truth:
+    if not isinstance(test, Number):
+        return not test
+    result = condition(cx, cx.op("not", test.operand), test)
+    if implied := cx.implied.get(test.operand):
+        cx.implied[result.operand] = implied[::-1]
+    return result
 
 
-def _whole(cx: Context, result: int, *sources: Scalar) -> Scalar:
-    if result.bit_length() > _LARGEST_BITS:
-        cx.fault(OverflowError, OVERFLOW)
-    return as_kind(result, any(map(is_numpy, sources)))
+def _logic(cx: Context, op: str, a: Truth, b: Truth) -> Truth:
+    if known(a, b):
+        return bool(meaning(op)(a, b))
+    return condition(cx, cx.op(op, operand(cx, a, BOOL), operand(cx, b, BOOL)), a, b)
 
 
-def _numpy_booleans(cx: Context, symbol: str, *values: Scalar) -> bool:
-    """Whether NumPy's logic applies here, as opposed to Python's arithmetic on 0 and 1."""
-    certain = all(type_of(value) is BOOL for value in values)
-    if not all(type_of(v) is BOOL or (type_of(v) is I32 and is_widened(v)) for v in values):
-        return False
-    kinds = set(map(is_numpy, values))
-    if kinds != {False} and not (certain and True in kinds):
+def either(cx: Context, a: Truth, b: Truth) -> Truth:
+    return _logic(cx, "or", a, b)
+
+
+def both(cx: Context, a: Truth, b: Truth) -> Truth:
+    return _logic(cx, "and", a, b)
+
+
+def select(cx: Context, test: Truth, yes: Scalar, no: Scalar) -> Scalar:
+    """Either of two numbers that are both at hand."""
+    if not isinstance(test, Number):
+        return yes if test else no
+    classes, pair = _either_of(cx, yes, no)
+    result = Number(cx.op("select", test.operand, *pair), classes, remedies_of(test, yes, no))
+    if is_numpy(result) is None:
+        result.plain = _chosen_flag(cx, test.operand, yes, no)
+    return result
+
+
+def _either_of(cx: Context, a: Scalar, b: Scalar) -> tuple[Classes, list[ir.Operand]]:
+    """The classes of a number that is one of these, and both in a type that can hold either."""
+    classes = dtypes.merged(classes_of(a), classes_of(b))
+    if not dtypes.can_merge(classes):
         cx.refuse(
-            f"`{symbol}` means one thing for NumPy's booleans and another for Python's, and here "
-            "it could be either.",
-            "Use `int(...)` for arithmetic, and `and`, `or` or `not` for logic.",
+            "This is a uint64 or a different kind of number, and no type can hold both.",
+            "Use `np.uint64(...)` for both.",
         )
-    return True in kinds
+    return classes, _alike(cx, dtypes.dtype_of(classes), a, b)
 
 
-def arithmetic(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
-    """`add`, `sub`, `mul`, `floordiv` or `mod`."""
-    if op == "add" and _numpy_booleans(cx, "+", a, b):
-        return bitwise(cx, "or", a, b)
-    if op == "mul" and promote(a, b) is BOOL and (is_numpy(a) or is_numpy(b)):
-        return bitwise(cx, "and", a, b)
-    type = widest([promote(a, b), I32])
-    if type is F32:
-        return floating(cx, op, a, b)
-    if op in ("floordiv", "mod"):
-        _check_divisor(cx, b, "integer division or modulo by zero")
-    if type is I32 and not isinstance(a, Number) and not isinstance(b, Number):
-        return _whole(cx, _meaning(op)(int(a), int(b)), a, b)
-    x, y = operand(cx, a, type), operand(cx, b, type)
-    if type is I32 and op == "floordiv":
-        lowest, minus_one = ir.const(I32, ir.INT_MIN), ir.const(I32, -1)
-        both = cx.op("and", cx.op("eq", x, lowest), cx.op("eq", y, minus_one))
-        cx.check(both, OverflowError, OVERFLOW)
-    elif type is I32 and op != "mod":
-        cx.check(cx.op(f"{op}_overflows", x, y), OverflowError, OVERFLOW)
-    return derived(cx.op(op, x, y), a, b)
+def _alike(cx: Context, dtype: DType, *values: Any) -> list[ir.Operand]:
+    """Operands for an operation whose result is no longer than they are."""
+    types = {value.operand.type for value in values if isinstance(value, Number)}
+    if dtype is INT64 and types <= {ir.BOOL, ir.I32} and not any(map(is_wide, values)):
+        return [offset(cx, to_int(cx, value)) for value in values]
+    return [operand(cx, value, dtype) for value in values]
 
 
-def _check_divisor(cx: Context, divisor: Scalar, message: str) -> None:
-    require(cx, truth(cx, divisor), ZeroDivisionError, message)
-
-
-def require(cx: Context, holds: bool | Number, exception: type[BaseException], text: str) -> None:
-    if isinstance(holds, Number):
-        cx.check(cx.op("not", holds.operand), exception, text)
-    elif not holds:
-        cx.fault(exception, text)
-
-
-def divide(cx: Context, a: Scalar, b: Scalar) -> Scalar:
-    if promote(a, b) is not F32:
-        _check_divisor(cx, b, "division by zero")
-    return floating(cx, "div", a, b)
-
-
-def negative(cx: Context, a: Scalar) -> Scalar:
-    return floating(cx, "neg", a) if type_of(a) is F32 else arithmetic(cx, "sub", 0, a)
-
-
-def positive(cx: Context, a: Scalar) -> Scalar:
-    return arithmetic(cx, "add", a, 0) if type_of(a) is BOOL else a
-
-
-def absolute(cx: Context, a: Scalar) -> Scalar:
-    if type_of(a) is F32:
-        return floating(cx, "abs", a)
-    if type_of(a) is not I32:
-        return a if is_numpy(a) else positive(cx, a)
-    if not isinstance(a, Number):
-        return _whole(cx, abs(int(a)), a)
-    cx.check(cx.op("eq", a.operand, ir.const(I32, ir.INT_MIN)), OverflowError, OVERFLOW)
-    return apply(cx, "abs", I32, a)
-
-
-def power(cx: Context, base: Scalar, exponent: Scalar) -> Scalar:
-    fractional = promote(base, exponent) is F32
-    if isinstance(exponent, Number):
-        if fractional:
-            return floating(cx, "pow", base, exponent)
-        return _integer_power(cx, base, exponent)
-    if not fractional and exponent < 0:
-        _check_divisor(cx, base, "zero cannot be raised to a negative power")
-        fractional = True
-    if not fractional and not isinstance(base, Number) and type_of(base) is not U32:
-        capped = min(int(exponent), _LARGEST_BITS + 2 + int(exponent) % 2)
-        return _whole(cx, int(base) ** capped, base, exponent)
-    if fractional and exponent == 0.5:
-        return floating(cx, "sqrt", base)
-    times = _float(exponent)
-    if fractional and (known(base) or not times.is_integer() or abs(times) > _LONGEST_PRODUCT):
-        return floating(cx, "pow", base, exponent)
-    factor = to_float(cx, base) if fractional else positive(cx, base)
-    product: Scalar = as_kind(1.0 if fractional else 1, bool(is_numpy(base)))
-    for position, bit in enumerate(f"{abs(int(exponent)):b}" if exponent else ""):
-        product = arithmetic(cx, "mul", product, product) if position else factor
-        if position and bit == "1":
-            product = arithmetic(cx, "mul", product, factor)
-    return floating(cx, "div", 1.0, product) if exponent < 0 else product
-
-
-def _integer_power(cx: Context, base: Scalar, exponent: Number) -> Number:
-    if promote(base, exponent) is U32:
-        cx.refuse("A power of uint32 needs a constant exponent.", "Convert it with `int(...)`.")
-    require(
-        cx,
-        holds(cx, "le", 0, exponent),
-        ValueError,
-        "an integer to a negative power would be a float: make the base a float",
-    )
-    # Past 32 factors only -1, 0 and 1 do not overflow, and for those only the parity matters.
-    whole = to_int(cx, exponent)
-    times = address(cx, "min", whole, address(cx, "add", address(cx, "and", whole, 1), 32))
-    product, body = ir.Local(I32, None, "power"), list[ir.Statement]()
-    cx.store(product, ir.const(I32, 1))
-    with cx.inside(body):
-        step = arithmetic(cx, "mul", Number(cx.load(product, I32)), base)
-        cx.store(product, operand(cx, step, I32))
-    cx.emit(ir.For(ir.Value(I32), operand(cx, times, I32), body))
-    return derived(cx.load(product, I32), base, exponent)
-
-
-# Bits
-
-
-def _integral(cx: Context, *values: Scalar) -> ir.Type:
-    type = promote(*values)
-    if type is F32:
-        cx.refuse("Bitwise operators need integers, and this has a float.", "Use `int(...)`.")
-    return type
-
-
-def bitwise(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
-    type = _integral(cx, a, b)
-    if type is U32 or isinstance(a, Number) or isinstance(b, Number):
-        return apply(cx, op, type, a, b)
-    result = _whole(cx, _meaning(op)(int(a), int(b)), a, b)
-    return as_kind(bool(result), bool(is_numpy(result))) if type is BOOL else result
-
-
-def invert(cx: Context, a: Scalar) -> Scalar:
-    if _numpy_booleans(cx, "~", a):
-        return as_kind(negate(cx, truth(cx, a)), True)
-    type = widest([_integral(cx, a), I32])
-    if isinstance(a, Number) or type is U32:
-        return apply(cx, "not", type, a)
-    return _whole(cx, ~int(a), a)
-
-
-def shift(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
-    type = widest([_integral(cx, a, b), I32])
-    require(cx, holds(cx, "le", 0, b), ValueError, "negative shift count")
-    if type is I32 and not isinstance(a, Number) and not isinstance(b, Number):
-        places = min(int(b), _LARGEST_BITS + 1)
-        return _whole(cx, int(a) << places if op == "shl" else int(a) >> places, a, b)
-    x, y = operand(cx, a, type), operand(cx, b, type)
-    last, zero = ir.const(type, 31), ir.const(type, 0)
-    count, beyond = cx.op("min", y, last), cx.op("lt", last, y)
-    result = cx.op(op, x, count)
-    if type is U32 or op == "shl":
-        result = cx.op("select", beyond, zero, result)
-    if type is I32 and op == "shl":
-        kept = cx.op("eq", cx.op("shr", result, count), x)
-        cx.check(cx.op("not", kept), OverflowError, OVERFLOW)
-    return derived(result, a, b)
+def _chosen_flag(cx: Context, test: ir.Operand, yes: Scalar, no: Scalar) -> ir.Operand:
+    return cx.op("select", test, plain_flag(cx, yes), plain_flag(cx, no))
 
 
 # Order
 
 
-def holds(cx: Context, op: str, a: Scalar, b: Scalar) -> bool | Number:
+def holds(cx: Context, op: str, a: Scalar, b: Scalar) -> Truth:
     """A comparison, as a condition."""
     return truth(cx, compare(cx, op, a, b))
 
 
 def compare(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
     """`lt`, `le`, `eq`, `ne`, `ge` or `gt`."""
-    if not isinstance(a, Number) and not isinstance(b, Number):
+    if known(a, b):
         with np.errstate(all="ignore"):
             result: Scalar = getattr(operator, op)(a, b)
         return result
     if op == "ne":
-        return apply(cx, "not", BOOL, compare(cx, "eq", a, b))
+        equal = compare(cx, "eq", a, b)
+        return condition(cx, cx.op("not", operand(cx, equal, BOOL)), equal)
     if op in ("gt", "ge"):
         return compare(cx, {"gt": "lt", "ge": "le"}[op], b, a)
-    type = widest([promote(a, b), I32])
-    if type is not F32:
-        low, high = (0, ir.UINT_MAX) if type is U32 else (ir.INT_MIN, ir.INT_MAX)
-        if any(not isinstance(v, Number) and not low <= int(v) <= high for v in (a, b)):
-            # The known side is beyond every value of the other, so any of them settles it.
-            a, b = (as_kind(0, bool(v.numpy)) if isinstance(v, Number) else v for v in (a, b))
-            return compare(cx, op, a, b)
-    return apply(cx, op, type, a, b)
+    if type_of(a).floating or type_of(b).floating:
+        return condition(cx, _compare_floats(cx, op, a, b), a, b)
+    held = [_integer_type(value) for value in (a, b) if isinstance(value, Number)]
+    low, high = ir.LIMITS[held[0]]
+    if any(not isinstance(v, Number) and not low <= int(v) <= high for v in (a, b)):
+        # The known side is beyond every value of the other, so any of them settles it.
+        a, b = (as_kind(0, bool(is_numpy(v))) if isinstance(v, Number) else v for v in (a, b))
+        return compare(cx, op, a, b)
+    x, y = (
+        converted(cx, v.operand, _integer_type(v))
+        if isinstance(v, Number)
+        else ir.const(held[0], v)
+        for v in (a, b)
+    )
+    return condition(cx, _compare_integers(cx, op, x, y), a, b)
 
 
-def is_nan(cx: Context, a: Scalar) -> bool | Number:
-    return type_of(a) is F32 and truth(cx, floating(cx, "isnan", a))
+def _integer_type(number: Number) -> ir.Type:
+    return ir.I32 if number.operand.type is ir.BOOL else number.operand.type
 
 
-def either(cx: Context, a: bool | Number, b: bool | Number) -> bool | Number:
-    return truth(cx, bitwise(cx, "or", a, b))
+def _compare_integers(cx: Context, op: str, x: ir.Operand, y: ir.Operand) -> ir.Operand:
+    """By their values, even if one has a sign and the other has none."""
+    words, signed = max(x.type.words, y.type.words), [z for z in (x, y) if z.type.signed]
+    type = {1: (ir.U32, ir.I32), 2: (ir.U64, ir.I64)}[words][len(signed) == 2]
+    result = cx.op(op, converted(cx, x, type), converted(cx, y, type))
+    if len(signed) != 1:
+        return result
+    negative = cx.op("lt", signed[0], ir.const(signed[0].type, 0))
+    if op != "eq" and signed[0] is x:
+        return cx.op("or", negative, result)
+    return cx.op("and", cx.op("not", negative), result)
+
+
+def _compare_floats(cx: Context, op: str, a: Scalar, b: Scalar) -> ir.Operand:
+    dtype = promote(a, b)
+    x, y = operand(cx, a, dtype), operand(cx, b, dtype)
+    result, whole = cx.op(op, x, y), b if type_of(a).floating else a
+    if x.type is not ir.F64 or type_of(whole) is not INT64 or not is_wide(whole):
+        return result
+    plain, rounded = plain_flag(cx, a, b), x if whole is a else y
+    if plain == ir.FALSE or (known(whole) and whole == as_float(whole)):
+        return result
+    # Python does not round the integer. That matters only if it rounds to the float itself.
+    if isinstance(whole, Number):
+        above = cx.op("eq", rounded, ir.const(ir.F64, 2**63))
+        error = cx.op("sub", whole.operand, cx.op("to_i64", rounded))
+        error = cx.op("select", above, ir.const(ir.I64, -1), error)
+    else:
+        error = ir.const(ir.I32, 1 if whole > as_float(whole) else -1)
+    zero = ir.const(error.type, 0)
+    exact = cx.op(op, *((error, zero) if whole is a else (zero, error)))
+    return cx.op("select", cx.op("and", plain, cx.op("eq", x, y)), exact, result)
+
+
+def is_nan(cx: Context, a: Scalar) -> Truth:
+    if not isinstance(a, Number):
+        return bool(a != a)
+    return a.operand.type.floating and condition(cx, cx.op("isnan", a.operand), a)
 
 
 def extreme(cx: Context, op: str, a: Scalar, b: Scalar, *, numpy: bool) -> Scalar:
     """`min` or `max`. With a NaN, NumPy's gives NaN and Python's gives its first argument."""
-    type = promote(a, b)
+    beats = "lt" if op == "min" else "gt"
+    if numpy:
+        classes = dtypes.of_kind(promoted(a, b), numpy=True)
+        dtype = dtypes.dtype_of(classes)
     if known(a, b):
-        better = compare(cx, "lt" if op == "min" else "gt", b, a) or (numpy and is_nan(cx, b))
-        return cast(cx, b if better else a, type) if numpy else b if better else a
-    if type is BOOL:
-        return bitwise(cx, "and" if op == "min" else "or", a, b)
-    plain: Scalar = apply(cx, op, type, a, b)
-    if type is F32:  # What a GPU's own min and max make of a NaN is not defined.
-        plain = select(cx, is_nan(cx, b), b if numpy else a, plain)
-        plain = select(cx, is_nan(cx, a), a, plain)
-    result = derived(operand(cx, plain, type), a, b)
-    if not numpy:
-        result.widened = type_of(a) is not type_of(b) or any(map(is_widened, (a, b)))
-        result.numpy = is_numpy(a) if is_numpy(a) == is_numpy(b) else None
+        better = compare(cx, beats, b, a) or (numpy and is_nan(cx, b))
+        return cast(cx, b if better else a, dtype) if numpy else b if better else a
+    classes, (x, y) = (classes, _alike(cx, dtype, a, b)) if numpy else _either_of(cx, a, b)
+    found = cx.op({"min": "and", "max": "or"}[op] if x.type is ir.BOOL else op, x, y)
+    # What a GPU's own min and max make of a NaN is not defined.
+    for value, own, instead in (b, y, y if numpy else x), (a, x, x):
+        if isinstance(value, Number) and value.operand.type.floating:
+            found = cx.op("select", cx.op("isnan", own), instead, found)
+        elif is_nan(cx, value):
+            found = cx.op("select", ir.TRUE, instead, found)
+    result = Number(found, classes, remedies_of(a, b))
+    if is_numpy(result) is None:
+        result.plain = _chosen_flag(cx, operand(cx, holds(cx, beats, b, a), BOOL), b, a)
     return result

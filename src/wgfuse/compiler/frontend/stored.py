@@ -13,23 +13,20 @@ from typing import Any
 
 import numpy as np
 
+from wgfuse.compiler import dtypes
 from wgfuse.compiler.frontend import arrays, layouts, rooms, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.host import strides_of
 from wgfuse.compiler.frontend.layouts import Column, Layout
 from wgfuse.compiler.frontend.state import State
 from wgfuse.compiler.frontend.values import (
-    Access,
     Array,
     Identity,
     Int,
-    Number,
     Ref,
-    Storage,
     Stored,
     is_scalar,
 )
-from wgfuse.compiler.ir import nodes as ir
 
 FLOAT_ROWS = "float rows"  # The decision to keep lists of lists as floats, even if they start as 0.
 
@@ -52,12 +49,13 @@ def resized(items: Stored, base: Int, extra: int = 0) -> Stored:
     return dataclasses.replace(items, base=base, extra=extra)
 
 
-def empty(layout: Layout) -> Stored:
+def empty(cx: Context, layout: Layout) -> Stored:
     room, columns = rooms.Room(), []
     for column in layouts.columns(layout):
-        storage = Storage(room.local(column.type, math.prod(column.shape)), column.type)
-        if column.shape and column.widened and not column.listed:
-            storage.access = Access.WIDENED
+        storage = room.storage(cx, column.type, math.prod(column.shape))
+        storage.lists_numpy = dtypes.numpys(column.classes) is True
+        if column.shape and not column.listed:
+            storage.mixed = column.classes
         shape = (0, *column.shape)
         columns.append(Array(storage, 0, shape, strides_of(shape), column.listed))
     return Stored(layout, tuple(columns), room, 0)
@@ -66,7 +64,7 @@ def empty(layout: Layout) -> Stored:
 def layout_of(cx: Context, item: object, state: State | None = None) -> Layout:
     layout = layouts.of(state or cx.state, item)
     if FLOAT_ROWS in cx.decisions and isinstance(layout, Column) and layout.listed:
-        return layouts.merge(layout, dataclasses.replace(layout, type=ir.F32))
+        return layouts.merge(layout, dataclasses.replace(layout, classes=frozenset([float])))
     return layout
 
 
@@ -84,9 +82,11 @@ def table(cx: Context, items: Sequence[object]) -> Stored | None:
         if column.shape and None in leaves:
             return None
         numbers = [_numbers(leaf) for leaf in leaves]
-        made = cx.host.table(np.array(numbers, float if column.type is ir.F32 else None))
-        if not isinstance(made, Array) or made.storage.type is not column.type:
+        try:
+            made = cx.host.table(np.array(numbers, column.type.numpy))
+        except OverflowError:
             return None
+        assert isinstance(made, Array)
         columns.append(dataclasses.replace(made, listed=column.listed))
     return Stored(layout, tuple(columns), None, len(items))
 
@@ -134,11 +134,7 @@ def load(cx: Context, items: Stored, index: Int) -> object:
         cx.note_read(column.storage, items=True)
         cell = arrays.row_of(cx, column, slot)
         if not layout.shape:
-            number = arrays.item(cx, column, cell)
-            if isinstance(number, Number):
-                leaves.append(Number(number.operand, layout.numpy, number.remedies, layout.widened))
-            else:
-                leaves.append(scalars.as_kind(number, bool(layout.numpy)))  # type: ignore[arg-type]
+            leaves.append(arrays.item(cx, column, cell))
         elif layout.viewed:
             leaves.append(cell)
         else:
@@ -207,7 +203,7 @@ def writable(cx: Context, items: Stored, layout: Layout) -> Stored:
     merged = layouts.merge(items.layout, layout)
     if items.room and merged == items.layout:
         return items
-    return resized(extended(cx, empty(merged), items), items.base, items.extra)
+    return resized(extended(cx, empty(cx, merged), items), items.base, items.extra)
 
 
 def part(cx: Context, items: Stored, first: Int, count: Int) -> Stored:

@@ -18,6 +18,8 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import Classes, DType
 from wgfuse.compiler.frontend.source import Comprehension, File, FunctionNode
 from wgfuse.compiler.ir import nodes as ir
 
@@ -33,17 +35,36 @@ now = itertools.count().__next__
 Remedies = frozenset[Hashable] | None
 
 
+_USUAL_CLASSES: dict[ir.Type, Classes] = {
+    ir.BOOL: frozenset([bool]),
+    ir.I32: frozenset([int]),
+    ir.I64: frozenset([int]),
+    ir.U32: frozenset([np.uint32]),
+    ir.U64: frozenset([np.uint64]),
+    ir.F32: frozenset([float]),
+    ir.F64: frozenset([float]),
+}
+
+
 @dataclass(eq=False, slots=True)
 class Number:
-    """A number that only the kernel will know."""
+    """A number that only the kernel will know.
+
+    An int64 that is known to fit, such as a loop's counter, may have an operand of 32 bits.
+    """
 
     operand: ir.Operand
-    # Whether CPython would hold a NumPy scalar here; None if that depends on the path taken.
-    # It matters because NumPy's booleans add and invert as logic, and Python's as integers.
-    numpy: bool | None = False
+    # What CPython would hold here, by default one of its own numbers. The class decides whether an
+    # integer wraps, whether booleans add as logic, and whether dividing by zero raises.
+    classes: Classes = frozenset()
     remedies: Remedies = None
-    widened: bool = False  # CPython would hold a narrower type on some paths.
+    # If it is Python's number on some paths and NumPy's on others: whether it is Python's on this
+    # one. It is dead code unless something asks.
+    plain: ir.Operand = ir.TRUE
     born: int = field(default_factory=now)
+
+    def __post_init__(self) -> None:
+        self.classes = self.classes or _USUAL_CLASSES[self.operand.type]
 
 
 Int = int | Number
@@ -68,7 +89,6 @@ class Access(Enum):
     BORROWED = "borrowed"  # A row of the batch, say. A write makes it a private copy.
     SHARED = "shared"  # An argument or a global: all rows see it, so none may change it.
     OUTPUT = "output"
-    WIDENED = "widened"  # Its dtype depends on the path, and so would the effect of a store.
 
 
 @dataclass(eq=False, slots=True)
@@ -76,7 +96,8 @@ class Storage:
     """The memory behind an array and all views of it."""
 
     memory: ir.Memory
-    type: ir.Type
+    type: DType
+    stored: ir.Type
     access: Access = Access.PRIVATE
     known: tuple[int, NDArray[Any]] | None = None  # A constant's offset and flat contents.
     born: int = field(default_factory=now)
@@ -84,6 +105,14 @@ class Storage:
     # `reshape` gives a view or a copy.
     c_ordered: bool = True
     remedy: Hashable = None  # If it is borrowed, the decision to copy it.
+    # Those of its elements, if they depend on the path. So would the effect of a store.
+    mixed: Classes = frozenset()
+    lists_numpy: bool = False  # It stands for lists whose items are NumPy's numbers.
+
+    @property
+    def elements(self) -> Classes:
+        """As an array has them."""
+        return dtypes.of_kind(self.mixed or frozenset([self.type.cls]), numpy=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -304,30 +333,41 @@ def is_atom(value: object) -> bool:
     return isinstance(value, Enum) or not (is_scalar(value) or isinstance(value, inner))
 
 
-def type_of(value: Scalar) -> ir.Type:
+def classes_of(value: Scalar | Array) -> Classes:
+    """Those of a number, or of an array's elements."""
     if isinstance(value, Number):
-        return value.operand.type
-    if isinstance(value, bool | np.bool_):
-        return ir.BOOL
-    if isinstance(value, float | np.floating):
-        return ir.F32
-    return ir.U32 if isinstance(value, np.uint32) else ir.I32
+        return value.classes
+    if isinstance(value, Array):
+        return dtypes.of_kind(value.storage.elements, value.storage.lists_numpy or not value.listed)
+    return frozenset([dtypes.plain_class(type(value))])
+
+
+def type_of(value: Scalar | Array) -> DType:
+    return value.storage.type if isinstance(value, Array) else dtypes.dtype_of(classes_of(value))
 
 
 def is_numpy(value: object) -> bool | None:
-    return value.numpy if isinstance(value, Number) else isinstance(value, np.generic)
+    """None if that depends on the path."""
+    if isinstance(value, Number):
+        return dtypes.numpys(value.classes)
+    return isinstance(value, np.generic)
 
 
 def is_widened(value: object) -> bool:
+    """Whether CPython would hold a narrower type on some paths."""
     if isinstance(value, Array):
-        return value.storage.access is Access.WIDENED
-    return isinstance(value, Number) and value.widened
+        return bool(dtypes.narrower(value.storage.elements))
+    return isinstance(value, Number) and bool(dtypes.narrower(value.classes))
 
 
-def widening_text(type: ir.Type) -> str:
-    """What an array that was widened to `type` holds, for a message."""
-    narrow, wide = ("integers", "floats") if type is ir.F32 else ("booleans", "integers")
-    return f"{narrow} on one path and {wide} on another"
+def may_be_bool(value: Scalar | Array) -> bool:
+    return not classes_of(value).isdisjoint([bool, np.bool_])
+
+
+def widening_text(classes: Classes) -> str:
+    """What a widened array holds, for a message."""
+    narrow = min(dtypes.narrower(classes), key=list(DType).index)
+    return f"{narrow.value} on one path and {dtypes.dtype_of(classes).value} on another"
 
 
 def combine(*remedies: Remedies) -> Remedies:
@@ -346,8 +386,9 @@ def remedies_of(*values: object) -> Remedies:
 def class_of(value: object) -> Any:
     """The class that CPython would see, or as near as can be said."""
     match value:
-        case Number(operand=operand):
-            return {ir.BOOL: bool, ir.I32: int, ir.U32: np.uint32, ir.F32: float}[operand.type]
+        case Number():
+            (cls,) = dtypes.of_kind(frozenset([type_of(value).cls]), numpy=False)
+            return cls
         case Array():
             return list if value.listed else np.ndarray
         case Ref() | Record():

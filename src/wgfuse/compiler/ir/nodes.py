@@ -7,10 +7,9 @@ included. Whatever must outlive a block goes through a `Local`.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,25 +22,40 @@ class Type(Enum):
     BOOL = "bool"
     I32 = "i32"
     U32 = "u32"
+    I64 = "i64"
+    U64 = "u64"
     F32 = "f32"
+    F64 = "f64"
     # Results of operations that give several numbers. Only `lane` takes them.
-    F32X2 = "vec2f"
-    U32X4 = "vec4u"
+    F32X2 = "f32x2"
+    F64X2 = "f64x2"
+    U32X4 = "u32x4"
+
+    def __init__(self, name: str) -> None:
+        self.floating = name in ("f32", "f64")
+        self.signed = name in ("i32", "i64")
+        self.words = 2 if name in ("i64", "u64", "f64") else 1  # For a number, in a buffer.
 
 
-BOOL, I32, U32, F32 = Type.BOOL, Type.I32, Type.U32, Type.F32
-DTYPES: dict[Type, Any] = {BOOL: np.bool_, I32: np.int32, U32: np.uint32, F32: np.float32}
-_BY_KIND = {"b": BOOL, "i": I32, "u": U32, "f": F32}
+BOOL, I32, U32, I64, U64 = Type.BOOL, Type.I32, Type.U32, Type.I64, Type.U64
+F32, F64 = Type.F32, Type.F64
+LIMITS = {
+    I32: (INT_MIN, INT_MAX),
+    U32: (0, UINT_MAX),
+    I64: (-(2**63), 2**63 - 1),
+    U64: (0, 2**64 - 1),
+}
+# How a buffer holds each.
+STORED: dict[Type, np.dtype[Any]] = {
+    BOOL: np.dtype("i4"),
+    **{type: np.dtype(f"{type.value[0]}{4 * type.words}") for type in (*LIMITS, F32, F64)},
+}
+_BY_STORED = {dtype: type for type, dtype in STORED.items()}
 
 
-# Whether the kernel being compiled is a double-precision one, for the CPU. In that, `F32` means
-# float64, and the words of buffers have 64 bits.
-DOUBLE = ContextVar("double", default=False)
-
-
-def type_for(dtype: np.dtype[Any]) -> Type:
-    """The reverse of `DTYPES`."""
-    return _BY_KIND[dtype.kind]
+def type_for(stored: np.dtype[Any]) -> Type:
+    """The reverse of `STORED`."""
+    return _BY_STORED[stored]
 
 
 @dataclass(eq=False, slots=True)
@@ -60,23 +74,24 @@ class Const:
 
     @property
     def value(self) -> Any:
-        if self.type is F32 and DOUBLE.get():
+        if self.type is F64:
             return np.uint64(self.bits).view(np.float64)
         if self.type is F32:
             return np.uint32(self.bits).view(np.float32)
-        if self.type is I32:
-            return self.bits - (self.bits >> 31 << 32)
+        if self.type.signed:
+            width = 32 * self.type.words
+            return self.bits - (self.bits >> width - 1 << width)
         return bool(self.bits) if self.type is BOOL else self.bits
 
 
 def const(type: Type, value: Any) -> Const:
-    """Integers wrap, and floats round to float32."""
-    if type is F32 and DOUBLE.get():
-        return Const(F32, int(np.float64(value).view(np.uint64)))
+    """Integers wrap, and floats round."""
+    if type is F64:
+        return Const(F64, int(np.float64(value).view(np.uint64)))
     if type is F32:
         with np.errstate(over="ignore"):
             return Const(F32, int(np.float32(value).view(np.uint32)))
-    return Const(type, int(bool(value)) if type is BOOL else int(value) & UINT_MAX)
+    return Const(type, int(bool(value)) if type is BOOL else int(value) % 2 ** (32 * type.words))
 
 
 TRUE, FALSE, ZERO = Const(BOOL, 1), Const(BOOL, 0), Const(I32, 0)
@@ -92,10 +107,16 @@ class Local:
     size: int | None = None
     name: str = ""
 
+    @property
+    def words(self) -> int:
+        """Of an array."""
+        return (self.size or 0) * self.type.words
+
 
 @dataclass(frozen=True, slots=True)
 class Buffer:
-    """Words that all threads share. A load or a store says what type they hold."""
+    """Words that all threads share. A load or a store says what type they hold, and its index
+    counts numbers of that type."""
 
     name: str
     writable: bool = False
@@ -212,6 +233,14 @@ Access = Load | Store
 Statement = Let | Load | Store | Check | If | For | Loop | Block | Exit | Break | Pause
 
 
+class Routine(NamedTuple):
+    """An operation that is written in terms of others. Passes must not change its statements."""
+
+    parameters: tuple[Value, ...]
+    body: list[Statement]
+    result: Value
+
+
 @dataclass(frozen=True)
 class Kernel:
     """What each thread runs. Word `count[1]` of buffer `count[0]` says how many there are."""
@@ -222,6 +251,9 @@ class Kernel:
     body: list[Statement]
     constants: Words
     closes_tick: bool
+    float64_cost: int = 1  # What an operation on float64 takes, where one on float32 takes 1.
+    # By an operation's name: its form for float64, where the target has none of its own.
+    routines: Mapping[str, Routine] = field(default_factory=dict)
     width: int = 1  # The rows that a CPU runs at once.
     # What the last passes for a GPU find out.
     lanes: int = 1  # There are so many threads for each that `count` counts.
@@ -234,7 +266,7 @@ class Kernel:
     @property
     def scratch_words(self) -> int:
         """For each thread."""
-        return max((start + (array.size or 0) for array, start in self.scratch.items()), default=0)
+        return max((start + array.words for array, start in self.scratch.items()), default=0)
 
 
 def blocks(statement: Statement) -> tuple[list[Statement], ...]:
@@ -332,3 +364,10 @@ def rewrite(
 def splice(block: list[Statement], new: Mapping[Statement, list[Statement]]) -> None:
     """Replaces the statements that `new` has, at any depth."""
     rewrite(block, lambda statement: new.get(statement, [statement]))
+
+
+def on_float64(statement: Statement) -> bool:
+    """Whether it is an operation that takes or gives a float64."""
+    return isinstance(statement, Let) and any(
+        each.type is F64 for each in (statement.result, *statement.args)
+    )

@@ -1,7 +1,7 @@
-"""Every IR operation: the type that it gives, and its meaning on constants.
+"""Every IR operation: the types that it takes and gives, and its meaning on constants.
 
-Operands share one type, except for `select`'s condition. Integer arithmetic wraps; Python's
-errors are separate `Check`s on operations such as `add_overflows`.
+Integer arithmetic wraps. Python's errors are separate `Check`s, on operations such as
+`add_overflows`.
 """
 
 from __future__ import annotations
@@ -16,10 +16,12 @@ import numpy as np
 from wgfuse.compiler.ir.nodes import (
     BOOL,
     F32,
+    F64,
     I32,
-    INT_MAX,
-    INT_MIN,
+    I64,
+    LIMITS,
     U32,
+    U64,
     ZERO,
     Const,
     Let,
@@ -33,109 +35,140 @@ from wgfuse.compiler.ir.nodes import (
 )
 from wgfuse.core.philox import below
 
+INTEGERS, FLOATS = frozenset(LIMITS), frozenset([F32, F64])
+NUMBERS, BITS = INTEGERS | FLOATS, INTEGERS | {BOOL}
+_SCALARS, _ANY = NUMBERS | {BOOL}, frozenset(Type)
+_F32, _F64, _U32, _PAIRS = (frozenset(each) for each in ([F32], [F64], [U32], [I64, U64, F64]))
+
 
 class Op(NamedTuple):
     fold: Callable[..., Any] | None
+    takes: frozenset[Type]  # The operands share one of these types, apart from the `leading` ones.
     result: Type | None = None  # None: the type of the last operand.
+    leading: tuple[Type, ...] = ()
+    typed: bool = False  # Whether `fold` takes that type first.
 
 
 def _overflows(operation: Callable[[int, int], int]) -> Op:
-    return Op(lambda a, b: not INT_MIN <= operation(a, b) <= INT_MAX, BOOL)
+    def fold(type: Type, a: int, b: int) -> bool:
+        return not LIMITS[type][0] <= operation(a, b) <= LIMITS[type][1]
+
+    return Op(fold, frozenset([I32, I64]), BOOL, typed=True)
 
 
-def _dividing(operation: Callable[[Any, Any], Any]) -> Op:
-    return Op(lambda a, b: 0 if isinstance(b, int) and b == 0 else operation(a, b))
+def _dividing(operation: Callable[[Any, Any], Any], takes: frozenset[Type]) -> Op:
+    return Op(lambda a, b: 0 if isinstance(b, int) and b == 0 else operation(a, b), takes)
+
+
+def _shifting(operation: Callable[[int, int], int]) -> Op:
+    return Op(lambda type, a, b: operation(a, b % (32 * type.words)), INTEGERS, typed=True)
 
 
 def _truncate(x: Any) -> int:
     return int(x) if math.isfinite(x) else 0
 
 
+def _word(position: int) -> Op:
+    return Op(lambda type, x: const(type, x).bits >> 32 * position, _PAIRS, U32, typed=True)
+
+
+def _from_words(type: Type) -> Op:
+    return Op(lambda low, high: Const(type, high << 32 | low).value, _U32, type)
+
+
 OPS = {
-    "add": Op(operator.add),
-    "sub": Op(operator.sub),
-    "mul": Op(operator.mul),
-    "neg": Op(operator.neg),
-    "abs": Op(abs),
+    "add": Op(operator.add, NUMBERS),
+    "sub": Op(operator.sub, NUMBERS),
+    "mul": Op(operator.mul, NUMBERS),
+    "neg": Op(operator.neg, FLOATS),
+    "abs": Op(abs, FLOATS | {I32, I64}),
     # For floats, what these give for a NaN is up to the device.
-    "min": Op(min),
-    "max": Op(max),
+    "min": Op(min, NUMBERS),
+    "max": Op(max, NUMBERS),
     # These round down, as Python's do. The `u` forms are for operands that are not negative.
-    "floordiv": _dividing(operator.floordiv),
-    "mod": _dividing(operator.mod),
-    "udiv": _dividing(operator.floordiv),
-    "umod": _dividing(operator.mod),
+    "floordiv": _dividing(operator.floordiv, NUMBERS),
+    "mod": _dividing(operator.mod, NUMBERS),
+    "udiv": _dividing(operator.floordiv, INTEGERS),
+    "umod": _dividing(operator.mod, INTEGERS),
     "add_overflows": _overflows(operator.add),
     "sub_overflows": _overflows(operator.sub),
     "mul_overflows": _overflows(operator.mul),
-    "and": Op(operator.and_),
-    "or": Op(operator.or_),
-    "xor": Op(operator.xor),
-    "not": Op(lambda a: not a if isinstance(a, bool) else ~a),
-    "shl": Op(lambda a, b: a << (b & 31)),
-    "shr": Op(lambda a, b: a >> (b & 31)),
-    "lt": Op(operator.lt, BOOL),
-    "le": Op(operator.le, BOOL),
-    "eq": Op(operator.eq, BOOL),
-    "select": Op(lambda condition, yes, no: yes if condition else no),
-    "to_f32": Op(float, F32),
-    "single": Op(np.float32),  # Rounds to float32, in a double-precision kernel.
-    "to_i32": Op(_truncate, I32),
-    "to_u32": Op(_truncate, U32),
-    "isnan": Op(np.isnan, BOOL),
-    "isinf": Op(np.isinf, BOOL),
-    "isfinite": Op(np.isfinite, BOOL),
-    "div": Op(np.divide),
-    "pow": Op(np.power),
-    "copysign": Op(np.copysign),
-    "floor": Op(np.floor),
-    "ceil": Op(np.ceil),
-    "trunc": Op(np.trunc),
-    "rint": Op(np.rint),
-    "sqrt": Op(np.sqrt),
-    "exp": Op(np.exp),
-    "log": Op(np.log),
-    "log2": Op(np.log2),
-    "log10": Op(np.log10),
-    "sin": Op(np.sin),
-    "cos": Op(np.cos),
-    "tanh": Op(np.tanh),
-    "atan2": Op(np.arctan2),
-    # Forms that `math_forms` chooses.
-    "sincos": Op(None, Type.F32X2),
-    "sincos_small": Op(None, Type.F32X2),
-    "sincos_fast": Op(None, Type.F32X2),
-    "sincos_native": Op(None, Type.F32X2),
-    "tanh_fast": Op(np.tanh),
-    "div_fast": Op(np.divide),
-    "div_moderate": Op(np.divide),
-    "mod_near": _dividing(operator.mod),
+    "and": Op(operator.and_, BITS),
+    "or": Op(operator.or_, BITS),
+    "xor": Op(operator.xor, BITS),
+    "not": Op(lambda a: not a if isinstance(a, bool) else ~a, BITS),
+    "shl": _shifting(operator.lshift),
+    "shr": _shifting(operator.rshift),
+    "lt": Op(operator.lt, NUMBERS, BOOL),
+    "le": Op(operator.le, NUMBERS, BOOL),
+    "eq": Op(operator.eq, _SCALARS, BOOL),
+    "select": Op(lambda condition, yes, no: yes if condition else no, _ANY, leading=(BOOL,)),
+    # Between integers these wrap. Of a float that is out of range, they give any integer.
+    **{f"to_{type.value}": Op(_truncate, _SCALARS - {type}, type) for type in INTEGERS},
+    **{f"to_{type.value}": Op(float, _SCALARS - {type}, type) for type in FLOATS},
+    # The two words of a 64-bit number, and back.
+    "low_word": _word(0),
+    "high_word": _word(1),
+    **{f"{type.value}_from_words": _from_words(type) for type in _PAIRS},
+    "isnan": Op(np.isnan, FLOATS, BOOL),
+    "isinf": Op(np.isinf, FLOATS, BOOL),
+    "isfinite": Op(np.isfinite, FLOATS, BOOL),
+    "div": Op(np.divide, FLOATS),
+    "pow": Op(np.power, FLOATS),
+    "copysign": Op(np.copysign, FLOATS),
+    "floor": Op(np.floor, FLOATS),
+    "ceil": Op(np.ceil, FLOATS),
+    "trunc": Op(np.trunc, FLOATS),
+    "rint": Op(np.rint, FLOATS),
+    "sqrt": Op(np.sqrt, FLOATS),
+    "exp": Op(np.exp, FLOATS),
+    "log": Op(np.log, FLOATS),
+    "log2": Op(np.log2, FLOATS),
+    "log10": Op(np.log10, FLOATS),
+    "sin": Op(np.sin, FLOATS),
+    "cos": Op(np.cos, FLOATS),
+    "tanh": Op(np.tanh, FLOATS),
+    "atan2": Op(np.arctan2, FLOATS),
+    # Forms that `math_forms` chooses. Those of sines give a pair.
+    "sincos": Op(None, FLOATS),
+    "sincos_small": Op(None, FLOATS),
+    "sincos_fast": Op(None, _F32),
+    "sincos_native": Op(None, _F32),
+    "tanh_fast": Op(np.tanh, _F32),
+    "div_fast": Op(np.divide, _F32),
+    "div_moderate": Op(np.divide, _F32),
+    "mod_near": _dividing(operator.mod, FLOATS),
+    "mul_add": Op(None, _F64),  # With one rounding or two, whichever is quicker.
     # In a team: the second operand as a lane has it, and as the lane `mine ^ first` has it.
-    "shuffle": Op(None),
-    "swap": Op(None),
+    "shuffle": Op(None, _SCALARS, leading=(I32,)),
+    "swap": Op(None, NUMBERS, leading=(I32,)),
     # The primitives of `Random`, and the tick counter.
-    "philox": Op(None, Type.U32X4),
-    "lane": Op(None),
-    "below": Op(below),
-    "rounded": Op(lambda x: x),  # Its operand, which the driver's optimiser cannot see through.
-    "progress": Op(None, I32),
+    "philox": Op(None, _U32, Type.U32X4),
+    "lane": Op(None, _ANY),
+    "below": Op(below, _U32),
+    # Its operand, which the driver's optimiser cannot see through.
+    "rounded": Op(lambda x: x, NUMBERS),
+    "progress": Op(None, _ANY, I32),
     # For long work. Only the last passes make these, so none is moved or shared.
-    "vector": Op(None),  # The reverse of `lane`.
-    "ratio": Op(lambda a, b: a / max(b, 1)),  # Roughly, and of counts.
-    "place": Op(None, I32),  # That of the `Pause` to go on from, or zero.
-    "fuel": Op(None, I32),
-    "called": Op(None, BOOL),  # Whether the CPU runner is waiting for a `Pause`.
+    "vector": Op(None, NUMBERS),  # The reverse of `lane`.
+    "ratio": Op(lambda a, b: a / max(b, 1), _F32),  # Roughly, and of counts.
+    "place": Op(None, _ANY, I32),  # That of the `Pause` to go on from, or zero.
+    "fuel": Op(None, _ANY, I32),
+    "called": Op(None, _ANY, BOOL),  # Whether the CPU runner is waiting for a `Pause`.
 }
 
-SMALL_ANGLE = 8192.0  # The most that `sincos_small` takes, as in `wg_sincos`.
-LANES = {Type.F32X2: (F32, 2), Type.U32X4: (U32, 4)}
+SMALL_ANGLE = {F32: 2.0**13, F64: 2.0**17}  # The most that `sincos_small` takes.
+LANES = {Type.F32X2: (F32, 2), Type.F64X2: (F64, 2), Type.U32X4: (U32, 4)}
+_VECTORS = {lanes: type for type, lanes in LANES.items()}
 
 
 def result_type(op: str, args: Sequence[Operand]) -> Type:
     if op == "lane":
         return LANES[args[0].type][0]
     if op == "vector":
-        return next(type for type, lanes in LANES.items() if lanes == (args[0].type, len(args)))
+        return _VECTORS[args[0].type, len(args)]
+    if op.startswith("sincos"):
+        return _VECTORS[args[0].type, 2]
     return OPS[op].result or args[-1].type
 
 
@@ -167,4 +200,5 @@ def fold(op: str, args: Sequence[Operand]) -> Const | None:
     if meaning is None or len(values) < len(args):
         return None
     with np.errstate(all="ignore"):
-        return const(result_type(op, args), meaning(*values))
+        result = meaning(args[-1].type, *values) if OPS[op].typed else meaning(*values)
+        return const(result_type(op, args), result)

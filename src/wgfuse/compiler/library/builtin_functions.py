@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
+from enum import Enum
 from typing import Any, get_args
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls, iteration, operators, scalars
+from wgfuse.compiler.frontend import arithmetic, calls, iteration, operators, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
@@ -24,14 +25,11 @@ from wgfuse.compiler.frontend.values import (
     Scalar,
     Zip,
     class_of,
+    classes_of,
     describe,
-    is_numpy,
     is_scalar,
-    is_widened,
     remedies_of,
-    type_of,
 )
-from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import iterators
 from wgfuse.compiler.library.primitives import flag
 from wgfuse.compiler.library.registry import handles
@@ -40,19 +38,17 @@ from wgfuse.compiler.library.registry import handles
 @handles(range)
 def _range(cx: Context, first: object, second: object = None, third: object = 1, /) -> Range:
     bounds = (0, first, third) if second is None else (first, second, third)
-    start, stop, step = (scalars.index(cx, bound, "A bound of `range`") for bound in bounds)
+    start, stop, step = (scalars.integer(cx, bound, "A bound of `range`") for bound in bounds)
     scalars.require(cx, scalars.truth(cx, step), ValueError, "range() arg 3 must not be zero")
 
     def checked(op: str, a: Scalar, b: Scalar) -> Int:
-        return scalars.to_int(cx, scalars.arithmetic(cx, op, a, b))
+        return scalars.to_int(cx, arithmetic.binary(cx, op, a, b))
 
     if step == 1:
         count = stop if start == 0 else checked("sub", stop, start)
     else:
         count = checked("sub", 0, checked("floordiv", checked("sub", start, stop), step))
     length = scalars.address(cx, "max", count, 0)
-    if isinstance(start, int) and isinstance(step, int) and isinstance(length, int) and length:
-        scalars.operand(cx, start + (length - 1) * step, ir.I32)  # Faults if the last overflows.
     return Range(start, step, length)
 
 
@@ -121,7 +117,7 @@ def _bool(cx: Context, value: object = False, /) -> object:
 
 @handles(operator.index)
 def _index(cx: Context, value: object, /) -> Int:
-    return scalars.index(cx, value, "This argument")
+    return scalars.integer(cx, value, "This argument")
 
 
 @handles(callable)
@@ -140,14 +136,10 @@ def _isinstance(cx: Context, value: object, classes: Any, /) -> bool:
         return any(each in (value.cls, object) or each.__name__ == original for each in wanted)
     if not isinstance(value, Number | np.bool_ | np.integer | np.floating):
         return issubclass(class_of(value), wanted)
-    # A kernel keeps neither a NumPy scalar's width nor the class of an `IntEnum`.
-    asked = [each for each in wanted if issubclass(each, int | float | np.generic)]
-    answers = {
-        issubclass(candidate, wanted)
-        for candidate in (*_NUMBER_CLASSES, *asked)
-        if is_numpy(value) in (None, issubclass(candidate, np.generic))
-        and (is_widened(value) or _type_of_class(candidate) is type_of(value))
-    }
+    # A kernel keeps the class of a number, but not that of an `IntEnum`.
+    classes = classes_of(value)
+    asked = [x for x in wanted if issubclass(x, Enum) and issubclass(x, tuple(classes))]
+    answers = {issubclass(candidate, wanted) for candidate in (*classes, *asked)}
     if len(answers) > 1:
         cx.refuse(
             "The exact class of this number is not known in a kernel.",
@@ -155,25 +147,3 @@ def _isinstance(cx: Context, value: object, classes: Any, /) -> bool:
             remedies_of(value),
         )
     return answers.pop()
-
-
-_NUMBER_CLASSES = (
-    bool,
-    int,
-    float,
-    np.bool_,
-    np.int32,
-    np.int64,
-    np.uint32,
-    np.float32,
-    np.float64,
-)
-_KINDS: dict[ir.Type, Any] = {
-    ir.BOOL: (bool, np.bool_),
-    ir.U32: np.uint32,
-    ir.F32: (float, np.floating),
-}
-
-
-def _type_of_class(cls: type) -> ir.Type:
-    return next((type for type, bases in _KINDS.items() if issubclass(cls, bases)), ir.I32)

@@ -6,17 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from wgfuse.compiler.dtypes import FLOAT64, DType
 from wgfuse.compiler.frontend import arrays, calls, indexing, scalars
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Access, Array, is_scalar, is_widened, widening_text
-from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.frontend.values import (
+    Access,
+    Array,
+    classes_of,
+    is_scalar,
+    is_widened,
+    widening_text,
+)
 from wgfuse.compiler.library.primitives import flag
-from wgfuse.compiler.library.registry import DTYPES, element_type, handles, stands_in
+from wgfuse.compiler.library.registry import element_type, handles, stands_in
 from wgfuse.compiler.library.shapes import padded_shape, sizes
 from wgfuse.compiler.library.ufuncs import deliver
 
 
-def _filled(cx: Context, shape: object, value: object, type: ir.Type) -> Array:
+def _filled(cx: Context, shape: object, value: object, type: DType) -> Array:
     result = arrays.new(cx, type, sizes(cx, shape))
     arrays.assign(cx, result, value)
     return result
@@ -27,18 +34,18 @@ def _full(cx: Context, shape: object, fill_value: object, dtype: object = None) 
     type, value = element_type(cx, dtype), arrays.as_array(cx, fill_value)
     result = _filled(cx, shape, value, type or value.storage.type)
     if type is None and is_widened(value):
-        result.storage.access = Access.WIDENED
+        result.storage.mixed = classes_of(value)
     return result
 
 
 @handles(np.zeros, np.empty)
 def _zeros(cx: Context, shape: object, dtype: object = None) -> Array:
-    return _filled(cx, shape, 0, element_type(cx, dtype) or ir.F32)
+    return _filled(cx, shape, 0, element_type(cx, dtype) or FLOAT64)
 
 
 @handles(np.ones)
 def _ones(cx: Context, shape: object, dtype: object = None) -> Array:
-    return _filled(cx, shape, 1, element_type(cx, dtype) or ir.F32)
+    return _filled(cx, shape, 1, element_type(cx, dtype) or FLOAT64)
 
 
 @handles(np.full_like)
@@ -47,7 +54,7 @@ def _full_like(
 ) -> Array:
     model = arrays.as_array(cx, a)
     if dtype is None and is_widened(model):
-        cx.refuse(f"The model holds {widening_text(model.storage.type)}.", "Give a `dtype`.")
+        cx.refuse(f"The model holds {widening_text(classes_of(model))}.", "Give a `dtype`.")
     type = element_type(cx, dtype) or model.storage.type
     result = _filled(cx, model.shape if shape is None else shape, fill_value, type)
     result.storage.c_ordered = len(result.shape) < 2
@@ -85,8 +92,9 @@ def _asarray(cx: Context, a: object, dtype: object = None, *, copy: object = Non
     fresh = copy is not None and flag(cx, copy, "copy")
     if fresh or not isinstance(a, Array) or a.listed or type not in (None, a.storage.type):
         return _array(cx, a, dtype)
-    # Whether NumPy copies depends on a width (float32 or float64) that is not tracked here.
-    return a if type is None or a.storage.access is Access.SHARED else arrays.copy_or_view(cx, a)
+    # A float64 array may be a float32 one that has been widened, which NumPy would copy.
+    certain = type is not FLOAT64 or a.storage.access is Access.SHARED
+    return a if certain else arrays.copy_or_view(cx, a)
 
 
 @handles(np.ascontiguousarray)
@@ -129,8 +137,8 @@ def _copy_method(cx: Context, a: object) -> object:
 
 @handles(np.ndarray.astype, np.astype, method="astype")
 def _astype(cx: Context, a: object, dtype: object, *, copy: object = True) -> object:
-    type = element_type(cx, dtype) or ir.F32
-    return scalars.cast(cx, a, type) if is_scalar(a) else _array(cx, a, DTYPES[type], copy=copy)
+    type = element_type(cx, dtype) or FLOAT64
+    return scalars.cast(cx, a, type) if is_scalar(a) else _array(cx, a, type.numpy, copy=copy)
 
 
 @stands_in(np.ndarray.tolist, method="tolist")

@@ -7,31 +7,35 @@ import math
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, calls, operators, scalars
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import BOOL, FLOAT32, FLOAT64, DType
+from wgfuse.compiler.frontend import arithmetic, arrays, calls, operators, powers, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.operators import Function, named
-from wgfuse.compiler.frontend.values import Array, Number, Scalar, type_of
+from wgfuse.compiler.frontend.values import Array, Number, Scalar, is_numpy, type_of
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.library import math_errors
 from wgfuse.compiler.library.registry import handles
 from wgfuse.compiler.library.ufuncs import as_number, define_plain, define_ufunc
 from wgfuse.core import philox
 
 
 def _scaled(factor: float) -> Function:
-    return lambda cx, x: scalars.floating(cx, "mul", scalars.to_float(cx, x), factor)
+    return lambda cx, x: arithmetic.floating(cx, "mul", scalars.to_float(cx, x), factor)
 
 
 def _float_op(op: str) -> Function:
-    return named(scalars.floating, op)
+    return named(arithmetic.floating, op)
 
 
 def _tan(cx: Context, x: Scalar) -> Scalar:
-    return scalars.divide(cx, scalars.floating(cx, "sin", x), scalars.floating(cx, "cos", x))
+    sin, cos = (arithmetic.floating(cx, op, x) for op in ("sin", "cos"))
+    return arithmetic.floating(cx, "div", sin, cos)
 
 
 def _rounding(op: str) -> Function:
     """Whole numbers are left as they are, in NumPy as in `math`."""
-    return lambda cx, x: scalars.floating(cx, op, x) if type_of(x) is ir.F32 else x
+    return lambda cx, x: arithmetic.floating(cx, op, x) if type_of(x).floating else x
 
 
 def _to_whole(op: str) -> Function:
@@ -39,55 +43,52 @@ def _to_whole(op: str) -> Function:
 
 
 def _square(cx: Context, x: Scalar) -> Scalar:
-    if type_of(x) is ir.BOOL:
-        cx.refuse(
-            "NumPy's square of a boolean is an int8, which wraps where a kernel's integers do not.",
-            "Convert it with `.astype(int)`.",
-        )
-    return scalars.power(cx, x, 2)
+    if type_of(x) is BOOL:
+        return scalars.cast(cx, x, DType.INT8)
+    return powers.power(cx, scalars.as_kind(x, True), 2)
 
 
 def _float_power(cx: Context, x: Scalar, y: Scalar) -> Scalar:
-    return scalars.power(cx, scalars.to_float(cx, x), y)
+    return powers.float_power(cx, scalars.cast(cx, x, FLOAT64), y)
 
 
 def _sign(cx: Context, x: Scalar) -> Scalar:
     result = x  # Zero and NaN are their own signs.
     for op, sign in ("gt", 1), ("lt", -1):
-        if sign > 0 or type_of(x) is not ir.U32:
+        if sign > 0 or type_of(x).numpy.kind != "u":
             holds = scalars.holds(cx, op, x, 0)
             result = scalars.select(cx, holds, scalars.cast(cx, sign, type_of(x)), result)
     return result
 
 
 def _where(cx: Context, condition: Scalar, yes: Scalar, no: Scalar) -> Scalar:
-    type = scalars.promote(yes, no)
-    sides = (scalars.cast(cx, side, type) for side in (yes, no))
+    classes = dtypes.of_kind(scalars.promoted(yes, no), numpy=True)
+    sides = (scalars.cast(cx, side, dtypes.dtype_of(classes)) for side in (yes, no))
     chosen = scalars.select(cx, scalars.truth(cx, condition), *sides)
-    if isinstance(chosen, Number):  # NumPy's type comes from both sides, whichever is chosen.
-        chosen.widened = scalars.derived(chosen.operand, yes, no).widened
-    return chosen
+    # NumPy's type comes from both sides, whichever is chosen.
+    return (
+        Number(chosen.operand, classes, chosen.remedies) if isinstance(chosen, Number) else chosen
+    )
 
 
 def _logical(op: str) -> Function:
-    return lambda cx, a, b: scalars.bitwise(cx, op, scalars.truth(cx, a), scalars.truth(cx, b))
+    return lambda cx, a, b: arithmetic.bitwise(cx, op, scalars.truth(cx, a), scalars.truth(cx, b))
 
 
 def _extreme(op: str) -> Function:
     return lambda cx, a, b: scalars.extreme(cx, op, a, b, numpy=True)
 
 
-def _cast(type: ir.Type) -> Function:
+def _cast(type: DType) -> Function:
     return lambda cx, x: scalars.cast(cx, x, type)
 
 
 def _to_float32(cx: Context, x: Scalar) -> Scalar:
-    if isinstance(x, Number):
-        return (
-            scalars.apply(cx, "single", ir.F32, x) if ir.DOUBLE.get() else scalars.to_float(cx, x)
-        )
-    with np.errstate(over="ignore"):
-        return np.float32(scalars.to_float(cx, x))  # type: ignore[arg-type]
+    """It rounds even where every float is held as a float64."""
+    if not isinstance(x, Number):
+        with np.errstate(over="ignore"):
+            return np.float32(scalars.as_float(x))
+    return Number(scalars.converted(cx, x.operand, ir.F32), frozenset([np.float32]), x.remedies)
 
 
 # NumPy's function, `math`'s, the number of arguments, and the meaning.
@@ -100,7 +101,7 @@ _SHARED: list[tuple[object, object, int, Function]] = [
     (np.cos, math.cos, 1, _float_op("cos")),
     (np.tan, math.tan, 1, _tan),
     (np.tanh, math.tanh, 1, _float_op("tanh")),
-    (np.arctan, math.atan, 1, lambda cx, x: scalars.floating(cx, "atan2", x, 1.0)),
+    (np.arctan, math.atan, 1, lambda cx, x: arithmetic.floating(cx, "atan2", x, 1.0)),
     (np.arctan2, math.atan2, 2, _float_op("atan2")),
     (np.radians, math.radians, 1, _scaled(math.pi / 180)),
     (np.degrees, math.degrees, 1, _scaled(180 / math.pi)),
@@ -115,7 +116,7 @@ _UFUNCS: list[tuple[object, int, Function]] = [
     (np.log, 1, _float_op("log")),
     (np.deg2rad, 1, _scaled(math.pi / 180)),
     (np.rad2deg, 1, _scaled(180 / math.pi)),
-    (np.absolute, 1, scalars.absolute),
+    (np.absolute, 1, arithmetic.absolute),
     (np.square, 1, _square),
     (np.sign, 1, _sign),
     (np.floor, 1, _rounding("floor")),
@@ -131,11 +132,7 @@ _UFUNCS: list[tuple[object, int, Function]] = [
     (np.logical_xor, 2, _logical("xor")),
     (np.logical_not, 1, lambda cx, x: scalars.negate(cx, scalars.truth(cx, x))),
     (np.float32, 1, _to_float32),
-    (np.float64, 1, lambda cx, x: scalars.to_float(cx, scalars.as_kind(x, False))),
-    (np.bool_, 1, _cast(ir.BOOL)),
-    (np.int32, 1, _cast(ir.I32)),
-    (np.int64, 1, _cast(ir.I32)),
-    (np.uint32, 1, _cast(ir.U32)),
+    *((type.cls, 1, _cast(type)) for type in DType if type is not FLOAT32),
     (philox.rounded, 1, _float_op("rounded")),
 ]
 
@@ -172,7 +169,14 @@ _PLAIN: list[tuple[object, int, Function]] = [
 
 
 def _on_numpy_numbers(function: Function) -> Function:
-    return lambda cx, x, *others: function(cx, scalars.as_kind(x, True), *others)
+    """One of Python's numbers still takes the width of the other operand, if that is NumPy's."""
+
+    def as_ufunc(cx: Context, *values: Scalar) -> Scalar:
+        if not any(map(is_numpy, values)):
+            values = tuple(scalars.as_kind(value, True) for value in values)
+        return function(cx, *values)
+
+    return as_ufunc
 
 
 def _register() -> None:
@@ -197,7 +201,7 @@ def _float(cx: Context, value: object = 0.0, /) -> Scalar:
             return float(value)
         except ValueError as error:
             cx.fault(ValueError, str(error))
-    return scalars.as_kind(scalars.to_float(cx, as_number(cx, value)), False)
+    return scalars.to_float(cx, scalars.as_kind(as_number(cx, value), False))
 
 
 @handles(int)
@@ -215,15 +219,16 @@ def _int(cx: Context, value: object = 0, /, base: object = None) -> Scalar:
 @handles(abs)
 def _abs(cx: Context, value: object, /) -> object:
     number = value if isinstance(value, Array) and not value.listed else as_number(cx, value)
-    return arrays.elementwise(cx, scalars.absolute, number)
+    return arrays.elementwise(cx, arithmetic.absolute, number)
 
 
 @handles(math.log)
 def _log(cx: Context, x: object, base: object = None, /) -> Scalar:
-    result = scalars.floating(cx, "log", as_number(cx, x))
-    if base is not None:
-        result = scalars.divide(cx, result, scalars.floating(cx, "log", as_number(cx, base)))
-    return scalars.as_kind(result, False)
+    def logarithm(value: object) -> Scalar:
+        number = scalars.as_kind(as_number(cx, value), False)
+        return math_errors.checked(cx, math.log, _float_op("log"), [number])
+
+    return logarithm(x) if base is None else arithmetic.divide(cx, logarithm(x), logarithm(base))
 
 
 @handles(np.where)

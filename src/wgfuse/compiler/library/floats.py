@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls, scalars
+from wgfuse.compiler.frontend import arithmetic, calls, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import is_numpy
 from wgfuse.compiler.library.elementary import sin_pi
@@ -50,7 +50,7 @@ def _round(cx: Context, number: object, ndigits: object = None) -> object:
     digits = scalars.index(cx, ndigits, "The number of digits")
     if scalars.known(x, digits) and not isinstance(x, np.bool_):
         return round(x, digits)  # type: ignore[arg-type]
-    result: Any = calls.call(cx, _to_decimals, [scalars.positive(cx, x), digits], {})
+    result: Any = calls.call(cx, _to_decimals, [arithmetic.positive(cx, x), digits], {})
     return scalars.as_kind(result, bool(is_numpy(x)))
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from wgfuse.compiler.dtypes import FLOAT64, INT64
 from wgfuse.compiler.frontend import arrays, calls, names, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Array, is_scalar, remedies_of, type_of
-from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.primitives import (
     as_array,
     at,
@@ -37,8 +37,8 @@ def _computed_now(
         cx.refuse(f"This call of `np.{function.__name__}` fails: {error}")
     arrays.fixed(cx, values.shape)
     type = element_type(cx, dtype)
-    if type not in (None, ir.F32):  # Before they lose precision.
-        values = values.astype(ir.DTYPES[type] if type is ir.BOOL else np.int64)
+    if type and not type.floating:  # Before they lose precision.
+        values = values.astype(type.numpy)
     table: Any = names.usable(cx, cx.host.table(values), "This array")
     return arrays.copy(cx, table, type)
 
@@ -49,9 +49,9 @@ def _arange(
 ) -> object:
     ends = (0, start) if stop is None else (start, stop)
     bounds = [as_number(cx, value) for value in (*ends, 1 if step is None else step)]
-    type, whole = element_type(cx, dtype), ir.F32 not in map(type_of, bounds)
+    type, whole = element_type(cx, dtype), not any(type_of(x).floating for x in bounds)
     if scalars.known(*bounds):
-        counting = int if type in (ir.I32, ir.U32) else None
+        counting = int if type and type.integer else None
         return _computed_now(cx, np.arange, dtype, *bounds, dtype=counting)
     if not whole:
         cx.refuse(
@@ -60,7 +60,7 @@ def _arange(
             remedies_of(*bounds),
         )
     result = arrays.as_array(cx, calls.call(cx, range, bounds, {}))
-    return result if type in (None, ir.I32) else arrays.copy(cx, result, type)
+    return result if type in (None, INT64) else arrays.copy(cx, result, type)
 
 
 def _evenly(start: Any, stop: Any, num: int, endpoint: bool) -> Any:
@@ -83,8 +83,8 @@ def _all_known(*values: object) -> bool:
 
 
 def _converted(cx: Context, values: Any, dtype: object) -> Array:
-    type = element_type(cx, dtype)
-    return arrays.as_array(cx, values) if type in (None, ir.F32) else arrays.copy(cx, values, type)
+    array, type = arrays.as_array(cx, values), element_type(cx, dtype)
+    return array if type in (None, array.storage.type) else arrays.copy(cx, array, type)
 
 
 @handles(np.linspace)
@@ -98,7 +98,7 @@ def _linspace(
     dtype: object = None,
 ) -> object:
     count, closed = scalars.index(cx, num, "`num`"), flag(cx, endpoint, "endpoint")
-    whole = element_type(cx, dtype) not in (None, ir.F32)
+    whole = not (element_type(cx, dtype) or FLOAT64).floating
     if whole:  # Rounding down magnifies the difference between float32 and float64.
         cx.try_remedies(remedies_of(start, stop, count))
     pair: Any = calls.call(cx, _evenly, [start, stop, count, closed], {})

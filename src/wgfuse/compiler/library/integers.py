@@ -32,7 +32,7 @@ def _counts(original: Callable[..., int]) -> Callable[[F], F]:
         @handles(original)
         def handler(cx: Context, *args: object) -> object:
             role = f"An argument of `math.{original.__name__}`"
-            numbers = [scalars.index(cx, arg, role) for arg in args if arg is not None]
+            numbers = [scalars.integer(cx, arg, role) for arg in args if arg is not None]
             cx.try_remedies(remedies_of(*numbers))
             if scalars.known(*numbers):
                 with contextlib.suppress(TypeError, ValueError, OverflowError):
@@ -121,7 +121,7 @@ def _isqrt(value: Any) -> Any:
 def _pow(cx: Context, base: object, exp: object, mod: object = None) -> object:
     if mod is None:
         return operators.apply(cx, ast.Pow(), base, exp)
-    numbers: Any = [scalars.index(cx, n, "With a modulus, an argument") for n in (base, exp, mod)]
+    numbers: Any = [scalars.integer(cx, n, "With a modulus, an argument") for n in (base, exp, mod)]
     if scalars.known(*numbers):
         with contextlib.suppress(ValueError):
             return pow(*numbers)

@@ -3,14 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
+
+import numpy as np
 
 from wgfuse.compiler import intrinsics
+from wgfuse.compiler.dtypes import FLOAT64, UINT32
 from wgfuse.compiler.frontend import arrays, results, scalars
 from wgfuse.compiler.frontend.context import COPY_ROWS, Context
-from wgfuse.compiler.frontend.values import Access, Array, Number, Scalar, describe, is_scalar
+from wgfuse.compiler.frontend.values import (
+    Access,
+    Array,
+    Number,
+    Scalar,
+    describe,
+    is_scalar,
+    type_of,
+)
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.registry import handles
 from wgfuse.core import philox
+from wgfuse.core.precision import all_floats_are_single
 
 
 @handles(intrinsics.own)
@@ -34,7 +47,7 @@ def _as_score(cx: Context, objective: object, value: object) -> Scalar:
             "Return the score alone.",
         )
     del cx.frames[depth:]
-    return scalars.to_float(cx, value)
+    return scalars.to_float(cx, scalars.as_kind(value, False))
 
 
 @handles(intrinsics.halt)
@@ -43,16 +56,63 @@ def _halt(cx: Context) -> None:
 
 
 def _words(cx: Context, values: tuple[Scalar, ...]) -> list[ir.Operand]:
-    words = (scalars.cast(cx, scalars.as_kind(value, True), ir.U32) for value in values)
-    return [scalars.operand(cx, word, ir.U32) for word in words]
+    words = (scalars.cast(cx, scalars.as_kind(value, True), UINT32) for value in values)
+    return [scalars.operand(cx, word, UINT32) for word in words]
 
 
 @handles(philox.philox)
 def _philox(cx: Context, *counter_and_key: Scalar) -> tuple[Number, ...]:
     block = cx.op("philox", *_words(cx, counter_and_key))
-    return tuple(Number(cx.op("lane", block, ir.const(ir.I32, i)), True) for i in range(4))
+    return tuple(Number(cx.op("lane", block, ir.const(ir.I32, i))) for i in range(4))
 
 
 @handles(philox.below)
 def _below(cx: Context, *words: Scalar) -> Number:
-    return Number(cx.op("below", *_words(cx, words)), True)
+    return Number(cx.op("below", *_words(cx, words)))
+
+
+@handles(all_floats_are_single)
+def _all_floats_are_single(cx: Context) -> bool:
+    return cx.formats.precision == "float32"
+
+
+@handles(intrinsics.is_single)
+def _is_single(cx: Context, x: Scalar) -> bool:
+    return cx.formats.type(type_of(x)) is ir.F32
+
+
+@handles(intrinsics.high_word)
+def _high_word(cx: Context, x: Scalar) -> Number:
+    word = cx.op("high_word", scalars.operand(cx, x, FLOAT64))
+    return Number(cx.op("to_i32", word), frozenset([np.int32]))
+
+
+@handles(intrinsics.low_word)
+def _low_word(cx: Context, x: Scalar) -> Number:
+    return Number(cx.op("low_word", scalars.operand(cx, x, FLOAT64)))
+
+
+@handles(intrinsics.from_words)
+def _from_words(cx: Context, low: Scalar, high: Scalar) -> Number:
+    return Number(cx.op("f64_from_words", *_words(cx, (low, high))), frozenset([np.float64]))
+
+
+@handles(intrinsics.bit_window)
+def _bit_window(cx: Context, table: int, start: Scalar, count: int) -> tuple[Number, ...]:
+    """A barrel shifter: each bit of `start` chooses whether the words move by its worth."""
+
+    def word(value: int) -> ir.Const:
+        return ir.const(ir.U32, value)
+
+    (first,), stages = _words(cx, (start,)), (table.bit_length() // 32).bit_length()
+    words: list[ir.Operand] = [word(table >> 32 * i) for i in range(count + 2**stages)]
+    for stage in reversed(range(stages)):
+        stays = cx.op("eq", cx.op("and", first, word(32 << stage)), word(0))
+        pairs = zip(words, words[2**stage :], strict=False)
+        words = [cx.op("select", stays, *pair) for pair in pairs]
+    down = cx.op("and", first, word(31))
+    up = cx.op("sub", word(31), down)
+    return tuple(
+        Number(cx.op("or", cx.op("shr", low, down), cx.op("shl", cx.op("shl", high, word(1)), up)))
+        for low, high in itertools.pairwise(words)
+    )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wgfuse.compiler import dtypes
 from wgfuse.compiler.frontend import arrays, calls, indexing, iteration, lists, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
@@ -65,7 +66,7 @@ def _joined(cx: Context, given: _Pieces, axis: object, dtype: object = None) -> 
                 whole[i] = scalars.address(cx, "add", whole[i], size)
             elif not same(size, whole[i]):
                 expect(cx, scalars.compare(cx, "eq", size, whole[i]), misfit)
-    type = element_type(cx, dtype) or arrays.common_type(piece.storage.type for piece in pieces)
+    type = element_type(cx, dtype) or dtypes.common(piece.storage.type for piece in pieces)
     length = whole[along]
     whole[along] = scalars.address(cx, "mul", length, given.times)
     result = arrays.new(cx, type, whole)

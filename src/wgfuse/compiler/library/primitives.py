@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, calls, iteration, lists, operators, scalars
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.frontend import arithmetic, arrays, calls, iteration, lists, operators, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Access,
@@ -19,11 +20,11 @@ from wgfuse.compiler.frontend.values import (
     describe,
     is_scalar,
     is_sequence,
+    is_widened,
     now,
     same,
     type_of,
 )
-from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.registry import handles
 
 
@@ -78,7 +79,9 @@ def same_now(cx: Context, a: object, b: object) -> bool:
 @primitive
 def halvings(cx: Context, length: Int) -> int:
     """How often a length can be halved, at most. Unlike `while`, such a loop has a known cost."""
-    return length.bit_length() if isinstance(length, int) else 31
+    if isinstance(length, int):
+        return length.bit_length()
+    return 63 if scalars.is_wide(length) else 31
 
 
 @primitive
@@ -106,7 +109,7 @@ def copy_on_write(cx: Context, view: Array) -> Array:
     source, remedy = view.storage, iteration.decision("copy", cx.trail)
     if source.access is Access.SHARED:
         return view
-    if remedy in cx.decisions or source.access is Access.WIDENED:
+    if remedy in cx.decisions or is_widened(view):
         return arrays.copy(cx, view)
     cx.note_read(source)
     cx.copies.add(remedy)
@@ -132,7 +135,7 @@ def flat(cx: Context, value: object) -> object:
 @primitive
 def kind(cx: Context, value: object) -> str:
     """NumPy's letter for the elements' type: "b", "i", "u" or "f"."""
-    return str(np.dtype(ir.DTYPES[arrays.element_type_of(arrays.numeric(cx, value))]).kind)
+    return type_of(arrays.numeric(cx, value)).numpy.kind
 
 
 is_mask = primitive(arrays.is_mask)
@@ -141,8 +144,8 @@ is_mask = primitive(arrays.is_mask)
 @primitive
 def zero_for(cx: Context, *models: object) -> Scalar:
     """Zero, in a type that can hold the elements of all the models."""
-    types = (arrays.element_type_of(arrays.numeric(cx, model)) for model in models)
-    return scalars.cast(cx, 0, arrays.common_type(types))
+    types = (type_of(arrays.numeric(cx, model)) for model in models)
+    return scalars.cast(cx, 0, dtypes.common(types))
 
 
 @primitive
@@ -255,7 +258,9 @@ def _horner(cx: Context, x: Scalar, coefficients: Sequence[float]) -> Scalar:
     """However many the coefficients, they are written out: a loop would load them from a table."""
     result: Scalar = coefficients[0]
     for coefficient in coefficients[1:]:
-        result = scalars.floating(cx, "add", scalars.floating(cx, "mul", result, x), coefficient)
+        result = arithmetic.floating(
+            cx, "add", arithmetic.floating(cx, "mul", result, x), coefficient
+        )
     return result
 
 

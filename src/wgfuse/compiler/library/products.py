@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, scalars
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.frontend import arithmetic, arrays, scalars
 from wgfuse.compiler.frontend.arrays import Indices
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Int, Scalar, same
@@ -118,7 +119,7 @@ def _einsum(cx: Context, subscripts: object, *operands: object, optimize: object
                 equal = scalars.compare(cx, "eq", lengths[letter], length)
                 expect(cx, equal, f"The axes named `{letter}` differ in length.")
     summed = [letter for letter in lengths if letter not in output]
-    type = arrays.common_type(factor.storage.type for factor in factors)
+    type = dtypes.common(factor.storage.type for factor in factors)
 
     def entry(outer: Indices) -> Scalar:
         def term(inner: Indices) -> Scalar:
@@ -126,7 +127,7 @@ def _einsum(cx: Context, subscripts: object, *operands: object, optimize: object
             product = scalars.cast(cx, 1, type)
             for letters, factor in zip(inputs, factors, strict=True):
                 element = arrays.load(cx, factor, [place[letter] for letter in letters])
-                product = scalars.arithmetic(cx, "mul", product, element)
+                product = arithmetic.binary(cx, "mul", product, element)
             return product
 
         return arrays.total(cx, [lengths[letter] for letter in summed], type, term)

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, calls, scalars
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import BOOL, FLOAT64, INT64, UINT64, DType
+from wgfuse.compiler.frontend import arithmetic, arrays, calls, scalars
 from wgfuse.compiler.frontend.arrays import Indices
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Array, Int, Scalar, is_scalar, type_of
-from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.frontend.values import Array, Int, Scalar, classes_of, is_scalar, type_of
 from wgfuse.compiler.library.primitives import axes_of, flag, number_from, primitive, with_axes
-from wgfuse.compiler.library.registry import DTYPES, DType, element_type, handles
+from wgfuse.compiler.library.registry import element_type, handles
 from wgfuse.compiler.library.ufuncs import as_number
 from wgfuse.core.philox import rounded
 
@@ -58,13 +59,13 @@ def total(cx: Context, function: object, *values: Array) -> Scalar:
         return number_from(cx, function, *(arrays.load(cx, array, at) for array in values))
 
     with cx.inside([]):  # Only to learn the type.
-        floats = type_of(term((0,) * len(values[0].shape))) is ir.F32
-    return _add_up(cx, values[0].shape, ir.F32 if floats else ir.I32, term)
+        type = type_of(term((0,) * len(values[0].shape)))
+    return _add_up(cx, values[0].shape, type if type.floating else INT64, term)
 
 
-def _add_up(cx: Context, shape: Sequence[Int], type: ir.Type, term: Term) -> Scalar:
+def _add_up(cx: Context, shape: Sequence[Int], type: DType, term: Term) -> Scalar:
     count = arrays.size(cx, shape)
-    if type is not ir.F32 or (isinstance(count, int) and count <= _SHORT_SUM):
+    if not type.floating or (isinstance(count, int) and count <= _SHORT_SUM):
         return arrays.total(cx, shape, type, term)
     *outer, length = shape
     blocks = scalars.address(cx, "floordiv", scalars.address(cx, "add", length, _BLOCK - 1), _BLOCK)
@@ -78,7 +79,7 @@ def _add_up(cx: Context, shape: Sequence[Int], type: ir.Type, term: Term) -> Sca
         pair: Any = calls.call(cx, _kahan_step, [so_far, excess, block], {})
         return list(pair)
 
-    return arrays.fold(cx, [*outer, blocks], [0.0, 0.0], step)[0]
+    return arrays.fold(cx, [*outer, blocks], [scalars.cast(cx, 0, type)] * 2, step)[0]
 
 
 def _kahan_step(so_far: Any, excess: Any, term: Any) -> Any:
@@ -87,24 +88,19 @@ def _kahan_step(so_far: Any, excess: Any, term: Any) -> Any:
     return result, np.where(np.isfinite(result), rounded(result - so_far) - due, 0.0)
 
 
-def _accumulator(cx: Context, array: Array, dtype: object) -> ir.Type:
-    """NumPy adds booleans and integers up in 64 bits, so here they fault before they wrap."""
-    type = element_type(cx, dtype)
-    if type is None and array.storage.type is ir.U32:
-        cx.refuse(
-            "NumPy accumulates uint32 in uint64, which a kernel does not have.",
-            "Give `dtype=int`, or `dtype=np.uint32` to wrap at 32 bits.",
-        )
-    return type or (ir.F32 if array.storage.type is ir.F32 else ir.I32)
+def _accumulator(cx: Context, array: Array, dtype: object) -> DType:
+    """NumPy adds booleans and integers up in 64 bits."""
+    own = array.storage.type
+    return element_type(cx, dtype) or {"f": own, "u": UINT64}.get(own.numpy.kind, INT64)
 
 
 @primitive
-def accumulated(cx: Context, a: Array, dtype: object) -> DType:
+def accumulated(cx: Context, a: Array, dtype: object) -> object:
     """The dtype of a sum or a product."""
-    return DTYPES[_accumulator(cx, a, dtype)]
+    return _accumulator(cx, a, dtype).numpy
 
 
-def _terms(cx: Context, array: Array, type: ir.Type) -> Term:
+def _terms(cx: Context, array: Array, type: DType) -> Term:
     return lambda at: scalars.cast(cx, arrays.load(cx, array, at), type)
 
 
@@ -123,14 +119,14 @@ def _sum(
         result = _add_up(cx, part.shape, type, _terms(cx, part, type))
         if initial is None:
             return result
-        return scalars.arithmetic(cx, "add", result, scalars.cast(cx, as_number(cx, initial), type))
+        return arithmetic.binary(cx, "add", result, scalars.cast(cx, as_number(cx, initial), type))
 
     return _over_axes(cx, whole, a, axis, keepdims)
 
 
 @primitive
 def float_dtype(cx: Context, dtype: object) -> None:
-    if element_type(cx, dtype) not in (None, ir.F32):
+    if not (element_type(cx, dtype) or FLOAT64).floating:
         cx.refuse("The `dtype` of this function must be a float.", "Convert the result.")
 
 
@@ -139,8 +135,9 @@ def _mean(
     cx: Context, a: object, axis: object = None, dtype: object = None, *, keepdims: object = False
 ) -> object:
     def whole(cx: Context, part: Array) -> Scalar:
-        result = _add_up(cx, part.shape, ir.F32, _terms(cx, part, ir.F32))
-        return scalars.divide(cx, result, arrays.size(cx, part.shape))
+        type = element_type(cx, dtype) or dtypes.dtype_of(dtypes.as_floats(classes_of(part)))
+        result = _add_up(cx, part.shape, type, _terms(cx, part, type))
+        return arithmetic.divide(cx, result, arrays.size(cx, part.shape))
 
     float_dtype(cx, dtype)
     return _over_axes(cx, whole, a, axis, keepdims)
@@ -167,7 +164,7 @@ def _prod(
         start = scalars.cast(cx, as_number(cx, initial), type)
         term = _terms(cx, part, type)
         return arrays.fold(
-            cx, part.shape, [start], lambda at, p: [scalars.arithmetic(cx, "mul", p, term(at))]
+            cx, part.shape, [start], lambda at, p: [arithmetic.binary(cx, "mul", p, term(at))]
         )[0]
 
     return _over_axes(cx, whole, a, axis, keepdims)
@@ -175,11 +172,13 @@ def _prod(
 
 def _logical(op: str, start: bool) -> Callable[..., object]:
     def whole(cx: Context, part: Array) -> Scalar:
-        return _fold(cx, part, start, lambda a, b: scalars.bitwise(cx, op, a, scalars.truth(cx, b)))
+        return _fold(
+            cx, part, start, lambda a, b: arithmetic.bitwise(cx, op, a, scalars.truth(cx, b))
+        )
 
     def handler(cx: Context, a: object, axis: object = None, *, keepdims: object = False) -> object:
         if is_scalar(a):  # Keeps a known number known.
-            return scalars.cast(cx, a, ir.BOOL)
+            return scalars.cast(cx, a, BOOL)
         return _over_axes(cx, whole, a, axis, keepdims)
 
     return handler
@@ -218,7 +217,7 @@ def _position(cx: Context, array: Array, name: str, beats: str) -> Scalar:
         value = arrays.load(cx, array, at)
         nan = scalars.is_nan(cx, value)
         takes = scalars.either(cx, scalars.holds(cx, beats, value, best), nan)
-        takes = scalars.truth(cx, scalars.bitwise(cx, "and", takes, scalars.negate(cx, settled)))
+        takes = scalars.truth(cx, arithmetic.bitwise(cx, "and", takes, scalars.negate(cx, settled)))
         here = arrays.position(cx, 0, at, dense)
         chosen = scalars.select(cx, takes, value, best), scalars.select(cx, takes, here, where)
         return [*chosen, scalars.either(cx, settled, nan)]

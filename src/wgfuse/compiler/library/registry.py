@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import DType
 from wgfuse.compiler.frontend.context import Context, Library
 from wgfuse.compiler.frontend.values import describe
-from wgfuse.compiler.ir import nodes as ir
-from wgfuse.core.words import kernel_dtype
 
 LIBRARY = Library()
 
@@ -72,25 +71,13 @@ def array_property(name: str) -> Callable[[F], F]:
     return register
 
 
-@dataclass(frozen=True, eq=False)
-class DType:
-    """What `.dtype` gives. A kernel does not know NumPy's width, so it serves only as `dtype=`."""
-
-    type: ir.Type
-
-
-DTYPES = {type: DType(type) for type in (ir.BOOL, ir.I32, ir.U32, ir.F32)}
-
-
-def element_type(cx: Context, dtype: Any) -> ir.Type | None:
+def element_type(cx: Context, dtype: Any) -> DType | None:
     """The type for a `dtype=` argument."""
     if dtype is None:
         return None
-    if isinstance(dtype, DType):
-        return dtype.type
     try:
         if not isinstance(dtype, type | str | np.dtype):
             raise TypeError(f"it is {describe(dtype)}.")
-        return ir.type_for(kernel_dtype(np.dtype(dtype)))
+        return dtypes.dtype_for(np.dtype(dtype))
     except TypeError as error:
         cx.refuse(f"This dtype is not supported: {error}", "Use `float`, `int` or `bool`.")

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, scalars
+from wgfuse.compiler.dtypes import FLOAT64
+from wgfuse.compiler.frontend import arithmetic, arrays, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Scalar
-from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.elementary import log1p
 from wgfuse.compiler.library.primitives import horner, number_from
 from wgfuse.compiler.library.registry import LIBRARY, handles
@@ -117,8 +117,8 @@ def _register(module: Any) -> None:
             given.apply_defaults()
 
             def element(cx: Context, *numbers: Scalar) -> Scalar:
-                value = number_from(cx, formula, *(scalars.cast(cx, x, ir.F32) for x in numbers))
-                return scalars.floating(cx, "exp", value) if method in _EXPONENTIALS else value
+                value = number_from(cx, formula, *(scalars.cast(cx, x, FLOAT64) for x in numbers))
+                return arithmetic.floating(cx, "exp", value) if method in _EXPONENTIALS else value
 
             return arrays.elementwise(cx, element, *given.args)
 

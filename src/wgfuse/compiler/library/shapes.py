@@ -16,14 +16,16 @@ from wgfuse.compiler.frontend.values import (
     Int,
     Scalar,
     Slice,
+    classes_of,
     is_scalar,
     is_widened,
     same,
     shape_text,
+    type_of,
     widening_text,
 )
 from wgfuse.compiler.library.primitives import axes_of, axis_of, expect, flat, primitive, with_axes
-from wgfuse.compiler.library.registry import DTYPES, DType, array_property, handles
+from wgfuse.compiler.library.registry import array_property, handles
 from wgfuse.compiler.library.ufuncs import as_number
 
 
@@ -52,13 +54,13 @@ def _size(cx: Context, a: object, axis: object = None) -> Int:
 
 
 @array_property("dtype")
-def _dtype(cx: Context, a: Array | Scalar) -> DType:
+def _dtype(cx: Context, a: Array | Scalar) -> object:
     if is_widened(a):
         cx.refuse(
-            f"This holds {widening_text(arrays.element_type_of(a))}, so its dtype is not known.",
+            f"This holds {widening_text(classes_of(a))}, so its dtype is not known.",
             "Write `float` or `int` in place of the dtype.",
         )
-    return DTYPES[arrays.element_type_of(a)]
+    return type_of(a).numpy
 
 
 @handles(np.isscalar)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from wgfuse.compiler.dtypes import FLOAT64
 from wgfuse.compiler.frontend import scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Number, Scalar
 from wgfuse.compiler.intrinsics import Surrogate
-from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.primitives import expect, kind, primitive
 from wgfuse.compiler.library.registry import LIBRARY
 from wgfuse.core.philox import rounded
@@ -68,7 +68,7 @@ class Bins(Surrogate):
 @primitive
 def _word(cx: Context, whole: Scalar) -> Number:
     """A float from 0 to 2**32 - 1 that has no fraction."""
-    return Number(cx.op("to_u32", scalars.operand(cx, whole, ir.F32)), True)
+    return Number(cx.op("to_u32", scalars.operand(cx, whole, FLOAT64)))
 
 
 def _not_passed(value: object) -> None:

@@ -9,12 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, calls, choices, control, scalars
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import FLOAT64
+from wgfuse.compiler.frontend import arithmetic, arrays, calls, choices, control, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.operators import Function
-from wgfuse.compiler.frontend.values import Array, Scalar, describe, is_scalar
-from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.library.primitives import primitive
+from wgfuse.compiler.frontend.values import (
+    Array,
+    Number,
+    Scalar,
+    describe,
+    is_numpy,
+    is_scalar,
+    type_of,
+)
+from wgfuse.compiler.library import math_errors
+from wgfuse.compiler.library.primitives import number_from, primitive
 from wgfuse.compiler.library.registry import F, handles
 
 _Parameter = inspect.Parameter
@@ -44,7 +54,8 @@ def as_number(cx: Context, value: object) -> Scalar:
 
 def define_plain(original: object, count: int, function: Function) -> None:
     def handler(cx: Context, *values: object) -> object:
-        return scalars.as_kind(function(cx, *(as_number(cx, value) for value in values)), False)
+        numbers = [scalars.as_kind(as_number(cx, value), False) for value in values]
+        return scalars.as_kind(math_errors.checked(cx, original, function, numbers), False)
 
     handles(original)(_taking(count, handler))
 
@@ -84,11 +95,11 @@ def _where_chosen(
 def _target(cx: Context, out: object, result: Scalar | Array) -> Array:
     if not isinstance(out, Array) or out.listed:
         cx.refuse(f"`out=` must be an array, not {describe(out)}.")
-    held, given = out.storage.type, arrays.element_type_of(result)
-    if scalars.widest([held, given]) is not held:
+    held, given = out.storage.type, type_of(result)
+    if not dtypes.can_store(given, held):
         cx.refuse(
-            f"`out=` holds {np.dtype(ir.DTYPES[held])}, and NumPy would refuse to store "
-            f"{np.dtype(ir.DTYPES[given])} results in it.",
+            f"`out=` holds {held.value}, and NumPy would refuse to store "
+            f"{given.value} results in it.",
             "Create it with `dtype=float`.",
         )
     return out
@@ -121,12 +132,24 @@ def computes(*originals: Callable[..., Any], floats: bool = True) -> Callable[[F
 
 def _compiled(function: object, original: Callable[..., Any], floats: bool) -> Function:
     def compute(cx: Context, *numbers: Scalar) -> Any:
-        if floats:
-            numbers = tuple(scalars.to_float(cx, number) for number in numbers)
         if scalars.known(*numbers):
             errors = ArithmeticError, TypeError, ValueError
             with contextlib.suppress(*errors), np.errstate(all="ignore"):
-                return original(*numbers)
-        return calls.call(cx, function, [scalars.as_kind(x, True) for x in numbers], {})
+                found = original(*numbers)
+                return np.float64(found) if isinstance(found, np.float16) else found
+        if not floats:
+            type = scalars.promote(*numbers)
+            weak = [is_numpy(x) is False and type_of(x).floating == type.floating for x in numbers]
+            given = [
+                scalars.cast(cx, x, type) if gives_way else scalars.as_kind(x, True)
+                for x, gives_way in zip(numbers, weak, strict=True)
+            ]
+            return calls.call(cx, function, given, {})
+        # Unless float32 was asked for, its functions are worked out in float64 and then rounded.
+        result = number_from(cx, function, *(scalars.cast(cx, x, FLOAT64) for x in numbers))
+        if isinstance(result, Number):
+            arithmetic.watch_range(cx, result.operand)
+        type = dtypes.dtype_of(dtypes.as_floats(scalars.promoted(*numbers)))
+        return scalars.cast(cx, result, type) if type_of(result).floating else result
 
     return compute
