@@ -1,0 +1,62 @@
+"""Numbers with more bits than a float64 has, held as the sum of a high part and a low part.
+
+A driver may or may not fuse a product into a sum, so nothing here relies on either. A product is
+made exact by keeping its factors short: together they have at most 53 significant bits.
+"""
+
+from __future__ import annotations
+
+import decimal
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from wgfuse.compiler.intrinsics import from_words, high_word, low_word
+from wgfuse.core.philox import rounded
+
+# Floats of this size are one apart, so adding it rounds a number to a whole one.
+_ROUNDER = 1.5 * 2.0**52
+
+
+def _arccot(n: int, unit: int) -> int:
+    """arctan(1 / n) by Gregory's series, in multiples of 1 / unit."""
+    return sum((-1) ** (k // 2) * (unit // n**k // k) for k in range(1, unit.bit_length() // 2, 2))
+
+
+# Machin's formula gives π to the 1,200 bits that the reduction of the largest angles needs.
+PI = Fraction(16 * _arccot(5, 2**1216) - 4 * _arccot(239, 2**1216), 2**1216)
+LN2, LN10 = (Fraction(decimal.Context(prec=50).ln(n)) for n in (2, 10))
+
+
+def split_constant(value: Fraction, *widths: int) -> tuple[float, ...]:
+    """Floats that add up to `value`: one with each of these numbers of bits, and then the rest."""
+    parts = []
+    for width in widths:
+        unit = Fraction(2) ** (math.frexp(value)[1] - width)
+        parts.append(float(value // unit * unit))
+        value %= unit
+    return *parts, float(value)
+
+
+def leading(x: Any) -> Any:
+    """The first 21 significant bits of `x`. The rest, `x - leading(x)`, has at most 32."""
+    return from_words(np.uint32(0), high_word(x))
+
+
+def nearest_whole(x: Any) -> tuple[Any, Any]:
+    """The whole number nearest to `x`, as a float64 and as an int32, for |x| < 2³¹."""
+    shifted = rounded(x + _ROUNDER)
+    return rounded(shifted - _ROUNDER), np.int32(low_word(shifted))
+
+
+def power_of_two(k: Any) -> Any:
+    """2 to the power of an int32 from -1022 to 1023."""
+    return from_words(np.uint32(0), (k + 1023) << 20)
+
+
+def ordered_sum(large: Any, small: Any) -> tuple[Any, Any]:
+    """A sum and its rounding error, by Dekker's Fast2Sum. |large| ≥ |small|, or `large` is zero."""
+    total = rounded(large + small)
+    return total, rounded(rounded(large - total) + small)
