@@ -9,11 +9,14 @@ from support.effort import THOROUGH
 from support.tint import complaints
 from support.vocabularies import save_each_family
 
-from wgfuse.compiler import pipeline
+from wgfuse.compiler import optimiser, pipeline
+from wgfuse.compiler.ir.verifier import verify
 from wgfuse.runtime import gpu, selection
 
 # With a worker on each core, PyTorch's own threads would only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+optimiser.OBSERVERS.append(verify)
 
 # The compiler makes many small objects, and each full collection walks all of PyTorch's too.
 gc.set_threshold(100_000, 50, 100)
@@ -123,8 +126,12 @@ def chromium_accepts_every_kernel(request, tmp_path_factory):
 
     def recording(kernel, tuning):
         emitted = emit(kernel, tuning)
-        if kernel.lanes == 1:  # A page gets no teams, and no 64-bit integers.
-            plain = emit(kernel, tuning._replace(int64=False)) if emitted.requires else emitted
+        if kernel.lanes == 1:  # A page gets no teams, and emulates 64-bit numbers.
+            plain = (
+                emit(kernel, tuning._replace(int64=False, float64=False))
+                if emitted.requires
+                else emitted
+            )
             authors.setdefault(plain.source, os.environ.get("PYTEST_CURRENT_TEST"))
         return emitted
 

@@ -15,7 +15,7 @@ def _with(device, tuning):
 def in_teams(*lanes):
     """The best adapter, tuned as a real GPU. Lavapipe's subgroups have room for 8 lanes."""
     info, adapter = next(iter(selection.adapters().items()))
-    tuning = Tuning(lanes, spare_lanes=10, int64=True, hardware=True, nvidia=True)
+    tuning = Tuning(lanes, spare_lanes=10, int64=True, float64=True, hardware=True, nvidia=True)
     return _with(gpu.GpuDevice(info, adapter), tuning)
 
 

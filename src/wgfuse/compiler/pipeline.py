@@ -14,8 +14,8 @@ from typing import NamedTuple
 from wgfuse.compiler.emit.llvm.kernel import emit_llvm
 from wgfuse.compiler.emit.wgsl.function import emit_function
 from wgfuse.compiler.emit.wgsl.kernel import WORKGROUP_SIZE, emit_wgsl
-from wgfuse.compiler.frontend import calls, entry, results, rooms, scalars, source
-from wgfuse.compiler.frontend.context import Context, Diverted, Retry
+from wgfuse.compiler.frontend import calls, entry, powers, results, rooms, source
+from wgfuse.compiler.frontend.context import WATCH_RANGE, WIDE_INTEGERS, Context, Diverted, Retry
 from wgfuse.compiler.frontend.host import Guard
 from wgfuse.compiler.frontend.results import Output, Outputs
 from wgfuse.compiler.frontend.rooms import MAX_ELEMENTS, SPARE
@@ -23,34 +23,18 @@ from wgfuse.compiler.frontend.values import Number, same
 from wgfuse.compiler.inputs import Input, Word
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import LIBRARY
-from wgfuse.compiler.passes import (
-    math_forms,
-    polling,
-    read_ahead,
-    registers,
-    slicing,
-    unrolling,
-    workarounds,
-)
-from wgfuse.compiler.passes.biases import add_biases_first
-from wgfuse.compiler.passes.carry import carry_values
-from wgfuse.compiler.passes.dead_code import remove_dead_code
-from wgfuse.compiler.passes.exits import lower_exits
-from wgfuse.compiler.passes.flattening import flatten_loops
-from wgfuse.compiler.passes.forgiving import forgive_faults
-from wgfuse.compiler.passes.shared_draws import share_draws
-from wgfuse.compiler.passes.simplify import simplify
-from wgfuse.compiler.passes.team_plans import plan_team
-from wgfuse.compiler.passes.teams import form_teams
-from wgfuse.compiler.passes.temporaries import remove_temporaries
-from wgfuse.compiler.passes.widening import widen
-from wgfuse.core.errors import CompileError
-from wgfuse.core.program import Binding, Kernel, Language, Variant, Words
-from wgfuse.core.tuning import PORTABLE, Tuning
+from wgfuse.compiler.optimiser import MAX_DEPTH, Optimiser
+from wgfuse.compiler.routines import routine_of, routines_for
+from wgfuse.core.errors import CompileError, NegativePower, OutOfBits
+from wgfuse.core.precision import Precision
+from wgfuse.core.program import Binding, FaultSite, Kernel, Language, Variant, Words
+from wgfuse.core.tuning import Tuning
 
 __all__ = [
     "MAX_ELEMENTS",
     "SPARE",
+    "WATCH_RANGE",
+    "WIDE_INTEGERS",
     "Compiled",
     "Options",
     "Output",
@@ -58,11 +42,11 @@ __all__ = [
     "Request",
     "compile_function",
     "compile_kernel",
+    "remedy_for",
     "syntax_of",
     "text_of",
 ]
 
-MAX_DEPTH = 50  # Browsers allow 127 levels, and count some of these twice. Lavapipe allows 80.
 MAX_LOOP_DEPTH = 18
 SLICING_DEPTH = 10  # Levels that slicing may add. It adds one of loops at most.
 _PYTHON_FRAMES = 5_000
@@ -72,10 +56,11 @@ _lock = threading.RLock()
 
 class Options(NamedTuple):
     closes_tick: bool = False  # Whether it is the last kernel of its stage.
-    double: bool = False  # Floats and words have 64 bits. Only for the CPU.
+    precision: Precision = None
     fast_math: bool = False
     forgiving: bool = False  # A thread that raises just ends.
     spare: int = SPARE  # Items, for a list or an array whose length has no bound.
+    decisions: frozenset[Hashable] = frozenset()  # To start with, such as `WIDE_INTEGERS`.
 
 
 class Request(NamedTuple):
@@ -100,6 +85,7 @@ class Compiled:
     pauses: bool  # Whether its threads pause when their fuel runs out.
     regroups: bool  # Whether a runner may then move rows to other threads.
     fuel: int | None  # The most that a GPU thread needs, if it cannot pause.
+    float64: bool  # Whether it does arithmetic in that.
     outputs: Output | Outputs | None  # None if the function cannot return.
     result_words: int
     guards: tuple[Guard, ...]
@@ -134,10 +120,10 @@ def compile_kernel(
     request: Request, language: Language, tuning: Tuning, value_of: Callable[[Word], object]
 ) -> Compiled:
     """`value_of` gives the present value of an argument, should the kernel need it baked in."""
-    with _lock, _deep_stack(), _precision(request.options.double):
-        decisions: frozenset[Hashable] = frozenset()
+    with _lock, _deep_stack():
+        decisions = request.options.decisions
         while True:
-            cx = Context(LIBRARY, decisions)
+            cx = Context(LIBRARY, decisions, request.options.precision)
             try:
                 return _compile(cx, request, language, tuning, value_of)
             except Retry as retry:
@@ -161,27 +147,17 @@ def compile_kernel(
                 ) from None
 
 
+def remedy_for(site: FaultSite) -> Hashable | None:
+    """The decision with which a kernel that faulted there would get further, if there is one."""
+    if site.exception is NegativePower:
+        return powers.as_float_at(site.location)
+    return WIDE_INTEGERS if site.exception is OutOfBits else None
+
+
 def compile_function(name: str, function: object, arity: int) -> str:
-    """The WGSL of a function that takes so many floats and gives one."""
-    given, results = ir.Buffer("given"), ir.Buffer("results", writable=True)
-    with _lock, _deep_stack(), _precision(False):
-        cx = Context(LIBRARY, frozenset())
-        body = cx.block
-        words = (cx.load(given, ir.F32, ir.const(ir.I32, word)) for word in range(arity))
-        value = calls.call(cx, function, [Number(word, numpy=True) for word in words], {})
-        assert isinstance(value, Number)
-        cx.block.append(ir.Store(results, ir.ZERO, scalars.operand(cx, value, ir.F32)))
-        kernel = ir.Kernel(name, ir.Value(ir.I32), (given, 0), body, cx.host.constants(), False)
-        return emit_function(optimise(kernel, "wgsl", Options(), PORTABLE), arity)
-
-
-@contextmanager
-def _precision(double: bool) -> Iterator[None]:
-    token = ir.DOUBLE.set(double)
-    try:
-        yield
-    finally:
-        ir.DOUBLE.reset(token)
+    """The WGSL of a function that takes so many float32s and gives one."""
+    with _lock, _deep_stack():
+        return emit_function(name, routine_of(function, arity, "float32", "wgsl"))
 
 
 @contextmanager
@@ -222,9 +198,11 @@ def _compile(
     kernel = ir.Kernel(
         request.name, thread, threads_at, body, constants, request.options.closes_tick
     )
-    kernel = optimise(kernel, language, request.options, tuning)
+    optimiser = Optimiser(kernel, language, tuning)
+    kernel = optimiser.improve(request.options.fast_math, request.options.forgiving)
     _check_depth(cx, kernel.body)
-    kernel = prepare_for_long_work(kernel, language, tuning)
+    float64 = any(map(_computes_in_float64, ir.walk(kernel.body)))
+    kernel = optimiser.finish(routines_for(kernel, language))
     _check_depth(cx, kernel.body, depth=-SLICING_DEPTH, loops=-1)
     emitted = emit_wgsl(kernel, tuning) if language == "wgsl" else emit_llvm(kernel)
     bindings = [Binding(buffer.name, buffer.writable) for buffer in emitted.buffers]
@@ -239,6 +217,7 @@ def _compile(
         kernel.pauses,
         kernel.regroups,
         kernel.fuel,
+        float64,
         outputs,
         result_words,
         tuple(cx.host.guards.values()),
@@ -247,68 +226,10 @@ def _compile(
     )
 
 
-def optimise(kernel: ir.Kernel, language: Language, options: Options, tuning: Tuning) -> ir.Kernel:
-    """The passes, in order."""
-    kernel = _tidied(kernel)
-    if remove_temporaries(kernel, language):
-        kernel = _tidied(kernel)
-    kernel = _for_gpu(kernel, options, tuning) if language == "wgsl" else _for_cpu(kernel, options)
-    if options.forgiving:
-        forgive_faults(kernel)
-    lower_exits(kernel)
-    remove_dead_code(kernel)
-    if language == "wgsl":
-        workarounds.hide_exit_limits(kernel)
-        workarounds.break_remainder_chains(kernel)
-        workarounds.keep_float_meaning(kernel)
-        return kernel
-    return kernel if options.double else widen(kernel, tuning)
-
-
-def _tidied(kernel: ir.Kernel) -> ir.Kernel:
-    kernel = simplify(kernel)
-    remove_dead_code(kernel)
-    return kernel
-
-
-def _for_gpu(kernel: ir.Kernel, options: Options, tuning: Tuning) -> ir.Kernel:
-    if (plan := plan_team(kernel, tuning)).lanes > 1:
-        kernel = _tidied(form_teams(kernel, plan))
-    kernel = simplify(kernel, unrolling.loops_to_unroll(kernel, tuning))
-    registers.split_arrays(kernel)
-    remove_dead_code(kernel)
-    math_forms.choose_forms(kernel, options.fast_math)
-    registers.lift_loads(kernel, tuning)
-    kernel = _tidied(kernel)
-    add_biases_first(kernel)
-    carry_values(kernel)
-    if tuning.spare_lanes:
-        kernel = workarounds.claim_registers(kernel, tuning)
-        for step in read_ahead.merge_passes, read_ahead.load_early, read_ahead.add_offsets_last:
-            kernel = _tidied(kernel) if step(kernel) else kernel
-    return kernel
-
-
-def _for_cpu(kernel: ir.Kernel, options: Options) -> ir.Kernel:
-    """Loops stay loops, which LLVM unrolls as it sees fit."""
-    registers.split_arrays(kernel)
-    remove_dead_code(kernel)
-    if not options.double:
-        math_forms.choose_forms(kernel, fast_math=False)
-    kernel = simplify(kernel)
-    carry_values(kernel)
-    return kernel
-
-
-def prepare_for_long_work(kernel: ir.Kernel, language: Language, tuning: Tuning) -> ir.Kernel:
-    """The last passes. What they add is not pure, so no other pass may follow them."""
-    if language == "wgsl":
-        if not tuning.software:
-            flatten_loops(kernel, MAX_DEPTH)
-            share_draws(kernel)
-        return slicing.slice_long_work(kernel)
-    polling.add_polls(kernel)
-    return kernel
+def _computes_in_float64(statement: ir.Statement) -> bool:
+    """To convert an argument or a result costs next to nothing."""
+    conversion = isinstance(statement, ir.Let) and statement.op.startswith("to_")
+    return ir.on_float64(statement) and not conversion
 
 
 def _check_depth(cx: Context, block: list[ir.Statement], depth: int = 0, loops: int = 0) -> None:

@@ -17,9 +17,12 @@ import numpy as np
 
 from wgfuse.core import sampling
 from wgfuse.core.philox import below, philox, rounded
+from wgfuse.core.precision import all_floats_are_single, precision_of
 
 Size = int | tuple[int, ...] | None
 
+_LOW_BITS = 2**30  # Added to a purpose, it gives the counter of the last bits of float64 draws.
+_NO_WORDS = (None,) * 4
 _SLACK = 1e-5  # How far from 1 probabilities may add up to, in float32.
 
 
@@ -63,34 +66,48 @@ class Random:
         """The seed as Philox's two words of key."""
         return np.uint32(self.seed & 0xFFFFFFFF), np.uint32(self.seed >> 32)
 
-    def stream(self, row: int) -> Stream:
-        """The stream that `map` gives to `row`, for use in plain Python."""
+    def stream(self, row: int, dtype: Any = None) -> Stream:
+        """The stream that `map` gives to `row` with this `dtype`, for use in plain Python."""
         if not 0 <= operator.index(row) < 2**31:
             raise ValueError(f"A row must be from 0 to 2**31 - 1, not {row}.")
-        return Stream(self.key, row, 0, Purpose.MAP)
+        return Stream(self.key, row, 0, Purpose.MAP, precision_of(dtype) == "float32")
 
 
 class Stream:
-    """One row's draws. The methods are named, and take arguments, as on NumPy's `Generator`."""
+    """One row's draws. The methods are named, and take arguments, as on NumPy's `Generator`.
+
+    A float64 draw starts with the bits of the float32 one, and takes the rest from another counter.
+    So a seed gives the same run in both precisions, to rounding.
+    """
 
     def __init__(
-        self, key: tuple[SupportsInt, SupportsInt], row: int, generation: int, purpose: int
+        self,
+        key: tuple[SupportsInt, SupportsInt],
+        row: int,
+        generation: int,
+        purpose: int,
+        single: bool = False,
     ) -> None:
         self._identity = (row, generation, purpose, *key)
-        self._blocks = 0
+        self._single = single or all_floats_are_single()
+        self._blocks = np.uint32(0)
         self._words: tuple[np.uint32, ...] = (np.uint32(0),) * 4
-        self._unused = 0
+        self._low_words: tuple[np.uint32 | None, ...] = _NO_WORDS if self._single else self._words
+        self._unused = np.int32(0)
 
     def random(self, size: Size = None) -> Any:
-        """Uniform on [0, 1), in steps of 2**-24."""
+        """Uniform on [0, 1), in steps of 2**-53, or of 2**-24 in float32."""
         return _fill(self._unit, size, float)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Size = None) -> Any:
-        """Uniform between `low` and `high`, in float32 arithmetic even in plain Python."""
-        unit = self.random(_size_for(size, low, high))
-        start = np.float32(low)
-        width = rounded(np.float32(np.float32(high) - start))
-        value = np.float32(start + rounded(np.float32(width * np.float32(unit))))
+        """Uniform between `low` and `high`, with the same rounding in plain Python as anywhere."""
+        unit, real = (
+            self.random(_size_for(size, low, high)),
+            np.float32 if self._single else np.float64,
+        )
+        start = real(low)
+        width = rounded(real(real(high) - start))
+        value = real(start + rounded(real(width * real(unit))))
         return float(value) if np.ndim(value) == 0 else value.astype(float)
 
     def standard_normal(self, size: Size = None) -> Any:
@@ -198,8 +215,8 @@ class Stream:
         if first > stop or (first == stop and not endpoint):
             raise ValueError("low >= high")
         last = stop if endpoint else stop - 1
-        if first < -(2**31) or last >= 2**31:
-            raise OverflowError("integers() draws 32-bit integers: from -2**31 to 2**31 - 1")
+        if first < -(2**63) or last >= 2**63:
+            raise ValueError("low or high is out of bounds for int64")
         return _fill(lambda: self._between(first, last), size, int)
 
     def choice(self, a: Any, size: Size = None, replace: bool = True, p: Any = None) -> Any:
@@ -261,7 +278,9 @@ class Stream:
         return draws
 
     def _between(self, first: int, last: int) -> int:
-        high, low = self._word(), self._word()
+        high, low = self._word()[0], self._word()[0]
+        if first < -(2**31) or last >= 2**31:
+            return self._far_between(first, last, np.uint64(high) << 32 | np.uint64(low))
         if first >= 0:
             return first + int(below(high, low, np.uint32(last - first) + 1))
         # The span may not fit an int32, so it is handled in halves.
@@ -269,17 +288,43 @@ class Stream:
         offset = high if reach == 0xFFFFFFFF else below(high, low, reach + 1)
         return first + int(offset >> 1) + int(offset >> 1) + int(offset & 1)
 
-    def _block(self) -> tuple[np.uint32, ...]:
+    def _far_between(self, first: int, last: int, bits: np.uint64) -> int:
+        """For bounds of 64 bits: draws as many bits as the span has, until they fall within it."""
+        start = np.int64(first).astype(np.uint64)
+        reach = mask = np.subtract(np.int64(last).astype(np.uint64), start)
+        for places in 1, 2, 4, 8, 16, 32:
+            mask |= mask >> places
+        while bits & mask > reach:
+            words = self._block()
+            bits = np.uint64(words[0][0]) << 32 | np.uint64(words[1][0])
+        return int(np.add(start, bits & mask).astype(np.int64))
+
+    def _leading_block(self) -> tuple[np.uint32, ...]:
+        if self._blocks == 0xFFFFFFFF:
+            raise OverflowError("this row has used up its stream, which has 2**34 words")
         words = philox(self._blocks, *self._identity)
         self._blocks += 1
         return words
 
-    def _word(self) -> np.uint32:
+    def _low_block(self) -> tuple[np.uint32 | None, ...]:
+        row, generation, purpose, *key = self._identity
+        if self._single:
+            return _NO_WORDS
+        return philox(self._blocks, row, generation, purpose | _LOW_BITS, *key)
+
+    def _block(self) -> tuple[sampling.Word, ...]:
+        low = self._low_block()
+        return tuple(zip(self._leading_block(), low, strict=True))
+
+    def _word(self) -> sampling.Word:
+        if self._unused == 0:  # With one block to a branch, a GPU's threads can share the making.
+            self._low_words = self._low_block()
         if self._unused == 0:
-            self._words = self._block()
-            self._unused = 4
-        word, second, third, fourth = self._words
-        self._words = second, third, fourth, fourth
+            self._words = self._leading_block()
+            self._unused = np.int32(4)
+        word = self._words[0], self._low_words[0]
+        self._words = (*self._words[1:], self._words[3])
+        self._low_words = (*self._low_words[1:], self._low_words[3])
         self._unused -= 1
         return word
 
@@ -290,8 +335,8 @@ class Stream:
         return sampling.decay(self._word())
 
     def _extreme(self) -> float:
-        """Gumbel's distribution. In float32, a decay may round to zero."""
-        return -math.log(max(self._decay(), 2.0**-26))
+        """Gumbel's distribution. A decay may round to zero."""
+        return -math.log(max(self._decay(), 2.0**-26 if self._single else 2.0**-55))
 
     def _gaussian(self) -> float:
         return sampling.gaussian(self._word(), self._word())

@@ -15,27 +15,39 @@ import numpy as np
 
 from wgfuse.core.philox import rounded
 
-Source = Callable[[], tuple[np.uint32, ...]]  # Gives four fresh words.
+# 32 random bits and, for a float64, 32 more to follow them.
+Word = tuple[np.uint32, np.uint32 | None]
+Source = Callable[[], tuple[Word, ...]]  # Gives four fresh words.
 
 _FEW = 10  # Below this mean, a count is drawn by inversion.
 
 
-def unit(word: np.uint32) -> float:
-    """Uniform on [0, 1), in steps of 2**-24."""
-    return int(word >> 8) * 2.0**-24
+def unit(word: Word) -> float:
+    """Uniform on [0, 1), in steps of 2**-24 or 2**-53."""
+    leading, rest = word
+    coarse = int(leading >> 8) * 2.0**-24
+    return coarse if rest is None else coarse + int(rest >> 3) * 2.0**-53
 
 
-def _fine(word: np.uint32) -> float:
-    """Uniform on (0, 1], with all 32 bits near zero."""
-    return float(np.float32(word | 1)) * 2.0**-32
+def _fine(word: Word) -> float:
+    """Uniform on (0, 1], with all its bits near zero."""
+    leading, rest = word
+    if rest is None:
+        return float(np.float32(leading | 1)) * 2.0**-32
+    return float(leading) * 2.0**-32 + float(rest | 1) * 2.0**-64
 
 
-def decay(word: np.uint32) -> float:
-    """Standard exponential. The tail reaches 22.9, which is 6.8 sigma for a normal."""
-    return abs(math.log(_fine(word)))
+def _centred(word: Word) -> float:
+    """Uniform on (-1/2, 1/2)."""
+    return unit(word) - (0.5 - (2.0**-25 if word[1] is None else 2.0**-54))
 
 
-def gaussian(first: np.uint32, second: np.uint32) -> float:
+def decay(word: Word) -> float:
+    """Standard exponential. The tail reaches 22 or 44, which is 6.7 or 9.4 sigma for a normal."""
+    return abs(float(np.log(_fine(word))))  # NumPy's needs no check of its domain.
+
+
+def gaussian(first: Word, second: Word) -> float:
     """Box and Muller's transform."""
     return math.sqrt(2 * decay(first)) * math.cos(math.tau * unit(second))
 
@@ -78,7 +90,7 @@ def _rejected(
     fraction = rounded(mean - base)
     while True:
         words = source()
-        u, v = unit(words[0]) - (0.5 - 2.0**-25), _fine(words[1])
+        u, v = _centred(words[0]), _fine(words[1])
         edge = 0.5 - abs(u)
         steps = np.floor((2 * a / edge + b) * u + (fraction + shift))
         accepted = (edge >= 0.07) & (v <= sure)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wgfuse.compiler import inputs
+from wgfuse.compiler.dtypes import DType
 from wgfuse.compiler.inputs import (
     Buffer,
     Builtin,
@@ -31,11 +32,12 @@ from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.library.tallies import Bins
 from wgfuse.core.formula import Formula, Tree
+from wgfuse.core.precision import Precision
 from wgfuse.core.program import Words
 from wgfuse.core.random import Purpose, Random, Stream
 from wgfuse.core.tally import LIMBS, Tally
-from wgfuse.core.words import kernel_dtype, to_words
-from wgfuse.fusion.device_array import DeviceArray, plain_array
+from wgfuse.core.words import compact_dtype, stored_dtype, to_words, words_of
+from wgfuse.fusion.device_array import DeviceArray, Resident, plain_array
 
 MAX_DEPTH = 32
 # A longer list of items that are alike travels as arrays, so its length may vary freely.
@@ -45,18 +47,22 @@ INPUTS = Buffer("inputs")
 RESULTS = Buffer("results", writable=True)
 TALLIES = Buffer("tallies", writable=True, limbs=LIMBS)
 
-_FLOAT, _WORD, _DOUBLE = struct.Struct("f"), struct.Struct("I"), struct.Struct("<d")
-_F32 = inputs.type_for(np.dtype(np.float32))
-_INT32 = range(-(2**31), 2**31)
+_INT32, _INT64 = range(-(2**31), 2**31), range(-(2**63), 2**63)
+_FLOAT, _DOUBLE, _PAIR = struct.Struct("<f"), struct.Struct("<d"), struct.Struct("<II")
 
 
 class Attachment(NamedTuple):
-    """An array argument. The word at `offset` must say where in `buffer` it starts."""
+    """An array argument. The word at `offset` must say at which element of `buffer` it starts."""
 
-    source: Words | DeviceArray
+    source: Words | Resident
     buffer: Buffer
     offset: int
+    width: int  # The words of an element. The array starts at a multiple of that.
     row_words: int | None  # None if all rows share it.
+
+    def start_from(self, word: int) -> int:
+        """The first word from there on at which it may start."""
+        return word + word % self.width
 
 
 class Streams(NamedTuple):
@@ -74,10 +80,9 @@ class Arguments:
     """Collects the numbers of one call. Scalars come first in the buffer, and arrays after them."""
 
     def __init__(
-        self, buffer: Buffer = INPUTS, spare_bindings: int = 0, double: bool = False
+        self, buffer: Buffer = INPUTS, spare_bindings: int = 0, precision: Precision = None
     ) -> None:
-        self.double = double
-        self.width = 2 if double else 1  # Of a kernel's word, in a device's.
+        self.precision = precision
         self.buffer = buffer
         self.streams = _BY_THREAD
         self.words: list[int] = []
@@ -87,7 +92,7 @@ class Arguments:
         self.opaque: list[object] = []  # What was not taken apart.
         self.formulas: dict[Word, Tree] = {}
         self.residents = 0
-        self._values: list[object] = []
+        self._values: dict[int, object] = {}
         self._spare_bindings = spare_bindings
         self._ancestors: list[object] = []
         self._described: dict[int, tuple[object, Input]] = {}  # One object stays one object.
@@ -102,10 +107,10 @@ class Arguments:
         if cls is Formula:
             self.formulas[word := self.word(value.value)] = value.tree
             return word
-        word = _word(self.buffer.name, len(self.words), cls)
-        bits = _double_bits if self.double else _float_bits
-        self.words.append(bits(value) if word.type is _F32 else int(value) & 0xFFFFFFFF)
-        self._values.append(value)
+        short = isinstance(value, int | np.int64) and int(value) in _INT32
+        word = _word(self.buffer.name, len(self.words), cls, short, self.precision)
+        self.words += [0] * (word.index - len(self.words)) + _words_of(value, word.stored)
+        self._values[word.index] = value
         return word
 
     def shared(self, value: object, name: str) -> Input:
@@ -120,9 +125,9 @@ class Arguments:
         try:
             if isinstance(value, range):
                 if value and not all(
-                    x in _INT32 for x in (value[0], value[-1], value[-1] - value[0])
+                    x in _INT64 for x in (value[0], value[-1], value[-1] - value[0])
                 ):
-                    raise OverflowError(f"{value} does not fit in a kernel's 32-bit integers.")
+                    raise OverflowError(f"{value} does not fit in a kernel's 64-bit integers.")
                 first, step = (value[0], value.step) if len(value) > 1 else (value.start, 1)
                 return Call(_term, (self.word(first), self.word(step), row)), len(value)
             array = value if isinstance(value, DeviceArray) else plain_array(value)
@@ -148,16 +153,15 @@ class Arguments:
         pieces = [np.array(self.words, np.uint32)]
         size = len(self.words)
         for attachment in self.attachments:
-            source = attachment.source
-            pieces[0][attachment.offset] = size
-            pieces.append(
-                to_words(source.numpy())[0] if isinstance(source, DeviceArray) else source
-            )
-            size += len(pieces[-1])
+            source, start = attachment.source, attachment.start_from(size)
+            pieces[0][attachment.offset] = start // attachment.width
+            pieces.append(np.zeros(start - size, np.uint32))
+            pieces.append(source.words() if isinstance(source, Resident) else source)
+            size = start + source.size
         return np.concatenate(pieces)
 
     def _describe(self, value: object) -> Input:
-        if isinstance(value, Enum) or (isinstance(value, int | np.integer) and _wide(value)):
+        if isinstance(value, Enum) or (isinstance(value, int) and _wide(value)):
             return Static(value)
         if type(value) in (bool, int, float, Formula) or isinstance(
             value, np.bool_ | np.integer | np.floating
@@ -240,7 +244,11 @@ class Arguments:
         size = LIMBS * math.prod(tally.shape)
         self.tallies.append((tally, slice(start, start + size)))
         words = Tensor(
-            TALLIES, inputs.type_for(np.dtype(np.uint32)), (self.word(size),), self.word(start)
+            TALLIES,
+            inputs.dtype_for(uint32 := np.dtype(np.uint32)),
+            uint32,
+            (self.word(size),),
+            self.word(start),
         )
         scale = None if tally.resolution == 1 else 1 / tally.resolution
         fields = map(self._describe, (tally.shape, tally.resolution, scale))
@@ -262,23 +270,34 @@ class Arguments:
     def _tensor(
         self, array: Any, length: int | Word, listed: bool, origin: Origin | None = None
     ) -> Tensor:
-        buffer, source, dtype = self.buffer, array, array.dtype
-        if self.double or not isinstance(array, DeviceArray):
-            source, dtype = to_words(np.asarray(array), self.double)
-        elif self.residents < self._spare_bindings:
-            buffer = Buffer(f"resident_{self.residents}")
-            self.residents += 1
-        offset = self.word(0)
-        row_words = None if isinstance(length, Word) else math.prod(array.shape[1:])
-        self.attachments.append(Attachment(source, buffer, offset.index, row_words))
+        buffer, source = self.buffer, array
+        if isinstance(array, DeviceArray):
+            source = array._as_held(self.precision)
+            stored = source.stored
+            if self.residents < self._spare_bindings:
+                buffer = Buffer(f"resident_{self.residents}")
+                self.residents += 1
+        else:
+            source = to_words(array, stored := compact_dtype(array, self.precision))
+        offset, width = self.word(0), words_of(stored)
+        row_words = None if isinstance(length, Word) else width * math.prod(array.shape[1:])
+        self.attachments.append(Attachment(source, buffer, offset.index, width, row_words))
         shape = (length, *array.shape[1:])
-        return Tensor(buffer, inputs.type_for(dtype), shape, offset, listed, origin)
+        return Tensor(buffer, _dtype(array.dtype), stored, shape, offset, listed, origin)
 
 
 @functools.lru_cache(maxsize=1024)
-def _word(buffer: str, index: int, cls: type) -> Word:
-    type = inputs.type_for(kernel_dtype(np.dtype(cls)))
-    return Word(Buffer(buffer), index, type, issubclass(cls, np.generic))
+def _word(buffer: str, first: int, cls: type, short: bool, precision: Precision) -> Word:
+    """At the first place from `first` on that suits it. A `short` integer takes one word."""
+    stored = np.dtype(np.int32) if short else stored_dtype(np.dtype(cls), precision)
+    index, numpy = first + first % words_of(stored), issubclass(cls, np.generic)
+    return Word(Buffer(buffer), index, _dtype(np.dtype(cls)), numpy, stored)
+
+
+@functools.cache
+def _dtype(dtype: np.dtype[Any]) -> DType:
+    """A long double gets here only if the precision was given."""
+    return inputs.dtype_for(np.dtype(float) if dtype.itemsize > 8 else dtype)
 
 
 def _alike(items: Sequence[Any], depth: int = 0) -> bool:
@@ -293,7 +312,7 @@ def _alike(items: Sequence[Any], depth: int = 0) -> bool:
         return (
             len({(item.shape, item.dtype) for item in items}) == 1
             and items[0].ndim > 0
-            and items[0].dtype.kind in "fi"
+            and items[0].dtype.kind in "fiu"
         )
     if len(set(map(len, items))) > 1 or not items[0]:
         return False
@@ -308,18 +327,19 @@ def _term(first: int, step: int, row: int) -> int:
 
 def _wide(value: Any) -> bool:
     """Too large for a run-time integer. It can still be a constant, such as a divisor."""
-    return not isinstance(value, np.uint32) and int(value) not in _INT32
+    return int(value) not in _INT64
 
 
-def _double_bits(value: float) -> int:
-    return int.from_bytes(_DOUBLE.pack(value), "little")
-
-
-def _float_bits(value: float) -> int:
+def _words_of(number: Any, stored: np.dtype[Any]) -> list[int]:
+    """As `to_words` gives them, in a fraction of its time."""
+    if stored.kind != "f":
+        return [int(number) >> shift & 0xFFFFFFFF for shift in range(0, 8 * stored.itemsize, 32)]
+    if stored.itemsize == 8:
+        return list(_PAIR.unpack(_DOUBLE.pack(number)))
     try:
-        return int(_WORD.unpack(_FLOAT.pack(value))[0])
+        return [int.from_bytes(_FLOAT.pack(number), "little")]
     except OverflowError:
-        return _float_bits(math.copysign(math.inf, value))
+        return _words_of(math.copysign(math.inf, number), stored)
 
 
 def _items(value: Any) -> Iterable[tuple[Hashable, object]] | None:

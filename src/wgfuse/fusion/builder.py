@@ -14,12 +14,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.pipeline import Compiled, Options, Request
+from wgfuse.compiler.pipeline import WIDE_INTEGERS, Compiled, Options, Request
 from wgfuse.core import formula
 from wgfuse.core.formula import Formula, Tree
+from wgfuse.core.precision import Precision, float_dtype
 from wgfuse.core.program import Buffer, Dispatch, Language, Program, Words, tag
 from wgfuse.core.tuning import Tuner, Tuning, for_any_device
-from wgfuse.core.words import kernel_dtype, to_words
+from wgfuse.core.words import kernel_dtype, stored_dtype, to_words, words_of
 from wgfuse.fusion.arguments import INPUTS, RESULTS, Arguments
 from wgfuse.fusion.cache import compiled_for
 
@@ -79,8 +80,14 @@ class Variable:
 class ProgramBuilder:
     """First axes, grids and a kernel's numbers may be formulas, which `recipe` then lists."""
 
-    def __init__(self, language: Language, tuning: Tuner = for_any_device) -> None:
-        self.user = Arguments()  # For the user's own arguments, which all kernels share.
+    def __init__(
+        self, language: Language, tuning: Tuner = for_any_device, precision: Precision = None
+    ) -> None:
+        self.precision = precision
+        self.real = float_dtype(precision)
+        self.user = Arguments(
+            precision=precision
+        )  # For the user's own arguments, which all kernels share.
         self.compiled: dict[str, Compiled] = {}
         self._language = language
         self._tuning = tuning
@@ -90,7 +97,7 @@ class ProgramBuilder:
         self._copies: int | None = None
         self._sizes: dict[str, Tree] = {}
         self._threads: dict[Dispatch, Tree] = {}
-        self._words: list[tuple[str, int, bool, Tree]] = []
+        self._words: list[tuple[str, int, str, Tree]] = []
 
     @property
     def specialised(self) -> set[inputs.Word]:
@@ -116,11 +123,11 @@ class ProgramBuilder:
 
     def array(self, name: str, dtype: DTypeLike, *shape: int) -> Variable:
         variable = Variable(name, kernel_dtype(np.dtype(dtype)), shape, copies=self._copies)
-        self._reserve(name, math.prod(variable.whole.shape))
+        self._reserve(name, math.prod(variable.whole.shape) * words_of(variable.dtype))
         return variable
 
     def data(self, name: str, values: NDArray[Any]) -> Variable:
-        words, dtype = to_words(values)
+        words, dtype = to_words(values, values.dtype), kernel_dtype(values.dtype)
         self._fill(name, np.tile(words, self._copies) if self._copies else words)
         return Variable(name, dtype, values.shape, copies=self._copies)
 
@@ -142,6 +149,7 @@ class ProgramBuilder:
         last: bool = False,
         forgiving: bool = False,
         fast_math: bool = False,
+        int64: bool = False,
         returns: bool = False,
         setting: int = 0,
         **keywords: object,
@@ -151,13 +159,14 @@ class ProgramBuilder:
         A thread may write only its own elements. Numbers and first axes are run-time values, so
         calls that differ only in those share one kernel. `last` marks the end of a stage. With
         `forgiving`, a thread that raises just ends. With `returns`, what the function returns goes
-        to the buffer "results", as for `map`. `setting` is the value of `SETTING`.
+        to the buffer "results", as for `map`. `setting` is the value of `SETTING`. Python's
+        integers have 32 bits and fault past them, unless `int64` is set, as a user's code needs.
         """
         if self.user.tallies:
             raise TypeError(
                 "Only `map` takes a `Tally`. Fill it from the best candidate afterwards."
             )
-        plan = Arguments(_PLAN)
+        plan = Arguments(_PLAN, precision=self.precision)
         each, grid = grid, grid * self._copies if self._copies else grid
         threads, _ = plan.word(grid), plan.word(setting)
         thread: inputs.Input = inputs.Builtin.THREAD
@@ -175,7 +184,9 @@ class ProgramBuilder:
 
         args = thread, inputs.Builtin.PROGRESS
         name = function.__name__
-        options = Options(closes_tick=last, forgiving=forgiving, fast_math=fast_math)
+        options = Options(
+            last, self.precision, fast_math, forgiving, decisions=frozenset([WIDE_INTEGERS] * int64)
+        )
         results = RESULTS if returns else None
         request = Request(name, function, args, threads, tuple(described), results, options)
         tuning = self._tunings.setdefault(name, self._tuning(formula.value_of(grid)))
@@ -195,8 +206,7 @@ class ProgramBuilder:
         dispatch = Dispatch(name, buffers, formula.value_of(grid) * compiled.lanes)
         self._threads[dispatch] = formula.tree_of(grid * compiled.lanes)
         for word, tree in plan.formulas.items():
-            is_float = isinstance(plan.value_of(word), float)
-            self._words.append((bound[_PLAN.name], word.index, is_float, tree))
+            self._words.append((bound[_PLAN.name], word.index, word.stored.name, tree))
         return dispatch
 
     def _described(self, name: str, value: object, plan: Arguments) -> inputs.Input:
@@ -207,12 +217,13 @@ class ProgramBuilder:
         if not isinstance(value, Variable):
             return value if isinstance(value, inputs.Input) else plan.shared(value, name)
         rows, row = plan.word(value.shape[0]), value.shape[1:]
-        buffer, kind = inputs.Buffer(name, value.writable), inputs.type_for(value.dtype)
+        buffer = inputs.Buffer(name, value.writable)
+        kind = inputs.dtype_for(value.dtype), stored_dtype(value.dtype)
         if value.copies is None:
-            return inputs.Tensor(buffer, kind, (rows, *row))
+            return inputs.Tensor(buffer, *kind, (rows, *row))
         assert self._copies, "Other kernels take `whole`."
         start = inputs.Call(_start_of, (_COPY, rows, inputs.Static(math.prod(row))))
-        return inputs.Tensor(buffer, kind, (rows, *row), start)
+        return inputs.Tensor(buffer, *kind, (rows, *row), start)
 
     def program(self, stages: Mapping[str, Sequence[Dispatch]]) -> Program:
         self._fill(INPUTS.name, self.user.contents())

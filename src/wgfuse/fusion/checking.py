@@ -94,7 +94,7 @@ def check(
 
     found, rounding = gaps(actual), None
     if max(found).excess > 1:
-        double = MapCall(function, args, kwargs, in_axes, double=True)
+        double = MapCall(function._replace(precision="float64"), args, kwargs, in_axes)
         rounding = max(gaps([_in_kernel(double, "cpu", row) for row in chosen])).excess <= 1
     absolute, relative = max(gap.absolute for gap in found), max(gap.relative for gap in found)
     return Agreement(rounding is None, chosen, absolute, relative, max(found).text, rounding)

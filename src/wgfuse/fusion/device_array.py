@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from wgfuse.core.words import from_words, to_words
+from wgfuse.core.precision import Precision
+from wgfuse.core.program import Words
+from wgfuse.core.words import compact_dtype, from_words, stored_dtype, to_words, words_of
 from wgfuse.runtime.device import Device, DeviceInfo, Memory
 from wgfuse.runtime.selection import DeviceChoice, select
 
@@ -27,24 +29,24 @@ class DeviceArray:
     """A read-only snapshot of an array, on a device. `map` takes it in place of the array."""
 
     def __init__(self, array: NDArray[Any], device: Device) -> None:
-        words, self.dtype = to_words(array)
+        self.dtype: np.dtype[Any] = array.dtype.newbyteorder("=")
         self.shape: tuple[int, ...] = array.shape
+        self._stored = compact_dtype(array)
         self._home = device
-        self._copies: dict[Device, Memory] = {}
-        self._upload(device, words)
+        self._copies: dict[tuple[Device, np.dtype[Any]], Memory] = {}
+        self._upload(device, array, self._stored)
 
-    def _upload(self, device: Device, words: NDArray[np.uint32]) -> None:
+    def _upload(self, device: Device, array: NDArray[Any], stored: np.dtype[Any]) -> None:
+        words = to_words(array, stored)
         memory = device.allocate(max(len(words), 1))
         # A cached runner may still refer to the memory, but will never use it again.
         weakref.finalize(self, memory.free).atexit = False
         memory.write(0, words)
-        self._copies[device] = memory
+        self._copies[device, stored] = memory
 
-    def _memory_on(self, device: Device) -> Memory:
-        """Used on a second device, it is copied there once."""
-        if device not in self._copies:
-            self._upload(device, self._copies[self._home].read(0, self.size))
-        return self._copies[device]
+    def _as_held(self, precision: Precision) -> Resident:
+        floats = self.dtype.kind == "f"
+        return Resident(self, stored_dtype(self.dtype, precision) if floats else self._stored)
 
     @property
     def device(self) -> DeviceInfo:
@@ -63,8 +65,8 @@ class DeviceArray:
 
     def numpy(self) -> NDArray[Any]:
         """A copy in host memory."""
-        words = self._copies[self._home].read(0, self.size)
-        return from_words(words, self.dtype).reshape(self.shape)
+        words = self._copies[self._home, self._stored].read(0, self._as_held(None).size)
+        return from_words(words, self._stored, self.dtype).reshape(self.shape)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -79,15 +81,40 @@ class DeviceArray:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device.name!r})"
 
 
+class Resident(NamedTuple):
+    """An array on a device, as a kernel of some precision reads it."""
+
+    array: DeviceArray
+    stored: np.dtype[Any]
+
+    @property
+    def size(self) -> int:
+        """In words."""
+        return self.array.size * words_of(self.stored)
+
+    @property
+    def home(self) -> Device:
+        return self.array._home
+
+    def memory_on(self, device: Device) -> Memory:
+        """Used on a second device, or in another precision, it is copied once."""
+        if (device, self.stored) not in self.array._copies:
+            self.array._upload(device, self.array.numpy(), self.stored)
+        return self.array._copies[device, self.stored]
+
+    def words(self) -> Words:
+        return to_words(self.array.numpy(), self.stored)
+
+
 def to_device(array: ArrayLike, device: DeviceChoice = None) -> DeviceArray:
     """Uploads `array` once, so that repeated calls of `map` copy nothing.
 
-    Floats become float32 and integers int32. Later changes to `array` are not seen.
+    It keeps its dtype. Later changes to `array` are not seen.
     """
     try:
         values = plain_array(array)
         if values.ndim == 0:
             raise TypeError("it has no dimensions. Pass a number straight to `map`.")
         return DeviceArray(values, select(device))
-    except (TypeError, OverflowError) as error:
-        raise type(error)(f"This cannot go to a device: {error}") from None
+    except TypeError as error:
+        raise TypeError(f"This cannot go to a device: {error}") from None

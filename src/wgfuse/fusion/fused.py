@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 from collections.abc import Callable
 from types import MethodType
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
-import numpy as np
-
 from wgfuse.compiler.pipeline import syntax_of
+from wgfuse.core.precision import Precision, precision_of
 from wgfuse.core.program import Program
 from wgfuse.core.tuning import PORTABLE
 from wgfuse.fusion.checking import Agreement, check
@@ -31,15 +29,6 @@ def name_of(function: object) -> str:
     return name if name.isidentifier() else "fused"
 
 
-def _is_double(dtype: Any) -> bool:
-    if dtype is None:
-        return False
-    with contextlib.suppress(TypeError):
-        if np.dtype(dtype) in (np.float32, np.float64):
-            return bool(np.dtype(dtype) == np.float64)
-    raise ValueError(f'`dtype` must be "float32" or "float64", not {dtype!r}.')
-
-
 def _takes_keyword(function: Callable[..., Any], name: str) -> bool:
     try:
         inspect.signature(function).bind_partial(**{name: None})
@@ -53,7 +42,9 @@ class Fused(Generic[P, R]):
 
     _wgfuse_fused = True  # Tells the compiler to look at `__wrapped__`.
 
-    def __init__(self, function: Callable[P, R], fast_math: bool = False) -> None:
+    def __init__(
+        self, function: Callable[P, R], fast_math: bool = False, dtype: Any = None
+    ) -> None:
         if not callable(function):
             raise TypeError(f"`fuse` needs a function, not {function!r}.")
         if not isinstance(fast_math, bool):
@@ -62,7 +53,9 @@ class Fused(Generic[P, R]):
             function = function.__wrapped__
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__: Callable[P, R] = function
-        self._function = Function(function, name_of(function), fast_math)
+        self._function = Function(
+            function, name_of(function), fast_math, precision_of(dtype, fast_math)
+        )
         syntax_of(function)  # Now, in case the file is edited before the first `map`.
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -72,7 +65,11 @@ class Fused(Generic[P, R]):
         """On a method, `map` splits the argument after `self`."""
         if instance is None:
             return self
-        return Fused(MethodType(self.__wrapped__, instance), self._function.fast_math)
+        return Fused(
+            MethodType(self.__wrapped__, instance),
+            self._function.fast_math,
+            self._function.precision,
+        )
 
     def __reduce__(self) -> str:
         """Pickles by name, as the plain function would."""
@@ -101,7 +98,7 @@ class Fused(Generic[P, R]):
             in_axes: For each positional argument, 0 to split it into rows or None to share it.
             device: "auto", "gpu", "cpu", or part of an adapter's name. The default is the device
                 of any argument from `to_device`, else `WGFUSE_DEVICE`, else "auto".
-            dtype: "float64" computes in double precision, on the CPU runner.
+            dtype: "float32" or "float64" makes every float that. The default is that of `fuse`.
             progress: True for a bar on standard error, or a function, which is called some 20 times
                 a second with an estimate of the share done, and with 1.0 at the end.
             cluster: A `wgfuse.cluster.RayCluster`, whose workers share the rows. Each picks
@@ -120,7 +117,7 @@ class Fused(Generic[P, R]):
             Exception: Whatever Python would raise, for the lowest row that does so.
         """
         options = self._ours(kwargs, dtype=dtype, progress=progress, cluster=cluster)
-        call = self._call((batch, *shared), kwargs, in_axes, _is_double(options.get("dtype")))
+        call = self._call((batch, *shared), kwargs, in_axes, options.get("dtype"))
         if options.keys() <= {"dtype"}:
             return call.run(device)
         with watching(options.get("progress"), name_of(self.__wrapped__)) as watcher:
@@ -135,6 +132,7 @@ class Fused(Generic[P, R]):
         *shared: Any,
         in_axes: Axes = None,
         device: DeviceChoice = None,
+        dtype: Any = _ABSENT,
         rows: Any = _ABSENT,
         rtol: Any = _ABSENT,
         atol: Any = _ABSENT,
@@ -148,10 +146,11 @@ class Fused(Generic[P, R]):
                 times the largest element of the same array in the same row.
 
         The other arguments are those of `map`, and none of them is changed. If the fused function
-        itself takes a keyword `rows`, `rtol` or `atol`, it goes there instead.
+        itself takes a keyword `dtype`, `rows`, `rtol` or `atol`, it goes there instead.
         """
-        options = self._ours(kwargs, rows=rows, rtol=rtol, atol=atol)
-        return check(self._function, (batch, *shared), kwargs, in_axes, device, **options)
+        options = self._ours(kwargs, dtype=dtype, rows=rows, rtol=rtol, atol=atol)
+        function = self._in(options.pop("dtype", None))
+        return check(function, (batch, *shared), kwargs, in_axes, device, **options)
 
     def wgsl(
         self,
@@ -160,21 +159,26 @@ class Fused(Generic[P, R]):
         *shared: Any,
         in_axes: Axes = None,
         device: Any = _ABSENT,
+        dtype: Any = _ABSENT,
         **kwargs: Any,
     ) -> str:
         """The WGSL for these arguments that runs on any GPU, or as `map` tunes it for `device`."""
-        choice = self._ours(kwargs, device=device).get("device")
-        call = self._call((batch, *shared), kwargs, in_axes)
+        options = self._ours(kwargs, device=device, dtype=dtype)
+        call = self._call((batch, *shared), kwargs, in_axes, options.get("dtype"))
+        choice = options.get("device")
         target = select(choice) if choice else None
         tuning = target.tuning(call.rows) if target and target.language == "wgsl" else PORTABLE
         return call.compile("wgsl", tuning).kernel.variants[0].source
 
-    def program(self, batch: Any, /, *shared: Any, in_axes: Axes = None, **kwargs: Any) -> Program:
+    def program(
+        self, batch: Any, /, *shared: Any, in_axes: Axes = None, dtype: Any = _ABSENT, **kwargs: Any
+    ) -> Program:
         """The call `map(batch, *shared)` as plain data, which a browser can run.
 
         Its stage "map" fills the buffer "results": all rows of each returned array in turn.
         """
-        return MapCall(self._function, (batch, *shared), kwargs, in_axes, residents=0).program()
+        function = self._in(self._ours(kwargs, dtype=dtype).get("dtype"))
+        return MapCall(function, (batch, *shared), kwargs, in_axes, residents=0).program()
 
     def _ours(self, kwargs: dict[str, Any], **options: Any) -> dict[str, Any]:
         """The options that were given. Those that the function takes itself move to `kwargs`."""
@@ -184,9 +188,20 @@ class Fused(Generic[P, R]):
         return given
 
     def _call(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], in_axes: Axes, double: bool = False
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], in_axes: Axes, dtype: Any = None
     ) -> MapCall:
-        return MapCall(self._function, args, kwargs, in_axes, double)
+        return MapCall(self._in(dtype), args, kwargs, in_axes)
+
+    def _in(self, dtype: Any) -> Function:
+        """In the precision that a call asks for."""
+        if dtype is None:
+            return self._function
+        return self._function._replace(precision=precision_of(dtype))
+
+
+def precision_for(function: object, dtype: Any) -> Precision:
+    """What a call's `dtype=` means for a function, which may have one of its own."""
+    return function._in(dtype).precision if isinstance(function, Fused) else precision_of(dtype)
 
 
 def wants_fast_math(function: object) -> bool:
@@ -198,18 +213,24 @@ class _Decorator(Protocol):
 
 
 @overload
-def fuse(function: Callable[P, R], *, fast_math: bool = False) -> Fused[P, R]: ...
+def fuse(
+    function: Callable[P, R], *, dtype: Any = None, fast_math: bool = False
+) -> Fused[P, R]: ...
 @overload
-def fuse(*, fast_math: bool = False) -> _Decorator: ...
-def fuse(function: Any = _ABSENT, *, fast_math: bool = False) -> Any:
+def fuse(*, dtype: Any = None, fast_math: bool = False) -> _Decorator: ...
+def fuse(function: Any = _ABSENT, *, dtype: Any = None, fast_math: bool = False) -> Any:
     """Decorates a function so that `.map` runs it on many rows as one kernel.
 
     It stays callable as plain Python. Functions that it calls need no decorator.
 
     Args:
-        fast_math: On a GPU, take `sin`, `cos`, `tanh` and `/` straight from the hardware. They then
-            lose their relative accuracy near zero, and an exact quotient may be one place out.
+        dtype: By default, each float is at least as precise as in CPython and NumPy. "float32" is
+            faster, on some GPUs many times, and `check` tells whether it is safe. "float64" makes
+            float32 data wider too.
+        fast_math: Implies "float32". On a GPU, take `sin`, `cos`, `tanh` and `/` straight from the
+            hardware. They then lose their relative accuracy near zero, and an exact quotient may be
+            one place out.
     """
     if function is _ABSENT:
-        return functools.partial(Fused, fast_math=fast_math)
-    return Fused(function, fast_math)
+        return functools.partial(Fused, fast_math=fast_math, dtype=dtype)
+    return Fused(function, fast_math, dtype)

@@ -13,21 +13,24 @@ from wgfuse.compiler import inputs
 from wgfuse.compiler.pipeline import (
     MAX_ELEMENTS,
     SPARE,
+    WIDE_INTEGERS,
     Compiled,
     Options,
     Output,
     Outputs,
     Request,
+    remedy_for,
 )
-from wgfuse.core.errors import DeviceError, OutOfRoom
-from wgfuse.core.program import Buffer, Dispatch, Language, Program, Words
+from wgfuse.core.errors import OutOfBits, OutOfRoom
+from wgfuse.core.precision import Precision
+from wgfuse.core.program import Buffer, Dispatch, FaultSite, Language, Program, Words
 from wgfuse.core.random import Purpose
 from wgfuse.core.tally import Tally, absorb
 from wgfuse.core.tuning import PORTABLE, Tuning
 from wgfuse.fusion import parts
 from wgfuse.fusion.arguments import INPUTS, RESULTS, TALLIES, Arguments, Streams
 from wgfuse.fusion.cache import compiled_for
-from wgfuse.fusion.device_array import DeviceArray
+from wgfuse.fusion.device_array import Resident
 from wgfuse.fusion.regrouping import Regrouper
 from wgfuse.fusion.unpacking import assembled, gather, unpack
 from wgfuse.fusion.uploading import upload
@@ -45,7 +48,8 @@ IDLE_RUNNERS = 8  # Kept for the next call, the latest first, while they fit in 
 IDLE_WORDS = 2**26
 
 _idle: dict[Hashable, Runner] = {}
-_outgrown: weakref.WeakSet[Compiled] = weakref.WeakSet()
+# The kernels whose lists, or whose integers, an earlier call has outgrown, and where it did.
+_outgrown: weakref.WeakKeyDictionary[Compiled, FaultSite] = weakref.WeakKeyDictionary()
 
 
 def _row_number(first: int, thread: int) -> int:
@@ -64,6 +68,7 @@ class Function(NamedTuple):
     plain: Callable[..., Any]
     name: str
     fast_math: bool
+    precision: Precision
 
 
 class Harvest(NamedTuple):
@@ -81,12 +86,13 @@ class MapCall:
         args: Sequence[object],
         kwargs: Mapping[str, object],
         in_axes: Axes,
-        double: bool = False,
         residents: int = RESIDENT_BINDINGS,
     ) -> None:
-        self._describe(function, args, kwargs, in_axes, Arguments(INPUTS, residents, double))
+        self._describe(
+            function, args, kwargs, in_axes, Arguments(INPUTS, residents, function.precision)
+        )
         if self.arguments.tallies and self.arguments.residents == RESIDENT_BINDINGS:
-            fewer = Arguments(INPUTS, RESIDENT_BINDINGS - 1, double)
+            fewer = Arguments(INPUTS, RESIDENT_BINDINGS - 1, function.precision)
             self._describe(function, args, kwargs, in_axes, fewer)
 
     def _describe(
@@ -98,7 +104,6 @@ class MapCall:
         arguments: Arguments,
     ) -> None:
         self.arguments = arguments
-        self._word = np.uint64 if arguments.double else np.uint32
         self._threads, self._first = arguments.word(0), arguments.word(0)
         arguments.streams = _streams(self._first)
         row = arguments.streams.row
@@ -118,7 +123,7 @@ class MapCall:
         if self.rows > MAX_ROWS:
             raise ValueError(f"A batch may have up to {MAX_ROWS:,} rows, not {self.rows:,}.")
         keywords = tuple((key, arguments.shared(arg, f"`{key}`")) for key, arg in kwargs.items())
-        options = Options(True, arguments.double, function.fast_math)
+        options = Options(True, function.precision, function.fast_math)
         self._request = Request(
             function.name,
             function.plain,
@@ -130,16 +135,21 @@ class MapCall:
         )
 
     def compile(
-        self, language: Language, tuning: Tuning = PORTABLE, spare: int = SPARE
+        self,
+        language: Language,
+        tuning: Tuning = PORTABLE,
+        spare: int = SPARE,
+        decisions: frozenset[Hashable] = frozenset(),
     ) -> Compiled:
         request = self._request
-        if spare != SPARE:
-            request = request._replace(options=request.options._replace(spare=spare))
+        if spare != SPARE or decisions:
+            options = request.options._replace(spare=spare, decisions=decisions)
+            request = request._replace(options=options)
         return compiled_for(request, language, tuning, self.arguments.value_of)
 
     def program(self) -> Program:
         """The whole call, for any GPU, with its arguments inside. It must have no residents."""
-        compiled, rows = self.compile("wgsl"), self.rows
+        compiled, rows = self.compile("wgsl", decisions=frozenset([WIDE_INTEGERS])), self.rows
         if self.arguments.tallies:
             raise TypeError("A `Tally` is filled by `map`, so a program cannot take one.")
         if not rows:
@@ -158,29 +168,43 @@ class MapCall:
         return assembled(outputs, arrays)
 
     def outcome(
-        self, choice: DeviceChoice, rows: range, watcher: Watcher | None = None, repeats: int = 1
+        self,
+        choice: DeviceChoice,
+        rows: range,
+        watcher: Watcher | None = None,
+        repeats: int = 1,
+        decisions: frozenset[Hashable] = frozenset(),
     ) -> Harvest:
+        """Starts with short lists and 32-bit integers, and compiles again if a row needs more."""
         device = self._device(choice)
         tuning = device.tuning(self.rows)
-        usual = self.compile(device.language, tuning)
-        spare = parts.first_spare(device, usual, len(rows))
+        compiled = self.compile(device.language, tuning, SPARE, decisions)
+        spare = parts.first_spare(device, compiled, len(rows))
+        if spare != SPARE:
+            compiled = self.compile(device.language, tuning, spare, decisions)
         while True:
-            compiled = usual if spare == SPARE else self.compile(device.language, tuning, spare)
-            if compiled not in _outgrown:
+            if not (site := _outgrown.get(compiled)):
                 try:
                     return self._attempt(device, compiled, rows, watcher, repeats)
-                except OutOfRoom:
-                    if spare >= MAX_ELEMENTS:
-                        raise
-                    _outgrown.add(compiled)
-            spare *= parts.GROWTH
+                except Fault as fault:
+                    site = fault.site
+                    roomier = site.exception is OutOfRoom and spare < MAX_ELEMENTS
+                    if not roomier and remedy_for(site) in (None, *decisions):
+                        raise site.error(f"row {fault.thread}") from None
+            if site.exception in (OutOfRoom, OutOfBits):  # These remedies change no result.
+                _outgrown[compiled] = site
+            if site.exception is OutOfRoom:
+                spare *= parts.GROWTH
+            else:
+                decisions |= {remedy_for(site)}
+            compiled = self.compile(device.language, tuning, spare, decisions)
 
     def _attempt(
         self, device: Device, compiled: Compiled, span: range, watcher: Watcher | None, repeats: int
     ) -> Harvest:
         rows, outputs, tallies = len(span), compiled.outputs, self.arguments.tallies
         if rows == 0:
-            return Harvest(outputs, unpack(outputs, np.zeros(0, self._word), 0), [])
+            return Harvest(outputs, unpack(outputs, np.zeros(0, np.uint32), 0), [])
         part, sizes = parts.plan(device, compiled, self.arguments, rows)
         if tallies:
             sizes[TALLIES.name] = tallies[-1][1].stop
@@ -190,7 +214,7 @@ class MapCall:
         results = None
         for done in range(0, rows, part):
             first, count = span[done], min(part, rows - done)
-            head = np.array(self.arguments.words, self._word)
+            head = np.array(self.arguments.words, np.uint32)
             head[self._threads.index], head[self._first.index] = count, first
             upload(runner, self.arguments, head, span[done : done + count], part, shared=done == 0)
             stage = "map" if count == part else "rest"
@@ -199,12 +223,9 @@ class MapCall:
             try:
                 (words,) = runner.run(stage, repeats, [RESULTS.name], regroup, report)
             except Fault as fault:
-                raise fault.site.error(f"row {first + fault.thread}") from None
-            found = unpack(
-                outputs,
-                words[: len(words) - len(words) % self.arguments.width].view(self._word),
-                count,
-            )
+                fault.thread += first
+                raise
+            found = unpack(outputs, words, count)
             results = found if part == rows else gather(results, found, done, rows)
             if report and done + count < rows:
                 report(1.0)
@@ -218,14 +239,9 @@ class MapCall:
 
     def _device(self, choice: DeviceChoice) -> Device:
         """Unless told otherwise, the work goes to where its data already is."""
-        if self.arguments.double:
-            device = select("cpu" if choice in (None, "auto") else choice)
-            if device.language != "numba":
-                raise DeviceError('WebGPU has no float64. Pass device="cpu", or leave it out.')
-            return device
         for attachment in self.arguments.attachments if choice is None else ():
-            if isinstance(attachment.source, DeviceArray):
-                return attachment.source._home
+            if isinstance(attachment.source, Resident):
+                return attachment.source.home
         return select(choice)
 
 
@@ -257,7 +273,7 @@ def axes_of(in_axes: Axes, count: int) -> Sequence[int | None]:
 
 
 def _program(compiled: Compiled, rows: int, part: int, sizes: Mapping[str, int]) -> Program:
-    kernel, constants = compiled.kernel, compiled.constants.view(np.uint32)
+    kernel, constants = compiled.kernel, compiled.constants
     buffers = {name: Buffer(words) for name, words in sizes.items()}
     buffers["constants"] = Buffer(len(constants), constants)
     bound = tuple(binding.name for binding in kernel.bindings)

@@ -17,8 +17,8 @@ def plan(
     device: Device, compiled: Compiled, arguments: Arguments, rows: int
 ) -> tuple[int, dict[str, int]]:
     """The rows that can run at a time, and the sizes of the buffers for that many."""
-    limit = device.max_binding_words // arguments.width
-    fixed = {INPUTS.name: len(arguments.words)}
+    limit = device.max_binding_words
+    fixed = {INPUTS.name: len(arguments.words) + len(arguments.attachments)}  # Each may be padded.
     each = {
         INPUTS.name: 0,
         RESULTS.name: compiled.result_words,
@@ -39,8 +39,7 @@ def plan(
         _check_fit(device, fixed.get(name, 0) + words)
         if words:
             part = min(part, max(min(limit - fixed.get(name, 0), PART_WORDS) // words, 1))
-    sizes = {name: fixed.get(name, 0) + part * words for name, words in each.items()}
-    return part, {name: words * arguments.width for name, words in sizes.items()}
+    return part, {name: fixed.get(name, 0) + part * words for name, words in each.items()}
 
 
 def first_spare(device: Device, compiled: Compiled, rows: int) -> int:

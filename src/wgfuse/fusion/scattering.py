@@ -17,8 +17,6 @@ SPANS_PER_WORKER = 4  # So that fast workers take more, and a lost one costs les
 
 def scatter(call: MapCall, cluster: object, choice: object, watcher: Watcher | None) -> Any:
     """Each row keeps its number, and so its random stream."""
-    if call.arguments.double and choice in (None, "auto"):
-        choice = "cpu"
     with lent_by(cluster, choice) as crew:
         spans = split(call.rows, SPANS_PER_WORKER * crew.size)
         shares = [0.0] * len(spans)

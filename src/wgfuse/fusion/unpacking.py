@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,11 @@ from wgfuse.core.words import from_words
 def unpack(outputs: Output | Outputs | None, words: Words, rows: int) -> Any:
     """Arrays in plain tuples."""
     if outputs is None:  # The function always raises, and there was no row to raise on.
-        return np.zeros(0, np.float32)
+        return np.zeros(0)
     if isinstance(outputs, Outputs):
         return tuple(unpack(item, words, rows) for item in outputs.items)
-    own = words[outputs.start * rows : (outputs.start + math.prod(outputs.shape)) * rows]
-    return from_words(own, outputs.dtype).reshape(rows, *outputs.shape)
+    own = words[outputs.start * rows : (outputs.start + outputs.words) * rows]
+    return from_words(own, outputs.stored, outputs.dtype).reshape(rows, *outputs.shape)
 
 
 def assembled(outputs: Output | Outputs | None, results: Any) -> Any:
@@ -36,5 +35,6 @@ def gather(whole: Any, part: Any, first: int, rows: int) -> Any:
         pairs = zip(whole or [None] * len(part), part, strict=True)
         return tuple(gather(*pair, first, rows) for pair in pairs)
     into: NDArray[Any] = np.empty((rows, *part.shape[1:]), part.dtype) if whole is None else whole
+    into = into.astype(np.result_type(into, part), copy=False)  # A power may be a float in one.
     into[first : first + len(part)] = part
     return into

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from wgfuse.core.program import Words
 from wgfuse.fusion.arguments import INPUTS, Arguments, Attachment
-from wgfuse.fusion.device_array import DeviceArray
+from wgfuse.fusion.device_array import Resident
 from wgfuse.runtime.device import WINDOW_ALIGNMENT, Window
 from wgfuse.runtime.runner import Runner
 
 
 def upload(
-    runner: Runner, arguments: Arguments, head: NDArray[Any], rows: range, part: int, shared: bool
+    runner: Runner, arguments: Arguments, head: Words, rows: range, part: int, shared: bool
 ) -> None:
     """`head` has the scalars, and gets the arrays' offsets. There is room for `part` rows.
 
@@ -28,20 +25,21 @@ def upload(
             (0, size) if row_words is None else (rows.start * row_words, len(rows) * row_words)
         )
         if attachment.buffer != INPUTS:
-            head[attachment.offset] = _bind(runner, attachment, start, words)
+            head[attachment.offset] = _bind(runner, attachment, start, words) // attachment.width
             continue
-        head[attachment.offset] = at
+        at = attachment.start_from(at)
+        head[attachment.offset] = at // attachment.width
         if words and (row_words or shared):
             _write(runner, attachment, start, words, at, earlier)
         at += size if row_words is None else part * row_words
-    runner.update(INPUTS.name, head.view(np.uint32))
+    runner.update(INPUTS.name, head)
 
 
 def _bind(runner: Runner, attachment: Attachment, start: int, words: int) -> int:
     """Shows the kernel part of a resident array, and returns where in that view the part starts."""
-    assert isinstance(attachment.source, DeviceArray)
+    assert isinstance(attachment.source, Resident)
     lead = start % WINDOW_ALIGNMENT
-    memory = attachment.source._memory_on(runner.device)
+    memory = attachment.source.memory_on(runner.device)
     runner.buffers[attachment.buffer.name] = Window(memory, start - lead, max(lead + words, 1))
     return lead
 
@@ -55,9 +53,9 @@ def _write(
     earlier: Mapping[int, Window],
 ) -> None:
     source, target = attachment.source, runner.buffers[INPUTS.name].memory
-    if isinstance(source, DeviceArray):
-        window = runner.copies[at] = Window(source._memory_on(runner.device), start, words)
+    if isinstance(source, Resident):
+        window = runner.copies[at] = Window(source.memory_on(runner.device), start, words)
         if earlier.get(at) != window:  # A resident array never changes.
             target.copy_from(window, at)
     else:
-        target.write(at * source.itemsize // 4, source[start : start + words].view(np.uint32))
+        target.write(at, source[start : start + words])

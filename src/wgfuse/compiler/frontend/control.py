@@ -10,7 +10,6 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from wgfuse.compiler.dtypes import BOOL
 from wgfuse.compiler.frontend import arithmetic, scalars, stored
 from wgfuse.compiler.frontend.context import Context, Diverted
 from wgfuse.compiler.frontend.forms import Fixed, Form, ListForm, NumberForm, is_conflict
@@ -141,7 +140,7 @@ def _meet(cx: Context, start: State, edges: Sequence[Edge], join: Join) -> objec
     join.read(cx, forms)
     value = cx.contents(RESULT)[0]
     del cx.state.heap[RESULT]
-    if isinstance(value, Number) and value.operand.type is BOOL and value.born > join.since:
+    if isinstance(value, Number) and value.operand.type is ir.BOOL and value.born > join.since:
         cx.implied[value.operand] = _implied(cx, edges, True), _implied(cx, edges, False)
     return value
 

@@ -237,7 +237,7 @@ def _identities(cx: Context, value: object) -> list[Identity]:
 def build(cx: Context, layout: Layout, leaves: Iterator[Any], made: list[Identity]) -> object:
     """The reverse of `flatten`. `made` gets the mutable things that it makes."""
     if isinstance(layout, Either):
-        tag = scalars.to_int(cx, next(leaves))
+        tag: Any = scalars.to_int(cx, next(leaves))
         payload = layout.payload and build(cx, layout.payload, leaves, made)
         choice = Choice(tag, layout.atoms, payload)
         single = len(choice.options) == 1

@@ -152,7 +152,7 @@ def _integer_power(cx: Context, base: Scalar, exponent: Scalar) -> Scalar:
     factor, one = as_result(base), as_result(1)
     product, loop = ir.Local(one.operand.type, None, "power"), ir.Value(ir.I32)
     cx.store(product, one.operand)
-    with cx.inside(body := []):  # By squaring, from the highest bit down.
+    with cx.inside(body := list[ir.Statement]()):  # By squaring, from the highest bit down.
         so_far = as_result(Number(cx.load(product, product.type), classes))
         place = scalars.address(cx, "sub", bits - 1, Number(loop))
         bit = arithmetic.bitwise(cx, "and", arithmetic.shift(cx, "shr", times_held, place), 1)

@@ -35,7 +35,12 @@ from wgfuse.core.errors import OutOfBits, Unsupported
 OVERFLOW = "integer overflow: a kernel's integers have 64 bits"
 _OUTGROWN = "integer overflow: this kernel's integers have 32 bits"
 _EXACT_FLOATS = 2.0**53  # Up to here, a float64 holds every integer.
-_INT, _BOOL = frozenset([int]), frozenset([bool])
+_INT = frozenset([int])
+_BOOLEANS: dict[bool | None, Classes] = {
+    True: frozenset([np.bool_]),
+    False: frozenset([bool]),
+    None: frozenset([bool, np.bool_]),
+}
 
 Truth = bool | Number
 
@@ -90,12 +95,8 @@ def derived(cx: Context, result: ir.Operand, classes: Classes, *sources: Scalar)
 
 def condition(cx: Context, result: ir.Operand, *sources: Scalar) -> Number:
     """The same for a test."""
-    classes = dtypes.promoted(*(_booleans(is_numpy(source)) for source in sources))
+    classes = dtypes.promoted(*(_BOOLEANS[is_numpy(source)] for source in sources))
     return derived(cx, result, classes, *sources)
-
-
-def _booleans(numpy: bool | None) -> Classes:
-    return frozenset({True: [np.bool_], False: [bool], None: [bool, np.bool_]}[numpy])
 
 
 def as_kind(value: Scalar, numpy: bool) -> Scalar:
@@ -258,7 +259,8 @@ def cast(cx: Context, value: Scalar, dtype: DType) -> Scalar:
     if dtype is BOOL:
         return as_kind(truth(cx, value), True)
     if not isinstance(value, Number):
-        return _cast_now(cx, value, dtype)
+        now: Scalar = _cast_now(cx, value, dtype)
+        return now
     classes, source = frozenset([dtype.cls]), value
     if dtype.floating or type_of(value) is dtype:
         keep = dtype is INT64 and value.operand.type is ir.I32
@@ -279,18 +281,16 @@ def cast(cx: Context, value: Scalar, dtype: DType) -> Scalar:
     return Number(x, classes, value.remedies)
 
 
-def _cast_now(cx: Context, value: Any, dtype: DType) -> Scalar:
+def _cast_now(cx: Context, value: Any, dtype: DType) -> Any:
     if dtype.floating:
         with np.errstate(over="ignore"):
             unrounded = cx.formats.precision == "float64"
-            number: Scalar = (FLOAT64 if unrounded else dtype).cls(as_float(value))
-        return number
+            return (FLOAT64 if unrounded else dtype).cls(as_float(value))
     whole, (low, high) = to_int(cx, value), dtype.limits
     assert isinstance(whole, int)
     if not is_numpy(value) and not low <= whole <= high:
         cx.fault(OverflowError, _misfit(dtype))
-    number = dtype.cls((whole - low) % (high - low + 1) + low)
-    return number
+    return dtype.cls((whole - low) % (high - low + 1) + low)
 
 
 # Counts and indices
@@ -512,6 +512,7 @@ def _compare_floats(cx: Context, op: str, a: Scalar, b: Scalar) -> ir.Operand:
     if plain == ir.FALSE or (known(whole) and whole == as_float(whole)):
         return result
     # Python does not round the integer. That matters only if it rounds to the float itself.
+    error: ir.Operand
     if isinstance(whole, Number):
         above = cx.op("eq", rounded, ir.const(ir.F64, 2**63))
         error = cx.op("sub", whole.operand, cx.op("to_i64", rounded))

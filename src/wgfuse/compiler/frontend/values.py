@@ -339,7 +339,8 @@ def classes_of(value: Scalar | Array) -> Classes:
         return value.classes
     if isinstance(value, Array):
         return dtypes.of_kind(value.storage.elements, value.storage.lists_numpy or not value.listed)
-    return frozenset([dtypes.plain_class(type(value))])
+    cls: Any = type(value)
+    return frozenset([dtypes.plain_class(cls)])
 
 
 def type_of(value: Scalar | Array) -> DType:

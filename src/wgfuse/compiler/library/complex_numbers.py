@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from wgfuse.compiler.dtypes import DType
 from wgfuse.compiler.frontend import calls, hints
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library.primitives import expect, is_known, kind
-from wgfuse.compiler.library.registry import LIBRARY, DType, array_property, stands_in
+from wgfuse.compiler.library.registry import LIBRARY, array_property, stands_in
 
 _DTYPES = (complex, np.complex64, np.complex128)
 _MORE_DATA = "initial", "prepend", "append"
@@ -419,7 +420,7 @@ def _is_real_dtype(value: object) -> bool:
     if isinstance(value, type | str | np.dtype):
         with contextlib.suppress(TypeError):  # A string may be another option.
             return np.dtype(value).kind != "c"
-    return isinstance(value, DType)
+    return False
 
 
 def _adapt(

@@ -10,9 +10,6 @@ from collections.abc import Callable
 from typing import Any
 
 from wgfuse.compiler.library import angles, exponentials
-from wgfuse.compiler.library.angles import SMALL_ANGLE
-
-__all__ = ["ROUTINES", "SMALL_ANGLE"]
 
 ROUTINES: dict[str, Callable[..., Any]] = {
     "exp": exponentials.exp,

@@ -37,13 +37,14 @@ _OUTSIDE_DOMAIN: dict[object, Callable[..., Any]] = {
     math.sqrt: lambda x: x < 0,
     **dict.fromkeys([math.log, math.log2, math.log10], lambda x: x <= 0),
     math.log1p: lambda x: x <= -1,
-    **dict.fromkeys([math.sin, math.cos, math.tan], np.isinf),
+    **dict.fromkeys([math.sin, math.cos, math.tan], lambda x: np.isinf(x)),
     **dict.fromkeys([math.asin, math.acos], lambda x: abs(x) > 1),
     math.acosh: lambda x: x < 1,
     math.atanh: lambda x: abs(x) >= 1,
     math.gamma: _is_pole,
     math.lgamma: lambda x: _is_pole(x) & np.isfinite(x),
-    **dict.fromkeys([math.fmod, math.remainder], _has_no_remainder),
+    math.fmod: _has_no_remainder,
+    math.remainder: _has_no_remainder,
 }
 
 # Those for which it raises `OverflowError`. By the argument, that can be told in float32 too.
@@ -70,16 +71,14 @@ def checked(cx: Context, original: Any, function: Function, numbers: Sequence[Sc
     def forbid(failed: Any, exception: type[Exception], text: str) -> None:
         scalars.require(cx, scalars.negate(cx, scalars.truth(cx, failed)), exception, text)
 
-    for table, error in (
-        (_OUTSIDE_DOMAIN, (ValueError, _DOMAIN)),
-        (
-            _OUT_OF_RANGE,
-            (OverflowError, _RANGE),
-        ),
-    ):
-        if original in table:
-            floats = [scalars.as_kind(scalars.to_float(cx, x), True) for x in numbers]
-            forbid(calls.call(cx, table[original], floats, {}), *error)
+    def test(predicate: object) -> object:
+        floats = [scalars.as_kind(scalars.to_float(cx, x), True) for x in numbers]
+        return calls.call(cx, predicate, floats, {})
+
+    if original in _OUTSIDE_DOMAIN:
+        forbid(test(_OUTSIDE_DOMAIN[original]), ValueError, _DOMAIN)
+    if original in _OUT_OF_RANGE:
+        forbid(test(_OUT_OF_RANGE[original]), OverflowError, _RANGE)
     if original is math.pow:
         forbid(powers.divides_by_zero(cx, *numbers), ValueError, _DOMAIN)
         forbid(powers.is_complex(cx, *numbers), ValueError, _DOMAIN)

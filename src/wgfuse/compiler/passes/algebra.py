@@ -5,8 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
-from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.nodes import BOOL, F32, FALSE, I32, TRUE, Const, Operand, const
+from wgfuse.compiler.ir.nodes import (
+    BOOL,
+    F32,
+    FALSE,
+    LIMITS,
+    TRUE,
+    Const,
+    Operand,
+    Type,
+    const,
+)
 from wgfuse.compiler.passes.ranges import Interval
 
 
@@ -26,7 +35,7 @@ def _is(operand: Operand, value: float) -> bool:
 def _add(b: Builder, x: Operand, y: Operand) -> Operand | None:
     if _is(y, -0.0):
         return x
-    if x.type is not F32 and isinstance(y, Const):
+    if not x.type.floating and isinstance(y, Const):
         match b.definition(x):
             case "add", (base, Const() as offset):
                 return b.op("add", base, b.op("add", offset, y))
@@ -36,7 +45,7 @@ def _add(b: Builder, x: Operand, y: Operand) -> Operand | None:
 def _sub(b: Builder, x: Operand, y: Operand) -> Operand | None:
     if _is(y, 0):
         return x
-    if x.type is F32:
+    if x.type.floating:
         return None
     if x is y:
         return const(x.type, 0)
@@ -55,13 +64,13 @@ def _natural(b: Builder, *operands: Operand) -> bool:
 
 
 def _floordiv(b: Builder, x: Operand, y: Operand) -> Operand | None:
-    if x.type is not F32 and _is(y, 1):
+    if not x.type.floating and _is(y, 1):
         return x
     return b.op("udiv", x, y) if _natural(b, x, y) else None
 
 
 def _mod(b: Builder, x: Operand, y: Operand) -> Operand | None:
-    if x.type is not F32 and isinstance(y, Const) and y.value > 0 and y.bits.bit_count() == 1:
+    if not x.type.floating and isinstance(y, Const) and y.value > 0 and y.bits.bit_count() == 1:
         return b.op("and", x, const(y.type, y.bits - 1))
     return b.op("umod", x, y) if _natural(b, x, y) else None
 
@@ -79,7 +88,7 @@ def _digit(low: bool) -> Callable[[Builder, Operand, Operand], Operand | None]:
         if op != "mul" or factors[1] != stride or not _natural(b, factors[0], terms[1]):
             return None
         i, j = b.interval(factors[0]), b.interval(terms[1])
-        if i and j and j[1] < stride.value and i[1] * stride.value + j[1] <= ir.INT_MAX:
+        if i and j and j[1] < stride.value and i[1] * stride.value + j[1] <= LIMITS[x.type][1]:
             return terms[1] if low else factors[0]
         return None
 
@@ -90,13 +99,13 @@ def _add_overflows(b: Builder, x: Operand, y: Operand) -> Operand | None:
     if not isinstance(y, Const):
         return None
     if y.value > 0:
-        return b.op("lt", const(I32, ir.INT_MAX - y.value), x)
-    return b.op("lt", x, const(I32, ir.INT_MIN - y.value))
+        return b.op("lt", const(y.type, LIMITS[y.type][1] - y.value), x)
+    return b.op("lt", x, const(y.type, LIMITS[y.type][0] - y.value))
 
 
 def _sub_overflows(b: Builder, x: Operand, y: Operand) -> Operand | None:
-    if isinstance(y, Const) and y.value != ir.INT_MIN:
-        return b.op("add_overflows", x, const(I32, -y.value))
+    if isinstance(y, Const) and y.value != LIMITS[y.type][0]:
+        return b.op("add_overflows", x, const(y.type, -y.value))
     return None
 
 
@@ -118,7 +127,7 @@ def _not(b: Builder, x: Operand) -> Operand | None:
     match b.definition(x):
         case "not", (inner,):
             return inner
-        case "lt" | "le" as op, (left, right) if left.type is not F32:
+        case "lt" | "le" as op, (left, right) if not left.type.floating:
             return b.op("le" if op == "lt" else "lt", right, left)
     return None
 
@@ -127,7 +136,7 @@ def _eq(b: Builder, x: Operand, y: Operand) -> Operand | None:
     if x is not y:
         return None
     # Drivers fold `x == x` to true, NaN or not.
-    return b.op("not", b.op("isnan", x)) if x.type is F32 else TRUE
+    return b.op("not", b.op("isnan", x)) if x.type.floating else TRUE
 
 
 def _le(b: Builder, x: Operand, y: Operand) -> Operand | None:
@@ -141,8 +150,8 @@ def _lt(b: Builder, x: Operand, y: Operand) -> Operand | None:
 def _follows(b: Builder, x: Operand, y: Operand) -> bool:
     """Whether `x` is `y` and a little more, as the length of a list is to its last index."""
     match b.definition(x), b.interval(y):
-        case ("add", (base, Const() as step)), (_, int(high)) if base is y and y.type is I32:
-            return bool(0 < step.value <= ir.INT_MAX - high)
+        case ("add", (base, Const() as step)), (_, int(high)) if base is y and y.type.signed:
+            return bool(0 < step.value <= LIMITS[y.type][1] - high)
     return False
 
 
@@ -162,6 +171,19 @@ def _extreme(larger: bool) -> Callable[[Builder, Operand, Operand], Operand | No
             below, above = b.interval(low), b.interval(high)
             if low is high or (below and above and below[1] <= above[0]):
                 return high if larger else low
+        return None
+
+    return rule
+
+
+def _round_trip(back: Type) -> Callable[[Builder, Operand], Operand | None]:
+    """Takes back a conversion to a type that is at least as wide."""
+
+    def rule(b: Builder, x: Operand) -> Operand | None:
+        match b.definition(x):
+            case op, (source,) if op.startswith("to_") and source.type is back:
+                exact = x.type.floating is back.floating and x.type.words >= back.words
+                return source if exact else None
         return None
 
     return rule
@@ -188,6 +210,7 @@ RULES: dict[str, Callable[..., Operand | None]] = {
     "le": _le,
     "lt": _lt,
     "select": _select,
+    **{f"to_{type.value}": _round_trip(type) for type in (*LIMITS, F32)},
     "shuffle": _exchange,
     "swap": _exchange,
     "min": _extreme(larger=False),

@@ -1,6 +1,7 @@
 """Bounds on floats: each is NaN, or lies within its bounds.
 
-They only ever choose between two ways of computing the same thing, never a program's path.
+They choose between two ways of computing the same thing, and rule out errors that Python would
+raise. They never choose a program's path.
 """
 
 from __future__ import annotations
@@ -11,19 +12,26 @@ from collections.abc import Callable
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.bounds import ANY, Bounds, corners, hull
+from wgfuse.compiler.passes import ranges
 
 ROUNDS = 3  # Each carries what is known one step further round a loop.
 _SLACK = 1e-5  # Relative. It covers rounding, in whatever order a driver does the arithmetic.
-_FLOAT32_MAX = 3.4e38
+_LARGEST = {ir.F32: 3.4e38, ir.F64: 1.79e308}
+_TINY = 1e-30  # Any smaller number may have become zero.
+
+
+def _sum(a: Bounds, b: Bounds) -> Bounds:
+    low, high = a[0] + b[0], a[1] + b[1]
+    return -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
 
 
 def _quotient(a: Bounds, b: Bounds) -> Bounds:
-    return corners(operator.truediv)(a, b) if b[0] > 1e-30 or b[1] < -1e-30 else ANY
+    return corners(operator.truediv)(a, b) if b[0] > _TINY or b[1] < -_TINY else ANY
 
 
 _RULES: dict[str, Callable[..., Bounds]] = {
-    "add": corners(operator.add),
-    "sub": corners(operator.sub),
+    "add": _sum,
+    "sub": lambda a, b: _sum(a, (-b[1], -b[0])),
     "mul": corners(operator.mul),
     "div": _quotient,
     # The evaluator uses these results only where neither operand is NaN.
@@ -40,7 +48,10 @@ _RULES: dict[str, Callable[..., Bounds]] = {
     "cos": lambda _: (-1.0, 1.0),
     "tanh": lambda _: (-1.0, 1.0),
     "atan2": lambda _, __: (-math.pi, math.pi),
-    "to_f32": lambda _: (-(2.0**32), 2.0**32),
+    "sqrt": lambda a: (math.sqrt(max(a[0], 0.0)), math.sqrt(max(a[1], 0.0))),
+    "exp": lambda a: (0.0, math.exp(a[1]) * 1.001 if a[1] < 700 else math.inf),
+    "to_f32": lambda a: a,
+    "to_f64": lambda a: a,
 }
 
 
@@ -52,7 +63,7 @@ def float_bounds(kernel: ir.Kernel) -> Callable[[ir.Operand], Bounds]:
     def of(operand: ir.Operand) -> Bounds:
         if isinstance(operand, ir.Const) and not math.isnan(operand.value):
             return float(operand.value), float(operand.value)
-        return found.get(operand, ANY)
+        return found.get(operand) or ranges.FULL.get(operand.type, ANY)
 
     for _ in range(ROUNDS):
         held, stored = stored, {}
@@ -62,18 +73,36 @@ def float_bounds(kernel: ir.Kernel) -> Callable[[ir.Operand], Bounds]:
                     nan_tests[result] = tested
                 case ir.Let(result, "select", (test, yes, no)) if nan_tests.get(test) is yes:
                     found[result] = of(no)
-                case ir.Let(result, op, args) if result.type is ir.F32 and op in _RULES:
-                    found[result] = _loosened(_RULES[op](*map(of, args)))
-                case ir.Load(result, memory) if result.type is ir.F32:
+                case ir.Let(result, "mul", (a, b)) if result.type.floating and a is b:
+                    least, most = max(of(a)[0], -of(a)[1], 0.0), max(map(abs, of(a)))
+                    found[result] = _loosened((least * least, most * most), result.type)
+                case ir.Let(result, op, args) if result.type.floating and op in _RULES:
+                    found[result] = _loosened(_RULES[op](*map(of, args)), result.type)
+                case ir.Load(result, memory) if result.type.floating:
                     found[result] = held.get(memory, ANY)
-                case ir.Store(ir.Local() as local, _, value) if value.type is ir.F32:
+                case ir.Store(ir.Local() as local, _, value) if value.type.floating:
                     stored[local] = hull(stored.get(local, of(value)), of(value))
     return of
 
 
-def _loosened(bounds: Bounds) -> Bounds:
-    low, high = min(bounds[0], _FLOAT32_MAX), max(bounds[1], -_FLOAT32_MAX)
+def _loosened(bounds: Bounds, type: ir.Type) -> Bounds:
+    largest = _LARGEST[type]
+    low, high = min(bounds[0], largest), max(bounds[1], -largest)
     return (
-        -math.inf if low < -_FLOAT32_MAX else low - _SLACK * abs(low),
-        math.inf if high > _FLOAT32_MAX else high + _SLACK * abs(high),
+        -math.inf if low < -largest else low - _SLACK * abs(low),
+        math.inf if high > largest else high + _SLACK * abs(high),
     )
+
+
+def may_hold(op: str, *args: Bounds) -> bool:
+    """Whether a test of floats with these bounds can be true."""
+    match op, args:
+        case "lt", (a, b):
+            return a[0] < b[1]
+        case "le", (a, b):
+            return a[0] <= b[1] + _TINY
+        case "eq", (a, b):
+            return may_hold("le", a, b) and may_hold("le", b, a)
+        case "isinf", (a,):
+            return any(map(math.isinf, a))
+    return True

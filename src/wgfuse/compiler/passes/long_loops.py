@@ -13,11 +13,14 @@ from dataclasses import dataclass
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir import ops
 from wgfuse.compiler.passes import ranges
+from wgfuse.compiler.passes.carry import COSTLY
 
 AnyLoop = ir.For | ir.Loop
 
 STATEMENT_FUEL = 1 / 16
-REMAINDER_PASSES = 32  # The most that the loop in `wg_remainder` makes.
+# The most that the loops in `wg_remainder` and `wg_long_remainder` make.
+REMAINDER_PASSES = {ir.F32: 32, ir.F64: 128}
+ROUTINE_OPERATIONS = 30  # About so many make up an elementary function of a float64.
 
 
 class Costs:
@@ -26,6 +29,7 @@ class Costs:
     def __init__(self, kernel: ir.Kernel, statement_fuel: float = STATEMENT_FUEL) -> None:
         self._intervals: dict[ir.Operand, ranges.Interval | None] = {}
         self._costs: dict[ir.Statement, float] = {}
+        self._kernel = kernel
         self._statement_fuel = statement_fuel
         self.total = self._measure(kernel.body)
 
@@ -46,8 +50,7 @@ class Costs:
             passes = 0.0
             match statement:
                 case ir.Let(result, op, args):
-                    known = list(map(self._interval, args))
-                    self._intervals[result] = ranges.interval(op, result.type, known)
+                    self._intervals[result] = ranges.interval(op, result.type, args, self._interval)
                 case ir.For(index, count):
                     passes = self.most(count)
                     self._intervals[index] = 0, self.most(count) - 1
@@ -56,13 +59,23 @@ class Costs:
             cost = sum(map(self._measure, ir.blocks(statement)))
             if passes:  # The test that ends a loop is a pass too, with every thread switched off.
                 cost = passes * (1 + cost) + loops_in([statement])
-            self._costs[statement] = self._statement_fuel + cost + _hidden_passes(statement)
+            own = self._statement_fuel * weight(self._kernel, statement)
+            self._costs[statement] = own + cost + _hidden_passes(statement)
         return sum(self._costs[statement] for statement in block)
+
+
+def weight(kernel: ir.Kernel, statement: ir.Statement) -> int:
+    """How many plain statements it counts for."""
+    if not isinstance(statement, ir.Let) or not ir.on_float64(statement):
+        return 1
+    if statement.op in COSTLY | {"log2", "log10"}:
+        return kernel.float64_cost * ROUTINE_OPERATIONS
+    return 1 if statement.op in ("select", "lane", "neg", "abs") else kernel.float64_cost
 
 
 def _hidden_passes(statement: ir.Statement) -> int:
     dividing = isinstance(statement, ir.Let) and statement.op in ("mod", "floordiv")
-    return REMAINDER_PASSES if dividing and ir.operands(statement)[0].type is ir.F32 else 0
+    return REMAINDER_PASSES.get(ir.operands(statement)[0].type, 0) if dividing else 0
 
 
 def loops_in(block: list[ir.Statement]) -> int:

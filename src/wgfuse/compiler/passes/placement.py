@@ -24,12 +24,12 @@ def place_arrays(kernel: ir.Kernel, none_private: bool = False) -> ir.Kernel:
                 first.setdefault(memory, moment)
                 last[memory] = moment
 
-    sizes = {array: array.size or 0 for array in first}
+    sizes = {array: array.words for array in first}
     by_size = sorted(sizes, key=sizes.__getitem__)
     private, spilled = 0, []
     for array in by_size:
         private += sizes[array]
-        if none_private or private > MAX_PRIVATE_WORDS or sizes[array] > MAX_PRIVATE_ARRAY:
+        if none_private or private > MAX_PRIVATE_WORDS or (array.size or 0) > MAX_PRIVATE_ARRAY:
             spilled.append(array)
     scratch: dict[ir.Local, int] = {}
     for array in reversed(spilled):

@@ -6,11 +6,17 @@ import operator
 from collections.abc import Callable, Sequence
 
 from wgfuse.compiler.ir.bounds import hull
-from wgfuse.compiler.ir.nodes import BOOL, I32, INT_MAX, INT_MIN, U32, UINT_MAX, Type
+from wgfuse.compiler.ir.nodes import (
+    BOOL,
+    INT_MAX,
+    LIMITS,
+    Operand,
+    Type,
+)
 
 Interval = tuple[int, int]
 
-FULL: dict[Type, Interval] = {BOOL: (0, 1), I32: (INT_MIN, INT_MAX), U32: (0, UINT_MAX)}
+FULL: dict[Type, Interval] = {BOOL: (0, 1), **LIMITS}
 
 
 def _corners(function: Callable[[int, int], int]) -> Callable[[Interval, Interval], Interval]:
@@ -23,26 +29,15 @@ def _corners(function: Callable[[int, int], int]) -> Callable[[Interval, Interva
     return bounds
 
 
-def _overflows(function: Callable[[int, int], int]) -> Callable[[Interval, Interval], Interval]:
-    def bounds(a: Interval, b: Interval) -> Interval:
-        low, high = _corners(function)(a, b)
-        return 0, int(low < INT_MIN or high > INT_MAX)
-
-    return bounds
-
-
-def _quotient(a: Interval, b: Interval) -> Interval | None:
+def _quotient(a: Interval, b: Interval) -> Interval:
     if b[0] > 0 or b[1] < 0:
         return _corners(operator.floordiv)(a, b)
-    return (0, a[1]) if a[0] >= 0 and b[0] >= 0 else None
+    reach = max(-a[0], a[1])
+    return (0, a[1]) if a[0] >= 0 and b[0] >= 0 else (-reach, reach)
 
 
 def _remainder(a: Interval, b: Interval) -> Interval:
     return min(b[0] + 1, 0), max(b[1] - 1, 0)
-
-
-def _shift(function: Callable[[int, int], int]) -> Callable[[Interval, Interval], Interval | None]:
-    return lambda a, b: _corners(function)(a, b) if b[0] >= 0 and b[1] < 32 else None
 
 
 def _and(a: Interval, b: Interval) -> Interval | None:
@@ -65,29 +60,38 @@ _RULES: dict[str, Callable[..., Interval | None]] = {
     "udiv": _quotient,
     "mod": _remainder,
     "umod": _remainder,
-    "add_overflows": _overflows(operator.add),
-    "sub_overflows": _overflows(operator.sub),
-    "mul_overflows": _overflows(operator.mul),
     "and": _and,
     "or": _or,
     "xor": _or,
-    "shl": _shift(operator.lshift),
-    "shr": _shift(operator.rshift),
+    "shl": _corners(operator.lshift),
+    "shr": _corners(operator.rshift),
     "lt": lambda a, b: (int(a[1] < b[0]), int(a[0] < b[1])),
     "le": lambda a, b: (int(a[1] <= b[0]), int(a[0] <= b[1])),
     "eq": lambda a, b: (0, int(a[0] <= b[1] and b[0] <= a[1])),
     "select": lambda _, a, b: hull(a, b),
-    "to_i32": lambda a: a,
-    "to_u32": lambda a: a,
+    **dict.fromkeys(["to_i32", "to_u32", "to_i64", "to_u64"], lambda a: a),
     "below": lambda _, __, count: (0, max(count[1] - 1, 0)),
     "progress": lambda: (0, INT_MAX - 1),
 }
 
 
-def interval(op: str, type: Type, args: Sequence[Interval | None]) -> Interval | None:
-    """What an operation can give. Floats have no interval."""
-    full = FULL.get(type)
-    if full is None or op not in _RULES or None in args:
+def interval(
+    op: str, type: Type, args: Sequence[Operand], of: Callable[[Operand], Interval | None]
+) -> Interval | None:
+    """What an operation can give, where `of` gives its operands' intervals. Floats have none."""
+    full, rule = FULL.get(type), _RULES.get(op.removesuffix("_overflows"))
+    if full is None or rule is None:
         return full
-    found = _RULES[op](*args)
-    return found if found and full[0] <= found[0] and found[1] <= full[1] else full
+    given = [bounds for bounds in map(of, args) if bounds]
+    if len(given) < len(args):
+        return full
+    if op in ("shl", "shr") and not 0 <= given[1][0] <= given[1][1] < 32 * type.words:
+        return full
+    found = rule(*given)
+    if op.endswith("_overflows"):
+        return 0, int(not _within(found, FULL[args[0].type]))
+    return found if _within(found, full) else full
+
+
+def _within(inner: Interval | None, outer: Interval) -> bool:
+    return inner is not None and outer[0] <= inner[0] and inner[1] <= outer[1]

@@ -12,7 +12,7 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.indices import Indices, Linear
-from wgfuse.compiler.passes.long_loops import Costs
+from wgfuse.compiler.passes.long_loops import Costs, weight
 
 MAX_PASSES = 16  # In a turn.
 MAX_STATEMENTS = 420  # In a turn. Longer code gains nothing, and outgrows the GPU's nearest cache.
@@ -26,7 +26,7 @@ def merge_passes(kernel: ir.Kernel) -> bool:
     loops = [each for each in ir.walk(kernel.body) if isinstance(each, ir.For) and _plain(each)]
     merged: dict[ir.Statement, list[ir.Statement]] = {}
     for loop in sorted(loops, key=costs.__getitem__, reverse=True):
-        size = len(list(ir.walk([loop])))
+        size = sum(max(weight(kernel, each) // 2, 1) for each in ir.walk([loop]))
         most = min(
             MAX_PASSES,
             costs.most(loop.count) // 2,

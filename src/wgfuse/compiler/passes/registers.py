@@ -46,7 +46,7 @@ def lift_loads(kernel: ir.Kernel, tuning: Tuning) -> None:
 
     def price(load: ir.Load) -> float:
         own = tuning.hardware and kernel.thread in indices.moves_with(load.index)
-        return 1 / (MAX_LIFTED_OF_ROW if own else MAX_LIFTED)
+        return load.result.type.words / (MAX_LIFTED_OF_ROW if own else MAX_LIFTED)
 
     _lift_within(kernel.body, 1.0, price)
 

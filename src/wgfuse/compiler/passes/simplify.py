@@ -17,13 +17,13 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir import ops
 from wgfuse.compiler.ir.bounds import hull
 from wgfuse.compiler.ir.nodes import FALSE, TRUE, Const, Operand, Statement, Value
-from wgfuse.compiler.passes import algebra, ranges
+from wgfuse.compiler.passes import algebra, narrowing, ranges
 from wgfuse.compiler.passes.ranges import FULL, Interval
 from wgfuse.core.program import FaultSite
 
 MAX_SPECULATED = 4
 _CHEAP = {"add", "sub", "mul", "neg", "abs", "min", "max", "and", "or", "not", "lt", "le", "eq"}
-_CHEAP |= {"select", "to_f32"}
+_CHEAP |= {"select", "to_f32", "to_f64", "to_i64"}
 
 
 def simplify(kernel: ir.Kernel, unroll: Collection[ir.For] = ()) -> ir.Kernel:
@@ -61,7 +61,13 @@ class _Simplifier:
         self.stored: dict[ir.Memory, Interval] = {}
         self._kernel = kernel
         self._unroll = unroll
-        self._bounds = bounds
+        # The 64-bit locals that 32 bits can hold, each with the local that takes its place.
+        self._short: dict[ir.Memory, ir.Local] = {
+            memory: dataclasses.replace(memory, type=ir.I32)
+            for memory, held in bounds.items()
+            if isinstance(memory, ir.Local) and memory.type is ir.I64 and narrowing.is_short(held)
+        }
+        self._bounds = {self._short.get(memory, memory): held for memory, held in bounds.items()}
         self._out: list[Statement] = []
         self._facts = _Facts()
         self._new: dict[Value, Operand] = {kernel.thread: kernel.thread}
@@ -85,6 +91,9 @@ class _Simplifier:
             return None
         if isinstance(operand, Const):
             return int(operand.value), int(operand.value)
+        match self.definition(operand):
+            case "to_i64", (source,) if source.type is ir.I32:  # Conditions speak of the source.
+                return self.interval(source)
         return self._facts.get(("interval", operand)) or FULL[operand.type]
 
     def _settled(self, operand: Operand) -> Operand:
@@ -102,13 +111,13 @@ class _Simplifier:
         if known := self._facts.get((name, args)):
             return self._settled(known)
         type = ops.result_type(name, args)
-        bounds = (
-            ranges.interval(name, type, list(map(self.interval, args))) if type in FULL else None
-        )
+        bounds = ranges.interval(name, type, args, self.interval)
         if bounds and bounds[0] == bounds[1]:
             return ir.const(type, bounds[0])
         if (rule := algebra.RULES.get(name)) and (simpler := rule(self, *args)):
             return simpler
+        if args and (shorter := narrowing.narrowed(self, name, args, type, bounds)):
+            return shorter
         result = Value(type)
         self._out.append(ir.Let(result, name, args))
         self._definitions[result] = name, args
@@ -162,7 +171,11 @@ class _Simplifier:
         memory, type = load.memory, load.result.type
         index, table = self._index(memory, load.index), self._kernel.constants
         if memory == ir.CONSTANTS and isinstance(index, Const):
-            return Const(type, int(table[index.value]) if index.value < len(table) else 0)
+            words = table[index.value * type.words :][: type.words]
+            return Const(type, int.from_bytes(words.astype("<u4").tobytes(), "little"))
+        if memory in self._short:
+            short = ir.Load(Value(ir.I32), self._short[memory], load.index)
+            return self.op("to_i64", self._load(short))
         known: Operand | None = self._facts.get(self._slot(memory, index, type))
         if known is None:
             known = Value(type)
@@ -172,6 +185,8 @@ class _Simplifier:
         return known
 
     def _put(self, memory: ir.Memory, index: Operand, value: Operand) -> None:
+        if memory in self._short:
+            memory, value = self._short[memory], self.op("to_i32", value)
         if isinstance(memory, ir.Buffer) and memory.limbs:
             self._out += [ir.Store(memory, index, value)] if value != ir.const(ir.U32, 0) else []
             return

@@ -65,10 +65,11 @@ class _SaveArea:
         self._offsets: dict[Value | Local, int] = {}
 
     def _offset(self, thing: Value | Local) -> int:
+        """Counted in numbers of its type."""
         if thing not in self._offsets:
-            words = LANES[thing.type][1] if thing.type in LANES else getattr(thing, "size", None)
-            self._offsets[thing] = offset = self.memory.size or 0
-            self.memory.size = offset + (words or 1)
+            type, count = LANES.get(thing.type, (thing.type, getattr(thing, "size", None) or 1))
+            self._offsets[thing] = offset = -(-self.memory.words // type.words)
+            self.memory.size = (offset + count) * type.words
         return self._offsets[thing]
 
     def put(self, out: Code, thing: Value | Local, value: Operand) -> None:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.carry import COSTLY
 from wgfuse.compiler.passes.indices import MEMORY, Indices
+from wgfuse.compiler.passes.long_loops import weight
 from wgfuse.compiler.passes.parallel_loops import Parallel, find_parallel_loops
 from wgfuse.compiler.passes.unrolling import LOAD_BUDGET, MAX_ARRAY
 from wgfuse.core.tuning import Tuning
@@ -136,7 +137,9 @@ class _Estimate:
         for statement in block:
             match statement:
                 case ir.Let(result, op):
-                    work += times * OPERATIONS.get(op, INTEGER if result.type is ir.I32 else 1)
+                    own = OPERATIONS.get(op, INTEGER if result.type is ir.I32 else 1)
+                    slower = weight(self._kernel, statement)
+                    work += times * (max(own, slower) if slower > 1 else own)
                 case ir.Load(_, ir.Buffer()):
                     work += self._input(statement, around, split)
                 case ir.Store(ir.Buffer()):
@@ -196,7 +199,7 @@ class _Estimate:
             return cost
         # A network that is applied twice has its weights once.
         form = ((around.get(term, term), factor) for term, factor in terms.items())
-        self._steady[load.memory, frozenset(form), constant] = words
+        self._steady[load.memory, frozenset(form), constant] = words * load.result.type.words
         self._rereads += times
         self._rereading += cost
         return words * cost / times

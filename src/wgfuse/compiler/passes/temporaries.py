@@ -223,7 +223,7 @@ def _remove(kernel: ir.Kernel, fill: _Fill, loads: list[ir.Load]) -> None:
     # Every load must see the same number, so a driver may not fuse it with what one adds to it.
     products = {s.result for s in fill.recipe if isinstance(s, ir.Let) and s.op in ("mul", "div")}
     stored = fill.store.value
-    shared_product = len(loads) > 1 and stored in products and stored.type is ir.F32
+    shared_product = len(loads) > 1 and stored in products and stored.type.floating
     for load in loads:
         code = replacements[load] = []
         new: dict[Any, Any] = {memory: dataclasses.replace(memory) for memory in fill.own}

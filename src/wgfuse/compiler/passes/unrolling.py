@@ -12,7 +12,7 @@ from collections.abc import Hashable, Mapping
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.carry import COSTLY
-from wgfuse.compiler.passes.long_loops import Costs
+from wgfuse.compiler.passes.long_loops import Costs, weight
 from wgfuse.core.tuning import Tuning
 
 MAX_ARRAY = 256  # Elements: about as many as a thread has registers. Even spills beat scratch.
@@ -88,7 +88,7 @@ class _Survey:
                 case ir.Let(result, "shuffle", (lane, _)):
                     self._needs[result] = None
                     self._exchanges.add(lane)
-                case ir.Let(result, _, args) if result.type is not ir.F32:
+                case ir.Let(result, _, args) if not result.type.floating:
                     self._needs[result] = _union(*map(self._of, args))
                     moving = (self._counters.get(arg, ()) for arg in args)
                     self._counters[result] = frozenset().union(*moving)
@@ -175,7 +175,8 @@ def _affordable(
                 else:
                     inner = math.inf
             memory = statement.memory if isinstance(statement, ir.Access) else None
-            total += (SIZES.get(statement.op, 1) if isinstance(statement, ir.Let) else 1) + inner
+            own = SIZES.get(statement.op, 1) if isinstance(statement, ir.Let) else 1
+            total += max(own, weight(kernel, statement) // 2) + inner
             loads += inner_loads + _loads_input(statement)
             accesses += inner_accesses + (
                 isinstance(memory, ir.Local)

@@ -33,7 +33,7 @@ def widen(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel:
     arrays = {
         s.memory for s in statements if isinstance(s, ir.Store) and isinstance(s.memory, ir.Local)
     }
-    room = MAX_WORDS - sum(array.size or 0 for array in arrays)
+    room = MAX_WORDS - sum(array.words for array in arrays)
     if room < 0 or _may_hold_up(kernel.body, varying, Costs(kernel), checked_later=False):
         return kernel
     copies = list(_copies(kernel, room))

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.tuning import Tuning
 
 _STEPS = {"add", "sub", "mul", "shl", "shr"}
+_STEP_FUNCTIONS = {"lt", "le", "eq", "floor", "ceil", "trunc", "rint", "to_i32", "to_i64"}
 _CANCELLATION_DEPTH = 3
 _REMAINDER_CHAIN = 3
 _MUCH_ARITHMETIC = 64  # Operations.
@@ -51,7 +54,7 @@ def hide_exit_limits(kernel: ir.Kernel) -> None:
 def claim_registers(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel:
     """For a loop with much arithmetic to overlap, if even then all its threads fit on the GPU."""
     arithmetic = (
-        sum(isinstance(each, ir.Let) and each.result.type is ir.F32 for each in ir.walk(loop.body))
+        sum(isinstance(each, ir.Let) and each.result.type.floating for each in ir.walk(loop.body))
         for loop in ir.walk(kernel.body)
         if isinstance(loop, ir.For | ir.Loop)
     )
@@ -65,7 +68,7 @@ def break_remainder_chains(kernel: ir.Kernel) -> None:
     depth: dict[ir.Operand, int] = {}
 
     def hide(statement: ir.Statement) -> list[ir.Statement]:
-        if not isinstance(statement, ir.Let) or statement.result.type not in (ir.I32, ir.U32):
+        if not isinstance(statement, ir.Let) or statement.result.type not in ir.LIMITS:
             return [statement]
         divides = statement.op in ("mod", "umod")
         found = max((depth.get(arg, 0) for arg in statement.args), default=0) + divides
@@ -119,14 +122,47 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
                 return 1 if comparison and set(comparison.args) == {yes, no} else None
         return None
 
+    deciding = _deciding_sums(definitions)
+
+    def last_bits(let: ir.Let) -> list[int]:
+        """The operands to hide so that a float64 is rounded as in CPython, where that may show."""
+        if let.result.type is not ir.F64:
+            return []
+        products = [at for at, arg in enumerate(let.args) if made_by(arg, "mul")]
+        match let.op, let.args:
+            case "div", (_, ir.Const()):  # Or it may become a product by the reciprocal.
+                return [1]
+            case "mul", (a, ir.Const()) if inner := made_by(a, "mul"):
+                return [0] if isinstance(inner.args[1], ir.Const) else []
+            case "add" | "sub", _ if let in deciding:
+                return products
+            case "sub", _ if len(products) == 2:  # If one is fused, equal products do not cancel.
+                return products
+        return []
+
     def hide(statement: ir.Statement) -> list[ir.Statement]:
-        if isinstance(statement, ir.Let) and statement.result.type is ir.F32:
-            position = tempting(statement)
-            if position is not None:
-                return _hiding(statement, position)
-        return [statement]
+        if not isinstance(statement, ir.Let) or not statement.result.type.floating:
+            return [statement]
+        found = tempting(statement)
+        positions = {*last_bits(statement), *([] if found is None else [found])}
+        hidden = (_hiding(statement, at)[0] for at in sorted(positions))
+        return [*hidden, statement]
 
     ir.rewrite(kernel.body, hide)
+
+
+def _deciding_sums(definitions: Mapping[Any, ir.Let]) -> set[ir.Let]:
+    """Those that are compared, or made whole, as in `int(100 * x + 0.5)`."""
+    found: set[ir.Let] = set()
+    operands = [
+        arg for let in definitions.values() if let.op in _STEP_FUNCTIONS for arg in let.args
+    ]
+    for _ in range(_CANCELLATION_DEPTH):
+        lets = filter(None, map(definitions.get, operands))
+        sums = [let for let in lets if let.op in ("add", "sub", "abs") and let not in found]
+        found.update(sums)
+        operands = [arg for let in sums for arg in let.args]
+    return found
 
 
 def _is_zero(operand: ir.Operand) -> bool:

@@ -32,6 +32,11 @@ class Register:
         return self.kind in _FLOATS
 
     @property
+    def bits(self) -> int:
+        """Of an integer."""
+        return int(self.kind[1:])
+
+    @property
     def suffix(self) -> str:
         """For the name of an intrinsic."""
         return f"v{self.code.width}" * self.wide + _FLOATS.get(self.kind, self.kind)

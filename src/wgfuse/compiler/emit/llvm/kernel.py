@@ -99,7 +99,7 @@ class _Function:
         if isinstance(operand, ir.Value):
             return self._values[operand]
         constant = self._code.constant(kind_of(operand.type), operand.value)
-        return replace(constant, signed=operand.type is ir.I32)
+        return replace(constant, signed=operand.type.signed)
 
     def _get(self, operand: ir.Operand) -> Register:
         held = self._held(operand)
@@ -116,12 +116,15 @@ class _Function:
                 case ir.Let(result):
                     self._values[result] = self._compute(statement)
                 case ir.Load(result, source, index, guarded):
-                    at = memory.within(source, self._get(index)) if guarded else self._get(index)
+                    at = self._get(index)
+                    at = memory.within(source, at, result.type) if guarded else at
                     self._values[result] = memory.load(source, at, result.type, self._present())
                 case ir.Store(ir.DONE):
                     code.store(code.address(memory.status, "i32", Header.DONE), self._int(1))
                 case ir.Store(target, index, value):
-                    memory.store(target, self._get(index), self._held(value), self._present())
+                    memory.store(
+                        target, self._get(index), self._held(value), value.type, self._present()
+                    )
                 case ir.Check(failed, site):
                     self._fault(self._get(failed), site, self._get(self._kernel.thread))
                 case ir.If(condition) if condition in self._varying.things:
@@ -145,8 +148,8 @@ class _Function:
                 parts = self._held(vector)
                 assert isinstance(parts, tuple)
                 return parts[lane.bits]
-            case "to_f32" | "to_i32" | "to_u32", (x,):
-                return convert(self._get(x), kind_of(type), type is ir.I32)
+            case op, (x,) if op.startswith("to_"):
+                return convert(self._get(x), kind_of(type), type.signed)
             case "progress", _:
                 progress = code.load(
                     code.address(self._memory.status, "i32", Header.PROGRESS), "i32"
@@ -158,7 +161,7 @@ class _Function:
         wide = let.result in self._varying.things
         if isinstance(result, tuple):
             return tuple(part.widened(wide) for part in result)
-        return replace(result, signed=type is ir.I32)
+        return replace(result, signed=type.signed)
 
     def _fault(self, failed: Register, site: FaultSite, thread: Register) -> None:
         code, fine = self._code, self._code.label()
@@ -228,7 +231,6 @@ class _Function:
 
     def _answer(self, share: Register) -> None:
         code, note = self._code, self._memory.note
-        share = share if share.kind == "float" else share.cast("fptrunc", "float")
         rows = OPERATIONS["min"](self._int(self._kernel.width), self._end.get() - self._first.get())
         code.store(code.address(note, "i32", Note.THREADS), self._first.get() - self._start)
         code.store(code.address(note, "i32", Note.SHARE), share * convert(rows, "float", False))

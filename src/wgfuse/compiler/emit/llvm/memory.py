@@ -16,9 +16,7 @@ _UNCHANGING = ", !invariant.load !{}"
 
 
 def kind_of(type: ir.Type) -> str:
-    if type is ir.F32:
-        return "double" if ir.DOUBLE.get() else "float"
-    return "i1" if type is ir.BOOL else "i32"
+    return {ir.F32: "float", ir.F64: "double", ir.BOOL: "i1"}.get(type, f"i{32 * type.words}")
 
 
 class Memory:
@@ -27,7 +25,6 @@ class Memory:
     def __init__(self, code: Code, buffers: Sequence[ir.Buffer], wide: Collection[object]) -> None:
         self._code = code
         self._wide = wide
-        self._word = "i64" if ir.DOUBLE.get() else "i32"
         table = Register(code, "ptr", "%buffers")
         self.status, *bound, self.note, self._lengths = (
             code.load(code.address(table, "ptr", number), "ptr")
@@ -44,13 +41,13 @@ class Memory:
             if local.type in LANES:
                 number, count = LANES[local.type]
                 self._parts[local] = [ir.Local(number) for _ in range(count)]
-            size = (local.size or 0) * int(self._word[1:]) // 8 * self._width(local)
+            size = 4 * local.words * self._width(local)
             stacked += size
             if stacked > MAX_STACK_BYTES:
                 starts[local], heap = heap, heap + size
                 continue
             for part in self._parts.get(local, [local]):
-                kind = self._element(part)
+                kind = _element(part, part.type)
                 type = f"[{size} x i8]" if size else code.type(kind, local in self._wide)
                 self._places[part] = place = code.slot(type)
                 zero = code.constant("i8", 0), code.constant("i64", size), Register(code, "i1", "0")
@@ -67,21 +64,17 @@ class Memory:
             self._places[local] = code.address(memory, "i8", code.constant("i64", start))
         return memory
 
-    def within(self, buffer: ir.Memory, index: Register) -> Register:
+    def within(self, buffer: ir.Memory, index: Register, type: ir.Type) -> Register:
         """An index into a buffer, or zero if it lies outside."""
         at = self._code.address(self._lengths, "i32", self._buffers.index(buffer))
-        return select(replace(index, signed=False) < self._code.load(at, "i32"), index, 0)
+        length = self._code.load(at, "i32") >> type.words - 1
+        return select(replace(index, signed=False) < length, index, 0)
 
     def _width(self, memory: ir.Memory) -> int:
         return self._code.width if memory in self._wide else 1
 
-    def _element(self, memory: ir.Memory) -> str:
-        if isinstance(memory, ir.Buffer):
-            return self._word
-        return "i32" if memory.type is ir.BOOL and memory.size else kind_of(memory.type)
-
-    def _address(self, memory: ir.Memory, index: Register) -> Register:
-        code, place, kind = self._code, self._places[memory], self._element(memory)
+    def _address(self, memory: ir.Memory, index: Register, kind: str) -> Register:
+        code, place = self._code, self._places[memory]
         if isinstance(memory, ir.Local) and memory.size is None:
             return place
         row = code.address(place, code.type(kind, memory in self._wide), index)
@@ -98,7 +91,7 @@ class Memory:
         if isinstance(memory, ir.Local) and memory in self._parts:
             parts = self._parts[memory]
             return tuple(code.load(self._places[x], kind_of(x.type), wide) for x in parts)
-        address, kind = self._address(memory, index), self._element(memory)
+        address = self._address(memory, index, kind := _element(memory, type))
         if address.wide:
             zero = code.constant(kind, 0).widened()
             args = [address, code.constant("i32", 4), _or_all(code, mask), zero]
@@ -107,12 +100,13 @@ class Memory:
         else:
             fixed = isinstance(memory, ir.Buffer) and not memory.writable
             word = code.load(address, kind, wide, _UNCHANGING * fixed)
-        wanted = kind_of(type)
-        if wanted != kind:
-            word = word.cast("bitcast" if type is ir.F32 else "trunc", wanted)
-        return replace(word, signed=type is ir.I32)
+        return replace(
+            word if kind == kind_of(type) else word.cast("trunc", "i1"), signed=type.signed
+        )
 
-    def store(self, memory: ir.Memory, index: Register, value: Held, mask: Register | None) -> None:
+    def store(
+        self, memory: ir.Memory, index: Register, value: Held, type: ir.Type, mask: Register | None
+    ) -> None:
         code, wide = self._code, memory in self._wide
         if isinstance(value, tuple):
             assert isinstance(memory, ir.Local)
@@ -122,10 +116,8 @@ class Memory:
         if isinstance(memory, ir.Buffer) and memory.limbs:
             self._accumulate(memory, index, value)
             return
-        address, kind = self._address(memory, index), self._element(memory)
-        word = value
-        if value.kind != kind:
-            word = value.cast("bitcast" if value.floating else "zext", kind)
+        address = self._address(memory, index, kind := _element(memory, type))
+        word = value if value.kind == kind else value.cast("zext", kind)
         if address.wide or (isinstance(memory, ir.Buffer) and word.wide):
             word, address = alike(word, address)
             args = [word, address, code.constant("i32", 4), _or_all(code, mask)]
@@ -150,6 +142,12 @@ class Memory:
             last = index.binary("urem", buffer.limbs).equals(0)
             amount = ((before + amount < amount) & ~last).cast("zext", "i32")
         code.begin(done)
+
+
+def _element(memory: ir.Memory, type: ir.Type) -> str:
+    """A boolean takes a word, unless it is a variable."""
+    in_words = isinstance(memory, ir.Buffer) or memory.size
+    return "i32" if type is ir.BOOL and in_words else kind_of(type)
 
 
 def lane_numbers(code: Code) -> Register:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from wgfuse.compiler.emit.llvm.code import Number, Register, alike, select
+from wgfuse.compiler.ir.nodes import F32
 from wgfuse.compiler.ir.ops import SMALL_ANGLE
 from wgfuse.core.philox import KEY_STEPS, MULTIPLIERS, ROUNDS
 
@@ -34,7 +35,7 @@ def _from_libm(name: str) -> Callable[..., Register]:
 
 _LIBM = {
     name: _from_libm(name)
-    for name in ("exp", "log", "log2", "log10", "pow", "sin", "cos", "atan2", "tanh", "fmod")
+    for name in ("exp", "log", "log2", "log10", "pow", "sin", "cos", "atan2", "fmod")
 }
 
 
@@ -47,8 +48,6 @@ def _horner(z: Register, *coefficients: Number) -> Register:
 
 def _tanh(value: Register) -> Register:
     """A minimax rational fit. Unlike libm's it vectorises."""
-    if value.kind == "double":
-        return _LIBM["tanh"](value)
     x = select(value > 9, 9, select(value < -9, -9, value))
     top = _horner(x * x, 1.3419834e-8, 2.0661273e-5, 0.0034989968, 0.13383982, 1)
     y = x * top / _horner(x * x, 7.804735e-7, 0.00032910396, 0.025890209, 0.467173, 1)
@@ -71,7 +70,7 @@ def _sincos_small(x: Register) -> tuple[Register, ...]:
 
 
 def _sincos(x: Register) -> tuple[Register, ...]:
-    (sin, cos), large = _sincos_small(x), abs(x) > SMALL_ANGLE
+    (sin, cos), large = _sincos_small(x), abs(x) > SMALL_ANGLE[F32]
     return (
         x.code.seldom(large, lambda: _LIBM["sin"](x), sin),
         x.code.seldom(large, lambda: _LIBM["cos"](x), cos),
@@ -80,7 +79,7 @@ def _sincos(x: Register) -> tuple[Register, ...]:
 
 def _divisor(a: Register, b: Register) -> Register:
     """One that cannot trap. Where it differs, the row has faulted, or is not at this point."""
-    overflows = a.equals(-(2**31)) & b.equals(-1) if a.signed else b.equals(0)
+    overflows = a.equals(2 ** (a.bits - 1)) & b.equals(-1) if a.signed else b.equals(0)
     return select(b.equals(0) | overflows, 1, b)
 
 
@@ -89,8 +88,8 @@ def _opaque(rest: Register) -> Register:
     if rest.wide:
         return rest
     nothing = Register(rest.code, "ptr", "null")
-    args = [rest, nothing, nothing, rest.like(0)]
-    return rest.result(rest.code.call("i32", "llvm.annotation.i32.p0", args))
+    args = [rest, nothing, nothing, rest.code.constant("i32", 0)]
+    return rest.result(rest.code.call(rest.kind, f"llvm.annotation.{rest.kind}.p0", args))
 
 
 def _remainder(a: Register, b: Register) -> tuple[Register, Register]:
@@ -121,11 +120,7 @@ def _floordiv(a: Register, b: Register) -> Register:
 
 
 def _long(x: Register) -> Register:
-    return x.cast("sext" if x.signed else "zext", "i64")
-
-
-def _overflows(operation: Callable[[Register, Register], Register]) -> Callable[..., Register]:
-    return lambda a, b: ~operation(_long(a), _long(b)).equals(_long(operation(a, b)))
+    return x.cast("sext" if x.signed else "zext", f"i{2 * x.bits}")
 
 
 def _philox(*counter_and_key: Register) -> tuple[Register, ...]:
@@ -145,14 +140,21 @@ def _below(high: Register, low: Register, count: Register) -> Register:
 
 def convert(x: Register, kind: str, signed: bool) -> Register:
     """To one of the IR's types."""
-    if x.floating:  # Out of range it gives poison, though a check has made sure that it is unused.
+    if kind in ("float", "double"):
+        floats = "fpext" if kind == "double" else "fptrunc"
+        x = x.cast(floats if x.floating else "sitofp" if x.signed else "uitofp", kind)
+    elif (
+        x.floating
+    ):  # Out of range it gives poison, though a check has made sure that it is unused.
         x = x.cast("fptosi" if signed else "fptoui", kind)
         x = x.result(f"freeze {x}")
-    elif kind != "i32":
-        x = x.cast("sitofp" if x.signed else "uitofp", kind)
-    elif x.kind == "i1":
-        x = x.cast("zext", kind)
+    elif x.kind != kind:
+        x = x.cast("trunc" if x.bits > int(kind[1:]) else "sext" if x.signed else "zext", kind)
     return replace(x, signed=signed)
+
+
+def _bits(x: Register) -> Register:
+    return x.cast("bitcast", "i64")
 
 
 def _intrinsic(name: str) -> Callable[..., Register]:
@@ -163,13 +165,15 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **_LIBM,
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs", "lt", "le")},
     **{name: _intrinsic(name) for name in ("floor", "ceil", "trunc", "rint", "sqrt", "copysign")},
-    **{f"{op}_overflows": _overflows(getattr(operator, op)) for op in ("add", "sub", "mul")},
+    "add_overflows": lambda a, b: ((a ^ (a + b)) & (b ^ (a + b))) < 0,
+    "sub_overflows": lambda a, b: ((a ^ b) & (a ^ (a - b))) < 0,
+    "mul_overflows": lambda a, b: ~(_long(a) * _long(b)).equals(_long(a * b)),
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
     "not": operator.invert,
-    "shl": lambda a, b: a << (b & 31),
-    "shr": lambda a, b: a >> (b & 31),
+    "shl": lambda a, b: a << (b & a.bits - 1),
+    "shr": lambda a, b: a >> (b & a.bits - 1),
     "eq": Register.equals,
     "min": lambda a, b: select(b < a, b, a),
     "max": lambda a, b: select(a < b, b, a),
@@ -184,7 +188,11 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "isnan": lambda x: ~x.equals(x),
     "isinf": lambda x: abs(x).equals(math.inf),
     "isfinite": lambda x: abs(x) < math.inf,
-    "single": lambda x: x.cast("fptrunc", "float").cast("fpext", "double"),
+    "low_word": lambda x: _bits(x).cast("trunc", "i32"),
+    "high_word": lambda x: (_bits(x) >> 32).cast("trunc", "i32"),
+    "f64_from_words": lambda low, high: (_long(high) << 32 | _long(low)).cast("bitcast", "double"),
+    "mul_add": _intrinsic("fmuladd"),
+    "vector": lambda *lanes: lanes,
     "tanh": _tanh,
     "sincos": _sincos,
     "sincos_small": _sincos_small,

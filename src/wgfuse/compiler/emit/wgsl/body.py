@@ -6,7 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 from wgfuse.compiler.emit.emitted import buffers_of, locals_of
-from wgfuse.compiler.emit.wgsl.expressions import OPERATIONS, Binding, Call, Text, literal
+from wgfuse.compiler.emit.wgsl.expressions import (
+    OPERATIONS,
+    TYPES,
+    Binding,
+    Call,
+    Text,
+    literal,
+    template_for,
+)
 from wgfuse.compiler.emit.wgsl.inlining import inlined_values
 from wgfuse.compiler.emit.wgsl.naming import Names
 from wgfuse.compiler.ir import nodes as ir
@@ -17,12 +25,13 @@ SCRATCH = ir.Buffer("scratch", writable=True)
 
 
 class Body:
-    def __init__(self, kernel: ir.Kernel, first_sites: Sequence[FaultSite]) -> None:
+    def __init__(self, kernel: ir.Kernel, first_sites: Sequence[FaultSite], float64: bool) -> None:
         locals = locals_of(kernel)
         self.buffers = buffers_of(kernel) + [SCRATCH] * bool(kernel.scratch)
         self.sites = {site: number for number, site in enumerate(first_sites)}
         self.lines: list[str] = []
         self.names = Names([SCRATCH.name])
+        self._float64 = float64
         self._team = kernel.lanes > 1
         self._scratch = kernel.scratch
         self._depth = 1
@@ -41,9 +50,9 @@ class Body:
                 first = f"{self._scratch[local]} * wg_threads + {thread}"
                 self._line(f"let {self.name(local)} = {first};  // In scratch, with a stride.")
             elif local.size:
-                self._line(f"var {self.name(local)} = array<{local.type.value}, {local.size}>();")
+                self._line(f"var {self.name(local)} = array<{TYPES[local.type]}, {local.size}>();")
             elif local not in declared:
-                self._line(f"var {self.name(local)} = {self._source(ir.const(local.type, 0))};")
+                self._line(f"var {self.name(local)} = {self._source(ir.Const(local.type, 0))};")
         self._block(kernel.body)
 
     def name(self, thing: ir.Value | ir.Memory) -> str:
@@ -53,7 +62,7 @@ class Body:
 
     def _text(self, operand: ir.Operand) -> Text:
         if isinstance(operand, ir.Const):
-            return literal(operand)
+            return literal(operand, self._float64)
         return self._texts.get(operand) or Text(self.name(operand))
 
     def _source(self, operand: ir.Operand) -> str:
@@ -72,9 +81,8 @@ class Body:
     def _block(self, block: list[ir.Statement]) -> None:
         for statement in block:
             match statement:
-                case ir.Let(result, op, args):
-                    key = (op, args[-1].type) if args else op
-                    template = OPERATIONS.get(key) or OPERATIONS[op]
+                case ir.Let(result, _, args):
+                    template = template_for(statement, self._float64)
                     self._value(result, template(*map(self._text, args)))
                 case ir.Load():
                     self._value(statement.result, self._load(statement))
@@ -113,7 +121,7 @@ class Body:
         if isinstance(memory, ir.Local) and memory in self._scratch:
             # A thread runs on after a bad index, and must not touch another's memory.
             if not isinstance(index, ir.Const):
-                at = f"wg_clamp_index({at}, {(memory.size or 1) - 1})"
+                at = f"wg_clamp_index({at}, {max(memory.words, 1) - 1})"
             return f"scratch[{name} + {at} * wg_threads]"
         return f"{name}[{at}]"
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.nodes import BOOL, F32, I32, U32
+from wgfuse.compiler.ir.nodes import BOOL, F32, F64, I32, I64, U32, U64
 from wgfuse.compiler.ir.ops import LANES
 
 
@@ -125,11 +125,85 @@ OPERATIONS: Mapping[str | tuple[str, ir.Type], Template] = {
 }
 
 
-def literal(constant: ir.Const) -> Text:
-    value = constant.value
-    if constant.type in LANES:  # Always zero.
-        return Text(f"{constant.type.value}()")
-    if constant.type is F32:
+# A 64-bit integer is a pair of words, and so is a float64 on a device that has none of its own.
+TYPES = {
+    **{type: type.value for type in (BOOL, I32, U32, F32)},
+    I64: "vec2u",
+    U64: "vec2u",
+    F64: "wg_f64",
+    ir.Type.F32X2: "vec2f",
+    ir.Type.F64X2: "wg_f64x2",
+    ir.Type.U32X4: "vec4u",
+}
+
+_ITSELF, _FIRST_WORD = (
+    Template("{}", needs=(Binding.ATOM,)),
+    Template("{}.x", needs=(Binding.ATOM,)),
+)
+_ANY_TYPE = {"select", "lane", "shuffle", "swap", "and", "or", "xor", "not"}
+_ANY_SIGN = {"add", "sub", "mul", "eq", "shl"}
+# The rest of those on 64-bit numbers are named for the type, as in `wg_add_i64`.
+_WIDE: Mapping[tuple[str, ir.Type], Template] = {
+    **{(f"{type.value}_from_words", U32): Call("vec2u") for type in (I64, U64)},
+    ("f64_from_words", U32): Template("wg_double(vec2u({}, {}))"),
+    ("low_word", F64): Template("wg_bits({}).x"),
+    ("high_word", F64): Template("wg_bits({}).y"),
+    ("vector", F64): Call("wg_f64x2"),
+    ("to_f64", BOOL): Template("wg_to_f64_u32(u32({}))"),
+    ("to_i64", U64): _ITSELF,
+    ("to_u64", I64): _ITSELF,
+    ("to_u64", I32): Call("wg_to_i64_i32"),
+    ("udiv", I64): Call("wg_udiv_u64"),
+    ("umod", I64): Call("wg_umod_u64"),
+    ("floordiv", U64): Call("wg_udiv_u64"),
+    ("mod", U64): Call("wg_umod_u64"),
+    **{
+        key: template
+        for pair in (I64, U64)
+        for key, template in {
+            ("low_word", pair): _FIRST_WORD,
+            ("high_word", pair): Template("{}.y", needs=(Binding.ATOM,)),
+            ("to_u32", pair): _FIRST_WORD,
+            ("to_i32", pair): Template("i32({}.x)", needs=(Binding.ATOM,)),
+            (f"to_{pair.value}", BOOL): Template("vec2u(u32({}), 0u)"),
+            (f"to_{pair.value}", U32): Template("vec2u({}, 0u)"),
+            ("rounded", pair): Template("({} ^ vec2(wg_zero))", needs=(Binding.PREFIX,)),
+        }.items()
+    },
+}
+_NATIVE_FLOAT64 = {
+    **{op: OPERATIONS[op] for op in ("add", "sub", "mul", "neg", "lt", "le", "eq", "abs", "sqrt")},
+    "div": infix("/"),
+}
+
+
+def template_for(let: ir.Let, float64: bool) -> Template:
+    """`float64` says whether the device has that type."""
+    op, type = let.op, let.args[-1].type if let.args else let.result.type
+    if op in _ANY_TYPE or type.words == let.result.type.words == 1:
+        return OPERATIONS.get((op, type)) or OPERATIONS[op]
+    if float64 and type is F64 and op in _NATIVE_FLOAT64:
+        return _NATIVE_FLOAT64[op]
+    suffix = I64 if type is U64 and op in _ANY_SIGN else type
+    return _WIDE.get((op, type)) or Call(f"wg_{op}_{suffix.value}")
+
+
+def literal(constant: ir.Const, float64: bool) -> Text:
+    type, value = constant.type, constant.value
+    if type in LANES:  # Always zero.
+        return Text(f"{TYPES[type]}()")
+    pair = f"vec2u({constant.bits % 2**32:#x}, {constant.bits >> 32:#x})"
+    if type is F64 and float64:
+        if not (value == 0 or np.finfo(float).tiny <= abs(value) < np.inf):
+            return Text(f"wg_double({pair})")
+        source = f"{value}lf"
+    elif type.words == 2:
+        return Text(
+            f"vec2u({value}, 0)"
+            if type is not F64 and 0 <= value <= ir.INT_MAX
+            else f"{pair[:-1]} /* {value} */)"
+        )
+    elif type is F32:
         # Tint rejects a constant that is infinite, or whose decimal form overflows.
         if not (value == 0 or np.finfo(np.float32).tiny <= abs(value) < 3e38):
             return Text(f"wg_float({constant.bits:#x}u)")
@@ -137,5 +211,5 @@ def literal(constant: ir.Const) -> Text:
     elif value == ir.INT_MIN:
         source = f"i32({value})"
     else:
-        source = {BOOL: str(value).lower(), I32: str(value), U32: f"{value}u"}[constant.type]
+        source = {BOOL: str(value).lower(), I32: str(value), U32: f"{value}u"}[type]
     return Text(source, Binding.PREFIX if source[0] == "-" else Binding.ATOM)

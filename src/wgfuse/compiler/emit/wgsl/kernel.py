@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from string import Template
 
 from wgfuse.compiler.emit.emitted import Emitted
 from wgfuse.compiler.emit.wgsl import library
 from wgfuse.compiler.emit.wgsl.body import Body
+from wgfuse.compiler.emit.wgsl.function import emit_function
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import FaultSite, stamp
-from wgfuse.core.tuning import INT64, SUBGROUPS, Tuning
+from wgfuse.core.tuning import FLOAT64, INT64, SUBGROUPS, Tuning
 
 WORKGROUP_SIZE = 64
 
@@ -33,7 +35,7 @@ _SUBGROUP_BUILTINS = """
 
 def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
     team, counts = kernel.lanes > 1, kernel.pauses or kernel.closes_tick
-    body = Body(kernel, [CUT_SHORT, TEAM_BROKEN] if team else [CUT_SHORT])
+    body = Body(kernel, [CUT_SHORT, TEAM_BROKEN] if team else [CUT_SHORT], tuning.float64)
     bindings = [
         f"@group(0) @binding({number}) var<storage, "
         f"{'read_write' if buffer.writable else 'read'}> {body.name(buffer)}: "
@@ -69,6 +71,22 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
     )
     parts = {"counting": counts, "team": team, "pausing": kernel.pauses}
     source += "".join(library.file(name) for name, needed in parts.items() if needed)
-    functions = library.called_by(source, ("int64",) * tuning.int64 + ("nvidia",) * tuning.nvidia)
-    requires = (SUBGROUPS,) * team + (INT64,) * ("u64" in functions)
-    return Emitted(source + functions, tuple(body.buffers), tuple(body.sites), requires)
+    source, features = _linked(source, kernel, tuning)
+    return Emitted(source, tuple(body.buffers), tuple(body.sites), (SUBGROUPS,) * team + features)
+
+
+def _linked(source: str, kernel: ir.Kernel, tuning: Tuning) -> tuple[str, tuple[str, ...]]:
+    """With the functions that it calls, and the features that it then needs."""
+    routines = {
+        (name := f"wg_{op}_f64"): emit_function(name, routine, tuning.float64)
+        for op, routine in kernel.routines.items()
+    }
+    extras = {"int64": tuning.int64, "native_float64": tuning.float64, "nvidia": tuning.nvidia}
+    source += library.called_by(source, tuple(name for name in extras if extras[name]), routines)
+    code = re.sub("//.*", "", source)
+    if "wg_f64" in code:
+        source += f"\nalias wg_f64 = {'f64' if tuning.float64 else 'vec2u'};\n"
+    if "wg_f64x2" in code:
+        source += "alias wg_f64x2 = array<wg_f64, 2>;\n"
+    needs = {INT64: re.search(r"\bu64\b", code), FLOAT64: tuning.float64 and "wg_f64" in code}
+    return source, tuple(feature for feature, needed in needs.items() if needed)

@@ -23,7 +23,7 @@ priv protected pub public readonly ref regardless register reinterpret_cast requ
 restrict self set shared sizeof smooth snorm static static_assert static_cast std subroutine super
 target template this thread_local throw trait try type typedef typeid typename typeof union unless
 unorm unsafe unsized use using varying virtual volatile wgsl where with writeonly yield
-array atomic bool f16 f32 f64 i32 i64 u32 u64 ptr sampler vec2 vec3 vec4 vec2f vec4u
+array atomic bool f16 f32 f64 i32 i64 u32 u64 ptr sampler vec2 vec3 vec4 vec2f vec2u vec4u
 abs arrayLength bitcast ceil clamp exp floor fma max min round select sqrt trunc status main Status
 subgroupShuffle subgroupShuffleXor
 """

@@ -16,7 +16,8 @@ def file(name: str) -> str:
 @functools.cache
 def functions(extras: tuple[str, ...] = ()) -> dict[str, str]:
     """Each function of the library, with the lines above it. A later one replaces an earlier."""
-    names = ["integers", "floats", "elementary", "fast_math", "random", "tally", *extras]
+    names = ["integers", "floats", "elementary", "fast_math", "random", "tally"]
+    names += ["pairs", "soft_float64", "float64", *extras]
     return functions_in("".join(map(file, names)))
 
 

@@ -1,0 +1,41 @@
+"""Writes routines out where they are called, so that the CPU runs them in its vectors too."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from typing import Any
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.copying import copied
+
+
+def inline_routines(kernel: ir.Kernel) -> ir.Kernel:
+    def inline(call: ir.Statement) -> list[ir.Statement]:
+        if not (isinstance(call, ir.Let) and call.op in kernel.routines and ir.on_float64(call)):
+            return [call]
+        parameters, body, result = kernel.routines[call.op]
+        new: dict[Any, Any] = dict(zip(parameters, call.args, strict=True))
+        new |= {local: dataclasses.replace(local) for local in ir.written(body)}
+        code = copied(body, new)
+        ir.substitute(code, {new[result]: call.result})
+        _fuse_products(code)
+        return code
+
+    ir.rewrite(kernel.body, inline)
+    return dataclasses.replace(kernel, routines={})
+
+
+def _fuse_products(code: list[ir.Statement]) -> None:
+    """Routines are right either way. The user's own products stay unfused, as in CPython."""
+    uses = Counter(operand for statement in ir.walk(code) for operand in ir.operands(statement))
+    lets = [each for each in ir.walk(code) if isinstance(each, ir.Let) and ir.on_float64(each)]
+    products = {let.result: let for let in lets if let.op == "mul" and uses[let.result] == 1}
+    fused: dict[ir.Statement, list[ir.Statement]] = {}
+    for let in lets:
+        for position, term in enumerate(let.args if let.op == "add" else ()):
+            if isinstance(term, ir.Value) and term in products:
+                let.op, let.args = "mul_add", (*products[term].args, let.args[1 - position])
+                fused[products[term]] = []
+                break
+    ir.splice(code, fused)
