@@ -51,7 +51,7 @@ def lorenz(rho, steps, dt=0.001):
         k3 = rate(state + dt / 2 * k2)
         k4 = rate(state + dt * k3)
         state = state + dt / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
-    return state[2]
+    return np.linalg.norm(state)
 
 
 @wgfuse.fuse
@@ -86,15 +86,15 @@ def works(quick):
     def size(rows, steps):
         return (SAMPLE, 20) if quick else (rows, steps)
 
-    for rows, steps in dict.fromkeys([size(4096, acrobot.STEPS), size(262_144, acrobot.STEPS)]):
-        genes = Case("acrobot-euler", rows, steps).batch()
-        shares = (1.0, 1.0) if quick else (0.75, 0.95)
-        yield Work(acrobot.acrobot_euler, genes, (steps,), (1, 2, 4, 8, 16), shares)
     rows, steps = size(2**20, 1000)
     yield Work(lorenz, np.linspace(0, 21, rows, dtype=np.float32), (steps,))
     rows, steps = size(2**20, 252)
     volatilities = np.linspace(0.1, 0.5, rows, dtype=np.float32)
     yield Work(price_path, volatilities, (wgfuse.Random(SEED), steps))
+    for rows, steps in dict.fromkeys([size(4096, acrobot.STEPS), size(262_144, acrobot.STEPS)]):
+        genes = Case("acrobot-euler", rows, steps).batch()
+        shares = (1.0, 1.0) if quick else (0.95, 0.98)
+        yield Work(acrobot.acrobot_euler, genes, (steps,), (1, 2, 4, 8, 16), shares)
 
 
 # Each contestant gives its forms for some work. A form's `run(calls)` gives the results.
@@ -150,7 +150,7 @@ class Judge:
         errors = abs(results - expected) / np.maximum(abs(expected), 1)
         share = np.mean(errors <= TOLERANCES[dtype])
         assert share >= self._shares[dtype], f"Only {share:.2%} of {len(errors):,} rows agree."
-        return {"rows": len(errors), "agreeing": share, "median error": np.median(errors)}
+        return {"rows": len(errors), "agreeing": share, "usual error": np.quantile(errors, 0.9)}
 
 
 def measure(forms, judge, dtype):
@@ -216,8 +216,8 @@ def main():
         parser.error("No work or no contestant has such a name.")
     table("one call, ms", records, milliseconds)
     table("first call, s", records, lambda it: f"{it['first']:.2f}")
-    errors = "{median error:.1e}, {agreeing:.1%}"
-    table("median error, and rows that agree", records, errors.format_map)
+    errors = "{usual error:.1e}, {agreeing:.1%}"
+    table("error at the 90th percentile, and rows that agree", records, errors.format_map)
     sys.exit(any("error" in it for row in records.values() for it in row.values()))
 
 

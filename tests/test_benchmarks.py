@@ -1,11 +1,15 @@
 """The benchmarks' own problems are what they claim to be."""
 
 import importlib
+import json
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.effort import rarely
 
 import wgfuse
 
@@ -85,3 +89,26 @@ def test_the_hand_written_tracks_agree_with_ours(monkeypatch):
     script["check"]("wgfuse", script["ours"]("cpu")(*problem), theirs)
     with pytest.raises(AssertionError, match="differs in its dose"):
         script["check"]("mirrored", (theirs[0], theirs[1][..., ::-1], theirs[2]), theirs)
+
+
+@pytest.mark.parametrize("work", ["lorenz", *rarely("price_path", "acrobot_euler")])
+def test_each_precision_is_checked_and_timed(work, tmp_path):
+    saved = tmp_path / "precision.json"
+    options = ["--quick", "--work", work, "--only", "runner", "gpu", "--out", saved]
+    command = [sys.executable, BENCHMARKS / "precision.py", *options]
+    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    (records,) = json.loads(saved.read_text())["records"].values()
+    assert {"CPU runner, float64", "GPU, float32", "GPU, emulated float64"} <= records.keys()
+    for name, record in records.items():
+        assert record["agreeing"] == 1 and min(record["single"]) > 0 and f"| {name} |" in printed
+
+
+def test_float32_results_do_not_pass_for_float64_ones(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    precision = importlib.import_module("precision")
+    work = next(precision.works(quick=True))
+    right = np.array([work.in_cpython(row) for row in range(len(work.batch))])
+    judge, rounded = precision.Judge(work), np.float32(right)
+    assert judge(right, "float64")["agreeing"] == judge(rounded, "float32")["agreeing"] == 1
+    with pytest.raises(AssertionError, match="rows agree"):
+        judge(np.float64(rounded), "float64")

@@ -15,7 +15,7 @@ __device__ State moved(State s, real time, State k) {
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
-lorenz(const real* __restrict__ rhos, real* heights, int rows, int steps) {
+lorenz(const real* __restrict__ rhos, real* distances, int rows, int steps) {
     const int row = own_row(rows);
     const real rho = rhos[row];
     State s = {1, 0, 0};
@@ -26,5 +26,5 @@ lorenz(const real* __restrict__ rhos, real* heights, int rows, int steps) {
         const State k4 = rate(moved(s, DT, k3), rho);
         s = moved(s, DT / 6, moved(moved(moved(k1, 2, k2), 2, k3), 1, k4));
     }
-    heights[row] = s.z;
+    distances[row] = sqrt(s.x * s.x + s.y * s.y + s.z * s.z);
 }

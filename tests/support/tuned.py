@@ -24,6 +24,14 @@ def in_groups_of(width):
     return _with(cpu.CpuDevice(), Tuning(widths=(width,)))
 
 
+@functools.cache
+def with_int64_only():
+    """As Metal and Direct3D are: it has 64-bit integers, but has to emulate float64."""
+    info, adapter = next(iter(selection.adapters().items()))
+    device = gpu.GpuDevice(info, adapter)
+    return _with(device, device.tuning(2**20)._replace(float64=False))
+
+
 def compiled_for(device, function, *args):
     return function._call(args, {}, None).compile(device.language, device.tuning(1))
 

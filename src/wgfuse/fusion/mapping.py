@@ -35,6 +35,7 @@ from wgfuse.fusion.regrouping import Regrouper
 from wgfuse.fusion.unpacking import assembled, gather, unpack
 from wgfuse.fusion.uploading import upload
 from wgfuse.runtime.device import Device, Watcher
+from wgfuse.runtime.float64_speed import for_float64
 from wgfuse.runtime.runner import MAX_TICKS, Fault, Runner
 from wgfuse.runtime.selection import DeviceChoice, select
 
@@ -179,6 +180,8 @@ class MapCall:
         device = self._device(choice)
         tuning = device.tuning(self.rows)
         compiled = self.compile(device.language, tuning, SPARE, decisions)
+        if compiled.float64 and (best := self._for_float64(choice, device, compiled)) is not device:
+            return self.outcome(best, rows, watcher, repeats, decisions)
         spare = parts.first_spare(device, compiled, len(rows))
         if spare != SPARE:
             compiled = self.compile(device.language, tuning, spare, decisions)
@@ -243,6 +246,13 @@ class MapCall:
             if isinstance(attachment.source, Resident):
                 return attachment.source.home
         return select(choice)
+
+    def _for_float64(self, choice: DeviceChoice, device: Device, compiled: Compiled) -> Device:
+        """Work stays with its data, and a user who has asked for float64 needs no advice."""
+        if any(isinstance(each.source, Resident) for each in self.arguments.attachments):
+            choice = device
+        advise = self._request.options.precision is None
+        return for_float64(choice, device, self.rows, compiled.fuel, compiled.lanes, advise)
 
 
 def _report(watcher: Watcher, before: float, span: float, share: float) -> None:

@@ -111,10 +111,11 @@ def _floordiv(a: Register, b: Register) -> Register:
     """The quotient that goes with `%`. floor(a / b) would make 1 // 0.1 ten."""
     rest, short = _remainder(a, b)
     if a.floating:
-        whole = ((a - rest) / b).intrinsic("rint")
-        return select(
-            b.equals(0), a / b, select(short, whole - 1, whole).intrinsic("copysign", a / b)
-        )
+        truncated = (a - rest) / b
+        quotient = select(short, truncated - 1, truncated)
+        below = quotient.intrinsic("floor")
+        whole = select(quotient - below > 0.5, below + 1, below)  # CPython rounds a tie down.
+        return select(b.equals(0), a / b, whole.intrinsic("copysign", a / b))
     whole = a.binary("sdiv" if a.signed else "udiv", _divisor(a, b))
     return select(short, whole - 1, whole)
 
