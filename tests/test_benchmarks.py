@@ -91,7 +91,7 @@ def test_the_hand_written_tracks_agree_with_ours(monkeypatch):
         script["check"]("mirrored", (theirs[0], theirs[1][..., ::-1], theirs[2]), theirs)
 
 
-@pytest.mark.parametrize("work", ["lorenz", *rarely("price_path", "acrobot_euler")])
+@pytest.mark.parametrize("work", ["lorenz", rarely("price_path"), rarely("acrobot_euler")])
 def test_each_precision_is_checked_and_timed(work, tmp_path):
     saved = tmp_path / "precision.json"
     options = ["--quick", "--work", work, "--only", "runner", "gpu", "--out", saved]
