@@ -79,8 +79,9 @@ def _check_divisor(cx: Context, a: Scalar, b: Scalar, text: str) -> None:
 
 def divide(cx: Context, a: Scalar, b: Scalar) -> Scalar:
     floats = scalars.promote(a, b).floating
-    _check_divisor(cx, a, b, "float " * floats + "division by zero")
-    if isinstance(a, int) and isinstance(b, int) and abs(a) < abs(b) * 2**1023:
+    if not cx.in_own_formula:
+        _check_divisor(cx, a, b, "float " * floats + "division by zero")
+    if type(a) is int and type(b) is int and abs(a) < abs(b) * 2**1023:
         return a / b  # Each may be too long for a float.
     return floating(cx, "div", a, b)
 
@@ -151,7 +152,7 @@ def binary(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
     if op == "sub" and classes == {np.bool_}:
         cx.fault(TypeError, "NumPy's booleans cannot be subtracted: use `^`, or `int(...)`")
     if dtypes.dtype_of(classes).floating:
-        if dividing:
+        if dividing and not cx.in_own_formula:
             text = "float modulo" if op == "mod" else "float floor division by zero"
             _check_divisor(cx, a, b, text)
         if dividing and dtypes.narrower(classes):

@@ -251,6 +251,12 @@ class Context:
             if inner is None or (inner.file, inner.line) != (place.file, place.line)
         ]
 
+    @property
+    def in_own_formula(self) -> bool:
+        """Whether this is an operator in wgfuse's own code, where floats never raise."""
+        frame = self.frames[-1] if self.frames else None
+        return bool(frame and frame.internal and isinstance(frame.node, ast.BinOp | ast.AugAssign))
+
     def line(self) -> int:
         """Of the user's code."""
         calls = self.calls(innermost=True)

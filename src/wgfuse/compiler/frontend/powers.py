@@ -111,6 +111,8 @@ def overflowed(cx: Context, result: Scalar, *operands: Scalar) -> Truth:
 
 
 def _checked_power(cx: Context, base: Scalar, exponent: Scalar) -> Scalar:
+    if cx.in_own_formula:
+        return float_power(cx, base, exponent)
     pair = base, exponent
     raise_if_plain(cx, pair, lambda: divides_by_zero(cx, *pair), ZeroDivisionError, _ZERO_BASE)
     text = (

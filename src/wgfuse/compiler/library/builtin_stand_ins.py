@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from wgfuse.compiler.library.registry import stands_in
@@ -33,4 +34,4 @@ def _all(iterable: Any, /) -> bool:
 
 @stands_in(divmod)
 def _divmod(a: Any, b: Any, /) -> Any:
-    return a // b, a % b
+    return operator.floordiv(a, b), operator.mod(a, b)  # They raise, as the user's would.

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.dtypes import DType
 from wgfuse.compiler.frontend import calls, hints
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.intrinsics import Surrogate
