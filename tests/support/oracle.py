@@ -7,6 +7,8 @@ import numpy as np
 
 import wgfuse
 
+TOLERANCES = {32: (1e-5, 1e-6), 64: (1e-12, 1e-13)}  # Relative and absolute, by a float's bits.
+
 
 def in_cpython(function, batch, *shared, **kwargs):
     def for_row(i):
@@ -31,7 +33,8 @@ def _stacked(rows):
     return np.array(rows)
 
 
-def assert_same(actual, expected, rtol=1e-5, atol=1e-6, where="result", dtype=np.float32):
+def assert_same(actual, expected, rtol=None, atol=None, where="result", dtype=None):
+    """`dtype` is the one that the kernel was given. Without it, NumPy's own are expected."""
     if isinstance(expected, dict):
         assert list(_fields(actual)) == list(expected), where
         for key, value in _fields(actual).items():
@@ -44,12 +47,16 @@ def assert_same(actual, expected, rtol=1e-5, atol=1e-6, where="result", dtype=np
         return
     assert actual.shape == expected.shape, where
     if expected.dtype.kind in "fc":
-        assert actual.dtype == np.result_type(dtype, 1j if expected.dtype.kind == "c" else 1), where
-        np.testing.assert_allclose(actual, expected, rtol, atol, err_msg=where)
+        wanted = np.result_type(dtype or expected.dtype, 1j if expected.dtype.kind == "c" else 1)
+        wider = np.promote_types(wanted, float)  # Where in doubt, a kernel takes that.
+        assert actual.dtype == wanted or (not dtype and actual.dtype == wider), where
+        usual = TOLERANCES[max(np.finfo(wanted).bits, 32)]
+        limits = [usual[i] if given is None else given for i, given in enumerate([rtol, atol])]
+        np.testing.assert_allclose(actual, expected, *limits, err_msg=where)
     else:
         np.testing.assert_array_equal(actual, expected, err_msg=where)
 
 
-def assert_matches_cpython(function, batch, *shared, device, **kwargs):
-    actual = wgfuse.fuse(function).map(batch, *shared, device=device, **kwargs)
-    assert_same(actual, in_cpython(function, batch, *shared, **kwargs))
+def assert_matches_cpython(function, batch, *shared, device, dtype=None, **kwargs):
+    actual = wgfuse.fuse(function, dtype=dtype).map(batch, *shared, device=device, **kwargs)
+    assert_same(actual, in_cpython(function, batch, *shared, **kwargs), dtype=dtype)
