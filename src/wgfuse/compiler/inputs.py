@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.dtypes import INT64, DType, dtype_for
+from wgfuse.compiler.dtypes import INT64, Classes, DType, dtype_for
 from wgfuse.compiler.ir.nodes import Buffer
 
 __all__ = [
@@ -77,10 +77,11 @@ class Tensor:
 
 @dataclass(frozen=True, slots=True)
 class Column:
-    """One number, or one list of numbers, of each item of a long list."""
+    """One number, one array or one list of numbers, of each item of a long list."""
 
     tensor: Tensor
-    widened: bool  # Some are ints, and the others floats.
+    classes: Classes  # Those of the numbers. It may be empty if they are all of the tensor's.
+    plain: Tensor | None = None  # Which numbers are Python's own, if only some are.
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,9 +94,9 @@ class Listing:
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """The thread's own row of a tensor."""
+    """The thread's own row of a tensor, of a column, or of each column of a list."""
 
-    tensor: Tensor
+    source: Tensor | Column | Listing
 
 
 @dataclass(frozen=True, slots=True)

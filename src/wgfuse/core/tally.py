@@ -5,20 +5,28 @@ from __future__ import annotations
 import math
 import operator
 import threading
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.core.errors import WgfuseWarning
 from wgfuse.core.program import Words
 
 LIMBS = 3  # Words for each bin in a kernel. The third shows whether the sum has left 64 bits.
 MAX_BINS = 2**28
 LARGEST = 2**62  # Steps, in one value.
+FINE = 2.0**30  # Parts of a step, in which the values that round to nothing are added up.
+_MOST_LOST = 0.01  # The share of the totals that those may reach without a warning.
 
 NOT_FINITE = "a tally cannot add NaN or infinity"
 TOO_LARGE = "this value is too large for the tally's resolution"
+NOT_WHOLE = (
+    "a tally with no `resolution` counts whole numbers, and this value is not one. Give it the "
+    "step to round to, as in `Tally(shape, resolution=1e-6)`"
+)
 WRONG_INDEX = "a tally needs one integer index for each of its axes"
 _FULL = "A bin of this tally has passed 64 bits. Give it a coarser resolution."
 
@@ -28,12 +36,12 @@ _lock = threading.Lock()
 class Tally:
     """As an argument of `map`, a histogram that every row can `add` to.
 
-    Each value is rounded to a multiple of `resolution`, and summed as a 64-bit integer. So the
-    totals do not depend on the order of the rows, nor lose precision as they grow. They build up
-    over calls, and a call that raises adds nothing.
+    With no `resolution`, it takes only whole numbers. With one, each value is rounded to a multiple
+    of it. The sums are 64-bit integers, so the totals do not depend on the order of the rows, nor
+    lose precision as they grow. They build up over calls, and a call that raises adds nothing.
     """
 
-    def __init__(self, shape: int | Iterable[int], resolution: float = 1) -> None:
+    def __init__(self, shape: int | Iterable[int], resolution: float | None = None) -> None:
         try:
             self.shape = tuple(
                 map(operator.index, shape if isinstance(shape, Iterable) else [shape])
@@ -42,12 +50,12 @@ class Tally:
             raise TypeError(f"A tally's shape must be integers, not {shape!r}.") from None
         if min(self.shape, default=1) < 1 or math.prod(self.shape) > MAX_BINS:
             raise ValueError(f"A tally must have from 1 to {MAX_BINS:,} bins, not {self.shape}.")
-        if not isinstance(resolution, int | float | np.integer | np.floating):
+        if not isinstance(resolution, int | float | np.integer | np.floating | None):
             raise TypeError(f"A tally's resolution must be a number, not {resolution!r}.")
-        if not 1e-30 <= resolution <= 1e30:
+        if resolution is not None and not 1e-30 <= resolution <= 1e30:
             raise ValueError(f"A tally's resolution must be from 1e-30 to 1e30, not {resolution}.")
         self.resolution = resolution
-        self._steps = np.zeros(self.shape, np.int64)
+        self.reset()
 
     def __repr__(self) -> str:
         return f"Tally({self.shape}, resolution={self.resolution})"
@@ -60,20 +68,41 @@ class Tally:
             raise TypeError(WRONG_INDEX) from None
         if len(place) != len(self.shape):
             raise TypeError(WRONG_INDEX)
-        if not math.isfinite(value):
-            raise ValueError(NOT_FINITE)
-        steps = round(float(value) / self.resolution)
-        if abs(steps) >= LARGEST:
-            raise OverflowError(TOO_LARGE)
+        steps, lost = self._rounded(value)
         with _lock:
             total = int(self._steps[place]) + steps
             if not -(2**63) <= total < 2**63:
                 raise OverflowError(_FULL)
             self._steps[place] = total
+            self._lost += lost
+
+    def _rounded(self, value: float) -> tuple[int, int]:
+        """A value's number of steps and, if that is zero, its size in parts of a step."""
+        exact: float
+        if isinstance(value, int | np.integer) and self.resolution in (None, 1):
+            exact = int(value)
+        elif math.isfinite(value):
+            exact = float(value) / float(self.resolution or 1)
+        else:
+            raise ValueError(NOT_FINITE)
+        if abs(exact) >= LARGEST:
+            raise OverflowError(TOO_LARGE)
+        steps = round(exact)
+        if self.resolution is None and steps != exact:
+            raise ValueError(NOT_WHOLE)
+        return steps, 0 if steps else math.ceil(abs(exact) * FINE)
 
     def numpy(self) -> NDArray[Any]:
-        """The totals: int64 if the resolution is 1, and otherwise float64."""
-        if self.resolution == 1:
+        """The totals: int64 if there is no resolution or it is 1, and otherwise float64."""
+        if self._lost and self._lost / FINE > _MOST_LOST * np.abs(self._steps, dtype=float).sum():
+            warnings.warn(
+                f"Values that were too small for this tally's resolution of {self.resolution} "
+                f"were rounded to nothing, and they add up to over {_MOST_LOST:.0%} of its totals. "
+                "Give it a finer `resolution`.",
+                WgfuseWarning,
+                stacklevel=2,
+            )
+        if self.resolution is None or self.resolution == 1:
             return self._steps.copy()
         return np.asarray(self._steps * float(self.resolution))
 
@@ -83,17 +112,23 @@ class Tally:
         return np.asarray(self.numpy(), dtype)
 
     def reset(self) -> None:
-        self._steps = np.zeros(self.shape, np.int64)
+        self._steps: NDArray[np.int64] = np.zeros(self.shape, np.int64)
+        self._lost = 0
 
 
 def absorb(sums: Iterable[tuple[Tally, Words]]) -> None:
-    """Adds a kernel's sums to their tallies: to all of them or, if one would overflow, to none."""
+    """Adds a kernel's sums to their tallies: to all of them or, if one would overflow, to none.
+
+    Each has one bin more than its tally, for the values that were rounded to nothing.
+    """
     with _lock:
-        totals: dict[Tally, NDArray[np.int64]] = {}
+        totals: dict[Tally, tuple[NDArray[np.int64], int]] = {}
         for tally, words in sums:
-            totals[tally] = _added(totals.get(tally, tally._steps), words)
-        for tally, steps in totals.items():
-            tally._steps = steps
+            steps, lost = totals.get(tally, (tally._steps, tally._lost))
+            lost += int.from_bytes(words[-LIMBS:].tobytes(), "little")
+            totals[tally] = _added(steps, words[:-LIMBS]), lost
+        for tally, (steps, lost) in totals.items():
+            tally._steps, tally._lost = steps, lost
 
 
 def _added(before: NDArray[np.int64], words: Words) -> NDArray[np.int64]:

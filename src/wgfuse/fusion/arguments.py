@@ -37,7 +37,9 @@ from wgfuse.core.program import Words
 from wgfuse.core.random import Purpose, Random, Stream
 from wgfuse.core.tally import LIMBS, Tally
 from wgfuse.core.words import compact_dtype, stored_dtype, to_words, words_of
+from wgfuse.fusion.columns import Fields, Numbers, are_alike, columns_of
 from wgfuse.fusion.device_array import DeviceArray, Resident, plain_array
+from wgfuse.fusion.rows import Rows
 
 MAX_DEPTH = 32
 # A longer list of items that are alike travels as arrays, so its length may vary freely.
@@ -97,6 +99,7 @@ class Arguments:
         self._ancestors: list[object] = []
         self._described: dict[int, tuple[object, Input]] = {}  # One object stays one object.
         self._serials: dict[int, int] = {}
+        self._split: dict[int, tuple[Input, int]] = {}
 
     def value_of(self, word: Word) -> object:
         return self._values[word.index]
@@ -130,23 +133,39 @@ class Arguments:
                     raise OverflowError(f"{value} does not fit in a kernel's 64-bit integers.")
                 first, step = (value[0], value.step) if len(value) > 1 else (value.start, 1)
                 return Call(_term, (self.word(first), self.word(step), row)), len(value)
-            array = value if isinstance(value, DeviceArray) else plain_array(value)
-            if array.ndim == 0:
-                raise TypeError(
-                    f"it must be an array, a list or a range, not {type(value).__name__}."
-                )
-            if array.dtype.kind == "c":
-                z: Any = LIBRARY.surrogate(array)
-                parts = [
-                    (part, inputs.Row(self._tensor(getattr(z, part), 0, False)))
-                    for part in ("real", "imag")
-                ]
-                return Group(type(z), tuple(parts)), len(array)
-            listed = isinstance(value, list | tuple) and array.ndim == 1
-            listed = listed and not any(isinstance(x, np.generic) for x in value[:1])  # type: ignore[index]
-            return inputs.Row(self._tensor(array, 0, listed)), len(array)
+            if id(value) not in self._split:  # One batch that is passed twice gives one row.
+                self._split[id(value)] = self._rows(value)
+            return self._split[id(value)]
         except (TypeError, OverflowError, ValueError) as error:
             raise type(error)(f"{name} cannot be split into rows: {error}") from None
+
+    def _rows(self, value: object) -> tuple[Input, int]:
+        if isinstance(value, Sequence) and not isinstance(value, str | bytes | memoryview):
+            batch = value if isinstance(value, list | tuple) else list(value)
+            return Rows(self, batch).describe(), len(batch)
+        array = value if isinstance(value, DeviceArray) else plain_array(value)
+        if array.ndim == 0:
+            raise TypeError(f"it must be an array, a list or a range, not {type(value).__name__}.")
+        if array.dtype.kind == "c":
+            z: Any = LIBRARY.surrogate(array)
+            parts = (inputs.Row(self._tensor(part, 0, False)) for part in (z.real, z.imag))
+            return Group(type(z), tuple(enumerate(parts))), len(array)
+        return inputs.Row(self._tensor(array, 0, False)), len(array)
+
+    def columns(
+        self, found: Numbers | Fields, length: int | Word, origin: Origin | None = None
+    ) -> Column | Group:
+        """A `length` that is not a `Word` says that the first axis is split into rows."""
+        if isinstance(found, Fields):
+            inner = (self.columns(column, length, origin) for column in found.columns)
+            return Group(found.cls, tuple(enumerate(inner)))
+        plain = None if found.plain is None else self._tensor(found.plain, length, True)
+        return Column(self._tensor(found.array, length, found.listed, origin), found.classes, plain)
+
+    def new_origin(self, owned: bool) -> Origin:
+        """For a part of a row, which stands for no one live object."""
+        serial = self._serials[-1 - len(self._serials)] = len(self._serials)
+        return Origin(serial, owned, 0)
 
     def contents(self) -> Words:
         """The whole buffer, where there are no rows and no spare bindings."""
@@ -193,8 +212,9 @@ class Arguments:
             return self._tensor(array, self.word(len(array)), False, self._origin(value))
         if hasattr(type(value), "__array__") and not isinstance(value, Surrogate):
             raise TypeError(f"it is a {type(value).__name__}. Convert it with `np.asarray`.")
-        if type(value) is list and len(value) > LONG_LIST and _alike(value):
-            return Listing(self._columns(value, self.word(len(value))), self._origin(value))
+        if type(value) is list and len(value) > LONG_LIST and are_alike(value):
+            found = columns_of(value, (len(value),), self.precision)
+            return Listing(self.columns(found, self.word(len(value))), self._origin(value))
         items = _items(value)
         if items is None or any(value is ancestor for ancestor in self._ancestors):
             return Static(value)
@@ -217,16 +237,6 @@ class Arguments:
         serial = self._serials.setdefault(id(base), len(self._serials))
         return Origin(serial, next(owners, None) is not None, id(value))
 
-    def _columns(self, items: Sequence[Any], length: Word) -> Column | Group:
-        first = items[0]
-        if isinstance(first, tuple):
-            columns = (self._columns(column, length) for column in zip(*items, strict=True))
-            return Group(type(first), tuple(enumerate(columns)))
-        numbers = [x for row in items for x in row] if isinstance(first, list) else items
-        kinds = set(map(type, numbers))
-        listed = not isinstance(numbers[0], np.generic | np.ndarray)
-        return Column(self._tensor(np.array(items), length, listed), len(kinds) > 1)
-
     def _member(self, owner: object, item: object) -> Input:
         """An object may have attributes that no kernel could use, so long as this one does not."""
         depth = len(self._ancestors)
@@ -241,7 +251,7 @@ class Arguments:
 
     def _tally(self, tally: Tally) -> Input:
         start = self.tallies[-1][1].stop if self.tallies else 0
-        size = LIMBS * math.prod(tally.shape)
+        size = LIMBS * (math.prod(tally.shape) + 1)  # The last bin is for what rounds to nothing.
         self.tallies.append((tally, slice(start, start + size)))
         words = Tensor(
             TALLIES,
@@ -250,8 +260,8 @@ class Arguments:
             (self.word(size),),
             self.word(start),
         )
-        scale = None if tally.resolution == 1 else 1 / tally.resolution
-        fields = map(self._describe, (tally.shape, tally.resolution, scale))
+        step = None if tally.resolution in (None, 1) else float(tally.resolution or 1)
+        fields = map(self._describe, (tally.shape, tally.resolution, step, step and 1 / step))
         return Group(Bins, tuple(enumerate([words, *fields])))
 
     def objects(self) -> list[object]:
@@ -298,27 +308,6 @@ def _word(buffer: str, first: int, cls: type, short: bool, precision: Precision)
 def _dtype(dtype: np.dtype[Any]) -> DType:
     """A long double gets here only if the precision was given."""
     return inputs.dtype_for(np.dtype(float) if dtype.itemsize > 8 else dtype)
-
-
-def _alike(items: Sequence[Any], depth: int = 0) -> bool:
-    """Whether all are numbers, or tuples, lists or arrays of numbers with one length."""
-    kinds = set(map(type, items))
-    cls, *others = kinds
-    if kinds <= {int, float} or (not others and issubclass(cls, bool | np.integer | np.floating)):
-        return not any(isinstance(item, int) and _wide(item) for item in items if int in kinds)
-    if others or not issubclass(cls, tuple | list | np.ndarray) or depth > 2:
-        return False
-    if cls is np.ndarray:
-        return (
-            len({(item.shape, item.dtype) for item in items}) == 1
-            and items[0].ndim > 0
-            and items[0].dtype.kind in "fiu"
-        )
-    if len(set(map(len, items))) > 1 or not items[0]:
-        return False
-    if cls is list:
-        return {type(x) for row in items for x in row} <= {int, float}
-    return all(_alike(column, depth + 1) for column in zip(*items, strict=True))
 
 
 def _term(first: int, step: int, row: int) -> int:

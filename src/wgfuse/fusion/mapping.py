@@ -32,6 +32,7 @@ from wgfuse.fusion.arguments import INPUTS, RESULTS, TALLIES, Arguments, Streams
 from wgfuse.fusion.cache import compiled_for
 from wgfuse.fusion.device_array import Resident
 from wgfuse.fusion.regrouping import Regrouper
+from wgfuse.fusion.rows import check_labels
 from wgfuse.fusion.unpacking import assembled, gather, unpack
 from wgfuse.fusion.uploading import upload
 from wgfuse.runtime.device import Device, Watcher
@@ -109,9 +110,8 @@ class MapCall:
         arguments.streams = _streams(self._first)
         row = arguments.streams.row
         described, lengths = [], []
-        for number, (arg, axis) in enumerate(
-            zip(args, axes_of(in_axes, len(args)), strict=True), 1
-        ):
+        given = list(zip(args, axes_of(in_axes, len(args)), strict=True))
+        for number, (arg, axis) in enumerate(given, 1):
             if axis is None:
                 described.append(arguments.shared(arg, f"Argument {number}"))
             else:
@@ -120,6 +120,8 @@ class MapCall:
                 lengths.append(length)
         if len(set(lengths)) > 1:
             raise ValueError(f"The arguments to be split into rows differ in length: {lengths}.")
+        if len(lengths) > 1:
+            check_labels([arg for arg, axis in given if axis is not None])
         self.rows = lengths[0]
         if self.rows > MAX_ROWS:
             raise ValueError(f"A batch may have up to {MAX_ROWS:,} rows, not {self.rows:,}.")

@@ -157,7 +157,10 @@ def binary(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
             _check_divisor(cx, a, b, text)
         if dividing and dtypes.narrower(classes):
             scalars.check_exact(cx, a)
-        return floating(cx, op, a, b)
+        found = floating(cx, op, a, b)
+        if op in ("add", "sub") and not cx.in_own_formula:
+            scalars.check_cancellation(cx, found, a, b)
+        return found
     if dividing:
         _check_divisor(cx, a, b, "integer division or modulo by zero")
     # A product of booleans is the same number, whether or not it is still a boolean.

@@ -129,6 +129,14 @@ def view(array: Array, shape: Sequence[Int], strides: Sequence[Int]) -> Array:
     return dataclasses.replace(array, shape=tuple(shape), strides=tuple(strides))
 
 
+def read_only(array: Array) -> Array:
+    return dataclasses.replace(array, writable=False)
+
+
+def check_writable(cx: Context, array: Array) -> None:
+    scalars.require(cx, array.writable, ValueError, "assignment destination is read-only")
+
+
 def size(cx: Context, shape: Sequence[Int]) -> Int:
     total: Int = 1
     for length in shape:
@@ -159,7 +167,7 @@ def range_item(cx: Context, items: Range, index: Int) -> Int:
 def row_of(cx: Context, array: Array, index: Int) -> Array:
     """A view at one place of the first axis, which must be in range."""
     offset = position(cx, array.offset, [index], array.strides[:1])
-    return Array(array.storage, offset, array.shape[1:], array.strides[1:], array.listed)
+    return dataclasses.replace(view(array, array.shape[1:], array.strides[1:]), offset=offset)
 
 
 def _fetch(cx: Context, array: Array, indices: Sequence[Int]) -> Scalar:
@@ -436,10 +444,11 @@ def fitted(cx: Context, value: object, shape: Indices, target: Storage) -> Scala
 
 def assign(cx: Context, target: Array, value: object) -> None:
     """`target[...] = value`."""
+    check_writable(cx, target)
     if not same(value, target):  # It is, in the second half of `a[i:j] += b`.
         source, shape = fitted(cx, value, target.shape, target.storage), target.shape
         each(cx, shape, lambda at: _put(cx, target, at, element(cx, source, at, shape)))
-        cx.note_write(target.storage)
+        cx.note_write(target.storage, target.listed)
 
 
 def fold(

@@ -11,6 +11,7 @@ from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, NoReturn
 
 from wgfuse.compiler.frontend import (
+    caches,
     choices,
     control,
     expressions,
@@ -54,7 +55,7 @@ _signature = functools.cache(inspect.signature)
 def unwrap(function: Any) -> object:
     """The plain function inside one that is fused, cached, or compiled by Numba."""
     cls = type(function)
-    if _is_fused(function) or cls is type(_signature):
+    if _is_fused(function) or cls is caches.CACHED:
         return unwrap(function.__wrapped__)
     return function.py_func if cls.__name__ == "CPUDispatcher" else function
 
@@ -73,6 +74,10 @@ def consumes(cx: Context, function: object) -> bool:
 def call(
     cx: Context, function: object, args: Sequence[object], kwargs: dict[str, object]
 ) -> object:
+    if type(function) is caches.CACHED:
+        plain = unwrap(function)
+        name = getattr(plain, "__name__", "This function")
+        return caches.call(cx, name, lambda: call(cx, plain, args, kwargs))
     function = unwrap(function)
     if isinstance(function, Choice):
         return choices.over(cx, lambda option: call(cx, option, args, kwargs), function)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import operator
 from collections.abc import Sequence
 from enum import Enum
 from functools import partial
@@ -41,9 +42,15 @@ from wgfuse.compiler.frontend.values import (
     is_widened,
     type_of,
 )
+from wgfuse.core.errors import Unsupported
 
 PLAIN = (str, type(None), Enum, type, np.dtype, FunctionType, BuiltinFunctionType, ModuleType)
 _SINGLE = (bool, *PLAIN, type(NotImplemented), type(...), np.ufunc)
+
+_TWO_NANS = (
+    "this compares two NaNs as items of a list or a tuple, where Python finds them equal only if "
+    "they are one object. Test for NaN with `math.isnan` first"
+)
 
 Truth = bool | Number
 
@@ -116,12 +123,30 @@ def _has_equality(value: Ref) -> bool:
 
 
 def _equal_lists(a: Any, b: Any) -> bool:
-    return len(a) == len(b) and all(a[i] == b[i] for i in range(len(a)))
+    return len(a) == len(b) and all(is_item(a[i], b[i]) for i in range(len(a)))
+
+
+def is_item(item: Any, wanted: Any) -> bool:
+    """How containers compare their items, for code in the subset."""
+    return (item,) == (wanted,)
+
+
+def _first_difference(a: Any, b: Any, compare: Any) -> Any:
+    for i in range(min(len(a), len(b))):
+        if not is_item(a[i], b[i]):
+            return compare(a[i], b[i])
+    return compare(len(a), len(b))
 
 
 def _same_item(cx: Context, a: object, b: object) -> Truth:
-    """Inside a container, even a NaN equals itself."""
-    return a is b or _holds(cx, ast.Eq(), a, b)
+    """Inside a container, even a NaN equals itself. A kernel cannot tell two NaNs apart."""
+    if a is b:
+        return True
+    if is_scalar(a) and is_scalar(b) and type_of(a).floating and type_of(b).floating:
+        nans = [scalars.is_nan(cx, a), scalars.is_nan(cx, b)]
+        if all(each is not False for each in nans):
+            scalars.require(cx, scalars.negate(cx, scalars.both(cx, *nans)), Unsupported, _TWO_NANS)
+    return _holds(cx, ast.Eq(), a, b)
 
 
 def _any(cx: Context, conditions: Sequence[Truth]) -> Truth:
@@ -141,6 +166,9 @@ def ordered(cx: Context, op: ast.cmpop, a: object, b: object) -> Any:
         a, b = fields, _compared(cx, b, "order")
     if not (is_listlike(a) and is_listlike(b)) or isinstance(a, tuple) != isinstance(b, tuple):
         return None
+    if any(isinstance(x, Array) or isinstance(lists.held(cx, x), Stored) for x in (a, b)):
+        compare = getattr(operator, operators.METHODS[type(op)][0])
+        return calls.call(cx, _first_difference, [a, b, compare], {})
     left, right = lists.written_out(cx, a), lists.written_out(cx, b)
 
     def from_item(i: int) -> object:
@@ -151,6 +179,28 @@ def ordered(cx: Context, op: ast.cmpop, a: object, b: object) -> Any:
         return control.branch(cx, tied, partial(from_item, i + 1), decide)
 
     return from_item(0)
+
+
+def unordered(cx: Context, a: object, b: object) -> Truth:
+    """Whether a NaN decides how these compare, so that neither comes first."""
+    if is_scalar(a) and is_scalar(b):
+        return scalars.either(cx, scalars.is_nan(cx, a), scalars.is_nan(cx, b))
+    if class_of(a) is class_of(b) and (fields := _compared(cx, a, "order")) is not None:
+        a, b = fields, _compared(cx, b, "order")
+    if not (is_listlike(a) and is_listlike(b)):
+        return False
+    if any(isinstance(x, Array) or isinstance(lists.held(cx, x), Stored) for x in (a, b)):
+        return operators.truth(cx, calls.call(cx, _first_difference, [a, b, _neither], {}))
+    found: Truth = False
+    for pair in [*zip(lists.written_out(cx, a), lists.written_out(cx, b), strict=False)][::-1]:
+        if found is not False:
+            found = scalars.both(cx, found, _same_item(cx, *pair))
+        found = scalars.either(cx, found, unordered(cx, *pair))
+    return found
+
+
+def _neither(a: Any, b: Any) -> bool:
+    return not (a <= b or b <= a)
 
 
 def contains(cx: Context, item: object, container: object) -> Truth:
@@ -177,4 +227,4 @@ def _in_array(item: Any, array: Any) -> bool:
 
 
 def _in_items(item: Any, items: Any) -> bool:
-    return any(each == item for each in items)
+    return any(is_item(each, item) for each in items)

@@ -165,6 +165,7 @@ class Context:
         self.negated: set[ir.Operand] = set()  # The integers that a minus sign gave.
         self.functions: dict[FunctionType, None] = {}  # Those inlined, in the order of first calls.
         self.changed: set[Identity] = set()
+        self.cached: dict[Identity, str] = {}  # What came from a function under `functools.cache`.
         # The run-time keys that have been read from each dict, and so are not new to it.
         self.keys_found: set[tuple[Ref, Number]] = set()
         self.write_out = next((each for each in decisions if isinstance(each, WriteOut)), None)
@@ -334,12 +335,19 @@ class Context:
             hint = f"Give each name, and each place in a list, its own {noun}: copy it there."
         self.refuse_alias(problem, hint)
 
-    def note_write(self, identity: Identity) -> None:
+    def note_write(self, identity: Identity, listed: bool = False) -> None:
+        """With `listed`, it is a row of a list of lists, which takes numbers of any class."""
         self.note_read(identity)
         noun = _noun(identity)
         for each in (identity, *self.state.aliasing.of(identity)):
             access = _access(each)
             self.changed.add(each)
+            if each in self.cached:
+                self.refuse(
+                    f"This changes {'an' if noun == 'array' else 'a'} {noun} that "
+                    f"`{self.cached[each]}` keeps in its cache, and would return to later calls.",
+                    "Make a copy of what it returns, and change that.",
+                )
             if isinstance(each, Storage) and access is Access.BORROWED:
                 raise Retry(frozenset([each.remedy]))
             if access is Access.SHARED or (access is Access.OUTPUT and each is not identity):
@@ -349,7 +357,7 @@ class Context:
                     "at the same time.",
                     "Make a copy inside the function, and change that.",
                 )
-        if isinstance(identity, Storage) and dtypes.narrower(identity.elements):
+        if isinstance(identity, Storage) and not listed and dtypes.narrower(identity.elements):
             self.refuse(
                 f"This array holds {widening_text(identity.elements)}, so what a store does is not "
                 "known.",

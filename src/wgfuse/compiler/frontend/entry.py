@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from wgfuse.compiler import dtypes, inputs
 from wgfuse.compiler.dtypes import BOOL
-from wgfuse.compiler.frontend import arrays, calls, layouts, scalars
+from wgfuse.compiler.frontend import arrays, calls, layouts, scalars, stored
 from wgfuse.compiler.frontend.context import COPY_ROWS, Context
 from wgfuse.compiler.frontend.values import (
     Access,
@@ -71,17 +71,42 @@ class Arguments:
             return Record(given.cls, tuple(items.values()))
         return self._ref(given.cls, items, given.origin)
 
-    def _layout(self, given: inputs.Input, columns: list[Array]) -> layouts.Layout:
+    def _listing(self, given: inputs.Listing, split: bool) -> Ref:
+        """With `split`, its columns have a first axis more, which counts the rows."""
+        cx, columns = self._cx, list[Array]()
+        layout = self._layout(given.item, columns, split)
+        items = Stored(layout, tuple(columns), None, columns[0].shape[0])
+        borrowed = any(x.shape[1:] and x.storage.access is Access.BORROWED for x in columns)
+        if borrowed and COPY_ROWS in cx.decisions:
+            roomy = stored.with_room_for_stores(cx, layout)
+            items = stored.extended(cx, stored.empty(cx, roomy), items)
+            cx.state.aliasing = cx.state.aliasing.after_copies(
+                (), lambda each: all(each is not column.storage for column in columns)
+            )
+        return self._ref(list, items, given.origin)
+
+    def _layout(self, given: inputs.Input, columns: list[Array], split: bool) -> layouts.Layout:
         if isinstance(given, inputs.Group):
-            inner = tuple(self._layout(item, columns) for _, item in given.items)
-            return layouts.Fields(given.cls, tuple(range(len(inner))), inner)
+            inner = tuple(self._layout(item, columns, split) for _, item in given.items)
+            return layouts.Fields(given.cls, tuple(range(len(inner))), inner, given.cls is list)
         assert isinstance(given, inputs.Column)
-        tensor, column = given.tensor, self._tensor(given.tensor, Access.SHARED)
-        columns.append(column)
+        column = self._column(given, split)
+        columns += [column, self._part(given.plain, split)] if given.plain else [column]
         shape = arrays.ints(column.shape[1:])
-        listed = tensor.listed and bool(shape)
-        classes = frozenset([int, float]) if given.widened else classes_of(column)
-        return layouts.Column(classes, shape, listed)
+        classes = classes_of(column) if shape else given.classes or classes_of(column)
+        return layouts.Column(classes, shape, column.listed and bool(shape))
+
+    def _column(self, given: inputs.Column, split: bool) -> Array:
+        column = self._part(given.tensor, split)
+        column.storage.mixed = given.classes
+        column.storage.lists_numpy = bool(given.classes and dtypes.numpys(given.classes))
+        return column
+
+    def _part(self, given: inputs.Tensor, split: bool) -> Array:
+        """What one thread sees of a tensor."""
+        owned = split and (given.origin is None or given.origin.owned)
+        whole = self._tensor(given, Access.BORROWED if owned else Access.SHARED)
+        return arrays.row_of(self._cx, whole, self._thread) if split else whole
 
     def _array(self, given: inputs.Tensor) -> Array:
         array = self._tensor(given, Access.OUTPUT if given.buffer.writable else Access.SHARED)
@@ -102,12 +127,8 @@ class Arguments:
                 return Number(cx.op("progress"))
             case inputs.Group():
                 return self._group(given)
-            case inputs.Listing(item, origin):
-                columns: list[Array] = []
-                layout = self._layout(item, columns)
-                return self._ref(
-                    list, Stored(layout, tuple(columns), None, columns[0].shape[0]), origin
-                )
+            case inputs.Listing():
+                return self._listing(given, split=False)
             case inputs.Static(value):
                 return cx.host.adopt(value)
             case inputs.Call(function, args):
@@ -120,8 +141,12 @@ class Arguments:
                 cx.words[word] = given
                 classes = dtypes.of_kind(frozenset([dtype.cls]), numpy)
                 return Number(word, classes, frozenset([given]))
-            case inputs.Row(tensor):
-                return self._row(tensor)
+            case inputs.Row(inputs.Listing() as listing):
+                return self._listing(listing, split=True)
+            case inputs.Row(inputs.Tensor() as tensor):
+                return self._row(inputs.Column(tensor, frozenset()))
+            case inputs.Row(inputs.Column() as column):
+                return self._row(column)
         assert isinstance(given, inputs.Tensor)
         return self._array(given)
 
@@ -139,12 +164,15 @@ class Arguments:
         )
         return Array(storage, offset, shape, strides, given.listed)
 
-    def _row(self, given: inputs.Tensor) -> object:
-        cx, batch = self._cx, self._tensor(given, Access.BORROWED)
-        row = arrays.row_of(cx, batch, self._thread)
+    def _row(self, given: inputs.Column) -> object:
+        cx, row = self._cx, self._column(given, split=True)
         if not row.shape:
-            return arrays.load(cx, row, ())
-        return arrays.copy(cx, row, c_ordered=True) if COPY_ROWS in cx.decisions else row
+            parts = [row, self._part(given.plain, True)] if given.plain else [row]
+            leaves = (arrays.load(cx, part, ()) for part in parts)
+            return layouts.build(cx, layouts.Column(given.classes or classes_of(row)), leaves, [])
+        if COPY_ROWS in cx.decisions and row.storage.access is Access.BORROWED and not row.listed:
+            return arrays.copy(cx, row, c_ordered=True)
+        return row
 
 
 def _type_in_buffer(given: inputs.Word | inputs.Tensor) -> ir.Type:

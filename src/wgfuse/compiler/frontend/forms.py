@@ -72,7 +72,9 @@ class NumberForm(Form):
     plain: ir.Local = field(default_factory=lambda: ir.Local(ir.BOOL), compare=False)
 
     def write(self, cx: Context, value: Scalar, moves: Moves) -> None:
-        cx.store(self.variable, scalars.operand(cx, value, dtypes.dtype_of(self.classes)))
+        dtype = dtypes.dtype_of(self.classes)
+        scalars.check_widening(cx, value, dtype)
+        cx.store(self.variable, scalars.operand(cx, value, dtype))
         if dtypes.numpys(self.classes) is None:
             cx.store(self.plain, scalars.plain_flag(cx, value))
 
@@ -224,6 +226,22 @@ class ArrayForm(Form):
 
     def read(self, cx: Context) -> Array:
         return self.target
+
+
+@dataclass
+class ReadOnlyForm(Form):
+    """An array that is read-only on some paths, or on all."""
+
+    array: Form
+    writable: Form
+
+    def write(self, cx: Context, value: Array, moves: Moves) -> None:
+        self.array.write(cx, value, moves)
+        self.writable.write(cx, value.writable, moves)
+
+    def read(self, cx: Context) -> object:
+        array: Any = self.array.read(cx)
+        return dataclasses.replace(array, writable=self.writable.read(cx))
 
 
 @dataclass

@@ -127,6 +127,7 @@ def scatter(cx: Context, array: Array, key: object, value: object) -> None:
         overlaps = isinstance(part, Array) and part.storage is array.storage
         return arrays.copy(cx, part) if overlaps and isinstance(part, Array) else part
 
+    arrays.check_writable(cx, array)
     shape, place = _selection(
         cx, array, tuple(map(unshared, key if isinstance(key, tuple) else (key,)))
     )

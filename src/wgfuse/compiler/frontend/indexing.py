@@ -29,6 +29,7 @@ from wgfuse.compiler.frontend.values import (
     Ref,
     Slice,
     class_of,
+    classes_of,
     describe,
     is_list,
     is_scalar,
@@ -56,6 +57,8 @@ def _get_item(cx: Context, container: object, key: object) -> object:
     if isinstance(container, Array):
         if container.listed and isinstance(key, Slice):
             return lists.get(cx, container, key)
+        if container.listed:
+            key = scalars.integer(cx, list_index(cx, container, key), "An index")
         if gathering.is_advanced(key):
             return gathering.gather(cx, container, key)
         view = subarray(cx, container, key)
@@ -77,7 +80,7 @@ def _get_item(cx: Context, container: object, key: object) -> object:
             return container[known_slice(cx, key)]
         return lists.get(cx, tuple(container), key)
     if is_sequence(container):
-        return lists.get(cx, container, key)
+        return lists.get(cx, container, list_index(cx, container, key))
     if (class_of(container), "__getitem__") in cx.library.methods:
         return protocols.method(cx, container, "__getitem__", key)
     found = protocols.attempt(cx, container, "__getitem__", key)
@@ -85,6 +88,16 @@ def _get_item(cx: Context, container: object, key: object) -> object:
         hint = "Index the array that it came from." if is_scalar(container) else "Use a list."
         cx.refuse(f"A kernel cannot index {describe(container)}.", hint)
     return found
+
+
+def list_index(cx: Context, sequence: object, key: object) -> object:
+    """`key`, unless it is one that only an array would take."""
+    if is_sequence(key) or (isinstance(key, Array) and key.shape):
+        cx.refuse(
+            f"Only an array can be indexed by {describe(key)}, and this is {describe(sequence)}.",
+            "Convert it with `np.array(...)`, or give one index at a time, as in `a[i][j]`.",
+        )
+    return key
 
 
 def look_up(cx: Context, source: Ref, key: object, missing: Callable[[], object]) -> object:
@@ -147,7 +160,7 @@ def _set_item(cx: Context, value: object, container: object, key: object) -> Non
         if isinstance(key, Slice):
             protocols.method(cx, container, "__setitem__", key, value)
         else:
-            lists.set_item(cx, container, key, value)
+            lists.set_item(cx, container, list_index(cx, container, key), value)
     elif protocols.attempt(cx, container, "__setitem__", key, value) is NotImplemented:
         cx.refuse(
             f"The items of {describe(container)} cannot be assigned to.",
@@ -162,8 +175,12 @@ def _set_in_row(cx: Context, row: Array, key: object, value: object) -> None:
         exact = type_of(value) is row.storage.type and not is_widened(value)
         if not exact and not row.storage.type.floating:
             cx.try_remedies(frozenset([stored.FLOAT_ROWS]))
+        whole = not classes_of(value) <= {float, np.float32, np.float64}
+        if whole and row.storage.type.floating and not is_widened(row):
+            cx.try_remedies(frozenset([stored.MIXED_ROWS]))
         if exact or row.storage.type.floating:
-            arrays.assign(cx, subarray(cx, row, key), value)
+            scalars.check_widening(cx, value, row.storage.type)
+            arrays.assign(cx, subarray(cx, row, list_index(cx, row, key)), value)
             return
     cx.refuse(
         "In a long list of lists, only single numbers of one kind can be assigned to.",
@@ -287,4 +304,4 @@ def subarray(cx: Context, array: Array, key: object) -> Array:
             first = in_range(cx, part, length, f"index is out of bounds for axis {axis}{size}")
         offset = arrays.position(cx, offset, [first], [stride])
         axis += 1
-    return Array(array.storage, offset, tuple(shape), tuple(strides), array.listed)
+    return Array(array.storage, offset, tuple(shape), tuple(strides), array.listed, array.writable)

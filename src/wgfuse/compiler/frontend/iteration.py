@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from enum import Enum
+from typing import Any
 
 from wgfuse.compiler.frontend import (
     arithmetic,
@@ -37,7 +38,9 @@ from wgfuse.compiler.frontend.values import (
     Reversed,
     Stored,
     Suspended,
+    Watched,
     Zip,
+    class_of,
     combine,
     describe,
     is_sequence,
@@ -57,8 +60,8 @@ class Items:
     length: Int
     at: Callable[[Int], object]
     uniform: bool  # Whether `at` takes a position that only the kernel knows.
-    lists: tuple[tuple[Ref, object], ...] = ()  # What it reads from, with lengths that must hold.
     most: int | None = None  # A bound on its length, if it is not uniform.
+    checks: tuple[Callable[[], None], ...] = ()  # To make after each pass of a loop over it.
 
 
 def opened(cx: Context, value: object) -> object:
@@ -97,8 +100,8 @@ def items(cx: Context, value: object) -> Items:
                 shortest,
                 lambda i: tuple(column.at(i) for column in columns),
                 all(column.uniform for column in columns),
-                tuple(entry for column in columns for entry in column.lists),
                 min((column.most for column in columns if column.most is not None), default=None),
+                tuple(check for column in columns for check in column.checks),
             )
         case Enumerate(source, start):
             inner, first = items(cx, source), scalars.integer(cx, start, "The start of `enumerate`")
@@ -111,9 +114,19 @@ def items(cx: Context, value: object) -> Items:
             ahead = items(cx, source)
             last = scalars.address(cx, "sub", ahead.length, 1)
             return replace(ahead, at=lambda i: ahead.at(scalars.address(cx, "sub", last, i)))
+        case Watched(source, changes):
+            before = lists.get(cx, changes, 0)
+            check = functools.partial(_check_deque, cx, changes, before)
+            return replace(_listed(cx, source), checks=(check,))
         case Generator() | Suspended():
             cx.refuse("A generator cannot be used here.", "Wrap it in `list(...)`.")
     return _listed(cx, value)
+
+
+def _check_deque(cx: Context, changes: Ref, before: Any) -> None:
+    after: Any = lists.get(cx, changes, 0)
+    unchanged = same(after, before) or scalars.holds(cx, "eq", after, before)
+    scalars.require(cx, unchanged, RuntimeError, "deque mutated during iteration")
 
 
 def _row(cx: Context, array: Array, i: Int) -> object:
@@ -147,9 +160,18 @@ def _listed(cx: Context, value: object) -> Items:
             return stored.load(cx, now, i)
         return now[i] if isinstance(i, int) else lists.get(cx, value, i)
 
-    watched = ((value, stored.extent(cx.held(value))),) if isinstance(value, Ref) else ()
-    most = None if isinstance(first, Stored) else len(first)
-    return Items(lists.count(cx, first), at, most is None, watched, most)
+    def extent() -> object:
+        if not isinstance(value, Ref):
+            return None
+        return tuple(cx.contents(value)) if value.cls is dict else stored.extent(cx.held(value))
+
+    def check() -> None:
+        if not same(extent(), size):
+            what = "keys" if class_of(value) is dict else "length"
+            cx.refuse(f"This loop changes the {what} of what it loops over.", "Loop over a copy.")
+
+    size, most = extent(), None if isinstance(first, Stored) else len(first)
+    return Items(lists.count(cx, first), at, most is None, most, (check,))
 
 
 def for_each(
@@ -175,8 +197,8 @@ def for_each(
 
     def one(i: Int) -> None:
         body(source.at(i))
-        if not all(same(stored.extent(cx.held(ref)), size) for ref, size in source.lists):
-            cx.refuse("This loop changes the length of what it loops over.", "Loop over a copy.")
+        for check in source.checks:
+            check()
 
     def written_out(i: int) -> None:
         cx.trail = (*here, i)
@@ -230,6 +252,7 @@ def next_peel(cx: Context) -> Remedies:
 def to_list(cx: Context, value: object) -> Ref:
     """A new list of the items of a value."""
     value = opened(cx, value)
+    value = value.source if isinstance(value, Watched) else value
     if is_sequence(value):
         return lists.copied(cx, value)
     found = lists.new(cx, ())

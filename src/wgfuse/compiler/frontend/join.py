@@ -28,6 +28,7 @@ from wgfuse.compiler.frontend.forms import (
     ListForm,
     Moves,
     NumberForm,
+    ReadOnlyForm,
     RefForm,
     VaryingArrayForm,
     copy_arrays,
@@ -146,7 +147,11 @@ class Join:
         if other is not first or depth > MAX_DEPTH:
             return self._conflict(describe(first), describe(other))
         if isinstance(first, Array) and not self._one_storage(values):
-            return self._array(values, name)
+            form = self._array(values, name)
+            if is_conflict(form) or all(value.writable is True for value in values):
+                return form
+            flags = [(s, value.writable) for (s, _), value in zip(samples, values, strict=True)]
+            return ReadOnlyForm(form, self.form(flags, f"{name}_writable"))
         if (fields := parts(first)) is not None:
             columns = [
                 self.form([(s, (parts(v) or ())[i]) for s, v in samples], name, depth + 1)

@@ -28,6 +28,7 @@ from wgfuse.compiler.frontend.values import (
     class_of,
     describe,
     is_atom,
+    is_numpy,
     is_scalar,
 )
 from wgfuse.compiler.intrinsics import Surrogate
@@ -121,6 +122,18 @@ def _from_library(cx: Context, owner: object, name: str) -> object:
     key = (np.ndarray if is_scalar(owner) else class_of(owner), name)
     if isinstance(owner, Array) and owner.listed and name in ("copy", "count", "index"):
         return Method(cx.library.methods[key], owner)
+    plain = is_scalar(owner) and is_numpy(owner) is False and not cx.frames[-1].internal
+    if plain and hasattr(np.float64, name) and not hasattr(class_of(owner), name):
+        cx.refuse(
+            f"`.{name}` belongs to NumPy's numbers, and this is Python's own "
+            f"{class_of(owner).__name__}.",
+            "Use a function in its place, or convert the number, as in `np.float64(x)`.",
+        )
+    if isinstance(owner, Array) and owner.listed and hasattr(list, name):
+        cx.refuse(
+            f"`.{name}` is not supported for a list inside a long list.",
+            "Copy the inner list with `list(...)`, and change that.",
+        )
     if key in cx.library.properties:
         return cx.library.properties[key](cx, owner)
     if (
@@ -129,6 +142,8 @@ def _from_library(cx: Context, owner: object, name: str) -> object:
         or (isinstance(owner, Array) and owner.listed)
     ):
         slip = "" if hasattr(key[0], name) else hints.nearest(name, dir(key[0]))
+        if key[0] in (list, tuple) and hasattr(np.ndarray, name) and not hasattr(key[0], name):
+            slip = "Convert it with `np.array(...)`, or pass the batch as an array."
         cx.refuse(
             f"`.{name}` is not supported for {describe(owner)}.",
             slip or "Write it out with loops and indexing.",

@@ -34,6 +34,10 @@ from wgfuse.core.errors import OutOfBits, Unsupported
 
 OVERFLOW = "integer overflow: a kernel's integers have 64 bits"
 _OUTGROWN = "integer overflow: this kernel's integers have 32 bits"
+TOO_LONG = (
+    "this number is an integer on some paths and a float on others, and is too long for a float to "
+    "hold exactly. Make it an integer on every path, or use `float(...)`"
+)
 _EXACT_FLOATS = 2.0**53  # Up to here, a float64 holds every integer.
 _INT = frozenset([int])
 _BOOLEANS: dict[bool | None, Classes] = {
@@ -153,9 +157,29 @@ def check_exact(cx: Context, value: Scalar) -> None:
         cx.check(
             cx.op("and", long, cx.op("isfinite", size)),
             Unsupported,
-            "this number is an integer on some paths and a float on others, and is too long for a "
-            "float to hold exactly. Make it an integer on every path, or use `float(...)`",
+            TOO_LONG,
         )
+
+
+def check_cancellation(cx: Context, result: Scalar, a: Scalar, b: Scalar) -> None:
+    """After a sum of floats that are integers on some paths. Its rounded digits may be all."""
+    if isinstance(result, Number) and result.operand.type is ir.F64 and is_widened(result):
+        short = cx.op("lt", cx.op("abs", result.operand), ir.const(ir.F64, _EXACT_FLOATS))
+        cx.check(cx.op("and", short, _may_be_rounded(cx, a, b)), Unsupported, TOO_LONG)
+
+
+def _may_be_rounded(cx: Context, a: Scalar, b: Scalar) -> ir.Operand:
+    """Whether both have the size of an int64 that is too long for a float."""
+    x, y = (cx.op("abs", operand(cx, value, FLOAT64)) for value in (a, b))
+    low, high = ir.const(ir.F64, _EXACT_FLOATS / 2), ir.const(ir.F64, 2**63)
+    return cx.op("and", cx.op("le", low, x), cx.op("and", cx.op("le", low, y), cx.op("lt", x, high)))
+
+
+def check_widening(cx: Context, value: Scalar, dtype: DType) -> None:
+    """Before an integer that the program did not convert is held as a float."""
+    x = value.operand if isinstance(value, Number) else None
+    if x is not None and x.type is ir.I64 and cx.formats.type(dtype) is ir.F64:
+        cx.check(outside(cx, x, (-(2**53), 2**53)), Unsupported, TOO_LONG)
 
 
 def need_wide_integers() -> NoReturn:
@@ -434,6 +458,8 @@ def _either_of(cx: Context, a: Scalar, b: Scalar) -> tuple[Classes, list[ir.Oper
             "This is a uint64 or a different kind of number, and no type can hold both.",
             "Use `np.uint64(...)` for both.",
         )
+    for value in a, b:
+        check_widening(cx, value, dtypes.dtype_of(classes))
     return classes, _alike(cx, dtypes.dtype_of(classes), a, b)
 
 
@@ -502,10 +528,19 @@ def _compare_integers(cx: Context, op: str, x: ir.Operand, y: ir.Operand) -> ir.
     return cx.op("and", cx.op("not", negative), result)
 
 
+def _may_both_be_long(a: Scalar, b: Scalar) -> bool:
+    """Whether both may be integers of over 32 bits."""
+    return all(is_widened(x) or (type_of(x) is INT64 and is_wide(x)) for x in (a, b))
+
+
 def _compare_floats(cx: Context, op: str, a: Scalar, b: Scalar) -> ir.Operand:
     dtype = promote(a, b)
     x, y = operand(cx, a, dtype), operand(cx, b, dtype)
     result, whole = cx.op(op, x, y), b if type_of(a).floating else a
+    if x.type is ir.F64 and is_widened(a) | is_widened(b) and _may_both_be_long(a, b):
+        tied = cx.op("and", cx.op("eq", x, y), _may_be_rounded(cx, a, b))
+        cx.check(tied, Unsupported, TOO_LONG)
+        return result  # So one that started as `sys.maxsize` still equals that.
     if x.type is not ir.F64 or type_of(whole) is not INT64 or not is_wide(whole):
         return result
     plain, rounded = plain_flag(cx, a, b), x if whole is a else y

@@ -29,6 +29,7 @@ from wgfuse.compiler.frontend.values import (
 )
 
 FLOAT_ROWS = "float rows"  # The decision to keep lists of lists as floats, even if they start as 0.
+MIXED_ROWS = "mixed rows"  # The decision that lists of lists of floats may hold integers too.
 
 
 def length(cx: Context, items: Stored) -> Int:
@@ -54,7 +55,7 @@ def empty(cx: Context, layout: Layout) -> Stored:
     for column in layouts.columns(layout):
         storage = room.storage(cx, column.type, math.prod(column.shape))
         storage.lists_numpy = dtypes.numpys(column.classes) is True
-        if column.shape and not column.listed:
+        if column.shape:
             storage.mixed = column.classes
         shape = (0, *column.shape)
         columns.append(Array(storage, 0, shape, strides_of(shape), column.listed))
@@ -63,9 +64,18 @@ def empty(cx: Context, layout: Layout) -> Stored:
 
 def layout_of(cx: Context, item: object, state: State | None = None) -> Layout:
     layout = layouts.of(state or cx.state, item)
-    if FLOAT_ROWS in cx.decisions and isinstance(layout, Column) and layout.listed:
-        return layouts.merge(layout, dataclasses.replace(layout, classes=frozenset([float])))
-    return layout
+    return with_room_for_stores(cx, layout)
+
+
+def with_room_for_stores(cx: Context, layout: Layout) -> Layout:
+    """With the classes of the numbers that will be assigned to the rows of a list of lists."""
+    if not isinstance(layout, Column) or not layout.listed:
+        return layout
+    more: set[type] = {float} if FLOAT_ROWS in cx.decisions else set()
+    if MIXED_ROWS in cx.decisions and layout.type.floating:
+        more.add(int)
+    added = dataclasses.replace(layout, classes=frozenset(more))
+    return layouts.merge(layout, added) if more else layout
 
 
 def table(cx: Context, items: Sequence[object]) -> Stored | None:
@@ -87,6 +97,7 @@ def table(cx: Context, items: Sequence[object]) -> Stored | None:
         except OverflowError:
             return None
         assert isinstance(made, Array)
+        made.storage.mixed = column.classes if column.shape else frozenset()
         columns.append(dataclasses.replace(made, listed=column.listed))
     return Stored(layout, tuple(columns), None, len(items))
 
@@ -151,6 +162,8 @@ def put(cx: Context, items: Stored, index: Int, item: object) -> None:
     slot, held = _slot(cx, items, index), list[Identity]()
     leaves = layouts.flatten(cx, items.layout, item, held)
     for column, leaf in zip(items.columns, leaves, strict=True):
+        if is_scalar(leaf):
+            scalars.check_widening(cx, leaf, column.storage.type)
         if leaf is not None:
             arrays.fill(cx, arrays.row_of(cx, column, slot), arrays.numeric(cx, leaf))
     cx.state.aliasing = cx.state.aliasing.linked(_storages(items), held)

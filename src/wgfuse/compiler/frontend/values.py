@@ -171,6 +171,7 @@ class Array(Compound):
     shape: tuple[Int, ...]
     strides: tuple[Int, ...]
     listed: bool = False  # It stands for a long Python list, and has no array arithmetic.
+    writable: bool | Number = True  # False for NumPy's read-only views, and for views of those.
 
 
 @dataclass(frozen=True, eq=False)
@@ -259,6 +260,14 @@ class Reversed(OneShot):
 @dataclass(frozen=True, eq=False)
 class Once(OneShot):
     source: object
+
+
+@dataclass(frozen=True, eq=False)
+class Watched(OneShot):
+    """The items of a deque. A loop over them raises if the one number in `changes` moves."""
+
+    source: Ref
+    changes: Ref
 
 
 @dataclass(frozen=True, eq=False)

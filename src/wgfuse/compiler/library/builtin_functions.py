@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 from enum import Enum
 from typing import Any, get_args
@@ -27,12 +28,15 @@ from wgfuse.compiler.frontend.values import (
     class_of,
     classes_of,
     describe,
+    is_list,
     is_scalar,
     remedies_of,
 )
 from wgfuse.compiler.library import iterators
 from wgfuse.compiler.library.primitives import flag
 from wgfuse.compiler.library.registry import handles
+
+_ORIGINALS: dict[str, type] = {"tuple": tuple, "deque": collections.deque}
 
 
 @handles(range)
@@ -72,7 +76,11 @@ def _zip(cx: Context, *sources: object, strict: object = False) -> object:
     if len(lazy) > 1 or (lazy and strict):
         cx.refuse("This `zip` cannot take turns with a generator.", "Wrap it in `list(...)`.")
     if lazy:
-        listed = [iteration.to_list(cx, each) for each in sources if each is not sources[lazy[0]]]
+        listed = [  # A list or an array is not copied, as the loop's body may change it.
+            each if is_list(each) or isinstance(each, Array) else iteration.to_list(cx, each)
+            for each in sources
+            if each is not sources[lazy[0]]
+        ]
         return calls.call(cx, iterators.zipped, [sources[lazy[0]], lazy[0], tuple(listed)], {})
     if strict:
         first, *others = (iteration.items(cx, source).length for source in sources)
@@ -133,6 +141,8 @@ def _isinstance(cx: Context, value: object, classes: Any, /) -> bool:
     if isinstance(value, Record):
         many = value.cls.original == "complex" and isinstance(value.fields[0], Array)
         original = "ndarray" if many else value.cls.original
+        if not many and original in _ORIGINALS:  # An abstract base class knows only those.
+            return value.cls in wanted or issubclass(_ORIGINALS[original], wanted)
         return any(each in (value.cls, object) or each.__name__ == original for each in wanted)
     if not isinstance(value, Number | np.bool_ | np.integer | np.floating):
         return issubclass(class_of(value), wanted)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wgfuse.compiler.frontend import calls, choices, indexing, iteration, lists, scalars
+from wgfuse.compiler.frontend.comparisons import is_item
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     DictView,
@@ -112,7 +113,7 @@ def _remove(target: Any, item: Any, /) -> None:
 @stands_in(tuple.index, method=(tuple, "index"))
 def _index(items: Any, item: Any, /) -> int:
     for i, each in enumerate(items):
-        if each == item:
+        if is_item(each, item):
             return i
     raise ValueError("the item is not in the sequence")
 
@@ -120,7 +121,7 @@ def _index(items: Any, item: Any, /) -> int:
 @stands_in(list.count, method=(list, "count"))
 @stands_in(tuple.count, method=(tuple, "count"))
 def _count(items: Any, item: Any, /) -> int:
-    return sum(1 for each in items if each == item)
+    return sum(1 for each in items if is_item(each, item))
 
 
 # Named tuples

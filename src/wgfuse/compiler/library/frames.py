@@ -44,9 +44,9 @@ def _reduction(method: Callable[..., Any]) -> Any:
             return method(Series(flat(part), COUNTED), **options)
 
         if axis is None:
-            return of(self.values)
+            return of(self.values_)
         along = _axis(axis)
-        return Series(reduce(of, self.values, along, False), self.labels_[1 - along])
+        return Series(reduce(of, self.values_, along, False), self.labels_[1 - along])
 
     return reduced
 
@@ -54,9 +54,9 @@ def _reduction(method: Callable[..., Any]) -> Any:
 def _scan(method: Callable[..., Any]) -> Any:
     def scanned(self: Table, axis: Any = None) -> Table:
         def run(lane: Any) -> None:
-            lane[:] = method(Series(lane, COUNTED)).values
+            lane[:] = method(Series(lane, COUNTED)).values_
 
-        result = self.values * 1  # A copy, in which booleans are integers.
+        result = self.values_ * 1  # A copy, in which booleans are integers.
         lanes(run, _axis(axis or 0), result)
         return self.like(result)
 
@@ -81,7 +81,7 @@ class Frame(Surrogate):
     def __getitem__(self: Any, key: Any) -> Any:
         if isinstance(key, str | int):
             column = self.column_(key)
-            return column.like(copy_on_write(column.values))
+            return column.like(copy_on_write(column.values_))
         if isinstance(key, list) and not (key and isinstance(key[0], bool)):
             return DataFrame({name: self[name] for name in key}, self.index)
         return self.table_().selected_(key)
@@ -121,7 +121,7 @@ class DataFrame(Frame):
         return np.stack([self.column_(name).to_numpy(dtype) for name in self.named_], axis=1)
 
     __array__ = to_numpy
-    values = property(to_numpy)
+    values = values_ = property(to_numpy)
 
     def table_(self, counting: bool = False) -> Table:
         """With `counting`, the caller treats booleans as 0 and 1, as pandas does there."""
@@ -137,7 +137,7 @@ class DataFrame(Frame):
     def overwrite(self, result: Table) -> Table:
         """`frame *= 2` gives a new frame, so reading this one by another name is refused."""
         for name in self.named_:
-            retire(self.column_(name).values)
+            retire(self.column_(name).values_)
         return result
 
 
@@ -145,7 +145,7 @@ class DataFrame(Frame):
 class Table(Labelled, Frame):
     """One that was computed: a matrix of one dtype, so that its width costs no code."""
 
-    values: Any
+    values_: Any
     labels_: tuple[Labels, Labels]
     # Of each axis, if known. None stands for a column that has lost its dtype.
     names_: tuple[Any, Any]
@@ -160,7 +160,7 @@ class Table(Labelled, Frame):
 
     def along_(self, axis: int) -> Series:
         """The rows, or the columns, as the items of a Series."""
-        return Series(self.values.T if axis else self.values, self.labels_[axis])
+        return Series(self.values_.T if axis else self.values_, self.labels_[axis])
 
     def _matching(self, other: Any) -> Any:
         if isinstance(other, Series):
@@ -173,19 +173,19 @@ class Table(Labelled, Frame):
 
     def combined(self, op: Callable[[Any, Any], Any], other: Any) -> Table:
         if not is_frame(other):
-            return self.like(op(self.values, self._matching(other)))
+            return self.like(op(self.values_, self._matching(other)))
         table = other.table_()
-        result = self.like(op(self.values, self._matching(table)))
+        result = self.like(op(self.values_, self._matching(table)))
         if same_now(self.names_, table.names_):
             return result
-        return Table(result.values, self.labels_, (None, None))
+        return Table(result.values_, self.labels_, (None, None))
 
     def __matmul__(self, other: Any) -> Any:
         if is_frame(other):
             table = other.table_()
-            product = self.values @ self._matching(table.along_(0))
+            product = self.values_ @ self._matching(table.along_(0))
             return Table(product, (self.labels_[0], table.labels_[1]), (None, None))
-        product = self.values @ self._matching(other)
+        product = self.values_ @ self._matching(other)
         if product.ndim == 1:
             return Series(product, self.labels_[0])
         return Table(product, (self.labels_[0], COUNTED), (None, None))
@@ -196,7 +196,7 @@ class Table(Labelled, Frame):
     dot = __matmul__
 
     def transpose(self) -> Table:
-        return Table(copy_on_write(self.values.T), self.labels_[::-1], self.names_[::-1])
+        return Table(copy_on_write(self.values_.T), self.labels_[::-1], self.names_[::-1])
 
     T = property(transpose)
 
@@ -205,7 +205,7 @@ class Table(Labelled, Frame):
 
     def squeeze(self) -> Any:
         expect(len(self) != 1, "A DataFrame of one row cannot be squeezed.", TO_NUMPY)
-        return Series(self.values[:, 0].copy(), self.labels_[0]) if self.shape[1] == 1 else self
+        return Series(self.values_[:, 0].copy(), self.labels_[0]) if self.shape[1] == 1 else self
 
     def where(self, cond: Any, other: Any = np.nan) -> Table:
         expect(np.ndim(cond) == 2, "This condition must have the DataFrame's shape.", TO_NUMPY)
@@ -235,7 +235,7 @@ class Table(Labelled, Frame):
     def column_(self, name: Any) -> Series:
         names = self.names_[1] or ()
         expect(name in names, f"A kernel cannot take `{name}` from this DataFrame.", _FIRST)
-        return Series(self.values[:, names.index(name)], self.labels_[0])
+        return Series(self.values_[:, names.index(name)], self.labels_[0])
 
     def selected_(self, key: Any) -> Table:
         _expect_selection(key)
@@ -243,7 +243,7 @@ class Table(Labelled, Frame):
 
     def rows_(self, key: Any) -> Table:
         rows = self.along_(0).iloc[key]
-        return Table(rows.values, (rows.labels, self.labels_[1]), (None, self.names_[1]))
+        return Table(rows.values_, (rows.labels, self.labels_[1]), (None, self.names_[1]))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         _expect_selection(key)
@@ -295,7 +295,7 @@ class Row(Surrogate):
 
     def __getattr__(self, name: str) -> Any:
         expect(name in self.frame_, f"`.{name}` is not supported for a {self.title}.", self.hint)
-        return self.frame_.column_(name).values[self.place_].item()
+        return self.frame_.column_(name).values_[self.place_].item()
 
     def __iter__(self) -> Iterator[Any]:
         expect(

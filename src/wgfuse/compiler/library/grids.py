@@ -22,6 +22,7 @@ from wgfuse.compiler.library.primitives import (
     generate,
     zero_for,
 )
+from wgfuse.compiler.library.shapes import writable_diagonal
 from wgfuse.compiler.library.registry import element_type, handles, stands_in
 from wgfuse.compiler.library.ufuncs import as_number
 
@@ -225,14 +226,14 @@ def _diag(v: Any, k: Any = 0) -> Any:
         return np.diagonal(a, offset)
     size = len(a) + abs(offset)
     result = np.zeros((size, size), zero_for(a).dtype)
-    np.diagonal(result, offset)[...] = a
+    writable_diagonal(result, offset)[...] = a
     return filled_from(result, a)
 
 
 @stands_in(np.fill_diagonal)
 def _fill_diagonal(a: Any, val: Any) -> None:
     expect(np.ndim(a) == 2, "`np.fill_diagonal` needs a matrix, not {}.", "", a)
-    np.diagonal(a)[...] = val
+    writable_diagonal(a)[...] = val
 
 
 @stands_in(np.trace, method="trace")

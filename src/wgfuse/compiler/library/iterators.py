@@ -7,10 +7,13 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from wgfuse.compiler.frontend import lists
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.library.primitives import primitive
 from wgfuse.compiler.library.registry import OMITTED, stands_in
+from wgfuse.core.errors import Unsupported
 
 
 def numbered(source: Any, start: Any) -> Iterator[Any]:
@@ -22,7 +25,7 @@ def numbered(source: Any, start: Any) -> Iterator[Any]:
 def zipped(lazy: Any, place: int, others: Any) -> Iterator[Any]:
     """`zip`, with a generator at `place`. It is asked for no more items than Python would ask."""
     before, after = others[:place], others[place:]
-    if not all(before):
+    if not all(map(len, before)):
         return
     for i, item in enumerate(lazy):
         if any(i == len(each) for each in after):
@@ -81,8 +84,17 @@ def _set_by_now(value: Any) -> Any:
 
 @stands_in(itertools.pairwise, consumes=True)
 def _pairwise(iterable: Any, /) -> Iterator[Any]:
-    items = list(iterable)
-    return ((items[i - 1], items[i]) for i in range(1, len(items)))
+    """It reads each item only when it gets there, as the loop's body may change later ones."""
+    items = iterable if isinstance(iterable, list | np.ndarray) else list(iterable)
+    count = len(items)
+    if count:
+        earlier = items[0]
+        for i in range(1, count):
+            item = items[i]
+            yield earlier, item
+            earlier = item
+            if len(items) != count:
+                raise Unsupported("this loop changes the length of its list. Loop over a copy")
 
 
 @stands_in(itertools.chain, consumes=True)

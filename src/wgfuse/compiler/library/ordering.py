@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls, control, iteration, lists, operators, scalars
+from wgfuse.compiler.frontend import calls, comparisons, control, iteration, lists, operators, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Array, Number, describe, is_scalar
 from wgfuse.compiler.library.primitives import primitive
 from wgfuse.compiler.library.registry import OMITTED, handles, stands_in
+from wgfuse.core.errors import Unsupported
 
 
 @handles(min, consumes=True)
@@ -92,6 +93,9 @@ def _sorted(
     return calls.call(cx, _in_order, [items, key, reverse], {})
 
 
+_unordered = primitive(comparisons.unordered)
+
+
 def _in_order(items: Any, key: Any, reverse: Any) -> Any:
     """A merge sort, which is stable as Python's is."""
     ranks = items if key is None else [key(item) for item in items]
@@ -107,6 +111,11 @@ def _in_order(items: Any, key: Any, reverse: Any) -> Any:
             for place in range(low, high):
                 if left < middle and right < high:
                     a, b = ranks[order[left]], ranks[order[right]]
+                    if _unordered(a, b):
+                        raise Unsupported(
+                            "this sorts a NaN, and Python leaves the items around one out of "
+                            "order. Leave the NaNs out, or use `np.sort`, which puts them last"
+                        )
                     overtakes = a < b if reverse else b < a
                 else:
                     overtakes = left == middle

@@ -24,7 +24,7 @@ from wgfuse.compiler.library.series import TO_NUMPY, Series
 def _series(data: Any, index: Any = None, dtype: Any = None, name: Any = None) -> Series:
     if isinstance(data, Series):
         expect(index is None, "A Series cannot be given new labels in a kernel.", TO_NUMPY)
-        return data.like(np.array(data.values, dtype))
+        return data.like(np.array(data.values_, dtype))
     values = np.array(data, dtype)
     if index is not None:
         expect(isinstance(index, Index), "`index=` must be that of a Series.", "Leave it out.")
@@ -47,7 +47,7 @@ def _register(pandas: Any) -> None:
 
 def _by_element(function: Any, first: Any, *others: Any) -> Any:
     if not others:
-        return first.like(function(first.values))
+        return first.like(function(first.values_))
     (second,) = others
     if is_frame(first) or isinstance(first, Series):
         return first.combined(function, second)
@@ -88,7 +88,7 @@ _FOR_SERIES = _DELEGATED | {
 }
 _FOR_SERIES[np.flip] = lambda s, axis=None: s.iloc[::-1]
 _FOR_FRAMES = _DELEGATED | {
-    np.ptp: lambda t, axis=None: _labelled(t, np.ptp(t.values, axis), axis),
+    np.ptp: lambda t, axis=None: _labelled(t, np.ptp(t.values_, axis), axis),
 }
 _BY_ELEMENT = {np.fix, np.isneginf, np.isposinf}
 
@@ -110,7 +110,7 @@ def _adapt(cx: Context, function: Any, args: Sequence[object], kwargs: dict[str,
         if is_sequence(value) and calls.adapter_for(cx, [value]):
             return tuple(map(numbers, lists.written_out(cx, value)))
         labelled = is_series(value) or framed(value)
-        return objects.get_attribute(cx, value, "values") if labelled else value
+        return objects.get_attribute(cx, value, "values_") if labelled else value
 
     def table(value: object) -> object:
         counting = sum(map(framed, args)) == 1 and not _keeps_booleans(function)

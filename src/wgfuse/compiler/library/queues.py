@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from wgfuse.compiler.frontend import lists, scalars, stored
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Int, Number, Ref, Stored
+from wgfuse.compiler.frontend.values import Int, Number, Ref, Stored, Watched
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library.primitives import primitive
 from wgfuse.compiler.library.registry import LIBRARY, stands_in
@@ -23,6 +25,15 @@ def _within(cx: Context, target: Ref, limit: Int) -> None:
         cx.state.heap[target] = stored.resized(items, scalars.address(cx, "min", length, limit))
 
 
+@primitive
+def _watched(cx: Context, items: Ref, changes: Ref) -> Watched:
+    return Watched(items, changes)
+
+
+def _new(items: list[Any], maxlen: Any) -> Deque:
+    return Deque(items, maxlen, [np.uint32(0)])
+
+
 @dataclass(frozen=True)
 class Deque(Surrogate):
     title = original = "deque"
@@ -30,15 +41,19 @@ class Deque(Surrogate):
 
     items: list[Any]
     maxlen: Any
+    changes_: list[Any]  # One count, by which a loop tells that items were added or moved.
+
+    def _changed(self) -> None:
+        self.changes_[0] += 1
 
     def __len__(self) -> int:
         return len(self.items)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.items)
+        return _watched(self.items, self.changes_)  # type: ignore[no-any-return]
 
     def __reversed__(self) -> Any:
-        return reversed(self.items)
+        return reversed(_watched(self.items, self.changes_))
 
     def __array__(self) -> Any:
         return self.items
@@ -51,17 +66,19 @@ class Deque(Surrogate):
 
     def __delitem__(self, index: int) -> None:
         del self.items[index]
+        self._changed()
 
     def __iadd__(self, iterable: Any) -> Deque:
         self.extend(iterable)
         return self
 
     def __copy__(self) -> Deque:
-        return Deque(list(self.items), self.maxlen)
+        return _new(list(self.items), self.maxlen)
 
     copy = __copy__
 
     def append(self, item: Any) -> None:
+        self._changed()
         self.items.append(item)
         if self.maxlen is not None:
             if len(self.items) > self.maxlen:
@@ -69,6 +86,7 @@ class Deque(Surrogate):
             _within(self.items, self.maxlen)
 
     def appendleft(self, item: Any) -> None:
+        self._changed()
         self.items.insert(0, item)
         if self.maxlen is not None:
             if len(self.items) > self.maxlen:
@@ -84,23 +102,29 @@ class Deque(Surrogate):
             self.appendleft(item)
 
     def pop(self) -> Any:
+        self._changed()
         return self.items.pop()
 
     def popleft(self) -> Any:
+        self._changed()
         return self.items.pop(0)
 
     def rotate(self, n: int = 1) -> None:
-        if self.items:
+        if len(self.items) > 1:
+            self._changed()
             for _ in range(-n % len(self.items)):
                 self.items.append(self.items.pop(0))
 
     def clear(self) -> None:
+        self._changed()
         self.items.clear()
 
     def reverse(self) -> None:
+        self._changed()
         self.items.reverse()
 
     def remove(self, item: Any) -> None:
+        self._changed()
         self.items.remove(item)
 
     def count(self, item: Any) -> int:
@@ -114,14 +138,14 @@ class Deque(Surrogate):
 def _deque(iterable: Any = (), maxlen: Any = None) -> Deque:
     items = list(iterable)
     if maxlen is None:
-        return Deque(items, None)
+        return _new(items, None)
     if maxlen < 0:
         raise ValueError("maxlen must be non-negative")
-    return Deque(items[len(items) - min(len(items), maxlen) :], maxlen)
+    return _new(items[len(items) - min(len(items), maxlen) :], maxlen)
 
 
 def _surrogate(value: object) -> Deque | None:
-    return Deque(list(value), value.maxlen) if type(value) is collections.deque else None
+    return _new(list(value), value.maxlen) if type(value) is collections.deque else None
 
 
 LIBRARY.surrogates.append(_surrogate)

@@ -37,7 +37,7 @@ def _with_axis(method: Callable[..., Any]) -> Any:
 class Labelled(Surrogate):
     """What a Series and a DataFrame do alike, element by element."""
 
-    values: Any
+    values_: Any
     like: Callable[[Any], Self]  # Other numbers, with these labels.
     combined: Callable[[Any, Any], Any]  # A binary operator's result.
     _matching: Callable[[Any], Any]  # The numbers of an operand, whose labels must match.
@@ -57,59 +57,59 @@ class Labelled(Surrogate):
     __eq__, __ne__ = _binary(operator.eq), _binary(operator.ne)
 
     def __neg__(self) -> Self:
-        return self.like(-self.values)
+        return self.like(-self.values_)
 
     def __invert__(self) -> Self:
-        return self.like(~self.values)
+        return self.like(~self.values_)
 
     def __abs__(self) -> Self:
-        return self.like(abs(self.values))
+        return self.like(abs(self.values_))
 
     def __bool__(self) -> bool:
         raise ValueError(f"the truth value of a {self.title} is ambiguous")
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.values_)
 
     def __array__(self) -> Any:
-        return self.values
+        return self.values_
 
     def overwrite(self, result: Self) -> Self:
-        if kind(result.values) != kind(self.values):  # pandas gives it another dtype.
-            retire(self.values)
+        if kind(result.values_) != kind(self.values_):  # pandas gives it another dtype.
+            retire(self.values_)
             return self.like(self._matching(result))
-        self.values[:] = self._matching(result)
+        self.values_[:] = self._matching(result)
         return self
 
     @property
     def size(self) -> Any:
-        return self.values.size
+        return self.values_.size
 
     @property
     def shape(self) -> Any:
-        return self.values.shape
+        return self.values_.shape
 
     @property
     def ndim(self) -> Any:
-        return self.values.ndim
+        return self.values_.ndim
 
     def to_numpy(self, dtype: Any = None, copy: bool = False) -> Any:
-        return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
+        return np.array(self.values_, dtype) if copy else np.asarray(self.values_, dtype)
 
     def __copy__(self) -> Self:
-        return self.like(self.values.copy())
+        return self.like(self.values_.copy())
 
     copy = __pos__ = __copy__
     abs = __abs__
 
     def astype(self, dtype: Any) -> Self:
-        return self.like(self.values.astype(dtype))
+        return self.like(self.values_.astype(dtype))
 
     def round(self, decimals: int = 0) -> Self:
-        return self.like(np.round(self.values, decimals))
+        return self.like(np.round(self.values_, decimals))
 
     def isna(self) -> Self:
-        return self.like(np.isnan(self.values))
+        return self.like(np.isnan(self.values_))
 
     def notna(self) -> Self:
         return ~self.isna()
@@ -118,7 +118,7 @@ class Labelled(Surrogate):
         return self.where(self.notna(), value)
 
     def where(self, cond: Any, other: Any = np.nan) -> Self:
-        return self.like(np.where(self._matching(cond), self.values, self._matching(other)))
+        return self.like(np.where(self._matching(cond), self.values_, self._matching(other)))
 
     def clip(self, lower: Any = None, upper: Any = None) -> Self:
         if all(map(np.isscalar, (lower, upper))) and upper < lower:  # pandas swaps them.
@@ -129,7 +129,7 @@ class Labelled(Surrogate):
         """A bound that is NaN is no bound."""
         if bound is None:
             return self.copy()
-        return self.where(self.isna(), op(self.values, self._matching(bound)))
+        return self.where(self.isna(), op(self.values_, self._matching(bound)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +137,7 @@ class Series(Labelled):
     title = original = "Series"
     hint = TO_NUMPY
 
-    values: Any
+    values_: Any
     labels: Labels
 
     def like(self, values: Any) -> Series:
@@ -147,13 +147,13 @@ class Series(Labelled):
         if is_frame(other):
             return other.table_(counting=True).combined(lambda a, b: op(b, a), self)
         if not isinstance(other, Series):
-            return self.like(op(self.values, other))
+            return self.like(op(self.values_, other))
         if not same_now(self.labels, other.labels):
             return _aligned(op, self, other)
-        return self.like(op(self.values, other.values))
+        return self.like(op(self.values_, other.values_))
 
     def __matmul__(self, other: Any) -> Any:
-        return other.T @ self if is_frame(other) else self.values @ self._matching(other)
+        return other.T @ self if is_frame(other) else self.values_ @ self._matching(other)
 
     dot = __matmul__
 
@@ -168,7 +168,7 @@ class Series(Labelled):
         )
 
     def __iter__(self) -> Any:
-        return iter(self.values)
+        return iter(self.values_)
 
     def __getitem__(self, key: Any) -> Any:
         return self.iloc[self._place(key)]
@@ -201,7 +201,7 @@ class Series(Labelled):
         return Index(self.labels, len(self))
 
     def tolist(self) -> list[Any]:
-        return [value.item() for value in self.values]
+        return [value.item() for value in self.values_]
 
     to_list = tolist
 
@@ -217,7 +217,7 @@ class Series(Labelled):
         return self.take(np.repeat(np.arange(len(self)), repeats))
 
     def squeeze(self) -> Any:
-        return self.values[0] if len(self) == 1 else self
+        return self.values_[0] if len(self) == 1 else self
 
     def head(self, n: int = 5) -> Any:
         return self.iloc[:n]
@@ -228,7 +228,7 @@ class Series(Labelled):
     # Missing values
 
     def ffill(self) -> Series:
-        return self.like(windows.running(self.values, lambda _, new: new, fills=True))
+        return self.like(windows.running(self.values_, lambda _, new: new, fills=True))
 
     def dropna(self) -> Any:
         return self[self.notna()]
@@ -239,27 +239,27 @@ class Series(Labelled):
             return other
         if not same_now(self.labels, other.labels) and not _alike(self, other):
             raise Unsupported(_UNALIGNED)
-        return other.values
+        return other.values_
 
     # Reductions, which skip NaN
 
     def _present(self) -> Any:
-        return self.values[~np.isnan(self.values)] if kind(self.values) == "f" else self.values
+        return self.values_[~np.isnan(self.values_)] if kind(self.values_) == "f" else self.values_
 
     def count(self) -> Any:
-        return np.sum(~np.isnan(self.values))
+        return np.sum(~np.isnan(self.values_))
 
     @_with_axis
     def sum(self) -> Any:
-        return np.nansum(self.values)
+        return np.nansum(self.values_)
 
     @_with_axis
     def mean(self) -> Any:
-        return np.nanmean(self.values)
+        return np.nanmean(self.values_)
 
     @_with_axis
     def var(self, ddof: int = 1) -> Any:
-        return np.nanvar(self.values, ddof=ddof) if self.count() > ddof else np.float64(np.nan)
+        return np.nanvar(self.values_, ddof=ddof) if self.count() > ddof else np.float64(np.nan)
 
     @_with_axis
     def std(self, ddof: int = 1) -> Any:
@@ -275,23 +275,23 @@ class Series(Labelled):
 
     @_with_axis
     def argmin(self) -> Any:
-        return np.nanargmin(self.values)
+        return np.nanargmin(self.values_)
 
     @_with_axis
     def argmax(self) -> Any:
-        return np.nanargmax(self.values)
+        return np.nanargmax(self.values_)
 
     def argsort(self) -> Series:
         problem = "This use of `argsort` is not supported for a Series."
         expect(self.labels.kind != "numbers", problem, TO_NUMPY)
-        return self.like(np.argsort(self.values))
+        return self.like(np.argsort(self.values_))
 
     def _extreme(self, find: Callable[[Any], Any]) -> Any:
-        if kind(self.values) == "f":
-            return find(self.values) if len(self) else np.float64(np.nan)
+        if kind(self.values_) == "f":
+            return find(self.values_) if len(self) else np.float64(np.nan)
         if not len(self):
             raise Unsupported("this Series is empty, and has no NaN to give. Use `.astype(float)`")
-        return find(self.values)
+        return find(self.values_)
 
     @_with_axis
     def prod(self) -> Any:
@@ -320,29 +320,29 @@ class Series(Labelled):
 
     @_with_axis
     def cumsum(self) -> Series:
-        return self.like(windows.running(self.values, operator.add))
+        return self.like(windows.running(self.values_, operator.add))
 
     @_with_axis
     def cumprod(self) -> Series:
-        return self.like(windows.running(self.values, operator.mul))
+        return self.like(windows.running(self.values_, operator.mul))
 
     def cummax(self) -> Series:
-        return self.like(windows.running(self.values, np.maximum))
+        return self.like(windows.running(self.values_, np.maximum))
 
     def cummin(self) -> Series:
-        return self.like(windows.running(self.values, np.minimum))
+        return self.like(windows.running(self.values_, np.minimum))
 
     def shift(self, periods: int = 1, fill_value: Any = None) -> Series:
-        return self.like(windows.shifted(self.values, periods, fill_value))
+        return self.like(windows.shifted(self.values_, periods, fill_value))
 
     def diff(self, periods: int = 1) -> Series:
         expect(
-            kind(self.values) != "b", "`.diff` of booleans is not supported.", "Use `.astype(int)`."
+            kind(self.values_) != "b", "`.diff` of booleans is not supported.", "Use `.astype(int)`."
         )
-        return self.like(self.values - self.shift(periods).values)
+        return self.like(self.values_ - self.shift(periods).values_)
 
     def pct_change(self, periods: int = 1) -> Series:
-        return self.like(self.values / self.shift(periods).values - 1)
+        return self.like(self.values_ / self.shift(periods).values_ - 1)
 
     def rolling(self, window: int, min_periods: Any = None) -> windows.Rolling:
         return windows.Rolling(self, window, window if min_periods is None else min_periods)
@@ -376,23 +376,23 @@ class Places(Surrogate):
     def __getitem__(self, key: Any) -> Any:
         series, labels = self.series, self.series.labels
         if isinstance(key, slice):
-            return Series(copy_on_write(series.values[key]), labels.cut(key, len(series)))
+            return Series(copy_on_write(series.values_[key]), labels.cut(key, len(series)))
         key = series._matching(key)
         if np.ndim(key) == 0:
-            return series.values[key]
+            return series.values_[key]
         places = np.flatnonzero(key) if kind(key) == "b" else np.asarray(key)
         first = places[0] if len(places) else 0
         whole = labels.whole and first >= 0 and bool(np.all(np.diff(places) == 1))
-        return Series(series.values[key], labels._replace(first=labels.first + first, whole=whole))
+        return Series(series.values_[key], labels._replace(first=labels.first + first, whole=whole))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         series = self.series
         given = self[key]._matching(value) if isinstance(value, Series) else value
-        if kind(series.values) != "f" and np.any(np.asarray(given) % 1 != 0):
+        if kind(series.values_) != "f" and np.any(np.asarray(given) % 1 != 0):
             if np.any(np.isnan(given)):
                 raise Unsupported("this Series cannot turn to floats. Use `.astype(float)` first")
             raise TypeError("this Series holds integers, and the value is not one")
-        series.values[series._matching(key)] = given
+        series.values_[series._matching(key)] = given
 
 
 _UNALIGNED = "these have different labels, and a kernel cannot line them up. Use `.to_numpy()`"
@@ -412,15 +412,15 @@ def _alike(a: Series, b: Series) -> Any:
 
 def _aligned(op: Callable[[Any, Any], Any], a: Series, b: Series) -> Series:
     """`op` over the union of the labels, with NaN where either lacks one."""
-    floats = kind(op(a.values[:0], b.values[:0])) == "f"
+    floats = kind(op(a.values_[:0], b.values_[:0])) == "f"
     if not floats or op is operator.pow:
-        return a.like(op(a.values, a._matching(b)))
+        return a.like(op(a.values_, a._matching(b)))
     first = min(a.labels.first, b.labels.first)
     count = max(a.labels.first + len(a), b.labels.first + len(b)) - first
     joinable = _related(a, b) and a.labels.rising and count <= len(a) + len(b)
     if not (joinable or _alike(a, b)):
         raise Unsupported(_UNALIGNED)
     size = min(count, len(a) + len(b))
-    left = windows.placed(a.values, a.labels.first - first, size)
-    values = op(left, windows.placed(b.values, b.labels.first - first, size))
+    left = windows.placed(a.values_, a.labels.first - first, size)
+    values = op(left, windows.placed(b.values_, b.labels.first - first, size))
     return Series(values, a.labels._replace(first=first))

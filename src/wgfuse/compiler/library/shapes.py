@@ -99,7 +99,7 @@ def _broadcast_to(cx: Context, array: object, shape: object) -> Array:
             fits = same(size, goal) or scalars.compare(cx, "eq", size, goal)
             expect(cx, fits, problem)
         strides.append(0 if size == 1 else stride)
-    return arrays.view(source, wanted, strides)
+    return arrays.read_only(arrays.view(source, wanted, strides))
 
 
 @array_property("T")
@@ -192,6 +192,13 @@ handles(np.fliplr)(lambda cx, m: _flip(cx, m, 1))
 def _diagonal(
     cx: Context, a: object, offset: object = 0, axis1: object = 0, axis2: object = 1
 ) -> Array:
+    return arrays.read_only(writable_diagonal(cx, a, offset, axis1, axis2))
+
+
+@primitive
+def writable_diagonal(
+    cx: Context, a: object, offset: object = 0, axis1: object = 0, axis2: object = 1
+) -> Array:
     array, k = arrays.as_array(cx, a), scalars.constant(cx, offset, "The offset of a diagonal")
     pair = axes_of(cx, (axis1, axis2), len(array.shape))
     others = [i for i in range(len(array.shape)) if i not in pair]
@@ -211,7 +218,8 @@ def _windows(cx: Context, x: object, window_shape: object) -> Array:
     spare = scalars.address(cx, "sub", array.shape[0], width)
     fits = scalars.compare(cx, "le", 0, scalars.address(cx, "min", spare, width))
     expect(cx, fits, "The width of a window must be from 0 to the length of the array.")
-    return arrays.view(array, (scalars.address(cx, "add", spare, 1), width), array.strides * 2)
+    shape = scalars.address(cx, "add", spare, 1), width
+    return arrays.read_only(arrays.view(array, shape, array.strides * 2))
 
 
 def _step(shape: Sequence[int], strides: Sequence[Int]) -> int | None:

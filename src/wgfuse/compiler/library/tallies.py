@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.dtypes import FLOAT64
+from wgfuse.compiler.dtypes import FLOAT64, UINT32
 from wgfuse.compiler.frontend import scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Number, Scalar
 from wgfuse.compiler.intrinsics import Surrogate
+from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.primitives import expect, kind, primitive
 from wgfuse.compiler.library.registry import LIBRARY
 from wgfuse.core.philox import rounded
-from wgfuse.core.tally import LARGEST, LIMBS, NOT_FINITE, TOO_LARGE, Tally
+from wgfuse.core.precision import all_floats_are_single
+from wgfuse.core.tally import FINE, LARGEST, LIMBS, NOT_FINITE, NOT_WHOLE, TOO_LARGE, Tally
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,9 @@ class Bins(Surrogate):
 
     words: Any  # A store to one of these adds to it.
     shape: tuple[int, ...]
-    resolution: float
-    scale: float | None  # Its reciprocal, unless that is 1.
+    resolution: float | None
+    step_: float | None  # The resolution, unless that is 1.
+    scale_: float | None  # Its reciprocal.
 
     def add(self, index: Any, value: Any = 1) -> None:
         places = index if isinstance(index, tuple) else (index,)
@@ -43,26 +47,54 @@ class Bins(Surrogate):
             if not -size <= operator.index(place) < size:
                 raise IndexError("index is out of bounds for this tally")
             flat = flat * size + (place + size if place < 0 else place)
-        for limb, word in enumerate(self._limbs(value)):
+        self._add_to(flat, self._limbs(value))
+
+    def _add_to(self, flat: int, limbs: tuple[Any, ...]) -> None:
+        for limb, word in enumerate(limbs):
             self.words[LIMBS * flat + limb] = word
+
+    def _in_steps(self, value: Any) -> Any:
+        if self.step_ is None:
+            return float(value)
+        if all_floats_are_single():  # A product is quicker, and float32 is not exact in any case.
+            return rounded(float(value) * self.scale_)  # type: ignore[operator]
+        return float(value) / self.step_
 
     def _limbs(self, value: Any) -> tuple[Any, Any, Any]:
         """A value's number of steps, in two's complement."""
         zero, ones = np.uint32(0), ~np.uint32(0)
-        if self.scale is None and kind(value) != "f":
-            low = value if kind(value) == "u" else np.int32(value).astype(np.uint32)
-            sign = ones if value < 0 else zero
-            return low, sign, sign
+        if self.step_ is None and kind(value) != "f":
+            if not -LARGEST < value < LARGEST:
+                raise OverflowError(TOO_LARGE)
+            return *_halves(value), ones if value < 0 else zero
         if not np.isfinite(value):
             raise ValueError(NOT_FINITE)
-        steps = np.rint(rounded(float(value) * (1.0 if self.scale is None else self.scale)))
+        exact = self._in_steps(value)
+        steps = np.rint(exact)
         if abs(steps) >= float(LARGEST):
             raise OverflowError(TOO_LARGE)
+        if self.resolution is None:
+            if steps != exact:
+                raise ValueError(NOT_WHOLE)
+        elif steps == 0 and exact != 0:
+            self._add_to(math.prod(self.shape), (_word(np.ceil(abs(exact) * FINE)), zero, zero))
         upper = np.floor(abs(steps) * 2.0**-32)
         low, high = _word(abs(steps) - upper * 2.0**32), _word(upper)
         if steps < 0:
             return zero - low, ~high + np.uint32(low == 0), ones
         return low, high, zero
+
+
+@primitive
+def _halves(cx: Context, whole: Scalar) -> tuple[Scalar, Scalar]:
+    """The low and the high word of an integer, in two's complement."""
+    if not isinstance(whole, Number):
+        return np.uint32(int(whole) % 2**32), np.uint32((int(whole) >> 32) % 2**32)
+    x = whole.operand
+    high: ir.Operand = ir.const(ir.U32, 0)
+    if x.type.words == 2 or x.type.signed:
+        high = cx.op("shr", x, ir.const(x.type, 32 if x.type.words == 2 else 31))
+    return Number(scalars.wrapped(cx, x, UINT32)), Number(scalars.wrapped(cx, high, UINT32))
 
 
 @primitive

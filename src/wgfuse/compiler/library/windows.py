@@ -111,7 +111,7 @@ class Rolling(_Window):
     def _each(self, statistic: Callable[[_Totals], float]) -> Any:
         if self.window < 0 or self.least > max(self.window, 1):
             raise ValueError("a window must not be negative, nor shorter than `min_periods`")
-        values = self.series.values
+        values = self.series.values_
         result = np.full(len(values), np.nan)
         for i in range(len(values)):
             totals = _Totals()
@@ -131,7 +131,7 @@ class Expanding(_Window):
     least: int
 
     def _each(self, statistic: Callable[[_Totals], float]) -> Any:
-        values, totals = self.series.values, _Totals()
+        values, totals = self.series.values_, _Totals()
         result = np.full(len(values), np.nan)
         for i in range(len(values)):
             totals = totals.including(float(values[i]))
@@ -168,7 +168,7 @@ class Exponential(Surrogate):
     adjust: bool
 
     def mean(self) -> Any:
-        values = self.series.values
+        values = self.series.values_
         result = np.full(len(values), np.nan)
         average, weight, count = np.nan, 0.0, 0
         fresh = 1.0 if self.adjust else self.alpha  # The weight of a new value.
