@@ -17,7 +17,7 @@ from wgfuse.core.tally import Tally
 from wgfuse.evolve.optimise import maximize, minimize
 from wgfuse.evolve.result import Result
 from wgfuse.evolve.trace import Trace
-from wgfuse.fusion.checking import Agreement
+from wgfuse.fusion.agreement import Agreement
 from wgfuse.fusion.device_array import DeviceArray, to_device
 from wgfuse.fusion.fused import Fused, fuse
 from wgfuse.runtime.device import DeviceInfo

@@ -12,7 +12,8 @@ from wgfuse.compiler.pipeline import syntax_of
 from wgfuse.core.precision import Precision, precision_of
 from wgfuse.core.program import Program
 from wgfuse.core.tuning import PORTABLE
-from wgfuse.fusion.checking import Agreement, check
+from wgfuse.fusion.agreement import Agreement
+from wgfuse.fusion.checking import check
 from wgfuse.fusion.mapping import Axes, Function, MapCall
 from wgfuse.fusion.progress import watching
 from wgfuse.fusion.scattering import scatter
@@ -140,9 +141,12 @@ class Fused(Generic[P, R]):
     ) -> Agreement:
         """Runs a few rows as `map` would, and in CPython too, and reports how far they agree.
 
+        The report also says whether `dtype="float32"` would be safe for those rows.
+
         Args:
-            rows: How many, spread evenly over the batch. The default is 8.
-            rtol: They agree if each error is within `atol` (by default 1e-6) plus `rtol` (1e-3)
+            rows: How many, spread evenly over the batch. The default is 8. "all" compares the
+                whole batch with float64 on the device, and then its worst rows with CPython.
+            rtol: They agree if each error is within `atol` (by default 0) plus `rtol` (1e-3)
                 times the largest element of the same array in the same row.
 
         The other arguments are those of `map`, and none of them is changed. If the fused function

@@ -169,6 +169,14 @@ class MapCall:
         return assembled(outputs, arrays)
 
     def outcome(
+        self, choice: DeviceChoice, rows: range, watcher: Watcher | None = None, repeats: int = 1
+    ) -> Harvest:
+        try:
+            return self.harvest(choice, rows, watcher, repeats)
+        except Fault as fault:
+            raise fault.site.error(f"row {fault.thread}") from None
+
+    def harvest(
         self,
         choice: DeviceChoice,
         rows: range,
@@ -176,7 +184,10 @@ class MapCall:
         repeats: int = 1,
         decisions: frozenset[Hashable] = frozenset(),
     ) -> Harvest:
-        """Starts with short lists and 32-bit integers, and compiles again if a row needs more."""
+        """Starts with short lists and 32-bit integers, and compiles again if a row needs more.
+
+        A `Fault` has the number of its row.
+        """
         device = self._device(choice)
         tuning = device.tuning(self.rows)
         compiled = self.compile(device.language, tuning, SPARE, decisions)
@@ -193,7 +204,7 @@ class MapCall:
                     site = fault.site
                     roomier = site.exception is OutOfRoom and spare < MAX_ELEMENTS
                     if not roomier and remedy_for(site) in (None, *decisions):
-                        raise site.error(f"row {fault.thread}") from None
+                        raise
             if site.exception in (OutOfRoom, OutOfBits):  # These remedies change no result.
                 _outgrown[compiled] = site
             if site.exception is OutOfRoom:

@@ -13,7 +13,7 @@ import numpy as np
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import BOOL, FLOAT64, INT64, Classes, DType
 from wgfuse.compiler.frontend import scalars
-from wgfuse.compiler.frontend.context import WATCH_RANGE, Context
+from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.scalars import Truth, derived, holds, known, operand, promoted
 from wgfuse.compiler.frontend.values import (
     Number,
@@ -57,8 +57,8 @@ def floating(cx: Context, op: str, *values: Scalar) -> Scalar:
 
 
 def watch_range(cx: Context, *numbers: ir.Operand) -> None:
-    """For `check`: faults if one of the user's floats would overflow or underflow in float32."""
-    if WATCH_RANGE not in cx.decisions or cx.frames[-1].internal:
+    """For `check`: faults if a float would overflow or underflow in float32."""
+    if not cx.watches_range:
         return
     for number in numbers:
         if number.type is ir.F64:

@@ -171,6 +171,7 @@ class Context:
         self.by_reference = next((x for x in decisions if isinstance(x, ByReference)), None)
         self.copies: set[Hashable] = set()  # Decisions that would each end an alias, by a copy.
         self.ventured = False  # Whether anything was done that `write_out` would do otherwise.
+        self.watches_range = WATCH_RANGE in decisions
         self.recursions = 0
         self._steps = 0
         self._nesting = 0

@@ -146,7 +146,9 @@ def _compiled(function: object, original: Callable[..., Any], floats: bool) -> F
             ]
             return calls.call(cx, function, given, {})
         # Unless float32 was asked for, its functions are worked out in float64 and then rounded.
+        watching, cx.watches_range = cx.watches_range, False  # Its float32 form has other steps.
         result = number_from(cx, function, *(scalars.cast(cx, x, FLOAT64) for x in numbers))
+        cx.watches_range = watching
         if isinstance(result, Number):
             arithmetic.watch_range(cx, result.operand)
         type = dtypes.dtype_of(dtypes.as_floats(scalars.promoted(*numbers)))
