@@ -15,6 +15,7 @@ import wgfuse
 INT32 = st.integers(-(2**31), 2**31 - 1)
 SPECIAL = [0, -0.0, 1, -1, 0.5, -2.5, 3, -7.5, 2, 1e-30, 1e30, -3e38, np.inf, -np.inf, np.nan]
 PAIRS = np.array(list(itertools.product(SPECIAL, repeat=2)), np.float32)
+BOTH_WIDTHS = pytest.mark.parametrize("width", [np.float32, np.float64])
 
 
 def integer_division(row):
@@ -41,14 +42,16 @@ def one_operation(row):
 
 
 EDGES = st.sampled_from([0, 1, -1, 2, -2, 31, 46340, 46341, -46341, 65536, 2**31 - 1, -(2**31)])
+EDGES |= st.sampled_from([2**32, 3037000499, 3037000500, -3037000500, 2**63 - 1, -(2**63)])
+INT64 = st.integers(-(2**63), 2**63 - 1)
 
 
 @pytest.mark.parametrize("device", ["gpu", "cpu"])
 @settings(max_examples=400)
-@given(st.integers(0, 9), EDGES | INT32, EDGES | INT32)
+@given(st.integers(0, 9), EDGES | INT32 | INT64, EDGES | INT32 | INT64)
 def test_integers_are_right_or_overflow(device, which, a, b):
     expected, fused = one_operation([which, a, b]), wgfuse.fuse(one_operation)
-    if -(2**31) <= expected < 2**31:
+    if -(2**63) <= expected < 2**63:
         assert fused.map([[which, a, b]], device=device).tolist() == [expected]
     else:
         with pytest.raises(OverflowError):
@@ -63,8 +66,9 @@ def float_operators(row):
     return a + b, a - b, a * b, a / b, a % b, a // b, np.arctan2(a, b), order, extremes, chosen
 
 
-def test_floats_at_infinity_zero_and_nan(device):
-    assert_matches_cpython(float_operators, PAIRS, device=device)
+@BOTH_WIDTHS
+def test_floats_at_infinity_zero_and_nan(width, device):
+    assert_matches_cpython(float_operators, PAIRS.astype(width), device=device)
 
 
 def float_functions(x):
@@ -74,8 +78,9 @@ def float_functions(x):
     return kinds, whole, waves, np.exp(x), np.log(x), np.log2(x), np.log10(x), np.sqrt(x), x**2
 
 
-def test_functions_at_infinity_zero_and_nan(device):
-    assert_matches_cpython(float_functions, np.array(SPECIAL, np.float32), device=device)
+@BOTH_WIDTHS
+def test_functions_at_infinity_zero_and_nan(width, device):
+    assert_matches_cpython(float_functions, np.array(SPECIAL, width), device=device, dtype=width)
 
 
 def tempting_algebra(x):
@@ -91,26 +96,42 @@ def tempting_algebra(x):
 
 def test_algebra_that_holds_only_for_real_numbers_is_not_applied(device):
     rows = np.float32([-2, 0, 1e-20, 3, np.inf, np.nan])
-    assert_matches_cpython(tempting_algebra, rows, device=device)
+    assert_matches_cpython(tempting_algebra, rows, device=device, dtype="float32")
 
 
-def test_powers(device):
+def test_nor_is_it_applied_to_float64(device):
+    def function(x):
+        root, total, lost = np.sqrt(x), x + 1e17, 0.0
+        for _ in range(1000):
+            term = 1 - lost
+            bigger = total + term
+            total, lost = bigger, (bigger - total) - term
+        nans = root**2, x * 0, x - x, 0 / x, x / x, x + 1 - x
+        return nans, x * 1e200 * 1e200, (x + 1e17) - 1e17, total - 1e17
+
+    assert_matches_cpython(function, np.array([-2, 0, 1e-200, 3, np.inf, np.nan]), device=device)
+
+
+@BOTH_WIDTHS
+def test_powers(width, device):
     bases = [0, 1, -1, 2, -3, 0.5, 10, np.inf, -np.inf, np.nan]
     exponents = [0, 1, 2, 3, -1, -2, 0.5, -1.5, 33, 34, np.inf, -np.inf, np.nan]
     rows = np.array(list(itertools.product(bases, exponents)), np.float32)
-    actual = wgfuse.fuse(lambda row: row[0] ** row[1]).map(rows, device=device)
+    actual = wgfuse.fuse(lambda row: row[0] ** row[1], dtype=width).map(rows, device=device)
     with np.errstate(all="ignore"):
-        assert_same(actual, np.power(*rows.T.astype(float)))
+        assert_same(actual, np.power(*rows.T.astype(float)), dtype=width)
 
 
-def test_results_that_should_be_whole_are(device):
+@BOTH_WIDTHS
+def test_results_that_should_be_whole_are(width, device):
     def exact(row):
         a, b = row
         return a * b / b, int(a * b / a), math.sqrt(a * a), a * 10 / 10, (a % 7) ** (b % 5)
 
     rows = np.random.default_rng(0).integers(1, 2000, (5000, 2)).astype(float)
-    assert_same(wgfuse.fuse(exact).map(rows, device=device), in_cpython(exact, rows), 0, 0)
-    logs = wgfuse.fuse(lambda k: (math.log10(10.0**k), math.log2(2.0**k)))
+    actual = wgfuse.fuse(exact, dtype=width).map(rows, device=device)
+    assert_same(actual, in_cpython(exact, rows), 0, 0, dtype=width)
+    logs = wgfuse.fuse(lambda k: (math.log10(10.0**k), math.log2(2.0**k)), dtype=width)
     assert np.array_equal(logs.map(range(-9, 11), device=device), [range(-9, 11)] * 2)
 
 
@@ -138,14 +159,18 @@ def test_elementary_functions_meet_their_documented_bounds(device):
     x = np.concatenate([magnitudes(1e-20, 1e38), magnitudes(0.01, 100), np.float32([1000])])
     sin, cos, *others = wgfuse.fuse(elementary).map(x, device=device)
     true_sin, true_cos, *truths = elementary(x.astype(float))
-    assert_same((sin, cos), (true_sin, true_cos), rtol=0, atol=2e-7)
-    assert_same(sin[abs(x) < 3], true_sin[abs(x) < 3], rtol=3e-7, atol=0)
-    assert_same(tuple(others), tuple(truths), rtol=1e-6, atol=0)
+    assert_same((sin, cos), (true_sin, true_cos), rtol=0, atol=2e-7, dtype="float32")
+    assert_same(sin[abs(x) < 3], true_sin[abs(x) < 3], rtol=3e-7, atol=0, dtype="float32")
+    assert_same(tuple(others), tuple(truths), rtol=1e-6, atol=0, dtype="float32")
 
 
 def test_exp_meets_its_documented_bound(device):
     x = magnitudes(1e-3, 80)
-    error = wgfuse.fuse(lambda x: math.exp(x)).map(x, device=device) / np.exp(x.astype(float)) - 1
+    error = (
+        wgfuse.fuse(lambda x: math.exp(x), dtype="float32").map(x, device=device)
+        / np.exp(x.astype(float))
+        - 1
+    )
     assert np.all(abs(error) < (3 + 2 * abs(x)) * 2.0**-23)
 
 
@@ -155,28 +180,33 @@ def test_shortcuts_for_tame_operands_give_the_same_answers(device):
         return small % 6.0, math.sin(small * 700), 1 / (2 + math.cos(x)), math.cos(small * 1e6)
 
     x = np.float32([-9, -5, -0.5, 0, 3, 6, 6.5, 11, 1e9, np.nan])
-    source = wgfuse.fuse(tame).wgsl(x).split("@compute")[0]
+    source = wgfuse.fuse(tame).wgsl(x, dtype="float32").split("@compute")[0]
     for form in "wg_mod_near(", "wg_sincos_small(", "wg_div_moderate(", "wg_sincos(":
         assert form in source
-    assert_matches_cpython(tame, x, device=device)
+    assert_matches_cpython(tame, x, device=device, dtype="float32")
+    source = wgfuse.fuse(tame).wgsl(x.astype(float)).split("@compute")[0]
+    for form in "wg_mod_near_f64(", "wg_sincos_small_f64(", "wg_sincos_f64(":
+        assert form in source
+    assert source.count("wg_check(") == 1  # Only the cosine of `x` itself can raise.
+    assert_matches_cpython(tame, x.astype(float), device=device)
 
 
 def test_a_real_gpus_forms_meet_the_same_bounds():
     x = np.concatenate([magnitudes(1e-20, 1e38), magnitudes(0.01, 100), np.float32(SPECIAL)])
     tanh = wgfuse.fuse(lambda x: np.tanh(x)).map(x, device=in_teams(1))
-    assert_same(tanh, np.tanh(x.astype(float)), rtol=1e-6, atol=0)
+    assert_same(tanh, np.tanh(x.astype(float)), rtol=1e-6, atol=0, dtype="float32")
 
 
-def test_an_epsilon_is_added_after_the_sum_that_it_guards(device):
+@BOTH_WIDTHS
+def test_an_epsilon_is_added_after_the_sum_that_it_guards(width, device):
     def function(row, epsilon, settings):
         weights = row[:4], row[:4] * 2, row[:4] * 3, row[:4] * 4
         lasts = epsilon, 1e-9, settings[0], row[8]
         return tuple([w @ row[4:8] + last for w, last in zip(weights, lasts, strict=True)])
 
     args = np.array([[1.0, 2, 3, 4, 4, -2, 4, -3, 1e-9]]), 1e-9, np.array([1e-9])
-    assert_same(
-        wgfuse.fuse(function).map(*args, device=device), in_cpython(function, *args), atol=0
-    )
+    actual = wgfuse.fuse(function, dtype=width).map(*args, device=device)
+    assert_same(actual, in_cpython(function, *args), atol=0, dtype=width)
 
 
 def test_a_nan_in_a_bounded_divisor_is_not_lost(device):

@@ -157,6 +157,7 @@ class _Simplifier:
         return "word", memory, index, type, version
 
     def _forget(self, memory: ir.Memory, constant_indices: bool = True) -> None:
+        memory = self._short.get(memory, memory)
         self._facts["version", memory, False] = next(self._versions)
         if constant_indices:
             self._facts["version", memory, True] = next(self._versions)
