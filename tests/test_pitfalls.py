@@ -189,7 +189,9 @@ def test_constants_that_are_not_finite(device):
 
     rows = np.float32([[3, 2], [-1, np.inf]])
     expected = [2, -1], [3, np.inf], [np.nan, np.inf], [np.inf, -np.inf], [3.4e38] * 2
-    assert_same(run(function, rows, device=device), tuple(np.array(x, float) for x in expected))
+    actual = run(function, rows, device=device, dtype="float32")
+    assert_same(actual, tuple(np.array(x, float) for x in expected), dtype="float32")
+    assert_matches_cpython(function, rows.astype(float) * 1e300, device=device)
 
 
 def test_nan_is_noticed(device):
@@ -275,8 +277,7 @@ def test_inputs_of_any_type_and_layout(device):
         assert_matches_cpython(function, batch, np.asfortranarray(grid)[::2], device=device)
     assert [each.shape for each in run(function, grid[:0], grid, device=device)] == [(0, 3), (0,)]
     for batch, shared in (grid + 2**31, grid), (grid, grid - 2**31):
-        with pytest.raises(OverflowError, match="32"):
-            run(function, batch, shared, device=device)
+        assert_matches_cpython(function, batch, shared, device=device)
 
 
 FORK = """

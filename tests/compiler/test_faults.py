@@ -42,16 +42,16 @@ def true_division_of_integers(i):
 def overflows(i):
     total = 1
     for _ in range(i):
-        total *= 2000
+        total *= 3_000_000
     return total
 
 
 def float_too_large_for_int(i):
-    return int(1e3**i * 3)
+    return int(1e6**i * 10)
 
 
 def floor_of_nan(i):
-    return math.floor(math.sqrt(2.5 - i))
+    return math.floor(np.sqrt(2.5 - i))
 
 
 def empty_maximum(i):
@@ -90,8 +90,8 @@ def missing_key(i):
         (bad_store, IndexError, "index is out of bounds for axis 0 with size 5000", "a[i * 2000]"),
         (divides_by_zero, ZeroDivisionError, "integer division or modulo by zero", "1 // (i - 3)"),
         (true_division_of_integers, ZeroDivisionError, "division by zero", "1 / (i - 3)"),
-        (overflows, OverflowError, "integer overflow", "total *= 2000"),
-        (float_too_large_for_int, OverflowError, "integer overflow", "int(1e3**i * 3)"),
+        (overflows, OverflowError, "integer overflow", "total *= 3_000_000"),
+        (float_too_large_for_int, OverflowError, "integer overflow", "int(1e6**i * 10)"),
         (floor_of_nan, ValueError, "cannot convert float NaN to integer", "math.floor("),
         (empty_maximum, ValueError, "max of an empty array", "[i:].max()"),
         (asserts, AssertionError, "too big", "assert i < 3"),

@@ -10,8 +10,8 @@ import wgfuse
 from wgfuse.workloads.acrobot import POLICY, acrobot_euler
 
 
-def body(function, *args):
-    source = wgfuse.fuse(function).wgsl(*args)
+def body(function, *args, dtype="float32"):
+    source = wgfuse.fuse(function).wgsl(*args, dtype=dtype)
     return source[source.index("\nfn ") + 1 : source.index("\n@compute")]
 
 
@@ -25,18 +25,19 @@ def first_crossing(gains, series, limit):
 
 
 @pytest.mark.parametrize(
-    ("function", "args"),
+    ("name", "function", "args", "dtype"),
     [
-        (acrobot_euler, [np.zeros((1, POLICY.genes))]),
-        (first_crossing, [np.zeros((1, 2)), np.zeros(9), 1.0]),
+        ("acrobot_euler", acrobot_euler, [np.zeros((1, POLICY.genes))], "float32"),
+        ("first_crossing", first_crossing, [np.zeros((1, 2)), np.zeros(9), 1.0], "float32"),
+        ("first_crossing_64", first_crossing, [np.zeros((1, 2)), np.zeros(9), 1.0], None),
     ],
-    ids=["acrobot_euler", "first_crossing"],
+    ids=["acrobot_euler", "first_crossing", "first_crossing_64"],
 )
-def test_snapshot(function, args):
-    path = Path(__file__).with_name("snapshots") / f"{function.__name__}.wgsl"
+def test_snapshot(name, function, args, dtype):
+    path = Path(__file__).with_name("snapshots") / f"{name}.wgsl"
     if os.environ.get("UPDATE_SNAPSHOTS"):
-        path.write_text(body(function, *args))
-    assert body(function, *args) == path.read_text()
+        path.write_text(body(function, *args, dtype=dtype))
+    assert body(function, *args, dtype=dtype) == path.read_text()
 
 
 def test_a_small_policy_runs_from_registers_with_nothing_left_to_check():

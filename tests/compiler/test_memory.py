@@ -13,7 +13,7 @@ from wgfuse.runtime.runner import Runner
 
 
 def scratch_words(function, *shared):
-    call = wgfuse.fuse(function)._call((np.ones(2), *shared), {}, None)
+    call = wgfuse.fuse(function, dtype="float32")._call((np.ones(2), *shared), {}, None)
     return call.compile("wgsl").scratch_words
 
 

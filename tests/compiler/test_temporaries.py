@@ -16,8 +16,10 @@ ROWS = np.array([0.5, -1.25, 2.0])
 
 
 def scratch_words(function, *args):
-    """For each row."""
-    return wgfuse.fuse(function)._call(args, {}, None).compile("wgsl").scratch_words
+    """For each row, where a float is one word."""
+    return (
+        wgfuse.fuse(function, dtype="float32")._call(args, {}, None).compile("wgsl").scratch_words
+    )
 
 
 def squares(mu, y):
@@ -96,12 +98,12 @@ def test_an_array_that_cannot_be_computed_again(function, device):
 def test_a_fault_comes_from_an_element_that_is_never_read(device):
     @wgfuse.fuse
     def function(k, counts):
-        return (counts * k)[0]
+        return (counts * k).astype(int)[0]
 
     counts = np.arange(LENGTH)
-    assert scratch_words(function, [1], counts) < 100
+    assert scratch_words(function, [1.0], counts) < 100
     with pytest.raises(OverflowError, match="row 1"):
-        function.map([1, 2**30], counts, device=device)
+        function.map([1.0, 2.0**60], counts, device=device)
 
 
 def test_a_costly_array_that_is_read_often_is_kept():

@@ -17,7 +17,7 @@ def accumulate(i, tick, steps, totals):
 
 def counting_program(language):
     builder = ProgramBuilder(language)
-    steps, totals = builder.data("steps", np.array([1, 10, 100])), builder.array("totals", int, 4)
+    steps, totals = builder.data("steps", np.array([1, 10, 100])), builder.array("totals", "i4", 4)
     add = builder.kernel(accumulate, 4, last=True, steps=steps, totals=totals.out)
     return builder.program({"count": [add]})
 

@@ -23,8 +23,8 @@ def test_it_meets_its_documented_bounds(device):
     *true_waves, true_tanh, true_quotient = elementary(rows.T.astype(float))
     for wave, truth in zip(waves, true_waves, strict=True):
         assert np.all(abs(wave - truth) < 1e-6 + 2e-7 * abs(rows[:, 0]))
-    assert_same(tanh, true_tanh, rtol=0, atol=4e-7)
-    assert_same(quotient, true_quotient, rtol=3e-7, atol=0)
+    assert_same(tanh, true_tanh, rtol=0, atol=4e-7, dtype="float32")
+    assert_same(quotient, true_quotient, rtol=3e-7, atol=0, dtype="float32")
 
 
 def test_faults_are_still_caught(device):

@@ -64,7 +64,7 @@ def test_results_keep_their_structure_and_types(device):
     assert isinstance(result, Outcome)
     parts = result.score, *result.details
     assert [part.tolist() for part in parts] == [[0, 0.5], [False, True], [[0, 1], [1, 1]]]
-    assert [part.dtype for part in parts] == [np.float32, np.bool_, np.int32]
+    assert [part.dtype for part in parts] == [np.float64, np.bool_, np.int64]
     assert all(part.flags.writeable for part in parts)
 
 
@@ -157,9 +157,7 @@ def test_calls_from_many_threads(device):
         ([3], {}, TypeError, "must be an array, a list or a range, not int"),
         ([[[1], [2, 3]]], {}, ValueError, "Argument 1 cannot be split into rows"),
         ([["a"]], {}, TypeError, "not of text"),
-        ([[2**31]], {}, OverflowError, "2147483648 does not fit"),
-        ([range(2**31, 2**31 + 1)], {}, OverflowError, "does not fit"),
-        ([np.zeros(2, np.uint8)], {}, TypeError, "uint8 wraps around"),
+        ([range(2**63, 2**63 + 1)], {}, OverflowError, "does not fit"),
         ([np.zeros(2, "M8[D]")], {}, TypeError, "not of datetime64"),
         ([np.ma.masked_equal([1, 2], 1)], {}, TypeError, "MaskedArray does not compute"),
         ([[1], np.random.default_rng()], {}, TypeError, r"Argument 2 .* `wgfuse.Random\(seed\)`"),
