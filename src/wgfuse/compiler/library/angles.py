@@ -153,7 +153,7 @@ def atan2(y: Any, x: Any) -> Any:
     t = np.where(diagonal, a - b, short) / np.where(diagonal, a + b, long)
     t = np.where(short == long, 0.0, t)  # Two zeros or two infinities have no quotient.
 
-    octant = np.int32(diagonal)
+    octant: Any = np.int32(diagonal)
     octant = np.where(steep, 2 - octant, octant)
     octants = np.float64(np.where(backward, 4 - octant, octant))
     t = np.where(steep != backward, -t, t)

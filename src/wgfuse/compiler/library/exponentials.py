@@ -15,6 +15,7 @@ from wgfuse.compiler.intrinsics import from_words, high_word, low_word
 from wgfuse.compiler.library.extended import (
     LN2,
     LN10,
+    cubable,
     leading,
     nearest_whole,
     ordered_sum,
@@ -114,16 +115,17 @@ def exp_of_sum(high: Any, low: Any, rough: Any) -> Any:
     return _scale(rounded(1 + a * (1 + 0.5 * a)) + rounded(rest), k, rough)
 
 
-def moderate_expm1(x: Any) -> Any:
-    """exp(x) - 1, for |x| < 700."""
+def scaled_expm1(x: Any, shift: int) -> Any:
+    """(exp(x) - 1) times 2 to the power of a constant, where exp(x) times that is in range."""
     k, head, tail = _reduce(x)
-    scale = power_of_two(k)
-    return rounded(scale * head + rounded(scale - 1)) + scale * _beyond_linear(head, tail)
+    scale = power_of_two(k + shift)
+    linear = rounded(scale * head + rounded(scale - math.ldexp(1, shift)))
+    return linear + scale * _beyond_linear(head, tail)
 
 
 def tanh(x: Any) -> Any:
     size = abs(x)
-    grown = rounded(moderate_expm1(2 * np.where(size > _TANH_REACH, _TANH_REACH, size)))
+    grown = rounded(scaled_expm1(2 * np.where(size > _TANH_REACH, _TANH_REACH, size), 0))
     return np.copysign(grown / (grown + 2), x)
 
 
@@ -163,7 +165,7 @@ def log_parts(x: Any) -> tuple[Any, Any]:
     exact, and d follows from the addition formula of tanh.
     """
     k, f = _decompose(x)
-    s = from_words(np.uint32(0), high_word(f / (2 + f)) & -16)
+    s = cubable(f / (2 + f))
     f_high = leading(f)
     remainder = rounded(rounded(f - 2 * s) - s * f_high) - s * rounded(f - f_high)
     d = remainder / (2 + f - s * f)

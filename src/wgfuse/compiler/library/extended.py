@@ -45,6 +45,11 @@ def leading(x: Any) -> Any:
     return from_words(np.uint32(0), high_word(x))
 
 
+def cubable(x: Any) -> Any:
+    """The first 17 significant bits of `x`, which are few enough for an exact cube."""
+    return from_words(np.uint32(0), high_word(x) & -16)
+
+
 def nearest_whole(x: Any) -> tuple[Any, Any]:
     """The whole number nearest to `x`, as a float64 and as an int32, for |x| < 2³¹."""
     shifted = rounded(x + _ROUNDER)
@@ -60,3 +65,10 @@ def ordered_sum(large: Any, small: Any) -> tuple[Any, Any]:
     """A sum and its rounding error, by Dekker's Fast2Sum. |large| ≥ |small|, or `large` is zero."""
     total = rounded(large + small)
     return total, rounded(rounded(large - total) + small)
+
+
+def product_error(a: Any, b: Any, product: Any) -> Any:
+    """a b - product, where `product` is a b rounded. It is right to 2⁻⁷⁰ of the product."""
+    a_high, b_high = leading(a), leading(b)
+    cross = rounded(a_high * rounded(b - b_high) + rounded(a - a_high) * b)
+    return rounded(rounded(a_high * b_high - product) + cross)

@@ -1,5 +1,6 @@
 """`scipy.stats`: the normal distribution, and the densities that likelihoods are mostly made of.
 
+The masses follow Loader's saddle-point method, in which the large terms cancel before they round.
 As in SciPy, a parameter out of range gives NaN.
 """
 
@@ -15,12 +16,28 @@ import numpy as np
 from wgfuse.compiler.frontend import arrays, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Scalar
+from wgfuse.compiler.intrinsics import is_single
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.library.elementary import log1p
-from wgfuse.compiler.library.primitives import horner, number_from
+from wgfuse.compiler.library.elementary import fitted, log1p
+from wgfuse.compiler.library.extended import ordered_sum, product_error
+from wgfuse.compiler.library.gamma_functions import stirling_remainder
+from wgfuse.compiler.library.primitives import number_from
 from wgfuse.compiler.library.registry import LIBRARY, handles
-from wgfuse.compiler.library.special import LOG_ROOT_TAU, STIRLING, lgamma, log_ndtr, ndtr, ndtri
+from wgfuse.compiler.library.special import LOG_ROOT_TAU, log_ndtr, ndtr, ndtri, normal_density
 from wgfuse.core.philox import rounded
+
+# The minimax polynomials in v² for (2 atanh(v) - 2v) / v³, where |v| ≤ 1/2.
+_DEVIANCE_32 = (
+    0.3356328, 0.11586387, 0.23284742, 0.28491023, 0.4000254,
+    0.66666645,
+)  # fmt: skip
+_DEVIANCE_64 = (
+    0.45232412031922936, -0.3400098151368915, 0.309211678178764,
+    0.007966780057845282, 0.1135488691241767, 0.10230692537716513,
+    0.11798349273231087, 0.13330645490876086, 0.15384763270816137,
+    0.18181812781587608, 0.22222222345137227, 0.2857142856986242,
+    0.40000000000009117, 0.6666666666666665,
+)  # fmt: skip
 
 
 def _valid(holds: Any, value: Any) -> Any:
@@ -35,24 +52,49 @@ def _normal_logpdf(x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
     return -0.5 * _standard(x, loc, scale) ** 2 - LOG_ROOT_TAU - np.log(scale)
 
 
-def _stirling_error(n: Any) -> Any:
-    """ln n! - ln(n^n e^-n). With it, the large terms of a likelihood cancel before they round."""
-    if n < 8:
-        return lgamma(n + 1) + n - np.where(n == 0, 0.0, n * np.log(n))
-    return LOG_ROOT_TAU + 0.5 * np.log(n) + horner(1 / (n * n), STIRLING) / n
+def _normal_pdf(x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
+    return normal_density(_standard(x, loc, scale)) / scale
+
+
+def _deviance(k: Any, mean: Any, gap: Any) -> Any:
+    """k ln(k / mean) - gap, for k > 0, where gap = k - mean."""
+    v = gap / (k + mean)
+    if abs(v) < 0.5:
+        # The logarithm is 2 atanh(v), and the first term of its series cancels most of the gap.
+        return v * (gap + k * v * v * fitted(v * v, _DEVIANCE_32, _DEVIANCE_64))
+    logarithm = np.log(k / mean)
+    if np.isinf(logarithm):
+        logarithm = np.log(k) - np.log(mean)
+    return k * logarithm - gap
 
 
 def _poisson(k: Any, mean: Any) -> Any:
-    """ln(mean^k e^-mean / k!), for k ≥ 0."""
-    gap = rounded(k - mean)
-    ratio = np.where(abs(gap) < 0.5 * mean, log1p(gap / mean), np.log(k) - np.log(mean))
-    return np.where(k == 0, -mean, gap - k * ratio - _stirling_error(k))
+    """ln(meanᵏ exp(-mean) / k!), for k ≥ 0."""
+    peak = -LOG_ROOT_TAU - 0.5 * np.log(k) - stirling_remainder(k)
+    return np.where(k == 0, -mean, peak - _deviance(k, mean, rounded(k - mean)))
+
+
+def _surplus(hits: Any, misses: Any, p: Any) -> Any:
+    """How far the hits exceed their mean, which in float64 is not rounded first."""
+    if is_single(p):
+        return rounded(hits - (hits + misses) * p)
+    n, lost = ordered_sum(np.maximum(hits, misses), np.minimum(hits, misses))
+    mean = rounded(n * p)
+    return rounded(rounded(hits - mean) - (product_error(n, p, mean) + lost * p))
 
 
 def _binomial(hits: Any, misses: Any, p: Any) -> Any:
-    """Hits and misses are Poisson counts, given their sum."""
-    n = hits + misses
-    return _poisson(hits, n * p) + _poisson(misses, n * (1 - p)) + _stirling_error(n)
+    """The logarithm of the chance of so many hits and misses, in any order."""
+    # With the rarer outcome as the hit, the rounding of 1 - p is harmless.
+    swap = p > 0.5
+    hits, misses = np.where(swap, misses, hits), np.where(swap, hits, misses)
+    n, p = hits + misses, rounded(np.where(swap, 1 - p, p))
+    if (hits == 0) | (misses == 0):
+        return np.where(n == 0, 0.0, n * np.where(hits == 0, log1p(-p), np.log(p)))
+    gap = _surplus(hits, misses, p)
+    remainders = stirling_remainder(n) - stirling_remainder(hits) - stirling_remainder(misses)
+    peak = 0.5 * np.log(1 / hits + 1 / misses) - LOG_ROOT_TAU + remainders
+    return peak - _deviance(hits, n * p, gap) - _deviance(misses, n * (1 - p), -gap)
 
 
 def _at_count(k: Any, valid: Any, value: Any) -> Any:
@@ -76,13 +118,14 @@ def _nbinom_logpmf(k: Any, n: Any, p: Any) -> Any:
 def _t_logpdf(x: Any, df: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
     square, half = _standard(x, loc, scale) ** 2, 0.5 * df
     # ln(Γ(half + 1/2) / (Γ(half) √half)), which tends to zero.
-    peak = _stirling_error(half + 0.5) - _stirling_error(half) + (half - 0.5) * log1p(1 / df) - 0.5
+    peak = stirling_remainder(half + 0.5) - stirling_remainder(half) + (half * log1p(1 / df) - 0.5)
     shape = np.where(df == math.inf, -0.5 * square, peak - (half + 0.5) * log1p(square / df))
     return _valid(df > 0, shape - LOG_ROOT_TAU - np.log(scale))
 
 
 # By distribution and method. The parameters have SciPy's names and defaults.
 _FORMULAS: dict[tuple[str, str], Callable[..., Any]] = {
+    ("norm", "pdf"): _normal_pdf,
     ("norm", "logpdf"): _normal_logpdf,
     ("norm", "cdf"): lambda x, loc=0.0, scale=1.0: ndtr(_standard(x, loc, scale)),
     ("norm", "logcdf"): lambda x, loc=0.0, scale=1.0: log_ndtr(_standard(x, loc, scale)),
@@ -95,6 +138,7 @@ _FORMULAS: dict[tuple[str, str], Callable[..., Any]] = {
     ("binom", "logpmf"): _binom_logpmf,
     ("nbinom", "logpmf"): _nbinom_logpmf,
 }
+# A density with no formula of its own is the exponential of its logarithm.
 _EXPONENTIALS = {"pdf": "logpdf", "pmf": "logpmf"}
 
 
@@ -104,7 +148,8 @@ def _register(module: Any) -> None:
         @handles(getattr(base, method))
         def handler(cx: Context, law: Any, /, *args: object, **kwargs: object) -> object:
             title = f"`scipy.stats.{law.name}.{method}`"
-            formula = _FORMULAS.get((law.name, _EXPONENTIALS.get(method, method)))
+            direct = (law.name, method) in _FORMULAS
+            formula = _FORMULAS.get((law.name, method if direct else _EXPONENTIALS.get(method, "")))
             if formula is None or type(law) is not type(getattr(module, law.name)):
                 cx.refuse(
                     f"{title} is not supported in a kernel.",
@@ -118,7 +163,7 @@ def _register(module: Any) -> None:
 
             def element(cx: Context, *numbers: Scalar) -> Scalar:
                 value = number_from(cx, formula, *(scalars.cast(cx, x, ir.F32) for x in numbers))
-                return scalars.floating(cx, "exp", value) if method in _EXPONENTIALS else value
+                return value if direct else scalars.floating(cx, "exp", value)
 
             return arrays.elementwise(cx, element, *given.args)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.library import elementary, linalg, scans, special
+from wgfuse.compiler.library import elementary, gamma_functions, linalg, scans, special
 from wgfuse.compiler.library.primitives import as_array, each, expect, flag, kind
 from wgfuse.compiler.library.reductions import reduce, total
 from wgfuse.compiler.library.registry import LIBRARY, stands_in
@@ -24,7 +24,7 @@ def _expit(x: Any) -> Any:
 
 
 def _log_expit(x: Any) -> Any:
-    return np.minimum(x, 0.0) - elementary.log1p(np.exp(-abs(x)))
+    return np.where(x < 0, x, -0.0) - elementary.log1p(np.exp(-abs(x)))
 
 
 def _logit(p: Any) -> Any:
@@ -34,7 +34,7 @@ def _logit(p: Any) -> Any:
 
 
 def _gammaln(x: Any) -> Any:
-    return np.where(np.isinf(x), x, special.lgamma(x))
+    return np.where(np.isinf(x), x, gamma_functions.lgamma(x))
 
 
 def _xlogy(x: Any, y: Any) -> Any:
@@ -44,7 +44,7 @@ def _xlogy(x: Any, y: Any) -> Any:
 def _factorial(n: Any, exact: Any = False) -> Any:
     if flag(exact, "exact"):
         return math.factorial(n) if n >= 0 else 0
-    return each(lambda n: np.where(n < 0, 0.0, special.gamma(n + 1.0)), n)
+    return each(lambda n: np.where(n < 0, 0.0, gamma_functions.gamma(n + 1.0)), n)
 
 
 def _ways(n: Any, k: Any) -> Any:
@@ -91,7 +91,7 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     "erfc": special.erfc,
     "expit": _expit,
     "expm1": elementary.expm1,
-    "gamma": special.gamma,
+    "gamma": gamma_functions.gamma,
     "gammaln": _gammaln,
     "log1p": elementary.log1p,
     "log_expit": _log_expit,
@@ -146,6 +146,8 @@ def _norm(
     a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True
 ) -> Any:
     _finite(check_finite, a)
+    if np.ndim(a) == 1 and axis is None and not flag(keepdims, "keepdims") and ord in (None, 2):
+        return elementary.length(_floats(a))  # Unlike NumPy's, this norm does not overflow.
     return linalg.norm(a, ord, axis, keepdims)
 
 

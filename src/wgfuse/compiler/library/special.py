@@ -1,7 +1,6 @@
-"""The error function, the gamma function and their relatives, for float32 and float64 alike.
+"""The error function, the normal distribution and its inverse.
 
-The tables are weighted least-squares fits at Chebyshev's nodes, from the highest power down. Each
-is within 5e-14, relatively, of the function in its comment for t from -1 to 1.
+Each table is a minimax polynomial, from the highest power down, for floats of 32 or of 64 bits.
 """
 
 from __future__ import annotations
@@ -11,140 +10,166 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.library.elementary import log1p, sin_pi
+from wgfuse.compiler.intrinsics import is_single
+from wgfuse.compiler.library.elementary import fitted, log1p
+from wgfuse.compiler.library.extended import product_error
 from wgfuse.compiler.library.primitives import horner
 from wgfuse.compiler.library.ufuncs import computes
 from wgfuse.core.philox import rounded
 
-# (1 + 2x) exp(x²) erfc(x), where t = (x - 3) / (x + 3).
-_ERFCX = (
-    1.04639851e-08, 4.74651512e-08, -7.94837946e-08, -5.057277851e-07,
-    2.817857713e-07, 3.3397167174e-06, -6.730762354e-07, -2.00011357886e-05,
-    4.9196015905e-06, 0.0001250517475802, -0.0001051498279142, -0.0007798178815704,
-    0.0018886882564643, 0.0025293891892971, -0.0237705146565414, 0.0683080276079391,
-    -0.1192736634322724, 0.1296451586906411, -0.0475622943530226, -0.1356211061244164,
-    1.2530080582697283,
+# erf(x) / x - 1 as a polynomial in x², for |x| ≤ 1.
+_ERF_32 = (
+    -0.00055903045, 0.004908886, -0.0267052, 0.112800166, -0.37612313,
+    0.12837912,
+)  # fmt: skip
+_ERF_64 = (
+    -7.568417842500151e-10, 1.3596426097265366e-08, -1.6179526812666146e-07,
+    1.6443601293009014e-06, -1.4924424284723103e-05, 0.00012055278534959652,
+    -0.0008548325426841558, 0.005223977595703321, -0.02686617064185895,
+    0.11283791670936509, -0.3761263890318334, 0.12837916709551256,
 )  # fmt: skip
 
-# ln Γ(2 + x) / x, where t = 2x.
-_LGAMMA = (
-    -1.622416e-10, 6.58445e-10, -2.2294289e-09, 9.8190462e-09,
-    -4.39486786e-08, 1.944039848e-07, -8.716570204e-07, 3.9817309773e-06,
-    -1.86367919512e-05, 9.03284608244e-05, -0.0004615969375999, 0.0025726010523128,
-    -0.0168380752633832, 0.161233516712081, 0.4227843350984676,
+# ((1 + 2x) exp(x²) erfc(x) - 1) / u in 2u - 1, where u = x / (x + 3), for all x ≥ 0.
+_ERFC_32 = (
+    0.00015723263, -0.0003496491, -0.0011127555, 0.004881911, 0.00012841841,
+    -0.047672935, 0.18429954, -0.42284355, 0.68213314, -0.77725834,
+    0.50601614,
+)  # fmt: skip
+_ERFC_64 = (
+    1.7604939077310591e-09, 2.3237132918638254e-10, -1.7184525314717777e-08,
+    -9.550181986351983e-09, 9.311153762966662e-08, 1.1081137214418835e-07,
+    -3.94053339182069e-07, -8.394730066415717e-07, 1.5533201714661144e-06,
+    5.391680002735116e-06, -6.85490306442401e-06, -3.3346312049500527e-05,
+    4.3245413095948416e-05, 0.00020695331327584183, -0.00041727296423979716,
+    -0.0011423915829206954, 0.00491977231342148, 0.0001390113187510153,
+    -0.04768004115771048, 0.18429609584570067, -0.4228434226761979,
+    0.6821337400817167, -0.7772583287886217, 0.5060161165394593,
 )  # fmt: skip
 
-# With w = -ln(4p(1 - p)): the normal quantile of p over 2p - 1, where t = w / 2.5 - 1.
-_QUANTILE_MIDDLE = (
-    9.9371852e-09, -1.60018777e-08, -8.9782498e-08, 2.910417675e-07,
-    1.814159705e-07, -2.6292059364e-06, 4.0392676607e-06, 1.22407234543e-05,
-    -5.85960871014e-05, 2.89510870786e-05, 0.0004132204941462, -0.0011796456925827,
-    -0.000689992580663, 0.0120567376240716, -0.027681195512076, -0.0369226211249281,
-    0.872005060997589, 2.123313467014664,
+# ((2 + 2x) exp(x² / 2) ndtr(-x) - 1) / u in 2u - 1, where u = x / (x + 4), for all x ≥ 0.
+_NDTR_32 = (
+    -0.00022762774, 3.792835e-05, 0.0026114855, -0.0039366083, -0.016006732,
+    0.08783219, -0.21663871, 0.33102605, -0.27502623, -0.1117872,
+)  # fmt: skip
+_NDTR_64 = (
+    7.134999760040527e-10, -3.4232144961474137e-09, -7.047899265715008e-09,
+    2.8976592851807822e-08, 5.207214197983101e-08, -1.2388788130340394e-07,
+    -3.3404571376167274e-07, 3.2924188318057435e-07, 1.8901828052315245e-06,
+    -2.6346444765798207e-07, -1.0194251896424729e-05, -3.5391341385243575e-06,
+    5.8048754864506735e-05, 2.6952986288919482e-05, -0.00037836621467156225,
+    6.448704072364077e-07, 0.002778943619481145, -0.003921435969148809,
+    -0.01608807840107474, 0.08783246831679149, -0.2166238180288814,
+    0.33102527424318096, -0.27502673534548294, -0.11178717396062127,
 )  # fmt: skip
 
-# The same over √w, where t = 4.8 / √w - 1.16.
-_QUANTILE_TAIL = (
-    0.0013113423318673, -0.0002786299125619, -0.012391127306392, 0.0027253843958789,
-    0.0542463480528092, -0.0125869586135097, -0.1460868739059242, 0.0364309344345512,
-    0.2711732486961716, -0.0740992267412914, -0.368763258147574, 0.1127495922915165,
-    0.3817210336048354, -0.1336820365957637, -0.3093665653607418, 0.1273840874577347,
-    0.2016137400995685, -0.1002619605934539, -0.1096014466871181, 0.0669295312491836,
-    0.0532303555423655, -0.0387284878504191, -0.0261809806581184, 0.0192157184778999,
-    0.0148949018045059, -0.006980948189273, -0.0092049882431149, -0.0004938639411092,
-    0.0043073513608829, 0.0031254197859481, 0.0020780604470012, -0.0020190436593648,
-    0.0075402022716358, 0.0040622468787239, -0.058752742108187, 1.359911713178835,
+# (ndtri(p) / (2p - 1) - √(π/2)) / w in w - 2.5, where w = -ln(4p(1 - p)), for w ≤ 5.
+_QUANTILE_MIDDLE_32 = (
+    1.2054318e-09, -1.634328e-08, 5.3342514e-08, 5.381791e-07, -6.12167e-06,
+    8.230721e-06, 0.00028791733, -0.0024913573, 0.00032091938, 0.34799972,
+)  # fmt: skip
+_QUANTILE_MIDDLE_64 = (
+    -5.030290579452378e-20, 3.045317527190562e-19, 4.435331431944609e-18,
+    -4.709283120226265e-17, -4.753987496078503e-17, 2.7754197430906494e-15,
+    -1.1265695787665648e-14, -7.930479931476662e-14, 9.571823873489635e-13,
+    -1.1046548092254396e-12, -4.122946700205012e-11, 2.72225826517567e-10,
+    6.025684262405829e-10, -1.686643738147697e-08, 6.114030216947147e-08,
+    5.241689449818008e-07, -6.142252119035826e-06, 8.290106768419515e-06,
+    0.000287927216899731, -0.0024914145551673777, 0.00032091700775459627,
+    0.34799973187966793,
 )  # fmt: skip
 
-# Taylor's series of erf(x) / x in x², enough for |x| < 0.5.
-_ERF = tuple(
-    (-1) ** n * 2 / (math.sqrt(math.pi) * math.factorial(n) * (2 * n + 1)) for n in range(9, -1, -1)
-)
+# |ndtri(p)| / √w in 4 / √w - 1, for w from 5 to 745. In float64 it is only a first guess.
+_QUANTILE_TAIL_32 = (
+    -0.0010574884, 0.00019528452, 0.0014619386, 0.0004288149, -0.0010471644,
+    -2.090688e-05, -0.0009073138, 0.0011728376, -0.0048584365, 0.012238937,
+    0.007092522, -0.07007307, 1.3575685,
+)  # fmt: skip
 
-# Stirling's series in 1 / x², enough for x ≥ 8.
-STIRLING = 1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12
-
-LOG_ROOT_TAU = 0.5 * math.log(math.tau)
-_ROOT_HALF = math.sqrt(0.5)
-_GAMMA_REACH = 200  # Beyond ± this, Γ is infinite or zero even in float64.
+LOG_ROOT_TAU = 0.9189385332046728  # ln √(2π)
+_ROOT_TAU = 2.5066282746310007  # √(2π), which `math.sqrt(math.tau)` misses by a unit.
+_FAR = 1e18  # The tails are constant from here on, and its square fits a float32.
 
 
-def _erfcx(size: Any) -> Any:
-    """exp(x²) erfc(x), for x ≥ 0."""
-    return 0.5 * horner(1 - 6 / (size + 3), _ERFCX) / (0.5 + size)
+def _size(x: Any) -> Any:
+    return np.where(abs(x) > _FAR, _FAR, abs(x))
+
+
+def _gaussian(size: Any, rate: float, excess: Any) -> Any:
+    """exp(-rate size²) (1 + excess), where `rate` is a power of two."""
+    square = rounded(size * size)
+    if not is_single(size):
+        # The exponential would magnify the square's rounding error up to 700 times.
+        excess = excess - rate * product_error(size, size, square) * (1 + excess)
+    bell = np.exp(-rate * square)
+    return rounded(bell + bell * rounded(excess))
+
+
+def _erfc_excess(size: Any) -> Any:
+    u = size / (size + 3)
+    return u * fitted(2 * u - 1, _ERFC_32, _ERFC_64)
+
+
+def _ndtr_excess(size: Any) -> Any:
+    u = size / (size + 4)
+    return u * fitted(2 * u - 1, _NDTR_32, _NDTR_64)
 
 
 @computes(math.erfc)
 def erfc(x: Any) -> Any:
-    tail = np.exp(-x * x) * _erfcx(abs(x))
-    return np.where(x == 0, 1.0, np.where(x < 0, 2 - tail, tail))
+    size = _size(x)
+    tail = _gaussian(size, 1.0, _erfc_excess(size)) / (1 + 2 * size)
+    return np.where(x < 0, 2 - tail, tail)
 
 
 @computes(math.erf)
 def erf(x: Any) -> Any:
-    far = np.copysign(1 - np.exp(-x * x) * _erfcx(abs(x)), x)
-    return np.where(abs(x) < 0.5, x * horner(x * x, _ERF), far)
+    size = _size(x)
+    tail = np.exp(-size * size) * (1 + _erfc_excess(size)) / (1 + 2 * size)
+    near = x + x * rounded(fitted(x * x, _ERF_32, _ERF_64))
+    return np.where(size < 1, near, np.copysign(1 - tail, x))
+
+
+def normal_density(x: Any) -> Any:
+    return _gaussian(_size(x), 0.5, 0.0) * (1 / _ROOT_TAU)
+
+
+def _upper_tail(size: Any) -> Any:
+    """ndtr(-size)."""
+    return _gaussian(size, 0.5, _ndtr_excess(size)) / (2 + 2 * size)
+
+
+def _scaled_tail(size: Any) -> Any:
+    """exp(size² / 2) ndtr(-size), which never underflows."""
+    return (1 + _ndtr_excess(size)) / (2 + 2 * size)
 
 
 def ndtr(x: Any) -> Any:
     """The standard normal distribution function."""
-    tail = 0.5 * np.exp(-0.5 * x * x) * _erfcx(abs(x) * _ROOT_HALF)
-    return np.where(x == 0, 0.5, np.where(x > 0, 1 - tail, tail))
+    tail = _upper_tail(_size(x))
+    return np.where(x > 0, 1 - tail, tail)
 
 
 def log_ndtr(x: Any) -> Any:
-    scaled, exponent = 0.5 * _erfcx(abs(x) * _ROOT_HALF), -0.5 * x * x
-    return np.where(x > 0, log1p(-scaled * np.exp(exponent)), np.log(scaled) + exponent)
+    size = _size(x)
+    return np.where(x > 0, log1p(-_upper_tail(size)), np.log(_scaled_tail(size)) - 0.5 * x * x)
+
+
+def _refined_quantile(z: Any, tail: Any) -> Any:
+    """One step of Halley's method for ln ndtr(-z) = ln(tail), which triples the digits of z."""
+    scaled = _scaled_tail(z)
+    mills_ratio = _ROOT_TAU * scaled
+    step = mills_ratio * (rounded(-np.log(tail) - 0.5 * z * z) + np.log(scaled))
+    return z + rounded(step * (1 - 0.5 * step * (1 / mills_ratio - z)))
 
 
 def ndtri(p: Any) -> Any:
     """The inverse of `ndtr`."""
-    w = -np.log(4 * p * rounded(1 - p))
+    rest = rounded(1 - p)
+    w = -np.log(4 * p * rest)
     if w < 5:
-        slope = horner(w * 0.4 - 1, _QUANTILE_MIDDLE)
-    else:
-        slope = np.sqrt(w) * horner(4.8 / np.sqrt(w) - 1.16, _QUANTILE_TAIL)
-    return rounded(2 * p - 1) * np.where(w == math.inf, w, slope)
-
-
-def _lgamma_near_two(offset: Any) -> Any:
-    return offset * horner(2 * offset, _LGAMMA)
-
-
-@computes(math.gamma)
-def gamma(x: Any) -> Any:
-    """From near 2 by Γ(x + 1) = x Γ(x), so that a factorial is exact if a float can hold it."""
-    nearest = np.rint(x)
-    offset = rounded(x - nearest)
-    value = np.exp(_lgamma_near_two(offset))
-    k, last = 2.0, np.fmin(np.fmax(nearest, -_GAMMA_REACH), _GAMMA_REACH)
-    while k < last:
-        value *= offset + k
-        k += 1
-    while k > last:
-        k -= 1
-        value /= offset + k
-    if x < -_GAMMA_REACH:
-        value = np.copysign(0.0, sin_pi(x))
-    value = np.where((x < 0) & (x == nearest), math.nan, value)
-    return np.where(x == 0, 1 / x, np.where(x == math.inf, x, value))
-
-
-@computes(math.lgamma)
-def lgamma(x: Any) -> Any:
-    size = np.where(x < -0.5, -x, x)
-    if size < 8:
-        nearest = np.rint(size)
-        product = np.where(nearest < 1, abs(size) * (1 + size), np.where(nearest < 2, size, 1.0))
-        for k in 1, 2, 3, 4, 5, 6:
-            product *= np.where(nearest - k >= 2, size - k, 1.0)
-        shift = np.log(product)
-        value = _lgamma_near_two(rounded(size - nearest)) + np.where(nearest < 2, -shift, shift)
-    else:
-        inverse = 1 / size
-        rest = LOG_ROOT_TAU - 0.5 + inverse * horner(inverse * inverse, STIRLING)
-        value = (size - 0.5) * (np.log(size) - 1) + rest
-    if x < -0.5:
-        wave = abs(sin_pi(x))
-        value = np.where(wave > 0, np.log(math.pi / (size * wave)) - value, math.inf)
-    return value
+        slope = 0.5 * _ROOT_TAU + w * fitted(w - 2.5, _QUANTILE_MIDDLE_32, _QUANTILE_MIDDLE_64)
+        return rounded(2 * p - 1) * slope
+    z = np.sqrt(w) * horner(4 / np.sqrt(w) - 1, _QUANTILE_TAIL_32)
+    if not is_single(p):
+        z = _refined_quantile(z, np.minimum(p, rest))
+    return np.copysign(np.where(w == math.inf, w, z), p - 0.5)
