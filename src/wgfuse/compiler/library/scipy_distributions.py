@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, scalars
+from wgfuse.compiler.dtypes import FLOAT64
+from wgfuse.compiler.frontend import arithmetic, arrays, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Scalar
 from wgfuse.compiler.intrinsics import is_single
-from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.elementary import fitted, log1p
 from wgfuse.compiler.library.extended import ordered_sum, product_error
 from wgfuse.compiler.library.gamma_functions import stirling_remainder
@@ -162,8 +162,8 @@ def _register(module: Any) -> None:
             given.apply_defaults()
 
             def element(cx: Context, *numbers: Scalar) -> Scalar:
-                value = number_from(cx, formula, *(scalars.cast(cx, x, ir.F32) for x in numbers))
-                return value if direct else scalars.floating(cx, "exp", value)
+                value = number_from(cx, formula, *(scalars.cast(cx, x, FLOAT64) for x in numbers))
+                return value if direct else arithmetic.floating(cx, "exp", value)
 
             return arrays.elementwise(cx, element, *given.args)
 
