@@ -42,7 +42,7 @@ class SlogdetResult(NamedTuple):
 
 def _vector_norm(v: Any, ord: Any) -> Any:
     if ord is None or ord == 2:
-        return np.sqrt(total(lambda x: float(x) ** 2, v))
+        return np.sqrt(total(lambda x: np.float64(x) ** 2, v))
     if ord == 1:
         return total(lambda x: abs(float(x)), v)
     if ord == 0:
@@ -52,7 +52,7 @@ def _vector_norm(v: Any, ord: Any) -> Any:
         for x in v:
             best = np.maximum(best, abs(x)) if ord > 0 else np.minimum(best, abs(x))
         return best
-    return total(lambda x: abs(float(x)) ** ord, v) ** (1 / ord)
+    return total(lambda x: abs(np.float64(x)) ** ord, v) ** (1 / ord)
 
 
 def _matrix_norm(m: Any, ord: Any) -> Any:

@@ -1,0 +1,161 @@
+"""Functions of floats as kernels, against mpmath, in units in the last place (ulp)."""
+
+import dataclasses
+import functools
+import itertools
+import math
+import zlib
+from collections.abc import Callable, Sequence
+
+import mpmath
+import numpy as np
+import scipy
+from scipy import special, stats
+
+import wgfuse
+from support.effort import THOROUGH
+from support.expressions import function_of
+
+COUNT = 3000 if THOROUGH else 150  # Samples from each range.
+BITS = 200  # The terms of a log-likelihood cancel by up to 50 bits.
+NAMES = "x", "y", "z"
+
+_SIZES = [0.0, 1e-300, 0.5, 1.0, 2.0, 2.5, 3.0, 800.0, 2.0**53 - 1, 1e300, math.inf]
+SPECIAL = [*_SIZES, *(-size for size in _SIZES), math.nan]
+_MODULES = {"np": np, "math": math, "scipy": scipy, "special": special, "stats": stats}
+
+
+class Samples:
+    """Seeded ranges of floats."""
+
+    def __init__(self, name):
+        self.random = np.random.default_rng(zlib.crc32(name.encode()))
+
+    def between(self, low, high):
+        return self.random.uniform(low, high, COUNT)
+
+    def whole(self, low, high):
+        return np.floor(self.between(low, high))
+
+    def sizes(self, low=-1074, high=1024):
+        """From 2**low to 2**high, evenly in the logarithm. By default, every positive float."""
+        return np.exp2(self.between(low, high))
+
+    def signed(self, low=-1074, high=1024):
+        return self.sizes(low, high) * self.random.choice([-1, 1], COUNT)
+
+    def near(self, *points):
+        """On both sides of each point, from a quarter of its size down to its last place."""
+        return self.random.choice(points, COUNT) * (1 + self.signed(-53, -2))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Case:
+    """A range is an array of `x`, or a tuple with an array for each of `x`, `y` and `z`."""
+
+    expressions: str  # Ways to write one function, with semicolons between them.
+    bound: float  # In ulp.
+    truth: Callable
+    ranges: Callable[[Samples], list]
+    exact: Sequence = ()  # Ranges in which the result must be the truth, correctly rounded.
+    special: Sequence = tuple(SPECIAL)  # Each argument takes each of these.
+    unit: Callable = math.ulp  # What the bound counts, given the truth.
+
+    @property
+    def forms(self):
+        return self.expressions.split("; ")
+
+    @functools.cached_property
+    def parts(self):
+        """The rows of arguments for each kind of test."""
+        with np.errstate(all="ignore"):
+            samples = _rows(self.ranges(Samples(self.expressions)))
+        grid = np.array(list(itertools.product(self.special, repeat=samples.shape[1])), float)
+        exact = _rows(self.exact) if self.exact else samples[:0]
+        return {"samples": samples, "exact": exact, "special": grid}
+
+    @functools.cached_property
+    def truths(self):
+        with mpmath.workprec(BITS):
+            return {
+                part: [self.truth(*map(mpmath.mpf, row)) for row in self.parts[part].tolist()]
+                for part in ("samples", "exact")
+            }
+
+    def error(self, actual, truth):
+        nearest = float(truth)
+        if not (math.isfinite(nearest) and math.isfinite(actual)):
+            return 0.0 if actual == nearest else math.inf
+        return float(abs(actual - truth) / self.unit(nearest))
+
+
+def _rows(ranges):
+    return np.concatenate(
+        [np.column_stack(np.broadcast_arrays(*_columns(each))) for each in ranges], dtype=float
+    )
+
+
+def _columns(given):
+    return given if isinstance(given, tuple) else (given,)
+
+
+def in_cpython(form, rows):
+    """The value of an expression for each row, or None where it raises."""
+    code = compile(form, "<form>", "eval")
+
+    def value(row):
+        try:
+            return float(eval(code, _MODULES, dict(zip(NAMES, row, strict=False))))
+        except (ArithmeticError, ValueError):
+            return None
+
+    with np.errstate(all="ignore"):
+        return [value(row) for row in rows]
+
+
+@functools.cache
+def _kernel(cases):
+    """One function for all the cases, and its rows. Each case has columns of its own.
+
+    A form from `math` has another column, which says whether CPython returns from it.
+    """
+    lines, columns, results = [], [], []
+
+    def column(values):
+        columns.append(values)
+        return f"row[{len(columns) - 1}]"
+
+    for case in cases:
+        rows = np.concatenate(list(case.parts.values()))
+        lines += [f"{name} = {column(each)}" for name, each in zip(NAMES, rows.T, strict=False)]
+        for form in case.forms:
+            if form.startswith("math."):
+                returns = [value is not None for value in in_cpython(form, rows)]
+                form = f"{form} if {column(returns)} else math.nan"
+            results.append(f"result_{len(results)}")
+            lines.append(f"{results[-1]} = {form}")
+    length = max(map(len, columns))
+    function = function_of(f"{', '.join(results)},", "\n".join(lines), "row")
+    return wgfuse.fuse(function), np.column_stack([np.resize(each, length) for each in columns])
+
+
+@functools.cache
+def results(cases, device):
+    """What one kernel gives for all these cases: by form, and then by part."""
+    fused, rows = _kernel(cases)
+    outputs, found = iter(fused.map(rows, device=device)), {}
+    for case in cases:
+        ends = np.cumsum([len(part) for part in case.parts.values()])
+        for form in case.forms:
+            found[form] = dict(zip(case.parts, np.split(next(outputs), ends), strict=False))
+    return found
+
+
+def worst_error(case, form, actual):
+    """The greatest error on the samples, and its arguments. `math` may only refuse to overflow."""
+    triples = zip(actual.tolist(), case.truths["samples"], case.parts["samples"], strict=True)
+    return max(
+        (case.error(value, truth), tuple(row.tolist()))
+        for value, truth, row in triples
+        if not (form.startswith("math.") and math.isinf(float(truth)))
+    )
