@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import special
 from support.accuracy import Case, in_cpython, results, worst_error
+from support.effort import THOROUGH
 from support.tuned import at_default_limits
 
 from wgfuse.compiler.library.angles import SMALL_ANGLE
@@ -14,6 +15,7 @@ from wgfuse.compiler.library.angles import SMALL_ANGLE
 WHOLE = np.arange(1.0, 200)
 EXPONENTS = np.arange(-1074.0, 1024)
 POWERS_OF_TWO = np.ldexp(1.0, np.arange(-1074, 1024))
+POWERS_OF_TEN = [float(10**k) for k in range(23)]
 LOG_LARGEST, LOG_NORMAL = math.log(np.finfo(float).max), math.log(np.finfo(float).tiny)
 
 
@@ -75,7 +77,7 @@ POWERS = (
     ),
     Case("np.log(x); math.log(x)", 1, mp.log, positives),
     Case("np.log2(x); math.log2(x)", 1, lambda x: mp.log(x, 2), positives, [POWERS_OF_TWO]),
-    Case("np.log10(x); math.log10(x)", 1, mp.log10, positives, [[10**k for k in range(19)]]),
+    Case("np.log10(x); math.log10(x)", 1, mp.log10, positives, [POWERS_OF_TEN], libm_bound=2),
     Case(
         "np.log1p(x); math.log1p(x); special.log1p(x)",
         2,
@@ -341,7 +343,9 @@ def waiting_times(s):
 
 
 def likelihood(expression, truth, ranges):
-    return Case(expression, 8, truth, ranges, special=[-1, 0, 0.5, 1, 3, math.nan], unit=at_least_one)
+    return Case(
+        expression, 8, truth, ranges, special=[-1, 0, 0.5, 1, 3, math.nan], unit=at_least_one
+    )
 
 
 LIKELIHOODS = (
@@ -355,30 +359,36 @@ LIKELIHOODS = (
     ),
 )
 
-KERNELS = POWERS, SUMS, ANGLES, HYPERBOLIC, NORMAL, GAMMA, LIKELIHOODS
-EACH_FORM = [
-    pytest.param(cases, case, form, id=form)
-    for cases in KERNELS
-    for case in cases
-    for form in case.forms
+CASES = *POWERS, *SUMS, *ANGLES, *HYPERBOLIC, *NORMAL, *GAMMA, *LIKELIHOODS
+
+# A software adapter takes long to compile these in integer arithmetic.
+SLOW_TO_EMULATE = {GAMMA[-1], *LIKELIHOODS[1:]}
+
+TRIALS = [
+    pytest.param(case, device, id=f"{device}-{case.forms[0]}")
+    for case in CASES
+    for device in ("gpu", "emulated", "cpu")
+    if THOROUGH or device != "emulated" or case not in SLOW_TO_EMULATE
 ]
 
 
-@pytest.fixture(params=["gpu", "emulated", "cpu"])
-def device(request):
-    return at_default_limits() if request.param == "emulated" else request.param
-
-
-@pytest.mark.parametrize(("cases", "case", "form"), EACH_FORM)
-def test_a_function_meets_its_bound_and_has_its_exact_and_special_values(cases, case, form, device):
-    found = results(cases, device)[form]
-    error, arguments = worst_error(case, form, found["samples"])
-    assert error <= case.bound, f"{error:.2f} ulp at {arguments}"
-
-    np.testing.assert_array_equal(found["exact"], [float(each) for each in case.truths["exact"]])
-
-    rows = case.parts["special"]
-    for row, actual, expected in zip(rows, found["special"], in_cpython(form, rows), strict=True):
+def assert_special_values(form, rows, found):
+    """`scipy.stats` gives a zero whichever sign its formula happens to, so that is not compared."""
+    for row, actual, expected in zip(rows, found, in_cpython(form, rows), strict=True):
         if expected is not None:
-            assert actual == pytest.approx(expected, rel=1e-12, abs=0, nan_ok=True), row
-            assert math.isnan(expected) or np.signbit(actual) == np.signbit(expected), row
+            assert actual == pytest.approx(expected, rel=1e-12, abs=0, nan_ok=True), (form, row)
+        if expected == 0 and not form.startswith("stats."):
+            assert np.signbit(actual) == np.signbit(expected), (form, row)
+
+
+@pytest.mark.parametrize(("case", "device"), TRIALS)
+def test_a_function_meets_its_bound_and_has_its_exact_and_special_values(case, device):
+    bound = max(case.bound, case.libm_bound) if device == "cpu" else case.bound
+    exact = [float(truth) for truth in case.truths["exact"]]
+    for form, found in results(
+        case, at_default_limits() if device == "emulated" else device
+    ).items():
+        error, arguments = worst_error(case, form, found["samples"])
+        assert error <= bound, f"{form} is off by {error:.2f} ulp at {arguments}"
+        np.testing.assert_array_equal(found["exact"], exact, form)
+        assert_special_values(form, case.parts["special"], found["special"])

@@ -60,6 +60,7 @@ class Case:
     exact: Sequence = ()  # Ranges in which the result must be the truth, correctly rounded.
     special: Sequence = tuple(SPECIAL)  # Each argument takes each of these.
     unit: Callable = math.ulp  # What the bound counts, given the truth.
+    libm_bound: float = 0  # Where the CPU calls the C library, and that is less accurate.
 
     @property
     def forms(self):
@@ -114,41 +115,31 @@ def in_cpython(form, rows):
 
 
 @functools.cache
-def _kernel(cases):
-    """One function for all the cases, and its rows. Each case has columns of its own.
+def _kernel(case):
+    """One function for all the forms, and its rows.
 
-    A form from `math` has another column, which says whether CPython returns from it.
+    A form from `math` has a column of its own, which says whether CPython returns from it.
     """
-    lines, columns, results = [], [], []
-
-    def column(values):
-        columns.append(values)
-        return f"row[{len(columns) - 1}]"
-
-    for case in cases:
-        rows = np.concatenate(list(case.parts.values()))
-        lines += [f"{name} = {column(each)}" for name, each in zip(NAMES, rows.T, strict=False)]
-        for form in case.forms:
-            if form.startswith("math."):
-                returns = [value is not None for value in in_cpython(form, rows)]
-                form = f"{form} if {column(returns)} else math.nan"
-            results.append(f"result_{len(results)}")
-            lines.append(f"{results[-1]} = {form}")
-    length = max(map(len, columns))
-    function = function_of(f"{', '.join(results)},", "\n".join(lines), "row")
-    return wgfuse.fuse(function), np.column_stack([np.resize(each, length) for each in columns])
+    rows = np.concatenate(list(case.parts.values()))
+    columns, forms = list(rows.T), []
+    setup = "\n".join(f"{NAMES[i]} = row[{i}]" for i in range(len(columns)))
+    for form in case.forms:
+        if form.startswith("math."):
+            columns.append([value is not None for value in in_cpython(form, rows)])
+            form = f"{form} if row[{len(columns) - 1}] else math.nan"
+        forms.append(form)
+    function = function_of(f"{', '.join(forms)},", setup, "row")
+    return wgfuse.fuse(function), np.column_stack(columns)
 
 
-@functools.cache
-def results(cases, device):
-    """What one kernel gives for all these cases: by form, and then by part."""
-    fused, rows = _kernel(cases)
-    outputs, found = iter(fused.map(rows, device=device)), {}
-    for case in cases:
-        ends = np.cumsum([len(part) for part in case.parts.values()])
-        for form in case.forms:
-            found[form] = dict(zip(case.parts, np.split(next(outputs), ends), strict=False))
-    return found
+def results(case, device):
+    """What a kernel gives: by form, and then by part."""
+    fused, rows = _kernel(case)
+    ends = np.cumsum([len(part) for part in case.parts.values()])
+    return {
+        form: dict(zip(case.parts, np.split(output, ends[:-1]), strict=True))
+        for form, output in zip(case.forms, fused.map(rows, device=device), strict=True)
+    }
 
 
 def worst_error(case, form, actual):

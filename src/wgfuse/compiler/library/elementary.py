@@ -150,7 +150,8 @@ def atanh(x: Any) -> Any:
 def sin_pi(x: Any) -> Any:
     """sin(πx), which stays accurate near whole numbers."""
     nearest = np.rint(x)
-    wave = np.sin(math.pi * rounded(x - nearest))
+    # Clipping changes nothing, but it shows the compiler that the angle is small.
+    wave = np.sin(math.pi * np.minimum(np.maximum(rounded(x - nearest), -0.5), 0.5))
     return np.where(0.5 * nearest == np.floor(0.5 * nearest), wave, -wave)
 
 

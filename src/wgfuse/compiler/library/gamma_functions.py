@@ -61,15 +61,20 @@ _REMAINDER_64 = (
 _CONSTANT_HIGH, _CONSTANT_LOW = 429 / 1024, -6.77929532725822e-06
 
 _STIRLING_START = 8
-_GAMMA_REACH = 200  # Beyond ± this, Γ is infinite or zero even in float64.
+_SINGLE_REACH, _DOUBLE_REACH = 50, 200  # Beyond ± this, Γ is infinite or zero.
 _LIFT = 128.0  # 1 / Γ(x) times the exponential of this is normal wherever Γ(-x) is not zero.
 _PI_OVER_LIFT = math.pi * math.exp(-_LIFT)
 
 
+def count_remainder(x: Any) -> Any:
+    """δ(x), for x ≥ 1."""
+    u = 1 / (x + 0.5)
+    return u * fitted(u, _REMAINDER_32, _REMAINDER_64)
+
+
 def stirling_remainder(x: Any) -> Any:
     """δ(x), for x > 0. Below 1 it follows from δ(x + 1), as Γ(x + 1) = x Γ(x)."""
-    u = 1 / (x + np.where(x < 1, 1.5, 0.5))
-    remainder = u * fitted(u, _REMAINDER_32, _REMAINDER_64)
+    remainder = count_remainder(np.where(x < 1, x + 1, x))
     if x < 1:
         remainder += (x + 0.5) * log1p(1 / x) - 1
     return remainder
@@ -92,25 +97,44 @@ def _lgamma_near_two(offset: Any) -> Any:
     return offset * (1 + offset) * fitted(offset, _LGAMMA_32, _LGAMMA_64)
 
 
-def _gamma_by_recurrence(x: Any) -> Any:
-    """From near 2 by Γ(x + 1) = x Γ(x), for |x| ≤ `_GAMMA_REACH`."""
+def _factors_from_two(x: Any, most: int) -> Any:
+    """The product by which Γ(x + 1) = x Γ(x) links Γ(x) to Γ(2 + offset), in at most so many steps."""
+    whole, offset = _split(x)
+    product, factor, steps = 1.0, np.where(whole < 2, x, offset + 2), abs(whole - 2)
+    for step in range(most):
+        product *= np.where(step < steps, factor, 1.0)
+        factor = rounded(factor + 1)
+    return product
+
+
+def _gamma_of_small(x: Any) -> Any:
+    """For |x| < 8."""
+    whole, offset = _split(x)
+    near_two, product = np.exp(_lgamma_near_two(offset)), _factors_from_two(x, 10)
+    return np.where(whole < 2, near_two / product, near_two * product)
+
+
+def _gamma_in_float32(x: Any) -> Any:
+    """One factor at a time, so that nothing overflows or underflows before the result does."""
     whole, offset = _split(x)
     value, k = np.exp(_lgamma_near_two(offset)), 2.0
-    while k < whole:
+    while k < np.minimum(whole, _SINGLE_REACH):
         value *= offset + k
         k += 1
-    while k > whole:
+    while k > np.maximum(whole, -_SINGLE_REACH):
         k -= 1
         value /= offset + k
-    return value
+    if x < -_SINGLE_REACH:
+        value = np.copysign(0.0, sin_pi(x))
+    return np.where(x == math.inf, x, value)
 
 
 def _gamma_by_stirling(x: Any) -> Any:
-    """In float64, for 8 ≤ |x| ≤ `_GAMMA_REACH`. Below zero, Γ(x) = π / (|x| sin(πx) Γ(|x|)).
+    """In float64, for |x| ≥ 8. Below zero, Γ(x) = π / (|x| sin(πx) Γ(|x|)).
 
     The exponent is carried in two parts, so a factorial is exact if a float can hold it.
     """
-    size = abs(x)
+    size = np.minimum(abs(x), _DOUBLE_REACH)
     log_high, log_low = log_parts(size)
     factor, slope = rounded(size - 0.5), rounded(log_high - 1)
     high = leading(factor) * slope + np.where(x < 0, _CONSTANT_HIGH - _LIFT, _CONSTANT_HIGH)
@@ -126,14 +150,10 @@ def _gamma_by_stirling(x: Any) -> Any:
 
 @computes(math.gamma)
 def gamma(x: Any) -> Any:
-    if x < -_GAMMA_REACH:
-        value = np.copysign(0.0, sin_pi(x))
-    elif x > _GAMMA_REACH:
-        value = np.float64(math.inf)
-    elif not is_single(x) and abs(x) >= _STIRLING_START:
-        value = _gamma_by_stirling(x)
+    if is_single(x):
+        value = _gamma_in_float32(x)
     else:
-        value = _gamma_by_recurrence(x)
+        value = _gamma_by_stirling(x) if abs(x) >= _STIRLING_START else _gamma_of_small(x)
     return np.where(x == 0, 1 / x, np.where((x < 0) & (x == np.floor(x)), math.nan, value))
 
 
@@ -142,10 +162,7 @@ def lgamma(x: Any) -> Any:
     size = np.where(x < -0.5, -x, x)
     if size < _STIRLING_START:
         whole, offset = _split(size)
-        product = np.where(whole < 1, abs(size) * (1 + size), np.where(whole < 2, size, 1.0))
-        for k in 1, 2, 3, 4, 5, 6:
-            product *= np.where(whole - k >= 2, size - k, 1.0)
-        shift = np.log(product)
+        shift = np.log(abs(_factors_from_two(size, 6)))
         value = _lgamma_near_two(offset) + np.where(whole < 2, -shift, shift)
     else:
         rest = (_CONSTANT_HIGH + _CONSTANT_LOW) + _stirling_series(size)

@@ -20,7 +20,7 @@ from wgfuse.compiler.frontend.values import Scalar
 from wgfuse.compiler.intrinsics import is_single
 from wgfuse.compiler.library.elementary import fitted, log1p
 from wgfuse.compiler.library.extended import ordered_sum, product_error
-from wgfuse.compiler.library.gamma_functions import stirling_remainder
+from wgfuse.compiler.library.gamma_functions import count_remainder, stirling_remainder
 from wgfuse.compiler.library.primitives import number_from
 from wgfuse.compiler.library.registry import LIBRARY, handles
 from wgfuse.compiler.library.special import LOG_ROOT_TAU, log_ndtr, ndtr, ndtri, normal_density
@@ -62,15 +62,16 @@ def _deviance(k: Any, mean: Any, gap: Any) -> Any:
     if abs(v) < 0.5:
         # The logarithm is 2 atanh(v), and the first term of its series cancels most of the gap.
         return v * (gap + k * v * v * fitted(v * v, _DEVIANCE_32, _DEVIANCE_64))
-    logarithm = np.log(k / mean)
-    if np.isinf(logarithm):
-        logarithm = np.log(k) - np.log(mean)
-    return k * logarithm - gap
+    # Where the quotient is out of range, a power of two is taken from each side.
+    ratio, bits = k / mean, 75 if is_single(k) else 550
+    shift = np.where(ratio == math.inf, bits, np.where(ratio == 0, -bits, 0))
+    scale = np.where(ratio == math.inf, 2.0**bits, np.where(ratio == 0, 2.0**-bits, 1.0))
+    return k * (np.log(rounded(k / scale) / rounded(mean * scale)) + shift * math.log(4)) - gap
 
 
 def _poisson(k: Any, mean: Any) -> Any:
-    """ln(meanᵏ exp(-mean) / k!), for k ≥ 0."""
-    peak = -LOG_ROOT_TAU - 0.5 * np.log(k) - stirling_remainder(k)
+    """ln(meanᵏ exp(-mean) / k!), for a whole k ≥ 0."""
+    peak = -LOG_ROOT_TAU - 0.5 * np.log(k) - count_remainder(k)
     return np.where(k == 0, -mean, peak - _deviance(k, mean, rounded(k - mean)))
 
 
@@ -83,8 +84,9 @@ def _surplus(hits: Any, misses: Any, p: Any) -> Any:
     return rounded(rounded(hits - mean) - (product_error(n, p, mean) + lost * p))
 
 
-def _binomial(hits: Any, misses: Any, p: Any) -> Any:
-    """The logarithm of the chance of so many hits and misses, in any order."""
+def _binomial(hits: Any, misses: Any, p: Any, remainder_of_hits: Any) -> Any:
+    """The logarithm of the chance of so many hits and misses, in any order. `misses` is whole."""
+    remainders = count_remainder(hits + misses) - remainder_of_hits - count_remainder(misses)
     # With the rarer outcome as the hit, the rounding of 1 - p is harmless.
     swap = p > 0.5
     hits, misses = np.where(swap, misses, hits), np.where(swap, hits, misses)
@@ -92,7 +94,6 @@ def _binomial(hits: Any, misses: Any, p: Any) -> Any:
     if (hits == 0) | (misses == 0):
         return np.where(n == 0, 0.0, n * np.where(hits == 0, log1p(-p), np.log(p)))
     gap = _surplus(hits, misses, p)
-    remainders = stirling_remainder(n) - stirling_remainder(hits) - stirling_remainder(misses)
     peak = 0.5 * np.log(1 / hits + 1 / misses) - LOG_ROOT_TAU + remainders
     return peak - _deviance(hits, n * p, gap) - _deviance(misses, n * (1 - p), -gap)
 
@@ -108,11 +109,13 @@ def _poisson_logpmf(k: Any, mu: Any) -> Any:
 
 def _binom_logpmf(k: Any, n: Any, p: Any) -> Any:
     valid = (n >= 0) & (n == np.floor(n)) & (p >= 0) & (p <= 1)
-    return _at_count(k, valid, np.where(k > n, -math.inf, _binomial(k, n - k, p)))
+    value = _binomial(k, n - k, p, count_remainder(k))
+    return _at_count(k, valid, np.where(k > n, -math.inf, value))
 
 
 def _nbinom_logpmf(k: Any, n: Any, p: Any) -> Any:
-    return _at_count(k, (n > 0) & (p > 0) & (p <= 1), _binomial(n, k, p) + np.log(n / (n + k)))
+    value = _binomial(n, k, p, stirling_remainder(n)) + np.log(n / (n + k))
+    return _at_count(k, (n > 0) & (p > 0) & (p <= 1), value)
 
 
 def _t_logpdf(x: Any, df: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
