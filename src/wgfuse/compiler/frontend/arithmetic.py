@@ -13,7 +13,7 @@ import numpy as np
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import BOOL, FLOAT64, INT64, Classes, DType
 from wgfuse.compiler.frontend import scalars
-from wgfuse.compiler.frontend.context import WATCH_RANGE, Context
+from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.scalars import Truth, derived, holds, known, operand, promoted
 from wgfuse.compiler.frontend.values import (
     Number,
@@ -57,8 +57,8 @@ def floating(cx: Context, op: str, *values: Scalar) -> Scalar:
 
 
 def watch_range(cx: Context, *numbers: ir.Operand) -> None:
-    """For `check`: faults if one of the user's floats would overflow or underflow in float32."""
-    if WATCH_RANGE not in cx.decisions or cx.frames[-1].internal:
+    """For `check`: faults if a float would overflow or underflow in float32."""
+    if not cx.watches_range:
         return
     for number in numbers:
         if number.type is ir.F64:
@@ -79,8 +79,9 @@ def _check_divisor(cx: Context, a: Scalar, b: Scalar, text: str) -> None:
 
 def divide(cx: Context, a: Scalar, b: Scalar) -> Scalar:
     floats = scalars.promote(a, b).floating
-    _check_divisor(cx, a, b, "float " * floats + "division by zero")
-    if isinstance(a, int) and isinstance(b, int) and abs(a) < abs(b) * 2**1023:
+    if not cx.in_own_formula:
+        _check_divisor(cx, a, b, "float " * floats + "division by zero")
+    if type(a) is int and type(b) is int and abs(a) < abs(b) * 2**1023:
         return a / b  # Each may be too long for a float.
     return floating(cx, "div", a, b)
 
@@ -151,7 +152,7 @@ def binary(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
     if op == "sub" and classes == {np.bool_}:
         cx.fault(TypeError, "NumPy's booleans cannot be subtracted: use `^`, or `int(...)`")
     if dtypes.dtype_of(classes).floating:
-        if dividing:
+        if dividing and not cx.in_own_formula:
             text = "float modulo" if op == "mod" else "float floor division by zero"
             _check_divisor(cx, a, b, text)
         if dividing and dtypes.narrower(classes):

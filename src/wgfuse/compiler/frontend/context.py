@@ -171,6 +171,7 @@ class Context:
         self.by_reference = next((x for x in decisions if isinstance(x, ByReference)), None)
         self.copies: set[Hashable] = set()  # Decisions that would each end an alias, by a copy.
         self.ventured = False  # Whether anything was done that `write_out` would do otherwise.
+        self.watches_range = WATCH_RANGE in decisions
         self.recursions = 0
         self._steps = 0
         self._nesting = 0
@@ -250,6 +251,12 @@ class Context:
             for place, inner in itertools.zip_longest(places, places[1:])
             if inner is None or (inner.file, inner.line) != (place.file, place.line)
         ]
+
+    @property
+    def in_own_formula(self) -> bool:
+        """Whether this is an operator in wgfuse's own code, where floats never raise."""
+        frame = self.frames[-1] if self.frames else None
+        return bool(frame and frame.internal and isinstance(frame.node, ast.BinOp | ast.AugAssign))
 
     def line(self) -> int:
         """Of the user's code."""
