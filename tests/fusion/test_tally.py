@@ -40,13 +40,13 @@ def test_a_histogram_is_numpys(device):
     np.testing.assert_array_equal(counts, np.histogram(data, 16, (0, 16))[0])
 
 
-@pytest.mark.parametrize("kind", [np.int32, np.uint32, np.float32])
+@pytest.mark.parametrize("kind", [np.int8, np.int32, np.uint32, np.int64, np.uint64, np.float32])
 @settings(max_examples=15)
 @given(data=st.data())
 def test_sums_are_exact_across_carries(device, kind, data):
-    low, high = (
-        (-(2**55), 2**55) if kind is np.float32 else (np.iinfo(kind).min, np.iinfo(kind).max)
-    )
+    low, high = -(2**55), 2**55
+    if kind is not np.float32:
+        low, high = max(low, np.iinfo(kind).min), min(high, np.iinfo(kind).max)
     edges = st.sampled_from([low, high, high - 1, 1, low // 2**23])
     values = np.array(data.draw(st.lists(st.integers(low, high) | edges, max_size=100)), kind)
     tally = Tally(1)
@@ -64,8 +64,30 @@ def test_small_values_are_not_lost_beside_large_ones_in_any_order(device):
 
 def test_values_are_rounded_to_the_resolution(device):
     tally = Tally(1, resolution=0.5)
-    deposit.map([0.2, 0.3, 0.75, 1.25, -0.6], tally, device=device)
+    deposit.map([0.001, 0.3, 0.75, 1.25, -0.6], tally, device=device)
     assert tally.numpy()[0] == 0 + 0.5 + 1 + 1 - 0.5
+
+
+def test_ties_and_long_values_round_as_in_plain_python(device):
+    values = [*((np.arange(200) + 0.5) * 0.1).tolist(), 1e15 / 3, -123456789.05]
+    put, kernels, pythons = fuse(lambda i, v, t: t.add(i, v)), Tally(202, 0.1), Tally(202, 0.1)
+    put.map(range(202), values, kernels, in_axes=(0, 0, None), device=device)
+    for i, value in enumerate(values):
+        put(i, value, pythons)
+    np.testing.assert_array_equal(kernels, pythons)
+
+
+@pytest.mark.parametrize("dtype", [None, "float32"])
+def test_values_that_round_to_nothing_are_reported(device, dtype):
+    kernels, pythons = Tally(1, resolution=1), Tally(1, resolution=1)
+    deposit.map([0.3] * 10 + [2.0], kernels, device=device, dtype=dtype)
+    for value in [0.3] * 10 + [2.0]:
+        deposit(value, pythons)
+    for tally in kernels, pythons:
+        with pytest.warns(wgfuse.WgfuseWarning, match="finer `resolution`"):
+            assert tally.numpy()[0] == 2
+        tally.add(0, 1000)
+        assert tally.numpy()[0] == 1002
 
 
 def test_totals_build_up_over_calls_and_parts(device, monkeypatch):
@@ -109,6 +131,7 @@ def test_beside_resident_arrays_within_eight_buffers(modest_gpu):
     [
         (3, 1.0, IndexError, "out of bounds"),
         (-4, 1.0, IndexError, "out of bounds"),
+        (0, 0.3, ValueError, "with no `resolution` counts whole numbers"),
         (0, np.nan, ValueError, "cannot add NaN"),
         (0, -np.inf, ValueError, "cannot add NaN"),
         (0, 1e19, OverflowError, "too large for the tally's resolution"),

@@ -196,6 +196,8 @@ def negative(cx: Context, a: Scalar) -> Scalar:
 
 
 def positive(cx: Context, a: Scalar) -> Scalar:
+    if classes_of(a) == {np.bool_} and not cx.frames[-1].internal:
+        cx.fault(TypeError, "NumPy's booleans have no unary `+`: use `int(...)`")
     return binary(cx, "add", a, 0) if type_of(a) is BOOL else a
 
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import functools
 import inspect
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, NoReturn
+
+import numpy as np
 
 from wgfuse.compiler.frontend import (
     caches,
@@ -29,6 +32,7 @@ from wgfuse.compiler.frontend.values import (
     Choice,
     Closure,
     Method,
+    Number,
     Record,
     Ref,
     Scope,
@@ -48,6 +52,9 @@ _FOREIGN = sys.stdlib_module_names | {"jax", "numpy", "pandas", "scipy", "torch"
 
 # The built-ins that a class can answer with a special method.
 _SPECIAL = {id(each): f"__{each.__name__}__" for each in (abs, float, int, len, reversed, round)}
+
+# Where these give a kernel a number, they give NumPy an array with no dimensions.
+_BOXING = {id(np.where), id(np.squeeze), id(np.ndarray.squeeze)}
 
 _signature = functools.cache(inspect.signature)
 
@@ -101,7 +108,9 @@ def call(
         return adapter(cx, function, args, kwargs)
     if handler:
         _check_arguments(cx, function, handler, [cx, *args], kwargs)
-        return handler(cx, *args, **kwargs)
+        result = handler(cx, *args, **kwargs)
+        boxes = id(function) in _BOXING and bool(cx.frames) and not cx.frames[-1].internal
+        return boxed(cx, result) if boxes else result
     if stand_in := cx.library.stand_ins.get(id(function)):
         _check_arguments(cx, function, stand_in, args, kwargs)
         function = stand_in
@@ -137,6 +146,14 @@ def call(
     if not _has_call(function):
         unsupported(cx, function)
     return call(cx, objects.get_attribute(cx, function, "__call__"), args, kwargs)
+
+
+def boxed(cx: Context, value: object) -> object:
+    """Notes that a number stands for an array with no dimensions."""
+    if not isinstance(value, Number):
+        return value
+    cx.boxed.add(own := dataclasses.replace(value))
+    return own
 
 
 def is_foreign(function: object) -> bool:

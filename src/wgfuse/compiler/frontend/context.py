@@ -162,6 +162,7 @@ class Context:
         self.rooms: dict[ir.Statement, tuple[Room, ir.Operand | None]] = {}
         # What a condition tells of choices if it is true, and if it is false.
         self.implied: dict[ir.Operand, tuple[Facts, Facts]] = {}
+        self.boxed: set[Number] = set()  # Those that may be arrays with no dimensions in NumPy.
         self.negated: set[ir.Operand] = set()  # The integers that a minus sign gave.
         self.functions: dict[FunctionType, None] = {}  # Those inlined, in the order of first calls.
         self.changed: set[Identity] = set()

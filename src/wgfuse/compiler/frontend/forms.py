@@ -70,6 +70,7 @@ class NumberForm(Form):
     remedies: Remedies = field(compare=False)
     variable: ir.Local = field(compare=False)
     plain: ir.Local = field(default_factory=lambda: ir.Local(ir.BOOL), compare=False)
+    boxed: bool = False
 
     def write(self, cx: Context, value: Scalar, moves: Moves) -> None:
         dtype = dtypes.dtype_of(self.classes)
@@ -82,6 +83,8 @@ class NumberForm(Form):
         number = Number(cx.load(self.variable, self.variable.type), self.classes, self.remedies)
         if dtypes.numpys(self.classes) is None:
             number.plain = cx.load(self.plain, ir.BOOL)
+        if self.boxed:
+            cx.boxed.add(number)
         return number
 
 
@@ -111,8 +114,11 @@ class CompoundForm(Form):
 
 
 def promoted(cls: Any, value: object) -> object:
-    """A number as an instance of a surrogate that takes numbers in, as `complex` does."""
-    return Record(cls, (value, 0.0)) if is_scalar(value) and cls.original == "complex" else value
+    """A number as an instance of a surrogate that takes numbers in, as `complex` does.
+
+    Its imaginary part is the integer 0, so one that is widened shows that the number may be real.
+    """
+    return Record(cls, (value, 0)) if is_scalar(value) and cls.original == "complex" else value
 
 
 @dataclass

@@ -172,6 +172,7 @@ def _set_in_row(cx: Context, row: Array, key: object, value: object) -> None:
     """A row of a list of lists has one type for all its numbers, and cannot be replaced."""
     value = choices.present(cx, value, "a list of lists")
     if len(row.shape) == 1 and is_scalar(value) and not isinstance(key, Slice):
+        cx.note_write(row.storage, listed=True)  # A borrowed row is copied before it is widened.
         exact = type_of(value) is row.storage.type and not is_widened(value)
         if not exact and not row.storage.type.floating:
             cx.try_remedies(frozenset([stored.FLOAT_ROWS]))

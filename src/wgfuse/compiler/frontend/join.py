@@ -337,7 +337,9 @@ class Join:
             remedies = combine(self.remedies, remedies_of(*values))
         else:  # A guess, which costs nothing until something needs the number at compile time.
             remedies = None if type.floating else combine(self.remedies, remedies_of(values[0]))
-        return NumberForm(classes, remedies, ir.Local(self.cx.formats.type(type), None, name))
+        boxed = any(value in self.cx.boxed for value in values)
+        variable = ir.Local(self.cx.formats.type(type), None, name)
+        return NumberForm(classes, remedies, variable, boxed=boxed)
 
     def _array(self, views: Sequence[Array], name: str) -> Form:
         types = {view.storage.type for view in views}

@@ -144,7 +144,7 @@ def apply(cx: Context, op: ast.AST, *values: object) -> object:
     else:
         found = _on_containers(cx, op, *values) if len(values) == 2 else None
     if found is None:
-        listed = any(map(is_listlike, values))
+        listed = any(is_listlike(x) or getattr(class_of(x), "original", "") == "tuple" for x in values)
         cx.refuse(
             f"`{symbol}` is not supported for {' and '.join(map(describe, values))}.",
             "For arithmetic on each item, convert it with `np.array(...)`."
@@ -185,7 +185,7 @@ def _on_containers(cx: Context, op: ast.AST, a: Any, b: Any) -> Any:
         a, b = (a, b) if is_listlike(a) else (b, a)
         if not is_listlike(a) or not is_scalar(b) or type_of(b).floating:
             return None
-        items = lists.repeated(cx, a, scalars.to_int(cx, b))
+        items = lists.repeated(cx, a, scalars.integer(cx, b, "A number of repeats"))
     elif not isinstance(op, ast.Add):
         return None
     elif isinstance(a, str) and isinstance(b, str):

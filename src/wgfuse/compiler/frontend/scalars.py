@@ -34,7 +34,7 @@ from wgfuse.core.errors import OutOfBits, Unsupported
 
 OVERFLOW = "integer overflow: a kernel's integers have 64 bits"
 _OUTGROWN = "integer overflow: this kernel's integers have 32 bits"
-TOO_LONG = (
+_TOO_LONG = (
     "this number is an integer on some paths and a float on others, and is too long for a float to "
     "hold exactly. Make it an integer on every path, or use `float(...)`"
 )
@@ -157,7 +157,7 @@ def check_exact(cx: Context, value: Scalar) -> None:
         cx.check(
             cx.op("and", long, cx.op("isfinite", size)),
             Unsupported,
-            TOO_LONG,
+            _TOO_LONG,
         )
 
 
@@ -165,7 +165,7 @@ def check_cancellation(cx: Context, result: Scalar, a: Scalar, b: Scalar) -> Non
     """After a sum of floats that are integers on some paths. Its rounded digits may be all."""
     if isinstance(result, Number) and result.operand.type is ir.F64 and is_widened(result):
         short = cx.op("lt", cx.op("abs", result.operand), ir.const(ir.F64, _EXACT_FLOATS))
-        cx.check(cx.op("and", short, _may_be_rounded(cx, a, b)), Unsupported, TOO_LONG)
+        cx.check(cx.op("and", short, _may_be_rounded(cx, a, b)), Unsupported, _TOO_LONG)
 
 
 def _may_be_rounded(cx: Context, a: Scalar, b: Scalar) -> ir.Operand:
@@ -179,7 +179,9 @@ def check_widening(cx: Context, value: Scalar, dtype: DType) -> None:
     """Before an integer that the program did not convert is held as a float."""
     x = value.operand if isinstance(value, Number) else None
     if x is not None and x.type is ir.I64 and cx.formats.type(dtype) is ir.F64:
-        cx.check(outside(cx, x, (-(2**53), 2**53)), Unsupported, TOO_LONG)
+        kept = cx.op("eq", cx.op("to_i64", cx.op("to_f64", x)), x)
+        sentinel = outside(cx, x, (1024 - 2**63, 2**63 - 1024))  # Such as `sys.maxsize`.
+        cx.check(cx.op("not", cx.op("or", kept, sentinel)), Unsupported, _TOO_LONG)
 
 
 def need_wide_integers() -> NoReturn:
@@ -323,6 +325,9 @@ def _cast_now(cx: Context, value: Any, dtype: DType) -> Any:
 def integer(cx: Context, value: object, role: str) -> Int:
     """A value that Python would take where it needs an integer."""
     if is_scalar(value) and not type_of(value).floating:
+        users = bool(cx.frames) and not cx.frames[-1].internal
+        if users and classes_of(value) == {np.bool_} and not hasattr(np.bool_, "__index__"):
+            cx.fault(TypeError, "NumPy's boolean is not an integer: convert it with `int(...)`")
         return to_int(cx, value)
     if value is None:
         cx.fault(TypeError, f"{role[:1].lower()}{role[1:]} must be an integer, not None")
@@ -528,19 +533,12 @@ def _compare_integers(cx: Context, op: str, x: ir.Operand, y: ir.Operand) -> ir.
     return cx.op("and", cx.op("not", negative), result)
 
 
-def _may_both_be_long(a: Scalar, b: Scalar) -> bool:
-    """Whether both may be integers of over 32 bits."""
-    return all(is_widened(x) or (type_of(x) is INT64 and is_wide(x)) for x in (a, b))
-
-
 def _compare_floats(cx: Context, op: str, a: Scalar, b: Scalar) -> ir.Operand:
     dtype = promote(a, b)
     x, y = operand(cx, a, dtype), operand(cx, b, dtype)
     result, whole = cx.op(op, x, y), b if type_of(a).floating else a
-    if x.type is ir.F64 and is_widened(a) | is_widened(b) and _may_both_be_long(a, b):
-        tied = cx.op("and", cx.op("eq", x, y), _may_be_rounded(cx, a, b))
-        cx.check(tied, Unsupported, TOO_LONG)
-        return result  # So one that started as `sys.maxsize` still equals that.
+    if is_widened(a) or is_widened(b):  # One that started as `sys.maxsize` still equals that.
+        return result
     if x.type is not ir.F64 or type_of(whole) is not INT64 or not is_wide(whole):
         return result
     plain, rounded = plain_flag(cx, a, b), x if whole is a else y

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import importlib
 import sys
+from collections.abc import Mapping
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -24,6 +25,8 @@ from wgfuse.compiler.frontend import (
     patterns,
     protocols,
 )
+from wgfuse.compiler.frontend import scalars
+from wgfuse.compiler.frontend.values import Number, Slice
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Choice, Ref, describe
 
@@ -88,11 +91,10 @@ def _unpack(cx: Context, targets: Sequence[ast.expr], value: object) -> None:
     if isinstance(value, Choice):
         choices.over(cx, lambda option: _unpack(cx, targets, option), value)
         return
-    items = list(iteration.collect(cx, value))
     star = next((i for i, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
-    if star is not None and len(items) >= len(targets) - 1:
-        stop = len(items) - (len(targets) - star - 1)
-        items[star:stop] = [lists.new(cx, items[star:stop])]
+    items = list(
+        iteration.collect(cx, value) if star is None else _starred(cx, value, star, len(targets))
+    )
     if len(items) != len(targets):
         cx.refuse(
             f"This unpacks {len(items)} values into {len(targets)} names.",
@@ -100,6 +102,15 @@ def _unpack(cx: Context, targets: Sequence[ast.expr], value: object) -> None:
         )
     for target, item in zip(targets, items, strict=True):
         assign(cx, target.value if isinstance(target, ast.Starred) else target, item)
+
+
+def _starred(cx: Context, value: object, star: int, count: int) -> Sequence[object]:
+    """What `count` names get, if the one at `star` takes a list of the items that are left."""
+    whole, after = iteration.to_list(cx, value), count - star - 1
+    enough = scalars.holds(cx, "le", count - 1, lists.count(cx, lists.held(cx, whole)))
+    scalars.require(cx, enough, ValueError, "not enough values to unpack")
+    keys = [*range(star), Slice(star, -after or None, None), *range(-after, 0)]
+    return [lists.get(cx, whole, key) for key in keys]
 
 
 def _assign(cx: Context, node: ast.Assign | ast.AnnAssign) -> None:
@@ -114,7 +125,17 @@ def _assign(cx: Context, node: ast.Assign | ast.AnnAssign) -> None:
 def _augmented(cx: Context, node: ast.AugAssign) -> None:
     read, write = _place(cx, node.target)
     old = read()
+    if isinstance(old, Number) and old in cx.boxed and _names_for(cx, old) > 1:
+        cx.refuse(
+            "This changes an array with no dimensions, which has another name too.",
+            "Convert it with `float(...)`, or write `x = x + y` in place of `x += y`.",
+        )
     write(operators.in_place(cx, node.op, old, expressions.evaluate(cx, node.value)))
+
+
+def _names_for(cx: Context, value: object) -> int:
+    held = (each for each in cx.state.heap.values() if isinstance(each, Mapping))
+    return sum(item is value for contents in held for item in contents.values())
 
 
 def _delete(cx: Context, node: ast.Delete) -> None:

@@ -30,12 +30,15 @@ from wgfuse.compiler.frontend.values import (
     describe,
     is_list,
     is_scalar,
+    is_widened,
     remedies_of,
 )
 from wgfuse.compiler.library import iterators
 from wgfuse.compiler.library.primitives import flag
 from wgfuse.compiler.library.registry import handles
+from wgfuse.compiler.library.shapes import refuse_boxed
 
+_COMPLEX: dict[type, type] = {np.float32: np.complex64, np.float64: np.complex128}
 _ORIGINALS: dict[str, type] = {"tuple": tuple, "deque": collections.deque}
 
 
@@ -105,6 +108,9 @@ def _iter(cx: Context, iterable: object, /) -> Once:
 
 @handles(reversed)
 def _reversed(cx: Context, sequence: object, /) -> Reversed:
+    once = isinstance(sequence, OneShot) or class_of(sequence) is Kept
+    if once and not cx.frames[-1].internal:
+        cx.refuse("An iterator cannot be reversed.", "Wrap it in `list(...)`.")
     return Reversed(sequence)
 
 
@@ -138,10 +144,20 @@ def _isinstance(cx: Context, value: object, classes: Any, /) -> bool:
     wanted = classes if isinstance(classes, tuple) else get_args(classes) or (classes,)
     if not all(isinstance(each, type) for each in wanted):
         cx.refuse("`isinstance` needs a class or a tuple of classes.", "Name the classes.")
+    refuse_boxed(cx, value)
     if isinstance(value, Record):
-        many = value.cls.original == "complex" and isinstance(value.fields[0], Array)
-        original = "ndarray" if many else value.cls.original
-        if not many and original in _ORIGINALS:  # An abstract base class knows only those.
+        maybe_real = value.cls.original == "complex" and is_widened(value.fields[1])
+        if maybe_real and not cx.frames[-1].internal:
+            cx.refuse(
+                "This number is real on some paths and complex on others.",
+                "Make it complex on every path, with `complex(...)`.",
+            )
+        if value.cls.original == "complex" and is_scalar(real := value.fields[0]):
+            kinds = {_COMPLEX.get(cls, complex) for cls in classes_of(real)}
+            answers = {value.cls in wanted or issubclass(kind, wanted) for kind in kinds}
+            return _only(cx, answers, real)
+        original = "ndarray" if value.cls.original == "complex" else value.cls.original
+        if original in _ORIGINALS:  # An abstract base class knows only those.
             return value.cls in wanted or issubclass(_ORIGINALS[original], wanted)
         return any(each in (value.cls, object) or each.__name__ == original for each in wanted)
     if not isinstance(value, Number | np.bool_ | np.integer | np.floating):
@@ -150,6 +166,10 @@ def _isinstance(cx: Context, value: object, classes: Any, /) -> bool:
     classes = classes_of(value)
     asked = [x for x in wanted if issubclass(x, Enum) and issubclass(x, tuple(classes))]
     answers = {issubclass(candidate, wanted) for candidate in (*classes, *asked)}
+    return _only(cx, answers, value)
+
+
+def _only(cx: Context, answers: set[bool], value: object) -> bool:
     if len(answers) > 1:
         cx.refuse(
             "The exact class of this number is not known in a kernel.",

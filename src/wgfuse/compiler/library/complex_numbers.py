@@ -1,26 +1,33 @@
-"""Complex numbers and arrays of them, as a real and an imaginary part."""
+"""Complex numbers and arrays of them, as a real and an imaginary part.
+
+The parts say whose number it is. If they are Python's floats, it raises where CPython's `complex`
+does. If they are NumPy's, it gives infinity or NaN there.
+"""
 
 from __future__ import annotations
 
-import cmath
-import contextlib
-import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls, hints
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.frontend import arrays, scalars
 from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.values import Array, Number, Scalar, is_scalar, is_widened
 from wgfuse.compiler.intrinsics import Surrogate
-from wgfuse.compiler.library.primitives import expect, is_known, kind
-from wgfuse.compiler.library.registry import LIBRARY, array_property, stands_in
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.library.primitives import is_known, kind, primitive
+from wgfuse.compiler.library.registry import LIBRARY
+from wgfuse.core.errors import Unsupported
+from wgfuse.core.precision import all_floats_are_single
 
-_DTYPES = (complex, np.complex64, np.complex128)
-_MORE_DATA = "initial", "prepend", "append"
-_LONGEST_PRODUCT = 16  # The highest power that becomes multiplications.
+_LONGEST_PRODUCT = 16  # The highest constant power whose multiplications are written out.
+_HIGHEST_WHOLE_POWER = 100  # Up to here, CPython and NumPy multiply. Beyond, they use angles.
+_KEEPS_REALS = sys.version_info >= (3, 14)
 
 
 @dataclass(frozen=True)
@@ -34,21 +41,24 @@ class Complex(Surrogate):
     real: Any
     imag: Any
 
-    # A real operand gets an imaginary part of zero, as in NumPy. It decides the sign of a zero in
-    # the result, and with that the side of a branch cut.
+    # A real operand gets an imaginary part of zero, in NumPy and before CPython 3.14. That decides
+    # the sign of a zero in the result, and with that the side of a branch cut.
 
     def __add__(self, other: Any) -> Complex:
-        z = _as_complex(other)
-        return Complex(self.real + z.real, self.imag + z.imag)
+        z = as_complex(other)
+        imag = self.imag if _stays_real(self, other) else self.imag + z.imag
+        return Complex(self.real + z.real, imag)
 
     __radd__ = __add__
 
     def __sub__(self, other: Any) -> Complex:
-        z = _as_complex(other)
+        z = as_complex(other)
         return Complex(self.real - z.real, self.imag - z.imag)
 
     def __rsub__(self, other: Any) -> Complex:
-        return _as_complex(other) - self
+        if _stays_real(self, other):
+            return Complex(other - self.real, -self.imag)
+        return as_complex(other) - self
 
     def __neg__(self) -> Complex:
         return Complex(-self.real, -self.imag)
@@ -57,55 +67,59 @@ class Complex(Surrogate):
         return Complex(+self.real, +self.imag)
 
     def __mul__(self, other: Any) -> Complex:
-        return _product(np.multiply if _is_array(self) else operator.mul, self, other)
+        if _stays_real(self, other):
+            return Complex(self.real * other, self.imag * other)
+        return product_of(np.multiply if is_array(self) else operator.mul, self, other)
 
     __rmul__ = __mul__
 
     def __matmul__(self, other: Any) -> Complex:
-        return _product(np.matmul, self, other)
+        return product_of(np.matmul, self, other)
 
     def __rmatmul__(self, other: Any) -> Complex:
-        return _product(np.matmul, other, self)
+        return product_of(np.matmul, other, self)
 
     def __truediv__(self, other: Any) -> Any:
-        """By Smith's method, which has no square that could overflow."""
-        a, b, z = self.real, self.imag, _as_complex(other)
-        if not isinstance(other, Complex | list | tuple):
-            zero = np.copysign(0.0, z.real)
-            return Complex((a + b * zero) / z.real, (b - a * zero) / z.real)
-        steep = abs(z.real) < abs(z.imag)
-        large, small = np.where(steep, z.imag, z.real), np.where(steep, z.real, z.imag)
-        ratio = small / np.where(large == 0, 1.0, large)
-        size = large + small * ratio
-        real = np.where(steep, a * ratio + b, a + b * ratio)
-        return Complex(real / size, np.where(steep, b * ratio - a, b - a * ratio) / size)
+        z = as_complex(other)
+        if _are_pythons(self, z) and z == 0:
+            raise ZeroDivisionError("complex division by zero")
+        if _stays_real(self, other):
+            return Complex(self.real / other, self.imag / other)
+        return quotient(self, other)
 
     def __rtruediv__(self, other: Any) -> Any:
-        return _as_complex(other) / self
+        return as_complex(other) / self
 
     def __pow__(self, exponent: Any) -> Any:
-        if is_known(exponent) and abs(exponent) <= _LONGEST_PRODUCT and exponent % 1 == 0:
-            product = _power(self, abs(int(exponent)))
-            return 1 / product if exponent < 0 else product
-        general = _exp(_log(self) * exponent)
-        zero = np.logical_and(self == 0, _as_complex(exponent).real > 0)
-        return _where(exponent == 0, 1.0, _where(zero, 0.0, general))
+        w = as_complex(exponent)
+        if not _are_pythons(self, w):
+            return power(self, exponent)
+        if (w.imag != 0 or w.real < 0) and self == 0:
+            raise ZeroDivisionError("0.0 to a negative or complex power")
+        result = _power(self, exponent, operator.truediv)
+        if has_overflowed(result):
+            if is_known(exponent) and exponent % 1 == 0:  # CPython's product starts from 1 + 0j.
+                result = product_of(operator.mul, 1.0, result)
+            if has_overflowed(result):
+                raise OverflowError("complex exponentiation")
+        return result
 
     def __rpow__(self, base: Any) -> Any:
-        return _as_complex(base) ** self
+        return as_complex(base) ** self
 
     def __eq__(self, other: Any) -> Any:
-        if other is None or (isinstance(other, list | tuple) and not _is_array(self)):
+        if other is None or (isinstance(other, list | tuple) and not is_array(self)):
             return False
-        return (self.real == _as_complex(other).real) & (self.imag == _as_complex(other).imag)
+        return (self.real == as_complex(other).real) & (self.imag == as_complex(other).imag)
 
     def __ne__(self, other: Any) -> Any:
-        return np.logical_not(self == other)
+        return (self == other) ^ True
 
     def __abs__(self) -> Any:
-        return (
-            np.hypot(self.real, self.imag) if _is_array(self) else math.hypot(self.real, self.imag)
-        )
+        size = np.hypot(self.real, self.imag)
+        if _are_pythons(self) and has_overflowed(size) and is_finite(self):
+            raise OverflowError("absolute value too large")
+        return _typed(size, self.real, self.imag)
 
     def __bool__(self) -> bool:
         return bool(self != 0)
@@ -120,7 +134,7 @@ class Complex(Surrogate):
         return Complex(self.real[key], self.imag[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        given = _as_complex(value)
+        given = as_complex(value)
         real, imag = np.copy(given.real), np.copy(given.imag)  # They may be views of this.
         self.real[key], self.imag[key] = real, imag
 
@@ -130,7 +144,7 @@ class Complex(Surrogate):
     copy = __copy__
 
     def overwrite(self, result: Complex) -> Complex:
-        if not _is_array(self):
+        if not is_array(self):
             return result
         self[...] = result
         return self
@@ -166,279 +180,161 @@ class Complex(Surrogate):
         return np.size(self.real)
 
 
-def _is_array(z: Complex) -> bool:
+def is_array(z: Complex) -> bool:
     return np.ndim(z.real) > 0
 
 
-def _spread(part: Any, like: Any) -> Any:
-    """A number, in the shape of another part."""
-    return part if np.ndim(like) == 0 else part * np.ones(np.shape(like))
+@primitive
+def _typed(cx: Context, value: Scalar | Array, *models: Scalar | Array) -> Scalar | Array:
+    """`value`, as the class of float that arithmetic on the models would give."""
+    classes = dtypes.as_floats(scalars.promoted(*models))  # type: ignore[arg-type]
+    dtype = dtypes.dtype_of(classes)
+    if isinstance(value, Array):
+        return value if value.storage.type is dtype else arrays.copy(cx, value, dtype)
+    if not isinstance(value, Number) and (numpy := dtypes.numpys(classes)) is not None:
+        return scalars.as_kind(scalars.cast(cx, value, dtype), numpy)
+    result = scalars.derived(cx, scalars.operand(cx, value, dtype), classes, *models)  # type: ignore[arg-type]
+    result.remedies = value.remedies if isinstance(value, Number) else result.remedies
+    return result
 
 
-def _as_complex(value: Any) -> Complex:
+def typed(z: Complex, *sources: Complex) -> Complex:
+    """`z`, in the class that an operation on the sources gives."""
+    models = [each.real for each in sources] + [each.imag for each in sources]
+    return Complex(_typed(z.real, *models), _typed(z.imag, *models))
+
+
+@primitive
+def _are_pythons(cx: Context, *numbers: Any) -> bool | Number:
+    parts = [part for z in numbers for part in z.fields]
+    flag = scalars.plain_flag(cx, *parts) if all(map(is_scalar, parts)) else ir.FALSE
+    return flag == ir.TRUE if isinstance(flag, ir.Const) else Number(flag)
+
+
+def _stays_real(z: Complex, other: Any) -> Any:
+    if not _KEEPS_REALS or isinstance(other, Complex | list | tuple):
+        return False
+    return _are_pythons(z, as_complex(other))
+
+
+_is_widened = primitive(lambda cx, part: is_widened(part))
+
+
+def check_not_negative_real(z: Complex) -> None:
+    """For NumPy's roots, powers and logarithms, which are NaN for a real number below zero."""
+    if _is_widened(z.imag) and np.any((z.imag == 0) & (z.real < 0)):
+        raise Unsupported(
+            "this negative number is real on some paths and complex on others, and NumPy treats "
+            "them differently here. Make it complex on every path, with `complex(...)`"
+        )
+
+
+def is_finite(z: Complex) -> Any:
+    return np.isfinite(z.real) & np.isfinite(z.imag)
+
+
+def has_overflowed(value: Any) -> Any:
+    """In float32, an infinity says nothing of what CPython would do."""
+    z = as_complex(value)
+    return not all_floats_are_single() and bool(np.isinf(z.real) | np.isinf(z.imag))
+
+
+def as_complex(value: Any) -> Complex:
     if isinstance(value, Complex):
         return value
     if isinstance(value, list | tuple):
-        real = np.array([_as_complex(item).real for item in value])
-        return Complex(real, np.array([_as_complex(item).imag for item in value]))
-    return Complex(value * 1.0, _spread(0.0, value))
+        real = np.array([as_complex(item).real for item in value])
+        return Complex(real, np.array([as_complex(item).imag for item in value]))
+    real = value * 1.0
+    return Complex(real, _typed(np.zeros(np.shape(real)) if np.ndim(real) else 0.0, real))
 
 
-def _product(times: Callable[[Any, Any], Any], a: Any, b: Any) -> Complex:
-    z, w = _as_complex(a), _as_complex(b)
+def as_numpys(value: Any) -> Complex:
+    z = as_complex(value)
+    return z if is_array(z) else typed(z, Complex(np.positive(z.real), np.positive(z.imag)))
+
+
+def product_of(times: Callable[[Any, Any], Any], a: Any, b: Any) -> Complex:
+    z, w = as_complex(a), as_complex(b)
     real = times(z.real, w.real) - times(z.imag, w.imag)
     return Complex(real, times(z.real, w.imag) + times(z.imag, w.real))
 
 
-def _power(z: Complex, n: int) -> Complex:
+def _together(one: Any, other: Any) -> tuple[Complex, Complex]:
+    """Both in the class of a result, so that no step of a formula is rounded more than that."""
+    z, w = as_complex(one), as_complex(other)
+    return typed(z, z, w), typed(w, z, w)
+
+
+def quotient(dividend: Any, divisor: Any) -> Complex:
+    """By Smith's method, which has no square that could overflow. It never raises."""
+    w, z = _together(dividend, divisor)
+    a, b = w.real, w.imag
+    if not isinstance(divisor, Complex | list | tuple):
+        zero, size = np.copysign(0.0, z.real), z.real + 0.0
+        return typed(Complex((a + b * zero) / size, (b - a * zero) / size), w, z)
+    steep = abs(z.real) < abs(z.imag)
+    large, small = np.where(steep, z.imag, z.real), np.where(steep, z.real, z.imag)
+    zero, ratio = z == 0, small / large
+    size = np.where(zero, 0.0, large + small * ratio)
+    real = np.where(zero, a, np.where(steep, a * ratio + b, a + b * ratio))
+    imag = np.where(zero, b, np.where(steep, b * ratio - a, b - a * ratio))
+    return typed(Complex(real / size, imag / size), w, z)
+
+
+def power(base: Any, exponent: Any) -> Complex:
+    """As NumPy's, which never raises."""
+    z = as_complex(base)
+    real = not isinstance(exponent, Complex | list | tuple) and kind(exponent) == "f"
+    if real and not (is_known(exponent) and exponent % 1 == 0):
+        check_not_negative_real(z)
+    return _power(z, exponent, quotient)
+
+
+def _power(base: Complex, exponent: Any, divide: Callable[[Any, Any], Any]) -> Complex:
+    z, w = _together(base, exponent)
+    if is_known(exponent) and abs(exponent) <= _LONGEST_PRODUCT and exponent % 1 == 0:
+        product = _written_out(z, abs(int(exponent)))
+        return typed(divide(1.0, product) if exponent < 0 else product, z, w)
+    if np.any(np.isinf(w.real) | np.isinf(w.imag)):
+        raise Unsupported("a kernel cannot raise a complex number to an infinite power")
+    whole = (w.imag == 0) & (w.real % 1 == 0) & (abs(w.real) <= _HIGHEST_WHOLE_POWER)
+    if is_array(w):
+        product = _by_squaring(z, np.where(whole, abs(w.real), 0.0))
+        product = where(w.real < 0, quotient(1.0, product), product)
+        return typed(where(whole, product, _by_angle(z, w)), z, w)
+    if not whole:
+        return typed(_by_angle(z, w), z, w)
+    product = typed(_by_squaring(z, abs(w.real)), z, w)
+    return typed(divide(1.0, product), z, w) if w.real < 0 else product
+
+
+def _written_out(z: Complex, n: int) -> Complex:
     if n < 2:
-        return +z if n else _as_complex(_spread(1.0, z.real))
-    half = _power(z, n // 2)
+        return +z if n else as_complex(np.ones(z.shape) if is_array(z) else 1.0)
+    half = _written_out(z, n // 2)
     return half * half * z if n % 2 else half * half
 
 
-def _where(condition: Any, yes: Any, no: Any) -> Complex:
-    z, w = _as_complex(yes), _as_complex(no)
-    return Complex(np.where(condition, z.real, w.real), np.where(condition, z.imag, w.imag))
-
-
-# Functions
-
-
-@stands_in(complex, np.complex64, np.complex128)
-def _complex(real: Any = 0.0, imag: Any = None) -> Complex:
-    if imag is None:
-        return _as_complex(real)
-    z, w = _as_complex(real), _as_complex(imag)
-    return Complex(z.real - w.imag, w.real + z.imag if isinstance(real, Complex) else w.real)
-
-
-@stands_in(cmath.rect)
-def _rect(r: Any, phi: Any, /) -> Complex:
-    return Complex(r * np.cos(phi), r * np.sin(phi))
-
-
-@stands_in(cmath.phase, np.angle)
-def _angle(z: Any, deg: Any = False) -> Any:
-    angle = np.arctan2(_as_complex(z).imag, _as_complex(z).real)
-    return np.degrees(angle) if deg else angle
-
-
-@stands_in(cmath.polar)
-def _polar(z: Any, /) -> Any:
-    return abs(_as_complex(z)), _angle(z)
-
-
-@stands_in(cmath.exp)
-def _exp(z: Any, /) -> Complex:
-    return _rect(np.exp(_as_complex(z).real), _as_complex(z).imag)
-
-
-@stands_in(cmath.log)
-def _log(z: Any, base: Any = None, /) -> Any:
-    natural = Complex(np.log(abs(_as_complex(z))), _angle(z))
-    return natural if base is None else natural / _log(base)
-
-
-@stands_in(cmath.log10)
-def _log10(z: Any, /) -> Any:
-    return _log(z) / math.log(10)
-
-
-@stands_in(cmath.sqrt)
-def _sqrt(value: Any, /) -> Complex:
-    z = _as_complex(value)
-    large = np.sqrt(0.5 * abs(z) + 0.5 * abs(z.real))
-    small = np.where(large == 0, 0.0, 0.5 * abs(z.imag) / large)
-    imag = np.copysign(np.where(z.real < 0, large, small), z.imag)
-    return Complex(np.where(z.real < 0, small, large), imag)
-
-
-@stands_in(cmath.sinh)
-def _sinh(value: Any, /) -> Complex:
-    z = _as_complex(value)
-    return Complex(np.sinh(z.real) * np.cos(z.imag), np.cosh(z.real) * np.sin(z.imag))
-
-
-@stands_in(cmath.cosh)
-def _cosh(value: Any, /) -> Complex:
-    z = _as_complex(value)
-    return Complex(np.cosh(z.real) * np.cos(z.imag), np.sinh(z.real) * np.sin(z.imag))
-
-
-@stands_in(cmath.tanh)
-def _tanh(value: Any, /) -> Any:
-    """In a form that cannot overflow, as the quotient of sinh and cosh would."""
-    z = _as_complex(value)
-    t, s, c = np.tanh(z.real), np.sin(z.imag), np.cos(z.imag)
-    return Complex(t, s * c / np.cosh(z.real) ** 2) / (c * c + t * t * s * s)
-
-
-def _turned(function: Callable[[Any], Complex], value: Any) -> Complex:
-    z = _as_complex(value)
-    w = function(Complex(-z.imag, z.real))
-    return Complex(w.imag, -w.real)
-
-
-@stands_in(cmath.sin)
-def _sin(z: Any, /) -> Complex:
-    return _turned(_sinh, z)
-
-
-@stands_in(cmath.tan)
-def _tan(z: Any, /) -> Complex:
-    return _turned(_tanh, z)
-
-
-@stands_in(cmath.cos)
-def _cos(z: Any, /) -> Complex:
-    return _cosh(Complex(-_as_complex(z).imag, _as_complex(z).real))
-
-
-@stands_in(cmath.isfinite)
-def _isfinite(z: Any, /) -> Any:
-    return np.isfinite(_as_complex(z).real) & np.isfinite(_as_complex(z).imag)
-
-
-@stands_in(cmath.isnan)
-def _isnan(z: Any, /) -> Any:
-    return np.isnan(_as_complex(z).real) | np.isnan(_as_complex(z).imag)
-
-
-@stands_in(np.real)
-def _real(val: Any) -> Any:
-    return _as_complex(val).real if isinstance(val, Complex | list | tuple) else val
-
-
-@stands_in(np.imag)
-def _imag(val: Any) -> Any:
-    if isinstance(val, Complex | list | tuple) or kind(val) == "f":
-        return _as_complex(val).imag
-    return val * 0
-
-
-@stands_in(np.conjugate, method="conjugate")
-@stands_in(np.ndarray.conj, method="conj")
-def _conjugate(z: Any, /) -> Any:
-    return np.copy(z)
-
-
-array_property("real")(lambda cx, a: a)
-array_property("imag")(lambda cx, a: calls.call(cx, _imag, [a], {}))
-
-
-# NumPy's functions, where they are given something complex
-
-
-def _linear(function: Any, first: Any, *args: Any, **kwargs: Any) -> Complex:
-    z = _as_complex(first)
-    real = function(z.real, *args, **_options(_real, kwargs))
-    return Complex(real, function(z.imag, *args, **_options(_imag, kwargs)))
-
-
-def _options(part: Callable[[Any], Any], given: dict[str, Any]) -> dict[str, Any]:
-    """With only one part of those that are data themselves."""
-    return {k: part(v) if k in _MORE_DATA and v is not None else v for k, v in given.items()}
-
-
-def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Complex:
-    return _linear(np.diff, a, n, axis, prepend=prepend, append=append)
-
-
-def _joining(function: Any, pieces: Any, *args: Any, **kwargs: Any) -> Complex:
-    real = function([_as_complex(piece).real for piece in pieces], *args, **kwargs)
-    return Complex(real, function([_as_complex(piece).imag for piece in pieces], *args, **kwargs))
-
-
-def _pairwise(function: Any, a: Any, b: Any, *args: Any) -> Complex:
-    z, w = _as_complex(a), _as_complex(b)
-    return Complex(function(z.real, w.real, *args), function(z.imag, w.imag, *args))
-
-
-def _making(function: Any, first: Any, *args: Any, **kwargs: Any) -> Complex:
-    real = function(first.real if isinstance(first, Complex) else first, *args, **kwargs)
-    return _as_complex(real)
-
-
-def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Complex:
-    z = _as_complex(fill_value)
-    return Complex(np.full(shape, z.real), np.full(shape, z.imag))
-
-
-def _prod(a: Any) -> Any:
-    z = _as_complex(a)
-    expect(np.ndim(z.real) == 1, "`np.prod` takes only a vector of complex numbers.", "Use a loop.")
-    return math.prod(z, start=Complex(1.0, 0.0))
-
-
-def _polyval(p: Any, x: Any) -> Any:
-    z = _as_complex(x)
-    result = z * 0.0
-    for coefficient in p:
-        result = result * z + coefficient
+def _by_squaring(z: Complex, n: Any) -> Complex:
+    result, square = where(n % 2 == 1, z, 1.0), z
+    for bit in 2, 4, 8, 16, 32, 64:
+        square = square * square
+        result = where(n // bit % 2 == 1, result * square, result)
     return result
 
 
-_FORMS: dict[object, Callable[..., Any]] = {
-    **{getattr(np, form.__name__[1:]): form for form in (_exp, _log10, _sqrt, _where, _full)},
-    **{getattr(np, form.__name__[1:]): form for form in (_sin, _cos, _tan, _sinh, _cosh, _tanh)},
-    **{getattr(np, form.__name__[1:]): form for form in (_isfinite, _isnan, _prod, _polyval)},
-    **{getattr(np, form.__name__[1:]): form for form in (_angle, _real, _imag, _diff)},
-    np.append: lambda a, b, axis=None: _pairwise(np.append, a, b, axis),
-    np.log: lambda z: _log(z),  # NumPy's second argument is `out`, not a base.
-    np.complex64: _complex,
-    np.complex128: _complex,
-    np.absolute: lambda z: abs(_as_complex(z)),
-    np.conjugate: lambda z: _as_complex(z).conjugate(),
-    np.square: lambda z: _as_complex(z) ** 2,
-    np.power: lambda z, w: _as_complex(z) ** w,
-    np.add: lambda z, w: _as_complex(z) + _as_complex(w),
-    np.subtract: lambda z, w: _as_complex(z) - _as_complex(w),
-    np.multiply: lambda z, w: _product(np.multiply, z, w),
-    np.divide: lambda z, w: _as_complex(z) / _as_complex(w),
-    np.dot: lambda z, w: _product(np.dot, z, w),
-    np.matmul: lambda z, w: _product(np.matmul, z, w),
-    np.outer: lambda z, w: _product(np.outer, z, w),
-    np.vdot: lambda z, w: _product(np.vdot, _as_complex(z).conjugate(), w),
-    np.linalg.norm: lambda z, *args, **named: np.linalg.norm(abs(_as_complex(z)), *args, **named),
-    np.shape: lambda z: _as_complex(z).shape,
-    np.size: lambda z: _as_complex(z).size,
-    np.ndim: lambda z: _as_complex(z).ndim,
-}
-_FAMILIES = {
-    _linear: "array asarray copy cumsum flip mean negative ravel reshape roll sum trace "
-    "transpose trapezoid",
-    _joining: "concatenate stack hstack vstack",
-    _making: "zeros empty ones zeros_like empty_like ones_like eye identity",
-}
-_BY_FAMILY = {getattr(np, x): family for family, names in _FAMILIES.items() for x in names.split()}
-_BY_FAMILY[np.ndarray.astype] = _BY_FAMILY[np.astype] = _linear
+def _by_angle(z: Complex, w: Complex) -> Complex:
+    size, angle = np.hypot(z.real, z.imag), np.arctan2(z.imag, z.real)
+    length = np.power(size, w.real) / np.where(w.imag == 0, 1.0, np.exp(angle * w.imag))
+    phase = angle * w.real + np.where(w.imag == 0, 0.0, w.imag * np.log(size))
+    general = Complex(length * np.cos(phase), length * np.sin(phase))
+    return where(size == 0, where(w.real > 0, 0.0, Complex(np.nan, np.nan)), general)
 
 
-def _is_real_dtype(value: object) -> bool:
-    if isinstance(value, type | str | np.dtype):
-        with contextlib.suppress(TypeError):  # A string may be another option.
-            return np.dtype(value).kind != "c"
-    return False
-
-
-def _adapt(
-    cx: Context, function: object, args: Sequence[object], kwargs: dict[str, object]
-) -> object:
-    def plain(value: object) -> object:
-        return float if any(value is dtype for dtype in _DTYPES) else value
-
-    real_dtype = any(map(_is_real_dtype, [*args[1:], *kwargs.values()]))
-    args, kwargs = list(map(plain, args)), {name: plain(value) for name, value in kwargs.items()}
-    if real_dtype and function in (np.zeros_like, np.empty_like, np.ones_like):
-        return calls.call(cx, function, [calls.call(cx, _real, args[:1], {}), *args[1:]], kwargs)
-    if real_dtype:
-        cx.give_up("A real dtype would drop the imaginary part.", "Take `.real` first.")
-    if function in _FORMS:
-        return calls.call(cx, _FORMS[function], args, kwargs)
-    if function not in _BY_FAMILY or calls.adapter_for(cx, [*args[1:], *kwargs.values()]):
-        cx.give_up(f"`{hints.title(function)}` is not supported for complex numbers.", Complex.hint)
-    return calls.call(cx, _BY_FAMILY[function], [function, *args], kwargs)
+def where(condition: Any, yes: Any, no: Any) -> Complex:
+    z, w = as_complex(yes), as_complex(no)
+    return Complex(np.where(condition, z.real, w.real), np.where(condition, z.imag, w.imag))
 
 
 def _surrogate(value: Any) -> Complex | None:
@@ -449,4 +345,3 @@ def _surrogate(value: Any) -> Complex | None:
 
 
 LIBRARY.surrogates.append(_surrogate)
-LIBRARY.adapters.update(dict.fromkeys([Complex, *_DTYPES], _adapt))

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Ref
+from wgfuse.compiler.frontend.values import Array, Ref, type_of
 from wgfuse.compiler.intrinsics import Surrogate
-from wgfuse.compiler.library.labels import COUNTED, Index, Labels, is_frame, labels_of
+from wgfuse.compiler.library.labels import COUNTED, Index, Labels, is_frame, labels_of, part_of
 from wgfuse.compiler.library.primitives import (
-    copy_on_write,
     expect,
     flat,
     kind,
@@ -24,8 +23,10 @@ from wgfuse.compiler.library.primitives import (
     same_now,
 )
 from wgfuse.compiler.library.reductions import reduce
-from wgfuse.compiler.library.series import TO_NUMPY, Labelled, Series
+from wgfuse.compiler.library.series import TO_NUMPY, Labelled, Series, accumulating, same_dtype
+from wgfuse.core.errors import Unsupported
 
+_NUMBERS = "Leave it out or, if it holds `pd.NA`, convert it with `.astype(float)`."
 _FIRST = "Take the columns first, and compute with those."
 REDUCTIONS = "sum", "mean", "min", "max", "prod", "cumsum", "cumprod", "any", "all"
 _AXES = {0: 0, "index": 0, 1: 1, "columns": 1}
@@ -56,7 +57,7 @@ def _scan(method: Callable[..., Any]) -> Any:
         def run(lane: Any) -> None:
             lane[:] = method(Series(lane, COUNTED)).values_
 
-        result = self.values_ * 1  # A copy, in which booleans are integers.
+        result = accumulating(self.values_).copy()
         lanes(run, _axis(axis or 0), result)
         return self.like(result)
 
@@ -64,12 +65,21 @@ def _scan(method: Callable[..., Any]) -> Any:
 
 
 @primitive
-def _columns(cx: Context, named: Ref, common: str) -> object:
+def _columns(cx: Context, named: Ref, stacked: object) -> object:
     """The labels of columns that are stacked, their `names_`, and whether booleans are widened."""
     kinds = {name: kind(cx, column) for name, column in cx.contents(named).items()}
     labels = cx.host.adopt(labels_of(sys.modules["pandas"].Index(list(kinds))))
-    names = tuple(name if own == common else None for name, own in kinds.items())
-    return labels, names, common != "b" and "b" in kinds.values()
+    given = cx.contents(named).items()
+    names = tuple(name if same_dtype(cx, column, stacked) else None for name, column in given)
+    return labels, names, kind(cx, stacked) != "b" and "b" in kinds.values()
+
+
+@primitive
+def _wraps_early(cx: Context, column: Array, stacked: Array) -> bool:
+    """Whether its integers would wrap round, in pandas, at numbers of an everyday size."""
+    own = type_of(column)
+    short = own.integer and (own.bits < 32 or own.limits[0] == 0)
+    return short and own is not type_of(stacked)
 
 
 class Frame(Surrogate):
@@ -81,7 +91,7 @@ class Frame(Surrogate):
     def __getitem__(self: Any, key: Any) -> Any:
         if isinstance(key, str | int):
             column = self.column_(key)
-            return column.like(copy_on_write(column.values_))
+            return column.like(part_of(column.values_))
         if isinstance(key, list) and not (key and isinstance(key[0], bool)):
             return DataFrame({name: self[name] for name in key}, self.index)
         return self.table_().selected_(key)
@@ -114,7 +124,7 @@ class DataFrame(Frame):
 
     def column_(self, name: Any) -> Any:
         column = self.named_[name]
-        expect(column is not None, f"{name!r} is not one column of numbers.", "Leave it out.")
+        expect(column is not None, f"{name!r} is not one column of numbers.", _NUMBERS)
         return column
 
     def to_numpy(self, dtype: Any = None) -> Any:
@@ -126,7 +136,20 @@ class DataFrame(Frame):
     def table_(self, counting: bool = False) -> Table:
         """With `counting`, the caller treats booleans as 0 and 1, as pandas does there."""
         values = self.to_numpy()
-        labels, names, flags = _columns(self.named_, kind(values))
+        labels, names, flags = _columns(self.named_, values)
+        for name in self.named_:
+            column = self.column_(name).values_
+            expect(
+                not _wraps_early(column, values),
+                "This DataFrame has short or unsigned integers beside another dtype.",
+                "Take the columns first, or convert it with `.astype(float)` before passing it.",
+            )
+            widened = kind(column) == "i" and kind(values) == "f"
+            if widened and np.any((column > 2**53) | (column < -(2**53))):
+                raise Unsupported(
+                    "this DataFrame has floats beside integers that are too long for a float. "
+                    "Take the columns first, and compute with those"
+                )
         expect(
             counting or not flags,
             "This DataFrame has columns of booleans beside columns of numbers.",
@@ -196,7 +219,7 @@ class Table(Labelled, Frame):
     dot = __matmul__
 
     def transpose(self) -> Table:
-        return Table(copy_on_write(self.values_.T), self.labels_[::-1], self.names_[::-1])
+        return Table(part_of(self.values_.T), self.labels_[::-1], self.names_[::-1])
 
     T = property(transpose)
 

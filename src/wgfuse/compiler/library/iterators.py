@@ -11,7 +11,7 @@ import numpy as np
 
 from wgfuse.compiler.frontend import lists
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.library.primitives import primitive
+from wgfuse.compiler.library.primitives import expect, primitive
 from wgfuse.compiler.library.registry import OMITTED, stands_in
 from wgfuse.core.errors import Unsupported
 
@@ -49,6 +49,8 @@ def _filter(function: Any, iterable: Any, /) -> Iterator[Any]:
 
 @stands_in(next, consumes=True)
 def _next(iterator: Any, default: Any = OMITTED, /) -> Any:
+    sized = isinstance(iterator, list | tuple | range | dict | str | np.ndarray)
+    expect(not sized, "`next` needs an iterator, not {}.", "Wrap it in `iter(...)`.", iterator)
     for item in iterator:
         return item
     if default is OMITTED:

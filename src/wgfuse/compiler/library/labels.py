@@ -16,7 +16,7 @@ import numpy as np
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Record
 from wgfuse.compiler.intrinsics import Surrogate
-from wgfuse.compiler.library.primitives import expect, primitive
+from wgfuse.compiler.library.primitives import copy_on_write, expect, primitive
 from wgfuse.core.errors import Unsupported
 
 _BY_PLACE = "Go by place, with `range(len(s))` and `.iloc`."
@@ -98,6 +98,17 @@ def labels_of(index: Any) -> Labels:
     return Labels(
         "numbers" if index.dtype.kind in "iuf" else "other", tuple(digest), 0, True, rising
     )
+
+
+@primitive
+def is_pandas_3(cx: Context) -> bool:
+    """Before version 3, a slice was a view, and `s[i]` went by place among dates or text."""
+    return int(sys.modules["pandas"].__version__.partition(".")[0]) >= 3
+
+
+def part_of(view: Any) -> Any:
+    """The numbers of a slice, or of a column."""
+    return copy_on_write(view) if is_pandas_3() else view
 
 
 @primitive

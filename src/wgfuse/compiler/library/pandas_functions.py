@@ -16,9 +16,10 @@ from wgfuse.compiler.library.frames import REDUCTIONS, DataFrame, Table
 from wgfuse.compiler.library.labels import COUNTED, Index, is_frame, labels_of
 from wgfuse.compiler.library.primitives import (
     expect,
+    kind,
 )
 from wgfuse.compiler.library.registry import LIBRARY, stands_in
-from wgfuse.compiler.library.series import TO_NUMPY, Series
+from wgfuse.compiler.library.series import TO_NUMPY, Series, floor_divide, remainder
 
 
 def _series(data: Any, index: Any = None, dtype: Any = None, name: Any = None) -> Series:
@@ -67,6 +68,10 @@ def _labelled(frame: Any, result: Any, axis: Any) -> Any:
     return Series(result, frame.table_(counting=True).labels_[1 - axis % 2])
 
 
+def _negative(values: Any) -> Any:
+    return ~values if kind(values) == "b" else -values
+
+
 def _method(name: str) -> Any:
     return lambda s, axis=None: getattr(s, name)(axis)
 
@@ -90,6 +95,7 @@ _FOR_SERIES[np.flip] = lambda s, axis=None: s.iloc[::-1]
 _FOR_FRAMES = _DELEGATED | {
     np.ptp: lambda t, axis=None: _labelled(t, np.ptp(t.values_, axis), axis),
 }
+_AS_OPERATORS = {np.floor_divide: floor_divide, np.remainder: remainder, np.negative: _negative}
 _BY_ELEMENT = {np.fix, np.isneginf, np.isposinf}
 
 
@@ -110,7 +116,7 @@ def _adapt(cx: Context, function: Any, args: Sequence[object], kwargs: dict[str,
         if is_sequence(value) and calls.adapter_for(cx, [value]):
             return tuple(map(numbers, lists.written_out(cx, value)))
         labelled = is_series(value) or framed(value)
-        return objects.get_attribute(cx, value, "values_") if labelled else value
+        return objects.get_attribute(cx, value, "values") if labelled else value
 
     def table(value: object) -> object:
         counting = sum(map(framed, args)) == 1 and not _keeps_booleans(function)
@@ -127,7 +133,7 @@ def _adapt(cx: Context, function: Any, args: Sequence[object], kwargs: dict[str,
     if by_element:
         args = [table(arg) if framed(arg) else arg for arg in args]
     if by_element and not kwargs and getattr(function, "nout", 1) == 1:
-        return calls.call(cx, _by_element, [function, *args], {})
+        return calls.call(cx, _by_element, [_AS_OPERATORS.get(function, function), *args], {})
     if by_element and (frame := next(filter(framed, args), None)):
         options = {name: numbers(value) for name, value in kwargs.items()}
         return calls.call(cx, _on_frame, [function, frame, *args], options)
@@ -151,11 +157,17 @@ def _values(series: Any) -> Any:
         raise TypeError(f"it is a Series of {series.dtype}. Convert it with `pd.to_numeric`.")
     if isinstance(series.dtype, np.dtype):
         return series.to_numpy()
-    return (
-        series.to_numpy(float, na_value=np.nan)
-        if series.hasnans
-        else series.to_numpy(series.dtype.numpy_dtype)
-    )
+    if series.hasnans:
+        raise TypeError(
+            f"it is a Series of {series.dtype} with `pd.NA`, which does not compare as NaN does. "
+            "Convert it with `.astype(float)`."
+        )
+    return series.to_numpy(series.dtype.numpy_dtype)
+
+
+def _has_numbers(column: Any) -> bool:
+    plain = isinstance(column.dtype, np.dtype) or not column.hasnans
+    return column.dtype.kind in "biuf" and plain
 
 
 def _surrogate(value: Any) -> Series | DataFrame | None:
@@ -165,7 +177,7 @@ def _surrogate(value: Any) -> Series | DataFrame | None:
     if pandas and isinstance(value, pandas.DataFrame):
         labels = labels_of(value.index)
         named = {
-            name: Series(_values(column), labels) if column.dtype.kind in "biuf" else None
+            name: Series(_values(column), labels) if _has_numbers(column) else None
             for name, column in value.items()
         }
         named |= dict.fromkeys(value.columns[value.columns.duplicated()])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,13 +10,53 @@ from typing import Any, Self
 
 import numpy as np
 
+from wgfuse.compiler.dtypes import FLOAT32
+from wgfuse.compiler.frontend import arrays
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.values import Array, classes_of, type_of
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library import windows
-from wgfuse.compiler.library.labels import Index, Labels, is_frame
-from wgfuse.compiler.library.primitives import copy_on_write, expect, kind, retire, same_now
+from wgfuse.compiler.library.labels import Index, Labels, is_frame, is_pandas_3, part_of
+from wgfuse.compiler.library.primitives import expect, kind, primitive, retire, same_now
 from wgfuse.core.errors import Unsupported
 
 TO_NUMPY = "Take its numbers with `.to_numpy()`, or compute this outside and pass it in."
+
+
+_read_only = primitive(lambda cx, array: arrays.read_only(array))
+
+
+@primitive
+def _as_list(cx: Context, values: Array) -> Array:
+    """A view whose items are Python's own numbers."""
+    return dataclasses.replace(values, listed=True)
+
+
+@primitive
+def same_dtype(cx: Context, a: object, b: object) -> bool:
+    return type_of(arrays.numeric(cx, a)) is type_of(arrays.numeric(cx, b))
+
+
+def _dividing(op: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def divide(a: Any, b: Any) -> Any:
+        result = op(a, b)
+        if kind(result) != "f" and np.any(np.equal(b, 0)):
+            raise Unsupported(
+                "pandas gives floats where integers are divided by zero. Use `.astype(float)` first"
+            )
+        return result
+
+    return divide
+
+
+floor_divide, remainder = _dividing(operator.floordiv), _dividing(operator.mod)
+
+
+def accumulating(values: Any) -> Any:
+    """In the dtype of a running sum or product, which has 64 bits if it is an integer."""
+    if kind(values) == "f":
+        return values
+    return values.astype(np.uint64 if kind(values) == "u" else np.int64)
 
 
 def _binary(op: Callable[[Any, Any], Any]) -> Any:
@@ -46,8 +87,8 @@ class Labelled(Surrogate):
     __sub__, __rsub__ = _binary(operator.sub), _reflected(operator.sub)
     __mul__, __rmul__ = _binary(operator.mul), _reflected(operator.mul)
     __truediv__, __rtruediv__ = _binary(operator.truediv), _reflected(operator.truediv)
-    __floordiv__, __rfloordiv__ = _binary(operator.floordiv), _reflected(operator.floordiv)
-    __mod__, __rmod__ = _binary(operator.mod), _reflected(operator.mod)
+    __floordiv__, __rfloordiv__ = _binary(floor_divide), _reflected(floor_divide)
+    __mod__, __rmod__ = _binary(remainder), _reflected(remainder)
     __pow__, __rpow__ = _binary(operator.pow), _reflected(operator.pow)
     __and__ = __rand__ = _binary(operator.and_)
     __or__ = __ror__ = _binary(operator.or_)
@@ -57,7 +98,7 @@ class Labelled(Surrogate):
     __eq__, __ne__ = _binary(operator.eq), _binary(operator.ne)
 
     def __neg__(self) -> Self:
-        return self.like(-self.values_)
+        return ~self if kind(self.values_) == "b" else self.like(-self.values_)
 
     def __invert__(self) -> Self:
         return self.like(~self.values_)
@@ -75,11 +116,15 @@ class Labelled(Surrogate):
         return self.values_
 
     def overwrite(self, result: Self) -> Self:
-        if kind(result.values_) != kind(self.values_):  # pandas gives it another dtype.
+        if not same_dtype(result.values_, self.values_):  # pandas gives it another dtype.
             retire(self.values_)
             return self.like(self._matching(result))
         self.values_[:] = self._matching(result)
         return self
+
+    @property
+    def values(self) -> Any:
+        return _read_only(self.values_) if is_pandas_3() else self.values_
 
     @property
     def size(self) -> Any:
@@ -94,7 +139,9 @@ class Labelled(Surrogate):
         return self.values_.ndim
 
     def to_numpy(self, dtype: Any = None, copy: bool = False) -> Any:
-        return np.array(self.values_, dtype) if copy else np.asarray(self.values_, dtype)
+        if copy or not (dtype is None or same_dtype(self.values_, np.zeros(1, dtype))):
+            return np.array(self.values_, dtype)
+        return self.values
 
     def __copy__(self) -> Self:
         return self.like(self.values_.copy())
@@ -168,7 +215,7 @@ class Series(Labelled):
         )
 
     def __iter__(self) -> Any:
-        return iter(self.values_)
+        return iter(_as_list(self.values_))
 
     def __getitem__(self, key: Any) -> Any:
         return self.iloc[self._place(key)]
@@ -183,12 +230,16 @@ class Series(Labelled):
 
     def _place(self, key: Any) -> Any:
         """The place of a label, for reading."""
-        if _is_positional(key) or self.labels.kind == "other":
+        if _is_positional(key):
             return key
-        start, label = self.labels.start(), np.asarray(key)
-        if start and np.any(label < start):
-            raise KeyError("this label comes before the first of the Series")
-        return label - start
+        if self.labels.kind == "other":
+            if is_pandas_3() and kind(key) != "b":
+                raise KeyError("this Series is not labelled by numbers. To go by place, use `.iloc`")
+            return key
+        place = np.asarray(key) - self.labels.start()
+        if np.any((place < 0) | (place >= len(self))):
+            raise KeyError("this Series has no such label. To go by place, use `.iloc`")
+        return place
 
     @property
     def iloc(self) -> Places:
@@ -320,11 +371,11 @@ class Series(Labelled):
 
     @_with_axis
     def cumsum(self) -> Series:
-        return self.like(windows.running(self.values_, operator.add))
+        return self.like(windows.running(accumulating(self.values_), operator.add))
 
     @_with_axis
     def cumprod(self) -> Series:
-        return self.like(windows.running(self.values_, operator.mul))
+        return self.like(windows.running(accumulating(self.values_), operator.mul))
 
     def cummax(self) -> Series:
         return self.like(windows.running(self.values_, np.maximum))
@@ -376,7 +427,7 @@ class Places(Surrogate):
     def __getitem__(self, key: Any) -> Any:
         series, labels = self.series, self.series.labels
         if isinstance(key, slice):
-            return Series(copy_on_write(series.values_[key]), labels.cut(key, len(series)))
+            return Series(part_of(series.values_[key]), labels.cut(key, len(series)))
         key = series._matching(key)
         if np.ndim(key) == 0:
             return series.values_[key]
@@ -388,11 +439,37 @@ class Places(Surrogate):
     def __setitem__(self, key: Any, value: Any) -> None:
         series = self.series
         given = self[key]._matching(value) if isinstance(value, Series) else value
-        if kind(series.values_) != "f" and np.any(np.asarray(given) % 1 != 0):
-            if np.any(np.isnan(given)):
-                raise Unsupported("this Series cannot turn to floats. Use `.astype(float)` first")
-            raise TypeError("this Series holds integers, and the value is not one")
+        _check_store(series.values_, given)
         series.values_[series._matching(key)] = given
+
+
+def _check_store(values: Any, given: Any) -> None:
+    """pandas stores only what the dtype can hold without loss."""
+    if kind(values) not in "fb" and kind(given) == "f" and np.any(np.isnan(given)):
+        raise Unsupported("this Series cannot turn to floats. Use `.astype(float)` first")
+    if (kind(values) == "b") != (kind(given) == "b"):
+        raise TypeError("a Series cannot mix booleans with numbers. Convert the value first")
+    if same_dtype(values, given) or (kind(values) == "f" and kind(given) != "f"):
+        return
+    if kind(values) != "f":
+        if np.any(np.asarray(given) % 1 != 0):
+            raise TypeError("this Series holds integers, and the value is not one")
+        low, high = _limits(values)
+        if np.any(np.less(given, low) | np.greater(given, high)):
+            raise TypeError("this value does not fit the integers of this Series")
+    elif _is_rounded_by_numpy(values, given):
+        kept = np.asarray(given).astype(np.float32) == np.asarray(given)
+        if not np.all(kept | np.isnan(given)):
+            raise TypeError("this Series holds float32, and would round the value")
+
+
+_limits = primitive(lambda cx, values: type_of(values).limits)
+
+
+@primitive
+def _is_rounded_by_numpy(cx: Context, values: Array, given: object) -> bool:
+    """Whether NumPy's float64 goes into float32. pandas lets one of Python's floats be rounded."""
+    return type_of(values) is FLOAT32 and classes_of(arrays.numeric(cx, given)) == {np.float64}
 
 
 _UNALIGNED = "these have different labels, and a kernel cannot line them up. Use `.to_numpy()`"

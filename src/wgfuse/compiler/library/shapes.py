@@ -65,7 +65,17 @@ def _dtype(cx: Context, a: Array | Scalar) -> object:
 
 @handles(np.isscalar)
 def _isscalar(cx: Context, element: object) -> bool:
+    refuse_boxed(cx, element)
     return is_scalar(element) or isinstance(element, str)
+
+
+def refuse_boxed(cx: Context, value: object) -> None:
+    """For a question to which a number and an array with no dimensions give different answers."""
+    if is_scalar(value) and value in cx.boxed and not cx.frames[-1].internal:
+        cx.refuse(
+            "In NumPy this may be an array with no dimensions, and in a kernel it is a number.",
+            "Convert it with `float(...)`, or test `np.ndim(x) == 0`.",
+        )
 
 
 @handles(np.ndarray.item, method="item")
