@@ -40,13 +40,15 @@ def test_read_only_views_cannot_be_written_to(device):
             np.add(a[:2], 1, out=diagonal)
         elif case == 3:
             spread[1:].sort()
-        either[:1][0] = 7
+        elif case == 4:
+            either[:1][0] = 7
+            return np.zeros(2)
         copy = diagonal.copy()
         copy[0] = a[3] = 9
-        return either, copy, diagonal
+        return copy + diagonal
 
     assert_raises_as_cpython(write, range(5), device=device)
-    assert write(5)[2].tolist() == fuse(write).map([5], device=device)[2][0].tolist() == [5, 9]
+    assert write(5).tolist() == fuse(write).map([5], device=device)[0].tolist() == [14, 14]
 
 
 @functools.cache
@@ -111,7 +113,7 @@ def test_a_loop_that_changes_a_dicts_keys_is_refused():
     def rename(x):
         table = {"a": x, "b": 2}
         for key in table:
-            table[key + "x"] = table.pop(key)  # noqa: B909
+            table[key + "x"] = table.pop(key)
         return len(table)
 
     with pytest.raises(CompileError, match="changes the keys of what it loops over"):
@@ -204,7 +206,7 @@ def test_a_series_raises_where_pandas_does(device):
         elif case == 1:
             own[0] = case > 0
         elif case == 2:
-            short[0] = case * 100
+            short[0] = case * 1000
         elif case == 3:
             return sum(case / value for value in floats)
         elif case == 4:

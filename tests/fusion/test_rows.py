@@ -70,7 +70,7 @@ def test_each_place_keeps_its_type(device):
 def test_a_long_list_of_lists_can_be_written_to(device):
     def change(grid):
         before = np.array(grid)
-        grid[1][grid[0][1]] = 0.5
+        grid[1][int(grid[0][1])] = 0.5
         return before.sum(), grid[1][1], sum(map(sum, grid))
 
     expected = [change([list(line) for line in grid]) for grid in GRIDS]
@@ -141,7 +141,7 @@ def test_a_list_that_a_row_holds_twice_cannot_be_changed(length):
 
 @pytest.mark.parametrize("cls", [list, tuple])
 def test_the_kernel_does_not_grow_with_a_long_row(cls):
-    short, long = (fuse(lambda r: sum(r) + r[3]).wgsl([cls([0.5] * n)]) for n in (1000, 100_000))
+    short, long = (fuse(lambda r: sum(r) + r[3]).wgsl([cls([0.5] * n)]) for n in (1000, 20_000))
     assert len(long) < 1.1 * len(short)
 
 

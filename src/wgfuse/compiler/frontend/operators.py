@@ -144,7 +144,9 @@ def apply(cx: Context, op: ast.AST, *values: object) -> object:
     else:
         found = _on_containers(cx, op, *values) if len(values) == 2 else None
     if found is None:
-        listed = any(is_listlike(x) or getattr(class_of(x), "original", "") == "tuple" for x in values)
+        listed = any(
+            is_listlike(x) or getattr(class_of(x), "original", "") == "tuple" for x in values
+        )
         cx.refuse(
             f"`{symbol}` is not supported for {' and '.join(map(describe, values))}.",
             "For arithmetic on each item, convert it with `np.array(...)`."

@@ -172,7 +172,9 @@ def _may_be_rounded(cx: Context, a: Scalar, b: Scalar) -> ir.Operand:
     """Whether both have the size of an int64 that is too long for a float."""
     x, y = (cx.op("abs", operand(cx, value, FLOAT64)) for value in (a, b))
     low, high = ir.const(ir.F64, _EXACT_FLOATS / 2), ir.const(ir.F64, 2**63)
-    return cx.op("and", cx.op("le", low, x), cx.op("and", cx.op("le", low, y), cx.op("lt", x, high)))
+    return cx.op(
+        "and", cx.op("le", low, x), cx.op("and", cx.op("le", low, y), cx.op("lt", x, high))
+    )
 
 
 def check_widening(cx: Context, value: Scalar, dtype: DType) -> None:
@@ -537,19 +539,18 @@ def _compare_floats(cx: Context, op: str, a: Scalar, b: Scalar) -> ir.Operand:
     dtype = promote(a, b)
     x, y = operand(cx, a, dtype), operand(cx, b, dtype)
     result, whole = cx.op(op, x, y), b if type_of(a).floating else a
-    if is_widened(a) or is_widened(b):  # One that started as `sys.maxsize` still equals that.
-        return result
+    widened = is_widened(a) or is_widened(b)  # One that started as `sys.maxsize` still equals that.
     if x.type is not ir.F64 or type_of(whole) is not INT64 or not is_wide(whole):
         return result
     plain, rounded = plain_flag(cx, a, b), x if whole is a else y
-    if plain == ir.FALSE or (known(whole) and whole == as_float(whole)):
+    if plain == ir.FALSE or (known(whole) and (widened or whole == as_float(whole))):
         return result
     # Python does not round the integer. That matters only if it rounds to the float itself.
     error: ir.Operand
     if isinstance(whole, Number):
         above = cx.op("eq", rounded, ir.const(ir.F64, 2**63))
         error = cx.op("sub", whole.operand, cx.op("to_i64", rounded))
-        error = cx.op("select", above, ir.const(ir.I64, -1), error)
+        error = cx.op("select", above, ir.const(ir.I64, 0 if widened else -1), error)
     else:
         error = ir.const(ir.I32, 1 if whole > as_float(whole) else -1)
     zero = ir.const(error.type, 0)

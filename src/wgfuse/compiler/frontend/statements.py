@@ -5,8 +5,7 @@ from __future__ import annotations
 import ast
 import importlib
 import sys
-from collections.abc import Mapping
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,11 +23,10 @@ from wgfuse.compiler.frontend import (
     operators,
     patterns,
     protocols,
+    scalars,
 )
-from wgfuse.compiler.frontend import scalars
-from wgfuse.compiler.frontend.values import Number, Slice
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Choice, Ref, describe
+from wgfuse.compiler.frontend.values import Choice, Number, Ref, Slice, describe
 
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.Try: ("`try`", "Test for the condition with `if`."),

@@ -22,8 +22,8 @@ from wgfuse.compiler.library.primitives import (
     generate,
     zero_for,
 )
-from wgfuse.compiler.library.shapes import writable_diagonal
 from wgfuse.compiler.library.registry import element_type, handles, stands_in
+from wgfuse.compiler.library.shapes import writable_diagonal
 from wgfuse.compiler.library.ufuncs import as_number
 
 

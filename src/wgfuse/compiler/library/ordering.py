@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls, comparisons, control, iteration, lists, operators, scalars
+from wgfuse.compiler.frontend import (
+    calls,
+    comparisons,
+    control,
+    iteration,
+    lists,
+    operators,
+    scalars,
+)
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Array, Number, describe, is_scalar
 from wgfuse.compiler.library.primitives import primitive

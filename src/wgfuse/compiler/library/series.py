@@ -234,7 +234,9 @@ class Series(Labelled):
             return key
         if self.labels.kind == "other":
             if is_pandas_3() and kind(key) != "b":
-                raise KeyError("this Series is not labelled by numbers. To go by place, use `.iloc`")
+                raise KeyError(
+                    "this Series has no numbers for labels. To go by place, use `.iloc`"
+                )
             return key
         place = np.asarray(key) - self.labels.start()
         if np.any((place < 0) | (place >= len(self))):
@@ -388,7 +390,9 @@ class Series(Labelled):
 
     def diff(self, periods: int = 1) -> Series:
         expect(
-            kind(self.values_) != "b", "`.diff` of booleans is not supported.", "Use `.astype(int)`."
+            kind(self.values_) != "b",
+            "`.diff` of booleans is not supported.",
+            "Use `.astype(int)`.",
         )
         return self.like(self.values_ - self.shift(periods).values_)
 
