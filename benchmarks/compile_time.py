@@ -62,7 +62,7 @@ def measure(choice, sizes):
     device = select(choice)
     wgfuse.fuse(lambda x: x + 1).map([0], device=device)  # Starts the driver, or imports Numba.
     genes = np.random.default_rng(0).normal(0, 0.1, (ROWS, weights(sizes)))
-    rollout = wgfuse.fuse(rollout_with(sizes))
+    rollout = wgfuse.fuse(rollout_with(sizes), dtype="float32")
     times = [time.perf_counter()]
     rollout._call((genes,), {}, None).compile(device.language)
     for _ in range(2):

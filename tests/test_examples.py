@@ -64,11 +64,12 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_model_matches_cpython(name, device):
+@pytest.mark.parametrize(("dtype", "rtol"), [(None, 1e-9), ("float32", 1e-3)])
+def test_model_matches_cpython(name, dtype, rtol, device):
     model, rows, shared = CASES[name]
     batch = np.array(rows)
-    actual = model.map(batch, *shared, device=device)
-    assert_same(actual, in_cpython(model, batch, *shared), rtol=1e-3)
+    actual = model.map(batch, *shared, device=device, dtype=dtype)
+    assert_same(actual, in_cpython(model, batch, *shared), rtol=rtol, dtype=dtype)
 
 
 def test_backtest_beats_holding_on_unseen_prices():

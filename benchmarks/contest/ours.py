@@ -19,7 +19,7 @@ START = *EULER_START, 0.0  # Of acrobot-euler: its state, and the sum of its hei
 
 def mapped(case, device=None, fast_math=False):
     function, *shared = call_of(case, lambda array: wgfuse.to_device(array, device))
-    function = wgfuse.fuse(function, fast_math=fast_math)
+    function = wgfuse.fuse(function, dtype="float32", fast_math=fast_math)
     batch = wgfuse.to_device(case.batch(), device)
 
     def run(calls):
@@ -58,7 +58,12 @@ def search(case):
     function, *args = call_of(case, None)
     solve = wgfuse.minimize if case.sign > 0 else wgfuse.maximize
     bounds = [(-case.REACH, case.REACH)] * case.genes
-    settings = {"method": case.method, "population": case.size.rows, "seed": SEED}
+    settings = {
+        "method": case.method,
+        "population": case.size.rows,
+        "seed": SEED,
+        "dtype": "float32",
+    }
 
     def run(generations):
         result = solve(
@@ -73,7 +78,7 @@ def search(case):
 def unfused(case, waiting=False, rows_last=False):
     """acrobot-euler from the same compiler and runtime, but with a dispatch for each step."""
     (rows, steps), genes, device = case.size, case.batch(), select()
-    builder = ProgramBuilder(device.language)
+    builder = ProgramBuilder(device.language, precision="float32")
     genes = builder.data("genes", np.ascontiguousarray(genes.T) if rows_last else genes)
     state = builder.array("state", np.float32, len(START), rows)
     scores = builder.array("scores", np.float32, rows)
@@ -105,7 +110,7 @@ def _acrobot_with(sizes):
     """acrobot-euler, with a policy of these layers."""
     layers = tuple(pairwise(sizes))
 
-    @wgfuse.fuse
+    @wgfuse.fuse(dtype="float32")
     def acrobot_euler(genes, steps=acrobot.STEPS):
         a, b, p, q, total = START
         for _ in range(steps):

@@ -79,7 +79,7 @@ def test_the_whole_batch_gives_its_worst_rows_and_the_line_that_left_the_range(d
     assert fuse(energy).check(masses, 1e6, dtype="float32", device=device)
     report = fuse(energy).check(masses, 1e6, dtype="float32", rows="all", device=device)
     assert not report and report.rounding and report.rows[:2] == (4001, 1234)
-    assert report.batch == "Of all 5,000 rows, 2 differ from float64 by more than the tolerance."
+    assert report.batch == "Of all 5,000 rows, 2 disagreed with float64."
     assert report.worst.splitlines() == [
         "In row 4001, result[1] is inf, and in CPython 5e+25.",
         "In row 1234, result[1] is 0, and in CPython 4.5545e-19.",
@@ -94,7 +94,7 @@ def test_rows_that_raise_do_not_hide_the_rest_of_the_batch(device):
     values = [2.0] * 100
     values[10], values[50], values[70] = 1.0, 1 + 1e-9, 1 + 1e-6
     report = fuse(lambda x: 1 / (x - 1), dtype="float32").check(values, rows="all", device=device)
-    assert report.rows[:2] == (50, 70) and report.batch.startswith("Of all 100 rows, 2 differ")
+    assert report.rows[:2] == (50, 70) and report.batch.startswith("Of all 100 rows, 2 disagreed")
     report = fuse(lambda x: 1 / (x - 1)).check([1.0] * 100, rows="all", device=device)
     assert report and "It stopped there, as 32 had raised." in report.batch
 

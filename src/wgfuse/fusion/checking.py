@@ -196,7 +196,7 @@ class _Trial:
         beyond = np.count_nonzero(excess > 1)
         return (
             excess,
-            f"Of {scope}, {beyond:,} differ from float64 by more than the tolerance.{rest}",
+            f"Of {scope}, {beyond:,} disagreed with float64.{rest}",
         )
 
     def _out_of_range(self, rows: range) -> str:
