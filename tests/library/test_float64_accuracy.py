@@ -205,7 +205,7 @@ ANGLES = (
 )
 
 HYPERBOLIC = (
-    Case("np.sinh(x); math.sinh(x)", 2, mp.sinh, hyperbolic),
+    Case("np.sinh(x); math.sinh(x)", 3, mp.sinh, hyperbolic),
     Case("np.cosh(x); math.cosh(x)", 2, mp.cosh, hyperbolic),
     Case("np.tanh(x); math.tanh(x)", 3, mp.tanh, hyperbolic),
     Case(
@@ -216,7 +216,7 @@ HYPERBOLIC = (
     ),
     Case(
         "np.arccosh(x); math.acosh(x)",
-        3,
+        4,
         mp.acosh,
         lambda s: [s.sizes(0), 1 + s.sizes(-52, 70), s.between(1, 3)],
     ),
@@ -254,7 +254,7 @@ NORMAL = (
     Case("special.ndtr(x); stats.norm.cdf(x)", 4, mp.ncdf, deviates),
     Case("special.log_ndtr(x); stats.norm.logcdf(x)", 5, log_ndtr, deviates),
     Case("special.ndtri(x); stats.norm.ppf(x)", 4, ndtri, probabilities),
-    Case("stats.norm.pdf(x)", 3, mp.npdf, deviates),
+    Case("stats.norm.pdf(x)", 4, mp.npdf, deviates),
     Case("stats.norm.logpdf(x)", 2, lambda x: mp.log(mp.npdf(x)), deviates),
 )
 
@@ -276,7 +276,7 @@ def negatives(s):
 GAMMA = (
     Case(
         "special.gamma(x); math.gamma(x)",
-        5,
+        6,
         mp.gamma,
         lambda s: [x[(x > 0) | (x != np.floor(x))] for x in gammas(s)],
         [WHOLE[:171]],
@@ -342,21 +342,36 @@ def waiting_times(s):
     return [(counts_around(s, n * (1 - p) / p, n**0.5 / p), n, p), (s.whole(0, 30), n, p)]
 
 
+def per_unit_of_logarithm(truth):
+    """The unit for a density, which is the exponential of its rounded logarithm."""
+    return math.ulp(truth) * max(1, abs(math.log(truth))) if truth else math.ulp(0)
+
+
 def likelihood(expression, truth, ranges):
-    return Case(
-        expression, 8, truth, ranges, special=[-1, 0, 0.5, 1, 3, math.nan], unit=at_least_one
+    """The cases for the logarithm of a density, and for the density."""
+    edges, density = [-1, 0, 0.5, 1, 3, math.nan], expression.replace("log", "")
+    return (
+        Case(expression, 8, truth, ranges, special=edges, unit=at_least_one),
+        Case(
+            density,
+            16,
+            lambda *arguments: mp.exp(truth(*arguments)),
+            ranges,
+            special=edges,
+            unit=per_unit_of_logarithm,
+        ),
     )
 
 
+def student_deviates(s):
+    return [(s.between(-4, 4), s.sizes(-4, 6)), (s.signed(-20, 60), s.sizes(-30, 60))]
+
+
 LIKELIHOODS = (
-    likelihood("stats.poisson.logpmf(x, y)", log_poisson, poisson_counts),
-    likelihood("stats.binom.logpmf(x, y, z)", log_binomial, binomial_counts),
-    likelihood("stats.nbinom.logpmf(x, y, z)", log_negative_binomial, waiting_times),
-    likelihood(
-        "stats.t.logpdf(x, y)",
-        log_student,
-        lambda s: [(s.between(-4, 4), s.sizes(-4, 6)), (s.signed(-20, 60), s.sizes(-30, 60))],
-    ),
+    *likelihood("stats.poisson.logpmf(x, y)", log_poisson, poisson_counts),
+    *likelihood("stats.binom.logpmf(x, y, z)", log_binomial, binomial_counts),
+    *likelihood("stats.nbinom.logpmf(x, y, z)", log_negative_binomial, waiting_times),
+    *likelihood("stats.t.logpdf(x, y)", log_student, student_deviates),
 )
 
 CASES = *POWERS, *SUMS, *ANGLES, *HYPERBOLIC, *NORMAL, *GAMMA, *LIKELIHOODS

@@ -1,15 +1,14 @@
-"""Functions of numbers, against `math`, NumPy and SciPy."""
+"""Functions of numbers, against `math`, NumPy and SciPy, and their bounds in float32."""
 
 import itertools
-import math
+import warnings
 
 import numpy as np
 import pytest
-from scipy import special
-from support.expressions import assert_expressions, assert_faults, assert_refused
+from support.expressions import assert_faults, assert_refused, function_of
+from support.oracle import assert_same, in_cpython
 
-from wgfuse.compiler.library import elementary
-from wgfuse.compiler.library import special as ours
+import wgfuse
 
 EDGES = [
     0,
@@ -43,6 +42,27 @@ NEAR_ONE = np.concatenate([1 + spread(1e-7, 0.5, 300), spread(1e-7, 0.5, 300) - 
 TINY = 2e-38  # A GPU may flush anything smaller to zero.
 
 
+def in_float32(value):
+    if isinstance(value, tuple):
+        return tuple(map(in_float32, value))
+    return value.astype(np.float32).astype(float) if value.dtype.kind == "f" else value
+
+
+def assert_in(dtype, expressions, rows, device, setup="", rtol=None, atol=None):
+    """`x` is a row. CPython gets the same values as the kernel, but works in float64."""
+    held = in_float32 if dtype == "float32" else lambda value: value
+    for line in map(str.strip, expressions.strip().splitlines()):
+        function = function_of(line, setup)
+        with warnings.catch_warnings(action="ignore"):
+            given = held(rows)
+            expected = held(in_cpython(function, given))
+        actual = wgfuse.fuse(function, dtype=dtype).map(given, device=device)
+        assert_same(actual, expected, rtol, atol, f"({line})", dtype)
+
+
+in_both_precisions = pytest.mark.parametrize("dtype", [None, "float32"])
+
+
 def test_functions_that_hold_their_accuracy_over_all_floats(device):
     expressions = """
         np.log1p(x)
@@ -63,7 +83,7 @@ def test_functions_that_hold_their_accuracy_over_all_floats(device):
         special.ndtri(x)
     """
     rows = np.concatenate([EDGES, spread(1e-30, 1e37), spread(0.01, 10), NEAR_ONE])
-    assert_expressions(expressions, rows, device, rtol=1e-6, atol=TINY)
+    assert_in("float32", expressions, rows, device, rtol=1e-6, atol=TINY)
 
 
 EXPONENTIAL = """
@@ -81,62 +101,23 @@ EXPONENTIAL = """
 
 def test_functions_that_are_as_accurate_as_exp(device):
     near = np.concatenate([EDGES, spread(1e-30, 2), spread(0.1, 2)])
-    assert_expressions(EXPONENTIAL, near, device, rtol=1e-6, atol=TINY)
+    assert_in("float32", EXPONENTIAL, near, device, rtol=1e-6, atol=TINY)
     far = np.concatenate([spread(2, 200), [88.9, -89.3]])
-    assert_expressions(EXPONENTIAL, far, device, rtol=(3 + 2 * 88) * 2.0**-23, atol=TINY)
+    assert_in("float32", EXPONENTIAL, far, device, rtol=(3 + 2 * 88) * 2.0**-23, atol=TINY)
 
 
 def test_gamma_functions(device):
     whole = np.arange(-3.0, 14)
     rows = np.concatenate([EDGES, whole, spread(1e-30, 1), spread(0.1, 60), NEAR_ONE, [-300.5]])
-    assert_expressions("special.gamma(x)", rows, device, rtol=2e-6, atol=1e-36)
-    assert_expressions("special.gamma(x)", whole, device, rtol=0, atol=0)
+    assert_in("float32", "special.gamma(x)", rows, device, rtol=2e-6, atol=1e-36)
+    assert_in("float32", "special.gamma(x)", whole, device, rtol=0, atol=0)
     positive = abs(np.concatenate([rows, spread(1, 1e36), 1 + NEAR_ONE]))
-    assert_expressions("special.gammaln(x)", positive, device, rtol=2e-6, atol=0)
-    assert_expressions("special.gammaln(x)", -positive, device, rtol=2e-6, atol=2e-6)
+    assert_in("float32", "special.gammaln(x)", positive, device, rtol=2e-6, atol=0)
+    assert_in("float32", "special.gammaln(x)", -positive, device, rtol=2e-6, atol=2e-6)
 
 
-@pytest.mark.parametrize(
-    ("function", "oracle"),
-    [
-        (elementary.log1p, np.log1p),
-        (elementary.expm1, np.expm1),
-        (elementary.cbrt, np.cbrt),
-        (elementary.asin, np.arcsin),
-        (elementary.acos, np.arccos),
-        (elementary.sinh, np.sinh),
-        (elementary.cosh, np.cosh),
-        (elementary.asinh, np.arcsinh),
-        (elementary.acosh, np.arccosh),
-        (elementary.atanh, np.arctanh),
-        (ours.erf, special.erf),
-        (ours.erfc, special.erfc),
-        (ours.ndtr, special.ndtr),
-        (ours.log_ndtr, special.log_ndtr),
-        (ours.ndtri, special.ndtri),
-        (ours.gamma, special.gamma),
-        (lambda x: ours.lgamma(abs(x)), lambda x: np.vectorize(exact_lgamma)(abs(x))),
-    ],
-)
-def test_the_same_code_is_accurate_in_float64(function, oracle):
-    x = np.concatenate([EDGES, spread(1e-300, 1e300, 300), spread(0.01, 700, 600), NEAR_ONE[::3]])
-    with np.errstate(all="ignore"):
-        np.testing.assert_allclose([function(each) for each in x], oracle(x), 3e-13, 1e-300)
-
-
-def exact_lgamma(x):
-    """SciPy's own loses relative accuracy next to the zeros, where Taylor's series keeps it."""
-    for zero in 1, 2:
-        if abs(x - zero) < 0.1:
-            terms = (
-                special.polygamma(k - 1, zero) * (x - zero) ** k / math.factorial(k)
-                for k in range(1, 20)
-            )
-            return sum(terms)
-    return special.gammaln(x)
-
-
-def test_functions_of_two_numbers_at_the_edges(device):
+@in_both_precisions
+def test_functions_of_two_numbers_at_the_edges(device, dtype):
     expressions = """
         np.hypot(a, b), math.hypot(a, b, 2), math.dist((a, 1), [b, 2])
         np.fmod(a, b)
@@ -148,10 +129,12 @@ def test_functions_of_two_numbers_at_the_edges(device):
         special.xlogy(a, b)
         special.logsumexp(x)
     """
-    assert_expressions(expressions, PAIRS, device, "a, b = x", rtol=1e-6, atol=TINY)
+    rtol, atol = (1e-6, TINY) if dtype else (1e-15, 0)
+    assert_in(dtype, expressions, PAIRS, device, "a, b = x", rtol, atol)
 
 
-def test_math_on_ordinary_numbers(device):
+@in_both_precisions
+def test_math_on_ordinary_numbers(device, dtype):
     expressions = """
         math.asin(u), math.acos(u), math.atanh(u), math.log1p(u), math.expm1(u), math.exp2(a)
         math.sinh(u), math.cosh(u), math.asinh(a), math.acosh(1 + b), math.cbrt(a)
@@ -166,10 +149,11 @@ def test_math_on_ordinary_numbers(device):
     """
     random = np.random.default_rng(1)
     rows = np.column_stack([random.integers(-40, 40, 200) / 4, random.integers(1, 12, 200) / 2])
-    assert_expressions(expressions, rows, device, "a, b = x\nu = a / 11")
+    assert_in(dtype, expressions, rows, device, "a, b = x\nu = a / 11")
 
 
-def test_the_normal_distribution(device):
+@in_both_precisions
+def test_the_normal_distribution(device, dtype):
     expressions = """
         stats.norm.cdf(x), stats.norm.sf(a, 1, 2), stats.norm.pdf(a, scale=b)
         stats.norm.logpdf(x, loc=[0, 1], scale=2), stats.norm.logcdf(a), stats.norm.logsf(a)
@@ -180,19 +164,35 @@ def test_the_normal_distribution(device):
     """
     rows = np.random.default_rng(2).uniform(-2, 2, (30, 2))
     setup = "a, b = x\nlaw = statistics.NormalDist(mu=2, sigma=3)"
-    assert_expressions(expressions, rows, device, setup)
+    assert_in(dtype, expressions, rows, device, setup)
 
 
-def test_likelihoods(device):
+@in_both_precisions
+def test_likelihoods(device, dtype):
     expressions = """
         stats.t.logpdf(a, b), stats.t.pdf(x, df=5, loc=1, scale=2), stats.t.logpdf(a, 1e6)
         stats.poisson.logpmf(a, b), stats.poisson.pmf(k=a, mu=b)
-        stats.poisson.logpmf(a + 9000, 9050)
         stats.binom.logpmf(a, 7, b / 4), stats.binom.pmf(a, n=3, p=0.25)
         stats.nbinom.logpmf(a, b, 0.25), stats.nbinom.pmf(a, 3, b / 4)
     """
     rows = np.array(list(itertools.product([-1, 0, 1, 2.5, 7, 30, np.nan], [-1, 0, 0.5, 3, 4, 40])))
-    assert_expressions(expressions, rows, device, "a, b = x")
+    assert_in(dtype, expressions, rows, device, "a, b = x")
+
+
+def test_the_large_terms_of_a_likelihood_cancel_before_they_round(device):
+    expressions = "stats.poisson.logpmf(x + 9000, 9050), stats.binom.logpmf(x + 9000, 36000, 0.25)"
+    assert_in("float32", expressions, np.arange(-300.0, 300, 7), device)
+
+
+def test_float32_data_is_worked_out_in_float64_and_rounded(device):
+    function = function_of(
+        "np.exp(x), np.sinh(x), np.arcsinh(x), special.erfc(x), special.gamma(x)"
+    )
+    x = spread(1e-3, 30).astype(np.float32)
+    found = wgfuse.fuse(function).map(x, device=device)
+    for actual, expected in zip(found, function(x.astype(float)), strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=2.0**-24, atol=TINY)
+        assert actual.dtype == np.float32
 
 
 def test_integer_functions(device):
@@ -208,7 +208,7 @@ def test_integer_functions(device):
     random = np.random.default_rng(3)
     rows = [*random.integers(-(2**31) + 1, 2**31, (60, 2)), (2**31 - 1, 1), (46340**2 - 1, 5)]
     rows += [(33, 16), (0, -7), (46340**2, 2**31 - 1)]
-    assert_expressions(expressions, np.array(rows), device, "a, b = int(x[0]), int(x[1])")
+    assert_in(None, expressions, np.array(rows), device, "a, b = int(x[0]), int(x[1])")
 
 
 def test_out_and_where(device):
@@ -221,17 +221,20 @@ def test_out_and_where(device):
         a, b, np.exp(x, out=np.empty(3)), np.add(1, 2, out=np.zeros(2)), np.cumsum(x, out=x * 0)
         np.divide(7, n, out=np.full(3, -1.0), where=n != 0)
     """
-    assert_expressions(expressions, np.array([[-1, 0.5, 2], [3, 0, -2]]), device, setup)
+    assert_in(None, expressions, np.array([[-1, 0.5, 2], [3, 0, -2]]), device, setup)
 
 
 def test_faults(device):
     cases = {
-        "math.factorial(int(x) + 13)": (OverflowError, "32 bits"),
+        "math.factorial(int(x) + 21)": (OverflowError, "64 bits"),
         "math.factorial(int(x) - 1)": (ValueError, "not defined for negative values"),
-        "math.comb(int(x) + 40, 20)": (OverflowError, "32 bits"),
+        "math.comb(int(x) + 80, 40)": (OverflowError, "64 bits"),
         "math.isqrt(int(x) - 1)": (ValueError, "must be nonnegative"),
         "pow(2, 3, int(x))": (ValueError, "cannot be 0"),
         "pow(2, -1, int(x) + 4)": (ValueError, "not invertible"),
+        "math.asin(x + 2)": (ValueError, "math domain error"),
+        "math.gamma(x - 3)": (ValueError, "math domain error"),
+        "math.sinh(x - 711)": (OverflowError, "math range error"),
         "int('one')": (ValueError, "invalid literal"),
         "statistics.NormalDist().inv_cdf(x)": (ValueError, "p must be in the range"),
     }
@@ -244,10 +247,8 @@ def test_faults(device):
         ("math.erf(x)", "This function takes a number, not an array"),
         ("math.factorial(x[0])", "An argument of `math.factorial` must be an integer"),
         ("math.gcd(x[0], 2)", "must be an integer"),
-        ("np.square(x > 0)", "NumPy's square of a boolean is an int8"),
-        ("np.reciprocal(x.astype(int))", "rounds integers to zero"),
         ("np.exp(x, where=x > 0)", "With `where=` and no `out=`"),
-        ("np.exp(x, out=np.zeros(3, int))", "`out=` holds int32"),
+        ("np.exp(x, out=np.zeros(3, int))", "`out=` holds int64"),
         ("np.exp(x, out=[0, 0, 0])", "`out=` must be an array, not a list"),
         ("np.sum(m, 0, out=x)", "unexpected keyword argument 'out'"),
         ("stats.t.cdf(x, 3)", "`scipy.stats.t.cdf` is not supported"),

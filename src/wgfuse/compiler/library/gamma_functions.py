@@ -98,9 +98,10 @@ def _lgamma_near_two(offset: Any) -> Any:
 
 
 def _factors_from_two(x: Any, most: int) -> Any:
-    """The product by which Γ(x + 1) = x Γ(x) links Γ(x) to Γ(2 + offset), in at most so many steps."""
+    """The product that links Γ(x) to Γ(2 + offset) by Γ(x + 1) = x Γ(x), in `most` steps."""
     whole, offset = _split(x)
-    product, factor, steps = 1.0, np.where(whole < 2, x, offset + 2), abs(whole - 2)
+    factor, steps = np.where(whole < 2, x, offset + 2), abs(whole - 2)
+    product: Any = 1.0
     for step in range(most):
         product *= np.where(step < steps, factor, 1.0)
         factor = rounded(factor + 1)
