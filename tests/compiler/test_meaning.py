@@ -71,10 +71,15 @@ def test_what_a_cache_holds_can_be_read_and_copied_but_not_changed(device):
         tables(2)[0][0] = x
         return tables(2)[0][0]
 
-    assert_matches_cpython(copied, [2.0], device=device)
+    tables.cache_clear()
     for function in written, lambda x: tables(2)[1].pop():
         with pytest.raises(CompileError, match="`tables` keeps in its cache"):
             fuse(function).map([1.0], device=device)
+    assert_matches_cpython(copied, [2.0], device=device)
+    tables(3)[0][1] = 5
+    assert_matches_cpython(copied, [2.0], device=device)
+    with pytest.raises(CompileError, match="Make a copy"):
+        fuse(written).map([1.0], device=device)
     with pytest.raises(CompileError, match="`draw` is cached, and it changes something"):
         fuse(lambda x, rng: draw(rng) - draw(rng)).map([1], wgfuse.Random(0), device=device)
 

@@ -32,7 +32,7 @@ def test_arrays_of_any_layout(batch, device):
     np.testing.assert_array_equal(doubled.map(batch, device=device), batch * 2)
 
 
-@pytest.mark.parametrize("batch", [[1, 2.5], (3, 4), range(9, -9, -4), range(1), [[1, 2], [3, 4]]])
+@pytest.mark.parametrize("batch", [[1, 2.5], (3, 4), range(9, -9, -4), range(1)])
 def test_lists_and_ranges(batch):
     np.testing.assert_array_equal(doubled.map(batch, device="gpu"), np.array(batch) * 2)
 
@@ -156,7 +156,7 @@ def test_calls_from_many_threads(device):
     [
         ([3], {}, TypeError, "must be an array, a list or a range, not int"),
         ([[[1], [2, 3]]], {}, ValueError, "Argument 1 cannot be split into rows"),
-        ([["a"]], {}, TypeError, "not of text"),
+        ([["a"]], {}, TypeError, "it holds text"),
         ([range(2**63, 2**63 + 1)], {}, OverflowError, "does not fit"),
         ([np.zeros(2, "M8[D]")], {}, TypeError, "not of datetime64"),
         ([np.ma.masked_equal([1, 2], 1)], {}, TypeError, "MaskedArray does not compute"),

@@ -132,7 +132,7 @@ def _common(classes: Classes) -> np.dtype[Any]:
 
 def _rounds_integers(items: Sequence[Any], array: NDArray[Any]) -> bool:
     long = np.flatnonzero(abs(array) >= _EXACT) if array.dtype.kind == "f" else ()
-    return any(_is_rounded(items[i]) for i in long)
+    return any(_is_rounded(items[int(i)]) for i in long)
 
 
 def _is_rounded(number: object) -> bool:

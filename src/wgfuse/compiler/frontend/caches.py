@@ -1,21 +1,54 @@
 """Functions under `functools.cache` or `lru_cache`.
 
 A kernel has no cache, so it runs the function on every call. That gives the same answers so long
-as the function changes nothing, and nothing changes what it returned.
+as the function changes nothing, and nothing changes what it returned. Plain Python may already have
+done that, so a cache that is in use is asked itself wherever the arguments are constants.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import Enum
+from typing import Any
+
+import numpy as np
 
 from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.host import MISSING
 from wgfuse.compiler.frontend.values import Identity, Ref, Scope, Storage, Stored, now, parts
 
 CACHED = type(functools.cache(abs))
 
 
-def call(cx: Context, name: str, run: Callable[[], object]) -> object:
+def call(
+    cx: Context,
+    function: Any,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    run: Callable[[], object],
+) -> object:
+    """`run` evaluates the function inside the cache."""
+    if _is_constant((*args, *kwargs.values())):
+
+        def ask() -> object:
+            try:
+                return function(*args, **kwargs) if function.cache_info().currsize else MISSING
+            except Exception:  # The kernel raises it, if a row gets there.
+                return MISSING
+
+        if (held := cx.host.watch((id(function), repr((args, kwargs))), ask)) is not MISSING:
+            return cx.host.adopt(held)
+    return _evaluate(cx, getattr(function, "__name__", "This function"), run)
+
+
+def _is_constant(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    return isinstance(value, int | float | str | np.generic | Enum | None)
+
+
+def _evaluate(cx: Context, name: str, run: Callable[[], object]) -> object:
     start, earlier = now(), cx.changed
     cx.changed = set()
     try:

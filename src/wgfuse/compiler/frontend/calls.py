@@ -83,8 +83,7 @@ def call(
 ) -> object:
     if type(function) is caches.CACHED:
         plain = unwrap(function)
-        name = getattr(plain, "__name__", "This function")
-        return caches.call(cx, name, lambda: call(cx, plain, args, kwargs))
+        return caches.call(cx, function, args, kwargs, lambda: call(cx, plain, args, kwargs))
     function = unwrap(function)
     if isinstance(function, Choice):
         return choices.over(cx, lambda option: call(cx, option, args, kwargs), function)

@@ -163,7 +163,8 @@ def check_exact(cx: Context, value: Scalar) -> None:
 
 def check_cancellation(cx: Context, result: Scalar, a: Scalar, b: Scalar) -> None:
     """After a sum of floats that are integers on some paths. Its rounded digits may be all."""
-    if isinstance(result, Number) and result.operand.type is ir.F64 and is_widened(result):
+    long = is_widened(result) and all(is_widened(x) or is_wide(x) for x in (a, b))
+    if long and isinstance(result, Number) and result.operand.type is ir.F64:
         short = cx.op("lt", cx.op("abs", result.operand), ir.const(ir.F64, _EXACT_FLOATS))
         cx.check(cx.op("and", short, _may_be_rounded(cx, a, b)), Unsupported, _TOO_LONG)
 

@@ -234,9 +234,7 @@ class Series(Labelled):
             return key
         if self.labels.kind == "other":
             if is_pandas_3() and kind(key) != "b":
-                raise KeyError(
-                    "this Series has no numbers for labels. To go by place, use `.iloc`"
-                )
+                raise KeyError("this Series has no numbers for labels. To go by place, use `.iloc`")
             return key
         place = np.asarray(key) - self.labels.start()
         if np.any((place < 0) | (place >= len(self))):

@@ -66,7 +66,8 @@ class Bins(Surrogate):
         if self.step_ is None and kind(value) != "f":
             if not -LARGEST < value < LARGEST:
                 raise OverflowError(TOO_LARGE)
-            return *_halves(value), ones if value < 0 else zero
+            low, high = _halves(value)
+            return low, high, ones if value < 0 else zero
         if not np.isfinite(value):
             raise ValueError(NOT_FINITE)
         exact = self._in_steps(value)
