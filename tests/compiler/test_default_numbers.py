@@ -362,3 +362,13 @@ def test_products_that_decide_something_are_not_fused(anywhere):
     actual = fuse(function).map(values, values, values, in_axes=0, device=anywhere)
     expected = [np.array(each) for each in zip(*map(function, *[values.tolist()] * 3), strict=True)]
     assert_same(actual, tuple(expected), rtol=0, atol=0)
+
+
+def test_whole_powers_keep_their_digits_and_their_range(device):
+    def powers(x):
+        return x**2, x**5, x**6, x**12, x**-1, x**-2, x**-6
+
+    rows = np.array([*np.random.default_rng(0).uniform(0.5, 2, 2000), 1e155, 1e-154, 1e52])
+    actual = fuse(powers).map(rows, device=device)
+    for found, expected in zip(actual, in_cpython(powers, rows), strict=True):
+        np.testing.assert_array_max_ulp(found, expected, 4)

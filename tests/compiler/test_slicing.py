@@ -93,19 +93,20 @@ def test_vectors_survive_a_pause(starved, all_loops_are_long):
 
 
 def test_short_work_is_not_sliced():
-    assert "scratch" not in acrobot_euler.wgsl(np.zeros((1, POLICY.genes)))
+    assert "scratch" not in acrobot_euler.wgsl(np.zeros((1, POLICY.genes)), dtype="float32")
 
 
-def test_a_hot_loop_neither_counts_fuel_nor_saves_what_it_can_read_again():
+@pytest.mark.parametrize(("dtype", "words"), [("float32", 2), ("float64", 3)])
+def test_a_hot_loop_neither_counts_fuel_nor_saves_what_it_can_read_again(dtype, words):
     def rollout(weights, steps):
         x = 0.0
         for _ in range(steps):
             x = np.tanh(weights * x + 1).mean()
         return x
 
-    source = wgfuse.fuse(rollout).wgsl(np.zeros((1, 16)), 5)
+    source = wgfuse.fuse(rollout).wgsl(np.zeros((1, 16)), 5, dtype=dtype, device="gpu")
     body = source[source.index("fn rollout") : source.index("@compute")]
     loop, pause = body[body.index("for (") :].split("\n    }\n", 1)
     for slow in "fuel", "resume", "scratch", "inputs[", "if ":
         assert slow not in loop
-    assert pause.count("scratch[") == 2, "x, and the counter"
+    assert pause.count("scratch[") == words, "x, and the counter"

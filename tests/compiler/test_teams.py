@@ -122,7 +122,7 @@ def test_draws_and_tallies_are_those_of_one_thread():
     ("right", "wrong"),
     [
         (r"wg_join_team\(wg_thread, wg_member,", "wg_join_team(wg_thread, wg_member + 1,"),
-        (r"wg_agreed\(bitcast<u32>\(", "wg_agreed(u32(lane) ^ bitcast<u32>("),
+        (r"= wg_agreed\(", "= wg_agreed(u32(lane) ^ "),
     ],
     ids=["the team is not in one subgroup", "its lanes have drifted apart"],
 )
@@ -150,7 +150,7 @@ def test_the_environment_can_set_the_size_of_a_team(monkeypatch):
 
 def on_a_large_gpu(function, batch, few_rows):
     tuning = Tuning((1, 2, 4, 8, 16, 32), spare_lanes=10 * few_rows, hardware=True)
-    return function._call((batch,), {}, None).compile("wgsl", tuning)
+    return function._call((batch,), {}, None, "float32").compile("wgsl", tuning)
 
 
 def test_a_small_policy_gets_a_team_only_when_rows_are_few():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import re
 import subprocess
 import sys
 
@@ -150,5 +151,5 @@ def test_repeats_go_out_in_batches_and_give_the_same_results():
 def test_draws_are_the_same_without_optional_features(modest_gpu):
     draws = wgfuse.fuse(lambda i, rng: (rng.random(5), rng.integers(10**9)))
     rng = wgfuse.Random(7)
-    assert "u64" not in draws.wgsl(range(9), rng, device=modest_gpu)
+    assert not re.search(r"\b[uf]64\b", draws.wgsl(range(9), rng, device=modest_gpu))
     np.testing.assert_equal(*(draws.map(range(9), rng, device=d) for d in (modest_gpu, "cpu")))

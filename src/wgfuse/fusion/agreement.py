@@ -114,7 +114,8 @@ def gaps(row: int, actual: Outcome, expected: Outcome, tolerance: Tolerance) -> 
             shown = [f"{x:.9g}" for x in pair]
             shown = [f"{x:.17g}" for x in pair] if shown[0] == shown[1] else shown
             text = f"In row {row}, {place} is {shown[0]}, and in CPython {shown[1]}."
-            yield Gap(*(float(each.max()) for each in found), text=text)  # type: ignore[misc]
+            excess, relative, absolute = (float(each.max()) for each in found)
+            yield Gap(excess, relative, absolute, text)
 
 
 class Endless(Exception):

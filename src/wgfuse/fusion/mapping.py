@@ -192,7 +192,7 @@ class MapCall:
         tuning = device.tuning(self.rows)
         compiled = self.compile(device.language, tuning, SPARE, decisions)
         if compiled.float64 and (best := self._for_float64(choice, device, compiled)) is not device:
-            return self.outcome(best, rows, watcher, repeats, decisions)
+            return self.harvest(best, rows, watcher, repeats, decisions)
         spare = parts.first_spare(device, compiled, len(rows))
         if spare != SPARE:
             compiled = self.compile(device.language, tuning, spare, decisions)

@@ -15,7 +15,7 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.errors import Location, NegativePower, Unsupported
 
 # The highest power that becomes multiplications. Each adds half a unit in the last place.
-_LONGEST_PRODUCT = {ir.F32: 64, ir.F64: 12}
+_LONGEST_PRODUCT = {ir.F32: 64, ir.F64: 6}
 _ZERO_BASE = "0.0 cannot be raised to a negative power"
 
 
@@ -68,6 +68,10 @@ def float_power(cx: Context, base: Scalar, exponent: Scalar) -> Scalar:
         return floating(cx, "pow", base, exponent)
     if times == 0:
         return scalars.derived(cx, ir.const(factor.operand.type, 1), classes, factor)
+    if times < -1 and factor.operand.type is ir.F64:  # The whole product may overflow too soon.
+        return floating(
+            cx, "div", floating(cx, "div", 1.0, _product(cx, factor, -int(times) - 1)), factor
+        )
     product = _product(cx, factor, abs(int(times)))
     return floating(cx, "div", 1.0, product) if times < 0 else product
 
