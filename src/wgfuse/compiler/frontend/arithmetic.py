@@ -115,17 +115,28 @@ def integer_result(cx: Context, result: ir.Operand, classes: Classes, *sources: 
         result = scalars.wrapped(cx, result, dtype)
     number = derived(cx, result, classes, *sources)
     for narrow in (each for each in DType if each.integer and each in dtypes.narrower(classes)):
+        doubtful = [operand(cx, each, dtype) for each in sources if int in classes_of(each)]
         if classes == {int, narrow.cls}:
             short = Number(scalars.wrapped(cx, result, narrow), frozenset([narrow.cls]))
             number.operand = cx.op("select", number.plain, result, operand(cx, short, dtype))
         else:
+            doubtful.append(result)
+        by_numpy = cx.op("not", scalars.plain_flag(cx, number))
+        for each in doubtful:
             cx.check(
-                scalars.outside(cx, result, narrow.limits),
+                cx.op("and", by_numpy, scalars.outside(cx, each, narrow.limits)),
                 Unsupported,
                 f"this number is {narrow.value} on some paths and {dtype.value} on others, and "
                 "they overflow differently. Give it one type on every path",
             )
     return number
+
+
+def _forbid_minus(cx: Context, *values: Scalar) -> None:
+    """For numbers that are booleans if they are NumPy's."""
+    if (plain := scalars.plain_flag(cx, *values)) != ir.TRUE:
+        text = "NumPy's booleans have no `-`: use `^` or `~`, or convert them with `int(...)`"
+        scalars.require(cx, plain != ir.FALSE and Number(plain), TypeError, text)
 
 
 def _numpy_booleans(cx: Context, symbol: str, *values: Scalar) -> bool:
@@ -149,8 +160,8 @@ def binary(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
         return bitwise(cx, "or", a, b)
     if op == "mul" and classes == {np.bool_}:
         return bitwise(cx, "and", a, b)
-    if op == "sub" and classes == {np.bool_}:
-        cx.fault(TypeError, "NumPy's booleans cannot be subtracted: use `^`, or `int(...)`")
+    if op == "sub" and classes <= {bool, np.bool_}:
+        _forbid_minus(cx, a, b)
     if dtypes.dtype_of(classes).floating:
         if dividing and not cx.in_own_formula:
             text = "float modulo" if op == "mod" else "float floor division by zero"
@@ -182,10 +193,10 @@ def binary(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
 
 
 def negative(cx: Context, a: Scalar) -> Scalar:
+    if classes_of(a) <= {*dtypes.PYTHON, np.bool_}:
+        _forbid_minus(cx, a)
     if type_of(a).floating:
         return floating(cx, "neg", a)
-    if classes_of(a) == {np.bool_}:
-        cx.fault(TypeError, "NumPy's booleans cannot be negated: use `~`, or `int(...)`")
     result = binary(cx, "sub", 0, a)
     if isinstance(result, Number):
         cx.negated.add(result.operand)

@@ -123,6 +123,11 @@ def _or(b: Builder, x: Operand, y: Operand) -> Operand | None:
     return x if x is y or _is(y, 0) else TRUE if y == TRUE else None
 
 
+def _xor(b: Builder, x: Operand, y: Operand) -> Operand | None:
+    """A driver that found this zero by itself would take any float times it for zero."""
+    return const(x.type, 0) if x is y else None
+
+
 def _not(b: Builder, x: Operand) -> Operand | None:
     match b.definition(x):
         case "not", (inner,):
@@ -205,6 +210,7 @@ RULES: dict[str, Callable[..., Operand | None]] = {
     "sub_overflows": _sub_overflows,
     "and": _and,
     "or": _or,
+    "xor": _xor,
     "not": _not,
     "eq": _eq,
     "le": _le,
