@@ -23,7 +23,7 @@ Size = int | tuple[int, ...] | None
 
 _LOW_BITS = 2**30  # Added to a purpose, it gives the counter of the last bits of float64 draws.
 _NO_WORDS = (None,) * 4
-_SLACK = 1e-5  # How far from 1 probabilities may add up to, in float32.
+_SINGLE_SLACK = 1e-5  # How far from 1 probabilities may add up to, if every float is a float32.
 
 
 class Purpose(IntEnum):
@@ -125,7 +125,8 @@ class Stream:
     def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Size = None) -> Any:
         if np.any(np.less(sigma, 0)):
             raise ValueError("sigma < 0")
-        return np.exp(mean + np.multiply(sigma, self.standard_normal(_size_for(size, mean, sigma))))
+        value = np.exp(self.normal(mean, sigma, size))
+        return value if np.ndim(value) else float(value)
 
     def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
         return _shifted(lambda: self._decay() - self._decay(), loc, scale, size)
@@ -184,14 +185,15 @@ class Stream:
     def multinomial(self, n: int, pvals: Any, size: Size = None) -> Any:
         """As in NumPy, the last outcome gets whatever probability the others leave."""
         shares = np.array(pvals, float)
-        if not np.all(shares >= 0) or np.sum(shares[:-1]) > 1 + _SLACK:
+        slack = _SINGLE_SLACK if self._single else 1e-12
+        if not np.all(shares >= 0) or np.sum(shares[:-1]) > 1 + slack:
             raise ValueError("pvals < 0, pvals contains NaNs, or sum(pvals[:-1]) > 1.0")
 
         def draw(counts: Any) -> None:
             left, mass = int(n), 1.0
             for i in range(len(shares) - 1):
                 share = shares[i] / mass if shares[i] < mass else 1.0
-                counts[i] = sampling.binomial(self._block, left, share)
+                counts[i] = sampling.binomial(self._source(), left, share)
                 left, mass = left - int(counts[i]), mass - shares[i]
             counts[-1] = left
 
@@ -249,7 +251,10 @@ class Stream:
         weights = np.array(p, float)
         if len(weights) != count:
             raise ValueError("a and p must have same size")
-        if not (np.all(weights >= 0) and abs(np.sum(weights) - 1) < _SLACK):
+        # NumPy allows the square root of the precision that the probabilities came in.
+        slack = 2.0**-11.5 if isinstance(np.asarray(p)[0], np.float32) else 2.0**-26
+        slack = _SINGLE_SLACK if self._single else slack
+        if not (np.all(weights >= 0) and abs(np.sum(weights) - 1) < slack):
             raise ValueError("probabilities must be non-negative and sum to 1")
 
         def draw() -> int:
@@ -267,7 +272,7 @@ class Stream:
 
     def _sample(self, sampler: Callable[..., Any], dtype: type, size: Size, *given: Any) -> Any:
         """One draw for each element of the parameters, broadcast."""
-        shape, source = _size_for(size, *given), self._block
+        shape, source = _size_for(size, *given), self._source()
         if shape is None:
             return sampler(source, *given)
         draws: Any = np.empty(shape, dtype)
@@ -316,6 +321,9 @@ class Stream:
         low = self._low_block()
         return tuple(zip(self._leading_block(), low, strict=True))
 
+    def _source(self) -> sampling.Source:
+        return sampling.Source(self._block, self._single)
+
     def _word(self) -> sampling.Word:
         if self._unused == 0:  # With one block to a branch, a GPU's threads can share the making.
             self._low_words = self._low_block()
@@ -349,10 +357,15 @@ def _size_for(size: Size, *parameters: Any) -> Size:
     return np.broadcast_shapes(*[np.shape(parameter) for parameter in parameters]) or None
 
 
+def _real(parameter: Any) -> Any:
+    """As from NumPy, one draw is a Python float and several are float64, whatever is passed."""
+    return np.asarray(parameter, float) if np.ndim(parameter) else float(parameter)
+
+
 def _shifted(draw: Callable[[], float], loc: Any, scale: Any, size: Size) -> Any:
     if np.any(np.less(scale, 0)):
         raise ValueError("scale < 0")
-    return loc + scale * _fill(draw, _size_for(size, loc, scale), float)
+    return _real(loc) + _real(scale) * _fill(draw, _size_for(size, loc, scale), float)
 
 
 def _fill(draw: Callable[[], Any], size: Size, dtype: type) -> Any:

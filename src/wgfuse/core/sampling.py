@@ -1,15 +1,16 @@
 """Turns random words into draws. Each method is exact, but for rounding.
 
 This is the subset of Python that the compiler takes. The tests of acceptance are arranged so that
-nothing large cancels, which keeps them sound in float32 for means up to 2e9. Conditions are joined
-with `&` and `|`, and counts are floats until the end, as each branch costs a compiler time.
+nothing large cancels, which keeps them sound for means up to 2e9 in float32, and for any int64 in
+float64. Conditions are joined with `&` and `|`, and counts are floats until the end, as each branch
+costs a compiler time. Where a result may be infinite the functions are NumPy's, as `math`'s raise.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +18,20 @@ from wgfuse.core.philox import rounded
 
 # 32 random bits and, for a float64, 32 more to follow them.
 Word = tuple[np.uint32, np.uint32 | None]
-Source = Callable[[], tuple[Word, ...]]  # Gives four fresh words.
 
 _FEW = 10  # Below this mean, a count is drawn by inversion.
+_LARGEST_MEAN = 9.223372006484771e18  # As in NumPy, ten standard deviations short of 2**63.
+_LARGEST_SINGLE_MEAN = 2e9
+_HALF_LOG_TAU = 0.5 * math.log(math.tau)
+# What Stirling's formula lacks of ln Γ(z), from z = 1 to where its series is good enough.
+_STIRLING_ERRORS = np.array(
+    [math.lgamma(z) - (z - 0.5) * math.log(z) + z - _HALF_LOG_TAU for z in range(1, 17)]
+)
+
+
+class Source(NamedTuple):
+    block: Callable[[], tuple[Word, ...]]  # Gives four fresh words.
+    single: bool  # Whether the draws are those of float32.
 
 
 def unit(word: Word) -> float:
@@ -59,19 +71,26 @@ def _inverted(source: Source, log_none: float, top: float, slope: float) -> floa
     """The count for which ln P(0) = `log_none`, and P(k + 1) / P(k) = (top - slope k) / (k + 1)."""
     some, none = -math.expm1(log_none), math.exp(log_none)
     while True:
-        v, count, term, beyond = _fine(source()[0]), 0.0, none, some
-        while (v < beyond) & (term > 1e-12 * some):
+        v, count, term, beyond = _fine(source.block()[0]), 0.0, none, some
+        while (v < beyond) & (term > (1e-12 if source.single else 1e-18) * some):
             term *= (top - slope * count) / (count + 1)
             count, beyond = count + 1, beyond - term
         if v >= beyond:  # Or else it fell in what rounding left over.
             return count
 
 
-def _log_poisson(count: float, excess: float, mean: float) -> float:
+def _stirling_error(z: float, single: bool) -> Any:
+    if single:
+        return (210 + 53 / (z * z)) / (2520 * z + 720 / z)  # From its continued fraction.
+    w, last = 1 / (z * z), len(_STIRLING_ERRORS)
+    series = (1 / 12 - w * (1 / 360 - w * (1 / 1260 - w * (1 / 1680 - w / 1188)))) / z
+    return _STIRLING_ERRORS[int(max(z, 1.0)) - 1] if z <= last else series
+
+
+def _log_poisson(source: Source, count: float, excess: float, mean: float) -> float:
     """ln(√(2π mean) P(count)) by Stirling's formula, where `count` is `excess` above the mean."""
-    z = count + 1
-    correction = (210 + 53 / (z * z)) / (2520 * z + 720 / z)  # From its continued fraction.
-    return excess + 1 - (count + 0.5) * math.log1p((excess + 1) / mean) - correction
+    correction = _stirling_error(count + 1, source.single)
+    return float(excess + 1 - (count + 0.5) * np.log1p((excess + 1) / mean) - correction)
 
 
 def _rejected(
@@ -89,13 +108,13 @@ def _rejected(
     base = np.floor(mean)
     fraction = rounded(mean - base)
     while True:
-        words = source()
+        words = source.block()
         u, v = _centred(words[0]), _fine(words[1])
         edge = 0.5 - abs(u)
         steps = np.floor((2 * a / edge + b) * u + (fraction + shift))
         accepted = (edge >= 0.07) & (v <= sure)
         if (not accepted) & (-base <= steps) & (steps <= limit - base):
-            height = math.log(v * scale / (a / (edge * edge) + b))
+            height = np.log(v * scale / (a / (edge * edge) + b))
             accepted = height <= log_height(base + steps, steps - fraction)
         if accepted:
             return base, steps
@@ -103,8 +122,8 @@ def _rejected(
 
 def poisson(source: Source, lam: float) -> int:
     mean = float(lam)
-    if not (mean >= 0) & (mean <= 2e9):
-        raise ValueError("lam < 0, lam is NaN, or lam is too large for a 32-bit count")
+    if not (mean >= 0) & (mean <= (_LARGEST_SINGLE_MEAN if source.single else _LARGEST_MEAN)):
+        raise ValueError("lam < 0, lam is NaN, or lam is above 9.2e18, or above 2e9 in float32")
     if mean < _FEW:
         base, steps = _inverted(source, -mean, mean, 0.0), 0.0
     else:
@@ -112,7 +131,10 @@ def poisson(source: Source, lam: float) -> int:
         b = 0.931 + 2.53 * root
         scale = (1.1239 + 1.1328 / (b - 3.4)) * root * math.sqrt(math.tau)
         hat = -0.059 + 0.02483 * b, b, 0.43, scale, 0.9277 - 3.6224 / (b - 2)
-        base, steps = _rejected(source, mean, 2.1e9, hat, lambda k, d: _log_poisson(k, d, mean))
+        most = 2.1e9 if source.single else 2.0**63 - 1024
+        base, steps = _rejected(
+            source, mean, most, hat, lambda k, d: _log_poisson(source, k, d, mean)
+        )
     return int(base) + int(steps)
 
 
@@ -120,7 +142,9 @@ def binomial(source: Source, n: int, p: float) -> int:
     if not (n >= 0) & (p >= 0) & (p <= 1):
         raise ValueError("n < 0, p < 0, p > 1 or p is NaN")
     whole = int(n)
-    trials, rare = float(whole), float(np.fmin(p, 1 - p))
+    trials, rare = float(whole), float(np.fmin(float(p), 1 - float(p)))
+    if source.single and trials * rare > _LARGEST_SINGLE_MEAN:
+        raise ValueError("in float32, n * min(p, 1 - p) must not be above 2e9")
     if trials * rare < _FEW:
         odds = rare / (1 - rare)
         base, steps = _inverted(source, trials * math.log1p(-rare), trials * odds, odds), 0.0
@@ -136,7 +160,9 @@ def _many_successes(source: Source, n: float, p: float) -> tuple[Any, Any]:
 
     def log_weight(k: float, excess: float) -> float:
         """Successes and failures are Poisson counts, given their sum."""
-        return _log_poisson(k, excess, mean) + _log_poisson(n - k, -excess, n - mean)
+        return _log_poisson(source, k, excess, mean) + _log_poisson(
+            source, n - k, -excess, n - mean
+        )
 
     def log_height(k: float, excess: float) -> float:
         return log_weight(k, excess) - log_weight(mode, mode - mean)
@@ -149,14 +175,14 @@ def _many_successes(source: Source, n: float, p: float) -> tuple[Any, Any]:
 def geometric(source: Source, p: float) -> int:
     if not (p > 0) & (p <= 1):
         raise ValueError("p <= 0, p > 1 or p contains NaNs")
-    wait = decay(source()[0])
+    wait = decay(source.block()[0])
     return 1 + int(wait / -math.log1p(-p)) if p < 1 else 1
 
 
 def negative_binomial(source: Source, n: float, p: float) -> int:
     if not (n > 0) & (p > 0) & (p <= 1):
         raise ValueError("n <= 0, p <= 0, p > 1 or p contains NaNs")
-    return poisson(source, gamma(source, n, (1 - p) / p))
+    return poisson(source, gamma(source, n, (1 - float(p)) / float(p)))
 
 
 # The gamma family
@@ -168,21 +194,22 @@ def _gamma_parts(source: Source, shape: float) -> tuple[float, float]:
     d = shape + boosted - 1 / 3
     c = 1 / math.sqrt(9 * d)
     while True:
-        words = source()
+        words = source.block()
         x = gaussian(words[0], words[1])
         y = c * x
         if y <= -1:
             continue
         cost = d * (y * (3 + y * (3 + y)) - 3 * math.log1p(y)) - 0.5 * x * x
         if not decay(words[2]) < cost:  # So a NaN is accepted, and does not loop for ever.
-            return d * (1 + y) ** 3, boosted * decay(words[3]) / float(np.fmax(shape, 1e-30))
+            divisor = float(np.fmax(shape, 1e-30 if source.single else 1e-300))
+            return d * (1 + y) ** 3, boosted * decay(words[3]) / divisor
 
 
 def gamma(source: Source, shape: float, scale: float) -> float:
     if (shape < 0) | (scale < 0):
         raise ValueError("shape < 0 or scale < 0")
     size, shrink = _gamma_parts(source, float(shape))
-    return scale * size * math.exp(-shrink) * float(shape != 0)
+    return float(scale) * size * math.exp(-shrink) * float(shape != 0)
 
 
 def beta(source: Source, a: float, b: float) -> float:
@@ -198,30 +225,31 @@ def beta(source: Source, a: float, b: float) -> float:
 def chisquare(source: Source, df: float) -> float:
     if df <= 0:
         raise ValueError("df <= 0")
-    return gamma(source, df / 2, 2.0)
+    return gamma(source, float(df) / 2, 2.0)
 
 
 def noncentral_chisquare(source: Source, df: float, nonc: float) -> float:
     if (df <= 0) | (nonc < 0):
         raise ValueError("df <= 0 or nonc < 0")
-    return chisquare(source, df + 2.0 * poisson(source, nonc / 2))
+    return chisquare(source, float(df) + 2.0 * poisson(source, float(nonc) / 2))
 
 
 def standard_t(source: Source, df: float) -> float:
     if df <= 0:
         raise ValueError("df <= 0")
-    size, shrink = _gamma_parts(source, df / 2)
-    stretch = math.sqrt(df / (2 * size)) * math.exp(min(shrink / 2, 700.0))
-    return stretch * gaussian(*source()[:2])
+    size, shrink = _gamma_parts(source, float(df) / 2)
+    stretch = math.sqrt(float(df) / (2 * size)) * float(np.exp(shrink / 2))
+    return stretch * gaussian(*source.block()[:2])
 
 
 # By a formula
 
 
 def triangular(source: Source, left: float, mode: float, right: float) -> float:
+    left, mode, right = float(left), float(mode), float(right)
     if (left > mode) | (mode > right) | (left == right):
         raise ValueError("left <= mode <= right and left < right must hold")
-    u, width = unit(source()[0]), right - left
+    u, width = unit(source.block()[0]), right - left
     if u * width <= mode - left:
         return left + math.sqrt(u * width * (mode - left))
     return right - math.sqrt((1 - u) * width * (right - mode))
@@ -230,10 +258,10 @@ def triangular(source: Source, left: float, mode: float, right: float) -> float:
 def weibull(source: Source, a: float) -> float:
     if a < 0:
         raise ValueError("a < 0")
-    return math.pow(decay(source()[0]), 1 / a) if a != 0 else 0.0
+    return float(np.power(decay(source.block()[0]), 1 / float(a))) if a != 0 else 0.0
 
 
 def pareto(source: Source, a: float) -> float:
     if a <= 0:
         raise ValueError("a <= 0")
-    return math.expm1(decay(source()[0]) / a)
+    return float(np.expm1(decay(source.block()[0]) / float(a)))

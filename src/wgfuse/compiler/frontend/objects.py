@@ -49,7 +49,7 @@ def get_attribute(cx: Context, owner: object, name: str) -> object:
         return _from_record(cx, owner, name)
     if isinstance(owner, ModuleType) or (isinstance(owner, Enum) and name in ("name", "value")):
         value = cx.host.watch((id(owner), name), lambda: getattr(owner, name, MISSING))
-    elif isinstance(owner, np.finfo | np.iinfo):
+    elif isinstance(owner, np.finfo | np.iinfo | np.dtype):
         value = getattr(owner, name, MISSING)
     elif isinstance(owner, type):
         if isinstance(getattr(type(owner), name, None), property):

@@ -8,14 +8,6 @@ from typing import Any
 from wgfuse.compiler.library.registry import stands_in
 
 
-@stands_in(sum, consumes=True)
-def _sum(iterable: Any, /, start: Any = 0) -> Any:
-    total = start
-    for item in iterable:
-        total = total + item
-    return total
-
-
 @stands_in(any, consumes=True)
 def _any(iterable: Any, /) -> bool:
     for item in iterable:  # noqa: SIM110

@@ -32,7 +32,9 @@ def _filled(cx: Context, shape: object, value: object, type: DType) -> Array:
 @handles(np.full)
 def _full(cx: Context, shape: object, fill_value: object, dtype: object = None) -> Array:
     type, value = element_type(cx, dtype), arrays.as_array(cx, fill_value)
-    result = _filled(cx, shape, value, type or value.storage.type)
+    result = _filled(
+        cx, shape, fill_value if is_scalar(fill_value) else value, type or value.storage.type
+    )
     if type is None and is_widened(value):
         result.storage.mixed = classes_of(value)
     return result

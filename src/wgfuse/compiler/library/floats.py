@@ -1,4 +1,4 @@
-"""Rounding floats, taking them apart, comparing them, and choosing among them."""
+"""Taking floats apart, comparing them, and choosing among them."""
 
 from __future__ import annotations
 
@@ -7,57 +7,42 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arithmetic, calls, scalars
+from wgfuse.compiler.dtypes import INT64
+from wgfuse.compiler.frontend import scalars
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import is_numpy
+from wgfuse.compiler.frontend.values import (
+    Array,
+    Number,
+    Scalar,
+    classes_of,
+    is_scalar,
+    type_of,
+)
+from wgfuse.compiler.intrinsics import is_single
+from wgfuse.compiler.library import exact
 from wgfuse.compiler.library.elementary import sin_pi
-from wgfuse.compiler.library.primitives import as_array, at_most, each, expect, kind, whole_part
+from wgfuse.compiler.library.primitives import (
+    as_array,
+    at_most,
+    cast_like,
+    each,
+    expect,
+    kind,
+    number_from,
+    primitive,
+    promoted_zero,
+    strong,
+    whole_part,
+    zero_for,
+)
 from wgfuse.compiler.library.reductions import total
-from wgfuse.compiler.library.registry import handles, stands_in
-from wgfuse.compiler.library.ufuncs import as_number, computes, deliver
+from wgfuse.compiler.library.registry import stands_in
+from wgfuse.compiler.library.ufuncs import computes, define_plain, define_ufunc, deliver
 from wgfuse.core.philox import rounded
+from wgfuse.core.precision import all_floats_are_single
 
-_LARGEST = float(np.finfo(np.float32).max)
-
-
-# Rounding
-
-
-def _to_decimals(x: Any, decimals: Any) -> Any:
-    if kind(x) != "f":
-        return _to_tens(x, 10**-decimals) if decimals < 0 else x
-    if decimals == 0:
-        return np.rint(x)
-    scale = 10.0 ** abs(decimals)
-    if decimals < 0:
-        whole = np.rint(x / scale)
-        return np.where(whole == 0, whole, whole * scale)
-    scaled = rounded(x * scale)
-    return np.where(np.isfinite(scaled), np.rint(scaled) / scale, x)
-
-
-def _to_tens(n: Any, unit: Any) -> Any:
-    """The nearest multiple of `unit`, or the even one of two."""
-    whole, rest = n // unit, n % unit
-    return (whole + ((rest > unit - rest) | ((rest == unit - rest) & (whole % 2 == 1)))) * unit
-
-
-@handles(round)
-def _round(cx: Context, number: object, ndigits: object = None) -> object:
-    x: Any = as_number(cx, number)
-    if ndigits is None:
-        return calls.call(cx, int, [calls.call(cx, _to_decimals, [x, 0], {})], {})
-    digits = scalars.index(cx, ndigits, "The number of digits")
-    if scalars.known(x, digits) and not isinstance(x, np.bool_):
-        return round(x, digits)  # type: ignore[arg-type]
-    result: Any = calls.call(cx, _to_decimals, [arithmetic.positive(cx, x), digits], {})
-    return scalars.as_kind(result, bool(is_numpy(x)))
-
-
-@stands_in(np.round, np.around, method="round")
-def _around(a: Any, decimals: Any = 0, out: Any = None) -> Any:
-    expect(kind(decimals) == "i", "`decimals` must be an integer, not {}.", "", decimals)
-    return deliver(each(_to_decimals, a, decimals), out)
+_LARGEST_SINGLE, _LARGEST = float(np.finfo(np.float32).max), float(np.finfo(np.float64).max)
+_WIDEST_SCALING = 2200  # It takes any float out of range.
 
 
 # Parts
@@ -65,8 +50,11 @@ def _around(a: Any, decimals: Any = 0, out: Any = None) -> Any:
 
 @computes(np.fmod, floats=False)
 def _fmod(x: Any, y: Any) -> Any:
-    rest = abs(x) % abs(y)
-    return np.copysign(rest, x) if kind(rest) == "f" else np.sign(x) * rest
+    x, y = cast_like(x, x % y), cast_like(y, x % y)
+    if kind(x) == "f":
+        return np.copysign(abs(x) % abs(y), x)
+    rest = x % y  # The lowest integer of a type has no absolute value.
+    return np.where((rest != 0) & ((x < 0) != (y < 0)), rest - y, rest)
 
 
 @computes(math.fmod)
@@ -102,22 +90,29 @@ def _plain_modf(x: Any, /) -> Any:
     return float(fraction), float(whole)
 
 
-@computes(np.ldexp, math.ldexp, floats=False)
 def _ldexp(x: Any, n: Any) -> Any:
-    """In three steps, as 2**n alone may be out of range where the result is not."""
     expect(kind(n) != "f", "The exponent of `ldexp` must be an integer.", "Use `int(...)`.")
-    third = n // 3
+    real, places = strong(x) * 1.0, int(np.clip(n, -_WIDEST_SCALING, _WIDEST_SCALING))
+    if not all_floats_are_single():
+        return cast_like(exact.scaled(np.float64(real), places), real)
+    third = places // 3  # 2**n alone may be out of range where the result is not.
     step = np.exp2(third)
-    result = rounded(rounded(x * step) * step) * np.exp2(n - 2 * third)
-    return np.where((x == 0) | np.isinf(x), float(x), result)
+    result = rounded(rounded(real * step) * step) * np.exp2(places - 2 * third)
+    return np.where((real == 0) | np.isinf(real), real, result)
+
+
+define_ufunc(np.ldexp, 2, lambda cx, x, n: number_from(cx, _ldexp, x, n))
+define_plain(math.ldexp, 2, lambda cx, x, n: number_from(cx, _ldexp, x, n))
 
 
 def _exponent(x: Any) -> Any:
+    if not all_floats_are_single():
+        return exact.split_exponent(np.float64(x))[1]
     if (x == 0) | ~np.isfinite(x):
-        return 0
+        return np.int32(0)
     guess = whole_part(np.fmax(np.floor(np.log2(abs(x))), -1100))
     size = abs(_ldexp(x, -guess))  # The logarithm may have been rounded across a whole number.
-    return guess + int(size >= 1) + int(size >= 2)
+    return np.int32(guess + int(size >= 1) + int(size >= 2))
 
 
 @stands_in(np.frexp)
@@ -142,8 +137,10 @@ def _signbit(x: Any) -> Any:
 
 @computes(np.reciprocal, floats=False)
 def _reciprocal(x: Any) -> Any:
-    expect(kind(x) == "f", "`np.reciprocal` rounds integers to zero.", "Write `1 / x`.")
-    return 1 / x
+    """For integers it rounds to zero. What it makes of zero itself is up to the host's NumPy."""
+    if kind(x) == "f":
+        return 1 / x
+    return np.where(x == 0, np.reciprocal(zero_for(x)), np.where(abs(x) == 1, x, zero_for(x)))
 
 
 @computes(np.heaviside)
@@ -153,42 +150,11 @@ def _heaviside(x: Any, at_zero: Any) -> Any:
 
 @stands_in(np.sinc)
 def _sinc(x: Any) -> Any:
-    return each(lambda x: np.where(x == 0, 1.0, sin_pi(float(x)) / (math.pi * x)), x)
+    def one(x: Any) -> Any:
+        real = np.float64(x)
+        return cast_like(np.where(x == 0, 1.0, sin_pi(real) / (math.pi * real)), x * 1.0)
 
-
-@stands_in(math.fsum, consumes=True)
-def _fsum(seq: Any, /) -> float:
-    """Neumaier's compensated sum."""
-    result = lost = 0.0
-    for item in seq:
-        term = float(item)
-        bigger = rounded(result + term)
-        first = abs(result) >= abs(term)
-        lost += rounded(np.where(first, result, term) - bigger) + np.where(first, term, result)
-        result = float(bigger)
-    return float(np.where(np.isfinite(result), result + rounded(lost), result))
-
-
-@stands_in(math.prod, consumes=True)
-def _prod(iterable: Any, /, *, start: Any = 1) -> Any:
-    result = start
-    for item in iterable:
-        result = result * item
-    return result
-
-
-def sumprod(p: Any, q: Any, /) -> Any:
-    return sum(x * y for x, y in zip(p, q, strict=True))
-
-
-def fma(x: Any, y: Any, z: Any, /) -> float:
-    """Whether the product is rounded before the sum is up to the device."""
-    return float(x) * float(y) + float(z)
-
-
-for _function in sumprod, fma:  # New in Python 3.12 and 3.13.
-    if hasattr(math, _function.__name__):
-        stands_in(getattr(math, _function.__name__), consumes=True)(_function)
+    return each(one, x)
 
 
 # Comparing
@@ -199,13 +165,14 @@ def _plain_isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -
     if (rel_tol < 0) | (abs_tol < 0):
         raise ValueError("tolerances must be non-negative")
     x, y = float(a), float(b)
-    gap = abs(x - y)
+    gap = np.abs(x - y)
     near = (gap <= rel_tol * np.maximum(abs(x), abs(y))) | (gap <= abs_tol)
     return bool((x == y) | (near & math.isfinite(x) & math.isfinite(y)))
 
 
 def _close(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any) -> Any:
-    near = (abs(float(a) - b) <= atol + rtol * abs(float(b))) & np.isfinite(b)
+    real = b * 1.0
+    near = (abs(a - real) <= atol + rtol * abs(real)) & np.isfinite(b)
     return near | (a == b) | (np.isnan(a) & np.isnan(b) & bool(equal_nan))
 
 
@@ -251,6 +218,18 @@ def _fmax(x: Any, y: Any) -> Any:
     return np.where(np.isnan(x) | (y > x), y, x)
 
 
+@primitive
+def _within_type(cx: Context, bound: object, a: Scalar | Array, op: str) -> object:
+    """`np.clip` takes a Python integer that no element could reach as the end of their type."""
+    type = type_of(a)
+    if not (type.integer and is_scalar(bound) and classes_of(bound) == {int}):
+        return bound
+    limit = type.limits[op == "min"]
+    if isinstance(bound, Number) and (type is INT64 or limit > INT64.limits[1]):
+        return bound
+    return scalars.extreme(cx, op, bound, limit, numpy=False)
+
+
 @stands_in(np.clip)
 def _clip(
     a: Any,
@@ -261,7 +240,9 @@ def _clip(
     min: Any = None,
     max: Any = None,
 ) -> Any:
-    low, high = a_min if min is None else min, a_max if max is None else max
+    a = strong(a)
+    low = _within_type(a_min if min is None else min, a, "max")
+    high = _within_type(a_max if max is None else max, a, "min")
     if low is None:
         return deliver(np.copy(a) if high is None else np.minimum(a, high), out)
     return deliver(
@@ -278,12 +259,13 @@ def _clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> A
 def _nan_to_num(
     x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
-    high, low = _LARGEST if posinf is None else posinf, -_LARGEST if neginf is None else neginf
-
     def mended(x: Any) -> Any:
         if kind(x) != "f":
             return x
-        return np.where(np.isnan(x), nan, np.where(np.isinf(x), np.where(x > 0, high, low), x))
+        largest = _LARGEST_SINGLE if is_single(x) else _LARGEST
+        high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
+        infinite = np.where(x > 0, cast_like(high, x), cast_like(low, x))
+        return np.where(np.isnan(x), cast_like(nan, x), np.where(np.isinf(x), infinite, x))
 
     result = each(mended, x)
     return result if copy or not isinstance(x, np.ndarray) else deliver(result, x)
@@ -294,7 +276,7 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     count = len(condlist)
     expect(count == len(choicelist), "`np.select` needs as many choices as conditions.")
     expect(at_most(count, 64), "`np.select` takes a list of up to 64 conditions.")
-    result = default
+    result = cast_like(default, promoted_zero(default, *choicelist))
     for condition, choice in list(zip(condlist, choicelist))[::-1]:  # noqa: B905
         result = np.where(condition, choice, result)
     return result

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import FLOAT64, INT64
 from wgfuse.compiler.frontend import arrays, calls, names, scalars
 from wgfuse.compiler.frontend.context import Context
@@ -14,16 +15,20 @@ from wgfuse.compiler.frontend.values import Array, is_scalar, remedies_of, type_
 from wgfuse.compiler.library.primitives import (
     as_array,
     at,
+    cast_like,
     constant,
     expect,
     filled_from,
     flag,
     flat,
     generate,
+    promoted_zero,
     zero_for,
 )
 from wgfuse.compiler.library.registry import element_type, handles, stands_in
 from wgfuse.compiler.library.ufuncs import as_number
+from wgfuse.core.philox import rounded
+from wgfuse.core.precision import all_floats_are_single
 
 
 def _computed_now(
@@ -60,20 +65,23 @@ def _arange(
             remedies_of(*bounds),
         )
     result = arrays.as_array(cx, calls.call(cx, range, bounds, {}))
-    return result if type in (None, INT64) else arrays.copy(cx, result, type)
+    type = type or dtypes.common([INT64, *map(type_of, bounds)])
+    return result if type is INT64 else arrays.copy(cx, result, type)
 
 
 def _evenly(start: Any, stop: Any, num: int, endpoint: bool) -> Any:
     """The numbers, along a new first axis, and their step."""
-    first, last = np.multiply(start, 1.0), np.multiply(stop, 1.0)
+    zero = promoted_zero(start, stop, 1.0)
+    first, last = cast_like(start, zero), cast_like(stop, zero)
     gaps = num - 1 if endpoint else num
-    step = (last - first) / np.where(gaps > 0, gaps, np.nan)
+    step = (last - first) / float(np.where(gaps > 0, gaps, np.nan))
     if np.ndim(step) > 0:
         first, last = np.broadcast_to(first, step.shape), np.broadcast_to(last, step.shape)
 
     def element(i: int, *rest: int) -> Any:
         a, b, h = [at(x, *rest) if rest else x for x in (first, last, step)]
-        return np.where(i == 0, a, np.where(i == gaps, b, a + i * h))
+        way = i * h if all_floats_are_single() else rounded(i * h)  # Bins need NumPy's own edges.
+        return np.where(i == 0, a, np.where(i == gaps, b, a + way))
 
     return generate((num, *np.shape(step)), element), step
 
@@ -98,7 +106,7 @@ def _linspace(
     dtype: object = None,
 ) -> object:
     count, closed = scalars.index(cx, num, "`num`"), flag(cx, endpoint, "endpoint")
-    whole = not (element_type(cx, dtype) or FLOAT64).floating
+    whole = (element_type(cx, dtype) or FLOAT64).integer
     if whole:  # Rounding down magnifies the difference between float32 and float64.
         cx.try_remedies(remedies_of(start, stop, count))
     pair: Any = calls.call(cx, _evenly, [start, stop, count, closed], {})
@@ -111,7 +119,7 @@ def _linspace(
 
 
 def _powers(start: Any, stop: Any, num: int, endpoint: bool, base: Any) -> Any:
-    return float(base) ** np.linspace(start, stop, num, endpoint)
+    return np.power(base, np.linspace(start, stop, num, endpoint))
 
 
 def _ratios(start: Any, stop: Any, num: int, endpoint: bool) -> Any:
@@ -119,10 +127,12 @@ def _ratios(start: Any, stop: Any, num: int, endpoint: bool) -> Any:
     if (first == 0) | (last == 0):
         raise ValueError("Geometric sequence cannot include zero")
     gaps, sign = num - 1 if endpoint else num, np.sign(first)
-    low, high = np.log2(first * sign), np.log2(last * sign)
+    # NumPy's base makes powers of ten come out exact. In float32, 2 loses the least.
+    base, log = (2.0, np.log2) if all_floats_are_single() else (10.0, np.log10)
+    low, high = log(first * sign), log(last * sign)
 
     def element(i: int) -> Any:
-        inner = sign * np.exp2(low + (high - low) * i / gaps)
+        inner = sign * np.power(base, low + rounded((high - low) / gaps * i))
         return np.where(i == 0, first, np.where(i == gaps, last, inner))
 
     return generate((num,), element)

@@ -1,4 +1,4 @@
-"""Counting and number theory. A result that needs more than 32 bits raises `OverflowError`."""
+"""Counting and number theory. A result that needs more than 64 bits raises `OverflowError`."""
 
 from __future__ import annotations
 
@@ -13,16 +13,23 @@ import numpy as np
 
 from wgfuse.compiler.frontend import calls, operators, scalars
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import remedies_of
-from wgfuse.compiler.library.primitives import halvings, whole_part
-from wgfuse.compiler.library.registry import F, handles, stands_in
+from wgfuse.compiler.frontend.values import Int, remedies_of
+from wgfuse.compiler.library.primitives import (
+    cast_like,
+    expect,
+    halvings,
+    kind,
+    primitive,
+    whole_part,
+    zero_for,
+)
+from wgfuse.compiler.library.registry import F, handles
 from wgfuse.compiler.library.ufuncs import computes
-
-_LARGEST_SQUARE_ROOT = 46340  # Of an int32.
+from wgfuse.core.precision import all_floats_are_single
 
 
 def _counts(original: Callable[..., int]) -> Callable[[F], F]:
-    """For results that soon outgrow 32 bits, and that are mostly on their way into a float.
+    """For results that soon outgrow 64 bits, and that are mostly on their way into a float.
 
     CPython works them out wherever the arguments can be made constants, if need be by writing a
     loop out. So `x**k / math.factorial(k)` holds for any k of a short loop.
@@ -79,33 +86,49 @@ def comb(n: int, k: int) -> int:
     return result
 
 
-@computes(np.gcd, floats=False)
-def _gcd(x: Any, y: Any) -> int:
-    a, b = abs(operator.index(x)), abs(operator.index(y))
+def _gcd(a: Any, b: Any) -> Any:
+    """The signs stay until the end, as the lowest integer of a type has no absolute value."""
     while b:
         a, b = b, a % b
-    return a
+    return abs(a)
 
 
-@computes(np.lcm, floats=False)
-def _lcm(x: Any, y: Any) -> int:
-    return abs(int(x) // (_gcd(x, y) or 1) * int(y))
+def _lcm(a: Any, b: Any) -> Any:
+    common = _gcd(a, b)
+    return abs(a // common) * abs(b) if common else common
 
 
-@stands_in(math.gcd)
-def _plain_gcd(*integers: Any) -> int:
-    result = 0
-    for n in integers:
-        result = int(np.gcd(result, n))
-    return result
+def _define_ufunc(original: np.ufunc, function: Callable[[Any, Any], Any]) -> None:
+    @computes(original, floats=False)
+    def on_integers(x: Any, y: Any) -> Any:
+        zero = zero_for(x, y)
+        expect(kind(zero) in ("i", "u"), "These must be integers of one type.", "Use `int(...)`.")
+        return function(cast_like(x, zero), cast_like(y, zero))
 
 
-@stands_in(math.lcm)
-def _plain_lcm(*integers: Any) -> int:
-    result = 1
-    for n in integers:
-        result = int(np.lcm(result, n))
-    return result
+def _define_plain(original: Callable[..., int], function: object, start: int) -> None:
+    @handles(original)
+    def handler(cx: Context, *integers: object) -> object:
+        role = f"An argument of `math.{original.__name__}`"
+        numbers = [scalars.integer(cx, n, role) for n in integers]
+        if scalars.known(*numbers):
+            return original(*numbers)
+        result: object = start
+        for n in numbers:
+            result = calls.call(cx, function, [n, result], {})
+        return result
+
+
+_define_ufunc(np.gcd, _gcd)
+_define_ufunc(np.lcm, _lcm)
+_define_plain(math.gcd, _gcd, 0)
+_define_plain(math.lcm, _lcm, 1)
+
+
+@primitive
+def _largest_root(cx: Context, n: Int) -> int:
+    """The largest number whose square fits the bits that hold `n`."""
+    return math.isqrt(2 ** (63 if scalars.is_wide(n) else 31) - 1)
 
 
 @computes(math.isqrt, floats=False)
@@ -113,7 +136,10 @@ def _isqrt(value: Any) -> Any:
     n = operator.index(value)
     if n < 0:
         raise ValueError("isqrt() argument must be nonnegative")
-    root = np.minimum(whole_part(math.sqrt(n) + 0.5), _LARGEST_SQUARE_ROOT)
+    root = whole_part(math.sqrt(n) + 0.5)
+    if all_floats_are_single() and halvings(n) > 31 and root:
+        root = (root + n // root) >> 1  # Newton's step makes up for the 24 bits of the guess.
+    root = min(root, _largest_root(n))
     return root - int(root * root > n)
 
 
@@ -144,10 +170,11 @@ def _modular_power(base: int, exponent: int, modulus: int) -> int:
 
 
 def _modular_product(a: int, b: int, modulus: int) -> int:
-    if modulus <= _LARGEST_SQUARE_ROOT:
+    if modulus <= _largest_root(a):
         return a * b % modulus
     result = 0
-    for _ in range(31):  # By doubling. Taking the modulus off first keeps each sum within 32 bits.
+    # By doubling. Taking the modulus off first keeps each sum from overflowing.
+    for _ in range(halvings(modulus)):
         result = (result - modulus + a * (b & 1)) % modulus
         a, b = (a - modulus + a) % modulus, b >> 1
     return result

@@ -23,7 +23,14 @@ from wgfuse.compiler.frontend.values import (
     same,
     shape_text,
 )
-from wgfuse.compiler.library.primitives import axis_of, expect, flat, with_axes
+from wgfuse.compiler.library.primitives import (
+    axis_of,
+    cast_like,
+    expect,
+    flat,
+    promoted_zero,
+    with_axes,
+)
 from wgfuse.compiler.library.registry import element_type, handles, stands_in
 from wgfuse.compiler.library.shapes import padded_shape
 
@@ -191,4 +198,5 @@ def _indexed(key: Any) -> Any:
             "`np.r_` and `np.c_` take only numbers and arrays in a kernel.",
             "Write a range as `np.arange(...)`.",
         )
-    return pieces
+    zero = promoted_zero(*pieces)
+    return [cast_like(piece, zero) if np.isscalar(piece) else piece for piece in pieces]

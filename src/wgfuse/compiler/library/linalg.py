@@ -14,11 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from wgfuse.compiler.library import exact
 from wgfuse.compiler.library.primitives import (
     as_array,
     at,
     at_most,
     blank,
+    cast_like,
     constant,
     expect,
     flag,
@@ -28,6 +30,7 @@ from wgfuse.compiler.library.primitives import (
 from wgfuse.compiler.library.reductions import reduce, total
 from wgfuse.compiler.library.registry import stands_in
 from wgfuse.core.philox import rounded
+from wgfuse.core.precision import all_floats_are_single
 
 _TINY = 3  # Rows.
 
@@ -50,7 +53,7 @@ def _vector_norm(v: Any, ord: Any) -> Any:
     if abs(ord) == math.inf:
         best = 0.0 if ord > 0 else math.inf
         for x in v:
-            best = np.maximum(best, abs(x)) if ord > 0 else np.minimum(best, abs(x))
+            best = (np.maximum if ord > 0 else np.minimum)(best, np.fabs(x))
         return best
     return total(lambda x: abs(float(x)) ** ord, v) ** (1 / ord)
 
@@ -79,7 +82,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
         expect(not isinstance(ord, str), "The order of a vector's norm must be a number.")
         return _vector_norm(part, ord)
 
-    return reduce(whole, x, axis, keepdims)
+    return reduce(lambda part: cast_like(whole(part), result_zero(part)), x, axis, keepdims)
 
 
 def _square(a: Any) -> Any:
@@ -91,8 +94,13 @@ def _square(a: Any) -> Any:
     return m, n
 
 
-def _for_stack(function: Any, stack: Any, shape: tuple[int, ...]) -> Any:
-    result = blank((*stack.shape[:-2], *shape), 0.0)
+def result_zero(*operands: Any) -> Any:
+    """Zero in the type of a result. NumPy works in float64, and rounds if all were float32."""
+    return zero_for(*[zero_for(each) * 1.0 for each in operands])
+
+
+def _for_stack(function: Any, stack: Any, shape: tuple[int, ...], *others: Any) -> Any:
+    result = blank((*stack.shape[:-2], *shape), result_zero(stack, *others))
     for i in range(len(stack)):
         result[i] = function(i)
     return result
@@ -153,19 +161,33 @@ def solve(a: Any, b: Any) -> Any:
     if m.ndim > 2:
         paired = right.ndim == m.ndim
         expect(not paired or len(right) == len(m), _NO_SYSTEM, "", m, right)
-        return _for_stack(lambda i: solve(m[i], right[i] if paired else right), m, right.shape[-2:])
-    return _solved(m, right) if right.ndim == 2 else _solved(m, right[:, None]).reshape(n)
+        shape = right.shape[-2:]
+        return _for_stack(lambda i: solve(m[i], right[i] if paired else right), m, shape, right)
+    x = _solved(m, right) if right.ndim == 2 else _solved(m, right[:, None]).reshape(n)
+    return cast_like(x, result_zero(m, right))
 
 
 @stands_in(np.linalg.inv)
 def inv(a: Any) -> Any:
     m, n = _square(a)
-    return solve(m, np.eye(n))
+    return solve(m, np.eye(n, dtype=result_zero(m).dtype))
 
 
 def _pivots(m: Any) -> Any:
     work = np.array(m, float)
     return _eliminate(work), np.diagonal(work)
+
+
+def _product(pivots: Any) -> Any:
+    """The exponents are added apart, as a part of the product may be out of range."""
+    if all_floats_are_single() or len(pivots) <= 2:
+        return np.prod(pivots)
+    fraction, exponent = np.float64(1), np.int32(0)
+    for pivot in pivots:
+        factor, own = exact.split_exponent(pivot)
+        fraction, carried = exact.split_exponent(fraction * factor)
+        exponent += own + carried
+    return exact.scaled(fraction, exponent)
 
 
 @stands_in(np.linalg.det)
@@ -174,7 +196,7 @@ def det(a: Any) -> Any:
     if m.ndim > 2:
         return _for_stack(lambda i: det(m[i]), m, ())
     sign, pivots = _pivots(m)
-    return sign * np.prod(pivots) + 0.0
+    return cast_like(sign * _product(pivots) + 0.0, result_zero(m))
 
 
 @stands_in(np.linalg.slogdet)
@@ -183,7 +205,8 @@ def _slogdet(a: Any) -> Any:
     expect(m.ndim == 2, "`slogdet` takes one matrix in a kernel.", "Loop over the stack.")
     sign, pivots = _pivots(m)
     sign = np.where(np.all(pivots), sign * np.prod(np.copysign(1.0, pivots)), 0.0)
-    return SlogdetResult(sign, total(lambda pivot: np.log(abs(pivot)), pivots))
+    size, zero = total(lambda pivot: np.log(abs(pivot)), pivots), result_zero(m)
+    return SlogdetResult(cast_like(sign, zero), cast_like(size, zero))
 
 
 @stands_in(np.linalg.cholesky)
@@ -204,7 +227,7 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
                 if (i == j) & (rest <= 0):
                     raise LinAlgError("Matrix is not positive definite")
                 lower[i, j] = np.sqrt(rest) if i == j else rest / at(lower, j, j)
-    return lower
+    return cast_like(lower, result_zero(m))
 
 
 @stands_in(np.linalg.matrix_power)

@@ -7,11 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.library.primitives import as_array, expect, flag, generate, kind
+from wgfuse.compiler.library.primitives import (
+    as_array,
+    at,
+    cast_like,
+    expect,
+    flag,
+    generate,
+    kind,
+    zero_for,
+)
 from wgfuse.compiler.library.reductions import float_dtype, reduce, total
 from wgfuse.compiler.library.registry import stands_in
 
 _MISFIT = "The weights, {}, do not fit {}."
+
+
+def _freedom(count: Any, ddof: Any) -> float:
+    return max(int(count) - float(ddof), 0.0)
 
 
 @stands_in(np.var, method="var")
@@ -19,8 +32,9 @@ def _var(
     a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False
 ) -> Any:
     def whole(part: Any) -> Any:
-        mean = np.mean(part)
-        return total(lambda x: (x - mean) ** 2, part) / np.maximum(part.size - ddof, 0)
+        mean = np.mean(part, dtype=dtype)
+        squares = total(lambda x: (x - mean) ** 2, part)
+        return cast_like(squares / _freedom(part.size, ddof), mean)
 
     float_dtype(dtype)
     return reduce(whole, a, axis, keepdims)
@@ -48,14 +62,16 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = F
     if weights is None:
         return np.mean(a, axis, keepdims=keepdims)
     data, w = as_array(a), as_array(weights)
+    zero = zero_for(data, w) * 1.0 if kind(data) == "f" else np.float64(0)
     if data.ndim > 1 and w.ndim == data.ndim and axis is not None:
         expect(data.shape == w.shape, _MISFIT, "", w, data)
-        weighted = np.sum(data * (w * 1.0), axis, keepdims=keepdims)
-        return _share(weighted, np.sum(w, axis, float, keepdims=keepdims))
+        weighted = np.sum(data * cast_like(w, zero), axis, keepdims=keepdims)
+        return _share(weighted, np.sum(w, axis, zero.dtype, keepdims=keepdims))
 
     def whole(part: Any) -> Any:
         expect(part.shape == w.shape, _MISFIT, "", w, data)
-        return _share(total(lambda x, y: float(x) * y, part, w), np.sum(w, dtype=float))
+        weighted = total(lambda x, y: cast_like(x, zero) * y, part, w)
+        return _share(weighted, np.sum(w, dtype=zero.dtype))
 
     return reduce(whole, data, axis, keepdims)
 
@@ -87,7 +103,7 @@ def _nansum(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 @stands_in(np.nanmean)
 def _nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     def whole(part: Any) -> Any:
-        return total(lambda x: _or(x, 0.0), part) / count_numbers(part)
+        return total(lambda x: _or(x, 0.0), part) / int(count_numbers(part))
 
     return reduce(whole, a, axis, keepdims)
 
@@ -95,7 +111,7 @@ def _nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 @stands_in(np.nanvar)
 def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
     def whole(part: Any) -> Any:
-        mean, freedom = np.nanmean(part), count_numbers(part) - ddof
+        mean, freedom = np.nanmean(part), _freedom(count_numbers(part), ddof)
         squares = total(lambda x: np.where(np.isnan(x), 0.0, (x - mean) ** 2), part)
         return np.where(freedom > 0, squares / freedom, math.nan)
 
@@ -109,7 +125,7 @@ def _nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -
 
 def _best(better: Any, part: Any) -> Any:
     if part.ndim == 0:
-        return part.item()
+        return part if np.isscalar(part) else at(part)
     if len(part) == 0:
         raise ValueError("min or max of an empty array")
     best = _best(better, part[0]) if part.ndim > 1 else part[0]
@@ -164,11 +180,11 @@ def _variables(m: Any, rowvar: Any) -> Any:
 def _covariances(a: Any, b: Any, ddof: Any) -> Any:
     count = a.shape[1]
     expect(count == b.shape[1], "The variables differ in their number of observations.")
-    means_a, means_b = np.mean(a, 1), np.mean(b, 1)
+    means_a, means_b = np.mean(a, 1, float), np.mean(b, 1, float)
 
     def entry(i: int, j: int) -> Any:
         p, q = means_a[i], means_b[j]
-        return total(lambda x, y: (x - p) * (y - q), a[i], b[j]) / np.maximum(count - ddof, 0)
+        return total(lambda x, y: (x - p) * (y - q), a[i], b[j]) / _freedom(count, ddof)
 
     return generate((len(a), len(b)), entry)
 

@@ -17,6 +17,7 @@ from wgfuse.compiler.frontend.values import (
     Int,
     Number,
     Scalar,
+    classes_of,
     describe,
     is_scalar,
     is_sequence,
@@ -146,6 +147,29 @@ def zero_for(cx: Context, *models: object) -> Scalar:
     """Zero, in a type that can hold the elements of all the models."""
     types = (type_of(arrays.numeric(cx, model)) for model in models)
     return scalars.cast(cx, 0, dtypes.common(types))
+
+
+@primitive
+def promoted_zero(cx: Context, *operands: object) -> Scalar:
+    """Zero, in the type of the operands' sum. Python's own numbers take the width of NumPy's."""
+    classes = dtypes.promoted(*(classes_of(arrays.numeric(cx, each)) for each in operands))
+    return scalars.cast(cx, 0, dtypes.dtype_of(classes))
+
+
+@primitive
+def cast_like(cx: Context, value: object, model: object) -> Scalar | Array:
+    """A number or an array in the type of a model. An array that has that type is not copied."""
+    given, type = arrays.numeric(cx, value), type_of(arrays.numeric(cx, model))
+    if not isinstance(given, Array):
+        return scalars.cast(cx, given, type)
+    return given if given.storage.type is type else arrays.copy(cx, given, type)
+
+
+@primitive
+def strong(cx: Context, value: object) -> Scalar | Array:
+    """An argument that NumPy makes an array of, so that a Python float counts as a float64."""
+    given = arrays.numeric(cx, value)
+    return given if isinstance(given, Array) else scalars.as_kind(given, True)
 
 
 @primitive

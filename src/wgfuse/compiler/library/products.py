@@ -20,6 +20,7 @@ from wgfuse.compiler.library.primitives import (
     expect,
     flat,
     generate,
+    strong,
     zero_for,
 )
 from wgfuse.compiler.library.registry import handles, stands_in
@@ -35,7 +36,7 @@ def _matmul(cx: Context, a: object, b: object, /, out: object = None) -> object:
 @stands_in(np.dot, method="dot")
 def _dot(a: Any, b: Any, out: Any = None) -> Any:
     if np.ndim(a) == 0 or np.ndim(b) == 0:
-        return np.multiply(a, b, out)
+        return np.multiply(strong(a), strong(b), out)
     expect(
         np.ndim(a) <= 2 and np.ndim(b) <= 2,
         "`np.dot` of {} and {} is not supported.",

@@ -19,6 +19,7 @@ from wgfuse.compiler.library.primitives import (
     flat,
     generate,
     is_mask,
+    kind,
     lanes,
     resized,
     with_axis,
@@ -136,6 +137,11 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any =
     return _differences(data, order, along)
 
 
+def _rise(values: Any, start: Any, end: Any) -> Any:
+    """NumPy makes integers floats first, so their differences do not wrap."""
+    return values[end] * 1.0 - values[start]
+
+
 def _slopes(f: Any, spacing: Any, axis: int) -> Any:
     def run(y: Any, slope: Any) -> None:
         last = len(y) - 1
@@ -143,18 +149,18 @@ def _slopes(f: Any, spacing: Any, axis: int) -> Any:
             raise ValueError("a numerical gradient needs at least 2 elements")
         for i in range(len(y)):
             before, after = np.maximum(i - 1, 0), np.minimum(i + 1, last)
-            back, ahead = float(y[i]) - y[before], float(y[after]) - y[i]
+            back, ahead = _rise(y, before, i), _rise(y, i, after)
             if np.ndim(spacing) == 0:
-                slope[i] = (float(y[after]) - y[before]) / ((after - before) * spacing)
+                slope[i] = _rise(y, before, after) / ((after - before) * spacing)
             else:
-                h, k = float(spacing[i]) - spacing[before], float(spacing[after]) - spacing[i]
+                h, k = _rise(spacing, before, i), _rise(spacing, i, after)
                 inner = (back * k / h + ahead * h / k) / (h + k)
                 slope[i] = np.where(i == 0, ahead / k, np.where(i == last, back / h, inner))
 
     if np.ndim(spacing) > 0:
         spacing = as_array(spacing)
         expect(spacing.shape == (f.shape[axis],), "There must be one coordinate for each value.")
-    result = blank(f.shape, 0.0)
+    result = blank(f.shape, zero_for(f) * 1.0)
     lanes(run, axis, f, result)
     return result
 
@@ -177,11 +183,13 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     places = None if x is None else as_array(x)
 
     def strip(left: Any, right: Any, start: Any, end: Any) -> Any:
-        return (end - start) * (float(left) + right)
+        return (end - start) * (left + right) * 1.0  # Integers wrap before they become floats.
 
     def whole(part: Any) -> Any:
+        if places is None and kind(part) == "f":
+            return 0.5 * dx * total(np.add, part[1:], part[:-1])
         if places is None:
-            return 0.5 * dx * total(lambda a, b: float(a) + b, part[1:], part[:-1])
+            return 0.5 * total(lambda a, b: dx * (a + b) * 1.0, part[1:], part[:-1])
         expect(places.shape == part.shape, "`x` must be a vector with one place for each value.")
         return 0.5 * total(strip, part[1:], part[:-1], places[:-1], places[1:])
 
@@ -234,7 +242,8 @@ def linear_filter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any
     if bottom[0] == 0:
         raise ValueError("a[0] cannot be zero")
     forward, back, state = np.zeros(order + 1), np.zeros(order + 1), np.zeros(order + 1)
-    forward[: len(top)], back[: len(bottom)] = top / float(bottom[0]), bottom / float(bottom[0])
+    leading = np.float64(bottom[0])
+    forward[: len(top)], back[: len(bottom)] = top / leading, bottom / leading
 
     def run(source: Any, target: Any) -> None:
         state[:order] = 0.0 if zi is None else zi

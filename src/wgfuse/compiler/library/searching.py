@@ -6,22 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, gathering
+from wgfuse.compiler.frontend import arrays, gathering, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Array
 from wgfuse.compiler.library.primitives import (
     as_table,
     at,
     at_most,
+    cast_like,
     each,
     expect,
     flat,
     halvings,
     kind,
+    primitive,
+    promoted_zero,
+    strong,
+    zero_for,
 )
 from wgfuse.compiler.library.reductions import total
 from wgfuse.compiler.library.registry import handles, stands_in
 from wgfuse.compiler.library.sorting import precedes
+from wgfuse.core.errors import Unsupported
+from wgfuse.core.precision import all_floats_are_single
 
 _SCAN = 8  # Up to so many entries, looking at them all is quicker than bisecting.
 
@@ -45,13 +52,46 @@ def _vector(values: Any) -> Any:
     return table
 
 
+@primitive
+def _is_constant(cx: Context, table: Array) -> bool:
+    return table.storage.known is not None and scalars.known(table.offset, *table.shape)
+
+
+@primitive
+def _constant_falls(cx: Context, table: Array) -> bool:
+    entries = np.array([arrays.load(cx, table, [i]) for i in range(*arrays.ints(table.shape))])
+    return bool(np.any(entries[1:] < entries[:-1]))
+
+
+def _check_order(table: Any, keys: Any) -> None:
+    """What NumPy finds in an unsorted table depends on its version, and on the keys before.
+
+    To read all of a long table would cost far more than the search, so there it takes a sample.
+    """
+    if _is_constant(table):
+        falls = _constant_falls(table)
+    elif all_floats_are_single():
+        return
+    else:
+        stride = 1 if at_most(len(table), _SCAN) else len(table) // _SCAN // (np.size(keys) or 1)
+        sample = table[:: stride or 1]
+        falls = total(np.greater, sample[:-1], sample[1:]) > 0
+    if falls:
+        raise Unsupported("this table is not in increasing order. Sort it, or reverse it")
+
+
+def _place_in(table: Any, x: Any, side: str) -> Any:
+    if side == "left":
+        return _count_leading(table, lambda entry: precedes(entry, x))
+    return _count_leading(table, lambda entry: ~precedes(x, entry))
+
+
 @stands_in(np.searchsorted, method="searchsorted")
 def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     expect(side in ("left", "right"), '`side` must be "left" or "right".')
-    table = _vector(a)
-    if side == "left":
-        return each(lambda x: _count_leading(table, lambda entry: precedes(entry, x)), v)
-    return each(lambda x: _count_leading(table, lambda entry: ~precedes(x, entry)), v)
+    table, keys = _vector(a), strong(v)
+    _check_order(table, keys)
+    return each(lambda x: _place_in(table, x, side), keys)
 
 
 @stands_in(np.digitize)
@@ -65,7 +105,7 @@ def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
     def passed(value: Any, edge: Any) -> Any:
         return (precedes(edge, value) if right else ~precedes(value, edge)) != falls
 
-    return each(lambda value: _count_leading(edges, lambda edge: passed(value, edge)), x)
+    return each(lambda value: _count_leading(edges, lambda edge: passed(value, edge)), strong(x))
 
 
 @stands_in(np.interp)
@@ -75,6 +115,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     if len(xs) == 0:
         raise ValueError("array of sample points is empty")
     last = len(xs) - 1
+    _check_order(xs, x)
 
     def one(x: Any) -> Any:
         count = _count_leading(xs, lambda entry: entry <= x)
@@ -90,19 +131,21 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
             y = np.where(x > at(xs, last), right, y)
         return np.where(np.isnan(x) & (last > 0), x, y)
 
-    return each(one, x)
+    return each(lambda x: one(np.float64(x)), x)
 
 
 @stands_in(np.isin)
 def _isin(element: Any, test_elements: Any, *, invert: Any = False) -> Any:
     table = flat(as_table(test_elements))
-    return each(lambda x: (total(lambda entry: entry == x, table) > 0) != bool(invert), element)
+    return each(
+        lambda x: (total(lambda entry: entry == x, table) > 0) != bool(invert), strong(element)
+    )
 
 
 @stands_in(np.unravel_index)
 def _unravel_index(indices: Any, shape: Any) -> Any:
     expect(kind(indices) != "f", "Indices must be integers.", "Use `int(...)`.")
-    rest, found = np.add(indices, 0), []
+    rest, found = cast_like(indices, 0), []
     for size in tuple(shape)[::-1]:
         rest, place = np.divmod(rest, size)
         found.append(place)
@@ -132,7 +175,8 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = None) -> Any:
 
 
 def _extent(values: Any) -> Any:
-    return (float(np.min(values)), float(np.max(values))) if len(values) else (0.0, 1.0)
+    zero = zero_for(values) * 1.0
+    return (zero + np.min(values), zero + np.max(values)) if len(values) else (zero, zero + 1)
 
 
 @stands_in(np.histogram)
@@ -148,14 +192,15 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None
         if not (low <= high) & np.isfinite(low) & np.isfinite(high):
             raise ValueError("the range of a histogram must be finite and in order")
         margin = 0.5 * float(low == high)
-        edges = np.linspace(low - margin, high + margin, bins + 1)
+        edges = np.linspace(low - margin, high + margin, int(bins) + 1)
+        edges = cast_like(edges, promoted_zero(low, high, values, 1.0))
     amounts = None if weights is None else flat(weights)
     if amounts is not None:
         expect(len(amounts) == len(values), "There must be one weight for each value.")
-    counts = np.zeros(len(edges) - 1, int if amounts is None or kind(amounts) != "f" else float)
+    counts = np.zeros(len(edges) - 1, int if amounts is None else amounts.dtype)
     for i, value in enumerate(values):
         if (value >= edges[0]) & (value <= edges[-1]):
-            place = np.searchsorted(edges[1:-1], value, "right")
+            place = _place_in(edges[1:-1], value, "right")
             counts[place] += 1 if amounts is None else amounts[i]
     return counts, edges
 

@@ -139,10 +139,9 @@ def _compiled(function: object, original: Callable[..., Any], floats: bool) -> F
                 return np.float64(found) if isinstance(found, np.float16) else found
         if not floats:
             type = scalars.promote(*numbers)
-            weak = [is_numpy(x) is False and type_of(x).floating == type.floating for x in numbers]
             given = [
-                scalars.cast(cx, x, type) if gives_way else scalars.as_kind(x, True)
-                for x, gives_way in zip(numbers, weak, strict=True)
+                scalars.as_kind(x, True) if is_numpy(x) else scalars.cast(cx, x, type)
+                for x in numbers
             ]
             return calls.call(cx, function, given, {})
         # Unless float32 was asked for, its functions are worked out in float64 and then rounded.
