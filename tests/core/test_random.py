@@ -38,7 +38,31 @@ def shaped_draws(i, rng):
 def test_other_draws_agree_to_rounding(device):
     args = range(300), wgfuse.Random(1)
     actual = wgfuse.fuse(shaped_draws).map(*args, device=device)
-    assert_same(actual, in_cpython(shaped_draws, *args), rtol=1e-5, atol=1e-5)
+    assert_same(actual, in_cpython(shaped_draws, *args), rtol=1e-14, atol=1e-14)
+
+
+def test_float32_draws_are_replayed_too(device):
+    rng = wgfuse.Random(4)
+    exact = wgfuse.fuse(lambda i, rng: (rng.random(), rng.uniform(-0.1, 7.7)), dtype="float32")
+    streams = [rng.stream(row, dtype="float32") for row in range(300)]
+    replayed = [(stream.random(), stream.uniform(-0.1, 7.7)) for stream in streams]
+    assert np.array_equal(np.transpose(exact.map(range(300), rng, device=device)), replayed)
+
+
+def test_a_float64_draw_has_53_bits_and_starts_with_the_float32_one():
+    rng = wgfuse.Random(5)
+    long, short = (rng.stream(0, dtype).random(4000) for dtype in (None, "float32"))
+    assert np.array_equal(np.floor(long * 2**24), short * 2**24)
+    steps = (long * 2**53).astype(int)
+    assert np.array_equal(steps / 2**53, long)
+    ones = [np.sum(steps >> place & 1) for place in range(53)]
+    assert stats.chi2(53).sf(np.sum((np.array(ones) - 2000) ** 2 / 1000)) > 0.001
+
+
+def test_one_draw_is_a_python_float_whatever_the_parameters():
+    stream, single = wgfuse.Random(0).stream(0), np.float32(0.5)
+    draws = stream.normal(single, single), stream.lognormal(single), stream.gamma(single, single)
+    assert {type(draw) for draw in draws} == {float}
 
 
 def test_distributions():

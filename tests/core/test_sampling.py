@@ -7,6 +7,7 @@ from support.expressions import assert_faults
 from support.oracle import assert_same, in_cpython
 
 import wgfuse
+from wgfuse.core import sampling
 from wgfuse.core.philox import philox
 from wgfuse.core.random import Purpose
 
@@ -27,7 +28,8 @@ def counts(i, rng, mean, n, p):
     return rng.poisson(mean), rng.binomial(n, p)
 
 
-def test_poisson_and_binomial_at_every_scale(device):
+@pytest.mark.parametrize("dtype", [None, "float32"])
+def test_poisson_and_binomial_at_every_scale(dtype, device):
     cases = [(0.05, 1, 0.3), (3.0, 20, 0.9), (9.99, 10**9, 4e-9), (10.0, 20, 0.5)]
     cases += [
         (31.7, 100, 0.11),
@@ -37,9 +39,38 @@ def test_poisson_and_binomial_at_every_scale(device):
     ]
     for seed, (mean, n, p) in enumerate(cases):
         args = range(COUNT), wgfuse.Random(seed), mean, n, p
-        arrivals, successes = wgfuse.fuse(counts).map(*args, device=device)
+        arrivals, successes = wgfuse.fuse(counts, dtype=dtype).map(*args, device=device)
         assert_follows(arrivals, stats.poisson(mean))
         assert_follows(successes, stats.binom(n, p))
+
+
+def test_counts_beyond_32_bits():
+    """So far out, both laws are normal to well within what this sample could show."""
+    for seed, mean in enumerate([1e12, 4e18]):
+        args = range(COUNT), wgfuse.Random(seed), mean, int(2 * mean), 0.75
+        arrivals, successes = wgfuse.fuse(counts).map(*args, device="cpu")
+        assert_follows(arrivals - int(mean), stats.norm(0, mean**0.5))
+        assert_follows(successes - int(1.5 * mean), stats.norm(0, (0.375 * mean) ** 0.5))
+        assert stats.chisquare(np.bincount(arrivals % 16)).pvalue > LEVEL
+    waits = wgfuse.fuse(lambda i, rng: rng.geometric(1e-13))
+    assert_follows(waits.map(range(COUNT), wgfuse.Random(0), device="cpu"), stats.expon(0, 1e13))
+    for parameters in (3e9, 1, 0.5), (1.0, 10**10, 0.5):
+        with pytest.raises(ValueError, match="in float32"):
+            wgfuse.fuse(counts, dtype="float32").map(
+                [0], wgfuse.Random(0), *parameters, device="cpu"
+            )
+
+
+def test_the_height_of_the_poisson_law_is_right_to_rounding():
+    source, mean = sampling.Source(None, single=False), 12.5
+    heights = [sampling._log_poisson(source, k, k - mean, mean) for k in range(60)]
+    expected = stats.poisson.logpmf(range(60), mean) + 0.5 * np.log(2 * np.pi * mean)
+    np.testing.assert_allclose(heights, expected, 0, 1e-13)
+
+
+def test_heavy_tails_reach_infinity_as_numpys_do():
+    heavy = wgfuse.fuse(lambda i, rng: (rng.pareto(1e-4), rng.weibull(1e-4), rng.standard_t(1e-4)))
+    assert np.isinf(heavy.map(range(99), wgfuse.Random(0), device="cpu")).any(1).all()
 
 
 def test_counts_that_are_certain(device):
@@ -149,13 +180,54 @@ def test_integers_over_any_span_of_int32(device):
     assert_same((drawn, anything), in_cpython(wide_integers, rows, rng))
 
 
+def test_integers_over_any_span_of_int64(device):
+    spans = [(-(2**63), 2**63 - 1), (0, 2**62 + 2**61), (-(2**40), 5), (2**50, 2**50 + 6), (1, 9)]
+    rows, rng = np.array(spans * 2000), wgfuse.Random(3)
+    drawn, anything = wgfuse.fuse(wide_integers).map(rows, rng, device=device)
+    assert_same((drawn[:200], anything[:200]), in_cpython(wide_integers, rows[:200], rng))
+    for i, (low, high) in enumerate(spans):
+        parts = min(high - low + 1, 20)
+        bins = [(n - low) * parts // (high - low + 1) for n in drawn[i :: len(spans)].tolist()]
+        assert stats.chisquare(np.bincount(bins, minlength=parts)).pvalue > LEVEL
+        assert max(bins) < parts
+
+
+def each_kind(i, rng):
+    exact = rng.random(), rng.uniform(-3, 7), rng.integers(-5, 1000), rng.permutation(9)[4]
+    counted = rng.poisson(3.5), rng.poisson(400), rng.binomial(900, 0.3), rng.geometric(0.01)
+    shaped = rng.normal(5, 1), rng.exponential(2), rng.gumbel(9), rng.gamma(0.7), rng.beta(2, 3)
+    return (*exact, *counted, *shaped, rng.standard_t(5), rng.weibull(2), rng.pareto(3))
+
+
+# What version 0.1 drew for rows 0 and 1 from the seed 2024, when every float was a float32.
+RELEASED = """
+    0.60368985 -0.3143673 984 8 3 388 246 15
+    7.4924927 0.54527247 9.63364 0.7931362 0.12425107 0.6104098 0.95699924 0.117975704
+    0.2849005 -2.2286527 525 5 3 405 266 58
+    5.523264 0.92131627 11.438109 0.8531302 0.7433728 0.19611195 0.7984894 0.3193091
+"""
+
+
+@pytest.mark.parametrize("dtype", ["float32", None])
+def test_a_seed_gives_the_released_draws(dtype, device):
+    """In float32 only the elementary functions, which vary with the device, may move a draw."""
+    fused = wgfuse.fuse(each_kind, dtype=dtype)
+    draws = np.transpose(fused.map(range(2), wgfuse.Random(2024), device=device))
+    released = np.array(RELEASED.split(), np.float32).reshape(2, -1)
+    np.testing.assert_allclose(draws, released, 5e-6)
+    if dtype:
+        assert np.array_equal(draws[:, :8], released[:, :8])
+
+
 def test_bad_parameters(device):
     cases = {
         "rng.poisson(x - 1)": (ValueError, "lam < 0,"),
-        "rng.binomial(3, x / x)": (ValueError, "p is NaN"),
+        "rng.binomial(3, x * math.inf)": (ValueError, "p is NaN"),
         "rng.gamma(x - 1)": (ValueError, "shape < 0"),
         "rng.choice(2, p=[x, 0.5])": (ValueError, "sum to 1"),
         "rng.choice(2, 3, replace=False)": (ValueError, "larger sample"),
-        "rng.integers(2**32)": (OverflowError, "draws 32-bit integers"),
+        "rng.choice(2, p=[x + 0.5, 0.500001])": (ValueError, "sum to 1"),
+        "rng.integers(2**63 + 1)": (ValueError, "out of bounds for int64"),
+        "rng.poisson(x + 1e19)": (ValueError, "above 9.2e18"),
     }
     assert_faults(cases, device, rng=wgfuse.Random(0))

@@ -21,7 +21,7 @@ def test_constructors(device):
         np.meshgrid(v, [1, 2]), np.meshgrid(v, n[:2], indexing="ij")
         np.array(v, ndmin=2), np.array(v, copy=False), np.asarray([k, 1], copy=True)
         np.zeros(2, n.dtype), v.astype(n.dtype), np.astype(v, int), np.array(m.tolist() * 2)
-        np.ones_like(n, shape=2), v.astype(float, copy=False)
+        np.ones_like(n, shape=2), v.astype(float, copy=False), x.dtype == float, n.dtype != int
         np.ascontiguousarray(m.T), np.fromiter((a * a for a in v), float), np.fromiter(x, int, 2)
     """
     assert_array_expressions(expressions, ROWS, device, SETUP, y=np.ones(7))
@@ -99,7 +99,6 @@ def test_faults(device):
         ("np.broadcast_to(x, 4)", "Shape (3,) does not broadcast to (4,)."),
         ("x.item()", "`.item()` needs an array of one element"),
         ("np.array(x * 1j, float)", "A real dtype would drop the imaginary part."),
-        ("x.dtype == float", "`==` is not supported"),
         ("np.diag(x[0])", "`np.diag` needs a vector or a matrix"),
         ("np.insert(x, [0, 1], 5)", "`np.insert` takes one index"),
     ],

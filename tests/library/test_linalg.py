@@ -8,6 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.linalg import LinAlgError
 from support.expressions import assert_array_expressions, assert_faults, assert_refused
+from support.oracle import assert_matches_cpython, in_cpython
 
 import wgfuse
 
@@ -42,17 +43,57 @@ def test_factorisations(device):
         np.linalg.slogdet(a), np.linalg.slogdet(np.ones((2, 2))).sign, np.linalg.cholesky(a @ a.T)
         np.linalg.matrix_power(n, 3), np.linalg.matrix_power(a, int(3 * x[0]))
     """
-    assert_array_expressions(expressions, ROWS, device, SETUP, atol=1e-5)
+    assert_array_expressions(expressions, ROWS, device, SETUP)
 
 
 def test_scipys_forms_and_least_squares(device):
     expressions = """
         scipy.linalg.cholesky(a @ a.T), scipy.linalg.solve(a, v), scipy.linalg.norm(v)
         np.polyfit(np.arange(9), x, 1), np.polyfit(np.arange(-4, 5), x, 3, w=2 + x)
-        np.polyfit(1000 + np.arange(9), x + np.arange(9), 1)
         np.linalg.lstsq(np.vstack([a, m]), x[:6], rcond=None)[0], np.linalg.lstsq(a, m)[2]
     """
     assert_array_expressions(expressions, ROWS, device, SETUP)
+
+
+def far_from_zero(y):
+    return np.polyfit(1000 + np.arange(9), y + np.arange(9), 1)
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(None, 1e-12), ("float32", 1e-5)])
+def test_a_fit_far_from_zero(dtype, rtol, device):
+    found = wgfuse.fuse(far_from_zero, dtype=dtype).map(ROWS, device=device)
+    np.testing.assert_allclose(found, in_cpython(far_from_zero, ROWS), rtol)
+
+
+def least_squares(m, rcond):
+    x, _, rank, _ = np.linalg.lstsq(m[:, :-1], m[:, -1], rcond)
+    return x, rank
+
+
+@pytest.mark.parametrize(("equations", "rcond"), [(7, None), (2, None), (7, 0.3)])
+def test_least_squares_of_any_rank(equations, rcond, device):
+    systems = np.random.default_rng(1).integers(-9, 9, (40, equations, 5)).astype(float)
+    systems[:10, :, 0] = systems[:10, :, 1] - 2 * systems[:10, :, 2]
+    systems[10:15, :, 3] *= 1e-20
+    systems[15:25] *= np.repeat([1e-200, 1e200], 5)[:, None, None]
+    systems[25, :, :-1] = 0
+    assert_matches_cpython(least_squares, systems, rcond, device=device)
+
+
+def test_a_fit_to_too_few_places_has_the_least_norm():
+    def parabola(y):
+        return np.polyfit([1, 1, 3, 3], y[:4], 2)
+
+    with pytest.warns(np.exceptions.RankWarning):
+        assert_matches_cpython(parabola, ROWS, device="cpu")
+    with pytest.raises(LinAlgError, match="in float32, least squares needs independent columns"):
+        wgfuse.fuse(parabola, dtype="float32").map(ROWS, device="cpu")
+
+
+def test_a_determinant_whose_partial_products_are_out_of_range(device):
+    scales = np.array([[1e200, 1e200, 1e-250], [1e-200, 1e-200, 1e250], [1e200, 1e200, 1]])
+    matrices = ROWS[:3].reshape(3, 3, 3) * scales[:, None, :]
+    assert_matches_cpython(lambda m: np.linalg.det(m), matrices, device=device)
 
 
 def solved(m):
@@ -66,12 +107,12 @@ def test_any_regular_system_is_solved(device, entries):
     m = np.reshape(entries, (5, 6)) + np.eye(5, 6, dtype=int)[::-1]
     assume(abs(np.linalg.det(m[:, :-1])) > 0.5)
     error = abs(wgfuse.fuse(solved).map(m[None], device=device)[0] - solved(m)).max()
-    assert error <= 1e-6 * np.linalg.cond(m[:, :-1]) * abs(solved(m)).max()
+    assert error <= 1e-14 * np.linalg.cond(m[:, :-1]) * abs(solved(m)).max()
 
 
 def test_a_small_system_is_solved_in_registers():
     source = wgfuse.fuse(solved).wgsl(np.zeros((2, 4, 5)))
-    assert not re.search(r"array<f32, \d+>", source)
+    assert not re.search(r"array<[\w<>]+, \d+>", source)
 
 
 def test_faults(device):
@@ -79,8 +120,8 @@ def test_faults(device):
         "np.linalg.inv([[3, 3 + x], [1, 1]])": (LinAlgError, "Singular matrix"),
         "np.linalg.solve([[x]], [1])": (LinAlgError, "Singular matrix"),
         "np.linalg.cholesky([[1, 2], [2, x]])": (LinAlgError, "Matrix is not positive definite"),
-        "np.polyfit([x, x, x], [1, 2, 3], 1)": (LinAlgError, "independent columns"),
-        "scipy.linalg.det([[x / x]])": (ValueError, "must not contain infs or NaNs"),
+        "np.linalg.lstsq([[x * math.inf]], [1])[0]": (LinAlgError, "SVD did not converge"),
+        "scipy.linalg.det([[x * math.inf]])": (ValueError, "must not contain infs or NaNs"),
     }
     assert_faults(cases, device)
 

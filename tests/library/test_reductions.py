@@ -1,5 +1,8 @@
 """Reductions, scans, sorting and searching, against NumPy."""
 
+import math
+import statistics
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,6 +11,7 @@ from support.expressions import assert_array_expressions, assert_faults, assert_
 from support.oracle import assert_matches_cpython
 
 import wgfuse
+from wgfuse.core.errors import Unsupported
 
 ROWS = np.random.default_rng(0).uniform(-4, 4, (5, 6))
 HOLED = np.random.default_rng(1).choice([np.nan, np.inf, -np.inf, 0, 1, 1, 2.5, -3], (60, 6))
@@ -18,7 +22,7 @@ SETUP = "v, m, n = x[:3], x.reshape(2, 3), x.astype(int)"
 def test_sums_and_moments(device):
     expressions = """
         np.sum(x, dtype=int), np.sum(x > 0), m.sum(-1, float, initial=2), np.prod(n, initial=2)
-        np.sum(abs(n).astype(np.uint32), dtype=int), np.mean(n, dtype=float), np.sum(x[:0])
+        np.sum(n.astype(np.uint32)), np.mean(n, dtype=float), np.sum(x[:0])
         np.max(x[:0], initial=3), m.min(0, initial=0), np.ptp(m, 1), np.count_nonzero(n)
         np.var(m, 0, keepdims=True), m.std(ddof=1)
         np.std(n), np.std([x[0], 1, 2]), np.var(v, ddof=3)
@@ -58,7 +62,7 @@ def test_scans_and_filters(device):
         scipy.signal.lfilter([1, 2], [2, -1, 0.5], m), scipy.signal.lfilter(1, [1, -0.9], x, zi=[2])
         np.correlate(x, x[:4], "same"), np.correlate(v, x, "full")
     """
-    assert_array_expressions(expressions, ROWS, device, SETUP, atol=1e-5)
+    assert_array_expressions(expressions, ROWS, device, SETUP)
 
 
 def test_order(device):
@@ -97,19 +101,20 @@ def test_windows_of_a_length_that_only_the_kernel_knows(device):
         statistics.stdev(a for a in w), np.polyfit(y[:x], w, 1), np.searchsorted(w, 2.0)
     """
     series = np.cumsum(np.random.default_rng(2).uniform(0, 0.1, 100))
-    assert_array_expressions(
-        expressions, np.arange(20, 90, 7), device, "w = y[-x:]", atol=1e-5, y=series
-    )
+    assert_array_expressions(expressions, np.arange(20, 90, 7), device, "w = y[-x:]", y=series)
 
 
-def test_long_sums_are_as_accurate_as_numpys(device):
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 4e-7), (np.float64, 8e-16)])
+def test_long_sums_are_as_accurate_as_numpys(dtype, rtol, device):
     def sums(scale, y):
         return np.sum(y), np.mean(y[1:]), np.var(y), np.sum(y.reshape(-1, 2))
 
-    series = np.full(8000, 0.1, np.float32)
+    series = np.full(8000, 0.1, dtype)
     series[::7] = 0.7
     found = wgfuse.fuse(sums).map([1], series, device=device)
-    np.testing.assert_allclose(np.ravel(found), sums(1, series.astype(float)), rtol=4e-7)
+    exact = series.tolist()
+    expected = math.fsum(exact), statistics.mean(exact[1:]), statistics.pvariance(exact)
+    np.testing.assert_allclose(np.ravel(found), [*expected, expected[0]], rtol)
     series[40] = np.inf
     assert wgfuse.fuse(sums).map([1], series, device=device)[0] == np.inf
 
@@ -120,14 +125,14 @@ def sorted_prefix(row):
     return values, np.argsort(row[1:], kind="stable")
 
 
-NUMBERS = st.floats(width=32, allow_subnormal=False) | st.integers(-3, 3)
+NUMBERS = st.floats() | st.integers(-3, 3)
 
 
 @pytest.mark.parametrize("device", ["gpu", "cpu"])
 @settings(max_examples=40)
 @given(st.integers(0, 40), st.lists(NUMBERS, min_size=40, max_size=40))
 def test_any_numbers_are_sorted(device, count, values):
-    assert_matches_cpython(sorted_prefix, np.float32([[count, *values]]), device=device)
+    assert_matches_cpython(sorted_prefix, np.float64([[count, *values]]), device=device)
 
 
 def interpolated(x, xp, fp):
@@ -148,7 +153,9 @@ def test_faults(device):
         "np.average([1, 2], weights=[x, x])": (ZeroDivisionError, "Weights sum to zero"),
         "np.bincount([int(x) + 3], minlength=3)": (ValueError, "from 0 to minlength - 1"),
         "np.digitize(1, [1, x, 2])": (ValueError, "monotonically"),
-        "np.cumsum([int(x) + 2**30, 2**30])": (OverflowError, "32 bits"),
+        "np.interp(x, [3, 2, 1], [1, 2, 3])": (Unsupported, "not in increasing order"),
+        "np.searchsorted([1, x, 2], 1)": (Unsupported, "not in increasing order"),
+        "np.interp(1, x - np.arange(99), np.ones(99))": (Unsupported, "not in increasing order"),
         "statistics.stdev([x])": (ValueError, "at least two data points"),
         "np.interp(x, np.ones(3)[: int(x)], [1, 2])": (ValueError, "not of the same length"),
     }
@@ -158,7 +165,6 @@ def test_faults(device):
 @pytest.mark.parametrize(
     ("expression", "problem"),
     [
-        ("np.sum(x.astype(np.uint32))", "NumPy accumulates uint32 in uint64"),
         ("np.mean(x, dtype=int)", "must be a float"),
         ("np.bincount(x.astype(int))", "The length of this result would depend on the data."),
         ("np.percentile(x, 5, method='lower')", 'Only `method="linear"`'),

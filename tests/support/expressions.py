@@ -34,10 +34,27 @@ def assert_expressions(expressions, rows, device, setup="", rtol=1e-5, atol=1e-6
         assert_same(actual, _rounded(expected), rtol, atol, where=f"({line})")
 
 
-def assert_array_expressions(expressions, rows, device, *args, **kwargs):
-    """Both runners get the same loops, so to save time the CPU gets every third line."""
-    lines = expressions.strip().splitlines()[:: 3 if device == "cpu" else 1]
-    assert_expressions("\n".join(lines), rows, device, *args, **kwargs)
+def assert_array_expressions(expressions, rows, device, setup="", **shared):
+    """Each line in float64. The GPU gets every other one in float32 instead, to save time."""
+    lines = list(map(str.strip, expressions.strip().splitlines()))
+    if device == "cpu":
+        for line in lines:
+            _assert_line(line, setup, rows, shared, device, None)
+        return
+    singles = {name: _rounded(value) for name, value in shared.items()}
+    for line in lines[1::2]:
+        _assert_line(line, setup, _rounded(rows), singles, device, "float32")
+    for line in lines[::2]:
+        _assert_line(line, setup, rows, shared, device, None)
+
+
+def _assert_line(line, setup, rows, shared, device, dtype):
+    function = function_of(line, setup, ", ".join(["x", *shared]))
+    actual = wgfuse.fuse(function, dtype=dtype).map(rows, *shared.values(), device=device)
+    with warnings.catch_warnings(action="ignore"):
+        expected = in_cpython(function, rows, *shared.values())
+    assert _kinds(actual) == _kinds(expected), line
+    assert_same(actual, expected, atol=dtype and 1e-5, where=f"({line})", dtype=dtype)
 
 
 def _rounded(value):

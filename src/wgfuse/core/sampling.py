@@ -64,6 +64,14 @@ def gaussian(first: Word, second: Word) -> float:
     return math.sqrt(2 * decay(first)) * math.cos(math.tau * unit(second))
 
 
+def _log1p(source: Source, x: float) -> float:
+    """In float32 it is always Kahan's form, as its last bit decides which draws a seed gives."""
+    if not source.single:
+        return float(np.log1p(x))
+    u = rounded(1 + np.float64(x))
+    return float(np.log(u) * (x / rounded(u - 1))) if u != 1 else x
+
+
 # Counts
 
 
@@ -90,7 +98,7 @@ def _stirling_error(z: float, single: bool) -> Any:
 def _log_poisson(source: Source, count: float, excess: float, mean: float) -> float:
     """ln(√(2π mean) P(count)) by Stirling's formula, where `count` is `excess` above the mean."""
     correction = _stirling_error(count + 1, source.single)
-    return float(excess + 1 - (count + 0.5) * np.log1p((excess + 1) / mean) - correction)
+    return float(excess + 1 - (count + 0.5) * _log1p(source, (excess + 1) / mean) - correction)
 
 
 def _rejected(
@@ -147,7 +155,7 @@ def binomial(source: Source, n: int, p: float) -> int:
         raise ValueError("in float32, n * min(p, 1 - p) must not be above 2e9")
     if trials * rare < _FEW:
         odds = rare / (1 - rare)
-        base, steps = _inverted(source, trials * math.log1p(-rare), trials * odds, odds), 0.0
+        base, steps = _inverted(source, trials * _log1p(source, -rare), trials * odds, odds), 0.0
     else:
         base, steps = _many_successes(source, trials, rare)
     count = int(base) + int(steps)
@@ -176,7 +184,7 @@ def geometric(source: Source, p: float) -> int:
     if not (p > 0) & (p <= 1):
         raise ValueError("p <= 0, p > 1 or p contains NaNs")
     wait = decay(source.block()[0])
-    return 1 + int(wait / -math.log1p(-p)) if p < 1 else 1
+    return 1 + int(wait / -_log1p(source, -float(p))) if p < 1 else 1
 
 
 def negative_binomial(source: Source, n: float, p: float) -> int:
@@ -199,7 +207,7 @@ def _gamma_parts(source: Source, shape: float) -> tuple[float, float]:
         y = c * x
         if y <= -1:
             continue
-        cost = d * (y * (3 + y * (3 + y)) - 3 * math.log1p(y)) - 0.5 * x * x
+        cost = d * (y * (3 + y * (3 + y)) - 3 * _log1p(source, y)) - 0.5 * x * x
         if not decay(words[2]) < cost:  # So a NaN is accepted, and does not loop for ever.
             divisor = float(np.fmax(shape, 1e-30 if source.single else 1e-300))
             return d * (1 + y) ** 3, boosted * decay(words[3]) / divisor

@@ -13,7 +13,16 @@ from wgfuse.compiler.dtypes import BOOL, FLOAT64, INT64, UINT64, DType
 from wgfuse.compiler.frontend import arithmetic, arrays, calls, scalars
 from wgfuse.compiler.frontend.arrays import Indices
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Array, Int, Scalar, classes_of, is_scalar, type_of
+from wgfuse.compiler.frontend.values import (
+    Array,
+    Int,
+    Number,
+    Scalar,
+    classes_of,
+    is_scalar,
+    type_of,
+)
+from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.primitives import axes_of, flag, number_from, primitive, with_axes
 from wgfuse.compiler.library.registry import element_type, handles
 from wgfuse.compiler.library.ufuncs import as_number
@@ -58,9 +67,11 @@ def total(cx: Context, function: object, *values: Array) -> Scalar:
     def term(at: Indices) -> Scalar:
         return number_from(cx, function, *(arrays.load(cx, array, at) for array in values))
 
-    with cx.inside([]):  # Only to learn the type.
-        type = type_of(term((0,) * len(values[0].shape)))
-    return _add_up(cx, values[0].shape, type if type.floating else INT64, term)
+    shape, samples = values[0].shape, list[Scalar]()
+    with cx.inside([]):  # Only to learn the type. A term that is certain to raise has none.
+        arrays.each(cx, [Number(ir.ZERO)], lambda _: samples.append(term((0,) * len(shape))))
+    floats = [type for type in map(type_of, samples) if type.floating]
+    return _add_up(cx, shape, floats[0] if floats else INT64, term)
 
 
 def _add_up(cx: Context, shape: Sequence[Int], type: DType, term: Term) -> Scalar:

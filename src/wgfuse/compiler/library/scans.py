@@ -183,7 +183,8 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     places = None if x is None else as_array(x)
 
     def strip(left: Any, right: Any, start: Any, end: Any) -> Any:
-        return (end - start) * (left + right) * 1.0  # Integers wrap before they become floats.
+        width = end != start if is_mask(places) else end - start
+        return width * (left + right) * 1.0  # Integers wrap before they become floats.
 
     def whole(part: Any) -> Any:
         if places is None and kind(part) == "f":

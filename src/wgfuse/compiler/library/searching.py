@@ -73,9 +73,9 @@ def _check_order(table: Any, keys: Any) -> None:
     elif all_floats_are_single():
         return
     else:
-        stride = 1 if at_most(len(table), _SCAN) else len(table) // _SCAN // (np.size(keys) or 1)
-        sample = table[:: stride or 1]
-        falls = total(np.greater, sample[:-1], sample[1:]) > 0
+        falls, stride = False, max(len(table) // _SCAN // max(np.size(keys), 1), 1)
+        for i in range(stride, len(table), stride):
+            falls |= at(table, i - stride) > at(table, i)
     if falls:
         raise Unsupported("this table is not in increasing order. Sort it, or reverse it")
 

@@ -22,7 +22,6 @@ from wgfuse.compiler.library.reductions import total
 from wgfuse.compiler.library.registry import handles, stands_in
 from wgfuse.compiler.library.special import LOG_ROOT_TAU, ndtr, ndtri
 from wgfuse.core.errors import Unsupported
-from wgfuse.core.philox import rounded
 from wgfuse.core.precision import all_floats_are_single
 
 
@@ -67,9 +66,8 @@ def _as_pair(x: Any) -> exact.Pair:
     return exact.two_sum(np.float64(x >> 16) * 2.0**16, np.float64(int(x) & 0xFFFF))
 
 
-def _exact_mean(values: Any) -> Any:
-    if (special := _not_finite(values)) != 0:
-        return special
+def _shared_out(values: Any, count: int) -> tuple[exact.Pair, Any]:
+    """The sum of finite numbers over `count`, and the power of two by which to multiply that."""
     shift = max(_largest_exponent(values) - 960, 0)  # The sum may overflow, though no mean does.
     unit, running = exact.scaled(np.float64(1), -shift), exact.ExactSum()
     for x in values:
@@ -81,7 +79,7 @@ def _exact_mean(values: Any) -> Any:
     running.add(-high)
     fraction, exponent = exact.split_exponent(high)
     pair = fraction, exact.scaled(running.nearest(), -exponent)
-    return exact.scaled_pair(exact.over(pair, (float(len(values)), 0.0)), exponent + shift)
+    return exact.over(pair, (float(count), 0.0)), exponent + shift
 
 
 @stands_in(statistics.mean, consumes=True)
@@ -89,7 +87,10 @@ def _mean(data: Any) -> Any:
     items, values = _sample(data)
     if len(values) == 0:
         raise StatisticsError("mean requires at least one data point")
-    mean = np.mean(values) if all_floats_are_single() else _exact_mean(values)
+    if all_floats_are_single():
+        mean = np.mean(values)
+    elif (mean := _not_finite(values)) == 0:
+        mean = exact.scaled_pair(*_shared_out(values, len(values)))
     return _in_class_of(mean, items[0])
 
 
@@ -122,22 +123,33 @@ def _as_item(cx: Context, element: Scalar, item: Scalar) -> Scalar:
     return scalars.as_kind(element, bool(is_numpy(item)))
 
 
-def _spread(values: Any, centre: Any, freedom: int) -> tuple[exact.Pair, Any]:
-    """The variance over 4**exponent, and that exponent."""
+def _spread(values: Any, freedom: int) -> tuple[exact.Pair, Any]:
+    """The variance, and the power of two by which to multiply it."""
     count, exponent = float(len(values)), np.clip(_largest_exponent(values), -1000, 1000)
     unit = exact.scaled(np.float64(1), -exponent)
     zero = np.float64(0), np.float64(0)
     sums, squares, (start, rest) = zero, zero, _as_pair(values[0])
     for x in values:
-        if centre is None:
-            high, low = _as_pair(x)
-            gap = exact.plus((high * unit, low * unit), (-start * unit, -rest * unit))
-            sums, squares = exact.plus(sums, gap), exact.plus(squares, exact.times(gap, gap))
-        else:  # Here CPython rounds each square.
-            squares = exact.plus(squares, (rounded(((np.float64(x) - centre) * unit) ** 2), 0.0))
+        high, low = _as_pair(x)
+        gap = exact.plus((high * unit, low * unit), (-start * unit, -rest * unit))
+        sums, squares = exact.plus(sums, gap), exact.plus(squares, exact.times(gap, gap))
     excess = exact.times(sums, (-sums[0], -sums[1]))
     numerator = exact.plus(exact.times(squares, (count, 0.0)), excess)
-    return exact.over(numerator, exact.two_product(count, float(freedom))), exponent
+    return exact.over(numerator, exact.two_product(count, float(freedom))), 2 * exponent
+
+
+def _rounded_once(values: Any, variance: Any, freedom: int, root: bool) -> Any:
+    if (special := _not_finite(values)) != 0:
+        if root:
+            raise ValueError("inf or nan encountered in data")
+        return special
+    pair, exponent = variance(values, freedom)
+    if root:
+        pair = exact.square_root(exact.times(pair, (1.0 + (exponent & 1), 0.0)))
+    result = exact.scaled_pair(pair, exponent >> 1 if root else exponent)
+    if np.isinf(result):
+        raise OverflowError("integer division result too large for a float")
+    return result
 
 
 def _variance(data: Any, centre: Any, lost: int, root: bool) -> Any:
@@ -151,16 +163,11 @@ def _variance(data: Any, centre: Any, lost: int, root: bool) -> Any:
         mean = np.mean(values) if centre is None else float(centre)
         result = total(lambda x: (x - mean) ** 2, values) / freedom
         result = np.sqrt(result) if root else result
-    elif (result := _not_finite(values)) != 0:
-        if root:
-            raise ValueError("inf or nan encountered in data")
-        result = result if centre is None else total(lambda x: (x - centre) ** 2, values)
-    else:
-        pair, exponent = _spread(values, centre, freedom)
-        pair, exponent = (exact.square_root(pair), exponent) if root else (pair, 2 * exponent)
-        result = exact.scaled_pair(pair, exponent)
-        if np.isinf(result):
-            raise OverflowError("integer division result too large for a float")
+    elif centre is None:
+        result = _rounded_once(values, _spread, freedom, root)
+    else:  # Here CPython rounds each square.
+        gaps = values * 1.0 - centre
+        result = _rounded_once(gaps * gaps, _shared_out, freedom, root)
     classed = _in_class_of(result, items[0])
     return float(result) if root else classed
 
