@@ -126,7 +126,8 @@ class ExactSum:
 
     def nearest(self) -> Any:
         """The float nearest to the sum."""
-        high = low = np.float64(0)
+        high: Any = np.float64(0)
+        low = high
         left = self._count
         while (left > 0) & (low == 0):
             left -= 1

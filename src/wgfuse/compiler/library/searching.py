@@ -53,13 +53,13 @@ def _vector(values: Any) -> Any:
 
 
 @primitive
-def _is_constant(cx: Context, table: Array) -> bool:
-    return table.storage.known is not None and scalars.known(table.offset, *table.shape)
-
-
-@primitive
-def _constant_falls(cx: Context, table: Array) -> bool:
-    entries = np.array([arrays.load(cx, table, [i]) for i in range(*arrays.ints(table.shape))])
+def _known_to_fall(cx: Context, table: Array) -> bool | None:
+    """Whether an entry of a constant table is below the one before it. None for other tables."""
+    known, layout = table.storage.known, (table.offset, *table.shape, *table.strides)
+    if known is None or not scalars.known(*layout):
+        return None
+    offset, length, stride = arrays.ints(layout)
+    entries = known[1][offset - known[0] + stride * np.arange(length)]
     return bool(np.any(entries[1:] < entries[:-1]))
 
 
@@ -68,11 +68,8 @@ def _check_order(table: Any, keys: Any) -> None:
 
     To read all of a long table would cost far more than the search, so there it takes a sample.
     """
-    if _is_constant(table):
-        falls = _constant_falls(table)
-    elif all_floats_are_single():
-        return
-    else:
+    falls = _known_to_fall(table)
+    if falls is None and not all_floats_are_single():
         falls, stride = False, max(len(table) // _SCAN // max(np.size(keys), 1), 1)
         for i in range(stride, len(table), stride):
             falls |= at(table, i - stride) > at(table, i)
