@@ -64,7 +64,7 @@ EXPRESSIONS = """
     np.diag(v); np.triu(m); np.eye(2, dtype=x.dtype); np.meshgrid(v, z); x.astype(np.int16)
     np.concatenate([x, z]); np.append(x, 1); np.r_[x, 1]; np.r_[0.5, v]; (x // 2).tolist()
     np.roll(x, n[0]); np.tile(v, 2); np.repeat(v, 2); np.take(y, small); np.insert(x, 1, 1)
-    np.delete(x, small[0]); np.pad(x, 1); np.pad(v, 1, constant_values=1); np.pad(v, 2, "reflect")
+    np.delete(x, small[0]); np.pad(x, 1); np.pad(v, 1, constant_values=-1); np.pad(v, 2, "reflect")
     np.linalg.matrix_power(q, 3); np.c_[v, w]; round(a, 1); x.dtype == float; x.dtype.itemsize
     math.fsum(x); math.prod(v); statistics.fmean(x); statistics.median(x); statistics.median(v)
 """

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from support.expressions import assert_faults, function_of
 from support.oracle import in_cpython
+from support.tuned import at_default_limits
 
 import wgfuse
 from wgfuse.compiler.library import sums
@@ -145,6 +146,11 @@ def test_integer_functions_of_64_bits(device):
         assert_identical(expression, np.array(rows), device, setup)
     root = wgfuse.fuse(lambda x: math.isqrt(abs(int(x[0]))), dtype="float32")
     assert root.map(np.array(rows), device=device).tolist() == [math.isqrt(abs(a)) for a, _ in rows]
+
+
+def test_emulated_floats_give_the_same_bits():
+    expression = "round(v[0], 2), round(v[1], 30), math.fsum(v), *math.frexp(v[2])"
+    assert_identical(expression, cancelling(18), at_default_limits(), "v = x.tolist()")
 
 
 def test_faults():

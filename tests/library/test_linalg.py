@@ -55,6 +55,13 @@ def test_scipys_forms_and_least_squares(device):
     assert_array_expressions(expressions, ROWS, device, SETUP)
 
 
+def test_a_long_product_of_float32_is_as_accurate_as_numpys(device):
+    series = np.full(20_000, 0.1, np.float32)
+    found = wgfuse.fuse(lambda i, y: y @ y).map([0], series, device=device)
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found, series.astype(float) @ series, 2e-7)
+
+
 def far_from_zero(y):
     return np.polyfit(1000 + np.arange(9), y + np.arange(9), 1)
 

@@ -40,6 +40,8 @@ from wgfuse.compiler.ir import nodes as ir
 
 Indices = tuple[Int, ...]
 
+SHORT_SUM = 256  # Terms. Up to so many are added in order, and may all be in registers.
+
 
 def ints(shape: Sequence[Int]) -> tuple[int, ...]:
     """A shape that is already known in full."""
@@ -490,13 +492,16 @@ def matmul(cx: Context, left: object, right: object) -> Scalar | Array:
     scalars.require(cx, aligned, ValueError, "the shapes of this product are not aligned")
     type = dtypes.common([a.storage.type, b.storage.type])
     rows = len(a.shape) - 1
+    # Added in order, many float32 terms would lose far more than they do in NumPy's blocks.
+    long = not isinstance(inner, int) or inner > SHORT_SUM
+    held = FLOAT64 if type is DType.FLOAT32 and long else type
 
     def entry(at: Indices) -> Scalar:
         def term(k: Indices) -> Scalar:
             x, y = load(cx, a, at[:rows] + k), load(cx, b, k + at[rows:])
             return arithmetic.binary(cx, "mul", x, y)
 
-        return total(cx, [inner], type, term)
+        return scalars.cast(cx, total(cx, [inner], held, term), type)
 
     shape = a.shape[:-1] + b.shape[1:]
     return generate(cx, shape, entry) if shape else entry(())

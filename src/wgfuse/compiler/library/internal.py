@@ -82,18 +82,24 @@ def _is_single(cx: Context, x: Scalar) -> bool:
 
 
 @handles(intrinsics.high_word)
-def _high_word(cx: Context, x: Scalar) -> Number:
+def _high_word(cx: Context, x: Scalar) -> Scalar:
+    if scalars.known(x):
+        return intrinsics.high_word(x)
     word = cx.op("high_word", scalars.operand(cx, x, FLOAT64))
     return Number(cx.op("to_i32", word), frozenset([np.int32]))
 
 
 @handles(intrinsics.low_word)
-def _low_word(cx: Context, x: Scalar) -> Number:
+def _low_word(cx: Context, x: Scalar) -> Scalar:
+    if scalars.known(x):
+        return intrinsics.low_word(x)
     return Number(cx.op("low_word", scalars.operand(cx, x, FLOAT64)))
 
 
 @handles(intrinsics.from_words)
-def _from_words(cx: Context, low: Scalar, high: Scalar) -> Number:
+def _from_words(cx: Context, low: Scalar, high: Scalar) -> Scalar:
+    if scalars.known(low, high):
+        return intrinsics.from_words(low, high)
     return Number(cx.op("f64_from_words", *_words(cx, (low, high))), frozenset([np.float64]))
 
 

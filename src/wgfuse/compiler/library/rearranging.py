@@ -19,7 +19,9 @@ from wgfuse.compiler.library.primitives import (
     generate,
     kind,
     resized,
+    strong,
     with_axis,
+    zero_for,
 )
 from wgfuse.compiler.library.registry import stands_in
 from wgfuse.compiler.library.shapes import padded_shape
@@ -109,7 +111,8 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     expect(np.isscalar(obj), "`np.insert` takes one index in a kernel.", "Join slices instead.")
     data, along = with_axis(arr, axis)
-    place, new = _place(obj, data.shape[along], 1), padded_shape(values, data.ndim)
+    place = _place(obj, data.shape[along], 1)
+    new = padded_shape(np.asarray(values, zero_for(data).dtype), data.ndim)
     expect(new.ndim == data.ndim, "The values, {}, do not fit {}.", "", new, data)
     result = blank(resized(data.shape, along, data.shape[along] + len(new)), data)
     target, source = np.moveaxis(result, along, 0), np.moveaxis(data, along, 0)
@@ -149,7 +152,7 @@ def _padded(a: Any, axis: int, widths: Any, mode: str, values: Any) -> Any:
         return _gathered(a, axis, before + n + after, source)
     result = blank(resized(a.shape, axis, before + n + after), a)
     target, inner = np.swapaxes(result, 0, axis), np.swapaxes(a, 0, axis)
-    target[:before], target[before + n :] = values
+    target[:before], target[before + n :] = strong(values[0]), strong(values[1])
     for i in range(n):
         target[before + i] = inner[i]
     return filled_from(result, a)

@@ -31,8 +31,7 @@ from wgfuse.core.philox import rounded
 Reduction = Callable[[Context, Array], Scalar]
 Term = Callable[[Indices], Scalar]
 
-_SHORT_SUM = 256  # Terms. Up to so many are added in order, and may all be in registers.
-_BLOCK = 16  # A longer sum adds so many in order, and then the blocks with compensation.
+_BLOCK = 16  # A long sum adds so many in order, and then the blocks with compensation.
 
 
 def _over_axes(cx: Context, whole: Reduction, a: object, axis: object, keepdims: object) -> object:
@@ -76,7 +75,7 @@ def total(cx: Context, function: object, *values: Array) -> Scalar:
 
 def _add_up(cx: Context, shape: Sequence[Int], type: DType, term: Term) -> Scalar:
     count = arrays.size(cx, shape)
-    if not type.floating or (isinstance(count, int) and count <= _SHORT_SUM):
+    if not type.floating or (isinstance(count, int) and count <= arrays.SHORT_SUM):
         return arrays.total(cx, shape, type, term)
     *outer, length = shape
     blocks = scalars.address(cx, "floordiv", scalars.address(cx, "add", length, _BLOCK - 1), _BLOCK)
