@@ -26,7 +26,7 @@ EXPRESSIONS = """
     np.floor(x); np.ceil(x); np.trunc(x); np.fix(x); np.rint(x); np.reciprocal(x); np.modf(x)
     np.round(x); np.round(x, 1); np.round(x // 4, -1); round(a // 4); round(a // 4, -1)
     np.frexp(x); np.ldexp(x, 3); np.ldexp(y, small); np.ldexp(a, -2); np.copysign(x, -1); abs(a)
-    np.sqrt(small); np.exp(small); np.log1p(small); np.hypot(small, 2); np.sinc(small); np.cbrt(x)
+    np.sqrt(small); np.exp(small); np.log1p(small); np.hypot(small, 2); np.sinc(small / 8); np.cbrt(x)
     np.fmod(v, w); np.fmod(x, 7); np.fmod(x, 2.5); np.divmod(v, w); np.mod(100, x); x // 3; v / w
     np.power(x, 2); np.power(x, small); np.float_power(small, 2); np.heaviside(x, 0.5); v * w; v - w
     np.gcd(v, w); np.gcd(x, 12); np.lcm(v, w); np.lcm(x, 6); math.gcd(a // 4, b // 4)
