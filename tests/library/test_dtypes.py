@@ -26,7 +26,7 @@ EXPRESSIONS = """
     np.floor(x); np.ceil(x); np.trunc(x); np.fix(x); np.rint(x); np.reciprocal(x); np.modf(x)
     np.round(x); np.round(x, 1); np.round(x // 4, -1); round(a // 4); round(a // 4, -1)
     np.frexp(x); np.ldexp(x, 3); np.ldexp(y, small); np.ldexp(a, -2); np.copysign(x, -1); abs(a)
-    np.sqrt(small); np.exp(small); np.log1p(small); np.hypot(small, 2); np.sinc(small / 8); np.cbrt(x)
+    np.sqrt(small); np.exp(small); np.log1p(small); np.hypot(small, 2); np.sinc(small / 8)
     np.fmod(v, w); np.fmod(x, 7); np.fmod(x, 2.5); np.divmod(v, w); np.mod(100, x); x // 3; v / w
     np.power(x, 2); np.power(x, small); np.float_power(small, 2); np.heaviside(x, 0.5); v * w; v - w
     np.gcd(v, w); np.gcd(x, 12); np.lcm(v, w); np.lcm(x, 6); math.gcd(a // 4, b // 4)
@@ -55,7 +55,7 @@ EXPRESSIONS = """
     v @ w; m @ v; np.dot(x, 2); np.dot(x, z); np.outer(v, w); np.cross(v, w); np.kron(v, w)
     np.einsum("ij,j", m, v); np.einsum("i->", x); np.polyval(v, 2); np.polyval(v, w); np.vdot(m, m)
     np.linalg.norm(x); np.linalg.norm(x, 1); np.linalg.norm(x, np.inf); np.linalg.norm(m, 1)
-    np.linalg.inv(regular); np.linalg.solve(regular, x[:2]); np.linalg.det(regular); q @ q
+    np.linalg.inv(regular); np.linalg.solve(regular, x[:2]); np.linalg.det(regular); np.cbrt(x)
     np.linalg.slogdet(regular); np.linalg.cholesky(np.diag(regular[1]))
     np.polyfit(y, x, 1); np.polyfit(small + 9 * y, y, 1); np.linalg.lstsq(regular, x[:2])[0]
     np.linspace(a, b, 4); np.linspace(a, 1.5, 3); np.linspace(0, 1, 3, dtype=x.dtype)
