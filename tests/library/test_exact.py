@@ -162,7 +162,6 @@ def test_faults():
         "statistics.variance([x, 1e200])": (OverflowError, "too large for a float"),
         "statistics.fmean([x][1:])": (statistics.StatisticsError, "at least one data point"),
         "statistics.median([x, math.nan, 1.0])": (Unsupported, "Use `np.median`"),
-        "sorted([x, math.nan, 1.0])": (Unsupported, "a NaN has no place in an order"),
         "math.factorial(int(x) + 21)": (OverflowError, "64 bits"),
         "math.comb(int(x) + 67, 33)": (OverflowError, "64 bits"),
         "math.lcm(int(x) + 2**62, 3)": (OverflowError, "64 bits"),

@@ -14,7 +14,6 @@ from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Array, Number, describe, is_scalar
 from wgfuse.compiler.library.primitives import primitive
 from wgfuse.compiler.library.registry import OMITTED, handles, stands_in
-from wgfuse.core.errors import Unsupported
 
 
 @handles(min, consumes=True)
@@ -93,25 +92,12 @@ def _sorted(
     return calls.call(cx, _in_order, [items, key, reverse], {})
 
 
-@primitive
-def _is_nan(cx: Context, rank: object) -> scalars.Truth:
-    """Of a tuple, only the first item is sure to be compared."""
-    if isinstance(rank, tuple) and rank:
-        return scalars.truth(cx, _is_nan(cx, rank[0]))
-    return is_scalar(rank) and scalars.is_nan(cx, rank)
-
-
 def _in_order(items: Any, key: Any, reverse: Any) -> Any:
     """A merge sort, which is stable as Python's is."""
     ranks = items if key is None else [key(item) for item in items]
     n = len(items)
     order, merged = np.zeros(n, int), np.zeros(n, int)
     for i in range(n):
-        if _is_nan(ranks[i]) and n > 1:
-            raise Unsupported(
-                "a NaN has no place in an order, and leaves Python's lists unsorted. Leave it out, "
-                "or use `np.sort`, which puts it last"
-            )
         order[i] = i
     width = 1
     while width < n:
