@@ -14,7 +14,8 @@ from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import BOOL, FLOAT64, INT64, Classes, DType
 from wgfuse.compiler.frontend import scalars
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.scalars import Truth, derived, holds, known, operand, promoted
+from wgfuse.compiler.frontend.inequalities import holds
+from wgfuse.compiler.frontend.scalars import Truth, derived, known, operand, promoted
 from wgfuse.compiler.frontend.values import (
     Number,
     Scalar,

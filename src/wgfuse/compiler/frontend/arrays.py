@@ -12,7 +12,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import BOOL, FLOAT64, INT64, DType
-from wgfuse.compiler.frontend import arithmetic, choices, lists, protocols, rooms, scalars
+from wgfuse.compiler.frontend import (
+    arithmetic,
+    choices,
+    inequalities,
+    lists,
+    protocols,
+    rooms,
+    scalars,
+)
 from wgfuse.compiler.frontend.context import Context, Diverted
 from wgfuse.compiler.frontend.host import strides_of
 from wgfuse.compiler.frontend.rooms import MAX_ELEMENTS
@@ -39,8 +47,6 @@ from wgfuse.compiler.inputs import Word
 from wgfuse.compiler.ir import nodes as ir
 
 Indices = tuple[Int, ...]
-
-SHORT_SUM = 256  # Terms. Up to so many are added in order, and may all be in registers.
 
 
 def ints(shape: Sequence[Int]) -> tuple[int, ...]:
@@ -98,7 +104,7 @@ def _planned(cx: Context, shape: Sequence[object]) -> tuple[Indices, Callable[[D
     room, items = rooms.Room(), list[Scalar]([1])
     for size in sizes:
         if isinstance(size, Number):
-            natural = scalars.holds(cx, "le", 0, size)
+            natural = inequalities.holds(cx, "le", 0, size)
             scalars.require(cx, natural, ValueError, "negative dimensions are not allowed")
             items[0] = arithmetic.binary(cx, "mul", items[0], size)
     rooms.need(cx, room, scalars.to_int(cx, items[0]))
@@ -362,7 +368,7 @@ def shape_of(value: Scalar | Array) -> tuple[Int, ...]:
     return value.shape if isinstance(value, Array) else ()
 
 
-def _shape_text(*shapes: Sequence[Int]) -> str:
+def shapes_text(*shapes: Sequence[Int]) -> str:
     return " and ".join(shape_text(tuple(shape)) for shape in shapes)
 
 
@@ -373,7 +379,7 @@ def broadcast_shapes(cx: Context, *shapes: Sequence[Int]) -> Indices:
         constants = {size for size in sizes if isinstance(size, int)} - {1}
         if len(constants) > 1:
             cx.refuse(
-                f"Shapes {_shape_text(*shapes)} cannot be broadcast together.",
+                f"Shapes {shapes_text(*shapes)} cannot be broadcast together.",
                 "Along each axis, counted from the last, the sizes must be equal or 1.",
             )
         common: Int = next(iter(constants), 1)
@@ -383,15 +389,17 @@ def broadcast_shapes(cx: Context, *shapes: Sequence[Int]) -> Indices:
     return tuple(reversed(result))
 
 
-def _equal(cx: Context, a: Int, b: Int) -> bool | Number:
-    return a is b or scalars.holds(cx, "eq", a, b)
+def equal_sizes(cx: Context, a: Int, b: Int) -> bool | Number:
+    return a is b or inequalities.holds(cx, "eq", a, b)
 
 
 def _broadcast(cx: Context, a: Int, b: Number) -> Int:
     if a == 1:
         return b
-    single = _equal(cx, a, 1)
-    fits = scalars.either(cx, scalars.either(cx, _equal(cx, a, b), _equal(cx, b, 1)), single)
+    single = equal_sizes(cx, a, 1)
+    fits = scalars.either(
+        cx, scalars.either(cx, equal_sizes(cx, a, b), equal_sizes(cx, b, 1)), single
+    )
     scalars.require(cx, fits, ValueError, "operands could not be broadcast together")
     return scalars.to_int(cx, scalars.select(cx, single, b, a))
 
@@ -405,7 +413,9 @@ def element(cx: Context, value: Scalar | Array, at: Indices, shape: Sequence[Int
         if isinstance(size, int) or (shape and shape[axis] is size):
             indices.append(0 if size == 1 else at[axis])
         else:
-            indices.append(scalars.to_int(cx, scalars.select(cx, _equal(cx, size, 1), 0, at[axis])))
+            indices.append(
+                scalars.to_int(cx, scalars.select(cx, equal_sizes(cx, size, 1), 0, at[axis]))
+            )
     return load(cx, value, indices)
 
 
@@ -431,7 +441,7 @@ def fitted(cx: Context, value: object, shape: Indices, target: Storage) -> Scala
     for own, wanted in zip(source.shape[::-1], shape[::-1], strict=False):
         if own is not wanted and own != 1:
             own, wanted = settled(cx, own), settled(cx, wanted)
-            fits = scalars.either(cx, _equal(cx, own, wanted), _equal(cx, own, 1))
+            fits = scalars.either(cx, equal_sizes(cx, own, wanted), equal_sizes(cx, own, 1))
             if isinstance(fits, Number):
                 scalars.require(cx, fits, ValueError, "the values do not fit the target's shape")
             fitting.append(fits is not False)
@@ -451,66 +461,3 @@ def assign(cx: Context, target: Array, value: object) -> None:
         source, shape = fitted(cx, value, target.shape, target.storage), target.shape
         each(cx, shape, lambda at: _put(cx, target, at, element(cx, source, at, shape)))
         cx.note_write(target.storage, target.listed)
-
-
-def fold(
-    cx: Context,
-    shape: Sequence[Int],
-    start: Sequence[Scalar],
-    step: Callable[..., Sequence[Scalar]],
-) -> list[Scalar]:
-    """A loop over `shape` that carries numbers: `step(indices, *carried)` gives the next ones."""
-    types = list(map(type_of, start))
-    variables = [ir.Local(cx.formats.type(type)) for type in types]
-
-    def put(values: Sequence[Scalar]) -> None:
-        for variable, type, value in zip(variables, types, values, strict=True):
-            cx.store(variable, scalars.operand(cx, value, type))
-
-    def get() -> list[Scalar]:
-        pairs = zip(variables, types, strict=True)
-        return [Number(cx.load(each, each.type), frozenset([type.cls])) for each, type in pairs]
-
-    put(start)
-    each(cx, shape, lambda at: put(step(at, *get())))
-    return get()
-
-
-def total(cx: Context, shape: Sequence[Int], type: DType, term: Callable[..., Scalar]) -> Scalar:
-    """The sum of `term(indices)`, in order."""
-    # Adding to -0.0 changes nothing, so the first addition can go. Adding to 0.0 can.
-    occupied = all(isinstance(length, int) and length > 0 for length in shape)
-    zero = scalars.cast(cx, -0.0 if occupied else 0.0, type)
-    return fold(cx, shape, [zero], lambda at, s: [arithmetic.binary(cx, "add", s, term(at))])[0]
-
-
-def matmul(cx: Context, left: object, right: object) -> Scalar | Array:
-    a, b = as_array(cx, left), as_array(cx, right)
-    if not (1 <= len(a.shape) <= 2 and 1 <= len(b.shape) <= 2):
-        cx.refuse(
-            f"Products of {describe(a)} and {describe(b)} are not supported.",
-            "Multiply vectors and matrices, in a loop if there is a stack of them.",
-        )
-    inner = a.shape[-1]
-    aligned = inner is b.shape[0] or _equal(cx, settled(cx, inner), settled(cx, b.shape[0]))
-    if aligned is False:
-        cx.refuse(
-            f"Shapes {_shape_text(a.shape, b.shape)} cannot be multiplied.",
-            "The last size of the first must equal the first size of the second.",
-        )
-    scalars.require(cx, aligned, ValueError, "the shapes of this product are not aligned")
-    type = dtypes.common([a.storage.type, b.storage.type])
-    rows = len(a.shape) - 1
-    # Added in order, many float32 terms would lose far more than they do in NumPy's blocks.
-    long = not isinstance(inner, int) or inner > SHORT_SUM
-    held = FLOAT64 if type is DType.FLOAT32 and long else type
-
-    def entry(at: Indices) -> Scalar:
-        def term(k: Indices) -> Scalar:
-            x, y = load(cx, a, at[:rows] + k), load(cx, b, k + at[rows:])
-            return arithmetic.binary(cx, "mul", x, y)
-
-        return scalars.cast(cx, total(cx, [inner], held, term), type)
-
-    shape = a.shape[:-1] + b.shape[1:]
-    return generate(cx, shape, entry) if shape else entry(())

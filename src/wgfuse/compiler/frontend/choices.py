@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
-from wgfuse.compiler.frontend import control, names, scalars
+from wgfuse.compiler.frontend import control, inequalities, names
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Choice, Number, Slice, assemble, parts
 
@@ -24,7 +24,7 @@ def pick(
         if high - low == 1:
             return options[low]()
         middle = (low + high) // 2
-        before = scalars.holds(cx, "lt", index, places[middle] if places else middle)
+        before = inequalities.holds(cx, "lt", index, places[middle] if places else middle)
         return control.branch(cx, before, partial(among, low, middle), partial(among, middle, high))
 
     return names.usable(cx, among(0, len(options)), "This value")

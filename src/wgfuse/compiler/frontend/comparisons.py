@@ -18,6 +18,7 @@ from wgfuse.compiler.frontend import (
     calls,
     choices,
     control,
+    inequalities,
     lists,
     objects,
     operators,
@@ -143,7 +144,7 @@ def _same_item(cx: Context, a: object, b: object) -> Truth:
     if a is b:
         return True
     if is_scalar(a) and is_scalar(b) and type_of(a).floating and type_of(b).floating:
-        nans = [scalars.is_nan(cx, a), scalars.is_nan(cx, b)]
+        nans = [inequalities.is_nan(cx, a), inequalities.is_nan(cx, b)]
         if all(each is not False for each in nans):
             scalars.require(cx, scalars.negate(cx, scalars.both(cx, *nans)), Unsupported, _TWO_NANS)
     return _holds(cx, ast.Eq(), a, b)
@@ -184,7 +185,7 @@ def ordered(cx: Context, op: ast.cmpop, a: object, b: object) -> Any:
 def unordered(cx: Context, a: object, b: object) -> Truth:
     """Whether a NaN decides how these compare, so that neither comes first."""
     if is_scalar(a) and is_scalar(b):
-        return scalars.either(cx, scalars.is_nan(cx, a), scalars.is_nan(cx, b))
+        return scalars.either(cx, inequalities.is_nan(cx, a), inequalities.is_nan(cx, b))
     if class_of(a) is class_of(b) and (fields := _compared(cx, a, "order")) is not None:
         a, b = fields, _compared(cx, b, "order")
     if not (is_listlike(a) and is_listlike(b)):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from wgfuse.compiler.frontend import arithmetic, scalars, stored
+from wgfuse.compiler.frontend import arithmetic, inequalities, scalars, stored
 from wgfuse.compiler.frontend.context import Context, Diverted
 from wgfuse.compiler.frontend.forms import Fixed, Form, ListForm, NumberForm, is_conflict
 from wgfuse.compiler.frontend.join import RESULT, WHOLE, Cell, Join, unbound
@@ -235,7 +235,7 @@ def loop(
         raise Diverted
     if scalars.is_wide(count):
         text = f"a `for` loop can make up to {ir.INT_MAX:,} passes. Nest two, or use `while`"
-        scalars.require(cx, scalars.holds(cx, "le", count, ir.INT_MAX), Unsupported, text)
+        scalars.require(cx, inequalities.holds(cx, "le", count, ir.INT_MAX), Unsupported, text)
     cx.state = State(dict(entry.heap), assumed, entry.facts)
     join.read(cx, forms)
     for ref, added in growth.items():

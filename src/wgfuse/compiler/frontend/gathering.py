@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable
 
 from wgfuse.compiler.dtypes import BOOL, INT64
-from wgfuse.compiler.frontend import arrays, indexing, scalars
+from wgfuse.compiler.frontend import arrays, folds, indexing, inequalities, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
@@ -45,7 +45,7 @@ def nonzero(cx: Context, mask: Array) -> tuple[Array, ...]:
         holds = scalars.to_int(cx, scalars.truth(cx, arrays.load(cx, mask, at)))
         return [scalars.address(cx, "add", count, holds)]
 
-    (count,) = arrays.fold(cx, mask.shape, [0], step)
+    (count,) = folds.fold(cx, mask.shape, [0], step)
     length = scalars.address(cx, "min", scalars.to_int(cx, count), size)
     return tuple(arrays.view(indices, [length], [1]) for indices in found)
 
@@ -105,7 +105,7 @@ def _axes_taken(part: object) -> int:
 def _check_mask(cx: Context, mask: Array, shape: Indices) -> None:
     for own, wanted in zip(mask.shape, shape, strict=False):
         sizes = arrays.settled(cx, own), arrays.settled(cx, wanted)
-        equal = own is wanted or scalars.holds(cx, "eq", *sizes)
+        equal = own is wanted or inequalities.holds(cx, "eq", *sizes)
         if equal is False:
             cx.refuse(
                 f"A mask of shape {shape_text(mask.shape)} does not fit axes of "

@@ -15,6 +15,7 @@ from wgfuse.compiler.frontend import (
     arrays,
     choices,
     gathering,
+    inequalities,
     lists,
     protocols,
     scalars,
@@ -116,7 +117,7 @@ def look_up(cx: Context, source: Ref, key: object, missing: Callable[[], object]
 def position_among(cx: Context, key: Number, names: Sequence[Any]) -> Int:
     at: Int = len(names)
     for position, name in enumerate(names):
-        here = scalars.holds(cx, "eq", key, name)
+        here = inequalities.holds(cx, "eq", key, name)
         at = scalars.to_int(cx, scalars.select(cx, here, position, at))
     return at
 
@@ -210,7 +211,9 @@ def in_range(cx: Context, key: object, length: Int, message: str) -> Int:
         at = scalars.address(cx, "add", index, length) if index < 0 else index
     else:
         at = scalars.address(cx, "add", index, _if_negative(cx, index, length, 0))
-    inside = scalars.both(cx, scalars.holds(cx, "le", 0, at), scalars.holds(cx, "lt", at, length))
+    inside = scalars.both(
+        cx, inequalities.holds(cx, "le", 0, at), inequalities.holds(cx, "lt", at, length)
+    )
     if length == 0:
         cx.fault(IndexError, message)
     scalars.require(cx, inside, IndexError, message)
@@ -218,7 +221,7 @@ def in_range(cx: Context, key: object, length: Int, message: str) -> Int:
 
 
 def _if_negative(cx: Context, number: Int, yes: Int, no: Int) -> Int:
-    negative = scalars.holds(cx, "lt", number, 0)
+    negative = inequalities.holds(cx, "lt", number, 0)
     return scalars.to_int(cx, scalars.select(cx, negative, yes, no))
 
 

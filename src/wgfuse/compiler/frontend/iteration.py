@@ -14,6 +14,7 @@ from wgfuse.compiler.frontend import (
     choices,
     control,
     generators,
+    inequalities,
     lists,
     names,
     protocols,
@@ -125,7 +126,7 @@ def items(cx: Context, value: object) -> Items:
 
 def _check_deque(cx: Context, changes: Ref, before: Any) -> None:
     after: Any = lists.get(cx, changes, 0)
-    unchanged = same(after, before) or scalars.holds(cx, "eq", after, before)
+    unchanged = same(after, before) or inequalities.holds(cx, "eq", after, before)
     scalars.require(cx, unchanged, RuntimeError, "deque mutated during iteration")
 
 
@@ -219,7 +220,7 @@ def for_each(
     unroll = unroll and lists.is_short(cx, source.length)
     if source.most is not None and isinstance(source.length, Number) and not cx.write_out:
         for i in range(lists.few(cx, source.most)):
-            inside = scalars.holds(cx, "lt", i, source.length)
+            inside = inequalities.holds(cx, "lt", i, source.length)
             control.branch(cx, inside, functools.partial(written_out, i), lambda: None)
     elif unroll or not source.uniform or (short and unrolled in cx.decisions):
         for i in range(lists.few(cx, source.length)):

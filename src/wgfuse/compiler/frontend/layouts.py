@@ -11,7 +11,7 @@ from typing import Any
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import BOOL, Classes, DType
-from wgfuse.compiler.frontend import arrays, scalars
+from wgfuse.compiler.frontend import arrays, inequalities, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.state import State
 from wgfuse.compiler.frontend.values import (
@@ -197,7 +197,7 @@ def tag_for(cx: Context, value: object, atoms: tuple[object, ...]) -> Scalar:
         return value.tag
     tag = tags[-1]
     for old, new in enumerate(tags[:-1]):
-        here = scalars.holds(cx, "eq", value.tag, old)
+        here = inequalities.holds(cx, "eq", value.tag, old)
         tag = scalars.select(cx, here, new, tag)
     return tag
 

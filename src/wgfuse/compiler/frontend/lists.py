@@ -13,7 +13,16 @@ from functools import partial
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import DType
-from wgfuse.compiler.frontend import arithmetic, arrays, choices, indexing, layouts, scalars, stored
+from wgfuse.compiler.frontend import (
+    arithmetic,
+    arrays,
+    choices,
+    indexing,
+    inequalities,
+    layouts,
+    scalars,
+    stored,
+)
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.layouts import Column, Layout, Unstorable
 from wgfuse.compiler.frontend.values import (
@@ -209,7 +218,7 @@ def get(cx: Context, sequence: object, key: object) -> object:
     if (numbers := _few_numbers(cx, items)) is not None:
         chosen = numbers[-1]
         for position, number in enumerate(numbers[:-1]):
-            chosen = scalars.select(cx, scalars.holds(cx, "eq", at, position), number, chosen)
+            chosen = scalars.select(cx, inequalities.holds(cx, "eq", at, position), number, chosen)
         return chosen
     if len(items) <= SHORT and not cx.write_out and not _is_grid(cx, sequence, items):
         cx.ventured = True
@@ -325,7 +334,7 @@ def set_item(cx: Context, target: Ref, key: object, value: object) -> None:
         replace(cx, target, (*items[:at], value, *items[at + 1 :]))
     elif not isinstance(items, Stored) and (numbers := _few_numbers(cx, (*items, value))):
         *olds, number = numbers
-        here = partial(scalars.holds, cx, "eq", at)
+        here = partial(inequalities.holds, cx, "eq", at)
         replace(cx, target, [scalars.select(cx, here(i), number, x) for i, x in enumerate(olds)])
     else:
         if cx.write_out:

@@ -15,6 +15,8 @@ from wgfuse.compiler.frontend import (
     arrays,
     choices,
     comparisons,
+    folds,
+    inequalities,
     iteration,
     lists,
     powers,
@@ -62,12 +64,12 @@ SCALAR: dict[type[ast.AST], tuple[str, Function]] = {
     ast.BitXor: ("^", named(arithmetic.bitwise, "xor")),
     ast.LShift: ("<<", named(arithmetic.shift, "shl")),
     ast.RShift: (">>", named(arithmetic.shift, "shr")),
-    ast.Lt: ("<", named(scalars.compare, "lt")),
-    ast.LtE: ("<=", named(scalars.compare, "le")),
-    ast.Gt: (">", named(scalars.compare, "gt")),
-    ast.GtE: (">=", named(scalars.compare, "ge")),
-    ast.Eq: ("==", named(scalars.compare, "eq")),
-    ast.NotEq: ("!=", named(scalars.compare, "ne")),
+    ast.Lt: ("<", named(inequalities.compare, "lt")),
+    ast.LtE: ("<=", named(inequalities.compare, "le")),
+    ast.Gt: (">", named(inequalities.compare, "gt")),
+    ast.GtE: (">=", named(inequalities.compare, "ge")),
+    ast.Eq: ("==", named(inequalities.compare, "eq")),
+    ast.NotEq: ("!=", named(inequalities.compare, "ne")),
     ast.USub: ("-", arithmetic.negative),
     ast.UAdd: ("+", arithmetic.positive),
     ast.Invert: ("~", arithmetic.invert),
@@ -133,7 +135,7 @@ def apply(cx: Context, op: ast.AST, *values: object) -> object:
     if by_numpy and not unset:
         if symbol == "**" and _is_mask(values[0]) and same(values[1], 2):
             return arrays.copy(cx, arrays.as_array(cx, values[0]), DType.INT8)
-        return arrays.elementwise(cx, function, *values) if function else arrays.matmul(cx, *values)
+        return arrays.elementwise(cx, function, *values) if function else folds.matmul(cx, *values)
     if isinstance(op, ast.Eq | ast.NotEq) and not by_numpy:
         equal = comparisons.equal(cx, *values)
         return equal if isinstance(op, ast.Eq) else scalars.negate(cx, equal)

@@ -9,7 +9,8 @@ from wgfuse.compiler.dtypes import INT64
 from wgfuse.compiler.frontend import arithmetic, scalars
 from wgfuse.compiler.frontend.arithmetic import LARGEST_BITS, floating
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.scalars import Truth, both, holds, raise_if_plain
+from wgfuse.compiler.frontend.inequalities import holds
+from wgfuse.compiler.frontend.scalars import Truth, both, raise_if_plain
 from wgfuse.compiler.frontend.values import Number, Scalar, is_numpy, type_of
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.errors import Location, NegativePower, Unsupported

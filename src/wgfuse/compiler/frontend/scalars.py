@@ -1,4 +1,4 @@
-"""Python's and NumPy's numbers in terms of the IR's: conversions, conditions and order.
+"""Python's and NumPy's numbers in terms of the IR's: their classes, conversions and conditions.
 
 When every operand is known, the result is computed here, as CPython would, and stays known.
 """
@@ -6,7 +6,6 @@ When every operand is known, the result is computed here, as CPython would, and 
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -451,14 +450,14 @@ def select(cx: Context, test: Truth, yes: Scalar, no: Scalar) -> Scalar:
     """Either of two numbers that are both at hand."""
     if not isinstance(test, Number):
         return yes if test else no
-    classes, pair = _either_of(cx, yes, no)
+    classes, pair = either_of(cx, yes, no)
     result = Number(cx.op("select", test.operand, *pair), classes, remedies_of(test, yes, no))
     if is_numpy(result) is None:
-        result.plain = _chosen_flag(cx, test.operand, yes, no)
+        result.plain = chosen_flag(cx, test.operand, yes, no)
     return result
 
 
-def _either_of(cx: Context, a: Scalar, b: Scalar) -> tuple[Classes, list[ir.Operand]]:
+def either_of(cx: Context, a: Scalar, b: Scalar) -> tuple[Classes, list[ir.Operand]]:
     """The classes of a number that is one of these, and both in a type that can hold either."""
     classes = dtypes.merged(classes_of(a), classes_of(b))
     if not dtypes.can_merge(classes):
@@ -468,10 +467,10 @@ def _either_of(cx: Context, a: Scalar, b: Scalar) -> tuple[Classes, list[ir.Oper
         )
     for value in a, b:
         check_widening(cx, value, dtypes.dtype_of(classes))
-    return classes, _alike(cx, dtypes.dtype_of(classes), a, b)
+    return classes, alike(cx, dtypes.dtype_of(classes), a, b)
 
 
-def _alike(cx: Context, dtype: DType, *values: Any) -> list[ir.Operand]:
+def alike(cx: Context, dtype: DType, *values: Any) -> list[ir.Operand]:
     """Operands for an operation whose result is no longer than they are."""
     types = {value.operand.type for value in values if isinstance(value, Number)}
     if dtype is INT64 and types <= {ir.BOOL, ir.I32} and not any(map(is_wide, values)):
@@ -479,110 +478,5 @@ def _alike(cx: Context, dtype: DType, *values: Any) -> list[ir.Operand]:
     return [operand(cx, value, dtype) for value in values]
 
 
-def _chosen_flag(cx: Context, test: ir.Operand, yes: Scalar, no: Scalar) -> ir.Operand:
+def chosen_flag(cx: Context, test: ir.Operand, yes: Scalar, no: Scalar) -> ir.Operand:
     return cx.op("select", test, plain_flag(cx, yes), plain_flag(cx, no))
-
-
-# Order
-
-
-def holds(cx: Context, op: str, a: Scalar, b: Scalar) -> Truth:
-    """A comparison, as a condition."""
-    return truth(cx, compare(cx, op, a, b))
-
-
-def compare(cx: Context, op: str, a: Scalar, b: Scalar) -> Scalar:
-    """`lt`, `le`, `eq`, `ne`, `ge` or `gt`."""
-    if known(a, b):
-        with np.errstate(all="ignore"):
-            result: Scalar = getattr(operator, op)(a, b)
-        return result
-    if op == "ne":
-        equal = compare(cx, "eq", a, b)
-        return condition(cx, cx.op("not", operand(cx, equal, BOOL)), equal)
-    if op in ("gt", "ge"):
-        return compare(cx, {"gt": "lt", "ge": "le"}[op], b, a)
-    if type_of(a).floating or type_of(b).floating:
-        return condition(cx, _compare_floats(cx, op, a, b), a, b)
-    held = [_integer_type(value) for value in (a, b) if isinstance(value, Number)]
-    low, high = ir.LIMITS[held[0]]
-    if any(not isinstance(v, Number) and not low <= int(v) <= high for v in (a, b)):
-        # The known side is beyond every value of the other, so any of them settles it.
-        a, b = (as_kind(0, bool(is_numpy(v))) if isinstance(v, Number) else v for v in (a, b))
-        return compare(cx, op, a, b)
-    x, y = (
-        converted(cx, v.operand, _integer_type(v))
-        if isinstance(v, Number)
-        else ir.const(held[0], v)
-        for v in (a, b)
-    )
-    return condition(cx, _compare_integers(cx, op, x, y), a, b)
-
-
-def _integer_type(number: Number) -> ir.Type:
-    return ir.I32 if number.operand.type is ir.BOOL else number.operand.type
-
-
-def _compare_integers(cx: Context, op: str, x: ir.Operand, y: ir.Operand) -> ir.Operand:
-    """By their values, even if one has a sign and the other has none."""
-    words, signed = max(x.type.words, y.type.words), [z for z in (x, y) if z.type.signed]
-    type = {1: (ir.U32, ir.I32), 2: (ir.U64, ir.I64)}[words][len(signed) == 2]
-    result = cx.op(op, converted(cx, x, type), converted(cx, y, type))
-    if len(signed) != 1:
-        return result
-    negative = cx.op("lt", signed[0], ir.const(signed[0].type, 0))
-    if op != "eq" and signed[0] is x:
-        return cx.op("or", negative, result)
-    return cx.op("and", cx.op("not", negative), result)
-
-
-def _compare_floats(cx: Context, op: str, a: Scalar, b: Scalar) -> ir.Operand:
-    dtype = promote(a, b)
-    x, y = operand(cx, a, dtype), operand(cx, b, dtype)
-    result, whole = cx.op(op, x, y), b if type_of(a).floating else a
-    widened = is_widened(a) or is_widened(b)  # One that started as `sys.maxsize` still equals that.
-    if x.type is not ir.F64 or type_of(whole) is not INT64 or not is_wide(whole):
-        return result
-    plain, rounded = plain_flag(cx, a, b), x if whole is a else y
-    if plain == ir.FALSE or (known(whole) and (widened or whole == as_float(whole))):
-        return result
-    # Python does not round the integer. That matters only if it rounds to the float itself.
-    error: ir.Operand
-    if isinstance(whole, Number):
-        above = cx.op("eq", rounded, ir.const(ir.F64, 2**63))
-        error = cx.op("sub", whole.operand, cx.op("to_i64", rounded))
-        error = cx.op("select", above, ir.const(ir.I64, 0 if widened else -1), error)
-    else:
-        error = ir.const(ir.I32, 1 if whole > as_float(whole) else -1)
-    zero = ir.const(error.type, 0)
-    exact = cx.op(op, *((error, zero) if whole is a else (zero, error)))
-    return cx.op("select", cx.op("and", plain, cx.op("eq", x, y)), exact, result)
-
-
-def is_nan(cx: Context, a: Scalar) -> Truth:
-    if not isinstance(a, Number):
-        return bool(a != a)
-    return a.operand.type.floating and condition(cx, cx.op("isnan", a.operand), a)
-
-
-def extreme(cx: Context, op: str, a: Scalar, b: Scalar, *, numpy: bool) -> Scalar:
-    """`min` or `max`. With a NaN, NumPy's gives NaN and Python's gives its first argument."""
-    beats = "lt" if op == "min" else "gt"
-    if numpy:
-        classes = dtypes.of_kind(promoted(a, b), numpy=True)
-        dtype = dtypes.dtype_of(classes)
-    if known(a, b):
-        better = compare(cx, beats, b, a) or (numpy and is_nan(cx, b))
-        return cast(cx, b if better else a, dtype) if numpy else b if better else a
-    classes, (x, y) = (classes, _alike(cx, dtype, a, b)) if numpy else _either_of(cx, a, b)
-    found = cx.op({"min": "and", "max": "or"}[op] if x.type is ir.BOOL else op, x, y)
-    # What a GPU's own min and max make of a NaN is not defined.
-    for value, own, instead in (b, y, y if numpy else x), (a, x, x):
-        if isinstance(value, Number) and value.operand.type.floating:
-            found = cx.op("select", cx.op("isnan", own), instead, found)
-        elif is_nan(cx, value):
-            found = cx.op("select", ir.TRUE, instead, found)
-    result = Number(found, classes, remedies_of(a, b))
-    if is_numpy(result) is None:
-        result.plain = _chosen_flag(cx, operand(cx, holds(cx, beats, b, a), BOOL), b, a)
-    return result

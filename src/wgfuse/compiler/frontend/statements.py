@@ -16,6 +16,7 @@ from wgfuse.compiler.frontend import (
     control,
     expressions,
     indexing,
+    inequalities,
     iteration,
     lists,
     names,
@@ -105,7 +106,7 @@ def _unpack(cx: Context, targets: Sequence[ast.expr], value: object) -> None:
 def _starred(cx: Context, value: object, star: int, count: int) -> Sequence[object]:
     """What `count` names get, if the one at `star` takes a list of the items that are left."""
     whole, after = iteration.to_list(cx, value), count - star - 1
-    enough = scalars.holds(cx, "le", count - 1, lists.count(cx, lists.held(cx, whole)))
+    enough = inequalities.holds(cx, "le", count - 1, lists.count(cx, lists.held(cx, whole)))
     scalars.require(cx, enough, ValueError, "not enough values to unpack")
     keys = [*range(star), Slice(star, -after or None, None), *range(-after, 0)]
     return [lists.get(cx, whole, key) for key in keys]

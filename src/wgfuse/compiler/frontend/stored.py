@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler import dtypes
-from wgfuse.compiler.frontend import arrays, layouts, rooms, scalars
+from wgfuse.compiler.frontend import arrays, inequalities, layouts, rooms, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.host import strides_of
 from wgfuse.compiler.frontend.layouts import Column, Layout
@@ -130,7 +130,7 @@ def _slot(cx: Context, items: Stored, index: Int) -> Int:
     if items.room is None or items.start == 0:
         return slot
     wrapped = scalars.address(cx, "sub", slot, rooms.capacity(cx, items.room))
-    inside = scalars.holds(cx, "lt", wrapped, 0)
+    inside = inequalities.holds(cx, "lt", wrapped, 0)
     return scalars.to_int(cx, scalars.select(cx, inside, slot, wrapped))
 
 

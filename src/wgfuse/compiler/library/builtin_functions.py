@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arithmetic, calls, iteration, operators, scalars
+from wgfuse.compiler.frontend import arithmetic, calls, inequalities, iteration, operators, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
@@ -88,7 +88,7 @@ def _zip(cx: Context, *sources: object, strict: object = False) -> object:
     if strict:
         first, *others = (iteration.items(cx, source).length for source in sources)
         for other in others:
-            equal = scalars.holds(cx, "eq", first, other)
+            equal = inequalities.holds(cx, "eq", first, other)
             scalars.require(cx, equal, ValueError, "zip() arguments differ in length")
     return Zip(sources)
 

@@ -9,7 +9,15 @@ import numpy as np
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import BOOL, FLOAT32, FLOAT64, DType
-from wgfuse.compiler.frontend import arithmetic, arrays, calls, operators, powers, scalars
+from wgfuse.compiler.frontend import (
+    arithmetic,
+    arrays,
+    calls,
+    inequalities,
+    operators,
+    powers,
+    scalars,
+)
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.operators import Function, named
 from wgfuse.compiler.frontend.values import Array, Number, Scalar, is_numpy, type_of
@@ -56,7 +64,7 @@ def _sign(cx: Context, x: Scalar) -> Scalar:
     result = x  # Zero and NaN are their own signs.
     for op, sign in ("gt", 1), ("lt", -1):
         if sign > 0 or type_of(x).numpy.kind != "u":
-            holds = scalars.holds(cx, op, x, 0)
+            holds = inequalities.holds(cx, op, x, 0)
             result = scalars.select(cx, holds, scalars.cast(cx, sign, type_of(x)), result)
     return result
 
@@ -76,7 +84,7 @@ def _logical(op: str) -> Function:
 
 
 def _extreme(op: str) -> Function:
-    return lambda cx, a, b: scalars.extreme(cx, op, a, b, numpy=True)
+    return lambda cx, a, b: inequalities.extreme(cx, op, a, b, numpy=True)
 
 
 def _cast(type: DType) -> Function:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler.dtypes import INT64
-from wgfuse.compiler.frontend import scalars
+from wgfuse.compiler.frontend import inequalities
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
@@ -228,7 +228,7 @@ def _within_type(cx: Context, bound: object, a: Scalar | Array, op: str) -> obje
     limit = type.limits[op == "min"]
     if isinstance(bound, Number) and (type is INT64 or limit > INT64.limits[1]):
         return bound
-    return scalars.extreme(cx, op, bound, limit, numpy=False)
+    return inequalities.extreme(cx, op, bound, limit, numpy=False)
 
 
 @stands_in(np.clip)

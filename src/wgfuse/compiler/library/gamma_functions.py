@@ -98,7 +98,7 @@ def _lgamma_near_two(offset: Any) -> Any:
 
 
 def _factors_from_two(x: Any, most: int) -> Any:
-    """The product that links Γ(x) to Γ(2 + offset) by Γ(x + 1) = x Γ(x), in `most` steps."""
+    """The product that links Γ(x) to Γ(2 + offset), in `most` steps of Γ(x + 1) = x Γ(x)."""
     whole, offset = _split(x)
     factor, steps = np.where(whole < 2, x, offset + 2), abs(whole - 2)
     product: Any = 1.0

@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wgfuse.compiler import dtypes
-from wgfuse.compiler.frontend import arrays, calls, indexing, iteration, lists, scalars
+from wgfuse.compiler.frontend import (
+    arrays,
+    calls,
+    indexing,
+    inequalities,
+    iteration,
+    lists,
+    scalars,
+)
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
@@ -72,7 +80,7 @@ def _joined(cx: Context, given: _Pieces, axis: object, dtype: object = None) -> 
             if i == along:
                 whole[i] = scalars.address(cx, "add", whole[i], size)
             elif not same(size, whole[i]):
-                expect(cx, scalars.compare(cx, "eq", size, whole[i]), misfit)
+                expect(cx, inequalities.compare(cx, "eq", size, whole[i]), misfit)
     type = element_type(cx, dtype) or dtypes.common(piece.storage.type for piece in pieces)
     length = whole[along]
     whole[along] = scalars.address(cx, "mul", length, given.times)

@@ -13,6 +13,7 @@ from wgfuse.compiler.frontend import (
     calls,
     comparisons,
     control,
+    inequalities,
     iteration,
     lists,
     operators,
@@ -74,7 +75,7 @@ def _better(cx: Context, op: str, a: object, b: object) -> object:
     if a is b and a is not None:
         return a
     if is_scalar(a) and is_scalar(b):
-        return scalars.extreme(cx, op, a, b, numpy=False)
+        return inequalities.extreme(cx, op, a, b, numpy=False)
     for value in a, b:
         if isinstance(value, Array) and not value.listed and any(n != 1 for n in value.shape):
             cx.refuse(

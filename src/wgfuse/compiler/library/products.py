@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler import dtypes
-from wgfuse.compiler.frontend import arithmetic, arrays, scalars
+from wgfuse.compiler.frontend import arithmetic, arrays, folds, inequalities, scalars
 from wgfuse.compiler.frontend.arrays import Indices
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Int, Scalar, same
@@ -30,7 +30,7 @@ from wgfuse.compiler.library.ufuncs import deliver
 
 @handles(np.matmul)
 def _matmul(cx: Context, a: object, b: object, /, out: object = None) -> object:
-    return deliver(cx, arrays.matmul(cx, a, b), out)
+    return deliver(cx, folds.matmul(cx, a, b), out)
 
 
 @stands_in(np.dot, method="dot")
@@ -117,7 +117,7 @@ def _einsum(cx: Context, subscripts: object, *operands: object, optimize: object
     for letters, factor in zip(inputs, factors, strict=True):
         for letter, length in zip(letters, factor.shape, strict=True):
             if not same(lengths.setdefault(letter, length), length):
-                equal = scalars.compare(cx, "eq", lengths[letter], length)
+                equal = inequalities.compare(cx, "eq", lengths[letter], length)
                 expect(cx, equal, f"The axes named `{letter}` differ in length.")
     summed = [letter for letter in lengths if letter not in output]
     type = dtypes.common(factor.storage.type for factor in factors)
@@ -131,7 +131,7 @@ def _einsum(cx: Context, subscripts: object, *operands: object, optimize: object
                 product = arithmetic.binary(cx, "mul", product, element)
             return product
 
-        return arrays.total(cx, [lengths[letter] for letter in summed], type, term)
+        return folds.total(cx, [lengths[letter] for letter in summed], type, term)
 
     if not output:
         return entry(())

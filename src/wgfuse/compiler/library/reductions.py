@@ -10,7 +10,7 @@ import numpy as np
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import BOOL, FLOAT64, INT64, UINT64, DType
-from wgfuse.compiler.frontend import arithmetic, arrays, calls, scalars
+from wgfuse.compiler.frontend import arithmetic, arrays, calls, folds, inequalities, scalars
 from wgfuse.compiler.frontend.arrays import Indices
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
@@ -75,21 +75,21 @@ def total(cx: Context, function: object, *values: Array) -> Scalar:
 
 def _add_up(cx: Context, shape: Sequence[Int], type: DType, term: Term) -> Scalar:
     count = arrays.size(cx, shape)
-    if not type.floating or (isinstance(count, int) and count <= arrays.SHORT_SUM):
-        return arrays.total(cx, shape, type, term)
+    if not type.floating or (isinstance(count, int) and count <= folds.SHORT_SUM):
+        return folds.total(cx, shape, type, term)
     *outer, length = shape
     blocks = scalars.address(cx, "floordiv", scalars.address(cx, "add", length, _BLOCK - 1), _BLOCK)
 
     def step(at: Indices, so_far: Scalar, excess: Scalar) -> list[Scalar]:
         first = scalars.address(cx, "mul", at[-1], _BLOCK)
         size = scalars.address(cx, "min", scalars.address(cx, "sub", length, first), _BLOCK)
-        block = arrays.total(
+        block = folds.total(
             cx, [size], type, lambda i: term((*at[:-1], scalars.address(cx, "add", first, i[0])))
         )
         pair: Any = calls.call(cx, _kahan_step, [so_far, excess, block], {})
         return list(pair)
 
-    return arrays.fold(cx, [*outer, blocks], [scalars.cast(cx, 0, type)] * 2, step)[0]
+    return folds.fold(cx, [*outer, blocks], [scalars.cast(cx, 0, type)] * 2, step)[0]
 
 
 def _kahan_step(so_far: Any, excess: Any, term: Any) -> Any:
@@ -154,7 +154,7 @@ def _mean(
 
 
 def _fold(cx: Context, array: Array, start: Scalar, step: Callable[..., Scalar]) -> Scalar:
-    return arrays.fold(
+    return folds.fold(
         cx, array.shape, [start], lambda at, result: [step(result, arrays.load(cx, array, at))]
     )[0]
 
@@ -173,7 +173,7 @@ def _prod(
         type = _accumulator(cx, part, dtype)
         start = scalars.cast(cx, as_number(cx, initial), type)
         term = _terms(cx, part, type)
-        return arrays.fold(
+        return folds.fold(
             cx, part.shape, [start], lambda at, p: [arithmetic.binary(cx, "mul", p, term(at))]
         )[0]
 
@@ -212,7 +212,9 @@ def _extreme(op: str) -> Callable[..., object]:
         def whole(cx: Context, part: Array) -> Scalar:
             first = _first(cx, part, op) if initial is None else as_number(cx, initial)
             first = scalars.cast(cx, first, part.storage.type)
-            return _fold(cx, part, first, lambda a, b: scalars.extreme(cx, op, a, b, numpy=True))
+            return _fold(
+                cx, part, first, lambda a, b: inequalities.extreme(cx, op, a, b, numpy=True)
+            )
 
         return _over_axes(cx, whole, a, axis, keepdims)
 
@@ -225,15 +227,15 @@ def _position(cx: Context, array: Array, name: str, beats: str) -> Scalar:
 
     def step(at: Indices, best: Scalar, where: Scalar, settled: Any) -> list[Scalar]:
         value = arrays.load(cx, array, at)
-        nan = scalars.is_nan(cx, value)
-        takes = scalars.either(cx, scalars.holds(cx, beats, value, best), nan)
+        nan = inequalities.is_nan(cx, value)
+        takes = scalars.either(cx, inequalities.holds(cx, beats, value, best), nan)
         takes = scalars.truth(cx, arithmetic.bitwise(cx, "and", takes, scalars.negate(cx, settled)))
         here = arrays.position(cx, 0, at, dense)
         chosen = scalars.select(cx, takes, value, best), scalars.select(cx, takes, here, where)
         return [*chosen, scalars.either(cx, settled, nan)]
 
     first = _first(cx, array, name)
-    return arrays.fold(cx, array.shape, [first, 0, scalars.is_nan(cx, first)], step)[1]
+    return folds.fold(cx, array.shape, [first, 0, inequalities.is_nan(cx, first)], step)[1]
 
 
 def _place_of(name: str, beats: str) -> Callable[..., object]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, indexing, iteration, scalars
+from wgfuse.compiler.frontend import arrays, indexing, inequalities, iteration, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.host import strides_of
 from wgfuse.compiler.frontend.values import (
@@ -82,7 +82,7 @@ def refuse_boxed(cx: Context, value: object) -> None:
 def _item(cx: Context, a: object, *index: object) -> Scalar:
     array = arrays.as_array(cx, a)
     if not index:
-        single = scalars.compare(cx, "eq", arrays.size(cx, array.shape), 1)
+        single = inequalities.compare(cx, "eq", arrays.size(cx, array.shape), 1)
         expect(cx, single, "`.item()` needs an array of one element, not {}.", "", array)
         return scalars.as_kind(arrays.load(cx, array, [0] * len(array.shape)), False)
     key = index[0] if len(index) == 1 else index
@@ -106,7 +106,7 @@ def _broadcast_to(cx: Context, array: object, shape: object) -> Array:
     strides: list[Int] = [0] * added
     for size, stride, goal in zip(source.shape, source.strides, wanted[added:], strict=True):
         if size != 1:
-            fits = same(size, goal) or scalars.compare(cx, "eq", size, goal)
+            fits = same(size, goal) or inequalities.compare(cx, "eq", size, goal)
             expect(cx, fits, problem)
         strides.append(0 if size == 1 else stride)
     return arrays.read_only(arrays.view(source, wanted, strides))
@@ -226,7 +226,7 @@ def _windows(cx: Context, x: object, window_shape: object) -> Array:
     expect(cx, vector, "Sliding windows are supported only over a vector.", "Loop over slices.")
     width = scalars.index(cx, widths[0], "The width of a window")
     spare = scalars.address(cx, "sub", array.shape[0], width)
-    fits = scalars.compare(cx, "le", 0, scalars.address(cx, "min", spare, width))
+    fits = inequalities.compare(cx, "le", 0, scalars.address(cx, "min", spare, width))
     expect(cx, fits, "The width of a window must be from 0 to the length of the array.")
     shape = scalars.address(cx, "add", spare, 1), width
     return arrays.read_only(arrays.view(array, shape, array.strides * 2))
