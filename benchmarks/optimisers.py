@@ -55,6 +55,7 @@ def ours(method, number, index, settings):
         target=TARGET,
         seed=index,
         device=settings.device,
+        dtype="float32",
         progress=False,
     )
     seconds = time.perf_counter() - started
@@ -91,7 +92,7 @@ def check_against_coco(settings):
         function = bbob.FUNCTIONS[number]
 
         def on_device(points, at, function=function):
-            return wgfuse.fuse(function).map(points, at, device=settings.device)
+            return wgfuse.fuse(function, dtype="float32").map(points, at, device=settings.device)
 
         for index in range(1, settings.runs + 1):
             given = number, settings.dimensions, index

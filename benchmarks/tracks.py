@@ -39,7 +39,7 @@ PARTS = {
 
 
 def ours(device, fast_math=False):
-    function = wgfuse.fuse(tracks.primary, fast_math=fast_math)
+    function = wgfuse.fuse(tracks.primary, dtype="float32", fast_math=fast_math)
 
     def simulate(energy, primaries, seed, voxels, extent):
         dose = tracks.Dose(extent, voxels)

@@ -41,7 +41,7 @@ def test_the_same_prices_in_any_files_give_the_same_report():
     assert not report["synthetic"]
     summary, unseen = run("backtest", "all.csv.gz", *SMALL).stdout, report["test"]
     assert "4 assets: A, [bold]B, C, D" in summary
-    assert f"{report['train']['score']:.5f} in float64" in summary
+    assert f"{report['train']['score']:.5f} in CPython" in summary
     for label, key, form in (
         ("Return  ", "return", "+.1%"),
         ("Sharpe ratio", "sharpe", ".2f"),
@@ -57,6 +57,12 @@ def test_a_checkpoint_is_for_one_set_of_prices():
     more = "backtest", "all.csv.gz", "--population", 16, "--generations", 6
     assert json_of(*more, "--checkpoint", "run.npz") == json_of(*more)
     assert "differs in `args`" in error_of(*more, "--split", 0.5, "--checkpoint", "run.npz")
+
+
+def test_in_float64_the_search_scores_as_the_report_does():
+    report = json_of("backtest", "all.csv.gz", *SMALL, "--dtype", "float64")
+    assert report["dtype"] == "float64"
+    assert report["fun"] == pytest.approx(report["train"]["score"], abs=1e-13)
 
 
 def test_mistakes():

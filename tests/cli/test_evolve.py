@@ -177,11 +177,29 @@ def test_the_default_generations_solve_a_function_with_many_minima(name):
     assert json_of("evolve", name, "--target", 1e-3)["success"]
 
 
+def test_a_function_of_ones_own_is_in_float64_and_every_digit_is_shown():
+    search = "evolve", "work/model.py:bowl", "--bounds", "-5:5x2", *SMALL
+    result, summary = json_of(*search), run(*search).stdout
+    assert result["dtype"] == "float64" and str(result["x"]) in summary and "in float64" in summary
+    assert json_of(*search, "--dtype", "float32")["dtype"] == "float32"
+
+
+def test_a_task_is_in_float32_unless_a_flag_or_its_checkpoint_says_otherwise():
+    search, kept = ("evolve", "sphere", "--population", 16), ("--checkpoint", "run.npz")
+    assert json_of(*search, "--generations", 2)["dtype"] == "float32"
+    json_of(*search, "--generations", 2, "--dtype", "float64", *kept)
+    assert "pass --dtype float64" in error_of(*search, "--dtype", "float32", *kept)
+    resumed = json_of(*search, "--generations", 4, *kept)
+    assert resumed == json_of(*search, "--generations", 4, "--dtype", "float64")
+
+
 def test_a_tolerance_ends_the_search():
     assert json_of("evolve", "sphere", "--tol", 1000)["nit"] == 51
 
 
 def test_a_warning_is_one_plain_line():
-    done = run("evolve", "work/model.py:bowl", "--bounds", "1.7e9:1700000060", "0:1", *SMALL)
+    search = "evolve", "work/model.py:bowl", "--bounds", "1.7e9:1700000060", "0:1", *SMALL
+    assert "Warning" not in run(*search).stderr
+    done = run(*search, "--dtype", "float32")
     assert done.exit_code == 0
-    assert "\nWarning: Float32 has few values between the bounds" in done.stderr
+    assert "\nWarning: There are few float32 values between the bounds" in done.stderr

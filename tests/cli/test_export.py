@@ -47,6 +47,20 @@ def test_a_function_of_ones_own(trace, caption, rate):
     assert (page["rules"]["sign"], page["rules"]["target"]) == (-1, "3")
 
 
+@pytest.mark.parametrize(
+    ("args", "dtype"),
+    [
+        (OWN, "float64"),
+        ((*OWN, "--dtype", "float32"), "float32"),
+        (("sphere",), "float32"),
+        (("sphere", "--dtype", "float64"), "float64"),
+    ],
+)
+def test_only_a_built_in_task_is_in_float32_unasked(args, dtype):
+    page = exported(*args)
+    assert page["rules"]["dtype"] == page["room"]["identity"]["dtype"] == dtype
+
+
 def test_a_backtest_on_ones_own_prices():
     days = (f"2024-{1 + day // 28:02}-{1 + day % 28:02},{100 + day % 17}" for day in range(330))
     Path("prices.csv").write_text("\n".join(["Date,Close", *days]))
@@ -78,6 +92,7 @@ def test_it_says_what_it_wrote(tmp_path, monkeypatch):
         (["acrobot", "--trace", "ramp"], "--trace is for a function of your own."),
         (["acrobot", "--method", "cma"], '"cma" runs in Python'),
         (["backtest", "--bounds", "0:1"], "--bounds is not an option for the backtest."),
+        (["runner", "--dtype", "float32"], "--dtype is not an option for the runner."),
         (["owner/name"], "Say which folder to write the model's page in, with --out."),
         (["owner/name", "--out", "page.html"], "needs a folder and not one page."),
         (["owner/name", "--population", 8], "--population is not an option for a language model."),

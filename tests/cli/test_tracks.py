@@ -31,6 +31,14 @@ def test_json_and_files():
     assert "One track of 300 eV" in drawing and "Radial dose" in drawing
 
 
+def test_float32_is_the_default_and_float64_loses_no_energy():
+    assert json_of(*SMALL, device=False)["dtype"] == "float32"
+    found = json_of(*SMALL, "--dtype", "float64", "--out", "dose.npz", device=False)
+    assert found["deposited_ev"] == pytest.approx(300 * 200, rel=1e-13)
+    with np.load("dose.npz") as saved:
+        assert saved["dtype"] == found["dtype"] == "float64"
+
+
 def test_the_summary_gives_errors_and_says_what_is_too_rare():
     lines = run(*SMALL, device=False).stdout.splitlines()
     assert "+/-" in next(line for line in lines if "Ionisations" in line)

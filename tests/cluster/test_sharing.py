@@ -61,8 +61,9 @@ def test_map_gives_the_rows_of_one_device(rows, workers, deaths, replaces):
     assert walked(rows, cluster=Pretend(workers, deaths, replaces)) == walked(rows)
 
 
-def test_map_in_float64_with_progress():
-    shares, options = [], {"device": None, "dtype": "float64"}
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_map_in_either_precision_with_progress(dtype):
+    shares, options = [], {"device": None, "dtype": dtype}
     found = walked(40, cluster=Pretend(2), progress=shares.append, **options)
     assert found == walked(40, **options) and shares == sorted(shares) and shares[-1] == 1
 
@@ -98,7 +99,7 @@ def test_a_function_keeps_its_own_keyword():
 )
 def test_islands_run_as_on_one_device(method, islands, topology, workers, deaths, rules):
     options = {"method": method, "islands": islands, "topology": topology, **SMALL, **rules}
-    options["migration_interval"] = 6
+    options |= {"migration_interval": 6, "dtype": "float32" if method == "ga" else "float64"}
     spread = wgfuse.minimize(rastrigin, BOX, cluster=Pretend(workers, deaths), **options)
     assert facts(spread) == facts(wgfuse.minimize(rastrigin, BOX, **options))
 

@@ -15,8 +15,10 @@ from support.effort import THOROUGH
 
 import wgfuse
 from wgfuse.evolve.problem import METHODS
+from wgfuse.workloads.functions import rastrigin
 
 BOX = [(-5, 5)] * 3
+FROZEN = Path(__file__).with_name("checkpoints")
 
 
 def valley(x, centre):
@@ -137,10 +139,10 @@ def test_kill_9_loses_no_checkpoint(tmp_path):
         ({"seed": 4}, "seed: 3 there, 4 here"),
         ({"islands": 3}, "islands: 1 there, 3 here"),
         ({"bounds": BOX[:2]}, "parameters: 3 there, 2 here"),
-        ({"bounds": [(-5, 6)] * 3}, "`bounds`"),
+        ({"bounds": [(-5, 5 + 1e-12)] * 3}, "`bounds`"),
         ({"integrality": True}, "`bounds`"),
         ({"x0": [0, 0, 0]}, "`x0`"),
-        ({"args": np.array([1, 1, 1.001])}, "`args`"),
+        ({"args": np.array([1, 1, 1 + 1e-12])}, "`args`"),
         ({"f": lambda x, centre: 2 * valley(x, centre)}, "the objective's code"),
     ],
 )
@@ -163,7 +165,7 @@ def rewritten(data, **changes):
 
 
 def newer(data):
-    header = json.dumps({"format": "wgfuse-checkpoint", "version": 3}).encode()
+    header = json.dumps({"format": "wgfuse-checkpoint", "version": 4}).encode()
     return rewritten(data, header=np.frombuffer(header, np.uint8))
 
 
@@ -178,8 +180,9 @@ class Bomb:
         (lambda data: b"date,close\n", "is not a wgfuse checkpoint"),
         (lambda data: data[: len(data) // 2], "is damaged"),
         (lambda data: rewritten(data, costs=np.zeros(3)), "is damaged: its array `costs`"),
+        (lambda data: rewritten(data, costs=np.zeros(16, "f")), "is damaged: its array `costs`"),
         (lambda data: rewritten(data, costs=np.array([Bomb()])), "is damaged"),
-        (newer, "format version 3.*Upgrade wgfuse"),
+        (newer, "format version 4.*Upgrade wgfuse"),
     ],
 )
 def test_a_bad_file_is_refused_and_left_alone(tmp_path, spoil, message):
@@ -212,13 +215,38 @@ def test_paths(tmp_path):
         search(tmp_path, 2)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(("version", "dtype"), [(1, "float32"), (2, "float32"), (3, "float64")])
 @pytest.mark.parametrize("method", METHODS)
-def test_a_checkpoint_of_each_format_resumes(tmp_path, method, version):
-    folder = Path(__file__).with_name("checkpoints")
-    path = shutil.copy(folder / f"v{version}-{method}.npz", tmp_path)
+def test_a_checkpoint_of_each_format_resumes(tmp_path, method, version, dtype):
+    path = shutil.copy(FROZEN / f"v{version}-{method}.npz", tmp_path)
     with np.load(path) as arrays:
         history = arrays["history"].tolist()
     result = resumable.search(path, 80, device="gpu")
-    assert (result.method, result.history[:5].tolist()) == (method, history)
+    assert (result.method, result.dtype, result.history[:5].tolist()) == (method, dtype, history)
     assert result.x == pytest.approx({"n": 4, "rate": 0.5, "bias": -0.25}, abs=0.05)
+
+
+def test_a_built_in_tasks_checkpoint_of_the_first_format_ends_as_a_search_in_float32(tmp_path):
+    path = shutil.copy(FROZEN / "v1-task-rastrigin.npz", tmp_path)
+    options = {"bounds": [(-5.12, 5.12)] * 3, "generations": 12, "device": "gpu"}
+    resumed = wgfuse.minimize(rastrigin, checkpoint=path, **options)
+    whole = wgfuse.minimize(rastrigin, population=16, seed=0, dtype="float32", **options)
+    assert resumed.history[-1] < resumed.history[4]
+    # The file's own generations were rounded by another device.
+    np.testing.assert_allclose(resumed.history, whole.history, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("dtype", "other"), [("float32", "float64"), ("float64", "float32")])
+def test_a_checkpoint_keeps_its_precision(tmp_path, dtype, other):
+    search(path := tmp_path / "run", 2, dtype=dtype)
+    with pytest.raises(wgfuse.CheckpointError, match=f'asks for {other}.* pass dtype="{dtype}"'):
+        search(path, 4, dtype=other)
+    assert search(path, 4).to_json() == search(None, 4, dtype=dtype).to_json()
+
+
+def test_a_checkpoint_may_widen_what_its_objective_asks_for_but_never_narrow_it(tmp_path):
+    search(tmp_path / "wide", 2, dtype="float64")
+    assert search(tmp_path / "wide", 4, wgfuse.fuse(valley, dtype="float32")).dtype == "float64"
+    search(tmp_path / "narrow", 2, dtype="float32")
+    with pytest.raises(wgfuse.CheckpointError, match="is of a search in float32"):
+        search(tmp_path / "narrow", 4, wgfuse.fuse(valley, dtype="float64"))

@@ -36,6 +36,7 @@ def advance(evolution, generations, guests=None):
 @pytest.mark.parametrize(("method", "device"), ON_BOTH)
 def test_islands_that_never_meet_are_separate_searches(method, device):
     options = {"method": method, "population": 16, "generations": 40, "device": device}
+    options["dtype"] = "float32" if method == "ga" else "float64"
     seed = 2**64 - 5
     together = wgfuse.minimize(rastrigin, BOX, islands=3, topology="none", seed=seed, **options)
     apart = [
@@ -78,9 +79,9 @@ def test_a_search_goes_on_from_a_guest_that_is_far_ahead(method):
     bounds = {"n": (1, 999, "int"), "rate": (1e-9, 1e9, "log"), "a": (-99, 99), "b": (-99, 99)}
     evolution = evolution_of(method, Islands(), distance, bounds, in_room=True)
     assert advance(evolution, 2) > 1
-    guest = np.float32([7, 0.5, 1, 0.125])
+    guest = np.array([7, 0.5, 1 + 1e-10, 0.125])
     assert advance(evolution, 1, {(0, 0): guest}) == pytest.approx(0.125**2)
-    assert evolution.standing.champion.point == pytest.approx(guest, rel=1e-5)
+    assert evolution.standing.champion.point == pytest.approx(guest, rel=1e-14)
     if method != "de":  # Its best point is a parent, and is not scored again.
         advance(evolution, 1)
         assert evolution.costs()[0, 0] == pytest.approx(0.125**2, rel=1e-3)
@@ -111,7 +112,7 @@ def test_a_noisy_search_ends_on_its_best_guest_however_narrow_the_well(method, c
     evolution = evolution_of(method, Islands(count), well, in_room=True, args=wgfuse.Random(0))
     seat = 0, evolution.problem.seats - 1
     for guest in None, 3.0, None, 0.0, None:
-        advance(evolution, 3, guest is not None and {seat: np.full(len(BOX), guest, np.float32)})
+        advance(evolution, 3, guest is not None and {seat: np.full(len(BOX), guest)})
     answer = evolution.verdict(lambda: None)
     assert answer.point == pytest.approx(3, abs=1e-4) and answer.cost == pytest.approx(-1000, abs=1)
 

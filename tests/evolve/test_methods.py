@@ -59,17 +59,19 @@ def test_a_seed_fixes_the_run_and_leaves_numpys_alone(method):
     assert np.random.random() == np.random.RandomState(1).random_sample()
 
 
-def edge(x):
-    # The bounds are 0.1 and 0.7, and the nearest float32 lies above the first and below the second.
-    if not (np.float32(0.1) <= x[0] <= np.float32(0.7) and abs(x[1]) < np.float32(0.3)):
+def edge(x, widest):
+    if not (0.1 <= x[0] <= 0.7 and abs(x[1]) <= widest):
         raise ValueError("outside")
     assert x[2] == 2
     return x[1] - x[0]
 
 
-def test_no_point_outside_the_box_is_evaluated(method, device):
+# The float32 nearest to 0.3 lies above it, so there the box must end at the one before.
+@pytest.mark.parametrize(("dtype", "widest"), [(None, 0.3), ("float32", 0.29999998)])
+def test_no_point_outside_the_box_is_evaluated(method, device, dtype, widest):
     bounds = np.array([(0.1, 0.7), (-0.3, 0.3), (2, 2)])
-    result = wgfuse.minimize(edge, bounds, method=method, device=device, **SMALL)
+    options = {**SMALL, "args": widest, "method": method, "device": device, "dtype": dtype}
+    result = wgfuse.minimize(edge, bounds, **options)
     np.testing.assert_allclose(result.x, [0.7, -0.3, 2], atol=1e-4)
     assert np.all((bounds[:, 0] <= result.x) & (result.x <= bounds[:, 1]))
 
@@ -134,7 +136,7 @@ def test_named_integer_and_log_parameters(method, device):
     result = wgfuse.minimize(mixed, bounds, method=method, device=device, **SMALL)
     assert result.x == pytest.approx({"depth": 7, "rate": 3e-5, "bias": -0.25}, rel=0.02)
     assert type(result.x["depth"]) is int
-    assert result.fun == pytest.approx(mixed(result.x), abs=1e-6)
+    assert result.fun == pytest.approx(mixed(result.x), abs=1e-14)
 
 
 def test_x0_is_tried(method):
@@ -164,7 +166,7 @@ def test_any_size_of_population(method, population):
     args = slanted(3, 0)
     options = {"generations": 12, "seed": 0, "method": method, "device": "gpu"}
     result = wgfuse.minimize(quadratic, BOX, args=args, population=population, **options)
-    assert result.fun == pytest.approx(quadratic(result.x, *args), rel=1e-3, abs=1e-9)
+    assert result.fun == pytest.approx(quadratic(result.x, *args), rel=1e-10, abs=1e-18)
     assert result.fun < result.history[0]
 
 

@@ -25,7 +25,7 @@ def rastrigin(x):
 
 def test_the_defaults_converge(device):
     result = wgfuse.minimize(sphere, BOX, seed=0, device=device)
-    np.testing.assert_allclose(result.x, CENTRE, atol=1e-3)
+    np.testing.assert_allclose(result.x, CENTRE, atol=1e-9)
     assert (result.success, result.nit, result.nfev) == (True, 200, 512 * 200)
     assert (result.method, result.message) == ("de", "Ran the number of generations asked for.")
     assert result["fun"] == result.fun == result.history[-1]
@@ -88,7 +88,7 @@ def test_a_fault_names_the_generation_and_the_candidate(device):
     with pytest.raises(IndexError, match=where) as caught:
         wgfuse.minimize(fragile, [(0, 100)], seed=0, device=device)
     x = caught.value.candidate
-    assert f"The candidate was [{np.float32(x[0])!s}]." in str(caught.value)
+    assert f"The candidate was [{x[0]}]." in str(caught.value)
     with pytest.raises(IndexError):
         fragile(x)
 
@@ -161,6 +161,7 @@ def test_a_bar_shows_on_a_terminal_and_nowhere_else():
         ({"population": 1}, ValueError, "`population` must be from 2"),
         ({"population": 3, "method": "cma"}, ValueError, "`population` must be from 4"),
         ({"bounds": [(0, 1)] * 5000, "method": "cma"}, ValueError, 'up to 4,096 .* Use "snes"'),
+        ({"dtype": "float16"}, ValueError, '`dtype` must be None, "float32" or "float64"'),
         ({"generations": 2.5}, TypeError, "`generations` must be an integer"),
         ({"time_limit": -1}, ValueError, "`time_limit` must be 0 or more"),
         ({"target": math.nan}, TypeError, "`target` must be a number"),
@@ -209,22 +210,33 @@ def test_it_starts_again_from_a_local_minimum(method):
         for seed in range(6)
     ]
     assert all(result.success for result in results)
-    assert any(np.sum(result.history == 2) > 60 for result in results), "none was ever caught"
+    assert any(np.sum(abs(result.history - 2) < 1e-9) > 60 for result in results), (
+        "none was ever caught"
+    )
 
 
-def test_snes_starts_again_when_it_can_only_crawl():
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_snes_starts_again_when_it_can_only_crawl(dtype):
     def ravine(x):
         return 1e7 * (x[0] - x[1]) ** 2 + (x[0] + x[1]) ** 2
 
     options = {"method": "snes", "population": 32, "generations": 3000, "device": "gpu"}
-    result = wgfuse.minimize(ravine, BOX[:2], x0=[4, 4], seed=0, **options)
+    result = wgfuse.minimize(ravine, BOX[:2], x0=[4, 4], seed=0, dtype=dtype, **options)
     assert result.history[40] > 10 > 1 > result.fun
 
 
-@pytest.mark.parametrize("f", [lambda x: 1e9 + (x[0] - 1) ** 2, lambda x: -math.exp(-200 - x[0])])
-def test_scores_that_float32_cannot_tell_apart_bring_a_warning(f):
-    with pytest.warns(wgfuse.WgfuseWarning, match="very same score"):
-        wgfuse.minimize(f, BOX[:1], population=32, generations=20, seed=0, device="gpu")
+@pytest.mark.parametrize(
+    ("f", "dtype"),
+    [
+        (lambda x: 1e9 + (x[0] - 1) ** 2, "float32"),
+        (lambda x: -math.exp(-200 - x[0]), "float32"),
+        (lambda x: 1e18 + (x[0] - 1) ** 2, "float64"),
+    ],
+)
+def test_scores_that_cannot_be_told_apart_bring_a_warning(f, dtype):
+    options = {"population": 32, "generations": 20, "seed": 0, "device": "gpu", "dtype": dtype}
+    with pytest.warns(wgfuse.WgfuseWarning, match=f"very same score.* {dtype} cannot tell"):
+        wgfuse.minimize(f, BOX[:1], **options)
 
 
 def test_bounds_that_may_be_lows_and_highs_bring_a_warning():

@@ -45,7 +45,8 @@ def test_a_result_comes_back_whole(tmp_path, bounds, search, worst):
 def test_a_result_of_the_first_release_loads(tmp_path, encoding):
     (tmp_path / "old.json").write_text(json.dumps(FIRST), encoding=encoding)
     result = Result.load(tmp_path / "old.json")
-    assert result.to_json() == {**FIRST, "method": "ga", "maximized": None, "migrants_received": 0}
+    later = {"method": "ga", "maximized": None, "migrants_received": 0, "dtype": "float32"}
+    assert result.to_json() == FIRST | later
     assert math.isnan(result.history[0])
 
 
@@ -76,7 +77,7 @@ JSON = st.recursive(
 )
 
 
-@given(st.sampled_from([*FIRST, "method", "maximized"]), JSON)
+@given(st.sampled_from([*FIRST, "method", "maximized", "dtype"]), JSON)
 def test_any_field_is_taken_or_refused(key, value):
     try:
         result = Result.from_json({**FIRST, key: value})

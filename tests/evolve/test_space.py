@@ -82,24 +82,31 @@ def ranges(numbers, *kinds):
     return st.lists(numbers, min_size=2, max_size=2).map(lambda pair: (*sorted(pair), *kinds))
 
 
+def boxes(width, largest, largest_integer):
+    return st.tuples(
+        ranges(st.floats(-largest, largest, width=width, allow_subnormal=False)),
+        ranges(st.floats(1 / largest, largest, width=width), "log"),
+        ranges(st.integers(-largest_integer, largest_integer), "int"),
+        ranges(st.integers(1, largest_integer), "int", "log"),
+    )
+
+
+BOXES = {"float32": boxes(32, 2.0**100, 2**22), "float64": boxes(64, 2.0**1000, 2**51)}
+
+
+@pytest.mark.parametrize(("dtype", "rounding"), [("float32", 1e-6), ("float64", 1e-15)])
 @settings(max_examples=40)
-@given(
-    st.tuples(
-        ranges(st.floats(-(2.0**100), 2.0**100, width=32, allow_subnormal=False)),
-        ranges(st.floats(2.0**-100, 2.0**100, width=32), "log"),
-        ranges(st.integers(-(2**22), 2**22), "int"),
-        ranges(st.integers(1, 2**22), "int", "log"),
-    ),
-    st.sampled_from(["de", "snes", "cma", "ga"]),
-    st.sampled_from([1.0, -1.0]),
-)
-def test_every_candidate_is_in_its_space(bounds, method, sign):
+@given(st.data(), st.sampled_from(["de", "snes", "cma", "ga"]), st.sampled_from([1.0, -1.0]))
+def test_every_candidate_is_in_its_space(dtype, rounding, data, method, sign):
+    bounds = data.draw(BOXES[dtype])
     low, high = np.array([pair[:2] for pair in bounds], float).T
     args = low, high, np.array([False, False, True, True]), sign
     result = wgfuse.minimize(
-        inside, bounds, args=args, method=method, **{**QUICK, "generations": 8}
+        inside, bounds, args=args, method=method, dtype=dtype, **{**QUICK, "generations": 8}
     )
-    assert result.fun == pytest.approx(inside(result.x, *args), abs=1e-6 * np.abs(result.x).sum())
+    assert result.fun == pytest.approx(
+        inside(result.x, *args), abs=rounding * np.abs(result.x).sum()
+    )
 
 
 @pytest.mark.parametrize(
@@ -117,10 +124,12 @@ def test_every_candidate_is_in_its_space(bounds, method, sign):
         ({"bounds": [(0, None)]}, "parameter 0 must be finite, unless `x0`"),
         ({"bounds": [(0, math.inf)]}, "parameter 0 must be finite"),
         ({"bounds": [(0, math.nan)], "x0": [0]}, "parameter 0 must be finite"),
-        ({"bounds": [(0, 1e39)]}, "parameter 0 must be finite, and within"),
+        ({"bounds": [(0, 1e308)]}, "parameter 0 must be finite, and within"),
+        ({"bounds": [(0, 1e39)], "dtype": "float32"}, "must be finite, and within .* in float32"),
         ({"bounds": [(0, 1, "log")]}, "must be positive, as it has a log scale"),
         ({"bounds": [(0.2, 0.8, "int")]}, "hold no integer"),
-        ({"bounds": [(0, 1e7, "int")]}, "within ±4,194,304, as it is an integer"),
+        ({"bounds": [(0, 1e16, "int")]}, "within ±2,251,799,813,685,248, as it is an integer"),
+        ({"bounds": [(0, 1e7, "int")], "dtype": "float32"}, "within ±4,194,304, as it is an int"),
         ({"bounds": dict.fromkeys(map(str, range(300)), (0, 1))}, "Up to 256 parameters"),
         ({"x0": [0]}, "`x0` has 1 values, and `bounds` has 2"),
         ({"x0": [0, 2]}, "parameter 1 is outside its bounds"),

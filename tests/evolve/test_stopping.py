@@ -39,9 +39,10 @@ def test_a_target_is_a_floor_for_maximize():
     assert result.history[-2] < -2.5 <= result.fun
 
 
-def test_a_target_that_is_missed_is_no_success():
-    # In float32 this target would round up to the minimum.
-    result = search(target=2 - 1e-9)
+@pytest.mark.parametrize(("dtype", "gap"), [("float32", 1e-9), ("float64", 2.0**-52)])
+def test_a_target_that_is_missed_is_no_success(dtype, gap):
+    # In float32 either target would round up to the minimum.
+    result = search(target=2 - gap, dtype=dtype)
     assert (result.fun, result.nit, result.success) == (2, 200, False)
     assert result.message.endswith("was not reached.")
 

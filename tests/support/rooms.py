@@ -26,7 +26,7 @@ from wgfuse.web.asgi import Server
 BOX = [(-1, 1)] * 300
 TRAP = 0.625
 # No search finds such a point by itself, so one that ends there had it from a peer.
-NEEDLE, OTHER_NEEDLE = np.float32(np.random.default_rng(0).uniform(-1e-9, 1e-9, (2, len(BOX))))
+NEEDLE, OTHER_NEEDLE = np.random.default_rng(0).uniform(-1e-9, 1e-9, (2, len(BOX)))
 
 
 def haystack(x, scale=1.0):
@@ -129,12 +129,12 @@ class Searching:
 
 
 def hello(terms, **changes):
-    fields = {"version": 1, "agent": "Python", "problem": dataclasses.asdict(terms.identity)}
+    fields = {"version": 2, "agent": "Python", "problem": dataclasses.asdict(terms.identity)}
     return json.dumps({"type": "hello", **fields, "search": "none", **changes})
 
 
-def migrant(point, score=-1e30, **changes):
-    data = np.asarray(point, "<f4").tobytes()
+def migrant(point, score=-1e30, dtype="float64", **changes):
+    data = np.asarray(point, np.dtype(dtype).newbyteorder("<")).tobytes()
     header = json.dumps({"type": "migrant", "score": score, "length": len(point), **changes})
     return [header, *(data[at : at + 16384] for at in range(0, len(data), 16384))]
 
@@ -198,9 +198,11 @@ def junk(terms):
     """Scripts for `intrude`, by what the victim should say of each."""
     greeting, size = hello(terms), len(terms.bounds)
     other = dataclasses.asdict(terms.identity) | {"bounds": "", "settings": "<b>\x1b[2J"}
+    narrow = dataclasses.asdict(terms.identity) | {"dtype": "float32"}
     return {
         "sent a message that makes no sense": ["\x00{junk"],
-        "speaks version 2 of the protocol, and this is 1": [hello(terms, version=2)],
+        "speaks version 1 of the protocol, and this is 2": [hello(terms, version=1)],
+        "does not compute in float64, as this search does": [hello(terms, problem=narrow)],
         "runs another problem, which differs in the bounds, the settings (<b>": [
             hello(terms, problem=other),
             *migrant(np.zeros(size)),

@@ -16,9 +16,10 @@ HOSTILE = "</script><img src=x onerror=\"console.error('injected')\"><!-- $data"
 def assert_same(found, expected):
     for field in "nit", "nfev", "success", "message", "nonfinite", "seed", "method", "maximized":
         assert found[field] == expected[field], field
-    assert found.x == pytest.approx(expected.x, rel=1e-4)
-    assert found.fun == pytest.approx(expected.fun, rel=1e-4)
-    assert found.history == pytest.approx(expected.history, rel=1e-4)
+    assert found.dtype == expected.dtype
+    for field in "x", "fun", "history":
+        rounding = 1e-4 if found.dtype == "float32" else 1e-10
+        assert found[field] == pytest.approx(expected[field], rel=rounding), field
 
 
 def squared(gap):
@@ -35,6 +36,7 @@ def test_text_stays_text_and_a_result_is_pythons(visit, tmp_path):
 
     bounds = {"2": (1, 9, "int"), HOSTILE: (1e-5, 1, "log"), "1": (0.1, 0.1)}
     options = {"args": wgfuse.Random(5), "population": 32, "generations": 20, "seed": 2**64 - 1}
+    options["dtype"] = "float32"
     drawing = wgfuse.Trace(trace, HOSTILE)
     page = visit(miss, bounds, maximize=True, trace=drawing, title=HOSTILE, **options)
     assert (tmp_path / "page.html").stat().st_size < 200_000
@@ -112,6 +114,55 @@ def test_changed_settings_give_what_python_gives_with_them(visit, method):
     assert reach(page, "failed").endswith("Write it with no comma.")
 
 
+def test_a_page_keeps_every_digit_of_its_arguments_its_search_and_its_trace(visit):
+    def miss(p, since=1.7e9, ticks=2**60, small=np.int8(3)):  # noqa: B008
+        return ((p["start"] - since) - ticks % 7 - small) ** 2 * 1e-200
+
+    def trace(p, since=1.7e9, ticks=2**60):
+        return {"Late": p["start"] + np.arange(3), "Steps": np.arange(4), "Ticks": ticks + 1}
+
+    bounds = {"start": (1.7e9, 1.7e9 + 100)}
+    page = visit(miss, bounds, trace=trace, population=32, generations=80, seed=0)
+    result = finish(page, since="1700000012.345678", ticks=2**62 + 1)
+    start = 1700000012.345678 + (2**62 + 1) % 7 + 3
+    assert (result.dtype, result.x) == ("float64", pytest.approx({"start": start}, abs=1e-6))
+    assert 1e-210 < result.history[0] < 1e-196
+    page.wait_for_selector(f"text='Ticks: {2**62 + 2}'")
+    assert page.locator("#curves .curve").count() == 2
+    cells = page.locator("#parameters td").all_inner_texts()
+    assert [float(it) for it in (cells[1], *cells[2].split(" to "))] == pytest.approx(
+        [start, *bounds["start"]], abs=1e-5
+    )
+    page.set_viewport_size({"width": 340, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+
+    fill(page, ticks=2**63)
+    assert press(page, "Run", "failed") == "ticks must be a whole number within int64's range."
+    fill(page, ticks=0, small=128)
+    assert reach(page, "failed") == "small must be a whole number from -128 to 127."
+    fill(page, small=0, since="1e309")
+    assert reach(page, "failed") == "since must be a number within float64's range."
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[1, 1e-200, 5e-324, 0], [-1.7e308, 1.7e308], [1.7e9, 1.7e9 + 2e-7], [0, 5e-324], [1e308] * 2],
+    ids=str,
+)
+def test_a_chart_has_room_for_any_float64(modules, values):
+    script = """async (values) => {
+        const { drawCurves, shape } = await import("./chart.js");
+        const svg = document.body.appendChild(shape("svg", { width: 300, height: 200 }));
+        drawCurves(svg, [values], { first: 0, last: values.length - 1, log: true });
+        const labels = [...svg.querySelectorAll(".level")].map((each) => each.textContent);
+        return [labels, svg.querySelector(".curve").getAttribute("d")];
+    }"""
+    labels, path = modules.evaluate(script, values)
+    heights = [float(point.split()[1]) for point in path[1:].replace("h0", "").split("L")]
+    assert len(heights) == len(values) and all(0 <= height <= 200 for height in heights)
+    assert 0 < len(labels) == len(set(map(float, labels)))
+
+
 def rooted(x, level=2.0):
     return (math.sqrt(x[0]) - level) ** 2 + 1
 
@@ -152,7 +203,9 @@ def test_pause_reset_long_work_faults_and_a_lost_gpu(tab, visit):
     assert press(page, "Pause", "paused") == ""
     early = downloaded(page)
     assert early.message == "Paused: this is the best so far."
-    assert early.fun == pytest.approx(slow(early.x)) and len(early.history) == early.nit > 0
+    assert (
+        early.fun == pytest.approx(slow(early.x), rel=1e-15) and len(early.history) == early.nit > 0
+    )
     fill(page, Seed=1)
     assert page.inner_text("#phase").startswith("Run drops this search")
     fill(page, Seed=0)  # As it was, so the search goes on.
@@ -207,7 +260,7 @@ def test_a_browser_that_has_no_adapter_at_first_is_asked_again(tab, visit):
 
 
 def test_a_page_holds_its_data_once(tmp_path):
-    data = np.random.default_rng(0).integers(-(2**31), 2**31, 250_000)
+    data = np.random.default_rng(0).integers(-(2**31), 2**31, 250_000, np.int32)
     options = {"args": data, "trace": lambda x, data: data[:9] * x[0]}
     wgfuse.export(tmp_path / "page.html", lambda x, data: data[3] * x[0], [(0, 1)], **options)
     assert (tmp_path / "page.html").stat().st_size < 200_000 + 4 * len(data) * 4 / 3

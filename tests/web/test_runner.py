@@ -37,11 +37,17 @@ def draws(row, rng):
     return rng.random(3), rng.uniform(-3, 1000.1, 3), rng.integers(-5, 2**30)
 
 
-def test_uniform_draws_are_pythons_to_the_bit(modules):
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_uniform_draws_are_pythons_to_the_bit(modules, dtype):
     rng, rows = wgfuse.Random(2**63 + 12345), range(500)
-    *floats, integers = zip(*(draws(row, rng.stream(row)) for row in rows), strict=True)
-    expected = [*np.float32(floats).view(np.uint32).ravel(), *np.int32(integers).view(np.uint32)]
-    assert run(modules, draws.program(rows, rng)) == expected
+    *floats, integers = zip(
+        *(draws(row, rng.stream(row, dtype=dtype)) for row in rows), strict=True
+    )
+    expected = [
+        *np.array(floats, dtype).view(np.uint32).ravel(),
+        *np.int64(integers).view(np.uint32),
+    ]
+    assert run(modules, draws.program(rows, rng, dtype=dtype)) == expected
 
 
 @wgfuse.fuse
@@ -57,7 +63,7 @@ def test_loops_of_uneven_length_give_what_they_do_in_python(modules):
     rng, rows = wgfuse.Random(1), range(4)
     assert "waiting" in streaks.wgsl(rows, rng)
     expected = [streaks(row, rng.stream(row)) for row in rows]
-    assert run(modules, streaks.program(rows, rng)) == expected
+    assert np.uint32(run(modules, streaks.program(rows, rng))).view(np.int64).tolist() == expected
 
 
 @wgfuse.fuse
@@ -73,14 +79,28 @@ def test_a_fault_and_what_follows_it(modules):
 
     program = share.program([1, 2], np.array([5, 7, 9]))
     body = """
+        const { fromWords, toWords } = await import("./runner.js");
         await runner.run("map", 3);
-        await runner.grow({ results: 3 });
-        const kept = [runner.progress, ...new Uint32Array(await runner.read("results"))];
+        await runner.grow({ results: 6 });
+        const kept = [runner.progress, ...fromWords(await runner.read("results"), "int64")];
         runner.reset();
-        runner.write("results", Uint32Array.of(0, 0, 8));
+        runner.write("results", toWords([0, 0, -8], "int64"));
         await runner.run("map");
-        return [...kept, runner.progress, ...new Uint32Array(await runner.read("results", 1))];"""
-    assert run(modules, program, body) == [3, 7, 4, 0, 1, 4, 8]
+        const rest = fromWords(await runner.read("results"), "int64", 2);
+        return [...kept, runner.progress, ...rest].map(Number);"""
+    assert run(modules, program, body) == [3, 7, 4, 0, 1, 4, -8]
+
+
+def test_results_of_several_types_are_read_as_the_manual_says(modules):
+    mixed = wgfuse.fuse(lambda x: (x > 0.15, x / 3, int(x * 10) << 60))
+    body = """
+        const { fromWords } = await import("./runner.js");
+        const [words] = await runner.run("map", 1, { fetch: ["results"] });
+        const parts = [["int32", 0], ["float64", 6], ["int64", 12]];
+        return parts.map(([dtype, at]) => Array.from(fromWords(words, dtype, at, 3), String));"""
+    flags, thirds, large = run(modules, mixed.program(rows := [0.1, 0.2, 0.7]), body)
+    found = zip(map(int, flags), map(float, thirds), map(int, large), strict=True)
+    assert list(found) == list(map(mixed, rows))
 
 
 @pytest.mark.parametrize(
@@ -89,8 +109,8 @@ def test_a_fault_and_what_follows_it(modules):
         ('await runner.run("toString")', "The program has no stage named toString."),
         ('await runner.run("map", 0.5)', "It cannot run 0.5 ticks."),
         ('await runner.read("nothing")', "This runner has no buffer named nothing."),
-        ('await runner.read("results", 1, 2)', "results has 2 words, and not 2 from 1."),
-        ('runner.write("results", new Uint8Array(3))', "results has 2 words, and not 0.75 from 0."),
+        ('await runner.read("results", 3, 2)', "results has 4 words, and not 2 from 3."),
+        ('runner.write("results", new Uint8Array(3))', "results has 4 words, and not 0.75 from 0."),
         ("await runner.grow({ results: 2 ** 31 })", "This needs 8192 MiB for its results"),
         ('await Promise.all([runner.run("map"), runner.run("map")])', "This runner is running."),
         ('await runner.constructor.load(device, "{}")', "This is not a wgfuse program."),
@@ -98,6 +118,7 @@ def test_a_fault_and_what_follows_it(modules):
             'await runner.constructor.load(device, { format: "wgfuse-program", version: 2 })',
             "This program has format version 2, not 1.",
         ),
+        ('(await import("./runner.js")).toWords([1], "float16")', "No buffer holds the type"),
         (DROPPING, "The GPU did not finish its work"),
     ],
 )

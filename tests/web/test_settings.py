@@ -18,7 +18,7 @@ from wgfuse.web.settings import left_open
 APPLY = """async ([program, recipe, settings]) => {
     const { resized, writeWords } = await import("./formula.js");
     const writes = [];
-    const write = (name, data, at) => writes.push([name, at, new Uint32Array(data.buffer)[0]]);
+    const write = (name, data, at) => writes.push([name, at, [...new Uint32Array(data)]]);
     writeWords({ write }, recipe.words, settings);
     return JSON.stringify([resized(JSON.parse(program), recipe, settings), writes]);
 }"""
@@ -28,30 +28,38 @@ def objective(x):
     return np.sum(np.cumsum(np.tile(x, 400)))  # It needs scratch memory.
 
 
-def built(method, islands, population, seed, change=lambda problem: problem):
-    space = space_of([(1, 9, "int"), (0, 1), (0, 1)])
+def built(method, islands, dtype, population, seed, change=lambda problem: problem):
+    space = space_of([(1, 9, "int"), (0, 1), (0, 1)], precision=dtype)
     given = method, population, seed, "raise", Islands(islands), True
     problem = change(pose(objective, space, (), 1.0, *given))
-    program = search.build(problem, limits_of(), builder := ProgramBuilder("wgsl"), 16).program
+    builder = ProgramBuilder("wgsl", precision=dtype)
+    program = search.build(problem, limits_of(), builder, 16).program
     return program, builder.recipe(program)
 
 
-@pytest.mark.parametrize(("method", "islands"), [("de", 1), ("snes", 1), ("ga", 1), ("snes", 3)])
+@pytest.mark.parametrize(
+    ("method", "islands", "dtype"),
+    [("de", 1, None), ("snes", 1, "float32"), ("ga", 1, None), ("snes", 3, None)],
+)
 @settings(max_examples=12)
 @given(st.integers(4, 3000) | st.integers(4, 3_000_000), st.integers(0, 2**64 - 1))
 @example(4, 2**64 - 1)
-def test_a_page_builds_what_python_would(modules, method, islands, population, seed):
-    program, recipe = built(method, islands, 512, 0, left_open)
+def test_a_page_builds_what_python_would(modules, method, islands, dtype, population, seed):
+    program, recipe = built(method, islands, dtype, 512, 0, left_open)
     assert program.buffers["scratch"].words
     values = {"population": population, "seed low": seed % 2**32, "seed high": seed >> 32}
     given = [json.dumps(program.to_json()), json.loads(json.dumps(recipe)), values]
     changed, writes = json.loads(modules.evaluate(APPLY, given))
-    found, expected = Program.from_json(changed), built(method, islands, population, seed)[0]
+    found, expected = Program.from_json(changed), built(method, islands, dtype, population, seed)[0]
     assert (found.stages, found.buffers) == (expected.stages, expected.buffers)
     assert changed["kernels"] == json.loads(json.dumps(expected.to_json()["kernels"]))
     data = {name: it.data.tolist() for name, it in found.buffers.items() if it.data is not None}
-    for name, index, word in writes:
-        data[name][index] = word
+    for (name, index, words), (_, _, stored, _) in zip(writes, recipe["words"], strict=True):
+        if stored == "float64":  # NumPy adds up a long sum in another order than a page does.
+            ours, exact = np.uint32(words), expected.buffers[name].data[index : index + 2]
+            assert ours.view(float) == pytest.approx(exact.view(float), rel=1e-10)
+            words = exact.tolist()
+        data[name][index : index + len(words)] = words
     assert data == {name: expected.buffers[name].data.tolist() for name in data}
 
 

@@ -16,7 +16,10 @@ from wgfuse.evolve.problem import pose
 from wgfuse.evolve.space import space_of
 
 BOUNDS = [(0.1, 0.3), (None, 0), (1, 9, "int")]
-TERMS = Terms.of(pose(sum, space_of(BOUNDS, [0.2, 0, 1]), (), 1.0, None, None, 0, "raise"))
+TERMS, NARROW_TERMS = (
+    Terms.of(pose(sum, space_of(BOUNDS, [0.2, 0, 1], None, it), (), 1.0, None, None, 0, "raise"))
+    for it in (None, "float32")
+)
 HELLO, GOOD = hello(TERMS), [0.25, -1e30, 9.0]
 
 READ = """async ([terms, messages, step]) => {
@@ -76,23 +79,31 @@ def test_all_junk_is_named(modules):
 @pytest.mark.parametrize(
     ("messages", "last"),
     [
-        (migrant(GOOD), np.float32(GOOD).tolist()),
-        (migrant([0.1, 0, 1]), np.float32([0.1, 0, 1]).tolist()),
+        (migrant(GOOD), GOOD),
+        (migrant([0.1, 0, 1]), [0.1, 0, 1]),
         (['{"type":"new","x":1}', '{"type":"status","generation":3,"new":0}'], "status"),
         (['{"type":"bye"}'], "bye"),
-        (migrant([0.0999999, 0, 1]), "sent a migrant that is out of bounds"),
+        (migrant([np.nextafter(0.1, 0), 0, 1]), "sent a migrant that is out of bounds"),
         (migrant([0.2, -np.inf, 1]), "sent a migrant that is not finite"),
         (migrant(GOOD, score=np.nan), "sent a message that makes no sense"),
         (migrant(GOOD, length=2**40), "sent a migrant of the wrong length"),
-        ([migrant(GOOD)[0], b"\0" * 11], "sent a migrant of the wrong length"),
+        (migrant(GOOD, dtype="float32"), "sent a migrant of the wrong length"),
+        ([migrant(GOOD)[0], b"\0" * 23], "sent a migrant of the wrong length"),
         ([migrant(GOOD)[0], '{"type":"bye"}'], "sent a migrant that is too short"),
-        ([b"\0" * 12], "sent a message that makes no sense"),
+        ([b"\0" * 24], "sent a message that makes no sense"),
         ([HELLO], "sent a message that makes no sense"),
         (["[" * 4000], "sent a message that makes no sense"),
     ],
 )
 def test_after_a_hello(modules, messages, last):
     assert read(modules, [HELLO, *messages]) == ["hello", last]
+
+
+def test_peers_in_float32_trade_it_and_meet_no_others(modules):
+    edge, greeting = np.float32([0.3, 0, 1]), hello(NARROW_TERMS)
+    messages = [greeting, *migrant(edge, dtype="float32")]
+    assert read(modules, messages, NARROW_TERMS) == ["hello", edge.tolist()]
+    assert read(modules, [HELLO], NARROW_TERMS)[0].startswith("does not compute in float32")
 
 
 def test_an_honest_peer_is_never_too_fast(modules):
@@ -107,7 +118,7 @@ FIELDS = dict.fromkeys(["version", "problem", "generation", "score", "length"], 
 MESSAGES = st.one_of(
     st.fixed_dictionaries({"type": KINDS}, optional=FIELDS).map(json.dumps),
     st.sampled_from(migrant(GOOD)),
-    st.binary(min_size=12, max_size=12),
+    st.binary(min_size=24, max_size=24),
     st.text(max_size=4),
 )
 
@@ -116,17 +127,19 @@ MESSAGES = st.one_of(
 @given(st.booleans(), st.lists(MESSAGES, max_size=4))
 def test_both_read_anything_alike(modules, greets, messages):
     for event in read(modules, [HELLO] * greets + messages):
-        assert isinstance(event, str) or (0.1 <= event[0] <= 0.31 and 1 <= event[2] <= 9)
+        assert isinstance(event, str) or (0.1 <= event[0] <= 0.3 and 1 <= event[2] <= 9)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("size", [1, 4096, 4097])
-def test_both_write_a_migrant_alike(modules, size):
-    point = np.random.default_rng(size).normal(size=size).astype(np.float32)
-    script = """async (point) => (await import("./wire.js")).migrant(Float32Array.from(point), 0.5)
+def test_both_write_a_migrant_alike(modules, size, dtype):
+    point = np.random.default_rng(size).normal(size=size).astype(dtype)
+    script = f"""async (point) => (await import("./wire.js"))
+        .migrant({dtype.title()}Array.from(point), 0.5)
         .map((it) => (typeof it === "string" ? it : [...new Uint8Array(it)]))"""
     for header, *chunks in modules.evaluate(script, point.tolist()), wire.migrant(point, 0.5):
         assert json.loads(header) == {"type": "migrant", "score": 0.5, "length": size}
-        assert list(map(bytes, chunks)) == migrant(point)[1:]
+        assert list(map(bytes, chunks)) == migrant(point, dtype=dtype)[1:]
 
 
 HOST, RELAYED = "a=candidate:1 1 udp 1 192.0.2.1 9 typ host", "a=candidate:1 typ relay"

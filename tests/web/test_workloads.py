@@ -50,14 +50,14 @@ def test_a_control_task(exported, name, population, generations, least):
     result = finish(page, Population=population, Generations=generations, Seed=1)
     assert result.fun >= least and mean_return(result.x, task.title, episodes=10) >= least
     streams = (
-        wgfuse.Stream(wgfuse.Random(1).key, row, generations + 1, Purpose.OBJECTIVE)
+        wgfuse.Stream(wgfuse.Random(1).key, row, generations + 1, Purpose.OBJECTIVE, single=True)
         for row in range(64)
     )
     assert np.mean([task.score(result.x, rng) for rng in streams]) == pytest.approx(
         result.fun, 0.02
     )
 
-    traced = task.trace.function(result.x, wgfuse.Random(1).stream(0))
+    traced = task.trace.function(result.x, wgfuse.Random(1).stream(0, dtype="float32"))
     shown(page, "Return", traced["Return"], 0.02 * abs(traced["Return"]))
     # On the screen, y points down, and the shapes may have any place and scale.
     for frame in 0, 10:

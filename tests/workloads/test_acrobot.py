@@ -2,6 +2,7 @@ import math
 
 import gymnasium
 import numpy as np
+import pytest
 from support import gym_replay
 from support.oracle import in_cpython
 
@@ -11,7 +12,8 @@ from wgfuse.workloads import acrobot
 GENES = np.random.default_rng(0).normal(size=(40, 163)).astype(np.float32).astype(float)
 
 
-def test_one_step_is_gymnasiums(device):
+@pytest.mark.parametrize(("dtype", "error"), [("float32", 1e-4), ("float64", 1e-12)])
+def test_one_step_is_gymnasiums(device, dtype, error):
     """Chaos parts whole episodes, so each step starts from Gymnasium's own state."""
     env, random = gymnasium.make("Acrobot-v1").unwrapped, np.random.default_rng(0)
     before, torques, after, ended = [], [], [], []
@@ -31,10 +33,10 @@ def test_one_step_is_gymnasiums(device):
         state = acrobot.step(state, torque)
         return state, acrobot.height(state[0], state[1]) > 1
 
-    states, above = one.map(np.array(before), torques, in_axes=0, device=device)
+    states, above = one.map(np.array(before), torques, in_axes=0, device=device, dtype=dtype)
     difference = states - after
     difference[:, :2] = (difference[:, :2] + math.pi) % math.tau - math.pi
-    assert abs(difference).max() < 1e-4
+    assert abs(difference).max() < error
     assert above.tolist() == ended
     assert any(ended)
 
@@ -54,7 +56,9 @@ def test_returns_are_gymnasiums():
         observation, _ = env.reset(seed=seed)
         starts.append(env.unwrapped.state)
         returns.append(gym_replay.play(env, genes, observation))
-    ours = wgfuse.fuse(acrobot.episode).map(GENES, np.array(starts), in_axes=0, device="gpu")
+    ours = wgfuse.fuse(acrobot.episode, dtype="float32").map(
+        GENES, np.array(starts), in_axes=0, device="gpu"
+    )
     settled = np.isin(returns, [-500, *range(-120, 0)])  # Too short, or too still, to drift apart.
     assert len(set(np.array(returns)[settled])) > 2
     np.testing.assert_array_equal(ours[settled], np.array(returns)[settled])
@@ -75,6 +79,8 @@ def euler_by_the_formulas(genes):
     return total / 500
 
 
-def test_the_speed_benchmark_computes_its_formulas(device):
-    scores = acrobot.acrobot_euler.map(GENES[:8], device=device)
-    np.testing.assert_allclose(scores, in_cpython(euler_by_the_formulas, GENES[:8]), atol=1e-4)
+@pytest.mark.parametrize(("dtype", "error"), [(None, 1e-4), ("float64", 1e-12)])
+def test_the_speed_benchmark_computes_its_formulas(device, dtype, error):
+    scores = acrobot.acrobot_euler.map(GENES[:8], device=device, dtype=dtype)
+    assert scores.dtype == (dtype or "float32")
+    np.testing.assert_allclose(scores, in_cpython(euler_by_the_formulas, GENES[:8]), atol=error)

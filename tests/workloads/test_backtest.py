@@ -27,10 +27,13 @@ def test_the_published_size():
     assert bt.market_of(bt.synthetic().closes).returns.shape == (1500, 16)
 
 
-def test_the_kernel_scores_as_float64_does(device):
+@pytest.mark.parametrize(("dtype", "error"), [(None, 1e-4), ("float64", 1e-13)])
+def test_the_kernel_scores_as_cpython_does(device, dtype, error):
     market = bt.market_of(ragged(PRICES.closes))
     expected = [bt.replay(genes, market).score for genes in GENES]
-    np.testing.assert_allclose(bt.backtest.map(GENES, market, device=device), expected, atol=1e-4)
+    scores = bt.backtest.map(GENES, market, device=device, dtype=dtype)
+    assert scores.dtype == (dtype or "float32")
+    np.testing.assert_allclose(scores, expected, rtol=0, atol=error)
     assert np.ptp(expected) > 0.1
 
 

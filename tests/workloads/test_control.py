@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
+from scipy import stats
 from support import gym_replay
 
 import wgfuse
@@ -36,7 +37,7 @@ def test_one_step_is_gymnasiums(name, device):
     module = MODULES[name]
     before, actions, after, rewards, ended = transitions(name)
 
-    @wgfuse.fuse
+    @wgfuse.fuse(dtype="float32")
     def one(state, action):
         new = module.step(state, action)
         return new, module.reward(state, action) if module is pendulum else module.ended(new)
@@ -77,6 +78,20 @@ def test_starts_are_gymnasiums(name, monkeypatch):
     theirs = [env.reset(seed=seed) and np.array(env.state) for seed in range(500)]
     for edge in np.min, np.max:
         assert np.all(abs(edge(ours, 0) - edge(theirs, 0)) <= 0.02 * np.ptp(theirs, 0))
+
+
+@pytest.mark.parametrize("name", ["acrobot", "cartpole", "mountaincar", "pendulum"])
+def test_float32_is_enough_to_rank_policies(name):
+    """Chaos parts a few episodes, so most scores are compared, and the order of all."""
+    score, (low, high) = TASKS[name].score, np.array(TASKS[name].bounds).T
+    policies = np.float32(np.random.default_rng(0).uniform(low, high, (256, len(low))))
+    narrow, wide = (
+        score.map(policies, wgfuse.Random(0), device="cpu", dtype=dtype)
+        for dtype in (None, "float64")
+    )
+    assert (narrow.dtype, wide.dtype) == ("float32", "float64")
+    assert np.mean(np.isclose(narrow, wide, rtol=1e-3)) > 0.8
+    assert stats.spearmanr(narrow, wide).statistic > 0.98
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,10 @@ def test_a_function_keeps_its_digits_far_from_its_minimum_and_near_it(name, devi
     points = (best + scales * np.random.default_rng(0).uniform(-1, 1, (13, 7))).astype(np.float32)
     expected = [TEXTBOOK[name](x) for x in points.astype(float)]
     scores = getattr(functions, name).map(points, device=device)
+    assert scores.dtype == "float32"
     np.testing.assert_allclose(scores, expected, rtol=2e-4, atol=1e-14)
+    scores = getattr(functions, name).map(points, device=device, dtype="float64")
+    np.testing.assert_allclose(scores, expected, rtol=1e-13, atol=2e-14)
 
 
 def test_rastrigin_at_the_published_size():
@@ -53,10 +56,18 @@ def test_nbody_keeps_energy_and_momentum_and_follows_newton(device):
     np.testing.assert_allclose(after[0, :, 1:4].ravel(), exact, atol=1e-3)
 
 
+def test_float32_is_enough_for_nbody():
+    before = nbody.random_systems(8)
+    narrow, wide = (nbody.nbody.map(before, device="cpu", dtype=it) for it in (None, "float64"))
+    np.testing.assert_allclose(wide[0], nbody.nbody(before[0]), rtol=0, atol=1e-12)
+    np.testing.assert_allclose(narrow, wide, rtol=0, atol=1e-4)
+
+
 def test_pi(device):
     assert pi.estimate(rows=128, device=device) == pytest.approx(
         math.pi, abs=4 * 1.64 / math.sqrt(128 * 100_000)
     )
     random = wgfuse.Random(3)
     replayed = [pi.hits(row, random.stream(row), 300) for row in range(3)]
-    assert pi.hits.map(range(3), random, 300, device=device).tolist() == replayed
+    for dtype in None, "float64":
+        assert pi.hits.map(range(3), random, 300, device=device, dtype=dtype).tolist() == replayed

@@ -46,12 +46,23 @@ def test_cpython_and_both_runners_agree():
             assert stats.mannwhitneyu(other[field], cpu[field]).pvalue > 1e-3, field
 
 
-def test_a_track_can_be_replayed_in_plain_python(device):
+def test_float32_is_enough_for_every_estimate():
+    narrow = simulated(1e3, 4000)
+    wide = tracks.simulate(1e3, 4000, seed=1, device="cpu", dtype="float64")
+    assert (narrow.totals.path_nm.dtype, wide.totals.path_nm.dtype) == ("float32", "float64")
+    for field in "path_nm", "ionisations", "excitations", "elastic_collisions", "single_breaks":
+        mean, error = wide.estimate(field)
+        assert narrow.estimate(field).mean == pytest.approx(mean, abs=error), field
+
+
+@pytest.mark.parametrize(("dtype", "error"), [("float32", 1e-4), ("float64", 1e-11)])
+def test_a_track_can_be_replayed_in_plain_python(device, dtype, error):
     """With the same draws, until a rounding error tips some choice. In a short one none does."""
-    report, dose = tracks.simulate(100, 8, seed=4, extent=30, device=device), tracks.Dose(30, 64)
-    plain = [tracks.primary(i, 100.0, dose, wgfuse.Random(4).stream(i)) for i in range(8)]
+    report = tracks.simulate(100, 8, seed=4, extent=30, device=device, dtype=dtype)
+    dose, rng = tracks.Dose(30, 64), wgfuse.Random(4)
+    plain = [tracks.primary(i, 100.0, dose, rng.stream(i, dtype=dtype)) for i in range(8)]
     assert list(report.totals.elastic_collisions) == [each.elastic_collisions for each in plain]
-    np.testing.assert_allclose(report.totals.path_nm, [each.path_nm for each in plain], rtol=1e-4)
+    np.testing.assert_allclose(report.totals.path_nm, [each.path_nm for each in plain], rtol=error)
     np.testing.assert_allclose(report.dose.cube.numpy(), dose.cube.numpy(), atol=1e-2)
 
 

@@ -18,7 +18,10 @@ from wgfuse.workloads.policy import Vector
 
 
 def case_of(workload: Stepwise, work: Work, software: bool) -> Case:
-    """Its kernels need no optional feature, so a browser runs the very same ones."""
+    """Its kernels need no optional feature, so a browser runs the very same ones.
+
+    The protocol measures float32, as that is the only arithmetic that every GPU has.
+    """
     few, shared = workload.inputs(), workload.shared
     expected = np.array([workload.whole(row, shared) for row in few.astype(np.float64)], np.float32)
     whole, start, step, result = workload[:4]
@@ -41,7 +44,7 @@ def case_of(workload: Stepwise, work: Work, software: bool) -> Case:
             outputs[row] = result(state)
 
     def side(kernel: Any, ticks: int) -> Side:
-        builder = ProgramBuilder("wgsl", lambda rows: Tuning(hardware=not software))
+        builder = ProgramBuilder("wgsl", lambda rows: Tuning(hardware=not software), "float32")
         table = builder.array("table", np.float32, few.shape[1], work.rows)
         outputs = builder.array("outputs", np.float32, work.rows, *expected.shape[1:])
         given = [table, builder.user.shared(shared, "shared"), outputs.out]

@@ -36,7 +36,9 @@ class Stepwise(NamedTuple):
     def inputs(self) -> Vector:
         """A row for each stream."""
         low, high = np.transpose(self.bounds)
-        rows = [Random(SEED).stream(each).random(len(low)) for each in self.streams]
+        rows = [
+            Random(SEED).stream(each, dtype="float32").random(len(low)) for each in self.streams
+        ]
         inputs: Vector = (low + (high - low) * np.array(rows)).astype(np.float32)
         return inputs
 

@@ -69,6 +69,7 @@ def backtest(
     patience: options.Patience = None,
     tol: options.Tol = None,
     seed: options.Seed = None,
+    dtype: options.Dtype = None,
     checkpoint: options.Checkpoint = None,
     out: options.Out = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the equity curves in this file.")] = None,
@@ -107,6 +108,7 @@ def backtest(
             migration_interval=migration_interval,
             checkpoint=checkpoint,
             device=device,
+            dtype=dtype,
         ) as keywords:
             report = study(prices, split=split, fee=fee, **keywords)
         if as_json:
@@ -142,9 +144,9 @@ def _summarise(report: Report, seconds: float) -> None:
             "Fee": f"{report.fee:.3%} of the value traded",
             "Search": f"{result.method}, {result.nit:,} generations, seed {result.seed}",
             "Ended": result.message,
-            "Best score": f"{result.fun:.5f} on the device, {report.train.score:.5f} in float64",
+            "Best score": f"{result.fun:.5f} on the device, {report.train.score:.5f} in CPython",
             "Time": f"{seconds:.1f} s, compiling included",
-            "Device": result.device,
+            "Device": f"{result.device}, in {result.dtype}",
         }
     )
     columns = {

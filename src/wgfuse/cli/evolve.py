@@ -36,6 +36,7 @@ def evolve(
     target: options.Target = None,
     patience: options.Patience = None,
     tol: options.Tol = None,
+    dtype: options.Dtype = None,
     checkpoint: options.Checkpoint = None,
     out: options.Out = None,
     plot: Annotated[
@@ -88,6 +89,7 @@ def evolve(
                 room=meeting,
                 checkpoint=checkpoint,
                 device=device,
+                dtype=dtype,
                 x0=parse_start(x0) if x0 else None,
                 on_fault=on_fault.value,
             ) as keywords,
@@ -118,7 +120,8 @@ def _room(link: str | None, hub: str | None) -> Room | None:
 
 def _summarise(task: Task, result: Result, size: str, in_room: bool, seconds: float) -> None:
     policy = task.is_control
-    score = f"{result.fun:.1f} from fresh starts" if policy else f"{result.fun:.7g}"
+    digits = 7 if result.dtype == "float32" else 15
+    score = f"{result.fun:.1f} from fresh starts" if policy else f"{result.fun:.{digits}g}"
     if task.solved is not None:
         verdict = "solved" if task.is_solved(result.fun) else "not solved yet"
         score += f": {verdict} (target {task.solved:g})"
@@ -128,12 +131,12 @@ def _summarise(task: Task, result: Result, size: str, in_room: bool, seconds: fl
         {
             "Task": f"{task.title}, {len(result.x):,} {'genes' if policy else 'parameters'}",
             "Mean return" if policy else "Best score": score,
-            **({} if policy else {"At": show_point(result.x)}),
+            **({} if policy else {"At": show_point(result.x, result.dtype)}),
             "Search": f"{result.method}, {size}, {result.nit:,} generations, seed {result.seed}",
             **({"Migrants": f"{result.migrants_received:,} from peers"} if in_room else {}),
             "Ended": result.message,
             **({"Infeasible": f"{result.nonfinite:,} scores"} if result.nonfinite else {}),
             "Time": f"{seconds:.1f} s, compiling included",
-            "Device": result.device,
+            "Device": f"{result.device}, in {result.dtype}",
         }
     )

@@ -22,7 +22,7 @@ from wgfuse.workloads.tasks import TASKS
 
 _SEARCH = (
     *("method", "population", "generations", "time_limit", "target", "patience", "tol"),
-    *("islands", "topology", "migration_interval", "hub", "title"),
+    *("islands", "topology", "migration_interval", "hub", "title", "dtype"),
 )
 _READING = "dayfirst", "decimal", "sheet", "encoding"
 # The options that each kind of page takes.
@@ -58,6 +58,7 @@ def export(
     target: options.Target = None,
     patience: options.Patience = None,
     tol: options.Tol = None,
+    dtype: options.Dtype = None,
     islands: options.Islands = None,
     topology: options.Topology = None,
     migration_interval: options.Interval = None,

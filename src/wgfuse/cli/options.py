@@ -42,6 +42,10 @@ Islands = Annotated[
 ]
 Topology = Annotated[str | None, together(f"Who sends to whom: {', '.join(TOPOLOGIES)}.", "ring")]
 Interval = Annotated[int | None, together("Generations between migrations.", str(DEFAULT_INTERVAL))]
+Dtype = Annotated[
+    str | None,
+    _search("float64, or float32, which is faster.", "float64, or float32 for a built-in task"),
+]
 Out = Annotated[Path | None, typer.Option(help="Save the result in this file, as JSON.")]
 
 

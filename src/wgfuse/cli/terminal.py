@@ -4,6 +4,7 @@ import errno
 import json
 import logging
 import os
+import re
 import sys
 import threading
 import warnings
@@ -91,6 +92,7 @@ def plain_errors() -> Iterator[None]:
             text = str(error)
         else:
             raise
+        text = re.sub(r'pass dtype="(\w+)"', r"pass --dtype \1", text)
         for note in getattr(error, "__notes__", ()):
             text += "\n" + note.replace('on_fault="infeasible"', "--on-fault infeasible")
         notes.print(f"Error: {text}", style="red", soft_wrap=True)

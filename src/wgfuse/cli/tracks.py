@@ -46,6 +46,10 @@ def tracks(
         Path | None, typer.Option(help="Draw a track and the radial dose in this file.")
     ] = None,
     device: DeviceOption = None,
+    dtype: Annotated[
+        str | None,
+        typer.Option(help="float32, or float64, which is slower.", show_default="float32"),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Follow electrons through water, and count the DNA that they break. Not for clinical use."""
@@ -61,6 +65,7 @@ def tracks(
             voxels=voxels,
             extent=extent,
             device=device,
+            dtype=dtype,
             progress=notes.is_terminal,
         )
         if as_json:
@@ -82,7 +87,7 @@ def _summarise(report: Report, seconds: float) -> None:
             "Deposited": f"{report.deposited_ev:,.0f} eV in all, {report.share_in_grid:.2%} of it "
             f"in the grid of +/-{report.dose.extent:,g} nm",
             "Time": f"{seconds:.1f} s, compiling included",
-            "Device": report.device,
+            "Device": f"{report.device}, in {report.dtype}",
         }
     )
 

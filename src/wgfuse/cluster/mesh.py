@@ -15,13 +15,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from wgfuse.cluster.peer import Champion, Ending, Peer, log, name_of
 from wgfuse.cluster.relay import Relay
 from wgfuse.cluster.wire import MOST_PEERS
 from wgfuse.evolve.company import Terms
+from wgfuse.evolve.floats import Reals
 
 TICK_SECONDS = 0.05
 SETTLE_SECONDS = 5.0
@@ -48,7 +46,7 @@ class Mesh:
         self._met = False
         # What the two threads share.
         self._champion: Champion | None = None
-        self._inbox: dict[str, NDArray[np.float32]] = {}
+        self._inbox: dict[str, Reals] = {}
         self._lock = threading.Lock()
         self._settled, self._leaving = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._main, name="wgfuse room", daemon=True)
@@ -57,14 +55,14 @@ class Mesh:
     def settle(self) -> None:
         self._settled.wait(SETTLE_SECONDS)
 
-    def offer(self, point: NDArray[np.float32], score: float, generation: int) -> None:
+    def offer(self, point: Reals, score: float, generation: int) -> None:
         self._champion = Champion(point, score, generation)
 
     @property
     def waiting(self) -> bool:
         return bool(self._inbox)
 
-    def take(self) -> NDArray[np.float32] | None:
+    def take(self) -> Reals | None:
         with self._lock:
             return self._inbox.pop(next(iter(self._inbox))) if self._inbox else None
 
@@ -133,7 +131,7 @@ class Mesh:
         self._peers[member] = peer
         return peer
 
-    def _deliver(self, member: str, point: NDArray[np.float32]) -> None:
+    def _deliver(self, member: str, point: Reals) -> None:
         """A newer one takes the place of a migrant that waits, so no peer can crowd out another."""
         with self._lock:
             if member in self._inbox or len(self._inbox) < 2 * MOST_PEERS:

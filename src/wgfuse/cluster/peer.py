@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import numpy as np
 from aiortc import RTCConfiguration, RTCIceServer, RTCPeerConnection, RTCSessionDescription
-from numpy.typing import NDArray
 
 from wgfuse.cluster import wire
 from wgfuse.core.text import printable
 from wgfuse.evolve.company import Terms
+from wgfuse.evolve.floats import Reals
 
 CONNECT_SECONDS = 15.0
 STATUS_SECONDS = 1.0
@@ -25,7 +24,7 @@ log = logging.getLogger("wgfuse.cluster")
 
 
 class Champion(NamedTuple):
-    point: NDArray[np.float32]
+    point: Reals
     score: float
     generation: int
 
@@ -69,14 +68,14 @@ class Peer:
         name: str,
         terms: Terms,
         servers: Sequence[dict[str, str]],
-        deliver: Callable[[NDArray[np.float32]], None],
+        deliver: Callable[[Reals], None],
     ) -> None:
         self.name, self._servers, self._deliver = name, servers, deliver
         self.born = self._heard = time.monotonic()
         self.ending: Ending | None = None
         self.greeted = False
         self.settled = False  # It has sent its champion, or shown that it has none yet.
-        self._reader, self._migrant_bytes = wire.Reader(terms), 4 * len(terms.bounds)
+        self._reader, self._migrant_bytes = wire.Reader(terms), wire.migrant_bytes(terms)
         self._sent = self._received = b""  # The last point that went each way.
         self._next_status = self._next_migrant = 0.0
         # With no list, even an empty one, aiortc would ask a public STUN server.

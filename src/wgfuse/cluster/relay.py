@@ -44,7 +44,7 @@ class Relay:
         problem = {"digest": terms.identity.digest, "name": terms.name}
         # The relay makes an id of the token, so this keeps its id when the relay restarts.
         member = {"room": code, "token": secrets.token_hex(16), "problem": problem}
-        self._join = json.dumps({"type": "join", "version": wire.VERSION, **member})
+        self._join = json.dumps({"type": "join", "version": wire.RELAY_VERSION, **member})
         self._socket: ClientConnection | None = None
         self._trouble = ""
 

@@ -13,12 +13,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wgfuse.core.text import printable
 from wgfuse.evolve.company import Terms
+from wgfuse.evolve.floats import Reals
 
-VERSION = 1
+VERSION = 2  # Of what peers say to each other.
+RELAY_VERSION = 1  # Of what they say to a hub, which never sees a migrant.
 MOST_PEERS = 15
 MOST_TEXT = 4096  # Characters in a message.
 CHUNK_BYTES = 2**14  # Every implementation takes a message of this size.
@@ -49,7 +50,7 @@ class Status(NamedTuple):
 
 
 class Migrant(NamedTuple):
-    point: NDArray[np.float32]
+    point: Reals
     score: float  # As the sender claims. It is only ever shown.
 
 
@@ -69,10 +70,14 @@ def status(generation: int) -> str:
     return _text("status", generation=generation)
 
 
-def migrant(point: NDArray[np.float32], score: float) -> list[str | bytes]:
-    data = point.astype("<f4").tobytes()
+def migrant(point: Reals, score: float) -> list[str | bytes]:
+    data = point.astype(point.dtype.newbyteorder("<")).tobytes()
     chunks = (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
     return [_text("migrant", score=score, length=len(point)), *chunks]
+
+
+def migrant_bytes(terms: Terms) -> int:
+    return len(terms.bounds) * terms.bounds.itemsize
 
 
 def bye() -> str:
@@ -126,6 +131,8 @@ class Reader:
         if data["type"] != "hello" or not _is_count(version) or not isinstance(theirs, dict):
             raise Breach("sent a message that makes no sense")
         ours = dataclasses.asdict(self._terms.identity)
+        if theirs.get("dtype") != ours["dtype"]:  # The digests would then differ too.
+            raise Breach(f"does not compute in {ours['dtype']}, as this search does")
         if parts := [words for key, words in _PARTS.items() if theirs.get(key) != ours[key]]:
             changes = theirs.get("settings")
             detail = f" ({printable(changes[:200])})" if changes and type(changes) is str else ""
@@ -138,12 +145,13 @@ class Reader:
         body, (low, high) = self._body, self._terms.bounds.T
         if body is None:
             raise Breach("sent a message that makes no sense")
-        if len(chunk) != min(4 * len(low) - len(body), CHUNK_BYTES):
+        size = migrant_bytes(self._terms)
+        if len(chunk) != min(size - len(body), CHUNK_BYTES):
             raise Breach("sent a migrant of the wrong length")
         body += chunk
-        if len(body) < 4 * len(low):
+        if len(body) < size:
             return None
-        point, self._body = np.frombuffer(body, "<f4").astype(np.float32), None
+        point, self._body = np.frombuffer(body, low.dtype.newbyteorder("<")).astype(low.dtype), None
         if not np.isfinite(point).all():
             raise Breach("sent a migrant that is not finite")
         if not ((low <= point) & (point <= high)).all():

@@ -1,8 +1,8 @@
 """Checkpoints: a search's state between two generations, in a file that holds only data.
 
 The file is an uncompressed `.npz`. Its array "header" is UTF-8 JSON that says which problem it is
-for, and the others are `Course.state()`. Version 2 adds islands. A search without them is still
-written as version 1.
+for, and the others are `Course.state()`. Version 2 adds islands, and version 3 the precision.
+Earlier files are in float32.
 """
 
 from __future__ import annotations
@@ -21,12 +21,14 @@ import numpy as np
 
 from wgfuse.core import files
 from wgfuse.core.errors import CheckpointError
+from wgfuse.core.precision import Precision, float_dtype, precision_of
 from wgfuse.evolve.course import Course
 from wgfuse.evolve.fingerprint import fingerprint
 from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Problem
+from wgfuse.fusion.fused import precision_for
 
-FORMAT, FORMAT_VERSION = "wgfuse-checkpoint", 2
+FORMAT, FORMAT_VERSION = "wgfuse-checkpoint", 3
 INTERVAL_SECONDS = 1.0
 MAX_SHARE = 0.05  # Of a run's time. A checkpoint that is slow to write is written less often.
 
@@ -45,6 +47,7 @@ _ANOTHER = "Use another path, or delete it to start again."
 @dataclass(frozen=True)
 class Saved:
     problem: dict[str, Any]
+    precision: Precision
     state: Arrays
 
 
@@ -72,6 +75,12 @@ def settings(saved: Saved | None, *given: Any) -> list[Any]:
     return [stored.get(name) if value is None else value for name, value in named]
 
 
+def precision(saved: Saved | None, objective: object, dtype: Any) -> Precision:
+    """As given, or else as saved. An objective that asks for float64 is never given less."""
+    asked = precision_for(objective, dtype)
+    return saved.precision if saved and dtype is None and asked != "float64" else asked
+
+
 def _unpack(path: Path, archive: zipfile.ZipFile) -> Saved:
     def array(name: str) -> Any:
         with archive.open(name) as member:
@@ -92,7 +101,8 @@ def _unpack(path: Path, archive: zipfile.ZipFile) -> Saved:
             f"reads up to version {FORMAT_VERSION}. Upgrade wgfuse."
         )
     state = {name.removesuffix(".npy"): array(name) for name in archive.namelist()}
-    return Saved({"islands": 1} | dict(header["problem"]), state)
+    stored_precision = precision_of(header["dtype"]) if header["version"] >= 3 else "float32"
+    return Saved({"islands": 1} | dict(header["problem"]), stored_precision, state)
 
 
 def _damaged(path: Path, cause: Exception) -> CheckpointError:
@@ -102,8 +112,8 @@ def _damaged(path: Path, cause: Exception) -> CheckpointError:
 def _identity(problem: Problem) -> dict[str, Any]:
     space, islands = problem.space, problem.islands
     migration = {"topology": islands.topology, "migration_interval": islands.interval}
-    objective, args = fingerprint(problem.objective, problem.args)
-    bounds, x0 = fingerprint(space.definition, space.x0)
+    objective, args = fingerprint(problem.objective, problem.args, real=space.real)
+    bounds, x0 = fingerprint(space.definition, space.x0, real=space.real)
     return {
         "method": problem.method,
         "population": problem.population,
@@ -143,8 +153,15 @@ class Checkpoint(Schedule):
         super().__init__()
         self._path = path
         self._identity = _identity(problem)
+        self._precision = problem.space.precision
         self._saved = saved
         self._generation = 0  # That of the file.
+        if saved and (real := float_dtype(saved.precision)) != problem.space.real:
+            raise CheckpointError(
+                f"The checkpoint {path} is of a search in {real}, and this one asks for "
+                f'{problem.space.real}. To go on with it, pass dtype="{real}". Or use another '
+                "path, or delete it to start again."
+            )
         for key, now in self._identity.items():
             if saved and (then := saved.problem.get(key)) != now:
                 change = _DIGESTS.get(key, f"{key}: {then} there, {now} here")
@@ -165,8 +182,8 @@ class Checkpoint(Schedule):
     def save(self, evolution: Course) -> None:
         if evolution.generation == self._generation:
             return
-        version = FORMAT_VERSION if self._identity["islands"] > 1 else 1
-        header = json.dumps({"format": FORMAT, "version": version, "problem": self._identity})
+        form = {"format": FORMAT, "version": FORMAT_VERSION, "dtype": self._precision}
+        header = json.dumps({**form, "problem": self._identity})
         with self.timing():
             arrays: dict[str, Any] = evolution.state()
             with files.replacing(self._path) as file:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from wgfuse.core.extras import require
 from wgfuse.evolve import snes
+from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.genes import FIRST_SPREAD, Gene
 from wgfuse.evolve.method import Arrays, Method, Workshop, island_seed
 
@@ -47,11 +48,11 @@ def _ranks(values: NDArray[Any]) -> NDArray[np.intp]:
 
 
 class _Strategy:
-    def __init__(self, table: NDArray[np.float32], samples: int, seed: int) -> None:
+    def __init__(self, table: Reals, samples: int, seed: int) -> None:
         with warnings.catch_warnings(action="ignore"):  # It complains if it could not plot.
             self._package = require("cma", "cma", 'The method "cma"')
         genes = Gene(*table.T.astype(np.float64))
-        self._samples, self._seed = samples, seed
+        self._samples, self._seed, self._real = samples, seed, table.dtype
         self._lows, self._highs = genes.low, genes.high
         self._free = free = genes.last > genes.first
         self._origin, self._width = genes.first[free], (genes.last - genes.first)[free]
@@ -87,15 +88,16 @@ class _Strategy:
         """Mirrors space into the box. An optimum on a bound becomes a smooth one, not a crease."""
         low, high = self._low - MARGIN, self._high + MARGIN
         x = np.clip(2 * np.clip(x, low, high) - x, low, high)
-        x = np.where(x < low + 2 * MARGIN, self._low + (x - low) ** 2 / (4 * MARGIN), x)
-        return np.where(x > high - 2 * MARGIN, self._high - (high - x) ** 2 / (4 * MARGIN), x)
+        with np.errstate(over="ignore"):  # An open side is far away, and its curve is not used.
+            x = np.where(x < low + 2 * MARGIN, self._low + (x - low) ** 2 / (4 * MARGIN), x)
+            return np.where(x > high - 2 * MARGIN, self._high - (high - x) ** 2 / (4 * MARGIN), x)
 
     def _unfolded(self, x: NDArray[np.float64]) -> NDArray[np.float64]:
         above, below = np.maximum(x - self._low, 0), np.maximum(self._high - x, 0)
         x = np.where(above < MARGIN, self._low - MARGIN + np.sqrt(4 * MARGIN * above), x)
         return np.where(below < MARGIN, self._high + MARGIN - np.sqrt(4 * MARGIN * below), x)
 
-    def ask(self, generation: int, afresh: bool) -> NDArray[np.float32]:
+    def ask(self, generation: int, afresh: bool) -> Reals:
         self._random = np.random.default_rng([generation, self._seed])
         if afresh and generation:
             self._begin(self._unfolded(self._random.random(len(self._width))), FIRST_SPREAD)
@@ -104,9 +106,9 @@ class _Strategy:
         genes = np.tile(self._lows, (self._samples + 1, 1))
         inside = self._folded(np.vstack([self._es.mean, *self._asked]))
         genes[:, self._free] = self._origin + self._width * inside
-        return np.asarray(np.clip(genes, self._lows, self._highs), np.float32)
+        return np.asarray(np.clip(genes, self._lows, self._highs), self._real)
 
-    def tell(self, costs: NDArray[np.float32]) -> None:
+    def tell(self, costs: Reals) -> None:
         """Only the order counts, and ranks spare the package infinities and ties."""
         # Draws far beyond a bound rank lower, or the strategy would spread over mirror images.
         inside = np.clip(self._asked, self._low - 2 * MARGIN, self._high + 2 * MARGIN)
@@ -119,7 +121,7 @@ class _Strategy:
         if not (sound and axes.max() < MAX_AXIS_RATIO * axes.min()):
             self._begin(self._es.mean, float(np.clip(widest, LEAST_AXIS**0.5, MOST_AXIS**0.5)))
 
-    def move_to(self, genes: NDArray[np.float32]) -> None:
+    def move_to(self, genes: Reals) -> None:
         self._es.mean = self._unfolded(self._scaled(genes.astype(np.float64)))
 
     def state(self) -> Arrays:
@@ -128,7 +130,7 @@ class _Strategy:
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         if state["cma_iterations"]:  # The package finishes setting itself up in its first one.
-            self.tell(np.zeros(len(self.ask(0, afresh=False)), np.float32))
+            self.tell(np.zeros(len(self.ask(0, afresh=False))))
         for name, at in _STATE.items():
             owner, _, attribute = at.rpartition(".")
             value = state[name].copy() if state[name].ndim else state[name].item()
@@ -154,8 +156,8 @@ def build(shop: Workshop) -> Method:
         return snes.build(shop)  # There is no covariance to learn, and the package needs one.
     seeds = (island_seed(problem.random.seed, island) for island in shop.share)
     return Method(
-        shop.builder.array("candidates", np.float32, problem.population, problem.genes),
-        shop.builder.array("costs", np.float32, problem.population),
-        centre=shop.builder.array("centre", np.float32, problem.genes, 1),
+        shop.builder.array("candidates", shop.builder.real, problem.population, problem.genes),
+        shop.builder.array("costs", shop.builder.real, problem.population),
+        centre=shop.builder.array("centre", shop.builder.real, problem.genes, 1),
         hosts=[_Strategy(shop.table, problem.population - 1, seed) for seed in seeds],
     )

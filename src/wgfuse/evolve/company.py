@@ -7,14 +7,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-import numpy as np
-from numpy.typing import NDArray
-
 from wgfuse.evolve.fingerprint import fingerprint
+from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.problem import Problem
 from wgfuse.fusion.fused import name_of
 
-MAX_PARAMETERS = 2**20  # A migrant is then 4 MiB.
+MAX_PARAMETERS = 2**20  # A migrant is then 8 MiB in float64.
 MAX_NAME = 64
 
 
@@ -24,6 +22,7 @@ class Identity:
 
     parameters: int
     direction: str
+    dtype: str
     objective: str
     bounds: str
     args: str
@@ -31,9 +30,10 @@ class Identity:
 
     @classmethod
     def of(cls, problem: Problem) -> Identity:
-        objective, args = fingerprint(problem.objective, problem.args, seeds=False)
-        (bounds,) = fingerprint(problem.space.definition)
-        return cls(problem.genes, problem.direction, objective, bounds, args)
+        real = problem.space.real
+        objective, args = fingerprint(problem.objective, problem.args, real=real, seeds=False)
+        (bounds,) = fingerprint(problem.space.definition, real=real)
+        return cls(problem.genes, problem.direction, real.name, objective, bounds, args)
 
     @property
     def digest(self) -> str:
@@ -46,7 +46,7 @@ class Terms:
     name: str
     identity: Identity
     search: str  # Peers with the same would only repeat one another's work.
-    bounds: NDArray[np.float32]  # (parameters, 2). No migrant may lie outside.
+    bounds: Reals  # (parameters, 2). A migrant has their type, and may not lie outside them.
 
     @classmethod
     def of(cls, problem: Problem) -> Terms:
@@ -56,7 +56,7 @@ class Terms:
             )
         search = f"{problem.method} {problem.population} {problem.random.seed}"
         name, bounds = name_of(problem.objective)[:MAX_NAME], problem.space.bounds
-        return cls(name, Identity.of(problem), search, bounds.astype(np.float32))
+        return cls(name, Identity.of(problem), search, bounds.astype(problem.space.real))
 
 
 class Visit(Protocol):
@@ -65,14 +65,14 @@ class Visit(Protocol):
     def settle(self) -> None:
         """Gives those who were there first a few seconds to connect, and to send their best."""
 
-    def offer(self, point: NDArray[np.float32], score: float, generation: int) -> None:
+    def offer(self, point: Reals, score: float, generation: int) -> None:
         """Makes this the champion that peers get."""
 
     @property
     def waiting(self) -> bool:
         """Whether `take` has a migrant."""
 
-    def take(self) -> NDArray[np.float32] | None:
+    def take(self) -> Reals | None:
         """The latest point of the peer whose turn it is. It is finite, and within the bounds."""
 
 

@@ -12,17 +12,18 @@ from numpy.typing import NDArray
 
 from wgfuse.core.errors import CheckpointError
 from wgfuse.evolve import finals
+from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Problem
 from wgfuse.evolve.ranking import Record
 
-Guests = Mapping[tuple[int, int], NDArray[np.float32]]  # Points, by island and seat.
+Guests = Mapping[tuple[int, int], Reals]  # Points, by island and seat.
 
 _MANY = 16  # Ties in fewer generations, or among fewer candidates, say little.
 
 
 class Answer(NamedTuple):
-    point: NDArray[np.float32]
+    point: Reals
     cost: float
 
 
@@ -42,7 +43,7 @@ class Course(ABC):
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.standing = Standing(0, Answer(np.zeros(0, np.float32), math.inf), 0, 0)
+        self.standing = Standing(0, Answer(np.zeros(0, problem.space.real), math.inf), 0, 0)
         self._scores = np.zeros(0)
         self._finals = 0  # How many were held before the present generation.
         self._verdict: Answer | None = None  # Of the present generation's.
@@ -96,7 +97,8 @@ class Course(ABC):
         for name, blank in self.state().items():
             found = state.get(name, np.array(""))
             shape = (max(found.size, 1),) if name == "history" else blank.shape
-            if found.shape != shape or found.dtype.kind != blank.dtype.kind:
+            narrowed = blank.dtype.kind == "f" and found.itemsize != blank.itemsize
+            if found.shape != shape or found.dtype.kind != blank.dtype.kind or narrowed:
                 raise CheckpointError(f"its array `{name}` is missing, or has the wrong form")
         self._scores, self._finals = state["history"].astype(np.float64), int(state["finals"])
         self._stand(len(self._scores), state["champion"], state["record"], int(state["nonfinite"]))
@@ -104,12 +106,12 @@ class Course(ABC):
 
     def _counts(self) -> Arrays:
         return {
-            "history": self.history.astype(np.float32),
+            "history": self.history.astype(self.problem.space.real),
             "nonfinite": np.array(self.standing.nonfinite, np.int64),
             "finals": np.array(self._finals, np.int64),
         }
 
-    def _extend(self, costs: NDArray[np.float32]) -> int:
+    def _extend(self, costs: Reals) -> int:
         """Adds generations to the history, and gives their new number."""
         done = self.generation + len(costs)
         if done > len(self._scores):
@@ -122,7 +124,7 @@ class Course(ABC):
         self.standing = Standing(generation, best, int(record[Record.STALLED]), nonfinite)
 
     @abstractmethod
-    def costs(self) -> NDArray[np.float32]:
+    def costs(self) -> Reals:
         """Of the last generation's candidates."""
 
     @abstractmethod

@@ -145,17 +145,17 @@ def succeed(
 
 
 def build(shop: Workshop) -> Method:
-    array, kernel = shop.builder.array, shop.builder.kernel
+    array, kernel, real = shop.builder.array, shop.builder.kernel, shop.builder.real
     size, genes, key = shop.problem.population, shop.problem.genes, shop.key
     groups = groups_for(size)
-    candidates = array("candidates", np.float32, 2 * size, genes)
-    costs = array("costs", np.float32, 2 * size if shop.noisy else size)
-    held = array("parent_costs", np.float32, size)
-    means = array("mean_rates", np.float32, 2)  # Step size and crossover rate.
+    candidates = array("candidates", real, 2 * size, genes)
+    costs = array("costs", real, 2 * size if shop.noisy else size)
+    held = array("parent_costs", real, size)
+    means = array("mean_rates", real, 2)  # Step size and crossover rate.
     picks = array("picks", np.int32, size, 4)
-    rates = array("rates", np.float32, size, 2)
-    verdicts = array("verdicts", np.float32, size, 2)  # Whether it won, and the winner's cost.
-    sums = array("sums", np.float32, groups, 2, 2)
+    rates = array("rates", real, size, 2)
+    verdicts = array("verdicts", real, size, 2)  # Whether it won, and the winner's cost.
+    sums = array("sums", real, groups, 2, 2)
     portions = Portions.of(shop.problem)
     propose = [
         kernel(match, size, key, genes, shop.record, held, means, picks.out, rates.out),

@@ -23,7 +23,7 @@ Callback = Callable[[Result], object]
 INTERRUPTED = "Interrupted: this is the best so far."
 FLAT = (
     "Most candidates had the very same score, so the result is just one of them. If the objective "
-    "is not flat, float32 cannot tell its values apart: take a large constant out of it, or sum "
+    "is not flat, {} cannot tell its values apart: take a large constant out of it, or sum "
     "logarithms in place of a product."
 )
 
@@ -65,7 +65,7 @@ class Driver:
             luck = " Its score is from one random stream." * evolution.noisy
             return self._result(evolution.standing.champion, INTERRUPTED + luck)
         if answer.cost > self._target and evolution.flat:
-            warn(FLAT)
+            warn(FLAT.format(evolution.problem.space.real))
         return self._result(answer, reason)
 
     def _advance(self) -> None:
@@ -173,4 +173,5 @@ class Driver:
             method=problem.method,
             maximized=problem.sign < 0,
             migrants_received=self._received,
+            dtype=problem.space.real.name,
         )

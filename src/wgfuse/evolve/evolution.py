@@ -12,9 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.core.errors import CompileError, WgfuseError
-from wgfuse.core.words import from_words, to_words
+from wgfuse.core.program import Words
+from wgfuse.core.words import from_words, to_words, words_of
 from wgfuse.evolve import finals, search
 from wgfuse.evolve.course import Answer, Course, Guests
+from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Limits, Problem
 from wgfuse.evolve.ranking import Record
@@ -33,26 +35,27 @@ class Evolution(Course):
         """With a `share`, it holds only those islands."""
         super().__init__(problem)
         try:  # The ring of history has room for every generation of a few submits.
-            builder = ProgramBuilder(device.language, device.tuning)
+            builder = ProgramBuilder(device.language, device.tuning, problem.space.precision)
             self._plan = search.build(problem, limits, builder, MAX_DISPATCHES, share)
         except CompileError as error:
             if re.search(r"\b(str|dict)\b|missing its argument", error.problem):
                 error.add_note(problem.space.form)
             raise
         self._runner = Runner(device, self._plan.program)
+        self._real = problem.space.real
         self._share = share or range(problem.islands.count)
         self._earlier_failures = 0  # Those of the run that wrote the checkpoint.
         self._merit: float | None = None
         self.noisy, self.where = bool(self._plan.closing), str(device.info)
         self.rows = len(self._share) * self._plan.method.costs.shape[0]
 
-    def costs(self) -> NDArray[np.float32]:
+    def costs(self) -> Reals:
         return self._by_island(self._plan.method.costs)
 
-    def islands(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def islands(self) -> tuple[Reals, Reals]:
         """Each one's champion, and its `Record`."""
         found = self._runner.gather([self._plan.champion.name, self._plan.record.name])
-        champions, records = (it.view(np.float32).reshape(len(self._share), -1) for it in found)
+        champions, records = (self._reals(it).reshape(len(self._share), -1) for it in found)
         return champions, records
 
     def _advance(self, generations: int, enough: Callable[[], bool], guests: Guests) -> None:
@@ -88,11 +91,11 @@ class Evolution(Course):
     def _welcome(self, guests: Guests, enough: Callable[[], bool]) -> None:
         problem, runner = self.problem, self._runner
         taken = np.zeros((len(self._share), problem.seats), np.uint32)
-        points = np.zeros((*taken.shape, problem.genes), np.float32)
+        points = np.zeros((*taken.shape, problem.genes), self._real)
         for (island, seat), point in guests.items():
             at = self._share.index(island), seat
             taken[at], points[at] = 1, point
-        runner.write("guests", to_words(points)[0])
+        runner.write("guests", to_words(points, self._real))
         runner.write("taken", taken.ravel())
         try:
             self._run("welcome", 1, enough, self._observe)
@@ -101,7 +104,8 @@ class Evolution(Course):
                 raise
             runner.reset()
             runner.seek(self.generation)
-            runner.write("guests", to_words(self.standing.champion.point)[0], points[0, :-1].size)
+            points[0, -1] = self.standing.champion.point
+            runner.write("guests", to_words(points[0], self._real))
             self._run("readmit", 1, enough, self._observe)
         runner.write("taken", np.zeros(taken.size, np.uint32))
 
@@ -119,7 +123,7 @@ class Evolution(Course):
         self._runner.seek(self.generation + step)
         with self._faults_named():
             self._run(self._plan.closing[step], 1, meanwhile)
-        winner, cost = (words.view(np.float32) for words in self._runner.gather(["winner", "cost"]))
+        winner, cost = map(self._reals, self._runner.gather(["winner", "cost"]))
         return Answer(winner, float(cost[0]))
 
     def _run(
@@ -142,7 +146,7 @@ class Evolution(Course):
         if done == seen or self._runner.midway:
             return
         *floats, failures = self._runner.gather(_STANDING)
-        champion, record, ring = (words.view(np.float32) for words in floats)
+        champion, record, ring = map(self._reals, floats)
         self._extend(ring[np.arange(seen, done) % len(ring)])
         self._stand(done, champion, record, self._earlier_failures + int(failures.sum()))
 
@@ -154,7 +158,7 @@ class Evolution(Course):
             raise self._error(fault) from None
 
     def _error(self, fault: Fault) -> BaseException:
-        plan, genes = self._plan, self.problem.genes
+        plan, space = self._plan, self.problem.space
         if fault.stage in plan.closing:
             where = "scoring the finalists"
             source = "finalists" if fault.stage == plan.closing[0] else "winner"
@@ -165,8 +169,9 @@ class Evolution(Course):
             where = f"generation {fault.progress}, {island}candidate {candidate}"
             source = plan.points.name
             row = copy * plan.points.shape[0] + fault.progress % 2 * plan.stride + candidate
-        x = self.problem.space.point(self._runner.read(source, row * genes, genes).view(np.float32))
-        error: Any = fault.site.error(where, f"The candidate was {show_point(x)}.")
+        words = len(space) * words_of(self._real)
+        x = space.point(self._reals(self._runner.read(source, row * words, words)))
+        error: Any = fault.site.error(where, f"The candidate was {show_point(x, self._real)}.")
         error.candidate = x
         if isinstance(error, LookupError):
             error.add_note(self.problem.space.form)
@@ -174,16 +179,19 @@ class Evolution(Course):
             error.add_note('To count such a candidate as infeasible, pass on_fault="infeasible".')
         return error  # type: ignore[no-any-return]
 
+    def _reals(self, words: Words) -> Reals:
+        return from_words(words, self._real)
+
     def _read(self, variable: Variable) -> NDArray[Any]:
         shape = variable.whole.shape
-        words = self._runner.read(variable.name, 0, math.prod(shape))
+        words = self._runner.read(variable.name, 0, math.prod(shape) * words_of(variable.dtype))
         return from_words(words, variable.dtype).reshape(shape)
 
     def _by_island(self, variable: Variable) -> NDArray[Any]:
         return self._read(variable).reshape(len(self._share), *variable.shape)
 
     def _write(self, variable: Variable, values: Any) -> None:
-        self._runner.write(variable.name, to_words(np.asarray(values))[0])
+        self._runner.write(variable.name, to_words(np.asarray(values), variable.dtype))
 
     def _arrays(self) -> Arrays:
         """With several islands, all but "champion" and "record" have a first axis for those."""

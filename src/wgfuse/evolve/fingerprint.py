@@ -24,6 +24,7 @@ from types import CodeType, FunctionType, MemberDescriptorType, MethodType, Modu
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from wgfuse.compiler.pipeline import syntax_of
 from wgfuse.core.random import Random
@@ -34,15 +35,16 @@ _LIBRARIES = {*sys.stdlib_module_names, "numba", "numpy", "pandas", "scipy", "wg
 _SEES_ALL_FIELDS = {"asdict", "astuple"}
 
 
-def fingerprint(*parts: object, seeds: bool = True) -> list[str]:
+def fingerprint(*parts: object, real: DTypeLike = np.float64, seeds: bool = True) -> list[str]:
     """One digest for each part. Code in one part decides which attributes count in all.
 
-    Without `seeds`, one `Random` is like another.
+    Arrays of floats count as a kernel gets them, rounded to `real`. Without `seeds`, one `Random`
+    is like another.
     """
     names: set[str] = set()
     while True:
         known = len(names)
-        digests = [_Walk(names, seeds).digest(part) for part in parts]
+        digests = [_Walk(names, np.dtype(real), seeds).digest(part) for part in parts]
         if len(names) == known:
             return digests
 
@@ -56,8 +58,8 @@ def _is_library(thing: Any) -> bool:
 
 
 class _Walk:
-    def __init__(self, names: set[str], seeds: bool) -> None:
-        self._seeds = seeds
+    def __init__(self, names: set[str], real: np.dtype[Any], seeds: bool) -> None:
+        self._real, self._seeds = real, seeds
         self._names = names  # Every word in the code seen so far.
         self._seen: dict[int, tuple[int, object]] = {}
 
@@ -87,7 +89,8 @@ class _Walk:
                 *([value._fields, type(value)] if hasattr(value, "_fields") else []),
             ]
         if isinstance(value, set | frozenset):
-            return "set", [*sorted(_Walk(self._names, self._seeds).digest(it) for it in value)]
+            digests = (_Walk(self._names, self._real, self._seeds).digest(it) for it in value)
+            return "set", [*sorted(digests)]
         if isinstance(value, MethodType):
             return "method", [value.__func__, value.__self__]
         if isinstance(value, Random):
@@ -104,7 +107,7 @@ class _Walk:
         if isinstance(value, Mapping):
             return "mapping", [*value, *value.values()]
         if hasattr(type(value), "__array__"):
-            return _array(value)
+            return _array(value, self._real)
         return self._code_or_object(value)
 
     def _code_or_object(self, value: Any) -> tuple[str, list[object]]:
@@ -166,14 +169,14 @@ class _Walk:
         return " ".join(words), [*defaults, *sorted(outer.items(), key=lambda item: item[0])]
 
 
-def _array(value: Any) -> tuple[str | bytes, list[object]]:
-    """In float32, as a kernel gets it, so that a last bit of float64 makes no difference."""
+def _array(value: Any, real: np.dtype[Any]) -> tuple[str | bytes, list[object]]:
     labels = [getattr(value, name) for name in ("index", "columns") if hasattr(value, name)]
     array = np.asarray(value)
     if array.dtype.kind not in "biufc":
         return "items", [array.shape, *map(str, array.ravel()), *labels]
+    floats = {"f": f"<f{real.itemsize}", "c": f"<c{2 * real.itemsize}"}
     with np.errstate(over="ignore"):
-        plain = array.astype({"f": "<f4", "c": "<c8"}.get(array.dtype.kind, "<i8"))
+        plain = array.astype(floats.get(array.dtype.kind, "<i8"))
     return plain.tobytes(), [plain.dtype.kind, array.shape, *labels]
 
 

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from wgfuse.evolve import checkpoint, ranking, search
 from wgfuse.evolve.course import Answer, Course, Guests
 from wgfuse.evolve.evolution import Evolution
+from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.islands import has_news, source_of
 from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Limits, Problem
@@ -39,9 +40,9 @@ class _Leg(NamedTuple):
 
 
 class _Report(NamedTuple):
-    costs: NDArray[np.float32]  # The history of a leg.
-    champions: NDArray[np.float32]
-    records: NDArray[np.float32]
+    costs: Reals  # The history of a leg.
+    champions: Reals
+    records: Reals
     nonfinite: int
 
 
@@ -91,8 +92,8 @@ class Fleet(Course):
         spans = split(problem.islands.count, crew.size)
         self._shares = [_Share(problem, limits, islands) for islands in spans]
         self._crew, self._rules = crew, search.stopping_rules(problem, limits)
-        self._record = np.array(ranking.FIRST_RECORD, np.float32)
-        self._champions = self._records = np.zeros(0, np.float32)  # Of each island.
+        self._record = np.array(ranking.FIRST_RECORD, problem.space.real)
+        self._champions = self._records = np.zeros(0, problem.space.real)  # Of each island.
         self._length, self._saving = 1, checkpoint.Schedule()
         evolutions = self._each(lambda _, evolution, __: evolution)
         self.noisy, self.rows = evolutions[0].noisy, sum(each.rows for each in evolutions)
@@ -107,7 +108,7 @@ class Fleet(Course):
     ) -> list[T]:
         return share_out(self._crew, [it.job(task) for it in shares or self._shares], meanwhile)
 
-    def costs(self) -> NDArray[np.float32]:
+    def costs(self) -> Reals:
         return np.concatenate(self._each(lambda _, evolution, __: evolution.costs()))
 
     def _advance(self, generations: int, enough: Callable[[], bool], guests: Guests) -> None:
@@ -148,18 +149,27 @@ class Fleet(Course):
         sources = {at: source_of(*at, islands.count) for at in seats}
         return {at: self._champions[source] for at, source in sources.items() if news[source]}
 
-    def _review(self, costs: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _review(self, costs: Reals) -> Reals:
         """Keeps the record as a device would. It gives those costs that come before any halt."""
         target, patience, tol = self._rules
         for i, cost in enumerate(costs):
-            given = [0], [cost], self.noisy, tol, [0], self._record, [0.0]
+            given = (
+                [0],
+                [cost],
+                self.noisy,
+                self.problem.space.floats,
+                tol,
+                [0],
+                self._record,
+                [0.0],
+            )
             with np.errstate(all="ignore"):
                 ranking.review(0, self.generation + i, *given)
             if ranking.is_over(self._record, target, patience):
                 return costs[: i + 1]
         return costs
 
-    def _champion(self) -> NDArray[np.float32]:
+    def _champion(self) -> Reals:
         """Of the islands that have the best cost, the first to have got there."""
         tied = self._records[:, Record.COST] == self._record[Record.COST]
         if not tied.any():
@@ -180,10 +190,11 @@ class Fleet(Course):
         return {name: np.concatenate([state[name] for state in states]) for name in names} | own
 
     def _restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        self._record = state["record"].astype(np.float32)
+        self._record = state["record"].copy()
         self._champions, self._records = state["island_champion"], state["island_record"]
         # A share's own champion counts for nothing, and all its earlier failures go to the first.
-        overall = {"champion": state["champion"], "record": np.array(ranking.FIRST_RECORD)}
+        first = np.array(ranking.FIRST_RECORD, self._record.dtype)
+        overall = {"champion": state["champion"], "record": first}
         for share in self._shares:
             own = slice(share.islands.start, share.islands.stop)
             arrays = {name: array[own] for name, array in state.items() if array.ndim}
@@ -192,5 +203,6 @@ class Fleet(Course):
 
 
 def _report(start: int, _: _Share, evolution: Evolution, __: Check) -> _Report:
-    costs = (evolution.problem.sign * evolution.history[start:]).astype(np.float32)
+    problem = evolution.problem
+    costs = (problem.sign * evolution.history[start:]).astype(problem.space.real)
     return _Report(costs, *evolution.islands(), evolution.standing.nonfinite)

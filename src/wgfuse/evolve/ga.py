@@ -35,9 +35,9 @@ def select(
     rng = Stream(key, child, generation, Purpose.SELECTION)
     for side in range(2):
         winner = tournament(rng, costs, TOURNAMENT)
-        parents[child, side] = winner if child else elite[0]
+        parents[child, side] = winner if child else int(elite[0])
     fineness = max(rng.random() - FULL_SCALE_CHANCE, 0.0) / (1 - FULL_SCALE_CHANCE)
-    scales[child] = math.exp(math.log(FINEST_SCALE) * fineness) if child else 0.0
+    scales[child] = np.exp(math.log(FINEST_SCALE) * fineness) if child else 0.0
 
 
 def breed(
@@ -73,12 +73,12 @@ def breed(
 
 
 def build(shop: Workshop) -> Method:
-    array, kernel = shop.builder.array, shop.builder.kernel
+    array, kernel, real = shop.builder.array, shop.builder.kernel, shop.builder.real
     size, genes, key = shop.problem.population, shop.problem.genes, shop.key
-    population = array("candidates", np.float32, 2 * size, genes)
-    costs = array("costs", np.float32, size)
+    population = array("candidates", real, 2 * size, genes)
+    costs = array("costs", real, size)
     parents = array("parents", np.int32, size, 2)
-    scales = array("scales", np.float32, size)
+    scales = array("scales", real, size)
     portions = Portions.of(shop.problem)
     propose = [
         kernel(select, size, key, costs, shop.best, parents.out, scales.out),

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.space import Space
 
 # A normal distribution keeps at least this σ, in steps, on an integer. With less it would stop
@@ -37,11 +38,11 @@ class Gene(NamedTuple):
         return drawn if child or math.isnan(self.x0) else self.x0
 
 
-def gene_table(space: Space) -> NDArray[np.float32]:
+def gene_table(space: Space) -> Reals:
     def scaled(values: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.log(values, out=values.copy(), where=space.log)
 
-    low, high = _inwards(space.limits).T.astype(np.float64)
+    low, high = _inwards(space).T.astype(np.float64)
     low, high = scaled(low - space.integer / 2), scaled(high + space.integer / 2)
     x0 = np.full(len(space), np.nan) if space.x0 is None else np.clip(scaled(space.x0), low, high)
     reach = np.where(space.log, math.log(10), np.maximum(abs(x0), 1 + 2 * space.integer))
@@ -50,11 +51,11 @@ def gene_table(space: Space) -> NDArray[np.float32]:
     last = np.where(open_above, np.minimum(x0 + reach, high), high)
     step = np.where(space.log, 1 / np.maximum(space.limits[:, 1], 1), 1)
     table = Gene(low, high, first, last, x0, INTEGER_SPREAD * step * space.integer)
-    return np.column_stack(table).astype(np.float32)
+    return np.column_stack(table).astype(space.real)
 
 
-def decoding_table(space: Space) -> NDArray[np.float32]:
-    return np.column_stack([_inwards(space.limits), space.integer, space.log]).astype(np.float32)
+def decoding_table(space: Space) -> Reals:
+    return np.column_stack([_inwards(space), space.integer, space.log]).astype(space.real)
 
 
 def decode(
@@ -66,13 +67,14 @@ def decode(
     low, high, integer, log = table[column]
     value = candidates[generation % 2 * stride + row, column]
     if log:  # The ends are exact.
-        value = low if value <= gene.low else high if value >= gene.high else math.exp(value)
+        value = low if value <= gene.low else high if value >= gene.high else np.exp(value)
     points[row, column] = min(max(np.floor(value + 0.5) if integer else value, low), high)
 
 
-def _inwards(bounds: NDArray[np.float64]) -> NDArray[np.float32]:
-    """In float32, rounded so that no candidate lies outside them."""
-    nearest = bounds.astype(np.float32)
+def _inwards(space: Space) -> Reals:
+    """The limits in the search's floats, rounded so that no candidate lies outside them."""
+    bounds = space.limits
+    nearest, middle = bounds.astype(space.real), np.array([np.inf, -np.inf], space.real)
     outside = np.sign(nearest - bounds) == [-1, 1]
-    inward = np.where(outside, np.nextafter(nearest, np.array([np.inf, -np.inf], "f")), nearest)
+    inward = np.where(outside, np.nextafter(nearest, middle), nearest)
     return np.where(inward[:, :1] <= inward[:, 1:], inward, nearest)

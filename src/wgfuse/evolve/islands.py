@@ -12,6 +12,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from wgfuse.evolve import ranking
 from wgfuse.evolve.genes import Gene
 from wgfuse.evolve.ranking import Record
@@ -65,7 +67,7 @@ def admit(
     if taken[seat]:
         gene, value = Gene(*box[column]), guests[seat, column]
         if decoding is not None and decoding[column, 3]:
-            value = math.log(value)
+            value = np.log(value)
         row = generation % 2 * stride + population - 1 - seat
         candidates[row, column] = min(max(value, gene.low), gene.high)
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from wgfuse.core import formula
 from wgfuse.core.program import Dispatch
 from wgfuse.core.random import Purpose, Stream
+from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.problem import MAX_GENES, Problem
 from wgfuse.fusion.builder import ProgramBuilder, Variable
 
@@ -32,7 +33,7 @@ class Workshop:
     problem: Problem
     share: range  # The islands that it builds. The builder replicates what is written for one.
     key: object  # For a kernel's random streams.
-    table: NDArray[np.float32]  # A `Gene` in each row.
+    table: Reals  # A `Gene` in each row.
     box: Variable  # The same, on the device.
     best: Variable  # The row with the lowest cost in the last generation.
     record: Variable  # See `ranking.Record`.
@@ -42,11 +43,11 @@ class Workshop:
 class Host(Protocol):
     """A method that runs on the host for one island, and leaves only the scoring to the device."""
 
-    def ask(self, generation: int, afresh: bool) -> NDArray[np.float32]: ...
+    def ask(self, generation: int, afresh: bool) -> Reals: ...
 
-    def tell(self, costs: NDArray[np.float32]) -> None: ...
+    def tell(self, costs: Reals) -> None: ...
 
-    def move_to(self, genes: NDArray[np.float32]) -> None: ...
+    def move_to(self, genes: Reals) -> None: ...
 
     def state(self) -> Arrays: ...
 

@@ -63,6 +63,7 @@ def minimize(
     callback: Callback | None = None,
     checkpoint: FilePath | None = None,
     device: DeviceChoice = None,
+    dtype: Any = None,
     progress: Progress | bool | None = None,
     **unknown: Any,
 ) -> Result:
@@ -97,8 +98,10 @@ def minimize(
         callback: Gets a `Result` after each generation. It returns True, or raises
             `StopIteration`, to stop.
         checkpoint: A file in which to keep the search, and from which to resume if it exists. It
-            then gives the defaults of `method`, `population`, `seed` and the islands.
+            then gives the defaults of `method`, `population`, `seed`, `dtype` and the islands.
         device: As for `map`.
+        dtype: As for `map`. Candidates and scores are float64, unless this or `f` asks for
+            "float32", which is faster.
         progress: True or False for a bar, which by default shows on a terminal. Or a function,
             which gets the generations done and the best score some 20 times a second.
     """
@@ -129,6 +132,7 @@ def maximize(
     callback: Callback | None = None,
     checkpoint: FilePath | None = None,
     device: DeviceChoice = None,
+    dtype: Any = None,
     progress: Progress | bool | None = None,
     **unknown: Any,
 ) -> Result:
@@ -144,11 +148,12 @@ def refuse_keywords(unknown: Iterable[str]) -> None:
 def _solve(sign: float, given: dict[str, Any]) -> Result:
     refuse_keywords(given["unknown"])
     f, callback = given["f"], _checked(given["callback"])
-    space = space_of(given["bounds"], given["x0"], given["integrality"])
-    limits = limits_in(given)
-
     path = None if given["checkpoint"] is None else _path(given["checkpoint"])
     saved = checkpoints.read(path) if path else None
+    precision = checkpoints.precision(saved, f, given["dtype"])
+    space = space_of(given["bounds"], given["x0"], given["integrality"], precision)
+    limits = limits_in(given)
+
     settings = checkpoints.settings(saved, *(given[name] for name in checkpoints.SETTINGS))
     (method, population, seed), islands = settings[:3], islands_of(*settings[3:])
     room, cluster = given["room"], given["cluster"]

@@ -10,14 +10,16 @@ from enum import IntEnum
 from typing import Any
 
 from wgfuse.compiler.intrinsics import as_score, halt, own
+from wgfuse.evolve.floats import FloatLimits
 from wgfuse.evolve.method import every_nth
 
 SMOOTHING = 0.1  # The weight of each generation in the level of noisy costs.
 
 # An attempt has settled when its good candidates cost nearly the same, and have stopped gaining.
 # Both are relative to the cost. Exact ties would not do, as rounding errors keep a search astir.
-NEARLY, LEAST_GAIN = 2.0**-5, 2.0**-21
-CRAWLING_GAIN = 2.0**-10  # Less does not count while steps are as fine as float32 allows.
+NEARLY = 2.0**-5
+LEAST_ROUNDINGS = 8  # A gain of fewer rounding errors does not count.
+CRAWLING_GAIN = 2.0**-10  # Nor does less than this, while the method's steps are tiny.
 IDLE_GENERATIONS, IDLE_SHARE = 10, 0.2  # It must be idle for so many, and this share of its age.
 
 
@@ -31,7 +33,7 @@ class Record(IntEnum):
     AGE = 4  # Generations in the present attempt. At zero, a method starts afresh.
     IDLE = 5  # Those since its good candidates last gained.
     GOOD = 6  # What they cost then.
-    FINE = 7  # A method sets this to 1 while its steps are that fine.
+    FINE = 7  # A method sets this to 1 while its steps are tiny.
 
 
 FIRST_RECORD = math.inf, math.inf, math.inf, 0.0, 0.0, 0.0, math.inf, 0.0
@@ -94,7 +96,7 @@ def best_of(leaders: Any, lows: Any) -> Any:
         high = max(high, cost)
         if cost < low:
             best, low = group, cost
-    return leaders[best], low, high
+    return int(leaders[best]), low, high
 
 
 def _takes_over(cost: float, generation: int, record: Any, noisy: bool) -> Any:
@@ -124,6 +126,7 @@ def review(
     leaders: Any,
     lows: Any,
     noisy: bool,
+    floats: FloatLimits,
     tol: float,
     best: Any,
     record: Any,
@@ -137,7 +140,7 @@ def review(
         level = level + SMOOTHING * (cost - level) if noisy and level < math.inf else cost
     mark, stalled = (level, 0.0) if level < mark - tol else (mark, stalled + 1)
     record[: Record.AGE] = cost, level, mark, stalled
-    _review_attempt(latest, good, noisy, record[Record.AGE :])
+    _review_attempt(latest, good, noisy, floats, record[Record.AGE :])
     history[generation % len(history)] = latest if noisy else cost
 
 
@@ -151,6 +154,7 @@ def crown(
     leaders: Any,
     lows: Any,
     noisy: bool,
+    floats: FloatLimits,
     limits: tuple[float, float, float],
     best: Any,
     record: Any,
@@ -158,17 +162,20 @@ def crown(
 ) -> None:
     """Ends a generation, and the search if it has reached its target or stalled."""
     target, patience, tol = limits
-    review(thread, generation, leaders, lows, noisy, tol, best, record, history)
+    review(thread, generation, leaders, lows, noisy, floats, tol, best, record, history)
     if is_over(record, target, patience):
         halt()
 
 
-def _review_attempt(best: float, good: float, noisy: bool, attempt: Any) -> None:
+def _review_attempt(
+    best: float, good: float, noisy: bool, floats: FloatLimits, attempt: Any
+) -> None:
     """Ends one that has settled, in case its optimum was a local one. The champion is kept."""
     age, idle, lowest, fine = attempt
-    size = min(abs(good), 1e38)
-    gain = size * (CRAWLING_GAIN if fine else LEAST_GAIN)
+    size = min(abs(good), floats.largest_cost)
+    gain = size * (CRAWLING_GAIN if fine else LEAST_ROUNDINGS * floats.resolution)
     idle, lowest = (0.0, good) if good < lowest - gain else (idle + 1, lowest)
     attempt[:] = age + 1, idle, lowest, 0.0
-    if not noisy and good <= best + NEARLY * size and idle >= IDLE_GENERATIONS + IDLE_SHARE * age:
+    share = floats.crawling_share if fine else IDLE_SHARE
+    if not noisy and good <= best + NEARLY * size and idle >= IDLE_GENERATIONS + share * age:
         attempt[:] = FIRST_RECORD[Record.AGE :]

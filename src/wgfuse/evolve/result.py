@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from wgfuse.core import figures
 from wgfuse.core.files import FilePath, expanded, write_atomically
@@ -40,6 +40,7 @@ class Result:
         method: Which method ran.
         maximized: Whether it came from `maximize`. None if its file did not say.
         migrants_received: How many candidates came from the peers of a room, and were scored.
+        dtype: "float64" or "float32": the precision of the candidates and their scores.
     """
 
     x: Any
@@ -55,6 +56,7 @@ class Result:
     method: str = "ga"
     maximized: bool | None = None
     migrants_received: int = 0
+    dtype: str = "float32"  # Files that do not say are from before there was a choice.
 
     def __getitem__(self, name: str) -> Any:
         """`result["x"]`, as in SciPy."""
@@ -101,6 +103,7 @@ class Result:
             method=take("method", str, value=cls.method),
             maximized=maximized,
             migrants_received=take("migrants_received", int, value=0),
+            dtype=take("dtype", str, value=cls.dtype),
             **{name: take(name, kind) for name, kind in _TYPES.items()},
         )
 
@@ -158,10 +161,10 @@ def save_json(path: FilePath, data: Mapping[str, Any]) -> None:
     write_atomically(expanded(path), json.dumps(data, allow_nan=False) + "\n")
 
 
-def show_point(x: Any) -> str:
-    """On one line, with the digits that tell float32 values apart, and cut short if it is long."""
+def show_point(x: Any, dtype: DTypeLike) -> str:
+    """On one line, with the digits that tell values of `dtype` apart, and cut short if long."""
     values = x.values() if isinstance(x, dict) else x[:12]
-    texts = [str(v) if isinstance(v, int) else str(np.float32(v)) for v in values]
+    texts = [str(v) if isinstance(v, int) else str(np.dtype(dtype).type(v)) for v in values]
     if isinstance(x, dict):
         return ", ".join(f"{name}={text}" for name, text in zip(x, texts, strict=True))
     return f"[{', '.join(texts)}{f', and {len(x) - 12:,} more' * (len(x) > 12)}]"

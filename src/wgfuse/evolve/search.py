@@ -81,24 +81,25 @@ class _Builder:
         self._box, self._decoding = builder.data("box", table), None
         if space.integer.any() or space.log.any():
             self._decoding = builder.data("decoding", genes.decoding_table(space))
-        own = "island_" if self._copies else ""
+        own, real = "island_" if self._copies else "", builder.real
         with builder.replicating(self._copies):
             self._best = builder.array(f"{own}best", np.int32, 1)
-            self._record = builder.data(f"{own}record", np.array(ranking.FIRST_RECORD))
-            self._champion = builder.array(f"{own}champion", np.float32, problem.genes)
+            self._record = builder.data(f"{own}record", np.array(ranking.FIRST_RECORD, real))
+            self._champion = builder.array(f"{own}champion", real, problem.genes)
             keys = ByCopy(island_key, (self._share.start, key)) if self._copies else key
             given = table, self._box, self._best, self._record, self._noisy
             method = _METHODS[problem.method](Workshop(builder, problem, self._share, keys, *given))
             (rows,) = method.costs.shape
             self._leaders = builder.array("leaders", np.int32, groups_for(rows))
-            self._lows = builder.array("lows", np.float32, groups_for(rows))
+            self._lows = builder.array("lows", real, groups_for(rows))
             self._method, self._points, self._stride = method, method.candidates, method.stride
             if self._decoding:
-                self._points = builder.array("points", np.float32, rows, problem.genes)
+                self._points = builder.array("points", real, rows, problem.genes)
                 self._stride = 0
             self._favourite = None
             if problem.in_room and self._noisy and method.centre:
-                self._favourite = builder.data("favourite", np.full((problem.genes, 2), math.inf))
+                nobody = np.full((problem.genes, 2), math.inf, real)
+                self._favourite = builder.data("favourite", nobody)
 
     def search(self, rules: Rules, history_length: int) -> Search:
         method = self._method
@@ -128,6 +129,7 @@ class _Builder:
             *(*call, problem.sign, points, stride, trials, costs.out),
             forgiving=problem.forgiving,
             setting=trials,
+            int64=True,
             fast_math=wants_fast_math(problem.objective),
         )
 
@@ -154,23 +156,26 @@ class _Builder:
         """Closes a generation. Several islands are ranked in turn, which adds to the state."""
         builder, noisy, width = self._builder, self._noisy, self._problem.genes
         leaders, lows, best, record = self._leaders, self._lows, self._best, self._record
-        steps, state = [], []
+        floats, steps, state = inputs.Static(self._problem.space.floats), [], []
         if self._copies:
             with builder.replicating(self._copies):
-                latest = builder.array("island_history", np.float32, 1)
-                standing = best.out, record.out, latest.out
-                steps.append(
-                    builder.kernel(ranking.review, 1, leaders, lows, noisy, 0.0, *standing)
+                latest = builder.array("island_history", builder.real, 1)
+                ranked, standing = (
+                    (leaders, lows, noisy, floats),
+                    (best.out, record.out, latest.out),
                 )
-            leaders, lows = builder.data("order", np.arange(self._copies)), _joined(latest)
+                steps.append(builder.kernel(ranking.review, 1, *ranked, 0.0, *standing))
+            leaders = builder.data("order", np.arange(self._copies, dtype=np.int32))
+            lows = _joined(latest)
             best = builder.array("best", np.int32, 1)
-            record = builder.data("record", np.array(ranking.FIRST_RECORD))
-            champion = builder.array("champion", np.float32, width)
+            record = builder.data("record", np.array(ranking.FIRST_RECORD, builder.real))
+            champion = builder.array("champion", builder.real, width)
             given = self._champion.whole, leaders, lows, record, noisy
             steps.append(builder.kernel(islands.keep_overall, width, *given, champion.out))
             state = [champion, record]
-        standing = best.out, record.out, builder.array("history", np.float32, length).out
-        crown = builder.kernel(ranking.crown, 1, leaders, lows, noisy, rules, *standing, last=True)
+        standing = best.out, record.out, builder.array("history", builder.real, length).out
+        ranked = leaders, lows, noisy, floats
+        crown = builder.kernel(ranking.crown, 1, *ranked, rules, *standing, last=True)
         return [*steps, crown], state
 
     def _hospitality(self) -> tuple[list[Dispatch], list[Dispatch]]:
@@ -178,7 +183,7 @@ class _Builder:
         builder, method, problem = self._builder, self._method, self._problem
         kernel, width, before, after = builder.kernel, problem.genes, [], []
         with builder.replicating(self._copies):
-            guests = builder.array("guests", np.float32, problem.seats, width)
+            guests = builder.array("guests", builder.real, problem.seats, width)
             taken = builder.array("taken", np.int32, problem.seats)
             rows, tables = (problem.population, method.stride), (self._box, self._decoding)
             given = rows, *tables, guests, taken, method.candidates.out
@@ -199,18 +204,18 @@ class _Builder:
     def _finals(self) -> dict[str, list[Dispatch]]:
         builder, width, costs = self._builder, self._problem.genes, self._method.costs
         with builder.replicating(self._copies):
-            finalists = builder.array("finalists", np.float32, FINALISTS, width)
-            trials = builder.array("trials", np.float32, FINALISTS * TRIALS)
+            finalists = builder.array("finalists", builder.real, FINALISTS, width)
+            trials = builder.array("trials", builder.real, FINALISTS * TRIALS)
             given = self._points, self._stride, costs, finalists.out
             heats = [builder.kernel(finals.shortlist, FINALISTS * width, *given)]
             if self._favourite:
                 heats += [builder.kernel(islands.nominate, width, self._favourite, finalists.out)]
             heats += [self._evaluate(finalists, 0, FINALISTS, TRIALS, trials)]
         with builder.replicating(self._copies and 1):  # So that it is the same kernel.
-            winner = builder.array("winner", np.float32, 1, width)
+            winner = builder.array("winner", builder.real, 1, width)
             rematch = self._evaluate(winner, 0, 1, TRIALS, trials)
         table = replace(trials, shape=(len(self._share) * FINALISTS, TRIALS), copies=None)
-        cost = builder.array("cost", np.float32, 1)
+        cost = builder.array("cost", builder.real, 1)
         outcome = _joined(finalists), table, _joined(winner).out, cost.out
         return {
             "choose": [*heats, builder.kernel(finals.choose, width, *outcome, last=True)],
@@ -236,13 +241,14 @@ def stopping_rules(problem: Problem, limits: Limits) -> Rules:
 
 
 def target_cost(problem: Problem, limits: Limits) -> float:
-    """Rounded down to a finite float32, so that a kernel and the host agree on what reaches it."""
+    """Rounded down to a finite score, so that a kernel and the host agree on what reaches it."""
     if limits.target is None:
         return -math.inf
-    most = float(np.finfo(np.float32).max)
+    real = problem.space.real.type
+    most = float(np.finfo(real).max)
     exact = min(max(problem.sign * limits.target, -most), most)
-    near = np.float32(exact)
-    return float(near if float(near) <= exact else np.nextafter(near, np.float32(-math.inf)))
+    near = real(exact)
+    return float(near if float(near) <= exact else np.nextafter(near, real(-math.inf)))
 
 
 def names(space: Space) -> inputs.Group:

@@ -15,8 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from wgfuse.compiler.inputs import Static
 from wgfuse.core import formula
 from wgfuse.core.random import Purpose, Stream
+from wgfuse.evolve.floats import FloatLimits
 from wgfuse.evolve.genes import FIRST_SPREAD, Gene
 from wgfuse.evolve.method import Method, Portions, Workshop, every_nth, gene_stream, groups_for
 from wgfuse.evolve.ranking import Record
@@ -25,8 +27,8 @@ RIVALS = 512  # A rank is estimated against so many candidates, which keeps its 
 MAX_RATE = 2.0
 NEAR = 0.02  # How far beyond a bound, as a share of the range.
 PATH_RATE, PATH_WEIGHT, PATH_LIMIT = 0.3, 0.03, 4.0
-RESOLUTION = 2.0**-24  # Of float32. A smaller σ could never grow again.
-FINE = 64 * RESOLUTION
+# A σ is tiny below this share of its first size, or below so many rounding errors of the mean.
+TINY_SHARE, TINY_ROUNDINGS = 2.0**-18, 64
 
 
 def _present(column: int, generation: int, key: Any, gene: Gene, record: Any, normal: Any) -> Any:
@@ -77,18 +79,28 @@ def _utility(better: Any, rivals: int) -> Any:
     return np.maximum(np.log(0.5 * rivals / (better + 0.5)), 0)
 
 
-def _crawling(box: Any, normal: Any) -> bool:
+def _crawling(floats: FloatLimits, box: Any, normal: Any) -> bool:
     """In a very narrow valley across the axes, σ shrinks until the mean all but stands still."""
     for row, (mean, sigma, _) in zip(box, normal, strict=True):
         gene = Gene(*row)
-        if sigma > max(FINE * max(abs(mean), (gene.last - gene.first) / 4), gene.least_spread):
+        rounding = TINY_ROUNDINGS * floats.resolution * abs(mean)
+        if sigma > max(rounding, TINY_SHARE / 4 * (gene.last - gene.first), gene.least_spread):
             return False
     return True
 
 
-def weigh(child: int, _: int, costs: Any, box: Any, normal: Any, weights: Any, record: Any) -> None:
+def weigh(
+    child: int,
+    _: int,
+    floats: FloatLimits,
+    costs: Any,
+    box: Any,
+    normal: Any,
+    weights: Any,
+    record: Any,
+) -> None:
     if child == 0:
-        record[Record.FINE] = float(_crawling(box, normal))
+        record[Record.FINE] = float(_crawling(floats, box, normal))
     rivals, better = min(len(costs) - 1, RIVALS), 0
     for rival in range(1, rivals + 1):
         tied = (costs[rival] == costs[child]) & (rival < child)
@@ -114,6 +126,7 @@ def move(
     record: Any,
     sums: Any,
     settings: tuple[int, float, float],
+    floats: FloatLimits,
     normal: Any,
 ) -> None:
     samples, mass, rate = settings
@@ -124,10 +137,11 @@ def move(
     gene = Gene(*box[column])
     mean, sigma, path = _present(column, generation, key, gene, record, normal)
     mean += sigma * (shift / weight)
-    path = (1 - PATH_RATE) * path + math.sqrt(PATH_RATE * (2 - PATH_RATE) * mass) * shift / weight
+    path = (1 - PATH_RATE) * path + np.sqrt(PATH_RATE * (2 - PATH_RATE) * mass) * shift / weight
     drift = min(abs(path) / math.sqrt(2 / math.pi) - 1, PATH_LIMIT)
-    sigma *= math.exp(rate / 2 * (chosen / weight - drawn / samples) + PATH_WEIGHT * drift)
-    least = max(gene.least_spread, RESOLUTION * abs(mean), 1e-30)
+    sigma *= np.exp(rate / 2 * (chosen / weight - drawn / samples) + PATH_WEIGHT * drift)
+    # A σ below the rounding error of the mean could never grow again.
+    least = max(gene.least_spread, floats.resolution * abs(mean), floats.smallest_step)
     normal[column] = (
         _reflected(mean, gene),
         min(max(sigma, least), FIRST_SPREAD * (gene.high - gene.low)),
@@ -136,7 +150,7 @@ def move(
 
 
 def build(shop: Workshop) -> Method:
-    array, kernel = shop.builder.array, shop.builder.kernel
+    array, kernel, real = shop.builder.array, shop.builder.kernel, shop.builder.real
     size, genes = shop.problem.population, shop.problem.genes
     samples, groups, table = size - 1, groups_for(size), Gene(*shop.table.T)
     weight = formula.total(samples, lambda better: _utility(better, samples))
@@ -147,21 +161,21 @@ def build(shop: Workshop) -> Method:
     settings = samples, mass, formula.least(rate, MAX_RATE)
 
     spread = FIRST_SPREAD * (table.last - table.first)
-    start = np.zeros(genes), spread, np.zeros(genes)
+    start = np.zeros(genes, real), spread, np.zeros(genes, real)
     normal = shop.builder.data("normal", np.column_stack(start))  # Mean, σ and path.
-    candidates = array("candidates", np.float32, size, genes)
-    noise = array("noise", np.float32, size, genes)
-    costs = array("costs", np.float32, size)
-    weights = array("weights", np.float32, size)
-    sums = array("sums", np.float32, groups, genes, 4)
-    given = shop.key, shop.box, shop.record
+    candidates = array("candidates", real, size, genes)
+    noise = array("noise", real, size, genes)
+    costs = array("costs", real, size)
+    weights = array("weights", real, size)
+    sums = array("sums", real, groups, genes, 4)
+    given, floats = (shop.key, shop.box, shop.record), Static(shop.problem.space.floats)
     portions = Portions.of(shop.problem)
     propose = [
         kernel(sample, portions.threads, portions, *given, normal, noise.out, candidates.out)
     ]
     learn = [
-        kernel(weigh, size, costs, shop.box, normal, weights.out, shop.record.out),
+        kernel(weigh, size, floats, costs, shop.box, normal, weights.out, shop.record.out),
         kernel(gather, groups * genes, weights, noise, sums.out),
-        kernel(move, genes, *given, sums, settings, normal.out),
+        kernel(move, genes, *given, sums, settings, floats, normal.out),
     ]
     return Method(candidates, costs, propose, learn, [normal], centre=normal)

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.core.errors import warn
+from wgfuse.core.precision import Precision, float_dtype
+from wgfuse.evolve.floats import FloatLimits, Reals, float_limits
 
 MAX_NAMES = 256  # A kernel's dict has no more items.
-MAX_INTEGER = 2**22  # Up to here, float32 holds every integer and every half.
-FLOAT_LIMIT = float(np.finfo(np.float32).max) / 4  # So that a box's width is finite too.
-_TINY = float(np.finfo(np.float32).tiny)
+FEW_VALUES = 128  # A range that spans fewer rounding errors than this brings a warning.
 _KINDS = {"int": "int", int: "int", "log": "log"}
 
 Point = NDArray[np.float64] | dict[str, Any]
@@ -30,19 +30,29 @@ class Space:
     log: NDArray[np.bool_]
     x0: NDArray[np.float64] | None
     names: tuple[str, ...]  # Empty if the objective takes an array.
+    precision: Precision
 
     def __len__(self) -> int:
         return len(self.bounds)
 
     @property
+    def real(self) -> np.dtype[Any]:
+        """The type of a candidate's values, and of its score."""
+        return float_dtype(self.precision)
+
+    @property
+    def floats(self) -> FloatLimits:
+        return float_limits(self.precision)
+
+    @property
     def limits(self) -> NDArray[np.float64]:
         """The bounds, with an open side closed where a kernel's numbers end."""
-        most = np.where(self.integer, MAX_INTEGER, FLOAT_LIMIT)[:, None]
-        return np.clip(self.bounds, -most, most)
+        most = np.where(self.integer, self.floats.largest_integer, self.floats.largest_bound)
+        return np.clip(self.bounds, -most[:, None], most[:, None])
 
     @property
     def definition(self) -> tuple[object, ...]:
-        """All of it but `x0`. Checkpoints hold a digest of this, and peers compare one."""
+        """The bounds, with their kinds and names. Checkpoints and peers compare digests of it."""
         return self.bounds, self.integer, self.log, self.names
 
     @property
@@ -53,7 +63,7 @@ class Space:
             return f"The bounds have names, so the objective gets one dict, with the keys {keys}."
         return f"The bounds have no names, so the objective gets one array, of size {len(self):,}."
 
-    def point(self, values: NDArray[np.float32]) -> Point:
+    def point(self, values: Reals) -> Point:
         """A device's candidate as the objective gets it in plain Python."""
         x: NDArray[np.float64] = np.clip(values.astype(np.float64), *self.bounds.T)
         if not self.names:
@@ -62,7 +72,9 @@ class Space:
         return {name: int(value) if whole else value for name, value, whole in named}
 
 
-def space_of(bounds: Any, x0: Any = None, integrality: Any = None) -> Space:
+def space_of(
+    bounds: Any, x0: Any = None, integrality: Any = None, precision: Precision = None
+) -> Space:
     names = _names(bounds if bounds is not None else x0)
     start = None if x0 is None else _start(x0, names)
     entries = _entries(bounds, start)
@@ -83,22 +95,23 @@ def space_of(bounds: Any, x0: Any = None, integrality: Any = None) -> Space:
 
     box = np.column_stack([low, high])
     closed = box != [-np.inf, np.inf]
+    real, floats = float_dtype(precision), float_limits(precision)
     refuse(
-        (closed & ~(abs(box) < FLOAT_LIMIT)).any(1),
-        f"must be finite, and within ±{FLOAT_LIMIT:.1e}",
+        (closed & ~(abs(box) < floats.largest_bound)).any(1),
+        f"must be finite, and within ±{floats.largest_bound:.1e} in {real}",
     )
     refuse(~closed.all(1) & (start is None), "must be finite, unless `x0` says where to start")
     refuse(low > high, "have low above high")
-    refuse(log & (low < _TINY), "must be positive, as it has a log scale")
+    refuse(log & (low < np.finfo(real).tiny), "must be positive, as it has a log scale")
     refuse(
-        integer & (closed & (abs(box) > MAX_INTEGER)).any(1),
-        f"must be within ±{MAX_INTEGER:,}, as it is an integer",
+        integer & (closed & (abs(box) > floats.largest_integer)).any(1),
+        f"must be within ±{floats.largest_integer:,}, as it is an integer in {real}",
     )
     box[integer] = np.column_stack([np.ceil(low), np.floor(high)])[integer]
     refuse(box[:, 0] > box[:, 1], "hold no integer")
 
-    _warn_of_slips(bounds, box, integer, labels)
-    space = Space(box, integer, log, start, names)
+    space = Space(box, integer, log, start, names, precision)
+    _warn_of_slips(bounds, space, labels)
     if start is not None:
         least, most = space.limits.T
         for bad, problem in (
@@ -114,9 +127,8 @@ def space_of(bounds: Any, x0: Any = None, integrality: Any = None) -> Space:
     return space
 
 
-def _warn_of_slips(
-    bounds: Any, box: NDArray[np.float64], integer: NDArray[np.bool_], labels: Sequence[object]
-) -> None:
+def _warn_of_slips(bounds: Any, space: Space, labels: Sequence[object]) -> None:
+    box = space.bounds
     two_lists = isinstance(bounds, tuple) and all(type(b) in (list, np.ndarray) for b in bounds)
     if two_lists and len(box) == 2 and np.all(box[0] < box[1]):
         warn(
@@ -124,10 +136,11 @@ def _warn_of_slips(
             "they are the lows and then the highs, as in curve_fit, pass `list(zip(*bounds))`."
         )
     # A width far below 1 is a way to fix a parameter, for libraries that refuse equal bounds.
-    widths = np.where(integer, 0, box[:, 1] - box[:, 0])
-    for i in np.flatnonzero((widths >= 1e-3) & (widths < 2.0**-17 * abs(box).max(axis=1)))[:1]:
+    widths = np.where(space.integer, 0, box[:, 1] - box[:, 0])
+    narrow = widths < FEW_VALUES * space.floats.resolution * abs(box).max(axis=1)
+    for i in np.flatnonzero((widths >= 1e-3) & narrow)[:1]:
         warn(
-            f"Float32 has few values between the bounds of parameter {labels[i]}: "
+            f"There are few {space.real} values between the bounds of parameter {labels[i]}: "
             f"{tuple(box[i].tolist())}. Search for its distance from the lower bound instead."
         )
 

@@ -9,8 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from wgfuse.compiler import inputs
 from wgfuse.compiler.pipeline import Output, Outputs
 from wgfuse.core.program import Program
@@ -34,10 +32,10 @@ class Trace:
     """For `export`: what to draw of the best candidate.
 
     Attributes:
-        function: It is called as the objective is, with stream 0 of any `Random`. It returns an
-            array, or a dict of arrays and numbers. One of shape (steps,) is a curve, and
-            (steps, n) is n of them. One of shape (frames, points, 2) is a line through so many
-            (x, y) points, which moves. NaN is not drawn, so it can fill out an early end.
+        function: It is called as the objective is, in the search's precision, with stream 0 of any
+            `Random`. It returns an array, or a dict of arrays and numbers. One of shape (steps,) is
+            a curve, and (steps, n) is n of them. One of shape (frames, points, 2) is a line through
+            so many (x, y) points, which moves. NaN is not drawn, so it can fill out an early end.
         caption: The default is the first line of the function's docstring.
         frame_rate: Frames a second.
     """
@@ -75,9 +73,11 @@ def build(problem: Problem, function: Callable[..., Any], builder: ProgramBuilde
     args, keywords = search.arguments(problem, builder)
     taken = tuple(item for item in keywords.items if _takes(function, problem, str(item[0])))
     given = inputs.Static(function), search.names(problem.space), args, inputs.Group(dict, taken)
-    point = builder.array("point", np.float32, problem.genes)
-    fast_math = wants_fast_math(function)
-    dispatch = builder.kernel(trace, 1, *given, point, last=True, returns=True, fast_math=fast_math)
+    point = builder.array("point", builder.real, problem.genes)
+    fast = wants_fast_math(function)
+    dispatch = builder.kernel(
+        trace, 1, *given, point, last=True, returns=True, fast_math=fast, int64=True
+    )
     parts = _parts(builder.compiled[dispatch.kernel].outputs, name_of(function))
     return Tracing(builder.program({"trace": [dispatch]}), parts)
 

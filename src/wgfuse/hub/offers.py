@@ -15,6 +15,7 @@ from wgfuse.core.files import expanded
 from wgfuse.evolve.company import Identity
 from wgfuse.evolve.problem import Problem, limits_of, pose
 from wgfuse.evolve.space import space_of
+from wgfuse.fusion.fused import precision_for
 from wgfuse.web import pages
 from wgfuse.web.export import page_of
 from wgfuse.workloads import backtest
@@ -65,7 +66,8 @@ def _keywords(name: str) -> dict[str, Any]:
 
 
 def _problem(given: dict[str, Any]) -> Problem:
-    space, sign = space_of(given["bounds"]), -1.0 if given["maximize"] else 1.0
+    space = space_of(given["bounds"], precision=precision_for(given["f"], None))
+    sign = -1.0 if given["maximize"] else 1.0
     method, population = given["method"], given["population"]
     return pose(
         given["f"], space, given["args"], sign, method, population, 0, "raise", in_room=True

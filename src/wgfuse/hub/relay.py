@@ -18,7 +18,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from wgfuse.cluster.wire import MOST_PEERS, VERSION
+from wgfuse.cluster.wire import MOST_PEERS, RELAY_VERSION
 from wgfuse.evolve.company import MAX_NAME
 from wgfuse.hub.rates import Rate, network_of
 
@@ -171,8 +171,10 @@ async def _first(socket: WebSocket) -> _Join:
     except TimeoutError:
         raise _Refusal(f"No room was named within {JOIN_SECONDS} s.") from None
     wrong = "The first message must join a room, whose code has 32 hex digits."
-    if (version := _parsed(_Versioned, text, wrong).version) != VERSION:
-        raise _Refusal(f"This hub speaks version {VERSION} of the protocol, and not {version}.")
+    if (version := _parsed(_Versioned, text, wrong).version) != RELAY_VERSION:
+        raise _Refusal(
+            f"This hub speaks version {RELAY_VERSION} of the protocol, and not {version}."
+        )
     return _parsed(_Join, text, wrong)
 
 

@@ -22,7 +22,7 @@ from wgfuse.evolve.space import space_of
 from wgfuse.evolve.trace import Trace
 from wgfuse.fusion.arguments import INPUTS
 from wgfuse.fusion.builder import ProgramBuilder
-from wgfuse.fusion.fused import name_of
+from wgfuse.fusion.fused import name_of, precision_for
 from wgfuse.runtime.runner import MAX_DISPATCHES
 from wgfuse.web import pages, settings
 from wgfuse.web.listing import listing
@@ -50,6 +50,7 @@ def export(
     islands: int | None = None,
     topology: Literal["ring", "full", "none"] | None = None,
     migration_interval: int | None = None,
+    dtype: Any = None,
     maximize: bool = False,
     trace: Trace | Callable[..., Any] | None = None,
     title: str | None = None,
@@ -63,6 +64,8 @@ def export(
     here, and `callback`, `checkpoint`, `room` and `cluster` are refused.
 
     Args:
+        dtype: As for `minimize`. Browsers have no float64, so a page works it out in integers, and
+            "float32" is many times faster there.
         maximize: Runs `maximize` instead.
         trace: A function, or a `Trace`, that gives curves or moving shapes for the best candidate.
         title: The page's heading. The default names `f`.
@@ -78,7 +81,7 @@ def export(
             raise TypeError(f"A page takes no `{name}`. Its visitor can open a room, or join one.")
     refuse_keywords(name for name in others if name not in ("device", "progress"))
     check_writable(file := expanded(path))
-    space = space_of(bounds, x0, integrality)
+    space = space_of(bounds, x0, integrality, precision_for(f, dtype))
     limits = limits_of(generations, time_limit, target, patience, tol)
     sign, own = -1.0 if maximize else 1.0, islands_of(islands, topology, migration_interval)
     roomy = len(space) <= MAX_PARAMETERS
@@ -108,7 +111,7 @@ def page_of(
 def _describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str, Any]:
     """Most of `Page` in static/optimise.js."""
     opened, space = settings.left_open(problem), problem.space
-    searcher, tracer = ProgramBuilder("wgsl"), ProgramBuilder("wgsl")
+    searcher, tracer = (ProgramBuilder("wgsl", precision=space.precision) for _ in range(2))
     plan = search.build(opened, limits, searcher, MAX_DISPATCHES)
     programs, drawing = {"search": plan.program}, None
     if trace:
@@ -120,7 +123,7 @@ def _describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str
             "caption": trace.title,
             "frameRate": float(trace.frame_rate),
             "parts": [
-                {"name": name, "type": part.dtype.name, "shape": part.shape, "start": part.start}
+                {"name": name, "type": part.stored.name, "shape": part.shape, "start": part.start}
                 for name, part in parts
             ],
         }
@@ -147,6 +150,7 @@ def _describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str
             "format": result.FORMAT,
             "version": result.FORMAT_VERSION,
             "method": problem.method,
+            "dtype": space.real.name,
             "sign": problem.sign,
             "islands": problem.islands.count,
             "seats": problem.seats,

@@ -23,7 +23,6 @@ MAX_ARGUMENTS = 64  # Any further numbers keep their values.
 Field = dict[str, Any]  # `Field` in static/fields.js.
 
 _LABELS = {"population": "Population", "generations": "Generations", "seed": "Seed"}
-_RANGES = {"i32": (-(2**31), 2**31 - 1), "u32": (0, 2**32 - 1)}
 
 
 class _OpenSeed(Random):
@@ -54,7 +53,7 @@ def search_fields(problem: Problem, limits: Limits) -> list[Field]:
 
 
 def argument_fields(problem: Problem, plan: Search, *builders: ProgramBuilder) -> list[Field]:
-    """Each has the `words` that it takes in the buffer of arguments. The search's builder is first.
+    """Each says where it lies in the buffer of arguments, and how. The search's builder is first.
 
     A `Random` with the search's own seed has no field to show: it follows that seed.
     """
@@ -65,16 +64,22 @@ def argument_fields(problem: Problem, plan: Search, *builders: ProgramBuilder) -
     for label, words in (leaf for name, item in named for leaf in _leaves(str(name), item)):
         values: list[Any] = [np.asarray(value_of(word)).item() for word in words]
         label += " (argument)" * (label in _LABELS.values())
-        key, kind = f"argument {words[0].index}", words[0].type.name.lower()
+        key, stored, given = f"argument {words[0].index}", words[0].stored, value_of(words[0])
         if len(words) == 2:
             seed = values[0] | values[1] << 32
             key = "seed" if seed == problem.random.seed else key
             field = _field(key, f"Seed of {label}", "seed", seed)
-        elif kind in _RANGES:
-            field = _field(key, label, "int", values[0], *_RANGES[kind])
+        elif isinstance(values[0], bool):
+            field = _field(key, label, "bool", values[0])
+        elif stored.kind == "f":
+            field = _field(key, label, "float", values[0])
+        elif stored.itemsize == 8:
+            field = _field(key, label, "long", values[0])
         else:
-            field = _field(key, label, "bool" if kind == "bool" else "float", values[0])
-        place = {"words": [word.index for word in words], "fixed": not fixed.isdisjoint(words)}
+            span = np.iinfo(given.dtype if isinstance(given, np.integer) else stored)
+            field = _field(key, label, "int", values[0], span.min, span.max)
+        indices = [word.index for word in words]
+        place = {"words": indices, "dtype": stored.name, "fixed": not fixed.isdisjoint(words)}
         if len(words) == 2 or len(fields) < MAX_ARGUMENTS:
             fields.setdefault(words[0], field | place)
     return list(fields.values())

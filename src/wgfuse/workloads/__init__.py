@@ -1,4 +1,7 @@
-"""Ready-made problems, written in plain Python on the public API. They double as examples."""
+"""Ready-made problems, written in plain Python on the public API. They double as examples.
+
+Each asks for float32, which its tests show to be enough. A call's `dtype="float64"` overrules that.
+"""
 
 from wgfuse.workloads import (
     acrobot,

@@ -80,7 +80,7 @@ def episode(genes: Vector, state: Vector, path: Vector | None = None) -> int:
     return -STEPS
 
 
-@fuse
+@fuse(dtype="float32")
 def acrobot(genes: Vector, rng: Stream, episodes: int = 4) -> float:
     """A policy's mean return from random starts. -100 or more counts as solved."""
     return sum(episode(genes, start(rng)) for _ in range(episodes)) / episodes
@@ -103,7 +103,7 @@ def euler_step(a: float, b: float, p: float, q: float, torque: Any) -> tuple[flo
     return wrap(a + EULER_DT * p), wrap(b + EULER_DT * q), p, q
 
 
-@fuse
+@fuse(dtype="float32")
 def acrobot_euler(genes: Vector, steps: int = STEPS) -> float:
     """The tip's mean height over small Euler steps from one fixed start.
 

@@ -53,7 +53,7 @@ def episode(genes: Vector, state: Vector, path: Vector | None = None) -> int:
     return STEPS
 
 
-@fuse
+@fuse(dtype="float32")
 def cartpole(genes: Vector, rng: Stream, episodes: int = 4) -> float:
     """A policy's mean return from random starts. 475 or more counts as solved."""
     return sum(episode(genes, start(rng)) for _ in range(episodes)) / episodes

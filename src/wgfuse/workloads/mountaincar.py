@@ -50,7 +50,7 @@ def episode(genes: Vector, state: Vector, path: Vector | None = None) -> int:
     return -STEPS
 
 
-@fuse
+@fuse(dtype="float32")
 def mountaincar(genes: Vector, rng: Stream, episodes: int = 8) -> float:
     """A policy's mean return from random starts. -110 or more counts as solved."""
     return sum(episode(genes, start(rng)) for _ in range(episodes)) / episodes

@@ -36,7 +36,7 @@ def accelerations(masses: Vector, positions: Vector) -> Vector:
     return result
 
 
-@fuse
+@fuse(dtype="float32")
 def nbody(system: Vector, steps: int = STEPS) -> Vector:
     """The system after so many leapfrog steps, each a drift, a kick and a drift."""
     return leapfrog(system.copy(), steps)

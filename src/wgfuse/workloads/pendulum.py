@@ -51,7 +51,7 @@ def episode(genes: Vector, state: Vector, path: Vector | None = None) -> float:
     return total
 
 
-@fuse
+@fuse(dtype="float32")
 def pendulum(genes: Vector, rng: Stream, episodes: int = 4) -> float:
     """A policy's mean return from random starts. -200 or more counts as solved."""
     return sum(episode(genes, start(rng)) for _ in range(episodes)) / episodes

@@ -7,7 +7,7 @@ from wgfuse.runtime.selection import DeviceChoice
 ROWS, POINTS = 4096, 100_000
 
 
-@fuse
+@fuse(dtype="float32")
 def hits(row: int, rng: Stream, points: int = POINTS) -> int:
     return sum(rng.random() ** 2 + rng.random() ** 2 < 1 for _ in range(points))
 

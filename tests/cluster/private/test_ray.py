@@ -104,7 +104,7 @@ def test_a_killed_workers_rows_are_done_again(ray, cluster, walk):
 
 
 def test_a_killed_workers_islands_resume(ray, cluster):
-    options = {"islands": 8, "population": 16, "generations": 150, "seed": 0}
+    options = {"islands": 8, "population": 16, "generations": 150, "seed": 0, "dtype": "float64"}
     killed = []
 
     def kill_one(generation, best):

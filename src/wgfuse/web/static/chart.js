@@ -14,6 +14,8 @@ import { short, whole } from "./dom.js";
 const MARGIN = { top: 8, right: 16, bottom: 24 };
 const DIGIT_WIDTH = 7.5;
 const MOST_SAMPLES = 32; // For each pixel.
+// A linear axis keeps within these, so that its span is finite and its ticks can be told apart.
+const AXIS = { end: 1e307, leastSpan: 1e-300, leastShare: 1e-13 };
 export const COLOURS = 6; // In the stylesheet.
 
 /** @param {string} tag @param {Record<string, string | number>} attributes */
@@ -66,11 +68,14 @@ export function drawCurves(svg, curves, { first, last, log = false, every = 1, c
   // A log scale has no place for zero, so that is drawn at the bottom edge.
   const logged = log && low >= 0 && high > 100 * leastPositive;
   const scaled = (/** @type {number} */ y) =>
-    logged ? Math.log10(Math.max(y, leastPositive / 2)) : y;
-  const spare = (scaled(high) - scaled(low)) * 0.04 || Math.abs(high) * 0.1 || 1;
+    logged
+      ? Math.max(Math.log10(y), Math.log10(leastPositive) - Math.log10(2))
+      : Math.min(Math.max(y, -AXIS.end), AXIS.end);
+  const [span, size] = [scaled(high) - scaled(low), Math.abs(scaled(high))];
+  const spare = Math.max(span * 0.04 || size * 0.1 || 1, size * AXIS.leastShare, AXIS.leastSpan);
   const [bottom, top] = [scaled(low) - spare, scaled(high) + spare];
   const levels = ticks(bottom, top, 5, +logged);
-  const labels = levels.map((level) => short(logged ? 10 ** level : level, 9));
+  const labels = levels.map((level) => short(logged ? 10 ** level : level, logged ? 1 : 15));
   const left = 10 + DIGIT_WIDTH * Math.max(...labels.map((label) => label.length), 1);
   const [right, floor] = [width - MARGIN.right, height - MARGIN.bottom];
   const across = (/** @type {number} */ step) =>

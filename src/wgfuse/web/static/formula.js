@@ -1,9 +1,12 @@
 // Sets a `Program` to other settings, by the formulas of core/formula.py.
 
+import { toWords } from "./numbers.js";
+
 /**
+ * @import {Dtype} from "./numbers.js"
  * @import {Program} from "./runner.js"
  * @typedef {number | string | any[]} Tree
- * @typedef {[buffer: string, index: number, float: boolean, value: Tree]} Word
+ * @typedef {[buffer: string, index: number, dtype: Dtype, value: Tree]} Word
  * @typedef {object} Recipe
  * @property {Record<string, Tree>} sizes
  * @property {Record<string, Tree[]>} threads
@@ -70,11 +73,7 @@ export function resized(program, { sizes, threads }, settings) {
  * @param {Word[]} words @param {Record<string, number>} settings
  */
 export function writeWords(runner, words, settings) {
-  for (const [buffer, index, float, tree] of words) {
-    runner.write(
-      buffer,
-      (float ? Float32Array : Uint32Array).of(compile(tree, settings)(0)),
-      index,
-    );
+  for (const [buffer, index, dtype, tree] of words) {
+    runner.write(buffer, toWords([compile(tree, settings)(0)], dtype), index);
   }
 }

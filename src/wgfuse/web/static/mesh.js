@@ -5,6 +5,7 @@ import { Relay } from "./relay.js";
 import { MOST_PEERS, seconds } from "./wire.js";
 
 /**
+ * @import {Reals} from "./numbers.js"
  * @import {Champion, Ending} from "./peer.js"
  * @import {Terms} from "./wire.js"
  * @typedef {object} Neighbour What is known of a peer, which outlasts a connection to it.
@@ -13,7 +14,7 @@ import { MOST_PEERS, seconds } from "./wire.js";
  * @property {Ending} [ending] Of its last connection.
  * @property {number} pause
  * @property {number} until It is left alone until then.
- * @property {Float32Array} [point] Its last migrant.
+ * @property {Reals} [point] Its last migrant.
  * @property {number} [claim] What it says that scores.
  * @property {{score: number, claim?: number}} [scored] Of the last to be scored here.
  * @property {number} migrants How many have been.

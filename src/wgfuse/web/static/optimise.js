@@ -5,13 +5,13 @@ import { Company } from "./company.js";
 import { deviceName, element, make, saveAs, short, show, whole } from "./dom.js";
 import { addFields } from "./fields.js";
 import { resized, writeWords } from "./formula.js";
+import { toWords, wordsOf } from "./numbers.js";
 import { DeviceError, Fault, Runner, fromBase64, openDevice } from "./runner.js";
 import { Search } from "./search.js";
 import { TraceView, Tracer } from "./trace.js";
 
 /**
  * @import {Field, Values} from "./fields.js"
- * @import {Word} from "./formula.js"
  * @import {Program} from "./runner.js"
  * @import {Rules, Space} from "./search.js"
  * @import {Terms} from "./wire.js"
@@ -43,11 +43,13 @@ import { TraceView, Tracer } from "./trace.js";
 
 const MOST_ROWS = 256;
 const MOST_SETTINGS = 500; // Characters.
+const DIGITS = { float32: 7, float64: 15 }; // Those of a parameter that mean something.
 const DRAW_MS = 100;
 const TRACE_MS = 1000;
 
 /** @type {Page} */
 const page = JSON.parse(element("data").textContent ?? "");
+const { dtype } = page.rules;
 const fields = page.fields.filter(({ key, words }) => !words || key !== "seed");
 const readFields = addFields(element("settings"), fields);
 const exported = readFields();
@@ -86,7 +88,7 @@ function draw() {
   element("parameters")
     .querySelectorAll("td:nth-child(2)")
     .forEach((cell, i) => {
-      cell.textContent = search && done ? short(search.best.point[i], 7) : "–";
+      cell.textContent = search && done ? short(search.best.point[i], DIGITS[dtype]) : "–";
     });
   company.draw();
 }
@@ -96,7 +98,8 @@ async function unpack() {
   /** @type {Packed} */
   const found = await new Response(bytes.pipeThrough(new DecompressionStream("gzip"))).json();
   const rows = found.bounds.slice(0, MOST_ROWS).map(([low, high], i) => {
-    const range = `${low === null ? "−∞" : short(low)} to ${high === null ? "∞" : short(high)}`;
+    const [from, to] = [low, high].map((side) => side !== null && short(side, DIGITS[dtype]));
+    const range = `${from || "−∞"} to ${to || "∞"}`;
     const texts = [found.names[i] ?? `x[${i}]`, "–", range];
     return make("tr", {}, ...texts.map((text) => make("td", {}, text)));
   });
@@ -123,14 +126,12 @@ function keyOf(seed = 0n) {
   return [BigInt(seed) & 0xffffffffn, BigInt(seed) >> 32n].map(Number);
 }
 
-/** Where the user's own arguments go. @param {Values} values @returns {Word[]} */
-function argumentWords(values) {
-  return page.fields.flatMap(({ key, kind, words = [] }) => {
-    const numbers = kind === "seed" ? keyOf(values[key]) : [Number(values[key])];
-    return words.map(
-      (index, i) => /** @type {Word} */ (["inputs", index, kind === "float", numbers[i]]),
-    );
-  });
+/** Hands a runner the user's own arguments. @param {Runner} runner @param {Values} values */
+function writeArguments(runner, values) {
+  for (const { key, kind, words = [], dtype: stored = dtype } of page.fields) {
+    const numbers = kind === "seed" ? keyOf(values[key]) : [values[key] ?? NaN];
+    words.forEach((index, i) => runner.write("inputs", toWords([numbers[i]], stored), index));
+  }
 }
 
 /** @returns {Promise<Attempt>} */
@@ -142,18 +143,20 @@ async function prepare() {
   const settings = { population: Number(values.population), "seed low": low, "seed high": high };
   const program = resized(programs.search, page.recipe, settings);
   const runner = await Runner.load(device, program);
-  writeWords(runner, [...page.recipe.words, ...argumentWords(values)], settings);
+  writeWords(runner, page.recipe.words, settings);
+  writeArguments(runner, values);
   let tracer;
   if (programs.trace) {
     const buffers = { ...programs.trace.buffers, inputs: program.buffers.inputs };
     const tracing = await Runner.load(device, { ...programs.trace, buffers });
-    writeWords(tracing, argumentWords(values), settings);
+    writeArguments(tracing, values);
     tracer = new Tracer(tracing, (outcome) => {
       if (outcome instanceof ArrayBuffer) view?.draw(outcome);
       else view?.clear(`The trace failed. ${explain(outcome)}`);
     });
   }
-  const [generations, all] = [Number(values.generations), program.buffers.costs.words];
+  const generations = Number(values.generations);
+  const all = program.buffers.costs.words / wordsOf(dtype);
   const search = new Search(runner, page.rules, generations, all, settings.population, company);
   const rows = all / page.rules.islands;
   return { search, runner, tracer, values, space, device: deviceName(device), rows, pauses: 0 };
@@ -303,7 +306,7 @@ function fail(error) {
 
 document.title = `${page.title} · wgfuse`;
 show("title", page.title);
-show("method", page.methodName);
+show("method", `${page.methodName}, in ${dtype}`);
 show("python", page.python);
 show("history", page.rules.closing.length ? "Best score in each generation" : "Best score so far");
 element("together").hidden = !page.room.identity;

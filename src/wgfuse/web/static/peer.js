@@ -3,8 +3,9 @@
 import { Breach, Reader, SENT, hello, migrant, seconds, text } from "./wire.js";
 
 /**
+ * @import {Reals} from "./numbers.js"
  * @import {Terms} from "./wire.js"
- * @typedef {{point: Float32Array, score: number, generation: number}} Champion
+ * @typedef {{point: Reals, score: number, generation: number}} Champion
  * @typedef {object} Ending
  * @property {string} text The end of a sentence that starts with the peer's name.
  * @property {boolean} [trouble] Whether the visitor should hear of it.
@@ -41,15 +42,15 @@ export class Peer {
   generation = 0;
   #heard = this.born;
   #next = { status: 0, migrant: 0 };
-  /** @type {Record<"sent" | "received", Float32Array>} The last point that went each way. */
-  #last = { sent: new Float32Array(), received: new Float32Array() };
+  /** @type {Record<"sent" | "received", Reals>} The last point that went each way. */
+  #last = { sent: new Float64Array(), received: new Float64Array() };
   #servers;
   #connection;
   #channel;
 
   /**
    * @param {Terms} terms @param {RTCIceServer[]} servers
-   * @param {(point: Float32Array, score: number) => void} deliver
+   * @param {(point: Reals, score: number) => void} deliver
    */
   constructor(terms, servers, deliver) {
     const reader = new Reader(terms);
@@ -159,7 +160,7 @@ export class Peer {
 
   /**
    * @param {() => import("./wire.js").Event | undefined} read
-   * @param {(point: Float32Array, score: number) => void} deliver
+   * @param {(point: Reals, score: number) => void} deliver
    */
   #receive(read, deliver) {
     if (this.ending) return;

@@ -1,6 +1,6 @@
 // The line to a hub's relay, which comes back when it is cut, as in cluster/relay.py.
 
-import { MOST_PEERS, VERSION, text } from "./wire.js";
+import { MOST_PEERS, RELAY_VERSION, text } from "./wire.js";
 
 /**
  * @typedef {{digest: string, name: string}} Problem
@@ -45,7 +45,7 @@ export class Relay {
    */
   constructor({ hub, code }, problem, listener) {
     this.#url = `${hub.replace(/^http/, "ws")}relay`;
-    this.#join = text("join", { version: VERSION, room: code, token: secret(), problem });
+    this.#join = text("join", { version: RELAY_VERSION, room: code, token: secret(), problem });
     this.#listener = listener;
     this.#connect();
   }

@@ -3,9 +3,10 @@
 
 import { DeviceError, checked, compile, describeDevice, known, openDevice } from "./device.js";
 import { finish, record } from "./commands.js";
+import { fromWords, toWords, wordsOf } from "./numbers.js";
 import { FUEL, Pace, SUBMIT_MS } from "./pace.js";
 
-export { DeviceError, describeDevice, openDevice };
+export { DeviceError, describeDevice, fromWords, openDevice, toWords, wordsOf };
 
 /**
  * @import {Launch} from "./commands.js"

@@ -1,13 +1,16 @@
 // A search on a runner: its stopping rules and its result, as in evolve/driver.py.
 
+import { fromWords, toWords, wordsOf } from "./numbers.js";
 import { Fault } from "./runner.js";
 
 /**
+ * @import {Real, Reals} from "./numbers.js"
  * @import {Runner, RunOptions} from "./runner.js"
  * @typedef {object} Rules
  * @property {string} format
  * @property {number} version
  * @property {string} method
+ * @property {Real} dtype
  * @property {number} sign A score times this is a cost.
  * @property {number} islands
  * @property {number} seats For migrants, on each island. A peer's has the last, on the first island.
@@ -19,8 +22,8 @@ import { Fault } from "./runner.js";
  * @property {number | null} patience
  * @property {string | 0} tol
  * @typedef {{names: string[], bounds: [number | null, number | null][]}} Space An open side is null.
- * @typedef {{point: Float32Array, cost: number}} Answer
- * @typedef {{point: Float32Array, scored: (score: number) => void}} Guest
+ * @typedef {{point: Reals, cost: number}} Answer
+ * @typedef {{point: Reals, scored: (score: number) => void}} Guest
  * @typedef {{waiting: boolean, take(): Guest | undefined, offer(search: Search): void}} Company
  */
 
@@ -35,11 +38,11 @@ export class Search {
   /** Why it ended. Empty until then. */
   message = "";
   /** @type {Answer} */
-  best = { point: new Float32Array(), cost: Infinity };
+  best = { point: new Float64Array(), cost: Infinity };
   /** @type {number[]} The best score of each island. */
   islandScores = [];
   #received = 0;
-  #scores = new Float32Array(256);
+  #scores = new Float64Array(256);
   #stalled = 0;
   #nonfinite = 0;
   #finals = 0;
@@ -117,32 +120,38 @@ export class Search {
 
   /** @param {Guest} guest @param {RunOptions} options */
   async #welcome({ point, scored }, options) {
-    const [runner, { seats, sign }] = [this.#runner, this.#rules];
+    const [runner, { seats, sign, dtype }] = [this.#runner, this.#rules];
     const [seat, row] = [seats - 1, this.#population - seats];
-    runner.write("guests", new Float32Array(point), seat * point.length);
+    const words = wordsOf(dtype);
+    runner.write("guests", toWords(point, dtype), seat * point.length * words);
     runner.write("taken", Uint32Array.of(1), seat);
     this.#received++;
     try {
       await runner.run("welcome", 1, options);
-      scored(sign * new Float32Array(await runner.read("costs", row, 1))[0]);
+      scored(sign * this.#reals(await runner.read("costs", row * words, words))[0]);
     } catch (error) {
       // A peer must not be able to end the run.
       if (!(error instanceof Fault) || error.thread !== row) throw error;
       runner.reset(this.generation);
-      runner.write("guests", new Float32Array(this.best.point), seat * point.length);
+      runner.write("guests", toWords(this.best.point, dtype), seat * point.length * words);
       await runner.run("readmit", 1, options);
       scored(NaN);
     }
     runner.write("taken", Uint32Array.of(0), seat);
   }
 
+  /** @param {ArrayBuffer} words */
+  #reals(words) {
+    return fromWords(words, this.#rules.dtype);
+  }
+
   /** @param {ArrayBuffer[]} fetched */
   #observe(fetched) {
-    const [champion, record, ring] = fetched.map((words) => new Float32Array(words));
+    const [champion, record, ring] = fetched.map((words) => this.#reals(words));
     const done = this.#runner.progress;
     if (done > this.#scores.length) {
       const earlier = this.#scores;
-      this.#scores = new Float32Array(2 * done);
+      this.#scores = new Float64Array(2 * done);
       this.#scores.set(earlier);
     }
     for (let i = this.generation; i < done; i++) {
@@ -152,7 +161,7 @@ export class Search {
     this.best = { point: champion, cost: record[RECORD.cost] };
     this.#stalled = record[RECORD.stalled];
     this.#nonfinite = new Uint32Array(fetched[3]).reduce((sum, count) => sum + count);
-    const latest = fetched[4] ? new Float32Array(fetched[4]) : [this.best.cost];
+    const latest = fetched[4] ? this.#reals(fetched[4]) : [this.best.cost];
     this.islandScores = Array.from(latest, (cost) => this.#rules.sign * cost);
     this.#company.offer(this);
   }
@@ -178,7 +187,7 @@ export class Search {
         fetch: ["winner", "cost"],
         onSubmit,
       });
-      answer = { point: new Float32Array(winner), cost: new Float32Array(cost)[0] };
+      answer = { point: this.#reals(winner), cost: this.#reals(cost)[0] };
     }
     if (this.#rules.closing.length) this.#finals++;
     return answer;
@@ -204,7 +213,7 @@ export class Search {
    * @param {Space} space @param {bigint} seed @param {object} more Further keys.
    */
   result({ names, bounds }, seed, more) {
-    const { format, version, method, sign } = this.#rules;
+    const { format, version, method, sign, dtype } = this.#rules;
     const values = Array.from(this.best.point, (value, i) => {
       return Math.min(Math.max(value, bounds[i][0] ?? -Infinity), bounds[i][1] ?? Infinity);
     });
@@ -222,6 +231,7 @@ export class Search {
       method,
       maximized: sign < 0,
       migrants_received: this.#received,
+      dtype,
       ...more,
       history: Array.from(this.history),
     };

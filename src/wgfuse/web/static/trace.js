@@ -2,18 +2,17 @@
 
 import { COLOURS, drawCurves } from "./chart.js";
 import { element, make, short, show } from "./dom.js";
+import { fromWords } from "./numbers.js";
 import { Scene } from "./scene.js";
 
 /**
+ * @import {Dtype, Reals} from "./numbers.js"
  * @import {Runner} from "./runner.js"
  * @typedef {object} Trace
  * @property {string} caption
  * @property {number} frameRate
- * @property {{name: string, type: string, shape: number[], start: number}[]} parts
+ * @property {{name: string, type: Dtype, shape: number[], start: number}[]} parts
  */
-
-/** @type {Record<string, Float32ArrayConstructor | Int32ArrayConstructor>} */
-const ARRAYS = { float32: Float32Array, int32: Int32Array };
 
 /** The figure on the page. */
 export class TraceView {
@@ -48,7 +47,10 @@ export class TraceView {
   draw(results) {
     const parts = this.#trace.parts.map(({ name, type, shape, start }) => {
       const size = shape.reduce((a, b) => a * b, 1);
-      return { name, shape, values: new (ARRAYS[type] ?? Uint32Array)(results, 4 * start, size) };
+      const exact = fromWords(results, type, start, size);
+      const values = Float64Array.from({ length: size }, (_, i) => Number(exact[i]));
+      const text = type.startsWith("float") ? short(values[0]) : `${exact[0]}`;
+      return { name, shape, values, text };
     });
     const curves = parts.flatMap(({ name, shape: [, count, pair], shape, values }) => {
       if (pair || !shape.length) return [];
@@ -67,7 +69,7 @@ export class TraceView {
     const numbers = parts.filter((part) => !part.shape.length);
     element("legend").replaceChildren(
       ...keys.filter((key) => key.textContent),
-      ...numbers.map(({ name, values }) => make("li", {}, `${name}: ${short(values[0])}`)),
+      ...numbers.map(({ name, text }) => make("li", {}, `${name}: ${text}`)),
     );
   }
 
@@ -79,7 +81,7 @@ export class TraceView {
 
 /** Traces one candidate at a time, beside the search. Only the latest that was asked for waits. */
 export class Tracer {
-  /** @type {Float32Array | undefined} */
+  /** @type {Reals | undefined} */
   #wanted;
   /** @type {Promise<void> | undefined} */
   #working;
@@ -94,7 +96,7 @@ export class Tracer {
     this.#report = report;
   }
 
-  /** @param {Float32Array} point */
+  /** @param {Reals} point */
   follow(point) {
     if (this.#last === (this.#last = point.join())) return;
     this.#wanted = point;

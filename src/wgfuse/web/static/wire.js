@@ -1,7 +1,10 @@
 // What two peers say to each other, and the checks on all of it, as in cluster/wire.py.
 
+import { fromWords, wordsOf } from "./numbers.js";
+
 /**
- * @typedef {Record<keyof typeof PARTS, string | number>} Identity
+ * @import {Real, Reals} from "./numbers.js"
+ * @typedef {Record<keyof typeof PARTS, string | number> & {dtype: Real}} Identity
  * @typedef {object} Terms
  * @property {string} name
  * @property {string} digest
@@ -10,11 +13,12 @@
  * @property {[number | null, number | null][]} bounds An open side is null.
  * @typedef {{type: "hello", agent: string, sameSearch: boolean}
  *   | {type: "status", generation: number}
- *   | {type: "migrant", point: Float32Array, score: number}
+ *   | {type: "migrant", point: Reals, score: number}
  *   | {type: "bye"}} Event
  */
 
-export const VERSION = 1;
+const VERSION = 2;
+export const RELAY_VERSION = 1;
 export const MOST_PEERS = 15;
 export const SENT = { rate: 16, leastPause: 0.25 };
 const ALLOWED = { rate: 64, burst: 1024 };
@@ -46,12 +50,11 @@ export function hello({ identity, search }) {
   return text("hello", { version: VERSION, agent: "browser", problem: identity, search });
 }
 
-/** @param {Float32Array} point @param {number} score */
+/** Its bytes are as the GPU gave them, which is little-endian. @param {Reals} point @param {number} score */
 export function migrant(point, score) {
-  const bytes = new DataView(new ArrayBuffer(4 * point.length));
-  point.forEach((value, i) => bytes.setFloat32(4 * i, value, true));
+  const bytes = point.slice().buffer;
   const chunks = Array.from({ length: Math.ceil(bytes.byteLength / CHUNK_BYTES) }, (_, i) => {
-    return bytes.buffer.slice(i * CHUNK_BYTES, (i + 1) * CHUNK_BYTES);
+    return bytes.slice(i * CHUNK_BYTES, (i + 1) * CHUNK_BYTES);
   });
   return [text("migrant", { score, length: point.length }), ...chunks];
 }
@@ -83,7 +86,7 @@ function parsed(message) {
 export class Reader {
   #tokens = ALLOWED.burst;
   #greeted = false;
-  /** @type {{bytes: Uint8Array, filled: number, score: number} | undefined} The one on its way. */
+  /** @type {{bytes: Uint8Array<ArrayBuffer>, filled: number, score: number} | undefined} The one on its way. */
   #migrant;
   #terms;
   #clock;
@@ -112,7 +115,8 @@ export class Reader {
     if (type === "migrant" && Number.isFinite(score) && length !== undefined) {
       if (length !== this.#terms.bounds.length)
         throw new Breach("sent a migrant of the wrong length");
-      this.#migrant = { bytes: new Uint8Array(4 * length), filled: 0, score };
+      const size = 4 * wordsOf(this.#terms.identity.dtype) * length;
+      this.#migrant = { bytes: new Uint8Array(size), filled: 0, score };
     } else if (["hello", "status", "migrant"].includes(type)) throw new Breach(NONSENSE);
   }
 
@@ -122,6 +126,9 @@ export class Reader {
       throw new Breach(`speaks version ${version} of the protocol, and this is ${VERSION}`);
     if (type !== "hello" || !isCount(version) || !isObject(problem)) throw new Breach(NONSENSE);
     const ours = /** @type {Record<string, unknown>} */ (this.#terms.identity);
+    // With another precision, the digests would differ too.
+    if (problem.dtype !== ours.dtype)
+      throw new Breach(`does not compute in ${ours.dtype}, as this search does`);
     const parts = Object.entries(PARTS).filter(([key]) => problem[key] !== ours[key]);
     if (parts.length) {
       const { settings } = problem;
@@ -136,7 +143,7 @@ export class Reader {
 
   /** @param {Uint8Array} chunk @returns {Event | undefined} */
   #chunk(chunk) {
-    const [coming, { bounds }] = [this.#migrant, this.#terms];
+    const [coming, { bounds, identity }] = [this.#migrant, this.#terms];
     if (!coming) throw new Breach(NONSENSE);
     if (chunk.length !== Math.min(coming.bytes.length - coming.filled, CHUNK_BYTES))
       throw new Breach("sent a migrant of the wrong length");
@@ -144,11 +151,11 @@ export class Reader {
     coming.filled += chunk.length;
     if (coming.filled < coming.bytes.length) return;
     this.#migrant = undefined;
-    const bytes = new DataView(coming.bytes.buffer);
-    const point = Float32Array.from(bounds, (_, i) => bytes.getFloat32(4 * i, true));
+    const point = fromWords(coming.bytes.buffer, identity.dtype);
     if (!point.every(Number.isFinite)) throw new Breach("sent a migrant that is not finite");
+    const rounded = identity.dtype === "float32" ? Math.fround : Number;
     const inside = bounds.every(([low, high], i) => {
-      return Math.fround(low ?? -Infinity) <= point[i] && point[i] <= Math.fround(high ?? Infinity);
+      return rounded(low ?? -Infinity) <= point[i] && point[i] <= rounded(high ?? Infinity);
     });
     if (!inside) throw new Breach("sent a migrant that is out of bounds");
     return { type: "migrant", point, score: coming.score };

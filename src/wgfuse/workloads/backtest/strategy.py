@@ -61,7 +61,7 @@ class Account:
         return self.growth - PENALTY * self.deepest
 
 
-@fuse
+@fuse(dtype="float32")
 def backtest(genes: Vector, market: Market, fee: float = FEE) -> float:
     """The log growth of an account that starts in cash, less a penalty on its deepest drawdown."""
     return run(genes, market, fee)

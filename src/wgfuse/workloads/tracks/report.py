@@ -37,6 +37,7 @@ class Report:
     energy: float
     seed: int
     device: str
+    dtype: str
     totals: Totals = field(repr=False)  # Of each primary.
     dose: Dose = field(repr=False)
 
@@ -80,6 +81,7 @@ class Report:
             "primaries": self.primaries,
             "seed": self.seed,
             "device": self.device,
+            "dtype": self.dtype,
             **{key: each.mean for key, each in estimates.items()},
             "standard_errors": {key: each.error for key, each in estimates.items()},
             "deposited_ev": self.deposited_ev,
@@ -97,6 +99,7 @@ class Report:
                 energy_ev=self.energy,
                 primaries=self.primaries,
                 seed=np.uint64(self.seed),
+                dtype=self.dtype,
                 edges_nm=edges,
                 dose_gy=dose,
                 radii_nm=radii,
@@ -109,7 +112,7 @@ class Report:
         The track is made in plain Python from the seed, as the device keeps none.
         """
         with figures.drawing(path, ax) as axes:
-            track = list(events(self.energy, Random(self.seed).stream(0)))
+            track = list(events(self.energy, Random(self.seed).stream(0, dtype=self.dtype)))
             x, _, z = np.transpose([(0, 0, 0), *(each.position for each in track if each.primary)])
             axes.plot(z, x, linewidth=0.8, label="The primary")
             others = np.reshape([each.position for each in track if not each.primary], (-1, 3))

@@ -47,7 +47,7 @@ class Dose:
             self.shells.add(int(shell), energy)
 
 
-@fuse
+@fuse(dtype="float32")
 def primary(row: int, energy: float, dose: Dose, rng: Stream) -> Totals:
     totals, damage = Totals(), dna.Damage(dna.PERIOD * rng.random(3))
     for event in events(energy, rng):

@@ -3,7 +3,9 @@
 import numbers
 from typing import Any
 
+from wgfuse.core.precision import float_dtype
 from wgfuse.core.random import Random
+from wgfuse.fusion.fused import precision_for
 from wgfuse.runtime.selection import DeviceChoice, select
 from wgfuse.workloads.tracks.report import Report
 from wgfuse.workloads.tracks.scoring import Dose, primary
@@ -22,6 +24,7 @@ def simulate(
     voxels: int = VOXELS,
     extent: float | None = None,
     device: DeviceChoice = None,
+    dtype: Any = None,
     progress: Any = None,
 ) -> Report:
     """Follows `primaries` electrons of `energy` eV, which start at the origin along z.
@@ -30,6 +33,7 @@ def simulate(
         seed: The same seed gives the same report on the same device. None draws one.
         voxels: Along each edge of the dose grid.
         extent: From the origin to a face of that grid, in nm. The default holds nearly all tracks.
+        dtype: "float32", the default, or "float64".
         device: As for `map`, and so is `progress`.
     """
     _check("The energy", energy, numbers.Real, LOWEST, HIGHEST, " eV, where the model holds")
@@ -38,8 +42,10 @@ def simulate(
     extent = _reach(energy) if extent is None else extent
     _check("The grid's extent", extent, numbers.Real, MIN_EXTENT, MAX_EXTENT, " nm")
     rng, dose, info = Random(seed), Dose(float(extent), int(voxels)), select(device).info
-    totals = primary.map(range(primaries), float(energy), dose, rng, device=info, progress=progress)
-    return Report(float(energy), rng.seed, str(info), totals, dose)
+    real = float_dtype(precision_for(primary, dtype)).name
+    given = range(primaries), float(energy), dose, rng
+    totals = primary.map(*given, device=info, dtype=real, progress=progress)
+    return Report(float(energy), rng.seed, str(info), real, totals, dose)
 
 
 def _check(name: str, value: Any, kind: type, low: float, high: float, unit: str = "") -> None:
