@@ -13,6 +13,7 @@ from wgfuse.evolve import search
 from wgfuse.evolve.problem import Islands, limits_of, pose
 from wgfuse.evolve.space import space_of
 from wgfuse.fusion.builder import ProgramBuilder
+from wgfuse.runtime.gpu import DEFAULT_LIMITS
 from wgfuse.web.settings import left_open
 
 APPLY = """async ([program, recipe, settings]) => {
@@ -61,6 +62,14 @@ def test_a_page_builds_what_python_would(modules, method, islands, dtype, popula
             words = exact.tolist()
         data[name][index : index + len(words)] = words
     assert data == {name: expected.buffers[name].data.tolist() for name in data}
+
+
+@pytest.mark.parametrize("method", ["de", "snes", "ga"])
+def test_every_kernel_keeps_to_a_browsers_limit_on_buffers(method):
+    """In integers, float64 takes long enough for more kernels to need scratch memory."""
+    program, _ = built(method, 3, None, 512, 0)
+    most = DEFAULT_LIMITS["max-storage-buffers-per-shader-stage"] - 1  # The status is one more.
+    assert max(len(kernel.bindings) for kernel in program.kernels.values()) <= most
 
 
 @pytest.mark.parametrize(

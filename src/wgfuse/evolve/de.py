@@ -57,12 +57,14 @@ def match(
     if held[worse] < held[better]:
         better, worse = worse, better
     picks[child] = tournament(rng, held, TOURNAMENT), better, worse, rng.integers(genes)
-    step = np.clip(means[0] + JITTER * rng.standard_cauchy(), LEAST_STEP, 1)
-    crossover = np.clip(means[1] + JITTER * rng.standard_normal(), 0, 1)
-    rates[child] = (
-        step if record[Record.AGE] else 0.0,
-        1.0 if rng.random() < WHOLE_CHANCE else crossover,
-    )
+    if record[Record.AGE]:
+        step = np.clip(means[0] + JITTER * rng.standard_cauchy(), LEAST_STEP, 1)
+        crossover = np.clip(means[1] + JITTER * rng.standard_normal(), 0, 1)
+        rates[child] = step, 1.0 if rng.random() < WHOLE_CHANCE else crossover
+    else:  # An attempt starts with random trials, whose rates of zero leave the means alone.
+        rates[child] = 0.0
+        if child == 0:
+            means[0] = means[1] = FIRST_RATE
 
 
 def mutate(
@@ -118,7 +120,6 @@ def succeed(
     thread: int,
     _: int,
     portions: Portions,
-    record: Any,
     verdicts: Any,
     sums: Any,
     means: Any,
@@ -133,9 +134,7 @@ def succeed(
             candidates[len(held) + child, column] = candidates[child, column]
         if column == 0:
             held[child] = cost
-    if thread == 0 and record[Record.AGE] == 0:
-        means[0] = means[1] = FIRST_RATE
-    elif thread == 0:
+    if thread == 0:
         totals = np.zeros((2, 2))
         for group in every_nth(0, len(sums), 1):
             totals += sums[group]
@@ -158,7 +157,7 @@ def build(shop: Workshop) -> Method:
     sums = array("sums", real, groups, 2, 2)
     portions = Portions.of(shop.problem)
     propose = [
-        kernel(match, size, key, genes, shop.record, held, means, picks.out, rates.out),
+        kernel(match, size, key, genes, shop.record, held, means.out, picks.out, rates.out),
         kernel(mutate, portions.threads, key, portions, shop.box, picks, rates, candidates.out),
     ]
     learn = [
@@ -167,7 +166,6 @@ def build(shop: Workshop) -> Method:
             succeed,
             portions.threads,
             portions,
-            shop.record,
             verdicts,
             sums,
             means.out,
