@@ -15,14 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.core.random import Purpose, Stream
+from wgfuse.evolve import draws
 from wgfuse.evolve.genes import Gene
 from wgfuse.evolve.method import (
     Method,
     Portions,
     Workshop,
     every_nth,
-    gene_stream,
     groups_for,
     tournament,
 )
@@ -50,7 +49,7 @@ def match(
     rates: Any,
 ) -> None:
     """Draws the vectors and the rates that make one trial."""
-    rng = Stream(key, child, generation, Purpose.SELECTION)
+    rng = draws.for_selection(key, child, generation)
     size = len(held)
     better = rng.integers(size)
     worse = (better + rng.integers(1, size)) % size
@@ -58,9 +57,9 @@ def match(
         better, worse = worse, better
     picks[child] = tournament(rng, held, TOURNAMENT), better, worse, rng.integers(genes)
     if record[Record.AGE]:
-        step = np.clip(means[0] + JITTER * rng.standard_cauchy(), LEAST_STEP, 1)
-        crossover = np.clip(means[1] + JITTER * rng.standard_normal(), 0, 1)
-        rates[child] = step, 1.0 if rng.random() < WHOLE_CHANCE else crossover
+        step = np.clip(means[0] + JITTER * rng.cauchy(), LEAST_STEP, 1)
+        crossover = np.clip(means[1] + JITTER * rng.gaussian(), 0, 1)
+        rates[child] = step, np.float32(1) if rng.unit() < WHOLE_CHANCE else crossover
     else:  # An attempt starts with random trials, whose rates of zero leave the means alone.
         rates[child] = 0.0
         if child == 0:
@@ -80,15 +79,15 @@ def mutate(
     column = thread % candidates.shape[1]
     gene, parents = Gene(*box[column]), candidates[len(picks) :, column]
     for child in portions.rows_of(thread):
-        rng = gene_stream(key, child, column, candidates.shape[1], generation)
+        rng = draws.for_gene(key, child, column, candidates.shape[1], generation)
         leader, better, worse, forced = picks[child]
         step, crossover = rates[child]
         if step == 0:
-            value = gene.start(child or generation, rng.random())
-            parents[child] = gene.start(1, rng.random())
+            value = gene.start(child or generation, rng.unit())
+            parents[child] = gene.start(1, rng.unit())
         else:
             value = parent = parents[child]
-            if rng.random() < crossover or column == forced:
+            if rng.unit() < crossover or column == forced:
                 value += step * (parents[leader] - parent + (parents[better] - parents[worse]))
             if not gene.low <= value <= gene.high:
                 value = (parent + (gene.low if value < gene.low else gene.high)) / 2
@@ -108,7 +107,7 @@ def judge(
     parent = _to_beat(child, rates, rivals)
     verdicts[child] = costs[child] <= parent, min(costs[child], parent)  # Ties cross plateaus.
     if child < len(sums):
-        totals = np.zeros((2, 2))
+        totals = np.zeros((2, 2), np.float32)
         for other in every_nth(child, len(rates), len(sums)):
             counted = rates[other] * (costs[other] < _to_beat(other, rates, rivals))
             totals[0] += counted
@@ -135,7 +134,7 @@ def succeed(
         if column == 0:
             held[child] = cost
     if thread == 0:
-        totals = np.zeros((2, 2))
+        totals = np.zeros((2, 2), np.float32)
         for group in every_nth(0, len(sums), 1):
             totals += sums[group]
         for rate in range(2):
@@ -150,11 +149,11 @@ def build(shop: Workshop) -> Method:
     candidates = array("candidates", real, 2 * size, genes)
     costs = array("costs", real, 2 * size if shop.noisy else size)
     held = array("parent_costs", real, size)
-    means = array("mean_rates", real, 2)  # Step size and crossover rate.
+    means = array("mean_rates", np.float32, 2)  # Step size and crossover rate.
     picks = array("picks", np.int32, size, 4)
-    rates = array("rates", real, size, 2)
+    rates = array("rates", np.float32, size, 2)
     verdicts = array("verdicts", real, size, 2)  # Whether it won, and the winner's cost.
-    sums = array("sums", real, groups, 2, 2)
+    sums = array("sums", np.float32, groups, 2, 2)
     portions = Portions.of(shop.problem)
     propose = [
         kernel(match, size, key, genes, shop.record, held, means.out, picks.out, rates.out),

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.core.random import Purpose, Stream
+from wgfuse.evolve import draws
 from wgfuse.evolve.genes import Gene
-from wgfuse.evolve.method import Method, Portions, Workshop, gene_stream, tournament
+from wgfuse.evolve.method import Method, Portions, Workshop, tournament
 
 TOURNAMENT = 5
 
@@ -32,12 +32,12 @@ OPEN_GROWTH = 3
 def select(
     child: int, generation: int, key: Any, costs: Any, elite: Any, parents: Any, scales: Any
 ) -> None:
-    rng = Stream(key, child, generation, Purpose.SELECTION)
+    rng = draws.for_selection(key, child, generation)
     for side in range(2):
         winner = tournament(rng, costs, TOURNAMENT)
         parents[child, side] = winner if child else int(elite[0])
-    fineness = max(rng.random() - FULL_SCALE_CHANCE, 0.0) / (1 - FULL_SCALE_CHANCE)
-    scales[child] = np.exp(math.log(FINEST_SCALE) * fineness) if child else 0.0
+    fineness = np.maximum(rng.unit() - FULL_SCALE_CHANCE, 0.0) / (1 - FULL_SCALE_CHANCE)
+    scales[child] = np.exp(math.log(FINEST_SCALE) * fineness) if child else np.float32(0)
 
 
 def breed(
@@ -55,8 +55,8 @@ def breed(
     old = population[(generation - 1) % 2 * size :, column]
     new = population[generation % 2 * size :, column]
     for child in portions.rows_of(thread):
-        rng = gene_stream(key, child, column, population.shape[1], generation)
-        pick, chance, step = rng.random(), rng.random(), rng.standard_normal()
+        rng = draws.for_gene(key, child, column, population.shape[1], generation)
+        pick, chance, step = rng.unit(), rng.unit(), rng.gaussian()
         if generation == 0:
             value = gene.start(child, pick)
         else:
@@ -78,7 +78,7 @@ def build(shop: Workshop) -> Method:
     population = array("candidates", real, 2 * size, genes)
     costs = array("costs", real, size)
     parents = array("parents", np.int32, size, 2)
-    scales = array("scales", real, size)
+    scales = array("scales", np.float32, size)
     portions = Portions.of(shop.problem)
     propose = [
         kernel(select, size, key, costs, shop.best, parents.out, scales.out),

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wgfuse.core import formula
 from wgfuse.core.program import Dispatch
-from wgfuse.core.random import Purpose, Stream
+from wgfuse.core.random import Stream
 from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.problem import MAX_GENES, Problem
 from wgfuse.fusion.builder import ProgramBuilder, Variable
@@ -104,12 +104,6 @@ def island_key(copy: int, first: int, key: Any) -> Any:
 def island_seed(seed: int, island: int) -> int:
     """Until it takes a migrant, an island runs as a search with this seed would."""
     return (seed + (island * ISLAND_STEP << 32)) % 2**64
-
-
-def gene_stream(key: Any, child: int, column: int, genes: int, generation: int) -> Stream:
-    """For kernels: the draws for one gene of one child."""
-    number: Any = np.uint32(child) * np.uint32(genes) + np.uint32(column)
-    return Stream(key, number, generation, Purpose.BREEDING)
 
 
 def groups_for(size: int) -> int:

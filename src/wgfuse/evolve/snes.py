@@ -17,10 +17,10 @@ import numpy as np
 
 from wgfuse.compiler.inputs import Static
 from wgfuse.core import formula
-from wgfuse.core.random import Purpose, Stream
+from wgfuse.evolve import draws
 from wgfuse.evolve.floats import FloatLimits
 from wgfuse.evolve.genes import FIRST_SPREAD, Gene
-from wgfuse.evolve.method import Method, Portions, Workshop, every_nth, gene_stream, groups_for
+from wgfuse.evolve.method import Method, Portions, Workshop, every_nth, groups_for
 from wgfuse.evolve.ranking import Record
 
 RIVALS = 512  # A rank is estimated against so many candidates, which keeps its cost linear.
@@ -38,7 +38,7 @@ def _present(column: int, generation: int, key: Any, gene: Gene, record: Any, no
     """
     if record[Record.AGE]:
         return normal[column, 0], normal[column, 1], normal[column, 2]
-    unit = Stream(key, column, generation, Purpose.SELECTION).random()
+    unit = draws.for_selection(key, column, generation).unit()
     mean = gene.start(generation, unit if generation else 0.25 + unit / 2)
     return mean, FIRST_SPREAD * (gene.last - gene.first), 0.0
 
@@ -58,8 +58,8 @@ def sample(
     gene = Gene(*box[column])
     mean, sigma, _ = _present(column, generation, key, gene, record, normal)
     for child in portions.rows_of(thread):
-        rng = gene_stream(key, child, column, candidates.shape[1], generation)
-        draw = rng.standard_normal() if child else 0.0
+        rng = draws.for_gene(key, child, column, candidates.shape[1], generation)
+        draw = rng.gaussian() if child else np.float32(0)
         drawn = mean + sigma * draw
         value = candidates[child, column] = _reflected(drawn, gene)
         # A far draw counts as the step that it became, or σ would stay wide on mirror images. A
@@ -105,13 +105,13 @@ def weigh(
     for rival in range(1, rivals + 1):
         tied = (costs[rival] == costs[child]) & (rival < child)
         better += int((costs[rival] < costs[child]) | tied)
-    weights[child] = _utility(better, rivals) if child else 0.0
+    weights[child] = _utility(np.float32(better), rivals) if child else np.float32(0)
 
 
 def gather(thread: int, _: int, weights: Any, noise: Any, sums: Any) -> None:
     """The first level of the sums for the gradient."""
     group, column = divmod(thread, noise.shape[1])
-    totals = np.zeros(4)
+    totals = np.zeros(4, np.float32)
     for child in every_nth(group, len(noise), len(sums)):
         weight, draw = weights[child], noise[child, column]
         totals += weight, weight * draw, weight * draw**2, draw**2
@@ -129,8 +129,8 @@ def move(
     floats: FloatLimits,
     normal: Any,
 ) -> None:
-    samples, mass, rate = settings
-    totals = np.zeros(4)
+    samples, mass, rate = map(np.float32, settings)
+    totals = np.zeros(4, np.float32)
     for group in every_nth(0, len(sums), 1):
         totals += sums[group, column]
     weight, shift, chosen, drawn = totals
@@ -138,7 +138,7 @@ def move(
     mean, sigma, path = _present(column, generation, key, gene, record, normal)
     mean += sigma * (shift / weight)
     path = (1 - PATH_RATE) * path + np.sqrt(PATH_RATE * (2 - PATH_RATE) * mass) * shift / weight
-    drift = min(abs(path) / math.sqrt(2 / math.pi) - 1, PATH_LIMIT)
+    drift = np.minimum(abs(np.float32(path)) / math.sqrt(2 / math.pi) - 1, PATH_LIMIT)
     sigma *= np.exp(rate / 2 * (chosen / weight - drawn / samples) + PATH_WEIGHT * drift)
     # A σ below the rounding error of the mean could never grow again.
     least = max(gene.least_spread, floats.resolution * abs(mean), floats.smallest_step)
@@ -164,10 +164,10 @@ def build(shop: Workshop) -> Method:
     start = np.zeros(genes, real), spread, np.zeros(genes, real)
     normal = shop.builder.data("normal", np.column_stack(start))  # Mean, σ and path.
     candidates = array("candidates", real, size, genes)
-    noise = array("noise", real, size, genes)
+    noise = array("noise", np.float32, size, genes)
     costs = array("costs", real, size)
-    weights = array("weights", real, size)
-    sums = array("sums", real, groups, genes, 4)
+    weights = array("weights", np.float32, size)
+    sums = array("sums", np.float32, groups, genes, 4)
     given, floats = (shop.key, shop.box, shop.record), Static(shop.problem.space.floats)
     portions = Portions.of(shop.problem)
     propose = [
