@@ -117,6 +117,12 @@ def test_buy_and_hold_waits_for_an_asset_whose_market_is_shut():
     )
 
 
+def test_an_account_that_loses_everything_has_no_finite_score(device):
+    market = bt.market_of(PRICES.closes[:, 0])
+    market.returns[100] = -1e3
+    assert not np.isfinite(bt.backtest.map(GENES, market, device=device)).all()
+
+
 def test_one_series_is_one_asset():
     assert bt.from_table(pd.Series(1.0, DAYS, name="A")).assets == ("A",)
 

@@ -53,7 +53,7 @@ class _Strategy:
             self._package = require("cma", "cma", 'The method "cma"')
         genes = Gene(*table.T.astype(np.float64))
         self._samples, self._seed, self._real = samples, seed, table.dtype
-        self._lows, self._highs = genes.low, genes.high
+        self._lows, self._highs, self._x0 = genes.low, genes.high, genes.x0
         self._free = free = genes.last > genes.first
         self._origin, self._width = genes.first[free], (genes.last - genes.first)[free]
         self._low, self._high = self._scaled(genes.low), self._scaled(genes.high)
@@ -106,6 +106,8 @@ class _Strategy:
         genes = np.tile(self._lows, (self._samples + 1, 1))
         inside = self._folded(np.vstack([self._es.mean, *self._asked]))
         genes[:, self._free] = self._origin + self._width * inside
+        if not generation:  # The way to the package's space and back may round `x0`.
+            genes[0] = np.where(np.isnan(self._x0), genes[0], self._x0)
         return np.asarray(np.clip(genes, self._lows, self._highs), self._real)
 
     def tell(self, costs: Reals) -> None:

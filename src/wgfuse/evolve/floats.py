@@ -18,14 +18,18 @@ class FloatLimits(NamedTuple):
     largest_cost: float  # This stands in for an infinite cost where a share of one is needed.
     largest_bound: float  # A box's width must be finite too.
     largest_integer: int  # Up to here, every integer and every half is exact.
-    crawling_share: float  # The share of its age for which an attempt may go on with tiny steps.
+    # While its steps are tiny, an attempt must gain this share of its cost in this share of its age.
+    crawling_gain: float
+    crawling_share: float
 
 
 _LIMITS = {
-    "float32": FloatLimits(2.0**-24, 1e-30, 1e38, float(np.finfo(np.float32).max) / 4, 2**22, 0.2),
-    # Steps that have become tiny may only be on their way to the last of twice as many digits.
+    "float32": FloatLimits(
+        2.0**-24, 1e-30, 1e38, float(np.finfo(np.float32).max) / 4, 2**22, 2.0**-10, 0.2
+    ),
+    # An attempt gets longer here, as its tiny steps may be on their way to twice as many digits.
     "float64": FloatLimits(
-        2.0**-53, 1e-300, 1e308, float(np.finfo(np.float64).max) / 4, 2**51, 0.8
+        2.0**-53, 1e-300, 1e308, float(np.finfo(np.float64).max) / 4, 2**51, 2.0**-8, 0.35
     ),
 }
 

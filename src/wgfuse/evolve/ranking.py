@@ -19,7 +19,6 @@ SMOOTHING = 0.1  # The weight of each generation in the level of noisy costs.
 # Both are relative to the cost. Exact ties would not do, as rounding errors keep a search astir.
 NEARLY = 2.0**-5
 LEAST_ROUNDINGS = 8  # A gain of fewer rounding errors does not count.
-CRAWLING_GAIN = 2.0**-10  # Nor does less than this, while the method's steps are tiny.
 IDLE_GENERATIONS, IDLE_SHARE = 10, 0.2  # It must be idle for so many, and this share of its age.
 
 
@@ -173,7 +172,7 @@ def _review_attempt(
     """Ends one that has settled, in case its optimum was a local one. The champion is kept."""
     age, idle, lowest, fine = attempt
     size = min(abs(good), floats.largest_cost)
-    gain = size * (CRAWLING_GAIN if fine else LEAST_ROUNDINGS * floats.resolution)
+    gain = size * (floats.crawling_gain if fine else LEAST_ROUNDINGS * floats.resolution)
     idle, lowest = (0.0, good) if good < lowest - gain else (idle + 1, lowest)
     attempt[:] = age + 1, idle, lowest, 0.0
     share = floats.crawling_share if fine else IDLE_SHARE

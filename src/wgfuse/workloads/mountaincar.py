@@ -4,7 +4,6 @@ The dynamics, start states, rewards and endings are those of Gymnasium's `Mounta
 Moore. A state is the car's place and its speed.
 """
 
-from math import cos
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,9 @@ BOUNDS += [(-5.12, 5.12)] * (POLICY.genes - len(BOUNDS))
 def step(state: Vector, action: Any) -> Vector:
     """Action 0 drives left, 1 coasts, and 2 drives right."""
     place, speed = state
-    speed = np.clip(speed + (action - 1) * FORCE - GRAVITY * cos(3 * place), -TOP_SPEED, TOP_SPEED)
+    speed = np.clip(
+        speed + (action - 1) * FORCE - GRAVITY * np.cos(3 * place), -TOP_SPEED, TOP_SPEED
+    )
     place = np.clip(place + speed, WALL, END)
     return np.array([place, 0.0 if place == WALL and speed < 0 else speed])
 

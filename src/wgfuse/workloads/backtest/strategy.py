@@ -5,7 +5,6 @@ It is long only and never borrows. Cash earns nothing.
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -48,17 +47,18 @@ class Account:
 
     def hold(self, returns: Vector, cost: float) -> None:
         """Pays for the last trade, and waits for the next close."""
-        gain = float(self.weights @ returns)
+        # In NumPy's arithmetic, an account that loses everything scores NaN, and raises nothing.
+        gain = self.weights @ returns
         self.weights = self.weights * (1 + returns) * (1 / (1 + gain))
         self.last_return = gain - cost - gain * cost
-        self.growth += math.log1p(self.last_return)
+        self.growth += np.log1p(self.last_return)
         self.peak = max(self.peak, self.growth)
-        self.drawdown = 1 - math.exp(self.growth - self.peak)
+        self.drawdown = 1 - np.exp(self.growth - self.peak)
         self.deepest = max(self.deepest, self.drawdown)
 
     @property
     def score(self) -> float:
-        return self.growth - PENALTY * self.deepest
+        return float(self.growth - PENALTY * self.deepest)
 
 
 @fuse(dtype="float32")
@@ -73,7 +73,7 @@ def run(genes: Vector, market: Market, fee: float, equity: Vector | None = None)
     for close, (signals, equal, momentum, returns) in enumerate(zip(*market, strict=True)):
         account.hold(returns, fee * account.trade(genes, signals, equal, momentum))
         if equity is not None:
-            equity[close] = math.exp(account.growth)
+            equity[close] = np.exp(account.growth)
     return account.score
 
 
