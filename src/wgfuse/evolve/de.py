@@ -15,14 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.core.random import Purpose, Stream
+from wgfuse.evolve import draws
 from wgfuse.evolve.genes import Gene
 from wgfuse.evolve.method import (
     Method,
     Portions,
     Workshop,
     every_nth,
-    gene_stream,
     groups_for,
     tournament,
 )
@@ -50,19 +49,21 @@ def match(
     rates: Any,
 ) -> None:
     """Draws the vectors and the rates that make one trial."""
-    rng = Stream(key, child, generation, Purpose.SELECTION)
+    rng = draws.for_selection(key, child, generation)
     size = len(held)
     better = rng.integers(size)
     worse = (better + rng.integers(1, size)) % size
     if held[worse] < held[better]:
         better, worse = worse, better
     picks[child] = tournament(rng, held, TOURNAMENT), better, worse, rng.integers(genes)
-    step = np.clip(means[0] + JITTER * rng.standard_cauchy(), LEAST_STEP, 1)
-    crossover = np.clip(means[1] + JITTER * rng.standard_normal(), 0, 1)
-    rates[child] = (
-        step if record[Record.AGE] else 0.0,
-        1.0 if rng.random() < WHOLE_CHANCE else crossover,
-    )
+    if record[Record.AGE]:
+        step = np.clip(means[0] + JITTER * rng.cauchy(), LEAST_STEP, 1)
+        crossover = np.clip(means[1] + JITTER * rng.gaussian(), 0, 1)
+        rates[child] = step, np.float32(1) if rng.unit() < WHOLE_CHANCE else crossover
+    else:  # An attempt starts with random trials, whose rates of zero leave the means alone.
+        rates[child] = 0.0
+        if child == 0:
+            means[0] = means[1] = FIRST_RATE
 
 
 def mutate(
@@ -78,15 +79,15 @@ def mutate(
     column = thread % candidates.shape[1]
     gene, parents = Gene(*box[column]), candidates[len(picks) :, column]
     for child in portions.rows_of(thread):
-        rng = gene_stream(key, child, column, candidates.shape[1], generation)
+        rng = draws.for_gene(key, child, column, candidates.shape[1], generation)
         leader, better, worse, forced = picks[child]
         step, crossover = rates[child]
         if step == 0:
-            value = gene.start(child or generation, rng.random())
-            parents[child] = gene.start(1, rng.random())
+            value = gene.start(child or generation, rng.unit())
+            parents[child] = gene.start(1, rng.unit())
         else:
             value = parent = parents[child]
-            if rng.random() < crossover or column == forced:
+            if rng.unit() < crossover or column == forced:
                 value += step * (parents[leader] - parent + (parents[better] - parents[worse]))
             if not gene.low <= value <= gene.high:
                 value = (parent + (gene.low if value < gene.low else gene.high)) / 2
@@ -106,7 +107,7 @@ def judge(
     parent = _to_beat(child, rates, rivals)
     verdicts[child] = costs[child] <= parent, min(costs[child], parent)  # Ties cross plateaus.
     if child < len(sums):
-        totals = np.zeros((2, 2))
+        totals = np.zeros((2, 2), np.float32)
         for other in every_nth(child, len(rates), len(sums)):
             counted = rates[other] * (costs[other] < _to_beat(other, rates, rivals))
             totals[0] += counted
@@ -118,7 +119,6 @@ def succeed(
     thread: int,
     _: int,
     portions: Portions,
-    record: Any,
     verdicts: Any,
     sums: Any,
     means: Any,
@@ -133,10 +133,8 @@ def succeed(
             candidates[len(held) + child, column] = candidates[child, column]
         if column == 0:
             held[child] = cost
-    if thread == 0 and record[Record.AGE] == 0:
-        means[0] = means[1] = FIRST_RATE
-    elif thread == 0:
-        totals = np.zeros((2, 2))
+    if thread == 0:
+        totals = np.zeros((2, 2), np.float32)
         for group in every_nth(0, len(sums), 1):
             totals += sums[group]
         for rate in range(2):
@@ -145,20 +143,20 @@ def succeed(
 
 
 def build(shop: Workshop) -> Method:
-    array, kernel = shop.builder.array, shop.builder.kernel
+    array, kernel, real = shop.builder.array, shop.builder.kernel, shop.builder.real
     size, genes, key = shop.problem.population, shop.problem.genes, shop.key
     groups = groups_for(size)
-    candidates = array("candidates", np.float32, 2 * size, genes)
-    costs = array("costs", np.float32, 2 * size if shop.noisy else size)
-    held = array("parent_costs", np.float32, size)
+    candidates = array("candidates", real, 2 * size, genes)
+    costs = array("costs", real, 2 * size if shop.noisy else size)
+    held = array("parent_costs", real, size)
     means = array("mean_rates", np.float32, 2)  # Step size and crossover rate.
     picks = array("picks", np.int32, size, 4)
     rates = array("rates", np.float32, size, 2)
-    verdicts = array("verdicts", np.float32, size, 2)  # Whether it won, and the winner's cost.
+    verdicts = array("verdicts", real, size, 2)  # Whether it won, and the winner's cost.
     sums = array("sums", np.float32, groups, 2, 2)
     portions = Portions.of(shop.problem)
     propose = [
-        kernel(match, size, key, genes, shop.record, held, means, picks.out, rates.out),
+        kernel(match, size, key, genes, shop.record, held, means.out, picks.out, rates.out),
         kernel(mutate, portions.threads, key, portions, shop.box, picks, rates, candidates.out),
     ]
     learn = [
@@ -167,7 +165,6 @@ def build(shop: Workshop) -> Method:
             succeed,
             portions.threads,
             portions,
-            shop.record,
             verdicts,
             sums,
             means.out,

@@ -15,18 +15,20 @@ from typing import Any
 
 import numpy as np
 
+from wgfuse.compiler.inputs import Static
 from wgfuse.core import formula
-from wgfuse.core.random import Purpose, Stream
+from wgfuse.evolve import draws
+from wgfuse.evolve.floats import FloatLimits
 from wgfuse.evolve.genes import FIRST_SPREAD, Gene
-from wgfuse.evolve.method import Method, Portions, Workshop, every_nth, gene_stream, groups_for
+from wgfuse.evolve.method import Method, Portions, Workshop, every_nth, groups_for
 from wgfuse.evolve.ranking import Record
 
 RIVALS = 512  # A rank is estimated against so many candidates, which keeps its cost linear.
 MAX_RATE = 2.0
 NEAR = 0.02  # How far beyond a bound, as a share of the range.
 PATH_RATE, PATH_WEIGHT, PATH_LIMIT = 0.3, 0.03, 4.0
-RESOLUTION = 2.0**-24  # Of float32. A smaller σ could never grow again.
-FINE = 64 * RESOLUTION
+# A σ is tiny below this share of its first size, or below so many rounding errors of the mean.
+TINY_SHARE, TINY_ROUNDINGS = 2.0**-18, 64
 
 
 def _present(column: int, generation: int, key: Any, gene: Gene, record: Any, normal: Any) -> Any:
@@ -36,7 +38,7 @@ def _present(column: int, generation: int, key: Any, gene: Gene, record: Any, no
     """
     if record[Record.AGE]:
         return normal[column, 0], normal[column, 1], normal[column, 2]
-    unit = Stream(key, column, generation, Purpose.SELECTION).random()
+    unit = draws.for_selection(key, column, generation).unit()
     mean = gene.start(generation, unit if generation else 0.25 + unit / 2)
     return mean, FIRST_SPREAD * (gene.last - gene.first), 0.0
 
@@ -56,8 +58,8 @@ def sample(
     gene = Gene(*box[column])
     mean, sigma, _ = _present(column, generation, key, gene, record, normal)
     for child in portions.rows_of(thread):
-        rng = gene_stream(key, child, column, candidates.shape[1], generation)
-        draw = rng.standard_normal() if child else 0.0
+        rng = draws.for_gene(key, child, column, candidates.shape[1], generation)
+        draw = rng.gaussian() if child else np.float32(0)
         drawn = mean + sigma * draw
         value = candidates[child, column] = _reflected(drawn, gene)
         # A far draw counts as the step that it became, or σ would stay wide on mirror images. A
@@ -77,29 +79,39 @@ def _utility(better: Any, rivals: int) -> Any:
     return np.maximum(np.log(0.5 * rivals / (better + 0.5)), 0)
 
 
-def _crawling(box: Any, normal: Any) -> bool:
+def _crawling(floats: FloatLimits, box: Any, normal: Any) -> bool:
     """In a very narrow valley across the axes, σ shrinks until the mean all but stands still."""
     for row, (mean, sigma, _) in zip(box, normal, strict=True):
         gene = Gene(*row)
-        if sigma > max(FINE * max(abs(mean), (gene.last - gene.first) / 4), gene.least_spread):
+        rounding = TINY_ROUNDINGS * floats.resolution * abs(mean)
+        if sigma > max(rounding, TINY_SHARE / 4 * (gene.last - gene.first), gene.least_spread):
             return False
     return True
 
 
-def weigh(child: int, _: int, costs: Any, box: Any, normal: Any, weights: Any, record: Any) -> None:
+def weigh(
+    child: int,
+    _: int,
+    floats: FloatLimits,
+    costs: Any,
+    box: Any,
+    normal: Any,
+    weights: Any,
+    record: Any,
+) -> None:
     if child == 0:
-        record[Record.FINE] = float(_crawling(box, normal))
+        record[Record.FINE] = float(_crawling(floats, box, normal))
     rivals, better = min(len(costs) - 1, RIVALS), 0
     for rival in range(1, rivals + 1):
         tied = (costs[rival] == costs[child]) & (rival < child)
         better += int((costs[rival] < costs[child]) | tied)
-    weights[child] = _utility(better, rivals) if child else 0.0
+    weights[child] = _utility(np.float32(better), rivals) if child else np.float32(0)
 
 
 def gather(thread: int, _: int, weights: Any, noise: Any, sums: Any) -> None:
     """The first level of the sums for the gradient."""
     group, column = divmod(thread, noise.shape[1])
-    totals = np.zeros(4)
+    totals = np.zeros(4, np.float32)
     for child in every_nth(group, len(noise), len(sums)):
         weight, draw = weights[child], noise[child, column]
         totals += weight, weight * draw, weight * draw**2, draw**2
@@ -114,20 +126,22 @@ def move(
     record: Any,
     sums: Any,
     settings: tuple[int, float, float],
+    floats: FloatLimits,
     normal: Any,
 ) -> None:
-    samples, mass, rate = settings
-    totals = np.zeros(4)
+    samples, mass, rate = map(np.float32, settings)
+    totals = np.zeros(4, np.float32)
     for group in every_nth(0, len(sums), 1):
         totals += sums[group, column]
     weight, shift, chosen, drawn = totals
     gene = Gene(*box[column])
     mean, sigma, path = _present(column, generation, key, gene, record, normal)
     mean += sigma * (shift / weight)
-    path = (1 - PATH_RATE) * path + math.sqrt(PATH_RATE * (2 - PATH_RATE) * mass) * shift / weight
-    drift = min(abs(path) / math.sqrt(2 / math.pi) - 1, PATH_LIMIT)
-    sigma *= math.exp(rate / 2 * (chosen / weight - drawn / samples) + PATH_WEIGHT * drift)
-    least = max(gene.least_spread, RESOLUTION * abs(mean), 1e-30)
+    path = (1 - PATH_RATE) * path + np.sqrt(PATH_RATE * (2 - PATH_RATE) * mass) * shift / weight
+    drift = np.minimum(abs(np.float32(path)) / math.sqrt(2 / math.pi) - 1, PATH_LIMIT)
+    sigma *= np.exp(rate / 2 * (chosen / weight - drawn / samples) + PATH_WEIGHT * drift)
+    # A σ below the rounding error of the mean could never grow again.
+    least = max(gene.least_spread, floats.resolution * abs(mean), floats.smallest_step)
     normal[column] = (
         _reflected(mean, gene),
         min(max(sigma, least), FIRST_SPREAD * (gene.high - gene.low)),
@@ -136,7 +150,7 @@ def move(
 
 
 def build(shop: Workshop) -> Method:
-    array, kernel = shop.builder.array, shop.builder.kernel
+    array, kernel, real = shop.builder.array, shop.builder.kernel, shop.builder.real
     size, genes = shop.problem.population, shop.problem.genes
     samples, groups, table = size - 1, groups_for(size), Gene(*shop.table.T)
     weight = formula.total(samples, lambda better: _utility(better, samples))
@@ -147,21 +161,21 @@ def build(shop: Workshop) -> Method:
     settings = samples, mass, formula.least(rate, MAX_RATE)
 
     spread = FIRST_SPREAD * (table.last - table.first)
-    start = np.zeros(genes), spread, np.zeros(genes)
+    start = np.zeros(genes, real), spread, np.zeros(genes, real)
     normal = shop.builder.data("normal", np.column_stack(start))  # Mean, σ and path.
-    candidates = array("candidates", np.float32, size, genes)
+    candidates = array("candidates", real, size, genes)
     noise = array("noise", np.float32, size, genes)
-    costs = array("costs", np.float32, size)
+    costs = array("costs", real, size)
     weights = array("weights", np.float32, size)
     sums = array("sums", np.float32, groups, genes, 4)
-    given = shop.key, shop.box, shop.record
+    given, floats = (shop.key, shop.box, shop.record), Static(shop.problem.space.floats)
     portions = Portions.of(shop.problem)
     propose = [
         kernel(sample, portions.threads, portions, *given, normal, noise.out, candidates.out)
     ]
     learn = [
-        kernel(weigh, size, costs, shop.box, normal, weights.out, shop.record.out),
+        kernel(weigh, size, floats, costs, shop.box, normal, weights.out, shop.record.out),
         kernel(gather, groups * genes, weights, noise, sums.out),
-        kernel(move, genes, *given, sums, settings, normal.out),
+        kernel(move, genes, *given, sums, settings, floats, normal.out),
     ]
     return Method(candidates, costs, propose, learn, [normal], centre=normal)
