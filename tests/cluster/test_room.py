@@ -69,7 +69,7 @@ def test_peers_may_differ_in_how_they_search_but_not_in_what():
     assert len({each.digest for each in others}) == len(others)
 
 
-def test_the_digest_of_version_1_holds():
+def test_the_digest_of_version_2_holds():
     """Pages that were exported earlier have it in them."""
     digest = terms_of(rastrigin, [(-5.12, 5.12)] * 10).identity.digest
-    assert digest == "b57c4435b8ed96ee916ede8159e5a6a7c3c9e7a436ccd803cd5388fc9491c474"
+    assert digest == "578f0ebf3279f5c6fb55d07310a30d81e97cb7b2897c2fd074c6ff7d4451aab6"

@@ -17,8 +17,9 @@ def assert_same(found, expected):
     for field in "nit", "nfev", "success", "message", "nonfinite", "seed", "method", "maximized":
         assert found[field] == expected[field], field
     assert found.dtype == expected.dtype
+    # A method's draws are float32 in any search, and two drivers round their logarithms otherwise.
+    rounding = 1e-4 if found.dtype == "float32" else 1e-6
     for field in "x", "fun", "history":
-        rounding = 1e-4 if found.dtype == "float32" else 1e-10
         assert found[field] == pytest.approx(expected[field], rel=rounding), field
 
 

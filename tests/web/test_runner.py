@@ -68,14 +68,14 @@ def test_loops_of_uneven_length_give_what_they_do_in_python(modules):
 
 @wgfuse.fuse
 def share(x, totals):
-    return totals[x] // x
+    return int(totals[x]) // int(x)
 
 
 def test_a_fault_and_what_follows_it(modules):
     program = share.program(wgfuse.to_device(np.array([1, 2, 0, 0])), np.array([5, 7, 9]))
     fault = run(modules, program)
     assert (fault["name"], fault["thread"], fault["stage"]) == ("ZeroDivisionError", 2, "map")
-    assert fault["location"]["text"].strip() == "return totals[x] // x"
+    assert fault["location"]["text"].strip() == "return int(totals[x]) // int(x)"
 
     program = share.program([1, 2], np.array([5, 7, 9]))
     body = """

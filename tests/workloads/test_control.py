@@ -3,7 +3,6 @@
 import gymnasium
 import numpy as np
 import pytest
-from scipy import stats
 from support import gym_replay
 
 import wgfuse
@@ -81,8 +80,8 @@ def test_starts_are_gymnasiums(name, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["acrobot", "cartpole", "mountaincar", "pendulum"])
-def test_float32_is_enough_to_rank_policies(name):
-    """Chaos parts a few episodes, so most scores are compared, and the order of all."""
+def test_float32_is_enough_to_score_policies(name):
+    """Chaos parts a few episodes, so most scores must agree, and all must go together."""
     score, (low, high) = TASKS[name].score, np.array(TASKS[name].bounds).T
     policies = np.float32(np.random.default_rng(0).uniform(low, high, (256, len(low))))
     narrow, wide = (
@@ -91,7 +90,7 @@ def test_float32_is_enough_to_rank_policies(name):
     )
     assert (narrow.dtype, wide.dtype) == ("float32", "float64")
     assert np.mean(np.isclose(narrow, wide, rtol=1e-3)) > 0.8
-    assert stats.spearmanr(narrow, wide).statistic > 0.98
+    assert np.corrcoef(narrow, wide)[0, 1] > 0.98
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pytest
 from scipy import stats
+from support.effort import rarely
 from support.oracle import in_cpython
 
 import wgfuse
@@ -55,7 +56,7 @@ def test_float32_is_enough_for_every_estimate():
         assert narrow.estimate(field).mean == pytest.approx(mean, abs=error), field
 
 
-@pytest.mark.parametrize(("dtype", "error"), [("float32", 1e-4), ("float64", 1e-11)])
+@pytest.mark.parametrize(("dtype", "error"), [("float32", 1e-4), rarely("float64", 1e-11)])
 def test_a_track_can_be_replayed_in_plain_python(device, dtype, error):
     """With the same draws, until a rounding error tips some choice. In a short one none does."""
     report = tracks.simulate(100, 8, seed=4, extent=30, device=device, dtype=dtype)

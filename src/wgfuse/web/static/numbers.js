@@ -1,10 +1,6 @@
 // The numbers in a buffer's words, by the names of NumPy's types.
 
-/**
- * @typedef {keyof typeof ARRAYS} Dtype
- * @typedef {"float32" | "float64"} Real The type of a search's candidates and scores.
- * @typedef {Float32Array | Float64Array} Reals
- */
+/** @typedef {keyof typeof ARRAYS} Dtype */
 
 const ARRAYS = {
   float32: Float32Array,

@@ -4,8 +4,9 @@ import { fromWords, toWords, wordsOf } from "./numbers.js";
 import { Fault } from "./runner.js";
 
 /**
- * @import {Real, Reals} from "./numbers.js"
  * @import {Runner, RunOptions} from "./runner.js"
+ * @typedef {"float32" | "float64"} Real The type of a search's candidates and scores.
+ * @typedef {Float32Array | Float64Array} Reals
  * @typedef {object} Rules
  * @property {string} format
  * @property {number} version

@@ -6,7 +6,8 @@ import { fromWords } from "./numbers.js";
 import { Scene } from "./scene.js";
 
 /**
- * @import {Dtype, Reals} from "./numbers.js"
+ * @import {Dtype} from "./numbers.js"
+ * @import {Reals} from "./search.js"
  * @import {Runner} from "./runner.js"
  * @typedef {object} Trace
  * @property {string} caption

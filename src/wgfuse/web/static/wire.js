@@ -3,7 +3,7 @@
 import { fromWords, wordsOf } from "./numbers.js";
 
 /**
- * @import {Real, Reals} from "./numbers.js"
+ * @import {Real, Reals} from "./search.js"
  * @typedef {Record<keyof typeof PARTS, string | number> & {dtype: Real}} Identity
  * @typedef {object} Terms
  * @property {string} name
