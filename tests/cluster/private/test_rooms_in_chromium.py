@@ -122,15 +122,19 @@ def test_a_rooms_link_leads_to_the_demo_that_python_runs(own_hub, open_tab):
 
 
 def test_a_point_larger_than_any_message_goes_both_ways(hub, open_tab, tmp_path):
+    def well(x):  # A software GPU would take minutes over so many sines in float64.
+        distance = np.max(np.abs(x))
+        return distance if distance < 1e-6 else 2 + x[0]
+
     room, box = hub.room(), [(-1, 1)] * 70_000
     needle = np.resize(NEEDLE, len(box))
     options = {"population": 3, "target": 1e-6, "islands": 2}
     escaped = room.link.replace("#", "%23")
-    tab = from_disk(open_tab, tmp_path / "a.html", escaped, haystack, box, **options)
-    with Searching(room, bounds=box, x0=needle, population=2):
+    tab = from_disk(open_tab, tmp_path / "a.html", escaped, well, box, **options)
+    with Searching(room, well, box, x0=needle, population=2):
         assert press(tab, "Run", "finished") == ""
     assert np.array_equal(downloaded(tab).x, needle)
-    with Searching(room, bounds=box, population=2) as search:
+    with Searching(room, well, box, population=2) as search:
         search.reaches(lambda result: np.array_equal(result.x, needle))
     hub.assert_it_only_introduced()
 

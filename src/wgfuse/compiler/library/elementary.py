@@ -33,6 +33,8 @@ def fitted(x: Any, single: tuple[float, ...], double: tuple[float, ...]) -> Any:
 def log1p(x: Any) -> Any:
     """The logarithm of the rounded sum, plus the rounding error times the derivative."""
     u = rounded(1 + x)
+    if is_single(x):  # In Kahan's form, the quotient undoes the rounding of the sum.
+        return np.where((u == 1) | (x == math.inf), x, np.log(u) * (x / rounded(u - 1)))
     correction = np.where(u == 0, 0.0, rounded(x - rounded(u - 1)) / u)
     return np.where((x == 0) | (x == math.inf), x, np.log(u) + correction)
 

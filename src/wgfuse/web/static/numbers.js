@@ -1,4 +1,4 @@
-// The numbers in a buffer's words, by the names of NumPy's types.
+// The numbers in a buffer, by the names of NumPy's types.
 
 /** @typedef {keyof typeof ARRAYS} Dtype */
 
