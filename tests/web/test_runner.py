@@ -142,6 +142,20 @@ def test_a_browser_that_is_slow_to_report_still_gets_full_submits(modules):
     assert run(modules, share.program([1, 2], np.array([5, 7, 9])), body) == [300, 7]
 
 
+def test_submits_that_are_slow_whatever_their_fuel_do_not_starve_a_long_kernel(modules):
+    script = """async () => {
+        const { FUEL, Pace } = await import("./pace.js");
+        const pace = new Pace({ fuel: FUEL.most, submitMs: 50 }, 6);
+        let submits = 0;
+        for (let left = 4 * pace.fuel; left > 0; submits++) {
+            left -= pace.fuel;
+            pace.update(1, 80, true, true);
+        }
+        return submits;
+    }"""
+    assert 4 < modules.evaluate(script) <= 64
+
+
 def test_what_a_program_cannot_hold():
     with pytest.raises(ValueError, match="The batch is empty"):
         draws.program([], wgfuse.Random(0))
@@ -158,7 +172,7 @@ def test_the_manuals_own_page(tab, tmp_path, monkeypatch):
     Path("build.py").write_text(python, encoding="utf-8")
     Path("index.html").write_text(html, encoding="utf-8")
     steps = runpy.run_path("build.py")["steps"]
-    assert json_of("export", "runner", "--out", "same.js", device=False)["bytes"] < 25_000
+    assert json_of("export", "runner", "--out", "same.js", device=False)["bytes"] < 26_000
     assert Path("same.js").read_text("utf-8") == Path("runner.js").read_text("utf-8")
     with hosting(tmp_path) as (url, _):
         tab.goto(url)

@@ -7,6 +7,8 @@
 // Firefox looks for finished work only every 100 ms. To aim for less would shrink a submit to nothing.
 export const SUBMIT_MS = { least: 50, most: 250, waits: 2.5 };
 const MAX_GROWTH = 8;
+// A submit may be slow for its idle dispatches alone, and less fuel would then only multiply them.
+const MAX_SHRINKING = 16;
 // For one thread, but `dispatch` is for all of them. It is low, as a page's GPU may be software.
 export const FUEL = { least: 2 ** 8, first: 2 ** 19, most: 2 ** 30, dispatch: 2 ** 26 };
 
@@ -18,17 +20,19 @@ export class Pace {
   #habits;
   #opening;
   #mostOpening;
+  #least = FUEL.least;
 
   /** @param {Habits} habits @param {number} threads */
   constructor(habits, threads) {
     this.#habits = habits;
     this.fuel = this.#opening = this.#bounded(Math.min(FUEL.dispatch / threads, FUEL.first));
+    this.#least = Math.max(Math.floor(this.fuel / MAX_SHRINKING), FUEL.least);
     this.#mostOpening = this.#bounded((FUEL.dispatch / threads) * MAX_GROWTH);
   }
 
   /** @param {number} fuel */
   #bounded(fuel) {
-    return Math.min(Math.max(Math.floor(fuel), FUEL.least), this.#habits.fuel);
+    return Math.min(Math.max(Math.floor(fuel), this.#least), this.#habits.fuel);
   }
 
   /** @param {number} runs @param {number} ms @param {boolean} paused @param {boolean} midway */
