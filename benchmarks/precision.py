@@ -10,7 +10,7 @@ It is a median, with the quartiles beside it. A first call includes compiling, w
 disk, unless a smaller size of the same work has needed the same kernel.
 
 No contestant is timed until its results have passed two checks: a sample of rows against CPython,
-and every row against the first float64 contestant that passed.
+and every row against the first contestant of its precision that passed.
 """
 
 import argparse
@@ -77,8 +77,10 @@ class Work(NamedTuple):
     def __str__(self):
         return f"{self.function.__name__} {len(self.batch):,} × {self.shared[-1]:,}"
 
-    def in_cpython(self, row):
-        shared = [it.stream(row) if isinstance(it, wgfuse.Random) else it for it in self.shared]
+    def in_cpython(self, row, dtype):
+        shared = [
+            it.stream(row, dtype) if isinstance(it, wgfuse.Random) else it for it in self.shared
+        ]
         return self.function(self.batch[row].astype(float), *shared)
 
 
@@ -133,17 +135,19 @@ class Judge:
     def __init__(self, work):
         self._shares = dict(zip(TOLERANCES, work.shares, strict=True))
         self._rows = np.linspace(0, len(work.batch) - 1, SAMPLE).astype(int)
-        self._expected = np.array([work.in_cpython(int(row)) for row in self._rows])
-        self._reference = None
+        self._expected = {
+            dtype: np.array([work.in_cpython(int(row), dtype) for row in self._rows])
+            for dtype in TOLERANCES
+        }
+        self._references = {}
 
     def __call__(self, results, dtype):
         """The errors of the last comparison. It raises `AssertionError` if either one fails."""
         assert results.dtype == dtype, f"The results are {results.dtype}."
-        found = self._compare(results[self._rows], self._expected, dtype)
-        if self._reference is not None:
-            return self._compare(results, self._reference, dtype)
-        if dtype == "float64":
-            self._reference = results
+        found = self._compare(results[self._rows], self._expected[dtype], dtype)
+        if dtype in self._references:
+            return self._compare(results, self._references[dtype], dtype)
+        self._references[dtype] = results
         return found
 
     def _compare(self, results, expected, dtype):

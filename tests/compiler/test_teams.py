@@ -81,7 +81,14 @@ def test_a_policy(lanes):
 
 def test_a_long_sum():
     rows = np.random.default_rng(2).uniform(-5, 5, (5, 1003)).astype(np.float32).astype(float)
-    assert_same(rastrigin.map(rows, device=in_teams(8)), in_cpython(rastrigin, rows), rtol=1e-6)
+    assert_same(
+        rastrigin.map(rows, device=in_teams(8)),
+        in_cpython(rastrigin, rows),
+        rtol=1e-6,
+        dtype="float32",
+    )
+    actual = rastrigin.map(rows, device=in_teams(8), dtype="float64")
+    assert_same(actual, in_cpython(rastrigin, rows), rtol=1e-14)
 
 
 def test_a_fault_names_its_row():

@@ -147,3 +147,17 @@ def test_map_follows_the_choice(ran_on_gpu, options, resident, on_gpu, notices):
     found, told = outcome(halved.map, wgfuse.to_device(x) if resident else x, 3, **options)
     np.testing.assert_array_equal(found, x / 8)
     assert (bool(ran_on_gpu), len(told)) == (on_gpu, notices)
+
+
+@pytest.mark.parametrize(
+    ("options", "on_gpu", "notices"),
+    [({}, False, 0), ({"dtype": "float32"}, True, 0), ({"device": "gpu"}, True, 1)],
+)
+def test_a_search_follows_it_too(ran_on_gpu, options, on_gpu, notices):
+    def cost(x):
+        return halved(x[0] - 1, 3) ** 2
+
+    best, told = outcome(
+        wgfuse.minimize, cost, [(-5, 5)], population=32, target=1e-6, seed=0, **options
+    )
+    assert best.fun <= 1e-6 and (bool(ran_on_gpu), len(told)) == (on_gpu, notices)

@@ -23,8 +23,9 @@ from wgfuse.compiler.passes.exits import lower_exits
 from wgfuse.compiler.passes.flattening import flatten_loops
 from wgfuse.compiler.passes.forgiving import forgive_faults
 from wgfuse.compiler.passes.inlining import inline_routines
+from wgfuse.compiler.passes.late_checks import check_after_loops
 from wgfuse.compiler.passes.shared_draws import share_draws
-from wgfuse.compiler.passes.simplify import simplify
+from wgfuse.compiler.passes.simplify import shorten_locals, simplify
 from wgfuse.compiler.passes.team_plans import plan_team
 from wgfuse.compiler.passes.teams import form_teams
 from wgfuse.compiler.passes.temporaries import remove_temporaries
@@ -34,7 +35,7 @@ from wgfuse.core.program import Language
 from wgfuse.core.tuning import Tuning
 
 MAX_DEPTH = 50  # Browsers allow 127 levels, and count some of these twice. Lavapipe allows 80.
-NATIVE_FLOAT64, EMULATED_FLOAT64 = 2, 48  # The cost of an operation, in instructions.
+NATIVE_FLOAT64, EMULATED_FLOAT64 = 2, 80  # The cost of an operation, in instructions.
 
 # Each is shown the kernel as it comes in, and after every pass. The tests add the verifier.
 OBSERVERS: list[Callable[[ir.Kernel], object]] = []
@@ -65,6 +66,9 @@ class Optimiser:
         """What comes out has no blocks and no exits."""
         self._run(remove_dead_code)
         self._tidy()
+        if (shorter := shorten_locals(self.kernel)) is not None:
+            self._run(lambda _: shorter)
+            self._tidy()
         if self._run(remove_temporaries, self._language):
             self._tidy()
         if self._gpu:
@@ -120,5 +124,6 @@ class Optimiser:
             self._run(flatten_loops, MAX_DEPTH)
             self._run(share_draws)
         self._run(slicing.slice_long_work)
+        self._run(check_after_loops)
         self._run(split_wide_accesses)
         return self.kernel

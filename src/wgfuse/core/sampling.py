@@ -34,6 +34,15 @@ class Source(NamedTuple):
     single: bool  # Whether the draws are those of float32.
 
 
+def _sqrt(x: float) -> float:
+    """NumPy's, as `math`'s would cost a kernel a check that can never fail."""
+    return float(np.sqrt(x))
+
+
+def _exp(x: float) -> float:
+    return float(np.exp(x))
+
+
 def unit(word: Word) -> float:
     """Uniform on [0, 1), in steps of 2**-24 or 2**-53."""
     leading, rest = word
@@ -77,7 +86,7 @@ def _log1p(source: Source, x: float) -> float:
 
 def _inverted(source: Source, log_none: float, top: float, slope: float) -> float:
     """The count for which ln P(0) = `log_none`, and P(k + 1) / P(k) = (top - slope k) / (k + 1)."""
-    some, none = -math.expm1(log_none), math.exp(log_none)
+    some, none = -float(np.expm1(log_none)), _exp(log_none)
     while True:
         v, count, term, beyond = _fine(source.block()[0]), 0.0, none, some
         while (v < beyond) & (term > (1e-12 if source.single else 1e-18) * some):
@@ -135,7 +144,7 @@ def poisson(source: Source, lam: float) -> int:
     if mean < _FEW:
         base, steps = _inverted(source, -mean, mean, 0.0), 0.0
     else:
-        root = math.sqrt(mean)
+        root = _sqrt(mean)
         b = 0.931 + 2.53 * root
         scale = (1.1239 + 1.1328 / (b - 3.4)) * root * math.sqrt(math.tau)
         hat = -0.059 + 0.02483 * b, b, 0.43, scale, 0.9277 - 3.6224 / (b - 2)
@@ -164,7 +173,7 @@ def binomial(source: Source, n: int, p: float) -> int:
 
 def _many_successes(source: Source, n: float, p: float) -> tuple[Any, Any]:
     mean = n * p
-    spread, mode = math.sqrt(mean * (1 - p)), np.floor(mean + p)
+    spread, mode = _sqrt(mean * (1 - p)), np.floor(mean + p)
 
     def log_weight(k: float, excess: float) -> float:
         """Successes and failures are Poisson counts, given their sum."""
@@ -200,7 +209,7 @@ def _gamma_parts(source: Source, shape: float) -> tuple[float, float]:
     """Marsaglia and Tsang's method. The draw is x exp(-y), which may be too small for a float."""
     boosted = float(shape < 1)
     d = shape + boosted - 1 / 3
-    c = 1 / math.sqrt(9 * d)
+    c = 1 / _sqrt(9 * d)
     while True:
         words = source.block()
         x = gaussian(words[0], words[1])
@@ -217,7 +226,7 @@ def gamma(source: Source, shape: float, scale: float) -> float:
     if (shape < 0) | (scale < 0):
         raise ValueError("shape < 0 or scale < 0")
     size, shrink = _gamma_parts(source, float(shape))
-    return float(scale) * size * math.exp(-shrink) * float(shape != 0)
+    return float(scale) * size * _exp(-shrink) * float(shape != 0)
 
 
 def beta(source: Source, a: float, b: float) -> float:
@@ -226,7 +235,7 @@ def beta(source: Source, a: float, b: float) -> float:
     x, shrink_x = _gamma_parts(source, float(a))
     y, shrink_y = _gamma_parts(source, float(b))
     least = min(shrink_x, shrink_y)
-    x, y = x * math.exp(least - shrink_x), y * math.exp(least - shrink_y)
+    x, y = x * _exp(least - shrink_x), y * _exp(least - shrink_y)
     return x / (x + y)
 
 
@@ -246,7 +255,7 @@ def standard_t(source: Source, df: float) -> float:
     if df <= 0:
         raise ValueError("df <= 0")
     size, shrink = _gamma_parts(source, float(df) / 2)
-    stretch = math.sqrt(float(df) / (2 * size)) * float(np.exp(shrink / 2))
+    stretch = _sqrt(float(df) / (2 * size)) * _exp(shrink / 2)
     return stretch * gaussian(*source.block()[:2])
 
 
@@ -259,8 +268,8 @@ def triangular(source: Source, left: float, mode: float, right: float) -> float:
         raise ValueError("left <= mode <= right and left < right must hold")
     u, width = unit(source.block()[0]), right - left
     if u * width <= mode - left:
-        return left + math.sqrt(u * width * (mode - left))
-    return right - math.sqrt((1 - u) * width * (right - mode))
+        return left + _sqrt(u * width * (mode - left))
+    return right - _sqrt((1 - u) * width * (right - mode))
 
 
 def weibull(source: Source, a: float) -> float:

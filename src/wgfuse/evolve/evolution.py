@@ -23,24 +23,42 @@ from wgfuse.evolve.ranking import Record
 from wgfuse.evolve.result import show_point
 from wgfuse.fusion.builder import ProgramBuilder, Variable
 from wgfuse.runtime.device import Device
+from wgfuse.runtime.float64_speed import USUAL_FUEL, for_float64
 from wgfuse.runtime.runner import MAX_DISPATCHES, Fault, Runner
+from wgfuse.runtime.selection import DeviceChoice, select
 
 _STANDING = "champion", "record", "history", "failures"
+_USUAL_GENERATIONS = 1000  # For the choice of a device, where a search has no fixed end.
+
+
+def _built(
+    problem: Problem, limits: Limits, device: Device, share: range | None
+) -> tuple[search.Search, ProgramBuilder]:
+    builder = ProgramBuilder(device.language, device.tuning, problem.space.precision)
+    try:  # The ring of history has room for every generation of a few submits.
+        return search.build(problem, limits, builder, MAX_DISPATCHES, share), builder
+    except CompileError as error:
+        if re.search(r"\b(str|dict)\b|missing its argument", error.problem):
+            error.add_note(problem.space.form)
+        raise
 
 
 class Evolution(Course):
     def __init__(
-        self, problem: Problem, limits: Limits, device: Device, share: range | None = None
+        self, problem: Problem, limits: Limits, choice: DeviceChoice, share: range | None = None
     ) -> None:
         """With a `share`, it holds only those islands."""
         super().__init__(problem)
-        try:  # The ring of history has room for every generation of a few submits.
-            builder = ProgramBuilder(device.language, device.tuning, problem.space.precision)
-            self._plan = search.build(problem, limits, builder, MAX_DISPATCHES, share)
-        except CompileError as error:
-            if re.search(r"\b(str|dict)\b|missing its argument", error.problem):
-                error.add_note(problem.space.form)
-            raise
+        device = select(choice)
+        self._plan, builder = _built(problem, limits, device, share)
+        if doubles := [each for each in builder.compiled.values() if each.float64]:
+            costliest = max(doubles, key=lambda each: each.fuel or math.inf)
+            fuel = (costliest.fuel or USUAL_FUEL) * min(limits.generations, _USUAL_GENERATIONS)
+            rows = problem.islands.count * self._plan.method.costs.shape[0]
+            advise = problem.space.precision is None
+            best = for_float64(choice, device, rows, fuel, costliest.lanes, advise)
+            if best is not device:
+                device, self._plan = best, _built(problem, limits, best, share)[0]
         self._runner = Runner(device, self._plan.program)
         self._real = problem.space.real
         self._share = share or range(problem.islands.count)

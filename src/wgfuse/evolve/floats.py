@@ -18,7 +18,7 @@ class FloatLimits(NamedTuple):
     largest_cost: float  # This stands in for an infinite cost where a share of one is needed.
     largest_bound: float  # A box's width must be finite too.
     largest_integer: int  # Up to here, every integer and every half is exact.
-    # While its steps are tiny, an attempt must gain this share of its cost in this share of its age.
+    # While its steps are tiny, an attempt must gain this share of its cost in this part of its age.
     crawling_gain: float
     crawling_share: float
 

@@ -29,10 +29,10 @@ class Speed(NamedTuple):
 
 
 # These are for a GPU of the middle class, by whether it is integrated. Its own float64 has 1/32 of
-# the rate of its float32, and emulating an operation takes about 80 instructions.
+# the rate of its float32, and emulating an operation takes about 100 instructions.
 FLOAT32 = {False: Speed(5e8, 1e13), True: Speed(4e8, 2e12)}
 NATIVE = {False: Speed(5e7, 3e11), True: Speed(4e7, 6e10)}
-EMULATED = {False: Speed(6e6, 1.2e11), True: Speed(5e6, 2.5e10)}
+EMULATED = {False: Speed(5e6, 7e10), True: Speed(4e6, 1.5e10)}
 CORE = 4e9  # Float64 operations a second on one core of a CPU.
 
 OPERATIONS_PER_FUEL = 16

@@ -152,8 +152,7 @@ def _heaviside(x: Any, at_zero: Any) -> Any:
 def _sinc(x: Any) -> Any:
     def one(x: Any) -> Any:
         real = np.float64(x)
-        wave = sin_pi(real) if all_floats_are_single() else np.sin(math.pi * real)
-        return cast_like(np.where(x == 0, 1.0, wave / (math.pi * real)), x * 1.0)
+        return cast_like(np.where(x == 0, 1.0, sin_pi(real) / (math.pi * real)), x * 1.0)
 
     return each(one, x)
 

@@ -22,6 +22,7 @@ from wgfuse.compiler.passes.ranges import FULL, Interval
 from wgfuse.core.program import FaultSite
 
 MAX_SPECULATED = 4
+MAX_GUESSES = 12  # Each is a walk, and rules out the locals one step further from a long number.
 _CHEAP = {"add", "sub", "mul", "neg", "abs", "min", "max", "and", "or", "not", "lt", "le", "eq"}
 _CHEAP |= {"select", "to_f32", "to_f64", "to_i64"}
 
@@ -31,6 +32,25 @@ def simplify(kernel: ir.Kernel, unroll: Collection[ir.For] = ()) -> ir.Kernel:
     kernel = first.run()
     # The first walk has seen all that is stored in each local, which bounds what a load gives.
     return _Simplifier(kernel, (), first.stored).run()
+
+
+def shorten_locals(kernel: ir.Kernel) -> ir.Kernel | None:
+    """The kernel with 32 bits for each 64-bit local that needs no more. None if there is none.
+
+    It supposes that all of them fit, and gives up those that would then be given a longer number.
+    Once none would, all that are left do fit, by induction.
+    """
+    short = {x for x in ir.written(kernel.body) if isinstance(x, ir.Local) and x.type is ir.I64}
+    for _ in range(MAX_GUESSES):
+        if not short:
+            break
+        trial = _Simplifier(kernel, (), {}, short)
+        shorter = trial.run()
+        fitting = {local for local in short if narrowing.is_short(trial.stored.get(local, (0, 0)))}
+        if fitting == short:
+            return shorter
+        short = fitting
+    return None
 
 
 class _Facts:
@@ -56,18 +76,20 @@ class _Facts:
 
 class _Simplifier:
     def __init__(
-        self, kernel: ir.Kernel, unroll: Collection[ir.For], bounds: Mapping[ir.Memory, Interval]
+        self,
+        kernel: ir.Kernel,
+        unroll: Collection[ir.For],
+        bounds: Mapping[ir.Memory, Interval],
+        short: Collection[ir.Local] = (),
     ) -> None:
         self.stored: dict[ir.Memory, Interval] = {}
         self._kernel = kernel
         self._unroll = unroll
-        # The 64-bit locals that 32 bits can hold, each with the local that takes its place.
+        self._bounds = bounds
+        # The 64-bit locals to hold in 32 bits, each with the local that takes its place.
         self._short: dict[ir.Memory, ir.Local] = {
-            memory: dataclasses.replace(memory, type=ir.I32)
-            for memory, held in bounds.items()
-            if isinstance(memory, ir.Local) and memory.type is ir.I64 and narrowing.is_short(held)
+            local: dataclasses.replace(local, type=ir.I32) for local in short
         }
-        self._bounds = {self._short.get(memory, memory): held for memory, held in bounds.items()}
         self._out: list[Statement] = []
         self._facts = _Facts()
         self._new: dict[Value, Operand] = {kernel.thread: kernel.thread}
@@ -186,6 +208,8 @@ class _Simplifier:
         return known
 
     def _put(self, memory: ir.Memory, index: Operand, value: Operand) -> None:
+        if isinstance(memory, ir.Local) and (bounds := self.interval(value)):
+            self.stored[memory] = hull(self.stored.get(memory, bounds), bounds)
         if memory in self._short:
             memory, value = self._short[memory], self.op("to_i32", value)
         if isinstance(memory, ir.Buffer) and memory.limbs:
@@ -196,8 +220,6 @@ class _Simplifier:
         self._out.append(ir.Store(memory, index, value))
         self._forget(memory, isinstance(memory, ir.Buffer) or not isinstance(index, Const))
         self._facts[self._slot(memory, index, value.type)] = value
-        if isinstance(memory, ir.Local) and (bounds := self.interval(value)):
-            self.stored[memory] = hull(self.stored.get(memory, bounds), bounds)
 
     # Statements
 
