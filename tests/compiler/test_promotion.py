@@ -2,6 +2,7 @@
 
 import math
 import random
+import warnings
 
 import numpy as np
 import pytest
@@ -38,7 +39,7 @@ def number(rng, cls):
 
 def in_cpython(function, *args):
     try:
-        with np.errstate(all="ignore"):
+        with warnings.catch_warnings(action="ignore"):
             return function(*args)
     except (ArithmeticError, TypeError, ValueError, MemoryError) as error:
         return error

@@ -123,6 +123,23 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
         return None
 
     deciding = _deciding_sums(definitions)
+    variables = {
+        s.result
+        for s in ir.walk(kernel.body)
+        if isinstance(s, ir.Load) and isinstance(s.memory, ir.Local)
+    }
+
+    def regroupable(let: ir.Let) -> list[int]:
+        """The operands to hide so that float64 sums and products keep their brackets.
+
+        A variable may hold a sum from the last pass of a loop that the driver unrolls.
+        """
+        for family in ("add", "sub"), ("mul", "div"):
+            if let.result.type is ir.F64 and let.op in family:
+                carried = variables if family[0] == "add" else ()
+                args = enumerate(let.args)
+                return [at for at, arg in args if made_by(arg, *family) or arg in carried]
+        return []
 
     def last_bits(let: ir.Let) -> list[int]:
         """The operands to hide so that a float64 is rounded as in CPython, where that may show."""
@@ -132,8 +149,6 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
         match let.op, let.args:
             case "div", (_, ir.Const()):  # Or it may become a product by the reciprocal.
                 return [1]
-            case "mul", (a, ir.Const()) if inner := made_by(a, "mul"):
-                return [0] if isinstance(inner.args[1], ir.Const) else []
             case "add" | "sub", _ if let in deciding:
                 return products
             case "sub", _ if len(products) == 2:  # If one is fused, equal products do not cancel.
@@ -144,7 +159,11 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
         if not isinstance(statement, ir.Let) or not statement.result.type.floating:
             return [statement]
         found = tempting(statement)
-        positions = {*last_bits(statement), *([] if found is None else [found])}
+        positions = {
+            *regroupable(statement),
+            *last_bits(statement),
+            *([] if found is None else [found]),
+        }
         hidden = (_hiding(statement, at)[0] for at in sorted(positions))
         return [*hidden, statement]
 

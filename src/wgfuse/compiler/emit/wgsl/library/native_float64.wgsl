@@ -93,11 +93,18 @@ fn wg_to_f64_i64(a: vec2u) -> wg_f64 {
     return f64(i64(wg_joined(a)));
 }
 
+// A driver's own conversions take a subnormal float32 for zero.
 fn wg_to_f64_f32(x: f32) -> wg_f64 {
+    if (bitcast<u32>(x) & 0x7f800000) == 0 {
+        return wg_double(wg_widen(bitcast<u32>(x)));
+    }
     return f64(x);
 }
 
 fn wg_to_f32_f64(x: wg_f64) -> f32 {
+    if (wg_bits(x).y & 0x7fffffff) < 0x38100000 {
+        return bitcast<f32>(wg_narrow(wg_bits(x)));
+    }
     return f32(x);
 }
 
