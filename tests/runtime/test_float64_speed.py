@@ -147,3 +147,19 @@ def test_map_follows_the_choice(ran_on_gpu, options, resident, on_gpu, notices):
     found, told = outcome(halved.map, wgfuse.to_device(x) if resident else x, 3, **options)
     np.testing.assert_array_equal(found, x / 8)
     assert (bool(ran_on_gpu), len(told)) == (on_gpu, notices)
+
+
+@pytest.mark.parametrize(
+    ("options", "on_gpu", "notices"),
+    [
+        ({}, False, 1),
+        ({"dtype": "float64"}, False, 0),
+        ({"dtype": "float32"}, True, 0),
+        ({"device": "gpu"}, True, 1),
+    ],
+)
+def test_a_search_follows_the_choice(ran_on_gpu, options, on_gpu, notices):
+    search = {"args": 3, "generations": 2, "seed": 0, **options}
+    found, told = outcome(wgfuse.minimize, lambda x, n: halved(x[0], n), [(1, 2)], **search)
+    assert found.fun == found.x[0] / 8
+    assert (bool(ran_on_gpu), len(told)) == (on_gpu, notices)

@@ -85,6 +85,6 @@ def searching(title: str, usual: int, **options: Any) -> Iterator[dict[str, Any]
     options = {name: value for name, value in options.items() if value is not None}
     limits, device = limits_in(options, usual), resolve(options.get("device"))
     with bar(title, limits) as report:
-        yield {**options, "generations": limits.generations, "device": device, "progress": report}
+        yield {**options, "generations": limits.generations, "progress": report}
     if device.kind != "gpu" and "device" not in options:
         notes.print("This did not run on a GPU. `wgfuse devices` shows why.", style="dim")

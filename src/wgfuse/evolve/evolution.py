@@ -14,18 +14,45 @@ from numpy.typing import NDArray
 from wgfuse.core.errors import CompileError, WgfuseError
 from wgfuse.core.program import Words
 from wgfuse.core.words import from_words, to_words, words_of
-from wgfuse.evolve import finals, search
+from wgfuse.evolve import finals, ranking, search
 from wgfuse.evolve.course import Answer, Course, Guests
 from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.method import Arrays
-from wgfuse.evolve.problem import Limits, Problem
+from wgfuse.evolve.problem import DEFAULT_GENERATIONS, Limits, Problem
 from wgfuse.evolve.ranking import Record
 from wgfuse.evolve.result import show_point
 from wgfuse.fusion.builder import ProgramBuilder, Variable
 from wgfuse.runtime.device import Device
+from wgfuse.runtime.float64_speed import USUAL_FUEL, for_float64
 from wgfuse.runtime.runner import MAX_DISPATCHES, Fault, Runner
+from wgfuse.runtime.selection import DeviceChoice, select
 
 _STANDING = "champion", "record", "history", "failures"
+
+
+def device_for(problem: Problem, limits: Limits, choice: DeviceChoice) -> Device:
+    """As for `map`, an automatic choice leaves a GPU that would be slower in float64."""
+    device = select(choice)
+    if device.info.kind != "gpu" or problem.space.precision == "float32":
+        return device
+    plan, builder = _built(problem, limits, device)
+    scoring = builder.compiled[ranking.evaluate.__name__]
+    rows = problem.islands.count * plan.method.costs.shape[0]
+    # The stopping rules do not count, so that a search which resumes picks the same device.
+    fuel = (scoring.fuel or USUAL_FUEL) * DEFAULT_GENERATIONS
+    return for_float64(choice, device, rows, fuel, scoring.lanes, problem.space.precision is None)
+
+
+def _built(
+    problem: Problem, limits: Limits, device: Device, share: range | None = None
+) -> tuple[search.Search, ProgramBuilder]:
+    builder = ProgramBuilder(device.language, device.tuning, problem.space.precision)
+    try:  # The ring of history has room for every generation of a few submits.
+        return search.build(problem, limits, builder, MAX_DISPATCHES, share), builder
+    except CompileError as error:
+        if re.search(r"\b(str|dict)\b|missing its argument", error.problem):
+            error.add_note(problem.space.form)
+        raise
 
 
 class Evolution(Course):
@@ -34,13 +61,7 @@ class Evolution(Course):
     ) -> None:
         """With a `share`, it holds only those islands."""
         super().__init__(problem)
-        try:  # The ring of history has room for every generation of a few submits.
-            builder = ProgramBuilder(device.language, device.tuning, problem.space.precision)
-            self._plan = search.build(problem, limits, builder, MAX_DISPATCHES, share)
-        except CompileError as error:
-            if re.search(r"\b(str|dict)\b|missing its argument", error.problem):
-                error.add_note(problem.space.form)
-            raise
+        self._plan, _ = _built(problem, limits, device, share)
         self._runner = Runner(device, self._plan.program)
         self._real = problem.space.real
         self._share = share or range(problem.islands.count)

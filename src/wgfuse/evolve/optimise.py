@@ -13,7 +13,7 @@ from wgfuse.evolve import checkpoint as checkpoints
 from wgfuse.evolve.company import Meeting, Terms
 from wgfuse.evolve.course import Course
 from wgfuse.evolve.driver import Callback, Driver
-from wgfuse.evolve.evolution import Evolution
+from wgfuse.evolve.evolution import Evolution, device_for
 from wgfuse.evolve.fleet import Fleet
 from wgfuse.evolve.problem import islands_of, limits_in, pose
 from wgfuse.evolve.progress import Progress, reporting
@@ -21,7 +21,7 @@ from wgfuse.evolve.result import Result
 from wgfuse.evolve.space import space_of
 from wgfuse.fusion.fused import name_of
 from wgfuse.fusion.sharing import Cluster, lent_by
-from wgfuse.runtime.selection import DeviceChoice, select
+from wgfuse.runtime.selection import DeviceChoice
 
 # What to tell someone who passes one of SciPy's keywords.
 _FROM_SCIPY = {
@@ -174,7 +174,7 @@ def _solve(sign: float, given: dict[str, Any]) -> Result:
         visit = None if room is None else stack.enter_context(room.visit(Terms.of(problem)))
         course: Course
         if cluster is None:
-            course = Evolution(problem, limits, select(given["device"]))
+            course = Evolution(problem, limits, device_for(problem, limits, given["device"]))
         else:
             course = Fleet(problem, limits, stack.enter_context(lent_by(cluster, given["device"])))
         if checkpoint:
