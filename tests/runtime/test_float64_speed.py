@@ -151,15 +151,13 @@ def test_map_follows_the_choice(ran_on_gpu, options, resident, on_gpu, notices):
 
 @pytest.mark.parametrize(
     ("options", "on_gpu", "notices"),
-    [
-        ({}, False, 1),
-        ({"dtype": "float64"}, False, 0),
-        ({"dtype": "float32"}, True, 0),
-        ({"device": "gpu"}, True, 1),
-    ],
+    [({}, False, 0), ({"dtype": "float32"}, True, 0), ({"device": "gpu"}, True, 1)],
 )
-def test_a_search_follows_the_choice(ran_on_gpu, options, on_gpu, notices):
-    search = {"args": 3, "generations": 2, "seed": 0, **options}
-    found, told = outcome(wgfuse.minimize, lambda x, n: halved(x[0], n), [(1, 2)], **search)
-    assert found.fun == found.x[0] / 8
-    assert (bool(ran_on_gpu), len(told)) == (on_gpu, notices)
+def test_a_search_follows_it_too(ran_on_gpu, options, on_gpu, notices):
+    def cost(x):
+        return halved(x[0] - 1, 3) ** 2
+
+    best, told = outcome(
+        wgfuse.minimize, cost, [(-5, 5)], population=32, target=1e-6, seed=0, **options
+    )
+    assert best.fun <= 1e-6 and (bool(ran_on_gpu), len(told)) == (on_gpu, notices)

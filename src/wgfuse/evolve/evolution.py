@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from wgfuse.core.errors import CompileError, WgfuseError
 from wgfuse.core.program import Words
 from wgfuse.core.words import from_words, to_words, words_of
-from wgfuse.evolve import finals, ranking, search
+from wgfuse.evolve import finals, search
 from wgfuse.evolve.course import Answer, Course, Guests
 from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.method import Arrays
-from wgfuse.evolve.problem import DEFAULT_GENERATIONS, Limits, Problem
+from wgfuse.evolve.problem import Limits, Problem
 from wgfuse.evolve.ranking import Record
 from wgfuse.evolve.result import show_point
 from wgfuse.fusion.builder import ProgramBuilder, Variable
@@ -28,23 +28,11 @@ from wgfuse.runtime.runner import MAX_DISPATCHES, Fault, Runner
 from wgfuse.runtime.selection import DeviceChoice, select
 
 _STANDING = "champion", "record", "history", "failures"
-
-
-def device_for(problem: Problem, limits: Limits, choice: DeviceChoice) -> Device:
-    """As for `map`, an automatic choice leaves a GPU that would be slower in float64."""
-    device = select(choice)
-    if device.info.kind != "gpu" or problem.space.precision == "float32":
-        return device
-    plan, builder = _built(problem, limits, device)
-    scoring = builder.compiled[ranking.evaluate.__name__]
-    rows = problem.islands.count * plan.method.costs.shape[0]
-    # The stopping rules do not count, so that a search which resumes picks the same device.
-    fuel = (scoring.fuel or USUAL_FUEL) * DEFAULT_GENERATIONS
-    return for_float64(choice, device, rows, fuel, scoring.lanes, problem.space.precision is None)
+_USUAL_GENERATIONS = 1000  # For the choice of a device, where a search has no fixed end.
 
 
 def _built(
-    problem: Problem, limits: Limits, device: Device, share: range | None = None
+    problem: Problem, limits: Limits, device: Device, share: range | None
 ) -> tuple[search.Search, ProgramBuilder]:
     builder = ProgramBuilder(device.language, device.tuning, problem.space.precision)
     try:  # The ring of history has room for every generation of a few submits.
@@ -57,11 +45,20 @@ def _built(
 
 class Evolution(Course):
     def __init__(
-        self, problem: Problem, limits: Limits, device: Device, share: range | None = None
+        self, problem: Problem, limits: Limits, choice: DeviceChoice, share: range | None = None
     ) -> None:
         """With a `share`, it holds only those islands."""
         super().__init__(problem)
-        self._plan, _ = _built(problem, limits, device, share)
+        device = select(choice)
+        self._plan, builder = _built(problem, limits, device, share)
+        if doubles := [each for each in builder.compiled.values() if each.float64]:
+            costliest = max(doubles, key=lambda each: each.fuel or math.inf)
+            fuel = (costliest.fuel or USUAL_FUEL) * min(limits.generations, _USUAL_GENERATIONS)
+            rows = problem.islands.count * self._plan.method.costs.shape[0]
+            advise = problem.space.precision is None
+            best = for_float64(choice, device, rows, fuel, costliest.lanes, advise)
+            if best is not device:
+                device, self._plan = best, _built(problem, limits, best, share)[0]
         self._runner = Runner(device, self._plan.program)
         self._real = problem.space.real
         self._share = share or range(problem.islands.count)

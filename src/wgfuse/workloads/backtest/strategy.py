@@ -5,7 +5,7 @@ It is long only and never borrows. Cash earns nothing.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class Account:
     def hold(self, returns: Vector, cost: float) -> None:
         """Pays for the last trade, and waits for the next close."""
         # In NumPy's arithmetic, an account that loses everything scores NaN, and raises nothing.
-        gain = self.weights @ returns
+        gain: Any = self.weights @ returns
         self.weights = self.weights * (1 + returns) * (1 / (1 + gain))
         self.last_return = gain - cost - gain * cost
         self.growth += np.log1p(self.last_return)
