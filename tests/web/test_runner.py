@@ -156,6 +156,12 @@ def test_submits_that_are_slow_whatever_their_fuel_do_not_starve_a_long_kernel(m
     assert 4 < modules.evaluate(script) <= 64
 
 
+def test_a_program_of_the_first_release_still_runs(modules):
+    text = (Path(__file__).parents[1] / "runtime" / "program_v1.json").read_text(encoding="utf-8")
+    body = 'await runner.run("count", 100); return [...new Int32Array(await runner.read("counts"))]'
+    assert modules.evaluate(RUN, [text, body]) == [0, 100, 200]
+
+
 def test_what_a_program_cannot_hold():
     with pytest.raises(ValueError, match="The batch is empty"):
         draws.program([], wgfuse.Random(0))
