@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
-from support.tuned import at_default_limits, in_groups_of
+from support.tuned import at_default_limits, in_groups_of, in_teams
 
 import wgfuse
 from wgfuse import fuse
@@ -63,7 +63,10 @@ def test_a_long_sum_does_not_drift(anywhere):
             result += term
         return result
 
-    assert fuse(total).map([0.1], 10**7, device=anywhere)[0] == np.full(10**7, 0.1).cumsum()[-1]
+    in_order = np.full(10**7, 0.1).cumsum()[-1]
+    assert fuse(total).map([0.1], 10**7, device=in_teams(1))[0] == in_order
+    # A team adds in another order.
+    assert abs(fuse(total).map([0.1], 10**7, device=anywhere)[0] - 1e6) <= abs(in_order - 1e6)
 
 
 def test_a_finite_difference_has_its_slope(anywhere):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support.expressions import assert_faults, function_of
 from support.oracle import in_cpython
-from support.tuned import at_default_limits
+from support.tuned import at_default_limits, in_teams
 
 import wgfuse
 from wgfuse.compiler.library import sums
@@ -88,7 +88,8 @@ def test_sums(device):
     rows = np.vstack([cancelling(6), special])
     assert_identical("math.fsum(x), statistics.fmean(x)", rows, device)
     expression = "sum(x), sum(items), sum(items, 3), sum(items, 0.5), sum([*items, x[0], *items])"
-    assert_identical(expression, rows, device, "items = x.tolist()")
+    in_order = device if device == "cpu" else in_teams(1)
+    assert_identical(expression, rows, in_order, "items = x.tolist()")
 
 
 def test_statistics(device):

@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike, NDArray
 
 from wgfuse.core.precision import Precision
 from wgfuse.core.program import Words
-from wgfuse.core.recycling import copy_of
 
 _INT32 = np.dtype(np.int32)
 
@@ -63,5 +62,4 @@ def to_words(array: NDArray[Any], stored: DTypeLike) -> Words:
 def from_words(words: Words, stored: DTypeLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """The reverse. `dtype` is what the numbers stand for, if that is not `stored`."""
     numbers = words.view(stored_dtype(np.dtype(stored)))
-    wanted = np.dtype(stored if dtype is None else dtype)
-    return numbers if numbers.dtype == wanted else copy_of(numbers, wanted)
+    return numbers.astype(stored if dtype is None else dtype, copy=False)

@@ -16,7 +16,6 @@ import numpy as np
 
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import Dispatch, Kernel, Words, stamp
-from wgfuse.core.recycling import copy_of
 from wgfuse.core.status import HEADER_WORDS, STATUS, STOP, Header, Note
 from wgfuse.core.tuning import PORTABLE, Tuning
 from wgfuse.runtime import numba_cache
@@ -114,7 +113,7 @@ class _CpuExecutor(Executor):
                 break
             if all(self._dispatch(dispatch, run, status, watcher) for dispatch, run in steps):
                 status[Header.PROGRESS] += 1
-        return [copy_of(_view(window), np.uint32) for window in fetch]
+        return [_view(window).copy() for window in fetch]
 
     def _bound(self, dispatch: Dispatch, buffers: Mapping[str, Window]) -> Callable[..., int]:
         function = self._functions[dispatch.kernel]

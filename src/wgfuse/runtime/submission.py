@@ -10,7 +10,7 @@ import numpy as np
 import wgpu
 
 from wgfuse.core.program import Words
-from wgfuse.core.recycling import copy_of
+from wgfuse.runtime.copying import copy_of
 
 # The direct route uses wgpu-py's private names, so it is taken only where it has been tested.
 DIRECT_VERSIONS = {(0, 33)}
@@ -144,9 +144,7 @@ class Direct:
         recording = time.perf_counter() - started
         self._map(target, filled, max(recording, SPIN_SECONDS) if self._spin else 0.0)
         address = self._checked.wgpuBufferGetConstMappedRange(target, 0, filled)
-        data: Words = copy_of(
-            np.frombuffer(self._ffi.buffer(address, filled), np.uint32), np.uint32
-        )
+        data = copy_of(np.frombuffer(self._ffi.buffer(address, filled), np.uint32), staging)
         self._raw.wgpuBufferUnmap(target)
         return data
 

@@ -125,7 +125,8 @@ class Results:
             )
         shape = arrays.fixed(cx, sizes)
         kind = type_of(result)
-        type = cx.formats.type(kind)
+        # The host would take longer to widen integers than the kernel does.
+        type = ir.I64 if kind.numpy == np.int64 else cx.formats.type(kind)
         self.words += self.words % type.words
         steps = [self.words // type.words, math.prod(shape)]
         offset = arrays.position(cx, 0, [self._threads, self._thread], steps)

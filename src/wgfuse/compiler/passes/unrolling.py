@@ -23,6 +23,7 @@ KERNEL_BUDGET = 16_000  # Statements that unrolling may add in all.
 ON_HARDWARE = 3  # So many times both of those. A GPU's driver compiles faster than a software one.
 # The statements that a call counts for, as drivers write every call out.
 SIZES = {**dict.fromkeys(COSTLY, 20), "philox": 300}
+EMULATED = 4  # So many times its size, as unrolling saves nothing beside an emulated operation.
 MEMORY_BUDGET = 64  # Accesses to arrays in memory that one loop may grow to.
 # Loads of inputs that unrolling may make. A driver's compile time grows with their square, and a
 # network with more weights waits for memory, so only its smallest loops are worth unrolling.
@@ -42,7 +43,7 @@ def loops_to_unroll(kernel: ir.Kernel, tuning: Tuning) -> set[ir.For]:
     while True:
         in_registers = survey.arrays_in_registers(chosen)
         wanted = {loop: survey.passes[loop] for loop in survey.useful_loops(chosen, in_registers)}
-        fewer = _affordable(kernel, wanted, in_registers, ON_HARDWARE if tuning.hardware else 1)
+        fewer = _affordable(kernel, wanted, in_registers, tuning)
         if fewer == chosen:
             return chosen
         chosen = fewer
@@ -146,10 +147,11 @@ class _Survey:
 
 
 def _affordable(
-    kernel: ir.Kernel, wanted: Mapping[ir.For, float], in_registers: set[ir.Memory], scale: int
+    kernel: ir.Kernel, wanted: Mapping[ir.For, float], in_registers: set[ir.Memory], tuning: Tuning
 ) -> set[ir.For]:
     """Takes the smallest loops first, so a loop is taken only after those inside it."""
     candidates: list[tuple[float, float, float, ir.For]] = []
+    scale = ON_HARDWARE if tuning.hardware else 1
 
     def size(block: list[ir.Statement]) -> tuple[float, float, float]:
         """After unrolling: statements, loads of inputs, and accesses to arrays in memory."""
@@ -176,7 +178,8 @@ def _affordable(
                     inner = math.inf
             memory = statement.memory if isinstance(statement, ir.Access) else None
             own = SIZES.get(statement.op, 1) if isinstance(statement, ir.Let) else 1
-            total += max(own, weight(kernel, statement) // 2) + inner
+            heavy = weight(kernel, statement) // 2
+            total += max(own, heavy if tuning.float64 else heavy * 2 * EMULATED) + inner
             loads += inner_loads + _loads_input(statement)
             accesses += inner_accesses + (
                 isinstance(memory, ir.Local)

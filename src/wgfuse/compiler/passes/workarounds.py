@@ -13,6 +13,7 @@ _STEPS = {"add", "sub", "mul", "shl", "shr"}
 _STEP_FUNCTIONS = {"lt", "le", "eq", "floor", "ceil", "trunc", "rint", "to_i32", "to_i64"}
 _CANCELLATION_DEPTH = 3
 _REMAINDER_CHAIN = 3
+FAMILIES = ("add", "sub"), ("mul", "div")
 _MUCH_ARITHMETIC = 64  # Operations.
 _LARGEST_CLAIMING_TEAM = 4
 
@@ -134,7 +135,7 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
 
         A variable may hold a sum from the last pass of a loop that the driver unrolls.
         """
-        for family in ("add", "sub"), ("mul", "div"):
+        for family in FAMILIES:
             if let.result.type is ir.F64 and let.op in family:
                 carried = variables if family[0] == "add" else ()
                 args = enumerate(let.args)
