@@ -5,9 +5,10 @@
 It prints Markdown tables. CUDA takes part if CuPy is installed, and has no fast math. Float64 is
 emulated on the same GPU, opened at WebGPU's default limits with no optional feature, as in a page.
 
-A time is one call, with the inputs on the device already, until the results are in a NumPy array.
-It is a median, with the quartiles beside it. A first call includes compiling, with empty caches on
-disk, unless a smaller size of the same work has needed the same kernel.
+One call has its inputs on the device already, and lasts until the results are in a NumPy array. A
+sustained time is that of many queued calls with one read-back. Each is a median, with the quartiles
+beside it. A first call includes compiling, with empty caches on disk, unless a smaller size of the
+same work has needed the same kernel.
 
 No contestant is timed until its results have passed two checks: a sample of rows against CPython,
 and every row against the first contestant of its precision that passed.
@@ -26,7 +27,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from contest import timing
+from contest import ours, timing
 from contest.cases import SEED, Case
 from contest.workers import CACHES
 
@@ -104,7 +105,7 @@ def works(quick):
 
 def mapped(device, work, dtype):
     batch = wgfuse.to_device(work.batch.astype(dtype), device)
-    yield lambda _: work.function.map(batch, *work.shared, device=device, dtype=dtype)
+    yield ours.runner(wgfuse.fuse(work.function, dtype=dtype), (batch, *work.shared), device)
 
 
 def in_cuda(work, dtype):
@@ -154,7 +155,8 @@ class Judge:
         errors = abs(results - expected) / np.maximum(abs(expected), 1)
         share = np.mean(errors <= TOLERANCES[dtype])
         assert share >= self._shares[dtype], f"Only {share:.2%} of {len(errors):,} rows agree."
-        return {"rows": len(errors), "agreeing": share, "usual error": np.quantile(errors, 0.9)}
+        usual = float(np.quantile(errors, 0.9))
+        return {"rows": len(errors), "agreeing": share, "usual error": usual}
 
 
 def measure(forms, judge, dtype):
@@ -162,8 +164,10 @@ def measure(forms, judge, dtype):
     for run in forms:
         first, results = timing.timed(run, 1)
         tried.append((run, {"first": first, **judge(results, dtype)}))
-    run, figures = min(tried, key=lambda it: timing.single(it[0])[1]) if tried[1:] else tried[0]
-    return {**figures, "single": timing.single(run)}
+    run, figures = min(tried, key=lambda it: timing.trial(it[0])) if tried[1:] else tried[0]
+    times, (*_, results) = timing.calls(run)
+    judge(results, dtype)
+    return {**figures, **times}
 
 
 def table(title, records, cell):
@@ -175,8 +179,8 @@ def table(title, records, cell):
     print("", *(f"| {' | '.join(line)} |" for line in lines), sep="\n")
 
 
-def milliseconds(record):
-    low, median, high = (f"{float(f'{1e3 * it:.3g}'):,g}" for it in record["single"])
+def milliseconds(record, kind="single"):
+    low, median, high = (f"{float(f'{1e3 * it:.3g}'):,g}" for it in record[kind])
     return f"{median} ({low}–{high})"
 
 
@@ -219,6 +223,7 @@ def main():
     if not any(records.values()):
         parser.error("No work or no contestant has such a name.")
     table("one call, ms", records, milliseconds)
+    table("sustained, ms", records, functools.partial(milliseconds, kind="sustained"))
     table("first call, s", records, lambda it: f"{it['first']:.2f}")
     errors = "{usual error:.1e}, {agreeing:.1%}"
     table("error at the 90th percentile, and rows that agree", records, errors.format_map)

@@ -107,7 +107,7 @@ def test_float32_results_do_not_pass_for_float64_ones(monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
     precision = importlib.import_module("precision")
     work = next(precision.works(quick=True))
-    right = np.array([work.in_cpython(row) for row in range(len(work.batch))])
+    right = np.array([work.in_cpython(row, "float64") for row in range(len(work.batch))])
     judge, rounded = precision.Judge(work), np.float32(right)
     assert judge(right, "float64")["agreeing"] == judge(rounded, "float32")["agreeing"] == 1
     with pytest.raises(AssertionError, match="rows agree"):

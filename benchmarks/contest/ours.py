@@ -20,13 +20,15 @@ START = *EULER_START, 0.0  # Of acrobot-euler: its state, and the sum of its hei
 def mapped(case, device=None, fast_math=False):
     function, *shared = call_of(case, lambda array: wgfuse.to_device(array, device))
     function = wgfuse.fuse(function, dtype="float32", fast_math=fast_math)
-    batch = wgfuse.to_device(case.batch(), device)
+    return runner(function, (wgfuse.to_device(case.batch(), device), *shared), device)
 
+
+def runner(function, args, device):
     def run(calls):
         if calls == 1:
-            return function.map(batch, *shared)
+            return function.map(*args)
         # `map` always waits for its results, so there is no public way to queue calls.
-        return function._call((batch, *shared), {}, None).run(device, repeats=calls)
+        return function._call(args, {}, None).run(device, repeats=calls)
 
     return run
 

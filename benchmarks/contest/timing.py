@@ -45,13 +45,6 @@ def trial(run):
     return _burst(run, WARM_SECONDS / 2)[1]
 
 
-def single(run):
-    """The time of one call. One that is long enough is its own warm-up."""
-    warming, _ = _singles(run, WARM_SECONDS, 1)
-    kept = warming if min(warming) > WARM_SECONDS else []
-    return quartiles(kept + _singles(run, SINGLE_SECONDS, FEWEST - len(kept))[0])
-
-
 def calls(run):
     """The single and sustained times, and the results that each of those ways gave."""
     warming, _ = _singles(run, WARM_SECONDS, 1)

@@ -375,3 +375,28 @@ def test_whole_powers_keep_their_digits_and_their_range(device):
     actual = fuse(powers).map(rows, device=device)
     for found, expected in zip(actual, in_cpython(powers, rows), strict=True):
         np.testing.assert_array_max_ulp(found, expected, 4)
+
+
+def test_float64_keeps_its_brackets(device):
+    def chains(x, p):
+        a, b, c = x
+        return a - b - c, a + (b + c), a + p + b - p, a / b / c, a * p * b * p, 1 / a / a
+
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(200, 3)) * 10.0 ** random.integers(-5, 5, (200, 3))
+    found = fuse(chains).map(rows, 0.3, device=device)
+    np.testing.assert_array_equal(found, in_cpython(chains, rows, 0.3))
+
+
+def test_a_modular_product_by_doubling(device):
+    def product(row):
+        a, b, modulus = row
+        result = 0
+        for _ in range(63):
+            result = (result - modulus + a * (b & 1)) % modulus
+            a, b = (a - modulus + a) % modulus, b >> 1
+        return result
+
+    rows = np.sort(np.random.default_rng(0).integers(1, 2**63, (50, 3)) >> np.arange(50)[:, None])
+    expected = [a * b % modulus for a, b, modulus in rows.tolist()]
+    assert fuse(product).map(rows, device=device).tolist() == expected

@@ -70,7 +70,8 @@ def weight(kernel: ir.Kernel, statement: ir.Statement) -> int:
         return 1
     if statement.op in COSTLY | {"log2", "log10"}:
         return kernel.float64_cost * ROUTINE_OPERATIONS
-    return 1 if statement.op in ("select", "lane", "neg", "abs") else kernel.float64_cost
+    cheap = statement.op in ("select", "lane", "neg", "abs", "rounded")
+    return 1 if cheap else kernel.float64_cost
 
 
 def _hidden_passes(statement: ir.Statement) -> int:

@@ -11,9 +11,9 @@ from wgfuse.core.tuning import Tuning
 
 _STEPS = {"add", "sub", "mul", "shl", "shr"}
 _STEP_FUNCTIONS = {"lt", "le", "eq", "floor", "ceil", "trunc", "rint", "to_i32", "to_i64"}
+_FAMILIES = {"add": "sum", "sub": "sum", "mul": "product", "div": "product"}
 _CANCELLATION_DEPTH = 3
 _REMAINDER_CHAIN = 3
-FAMILIES = ("add", "sub"), ("mul", "div")
 _MUCH_ARITHMETIC = 64  # Operations.
 _LARGEST_CLAIMING_TEAM = 4
 
@@ -124,23 +124,6 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
         return None
 
     deciding = _deciding_sums(definitions)
-    variables = {
-        s.result
-        for s in ir.walk(kernel.body)
-        if isinstance(s, ir.Load) and isinstance(s.memory, ir.Local)
-    }
-
-    def regroupable(let: ir.Let) -> list[int]:
-        """The operands to hide so that float64 sums and products keep their brackets.
-
-        A variable may hold a sum from the last pass of a loop that the driver unrolls.
-        """
-        for family in FAMILIES:
-            if let.result.type is ir.F64 and let.op in family:
-                carried = variables if family[0] == "add" else ()
-                args = enumerate(let.args)
-                return [at for at, arg in args if made_by(arg, *family) or arg in carried]
-        return []
 
     def last_bits(let: ir.Let) -> list[int]:
         """The operands to hide so that a float64 is rounded as in CPython, where that may show."""
@@ -160,13 +143,33 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
         if not isinstance(statement, ir.Let) or not statement.result.type.floating:
             return [statement]
         found = tempting(statement)
-        positions = {
-            *regroupable(statement),
-            *last_bits(statement),
-            *([] if found is None else [found]),
-        }
+        positions = {*last_bits(statement), *([] if found is None else [found])}
         hidden = (_hiding(statement, at)[0] for at in sorted(positions))
         return [*hidden, statement]
+
+    ir.rewrite(kernel.body, hide)
+
+
+def keep_brackets(kernel: ir.Kernel) -> None:
+    """Keeps a driver from regrouping float64, as NVIDIA's does in `a - b - c` and `1 / x / x`.
+
+    A value is hidden where it is made, so that it needs no second pair of registers.
+    """
+    families: dict[ir.Operand, str | None] = {}
+    inner: set[ir.Operand] = set()
+    for statement in ir.walk(kernel.body):
+        match statement:
+            case ir.Load(result, ir.Local()):  # It may be a sum from the last pass of a loop.
+                families[result] = "sum"
+            case ir.Let(result, op, args) if result.type is ir.F64 and op in _FAMILIES:
+                families[result] = _FAMILIES[op]
+                inner.update(arg for arg in args if families.get(arg) == _FAMILIES[op])
+
+    def hide(statement: ir.Statement) -> list[ir.Statement]:
+        if not isinstance(statement, ir.Let | ir.Load) or statement.result not in inner:
+            return [statement]
+        result, statement.result = statement.result, ir.Value(ir.F64)
+        return [statement, ir.Let(result, "rounded", (statement.result,))]
 
     ir.rewrite(kernel.body, hide)
 
