@@ -16,7 +16,7 @@ from wgfuse.core.program import Program
 from wgfuse.core.status import MAX_FUEL
 from wgfuse.fusion import parts
 from wgfuse.runtime import gpu, selection
-from wgfuse.runtime.pace import MIN_FUEL
+from wgfuse.runtime.pace import MIN_FUEL, SUBMIT_SECONDS, Pace
 from wgfuse.runtime.runner import Runner
 
 PRIME = 1009
@@ -349,3 +349,12 @@ def test_a_function_keeps_its_own_keyword_called_progress(device):
     assert named.map([1.0], device=device) == 1
     loose = wgfuse.fuse(lambda x, **options: x + options["progress"])
     assert loose.map([1.0], progress=math.inf, device=device) == math.inf
+
+
+def test_submits_that_are_slow_whatever_their_fuel_do_not_starve_a_long_kernel(modest_gpu):
+    pace = Pace(modest_gpu, threads=6)
+    left, submits = 4 * pace.fuel, 0
+    while left > 0:
+        left, submits = left - pace.fuel, submits + 1
+        pace.update(1, 1.6 * SUBMIT_SECONDS, paused=True, midway=True)
+    assert 4 < submits <= 64

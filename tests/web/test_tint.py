@@ -8,6 +8,7 @@ from wgfuse.compiler.emit.wgsl import library
 def test_the_whole_library_is_accepted(browser, tmp_path):
     tallies = "@group(0) @binding(0) var<storage, read_write> tallies: array<atomic<u32>>;\n"
     source = "var<private> wg_zero: u32;\n" + tallies + "".join(library.functions().values())
+    source += "alias wg_f64 = vec2u;\nalias wg_f64x2 = array<wg_f64, 2>;\n"
     assert complaints(browser, tmp_path, [source]) == {}
 
 

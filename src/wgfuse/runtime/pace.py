@@ -6,6 +6,7 @@ from wgfuse.runtime.device import Device
 
 SUBMIT_SECONDS = 0.05  # Long enough to hide a submit's cost, short enough for Ctrl-C to feel quick.
 MAX_GROWTH = 8  # From one submit to the next.
+MAX_SHRINKING = 16  # A submit may be slow for its idle threads alone, which less fuel cannot cure.
 MIN_FUEL = 2**8  # With less, a thread would do little but save and restore.
 FIRST_FUEL = 2**19  # The most before anything is timed: a lone thread is slow on any GPU.
 
@@ -21,6 +22,7 @@ class Pace:
         # Fuel that suits a few threads still at work could hold up the device for seconds when all
         # start again. So a tick's first slice is tuned on its own, and within a bound.
         share = device.dispatch_fuel // threads
+        self._least = max(min(share, FIRST_FUEL, self._most) // MAX_SHRINKING, MIN_FUEL)
         self._opening = self._bounded(min(share, FIRST_FUEL))
         self._most_opening = self._bounded(share * MAX_GROWTH)
         self.restart()
@@ -42,4 +44,4 @@ class Pace:
         self.pausing, self._midway = paused, midway
 
     def _bounded(self, fuel: float) -> int:
-        return min(max(int(fuel), MIN_FUEL), self._most)
+        return min(max(int(fuel), self._least), self._most)

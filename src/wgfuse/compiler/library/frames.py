@@ -12,6 +12,7 @@ import numpy as np
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Array, Ref, type_of
 from wgfuse.compiler.intrinsics import Surrogate
+from wgfuse.compiler.library.labelled import Labelled, same_dtype
 from wgfuse.compiler.library.labels import COUNTED, Index, Labels, is_frame, labels_of, part_of
 from wgfuse.compiler.library.primitives import (
     expect,
@@ -23,7 +24,7 @@ from wgfuse.compiler.library.primitives import (
     same_now,
 )
 from wgfuse.compiler.library.reductions import reduce
-from wgfuse.compiler.library.series import TO_NUMPY, Labelled, Series, accumulating, same_dtype
+from wgfuse.compiler.library.series import TO_NUMPY, Series, accumulating
 from wgfuse.core.errors import Unsupported
 
 _NUMBERS = "Leave it out or, if it holds `pd.NA`, convert it with `.astype(float)`."

@@ -13,13 +13,14 @@ from wgfuse.compiler.frontend import calls, lists, objects
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Record, is_sequence
 from wgfuse.compiler.library.frames import REDUCTIONS, DataFrame, Table
+from wgfuse.compiler.library.labelled import floor_divide, remainder
 from wgfuse.compiler.library.labels import COUNTED, Index, is_frame, labels_of
 from wgfuse.compiler.library.primitives import (
     expect,
     kind,
 )
 from wgfuse.compiler.library.registry import LIBRARY, stands_in
-from wgfuse.compiler.library.series import TO_NUMPY, Series, floor_divide, remainder
+from wgfuse.compiler.library.series import TO_NUMPY, Series
 
 
 def _series(data: Any, index: Any = None, dtype: Any = None, name: Any = None) -> Series:
