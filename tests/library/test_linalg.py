@@ -117,8 +117,10 @@ def test_any_regular_system_is_solved(device, entries):
     assert error <= 1e-14 * np.linalg.cond(m[:, :-1]) * abs(solved(m)).max()
 
 
-def test_a_small_system_is_solved_in_registers():
-    source = wgfuse.fuse(solved).wgsl(np.zeros((2, 4, 5)))
+@pytest.mark.parametrize(("dtype", "device"), [("float32", None), ("float64", "gpu")])
+def test_a_small_system_is_solved_in_registers(dtype, device):
+    """Emulated float64 keeps its loops, as its arithmetic dwarfs any access to memory."""
+    source = wgfuse.fuse(solved, dtype=dtype).wgsl(np.zeros((2, 4, 5)), device=device)
     assert not re.search(r"array<[\w<>]+, \d+>", source)
 
 

@@ -49,5 +49,8 @@ fn first_crossing(thread: i32) {
     if !left {
         t1 = -1;
     }
-    results[thread] = u32(t1);
+    let t9 = wg_to_i64_i32(t1);
+    let t10 = thread * 2;
+    results[t10] = t9.x;
+    results[t10 + 1] = t9.y;
 }

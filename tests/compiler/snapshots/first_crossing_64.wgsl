@@ -22,14 +22,15 @@ fn first_crossing(thread: i32) {
         resume = 0;
         start = i32(scratch[saved + 5 * wg_threads]);
     }
-    let t6 = i32(u32(max(fuel, 0) + 16) / u32(17));
+    let t6 = i32(u32(max(fuel, 0) + 21) / u32(22));
     let t7 = start + min(t3 - start, t6);
     var reached = start;
     for (var t = start; t < t7; t++) {
-        let t8 = (t4 + t) * 2;
-        let value = wg_double(vec2u(inputs[t8], inputs[t8 + 1]));
-        let t9 = (t2 + (t & 1)) * 2;
-        let level_1 = wg_add_f64(level, wg_rounded_f64(wg_mul_f64(wg_double(vec2u(inputs[t9], inputs[t9 + 1])), wg_sub_f64(value, level))));
+        let t8 = wg_rounded_f64(level);
+        let t9 = (t4 + t) * 2;
+        let value = wg_double(vec2u(inputs[t9], inputs[t9 + 1]));
+        let t10 = (t2 + (t & 1)) * 2;
+        let level_1 = wg_add_f64(t8, wg_rounded_f64(wg_mul_f64(wg_double(vec2u(inputs[t10], inputs[t10 + 1])), wg_sub_f64(value, t8))));
         if wg_lt_f64(limit, level_1) {
             t1 = t;
             left = true;
@@ -38,8 +39,8 @@ fn first_crossing(thread: i32) {
         level = level_1;
         reached = t + 1;
     }
-    let t10 = reached - start;
-    if t10 == t6 {
+    let t11 = reached - start;
+    if t11 == t6 {
         scratch[saved + 0 * wg_threads] = u32(left);
         scratch[saved + 2 * wg_threads] = wg_bits(level).x;
         scratch[saved + 3 * wg_threads] = wg_bits(level).y;
@@ -48,9 +49,12 @@ fn first_crossing(thread: i32) {
         wg_pause(1, (f32(reached) / max(f32(t3), 1.0)));
         return;
     }
-    fuel = fuel - (t10 + 1) * 17;
+    fuel = fuel - (t11 + 1) * 22;
     if !left {
         t1 = -1;
     }
-    results[thread] = u32(t1);
+    let t12 = wg_to_i64_i32(t1);
+    let t13 = thread * 2;
+    results[t13] = t12.x;
+    results[t13 + 1] = t12.y;
 }

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from wgfuse.compiler.library.gamma_functions import lgamma
 from wgfuse.compiler.pipeline import compile_function
 from wgfuse.tensors.dtypes import BFLOAT16, BOOL, FLOAT16, INT8, INT16, INT64, UINT8, DType
 
@@ -29,7 +30,8 @@ _FROM_NUMPY = [
 ]
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _FROM_NUMPY},
-    **{function.__name__: function for function in (math.erf, math.erfc, math.lgamma)},
+    **{function.__name__: function for function in (math.erf, math.erfc)},
+    "lgamma": lgamma,  # That of `math` raises at its poles.
     "sigmoid": _sigmoid,
     "rsqrt": _rsqrt,
 }
