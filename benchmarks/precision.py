@@ -3,7 +3,7 @@
     python benchmarks/precision.py [--work WORD ...] [--only WORD ...] [--quick] [--out FILE]
 
 It prints Markdown tables. CUDA takes part if CuPy is installed, and has no fast math. Float64 is
-emulated on the same GPU, opened at WebGPU's default limits with no optional feature, as in a page.
+emulated on the same GPU, opened with no optional feature, as in a page.
 
 One call has its inputs on the device already, and lasts until the results are in a NumPy array. A
 sustained time is that of many queued calls with one read-back. Each is a median, with the quartiles
@@ -125,7 +125,8 @@ def contestants(choice):
     found["GPU, float32"] = "float32", functools.partial(mapped, device)
     if device.tuning(1).float64:
         found["GPU, native float64"] = "float64", functools.partial(mapped, device)
-    plain = gpu.GpuDevice(device.info, selection.adapters()[device.info], gpu.DEFAULT_LIMITS)
+    adapter = selection.adapters()[device.info]
+    plain = gpu.GpuDevice(device.info, adapter, {k: adapter.limits[k] for k in gpu.DEFAULT_LIMITS})
     found["GPU, emulated float64"] = "float64", functools.partial(mapped, plain)
     return found
 

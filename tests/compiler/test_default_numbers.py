@@ -380,7 +380,7 @@ def test_whole_powers_keep_their_digits_and_their_range(device):
 def test_float64_keeps_its_brackets(device):
     def chains(x, p):
         a, b, c = x
-        return a - b - c, a + (b + c), a + p + b - p, a / b / c, a * p * b * p, 1 / a / a
+        return a - b - c, a + (b + c), a + p + b - p, a / b / c, a * 0.3 * 0.7, 1 / a / a
 
     random = np.random.default_rng(0)
     rows = random.normal(size=(200, 3)) * 10.0 ** random.integers(-5, 5, (200, 3))

@@ -4,7 +4,7 @@ import math
 import matplotlib.figure
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import wgfuse
@@ -78,6 +78,7 @@ JSON = st.recursive(
 
 
 @given(st.sampled_from([*FIRST, "method", "maximized", "dtype"]), JSON)
+@example("x", [np.inf])
 def test_any_field_is_taken_or_refused(key, value):
     try:
         result = Result.from_json({**FIRST, key: value})

@@ -141,7 +141,8 @@ def test_a_list_that_a_row_holds_twice_cannot_be_changed(length):
 
 @pytest.mark.parametrize("cls", [list, tuple])
 def test_the_kernel_does_not_grow_with_a_long_row(cls):
-    short, long = (fuse(lambda r: sum(r) + r[3]).wgsl([cls([0.5] * n)]) for n in (1000, 20_000))
+    lengths = 70_000, 300_000  # Both are long enough to be sliced.
+    short, long = (fuse(lambda r: sum(r) + r[3]).wgsl([cls([0.5] * n)]) for n in lengths)
     assert len(long) < 1.1 * len(short)
 
 

@@ -78,7 +78,7 @@ def _log1p(source: Source, x: float) -> float:
     if not source.single:
         return float(np.log1p(x))
     u = rounded(1 + np.float64(x))
-    return float(np.log(u) * (x / rounded(u - 1))) if u != 1 else x
+    return float(np.where(u == 1, x, np.log(u) * (x / np.where(u == 1, 1.0, rounded(u - 1)))))
 
 
 # Counts

@@ -88,7 +88,8 @@ class Result:
 
         def numbers(name: str, values: Any, null: float | None = None) -> NDArray[np.float64]:
             values = [null if value is None else value for value in values]
-            if not all(type(v) is float or (type(v) is int and abs(v) < 1e308) for v in values):
+            fit = all(type(v) is float or (type(v) is int and abs(v) < 1e308) for v in values)
+            if not fit or (null is None and not all(map(math.isfinite, values))):
                 raise ValueError(f"This result is damaged: its `{name}` is missing or wrong.")
             return np.array(values, np.float64)
 

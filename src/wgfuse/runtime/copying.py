@@ -13,7 +13,7 @@ import numpy as np
 from wgfuse.core.program import Words
 
 THREADS = 4
-LEAST_SHARED = 2**20  # Words. Fewer take less time than it does to wake the threads.
+LEAST_SHARED = 2**21  # Words. Fewer take less time than it does to wake the threads.
 
 _threads = ThreadPoolExecutor(THREADS, "wgfuse-copy")
 

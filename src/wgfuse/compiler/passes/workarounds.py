@@ -11,7 +11,6 @@ from wgfuse.core.tuning import Tuning
 
 _STEPS = {"add", "sub", "mul", "shl", "shr"}
 _STEP_FUNCTIONS = {"lt", "le", "eq", "floor", "ceil", "trunc", "rint", "to_i32", "to_i64"}
-_FAMILIES = {"add": "sum", "sub": "sum", "mul": "product", "div": "product"}
 _CANCELLATION_DEPTH = 3
 _REMAINDER_CHAIN = 3
 _MUCH_ARITHMETIC = 64  # Operations.
@@ -75,6 +74,18 @@ def break_remainder_chains(kernel: ir.Kernel) -> None:
         found = max((depth.get(arg, 0) for arg in statement.args), default=0) + divides
         depth[statement.result] = 1 if found > _REMAINDER_CHAIN else found
         return _hiding(statement, 0) if found > _REMAINDER_CHAIN else [statement]
+
+    ir.rewrite(kernel.body, hide)
+
+
+def hide_wide_factors(kernel: ir.Kernel) -> None:
+    """In a loop, NVIDIA's driver 580 gets a 64-bit product wrong if it knows a factor is 0 or 1."""
+
+    def hide(statement: ir.Statement) -> list[ir.Statement]:
+        match statement:
+            case ir.Let(result, "mul", (ir.Value(), ir.Value())) if result.type in (ir.I64, ir.U64):
+                return [_hiding(statement, 0)[0], *_hiding(statement, 1)]
+        return [statement]
 
     ir.rewrite(kernel.body, hide)
 
@@ -153,20 +164,32 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
 def keep_brackets(kernel: ir.Kernel) -> None:
     """Keeps a driver from regrouping float64, as NVIDIA's does in `a - b - c` and `1 / x / x`.
 
-    A value is hidden where it is made, so that it needs no second pair of registers.
+    That is left to it where it does no more than to fuse a product would: among plain products, and
+    round a sum that has one. A value is hidden where it is made, so it needs no more registers.
     """
-    families: dict[ir.Operand, str | None] = {}
-    inner: set[ir.Operand] = set()
-    for statement in ir.walk(kernel.body):
-        match statement:
-            case ir.Load(result, ir.Local()):  # It may be a sum from the last pass of a loop.
-                families[result] = "sum"
-            case ir.Let(result, op, args) if result.type is ir.F64 and op in _FAMILIES:
-                families[result] = _FAMILIES[op]
-                inner.update(arg for arg in args if families.get(arg) == _FAMILIES[op])
+    definitions = {s.result: s for s in ir.walk(kernel.body) if isinstance(s, ir.Let | ir.Load)}
+
+    def has_product(let: ir.Let) -> bool:
+        made = (definitions.get(arg) for arg in let.args if isinstance(arg, ir.Value))
+        return any(isinstance(each, ir.Let) and each.op == "mul" for each in made)
+
+    def regroups(outer: ir.Let, operand: ir.Value) -> bool:
+        match outer.op, definitions.get(operand):
+            case "add" | "sub", ir.Load(_, ir.Local()):  # It may hold a sum from the last pass.
+                return True
+            case "add" | "sub", ir.Let(_, "add" | "sub") as inner:
+                return not has_product(inner)
+            case "mul", ir.Let(_, "mul", args):
+                return all(ir.Const in map(type, each) for each in (outer.args, args))
+            case "mul" | "div", ir.Let(_, "mul" | "div"):
+                return True
+        return False
+
+    lets = (s for s in definitions.values() if isinstance(s, ir.Let) and s.result.type is ir.F64)
+    hidden = {x for let in lets for x in let.args if isinstance(x, ir.Value) and regroups(let, x)}
 
     def hide(statement: ir.Statement) -> list[ir.Statement]:
-        if not isinstance(statement, ir.Let | ir.Load) or statement.result not in inner:
+        if not isinstance(statement, ir.Let | ir.Load) or statement.result not in hidden:
             return [statement]
         result, statement.result = statement.result, ir.Value(ir.F64)
         return [statement, ir.Let(result, "rounded", (statement.result,))]

@@ -1,5 +1,4 @@
-// Faster forms, for a device with 64-bit integers. Division is not among them: with its own,
-// NVIDIA's driver 580 gets `(c - m + a * (b & 1)) % m` wrong in a loop.
+// Faster forms, for a device with 64-bit integers.
 
 // The high word of a 64-bit product.
 fn wg_mul_high(a: u32, b: u32) -> u32 {
@@ -46,4 +45,12 @@ fn wg_mul_sticky(a: vec2u, b: vec2u) -> vec2u {
     let middle = (low >> 32) + u64(a.x) * u64(b.y) + u64(a.y) * u64(b.x);
     let kept = wg_halves(((u64(a.y) * u64(b.y)) << 22) + (middle >> 10));
     return vec2(kept.x | min(u32(low) | (u32(middle) & 0x3ff), 1u), kept.y);
+}
+
+fn wg_udiv_u64(a: vec2u, b: vec2u) -> vec2u {
+    return wg_halves(wg_joined(a) / wg_joined(b));
+}
+
+fn wg_umod_u64(a: vec2u, b: vec2u) -> vec2u {
+    return wg_halves(wg_joined(a) % wg_joined(b));
 }

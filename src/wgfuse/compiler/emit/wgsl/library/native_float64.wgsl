@@ -8,9 +8,11 @@ fn wg_double(bits: vec2u) -> wg_f64 {
     return bitcast<f64>(wg_joined(bits));
 }
 
-// `x`, computed in full: the driver can neither fuse nor reorder arithmetic across this.
+// `x`, computed in full: the driver can neither fuse nor reorder arithmetic across this. It adds
+// the zero, as two exclusive ors would cancel.
 fn wg_rounded_f64(x: wg_f64) -> wg_f64 {
-    return wg_double(wg_bits(x) ^ vec2(wg_zero, 0));
+    let bits = wg_bits(x);
+    return wg_double(vec2(bits.x + wg_zero, bits.y));
 }
 
 fn wg_neg_f64(x: wg_f64) -> wg_f64 {
