@@ -1,12 +1,15 @@
 """64-bit integers wrap as NumPy's do. Python's are exact, or raise if they outgrow 64 bits."""
 
 import operator
+import random
 
 import numpy as np
 import pytest
 from support.effort import THOROUGH
 from support.everywhere import PLACES, assert_same_bits, in_chromium, mapped
+from support.expressions import function_of
 from support.hard_numbers import integer_pairs
+from support.tuned import in_teams
 
 from wgfuse import fuse
 
@@ -98,3 +101,39 @@ def test_pythons_integers_raise_just_when_they_outgrow_64_bits(place, operation)
     for row in outside[:20] + outside[20 :: len(outside) // 40 + 1]:
         with pytest.raises(OverflowError):
             mapped(place, function, a[[row]], b[[row]])
+
+
+LEAVES = "a", "b", "c", "m", "(b & 1)", "(a & 3)", "((a > b) * m)"
+FORMS = "{} + {}", "{} - {}", "{} * {}", "{} ^ {}", "{} % m", "{} // m", "{} >> 7", "{} << 3"
+# NVIDIA's driver gets these wrong in its own 64-bit integers.
+MISCOMPILED = [
+    ("c = (c - m + a * (b & 1)) % m", "a = (a - m + a) % m", "b = b >> 7"),
+    ("c = (b * (b & 1) % m + b // m) % m", "a = (c - a) % m % m", "b = b >> 7"),
+    ("c = ((a << 3) % m >> 1) % m", "a = b % m % m", "b = (b << 3) + (a & 3) * (b & 1)"),
+]
+
+
+def random_lines(seed):
+    choose = random.Random(seed).choice
+
+    def expression(depth):
+        if not depth:
+            return choose(LEAVES)
+        return f"({choose(FORMS).format(expression(depth - 1), expression(choose(range(depth))))})"
+
+    return f"c = {expression(3)} % m", f"a = {expression(2)} % m", f"b = {expression(2)}"
+
+
+@pytest.mark.parametrize("passes", [5, 20, 63])
+@pytest.mark.parametrize(
+    "lines", [*MISCOMPILED, *map(random_lines, range(200 if THOROUGH else 4))], ids="; ".join
+)
+def test_loops_of_wrapping_arithmetic(lines, passes):
+    setup = "m = abs(x[1]) + 1; a = b = x[0] % m; c = x[0] * 0\n"
+    function = function_of("a, b, c", f"{setup}for _ in range({passes}): {'; '.join(lines)}")
+    draw = np.random.default_rng(16).integers
+    rows = draw(-(2**63) + 1, 2**63, (32, 2)) >> draw(0, 60, (32, 2))
+    with np.errstate(over="ignore"):
+        expected = np.transpose([function(row) for row in rows])
+    for device in "gpu", in_teams(1):
+        np.testing.assert_array_equal(fuse(function).map(rows, device=device), expected)

@@ -82,7 +82,6 @@ class Optimiser:
         if self._gpu:
             self._run(workarounds.hide_exit_limits)
             self._run(workarounds.break_remainder_chains)
-            self._run(workarounds.hide_wide_factors)
             self._run(workarounds.keep_float_meaning)
             self._run(workarounds.keep_brackets)
         return self.kernel

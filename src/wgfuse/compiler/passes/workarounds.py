@@ -78,18 +78,6 @@ def break_remainder_chains(kernel: ir.Kernel) -> None:
     ir.rewrite(kernel.body, hide)
 
 
-def hide_wide_factors(kernel: ir.Kernel) -> None:
-    """In a loop, NVIDIA's driver 580 gets a 64-bit product wrong if it knows a factor is 0 or 1."""
-
-    def hide(statement: ir.Statement) -> list[ir.Statement]:
-        match statement:
-            case ir.Let(result, "mul", (ir.Value(), ir.Value())) if result.type in (ir.I64, ir.U64):
-                return [_hiding(statement, 0)[0], *_hiding(statement, 1)]
-        return [statement]
-
-    ir.rewrite(kernel.body, hide)
-
-
 def keep_float_meaning(kernel: ir.Kernel) -> None:
     """Keeps a driver from algebra that holds for real numbers but not for floats.
 
@@ -173,14 +161,20 @@ def keep_brackets(kernel: ir.Kernel) -> None:
         made = (definitions.get(arg) for arg in let.args if isinstance(arg, ir.Value))
         return any(isinstance(each, ir.Let) and each.op == "mul" for each in made)
 
+    def has_constant(let: ir.Let) -> bool:
+        """A hidden one counts: two of those are still multiplied first, outside any loop."""
+        made = (definitions.get(arg) for arg in let.args if isinstance(arg, ir.Value))
+        hidden = (x.args[0] for x in made if isinstance(x, ir.Let) and x.op == "rounded")
+        return ir.Const in map(type, (*let.args, *hidden))
+
     def regroups(outer: ir.Let, operand: ir.Value) -> bool:
         match outer.op, definitions.get(operand):
             case "add" | "sub", ir.Load(_, ir.Local()):  # It may hold a sum from the last pass.
                 return True
             case "add" | "sub", ir.Let(_, "add" | "sub") as inner:
                 return not has_product(inner)
-            case "mul", ir.Let(_, "mul", args):
-                return all(ir.Const in map(type, each) for each in (outer.args, args))
+            case "mul", ir.Let(_, "mul") as inner:
+                return has_constant(outer) and has_constant(inner)
             case "mul" | "div", ir.Let(_, "mul" | "div"):
                 return True
         return False

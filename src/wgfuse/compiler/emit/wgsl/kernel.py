@@ -81,7 +81,12 @@ def _linked(source: str, kernel: ir.Kernel, tuning: Tuning) -> tuple[str, tuple[
         (name := f"wg_{op}_f64"): emit_function(name, routine, tuning.float64)
         for op, routine in kernel.routines.items()
     }
-    extras = {"int64": tuning.int64, "native_float64": tuning.float64, "nvidia": tuning.nvidia}
+    extras = {
+        "int64": tuning.int64,
+        "native_pairs": tuning.int64 and not tuning.nvidia,
+        "native_float64": tuning.float64,
+        "nvidia": tuning.nvidia,
+    }
     source += library.called_by(source, tuple(name for name in extras if extras[name]), routines)
     code = re.sub("//.*", "", source)
     if "wg_f64" in code:

@@ -19,38 +19,10 @@ fn wg_halves(a: u64) -> vec2u {
     return vec2(u32(a), u32(a >> 32));
 }
 
-fn wg_add_i64(a: vec2u, b: vec2u) -> vec2u {
-    return wg_halves(wg_joined(a) + wg_joined(b));
-}
-
-fn wg_sub_i64(a: vec2u, b: vec2u) -> vec2u {
-    return wg_halves(wg_joined(a) - wg_joined(b));
-}
-
-fn wg_mul_i64(a: vec2u, b: vec2u) -> vec2u {
-    return wg_halves(wg_joined(a) * wg_joined(b));
-}
-
-fn wg_shift_left(a: vec2u, places: u32) -> vec2u {
-    return wg_halves(wg_joined(a) << (places & 63));
-}
-
-fn wg_shift_right(a: vec2u, places: u32) -> vec2u {
-    return wg_halves(wg_joined(a) >> (places & 63));
-}
-
 // As in pairs.wgsl.
 fn wg_mul_sticky(a: vec2u, b: vec2u) -> vec2u {
     let low = u64(a.x) * u64(b.x);
     let middle = (low >> 32) + u64(a.x) * u64(b.y) + u64(a.y) * u64(b.x);
     let kept = wg_halves(((u64(a.y) * u64(b.y)) << 22) + (middle >> 10));
     return vec2(kept.x | min(u32(low) | (u32(middle) & 0x3ff), 1u), kept.y);
-}
-
-fn wg_udiv_u64(a: vec2u, b: vec2u) -> vec2u {
-    return wg_halves(wg_joined(a) / wg_joined(b));
-}
-
-fn wg_umod_u64(a: vec2u, b: vec2u) -> vec2u {
-    return wg_halves(wg_joined(a) % wg_joined(b));
 }
