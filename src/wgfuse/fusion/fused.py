@@ -57,6 +57,7 @@ class Fused(Generic[P, R]):
         self._function = Function(
             function, name_of(function), fast_math, precision_of(dtype, fast_math)
         )
+        self._takes = functools.cache(functools.partial(_takes_keyword, function))
         syntax_of(function)  # Now, in case the file is edited before the first `map`.
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -187,7 +188,7 @@ class Fused(Generic[P, R]):
     def _ours(self, kwargs: dict[str, Any], **options: Any) -> dict[str, Any]:
         """The options that were given. Those that the function takes itself move to `kwargs`."""
         given = {name: value for name, value in options.items() if value is not _ABSENT}
-        for name in [name for name in given if _takes_keyword(self.__wrapped__, name)]:
+        for name in [name for name in given if self._takes(name)]:
             kwargs[name] = given.pop(name)
         return given
 
