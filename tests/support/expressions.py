@@ -22,18 +22,6 @@ def function_of(expression, setup="", parameters="x"):
     return function_from(source, "f")
 
 
-def assert_expressions(expressions, rows, device, setup="", rtol=1e-5, atol=1e-6, **shared):
-    """`x` is a row. CPython gets the same values as the kernel, but works in float64."""
-    rows, *others = map(_rounded, (rows, *shared.values()))
-    for line in map(str.strip, expressions.strip().splitlines()):
-        function = function_of(line, setup, ", ".join(["x", *shared]))
-        actual = wgfuse.fuse(function).map(rows, *others, device=device)
-        with warnings.catch_warnings(action="ignore"):
-            expected = in_cpython(function, rows, *others)
-        assert _kinds(actual) == _kinds(expected), line
-        assert_same(actual, _rounded(expected), rtol, atol, where=f"({line})")
-
-
 def assert_array_expressions(expressions, rows, device, setup="", **shared):
     """Each line in float64. The GPU gets every other one in float32 instead, to save time."""
     lines = list(map(str.strip, expressions.strip().splitlines()))

@@ -157,14 +157,13 @@ def keep_brackets(kernel: ir.Kernel) -> None:
     """
     definitions = {s.result: s for s in ir.walk(kernel.body) if isinstance(s, ir.Let | ir.Load)}
 
-    def has_product(let: ir.Let) -> bool:
+    def fed_by(let: ir.Let, op: str) -> list[ir.Let]:
         made = (definitions.get(arg) for arg in let.args if isinstance(arg, ir.Value))
-        return any(isinstance(each, ir.Let) and each.op == "mul" for each in made)
+        return [each for each in made if isinstance(each, ir.Let) and each.op == op]
 
     def has_constant(let: ir.Let) -> bool:
         """A hidden one counts: two of those are still multiplied first, outside any loop."""
-        made = (definitions.get(arg) for arg in let.args if isinstance(arg, ir.Value))
-        hidden = (x.args[0] for x in made if isinstance(x, ir.Let) and x.op == "rounded")
+        hidden = (each.args[0] for each in fed_by(let, "rounded"))
         return ir.Const in map(type, (*let.args, *hidden))
 
     def regroups(outer: ir.Let, operand: ir.Value) -> bool:
@@ -172,7 +171,7 @@ def keep_brackets(kernel: ir.Kernel) -> None:
             case "add" | "sub", ir.Load(_, ir.Local()):  # It may hold a sum from the last pass.
                 return True
             case "add" | "sub", ir.Let(_, "add" | "sub") as inner:
-                return not has_product(inner)
+                return not fed_by(inner, "mul")
             case "mul", ir.Let(_, "mul") as inner:
                 return has_constant(outer) and has_constant(inner)
             case "mul" | "div", ir.Let(_, "mul" | "div"):
