@@ -1,6 +1,7 @@
 """`map` and `minimize` on a cluster give what one device gives, whenever its workers die."""
 
 import dataclasses
+import functools
 import threading
 
 import numpy as np
@@ -113,6 +114,15 @@ def test_a_noisy_search_moves_between_a_cluster_and_one_device(tmp_path, method,
         found = resumable.search(tmp_path / "run", generations, cluster=cluster, **options)
     assert facts(found) == facts(whole) and cluster.lost
     assert found.device == f"2 × {whole.device}"
+
+
+def test_each_worker_goes_on_with_64_bits_when_it_needs_them():
+    def closing_in(x):
+        return 1 / (1 + int(2e7 / (x @ x + 1e-3)))
+
+    run = functools.partial(wgfuse.minimize, closing_in, BOX[:2], islands=2, **SMALL)
+    spread = run(cluster=Pretend(2, {25}))
+    assert spread.fun < 2**-31 and facts(spread) == facts(run())
 
 
 def test_a_fault_names_its_island():

@@ -98,7 +98,10 @@ class Driver:
         self._offer()
         due = self._checkpoint is not None and self._checkpoint.due
         due |= self._visit is not None and self._visit.waiting
-        return due or bool(self._interruption) or time.monotonic() >= self._deadline
+        return due or bool(self._interruption) or self._out_of_time()
+
+    def _out_of_time(self) -> bool:
+        return time.monotonic() - self._evolution.compiling >= self._deadline
 
     def _call_back(self, callback: Callback) -> None:
         so_far = self._result(self._evolution.standing.champion, "Running.", final=False)
@@ -139,7 +142,7 @@ class Driver:
             return f"The checkpoint already holds {done:,} generations, more than were asked for."
         if done == limits.generations:
             return "Ran the number of generations asked for."
-        if time.monotonic() >= self._deadline:
+        if self._out_of_time():
             return f"Reached the time limit of {limits.seconds:g} s."
         return ""
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import math
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.compiler.pipeline import remedy_for
 from wgfuse.core.errors import CompileError, WgfuseError
 from wgfuse.core.program import Words
 from wgfuse.core.words import from_words, to_words, words_of
@@ -19,7 +21,7 @@ from wgfuse.evolve.course import Answer, Course, Guests
 from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Limits, Problem
-from wgfuse.evolve.ranking import Record
+from wgfuse.evolve.ranking import Record, evaluate
 from wgfuse.evolve.result import show_point
 from wgfuse.fusion.builder import ProgramBuilder, Variable
 from wgfuse.runtime.device import Device
@@ -36,7 +38,7 @@ def _built(
 ) -> tuple[search.Search, ProgramBuilder]:
     builder = ProgramBuilder(device.language, device.tuning, problem.space.precision)
     try:  # The ring of history has room for every generation of a few submits.
-        return search.build(problem, limits, builder, MAX_DISPATCHES, share), builder
+        return search.build(problem, limits, builder, MAX_DISPATCHES, share, int64=False), builder
     except CompileError as error:
         if re.search(r"\b(str|dict)\b|missing its argument", error.problem):
             error.add_note(problem.space.form)
@@ -50,15 +52,15 @@ class Evolution(Course):
         """With a `share`, it holds only those islands."""
         super().__init__(problem)
         device = select(choice)
-        self._plan, builder = _built(problem, limits, device, share)
-        if doubles := [each for each in builder.compiled.values() if each.float64]:
+        self._plan, self._builder = _built(problem, limits, device, share)
+        if doubles := [each for each in self._builder.compiled.values() if each.float64]:
             costliest = max(doubles, key=lambda each: each.fuel or math.inf)
             fuel = (costliest.fuel or USUAL_FUEL) * min(limits.generations, _USUAL_GENERATIONS)
             rows = problem.islands.count * self._plan.method.costs.shape[0]
             advise = problem.space.precision is None
             best = for_float64(choice, device, rows, fuel, costliest.lanes, advise)
             if best is not device:
-                device, self._plan = best, _built(problem, limits, best, share)[0]
+                device, (self._plan, self._builder) = best, _built(problem, limits, best, share)
         self._runner = Runner(device, self._plan.program)
         self._real = problem.space.real
         self._share = share or range(problem.islands.count)
@@ -157,7 +159,23 @@ class Evolution(Course):
 
         # The CPU runner does not slice long work, so there a submit may take any time.
         watcher = (lambda _: ask()) if self._runner.device.info.kind == "cpu" else None
-        self._runner.run(stage, ticks, between_submits=between_submits, watcher=watcher)
+        runner, goal = self._runner, self._runner.progress + ticks
+        while True:
+            try:
+                runner.run(stage, goal - runner.progress, (), between_submits, watcher)
+                return
+            except Fault as fault:
+                self._remedy(fault)
+
+    def _remedy(self, fault: Fault) -> None:
+        """The objective starts with 32-bit integers, and is compiled again if it needs more."""
+        started, program = time.monotonic(), None
+        if fault.kernel == evaluate.__name__:
+            program = self._builder.remedied(self._runner.program, fault.kernel, fault.site)
+        if program is None:
+            raise fault
+        self._runner.retry(fault, program)
+        self.compiling += time.monotonic() - started
 
     def _observe(self) -> None:
         seen, done = self.generation, self._runner.progress
@@ -191,6 +209,11 @@ class Evolution(Course):
         x = space.point(self._reals(self._runner.read(source, row * words, words)))
         error: Any = fault.site.error(where, f"The candidate was {show_point(x, self._real)}.")
         error.candidate = x
+        if remedy_for(fault.site):
+            error.add_note(
+                "The objective would be compiled again to allow for that, but a global that it "
+                "reads has changed since the search began."
+            )
         if isinstance(error, LookupError):
             error.add_note(self.problem.space.form)
         if not isinstance(error, WgfuseError | KeyError):

@@ -44,6 +44,7 @@ class _Report(NamedTuple):
     champions: Reals
     records: Reals
     nonfinite: int
+    compiling: float
 
 
 class _Share:
@@ -135,6 +136,7 @@ class Fleet(Course):
             reports, self._length = self._each(partial(_report, start), enough), 1
         self._champions = np.concatenate([report.champions for report in reports])
         self._records = np.concatenate([report.records for report in reports])
+        self.compiling = max(self.compiling, *(report.compiling for report in reports))
         nonfinite = sum(report.nonfinite for report in reports)
         self._stand(self._extend(costs), self._champion(), self._record, nonfinite)
         enough()
@@ -205,4 +207,4 @@ class Fleet(Course):
 def _report(start: int, _: _Share, evolution: Evolution, __: Check) -> _Report:
     problem = evolution.problem
     costs = (problem.sign * evolution.history[start:]).astype(problem.space.real)
-    return _Report(costs, *evolution.islands(), evolution.standing.nonfinite)
+    return _Report(costs, *evolution.islands(), evolution.standing.nonfinite, evolution.compiling)

@@ -61,14 +61,21 @@ def build(
     builder: ProgramBuilder,
     history_length: int,
     share: range | None = None,
+    int64: bool = True,
 ) -> Search:
-    """A `share` is some of the islands. Migration between those is then the host's job too."""
-    return _Builder(problem, builder, share).search(stopping_rules(problem, limits), history_length)
+    """A `share` is some of the islands. Migration between those is then the host's job too.
+
+    Without `int64`, the objective faults where an integer outgrows 32 bits.
+    """
+    rules = stopping_rules(problem, limits)
+    return _Builder(problem, builder, share, int64).search(rules, history_length)
 
 
 class _Builder:
-    def __init__(self, problem: Problem, builder: ProgramBuilder, share: range | None) -> None:
-        self._problem, self._builder = problem, builder
+    def __init__(
+        self, problem: Problem, builder: ProgramBuilder, share: range | None, int64: bool
+    ) -> None:
+        self._problem, self._builder, self._int64 = problem, builder, int64
         self._share = share or range(problem.islands.count)
         self._copies = len(self._share) if problem.islands.count > 1 else None
         self._migrates = share is None and problem.islands.neighbours > 0
@@ -129,7 +136,7 @@ class _Builder:
             *(*call, problem.sign, points, stride, trials, costs.out),
             forgiving=problem.forgiving,
             setting=trials,
-            int64=True,
+            int64=self._int64,
             fast_math=wants_fast_math(problem.objective),
         )
 

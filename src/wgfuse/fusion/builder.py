@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.pipeline import WIDE_INTEGERS, Compiled, Options, Request
+from wgfuse.compiler.pipeline import WIDE_INTEGERS, Compiled, Options, Request, remedy_for
 from wgfuse.core import formula
 from wgfuse.core.formula import Formula, Tree
 from wgfuse.core.precision import Precision, float_dtype
-from wgfuse.core.program import Buffer, Dispatch, Language, Program, Words, tag
+from wgfuse.core.program import Buffer, Dispatch, FaultSite, Language, Program, Words, tag
 from wgfuse.core.tuning import Tuner, Tuning, for_any_device
 from wgfuse.core.words import kernel_dtype, stored_dtype, to_words, words_of
 from wgfuse.fusion.arguments import INPUTS, RESULTS, Arguments
@@ -77,6 +77,15 @@ class Variable:
         return replace(self, writable=True)
 
 
+class _Call(NamedTuple):
+    """All that a dispatch is made from."""
+
+    request: Request
+    grid: int
+    plan: Arguments
+    buffers: Mapping[str, str]  # The program's name for each of the kernel's.
+
+
 class ProgramBuilder:
     """First axes, grids and a kernel's numbers may be formulas, which `recipe` then lists."""
 
@@ -85,18 +94,17 @@ class ProgramBuilder:
     ) -> None:
         self.precision = precision
         self.real = float_dtype(precision)
-        self.user = Arguments(
-            precision=precision
-        )  # For the user's own arguments, which all kernels share.
+        self.user = Arguments(precision=precision)  # The user's arguments, which all kernels share.
         self.compiled: dict[str, Compiled] = {}
         self._language = language
         self._tuning = tuning
         self._tunings: dict[str, Tuning] = {}  # One name must mean one kernel.
+        self._decisions: dict[str, frozenset[Hashable]] = {}
+        self._calls: dict[Dispatch, _Call] = {}
         self._buffers: dict[str, Buffer] = {}
         self._scratch = 0
         self._copies: int | None = None
         self._sizes: dict[str, Tree] = {}
-        self._threads: dict[Dispatch, Tree] = {}
         self._words: list[tuple[str, int, str, Tree]] = []
 
     @property
@@ -160,7 +168,8 @@ class ProgramBuilder:
         calls that differ only in those share one kernel. `last` marks the end of a stage. With
         `forgiving`, a thread that raises just ends. With `returns`, what the function returns goes
         to the buffer "results", as for `map`. `setting` is the value of `SETTING`. Python's
-        integers have 32 bits and fault past them, unless `int64` is set, as a user's code needs.
+        integers have 32 bits and fault past them, unless `int64` is set. A user's code needs that,
+        or a caller who answers such a fault with `remedied`.
         """
         if self.user.tallies:
             raise TypeError(
@@ -178,35 +187,42 @@ class ProgramBuilder:
             if isinstance(value, Variable):
                 bound[name] = value.name
             described.append((name, self._described(name, value, plan)))
+        bound[_PLAN.name] = self._fill(f"plan_{len(self._buffers)}", plan.contents())
+        for word, tree in plan.formulas.items():
+            self._words.append((bound[_PLAN.name], word.index, word.stored.name, tree))
+
+        name, args = function.__name__, (thread, inputs.Builtin.PROGRESS)
+        options = Options(last, self.precision, fast_math, forgiving)
+        results = RESULTS if returns else None
+        request = Request(name, function, args, threads, tuple(described), results, options)
+        self._tunings.setdefault(name, self._tuning(formula.value_of(grid)))
+        self._decisions.setdefault(name, frozenset([WIDE_INTEGERS] * int64))
+        return self._dispatch(_Call(request, grid, plan, bound))
+
+    def _dispatch(self, call: _Call) -> Dispatch:
+        request, grid, plan, _ = call
+        name, bound = request.name, dict(call.buffers)
 
         def value_of(word: inputs.Word) -> object:
             return (plan if word.buffer == _PLAN else self.user).value_of(word)
 
-        args = thread, inputs.Builtin.PROGRESS
-        name = function.__name__
-        options = Options(
-            last, self.precision, fast_math, forgiving, decisions=frozenset([WIDE_INTEGERS] * int64)
+        request = request._replace(
+            options=request.options._replace(decisions=self._decisions[name])
         )
-        results = RESULTS if returns else None
-        request = Request(name, function, args, threads, tuple(described), results, options)
-        tuning = self._tunings.setdefault(name, self._tuning(formula.value_of(grid)))
-        compiled = compiled_for(request, self._language, tuning, value_of)
+        compiled = compiled_for(request, self._language, self._tunings[name], value_of)
         kernel = self.compiled.setdefault(name, compiled).kernel
         assert kernel == compiled.kernel, "One name must mean one kernel."
         assert plan.formulas.keys().isdisjoint(compiled.specialised), "A formula was baked in."
 
-        bound[_PLAN.name] = self._fill(f"plan_{len(self._buffers)}", plan.contents())
         bound["constants"] = self._fill(f"{kernel.name}_constants", compiled.constants)
         if compiled.scratch_words:
             self._scratch = formula.most(self._scratch, grid * compiled.scratch_words)
         bound["scratch"] = self._reserve("scratch", self._scratch)
-        if returns:
+        if request.results:
             bound[RESULTS.name] = self._reserve(RESULTS.name, grid * compiled.result_words)
         buffers = tuple(bound[each.name] for each in kernel.bindings)
         dispatch = Dispatch(name, buffers, formula.value_of(grid) * compiled.lanes)
-        self._threads[dispatch] = formula.tree_of(grid * compiled.lanes)
-        for word, tree in plan.formulas.items():
-            self._words.append((bound[_PLAN.name], word.index, word.stored.name, tree))
+        self._calls[dispatch] = call
         return dispatch
 
     def _described(self, name: str, value: object, plan: Arguments) -> inputs.Input:
@@ -227,6 +243,28 @@ class ProgramBuilder:
 
     def program(self, stages: Mapping[str, Sequence[Dispatch]]) -> Program:
         self._fill(INPUTS.name, self.user.contents())
+        return self._assembled(stages)
+
+    def remedied(self, program: Program, name: str, site: FaultSite) -> Program | None:
+        """The same program, with a kernel compiled again so that it gets past a fault, if it can.
+
+        It cannot once a global that it reads has changed, as it would then be another function.
+        That kernel's constants and the scratch are new buffers, and the others are the same ones.
+        """
+        if (remedy := remedy_for(site)) in (None, *self._decisions[name]):
+            return None
+        if not all(guard() for guard in self.compiled[name].guards):
+            return None
+        self._decisions[name] |= {remedy}
+        lanes = (self.compiled.pop(name).lanes,)  # So that its sums keep their order.
+        self._tunings[name] = self._tunings[name]._replace(lanes=lanes)
+        stages = {
+            stage: [self._dispatch(self._calls[it]) if it.kernel == name else it for it in each]
+            for stage, each in program.stages.items()
+        }
+        return self._assembled(stages)
+
+    def _assembled(self, stages: Mapping[str, Sequence[Dispatch]]) -> Program:
         for stage in stages.values():
             tags = [tag(each.kernel) for each in stage]
             pausing = (tag(each.kernel) for each in stage if self.compiled[each.kernel].pauses)
@@ -237,7 +275,10 @@ class ProgramBuilder:
 
     def recipe(self, program: Program) -> dict[str, Any]:
         """How its program follows from the settings: `Recipe` in web/static/formula.js."""
-        threads = {
-            name: list(map(self._threads.get, each)) for name, each in program.stages.items()
-        }
+
+        def threads_of(dispatch: Dispatch) -> Tree:
+            lanes = self.compiled[dispatch.kernel].lanes
+            return formula.tree_of(self._calls[dispatch].grid * lanes)
+
+        threads = {name: list(map(threads_of, each)) for name, each in program.stages.items()}
         return {"sizes": self._sizes, "threads": threads, "words": self._words}

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from wgfuse.core.errors import DeviceError
-from wgfuse.core.program import Dispatch, FaultSite, Program, Words, stamp, tag
+from wgfuse.core.program import Buffer, Dispatch, FaultSite, Program, Words, stamp, tag
 from wgfuse.core.status import HALF, HEADER_WORDS, STATUS, Header
 from wgfuse.runtime.device import Device, Watcher, Window, size_text
 from wgfuse.runtime.pace import Pace
@@ -22,9 +22,12 @@ Fetch = Sequence[str | tuple[str, int]]  # Buffers by name: each whole, or so ma
 class Fault(Exception):
     """A thread raised. Only the caller knows what a thread stands for, and so how to say it."""
 
-    def __init__(self, site: FaultSite, stage: str, thread: int, progress: int) -> None:
+    def __init__(
+        self, site: FaultSite, stage: str, kernel: str, thread: int, progress: int
+    ) -> None:
         self.site = site
         self.stage = stage
+        self.kernel = kernel
         self.thread = thread
         self.progress = progress
 
@@ -34,10 +37,10 @@ class Runner:
 
     def __init__(self, device: Device, program: Program) -> None:
         self.device = device
-        self.program = program
         self.progress = 0
         self.dispatches = 0  # All that it has sent.
         self._paused = 0  # The tag of the kernel that is in the middle of its work.
+        self._retried = ""  # The kernel at which the next tick is to start, if not the first.
         self._stalls = 0
         self._sent = "", 0  # A stage, and its runs that nothing has waited for.
         self._orders = 0, 0  # The header's STOP_AT and FUEL.
@@ -45,7 +48,11 @@ class Runner:
         self._written: dict[str, bytes] = {}
         self.buffers: dict[str, Window] = {}
         self.copies: dict[int, Window] = {}  # For the caller: what it copied in last, by offset.
-        sizes = {name: max(buffer.words, 1) for name, buffer in program.buffers.items()}
+        self._load(program, program.buffers)
+
+    def _load(self, program: Program, fresh: Mapping[str, Buffer]) -> None:
+        """Of its buffers, only the status and those that are `fresh` are made."""
+        device, sizes = self.device, {name: max(each.words, 1) for name, each in fresh.items()}
         for name, words in sizes.items():
             if words > device.max_binding_words:
                 raise DeviceError(
@@ -53,13 +60,13 @@ class Runner:
                     f"kernel use {size_text(device.max_binding_words)} of one buffer. Make it "
                     'smaller, or use device="cpu".'
                 )
-        self.words = sum(sizes.values())
-        self._executor = device.load(program.kernels)
+        self.program, self._executor = program, device.load(program.kernels)
         for name, words in {STATUS: program.status_words, **sizes}.items():
             self.buffers[name] = Window(device.allocate(words), 0, words)
-        for name, buffer in program.buffers.items():
+        for name, buffer in fresh.items():
             if buffer.data is not None:
                 self.write(name, buffer.data)
+        self.words = sum(self.buffers[name].words for name in program.buffers)
 
     def write(self, name: str, data: Words, offset: int = 0) -> None:
         if len(data):
@@ -104,7 +111,20 @@ class Runner:
         """Clears the status, so that a program can be run again after a fault or Ctrl-C."""
         self.write(STATUS, np.zeros(self.program.status_words, np.uint32))
         self.progress = self._paused = self._stalls = 0
-        self._orders, self._sent = (0, 0), ("", 0)
+        self._orders, self._sent, self._retried = (0, 0), ("", 0), ""
+
+    def retry(self, fault: Fault, program: Program) -> None:
+        """Takes over a program in which the kernel that faulted has been compiled again.
+
+        The buffers that both programs have keep what they hold. The next run goes on with the same
+        tick from that kernel, which must therefore not read what it writes.
+        """
+        kept = self.program.buffers
+        self._load(program, {k: v for k, v in program.buffers.items() if v is not kept.get(k)})
+        self.reset()
+        self.seek(fault.progress)
+        self._retried = fault.kernel
+        self._paces.clear()
 
     def send(self, stage: str, runs: int) -> None:
         """Queues runs of a stage in one pass, at full fuel, for timing. `wait` must follow.
@@ -170,6 +190,9 @@ class Runner:
                 rest = dispatches[tags.index(self._paused) :] if resuming else dispatches
                 runs = min(runs, resumed + 1) if resuming else 1
                 stop_at, resumed = before + 1, resumed + runs if resuming else 0
+            if self._retried:
+                first = [each.kernel for each in dispatches].index(self._retried)
+                rest, runs, self._retried = dispatches[first:], 1, ""
             # One run cannot overshoot, so a series of short calls never has to write to the header.
             self._order(stop_at if max(runs, ticks) > 1 else MAX_TICKS, pace.fuel)
             wanted = [self.buffers[STATUS], *(() if resuming else windows)]
@@ -213,7 +236,8 @@ class Runner:
             kernel = next(k for k in kernels if stamp(k.name) == status[Header.FAULT])
             marks = status[HEADER_WORDS:]
             site = kernel.fault_sites[marks.index(max(marks))]
-            raise Fault(site, stage, ~max(marks) & 0xFFFFFFFF, status[Header.PROGRESS])
+            thread = ~max(marks) & 0xFFFFFFFF
+            raise Fault(site, stage, kernel.name, thread, status[Header.PROGRESS])
         counted = status[Header.PROGRESS] - self.progress + (stalls - self._stalls) % HALF
         if (counted != runs or status[Header.FINISHED]) and not status[Header.DONE]:
             raise DeviceError(
