@@ -50,6 +50,7 @@ PYTHON = (bool, int, float)
 _PYTHON_BY_KIND = {"b": bool, "i": int, "u": int, "f": float}
 
 
+@functools.cache
 def dtype_for(dtype: np.dtype[Any]) -> DType:
     """It raises `TypeError` if no kernel can hold that."""
     return DType(kernel_dtype(dtype).name)

@@ -3,6 +3,7 @@
 A 64-bit number is two words, the low one first, and starts at an even word.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from wgfuse.core.program import Words
 _INT32 = np.dtype(np.int32)
 
 
+@functools.cache
 def kernel_dtype(dtype: np.dtype[Any], precision: Precision = None) -> np.dtype[Any]:
     """What a kernel computes in. It has no float16, so that becomes float32."""
     if dtype.kind == "f" and dtype.itemsize <= 8:
@@ -31,6 +33,7 @@ def kernel_dtype(dtype: np.dtype[Any], precision: Precision = None) -> np.dtype[
     raise TypeError(f"kernels take arrays of floats, integers and booleans, not of {kind}.")
 
 
+@functools.cache
 def stored_dtype(dtype: np.dtype[Any], precision: Precision = None) -> np.dtype[Any]:
     """What a buffer holds in its place. Anything shorter than a word takes a whole one."""
     dtype = kernel_dtype(dtype, precision)
@@ -45,6 +48,7 @@ def compact_dtype(array: NDArray[Any], precision: Precision = None) -> np.dtype[
     return dtype
 
 
+@functools.cache
 def words_of(dtype: DTypeLike) -> int:
     """For each number."""
     return max(np.dtype(dtype).itemsize // 4, 1)

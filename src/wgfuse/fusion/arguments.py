@@ -304,7 +304,6 @@ def _word(buffer: str, first: int, cls: type, short: bool, precision: Precision)
     return Word(Buffer(buffer), index, _dtype(np.dtype(cls)), numpy, stored)
 
 
-@functools.cache
 def _dtype(dtype: np.dtype[Any]) -> DType:
     """A long double gets here only if the precision was given."""
     return inputs.dtype_for(np.dtype(float) if dtype.itemsize > 8 else dtype)
@@ -322,7 +321,8 @@ def _wide(value: Any) -> bool:
 def _words_of(number: Any, stored: np.dtype[Any]) -> list[int]:
     """As `to_words` gives them, in a fraction of its time."""
     if stored.kind != "f":
-        return [int(number) >> shift & 0xFFFFFFFF for shift in range(0, 8 * stored.itemsize, 32)]
+        low = int(number) & 0xFFFFFFFF
+        return [low] if stored.itemsize == 4 else [low, int(number) >> 32 & 0xFFFFFFFF]
     if stored.itemsize == 8:
         return list(_PAIR.unpack(_DOUBLE.pack(number)))
     try:

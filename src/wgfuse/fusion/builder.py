@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -28,6 +29,8 @@ _PLAN = inputs.Buffer("plan")  # One dispatch's thread count, scalars and array 
 
 # An integer that each dispatch sets for itself, and that the user's arguments may depend on.
 SETTING = inputs.Word(_PLAN, 1)
+
+_signature = functools.lru_cache(maxsize=256)(inspect.signature)
 
 
 def _copy_of(thread: int, grid: int) -> int:
@@ -182,7 +185,7 @@ class ProgramBuilder:
         if self._copies:
             thread = inputs.Call(_thread_in_copy, (thread, plan.word(each)))
         described, bound = [], {INPUTS.name: INPUTS.name}
-        given = inspect.signature(function).bind(None, None, *arguments, **keywords).arguments
+        given = _signature(function).bind(None, None, *arguments, **keywords).arguments
         for name, value in list(given.items())[2:]:
             if isinstance(value, Variable):
                 bound[name] = value.name

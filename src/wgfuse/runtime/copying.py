@@ -12,10 +12,11 @@ import numpy as np
 
 from wgfuse.core.program import Words
 
-THREADS = 4
-LEAST_SHARED = 2**21  # Words. Fewer take less time than it does to wake the threads.
+HELPERS = 3  # Threads beside the caller's. More would mostly wait for Python's lock.
+PIECE = 2**18  # Words.
+LEAST_SHARED = 2**20  # Fewer words take less time than it does to wake the threads.
 
-_threads = ThreadPoolExecutor(THREADS, "wgfuse-copy")
+_helpers = ThreadPoolExecutor(HELPERS, "wgfuse-copy")
 
 
 def copy_of(source: Words, owner: object) -> Words:
@@ -23,11 +24,15 @@ def copy_of(source: Words, owner: object) -> Words:
     # A pool takes no more work once the main thread has ended.
     if len(source) < LEAST_SHARED or not threading.main_thread().is_alive():
         return source.copy()
-    copy, size = np.empty_like(source), -(-len(source) // THREADS)
+    copy, starts = np.empty_like(source), iter(range(0, len(source), PIECE))
 
-    def move(start: int, _: object) -> None:
-        copy[start : start + size] = source[start : start + size]
+    def move(_: object) -> None:
+        for start in starts:  # Each thread takes the next piece, so none waits for another to wake.
+            copy[start : start + PIECE] = source[start : start + PIECE]
 
-    for future in [_threads.submit(move, at, owner) for at in range(0, len(source), size)]:
-        future.result()
+    futures = [_helpers.submit(move, owner) for _ in range(HELPERS)]
+    move(owner)
+    for future in futures:
+        if not future.cancel():
+            future.result()
     return copy

@@ -27,6 +27,7 @@ from wgfuse.compiler.frontend import (
     statements,
 )
 from wgfuse.compiler.frontend.context import Context, Frame
+from wgfuse.compiler.frontend.host import may_change
 from wgfuse.compiler.frontend.layouts import Fields
 from wgfuse.compiler.frontend.values import (
     Choice,
@@ -214,9 +215,10 @@ def _call_live(
         cx.give_up(*error.args)
     cx.functions.setdefault(function)
     code, given = function.__code__, function.__defaults__
-    cx.host.guards[id(function), "definition"] = lambda: (
-        function.__code__ is code and function.__defaults__ is given
-    )
+    if may_change(function):
+        cx.host.guards[id(function), "definition"] = lambda: (
+            function.__code__ is code and function.__defaults__ is given
+        )
     if function.__kwdefaults__:
         cx.host.adopt(function.__kwdefaults__)
         cx.host.watch((id(function), "keywords"), lambda: function.__kwdefaults__)

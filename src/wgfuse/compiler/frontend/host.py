@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Hashable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,15 @@ _BEFORE_EVERYTHING = -1
 
 def strides_of(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def may_change(definition: FunctionType | type) -> bool:
+    """Whether it needs guards, which every call pays for. The library's own code needs none."""
+    if isinstance(definition, type):
+        module = definition.__module__
+    else:  # `functools.wraps` gives a function the `__module__` of another.
+        module = definition.__globals__.get("__name__", "")
+    return not str(module).startswith(("wgfuse.core.", "wgfuse.compiler."))
 
 
 class Host:

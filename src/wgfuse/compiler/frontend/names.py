@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import builtins
+import functools
 from types import CellType, FunctionType
 
 from wgfuse.compiler.frontend import iteration
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.host import MISSING
+from wgfuse.compiler.frontend.host import MISSING, may_change
 from wgfuse.compiler.frontend.join import unbound
 from wgfuse.compiler.frontend.source import local_names
 from wgfuse.compiler.frontend.values import Array, Conflict, Number, Scope
@@ -44,7 +45,8 @@ def _outside(cx: Context, function: FunctionType, name: str) -> object:
         cell = function.__closure__[free.index(name)]
         value = cx.host.watch(id(cell), lambda: _inside(cell))
     else:
-        value = cx.host.watch((id(space), name), lambda: space.get(name, MISSING))
+        read = functools.partial(space.get, name, MISSING)
+        value = cx.host.watch((id(space), name), read) if may_change(function) else read()
         if value is MISSING:
             value = getattr(builtins, name, MISSING)
     if value is MISSING:

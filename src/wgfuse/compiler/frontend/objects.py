@@ -14,7 +14,7 @@ import numpy as np
 
 from wgfuse.compiler.frontend import calls, choices, hints, indexing, names, protocols
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.host import MISSING
+from wgfuse.compiler.frontend.host import MISSING, may_change
 from wgfuse.compiler.frontend.values import (
     Array,
     Choice,
@@ -153,10 +153,11 @@ def _from_library(cx: Context, owner: object, name: str) -> object:
 
 def from_class(cx: Context, cls: type, name: str, after: type | None = None) -> object:
     spaces = [vars(base) for base in cls.__mro__[cls.__mro__.index(after) + 1 if after else 0 :]]
-    return cx.host.watch(
-        (id(cls), name, after),
-        lambda: next((space[name] for space in spaces if name in space), MISSING),
-    )
+
+    def read() -> object:
+        return next((space[name] for space in spaces if name in space), MISSING)
+
+    return cx.host.watch((id(cls), name, after), read) if may_change(cls) else read()
 
 
 def _bind(member: object, instance: object, cls: type) -> object:
