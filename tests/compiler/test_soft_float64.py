@@ -3,6 +3,11 @@
 Each function takes whole arrays as well as one row's numbers, so NumPy gives what is expected.
 """
 
+import inspect
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from support.effort import THOROUGH
@@ -115,6 +120,19 @@ def test_every_bit_is_numpys(place, function, batches):
 def test_every_bit_is_numpys_in_a_browser(browser, function, batches):
     found = in_chromium(browser, function, *batches)
     assert_same_bits(found, in_numpy(function, batches), *batches)
+
+
+def test_lavapipe_rounds_rightly_on_a_processor_without_avx512(tmp_path):
+    """It reads the processor's features as it starts, so this needs a process of its own."""
+    np.save(tmp_path / "a.npy", A)
+    (tmp_path / "script.py").write_text(
+        f"import numpy as np\nfrom wgfuse import fuse\n{inspect.getsource(rounding)}"
+        'np.savez("found.npz", **rounding.map(np.load("a.npy"), device="gpu"))'
+    )
+    older = os.environ | {"GALLIUM_OVERRIDE_CPU_CAPS": "avx"}
+    subprocess.run([sys.executable, tmp_path / "script.py"], cwd=tmp_path, env=older, check=True)
+    with np.load(tmp_path / "found.npz") as found:
+        assert_same_bits(dict(found), in_numpy(rounding, (A,)), A)
 
 
 @fuse

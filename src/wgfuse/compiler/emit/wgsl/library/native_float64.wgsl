@@ -63,8 +63,10 @@ fn wg_max_f64(a: wg_f64, b: wg_f64) -> wg_f64 {
     return select(a, b, a < b);
 }
 
+// On a processor without AVX-512, lavapipe's `trunc` and `round` leave a float64 above 2^24 as it
+// is, lose the sign of a zero, and round ties towards zero. Its `floor` and `ceil` are right.
 fn wg_trunc_f64(x: wg_f64) -> wg_f64 {
-    return trunc(x);
+    return wg_copysign_f64(floor(abs(x)), x);
 }
 
 fn wg_floor_f64(x: wg_f64) -> wg_f64 {
@@ -75,8 +77,11 @@ fn wg_ceil_f64(x: wg_f64) -> wg_f64 {
     return ceil(x);
 }
 
+// From 2^52 on a float64 has no fraction, so a sum with that is rounded to a whole number.
 fn wg_rint_f64(x: wg_f64) -> wg_f64 {
-    return round(x);
+    let least = wg_double(vec2u(0, 0x43300000));
+    let whole = wg_rounded_f64(abs(x) + least) - least;
+    return select(x, wg_copysign_f64(whole, x), abs(x) < least);
 }
 
 fn wg_to_f64_u32(a: u32) -> wg_f64 {
