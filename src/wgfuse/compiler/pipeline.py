@@ -94,9 +94,11 @@ class Compiled:
 
     def holds(self, value_of: Callable[[Word], object]) -> bool:
         """Whether this code is right for these arguments, and for the globals as they are now."""
-        return all(same(value_of(word), value) for word, value in self.specialised.items()) and all(
-            guard() for guard in self.guards
-        )
+        baked = all(same(value_of(word), value) for word, value in self.specialised.items())
+        return baked and self.globals_hold()
+
+    def globals_hold(self) -> bool:
+        return all(guard() for guard in self.guards)
 
 
 def syntax_of(function: object) -> source.FunctionNode | None:

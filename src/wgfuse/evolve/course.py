@@ -44,7 +44,7 @@ class Course(ABC):
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.standing = Standing(0, Answer(np.zeros(0, problem.space.real), math.inf), 0, 0)
-        self.compiling = 0.0  # The seconds that have gone on that since the search began.
+        self.compiling = 0.0  # Seconds spent on compiling again. A time limit leaves them out.
         self._scores = np.zeros(0)
         self._finals = 0  # How many were held before the present generation.
         self._verdict: Answer | None = None  # Of the present generation's.

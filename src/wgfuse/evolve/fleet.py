@@ -154,17 +154,9 @@ class Fleet(Course):
     def _review(self, costs: Reals) -> Reals:
         """Keeps the record as a device would. It gives those costs that come before any halt."""
         target, patience, tol = self._rules
+        floats = self.problem.space.floats
         for i, cost in enumerate(costs):
-            given = (
-                [0],
-                [cost],
-                self.noisy,
-                self.problem.space.floats,
-                tol,
-                [0],
-                self._record,
-                [0.0],
-            )
+            given = [0], [cost], self.noisy, floats, tol, [0], self._record, [0.0]
             with np.errstate(all="ignore"):
                 ranking.review(0, self.generation + i, *given)
             if ranking.is_over(self._record, target, patience):

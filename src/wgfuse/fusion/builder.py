@@ -254,9 +254,8 @@ class ProgramBuilder:
         It cannot once a global that it reads has changed, as it would then be another function.
         That kernel's constants and the scratch are new buffers, and the others are the same ones.
         """
-        if (remedy := remedy_for(site)) in (None, *self._decisions[name]):
-            return None
-        if not all(guard() for guard in self.compiled[name].guards):
+        remedy = remedy_for(site)
+        if remedy in (None, *self._decisions[name]) or not self.compiled[name].globals_hold():
             return None
         self._decisions[name] |= {remedy}
         lanes = (self.compiled.pop(name).lanes,)  # So that its sums keep their order.

@@ -94,9 +94,8 @@ class Estimates:
     def _bounds(self, operand: ir.Operand, known: ChainMap[object, Bounds]) -> Bounds:
         if isinstance(operand, ir.Const):
             value = float(operand.value)
-            if (
-                operand.type is ir.I64 and abs(value) >= ir.INT_MAX
-            ):  # To clamp a size bounds nothing.
+            # To clamp a size bounds nothing.
+            if operand.type is ir.I64 and abs(value) >= ir.INT_MAX:
                 return (math.copysign(math.inf, value),) * 2
             return (value, value) if math.isfinite(value) else ANY
         if operand.type is ir.BOOL:
