@@ -1,5 +1,6 @@
 """`torch.compile(..., backend="wgfuse")`: fusion, weights, shapes, fallbacks and errors."""
 
+import ctypes
 import subprocess
 import sys
 import threading
@@ -109,6 +110,9 @@ CHANGES = {
     "in place": lambda layer: layer.weight.mul_(2),
     "through data": lambda layer: layer.weight.data[3].zero_(),
     "through NumPy": lambda layer: layer.weight.detach().numpy().fill(1),
+    "through DLPack": lambda layer: torch.from_dlpack(layer.weight.detach()).mul_(2),
+    "through its storage": lambda layer: layer.weight.untyped_storage().fill_(60 + layer.turn),
+    "in shared memory": lambda layer: layer.share_memory().weight.data.neg_(),
     "new data": lambda layer: setattr(layer.weight, "data", torch.randn(64, 64)),
     "new parameter": lambda layer: setattr(layer, "weight", nn.Parameter(torch.randn(64, 64))),
     "a checkpoint": lambda layer: layer.load_state_dict(nn.Linear(64, 64).state_dict()),
@@ -123,10 +127,35 @@ def test_weights_go_up_once_and_again_if_they_change(change):
     assert uploads(lambda: ours(x))[1] > layer.weight.nbytes
     assert_close(ours(x), layer(x))
     assert uploads(lambda: ours(x + 1))[1] == x.nbytes
-    for _ in range(2):
+    for turn in range(2):
+        layer.turn = turn
         CHANGES[change](layer)
         assert_close(ours(x), layer(x))
     assert uploads(lambda: ours(x))[1] == 0
+
+
+def _by_address(weight):
+    floats = (ctypes.c_float * weight.numel()).from_address(weight.data_ptr())
+    return np.frombuffer(floats, np.float32)
+
+
+@pytest.mark.parametrize("view_of", [torch.from_dlpack, np.from_dlpack, _by_address])
+def test_a_view_from_before_the_first_call_writes_to_a_weight(view_of):
+    weight = nn.Parameter(torch.ones(64, 64))
+    view, ours = view_of(weight.detach()), compiled(lambda x: weight @ x)
+    assert ours(torch.ones(64))[0] == 64
+    view *= 2
+    assert ours(torch.ones(64))[0] == 128
+
+
+@pytest.mark.parametrize("device", ["cpu", "webgpu"])
+def test_a_weight_can_be_resized_and_its_views_follow(device):
+    weight, x = nn.Parameter(torch.ones(64, 64, device=device), False), torch.ones(64).to(device)
+    row, ours = weight[0], compiled(lambda x, weight: weight @ x)
+    ours(x, weight)
+    weight.resize_(65, 64)[64] = 3
+    row.mul_(2)
+    assert ours(x, weight).tolist() == [128, *[64] * 63, 192]
 
 
 def test_a_weight_that_numpy_owns_and_a_plain_tensor_are_watched_too():
@@ -329,9 +358,6 @@ def test_a_shape_that_depends_on_the_data_breaks_the_graph():
         (lambda i: i.index_add(0, i, i), -1, IndexError),
         (lambda i: i.index_copy(0, i, i), -1, IndexError),
         (lambda i: 7 // (i - 1), 1, ZeroDivisionError),
-        (lambda i: i * i, 2**16, OverflowError),
-        (lambda i: (i + 2**29).sum(), 2**30, OverflowError),
-        (lambda i: (i * 1e9).long(), 3, OverflowError),
     ],
 )
 def test_a_fault_is_raised_by_the_call_that_meets_it(device, function, value, error):

@@ -75,17 +75,18 @@ class Compiled:
             with stream.lock:
                 executable, sized = self._prepared(stream, inputs, residents)
                 call = Call(executable, sized, inputs, residents)
+            fallbacks.report(executable.translation.fallbacks, self._warned, self._options.strict)
+            with stream.lock:
+                outputs = call.run()
         except Untranslatable as refusal:
             if record and not self._eager:
                 record.programs.append(fallbacks.refuse_program)
             return self._unplanned(refusal, args)
-        fallbacks.report(executable.translation.fallbacks, self._warned, self._options.strict)
         if record:
             record.launches += executable.plan.launches
             if not self._eager:
                 record.programs.append(functools.partial(executable.program, sized, inputs))
-        with stream.lock:
-            return call.run()
+        return outputs
 
     def _stream_of(self, residents: dict[int, Resident]) -> Stream:
         found = {each.stream: each for each in residents.values()}

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from wgfuse.aten import mirrors, resident, symbols
 from wgfuse.aten.fallbacks import for_cpu, refuse_program
 from wgfuse.aten.resident import Resident
-from wgfuse.aten.translation import Base, Output, Translation, Untranslatable
+from wgfuse.aten.translation import Base, Output, Translation, Untranslatable, name_of
 from wgfuse.core.errors import UnsupportedOperation
 from wgfuse.core.program import Program, Words
 from wgfuse.runtime.stream import Loaded, Stream
@@ -61,6 +61,7 @@ class Executable:
                 self.runs.append([])
             else:
                 self.runs[-1].append((kernels[step.kernel.name], step.buffers))
+        self.draws = any(torch.Tag.nondeterministic_seeded in it.task.op.tags for it in self.tasks)
         self.input_of = {node: number for number, node in translation.inputs.items()}
         self.read_inputs = [
             (number, storage)
@@ -98,13 +99,15 @@ def _storage(node: Node) -> Storage:
 
 
 def _is_wide(tensor: Any) -> bool:
-    if tensor.dtype != torch.int64:
-        return False
-    return not resident.is_resident(tensor) or resident.is_wide(resident.to_cpu(tensor))
+    return tensor.dtype == torch.int64 and resident.is_wide(_on_cpu(tensor))
+
+
+def _on_cpu(tensor: Any) -> Any:
+    return resident.to_cpu(tensor) if resident.is_resident(tensor) else tensor.cpu()
 
 
 class Call:
-    """To make one changes no tensor, so a call that is refused then can still go another way."""
+    """A call that raises `Untranslatable` can still go another way, with the same inputs."""
 
     def __init__(
         self,
@@ -125,6 +128,21 @@ class Call:
                 raise Untranslatable("a tensor", TOO_WIDE)
 
     def run(self) -> list[Any]:
+        it = self._it
+        draws = torch.get_rng_state() if it.draws else None
+        try:
+            storages = self._compute()
+        except (Untranslatable, OverflowError) as error:
+            if draws is not None:
+                torch.set_rng_state(draws)
+            if (launch := it.plan.launch_that_raised(error)) is None:
+                raise
+            names = " + ".join(f"aten.{name}" for name in launch.operations)
+            raise Untranslatable(names, TOO_WIDE) from None
+        self._write_back()
+        return [self._output(each, storages) for each in it.translation.outputs]
+
+    def _compute(self) -> dict[Node, Any]:
         it, stream = self._it, self._it.stream
         for storage, nbytes in self._sized.measures.bytes.items():
             self._held[storage] = Resident(stream, nbytes)
@@ -138,11 +156,10 @@ class Call:
             if task:
                 self._do(task)
         storages = self._bases()
-        self._write_back()
         # An error in the data is raised by the call that meets it. So is a loop that was cut.
         if stream.unchecked and (it.plan.checks or stream.device.info.kind != "gpu"):
             stream.wait()
-        return [self._output(each, storages) for each in it.translation.outputs]
+        return storages
 
     def _uploaded(self, number: int) -> Resident:
         it, tensor = self._it, self._inputs[number]
@@ -163,10 +180,8 @@ class Call:
             if _storage(node) in self._it.plan.bound:
                 held = self._held[_storage(node)] = mirrors.upload(self._it.stream, result)
                 if held.wide:
-                    raise OverflowError(
-                        f"{op} gave an int64 that does not fit the 32 bits in which a kernel "
-                        "holds it. Do that part of the work outside the compiled function."
-                    )
+                    self._it.stream.wait()  # A fault of this call must not be left for the next.
+                    raise Untranslatable(name_of(op), TOO_WIDE)
 
     def _for_task(self, argument: Any) -> Any:
         if isinstance(argument, symbols.SYMBOLIC):
@@ -174,8 +189,7 @@ class Call:
         if not isinstance(argument, Node):
             return for_cpu(argument)
         if argument in self._it.input_of:
-            tensor = self._inputs[self._it.input_of[argument]]
-            return resident.to_cpu(tensor) if resident.is_resident(tensor) else tensor.cpu()
+            return _on_cpu(self._inputs[self._it.input_of[argument]])
         dtype, shape = getattr(torch, argument.dtype.name), self._sized.of(argument.shape)
         if argument.place is None:
             return torch.empty(shape, dtype=dtype, device="cpu")

@@ -52,6 +52,12 @@ class Resident:
                 f'Move the model and its inputs to "{NAME}" again.'
             )
 
+    def grow(self, nbytes: int) -> None:
+        """It keeps what it holds, and every tensor on it follows."""
+        larger = Resident(self.stream, nbytes)
+        copy_start(self, larger)
+        self.allocation, self.nbytes, self.words = larger.allocation, nbytes, larger.words
+
     def read(self, start: int, stop: int) -> Bytes:
         self.check()
         (words,) = self.stream.read([(self.allocation, start // 4, -(-stop // 4) - start // 4)])
@@ -157,8 +163,11 @@ def is_wide(tensor: Any) -> bool:
         return False
     values = bytes_of(tensor).view(np.int64)
     strides = [8 * each for each in tensor.stride()]
-    own = np.lib.stride_tricks.as_strided(values, tensor.shape, strides)
-    return bool(own.min() < INT_MIN or own.max() > INT_MAX)
+    return leaves_32_bits(np.lib.stride_tricks.as_strided(values, tensor.shape, strides))
+
+
+def leaves_32_bits(values: NDArray[np.int64]) -> bool:
+    return bool(values.min(initial=0) < INT_MIN or values.max(initial=0) > INT_MAX)
 
 
 def to_cpu(tensor: Any) -> Any:

@@ -23,7 +23,7 @@ class DType(NamedTuple):
 FLOAT32 = DType("float32", "f32", 4)
 FLOAT16 = DType("float16", "f32", 2)
 BFLOAT16 = DType("bfloat16", "f32", 2)
-INT64 = DType("int64", "i32", 8)  # A result that leaves 32 bits raises. The narrower types wrap.
+INT64 = DType("int64", "i32", 8)  # A result that leaves 32 bits faults. The narrower types wrap.
 INT32 = DType("int32", "i32", 4)
 INT16 = DType("int16", "i32", 2)
 INT8 = DType("int8", "i32", 1)

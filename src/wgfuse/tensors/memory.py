@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
+from wgfuse.tensors import scalars
+from wgfuse.tensors.dtypes import INT64
 from wgfuse.tensors.fusion import Job
 from wgfuse.tensors.graph import Graph, HostCall, Node, Place, Storage, may_move
 from wgfuse.tensors.indices import Index, dense_strides
@@ -16,26 +19,50 @@ def _sources(step: Job | HostCall) -> Sequence[Node]:
 
 
 def apply_updates(graph: Graph, steps: Steps) -> None:
-    """A cache that gains one token is written in place. What cannot be is copied at the end."""
-    last_read: dict[Storage, int] = {}
-    first_write: dict[Node, int] = {}
+    """A cache that gains one token is written in place. What cannot be is copied at the end.
+
+    After an int64 overflows, the caller does the whole call again in another way. So until the last
+    step that may overflow, an input gets only such writes as do no harm if they are made twice.
+    """
+    readers: dict[Storage, set[int]] = defaultdict(set)
+    writers: dict[Node, list[Job]] = defaultdict(list)
     for number, step in enumerate(steps):
-        last_read |= {node.place.storage: number for node in _sources(step) if node.place}
+        for source in _sources(step):
+            if source.place:
+                readers[source.place.storage].add(number)
         if isinstance(step, Job):
-            first_write.setdefault(step.node, number)
+            writers[step.node].append(step)
+    risky = (number for number, step in enumerate(steps) if graph.updates and _may_overflow(step))
+    last_overflow = max(risky, default=-1)
     idle, copies = [], []
     for given, node in graph.updates:
         assert given.place
-        writer = steps[first_write[node]]
-        assert isinstance(writer, Job)
-        unread = last_read.get(given.place.storage, 0) <= first_write[node]
-        if may_move(node) and unread and _reads_only_what_it_writes(writer, given):
+        (writer, *scatters), storage = writers[node], given.place.storage
+        first = steps.index(writer)
+        is_idle = writer.value.op == "read" and _in(writer.value.args[0], storage)
+        repeatable = readers[storage] <= ({first} if is_idle else set())
+        safe = first > last_overflow or (repeatable and all(map(_only_overwrites, scatters)))
+        unread = max(readers[storage], default=0) <= first
+        if may_move(node) and safe and unread and _reads_only_what_it_writes(writer, given):
             node.place = given.place
-            if writer.value.op == "read" and _in(writer.value.args[0], given.place.storage):
+            if is_idle:
                 idle.append(writer)
         else:
             copies.append(Job(given, given.index, given.index, node[given.index], labels=["copy"]))
     steps[:] = [*(step for step in steps if step not in idle), *copies]
+
+
+def _may_overflow(step: Job | HostCall) -> bool:
+    if isinstance(step, HostCall):
+        return any(node.dtype is INT64 for node in step.results)
+    sums = step.mode == "add" and step.node.dtype is INT64
+    return sums or any(map(scalars.may_overflow, scalars.walk(*step.formulas)))
+
+
+def _only_overwrites(scatter: Job) -> bool:
+    """A place that a team works out could be wrong before all its threads know of an overflow."""
+    teamwork = any(each.op == "reduce" for each in scalars.walk(*scatter.index))
+    return scatter.mode != "add" and not teamwork
 
 
 def _in(node: Node, storage: Storage) -> bool:

@@ -52,6 +52,12 @@ class Plan:
             np.array([value(entry) % 2**32 for entry in self._table.entries], np.uint32),
         )
 
+    def launch_that_raised(self, error: Exception) -> Launch | None:
+        for launch in self.launches:
+            if any(str(error) == f"{site.message}." for site in launch.kernel.fault_sites):
+                return launch
+        return None
+
     def program(self, values: Values, data: Callable[[Storage], Words]) -> Program:
         """The plan at some sizes, for any runner. `data` gives what an input holds."""
         measures, page = self.measure(values), self._page_words

@@ -15,6 +15,9 @@ from wgfuse.tensors.indices import Atom, Index, Polynomial, atoms_of, terms_of, 
 from wgfuse.tensors.sizes import float_bits
 
 TESTS = frozenset(["lt", "le", "eq", "isnan", "isinf", "signbit"])
+_GROWING = frozenset(
+    ["add", "sub", "mul", "neg", "abs", "shift_left", "floor_divide", "trunc_divide"]
+)
 
 
 class Scalar:
@@ -104,6 +107,15 @@ def every(conditions: Iterable[Scalar]) -> Scalar:
         if condition is not always:
             result = condition if result is always else apply("and", result, condition)
     return result
+
+
+def may_overflow(scalar: Scalar) -> bool:
+    """Whether it is an int64 that can leave 32 bits, though its operands are within them."""
+    if scalar.dtype is not INT64:
+        return False
+    if scalar.op == "cast":
+        return bool(scalar.args[0].dtype.floating)
+    return (scalar.args[0] if scalar.op == "reduce" else scalar.op) in _GROWING
 
 
 def parts_of(scalar: Scalar) -> Iterator[Scalar]:

@@ -51,16 +51,16 @@ def restored(storage: Any, location: str) -> Any:
 
 
 def resize(tensor: Any, shape: Sequence[int], memory_format: Any = None) -> Any:
-    """A storage cannot grow, so a tensor that outgrows its own gets another."""
+    """A storage cannot grow, so a tensor that outgrows its own gets another on the same data."""
     if tuple(shape) == tensor.shape and memory_format is None:
         return tensor
     strides = torch.empty(shape, device="meta", memory_format=memory_format).stride()
     storage, offset = tensor.untyped_storage(), tensor.storage_offset()
     needed = (offset + span_of(shape, strides)) * tensor.itemsize
     if needed > storage.nbytes():
-        larger = resident.Resident(storage.resident.stream, needed)
-        resident.copy_start(storage.resident, larger)
-        storage = resident.storage_for(larger)
+        if needed > storage.resident.nbytes:
+            storage.resident.grow(needed)
+        storage = resident.storage_for(storage.resident)
     return resident.point(tensor, storage, shape, strides, offset)
 
 

@@ -19,11 +19,12 @@ from wgfuse.tensors.fusion import Job
 from wgfuse.tensors.graph import Graph, Storage
 from wgfuse.tensors.indices import Index, product, size_of
 
-# In the order of frame.wgsl.
+# In the order of frame.wgsl. The first that a kernel met is raised, and an overflow may be the
+# cause of those after it.
 FAULTS = (
     (DeviceError, "The driver cut a loop short in {}, so the result would be wrong. Use a GPU"),
-    (IndexError, "An index is out of range in {}"),
     (OverflowError, "An int64 in {} does not fit the 32 bits in which a kernel holds it"),
+    (IndexError, "An index is out of range in {}"),
     (ZeroDivisionError, "An integer is divided by zero in {}"),
 )
 

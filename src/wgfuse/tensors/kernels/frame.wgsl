@@ -18,8 +18,8 @@ struct Status {
 
 // As in emit/kernel.py.
 const LOOP_WAS_CUT = 0u;
-const BAD_INDEX = 1u;
-const OVERFLOW = 2u;
+const OVERFLOW = 1u;
+const BAD_INDEX = 2u;
 const ZERO_DIVISOR = 3u;
 
 var<private> thread: u32;  // Within its workgroup.
