@@ -40,7 +40,7 @@ from contest.running import Contest
 
 import wgfuse
 
-PACKAGES = "wgpu", "numpy", "numba"
+PACKAGES = "wgpu", "numpy", "llvmlite", "numba"
 PEER_PACKAGES = "jax", "torch", "triton", "cupy-cuda12x", "cupy-cuda13x", "evosax"
 
 

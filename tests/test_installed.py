@@ -29,6 +29,7 @@ def test_the_wheel_runs_the_main_job_and_the_examples(tmp_path):
     (wheel,) = tmp_path.glob("dist/*.whl")
     run(*install, wheel)
     assert any(tmp_path.glob("env/**/wgfuse/py.typed"))
+    assert not any(tmp_path.glob("env/**/site-packages/numba"))
     refused = subprocess.run([scripts / "wgfuse", "chat", "a/b"], capture_output=True, text=True)
     assert refused.stderr.endswith('Run: pip install "wgfuse[llm]"\n')
 
@@ -37,7 +38,7 @@ def test_the_wheel_runs_the_main_job_and_the_examples(tmp_path):
     assert refused.stderr.endswith('Run: pip install "wgfuse[torch]"\n')
 
     result = json.loads(run(scripts / "wgfuse", "evolve", "acrobot", "--json"))
-    assert "Numba" in result["device"]
+    assert "LLVM" in result["device"]
     assert mean_return(result["x"]) >= -100
 
     printed = run(scripts / "python", ROOT / "examples" / "tracking.py")

@@ -23,7 +23,7 @@ def test_the_defaults_solve_acrobot_in_gymnasium():
     done = wgfuse("evolve", "acrobot", "--json", "--device", "gpu")
     result = json.loads(done.stdout)
     assert {"x", "fun", "nit", "nfev", "success", "message", "history"} <= result.keys()
-    assert "Numba" not in result["device"]
+    assert "LLVM" not in result["device"]
     replayed = mean_return(result["x"])
     assert replayed >= -100
     assert result["fun"] == pytest.approx(replayed, abs=15)
@@ -66,6 +66,6 @@ def test_devices():
 
 def test_devices_says_how_to_get_a_gpu():
     done = wgfuse("devices", **NO_DRIVER)
-    assert "Numba" in done.stdout
+    assert "LLVM" in done.stdout
     assert "No hardware GPU was found. Install your GPU's Vulkan driver" in done.stdout
     assert (done.returncode, done.stderr) == (0, "")

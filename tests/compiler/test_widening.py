@@ -148,5 +148,5 @@ def test_a_rollout_is_widened_and_a_loop_that_may_not_end_is_not():
 
     tuning = select("cpu").tuning(4096)
     call = acrobot.acrobot_euler._call((np.zeros((1, acrobot.POLICY.genes)),), {}, None)
-    assert call.compile("numba", tuning).kernel.workgroup_size == 8
+    assert call.compile("llvm", tuning).kernel.workgroup_size == 8
     assert width_of(collatz, range(1, 9)) == 1

@@ -32,7 +32,7 @@ def test_a_program_runs_the_same_after_a_trip_through_json():
 
 
 def test_python_code_never_travels():
-    program = Program.from_json(counting_program("numba").to_json())
+    program = Program.from_json(counting_program("llvm").to_json())
     with pytest.raises(wgfuse.DeviceError, match="no form that this device can run"):
         Runner(select("cpu"), program)
 

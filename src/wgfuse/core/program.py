@@ -18,7 +18,7 @@ from wgfuse.core.status import HALF, HEADER_WORDS
 
 FORMAT_VERSION = 1
 
-Language = Literal["wgsl", "numba"]
+Language = Literal["wgsl", "llvm"]
 Words = NDArray[np.uint32]
 
 

@@ -1,4 +1,4 @@
-"""The CPU runner: kernels compiled by Numba, run on a pool of threads. It needs no driver."""
+"""The CPU runner: kernels compiled by LLVM, run on a pool of threads. It needs no driver."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from importlib import metadata
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import Dispatch, Kernel, Words, stamp
 from wgfuse.core.status import HEADER_WORDS, STATUS, STOP, Header, Note
 from wgfuse.core.tuning import PORTABLE, Tuning
-from wgfuse.runtime import numba_cache
+from wgfuse.runtime import cpu_jit
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
 
 PIECES_PER_CORE = 4  # Rows differ in cost, so cores that finish early take more.
@@ -37,7 +36,7 @@ def all_cores() -> int:
 def describe(cores: int | None = None) -> DeviceInfo:
     cores = cores or all_cores()
     name = f"CPU, {cores} {platform.machine()} core{'s' * (cores > 1)}"
-    return DeviceInfo(name, "cpu", "Numba", metadata.version("numba"))
+    return DeviceInfo(name, "cpu", "LLVM", f"llvmlite {cpu_jit.VERSION}")
 
 
 @functools.cache
@@ -47,7 +46,7 @@ def _pool(process: int, cores: int) -> ThreadPoolExecutor:
 
 
 class CpuDevice(Device):
-    language = "numba"
+    language = "llvm"
     max_binding_words = 2**31 - 1
 
     def __init__(self, cores: int | None = None) -> None:
@@ -93,7 +92,7 @@ class _CpuExecutor(Executor):
     def __init__(self, kernels: Mapping[str, Kernel], cores: int) -> None:
         self._cores = cores
         self._functions = {
-            name: numba_cache.load(kernel.source_for("numba")) for name, kernel in kernels.items()
+            name: cpu_jit.load(kernel.source_for("llvm")) for name, kernel in kernels.items()
         }
         self._widths = {name: kernel.workgroup_size for name, kernel in kernels.items()}
         self._brief: set[Dispatch] = set()

@@ -24,7 +24,7 @@ class DeviceInfo:
     """Something that can run kernels. Pass it, or part of its name, as `device=`.
 
     `kind` is "gpu" for real hardware, "software" for a WebGPU adapter that runs on the CPU, and
-    "cpu" for the Numba runner.
+    "cpu" for the CPU runner.
     """
 
     name: str

@@ -23,7 +23,7 @@ from wgfuse.compiler.passes.long_loops import Costs
 from wgfuse.core.program import Language
 
 # Arrays up to this long are left alone: a GPU has them in registers, and LLVM vectorises them.
-SHORT_ARRAY = {"wgsl": 32, "numba": 256}
+SHORT_ARRAY = {"wgsl": 32, "llvm": 256}
 
 CACHED_ARRAY = 1024  # One up to this long is likely to be read from a cache.
 

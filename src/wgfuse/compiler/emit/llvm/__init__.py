@@ -1,1 +1,1 @@
-"""IR to LLVM's assembly language, which Numba links, optimises and caches for the CPU runner."""
+"""IR to LLVM's assembly language, which the CPU runner optimises, links and caches."""
