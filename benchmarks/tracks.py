@@ -102,7 +102,7 @@ def without(names, device, primaries):
     with ExitStack() as stack:
         for name in names:
             stack.enter_context(patch(PARTS[name], return_value=None))
-        cache._versions.cache_clear()
+        cache.clear()
         return timed(ours(device.info), primaries)[0]
 
 

@@ -36,7 +36,7 @@ def source_of(function, *args):
 def test_random_walks(random, real, monkeypatch):
     monkeypatch.setattr(flattening, "MOST", random.choice([1, 2, 5]))
     function, source = random_walk(random)
-    cache._versions.cache_clear()
+    cache.clear()
     actual = wgfuse.fuse(function).map(range(40), RNG, device=real)
     assert_same(actual, in_cpython(function, range(40), RNG), rtol=0, atol=0, where=source)
 

@@ -31,9 +31,9 @@ def all_loops_are_long(monkeypatch):
     monkeypatch.setattr(slicing, "SHORT_FUEL", 0)
     monkeypatch.setattr(slicing, "GRAIN", 0)
     monkeypatch.setattr(polling, "POLL_FUEL", 16)
-    cache._versions.cache_clear()
+    cache.clear()
     yield
-    cache._versions.cache_clear()
+    cache.clear()
 
 
 def with_fuel(device, fuel, function, *args):

@@ -33,9 +33,9 @@ def eager(monkeypatch):
     """Shuffles cost nothing, so nearly every loop that can be split is."""
     monkeypatch.setattr(team_plans, "SHUFFLE", 0)
     monkeypatch.setattr(team_plans, "EXCHANGE", 0)
-    cache._versions.cache_clear()
+    cache.clear()
     yield
-    cache._versions.cache_clear()
+    cache.clear()
 
 
 def check_random_program(random, device):

@@ -5,8 +5,8 @@ Descriptions hold no run-time numbers and are hashable, so they serve as keys to
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from types import MethodType
 from typing import Any
@@ -29,8 +29,10 @@ __all__ = [
     "Static",
     "Tensor",
     "Word",
+    "detached",
     "dtype_for",
     "pack",
+    "walk",
 ]
 
 
@@ -126,6 +128,8 @@ class Static:
         value = self.value
         if isinstance(value, MethodType):  # Python makes a new one at each `object.method`.
             return id(value.__func__), id(value.__self__)
+        if isinstance(value, _Key):
+            return value.key
         return (type(value), value) if isinstance(value, str | int) else id(value)
 
     def __eq__(self, other: object) -> bool:
@@ -141,3 +145,50 @@ Input = Builtin | Word | Tensor | Column | Listing | Row | Group | Call | Static
 def pack(*items: Input) -> Group:
     """A tuple of inputs."""
     return Group(tuple, tuple(enumerate(items)))
+
+
+def walk(given: Input) -> Iterator[Input]:
+    """An input, and all those inside it that can stand for a live object."""
+    yield given
+    match given:
+        case Group(items=items):
+            for _, item in items:
+                yield from walk(item)
+        case Call(args=args):
+            for arg in args:
+                yield from walk(arg)
+        case Listing(item=inner) | Row(source=inner) | Column(tensor=inner):
+            yield from walk(inner)
+
+
+@dataclass(frozen=True, slots=True)
+class _Key:
+    key: object
+
+
+class _Class:
+    """Is equal to a class, without holding it."""
+
+    def __init__(self, cls: type) -> None:
+        self._id, self._hash = id(cls), hash(cls)
+
+    def __eq__(self, other: object) -> bool:
+        return self._id == (other._id if isinstance(other, _Class) else id(other))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+def detached(given: Input) -> Any:
+    """An equal input that holds no live object. It serves only as a key, while those live."""
+    match given:
+        case Static():
+            return Static(_Key(given._key()))
+        case Group(cls, items):
+            stand_in: Any = _Class(cls)
+            return Group(stand_in, tuple((key, detached(it)) for key, it in items), given.origin)
+        case Listing(item):
+            return replace(given, item=detached(item))
+        case Row(source):
+            return replace(given, source=detached(source))
+    return given

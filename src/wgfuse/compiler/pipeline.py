@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,11 +17,11 @@ from wgfuse.compiler.emit.wgsl.function import emit_function
 from wgfuse.compiler.emit.wgsl.kernel import WORKGROUP_SIZE, emit_wgsl
 from wgfuse.compiler.frontend import calls, entry, powers, results, rooms, source
 from wgfuse.compiler.frontend.context import WATCH_RANGE, WIDE_INTEGERS, Context, Diverted, Retry
-from wgfuse.compiler.frontend.host import Guard
+from wgfuse.compiler.frontend.guards import Guards
 from wgfuse.compiler.frontend.results import Output, Outputs
 from wgfuse.compiler.frontend.rooms import MAX_ELEMENTS, SPARE
 from wgfuse.compiler.frontend.values import Number, same
-from wgfuse.compiler.inputs import Input, Word
+from wgfuse.compiler.inputs import Group, Input, Origin, Static, Word, walk
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.optimiser import MAX_DEPTH, Optimiser
@@ -74,6 +75,13 @@ class Request(NamedTuple):
     results: ir.Buffer | None = None  # Where to store what it returns.
     options: Options = Options()
 
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return Static(self.function), *self.args, *(arg for _, arg in self.kwargs)
+
+    def walk(self) -> Iterator[Input]:
+        return (inner for given in self.inputs for inner in walk(given))
+
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
@@ -88,17 +96,25 @@ class Compiled:
     float64: bool  # Whether it does arithmetic in that.
     outputs: Output | Outputs | None  # None if the function cannot return.
     result_words: int
-    guards: tuple[Guard, ...]
+    guards: Guards
     specialised: Mapping[Word, object]
-    functions: tuple[FunctionType, ...]  # All that went into it.
+    changed: frozenset[Origin]  # The arguments that a row changes its own copy of.
+    inlined: tuple[weakref.ref[FunctionType], ...]
 
-    def holds(self, value_of: Callable[[Word], object]) -> bool:
+    @property
+    def functions(self) -> list[FunctionType]:
+        """All that went into it, and still exist."""
+        return [function for each in self.inlined if (function := each())]
+
+    def holds(self, request: Request, value_of: Callable[[Word], object]) -> bool:
         """Whether this code is right for these arguments, and for the globals as they are now."""
         baked = all(same(value_of(word), value) for word, value in self.specialised.items())
-        return baked and self.globals_hold()
+        return baked and self.guards.hold() and not (self.changed and self._aliased(request))
 
-    def globals_hold(self) -> bool:
-        return all(guard() for guard in self.guards)
+    def _aliased(self, request: Request) -> bool:
+        """Whether an argument that it changes is now an object that it also reads as a global."""
+        origins = (getattr(given, "origin", None) for given in request.walk())
+        return any(it and it in self.changed and self.guards.reach(it.live) for it in origins)
 
 
 def syntax_of(function: object) -> source.FunctionNode | None:
@@ -183,6 +199,12 @@ def _compile(
     thread, body, count = ir.Value(ir.I32, "thread"), cx.block, request.threads
     arguments = entry.Arguments(cx, thread, value_of)
     outputs, result_words = None, 0
+    for given in request.walk():
+        if isinstance(given, Static):
+            cx.host.guards.root(given.value)
+        elif isinstance(given, Group):
+            cx.host.guards.root(given.cls)
+            cx.host.watch_class(given.cls)
     with suppress(Diverted):
         args = [arguments.value(arg) for arg in request.args]
         kwargs = {name: arguments.value(arg) for name, arg in request.kwargs}
@@ -193,7 +215,7 @@ def _compile(
             stores = results.Results(cx, request.results, thread, threads)
             outputs, result_words = stores.store(value), stores.words
 
-    arguments.check_sharing()
+    changed = arguments.check_sharing()
     guesses_room = rooms.settle(cx, body, request.options.spare)
     constants = cx.host.constants()
     threads_at = count.buffer, count.index
@@ -222,9 +244,10 @@ def _compile(
         float64,
         outputs,
         result_words,
-        tuple(cx.host.guards.values()),
+        cx.host.guards,
         {word: value_of(word) for word in cx.decisions if isinstance(word, Word)},
-        tuple(cx.functions),
+        changed,
+        tuple(map(weakref.ref, cx.functions)),
     )
 
 

@@ -255,7 +255,7 @@ class ProgramBuilder:
         That kernel's constants and the scratch are new buffers, and the others are the same ones.
         """
         remedy = remedy_for(site)
-        if remedy in (None, *self._decisions[name]) or not self.compiled[name].globals_hold():
+        if remedy in (None, *self._decisions[name]) or not self.compiled[name].guards.hold():
             return None
         self._decisions[name] |= {remedy}
         lanes = (self.compiled.pop(name).lanes,)  # So that its sums keep their order.

@@ -1,33 +1,80 @@
-"""Keeps compiled kernels, so that a repeated call compiles nothing."""
+"""Keeps compiled kernels, so that a repeated call compiles nothing.
+
+It holds none of the user's objects. A kernel goes when anything that it was compiled for does.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections import deque
+import itertools
 from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
-from wgfuse.compiler.inputs import Static, Word
+from wgfuse.compiler.inputs import Input, Word, detached
 from wgfuse.compiler.pipeline import Compiled, Request, compile_kernel
 from wgfuse.core.program import Language
+from wgfuse.core.references import Reference, dropped, reference
 from wgfuse.core.tuning import Tuning
 
 MAX_SIGNATURES = 256
 MAX_VERSIONS = 16  # For one signature: they differ in globals, or in arguments baked in.
 
 
-@functools.lru_cache(maxsize=MAX_SIGNATURES)
-def _versions(signature: Hashable) -> deque[Compiled]:
-    return deque(maxlen=MAX_VERSIONS)
+class _Version(NamedTuple):
+    compiled: Compiled
+    references: list[Reference]
+
+
+class _Entry:
+    def __init__(self) -> None:
+        self.versions: dict[int, _Version] = {}  # The oldest first.
+        self.used = next(_clock)
+
+
+# The garbage collector may remove a version at any time, so loops go over copies.
+_entries: dict[Hashable, _Entry] = {}
+_clock = itertools.count()
 
 
 def compiled_for(
     request: Request, language: Language, tuning: Tuning, value_of: Callable[[Word], object]
 ) -> Compiled:
-    call = Static(request.function), request.args, request.kwargs
-    versions = _versions((call, request.options, language, tuning))
-    for version in tuple(versions):
-        if version.holds(value_of):
-            return version
-    version = compile_kernel(request, language, tuning, value_of)
-    versions.appendleft(version)
-    return version
+    def signature(*given: Input) -> Hashable:
+        return given, names, request.options, language, tuning
+
+    names, given = tuple(name for name, _ in request.kwargs), request.inputs
+    if entry := _entries.get(signature(*given)):
+        entry.used = next(_clock)
+        for compiled, _ in reversed(entry.versions.copy().values()):
+            if compiled.holds(request, value_of):
+                return compiled
+    _sweep()
+    compiled = compile_kernel(request, language, tuning, value_of)
+    versions = _entries.setdefault(signature(*map(detached, given)), _Entry()).versions
+    number = next(_clock)
+    forget = functools.partial(versions.pop, number)  # Its default will be the dead reference.
+    references = [reference(each, forget) for each in compiled.guards.referents()]
+    versions[number] = _Version(compiled, references)
+    for old in list(versions)[:-MAX_VERSIONS]:
+        versions.pop(old, None)
+    return compiled
+
+
+def clear() -> None:
+    for entry in _entries.copy().values():
+        entry.versions.clear()
+    _entries.clear()
+
+
+def _sweep() -> None:
+    """Removes what is of no more use, and makes room for one more signature."""
+    latest_first = sorted(_entries.copy().items(), key=lambda item: -item[1].used)
+    kept = 0
+    for signature, entry in latest_first:
+        for number, version in entry.versions.copy().items():
+            if kept + 1 >= MAX_SIGNATURES or any(map(dropped, version.references)):
+                entry.versions.pop(number, None)
+        if entry.versions:
+            kept += 1
+        else:
+            _entries.pop(signature, None)

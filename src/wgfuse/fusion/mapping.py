@@ -49,7 +49,7 @@ MAX_ROWS = 2**31 - 2
 IDLE_RUNNERS = 8  # Kept for the next call, the latest first, while they fit in `IDLE_WORDS`.
 IDLE_WORDS = 2**26
 
-_idle: dict[Hashable, Runner] = {}
+_idle: dict[tuple[Any, ...], Runner] = {}  # Each key starts with a weak reference to its kernel.
 # The kernels whose lists, or whose integers, an earlier call has outgrown, and where it did.
 _outgrown: weakref.WeakKeyDictionary[Compiled, FaultSite] = weakref.WeakKeyDictionary()
 
@@ -224,7 +224,7 @@ class MapCall:
         part, sizes = parts.plan(device, compiled, self.arguments, rows)
         if tallies:
             sizes[TALLIES.name] = tallies[-1][1].stop
-        key = compiled, device, part, rows % part, tuple(sizes.values())
+        key = weakref.ref(compiled, _forget), device, part, rows % part, tuple(sizes.values())
         # Taken out while in use, so that threads never share one and a failed one is dropped.
         runner = _idle.pop(key, None) or Runner(device, _program(compiled, rows, part, sizes))
         results = None
@@ -272,12 +272,18 @@ def _report(watcher: Watcher, before: float, span: float, share: float) -> None:
     watcher(before + span * share)
 
 
-def _keep(key: Hashable, runner: Runner) -> None:
+def _forget(compiled: weakref.ref[Compiled]) -> None:
+    for key in _idle.copy():
+        if key[0] is compiled:
+            _idle.pop(key, None)
+
+
+def _keep(key: tuple[Any, ...], runner: Runner) -> None:
     if runner.words > IDLE_WORDS // 2:
         return
     _idle[key] = runner
     words = 0
-    for age, (other, kept) in enumerate(reversed(list(_idle.items()))):
+    for age, (other, kept) in enumerate(reversed(_idle.copy().items())):
         words += kept.words
         if age >= IDLE_RUNNERS or words > IDLE_WORDS:
             _idle.pop(other, None)

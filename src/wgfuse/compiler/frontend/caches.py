@@ -31,13 +31,13 @@ def call(
     """`run` evaluates the function inside the cache."""
     if _is_constant((*args, *kwargs.values())):
 
-        def ask() -> object:
+        def ask(cached: Any) -> object:
             try:
-                return function(*args, **kwargs) if function.cache_info().currsize else MISSING
+                return cached(*args, **kwargs) if cached.cache_info().currsize else MISSING
             except Exception:  # The kernel raises it, if a row gets there.
                 return MISSING
 
-        if (held := cx.host.watch((id(function), repr((args, kwargs))), ask)) is not MISSING:
+        if (held := cx.host.watch(function, ("cached", repr((args, kwargs))), ask)) is not MISSING:
             return cx.host.adopt(held)
     return _evaluate(cx, getattr(function, "__name__", "This function"), run)
 

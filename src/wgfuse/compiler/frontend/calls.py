@@ -6,6 +6,7 @@ import ast
 import dataclasses
 import functools
 import inspect
+import operator
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, MethodType, SimpleNamespace
@@ -27,7 +28,6 @@ from wgfuse.compiler.frontend import (
     statements,
 )
 from wgfuse.compiler.frontend.context import Context, Frame
-from wgfuse.compiler.frontend.host import may_change
 from wgfuse.compiler.frontend.layouts import Fields
 from wgfuse.compiler.frontend.values import (
     Choice,
@@ -82,6 +82,8 @@ def consumes(cx: Context, function: object) -> bool:
 def call(
     cx: Context, function: object, args: Sequence[object], kwargs: dict[str, object]
 ) -> object:
+    if unwrap(function) is not function:
+        cx.host.watch(function, ("wrapped",), unwrap)
     if type(function) is caches.CACHED:
         plain = unwrap(function)
         return caches.call(cx, function, args, kwargs, lambda: call(cx, plain, args, kwargs))
@@ -126,6 +128,7 @@ def call(
         scope = _scope(cx, function.node, outer.file, outer.host, outer)
         return _inline(cx, scope, function.node, dict(function.defaults), args, kwargs)
     if isinstance(function, functools.partial):
+        cx.host.watch(function, ("partial",), operator.attrgetter("func", "args", "keywords"))
         cx.host.adopt(function.keywords)  # They can be changed, so they need a guard.
         keywords = {name: cx.host.adopt(value) for name, value in function.keywords.items()}
         first = map(cx.host.adopt, function.args)
@@ -214,14 +217,7 @@ def _call_live(
     except source.SourceError as error:
         cx.give_up(*error.args)
     cx.functions.setdefault(function)
-    code, given = function.__code__, function.__defaults__
-    if may_change(function):
-        cx.host.guards[id(function), "definition"] = lambda: (
-            function.__code__ is code and function.__defaults__ is given
-        )
-    if function.__kwdefaults__:
-        cx.host.adopt(function.__kwdefaults__)
-        cx.host.watch((id(function), "keywords"), lambda: function.__kwdefaults__)
+    cx.host.watch_function(function)
     positional = [arg.arg for arg in node.args.posonlyargs + node.args.args]
     live = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
     live |= function.__kwdefaults__ or {}

@@ -44,8 +44,8 @@ class Arguments:
             self._made[given] = self._leaf(given)
         return self._made[given]
 
-    def check_sharing(self) -> None:
-        """This can only be told once the whole function has been seen."""
+    def check_sharing(self) -> frozenset[inputs.Origin]:
+        """Gives the arguments that the function changes, once all of it has been seen."""
         cx, names = self._cx, Counter(origin.serial for origin in self._owned.values())
         for identity, origin in self._owned.items():
             if identity in cx.changed and (origin.live in cx.host.seen or names[origin.serial] > 1):
@@ -54,6 +54,7 @@ class Arguments:
                     "as a global, through a bound method, or as a view of the same array.",
                     "Reach it one way only, or copy it inside the function.",
                 )
+        return frozenset(origin for each, origin in self._owned.items() if each in cx.changed)
 
     def _ref(self, cls: type, contents: Contents, origin: inputs.Origin | None) -> Ref:
         if origin is None or not origin.owned:

@@ -1,13 +1,14 @@
 """Reads live Python objects (globals, closures, attributes), and remembers what it read.
 
 Each read leaves a guard. Compiled code is reused only while all of its guards hold, so a changed
-global is never missed.
+global is never missed. The reads also tell one problem from another, in checkpoints and rooms.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import math
+import operator
 from collections.abc import Callable, Hashable
 from types import FunctionType
 from typing import Any
@@ -16,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.compiler.dtypes import BOOL, dtype_for
+from wgfuse.compiler.frontend.guards import Guards, Read, is_mutable
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
@@ -27,18 +29,21 @@ from wgfuse.compiler.frontend.values import (
     Storage,
     assemble,
 )
-from wgfuse.compiler.frontend.values import same as same_value
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.precision import Precision
 from wgfuse.core.program import Words
 from wgfuse.core.words import compact_dtype, kernel_dtype, to_words
 
-Guard = Callable[[], bool]
-
 MISSING = object()
 
 _BEFORE_EVERYTHING = -1
+_FIXED_CLASSES = "abc", "enum", "typing", "wgfuse"  # Nobody adds special methods to theirs.
+_INERT = "__annotations__", "__dict__", "__doc__", "__module__", "__repr__", "__weakref__"
+
+Label = tuple[Hashable, ...]  # What was read from an object, such as ("global", "DT").
+DEFINITION: Label = ("definition",)
+BASES: Label = ("bases",)
 
 
 def strides_of(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -54,10 +59,17 @@ def may_change(definition: FunctionType | type) -> bool:
     return not str(module).startswith(("wgfuse.core.", "wgfuse.compiler."))
 
 
+def _is_users(cls: type) -> bool:
+    return is_mutable(cls) and str(cls.__module__).partition(".")[0] not in _FIXED_CLASSES
+
+
 class Host:
     def __init__(self, surrogate: Callable[[object], object], precision: Precision) -> None:
         self._precision = precision
-        self.guards: dict[Hashable, Guard] = {}
+        self.guards = Guards()
+        self.reads: dict[int, dict[Label, object]] = {}  # By the `id` of what they were read from.
+        self.owners: dict[int, object] = {}
+        self._alive: list[object] = []  # So that no `id` is used twice.
         self.seen: set[int] = set()  # The `id` of each object that has been adopted.
         self._surrogate = surrogate
         self._adopted: dict[int, tuple[object, object]] = {}
@@ -65,22 +77,64 @@ class Host:
         self._offsets: dict[tuple[int, bytes], int] = {}
         self._table_words = 0
 
-    def watch(self, key: Hashable, read: Callable[[], object]) -> object:
-        """What `read` gives now, which it must go on giving."""
-        value = read()
-        if key not in self.guards:
-            self.guards[key] = lambda: (current := read()) is value or same_value(current, value)
+    def watch(self, owner: object, label: Label, read: Read, place: object = None) -> Any:
+        """What `read(owner)` gives now, which it must go on giving.
+
+        `read` should hold no live object. Owners that name the same `place` share one guard.
+        """
+        value = read(owner)
+        self._add(owner, label, read, value, place)
+        self._note(owner, label, value)
         return value
+
+    def _note(self, owner: object, label: Label, value: object) -> None:
+        self.owners[id(owner)] = owner
+        self.reads.setdefault(id(owner), {})[label] = value
+
+    def guard(self, owner: object, label: Label, read: Read) -> Any:
+        """As `watch`, for what adds nothing to the description of a problem."""
+        value = read(owner)
+        self._add(owner, label, read, value)
+        return value
+
+    def _add(
+        self, owner: object, label: Label, read: Read, value: object, place: object = None
+    ) -> None:
+        self._alive += owner, value
+        self.guards.add((id(owner if place is None else place), label), owner, read, value)
+
+    def watch_function(self, function: FunctionType) -> None:
+        if may_change(function):
+            _, _, keywords = self.watch(function, DEFINITION, _definition)
+            if keywords is not None:
+                self.adopt(keywords)
+
+    def watch_object(self, value: object) -> None:
+        """Guards its class, and so every question that the compiler may ask of that."""
+        if _is_users(type(value)):
+            self.watch_class(self.guard(value, ("class",), type))
+        if isinstance(value, type):
+            self.watch_class(value)
+
+    def watch_class(self, cls: type) -> None:
+        """Guards its bases, and which special methods it has. `from_class` guards other members."""
+        if _is_users(cls) and BASES not in self.reads.get(id(cls), ()):
+            self._note(cls, BASES, cls.__mro__)
+            for base in filter(_is_users, cls.__mro__):
+                self.guards.root(base)
+                self._add(base, ("shape",), _same_shape(base), True)
+            self.watch_object(cls)
 
     def adopt(self, value: object) -> object:
         """A live object as a compile-time value."""
         self.seen.add(id(value))
         if isinstance(value, tuple):
+            self.watch_object(value)
             return assemble(type(value), map(self.adopt, value))
         if isinstance(value, range):
             return Range(value.start, value.step, len(value))
         if type(value) is set:
-            return self.watch(id(value), lambda: frozenset(value))
+            return self.guard(value, ("items",), frozenset)
         if isinstance(value, slice):
             return Slice(value.start, value.stop, value.step)
         if isinstance(value, Surrogate):
@@ -98,17 +152,20 @@ class Host:
             return _unfit(error)
         if surrogate is not None:
             return self._adopt_surrogate(value, surrogate)
-        return self._adopt_array(value) if type(value) is np.ndarray else value
+        if type(value) is np.ndarray:
+            return self._adopt_array(value)
+        self.watch_object(value)
+        return value
 
     def _adopt_surrogate(self, value: object, surrogate: object) -> object:
-        def unchanged() -> bool:
+        def unchanged(live: object) -> bool:
             try:
-                return _snapshot(self._surrogate(value)) == before
+                return _snapshot(convert(live)) == before
             except TypeError:
                 return False
 
-        before, adopted = _snapshot(surrogate), self.adopt(surrogate)
-        self.guards[id(value)] = unchanged
+        convert, before, adopted = self._surrogate, _snapshot(surrogate), self.adopt(surrogate)
+        self._add(value, ("items",), unchanged, True)
         self._adopted[id(value)] = value, adopted
         return adopted
 
@@ -116,7 +173,7 @@ class Host:
         ref = Ref(type(value), born=_BEFORE_EVERYTHING)
         self._adopted[id(value)] = value, ref
         entries = value.items if isinstance(value, dict) else lambda: enumerate(value)
-        self.watch(id(value), lambda: tuple(entries()))
+        self.guard(value, ("items",), _keys_and_values if isinstance(value, dict) else tuple)
         contents = {key: self.adopt(item) for key, item in entries()}
         conflicts = (item for item in contents.values() if isinstance(item, Conflict))
         ref.shared = next(conflicts, contents)
@@ -124,9 +181,11 @@ class Host:
 
     def _adopt_array(self, value: NDArray[Any]) -> object:
         layout, data = (value.shape, value.dtype), value.tobytes()
-        self.guards[id(value)] = lambda: (
-            (value.shape, value.dtype) == layout and value.tobytes() == data
-        )
+
+        def unchanged(live: NDArray[Any]) -> bool:
+            return (live.shape, live.dtype) == layout and live.tobytes() == data
+
+        self._add(value, ("items",), unchanged, True)
         adopted = value[()] if value.ndim == 0 else self.table(value)
         self._adopted[id(value)] = value, adopted
         return adopted
@@ -150,6 +209,25 @@ class Host:
 
     def constants(self) -> Words:
         return np.concatenate([np.zeros(0, np.uint32), *self._tables])
+
+
+def _keys_and_values(value: dict[object, object]) -> tuple[object, ...]:
+    return *value, *value.values()
+
+
+_definition = operator.attrgetter("__code__", "__defaults__", "__kwdefaults__")
+
+
+def _same_shape(cls: type) -> Read:
+    """Tests that a class has the same bases, names of attributes, and special methods."""
+    names = tuple(vars(cls))
+    special = [name for name in names if name.startswith("__") and name not in _INERT]
+
+    def ids(live: type) -> list[int]:
+        return [*map(id, (*live.__mro__, *map(vars(live).get, special)))]
+
+    before = ids(cls)
+    return lambda live: tuple(vars(live)) == names and ids(live) == before
 
 
 def _unfit(error: Exception) -> Conflict:

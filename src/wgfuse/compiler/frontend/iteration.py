@@ -77,7 +77,7 @@ def opened(cx: Context, value: object) -> object:
         cx.replace(value, {0: _USED})
         return opened(cx, source)
     if isinstance(value, type) and issubclass(value, Enum):
-        return tuple(value)
+        return cx.host.watch(value, ("enumerated",), tuple)
     found = protocols.attempt(cx, value, "__iter__")
     return value if found is NotImplemented else opened(cx, found)
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
-from types import CellType, FunctionType
+from types import FunctionType
+from typing import Any
 
 from wgfuse.compiler.frontend import iteration
 from wgfuse.compiler.frontend.context import Context
@@ -40,15 +40,14 @@ def read(cx: Context, name: str) -> object:
 
 
 def _outside(cx: Context, function: FunctionType, name: str) -> object:
-    free, space = function.__code__.co_freevars, function.__globals__
+    free = function.__code__.co_freevars
     if name in free and function.__closure__:
-        cell = function.__closure__[free.index(name)]
-        value = cx.host.watch(id(cell), lambda: _inside(cell))
+        value = from_closure(cx, function, name)
+    elif may_change(function):
+        read = functools.partial(_global, name)
+        value = cx.host.watch(function, ("global", name), read, function.__globals__)
     else:
-        read = functools.partial(space.get, name, MISSING)
-        value = cx.host.watch((id(space), name), read) if may_change(function) else read()
-        if value is MISSING:
-            value = getattr(builtins, name, MISSING)
+        value = _global(name, function)
     if value is MISSING:
         cx.give_up(
             f"The name `{name}` is not defined.", "Define it, or import it, before the call."
@@ -56,9 +55,19 @@ def _outside(cx: Context, function: FunctionType, name: str) -> object:
     return value
 
 
-def _inside(cell: CellType) -> object:
+def _global(name: str, function: Any) -> object:
+    value = function.__globals__.get(name, MISSING)
+    return function.__builtins__.get(name, MISSING) if value is MISSING else value
+
+
+def from_closure(cx: Context, function: FunctionType, name: str) -> object:
+    read = functools.partial(_in_cell, function.__code__.co_freevars.index(name))
+    return cx.host.watch(function, ("cell", name), read)
+
+
+def _in_cell(index: int, function: Any) -> object:
     try:
-        return cell.cell_contents
+        return function.__closure__[index].cell_contents
     except ValueError:
         return MISSING
 

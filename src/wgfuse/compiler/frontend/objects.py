@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import inspect
+import weakref
 from collections.abc import Sequence
 from enum import Enum
 from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
@@ -35,6 +37,8 @@ from wgfuse.compiler.intrinsics import Surrogate
 
 _PLAINLY = "Use plain attributes, methods and properties."
 _BUILT_IN = (list, dict, tuple, str)
+_FIELD_GETTER = type(vars(collections.namedtuple("Example", "field"))["field"])
+_USE_THE_FACTORY = vars(dataclasses)["_HAS_DEFAULT_FACTORY"]
 
 
 def get_attribute(cx: Context, owner: object, name: str) -> object:
@@ -49,7 +53,7 @@ def get_attribute(cx: Context, owner: object, name: str) -> object:
     if isinstance(owner, Record):
         return _from_record(cx, owner, name)
     if isinstance(owner, ModuleType) or (isinstance(owner, Enum) and name in ("name", "value")):
-        value = cx.host.watch((id(owner), name), lambda: getattr(owner, name, MISSING))
+        value = _live_attribute(cx, owner, name)
     elif isinstance(owner, np.finfo | np.iinfo | np.dtype):
         value = getattr(owner, name, MISSING)
     elif isinstance(owner, type):
@@ -58,8 +62,8 @@ def get_attribute(cx: Context, owner: object, name: str) -> object:
                 f"`.{name}` is a property of a metaclass, which a kernel cannot follow.", _PLAINLY
             )
         value = _bind(from_class(cx, owner, name), None, owner)
-    elif isinstance(owner, tuple) and name in (fields := getattr(owner, "_fields", ())):
-        return owner[fields.index(name)]
+    elif isinstance(owner, tuple) and (index := _field_index(cx, type(owner), name)) is not None:
+        return owner[index]
     elif (
         isinstance(owner, tuple) and (tuple, name) in cx.library.methods and _inherits(owner, name)
     ):
@@ -73,6 +77,33 @@ def get_attribute(cx: Context, owner: object, name: str) -> object:
     else:
         return _from_instance(cx, owner, name)
     return _found(cx, value, owner, name)
+
+
+def _live_attribute(cx: Context, owner: object, name: str) -> object:
+    # Which of NumPy's functions the library itself calls is no part of the user's problem.
+    own = isinstance(owner, ModuleType) and bool(cx.frames) and cx.frames[-1].internal
+    watch = cx.host.guard if own else cx.host.watch
+    return watch(owner, ("attribute", name), lambda live: getattr(live, name, MISSING))
+
+
+def _field_index(cx: Context, cls: type, name: str) -> int | None:
+    """Of a named tuple's field, unless a subclass or an assignment has replaced that."""
+    if name not in getattr(cls, "_fields", ()):
+        return None
+    member: Any = from_class(cx, cls, name)
+    return member.__reduce__()[1][0] if type(member) is _FIELD_GETTER else None
+
+
+def is_subclass(cx: Context, cls: type, other: type) -> bool:
+    """An abstract base class can gain subclasses at any time."""
+    if type(other) is type or not may_change(cls):
+        return issubclass(cls, other)
+    held = weakref.ref(cls)
+
+    def read(live: type) -> bool | None:
+        return None if (asked := held()) is None else issubclass(asked, live)
+
+    return bool(cx.host.guard(other, ("subclass", id(cls)), read))
 
 
 def _inherits(owner: tuple[object, ...], name: str) -> bool:
@@ -152,12 +183,18 @@ def _from_library(cx: Context, owner: object, name: str) -> object:
 
 
 def from_class(cx: Context, cls: type, name: str, after: type | None = None) -> object:
-    spaces = [vars(base) for base in cls.__mro__[cls.__mro__.index(after) + 1 if after else 0 :]]
+    start = cls.__mro__.index(after) + 1 if after else 0
 
-    def read() -> object:
-        return next((space[name] for space in spaces if name in space), MISSING)
+    def read(live: type) -> object:
+        for base in live.__mro__[start:]:
+            if name in (space := vars(base)):
+                return space[name]
+        return MISSING
 
-    return cx.host.watch((id(cls), name, after), read) if may_change(cls) else read()
+    if not may_change(cls):
+        return read(cls)
+    cx.host.watch_class(cls)
+    return cx.host.watch(cls, ("member", name, start), read)
 
 
 def _bind(member: object, instance: object, cls: type) -> object:
@@ -176,6 +213,7 @@ def _from_instance(cx: Context, owner: object, name: str) -> object:
         cx.refuse(
             f"`{cls.__name__}` defines `__getattribute__`, which a kernel cannot follow.", _PLAINLY
         )
+    cx.host.watch_object(owner)
     member = from_class(cx, cls, name)
     if isinstance(member, property):
         return calls.call(cx, member.fget, [owner], {})
@@ -183,12 +221,11 @@ def _from_instance(cx: Context, owner: object, name: str) -> object:
         if name in (contents := cx.contents(owner)):
             return names.usable(cx, contents[name], f"`{name}`")
     elif isinstance(member, MemberDescriptorType) or name in getattr(owner, "__dict__", ()):
-        value = cx.host.watch((id(owner), name), lambda: getattr(owner, name, MISSING))
-        return _found(cx, value, owner, name)
+        return _found(cx, _live_attribute(cx, owner, name), owner, name)
     elif hasattr(owner, "__dict__"):
-        cx.host.watch((id(owner), name, "absent"), lambda: name in vars(owner))
+        cx.host.guard(owner, ("own", name), lambda live: name in vars(live))
     if isinstance(member, functools.cached_property):
-        value = calls.call(cx, member.func, [owner], {})
+        value = calls.call(cx, _live_attribute(cx, member, "func"), [owner], {})
         if isinstance(owner, Ref) and owner.shared is None:
             cx.state.heap[owner] = {**cx.contents(owner), name: value}
         return value
@@ -236,24 +273,25 @@ def _overrides(cls: type, method: str) -> bool:
     return isinstance(getattr(cls, method, None), FunctionType)
 
 
-@functools.lru_cache(maxsize=256)
 def overloads_tuple(cls: type) -> bool:
     """Whether a subclass of tuple changes what its items seem to be."""
     special = ("__iter__", "__len__", "__getitem__", "__reversed__", "__array__")
-    return any(_overrides(cls, name) for name in special)
+    return cls is not tuple and any(_overrides(cls, name) for name in special)
 
 
 def construct(cx: Context, cls: Any, args: Sequence[object], kwargs: dict[str, object]) -> object:
+    cx.host.watch_class(cls)
     if issubclass(cls, tuple) and hasattr(cls, "_fields") and generated(cls.__new__):
-        return assemble(cls, _fields(cx, cls, args, kwargs).values())
+        from_class(cx, cls, "__new__")
+        given = _bound(cx, cls, cls.__new__, args, kwargs)
+        return assemble(cls, given.values())
     if issubclass(cls, Surrogate):
-        return Record(
-            cls, tuple(_dataclass_fields(cx, cls, _fields(cx, cls, args, kwargs)).values())
-        )
+        given = _bound(cx, cls, cls.__init__, args, kwargs)
+        return Record(cls, tuple(_dataclass_fields(cx, cls, given).values()))
     if cls is SimpleNamespace and not args:
         return cx.new(cls, dict[Any, object](kwargs))
     if issubclass(cls, Enum) and len(args) == 1 and not kwargs:
-        members = cx.new(dict, {member.value: member for member in cls})
+        members = cx.new(dict, {member.value: member for member in _members(cx, cls)})
         wrong = functools.partial(cx.fault, ValueError, f"this is not a valid {cls.__name__}")
         return choices.over(
             cx,
@@ -275,6 +313,10 @@ def construct(cx: Context, cls: Any, args: Sequence[object], kwargs: dict[str, o
     return instance
 
 
+def _members(cx: Context, cls: type[Enum]) -> Any:
+    return cx.host.watch(cls, ("enumerated",), tuple)
+
+
 def initialise(
     cx: Context,
     instance: Ref,
@@ -284,15 +326,11 @@ def initialise(
 ) -> None:
     """Does what the `__init__` that `dataclass` wrote does."""
     cls = next(base for base in instance.cls.__mro__ if vars(base).get("__init__") is initialiser)
-    given = _fields(cx, cls, args, kwargs)
-    cx.replace(instance, {**cx.contents(instance), **_dataclass_fields(cx, cls, given)})
+    given = _bound(cx, cls, initialiser, args, kwargs)
+    contents = _dataclass_fields(cx, cls, given, instance.cls)
+    cx.replace(instance, {**cx.contents(instance), **contents})
     if "__post_init__" in initialiser.__code__.co_names:
-        fields = {field.name for field in dataclasses.fields(cls)}
-        extra = [  # Those of type `InitVar`.
-            given[name] if name in given else cx.host.adopt(parameter.default)
-            for name, parameter in inspect.signature(cls).parameters.items()
-            if name not in fields
-        ]
+        extra = [value for name, value in given.items() if name not in contents]  # Each `InitVar`.
         calls.call(cx, get_attribute(cx, instance, "__post_init__"), extra, {})
 
 
@@ -307,29 +345,44 @@ def generated(function: object) -> TypeGuard[FunctionType]:
     return code.co_filename == "<string>" and code.co_qualname != function.__qualname__
 
 
-def _fields(cx: Context, cls: Any, args: Sequence[object], kwargs: dict[str, object]) -> Any:
-    signature = inspect.signature(cls)
+def _bound(
+    cx: Context, cls: type, maker: FunctionType, args: Sequence[object], kwargs: dict[str, object]
+) -> dict[str, object]:
+    """The arguments of a generated `__init__` or `__new__`, with its defaults as they are now."""
+    cx.host.watch_function(maker)
+    signature = inspect.signature(maker)
     try:
-        given = signature.bind(*args, **kwargs).arguments
+        given = signature.bind(None, *args, **kwargs).arguments
     except TypeError as error:
         cx.refuse(f"This call of `{cls.__name__}` is wrong: {error}.", "Correct its arguments.")
-    if dataclasses.is_dataclass(cls):
-        return given
     return {
         name: given[name] if name in given else cx.host.adopt(parameter.default)
-        for name, parameter in signature.parameters.items()
+        for name, parameter in list(signature.parameters.items())[1:]
     }
 
 
-def _dataclass_fields(cx: Context, cls: Any, given: dict[str, object]) -> Any:
+def _enclosed(cx: Context, cls: Any, name: str, otherwise: object) -> object:
+    """A field's factory or default, as `dataclass` bound it into `__init__`."""
+    for cell in f"_dflt_{name}", f"__dataclass_dflt_{name}__":  # The second is since Python 3.12.
+        if cell in cls.__init__.__code__.co_freevars:
+            return names.from_closure(cx, cls.__init__, cell)
+    return otherwise
+
+
+def _dataclass_fields(
+    cx: Context, cls: Any, given: dict[str, object], subclass: type | None = None
+) -> dict[Any, object]:
     contents = {}
     for field in dataclasses.fields(cls):
-        if field.name in given:
-            contents[field.name] = given.pop(field.name)
+        name = field.name
+        if given.get(name, _USE_THE_FACTORY) is not _USE_THE_FACTORY:
+            contents[name] = given[name]
         elif field.default_factory is not dataclasses.MISSING:
-            contents[field.name] = calls.call(cx, field.default_factory, [], {})
-        elif field.default is not dataclasses.MISSING:
-            contents[field.name] = cx.host.adopt(field.default)
+            contents[name] = calls.call(cx, _enclosed(cx, cls, name, field.default_factory), [], {})
+        elif field.default is not dataclasses.MISSING:  # Without slots, it stays in the class.
+            member = from_class(cx, subclass or cls, name)
+            default = field.default if hasattr(member, "__get__") else member
+            contents[name] = cx.host.adopt(_enclosed(cx, cls, name, default))
     frozen = cls.__dataclass_params__.frozen
     if _overrides(cls, "__setattr__") and not frozen:
         cx.refuse(

@@ -173,9 +173,14 @@ def _import(cx: Context, node: ast.Import | ast.ImportFrom) -> None:
     def load(name: str) -> object:
         try:
             package = cx.frames[-1].scope.host.__globals__.get("__package__")
-            return importlib.import_module(name, package)
+            module = importlib.import_module(name, package)
         except (ImportError, TypeError) as error:
             cx.refuse(f"This import fails: {error}.", "Correct it, or install the package.")
+        return imported(module.__name__) or module
+
+    def imported(name: str) -> object:
+        host = cx.frames[-1].scope.host
+        return cx.host.watch(host, ("import", name), lambda _: sys.modules.get(name))
 
     for alias in node.names:
         if isinstance(node, ast.ImportFrom):
@@ -184,7 +189,7 @@ def _import(cx: Context, node: ast.Import | ast.ImportFrom) -> None:
             names.write(cx, alias.asname or alias.name, value)
         else:
             module, top = load(alias.name), alias.name.partition(".")[0]
-            names.write(cx, alias.asname or top, module if alias.asname else sys.modules[top])
+            names.write(cx, alias.asname or top, module if alias.asname else imported(top))
 
 
 # Control flow

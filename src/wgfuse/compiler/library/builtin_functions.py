@@ -9,7 +9,15 @@ from typing import Any, get_args
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arithmetic, calls, inequalities, iteration, operators, scalars
+from wgfuse.compiler.frontend import (
+    arithmetic,
+    calls,
+    inequalities,
+    iteration,
+    objects,
+    operators,
+    scalars,
+)
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
@@ -161,7 +169,7 @@ def _isinstance(cx: Context, value: object, classes: Any, /) -> bool:
             return value.cls in wanted or issubclass(_ORIGINALS[original], wanted)
         return any(each in (value.cls, object) or each.__name__ == original for each in wanted)
     if not isinstance(value, Number | np.bool_ | np.integer | np.floating):
-        return issubclass(class_of(value), wanted)
+        return any(objects.is_subclass(cx, class_of(value), each) for each in wanted)
     # A kernel keeps the class of a number, but not that of an `IntEnum`.
     classes = classes_of(value)
     asked = [x for x in wanted if issubclass(x, Enum) and issubclass(x, tuple(classes))]

@@ -43,7 +43,7 @@ def _hasattr(cx: Context, owner: object, name: object, /) -> bool:
     if protocols.special(cx, owner, "__getattr__") or (is_scalar(owner) and text[:2] != "__"):
         cx.refuse(f"`hasattr` cannot be decided for {describe(owner)}.", "Use `isinstance`.")
     if not isinstance(owner, Ref | Array) and not is_scalar(owner):
-        return bool(cx.host.watch((id(owner), text, "present"), lambda: hasattr(owner, text)))
+        return bool(cx.host.watch(owner, ("has", text), lambda live: hasattr(live, text)))
     if isinstance(owner, Ref) and cls not in (list, dict) and text in cx.contents(owner):
         return True
     member = objects.from_class(cx, cls, text)
@@ -97,7 +97,7 @@ def _super(cx: Context, cls: Any = None, receiver: object = None, /) -> Super:
 def _fields_of(cx: Context, source: object) -> dict[Any, object]:
     if isinstance(source, Ref):
         return dict(cx.contents(source))
-    cx.host.watch((id(source), "attributes"), lambda: tuple(vars(source)))
+    cx.host.guard(source, ("attributes",), lambda live: tuple(vars(live)))
     return {name: objects.get_attribute(cx, source, name) for name in vars(source)}
 
 

@@ -232,7 +232,7 @@ class _Normal:
 def _define_property(name: str) -> None:
     @handles(vars(NormalDist)[name].fget)
     def handler(cx: Context, law: NormalDist) -> object:
-        return cx.host.watch((id(law), name), lambda: getattr(law, name))
+        return cx.host.watch(law, ("attribute", name), lambda live: getattr(live, name))
 
 
 for _name in "mean", "median", "mode", "stdev", "variance":
