@@ -56,7 +56,11 @@ class ScriptedReply:
 
 class ScriptedModel:
     name, context = "makers/tiny-1.5", 1000
-    tokenizer = SimpleNamespace(decode=lambda ids: "".join(map(chr, ids)))
+    config, stop_ids = SimpleNamespace(vocabulary=300), frozenset([2])
+    tokenizer = SimpleNamespace(
+        decode=lambda ids: "".join(map(chr, ids)),
+        template_mentions=lambda word, with_tools=False: word in ("tool_calls", "enable_thinking"),
+    )
 
     def __init__(self):
         self.script = ["Can", "berra", " \u2028é😀\n\n"]
@@ -85,8 +89,8 @@ class ScriptedModel:
 
 
 class Site:
-    def __init__(self, stack, **options):
-        self.model, self._stack = ScriptedModel(), stack
+    def __init__(self, stack, model=None, **options):
+        self.model, self._stack = model or ScriptedModel(), stack
         app = create_app(self.model, **options)
         self._line = app.state.line
         listener = stack.enter_context(claim("127.0.0.1", 0))
@@ -147,6 +151,12 @@ class Site:
 
 @pytest.fixture
 def start():
+    with ExitStack() as stack:
+        yield lambda **options: Site(stack, **options)
+
+
+@pytest.fixture(scope="module")
+def start_for_module():
     with ExitStack() as stack:
         yield lambda **options: Site(stack, **options)
 

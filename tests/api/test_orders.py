@@ -22,7 +22,6 @@ DEFAULTS = {
     "stop": [],
 }
 UNSUPPORTED = {
-    "tools": [{"type": "function", "function": {"name": "f"}}],
     "tool_choice": "required",
     "functions": [{"name": "f"}],
     "logprobs": 0,
@@ -33,12 +32,26 @@ UNSUPPORTED = {
     "best_of": 2,
     "modalities": ["text", "audio"],
     "min_p": 0.1,
+    "guided_choice": ["yes", "no"],
+    "guided_regex": "a+",
+    "bad_words": ["four"],
+    "allowed_token_ids": [5],
+    "min_tokens": 3,
+    "use_beam_search": True,
+    "include_stop_str_in_output": True,
+    "truncate_prompt_tokens": 5,
+    "typical_p": 0.9,
+    "mirostat": 2,
+    "dry_multiplier": 0.8,
+    "format": "json",
 }
 OPTIONAL = [
     *DEFAULTS,
     *UNSUPPORTED,
     *["model", "n", "echo", "stream", "stream_options", "chat_template_kwargs"],
-    *["max_tokens", "max_completion_tokens"],
+    *["max_tokens", "max_completion_tokens", "n_predict", "repeat_penalty", "stop_token_ids"],
+    *["tools", "think", "reasoning", "options", "continue_final_message", "add_generation_prompt"],
+    *["ignore_eos", "skip_special_tokens"],
 ]
 
 
@@ -67,6 +80,47 @@ def test_settings_reach_the_model(site, path):
     assert passed(site, path, top_k=-1)["top_k"] == 0
 
 
+@pytest.mark.parametrize("path", [CHAT, COMPLETE])
+@pytest.mark.parametrize(
+    ("fields", "settings"),
+    [
+        ({"n_predict": 3, "repeat_penalty": 1.2}, {"max_tokens": 3, "repetition_penalty": 1.2}),
+        ({"options": {"num_predict": 3, "top_k": 4}, "top_k": 5}, {"max_tokens": 3, "top_k": 5}),
+        ({"max_tokens": -1, "seed": -1}, {"max_tokens": None, "seed": None}),
+        ({"stop_token_ids": [7]}, {"stop_ids": {2, 7}}),
+        ({"ignore_eos": True}, {"stop_ids": set()}),
+        ({"skip_special_tokens": False}, {"skip_special_tokens": False}),
+    ],
+)
+def test_other_servers_fields_are_honoured(site, path, fields, settings):
+    assert passed(site, path, **fields).items() >= settings.items()
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        (CHAT, {"temprature": 0}),
+        (CHAT, {"do_sample": False}),
+        (CHAT, {"web_search_options": {}}),
+        (CHAT, {"add_special_tokens": True}),
+        (CHAT, {"repeat_last_n": 64, "repeat_penalty": 1.1}),
+        (CHAT, {"tool_choice": {"type": "function", "function": {"name": "f"}}}),
+        (COMPLETE, {"add_special_tokens": False}),
+        (COMPLETE, {"continue_final_message": True}),
+        (COMPLETE, {"tools": [{"type": "function", "function": {"name": "f"}}]}),
+    ],
+)
+def test_a_field_that_would_have_no_effect_is_refused(site, path, fields):
+    response = site.send(path, {**BODY, **fields})
+    assert (response.status, response.error["param"]) == (400, next(iter(fields)))
+    assert not site.model.replies
+
+
+def test_the_server_can_be_told_to_ignore_a_field(start):
+    site = start(ignore=["min_p", "client_version"])
+    assert passed(site, min_p=0.05, client_version="2") == passed(site)
+
+
 def test_messages_become_plain(site):
     parts = [{"type": "text", "text": "One"}, {"type": "text", "text": "Two"}]
     messages = [
@@ -79,7 +133,7 @@ def test_messages_become_plain(site):
     assert got["messages"] == [
         {"role": "system", "content": "One\nTwo"},
         {"role": "assistant", "content": ""},
-        HELLO,
+        {**HELLO, "name": "Ann"},
     ]
 
 
@@ -112,18 +166,26 @@ def test_neutral_and_harmless_fields_pass(site):
     fields = {"response_format": {"type": "text"}, "tool_choice": "auto", "best_of": 1}
     fields |= {"user": "ann", "metadata": {"a": "b"}, "store": True, "parallel_tool_calls": True}
     assert passed(site, **fields) == plain
+    fields = {"min_p": 0.0, "typical_p": 1, "mirostat": 0, "mirostat_tau": 5, "repeat_last_n": 64}
+    fields |= {"cache_prompt": True, "keep_alive": "5m", "options": {"num_ctx": 4096}}
+    fields |= {"chat_id": "1", "features": {"web_search": False}, "files": [], "a_new_one": None}
+    assert passed(site, **fields) == plain
 
 
 @pytest.mark.parametrize(
     ("message", "param"),
     [
         ("Hello", "messages[1]"),
-        ({"role": "tool", "content": "4"}, "messages[1].role"),
+        ({"role": "function", "content": "4"}, "messages[1].role"),
         ({"role": ["user"], "content": "4"}, "messages[1].role"),
         ({"role": "user"}, "messages[1].content"),
         ({"role": "user", "content": [{"type": "image_url"}]}, "messages[1].content[0].type"),
         ({"role": "user", "content": [{"type": "text"}]}, "messages[1].content[0].text"),
-        ({"role": "assistant", "tool_calls": [{"id": "1"}]}, "messages[1].tool_calls"),
+        (
+            {"role": "assistant", "tool_calls": [{"id": "1"}]},
+            "messages[1].tool_calls[0].function.name",
+        ),
+        ({**HELLO, "images": ["aGk="]}, "messages[1].images"),
     ],
 )
 def test_a_bad_message_is_pointed_at(site, message, param):
@@ -137,7 +199,9 @@ def test_a_bad_message_is_pointed_at(site, message, param):
         ("messages", [None, [], "Hello", [HELLO] * 10_001]),
         ("prompt", [None, [], [[]], [-1], [True], [1.5], [2**40], [1, "a"], ["a"] * 257, "\ud800"]),
         ("temperature", [-1, 2.1, "1", True, 10**400, float("nan"), float("inf")]),
-        ("max_tokens", [-1, 1.5, 10**30]),
+        ("max_tokens", [-3, 1.5, 10**30]),
+        ("stop_token_ids", [5, [300], [-1], ["a"], [[1]]]),
+        ("repeat_penalty", [0, "1"]),
         ("n", [0, 17]),
         ("seed", [2**64, "1"]),
         ("stop", [5, [5], ["a"] * 65, "a" * 1025]),
@@ -179,6 +243,7 @@ def test_the_size_of_a_body_is_bounded(site):
 
 
 WORDS = ["role", "content", "type", "text", "user", "assistant", "include_usage", "\ud83d"]
+WORDS += ["tool", "function", "name", "effort"]
 KEYS = st.sampled_from(WORDS)
 LEAVES = st.none() | st.booleans() | st.floats() | st.integers(-2, 3) | st.integers() | KEYS
 JUNK = st.recursive(

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from wgfuse.api.errors import ApiError, encode, json_response
 from wgfuse.api.forms import Form
-from wgfuse.api.line import Began, Done, Ended, Job, Line, Wrote
+from wgfuse.api.line import Change, Done, Job, Line
 from wgfuse.api.orders import Order
 
 _STREAM_HEADERS = [
@@ -62,7 +62,7 @@ class Answer(Response):
             await send({"type": "http.response.body", "body": body, "more_body": more})
 
         await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
-        while isinstance(event := await job.events.get(), Began | Wrote | Ended):
+        while isinstance(event := await job.events.get(), Change):
             if chunk := self._form.chunk(order, event):
                 await write(encode(chunk), more=True)
                 await asyncio.sleep(0)  # Neither await above yields while there is a backlog.

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from wgfuse.api import body
 from wgfuse.api.answer import Answer
 from wgfuse.api.errors import ApiError, json_response, refusal
-from wgfuse.api.fields import Fields
+from wgfuse.api.fields import Fields, fields_of
 from wgfuse.api.forms import ChatForm, CompletionForm, Form
 from wgfuse.api.guard import Guard, check_key
 from wgfuse.api.line import Line
@@ -23,12 +23,18 @@ if TYPE_CHECKING:
 
 
 def create_app(
-    model: Model, api_key: str | None = None, queue: int = 64, *, hosts: Collection[str] = ()
+    model: Model,
+    api_key: str | None = None,
+    queue: int = 64,
+    *,
+    hosts: Collection[str] = (),
+    ignore: Collection[str] = (),
 ) -> FastAPI:
     """An ASGI application that serves `model` as OpenAI's API does.
 
     `queue` is how many requests may wait behind the one that is running. With no key, a request
     over loopback must call the server `localhost`, an IP address, or one of `hosts` ("*" for any).
+    `ignore` names fields of a request to pass over, where they would be refused.
     """
     check_key(api_key)
     if not isinstance(queue, int) or queue < 0:
@@ -39,6 +45,7 @@ def create_app(
     app.exception_handler(ApiError)(_refuse)
     app.exception_handler(HTTPException)(_no_route)
     app.state.line = line = Line(queue)
+    ignored = {ignore} if isinstance(ignore, str) else set(ignore)
     card = {"id": model.name, "object": "model", "created": int(time.time()), "owned_by": "wgfuse"}
     card["context_length"] = model.context
 
@@ -49,7 +56,7 @@ def create_app(
 
         def prepare() -> Order:
             try:
-                return order(model, Fields(body.parse(data)))
+                return order(model, fields_of(body.parse(data), ignored))
             except Exception as error:
                 raise refusal(error, prompt_field) from None
 

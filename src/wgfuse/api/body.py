@@ -12,6 +12,7 @@ from wgfuse.web.asgi import body_of
 
 MOST_BYTES = 8 << 20
 MOST_DEPTH = 64
+_MANY = 100  # A longer list is likely to be of token ids, which need no check one by one.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TOO_DEEP = f"The body is nested more than {MOST_DEPTH} deep."
 
@@ -57,10 +58,12 @@ def _check(value: object, name: str, depth: int) -> None:
     """Python's parser lets through values that a tokeniser or a sampler would choke on."""
     if isinstance(value, float) and not math.isfinite(value):
         raise ApiError(f"`{name}` holds a number that is not finite.", name)
-    if isinstance(value, str) and _SURROGATE.search(value):
+    if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value):
         raise ApiError(f"`{name}` holds half of a surrogate pair, which is not text.", name)
     if isinstance(value, list | dict):
         if depth > MOST_DEPTH:
             raise ApiError(_TOO_DEEP, name)
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            _check(item, name, depth + 1)
+        items = [*value, *value.values()] if isinstance(value, dict) else value
+        if len(items) < _MANY or set(map(type, items)) != {int}:
+            for item in items:
+                _check(item, name, depth + 1)

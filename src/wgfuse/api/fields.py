@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from wgfuse.api.errors import ApiError
@@ -16,9 +16,19 @@ class Fields:
             raise ApiError(f"`{path}` must be an object.", path)
         self.values: dict[str, Any] = values
         self._path = path
+        self._read: set[str] = set()
 
     def get(self, name: str) -> Any:
+        self._read.add(name)
         return self.values.get(name)
+
+    def unread(self) -> list[str]:
+        return [name for name in self.values if name not in self._read]
+
+    def first(self, *names: str) -> str:
+        """Of several names for one field, the first that is given."""
+        given = [name for name in names if self.get(name) is not None]
+        return given[0] if given else names[0]
 
     def path(self, name: str) -> str:
         return f"{self._path}.{name}" if self._path else name
@@ -38,13 +48,20 @@ class Fields:
         """`table` gives each field a reason, and its own values that ask for nothing."""
         for name, (reason, neutral) in table.items():
             value = self.get(name)
-            if value is not False and value not in (None, [], {}, "", "none", *neutral):
+            off = value is False and not any(each is True for each in neutral)
+            if not off and value not in (None, [], {}, "", "none", *neutral):
                 raise self.unsupported(name, f"{reason}. Leave it out")
 
     def flag(self, name: str) -> bool:
         if not isinstance(self.get(name), bool | None):
             raise self.wrong(name, "true or false")
         return bool(self.get(name))
+
+    def text(self, name: str, default: str | None = None) -> str:
+        value = default if self.get(name) is None else self.get(name)
+        if not isinstance(value, str):
+            raise self.wrong(name, "a string")
+        return value
 
     def number(self, name: str, low: float, high: float) -> float | None:
         if (value := self.get(name)) is None:
@@ -64,5 +81,14 @@ class Fields:
     def child(self, name: str) -> Fields:
         return Fields({} if self.get(name) is None else self.get(name), self.path(name))
 
-    def children(self, name: str) -> list[Fields]:
+    def children(self, name: str, least: int, most: int) -> list[Fields]:
+        if not isinstance(self.get(name), list) or not least <= len(self.get(name)) <= most:
+            raise self.wrong(name, f"a list of {least} to {most} objects")
         return [Fields(item, f"{self.path(name)}[{i}]") for i, item in enumerate(self.get(name))]
+
+
+def fields_of(body: dict[str, Any], ignored: Collection[str]) -> Fields:
+    """Ollama's clients put their settings in `options`, and those count as fields of the body."""
+    options = Fields(body).child("options").values
+    pairs = [*options.items(), *(it for it in body.items() if it[0] != "options")]
+    return Fields({name: it for name, it in pairs if it is not None and name not in ignored})

@@ -5,8 +5,9 @@ import time
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
-from wgfuse.api.line import Began, Ended, Wrote
-from wgfuse.api.orders import Order
+from wgfuse.api.line import Began, Called, Change, Ended, Wrote
+from wgfuse.api.orders import Choice, Order
+from wgfuse.api.tool_calls import ToolCall
 
 Json = dict[str, Any]
 
@@ -29,6 +30,11 @@ def _choice(index: int, content: Json, reason: str | None) -> Json:
     return {"index": index, **content, "logprobs": None, "finish_reason": reason}
 
 
+def _call(call: ToolCall) -> Json:
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}
+
+
 class Form(ABC):
     """One answer. All its chunks have the same id and time."""
 
@@ -44,20 +50,20 @@ class Form(ABC):
         }
 
     @abstractmethod
-    def _content(self, text: str) -> Json: ...
+    def _content(self, choice: Choice) -> Json: ...
 
     @abstractmethod
-    def _change(self, event: Began | Wrote | Ended) -> Json | None: ...
+    def _change(self, event: Change) -> Json | None: ...
 
     def whole(self, order: Order) -> Json:
         choices = [
-            _choice(index, self._content(each.echo + each.reply.text), each.reply.finish_reason)
+            _choice(index, self._content(each), each.finish_reason)
             for index, each in enumerate(order.choices)
         ]
         usage = _usage(order)
         return {**self._head, "object": self.whole_object, "choices": choices, "usage": usage}
 
-    def chunk(self, order: Order, event: Began | Wrote | Ended) -> Json | None:
+    def chunk(self, order: Order, event: Change) -> Json | None:
         if (change := self._change(event)) is None:
             return None
         choice = _choice(event.index, change, event.reason if isinstance(event, Ended) else None)
@@ -73,12 +79,21 @@ class ChatForm(Form):
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
 
-    def _content(self, text: str) -> Json:
-        return {"message": {"role": "assistant", "content": text, "refusal": None}}
+    def _content(self, choice: Choice) -> Json:
+        message: Json = {"role": "assistant", "content": choice.text, "refusal": None}
+        if choice.calls:
+            message |= {
+                "content": choice.text or None,
+                "tool_calls": list(map(_call, choice.calls)),
+            }
+        return {"message": message}
 
-    def _change(self, event: Began | Wrote | Ended) -> Json:
+    def _change(self, event: Change) -> Json:
         if isinstance(event, Began):
             return {"delta": {"role": "assistant", "content": ""}}
+        if isinstance(event, Called):
+            calls = [{"index": at, **_call(call)} for at, call in enumerate(event.calls)]
+            return {"delta": {"tool_calls": calls}}
         return {"delta": {"content": event.text} if isinstance(event, Wrote) else {}}
 
 
@@ -86,10 +101,10 @@ class CompletionForm(Form):
     id_prefix = "cmpl"
     whole_object = chunk_object = "text_completion"
 
-    def _content(self, text: str) -> Json:
-        return {"text": text}
+    def _content(self, choice: Choice) -> Json:
+        return {"text": choice.text}
 
-    def _change(self, event: Began | Wrote | Ended) -> Json | None:
+    def _change(self, event: Change) -> Json | None:
         if isinstance(event, Began):
             return None
         return {"text": event.text if isinstance(event, Wrote) else ""}

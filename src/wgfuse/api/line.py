@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from wgfuse.api.errors import ApiError, failure
 from wgfuse.api.orders import Order
+from wgfuse.api.tool_calls import ToolCall
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,12 @@ class Wrote:
 
 
 @dataclass(frozen=True)
+class Called:
+    index: int
+    calls: Sequence[ToolCall]
+
+
+@dataclass(frozen=True)
 class Ended:
     index: int
     reason: str
@@ -38,7 +45,8 @@ class Done:
     """The last event of a request that went well."""
 
 
-Event = Order | Began | Wrote | Ended | Done | ApiError
+Change = Began | Wrote | Called | Ended
+Event = Order | Change | Done | ApiError
 
 
 def _stopping() -> ApiError:
@@ -138,12 +146,12 @@ def _generate(job: Job, order: Order) -> bool:
         if job.cancelled:
             return False
         job.post(Began(index))
-        if choice.echo:
-            job.post(Wrote(index, choice.echo))
-        for text in choice.reply:
+        for text in choice:
             job.post(Wrote(index, text))
-        reason = choice.reply.finish_reason
+        reason = choice.finish_reason
         if reason is None or reason == "cancelled":
             return False
+        if choice.calls:
+            job.post(Called(index, choice.calls))
         job.post(Ended(index, reason))
     return True

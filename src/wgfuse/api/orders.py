@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from wgfuse.api.conversation import conversation_in
 from wgfuse.api.fields import Fields
+from wgfuse.api.other_fields import check_unread
+from wgfuse.api.tool_calls import CallReader, ToolCall
 
 if TYPE_CHECKING:
     from wgfuse.llm import Model, Reply
 
-MOST_MESSAGES = 10_000
 MOST_PROMPTS = 256
 MOST_CHOICES = 16
 MOST_STOPS = 64
@@ -19,46 +22,39 @@ LONGEST_STOP = 1024
 _MOST_TOKENS = 2**63 - 1  # Clients send their language's largest integer to mean "no limit".
 _SEED_STRIDE = 0x9E3779B97F4A7C15  # With a stride of 1, neighbouring seeds would share choices.
 
-_ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
-_NO_TOOLS = "this server cannot call tools"
-_NO_FORMAT = "this server cannot hold a reply to a format"
-_NO_SCORES = "this server gives no log probabilities"
-_ONLY_TEXT = "this server reads and writes only text"
-_UNSUPPORTED: dict[str, tuple[str, Sequence[object]]] = {
-    "tools": (_NO_TOOLS, []),
-    "functions": (_NO_TOOLS, []),
-    "tool_choice": (_NO_TOOLS, ["auto"]),
-    "function_call": (_NO_TOOLS, ["auto"]),
-    "web_search_options": (_NO_TOOLS, []),
-    "response_format": (_NO_FORMAT, [{"type": "text"}]),
-    "logprobs": (_NO_SCORES, []),  # Not 0, which asks for those of the chosen tokens.
-    "top_logprobs": (_NO_SCORES, [0]),
-    "best_of": ("this server does not rank replies", [1]),
-    "logit_bias": ("this server cannot bias tokens", []),
-    "suffix": ("this server cannot fill in a gap", []),
-    "moderation": ("this server does not moderate", []),
-    "modalities": (_ONLY_TEXT, [["text"]]),
-    "audio": (_ONLY_TEXT, []),
-    # Other local servers take these, and whoever sends one relies on it.
-    "grammar": (_NO_FORMAT, []),
-    "json_schema": (_NO_FORMAT, []),
-    "guided_json": (_NO_FORMAT, []),
-    "structured_outputs": (_NO_FORMAT, []),
-    "min_p": ("this server samples by top_k and top_p", [0]),
-}
-_UNSUPPORTED_IN_MESSAGE: dict[str, tuple[str, Sequence[object]]] = {
-    "tool_calls": (_NO_TOOLS, []),
-    "function_call": (_NO_TOOLS, []),
-    "audio": (_ONLY_TEXT, []),
-}
+_LIMITS = "max_completion_tokens max_tokens n_predict num_predict max_new_tokens max_output_tokens"
+_NO_LIMIT = -1, -2  # The second is Ollama's, for "until the context is full".
 
 
-@dataclass(frozen=True)
+@dataclass
 class Choice:
-    """A reply that has not begun, and the text to put before it."""
+    """A reply, as its client gets it: after the text to put before it, and with its calls apart."""
 
     reply: Reply
     echo: str = ""
+    tools: Sequence[str] = ()
+    one_call: bool = False  # Any further calls are left for a later turn.
+    text: str = ""
+    calls: Sequence[ToolCall] = ()
+
+    def __iter__(self) -> Iterator[str]:
+        for piece in filter(None, itertools.chain([self.echo], self._pieces())):
+            self.text += piece
+            yield piece
+
+    def _pieces(self) -> Iterator[str]:
+        if not self.tools:
+            yield from self.reply
+            return
+        reader = CallReader(self.tools)
+        yield from map(reader.push, self.reply)
+        yield reader.finish()
+        self.calls = reader.calls[:1] if self.one_call else reader.calls
+
+    @property
+    def finish_reason(self) -> str | None:
+        reason = self.reply.finish_reason
+        return "tool_calls" if self.calls and reason == "stop" else reason
 
 
 @dataclass(frozen=True)
@@ -72,66 +68,49 @@ class Order:
 
 
 def chat_order(model: Model, body: Fields) -> Order:
-    body.refuse(_UNSUPPORTED)
-    body.refuse({"echo": ("only /v1/completions echoes a prompt", [])})
-    given = body.get("messages")
-    if not isinstance(given, list) or not 1 <= len(given) <= MOST_MESSAGES:
-        raise body.wrong("messages", f"a list of 1 to {MOST_MESSAGES} messages")
-    messages = [_message(message) for message in body.children("messages")]
-    older = body.integer("max_tokens", 1, _MOST_TOKENS)
-    limit = body.integer("max_completion_tokens", 1, _MOST_TOKENS) or older
-    variables = body.child("chat_template_kwargs").values or None
-    settings, delivery = _settings(body), _delivery(body)
-    choices = [
-        Choice(model.chat(messages, max_tokens=limit, template_variables=variables, **each))
-        for each in settings
-    ]
+    conversation = conversation_in(body, model)
+    body.refuse({"add_special_tokens": ("a chat's template writes its special tokens", [])})
+    one_call = body.get("parallel_tool_calls") is False
+    more: dict[str, Any] = {"template_variables": conversation.variables or None}
+    more["max_tokens"] = _limit(body, least=1, default=None)
+    if conversation.continues:
+        more["continue_final_message"] = True
+    settings, delivery = _settings(body, model), _delivery(body)
+    check_unread(body)
+    replies = [model.chat(conversation.messages, **more, **each) for each in settings]
+    choices = [Choice(reply, "", conversation.tools, one_call) for reply in replies]
     return Order(choices, len(settings), *delivery)
 
 
 def completion_order(model: Model, body: Fields) -> Order:
-    body.refuse(_UNSUPPORTED)
-    prompts, echo = _prompts(body), body.flag("echo")
-    older = body.integer("max_tokens", 0, _MOST_TOKENS)
-    limit = body.integer("max_completion_tokens", 0, _MOST_TOKENS)
-    limit = next(given for given in (limit, older, 16) if given is not None)
-    settings, delivery = _settings(body), _delivery(body)
+    prompts, echo, limit = _prompts(body), body.flag("echo"), _limit(body, least=0, default=16)
+    body.refuse({"add_special_tokens": ("a text gets the BOS that its model needs", [True])})
+    settings, delivery = _settings(body, model), _delivery(body)
+    check_unread(body)
+    # Each prompt is tried once before any is tried again, so a bad one is soon found.
+    rounds = [[model.generate(it, max_tokens=limit, **each) for it in prompts] for each in settings]
     choices = []
-    for prompt in prompts:
-        replies = [model.generate(prompt, max_tokens=limit, **each) for each in settings]
+    for prompt, *replies in zip(prompts, *rounds, strict=True):
         lead = _spelled(model, prompt) if echo else ""
         choices += [Choice(reply, lead) for reply in replies]
     return Order(choices, len(settings), *delivery)
 
 
-def _message(message: Fields) -> dict[str, str]:
-    role, content = message.get("role"), message.get("content")
-    if role in ("tool", "function"):
-        raise message.unsupported("role", f"it is {role}, and {_NO_TOOLS}")
-    if not isinstance(role, str) or role not in _ROLES:
-        raise message.wrong("role", "system, developer, user or assistant")
-    message.refuse(_UNSUPPORTED_IN_MESSAGE)
-    if isinstance(content, list):
-        content = "\n".join(map(_text, message.children("content")))
-    elif content is None and role == "assistant":
-        content = ""
-    elif not isinstance(content, str):
-        raise message.wrong("content", "a string or a list of text parts")
-    return {"role": _ROLES[role], "content": content}
-
-
-def _text(part: Fields) -> str:
-    if part.get("type") != "text":
-        raise part.wrong("type", '"text", as this server reads no images, audio or files')
-    if not isinstance(text := part.get("text"), str):
-        raise part.wrong("text", "a string")
-    return text
+def _limit(body: Fields, least: int, default: int | None) -> int | None:
+    name = body.first(*_LIMITS.split())
+    if body.get(name) in _NO_LIMIT:
+        return None
+    return default if (given := body.integer(name, least, _MOST_TOKENS)) is None else given
 
 
 def _is_prompt(value: object) -> bool:
-    if isinstance(value, list):
-        return bool(value) and all(type(token) is int and 0 <= token < 2**31 for token in value)
-    return isinstance(value, str)
+    return isinstance(value, str) or _are_ids(value)
+
+
+def _are_ids(value: object, below: int = 2**31) -> bool:
+    if not isinstance(value, list) or set(map(type, value)) != {int}:
+        return False
+    return bool(min(value) >= 0 and max(value) < below)
 
 
 def _prompts(body: Fields) -> list[str | list[int]]:
@@ -159,19 +138,34 @@ def _stops(body: Fields) -> list[str]:
     return [stop for stop in stops if stop]  # An empty box in a client's settings.
 
 
-def _settings(body: Fields) -> list[dict[str, Any]]:
+def _stop_ids(body: Fields, model: Model) -> dict[str, Any]:
+    more, endless = body.get("stop_token_ids") or [], body.flag("ignore_eos")
+    if more and not _are_ids(more, model.config.vocabulary):
+        wanted = f"a list of token ids from 0 to {model.config.vocabulary - 1}"
+        raise body.wrong("stop_token_ids", wanted)
+    return {"stop_ids": {*more, *(() if endless else model.stop_ids)}} if more or endless else {}
+
+
+def _settings(body: Fields, model: Model) -> list[dict[str, Any]]:
     """How to sample each of a prompt's `n` replies."""
     top_k = body.integer("top_k", -1, _MOST_TOKENS)
+    penalty = body.first("repetition_penalty", "repeat_penalty")
     shared = {
         "temperature": body.number("temperature", 0, 2),
         "top_k": 0 if top_k == -1 else top_k,
         "top_p": body.number("top_p", 0, 1),
-        "repetition_penalty": body.number("repetition_penalty", 0.01, 100),
+        "repetition_penalty": body.number(penalty, 0.01, 100),
         "presence_penalty": body.number("presence_penalty", -2, 2) or 0.0,
         "frequency_penalty": body.number("frequency_penalty", -2, 2) or 0.0,
         "stop": _stops(body),
+        **_stop_ids(body, model),
     }
+    if body.get("skip_special_tokens") is not None:
+        shared["skip_special_tokens"] = body.flag("skip_special_tokens")
+    if (shared["repetition_penalty"] or 1) == 1:
+        body.get("repeat_last_n")  # With no penalty, its window does not matter.
     seed = body.integer("seed", -(2**63), 2**64 - 1)
+    seed = None if seed == -1 else seed  # To llama.cpp and vLLM, that is a random one.
     return [
         {**shared, "seed": None if seed is None else seed + number * _SEED_STRIDE}
         for number in range(body.integer("n", 1, MOST_CHOICES) or 1)

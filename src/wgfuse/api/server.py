@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from fastapi import FastAPI
@@ -25,6 +25,7 @@ def serve(
     port: int,
     api_key: str | None,
     queue: int,
+    ignore: Collection[str],
     ready: Callable[[Model, str], None],
 ) -> None:
     """Calls the slow `load` only once all else is in order. `ready` gets the URL for clients."""
@@ -34,7 +35,7 @@ def serve(
         if not private and api_key is None:
             warn(f"Anyone who can reach {host} can use the model. Set a key with --api-key.")
         model = load()
-        app = create_app(model, api_key, queue, hosts=[host if private else "*"])
+        app = create_app(model, api_key, queue, hosts=[host if private else "*"], ignore=ignore)
         Server(app, lambda: ready(model, f"{url_of(listener)}/v1")).run([listener])
 
 

@@ -27,6 +27,10 @@ def api(
         typer.Option(help="The key that clients must send.", show_default="WGFUSE_API_KEY"),
     ] = None,
     queue: Annotated[int, typer.Option(min=0, help="How many requests may wait.")] = 64,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD", help="A field of requests to ignore, and not refuse."),
+    ] = None,
     quantize: Quantize = None,
     cache: Cache = "f16",
     context: Context = None,
@@ -46,6 +50,7 @@ def api(
             # Not by Typer's `envvar`, which takes an empty variable for none.
             os.environ.get("WGFUSE_API_KEY") if api_key is None else api_key,
             queue,
+            ignore or (),
             lambda loaded, url: notes.print(
                 f"Serving {loaded.name} at {url} (Ctrl-C stops it)", soft_wrap=True
             ),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, Unpack
 
 import numpy as np
@@ -21,6 +21,7 @@ from wgfuse.llm.options import Options, prompts_in, sampling_from, stop_strings,
 from wgfuse.llm.reply import Reply
 from wgfuse.llm.sampling import whole_number
 from wgfuse.llm.text import loading as tokenizers
+from wgfuse.llm.text.length import too_long
 from wgfuse.llm.text.tokenizer import Tokenizer
 from wgfuse.runtime.selection import DeviceChoice
 
@@ -121,11 +122,10 @@ class Model:
 
     def logits(self, token_ids: Iterable[int]) -> NDArray[np.float32]:
         """For each token, the scores of what may follow it: an array of (tokens, vocabulary)."""
-        tokens = self._ids("token_ids", token_ids)
+        tokens = self._ids("token_ids", token_ids, self.context + 1)
         if len(tokens) > self.context:
-            raise ContextError(
-                f"There are {len(tokens):,} tokens, and the context holds {self.context:,}."
-            )
+            count = _count(token_ids, tokens)
+            raise ContextError(f"There are {count} tokens, and the context holds {self.context:,}.")
         if not tokens:
             return np.empty((0, self.config.vocabulary), np.float32)
         return self._engines.main.logits(tokens)
@@ -136,6 +136,7 @@ class Model:
         *,
         max_tokens: int | None = 256,
         stop: str | Iterable[str] | None = None,
+        skip_special_tokens: bool | None = None,
         **options: Unpack[Options],
     ) -> Reply:
         """Continues a text, or some token ids. With `max_tokens=None`, the context is the limit.
@@ -144,7 +145,8 @@ class Model:
         `frequency_penalty`, `seed`, and `stop_ids` in place of the model's own.
         """
         engine, (job,) = self._plan([prompt], max_tokens, options)
-        return Reply(engine, job, self.tokenizer.stream(job.tokens, stop_strings(stop)))
+        stream = self.tokenizer.stream(job.tokens, stop_strings(stop), skip_special_tokens)
+        return Reply(engine, job, stream)
 
     def chat(
         self,
@@ -152,16 +154,26 @@ class Model:
         *,
         max_tokens: int | None = None,
         stop: str | Iterable[str] | None = None,
+        skip_special_tokens: bool | None = None,
         template_variables: Mapping[str, Any] | None = None,
+        continue_final_message: bool = False,
         **options: Unpack[Options],
     ) -> Reply:
         """Answers `[{"role": "user", "content": "Hi"}]` and the like, with `generate`'s options.
 
         Pass the whole conversation each time: what the cache has of it is not computed again.
+        With `continue_final_message`, the reply goes on from the end of the last message's text.
         """
-        prompt = self.tokenizer.encode_chat(messages, template_variables or {})
+        prompt = self.tokenizer.encode_chat(
+            messages,
+            template_variables or {},
+            continue_final_message=continue_final_message,
+            context=self.context,
+        )
         engine, (job,) = self._plan([prompt], max_tokens, options)
-        return Reply(engine, job, self.tokenizer.stream((), stop_strings(stop)))
+        before = prompt if continue_final_message and messages[-1]["content"] else ()
+        stream = self.tokenizer.stream(before, stop_strings(stop), skip_special_tokens)
+        return Reply(engine, job, stream)
 
     def generate_ids(
         self,
@@ -180,6 +192,7 @@ class Model:
         *,
         max_tokens: int | None = 256,
         stop: str | Iterable[str] | None = None,
+        skip_special_tokens: bool | None = None,
         **options: Unpack[Options],
     ) -> list[Reply]:
         """A finished reply for each prompt. A small model makes them side by side.
@@ -188,7 +201,9 @@ class Model:
         """
         engine, jobs = self._plan(prompts_in(prompts), max_tokens, options)
         stream, stops = self.tokenizer.stream, stop_strings(stop)
-        replies = [Reply(engine, job, stream(job.tokens, stops)) for job in jobs]
+        replies = [
+            Reply(engine, job, stream(job.tokens, stops, skip_special_tokens)) for job in jobs
+        ]
         if engine.side_by_side:  # Otherwise each may as well end at its stop string.
             engine.finish(jobs)
         for reply in replies:
@@ -233,8 +248,8 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.name} on {self.device}>"
 
-    def _ids(self, name: str, given: object) -> list[int]:
-        return token_ids(name, given, self.config.vocabulary)
+    def _ids(self, name: str, given: object, most: int | None = None) -> list[int]:
+        return token_ids(name, given, self.config.vocabulary, most)
 
     def _plan(
         self, prompts: Sequence[str | Iterable[int]], max_tokens: int | None, options: Options
@@ -256,16 +271,17 @@ class Model:
         return self._engines.engine_for(longest, len(jobs)), jobs
 
     def _prompt(self, prompt: str | Iterable[int]) -> list[int]:
-        tokens = self._ids(
-            "prompt", self.tokenizer.encode(prompt) if isinstance(prompt, str) else prompt
-        )
+        given = self.tokenizer.encode(prompt, self.context) if isinstance(prompt, str) else prompt
+        tokens = self._ids("prompt", given, self.context)
         if not tokens:
             raise ValueError(
                 "The prompt is empty. The model needs at least one token to go on from."
             )
         if len(tokens) >= self.context:
-            raise ContextError(
-                f"The prompt has {len(tokens):,} tokens, which leaves no room for a reply in a "
-                f"context of {self.context:,}."
-            )
+            raise too_long(_count(given, tokens), self.context)
         return tokens
+
+
+def _count(given: object, read: list[int]) -> str:
+    """How many tokens were given, of which only enough to overfill the context were `read`."""
+    return f"{len(given):,}" if isinstance(given, Sized) else f"at least {len(read):,}"

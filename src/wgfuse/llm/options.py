@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict
@@ -57,12 +58,14 @@ def prompts_in(batch: object) -> list[Any]:
     return list(batch.tolist() if hasattr(batch, "tolist") else batch)
 
 
-def token_ids(name: str, given: object, vocabulary: int) -> list[int]:
-    """A list, an array or a tensor of one dimension."""
+def token_ids(name: str, given: object, vocabulary: int, most: int | None = None) -> list[int]:
+    """A list, an array or a tensor of one dimension. Only its first `most` are read."""
     if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
         raise TypeError(f"`{name}` must be token ids, not {type(given).__name__}.")
-    items = given.tolist() if hasattr(given, "tolist") else given
-    ids = list(items) if isinstance(items, Iterable) else [items]
+    items: Any = given
+    if hasattr(items, "tolist"):
+        items = (items[:most] if getattr(items, "ndim", 0) else items).tolist()
+    ids = list(itertools.islice(items, most)) if isinstance(items, Iterable) else [items]
     for token in ids:
         if isinstance(token, bool) or not isinstance(token, int | np.integer):
             hint = _HINTS.get(type(token), "")

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from support.vocabularies import CHATML, byte_level, save_tokenizer, texts
 from tokenizers import AddedToken, Tokenizer, models
+from transformers import AutoTokenizer
 
 from wgfuse.llm.text.loading import from_folder
 
@@ -112,3 +113,12 @@ def test_malformed_prompts_and_variables_are_refused(loaded):
         loaded["bytes"].encode_chat([user("a")], {"messages": []})
     with pytest.raises(TypeError, match=r"variables\['f'\] is of type builtin"):
         loaded["bytes"].encode_chat([user("a")], {"f": print})
+
+
+@pytest.mark.parametrize("name", ["smollm", "bytes", "llama"])
+def test_an_unfinished_message_ends_the_prompt_as_in_transformers(loaded, folders, name):
+    messages = [user("Count."), user("One, two, three,", role="assistant")]
+    theirs = AutoTokenizer.from_pretrained(folders[name])
+    text = theirs.apply_chat_template(messages, continue_final_message=True, tokenize=False)
+    ids = loaded[name].encode_chat(messages, continue_final_message=True)
+    assert ids == loaded[name].encode(text)

@@ -32,7 +32,7 @@ class Pieces:
         self._byte_fallback = self._decode(["<0xC3>", "<0xA9>"]) == "é"
 
     def spell(self, id: int, first: bool) -> bytes | None:
-        """None for a token that is never shown. A text's first token may lose its space."""
+        """None for a token that is not text. A text's first token may lose its space."""
         if id in self.hidden or not 0 <= id < 2**32:
             return None
         added = self._added.get(id)

@@ -55,7 +55,7 @@ def describe(tokenizer: Tokenizer, system: str | None) -> dict[str, Any]:
         "variables": DEFAULTS | tokenizer.named,
         "bos": tokenizer.bos,
         "needsBos": tokenizer.chat_needs_bos,
-        "hidden": sorted(tokenizer.pieces.hidden),
+        "hidden": sorted(tokenizer.pieces.hidden - tokenizer.meaningful),
         "moment": _MOMENT,
         "trials": trials,
     }

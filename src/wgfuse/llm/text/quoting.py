@@ -13,11 +13,13 @@ import itertools
 import json
 import re
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import Any
 
 import tokenizers
 
-from wgfuse.llm.text.messages import Message, map_texts
+from wgfuse.llm.text.length import refuse_if_too_long
+from wgfuse.llm.text.messages import map_texts
 
 PRIVATE_USE = range(0xF0000, 0x110000)
 NOTHING = "(?!)"
@@ -41,23 +43,25 @@ class Quoting:
         self._longest = max(map(len, spellings), default=0)
 
     def encode(
-        self, messages: Sequence[Message], render: Callable[[list[Message]], str], others: object
+        self, quoted: Any, render: Callable[[Any], str], others: object, context: int | None
     ) -> list[int]:
-        """`others` is all else that may reach the prompt: the template and its variables."""
-        used = set(json.dumps([messages, others], ensure_ascii=False, default=repr))
+        """`quoted` is plain data, such as messages. `others` is all else that may reach the prompt:
+        the template and its variables."""
+        whole = json.dumps([quoted, others], ensure_ascii=False, default=repr)
+        used = set() if whole.isascii() else set(whole)
         spare = (character for character in map(chr, PRIVATE_USE) if character not in used)
         masks = dict(zip(self._firsts, spare, strict=False))
         if len(masks) < len(self._firsts):
             raise ValueError("The messages hold every private-use character. Leave some out.")
-        unmask = {ord(mask): first for first, mask in masks.items()}
 
-        masked = render(map_texts(list(messages), lambda text: self._masked(text, masks)))
-        prompt = masked.translate(unmask)
+        masked = render(map_texts(quoted, lambda text: self._masked(text, masks)))
+        prompt = _unmasked(masked, masks)
+        refuse_if_too_long(self._backend, prompt, context)
         if self._spelling.findall(prompt) == self._spelling.findall(masked):
             return list(self._backend.encode_batch([prompt], add_special_tokens=False)[0].ids)
         twin = self._twin
         return twin.encode(
-            self._spelling.sub(lambda it: twin.alias(it[0]), masked).translate(unmask)
+            _unmasked(self._spelling.sub(lambda it: twin.alias(it[0]), masked), masks)
         )
 
     def _masked(self, text: str, masks: dict[str, str]) -> str:
@@ -72,6 +76,12 @@ class Quoting:
     @functools.cached_property
     def _twin(self) -> _Twin:
         return _Twin(self._backend)
+
+
+def _unmasked(text: str, masks: dict[str, str]) -> str:
+    for first, mask in masks.items():
+        text = text.replace(mask, first)
+    return text
 
 
 class _Twin:

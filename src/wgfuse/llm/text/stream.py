@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from wgfuse.llm.text.messages import checked_text
@@ -19,9 +19,15 @@ class _Character(NamedTuple):
 
 
 class TextStream:
-    """Holds back half a character, and whatever may turn out to begin a stop string."""
+    """Holds back half a character, and whatever may turn out to begin a stop string.
 
-    def __init__(self, pieces: Pieces, context: Sequence[int], stop: Sequence[str]) -> None:
+    Of the special tokens, it spells out those in `shown`.
+    """
+
+    def __init__(
+        self, pieces: Pieces, context: Sequence[int], stop: Sequence[str], shown: Collection[int]
+    ) -> None:
+        self._shown = shown
         self.stopped = False
         self._pieces = pieces
         stops = [stop] if isinstance(stop, str) else stop
@@ -32,7 +38,7 @@ class TextStream:
         self._named = {
             id: spelling
             for id, spelling in pieces.specials.items()
-            if any(spelling in it for it in self._stops)
+            if id not in shown and any(spelling in it for it in self._stops)
         }
         self._naming = [it for it in self._stops if any(s in it for s in self._named.values())]
         self._held: list[_Character] = []
@@ -65,7 +71,8 @@ class TextStream:
             self._decode(token)
 
     def _decode(self, token: int) -> str:
-        piece = self._pieces.spell(token, self._first)
+        special = self._pieces.specials[token].encode() if token in self._shown else None
+        piece = special or self._pieces.spell(token, self._first)
         if piece is None:
             return ""
         self._first = False

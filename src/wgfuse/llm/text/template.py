@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import secrets
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NoReturn
@@ -50,6 +51,20 @@ class ChatTemplate:
             self._fail(f"failed with {type(error).__name__}: {error}")
         if SURROGATE.search(text):
             self._fail("writes text that is not valid Unicode")
+        return text
+
+    def render_unfinished(self, messages: Sequence[Message], variables: Mapping[str, Any]) -> str:
+        """Up to the end of the last message's text, and without what closes that turn."""
+        *earlier, last = messages
+        mark = secrets.token_hex(16)
+        marked = [*earlier, {**last, "content": last["content"] + mark}]
+        text, found, _ = self.render(
+            marked, {**variables, "add_generation_prompt": False}
+        ).partition(mark)
+        if not found:
+            raise ValueError(
+                "The chat template leaves out the last message, so it cannot be continued."
+            )
         return text
 
     def parsed(self) -> nodes.Template:

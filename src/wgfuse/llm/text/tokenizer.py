@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import tokenizers
 
 from wgfuse.core.errors import ModelError
+from wgfuse.llm.text.length import refuse_if_too_long
 from wgfuse.llm.text.messages import Message, checked_messages, checked_text, checked_variables
 from wgfuse.llm.text.pieces import Pieces
 from wgfuse.llm.text.quoting import Quoting
@@ -67,10 +70,14 @@ class Tokenizer:
         stops = [*(added[it] for it in spellings if it in added), *ends]
         self.stop_ids: tuple[int, ...] = tuple(dict.fromkeys(stops))
 
-    def encode(self, text: str) -> list[int]:
-        """A raw prompt. Its author lays it out, so special tokens in it count as such."""
+    def encode(self, text: str, context: int | None = None) -> list[int]:
+        """A raw prompt. Its author lays it out, so special tokens in it count as such.
+
+        One that is far longer than `context` raises `ContextError`, before much of it is read.
+        """
+        refuse_if_too_long(self.backend, text := checked_text(text, "The prompt"), context)
         # `encode` would hold the GIL, and a long prompt would then stall a server's other threads.
-        (encoding,) = self.backend.encode_batch([checked_text(text, "The prompt")])
+        (encoding,) = self.backend.encode_batch([text])
         ids: list[int] = encoding.ids
         # The mask marks what the tokenizer added, and not what the text spelled.
         if len(ids) > 1 and ids[0] == ids[1] and encoding.special_tokens_mask[0]:
@@ -78,12 +85,29 @@ class Tokenizer:
         return ids
 
     def encode_chat(
-        self, messages: Sequence[Mapping[str, Any]], variables: Mapping[str, Any] = {}
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        variables: Mapping[str, Any] = {},
+        *,
+        continue_final_message: bool = False,
+        context: int | None = None,
     ) -> list[int]:
-        """A conversation, up to where the assistant's reply begins."""
-        return self.chat_ids(checked_messages(messages), self.named | checked_variables(variables))
+        """A conversation, up to where the assistant's reply begins, or its last message ends."""
+        conversation, given = checked_messages(messages), self.named | checked_variables(variables)
+        if continue_final_message and given.get("add_generation_prompt"):
+            raise ValueError(
+                "`continue_final_message` and `add_generation_prompt` cannot both be true: one "
+                "goes on with the last turn, and the other begins a new one."
+            )
+        return self.chat_ids(conversation, given, continue_final_message, context)
 
-    def chat_ids(self, conversation: Sequence[Message], given: Mapping[str, Any]) -> list[int]:
+    def chat_ids(
+        self,
+        conversation: Sequence[Message],
+        given: Mapping[str, Any],
+        unfinished: bool = False,
+        context: int | None = None,
+    ) -> list[int]:
         """The same, from what has been checked. `given` is all the template's variables."""
         template = self.template if given.get("tools") is None else self._tool_template
         if template is None:
@@ -92,8 +116,14 @@ class Tokenizer:
                 "may be missing, or it was not trained to chat. Load its Instruct version, or give "
                 "it a prompt of your own with `generate` (`--raw` at a terminal)."
             )
+        render = template.render_unfinished if unfinished else template.render
+        # Tools and documents often come from strangers, as messages do.
+        foreign = [given.get("tools"), given.get("documents")]
         ids = self._quoting.encode(
-            conversation, lambda quoted: template.render(quoted, given), [template.source, given]
+            [list(conversation), *foreign],
+            lambda it: render(it[0], {**given, "tools": it[1], "documents": it[2]}),
+            [template.source, given],
+            context,
         )
         if self.chat_needs_bos and self.bos is not None:
             ids.insert(0, self.bos)
@@ -106,6 +136,30 @@ class Tokenizer:
         stream = self.stream((), ())
         return "".join(map(stream.push, ids)) + stream.flush()
 
-    def stream(self, context: Sequence[int], stop: Sequence[str]) -> TextStream:
-        """`context` is the prompt that the text continues. A chat's reply has none."""
-        return TextStream(self.pieces, context, stop)
+    def stream(
+        self, context: Sequence[int], stop: Sequence[str], skip_special_tokens: bool | None = True
+    ) -> TextStream:
+        """`context` is the prompt that the text continues. A chat's reply has none.
+
+        With `skip_special_tokens=None`, it shows only the `meaningful` special tokens.
+        """
+        if skip_special_tokens is None:
+            return TextStream(self.pieces, context, stop, self.meaningful)
+        return TextStream(
+            self.pieces, context, stop, () if skip_special_tokens else self.pieces.specials
+        )
+
+    @functools.cached_property
+    def meaningful(self) -> frozenset[int]:
+        """The special tokens that say something, such as `[TOOL_CALLS]`. The others pad, start or
+        end a text, or lay out the turns of a conversation."""
+        layout = {*self.stop_ids, *map(self.backend.token_to_id, self.named.values())}
+        for roles in ["user", "assistant", "user"], ["system", "user"]:
+            with suppress(ModelError, ValueError):
+                layout.update(self.encode_chat([{"role": it, "content": "Hi"} for it in roles]))
+        return frozenset(self.pieces.specials.keys() - layout)
+
+    def template_mentions(self, word: str, with_tools: bool = False) -> bool:
+        """A template cannot heed a variable or a key that it never names."""
+        template = self._tool_template if with_tools else self.template
+        return template is not None and word in template.source
