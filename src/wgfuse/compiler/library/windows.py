@@ -6,14 +6,16 @@ All skip NaN, and windows skip infinities too.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wgfuse.compiler.intrinsics import Surrogate
-from wgfuse.compiler.library.primitives import expect, kind, zero_for
+from wgfuse.compiler.library.primitives import at_most, blank, expect, kind, zero_for
+
+SHORT_WINDOW = 6  # To add up each window of this length costs no more than to keep partial totals.
 
 _HINT = "Write it as a loop over slices of `.to_numpy()`."
 
@@ -52,26 +54,51 @@ def running(values: Any, step: Callable[[Any, Any], Any], fills: bool = False) -
 
 
 class _Totals(NamedTuple):
-    """Of the values so far. The mean of equal values is exact, as in pandas, so that it ties."""
+    """Of a stretch of values. A kernel computes only the fields that its statistic reads."""
 
     size: int = 0
     total: float = 0.0
-    base: float = 0.0
-    offsets: float = 0.0  # From the base.
-    centre: float = 0.0
-    squares: float = 0.0  # Round the centre, by Welford's method.
+    lost: float = 0.0  # What rounding has taken from the total.
+    level: float = math.nan  # The value that all have, if they do. Their mean must tie with it.
+    base: float = 0.0  # The first value.
+    centre: float = 0.0  # The mean less the base, so that a large mean costs `squares` no digits.
+    squares: float = 0.0  # Round the mean.
     low: float = math.nan
     high: float = math.nan
 
     def including(self, x: float) -> _Totals:
         if not math.isfinite(x):
             return self
-        size, base = self.size + 1, self.base if self.size else x
-        centre = self.centre + (x - self.centre) / float(size) if self.size else x
-        squares = self.squares + (x - self.centre) * (x - centre)
-        low, high = np.fmin(self.low, x), np.fmax(self.high, x)
-        offsets = self.offsets + (x - base)
-        return _Totals(size, self.total + x, base, offsets, centre, squares, low, high)
+        return self.joined(_Totals(1, x, 0.0, x, x, 0.0, 0.0, x, x))
+
+    def joined(self, other: _Totals) -> _Totals:
+        """By Knuth's two-sum for the total, and by Chan's formula for the squares."""
+        if not self.size:
+            return other
+        if not other.size:
+            return self
+        size, total = self.size + other.size, self.total + other.total
+        taken = total - self.total
+        lost = (self.total - (total - taken)) + (other.total - taken)
+        gap = (other.base - self.base) + (other.centre - self.centre)
+        shift = gap * (float(other.size) / float(size))
+        return _Totals(
+            size,
+            total,
+            self.lost + other.lost + lost,
+            self.level if self.level == other.level else math.nan,
+            self.base,
+            self.centre + shift,
+            self.squares + other.squares + gap * shift * float(self.size),
+            min(self.low, other.low),
+            max(self.high, other.high),
+        )
+
+    def sum(self) -> float:
+        return self.total + self.lost if math.isfinite(self.total) else self.total
+
+    def mean(self) -> float:
+        return self.sum() / float(self.size) if math.isnan(self.level) else self.level
 
 
 class _Window(Surrogate):
@@ -81,10 +108,10 @@ class _Window(Surrogate):
         raise NotImplementedError
 
     def sum(self) -> Any:
-        return self._each(lambda t: t.total)
+        return self._each(_Totals.sum)
 
     def mean(self) -> Any:
-        return self._each(lambda t: t.base + t.offsets / float(t.size))
+        return self._each(_Totals.mean)
 
     def var(self, ddof: int = 1) -> Any:
         return self._each(lambda t: t.squares / float(t.size - ddof) if t.size > ddof else math.nan)
@@ -113,13 +140,42 @@ class Rolling(_Window):
             raise ValueError("a window must not be negative, nor shorter than `min_periods`")
         values = self.series.values_
         result = np.full(len(values), np.nan)
-        for i in range(len(values)):
-            totals = _Totals()
-            for value in values[max(i + 1 - self.window, 0) : i + 1]:
-                totals = totals.including(float(value))
+        windows = _one_by_one if at_most(self.window, SHORT_WINDOW) else _by_blocks
+        for i, totals in windows(values, self.window):
             if totals.size >= self.least:
                 result[i] = statistic(totals)
         return self.series.like(result)
+
+
+def _one_by_one(values: Any, window: int) -> Iterator[tuple[int, _Totals]]:
+    for i in range(len(values)):
+        totals = _Totals()
+        for value in values[max(i + 1 - window, 0) : i + 1]:
+            totals = totals.including(float(value))
+        yield i, totals
+
+
+def _by_blocks(values: Any, window: int) -> Iterator[tuple[int, _Totals]]:
+    """Van Herk's method, in two passes whatever the window's length.
+
+    In blocks of that length, each window is the tail of one block and the head of the next. Nothing
+    is ever subtracted, so a huge value leaves no error behind once it is out of the window.
+    """
+    count = len(values)
+    block = max(min(window, count), 1)
+    tails = tuple(blank((count,), field) for field in _Totals())
+    tail = _Totals()
+    for i in range(count - 1, -1, -1):
+        tail = (tail if (i + 1) % block else _Totals()).including(float(values[i]))
+        for column, field in zip(tails, tail, strict=True):
+            column[i] = field
+    head = _Totals()
+    for i in range(count):
+        head = (head if i % block else _Totals()).including(float(values[i]))
+        totals = head if window else _Totals()
+        if i >= block and (i + 1) % block:
+            totals = _Totals(*[column[i + 1 - block] for column in tails]).joined(head)
+        yield i, totals
 
 
 @dataclass(frozen=True)

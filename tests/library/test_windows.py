@@ -1,0 +1,59 @@
+"""Rolling windows, against pandas and against exact arithmetic."""
+
+import math
+import statistics
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import wgfuse
+from support.oracle import assert_matches_cpython
+
+
+def every_statistic(row, s):
+    windows = s.rolling(row[0], row[1])
+    return windows.sum(), windows.mean(), windows.var(), windows.std(0), windows.min(), windows.max()
+
+
+def gappy():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=60)
+    values[rng.choice(60, 12, replace=False)] = [np.nan, np.inf, -np.inf] * 4
+    values[30:42] = np.nan
+    return pd.Series(values)
+
+
+def test_windows_of_any_length_skip_what_pandas_skips(device):
+    rows = [(n, min(least, n)) for n in (0, 1, 2, 7, 10, 59, 60, 61, 2**40) for least in (0, 1, 7)]
+    assert_matches_cpython(every_statistic, rows, gappy(), device=device)
+
+
+def moments(scale, s):
+    windows = (s * scale).rolling(20)
+    return windows.sum(), windows.mean(), windows.var()
+
+
+@pytest.mark.parametrize("kind", ["large mean", "spikes", "level"])
+def test_windows_keep_every_digit(device, kind):
+    values = np.random.default_rng(1).normal(size=90)
+    if kind == "large mean":
+        values = 1e9 + values * 1e-3
+    elif kind == "spikes":
+        values[[25, 31]] = 1e12, -1e12
+    else:
+        values[17:70] = 0.1
+    found = wgfuse.fuse(moments).map([1.0], pd.Series(values), device=device)
+    windows = [values[i : i + 20].tolist() for i in range(71)]
+    for ours, exact in zip(found, (math.fsum, statistics.mean, statistics.variance), strict=True):
+        np.testing.assert_allclose(ours[0, 19:], list(map(exact, windows)), rtol=1e-14)
+    assert kind != "level" or (found[1][0, 36:70] == 0.1).all()
+
+
+def test_the_work_follows_the_series_and_not_the_window():
+    def fuel(size):
+        s = pd.Series(np.zeros(size))
+        average = wgfuse.fuse(lambda x, s: (s * x).rolling(len(s) // 10).mean())
+        return average._call(([1.0], s), {}, None).compile("wgsl").fuel
+
+    assert fuel(1000) < 11 * fuel(100)
