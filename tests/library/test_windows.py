@@ -6,14 +6,21 @@ import statistics
 import numpy as np
 import pandas as pd
 import pytest
+from support.oracle import assert_matches_cpython
 
 import wgfuse
-from support.oracle import assert_matches_cpython
 
 
 def every_statistic(row, s):
     windows = s.rolling(row[0], row[1])
-    return windows.sum(), windows.mean(), windows.var(), windows.std(0), windows.min(), windows.max()
+    return (
+        windows.sum(),
+        windows.mean(),
+        windows.var(),
+        windows.std(0),
+        windows.min(),
+        windows.max(),
+    )
 
 
 def gappy():

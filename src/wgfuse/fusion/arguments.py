@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import math
 import struct
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from enum import Enum
-from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wgfuse.compiler import inputs
 from wgfuse.compiler.dtypes import DType
+from wgfuse.compiler.frontend.tables import attribute_names
 from wgfuse.compiler.inputs import (
     Buffer,
     Builtin,
@@ -338,19 +337,7 @@ def _items(value: Any) -> Iterable[tuple[Hashable, object]] | None:
         return enumerate(value)
     if cls is dict:
         return value.items()  # type: ignore[no-any-return]
-    plain = cls is SimpleNamespace or (
-        cls.__new__ is object.__new__
-        and not isinstance(value, type)
-        and not hasattr(cls, "_wgfuse_fused")
-        and (hasattr(value, "__dict__") or dataclasses.is_dataclass(cls))
+    names = attribute_names(value)
+    return (
+        None if names is None else ((name, object.__getattribute__(value, name)) for name in names)
     )
-    return _attributes(value) if plain else None
-
-
-def _attributes(value: object) -> Iterator[tuple[Hashable, object]]:
-    yield from getattr(value, "__dict__", {}).items()
-    for cls in type(value).__mro__[:-1]:
-        for name, member in vars(cls).items():
-            slot = isinstance(member, MemberDescriptorType) and not name.startswith("__")
-            if slot and hasattr(value, name):
-                yield name, getattr(value, name)

@@ -6,9 +6,11 @@ Loops stay loops here. Whether to unroll them into registers is a later pass's c
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import BOOL, FLOAT64, INT64, DType
@@ -20,6 +22,7 @@ from wgfuse.compiler.frontend import (
     protocols,
     rooms,
     scalars,
+    tables,
 )
 from wgfuse.compiler.frontend.context import Context, Diverted
 from wgfuse.compiler.frontend.host import strides_of
@@ -318,14 +321,28 @@ def as_array(cx: Context, value: object, type: DType | None = None) -> Array:
     shape, leaves = _nested(cx, value)
     types = list(map(type_of, leaves))
     result = allocate(cx, type or dtypes.common(types or [FLOAT64]), fixed(cx, shape))
-    offset = 0
-    for leaf in leaves:
-        inner = fixed(cx, leaf.shape) if isinstance(leaf, Array) else ()
-        assign(cx, Array(result.storage, offset, inner, strides_of(inner)), leaf)
-        offset += math.prod(inner)
+    _lay_out(cx, result.storage, leaves)
     if type is None:
         inherit_widening(result, leaves)
     return result
+
+
+def _lay_out(cx: Context, storage: Storage, leaves: Sequence[Scalar | Array]) -> None:
+    """Writes numbers and arrays one after another."""
+    if len(leaves) > tables.FEW and all(map(is_scalar, leaves)):
+        numbers: list[Any] = list(leaves)
+        if scalars.known(*numbers):
+            numbers = [scalars.cast(cx, number, storage.type) for number in numbers]
+        if tables.holds(cx, numbers):
+            whole = Array(storage, 0, (len(numbers),), (1,))
+            entry: Callable[..., Any] = functools.partial(tables.entry, cx, numbers)
+            each(cx, whole.shape, lambda at: _put(cx, whole, at, entry(*at)))
+            return
+    offset = 0
+    for leaf in leaves:
+        inner = fixed(cx, leaf.shape) if isinstance(leaf, Array) else ()
+        assign(cx, Array(storage, offset, inner, strides_of(inner)), leaf)
+        offset += math.prod(inner)
 
 
 def _plain(cx: Context, value: object) -> object:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
-from wgfuse.compiler.frontend import control, inequalities, names
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend import control, inequalities, lists, names, tables
+from wgfuse.compiler.frontend.context import Context, NoTable
+from wgfuse.compiler.frontend.host import MISSING
 from wgfuse.compiler.frontend.values import Choice, Number, Slice, assemble, parts
 
 
@@ -27,7 +28,33 @@ def pick(
         before = inequalities.holds(cx, "lt", index, places[middle] if places else middle)
         return control.branch(cx, before, partial(among, low, middle), partial(among, middle, high))
 
-    return names.usable(cx, among(0, len(options)), "This value")
+    value = _from_table(cx, index, options, places or range(len(options)))
+    if value is MISSING:
+        if len(options) > lists.SHORT:  # A loop that is written out knows the option on each pass.
+            cx.try_remedies(frozenset(x for x in index.remedies or () if isinstance(x, NoTable)))
+        value = among(0, len(options))
+    return names.usable(cx, value, "This value")
+
+
+def _from_table(
+    cx: Context, index: Number, options: Sequence[Callable[[], object]], places: Sequence[int]
+) -> object:
+    """The same with no branch, if there are many options and each only gives a value at hand."""
+    if len(options) <= lists.SHORT:
+        return MISSING
+    start, values = cx.state, dict[int, object]()
+    with control.trial(cx) as code:
+        for place, option in zip(places, options, strict=True):
+            cx.state.facts, value = start.facts, option()
+            if code:
+                break
+            values[place] = value
+        heap, aliasing = cx.state.heap, cx.state.aliasing
+    if len(values) < len(options) or aliasing != start.aliasing:
+        return MISSING
+    if any(contents is not start.heap.get(ref) for ref, contents in heap.items()):
+        return MISSING
+    return tables.entry(cx, [values.get(i, value) for i in range(places[-1] + 1)], index)
 
 
 def find(value: object) -> Choice | None:

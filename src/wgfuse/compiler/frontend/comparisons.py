@@ -24,6 +24,7 @@ from wgfuse.compiler.frontend import (
     operators,
     protocols,
     scalars,
+    tables,
 )
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
@@ -59,7 +60,11 @@ Truth = bool | Number
 def identical(cx: Context, a: object, b: object) -> Truth:
     if a is None or b is None:
         return a is b
-    if isinstance(a, Ref) and isinstance(b, Ref) and b not in cx.state.aliasing.of(a):
+    if a is not b and any(tables.is_copy(cx, each) for each in (a, b)):
+        serials = [tables.serial_of(cx, each) for each in (a, b)]
+        if serials[0] is not None and serials[1] is not None:
+            return inequalities.holds(cx, "eq", serials[0], serials[1])
+    elif isinstance(a, Ref) and isinstance(b, Ref) and b not in cx.state.aliasing.of(a):
         if a is b or a.shared is None or b.shared is None:
             return a is b
     elif isinstance(a, _SINGLE) and isinstance(b, _SINGLE):
@@ -217,7 +222,8 @@ def contains(cx: Context, item: object, container: object) -> Truth:
         return item in container
     if (found := protocols.attempt(cx, container, "__contains__", item)) is not NotImplemented:
         return operators.truth(cx, found)
-    if is_sequence(container) and not isinstance(items := lists.held(cx, container), Stored):
+    items = lists.held(cx, container) if is_sequence(container) else None
+    if isinstance(items, tuple) and (scalars.known(item) or not tables.are_many_numbers(cx, items)):
         return _any(cx, [_same_item(cx, item, each) for each in items])
     search = _in_array if isinstance(container, Array) and not container.listed else _in_items
     return operators.truth(cx, calls.call(cx, search, [item, container], {}))

@@ -23,6 +23,7 @@ from wgfuse.compiler.frontend.values import (
     Number,
     Ref,
     Remedies,
+    Scalar,
     Scope,
     Storage,
     Stored,
@@ -76,6 +77,13 @@ class ByReference:
     """
 
     error: CompileError
+
+
+@dataclass(frozen=True)
+class NoTable:
+    """The decision that the many values which are read at one place are each kept by itself."""
+
+    place: tuple[ast.AST, ...]
 
 
 @dataclass
@@ -172,6 +180,11 @@ class Context:
         self.write_out = next((each for each in decisions if isinstance(each, WriteOut)), None)
         self.by_reference = next((x for x in decisions if isinstance(x, ByReference)), None)
         self.copies: set[Hashable] = set()  # Decisions that would each end an alias, by a copy.
+        self.tables: set[Hashable] = set()  # Decisions that would each write a table out.
+        self.tabled: dict[Identity, NoTable] = {}  # What is in a table, or has come from one.
+        self.marks: dict[NoTable, Ref] = {}  # For each table, an alias of all that comes from it.
+        self.picked: dict[Ref, Callable[[], Scalar]] = {}  # The serials of objects from tables.
+        self.serials: dict[int, tuple[int, object]] = {}  # By an object's `id`.
         self.ventured = False  # Whether anything was done that `write_out` would do otherwise.
         self.watches_range = WATCH_RANGE in decisions
         self.recursions = 0
@@ -268,6 +281,7 @@ class Context:
     def refuse(self, problem: str, hint: str = "", remedies: Remedies = None) -> NoReturn:
         """Tries the remedies if any are left, and otherwise gives up."""
         self.try_remedies(remedies)
+        self.try_remedies(frozenset(self.tables))
         if self.write_out:
             raise self.write_out.error
         error = self.by_reference.error if self.by_reference else self._error(problem, hint)
@@ -275,13 +289,15 @@ class Context:
 
     def refuse_alias(self, problem: str, hint: str) -> NoReturn:
         """Refuses what depends on whether two things are one, unless that can be kept track of."""
+        self.try_remedies(frozenset(self.tables))
         self.try_remedies(frozenset(self.copies))
         if not any(isinstance(each, ByReference | WriteOut) for each in self.decisions):
             raise Retry(frozenset([ByReference(self._error(problem, hint))]))
         self.refuse(problem, hint)
 
     def give_up(self, problem: str, hint: str = "") -> NoReturn:
-        """Refuses what no decision could mend."""
+        """Refuses what no decision could mend, unless a table has hidden that it never runs."""
+        self.try_remedies(frozenset(self.tables))
         raise self._error(problem, hint)
 
     def _error(self, problem: str, hint: str) -> CompileError:
@@ -344,6 +360,8 @@ class Context:
         for each in (identity, *self.state.aliasing.of(identity)):
             access = _access(each)
             self.changed.add(each)
+            if each in self.tabled:
+                raise Retry(frozenset([self.tabled[each]]))
             if each in self.cached:
                 self.refuse(
                     f"This changes {'an' if noun == 'array' else 'a'} {noun} that "

@@ -6,8 +6,10 @@ all build on them. A body raises `Diverted` if control never reaches its end.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NoReturn
 
 from wgfuse.compiler.frontend import arithmetic, inequalities, scalars, stored
@@ -30,6 +32,7 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.errors import Unsupported
 
 MAX_PASSES = 100
+MAX_NESTED_CASES = 12
 
 
 @dataclass
@@ -77,6 +80,33 @@ def branch(
     return _meet(cx, start, edges, Join(cx, since, combine(*cx.conditions[seen:])))
 
 
+def first_of(
+    cx: Context,
+    cases: Sequence[Callable[[], tuple[bool | Number, Callable[[], object]]]],
+    otherwise: Callable[[], object],
+) -> object:
+    """A chain of branches. Each case gives its condition, and the body for when that holds.
+
+    A short chain is nested. In a long one the cases stand side by side, and each leaves the chain.
+    """
+
+    def nested(at: int) -> object:
+        if at == len(cases):
+            return otherwise()
+        return branch(cx, *cases[at](), partial(nested, at + 1))
+
+    def flat(done: Region) -> object:
+        def take(body: Callable[[], object]) -> None:
+            leave(cx, done, body())
+
+        for case in cases:
+            condition, body = case()
+            branch(cx, condition, partial(take, body), lambda: None)
+        return otherwise()
+
+    return nested(0) if len(cases) <= MAX_NESTED_CASES else region(cx, flat)
+
+
 def region(cx: Context, body: Callable[[Region], object], discard: Scope | None = None) -> object:
     """Evaluates `body`, which may `leave` from any depth. `discard` is a scope that ends here."""
     start, since, seen = cx.state, now(), len(cx.conditions)
@@ -108,6 +138,20 @@ def leave(cx: Context, target: Region, value: object = None) -> NoReturn:
     cx.emit(ir.Exit(target.label))
     target.edges.append(Edge(cx.state, moves.body, value))
     raise Diverted
+
+
+@contextmanager
+def trial(cx: Context) -> Iterator[list[ir.Statement]]:
+    """Evaluates for a while with no lasting effect, and collects the code that would be emitted."""
+    state, depth, trail, code = cx.state, len(cx.frames), cx.trail, list[ir.Statement]()
+    marks = [len(each.edges) for each in cx.regions]
+    cx.state = state.fork()
+    with suppress(Diverted), cx.inside(code):
+        yield code
+    for each, mark in zip(cx.regions, marks, strict=True):
+        del each.edges[mark:]
+    del cx.frames[depth:]
+    cx.state, cx.trail = state, trail
 
 
 def _follow(

@@ -26,6 +26,7 @@ from wgfuse.compiler.frontend.values import (
     Stored,
     assemble,
     is_scalar,
+    key_of,
     parts,
     same,
 )
@@ -131,8 +132,9 @@ class ChoiceForm(Form):
         cx.ventured = True
         atoms = tuple(atom.value for atom in self.atoms)
         self.tag.write(cx, layouts.tag_for(cx, value, atoms), moves)
+        keys = set(map(key_of, atoms))
         for option in cx.state.options(value).values():
-            if self.payload and Fixed(option) not in self.atoms:
+            if self.payload and key_of(option) not in keys:
                 self.payload.write(cx, option, moves)
 
     def read(self, cx: Context) -> object:

@@ -13,6 +13,7 @@ from wgfuse.compiler.dtypes import BOOL
 from wgfuse.compiler.frontend import (
     arithmetic,
     arrays,
+    calls,
     choices,
     gathering,
     inequalities,
@@ -20,6 +21,7 @@ from wgfuse.compiler.frontend import (
     protocols,
     scalars,
     stored,
+    tables,
 )
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import (
@@ -111,14 +113,27 @@ def look_up(cx: Context, source: Ref, key: object, missing: Callable[[], object]
     names = [name for name in contents if is_scalar(name)]
     options = [partial(contents.__getitem__, name) for name in names]
     at = position_among(cx, key, names)
-    return choices.pick(cx, at, [*options, missing]) if isinstance(at, Number) else missing()
+    if not isinstance(at, Number):
+        return missing()
+    if len(names) <= lists.SHORT:
+        return choices.pick(cx, at, [*options, missing])
+    return choices.pick(cx, at, [partial(choices.pick, cx, at, options), missing], [0, len(names)])
 
 
 def position_among(cx: Context, key: Number, names: Sequence[Any]) -> Int:
+    if tables.are_many_numbers(cx, names):
+        return scalars.index(cx, calls.call(cx, _position, [key, tuple(names)], {}), "")
     at: Int = len(names)
     for position, name in enumerate(names):
         here = inequalities.holds(cx, "eq", key, name)
         at = scalars.to_int(cx, scalars.select(cx, here, position, at))
+    return at
+
+
+def _position(key: Any, names: Any) -> int:
+    at = len(names)
+    for position, name in enumerate(names):
+        at = position if key == name else at
     return at
 
 

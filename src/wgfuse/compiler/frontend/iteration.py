@@ -20,8 +20,10 @@ from wgfuse.compiler.frontend import (
     protocols,
     scalars,
     stored,
+    tables,
 )
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.context import Context, Retry
+from wgfuse.compiler.frontend.host import MISSING
 from wgfuse.compiler.frontend.values import (
     Array,
     Choice,
@@ -149,9 +151,11 @@ def _listed(cx: Context, value: object) -> Items:
         return lists.held(cx, value)
 
     first = current()
-    if is_sequence(value) or isinstance(value, str):  # A dict's keys stay known.
+    if is_sequence(value) or isinstance(value, str):  # A dict is never stored.
         first = lists.for_looping(cx, value if is_sequence(value) else first)
-    before = current()
+    before, tabled = current(), None
+    if not isinstance(first, Stored) and tables.holds(cx, first):
+        tabled = tables.decision_here(cx)
 
     def at(i: Int) -> object:
         now = current()
@@ -159,7 +163,13 @@ def _listed(cx: Context, value: object) -> Items:
             now = first
         if isinstance(now, Stored):
             return stored.load(cx, now, i)
-        return now[i] if isinstance(i, int) else lists.get(cx, value, i)
+        if isinstance(i, int):
+            return now[i]
+        if not tabled:
+            return lists.get(cx, value, i)
+        if (item := tables.entry(cx, now, i, tabled)) is MISSING:  # The loop has changed them.
+            raise Retry(frozenset([tabled]))
+        return item
 
     def extent() -> object:
         if not isinstance(value, Ref):
@@ -171,7 +181,7 @@ def _listed(cx: Context, value: object) -> Items:
             what = "keys" if class_of(value) is dict else "length"
             cx.refuse(f"This loop changes the {what} of what it loops over.", "Loop over a copy.")
 
-    size, most = extent(), None if isinstance(first, Stored) else len(first)
+    size, most = extent(), None if tabled or isinstance(first, Stored) else len(first)
     return Items(lists.count(cx, first), at, most is None, most, (check,))
 
 

@@ -55,6 +55,7 @@ from wgfuse.compiler.frontend.values import (
     classes_of,
     combine,
     describe,
+    distinct,
     is_atom,
     is_scalar,
     parts,
@@ -229,7 +230,7 @@ class Join:
         return isinstance(value, Choice) or self._is_atom(value)
 
     def _choice(self, samples: Sequence[Sample], name: str, depth: int) -> Form:
-        atoms: list[Fixed] = []
+        options: list[object] = []
         payloads: list[Sample] = []
         without: list[State] = []
         for state, value in samples:
@@ -237,8 +238,8 @@ class Join:
             for option in state.options(value).values():
                 if not self._is_atom(option) and not self._is_reference(option):
                     payloads.append((state, option))
-                elif Fixed(option) not in atoms:
-                    atoms.append(Fixed(option))
+                else:
+                    options.append(option)
             if len(payloads) > before + 1:
                 return self._conflict(describe(payloads[-1][1]), "a different one")
             without += [state] * (len(payloads) == before)
@@ -250,7 +251,7 @@ class Join:
         tags = [value.tag for _, value in samples if isinstance(value, Choice)]
         remedies = self.remedies if self.looping else combine(self.remedies, remedies_of(*tags))
         tag = CountForm(remedies, f"{name}_is")
-        return ChoiceForm(atoms, tag, payload)
+        return ChoiceForm(list(map(Fixed, distinct(options)[0])), tag, payload)
 
     def _for_payload(self, sample: Sample, without: Sequence[State]) -> Join:
         """After `closed.append(trade); trade = None`, a `trade` that is set is not in the list."""
@@ -380,7 +381,9 @@ class Join:
         for key in versions[0]:
             column = [(s, version[key]) for s, version in zip(states, versions, strict=True)]
             fields[key] = self.form(column, f"{name}_{key}", depth + 1)
-            if is_conflict(fields[key]):
+            # An attribute that was of no use before stays so, and the others can still be read.
+            unusable = first.cls is not list and any(isinstance(x, Conflict) for _, x in column)
+            if is_conflict(fields[key]) and not unusable:
                 return fields[key]
         return RefForm(first.cls, fields, Ref(first.cls))
 

@@ -6,8 +6,9 @@ import dataclasses
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from functools import reduce
 from typing import Any
+
+import numpy as np
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import BOOL, Classes, DType
@@ -28,14 +29,17 @@ from wgfuse.compiler.frontend.values import (
     assemble,
     classes_of,
     describe,
+    distinct,
     is_atom,
     is_scalar,
+    key_of,
     remedies_of,
     same,
 )
 from wgfuse.compiler.ir import nodes as ir
 
 MAX_DEPTH = 8
+MAX_COMPARED = 16  # Tags that are translated one by one. For more, there is a table.
 
 
 class Unstorable(Exception):
@@ -137,7 +141,10 @@ def _row(item: Layout, length: tuple[int, ...]) -> Column:
 
 
 def common(layouts: Iterable[Layout]) -> Layout:
-    return reduce(merge, layouts)
+    """In halves, as each merge goes through all the strings that have been met."""
+    some = list(layouts)
+    half = len(some) // 2
+    return merge(common(some[:half]), common(some[half:])) if half else some[0]
 
 
 def merge(a: Layout, b: Layout) -> Layout:
@@ -146,9 +153,8 @@ def merge(a: Layout, b: Layout) -> Layout:
         return a
     if isinstance(a, Either) or isinstance(b, Either):
         one, other = (x if isinstance(x, Either) else Either((), x) for x in (a, b))
-        new = [atom for atom in other.atoms if not any(same(atom, x) for x in one.atoms)]
         payloads = [each.payload for each in (one, other) if each.payload]
-        return Either((*one.atoms, *new), common(payloads) if payloads else None)
+        return Either(distinct(one.atoms + other.atoms)[0], common(payloads) if payloads else None)
     if isinstance(a, Fields) and isinstance(b, Fields) and (a.cls, a.keys) == (b.cls, b.keys):
         return dataclasses.replace(a, layouts=tuple(map(merge, a.layouts, b.layouts)))
     if (
@@ -192,10 +198,16 @@ def tag_for(cx: Context, value: object, atoms: tuple[object, ...]) -> Scalar:
     """Which of `atoms` a value is, or one past the last if it is none of them."""
     if not isinstance(value, Choice):
         return next((i for i, atom in enumerate(atoms) if same(atom, value)), len(atoms))
-    tags = [tag_for(cx, option, atoms) for option in value.options]
+    places = {key_of(atom): i for i, atom in enumerate(atoms)}
+    tags = [places.get(key_of(option), len(atoms)) for option in value.options]
     if tags == list(range(len(tags))):
         return value.tag
-    tag = tags[-1]
+    if len(tags) > MAX_COMPARED:  # The tag of a choice that has not been set may be any number.
+        table = cx.host.table(np.array(tags))
+        assert isinstance(table, Array)
+        at = scalars.address(cx, "min", scalars.address(cx, "max", value.tag, 0), len(tags) - 1)
+        return scalars.to_int(cx, arrays.load(cx, table, [at]))
+    tag: Scalar = tags[-1]
     for old, new in enumerate(tags[:-1]):
         here = inequalities.holds(cx, "eq", value.tag, old)
         tag = scalars.select(cx, here, new, tag)

@@ -22,8 +22,10 @@ from wgfuse.compiler.frontend import (
     layouts,
     scalars,
     stored,
+    tables,
 )
 from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.host import MISSING
 from wgfuse.compiler.frontend.layouts import Column, Layout, Unstorable
 from wgfuse.compiler.frontend.values import (
     Access,
@@ -179,6 +181,8 @@ def for_looping(cx: Context, sequence: object) -> Items:
     exact = not layouts.is_mutable(layout) and not any(c.widened for c in layouts.columns(layout))
     if exact and (table := stored.table(cx, items)):
         return table
+    if tables.holds(cx, items):
+        return items
     worthwhile = (exact and isinstance(sequence, Ref)) or len(items) > MAX_WRITTEN
     return in_memory(cx, sequence) if worthwhile and not cx.write_out else items
 
@@ -215,6 +219,8 @@ def get(cx: Context, sequence: object, key: object) -> object:
         return items[at]
     if len(items) > 4 and (table := stored.table(cx, items)):
         return stored.load(cx, table, at)
+    if (item := tables.entry(cx, items, at)) is not MISSING:
+        return item
     if (numbers := _few_numbers(cx, items)) is not None:
         chosen = numbers[-1]
         for position, number in enumerate(numbers[:-1]):

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler import dtypes
-from wgfuse.compiler.frontend import arrays, inequalities, layouts, rooms, scalars
+from wgfuse.compiler.frontend import arrays, inequalities, layouts, rooms, scalars, tables
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.host import strides_of
 from wgfuse.compiler.frontend.layouts import Column, Layout
@@ -206,6 +206,13 @@ def extended(cx: Context, items: Stored, more: Sequence[object] | Stored, step: 
         arrays.each(cx, [count], move)
         return result
     result = grown(cx, items, len(more))
+
+    def put_entry(at: tuple[Any, ...]) -> None:
+        put(cx, result, scalars.address(cx, "add", first, at[0]), tables.entry(cx, more, at[0]))
+
+    if len(more) > tables.FEW and not layouts.is_mutable(items.layout) and tables.holds(cx, more):
+        arrays.each(cx, [len(more)], put_entry)
+        return result
     for i, item in enumerate(more):
         put(cx, result, scalars.address(cx, "add", first, i), item)
     return result

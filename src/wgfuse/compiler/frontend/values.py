@@ -291,6 +291,9 @@ class Suspended(OneShot):
     variables: tuple[tuple[str, object], ...]
 
 
+_SCALARS = Number, int, float, np.bool_, np.integer, np.floating
+
+
 def parts(value: object) -> tuple[object, ...] | None:
     """The fields of a tuple or a compound."""
     if isinstance(value, Compound):
@@ -319,8 +322,25 @@ def same(a: object, b: object) -> bool:
     return len(left) == len(right) and all(map(same, left, right))
 
 
+def key_of(value: object) -> Hashable:
+    """Equal for values that are the `same`, for as long as they last."""
+    if isinstance(value, float | np.floating):
+        return type(value), repr(value)
+    if isinstance(value, int | str | frozenset | np.generic):
+        return type(value), value
+    inner = parts(value)
+    return id(value) if inner is None else (type(value), *map(key_of, inner))
+
+
+def distinct(values: Iterable[object]) -> tuple[tuple[object, ...], list[int]]:
+    """The values without repeats, and the place of each among those."""
+    found: dict[Hashable, tuple[int, object]] = {}
+    places = [found.setdefault(key_of(value), (len(found), value))[0] for value in values]
+    return tuple(value for _, value in found.values()), places
+
+
 def is_scalar(value: object) -> TypeGuard[Scalar]:
-    return isinstance(value, Number | int | float | np.bool_ | np.integer | np.floating)
+    return isinstance(value, _SCALARS)
 
 
 def is_sequence(value: object) -> bool:
