@@ -81,6 +81,13 @@ def _branch(cx: Context, condition: bool | Number, *sides: Callable[[], object])
 
 
 def _short_circuit(cx: Context, op: ast.boolop, parts: Sequence[Callable[[], object]]) -> object:
+    def case(part: Callable[[], object]) -> tuple[bool | Number, Callable[[], object]]:
+        true = operators.truth(cx, value := part())
+        return scalars.negate(cx, true) if isinstance(op, ast.And) else true, lambda: value
+
+    if len(parts) > control.MAX_NESTED_CASES:
+        cases = [partial(case, part) for part in parts[:-1]]
+        return names.usable(cx, control.first_of(cx, cases, parts[-1]), "This expression")
     first = parts[0]()
     if len(parts) == 1:
         return first
@@ -107,8 +114,15 @@ def _compare(cx: Context, node: ast.Compare) -> object:
 
 
 def _conditional(cx: Context, node: ast.IfExp) -> object:
-    sides = (lambda: evaluate(cx, node.body), lambda: evaluate(cx, node.orelse))
-    return _branch(cx, test(cx, node.test), *sides)
+    def case(link: ast.IfExp) -> tuple[bool | Number, Callable[[], object]]:
+        return test(cx, link.test), partial(evaluate, cx, link.body)
+
+    chain = [node]
+    while isinstance(rest := chain[-1].orelse, ast.IfExp):
+        chain.append(rest)
+    cases = [partial(case, link) for link in chain]
+    value = control.first_of(cx, cases, partial(evaluate, cx, rest))
+    return names.usable(cx, value, "This expression")
 
 
 def _unary(cx: Context, node: ast.UnaryOp) -> object:
@@ -118,7 +132,16 @@ def _unary(cx: Context, node: ast.UnaryOp) -> object:
 
 
 def _binary(cx: Context, node: ast.BinOp) -> object:
-    return operators.apply(cx, node.op, evaluate(cx, node.left), evaluate(cx, node.right))
+    """In a loop, as a long sum nests to the left more deeply than Python recurses."""
+    chain, frame = [node], cx.frames[-1]
+    while isinstance(first := chain[-1].left, ast.BinOp):
+        chain.append(first)
+    value = evaluate(cx, first)
+    for link in reversed(chain):
+        frame.node = link
+        value = operators.apply(cx, link.op, value, evaluate(cx, link.right))
+        value = choices.narrowed(cx, names.usable(cx, value, "This value"))
+    return value
 
 
 def _constant(cx: Context, node: ast.Constant) -> object:

@@ -94,7 +94,7 @@ def _parse(name: str, text: str) -> File | None:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
             flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-            pending = [compile(tree, name, "exec", flags, dont_inherit=True)]
+            pending = [compile(text, name, "exec", flags, dont_inherit=True)]
     except (SyntaxError, ValueError):
         return None
     file = File(name, text.split("\n"), {}, {})

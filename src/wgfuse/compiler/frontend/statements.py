@@ -6,6 +6,7 @@ import ast
 import importlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -196,8 +197,14 @@ def _import(cx: Context, node: ast.Import | ast.ImportFrom) -> None:
 
 
 def _if(cx: Context, node: ast.If) -> None:
-    condition = expressions.test(cx, node.test)
-    control.branch(cx, condition, lambda: run(cx, node.body), lambda: run(cx, node.orelse))
+    def case(link: ast.If) -> tuple[bool | Number, Callable[[], object]]:
+        cx.frames[-1].node = link
+        return expressions.test(cx, link.test), partial(run, cx, link.body)
+
+    chain = [node]
+    while len(rest := chain[-1].orelse) == 1 and isinstance(rest[0], ast.If):
+        chain.append(rest[0])
+    control.first_of(cx, [partial(case, link) for link in chain], partial(run, cx, rest))
 
 
 def _pass(cx: Context, node: ast.For | ast.While, broken: control.Region) -> None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import Statement
+from wgfuse.compiler.ir.ops import append, load
 
-# Each exit nests the rest of its block one level deeper. With more than this many, the block
-# becomes a loop of one pass, which stays flat.
+# Each exit nests the rest of its block one level deeper. With more than this many, the stretches
+# between them are guarded one by one. A loop of one pass would not do: Mesa nests that itself, and
+# lavapipe silently ignores conditions that are over 80 deep.
 MAX_NESTED_EXITS = 6
 
 
@@ -21,10 +23,49 @@ def _exits(statement: Statement, label: ir.Label) -> int:
 def _lower(block: ir.Block) -> list[Statement]:
     """Removes one block. Those inside it are gone already, and exits to outer ones stay."""
     left = ir.Local(ir.BOOL, None, "left")
-    body = block.body
-    if _exits(block, block.label) > MAX_NESTED_EXITS:
-        body = [ir.Loop([*body, ir.Break()])]
-    return [ir.Store(left, ir.ZERO, ir.FALSE), *_outside_loops(body, block.label, left)]
+    lower = _side_by_side if _exits(block, block.label) > MAX_NESTED_EXITS else _outside_loops
+    return [ir.Store(left, ir.ZERO, ir.FALSE), *lower(block.body, block.label, left)]
+
+
+def _side_by_side(block: list[Statement], label: ir.Label, left: ir.Local) -> list[Statement]:
+    """An exit sets the flag, and each stretch of the block that follows an exit tests it."""
+    stretches: list[list[Statement]] = [[]]
+    for statement in block:
+        if isinstance(statement, ir.Exit) and statement.label is label:
+            stretches[-1].append(ir.Store(left, ir.ZERO, ir.TRUE))
+            break
+        stretches[-1].append(statement)
+        if not _exits(statement, label):
+            continue
+        stretches.append([])
+        for inner in ir.blocks(statement):
+            if isinstance(statement, ir.If):
+                inner[:] = _side_by_side(inner, label, left)
+            else:
+                _inside_loop(inner, label, left)
+    result, *guarded = stretches
+    _pass_values_on(guarded)
+    for stretch in filter(None, guarded):
+        result.append(ir.If(append(result, "not", load(result, left)), stretch))
+    return result
+
+
+def _pass_values_on(stretches: list[list[Statement]]) -> None:
+    """A value goes through a variable from the stretch that defines it to later ones."""
+    homes: dict[ir.Operand, list[Statement]] = {}
+    variables: dict[ir.Operand, ir.Local] = {}
+    for stretch in stretches:
+        loads: list[Statement] = []
+        new: dict[ir.Operand, ir.Operand] = {}
+        for operand in [x for each in ir.walk(stretch) for x in ir.operands(each) if x in homes]:
+            if operand not in variables:
+                variables[operand] = ir.Local(operand.type)
+                homes[operand].insert(-1, ir.Store(variables[operand], ir.ZERO, operand))
+            if operand not in new:
+                new[operand] = load(loads, variables[operand])
+        ir.substitute(stretch, new)
+        homes |= {each.result: stretch for each in stretch if isinstance(each, ir.Let | ir.Load)}
+        stretch[:0] = loads
 
 
 def _outside_loops(block: list[Statement], label: ir.Label, left: ir.Local) -> list[Statement]:
