@@ -112,10 +112,8 @@ def test_a_copy_cannot_change_if_the_original_is_read_too(result):
 
 
 def test_runaway_size_and_nesting_are_refused(monkeypatch):
-    chain = "".join(f"    elif x[0] == {i}: y = {i}\n" for i in range(70))
-    assert "nests too deeply" in refusal(
-        f"def f(x):\n    y = 0\n    if x[1]: y = 1\n{chain}    return y"
-    )
+    nest = "".join(f"{' ' * i} if x[0] > {i}:\n{' ' * i}  y *= y + x[1]\n" for i in range(70))
+    assert "nests too deeply" in refusal(f"def f(x):\n y = 1.0\n{nest} return y")
     monkeypatch.setattr(context, "MAX_STEPS", 20_000)
     nest = " ".join(f"for {name} in (1, 2.0, 3)" for name in "abcdefghijklmn")
     message = refusal(f"def f(x): return sum(x[0] {nest})")

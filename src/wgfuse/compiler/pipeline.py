@@ -262,7 +262,7 @@ def _check_depth(cx: Context, block: list[ir.Statement], depth: int = 0, loops: 
         cx.give_up(
             f"This function nests too deeply: the limits are {MAX_DEPTH} levels, and "
             f"{MAX_LOOP_DEPTH} of loops, counting those in the functions that it calls.",
-            "Replace a long chain of `elif` with a look-up in a tuple or an array.",
+            "Join conditions with `and`, or leave early with `return` or `continue`.",
         )
     for statement in block:
         for inner in ir.blocks(statement):

@@ -44,6 +44,7 @@ MAX_STEPS = 400_000
 MAX_NESTING = 100
 
 COPY_ROWS = "copy rows"  # The decision to give each thread a private copy of its row.
+EVERY_ATTRIBUTE = "every attribute"  # The decision to put all of an object in a table.
 WIDE_INTEGERS = "wide integers"  # The decision to hold int64 in 64 bits.
 WATCH_RANGE = "watch range"  # The decision to fault when a float leaves float32's range.
 
@@ -181,6 +182,7 @@ class Context:
         self.by_reference = next((x for x in decisions if isinstance(x, ByReference)), None)
         self.copies: set[Hashable] = set()  # Decisions that would each end an alias, by a copy.
         self.tables: set[Hashable] = set()  # Decisions that would each write a table out.
+        self.attributes_unread = False  # Whether `EVERY_ATTRIBUTE` would add any to a table.
         self.tabled: dict[Identity, NoTable] = {}  # What is in a table, or has come from one.
         self.marks: dict[NoTable, Ref] = {}  # For each table, an alias of all that comes from it.
         self.picked: dict[Ref, Callable[[], Scalar]] = {}  # The serials of objects from tables.
@@ -228,7 +230,7 @@ class Context:
             if self._nesting > MAX_NESTING:
                 self.refuse(
                     f"Branches, loops and calls are nested over {MAX_NESTING} deep here.",
-                    "Replace a long chain of `elif` with a look-up in a tuple or an array.",
+                    "Join conditions with `and`, or leave early with `return` or `continue`.",
                 )
             yield
         finally:
@@ -281,7 +283,7 @@ class Context:
     def refuse(self, problem: str, hint: str = "", remedies: Remedies = None) -> NoReturn:
         """Tries the remedies if any are left, and otherwise gives up."""
         self.try_remedies(remedies)
-        self.try_remedies(frozenset(self.tables))
+        self._try_without_tables()
         if self.write_out:
             raise self.write_out.error
         error = self.by_reference.error if self.by_reference else self._error(problem, hint)
@@ -289,7 +291,7 @@ class Context:
 
     def refuse_alias(self, problem: str, hint: str) -> NoReturn:
         """Refuses what depends on whether two things are one, unless that can be kept track of."""
-        self.try_remedies(frozenset(self.tables))
+        self._try_without_tables()
         self.try_remedies(frozenset(self.copies))
         if not any(isinstance(each, ByReference | WriteOut) for each in self.decisions):
             raise Retry(frozenset([ByReference(self._error(problem, hint))]))
@@ -297,8 +299,13 @@ class Context:
 
     def give_up(self, problem: str, hint: str = "") -> NoReturn:
         """Refuses what no decision could mend, unless a table has hidden that it never runs."""
-        self.try_remedies(frozenset(self.tables))
+        self._try_without_tables()
         raise self._error(problem, hint)
+
+    def _try_without_tables(self) -> None:
+        if self.attributes_unread:
+            self.try_remedies(frozenset([EVERY_ATTRIBUTE]))
+        self.try_remedies(frozenset(self.tables))
 
     def _error(self, problem: str, hint: str) -> CompileError:
         hint = hint or "Correct this, or compute it outside the function and pass it in."

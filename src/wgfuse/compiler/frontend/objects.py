@@ -53,7 +53,7 @@ def get_attribute(cx: Context, owner: object, name: str) -> object:
     if isinstance(owner, Record):
         return _from_record(cx, owner, name)
     if isinstance(owner, ModuleType) or (isinstance(owner, Enum) and name in ("name", "value")):
-        value = _live_attribute(cx, owner, name)
+        value = live_attribute(cx, owner, name)
     elif isinstance(owner, np.finfo | np.iinfo | np.dtype):
         value = getattr(owner, name, MISSING)
     elif isinstance(owner, type):
@@ -79,7 +79,7 @@ def get_attribute(cx: Context, owner: object, name: str) -> object:
     return _found(cx, value, owner, name)
 
 
-def _live_attribute(cx: Context, owner: object, name: str) -> object:
+def live_attribute(cx: Context, owner: object, name: str) -> object:
     # Which of NumPy's functions the library itself calls is no part of the user's problem.
     own = isinstance(owner, ModuleType) and bool(cx.frames) and cx.frames[-1].internal
     watch = cx.host.guard if own else cx.host.watch
@@ -221,11 +221,11 @@ def _from_instance(cx: Context, owner: object, name: str) -> object:
         if name in (contents := cx.contents(owner)):
             return names.usable(cx, contents[name], f"`{name}`")
     elif isinstance(member, MemberDescriptorType) or name in getattr(owner, "__dict__", ()):
-        return _found(cx, _live_attribute(cx, owner, name), owner, name)
+        return _found(cx, live_attribute(cx, owner, name), owner, name)
     elif hasattr(owner, "__dict__"):
         cx.host.guard(owner, ("own", name), lambda live: name in vars(live))
     if isinstance(member, functools.cached_property):
-        value = calls.call(cx, _live_attribute(cx, member, "func"), [owner], {})
+        value = calls.call(cx, live_attribute(cx, member, "func"), [owner], {})
         if isinstance(owner, Ref) and owner.shared is None:
             cx.state.heap[owner] = {**cx.contents(owner), name: value}
         return value

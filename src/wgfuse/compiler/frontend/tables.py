@@ -11,10 +11,9 @@ refused for any reason, evaluation starts again with the decision `NoTable` for 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from enum import Enum
-from functools import partial
-from types import MemberDescriptorType, SimpleNamespace
+from types import CodeType, FunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -27,10 +26,12 @@ from wgfuse.compiler.frontend import (
     inequalities,
     layouts,
     lists,
+    objects,
     scalars,
     stored,
 )
-from wgfuse.compiler.frontend.context import Context, NoTable
+from wgfuse.compiler.frontend.context import EVERY_ATTRIBUTE, Context, NoTable
+from wgfuse.compiler.frontend.guards import parts_of
 from wgfuse.compiler.frontend.host import MISSING, may_change
 from wgfuse.compiler.frontend.values import (
     Access,
@@ -63,6 +64,7 @@ from wgfuse.compiler.ir import nodes as ir
 # a float, so that each keeps its type.
 FEW = 64
 _EXACT = range(-(2**53), 2**53)
+_UNREAD = Conflict("has not been read", "Name it in the function.", None)
 
 
 class _Unlike(Exception):
@@ -131,7 +133,7 @@ def _serial(cx: Context, value: object) -> int:
     return cx.serials.setdefault(id(value), (len(cx.serials), value))[0]
 
 
-def attribute_names(value: object) -> list[str] | None:
+def attribute_names(value: object) -> tuple[str, ...] | None:
     """Those that a plain object holds itself. None for anything else."""
     cls: Any = type(value)
     plain = cls is SimpleNamespace or (
@@ -148,7 +150,7 @@ def attribute_names(value: object) -> list[str] | None:
         for name, member in vars(base).items()
         if isinstance(member, MemberDescriptorType) and not name.startswith("__")
     )
-    return [*getattr(value, "__dict__", ()), *(name for name in slots if hasattr(value, name))]
+    return *getattr(value, "__dict__", ()), *(name for name in slots if hasattr(value, name))
 
 
 class _Reader:
@@ -239,8 +241,8 @@ class _Reader:
     def _size(self, values: Sequence[Any]) -> Any:
         """Like any argument's size, it becomes a constant if a new array needs it."""
         size = self.read(values)
-        if isinstance(size, Number) and size.born > self._index.born:
-            size.remedies = remedies_of(*values) or None
+        if isinstance(size, Number):
+            return dataclasses.replace(size, remedies=remedies_of(*values) or None)
         return size
 
     # Structures
@@ -274,7 +276,7 @@ class _Reader:
         return dataclasses.replace(
             first,
             storage=storage,
-            offset=self.read([view.offset for view in views]),
+            offset=self._size([view.offset for view in views]),
             shape=tuple(map(self._size, zip(*(view.shape for view in views), strict=True))),
             strides=tuple(map(self._size, zip(*(view.strides for view in views), strict=True))),
         )
@@ -287,7 +289,7 @@ class _Reader:
         cls, originals = classes.pop(), [value for value in values if isinstance(value, Ref)]
         if any(map(cx.state.aliasing.of, originals)):
             raise _Computed
-        held = [cx.state.contents(x) for x in originals] or list(map(self._attributes, values))
+        held = [cx.state.contents(x) for x in originals] or self._attributes(values)
         self._around.append(own)
         try:
             copy = cx.new(cls, self._contents(cls, held))
@@ -298,21 +300,37 @@ class _Reader:
         return copy
 
     def _note(self, copy: Identity, originals: Sequence[Identity]) -> None:
-        """Each copy is an alias of the table's mark, and so is each copy that a join makes of it."""
+        """A copy is an alias of the table's mark, and so is any copy that a join makes of it."""
         cx = self._cx
         mark = cx.marks.setdefault(self._decision, Ref(object, {}, born=-1))
         cx.state.aliasing = cx.state.aliasing.linked([copy], [mark])
         self.identities += [mark, *originals]
 
-    def _attributes(self, value: object) -> dict[Hashable, object]:
-        """Of an object that is a global, or is inside one."""
-        host = self._cx.host
-        host.watch((id(value), type), lambda: type(value))
-        names: Any = host.watch((id(value), vars), lambda: tuple(attribute_names(value) or ()))
-        return {
-            name: host.adopt(host.watch((id(value), name, "own"), partial(_attribute, value, name)))
-            for name in names
-        }
+    def _attributes(self, values: Sequence[object]) -> list[dict[Hashable, object]]:
+        """Of objects that are globals, or are inside one.
+
+        Each read needs a guard and may put an array in the kernel. So an attribute is left unread
+        if no code that is at hand names it.
+        """
+        cx, host = self._cx, self._cx.host
+        members = (each for base in type(values[0]).__mro__ for each in vars(base).values())
+        methods = (part for each in members for part in parts_of(each) or (each,))
+        functions = [*cx.functions, *(each for each in methods if isinstance(each, FunctionType))]
+        named = {name for function in functions for name in _names_in(function.__code__)}
+
+        def attribute(value: object, name: str) -> object:
+            if name not in named and EVERY_ATTRIBUTE not in cx.decisions:
+                cx.attributes_unread = True
+                return _UNREAD
+            return host.adopt(objects.live_attribute(cx, value, name))
+
+        return [
+            {
+                name: attribute(value, name)
+                for name in host.guard(value, ("names",), attribute_names)
+            }
+            for value in values
+        ]
 
     def _contents(self, cls: type, held: Sequence[Any]) -> Mapping[Hashable, object] | Stored:
         if not all(isinstance(each, Mapping) for each in held):
@@ -349,11 +367,11 @@ class _Reader:
         return stored.part(self._cx, whole, self._size(starts), self._size(lengths))
 
 
-def _attribute(value: object, name: str) -> object:
-    try:
-        return object.__getattribute__(value, name)
-    except AttributeError:
-        return MISSING
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names_in(inner)
 
 
 def _is_long(value: Scalar) -> bool:
@@ -366,6 +384,7 @@ def _is_long(value: Scalar) -> bool:
 def _is_live_object(value: object) -> bool:
     cls = type(value)
     users = cls is SimpleNamespace or (may_change(cls) and not calls.is_foreign(cls))
+    users = users and not isinstance(cls.__getattribute__, FunctionType)
     return is_atom(value) and users and attribute_names(value) is not None
 
 

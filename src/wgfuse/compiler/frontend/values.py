@@ -325,9 +325,9 @@ def same(a: object, b: object) -> bool:
 def key_of(value: object) -> Hashable:
     """Equal for values that are the `same`, for as long as they last."""
     if isinstance(value, float | np.floating):
-        return type(value), repr(value)
+        return id(type(value)), repr(value)
     if isinstance(value, int | str | frozenset | np.generic):
-        return type(value), value
+        return id(type(value)), value
     inner = parts(value)
     return id(value) if inner is None else (type(value), *map(key_of, inner))
 
