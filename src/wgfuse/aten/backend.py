@@ -11,6 +11,7 @@ from torch._guards import CompileContext
 from torch.utils._pytree import tree_leaves
 
 from wgfuse.aten import fallbacks
+from wgfuse.aten.checks import keep_checks
 from wgfuse.aten.compiled import Compiled, Options
 from wgfuse.aten.decompositions import decompositions, keep_attention_whole
 from wgfuse.aten.translation import Untranslatable
@@ -45,6 +46,7 @@ def compile_graph(
         return Compiled(lowered.graph, unplanned, chosen, warned)
 
     keep_attention_whole(module)
+    keep_checks(module)
     compiler = aot_autograd(
         fw_compiler=lambda *_: _refuse_gradients,
         inference_compiler=for_inference,

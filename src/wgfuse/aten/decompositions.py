@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
+from wgfuse.aten.checks import checked
 from wgfuse.aten.layers import LAYERS
 from wgfuse.aten.lowering import LOWERINGS
 from wgfuse.aten.lowering.products import MAX_HEAD, attention
@@ -50,7 +51,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
 
     # Random numbers are left to the CPU, so that a seed gives what it gives there.
     kept = {
-        op: function
+        op: checked(op, function)
         for op, function in table.items()
         if op not in LOWERINGS and torch.Tag.nondeterministic_seeded not in op.tags
     }

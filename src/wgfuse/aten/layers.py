@@ -1,4 +1,4 @@
-"""Decompositions that PyTorch lacks, for the whole layers that it keeps as one operation."""
+"""Decompositions that PyTorch lacks or has wrong, for the layers that it keeps as one operation."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch.nn import _reduction
 
+from wgfuse.aten.lowering.elementwise import require
 from wgfuse.aten.lowering.products import MAX_HEAD, attention
 
 aten = torch.ops.aten
@@ -97,10 +99,38 @@ def _histogram(x: Any, *args: Any, **kwargs: Any) -> Any:
     return torch.histc(x.double(), *args, **kwargs).to(x.dtype)
 
 
+def _multilabel_margin(x: Any, target: Any, reduction: int) -> tuple[Any, Any]:
+    """PyTorch's own decomposition takes each -1 that pads a row of targets for class 0."""
+    if x.dim() > 2 or x.shape != target.shape or 0 in x.shape[-1:]:
+        raise RuntimeError(f"Targets of shape {list(target.shape)} do not suit {list(x.shape)}.")
+    scores, labels = torch.atleast_2d(x, target)
+    count = scores.shape[1]
+    labels = require(
+        labels, (labels >= -1) & (labels < count), "A target is neither a class nor -1"
+    )
+    listed = (labels == -1).cumsum(1) == 0
+    classes = torch.arange(count, device=x.device)
+    wanted = ((labels[:, :, None] == classes) & listed[:, :, None]).any(1)
+    margins = 1 - scores.gather(1, labels.clamp(min=0))[:, :, None] + scores[:, None]
+    counted = listed[:, :, None] & ~wanted[:, None] & (margins > 0)
+    losses = (torch.where(counted, margins, 0).sum((1, 2)) / count).reshape(x.shape[:-1])
+    reduced = (torch.clone, torch.mean, torch.sum)[reduction](losses)
+    return reduced, wanted.to(x.dtype).reshape(target.shape)
+
+
+def multilabel_margin_loss(
+    input: Any, target: Any, size_average: Any = None, reduce: Any = None, reduction: str = "mean"
+) -> Any:
+    if size_average is not None or reduce is not None:
+        reduction = _reduction.legacy_get_string(size_average, reduce)
+    return _multilabel_margin(input, target, _reduction.get_enum(reduction))[0]
+
+
 LAYERS: dict[Any, Callable[..., Any]] = {
     aten._native_multi_head_attention.default: _multi_head_attention,
     aten._transformer_encoder_layer_fwd.default: _encoder_layer,
     aten._thnn_fused_lstm_cell.default: _lstm_cell,
     aten._thnn_fused_gru_cell.default: _gru_cell,
+    aten.multilabel_margin_loss_forward.default: _multilabel_margin,
     aten.histc.default: _histogram,
 }

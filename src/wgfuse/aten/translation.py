@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils._pytree import tree_leaves
 
-from wgfuse.aten import symbols
+from wgfuse.aten import checks, symbols, underflow
 from wgfuse.aten.lowering import LOWERINGS, Context
 from wgfuse.aten.lowering.table import Result, dtype_of, number
 from wgfuse.aten.resident import is_marked
@@ -112,6 +112,7 @@ class Translation:
         self.bases: dict[Node, tuple[Any, Base]] = {}  # Each with its device.
         self.fallbacks: dict[str, str] = {}  # Each with what kept it from a kernel.
         self._bound = bound
+        self._delicate = underflow.delicate_products(fx)
         self._numbers = {node: number for number, node in enumerate(inputs)}
         self._values: dict[Any, Any] = {}
         self._exports: dict[Any, Node] = {}
@@ -196,11 +197,15 @@ class Translation:
                 raise NoKernel(unheld.name)
             if op is aten.scalar_tensor.default and all(map(_is_double, fx.users)):
                 raise NoKernel("float64")
+            dtype = getattr(example_of(fx), "dtype", None)
+            if dtype and checks.may_refuse(op, fx.args, fx.kwargs, dtype):
+                raise NoKernel("a number that is out of range")
             args, kwargs = torch.fx.node.map_arg((fx.args, fx.kwargs), self._argument)
             if torch.Tag.pointwise in op.tags and any(shape for shape, _ in results):
                 args = [self._narrowed(each, results[0]) for each in args]
             examples = torch.fx.node.map_arg(fx.args, example_of)
-            nodes = LOWERINGS[op](Context(graph, results, examples), *args, **kwargs)
+            cx = Context(graph, results, examples, fx in self._delicate)
+            nodes = LOWERINGS[op](cx, *args, **kwargs)
             return nodes if isinstance(nodes, list) else [nodes]
         except NoKernel as refusal:
             if str(refusal) == TOO_WIDE and any(dtype is INT64 for _, dtype in results):

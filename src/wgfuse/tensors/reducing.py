@@ -93,17 +93,23 @@ def scan(graph: Graph, operation: str, node: Node) -> Node:
     return graph.map(node.shape, total)
 
 
-def multiply(graph: Graph, shape: Shape, depth: Index, left: Operand, right: Operand) -> Node:
-    """In float32. `left` takes (batch, row, k), and `right` takes (batch, k, column)."""
+def multiply(
+    graph: Graph, shape: Shape, depth: Index, left: Operand, right: Operand, gradual: bool
+) -> Node:
+    """In float32. `left` takes (batch, row, k), and `right` takes (batch, k, column).
+
+    Unless underflow is to be `gradual`, a subnormal factor or term may count as zero.
+    """
 
     def factors(at: Shape, k: Index) -> tuple[Scalar, Scalar]:
         return cast(left(at[0], at[1], k), FLOAT32), cast(right(at[0], k, at[2]), FLOAT32)
 
     def term(at: Shape, k: Index) -> Scalar:
-        return apply("times", *factors(at, k))
+        return apply("mul" if gradual else "times", *factors(at, k))
 
     at_most = graph.sizes.at_most
-    if any(at_most(size, THIN) for size in (*shape[1:], depth)) or not at_most(depth, DEEPEST):
+    thin = any(at_most(size, THIN) for size in (*shape[1:], depth))
+    if gradual or thin or not at_most(depth, DEEPEST):
         return reduce(graph, "add", shape, depth, FLOAT32, term, multiplies=True)
     counter = variable("k", depth)
     return graph.add(Product(shape, FLOAT32, *factors(counters(shape), counter), counter))

@@ -26,6 +26,7 @@ class Scalar:
     constant (bits)            index (Index)                bits (Index): a float that a call brings
     read (node, *Index)        reduce (operation, variable, term)
     sum (number): that of a kernel's matrix products
+    require (condition, problem): a check, which faults with that text
     """
 
     __slots__ = "__weakref__", "args", "dtype", "op", "serial", "variables"

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from wgfuse.aten import resident
+from wgfuse.aten import checks, resident
 from wgfuse.aten.decompositions import decompositions
 from wgfuse.aten.lowering import LOWERINGS
 from wgfuse.aten.resident import METADATA_ONLY, NAME
@@ -26,6 +26,7 @@ _VIEWS = [
 # PyTorch builds these from `empty`, `copy_` and views, and so keeps their aliasing and placing.
 _LEFT_TO_PYTORCH = "empty", "new_empty", "_to_copy", "_unsafe_view", "unsafe_", "lift", "resize"
 _GENERAL = torch._C.DispatchKey.CompositeExplicitAutograd
+_IMPLICIT = torch._C.DispatchKey.CompositeImplicitAutograd
 _PLAIN = torch.Tensor, torch.nn.Parameter
 _libraries: list[Any] = []  # A library's kernels last as long as it does.
 
@@ -40,6 +41,11 @@ def _pinned(tensor: Any, device: Any = None) -> Any:
     if device is None or device.type == NAME:
         return tensor.clone()
     return aten._pin_memory.default._op_dk(_GENERAL, tensor, device)
+
+
+def _quantile(op: Any, x: Any, q: Any, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch's own, which checks `q` only on the CPU."""
+    return op._op_dk(_IMPLICIT, x, checks.checked_quantiles(q), *args, **kwargs)
 
 
 def _equal(a: Any, b: Any) -> bool:
@@ -61,9 +67,9 @@ def _twins(op: Any, name: str) -> Iterator[Any]:
 
 def _takes_kernel(op: Any) -> bool:
     """An operation that PyTorch writes in terms of others, above autograd, is best left so."""
-    name, implicit = op.name(), torch._C.DispatchKey.CompositeImplicitAutograd
+    name = op.name()
     known = torch._C._dispatch_has_kernel(name)
-    return known and not torch._C._dispatch_has_kernel_for_dispatch_key(name, implicit)
+    return known and not torch._C._dispatch_has_kernel_for_dispatch_key(name, _IMPLICIT)
 
 
 def _into(op: Any, functional: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -137,6 +143,9 @@ def register() -> None:
     call = torch.compiler.disable(lambda kernel, /, *args, **kwargs: kernel(*args, **kwargs))
     for op, kernel in _kernels().items():
         named.impl(op, functools.partial(call, kernel), "PrivateUse1")
+    for op in aten.quantile.default, aten.nanquantile.default:
+        for key in "PrivateUse1", "AutogradPrivateUse1":
+            named.impl(op, functools.partial(call, _quantile, op), key)
     others.fallback(functools.partial(call, eager.on_cpu), "PrivateUse1")
     named.impl(aten._pin_memory.default, _pinned, "CPU")
     _print_from_the_cpu()

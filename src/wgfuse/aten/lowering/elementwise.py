@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
 from wgfuse.aten.lowering.table import (
@@ -14,6 +15,7 @@ from wgfuse.aten.lowering.table import (
     Operand,
     aten,
     dtype_of,
+    library,
     lowers,
     number,
     prims,
@@ -27,6 +29,29 @@ from wgfuse.tensors.indices import Polynomial, Shape
 from wgfuse.tensors.scalars import Scalar, cast, constant, select
 
 MAX_POWER = 8  # Up to this, a whole power is a product.
+
+library.define("require(Tensor x, Tensor holds, str problem) -> Tensor")
+# It gives `x`, and raises for an element of that whose element of `holds` is false.
+require = torch.ops.wgfuse.require.default
+
+
+def _require_by_pytorch(x: Any, holds: Any, problem: str) -> Any:
+    if not holds.all():
+        raise RuntimeError(f"{problem}.")
+    return x.clone()
+
+
+library.impl("require", _require_by_pytorch, "CompositeExplicitAutograd")
+torch.library.register_fake(require, lambda x, *_: torch.empty_like(x), lib=library)
+
+
+@lowers(require)
+def _require(cx: Context, x: Node, holds: Node, problem: str) -> Node:
+    def element(at: Shape) -> Scalar:
+        check = scalars.make("require", BOOL, cx.broadcast(holds, at, BOOL), problem)
+        return scalars.make("after", x.dtype, x[at], check)
+
+    return cx.map(element)
 
 
 def _apply(op: str, *args: Scalar) -> Scalar:

@@ -7,7 +7,15 @@ from typing import Any
 
 import torch
 
-from wgfuse.aten.lowering.table import Context, Number, aten, lowers, number, require_one_type
+from wgfuse.aten.lowering.table import (
+    Context,
+    Number,
+    aten,
+    library,
+    lowers,
+    number,
+    require_one_type,
+)
 from wgfuse.tensors import indices, reducing
 from wgfuse.tensors.dtypes import BOOL, FLOAT32
 from wgfuse.tensors.graph import Attention, Heads, Node
@@ -16,8 +24,7 @@ from wgfuse.tensors.scalars import Scalar, apply, cast, select
 
 MAX_HEAD = 256  # The longest query or value that the attention kernel takes.
 
-_library = torch.library.Library("wgfuse", "DEF")
-_library.define(
+library.define(
     "attention(Tensor query, Tensor key, Tensor value, float dropout_p=0., bool is_causal=False, "
     "*, Tensor? attn_mask=None, float? scale=None) -> Tensor"
 )
@@ -38,8 +45,8 @@ def _attention_shape(query: Any, key: Any, value: Any, *_: object, **__: object)
     return query.new_empty([*query.shape[:-1], value.shape[-1]])
 
 
-_library.impl("attention", _attention_by_pytorch, "CompositeExplicitAutograd")
-torch.library.register_fake(attention, _attention_shape, lib=_library)
+library.impl("attention", _attention_by_pytorch, "CompositeExplicitAutograd")
+torch.library.register_fake(attention, _attention_shape, lib=library)
 
 
 def _product(cx: Context, a: Node, b: Node) -> Node:
@@ -58,7 +65,7 @@ def _product(cx: Context, a: Node, b: Node) -> Node:
         return apply("mul", *(cast(each, cx.dtype.working) for each in factors))
 
     if cx.dtype.floating:
-        return reducing.multiply(cx.graph, shape, depth, left, right)
+        return reducing.multiply(cx.graph, shape, depth, left, right, cx.delicate)
     return reducing.reduce(cx.graph, "add", shape, depth, cx.dtype.working, term, multiplies=True)
 
 

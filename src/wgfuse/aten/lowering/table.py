@@ -15,6 +15,7 @@ from wgfuse.tensors.indices import Index, Polynomial, Shape
 from wgfuse.tensors.scalars import Scalar
 
 aten, prims = torch.ops.aten, torch.ops.prims
+library = torch.library.Library("wgfuse", "DEF")  # For the operations that PyTorch lacks.
 
 # Each takes a `Context`, and the operation's arguments with nodes for tensors.
 LOWERINGS: dict[Any, Callable[..., Any]] = {}
@@ -47,6 +48,7 @@ class Context:
     graph: Graph
     results: Sequence[Result]  # As PyTorch has worked them out.
     examples: Sequence[Any]  # The arguments, as PyTorch's tensors with no data.
+    delicate: bool = False  # Whether it is a product whose subnormal terms can matter.
 
     @property
     def shape(self) -> Shape:

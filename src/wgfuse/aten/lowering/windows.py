@@ -80,7 +80,7 @@ def _convolution(
         return select(met, padded(x, [*first, *places], zero), zero)
 
     shape = groups, outputs, indices.product(pixels)
-    product = reducing.multiply(cx.graph, shape, indices.product(window), left, right)
+    product = reducing.multiply(cx.graph, shape, indices.product(window), left, right, cx.delicate)
 
     def element(at: Shape) -> Scalar:
         value = product[at[1] // outputs, at[1] % outputs, flatten([at[0], *at[2:]], pixels)]

@@ -41,7 +41,7 @@ class Code:
         self.job = job
         self.lines: list[str] = []
         self.bound = {job.node.place.storage: Bound("result", job.node.place.storage, True)}
-        self.functions: set[str] = set()  # Those that the Python compiler must supply.
+        self.problems: dict[str, None] = {}  # What its checks of values may find.
         self.wide = False  # Whether neighbouring elements are wanted too, so that loads take quads.
         self._table = table
         self._known: ChainMap[object, str] = ChainMap()
@@ -158,6 +158,9 @@ class Code:
             return f"bitcast<{scalar.dtype.held}>({self.index(args[0])})"
         if op == "sum":
             return f"sum{args[0]}"
+        if op == "require":
+            self.problems[args[1]] = None
+            return f"wg_require({self.value(args[0])})"
         if all(arg.op == "constant" for arg in args):
             texts = [self._constant(arg.args[0], arg.dtype, hidden=True) for arg in args]
         else:
@@ -166,12 +169,7 @@ class Code:
             return operations.conversion(texts[0], args[0].dtype, scalar.dtype)
         if op == "sub" and texts[0] == texts[1] and scalar.dtype.floating:
             texts[0] = f"wg_rounded({texts[0]})"  # It is not zero for an infinity.
-        return self.operation(op, args[-1].dtype, *texts)
-
-    def operation(self, op: str, dtype: DType, *operands: str) -> str:
-        text = operations.text(op, dtype, operands)
-        self.functions |= {op} if text.startswith("wg_do_") else set()
-        return text
+        return operations.text(op, args[-1].dtype, texts)
 
     def _load(self, node: Node, index: Sequence[Index]) -> str:
         assert node.place
@@ -223,7 +221,7 @@ class Code:
         """A function that applies an operation to two words."""
         word = functools.partial(operations.from_word, dtype=dtype)
         with self.function(f"{name}(a: u32, b: u32) -> u32"):
-            both = self.let(self.operation(op, dtype, word("a"), word("b")))
+            both = self.let(operations.text(op, dtype, [word("a"), word("b")]))
             self.line(f"return {operations.to_word(both, dtype)};")
 
 

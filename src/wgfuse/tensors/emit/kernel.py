@@ -22,10 +22,11 @@ from wgfuse.tensors.indices import Index, product, size_of
 # In the order of frame.wgsl. The first that a kernel met is raised, and an overflow may be the
 # cause of those after it.
 FAULTS = (
-    (DeviceError, "The driver cut a loop short in {}, so the result would be wrong. Use a GPU"),
-    (OverflowError, "An int64 in {} does not fit the 32 bits in which a kernel holds it"),
-    (IndexError, "An index is out of range in {}"),
-    (ZeroDivisionError, "An integer is divided by zero in {}"),
+    (DeviceError, "The driver cut a loop short in {what}, so the result would be wrong. Use a GPU"),
+    (OverflowError, "An int64 in {what} does not fit the 32 bits in which a kernel holds it"),
+    (RuntimeError, "{problem} in {what}"),
+    (IndexError, "An index is out of range in {what}"),
+    (ZeroDivisionError, "An integer is divided by zero in {what}"),
 )
 
 
@@ -58,33 +59,34 @@ def emit(job: Job, graph: Graph, table: Table) -> Launch:
             f"The tensors of {what} lie in {len(bindings)} buffers, and this device lets a kernel "
             f"use {graph.target.bindings - 1}. Work in smaller parts."
         )
-    source, functions = "\n".join(code.lines), frozenset(code.functions)
-    kernel, checks = _linked(tuple(job.labels), source, functions, tuple(bindings), threads)
+    source, problem = "\n".join(code.lines), ", or: ".join(code.problems) or "A check failed"
+    kernel, checks = _linked(tuple(job.labels), source, problem, tuple(bindings), threads)
     pages = tuple((storage, page) for storage in code.bound for page in range(storage.pages))
     return Launch(kernel, pages, workgroups, tuple(job.labels), checks)
 
 
 def closing_kernel(workgroups: int) -> Kernel:
     source = f"const EXPECTED = {workgroups % 2**32}u;\nfn workgroups() -> u32 {{ return 1; }}\n\n"
-    return _linked(("close",), source + files.read("close"), frozenset(), (), 1)[0]
+    return _linked(("close",), source + files.read("close"), "", (), 1)[0]
 
 
 @functools.lru_cache(maxsize=1024)
 def _linked(
     labels: tuple[str, ...],
     source: str,
-    functions: frozenset[str],
+    problem: str,
     bindings: tuple[Binding, ...],
     threads: int,
 ) -> tuple[Kernel, bool]:
     """Also gives whether the data can make it fault."""
     what = " + ".join(labels)
-    more = library.functions_in(files.read("numbers"))
-    more |= {f"wg_do_{op}": operations.compiled(op) for op in sorted(functions)}
+    more = files.functions()
+    called = re.findall(r"\bwg_do_(\w+)", source + library.called_by(source, (), more))
+    more = more | {f"wg_do_{op}": operations.compiled(op) for op in sorted(called)}
     source = f"const THREADS = {threads}u;\n{source}\n{library.called_by(source, (), more)}"
-    digest = hashlib.sha256(f"{what}\n{source}".encode()).hexdigest()[:12]
+    digest = hashlib.sha256(f"{what}\n{problem}\n{source}".encode()).hexdigest()[:12]
     name = f"{labels[-1]}_{digest}"
     text = f"// {what}\n\nconst STAMP = {stamp(name):#x}u;\n{source}\n{files.read('frame')}"
-    sites = tuple(FaultSite(exception, message.format(what)) for exception, message in FAULTS)
+    sites = tuple(FaultSite(kind, it.format(what=what, problem=problem)) for kind, it in FAULTS)
     variant = Variant("wgsl", re.sub(r"\n{3,}", "\n\n", text))
     return Kernel(name, (variant,), bindings, threads, sites), "    check(" in source

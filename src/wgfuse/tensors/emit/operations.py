@@ -12,6 +12,7 @@ import numpy as np
 from wgfuse.compiler.library.gamma_functions import lgamma
 from wgfuse.compiler.pipeline import compile_function
 from wgfuse.tensors.dtypes import BFLOAT16, BOOL, FLOAT16, INT8, INT16, INT64, UINT8, DType
+from wgfuse.tensors.emit import files
 
 
 def _sigmoid(x: Any) -> Any:
@@ -25,8 +26,7 @@ def _rsqrt(x: Any) -> Any:
 _FROM_NUMPY = [
     *("sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin"),
     *("acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "floor", "ceil", "trunc"),
-    *("rint", "divide", "power", "atan2", "hypot", "copysign", "maximum", "minimum", "fmax"),
-    *("fmin", "floor_divide", "remainder", "fmod"),
+    *("rint", "divide", "power", "atan2", "hypot", "copysign", "floor_divide", "fmod"),
 ]
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _FROM_NUMPY},
@@ -35,21 +35,23 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sigmoid": _sigmoid,
     "rsqrt": _rsqrt,
 }
+# These are x itself for a tiny x, which must not be flushed to zero.
+_X_NEAR_ZERO = "sin", "tan", "asin", "atan", "sinh", "tanh", "asinh", "atanh", "expm1", "log1p"
+_GRADUAL = "add sub mul maximum minimum fmax fmin remainder"  # They are all in subnormals.wgsl.
 
 _ANY = {"select": "select({2}, {1}, {0})", "after": "{0}"}
 # Each result is hidden from the driver, which would reorder sums, and merge constants that then
 # overflow. So fusion changes no bit of elementwise work. "plus" and "times" are for inner loops.
 _FLOATS = {
-    "add": "wg_rounded({} + {})",
-    "sub": "wg_rounded({} - {})",
-    "mul": "wg_rounded({} * {})",
+    **{name: f"wg_gradual_{name}({{}}, {{}})" for name in _GRADUAL.split()},
+    **{name: f"select(wg_do_{name}({{0}}), {{0}}, wg_under({{0}}, -100))" for name in _X_NEAR_ZERO},
     "plus": "{} + {}",
     "times": "{} * {}",
     "neg": "bitcast<f32>(bitcast<u32>({}) ^ 0x80000000u)",
-    "abs": "abs({})",
-    "lt": "wg_ordered({0}, {1}) & ({0} < {1})",
-    "le": "wg_ordered({0}, {1}) & ({0} <= {1})",
-    "eq": "wg_ordered({0}, {1}) & ({0} == {1})",
+    "abs": "bitcast<f32>(wg_magnitude({}))",
+    "lt": "wg_ordered({0}, {1}) & (wg_rank({0}) < wg_rank({1}))",
+    "le": "wg_ordered({0}, {1}) & (wg_rank({0}) <= wg_rank({1}))",
+    "eq": "wg_ordered({0}, {1}) & (wg_rank({0}) == wg_rank({1}))",
     "isnan": "wg_isnan({})",
     "isinf": "wg_isinf({})",
     "signbit": "bitcast<i32>({}) < 0",
@@ -121,7 +123,10 @@ def exists(op: str, dtype: DType) -> bool:
 def text(op: str, dtype: DType, operands: Sequence[str]) -> str:
     """`dtype` is that of the operands."""
     pattern = _ANY.get(op) or _table(dtype).get(op)
-    return pattern.format(*operands) if pattern else f"wg_do_{op}({', '.join(operands)})"
+    if pattern:
+        return pattern.format(*operands)
+    gradual = f"wg_gradual_{op}"
+    return f"{gradual if gradual in files.functions() else f'wg_do_{op}'}({', '.join(operands)})"
 
 
 def conversion(operand: str, old: DType, new: DType) -> str:

@@ -182,10 +182,10 @@ def _accumulate(code: Code, loop: _Loop, totals: Sequence[str]) -> None:
     first, code.wide = variable("k", loop.passes) * loop.step, loop.step > 1
     for total, reduction in zip(totals, loop.reductions, strict=True):
         (op, counter, term), dtype = reduction.args, reduction.dtype
-        op = "plus" if op == "add" and dtype.floating else op
+        op = "plus" if term.op == "times" else op
         terms = [code.value(Rewrite([(counter, first + n)])(term)) for n in range(loop.step)]
         while len(terms) > 1:
             pairs = zip(terms[::2], terms[1::2], strict=True)
-            terms = [code.let(code.operation(op, dtype, *pair)) for pair in pairs]
-        code.line(f"{total} = {code.operation(op, dtype, total, terms[0])};")
+            terms = [code.let(operations.text(op, dtype, pair)) for pair in pairs]
+        code.line(f"{total} = {operations.text(op, dtype, [total, terms[0]])};")
     code.wide = False

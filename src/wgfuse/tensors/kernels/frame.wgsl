@@ -19,8 +19,9 @@ struct Status {
 // As in emit/kernel.py.
 const LOOP_WAS_CUT = 0u;
 const OVERFLOW = 1u;
-const BAD_INDEX = 2u;
-const ZERO_DIVISOR = 3u;
+const BAD_VALUE = 2u;
+const BAD_INDEX = 3u;
+const ZERO_DIVISOR = 4u;
 
 var<private> thread: u32;  // Within its workgroup.
 var<private> wg_zero: u32;  // Zero, though no optimiser can know it.

@@ -72,6 +72,11 @@ fn wg_truncdiv(a: i32, b: i32) -> i32 {
     return select(quotient, -quotient, (a ^ b) < 0);
 }
 
+fn wg_require(holds: bool) -> bool {
+    check(holds, BAD_VALUE);
+    return holds;
+}
+
 // An index that came from a tensor.
 fn wg_position(index: i32, size: i32) -> i32 {
     check(u32(index) < u32(size), BAD_INDEX);

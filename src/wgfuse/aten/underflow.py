@@ -1,0 +1,48 @@
+"""Finds the matrix products whose subnormal terms can matter.
+
+Elementwise work and sums always keep subnormal numbers. In a product that costs many times the
+arithmetic, so there they count as zero. That error is negligible, until a logarithm or a division
+magnifies it, as in `log(weights @ likelihoods)`. Such a product is done the slow way.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+aten = torch.ops.aten
+
+_PRODUCTS = {aten.mm, aten.bmm, aten.addmm, aten.baddbmm, aten.convolution}
+# For each operation, the argument whose relative error counts, however small it is.
+_MAGNIFYING = {aten.log: 0, aten.log2: 0, aten.log10: 0, aten.reciprocal: 0, aten.div: 1}
+# A tiny result of one of these may come of a tiny operand. So may that of a view.
+_PASSING = """
+mul div add sub neg abs relu sqrt sum mean cumsum amax amin max min maximum minimum clamp clone
+_to_copy copy cat where index index_select gather flip repeat constant_pad_nd
+"""
+_PASSING_ON = {*(getattr(aten, name) for name in _PASSING.split()), *_PRODUCTS}
+
+
+def delicate_products(graph: Any) -> set[Any]:
+    """Of an FX graph."""
+    delicate: set[Any] = set()
+    for node in reversed(graph.nodes):
+        packet = getattr(node.target, "overloadpacket", None)
+        if packet in _MAGNIFYING:
+            delicate.add(node.args[_MAGNIFYING[packet]])
+        passes = packet in _PASSING_ON or getattr(node.target, "is_view", False)
+        if node in delicate and passes and not _is_kept_from_zero(node, packet):
+            delicate.update(node.all_input_nodes)
+    nodes = (each for each in delicate if isinstance(each, torch.fx.Node))
+    return {each for each in nodes if getattr(each.target, "overloadpacket", None) in _PRODUCTS}
+
+
+def _is_kept_from_zero(node: Any, packet: Any) -> bool:
+    """By a bias, or by a number as in `x + 1e-6` or `x.clamp(min=1e-6)`."""
+    if packet is aten.convolution:
+        return node.args[2] is not None
+    if packet in (aten.addmm, aten.baddbmm):
+        return bool(node.kwargs.get("beta", 1) != 0)
+    number = node.args[1] if packet in (aten.add, aten.sub, aten.clamp) and node.args[1:] else None
+    return isinstance(number, int | float) and abs(number) >= 1e-30
