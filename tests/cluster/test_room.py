@@ -69,7 +69,7 @@ def test_peers_may_differ_in_how_they_search_but_not_in_what():
     assert len({each.digest for each in others}) == len(others)
 
 
-def test_the_digest_of_version_2_holds():
+def test_the_digest_of_version_3_holds():
     """Pages that were exported earlier have it in them."""
     digest = terms_of(rastrigin, [(-5.12, 5.12)] * 10).identity.digest
-    assert digest == "578f0ebf3279f5c6fb55d07310a30d81e97cb7b2897c2fd074c6ff7d4451aab6"
+    assert digest == "e4c02167d0dd51181fe68c3245f7e6887e98c1cf035ab62be2b6e9ceee9f561c"

@@ -1,3 +1,5 @@
+import dataclasses
+import functools
 import io
 import json
 import shutil
@@ -5,6 +7,8 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -14,6 +18,7 @@ from support import resumable
 from support.effort import THOROUGH
 
 import wgfuse
+from wgfuse.evolve import checkpoint, rescoring
 from wgfuse.evolve.problem import METHODS
 from wgfuse.workloads.functions import rastrigin
 
@@ -165,7 +170,7 @@ def rewritten(data, **changes):
 
 
 def newer(data):
-    header = json.dumps({"format": "wgfuse-checkpoint", "version": 4}).encode()
+    header = json.dumps({"format": "wgfuse-checkpoint", "version": 5}).encode()
     return rewritten(data, header=np.frombuffer(header, np.uint8))
 
 
@@ -182,7 +187,7 @@ class Bomb:
         (lambda data: rewritten(data, costs=np.zeros(3)), "is damaged: its array `costs`"),
         (lambda data: rewritten(data, costs=np.zeros(16, "f")), "is damaged: its array `costs`"),
         (lambda data: rewritten(data, costs=np.array([Bomb()])), "is damaged"),
-        (newer, "format version 4.*Upgrade wgfuse"),
+        (newer, "format version 5.*Upgrade wgfuse"),
     ],
 )
 def test_a_bad_file_is_refused_and_left_alone(tmp_path, spoil, message):
@@ -215,7 +220,9 @@ def test_paths(tmp_path):
         search(tmp_path, 2)
 
 
-@pytest.mark.parametrize(("version", "dtype"), [(1, "float32"), (2, "float32"), (3, "float64")])
+@pytest.mark.parametrize(
+    ("version", "dtype"), [(1, "float32"), (2, "float32"), (3, "float64"), (4, "float64")]
+)
 @pytest.mark.parametrize("method", METHODS)
 def test_a_checkpoint_of_each_format_resumes(tmp_path, method, version, dtype):
     path = shutil.copy(FROZEN / f"v{version}-{method}.npz", tmp_path)
@@ -250,3 +257,124 @@ def test_a_checkpoint_may_widen_what_its_objective_asks_for_but_never_narrow_it(
     search(tmp_path / "narrow", 2, dtype="float32")
     with pytest.raises(wgfuse.CheckpointError, match="is of a search in float32"):
         search(tmp_path / "narrow", 4, wgfuse.fuse(valley, dtype="float64"))
+
+
+def through_a_default(optimum):
+    class Options(NamedTuple):
+        centre: float = optimum
+
+    return {"f": lambda x: (x[0] - Options().centre) ** 2}
+
+
+def through_a_factory(optimum):
+    @dataclasses.dataclass
+    class Options:
+        centre: list = dataclasses.field(default_factory=lambda: [optimum])
+
+    return {"f": lambda x: (x[0] - Options().centre[0]) ** 2}
+
+
+def through_a_distribution(optimum):
+    return {"f": lambda x, law: (x[0] - law.mean) ** 2, "args": NormalDist(optimum)}
+
+
+def through_the_last_digits(optimum):
+    table = np.array([1 + optimum * 2.0**-40])
+    return {"f": lambda x: (x[0] - float((table[0] - 1) * 2.0**40)) ** 2}
+
+
+def through_a_cached_array(optimum):
+    """No digest shows this one."""
+    table = functools.cache(lambda: np.ones(1))
+    table()[0] = optimum
+    return {"f": lambda x: (x[0] - table()[0]) ** 2}
+
+
+def through_an_error(optimum):
+    return {"f": lambda x: (x[0] - 1) ** 2 + 0 / float(optimum - 5)}
+
+
+def through_a_penalty_at_the_optimum(optimum):
+    return {"f": lambda x: (x[0] - 1) ** 2 + (optimum - 1) * (abs(x[0] - 1) < 0.5)}
+
+
+def under_noise(optimum, seed=1):
+    f = lambda x, rng: (x[0] - optimum) ** 2 + 0.01 * rng.normal()
+    return {"f": f, "args": wgfuse.Random(seed)}
+
+
+def under_noise_with_no_seed(optimum):
+    return under_noise(optimum, None)
+
+
+def as_a_later_release(monkeypatch):
+    """Its compiler reads other things, so that all digests differ."""
+    monkeypatch.setattr(checkpoint, "toolchain", lambda: {"wgfuse": "later"})
+    monkeypatch.setattr(checkpoint, "fingerprint", lambda _: (str(time.time_ns()), ""))
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        *(through_a_default, through_a_factory, through_a_distribution, through_the_last_digits),
+        *(through_a_cached_array, through_an_error, through_a_penalty_at_the_optimum),
+        *(under_noise, under_noise_with_no_seed),
+    ],
+)
+def test_the_optimum_has_moved(tmp_path, monkeypatch, problem):
+    def run(problem, generations):
+        options = {"args": (), "device": "cpu", **problem}
+        return search(tmp_path / "run", generations, bounds=[(-9, 9)], **options)
+
+    first, moved = problem(1.0), problem(5.0)
+    assert run(first, 30).x == pytest.approx([1], abs=0.01)
+    for generations in 31, 32:
+        before = (tmp_path / "run").read_bytes()
+        with pytest.raises(wgfuse.CheckpointError, match="is from another problem"):
+            run(moved, 40)
+        assert (tmp_path / "run").read_bytes() == before
+        assert run(first, generations).nit == generations
+        as_a_later_release(monkeypatch)
+
+
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
+def test_a_checkpoint_of_each_format_is_refused_for_another_problem(tmp_path, monkeypatch, version):
+    path = shutil.copy(FROZEN / f"v{version}-de.npz", tmp_path)
+    monkeypatch.setattr(resumable, "SCALE", 2.1)
+    with pytest.raises(wgfuse.CheckpointError, match="It differs in the objective"):
+        resumable.search(path, 80, device="cpu")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_on_the_same_device_every_stored_score_comes_again(tmp_path, monkeypatch, method):
+    def check(course, _):
+        points, costs = course.last_generation()
+        again = course.score(points, course.generation - 1, forgiving=False)
+        checked.append(again.tolist() == costs.tolist())
+
+    checked = []
+    monkeypatch.setattr(rescoring, "mismatch", check)
+    options = {"method": method, "population": 16, "seed": 3, "device": "cpu", "islands": 3}
+    for generations in 1, 2, 3, 4:
+        resumable.search(tmp_path / "run", generations, migration_interval=2, **options)
+    assert checked == [True] * 3
+
+
+def chaotic(x):
+    y = 0.5 + x[0] / 20
+    for _ in range(60):
+        y = 3.9 * np.sin(np.pi * y) / 4
+    return y
+
+
+def at_a_constraint(x):
+    return np.inf if np.exp(x[0]) / 3 + x[1] ** 2 > 1.1 else -x[0] - x[1]
+
+
+@pytest.mark.parametrize("f", [chaotic, at_a_constraint, rastrigin])
+def test_rounding_alone_refuses_no_checkpoint(tmp_path, monkeypatch, f):
+    options = {"f": f, "args": (), "dtype": "float32"}
+    first = search(tmp_path / "run", 150, **options)
+    as_a_later_release(monkeypatch)
+    resumed = search(tmp_path / "run", 151, device="cpu", **options)
+    assert resumed.history[:150].tolist() == first.history.tolist()

@@ -1,11 +1,23 @@
 """Which edits make another problem, and which do not."""
 
+import dataclasses
+import functools
 import importlib.util
+import os
+import subprocess
 import sys
+import types
+from pathlib import Path
+from statistics import NormalDist
 
+import numpy as np
 import pytest
+from support.changes import CHANGES
 
-from wgfuse.evolve.fingerprint import fingerprint
+import wgfuse
+from wgfuse.evolve.fingerprint import digest_of, fingerprint
+from wgfuse.evolve.problem import pose
+from wgfuse.evolve.space import space_of
 
 HELPERS = """
 GAIN = 2.0
@@ -22,7 +34,7 @@ import helpers
 
 TABLE = np.array([1.0, 2.0])
 PRICES = pd.Series([3.0, 4.0], index=[5, 6])
-LAW = scipy.stats.norm(0, 1.5)
+LAW, SHAPE = scipy.stats.norm, (0, 1.5)
 STARTED = time.perf_counter()
 
 class Mode(enum.Enum):
@@ -51,16 +63,21 @@ plant.size = 11
 
 def make(offset):
     @wgfuse.fuse
-    def objective(x, settings, rng, scale=12):
+    def objective(x, settings, rng, other, scale=12):
         '''A docstring.'''
         wave = functools.partial(math.sin)
         total = plant(x[0]) + plant.size + helpers.drag(x[1]) + offset + Mode.FAST.value
-        return total + sum(TABLE[i] * PRICES[5] for i in (0, 1)) + LAW.cdf(wave(scale))
+        total += sum(TABLE[i] * PRICES[5] for i in (0, 1))
+        return total + LAW.cdf(wave(scale), *SHAPE)
     return objective
 
 objective = make(13)
 args = ({"rates": [14, 15], "mode": "a"}, wgfuse.Random(16), wgfuse.Random())
 """
+
+
+def of(objective, *args):
+    return fingerprint(pose(objective, space_of([(0, 1)] * 2), args, 1.0, "de", 8, 0, "raise"))
 
 
 def digests(folder, old="", new=""):
@@ -72,7 +89,7 @@ def digests(folder, old="", new=""):
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
     try:
-        return fingerprint(module.objective, module.args)
+        return of(module.objective, *module.args)
     finally:
         del sys.modules["helpers"], sys.modules["model"]
 
@@ -86,8 +103,8 @@ def digests(folder, old="", new=""):
         ("[1.0, 2.0]", "[1.0, 2.000000000001]"),
         ("[3.0, 4.0]", "[3.0, 4.5]"),
         ("[5, 6]", "[4, 5]"),
-        ("norm(0, 1.5)", "norm(0, 2.5)"),
-        ("stats.norm", "stats.logistic"),
+        ("(0, 1.5)", "(0, 2.5)"),
+        ("stats.norm", "stats.expon"),
         ("FAST = 7", "FAST = 70"),
         ("return 8", "return 80"),
         ("MASS = 10", "MASS = 100"),
@@ -125,4 +142,111 @@ def test_data_that_holds_itself_or_nests_deeply():
     loop.append(loop)
     for _ in range(5000):
         deep = [deep]
-    assert len(set(fingerprint(loop, deep, []))) == 3
+    assert len(set(map(digest_of, (loop, deep, [])))) == 3
+
+
+def test_the_model_compiles(tmp_path, monkeypatch):
+    """Otherwise the digests would cover only what comes before a refusal."""
+    monkeypatch.setitem(globals(), "of", lambda f, *args: f.wgsl(np.zeros((1, 2)), *args))
+    assert "@compute" in digests(tmp_path / "model")
+
+
+@pytest.mark.parametrize("make", CHANGES.values(), ids=CHANGES)
+def test_a_change_is_seen_whatever_way_it_comes(make):
+    def both():
+        return of(lambda x: function(x[0]))[0], of(lambda x, f: f(x[0]), function)[1]
+
+    function, _ = make()
+    twin = both()
+    function, change = make()
+    assert both() == twin
+    change()
+    assert all(now != before for now, before in zip(both(), twin, strict=True))
+
+
+@dataclasses.dataclass
+class Goal:
+    centre: float
+    log: tuple = ()
+
+
+@dataclasses.dataclass(slots=True)
+class SlottedGoal:
+    centre: float
+    log: tuple = ()
+
+
+@pytest.mark.parametrize("cls", [Goal, SlottedGoal, types.SimpleNamespace])
+@pytest.mark.parametrize("count", [1, 40])
+def test_only_the_attributes_of_arguments_that_are_read_count(cls, count):
+    def digest(centre, log):
+        goals = [cls(centre=centre, log=log) for _ in range(count)]
+        return of(lambda x, goals: sum(x[0] - goal.centre for goal in goals), goals)
+
+    assert digest(1.0, (1,)) == digest(1.0, (2, 3)) != digest(1 + 1e-15, (1,))
+
+
+@pytest.mark.parametrize(
+    ("objective", "first", "second"),
+    [
+        (lambda x, law: law.cdf(x[0]), NormalDist(1), NormalDist(5)),
+        (lambda x, a: x[0] * (a * a)[0], np.array([99], "i1"), np.array([99], "i2")),
+        (lambda x, a: x[0] * a / 3, np.float32(1), 1.0),
+        (lambda x, z: x[0] * z[0].imag, np.array([1j]), np.array([2j])),
+        (lambda x, kind: x[0] * np.finfo(kind).eps, np.float32, np.float64),
+        (
+            lambda x, it: x[0] * hasattr(it, "a"),
+            types.SimpleNamespace(a=1),
+            types.SimpleNamespace(),
+        ),
+    ],
+)
+def test_other_arguments(objective, first, second):
+    assert of(objective, first) == of(objective, first) != of(objective, second)
+
+
+def test_an_array_on_a_device_is_its_numbers():
+    objective, data = lambda x, data: x[0] * data[1], np.array([1, 0.1])
+    assert of(objective, wgfuse.to_device(data, device="cpu")) == of(objective, data)
+
+
+def test_to_run_the_objective_in_python_changes_no_digest():
+    @functools.cache
+    def weights():
+        return np.arange(3) / 2
+
+    class Model:
+        size = 2.0
+        area = functools.cached_property(lambda self: self.size**2)
+
+    def objective(x, given):
+        return x[0] * weights()[1] + model.area + given.area
+
+    model, given = Model(), Model()
+    before = of(objective, given)
+    objective([0.0], given)
+    assert of(objective, given) == before
+
+
+def test_what_only_a_cache_can_give_counts():
+    @functools.cache
+    def loaded():
+        return np.fromstring(text, sep=" ")
+
+    digests = set()
+    for text in "1 2", "1 2", "1 3":
+        loaded.cache_clear()
+        loaded()
+        digests.add(of(lambda x: x[0] * loaded()[1]))
+    assert len(digests) == 2
+
+
+def test_another_process_has_the_same_digests(tmp_path):
+    script = (
+        "import runpy, sys, pathlib; here = runpy.run_path(sys.argv[1]);"
+        "print(here['digests'](pathlib.Path(sys.argv[2])))"
+    )
+    command = sys.executable, "-c", script, __file__, tmp_path / "there"
+    environment = {**os.environ, "PYTHONHASHSEED": "12345"}
+    printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], env=environment)
+    assert printed.decode().strip() == str(digests(tmp_path / "here"))

@@ -129,7 +129,7 @@ class Searching:
 
 
 def hello(terms, **changes):
-    fields = {"version": 2, "agent": "Python", "problem": dataclasses.asdict(terms.identity)}
+    fields = {"version": 3, "agent": "Python", "problem": dataclasses.asdict(terms.identity)}
     return json.dumps({"type": "hello", **fields, "search": "none", **changes})
 
 
@@ -201,7 +201,7 @@ def junk(terms):
     narrow = dataclasses.asdict(terms.identity) | {"dtype": "float32"}
     return {
         "sent a message that makes no sense": ["\x00{junk"],
-        "speaks version 1 of the protocol, and this is 2": [hello(terms, version=1)],
+        "speaks version 1 of the protocol, and this is 3": [hello(terms, version=1)],
         "does not compute in float64, as this search does": [hello(terms, problem=narrow)],
         "runs another problem, which differs in the bounds, the settings (<b>": [
             hello(terms, problem=other),

@@ -18,7 +18,7 @@ from wgfuse.core.text import printable
 from wgfuse.evolve.company import Terms
 from wgfuse.evolve.floats import Reals
 
-VERSION = 2  # Of what peers say to each other.
+VERSION = 3  # Of what peers say to each other.
 RELAY_VERSION = 1  # Of what they say to a hub, which never sees a migrant.
 MOST_PEERS = 15
 MOST_TEXT = 4096  # Characters in a message.

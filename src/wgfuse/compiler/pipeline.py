@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import FunctionType
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from wgfuse.compiler.emit.llvm.kernel import emit_llvm
 from wgfuse.compiler.emit.wgsl.function import emit_function
@@ -18,6 +18,7 @@ from wgfuse.compiler.emit.wgsl.kernel import WORKGROUP_SIZE, emit_wgsl
 from wgfuse.compiler.frontend import calls, entry, powers, results, rooms, source
 from wgfuse.compiler.frontend.context import WATCH_RANGE, WIDE_INTEGERS, Context, Diverted, Retry
 from wgfuse.compiler.frontend.guards import Guards
+from wgfuse.compiler.frontend.host import WITHOUT_CACHES, Host
 from wgfuse.compiler.frontend.results import Output, Outputs
 from wgfuse.compiler.frontend.rooms import MAX_ELEMENTS, SPARE
 from wgfuse.compiler.frontend.values import Number, same
@@ -44,6 +45,7 @@ __all__ = [
     "compile_function",
     "compile_kernel",
     "remedy_for",
+    "survey",
     "syntax_of",
     "text_of",
 ]
@@ -53,6 +55,8 @@ SLICING_DEPTH = 10  # Levels that slicing may add. It adds one of loops at most.
 _PYTHON_FRAMES = 5_000
 
 _lock = threading.RLock()
+
+T = TypeVar("T")
 
 
 class Options(NamedTuple):
@@ -138,12 +142,37 @@ def compile_kernel(
     request: Request, language: Language, tuning: Tuning, value_of: Callable[[Word], object]
 ) -> Compiled:
     """`value_of` gives the present value of an argument, should the kernel need it baked in."""
+    return _retrying(request, lambda cx: _compile(cx, request, language, tuning, value_of))
+
+
+def survey(request: Request, value_of: Callable[[Word], object]) -> Host:
+    """What the front end reads of live objects, up to the point of any refusal.
+
+    Plain Python may fill a cache at any time, so it looks behind caches if it can.
+    """
+
+    def attempt(cx: Context) -> None:
+        hosts.append(cx.host)
+        arguments = entry.Arguments(cx, ir.Value(ir.I32, "thread"), value_of)
+        with suppress(Diverted):
+            _call(cx, request, arguments)
+
+    hosts: list[Host] = []
+    for decisions in {WIDE_INTEGERS, WITHOUT_CACHES}, {WIDE_INTEGERS}:
+        options = request.options._replace(decisions=frozenset(decisions))
+        with suppress(CompileError):
+            _retrying(request._replace(options=options), attempt)
+            break
+    return hosts[-1]
+
+
+def _retrying(request: Request, attempt: Callable[[Context], T]) -> T:
     with _lock, _deep_stack():
         decisions = request.options.decisions
         while True:
             cx = Context(LIBRARY, decisions, request.options.precision)
             try:
-                return _compile(cx, request, language, tuning, value_of)
+                return attempt(cx)
             except Retry as retry:
                 decisions |= retry.decisions
             except RecursionError:
@@ -189,6 +218,18 @@ def _deep_stack() -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
+def _call(cx: Context, request: Request, arguments: entry.Arguments) -> object:
+    for given in request.walk():
+        if isinstance(given, Static):
+            cx.host.guards.root(given.value)
+        elif isinstance(given, Group):
+            cx.host.guards.root(given.cls)
+            cx.host.watch_class(given.cls)
+    args = [arguments.value(arg) for arg in request.args]
+    kwargs = {name: arguments.value(arg) for name, arg in request.kwargs}
+    return calls.call(cx, request.function, args, kwargs)
+
+
 def _compile(
     cx: Context,
     request: Request,
@@ -199,16 +240,8 @@ def _compile(
     thread, body, count = ir.Value(ir.I32, "thread"), cx.block, request.threads
     arguments = entry.Arguments(cx, thread, value_of)
     outputs, result_words = None, 0
-    for given in request.walk():
-        if isinstance(given, Static):
-            cx.host.guards.root(given.value)
-        elif isinstance(given, Group):
-            cx.host.guards.root(given.cls)
-            cx.host.watch_class(given.cls)
     with suppress(Diverted):
-        args = [arguments.value(arg) for arg in request.args]
-        kwargs = {name: arguments.value(arg) for name, arg in request.kwargs}
-        value = calls.call(cx, request.function, args, kwargs)
+        value = _call(cx, request, arguments)
         if request.results:
             results.point_at(cx, request.function)
             threads = Number(cx.load(count.buffer, ir.I32, ir.const(ir.I32, count.index)))

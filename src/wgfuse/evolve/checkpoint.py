@@ -2,7 +2,11 @@
 
 The file is an uncompressed `.npz`. Its array "header" is UTF-8 JSON that says which problem it is
 for, and the others are `Course.state()`. Version 2 adds islands, and version 3 the precision.
-Earlier files are in float32.
+Earlier files are in float32. Version 4 takes its digests from what the compiler read, and says
+which toolchain and device wrote it.
+
+Equal digests show the same problem. Unequal ones show another only if the toolchain is the same, so
+a search is also scored again before it goes on.
 """
 
 from __future__ import annotations
@@ -22,13 +26,14 @@ import numpy as np
 from wgfuse.core import files
 from wgfuse.core.errors import CheckpointError
 from wgfuse.core.precision import Precision, float_dtype, precision_of
+from wgfuse.evolve import rescoring
 from wgfuse.evolve.course import Course
-from wgfuse.evolve.fingerprint import fingerprint
+from wgfuse.evolve.fingerprint import digest_of, fingerprint, toolchain
 from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Problem
 from wgfuse.fusion.fused import precision_for
 
-FORMAT, FORMAT_VERSION = "wgfuse-checkpoint", 3
+FORMAT, FORMAT_VERSION = "wgfuse-checkpoint", 4
 INTERVAL_SECONDS = 1.0
 MAX_SHARE = 0.05  # Of a run's time. A checkpoint that is slow to write is written less often.
 
@@ -39,6 +44,7 @@ _DIGESTS = {
     "objective": "the objective's code, or the globals that it reads",
     "args": "`args`",
 }
+_FROM_THE_COMPILER = "objective", "args"
 # The keywords of `minimize` whose defaults a checkpoint gives.
 SETTINGS = "method", "population", "seed", "islands", "topology", "migration_interval"
 _ANOTHER = "Use another path, or delete it to start again."
@@ -49,6 +55,8 @@ class Saved:
     problem: dict[str, Any]
     precision: Precision
     state: Arrays
+    toolchain: dict[str, str]  # Empty before version 4, as is the device.
+    device: str
 
 
 def read(path: Path) -> Saved | None:
@@ -102,7 +110,8 @@ def _unpack(path: Path, archive: zipfile.ZipFile) -> Saved:
         )
     state = {name.removesuffix(".npy"): array(name) for name in archive.namelist()}
     stored_precision = precision_of(header["dtype"]) if header["version"] >= 3 else "float32"
-    return Saved({"islands": 1} | dict(header["problem"]), stored_precision, state)
+    writer = dict(header.get("toolchain", {})), str(header.get("device", ""))
+    return Saved({"islands": 1} | dict(header["problem"]), stored_precision, state, *writer)
 
 
 def _damaged(path: Path, cause: Exception) -> CheckpointError:
@@ -112,8 +121,8 @@ def _damaged(path: Path, cause: Exception) -> CheckpointError:
 def _identity(problem: Problem) -> dict[str, Any]:
     space, islands = problem.space, problem.islands
     migration = {"topology": islands.topology, "migration_interval": islands.interval}
-    objective, args = fingerprint(problem.objective, problem.args, real=space.real)
-    bounds, x0 = fingerprint(space.definition, space.x0, real=space.real)
+    objective, args = fingerprint(problem)
+    bounds, x0 = (digest_of(each, space.real) for each in (space.definition, space.x0))
     return {
         "method": problem.method,
         "population": problem.population,
@@ -127,6 +136,12 @@ def _identity(problem: Problem) -> dict[str, Any]:
         "objective": objective,
         "args": args,
     }
+
+
+def _has_our_toolchain(saved: Saved) -> bool:
+    """A library that only one of the two runs has imported cannot be part of both problems."""
+    ours = toolchain().items()
+    return bool(saved.toolchain) and all(saved.toolchain.get(name, it) == it for name, it in ours)
 
 
 class Schedule:
@@ -153,6 +168,7 @@ class Checkpoint(Schedule):
         super().__init__()
         self._path = path
         self._identity = _identity(problem)
+        self._toolchain = toolchain()
         self._precision = problem.space.precision
         self._saved = saved
         self._generation = 0  # That of the file.
@@ -163,12 +179,29 @@ class Checkpoint(Schedule):
                 "path, or delete it to start again."
             )
         for key, now in self._identity.items():
-            if saved and (then := saved.problem.get(key)) != now:
-                change = _DIGESTS.get(key, f"{key}: {then} there, {now} here")
-                raise CheckpointError(
-                    f"The checkpoint {path} is from another problem. It differs in {change}. "
-                    + _ANOTHER
-                )
+            comparable = saved and (key not in _FROM_THE_COMPILER or _has_our_toolchain(saved))
+            if saved and comparable and (then := saved.problem.get(key)) != now:
+                raise self._another(_DIGESTS.get(key, f"{key}: {then} there, {now} here"))
+
+    def _another(self, change: str) -> CheckpointError:
+        return CheckpointError(
+            f"The checkpoint {self._path} is from another problem. It differs in {change}. "
+            + _ANOTHER
+        )
+
+    def _score_again(self, saved: Saved, evolution: Course) -> None:
+        vouched = all(saved.problem.get(key) == self._identity[key] for key in _FROM_THE_COMPILER)
+        # On another device, a chaotic objective may give any score, so equal digests must do.
+        if vouched and (saved.device != evolution.where or not evolution.repeatable):
+            return
+        coarse = vouched or self._precision == "float32"
+        if found := rescoring.mismatch(
+            evolution, rescoring.FLOAT32 if coarse else rescoring.FLOAT64
+        ):
+            raise self._another(
+                f"the objective or `args`: a candidate that scored {found.then:.7g} there scores "
+                f"{found.now:.7g} here"
+            )
 
     def resume(self, evolution: Course) -> None:
         files.remove_drafts(self._path)
@@ -177,13 +210,15 @@ class Checkpoint(Schedule):
                 evolution.restore(self._saved.state)
             except CheckpointError as error:
                 raise _damaged(self._path, error) from None
+            self._score_again(self._saved, evolution)
             self._generation, self._saved = evolution.generation, None
 
     def save(self, evolution: Course) -> None:
         if evolution.generation == self._generation:
             return
         form = {"format": FORMAT, "version": FORMAT_VERSION, "dtype": self._precision}
-        header = json.dumps({**form, "problem": self._identity})
+        writer = {"toolchain": self._toolchain, "device": evolution.where}
+        header = json.dumps({**form, **writer, "problem": self._identity})
         with self.timing():
             arrays: dict[str, Any] = evolution.state()
             with files.replacing(self._path) as file:

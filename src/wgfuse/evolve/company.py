@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from wgfuse.evolve.fingerprint import fingerprint
+from wgfuse.evolve.fingerprint import digest_of, fingerprint
 from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.problem import Problem
 from wgfuse.fusion.fused import name_of
@@ -31,14 +31,14 @@ class Identity:
     @classmethod
     def of(cls, problem: Problem) -> Identity:
         real = problem.space.real
-        objective, args = fingerprint(problem.objective, problem.args, real=real, seeds=False)
-        (bounds,) = fingerprint(problem.space.definition, real=real)
+        objective, args = fingerprint(problem, real, seeds=False)
+        bounds = digest_of(problem.space.definition, real)
         return cls(problem.genes, problem.direction, real.name, objective, bounds, args)
 
     @property
     def digest(self) -> str:
         """By which a hub finds the page for a room."""
-        return fingerprint(dataclasses.astuple(dataclasses.replace(self, settings="")))[0]
+        return digest_of(dataclasses.astuple(dataclasses.replace(self, settings="")))
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class Standing(NamedTuple):
 
 class Course(ABC):
     noisy: bool
+    repeatable: bool  # Whether its noise, if any, is the same in every run.
     rows: int  # The candidates that a generation scores, on all its islands.
     where: str  # The device, or the devices.
 
@@ -127,6 +128,17 @@ class Course(ABC):
     @abstractmethod
     def costs(self) -> Reals:
         """Of the last generation's candidates."""
+
+    @abstractmethod
+    def last_generation(self) -> tuple[Reals, Reals]:
+        """Its candidates as the objective got them, and their costs, on some or all islands."""
+
+    @abstractmethod
+    def score(self, points: Reals, generation: int, forgiving: bool) -> Reals | None:
+        """The costs that these would have in that generation, or None after a fault.
+
+        With `forgiving`, a point for which the objective raises is infeasible in any case.
+        """
 
     @abstractmethod
     def _advance(self, generations: int, enough: Callable[[], bool], guests: Guests) -> None: ...

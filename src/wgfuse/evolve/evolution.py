@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
 import re
 import time
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from wgfuse.compiler.pipeline import remedy_for
 from wgfuse.core.errors import CompileError, WgfuseError
 from wgfuse.core.program import Words
+from wgfuse.core.random import Random
 from wgfuse.core.words import from_words, to_words, words_of
 from wgfuse.evolve import finals, search
 from wgfuse.evolve.course import Answer, Course, Guests
@@ -67,10 +69,34 @@ class Evolution(Course):
         self._earlier_failures = 0  # Those of the run that wrote the checkpoint.
         self._merit: float | None = None
         self.noisy, self.where = bool(self._plan.closing), str(device.info)
+        randoms = (each for each in self._builder.user.objects() if isinstance(each, Random))
+        self.repeatable = all(each.seeded for each in randoms)
         self.rows = len(self._share) * self._plan.method.costs.shape[0]
 
     def costs(self) -> Reals:
         return self._by_island(self._plan.method.costs)
+
+    def last_generation(self) -> tuple[Reals, Reals]:
+        costs, start = self.costs(), (self.generation - 1) % 2 * self._plan.stride
+        points = self._by_island(self._plan.points)[:, start : start + costs.shape[1]]
+        return points.reshape(costs.size, -1), costs.ravel()
+
+    def score(self, points: Reals, generation: int, forgiving: bool) -> Reals | None:
+        device, problem = self._runner.device, self.problem
+        # With the search's own tuning, the kernel is the one that is compiled already.
+        tuning = device.tuning(self.rows)
+        builder = ProgramBuilder(device.language, lambda _: tuning, problem.space.precision)
+        scored = dataclasses.replace(problem, forgiving=problem.forgiving or forgiving)
+        runner = Runner(device, search.scoring(scored, builder, points))
+        runner.seek(generation)
+        while True:
+            try:
+                (costs,) = runner.run("score", 1, ["costs"])
+                return self._reals(costs)
+            except Fault as fault:
+                if not (program := builder.remedied(runner.program, fault.kernel, fault.site)):
+                    return None
+                runner.retry(fault, program)
 
     def islands(self) -> tuple[Reals, Reals]:
         """Each one's champion, and its `Record`."""

@@ -1,66 +1,94 @@
-"""Digests of an objective and its data, which tell one problem from another.
+"""Digests of an objective and its arguments, which tell one problem from another.
 
-They cover the user's code that can be reached, and the globals, closures and attributes that it
-names. They leave out comments, layout and file names, and take installed libraries by name alone.
-So they are the same in every process, on every device, and with every version of wgfuse.
-Checkpoints hold them and peers compare them: whatever changes a digest needs new versions of both.
+The compiler's front end evaluates the objective, and a digest covers just what that read: the
+syntax of each function that it called, and each global, cell, attribute and member that it looked
+up. So comments, layout and file names do not count, nor does the process or the device. The order
+of the reads does not count either, so most changes to the compiler leave a digest as it is.
+Peers compare digests: a change to how they are made needs a new version of their protocol.
 """
 
 from __future__ import annotations
 
 import ast
-import collections
-import dataclasses
-import dis
 import functools
 import hashlib
-import importlib
 import numbers
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from enum import Enum, EnumType
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from enum import Enum
+from pathlib import Path
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from wgfuse.compiler.pipeline import syntax_of
+from wgfuse.compiler import inputs
+from wgfuse.compiler.frontend.calls import unwrap
+from wgfuse.compiler.frontend.guards import is_mutable, parts_of
+from wgfuse.compiler.frontend.host import DEFINITION, MISSING, Host, Label, fields_of
+from wgfuse.compiler.frontend.objects import generated
+from wgfuse.compiler.intrinsics import Surrogate
+from wgfuse.compiler.library import LIBRARY
+from wgfuse.compiler.pipeline import Options, Request, survey, syntax_of
 from wgfuse.core.random import Random
+from wgfuse.evolve import ranking, search
+from wgfuse.evolve.problem import Problem
+from wgfuse.fusion.builder import ProgramBuilder
+from wgfuse.fusion.device_array import DeviceArray
 
-_LIBRARIES = {*sys.stdlib_module_names, "numba", "numpy", "pandas", "scipy", "wgfuse"} - {
-    "__main__"
-}
-_SEES_ALL_FIELDS = {"asdict", "astuple"}
+_Node = tuple[str | bytes, list[object]]  # What a value is, and what is inside it.
+
+_PACKAGES = "compiler", "core", "evolve", "fusion", "workloads"
 
 
-def fingerprint(*parts: object, real: DTypeLike = np.float64, seeds: bool = True) -> list[str]:
-    """One digest for each part. Code in one part decides which attributes count in all.
+def fingerprint(
+    problem: Problem, real: DTypeLike = np.float64, seeds: bool = True
+) -> tuple[str, str]:
+    """The digests of the objective and of `args`.
 
-    Arrays of floats count as a kernel gets them, rounded to `real`. Without `seeds`, one `Random`
-    is like another.
+    Arrays of floats count as rounded to `real`. Without `seeds`, one `Random` is like another.
     """
-    names: set[str] = set()
-    while True:
-        known = len(names)
-        digests = [_Walk(names, np.dtype(real), seeds).digest(part) for part in parts]
-        if len(names) == known:
-            return digests
+    builder = ProgramBuilder("wgsl", precision=problem.space.precision)
+    args, _ = search.arguments(problem, builder)
+    space, user = problem.space, builder.user
+    point = inputs.Buffer("point"), inputs.dtype_for(space.real), space.real, (len(space),)
+    given = inputs.Static(problem.objective), inputs.Tensor(*point), search.names(space), args
+    options = Options(precision=space.precision)
+    host = survey(Request("score", _score, given, user.word(1), options=options), user.value_of)
+    walk = functools.partial(_Walk, np.dtype(real), seeds, host, {*map(id, user.objects())})
+    return walk().digest(problem.objective), walk().digest(problem.args)
 
 
-def _is_library(thing: Any) -> bool:
-    module = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__ or "")
-    name = getattr(module, "__name__", "").partition(".")[0]
-    # A user's own `model.py` or `code.py` may share its name with a module of Python's.
-    file = getattr(module, "__file__", None) or sys.base_prefix
-    return name in _LIBRARIES and (name not in sys.stdlib_module_names or sys.base_prefix in file)
+def digest_of(data: object, real: DTypeLike = np.float64) -> str:
+    """Of numbers, text and arrays, alone or in tuples. It is the same in every release."""
+    return _Walk(np.dtype(real), True, Host(LIBRARY.surrogate, None), set()).digest(data)
+
+
+def toolchain() -> dict[str, str]:
+    """All that may give the same problem another fingerprint, or slightly other scores."""
+    libraries = (sys.modules.get(name) for name in ("numpy", "pandas", "scipy"))
+    versions = {each.__name__: each.__version__ for each in libraries if each}
+    return {"wgfuse": _own_source(), "python": "{}.{}".format(*sys.version_info), **versions}
+
+
+@functools.cache
+def _own_source() -> str:
+    """A version's number would not tell apart two builds between releases."""
+    root, digest = Path(__file__).parents[1], hashlib.sha256()
+    for path in sorted(path for name in _PACKAGES for path in (root / name).rglob("*.py")):
+        digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()
+
+
+def _score(objective: Callable[..., Any], point: Any, names: Any, args: Any) -> Any:
+    return objective(ranking.as_given(point, names), *args)
 
 
 class _Walk:
-    def __init__(self, names: set[str], real: np.dtype[Any], seeds: bool) -> None:
-        self._real, self._seeds = real, seeds
-        self._names = names  # Every word in the code seen so far.
+    def __init__(self, real: np.dtype[Any], seeds: bool, host: Host, arguments: set[int]) -> None:
+        self._real, self._seeds, self._host, self._arguments = real, seeds, host, arguments
         self._seen: dict[int, tuple[int, object]] = {}
 
     def digest(self, root: object) -> str:
@@ -73,118 +101,99 @@ class _Walk:
             pending += inside
         return digest.hexdigest()
 
-    def _open(self, value: Any) -> tuple[str | bytes, list[object]]:
-        """What a value is, and what is inside it."""
+    def _open(self, value: Any) -> _Node:
         if isinstance(value, Enum):
-            return f"member {value.name}", [value.value]
+            return f"member {value.name}", [value.value, type(value), *self._reads(value)]
         if isinstance(value, np.generic):
-            value = value.item()
-        if isinstance(value, str):
-            self._names.add(value)  # For `getattr`.
+            plain = value.item() if value.itemsize <= 8 or value.dtype.kind != "f" else float(value)
+            return repr(plain), _narrow(value.dtype, self._real)
         if value is None or isinstance(value, bytes | str | numbers.Number | range | slice):
             return repr(value), []
-        if isinstance(value, tuple):
-            return "sequence", [
-                *value,
-                *([value._fields, type(value)] if hasattr(value, "_fields") else []),
-            ]
+        if isinstance(value, np.dtype | np.finfo | np.iinfo):
+            return f"{type(value).__name__} {getattr(value, 'dtype', value)}", []
+        if type(value) is tuple:
+            return "sequence", [*value]
+        if (parts := parts_of(value)) is not None:
+            return "parts", [type(value), *parts]
         if isinstance(value, set | frozenset):
-            digests = (_Walk(self._names, self._real, self._seeds).digest(it) for it in value)
-            return "set", [*sorted(digests)]
-        if isinstance(value, MethodType):
-            return "method", [value.__func__, value.__self__]
+            walk = functools.partial(_Walk, self._real, self._seeds, self._host, self._arguments)
+            return "set", [*sorted(walk().digest(item) for item in value)]
         if isinstance(value, Random):
             return f"random {value.seed if value.seeded and self._seeds else ''}", []
-        if not isinstance(value, type | ModuleType | FunctionType) and hasattr(
-            value, "__wrapped__"
-        ):
-            return self._open(value.__wrapped__)  # `fuse`, `njit`, `cache`, `staticmethod`.
+        if (plain := unwrap(value)) is not value and len(self._reads(value)) <= 1:
+            return self._open(plain)  # `fuse`, `njit` and `cache` change no answer.
         if id(value) in self._seen:
             return f"again {self._seen[id(value)][0]}", []
         self._seen[id(value)] = len(self._seen), value
-        if isinstance(value, list | collections.deque | EnumType):
+        return self._data(value) or self._object(value)
+
+    def _data(self, value: Any) -> _Node | None:
+        """What the compiler takes in whole."""
+        if type(value) is list:
             return "sequence", [*value]
-        if isinstance(value, Mapping):
+        if type(value) is dict:
             return "mapping", [*value, *value.values()]
-        if hasattr(type(value), "__array__"):
-            return _array(value, self._real)
-        return self._code_or_object(value)
+        if isinstance(value, np.ndarray | DeviceArray):
+            return _array(np.asarray(value), self._real)
+        if isinstance(value, Surrogate):
+            return f"surrogate {value.original}", [*fields_of(value)]
+        with suppress(TypeError):  # The compiler refuses it, if it is used.
+            if (surrogate := LIBRARY.surrogate(value)) is not None:
+                return self._data(surrogate)
+        return None
 
-    def _code_or_object(self, value: Any) -> tuple[str, list[object]]:
-        if isinstance(value, functools.partial):
-            return "partial", [value.func, value.args, value.keywords]
-        if isinstance(value, property | functools.cached_property):
-            return "property", [value.fget if isinstance(value, property) else value.func]
-        if isinstance(value, FunctionType) and not _is_library(value):
-            return self._function(value)
-        if isinstance(value, type | ModuleType) and not _is_library(value):
-            bases = value.__bases__ if isinstance(value, type) else ()
-            return "namespace", [*bases, *self._used(vars(value))]
-        if isinstance(name := getattr(value, "__name__", None), str):
-            return f"library {name}", []
-        return "object", self._instance(value)
+    def _object(self, value: Any) -> _Node:
+        reads = self._reads(value)
+        if isinstance(value, ModuleType):
+            return "module", reads
+        if DEFINITION in self._host.reads.get(id(value), ()):
+            return " ".join(_words(None if generated(value) else syntax_of(value))), reads
+        if isinstance(value, type):
+            return f"class {value.__name__}", [type(value), *reads]
+        if isinstance(value, FunctionType) or not is_mutable(type(value)):
+            with suppress(AttributeError):
+                return f"library {value.__name__}", reads
+        return "object", [type(value), *reads, *self._attributes(value)]
 
-    def _instance(self, value: Any) -> list[object]:
-        cls = type(value)
-        attributes: dict[str, Any] = {}
-        for base in reversed(cls.__mro__):
-            attributes |= {} if _is_library(base) else vars(base)
-        for name, member in attributes.items():
-            if isinstance(member, MemberDescriptorType):  # A slot.
-                attributes[name] = getattr(value, name, None)
-        attributes |= getattr(value, "__dict__", {})
-        for name in "__init__", "__post_init__":  # They have run, and what they left is here.
-            attributes.pop(name, None)
-        if dataclasses.is_dataclass(cls) and self._names & _SEES_ALL_FIELDS:
-            self._names.update(field.name for field in dataclasses.fields(cls))
-        if _is_library(cls) and "kwds" in attributes:  # One of SciPy's frozen distributions.
-            return [value.dist.name, value.args, value.kwds]
-        return self._used(attributes)
+    def _reads(self, owner: object) -> list[object]:
+        found = self._host.reads.get(id(owner), {}).items()
+        return [*sorted((read for read in found if read[1] is not MISSING), key=_label)]
 
-    def _used(self, attributes: Mapping[str, Any]) -> list[object]:
-        """Others, such as a log or an earlier result, may change freely."""
+    def _attributes(self, value: object) -> Iterator[object]:
+        """An argument reaches the compiler as a description, so only its class shows what was read.
 
-        def counts(name: str, value: object) -> bool:
-            if name.startswith("__") and name.endswith("__"):
-                return isinstance(value, FunctionType) and syntax_of(value) is not None
-            return name in self._names or name[name.find("__", 1) :] in self._names
-
-        used = sorted(name for name, value in attributes.items() if counts(name, value))
-        return [(name, attributes[name]) for name in used]
-
-    def _function(self, function: FunctionType) -> tuple[str, list[object]]:
-        node, code = syntax_of(function), function.__code__
-        words = list(_words(node)) if node else []
-        self._names.update(words)
-        read = {step.argval for step in _steps(code) if step.opname == "LOAD_GLOBAL"}
-        imported = {step.argval for step in _steps(code) if step.opname == "IMPORT_NAME"}
-        outer = {name: function.__globals__[name] for name in read & function.__globals__.keys()}
-        for name in imported:
-            with suppress(ImportError, ValueError):  # A relative import is not followed.
-                outer[name] = importlib.import_module(name)
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            with suppress(ValueError):  # It has not been assigned yet.
-                outer[name] = cell.cell_contents
-        defaults = function.__defaults__, function.__kwdefaults__
-        return " ".join(words), [*defaults, *sorted(outer.items(), key=lambda item: item[0])]
+        Other attributes, such as a log or an earlier result, may change freely.
+        """
+        if id(value) in self._host.seen and id(value) not in self._arguments:
+            return
+        own = getattr(value, "__dict__", {})
+        for label, member in sorted(self._host.reads.get(id(type(value)), {}).items(), key=_label):
+            name = str(label[1]) if label[0] == "member" else ""
+            if isinstance(member, MemberDescriptorType):
+                yield name, getattr(value, name, None)
+            elif name in own and not (
+                isinstance(member, functools.cached_property) and self._reads(member)
+            ):
+                yield name, own[name]
 
 
-def _array(value: Any, real: np.dtype[Any]) -> tuple[str | bytes, list[object]]:
-    labels = [getattr(value, name) for name in ("index", "columns") if hasattr(value, name)]
-    array = np.asarray(value)
+def _label(read: tuple[Label, object]) -> str:
+    return repr(read[0])
+
+
+def _narrow(dtype: np.dtype[Any], real: np.dtype[Any]) -> list[object]:
+    """Its name, if it rounds or wraps otherwise than the usual type of its kind."""
+    usual = {"b": 1, "i": 8, "f": real.itemsize, "c": 2 * real.itemsize, "u": 16}
+    return [dtype.name] if dtype.itemsize < usual.get(dtype.kind, 0) else []
+
+
+def _array(array: np.ndarray[Any, Any], real: np.dtype[Any]) -> _Node:
     if array.dtype.kind not in "biufc":
-        return "items", [array.shape, *map(str, array.ravel()), *labels]
+        return "items", [array.shape, *map(str, array.ravel())]
     floats = {"f": f"<f{real.itemsize}", "c": f"<c{2 * real.itemsize}"}
     with np.errstate(over="ignore"):
         plain = array.astype(floats.get(array.dtype.kind, "<i8"))
-    return plain.tobytes(), [plain.dtype.kind, array.shape, *labels]
-
-
-def _steps(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _steps(constant)
+    return plain.tobytes(), [plain.dtype.kind, array.shape, *_narrow(array.dtype, real)]
 
 
 def _words(node: Any) -> Iterator[str]:

@@ -98,6 +98,7 @@ class Fleet(Course):
         self._length, self._saving = 1, checkpoint.Schedule()
         evolutions = self._each(lambda _, evolution, __: evolution)
         self.noisy, self.rows = evolutions[0].noisy, sum(each.rows for each in evolutions)
+        self.repeatable = evolutions[0].repeatable
         kinds = Counter(each.where for each in evolutions)
         self.where = ", ".join(f"{number} × {name}" for name, number in kinds.items())
 
@@ -111,6 +112,14 @@ class Fleet(Course):
 
     def costs(self) -> Reals:
         return np.concatenate(self._each(lambda _, evolution, __: evolution.costs()))
+
+    def last_generation(self) -> tuple[Reals, Reals]:
+        return self._each(lambda _, it, __: it.last_generation(), shares=self._shares[:1])[0]
+
+    def score(self, points: Reals, generation: int, forgiving: bool) -> Reals | None:
+        return self._each(
+            lambda _, it, __: it.score(points, generation, forgiving), shares=self._shares[:1]
+        )[0]
 
     def _advance(self, generations: int, enough: Callable[[], bool], guests: Guests) -> None:
         if self._saving.due and self.generation:

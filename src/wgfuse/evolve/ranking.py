@@ -62,6 +62,10 @@ def evaluate(
     costs[thread] = cost if math.isfinite(cost) else math.inf
 
 
+def rest(thread: int, tick: int) -> None:
+    """Ends a stage that only scores."""
+
+
 def as_given(point: Any, names: Any) -> Any:
     """A candidate in the form that the user's functions get."""
     return _named(point, names) if names else own(point)

@@ -13,6 +13,7 @@ from wgfuse.core.program import Dispatch, Program
 from wgfuse.core.random import Purpose
 from wgfuse.evolve import cma, de, finals, ga, genes, islands, ranking, snes
 from wgfuse.evolve.finals import FINALISTS, TRIALS
+from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.method import Method, Workshop, groups_for, island_key
 from wgfuse.evolve.problem import Limits, Problem
 from wgfuse.evolve.space import Space
@@ -71,17 +72,47 @@ def build(
     return _Builder(problem, builder, share, int64).search(rules, history_length)
 
 
+def scoring(problem: Problem, builder: ProgramBuilder, points: Reals) -> Program:
+    """Its stage "score" fills "costs", for the generation at which the runner stands."""
+    objective = _Objective(problem, builder, int64=False)
+    with builder.replicating(1 if problem.islands.count > 1 else None):
+        costs = builder.array("costs", builder.real, len(points))
+        scores = objective.evaluate(builder.data("points", points), 0, len(points), 1, costs)
+    return builder.program({"score": [scores, builder.kernel(ranking.rest, 1, last=True)]})
+
+
+class _Objective:
+    def __init__(self, problem: Problem, builder: ProgramBuilder, int64: bool) -> None:
+        self._problem, self._builder, self._int64 = problem, builder, int64
+        trial = inputs.Call(ranking.trial_of, (inputs.Builtin.THREAD, SETTING))
+        builder.user.streams = Streams(trial, inputs.Builtin.PROGRESS, Purpose.OBJECTIVE)
+        self.arguments = arguments(problem, builder)
+
+    def evaluate(
+        self, points: Variable, stride: int, rows: int, trials: int, costs: Variable
+    ) -> Dispatch:
+        problem = self._problem
+        call = inputs.Static(problem.objective), names(problem.space), *self.arguments
+        return self._builder.kernel(
+            ranking.evaluate,
+            rows * trials,
+            *(*call, problem.sign, points, stride, trials, costs.out),
+            forgiving=problem.forgiving,
+            setting=trials,
+            int64=self._int64,
+            fast_math=wants_fast_math(problem.objective),
+        )
+
+
 class _Builder:
     def __init__(
         self, problem: Problem, builder: ProgramBuilder, share: range | None, int64: bool
     ) -> None:
-        self._problem, self._builder, self._int64 = problem, builder, int64
+        self._problem, self._builder = problem, builder
         self._share = share or range(problem.islands.count)
         self._copies = len(self._share) if problem.islands.count > 1 else None
         self._migrates = share is None and problem.islands.neighbours > 0
-        trial = inputs.Call(ranking.trial_of, (inputs.Builtin.THREAD, SETTING))
-        builder.user.streams = Streams(trial, inputs.Builtin.PROGRESS, Purpose.OBJECTIVE)
-        self._arguments = arguments(problem, builder)
+        self._objective = _Objective(problem, builder, int64)
         self._noisy = bool(builder.user.randoms)
 
         space, table, key = problem.space, genes.gene_table(problem.space), problem.random.key
@@ -123,22 +154,8 @@ class _Builder:
         kept = method.candidates, self._points, method.costs, self._best, *own, *method.state
         state = tuple({variable.name: variable for variable in (*kept, *overall)}.values())
         program, points = self._builder.program(stages | closing), (self._points, self._stride)
-        return Search(program, method, *points, *own, state, tuple(closing), self._arguments)
-
-    def _evaluate(
-        self, points: Variable, stride: int, rows: int, trials: int, costs: Variable
-    ) -> Dispatch:
-        problem = self._problem
-        call = inputs.Static(problem.objective), names(problem.space), *self._arguments
-        return self._builder.kernel(
-            ranking.evaluate,
-            rows * trials,
-            *(*call, problem.sign, points, stride, trials, costs.out),
-            forgiving=problem.forgiving,
-            setting=trials,
-            int64=self._int64,
-            fast_math=wants_fast_math(problem.objective),
-        )
+        given = self._objective.arguments
+        return Search(program, method, *points, *own, state, tuple(closing), given)
 
     def _scoring(self) -> list[Dispatch]:
         """From an island's candidates to its champion, and what its method learns."""
@@ -153,7 +170,7 @@ class _Builder:
             standing = leaders, lows, self._record, self._noisy, self._champion.out
             return [
                 *decoding,
-                self._evaluate(points, self._stride, rows, 1, costs),
+                self._objective.evaluate(points, self._stride, rows, 1, costs),
                 kernel(ranking.lead, groups, costs, leaders.out, lows.out, failures.out),
                 kernel(ranking.keep, width, points, self._stride, *standing),
                 *method.learn,
@@ -217,10 +234,10 @@ class _Builder:
             heats = [builder.kernel(finals.shortlist, FINALISTS * width, *given)]
             if self._favourite:
                 heats += [builder.kernel(islands.nominate, width, self._favourite, finalists.out)]
-            heats += [self._evaluate(finalists, 0, FINALISTS, TRIALS, trials)]
+            heats += [self._objective.evaluate(finalists, 0, FINALISTS, TRIALS, trials)]
         with builder.replicating(self._copies and 1):  # So that it is the same kernel.
             winner = builder.array("winner", builder.real, 1, width)
-            rematch = self._evaluate(winner, 0, 1, TRIALS, trials)
+            rematch = self._objective.evaluate(winner, 0, 1, TRIALS, trials)
         table = replace(trials, shape=(len(self._share) * FINALISTS, TRIALS), copies=None)
         cost = builder.array("cost", builder.real, 1)
         outcome = _joined(finalists), table, _joined(winner).out, cost.out

@@ -80,7 +80,7 @@ def _demo(name: str) -> str:
 
 
 def _digest(name: str) -> str:
-    """Without compiling it."""
+    """Without making its kernels."""
     return Identity.of(_problem(_keywords(name))).digest
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.host import MISSING
+from wgfuse.compiler.frontend.host import MISSING, WITHOUT_CACHES
 from wgfuse.compiler.frontend.values import Identity, Ref, Scope, Storage, Stored, now, parts
 
 CACHED = type(functools.cache(abs))
@@ -29,7 +29,7 @@ def call(
     run: Callable[[], object],
 ) -> object:
     """`run` evaluates the function inside the cache."""
-    if _is_constant((*args, *kwargs.values())):
+    if _is_constant((*args, *kwargs.values())) and WITHOUT_CACHES not in cx.decisions:
 
         def ask(cached: Any) -> object:
             try:

@@ -43,7 +43,10 @@ _INERT = "__annotations__", "__dict__", "__doc__", "__module__", "__repr__", "__
 
 Label = tuple[Hashable, ...]  # What was read from an object, such as ("global", "DT").
 DEFINITION: Label = ("definition",)
-BASES: Label = ("bases",)
+_LAYOUT: Label = ("layout",)
+
+# The decision to compile the function behind each cache, whatever the cache holds by now.
+WITHOUT_CACHES = "without caches"
 
 
 def strides_of(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -68,7 +71,6 @@ class Host:
         self._precision = precision
         self.guards = Guards()
         self.reads: dict[int, dict[Label, object]] = {}  # By the `id` of what they were read from.
-        self.owners: dict[int, object] = {}
         self._alive: list[object] = []  # So that no `id` is used twice.
         self.seen: set[int] = set()  # The `id` of each object that has been adopted.
         self._surrogate = surrogate
@@ -84,11 +86,12 @@ class Host:
         """
         value = read(owner)
         self._add(owner, label, read, value, place)
-        self._note(owner, label, value)
+        self.note(owner, label, value)
         return value
 
-    def _note(self, owner: object, label: Label, value: object) -> None:
-        self.owners[id(owner)] = owner
+    def note(self, owner: object, label: Label, value: object) -> None:
+        """Adds to the description of a problem something that is guarded another way."""
+        self._alive.append(owner)
         self.reads.setdefault(id(owner), {})[label] = value
 
     def guard(self, owner: object, label: Label, read: Read) -> Any:
@@ -118,8 +121,8 @@ class Host:
 
     def watch_class(self, cls: type) -> None:
         """Guards its bases, and which special methods it has. `from_class` guards other members."""
-        if _is_users(cls) and BASES not in self.reads.get(id(cls), ()):
-            self._note(cls, BASES, cls.__mro__)
+        if _is_users(cls) and _LAYOUT not in self.reads.get(id(cls), ()):
+            self.note(cls, _LAYOUT, (cls.__mro__, _field_names(cls)))
             for base in filter(_is_users, cls.__mro__):
                 self.guards.root(base)
                 self._add(base, ("shape",), _same_shape(base), True)
@@ -138,7 +141,7 @@ class Host:
         if isinstance(value, slice):
             return Slice(value.start, value.stop, value.step)
         if isinstance(value, Surrogate):
-            return Record(type(value), tuple(map(self.adopt, _fields(value))))
+            return Record(type(value), tuple(map(self.adopt, fields_of(value))))
         if isinstance(value, np.floating) and value.itemsize > 8:
             table = self.table(np.asarray(value))  # Refused, unless the precision is given.
             return table if isinstance(table, Conflict) else np.float64(value)
@@ -218,6 +221,14 @@ def _keys_and_values(value: dict[object, object]) -> tuple[object, ...]:
 _definition = operator.attrgetter("__code__", "__defaults__", "__kwdefaults__")
 
 
+def _field_names(cls: Any) -> object:
+    """Those of a named tuple, or of a dataclass along with how it compares them."""
+    if not hasattr(cls, "__dataclass_params__"):
+        return getattr(cls, "_fields", ()) if issubclass(cls, tuple) else ()
+    compares = cls.__dataclass_params__.eq
+    return tuple((field.name, compares and field.compare) for field in dataclasses.fields(cls))
+
+
 def _same_shape(cls: type) -> Read:
     """Tests that a class has the same bases, names of attributes, and special methods."""
     names = tuple(vars(cls))
@@ -236,7 +247,7 @@ def _unfit(error: Exception) -> Conflict:
     return Conflict(f"cannot go into a kernel: {problem.rstrip('.')}", hint, None)
 
 
-def _fields(surrogate: Any) -> list[object]:
+def fields_of(surrogate: Any) -> list[object]:
     return [getattr(surrogate, field.name) for field in dataclasses.fields(surrogate)]
 
 
@@ -247,5 +258,5 @@ def _snapshot(value: object) -> object:
     if isinstance(value, dict):
         return _snapshot(list(value.items()))
     if isinstance(value, Surrogate | list | tuple):
-        return list(map(_snapshot, _fields(value) if isinstance(value, Surrogate) else value))
+        return list(map(_snapshot, fields_of(value) if isinstance(value, Surrogate) else value))
     return repr(value) if isinstance(value, int | float | str | np.generic) else id(value)

@@ -60,9 +60,9 @@ def _global(name: str, function: Any) -> object:
     return function.__builtins__.get(name, MISSING) if value is MISSING else value
 
 
-def from_closure(cx: Context, function: FunctionType, name: str) -> object:
+def from_closure(cx: Context, function: FunctionType, name: str, label: str = "") -> object:
     read = functools.partial(_in_cell, function.__code__.co_freevars.index(name))
-    return cx.host.watch(function, ("cell", name), read)
+    return cx.host.watch(function, ("cell", label or name), read)
 
 
 def _in_cell(index: int, function: Any) -> object:

@@ -16,7 +16,7 @@ import numpy as np
 
 from wgfuse.compiler.frontend import calls, choices, hints, indexing, names, protocols
 from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.host import MISSING, may_change
+from wgfuse.compiler.frontend.host import MISSING, WITHOUT_CACHES, may_change
 from wgfuse.compiler.frontend.values import (
     Array,
     Choice,
@@ -103,7 +103,9 @@ def is_subclass(cx: Context, cls: type, other: type) -> bool:
     def read(live: type) -> bool | None:
         return None if (asked := held()) is None else issubclass(asked, live)
 
-    return bool(cx.host.guard(other, ("subclass", id(cls)), read))
+    if answer := bool(cx.host.guard(other, ("subclass", id(cls)), read)):
+        cx.host.note(other, ("subclass", cls.__name__), answer)
+    return answer
 
 
 def _inherits(owner: tuple[object, ...], name: str) -> bool:
@@ -217,6 +219,8 @@ def _from_instance(cx: Context, owner: object, name: str) -> object:
     member = from_class(cx, cls, name)
     if isinstance(member, property):
         return calls.call(cx, member.fget, [owner], {})
+    if isinstance(member, functools.cached_property) and WITHOUT_CACHES in cx.decisions:
+        return calls.call(cx, _live_attribute(cx, member, "func"), [owner], {})
     if isinstance(owner, Ref):
         if name in (contents := cx.contents(owner)):
             return names.usable(cx, contents[name], f"`{name}`")
@@ -365,7 +369,7 @@ def _enclosed(cx: Context, cls: Any, name: str, otherwise: object) -> object:
     """A field's factory or default, as `dataclass` bound it into `__init__`."""
     for cell in f"_dflt_{name}", f"__dataclass_dflt_{name}__":  # The second is since Python 3.12.
         if cell in cls.__init__.__code__.co_freevars:
-            return names.from_closure(cx, cls.__init__, cell)
+            return names.from_closure(cx, cls.__init__, cell, name)
     return otherwise
 
 

@@ -19,6 +19,7 @@ from wgfuse.compiler.frontend import (
     scalars,
 )
 from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.host import MISSING
 from wgfuse.compiler.frontend.values import (
     Array,
     Enumerate,
@@ -144,7 +145,7 @@ def _index(cx: Context, value: object, /) -> Int:
 
 @handles(callable)
 def _callable(cx: Context, value: object, /) -> bool:
-    return any("__call__" in vars(base) for base in class_of(value).__mro__)
+    return objects.from_class(cx, class_of(value), "__call__") is not MISSING
 
 
 @handles(isinstance)

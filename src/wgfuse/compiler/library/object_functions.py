@@ -44,9 +44,9 @@ def _hasattr(cx: Context, owner: object, name: object, /) -> bool:
         cx.refuse(f"`hasattr` cannot be decided for {describe(owner)}.", "Use `isinstance`.")
     if not isinstance(owner, Ref | Array) and not is_scalar(owner):
         return bool(cx.host.watch(owner, ("has", text), lambda live: hasattr(live, text)))
+    member = objects.from_class(cx, cls, text)
     if isinstance(owner, Ref) and cls not in (list, dict) and text in cx.contents(owner):
         return True
-    member = objects.from_class(cx, cls, text)
     return member is not MISSING and text not in getattr(cls, "__slots__", ())
 
 

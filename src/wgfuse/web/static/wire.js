@@ -17,7 +17,7 @@ import { fromWords, wordsOf } from "./numbers.js";
  *   | {type: "bye"}} Event
  */
 
-const VERSION = 2;
+const VERSION = 3;
 export const RELAY_VERSION = 1;
 export const MOST_PEERS = 15;
 export const SENT = { rate: 16, leastPause: 0.25 };

@@ -1,0 +1,109 @@
+"""Scores a checkpoint's candidates again, to see whether they are of the present objective.
+
+Another device or release rounds otherwise, and a threshold, a cancellation or chaos can make that
+a large change of score. So a score that differs is set against those of the candidate's close
+neighbours, which show what rounding can do there.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wgfuse.evolve.course import Course
+from wgfuse.evolve.floats import Reals
+from wgfuse.evolve.space import Space
+
+SAMPLE = 64  # Candidates, of which the first is the best.
+SUSPECTS = 16  # Of those whose scores differ, so many get neighbours.
+NEIGHBOURS = 32
+STREAMS = 16  # On which to score again, where a `Random` has no seed.
+RECENT = 5  # Generations whose best scores are then compared.
+MARGIN = 4  # A stored score may lie so many times its neighbours' range beyond that.
+
+
+class Tolerance(NamedTuple):
+    score: float  # Relative.
+    reach: float  # Of the furthest neighbours, relative to a parameter's size.
+
+
+# Near an optimum, a score changes by one rounding error over about the square root of one.
+FLOAT32, FLOAT64 = Tolerance(1e-3, 2.0**-11), Tolerance(1e-6, 2.0**-22)
+
+
+class Mismatch(NamedTuple):
+    then: float
+    now: float
+
+
+def mismatch(course: Course, tolerance: Tolerance) -> Mismatch | None:
+    """A score of a restored search that rounding cannot account for, if there is one."""
+    points, stored = _sample(course)
+    if not len(points):
+        return None
+    if not course.repeatable:
+        return _beyond_the_noise(course, points, tolerance)
+    last = course.generation - 1
+    fresh = course.score(points, last, forgiving=False)
+    if fresh is None:
+        fresh = course.score(points, last, forgiving=True)
+    if fresh is None:
+        return None
+    differing = np.flatnonzero(abs(fresh - stored) > tolerance.score * abs(stored))
+    if not len(differing) or (differing[0] and 2 * len(differing) <= len(points)):
+        return None
+    suspects = differing[:SUSPECTS]
+    around = _neighbours(course.problem.space, points[suspects], tolerance.reach)
+    costs = course.score(around.reshape(-1, points.shape[1]), last, forgiving=True)
+    if costs is None:
+        return None
+    rows = zip(suspects, costs.reshape(len(suspects), NEIGHBOURS), strict=True)
+    wrong = [i for i, near in rows if not _within(stored[i], np.append(near, fresh[i]), tolerance)]
+    if 2 * len(wrong) <= len(suspects):
+        return None
+    return Mismatch(*(course.problem.sign * float(each[wrong[0]]) for each in (stored, fresh)))
+
+
+def _beyond_the_noise(course: Course, points: Reals, tolerance: Tolerance) -> Mismatch | None:
+    """The stored run's streams are lost, so only scores that lie far apart show anything."""
+    sign = course.problem.sign
+    stored = sign * course.history[-RECENT:]
+    trials = (course.score(points, stream, forgiving=True) for stream in range(STREAMS))
+    fresh = np.array([np.inf if costs is None else costs.min() for costs in trials], np.float64)
+    if len(stored) < RECENT or not np.isfinite([*stored, *fresh]).all():
+        return None
+    gap = max(fresh.min() - stored.max(), stored.min() - fresh.max())
+    if gap <= MARGIN * (np.ptp(stored) + np.ptp(fresh)) + tolerance.score * abs(stored[-1]):
+        return None
+    return Mismatch(sign * float(stored[-1]), sign * float(np.median(fresh)))
+
+
+def _sample(course: Course) -> tuple[Reals, Reals]:
+    """The best, and others from the last generation. One that was infeasible may raise."""
+    points, costs = course.last_generation()
+    spread = np.unique(np.linspace(0, len(costs) - 1, SAMPLE - 1).astype(int))
+    rows = [int(np.argmin(costs)), *spread]
+    points, costs = points[rows], costs[rows]
+    if not course.noisy:  # With noise, the champion may have been scored on an earlier stream.
+        points[0], costs[0] = course.standing.champion
+    return points[np.isfinite(costs)], costs[np.isfinite(costs)]
+
+
+def _neighbours(space: Space, points: Reals, reach: float) -> Reals:
+    """(points, neighbours, parameters), in opposite pairs and at many distances."""
+    low, high = space.limits.T
+    size = np.maximum(abs(points), np.where(space.log, 0, np.minimum(high - low, 1)))
+    steps = np.random.default_rng(0).uniform(-1, 1, (NEIGHBOURS // 2, len(space)))
+    steps *= reach * np.geomspace(1, 2.0**-10, len(steps))[:, None] * ~space.integer
+    moved = points[:, None] + np.concatenate([steps, -steps]) * size[:, None]
+    return np.asarray(np.clip(moved, low, high), space.real)
+
+
+def _within(stored: float, costs: NDArray[np.floating], tolerance: Tolerance) -> bool:
+    finite = costs[np.isfinite(costs)].astype(np.float64)
+    if not len(finite):
+        return False
+    slack = MARGIN * np.ptp(finite) + tolerance.score * abs(stored)
+    return bool(finite.min() - slack <= stored <= finite.max() + slack)
