@@ -52,6 +52,15 @@ def test_the_same_prices_in_any_files_give_the_same_report():
         assert cells == [format(unseen[who][key], form) for who in ("strategy", "buy_and_hold")]
 
 
+def test_the_summary_names_an_asset_whose_prices_stop():
+    table = pd.read_csv("all.csv.gz", index_col=0)
+    assert "Prices stop" not in run("backtest", "all.csv.gz", *SMALL).stdout
+    table.iloc[251:, 1] = None
+    table.to_csv("delisted.csv")
+    summary = run("backtest", "delisted.csv", *SMALL).stdout
+    assert "Prices stop" in summary and f"[bold]B after {table.index[250]}" in summary
+
+
 def test_a_checkpoint_is_for_one_set_of_prices():
     json_of("backtest", "all.csv.gz", *SMALL, "--checkpoint", "run.npz")
     more = "backtest", "all.csv.gz", "--population", 16, "--generations", 6

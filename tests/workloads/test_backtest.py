@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 
 import wgfuse
 from wgfuse.workloads import backtest as bt
+from wgfuse.workloads.backtest.sources import from_table
+from wgfuse.workloads.backtest.stops import stops_in
 
 PRICES = bt.synthetic(seed=1, steps=300, assets=4)
 GENES = np.random.default_rng(0).uniform(-1, 1, (16, 246)).astype(np.float32).astype(float)
@@ -104,6 +106,28 @@ def test_the_figures_are_pandas():
     lines = report.plot(ax=Figure().add_subplot()).lines
     np.testing.assert_allclose(lines[1].get_ydata(), held)
     assert wgfuse.Result.from_json(report.to_json()).x.tolist() == report.result.x.tolist()
+
+
+def test_the_report_says_where_prices_stop():
+    table = pd.DataFrame(PRICES.closes, pd.date_range("2020-01-01", periods=301), list("ABCD"))
+    table.loc["2020-09-16":, "A"] = table.loc["2020-02-01":"2020-03-31", "B"] = np.nan
+    table.loc["2020-10-25":, "C"] = table.loc[table.index.day % 20 != 1, "D"] = np.nan
+    words = "Prices stop: A after 2020-09-15, B after 2020-01-31 until 2020-04-01. What is held"
+    with pytest.warns(wgfuse.WgfuseWarning, match=words):
+        report = bt.study(table, split="2020-08-01", **QUICK)
+    assert report.to_json()["stops"] == [
+        {"asset": "A", "last": "2020-09-15", "resumes": None},
+        {"asset": "B", "last": "2020-01-31", "resumes": "2020-04-01"},
+    ]
+
+
+@pytest.mark.parametrize(("step", "lacking"), [("min", 100), ("B", 10), ("ME", 1)])
+def test_prices_stop_at_any_time_scale(step, lacking):
+    table = pd.DataFrame(PRICES.closes, pd.date_range("2000-01-03", periods=301, freq=step))
+    assert stops_in(from_table(table)) == []
+    table.iloc[-lacking:, 2] = np.nan
+    ((asset, last, resumes),) = stops_in(from_table(table))
+    assert (asset, pd.Timestamp(last), resumes) == ("2", table.index[-lacking - 1], None)
 
 
 def test_buy_and_hold_waits_for_an_asset_whose_market_is_shut():

@@ -22,6 +22,7 @@ from wgfuse.cli.terminal import (
 from wgfuse.core.random import Random
 from wgfuse.workloads.backtest import Period, Prices, Report, from_files, study, synthetic
 from wgfuse.workloads.backtest.evolving import GENERATIONS, SPLIT
+from wgfuse.workloads.backtest.stops import in_words
 from wgfuse.workloads.backtest.strategy import FEE
 
 _FIGURES = {
@@ -139,6 +140,7 @@ def _summarise(report: Report, seconds: float) -> None:
                 if missing
                 else {}
             ),
+            **({"Prices stop": in_words(stops)} if (stops := report.stops) else {}),
             "Evolved on": _dates(report.train),
             "Unseen": _dates(report.test),
             "Fee": f"{report.fee:.3%} of the value traded",

@@ -15,6 +15,7 @@ from wgfuse.evolve.trace import Trace
 from wgfuse.workloads.backtest.market import Market, market_of
 from wgfuse.workloads.backtest.report import Period, Report, bought, held
 from wgfuse.workloads.backtest.sources import Prices, from_table
+from wgfuse.workloads.backtest.stops import in_words, stops_in
 from wgfuse.workloads.backtest.strategy import BOUNDS, FEE, backtest, run
 from wgfuse.workloads.policy import Vector
 
@@ -82,6 +83,8 @@ def _parts(prices: Prices, split: float | str, fee: float) -> tuple[Part, Part]:
     earlier = Part(market.part(None, cut), prices.dates[: cut + 1])
     later = Part(market.part(cut, None), prices.dates[cut:])
     _warn_of_jumps(prices, market.returns)
+    if stops := stops_in(prices):
+        warn(f"Prices stop: {in_words(stops)}")
     _warn_of_absent(prices, bought(*earlier), "earlier")
     _warn_of_absent(prices, bought(*later), "unseen")
     return earlier, later

@@ -14,6 +14,7 @@ from wgfuse.core.files import FilePath
 from wgfuse.evolve.result import Result, save_json
 from wgfuse.workloads.backtest.market import Market
 from wgfuse.workloads.backtest.sources import Prices
+from wgfuse.workloads.backtest.stops import Stop, stops_in
 from wgfuse.workloads.backtest.strategy import replay
 from wgfuse.workloads.policy import Vector
 
@@ -96,12 +97,18 @@ class Report:
     train: Period
     test: Period  # The search never saw it.
 
+    @property
+    def stops(self) -> list[Stop]:
+        """The assets whose prices end early, and then those with a long gap."""
+        return stops_in(self.prices)
+
     def to_json(self) -> dict[str, Any]:
         """A `Result`'s JSON, which `Result.load` reads, with more keys."""
         return {
             **self.result.to_json(),
             "synthetic": self.prices.synthetic,
             "assets": list(self.prices.assets),
+            "stops": [stop._asdict() for stop in self.stops],
             "fee": self.fee,
             "train": self.train.to_json(),
             "test": self.test.to_json(),

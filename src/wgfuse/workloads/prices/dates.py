@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.workloads.prices.cells import Column, optional, quote
+from wgfuse.workloads.prices.centuries import in_order, latest_year, settle
 from wgfuse.workloads.prices.counts import (
     COUNT,
     DAY,
@@ -249,8 +250,7 @@ def _calendar() -> tuple[dict[str, int], frozenset[str]]:
 def _day(fields: _Fields, order: str) -> date | None:
     part = dict(zip(fields.order or order, fields.numbers, strict=True))
     if (year := part["y"]) < 100:
-        # Prices lie in the past: 68 is 1968, whatever POSIX says.
-        year += 2000 if 2000 + year <= date.today().year + 1 else 1900
+        year += 2000 if 2000 + year <= latest_year() else 1900
     try:
         return date(year, part["m"], part["d"]) if 1600 <= year <= 2200 else None
     except ValueError:
@@ -268,6 +268,8 @@ def _read_written(
         if (day := _day(fields, order)) is None:
             raise not_a_date(column, at)
         days[at] = day
+    short = {at for at, it in written.items() if it.numbers[(it.order or order).index("y")] < 100}
+    days = settle(column, days, short)
     # A spreadsheet set to the other order converts the dates that it can, wrongly, and leaves
     # the rest as text.
     converted = [at for at, fields in written.items() if fields.order]
@@ -275,7 +277,7 @@ def _read_written(
         open_rows
         and converted
         and all((days[at].day > 12) == (at in open_rows) for at in days)
-        and not _in_order(list(days.values()))
+        and not in_order(list(days.values()))
     ):
         at = next((at for at in converted if days[at].day != days[at].month), converted[0])
         raise column.refusal(
@@ -303,7 +305,7 @@ def _find_order(column: Column, rows: dict[int, _Fields], dayfirst: bool | None)
         # 24/01/02: taking days for years scatters the rows, and breaks their order each month.
         year_first = fits.pop("ymd")
         if all(_step(year_first) < _step(days) for days in fits.values()):
-            fits = {order: days for order, days in fits.items() if _in_order(days)}
+            fits = {order: days for order, days in fits.items() if in_order(days)}
             fits["ymd"] = year_first
     # The first of every month for years, not the first twelve days of every January.
     fits = {order: days for order, days in fits.items() if _is_monthly(days)} or fits
@@ -336,10 +338,6 @@ def _no_order(column: Column, rows: dict[int, _Fields], dayfirst: bool | None) -
         advice = f"as dayfirst={dayfirst} says. Leave that option out."
     at, part = misfits[order][0], "day" if order == "dmy" else "month"
     return column.refusal(at, f"{quote(column.cells[at])} cannot have the {part} first, {advice}")
-
-
-def _in_order(days: Sequence[date]) -> bool:
-    return sorted(days) in (list(days), list(reversed(days)))
 
 
 def _is_monthly(days: Sequence[date]) -> bool:

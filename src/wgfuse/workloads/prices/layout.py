@@ -9,6 +9,7 @@ from itertools import product
 
 from wgfuse.core.errors import warn
 from wgfuse.workloads.prices.cells import Column, Row, quote
+from wgfuse.workloads.prices.currencies import names_several
 from wgfuse.workloads.prices.numbers import is_missing
 from wgfuse.workloads.prices.shapes import (
     Kind,
@@ -57,6 +58,7 @@ class Layout:
     series: Sequence[Series]
     clocks: dict[int, Column]
     others: Sequence[Column]
+    currencies: Sequence[Column]  # Those that name several.
 
 
 def find_layout(table: Table, stem: str) -> Layout:
@@ -107,7 +109,13 @@ def find_layout(table: Table, stem: str) -> Layout:
     for column, kind in zip(table.columns, kinds, strict=True):
         if kind == Kind.CLOCKS:
             clocks.setdefault(dates_of(column), column)
-    return Layout(_best_of_each(series), clocks, others)
+    currencies = [
+        column
+        for column, kind in zip(table.columns, kinds, strict=True)
+        if kind in (Kind.TEXT, Kind.EMPTY) and column is not tickers and column.index not in chosen
+        if names_several(column)
+    ]
+    return Layout(_best_of_each(series), clocks, others, currencies)
 
 
 def _may_hold_prices(column: Column, kind: Kind, table: Table) -> bool:

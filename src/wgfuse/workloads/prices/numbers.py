@@ -73,6 +73,13 @@ def parse(cell: str, mark: str) -> float | None:
     return -value if negative else value
 
 
+def unit_of(cell: str) -> str:
+    """The currency that is written beside a price, if any."""
+    match = _DECORATED.fullmatch(cell.translate(_TYPOGRAPHY)) if len(cell) <= 80 else None
+    units = (match["before"].strip(), match["after"].strip()) if match else ()
+    return max(units, key=len, default="")  # Of "$10 CAD", the code says more.
+
+
 def is_number(cell: str) -> bool:
     return parse(cell, ".") is not None or parse(cell, ",") is not None
 
@@ -152,7 +159,6 @@ def read_closes(column: Column, mark: Mark) -> NDArray[np.float64]:
             "Correct it, or leave the cell empty if there is no price.",
         )
     _check_strays(column, closes, mark)
-    _check_currency(column)
     return closes
 
 
@@ -190,16 +196,3 @@ def _check_strays(column: Column, closes: NDArray[np.float64], mark: Mark) -> No
                     f"{quote(cell)} reads as {closes[at]:g}, far from {column.cite(neighbour)}. "
                     "Use one decimal mark throughout.",
                 )
-
-
-def _check_currency(column: Column) -> None:
-    signs = {sign for sign in set("".join(column.cells)) if unicodedata.category(sign) == "Sc"}
-    if len(signs) > 1:
-        first, second, *_ = sorted(
-            next(at for at, cell in enumerate(column.cells) if sign in cell) for sign in signs
-        )
-        raise column.refusal(
-            second,
-            f"{quote(column.cells[second])} is in another currency than {column.cite(first)}. "
-            "Convert the prices to one.",
-        )

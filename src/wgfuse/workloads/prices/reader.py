@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.core.files import expanded
+from wgfuse.workloads.prices import currencies
 from wgfuse.workloads.prices.cells import MAX_CELLS, Column, optional, quote, too_large
 from wgfuse.workloads.prices.counts import DAY
 from wgfuse.workloads.prices.dates import NO_TIME, Times, read_times
 from wgfuse.workloads.prices.grid import read_grid
-from wgfuse.workloads.prices.layout import Series, find_layout
+from wgfuse.workloads.prices.layout import Layout, Series, find_layout
 from wgfuse.workloads.prices.numbers import Mark, find_mark, read_closes
 from wgfuse.workloads.prices.table import Table, find_table
 
@@ -76,13 +77,13 @@ def read_prices(
         index: table.columns[index] for index in sorted({series.dates for series in layout.series})
     }
     times = read_times(blocks, layout.clocks, dayfirst)
-    quotes = [_read(series, table, times[series.dates], mark) for series in layout.series]
+    quotes = [_read(each, table, layout, times[each.dates], mark) for each in layout.series]
     assets, index, closes = _join(_align_times(quotes), table.grid.source)
     dates = pd.DatetimeIndex(index.view("datetime64[us]"), name="date")
     return pd.DataFrame(closes, index=dates, columns=assets)
 
 
-def _read(series: Series, table: Table, times: Times, mark: Mark) -> _Quotes:
+def _read(series: Series, table: Table, layout: Layout, times: Times, mark: Mark) -> _Quotes:
     closes = read_closes(series.closes, mark)
     positions = np.flatnonzero(~np.isnan(closes))
     rows = positions if series.rows is None else np.asarray(series.rows)[positions]
@@ -90,6 +91,9 @@ def _read(series: Series, table: Table, times: Times, mark: Mark) -> _Quotes:
         raise table.columns[series.dates].refusal(
             row, "the row has a price but no date. Fill it in, or delete the row."
         )
+    currencies.check_cells(series.closes)
+    for column in layout.currencies:
+        currencies.check_column(column, rows.tolist())
     grid = table.grid
     ends_the_file = series.closes.lines[-1] == grid.lines[-1]
     if grid.open_ended and ends_the_file and series.closes.index == len(grid.rows[-1]) - 1:
