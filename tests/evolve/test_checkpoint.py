@@ -360,6 +360,19 @@ def test_on_the_same_device_every_stored_score_comes_again(tmp_path, monkeypatch
     assert checked == [True] * 3
 
 
+def forced_by_chaos(x):
+    y = 0.3
+    for _ in range(100):
+        y = 3.99 * np.sin(np.pi * y) / 4
+    return y + x[0] ** 2
+
+
+def test_equal_digests_let_any_objective_change_its_device(tmp_path):
+    options = {"f": forced_by_chaos, "args": (), "dtype": "float32"}
+    search(tmp_path / "run", 20, **options)
+    assert search(tmp_path / "run", 21, device="cpu", **options).nit == 21
+
+
 def chaotic(x):
     y = 0.5 + x[0] / 20
     for _ in range(60):

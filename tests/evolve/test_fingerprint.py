@@ -250,3 +250,10 @@ def test_another_process_has_the_same_digests(tmp_path):
     environment = {**os.environ, "PYTHONHASHSEED": "12345"}
     printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], env=environment)
     assert printed.decode().strip() == str(digests(tmp_path / "here"))
+
+
+def test_a_very_long_expression(tmp_path):
+    def long(name, last):
+        return digests(tmp_path / name, "GAIN * v", " + ".join(["v"] * 600 + [last]))
+
+    assert long("before", "1") != long("after", "2")

@@ -191,8 +191,9 @@ class Checkpoint(Schedule):
 
     def _score_again(self, saved: Saved, evolution: Course) -> None:
         vouched = all(saved.problem.get(key) == self._identity[key] for key in _FROM_THE_COMPILER)
-        # On another device, a chaotic objective may give any score, so equal digests must do.
-        if vouched and (saved.device != evolution.where or not evolution.repeatable):
+        same_rounding = saved.device == evolution.where and _has_our_toolchain(saved)
+        # With other rounding, a chaotic objective may give any score, so equal digests must do.
+        if vouched and not (same_rounding and evolution.repeatable):
             return
         coarse = vouched or self._precision == "float32"
         if found := rescoring.mismatch(

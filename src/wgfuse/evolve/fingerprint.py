@@ -40,6 +40,7 @@ from wgfuse.fusion.device_array import DeviceArray
 
 _Node = tuple[str | bytes, list[object]]  # What a value is, and what is inside it.
 
+_NO_MEANING = "annotation", "decorator_list", "returns"  # A decorator has left what it made.
 _PACKAGES = "compiler", "core", "evolve", "fusion", "workloads"
 
 
@@ -196,20 +197,20 @@ def _array(array: np.ndarray[Any, Any], real: np.dtype[Any]) -> _Node:
     return plain.tobytes(), [plain.dtype.kind, array.shape, *_narrow(array.dtype, real)]
 
 
-def _words(node: Any) -> Iterator[str]:
+def _words(tree: ast.AST | None) -> Iterator[str]:
     """A syntax tree, less docstrings, annotations, and the empty fields that new Pythons add."""
-    if isinstance(node, list):
-        yield from (word for item in node for word in _words(item))
-    elif isinstance(node, ast.Constant):
-        yield node.value if isinstance(node.value, str) else repr(node.value)
-    elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-        return
-    elif isinstance(node, ast.AST):
-        yield f"({type(node).__name__}"
-        for name, field in ast.iter_fields(node):
-            if name not in ("annotation", "returns", "decorator_list") and field not in (None, []):
-                yield f"{name}="
-                yield from _words(field)
-        yield ")"
-    else:
-        yield str(node)
+    pending: list[object] = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, list):
+            pending += reversed(node)
+        elif isinstance(node, ast.Constant):
+            yield repr(node.value)
+        elif not isinstance(node, ast.AST):
+            yield str(node)
+        elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+            yield f"({type(node).__name__}"
+            pending.append(")")
+            for name, field in reversed(list(ast.iter_fields(node))):
+                if name not in _NO_MEANING and field not in (None, []):
+                    pending += field, f"{name}="

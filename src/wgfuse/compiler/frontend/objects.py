@@ -220,7 +220,7 @@ def _from_instance(cx: Context, owner: object, name: str) -> object:
     if isinstance(member, property):
         return calls.call(cx, member.fget, [owner], {})
     if isinstance(member, functools.cached_property) and WITHOUT_CACHES in cx.decisions:
-        return calls.call(cx, _live_attribute(cx, member, "func"), [owner], {})
+        return calls.call(cx, live_attribute(cx, member, "func"), [owner], {})
     if isinstance(owner, Ref):
         if name in (contents := cx.contents(owner)):
             return names.usable(cx, contents[name], f"`{name}`")
