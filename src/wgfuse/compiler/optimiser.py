@@ -20,6 +20,7 @@ from wgfuse.compiler.passes.biases import add_biases_first
 from wgfuse.compiler.passes.carry import carry_values
 from wgfuse.compiler.passes.dead_code import remove_dead_code
 from wgfuse.compiler.passes.exits import lower_exits
+from wgfuse.compiler.passes.fences import fence_floats
 from wgfuse.compiler.passes.flattening import flatten_loops
 from wgfuse.compiler.passes.forgiving import forgive_faults
 from wgfuse.compiler.passes.inlining import inline_routines
@@ -127,4 +128,6 @@ class Optimiser:
         self._run(slicing.slice_long_work)
         self._run(check_after_loops)
         self._run(split_wide_accesses)
+        if self._tuning.strict:
+            self._run(fence_floats)
         return self.kernel

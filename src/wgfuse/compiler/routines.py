@@ -15,6 +15,7 @@ from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.library.float64 import ROUTINES
 from wgfuse.compiler.optimiser import Optimiser
+from wgfuse.compiler.passes.fences import fence_floats
 from wgfuse.core.precision import Precision
 from wgfuse.core.program import Language
 from wgfuse.core.tuning import Tuning
@@ -48,9 +49,10 @@ def routine_of(
         assert isinstance(number, Number)
         cx.store(_RESULTS, scalars.operand(cx, number, FLOAT64), ir.const(ir.I32, place))
     kernel = ir.Kernel("", ir.Value(ir.I32), (_GIVEN, 0), body, cx.host.constants(), False)
-    return _without_buffers(
-        Optimiser(kernel, language, Tuning(float64=True)).improve(), arity, type
-    )
+    kernel = Optimiser(kernel, language, Tuning(float64=True)).improve()
+    if type is ir.F32:
+        fence_floats(kernel)
+    return _without_buffers(kernel, arity, type)
 
 
 def _without_buffers(kernel: ir.Kernel, arity: int, type: ir.Type) -> ir.Routine:
@@ -75,5 +77,7 @@ def _without_buffers(kernel: ir.Kernel, arity: int, type: ir.Type) -> ir.Routine
     values = [ir.Value(type) for _ in results]
     body += [ir.Load(value, results[place]) for place, value in enumerate(values)]
     result = append(body, "vector", *values) if len(values) > 1 else values[0]
+    if type is ir.F32:  # Or its last operation could be regrouped with the caller's next.
+        result = append(body, "fence", result)
     assert isinstance(result, ir.Value)
     return ir.Routine(parameters, body, result)

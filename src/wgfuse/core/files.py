@@ -17,6 +17,12 @@ def expanded(path: FilePath) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def cache_folder() -> Path:
+    """For what is safe to delete. It may not exist yet."""
+    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
+    return Path(base or Path.home() / ".cache") / "wgfuse"
+
+
 def write_atomically(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())

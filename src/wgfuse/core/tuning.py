@@ -23,11 +23,17 @@ class Tuning(NamedTuple):
     hardware: bool = False  # It is known not to be a software adapter.
     software: bool = False  # It is known to be one. That runs a branch even if no thread takes it.
     nvidia: bool = False  # Its compiler has habits to work round.
+    strict: bool = True  # Its driver may have fast math, so float32 arithmetic needs fences.
 
 
 PORTABLE = Tuning()
 
 Tuner = Callable[[int], Tuning]  # Given the number of rows.
+
+
+def relaxed(source: str) -> str:
+    """Strict WGSL with its fences turned off, for a driver that has shown that it needs none."""
+    return source.replace("const wg_strict = true;", "const wg_strict = false;")
 
 
 def for_any_device(rows: int) -> Tuning:

@@ -73,7 +73,7 @@ class Loader:
         if schedule != "auto":
             return Engines(schedule, main)
         fits = workgroup.most_tokens(config, self.device.max_binding_words)
-        if workgroup.obstacle(cache) or context > fits:
+        if workgroup.obstacle(cache) or context > fits or self.device.restricts_barriers:
             return Engines("layered", main)
         is_faster = partial(self._tiling.costs.favour_workgroup, config)
         return Engines("layered", main, Rival(self._one_dispatch(cache, weights), is_faster))

@@ -107,7 +107,7 @@ def _source(name: str, *more: str) -> str:
             texts |= {path: _read(path) for path in new}
             pending += new
     text = "\n".join(texts.values())
-    return text + library.called_by(text, ())
+    return text + library.called_by(text, ("strict",))
 
 
 def _read(path: str) -> str:

@@ -34,7 +34,7 @@ def features_of(adapter: Any) -> dict[str, str]:
     return {ours: name for ours, name in _NATIVE_NAMES.items() if name in adapter.features}
 
 
-def tuner_for(device: Device, adapter: Any, features: Collection[str]) -> Tuner:
+def tuner_for(device: Device, adapter: Any, features: Collection[str], strict: bool) -> Tuner:
     hardware, asked = device.info.kind == "gpu", _asked_for()
     # A software adapter runs a subgroup on one core, and a few rows fill that.
     teams = SUBGROUPS in features and (asked or hardware)
@@ -43,9 +43,8 @@ def tuner_for(device: Device, adapter: Any, features: Collection[str]) -> Tuner:
     nvidia = adapter.info["vendor_id"] == NVIDIA
     software, int64 = device.info.kind == "software", INT64 in features
     float64 = int64 and FLOAT64 in features  # The bits of a float64 are reached through a u64.
-    full = Tuning(
-        lanes, int64=int64, float64=float64, hardware=hardware, software=software, nvidia=nvidia
-    )
+    full = Tuning(lanes, int64=int64, float64=float64, hardware=hardware, software=software)
+    full = full._replace(nvidia=nvidia, strict=strict)
     spare = SPARE_LANES.get(adapter.info["adapter_type"], {})
     idle = {most: full._replace(spare_lanes=count) for most, count in spare.items()}
     return lambda rows: next((tuning for most, tuning in idle.items() if rows <= most), full)

@@ -5,29 +5,27 @@ from __future__ import annotations
 import functools
 import itertools
 import os
-import tempfile
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import wgpu
 
-from wgfuse.core.errors import DeviceError, OutOfMemory
+from wgfuse.core.errors import DeviceError, DeviceRefused, OutOfMemory
 from wgfuse.core.program import Binding, Dispatch, Kernel, Words
 from wgfuse.core.status import MAX_FUEL, STATUS
-from wgfuse.core.tuning import Tuning
+from wgfuse.core.tuning import Tuning, relaxed
+from wgfuse.runtime import adapters, background, checks, verdicts
 from wgfuse.runtime.abilities import features_of, tuner_for
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
 from wgfuse.runtime.dot_speed import has_fast_dots
 from wgfuse.runtime.loop_limit import safe_fuel
 from wgfuse.runtime.submission import Copy, Step, best_route
+from wgfuse.runtime.verdicts import Verdict
 
 MAX_GROUPS = 65_535  # Along one dimension of a dispatch.
-FEW_KERNELS = 8
+MAX_COMPILERS = 8  # Threads.
 MAX_INDEX_WORDS = 2**29  # Kernels index with int32, and drivers turn that into bytes.
 TRANSFER_WORDS = 2**24  # Uploads and downloads go in pieces of this size, to bound staging memory.
 
@@ -43,7 +41,6 @@ DEFAULT_LIMITS = {
 
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _READABLE = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
-_RANKS = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -60,41 +57,9 @@ def _check_process() -> None:
         )
 
 
-@contextmanager
-def _runtime_folder() -> Iterator[None]:
-    """Without one, Mesa prints an error as it looks for a display that is not needed, and some
-    builds of lavapipe have nowhere to keep their memory, and crash."""
-    if os.name != "posix" or "XDG_RUNTIME_DIR" in os.environ:
-        yield
-        return
-    with ExitStack() as stack:
-        try:
-            os.environ["XDG_RUNTIME_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
-        except OSError:
-            os.environ["XDG_RUNTIME_DIR"] = os.devnull
-        stack.callback(os.environ.pop, "XDG_RUNTIME_DIR")
-        yield
-
-
 def find_adapters() -> dict[DeviceInfo, Any]:
-    """Every adapter, the most promising first."""
     _check_process()
-    with _runtime_folder():
-        found = wgpu.gpu.enumerate_adapters_sync()
-
-    def rank(adapter: Any) -> tuple[int, bool]:
-        info = adapter.info
-        return _RANKS.get(info["adapter_type"], 2), info["backend_type"].startswith("OpenGL")
-
-    described: dict[DeviceInfo, Any] = {}
-    seen: Counter[tuple[str, str]] = Counter()
-    for adapter in sorted(found, key=rank):
-        name, backend = key = adapter.info["device"], adapter.info["backend_type"]
-        seen[key] += 1
-        name += f" #{seen[key]}" if seen[key] > 1 else ""
-        kind: Any = "software" if adapter.info["adapter_type"] == "CPU" else "gpu"
-        described[DeviceInfo(name, kind, backend, adapter.info["description"])] = adapter
-    return described
+    return adapters.find_adapters()
 
 
 def driver_call(method: Callable[P, R]) -> Callable[P, R]:
@@ -124,11 +89,17 @@ class GpuDevice(Device):
     language = "wgsl"
 
     def __init__(
-        self, info: DeviceInfo, adapter: Any, limits: Mapping[str, int] = {}, timed: bool = False
+        self,
+        info: DeviceInfo,
+        adapter: Any,
+        limits: Mapping[str, int] = {},
+        timed: bool = False,
+        verdict: Verdict | None = None,
     ) -> None:
         """Takes all that the adapter offers, or with `limits`, those and no optional feature.
 
-        A `timed` device also has timestamp queries, where they are offered.
+        A `timed` device also has timestamp queries, where they are offered. It is checked before it
+        is used, unless a `verdict` is given or remembered.
         """
         _check_process()
         self.info = info
@@ -153,9 +124,32 @@ class GpuDevice(Device):
         self.integrated = adapter.info["adapter_type"] == "IntegratedGPU"
         self.dispatch_fuel, self.width = (2**32, 2**18) if hardware else (2**24, 2**10)
         self.route = best_route(self.native, spin=hardware)
-        self.shader = self.route.shader
+        self.restricts_barriers = adapters.uses_fxc(info)
         self.pipeline = functools.lru_cache(maxsize=256)(self._pipeline)
-        self._tuner = tuner_for(self, adapter, self.features)
+        self.verdict = Verdict(strict=True)  # Until it has been checked.
+        self.verdict = verdict or self._checked(adapter, whole=not limits)
+        if self.verdict.refused:
+            raise DeviceRefused(
+                f"{info} is not used, as it gives wrong answers. It fails these checks: "
+                f"{'; '.join(self.verdict.findings)}. Update its driver, or choose another device. "
+                "`wgfuse devices --test` tries it again, and prints a report for a bug tracker."
+            )
+        for feature in self.verdict.unused:
+            self.features.pop(feature, None)
+        self._tuner = tuner_for(self, adapter, self.features, self.verdict.strict)
+
+    def _checked(self, adapter: Any, whole: bool) -> Verdict:
+        """Only a verdict on the `whole` adapter, with all its features, is worth remembering."""
+        key = checks.key_for(adapters.identity(self.info, adapter))
+        if remembered := verdicts.recall(key):
+            return remembered
+        verdict = checks.examine(self, self.features, adapters.has_fast_math(self.info))
+        if whole:
+            verdicts.keep(key, verdict)
+        return verdict
+
+    def shader(self, source: str) -> Any:
+        return self.route.shader(source)
 
     @property
     def device(self) -> GpuDevice:
@@ -198,12 +192,15 @@ class GpuDevice(Device):
         return _GpuExecutor(self, kernels)
 
     def pipelines(self, kernels: Iterable[Kernel]) -> list[tuple[Any, Any]]:
-        """Many are compiled side by side, except by OpenGL, which has one context for all."""
-        jobs = [(kernel.source_for("wgsl", self.features), kernel.bindings) for kernel in kernels]
-        if len(jobs) <= FEW_KERNELS or self.info.backend.startswith("OpenGL"):
-            return list(itertools.starmap(self.pipeline, jobs))
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, FEW_KERNELS)) as pool:
-            return list(pool.map(lambda job: self.pipeline(*job), jobs))
+        """They are compiled side by side, except by OpenGL, which has one context for all."""
+        calls = [functools.partial(self.pipeline, self._source(it), it.bindings) for it in kernels]
+        if self.info.backend.startswith("OpenGL"):
+            return [call() for call in calls]
+        return background.run_all(calls, min(os.cpu_count() or 1, MAX_COMPILERS))
+
+    def _source(self, kernel: Kernel) -> str:
+        source = kernel.source_for("wgsl", self.features)
+        return source if self.verdict.strict else relaxed(source)
 
     def _pipeline(self, source: str, bindings: tuple[Binding, ...]) -> tuple[Any, Any]:
         entries = [

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from wgfuse.core.errors import DeviceError
+from wgfuse.core.errors import DeviceError, DeviceRefused, warn
 from wgfuse.runtime import cpu
 from wgfuse.runtime.device import Device, DeviceInfo
 
@@ -25,6 +25,7 @@ _ADVICE = {
 }
 
 _open: dict[DeviceInfo, Device] = {}
+_refused: set[DeviceInfo] = set()
 
 
 def gpu_advice() -> str:
@@ -63,7 +64,15 @@ def select(choice: DeviceChoice = None) -> Device:
         return choice
     info = resolve(choice)
     if info not in _open or not _open[info].usable:
-        _open[info] = _start(info)
+        try:
+            _open[info] = _start(info)
+        except DeviceRefused as refusal:
+            _refused.add(info)
+            _find.cache_clear()
+            if resolve(choice) == info:
+                raise
+            warn(f"{refusal} Using {resolve(choice)} in its place.")
+            return select(choice)
     return _open[info]
 
 
@@ -100,13 +109,13 @@ def _find(wanted: str) -> DeviceInfo:
     if key == "cpu":
         return cpu.describe()
     if key == "auto":
-        return devices()[0]
+        return min(devices(), key=_refused.__contains__)
     if key == "gpu":
         if not adapters():
             raise DeviceError(
                 f'No WebGPU adapter was found; device="cpu" needs none. {gpu_advice()}'
             )
-        return next(iter(adapters()))
+        return min(adapters(), key=_refused.__contains__)
     for info in devices():
         if key and key in str(info).lower():
             return info

@@ -148,6 +148,10 @@ OPS = {
     "below": Op(below, _U32),
     # Its operand, which the driver's optimiser cannot see through.
     "rounded": Op(lambda x: x, NUMBERS),
+    # What `fences` puts in, for drivers with fast math.
+    "fence": Op(lambda x: x, _F32),
+    "sqrt_strict": Op(np.sqrt, _F32),
+    **{f"{name}_strict": Op(getattr(operator, name), _F32, BOOL) for name in ("lt", "le", "eq")},
     "progress": Op(None, _ANY, I32),
     # For long work. Only the last passes make these, so none is moved or shared.
     "vector": Op(None, NUMBERS),  # The reverse of `lane`.

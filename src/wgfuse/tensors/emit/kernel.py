@@ -83,7 +83,8 @@ def _linked(
     more = files.functions()
     called = re.findall(r"\bwg_do_(\w+)", source + library.called_by(source, (), more))
     more = more | {f"wg_do_{op}": operations.compiled(op) for op in sorted(called)}
-    source = f"const THREADS = {threads}u;\n{source}\n{library.called_by(source, (), more)}"
+    functions = library.called_by(source, ("strict",), more)
+    source = f"const THREADS = {threads}u;\n{source}\n{functions}"
     digest = hashlib.sha256(f"{what}\n{problem}\n{source}".encode()).hexdigest()[:12]
     name = f"{labels[-1]}_{digest}"
     text = f"// {what}\n\nconst STAMP = {stamp(name):#x}u;\n{source}\n{files.read('frame')}"

@@ -2,7 +2,7 @@
 
 // Rounds to the nearest float16, ties to even. WGSL's own may truncate, and has no infinity.
 fn wg_half_bits(x: f32) -> u32 {
-    let bits = bitcast<u32>(x);
+    let bits = wg_word(x);
     let size = bits & 0x7fffffff;
     let normal = min((size - 0x38000000 + 0xfff + ((size >> 13) & 1)) >> 13, 0x7c00u);
     let finite = select(normal, u32(round(abs(x) * 0x1p24)), size < 0x38800000);

@@ -70,13 +70,14 @@ _LIBRARY = [
     *("add_overflows", "sub_overflows", "mul_overflows", "below"),
     *("isnan", "isinf", "isfinite", "copysign", "rounded", "div", "div_moderate", "mod_near"),
     *("exp", "log", "log2", "log10", "pow", "tanh", "atan2", "sincos", "sincos_small"),
-    *("sincos_fast", "sincos_native", "tanh_fast"),
+    *("sincos_fast", "sincos_native", "tanh_fast", "fence"),
 ]
 
 # By an operation's name, or by its name and the type of its last operand.
 OPERATIONS: Mapping[str | tuple[str, ir.Type], Template] = {
     **{name: Call(name) for name in _BUILT_IN},
     **{name: Call(f"wg_{name}") for name in _LIBRARY},
+    **{f"{name}_strict": Call(f"wg_{name}") for name in ("lt", "le", "eq", "sqrt")},
     "add": infix("+"),
     "sub": infix("-"),
     "mul": infix("*"),
@@ -204,8 +205,9 @@ def literal(constant: ir.Const, float64: bool) -> Text:
             else f"{pair[:-1]} /* {value} */)"
         )
     elif type is F32:
-        # Tint rejects a constant that is infinite, or whose decimal form overflows.
-        if not (value == 0 or np.finfo(np.float32).tiny <= abs(value) < 3e38):
+        # Tint rejects a constant that is infinite, or whose decimal form overflows. Fast math may
+        # drop the sign of a zero.
+        if not (constant.bits == 0 or np.finfo(np.float32).tiny <= abs(value) < 3e38):
             return Text(f"wg_float({constant.bits:#x}u)")
         source = str(value)
     elif value == ir.INT_MIN:

@@ -86,6 +86,7 @@ def _linked(source: str, kernel: ir.Kernel, tuning: Tuning) -> tuple[str, tuple[
         "native_pairs": tuning.int64 and not tuning.nvidia,
         "native_float64": tuning.float64,
         "nvidia": tuning.nvidia,
+        "strict": tuning.strict,
     }
     source += library.called_by(source, tuple(name for name in extras if extras[name]), routines)
     code = re.sub("//.*", "", source)

@@ -5,6 +5,10 @@
 // exp(-gap). Top-k and top-p each narrow the widest gap that is allowed. Then each token left draws
 // an exponential waiting time at the rate of its weight, and the first to finish is chosen. That
 // needs no sorting and no running sums, and a rounding error changes the choice only in a near tie.
+//
+// Every thread works out each decision for itself. If one wrote it for the others, Metal on the M1
+// could move their read above the barrier (wgpu 4500). And no barrier depends on a decision, as
+// Direct3D's FXC may refuse that (gpuweb 3691).
 
 struct Candidate {
     score: f32,
@@ -20,8 +24,6 @@ const AT_ONCE = clamp(VOCABULARY_BANDS / THREADS, 1u, select(1u, 8u, THREADS >= 
 const SIDE = min(THREADS, 16u);  // Threads agree in two steps, each among at most so many.
 
 var<workgroup> bins: array<atomic<u32>, BINS>;
-var<workgroup> crossing: vec2u;  // The bin where a goal is reached, and the sum of those before.
-var<workgroup> winner: Candidate;
 var<private> best_logit: f32;
 var<private> temperature: f32;
 
@@ -95,34 +97,37 @@ fn narrow(widest: f32, goal: u32, unit: f32) -> f32 {
     var low = 0u;
     var high = bitcast<u32>(widest);
     var left = goal;
+    var reached = true;  // All the tokens together may fall short.
     for (var shift = 32 - DIGIT; shift < 32; shift -= DIGIT) {
         for (var bin = thread; bin < BINS; bin += THREADS) {
             atomicStore(&bins[bin], 0u);
         }
-        if thread == 0 {
-            crossing = vec2(BINS, 0u);
+        workgroupBarrier();
+        if reached {
+            count_gaps(low, high, shift, unit);
         }
         workgroupBarrier();
-        count_gaps(low, high, shift, unit);
+        if reached {
+            let found = crossing(left);
+            reached = found.x < BINS;
+            low |= found.x << shift;
+            high = min(high, low + (1u << shift) - 1);
+            left -= found.y;
+        }
         workgroupBarrier();
-        for (var bin = thread; bin < BINS; bin += THREADS) {
-            var before = 0u;
-            for (var i = 0u; i < bin; i++) {
-                before += atomicLoad(&bins[i]);
-            }
-            if before < left && left <= before + atomicLoad(&bins[bin]) {
-                crossing = vec2(bin, before);
-            }
-        }
-        let found = workgroupUniformLoad(&crossing);
-        if found.x == BINS {  // All of them together fall short.
-            return widest;
-        }
-        low |= found.x << shift;
-        high = min(high, low + (1u << shift) - 1);
-        left -= found.y;
     }
-    return bitcast<f32>(low);
+    return select(widest, bitcast<f32>(low), reached);
+}
+
+// The bin in which `goal` is reached, or BINS, and the sum of the bins before it.
+fn crossing(goal: u32) -> vec2u {
+    var found = vec2u();
+    var sum = 0u;
+    for (var bin = 0u; bin < BINS; bin++) {
+        sum += atomicLoad(&bins[bin]);
+        found = select(found, vec2(bin + 1, sum), sum < goal);
+    }
+    return found;
 }
 
 fn count_gaps(low: u32, high: u32, shift: u32, unit: f32) {
@@ -184,11 +189,9 @@ fn best_of_all(own: Candidate) -> Candidate {
         }
         workgroupBarrier();
     }
-    if thread == 0 {
-        let best = best_of_some(0u, SIDE, 1u);
-        winner = Candidate(best.x, u32(best.y));
-    }
-    return workgroupUniformLoad(&winner);
+    let best = best_of_some(0u, SIDE, 1u);
+    workgroupBarrier();
+    return Candidate(best.x, u32(best.y));
 }
 
 fn best_of_some(first: u32, count: u32, step: u32) -> vec4f {

@@ -30,6 +30,7 @@ struct Sampling {
 var<storage, read_write> status: Status;
 var<private> thread: u32;  // Within its workgroup.
 var<private> faulted: bool;
+var<private> wg_zero: u32;  // Zero, though no optimiser can know it.
 
 const STALL = 0x10000u;  // The runner counts runs that end no tick in the high half of `pause`.
 const LOWEST = -1e30;  // Stands for minus infinity, which WGSL does not promise.
@@ -56,7 +57,8 @@ fn check_loops(one: u32) {
 
 // False for NaN too. It compares bits, as a driver may assume that there is no NaN.
 fn within(quad: vec4f, most: f32) -> bool {
-    return all((bitcast<vec4u>(quad) & vec4(0x7fffffffu)) <= vec4(bitcast<u32>(most)));
+    let bits = bitcast<vec4u>(quad) + wg_unknown_zero();
+    return all((bits & vec4(0x7fffffffu)) <= vec4(bitcast<u32>(most)));
 }
 
 fn sum_of(quad: vec4f) -> f32 {

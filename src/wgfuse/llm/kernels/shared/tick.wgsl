@@ -20,6 +20,7 @@ fn main(
     @builtin(local_invocation_index) index: u32,
 ) {
     thread = index;
+    wg_zero = grid.z - 1;
     let workgroup = id.y * grid.x + id.x;
     if workgroup >= WORKGROUPS {
         return;

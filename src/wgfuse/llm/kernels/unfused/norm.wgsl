@@ -20,13 +20,15 @@ fn run(token: u32) {
         squares += hidden[token * QUADS + quad] * hidden[token * QUADS + quad];
     }
     sums[thread] = sum_of(squares);
-    for (var reach = THREADS / 2; reach > 0; reach /= 2) {
+    for (var reach = THREADS / 2; reach > 1; reach /= 2) {
         workgroupBarrier();
         if thread < reach {
             sums[thread] += sums[thread + reach];
         }
     }
-    let factor = inverse_rms(workgroupUniformLoad(&sums[0]), WIDTH);
+    // Every thread takes the last step for itself, for the reason that choose.wgsl gives.
+    workgroupBarrier();
+    let factor = inverse_rms(sums[0] + sums[1], WIDTH);
     for (var quad = thread; quad < QUADS; quad += THREADS) {
         let place = token * 8 * OUTPUT_GROUPS + spread(quad, OUTPUT_GROUPS);
         scaled[place] = hidden[token * QUADS + quad] * factor * gains[quad];

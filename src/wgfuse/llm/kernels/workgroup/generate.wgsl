@@ -25,17 +25,10 @@ struct Place {
     step: u32,
 }
 
-struct Orders {
-    place: Place,
-    fuel: i32,
-    idle: u32,
-}
-
 var<storage, read> batch: Batch;
 var<storage, read_write> rows: array<u32>;
 var<storage, read_write> uses: array<vec4u>;  // As in formulas.wgsl.
 var<storage, read_write> scratch: array<vec4f>;  // For each row: `hidden` in a pause, then logits.
-var<workgroup> orders: Orders;
 var<private> row: u32;
 
 const PLACE_WORDS = 4u;
@@ -49,19 +42,18 @@ fn main(
 ) {
     thread = index;
     row = id.x;
-    if thread == 0 {
-        orders = read_orders();
-    }
-    let given = workgroupUniformLoad(&orders);
-    if given.idle != 0 {
+    wg_zero = grid.z - 1;
+    let fuel = agreed(vec4(read_fuel())).x;
+    if fuel == 0 {
         if thread == 0 && row == 0 {
             status.pause += STALL;
         }
         return;
     }
-    var place = given.place;
+    let saved = agreed(read_place());
+    var place = Place(saved.x, saved.y, saved.z, saved.w);
     if place.position < place.until {
-        place = generate(place, given.fuel);
+        place = generate(place, i32(fuel));
     }
     check(batch.rows <= grid.x, WORK_WAS_DROPPED);
     check_loops(grid.z);
@@ -71,6 +63,13 @@ fn main(
     if thread == 0 {
         count_in(grid.x, place.position < place.until);
     }
+}
+
+// The first thread's numbers, as values on which a barrier may depend. Every thread writes its own,
+// as Metal on the M1 may move a read above the barrier if only one has written (wgpu 4500).
+fn agreed(own: vec4u) -> vec4u {
+    exchange[thread] = vec4f(own);
+    return vec4u(workgroupUniformLoad(&exchange[0]));
 }
 
 fn generate(start: Place, allowance: i32) -> Place {
@@ -142,7 +141,8 @@ fn read_logits(band: u32) -> vec4f {
 fn sample(length: u32) -> u32 {
     workgroupBarrier();  // The head may still be reading `exchange`.
     let seed = batch.sampling.seed;
-    let token = choose(batch.sampling, seed + vec2(row, u32(seed.x + row < row)), length);
+    let chosen = choose(batch.sampling, seed + vec2(row, u32(seed.x + row < row)), length);
+    let token = agreed(vec4(chosen)).x;
     if thread == token / 4 % THREADS {
         rows[token_index(length)] = token;
         uses[row * VOCABULARY_BANDS + token / 4][token % 4] += 2;
@@ -158,15 +158,19 @@ fn is_stop(token: u32) -> bool {
     return found;
 }
 
-// A row that does not exist has nothing to do, and after a fault, neither has any other.
-fn read_orders() -> Orders {
-    var place = Place();
-    if row < batch.rows && status.fault == 0 {
-        let at = row_start();
-        place = Place(rows[at], rows[at + 1], rows[at + 2], rows[at + 3]);
-    }
+// Zero in an idle tick.
+fn read_fuel() -> u32 {
     let fuel = select(status.fuel, MAX_FUEL, status.fuel == 0);
-    return Orders(place, i32(fuel), u32(status.progress >= status.stop_at));
+    return select(fuel, 0u, status.progress >= status.stop_at);
+}
+
+// A row that does not exist has nothing to do, and after a fault, neither has any other.
+fn read_place() -> vec4u {
+    if row >= batch.rows || status.fault != 0 {
+        return vec4u();
+    }
+    let at = row_start();
+    return vec4(rows[at], rows[at + 1], rows[at + 2], rows[at + 3]);
 }
 
 fn save(place: Place) {

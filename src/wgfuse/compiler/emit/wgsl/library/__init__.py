@@ -7,6 +7,10 @@ import re
 from collections.abc import Mapping
 from importlib import resources
 
+_FUNCTION = re.compile(
+    r"^(?:(?://|var<|const ).*\n)*fn (wg_\w+)\(.*\n(?:(?!\}).*\n)*\}\n", re.MULTILINE
+)
+
 
 @functools.cache
 def file(name: str) -> str:
@@ -22,8 +26,7 @@ def functions(extras: tuple[str, ...] = ()) -> dict[str, str]:
 
 
 def functions_in(text: str) -> dict[str, str]:
-    pattern = re.compile(r"^(?:(?://|var<).*\n)*fn (wg_\w+)\(.*\n(?:(?!\}).*\n)*\}\n", re.MULTILINE)
-    return {match[1]: match[0] for match in pattern.finditer(text)}
+    return {match[1]: match[0] for match in _FUNCTION.finditer(text)}
 
 
 def called_by(source: str, extras: tuple[str, ...], more: Mapping[str, str] = {}) -> str:

@@ -31,9 +31,10 @@ fn wg_sincos_reduced(quadrant: u32, r: f32) -> vec2f {
 fn wg_reduce_small(x: f32) -> vec2u {
     // Adding 1.5 × 2^23 rounds x / (π/2) to an integer, and leaves that in the low bits.
     let shifted = wg_rounded(fma(x, 0.63661975, 12582912.0));
-    let k = shifted - 12582912.0;
+    let k = wg_fence(shifted - 12582912.0);
     // π/2 in three parts, the first two so short that their products are exact.
-    let r = fma(k, 1.6292068e-7, fma(k, -0x1.fb8p-12, fma(k, -1.5703125, x)));
+    let rough = wg_fence(fma(k, -0x1.fb8p-12, wg_fence(fma(k, -1.5703125, x))));
+    let r = wg_fence(fma(k, 1.6292068e-7, rough));
     return bitcast<vec2u>(vec2(shifted, r));
 }
 
@@ -73,12 +74,12 @@ fn wg_exp(x: f32) -> f32 {
 fn wg_log_parts(x: f32) -> vec2f {
     let e = (bitcast<i32>(x) - 0x3f3504f3) >> 23;
     let m = bitcast<f32>(bitcast<i32>(x) - e * 0x800000);
-    let s = (m - 1.0) / (m + 1.0);
+    let s = wg_fence(m - 1.0) / (m + 1.0);
     let z = s * s;  // ln m = 2 atanh s.
     let ln_m = s * fma(z, fma(z, fma(z, fma(z, 2.0 / 9, 2.0 / 7), 2.0 / 5), 2.0 / 3), 2.0);
     var special = select(x, wg_float(0x7fc00000u), x < 0.0);
-    special = select(special, wg_float(0xff800000u), abs(x) < 0x1p-126);
-    let ordinary = bitcast<u32>(x) - 0x800000 < 0x7f000000;
+    special = select(special, wg_float(0xff800000u), wg_lt(abs(x), 0x1p-126));
+    let ordinary = wg_word(x) - 0x800000 < 0x7f000000;
     return select(vec2(0.0, special), vec2(f32(e), ln_m), ordinary);
 }
 
@@ -101,7 +102,7 @@ fn wg_log10(x: f32) -> f32 {
 
 // WGSL's own is undefined for x ≤ 0, and inexact even for 3 to the power of 2.
 fn wg_pow(x: f32, y: f32) -> f32 {
-    let whole = y == trunc(y);
+    let whole = wg_eq(y, trunc(y));
     if whole & (abs(y) < 32.0) {
         let n = u32(abs(y));
         let x2 = x * x;
@@ -109,10 +110,10 @@ fn wg_pow(x: f32, y: f32) -> f32 {
         let x8 = x4 * x4;
         let low = select(vec4(1.0), vec4(x, x2, x4, x8), (vec4(n) & vec4u(1, 2, 4, 8)) != vec4u());
         let product = low.x * low.y * low.z * low.w * select(1.0, x8 * x8, n >= 16);
-        return select(product, wg_div(1.0, product), y < 0.0);
+        return select(product, wg_div(1.0, wg_fence(product)), y < 0.0);
     }
-    let bits = y * wg_log2(abs(x));
-    let unit = (x == 1.0) | ((x == -1.0) & whole);
+    let bits = y * wg_fence(wg_log2(abs(x)));
+    let unit = wg_eq(x, 1.0) | (wg_eq(x, -1.0) & whole);
     let magnitude = select(select(exp2(bits), bits, wg_isnan(bits)), 1.0, unit);
     if whole {
         return select(magnitude, wg_copysign(magnitude, x), 0.5 * y > floor(0.5 * y));

@@ -1,26 +1,64 @@
 // IEEE float behaviour that WGSL does not promise. Drivers may assume that nothing is NaN or
 // infinite, so those are told by their bits.
 
+// The first nine are plain here. For drivers with fast math, strict.wgsl replaces them.
+
+fn wg_word(x: f32) -> u32 {
+    return bitcast<u32>(x);
+}
+
 // Infinities and NaNs cannot be written as constants, but a function may return them.
 fn wg_float(bits: u32) -> f32 {
     return bitcast<f32>(bits);
 }
 
-// `x`, computed in full: the driver can neither fuse nor reorder arithmetic across this.
+// Marks a number across which a driver must not regroup arithmetic.
+fn wg_fence(x: f32) -> f32 {
+    return x;
+}
+
+fn wg_lt(a: f32, b: f32) -> bool {
+    return a < b;
+}
+
+fn wg_le(a: f32, b: f32) -> bool {
+    return a <= b;
+}
+
+fn wg_eq(a: f32, b: f32) -> bool {
+    return a == b;
+}
+
+// a - b × c with no rounding, where that product is close to a.
+fn wg_residual(a: f32, b: f32, c: f32) -> f32 {
+    return fma(-b, c, a);
+}
+
+// A device that does not fuse gets strict kernels, unless it divides exactly to begin with.
+fn wg_residual_is_exact(a: f32) -> bool {
+    return wg_fma_is_fused();
+}
+
+fn wg_sqrt(x: f32) -> f32 {
+    return sqrt(x);
+}
+
+// `x`, computed in full: no driver can fuse or reorder arithmetic across this. It adds the zero, as
+// two exclusive ors would cancel.
 fn wg_rounded(x: f32) -> f32 {
-    return bitcast<f32>(bitcast<u32>(x) ^ wg_zero);
+    return bitcast<f32>(bitcast<u32>(x) + wg_zero);
 }
 
 fn wg_isnan(x: f32) -> bool {
-    return (bitcast<u32>(x) & 0x7fffffff) > 0x7f800000;
+    return (wg_word(x) & 0x7fffffff) > 0x7f800000;
 }
 
 fn wg_isinf(x: f32) -> bool {
-    return (bitcast<u32>(x) & 0x7fffffff) == 0x7f800000;
+    return (wg_word(x) & 0x7fffffff) == 0x7f800000;
 }
 
 fn wg_isfinite(x: f32) -> bool {
-    return (bitcast<u32>(x) & 0x7fffffff) < 0x7f800000;
+    return (wg_word(x) & 0x7fffffff) < 0x7f800000;
 }
 
 fn wg_copysign(magnitude: f32, sign: f32) -> f32 {
@@ -29,18 +67,18 @@ fn wg_copysign(magnitude: f32, sign: f32) -> f32 {
 
 // a / b, rounded as IEEE rounds it but for rare ties. A GPU multiplies by an approximate reciprocal,
 // which on NVIDIA gets one exact quotient in five wrong: 41 / 41 need not be 1. One Newton step
-// mends that where `fma` is really fused. Devices where it is not divide exactly to begin with.
+// mends that.
 fn wg_div_moderate(a: f32, b: f32) -> f32 {
-    let quotient = a / b;
-    let refined = fma(fma(-quotient, b, a), 1.0 / b, quotient);
-    let ordinary = (bitcast<u32>(quotient) << 1) - 2 < 0xfefffffe;  // Not zero, infinite or NaN.
-    return select(quotient, refined, wg_fma_is_fused() & ordinary);
+    let quotient = wg_fence(a / b);
+    let refined = fma(wg_residual(a, quotient, b), 1.0 / b, quotient);
+    let ordinary = (wg_word(quotient) << 1) - 2 < 0xfefffffe;  // Not zero, infinite or NaN.
+    return select(quotient, refined, wg_residual_is_exact(a) & ordinary);
 }
 
 // Past 2^126 the reciprocal would flush to zero.
 fn wg_div(a: f32, b: f32) -> f32 {
     let scale = select(1.0, 0.25, abs(b) > 0x1p126);
-    return wg_div_moderate(a * scale, wg_rounded(b * scale));
+    return wg_div_moderate(wg_fence(a * scale), wg_rounded(b * scale));
 }
 
 // The square of 1 + 2^-12 needs one bit more than a float has.
@@ -53,8 +91,8 @@ fn wg_fma_is_fused() -> bool {
 fn wg_remainder(a: f32, b: f32) -> f32 {
     let x = abs(a);
     let y = abs(b);
-    if x < y + y {  // The usual case: an angle that has just left its range.
-        return select(x, x - y, x >= y);
+    if wg_lt(x, y + y) {  // The usual case: an angle that has just left its range.
+        return wg_fence(select(x, x - y, x >= y));
     }
     if !wg_isfinite(x) || wg_isnan(y) || y == 0.0 {
         return wg_float(0x7fc00000u);
@@ -72,7 +110,7 @@ fn wg_remainder(a: f32, b: f32) -> f32 {
             break;
         }
     }
-    return wg_rounded(f32(rest) * 0x1p-23) * bitcast<f32>(exponent << 23);
+    return wg_fence(wg_rounded(f32(rest) * 0x1p-23) * bitcast<f32>(exponent << 23));
 }
 
 // Has the sign of the divisor, as `%` does.

@@ -282,7 +282,7 @@ fn wg_widen(bits: u32) -> vec2u {
 }
 
 fn wg_to_f64_f32(x: f32) -> wg_f64 {
-    return wg_widen(bitcast<u32>(x));
+    return wg_widen(wg_word(x));
 }
 
 // The first 32 bits of the significand of a normal number.

@@ -1,0 +1,127 @@
+// What every kernel relies on. The floats are written as the compiler's library writes them, so
+// these checks run first with its fences off, and if they fail, with its fences on.
+
+const wg_strict = true;
+
+var<workgroup> posted: array<u32, 64>;
+var<workgroup> total: atomic<u32>;
+
+fn given(x: f32) -> f32 {
+    return bitcast<f32>(bitcast<u32>(x) + zero);
+}
+
+fn given_again(x: f32) -> f32 {
+    return bitcast<f32>(bitcast<u32>(x) + other_zero);
+}
+
+fn word(x: f32) -> u32 {
+    return bitcast<u32>(x) + select(0u, zero, wg_strict);
+}
+
+fn from_word(bits: u32) -> f32 {
+    return bitcast<f32>(bits + select(0u, zero, wg_strict));
+}
+
+fn fence(x: f32) -> f32 {
+    return bitcast<f32>(word(x));
+}
+
+fn less(a: f32, b: f32) -> bool {
+    return (!wg_strict | (max(word(a) << 1, word(b) << 1) <= 0xff000000)) & (a < b);
+}
+
+// In units in the last place. No optimiser can tell what it is about to find.
+fn error_of(found: f32, right: f32) -> i32 {
+    return abs(bitcast<i32>(given_again(found)) - bitcast<i32>(right));
+}
+
+fn check_sums_keep_their_order() -> bool {
+    let big = given(1e9);
+    let same = given_again(1e9);
+    let small = given(0.75);
+    let lost = fence(fence(big + small) - same) + given(1.5);
+    let kept = fence(big - same) - small;
+    let inner = small + fence(big + given(-1e9));
+    return error_of(lost, 1.5) + error_of(kept, -0.75) + error_of(inner, 0.75) == 0;
+}
+
+fn check_compensated_sums_work() -> bool {
+    var sum = 0.0;
+    var excess = 0.0;
+    for (var i = 0u; i < 200 + zero; i++) {
+        let term = fence(given(0.1) - fence(excess));
+        let next = fence(sum) + term;
+        excess = fence(given(next) - fence(sum)) - term;
+        sum = next;
+    }
+    return error_of(sum, 20.0) == 0;
+}
+
+fn check_products_are_not_multiplied_out() -> bool {
+    let mask = given(1.0);
+    return error_of(fence(given(2.0) * mask) + fence(-1e9 * fence(1.0 - mask)), 2.0) == 0;
+}
+
+fn check_products_keep_their_order() -> bool {
+    let huge = given(0x1p100);
+    let tiny = given(0x1p-100);
+    let left = fence(huge * tiny) * given(0x1p90);
+    let right = given(0x1p80) * fence(given(0x1p-90) * given_again(0x1p100));
+    return error_of(left, 0x1p90) + error_of(right, 0x1p90) == 0;
+}
+
+fn check_infinity_is_a_number() -> bool {
+    let overflow = given(1e30) * given_again(1e30);
+    let seen = (word(overflow) & 0x7fffffff) == 0x7f800000;
+    return seen & less(given(3e38), from_word(0x7f800000u)) & less(from_word(0xff800000u), given(0.0));
+}
+
+fn check_nan_is_seen() -> bool {
+    let nan = fence(given(1e30) * given_again(1e30)) * given(0.0);
+    let seen = (word(nan) & 0x7fffffff) > 0x7f800000;
+    return seen & !less(fence(nan), given(1.0)) & !less(given(1.0), fence(nan));
+}
+
+// A strict kernel mends a quotient without the help of `fma`.
+fn check_exact_quotients_can_be_had() -> bool {
+    let near_one = given(0x1.001p0);
+    let fused = fma(near_one, near_one, -0x1.002p0) != 0.0;
+    var errors = 0;
+    for (var n = thread + 1; n <= 256 + zero; n += 64) {
+        let divisor = given(f32(n));
+        let dividend = given_again(f32(3 * n));
+        let quotient = dividend / divisor;
+        let mended = fma(fma(-quotient, divisor, dividend), 1.0 / divisor, quotient);
+        errors += error_of(select(quotient, mended, fused), 3.0);
+    }
+    return wg_strict | ((errors == 0) & (word(sqrt(given(from_word(0x7f800000u)))) == 0x7f800000));
+}
+
+// The emulation of float64 estimates its digits with these.
+fn check_quotients_and_roots_are_close() -> bool {
+    let n = f32(61 * thread + 3);
+    let square = given(n * n);
+    let errors = vec2(error_of(square / given(n), n), error_of(sqrt(square), n));
+    return all(errors <= vec2(3, 4)) & (error_of(given(inverseSqrt(square)) * square, n) <= 4);
+}
+
+fn check_integers_are_exact() -> bool {
+    let a = 0xdeadbeef + zero;
+    let b = 0x12345 + other_zero;
+    let found = vec4(a * b, a / b, a % b, bitcast<u32>(bitcast<i32>(a) >> (7 + zero)));
+    let counts = vec3(countLeadingZeros(b), countLeadingZeros(zero), u32(f32(b) * given(0.5)));
+    let right = vec4u(0x84de236b, 0xc3b6, 0x11ce1, 0xffbd5b7d);
+    return all(found == right) & all(counts == vec3u(15, 32, 0x91a2));
+}
+
+fn check_threads_meet_at_barriers() -> bool {
+    if thread == 0 {
+        atomicStore(&total, 0u);
+    }
+    posted[thread] = 3 * thread + zero;
+    workgroupBarrier();
+    let opposite = posted[63 - thread];
+    atomicAdd(&total, opposite);
+    workgroupBarrier();
+    return (opposite == 189 - 3 * thread) & (atomicLoad(&total) == 6048);
+}

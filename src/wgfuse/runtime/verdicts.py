@@ -1,0 +1,47 @@
+"""What the conformance suite found of each adapter and driver, kept so that it is asked once."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from wgfuse.core.files import cache_folder, write_atomically
+
+FORMAT_VERSION = 1
+
+
+class Verdict(NamedTuple):
+    strict: bool = False  # Whether float32 arithmetic needs fences.
+    unused: tuple[str, ...] = ()  # Features that the adapter offers, and gets wrong.
+    findings: tuple[str, ...] = ()  # The checks that failed.
+    refused: bool = False  # Whether nothing works round them.
+
+
+def recall(key: object) -> Verdict | None:
+    """`key` is JSON data that holds all that the verdict depends on. A damaged file is no verdict."""
+    with contextlib.suppress(OSError, RuntimeError, ValueError, TypeError, KeyError):
+        record = json.loads(_path(key).read_bytes())
+        strict, unused, findings, refused = fields = record["verdict"]
+        if record["checksum"] == _digest([key, fields]):
+            return Verdict(strict, tuple(unused), tuple(findings), refused)
+    return None
+
+
+def keep(key: object, verdict: Verdict) -> None:
+    """If it cannot be written, the next process asks the device again."""
+    record = {"version": FORMAT_VERSION, "verdict": verdict, "checksum": _digest([key, verdict])}
+    with contextlib.suppress(OSError, RuntimeError):
+        path = _path(key)
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        write_atomically(path, json.dumps(record))
+
+
+def _path(key: object) -> Path:
+    return cache_folder() / "devices" / f"{_digest(key)[:32]}.json"
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(json.dumps([FORMAT_VERSION, data]).encode()).hexdigest()
