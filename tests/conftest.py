@@ -1,11 +1,13 @@
 import gc
 import os
 import shutil
+import zlib
 from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 from support.effort import THOROUGH
+from support.hostile import hostile
 from support.tint import complaints
 from support.vocabularies import save_each_family
 
@@ -56,9 +58,19 @@ def clean_environment(tmp_path_factory):
     os.environ.pop("WGFUSE_DEVICE", None)
 
 
-@pytest.fixture(params=["gpu", "cpu"])
+def pytest_generate_tests(metafunc):
+    """A test marked `numeric` also meets two drivers that treat floats loosely."""
+    marks = metafunc.definition.iter_markers("parametrize")
+    if "device" in metafunc.fixturenames and not any("device" in it.args[0] for it in marks):
+        loose = ["opengl", "hostile"] * bool(metafunc.definition.get_closest_marker("numeric"))
+        metafunc.parametrize("device", ["gpu", "cpu", *loose], indirect=True)
+
+
+@pytest.fixture
 def device(request):
-    """Each runner in turn. With no adapter, "gpu" fails: it never skips."""
+    """Each runner in turn. With no such adapter, a test fails: it never skips."""
+    if request.param == "hostile":  # Half of the tests get each kind.
+        return hostile(["unfused", "fused"][zlib.crc32(request.node.name.encode()) % 2])
     return request.param
 
 

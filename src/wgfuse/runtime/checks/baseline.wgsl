@@ -45,6 +45,15 @@ fn check_sums_keep_their_order() -> bool {
     return error_of(lost, 1.5) + error_of(kept, -0.75) + error_of(inner, 0.75) == 0;
 }
 
+// Mesa's GLSL compiler turns a long sum into a balanced tree.
+fn check_long_sums_keep_their_order() -> bool {
+    let x = vec4(given(0.75), given(1e9), given(-1e9), given(1.5));
+    let same = given_again(1e9);
+    let chain = x.w + x.x + x.y + x.z + given_again(0.75) + same + given_again(-1e9) + given(3.0);
+    let nested = x.x + (x.w + (given(3.0) + (same + given_again(-1e9))));
+    return wg_strict | (error_of(chain, 3.0) + error_of(nested, 5.25) == 0);
+}
+
 fn check_compensated_sums_work() -> bool {
     var sum = 0.0;
     var excess = 0.0;
@@ -59,7 +68,9 @@ fn check_compensated_sums_work() -> bool {
 
 fn check_products_are_not_multiplied_out() -> bool {
     let mask = given(1.0);
-    return error_of(fence(given(2.0) * mask) + fence(-1e9 * fence(1.0 - mask)), 2.0) == 0;
+    let penalty = fence(-1e9 * fence(1.0 - mask));
+    let masked = fence(given_again(2.0) * mask) + penalty;
+    return error_of(masked, 2.0) + error_of(given(2.0) + penalty, 2.0) == 0;
 }
 
 fn check_products_keep_their_order() -> bool {

@@ -38,7 +38,7 @@ fn check_float64_has_subnormal_numbers() -> bool {
 
 fn check_float64_products_are_not_multiplied_out() -> bool {
     let mask = given(1.0lf);
-    return same(given(0.1lf) * mask + -1e9lf * (1.0lf - mask), 0.1lf);
+    return same(given(0.1lf) + -1e9lf * (1.0lf - mask), 0.1lf);
 }
 
 fn check_float64_has_infinity_and_nan() -> bool {
