@@ -2,11 +2,10 @@
 
 import base64
 import json
-from importlib import resources
 
 import numpy as np
 
-from support.pages import hosting
+from support.pages import with_modules
 from support.tuned import at_default_limits, with_int64_only
 from wgfuse.compiler.pipeline import WIDE_INTEGERS
 from wgfuse.fusion.unpacking import assembled, unpack
@@ -33,8 +32,7 @@ def mapped(place, function, *batches):
 
 def in_chromium(browser, function, *batches):
     program = json.dumps(function.program(*batches, in_axes=0).to_json())
-    with hosting(resources.files("wgfuse.web") / "static") as (url, _), browser.new_page() as page:
-        page.goto(url)
+    with with_modules(browser) as page:
         words = np.frombuffer(base64.b64decode(page.evaluate(_RUN, program)), np.uint32)
     call = function._call(batches, {}, 0)
     outputs = call.compile("wgsl", decisions=frozenset([WIDE_INTEGERS])).outputs

@@ -4,11 +4,15 @@ import base64
 import gzip
 import json
 import re
+import tempfile
 import threading
 from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
 
 import wgfuse
 from wgfuse.core import ports
+from wgfuse.web.pages import static
 from wgfuse.web.serving import Server, files_in
 
 
@@ -35,6 +39,17 @@ def hosting(folder, meddle=None):
             yield ports.url_of(listener) + "/", asked
         finally:
             server.shutdown()
+
+
+@contextmanager
+def with_modules(browser):
+    """A page in which `await import("./runner.js")` and the like work."""
+    with tempfile.TemporaryDirectory() as folder:
+        for path in (resources.files("wgfuse.web") / "static").glob("*.js"):
+            Path(folder, path.name).write_text(static(path.name), "utf-8")
+        with hosting(Path(folder)) as (url, _), browser.new_page() as page:
+            page.goto(url)
+            yield page
 
 
 def reach(page, phase):

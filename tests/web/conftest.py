@@ -1,7 +1,5 @@
-from importlib import resources
-
 import pytest
-from support.pages import hosting
+from support.pages import with_modules
 
 import wgfuse
 
@@ -20,7 +18,5 @@ def visit(tab, tmp_path):
 
 @pytest.fixture(scope="module")
 def modules(browser):
-    """A page in which `await import("./runner.js")` and the like work."""
-    with hosting(resources.files("wgfuse.web") / "static") as (url, _), browser.new_page() as page:
-        page.goto(url)
+    with with_modules(browser) as page:
         yield page

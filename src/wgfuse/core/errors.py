@@ -88,10 +88,6 @@ class OutOfMemory(DeviceError):
     """A device has refused a buffer. It can still be used."""
 
 
-class DeviceRefused(DeviceError):
-    """A device gives wrong answers, and nothing works round them."""
-
-
 class CheckpointError(WgfuseError, ValueError):
     """A checkpoint is damaged, or belongs to another problem. It has been left as it was."""
 

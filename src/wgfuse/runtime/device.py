@@ -91,7 +91,7 @@ class Device(ABC):
     dispatch_fuel: int = 2**62
     width: int = 1  # The threads that it takes to keep the largest device of this kind busy.
     integrated: bool = False  # Whether it is a GPU that shares a chip with the CPU.
-    # Whether its compiler may refuse a barrier in a loop whose end depends on what the kernel wrote.
+    # Whether its compiler may refuse a barrier in a loop whose end depends on computed values.
     restricts_barriers: bool = False
 
     @abstractmethod

@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import wgpu
 
-from wgfuse.core.errors import DeviceError, DeviceRefused, OutOfMemory
+from wgfuse.core.errors import DeviceError, OutOfMemory
 from wgfuse.core.program import Binding, Dispatch, Kernel, Words
 from wgfuse.core.status import MAX_FUEL, STATUS
 from wgfuse.core.tuning import Tuning, relaxed
@@ -22,7 +22,7 @@ from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher,
 from wgfuse.runtime.dot_speed import has_fast_dots
 from wgfuse.runtime.loop_limit import safe_fuel
 from wgfuse.runtime.submission import Copy, Step, best_route
-from wgfuse.runtime.verdicts import Verdict
+from wgfuse.runtime.verdicts import DeviceRefused, Verdict
 
 MAX_GROUPS = 65_535  # Along one dimension of a dispatch.
 MAX_COMPILERS = 8  # Threads.
@@ -129,11 +129,7 @@ class GpuDevice(Device):
         self.verdict = Verdict(strict=True)  # Until it has been checked.
         self.verdict = verdict or self._checked(adapter, whole=not limits)
         if self.verdict.refused:
-            raise DeviceRefused(
-                f"{info} is not used, as it gives wrong answers. It fails these checks: "
-                f"{'; '.join(self.verdict.findings)}. Update its driver, or choose another device. "
-                "`wgfuse devices --test` tries it again, and prints a report for a bug tracker."
-            )
+            raise DeviceRefused(str(info), self.verdict)
         for feature in self.verdict.unused:
             self.features.pop(feature, None)
         self._tuner = tuner_for(self, adapter, self.features, self.verdict.strict)

@@ -5,11 +5,15 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from wgfuse.core.errors import DeviceError, DeviceRefused, warn
+from wgfuse.core.errors import DeviceError, warn
 from wgfuse.runtime import cpu
 from wgfuse.runtime.device import Device, DeviceInfo
+from wgfuse.runtime.verdicts import DeviceRefused, Verdict
+
+if TYPE_CHECKING:
+    from wgfuse.runtime.gpu import GpuDevice
 
 DeviceChoice = str | DeviceInfo | Device | None
 
@@ -65,7 +69,7 @@ def select(choice: DeviceChoice = None) -> Device:
     info = resolve(choice)
     if info not in _open or not _open[info].usable:
         try:
-            _open[info] = _start(info)
+            _open[info] = cpu.CpuDevice() if info.kind == "cpu" else open_adapter(info)
         except DeviceRefused as refusal:
             _refused.add(info)
             _find.cache_clear()
@@ -125,11 +129,17 @@ def _find(wanted: str) -> DeviceInfo:
     )
 
 
-def _start(info: DeviceInfo) -> Device:
-    if info.kind == "cpu":
-        return cpu.CpuDevice()
+def close(info: DeviceInfo) -> None:
+    """The next call opens it anew, and so goes by the latest verdict."""
+    _open.pop(info, None)
+    _refused.discard(info)
+    _find.cache_clear()
+
+
+def open_adapter(info: DeviceInfo, verdict: Verdict | None = None) -> GpuDevice:
+    """A device of the caller's own."""
     if info not in adapters():
         raise DeviceError(f"{info} is not on this machine.")
     from wgfuse.runtime import gpu
 
-    return gpu.GpuDevice(info, adapters()[info])
+    return gpu.GpuDevice(info, adapters()[info], verdict=verdict)

@@ -8,6 +8,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+from wgfuse.core.errors import DeviceError
 from wgfuse.core.files import cache_folder, write_atomically
 
 FORMAT_VERSION = 1
@@ -20,8 +21,21 @@ class Verdict(NamedTuple):
     refused: bool = False  # Whether nothing works round them.
 
 
+class DeviceRefused(DeviceError):
+    def __init__(self, name: str, verdict: Verdict) -> None:
+        super().__init__(name, verdict)
+        self.verdict = verdict
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} is not used, as it gives wrong answers. It fails these checks: "
+            f"{'; '.join(self.verdict.findings)}. Update its driver, or choose another device. "
+            "`wgfuse devices --test` tries it again, and prints a report for a bug tracker."
+        )
+
+
 def recall(key: object) -> Verdict | None:
-    """`key` is JSON data that holds all that the verdict depends on. A damaged file is no verdict."""
+    """`key` is JSON data: all that the verdict depends on. A damaged file gives None."""
     with contextlib.suppress(OSError, RuntimeError, ValueError, TypeError, KeyError):
         record = json.loads(_path(key).read_bytes())
         strict, unused, findings, refused = fields = record["verdict"]
@@ -37,6 +51,11 @@ def keep(key: object, verdict: Verdict) -> None:
         path = _path(key)
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         write_atomically(path, json.dumps(record))
+
+
+def forget(key: object) -> None:
+    with contextlib.suppress(OSError, RuntimeError):
+        _path(key).unlink()
 
 
 def _path(key: object) -> Path:

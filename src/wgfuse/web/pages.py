@@ -10,6 +10,7 @@ from importlib import resources
 from string import Template
 
 from wgfuse.core.files import FilePath, expanded, write_atomically
+from wgfuse.runtime import checks
 
 # Headers that cut a page off from other origins, which earns it the browser's finest clock.
 ISOLATION = {
@@ -39,7 +40,12 @@ def export_runner(path: FilePath) -> None:
 
 
 def static(name: str) -> str:
-    return (resources.files(__package__) / "static" / name).read_text(encoding="utf-8")
+    text = (resources.files(__package__) / "static" / name).read_text(encoding="utf-8")
+    if name == "conformance.js":
+        source, names = checks.load("baseline")
+        data = {"source": _MARGIN.sub("", source), "names": names}
+        return text.replace('JSON.parse("$checks")', _as_script(data))
+    return text
 
 
 def page(name: str, data: object, connects: str = "", frames: bool = False, above: str = "") -> str:
@@ -57,10 +63,14 @@ def page(name: str, data: object, connects: str = "", frames: bool = False, abov
         policy=policy,
         style=style,
         body=above + static(f"{name}.html"),
-        # With no `<` in it, no text of the user's can close the element that holds it.
-        data=json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
+        data=_as_script(data),
         script=script,
     )
+
+
+def _as_script(data: object) -> str:
+    """With no `<` in it, no text of the user's can close the element that holds it."""
+    return json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
 def policy_of(text: str) -> str:

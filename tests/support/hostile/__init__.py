@@ -1,7 +1,7 @@
 """A driver that takes every liberty with floats that Metal, Direct3D or an old Radeon may take.
 
-It rewrites each kernel's WGSL on its way to the real driver, so it meets the compiler's kernels, the
-hand-written ones and the checks alike. `algebra.py` lists what it does.
+It rewrites each kernel's WGSL on its way to the real driver, so it meets the compiler's kernels,
+the hand-written ones and the checks alike. `algebra.py` lists what it does.
 """
 
 import dataclasses

@@ -2,8 +2,8 @@
 
 regroup      Sums and products are taken apart, through variables and calls. Constants are
              multiplied out and merged, equal terms cancel, and the rest are put in another order.
-finite       Nothing is NaN or infinite: x * 0 is 0, `a < b` is `!(a >= b)`, a test of a float's bits
-             never finds either, and such a constant may be any number.
+finite       Nothing is NaN or infinite: x * 0 is 0, `a < b` is `!(a >= b)`, a test of a float's
+             bits never finds either, and such a constant may be any number.
 approximate  A float32 quotient is a product with a reciprocal, and a root is x / √x.
 unfused      `fma` rounds twice.
 fused        Every float32 product that is added to something is rounded once, with the sum.

@@ -40,7 +40,9 @@ class Module:
         types.results["hostile_float"] = types.named("f32")
         for name, parameters, result, body in _FUNCTION.findall(source):
             types.results[name] = types.named(result)
-            floats = any(types.named(it).floating for it in re.findall(r"\w+", parameters + " " + result))
+            floats = any(
+                types.named(it).floating for it in re.findall(r"\w+", parameters + " " + result)
+            )
             if floats or not parameters:
                 self._note_if_small(name, re.findall(_MEMBER, parameters), result, body)
         self.globals = dict(types.names)
@@ -140,14 +142,22 @@ class Body:
 
     def _define(self, name, value):
         """Only if working it out again later would give the same, and would do nothing else."""
-        if value is None or self.types.of(value) not in (self.types.names[name], ("literal", 1, None)):
+        if value is None or self.types.of(value) not in (
+            self.types.names[name],
+            ("literal", 1, None),
+        ):
             return
         nodes = list(value.walk())
         names = {each.text for each in nodes if each.kind == "name"}
         calls = {each.text for each in nodes if each.kind == "call"}
         opaque = any(it.startswith(("atomic", "subgroup", "workgroup")) for it in calls)
         opaque |= any(it in self.types.results and not it.startswith("hostile") for it in calls)
-        if not (opaque or name in names or names & self.module.variables or name in self.module.variables):
+        if not (
+            opaque
+            or name in names
+            or names & self.module.variables
+            or name in self.module.variables
+        ):
             self.definitions[name] = value
             for each in names:
                 self.mentions.setdefault(each, set()).add(name)

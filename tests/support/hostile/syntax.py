@@ -1,4 +1,4 @@
-"""WGSL's expressions as trees, and their types, as far as is needed to tell floats from the rest."""
+"""WGSL's expressions as trees, and their types, as far as it takes to tell floats from the rest."""
 
 import re
 from typing import NamedTuple

@@ -101,7 +101,8 @@ class Frame:
     def internal(self) -> bool:
         """Whether this is wgfuse's own code, which messages leave out."""
         module = self.scope.host.__module__ or ""
-        return module.startswith("wgfuse.") and not module.startswith("wgfuse.workloads.")
+        as_a_users = "wgfuse.workloads.", "wgfuse.conformance."
+        return module.startswith("wgfuse.") and not module.startswith(as_a_users)
 
     @property
     def yields(self) -> bool:

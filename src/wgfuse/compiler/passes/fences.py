@@ -2,7 +2,8 @@
 
 Such a driver may rewrite any two operations that it sees together, even across the passes of a
 loop. Here it is shown one at a time: each operand is a constant, an input, or has passed a *fence*,
-which costs one integer addition. Only a product may reach a sum unfenced, as any GPU may fuse those.
+which costs one integer addition. Only a product may reach a sum unfenced, as any GPU may fuse the
+two.
 """
 
 from __future__ import annotations

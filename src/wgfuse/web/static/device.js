@@ -94,12 +94,18 @@ export async function checked(device, work) {
   throw new DeviceError(`The GPU failed: ${(invalid || failure).message}`);
 }
 
+/** Strict WGSL with its fences turned off, as in core/tuning.py. @param {string} source */
+export function relaxed(source) {
+  return source.replace("const wg_strict = true;", "const wg_strict = false;");
+}
+
 /** @param {GPUDevice} device @param {string} name @param {Kernel} kernel */
-export function compile(device, name, kernel) {
+export function compile(device, name, kernel, strict = true) {
   const variant = kernel.variants.find((v) => v.requires.every((f) => device.features.has(f)));
   if (!variant) throw new DeviceError(`The kernel ${name} has no form that this GPU can run.`);
   // A browser wants these lines, and wgpu rejects them, so they are not in the source.
-  const code = variant.requires.map((feature) => `enable ${feature};`).join("") + variant.source;
+  const enables = variant.requires.map((feature) => `enable ${feature};`).join("");
+  const code = enables + (strict ? variant.source : relaxed(variant.source));
   const entries = [{ writable: true }, ...kernel.bindings].map(({ writable }, binding) => ({
     binding,
     visibility: GPUShaderStage.COMPUTE,

@@ -1,7 +1,10 @@
 // Tunes how much work goes into one submit. No result depends on it.
 
 /**
- * @typedef {{fuel: number, submitMs: number}} Habits The most fuel, and the time to aim for.
+ * @typedef {object} Habits What the probes found of a device.
+ * @property {number} fuel The most that a thread may be given.
+ * @property {number} submitMs The time to aim for.
+ * @property {boolean} strict Whether its driver has fast math, so that floats need fences.
  */
 
 // Firefox looks for finished work only every 100 ms. To aim for less would shrink a submit to nothing.

@@ -3,6 +3,7 @@
 
 import { DeviceError, checked, compile, describeDevice, known, openDevice } from "./device.js";
 import { finish, record } from "./commands.js";
+import { examine } from "./conformance.js";
 import { fromWords, toWords, wordsOf } from "./numbers.js";
 import { FUEL, Pace, SUBMIT_MS } from "./pace.js";
 
@@ -77,7 +78,7 @@ export class Runner {
   #running = false;
   /** A stage, and its runs that nothing has waited for. */
   #sent = { stage: "", runs: 0 };
-  #habits = { fuel: FUEL.most, submitMs: SUBMIT_MS.least };
+  #habits = { fuel: FUEL.most, submitMs: SUBMIT_MS.least, strict: true };
   /** @type {Map<string, GPUBuffer>} */
   #buffers = new Map();
   /** @type {Map<string, GPUComputePipeline>} */
@@ -105,8 +106,8 @@ export class Runner {
     }
     const runner = new Runner(device, program);
     try {
+      runner.#habits = await (known(device).habits ??= Runner.#examine(device));
       await runner.#prepare();
-      runner.#habits = await (known(device).habits ??= Runner.#probe(device));
     } catch (error) {
       runner.destroy();
       throw error;
@@ -114,9 +115,28 @@ export class Runner {
     return runner;
   }
 
-  /** Finds the fuel with which no loop is cut short, and how long a read waits. @param {GPUDevice} device */
-  static async #probe(device) {
-    const variants = [{ source: PROBE, requires: [] }];
+  /** Checks the driver, and finds the fuel with which no loop is cut short. @param {GPUDevice} device */
+  static async #examine(device) {
+    const strict = await examine(
+      device,
+      async (...job) => (await Runner.#probe(device, ...job)).words,
+    );
+    const { words, wait } = await Runner.#probe(device, PROBE, [PROBE_PASSES, 1], 2);
+    const passes = words[1];
+    return {
+      fuel: passes === PROBE_PASSES ? FUEL.most : Math.max(Math.floor(passes / PROBE_MARGIN), 1),
+      submitMs: Math.min(Math.max(SUBMIT_MS.waits * wait, SUBMIT_MS.least), SUBMIT_MS.most),
+      strict,
+    };
+  }
+
+  /**
+   * Runs one workgroup on a buffer of its own. Gives what that then holds, and the least time that
+   * so many more `reads` of it took.
+   * @param {GPUDevice} device @param {string} source @param {number[]} given
+   */
+  static async #probe(device, source, given, reads = 0) {
+    const variants = [{ source, requires: [] }];
     const probe = new Runner(device, {
       ...FORMAT,
       kernels: { probe: { stamp: 1, workgroup_size: 1, bindings: [], variants, fault_sites: [] } },
@@ -124,20 +144,16 @@ export class Runner {
       stages: { probe: [{ kernel: "probe", buffers: [], threads: 1 }] },
     });
     await probe.#prepare();
-    probe.write("status", Uint32Array.of(PROBE_PASSES, 1));
+    probe.write("status", Uint32Array.from(given));
     const [words] = await probe.#submit(probe.#stage("probe"), 1, ["status"]);
-    const passes = new Uint32Array(words)[1];
     let wait = Infinity;
-    for (let i = 0; i < 2; i++) {
+    for (let i = 0; i < reads; i++) {
       const started = performance.now();
       await probe.read("status");
       wait = Math.min(wait, performance.now() - started);
     }
     probe.destroy();
-    return {
-      fuel: passes === PROBE_PASSES ? FUEL.most : Math.max(Math.floor(passes / PROBE_MARGIN), 1),
-      submitMs: Math.min(Math.max(SUBMIT_MS.waits * wait, SUBMIT_MS.least), SUBMIT_MS.most),
-    };
+    return { words: new Uint32Array(words), wait };
   }
 
   async #prepare() {
@@ -153,7 +169,7 @@ export class Runner {
     });
     for (const [name, { data }] of entries) if (data) this.write(name, fromBase64(data));
     const compiling = Object.entries(kernels).map(async ([name, kernel]) => {
-      this.#pipelines.set(name, await compile(this.#device, name, kernel));
+      this.#pipelines.set(name, await compile(this.#device, name, kernel, this.#habits.strict));
     });
     await Promise.all(compiling);
     await checked(this.#device, async () => Object.keys(stages).map((name) => this.#stage(name)));

@@ -5,7 +5,7 @@
 // (sin x, cos x).
 fn wg_sincos(x: f32) -> vec2f {
     var reduced = wg_reduce_small(x);
-    if abs(x) > 8192.0 {
+    if wg_lt(8192.0, abs(x)) {
         reduced = wg_reduce_large(x);
     }
     return wg_sincos_reduced(reduced.x, bitcast<f32>(reduced.y));
