@@ -1,10 +1,12 @@
 """The ways in which a GPU can fail to do what it was asked. None may look like a result."""
 
+import _thread
 import dataclasses
 import gc
 import re
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ import wgpu
 
 import wgfuse
 from wgfuse.core.program import Dispatch, Kernel, Program, Variant
-from wgfuse.runtime import submission
+from wgfuse.runtime import selection, submission
 from wgfuse.runtime.device import Window
 from wgfuse.runtime.runner import Runner
 
@@ -127,6 +129,43 @@ def test_ctrl_c_at_any_line_of_the_runtime_is_raised_and_does_no_harm():
     places = run_script(CTRL_C_ANYWHERE).split()
     assert len(places) > 100
     assert "mapped" in places  # The driver calls it, so its exceptions have no caller to go to.
+
+
+def test_ctrl_c_does_not_wait_for_the_drivers_compiler(modest_gpu):
+    usual, released, ended = modest_gpu.shader, threading.Event(), threading.Event()
+
+    def slowly(source):
+        modest_gpu.shader = usual
+        _thread.interrupt_main()
+        released.wait(60)
+        ended.set()
+        return usual(source)
+
+    modest_gpu.shader = slowly
+    with pytest.raises(KeyboardInterrupt):
+        wgfuse.fuse(lambda x: 5 * x).map([1], device=modest_gpu)
+    assert wgfuse.fuse(lambda x: 6 * x).map([1], device=modest_gpu) == 6
+    assert not ended.is_set()
+    released.set()
+
+
+def test_a_device_that_ctrl_c_left_busy_is_stood_in_for(monkeypatch):
+    """Lavapipe compiles in its queue. Arrays, models and tensors stay where they are."""
+    device, double = selection.select("gpu"), wgfuse.fuse(lambda x: 2 * x)
+    resident = wgfuse.to_device([1, 2], "gpu")
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(device.route, "_send", interrupted)
+        patch.setattr(device.route, "drains", lambda seconds: False)
+        with pytest.raises(KeyboardInterrupt):
+            double.map([3], device="gpu")
+        assert double.map([3], device="gpu") == 6
+        assert selection.select("gpu") is not device is selection.select_adapter("gpu", "")
+    assert selection.select("gpu") is device
+    assert double.map(resident).tolist() == [2, 4]
 
 
 def test_nothing_leaks():

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from wgfuse.core.files import replacing
+from wgfuse.core.files import cache_folder, replacing
 
 # Each of 16 folders is pruned by itself, so that a write looks at few files.
 FOLDER_BYTES = 8 * 2**20
@@ -35,8 +35,7 @@ def cached(inputs: str, make: Callable[[], bytes]) -> bytes:
 
 def _path_for(key: str) -> Path | None:
     try:
-        base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-        root = Path(base or Path.home() / ".cache") / "wgfuse" / "cpu"
+        root = cache_folder() / "cpu"
         for folder in root, root / key[0]:
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         return root / key[0] / key if _is_private(root) else None

@@ -118,6 +118,11 @@ class Device(ABC):
     def usable(self) -> bool:
         return True
 
+    @property
+    def stalled(self) -> bool:
+        """Whether it is still busy with work that Ctrl-C has abandoned."""
+        return False
+
 
 def probe(device: Device, source: str, given: Sequence[int]) -> list[int]:
     """Runs one workgroup of some WGSL on a buffer of its own, and returns what that then holds."""

@@ -6,6 +6,7 @@ import functools
 import itertools
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
@@ -26,6 +27,7 @@ from wgfuse.runtime.verdicts import DeviceRefused, Verdict
 
 MAX_GROUPS = 65_535  # Along one dimension of a dispatch.
 MAX_COMPILERS = 8  # Threads.
+DRAIN_SECONDS = 1.0  # Work that Ctrl-C leaves in a queue should be through by then.
 MAX_INDEX_WORDS = 2**29  # Kernels index with int32, and drivers turn that into bytes.
 TRANSFER_WORDS = 2**24  # Uploads and downloads go in pieces of this size, to bound staging memory.
 
@@ -77,6 +79,9 @@ def driver_call(method: Callable[P, R]) -> Callable[P, R]:
         try:
             with device.lock:
                 return method(*args, **kwargs)
+        except KeyboardInterrupt:
+            device.interrupted_at = time.perf_counter()
+            raise
         except (wgpu.GPUError, RuntimeError) as error:
             # wgpu only logs a lost device, but every later call fails and says so.
             device.lost = "lost" in str(error).lower()
@@ -104,6 +109,7 @@ class GpuDevice(Device):
         _check_process()
         self.info = info
         self.lost = False
+        self.interrupted_at: float | None = None  # Until its queue is seen to be empty again.
         self.staged_words = 0  # Written since the last wait.
         self.lock = threading.RLock()
         self.features = {} if limits else features_of(adapter)
@@ -124,6 +130,7 @@ class GpuDevice(Device):
         self.integrated = adapter.info["adapter_type"] == "IntegratedGPU"
         self.dispatch_fuel, self.width = (2**32, 2**18) if hardware else (2**24, 2**10)
         self.route = best_route(self.native, spin=hardware)
+        self.shader = self.route.shader
         self.restricts_barriers = adapters.uses_fxc(info)
         self.pipeline = functools.lru_cache(maxsize=256)(self._pipeline)
         self.verdict = Verdict(strict=True)  # Until it has been checked.
@@ -144,9 +151,6 @@ class GpuDevice(Device):
             verdicts.keep(key, verdict)
         return verdict
 
-    def shader(self, source: str) -> Any:
-        return self.route.shader(source)
-
     @property
     def device(self) -> GpuDevice:
         return self
@@ -166,6 +170,16 @@ class GpuDevice(Device):
     @property
     def usable(self) -> bool:
         return not self.lost
+
+    @property
+    def stalled(self) -> bool:
+        """Lavapipe compiles a kernel as it first runs it, and nothing can call that off."""
+        if self.interrupted_at is None or self.info.backend.startswith("OpenGL"):
+            return False
+        with self.lock:
+            if self.route.drains(self.interrupted_at + DRAIN_SECONDS - time.perf_counter()):
+                self.interrupted_at = None
+        return self.interrupted_at is not None
 
     @driver_call
     def allocate(self, words: int) -> Memory:

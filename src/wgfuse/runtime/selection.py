@@ -29,6 +29,7 @@ _ADVICE = {
 }
 
 _open: dict[DeviceInfo, Device] = {}
+_spares: dict[DeviceInfo, list[Device]] = {}
 _refused: set[DeviceInfo] = set()
 
 
@@ -64,8 +65,20 @@ def is_automatic(choice: str | DeviceInfo | None) -> bool:
 
 
 def select(choice: DeviceChoice = None) -> Device:
+    """While a device is stalled, another on the same adapter takes its work."""
     if isinstance(choice, Device):
         return choice
+    device = _opened(choice)
+    if not device.stalled:
+        return device
+    spares = _spares.setdefault(device.info, [])
+    if ready := next((each for each in spares if each.usable and not each.stalled), None):
+        return ready
+    spares.append(open_adapter(device.info))
+    return spares[-1]
+
+
+def _opened(choice: str | DeviceInfo | None) -> Device:
     info = resolve(choice)
     if info not in _open or not _open[info].usable:
         try:
@@ -76,7 +89,7 @@ def select(choice: DeviceChoice = None) -> Device:
             if resolve(choice) == info:
                 raise
             warn(f"{refusal} Using {resolve(choice)} in its place.")
-            return select(choice)
+            return _opened(choice)
     return _open[info]
 
 
@@ -93,7 +106,7 @@ def select_adapter(choice: DeviceChoice, user: str) -> Device:
             f'{user} needs a WebGPU adapter, and cannot use the CPU runner. Use "gpu" as the '
             "device: with no GPU, that takes a software adapter."
         )
-    return select(choice)
+    return _opened(choice)
 
 
 def _wanted(choice: object) -> str:
@@ -132,6 +145,7 @@ def _find(wanted: str) -> DeviceInfo:
 def close(info: DeviceInfo) -> None:
     """The next call opens it anew, and so goes by the latest verdict."""
     _open.pop(info, None)
+    _spares.pop(info, None)
     _refused.discard(info)
     _find.cache_clear()
 

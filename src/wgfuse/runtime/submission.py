@@ -58,6 +58,10 @@ class Portable:
     def send(self, steps: Sequence[Step], queries: Any = None) -> None:
         self._device.queue.submit([self._record(steps).finish()])
 
+    def drains(self, seconds: float) -> bool:
+        """The public API cannot ask without waiting, so the queue is taken to be empty."""
+        return True
+
     def _record(self, steps: Sequence[Step]) -> Any:
         encoder = self._device.create_command_encoder()
         compute = encoder.begin_compute_pass()
@@ -156,6 +160,16 @@ class Direct:
             writes.querySet, writes.endOfPassWriteIndex = queries._internal, 1
             descriptor = self._ffi.new("WGPUComputePassDescriptor *", {"timestampWrites": writes})
         self._send(steps, (), None, descriptor)
+
+    def drains(self, seconds: float) -> bool:
+        """Whether all that has been submitted is through, or gets through within so long."""
+        deadline = time.perf_counter() + seconds
+        # wgpu-native declares a whole word as the result, and sets only its lowest byte.
+        while not self._raw.wgpuDevicePoll(self._device._internal, False, self._ffi.NULL) & 0xFF:
+            if time.perf_counter() > deadline:
+                return False
+            time.sleep(LONGEST_PAUSE)
+        return True
 
     def _send(
         self, steps: Sequence[Step], copies: Sequence[Copy], target: Any, descriptor: Any = None

@@ -26,9 +26,10 @@ fn first_crossing(thread: i32) {
     let t7 = start + min(t3 - start, t6);
     var reached = start;
     for (var t = start; t < t7; t++) {
+        let t8 = wg_fence(level);
         let value = bitcast<f32>(inputs[t4 + t]);
-        let level_1 = level + bitcast<f32>(inputs[t2 + (t & 1)]) * (value - level);
-        if limit < level_1 {
+        let level_1 = wg_fence(t8 + bitcast<f32>(inputs[t2 + (t & 1)]) * wg_fence(value - t8));
+        if wg_lt(limit, level_1) {
             t1 = t;
             left = true;
             break;
@@ -36,8 +37,8 @@ fn first_crossing(thread: i32) {
         level = level_1;
         reached = t + 1;
     }
-    let t8 = reached - start;
-    if t8 == t6 {
+    let t9 = reached - start;
+    if t9 == t6 {
         scratch[saved + 0 * wg_threads] = u32(left);
         scratch[saved + 1 * wg_threads] = bitcast<u32>(level);
         scratch[saved + 2 * wg_threads] = u32(t1);
@@ -45,12 +46,12 @@ fn first_crossing(thread: i32) {
         wg_pause(1, (f32(reached) / max(f32(t3), 1.0)));
         return;
     }
-    fuel = fuel - (t8 + 1) * 2;
+    fuel = fuel - (t9 + 1) * 2;
     if !left {
         t1 = -1;
     }
-    let t9 = wg_to_i64_i32(t1);
-    let t10 = thread * 2;
-    results[t10] = t9.x;
-    results[t10 + 1] = t9.y;
+    let t10 = wg_to_i64_i32(t1);
+    let t11 = thread * 2;
+    results[t11] = t10.x;
+    results[t11 + 1] = t10.y;
 }

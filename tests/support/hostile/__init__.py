@@ -20,8 +20,8 @@ class Hostile(gpu.GpuDevice):
         info = dataclasses.replace(info, name=f"Hostile ({', '.join(sorted(liberties))})")
         super().__init__(info, adapter, verdict=verdict)
 
-    def shader(self, source):
-        return super().shader(rewritten(source, self.liberties))
+    def _source(self, kernel):
+        return rewritten(super()._source(kernel), self.liberties)
 
 
 @functools.cache

@@ -111,7 +111,7 @@ class Body:
         self.out += [keyword, name, *[f": {type}"] * bool(type), *[f"= {value}"] * bool(value)]
         found = self.types.named(type) if type else self.types.of(value)
         if found.name == "literal" and keyword != "const":
-            found = found._replace(name="f32" if re.search(r"\.|e|p", str(value)) else "i32")
+            found = found._replace(name="f32" if self._has_fraction(value) else "i32")
         self._forget({name})
         self.types.names[name] = found
         self.scopes[-1][1].add(name)
@@ -119,6 +119,13 @@ class Body:
         if keyword == "var":
             self.variables.add(name)
         self._define(name, value)
+
+    def _has_fraction(self, node):
+        """Of an expression whose numbers are all literals."""
+        if node.kind == "call" and node.text == "select":
+            return any(map(self._has_fraction, node.args[:2]))
+        known = self.algebra.constant(node)
+        return isinstance(known, float) or any(map(self._has_fraction, node.args))
 
     def _statement(self):
         """An assignment, a call, or the test of a loop."""
