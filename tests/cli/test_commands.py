@@ -64,6 +64,23 @@ def test_devices():
     assert all(entry["name"] in table for entry in found)
 
 
+@pytest.mark.parametrize("device", ["gpu", "opengl"])
+def test_each_adapter_passes_the_conformance_suite(device):
+    found = json_of("devices", "--test", "--device", device, device=False)
+    assert [case for case in found["cases"] if case["problem"]] == []
+    assert found["ok"] and len(found["cases"]) == 19
+    assert len(found["workarounds"]) == (device == "opengl")
+
+
+def test_with_no_adapter_the_suite_tests_the_cpu_and_says_nothing_of_the_user():
+    done = wgfuse("devices", "--test", **NO_DRIVER)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "device:  CPU" in done.stdout
+    assert "ok      float32: the order of operations" in done.stdout
+    assert "This device gives right answers, with no workaround." in done.stdout
+    assert os.path.expanduser("~") not in done.stdout  # noqa: PTH111
+
+
 def test_devices_says_how_to_get_a_gpu():
     done = wgfuse("devices", **NO_DRIVER)
     assert "LLVM" in done.stdout

@@ -1,6 +1,7 @@
 import pytest
 import torch
-from support.tensors import planning
+from support.hostile import hostile
+from support.tensors import planning, running_on
 from support.tint import complaints
 
 from wgfuse.runtime.stream import Stream
@@ -17,6 +18,12 @@ def inference():
 def either_tuning(request):
     """Both kinds of kernel, on whatever adapter there is."""
     with planning(hardware=request.param == "hardware"):
+        yield
+
+
+@pytest.fixture(params=["gpu", "opengl", "hostile"])
+def any_driver(request):
+    with running_on(hostile() if request.param == "hostile" else request.param):
         yield
 
 

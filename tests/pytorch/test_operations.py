@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from support.effort import examples
+from support.hostile import Hostile
 from support.tensors import (
     EVERY,
     FLOATS,
@@ -17,11 +18,14 @@ from support.tensors import (
     check_eager,
     compiled,
     moved,
+    running_on,
     shapes,
     sizes,
     tensors,
     widened,
 )
+
+from wgfuse.runtime.verdicts import Verdict
 
 NUMBERS = *FLOATS, *INTEGERS
 WHOLE = *INTEGERS, torch.bool
@@ -79,7 +83,7 @@ def test_binary_with_broadcasting_and_promotion(name, data, shape):
     check_eager(function, a, b, oracle=widened(function) if name in ("fmod", "remainder") else None)
 
 
-def test_every_function_at_every_special_value():
+def test_every_function_at_every_special_value(any_driver):
     x = torch.tensor([*SPECIAL, 0.5, -2.5, 3.5, 88.0, -104.0, 1000.0, 3e38])
     unary = [getattr(torch, name) for name in UNARY if torch.float32 in UNARY[name]]
     binary = [getattr(torch, name) for name in BINARY if torch.float32 in BINARY[name]]
@@ -233,9 +237,31 @@ def test_softmax_and_norms(either_tuning, function, data, batch, channels, lengt
     check_eager(function, x, data.draw(tensors(x.shape[1:2], dtype)), oracle=widened(function))
 
 
-def test_a_norm_loses_nothing_to_a_large_mean_nor_softmax_to_a_large_score():
+def test_a_norm_loses_nothing_to_a_large_mean_nor_softmax_to_a_large_score(any_driver):
     x = torch.tensor([[4097.0, 4098, 4099, 4102], [7e4, -math.inf, 7e4, 0], [-math.inf] * 4])
     check_eager(lambda x: (F.layer_norm(x[0], [4]), x.softmax(-1)), x)
+
+
+def non_finite(x, scores, seen):
+    masked = F.scaled_dot_product_attention(scores, scores, scores, seen)
+    kinds = (x * x).isinf(), (x - x).isnan(), x < math.inf, x != x, x.nan_to_num()
+    return kinds, (x + 1e8) - 1e8, x * 0, x.amax(), x.argmax(), x.half(), x / 41, masked
+
+
+def with_infinities():
+    x = torch.tensor([1e30, math.inf, 41, math.nan, -math.inf, 3])
+    return x, torch.randn(1, 2, 5, 8), torch.ones(5, 5, dtype=torch.bool).tril(-1)
+
+
+def test_infinity_and_nan_survive_fast_math(any_driver, either_tuning):
+    given = with_infinities()
+    assert_close(compiled(non_finite)(*given), non_finite(*given))
+
+
+def test_they_would_not_in_plain_kernels():
+    given = with_infinities()
+    with running_on(Hostile("finite", verdict=Verdict())), pytest.raises(AssertionError):
+        assert_close(compiled(non_finite)(*given), non_finite(*given))
 
 
 edges = st.sampled_from([5, 1, 8, 3, 33, 16, 0, 70])

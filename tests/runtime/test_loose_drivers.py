@@ -1,4 +1,4 @@
-"""Drivers that treat floats loosely: each breaks a plain kernel, is found out, and is worked round."""
+"""Drivers with fast math: each breaks a plain kernel, is found out, and is worked round."""
 
 import functools
 import math

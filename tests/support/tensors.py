@@ -102,3 +102,11 @@ def planning(**changes):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(streams, "target_for", lambda stream: usual(stream)._replace(**changes))
         yield
+
+
+@contextmanager
+def running_on(device):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streams, "_chosen", device)
+        patch.setattr(streams, "_current", streams.stream_for(device))
+        yield

@@ -178,7 +178,7 @@ def test_the_manuals_own_page(tab, tmp_path, monkeypatch):
     Path("build.py").write_text(python, encoding="utf-8")
     Path("index.html").write_text(html, encoding="utf-8")
     steps = runpy.run_path("build.py")["steps"]
-    assert json_of("export", "runner", "--out", "same.js", device=False)["bytes"] < 26_000
+    assert json_of("export", "runner", "--out", "same.js", device=False)["bytes"] < 31_000
     assert Path("same.js").read_text("utf-8") == Path("runner.js").read_text("utf-8")
     with hosting(tmp_path) as (url, _):
         tab.goto(url)
@@ -199,3 +199,46 @@ def test_a_pytorch_model(modules, modest_gpu, hardware):
     body = 'await runner.run("run"); return [...new Float32Array(await runner.read("output0"))];'
     expected = layer(x).detach().flatten().tolist()
     assert run(modules, program, body) == pytest.approx(expected, abs=1e-5)
+
+
+# Opens a GPU whose compiler reads `wrong` for `right`, and gives what it was asked to compile.
+ON_A_FAULTY_GPU = """async ([program, right, wrong]) => {
+    const { Runner, openDevice } = await import("./runner.js");
+    const [device, sources] = [await openDevice(), []];
+    const create = device.createShaderModule.bind(device);
+    device.createShaderModule = ({ code }) => {
+        sources.push(code);
+        return create({ code: code.replaceAll(right, wrong) });
+    };
+    try {
+        await Runner.load(device, JSON.parse(program));
+        const runner = await Runner.load(device, JSON.parse(program));
+        const [words] = await runner.run("map", 1, { fetch: ["results"] });
+        return { results: [...new Float32Array(words)], sources };
+    } catch (error) {
+        return { error: `${error}`, sources };
+    }
+}"""
+
+
+def on_a_faulty_gpu(page, right, wrong):
+    function = wgfuse.fuse(lambda x: (x + 1e9) - 1e9 + x / 41, dtype="float32")
+    return page.evaluate(
+        ON_A_FAULTY_GPU, [json.dumps(function.program([41.0]).to_json()), right, wrong]
+    )
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_page_checks_its_gpu_once_and_keeps_fences_only_if_it_needs_them(modules, strict):
+    right = "fence(big + small) - same"
+    regrouped = f"select(small, {right}, wg_strict)"
+    found = on_a_faulty_gpu(modules, right, regrouped if strict else right)
+    assert found["results"] == [65]
+    assert sum("fn check_" in source for source in found["sources"]) == 1 + strict
+    assert f"const wg_strict = {str(strict).lower()};" in found["sources"][-1]
+
+
+def test_a_page_refuses_a_gpu_that_gives_wrong_answers(modules):
+    found = on_a_faulty_gpu(modules, "a % b", "a % b + 1")
+    assert re.match("DeviceError: This GPU .* wrong answers.*: integers are exact", found["error"])
+    assert all("fn check_" in source for source in found["sources"])

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import base64
 import dataclasses
-import gzip
-import json
 import math
 from collections.abc import Callable
 from typing import Any, Literal
@@ -164,7 +161,7 @@ def _describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str
         },
         "room": _room(Terms.of(problem)) if problem.in_room else {},
         "trace": drawing,
-        "packed": base64.b64encode(gzip.compress(json.dumps(packed).encode(), 6, mtime=0)).decode(),
+        "packed": pages.packed(packed),
     }
 
 

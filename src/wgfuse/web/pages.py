@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import gzip
 import hashlib
 import json
 import re
@@ -43,9 +44,12 @@ def static(name: str) -> str:
     text = (resources.files(__package__) / "static" / name).read_text(encoding="utf-8")
     if name == "conformance.js":
         source, names = checks.load("baseline")
-        data = {"source": _MARGIN.sub("", source), "names": names}
-        return text.replace('JSON.parse("$checks")', _as_script(data))
+        return text.replace("$checks", packed({"source": _MARGIN.sub("", source), "names": names}))
     return text
+
+
+def packed(data: object) -> str:
+    return base64.b64encode(gzip.compress(json.dumps(data).encode(), 6, mtime=0)).decode()
 
 
 def page(name: str, data: object, connects: str = "", frames: bool = False, above: str = "") -> str:
@@ -63,14 +67,10 @@ def page(name: str, data: object, connects: str = "", frames: bool = False, abov
         policy=policy,
         style=style,
         body=above + static(f"{name}.html"),
-        data=_as_script(data),
+        # With no `<` in it, no text of the user's can close the element that holds it.
+        data=json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
         script=script,
     )
-
-
-def _as_script(data: object) -> str:
-    """With no `<` in it, no text of the user's can close the element that holds it."""
-    return json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
 def policy_of(text: str) -> str:

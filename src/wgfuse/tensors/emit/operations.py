@@ -131,7 +131,7 @@ def text(op: str, dtype: DType, operands: Sequence[str]) -> str:
 
 def conversion(operand: str, old: DType, new: DType) -> str:
     if new is BOOL:
-        return f"(bitcast<u32>({operand}) << 1) != 0" if old.floating else f"{operand} != 0"
+        return f"(wg_word({operand}) << 1) != 0" if old.floating else f"{operand} != 0"
     if old.floating and new is INT64:
         return f"wg_long({operand})"
     held = operand if old.held == new.held else f"{new.held}({operand})"

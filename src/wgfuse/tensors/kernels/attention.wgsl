@@ -90,7 +90,7 @@ fn run(workgroup: u32) {
         total += shared_sums[holder] * exponentials(scores[holder] - highest);
     }
     // A query that may see no key gives zeros, as in PyTorch.
-    let blind = bitcast<vec4u>(total) == vec4u();
+    let blind = bitcast<vec4u>(total) + wg_unknown_zero() == vec4u();
     let share = select(exponentials(top - highest) / total, vec4f(), blind);
     let results = transpose(scaled(sums, share));
     for (var row = first; row < min(first + 4, rows()); row++) {

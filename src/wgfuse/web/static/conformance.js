@@ -1,12 +1,10 @@
 // The short form of the conformance suite, as in runtime/checks/.
 
 import { DeviceError, describeDevice, relaxed } from "./device.js";
+import { unpacked } from "./packing.js";
 
-/**
- * The baseline's kernel, which web/pages.py puts here, and the name of each bit that it may set.
- * @type {{source: string, names: string[]}}
- */
-const CHECKS = JSON.parse("$checks");
+// web/pages.py puts the baseline's kernel here, with the name of each bit that it may set.
+const CHECKS = "$checks";
 const THREADS = 64;
 
 /**
@@ -15,18 +13,21 @@ const THREADS = 64;
  * @param {(source: string, given: number[]) => Promise<Uint32Array>} probe Runs one workgroup.
  */
 export async function examine(device, probe) {
+  /** @type {{source: string, names: string[]}} */
+  const checks = await unpacked(CHECKS);
+
   /** @param {string} source */
   async function failures(source) {
     const [, , finished, failed] = await probe(source, [0, 0, 0, 0]);
     if (finished !== THREADS) return ["every thread runs"];
-    return CHECKS.names.filter((_, bit) => (failed >>> bit) & 1);
+    return checks.names.filter((_, bit) => (failed >>> bit) & 1);
   }
 
   const { name, software } = describeDevice(device);
   // A browser does not name its back end, but on Apple's systems that is Metal, with fast math.
   const fastMath = !software && /Macintosh|iPhone|iPad/.test(navigator.userAgent);
-  if (!fastMath && !(await failures(relaxed(CHECKS.source))).length) return false;
-  const fatal = await failures(CHECKS.source);
+  if (!fastMath && !(await failures(relaxed(checks.source))).length) return false;
+  const fatal = await failures(checks.source);
   if (!fatal.length) return true;
   throw new DeviceError(
     `This GPU (${name}) is not used, as it gives wrong answers. It fails these checks: ` +

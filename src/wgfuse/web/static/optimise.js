@@ -6,7 +6,8 @@ import { deviceName, element, make, saveAs, short, show, whole } from "./dom.js"
 import { addFields } from "./fields.js";
 import { resized, writeWords } from "./formula.js";
 import { toWords, wordsOf } from "./numbers.js";
-import { DeviceError, Fault, Runner, fromBase64, openDevice } from "./runner.js";
+import { unpacked } from "./packing.js";
+import { DeviceError, Fault, Runner, openDevice } from "./runner.js";
 import { Search } from "./search.js";
 import { TraceView, Tracer } from "./trace.js";
 
@@ -94,9 +95,8 @@ function draw() {
 }
 
 async function unpack() {
-  const bytes = new Blob([fromBase64(page.packed)]).stream();
   /** @type {Packed} */
-  const found = await new Response(bytes.pipeThrough(new DecompressionStream("gzip"))).json();
+  const found = await unpacked(page.packed);
   const rows = found.bounds.slice(0, MOST_ROWS).map(([low, high], i) => {
     const [from, to] = [low, high].map((side) => side !== null && short(side, DIGITS[dtype]));
     const range = `${from || "−∞"} to ${to || "∞"}`;

@@ -6,8 +6,9 @@ import { finish, record } from "./commands.js";
 import { examine } from "./conformance.js";
 import { fromWords, toWords, wordsOf } from "./numbers.js";
 import { FUEL, Pace, SUBMIT_MS } from "./pace.js";
+import { fromBase64 } from "./packing.js";
 
-export { DeviceError, describeDevice, fromWords, openDevice, toWords, wordsOf };
+export { DeviceError, describeDevice, fromBase64, fromWords, openDevice, toWords, wordsOf };
 
 /**
  * @import {Launch} from "./commands.js"
@@ -382,12 +383,4 @@ export class Runner {
     this.#buffers.clear();
     this.#steps.clear();
   }
-}
-
-/** @param {string} text */
-export function fromBase64(text) {
-  const binary = atob(text);
-  const bytes = new Uint8Array(binary.length);
-  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
-  return bytes;
 }
