@@ -177,11 +177,13 @@ class SlottedGoal:
 
 
 @pytest.mark.parametrize("cls", [Goal, SlottedGoal, types.SimpleNamespace])
-@pytest.mark.parametrize("count", [1, 40])
-def test_only_the_attributes_of_arguments_that_are_read_count(cls, count):
+@pytest.mark.parametrize("count", [1, 100])
+@pytest.mark.parametrize("passed", [True, False])
+def test_only_the_attributes_that_are_read_count(cls, count, passed):
     def digest(centre, log):
         goals = [cls(centre=centre, log=log) for _ in range(count)]
-        return of(lambda x, goals: sum(x[0] - goal.centre for goal in goals), goals)
+        objective = lambda x, goals=goals: sum(x[0] - goal.centre for goal in goals)
+        return of(objective, *[goals] * passed)
 
     assert digest(1.0, (1,)) == digest(1.0, (2, 3)) != digest(1 + 1e-15, (1,))
 

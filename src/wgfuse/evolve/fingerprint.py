@@ -58,13 +58,13 @@ def fingerprint(
     given = inputs.Static(problem.objective), inputs.Tensor(*point), search.names(space), args
     options = Options(precision=space.precision)
     host = survey(Request("score", _score, given, user.word(1), options=options), user.value_of)
-    walk = functools.partial(_Walk, np.dtype(real), seeds, host, {*map(id, user.objects())})
+    walk = functools.partial(_Walk, np.dtype(real), seeds, host)
     return walk().digest(problem.objective), walk().digest(problem.args)
 
 
 def digest_of(data: object, real: DTypeLike = np.float64) -> str:
     """Of numbers, text and arrays, alone or in tuples. It is the same in every release."""
-    return _Walk(np.dtype(real), True, Host(LIBRARY.surrogate, None), set()).digest(data)
+    return _Walk(np.dtype(real), True, Host(LIBRARY.surrogate, None)).digest(data)
 
 
 def toolchain() -> dict[str, str]:
@@ -88,8 +88,8 @@ def _score(objective: Callable[..., Any], point: Any, names: Any, args: Any) -> 
 
 
 class _Walk:
-    def __init__(self, real: np.dtype[Any], seeds: bool, host: Host, arguments: set[int]) -> None:
-        self._real, self._seeds, self._host, self._arguments = real, seeds, host, arguments
+    def __init__(self, real: np.dtype[Any], seeds: bool, host: Host) -> None:
+        self._real, self._seeds, self._host = real, seeds, host
         self._seen: dict[int, tuple[int, object]] = {}
 
     def digest(self, root: object) -> str:
@@ -117,7 +117,7 @@ class _Walk:
         if (parts := parts_of(value)) is not None:
             return "parts", [type(value), *parts]
         if isinstance(value, set | frozenset):
-            walk = functools.partial(_Walk, self._real, self._seeds, self._host, self._arguments)
+            walk = functools.partial(_Walk, self._real, self._seeds, self._host)
             return "set", [*sorted(walk().digest(item) for item in value)]
         if isinstance(value, Random):
             return f"random {value.seed if value.seeded and self._seeds else ''}", []
@@ -161,12 +161,10 @@ class _Walk:
         return [*sorted((read for read in found if read[1] is not MISSING), key=_label)]
 
     def _attributes(self, value: object) -> Iterator[object]:
-        """An argument reaches the compiler as a description, so only its class shows what was read.
+        """The compiler looks each attribute up in the class first, so that shows which it used.
 
-        Other attributes, such as a log or an earlier result, may change freely.
+        Others, such as a log or an earlier result, may change freely.
         """
-        if id(value) in self._host.seen and id(value) not in self._arguments:
-            return
         own = getattr(value, "__dict__", {})
         for label, member in sorted(self._host.reads.get(id(type(value)), {}).items(), key=_label):
             name = str(label[1]) if label[0] == "member" else ""

@@ -79,10 +79,11 @@ def get_attribute(cx: Context, owner: object, name: str) -> object:
     return _found(cx, value, owner, name)
 
 
-def live_attribute(cx: Context, owner: object, name: str) -> object:
+def live_attribute(cx: Context, owner: object, name: str, in_case: bool = False) -> object:
+    """`in_case` says that the function may never use it."""
     # Which of NumPy's functions the library itself calls is no part of the user's problem.
     own = isinstance(owner, ModuleType) and bool(cx.frames) and cx.frames[-1].internal
-    watch = cx.host.guard if own else cx.host.watch
+    watch = cx.host.guard if own or in_case else cx.host.watch
     return watch(owner, ("attribute", name), lambda live: getattr(live, name, MISSING))
 
 

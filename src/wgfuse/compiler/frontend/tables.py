@@ -322,7 +322,7 @@ class _Reader:
             if name not in named and EVERY_ATTRIBUTE not in cx.decisions:
                 cx.attributes_unread = True
                 return _UNREAD
-            return host.adopt(objects.live_attribute(cx, value, name))
+            return host.adopt(objects.live_attribute(cx, value, name, in_case=True))
 
         return [
             {
