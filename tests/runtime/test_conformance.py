@@ -35,7 +35,7 @@ def faulty(monkeypatch, tmp_path):
     monkeypatch.setattr(selection, "adapters", lambda: {FAULTY: adapter})
     monkeypatch.setattr(gpu.GpuDevice, "_source", source)
     monkeypatch.setattr(suite, "EVERYWHERE", {it: suite.EVERYWHERE[it] for it in FEW_CASES})
-    monkeypatch.setattr(suite, "ON_ADAPTERS", {})
+    monkeypatch.setattr(suite, "cases_for_adapters", suite.EVERYWHERE.copy)
     selection.close(FAULTY)
     yield swaps
     selection.close(FAULTY)

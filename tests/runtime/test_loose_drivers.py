@@ -8,7 +8,7 @@ import pytest
 from support.hostile import Hostile, hostile
 
 import wgfuse
-from wgfuse.conformance import models
+from wgfuse.conformance import language_models, tensors
 from wgfuse.llm import Model, ModelError, invented
 from wgfuse.runtime import selection
 from wgfuse.runtime.verdicts import Verdict
@@ -105,8 +105,6 @@ def test_a_language_model_notices_a_weight_that_is_not_finite(monkeypatch):
         reply(hostile())
 
 
-@pytest.mark.parametrize(
-    "case", [models.decoding_in_layers, models.decoding_in_one_dispatch, models.tensor_kernels]
-)
+@pytest.mark.parametrize("case", [*language_models.CASES.values(), tensors.tensor_kernels])
 def test_the_kernels_of_models_stay_right(case):
     case(hostile())

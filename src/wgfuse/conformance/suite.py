@@ -5,15 +5,17 @@ from __future__ import annotations
 import platform
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 import wgfuse
-from wgfuse.conformance import arithmetic, models, programs
+from wgfuse.conformance import arithmetic, programs, tensors
 from wgfuse.conformance.comparing import Mismatch
 from wgfuse.core.errors import OutOfMemory
+from wgfuse.core.extras import MissingExtra
 from wgfuse.core.tuning import FLOAT64, INT64, SUBGROUPS
 from wgfuse.runtime import selection
 from wgfuse.runtime.device import Device, DeviceInfo
@@ -39,12 +41,16 @@ EVERYWHERE: Mapping[str, Case] = {
     "small networks": programs.small_networks,
     "a search with a constraint": programs.search,
 }
-ON_ADAPTERS: Mapping[str, Case] = {
-    "language model: in layers": models.decoding_in_layers,
-    "language model: in one dispatch": models.decoding_in_one_dispatch,
-    "language model: quantised": models.quantised_logits,
-    "tensor kernels": models.tensor_kernels,
-}
+
+
+def cases_for_adapters() -> dict[str, Case]:
+    """Where language models are not installed, their kernels cannot give a wrong answer either."""
+    cases = {**EVERYWHERE, "tensor kernels": tensors.tensor_kernels}
+    with suppress(MissingExtra):
+        from wgfuse.conformance import language_models
+
+        cases |= language_models.CASES
+    return cases
 
 
 class Outcome(NamedTuple):
@@ -90,9 +96,9 @@ def _examine(info: DeviceInfo, progress: Progress) -> tuple[Verdict, list[Outcom
         device = selection.open_adapter(info)
     except DeviceRefused as refusal:
         return refusal.verdict, []
-    cases = {**EVERYWHERE, **ON_ADAPTERS}
+    cases = cases_for_adapters()
     if device.restricts_barriers:  # That schedule is then never chosen.
-        del cases["language model: in one dispatch"]
+        cases.pop("language model: in one dispatch", None)
     outcomes = _outcomes(device, cases, progress)
     if not (failed := _failed(outcomes)):
         return device.verdict, outcomes
