@@ -19,11 +19,13 @@ const HOPELESS = 27.0;  // 32 random bits cannot make up for a wider gap.
 const WHOLE = 0x1p31;  // A probability of one. Integers add up the same in any order.
 const DIGIT = select(4u, 8u, THREADS >= 256 && VOCABULARY > 1024);  // Bits, for each histogram.
 const BINS = 1u << DIGIT;
+const BLOCKS = BINS / 16;
 // The bands that a thread asks for at once, or it would spend its time waiting for each.
 const AT_ONCE = clamp(VOCABULARY_BANDS / THREADS, 1u, select(1u, 8u, THREADS >= 256));
 const SIDE = min(THREADS, 16u);  // Threads agree in two steps, each among at most so many.
 
 var<workgroup> bins: array<atomic<u32>, BINS>;
+var<workgroup> blocks: array<atomic<u32>, BLOCKS>;  // The sum of each 16 bins.
 var<private> best_logit: f32;
 var<private> temperature: f32;
 
@@ -107,6 +109,7 @@ fn narrow(widest: f32, goal: u32, unit: f32) -> f32 {
             count_gaps(low, high, shift, unit);
         }
         workgroupBarrier();
+        add_up_blocks();
         if reached {
             let found = crossing(left);
             reached = found.x < BINS;
@@ -119,13 +122,32 @@ fn narrow(widest: f32, goal: u32, unit: f32) -> f32 {
     return select(widest, bitcast<f32>(low), reached);
 }
 
+fn add_up_blocks() {
+    if BLOCKS > 1 {
+        if thread < BLOCKS {
+            var sum = 0u;
+            for (var i = 0u; i < 16; i++) {
+                sum += atomicLoad(&bins[16 * thread + i]);
+            }
+            atomicStore(&blocks[thread], sum);
+        }
+        workgroupBarrier();
+    }
+}
+
 // The bin in which `goal` is reached, or BINS, and the sum of the bins before it.
 fn crossing(goal: u32) -> vec2u {
     var found = vec2u();
     var sum = 0u;
-    for (var bin = 0u; bin < BINS; bin++) {
-        sum += atomicLoad(&bins[bin]);
-        found = select(found, vec2(bin + 1, sum), sum < goal);
+    for (var block = 1u; block < BLOCKS; block++) {
+        sum += atomicLoad(&blocks[block - 1]);
+        found = select(found, vec2(16 * block, sum), sum < goal);
+    }
+    let first = found.x;
+    sum = found.y;
+    for (var i = 0u; i < 16; i++) {
+        sum += atomicLoad(&bins[first + i]);
+        found = select(found, vec2(first + i + 1, sum), sum < goal);
     }
     return found;
 }
