@@ -42,7 +42,14 @@ def test_in_every_layout(read, header, form):
 
 
 @pytest.mark.parametrize(
-    "units", [("EUR", "€", "Euro"), ("USD", "", "n/a"), ("GBp", "GBX", "gbx"), ("$", "US$", "USD")]
+    "units",
+    [
+        ("EUR", "€", "Euro"),
+        ("USD", "\uff35\uff33\uff24", "Dollar (USD)"),
+        ("USD", "", "n/a"),
+        ("GBp", "GBX", "gbx"),
+        ("$", "US$", "USD"),
+    ],
 )
 def test_one_currency_has_many_spellings(read, units):
     assert len(read(lines("Date,Close,Currency", "{day},10.5,{unit}", *units))) == 3

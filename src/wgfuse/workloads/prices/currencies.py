@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from wgfuse.workloads.prices.cells import Column, optional, quote
@@ -72,5 +73,8 @@ def _may_be_the_same(one: str, other: str) -> bool:
 
 
 def _code(unit: str) -> str:
+    unit = unicodedata.normalize("NFKC", unit)
+    if match := re.search(r"(?<![A-Za-z])[A-Z]{3}(?![A-Za-z])", unit):  # As in "Euro (EUR)".
+        unit = match[0] if is_currency(match[0]) else unit
     code = _SPELLINGS.get(unit, unit).upper().rstrip(".")
     return _SPELLINGS.get(code, code)
