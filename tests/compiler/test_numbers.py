@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.expressions import function_of
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.tuned import in_teams
 
@@ -69,6 +70,20 @@ def float_operators(row):
 @BOTH_WIDTHS
 def test_floats_at_infinity_zero_and_nan(width, device):
     assert_matches_cpython(float_operators, PAIRS.astype(width), device=device)
+
+
+@BOTH_WIDTHS
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "a < b or b <= a",
+        "(not a < b) & (not b <= a)",
+        "(a < b) | (a == b) | (a > b)",
+        "a < 1 or a >= 1",
+    ],
+)
+def test_opposite_comparisons_are_both_false_for_nan(expression, width, device):
+    assert_matches_cpython(function_of(expression, "a, b = x"), PAIRS.astype(width), device=device)
 
 
 def float_functions(x):

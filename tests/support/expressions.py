@@ -23,16 +23,20 @@ def function_of(expression, setup="", parameters="x"):
 
 
 def assert_array_expressions(expressions, rows, device, setup="", **shared):
-    """Each line in float64. The GPU gets every other one in float32 instead, to save time."""
+    """Each line in float64. The GPU gets every other one in float32 instead, to save time.
+
+    Drivers with fast math get all in float32, as they do float64 in integers.
+    """
     lines = list(map(str.strip, expressions.strip().splitlines()))
     if device == "cpu":
         for line in lines:
             _assert_line(line, setup, rows, shared, device, None)
         return
     singles = {name: _rounded(value) for name, value in shared.items()}
-    for line in lines[1::2]:
+    loose = device != "gpu"
+    for line in lines if loose else lines[1::2]:
         _assert_line(line, setup, _rounded(rows), singles, device, "float32")
-    for line in lines[::2]:
+    for line in [] if loose else lines[::2]:
         _assert_line(line, setup, rows, shared, device, None)
 
 

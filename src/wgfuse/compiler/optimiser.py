@@ -84,6 +84,7 @@ class Optimiser:
             self._run(workarounds.hide_exit_limits)
             self._run(workarounds.break_remainder_chains)
             self._run(workarounds.keep_float_meaning)
+            self._run(workarounds.keep_comparisons_apart)
             self._run(workarounds.keep_brackets)
         return self.kernel
 

@@ -30,6 +30,7 @@ def _operators(row: Any) -> Results:
         "a < b": a < b,
         "not a >= b": not a >= b,
         "a == b": a == b,
+        "a < b or b <= a": a < b or b <= a,
         "a < inf": a < math.inf,
         "isnan(a * b)": np.isnan(a * b),
         "isinf(a * b)": np.isinf(a * b),

@@ -149,6 +149,22 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
     ir.rewrite(kernel.body, hide)
 
 
+def keep_comparisons_apart(kernel: ir.Kernel) -> None:
+    """Keeps NVIDIA's driver from taking `a < b or b <= a` for true, which it is not for a NaN."""
+    seen: dict[frozenset[ir.Operand], set[tuple[str, ir.Operand]]] = {}
+
+    def hide(statement: ir.Statement) -> list[ir.Statement]:
+        match statement:
+            case ir.Let(_, "lt" | "le" | "eq" as op, (a, b)) if a.type.floating:
+                forms = seen.setdefault(frozenset([a, b]), set())
+                if forms - {(op, a)}:
+                    return _hiding(statement, 0 if isinstance(a, ir.Const) else 1)
+                forms.add((op, a))
+        return [statement]
+
+    ir.rewrite(kernel.body, hide)
+
+
 def keep_brackets(kernel: ir.Kernel) -> None:
     """Keeps a driver from regrouping float64, as NVIDIA's does in `a - b - c` and `1 / x / x`.
 

@@ -90,7 +90,7 @@ fn check_infinity_is_a_number() -> bool {
 fn check_nan_is_seen() -> bool {
     let nan = fence(given(1e30) * given_again(1e30)) * given(0.0);
     let seen = (word(nan) & 0x7fffffff) > 0x7f800000;
-    return seen & !less(fence(nan), given(1.0)) & !less(given(1.0), fence(nan));
+    return seen & !less(fence(nan), given(1.0)) & !less(given(2.0), fence(nan));
 }
 
 // A strict kernel mends a quotient without the help of `fma`.

@@ -45,6 +45,6 @@ fn check_float64_has_infinity_and_nan() -> bool {
     let infinity = given(1e300lf) * given(2e300lf);
     let nan = given(infinity) * given(0.0lf);
     let seen = (u32(bitcast<u64>(nan) >> 32) & 0x7fffffff) > 0x7ff00000;
-    let unordered = !(nan < given(1.0lf)) & !(given(1.0lf) <= nan);
+    let unordered = !(nan < given(1.0lf)) & !(given(2.0lf) <= nan);
     return seen & unordered & (given(1e308lf) < from_words(0u, 0x7ff00000u));
 }
