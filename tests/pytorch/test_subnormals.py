@@ -68,7 +68,7 @@ def test_results_that_fade_out(function, low, high):
     assert_alike(function(moved(x)), function(x), rtol=2e-5)
 
 
-def test_the_logarithm_of_a_softmax():
+def test_the_logarithm_of_a_softmax(any_driver):
     x = torch.tensor([0.0, -95.0])
     for found in compiled(lambda x: x.softmax(0).log())(x), moved(x).softmax(0).log():
         assert found.tolist() == pytest.approx([0, -95], abs=1e-3)
@@ -107,3 +107,4 @@ def test_other_products_keep_their_fast_kernels():
     assert is_gradual(mixture)
     assert not is_gradual(lambda x: (x @ x.mT + 1e-6).log())
     assert not is_gradual(lambda x: x / (x @ x.mT).norm())
+    assert not is_gradual(lambda x: x / ((y := x @ x.mT) * y).sum().sqrt())

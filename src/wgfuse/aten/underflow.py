@@ -32,7 +32,8 @@ def delicate_products(graph: Any) -> set[Any]:
         if packet in _MAGNIFYING:
             delicate.add(node.args[_MAGNIFYING[packet]])
         passes = packet in _PASSING_ON or getattr(node.target, "is_view", False)
-        if node in delicate and passes and not _is_kept_from_zero(node, packet):
+        squares = packet is aten.mul and node.args[0] is node.args[1]  # A subnormal's is zero.
+        if node in delicate and passes and not squares and not _is_kept_from_zero(node, packet):
             delicate.update(node.all_input_nodes)
     nodes = (each for each in delicate if isinstance(each, torch.fx.Node))
     return {each for each in nodes if getattr(each.target, "overloadpacket", None) in _PRODUCTS}
