@@ -43,6 +43,8 @@ CASES = {
     "isinf": ("finite", lambda x: np.isinf(x * x), [1e30], True),
     "unordered": ("finite", lambda x: x < 1 or x >= 1 or x == 1, [math.nan], False),
     "n / n": ("approximate unfused", lambda r: r[0] / r[1], WHOLE, 1),
+    "1 / 0": ("approximate finite", lambda r: r[0] / r[1], [(1, 0), (-math.inf, -2)], math.inf),
+    "tanh": ("approximate finite", lambda x: np.tanh(x), [100], 1),
     "root": ("approximate", lambda x: np.sqrt(x) == math.inf, [math.inf], True),
 }
 

@@ -4,7 +4,8 @@ regroup      Sums and products are taken apart, through variables and calls. Con
              multiplied out and merged, equal terms cancel, and the rest are put in another order.
 finite       Nothing is NaN or infinite: x * 0 is 0, `a < b` is `!(a >= b)`, a test of a float's
              bits never finds either, and such a constant may be any number.
-approximate  A float32 quotient is a product with a reciprocal, and a root is x / √x.
+approximate  A float32 quotient is a product with a reciprocal, and a root is x / √x. With
+             "finite", the reciprocal of zero or infinity is NaN, as after a step of Newton's method.
 unfused      `fma` rounds twice.
 fused        Every float32 product that is added to something is rounded once, with the sum.
 """
@@ -60,8 +61,7 @@ class Algebra:
             case ("call", "fma", (a, b, c)) if liberties & {"unfused", "regroup"}:
                 return self.rewrite(infix(infix(a, "*", b), "+", c))
             case ("infix", "/", (a, b)) if single and "approximate" in liberties:
-                inverse = self._apart(infix(parse("1f"), "/", b), self.types.of(b))
-                return self.rewrite(infix(a, "*", inverse))
+                return self.rewrite(infix(a, "*", self._reciprocal(b)))
             case ("infix", "*", _):
                 return self._product(node, type)
             case ("infix", "+" | "-", _):
@@ -188,13 +188,16 @@ class Algebra:
                     return call(type.spelt(), infix(operands[0], op, operands[1]))
         return infix(a, op, b)
 
-    def _apart(self, node, type):
-        """Keeps the real driver from undoing it."""
-        return call(f"hostile_apart{type.lanes}", node)
+    def _reciprocal(self, node):
+        kind = "refined" if "finite" in self.liberties else "plain"
+        return call(f"hostile_{kind}{self.types.of(node).lanes}", node)
 
 
 HELPERS = "fn hostile_float(bits: u32) -> f32 { return bitcast<f32>(bits); }\n" + "".join(
-    f"fn hostile_apart{lanes}(x: {name}) -> {name} {{ return x; }}\n"
+    f"fn hostile_plain{lanes}(x: {name}) -> {name} {{ return 1 / x; }}\n"
+    f"fn hostile_refined{lanes}(x: {name}) -> {name} {{\n"
+    f"    let one = x * (1 / x);\n"
+    f"    return select(one, 1 / x, one < {name}(2));\n}}\n"
     for lanes, name in enumerate(["f32", "vec2f", "vec3f", "vec4f"], 1)
 )
 

@@ -35,9 +35,8 @@ class Module:
             value = Tokens(text).expression()
             types.names[name] = types.of(value)
             self.constants |= {name: value} if len(list(value.walk())) <= 2 else {}
-        for lanes in range(1, 5):
-            types.results[f"hostile_apart{lanes}"] = types.named("f32")._replace(lanes=lanes)
-        types.results["hostile_float"] = types.named("f32")
+        for name, result in re.findall(r"fn (\w+).*-> (\w+)", HELPERS):
+            types.results[name] = types.named(result)
         for name, parameters, result, body in _FUNCTION.findall(source):
             types.results[name] = types.named(result)
             floats = any(

@@ -105,7 +105,9 @@ fn check_exact_quotients_can_be_had() -> bool {
         let mended = fma(fma(-quotient, divisor, dividend), 1.0 / divisor, quotient);
         errors += error_of(select(quotient, mended, fused), 3.0);
     }
-    return wg_strict | ((errors == 0) & (word(sqrt(given(from_word(0x7f800000u)))) == 0x7f800000));
+    let infinity = given(from_word(0x7f800000u));
+    let limits = vec3(word(sqrt(infinity)), word(1.0 / given(0.0)), word(1.0 / infinity));
+    return wg_strict | ((errors == 0) & all(limits == vec3u(0x7f800000, 0x7f800000, 0)));
 }
 
 // The emulation of float64 estimates its digits with these.

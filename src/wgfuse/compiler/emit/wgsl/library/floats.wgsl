@@ -1,7 +1,7 @@
 // IEEE float behaviour that WGSL does not promise. Drivers may assume that nothing is NaN or
 // infinite, so those are told by their bits.
 
-// The first nine are plain here. For drivers with fast math, strict.wgsl replaces them.
+// The first ten are plain here. For drivers with fast math, strict.wgsl replaces them.
 
 fn wg_word(x: f32) -> u32 {
     return bitcast<u32>(x);
@@ -27,6 +27,10 @@ fn wg_le(a: f32, b: f32) -> bool {
 
 fn wg_eq(a: f32, b: f32) -> bool {
     return a == b;
+}
+
+fn wg_quotient(a: f32, b: f32) -> f32 {
+    return a / b;
 }
 
 // a - b × c with no rounding, where that product is close to a.
@@ -69,7 +73,7 @@ fn wg_copysign(magnitude: f32, sign: f32) -> f32 {
 // which on NVIDIA gets one exact quotient in five wrong: 41 / 41 need not be 1. One Newton step
 // mends that.
 fn wg_div_moderate(a: f32, b: f32) -> f32 {
-    let quotient = wg_fence(a / b);
+    let quotient = wg_quotient(a, b);
     let refined = fma(wg_residual(a, quotient, b), 1.0 / b, quotient);
     let ordinary = (wg_word(quotient) << 1) - 2 < 0xfefffffe;  // Not zero, infinite or NaN.
     return select(quotient, refined, wg_residual_is_exact(a) & ordinary);
@@ -131,5 +135,5 @@ fn wg_floordiv_f32(a: f32, b: f32) -> f32 {
     let opposite = (a < 0.0) != (b < 0.0);
     let whole = round(wg_div(wg_rounded(a - wg_copysign(rest, a)), b));
     let sign = wg_copysign(1.0, a) * wg_copysign(1.0, b);
-    return select(wg_copysign(whole - f32(opposite & (rest > 0.0)), sign), a / b, b == 0.0);
+    return select(wg_copysign(whole - f32(opposite & (rest > 0.0)), sign), wg_quotient(a, b), b == 0.0);
 }

@@ -1,4 +1,4 @@
-// For drivers with fast math, in place of the plain functions of floats.wgsl.
+// For drivers with fast math, in place of the plain functions of the same names.
 //
 // Such a driver regroups arithmetic as if floats were real numbers, and takes it for granted that
 // none is NaN or infinite. It can do neither with a number that it knows nothing about. So each
@@ -37,6 +37,24 @@ fn wg_le(a: f32, b: f32) -> bool {
 
 fn wg_eq(a: f32, b: f32) -> bool {
     return wg_comparable(a, b) & (a == b);
+}
+
+// The driver may refine its reciprocal in a way that gives NaN wherever an infinity comes in.
+fn wg_quotient(a: f32, b: f32) -> f32 {
+    if !wg_strict {
+        return a / b;
+    }
+    let quotient = wg_fence(a / b);
+    let bits = wg_word(b);
+    let extreme = ((bits & 0x7f800000) == 0) | ((bits << 1) == 0xff000000);
+    let reciprocal = select(1.0 / b, wg_float((bits & 0xff800000) ^ 0x7f800000), extreme);
+    return wg_fence(select(quotient, a * wg_fence(reciprocal), wg_isnan(quotient)));
+}
+
+// For the same reason, the divisor is kept finite.
+fn wg_tanh_fast(x: f32) -> f32 {
+    let bounded = select(x, 16.0, wg_strict & wg_lt(16.0, x));
+    return 1.0 - 2.0 / (exp2(bounded * 2.88539) + 1.0);
 }
 
 // By Dekker's method. Each half has 12 bits, so its products are exact whether or not they are fused.
