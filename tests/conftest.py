@@ -15,6 +15,8 @@ from wgfuse.compiler import optimiser, pipeline
 from wgfuse.compiler.ir.verifier import verify
 from wgfuse.runtime import gpu, selection
 
+LOOSE_DRIVERS = "opengl", "hostile"
+
 # With a worker on each core, PyTorch's own threads would only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -33,6 +35,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def _is_large_when_emulated(item):
+    """Loose drivers do float64 in integers, and Mesa's OpenGL needs gigabytes to compile much."""
+    loose = hasattr(item, "callspec") and item.callspec.params.get("device") in LOOSE_DRIVERS
+    return (
+        loose and item.get_closest_marker("large_in_float64") and "float32" not in item.callspec.id
+    )
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--no-chromium", action="store_true", help="do not have Chromium check the tests' kernels"
@@ -45,6 +55,7 @@ def pytest_collection_modifyitems(config, items):
         if "browser" in item.fixturenames:
             item.add_marker("browser")
     left = [] if THOROUGH else [item for item in items if item.get_closest_marker("thorough")]
+    left += filter(_is_large_when_emulated, items)
     config.hook.pytest_deselected(items=left)
     items[:] = [item for item in items if item not in left]
 
@@ -62,7 +73,7 @@ def pytest_generate_tests(metafunc):
     """A test marked `numeric` also meets two drivers that treat floats loosely."""
     marks = metafunc.definition.iter_markers("parametrize")
     if "device" in metafunc.fixturenames and not any("device" in it.args[0] for it in marks):
-        loose = ["opengl", "hostile"] * bool(metafunc.definition.get_closest_marker("numeric"))
+        loose = LOOSE_DRIVERS if metafunc.definition.get_closest_marker("numeric") else ()
         metafunc.parametrize("device", ["gpu", "cpu", *loose], indirect=True)
 
 

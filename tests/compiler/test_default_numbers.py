@@ -14,6 +14,8 @@ from support.tuned import at_default_limits, in_groups_of, in_teams
 import wgfuse
 from wgfuse import fuse
 
+pytestmark = pytest.mark.numeric
+
 
 @pytest.fixture(params=["gpu", "emulated", "cpu", "vectors"])
 def anywhere(request):
@@ -92,6 +94,7 @@ def test_integers_keep_their_digits(anywhere):
     assert power.tolist() == [7**-7] * 2
 
 
+@pytest.mark.large_in_float64
 def test_a_power_is_a_float_only_where_its_exponent_turns_out_negative(device):
     power = fuse(lambda k: (2**k, 3 ** abs(k)))
     for exponents, kind in ([3, 39], np.int64), ([3, -2], np.float64), ([3, 39], np.int64):
@@ -177,11 +180,13 @@ def assert_same_outcomes(functions, cases, device, dtype=None):
     assert_same(actual, np.array(expected, float), atol=0, dtype=dtype)
 
 
+@pytest.mark.large_in_float64
 def test_maths_functions_raise_where_cpythons_do(device):
     functions = tuple(getattr(math, name) for name in ONE.split())
     assert_same_outcomes(functions, [(x,) for x in SPECIAL], device)
 
 
+@pytest.mark.large_in_float64
 def test_pythons_floats_raise_where_cpythons_do(device):
     few = [0.0, 1.0, -1.0, -2.5, 3.0, 1e200, math.inf, math.nan]
     cases = [case for case in itertools.product(few, repeat=2) if case != (-2.5, 1e200)]
@@ -367,6 +372,7 @@ def test_products_that_decide_something_are_not_fused(anywhere):
     assert_same(actual, tuple(expected), rtol=0, atol=0)
 
 
+@pytest.mark.large_in_float64
 def test_whole_powers_keep_their_digits_and_their_range(device):
     def powers(x):
         return x**2, x**5, x**6, x**12, x**-1, x**-2, x**-6

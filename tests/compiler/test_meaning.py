@@ -16,6 +16,8 @@ from support.oracle import assert_matches_cpython
 import wgfuse
 from wgfuse import CompileError, fuse
 
+pytestmark = pytest.mark.numeric
+
 
 def assert_raises_as_cpython(function, rows, *shared, device):
     """Each row is run by itself, and all share one kernel."""
@@ -240,6 +242,7 @@ def test_what_pandas_would_hold_in_another_dtype_is_refused(device):
 # Complex numbers
 
 
+@pytest.mark.large_in_float64
 def test_pythons_complex_numbers_raise_where_cpython_does(device):
     def compute(row):
         case, z = row
@@ -256,6 +259,7 @@ def test_pythons_complex_numbers_raise_where_cpython_does(device):
 
 
 @pytest.mark.parametrize("dtype", [np.complex128, np.complex64])
+@pytest.mark.large_in_float64
 def test_numpys_complex_numbers_keep_their_dtype_and_do_not_raise(device, dtype):
     def compute(z):
         return 1 / z, z**-2, np.log(z), np.exp(z), np.sqrt(z) * 1j, abs(z)
@@ -265,6 +269,7 @@ def test_numpys_complex_numbers_keep_their_dtype_and_do_not_raise(device, dtype)
     assert fuse(compute).map(batch, device=device)[4].dtype == dtype
 
 
+@pytest.mark.large_in_float64
 def test_complex_functions_are_accurate_at_the_ends_of_the_range(device):
     def compute(row):
         near_one, huge, steep, n = row

@@ -13,6 +13,8 @@ from support.tuned import in_teams
 
 import wgfuse
 
+pytestmark = pytest.mark.numeric
+
 INT32 = st.integers(-(2**31), 2**31 - 1)
 SPECIAL = [0, -0.0, 1, -1, 0.5, -2.5, 3, -7.5, 2, 1e-30, 1e30, -3e38, np.inf, -np.inf, np.nan]
 PAIRS = np.array(list(itertools.product(SPECIAL, repeat=2)), np.float32)
@@ -94,6 +96,7 @@ def float_functions(x):
 
 
 @BOTH_WIDTHS
+@pytest.mark.large_in_float64
 def test_functions_at_infinity_zero_and_nan(width, device):
     assert_matches_cpython(float_functions, np.array(SPECIAL, width), device=device, dtype=width)
 
@@ -128,6 +131,7 @@ def test_nor_is_it_applied_to_float64(device):
 
 
 @BOTH_WIDTHS
+@pytest.mark.large_in_float64
 def test_powers(width, device):
     bases = [0, 1, -1, 2, -3, 0.5, 10, np.inf, -np.inf, np.nan]
     exponents = [0, 1, 2, 3, -1, -2, 0.5, -1.5, 33, 34, np.inf, -np.inf, np.nan]
@@ -138,6 +142,7 @@ def test_powers(width, device):
 
 
 @BOTH_WIDTHS
+@pytest.mark.large_in_float64
 def test_results_that_should_be_whole_are(width, device):
     def exact(row):
         a, b = row
@@ -189,6 +194,7 @@ def test_exp_meets_its_documented_bound(device):
     assert np.all(abs(error) < (3 + 2 * abs(x)) * 2.0**-23)
 
 
+@pytest.mark.large_in_float64
 def test_shortcuts_for_tame_operands_give_the_same_answers(device):
     def tame(x):
         small = np.clip(x, -5, 11)

@@ -6,6 +6,8 @@ from support.oracle import assert_same, in_cpython
 import wgfuse
 from wgfuse.core.philox import philox
 
+pytestmark = pytest.mark.numeric
+
 
 def test_philox_gives_the_published_answers():
     """The known-answer vectors of Random123, the algorithm's reference implementation."""
@@ -35,6 +37,7 @@ def shaped_draws(i, rng):
     return rng.normal(1, 2), rng.standard_normal(2), rng.exponential(3), rng.normal(np.zeros(2))
 
 
+@pytest.mark.large_in_float64
 def test_other_draws_agree_to_rounding(device):
     args = range(300), wgfuse.Random(1)
     actual = wgfuse.fuse(shaped_draws).map(*args, device=device)

@@ -11,6 +11,8 @@ from wgfuse.core import sampling
 from wgfuse.core.philox import philox
 from wgfuse.core.random import Purpose
 
+pytestmark = pytest.mark.numeric
+
 COUNT = 100_000
 LEVEL = 1e-4  # About a hundred samples are tested in all.
 
@@ -29,6 +31,7 @@ def counts(i, rng, mean, n, p):
 
 
 @pytest.mark.parametrize("dtype", [None, "float32"])
+@pytest.mark.large_in_float64
 def test_poisson_and_binomial_at_every_scale(dtype, device):
     cases = [(0.05, 1, 0.3), (3.0, 20, 0.9), (9.99, 10**9, 4e-9), (10.0, 20, 0.5)]
     cases += [
@@ -73,6 +76,7 @@ def test_heavy_tails_reach_infinity_as_numpys_do():
     assert np.isinf(heavy.map(range(99), wgfuse.Random(0), device="cpu")).any(1).all()
 
 
+@pytest.mark.large_in_float64
 def test_counts_that_are_certain(device):
     for n, p, successes in (0, 0.5, 0), (7, 0.0, 0), (7, 1.0, 7):
         found = wgfuse.fuse(counts).map(range(9), wgfuse.Random(0), 0.0, n, p, device=device)
@@ -83,6 +87,7 @@ def gamma_family(i, rng, a):
     return rng.gamma(a, 2), rng.beta(a, 3), rng.standard_t(2 * a)
 
 
+@pytest.mark.large_in_float64
 def test_the_gamma_family_at_every_scale(device):
     for seed, a in enumerate([0.2, 1.0, 2.5, 400.0]):
         draws = wgfuse.fuse(gamma_family).map(range(COUNT), wgfuse.Random(seed), a, device=device)
@@ -131,6 +136,7 @@ def broadcast_counts(i, rng):
 
 
 @pytest.mark.parametrize("draws", [choices, splits, broadcast_counts])
+@pytest.mark.large_in_float64
 def test_a_replay_makes_the_same_draws(draws, device):
     args = range(50), wgfuse.Random(0)
     assert_same(wgfuse.fuse(draws).map(*args, device=device), in_cpython(draws, *args))
@@ -209,6 +215,7 @@ RELEASED = """
 
 
 @pytest.mark.parametrize("dtype", ["float32", None])
+@pytest.mark.large_in_float64
 def test_a_seed_gives_the_released_draws(dtype, device):
     """In float32 only the elementary functions, which vary with the device, may move a draw."""
     fused = wgfuse.fuse(each_kind, dtype=dtype)
@@ -219,6 +226,7 @@ def test_a_seed_gives_the_released_draws(dtype, device):
         assert np.array_equal(draws[:, :8], released[:, :8])
 
 
+@pytest.mark.large_in_float64
 def test_bad_parameters(device):
     cases = {
         "rng.poisson(x - 1)": (ValueError, "lam < 0,"),

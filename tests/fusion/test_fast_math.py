@@ -9,6 +9,8 @@ from support.pages import data_in
 
 import wgfuse
 
+pytestmark = pytest.mark.numeric
+
 
 @wgfuse.fuse(fast_math=True)
 def elementary(row):

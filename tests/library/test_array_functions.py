@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from support.expressions import assert_array_expressions, assert_faults, assert_refused
 
+pytestmark = pytest.mark.numeric
+
 ROWS = np.random.default_rng(0).uniform(-4, 4, (5, 6))
 SETUP = "v, m, n, k = x[:3], x.reshape(2, 3), x.astype(int), int(x[0])"
 
@@ -74,6 +76,7 @@ def test_rearranging(device):
     assert_array_expressions(expressions, ROWS, device, SETUP)
 
 
+@pytest.mark.large_in_float64
 def test_faults(device):
     cases = {
         "np.take([1, 2], int(x) + 2)": (IndexError, "out of bounds"),

@@ -17,6 +17,8 @@ import wgfuse
 from wgfuse.compiler.library import sums
 from wgfuse.core.errors import Unsupported
 
+pytestmark = pytest.mark.numeric
+
 LARGEST, SMALLEST = np.finfo(float).max, 5e-324
 EDGES = [0.0, -0.0, 1.0, -2.5, SMALLEST, -3e-310, LARGEST, -LARGEST, math.inf, -math.inf, math.nan]
 
@@ -46,6 +48,7 @@ def assert_identical(expression, rows, device, setup=""):
         assert np.array_equal(np.signbit(actual[zeros]), np.signbit(wanted[zeros])), place
 
 
+@pytest.mark.large_in_float64
 def test_round_is_cpythons_for_its_floats_and_numpys_for_its_own(device):
     random = np.random.default_rng(0)
     near_ties = [(k / 1000, 2) for k in range(-995, 3000, 10)] + [(k * 5.0, -1) for k in range(9)]
@@ -92,6 +95,7 @@ def test_sums(device):
     assert_identical(expression, rows, in_order, "items = x.tolist()")
 
 
+@pytest.mark.large_in_float64
 def test_statistics(device):
     close = 1e9 + np.random.default_rng(7).integers(0, 9, (50, 6)) * 2.0**-23
     rows = np.vstack([cancelling(8), close, spread(9, (100, 6), -1074, -1000)])
@@ -102,6 +106,7 @@ def test_statistics(device):
     assert_identical(expression, rows, device)
 
 
+@pytest.mark.large_in_float64
 def test_statistics_of_integers(device):
     rows = np.random.default_rng(10).integers(-99, 99, (60, 5)) + np.repeat([[0], [2**60]], 30, 0)
     expression = "statistics.mean(n) + 0.0, statistics.variance(n) + 0.0, statistics.median(n)"
@@ -125,6 +130,7 @@ def test_fma_rounds_once(device):
     np.testing.assert_array_equal(found, [fused_exactly(*row) for row in rows])
 
 
+@pytest.mark.large_in_float64
 def test_sumprod_keeps_its_rounding_errors(device):
     rows = spread(15, (200, 2, 4), -20, 20)
     rows[:, 0, 3] = -np.sum(rows[:, 0, :3] * rows[:, 1, :3], 1) / rows[:, 1, 3]

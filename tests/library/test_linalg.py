@@ -12,6 +12,8 @@ from support.oracle import assert_matches_cpython, in_cpython
 
 import wgfuse
 
+pytestmark = pytest.mark.numeric
+
 ROWS = np.random.default_rng(0).uniform(-1, 1, (8, 9))
 SETUP = """
     v, m, n = x[:3], x.reshape(3, 3), (3 * x).astype(int).reshape(3, 3)
@@ -67,6 +69,7 @@ def far_from_zero(y):
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [(None, 1e-12), ("float32", 1e-5)])
+@pytest.mark.large_in_float64
 def test_a_fit_far_from_zero(dtype, rtol, device):
     found = wgfuse.fuse(far_from_zero, dtype=dtype).map(ROWS, device=device)
     np.testing.assert_allclose(found, in_cpython(far_from_zero, ROWS), rtol)
@@ -78,6 +81,7 @@ def least_squares(m, rcond):
 
 
 @pytest.mark.parametrize(("equations", "rcond"), [(7, None), (2, None), (7, 0.3)])
+@pytest.mark.large_in_float64
 def test_least_squares_of_any_rank(equations, rcond, device):
     systems = np.random.default_rng(1).integers(-9, 9, (40, equations, 5)).astype(float)
     systems[:10, :, 0] = systems[:10, :, 1] - 2 * systems[:10, :, 2]

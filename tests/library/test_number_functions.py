@@ -10,6 +10,8 @@ from support.oracle import assert_same, in_cpython
 
 import wgfuse
 
+pytestmark = pytest.mark.numeric
+
 EDGES = [
     0,
     -0.0,
@@ -117,6 +119,7 @@ def test_gamma_functions(device):
 
 
 @in_both_precisions
+@pytest.mark.large_in_float64
 def test_functions_of_two_numbers_at_the_edges(device, dtype):
     expressions = """
         np.hypot(a, b), math.hypot(a, b, 2), math.dist((a, 1), [b, 2])
@@ -134,6 +137,7 @@ def test_functions_of_two_numbers_at_the_edges(device, dtype):
 
 
 @in_both_precisions
+@pytest.mark.large_in_float64
 def test_math_on_ordinary_numbers(device, dtype):
     expressions = """
         math.asin(u), math.acos(u), math.atanh(u), math.log1p(u), math.expm1(u), math.exp2(a)
@@ -153,6 +157,7 @@ def test_math_on_ordinary_numbers(device, dtype):
 
 
 @in_both_precisions
+@pytest.mark.large_in_float64
 def test_the_normal_distribution(device, dtype):
     expressions = """
         stats.norm.cdf(x), stats.norm.sf(a, 1, 2), stats.norm.pdf(a, scale=b)
@@ -168,6 +173,7 @@ def test_the_normal_distribution(device, dtype):
 
 
 @in_both_precisions
+@pytest.mark.large_in_float64
 def test_likelihoods(device, dtype):
     expressions = """
         stats.t.logpdf(a, b), stats.t.pdf(x, df=5, loc=1, scale=2), stats.t.logpdf(a, 1e6)
@@ -184,6 +190,7 @@ def test_the_large_terms_of_a_likelihood_cancel_before_they_round(device):
     assert_in("float32", expressions, np.arange(-300.0, 300, 7), device)
 
 
+@pytest.mark.large_in_float64
 def test_float32_data_is_worked_out_in_float64_and_rounded(device):
     function = function_of(
         "np.exp(x), np.sinh(x), np.arcsinh(x), special.erfc(x), special.gamma(x)"
@@ -195,6 +202,7 @@ def test_float32_data_is_worked_out_in_float64_and_rounded(device):
         assert actual.dtype == np.float32
 
 
+@pytest.mark.large_in_float64
 def test_integer_functions(device):
     expressions = """
         math.gcd(a, b), math.gcd(a, b, 6), math.lcm(a % 999, b % 999), np.gcd(x, 12)
@@ -224,6 +232,7 @@ def test_out_and_where(device):
     assert_in(None, expressions, np.array([[-1, 0.5, 2], [3, 0, -2]]), device, setup)
 
 
+@pytest.mark.large_in_float64
 def test_faults(device):
     cases = {
         "math.factorial(int(x) + 21)": (OverflowError, "64 bits"),

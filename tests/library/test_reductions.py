@@ -13,6 +13,8 @@ from support.oracle import assert_matches_cpython
 import wgfuse
 from wgfuse.core.errors import Unsupported
 
+pytestmark = pytest.mark.numeric
+
 ROWS = np.random.default_rng(0).uniform(-4, 4, (5, 6))
 HOLED = np.random.default_rng(1).choice([np.nan, np.inf, -np.inf, 0, 1, 1, 2.5, -3], (60, 6))
 HOLED[0] = np.nan
