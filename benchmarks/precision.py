@@ -3,7 +3,8 @@
     python benchmarks/precision.py [--work WORD ...] [--only WORD ...] [--quick] [--out FILE]
 
 It prints Markdown tables. CUDA takes part if CuPy is installed, and has no fast math. Float64 is
-emulated on the same GPU, opened with no optional feature, as in a page.
+emulated on the same GPU, opened with no optional feature, as in a page. Strict float32 is what a
+driver with fast math would get.
 
 One call has its inputs on the device already, and lasts until the results are in a NumPy array. A
 sustained time is that of many queued calls with one read-back. Each is a median, with the quartiles
@@ -123,6 +124,9 @@ def contestants(choice):
             found[f"CUDA, {dtype}"] = dtype, in_cuda
         found[f"CPU runner, {dtype}"] = dtype, functools.partial(mapped, selection.select("cpu"))
     found["GPU, float32"] = "float32", functools.partial(mapped, device)
+    if not device.verdict.strict:
+        strict = selection.open_adapter(device.info, device.verdict._replace(strict=True))
+        found["GPU, strict float32"] = "float32", functools.partial(mapped, strict)
     if device.tuning(1).float64:
         found["GPU, native float64"] = "float64", functools.partial(mapped, device)
     adapter = selection.adapters()[device.info]

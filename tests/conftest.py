@@ -37,10 +37,9 @@ settings.load_profile("seeded")
 
 def _is_large_when_emulated(item):
     """Loose drivers do float64 in integers, and Mesa's OpenGL needs gigabytes to compile much."""
-    loose = hasattr(item, "callspec") and item.callspec.params.get("device") in LOOSE_DRIVERS
-    return (
-        loose and item.get_closest_marker("large_in_float64") and "float32" not in item.callspec.id
-    )
+    if not item.get_closest_marker("large_in_float64"):
+        return False
+    return item.callspec.params["device"] in LOOSE_DRIVERS and "float32" not in item.callspec.id
 
 
 def pytest_addoption(parser):

@@ -5,7 +5,7 @@ regroup      Sums and products are taken apart, through variables and calls. Con
 finite       Nothing is NaN or infinite: x * 0 is 0, `a < b` is `!(a >= b)`, a test of a float's
              bits never finds either, and such a constant may be any number.
 approximate  A float32 quotient is a product with a reciprocal, and a root is x / √x. With
-             "finite", the reciprocal of zero or infinity is NaN, as after a step of Newton's method.
+             "finite", the reciprocal of zero or infinity is NaN, as after a Newton step.
 unfused      `fma` rounds twice.
 fused        Every float32 product that is added to something is rounded once, with the sum.
 """
