@@ -84,8 +84,8 @@ class Optimiser:
             self._run(workarounds.hide_exit_limits)
             self._run(workarounds.break_remainder_chains)
             self._run(workarounds.keep_float_meaning)
-            self._run(workarounds.keep_comparisons_apart)
             self._run(workarounds.keep_brackets)
+            self._run(workarounds.keep_equals_apart)
         return self.kernel
 
     def _improve_for_gpu(self, fast_math: bool) -> None:

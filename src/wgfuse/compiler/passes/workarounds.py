@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.algebra import COMMUTATIVE
 from wgfuse.core.tuning import Tuning
 
 _STEPS = {"add", "sub", "mul", "shl", "shr"}
@@ -114,7 +115,6 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
                 for position, operand in enumerate(let.args):
                     if made_by(operand, "sqrt") or _is_extreme(operand):
                         return position
-                return 0 if a is b and let.op != "mul" else None
             case "floordiv" | "mod", (_, b) if _is_extreme(b):
                 return 1
             case "select", (test, yes, no):
@@ -145,22 +145,6 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
         positions = {*last_bits(statement), *([] if found is None else [found])}
         hidden = (_hiding(statement, at)[0] for at in sorted(positions))
         return [*hidden, statement]
-
-    ir.rewrite(kernel.body, hide)
-
-
-def keep_comparisons_apart(kernel: ir.Kernel) -> None:
-    """Keeps NVIDIA's driver from taking `a < b or b <= a` for true, which it is not for a NaN."""
-    seen: dict[frozenset[ir.Operand], set[tuple[str, ir.Operand]]] = {}
-
-    def hide(statement: ir.Statement) -> list[ir.Statement]:
-        match statement:
-            case ir.Let(_, "lt" | "le" | "eq" as op, (a, b)) if a.type.floating:
-                forms = seen.setdefault(frozenset([a, b]), set())
-                if forms - {(op, a)}:
-                    return _hiding(statement, 0 if isinstance(a, ir.Const) else 1)
-                forms.add((op, a))
-        return [statement]
 
     ir.rewrite(kernel.body, hide)
 
@@ -202,6 +186,45 @@ def keep_brackets(kernel: ir.Kernel) -> None:
             return [statement]
         result, statement.result = statement.result, ir.Value(ir.F64)
         return [statement, ir.Let(result, "rounded", (statement.result,))]
+
+    ir.rewrite(kernel.body, hide)
+
+
+def keep_equals_apart(kernel: ir.Kernel) -> None:
+    """Keeps a driver from using what two floats have in common, which is unsound for NaN and ∞.
+
+    Drivers take `x - x` for zero, `a * b + a * c` for `a * (b + c)`, and `a < b or b <= a` for true.
+    This comes after the passes above, as to hide both of two equal numbers leaves them equal.
+    """
+    numbers: dict[object, int] = {}
+    made: dict[ir.Operand, tuple[str, tuple[int, ...]]] = {}
+    comparisons: dict[frozenset[int], tuple[str, int]] = {}
+
+    def number(operand: ir.Operand) -> int:
+        """The same for all that are computed alike."""
+        return numbers.setdefault(made.get(operand, operand), len(numbers))
+
+    def factors(operand: ir.Operand) -> set[int]:
+        op, args = made.get(operand, ("", ()))
+        return set(args) if op == "mul" else set()
+
+    def tempts(op: str, a: ir.Operand, b: ir.Operand) -> bool:
+        if op in ("lt", "le", "eq"):
+            pair, form = frozenset([number(a), number(b)]), (op, number(a))
+            return comparisons.setdefault(pair, form) != form
+        cancels = op in ("sub", "div", "div_moderate", "div_fast") and number(a) == number(b)
+        return cancels or (op in ("add", "sub") and bool(factors(a) & factors(b)))
+
+    def hide(statement: ir.Statement) -> list[ir.Statement]:
+        out = [statement]
+        match statement:
+            case ir.Let(_, op, (a, b)) if a.type.floating and tempts(op, a, b):
+                out = _hiding(statement, int(not isinstance(a, ir.Const)))
+        for let in out:
+            if isinstance(let, ir.Let):
+                args = list(map(number, let.args))
+                made[let.result] = let.op, tuple(sorted(args) if let.op in COMMUTATIVE else args)
+        return out
 
     ir.rewrite(kernel.body, hide)
 
