@@ -1,4 +1,4 @@
-"""Random formulas, on every driver. A product may be fused into a sum, and nothing else may change."""
+"""Random formulas, on every driver. A product may be fused into a sum, and nothing else changes."""
 
 import itertools
 import random
@@ -23,7 +23,7 @@ def formula(rng, depth=3):
     def grown(depth):
         if depth == 0 or rng.random() < 0.15:
             return rng.choice(made if rng.random() < 0.8 else ["0.0", "1.0", "2.0", "0.25", "1e9"])
-        operator = rng.choice("+++---***<") 
+        operator = rng.choice("+++---***<")
         made.append((operator, grown(depth - 1), grown(rng.randrange(depth))))
         return (operator, *rng.sample(made[-1][1:], 2))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes import (
+    float_algebra,
     math_forms,
     polling,
     read_ahead,
@@ -83,9 +84,9 @@ class Optimiser:
         if self._gpu:
             self._run(workarounds.hide_exit_limits)
             self._run(workarounds.break_remainder_chains)
-            self._run(workarounds.keep_float_meaning)
-            self._run(workarounds.keep_brackets)
-            self._run(workarounds.keep_equals_apart)
+            self._run(float_algebra.keep_float_meaning)
+            self._run(float_algebra.keep_brackets, self._tuning)
+            self._run(float_algebra.keep_equals_apart)
         return self.kernel
 
     def _improve_for_gpu(self, fast_math: bool) -> None:

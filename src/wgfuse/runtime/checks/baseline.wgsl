@@ -45,6 +45,14 @@ fn check_sums_keep_their_order() -> bool {
     return error_of(lost, 1.5) + error_of(kept, -0.75) + error_of(inner, 0.75) == 0;
 }
 
+// Mesa moves a constant to where it could meet another.
+fn check_constants_stay_in_their_place() -> bool {
+    let big = given(1e9);
+    let plain = fence(big - given_again(1e9)) - 1.0;
+    let after_product = fence(given(4.0) * big - given(4e9)) + 0.25;
+    return error_of(plain, -1.0) + error_of(after_product, 0.25) == 0;
+}
+
 // Mesa's GLSL compiler turns a long sum into a balanced tree.
 fn check_long_sums_keep_their_order() -> bool {
     let x = vec4(given(0.75), given(1e9), given(-1e9), given(1.5));
