@@ -69,7 +69,9 @@ def test_each_adapter_passes_the_conformance_suite(device):
     found = json_of("devices", "--test", "--device", device, device=False)
     assert [case for case in found["cases"] if case["problem"]] == []
     assert found["ok"] and len(found["cases"]) == 19
-    assert len(found["workarounds"]) == (device == "opengl")
+    assert found["workarounds"] == ["float32 is fenced against fast math"] * (
+        "Mesa" in found["driver"]
+    )
 
 
 def test_with_no_adapter_the_suite_tests_the_cpu_and_says_nothing_of_the_user():

@@ -1,4 +1,4 @@
-"""Random float32 arithmetic in a strict kernel gives NumPy's bits, whatever the driver would like."""
+"""Random float32 arithmetic in a strict kernel gives NumPy's bits, on drivers with fast math."""
 
 import itertools
 import random

@@ -9,6 +9,7 @@ from support.effort import THOROUGH
 from support.expressions import function_of
 
 import wgfuse
+from wgfuse.runtime.selection import select
 
 pytestmark = pytest.mark.numeric
 
@@ -57,12 +58,26 @@ def products(node, rows, wide):
     return [a.astype(wide) * b for a in allowed(node[1], rows) for b in allowed(node[2], rows)]
 
 
+def may_be_regrouped(node):
+    """The manual leaves a plain kernel's driver a product of products, and a longer sum of them."""
+    if isinstance(node, str):
+        return False
+    for inner in node[1:]:
+        sums = node[0] in "+-" and inner[0] in "+-"
+        if node[0] == inner[0] == "*" or (sums and "*" in (inner[1][0], inner[2][0])):
+            return True
+    return any(map(may_be_regrouped, node[1:]))
+
+
 def wrong_formulas(seed, real, device):
     # Products of these are exact in the wider type, and none is subnormal.
     values = [0, 1, -1, 0.1, 3, 2**30, -(2**30), 1.5 * 2**60, np.inf, np.nan]
     rows = np.float32(list(itertools.product(values, repeat=3))).astype(real)
     rng = random.Random(seed)
-    formulas = [formula(rng) for _ in range(FORMULAS)]
+    drawn = (formula(rng) for _ in itertools.count())
+    tuning = select(device).tuning(len(rows))
+    kept = drawn if tuning.strict else itertools.filterfalse(may_be_regrouped, drawn)
+    formulas = list(itertools.islice(kept, FORMULAS))
     source = ", ".join(text(each, copy) for copy, each in enumerate(formulas))
     function = function_of(source.replace("real", f"np.{real.__name__}"))
     results = wgfuse.fuse(function, dtype=real).map(np.tile(rows, FORMULAS), device=device)
@@ -71,7 +86,8 @@ def wrong_formulas(seed, real, device):
             right = np.array(allowed(each, rows))
             close = np.isclose(found, right, 8 * np.finfo(real).eps, 0, equal_nan=True)
         if len(wrong := np.flatnonzero(~close.any(axis=0))):
-            yield f"{text(each, 0)} of {rows[wrong[0]]} is {found[wrong[0]]}, not {right[0, wrong[0]]}"
+            at = wrong[0]
+            yield f"{text(each, 0)} of {rows[at]} is {found[at]}, not {right[0, at]}"
 
 
 @pytest.mark.parametrize("seed", range(60 if THOROUGH else 4))

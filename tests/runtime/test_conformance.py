@@ -1,6 +1,7 @@
 """A device proves itself once. One that fails is worked round or refused, and never trusted."""
 
 import ctypes.util
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -48,8 +49,9 @@ def examinations(monkeypatch):
     return made
 
 
-def test_the_tests_adapters_pass_and_opengl_would_be_found_out():
-    assert selection.select("gpu").verdict == Verdict()
+def test_mesa_is_found_out_and_nvidia_pays_nothing():
+    device = selection.select("gpu")
+    assert device.verdict[:2] == (not device.info.name.startswith("NVIDIA"), ())
     opengl = selection.open_adapter(selection.resolve("opengl"), Verdict(strict=True))
     assert checks.examine(opengl, [], fast_math=False).strict
     assert selection.select("opengl").verdict == Verdict(strict=True)
@@ -77,7 +79,7 @@ def test_a_driver_is_checked_once(faulty, examinations, monkeypatch):
     ],
 )
 def test_a_damaged_verdict_is_not_believed(damage, faulty, tmp_path):
-    faulty["fence(big + small) - same"] = "small + select(0.0, -small, wg_strict)"
+    faulty["fence(big + small) - same"] = "select(small, 0.0, wg_strict)"
     assert selection.open_adapter(FAULTY).verdict.strict
     (path,) = tmp_path.glob("wgfuse/devices/*.json")
     path.write_bytes(damage(path.read_bytes()))
@@ -122,11 +124,11 @@ def test_a_device_that_fails_the_baseline_is_refused(faulty):
 
 def test_the_suite_finds_a_workaround_and_later_runs_use_it(faulty):
     faulty["return floor(x);"] = "return f64(floor(f32(x)));"
-    assert selection.select("gpu").verdict == Verdict()
+    assert selection.select("gpu").verdict.unused == ()
     text = report.as_text(suite.run(FAULTY))
     assert "mended  float64: operators" in text
     assert "`floor(a)`" in text
-    assert "right answers, as wgfuse uses it: float64 is done in integers." in text
+    assert re.search("right answers, as wgfuse uses it: .*float64 is done in integers.", text)
     assert wgfuse.fuse(lambda x: np.floor(x)).map([1e9 + 1.5], device="gpu") == 10**9 + 1
 
 
@@ -137,7 +139,8 @@ def test_the_suite_refuses_what_it_cannot_mend_until_that_passes(faulty, monkeyp
     with pytest.raises(DeviceRefused, match="float32: the order of operations"):
         selection.select("gpu")
     faulty.clear()
-    assert suite.run(FAULTY).verdict == selection.select("gpu").verdict == Verdict()
+    assert not suite.run(FAULTY).verdict.refused
+    assert selection.select("gpu").info == FAULTY
 
 
 @pytest.fixture

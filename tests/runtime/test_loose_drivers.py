@@ -70,7 +70,7 @@ def test_all_of_them_at_once(products):
 def test_a_kernel_for_any_device_is_strict():
     fused = wgfuse.fuse(kahan, dtype="float32")
     assert "const wg_strict = true;" in fused.wgsl([0.1])
-    assert "wg_strict" not in fused.wgsl([0.1], device=driver("", True))
+    assert "wg_strict" not in fused.wgsl([0.1], device=driver("", False))
 
 
 @pytest.mark.parametrize("checked", [False, True], ids=["plain", "checked"])

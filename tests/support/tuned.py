@@ -4,6 +4,7 @@ import functools
 
 from wgfuse.core.tuning import Tuning
 from wgfuse.runtime import cpu, gpu, selection
+from wgfuse.runtime.verdicts import Verdict
 
 
 def _with(device, tuning):
@@ -13,10 +14,10 @@ def _with(device, tuning):
 
 @functools.cache
 def in_teams(*lanes):
-    """The best adapter, tuned as a real GPU. Lavapipe's subgroups have room for 8 lanes."""
-    info, adapter = next(iter(selection.adapters().items()))
+    """The best adapter, tuned as NVIDIA's. Lavapipe's subgroups have room for 8 lanes."""
     tuning = Tuning(lanes, spare_lanes=10, int64=True, float64=True, hardware=True, nvidia=True)
-    return _with(gpu.GpuDevice(info, adapter), tuning)
+    device = selection.open_adapter(next(iter(selection.adapters())), Verdict())
+    return _with(device, tuning._replace(strict=False))
 
 
 @functools.cache

@@ -18,7 +18,8 @@ _NO_ARITHMETIC = {
     *("isnan", "isinf", "isfinite", "to_f64"),
 }
 # A driver learns nothing about the result of these. The last two round nothing, and cost nothing.
-_OPAQUE = {"rounded", "shuffle", "swap", "neg", "abs"}
+# "rounded" is not among them: it is the same sum as a fence, and may be there to tell two apart.
+_OPAQUE = {"shuffle", "swap", "neg", "abs"}
 _STRICT_FORMS = {"lt", "le", "eq", "sqrt"}
 
 

@@ -159,8 +159,8 @@ def keep_brackets(kernel: ir.Kernel, tuning: Tuning) -> None:
 def keep_equals_apart(kernel: ir.Kernel) -> None:
     """Keeps a driver from using what two floats have in common, which is unsound for NaN and ∞.
 
-    Drivers take `x - x` for zero, `a * b + a * c` for `a * (b + c)`, and `a < b or b <= a` for true.
-    This comes after the passes above, as to hide both of two equal numbers leaves them equal.
+    Drivers take `x - x` for zero, `a * b + a * c` for `a * (b + c)`, and `a < b or b <= a` for
+    true. This comes after the passes above, as to hide both of two equals leaves them equal.
     """
     number = _ValueNumbers(kernel)
     comparisons: dict[frozenset[int], tuple[str, int]] = {}
