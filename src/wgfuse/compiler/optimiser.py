@@ -26,6 +26,7 @@ from wgfuse.compiler.passes.flattening import flatten_loops
 from wgfuse.compiler.passes.forgiving import forgive_faults
 from wgfuse.compiler.passes.inlining import inline_routines
 from wgfuse.compiler.passes.late_checks import check_after_loops
+from wgfuse.compiler.passes.rerolling import reroll
 from wgfuse.compiler.passes.shared_draws import share_draws
 from wgfuse.compiler.passes.simplify import shorten_locals, simplify
 from wgfuse.compiler.passes.team_plans import plan_team
@@ -68,6 +69,8 @@ class Optimiser:
         """What comes out has no blocks and no exits."""
         self._run(remove_dead_code)
         self._tidy()
+        if self._run(reroll, self._language, self._tuning):
+            self._tidy()
         if (shorter := shorten_locals(self.kernel)) is not None:
             self._run(lambda _: shorter)
             self._tidy()
@@ -132,4 +135,6 @@ class Optimiser:
         self._run(split_wide_accesses)
         if self._tuning.strict:
             self._run(fence_floats)
+        if self._tuning.software:
+            self._run(unrolling.keep_loops_rolled)
         return self.kernel

@@ -267,7 +267,7 @@ def _compile(
     group = WORKGROUP_SIZE if language == "wgsl" else kernel.width
     return Compiled(
         Kernel(request.name, variants, tuple(bindings), group, emitted.fault_sites),
-        constants,
+        kernel.constants,
         kernel.lanes,
         kernel.lanes * kernel.scratch_words,
         guesses_room,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
@@ -13,6 +14,21 @@ class Emitted(NamedTuple):
     buffers: tuple[ir.Buffer, ...]
     fault_sites: tuple[FaultSite, ...]
     requires: tuple[str, ...] = ()
+
+
+class Sites:
+    """Numbers a kernel's fault sites. Those of one check are neighbours."""
+
+    def __init__(self, first: Sequence[FaultSite] = ()) -> None:
+        self.all = list(first)
+        self._numbers: dict[tuple[FaultSite, ...], int] = {(x,): i for i, x in enumerate(first)}
+
+    def number(self, *sites: FaultSite) -> int:
+        """That of the first."""
+        if sites not in self._numbers:
+            self._numbers[sites] = len(self.all)
+            self.all += sites
+        return self._numbers[sites]
 
 
 def buffers_of(kernel: ir.Kernel) -> list[ir.Buffer]:

@@ -271,10 +271,10 @@ def loop(
     cx.block += before.block
     if count is None:
         frame = cx.frames[-1]  # A generator's loop runs its caller's code too.
-        cx.emit(ir.Loop(block, brief=frame.internal and not frame.yields))
+        cx.emit(ir.Loop(block, brief=frame.internal and not frame.yields, born=index.born))
         raise Diverted
     assert isinstance(index.operand, ir.Value)
-    cx.emit(ir.For(index.operand, scalars.offset(cx, count), block))
+    cx.emit(ir.For(index.operand, scalars.offset(cx, count), block, born=index.born))
     if end is None and runs:
         raise Diverted
     if scalars.is_wide(count):

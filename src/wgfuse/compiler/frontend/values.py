@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 import dataclasses
-import itertools
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -27,8 +26,7 @@ if TYPE_CHECKING:
     from wgfuse.compiler.frontend.layouts import Layout
     from wgfuse.compiler.frontend.rooms import Room
 
-# Orders the births of values, which tells whether one was made inside a given branch or loop.
-now = itertools.count().__next__
+now = ir.now
 
 # The decisions that might make a value known at compile time: to specialise on an argument, or
 # to unroll a loop. None: it comes from data, and nothing would help.

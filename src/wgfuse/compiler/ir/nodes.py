@@ -6,6 +6,7 @@ included. Whatever must outlive a block goes through a `Local`.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -16,6 +17,9 @@ import numpy as np
 from wgfuse.core.program import FaultSite, Words
 
 INT_MIN, INT_MAX, UINT_MAX = -(2**31), 2**31 - 1, 2**32 - 1
+
+# Orders the births of things, which tells whether one was made inside a given branch or loop.
+now = itertools.count().__next__
 
 
 class Type(Enum):
@@ -106,6 +110,7 @@ class Local:
     type: Type
     size: int | None = None
     name: str = ""
+    born: int = field(default_factory=now)
 
     @property
     def words(self) -> int:
@@ -169,6 +174,14 @@ class Check:
 
     failed: Operand
     site: FaultSite
+    # One that stands for several, in a loop that was made of repeated code, has further sites with
+    # the same exception. `which` then counts from `site`.
+    others: tuple[FaultSite, ...] = ()
+    which: Operand = ZERO
+
+    @property
+    def sites(self) -> tuple[FaultSite, ...]:
+        return self.site, *self.others
 
 
 @dataclass(eq=False, slots=True)
@@ -186,6 +199,9 @@ class For:
     count: Operand
     body: list[Statement]
     start: Operand = ZERO
+    # A local that is newer than this, and is used only inside, holds nothing from one pass to the
+    # next. Only the passes up to `rerolling` keep to that.
+    born: int = field(default_factory=now)
 
 
 @dataclass(eq=False, slots=True)
@@ -197,6 +213,7 @@ class Loop:
     # If it was a `For`, how far it has got and how far it will go. Only the last passes set these.
     counter: Local | None = None
     count: Operand = ZERO
+    born: int = field(default_factory=now)  # As for a `For`.
 
 
 @dataclass(eq=False, slots=True)
@@ -306,7 +323,7 @@ def operands(statement: Statement) -> tuple[Operand, ...]:
         case Store():
             return statement.index, statement.value
         case Check():
-            return (statement.failed,)
+            return (statement.failed, statement.which) if statement.others else (statement.failed,)
         case If():
             return (statement.condition,)
         case For():

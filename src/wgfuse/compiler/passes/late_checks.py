@@ -19,7 +19,7 @@ def check_after_loops(kernel: ir.Kernel) -> None:
         inside = list(ir.walk(loop.body))
         checks = [each for each in inside if isinstance(each, ir.Check)]
         innermost = not any(isinstance(each, ir.For | ir.Loop | ir.Pause) for each in inside)
-        if not innermost or len({check.site for check in checks}) != 1:
+        if not innermost or len({site for check in checks for site in check.sites}) != 1:
             return [loop]
         flag = ir.Local(ir.BOOL, None, "failed")
         notes: dict[ir.Statement, list[ir.Statement]] = {}

@@ -95,8 +95,8 @@ def _selected(refill: _Refill, first: _Refill) -> Code:
                 anew: Code = [ir.Let(fresh, "philox", args), ir.Store(block, ZERO, fresh)]
                 out.append(ir.If(append(out, "and", needed, other), anew))
                 out.append(ir.Load(result, block))
-            case ir.Check(failed, site):
-                out.append(ir.Check(append(out, "and", needed, failed), site))
+            case ir.Check(failed, site, others, which):
+                out.append(ir.Check(append(out, "and", needed, failed), site, others, which))
             case ir.Store(variable, _, value):
                 value = append(out, "select", needed, value, refill.kept[variable])
                 out.append(ir.Store(variable, ZERO, value))

@@ -19,7 +19,6 @@ from wgfuse.compiler.ir.bounds import hull
 from wgfuse.compiler.ir.nodes import FALSE, TRUE, Const, Operand, Statement, Value
 from wgfuse.compiler.passes import algebra, narrowing, ranges
 from wgfuse.compiler.passes.ranges import FULL, Interval
-from wgfuse.core.program import FaultSite
 
 MAX_SPECULATED = 4
 MAX_GUESSES = 12  # Each is a walk, and rules out the locals one step further from a long number.
@@ -234,8 +233,8 @@ class _Simplifier:
                     self._define(statement.result, self._load(statement))
                 case ir.Store(memory, index, value):
                     self._put(memory, self._index(memory, index), self._resolve(value))
-                case ir.Check(failed, site):
-                    self._check(self._resolve(failed), site)
+                case ir.Check(failed, site, others, which):
+                    self._check(ir.Check(self._resolve(failed), site, others, self._resolve(which)))
                 case ir.Exit(label):
                     self._out.append(ir.Exit(self._labels[label]))
                 case ir.If():
@@ -245,7 +244,7 @@ class _Simplifier:
                 case ir.Loop(body, brief):
                     with self._nested(repeats=body) as inner:
                         self._statements(body)
-                    self._out.append(ir.Loop(inner, brief))
+                    self._out.append(ir.Loop(inner, brief, born=statement.born))
                 case ir.Block():
                     self._block(statement)
 
@@ -264,10 +263,10 @@ class _Simplifier:
         for memory in ir.written([statement]):
             self._forget(memory)
 
-    def _check(self, failed: Operand, site: FaultSite) -> None:
-        if failed != FALSE:
-            self._out.append(ir.Check(failed, site))
-            self._assume(failed, False)
+    def _check(self, check: ir.Check) -> None:
+        if check.failed != FALSE:
+            self._out.append(check)
+            self._assume(check.failed, False)
 
     def _if(self, statement: ir.If) -> None:
         condition = self._resolve(statement.condition)
@@ -286,8 +285,8 @@ class _Simplifier:
         if not then:
             condition, then, otherwise = self.op("not", condition), otherwise, then
         match then, otherwise:
-            case [ir.Check(failed, site)], [] if failed == TRUE:
-                self._check(condition, site)
+            case [ir.Check(failed) as check], [] if failed == TRUE:
+                self._check(dataclasses.replace(check, failed=condition))
             case _, [] if ir.diverts(then):  # What it stored is not seen from here.
                 self._out.append(ir.If(condition, then))
                 self._assume(condition, False)
@@ -321,7 +320,7 @@ class _Simplifier:
             self._narrow(index, 0, max((self.interval(count) or FULL[ir.I32])[1] - 1, 0))
             self._assume_below(index, count)
             self._statements(loop.body)
-        self._out.append(ir.For(index, count, inner))
+        self._out.append(ir.For(index, count, inner, born=loop.born))
 
     def _assume_below(self, index: Value, count: Operand) -> None:
         self._facts["lt", (index, count)] = TRUE

@@ -29,6 +29,8 @@ MEMORY_BUDGET = 64  # Accesses to arrays in memory that one loop may grow to.
 # network with more weights waits for memory, so only its smallest loops are worth unrolling.
 LOAD_BUDGET = 700
 LOAD_BUDGET_IF_OVER = 200
+DRIVER_UNROLLS = 32  # Passes. Mesa writes out a loop of up to so many itself.
+DRIVER_BUDGET = 64  # Words of memory that it may access in such loops.
 
 # The loops whose unrolling would make a number constant. None if no loops would.
 Needs = frozenset[ir.For] | None
@@ -47,6 +49,41 @@ def loops_to_unroll(kernel: ir.Kernel, tuning: Tuning) -> set[ir.For]:
         if fewer == chosen:
             return chosen
         chosen = fewer
+
+
+def keep_loops_rolled(kernel: ir.Kernel) -> None:
+    """Hides the counts of short loops that access memory from a software driver, past a budget.
+
+    Mesa writes out any short loop, and its time then grows with the square of the accesses.
+    """
+    loops = [
+        (loop.count.value * words, loop)
+        for loop in ir.walk(kernel.body)
+        if isinstance(loop, ir.For) and isinstance(loop.count, ir.Const)
+        if loop.count.value <= DRIVER_UNROLLS and (words := _words_accessed(loop.body))
+    ]
+    hidden: dict[ir.Statement, list[ir.Statement]] = {}
+    total = 0
+    for words, loop in sorted(loops, key=lambda each: each[0]):
+        if (total := total + words) > DRIVER_BUDGET:
+            code = hidden[loop] = []
+            code += [ir.Let(count := ir.Value(ir.I32), "rounded", (loop.count,)), loop]
+            loop.count = count
+    ir.splice(kernel.body, hidden)
+
+
+def _words_accessed(block: list[ir.Statement]) -> int:
+    """In buffers and arrays, once short loops are written out. Wide accesses have been split."""
+    total = 0
+    for statement in block:
+        inner = sum(map(_words_accessed, ir.blocks(statement)))
+        match statement:
+            case ir.For(_, ir.Const() as count) if count.value <= DRIVER_UNROLLS:
+                inner *= count.value
+            case ir.Load(_, memory) | ir.Store(memory):
+                inner = isinstance(memory, ir.Buffer) or memory.size is not None
+        total += inner
+    return total
 
 
 def _union(*needs: Needs) -> Needs:

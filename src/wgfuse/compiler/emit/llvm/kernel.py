@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from wgfuse.compiler.emit.emitted import Emitted, buffers_of, locals_of
+from wgfuse.compiler.emit.emitted import Emitted, Sites, buffers_of, locals_of
 from wgfuse.compiler.emit.llvm.code import Code, Register, select
 from wgfuse.compiler.emit.llvm.memory import Memory, kind_of, lane_numbers
 from wgfuse.compiler.emit.llvm.operations import OPERATIONS, Held, convert
@@ -51,7 +51,7 @@ class _Function:
         self._buffers = buffers_of(kernel)
         self._memory = Memory(code, self._buffers, self._varying.things)
         self._values: dict[ir.Operand, Held] = {}
-        self._sites: dict[FaultSite, int] = {}
+        self._sites = Sites()
         self._start, self._stop = (
             Register(code, "i64", name, signed=True).cast("trunc", "i32")
             for name in ("%start", "%stop")
@@ -70,7 +70,8 @@ class _Function:
         code, kernel = self._code, self._kernel
         heap = self._memory.allocate(locals_of(kernel))
         if heap:
-            self._fault(code.assign(f"icmp eq {heap}, null", "i1"), NO_MEMORY, self._start)
+            failed = code.assign(f"icmp eq {heap}, null", "i1")
+            self._fault(failed, self._int(self._sites.number(NO_MEMORY)), self._start, self._leave)
         count = self._memory.load(kernel.count[0], self._int(kernel.count[1]), ir.I32, None)
         self._end.set(OPERATIONS["min"](count, self._stop))
 
@@ -90,7 +91,7 @@ class _Function:
         code.lines.append(f"ret {self._outcome.get()}")
         head = "define i64 @kernel(ptr %buffers, i64 %start, i64 %stop) nounwind {\nentry:"
         source = "\n".join([head, *code.slots, *code.lines, "}", *code.declarations.values(), ""])
-        return Emitted(source, tuple(self._buffers), tuple(self._sites))
+        return Emitted(source, tuple(self._buffers), tuple(self._sites.all))
 
     def _int(self, value: int) -> Register:
         return replace(self._code.constant("i32", value), signed=True)
@@ -125,8 +126,10 @@ class _Function:
                     memory.store(
                         target, self._get(index), self._held(value), value.type, self._present()
                     )
-                case ir.Check(failed, site):
-                    self._fault(self._get(failed), site, self._get(self._kernel.thread))
+                case ir.Check(failed):
+                    site = self._int(self._sites.number(*statement.sites))
+                    site = site + self._get(statement.which) if statement.others else site
+                    self._fault(self._get(failed), site, self._get(self._kernel.thread), self._again)
                 case ir.If(condition) if condition in self._varying.things:
                     self._both_sides(statement)
                 case ir.If():
@@ -163,7 +166,7 @@ class _Function:
             return tuple(part.widened(wide) for part in result)
         return replace(result, signed=type.signed)
 
-    def _fault(self, failed: Register, site: FaultSite, thread: Register) -> None:
+    def _fault(self, failed: Register, site: Register, thread: Register, then: str) -> None:
         code, fine = self._code, self._code.label()
         failed = failed & self._mask.get() if self._masked else failed
         code.jump(fine, ~code.any(failed))
@@ -172,10 +175,9 @@ class _Function:
             row = row.result(
                 code.call("i32", f"llvm.vector.reduce.smin.{row.suffix}", [row]), wide=False
             )
-        number = self._sites.setdefault(site, len(self._sites))
-        self._outcome.set(row.cast("zext", "i64") << 32 | number + 1)
+        self._outcome.set(row.cast("zext", "i64") << 32 | (site.lane(0) + 1).cast("zext", "i64"))
         self._end.set(row)
-        code.jump(self._again if site is not NO_MEMORY else self._leave)
+        code.jump(then)
         code.begin(fine)
 
     def _one_side(self, branch: ir.If) -> None:

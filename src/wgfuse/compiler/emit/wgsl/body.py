@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from wgfuse.compiler.emit.emitted import buffers_of, locals_of
+from wgfuse.compiler.emit.emitted import Sites, buffers_of, locals_of
 from wgfuse.compiler.emit.wgsl.expressions import (
     OPERATIONS,
     TYPES,
@@ -28,7 +28,7 @@ class Body:
     def __init__(self, kernel: ir.Kernel, first_sites: Sequence[FaultSite], float64: bool) -> None:
         locals = locals_of(kernel)
         self.buffers = buffers_of(kernel) + [SCRATCH] * bool(kernel.scratch)
-        self.sites = {site: number for number, site in enumerate(first_sites)}
+        self.sites = Sites(first_sites)
         self.lines: list[str] = []
         self.names = Names([SCRATCH.name])
         self._float64 = float64
@@ -153,7 +153,10 @@ class Body:
     def _check(self, check: ir.Check) -> None:
         site, failed = check.site, self._text(check.failed).within(Binding.SUM)
         where = f", line {site.location.line}" if site.location else ""
-        number = self.sites.setdefault(site, len(self.sites))
+        number = str(self.sites.number(*check.sites))
+        if check.others:
+            number += f" + {self._text(check.which).within(Binding.PRODUCT)}"
+            where += " or a later one"
         self._line(
             f"wg_check({failed}, {number});  // {ascii(site.exception.__name__)[1:-1]}{where}"
         )
