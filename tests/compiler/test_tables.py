@@ -70,6 +70,10 @@ def pairs(x, items):
     return sum((a.at - b.at).square * x for a in items for b in items if a is not b is not items[3])
 
 
+def names(x, items):
+    return sum(x * a.count for a in items for b in items[5:] if a.name != b.name)
+
+
 def records(x, items):
     return sum(item["x"] * x + item["point"].n for item in items if item["name"] != "b7")
 
@@ -94,6 +98,7 @@ def look_ups(x, items):
 KINDS = [
     (every_attribute, bodies),
     (pairs, lambda n: tuple(bodies(n))),
+    (names, bodies),
     (records, lambda n: [{"x": i / 2, "point": Point(0.5, i), "name": f"b{i}"} for i in range(n)]),
     (by_key, spaces),
     (tuples, lambda n: tuple(Point(i / 4, i) for i in range(n))),

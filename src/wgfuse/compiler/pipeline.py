@@ -168,13 +168,13 @@ def survey(request: Request, value_of: Callable[[Word], object]) -> Host:
 
 def _retrying(request: Request, attempt: Callable[[Context], T]) -> T:
     with _lock, _deep_stack():
-        decisions = request.options.decisions
+        decisions, spent = request.options.decisions, 0
         while True:
-            cx = Context(LIBRARY, decisions, request.options.precision)
+            cx = Context(LIBRARY, decisions, request.options.precision, spent)
             try:
                 return attempt(cx)
             except Retry as retry:
-                decisions |= retry.decisions
+                decisions, spent = decisions | retry.decisions, spent + cx.steps
             except RecursionError:
                 del cx.frames[3:-1]
                 cx.give_up("This is nested too deeply to compile.", "Split it into several steps.")

@@ -22,7 +22,7 @@ SPEED_LEVEL = 3
 # What kernels call, and what LLVM may call in their place or for want of an instruction.
 _MATH = (
     *("atan2", "cos", "exp", "exp2", "fmod", "ldexp", "log", "log10", "log2", "pow", "sin"),
-    *("ceil", "floor", "rint", "sincos", "sqrt", "trunc"),
+    *("ceil", "floor", "rint", "sincos", "sqrt", "tanh", "trunc"),
 )
 C_FUNCTIONS = (
     *(name + suffix for name in _MATH for suffix in ("", "f")),

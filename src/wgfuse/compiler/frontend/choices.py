@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any, NoReturn
 
 from wgfuse.compiler.frontend import control, inequalities, lists, names, tables
-from wgfuse.compiler.frontend.context import Context, NoTable
+from wgfuse.compiler.frontend.context import NO_GROWING_TEXT, Context, NoTable
 from wgfuse.compiler.frontend.host import MISSING
-from wgfuse.compiler.frontend.values import Choice, Number, Slice, assemble, parts
+from wgfuse.compiler.frontend.values import Choice, Number, Slice, assemble, parts, remedies_of
+
+MAX_COMBINATIONS = 4096
 
 
 def pick(
@@ -79,10 +81,19 @@ def over(cx: Context, function: Callable[..., object], *values: object) -> Any:
         return function(*values)
 
     def case(tag: int, option: object) -> object:
+        cx.step()
         cx.state.facts = {**cx.state.facts, choice.tag: frozenset([tag])}
         return over(cx, function, *_with(values, choice, option))
 
     options = cx.state.options(choice)
+    other = find(_with(values, choice, None))
+    if other and (count := len(options) * len(cx.state.options(other))) > MAX_COMBINATIONS:
+        cx.refuse(
+            f"The values here can be combined in {count:,} ways, each of which would be worked out "
+            f"at compile time. The limit is {MAX_COMBINATIONS:,}.",
+            NO_GROWING_TEXT,
+            remedies_of(choice.tag, other.tag),
+        )
     return pick(cx, choice.tag, [partial(case, *each) for each in options.items()], list(options))
 
 

@@ -41,7 +41,14 @@ if TYPE_CHECKING:
     from wgfuse.compiler.frontend.rooms import Room
 
 MAX_STEPS = 400_000
+ATTEMPTS = 2  # So many times that, for all evaluations of one function together.
 MAX_NESTING = 100
+MAX_TEXT = 2**20
+
+NO_GROWING_TEXT = (
+    "A kernel only picks among strings that are made at compile time. Keep the digits or codes in "
+    "a list of integers, and build the text outside."
+)
 
 COPY_ROWS = "copy rows"  # The decision to give each thread a private copy of its row.
 EVERY_ATTRIBUTE = "every attribute"  # The decision to put all of an object in a table.
@@ -148,8 +155,9 @@ class Library:
 
 class Context:
     def __init__(
-        self, library: Library, decisions: frozenset[Hashable], precision: Precision
+        self, library: Library, decisions: frozenset[Hashable], precision: Precision, spent: int = 0
     ) -> None:
+        """Earlier evaluations of the same function have `spent` so many steps."""
         self.library = library
         self.decisions = decisions
         self.formats = dtypes.Formats(precision, WIDE_INTEGERS in decisions)
@@ -182,7 +190,7 @@ class Context:
         self.write_out = next((each for each in decisions if isinstance(each, WriteOut)), None)
         self.by_reference = next((x for x in decisions if isinstance(x, ByReference)), None)
         self.copies: set[Hashable] = set()  # Decisions that would each end an alias, by a copy.
-        self.tables: set[Hashable] = set()  # Decisions that would each write a table out.
+        self.rolled: set[Hashable] = set()  # Decisions that would each write a loop or a table out.
         self.attributes_unread = False  # Whether `EVERY_ATTRIBUTE` would add any to a table.
         self.tabled: dict[Identity, NoTable] = {}  # What is in a table, or has come from one.
         self.marks: dict[NoTable, Ref] = {}  # For each table, an alias of all that comes from it.
@@ -190,20 +198,29 @@ class Context:
         self.serials: dict[int, tuple[int, object]] = {}  # By an object's `id`.
         self.ventured = False  # Whether anything was done that `write_out` would do otherwise.
         self.watches_range = WATCH_RANGE in decisions
+        self.texts: set[str] = set()  # The strings that the program has made.
         self.recursions = 0
-        self._steps = 0
+        self.steps = 0
+        self._most_steps = min(MAX_STEPS, ATTEMPTS * MAX_STEPS - spent)
         self._nesting = 0
 
     # Emitting
 
-    def step(self) -> None:
-        self._steps += 1
-        if self._steps > MAX_STEPS:
-            self.give_up(
+    def step(self, count: int = 1) -> None:
+        self.steps += count
+        if self.steps > self._most_steps:
+            raise self._error(
                 f"This function is too large to compile: it takes over {MAX_STEPS:,} steps once "
                 "its calls, and its loops over lists, are written out.",
                 "Keep long sequences of numbers in NumPy arrays, and loop over those.",
             )
+
+    def text(self, made: str) -> str:
+        """A string that the program has made."""
+        if len(made) > MAX_TEXT:
+            self.refuse(f"This makes a string of over {MAX_TEXT:,} characters.", NO_GROWING_TEXT)
+        self.texts.add(made)
+        return made
 
     def emit(self, statement: ir.Statement) -> None:
         self.step()
@@ -284,7 +301,7 @@ class Context:
     def refuse(self, problem: str, hint: str = "", remedies: Remedies = None) -> NoReturn:
         """Tries the remedies if any are left, and otherwise gives up."""
         self.try_remedies(remedies)
-        self._try_without_tables()
+        self._try_writing_out()
         if self.write_out:
             raise self.write_out.error
         error = self.by_reference.error if self.by_reference else self._error(problem, hint)
@@ -292,21 +309,21 @@ class Context:
 
     def refuse_alias(self, problem: str, hint: str) -> NoReturn:
         """Refuses what depends on whether two things are one, unless that can be kept track of."""
-        self._try_without_tables()
+        self._try_writing_out()
         self.try_remedies(frozenset(self.copies))
         if not any(isinstance(each, ByReference | WriteOut) for each in self.decisions):
             raise Retry(frozenset([ByReference(self._error(problem, hint))]))
         self.refuse(problem, hint)
 
     def give_up(self, problem: str, hint: str = "") -> NoReturn:
-        """Refuses what no decision could mend, unless a table has hidden that it never runs."""
-        self._try_without_tables()
+        """Refuses what no decision could mend, unless writing out shows that it never runs."""
+        self._try_writing_out()
         raise self._error(problem, hint)
 
-    def _try_without_tables(self) -> None:
+    def _try_writing_out(self) -> None:
         if self.attributes_unread:
             self.try_remedies(frozenset([EVERY_ATTRIBUTE]))
-        self.try_remedies(frozenset(self.tables))
+        self.try_remedies(frozenset(self.rolled))
 
     def _error(self, problem: str, hint: str) -> CompileError:
         hint = hint or "Correct this, or compute it outside the function and pass it in."

@@ -13,8 +13,8 @@ from functools import partial
 from typing import NoReturn
 
 from wgfuse.compiler.frontend import arithmetic, inequalities, scalars, stored
-from wgfuse.compiler.frontend.context import Context, Diverted
-from wgfuse.compiler.frontend.forms import Fixed, Form, ListForm, NumberForm, is_conflict
+from wgfuse.compiler.frontend.context import NO_GROWING_TEXT, Context, Diverted
+from wgfuse.compiler.frontend.forms import Fixed, Form, ListForm, NumberForm, atoms_in, is_conflict
 from wgfuse.compiler.frontend.join import RESULT, WHOLE, Cell, Join, unbound
 from wgfuse.compiler.frontend.state import Aliasing, Facts, State, both, either
 from wgfuse.compiler.frontend.values import (
@@ -32,6 +32,7 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.errors import Unsupported
 
 MAX_PASSES = 100
+MAX_GROWN = 64  # New strings, in a variable to which a loop still adds after its first passes.
 MAX_NESTED_CASES = 12
 
 
@@ -243,6 +244,8 @@ def loop(
         states.append(end.state)
         wider = join.forms(entry, states, earlier if carried else None)
         if wider != forms:
+            if len(states) > 3:
+                _check_growth(cx, forms, wider, remedies)
             forms, assumed = wider, Aliasing()
         else:
             found = assumed | _hand_over(cx, join, Edge(end.state, []), forms)
@@ -255,6 +258,7 @@ def loop(
         cx.refuse(
             f"The types in this loop are still changing after {MAX_PASSES} passes.",
             "Start its variables with the types that they end with, such as 0.0 for a float.",
+            remedies,
         )
     for cell, form in forms.items():
         if isinstance(form, NumberForm):
@@ -289,6 +293,25 @@ def loop(
         if isinstance(more, Number):
             base, more = scalars.address(cx, "add", base, more), 0
         cx.state.heap[ref] = stored.resized(items, base, extra + more)
+
+
+def _check_growth(
+    cx: Context, old: Mapping[Cell, Form], new: Mapping[Cell, Form], remedies: Remedies
+) -> None:
+    """A loop that makes new strings from those of its last pass would never be done."""
+
+    def made(form: Form | None) -> int:
+        return len(cx.texts.intersection(x for x in atoms_in(form) if isinstance(x, str)))
+
+    for cell, form in new.items():
+        if made(form) > max(made(old.get(cell)), MAX_GROWN):
+            subject = f"`{cell[1]}`" if isinstance(cell[1], str) else "a list"
+            cx.refuse(
+                f"Each pass of this loop adds to the strings that {subject} may hold, and they are "
+                f"now over {MAX_GROWN}.",
+                NO_GROWING_TEXT,
+                remedies,
+            )
 
 
 def _count_items(

@@ -278,6 +278,22 @@ class RefForm(Form):
         return self.target
 
 
+def atoms_in(form: Form | layouts.Layout | None) -> list[object]:
+    """The strings and the like among which its parts choose."""
+    match form:
+        case ChoiceForm(atoms, _, payload):
+            return [*(atom.value for atom in atoms), *atoms_in(payload)]
+        case layouts.Either():
+            return [*form.atoms, *atoms_in(form.payload)]
+        case CompoundForm(_, inner) | layouts.Fields(_, _, inner):
+            return [atom for each in inner for atom in atoms_in(each)]
+        case RefForm(_, dict() as fields):
+            return [atom for each in fields.values() for atom in atoms_in(each)]
+        case RefForm(_, ListForm(layout)) | ListForm(layout):
+            return atoms_in(layout)
+    return []
+
+
 def is_conflict(form: Form) -> bool:
     return isinstance(form, Fixed) and isinstance(form.value, Conflict)
 

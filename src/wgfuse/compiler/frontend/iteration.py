@@ -52,6 +52,7 @@ from wgfuse.compiler.frontend.values import (
 )
 
 MAX_RESCUED = 128  # A longer loop is never written out unasked: it would take minutes to compile.
+MAX_UNROLLED = 20_000  # Steps. A short comprehension that would take more stays a loop.
 
 _USED = Conflict("may already have been looped over", "Keep its items with `list(...)`.", None)
 
@@ -226,6 +227,10 @@ def for_each(
         written_out(0)
         rolled(1, combine(frozenset([unrolled]), remedies_of(source.length)) if short else None)
 
+    too_large = decision("roll", here)
+    if too_large in cx.decisions and not cx.write_out:
+        cx.rolled.add(unrolled)
+        unroll, cx.ventured = False, True
     cx.ventured |= unroll and not lists.is_short(cx, source.length)
     unroll = unroll and lists.is_short(cx, source.length)
     if source.most is not None and isinstance(source.length, Number) and not cx.write_out:
@@ -233,8 +238,11 @@ def for_each(
             inside = inequalities.holds(cx, "lt", i, source.length)
             control.branch(cx, inside, functools.partial(written_out, i), lambda: None)
     elif unroll or not source.uniform or (short and unrolled in cx.decisions):
-        for i in range(lists.few(cx, source.length)):
+        count, steps = lists.few(cx, source.length), cx.steps
+        for i in range(count):
             written_out(i)
+            if i == 0 < count - 1 and source.uniform and (cx.steps - steps) * count > MAX_UNROLLED:
+                cx.try_remedies(frozenset([too_large] if unroll and not cx.write_out else []))
     elif peel in cx.decisions:
         control.branch(cx, scalars.truth(cx, source.length), peeled, lambda: None)
     else:

@@ -300,6 +300,7 @@ def copied(cx: Context, sequence: object) -> Ref:
 def joined(cx: Context, a: object, b: object) -> Items:
     left, right = held(cx, a), held(cx, b)
     if not isinstance(left, Stored) and not isinstance(right, Stored):
+        cx.step(len(right))
         return left + right
     with _storing(cx):
         return _joined(cx, left, right)
@@ -353,6 +354,7 @@ def set_item(cx: Context, target: Ref, key: object, value: object) -> None:
 def extend(cx: Context, target: Ref, more: Items) -> None:
     items = held(cx, target)
     if not isinstance(items, Stored) and not isinstance(more, Stored):
+        cx.step(len(more))
         replace(cx, target, items + more)
     else:
         cx.state.heap[target] = stored.extended(cx, _writable(cx, target, more), more)

@@ -18,6 +18,7 @@ from wgfuse.compiler.frontend import (
     folds,
     inequalities,
     iteration,
+    layouts,
     lists,
     powers,
     protocols,
@@ -115,8 +116,19 @@ def _is_mask(value: object) -> bool:
     return isinstance(value, Array) and value.storage.type is BOOL
 
 
+def _is_one_of_many_strings(value: object) -> bool:
+    """Two such are compared by their tags, and not for each pair of options."""
+    options = value.options if isinstance(value, Choice) else ()
+    return len(options) > lists.SHORT and set(map(type, options)) == {str}
+
+
 def apply(cx: Context, op: ast.AST, *values: object) -> object:
     """A unary or binary operator, or one comparison."""
+    if isinstance(op, ast.Eq | ast.NotEq) and all(map(_is_one_of_many_strings, values)):
+        a, b = values
+        assert isinstance(a, Choice)
+        equal = inequalities.holds(cx, "eq", a.tag, layouts.tag_for(cx, b, a.atoms))
+        return equal if isinstance(op, ast.Eq) else scalars.negate(cx, equal)
     if any(isinstance(value, Choice) for value in values):
         return choices.over(cx, functools.partial(apply, cx, op), *values)
     if isinstance(op, ast.Is | ast.In | ast.IsNot | ast.NotIn):
@@ -193,7 +205,7 @@ def _on_containers(cx: Context, op: ast.AST, a: Any, b: Any) -> Any:
     elif not isinstance(op, ast.Add):
         return None
     elif isinstance(a, str) and isinstance(b, str):
-        return a + b
+        return cx.text(a + b)
     elif is_listlike(a) and is_listlike(b) and isinstance(a, tuple) == isinstance(b, tuple):
         items = lists.joined(cx, a, b)
     else:

@@ -94,7 +94,7 @@ def entry(
     cx.block += code
     cx.tabled |= dict.fromkeys(reader.identities, decision)
     if len(values) <= lists.MAX_WRITTEN:
-        cx.tables.add(decision)
+        cx.rolled.add(decision)
     return value
 
 

@@ -218,6 +218,8 @@ def _on_text(function: Callable[..., object], method: str | None = None) -> None
             result = function(*args)
         except (IndexError, KeyError, TypeError, ValueError) as error:
             cx.fault(type(error), str(error))
+        if isinstance(result, str):
+            return cx.text(result)
         return lists.new(cx, result) if isinstance(result, list) else result
 
 

@@ -9,10 +9,16 @@ from typing import Any
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied
 
+MAX_INLINED = 48  # Calls. Each takes LLVM some tens of milliseconds.
+
 
 def inline_routines(kernel: ir.Kernel) -> ir.Kernel:
+    """If the calls are many, they are left to the C library."""
+    lets = (each for each in ir.walk(kernel.body) if isinstance(each, ir.Let))
+    calls = {let for let in lets if let.op in kernel.routines and ir.on_float64(let)}
+
     def inline(call: ir.Statement) -> list[ir.Statement]:
-        if not (isinstance(call, ir.Let) and call.op in kernel.routines and ir.on_float64(call)):
+        if not isinstance(call, ir.Let) or call not in calls or len(calls) > MAX_INLINED:
             return [call]
         parameters, body, result = kernel.routines[call.op]
         new: dict[Any, Any] = dict(zip(parameters, call.args, strict=True))

@@ -11,7 +11,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import LANES
@@ -25,6 +25,8 @@ BUDGET = 2_500  # In `code_size`'s units: about a second of compiling.
 ON_HARDWARE = 16  # So many times that. Its driver is quicker, and its speed matters most.
 MIN_REPEATS = 6
 MIN_SAVING = 200
+MOST_LEFT = 0.5  # Of the size of the code, once it is a loop.
+MAX_TRIES = 2  # For each statement, on average.
 
 Cut = Callable[[ir.Statement], bool]  # Whether a segment ends with this statement.
 
@@ -100,12 +102,11 @@ class _Step:
             return
         code, whole = block[:-1] if ir.diverts(block) else block[:], self._span(block)
         replaced: dict[ir.Statement, list[ir.Statement]] = {}
-        for segments in self._mixed(code, self._cut) if self._cut else self._periodic(code):
+        runs = self._mixed(code, self._cut) if self._cut else self._periodic(code, replaced)
+        for segments in runs:
             old = [statement for segment in segments for statement in segment.code]
-            if any(statement in replaced for statement in old):
-                continue
             rolled = roll(segments, self._surroundings(segments, whole, loop), self.constants)
-            if rolled and 2 * self._size(rolled.code) + MIN_SAVING <= self._size(old):
+            if rolled and self._size(rolled.code) <= MOST_LEFT * (self._size(old) - MIN_SAVING):
                 self.constants, self.changed = rolled.constants, True
                 replaced |= {statement: [] for statement in old} | {old[0]: rolled.code}
         for statement in block:
@@ -113,16 +114,22 @@ class _Step:
                 self.visit(inner, statement if isinstance(statement, ir.For | ir.Loop) else loop)
         block[:] = [new for statement in block for new in replaced.get(statement, [statement])]
 
-    def _periodic(self, code: list[ir.Statement]) -> Iterator[list[Segment]]:
+    def _periodic(
+        self, code: list[ir.Statement], taken: Container[ir.Statement]
+    ) -> Iterator[list[Segment]]:
         """Runs of segments that have one shape, those that would save most first."""
         totals = [0, *itertools.accumulate(self._size([statement]) for statement in code)]
 
         def saving(run: range) -> int:
             return totals[run[-1]] - totals[run.start]
 
+        tried = 0
         for run in sorted(periodic_runs(code, MIN_REPEATS), key=saving, reverse=True):
-            if saving(run) < MIN_SAVING:
+            if saving(run) < MIN_SAVING or tried > MAX_TRIES * len(code):
                 break
+            if any(statement in taken for statement in code[run.start : run[-1] + run.step]):
+                continue
+            tried += len(run) * run.step
             segments = (Segment(code[start : start + run.step]) for start in run)
             for _, group in itertools.groupby(segments, lambda segment: segment.shape):
                 if len(alike := list(group)) >= MIN_REPEATS:
@@ -147,7 +154,11 @@ class _Step:
 
     def _outlasts_a_pass(self, local: ir.Local, loop: ir.For | ir.Loop) -> bool:
         span = self._spans[loop]
-        return local.born < loop.born or self._first[local] < span.start or self._last[local] >= span.stop
+        return (
+            local.born < loop.born
+            or self._first[local] < span.start
+            or self._last[local] >= span.stop
+        )
 
     def _surroundings(
         self, segments: Sequence[Segment], block: range, loop: ir.For | ir.Loop | None

@@ -131,7 +131,10 @@ class _Builder:
             now += 2
         incoming, outgoing = self._around.incoming, self._around.outgoing
         return {
-            variable: (-1 if variable in incoming else at[0], now if variable in outgoing else at[-1])
+            variable: (
+                -1 if variable in incoming else at[0],
+                now if variable in outgoing else at[-1],
+            )
             for variable, at in times.items()
         }
 
@@ -176,7 +179,9 @@ class _Builder:
             return append(out, "add", append(out, "mul", turn, _int(steps.pop())), _int(first))
         number = self._entry(out, I32, [_int(each).bits for each in numbers], turn)
         # The bounds change nothing, but later passes learn them.
-        return append(out, "max", append(out, "min", number, _int(max(numbers))), _int(min(numbers)))
+        return append(
+            out, "max", append(out, "min", number, _int(max(numbers))), _int(min(numbers))
+        )
 
     def _entry(self, out: Code, type: ir.Type, bits: Sequence[int], turn: Operand) -> Value:
         padding = np.zeros(self._words % type.words, np.uint32)
@@ -184,7 +189,9 @@ class _Builder:
         start = (self._words + len(padding)) // type.words
         self._tables += [padding, table]
         self._words += len(padding) + len(table)
-        out.append(ir.Load(entry := Value(type), ir.CONSTANTS, append(out, "add", turn, _int(start))))
+        out.append(
+            ir.Load(entry := Value(type), ir.CONSTANTS, append(out, "add", turn, _int(start)))
+        )
         return entry
 
     # Code
@@ -233,7 +240,9 @@ class _Copier:
 
     def _statement(self, out: Code, statement: ir.Statement) -> ir.Statement:
         args = [
-            next(self.constants) if isinstance(operand, ir.Const) else self.new.get(operand, operand)
+            next(self.constants)
+            if isinstance(operand, ir.Const)
+            else self.new.get(operand, operand)
             for operand in ir.operands(statement)
         ]
         match statement:

@@ -129,7 +129,9 @@ class _Function:
                 case ir.Check(failed):
                     site = self._int(self._sites.number(*statement.sites))
                     site = site + self._get(statement.which) if statement.others else site
-                    self._fault(self._get(failed), site, self._get(self._kernel.thread), self._again)
+                    self._fault(
+                        self._get(failed), site, self._get(self._kernel.thread), self._again
+                    )
                 case ir.If(condition) if condition in self._varying.things:
                     self._both_sides(statement)
                 case ir.If():

@@ -35,7 +35,7 @@ def _from_libm(name: str) -> Callable[..., Register]:
 
 _LIBM = {
     name: _from_libm(name)
-    for name in ("exp", "log", "log2", "log10", "pow", "sin", "cos", "atan2", "fmod")
+    for name in ("exp", "log", "log2", "log10", "pow", "sin", "cos", "tanh", "atan2", "fmod")
 }
 
 
@@ -48,6 +48,8 @@ def _horner(z: Register, *coefficients: Number) -> Register:
 
 def _tanh(value: Register) -> Register:
     """A minimax rational fit. Unlike libm's it vectorises."""
+    if value.kind == "double":
+        return _LIBM["tanh"](value)
     x = select(value > 9, 9, select(value < -9, -9, value))
     top = _horner(x * x, 1.3419834e-8, 2.0661273e-5, 0.0034989968, 0.13383982, 1)
     y = x * top / _horner(x * x, 7.804735e-7, 0.00032910396, 0.025890209, 0.467173, 1)
@@ -56,6 +58,8 @@ def _tanh(value: Register) -> Register:
 
 def _sincos_small(x: Register) -> tuple[Register, ...]:
     """As `wg_sincos_small` in the WGSL library, which explains it."""
+    if x.kind == "double":
+        return _LIBM["sin"](x), _LIBM["cos"](x)
     shifted = x.intrinsic("fmuladd", 0.63661975, 12582912.0)
     k, quadrant, r = shifted - 12582912.0, shifted.cast("bitcast", "i32"), x
     for part in 1.5703125, float.fromhex("0x1.fb8p-12"), -1.6292068e-7:
@@ -70,6 +74,8 @@ def _sincos_small(x: Register) -> tuple[Register, ...]:
 
 
 def _sincos(x: Register) -> tuple[Register, ...]:
+    if x.kind == "double":
+        return _sincos_small(x)
     (sin, cos), large = _sincos_small(x), abs(x) > SMALL_ANGLE[F32]
     return (
         x.code.seldom(large, lambda: _LIBM["sin"](x), sin),

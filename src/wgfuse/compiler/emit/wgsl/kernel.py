@@ -72,7 +72,9 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
     parts = {"counting": counts, "team": team, "pausing": kernel.pauses}
     source += "".join(library.file(name) for name, needed in parts.items() if needed)
     source, features = _linked(source, kernel, tuning)
-    return Emitted(source, tuple(body.buffers), tuple(body.sites.all), (SUBGROUPS,) * team + features)
+    return Emitted(
+        source, tuple(body.buffers), tuple(body.sites.all), (SUBGROUPS,) * team + features
+    )
 
 
 def _linked(source: str, kernel: ir.Kernel, tuning: Tuning) -> tuple[str, tuple[str, ...]]:

@@ -1,0 +1,167 @@
+"""Long code gives Python's results, and what the driver gets stops growing."""
+
+import random
+
+import numpy as np
+import pytest
+from support.effort import THOROUGH
+from support.oracle import assert_matches_cpython
+from support.programs import CASES
+from support.random_programs import function_from
+
+import wgfuse
+from wgfuse.compiler.passes import rerolling
+from wgfuse.core.tuning import Tuning
+from wgfuse.runtime.cpu import CpuDevice
+
+XS = np.linspace(0.013, 1.1, 16)
+SOFTWARE = Tuning(int64=True, float64=True, software=True)
+
+
+def program(lines, result="y", start="y = x"):
+    body = "\n".join([start, *lines, f"return {result}"]).replace("\n", "\n    ")
+    return function_from(f"import math\nimport numpy as np\ndef f(x):\n    {body}", "f")
+
+
+def returns(n):
+    return program(f"if x < {k / n}: return x * {k + 2} + 1" for k in range(n))
+
+
+def elifs(n):
+    return program(f"{'el' * bool(k)}if x < {k / n}: y = x * {k + 2} + 1" for k in range(n))
+
+
+def cases(n):
+    each = (f"    case {k}: y = x * {k + 2} + 1" for k in range(n))
+    return program([f"match int(x * {n}):", *each])
+
+
+def expressions(n):
+    chosen = "".join(f"x * {k + 2} if x < {k / n} else " for k in range(n))
+    either = " or ".join(f"{k / n} < x < {(k + 0.5) / n}" for k in range(n))
+    return program([], f"{chosen}0.0, {either}, {' + '.join(f'x * {k + 2}' for k in range(n))}")
+
+
+def statements(n):
+    return program(["a = a * 0.5 + a.mean() * 0.25"] * n, "a", "a = np.arange(100) * x")
+
+
+def sines(n):
+    return program(f"y = math.sin(y + {k + 1}) * 0.5 + math.exp(-x * y)" for k in range(n))
+
+
+def in_no_order(n):
+    rng = random.Random(n)
+    forms = [
+        "a = a * {} + b.mean()",
+        "b = np.abs(a - b) * {}",
+        "a -= {}",
+        "b = b[::-1] / (a * a + {})",
+    ]
+    lines = (rng.choice(forms).format(rng.uniform(0.1, 0.4)) for _ in range(n))
+    return program(lines, "a, b", "a = np.arange(40) * x\nb = a + 1")
+
+
+@pytest.mark.parametrize(
+    ("make", "size"),
+    [(returns, 400), (elifs, 400), (cases, 400), (statements, 20), (sines, 20), (in_no_order, 90)],
+)
+def test_twice_as_long_a_function_gives_no_more_code(device, make, size):
+    def length(function):
+        call = wgfuse.fuse(function)._call((XS,), {}, None)
+        compiled = call.compile("wgsl", SOFTWARE) if device == "gpu" else call.compile("llvm")
+        return compiled.kernel.variants[0].source.count("\n")
+
+    short, long = make(size), make(2 * size)
+    assert_matches_cpython(long, XS, device=device)
+    assert length(long) < 1.2 * length(short)
+
+
+@pytest.mark.parametrize("make", [returns, elifs, cases, expressions])
+def test_a_chain_may_be_longer_than_lavapipe_nests(device, make):
+    assert_matches_cpython(make(110), XS, device=device)
+
+
+def test_a_fault_in_repeated_code_names_its_own_line(device):
+    divisions = wgfuse.fuse(
+        program((f"y += 1 / (x - {k + 1})" for k in range(400)), start="y = 0.5")
+    )
+    for k in 1, 277, 400:
+        with pytest.raises(ZeroDivisionError, match=rf"row 1(.|\n)*y \+= 1 / \(x - {k}\)"):
+            divisions.map([0.5, float(k), 2.0], device=device)
+
+
+def test_a_real_gpu_keeps_repeated_code_until_it_is_very_long():
+    def source(n):
+        call = wgfuse.fuse(sines(n))._call((XS,), {}, None)
+        return call.compile("wgsl", Tuning(float64=True, hardware=True)).kernel.variants[0].source
+
+    assert source(20).count("wg_exp_f64(") > 20
+    assert source(200).count("wg_exp_f64(") < 5
+
+
+def in_place(a):
+    a &= 2
+    a //= 2
+    a += 3
+    return a
+
+
+def test_a_software_driver_cannot_write_out_short_loops_over_memory(device):
+    rows = np.arange(400).reshape(4, 10, 10)
+    assert_matches_cpython(in_place, rows, device=device)
+    call = wgfuse.fuse(in_place)._call((rows,), {}, None)
+    assert call.compile("wgsl", SOFTWARE).kernel.variants[0].source.count(" < 10;") <= 3
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Any two segments that are alike become a loop, even if that is longer."""
+    for name, value in ("BUDGET", 0), ("MIN_REPEATS", 2), ("MIN_SAVING", 1), ("MOST_LEFT", 1e9):
+        monkeypatch.setattr(rerolling, name, value)
+
+
+def cpu(way):
+    """It is quick to compile for, so it also stands in for a software driver's finer cuts."""
+    device = CpuDevice()
+    device.tuning = lambda rows: Tuning(widths=(8 if way == 1 else 1,), software=way == 2)
+    return device
+
+
+STEPS = [
+    "y = y * {c} + z",
+    "y, z = z, y * {c}",
+    "n = (n * {k} + 1) % 97",
+    "if y > {c}: z = z * {c} - x",
+    "if n == {k}: return y, n, a, 0",
+    "a = a * {c} + b",
+    "a, b = b, a + y",
+    "a[n % 3] = z * {c}",
+    "b = a if n % 2 else b * {c}",
+    "if z < y: kept.append(y * {c})",
+    "z += kept[n % len(kept)] * {c}",
+    "for i in range(n % {k}): y = y * {c} + a[i % 3]",
+    "last = None if n % 3 else a + {c}",
+    "if last is not None: y += last[1] * {c}",
+]
+
+
+@pytest.mark.parametrize("seed", range(200 if THOROUGH else 8))
+def test_random_repeats(eager, seed):
+    rng = random.Random(seed)
+    pattern = rng.sample(STEPS, rng.randint(1, 4))
+    steps = pattern * 4 if seed % 2 else rng.choices(pattern, k=12)
+    lines = [step.format(c=round(rng.uniform(0.1, 0.9), 2), k=rng.randint(2, 9)) for step in steps]
+    if seed % 4 > 1:
+        lines = ["for _ in range(3):", *(f"    {line}" for line in lines)]
+    start = (
+        "y, z, n, kept, last = x, 0.5, int(x * 40), [1.0], None\na = np.arange(3) * x\nb = a + 1"
+    )
+    function = program(lines, "y + z, n, a + b, len(kept)", start)
+    assert_matches_cpython(function, XS, device="gpu" if seed % 7 == 6 else cpu(seed % 3))
+
+
+@pytest.mark.parametrize("name", list(CASES)[:: 1 if THOROUGH else 25])
+def test_the_languages_cases(eager, name):
+    function, batch, shared = CASES[name]
+    assert_matches_cpython(lambda *args: function(*args), batch, *shared, device=cpu(len(name) % 3))
