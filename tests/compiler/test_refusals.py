@@ -120,6 +120,35 @@ def test_runaway_size_and_nesting_are_refused(monkeypatch):
     assert message.startswith("This function is too large to compile")
 
 
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        ("text = '01'[n % 2] + text", "adds to the strings that `text` may hold"),
+        ("texts.append(texts[-1] + '01'[n % 2])", "adds to the strings that a list may hold"),
+        ("text = 'abcdefghijklmnopq'[n % 17] + text", "can be combined in 5,219 ways"),
+        ("text = text.replace('a', 'aaaaaaaa')", "a string of over 1,048,576 characters"),
+    ],
+)
+def test_a_loop_that_makes_ever_more_strings_is_refused(monkeypatch, change, problem):
+    monkeypatch.setattr(context, "MAX_STEPS", 20_000)
+    loop = f"while n > 0:\n        {change}\n        n //= 2"
+    message = refusal(f"def f(x):\n    n, text, texts = int(x[0]), 'a', ['']\n    {loop}")
+    assert problem in message and 'File "cell", line' in message
+    assert message.endswith("and build the text outside.")
+
+
+def test_a_short_loop_may_build_a_string():
+    loop = "for i in range(7):\n        text = '01'[n >> i & 1] + text"
+    function = function_from(f"def f(n):\n    text = ''\n    {loop}\n    return text < '001'", "f")
+    rows = range(0, 40, 3)
+    assert wgfuse.fuse(function).map(rows, device="cpu").tolist() == list(map(function, rows))
+
+
+def test_a_tuple_that_keeps_doubling_is_refused():
+    source = "def f(x):\n    t = (1,)\n    for i in range(60):\n        t = t + t"
+    assert refusal(source).startswith("This function is too large to compile")
+
+
 def test_a_fault_of_the_compilers_own_still_names_the_line(monkeypatch):
     monkeypatch.setitem(LIBRARY.handlers, id(abs), lambda cx, value: {}["oops"])
     problem, _, line, *_ = refusal("def f(x): return abs(x)").splitlines()

@@ -10,6 +10,7 @@ from support.programs import CASES
 from support.random_programs import function_from
 
 import wgfuse
+from wgfuse.compiler import pipeline
 from wgfuse.compiler.passes import rerolling
 from wgfuse.core.tuning import Tuning
 from wgfuse.runtime.cpu import CpuDevice
@@ -137,7 +138,7 @@ STEPS = [
     "a = a * {c} + b",
     "a, b = b, a + y",
     "a[n % 3] = z * {c}",
-    "b = a if n % 2 else b * {c}",
+    "b = a.copy() if n % 2 else b * {c}",
     "if z < y: kept.append(y * {c})",
     "z += kept[n % len(kept)] * {c}",
     "for i in range(n % {k}): y = y * {c} + a[i % 3]",
@@ -165,3 +166,18 @@ def test_random_repeats(eager, seed):
 def test_the_languages_cases(eager, name):
     function, batch, shared = CASES[name]
     assert_matches_cpython(lambda *args: function(*args), batch, *shared, device=cpu(len(name) % 3))
+
+
+def test_what_a_software_driver_would_take_minutes_for_is_refused(monkeypatch):
+    monkeypatch.setattr(pipeline, "MAX_IN_SOFTWARE", 500)
+    with pytest.raises(wgfuse.CompileError, match=r'too large for a software(.|\n)*device="cpu"'):
+        wgfuse.fuse(sines(4))._call((XS,), {}, None).compile("wgsl", SOFTWARE)
+
+
+def test_nested_comprehensions_stay_loops_once_they_are_large():
+    def cube(x):
+        cells = [[[x * i + j / (x + k) for k in range(16)] for j in range(16)] for i in range(16)]
+        return sum(sum(map(sum, plane)) for plane in cells)
+
+    assert_matches_cpython(cube, XS, device="cpu")
+    assert wgfuse.fuse(cube).wgsl(XS).count("\n") < 2500

@@ -82,7 +82,7 @@ class Optimiser:
             self._improve_for_cpu()
         if forgiving:
             self._run(forgive_faults)
-        self._run(lower_exits)
+        self._run(lower_exits, self._gpu)
         self._run(remove_dead_code)
         if self._gpu:
             self._run(workarounds.hide_exit_limits)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import sys
 import threading
 import weakref
@@ -26,6 +27,7 @@ from wgfuse.compiler.inputs import Group, Input, Origin, Static, Word, walk
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.optimiser import MAX_DEPTH, Optimiser
+from wgfuse.compiler.passes import code_size
 from wgfuse.compiler.routines import routine_of, routines_for
 from wgfuse.core.errors import CompileError, NegativePower, OutOfBits
 from wgfuse.core.precision import Precision
@@ -51,6 +53,7 @@ __all__ = [
 ]
 
 MAX_LOOP_DEPTH = 18
+MAX_IN_SOFTWARE = 40_000  # The size of a kernel, once its repeated code has become loops.
 SLICING_DEPTH = 10  # Levels that slicing may add. It adds one of loops at most.
 _PYTHON_FRAMES = 5_000
 
@@ -258,6 +261,8 @@ def _compile(
     optimiser = Optimiser(kernel, language, tuning)
     kernel = optimiser.improve(request.options.fast_math, request.options.forgiving)
     _check_depth(cx, kernel.body)
+    if language == "wgsl" and tuning.software:
+        _check_size(cx, kernel)
     float64 = any(map(_computes_in_float64, ir.walk(kernel.body)))
     kernel = optimiser.finish(routines_for(kernel, language))
     _check_depth(cx, kernel.body, depth=-SLICING_DEPTH, loops=-1)
@@ -288,6 +293,16 @@ def _computes_in_float64(statement: ir.Statement) -> bool:
     """To convert an argument or a result costs next to nothing."""
     conversion = isinstance(statement, ir.Let) and statement.op.startswith("to_")
     return ir.on_float64(statement) and not conversion
+
+
+def _check_size(cx: Context, kernel: ir.Kernel) -> None:
+    size = code_size.FOR_GPU.of(dataclasses.replace(kernel, float64_cost=1), kernel.body)
+    if size > MAX_IN_SOFTWARE:
+        cx.give_up(
+            f"This function is too large for a software adapter, which would take many minutes to "
+            f"compile it: it counts for {size:,} operations, and the limit is {MAX_IN_SOFTWARE:,}.",
+            'Use device="cpu", or keep its numbers in arrays and loop over those.',
+        )
 
 
 def _check_depth(cx: Context, block: list[ir.Statement], depth: int = 0, loops: int = 0) -> None:

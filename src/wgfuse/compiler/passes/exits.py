@@ -6,25 +6,27 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import Statement
 from wgfuse.compiler.ir.ops import append, load
 
-# Each exit nests the rest of its block one level deeper. With more than this many, the stretches
-# between them are guarded one by one. A loop of one pass would not do: Mesa nests that itself, and
-# lavapipe silently ignores conditions that are over 80 deep.
+# Each exit nests the rest of its block one level deeper. With more than this many, the CPU gets a
+# loop of one pass, which stays flat. Mesa would nest that itself, and lavapipe silently ignores
+# conditions that are over 80 deep. So for a GPU the stretches between exits are guarded one by one.
 MAX_NESTED_EXITS = 6
 
 
-def lower_exits(kernel: ir.Kernel) -> None:
-    ir.rewrite(kernel.body, lambda s: _lower(s) if isinstance(s, ir.Block) else [s])
+def lower_exits(kernel: ir.Kernel, gpu: bool) -> None:
+    ir.rewrite(kernel.body, lambda s: _lower(s, gpu) if isinstance(s, ir.Block) else [s])
 
 
 def _exits(statement: Statement, label: ir.Label) -> int:
     return sum(isinstance(s, ir.Exit) and s.label is label for s in ir.walk([statement]))
 
 
-def _lower(block: ir.Block) -> list[Statement]:
+def _lower(block: ir.Block, gpu: bool) -> list[Statement]:
     """Removes one block. Those inside it are gone already, and exits to outer ones stay."""
     left = ir.Local(ir.BOOL, None, "left")
-    lower = _side_by_side if _exits(block, block.label) > MAX_NESTED_EXITS else _outside_loops
-    return [ir.Store(left, ir.ZERO, ir.FALSE), *lower(block.body, block.label, left)]
+    many = _exits(block, block.label) > MAX_NESTED_EXITS
+    body: list[Statement] = [ir.Loop([*block.body, ir.Break()])] if many and not gpu else block.body
+    lower = _side_by_side if many and gpu else _outside_loops
+    return [ir.Store(left, ir.ZERO, ir.FALSE), *lower(body, block.label, left)]
 
 
 def _side_by_side(block: list[Statement], label: ir.Label, left: ir.Local) -> list[Statement]:

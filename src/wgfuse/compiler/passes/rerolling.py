@@ -23,6 +23,7 @@ from wgfuse.core.tuning import Tuning
 
 BUDGET = 2_500  # In `code_size`'s units: about a second of compiling.
 ON_HARDWARE = 16  # So many times that. Its driver is quicker, and its speed matters most.
+IN_LOOPS = 3  # So many times a budget, before code that runs often must choose among patterns.
 MIN_REPEATS = 6
 MIN_SAVING = 200
 MOST_LEFT = 0.5  # Of the size of the code, once it is a loop.
@@ -52,12 +53,12 @@ def reroll(kernel: ir.Kernel, language: Language, tuning: Tuning) -> ir.Kernel |
     else:
         steps = [(ON_HARDWARE * BUDGET, None)] * 2
     if tuning.software:
-        steps += [(6 * BUDGET, lambda _: True)]
+        steps += [(2 * BUDGET, lambda _: True)]
     result = None
     for budget, cut in steps:
-        if sizes.of(kernel, kernel.body) <= budget:
+        if (size := sizes.of(kernel, kernel.body)) <= budget:
             break
-        step = _Step(kernel, sizes, cut)
+        step = _Step(kernel, sizes, cut, in_loops=cut is None or size > IN_LOOPS * budget)
         step.visit(kernel.body, None)
         if step.changed:
             result = kernel = dataclasses.replace(kernel, constants=step.constants)
@@ -67,10 +68,13 @@ def reroll(kernel: ir.Kernel, language: Language, tuning: Tuning) -> ir.Kernel |
 class _Step:
     """One walk through a kernel. It does not look inside the loops that it makes."""
 
-    def __init__(self, kernel: ir.Kernel, sizes: code_size.Sizes, cut: Cut | None) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, sizes: code_size.Sizes, cut: Cut | None, in_loops: bool
+    ) -> None:
         self.constants = kernel.constants
         self.changed = False
         self._kernel, self._sizes, self._cut = kernel, sizes, cut
+        self._in_loops = in_loops
         self._spans: dict[ir.Statement, range] = {}  # Its position, and those of all inside it.
         self._first: dict[object, int] = {kernel.thread: -1}  # Where each variable appears.
         self._last: dict[object, int] = {}
@@ -98,7 +102,7 @@ class _Step:
 
     def visit(self, block: list[ir.Statement], loop: ir.For | ir.Loop | None) -> None:
         """`loop` is the innermost one around the block."""
-        if self._size(block) < MIN_SAVING:
+        if self._size(block) < MIN_SAVING or (loop and not self._in_loops):
             return
         code, whole = block[:-1] if ir.diverts(block) else block[:], self._span(block)
         replaced: dict[ir.Statement, list[ir.Statement]] = {}

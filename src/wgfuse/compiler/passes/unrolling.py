@@ -23,8 +23,10 @@ KERNEL_BUDGET = 16_000  # Statements that unrolling may add in all.
 ON_HARDWARE = 3  # So many times both of those. A GPU's driver compiles faster than a software one.
 # The statements that a call counts for, as drivers write every call out.
 SIZES = {**dict.fromkeys(COSTLY, 20), "philox": 300}
+FUNCTION64_IN_SOFTWARE = 400  # Lavapipe takes a tenth of a second for each, and more if many.
 EMULATED = 4  # So many times its size, as unrolling saves nothing beside an emulated operation.
-MEMORY_BUDGET = 64  # Accesses to arrays in memory that one loop may grow to.
+# Accesses to arrays in memory that one loop may grow to. On a software driver it holds for them all.
+MEMORY_BUDGET = 64
 # Loads of inputs that unrolling may make. A driver's compile time grows with their square, and a
 # network with more weights waits for memory, so only its smallest loops are worth unrolling.
 LOAD_BUDGET = 700
@@ -59,7 +61,7 @@ def keep_loops_rolled(kernel: ir.Kernel) -> None:
     loops = [
         (loop.count.value * words, loop)
         for loop in ir.walk(kernel.body)
-        if isinstance(loop, ir.For) and isinstance(loop.count, ir.Const)
+        if isinstance(loop, ir.For) and isinstance(loop.count, ir.Const) and loop.start == ir.ZERO
         if loop.count.value <= DRIVER_UNROLLS and (words := _words_accessed(loop.body))
     ]
     hidden: dict[ir.Statement, list[ir.Statement]] = {}
@@ -187,7 +189,7 @@ def _affordable(
     kernel: ir.Kernel, wanted: Mapping[ir.For, float], in_registers: set[ir.Memory], tuning: Tuning
 ) -> set[ir.For]:
     """Takes the smallest loops first, so a loop is taken only after those inside it."""
-    candidates: list[tuple[float, float, float, ir.For]] = []
+    candidates: list[tuple[float, float, float, float, ir.For]] = []
     scale = ON_HARDWARE if tuning.hardware else 1
 
     def size(block: list[ir.Statement]) -> tuple[float, float, float]:
@@ -203,9 +205,8 @@ def _affordable(
                     and inner * n <= scale * LOOP_BUDGET
                     and inner_accesses * n <= MEMORY_BUDGET
                 ):
-                    candidates.append(
-                        (inner * n, inner * (n - 1), inner_loads * (n - 1), statement)
-                    )
+                    more = inner * (n - 1), inner_loads * (n - 1), inner_accesses * (n - 1)
+                    candidates.append((inner * n, *more, statement))
                     inner, inner_loads, inner_accesses = (
                         inner * n,
                         inner_loads * n,
@@ -216,6 +217,8 @@ def _affordable(
             memory = statement.memory if isinstance(statement, ir.Access) else None
             own = SIZES.get(statement.op, 1) if isinstance(statement, ir.Let) else 1
             heavy = weight(kernel, statement) // 2
+            if tuning.software and ir.on_float64(statement) and own > 1:
+                own = FUNCTION64_IN_SOFTWARE
             total += max(own, heavy if tuning.float64 else heavy * 2 * EMULATED) + inner
             loads += inner_loads + _loads_input(statement)
             accesses += inner_accesses + (
@@ -227,8 +230,13 @@ def _affordable(
 
     size(kernel.body)
     fits = _distinct_loads(kernel, [loop for *_, loop in candidates]) <= LOAD_BUDGET
-    chosen, statements, loads = set(), 0.0, 0.0
-    for _, more_statements, more_loads, loop in sorted(candidates, key=lambda each: each[0]):
+    chosen, statements, loads, accesses = set(), 0.0, 0.0, 0.0
+    for _, more_statements, more_loads, more_accesses, loop in sorted(
+        candidates, key=lambda each: each[0]
+    ):
+        accesses += more_accesses
+        if tuning.software and more_accesses and accesses > MEMORY_BUDGET:
+            continue
         loads += more_loads
         if fits or not more_loads or loads <= LOAD_BUDGET_IF_OVER:
             statements += more_statements
