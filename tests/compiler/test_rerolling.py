@@ -1,6 +1,7 @@
 """Long code gives Python's results, and what the driver gets stops growing."""
 
 import random
+import textwrap
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from support.random_programs import function_from
 
 import wgfuse
 from wgfuse.compiler import pipeline
-from wgfuse.compiler.passes import rerolling
+from wgfuse.compiler.passes import predication, rerolling
 from wgfuse.core.tuning import Tuning
 from wgfuse.runtime.cpu import CpuDevice
 
@@ -101,6 +102,22 @@ def test_a_real_gpu_keeps_repeated_code_until_it_is_very_long():
     assert source(200).count("wg_exp_f64(") < 5
 
 
+def test_a_decision_tree_needs_no_branches_in_software(device):
+    def tree(low, high):
+        if high - low == 1:
+            return f"y = {low + 2} / (x - {low + 2})"
+        middle = (low + high) // 2
+        sides = (textwrap.indent(tree(*part), "    ") for part in [(low, middle), (middle, high)])
+        return f"if x < {middle}:\n{next(sides)}\nelse:\n{next(sides)}"
+
+    function = program([tree(0, 256)])
+    assert_matches_cpython(function, [0.5, 2.0, 77.0, 200.25, 255.0], device=device)
+    with pytest.raises(ZeroDivisionError, match="row 1"):
+        wgfuse.fuse(function).map([3.0, 257.0], device=device)
+    compiled = wgfuse.fuse(function)._call((XS,), {}, None).compile("wgsl", SOFTWARE)
+    assert compiled.kernel.variants[0].source.count("if ") < 30
+
+
 def in_place(a):
     a &= 2
     a //= 2
@@ -120,6 +137,7 @@ def eager(monkeypatch):
     """Any two segments that are alike become a loop, even if that is longer."""
     for name, value in ("BUDGET", 0), ("MIN_REPEATS", 2), ("MIN_SAVING", 1), ("MOST_LEFT", 1e9):
         monkeypatch.setattr(rerolling, name, value)
+    monkeypatch.setattr(predication, "MAX_BRANCHES", 0)
 
 
 def cpu(way):
@@ -134,6 +152,7 @@ STEPS = [
     "y, z = z, y * {c}",
     "n = (n * {k} + 1) % 97",
     "if y > {c}: z = z * {c} - x",
+    "if y < {c}:\n    z = y / (z + 2) if n % 2 else a[n % 3]",
     "if n == {k}: return y, n, a, 0",
     "a = a * {c} + b",
     "a, b = b, a + y",
@@ -154,7 +173,7 @@ def test_random_repeats(eager, seed):
     steps = pattern * 4 if seed % 2 else rng.choices(pattern, k=12)
     lines = [step.format(c=round(rng.uniform(0.1, 0.9), 2), k=rng.randint(2, 9)) for step in steps]
     if seed % 4 > 1:
-        lines = ["for _ in range(3):", *(f"    {line}" for line in lines)]
+        lines = ["for _ in range(3):", textwrap.indent("\n".join(lines), "    ")]
     start = (
         "y, z, n, kept, last = x, 0.5, int(x * 40), [1.0], None\na = np.arange(3) * x\nb = a + 1"
     )

@@ -123,7 +123,8 @@ def test_a_long_collection_gives_pythons_results_with_no_more_code(device, funct
     items = make(70)
     assert_matches_cpython(function, XS, items, device=device)
     assert_matches_cpython(with_global(function, items), XS, device=device)
-    assert device == "cpu" or lines(140) == lines(70)
+    if device == "gpu":  # A longer loop may gain the code to pause.
+        assert (np.array(lines(280)) < np.array(lines(70)) + 120).all()
 
 
 def test_lists_of_any_lengths_are_parts_of_one_table(device):

@@ -26,6 +26,7 @@ from wgfuse.compiler.passes.flattening import flatten_loops
 from wgfuse.compiler.passes.forgiving import forgive_faults
 from wgfuse.compiler.passes.inlining import inline_routines
 from wgfuse.compiler.passes.late_checks import check_after_loops
+from wgfuse.compiler.passes.predication import remove_branches
 from wgfuse.compiler.passes.rerolling import reroll
 from wgfuse.compiler.passes.shared_draws import share_draws
 from wgfuse.compiler.passes.simplify import shorten_locals, simplify
@@ -65,11 +66,13 @@ class Optimiser:
         self._run(simplify)
         self._run(remove_dead_code)
 
-    def improve(self, fast_math: bool = False, forgiving: bool = False) -> ir.Kernel:
-        """What comes out has no blocks and no exits."""
+    def improve(
+        self, fast_math: bool = False, forgiving: bool = False, tables: bool = True
+    ) -> ir.Kernel:
+        """What comes out has no blocks and no exits. With `tables`, it may have more constants."""
         self._run(remove_dead_code)
         self._tidy()
-        if self._run(reroll, self._language, self._tuning):
+        if tables and self._run(reroll, self._language, self._tuning):
             self._tidy()
         if (shorter := shorten_locals(self.kernel)) is not None:
             self._run(lambda _: shorter)
@@ -94,6 +97,8 @@ class Optimiser:
 
     def _improve_for_gpu(self, fast_math: bool) -> None:
         tuning = self._tuning
+        if tuning.software and self._run(remove_branches):
+            self._tidy()
         if (plan := plan_team(self.kernel, tuning)).lanes > 1:
             self._run(form_teams, plan)
             self._tidy()

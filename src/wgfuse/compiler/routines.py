@@ -49,7 +49,7 @@ def routine_of(
         assert isinstance(number, Number)
         cx.store(_RESULTS, scalars.operand(cx, number, FLOAT64), ir.const(ir.I32, place))
     kernel = ir.Kernel("", ir.Value(ir.I32), (_GIVEN, 0), body, cx.host.constants(), False)
-    kernel = Optimiser(kernel, language, Tuning(float64=True, strict=False)).improve()
+    kernel = Optimiser(kernel, language, Tuning(float64=True, strict=False)).improve(tables=False)
     if type is ir.F32:
         fence_floats(kernel)
     return _without_buffers(kernel, arity, type)

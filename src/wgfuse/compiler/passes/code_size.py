@@ -1,7 +1,7 @@
 """Estimates how much work a piece of code is for the compiler that gets it.
 
-The unit is one plain operation. The other sizes are rough, from the compile times of lavapipe and of
-LLVM, which write out every call.
+The unit is one plain operation. The other sizes are rough, from the compile times of lavapipe and
+of LLVM, which write out every call.
 """
 
 from __future__ import annotations

@@ -1,9 +1,10 @@
 """Turns repeated code into loops, in a kernel that would otherwise take long to compile.
 
-A driver's compile time grows faster than its input, and so does LLVM's. Long code is nearly always a
-few patterns, each repeated with other constants and variables. Where one pattern repeats without a
-break, its loop costs little at run time. Where several take turns in no order, each pass must
-choose among them, which is slower. So that is kept for larger kernels, and never done on a real GPU.
+A driver's compile time grows faster than its input, and so does LLVM's. Long code is nearly always
+a few patterns, each repeated with other constants and variables. Where one pattern repeats without
+a break, its loop costs little at run time. Where several take turns in no order, each pass must
+choose among them, which is slower. So that is kept for larger kernels, and for the CPU and software
+adapters.
 """
 
 from __future__ import annotations
@@ -45,22 +46,20 @@ def _ends_a_line(statement: ir.Statement) -> bool:
 def reroll(kernel: ir.Kernel, language: Language, tuning: Tuning) -> ir.Kernel | None:
     """None if it changed nothing."""
     sizes = code_size.FOR_GPU if language == "wgsl" else code_size.FOR_CPU
-    # Each step has the size from which it is taken, and cuts more finely than the last. A loop may
-    # itself hold repeats, so the first is taken twice.
-    steps: list[tuple[int, Cut | None]] = [(BUDGET, None)] * 2
-    if language != "wgsl" or tuning.software:
-        steps += [(2 * BUDGET, _ends_a_line)]
-    else:
-        steps = [(ON_HARDWARE * BUDGET, None)] * 2
-    if tuning.software:
-        steps += [(2 * BUDGET, lambda _: True)]
+    quick = language == "wgsl" and not tuning.software
+    # Each step has the size from which it is taken, and cuts more finely than the last.
+    steps: list[tuple[int, Cut | None]] = [(BUDGET * (ON_HARDWARE if quick else 1), None)]
+    steps += [(2 * BUDGET, _ends_a_line)] * (not quick)
+    steps += [(2 * BUDGET, lambda _: True)] * tuning.software
     result = None
     for budget, cut in steps:
-        if (size := sizes.of(kernel, kernel.body)) <= budget:
-            break
-        step = _Step(kernel, sizes, cut, in_loops=cut is None or size > IN_LOOPS * budget)
-        step.visit(kernel.body, None)
-        if step.changed:
+        for _ in range(1 if cut else 2):  # A loop may itself hold repeats.
+            if (size := sizes.of(kernel, kernel.body)) <= budget:
+                return result
+            step = _Step(kernel, sizes, cut, in_loops=cut is None or size > IN_LOOPS * budget)
+            step.visit(kernel.body, None)
+            if not step.changed:
+                break
             result = kernel = dataclasses.replace(kernel, constants=step.constants)
     return result
 
@@ -79,11 +78,13 @@ class _Step:
         self._first: dict[object, int] = {kernel.thread: -1}  # Where each variable appears.
         self._last: dict[object, int] = {}
         self._inputs: dict[Variable, ir.Load] = {}
-        self._survey(kernel.body, 0)
+        self._totals = [0]  # The size of all that comes before each position.
+        self._survey(kernel.body)
 
-    def _survey(self, block: list[ir.Statement], position: int) -> int:
-        """Numbers the statements from `position` on, and gives the next number."""
+    def _survey(self, block: list[ir.Statement]) -> None:
         for statement in block:
+            position = len(self._totals) - 1
+            self._totals.append(self._totals[-1] + self._sizes.own(self._kernel, statement))
             own = (getattr(statement, name, None) for name in ("result", "memory", "index"))
             for thing in (*own, *ir.operands(statement)):
                 self._first.setdefault(thing, position)
@@ -91,14 +92,14 @@ class _Step:
             match statement:
                 case ir.Load(result, ir.Buffer(writable=False), ir.Const()):
                     self._inputs[result] = statement
-            start, position = position, position + 1
             for inner in ir.blocks(statement):
-                position = self._survey(inner, position)
-            self._spans[statement] = range(start, position)
-        return position
+                self._survey(inner)
+            self._spans[statement] = range(position, len(self._totals) - 1)
 
     def _size(self, code: list[ir.Statement]) -> int:
-        return self._sizes.of(self._kernel, code)
+        """Of neighbours, as they were when the step began."""
+        span = self._span(code) if code else range(0)
+        return self._totals[span.stop] - self._totals[span.start]
 
     def visit(self, block: list[ir.Statement], loop: ir.For | ir.Loop | None) -> None:
         """`loop` is the innermost one around the block."""
@@ -107,10 +108,11 @@ class _Step:
         code, whole = block[:-1] if ir.diverts(block) else block[:], self._span(block)
         replaced: dict[ir.Statement, list[ir.Statement]] = {}
         runs = self._mixed(code, self._cut) if self._cut else self._periodic(code, replaced)
-        for segments in runs:
+        for segments in runs if len(code) >= MIN_REPEATS else ():
             old = [statement for segment in segments for statement in segment.code]
             rolled = roll(segments, self._surroundings(segments, whole, loop), self.constants)
-            if rolled and self._size(rolled.code) <= MOST_LEFT * (self._size(old) - MIN_SAVING):
+            most = MOST_LEFT * (self._size(old) - MIN_SAVING)
+            if rolled and self._sizes.of(self._kernel, rolled.code) <= most:
                 self.constants, self.changed = rolled.constants, True
                 replaced |= {statement: [] for statement in old} | {old[0]: rolled.code}
         for statement in block:
@@ -122,10 +124,9 @@ class _Step:
         self, code: list[ir.Statement], taken: Container[ir.Statement]
     ) -> Iterator[list[Segment]]:
         """Runs of segments that have one shape, those that would save most first."""
-        totals = [0, *itertools.accumulate(self._size([statement]) for statement in code)]
 
         def saving(run: range) -> int:
-            return totals[run[-1]] - totals[run.start]
+            return self._size([code[run.start], code[run[-1] - 1]])
 
         tried = 0
         for run in sorted(periodic_runs(code, MIN_REPEATS), key=saving, reverse=True):

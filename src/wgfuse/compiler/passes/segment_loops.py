@@ -84,7 +84,7 @@ class _Builder:
     def _source(self, column: Column) -> ir.Memory | None:
         """The buffer from which all these values can be loaded again, if there is one."""
         loads = list(map(self._around.inputs.get, column))
-        buffers = {each and each.memory for each in loads}
+        buffers = {each.memory if each else None for each in loads}
         return buffers.pop() if len(buffers) == 1 else None
 
     def is_possible(self) -> bool:

@@ -64,7 +64,7 @@ class Segment:
 
 
 def periodic_runs(block: list[ir.Statement], repeats: int) -> Iterator[range]:
-    """Stretches in which statements are like those a period before. A range's step is its period."""
+    """Stretches whose statements are like those a period before. A range's step is its period."""
     numbering: dict[Hashable, int] = {}
     shapes = (Segment([statement]).shape for statement in block)
     kinds = np.array([numbering.setdefault(shape, len(numbering)) for shape in shapes])

@@ -25,7 +25,7 @@ ON_HARDWARE = 3  # So many times both of those. A GPU's driver compiles faster t
 SIZES = {**dict.fromkeys(COSTLY, 20), "philox": 300}
 FUNCTION64_IN_SOFTWARE = 400  # Lavapipe takes a tenth of a second for each, and more if many.
 EMULATED = 4  # So many times its size, as unrolling saves nothing beside an emulated operation.
-# Accesses to arrays in memory that one loop may grow to. On a software driver it holds for them all.
+# Accesses to arrays in memory that one loop may grow to. On a software driver, it is for all.
 MEMORY_BUDGET = 64
 # Loads of inputs that unrolling may make. A driver's compile time grows with their square, and a
 # network with more weights waits for memory, so only its smallest loops are worth unrolling.
