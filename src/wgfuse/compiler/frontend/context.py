@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from wgfuse.compiler.frontend.rooms import Room
 
 MAX_STEPS = 400_000
-ATTEMPTS = 2  # So many times that, for all evaluations of one function together.
+ATTEMPTS = 4  # So many times that, for all evaluations of one function together.
 MAX_NESTING = 100
 MAX_TEXT = 2**20
 
@@ -202,6 +202,7 @@ class Context:
         self.recursions = 0
         self.steps = 0
         self._most_steps = min(MAX_STEPS, ATTEMPTS * MAX_STEPS - spent)
+        self._limit = MAX_STEPS if self._most_steps == MAX_STEPS else ATTEMPTS * MAX_STEPS
         self._nesting = 0
 
     # Emitting
@@ -210,7 +211,7 @@ class Context:
         self.steps += count
         if self.steps > self._most_steps:
             raise self._error(
-                f"This function is too large to compile: it takes over {MAX_STEPS:,} steps once "
+                f"This function is too large to compile: it takes over {self._limit:,} steps once "
                 "its calls, and its loops over lists, are written out.",
                 "Keep long sequences of numbers in NumPy arrays, and loop over those.",
             )

@@ -53,46 +53,26 @@ def running(values: Any, step: Callable[[Any, Any], Any], fills: bool = False) -
     return result
 
 
-class _Totals(NamedTuple):
-    """Of a stretch of values. A kernel computes only the fields that its statistic reads."""
+# Each of these sums up a stretch of values. `of` makes one for a single value, and `joined` one for
+# two stretches, neither of which is empty.
 
+
+class _Sum(NamedTuple):
     size: int = 0
     total: float = 0.0
     lost: float = 0.0  # What rounding has taken from the total.
     level: float = math.nan  # The value that all have, if they do. Their mean must tie with it.
-    base: float = 0.0  # The first value.
-    centre: float = 0.0  # The mean less the base, so that a large mean costs `squares` no digits.
-    squares: float = 0.0  # Round the mean.
-    low: float = math.nan
-    high: float = math.nan
 
-    def including(self, x: float) -> _Totals:
-        if not math.isfinite(x):
-            return self
-        return self.joined(_Totals(1, x, 0.0, x, x, 0.0, 0.0, x, x))
+    def of(self, x: float) -> _Sum:
+        return _Sum(1, x, 0.0, x)
 
-    def joined(self, other: _Totals) -> _Totals:
-        """By Knuth's two-sum for the total, and by Chan's formula for the squares."""
-        if not self.size:
-            return other
-        if not other.size:
-            return self
-        size, total = self.size + other.size, self.total + other.total
+    def joined(self, other: _Sum) -> _Sum:
+        """By Knuth's two-sum."""
+        total = self.total + other.total
         taken = total - self.total
         lost = (self.total - (total - taken)) + (other.total - taken)
-        gap = (other.base - self.base) + (other.centre - self.centre)
-        shift = gap * (float(other.size) / float(size))
-        return _Totals(
-            size,
-            total,
-            self.lost + other.lost + lost,
-            self.level if self.level == other.level else math.nan,
-            self.base,
-            self.centre + shift,
-            self.squares + other.squares + gap * shift * float(self.size),
-            min(self.low, other.low),
-            max(self.high, other.high),
-        )
+        level = self.level if self.level == other.level else math.nan
+        return _Sum(self.size + other.size, total, self.lost + other.lost + lost, level)
 
     def sum(self) -> float:
         return self.total + self.lost if math.isfinite(self.total) else self.total
@@ -101,29 +81,71 @@ class _Totals(NamedTuple):
         return self.sum() / float(self.size) if math.isnan(self.level) else self.level
 
 
+class _Spread(NamedTuple):
+    size: int = 0
+    base: float = 0.0  # The first value.
+    centre: float = 0.0  # The mean less the base, so that a large mean costs `squares` no digits.
+    squares: float = 0.0  # Round the mean.
+
+    def of(self, x: float) -> _Spread:
+        return _Spread(1, x, 0.0, 0.0)
+
+    def joined(self, other: _Spread) -> _Spread:
+        """By Chan's formula."""
+        size, gap = self.size + other.size, (other.base - self.base) + (other.centre - self.centre)
+        shift = gap * (float(other.size) / float(size))
+        squares = self.squares + other.squares + gap * shift * float(self.size)
+        return _Spread(size, self.base, self.centre + shift, squares)
+
+
+class _Extremes(NamedTuple):
+    size: int = 0
+    low: float = math.nan
+    high: float = math.nan
+
+    def of(self, x: float) -> _Extremes:
+        return _Extremes(1, x, x)
+
+    def joined(self, other: _Extremes) -> _Extremes:
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return _Extremes(self.size + other.size, low, high)
+
+
+def _joined(first: Any, second: Any) -> Any:
+    return (first.joined(second) if second.size else first) if first.size else second
+
+
+def _including(totals: Any, value: Any) -> Any:
+    x = float(value)
+    return _joined(totals, totals.of(x)) if math.isfinite(x) else totals
+
+
 class _Window(Surrogate):
     hint = _HINT
 
-    def _each(self, statistic: Callable[[_Totals], float]) -> Any:
+    def _each(self, empty: Any, statistic: Callable[[Any], float]) -> Any:
         raise NotImplementedError
 
     def sum(self) -> Any:
-        return self._each(_Totals.sum)
+        return self._each(_Sum(), _Sum.sum)
 
     def mean(self) -> Any:
-        return self._each(_Totals.mean)
+        return self._each(_Sum(), _Sum.mean)
 
     def var(self, ddof: int = 1) -> Any:
-        return self._each(lambda t: t.squares / float(t.size - ddof) if t.size > ddof else math.nan)
+        def variance(t: _Spread) -> float:
+            return t.squares / float(t.size - ddof) if t.size > ddof else math.nan
+
+        return self._each(_Spread(), variance)
 
     def std(self, ddof: int = 1) -> Any:
         return np.sqrt(self.var(ddof))
 
     def min(self) -> Any:
-        return self._each(lambda t: t.low)
+        return self._each(_Extremes(), lambda t: t.low)
 
     def max(self) -> Any:
-        return self._each(lambda t: t.high)
+        return self._each(_Extremes(), lambda t: t.high)
 
 
 @dataclass(frozen=True)
@@ -135,27 +157,27 @@ class Rolling(_Window):
     window: int
     least: int
 
-    def _each(self, statistic: Callable[[_Totals], float]) -> Any:
+    def _each(self, empty: Any, statistic: Callable[[Any], float]) -> Any:
         if self.window < 0 or self.least > max(self.window, 1):
             raise ValueError("a window must not be negative, nor shorter than `min_periods`")
         values = self.series.values_
         result = np.full(len(values), np.nan)
         windows = _one_by_one if at_most(self.window, SHORT_WINDOW) else _by_blocks
-        for i, totals in windows(values, self.window):
+        for i, totals in windows(values, self.window, empty):
             if totals.size >= self.least:
                 result[i] = statistic(totals)
         return self.series.like(result)
 
 
-def _one_by_one(values: Any, window: int) -> Iterator[tuple[int, _Totals]]:
+def _one_by_one(values: Any, window: int, empty: Any) -> Iterator[tuple[int, Any]]:
     for i in range(len(values)):
-        totals = _Totals()
+        totals = empty
         for value in values[max(i + 1 - window, 0) : i + 1]:
-            totals = totals.including(float(value))
+            totals = _including(totals, value)
         yield i, totals
 
 
-def _by_blocks(values: Any, window: int) -> Iterator[tuple[int, _Totals]]:
+def _by_blocks(values: Any, window: int, empty: Any) -> Iterator[tuple[int, Any]]:
     """Van Herk's method, in two passes whatever the window's length.
 
     In blocks of that length, each window is the tail of one block and the head of the next. Nothing
@@ -163,18 +185,18 @@ def _by_blocks(values: Any, window: int) -> Iterator[tuple[int, _Totals]]:
     """
     count = len(values)
     block = max(min(window, count), 1)
-    tails = tuple(blank((count,), field) for field in _Totals())
-    tail = _Totals()
+    tails = tuple(blank((count,), field) for field in empty)
+    tail = empty
     for i in range(count - 1, -1, -1):
-        tail = (tail if (i + 1) % block else _Totals()).including(float(values[i]))
+        tail = _including(tail if (i + 1) % block else empty, values[i])
         for column, field in zip(tails, tail, strict=True):
             column[i] = field
-    head = _Totals()
+    head = empty
     for i in range(count):
-        head = (head if i % block else _Totals()).including(float(values[i]))
-        totals = head if window else _Totals()
+        head = _including(head if i % block else empty, values[i])
+        totals = head if window else empty
         if i >= block and (i + 1) % block:
-            totals = _Totals(*[column[i + 1 - block] for column in tails]).joined(head)
+            totals = _joined(type(empty)(*[column[i + 1 - block].item() for column in tails]), head)
         yield i, totals
 
 
@@ -186,11 +208,11 @@ class Expanding(_Window):
     series: Any
     least: int
 
-    def _each(self, statistic: Callable[[_Totals], float]) -> Any:
-        values, totals = self.series.values_, _Totals()
+    def _each(self, empty: Any, statistic: Callable[[Any], float]) -> Any:
+        values, totals = self.series.values_, empty
         result = np.full(len(values), np.nan)
         for i in range(len(values)):
-            totals = totals.including(float(values[i]))
+            totals = _including(totals, values[i])
             if totals.size >= self.least:
                 result[i] = statistic(totals)
         return self.series.like(result)
