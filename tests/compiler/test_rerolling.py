@@ -2,6 +2,7 @@
 
 import random
 import textwrap
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from support.random_programs import function_from
 
 import wgfuse
 from wgfuse.compiler import pipeline
-from wgfuse.compiler.passes import predication, rerolling
+from wgfuse.compiler.passes import pooling, predication, rerolling
 from wgfuse.core.tuning import Tuning
 from wgfuse.runtime.cpu import CpuDevice
 
@@ -118,6 +119,33 @@ def test_a_decision_tree_needs_no_branches_in_software(device):
     assert compiled.kernel.variants[0].source.count("if ") < 30
 
 
+def moves_each(x, springs):
+    for _ in range(5):
+        for spring in springs:
+            spring.length += x * spring.rate
+        if springs[7].length > 6:
+            break
+    return springs[0].length + springs[-1].length, sum(spring.length for spring in springs)
+
+
+def test_many_objects_that_change_in_a_loop_share_an_array(device):
+    springs = [SimpleNamespace(length=i / 2, rate=1 + i / 9) for i in range(120)]
+    assert_matches_cpython(moves_each, XS, springs, device=device)
+
+
+def many_variables(n):
+    first = "\n".join(f"v{k} = x * {k + 2}" for k in range(n))
+    steps = (f"    v{k} = v{k} * 0.5 + v{(k + 1) % n} * 0.25" for k in range(n))
+    return program(["for _ in range(50):", *steps], f"v0 + v{n - 1}", first)
+
+
+def test_many_variables_that_a_loop_carries_share_an_array():
+    function = many_variables(400)
+    assert_matches_cpython(function, XS, device="gpu")
+    compiled = wgfuse.fuse(function)._call((XS,), {}, None).compile("wgsl", SOFTWARE)
+    assert compiled.kernel.variants[0].source.count("\n") < 400
+
+
 def in_place(a):
     a &= 2
     a //= 2
@@ -137,6 +165,7 @@ def eager(monkeypatch):
     """Any two segments that are alike become a loop, even if that is longer."""
     for name, value in ("BUDGET", 0), ("MIN_REPEATS", 2), ("MIN_SAVING", 1), ("MOST_LEFT", 1e9):
         monkeypatch.setattr(rerolling, name, value)
+    monkeypatch.setattr(pooling, "MAX_CARRIED", 0)
     monkeypatch.setattr(predication, "MAX_BRANCHES", 0)
 
 

@@ -17,6 +17,8 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import LANES
 from wgfuse.compiler.passes import code_size
+from wgfuse.compiler.passes.dead_code import remove_dead_code
+from wgfuse.compiler.passes.pooling import pooled
 from wgfuse.compiler.passes.segment_loops import Surroundings, roll
 from wgfuse.compiler.passes.segments import Segment, Variable, periodic_runs
 from wgfuse.core.program import Language
@@ -47,21 +49,37 @@ def reroll(kernel: ir.Kernel, language: Language, tuning: Tuning) -> ir.Kernel |
     """None if it changed nothing."""
     sizes = code_size.FOR_GPU if language == "wgsl" else code_size.FOR_CPU
     quick = language == "wgsl" and not tuning.software
-    # Each step has the size from which it is taken, and cuts more finely than the last.
-    steps: list[tuple[int, Cut | None]] = [(BUDGET * (ON_HARDWARE if quick else 1), None)]
-    steps += [(2 * BUDGET, _ends_a_line)] * (not quick)
-    steps += [(2 * BUDGET, lambda _: True)] * tuning.software
-    result = None
-    for budget, cut in steps:
-        for _ in range(1 if cut else 2):  # A loop may itself hold repeats.
-            if (size := sizes.of(kernel, kernel.body)) <= budget:
-                return result
-            step = _Step(kernel, sizes, cut, in_loops=cut is None or size > IN_LOOPS * budget)
-            step.visit(kernel.body, None)
-            if not step.changed:
-                break
-            result = kernel = dataclasses.replace(kernel, constants=step.constants)
-    return result
+    original = kernel
+
+    def size(kernel: ir.Kernel) -> int:
+        return sizes.of(kernel, kernel.body)
+
+    def rolled(kernel: ir.Kernel, budget: int, cut: Cut | None) -> ir.Kernel:
+        if (before := size(kernel)) <= budget:
+            return kernel
+        step = _Step(kernel, sizes, cut, in_loops=cut is None or before > IN_LOOPS * budget)
+        step.visit(kernel.body, None)
+        if not step.changed:
+            return kernel
+        remove_dead_code(kernel)
+        return dataclasses.replace(kernel, constants=step.constants)
+
+    def periodic(kernel: ir.Kernel) -> ir.Kernel:
+        """Twice, as a loop may itself hold repeats."""
+        once = rolled(kernel, budget := BUDGET * (ON_HARDWARE if quick else 1), None)
+        return once if once is kernel else rolled(once, budget, None)
+
+    if size(kernel) <= BUDGET:
+        return None
+    if tuning.software and (trial := pooled(kernel)):
+        trial = periodic(trial)
+        kernel = trial if size(trial) <= MOST_LEFT * size(kernel) else kernel
+    kernel = periodic(kernel)
+    if not quick:
+        kernel = rolled(kernel, 2 * BUDGET, _ends_a_line)
+    if tuning.software:
+        kernel = rolled(kernel, 2 * BUDGET, lambda _: True)
+    return None if kernel is original else kernel
 
 
 class _Step:
