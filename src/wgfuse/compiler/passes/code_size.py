@@ -19,6 +19,7 @@ class Sizes(NamedTuple):
     word: int  # That is loaded from memory, or stored there.
     function: int  # An elementary one, of a float32.
     function64: int
+    emulation: bool = True  # Whether an operation on float64 counts for more if it is emulated.
 
     def own(self, kernel: ir.Kernel, statement: ir.Statement) -> int:
         """Of a statement, without those inside it."""
@@ -42,7 +43,7 @@ class Sizes(NamedTuple):
                     size = self.function64 if wide else self.function
                 else:
                     size = _DIVISION if divides or op == "div" else 1
-                return size * max(kernel.float64_cost // 4, 1) if wide else size
+                return size * max(kernel.float64_cost // 4, 1) if wide and self.emulation else size
         return 1
 
     def of(self, kernel: ir.Kernel, block: list[ir.Statement]) -> int:

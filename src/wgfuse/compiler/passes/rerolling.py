@@ -50,6 +50,8 @@ def reroll(kernel: ir.Kernel, language: Language, tuning: Tuning) -> ir.Kernel |
     sizes = code_size.FOR_GPU if language == "wgsl" else code_size.FOR_CPU
     quick = language == "wgsl" and not tuning.software
     original = kernel
+    if quick:  # A real GPU that emulates float64 gets the same loops as one that has it.
+        sizes = sizes._replace(emulation=False)
 
     def size(kernel: ir.Kernel) -> int:
         return sizes.of(kernel, kernel.body)
