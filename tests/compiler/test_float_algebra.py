@@ -59,9 +59,11 @@ def products(node, rows, wide):
 
 
 def may_be_regrouped(node):
-    """The manual leaves a plain kernel's driver a product of products, and a longer sum of them."""
+    """The manual leaves a plain kernel's driver a product of products, and a sum of them."""
     if isinstance(node, str):
         return False
+    if node[0] in "+-" and node[1][0] == node[2][0] == "*":
+        return True
     for inner in node[1:]:
         sums = node[0] in "+-" and inner[0] in "+-"
         if node[0] == inner[0] == "*" or (sums and "*" in (inner[1][0], inner[2][0])):

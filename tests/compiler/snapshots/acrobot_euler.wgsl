@@ -236,7 +236,7 @@ fn acrobot_euler(thread: i32) {
         let d1 = wg_fence(observation_2 + 3.5);
         let d2 = wg_fence(observation_2 * 0.5 + 1.25);
         let f2 = wg_fence(wg_fence(sincos_2[0]) * 4.9);
-        let t52 = wg_fence(wg_fence(wg_fence(q_1 * q_1) * -0.5) * observation_3 - wg_fence(wg_rounded(wg_fence(p_1 * q_1) * observation_3)));
+        let t52 = wg_fence(wg_fence(wg_fence(wg_fence(q_1 * q_1) * -0.5) * observation_3) - wg_fence(wg_fence(p_1 * q_1) * observation_3));
         let f1 = wg_fence(wg_fence(t52 + observation_1 * 14.7) + f2);
         let t53 = wg_fence(wg_fence(f32(torque)) + wg_fence(wg_div_moderate(wg_fence(f1 * d2), d1)));
         let t54 = wg_fence(wg_fence(t53 - wg_fence(wg_fence(p_1 * p_1) * 0.5) * observation_3) - f2);

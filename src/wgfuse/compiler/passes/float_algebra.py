@@ -51,12 +51,15 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
     """
     definitions = {s.result: s for s in ir.walk(kernel.body) if isinstance(s, ir.Let)}
     number = _ValueNumbers(kernel)
+    originals: dict[ir.Operand, ir.Operand] = {}  # A number that is hidden twice can still cancel.
 
     def terms(operand: ir.Operand, depth: int = _CANCELLATION_DEPTH) -> set[object]:
         """What a sum is made of. Any two constants could be merged, so they count as one."""
         if isinstance(operand, ir.Const):
             return {ir.Const}
         let = definitions.get(operand)
+        if original := originals.get(operand):
+            return terms(original, depth=0)
         if let and let.op == "mul" and isinstance(let.args[1], ir.Const):
             return {number(operand), number(let.args[0])}
         inner = let.args if let and depth and let.op in ("add", "sub", "neg") else ()
@@ -66,11 +69,17 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
         let = definitions.get(operand) if isinstance(operand, ir.Value) else None
         return let if let and let.op in ops else None
 
+    def worth(operand: ir.Operand, other: ir.Operand) -> tuple[bool, bool, int]:
+        """Of hiding one term of a sum. A product should stay free to be fused, and a part that is
+        hidden can still cancel with itself inside the whole."""
+        inside = terms(operand)
+        return not made_by(operand, "mul"), number(other) in inside, len(inside)
+
     def tempting(let: ir.Let) -> int | None:
         """The position of the operand to hide."""
         match let.op, let.args:
             case "add" | "sub", (a, b) if (let.op == "sub" or a is not b) and terms(a) & terms(b):
-                return int(len(terms(b)) > len(terms(a)))
+                return int(worth(b, a) > worth(a, b))
             case "add" | "sub", (a, b) if _is_zero(a) or _is_zero(b):
                 return int(_is_zero(b))
             case "add" | "sub", (a, b) if _is_epsilon(b) and made_by(a, "add", "sub"):
@@ -107,7 +116,9 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
             return [statement]
         found = tempting(statement)
         positions = {*last_bits(statement), *([] if found is None else [found])}
-        hidden = (hiding(statement, at)[0] for at in sorted(positions))
+        before = statement.args
+        hidden = [hiding(statement, at)[0] for at in sorted(positions)]
+        originals.update((statement.args[at], before[at]) for at in positions)
         return [*hidden, statement]
 
     ir.rewrite(kernel.body, hide)
@@ -159,8 +170,9 @@ def keep_brackets(kernel: ir.Kernel, tuning: Tuning) -> None:
 def keep_equals_apart(kernel: ir.Kernel) -> None:
     """Keeps a driver from using what two floats have in common, which is unsound for NaN and ∞.
 
-    Drivers take `x - x` for zero, `a * b + a * c` for `a * (b + c)`, and `a < b or b <= a` for
-    true. This comes after the passes above, as to hide both of two equals leaves them equal.
+    Drivers take `x - x` for zero, and `a < b or b <= a` for true. To take the factor out of
+    `a * b + a * c` is left to them in float32, where that saves time. This comes after the passes
+    above, as to hide both of two equals leaves them equal.
     """
     number = _ValueNumbers(kernel)
     comparisons: dict[frozenset[int], tuple[str, int]] = {}
@@ -171,7 +183,8 @@ def keep_equals_apart(kernel: ir.Kernel) -> None:
         if op in ("lt", "le", "eq"):
             pair, form = frozenset([number(a), number(b)]), (op, number(a))
             return comparisons.setdefault(pair, form) != form
-        return op in ("add", "sub") and bool(number.factors(a) & number.factors(b))
+        common = number.factors(a) & number.factors(b)
+        return op in ("add", "sub") and a.type is ir.F64 and bool(common)
 
     def hide(statement: ir.Statement) -> list[ir.Statement]:
         match statement:
