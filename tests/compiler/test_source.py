@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import wgfuse
+from wgfuse.compiler.frontend import source
 
 SCRIPT = """import wgfuse
 class Level:
@@ -44,3 +45,12 @@ def test_an_edited_file_is_never_compiled_in_place_of_the_running_code(tmp_path,
     with pytest.raises(wgfuse.CompileError, match="is not the code that Python is running"):
         wgfuse.fuse(module.late).wgsl([1])
     assert wgfuse.fuse(importlib.reload(module).late).map([1], device="gpu") == -99
+
+
+def test_lambdas_of_constants_that_share_a_line(device):
+    """Python 3.12 records no position for their bodies."""
+    functions = [lambda x: 1.5, lambda x: -2, lambda y: -2, lambda x: x + 1]
+    nodes = [source.find(each)[1] for each in functions]
+    for node, function in zip(nodes, functions, strict=True):
+        assert [it for it in nodes if source._compiles_to(it, function.__code__)] == [node]
+    assert [wgfuse.fuse(each).map([3], device=device)[0] for each in functions] == [1.5, -2, -2, 4]

@@ -134,7 +134,8 @@ def test_the_suite_finds_a_workaround_and_later_runs_use_it(faulty):
 
 def test_the_suite_refuses_what_it_cannot_mend_until_that_passes(faulty, monkeypatch):
     monkeypatch.delitem(suite.EVERYWHERE, FEW_CASES[1])
-    faulty["< 1000;"] = "< 999;"
+    faulty["wg_rounded("] = "wg_rounded(1.0 + "
+    faulty["fn wg_rounded(1.0 + "] = "fn wg_rounded("
     assert suite.run(FAULTY).verdict.refused
     with pytest.raises(DeviceRefused, match="float32: the order of operations"):
         selection.select("gpu")

@@ -35,7 +35,8 @@ NO_KERNELS = """{
     const create = GPUDevice.prototype.createShaderModule;
     GPUDevice.prototype.createShaderModule = function ({ code }) {
         const empty = "@compute @workgroup_size(1) fn main() {}";
-        return create.call(this, { code: code.includes("var<workgroup>") ? empty : code });
+        const large = code.includes("var<workgroup>") && !code.includes("fn check_sums");
+        return create.call(this, { code: large ? empty : code });
     };
 }"""
 

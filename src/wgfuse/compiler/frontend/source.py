@@ -156,11 +156,12 @@ def _node_of(file: File, code: CodeType) -> FunctionNode | None:
             for line, last, start, stop in code.co_positions()
             if line and start is not None and stop
         ]
+        if not spans:  # Python 3.12 gives no place to a body that is a constant.
+            return next((node for node in nodes if _compiles_to(node, code)), None)
         nodes = [
             node
             for node in nodes
             if isinstance(node, ast.Lambda)
-            and spans
             and all(
                 (node.body.lineno, node.body.col_offset) <= start
                 and stop <= (node.body.end_lineno or 0, node.body.end_col_offset or 0)
@@ -168,6 +169,14 @@ def _node_of(file: File, code: CodeType) -> FunctionNode | None:
             )
         ]
     return nodes[-1] if nodes else None
+
+
+def _compiles_to(node: FunctionNode, code: CodeType) -> bool:
+    if not isinstance(node, ast.Lambda):
+        return False
+    constants = compile(ast.Expression(node), code.co_filename, "eval").co_consts
+    own = [each for each in constants if isinstance(each, CodeType)][-1]
+    return own.co_varnames == code.co_varnames and _essence(own) == _essence(code)
 
 
 @lru_cache(maxsize=1024)

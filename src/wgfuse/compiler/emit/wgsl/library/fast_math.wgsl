@@ -12,5 +12,9 @@ fn wg_sincos_fast(x: f32) -> vec2f {
 }
 
 fn wg_tanh_fast(x: f32) -> f32 {
-    return 1.0 - 2.0 / (exp2(x * 2.88539) + 1.0);
+    return 1.0 - 2.0 / (wg_exp_of_twice(x) + 1.0);
+}
+
+fn wg_exp_of_twice(x: f32) -> f32 {
+    return exp2(x * 2.88539);
 }

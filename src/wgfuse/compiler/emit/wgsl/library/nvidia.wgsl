@@ -19,7 +19,7 @@ fn wg_hold_constants() {
 
 // As in elementary.wgsl.
 fn wg_tanh(x: f32) -> f32 {
-    let far = fma(-2.0, 1.0 / (exp2(x * 2.88539) + 1.0), wg_held.x);
+    let far = fma(-2.0, 1.0 / (wg_exp_of_twice(x) + 1.0), wg_held.x);
     let z = x * x;
     return select(x * fma(z, fma(z, wg_held.y, -0.33324572), 1.0), far, z > 0.0625);
 }

@@ -51,10 +51,9 @@ fn wg_quotient(a: f32, b: f32) -> f32 {
     return wg_fence(select(quotient, a * wg_fence(reciprocal), wg_isnan(quotient)));
 }
 
-// For the same reason, the divisor is kept finite.
-fn wg_tanh_fast(x: f32) -> f32 {
-    let bounded = select(x, 16.0, wg_strict & wg_lt(16.0, x));
-    return 1.0 - 2.0 / (exp2(bounded * 2.88539) + 1.0);
+// For the same reason, this is kept finite. It is the divisor in a hyperbolic tangent.
+fn wg_exp_of_twice(x: f32) -> f32 {
+    return exp2(select(x, 16.0, wg_strict & wg_lt(16.0, x)) * 2.88539);
 }
 
 // By Dekker's method. Each half has 12 bits, so its products are exact whether or not they are fused.
