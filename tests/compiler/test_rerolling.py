@@ -80,6 +80,18 @@ def test_twice_as_long_a_function_gives_no_more_code(device, make, size):
     assert length(long) < 1.2 * length(short)
 
 
+def test_a_long_match_on_64_bit_integers_with_a_few_odd_cases_becomes_a_loop():
+    def case(k):
+        pattern = f"{k} | {k + 2}" if k % 41 == 0 else f"{k} if j > 1" if k % 37 == 0 else k
+        return f"        case {pattern}: y = y * {k % 7} + {k}"
+
+    lines = ["for j in range(5):", "    match x + j:", *map(case, range(800))]
+    function, rows = program(lines, start="y = 2**40"), range(0, 800, 3)
+    assert_matches_cpython(function, rows, device="gpu")
+    call = wgfuse.fuse(function)._call((rows,), {}, None)
+    assert call.compile("wgsl", SOFTWARE).kernel.variants[0].source.count("\n") < 800
+
+
 @pytest.mark.parametrize("make", [returns, elifs, cases, expressions])
 def test_a_chain_may_be_longer_than_lavapipe_nests(device, make):
     assert_matches_cpython(make(110), XS, device=device)

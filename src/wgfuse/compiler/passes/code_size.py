@@ -20,6 +20,7 @@ class Sizes(NamedTuple):
     function: int  # An elementary one, of a float32.
     function64: int
     emulation: bool = True  # Whether an operation on float64 counts for more if it is emulated.
+    int64: int = 1  # What an operation on 64-bit integers is multiplied by.
 
     def own(self, kernel: ir.Kernel, statement: ir.Statement) -> int:
         """Of a statement, without those inside it."""
@@ -42,7 +43,9 @@ class Sizes(NamedTuple):
                 if op in COSTLY or op in ("log2", "log10") or (divides and result.type.floating):
                     size = self.function64 if wide else self.function
                 else:
-                    size = _DIVISION if divides or op == "div" else 1
+                    size = _DIVISION if divides or op in ("div", "mul_overflows") else 1
+                if any(each.type in (ir.I64, ir.U64) for each in statement.args):
+                    return size * self.int64
                 return size * max(kernel.float64_cost // 4, 1) if wide and self.emulation else size
         return 1
 
@@ -52,5 +55,5 @@ class Sizes(NamedTuple):
 
 _PHILOX, _DIVISION = 300, 6
 
-FOR_GPU = Sizes(branch=4, check=2, loop=20, word=12, function=20, function64=150)
+FOR_GPU = Sizes(branch=4, check=2, loop=20, word=12, function=20, function64=150, int64=4)
 FOR_CPU = Sizes(branch=4, check=4, loop=80, word=2, function=20, function64=200)
