@@ -32,8 +32,8 @@ def ways(function):
         (lambda t, p: F.binary_cross_entropy(p, t), X[0, 1], 0.0, math.nan, "between 0 and 1"),
         (F.binary_cross_entropy, X[0], [0, 1, 0.5], [0, 1, -0.1], "between 0 and 1"),
         (F.multilabel_margin_loss, X[0], [2, -1, 0], [2, -1, 3], "neither a class nor -1"),
-        (torch.quantile, X, [0.0, 1.0], [-0.1, 1.0], "q is not between"),
-        (lambda x, q: x.nanquantile(q=q), X, 0.5, 1.01, "q is not between"),
+        (torch.quantile, X, [0.0, 1.0], [-0.1, 1.0], "q is not between|q values must"),
+        (lambda x, q: x.nanquantile(q=q), X, 0.5, 1.01, "q is not between|q values must"),
         (lambda x, i: F.max_unpool2d(x, i.view_as(x), 2), POOLED, [3, 0], [4, 0], "outside"),
         (lambda x, i: F.max_unpool2d(x, i.view_as(x), 2), POOLED, [3, 0], [0, -1], "outside"),
         (

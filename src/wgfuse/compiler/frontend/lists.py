@@ -91,7 +91,8 @@ def few(cx: Context, length: Int) -> int:
         cx.refuse(
             f"This needs {number:,} items written out one by one, and the limit is "
             f"{MAX_WRITTEN:,}.",
-            "Keep them in a list or an array, and loop over that.",
+            "Keep them in an array, or in a list whose items are alike: of one class, with the "
+            "same fields or keys, and not changed by the function. A loop over that stays a loop.",
         )
     return number
 
