@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# Many containers set this, and each process that a test starts would compile NumPy and Numba anew.
+# Many containers set this, and each process that a test starts would compile NumPy and PyTorch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bytecode tools llama-cpp
