@@ -67,6 +67,14 @@ def test_all_of_them_at_once(products):
     assert mask.map(np.float32([(2, 1)]), device=hostile(products)) == 2
 
 
+def test_nvidias_own_tanh_stays_finite_under_such_a_driver():
+    device = Hostile("approximate", "finite")
+    tuning = device.tuning(1)._replace(nvidia=True)
+    device.tuning = lambda rows: tuning
+    fused = wgfuse.fuse(lambda x: np.tanh(x), dtype="float32")
+    assert fused.map(np.float32([100, -100, math.inf]), device=device).tolist() == [1, -1, 1]
+
+
 def test_a_kernel_for_any_device_is_strict():
     fused = wgfuse.fuse(kahan, dtype="float32")
     assert "const wg_strict = true;" in fused.wgsl([0.1])
