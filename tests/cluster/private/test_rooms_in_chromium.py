@@ -143,10 +143,12 @@ def test_a_tab_ignores_lies_and_junk(own_hub, open_tab):
     tab, terms = open_tab(f"{own_hub.url}/room"), terms_of()
     expect(tab.locator("#company")).to_have_text("Nobody else is here.")
     room = Room(tab.get_by_label("Share this link").input_value())
-    intrude(room, *junk(terms).values())
-    for words in junk(terms):
-        expect(tab.locator("#peers")).to_contain_text(f"It {words}")
-    assert tab.locator("#peers b").count() == 0
+    cases = list(junk(terms).items())
+    for group in cases[:5], cases[5:]:  # A page lists only the last eight peers that have gone.
+        intrude(room, *(script for _, script in group))
+        for words, _ in group:
+            expect(tab.locator("#peers")).to_contain_text(f"It {words}")
+        assert tab.locator("#peers b").count() == 0
 
     poor, trap = np.full(len(BOX), np.pi / 2e3), np.full(len(BOX), TRAP)
     lies = ([hello(terms), *migrant(point), '{"type":"bye"}'] for point in (poor, trap))
