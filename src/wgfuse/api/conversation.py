@@ -100,9 +100,8 @@ def _with_tools_as_text(messages: list[Json]) -> list[Json]:
         text = "\n".join(filter(None, [message["content"], *calls]))
         if message["role"] != "tool":
             plain.append({**message, "content": text, "tool_calls": None})
-        elif (
-            at and messages[at - 1]["role"] == "tool"
-        ):  # Some templates need the roles to alternate.
+        elif at and messages[at - 1]["role"] == "tool":
+            # Some templates need the roles to alternate.
             plain[-1]["content"] += f"\nThe tool returned: {text}"
         else:
             plain.append({"role": "user", "content": f"The tool returned: {text}"})

@@ -18,9 +18,10 @@ from wgfuse.aten.lowering.elementwise import require
 aten = torch.ops.aten
 
 # The arguments that PyTorch converts to a tensor's type, and refuses if they do not fit it.
-_CONVERTED = """
-value fill_value min max min_val max_val alpha beta weight threshold negative_slope lambd scale
-"""
+_CONVERTED = {
+    *("value", "fill_value", "min", "max", "min_val", "max_val", "alpha", "beta", "weight"),
+    *("threshold", "negative_slope", "lambd", "scale"),
+}
 _REFUSED: dict[tuple[Any, str], Callable[[float], bool]] = {
     (aten.celu, "alpha"): lambda alpha: alpha == 0,
     (aten.mvlgamma, "p"): lambda p: p < 1,
@@ -34,9 +35,7 @@ def may_refuse(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], dtype: A
     for name, value in (*zip(names, args, strict=False), *kwargs.items()):
         if isinstance(value, int | float):
             refused = _REFUSED.get((op.overloadpacket, name))
-            if (refused and refused(value)) or (
-                name in _CONVERTED.split() and _spills(value, dtype)
-            ):
+            if (refused and refused(value)) or (name in _CONVERTED and _spills(value, dtype)):
                 return True
     return False
 
@@ -53,7 +52,7 @@ def _spills(value: float, dtype: Any) -> bool:
 def checked(op: Any, decomposition: Callable[..., Any]) -> Callable[..., Any]:
     packet = op.overloadpacket
     names = {each.name for each in op._schema.arguments}
-    numbers = names & {*_CONVERTED.split(), *(name for it, name in _REFUSED if it is packet)}
+    numbers = names & {*_CONVERTED, *(name for it, name in _REFUSED if it is packet)}
     if not numbers and packet not in _OF_VALUES:
         return decomposition
 

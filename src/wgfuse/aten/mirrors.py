@@ -13,7 +13,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 
-from wgfuse.aten.resident import Bytes, Resident, bytes_of, leaves_32_bits
+from wgfuse.aten.resident import Bytes, Resident, bytes_of
+from wgfuse.core.words import leaves_32_bits
 from wgfuse.runtime.stream import Stream
 from wgfuse.tensors.indices import span_of
 

@@ -16,8 +16,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wgfuse.compiler.ir.nodes import INT_MAX, INT_MIN
 from wgfuse.core.errors import DeviceError
+from wgfuse.core.words import leaves_32_bits
 from wgfuse.runtime.pool import Allocation
 from wgfuse.runtime.stream import Stream
 from wgfuse.tensors.indices import span_of
@@ -164,10 +164,6 @@ def is_wide(tensor: Any) -> bool:
     values = bytes_of(tensor).view(np.int64)
     strides = [8 * each for each in tensor.stride()]
     return leaves_32_bits(np.lib.stride_tricks.as_strided(values, tensor.shape, strides))
-
-
-def leaves_32_bits(values: NDArray[np.int64]) -> bool:
-    return bool(values.min(initial=0) < INT_MIN or values.max(initial=0) > INT_MAX)
 
 
 def to_cpu(tensor: Any) -> Any:

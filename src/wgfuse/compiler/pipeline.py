@@ -295,7 +295,7 @@ def _computes_in_float64(statement: ir.Statement) -> bool:
 
 
 def _check_size(cx: Context, kernel: ir.Kernel) -> None:
-    size = code_size.FOR_GPU._replace(emulation=False, int64=1).of(kernel, kernel.body)
+    size = code_size.FOR_NATIVE_64.of(kernel, kernel.body)
     if size > MAX_IN_SOFTWARE:
         cx.give_up(
             f"This function is too large for a software adapter, which would take many minutes to "

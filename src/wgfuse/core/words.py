@@ -43,9 +43,11 @@ def stored_dtype(dtype: np.dtype[Any], precision: Precision = None) -> np.dtype[
 def compact_dtype(array: NDArray[Any], precision: Precision = None) -> np.dtype[Any]:
     """The same for an array that is only read. Its int64s take one word each if all of them fit."""
     dtype = stored_dtype(array.dtype, precision)
-    if dtype == np.int64 and (not array.size or -(2**31) <= array.min() <= array.max() < 2**31):
-        return _INT32
-    return dtype
+    return _INT32 if dtype == np.int64 and not leaves_32_bits(array) else dtype
+
+
+def leaves_32_bits(values: NDArray[np.int64]) -> bool:
+    return bool(values.size) and not -(2**31) <= values.min() <= values.max() < 2**31
 
 
 @functools.cache

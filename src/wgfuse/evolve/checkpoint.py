@@ -138,10 +138,9 @@ def _identity(problem: Problem) -> dict[str, Any]:
     }
 
 
-def _has_our_toolchain(saved: Saved) -> bool:
+def _same_toolchain(theirs: dict[str, str], ours: dict[str, str]) -> bool:
     """A library that only one of the two runs has imported cannot be part of both problems."""
-    ours = toolchain().items()
-    return bool(saved.toolchain) and all(saved.toolchain.get(name, it) == it for name, it in ours)
+    return bool(theirs) and all(theirs.get(name, it) == it for name, it in ours.items())
 
 
 class Schedule:
@@ -169,6 +168,7 @@ class Checkpoint(Schedule):
         self._path = path
         self._identity = _identity(problem)
         self._toolchain = toolchain()
+        self._same_toolchain = _same_toolchain(saved.toolchain if saved else {}, self._toolchain)
         self._precision = problem.space.precision
         self._saved = saved
         self._generation = 0  # That of the file.
@@ -179,7 +179,7 @@ class Checkpoint(Schedule):
                 "path, or delete it to start again."
             )
         for key, now in self._identity.items():
-            comparable = saved and (key not in _FROM_THE_COMPILER or _has_our_toolchain(saved))
+            comparable = self._same_toolchain or key not in _FROM_THE_COMPILER
             if saved and comparable and (then := saved.problem.get(key)) != now:
                 raise self._another(_DIGESTS.get(key, f"{key}: {then} there, {now} here"))
 
@@ -191,7 +191,7 @@ class Checkpoint(Schedule):
 
     def _score_again(self, saved: Saved, evolution: Course) -> None:
         vouched = all(saved.problem.get(key) == self._identity[key] for key in _FROM_THE_COMPILER)
-        same_rounding = saved.device == evolution.where and _has_our_toolchain(saved)
+        same_rounding = saved.device == evolution.where and self._same_toolchain
         # With other rounding, a chaotic objective may give any score, so equal digests must do.
         if vouched and not (same_rounding and evolution.repeatable):
             return

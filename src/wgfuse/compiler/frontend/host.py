@@ -10,6 +10,7 @@ import dataclasses
 import math
 import operator
 from collections.abc import Callable, Hashable
+from enum import Enum
 from types import FunctionType
 from typing import Any
 
@@ -111,6 +112,9 @@ class Host:
             _, _, keywords = self.watch(function, DEFINITION, _definition)
             if keywords is not None:
                 self.adopt(keywords)
+
+    def members(self, enum: type[Enum]) -> tuple[Enum, ...]:
+        return tuple(self.watch(enum, ("enumerated",), tuple))
 
     def watch_object(self, value: object) -> None:
         """Guards its class, and so every question that the compiler may ask of that."""

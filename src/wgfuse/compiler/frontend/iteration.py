@@ -80,7 +80,7 @@ def opened(cx: Context, value: object) -> object:
         cx.replace(value, {0: _USED})
         return opened(cx, source)
     if isinstance(value, type) and issubclass(value, Enum):
-        return cx.host.watch(value, ("enumerated",), tuple)
+        return cx.host.members(value)
     found = protocols.attempt(cx, value, "__iter__")
     return value if found is NotImplemented else opened(cx, found)
 

@@ -296,7 +296,7 @@ def construct(cx: Context, cls: Any, args: Sequence[object], kwargs: dict[str, o
     if cls is SimpleNamespace and not args:
         return cx.new(cls, dict[Any, object](kwargs))
     if issubclass(cls, Enum) and len(args) == 1 and not kwargs:
-        members = cx.new(dict, {member.value: member for member in _members(cx, cls)})
+        members = cx.new(dict, {member.value: member for member in cx.host.members(cls)})
         wrong = functools.partial(cx.fault, ValueError, f"this is not a valid {cls.__name__}")
         return choices.over(
             cx,
@@ -316,10 +316,6 @@ def construct(cx: Context, cls: Any, args: Sequence[object], kwargs: dict[str, o
     elif args or kwargs:
         cx.refuse(f"`{cls.__name__}` takes no arguments.", "Give it an `__init__`.")
     return instance
-
-
-def _members(cx: Context, cls: type[Enum]) -> Any:
-    return cx.host.watch(cls, ("enumerated",), tuple)
 
 
 def initialise(

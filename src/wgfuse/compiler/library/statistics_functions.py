@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler import dtypes
-from wgfuse.compiler.frontend import scalars
+from wgfuse.compiler.frontend import objects, scalars
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.values import Number, Scalar, classes_of, is_numpy, type_of
 from wgfuse.compiler.library import exact
@@ -232,7 +232,7 @@ class _Normal:
 def _define_property(name: str) -> None:
     @handles(vars(NormalDist)[name].fget)
     def handler(cx: Context, law: NormalDist) -> object:
-        return cx.host.watch(law, ("attribute", name), lambda live: getattr(live, name))
+        return objects.live_attribute(cx, law, name)
 
 
 for _name in "mean", "median", "mode", "stdev", "variance":

@@ -56,4 +56,5 @@ class Sizes(NamedTuple):
 _PHILOX, _DIVISION = 300, 6
 
 FOR_GPU = Sizes(branch=4, check=2, loop=20, word=12, function=20, function64=150, int64=4)
+FOR_NATIVE_64 = FOR_GPU._replace(emulation=False, int64=1)  # As if 64 bits cost nothing extra.
 FOR_CPU = Sizes(branch=4, check=4, loop=80, word=2, function=20, function64=200)

@@ -51,7 +51,7 @@ def reroll(kernel: ir.Kernel, language: Language, tuning: Tuning) -> ir.Kernel |
     quick = language == "wgsl" and not tuning.software
     original = kernel
     if quick:  # A real GPU that emulates float64 gets the same loops as one that has it.
-        sizes = sizes._replace(emulation=False, int64=1)
+        sizes = code_size.FOR_NATIVE_64
 
     def size(kernel: ir.Kernel) -> int:
         return sizes.of(kernel, kernel.body)

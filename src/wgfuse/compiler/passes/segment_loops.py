@@ -198,7 +198,7 @@ class _Builder:
 
     def _case(self, alike: Sequence[Segment], turn: Operand) -> Code:
         """The code of the first of these segments, made to serve for each in turn."""
-        out, stores, slotted = Code(), Code(), set(self._slotted)
+        out, slotted = Code(), set(self._slotted)
         new: dict[Any, Any] = {}
         results: dict[Value, tuple[Local, Operand]] = {}
         for column in self._columns(alike):
@@ -221,8 +221,7 @@ class _Builder:
         constants = [self._constant(out, column, turn) for column in columns]
         checks = zip(*(segment.checks for segment in alike), strict=True)
         out += _Copier(new, iter(constants), checks, turn).block(alike[0].code)
-        stores += [ir.Store(*place, new[value]) for value, place in results.items()]
-        return out + stores
+        return out + [ir.Store(*place, new[value]) for value, place in results.items()]
 
 
 @dataclasses.dataclass
