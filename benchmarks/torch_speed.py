@@ -66,7 +66,7 @@ class Contender:
         model.to(self.device)
 
     def dispatches(self):
-        from wgfuse.aten import streams
+        from wgfuse.pytorch.aten import streams
 
         return streams.current().dispatches
 

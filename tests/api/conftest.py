@@ -11,7 +11,7 @@ import openai
 import pytest
 
 from wgfuse.api import create_app
-from wgfuse.api.server import Server, claim
+from wgfuse.api.server import ApiServer, claim
 from wgfuse.core.errors import ContextError
 
 PATIENCE = 20  # Seconds. Only a failing test waits this long.
@@ -96,7 +96,7 @@ class Site:
         listener = stack.enter_context(claim("127.0.0.1", 0))
         self.port = listener.getsockname()[1]
         ready = threading.Event()
-        self._server = Server(app, ready.set)
+        self._server = ApiServer(app, ready.set)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
         stack.callback(self.stop)

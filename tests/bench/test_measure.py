@@ -67,7 +67,7 @@ def test_the_outputs_of_the_timed_rounds_are_checked_too(run, monkeypatch):
 
 
 def test_wgpus_public_api_gives_all_but_the_gpus_clock(run):
-    found = run(route=submission.Portable)
+    found = run(route=submission.PublicSubmitter)
     assert found["timings"]["workloads"]["nbody"]["unfused"]["dispatches"] == 100
     assert found["scores"]["overhead"]["one_pass_gpu_us"] is None
     assert found["scores"]["overhead"]["one_pass_us"]["low"] > 0

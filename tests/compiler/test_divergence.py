@@ -10,7 +10,7 @@ from support.random_walks import random_walk
 from support.tuned import at_default_limits, compiled_for
 
 import wgfuse
-from wgfuse.compiler.passes import flattening
+from wgfuse.compiler.passes.gpu import flattening
 from wgfuse.fusion import cache, mapping, regrouping
 from wgfuse.runtime.runner import Runner
 

@@ -13,7 +13,8 @@ from support.random_programs import function_from
 
 import wgfuse
 from wgfuse.compiler import pipeline
-from wgfuse.compiler.passes import pooling, predication, rerolling
+from wgfuse.compiler.passes.common import pooling, rerolling
+from wgfuse.compiler.passes.gpu import predication
 from wgfuse.core.tuning import Tuning
 from wgfuse.runtime.cpu import CpuDevice
 

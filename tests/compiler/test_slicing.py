@@ -12,7 +12,8 @@ from support.programs import CASES
 from support.random_programs import is_about_aliases, random_program
 
 import wgfuse
-from wgfuse.compiler.passes import polling, slicing
+from wgfuse.compiler.passes.cpu import polling
+from wgfuse.compiler.passes.gpu import slicing
 from wgfuse.fusion import cache, mapping
 from wgfuse.runtime import gpu, selection
 from wgfuse.workloads.acrobot import POLICY, acrobot_euler

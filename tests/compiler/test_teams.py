@@ -15,7 +15,7 @@ from support.tuned import in_teams
 
 import wgfuse
 from wgfuse.compiler import pipeline
-from wgfuse.compiler.passes import slicing, team_plans
+from wgfuse.compiler.passes.gpu import slicing, team_plans
 from wgfuse.core.tuning import Tuning
 from wgfuse.fusion import cache
 from wgfuse.runtime import gpu, selection

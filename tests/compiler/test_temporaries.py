@@ -8,7 +8,8 @@ from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.random_programs import is_about_aliases, random_program
 
 import wgfuse
-from wgfuse.compiler.passes import placement, temporaries
+from wgfuse.compiler.passes.common import temporaries
+from wgfuse.compiler.passes.gpu import placement
 
 LENGTH = 3000
 SERIES = np.random.default_rng(0).integers(-8, 9, LENGTH) / 4  # Sums of these are exact.

@@ -5,7 +5,7 @@ import pytest
 
 import wgfuse
 from wgfuse.core.files import write_atomically
-from wgfuse.core.program import Kernel, Program, Variant
+from wgfuse.core.program import CompiledKernel, Program, Variant
 from wgfuse.fusion.builder import ProgramBuilder
 from wgfuse.runtime.runner import Fault, Runner
 from wgfuse.runtime.selection import select
@@ -48,7 +48,7 @@ def test_other_data_is_refused(change, message):
 
 def test_the_first_variant_whose_features_are_there_is_taken():
     variants = Variant("wgsl", "fast", ("subgroups",)), Variant("wgsl", "portable")
-    kernel = Kernel("k", variants, (), 64)
+    kernel = CompiledKernel("k", variants, (), 64)
     assert kernel.source_for("wgsl", {"subgroups"}) == "fast"
     assert kernel.source_for("wgsl", {"shader-f16"}) == "portable"
 

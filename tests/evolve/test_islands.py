@@ -10,7 +10,7 @@ import wgfuse
 from wgfuse.evolve.evolution import Evolution
 from wgfuse.evolve.method import island_seed
 from wgfuse.evolve.problem import METHODS, Islands, Limits, pose
-from wgfuse.evolve.ranking import Record
+from wgfuse.evolve.ranking import Statistic
 from wgfuse.evolve.space import space_of
 from wgfuse.runtime.selection import select
 from wgfuse.workloads.functions import rastrigin
@@ -30,7 +30,7 @@ def advance(evolution, generations, guests=None):
     end = evolution.generation + generations
     while evolution.generation < end:
         evolution.advance(end - evolution.generation, lambda: False, guests or {})
-    return evolution.islands()[1][:, Record.COST].copy()
+    return evolution.islands()[1][:, Statistic.COST].copy()
 
 
 @pytest.mark.parametrize(("method", "device"), ON_BOTH)

@@ -165,7 +165,7 @@ def test_only_a_named_proxy_is_believed_and_no_address_is_stored(
 
 def test_a_download_costs_by_its_size(database, monkeypatch):
     client = TestClient(create_app(database, requests=10))
-    monkeypatch.setattr(store.Store, "count", lambda self: 500)
+    monkeypatch.setattr(store.ResultStore, "count", lambda self: 500)
     paths = "results.csv", "results.jsonl", "results"
     assert [client.get(f"/api/{path}").status_code for path in paths] == [200, 429, 200]
 
@@ -178,7 +178,7 @@ def test_head_answers_as_get_does_and_reads_no_download(database, publish, monke
         assert head.headers["Content-Type"] == client.get(path).headers["Content-Type"]
         assert head.headers["Access-Control-Allow-Origin"] == "*"
         assert client.delete(path).headers["Allow"].startswith("GET, HEAD")
-    monkeypatch.setattr(store.Store, "count", lambda self: 10**6)
+    monkeypatch.setattr(store.ResultStore, "count", lambda self: 10**6)
     monkeypatch.setattr(store, "_plain", lambda row: pytest.fail("It read a row."))
     assert client.head("/api/results.jsonl").status_code == 200
 

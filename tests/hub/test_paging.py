@@ -8,7 +8,7 @@ from support.runs import IN_CHROME, made_up
 
 from wgfuse.hub.database import Database
 from wgfuse.hub.schema import Search
-from wgfuse.hub.store import Store, insert
+from wgfuse.hub.store import ResultStore, insert
 
 GPUS = ["NVIDIA RTX 4070", "nvidia ada", "AMD Radeon RX 7800", "Apple M3", "llvmpipe", "Ünknown"]
 SORTS = ["time", "gpu", "score", "speedup", "dispatch_us"]
@@ -29,7 +29,7 @@ def fill(database, count):
 def filled(tmp_path_factory):
     with closing(Database(tmp_path_factory.mktemp("paging") / "hub.db")) as database:
         fill(database, 80)
-        (store := Store(database)).hide(dict.fromkeys(range(1, 80, 9), True))
+        (store := ResultStore(database)).hide(dict.fromkeys(range(1, 80, 9), True))
         yield store, [row for rows in store.batches() for row in rows]
 
 
@@ -68,7 +68,7 @@ def test_pages_hold_each_match_once_and_in_order(filled, q, filters, sort, order
 
 def test_a_page_takes_sqlite_no_more_steps_as_the_set_grows(database, monkeypatch):
     """benchmarks/hub.py has the times."""
-    store, steps, reading = Store(database), [], database.reading
+    store, steps, reading = ResultStore(database), [], database.reading
 
     @contextmanager
     def counting():

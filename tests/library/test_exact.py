@@ -14,7 +14,7 @@ from support.oracle import in_cpython
 from support.tuned import at_default_limits, in_teams
 
 import wgfuse
-from wgfuse.compiler.library import sums
+from wgfuse.compiler.library.python import sums
 from wgfuse.core.errors import Unsupported
 
 pytestmark = pytest.mark.numeric

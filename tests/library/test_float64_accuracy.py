@@ -10,7 +10,7 @@ from support.accuracy import Case, in_cpython, results, worst_error
 from support.effort import THOROUGH
 from support.tuned import at_default_limits
 
-from wgfuse.compiler.library.angles import SMALL_ANGLE
+from wgfuse.compiler.library.libm.angles import SMALL_ANGLE
 
 WHOLE = np.arange(1.0, 200)
 EXPONENTS = np.arange(-1074.0, 1024)

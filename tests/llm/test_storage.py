@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wgfuse.llm.layout import BAND, pack
-from wgfuse.llm.storage import PART_BANDS, Storage
+from wgfuse.llm.storage import PART_BANDS, WeightStorage
 from wgfuse.llm.tensor import Tensor, Type
 
 COLUMNS = 32
@@ -33,7 +33,7 @@ def test_every_band_is_where_the_kernels_look(shapes, limit, stacked):
     else:
         shapes = [(kind, shapes[0][1]) for kind, _ in shapes]
     tensors = [numbered(kind, rows, seed) for seed, (kind, rows) in enumerate(shapes)]
-    storage = Storage(limit)
+    storage = WeightStorage(limit)
     parts = (storage.stacked if stacked else storage.abreast)("w", *tensors)
     buffers = {name: np.zeros(each.words, np.uint32) for name, each in storage.buffers.items()}
     for name, offset, words in storage.contents():

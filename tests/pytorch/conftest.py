@@ -4,7 +4,7 @@ from support.hostile import hostile
 from support.tensors import planning, running_on
 from support.tint import complaints
 
-from wgfuse.runtime.stream import Stream
+from wgfuse.runtime.stream import CommandStream
 
 
 @pytest.fixture(autouse=True)
@@ -32,14 +32,14 @@ def chromium_accepts_every_tensor_kernel(request, tmp_path_factory):
     if request.config.getoption("--no-chromium"):
         yield
         return
-    browser, load, sources = request.getfixturevalue("browser"), Stream.load, set()
+    browser, load, sources = request.getfixturevalue("browser"), CommandStream.load, set()
 
     def recording(stream, kernels):
         sources.update(kernel.source_for("wgsl") for kernel in kernels)
         return load(stream, kernels)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Stream, "load", recording)
+        patch.setattr(CommandStream, "load", recording)
         yield
     folder = tmp_path_factory.mktemp("tensor-kernels")
     report = []

@@ -14,8 +14,8 @@ from support.tensors import assert_close, compiled, planning
 from torch import nn
 
 import wgfuse
-from wgfuse.aten import compiled as graphs
-from wgfuse.aten import streams
+from wgfuse.pytorch.aten import compiled as graphs
+from wgfuse.pytorch.aten import streams
 from wgfuse.runtime.runner import Runner
 from wgfuse.tensors.emit import products
 from wgfuse.torch import UnsupportedOperation, explain
@@ -455,7 +455,7 @@ def test_the_backend_is_found_by_name_and_adds_no_device():
 import sys, torch
 with torch.no_grad():
     print(torch.compile(lambda x: x * 2 + 1, backend="wgfuse")(torch.ones(2)).tolist())
-print(torch._C._get_privateuse1_backend_name(), "wgfuse.aten" in sys.modules)
+print(torch._C._get_privateuse1_backend_name(), "wgfuse.pytorch.aten" in sys.modules)
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed == "[3.0, 3.0]\nprivateuseone True\n"

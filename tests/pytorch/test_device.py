@@ -16,14 +16,14 @@ from support.tensors import EVERY, assert_close, check_eager, moved, shapes, ten
 from torch import nn
 
 import wgfuse
-from wgfuse.aten import streams
-from wgfuse.torch import eager
+from wgfuse.pytorch.aten import streams
+from wgfuse.pytorch.eager import operations
 
 
 @pytest.fixture(autouse=True)
 def nothing_has_warned(monkeypatch):
-    monkeypatch.setattr(eager, "_warned", set())
-    monkeypatch.setattr(eager, "_graphs", type(eager._graphs)())
+    monkeypatch.setattr(operations, "_warned", set())
+    monkeypatch.setattr(operations, "_graphs", type(operations._graphs)())
 
 
 @pytest.fixture

@@ -5,8 +5,9 @@ import torch
 from support.tensors import assert_close, compiled, moved
 
 import wgfuse
-from wgfuse.aten import streams
-from wgfuse.torch import UnsupportedOperation, eager, explain
+from wgfuse.pytorch.aten import streams
+from wgfuse.pytorch.eager import operations
+from wgfuse.torch import UnsupportedOperation, explain
 
 TIMES = torch.tensor([1_700_000_000, 1_700_000_030, 1_700_000_090])
 WAYS = ["compiled", "compiled on the device", "eager on the device"]
@@ -14,7 +15,7 @@ WAYS = ["compiled", "compiled on the device", "eager on the device"]
 
 @pytest.fixture(autouse=True)
 def nothing_has_warned(monkeypatch):
-    monkeypatch.setattr(eager, "_warned", set())
+    monkeypatch.setattr(operations, "_warned", set())
 
 
 def check(way, function, *arguments):

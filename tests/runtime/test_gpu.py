@@ -13,7 +13,7 @@ import pytest
 import wgpu
 
 import wgfuse
-from wgfuse.core.program import Dispatch, Kernel, Program, Variant
+from wgfuse.core.program import CompiledKernel, Dispatch, Program, Variant
 from wgfuse.runtime import selection, submission
 from wgfuse.runtime.device import Window
 from wgfuse.runtime.runner import Runner
@@ -22,7 +22,7 @@ plus_one = wgfuse.fuse(lambda x: x + 1)
 
 
 def test_the_portable_route_gives_the_same_results(modest_gpu):
-    modest_gpu.route = submission.Portable(modest_gpu.native)
+    modest_gpu.route = submission.PublicSubmitter(modest_gpu.native)
     modest_gpu.shader = modest_gpu.route.shader
     assert plus_one.map(range(3), device=modest_gpu).tolist() == [1, 2, 3]
     assert wgfuse.to_device([1, 2], modest_gpu).numpy().tolist() == [1, 2]
@@ -52,7 +52,7 @@ def test_work_that_the_driver_dropped(loss, modest_gpu):
 
 
 def test_a_validation_error(modest_gpu):
-    kernel = Kernel("broken", (Variant("wgsl", "fn main( {"),), (), 64)
+    kernel = CompiledKernel("broken", (Variant("wgsl", "fn main( {"),), (), 64)
     program = Program({"broken": kernel}, {}, {"go": (Dispatch("broken", (), 1),)})
     with pytest.raises(wgfuse.DeviceError, match="failed"):
         Runner(modest_gpu, program)

@@ -13,7 +13,7 @@ from pathlib import Path
 import wgfuse
 from wgfuse.core import ports
 from wgfuse.web.pages import static
-from wgfuse.web.serving import Server, files_in
+from wgfuse.web.serving import PageServer, files_in
 
 
 def data_in(path):
@@ -26,7 +26,7 @@ def data_in(path):
 def hosting(folder, meddle=None):
     """Gives its URL, and the paths asked for. `meddle(handler)` may answer, and then gives True."""
     with ports.claim("127.0.0.1", 0) as listener:
-        server, asked = Server(listener, files_in(folder), "127.0.0.1"), []
+        server, asked = PageServer(listener, files_in(folder), "127.0.0.1"), []
 
         class Handler(server.RequestHandlerClass.func):
             def do_GET(self):

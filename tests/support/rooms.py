@@ -21,7 +21,7 @@ from wgfuse.evolve.company import Terms
 from wgfuse.evolve.problem import pose
 from wgfuse.evolve.space import space_of
 from wgfuse.hub.app import create_app
-from wgfuse.web.asgi import Server
+from wgfuse.web.asgi import AsgiServer
 
 BOX = [(-1, 1)] * 300
 TRAP = 0.625
@@ -63,7 +63,7 @@ class Hub:
         self._stack = contextlib.ExitStack()
         listener = self._stack.enter_context(ports.claim("127.0.0.1", self.port))
         self.url, self.port = ports.url_of(listener), listener.getsockname()[1]
-        self._server = Server(watched, lambda: None, websockets=True)
+        self._server = AsgiServer(watched, lambda: None, websockets=True)
         (thread := threading.Thread(target=self._server.run, args=[[listener]])).start()
         self._stack.callback(thread.join)
 

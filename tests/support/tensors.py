@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import wgfuse.torch
-from wgfuse.aten import streams
+from wgfuse.pytorch.aten import streams
 
 FLOATS = torch.float32, torch.float16, torch.bfloat16
 INTEGERS = torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8

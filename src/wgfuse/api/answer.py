@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from wgfuse.api.errors import ApiError, encode, json_response
 from wgfuse.api.forms import Form
-from wgfuse.api.line import Change, Done, Job, Line
+from wgfuse.api.line import Change, Done, QueuedRequest, RequestQueue
 from wgfuse.api.orders import Order
 
 _STREAM_HEADERS = [
@@ -22,7 +22,7 @@ _STREAM_HEADERS = [
 class Answer(Response):
     """Listens for the client's leaving all along: a queued request has no write that could fail."""
 
-    def __init__(self, line: Line, prepare: Callable[[], Order], form: Form) -> None:
+    def __init__(self, line: RequestQueue, prepare: Callable[[], Order], form: Form) -> None:
         super().__init__()
         self._line, self._prepare, self._form = line, prepare, form
 
@@ -42,7 +42,9 @@ class Answer(Response):
             for task in tasks:
                 task.cancel()
 
-    async def _deliver(self, job: Job, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _deliver(
+        self, job: QueuedRequest, scope: Scope, receive: Receive, send: Send
+    ) -> None:
         """Nothing is sent before the prompt is accepted, so a stream's refusal has a status too."""
         order = event = await job.events.get()
         if isinstance(order, Order):
@@ -56,7 +58,7 @@ class Answer(Response):
         elif isinstance(order, Order):
             await json_response(self._form.whole(order))(scope, receive, send)
 
-    async def _stream(self, job: Job, order: Order, send: Send) -> None:
+    async def _stream(self, job: QueuedRequest, order: Order, send: Send) -> None:
         async def write(*payloads: bytes, more: bool) -> None:
             body = b"".join(b"data: %b\n\n" % payload for payload in payloads)
             await send({"type": "http.response.body", "body": body, "more_body": more})

@@ -12,10 +12,10 @@ from starlette.exceptions import HTTPException
 from wgfuse.api import body
 from wgfuse.api.answer import Answer
 from wgfuse.api.errors import ApiError, json_response, refusal
-from wgfuse.api.fields import Fields, fields_of
+from wgfuse.api.fields import RequestFields, fields_of
 from wgfuse.api.forms import ChatForm, CompletionForm, Form
-from wgfuse.api.guard import Guard, check_key
-from wgfuse.api.line import Line
+from wgfuse.api.guard import AccessControl, check_key
+from wgfuse.api.line import RequestQueue
 from wgfuse.api.orders import Order, chat_order, completion_order
 
 if TYPE_CHECKING:
@@ -41,16 +41,21 @@ def create_app(
         raise ValueError(f"queue must be a whole number from 0 up, not {queue!r}.")
     # With no schema there are no pages of documentation, which would load scripts from a CDN.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    app.add_middleware(Guard, key=api_key, hosts=[hosts] if isinstance(hosts, str) else hosts)
+    app.add_middleware(
+        AccessControl, key=api_key, hosts=[hosts] if isinstance(hosts, str) else hosts
+    )
     app.exception_handler(ApiError)(_refuse)
     app.exception_handler(HTTPException)(_no_route)
-    app.state.line = line = Line(queue)
+    app.state.line = line = RequestQueue(queue)
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)
     card = {"id": model.name, "object": "model", "created": int(time.time()), "owned_by": "wgfuse"}
     card["context_length"] = model.context
 
     async def answer(
-        request: Request, order: Callable[[Model, Fields], Order], prompt_field: str, form: Form
+        request: Request,
+        order: Callable[[Model, RequestFields], Order],
+        prompt_field: str,
+        form: Form,
     ) -> Response:
         data = await body.read(request)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from wgfuse.api.fields import Fields
+from wgfuse.api.fields import RequestFields
 from wgfuse.api.other_fields import OLD_FUNCTIONS, ONLY_TEXT
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Conversation:
     tools: list[str]  # The names of those that the model may call.
 
 
-def conversation_in(body: Fields, model: Model) -> Conversation:
+def conversation_in(body: RequestFields, model: Model) -> Conversation:
     given = body.children("messages", 1, MOST_MESSAGES)
     messages = list(map(_message, given))
     variables = body.child("chat_template_kwargs").values | _thinking(body, model)
@@ -53,7 +53,7 @@ def conversation_in(body: Fields, model: Model) -> Conversation:
     return Conversation(messages, variables, continues, names)
 
 
-def _message(message: Fields) -> Json:
+def _message(message: RequestFields) -> Json:
     role, content = message.get("role"), message.get("content")
     if role == "function":
         raise message.unsupported("role", f"it is function, and {OLD_FUNCTIONS}")
@@ -73,13 +73,13 @@ def _message(message: Fields) -> Json:
     return plain
 
 
-def _text(part: Fields) -> str:
+def _text(part: RequestFields) -> str:
     if part.get("type") not in ("text", "refusal"):
         raise part.wrong("type", '"text", as this server reads no images, audio or files')
     return part.text(part.get("type"))
 
 
-def _call(call: Fields) -> Json:
+def _call(call: RequestFields) -> Json:
     """Templates expect the arguments as an object, where OpenAI's API has them as its JSON."""
     function = call.child("function")
     name, arguments = function.text("name"), function.get("arguments") or {}
@@ -108,7 +108,7 @@ def _with_tools_as_text(messages: list[Json]) -> list[Json]:
     return plain
 
 
-def _tools(body: Fields) -> list[Json]:
+def _tools(body: RequestFields) -> list[Json]:
     """Those that the model is shown. It is shown none if it may call none."""
     choice, given = body.get("tool_choice") or "auto", body.get("tools")
     if choice not in ("auto", "none"):
@@ -124,7 +124,7 @@ def _tools(body: Fields) -> list[Json]:
     return [tool.values for tool in tools]
 
 
-def _thinking(body: Fields, model: Model) -> Json:
+def _thinking(body: RequestFields, model: Model) -> Json:
     """Each server has its own name for the switch. Only the model's template can obey it."""
     nested = body.child("reasoning")
     wishes = [(body, "reasoning_effort"), (body, "think"), (body, "enable_thinking")]

@@ -8,7 +8,7 @@ from typing import Any
 from wgfuse.api.errors import ApiError
 
 
-class Fields:
+class RequestFields:
     """Null is the same as absent. `path` leads here from the body, as in `messages[2]`."""
 
     def __init__(self, values: object, path: str = "") -> None:
@@ -78,17 +78,19 @@ class Fields:
             raise self.wrong(name, f"a whole number from {low} to {high}")
         return int(value)
 
-    def child(self, name: str) -> Fields:
-        return Fields({} if self.get(name) is None else self.get(name), self.path(name))
+    def child(self, name: str) -> RequestFields:
+        return RequestFields({} if self.get(name) is None else self.get(name), self.path(name))
 
-    def children(self, name: str, least: int, most: int) -> list[Fields]:
+    def children(self, name: str, least: int, most: int) -> list[RequestFields]:
         if not isinstance(self.get(name), list) or not least <= len(self.get(name)) <= most:
             raise self.wrong(name, f"a list of {least} to {most} objects")
-        return [Fields(item, f"{self.path(name)}[{i}]") for i, item in enumerate(self.get(name))]
+        return [
+            RequestFields(item, f"{self.path(name)}[{i}]") for i, item in enumerate(self.get(name))
+        ]
 
 
-def fields_of(body: dict[str, Any], ignored: Collection[str]) -> Fields:
+def fields_of(body: dict[str, Any], ignored: Collection[str]) -> RequestFields:
     """Ollama's clients put their settings in `options`, and those count as fields of the body."""
-    options = Fields(body).child("options").values
+    options = RequestFields(body).child("options").values
     pairs = [*options.items(), *(it for it in body.items() if it[0] != "options")]
-    return Fields({name: it for name, it in pairs if it is not None and name not in ignored})
+    return RequestFields({name: it for name, it in pairs if it is not None and name not in ignored})

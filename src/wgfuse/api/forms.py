@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from wgfuse.api.line import Began, Called, Change, Ended, Wrote
-from wgfuse.api.orders import Choice, Order
+from wgfuse.api.orders import Order, ReplyChoice
 from wgfuse.api.tool_calls import ToolCall
 
 Json = dict[str, Any]
@@ -50,7 +50,7 @@ class Form(ABC):
         }
 
     @abstractmethod
-    def _content(self, choice: Choice) -> Json: ...
+    def _content(self, choice: ReplyChoice) -> Json: ...
 
     @abstractmethod
     def _change(self, event: Change) -> Json | None: ...
@@ -79,7 +79,7 @@ class ChatForm(Form):
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
 
-    def _content(self, choice: Choice) -> Json:
+    def _content(self, choice: ReplyChoice) -> Json:
         message: Json = {"role": "assistant", "content": choice.text, "refusal": None}
         if choice.calls:
             message |= {
@@ -101,7 +101,7 @@ class CompletionForm(Form):
     id_prefix = "cmpl"
     whole_object = chunk_object = "text_completion"
 
-    def _content(self, choice: Choice) -> Json:
+    def _content(self, choice: ReplyChoice) -> Json:
         return {"text": choice.text}
 
     def _change(self, event: Change) -> Json | None:

@@ -32,7 +32,7 @@ def _digest(key: str) -> bytes:
     return hashlib.sha256(key.encode()).digest()
 
 
-class Guard:
+class AccessControl:
     """Asks for the key. With no key, it keeps out the web pages in the user's browser."""
 
     def __init__(self, app: ASGIApp, key: str | None, hosts: Collection[str]) -> None:

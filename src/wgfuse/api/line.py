@@ -53,7 +53,7 @@ def _stopping() -> ApiError:
     return ApiError("The server is shutting down.", status=503, code="shutting_down")
 
 
-class Job:
+class QueuedRequest:
     """One request. Its events begin with its `Order`, and end with `Done` or at any error."""
 
     def __init__(self, changed: threading.Condition) -> None:
@@ -78,16 +78,16 @@ class Job:
             choice.reply.close()
 
 
-class Line:
+class RequestQueue:
     """Holds the request that is running, and up to `waiting` more."""
 
     def __init__(self, waiting: int) -> None:
         self._waiting = waiting
-        self._jobs: list[Job] = []
+        self._jobs: list[QueuedRequest] = []
         self._changed = threading.Condition()
         self._closed = False
 
-    def join(self, prepare: Callable[[], Order]) -> Job:
+    def join(self, prepare: Callable[[], Order]) -> QueuedRequest:
         """Takes a place before `prepare` runs, so that a refusal costs no tokenising."""
         with self._changed:
             if self._closed:
@@ -100,7 +100,7 @@ class Line:
                     code="queue_full",
                     headers={"Retry-After": "1"},
                 )
-            job = Job(self._changed)
+            job = QueuedRequest(self._changed)
             # A daemon, since nothing can interrupt a tokeniser or a driver's compiler.
             threading.Thread(target=self._work, args=(job, prepare), daemon=True).start()
             self._jobs.append(job)
@@ -121,7 +121,7 @@ class Line:
         with self._changed:
             return self._changed.wait_for(lambda: len(self._jobs) == count, seconds)
 
-    def _work(self, job: Job, prepare: Callable[[], Order]) -> None:
+    def _work(self, job: QueuedRequest, prepare: Callable[[], Order]) -> None:
         last: Event = ApiError("The request was cut short.", status=500)
         try:
             job.order = order = prepare()
@@ -140,7 +140,7 @@ class Line:
             job.post(last)  # Only now, so that the client's next request finds the place free.
 
 
-def _generate(job: Job, order: Order) -> bool:
+def _generate(job: QueuedRequest, order: Order) -> bool:
     """Whether every reply reached its end."""
     for index, choice in enumerate(order.choices):
         if job.cancelled:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from wgfuse.api.conversation import conversation_in
-from wgfuse.api.fields import Fields
+from wgfuse.api.fields import RequestFields
 from wgfuse.api.other_fields import check_unread
 from wgfuse.api.tool_calls import CallReader, ToolCall
 
@@ -27,7 +27,7 @@ _NO_LIMIT = -1, -2  # The second is Ollama's, for "until the context is full".
 
 
 @dataclass
-class Choice:
+class ReplyChoice:
     """A reply, as its client gets it: after the text to put before it, and with its calls apart."""
 
     reply: Reply
@@ -61,13 +61,13 @@ class Choice:
 class Order:
     """`choices` has `n` for the first prompt, then `n` for the next."""
 
-    choices: list[Choice]
+    choices: list[ReplyChoice]
     n: int
     stream: bool
     stream_usage: bool
 
 
-def chat_order(model: Model, body: Fields) -> Order:
+def chat_order(model: Model, body: RequestFields) -> Order:
     conversation = conversation_in(body, model)
     body.refuse({"add_special_tokens": ("a chat's template writes its special tokens", [])})
     one_call = body.get("parallel_tool_calls") is False
@@ -78,11 +78,11 @@ def chat_order(model: Model, body: Fields) -> Order:
     settings, delivery = _settings(body, model), _delivery(body)
     check_unread(body)
     replies = [model.chat(conversation.messages, **more, **each) for each in settings]
-    choices = [Choice(reply, "", conversation.tools, one_call) for reply in replies]
+    choices = [ReplyChoice(reply, "", conversation.tools, one_call) for reply in replies]
     return Order(choices, len(settings), *delivery)
 
 
-def completion_order(model: Model, body: Fields) -> Order:
+def completion_order(model: Model, body: RequestFields) -> Order:
     prompts, echo, limit = _prompts(body), body.flag("echo"), _limit(body, least=0, default=16)
     body.refuse({"add_special_tokens": ("a text gets the BOS that its model needs", [True])})
     settings, delivery = _settings(body, model), _delivery(body)
@@ -92,11 +92,11 @@ def completion_order(model: Model, body: Fields) -> Order:
     choices = []
     for prompt, *replies in zip(prompts, *rounds, strict=True):
         lead = _spelled(model, prompt) if echo else ""
-        choices += [Choice(reply, lead) for reply in replies]
+        choices += [ReplyChoice(reply, lead) for reply in replies]
     return Order(choices, len(settings), *delivery)
 
 
-def _limit(body: Fields, least: int, default: int | None) -> int | None:
+def _limit(body: RequestFields, least: int, default: int | None) -> int | None:
     name = body.first(*_LIMITS.split())
     if body.get(name) in _NO_LIMIT:
         return None
@@ -113,7 +113,7 @@ def _are_ids(value: object, below: int = 2**31) -> bool:
     return bool(min(value) >= 0 and max(value) < below)
 
 
-def _prompts(body: Fields) -> list[str | list[int]]:
+def _prompts(body: RequestFields) -> list[str | list[int]]:
     given = body.get("prompt")
     if _is_prompt(given):
         return [given]
@@ -127,7 +127,7 @@ def _spelled(model: Model, prompt: str | list[int]) -> str:
     return prompt if isinstance(prompt, str) else model.tokenizer.decode(prompt)
 
 
-def _stops(body: Fields) -> list[str]:
+def _stops(body: RequestFields) -> list[str]:
     given = body.get("stop")
     stops = [] if given is None else given if isinstance(given, list) else [given]
     if len(stops) > MOST_STOPS or not all(
@@ -138,7 +138,7 @@ def _stops(body: Fields) -> list[str]:
     return [stop for stop in stops if stop]  # An empty box in a client's settings.
 
 
-def _stop_ids(body: Fields, model: Model) -> dict[str, Any]:
+def _stop_ids(body: RequestFields, model: Model) -> dict[str, Any]:
     more, endless = body.get("stop_token_ids") or [], body.flag("ignore_eos")
     if more and not _are_ids(more, model.config.vocabulary):
         wanted = f"a list of token ids from 0 to {model.config.vocabulary - 1}"
@@ -146,7 +146,7 @@ def _stop_ids(body: Fields, model: Model) -> dict[str, Any]:
     return {"stop_ids": {*more, *(() if endless else model.stop_ids)}} if more or endless else {}
 
 
-def _settings(body: Fields, model: Model) -> list[dict[str, Any]]:
+def _settings(body: RequestFields, model: Model) -> list[dict[str, Any]]:
     """How to sample each of a prompt's `n` replies."""
     top_k = body.integer("top_k", -1, _MOST_TOKENS)
     penalty = body.first("repetition_penalty", "repeat_penalty")
@@ -172,7 +172,7 @@ def _settings(body: Fields, model: Model) -> list[dict[str, Any]]:
     ]
 
 
-def _delivery(body: Fields) -> tuple[bool, bool]:
+def _delivery(body: RequestFields) -> tuple[bool, bool]:
     if not isinstance(body.get("model"), str | None):
         raise body.wrong("model", "a string")
     return body.flag("stream"), body.child("stream_options").flag("include_usage")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from wgfuse.api.errors import ApiError
-from wgfuse.api.fields import Fields
+from wgfuse.api.fields import RequestFields
 
 ONLY_TEXT = "this server reads and writes only text"
 OLD_FUNCTIONS = "this server takes `tools`, and not their older form"
@@ -98,7 +98,7 @@ _HARMLESS = " ".join(
 ).split()
 
 
-def check_unread(body: Fields) -> None:
+def check_unread(body: RequestFields) -> None:
     for name in body.unread():
         value = body.get(name)
         if name in _HARMLESS:

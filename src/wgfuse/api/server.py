@@ -10,7 +10,7 @@ from fastapi import FastAPI
 
 from wgfuse.api.app import create_app
 from wgfuse.api.guard import check_key
-from wgfuse.api.line import Line
+from wgfuse.api.line import RequestQueue
 from wgfuse.core.errors import warn
 from wgfuse.core.ports import claim, is_loopback, url_of
 from wgfuse.web import asgi
@@ -36,15 +36,15 @@ def serve(
             warn(f"Anyone who can reach {host} can use the model. Set a key with --api-key.")
         model = load()
         app = create_app(model, api_key, queue, hosts=[host if private else "*"], ignore=ignore)
-        Server(app, lambda: ready(model, f"{url_of(listener)}/v1")).run([listener])
+        ApiServer(app, lambda: ready(model, f"{url_of(listener)}/v1")).run([listener])
 
 
-class Server(asgi.Server):
+class ApiServer(asgi.AsgiServer):
     """Ends the replies that are under way when it stops."""
 
     def __init__(self, app: FastAPI, ready: Callable[[], None]) -> None:
         super().__init__(app, ready)
-        self._line: Line = app.state.line
+        self._line: RequestQueue = app.state.line
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._line.close()

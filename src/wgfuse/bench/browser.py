@@ -19,7 +19,7 @@ from wgfuse.bench.suite import served_suites
 from wgfuse.core import ports
 from wgfuse.core.errors import DeviceError
 from wgfuse.web import pages
-from wgfuse.web.serving import Server
+from wgfuse.web.serving import PageServer
 
 HOST = "127.0.0.1"
 
@@ -33,7 +33,7 @@ def measure_in_browser(natives: Sequence[Report], ready: Callable[[str], None]) 
     )
     answer: Future[Any] = Future()
     with ports.claim(HOST, 0) as listener:
-        server = Server(listener, partial(_Handler, makers, f"{root}report", answer), HOST)
+        server = PageServer(listener, partial(_BenchHandler, makers, f"{root}report", answer), HOST)
         threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
         try:
             ready(ports.url_of(listener) + root)
@@ -46,7 +46,7 @@ def measure_in_browser(natives: Sequence[Report], ready: Callable[[str], None]) 
     return report.compared(report.checked(found, "The browser's report"), natives)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _BenchHandler(BaseHTTPRequestHandler):
     timeout = 60
 
     def __init__(

@@ -14,13 +14,13 @@ CONFIDENCE = 0.95
 Timings = Mapping[str, Any]
 
 
-class Estimate(TypedDict):
+class MeanEstimate(TypedDict):
     median: float
     low: float
     high: float
 
 
-def estimate(values: Iterable[float]) -> Estimate:
+def estimate(values: Iterable[float]) -> MeanEstimate:
     """The interval is from order statistics, so it assumes no distribution, and from nine values
     on, a stall in one does not move it. It takes six to reach its confidence."""
     ordered = sorted(values)
@@ -75,7 +75,7 @@ def over_native(browser: Timings, native: Timings, size: SizeName) -> dict[str, 
     return {"overhead": found.pop("us"), "workloads": found}
 
 
-def _quotient(above: Estimate, below: Estimate) -> Estimate:
+def _quotient(above: MeanEstimate, below: MeanEstimate) -> MeanEstimate:
     """Of runs that did not take turns. Its interval holds whenever both of theirs do."""
     return {
         "median": above["median"] / below["median"],

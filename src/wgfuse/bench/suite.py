@@ -15,7 +15,7 @@ from wgfuse.bench.protocol import SIZES, TRANSFORMER, SizeName
 from wgfuse.bench.stepwise import WORKLOADS
 from wgfuse.core.errors import warn
 from wgfuse.core.extras import MissingExtra, require
-from wgfuse.core.program import Dispatch, Kernel, Program, Variant
+from wgfuse.core.program import CompiledKernel, Dispatch, Program, Variant
 
 _LINK = """
 // One link of a chain: as little work as can be, and it needs the link before it.
@@ -28,7 +28,7 @@ fn main() {
 """
 
 CHAIN = Program(
-    {"link": Kernel("link", (Variant("wgsl", _LINK),), (), 1)},
+    {"link": CompiledKernel("link", (Variant("wgsl", _LINK),), (), 1)},
     {},
     {"link": (Dispatch("link", (), 1),)},
 )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.bench.case import WORK, Case, Side
-from wgfuse.core.program import Buffer, Program, Words
+from wgfuse.core.program import BufferSpec, Program, Words
 from wgfuse.llm import convert, invented, sequence
 from wgfuse.llm.cache import Cache
 from wgfuse.llm.config import Config
@@ -46,7 +46,7 @@ def _one_dispatch(cache: Cache, weights: Weights, tiling: Tiling, tokens: int) -
     buffers = {
         "batch": _holding(sequence.settings((1, pages, sequence.NO_TOKEN), Sampling())),
         "rope": _holding(cache.rope(0, pages * PAGE, long=False)),
-        **{name: Buffer(words) for name, words in row_words(CONFIG, pages).items()},
+        **{name: BufferSpec(words) for name, words in row_words(CONFIG, pages).items()},
     }
     program = _only(workgroup.stage_for(1), program, buffers)
     return Side(program, 1, ("rows", TOKENS + 1, tokens), {"rows": row})
@@ -54,7 +54,7 @@ def _one_dispatch(cache: Cache, weights: Weights, tiling: Tiling, tokens: int) -
 
 def _layered(cache: Cache, weights: Weights, tiling: Tiling, tokens: int) -> Side:
     schedule, pages = Layered(cache, weights, tiling, BINDING_WORDS), pages_for(tokens)
-    buffers = {name: Buffer(words) for name, words in cache.sizes(pages).items()}
+    buffers = {name: BufferSpec(words) for name, words in cache.sizes(pages).items()}
     matrices: dict[str, Words] = {}
     for name, offset, words in schedule.storage.contents():
         empty = np.zeros(schedule.program.buffers[name].words, np.uint32)
@@ -67,11 +67,11 @@ def _layered(cache: Cache, weights: Weights, tiling: Tiling, tokens: int) -> Sid
     return Side(program, tokens, ("tokens", 1, tokens), {"sequence": start})
 
 
-def _holding(words: Words) -> Buffer:
-    return Buffer(len(words), words)
+def _holding(words: Words) -> BufferSpec:
+    return BufferSpec(len(words), words)
 
 
-def _only(stage: str, program: Program, buffers: dict[str, Buffer]) -> Program:
+def _only(stage: str, program: Program, buffers: dict[str, BufferSpec]) -> Program:
     """A software adapter would take a long time to compile the other stages' kernels."""
     dispatches = program.stages[stage]
     kernels = {each.kernel: program.kernels[each.kernel] for each in dispatches}

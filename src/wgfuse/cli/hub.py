@@ -83,13 +83,13 @@ def hub(
 
 def _moderate(db: Path, hide: list[int], unhide: list[int]) -> None:
     from wgfuse.hub.database import Database
-    from wgfuse.hub.store import Store
+    from wgfuse.hub.store import ResultStore
 
     if both := {*hide} & {*unhide}:
         raise ValueError(f"Result {min(both)} is given to both --hide and --unhide.")
     db.stat()  # A slip in its name should not make an empty one.
     changes = dict.fromkeys(hide, True) | dict.fromkeys(unhide, False)
     with closing(Database(db)) as database:
-        Store(database).hide(changes)
+        ResultStore(database).hide(changes)
     for id, hidden in changes.items():
         results.print(f"Result {id} is {'hidden' if hidden else 'public'}.")

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from wgfuse.bench.protocol import CONTROL, TRANSFORMER
 from wgfuse.bench.report import Report, is_software, title
-from wgfuse.bench.scores import Estimate
+from wgfuse.bench.scores import MeanEstimate
 from wgfuse.cli.terminal import results
 
 _NOTES = {CONTROL: "\nthe control", TRANSFORMER: "\nagainst layered"}
@@ -80,7 +80,7 @@ def _table(first: str, *others: str) -> Table:
     return table
 
 
-def _cell(it: Estimate | None, unit: str = "", scale: float = 1) -> Text:
+def _cell(it: MeanEstimate | None, unit: str = "", scale: float = 1) -> Text:
     if it is None:
         return Text("")
     median, low, high = (_figure(scale * each) for each in (it["median"], it["low"], it["high"]))

@@ -16,7 +16,7 @@ from wgfuse.cli.terminal import (
     print_facts,
     print_json,
 )
-from wgfuse.workloads.tracks import Report, simulate
+from wgfuse.workloads.tracks import TracksReport, simulate
 from wgfuse.workloads.tracks.simulation import HIGHEST, LOWEST, PRIMARIES, VOXELS
 
 _LABELS = {
@@ -78,7 +78,7 @@ def tracks(
             report.plot(plot)
 
 
-def _summarise(report: Report, seconds: float) -> None:
+def _summarise(report: TracksReport, seconds: float) -> None:
     print_facts(
         {
             "Primaries": f"{report.primaries:,} of {report.energy:,g} eV, seed {report.seed}",
@@ -92,7 +92,7 @@ def _summarise(report: Report, seconds: float) -> None:
     )
 
 
-def _estimate(report: Report, field: str) -> str:
+def _estimate(report: TracksReport, field: str) -> str:
     """To the second digit of its error."""
     mean, error = report.estimate(field)
     text = f"{mean:,g}"

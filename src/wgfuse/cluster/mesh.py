@@ -16,7 +16,7 @@ from functools import partial
 from typing import Any
 
 from wgfuse.cluster.peer import Champion, Ending, Peer, log, name_of
-from wgfuse.cluster.relay import Relay
+from wgfuse.cluster.relay import RelayClient
 from wgfuse.cluster.wire import MOST_PEERS
 from wgfuse.evolve.company import Terms
 from wgfuse.evolve.floats import Reals
@@ -38,7 +38,7 @@ class _Past:
 
 class Mesh:
     def __init__(self, hub: str, code: str, terms: Terms) -> None:
-        self._terms, self._relay = terms, Relay(hub, code, terms, self._on_signal)
+        self._terms, self._relay = terms, RelayClient(hub, code, terms, self._on_signal)
         self._peers: dict[str, Peer] = {}
         self._parting: set[Peer] = set()
         self._past: OrderedDict[str, _Past] = OrderedDict()

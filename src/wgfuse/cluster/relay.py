@@ -31,7 +31,7 @@ class _Refused(Exception):
     pass
 
 
-class Relay:
+class RelayClient:
     def __init__(
         self, hub: str, code: str, terms: Terms, signal: Callable[[str, str, str], None]
     ) -> None:

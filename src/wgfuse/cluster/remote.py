@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from wgfuse.cluster.worker import Facts, Order, Place
-from wgfuse.core.program import Dispatch, Kernel, Words
+from wgfuse.core.program import CompiledKernel, Dispatch, Words
 from wgfuse.core.tuning import Tuning
 from wgfuse.fusion.sharing import WorkerLost
 from wgfuse.runtime.device import Device, Executor, Memory, Watcher, Window
@@ -21,7 +21,7 @@ from wgfuse.runtime.device import Device, Executor, Memory, Watcher, Window
 BATCH_WORDS = 2**24  # Of writes, in one message.
 
 
-class Line(Protocol):
+class WorkerChannel(Protocol):
     """To one `Worker`."""
 
     def ask(self, orders: Sequence[Order], meanwhile: Callable[[], object]) -> Any:
@@ -32,11 +32,11 @@ class Line(Protocol):
 
 
 class RemoteDevice(Device):
-    def __init__(self, line: Line, facts: Facts) -> None:
+    def __init__(self, line: WorkerChannel, facts: Facts) -> None:
         self.info, self.language, self._facts = facts.info, facts.language, facts
         self.max_binding_words = facts.max_binding_words
         self.dispatch_fuel, self.width = facts.dispatch_fuel, facts.width
-        self._line: Line | None = line
+        self._line: WorkerChannel | None = line
         self._orders: deque[Order] = deque()  # The garbage collector adds to it, on any thread.
         self._held_words = 0
         self._numbers = itertools.count()
@@ -56,7 +56,7 @@ class RemoteDevice(Device):
     def allocate(self, words: int) -> Memory:
         return _RemoteMemory(self, words)
 
-    def load(self, kernels: Mapping[str, Kernel]) -> Executor:
+    def load(self, kernels: Mapping[str, CompiledKernel]) -> Executor:
         return _RemoteExecutor(self, kernels)
 
     def release(self) -> None:
@@ -122,7 +122,7 @@ class _RemoteMemory(Memory):
 
 
 class _RemoteExecutor(Executor):
-    def __init__(self, device: RemoteDevice, kernels: Mapping[str, Kernel]) -> None:
+    def __init__(self, device: RemoteDevice, kernels: Mapping[str, CompiledKernel]) -> None:
         self._device = device
         # Fault sites may name the user's own exceptions, and only this end reads them.
         plain = {name: dataclasses.replace(it, fault_sites=()) for name, it in kernels.items()}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
 from typing import Any, NamedTuple
 
-from wgfuse.core.program import Dispatch, Kernel, Language, Words
+from wgfuse.core.program import CompiledKernel, Dispatch, Language, Words
 from wgfuse.core.tuning import Tuning
 from wgfuse.runtime import selection
 from wgfuse.runtime.cpu import CpuDevice
@@ -74,7 +74,7 @@ class Worker:
     def allocate(self, number: int, words: int) -> None:
         self._memories[number] = self._device.allocate(words)
 
-    def load(self, number: int, kernels: Mapping[str, Kernel]) -> None:
+    def load(self, number: int, kernels: Mapping[str, CompiledKernel]) -> None:
         self._executors[number] = self._device.load(kernels)
 
     def forget(self, number: int) -> None:

@@ -17,17 +17,17 @@ from wgfuse.compiler.dtypes import INT64, Classes, DType, dtype_for
 from wgfuse.compiler.ir.nodes import Buffer
 
 __all__ = [
+    "ArrayInput",
     "Buffer",
     "Builtin",
-    "Call",
-    "Column",
+    "ColumnInput",
+    "Computed",
     "Group",
     "Input",
     "Listing",
     "Origin",
     "Row",
     "Static",
-    "Tensor",
     "Word",
     "detached",
     "dtype_for",
@@ -65,32 +65,32 @@ class Origin:
 
 
 @dataclass(frozen=True, slots=True)
-class Tensor:
+class ArrayInput:
     """An array in C order. With `listed`, its elements are Python's numbers and not NumPy's."""
 
     buffer: Buffer
     type: DType
     stored: np.dtype[Any]
     shape: tuple[int | Word, ...]
-    offset: int | Word | Call = 0  # In elements.
+    offset: int | Word | Computed = 0  # In elements.
     listed: bool = False
     origin: Origin | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class ColumnInput:
     """One number, one array or one list of numbers, of each item of a long list."""
 
-    tensor: Tensor
+    tensor: ArrayInput
     classes: Classes  # Those of the numbers. It may be empty if they are all of the tensor's.
-    plain: Tensor | None = None  # Which numbers are Python's own, if only some are.
+    plain: ArrayInput | None = None  # Which numbers are Python's own, if only some are.
 
 
 @dataclass(frozen=True, slots=True)
 class Listing:
     """A long list of items that are alike: columns, or tuples of them."""
 
-    item: Column | Group
+    item: ColumnInput | Group
     origin: Origin
 
 
@@ -98,7 +98,7 @@ class Listing:
 class Row:
     """The thread's own row of a tensor, of a column, or of each column of a list."""
 
-    source: Tensor | Column | Listing
+    source: ArrayInput | ColumnInput | Listing
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +111,7 @@ class Group:
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class Computed:
     """The result of a call that each thread makes first. Equal calls share one result."""
 
     function: Callable[..., Any]
@@ -139,7 +139,7 @@ class Static:
         return hash(self._key())
 
 
-Input = Builtin | Word | Tensor | Column | Listing | Row | Group | Call | Static
+Input = Builtin | Word | ArrayInput | ColumnInput | Listing | Row | Group | Computed | Static
 
 
 def pack(*items: Input) -> Group:
@@ -154,10 +154,10 @@ def walk(given: Input) -> Iterator[Input]:
         case Group(items=items):
             for _, item in items:
                 yield from walk(item)
-        case Call(args=args):
+        case Computed(args=args):
             for arg in args:
                 yield from walk(arg)
-        case Listing(item=inner) | Row(source=inner) | Column(tensor=inner):
+        case Listing(item=inner) | Row(source=inner) | ColumnInput(tensor=inner):
             yield from walk(inner)
 
 

@@ -7,34 +7,27 @@ from collections.abc import Callable
 from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.passes import (
-    float_algebra,
-    math_forms,
-    polling,
-    read_ahead,
-    registers,
-    slicing,
-    unrolling,
-    workarounds,
-)
-from wgfuse.compiler.passes.biases import add_biases_first
-from wgfuse.compiler.passes.carry import carry_values
-from wgfuse.compiler.passes.dead_code import remove_dead_code
-from wgfuse.compiler.passes.exits import lower_exits
-from wgfuse.compiler.passes.fences import fence_floats
-from wgfuse.compiler.passes.flattening import flatten_loops
-from wgfuse.compiler.passes.forgiving import forgive_faults
-from wgfuse.compiler.passes.inlining import inline_routines
-from wgfuse.compiler.passes.late_checks import check_after_loops
-from wgfuse.compiler.passes.predication import remove_branches
-from wgfuse.compiler.passes.rerolling import reroll
-from wgfuse.compiler.passes.shared_draws import share_draws
-from wgfuse.compiler.passes.simplify import shorten_locals, simplify
-from wgfuse.compiler.passes.team_plans import plan_team
-from wgfuse.compiler.passes.teams import form_teams
-from wgfuse.compiler.passes.temporaries import remove_temporaries
-from wgfuse.compiler.passes.widening import widen
-from wgfuse.compiler.passes.word_pairs import split_wide_accesses
+from wgfuse.compiler.passes.common import math_forms, registers
+from wgfuse.compiler.passes.common.carry import carry_values
+from wgfuse.compiler.passes.common.dead_code import remove_dead_code
+from wgfuse.compiler.passes.common.exits import lower_exits
+from wgfuse.compiler.passes.common.forgiving import forgive_faults
+from wgfuse.compiler.passes.common.rerolling import reroll
+from wgfuse.compiler.passes.common.simplify import shorten_locals, simplify
+from wgfuse.compiler.passes.common.temporaries import remove_temporaries
+from wgfuse.compiler.passes.cpu import polling
+from wgfuse.compiler.passes.cpu.inlining import inline_routines
+from wgfuse.compiler.passes.cpu.widening import widen
+from wgfuse.compiler.passes.gpu import float_algebra, read_ahead, slicing, unrolling, workarounds
+from wgfuse.compiler.passes.gpu.biases import add_biases_first
+from wgfuse.compiler.passes.gpu.fences import fence_floats
+from wgfuse.compiler.passes.gpu.flattening import flatten_loops
+from wgfuse.compiler.passes.gpu.late_checks import check_after_loops
+from wgfuse.compiler.passes.gpu.predication import remove_branches
+from wgfuse.compiler.passes.gpu.shared_draws import share_draws
+from wgfuse.compiler.passes.gpu.team_plans import plan_team
+from wgfuse.compiler.passes.gpu.teams import form_teams
+from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
 from wgfuse.core.program import Language
 from wgfuse.core.tuning import Tuning
 

@@ -26,11 +26,11 @@ from wgfuse.compiler.inputs import Group, Input, Origin, Static, Word, walk
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.optimiser import MAX_DEPTH, Optimiser
-from wgfuse.compiler.passes import code_size
+from wgfuse.compiler.passes.analysis import code_size
 from wgfuse.compiler.routines import routine_of, routines_for
 from wgfuse.core.errors import CompileError, NegativePower, OutOfBits
 from wgfuse.core.precision import Precision
-from wgfuse.core.program import Binding, FaultSite, Kernel, Language, Variant, Words
+from wgfuse.core.program import Binding, CompiledKernel, FaultSite, Language, Variant, Words
 from wgfuse.core.tuning import Tuning
 
 __all__ = [
@@ -38,8 +38,8 @@ __all__ = [
     "SPARE",
     "WATCH_RANGE",
     "WIDE_INTEGERS",
-    "Compiled",
-    "Options",
+    "Compilation",
+    "CompileOptions",
     "Output",
     "Outputs",
     "Request",
@@ -61,7 +61,7 @@ _lock = threading.RLock()
 T = TypeVar("T")
 
 
-class Options(NamedTuple):
+class CompileOptions(NamedTuple):
     closes_tick: bool = False  # Whether it is the last kernel of its stage.
     precision: Precision = None
     fast_math: bool = False
@@ -79,7 +79,7 @@ class Request(NamedTuple):
     threads: Word
     kwargs: tuple[tuple[str, Input], ...] = ()
     results: ir.Buffer | None = None  # Where to store what it returns.
-    options: Options = Options()
+    options: CompileOptions = CompileOptions()
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -90,8 +90,8 @@ class Request(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Compiled:
-    kernel: Kernel
+class Compilation:
+    kernel: CompiledKernel
     constants: Words  # For the buffer "constants".
     lanes: int  # The threads to dispatch for each of the request's.
     scratch_words: int  # That they need together, of the buffer "scratch".
@@ -142,7 +142,7 @@ def text_of(function: FunctionType) -> str:
 
 def compile_kernel(
     request: Request, language: Language, tuning: Tuning, value_of: Callable[[Word], object]
-) -> Compiled:
+) -> Compilation:
     """`value_of` gives the present value of an argument, should the kernel need it baked in."""
     return _retrying(request, lambda cx: _compile(cx, request, language, tuning, value_of))
 
@@ -155,7 +155,7 @@ def survey(request: Request, value_of: Callable[[Word], object]) -> Host:
 
     def attempt(cx: Context) -> None:
         hosts.append(cx.host)
-        arguments = entry.Arguments(cx, ir.Value(ir.I32, "thread"), value_of)
+        arguments = entry.ArgumentReader(cx, ir.Value(ir.I32, "thread"), value_of)
         with suppress(Diverted):
             _call(cx, request, arguments)
 
@@ -220,7 +220,7 @@ def _deep_stack() -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
-def _call(cx: Context, request: Request, arguments: entry.Arguments) -> object:
+def _call(cx: Context, request: Request, arguments: entry.ArgumentReader) -> object:
     for given in request.walk():
         if isinstance(given, Static):
             cx.host.guards.root(given.value)
@@ -238,9 +238,9 @@ def _compile(
     language: Language,
     tuning: Tuning,
     value_of: Callable[[Word], object],
-) -> Compiled:
+) -> Compilation:
     thread, body, count = ir.Value(ir.I32, "thread"), cx.block, request.threads
-    arguments = entry.Arguments(cx, thread, value_of)
+    arguments = entry.ArgumentReader(cx, thread, value_of)
     outputs, result_words = None, 0
     with suppress(Diverted):
         value = _call(cx, request, arguments)
@@ -269,8 +269,8 @@ def _compile(
     bindings = [Binding(buffer.name, buffer.writable) for buffer in emitted.buffers]
     variants = (Variant(language, emitted.source, emitted.requires),)
     group = WORKGROUP_SIZE if language == "wgsl" else kernel.width
-    return Compiled(
-        Kernel(request.name, variants, tuple(bindings), group, emitted.fault_sites),
+    return Compilation(
+        CompiledKernel(request.name, variants, tuple(bindings), group, emitted.fault_sites),
         kernel.constants,
         kernel.lanes,
         kernel.lanes * kernel.scratch_words,

@@ -13,9 +13,9 @@ from wgfuse.compiler.frontend.values import Number
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.library import LIBRARY
-from wgfuse.compiler.library.float64 import ROUTINES
+from wgfuse.compiler.library.libm.float64 import ROUTINES
 from wgfuse.compiler.optimiser import Optimiser
-from wgfuse.compiler.passes.fences import fence_floats
+from wgfuse.compiler.passes.gpu.fences import fence_floats
 from wgfuse.core.precision import Precision
 from wgfuse.core.program import Language
 from wgfuse.core.tuning import Tuning

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from wgfuse.conformance.suite import Outcome, Report
+from wgfuse.conformance.suite import ConformanceReport, Outcome
 from wgfuse.core.tuning import FLOAT64, INT64, SUBGROUPS
 
 _WITHOUT = {
@@ -14,13 +14,13 @@ _WITHOUT = {
 }
 
 
-def workarounds(report: Report) -> list[str]:
+def workarounds(report: ConformanceReport) -> list[str]:
     verdict = report.verdict
     fences = ["float32 is fenced against fast math"] * verdict.strict
     return [] if verdict.refused else [*fences, *(_WITHOUT[each] for each in verdict.unused)]
 
 
-def as_text(report: Report) -> str:
+def as_text(report: ConformanceReport) -> str:
     """It is plain and narrow, so that it reads the same wherever it is pasted."""
     verdict, cases = report.verdict, {each.case for each in report.outcomes}
     lines = [f"{name + ':':<9}{value}" for name, value in report.facts.items()]
@@ -37,7 +37,7 @@ def as_text(report: Report) -> str:
     return "\n".join([*lines, "", conclusion, f"The test took {report.seconds:.0f} s."])
 
 
-def as_json(report: Report) -> dict[str, Any]:
+def as_json(report: ConformanceReport) -> dict[str, Any]:
     return {
         **report.facts,
         "ok": not report.verdict.refused,

@@ -61,7 +61,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Report:
+class ConformanceReport:
     """All that a maintainer would ask, and nothing about the user."""
 
     facts: Mapping[str, str]
@@ -70,7 +70,7 @@ class Report:
     seconds: float
 
 
-def run(info: DeviceInfo, progress: Progress = lambda _: None) -> Report:
+def run(info: DeviceInfo, progress: Progress = lambda _: None) -> ConformanceReport:
     """An adapter is checked afresh, and what is found holds for every later use of its driver."""
     started = time.perf_counter()
     facts = {"wgfuse": wgfuse.__version__, "Python": platform.python_version()}
@@ -88,7 +88,7 @@ def run(info: DeviceInfo, progress: Progress = lambda _: None) -> Report:
         verdict, outcomes = _examine(info, progress)
         verdicts.keep(key, verdict)
         selection.close(info)
-    return Report(facts, verdict, tuple(outcomes), time.perf_counter() - started)
+    return ConformanceReport(facts, verdict, tuple(outcomes), time.perf_counter() - started)
 
 
 def _examine(info: DeviceInfo, progress: Progress) -> tuple[Verdict, list[Outcome]]:

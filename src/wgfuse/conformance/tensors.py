@@ -11,7 +11,7 @@ from wgfuse.runtime.device import Device
 from wgfuse.runtime.runner import Runner
 from wgfuse.tensors import reducing
 from wgfuse.tensors.dtypes import FLOAT32
-from wgfuse.tensors.graph import Graph, Node, Place, Target
+from wgfuse.tensors.graph import DeviceProfile, Graph, Node, Place
 from wgfuse.tensors.indices import dense_strides
 from wgfuse.tensors.plan import STAGE, Plan
 from wgfuse.tensors.scalars import apply, constant, select
@@ -23,7 +23,7 @@ def tensor_kernels(device: Device) -> None:
     rng = np.random.default_rng(0)
     given = [rng.normal(0, 0.5, it).astype(np.float32) for it in ((rows, depth), (depth, columns))]
     given[0][3, 5] = math.nan
-    graph = Graph(Target(device.info.kind == "gpu", bindings=8, page_words=2**25))
+    graph = Graph(DeviceProfile(device.info.kind == "gpu", bindings=8, page_words=2**25))
     a, b = (
         Node(
             x.shape, FLOAT32, place=Place(graph.storage("input", x.nbytes), dense_strides(x.shape))

@@ -64,7 +64,7 @@ class Binding:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class CompiledKernel:
     name: str
     variants: tuple[Variant, ...]
     bindings: tuple[Binding, ...]
@@ -89,7 +89,7 @@ def tag(kernel_name: str) -> int:
 
 
 @dataclass(frozen=True)
-class Buffer:
+class BufferSpec:
     """`words` 32-bit words: `data`, then zeros."""
 
     words: int
@@ -109,8 +109,8 @@ class Dispatch:
 class Program:
     """Kernels, buffers and stages. The runner adds the status buffer."""
 
-    kernels: Mapping[str, Kernel]
-    buffers: Mapping[str, Buffer]
+    kernels: Mapping[str, CompiledKernel]
+    buffers: Mapping[str, BufferSpec]
     stages: Mapping[str, tuple[Dispatch, ...]]
 
     @property
@@ -143,7 +143,7 @@ class Program:
             return cls(
                 {name: _kernel_from_json(name, kernel) for name, kernel in data["kernels"].items()},
                 {
-                    name: Buffer(buffer["words"], _decode(buffer["data"]))
+                    name: BufferSpec(buffer["words"], _decode(buffer["data"]))
                     for name, buffer in data["buffers"].items()
                 },
                 {
@@ -163,7 +163,7 @@ def _decode(text: str) -> Words | None:
     return np.frombuffer(base64.b64decode(text, validate=True), "<u4") if text else None
 
 
-def _kernel_to_json(kernel: Kernel) -> dict[str, Any]:
+def _kernel_to_json(kernel: CompiledKernel) -> dict[str, Any]:
     return {
         "stamp": stamp(kernel.name),
         "workgroup_size": kernel.workgroup_size,
@@ -189,8 +189,8 @@ def _location_to_json(location: Location) -> dict[str, Any]:
     return {**asdict(location), "file": PurePath(location.file).name}
 
 
-def _kernel_from_json(name: str, data: Mapping[str, Any]) -> Kernel:
-    return Kernel(
+def _kernel_from_json(name: str, data: Mapping[str, Any]) -> CompiledKernel:
+    return CompiledKernel(
         name,
         tuple(Variant("wgsl", v["source"], tuple(v["requires"])) for v in data["variants"]),
         tuple(Binding(**binding) for binding in data["bindings"]),

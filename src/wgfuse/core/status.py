@@ -13,7 +13,7 @@ from enum import IntEnum
 STATUS = "status"
 
 
-class Header(IntEnum):
+class StatusHeader(IntEnum):
     DONE = 0  # Not zero: every later dispatch does nothing.
     PROGRESS = 1  # Ticks completed.
     FAULT = 2  # The stamp of the kernel that faulted, or zero.

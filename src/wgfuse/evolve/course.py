@@ -15,14 +15,14 @@ from wgfuse.evolve import finals
 from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Problem
-from wgfuse.evolve.ranking import Record
+from wgfuse.evolve.ranking import Statistic
 
 Guests = Mapping[tuple[int, int], Reals]  # Points, by island and seat.
 
 _MANY = 16  # Ties in fewer generations, or among fewer candidates, say little.
 
 
-class Answer(NamedTuple):
+class ScoredPoint(NamedTuple):
     point: Reals
     cost: float
 
@@ -31,7 +31,7 @@ class Standing(NamedTuple):
     """How things stood after a whole generation. It holds whatever becomes of the device."""
 
     generation: int
-    champion: Answer
+    champion: ScoredPoint
     stalled: int
     nonfinite: int
 
@@ -44,11 +44,11 @@ class Course(ABC):
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.standing = Standing(0, Answer(np.zeros(0, problem.space.real), math.inf), 0, 0)
+        self.standing = Standing(0, ScoredPoint(np.zeros(0, problem.space.real), math.inf), 0, 0)
         self.compiling = 0.0  # Seconds spent on compiling again. A time limit leaves them out.
         self._scores = np.zeros(0)
         self._finals = 0  # How many were held before the present generation.
-        self._verdict: Answer | None = None  # Of the present generation's.
+        self._verdict: ScoredPoint | None = None  # Of the present generation's.
 
     @property
     def generation(self) -> int:
@@ -83,7 +83,7 @@ class Course(ABC):
         self._finals, self._verdict = self._finals + (self._verdict is not None), None
         self._advance(generations, enough, guests)
 
-    def verdict(self, meanwhile: Callable[[], object]) -> Answer:
+    def verdict(self, meanwhile: Callable[[], object]) -> ScoredPoint:
         """The answer, were the search to end here."""
         if not self.noisy:
             return self.standing.champion
@@ -122,8 +122,8 @@ class Course(ABC):
         return done
 
     def _stand(self, generation: int, champion: Any, record: Any, nonfinite: int) -> None:
-        best = Answer(champion, float(record[Record.COST]))
-        self.standing = Standing(generation, best, int(record[Record.STALLED]), nonfinite)
+        best = ScoredPoint(champion, float(record[Statistic.COST]))
+        self.standing = Standing(generation, best, int(record[Statistic.STALLED]), nonfinite)
 
     @abstractmethod
     def costs(self) -> Reals:
@@ -144,7 +144,7 @@ class Course(ABC):
     def _advance(self, generations: int, enough: Callable[[], bool], guests: Guests) -> None: ...
 
     @abstractmethod
-    def _hold_finals(self, meanwhile: Callable[[], object]) -> Answer: ...
+    def _hold_finals(self, meanwhile: Callable[[], object]) -> ScoredPoint: ...
 
     @abstractmethod
     def _arrays(self) -> Arrays: ...

@@ -25,7 +25,7 @@ from wgfuse.evolve.method import (
     groups_for,
     tournament,
 )
-from wgfuse.evolve.ranking import Record
+from wgfuse.evolve.ranking import Statistic
 
 TOURNAMENT = 16
 FIRST_RATE = 0.5
@@ -56,7 +56,7 @@ def match(
     if held[worse] < held[better]:
         better, worse = worse, better
     picks[child] = tournament(rng, held, TOURNAMENT), better, worse, rng.integers(genes)
-    if record[Record.AGE]:
+    if record[Statistic.AGE]:
         step = np.clip(means[0] + JITTER * rng.cauchy(), LEAST_STEP, 1)
         crossover = np.clip(means[1] + JITTER * rng.gaussian(), 0, 1)
         rates[child] = step, np.float32(1) if rng.unit() < WHOLE_CHANCE else crossover

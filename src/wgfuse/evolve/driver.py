@@ -12,7 +12,7 @@ from wgfuse.core.errors import warn
 from wgfuse.evolve import search
 from wgfuse.evolve.checkpoint import Checkpoint
 from wgfuse.evolve.company import Visit
-from wgfuse.evolve.course import Answer, Course, Guests
+from wgfuse.evolve.course import Course, Guests, ScoredPoint
 from wgfuse.evolve.interrupts import Interruption
 from wgfuse.evolve.problem import Limits
 from wgfuse.evolve.progress import Progress
@@ -149,7 +149,7 @@ class Driver:
     def _confirmed(self) -> bool:
         return self._evolution.verdict(self._interruption.insist).cost <= self._target
 
-    def _result(self, answer: Answer, message: str, final: bool = True) -> Result:
+    def _result(self, answer: ScoredPoint, message: str, final: bool = True) -> Result:
         evolution, problem = self._evolution, self._evolution.problem
         finite, history = math.isfinite(answer.cost), evolution.history
         missed = self._limits.target is not None and not answer.cost <= self._target

@@ -19,11 +19,11 @@ from wgfuse.core.program import Words
 from wgfuse.core.random import Random
 from wgfuse.core.words import from_words, to_words, words_of
 from wgfuse.evolve import finals, search
-from wgfuse.evolve.course import Answer, Course, Guests
+from wgfuse.evolve.course import Course, Guests, ScoredPoint
 from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Limits, Problem
-from wgfuse.evolve.ranking import Record, evaluate
+from wgfuse.evolve.ranking import Statistic, evaluate
 from wgfuse.evolve.result import show_point
 from wgfuse.fusion.builder import ProgramBuilder, Variable
 from wgfuse.runtime.device import Device
@@ -99,7 +99,7 @@ class Evolution(Course):
                 runner.retry(fault, program)
 
     def islands(self) -> tuple[Reals, Reals]:
-        """Each one's champion, and its `Record`."""
+        """Each one's champion, and its `Statistic`."""
         found = self._runner.gather([self._plan.champion.name, self._plan.record.name])
         champions, records = (self._reals(it).reshape(len(self._share), -1) for it in found)
         return champions, records
@@ -119,7 +119,7 @@ class Evolution(Course):
 
     def _ask(self) -> None:
         method = self._plan.method
-        ages = self._by_island(self._plan.record)[:, Record.AGE]
+        ages = self._by_island(self._plan.record)[:, Statistic.AGE]
         pairs = zip(method.hosts, ages, strict=True)
         self._write(method.candidates, [host.ask(self.generation, not age) for host, age in pairs])
         if method.centre and self.problem.seats:
@@ -161,16 +161,16 @@ class Evolution(Course):
             self._merit = self._close(0, meanwhile).cost
         return self._merit
 
-    def _hold_finals(self, meanwhile: Callable[[], object]) -> Answer:
+    def _hold_finals(self, meanwhile: Callable[[], object]) -> ScoredPoint:
         self.nominate(meanwhile)
         return self._close(1, meanwhile)
 
-    def _close(self, step: int, meanwhile: Callable[[], object]) -> Answer:
+    def _close(self, step: int, meanwhile: Callable[[], object]) -> ScoredPoint:
         self._runner.seek(self.generation + step)
         with self._faults_named():
             self._run(self._plan.closing[step], 1, meanwhile)
         winner, cost = map(self._reals, self._runner.gather(["winner", "cost"]))
-        return Answer(winner, float(cost[0]))
+        return ScoredPoint(winner, float(cost[0]))
 
     def _run(
         self,

@@ -31,7 +31,7 @@ from wgfuse.compiler.frontend.host import DEFINITION, MISSING, Host, Label, fiel
 from wgfuse.compiler.frontend.objects import generated
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library import LIBRARY
-from wgfuse.compiler.pipeline import Options, Request, survey, syntax_of
+from wgfuse.compiler.pipeline import CompileOptions, Request, survey, syntax_of
 from wgfuse.core.random import Random
 from wgfuse.evolve import ranking, search
 from wgfuse.evolve.problem import Problem
@@ -55,8 +55,8 @@ def fingerprint(
     args, _ = search.arguments(problem, builder)
     space, user = problem.space, builder.user
     point = inputs.Buffer("point"), inputs.dtype_for(space.real), space.real, (len(space),)
-    given = inputs.Static(problem.objective), inputs.Tensor(*point), search.names(space), args
-    options = Options(precision=space.precision)
+    given = inputs.Static(problem.objective), inputs.ArrayInput(*point), search.names(space), args
+    options = CompileOptions(precision=space.precision)
     host = survey(Request("score", _score, given, user.word(1), options=options), user.value_of)
     walk = functools.partial(_Walk, np.dtype(real), seeds, host)
     return walk().digest(problem.objective), walk().digest(problem.args)

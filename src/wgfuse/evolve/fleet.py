@@ -17,13 +17,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.evolve import checkpoint, ranking, search
-from wgfuse.evolve.course import Answer, Course, Guests
+from wgfuse.evolve.course import Course, Guests, ScoredPoint
 from wgfuse.evolve.evolution import Evolution
 from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.islands import has_news, source_of
 from wgfuse.evolve.method import Arrays
 from wgfuse.evolve.problem import Limits, Problem
-from wgfuse.evolve.ranking import Record
+from wgfuse.evolve.ranking import Statistic
 from wgfuse.fusion.sharing import Crew, Job, share_out, split
 from wgfuse.runtime.device import Device
 
@@ -174,13 +174,15 @@ class Fleet(Course):
 
     def _champion(self) -> Reals:
         """Of the islands that have the best cost, the first to have got there."""
-        tied = self._records[:, Record.COST] == self._record[Record.COST]
+        tied = self._records[:, Statistic.COST] == self._record[Statistic.COST]
         if not tied.any():
             return self.standing.champion.point
-        first = np.where(tied, 0 if self.noisy else self._records[:, Record.STALLED], -1).argmax()
+        first = np.where(
+            tied, 0 if self.noisy else self._records[:, Statistic.STALLED], -1
+        ).argmax()
         return np.asarray(self._champions[first])
 
-    def _hold_finals(self, meanwhile: Callable[[], object]) -> Answer:
+    def _hold_finals(self, meanwhile: Callable[[], object]) -> ScoredPoint:
         merits = self._each(lambda _, evolution, check: evolution.nominate(check), meanwhile)
         best = [self._shares[int(np.argmin(merits))]]
         return self._each(lambda _, evolution, check: evolution.verdict(check), meanwhile, best)[0]

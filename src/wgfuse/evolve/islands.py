@@ -16,12 +16,12 @@ import numpy as np
 
 from wgfuse.evolve import ranking
 from wgfuse.evolve.genes import Gene
-from wgfuse.evolve.ranking import Record
+from wgfuse.evolve.ranking import Statistic
 
 
 def has_news(record: Any, interval: int, noisy: bool) -> Any:
     """An old champion stays at home, or it would undo each fresh start of its neighbours."""
-    return record[Record.COST] < math.inf and (noisy or record[Record.STALLED] < interval)
+    return record[Statistic.COST] < math.inf and (noisy or record[Statistic.STALLED] < interval)
 
 
 def source_of(island: int, seat: int, islands: int) -> int:

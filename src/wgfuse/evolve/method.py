@@ -40,7 +40,7 @@ class Workshop:
     noisy: bool
 
 
-class Host(Protocol):
+class HostMethod(Protocol):
     """A method that runs on the host for one island, and leaves only the scoring to the device."""
 
     def ask(self, generation: int, afresh: bool) -> Reals: ...
@@ -66,7 +66,7 @@ class Method:
     state: Sequence[Variable] = ()  # What else a checkpoint must hold.
     stride: int = 0  # The row at which odd generations start.
     centre: Variable | None = None  # Of a distribution: its first column has the means.
-    hosts: Sequence[Host] = ()
+    hosts: Sequence[HostMethod] = ()
 
 
 class Portions(NamedTuple):

@@ -22,7 +22,7 @@ LEAST_ROUNDINGS = 8  # A gain of fewer rounding errors does not count.
 IDLE_GENERATIONS, IDLE_SHARE = 10, 0.2  # It must be idle for so many, and this share of its age.
 
 
-class Record(IntEnum):
+class Statistic(IntEnum):
     """The floats that say how a search stands."""
 
     COST = 0  # The champion's.
@@ -104,7 +104,7 @@ def best_of(leaders: Any, lows: Any) -> Any:
 
 def _takes_over(cost: float, generation: int, record: Any, noisy: bool) -> Any:
     """Costs on different random streams cannot be compared, so with noise the latest wins."""
-    return generation == 0 or cost < (math.inf if noisy else record[Record.COST])
+    return generation == 0 or cost < (math.inf if noisy else record[Statistic.COST])
 
 
 def keep(
@@ -137,18 +137,18 @@ def review(
 ) -> None:
     """Brings the record and the history up to date."""
     best[0], latest, good = best_of(leaders, lows)
-    cost, level, mark, stalled = record[: Record.AGE]
+    cost, level, mark, stalled = record[: Statistic.AGE]
     if _takes_over(latest, generation, record, noisy):
         cost = latest
         level = level + SMOOTHING * (cost - level) if noisy and level < math.inf else cost
     mark, stalled = (level, 0.0) if level < mark - tol else (mark, stalled + 1)
-    record[: Record.AGE] = cost, level, mark, stalled
-    _review_attempt(latest, good, noisy, floats, record[Record.AGE :])
+    record[: Statistic.AGE] = cost, level, mark, stalled
+    _review_attempt(latest, good, noisy, floats, record[Statistic.AGE :])
     history[generation % len(history)] = latest if noisy else cost
 
 
 def is_over(record: Any, target: float, patience: float) -> Any:
-    return record[Record.COST] <= target or record[Record.STALLED] >= patience
+    return record[Statistic.COST] <= target or record[Statistic.STALLED] >= patience
 
 
 def crown(
@@ -181,4 +181,4 @@ def _review_attempt(
     attempt[:] = age + 1, idle, lowest, 0.0
     share = floats.crawling_share if fine else IDLE_SHARE
     if not noisy and good <= best + NEARLY * size and idle >= IDLE_GENERATIONS + share * age:
-        attempt[:] = FIRST_RECORD[Record.AGE :]
+        attempt[:] = FIRST_RECORD[Statistic.AGE :]

@@ -24,21 +24,21 @@ RECENT = 5  # Generations whose best scores are then compared.
 MARGIN = 4  # A stored score may lie so many times its neighbours' range beyond that.
 
 
-class Tolerance(NamedTuple):
+class ScoreTolerance(NamedTuple):
     score: float  # Relative.
     reach: float  # Of the furthest neighbours, relative to a parameter's size.
 
 
 # Near an optimum, a score changes by one rounding error over about the square root of one.
-FLOAT32, FLOAT64 = Tolerance(1e-3, 2.0**-11), Tolerance(1e-6, 2.0**-22)
+FLOAT32, FLOAT64 = ScoreTolerance(1e-3, 2.0**-11), ScoreTolerance(1e-6, 2.0**-22)
 
 
-class Mismatch(NamedTuple):
+class ScoreMismatch(NamedTuple):
     then: float
     now: float
 
 
-def mismatch(course: Course, tolerance: Tolerance) -> Mismatch | None:
+def mismatch(course: Course, tolerance: ScoreTolerance) -> ScoreMismatch | None:
     """A score of a restored search that rounding cannot account for, if there is one."""
     points, stored = _sample(course)
     if not len(points):
@@ -63,10 +63,12 @@ def mismatch(course: Course, tolerance: Tolerance) -> Mismatch | None:
     wrong = [i for i, near in rows if not _within(stored[i], np.append(near, fresh[i]), tolerance)]
     if 2 * len(wrong) <= len(suspects):
         return None
-    return Mismatch(*(course.problem.sign * float(each[wrong[0]]) for each in (stored, fresh)))
+    return ScoreMismatch(*(course.problem.sign * float(each[wrong[0]]) for each in (stored, fresh)))
 
 
-def _beyond_the_noise(course: Course, points: Reals, tolerance: Tolerance) -> Mismatch | None:
+def _beyond_the_noise(
+    course: Course, points: Reals, tolerance: ScoreTolerance
+) -> ScoreMismatch | None:
     """The stored run's streams are lost, so only scores that lie far apart show anything."""
     sign = course.problem.sign
     stored = sign * course.history[-RECENT:]
@@ -77,7 +79,7 @@ def _beyond_the_noise(course: Course, points: Reals, tolerance: Tolerance) -> Mi
     gap = max(fresh.min() - stored.max(), stored.min() - fresh.max())
     if gap <= MARGIN * (np.ptp(stored) + np.ptp(fresh)) + tolerance.score * abs(stored[-1]):
         return None
-    return Mismatch(sign * float(stored[-1]), sign * float(np.median(fresh)))
+    return ScoreMismatch(sign * float(stored[-1]), sign * float(np.median(fresh)))
 
 
 def _sample(course: Course) -> tuple[Reals, Reals]:
@@ -101,7 +103,7 @@ def _neighbours(space: Space, points: Reals, reach: float) -> Reals:
     return np.asarray(np.clip(moved, low, high), space.real)
 
 
-def _within(stored: float, costs: NDArray[np.floating], tolerance: Tolerance) -> bool:
+def _within(stored: float, costs: NDArray[np.floating], tolerance: ScoreTolerance) -> bool:
     finite = costs[np.isfinite(costs)].astype(np.float64)
     if not len(finite):
         return False

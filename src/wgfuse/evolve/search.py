@@ -69,7 +69,7 @@ def build(
     Without `int64`, the objective faults where an integer outgrows 32 bits.
     """
     rules = stopping_rules(problem, limits)
-    return _Builder(problem, builder, share, int64).search(rules, history_length)
+    return _SearchBuilder(problem, builder, share, int64).search(rules, history_length)
 
 
 def scoring(problem: Problem, builder: ProgramBuilder, points: Reals) -> Program:
@@ -84,7 +84,7 @@ def scoring(problem: Problem, builder: ProgramBuilder, points: Reals) -> Program
 class _Objective:
     def __init__(self, problem: Problem, builder: ProgramBuilder, int64: bool) -> None:
         self._problem, self._builder, self._int64 = problem, builder, int64
-        trial = inputs.Call(ranking.trial_of, (inputs.Builtin.THREAD, SETTING))
+        trial = inputs.Computed(ranking.trial_of, (inputs.Builtin.THREAD, SETTING))
         builder.user.streams = Streams(trial, inputs.Builtin.PROGRESS, Purpose.OBJECTIVE)
         self.arguments = arguments(problem, builder)
 
@@ -104,7 +104,7 @@ class _Objective:
         )
 
 
-class _Builder:
+class _SearchBuilder:
     def __init__(
         self, problem: Problem, builder: ProgramBuilder, share: range | None, int64: bool
     ) -> None:

@@ -21,7 +21,7 @@ from wgfuse.evolve import draws
 from wgfuse.evolve.floats import FloatLimits
 from wgfuse.evolve.genes import FIRST_SPREAD, Gene
 from wgfuse.evolve.method import Method, Portions, Workshop, every_nth, groups_for
-from wgfuse.evolve.ranking import Record
+from wgfuse.evolve.ranking import Statistic
 
 RIVALS = 512  # A rank is estimated against so many candidates, which keeps its cost linear.
 MAX_RATE = 2.0
@@ -36,7 +36,7 @@ def _present(column: int, generation: int, key: Any, gene: Gene, record: Any, no
 
     The first attempt starts at `x0` or in the middle half of the range, and later ones anywhere.
     """
-    if record[Record.AGE]:
+    if record[Statistic.AGE]:
         return normal[column, 0], normal[column, 1], normal[column, 2]
     unit = draws.for_selection(key, column, generation).unit()
     mean = gene.start(generation, unit if generation else 0.25 + unit / 2)
@@ -100,7 +100,7 @@ def weigh(
     record: Any,
 ) -> None:
     if child == 0:
-        record[Record.FINE] = float(_crawling(floats, box, normal))
+        record[Statistic.FINE] = float(_crawling(floats, box, normal))
     rivals, better = min(len(costs) - 1, RIVALS), 0
     for rival in range(1, rivals + 1):
         tied = (costs[rival] == costs[child]) & (rival < child)

@@ -15,16 +15,16 @@ from wgfuse.compiler import inputs
 from wgfuse.compiler.dtypes import DType
 from wgfuse.compiler.frontend.tables import attribute_names
 from wgfuse.compiler.inputs import (
+    ArrayInput,
     Buffer,
     Builtin,
-    Call,
-    Column,
+    ColumnInput,
+    Computed,
     Group,
     Input,
     Listing,
     Origin,
     Static,
-    Tensor,
     Word,
 )
 from wgfuse.compiler.intrinsics import Surrogate
@@ -36,7 +36,7 @@ from wgfuse.core.program import Words
 from wgfuse.core.random import Purpose, Random, Stream
 from wgfuse.core.tally import LIMBS, Tally
 from wgfuse.core.words import compact_dtype, stored_dtype, to_words, words_of
-from wgfuse.fusion.columns import Fields, Numbers, are_alike, columns_of
+from wgfuse.fusion.columns import Numbers, RecordColumns, are_alike, columns_of
 from wgfuse.fusion.device_array import DeviceArray, Resident, plain_array
 from wgfuse.fusion.rows import Rows
 
@@ -131,7 +131,7 @@ class Arguments:
                 ):
                     raise OverflowError(f"{value} does not fit in a kernel's 64-bit integers.")
                 first, step = (value[0], value.step) if len(value) > 1 else (value.start, 1)
-                return Call(_term, (self.word(first), self.word(step), row)), len(value)
+                return Computed(_term, (self.word(first), self.word(step), row)), len(value)
             if id(value) not in self._split:  # One batch that is passed twice gives one row.
                 self._split[id(value)] = self._rows(value)
             return self._split[id(value)]
@@ -152,14 +152,16 @@ class Arguments:
         return inputs.Row(self._tensor(array, 0, False)), len(array)
 
     def columns(
-        self, found: Numbers | Fields, length: int | Word, origin: Origin | None = None
-    ) -> Column | Group:
+        self, found: Numbers | RecordColumns, length: int | Word, origin: Origin | None = None
+    ) -> ColumnInput | Group:
         """A `length` that is not a `Word` says that the first axis is split into rows."""
-        if isinstance(found, Fields):
+        if isinstance(found, RecordColumns):
             inner = (self.columns(column, length, origin) for column in found.columns)
             return Group(found.cls, tuple(enumerate(inner)))
         plain = None if found.plain is None else self._tensor(found.plain, length, True)
-        return Column(self._tensor(found.array, length, found.listed, origin), found.classes, plain)
+        return ColumnInput(
+            self._tensor(found.array, length, found.listed, origin), found.classes, plain
+        )
 
     def new_origin(self, owned: bool) -> Origin:
         """For a part of a row, which stands for no one live object."""
@@ -252,7 +254,7 @@ class Arguments:
         start = self.tallies[-1][1].stop if self.tallies else 0
         size = LIMBS * (math.prod(tally.shape) + 1)  # The last bin is for what rounds to nothing.
         self.tallies.append((tally, slice(start, start + size)))
-        words = Tensor(
+        words = ArrayInput(
             TALLIES,
             inputs.dtype_for(uint32 := np.dtype(np.uint32)),
             uint32,
@@ -271,14 +273,14 @@ class Arguments:
         """One `Random` passed twice is one stream, as it would be in plain Python."""
         if id(random) not in self.randoms:
             key, at = inputs.pack(*map(self.word, random.key)), self.streams
-            self.randoms[id(random)] = Call(
+            self.randoms[id(random)] = Computed(
                 Stream, (key, at.row, at.generation, Static(at.purpose))
             )
         return self.randoms[id(random)]
 
     def _tensor(
         self, array: Any, length: int | Word, listed: bool, origin: Origin | None = None
-    ) -> Tensor:
+    ) -> ArrayInput:
         buffer, source = self.buffer, array
         if isinstance(array, DeviceArray):
             source = array._as_held(self.precision)
@@ -292,7 +294,7 @@ class Arguments:
         row_words = None if isinstance(length, Word) else width * math.prod(array.shape[1:])
         self.attachments.append(Attachment(source, buffer, offset.index, width, row_words))
         shape = (length, *array.shape[1:])
-        return Tensor(buffer, _dtype(array.dtype), stored, shape, offset, listed, origin)
+        return ArrayInput(buffer, _dtype(array.dtype), stored, shape, offset, listed, origin)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -15,11 +15,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.pipeline import WIDE_INTEGERS, Compiled, Options, Request, remedy_for
+from wgfuse.compiler.pipeline import WIDE_INTEGERS, Compilation, CompileOptions, Request, remedy_for
 from wgfuse.core import formula
 from wgfuse.core.formula import Formula, Tree
 from wgfuse.core.precision import Precision, float_dtype
-from wgfuse.core.program import Buffer, Dispatch, FaultSite, Language, Program, Words, tag
+from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Language, Program, Words, tag
 from wgfuse.core.tuning import Tuner, Tuning, for_any_device
 from wgfuse.core.words import kernel_dtype, stored_dtype, to_words, words_of
 from wgfuse.fusion.arguments import INPUTS, RESULTS, Arguments
@@ -46,7 +46,7 @@ def _start_of(copy: int, rows: int, row_words: int) -> int:
 
 
 _GRID = inputs.Word(_PLAN, 2)  # Of one copy, in a kernel that is replicated.
-_COPY = inputs.Call(_copy_of, (inputs.Builtin.THREAD, _GRID))
+_COPY = inputs.Computed(_copy_of, (inputs.Builtin.THREAD, _GRID))
 
 
 @dataclass(frozen=True)
@@ -98,13 +98,13 @@ class ProgramBuilder:
         self.precision = precision
         self.real = float_dtype(precision)
         self.user = Arguments(precision=precision)  # The user's arguments, which all kernels share.
-        self.compiled: dict[str, Compiled] = {}
+        self.compiled: dict[str, Compilation] = {}
         self._language = language
         self._tuning = tuning
         self._tunings: dict[str, Tuning] = {}  # One name must mean one kernel.
         self._decisions: dict[str, frozenset[Hashable]] = {}
         self._calls: dict[Dispatch, _Call] = {}
-        self._buffers: dict[str, Buffer] = {}
+        self._buffers: dict[str, BufferSpec] = {}
         self._scratch = 0
         self._copies: int | None = None
         self._sizes: dict[str, Tree] = {}
@@ -145,11 +145,11 @@ class ProgramBuilder:
     def _reserve(self, name: str, words: int) -> str:
         if isinstance(words, Formula):
             self._sizes[name] = words.tree
-        self._buffers[name] = Buffer(formula.value_of(words))
+        self._buffers[name] = BufferSpec(formula.value_of(words))
         return name
 
     def _fill(self, name: str, words: Words) -> str:
-        self._buffers[name] = Buffer(len(words), words)
+        self._buffers[name] = BufferSpec(len(words), words)
         return name
 
     def kernel(
@@ -183,7 +183,7 @@ class ProgramBuilder:
         threads, _ = plan.word(grid), plan.word(setting)
         thread: inputs.Input = inputs.Builtin.THREAD
         if self._copies:
-            thread = inputs.Call(_thread_in_copy, (thread, plan.word(each)))
+            thread = inputs.Computed(_thread_in_copy, (thread, plan.word(each)))
         described, bound = [], {INPUTS.name: INPUTS.name}
         given = _signature(function).bind(None, None, *arguments, **keywords).arguments
         for name, value in list(given.items())[2:]:
@@ -195,7 +195,7 @@ class ProgramBuilder:
             self._words.append((bound[_PLAN.name], word.index, word.stored.name, tree))
 
         name, args = function.__name__, (thread, inputs.Builtin.PROGRESS)
-        options = Options(last, self.precision, fast_math, forgiving)
+        options = CompileOptions(last, self.precision, fast_math, forgiving)
         results = RESULTS if returns else None
         request = Request(name, function, args, threads, tuple(described), results, options)
         self._tunings.setdefault(name, self._tuning(formula.value_of(grid)))
@@ -232,17 +232,17 @@ class ProgramBuilder:
         if isinstance(value, ByCopy):
             assert self._copies, "Only a replicated kernel has a copy."
             given = (plan.shared(argument, name) for argument in value.arguments)
-            return inputs.Call(value.function, (_COPY, *given))
+            return inputs.Computed(value.function, (_COPY, *given))
         if not isinstance(value, Variable):
             return value if isinstance(value, inputs.Input) else plan.shared(value, name)
         rows, row = plan.word(value.shape[0]), value.shape[1:]
         buffer = inputs.Buffer(name, value.writable)
         kind = inputs.dtype_for(value.dtype), stored_dtype(value.dtype)
         if value.copies is None:
-            return inputs.Tensor(buffer, *kind, (rows, *row))
+            return inputs.ArrayInput(buffer, *kind, (rows, *row))
         assert self._copies, "Other kernels take `whole`."
-        start = inputs.Call(_start_of, (_COPY, rows, inputs.Static(math.prod(row))))
-        return inputs.Tensor(buffer, *kind, (rows, *row), start)
+        start = inputs.Computed(_start_of, (_COPY, rows, inputs.Static(math.prod(row))))
+        return inputs.ArrayInput(buffer, *kind, (rows, *row), start)
 
     def program(self, stages: Mapping[str, Sequence[Dispatch]]) -> Program:
         self._fill(INPUTS.name, self.user.contents())

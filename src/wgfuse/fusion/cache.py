@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from wgfuse.compiler.inputs import Input, Word, detached
-from wgfuse.compiler.pipeline import Compiled, Request, compile_kernel
+from wgfuse.compiler.pipeline import Compilation, Request, compile_kernel
 from wgfuse.core.program import Language
 from wgfuse.core.references import Reference, dropped, reference
 from wgfuse.core.tuning import Tuning
@@ -21,7 +21,7 @@ MAX_VERSIONS = 16  # For one signature: they differ in globals, or in arguments 
 
 
 class _Version(NamedTuple):
-    compiled: Compiled
+    compiled: Compilation
     references: list[Reference]
 
 
@@ -38,7 +38,7 @@ _clock = itertools.count()
 
 def compiled_for(
     request: Request, language: Language, tuning: Tuning, value_of: Callable[[Word], object]
-) -> Compiled:
+) -> Compilation:
     def signature(*given: Input) -> Hashable:
         return given, names, request.options, language, tuning
 

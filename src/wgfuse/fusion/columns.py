@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import Classes
 from wgfuse.compiler.frontend.layouts import MAX_DEPTH
-from wgfuse.compiler.library.complex_numbers import Complex
+from wgfuse.compiler.library.math.complex_numbers import Complex
 from wgfuse.core.precision import Precision
 from wgfuse.fusion.device_array import plain_array
 
@@ -38,9 +38,9 @@ class Numbers(NamedTuple):
     plain: NDArray[np.bool_] | None = None  # Which are Python's own, if only some are.
 
 
-class Fields(NamedTuple):
+class RecordColumns(NamedTuple):
     cls: type
-    columns: tuple[Numbers | Fields, ...]
+    columns: tuple[Numbers | RecordColumns, ...]
 
 
 def class_of(items: Sequence[Any], kinds: set[type]) -> type:
@@ -74,14 +74,14 @@ def flattened(items: Sequence[Any]) -> tuple[list[Any], int]:
     return list(itertools.chain.from_iterable(items)), lengths.pop()
 
 
-def columns_of(items: Sequence[Any], shape: Shape, precision: Precision) -> Numbers | Fields:
+def columns_of(items: Sequence[Any], shape: Shape, precision: Precision) -> Numbers | RecordColumns:
     """The arrays start with the axes of `shape`, along which the items lie in C order."""
     cls = class_of(items, kinds := set(map(type, items)))
     if cls is float:
         return numbers_of(items, kinds, shape, precision)
     if cls is complex:
         parts = [z.real for z in items], [z.imag for z in items]
-        return Fields(Complex, tuple(columns_of(part, shape, precision) for part in parts))
+        return RecordColumns(Complex, tuple(columns_of(part, shape, precision) for part in parts))
     if cls is np.ndarray:
         return _stacked(items, kinds, shape)
     if not (issubclass(cls, tuple) or cls is list):
@@ -99,7 +99,7 @@ def columns_of(items: Sequence[Any], shape: Shape, precision: Precision) -> Numb
     if length > _LONGEST_FIELDS:
         raise TypeError(f"it has long {cls.__name__}s inside long lists or tuples. {TO_ARRAY}")
     places = (columns_of(flat[i::length], shape, precision) for i in range(length))
-    return Fields(cls, tuple(places))
+    return RecordColumns(cls, tuple(places))
 
 
 def numbers_of(
@@ -139,12 +139,12 @@ def _is_rounded(number: object) -> bool:
     return isinstance(number, int | np.integer) and float(number) != int(number)
 
 
-def _stacked(items: Sequence[Any], kinds: set[type], shape: Shape) -> Numbers | Fields:
+def _stacked(items: Sequence[Any], kinds: set[type], shape: Shape) -> Numbers | RecordColumns:
     arrays = items if kinds == {np.ndarray} else list(map(plain_array, items))
     whole = np.array(arrays)
     whole = whole.reshape(*shape, *whole.shape[1:])
     if whole.dtype.kind == "c":
-        return Fields(
+        return RecordColumns(
             Complex, tuple(Numbers(x, frozenset(), False) for x in (whole.real, whole.imag))
         )
     own = {array.dtype for array in arrays}

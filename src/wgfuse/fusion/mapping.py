@@ -14,8 +14,8 @@ from wgfuse.compiler.pipeline import (
     MAX_ELEMENTS,
     SPARE,
     WIDE_INTEGERS,
-    Compiled,
-    Options,
+    Compilation,
+    CompileOptions,
     Output,
     Outputs,
     Request,
@@ -23,7 +23,7 @@ from wgfuse.compiler.pipeline import (
 )
 from wgfuse.core.errors import OutOfBits, OutOfRoom
 from wgfuse.core.precision import Precision
-from wgfuse.core.program import Buffer, Dispatch, FaultSite, Language, Program, Words
+from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Language, Program, Words
 from wgfuse.core.random import Purpose
 from wgfuse.core.tally import Tally, absorb
 from wgfuse.core.tuning import PORTABLE, Tuning
@@ -51,7 +51,7 @@ IDLE_WORDS = 2**26
 
 _idle: dict[tuple[Any, ...], Runner] = {}  # Each key starts with a weak reference to its kernel.
 # The kernels whose lists, or whose integers, an earlier call has outgrown, and where it did.
-_outgrown: weakref.WeakKeyDictionary[Compiled, FaultSite] = weakref.WeakKeyDictionary()
+_outgrown: weakref.WeakKeyDictionary[Compilation, FaultSite] = weakref.WeakKeyDictionary()
 
 
 def _row_number(first: int, thread: int) -> int:
@@ -60,7 +60,7 @@ def _row_number(first: int, thread: int) -> int:
 
 @functools.cache
 def _streams(first: inputs.Word) -> Streams:
-    row = inputs.Call(_row_number, (first, inputs.Builtin.THREAD))
+    row = inputs.Computed(_row_number, (first, inputs.Builtin.THREAD))
     return Streams(row, inputs.Static(0), Purpose.MAP)
 
 
@@ -126,7 +126,7 @@ class MapCall:
         if self.rows > MAX_ROWS:
             raise ValueError(f"A batch may have up to {MAX_ROWS:,} rows, not {self.rows:,}.")
         keywords = tuple((key, arguments.shared(arg, f"`{key}`")) for key, arg in kwargs.items())
-        options = Options(True, function.precision, function.fast_math)
+        options = CompileOptions(True, function.precision, function.fast_math)
         self._request = Request(
             function.name,
             function.plain,
@@ -143,7 +143,7 @@ class MapCall:
         tuning: Tuning = PORTABLE,
         spare: int = SPARE,
         decisions: frozenset[Hashable] = frozenset(),
-    ) -> Compiled:
+    ) -> Compilation:
         request = self._request
         if spare != SPARE or decisions:
             options = request.options._replace(spare=spare, decisions=decisions)
@@ -161,7 +161,7 @@ class MapCall:
         words[self._threads.index] = rows
         each = {RESULTS.name: compiled.result_words, "scratch": compiled.scratch_words}
         whole = _program(compiled, rows, rows, {name: rows * size for name, size in each.items()})
-        buffers = {**whole.buffers, INPUTS.name: Buffer(len(words), words)}
+        buffers = {**whole.buffers, INPUTS.name: BufferSpec(len(words), words)}
         return Program(whole.kernels, buffers, {"map": whole.stages["map"]})
 
     def run(self, choice: DeviceChoice, watcher: Watcher | None = None, repeats: int = 1) -> Any:
@@ -216,7 +216,12 @@ class MapCall:
             compiled = self.compile(device.language, tuning, spare, decisions)
 
     def _attempt(
-        self, device: Device, compiled: Compiled, span: range, watcher: Watcher | None, repeats: int
+        self,
+        device: Device,
+        compiled: Compilation,
+        span: range,
+        watcher: Watcher | None,
+        repeats: int,
     ) -> Harvest:
         rows, outputs, tallies = len(span), compiled.outputs, self.arguments.tallies
         if rows == 0:
@@ -260,7 +265,7 @@ class MapCall:
                 return attachment.source.home
         return select(choice)
 
-    def _for_float64(self, choice: DeviceChoice, device: Device, compiled: Compiled) -> Device:
+    def _for_float64(self, choice: DeviceChoice, device: Device, compiled: Compilation) -> Device:
         """Work stays with its data, and a user who has asked for float64 needs no advice."""
         if any(isinstance(each.source, Resident) for each in self.arguments.attachments):
             choice = device
@@ -272,7 +277,7 @@ def _report(watcher: Watcher, before: float, span: float, share: float) -> None:
     watcher(before + span * share)
 
 
-def _forget(compiled: weakref.ref[Compiled]) -> None:
+def _forget(compiled: weakref.ref[Compilation]) -> None:
     for key in _idle.copy():
         if key[0] is compiled:
             _idle.pop(key, None)
@@ -301,10 +306,10 @@ def axes_of(in_axes: Axes, count: int) -> Sequence[int | None]:
     return axes  # type: ignore[return-value]
 
 
-def _program(compiled: Compiled, rows: int, part: int, sizes: Mapping[str, int]) -> Program:
+def _program(compiled: Compilation, rows: int, part: int, sizes: Mapping[str, int]) -> Program:
     kernel, constants = compiled.kernel, compiled.constants
-    buffers = {name: Buffer(words) for name, words in sizes.items()}
-    buffers["constants"] = Buffer(len(constants), constants)
+    buffers = {name: BufferSpec(words) for name, words in sizes.items()}
+    buffers["constants"] = BufferSpec(len(constants), constants)
     bound = tuple(binding.name for binding in kernel.bindings)
     threads = {"map": part * compiled.lanes, "rest": rows % part * compiled.lanes}
     stages = {stage: (Dispatch(kernel.name, bound, count),) for stage, count in threads.items()}

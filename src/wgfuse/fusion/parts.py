@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from wgfuse.compiler.pipeline import SPARE, Compiled
+from wgfuse.compiler.pipeline import SPARE, Compilation
 from wgfuse.core.errors import DeviceError
 from wgfuse.fusion.arguments import INPUTS, RESULTS, Arguments
 from wgfuse.runtime.device import WINDOW_ALIGNMENT, Device, size_text
@@ -14,7 +14,7 @@ LEAST_SPARE = 16
 
 
 def plan(
-    device: Device, compiled: Compiled, arguments: Arguments, rows: int
+    device: Device, compiled: Compilation, arguments: Arguments, rows: int
 ) -> tuple[int, dict[str, int]]:
     """The rows that can run at a time, and the sizes of the buffers for that many."""
     limit = device.max_binding_words
@@ -42,7 +42,7 @@ def plan(
     return part, {name: fixed.get(name, 0) + part * words for name, words in each.items()}
 
 
-def first_spare(device: Device, compiled: Compiled, rows: int) -> int:
+def first_spare(device: Device, compiled: Compilation, rows: int) -> int:
     """A list with no bound starts with less room, if the usual would split the batch into parts."""
     spare = SPARE
     words = min(rows, _most_rows(device, compiled)) * compiled.scratch_words
@@ -51,7 +51,7 @@ def first_spare(device: Device, compiled: Compiled, rows: int) -> int:
     return spare
 
 
-def _most_rows(device: Device, compiled: Compiled) -> int:
+def _most_rows(device: Device, compiled: Compilation) -> int:
     """Many short rows are long work too, but a part is never too small to fill the device."""
     brief = 2 * device.dispatch_fuel // (compiled.fuel or SLICE_FUEL)
     return max(brief, device.width) // compiled.lanes

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wgfuse.compiler.frontend.lists import MAX_WRITTEN, SHORT
-from wgfuse.compiler.inputs import Call, Column, Group, Input, Listing, Origin, Row, Static
+from wgfuse.compiler.inputs import ColumnInput, Computed, Group, Input, Listing, Origin, Row, Static
 from wgfuse.compiler.library import LIBRARY
-from wgfuse.compiler.library.long_tuples import LongTuple
+from wgfuse.compiler.library.python.long_tuples import LongTuple
 from wgfuse.fusion import columns
 from wgfuse.fusion.columns import TO_ARRAY
 
@@ -55,7 +55,7 @@ class Rows:
             # They travel as one array, which is quicker to send than one for each place.
             shape, precision = (self._count, length), self._arguments.precision
             row = self._leaves(columns.numbers_of(flat, kinds, shape, precision), owned)
-            places: list[Input] = [Call(_item, (row, Static(i))) for i in range(length)]
+            places: list[Input] = [Computed(_item, (row, Static(i))) for i in range(length)]
         else:
             places = [self._place(flat[i::length], inner) for i in range(length)]
         return Group(cls, tuple(enumerate(places)), origin)
@@ -69,10 +69,12 @@ class Rows:
         labels = self._arguments.shared(surrogates[0].labels, "Its index")
         return Group(type(surrogates[0]), tuple(enumerate([values, labels])))
 
-    def _columns(self, items: Sequence[Any], *inner: int) -> columns.Numbers | columns.Fields:
+    def _columns(
+        self, items: Sequence[Any], *inner: int
+    ) -> columns.Numbers | columns.RecordColumns:
         return columns.columns_of(items, (self._count, *inner), self._arguments.precision)
 
-    def _leaves(self, found: columns.Numbers | columns.Fields, owned: bool) -> Input:
+    def _leaves(self, found: columns.Numbers | columns.RecordColumns, owned: bool) -> Input:
         described = self._arguments.columns(found, 0, self._origin(owned))
         return _rows_of(described)
 
@@ -83,7 +85,7 @@ class Rows:
 def _rows_of(described: Input) -> Input:
     if isinstance(described, Group):
         return Group(described.cls, tuple((key, _rows_of(x)) for key, x in described.items))
-    assert isinstance(described, Column)
+    assert isinstance(described, ColumnInput)
     return Row(described)
 
 

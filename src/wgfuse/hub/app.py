@@ -19,13 +19,13 @@ import wgfuse
 from wgfuse.core.errors import warn
 from wgfuse.core.ports import claim, is_loopback, url_of
 from wgfuse.hub.database import Database
-from wgfuse.hub.guard import Guard
+from wgfuse.hub.guard import RequestLimits
 from wgfuse.hub.offers import Offer
 from wgfuse.hub.rates import REQUESTS, SUBMISSIONS, Rate
 from wgfuse.hub.relay import Relay
 from wgfuse.hub.routes import api
 from wgfuse.hub.site import site
-from wgfuse.web.asgi import Server
+from wgfuse.web.asgi import AsgiServer
 
 MOST_ERRORS = 5  # In one message.
 
@@ -66,7 +66,7 @@ def create_app(
     app.include_router(site(exports))
     app.router.add_websocket_route("/relay", Relay(rate, servers).serve)
     app.add_middleware(GZipMiddleware, compresslevel=1)
-    app.add_middleware(Guard, requests=rate, submissions=Rate(submissions, 3600))
+    app.add_middleware(RequestLimits, requests=rate, submissions=Rate(submissions, 3600))
     if proxies:
         app.add_middleware(ProxyHeadersMiddleware, trusted_hosts=list(proxies))
     return app
@@ -88,7 +88,7 @@ def serve(
         if not (proxies or is_loopback(listener.getsockname()[0])):
             warn("Browsers offer WebGPU only over HTTPS. Put a proxy in front, and give --proxy.")
         app = create_app(database, networks, requests, submissions, exports, servers)
-        Server(app, lambda: ready(f"{url_of(listener)}/"), websockets=True).run([listener])
+        AsgiServer(app, lambda: ready(f"{url_of(listener)}/"), websockets=True).run([listener])
 
 
 def _network(proxy: str) -> str:

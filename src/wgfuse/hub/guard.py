@@ -35,7 +35,7 @@ def spend(rate: Rate, request: Request, what: str, tokens: float = 1) -> None:
         )
 
 
-class Guard:
+class RequestLimits:
     def __init__(self, app: ASGIApp, requests: Rate, submissions: Rate) -> None:
         self._app, self._requests, self._submissions = app, requests, submissions
 

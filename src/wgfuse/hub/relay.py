@@ -33,7 +33,7 @@ M = TypeVar("M", bound=BaseModel)
 Secret = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 
 
-class _Strict(BaseModel):
+class _RelayMessage(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
 
@@ -41,12 +41,12 @@ class _Versioned(BaseModel):
     version: int = Field(strict=True, ge=0, lt=2**31)
 
 
-class _Problem(_Strict):
+class _Problem(_RelayMessage):
     digest: str = Field(pattern=r"^[0-9a-f]{64}$")
     name: str = Field(max_length=MAX_NAME)
 
 
-class _Join(_Strict):
+class _Join(_RelayMessage):
     type: Literal["join"]
     version: int
     room: Secret
@@ -54,7 +54,7 @@ class _Join(_Strict):
     problem: _Problem | None  # None for one that only looks.
 
 
-class _Signal(_Strict):
+class _Signal(_RelayMessage):
     type: Literal["offer", "answer"]
     to: str = Field(pattern=r"^[0-9a-f]{16}$")
     sdp: str = Field(pattern=r"^v=0\r?\n")

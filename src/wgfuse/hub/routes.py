@@ -13,7 +13,7 @@ from wgfuse.hub.database import Database
 from wgfuse.hub.guard import MOST_BYTES, spend
 from wgfuse.hub.rates import Rate
 from wgfuse.hub.schema import MOST_ID, Detail, Page, Problem, Receipt, Run, Search, Summary
-from wgfuse.hub.store import Store
+from wgfuse.hub.store import ResultStore
 from wgfuse.hub.summary import Summariser
 
 ROWS_A_REQUEST = 100  # A download counts as a request for each so many.
@@ -60,7 +60,7 @@ async def _no_repeats(request: Request) -> None:
 
 def api(database: Database, requests: Rate) -> APIRouter:
     router = APIRouter(prefix="/api", responses=_problems(422, 429, 503))
-    store, summarise = Store(database), Summariser(database)
+    store, summarise = ResultStore(database), Summariser(database)
 
     def get(path: str, **options: Any) -> Callable[[Endpoint], Endpoint]:
         """And HEAD, which only recent versions of FastAPI add."""

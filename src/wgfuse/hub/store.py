@@ -33,7 +33,7 @@ _ROWS = (
 )
 
 
-class Store:
+class ResultStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wgfuse.llm.engines.base import Engine, Job
+from wgfuse.llm.engines.base import Engine, Generation
 from wgfuse.llm.sampling import Sampling, whole_number
 from wgfuse.runtime.device import DeviceInfo
 
@@ -41,7 +41,7 @@ class Benchmark:
         )
 
 
-class Run(NamedTuple):
+class DecodingRun(NamedTuple):
     first_token_seconds: float
     tokens_per_second: float
     dispatches_per_token: float
@@ -66,13 +66,13 @@ class Trial:
     def on(self, engine: Engine, schedule: str, vocabulary: int) -> Benchmark:
         random, limit = np.random.default_rng(), self.prompt_tokens + self.tokens
 
-        def run() -> Run:
+        def run() -> DecodingRun:
             """With a seed, a second trial would find its prompts in the cache."""
             prompts = random.integers(
                 vocabulary, size=(self.sequences, self.prompt_tokens)
             ).tolist()
             return _timed(
-                engine, [Job(ids, len(ids), limit, GREEDY, frozenset()) for ids in prompts]
+                engine, [Generation(ids, len(ids), limit, GREEDY, frozenset()) for ids in prompts]
             )
 
         run()  # It grows the cache, and some drivers compile at the first use.
@@ -92,7 +92,7 @@ class Trial:
         )
 
 
-def _timed(engine: Engine, jobs: Sequence[Job]) -> Run:
+def _timed(engine: Engine, jobs: Sequence[Generation]) -> DecodingRun:
     first, rest, made, sent = 0.0, 0.0, 0, 0
     for some in [jobs] if engine.side_by_side else [[job] for job in jobs]:
         started = time.perf_counter()
@@ -102,4 +102,4 @@ def _timed(engine: Engine, jobs: Sequence[Job]) -> Run:
         first, rest = first + midway - started, rest + time.perf_counter() - midway
         made += sum(len(job.tokens) - job.prompt_length - 1 for job in some)
         sent += engine.runner.dispatches - before
-    return Run(first, made / rest, sent / made)
+    return DecodingRun(first, made / rest, sent / made)

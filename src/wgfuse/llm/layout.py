@@ -25,7 +25,7 @@ _SIGN = np.uint8(0x80)  # To flip it adds 128 to a signed byte.
 Unpack = Callable[[Bytes], tuple[Bytes, ...]]
 
 
-class Layout(NamedTuple):
+class BufferLayout(NamedTuple):
     bits: int
     unpack: Unpack
     scale_bits: tuple[int, ...] = ()  # For each group, in each table.
@@ -127,15 +127,15 @@ def _q6_k(blocks: Bytes) -> tuple[Bytes, ...]:
 
 
 LAYOUTS = {
-    Type.F32: Layout(32, _floats),
-    Type.F16: Layout(16, _floats),
-    Type.BF16: Layout(16, _floats),
-    Type.Q4_0: Layout(4, _q4, (16,)),
-    Type.Q4_1: Layout(4, _q4, (32,)),
-    Type.Q5_0: Layout(5, _q5, (16,)),
-    Type.Q5_1: Layout(5, _q5, (32,)),
-    Type.Q8_0: Layout(8, _q8, (16,)),
-    Type.Q4_K: Layout(4, _q4_k, (16, 4)),
-    Type.Q5_K: Layout(5, _q5_k, (16, 4)),
-    Type.Q6_K: Layout(6, _q6_k, (16, 4)),
+    Type.F32: BufferLayout(32, _floats),
+    Type.F16: BufferLayout(16, _floats),
+    Type.BF16: BufferLayout(16, _floats),
+    Type.Q4_0: BufferLayout(4, _q4, (16,)),
+    Type.Q4_1: BufferLayout(4, _q4, (32,)),
+    Type.Q5_0: BufferLayout(5, _q5, (16,)),
+    Type.Q5_1: BufferLayout(5, _q5, (32,)),
+    Type.Q8_0: BufferLayout(8, _q8, (16,)),
+    Type.Q4_K: BufferLayout(4, _q4_k, (16, 4)),
+    Type.Q5_K: BufferLayout(5, _q5_k, (16, 4)),
+    Type.Q6_K: BufferLayout(6, _q6_k, (16, 4)),
 }

@@ -13,7 +13,7 @@ from wgfuse.core.files import FilePath
 from wgfuse.core.program import Program
 from wgfuse.llm import invented
 from wgfuse.llm.benchmark import WARM_SECONDS, Benchmark, Trial
-from wgfuse.llm.engines.base import Engine, Job
+from wgfuse.llm.engines.base import Engine, Generation
 from wgfuse.llm.formats.opening import open_model
 from wgfuse.llm.formats.stored import StoredModel
 from wgfuse.llm.loading import Loader
@@ -253,7 +253,7 @@ class Model:
 
     def _plan(
         self, prompts: Sequence[str | Iterable[int]], max_tokens: int | None, options: Options
-    ) -> tuple[Engine, list[Job]]:
+    ) -> tuple[Engine, list[Generation]]:
         sampling, stops = sampling_from(options, self._defaults), options.get("stop_ids")
         most = self.context if max_tokens is None else whole_number("max_tokens", max_tokens, 0)
         stop_ids = self.stop_ids if stops is None else frozenset(self._ids("stop_ids", stops))
@@ -266,7 +266,7 @@ class Model:
                     raise type(error)(f"At index {row} of `prompts`: {error}") from None
                 raise
             limit = min(len(tokens) + most, self.context)
-            jobs.append(Job(tokens, len(tokens), limit, sampling, stop_ids, row))
+            jobs.append(Generation(tokens, len(tokens), limit, sampling, stop_ids, row))
         longest = max((job.prompt_length for job in jobs), default=1)
         return self._engines.engine_for(longest, len(jobs)), jobs
 

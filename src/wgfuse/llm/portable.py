@@ -1,4 +1,4 @@
-"""`Portable`: a model for any browser, as plain data. To make one needs no GPU."""
+"""`PortableModel`: a model for any browser, as plain data. To make one needs no GPU."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from wgfuse.core.errors import ModelError
-from wgfuse.core.program import Buffer, Program, Words
+from wgfuse.core.program import BufferSpec, Program, Words
 from wgfuse.llm import sequence
 from wgfuse.llm.config import Config
 from wgfuse.llm.formats.stored import StoredModel
@@ -29,7 +29,7 @@ def context_of(preparation: Preparation, config: Config) -> int:
     return preparation.context(config, fits, "in a browser")
 
 
-class Portable:
+class PortableModel:
     def __init__(self, stored: StoredModel, preparation: Preparation) -> None:
         self._cache = preparation.cache(stored.config)
         self._context = context_of(preparation, stored.config)
@@ -85,4 +85,6 @@ def _for_chat(program: Program) -> Program:
     stages = {name: stage for name, stage in program.stages.items() if name != "score"}
     used = {dispatch.kernel for stage in stages.values() for dispatch in stage}
     kernels = {name: kernel for name, kernel in program.kernels.items() if name in used}
-    return Program(kernels, {name: Buffer(b.words) for name, b in program.buffers.items()}, stages)
+    return Program(
+        kernels, {name: BufferSpec(b.words) for name, b in program.buffers.items()}, stages
+    )

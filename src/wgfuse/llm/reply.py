@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal
 
-from wgfuse.llm.engines.base import Engine, Job
+from wgfuse.llm.engines.base import Engine, Generation
 from wgfuse.llm.text.stream import TextStream
 
 FinishReason = Literal["stop", "length", "cancelled"]
@@ -19,7 +19,7 @@ class Reply:
     "stop", "length" for `max_tokens` or a full context, or "cancelled".
     """
 
-    def __init__(self, engine: Engine, job: Job, stream: TextStream) -> None:
+    def __init__(self, engine: Engine, job: Generation, stream: TextStream) -> None:
         self.finish_reason: FinishReason | None = None
         self.token_ids: list[int] = []
         self.prompt_tokens = job.prompt_length

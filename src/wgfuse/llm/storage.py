@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wgfuse.core.program import Buffer, Words
+from wgfuse.core.program import BufferSpec, Words
 from wgfuse.llm.layout import BAND, LAYOUTS, bands_in, groups_in, pack, row_words
 from wgfuse.llm.shaders import Matrix
 from wgfuse.llm.tensor import Tensor
@@ -22,7 +22,7 @@ PIECE_WEIGHTS = 2**21  # Read and repacked at a time. With MOST_THREADS, it boun
 MOST_THREADS = 8
 
 
-class Part(NamedTuple):
+class WeightBuffer(NamedTuple):
     """A buffer, with the bands from `first` up to `end` of some matrices."""
 
     buffer: str
@@ -31,7 +31,7 @@ class Part(NamedTuple):
     matrices: tuple[Matrix, ...]
 
 
-class Piece(NamedTuple):
+class RowRange(NamedTuple):
     """Some rows of a tensor, and where they go."""
 
     buffer: str
@@ -49,26 +49,26 @@ class _Placed(NamedTuple):
     origin: int  # The number of its first band.
 
 
-class Storage:
+class WeightStorage:
     """Vectors are read at once. Matrices stay in their files until `contents` is asked for.
 
     What is placed again under the same name is not stored again.
     """
 
     def __init__(self, binding_words: int) -> None:
-        self.buffers: dict[str, Buffer] = {}
+        self.buffers: dict[str, BufferSpec] = {}
         self.matrix_words = 0
         self._most = binding_words
-        self._pieces: list[Piece] = []
-        self._parts: dict[str, list[Part]] = {}
+        self._pieces: list[RowRange] = []
+        self._parts: dict[str, list[WeightBuffer]] = {}
 
-    def stacked(self, name: str, *tensors: Tensor) -> list[Part]:
+    def stacked(self, name: str, *tensors: Tensor) -> list[WeightBuffer]:
         """Each matrix's bands are numbered on from the last one's."""
         ends = [0, *itertools.accumulate(bands_in(tensor.rows) for tensor in tensors)]
         placed = list(map(_Placed, tensors, ends))
         return self._split(name, placed, ends[-1], max(map(_band_words, tensors)))
 
-    def abreast(self, name: str, *tensors: Tensor) -> list[Part]:
+    def abreast(self, name: str, *tensors: Tensor) -> list[WeightBuffer]:
         """A part has the same bands of each matrix."""
         bands, words = bands_in(tensors[0].rows), sum(map(_band_words, tensors))
         return self._split(name, [_Placed(tensor, 0) for tensor in tensors], bands, words)
@@ -83,8 +83,8 @@ class Storage:
             return name
         sizes = [BAND * bands_in(linear.matrix.rows) for linear in linears]
         if not any(linear.bias for linear in linears):
-            zeros = self.buffers.get("zeros", Buffer(0))
-            self.buffers["zeros"] = Buffer(max(zeros.words, sum(sizes)))
+            zeros = self.buffers.get("zeros", BufferSpec(0))
+            self.buffers["zeros"] = BufferSpec(max(zeros.words, sum(sizes)))
             return "zeros"
         arrays = [np.pad(each.biases(), (0, -each.matrix.rows % BAND)) for each in linears]
         return self._floats(name, arrays)
@@ -93,7 +93,7 @@ class Storage:
         """All the matrices, piece by piece: a buffer, an offset in it, and words to write there."""
         threads = min(os.cpu_count() or 1, MOST_THREADS)
         waiting = iter(self._pieces)
-        started: deque[tuple[Piece, Future[Words]]] = deque()
+        started: deque[tuple[RowRange, Future[Words]]] = deque()
         with ThreadPoolExecutor(threads) as pool:
             while True:
                 for piece in itertools.islice(waiting, threads + 1 - len(started)):
@@ -105,10 +105,12 @@ class Storage:
 
     def _floats(self, name: str, arrays: Sequence[np.typing.NDArray[np.float32]]) -> str:
         words = np.concatenate(arrays, dtype=np.float32).view(np.uint32)
-        self.buffers[name] = Buffer(len(words), words)
+        self.buffers[name] = BufferSpec(len(words), words)
         return name
 
-    def _split(self, name: str, placed: Sequence[_Placed], bands: int, words: int) -> list[Part]:
+    def _split(
+        self, name: str, placed: Sequence[_Placed], bands: int, words: int
+    ) -> list[WeightBuffer]:
         """Each of the `bands` takes at most `words`."""
         fit = self._most // words
         step = bands if bands <= fit else max(fit // PART_BANDS, 1) * PART_BANDS
@@ -119,7 +121,7 @@ class Storage:
             ]
         return self._parts[name]
 
-    def _part(self, buffer: str, placed: Sequence[_Placed], first: int, end: int) -> Part:
+    def _part(self, buffer: str, placed: Sequence[_Placed], first: int, end: int) -> WeightBuffer:
         """The matrices' bands lie end to end. A matrix that has none here still says where they
         would be, so that those of one format can all be read through the first."""
         offset, matrices = 0, []
@@ -130,16 +132,16 @@ class Storage:
             matrices.append(Matrix(tensor.type, bits, groups, offset // BAND, start, stride))
             self._cut(buffer, offset, tensor, start - origin, stop - origin)
             offset += max(stop - start, 0) * _band_words(tensor)
-        self.buffers[buffer] = Buffer(offset)
+        self.buffers[buffer] = BufferSpec(offset)
         self.matrix_words += offset
-        return Part(buffer, first, end, tuple(matrices))
+        return WeightBuffer(buffer, first, end, tuple(matrices))
 
     def _cut(self, buffer: str, offset: int, tensor: Tensor, low: int, high: int) -> None:
         step = max(PIECE_WEIGHTS // (BAND * tensor.columns), 1)
         for band in range(low, high, step):
             rows = BAND * band, min(BAND * min(band + step, high), tensor.rows)
             place = offset + (band - low) * _band_words(tensor)
-            self._pieces.append(Piece(buffer, place, tensor, *rows))
+            self._pieces.append(RowRange(buffer, place, tensor, *rows))
 
 
 def _band_words(tensor: Tensor) -> int:

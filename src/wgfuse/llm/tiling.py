@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wgfuse.llm.config import Config
-from wgfuse.llm.engines.choice import Costs
+from wgfuse.llm.engines.choice import EngineCosts
 from wgfuse.llm.shaders import Matrix
 
 MOST_THREADS = 256  # Of a workgroup, by WebGPU's default limits.
@@ -39,7 +39,7 @@ class Tiling(NamedTuple):
     tick_work: int  # The multiplications that a slow device of this kind does in a few seconds.
     row_threads: int  # For one sequence, in the workgroup schedule.
     stride: int  # The tokens that it then makes for a reply that is being read, at a time.
-    costs: Costs
+    costs: EngineCosts
     rolled_up_to: int = 0  # Weights.
     integers_from: int | None = None  # Bands times groups. It takes `Device.fast_dots` too.
 
@@ -87,7 +87,9 @@ HARDWARE = Tiling(
     tick_work=2**40,
     row_threads=256,
     stride=256,
-    costs=Costs(6.5, layered_weight=1e-7, step=2.7, weight=4e-5, cached=6e-5, side_by_side=100),
+    costs=EngineCosts(
+        6.5, layered_weight=1e-7, step=2.7, weight=4e-5, cached=6e-5, side_by_side=100
+    ),
     integers_from=2**14,
 )
 # It has few threads to fill, its barriers are slow, and an idle workgroup still takes time.
@@ -104,6 +106,8 @@ SOFTWARE = Tiling(
     tick_work=2**30,
     row_threads=8,
     stride=32,
-    costs=Costs(90.0, layered_weight=2.4e-3, step=10.0, weight=6.5e-3, cached=1e-2, side_by_side=2),
+    costs=EngineCosts(
+        90.0, layered_weight=2.4e-3, step=10.0, weight=6.5e-3, cached=1e-2, side_by_side=2
+    ),
     rolled_up_to=2**18,  # One thread then stays within lavapipe's limit on loops.
 )

@@ -14,8 +14,8 @@ from contextlib import suppress
 import numpy as np
 
 from wgfuse.core.errors import DeviceError
-from wgfuse.core.program import Dispatch, Kernel, Words, stamp
-from wgfuse.core.status import HEADER_WORDS, STATUS, STOP, Header, Note
+from wgfuse.core.program import CompiledKernel, Dispatch, Words, stamp
+from wgfuse.core.status import HEADER_WORDS, STATUS, STOP, Note, StatusHeader
 from wgfuse.core.tuning import PORTABLE, Tuning
 from wgfuse.runtime import cpu_jit
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
@@ -61,7 +61,7 @@ class CpuDevice(Device):
         except MemoryError:
             raise DeviceError(f"There is no room for a buffer of {size_text(words)}.") from None
 
-    def load(self, kernels: Mapping[str, Kernel]) -> Executor:
+    def load(self, kernels: Mapping[str, CompiledKernel]) -> Executor:
         return _CpuExecutor(kernels, self._cores)
 
 
@@ -89,7 +89,7 @@ def _view(window: Window) -> Words:
 
 
 class _CpuExecutor(Executor):
-    def __init__(self, kernels: Mapping[str, Kernel], cores: int) -> None:
+    def __init__(self, kernels: Mapping[str, CompiledKernel], cores: int) -> None:
         self._cores = cores
         self._functions = {
             name: cpu_jit.load(kernel.source_for("llvm")) for name, kernel in kernels.items()
@@ -108,10 +108,13 @@ class _CpuExecutor(Executor):
         status = _view(buffers[STATUS])
         steps = [(dispatch, self._bound(dispatch, buffers)) for dispatch in dispatches]
         for _ in range(ticks):
-            if status[Header.DONE] or status[Header.PROGRESS] >= status[Header.STOP_AT]:
+            if (
+                status[StatusHeader.DONE]
+                or status[StatusHeader.PROGRESS] >= status[StatusHeader.STOP_AT]
+            ):
                 break
             if all(self._dispatch(dispatch, run, status, watcher) for dispatch, run in steps):
-                status[Header.PROGRESS] += 1
+                status[StatusHeader.PROGRESS] += 1
         return [_view(window).copy() for window in fetch]
 
     def _bound(self, dispatch: Dispatch, buffers: Mapping[str, Window]) -> Callable[..., int]:
@@ -162,7 +165,7 @@ class _CpuExecutor(Executor):
             wait(futures)
             thread, site = fault >> 32, (fault & 0xFFFFFFFF) - 1
             status[HEADER_WORDS + site] = ~thread & 0xFFFFFFFF
-            status[Header.FAULT], status[Header.DONE] = stamp(dispatch.kernel), 1
+            status[StatusHeader.FAULT], status[StatusHeader.DONE] = stamp(dispatch.kernel), 1
         (self._brief.add if sum(spent) < BRIEF_SECONDS else self._brief.discard)(dispatch)
         return not fault
 

@@ -34,7 +34,7 @@ _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, c
 _lock = threading.Lock()
 
 
-class Target(NamedTuple):
+class HostMachine(NamedTuple):
     triple: str
     cpu: str
     features: str
@@ -82,14 +82,14 @@ def _llvm() -> Any:
 
 
 @functools.cache
-def host() -> Target:
+def host() -> HostMachine:
     llvm, features = _llvm(), ""
     with suppress(RuntimeError):  # On some systems LLVM knows only the processor's name.
         features = llvm.get_host_cpu_features().flatten()
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    return HostMachine(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
-def object_code(source: str, target: Target) -> bytes:
+def object_code(source: str, target: HostMachine) -> bytes:
     llvm = _llvm()
     # The shared context would keep every kernel's constants for good.
     with (
@@ -113,7 +113,7 @@ def object_code(source: str, target: Target) -> bytes:
         return bytes(machine.emit_object(module))
 
 
-def _link(code: bytes, target: Target) -> Callable[..., int]:
+def _link(code: bytes, target: HostMachine) -> Callable[..., int]:
     """Each kernel has an engine of its own, so that its memory is freed along with it."""
     llvm = _llvm()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())

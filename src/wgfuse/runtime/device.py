@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from wgfuse.core.program import Dispatch, Kernel, Language, Variant, Words
+from wgfuse.core.program import CompiledKernel, Dispatch, Language, Variant, Words
 from wgfuse.core.status import MAX_FUEL, STATUS
 from wgfuse.core.tuning import PORTABLE, Tuning
 
@@ -98,7 +98,7 @@ class Device(ABC):
     def allocate(self, words: int) -> Memory: ...
 
     @abstractmethod
-    def load(self, kernels: Mapping[str, Kernel]) -> Executor: ...
+    def load(self, kernels: Mapping[str, CompiledKernel]) -> Executor: ...
 
     def tuning(self, rows: int) -> Tuning:
         """How to compile a kernel that will run so many rows here."""
@@ -131,7 +131,7 @@ def probe(device: Device, source: str, given: Sequence[int]) -> list[int]:
 
 def prober(device: Device, source: str, size: int) -> Callable[[Sequence[int]], list[int]]:
     """The same for many runs. What is given goes at the start of a buffer of `size` words."""
-    executor = device.load({"probe": Kernel("probe", (Variant("wgsl", source),), (), 1)})
+    executor = device.load({"probe": CompiledKernel("probe", (Variant("wgsl", source),), (), 1)})
     words = Window(device.allocate(size), 0, size)
 
     def run(given: Sequence[int]) -> list[int]:

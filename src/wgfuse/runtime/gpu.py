@@ -14,7 +14,7 @@ import numpy as np
 import wgpu
 
 from wgfuse.core.errors import DeviceError, OutOfMemory
-from wgfuse.core.program import Binding, Dispatch, Kernel, Words
+from wgfuse.core.program import Binding, CompiledKernel, Dispatch, Words
 from wgfuse.core.status import MAX_FUEL, STATUS
 from wgfuse.core.tuning import Tuning, relaxed
 from wgfuse.runtime import adapters, background, checks, verdicts
@@ -198,17 +198,17 @@ class GpuDevice(Device):
             raise
 
     @driver_call
-    def load(self, kernels: Mapping[str, Kernel]) -> _GpuExecutor:
+    def load(self, kernels: Mapping[str, CompiledKernel]) -> _GpuExecutor:
         return _GpuExecutor(self, kernels)
 
-    def pipelines(self, kernels: Iterable[Kernel]) -> list[tuple[Any, Any]]:
+    def pipelines(self, kernels: Iterable[CompiledKernel]) -> list[tuple[Any, Any]]:
         """They are compiled side by side, except by OpenGL, which has one context for all."""
         calls = [functools.partial(self.pipeline, self._source(it), it.bindings) for it in kernels]
         if self.info.backend.startswith("OpenGL"):
             return [call() for call in calls]
         return background.run_all(calls, min(os.cpu_count() or 1, MAX_COMPILERS))
 
-    def _source(self, kernel: Kernel) -> str:
+    def _source(self, kernel: CompiledKernel) -> str:
         source = kernel.source_for("wgsl", self.features)
         return source if self.verdict.strict else relaxed(source)
 
@@ -304,7 +304,7 @@ class _GpuMemory(Memory):
 
 
 class _GpuExecutor(Executor):
-    def __init__(self, device: GpuDevice, kernels: Mapping[str, Kernel]) -> None:
+    def __init__(self, device: GpuDevice, kernels: Mapping[str, CompiledKernel]) -> None:
         self.device = device
         self._kernels = kernels
         self._pipelines = dict(zip(kernels, device.pipelines(kernels.values()), strict=True))

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from wgfuse.core.errors import DeviceError
-from wgfuse.core.program import Buffer, Dispatch, FaultSite, Program, Words, stamp, tag
-from wgfuse.core.status import HALF, HEADER_WORDS, STATUS, Header
+from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Program, Words, stamp, tag
+from wgfuse.core.status import HALF, HEADER_WORDS, STATUS, StatusHeader
 from wgfuse.runtime.device import Device, Watcher, Window, size_text
 from wgfuse.runtime.pace import Pace
 
@@ -50,7 +50,7 @@ class Runner:
         self.copies: dict[int, Window] = {}  # For the caller: what it copied in last, by offset.
         self._load(program, program.buffers)
 
-    def _load(self, program: Program, fresh: Mapping[str, Buffer]) -> None:
+    def _load(self, program: Program, fresh: Mapping[str, BufferSpec]) -> None:
         """Of its buffers, only the status and those that are `fresh` are made."""
         device, sizes = self.device, {name: max(each.words, 1) for name, each in fresh.items()}
         for name, words in sizes.items():
@@ -104,7 +104,7 @@ class Runner:
 
     def seek(self, progress: int) -> None:
         """Between ticks, sets how many have been run, and lets a program that halted go on."""
-        self.write(STATUS, np.array([0, progress], np.uint32), Header.DONE)
+        self.write(STATUS, np.array([0, progress], np.uint32), StatusHeader.DONE)
         self.progress = progress
 
     def reset(self) -> None:
@@ -217,7 +217,7 @@ class Runner:
 
     def _order(self, stop_at: int, fuel: int) -> None:
         if (stop_at, fuel) != self._orders:
-            self.write(STATUS, np.array([stop_at, fuel], np.uint32), Header.STOP_AT)
+            self.write(STATUS, np.array([stop_at, fuel], np.uint32), StatusHeader.STOP_AT)
             self._orders = stop_at, fuel
 
     def _share_done(self, dispatches: Sequence[Dispatch]) -> float:
@@ -230,20 +230,20 @@ class Runner:
 
         Each run leaves a count, so a read-back that never happened cannot pass for one that did.
         """
-        stalls, paused = divmod(status[Header.PAUSE], HALF)
-        if status[Header.FAULT] and not paused:  # Until then, a lower row may yet fault.
+        stalls, paused = divmod(status[StatusHeader.PAUSE], HALF)
+        if status[StatusHeader.FAULT] and not paused:  # Until then, a lower row may yet fault.
             kernels = self.program.kernels.values()
-            kernel = next(k for k in kernels if stamp(k.name) == status[Header.FAULT])
+            kernel = next(k for k in kernels if stamp(k.name) == status[StatusHeader.FAULT])
             marks = status[HEADER_WORDS:]
             site = kernel.fault_sites[marks.index(max(marks))]
             thread = ~max(marks) & 0xFFFFFFFF
-            raise Fault(site, stage, kernel.name, thread, status[Header.PROGRESS])
-        counted = status[Header.PROGRESS] - self.progress + (stalls - self._stalls) % HALF
-        if (counted != runs or status[Header.FINISHED]) and not status[Header.DONE]:
+            raise Fault(site, stage, kernel.name, thread, status[StatusHeader.PROGRESS])
+        counted = status[StatusHeader.PROGRESS] - self.progress + (stalls - self._stalls) % HALF
+        if (counted != runs or status[StatusHeader.FINISHED]) and not status[StatusHeader.DONE]:
             raise DeviceError(
                 f"{self.device.info.name} did not finish its work, so there is no result. Its "
                 "driver may have stopped a kernel that ran for too long: try fewer rows at a "
                 'time, or device="cpu".'
             )
-        self.progress, self._stalls, self._paused = status[Header.PROGRESS], stalls, paused
-        return bool(status[Header.DONE])
+        self.progress, self._stalls, self._paused = status[StatusHeader.PROGRESS], stalls, paused
+        return bool(status[StatusHeader.DONE])

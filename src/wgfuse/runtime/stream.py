@@ -1,4 +1,4 @@
-"""`Stream`: dispatches from many callers, on buffers that outlive them, sent many to a submit.
+"""Dispatches from many callers, on buffers that outlive them, sent many to a submit.
 
 A `Runner` owns one program and its buffers. A tensor library has many small programs that hand
 buffers on to each other, and it waits only when a result is read.
@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from wgfuse.core.errors import DeviceError
-from wgfuse.core.program import Kernel, Words, stamp
-from wgfuse.core.status import HEADER_WORDS, Header
+from wgfuse.core.program import CompiledKernel, Words, stamp
+from wgfuse.core.status import HEADER_WORDS, StatusHeader
 from wgfuse.runtime.device import Memory, Window
 from wgfuse.runtime.gpu import TRANSFER_WORDS, GpuDevice, driver_call, grid
 from wgfuse.runtime.pool import Allocation, Pool
@@ -54,7 +54,7 @@ def _uninterrupted() -> Iterator[None]:
         handler(*came[0])
 
 
-class Stream:
+class CommandStream:
     """Each workgroup of its kernels must add one to the header's FINISHED."""
 
     def __init__(self, device: GpuDevice) -> None:
@@ -73,7 +73,7 @@ class Stream:
         )
         self._pending: list[tuple[Step, int]] = []
         self._workgroups = 0  # All that FINISHED should come to.
-        self._kernels: dict[int, Kernel] = {}  # By stamp.
+        self._kernels: dict[int, CompiledKernel] = {}  # By stamp.
         self._groups: dict[tuple[Loaded, tuple[Memory, ...]], Any] = {}
         self._loaded: dict[str, Loaded] = {}
         self._staging: Any = None
@@ -83,7 +83,7 @@ class Stream:
         return self.device.usable and not self.failed
 
     @driver_call
-    def load(self, kernels: Iterable[Kernel]) -> dict[str, Loaded]:
+    def load(self, kernels: Iterable[CompiledKernel]) -> dict[str, Loaded]:
         """A kernel's name must tell its source."""
         wanted = {kernel.name: kernel for kernel in kernels}
         new = [kernel for name, kernel in wanted.items() if name not in self._loaded]
@@ -167,17 +167,19 @@ class Stream:
             words = self._download([self._status, *windows])
             status = words[: self._status.words].tolist()
             self.unchecked = False
-            if status[Header.FINISHED] != self._workgroups % 2**32:
+            if status[StatusHeader.FINISHED] != self._workgroups % 2**32:
                 self.failed = True
                 raise DeviceError(
                     f"{self.device.info.name} did not finish its work, so the tensors on it are "
                     "lost. Its driver may have stopped a kernel that ran for too long: try a "
                     "smaller batch."
                 )
-            if status[Header.FAULT]:
+            if status[StatusHeader.FAULT]:
                 with _uninterrupted():
                     self._status.memory.write(0, np.zeros(self._status.words, np.uint32))
                     self._workgroups, marks = 0, status[HEADER_WORDS:]
-                site = self._kernels[status[Header.FAULT]].fault_sites[marks.index(max(marks))]
+                site = self._kernels[status[StatusHeader.FAULT]].fault_sites[
+                    marks.index(max(marks))
+                ]
                 raise site.exception(f"{site.message}.")
         return words[self._status.words :]

@@ -39,12 +39,12 @@ class Copy(NamedTuple):
     size: int
 
 
-def best_route(device: Any, spin: bool) -> Portable | Direct:
+def best_route(device: Any, spin: bool) -> PublicSubmitter | Direct:
     direct = tuple(wgpu.version_info[:2]) in DIRECT_VERSIONS
-    return Direct(device, spin) if direct else Portable(device)
+    return Direct(device, spin) if direct else PublicSubmitter(device)
 
 
-class Portable:
+class PublicSubmitter:
     """Through wgpu-py's public API."""
 
     timestamp_seconds: float | None = None  # The length of the GPU's tick, which it does not tell.

@@ -46,7 +46,7 @@ class Tiles:
 
 
 @dataclass(eq=False)
-class Job:
+class FusedKernel:
     """One dispatch. For each combination of `domain`, it writes `value` to `node` at `index`."""
 
     node: Node
@@ -71,12 +71,12 @@ class Job:
 
 @dataclass(eq=False)
 class _Draft:
-    job: Job
+    job: FusedKernel
     inlined: dict[Scalar, Scalar] = field(default_factory=dict)  # What each read stands for.
     sources: set[Node] = field(default_factory=set)  # What it reads, as far as is known.
     reductions: int = 0
 
-    def finished(self) -> Job:
+    def finished(self) -> FusedKernel:
         job, fill = self.job, Rewrite(swap=self.inlined.get)
         if tiles := job.tiles:
             job.tiles = replace(tiles, left=fill(tiles.left), rights=list(map(fill, tiles.rights)))
@@ -93,7 +93,7 @@ class _Use(NamedTuple):
     read: Scalar
 
 
-def fuse(graph: Graph) -> list[Job | HostCall]:
+def fuse(graph: Graph) -> list[FusedKernel | HostCall]:
     return _Fusion(graph).run()
 
 
@@ -102,7 +102,7 @@ class _Fusion:
         self._graph = graph
         self._uses: dict[Node, dict[_Use, bool]] = defaultdict(dict)  # Whether each is repeated.
 
-    def run(self) -> list[Job | HostCall]:
+    def run(self) -> list[FusedKernel | HostCall]:
         if self._graph.target.fuse:
             _keep_ends_of_products(self._graph.steps)
         steps: list[_Draft | HostCall] = []
@@ -120,13 +120,15 @@ class _Fusion:
         """The kernels that store a node, last first."""
         if isinstance(node, Scatter):
             mode: Literal["add", "scatter"] = "add" if node.adds else "scatter"
-            jobs = [Job(node, node.domain, node.target, node.value, mode, labels=[node.label])]
-            jobs.append(Job(node, node.index, node.index, node.base, labels=[node.label]))
+            jobs = [
+                FusedKernel(node, node.domain, node.target, node.value, mode, labels=[node.label])
+            ]
+            jobs.append(FusedKernel(node, node.index, node.index, node.base, labels=[node.label]))
             drafts = [_Draft(job) for job in jobs]
             for draft in drafts:
                 self._note(draft, [draft.job.value, *draft.job.index], repeated=False)
             return drafts
-        draft = _Draft(Job(node, node.index, node.index, node[node.index]))
+        draft = _Draft(FusedKernel(node, node.index, node.index, node[node.index]))
         self._inline(node, _Use(draft, draft.job.value), repeated=False)
         return [draft]
 

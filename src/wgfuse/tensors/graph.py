@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from wgfuse.tensors import indices, scalars
-from wgfuse.tensors.dtypes import DType, NoKernel
+from wgfuse.tensors.dtypes import ElementType, NoKernel
 from wgfuse.tensors.indices import Index, Shape
 from wgfuse.tensors.scalars import Rewrite, Scalar
 from wgfuse.tensors.sizes import Sizes
@@ -18,7 +18,7 @@ from wgfuse.tensors.sizes import Sizes
 Kind = Literal["input", "output", "temporary", "sizes", "fetched", "sent"]
 
 
-class Target(NamedTuple):
+class DeviceProfile(NamedTuple):
     """What a plan is made for."""
 
     hardware: bool  # Threads are plentiful, and barriers cheap.
@@ -29,7 +29,7 @@ class Target(NamedTuple):
 
 
 @dataclass(eq=False)
-class Storage:
+class TensorStorage:
     """Memory. A temporary one has a word for each element, and any other has PyTorch's bytes."""
 
     kind: Kind
@@ -39,7 +39,7 @@ class Storage:
 
 
 class Place(NamedTuple):
-    storage: Storage
+    storage: TensorStorage
     strides: Shape
     offset: Index = 0
 
@@ -56,7 +56,7 @@ class Node:
     """A tensor whose elements are given: an input, or the result of a `HostCall`."""
 
     shape: Shape
-    dtype: DType
+    dtype: ElementType
     label: str = field(default="", kw_only=True)  # The operation that it comes from.
     place: Place | None = field(default=None, kw_only=True)
     keep: bool = field(default=False, kw_only=True)  # It must be stored, and not computed anew.
@@ -187,7 +187,7 @@ class HostCall:
 class Graph:
     """Nodes in an order in which they can be computed."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: DeviceProfile) -> None:
         self.target = target
         self.sizes = Sizes()
         self.steps: list[Node | HostCall] = []
@@ -225,9 +225,9 @@ class Graph:
         self.sizes.at_most(bytes, (pages - 1) * page)
         return pages
 
-    def storage(self, kind: Kind, bytes: Index, pages: int = 0) -> Storage:
+    def storage(self, kind: Kind, bytes: Index, pages: int = 0) -> TensorStorage:
         self._storages[kind] += 1
-        return Storage(kind, self._storages[kind] - 1, bytes, pages or self.pages(bytes))
+        return TensorStorage(kind, self._storages[kind] - 1, bytes, pages or self.pages(bytes))
 
     def export(self, node: Node, kind: Kind, strides: Shape, offset: Index = 0) -> Node:
         """Has a tensor written to a new storage, which is the caller's."""

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 from wgfuse.tensors import scalars
 from wgfuse.tensors.dtypes import INT64
-from wgfuse.tensors.fusion import Job
-from wgfuse.tensors.graph import Graph, HostCall, Node, Place, Storage, may_move
+from wgfuse.tensors.fusion import FusedKernel
+from wgfuse.tensors.graph import Graph, HostCall, Node, Place, TensorStorage, may_move
 from wgfuse.tensors.indices import Index, dense_strides
 
-Steps = list[Job | HostCall]
+Steps = list[FusedKernel | HostCall]
 
 
-def _sources(step: Job | HostCall) -> Sequence[Node]:
+def _sources(step: FusedKernel | HostCall) -> Sequence[Node]:
     return step.sources if isinstance(step, HostCall) else [read.args[0] for read in step.reads]
 
 
@@ -24,13 +24,13 @@ def apply_updates(graph: Graph, steps: Steps) -> None:
     After an int64 overflows, the caller does the whole call again in another way. So until the last
     step that may overflow, an input gets only such writes as do no harm if they are made twice.
     """
-    readers: dict[Storage, set[int]] = defaultdict(set)
-    writers: dict[Node, list[Job]] = defaultdict(list)
+    readers: dict[TensorStorage, set[int]] = defaultdict(set)
+    writers: dict[Node, list[FusedKernel]] = defaultdict(list)
     for number, step in enumerate(steps):
         for source in _sources(step):
             if source.place:
                 readers[source.place.storage].add(number)
-        if isinstance(step, Job):
+        if isinstance(step, FusedKernel):
             writers[step.node].append(step)
     risky = (number for number, step in enumerate(steps) if graph.updates and _may_overflow(step))
     last_overflow = max(risky, default=-1)
@@ -48,28 +48,30 @@ def apply_updates(graph: Graph, steps: Steps) -> None:
             if is_idle:
                 idle.append(writer)
         else:
-            copies.append(Job(given, given.index, given.index, node[given.index], labels=["copy"]))
+            copies.append(
+                FusedKernel(given, given.index, given.index, node[given.index], labels=["copy"])
+            )
     steps[:] = [*(step for step in steps if step not in idle), *copies]
 
 
-def _may_overflow(step: Job | HostCall) -> bool:
+def _may_overflow(step: FusedKernel | HostCall) -> bool:
     if isinstance(step, HostCall):
         return any(node.dtype is INT64 for node in step.results)
     sums = step.mode == "add" and step.node.dtype is INT64
     return sums or any(map(scalars.may_overflow, scalars.walk(*step.formulas)))
 
 
-def _only_overwrites(scatter: Job) -> bool:
+def _only_overwrites(scatter: FusedKernel) -> bool:
     """A place that a team works out could be wrong before all its threads know of an overflow."""
     teamwork = any(each.op == "reduce" for each in scalars.walk(*scatter.index))
     return scatter.mode != "add" and not teamwork
 
 
-def _in(node: Node, storage: Storage) -> bool:
+def _in(node: Node, storage: TensorStorage) -> bool:
     return node.place is not None and node.place.storage is storage
 
 
-def _reads_only_what_it_writes(job: Job, given: Node) -> bool:
+def _reads_only_what_it_writes(job: FusedKernel, given: Node) -> bool:
     assert given.place
     written = given.place.address(job.index), given.dtype
     reads = [read for read in job.reads if _in(read.args[0], given.place.storage)]
@@ -77,12 +79,12 @@ def _reads_only_what_it_writes(job: Job, given: Node) -> bool:
     return same and (not reads or job.rows is None)
 
 
-def share_temporaries(graph: Graph, steps: Steps) -> dict[Storage, set[Index]]:
+def share_temporaries(graph: Graph, steps: Steps) -> dict[TensorStorage, set[Index]]:
     """Tensors that are never needed together share a storage. Gives the sizes that each holds."""
     last_read = {node: number for number, step in enumerate(steps) for node in _sources(step)}
-    holds: dict[Storage, set[Index]] = {}
-    room: dict[Storage, int] = {}
-    busy_until: dict[Storage, int] = {}
+    holds: dict[TensorStorage, set[Index]] = {}
+    room: dict[TensorStorage, int] = {}
+    busy_until: dict[TensorStorage, int] = {}
     for number, step in enumerate(steps):
         if isinstance(step, HostCall) or step.node.place:
             continue

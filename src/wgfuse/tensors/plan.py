@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wgfuse.core.program import Buffer, Dispatch, Kernel, Program, Words
+from wgfuse.core.program import BufferSpec, CompiledKernel, Dispatch, Program, Words
 from wgfuse.tensors import fusion, memory
-from wgfuse.tensors.emit.code import SIZES, Table
+from wgfuse.tensors.emit.code import SIZES, SizeTable
 from wgfuse.tensors.emit.kernel import Launch, closing_kernel, emit
-from wgfuse.tensors.graph import Graph, HostCall, Storage
+from wgfuse.tensors.graph import Graph, HostCall, TensorStorage
 from wgfuse.tensors.indices import evaluate
 from wgfuse.tensors.sizes import Values
 
@@ -23,7 +23,7 @@ class Measures(NamedTuple):
     """A plan's numbers, for one call."""
 
     workgroups: list[int]  # For each launch.
-    bytes: dict[Storage, int]  # For each storage that the plan must be given afresh.
+    bytes: dict[TensorStorage, int]  # For each storage that the plan must be given afresh.
     table: Words  # For the buffer of sizes.
 
 
@@ -32,7 +32,7 @@ class Plan:
         jobs = fusion.fuse(graph)
         memory.apply_updates(graph, jobs)
         self._holds = memory.share_temporaries(graph, jobs)
-        self._table = Table(graph.target.generic)
+        self._table = SizeTable(graph.target.generic)
         self._page_words = graph.target.page_words
         self.generic = graph.target.generic
         self.steps = [
@@ -58,7 +58,7 @@ class Plan:
                 return launch
         return None
 
-    def program(self, values: Values, data: Callable[[Storage], Words]) -> Program:
+    def program(self, values: Values, data: Callable[[TensorStorage], Words]) -> Program:
         """The plan at some sizes, for any runner. `data` gives what an input holds."""
         measures, page = self.measure(values), self._page_words
         buffers = {}
@@ -69,7 +69,7 @@ class Plan:
             for number in range(storage.pages):
                 part = None if words is None else words[number * page : (number + 1) * page]
                 length = min(size - number * page, page)
-                buffers[_name(storage, number)] = Buffer(-(-length // 4) * 4, part)
+                buffers[_name(storage, number)] = BufferSpec(-(-length // 4) * 4, part)
         dispatches = [
             Dispatch(
                 launch.kernel.name,
@@ -79,9 +79,9 @@ class Plan:
             for launch, workgroups in zip(self.launches, measures.workgroups, strict=True)
         ]
         last = closing_kernel(sum(measures.workgroups))
-        kernels: Mapping[str, Kernel] = {**self.kernels, last.name: last}
+        kernels: Mapping[str, CompiledKernel] = {**self.kernels, last.name: last}
         return Program(kernels, buffers, {STAGE: (*dispatches, Dispatch(last.name, (), 1))})
 
 
-def _name(storage: Storage, page: int) -> str:
+def _name(storage: TensorStorage, page: int) -> str:
     return f"{storage.kind}{storage.number}" + f".{page}" * bool(page)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from wgfuse.compiler.ir.nodes import INT_MAX, INT_MIN
 from wgfuse.tensors import indices, scalars
-from wgfuse.tensors.dtypes import BOOL, FLOAT32, INT64, DType
+from wgfuse.tensors.dtypes import BOOL, FLOAT32, INT64, ElementType
 from wgfuse.tensors.graph import Graph, Node, Product, Reduction, counters
 from wgfuse.tensors.indices import Index, Shape, clamp, rounded_up, variable
 from wgfuse.tensors.scalars import Scalar, apply, below, cast, constant, select
@@ -23,7 +23,7 @@ DEEPEST = 2**14  # A tile's loop must stay within what a software driver allows.
 Operand = Callable[[Index, Index, Index], Scalar]
 
 
-def identity(operation: str, dtype: DType) -> Scalar:
+def identity(operation: str, dtype: ElementType) -> Scalar:
     if operation in ("maximum", "minimum"):
         ends = (-math.inf, math.inf) if dtype.floating else (INT_MIN, INT_MAX)
         return constant(((0, 1) if dtype is BOOL else ends)[operation == "minimum"], dtype)
@@ -35,7 +35,7 @@ def reduce(
     operation: str,
     shape: Sequence[Index],
     length: Index,
-    dtype: DType,
+    dtype: ElementType,
     term: Callable[[Shape, Index], Scalar],
     multiplies: bool = False,
 ) -> Node:

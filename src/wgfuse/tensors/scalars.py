@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from wgfuse.compiler.ir.nodes import INT_MAX, INT_MIN
 from wgfuse.tensors import indices
-from wgfuse.tensors.dtypes import BOOL, FLOAT32, INT32, INT64, TOO_WIDE, DType, NoKernel
+from wgfuse.tensors.dtypes import BOOL, FLOAT32, INT32, INT64, TOO_WIDE, ElementType, NoKernel
 from wgfuse.tensors.indices import Atom, Index, Polynomial, atoms_of, terms_of, variables_of
 from wgfuse.tensors.sizes import float_bits
 
@@ -31,7 +31,7 @@ class Scalar:
 
     __slots__ = "__weakref__", "args", "dtype", "op", "serial", "variables"
     op: str
-    dtype: DType
+    dtype: ElementType
     args: tuple[Any, ...]
     serial: int
     variables: frozenset[Atom]
@@ -44,7 +44,7 @@ _made: WeakValueDictionary[object, Scalar] = WeakValueDictionary()
 _serials = itertools.count()
 
 
-def make(op: str, dtype: DType, *args: Any) -> Scalar:
+def make(op: str, dtype: ElementType, *args: Any) -> Scalar:
     if (scalar := _made.get((op, dtype, args))) is None:
         scalar = _made[op, dtype, args] = Scalar()
         scalar.op, scalar.dtype, scalar.args, scalar.serial = op, dtype, args, next(_serials)
@@ -54,7 +54,7 @@ def make(op: str, dtype: DType, *args: Any) -> Scalar:
     return scalar
 
 
-def constant(value: float, dtype: DType) -> Scalar:
+def constant(value: float, dtype: ElementType) -> Scalar:
     if dtype.floating:
         return cast(make("constant", FLOAT32, float_bits(value)), dtype)
     if dtype is BOOL:
@@ -73,7 +73,7 @@ def as_index(scalar: Scalar) -> Index | None:
     return scalar.args[0] if known else None
 
 
-def cast(scalar: Scalar, dtype: DType) -> Scalar:
+def cast(scalar: Scalar, dtype: ElementType) -> Scalar:
     if not dtype.held:
         raise NoKernel(dtype.name)
     if scalar.op == "constant" and {scalar.dtype, dtype} == {INT32, INT64}:

@@ -25,7 +25,7 @@ async def body_of(request: Request, most_bytes: int) -> bytes | None:
     return bytes(body)
 
 
-class Server(uvicorn.Server):
+class AsgiServer(uvicorn.Server):
     """Stops promptly, where uvicorn's own would wait for every reply to finish.
 
     It logs no addresses, and believes no forwarded header.

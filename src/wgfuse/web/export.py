@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from wgfuse.core.files import FilePath, check_writable, expanded, write_atomically
 from wgfuse.core.links import hub_url
-from wgfuse.core.program import Buffer
+from wgfuse.core.program import BufferSpec
 from wgfuse.evolve import finals, result, search
 from wgfuse.evolve import trace as tracing
 from wgfuse.evolve.company import MAX_PARAMETERS, Terms
@@ -114,7 +114,7 @@ def _describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str
     if trace:
         program, parts = tracing.build(opened, trace.function, tracer)
         # The page has the arguments once, and writes them to both programs.
-        buffers = {**program.buffers, INPUTS.name: Buffer(program.buffers[INPUTS.name].words)}
+        buffers = {**program.buffers, INPUTS.name: BufferSpec(program.buffers[INPUTS.name].words)}
         programs["trace"] = dataclasses.replace(program, buffers=buffers)
         drawing = {
             "caption": trace.title,

@@ -62,7 +62,7 @@ def export_model(
     vocabulary = tokenizer.backend.to_str()
     portable_tokenizer.check(json.loads(vocabulary))
     chat = portable_chat.describe(tokenizer, system)
-    model = portable.Portable(stored, preparation)
+    model = portable.PortableModel(stored, preparation)
 
     files = ModelFiles(index.parent)
     try:

@@ -25,7 +25,7 @@ def serve(fill: Callable[[Path], None], host: str, port: int, ready: Callable[[s
     with ports.claim(host, port) as listener, tempfile.TemporaryDirectory(prefix="wgfuse-") as name:
         fill(Path(name))
         with suppress(KeyboardInterrupt):
-            server = Server(listener, files_in(Path(name)), host)
+            server = PageServer(listener, files_in(Path(name)), host)
             ready(ports.url_of(listener) + "/")
             server.serve_forever()
 
@@ -34,7 +34,7 @@ def files_in(folder: Path) -> functools.partial[_Handler]:
     return functools.partial(_Handler, directory=str(folder))
 
 
-class Server(ThreadingHTTPServer):
+class PageServer(ThreadingHTTPServer):
     def __init__(self, listener: socket.socket, handler: Callable[..., Any], host: str) -> None:
         super().__init__(listener.getsockname(), handler, bind_and_activate=False)
         self.socket.close()
@@ -47,7 +47,7 @@ class Server(ThreadingHTTPServer):
 
 
 class _Handler(SimpleHTTPRequestHandler):
-    server: Server
+    server: PageServer
     timeout = 60
 
     def send_head(self) -> Any:

@@ -95,7 +95,7 @@ def _leaves(name: str, item: inputs.Input) -> Iterator[tuple[str, list[inputs.Wo
     """The numbers in an argument, by their paths. A `Random` has two words."""
     if isinstance(item, inputs.Word):
         yield name, [item]
-    elif isinstance(item, inputs.Call) and isinstance(key := item.args[0], inputs.Group):
+    elif isinstance(item, inputs.Computed) and isinstance(key := item.args[0], inputs.Group):
         yield name, [cast(inputs.Word, word) for _, word in key.items]
     elif isinstance(item, inputs.Group) and not issubclass(item.cls, Surrogate):
         fields = getattr(item.cls, "_fields", None)

@@ -10,7 +10,7 @@ import transformers
 from support.llm_files import ARCHITECTURES, TINY, save_gguf, save_mlc, tiny_model
 
 from wgfuse.core.errors import ModelError
-from wgfuse.llm.formats.fields import Fields
+from wgfuse.llm.formats.fields import ConfigFields
 from wgfuse.llm.formats.opening import open_model
 from wgfuse.llm.formats.transformers_config import read_config
 
@@ -36,7 +36,7 @@ ROPES = [
 
 
 def ours(family, settings):
-    return read_config(Fields({"model_type": family, **settings}, "config.json"))
+    return read_config(ConfigFields({"model_type": family, **settings}, "config.json"))
 
 
 def theirs(family, settings):

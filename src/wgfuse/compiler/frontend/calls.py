@@ -27,12 +27,12 @@ from wgfuse.compiler.frontend import (
     source,
     statements,
 )
-from wgfuse.compiler.frontend.context import Context, Frame
-from wgfuse.compiler.frontend.layouts import Fields
+from wgfuse.compiler.frontend.context import CallFrame, Context
+from wgfuse.compiler.frontend.layouts import RecordLayout
 from wgfuse.compiler.frontend.values import (
+    BoundMethod,
     Choice,
     Closure,
-    Method,
     Number,
     Record,
     Ref,
@@ -75,7 +75,8 @@ def _is_fused(function: object) -> bool:
 def consumes(cx: Context, function: object) -> bool:
     """Whether `function` uses up an iterator that it is given, and never keeps it."""
     return (
-        id(function.function if isinstance(function, Method) else function) in cx.library.consumers
+        id(function.function if isinstance(function, BoundMethod) else function)
+        in cx.library.consumers
     )
 
 
@@ -116,7 +117,7 @@ def call(
     if stand_in := cx.library.stand_ins.get(id(function)):
         _check_arguments(cx, function, stand_in, args, kwargs)
         function = stand_in
-    if isinstance(function, Method):
+    if isinstance(function, BoundMethod):
         if _is_fused(function.receiver):
             cx.give_up(
                 f"`.{hints.title(function.function)}` cannot be called inside a kernel.",
@@ -174,7 +175,7 @@ def adapter_for(cx: Context, args: Sequence[object]) -> Callable[..., Any] | Non
         if is_sequence(arg):
             items = lists.held(cx, arg)
             found = adapter_for(cx, [items.layout] if isinstance(items, Stored) else items)
-        elif isinstance(arg, Record | Fields):
+        elif isinstance(arg, Record | RecordLayout):
             found = cx.library.adapters.get(arg.cls)
         else:
             found = cx.library.adapters.get(arg) if isinstance(arg, type) else None
@@ -228,7 +229,7 @@ def _call_live(
 def _scope(
     cx: Context,
     node: source.FunctionNode,
-    file: source.File,
+    file: source.SourceFile,
     host: FunctionType,
     parent: Scope | None,
 ) -> Scope:
@@ -247,7 +248,7 @@ def _inline(
     try:
         variables = _bind(cx, node.args, defaults, args, dict(kwargs))
     except TypeError as error:
-        callee, hint = Frame(scope, node), "Make the call and the definition agree."
+        callee, hint = CallFrame(scope, node), "Make the call and the definition agree."
         if all(frame.internal for frame in cx.frames):
             cx.frames.append(callee)
             if str(error).startswith("is missing"):
@@ -288,7 +289,7 @@ def run(
             "Rewrite the recursion as a loop.",
         )
     assert isinstance(node, source.FunctionNode)
-    frame, trail = Frame(scope, node, consumer=consumer), cx.trail
+    frame, trail = CallFrame(scope, node, consumer=consumer), cx.trail
     cx.frames.append(frame)
     cx.trail = scope.trail
     if culprit := source.first_unsupported(node):

@@ -95,7 +95,7 @@ class NoTable:
 
 
 @dataclass
-class Frame:
+class CallFrame:
     """One call in progress."""
 
     scope: Scope
@@ -164,7 +164,7 @@ class Context:
         self.host = Host(library.surrogate, precision)
         self.state = State()
         self.block: list[ir.Statement] = []
-        self.frames: list[Frame] = []
+        self.frames: list[CallFrame] = []
         self.regions: list[Region] = []
         # The calls, loops and unrolled passes that lead here.
         self.trail: tuple[Hashable, ...] = ()

@@ -27,7 +27,7 @@ from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.ir import nodes as ir
 
 
-class Arguments:
+class ArgumentReader:
     """Turns descriptions of inputs into values."""
 
     def __init__(
@@ -89,27 +89,29 @@ class Arguments:
     def _layout(self, given: inputs.Input, columns: list[Array], split: bool) -> layouts.Layout:
         if isinstance(given, inputs.Group):
             inner = tuple(self._layout(item, columns, split) for _, item in given.items)
-            return layouts.Fields(given.cls, tuple(range(len(inner))), inner, given.cls is list)
-        assert isinstance(given, inputs.Column)
+            return layouts.RecordLayout(
+                given.cls, tuple(range(len(inner))), inner, given.cls is list
+            )
+        assert isinstance(given, inputs.ColumnInput)
         column = self._column(given, split)
         columns += [column, self._part(given.plain, split)] if given.plain else [column]
         shape = arrays.ints(column.shape[1:])
         classes = classes_of(column) if shape else given.classes or classes_of(column)
-        return layouts.Column(classes, shape, column.listed and bool(shape))
+        return layouts.ColumnLayout(classes, shape, column.listed and bool(shape))
 
-    def _column(self, given: inputs.Column, split: bool) -> Array:
+    def _column(self, given: inputs.ColumnInput, split: bool) -> Array:
         column = self._part(given.tensor, split)
         column.storage.mixed = given.classes
         column.storage.lists_numpy = bool(given.classes and dtypes.numpys(given.classes))
         return column
 
-    def _part(self, given: inputs.Tensor, split: bool) -> Array:
+    def _part(self, given: inputs.ArrayInput, split: bool) -> Array:
         """What one thread sees of a tensor."""
         owned = split and (given.origin is None or given.origin.owned)
         whole = self._tensor(given, Access.BORROWED if owned else Access.SHARED)
         return arrays.row_of(self._cx, whole, self._thread) if split else whole
 
-    def _array(self, given: inputs.Tensor) -> Array:
+    def _array(self, given: inputs.ArrayInput) -> Array:
         array = self._tensor(given, Access.OUTPUT if given.buffer.writable else Access.SHARED)
         if given.origin and given.origin.owned:
             array.storage.access, array.storage.remedy = Access.BORROWED, given
@@ -132,7 +134,7 @@ class Arguments:
                 return self._listing(given, split=False)
             case inputs.Static(value):
                 return cx.host.adopt(value)
-            case inputs.Call(function, args):
+            case inputs.Computed(function, args):
                 return calls.call(cx, function, [self.value(arg) for arg in args], {})
             case inputs.Word() if given in cx.decisions:
                 return self._value_of(given)
@@ -144,17 +146,17 @@ class Arguments:
                 return Number(word, classes, frozenset([given]))
             case inputs.Row(inputs.Listing() as listing):
                 return self._listing(listing, split=True)
-            case inputs.Row(inputs.Tensor() as tensor):
-                return self._row(inputs.Column(tensor, frozenset()))
-            case inputs.Row(inputs.Column() as column):
+            case inputs.Row(inputs.ArrayInput() as tensor):
+                return self._row(inputs.ColumnInput(tensor, frozenset()))
+            case inputs.Row(inputs.ColumnInput() as column):
                 return self._row(column)
-        assert isinstance(given, inputs.Tensor)
+        assert isinstance(given, inputs.ArrayInput)
         return self._array(given)
 
-    def _int(self, given: int | inputs.Word | inputs.Call) -> Int:
+    def _int(self, given: int | inputs.Word | inputs.Computed) -> Int:
         return given if isinstance(given, int) else scalars.index(self._cx, self.value(given), "")
 
-    def _tensor(self, given: inputs.Tensor, access: Access) -> Array:
+    def _tensor(self, given: inputs.ArrayInput, access: Access) -> Array:
         shape = tuple(map(self._int, given.shape))
         strides = arrays.dense_strides(self._cx, shape)
         offset = self._int(given.offset)
@@ -165,16 +167,18 @@ class Arguments:
         )
         return Array(storage, offset, shape, strides, given.listed)
 
-    def _row(self, given: inputs.Column) -> object:
+    def _row(self, given: inputs.ColumnInput) -> object:
         cx, row = self._cx, self._column(given, split=True)
         if not row.shape:
             parts = [row, self._part(given.plain, True)] if given.plain else [row]
             leaves = (arrays.load(cx, part, ()) for part in parts)
-            return layouts.build(cx, layouts.Column(given.classes or classes_of(row)), leaves, [])
+            return layouts.build(
+                cx, layouts.ColumnLayout(given.classes or classes_of(row)), leaves, []
+            )
         if COPY_ROWS in cx.decisions and row.storage.access is Access.BORROWED and not row.listed:
             return arrays.copy(cx, row, c_ordered=True)
         return row
 
 
-def _type_in_buffer(given: inputs.Word | inputs.Tensor) -> ir.Type:
+def _type_in_buffer(given: inputs.Word | inputs.ArrayInput) -> ir.Type:
     return ir.BOOL if given.type is BOOL else ir.type_for(given.stored)

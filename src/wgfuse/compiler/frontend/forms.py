@@ -285,7 +285,7 @@ def atoms_in(form: Form | layouts.Layout | None) -> list[object]:
             return [*(atom.value for atom in atoms), *atoms_in(payload)]
         case layouts.Either():
             return [*form.atoms, *atoms_in(form.payload)]
-        case CompoundForm(_, inner) | layouts.Fields(_, _, inner):
+        case CompoundForm(_, inner) | layouts.RecordLayout(_, _, inner):
             return [atom for each in inner for atom in atoms_in(each)]
         case RefForm(_, dict() as fields):
             return [atom for each in fields.values() for atom in atoms_in(each)]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from wgfuse.compiler.frontend import calls, control, expressions, iteration, statements
-from wgfuse.compiler.frontend.context import Context, Frame
+from wgfuse.compiler.frontend.context import CallFrame, Context
 from wgfuse.compiler.frontend.values import Generator, Scope, Suspended
 
 
@@ -27,7 +27,7 @@ def resume(cx: Context, call: Suspended, body: Callable[[object], object]) -> No
 
 
 @contextmanager
-def _within(cx: Context, frame: Frame) -> Iterator[None]:
+def _within(cx: Context, frame: CallFrame) -> Iterator[None]:
     cx.frames.append(frame)
     yield
     cx.frames.pop()
@@ -41,7 +41,7 @@ def generate(
     trail = cx.trail
     scope = Scope(node=node, file=outer.file, host=outer.host, parent=outer, trail=(*trail, node))
     cx.state.heap[scope] = {}
-    frame = Frame(scope, node)
+    frame = CallFrame(scope, node)
 
     def clause(depth: int) -> None:
         if depth == len(node.generators):

@@ -38,12 +38,12 @@ from wgfuse.compiler.frontend.forms import (
 from wgfuse.compiler.frontend.state import Aliasing, State
 from wgfuse.compiler.frontend.values import (
     Array,
+    BoundMethod,
     Choice,
     Closure,
     Conflict,
     Contents,
     Int,
-    Method,
     Number,
     Record,
     Ref,
@@ -220,7 +220,7 @@ class Join:
         if not self.cx.by_reference or self.cx.write_out or isinstance(value, Scope):
             return False
         older = dataclasses.replace(self, partial=True, looping=True)._outlives
-        return isinstance(value, Ref | Array | Method) and older(value)
+        return isinstance(value, Ref | Array | BoundMethod) and older(value)
 
     def _are_references(self, values: Sequence[Any]) -> bool:
         views = all(isinstance(value, Array) for value in values) and self._one_storage(values)

@@ -51,7 +51,7 @@ class Unstorable(Exception):
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnLayout:
     """A number or, with a shape, an array or a list of numbers."""
 
     classes: Classes
@@ -75,7 +75,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Fields:
+class RecordLayout:
     """A tuple, record, dict, object or list."""
 
     cls: Any
@@ -90,8 +90,8 @@ class Either:
     payload: Layout | None
 
 
-Layout = Column | Fields | Either
-_TAGS, _FLAGS = Column(frozenset([int])), Column(frozenset([bool]))
+Layout = ColumnLayout | RecordLayout | Either
+_TAGS, _FLAGS = ColumnLayout(frozenset([int])), ColumnLayout(frozenset([bool]))
 
 
 def of(state: State, value: object, depth: int = 0) -> Layout:
@@ -100,17 +100,19 @@ def of(state: State, value: object, depth: int = 0) -> Layout:
     if value is None or isinstance(value, str | Enum):
         return Either((value,), None)
     if is_scalar(value):
-        return Column(classes_of(value))
+        return ColumnLayout(classes_of(value))
     if isinstance(value, Choice):
         if not all(map(is_atom, value.atoms)):
             raise Unstorable(describe(value))
         return common(of(state, option, depth + 1) for option in value.options)
     if isinstance(value, Array):
         shape = _fixed(value.shape)
-        return Column(classes_of(value), shape, value.listed)
+        return ColumnLayout(classes_of(value), shape, value.listed)
     if isinstance(value, tuple | Record):
         cls, items = (type(value), value) if isinstance(value, tuple) else (value.cls, value.fields)
-        return Fields(cls, tuple(range(len(items))), tuple(of(state, x, depth + 1) for x in items))
+        return RecordLayout(
+            cls, tuple(range(len(items))), tuple(of(state, x, depth + 1) for x in items)
+        )
     contents = state.contents(value) if isinstance(value, Ref) else None
     if isinstance(contents, Stored):
         length = contents.base + contents.extra if isinstance(contents.base, int) else contents.base
@@ -120,7 +122,7 @@ def of(state: State, value: object, depth: int = 0) -> Layout:
     layouts = tuple(of(state, item, depth + 1) for item in contents.values())
     if value.cls is list and layouts and all(map(_is_row_item, layouts)):
         return _row(common(layouts), (len(layouts),))
-    return Fields(value.cls, tuple(contents), layouts, mutable=True)
+    return RecordLayout(value.cls, tuple(contents), layouts, mutable=True)
 
 
 def _fixed(shape: Iterable[Int]) -> tuple[int, ...]:
@@ -131,11 +133,11 @@ def _fixed(shape: Iterable[Int]) -> tuple[int, ...]:
 
 
 def _is_row_item(layout: Layout) -> bool:
-    return isinstance(layout, Column) and (layout.listed or not layout.shape)
+    return isinstance(layout, ColumnLayout) and (layout.listed or not layout.shape)
 
 
-def _row(item: Layout, length: tuple[int, ...]) -> Column:
-    if not isinstance(item, Column) or not _is_row_item(item):
+def _row(item: Layout, length: tuple[int, ...]) -> ColumnLayout:
+    if not isinstance(item, ColumnLayout) or not _is_row_item(item):
         raise Unstorable("long lists of structures")
     return dataclasses.replace(item, shape=(*length, *item.shape), listed=True, viewed=True)
 
@@ -155,22 +157,26 @@ def merge(a: Layout, b: Layout) -> Layout:
         one, other = (x if isinstance(x, Either) else Either((), x) for x in (a, b))
         payloads = [each.payload for each in (one, other) if each.payload]
         return Either(distinct(one.atoms + other.atoms)[0], common(payloads) if payloads else None)
-    if isinstance(a, Fields) and isinstance(b, Fields) and (a.cls, a.keys) == (b.cls, b.keys):
+    if (
+        isinstance(a, RecordLayout)
+        and isinstance(b, RecordLayout)
+        and (a.cls, a.keys) == (b.cls, b.keys)
+    ):
         return dataclasses.replace(a, layouts=tuple(map(merge, a.layouts, b.layouts)))
     if (
-        isinstance(a, Column)
-        and isinstance(b, Column)
+        isinstance(a, ColumnLayout)
+        and isinstance(b, ColumnLayout)
         and (a.shape, a.listed) == (b.shape, b.listed)
     ):
         classes = dtypes.merged(a.classes, b.classes)
         if dtypes.can_merge(classes):
-            return Column(classes, a.shape, a.listed, a.viewed and b.viewed)
+            return ColumnLayout(classes, a.shape, a.listed, a.viewed and b.viewed)
     raise Unstorable("items that differ in kind or in shape")
 
 
 def unviewed(layout: Layout) -> Layout:
     """The same, with arrays and lists that are handed out as copies."""
-    if isinstance(layout, Fields):
+    if isinstance(layout, RecordLayout):
         inner = tuple(map(unviewed, layout.layouts))
         return dataclasses.replace(layout, layouts=inner)
     if isinstance(layout, Either):
@@ -178,8 +184,8 @@ def unviewed(layout: Layout) -> Layout:
     return dataclasses.replace(layout, viewed=False) if layout.shape else layout
 
 
-def columns(layout: Layout) -> list[Column]:
-    if isinstance(layout, Fields):
+def columns(layout: Layout) -> list[ColumnLayout]:
+    if isinstance(layout, RecordLayout):
         return [column for each in layout.layouts for column in columns(each)]
     if isinstance(layout, Either):
         return [_TAGS, *(columns(layout.payload) if layout.payload else ())]
@@ -187,7 +193,7 @@ def columns(layout: Layout) -> list[Column]:
 
 
 def is_mutable(layout: Layout) -> bool:
-    if isinstance(layout, Fields):
+    if isinstance(layout, RecordLayout):
         return layout.mutable or any(map(is_mutable, layout.layouts))
     if isinstance(layout, Either):
         return layout.payload is not None and is_mutable(layout.payload)
@@ -224,7 +230,7 @@ def flatten(cx: Context, layout: Layout, value: Any, held: list[Identity]) -> li
         if payload is None or isinstance(payload, str | Enum):
             return [tag, *[None] * len(columns(layout.payload))]
         return [tag, *flatten(cx, layout.payload, payload, held)]
-    if isinstance(layout, Column):
+    if isinstance(layout, ColumnLayout):
         held += _identities(cx, value)
         if layout.flagged:
             flag = scalars.plain_flag(cx, value)
@@ -258,7 +264,7 @@ def build(cx: Context, layout: Layout, leaves: Iterator[Any], made: list[Identit
             if isinstance(tag, Number) and not single
             else choice.options[0 if single else tag]
         )
-    if isinstance(layout, Column):
+    if isinstance(layout, ColumnLayout):
         leaf = next(leaves)
         if layout.shape:
             return leaf

@@ -26,7 +26,7 @@ from wgfuse.compiler.frontend import (
 )
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.host import MISSING
-from wgfuse.compiler.frontend.layouts import Column, Layout, Unstorable
+from wgfuse.compiler.frontend.layouts import ColumnLayout, Layout, Unstorable
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
@@ -60,7 +60,7 @@ def held(cx: Context, sequence: object) -> Items:
     """The items of a tuple, of a list, or of a row of a list of lists."""
     if isinstance(sequence, Array):
         inner = arrays.ints(sequence.shape[1:])
-        layout = Column(classes_of(sequence), inner, bool(inner))
+        layout = ColumnLayout(classes_of(sequence), inner, bool(inner))
         row = Stored(layout, (sequence,), None, sequence.shape[0])
         return stored.extended(cx, stored.empty(cx, layout), row)
     if isinstance(sequence, Ref):
@@ -237,7 +237,7 @@ def _is_grid(cx: Context, sequence: object, items: Items) -> bool:
     """Whether it is a list of rows that are alike, and that could be written to."""
     try:
         private = isinstance(sequence, Ref) and sequence.shared is None
-        return private and isinstance(_layout(cx, items), Column)
+        return private and isinstance(_layout(cx, items), ColumnLayout)
     except Unstorable:
         return False
 
@@ -278,7 +278,11 @@ def _slice(cx: Context, sequence: object, key: Slice) -> object:
 
 
 def as_array(cx: Context, items: Stored, type: DType | None) -> Array:
-    if items.room is None and isinstance(items.layout, Column) and COPY_LISTS not in cx.decisions:
+    if (
+        items.room is None
+        and isinstance(items.layout, ColumnLayout)
+        and COPY_LISTS not in cx.decisions
+    ):
         column, *_ = stored.as_columns(cx, items)
         if not items.layout.widened and type in (None, column.storage.type):
             storage = dataclasses.replace(column.storage, access=Access.BORROWED, remedy=COPY_LISTS)

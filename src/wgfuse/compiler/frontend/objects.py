@@ -19,9 +19,9 @@ from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.host import MISSING, WITHOUT_CACHES, may_change
 from wgfuse.compiler.frontend.values import (
     Array,
+    BoundMethod,
     Choice,
     Compound,
-    Method,
     Record,
     Ref,
     Slice,
@@ -67,9 +67,9 @@ def get_attribute(cx: Context, owner: object, name: str) -> object:
     elif (
         isinstance(owner, tuple) and (tuple, name) in cx.library.methods and _inherits(owner, name)
     ):
-        return Method(cx.library.methods[tuple, name], owner)
+        return BoundMethod(cx.library.methods[tuple, name], owner)
     elif is_atom(owner) and (type(owner), name) in cx.library.methods:
-        return Method(cx.library.methods[type(owner), name], owner)
+        return BoundMethod(cx.library.methods[type(owner), name], owner)
     elif isinstance(owner, Enum):
         return _from_instance(cx, owner, name)
     elif is_scalar(owner) or isinstance(owner, Compound) or class_of(owner) in _BUILT_IN:
@@ -155,7 +155,7 @@ def _found(cx: Context, value: object, owner: object, name: str) -> object:
 def _from_library(cx: Context, owner: object, name: str) -> object:
     key = (np.ndarray if is_scalar(owner) else class_of(owner), name)
     if isinstance(owner, Array) and owner.listed and name in ("copy", "count", "index"):
-        return Method(cx.library.methods[key], owner)
+        return BoundMethod(cx.library.methods[key], owner)
     plain = is_scalar(owner) and is_numpy(owner) is False and not cx.frames[-1].internal
     if plain and hasattr(np.float64, name) and not hasattr(class_of(owner), name):
         cx.refuse(
@@ -182,7 +182,7 @@ def _from_library(cx: Context, owner: object, name: str) -> object:
             f"`.{name}` is not supported for {describe(owner)}.",
             slip or "Write it out with loops and indexing.",
         )
-    return Method(cx.library.methods[key], owner)
+    return BoundMethod(cx.library.methods[key], owner)
 
 
 def from_class(cx: Context, cls: type, name: str, after: type | None = None) -> object:
@@ -204,9 +204,9 @@ def _bind(member: object, instance: object, cls: type) -> object:
     if isinstance(member, staticmethod):
         return member.__func__
     if isinstance(member, classmethod):
-        return Method(member.__func__, cls)
+        return BoundMethod(member.__func__, cls)
     if instance is not None and isinstance(calls.unwrap(member), FunctionType):
-        return Method(member, instance)
+        return BoundMethod(member, instance)
     return member
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler.frontend import arrays, calls, choices, names, protocols, source
-from wgfuse.compiler.frontend.context import Context, Frame
+from wgfuse.compiler.frontend.context import CallFrame, Context
 from wgfuse.compiler.frontend.host import strides_of
 from wgfuse.compiler.frontend.values import (
     Access,
@@ -158,4 +158,4 @@ def point_at(cx: Context, function: object) -> None:
         with contextlib.suppress(source.SourceError):
             file, node = source.find(function)
             scope = Scope(node=node, file=file, host=function, parent=None, trail=())
-            cx.frames.append(Frame(scope, node))
+            cx.frames.append(CallFrame(scope, node))

@@ -24,7 +24,7 @@ class SourceError(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class File:
+class SourceFile:
     name: str
     lines: list[str]
     functions: dict[int, list[FunctionNode]]  # By first line, decorators included.
@@ -41,12 +41,12 @@ class File:
         return Location(self.name, line, function, text, start, stop)
 
 
-_found: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, File, FunctionNode]] = (
+_found: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, SourceFile, FunctionNode]] = (
     weakref.WeakKeyDictionary()
 )
 
 
-def find(function: FunctionType) -> tuple[File, FunctionNode]:
+def find(function: FunctionType) -> tuple[SourceFile, FunctionNode]:
     """The definition of `function`. It is remembered, so a later edit of the file is harmless."""
     known = _found.get(function)
     if known is None or known[0] is not function.__code__:
@@ -54,7 +54,7 @@ def find(function: FunctionType) -> tuple[File, FunctionNode]:
     return known[1:]
 
 
-def _search(function: FunctionType) -> tuple[File, FunctionNode]:
+def _search(function: FunctionType) -> tuple[SourceFile, FunctionNode]:
     code = function.__code__
     had_text = False
     for text in _texts(function):
@@ -89,7 +89,7 @@ def _texts(function: FunctionType) -> Iterator[str]:
 
 
 @lru_cache(maxsize=64)
-def _parse(name: str, text: str) -> File | None:
+def _parse(name: str, text: str) -> SourceFile | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
@@ -97,7 +97,7 @@ def _parse(name: str, text: str) -> File | None:
             pending = [compile(text, name, "exec", flags, dont_inherit=True)]
     except (SyntaxError, ValueError):
         return None
-    file = File(name, text.split("\n"), {}, {})
+    file = SourceFile(name, text.split("\n"), {}, {})
     for node in ast.walk(tree):
         if isinstance(node, FunctionNode):
             first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
@@ -109,7 +109,7 @@ def _parse(name: str, text: str) -> File | None:
     return file
 
 
-def _matches(file: File, code: CodeType) -> bool:
+def _matches(file: SourceFile, code: CodeType) -> bool:
     if _rewritten_by_pytest(code):
         return True
     wanted = _essence(code)
@@ -143,7 +143,7 @@ def _essence(code: CodeType) -> list[object]:
     return essence
 
 
-def _node_of(file: File, code: CodeType) -> FunctionNode | None:
+def _node_of(file: SourceFile, code: CodeType) -> FunctionNode | None:
     nodes = [
         node
         for node in file.functions.get(code.co_firstlineno, ())

@@ -17,7 +17,7 @@ from wgfuse.compiler import dtypes
 from wgfuse.compiler.frontend import arrays, inequalities, layouts, rooms, scalars, tables
 from wgfuse.compiler.frontend.context import Context
 from wgfuse.compiler.frontend.host import strides_of
-from wgfuse.compiler.frontend.layouts import Column, Layout
+from wgfuse.compiler.frontend.layouts import ColumnLayout, Layout
 from wgfuse.compiler.frontend.state import State
 from wgfuse.compiler.frontend.values import (
     Array,
@@ -69,7 +69,7 @@ def layout_of(cx: Context, item: object, state: State | None = None) -> Layout:
 
 def with_room_for_stores(cx: Context, layout: Layout) -> Layout:
     """With the classes of the numbers that will be assigned to the rows of a list of lists."""
-    if not isinstance(layout, Column) or not layout.listed:
+    if not isinstance(layout, ColumnLayout) or not layout.listed:
         return layout
     more: set[type] = {float} if FLOAT_ROWS in cx.decisions else set()
     if MIXED_ROWS in cx.decisions and layout.type.floating:

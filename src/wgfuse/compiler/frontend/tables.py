@@ -36,10 +36,10 @@ from wgfuse.compiler.frontend.host import MISSING, may_change
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
+    BoundMethod,
     Choice,
     Conflict,
     Identity,
-    Method,
     Number,
     Range,
     Record,
@@ -173,7 +173,7 @@ class _Reader:
             raise _Unlike
         if isinstance(first, Array):
             return self._array(values)
-        if isinstance(first, tuple | Record | Method | Range):
+        if isinstance(first, tuple | Record | BoundMethod | Range):
             rows = [parts(value) or () for value in values]
             classes = {value.cls for value in values} if isinstance(first, Record) else ()
             if len(set(map(len, rows))) > 1 or len(classes) > 1:

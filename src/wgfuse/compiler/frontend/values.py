@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import Classes, DType
-from wgfuse.compiler.frontend.source import Comprehension, File, FunctionNode
+from wgfuse.compiler.frontend.source import Comprehension, FunctionNode, SourceFile
 from wgfuse.compiler.ir import nodes as ir
 
 if TYPE_CHECKING:
@@ -147,7 +147,7 @@ class Scope(Ref):
 
     cls: type = object
     node: FunctionNode | Comprehension
-    file: File
+    file: SourceFile
     host: FunctionType  # The live function whose text holds `node`: it has the globals.
     parent: Scope | None
     trail: tuple[Hashable, ...]  # The same on each evaluation of the same call.
@@ -194,7 +194,7 @@ class Closure(Compound):
 
 
 @dataclass(frozen=True, eq=False)
-class Method(Compound):
+class BoundMethod(Compound):
     function: object
     receiver: object
 
@@ -425,7 +425,7 @@ def class_of(value: object) -> Any:
             return slice
         case Range():
             return range
-        case Closure() | Method():
+        case Closure() | BoundMethod():
             return FunctionType
     return type(value)
 

@@ -1,4 +1,4 @@
-"""`Job` and `Engine`: a generation, and what every way of running one offers."""
+"""`Generation` and `Engine`: a generation, and what every way of running one offers."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ LOGITS_WORDS = 2**23  # The most that `logits` has on the device at once.
 
 
 @dataclass(eq=False, slots=True)
-class Job:
+class Generation:
     """A generation. All that it needs is here, so an engine can leave it and come back."""
 
     tokens: list[int]  # The prompt, and then what has been generated.
@@ -57,20 +57,20 @@ class Engine(ABC):
         self._lock = threading.Lock()
 
     @abstractmethod
-    def advance(self, job: Job, cancelled: Callable[[], bool] = lambda: False) -> list[int]:
+    def advance(self, job: Generation, cancelled: Callable[[], bool] = lambda: False) -> list[int]:
         """Returns the next few tokens, or none if it is cancelled while it reads the prompt."""
 
     @abstractmethod
     def logits(self, tokens: Sequence[int]) -> NDArray[np.float32]: ...
 
-    def tokens(self, job: Job) -> Iterator[int]:
+    def tokens(self, job: Generation) -> Iterator[int]:
         while len(job.tokens) < job.limit:
             for token in self.advance(job):
                 yield token
                 if token in job.stop_ids:
                     return
 
-    def finish(self, jobs: Sequence[Job], first_only: bool = False) -> None:
+    def finish(self, jobs: Sequence[Generation], first_only: bool = False) -> None:
         """Runs a batch to its end, or to the first new token of each job.
 
         Its jobs differ only in their tokens, their limits, and their rows, which count up.

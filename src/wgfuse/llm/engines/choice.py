@@ -16,7 +16,7 @@ TYPICAL_REPLY = 128
 LOGIT_WEIGHTS = 32  # To write a logit and choose among them costs about as much as so many weights.
 
 
-class Costs(NamedTuple):
+class EngineCosts(NamedTuple):
     """Rough times on one kind of device, in microseconds. benchmarks/llm_small.py shows them."""
 
     dispatch: float

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from wgfuse.core.errors import OutOfMemory
 from wgfuse.llm import sequence
 from wgfuse.llm.cache import Cache
-from wgfuse.llm.engines.base import LOGITS_WORDS, Engine, Job
+from wgfuse.llm.engines.base import LOGITS_WORDS, Engine, Generation
 from wgfuse.llm.pages import PAGE, Pages, pages_for
 from wgfuse.llm.sampling import Sampling
 from wgfuse.runtime.runner import Runner
@@ -31,13 +31,13 @@ class PagedEngine(Engine):
         self._unsplit = unsplit
         self._context_pages = pages_for(context)
         self._pages = Pages()
-        self._job: Job | None = None  # The one whose state is on the device.
+        self._job: Generation | None = None  # The one whose state is on the device.
         self._cached: list[int] = []  # The tokens in the current sequence's pages.
         self._long = False
         self._rope_rows = 0  # Those that are written, for `_long`.
         self._unsettled = False  # Ctrl-C may have come in the middle of the bookkeeping.
 
-    def advance(self, job: Job, cancelled: Callable[[], bool] = lambda: False) -> list[int]:
+    def advance(self, job: Generation, cancelled: Callable[[], bool] = lambda: False) -> list[int]:
         """No other job comes between, or two could undo each other's last page for ever."""
         with self._turn():
             known, seated = len(job.tokens), self._job is job
@@ -60,7 +60,7 @@ class PagedEngine(Engine):
         with self._turn():
             self._job = None
             self._find(tokens, 0)
-            self._start(Job(list(tokens), 0, 0, Sampling(), frozenset()))
+            self._start(Generation(list(tokens), 0, 0, Sampling(), frozenset()))
             runner.grow("logits", batch * row)
             for start in range(0, len(tokens), batch):
                 stop = min(start + batch, len(tokens))
@@ -71,7 +71,7 @@ class PagedEngine(Engine):
                 self._cached += tokens[start:stop]
         return result
 
-    def _seat(self, job: Job, returning: bool) -> None:
+    def _seat(self, job: Generation, returning: bool) -> None:
         self._find(job.tokens, len(job.tokens) - 1)  # The last is always run, for its logits.
         if job.reused is None:
             job.reused = len(self._cached)
@@ -94,7 +94,7 @@ class PagedEngine(Engine):
         self._cached = list(tokens[:found])
         self._unsettled = False
 
-    def _start(self, job: Job) -> None:
+    def _start(self, job: Generation) -> None:
         runner, counts = self.runner, (len(job.tokens), len(self._cached), 0)
         self._make_room(len(job.tokens), written=0)
         runner.reset()
@@ -112,7 +112,7 @@ class PagedEngine(Engine):
         self._cached += tokens[position:reached]
         self._set_length(len(tokens))
 
-    def _decode(self, job: Job) -> None:
+    def _decode(self, job: Generation) -> None:
         known = len(job.tokens)
         # The first token goes out by itself, so that a reply starts as soon as it can.
         ticks = min(job.limit - known, MOST_TICKS) if known > job.prompt_length else 1

@@ -13,7 +13,7 @@ from wgfuse.core.program import Words
 from wgfuse.llm import sequence
 from wgfuse.llm.cache import Cache
 from wgfuse.llm.config import Config
-from wgfuse.llm.engines.base import LOGITS_WORDS, Engine, Job
+from wgfuse.llm.engines.base import LOGITS_WORDS, Engine, Generation
 from wgfuse.llm.layout import BAND, bands_in
 from wgfuse.llm.pages import PAGE, pages_for
 from wgfuse.llm.sampling import Sampling
@@ -27,7 +27,7 @@ MOST_WORDS = 2**28  # Of the cache for one batch. A larger one goes in several w
 class Seated(NamedTuple):
     """The jobs that ran last, and how many of each one's tokens are in the cache."""
 
-    jobs: Sequence[Job]
+    jobs: Sequence[Generation]
     positions: list[int]
 
 
@@ -42,7 +42,7 @@ class WorkgroupEngine(Engine):
         self._seated: Seated | None = None  # None if an error or Ctrl-C left it unknown.
         self._rope_pages = 0
 
-    def advance(self, job: Job, cancelled: Callable[[], bool] = lambda: False) -> list[int]:
+    def advance(self, job: Generation, cancelled: Callable[[], bool] = lambda: False) -> list[int]:
         with self._turn():
             known = len(job.tokens)
             while len(job.tokens) == known:
@@ -54,7 +54,7 @@ class WorkgroupEngine(Engine):
                     break
             return job.tokens[known:]
 
-    def finish(self, jobs: Sequence[Job], first_only: bool = False) -> None:
+    def finish(self, jobs: Sequence[Generation], first_only: bool = False) -> None:
         if len(jobs) < 2 and not first_only:
             return super().finish(jobs)
         pages = pages_for(max(job.limit for job in jobs) - 1) or 1
@@ -78,7 +78,7 @@ class WorkgroupEngine(Engine):
         width, row = self._config.width, self._logits_words
         batch = min(max(LOGITS_WORDS // row, 1), len(tokens))
         result = np.empty((len(tokens), self._config.vocabulary), np.float32)
-        job = Job(list(tokens), len(tokens), len(tokens), Sampling(), frozenset())
+        job = Generation(list(tokens), len(tokens), len(tokens), Sampling(), frozenset())
         with self._turn():
             self.runner.grow("scratch", width + batch * row)
             for start in range(0, len(tokens), batch):
@@ -88,7 +88,7 @@ class WorkgroupEngine(Engine):
                 result[start : start + count] = found.reshape(count, row)[:, : result.shape[1]]
         return result
 
-    def _reusable(self, job: Job) -> int:
+    def _reusable(self, job: Generation) -> int:
         """The first row lies at the start of the cache, whatever the batch was. A job's last token
         is always run, for its logits."""
         if self._seated is None:
@@ -102,7 +102,7 @@ class WorkgroupEngine(Engine):
 
     def _run(
         self,
-        jobs: Sequence[Job],
+        jobs: Sequence[Generation],
         positions: list[int],
         untils: list[int],
         pages: int,
@@ -160,7 +160,9 @@ def _logits_words(config: Config) -> int:
     return BAND * bands_in(config.vocabulary)
 
 
-def _table(jobs: Sequence[Job], positions: list[int], untils: list[int], pages: int) -> Words:
+def _table(
+    jobs: Sequence[Generation], positions: list[int], untils: list[int], pages: int
+) -> Words:
     """Of a prompt that is longer than its pages, only the start is needed as yet."""
     room = pages * PAGE + 1
     table = np.zeros((len(jobs), TOKENS + room), np.uint32)

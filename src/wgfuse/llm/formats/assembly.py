@@ -18,7 +18,7 @@ COMPARED_ROWS = 1024
 
 
 @dataclass(frozen=True)
-class Names:
+class TensorNames:
     """What a format calls each tensor, less the ending ".weight" or ".bias"."""
 
     embedding: str
@@ -34,7 +34,7 @@ class Names:
 
 def assemble(
     entries: Mapping[str, Entry],
-    names: Names,
+    names: TensorNames,
     config: Config,
     model: object,
     biased: Collection[str] | None,
@@ -91,7 +91,7 @@ class _Stock:
 
 
 def _layer(
-    stock: _Stock, names: Names, config: Config, index: int, biased: Collection[str] | None
+    stock: _Stock, names: TensorNames, config: Config, index: int, biased: Collection[str] | None
 ) -> Layer:
     prefix, width, ffn = names.layer.format(index), config.width, config.ffn_width
     queries, keys = config.heads * config.head_size, config.kv_heads * config.head_size

@@ -1,4 +1,4 @@
-"""`Fields`: settings from a file, each checked as it is read."""
+"""`ConfigFields`: settings from a file, each checked as it is read."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _brief.maxstring, _brief.maxlevel = 100, 1
 quoted = _brief.repr  # For a file's own text, which may be long or hold control characters.
 
 
-class Fields:
+class ConfigFields:
     """A null counts as a missing key. A key that has no default must be there."""
 
     def __init__(self, values: Mapping[str, Any], file: object, prefix: str = "") -> None:
@@ -27,7 +27,7 @@ class Fields:
         self.prefix = prefix
 
     @classmethod
-    def read(cls, path: Path) -> Fields:
+    def read(cls, path: Path) -> ConfigFields:
         return cls(read_json(path), path)
 
     def __contains__(self, key: str) -> bool:
@@ -82,22 +82,24 @@ class Fields:
         value = self.get(key)
         return value if isinstance(value, list) else self.refuse(key, "a list")
 
-    def section(self, key: str) -> Fields:
+    def section(self, key: str) -> ConfigFields:
         """An inner object, which is empty if it is missing."""
         value = self.get(key, {})
         if not isinstance(value, dict):
             self.refuse(key, "an object, in braces")
-        return Fields(value, self.file, f"{self.prefix}{key}.")
+        return ConfigFields(value, self.file, f"{self.prefix}{key}.")
 
-    def sections(self, key: str) -> list[Fields]:
+    def sections(self, key: str) -> list[ConfigFields]:
         values = self.items(key)
         if not all(isinstance(value, dict) for value in values):
             self.refuse(key, "a list of objects")
-        return [Fields(v, self.file, f"{self.prefix}{key}[{i}].") for i, v in enumerate(values)]
+        return [
+            ConfigFields(v, self.file, f"{self.prefix}{key}[{i}].") for i, v in enumerate(values)
+        ]
 
-    def with_defaults(self, defaults: Mapping[str, Any]) -> Fields:
+    def with_defaults(self, defaults: Mapping[str, Any]) -> ConfigFields:
         """Unlike a reader's own default, these leave a null as it is."""
-        return Fields({**defaults, **self.values}, self.file, self.prefix)
+        return ConfigFields({**defaults, **self.values}, self.file, self.prefix)
 
 
 def _within(value: object, least: float, most: float) -> bool:

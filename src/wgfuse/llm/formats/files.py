@@ -16,7 +16,7 @@ from wgfuse.llm.formats.fields import quoted
 from wgfuse.llm.tensor import Bytes, Tensor, Type
 
 
-class File(Protocol):
+class ModelFile(Protocol):
     """On a disk, or still on the hub."""
 
     name: str  # For messages.
@@ -56,12 +56,12 @@ class LocalFile:
         return data
 
 
-def first_bytes(file: File) -> bytes:
+def first_bytes(file: ModelFile) -> bytes:
     """Enough to tell what kind of file it is."""
     return file.read(0, min(file.size, 256)).tobytes()
 
 
-def require_length(file: File, length: int) -> None:
+def require_length(file: ModelFile, length: int) -> None:
     if file.size < length:
         raise ModelError(
             f"{file.name} is cut short or damaged: it has {file.size:,} bytes, and needs at least "
@@ -79,7 +79,7 @@ class Entry:
     type_name: str
 
 
-def entry_at(file: File, name: str, offset: int, kind: Type, shape: tuple[int, ...]) -> Entry:
+def entry_at(file: ModelFile, name: str, offset: int, kind: Type, shape: tuple[int, ...]) -> Entry:
     """A tensor whose rows lie one after another."""
     if len(shape) not in (1, 2):
         return Entry(file.name, shape, None, kind.name)

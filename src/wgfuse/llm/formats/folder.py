@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wgfuse.core.errors import ModelError
 from wgfuse.llm.formats.fields import quoted
-from wgfuse.llm.formats.files import File, LocalFile
+from wgfuse.llm.formats.files import LocalFile, ModelFile
 
 # The small files that go with weights in safetensors or MLC's format.
 COMPANIONS = (
@@ -36,7 +36,7 @@ class Folder:
     def fetch(self, names: Collection[str]) -> None:
         """Sees to it that these files lie under `path`."""
 
-    def peek(self, name: str) -> File:
+    def peek(self, name: str) -> ModelFile:
         """A file that can be read in part without fetching it."""
         return LocalFile(self.path / name)
 

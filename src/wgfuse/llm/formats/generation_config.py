@@ -6,18 +6,18 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from wgfuse.llm.formats.fields import Fields
+from wgfuse.llm.formats.fields import ConfigFields
 from wgfuse.llm.sampling import RANGES
 
 SETTINGS = "temperature", "top_k", "top_p", "repetition_penalty"
 
 
-def read_generation_config(folder: Path) -> Fields:
+def read_generation_config(folder: Path) -> ConfigFields:
     path = folder / "generation_config.json"
-    return Fields.read(path) if os.path.lexists(path) else Fields({}, path)
+    return ConfigFields.read(path) if os.path.lexists(path) else ConfigFields({}, path)
 
 
-def stop_ids(vocabulary: int, places: Iterable[tuple[Fields, str]]) -> tuple[int, ...]:
+def stop_ids(vocabulary: int, places: Iterable[tuple[ConfigFields, str]]) -> tuple[int, ...]:
     """The ids under all these keys. One outside the vocabulary, such as -1, stands for none."""
     found: list[int] = []
     for fields, key in places:
@@ -29,7 +29,7 @@ def stop_ids(vocabulary: int, places: Iterable[tuple[Fields, str]]) -> tuple[int
     return tuple(dict.fromkeys(found))
 
 
-def sampling(fields: Fields, keys: Mapping[str, str] | None = None) -> dict[str, float]:
+def sampling(fields: ConfigFields, keys: Mapping[str, str] | None = None) -> dict[str, float]:
     """`keys` gives the file's own name for each setting to be read."""
     found: dict[str, float] = {}
     for name, key in (keys or {name: name for name in SETTINGS}).items():
@@ -45,7 +45,7 @@ def sampling(fields: Fields, keys: Mapping[str, str] | None = None) -> dict[str,
     return found
 
 
-def transformers_sampling(fields: Fields) -> dict[str, float]:
+def transformers_sampling(fields: ConfigFields) -> dict[str, float]:
     """Without `do_sample`, transformers takes the likeliest token, but still after the penalty."""
     if fields.flag("do_sample"):
         return {"temperature": 1.0} | sampling(fields)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from wgfuse.core.errors import ModelError
 from wgfuse.llm.config import MAX_HEAD_SIZE, MAX_LAYERS, Config, Rope
 from wgfuse.llm.formats import rope
-from wgfuse.llm.formats.fields import Fields, quoted
+from wgfuse.llm.formats.fields import ConfigFields, quoted
 from wgfuse.llm.formats.files import Entry
 from wgfuse.llm.formats.transformers_config import checked_config, known_family
 
@@ -34,7 +34,7 @@ ABSENT_FEATURES = (
 )
 
 
-def read_config(header: Fields, entries: Mapping[str, Entry]) -> Config:
+def read_config(header: ConfigFields, entries: Mapping[str, Entry]) -> Config:
     if header.text("general.type", "model") == "adapter":
         raise ModelError(f"{header.file} is a LoRA adapter. Merge it into its base model first.")
     family = known_family(header, "general.architecture")
@@ -42,7 +42,7 @@ def read_config(header: Fields, entries: Mapping[str, Entry]) -> Config:
     own = {
         key.removeprefix(prefix): v for key, v in header.values.items() if key.startswith(prefix)
     }
-    fields = Fields(own, header.file, prefix)
+    fields = ConfigFields(own, header.file, prefix)
     for key in ABSENT_FEATURES:
         if fields.get(key, 0):
             fields.refuse(key, "0 or absent, since wgfuse does not have that feature")
@@ -74,7 +74,7 @@ def read_config(header: Fields, entries: Mapping[str, Entry]) -> Config:
     )
 
 
-def _windows(fields: Fields, family: str, layers: int) -> tuple[int, ...]:
+def _windows(fields: ConfigFields, family: str, layers: int) -> tuple[int, ...]:
     window = fields.integer("attention.sliding_window", 0, least=0)
     if (key := "attention.sliding_window_pattern") in fields:
         if len(pattern := fields.items(key)) != layers:
@@ -84,7 +84,7 @@ def _windows(fields: Fields, family: str, layers: int) -> tuple[int, ...]:
     return (0 if family.startswith("qwen") else window,) * layers
 
 
-def _rope(fields: Fields, entries: Mapping[str, Entry], head_size: int, context: int) -> Rope:
+def _rope(fields: ConfigFields, entries: Mapping[str, Entry], head_size: int, context: int) -> Rope:
     base = fields.number("rope.freq_base", 10000, least=rope.MIN_BASE)
     pairs, odd = divmod(fields.integer("rope.dimension_count", head_size, most=head_size), 2)
     if odd and "rope.dimension_count" in fields:
@@ -114,7 +114,9 @@ def _rope(fields: Fields, entries: Mapping[str, Entry], head_size: int, context:
         entry = entries.get(name)
         if not (entry and entry.tensor and entry.shape == (pairs,) and entry.type_name == "F32"):
             raise ModelError(f"{fields.file} needs a tensor {name} of {pairs} float32 factors.")
-        return Fields({name: entry.tensor.floats()[0].tolist()}, entry.file).factors(name, pairs)
+        return ConfigFields({name: entry.tensor.floats()[0].tolist()}, entry.file).factors(
+            name, pairs
+        )
 
     if FACTORS in entries:  # Llama 3's scaling, worked out by the converter.
         scaled = rope.slowed(scaled, factors(FACTORS))

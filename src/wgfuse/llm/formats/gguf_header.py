@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 import gguf
 
 from wgfuse.core.errors import ModelError
-from wgfuse.llm.formats.fields import Fields, quoted
-from wgfuse.llm.formats.files import Entry, File, entry_at, first_bytes, require_length
+from wgfuse.llm.formats.fields import ConfigFields, quoted
+from wgfuse.llm.formats.files import Entry, ModelFile, entry_at, first_bytes, require_length
 from wgfuse.llm.json_files import refuse_stand_in
 from wgfuse.llm.tensor import TYPES, Type
 
@@ -44,12 +44,12 @@ TYPE_NAMES = {kind.value: kind.name for kind in Type}
 
 
 @dataclass(frozen=True)
-class Header:
-    fields: Fields
+class GgufHeader:
+    fields: ConfigFields
     entries: dict[str, Entry]
 
 
-def read_header(file: File) -> Header:
+def read_header(file: ModelFile) -> GgufHeader:
     start = first_bytes(file)
     refuse_stand_in(file.name, start)
     if not start.startswith(MAGIC):
@@ -74,7 +74,7 @@ def read_header(file: File) -> Header:
         shape = tuple(cursor.integer(8) for _ in range(dimensions))[::-1]
         records[name] = shape, cursor.integer(4), cursor.integer(8)
 
-    fields = Fields(values, file.name)
+    fields = ConfigFields(values, file.name)
     alignment = fields.integer("general.alignment", gguf.GGUF_DEFAULT_ALIGNMENT)
     data = cursor.position + -cursor.position % alignment
     require_length(file, data + max((offset for *_, offset in records.values()), default=-data))
@@ -88,13 +88,13 @@ def read_header(file: File) -> Header:
             end = offset + math.prod(shape) // block * block_bytes
         else:
             entries[name] = Entry(file.name, shape, None, TYPE_NAMES.get(kind, f"number {kind}"))
-    return Header(fields, entries)
+    return GgufHeader(fields, entries)
 
 
 class _Cursor:
     """Reads ahead by chunks, since each read of a file on the hub is a request."""
 
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: ModelFile) -> None:
         self.file = file
         self.data = bytearray()
         self.position = 0

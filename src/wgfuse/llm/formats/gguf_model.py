@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from wgfuse.core.errors import ModelError
 from wgfuse.llm.formats import generation_config as generation
-from wgfuse.llm.formats.assembly import Names, assemble
+from wgfuse.llm.formats.assembly import TensorNames, assemble
 from wgfuse.llm.formats.fields import quoted
-from wgfuse.llm.formats.files import Entry, File, LocalFile
+from wgfuse.llm.formats.files import Entry, LocalFile, ModelFile
 from wgfuse.llm.formats.folder import Folder
 from wgfuse.llm.formats.gguf_config import ROPE_TENSORS, read_config
 from wgfuse.llm.formats.gguf_header import read_header
@@ -24,7 +24,7 @@ SAMPLING_KEYS = {
     "top_p": "general.sampling.top_p",
     "repetition_penalty": "general.sampling.penalty_repeat",
 }
-NAMES = Names(
+NAMES = TensorNames(
     embedding="token_embd",
     norm="output_norm",
     head="output",
@@ -85,7 +85,7 @@ def _parts(name: str) -> list[str]:
     return [PART.sub(rf"-{part:05}-of-\2.gguf", name) for part in range(1, count + 1)]
 
 
-def _read(files: Sequence[File], name: str) -> StoredModel:
+def _read(files: Sequence[ModelFile], name: str) -> StoredModel:
     headers = [read_header(file) for file in files]
     fields = headers[0].fields
     entries: dict[str, Entry] = {}

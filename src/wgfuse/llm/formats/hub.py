@@ -17,7 +17,7 @@ from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type:
 from wgfuse.core.errors import ModelError
 from wgfuse.llm.formats.download_bar import download_bar
 from wgfuse.llm.formats.fields import quoted
-from wgfuse.llm.formats.files import File, LocalFile
+from wgfuse.llm.formats.files import LocalFile, ModelFile
 from wgfuse.llm.formats.folder import Folder, stays_inside
 from wgfuse.llm.tensor import Bytes
 
@@ -50,7 +50,7 @@ class Repository(Folder):
                 except Exception as error:  # Each of the hub's transports has errors of its own.
                     raise _failure(self.repo, name, error) from error
 
-    def peek(self, name: str) -> File:
+    def peek(self, name: str) -> ModelFile:
         return LocalFile(self.path / name) if self._has(name) else _RemoteFile(self, name)
 
     def remember(self, revision: str) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 
 from wgfuse.core.errors import ModelError
 from wgfuse.llm.formats import generation_config as generation
-from wgfuse.llm.formats.assembly import Names, assemble
-from wgfuse.llm.formats.fields import Fields, quoted
+from wgfuse.llm.formats.assembly import TensorNames, assemble
+from wgfuse.llm.formats.fields import ConfigFields, quoted
 from wgfuse.llm.formats.files import Entry, LocalFile, entry_at, first_bytes, require_length
 from wgfuse.llm.formats.folder import Folder, inner_name
 from wgfuse.llm.formats.safetensors_model import FUSED_NAMES
@@ -27,7 +27,7 @@ GROUP = 32  # Weights that share a scale.
 TYPES = {"float16": (Type.F16, 2), "float32": (Type.F32, 4), "uint32": (Type.I32, 4)}
 
 
-def _names(attention: str, output: str) -> Names:
+def _names(attention: str, output: str) -> TensorNames:
     matrices = {
         attention: ("query", "key", "value"),
         output: ("output",),
@@ -53,13 +53,13 @@ NAMES = {
 
 
 def open_mlc(folder: Folder, name: str, check: Check) -> StoredModel:
-    chat = Fields.read(folder.fetched(CONFIG))
+    chat = ConfigFields.read(folder.fetched(CONFIG))
     fields = _as_transformers(chat)
     config = read_config(fields)
     check(config)
     if not (indexes := folder.matching(*INDEXES)):
         raise ModelError(f"{folder.label} has {CONFIG}, but neither {' nor '.join(INDEXES)}.")
-    index = Fields.read(folder.fetched(indexes[0]))
+    index = ConfigFields.read(folder.fetched(indexes[0]))
     shards = {inner_name(s.text("dataPath"), index.file): s for s in index.sections("records")}
     folder.fetch_companions()
     defaults = generation.read_generation_config(folder.path)
@@ -78,7 +78,7 @@ def open_mlc(folder: Folder, name: str, check: Check) -> StoredModel:
     return StoredModel(name, config, weights, folder.path.absolute(), {}, stop_ids, sampling)
 
 
-def _as_transformers(chat: Fields) -> Fields:
+def _as_transformers(chat: ConfigFields) -> ConfigFields:
     """MLC keeps most of `config.json` as `model_config`, but renames a few keys."""
     family = known_family(chat, "model_type")
     if (quantisation := chat.text("quantization")) != QUANTISATION:
@@ -96,10 +96,10 @@ def _as_transformers(chat: Fields) -> Fields:
     ):
         if values.get(usual) is None and model.number(theirs, 0, least=-1) > 0:  # Else unset.
             values[usual] = model.get(theirs)
-    return Fields(values, model.file, model.prefix)
+    return ConfigFields(values, model.file, model.prefix)
 
 
-def _read_entries(file: LocalFile, listing: Fields) -> dict[str, Entry]:
+def _read_entries(file: LocalFile, listing: ConfigFields) -> dict[str, Entry]:
     if file.size != (length := listing.integer("nbytes", least=0, most=2**53)):
         refuse_stand_in(file.name, first_bytes(file))
         require_length(file, length)

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from wgfuse.core.errors import ModelError, warn
 from wgfuse.llm.formats import gguf_model, mlc_model, safetensors_model
-from wgfuse.llm.formats.fields import Fields, quoted
+from wgfuse.llm.formats.fields import ConfigFields, quoted
 from wgfuse.llm.formats.files import LocalFile, first_bytes
 from wgfuse.llm.formats.folder import Folder, local_folder
 from wgfuse.llm.formats.gguf_header import MAGIC
@@ -107,7 +107,7 @@ def _open_folder(folder: Folder, quantisation: str | None, name: str, check: Che
 
 def _refuse_folder(folder: Folder) -> NoReturn:
     if ADAPTER in folder.names:
-        base = Fields.read(folder.fetched(ADAPTER)).text("base_model_name_or_path", "")
+        base = ConfigFields.read(folder.fetched(ADAPTER)).text("base_model_name_or_path", "")
         raise ModelError(
             f"{folder.label} is a LoRA adapter{f' for {quoted(base)}' if base else ''}, "
             "not a whole model. Merge it into its base model, with PEFT's merge_and_unload, "
@@ -115,7 +115,7 @@ def _refuse_folder(folder: Folder) -> NoReturn:
         )
     if safetensors_model.CONFIG in folder.names:
         # No other copy of the weights would help with an architecture that is refused.
-        read_config(Fields.read(folder.fetched(safetensors_model.CONFIG)))
+        read_config(ConfigFields.read(folder.fetched(safetensors_model.CONFIG)))
     elif folder.matching("*.safetensors"):
         raise ModelError(f"{folder.label} has safetensors files, but no config.json.")
     if pickles := folder.matching(*PICKLES):

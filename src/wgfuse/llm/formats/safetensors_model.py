@@ -10,8 +10,8 @@ import safetensors
 
 from wgfuse.core.errors import ModelError, warn
 from wgfuse.llm.formats import generation_config as generation
-from wgfuse.llm.formats.assembly import Names, assemble
-from wgfuse.llm.formats.fields import Fields, quoted
+from wgfuse.llm.formats.assembly import TensorNames, assemble
+from wgfuse.llm.formats.fields import ConfigFields, quoted
 from wgfuse.llm.formats.files import Entry, LocalFile, entry_at, first_bytes, require_length
 from wgfuse.llm.formats.folder import Folder, inner_name
 from wgfuse.llm.formats.stored import Check, StoredModel
@@ -22,7 +22,7 @@ from wgfuse.llm.tensor import FLOAT_TYPES
 CONFIG, SINGLE, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
 TYPES = {kind.name: kind for kind in FLOAT_TYPES}
 
-NAMES = Names(
+NAMES = TensorNames(
     embedding="model.embed_tokens",
     norm="model.norm",
     head="lm_head",
@@ -52,7 +52,7 @@ FUSED_NAMES = replace(
 
 
 def open_safetensors(folder: Folder, name: str, check: Check) -> StoredModel:
-    fields = Fields.read(folder.fetched(CONFIG))
+    fields = ConfigFields.read(folder.fetched(CONFIG))
     config = read_config(fields)
     biased, tied = biased_parts(fields, config.architecture), fields.flag("tie_word_embeddings")
     check(config)
@@ -90,7 +90,7 @@ def shard_names(folder: Folder) -> list[str]:
     if SINGLE in found:
         return [SINGLE]
     if INDEX in found:
-        index = Fields.read(folder.fetched(INDEX))
+        index = ConfigFields.read(folder.fetched(INDEX))
         files = index.section("weight_map")
         if not files.values:
             index.refuse("weight_map", "an object that gives each tensor's file")

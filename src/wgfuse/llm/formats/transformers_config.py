@@ -8,7 +8,7 @@ from typing import Any
 from wgfuse.core.errors import ModelError
 from wgfuse.llm.config import MAX_HEAD_SIZE, MAX_LAYERS, Config, Rope
 from wgfuse.llm.formats import rope
-from wgfuse.llm.formats.fields import Fields, quoted
+from wgfuse.llm.formats.fields import ConfigFields, quoted
 
 _COMMON = {
     "vocab_size": 32000,
@@ -49,7 +49,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
-def read_config(fields: Fields) -> Config:
+def read_config(fields: ConfigFields) -> Config:
     family = known_family(fields, "model_type")
     _refuse_variants(fields)
     fields = fields.with_defaults(DEFAULTS[family])
@@ -74,7 +74,7 @@ def read_config(fields: Fields) -> Config:
     )
 
 
-def known_family(fields: Fields, key: str) -> str:
+def known_family(fields: ConfigFields, key: str) -> str:
     if (family := fields.text(key)) not in DEFAULTS:
         raise ModelError(
             f"{fields.file} describes a model of the {quoted(family)} architecture. "
@@ -83,7 +83,7 @@ def known_family(fields: Fields, key: str) -> str:
     return family
 
 
-def checked_config(fields: Fields, **sizes: Any) -> Config:
+def checked_config(fields: ConfigFields, **sizes: Any) -> Config:
     """A `Config`, whose complaints name the file."""
     try:
         return Config(**sizes)
@@ -91,7 +91,7 @@ def checked_config(fields: Fields, **sizes: Any) -> Config:
         raise ModelError(f"{fields.file}: {error}") from None
 
 
-def biased_parts(fields: Fields, family: str) -> set[str]:
+def biased_parts(fields: ConfigFields, family: str) -> set[str]:
     """Which of a layer's matrices have a bias."""
     parts = {"query", "key", "value"} if family == "qwen2" else set()
     if family in ("llama", "qwen3") and fields.flag("attention_bias"):
@@ -101,7 +101,7 @@ def biased_parts(fields: Fields, family: str) -> set[str]:
     return parts
 
 
-def _refuse_variants(fields: Fields) -> None:
+def _refuse_variants(fields: ConfigFields) -> None:
     for key in ("quantization_config", "quantization"):
         if values := (section := fields.section(key)).values:
             # MLX names no method, and nor did early versions of bitsandbytes.
@@ -121,7 +121,7 @@ def _refuse_variants(fields: Fields) -> None:
         raise ModelError(f"{fields.file} describes a {quoted(classes[0])}, which writes no text.")
 
 
-def _windows(fields: Fields, family: str, layers: int) -> tuple[int, ...]:
+def _windows(fields: ConfigFields, family: str, layers: int) -> tuple[int, ...]:
     qwen = family.startswith("qwen")
     if family == "llama" or (qwen and not fields.flag("use_sliding_window")):
         window = 0
@@ -138,12 +138,12 @@ def _windows(fields: Fields, family: str, layers: int) -> tuple[int, ...]:
     return tuple(window if layer >= first else 0 for layer in range(layers))
 
 
-def _rope(fields: Fields, family: str, head_size: int, context: int) -> Rope:
+def _rope(fields: ConfigFields, family: str, head_size: int, context: int) -> Rope:
     given = fields.section("rope_scaling" if fields.get("rope_scaling", {}) else "rope_parameters")
     if any(isinstance(value, dict) for value in given.values.values()):
         raise ModelError(f"{fields.file} sets RoPE for each kind of layer, which wgfuse cannot do.")
 
-    def holder(key: str) -> Fields:
+    def holder(key: str) -> ConfigFields:
         return given if key in given else fields
 
     base = holder("rope_theta").number("rope_theta", 10000, least=rope.MIN_BASE)
@@ -183,7 +183,7 @@ def _rope(fields: Fields, family: str, head_size: int, context: int) -> Rope:
     )
 
 
-def _yarn(given: Fields, base: float, pairs: int, factor: float, original: int) -> Rope:
+def _yarn(given: ConfigFields, base: float, pairs: int, factor: float, original: int) -> Rope:
     fast, slow, over, under = (
         given.number(key, 0, least=0)
         for key in ("beta_fast", "beta_slow", "mscale", "mscale_all_dim")

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from wgfuse.core.program import Buffer, Dispatch, Kernel, Program
+from wgfuse.core.program import BufferSpec, CompiledKernel, Dispatch, Program
 from wgfuse.llm.cache import Cache, cache_name
 from wgfuse.llm.layout import BAND, GROUP, bands_in, groups_in
 from wgfuse.llm.schedules.constants import model_constants, qkv_bands, window
 from wgfuse.llm.schedules.stage import Stage
 from wgfuse.llm.shaders import Constants, Linked
-from wgfuse.llm.storage import Part, Storage
+from wgfuse.llm.storage import WeightBuffer, WeightStorage
 from wgfuse.llm.tensor import Tensor
 from wgfuse.llm.tiling import MOST_THREADS, Tiling
 from wgfuse.llm.weights import Layer, Linear, Weights
@@ -26,13 +26,13 @@ PARTIAL_WORDS = 12  # Of softmax.wgsl's `Partial`.
 class Layered:
     def __init__(self, cache: Cache, weights: Weights, tiling: Tiling, binding_words: int) -> None:
         """RoPE's pairs must be together in `weights`."""
-        self.storage = Storage(binding_words)
+        self.storage = WeightStorage(binding_words)
         self.batch = tiling.batch(cache.config)
         # The longest sequence for `decode`.
         self.unsplit = tiling.unsplit if tiling.splits > 1 else cache.config.context
         self._cache, self._config, self._tiling = cache, cache.config, tiling
         self._weights = weights
-        self._kernels: dict[Linked, Kernel] = {}
+        self._kernels: dict[Linked, CompiledKernel] = {}
 
         stages = {
             "prefill": self._body(self.batch).closed("prefill"),
@@ -43,7 +43,10 @@ class Layered:
             stages["decode-long"] = self._decode("decode-long", tiling.splits)
         sizes = {name: words * self.batch for name, words in self._token_words().items()}
         sizes |= self._other_words()
-        buffers = {**self.storage.buffers, **{name: Buffer(words) for name, words in sizes.items()}}
+        buffers = {
+            **self.storage.buffers,
+            **{name: BufferSpec(words) for name, words in sizes.items()},
+        }
         kernels = {kernel.name: kernel for kernel in self._kernels.values()}
         self.program = Program(kernels, buffers, stages)
 
@@ -138,7 +141,7 @@ class Layered:
         )
         return stage
 
-    def _table(self, name: str, matrix: Tensor) -> Sequence[Part]:
+    def _table(self, name: str, matrix: Tensor) -> Sequence[WeightBuffer]:
         tied = matrix is self._weights.embedding
         return self.storage.stacked("embedding" if tied else name, matrix)
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from wgfuse.core.program import Dispatch, Kernel, stamp
+from wgfuse.core.program import CompiledKernel, Dispatch, stamp
 from wgfuse.llm.faults import FAULTS
 from wgfuse.llm.shaders import Constant, Constants, Linked, link
-from wgfuse.llm.storage import Part
+from wgfuse.llm.storage import WeightBuffer
 from wgfuse.llm.tiling import Teams, Tiling
 
 THREADS = 64  # Of a workgroup whose threads have nothing to share.
@@ -15,7 +15,7 @@ THREADS = 64  # Of a workgroup whose threads have nothing to share.
 
 class Stage:
     def __init__(
-        self, kernels: dict[Linked, Kernel], model: Constants, tiling: Tiling, batch: int
+        self, kernels: dict[Linked, CompiledKernel], model: Constants, tiling: Tiling, batch: int
     ) -> None:
         """It adds to `kernels`. Layers of one shape and format share theirs, and so do stages."""
         self.batch = batch
@@ -36,7 +36,7 @@ class Stage:
         grid = {"THREADS": threads, "WORKGROUPS": workgroups, "BATCH": self.batch}
         linked = link(file, {**self._model, **grid, **constants}, *more)
         if linked not in self._kernels:
-            self._kernels[linked] = Kernel(f"{file}-{len(self._kernels)}", *linked, threads)
+            self._kernels[linked] = CompiledKernel(f"{file}-{len(self._kernels)}", *linked, threads)
         names = tuple(buffers.get(each.name, each.name) for each in linked.bindings)
         self._dispatches.append(Dispatch(self._kernels[linked].name, names, workgroups * threads))
         self._workgroups += workgroups
@@ -64,7 +64,7 @@ class Stage:
     def product(
         self,
         file: str,
-        parts: Sequence[Part],
+        parts: Sequence[WeightBuffer],
         names: Sequence[str],
         buffers: Mapping[str, str],
         constants: Mapping[str, Constant] = {},
@@ -97,7 +97,7 @@ class Stage:
         own = {"STAMP": stamp(name := f"advance-{name}"), "SAMPLES": samples}
         grid = {"THREADS": 1, "WORKGROUPS": 1, "TICK_WORKGROUPS": self._workgroups + 1}
         linked = link("advance", {**self._model, **own, **grid})
-        self._kernels[linked] = Kernel(name, *linked, 1, tuple(FAULTS.values()))
+        self._kernels[linked] = CompiledKernel(name, *linked, 1, tuple(FAULTS.values()))
         return *self._dispatches, Dispatch(name, tuple(each.name for each in linked.bindings), 1)
 
     def _in_teams(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wgfuse.core.program import Buffer, Dispatch, Kernel, Program, Words, stamp
+from wgfuse.core.program import BufferSpec, CompiledKernel, Dispatch, Program, Words, stamp
 from wgfuse.core.status import MAX_FUEL
 from wgfuse.llm import sequence
 from wgfuse.llm.cache import Cache
@@ -97,11 +97,11 @@ def program(config: Config, weights: Weights, threads: int, rolled: bool) -> Pro
     linked = link("workgroup/generate", constants)
     names = tuple(binding.name for binding in linked.bindings)
     return Program(
-        {"generate": Kernel("generate", *linked, threads, tuple(FAULTS.values()))},
+        {"generate": CompiledKernel("generate", *linked, threads, tuple(FAULTS.values()))},
         {
-            **dict.fromkeys(names, Buffer(BAND)),  # They grow with the sequences.
-            "batch": Buffer(sequence.PAGES),
-            "weights": Buffer(BAND * heap.quads, np.concatenate(heap.parts)),
+            **dict.fromkeys(names, BufferSpec(BAND)),  # They grow with the sequences.
+            "batch": BufferSpec(sequence.PAGES),
+            "weights": BufferSpec(BAND * heap.quads, np.concatenate(heap.parts)),
         },
         {stage_for(rows): (Dispatch("generate", names, rows * threads),) for rows in ROWS},
     )

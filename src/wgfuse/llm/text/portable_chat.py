@@ -14,7 +14,7 @@ from typing import Any
 
 from wgfuse.core.errors import ModelError
 from wgfuse.llm.text.messages import Message
-from wgfuse.llm.text.portable_template import WATCH, Translation
+from wgfuse.llm.text.portable_template import WATCH, TemplateTranslation
 from wgfuse.llm.text.template import DEFAULTS
 from wgfuse.llm.text.tokenizer import Tokenizer
 
@@ -33,7 +33,7 @@ def describe(tokenizer: Tokenizer, system: str | None) -> dict[str, Any]:
     opening = [] if system is None else [{"role": "system", "content": system}]
     tokenizer.encode_chat([*opening, {"role": "user", "content": "Hello"}])  # Or it says why not.
     assert tokenizer.template
-    translation = Translation(tokenizer.template.parsed())
+    translation = TemplateTranslation(tokenizer.template.parsed())
     changed, watch, reached = translation.watched()
     watched, trials = tokenizer.template.with_tree(changed), []
     clock = {"strftime_now": datetime(*_MOMENT).strftime}

@@ -37,7 +37,7 @@ class _Unknown(Exception):
     """Its text completes the sentence "It uses ..."."""
 
 
-class Translation:
+class TemplateTranslation:
     def __init__(self, template: nodes.Template) -> None:
         self._template = template
         self._spaces = {"loop", *(each.name for each in template.find_all(nodes.NSRef))}

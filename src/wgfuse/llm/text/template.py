@@ -39,7 +39,7 @@ class ChatTemplate:
             raise ModelError(f"{self._damage} Without it there is no chat, only `generate`.")
         try:
             text = _sandbox().run(self._compiled, {**DEFAULTS, **variables, "messages": messages})
-        except _Refusal as refusal:
+        except _TemplateError as refusal:
             raise ValueError(str(refusal)) from None
         except TemplateSyntaxError as error:
             self._fail(f"is not valid at line {error.lineno}: {error.message}")
@@ -85,7 +85,7 @@ class ChatTemplate:
         raise ModelError(f"The chat template in {self.origin} {problem}. {ADVICE}") from None
 
 
-class _Refusal(Exception):
+class _TemplateError(Exception):
     """The template has found fault with the conversation."""
 
 
@@ -101,7 +101,7 @@ class _Generation(Extension):
 
 
 def _refuse(message: object) -> NoReturn:
-    raise _Refusal(message)
+    raise _TemplateError(message)
 
 
 def _to_json(

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from textwrap import indent
 
 from wgfuse.core.program import Binding
-from wgfuse.tensors.dtypes import BFLOAT16, BOOL, FLOAT16, UINT8, DType
+from wgfuse.tensors.dtypes import BFLOAT16, BOOL, FLOAT16, UINT8, ElementType
 from wgfuse.tensors.emit.operations import from_word, to_word
-from wgfuse.tensors.graph import Storage
+from wgfuse.tensors.graph import TensorStorage
 
 _SWAP = """loop {
         let old = atomicLoad(&CELL);
@@ -41,7 +41,7 @@ class Bound:
     """A storage, as one kernel sees it."""
 
     name: str
-    storage: Storage
+    storage: TensorStorage
     writable: bool
     accessors: set[str] = field(default_factory=set)
 
@@ -82,12 +82,12 @@ class Bound:
         return [*lines, "    " + body.replace("CELL", cell.format(first, "at"))]
 
 
-def width_of(storage: Storage, dtype: DType) -> int:
+def width_of(storage: TensorStorage, dtype: ElementType) -> int:
     """The bytes that an element takes."""
     return 4 if storage.kind == "temporary" else dtype.bytes
 
 
-def decode(word: str, shift: str, dtype: DType, width: int) -> str:
+def decode(word: str, shift: str, dtype: ElementType, width: int) -> str:
     """The element that starts so many bits into a word. Of an int64, that is the low word."""
     if width >= 4:
         return from_word(word, dtype)
@@ -100,7 +100,7 @@ def decode(word: str, shift: str, dtype: DType, width: int) -> str:
     return f"extractBits(bitcast<i32>({word}), {shift}, {8 * width}u)"
 
 
-def encode(value: str, dtype: DType, width: int) -> str:
+def encode(value: str, dtype: ElementType, width: int) -> str:
     if width >= 4:
         return to_word(value, dtype)
     if dtype.floating:

@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 
 from wgfuse.tensors import indices
-from wgfuse.tensors.dtypes import BOOL, DType
+from wgfuse.tensors.dtypes import BOOL, ElementType
 from wgfuse.tensors.emit import buffers, operations
 from wgfuse.tensors.emit.buffers import Bound
-from wgfuse.tensors.fusion import Job
-from wgfuse.tensors.graph import Node, Storage
+from wgfuse.tensors.fusion import FusedKernel
+from wgfuse.tensors.graph import Node, TensorStorage
 from wgfuse.tensors.indices import Atom, Index
 from wgfuse.tensors.scalars import Rewrite, Scalar
 
-SIZES = Storage("sizes", 0, 0, 1)
+SIZES = TensorStorage("sizes", 0, 0, 1)
 
 
-class Table:
+class SizeTable:
     """What a plan's kernels read from the buffer of sizes."""
 
     def __init__(self, generic: bool) -> None:
@@ -33,10 +33,10 @@ class Table:
         return self.entries.setdefault(size, len(self.entries))
 
 
-class Code:
+class KernelWriter:
     """The generated part of one kernel."""
 
-    def __init__(self, job: Job, table: Table) -> None:
+    def __init__(self, job: FusedKernel, table: SizeTable) -> None:
         assert job.node.place
         self.job = job
         self.lines: list[str] = []
@@ -138,7 +138,7 @@ class Code:
             self._known[scalar] = self.let(self._text(scalar))
         return self._known[scalar]
 
-    def _constant(self, bits: int, dtype: DType, hidden: bool = False) -> str:
+    def _constant(self, bits: int, dtype: ElementType, hidden: bool = False) -> str:
         """Drivers take `x * 0` for zero, and compilers refuse a constant that overflows."""
         if dtype is BOOL:
             return str(bool(bits)).lower()
@@ -217,7 +217,7 @@ class Code:
             if width == 8:
                 self.line(f"{call('set', f'{at} + 1', f'bitcast<u32>({value} >> 31)')};")
 
-    def combiner(self, name: str, op: str, dtype: DType) -> None:
+    def combiner(self, name: str, op: str, dtype: ElementType) -> None:
         """A function that applies an operation to two words."""
         word = functools.partial(operations.from_word, dtype=dtype)
         with self.function(f"{name}(a: u32, b: u32) -> u32"):

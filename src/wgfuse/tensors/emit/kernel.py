@@ -10,13 +10,13 @@ from typing import NamedTuple
 from wgfuse.compiler.emit.wgsl import library
 from wgfuse.compiler.ir.nodes import INT_MAX
 from wgfuse.core.errors import DeviceError
-from wgfuse.core.program import Binding, FaultSite, Kernel, Variant, stamp
+from wgfuse.core.program import Binding, CompiledKernel, FaultSite, Variant, stamp
 from wgfuse.tensors.emit import files, operations
-from wgfuse.tensors.emit.code import Code, Table
+from wgfuse.tensors.emit.code import KernelWriter, SizeTable
 from wgfuse.tensors.emit.products import emit_attention, emit_products
 from wgfuse.tensors.emit.rows import emit_rows
-from wgfuse.tensors.fusion import Job
-from wgfuse.tensors.graph import Graph, Storage
+from wgfuse.tensors.fusion import FusedKernel
+from wgfuse.tensors.graph import Graph, TensorStorage
 from wgfuse.tensors.indices import Index, product, size_of
 
 # In the order of frame.wgsl. The first that a kernel met is raised, and an overflow may be the
@@ -31,18 +31,18 @@ FAULTS = (
 
 
 class Launch(NamedTuple):
-    kernel: Kernel
-    buffers: tuple[tuple[Storage, int], ...]  # Each is a page of a storage.
+    kernel: CompiledKernel
+    buffers: tuple[tuple[TensorStorage, int], ...]  # Each is a page of a storage.
     workgroups: Index
     operations: tuple[str, ...]
     checks: bool  # Whether it may raise because of the data.
 
 
-def emit(job: Job, graph: Graph, table: Table) -> Launch:
+def emit(job: FusedKernel, graph: Graph, table: SizeTable) -> Launch:
     what = " + ".join(job.labels)
     if not graph.sizes.at_most(product(map(size_of, job.domain)), INT_MAX):
         raise DeviceError(f"The result of {what} has 2³¹ elements or more. Work in smaller parts.")
-    code = Code(job, table)
+    code = KernelWriter(job, table)
     template = emit_attention if job.heads else emit_products if job.tiles else emit_rows
     threads, workgroups = template(code, graph)
     code.line("")
@@ -65,7 +65,7 @@ def emit(job: Job, graph: Graph, table: Table) -> Launch:
     return Launch(kernel, pages, workgroups, tuple(job.labels), checks)
 
 
-def closing_kernel(workgroups: int) -> Kernel:
+def closing_kernel(workgroups: int) -> CompiledKernel:
     source = f"const EXPECTED = {workgroups % 2**32}u;\nfn workgroups() -> u32 {{ return 1; }}\n\n"
     return _linked(("close",), source + files.read("close"), "", (), 1)[0]
 
@@ -77,7 +77,7 @@ def _linked(
     problem: str,
     bindings: tuple[Binding, ...],
     threads: int,
-) -> tuple[Kernel, bool]:
+) -> tuple[CompiledKernel, bool]:
     """Also gives whether the data can make it fault."""
     what = " + ".join(labels)
     more = files.functions()
@@ -90,4 +90,4 @@ def _linked(
     text = f"// {what}\n\nconst STAMP = {stamp(name):#x}u;\n{source}\n{files.read('frame')}"
     sites = tuple(FaultSite(kind, it.format(what=what, problem=problem)) for kind, it in FAULTS)
     variant = Variant("wgsl", re.sub(r"\n{3,}", "\n\n", text))
-    return Kernel(name, (variant,), bindings, threads, sites), "    check(" in source
+    return CompiledKernel(name, (variant,), bindings, threads, sites), "    check(" in source

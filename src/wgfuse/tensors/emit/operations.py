@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.library.gamma_functions import lgamma
+from wgfuse.compiler.library.math.gamma_functions import lgamma
 from wgfuse.compiler.pipeline import compile_function
-from wgfuse.tensors.dtypes import BFLOAT16, BOOL, FLOAT16, INT8, INT16, INT64, UINT8, DType
+from wgfuse.tensors.dtypes import BFLOAT16, BOOL, FLOAT16, INT8, INT16, INT64, UINT8, ElementType
 from wgfuse.tensors.emit import files
 
 
@@ -110,17 +110,17 @@ _TO_WORD = {"f32": "bitcast<u32>({})", "i32": "bitcast<u32>({})", "bool": "u32({
 _FROM_WORD = {"f32": "bitcast<f32>({})", "i32": "bitcast<i32>({})", "bool": "({} != 0)"}
 
 
-def _table(dtype: DType) -> dict[str, str]:
+def _table(dtype: ElementType) -> dict[str, str]:
     return {"f32": _FLOATS, "bool": _BOOLEANS}.get(dtype.held) or (
         _LONGS if dtype is INT64 else _INTEGERS
     )
 
 
-def exists(op: str, dtype: DType) -> bool:
+def exists(op: str, dtype: ElementType) -> bool:
     return op in _table(dtype) or (dtype.floating and op in FUNCTIONS)
 
 
-def text(op: str, dtype: DType, operands: Sequence[str]) -> str:
+def text(op: str, dtype: ElementType, operands: Sequence[str]) -> str:
     """`dtype` is that of the operands."""
     pattern = _ANY.get(op) or _table(dtype).get(op)
     if pattern:
@@ -129,7 +129,7 @@ def text(op: str, dtype: DType, operands: Sequence[str]) -> str:
     return f"{gradual if gradual in files.functions() else f'wg_do_{op}'}({', '.join(operands)})"
 
 
-def conversion(operand: str, old: DType, new: DType) -> str:
+def conversion(operand: str, old: ElementType, new: ElementType) -> str:
     if new is BOOL:
         return f"(wg_word({operand}) << 1) != 0" if old.floating else f"{operand} != 0"
     if old.floating and new is INT64:
@@ -138,11 +138,11 @@ def conversion(operand: str, old: DType, new: DType) -> str:
     return _NARROWING.get(new, "{}").format(held)
 
 
-def to_word(operand: str, dtype: DType) -> str:
+def to_word(operand: str, dtype: ElementType) -> str:
     return _TO_WORD[dtype.held].format(operand)
 
 
-def from_word(word: str, dtype: DType) -> str:
+def from_word(word: str, dtype: ElementType) -> str:
     return _FROM_WORD[dtype.held].format(word)
 
 

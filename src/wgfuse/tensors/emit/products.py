@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wgfuse.tensors import indices, scalars
 from wgfuse.tensors.dtypes import FLOAT32
 from wgfuse.tensors.emit import files
-from wgfuse.tensors.emit.code import Code
+from wgfuse.tensors.emit.code import KernelWriter
 from wgfuse.tensors.graph import Graph
 from wgfuse.tensors.indices import Index, clamp, rounded_up, size_of, variable
 from wgfuse.tensors.scalars import Rewrite, Scalar
@@ -17,12 +17,16 @@ THREADS = 256
 SOFTWARE_THREADS = 16
 
 
-class Tiling(NamedTuple):
+class ProductTiling(NamedTuple):
     side: int  # As in tiles.wgsl.
     least: int  # The fewest such tiles that keep a large GPU busy.
 
 
-TILINGS = {128: Tiling(16, 256), 64: Tiling(16, 128), 32: Tiling(8, 0)}  # By the tile's edge.
+TILINGS = {
+    128: ProductTiling(16, 256),
+    64: ProductTiling(16, 128),
+    32: ProductTiling(8, 0),
+}  # By the tile's edge.
 
 
 def _quad(formula: Scalar, counter: Index, name: str) -> list[Scalar]:
@@ -54,13 +58,13 @@ def _lies_deep(formula: Scalar, counter: Index) -> bool:
     return any(indices.stride_along(n.place.address(at), counter) == 1 for n, *at in reads)
 
 
-def _finish(code: Code, signature: str, flat: Index, order: Sequence[Index]) -> None:
+def _finish(code: KernelWriter, signature: str, flat: Index, order: Sequence[Index]) -> None:
     with code.function(f"finish({signature})"):
         at = indices.unflatten(flat, list(map(size_of, order)))
         code.store(Rewrite(zip(order, at, strict=True)))
 
 
-def emit_products(code: Code, graph: Graph) -> tuple[int, Index]:
+def emit_products(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
     """Gives the threads of a workgroup, and the workgroups."""
     tiles = code.job.tiles
     assert tiles
@@ -94,7 +98,7 @@ def emit_products(code: Code, graph: Graph) -> tuple[int, Index]:
     return threads, workgroups
 
 
-def emit_attention(code: Code, graph: Graph) -> tuple[int, Index]:
+def emit_attention(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
     it = code.job.heads
     assert it
     heads, rows, columns, depth, width = map(size_of, it[:5])

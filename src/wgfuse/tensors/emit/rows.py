@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from wgfuse.tensors import indices, scalars
 from wgfuse.tensors.emit import buffers, files, operations
-from wgfuse.tensors.emit.code import Code
-from wgfuse.tensors.fusion import Job
+from wgfuse.tensors.emit.code import KernelWriter
+from wgfuse.tensors.fusion import FusedKernel
 from wgfuse.tensors.graph import Graph
 from wgfuse.tensors.indices import Index, size_of, variable
 from wgfuse.tensors.reducing import THIN, identity
@@ -39,7 +39,7 @@ class _Loop(NamedTuple):
         return size_of(self.reductions[0].args[1]) // self.step
 
 
-def emit_rows(code: Code, graph: Graph) -> tuple[int, Index]:
+def emit_rows(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
     """Gives the threads of a workgroup, and the workgroups."""
     job, threads = code.job, 256 if graph.target.hardware else 64
     ordered = _in_memory_order(job, graph)
@@ -80,7 +80,7 @@ def emit_rows(code: Code, graph: Graph) -> tuple[int, Index]:
     return threads, indices.rounded_up(rows, threads // lanes)
 
 
-def _elements(code: Code, graph: Graph, counters: Sequence[Index], threads: int) -> Index:
+def _elements(code: KernelWriter, graph: Graph, counters: Sequence[Index], threads: int) -> Index:
     """All workgroups count themselves in one word, so a large job must not have too many."""
     count = indices.product(map(size_of, counters))
     each = 1 if graph.sizes.hint(count) < WIDTH * BATCH // 2 else BATCH
@@ -92,7 +92,7 @@ def _elements(code: Code, graph: Graph, counters: Sequence[Index], threads: int)
     return indices.rounded_up(count, threads * each)
 
 
-def _reuse_last(counters: list[Index], job: Job, graph: Graph) -> list[Index]:
+def _reuse_last(counters: list[Index], job: FusedKernel, graph: Graph) -> list[Index]:
     """Neighbouring teams take the few tokens of one row of weights, which is then read once."""
     hint = graph.sizes.hint
     largest = max(job.reads, key=lambda read: hint(read.args[0].count), default=None)
@@ -103,7 +103,7 @@ def _reuse_last(counters: list[Index], job: Job, graph: Graph) -> list[Index]:
     return sorted(counters, key=others.__contains__) if few else counters
 
 
-def _in_memory_order(job: Job, graph: Graph) -> list[Index]:
+def _in_memory_order(job: FusedKernel, graph: Graph) -> list[Index]:
     """The variables, such that neighbouring threads write neighbouring words."""
     assert job.node.place
     address, counters = job.node.place.address(job.index), [it for it in job.domain if it != 0]
@@ -162,7 +162,9 @@ def _lanes(graph: Graph, rows: Index, loops: Sequence[Index], along: bool, threa
     return lanes if short else threads
 
 
-def _joins(code: Code, loops: Sequence[_Loop], lanes: int, along: bool) -> dict[Scalar, str]:
+def _joins(
+    code: KernelWriter, loops: Sequence[_Loop], lanes: int, along: bool
+) -> dict[Scalar, str]:
     """The function that joins a team's partial results, for each reduction."""
     code.constants(LANES=lanes, ALONG=along)
     code.lines += ["", files.read("team")]
@@ -178,7 +180,7 @@ def _joins(code: Code, loops: Sequence[_Loop], lanes: int, along: bool) -> dict[
     return names
 
 
-def _accumulate(code: Code, loop: _Loop, totals: Sequence[str]) -> None:
+def _accumulate(code: KernelWriter, loop: _Loop, totals: Sequence[str]) -> None:
     first, code.wide = variable("k", loop.passes) * loop.step, loop.step > 1
     for total, reduction in zip(totals, loop.reductions, strict=True):
         (op, counter, term), dtype = reduction.args, reduction.dtype

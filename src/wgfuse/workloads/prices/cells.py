@@ -25,7 +25,7 @@ class TooLarge(ValueError):
     """The file is past one of the limits above."""
 
 
-class Stored(str):
+class WorkbookNumber(str):
     """A number that a workbook holds as a number, so that its point is surely a decimal point."""
 
     __slots__ = ()

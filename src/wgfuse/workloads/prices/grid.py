@@ -24,8 +24,8 @@ from wgfuse.workloads.prices.cells import (
     MAX_ROWS,
     Grid,
     Row,
-    Stored,
     TooLarge,
+    WorkbookNumber,
     optional,
     quote,
     spread,
@@ -215,7 +215,7 @@ def _text(cell: Any) -> str:
         case bool():
             return str(value)
         case int() | float():
-            return f"{value * 100:g}%" if "%" in cell.number_format else Stored(value)
+            return f"{value * 100:g}%" if "%" in cell.number_format else WorkbookNumber(value)
         case datetime() if value.time() == time():
             return value.date().isoformat()
     return "=..." if cell.data_type == "f" else str(value).strip()

@@ -12,14 +12,14 @@ from wgfuse.workloads.prices.cells import Column, Row, quote
 from wgfuse.workloads.prices.currencies import names_several
 from wgfuse.workloads.prices.numbers import is_missing
 from wgfuse.workloads.prices.shapes import (
-    Kind,
+    CellKind,
     kind_of,
     looks_like_bars,
     looks_like_prices,
     looks_like_volume,
     unlabelled_closes,
 )
-from wgfuse.workloads.prices.table import Table
+from wgfuse.workloads.prices.table import PriceTable
 from wgfuse.workloads.prices.tickers import is_ticker, rows_by_ticker, ticker_column, title_ticker
 from wgfuse.workloads.prices.words import (
     Field,
@@ -41,7 +41,7 @@ _NOT_CLOSES = frozenset(
 
 
 @dataclass(frozen=True)
-class Series:
+class PriceSeries:
     """One asset's closes. `rows` says which rows of the table they are, if not all of them."""
 
     asset: str
@@ -52,18 +52,20 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """A table's series, the clock that goes with each column of dates, and its other numbers."""
 
-    series: Sequence[Series]
+    series: Sequence[PriceSeries]
     clocks: dict[int, Column]
     others: Sequence[Column]
     currencies: Sequence[Column]  # Those that name several.
 
 
-def find_layout(table: Table, stem: str) -> Layout:
+def find_layout(table: PriceTable, stem: str) -> TableLayout:
     """`stem` names an asset that the table does not."""
-    kinds = [Kind.DATES if column is table.dates else kind_of(column) for column in table.columns]
+    kinds = [
+        CellKind.DATES if column is table.dates else kind_of(column) for column in table.columns
+    ]
     tickers = ticker_column(table, kinds)
     numeric = [
         column
@@ -90,7 +92,8 @@ def find_layout(table: Table, stem: str) -> Layout:
         return blocks[max(0, bisect(blocks, column.index) - 1)]
 
     series = [
-        Series(asset or stem, column, field, dates_of(column)) for column, (field, asset) in closes
+        PriceSeries(asset or stem, column, field, dates_of(column))
+        for column, (field, asset) in closes
     ]
     if tickers:
         assets = rows_by_ticker(tickers, table.dates, [column for column, _ in closes])
@@ -102,53 +105,57 @@ def find_layout(table: Table, stem: str) -> Layout:
     others = [
         column
         for column, kind in zip(table.columns, kinds, strict=True)
-        if kind in (Kind.NUMBERS, Kind.PERCENTS) and column.index not in chosen
+        if kind in (CellKind.NUMBERS, CellKind.PERCENTS) and column.index not in chosen
         if column is not tickers
     ]
     clocks: dict[int, Column] = {}
     for column, kind in zip(table.columns, kinds, strict=True):
-        if kind == Kind.CLOCKS:
+        if kind == CellKind.CLOCKS:
             clocks.setdefault(dates_of(column), column)
     currencies = [
         column
         for column, kind in zip(table.columns, kinds, strict=True)
-        if kind in (Kind.TEXT, Kind.EMPTY) and column is not tickers and column.index not in chosen
+        if kind in (CellKind.TEXT, CellKind.EMPTY)
+        and column is not tickers
+        and column.index not in chosen
         if names_several(column)
     ]
-    return Layout(_best_of_each(series), clocks, others, currencies)
+    return TableLayout(_best_of_each(series), clocks, others, currencies)
 
 
-def _may_hold_prices(column: Column, kind: Kind, table: Table) -> bool:
+def _may_hold_prices(column: Column, kind: CellKind, table: PriceTable) -> bool:
     before = column.index < table.dates.index
-    if before and kind == Kind.ROW_NUMBERS and "0" in (column.cells[0], column.cells[-1]):
+    if before and kind == CellKind.ROW_NUMBERS and "0" in (column.cells[0], column.cells[-1]):
         return False  # pandas puts the name of a level, such as "Price", above its row numbers.
     if field_of(column.label).is_close:
-        return kind in (Kind.NUMBERS, Kind.ROW_NUMBERS, Kind.TEXT, Kind.EMPTY)
-    if kind == Kind.ROW_NUMBERS:
+        return kind in (CellKind.NUMBERS, CellKind.ROW_NUMBERS, CellKind.TEXT, CellKind.EMPTY)
+    if kind == CellKind.ROW_NUMBERS:
         # A few rows of 1, 2, 3 under a name are somebody's example.
         return is_symbol(column.label) or (not before and len(column.cells) <= 5)
     # What is left of a row number after pandas has sorted or filtered the rows.
     numbering = before and column.label.lower() in ("", "index")
-    return kind == Kind.NUMBERS and not (numbering and all(map(str.isdecimal, column.cells[:100])))
+    return kind == CellKind.NUMBERS and not (
+        numbering and all(map(str.isdecimal, column.cells[:100]))
+    )
 
 
-def _date_columns(table: Table, kinds: Sequence[Kind]) -> list[int]:
+def _date_columns(table: PriceTable, kinds: Sequence[CellKind]) -> list[int]:
     """The column of dates of each block, where blocks stand side by side."""
     blocks: list[int] = []
     priced = True
     for column, kind in zip(table.columns, kinds, strict=True):
         if column is table.dates and not priced:
             blocks[-1] = column.index
-        elif kind == Kind.DATES and priced:
+        elif kind == CellKind.DATES and priced:
             blocks.append(column.index)
             priced = False
-        elif kind == Kind.NUMBERS and blocks:
+        elif kind == CellKind.NUMBERS and blocks:
             priced = True
     return blocks
 
 
 def _without_header(
-    table: Table, numeric: Sequence[Column], stem: str, long: bool
+    table: PriceTable, numeric: Sequence[Column], stem: str, long: bool
 ) -> list[tuple[Column, Meaning]]:
     closes = unlabelled_closes(numeric)
     if not closes or (long and len(closes) > 1):
@@ -166,7 +173,7 @@ def _without_header(
 
 
 def _with_header(
-    table: Table, numeric: Sequence[Column], long: bool
+    table: PriceTable, numeric: Sequence[Column], long: bool
 ) -> list[tuple[Column, Meaning]]:
     assert table.main is not None
     at, meanings = _field_row(table, table.main, numeric)
@@ -197,7 +204,9 @@ def _merged(row: Row) -> list[str]:
     return [label := cell or label for cell in row]
 
 
-def _field_row(table: Table, main: int, numeric: Sequence[Column]) -> tuple[int, list[Meaning]]:
+def _field_row(
+    table: PriceTable, main: int, numeric: Sequence[Column]
+) -> tuple[int, list[Meaning]]:
     """The header row that tells closes from other numbers: the main one, unless it has tickers."""
     labels = [column.label for column in numeric]
     meanings = read_labels(labels)
@@ -281,7 +290,7 @@ def _named_by_label(
 
 
 def _named_by_field(
-    table: Table, field_row: int, numeric: Sequence[Column], meanings: Sequence[Meaning]
+    table: PriceTable, field_row: int, numeric: Sequence[Column], meanings: Sequence[Meaning]
 ) -> list[tuple[Column, Meaning]]:
     closes = [pair for pair in zip(numeric, meanings, strict=True) if pair[1].field.is_close]
     if field_row != table.main:
@@ -313,7 +322,9 @@ def _named_by_field(
     ]
 
 
-def _names_above(table: Table, field_row: int, closes: list[tuple[Column, Meaning]]) -> list[str]:
+def _names_above(
+    table: PriceTable, field_row: int, closes: list[tuple[Column, Meaning]]
+) -> list[str]:
     """The asset of each column of closes, from another header row or from a title."""
     fields = [field for _, (field, _) in closes]
     several = len(set(fields)) < len(fields)
@@ -348,11 +359,11 @@ def _first_twins(closes: list[tuple[Column, Meaning]]) -> tuple[Column, Column]:
     return next(pair for pair in twins if pair[0] is not pair[1])
 
 
-def _is_ticker_row(table: Table, at: int) -> bool:
+def _is_ticker_row(table: PriceTable, at: int) -> bool:
     return field_of(next(filter(None, table.above[at]), "")).is_asset
 
 
-def _best_of_each(series: Sequence[Series]) -> list[Series]:
+def _best_of_each(series: Sequence[PriceSeries]) -> list[PriceSeries]:
     """For each asset, the best kind of close that it has any of."""
     present = [each for each in series if not all(map(is_missing, each.closes.cells))]
     best: dict[str, Field] = {}

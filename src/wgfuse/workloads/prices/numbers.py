@@ -13,7 +13,7 @@ from statistics import median
 import numpy as np
 from numpy.typing import NDArray
 
-from wgfuse.workloads.prices.cells import Column, Stored, optional, quote
+from wgfuse.workloads.prices.cells import Column, WorkbookNumber, optional, quote
 
 _MISSING = re.compile(
     r"[-\u2013\u2014\u2026.?*$€£ ]{0,4}|null|none|nil|nan|nat|<na>|\\n|missing|holiday|closed"
@@ -59,7 +59,7 @@ def _currencies() -> frozenset[str]:
 
 def parse(cell: str, mark: str) -> float | None:
     """The cell's number if `mark` is the decimal mark, or None if it cannot be one."""
-    if isinstance(cell, Stored):
+    if isinstance(cell, WorkbookNumber):
         return float(cell)
     text = cell.translate(_TYPOGRAPHY)
     match = _DECORATED.fullmatch(text) if len(text) <= 80 else None
@@ -105,7 +105,7 @@ def find_mark(closes: Sequence[Column], others: Sequence[Column], separator: str
 
 
 def _only_mark(cell: str) -> str | None:
-    if ("." not in cell and "," not in cell) or isinstance(cell, Stored):
+    if ("." not in cell and "," not in cell) or isinstance(cell, WorkbookNumber):
         return None
     marks = [mark for mark in ".," if parse(cell.rstrip("%KMB"), mark) is not None]
     return marks[0] if len(marks) == 1 else None
@@ -113,7 +113,7 @@ def _only_mark(cell: str) -> str | None:
 
 def _doubtful(column: Column) -> Iterator[int]:
     for at, cell in enumerate(column.cells):
-        if _EITHER_WAY.fullmatch(cell) and not isinstance(cell, Stored) and is_number(cell):
+        if _EITHER_WAY.fullmatch(cell) and not isinstance(cell, WorkbookNumber) and is_number(cell):
             yield at
 
 

@@ -18,9 +18,9 @@ from wgfuse.workloads.prices.cells import MAX_CELLS, Column, optional, quote, to
 from wgfuse.workloads.prices.counts import DAY
 from wgfuse.workloads.prices.dates import NO_TIME, Times, read_times
 from wgfuse.workloads.prices.grid import read_grid
-from wgfuse.workloads.prices.layout import Layout, Series, find_layout
+from wgfuse.workloads.prices.layout import PriceSeries, TableLayout, find_layout
 from wgfuse.workloads.prices.numbers import Mark, find_mark, read_closes
-from wgfuse.workloads.prices.table import Table, find_table
+from wgfuse.workloads.prices.table import PriceTable, find_table
 
 if TYPE_CHECKING:
     import pandas
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 class _Quotes:
     """The prices that a series has, with their times and their positions in its column."""
 
-    series: Series
+    series: PriceSeries
     positions: NDArray[np.intp]
     closes: NDArray[np.float64]
     times: NDArray[np.int64]
@@ -83,7 +83,9 @@ def read_prices(
     return pd.DataFrame(closes, index=dates, columns=assets)
 
 
-def _read(series: Series, table: Table, layout: Layout, times: Times, mark: Mark) -> _Quotes:
+def _read(
+    series: PriceSeries, table: PriceTable, layout: TableLayout, times: Times, mark: Mark
+) -> _Quotes:
     closes = read_closes(series.closes, mark)
     positions = np.flatnonzero(~np.isnan(closes))
     rows = positions if series.rows is None else np.asarray(series.rows)[positions]

@@ -20,7 +20,7 @@ _SAMPLE = 200
 _ALMOST_A_NUMBER = re.compile(r"[=#].*|\D{0,8}\d[\d.,' ]*\D{0,8}")
 
 
-class Kind(Enum):
+class CellKind(Enum):
     EMPTY = auto()
     DATES = auto()
     CLOCKS = auto()
@@ -30,29 +30,29 @@ class Kind(Enum):
     TEXT = auto()
 
 
-def kind_of(column: Column) -> Kind:
+def kind_of(column: Column) -> CellKind:
     """In doubt, NUMBERS: a price that cannot be read must be refused, not left out as a note."""
     present = (cell for cell in column.cells if not is_missing(cell))
     if not (sample := list(islice(present, 15))):
-        return Kind.EMPTY
+        return CellKind.EMPTY
     field = field_of(column.label)
     timed = field.is_time and names_time(column.label)
     packed = all(cell.isdecimal() and len(cell) <= 6 for cell in sample)
     if all(map(is_clock, sample)) or (timed and field == Field.TIME and packed):
-        return Kind.CLOCKS
+        return CellKind.CLOCKS
     if 2 * sum(is_date(cell) or (timed and is_count(cell)) for cell in sample) > len(sample):
-        return Kind.DATES
+        return CellKind.DATES
     if all(cell.endswith("%") for cell in sample):
-        return Kind.PERCENTS
+        return CellKind.PERCENTS
     if _counts_rows(column.cells):
-        return Kind.ROW_NUMBERS
+        return CellKind.ROW_NUMBERS
     almost = sum(len(cell) < 40 and bool(_ALMOST_A_NUMBER.fullmatch(cell)) for cell in sample)
     broken = any(cell.startswith("#") and cell.endswith("!") for cell in sample)
     if almost == len(sample) or broken or any(map(is_number, sample)):
-        return Kind.NUMBERS
+        return CellKind.NUMBERS
     if any(map(is_number, set(column.cells))):
-        return Kind.NUMBERS
-    return Kind.TEXT
+        return CellKind.NUMBERS
+    return CellKind.TEXT
 
 
 def _counts_rows(cells: Sequence[str]) -> bool:

@@ -27,7 +27,7 @@ _EVENT = re.compile(r"[\d.,:/$ ]+(cash |stock )?(dividend[eo]?|splits?|capital g
 
 
 @dataclass(frozen=True)
-class Table:
+class PriceTable:
     """The dated rows by column, labelled from the main header row if there is one."""
 
     grid: Grid
@@ -52,7 +52,7 @@ def is_record(row: Row) -> bool:
     return bool(numbers) and any(map(is_date, cells))
 
 
-def find_table(grid: Grid) -> Table:
+def find_table(grid: Grid) -> PriceTable:
     if not grid.rows:
         raise ValueError(f"{grid.source}: it is empty. Export the prices again.")
     index = _date_column(grid)
@@ -84,7 +84,7 @@ def find_table(grid: Grid) -> Table:
         for at, cells in enumerate(by_column)
     ]
     above = [tuple(_cell(row, at) for at in range(len(columns))) for row in above]
-    return Table(grid, columns, columns[index], above, top, main)
+    return PriceTable(grid, columns, columns[index], above, top, main)
 
 
 def _cell(row: Row, index: int) -> str:

@@ -10,8 +10,8 @@ from itertools import chain
 
 from wgfuse.workloads.prices.cells import MAX_COLUMNS, Column, Row, too_large
 from wgfuse.workloads.prices.numbers import is_missing, is_number
-from wgfuse.workloads.prices.shapes import Kind
-from wgfuse.workloads.prices.table import Table
+from wgfuse.workloads.prices.shapes import CellKind
+from wgfuse.workloads.prices.table import PriceTable
 from wgfuse.workloads.prices.words import Field, could_be_ticker, field_of, is_symbol, is_unit
 
 
@@ -32,25 +32,25 @@ def title_ticker(titles: Sequence[Row]) -> str:
     return ""
 
 
-def ticker_column(table: Table, kinds: Sequence[Kind]) -> Column | None:
+def ticker_column(table: PriceTable, kinds: Sequence[CellKind]) -> Column | None:
     """The column that says which asset each row is about, if the table is long."""
     days = table.dates.cells
     distinct_days = len(set(days))
     ranked = []
     for column, kind in zip(table.columns, kinds, strict=True):
         field = field_of(column.label)
-        if kind not in (Kind.TEXT, Kind.NUMBERS, Kind.EMPTY):
+        if kind not in (CellKind.TEXT, CellKind.NUMBERS, CellKind.EMPTY):
             continue
         if not field.is_asset and (field != Field.UNKNOWN or not all(column.cells)):
             continue
         # Without a word for tickers above it, a column qualifies only by having no numbers.
-        if not field.is_asset and (kind == Kind.EMPTY or is_number(column.cells[0])):
+        if not field.is_asset and (kind == CellKind.EMPTY or is_number(column.cells[0])):
             continue
         values = set(column.cells) - {""}
         numbers = [value for value in values if is_number(value)]
         # COIN and STOCK head columns of prices too, but no ticker has decimals.
         priced = len(numbers) == len(values) and not all(map(str.isdecimal, numbers))
-        if priced or (kind == Kind.EMPTY and values != {"NA"}):
+        if priced or (kind == CellKind.EMPTY and values != {"NA"}):
             continue
         keys = set(zip(days, column.cells, strict=True))
         # An "id" that differs in every row merely counts them.

@@ -3,9 +3,19 @@
 It is a research model, and not for clinical use.
 """
 
-from wgfuse.workloads.tracks.report import Estimate, Report
+from wgfuse.workloads.tracks.report import Estimate, TracksReport
 from wgfuse.workloads.tracks.scoring import Dose, Totals, primary
 from wgfuse.workloads.tracks.simulation import simulate
 from wgfuse.workloads.tracks.transport import Event, Kind, events
 
-__all__ = ["Dose", "Estimate", "Event", "Kind", "Report", "Totals", "events", "primary", "simulate"]
+__all__ = [
+    "Dose",
+    "Estimate",
+    "Event",
+    "Kind",
+    "Totals",
+    "TracksReport",
+    "events",
+    "primary",
+    "simulate",
+]

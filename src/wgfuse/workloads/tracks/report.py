@@ -33,7 +33,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Report:
+class TracksReport:
     energy: float
     seed: int
     device: str

@@ -7,7 +7,7 @@ from wgfuse.core.precision import float_dtype
 from wgfuse.core.random import Random
 from wgfuse.fusion.fused import precision_for
 from wgfuse.runtime.selection import DeviceChoice, select
-from wgfuse.workloads.tracks.report import Report
+from wgfuse.workloads.tracks.report import TracksReport
 from wgfuse.workloads.tracks.scoring import Dose, primary
 
 LOWEST, HIGHEST = 100, 20_000  # The energies at which the model holds, in eV.
@@ -26,7 +26,7 @@ def simulate(
     device: DeviceChoice = None,
     dtype: Any = None,
     progress: Any = None,
-) -> Report:
+) -> TracksReport:
     """Follows `primaries` electrons of `energy` eV, which start at the origin along z.
 
     Args:
@@ -45,7 +45,7 @@ def simulate(
     real = float_dtype(precision_for(primary, dtype)).name
     given = range(primaries), float(energy), dose, rng
     totals = primary.map(*given, device=info, dtype=real, progress=progress)
-    return Report(float(energy), rng.seed, str(info), real, totals, dose)
+    return TracksReport(float(energy), rng.seed, str(info), real, totals, dose)
 
 
 def _check(name: str, value: Any, kind: type, low: float, high: float, unit: str = "") -> None:

@@ -14,7 +14,7 @@ _FLOATS = {"float": "f32", "double": "f64"}
 class Register:
     """One number or, if `wide`, one for each row of a group. Integer arithmetic wraps."""
 
-    code: Code
+    code: LlvmFunction
     kind: str  # The type of a number.
     name: str
     wide: bool = False
@@ -146,7 +146,7 @@ def select(condition: Register, yes: Number, no: Number) -> Register:
     return a.result(f"select {condition}, {a}, {b}")
 
 
-class Code:
+class LlvmFunction:
     """The body of one function."""
 
     def __init__(self, width: int) -> None:

@@ -13,14 +13,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from wgfuse.compiler.emit.emitted import Emitted, Sites, buffers_of, locals_of
-from wgfuse.compiler.emit.llvm.code import Code, Register, select
-from wgfuse.compiler.emit.llvm.memory import Memory, kind_of, lane_numbers
+from wgfuse.compiler.emit.llvm.code import LlvmFunction, Register, select
+from wgfuse.compiler.emit.llvm.memory import LlvmMemory, kind_of, lane_numbers
 from wgfuse.compiler.emit.llvm.operations import OPERATIONS, Held, convert
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.varying import Varying
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import FaultSite
-from wgfuse.core.status import STOP, Header, Note
+from wgfuse.core.status import STOP, Note, StatusHeader
 
 NO_MEMORY = FaultSite(DeviceError, "There is no room in memory for this function's arrays")
 
@@ -46,10 +46,10 @@ class _Variable:
 class _Function:
     def __init__(self, kernel: ir.Kernel) -> None:
         self._kernel = kernel
-        self._code = code = Code(kernel.width)
+        self._code = code = LlvmFunction(kernel.width)
         self._varying = Varying(kernel)
         self._buffers = buffers_of(kernel)
-        self._memory = Memory(code, self._buffers, self._varying.things)
+        self._memory = LlvmMemory(code, self._buffers, self._varying.things)
         self._values: dict[ir.Operand, Held] = {}
         self._sites = Sites()
         self._start, self._stop = (
@@ -121,7 +121,7 @@ class _Function:
                     at = memory.within(source, at, result.type) if guarded else at
                     self._values[result] = memory.load(source, at, result.type, self._present())
                 case ir.Store(ir.DONE):
-                    code.store(code.address(memory.status, "i32", Header.DONE), self._int(1))
+                    code.store(code.address(memory.status, "i32", StatusHeader.DONE), self._int(1))
                 case ir.Store(target, index, value):
                     memory.store(
                         target, self._get(index), self._held(value), value.type, self._present()
@@ -157,7 +157,7 @@ class _Function:
                 return convert(self._get(x), kind_of(type), type.signed)
             case "progress", _:
                 progress = code.load(
-                    code.address(self._memory.status, "i32", Header.PROGRESS), "i32"
+                    code.address(self._memory.status, "i32", StatusHeader.PROGRESS), "i32"
                 )
                 return replace(progress, signed=True)
             case "called", _:

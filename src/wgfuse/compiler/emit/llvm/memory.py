@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from wgfuse.compiler.emit.llvm.code import Code, Register, alike, select
+from wgfuse.compiler.emit.llvm.code import LlvmFunction, Register, alike, select
 from wgfuse.compiler.emit.llvm.operations import Held
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import LANES
@@ -19,10 +19,12 @@ def kind_of(type: ir.Type) -> str:
     return {ir.F32: "float", ir.F64: "double", ir.BOOL: "i1"}.get(type, f"i{32 * type.words}")
 
 
-class Memory:
+class LlvmMemory:
     """An array that is wide has the same element of all rows side by side."""
 
-    def __init__(self, code: Code, buffers: Sequence[ir.Buffer], wide: Collection[object]) -> None:
+    def __init__(
+        self, code: LlvmFunction, buffers: Sequence[ir.Buffer], wide: Collection[object]
+    ) -> None:
         self._code = code
         self._wide = wide
         table = Register(code, "ptr", "%buffers")
@@ -150,10 +152,10 @@ def _element(memory: ir.Memory, type: ir.Type) -> str:
     return "i32" if type is ir.BOOL and in_words else kind_of(type)
 
 
-def lane_numbers(code: Code) -> Register:
+def lane_numbers(code: LlvmFunction) -> Register:
     numbers = ", ".join(f"i32 {lane}" for lane in range(code.width))
     return Register(code, "i32", f"<{numbers}>", wide=True, signed=True)
 
 
-def _or_all(code: Code, mask: Register | None) -> Register:
+def _or_all(code: LlvmFunction, mask: Register | None) -> Register:
     return mask or code.constant("i1", True).widened()

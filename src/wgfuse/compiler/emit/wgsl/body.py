@@ -9,9 +9,9 @@ from wgfuse.compiler.emit.emitted import Sites, buffers_of, locals_of
 from wgfuse.compiler.emit.wgsl.expressions import (
     OPERATIONS,
     TYPES,
-    Binding,
-    Call,
+    Precedence,
     Text,
+    WgslCall,
     literal,
     template_for,
 )
@@ -115,7 +115,7 @@ class Body:
             self._line(f"let {self.name(value)} = {text.source};")
 
     def _place(self, memory: ir.Memory, index: ir.Operand) -> str:
-        name, at = self.name(memory), self._text(index).within(Binding.SUM)
+        name, at = self.name(memory), self._text(index).within(Precedence.SUM)
         if isinstance(memory, ir.Local) and memory.size is None:
             return name
         if isinstance(memory, ir.Local) and memory in self._scratch:
@@ -138,7 +138,7 @@ class Body:
         value, source = store.value, self._source(store.value)
         if isinstance(store.memory, ir.Buffer) and store.memory.limbs:
             operands = map(self._text, ir.operands(store))
-            self._line(f"{Call('wg_tally')(*operands).source};")
+            self._line(f"{WgslCall('wg_tally')(*operands).source};")
             return
         if self._in_words(store.memory) and value.type is not U32:
             if isinstance(value, ir.Const):
@@ -151,11 +151,11 @@ class Body:
         self._line(f"{keyword}{self._place(store.memory, store.index)} = {source};")
 
     def _check(self, check: ir.Check) -> None:
-        site, failed = check.site, self._text(check.failed).within(Binding.SUM)
+        site, failed = check.site, self._text(check.failed).within(Precedence.SUM)
         where = f", line {site.location.line}" if site.location else ""
         number = str(self.sites.number(*check.sites))
         if check.others:
-            number += f" + {self._text(check.which).within(Binding.PRODUCT)}"
+            number += f" + {self._text(check.which).within(Precedence.PRODUCT)}"
             where += " or a later one"
         self._line(
             f"wg_check({failed}, {number});  // {ascii(site.exception.__name__)[1:-1]}{where}"

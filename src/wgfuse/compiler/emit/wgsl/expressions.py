@@ -14,7 +14,7 @@ from wgfuse.compiler.ir.nodes import BOOL, F32, F64, I32, I64, U32, U64
 from wgfuse.compiler.ir.ops import LANES
 
 
-class Binding(IntEnum):
+class Precedence(IntEnum):
     """How tightly an expression holds together. Only arithmetic goes without brackets."""
 
     LOOSE = 0
@@ -26,9 +26,9 @@ class Binding(IntEnum):
 
 class Text(NamedTuple):
     source: str
-    binding: Binding = Binding.ATOM
+    binding: Precedence = Precedence.ATOM
 
-    def within(self, binding: Binding) -> str:
+    def within(self, binding: Precedence) -> str:
         return self.source if self.binding >= binding else f"({self.source})"
 
 
@@ -37,31 +37,33 @@ class Template:
     """An operation's text. `needs` is how tightly each operand must hold together."""
 
     pattern: str
-    binding: Binding = Binding.ATOM
-    needs: tuple[Binding, ...] = ()
+    binding: Precedence = Precedence.ATOM
+    needs: tuple[Precedence, ...] = ()
 
     def __call__(self, *args: Text) -> Text:
-        needs = self.needs or (Binding.SUM,) * len(args)
+        needs = self.needs or (Precedence.SUM,) * len(args)
         return Text(self.pattern.format(*map(Text.within, args, needs)), self.binding)
 
 
 def infix(symbol: str) -> Template:
     if symbol in ("+", "-"):
-        return Template(f"{{}} {symbol} {{}}", Binding.SUM, (Binding.SUM, Binding.PRODUCT))
+        return Template(f"{{}} {symbol} {{}}", Precedence.SUM, (Precedence.SUM, Precedence.PRODUCT))
     if symbol in ("*", "/"):
-        return Template(f"{{}} {symbol} {{}}", Binding.PRODUCT, (Binding.PRODUCT, Binding.PREFIX))
-    needs = Binding.SUM if symbol in ("<", "<=", "==") else Binding.PREFIX
-    return Template(f"{{}} {symbol} {{}}", Binding.LOOSE, (needs, needs))
+        return Template(
+            f"{{}} {symbol} {{}}", Precedence.PRODUCT, (Precedence.PRODUCT, Precedence.PREFIX)
+        )
+    needs = Precedence.SUM if symbol in ("<", "<=", "==") else Precedence.PREFIX
+    return Template(f"{{}} {symbol} {{}}", Precedence.LOOSE, (needs, needs))
 
 
 def prefix(symbol: str) -> Template:
-    return Template(f"{symbol}{{}}", Binding.PREFIX, (Binding.ATOM,))
+    return Template(f"{symbol}{{}}", Precedence.PREFIX, (Precedence.ATOM,))
 
 
-class Call(Template):
+class WgslCall(Template):
     def __call__(self, *args: Text) -> Text:
         # Among several arguments, `a < b, c >> d` would parse as a template.
-        binding = Binding.SUM if len(args) > 1 else Binding.LOOSE
+        binding = Precedence.SUM if len(args) > 1 else Precedence.LOOSE
         return Text(f"{self.pattern}({', '.join(arg.within(binding) for arg in args)})")
 
 
@@ -75,20 +77,20 @@ _LIBRARY = [
 
 # By an operation's name, or by its name and the type of its last operand.
 OPERATIONS: Mapping[str | tuple[str, ir.Type], Template] = {
-    **{name: Call(name) for name in _BUILT_IN},
-    **{name: Call(f"wg_{name}") for name in _LIBRARY},
-    **{f"{name}_strict": Call(f"wg_{name}") for name in ("lt", "le", "eq", "sqrt")},
+    **{name: WgslCall(name) for name in _BUILT_IN},
+    **{name: WgslCall(f"wg_{name}") for name in _LIBRARY},
+    **{f"{name}_strict": WgslCall(f"wg_{name}") for name in ("lt", "le", "eq", "sqrt")},
     "add": infix("+"),
     "sub": infix("-"),
     "mul": infix("*"),
     "div_fast": infix("/"),
     "neg": prefix("-"),
-    "rint": Call("round"),
+    "rint": WgslCall("round"),
     # Signed `%` is wrong on NVIDIA's Vulkan driver (wgpu 9578), so none is ever emitted.
-    "floordiv": Call("wg_floordiv"),
-    "mod": Call("wg_mod"),
-    ("floordiv", F32): Call("wg_floordiv_f32"),
-    ("mod", F32): Call("wg_mod_f32"),
+    "floordiv": WgslCall("wg_floordiv"),
+    "mod": WgslCall("wg_mod"),
+    ("floordiv", F32): WgslCall("wg_floordiv_f32"),
+    ("mod", F32): WgslCall("wg_mod_f32"),
     "udiv": Template("i32(u32({}) / u32({}))"),
     "umod": Template("i32(u32({}) % u32({}))"),
     ("udiv", U32): infix("/"),
@@ -99,28 +101,28 @@ OPERATIONS: Mapping[str | tuple[str, ir.Type], Template] = {
     ("xor", BOOL): infix("!="),
     "not": prefix("~"),
     ("not", BOOL): prefix("!"),
-    "shl": Call("wg_shl"),
-    "shr": Call("wg_shr"),
+    "shl": WgslCall("wg_shl"),
+    "shr": WgslCall("wg_shr"),
     ("shl", U32): infix("<<"),
     ("shr", U32): infix(">>"),
     "lt": infix("<"),
     "le": infix("<="),
     "eq": infix("=="),
     "select": Template("select({2}, {1}, {0})"),
-    "to_f32": Call("f32"),
-    "to_i32": Call("i32"),
-    "to_u32": Call("u32"),
+    "to_f32": WgslCall("f32"),
+    "to_i32": WgslCall("i32"),
+    "to_u32": WgslCall("u32"),
     "philox": Template("wg_philox(vec4u({}, {}, {}, {}), vec2({}, {}))"),
-    ("rounded", I32): Template("({} ^ i32(wg_zero))", needs=(Binding.PREFIX,)),
-    ("rounded", U32): Template("({} ^ wg_zero)", needs=(Binding.PREFIX,)),
+    ("rounded", I32): Template("({} ^ i32(wg_zero))", needs=(Precedence.PREFIX,)),
+    ("rounded", U32): Template("({} ^ wg_zero)", needs=(Precedence.PREFIX,)),
     "lane": Template("{}[{}]"),
     "shuffle": Template("subgroupShuffle({1}, wg_team + u32({0}))"),
     ("shuffle", BOOL): Template("bool(subgroupShuffle(u32({1}), wg_team + u32({0})))"),
     "swap": Template("subgroupShuffleXor({1}, u32({0}))"),
     "progress": Template("i32(status.progress)"),
-    ("vector", F32): Call("vec2f"),
-    ("vector", U32): Call("vec4u"),
-    "ratio": Template("({} / max({}, 1.0))", needs=(Binding.PRODUCT, Binding.SUM)),
+    ("vector", F32): WgslCall("vec2f"),
+    ("vector", U32): WgslCall("vec4u"),
+    "ratio": Template("({} / max({}, 1.0))", needs=(Precedence.PRODUCT, Precedence.SUM)),
     "place": Template("wg_place"),
     "fuel": Template("wg_fuel()"),
 }
@@ -138,37 +140,37 @@ TYPES = {
 }
 
 _ITSELF, _FIRST_WORD = (
-    Template("{}", needs=(Binding.ATOM,)),
-    Template("{}.x", needs=(Binding.ATOM,)),
+    Template("{}", needs=(Precedence.ATOM,)),
+    Template("{}.x", needs=(Precedence.ATOM,)),
 )
 _ANY_TYPE = {"select", "lane", "shuffle", "swap", "and", "or", "xor", "not"}
 _ANY_SIGN = {"add", "sub", "mul", "eq", "shl"}
 # The rest of those on 64-bit numbers are named for the type, as in `wg_add_i64`.
 _WIDE: Mapping[tuple[str, ir.Type], Template] = {
-    **{(f"{type.value}_from_words", U32): Call("vec2u") for type in (I64, U64)},
+    **{(f"{type.value}_from_words", U32): WgslCall("vec2u") for type in (I64, U64)},
     ("f64_from_words", U32): Template("wg_double(vec2u({}, {}))"),
     ("low_word", F64): Template("wg_bits({}).x"),
     ("high_word", F64): Template("wg_bits({}).y"),
-    ("vector", F64): Call("wg_f64x2"),
+    ("vector", F64): WgslCall("wg_f64x2"),
     ("to_f64", BOOL): Template("wg_to_f64_u32(u32({}))"),
     ("to_i64", U64): _ITSELF,
     ("to_u64", I64): _ITSELF,
-    ("to_u64", I32): Call("wg_to_i64_i32"),
-    ("udiv", I64): Call("wg_udiv_u64"),
-    ("umod", I64): Call("wg_umod_u64"),
-    ("floordiv", U64): Call("wg_udiv_u64"),
-    ("mod", U64): Call("wg_umod_u64"),
+    ("to_u64", I32): WgslCall("wg_to_i64_i32"),
+    ("udiv", I64): WgslCall("wg_udiv_u64"),
+    ("umod", I64): WgslCall("wg_umod_u64"),
+    ("floordiv", U64): WgslCall("wg_udiv_u64"),
+    ("mod", U64): WgslCall("wg_umod_u64"),
     **{
         key: template
         for pair in (I64, U64)
         for key, template in {
             ("low_word", pair): _FIRST_WORD,
-            ("high_word", pair): Template("{}.y", needs=(Binding.ATOM,)),
+            ("high_word", pair): Template("{}.y", needs=(Precedence.ATOM,)),
             ("to_u32", pair): _FIRST_WORD,
-            ("to_i32", pair): Template("i32({}.x)", needs=(Binding.ATOM,)),
+            ("to_i32", pair): Template("i32({}.x)", needs=(Precedence.ATOM,)),
             (f"to_{pair.value}", BOOL): Template("vec2u(u32({}), 0u)"),
             (f"to_{pair.value}", U32): Template("vec2u({}, 0u)"),
-            ("rounded", pair): Template("({} ^ vec2(wg_zero))", needs=(Binding.PREFIX,)),
+            ("rounded", pair): Template("({} ^ vec2(wg_zero))", needs=(Precedence.PREFIX,)),
         }.items()
     },
 }
@@ -186,7 +188,7 @@ def template_for(let: ir.Let, float64: bool) -> Template:
     if float64 and type is F64 and op in _NATIVE_FLOAT64:
         return _NATIVE_FLOAT64[op]
     suffix = I64 if type is U64 and op in _ANY_SIGN else type
-    return _WIDE.get((op, type)) or Call(f"wg_{op}_{suffix.value}")
+    return _WIDE.get((op, type)) or WgslCall(f"wg_{op}_{suffix.value}")
 
 
 def literal(constant: ir.Const, float64: bool) -> Text:
@@ -214,4 +216,4 @@ def literal(constant: ir.Const, float64: bool) -> Text:
         source = f"i32({value})"
     else:
         source = {BOOL: str(value).lower(), I32: str(value), U32: f"{value}u"}[type]
-    return Text(source, Binding.PREFIX if source[0] == "-" else Binding.ATOM)
+    return Text(source, Precedence.PREFIX if source[0] == "-" else Precedence.ATOM)

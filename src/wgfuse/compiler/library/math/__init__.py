@@ -1,0 +1,1 @@
+"""Functions of single numbers: `math`, `cmath`, and the ufuncs of NumPy that match them."""

@@ -1,0 +1,253 @@
+"""NumPy's reductions. Each works on a view, so its length may be known only at run time."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import BOOL, FLOAT64, INT64, UINT64, DType
+from wgfuse.compiler.frontend import arithmetic, arrays, calls, folds, inequalities, scalars
+from wgfuse.compiler.frontend.arrays import Indices
+from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.values import (
+    Array,
+    Int,
+    Number,
+    Scalar,
+    classes_of,
+    is_scalar,
+    type_of,
+)
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.library.math.ufuncs import as_number
+from wgfuse.compiler.library.primitives import axes_of, flag, number_from, primitive, with_axes
+from wgfuse.compiler.library.registry import element_type, handles
+from wgfuse.core.philox import rounded
+
+Reduction = Callable[[Context, Array], Scalar]
+Term = Callable[[Indices], Scalar]
+
+_BLOCK = 16  # A long sum adds so many in order, and then the blocks with compensation.
+
+
+def _over_axes(cx: Context, whole: Reduction, a: object, axis: object, keepdims: object) -> object:
+    """Extends a reduction of a whole array with `axis` and `keepdims`."""
+    array = arrays.as_array(cx, a)
+    every = range(len(array.shape))
+    gone = list(every) if axis is None else sorted(axes_of(cx, axis, len(every)))
+    kept = [each for each in every if each not in gone]
+    outer = with_axes(array, kept)
+
+    def entry(at: Indices) -> Scalar:
+        offset = arrays.position(cx, array.offset, at, outer.strides)
+        result = whole(cx, dataclasses.replace(with_axes(array, gone), offset=offset))
+        return scalars.as_kind(result, True)
+
+    if flag(cx, keepdims, "keepdims") and every:
+        shape = [1 if i in gone else array.shape[i] for i in every]
+        return arrays.generate(cx, shape, lambda at: entry(tuple(at[i] for i in kept)))
+    return arrays.generate(cx, outer.shape, entry) if kept else entry(())
+
+
+@primitive
+def reduce(cx: Context, function: object, a: object, axis: object, keepdims: object) -> object:
+    """The same for a function in the subset, which gets a view of the axes that are to go."""
+    return _over_axes(cx, lambda cx, part: number_from(cx, function, part), a, axis, keepdims)
+
+
+@primitive
+def total(cx: Context, function: object, *values: Array) -> Scalar:
+    """The sum of a function of the elements of arrays of one shape, with no array in between."""
+
+    def term(at: Indices) -> Scalar:
+        return number_from(cx, function, *(arrays.load(cx, array, at) for array in values))
+
+    shape, samples = values[0].shape, list[Scalar]()
+    with cx.inside([]):  # Only to learn the type. A term that is certain to raise has none.
+        arrays.each(cx, [Number(ir.ZERO)], lambda _: samples.append(term((0,) * len(shape))))
+    floats = [type for type in map(type_of, samples) if type.floating]
+    return _add_up(cx, shape, floats[0] if floats else INT64, term)
+
+
+def _add_up(cx: Context, shape: Sequence[Int], type: DType, term: Term) -> Scalar:
+    count = arrays.size(cx, shape)
+    if not type.floating or (isinstance(count, int) and count <= folds.SHORT_SUM):
+        return folds.total(cx, shape, type, term)
+    *outer, length = shape
+    blocks = scalars.address(cx, "floordiv", scalars.address(cx, "add", length, _BLOCK - 1), _BLOCK)
+
+    def step(at: Indices, so_far: Scalar, excess: Scalar) -> list[Scalar]:
+        first = scalars.address(cx, "mul", at[-1], _BLOCK)
+        size = scalars.address(cx, "min", scalars.address(cx, "sub", length, first), _BLOCK)
+        block = folds.total(
+            cx, [size], type, lambda i: term((*at[:-1], scalars.address(cx, "add", first, i[0])))
+        )
+        pair: Any = calls.call(cx, _kahan_step, [so_far, excess, block], {})
+        return list(pair)
+
+    return folds.fold(cx, [*outer, blocks], [scalars.cast(cx, 0, type)] * 2, step)[0]
+
+
+def _kahan_step(so_far: Any, excess: Any, term: Any) -> Any:
+    due = rounded(rounded(term) - excess)
+    result = rounded(so_far + due)
+    return result, np.where(np.isfinite(result), rounded(result - so_far) - due, 0.0)
+
+
+def _accumulator(cx: Context, array: Array, dtype: object) -> DType:
+    """NumPy adds booleans and integers up in 64 bits."""
+    own = array.storage.type
+    return element_type(cx, dtype) or {"f": own, "u": UINT64}.get(own.numpy.kind, INT64)
+
+
+@primitive
+def accumulated(cx: Context, a: Array, dtype: object) -> object:
+    """The dtype of a sum or a product."""
+    return _accumulator(cx, a, dtype).numpy
+
+
+def _terms(cx: Context, array: Array, type: DType) -> Term:
+    return lambda at: scalars.cast(cx, arrays.load(cx, array, at), type)
+
+
+@handles(np.sum, method="sum")
+def _sum(
+    cx: Context,
+    a: object,
+    axis: object = None,
+    dtype: object = None,
+    *,
+    keepdims: object = False,
+    initial: object = None,
+) -> object:
+    def whole(cx: Context, part: Array) -> Scalar:
+        type = _accumulator(cx, part, dtype)
+        result = _add_up(cx, part.shape, type, _terms(cx, part, type))
+        if initial is None:
+            return result
+        return arithmetic.binary(cx, "add", result, scalars.cast(cx, as_number(cx, initial), type))
+
+    return _over_axes(cx, whole, a, axis, keepdims)
+
+
+@primitive
+def float_dtype(cx: Context, dtype: object) -> None:
+    if not (element_type(cx, dtype) or FLOAT64).floating:
+        cx.refuse("The `dtype` of this function must be a float.", "Convert the result.")
+
+
+@handles(np.mean, method="mean")
+def _mean(
+    cx: Context, a: object, axis: object = None, dtype: object = None, *, keepdims: object = False
+) -> object:
+    def whole(cx: Context, part: Array) -> Scalar:
+        type = element_type(cx, dtype) or dtypes.dtype_of(dtypes.as_floats(classes_of(part)))
+        result = _add_up(cx, part.shape, type, _terms(cx, part, type))
+        return arithmetic.divide(cx, result, arrays.size(cx, part.shape))
+
+    float_dtype(cx, dtype)
+    return _over_axes(cx, whole, a, axis, keepdims)
+
+
+def _fold(cx: Context, array: Array, start: Scalar, step: Callable[..., Scalar]) -> Scalar:
+    return folds.fold(
+        cx, array.shape, [start], lambda at, result: [step(result, arrays.load(cx, array, at))]
+    )[0]
+
+
+@handles(np.prod, method="prod")
+def _prod(
+    cx: Context,
+    a: object,
+    axis: object = None,
+    dtype: object = None,
+    *,
+    keepdims: object = False,
+    initial: object = 1,
+) -> object:
+    def whole(cx: Context, part: Array) -> Scalar:
+        type = _accumulator(cx, part, dtype)
+        start = scalars.cast(cx, as_number(cx, initial), type)
+        term = _terms(cx, part, type)
+        return folds.fold(
+            cx, part.shape, [start], lambda at, p: [arithmetic.binary(cx, "mul", p, term(at))]
+        )[0]
+
+    return _over_axes(cx, whole, a, axis, keepdims)
+
+
+def _logical(op: str, start: bool) -> Callable[..., object]:
+    def whole(cx: Context, part: Array) -> Scalar:
+        return _fold(
+            cx, part, start, lambda a, b: arithmetic.bitwise(cx, op, a, scalars.truth(cx, b))
+        )
+
+    def handler(cx: Context, a: object, axis: object = None, *, keepdims: object = False) -> object:
+        if is_scalar(a):  # Keeps a known number known.
+            return scalars.cast(cx, a, BOOL)
+        return _over_axes(cx, whole, a, axis, keepdims)
+
+    return handler
+
+
+def _first(cx: Context, array: Array, name: str) -> Scalar:
+    occupied = scalars.truth(cx, arrays.size(cx, array.shape))
+    scalars.require(cx, occupied, ValueError, f"{name} of an empty array")
+    return arrays.load(cx, array, [0] * len(array.shape))
+
+
+def _extreme(op: str) -> Callable[..., object]:
+    def handler(
+        cx: Context,
+        a: object,
+        axis: object = None,
+        *,
+        keepdims: object = False,
+        initial: object = None,
+    ) -> object:
+        def whole(cx: Context, part: Array) -> Scalar:
+            first = _first(cx, part, op) if initial is None else as_number(cx, initial)
+            first = scalars.cast(cx, first, part.storage.type)
+            return _fold(
+                cx, part, first, lambda a, b: inequalities.extreme(cx, op, a, b, numpy=True)
+            )
+
+        return _over_axes(cx, whole, a, axis, keepdims)
+
+    return handler
+
+
+def _position(cx: Context, array: Array, name: str, beats: str) -> Scalar:
+    """Where the first extreme value is. As in NumPy, the first NaN beats everything."""
+    dense = arrays.dense_strides(cx, array.shape)
+
+    def step(at: Indices, best: Scalar, where: Scalar, settled: Any) -> list[Scalar]:
+        value = arrays.load(cx, array, at)
+        nan = inequalities.is_nan(cx, value)
+        takes = scalars.either(cx, inequalities.holds(cx, beats, value, best), nan)
+        takes = scalars.truth(cx, arithmetic.bitwise(cx, "and", takes, scalars.negate(cx, settled)))
+        here = arrays.position(cx, 0, at, dense)
+        chosen = scalars.select(cx, takes, value, best), scalars.select(cx, takes, here, where)
+        return [*chosen, scalars.either(cx, settled, nan)]
+
+    first = _first(cx, array, name)
+    return folds.fold(cx, array.shape, [first, 0, inequalities.is_nan(cx, first)], step)[1]
+
+
+def _place_of(name: str, beats: str) -> Callable[..., object]:
+    def handler(cx: Context, a: object, axis: object = None, *, keepdims: object = False) -> object:
+        return _over_axes(cx, lambda cx, part: _position(cx, part, name, beats), a, axis, keepdims)
+
+    return handler
+
+
+handles(np.any, method="any")(_logical("or", False))
+handles(np.all, method="all")(_logical("and", True))
+handles(np.min, np.amin, method="min")(_extreme("min"))
+handles(np.max, np.amax, method="max")(_extreme("max"))
+handles(np.argmin, method="argmin")(_place_of("argmin", "lt"))
+handles(np.argmax, method="argmax")(_place_of("argmax", "gt"))

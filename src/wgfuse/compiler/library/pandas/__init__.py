@@ -1,0 +1,1 @@
+"""pandas: `Series`, `DataFrame` and their methods."""

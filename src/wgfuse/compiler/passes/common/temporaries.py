@@ -1,0 +1,249 @@
+"""Removes long arrays whose elements can be computed where they are read.
+
+In `((y - mu) ** 2).sum()`, each operation fills an array as long as the data, and each row would
+need its own. An array goes if one pure loop fills it, if nothing that the loop reads has changed
+by the time of the loads, and if computing costs no more than remembering.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.ir.nodes import Operand, Statement
+from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.passes.analysis.long_loops import LoopCosts
+from wgfuse.compiler.passes.common.carry import COSTLY
+from wgfuse.core.program import Language
+
+# Arrays up to this long are left alone: a GPU has them in registers, and LLVM vectorises them.
+SHORT_ARRAY = {"wgsl": 32, "llvm": 256}
+
+CACHED_ARRAY = 1024  # One up to this long is likely to be read from a cache.
+
+# In simple operations.
+CACHED_LOAD, MEMORY_LOAD = 4, 12
+COSTLY_OPERATION = 16
+MAX_GROWTH = 2_000  # Statements that the removal of one array may add.
+
+Steps = dict[Operand, int]  # How far an index moves for one pass of each loop.
+
+
+def remove_temporaries(kernel: ir.Kernel, language: Language) -> bool:
+    """Whether it removed any. They go in order, so that each is judged at its full cost."""
+    survey, changed = _Uses(kernel), False
+    for array in list(survey.stores):
+        long = isinstance(array, ir.Local) and (array.size or 0) > SHORT_ARRAY[language]
+        if long and (fill := survey.fill_of(array)) and survey.pays(fill):
+            _remove(kernel, fill, survey.loads[array])
+            survey, changed = _Uses(kernel), True
+    return changed
+
+
+@dataclass(frozen=True)
+class _Fill:
+    """The loops that fill an array, outermost first."""
+
+    loops: list[ir.For]
+    strides: list[int]
+    store: ir.Store
+    recipe: list[Statement]  # What they run for one element.
+    own: set[ir.Memory]  # The variables that only the recipe uses.
+
+
+class _Position(NamedTuple):
+    parent: Statement | None
+    block: list[Statement]
+    position: int
+
+
+class _Uses:
+    """Where everything in a kernel is."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self.loads: dict[ir.Memory, list[ir.Load]] = defaultdict(list)
+        self.stores: dict[ir.Memory, list[ir.Store]] = defaultdict(list)
+        self._costs = LoopCosts(kernel)
+        self._spots = {each: _Position(None, kernel.body, i) for i, each in enumerate(kernel.body)}
+        self._steps: dict[Operand, Steps | None] = {}
+        self._definitions: dict[Operand, ir.Let] = {}
+        for statement in ir.walk(kernel.body):
+            for block in ir.blocks(statement):
+                self._spots |= {
+                    each: _Position(statement, block, i) for i, each in enumerate(block)
+                }
+            match statement:
+                case ir.Load(result, memory, index):
+                    self.loads[memory].append(statement)
+                    self._steps[result] = None if self._steps_of(index) != {} else {}
+                case ir.Store(memory):
+                    self.stores[memory].append(statement)
+                case ir.For(index):
+                    self._steps[index] = {index: 1}
+                case ir.Let(result) if result.type is ir.I32:
+                    self._definitions[result] = statement
+                    self._steps[result] = self._steps_through(statement)
+
+    def _steps_of(self, operand: Operand) -> Steps | None:
+        """None if it is not linear in the loops' counters."""
+        return self._steps.get(operand, {})
+
+    def _steps_through(self, let: ir.Let) -> Steps | None:
+        match let.op, let.args, list(map(self._steps_of, let.args)):
+            case "add" | "sub", _, [dict() as a, dict() as b]:
+                sign = 1 if let.op == "add" else -1
+                return {each: a.get(each, 0) + sign * b.get(each, 0) for each in a | b}
+            case "mul", (_, ir.Const() as factor), [dict() as a, _]:
+                return {each: step * factor.value for each, step in a.items()}
+            case "select", _, [_, a, b] if a == b:  # A negative index counts from the end.
+                return a
+            case _, _, steps:
+                return {} if all(each == {} for each in steps) else None
+
+    def _path(self, statement: Statement) -> list[Statement]:
+        """A statement, and those around it, innermost first."""
+        path = [statement]
+        while parent := self._spots[path[-1]].parent:
+            path.append(parent)
+        return path
+
+    def _terms(self, index: Operand, factor: int = 1) -> list[tuple[Operand, int]]:
+        """An index as an exact sum of multiples."""
+        let = self._definitions.get(index)
+        match let and (let.op, *let.args):
+            case "add", ir.Value() as a, ir.Value() as b:
+                return self._terms(a, factor) + self._terms(b, factor)
+            case "mul", ir.Value() as a, ir.Const() as b:
+                return self._terms(a, factor * b.value)
+        return [(index, factor)]
+
+    def _nest_of(self, store: ir.Store) -> tuple[list[ir.For], list[int]] | None:
+        """The loops that take a store through an array in C order, and their strides."""
+        terms = self._terms(store.index)
+        around = self._path(store)[len(terms) : 0 : -1]
+        loops = [loop for loop in around if isinstance(loop, ir.For)]
+        strides = [dict(terms).get(loop.index, 0) for loop in loops]
+        if len(loops) < len(terms) or min(strides) < 1 or strides[-1] != 1:
+            return None
+        inner = zip(loops[1:], strides[1:], strides, strict=False)
+        apart = all(self._costs.most(loop.count) * own <= outer for loop, own, outer in inner)
+        return (loops, strides) if apart else None
+
+    def fill_of(self, array: ir.Memory) -> _Fill | None:
+        """How an array is filled, if each load of it could do that for its own element."""
+        stores = self.stores[array]
+        if len(stores) != 1 or not (nest := self._nest_of(stores[0])):
+            return None
+        loops, strides = nest
+        setup: list[Statement] = []
+        for outer, inner in itertools.pairwise(loops):
+            others = [each for each in outer.body if each is not inner]
+            if not all(isinstance(each, ir.Let | ir.Load | ir.Check) for each in others):
+                return None
+            setup += others[: self._spots[inner].position]
+        recipe = [*setup, *(each for each in loops[-1].body if each is not stores[0])]
+
+        # A variable that one pass hands to the next is set before the loop, and so is not its own.
+        inside, own = set(ir.walk(loops[-1].body)), ir.written(recipe)
+        labels = {each.label for each in inside if isinstance(each, ir.Block)}
+        if any(isinstance(each, ir.Exit) and each.label not in labels for each in inside):
+            return None
+        for memory in own:
+            accesses: list[Statement] = [*self.loads[memory], *self.stores[memory]]
+            if isinstance(memory, ir.Buffer) or memory.size or not inside.issuperset(accesses):
+                return None
+
+        _, block, start = self._spots[loops[0]]
+        ends = [self._position_in(block, load) for load in self.loads[array]]
+        if not ends or min(ends) <= start:
+            return None
+        sources = {each.memory for each in ir.walk(recipe) if isinstance(each, ir.Load)} - own
+        changes = (self._position_in(block, s) for each in sources for s in self.stores[each])
+        if any(start <= position <= max(ends) for position in changes):
+            return None
+        return _Fill(loops, strides, stores[0], recipe, own)
+
+    def _position_in(self, block: list[Statement], statement: Statement) -> int:
+        """That of the statement which holds this one, or -1."""
+        spots = (self._spots[each] for each in self._path(statement))
+        return next((spot.position for spot in spots if spot.block is block), -1)
+
+    def pays(self, fill: _Fill) -> bool:
+        array = fill.store.memory
+        assert isinstance(array, ir.Local) and array.size
+        loads, block = self.loads[array], self._spots[fill.loops[0]].block
+        if (len(loads) - 1) * len(list(ir.walk(fill.recipe))) > MAX_GROWTH:
+            return False
+        reads = sum(self._reads(load, block, array.size) for load in loads)
+        saved = CACHED_LOAD if array.size <= CACHED_ARRAY else MEMORY_LOAD
+        # A few stray loads, such as that of the first element, are not worth an array.
+        return reads < 1.1 or self._work(fill.recipe) * (1 - 1 / reads) <= saved
+
+    def _reads(self, load: ir.Load, block: list[Statement], size: int) -> float:
+        """About how many times one load reads each element."""
+        passes: dict[Operand, float] = {}
+        for around in self._path(load):
+            if isinstance(around, ir.Loop):
+                return math.inf
+            if isinstance(around, ir.For):
+                passes[around.index] = self._costs.most(around.count)
+            if self._spots[around].block is block:
+                break
+        steps, repeats, span = self._steps_of(load.index) or {}, 1.0, 1.0
+        for index in sorted(passes, key=lambda index: abs(steps.get(index, 0))):
+            step = abs(steps.get(index, 0))
+            if step < span:  # This loop comes back to elements that the last ones have read.
+                repeats *= passes[index]
+            span += step * (passes[index] - 1)
+        return min(repeats, math.prod(passes.values()) / size)
+
+    def _work(self, block: list[Statement]) -> float:
+        total = 0.0
+        for statement in block:
+            inner = sum(map(self._work, ir.blocks(statement)))
+            match statement:
+                case ir.For(_, count):
+                    total += self._costs.most(count) * (1 + inner)
+                case ir.Loop():
+                    total = math.inf
+                case ir.Let(_, op) if op in COSTLY or op == "philox":
+                    total += COSTLY_OPERATION
+                case _:
+                    total += 1 + inner
+        return total
+
+
+def _remove(kernel: ir.Kernel, fill: _Fill, loads: list[ir.Load]) -> None:
+    values: dict[Operand, Operand] = {}
+    replacements: dict[Statement, list[Statement]] = {}
+    # Every load must see the same number, so a driver may not fuse it with what one adds to it.
+    products = {s.result for s in fill.recipe if isinstance(s, ir.Let) and s.op in ("mul", "div")}
+    stored = fill.store.value
+    shared_product = len(loads) > 1 and stored in products and stored.type.floating
+    for load in loads:
+        code = replacements[load] = []
+        new: dict[Any, Any] = {memory: dataclasses.replace(memory) for memory in fill.own}
+        rest = load.index
+        for loop, stride in zip(fill.loops[:-1], fill.strides, strict=False):
+            new[loop.index] = append(code, "udiv", rest, ir.const(ir.I32, stride))
+            rest = append(code, "umod", rest, ir.const(ir.I32, stride))
+        new[fill.loops[-1].index] = rest
+        code += ir.rewrite(
+            copied(fill.recipe, new), lambda s: [] if isinstance(s, ir.Check) else [s]
+        )
+        value = new.get(stored, stored)
+        values[load.result] = append(code, "rounded", value) if shared_product else value
+
+    # The loop stays for its checks, so that a fault comes when Python's would.
+    checked = any(isinstance(each, ir.Check | ir.Loop) for each in ir.walk(fill.loops[0].body))
+    replacements[fill.store if checked else fill.loops[0]] = []
+    ir.splice(kernel.body, replacements)
+    for result, value in values.items():  # In `a[a[i]]`, a value may be an earlier load's result.
+        values[result] = values.get(value, value)
+    ir.substitute(kernel.body, values)

@@ -1,0 +1,312 @@
+"""Lets a GPU thread pause in a long loop when its fuel runs out, and go on in a later dispatch.
+
+The places where it can pause are numbered from 1, in the order of the text. WGSL has no goto, so
+a thread gets back to its place by skipping all that comes before it, for as long as `resume`
+holds that number. An innermost long loop has its fuel folded into its bound, so that a pass costs
+what it did:
+
+    if resume == 0 { what comes before the loop }
+    if resume != 0 { restore `start` and all that is live; resume = 0 }
+    for i in range(start, start + min(count - start, allowed)) { ... }
+    if it made all the passes allowed { save all that is live; return }
+
+What depends only on the inputs, such as a policy's weights, is computed again and never saved.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.divergence import divergent
+from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Statement, Value
+from wgfuse.compiler.ir.ops import LANES, append, load
+from wgfuse.compiler.passes.analysis.liveness import Live, pieces_of
+from wgfuse.compiler.passes.analysis.long_loops import (
+    AnyLoop,
+    LongLoop,
+    LoopCosts,
+    Position,
+    find_long_loops,
+    share_done,
+)
+from wgfuse.compiler.passes.gpu.placement import place_arrays
+
+# A kernel within both of these is left whole. The first is below lavapipe's limit of 65,535.
+SHORT_PASSES = 60_000
+SHORT_FUEL = 2**18
+GRAIN = 512  # The fuel that the short loops of one body may use, with no chance to pause.
+MAX_COPIES = 4  # With more long loops, arrays live in scratch: each would have code to save them.
+
+Code = list[Statement]
+
+
+def slice_long_work(kernel: ir.Kernel) -> ir.Kernel:
+    costs = LoopCosts(kernel)
+    short = costs.total <= SHORT_FUEL and LoopCosts(kernel, statement_fuel=0).total <= SHORT_PASSES
+    long = {} if short else find_long_loops(kernel, costs, GRAIN)
+    kernel = place_arrays(kernel, none_private=len(long) > MAX_COPIES)
+    if not long:
+        return dataclasses.replace(kernel, fuel=round(costs.total) + 1)
+    uneven = kernel.lanes == 1 and not divergent(kernel).isdisjoint(long)
+    return _Slicer(dataclasses.replace(kernel, regroups=uneven), long).run()
+
+
+def _int(value: int) -> ir.Const:
+    return ir.const(I32, value)
+
+
+class _SaveArea:
+    """A thread's words of scratch in which its state waits. Each thing has a place of its own."""
+
+    def __init__(self) -> None:
+        self.memory = Local(ir.U32, 0, "saved")
+        self._offsets: dict[Value | Local, int] = {}
+
+    def _offset(self, thing: Value | Local) -> int:
+        """Counted in numbers of its type."""
+        if thing not in self._offsets:
+            type, count = LANES.get(thing.type, (thing.type, getattr(thing, "size", None) or 1))
+            self._offsets[thing] = offset = -(-self.memory.words // type.words)
+            self.memory.size = (offset + count) * type.words
+        return self._offsets[thing]
+
+    def put(self, out: Code, thing: Value | Local, value: Operand) -> None:
+        lanes = range(LANES[thing.type][1] if thing.type in LANES else 0)
+        words = [append(out, "lane", value, _int(lane)) for lane in lanes] or [value]
+        for at, word in enumerate(words, self._offset(thing)):
+            out.append(ir.Store(self.memory, _int(at), word))
+
+    def get(self, out: Code, thing: Value | Local) -> Operand:
+        type, count = LANES.get(thing.type, (thing.type, 1))
+        words = [load(out, self.memory, _int(self._offset(thing) + i), type) for i in range(count)]
+        return append(out, "vector", *words) if count > 1 else words[0]
+
+    def save(self, out: Code, thing: Value | Local) -> None:
+        if isinstance(thing, Local) and thing.size:
+            index, body, at = self._each_element(out, thing)
+            body.append(ir.Store(self.memory, at, load(body, thing, index)))
+        else:
+            self.put(out, thing, thing if isinstance(thing, Value) else load(out, thing))
+
+    def restore(self, out: Code, local: Local) -> None:
+        if local.size:
+            index, body, at = self._each_element(out, local)
+            body.append(ir.Store(local, index, load(body, self.memory, at, local.type)))
+        else:
+            out.append(ir.Store(local, ZERO, self.get(out, local)))
+
+    def _each_element(self, out: Code, array: Local) -> tuple[Value, Code, Operand]:
+        loop = ir.For(Value(I32, hint="i"), _int(array.size or 0), [])
+        out.append(loop)
+        return (
+            loop.index,
+            loop.body,
+            append(loop.body, "add", loop.index, _int(self._offset(array))),
+        )
+
+
+class _Slicer:
+    def __init__(self, kernel: ir.Kernel, long: Mapping[AnyLoop, LongLoop]) -> None:
+        self._kernel = kernel
+        self._long = long
+        self._area = _SaveArea()
+        self._resume = Local(I32, None, "resume")
+        self._fuel = Local(I32, None, "fuel")
+        self._places = 0
+        self._copy_loops = 0
+        self._nest: list[Position] = []
+        self._written: set[ir.Memory] = set()
+        # The values that a thread has again, unsaved, on its way back to its place.
+        self._steady: set[Value | Local] = {kernel.thread}
+        # Sets have no fixed order, and the same function must always give the same source.
+        self._order: dict[object, int] = {}
+        for statement in ir.walk(kernel.body):
+            for field in "result", "memory":
+                self._order.setdefault(getattr(statement, field, None), len(self._order))
+
+    def run(self) -> ir.Kernel:
+        body: Code = []
+        body.append(ir.Store(self._resume, ZERO, append(body, "place")))
+        body.append(ir.Store(self._fuel, ZERO, append(body, "fuel")))
+        body += self._block(self._kernel.body, set(), set())
+        head = 1 + self._kernel.regroups  # Words of scratch: the bookmark, and the row to run.
+        scratch = {array: offset + head for array, offset in self._kernel.scratch.items()}
+        scratch[self._area.memory] = self._kernel.scratch_words + head
+        return dataclasses.replace(self._kernel, body=body, scratch=scratch, pauses=True)
+
+    def _sorted(self, things: Iterable[Value | Local]) -> list[Value | Local]:
+        return sorted(things, key=self._order.__getitem__)
+
+    def _can_pause(self, statement: Statement) -> bool:
+        return any(inner in self._long for inner in ir.walk([statement]))
+
+    def _fresh(self, out: Code) -> Operand:
+        """Whether the thread is running, and not on its way back."""
+        return append(out, "eq", load(out, self._resume), ZERO)
+
+    def _up_to(self, out: Code, place: int) -> Operand:
+        return append(out, "le", load(out, self._resume), _int(place))
+
+    def _block(self, block: Code, after: Live, after_loop: Live) -> Code:
+        """Takes a block as stretches that cannot pause, between statements that can."""
+        pieces, out = pieces_of(block, self._can_pause, after, after_loop), Code()
+        last = max((i for i, piece in enumerate(pieces) if piece.sought), default=-1)
+        for i, (pausing, code, before, live) in enumerate(pieces):
+            if pausing:
+                sliced = self._pausing(code[0], before, live, after_loop)
+                out += [ir.If(self._up_to(out, self._places), sliced)] if i < last else sliced
+            else:
+                self._written |= ir.written(code)
+                out += self._skippable(code, before, live) if i < last else code
+        return out
+
+    def _skippable(self, stretch: Code, before: Live, after: Live) -> Code:
+        """Guards a stretch, and gets the values that it leaves behind past the guard."""
+        out = self._steady_part(stretch, after)
+        lifted = set(out)
+        stretch = [statement for statement in stretch if statement not in lifted]
+        skipped: Code = []
+        following: Code = []
+        renamed: dict[Operand, Operand] = {}
+        for thing in self._sorted(after - before - self._steady):
+            variable = thing
+            if isinstance(variable, Value):
+                variable = Local(thing.type, None, thing.name)
+            # Tells the driver that it need not keep a register for the variable up to here.
+            out.append(ir.Store(variable, ZERO, ir.Const(thing.type, 0)))
+            if isinstance(thing, Value):
+                renamed[thing] = dataclasses.replace(thing)
+                stretch.append(ir.Store(variable, ZERO, thing))
+                skipped.append(ir.Store(variable, ZERO, self._area.get(skipped, thing)))
+                following.append(ir.Load(thing, variable))
+        if stretch:
+            ir.substitute(stretch, renamed)
+            out.append(ir.If(self._fresh(out), stretch, skipped))
+        return out + following
+
+    def _steady_part(self, stretch: Code, after: Live) -> Code:
+        """The statements that give steady values which are needed after the stretch."""
+        steady: dict[Operand, Statement] = {}
+        for statement in stretch:
+            if isinstance(statement, ir.Let | ir.Load) and not _reads_changing_memory(statement):
+                operands = (each for each in ir.operands(statement) if isinstance(each, Value))
+                if all(each in steady or each in self._steady for each in operands):
+                    steady[statement.result] = statement
+        wanted: list[Operand] = [value for value in steady if value in after]
+        while wanted:
+            value = wanted.pop()
+            if isinstance(value, Value) and value not in self._steady:
+                self._steady.add(value)
+                wanted += ir.operands(steady[value])
+        return [statement for value, statement in steady.items() if value in self._steady]
+
+    def _pausing(self, statement: Statement, live: Live, after: Live, after_loop: Live) -> Code:
+        """What is `live` before a loop is live at the top of each of its passes."""
+        if isinstance(statement, ir.If):
+            return self._branch(statement, after, after_loop)
+        assert isinstance(statement, AnyLoop)
+        self._written |= ir.written(statement.body)
+        if self._long[statement].innermost:
+            return self._inner_loop(statement, live)
+        return self._outer_loop(statement, live, after)
+
+    def _branch(self, branch: ir.If, after: Live, after_loop: Live) -> Code:
+        out: Code = []
+        then = self._block(branch.then, after, after_loop)
+        back = self._up_to(out, self._places)
+        condition = append(out, "select", self._fresh(out), branch.condition, back)
+        return [*out, ir.If(condition, then, self._block(branch.otherwise, after, after_loop))]
+
+    def _place(self, live: Live) -> tuple[Code, Code]:
+        """A new place, here in the nest: the code that pauses at it, and the code that goes on."""
+        self._places += 1
+        pause: Code = []
+        go_on: Code = []
+        for thing in self._sorted(live - self._steady):
+            if isinstance(thing, Value):
+                self._area.save(pause, thing)
+            elif thing in self._written and thing not in self._kernel.scratch:
+                self._area.save(pause, thing)
+                self._area.restore(go_on, thing)
+                self._copy_loops += 2 * bool(thing.size)
+        for position in self._nest:
+            if isinstance(position.index, Value):
+                self._area.save(pause, position.index)
+        pause.append(ir.Pause(share_done(pause, self._nest), self._places))
+        return pause, [*go_on, ir.Store(self._resume, ZERO, ZERO)]
+
+    def _enter(self, out: Code, index: Operand | Local | None, go_on: Code) -> Operand:
+        """Runs `go_on` in a thread that is on its way back, and gives the pass to start from."""
+        start = Local(I32, None, "start")
+        if isinstance(index, Value):
+            out.append(ir.Store(start, ZERO, ZERO))
+            go_on.append(ir.Store(start, ZERO, self._area.get(go_on, index)))
+        if go_on:
+            out.append(ir.If(append(out, "lt", ZERO, load(out, self._resume)), go_on))
+        return load(out, start) if isinstance(index, Value) else ZERO
+
+    def _charge(self, out: Code, fuel: Operand) -> None:
+        out.append(ir.Store(self._fuel, ZERO, append(out, "sub", load(out, self._fuel), fuel)))
+
+    def _inner_loop(self, loop: AnyLoop, live: Live) -> Code:
+        long, out = self._long[loop], Code()
+        end = Value(I32)  # The first pass that was not completed.
+        self._nest.append(
+            Position(long, end if isinstance(loop, ir.For) else loop.counter, loop.count)
+        )
+        pause, go_on = self._place(live)
+        start = self._enter(out, self._nest.pop().index, go_on)
+
+        # Rounded up, so that any fuel at all buys a pass.
+        fuel = append(out, "max", load(out, self._fuel), ZERO)
+        allowed = append(
+            out, "udiv", append(out, "add", fuel, _int(long.fuel - 1)), _int(long.fuel)
+        )
+        index, stop = Value(I32, hint="turn"), allowed
+        if isinstance(loop, ir.For):
+            passes = append(out, "min", append(out, "sub", loop.count, start), allowed)
+            index, stop = loop.index, append(out, "add", start, passes)
+        reached = Local(I32, None, "reached")
+        loop.body.append(ir.Store(reached, ZERO, append(loop.body, "add", index, _int(1))))
+        out += [ir.Store(reached, ZERO, start), ir.For(index, stop, loop.body, start)]
+        out.append(ir.Load(end, reached))
+
+        made = append(out, "sub", end, start) if isinstance(loop, ir.For) else end
+        out.append(ir.If(append(out, "eq", made, allowed), pause))
+        # One more, for a pass that a `break` ended.
+        self._charge(out, append(out, "mul", append(out, "add", made, _int(1)), _int(long.fuel)))
+        return out
+
+    def _outer_loop(self, loop: AnyLoop, live: Live, after: Live) -> Code:
+        long, out, go_on, body = self._long[loop], Code(), Code(), Code()
+        index = loop.index if isinstance(loop, ir.For) else loop.counter
+        if isinstance(index, Value):
+            self._steady.add(index)  # Every place inside saves it.
+        self._nest.append(Position(long, index, loop.count))
+        copy_loops = self._copy_loops
+        # It needs no place of its own if each pass comes to that of an innermost loop.
+        inner = (self._long.get(each) for each in loop.body if isinstance(each, AnyLoop))
+        if not any(each and each.innermost for each in inner):
+            pause, here = self._place(live)
+            go_on.append(ir.If(self._up_to(go_on, self._places), here))
+            body.append(ir.If(append(body, "le", load(body, self._fuel), ZERO), pause))
+        body += self._block(loop.body, live, after)
+        fuel = _int(long.fuel + self._copy_loops - copy_loops)
+        self._charge(body, fuel)
+
+        start = self._enter(out, self._nest.pop().index, go_on)
+        out.append(
+            ir.For(loop.index, loop.count, body, start)
+            if isinstance(loop, ir.For)
+            else ir.Loop(body)
+        )
+        self._charge(out, fuel)
+        return out
+
+
+def _reads_changing_memory(statement: ir.Let | ir.Load) -> bool:
+    if isinstance(statement, ir.Let):
+        return False
+    return isinstance(statement.memory, Local) or statement.memory.writable

@@ -1,0 +1,205 @@
+"""Chooses how many lanes share a row, and which loops they split, by an estimate of the time.
+
+A team pays in two ways. When rows are few it puts idle threads to work. And when a row has more
+numbers than one thread has registers, a team holds them, or at least reads them side by side.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.analysis.indices import MEMORY, Indices
+from wgfuse.compiler.passes.analysis.long_loops import weight
+from wgfuse.compiler.passes.common.carry import COSTLY
+from wgfuse.compiler.passes.gpu.parallel_loops import Parallel, find_parallel_loops
+from wgfuse.compiler.passes.gpu.unrolling import LOAD_BUDGET, MAX_ARRAY
+from wgfuse.core.tuning import Tuning
+
+# Costs, in instructions.
+OPERATIONS = {**dict.fromkeys(COSTLY, 12), "div": 8, "mod": 8, "sqrt": 4, "philox": 60}
+INTEGER = 0.2  # Most are parts of indices, which unrolling folds away.
+SHUFFLE = 2
+EXCHANGE = 8  # The wait for a round of shuffles.
+REGROUP = 60
+ARRAY_IN_MEMORY = 4
+CACHE_LINE = 2  # For each that a load touches, over all the threads that run in step.
+SPILL = 4
+THREAD = 40  # To start and to end.
+
+IN_STEP, LINE_WORDS = 32, 32  # Threads, and the words of a cache line.
+REGISTERS = 220  # Those of a thread that may hold its inputs.
+UNKNOWN_PASSES = 256
+MARGIN = 0.9  # A larger team must take no more than this share of a smaller one's time.
+GATHERED = 4  # The partial sums that the last round of shuffles fetches.
+
+
+@dataclass(frozen=True)
+class TeamPlan:
+    lanes: int
+    loops: Mapping[ir.For, Parallel]  # None is inside another.
+
+    @property
+    def items(self) -> dict[ir.Local, int]:
+        """The arrays that are dealt out too, with the size of an item."""
+        return {array: n for each in self.loops.values() for array, n in each.items.items()}
+
+
+def plan_team(kernel: ir.Kernel, tuning: Tuning) -> TeamPlan:
+    if tuning.lanes == (1,) or not may_repeat(kernel):
+        return TeamPlan(1, {})
+    indices = Indices(kernel)
+    parallel = find_parallel_loops(kernel, indices)
+    best, least = TeamPlan(1, {}), math.inf
+    for lanes in tuning.lanes:
+        plan, work = _Planner(kernel, indices, parallel if lanes > 1 else {}, lanes).best()
+        time = work * (1 + lanes / tuning.spare_lanes if tuning.spare_lanes else lanes)
+        if time < MARGIN * least:
+            best, least = plan, time
+    return best
+
+
+def may_repeat(kernel: ir.Kernel) -> bool:
+    """Whether it does no harm for several lanes to make the same stores to buffers."""
+    written = {each for each in ir.written(kernel.body) if isinstance(each, ir.Buffer)}
+    read = {each.memory for each in ir.walk(kernel.body) if isinstance(each, ir.Load)}
+    return not any(buffer.limbs or buffer in read for buffer in written)
+
+
+def passes_of(loop: ir.For) -> int:
+    return loop.count.value if isinstance(loop.count, ir.Const) else UNKNOWN_PASSES
+
+
+class _Planner:
+    def __init__(
+        self, kernel: ir.Kernel, indices: Indices, parallel: Mapping[ir.For, Parallel], lanes: int
+    ) -> None:
+        self._kernel = kernel
+        self._indices = indices
+        self._parallel = parallel
+        self._lanes = lanes
+
+    def best(self) -> tuple[TeamPlan, float]:
+        """Starts from the outermost loops, and gives up each for those inside it if that pays."""
+        passed_over: set[ir.For] = set()
+        plan = self._outermost(passed_over)
+        work = _Estimate(self._kernel, self._indices, plan).work
+        for loop in self._parallel:
+            if loop in plan.loops:
+                other = self._outermost(passed_over | {loop})
+                if (less := _Estimate(self._kernel, self._indices, other).work) < work:
+                    plan, work = other, less
+                    passed_over.add(loop)
+        return plan, work
+
+    def _outermost(self, passed_over: set[ir.For]) -> TeamPlan:
+        items: dict[ir.Local, int] = {}
+
+        def choose(block: list[ir.Statement]) -> Iterator[tuple[ir.For, Parallel]]:
+            for each in block:
+                if isinstance(each, ir.For) and each in self._parallel and each not in passed_over:
+                    found = self._parallel[each]
+                    if all(items.get(array, n) == n for array, n in found.items.items()):
+                        items.update(found.items)
+                        yield each, found
+                        continue
+                for inner in ir.blocks(each):
+                    yield from choose(inner)
+
+        return TeamPlan(self._lanes, dict(choose(self._kernel.body)))
+
+
+class _Estimate:
+    """One lane's work under a plan."""
+
+    def __init__(self, kernel: ir.Kernel, indices: Indices, plan: TeamPlan) -> None:
+        self._kernel = kernel
+        self._indices = indices
+        self._plan = plan
+        self._items = plan.items
+        self._steady: dict[Hashable, int] = {}  # Inputs that a loop reads again, with their words.
+        self._rereads = 0  # How often it does, in all.
+        self._rereading = 0.0  # What that costs if they stay where they are.
+        self.work = THREAD + self._block(kernel.body, {}, None)
+        words = sum(self._steady.values())
+        if words > LOAD_BUDGET:
+            self.work += self._rereading
+        elif words > REGISTERS:
+            self.work += self._rereads * SPILL * (1 - REGISTERS / words)
+
+    def _block(
+        self, block: list[ir.Statement], around: dict[ir.Value, int], split: ir.For | None
+    ) -> float:
+        """`around` has the passes that one lane makes of each loop, by its counter."""
+        work, times = 0.0, math.prod(around.values())
+        for statement in block:
+            match statement:
+                case ir.Let(result, op):
+                    own = OPERATIONS.get(op, INTEGER if result.type is ir.I32 else 1)
+                    slower = weight(self._kernel, statement)
+                    work += times * (max(own, slower) if slower > 1 else own)
+                case ir.Load(_, ir.Buffer()):
+                    work += self._input(statement, around, split)
+                case ir.Store(ir.Buffer()):
+                    work += times * (1 + CACHE_LINE * IN_STEP / self._plan.lanes)
+                case ir.Load() | ir.Store():
+                    work += self._element(statement, around, split)
+                case ir.For(index, _, body) if statement in self._plan.loops:
+                    passes = -(-passes_of(statement) // self._plan.lanes)
+                    work += self._block(body, {**around, index: passes}, statement)
+                    work += times * len(self._plan.loops[statement].sums) * self._team_sum()
+                case ir.For(index, _, body):
+                    work += self._block(body, {**around, index: passes_of(statement)}, split)
+                    work += times * passes_of(statement) * self._regrouping(body)
+                case ir.Loop(body):
+                    work += self._block(body, {**around, ir.Value(ir.I32): UNKNOWN_PASSES}, split)
+                    work += times * UNKNOWN_PASSES * self._regrouping(body)
+                case _:
+                    inner = (self._block(each, around, split) for each in ir.blocks(statement))
+                    work += times + sum(inner)
+        return work
+
+    def _regrouping(self, body: list[ir.Statement]) -> float:
+        """Where teams leave a loop at different times, the driver checks who is left to shuffle."""
+        inside = list(ir.walk(body))
+        own = {each.label for each in inside if isinstance(each, ir.Block)}
+        leaves = any(isinstance(each, ir.Exit) and each.label not in own for each in inside)
+        return REGROUP * (leaves and any(each in self._plan.loops for each in inside))
+
+    def _team_sum(self) -> float:
+        gathered = min(self._plan.lanes, GATHERED)
+        return EXCHANGE * math.log2(2 * self._plan.lanes / gathered) + (SHUFFLE + 1) * gathered
+
+    def _element(
+        self, access: ir.Load | ir.Store, around: dict[ir.Value, int], split: ir.For | None
+    ) -> float:
+        array, times = access.memory, math.prod(around.values())
+        assert isinstance(array, ir.Local)
+        size = (array.size or 0) / (self._plan.lanes if array in self._items else 1)
+        work = times * ARRAY_IN_MEMORY * (size > MAX_ARRAY)
+        if array not in self._items or (split and access in self._plan.loops[split].own):
+            return work
+        # Unrolled passes that want the same element share one shuffle.
+        waits = EXCHANGE / self._plan.lanes * isinstance(access, ir.Load)
+        return work + (SHUFFLE + waits) * times / (around[split.index] if split else 1)
+
+    def _input(self, load: ir.Load, around: dict[ir.Value, int], split: ir.For | None) -> float:
+        lanes, moves = self._plan.lanes, self._indices.moves_with(load.index)
+        terms, constant = self._indices.linear(load.index)
+        lines = IN_STEP / lanes if self._kernel.thread in moves or MEMORY in moves else 1.0
+        if split and split.index in moves:
+            stride = abs(terms.get(split.index, LINE_WORDS))
+            lines *= min(max(lanes * stride / LINE_WORDS, 1), lanes)
+        times = math.prod(around.values())
+        cost = times * (1 + CACHE_LINE * lines)
+        words = math.prod(passes for counter, passes in around.items() if counter in moves)
+        if MEMORY in moves or words == times or next(iter(around)) in moves:
+            return cost
+        # A network that is applied twice has its weights once.
+        form = ((around.get(term, term), factor) for term, factor in terms.items())
+        self._steady[load.memory, frozenset(form), constant] = words * load.result.type.words
+        self._rereads += times
+        self._rereading += cost
+        return words * cost / times

@@ -1,0 +1,1 @@
+"""Everything that needs PyTorch. `wgfuse.torch` holds the public names."""

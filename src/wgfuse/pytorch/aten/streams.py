@@ -1,0 +1,38 @@
+"""Which device runs tensors, and what plans for it may assume."""
+
+from __future__ import annotations
+
+from wgfuse.runtime import selection
+from wgfuse.runtime.device import Device
+from wgfuse.runtime.gpu import GpuDevice
+from wgfuse.runtime.stream import CommandStream
+from wgfuse.tensors.graph import DeviceProfile
+
+_streams: dict[Device, CommandStream] = {}
+_chosen: selection.DeviceChoice = None
+_current: CommandStream | None = None
+
+
+def stream_for(choice: selection.DeviceChoice) -> CommandStream:
+    device = selection.select_adapter(choice, "The PyTorch backend")
+    assert isinstance(device, GpuDevice)
+    if device not in _streams or not _streams[device].usable:
+        _streams[device] = CommandStream(device)
+    return _streams[device]
+
+
+def choose(choice: selection.DeviceChoice) -> None:
+    global _chosen, _current
+    _current, _chosen = stream_for(choice), choice
+
+
+def current() -> CommandStream:
+    """That of new tensors."""
+    if _current is None or not _current.usable:
+        choose(_chosen)
+    assert _current
+    return _current
+
+
+def target_for(stream: CommandStream) -> DeviceProfile:
+    return DeviceProfile(stream.device.info.kind == "gpu", stream.bindings, stream.pool.page_words)

@@ -1,0 +1,1 @@
+"""The device "webgpu", on which PyTorch runs one operation at a time."""
