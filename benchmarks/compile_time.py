@@ -21,6 +21,7 @@ import numpy as np
 import scaling
 
 import wgfuse
+from wgfuse.compiler.targets import target_of
 from wgfuse.runtime.selection import select
 
 STEPS = 200
@@ -72,7 +73,7 @@ def time_network(choice, *sizes):
     genes = np.random.default_rng(0).normal(0, 0.1, (ROWS, weights(sizes)))
     rollout = wgfuse.fuse(rollout_with(sizes), dtype="float32")
     times = [time.process_time()]
-    rollout._call((genes,), {}, None).compile(device.language, device.tuning(ROWS))
+    rollout._call((genes,), {}, None).compile(target_of(device, ROWS))
     for _ in range(2):
         times.append(time.process_time())
         costs = rollout.map(genes, device=device)

@@ -32,8 +32,8 @@ ENERGY, VOXELS, EXTENT = 10_000.0, 64, 2700.0
 NUMBA = "Numba, by hand"
 LONG = 10  # Seconds.
 PARTS = {
-    "flattened loops": "wgfuse.compiler.pipeline.flatten_loops",
-    "shared random blocks": "wgfuse.compiler.pipeline.share_draws",
+    "flattened loops": "wgfuse.compiler.targets.gpu.flatten_loops",
+    "shared random blocks": "wgfuse.compiler.targets.gpu.share_draws",
     "regrouped rows": "wgfuse.fusion.mapping.Regrouper",
 }
 

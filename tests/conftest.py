@@ -11,8 +11,9 @@ from support.hostile import hostile
 from support.tint import complaints
 from support.vocabularies import save_each_family
 
-from wgfuse.compiler import optimiser, pipeline
 from wgfuse.compiler.ir.verifier import verify
+from wgfuse.compiler.passes import manager
+from wgfuse.compiler.targets import gpu as gpu_target
 from wgfuse.runtime import gpu, selection
 
 LOOSE_DRIVERS = "opengl", "hostile"
@@ -20,7 +21,7 @@ LOOSE_DRIVERS = "opengl", "hostile"
 # With a worker on each core, PyTorch's own threads would only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-optimiser.OBSERVERS.append(verify)
+manager.OBSERVERS.append(lambda kernel, step: verify(kernel))
 
 # The compiler makes many small objects, and each full collection walks all of PyTorch's too.
 gc.set_threshold(100_000, 50, 100)
@@ -144,7 +145,7 @@ def chromium_accepts_every_kernel(request, tmp_path_factory):
     if request.config.getoption("--no-chromium"):
         yield
         return
-    browser, emit, authors = request.getfixturevalue("browser"), pipeline.emit_wgsl, {}
+    browser, emit, authors = request.getfixturevalue("browser"), gpu_target.emit_wgsl, {}
 
     def recording(kernel, tuning):
         emitted = emit(kernel, tuning)
@@ -158,7 +159,7 @@ def chromium_accepts_every_kernel(request, tmp_path_factory):
         return emitted
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pipeline, "emit_wgsl", recording)
+        patch.setattr(gpu_target, "emit_wgsl", recording)
         yield
     folder = tmp_path_factory.mktemp("kernels")
     report = []

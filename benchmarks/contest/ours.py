@@ -8,6 +8,7 @@ import numpy as np
 
 import wgfuse
 from contest.cases import SEED, Case
+from wgfuse.compiler.targets import target_of
 from wgfuse.fusion.builder import ProgramBuilder
 from wgfuse.runtime.runner import Runner
 from wgfuse.runtime.selection import select
@@ -80,7 +81,7 @@ def search(case):
 def unfused(case, waiting=False, rows_last=False):
     """acrobot-euler from the same compiler and runtime, but with a dispatch for each step."""
     (rows, steps), genes, device = case.size, case.batch(), select()
-    builder = ProgramBuilder(device.language, precision="float32")
+    builder = ProgramBuilder(lambda rows: target_of(device, rows), precision="float32")
     genes = builder.data("genes", np.ascontiguousarray(genes.T) if rows_last else genes)
     state = builder.array("state", np.float32, len(START), rows)
     scores = builder.array("scores", np.float32, rows)

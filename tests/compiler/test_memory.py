@@ -14,7 +14,7 @@ from wgfuse.runtime.runner import Runner
 
 def scratch_words(function, *shared):
     call = wgfuse.fuse(function, dtype="float32")._call((np.ones(2), *shared), {}, None)
-    return call.compile("wgsl").scratch_words
+    return call.compile().scratch_words
 
 
 def fixed_queue(x, steps):

@@ -12,9 +12,10 @@ from support.programs import CASES
 from support.random_programs import function_from
 
 import wgfuse
-from wgfuse.compiler import pipeline
 from wgfuse.compiler.passes.common import pooling, rerolling
 from wgfuse.compiler.passes.gpu import predication
+from wgfuse.compiler.targets import CpuTarget, GpuTarget
+from wgfuse.compiler.targets import gpu as gpu_target
 from wgfuse.core.tuning import Tuning
 from wgfuse.runtime.cpu import CpuDevice
 
@@ -73,7 +74,9 @@ def in_no_order(n):
 def test_twice_as_long_a_function_gives_no_more_code(device, make, size):
     def length(function):
         call = wgfuse.fuse(function)._call((XS,), {}, None)
-        compiled = call.compile("wgsl", SOFTWARE) if device == "gpu" else call.compile("llvm")
+        compiled = (
+            call.compile(GpuTarget(SOFTWARE)) if device == "gpu" else call.compile(CpuTarget())
+        )
         return compiled.kernel.variants[0].source.count("\n")
 
     short, long = make(size), make(2 * size)
@@ -90,7 +93,7 @@ def test_a_long_match_on_64_bit_integers_with_a_few_odd_cases_becomes_a_loop():
     function, rows = program(lines, start="y = 2**40"), range(0, 800, 3)
     assert_matches_cpython(function, rows, device="gpu")
     call = wgfuse.fuse(function)._call((rows,), {}, None)
-    assert call.compile("wgsl", SOFTWARE).kernel.variants[0].source.count("\n") < 800
+    assert call.compile(GpuTarget(SOFTWARE)).kernel.variants[0].source.count("\n") < 800
 
 
 @pytest.mark.parametrize("make", [returns, elifs, cases, expressions])
@@ -110,7 +113,9 @@ def test_a_fault_in_repeated_code_names_its_own_line(device):
 def test_a_real_gpu_keeps_repeated_code_until_it_is_very_long():
     def source(n):
         call = wgfuse.fuse(sines(n))._call((XS,), {}, None)
-        return call.compile("wgsl", Tuning(float64=True, hardware=True)).kernel.variants[0].source
+        return (
+            call.compile(GpuTarget(Tuning(float64=True, hardware=True))).kernel.variants[0].source
+        )
 
     assert source(20).count("wg_exp_f64(") > 20
     assert source(200).count("wg_exp_f64(") < 5
@@ -128,7 +133,7 @@ def test_a_decision_tree_needs_no_branches_in_software(device):
     assert_matches_cpython(function, [0.5, 2.0, 77.0, 200.25, 255.0], device=device)
     with pytest.raises(ZeroDivisionError, match="row 1"):
         wgfuse.fuse(function).map([3.0, 257.0], device=device)
-    compiled = wgfuse.fuse(function)._call((XS,), {}, None).compile("wgsl", SOFTWARE)
+    compiled = wgfuse.fuse(function)._call((XS,), {}, None).compile(GpuTarget(SOFTWARE))
     assert compiled.kernel.variants[0].source.count("if ") < 30
 
 
@@ -155,7 +160,7 @@ def many_variables(n):
 def test_many_variables_that_a_loop_carries_share_an_array():
     function = many_variables(400)
     assert_matches_cpython(function, XS, device="gpu")
-    compiled = wgfuse.fuse(function)._call((XS,), {}, None).compile("wgsl", SOFTWARE)
+    compiled = wgfuse.fuse(function)._call((XS,), {}, None).compile(GpuTarget(SOFTWARE))
     assert compiled.kernel.variants[0].source.count("\n") < 400
 
 
@@ -170,7 +175,7 @@ def test_a_software_driver_cannot_write_out_short_loops_over_memory(device):
     rows = np.arange(400).reshape(4, 10, 10)
     assert_matches_cpython(in_place, rows, device=device)
     call = wgfuse.fuse(in_place)._call((rows,), {}, None)
-    assert call.compile("wgsl", SOFTWARE).kernel.variants[0].source.count(" < 10;") <= 3
+    assert call.compile(GpuTarget(SOFTWARE)).kernel.variants[0].source.count(" < 10;") <= 3
 
 
 @pytest.fixture
@@ -230,9 +235,9 @@ def test_the_languages_cases(eager, name):
 
 
 def test_what_a_software_driver_would_take_minutes_for_is_refused(monkeypatch):
-    monkeypatch.setattr(pipeline, "MAX_IN_SOFTWARE", 500)
+    monkeypatch.setattr(gpu_target, "MAX_SIZE_IN_SOFTWARE", 500)
     with pytest.raises(wgfuse.CompileError, match=r'too large for a software(.|\n)*device="cpu"'):
-        wgfuse.fuse(sines(4))._call((XS,), {}, None).compile("wgsl", SOFTWARE)
+        wgfuse.fuse(sines(4))._call((XS,), {}, None).compile(GpuTarget(SOFTWARE))
 
 
 def test_nested_comprehensions_stay_loops_once_they_are_large():

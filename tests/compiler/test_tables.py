@@ -227,5 +227,5 @@ def first_of(item):
 def test_an_attribute_that_is_not_read_stays_out_of_the_kernel():
     items = [SimpleNamespace(first=i / 2, history=np.full(1000, i)) for i in range(300)]
     direct = wgfuse.fuse(lambda x: sum(item.first * x for item in items))
-    assert direct._call((XS,), {}, None).compile("wgsl").constants.size < 1000
+    assert direct._call((XS,), {}, None).compile().constants.size < 1000
     assert_matches_cpython(lambda x: sum(first_of(each) * x for each in items), XS, device="cpu")

@@ -14,8 +14,9 @@ from support.random_programs import is_about_aliases
 from support.tuned import in_teams
 
 import wgfuse
-from wgfuse.compiler import pipeline
 from wgfuse.compiler.passes.gpu import slicing, team_plans
+from wgfuse.compiler.targets import GpuTarget
+from wgfuse.compiler.targets import gpu as gpu_target
 from wgfuse.core.tuning import Tuning
 from wgfuse.fusion import cache
 from wgfuse.runtime import gpu, selection
@@ -134,13 +135,13 @@ def test_draws_and_tallies_are_those_of_one_thread():
     ids=["the team is not in one subgroup", "its lanes have drifted apart"],
 )
 def test_a_broken_team_gives_no_result(right, wrong, monkeypatch):
-    emit = pipeline.emit_wgsl
+    emit = gpu_target.emit_wgsl
 
     def broken(*args):
         emitted = emit(*args)
         return emitted._replace(source=re.sub(right, wrong, emitted.source))
 
-    monkeypatch.setattr(pipeline, "emit_wgsl", broken)
+    monkeypatch.setattr(gpu_target, "emit_wgsl", broken)
     with pytest.raises(wgfuse.DeviceError, match="WGFUSE_LANES"):
         wgfuse.fuse(lambda row: np.sum(row)).map(ROWS, device=in_teams(4))
 
@@ -157,7 +158,7 @@ def test_the_environment_can_set_the_size_of_a_team(monkeypatch):
 
 def on_a_large_gpu(function, batch, few_rows):
     tuning = Tuning((1, 2, 4, 8, 16, 32), spare_lanes=10 * few_rows, hardware=True)
-    return function._call((batch,), {}, None, "float32").compile("wgsl", tuning)
+    return function._call((batch,), {}, None, "float32").compile(GpuTarget(tuning))
 
 
 def test_a_small_policy_gets_a_team_only_when_rows_are_few():

@@ -8,8 +8,8 @@ from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.random_programs import is_about_aliases, random_program
 
 import wgfuse
-from wgfuse.compiler.passes.common import temporaries
 from wgfuse.compiler.passes.gpu import placement
+from wgfuse.compiler.targets import GpuTarget
 
 LENGTH = 3000
 SERIES = np.random.default_rng(0).integers(-8, 9, LENGTH) / 4  # Sums of these are exact.
@@ -18,9 +18,7 @@ ROWS = np.array([0.5, -1.25, 2.0])
 
 def scratch_words(function, *args):
     """For each row, where a float is one word."""
-    return (
-        wgfuse.fuse(function, dtype="float32")._call(args, {}, None).compile("wgsl").scratch_words
-    )
+    return wgfuse.fuse(function, dtype="float32")._call(args, {}, None).compile().scratch_words
 
 
 def squares(mu, y):
@@ -136,7 +134,7 @@ def test_arrays_that_are_never_in_use_together_share_their_memory():
 @settings(max_examples=6)
 @given(random=st.randoms(use_true_random=True))
 def test_random_programs_with_every_array_taken_for_long(random, monkeypatch):
-    monkeypatch.setitem(temporaries.SHORT_ARRAY, "wgsl", 0)
+    monkeypatch.setattr(GpuTarget, "short_array", 0)
     monkeypatch.setattr(placement, "MAX_PRIVATE_ARRAY", 0)
     function, source = random_program(random)
     rows = np.random.default_rng(0).integers(-9, 10, (24, 3))

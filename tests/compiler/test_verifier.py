@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from wgfuse.compiler import optimiser
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.verifier import InvalidKernel, verify
+from wgfuse.compiler.targets import gpu as gpu_target
 from wgfuse.fusion.fused import fuse
 
 SINGLE, DOUBLE, X = ir.const(ir.F32, 1), ir.const(ir.F64, 1), ir.Value(ir.F64)
@@ -34,6 +34,6 @@ def test_a_broken_rule_is_found(problem):
 
 
 def test_a_pass_that_breaks_one_is_caught(monkeypatch):
-    monkeypatch.setattr(optimiser, "carry_values", lambda kernel: kernel.body.append(ir.Break()))
+    monkeypatch.setattr(gpu_target, "carry_values", lambda kernel: kernel.body.append(ir.Break()))
     with pytest.raises(InvalidKernel, match="outside any loop"):
         fuse(lambda x: x + 1).wgsl([1.0])

@@ -12,6 +12,7 @@ from support.random_programs import is_about_aliases, random_program
 from support.tuned import compiled_for, in_groups_of
 
 import wgfuse
+from wgfuse.compiler.targets import CpuTarget
 from wgfuse.runtime.selection import select
 from wgfuse.workloads import acrobot, mountaincar
 
@@ -148,5 +149,5 @@ def test_a_rollout_is_widened_and_a_loop_that_may_not_end_is_not():
 
     tuning = select("cpu").tuning(4096)
     call = acrobot.acrobot_euler._call((np.zeros((1, acrobot.POLICY.genes)),), {}, None)
-    assert call.compile("llvm", tuning).kernel.workgroup_size == 8
+    assert call.compile(CpuTarget(tuning)).kernel.workgroup_size == 8
     assert width_of(collatz, range(1, 9)) == 1

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import wgfuse
+from wgfuse.compiler.targets import CpuTarget, GpuTarget
 from wgfuse.core.files import write_atomically
 from wgfuse.core.program import CompiledKernel, Program, Variant
 from wgfuse.fusion.builder import ProgramBuilder
@@ -15,15 +16,15 @@ def accumulate(i, tick, steps, totals):
     totals[i] += steps[tick] * i
 
 
-def counting_program(language):
-    builder = ProgramBuilder(language)
+def counting_program(target):
+    builder = ProgramBuilder(lambda _: target)
     steps, totals = builder.data("steps", np.array([1, 10, 100])), builder.array("totals", "i4", 4)
     add = builder.kernel(accumulate, 4, last=True, steps=steps, totals=totals.out)
     return builder.program({"count": [add]})
 
 
 def test_a_program_runs_the_same_after_a_trip_through_json():
-    program = Program.from_json(json.loads(json.dumps(counting_program("wgsl").to_json())))
+    program = Program.from_json(json.loads(json.dumps(counting_program(GpuTarget()).to_json())))
     runner = Runner(select("gpu"), program)
     assert runner.run("count", 3, fetch=["totals"])[0].tolist() == [0, 111, 222, 333]
     with pytest.raises(Fault) as caught:
@@ -32,7 +33,7 @@ def test_a_program_runs_the_same_after_a_trip_through_json():
 
 
 def test_python_code_never_travels():
-    program = Program.from_json(counting_program("llvm").to_json())
+    program = Program.from_json(counting_program(CpuTarget()).to_json())
     with pytest.raises(wgfuse.DeviceError, match="no form that this device can run"):
         Runner(select("cpu"), program)
 
@@ -43,7 +44,7 @@ def test_python_code_never_travels():
 )
 def test_other_data_is_refused(change, message):
     with pytest.raises(wgfuse.WgfuseError, match=message):
-        Program.from_json(counting_program("wgsl").to_json() | change)
+        Program.from_json(counting_program(GpuTarget()).to_json() | change)
 
 
 def test_the_first_variant_whose_features_are_there_is_taken():

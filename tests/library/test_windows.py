@@ -61,6 +61,6 @@ def test_the_work_follows_the_series_and_not_the_window():
     def fuel(size):
         s = pd.Series(np.zeros(size))
         average = wgfuse.fuse(lambda x, s: (s * x).rolling(len(s) // 10).mean())
-        return average._call(([1.0], s), {}, None).compile("wgsl").fuel
+        return average._call(([1.0], s), {}, None).compile().fuel
 
     assert fuel(1000) < 11 * fuel(100)

@@ -35,7 +35,7 @@ def in_chromium(browser, function, *batches):
     with with_modules(browser) as page:
         words = np.frombuffer(base64.b64decode(page.evaluate(_RUN, program)), np.uint32)
     call = function._call(batches, {}, 0)
-    outputs = call.compile("wgsl", decisions=frozenset([WIDE_INTEGERS])).outputs
+    outputs = call.compile(decisions=frozenset([WIDE_INTEGERS])).outputs
     return assembled(outputs, unpack(outputs, words, len(batches[0])))
 
 

@@ -2,6 +2,7 @@
 
 import functools
 
+from wgfuse.compiler.targets import target_of
 from wgfuse.core.tuning import Tuning
 from wgfuse.runtime import cpu, gpu, selection
 from wgfuse.runtime.verdicts import Verdict
@@ -34,7 +35,7 @@ def with_int64_only():
 
 
 def compiled_for(device, function, *args):
-    return function._call(args, {}, None).compile(device.language, device.tuning(1))
+    return function._call(args, {}, None).compile(target_of(device, 1))
 
 
 @functools.cache

@@ -33,7 +33,7 @@ def built(method, islands, dtype, population, seed, change=lambda problem: probl
     space = space_of([(1, 9, "int"), (0, 1), (0, 1)], precision=dtype)
     given = method, population, seed, "raise", Islands(islands), True
     problem = change(pose(objective, space, (), 1.0, *given))
-    builder = ProgramBuilder("wgsl", precision=dtype)
+    builder = ProgramBuilder(precision=dtype)
     program = search.build(problem, limits_of(), builder, 16).program
     return program, builder.recipe(program)
 

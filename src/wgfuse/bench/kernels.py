@@ -12,6 +12,7 @@ import numpy as np
 from wgfuse.bench.case import PREPARE, WORK, Case, Side
 from wgfuse.bench.protocol import Work
 from wgfuse.bench.stepwise import Stepwise
+from wgfuse.compiler.targets import GpuTarget
 from wgfuse.core.tuning import Tuning
 from wgfuse.fusion.builder import ProgramBuilder
 from wgfuse.workloads.policy import Vector
@@ -44,7 +45,7 @@ def case_of(workload: Stepwise, work: Work, software: bool) -> Case:
             outputs[row] = result(state)
 
     def side(kernel: Any, ticks: int) -> Side:
-        builder = ProgramBuilder("wgsl", lambda rows: Tuning(hardware=not software), "float32")
+        builder = ProgramBuilder(lambda _: GpuTarget(Tuning(hardware=not software)), "float32")
         table = builder.array("table", np.float32, few.shape[1], work.rows)
         outputs = builder.array("outputs", np.float32, work.rows, *expected.shape[1:])
         given = [table, builder.user.shared(shared, "shared"), outputs.out]

@@ -12,9 +12,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import NamedTuple, TypeVar
 
-from wgfuse.compiler.emit.llvm.kernel import emit_llvm
 from wgfuse.compiler.emit.wgsl.function import emit_function
-from wgfuse.compiler.emit.wgsl.kernel import WORKGROUP_SIZE, emit_wgsl
 from wgfuse.compiler.frontend import calls, entry, powers, results, rooms, source
 from wgfuse.compiler.frontend.context import WATCH_RANGE, WIDE_INTEGERS, Context, Diverted, Retry
 from wgfuse.compiler.frontend.guards import Guards
@@ -25,13 +23,12 @@ from wgfuse.compiler.frontend.values import Number, same
 from wgfuse.compiler.inputs import Group, Input, Origin, Static, Word, walk
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import LIBRARY
-from wgfuse.compiler.optimiser import MAX_DEPTH, Optimiser
 from wgfuse.compiler.passes.analysis import code_size
 from wgfuse.compiler.routines import routine_of, routines_for
+from wgfuse.compiler.targets import GpuTarget, Target
 from wgfuse.core.errors import CompileError, NegativePower, OutOfBits
 from wgfuse.core.precision import Precision
-from wgfuse.core.program import Binding, CompiledKernel, FaultSite, Language, Variant, Words
-from wgfuse.core.tuning import Tuning
+from wgfuse.core.program import Binding, CompiledKernel, FaultSite, Variant, Words
 
 __all__ = [
     "MAX_ELEMENTS",
@@ -51,8 +48,6 @@ __all__ = [
     "text_of",
 ]
 
-MAX_LOOP_DEPTH = 18
-MAX_IN_SOFTWARE = 40_000  # The size of a kernel, once its repeated code has become loops.
 SLICING_DEPTH = 10  # Levels that slicing may add. It adds one of loops at most.
 _PYTHON_FRAMES = 5_000
 
@@ -141,10 +136,10 @@ def text_of(function: FunctionType) -> str:
 
 
 def compile_kernel(
-    request: Request, language: Language, tuning: Tuning, value_of: Callable[[Word], object]
+    request: Request, target: Target, value_of: Callable[[Word], object]
 ) -> Compilation:
     """`value_of` gives the present value of an argument, should the kernel need it baked in."""
-    return _retrying(request, lambda cx: _compile(cx, request, language, tuning, value_of))
+    return _retrying(request, lambda cx: _compile(cx, request, target, value_of))
 
 
 def survey(request: Request, value_of: Callable[[Word], object]) -> Host:
@@ -206,7 +201,7 @@ def remedy_for(site: FaultSite) -> Hashable | None:
 def compile_function(name: str, function: object, arity: int) -> str:
     """The WGSL of a function that takes so many float32s and gives one."""
     with _lock, _deep_stack():
-        return emit_function(name, routine_of(function, arity, "float32", "wgsl"))
+        return emit_function(name, routine_of(function, arity, "float32", GpuTarget))
 
 
 @contextmanager
@@ -235,8 +230,7 @@ def _call(cx: Context, request: Request, arguments: entry.ArgumentReader) -> obj
 def _compile(
     cx: Context,
     request: Request,
-    language: Language,
-    tuning: Tuning,
+    target: Target,
     value_of: Callable[[Word], object],
 ) -> Compilation:
     thread, body, count = ir.Value(ir.I32, "thread"), cx.block, request.threads
@@ -257,18 +251,16 @@ def _compile(
     kernel = ir.Kernel(
         request.name, thread, threads_at, body, constants, request.options.closes_tick
     )
-    optimiser = Optimiser(kernel, language, tuning)
-    kernel = optimiser.improve(request.options.fast_math, request.options.forgiving)
-    _check_depth(cx, kernel.body)
-    if language == "wgsl" and tuning.software:
-        _check_size(cx, kernel)
+    kernel = target.optimise(kernel, request.options.fast_math, request.options.forgiving)
+    _check_depth(cx, target, kernel.body)
+    _check_size(cx, target, kernel)
     float64 = any(map(_computes_in_float64, ir.walk(kernel.body)))
-    kernel = optimiser.finish(routines_for(kernel, language))
-    _check_depth(cx, kernel.body, depth=-SLICING_DEPTH, loops=-1)
-    emitted = emit_wgsl(kernel, tuning) if language == "wgsl" else emit_llvm(kernel)
+    kernel = target.lower(kernel, routines_for(kernel, target))
+    _check_depth(cx, target, kernel.body, depth=-SLICING_DEPTH, loops=-1)
+    emitted = target.emit(kernel)
     bindings = [Binding(buffer.name, buffer.writable) for buffer in emitted.buffers]
-    variants = (Variant(language, emitted.source, emitted.requires),)
-    group = WORKGROUP_SIZE if language == "wgsl" else kernel.width
+    variants = (Variant(target.language, emitted.source, emitted.requires),)
+    group = target.workgroup_size(kernel)
     return Compilation(
         CompiledKernel(request.name, variants, tuple(bindings), group, emitted.fault_sites),
         kernel.constants,
@@ -294,23 +286,29 @@ def _computes_in_float64(statement: ir.Statement) -> bool:
     return ir.on_float64(statement) and not conversion
 
 
-def _check_size(cx: Context, kernel: ir.Kernel) -> None:
+def _check_size(cx: Context, target: Target, kernel: ir.Kernel) -> None:
+    if (limit := target.max_size) is None:
+        return
     size = code_size.FOR_NATIVE_64.of(kernel, kernel.body)
-    if size > MAX_IN_SOFTWARE:
+    if size > limit:
         cx.give_up(
             f"This function is too large for a software adapter, which would take many minutes to "
-            f"compile it: it counts for {size:,} operations, and the limit is {MAX_IN_SOFTWARE:,}.",
+            f"compile it: it counts for {size:,} operations, and the limit is {limit:,}.",
             'Use device="cpu", or keep its numbers in arrays and loop over those.',
         )
 
 
-def _check_depth(cx: Context, block: list[ir.Statement], depth: int = 0, loops: int = 0) -> None:
-    if depth > MAX_DEPTH or loops > MAX_LOOP_DEPTH:
+def _check_depth(
+    cx: Context, target: Target, block: list[ir.Statement], depth: int = 0, loops: int = 0
+) -> None:
+    if depth > target.max_depth or loops > target.max_loop_depth:
         cx.give_up(
-            f"This function nests too deeply: the limits are {MAX_DEPTH} levels, and "
-            f"{MAX_LOOP_DEPTH} of loops, counting those in the functions that it calls.",
+            f"This function nests too deeply: the limits are {target.max_depth} levels, and "
+            f"{target.max_loop_depth} of loops, counting those in the functions that it calls.",
             "Join conditions with `and`, or leave early with `return` or `continue`.",
         )
     for statement in block:
         for inner in ir.blocks(statement):
-            _check_depth(cx, inner, depth + 1, loops + isinstance(statement, ir.For | ir.Loop))
+            _check_depth(
+                cx, target, inner, depth + 1, loops + isinstance(statement, ir.For | ir.Loop)
+            )

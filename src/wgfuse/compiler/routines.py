@@ -14,31 +14,28 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.library.libm.float64 import ROUTINES
-from wgfuse.compiler.optimiser import Optimiser
 from wgfuse.compiler.passes.gpu.fences import fence_floats
+from wgfuse.compiler.targets import Target
 from wgfuse.core.precision import Precision
-from wgfuse.core.program import Language
 from wgfuse.core.tuning import Tuning
 
-# The CPU takes the rest from the C library, as CPython does, and so gets the same bits.
-_ON_THE_CPU = {"sincos", "sincos_small", "tanh"}
 _GIVEN, _RESULTS = ir.Buffer("given"), ir.Buffer("results", writable=True)
 
 
-def routines_for(kernel: ir.Kernel, language: Language) -> dict[str, ir.Routine]:
+def routines_for(kernel: ir.Kernel, target: Target) -> dict[str, ir.Routine]:
     lets = (each for each in ir.walk(kernel.body) if isinstance(each, ir.Let))
     used = {let.op for let in lets if ir.on_float64(let)}
-    wanted = used & (ROUTINES.keys() if language == "wgsl" else _ON_THE_CPU)
-    return {op: _float64_routine(op, language) for op in sorted(wanted)}
+    wanted = (op for op in sorted(used) if op in target.own_routines)
+    return {op: _float64_routine(op, type(target)) for op in wanted}
 
 
 @functools.cache
-def _float64_routine(op: str, language: Language) -> ir.Routine:
-    return routine_of(ROUTINES[op], ROUTINES[op].__code__.co_argcount, "float64", language)
+def _float64_routine(op: str, kind: type[Target]) -> ir.Routine:
+    return routine_of(ROUTINES[op], ROUTINES[op].__code__.co_argcount, "float64", kind)
 
 
 def routine_of(
-    function: object, arity: int, precision: Precision, language: Language
+    function: object, arity: int, precision: Precision, kind: type[Target]
 ) -> ir.Routine:
     """`function` takes so many of NumPy's floats, gives one or a pair, and cannot raise."""
     cx = Context(LIBRARY, frozenset([WIDE_INTEGERS] * (precision == "float64")), precision)
@@ -49,7 +46,7 @@ def routine_of(
         assert isinstance(number, Number)
         cx.store(_RESULTS, scalars.operand(cx, number, FLOAT64), ir.const(ir.I32, place))
     kernel = ir.Kernel("", ir.Value(ir.I32), (_GIVEN, 0), body, cx.host.constants(), False)
-    kernel = Optimiser(kernel, language, Tuning(float64=True, strict=False)).improve(tables=False)
+    kernel = kind(Tuning(float64=True, strict=False)).optimise(kernel, tables=False)
     if type is ir.F32:
         fence_floats(kernel)
     return _without_buffers(kernel, arity, type)

@@ -34,7 +34,3 @@ Tuner = Callable[[int], Tuning]  # Given the number of rows.
 def relaxed(source: str) -> str:
     """Strict WGSL with its fences turned off, for a driver that has shown that it needs none."""
     return source.replace("const wg_strict = true;", "const wg_strict = false;")
-
-
-def for_any_device(rows: int) -> Tuning:
-    return PORTABLE

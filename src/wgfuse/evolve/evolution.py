@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.compiler.pipeline import remedy_for
+from wgfuse.compiler.targets import target_of
 from wgfuse.core.errors import CompileError, WgfuseError
 from wgfuse.core.program import Words
 from wgfuse.core.random import Random
@@ -38,7 +39,7 @@ _USUAL_GENERATIONS = 1000  # For the choice of a device, where a search has no f
 def _built(
     problem: Problem, limits: Limits, device: Device, share: range | None
 ) -> tuple[search.Search, ProgramBuilder]:
-    builder = ProgramBuilder(device.language, device.tuning, problem.space.precision)
+    builder = ProgramBuilder(lambda rows: target_of(device, rows), problem.space.precision)
     try:  # The ring of history has room for every generation of a few submits.
         return search.build(problem, limits, builder, MAX_DISPATCHES, share, int64=False), builder
     except CompileError as error:
@@ -83,9 +84,9 @@ class Evolution(Course):
 
     def score(self, points: Reals, generation: int, forgiving: bool) -> Reals | None:
         device, problem = self._runner.device, self.problem
-        # With the search's own tuning, the kernel is the one that is compiled already.
-        tuning = device.tuning(self.rows)
-        builder = ProgramBuilder(device.language, lambda _: tuning, problem.space.precision)
+        # With the search's own target, the kernel is the one that is compiled already.
+        target = target_of(device, self.rows)
+        builder = ProgramBuilder(lambda _: target, problem.space.precision)
         scored = dataclasses.replace(problem, forgiving=problem.forgiving or forgiving)
         runner = Runner(device, search.scoring(scored, builder, points))
         runner.seek(generation)

@@ -51,7 +51,7 @@ def fingerprint(
 
     Arrays of floats count as rounded to `real`. Without `seeds`, one `Random` is like another.
     """
-    builder = ProgramBuilder("wgsl", precision=problem.space.precision)
+    builder = ProgramBuilder(precision=problem.space.precision)
     args, _ = search.arguments(problem, builder)
     space, user = problem.space, builder.user
     point = inputs.Buffer("point"), inputs.dtype_for(space.real), space.real, (len(space),)

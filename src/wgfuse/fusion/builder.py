@@ -16,11 +16,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from wgfuse.compiler import inputs
 from wgfuse.compiler.pipeline import WIDE_INTEGERS, Compilation, CompileOptions, Request, remedy_for
+from wgfuse.compiler.targets import ANY_GPU, Target
 from wgfuse.core import formula
 from wgfuse.core.formula import Formula, Tree
 from wgfuse.core.precision import Precision, float_dtype
-from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Language, Program, Words, tag
-from wgfuse.core.tuning import Tuner, Tuning, for_any_device
+from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Program, Words, tag
 from wgfuse.core.words import kernel_dtype, stored_dtype, to_words, words_of
 from wgfuse.fusion.arguments import INPUTS, RESULTS, Arguments
 from wgfuse.fusion.cache import compiled_for
@@ -90,18 +90,20 @@ class _Call(NamedTuple):
 
 
 class ProgramBuilder:
-    """First axes, grids and a kernel's numbers may be formulas, which `recipe` then lists."""
+    """First axes, grids and a kernel's numbers may be formulas, which `recipe` then lists.
+
+    `targets` is given the number of a kernel's threads, and says what to compile it for.
+    """
 
     def __init__(
-        self, language: Language, tuning: Tuner = for_any_device, precision: Precision = None
+        self, targets: Callable[[int], Target] = lambda _: ANY_GPU, precision: Precision = None
     ) -> None:
         self.precision = precision
         self.real = float_dtype(precision)
         self.user = Arguments(precision=precision)  # The user's arguments, which all kernels share.
         self.compiled: dict[str, Compilation] = {}
-        self._language = language
-        self._tuning = tuning
-        self._tunings: dict[str, Tuning] = {}  # One name must mean one kernel.
+        self._target_for = targets
+        self._targets: dict[str, Target] = {}  # One name must mean one kernel.
         self._decisions: dict[str, frozenset[Hashable]] = {}
         self._calls: dict[Dispatch, _Call] = {}
         self._buffers: dict[str, BufferSpec] = {}
@@ -198,7 +200,7 @@ class ProgramBuilder:
         options = CompileOptions(last, self.precision, fast_math, forgiving)
         results = RESULTS if returns else None
         request = Request(name, function, args, threads, tuple(described), results, options)
-        self._tunings.setdefault(name, self._tuning(formula.value_of(grid)))
+        self._targets.setdefault(name, self._target_for(formula.value_of(grid)))
         self._decisions.setdefault(name, frozenset([WIDE_INTEGERS] * int64))
         return self._dispatch(_Call(request, grid, plan, bound))
 
@@ -212,7 +214,7 @@ class ProgramBuilder:
         request = request._replace(
             options=request.options._replace(decisions=self._decisions[name])
         )
-        compiled = compiled_for(request, self._language, self._tunings[name], value_of)
+        compiled = compiled_for(request, self._targets[name], value_of)
         kernel = self.compiled.setdefault(name, compiled).kernel
         assert kernel == compiled.kernel, "One name must mean one kernel."
         assert plan.formulas.keys().isdisjoint(compiled.specialised), "A formula was baked in."
@@ -259,7 +261,8 @@ class ProgramBuilder:
             return None
         self._decisions[name] |= {remedy}
         lanes = (self.compiled.pop(name).lanes,)  # So that its sums keep their order.
-        self._tunings[name] = self._tunings[name]._replace(lanes=lanes)
+        target = self._targets[name]
+        self._targets[name] = type(target)(target.tuning._replace(lanes=lanes))
         stages = {
             stage: [self._dispatch(self._calls[it]) if it.kernel == name else it for it in each]
             for stage, each in program.stages.items()

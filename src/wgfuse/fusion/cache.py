@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 from wgfuse.compiler.inputs import Input, Word, detached
 from wgfuse.compiler.pipeline import Compilation, Request, compile_kernel
-from wgfuse.core.program import Language
+from wgfuse.compiler.targets import Target
 from wgfuse.core.references import Reference, dropped, reference
-from wgfuse.core.tuning import Tuning
 
 MAX_SIGNATURES = 256
 MAX_VERSIONS = 16  # For one signature: they differ in globals, or in arguments baked in.
@@ -37,10 +36,10 @@ _clock = itertools.count()
 
 
 def compiled_for(
-    request: Request, language: Language, tuning: Tuning, value_of: Callable[[Word], object]
+    request: Request, target: Target, value_of: Callable[[Word], object]
 ) -> Compilation:
     def signature(*given: Input) -> Hashable:
-        return given, names, request.options, language, tuning
+        return given, names, request.options, target
 
     names, given = tuple(name for name, _ in request.kwargs), request.inputs
     if entry := _entries.get(signature(*given)):
@@ -49,7 +48,7 @@ def compiled_for(
             if compiled.holds(request, value_of):
                 return compiled
     _sweep()
-    compiled = compile_kernel(request, language, tuning, value_of)
+    compiled = compile_kernel(request, target, value_of)
     versions = _entries.setdefault(signature(*map(detached, given)), _Entry()).versions
     number = next(_clock)
     forget = functools.partial(versions.pop, number)  # Its default will be the dead reference.

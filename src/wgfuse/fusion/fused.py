@@ -9,9 +9,9 @@ from types import MethodType
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
 from wgfuse.compiler.pipeline import syntax_of
+from wgfuse.compiler.targets import ANY_GPU, GpuTarget, target_of
 from wgfuse.core.precision import Precision, precision_of
 from wgfuse.core.program import Program
-from wgfuse.core.tuning import PORTABLE
 from wgfuse.fusion.agreement import Agreement
 from wgfuse.fusion.checking import check
 from wgfuse.fusion.mapping import Axes, Function, MapCall
@@ -171,9 +171,12 @@ class Fused(Generic[P, R]):
         options = self._ours(kwargs, device=device, dtype=dtype)
         call = self._call((batch, *shared), kwargs, in_axes, options.get("dtype"))
         choice = options.get("device")
-        target = select(choice) if choice else None
-        tuning = target.tuning(call.rows) if target and target.language == "wgsl" else PORTABLE
-        return call.compile("wgsl", tuning).kernel.variants[0].source
+        target = target_of(select(choice), call.rows) if choice else ANY_GPU
+        return (
+            call.compile(target if isinstance(target, GpuTarget) else ANY_GPU)
+            .kernel.variants[0]
+            .source
+        )
 
     def program(
         self, batch: Any, /, *shared: Any, in_axes: Axes = None, dtype: Any = _ABSENT, **kwargs: Any

@@ -21,12 +21,12 @@ from wgfuse.compiler.pipeline import (
     Request,
     remedy_for,
 )
+from wgfuse.compiler.targets import ANY_GPU, Target, target_of
 from wgfuse.core.errors import OutOfBits, OutOfRoom
 from wgfuse.core.precision import Precision
-from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Language, Program, Words
+from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Program, Words
 from wgfuse.core.random import Purpose
 from wgfuse.core.tally import Tally, absorb
-from wgfuse.core.tuning import PORTABLE, Tuning
 from wgfuse.fusion import parts
 from wgfuse.fusion.arguments import INPUTS, RESULTS, TALLIES, Arguments, Streams
 from wgfuse.fusion.cache import compiled_for
@@ -139,8 +139,7 @@ class MapCall:
 
     def compile(
         self,
-        language: Language,
-        tuning: Tuning = PORTABLE,
+        target: Target = ANY_GPU,
         spare: int = SPARE,
         decisions: frozenset[Hashable] = frozenset(),
     ) -> Compilation:
@@ -148,11 +147,11 @@ class MapCall:
         if spare != SPARE or decisions:
             options = request.options._replace(spare=spare, decisions=decisions)
             request = request._replace(options=options)
-        return compiled_for(request, language, tuning, self.arguments.value_of)
+        return compiled_for(request, target, self.arguments.value_of)
 
     def program(self) -> Program:
         """The whole call, for any GPU, with its arguments inside. It must have no residents."""
-        compiled, rows = self.compile("wgsl", decisions=frozenset([WIDE_INTEGERS])), self.rows
+        compiled, rows = self.compile(decisions=frozenset([WIDE_INTEGERS])), self.rows
         if self.arguments.tallies:
             raise TypeError("A `Tally` is filled by `map`, so a program cannot take one.")
         if not rows:
@@ -191,13 +190,13 @@ class MapCall:
         A `Fault` has the number of its row.
         """
         device = self._device(choice)
-        tuning = device.tuning(self.rows)
-        compiled = self.compile(device.language, tuning, SPARE, decisions)
+        target = target_of(device, self.rows)
+        compiled = self.compile(target, SPARE, decisions)
         if compiled.float64 and (best := self._for_float64(choice, device, compiled)) is not device:
             return self.harvest(best, rows, watcher, repeats, decisions)
         spare = parts.first_spare(device, compiled, len(rows))
         if spare != SPARE:
-            compiled = self.compile(device.language, tuning, spare, decisions)
+            compiled = self.compile(target, spare, decisions)
         while True:
             if not (site := _outgrown.get(compiled)):
                 try:
@@ -213,7 +212,7 @@ class MapCall:
                 spare *= parts.GROWTH
             else:
                 decisions |= {remedy_for(site)}
-            compiled = self.compile(device.language, tuning, spare, decisions)
+            compiled = self.compile(target, spare, decisions)
 
     def _attempt(
         self,

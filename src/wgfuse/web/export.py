@@ -108,7 +108,7 @@ def page_of(
 def _describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str, Any]:
     """Most of `Page` in static/optimise.js."""
     opened, space = settings.left_open(problem), problem.space
-    searcher, tracer = (ProgramBuilder("wgsl", precision=space.precision) for _ in range(2))
+    searcher, tracer = (ProgramBuilder(precision=space.precision) for _ in range(2))
     plan = search.build(opened, limits, searcher, MAX_DISPATCHES)
     programs, drawing = {"search": plan.program}, None
     if trace:

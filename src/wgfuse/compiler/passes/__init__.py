@@ -1,1 +1,1 @@
-"""Transformations from IR to IR. `pipeline` gives their order."""
+"""Transformations from IR to IR. Each of the `targets` lists the ones that it runs, in order."""

@@ -12,20 +12,22 @@ from wgfuse.compiler.ir.ops import append, load
 MAX_NESTED_EXITS = 6
 
 
-def lower_exits(kernel: ir.Kernel, gpu: bool) -> None:
-    ir.rewrite(kernel.body, lambda s: _lower(s, gpu) if isinstance(s, ir.Block) else [s])
+def lower_exits(kernel: ir.Kernel, by_break: bool) -> None:
+    ir.rewrite(kernel.body, lambda s: _lower(s, by_break) if isinstance(s, ir.Block) else [s])
 
 
 def _exits(statement: Statement, label: ir.Label) -> int:
     return sum(isinstance(s, ir.Exit) and s.label is label for s in ir.walk([statement]))
 
 
-def _lower(block: ir.Block, gpu: bool) -> list[Statement]:
+def _lower(block: ir.Block, by_break: bool) -> list[Statement]:
     """Removes one block. Those inside it are gone already, and exits to outer ones stay."""
     left = ir.Local(ir.BOOL, None, "left")
     many = _exits(block, block.label) > MAX_NESTED_EXITS
-    body: list[Statement] = [ir.Loop([*block.body, ir.Break()])] if many and not gpu else block.body
-    lower = _side_by_side if many and gpu else _outside_loops
+    body: list[Statement] = block.body
+    if many and by_break:
+        body = [ir.Loop([*body, ir.Break()])]
+    lower = _side_by_side if many and not by_break else _outside_loops
     return [ir.Store(left, ir.ZERO, ir.FALSE), *lower(body, block.label, left)]
 
 

@@ -13,6 +13,7 @@ import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
+from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import LANES
@@ -21,11 +22,8 @@ from wgfuse.compiler.passes.common.dead_code import remove_dead_code
 from wgfuse.compiler.passes.common.pooling import pooled
 from wgfuse.compiler.passes.common.segment_loops import Surroundings, roll
 from wgfuse.compiler.passes.common.segments import Segment, Variable, periodic_runs
-from wgfuse.core.program import Language
-from wgfuse.core.tuning import Tuning
 
 BUDGET = 2_500  # In `code_size`'s units: about a second of compiling.
-ON_HARDWARE = 16  # So many times that. Its driver is quicker, and its speed matters most.
 IN_LOOPS = 3  # So many times a budget, before code that runs often must choose among patterns.
 MIN_REPEATS = 6
 MIN_SAVING = 200
@@ -33,6 +31,15 @@ MOST_LEFT = 0.5  # Of the size of the code, once it is a loop.
 MAX_TRIES = 2  # For each statement, on average.
 
 Cut = Callable[[ir.Statement], bool]  # Whether a segment ends with this statement.
+
+
+class RerollPolicy(NamedTuple):
+    """How hard a target's compiler needs this pass to try."""
+
+    sizes: code_size.SizeModel
+    budgets: int = 1  # Unbroken repeats are left alone in a kernel of up to so many budgets.
+    by_lines: bool = False  # Whether to roll patterns that take turns, a source line at a time.
+    by_statements: bool = False  # Whether to pool variables, and at last roll single statements.
 
 
 def _has_blocks(statement: ir.Statement) -> bool:
@@ -45,13 +52,9 @@ def _ends_a_line(statement: ir.Statement) -> bool:
     return named or _has_blocks(statement)
 
 
-def reroll(kernel: ir.Kernel, language: Language, tuning: Tuning) -> ir.Kernel | None:
+def reroll(kernel: ir.Kernel, policy: RerollPolicy) -> ir.Kernel | None:
     """None if it changed nothing."""
-    sizes = code_size.FOR_GPU if language == "wgsl" else code_size.FOR_CPU
-    quick = language == "wgsl" and not tuning.software
-    original = kernel
-    if quick:  # A real GPU that emulates float64 gets the same loops as one that has it.
-        sizes = code_size.FOR_NATIVE_64
+    sizes, original = policy.sizes, kernel
 
     def size(kernel: ir.Kernel) -> int:
         return sizes.of(kernel, kernel.body)
@@ -68,18 +71,18 @@ def reroll(kernel: ir.Kernel, language: Language, tuning: Tuning) -> ir.Kernel |
 
     def periodic(kernel: ir.Kernel) -> ir.Kernel:
         """Twice, as a loop may itself hold repeats."""
-        once = rolled(kernel, budget := BUDGET * (ON_HARDWARE if quick else 1), None)
+        once = rolled(kernel, budget := BUDGET * policy.budgets, None)
         return once if once is kernel else rolled(once, budget, None)
 
     if size(kernel) <= BUDGET:
         return None
-    if tuning.software and (trial := pooled(kernel)):
+    if policy.by_statements and (trial := pooled(kernel)):
         trial = periodic(trial)
         kernel = trial if size(trial) <= MOST_LEFT * size(kernel) else kernel
     kernel = periodic(kernel)
-    if not quick:
+    if policy.by_lines:
         kernel = rolled(kernel, 2 * BUDGET, _ends_a_line)
-    if tuning.software:
+    if policy.by_statements:
         kernel = rolled(kernel, 2 * BUDGET, lambda _: True)
     return None if kernel is original else kernel
 

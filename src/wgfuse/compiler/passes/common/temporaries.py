@@ -20,10 +20,6 @@ from wgfuse.compiler.ir.nodes import Operand, Statement
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.analysis.long_loops import LoopCosts
 from wgfuse.compiler.passes.common.carry import COSTLY
-from wgfuse.core.program import Language
-
-# Arrays up to this long are left alone: a GPU has them in registers, and LLVM vectorises them.
-SHORT_ARRAY = {"wgsl": 32, "llvm": 256}
 
 CACHED_ARRAY = 1024  # One up to this long is likely to be read from a cache.
 
@@ -35,11 +31,14 @@ MAX_GROWTH = 2_000  # Statements that the removal of one array may add.
 Steps = dict[Operand, int]  # How far an index moves for one pass of each loop.
 
 
-def remove_temporaries(kernel: ir.Kernel, language: Language) -> bool:
-    """Whether it removed any. They go in order, so that each is judged at its full cost."""
+def remove_temporaries(kernel: ir.Kernel, short_array: int) -> bool:
+    """Returns whether it removed any. Those of up to `short_array` elements are left alone.
+
+    The arrays are taken in order, so that each is judged at its full cost.
+    """
     survey, changed = _Uses(kernel), False
     for array in list(survey.stores):
-        long = isinstance(array, ir.Local) and (array.size or 0) > SHORT_ARRAY[language]
+        long = isinstance(array, ir.Local) and (array.size or 0) > short_array
         if long and (fill := survey.fill_of(array)) and survey.pays(fill):
             _remove(kernel, fill, survey.loads[array])
             survey, changed = _Uses(kernel), True

@@ -1,0 +1,107 @@
+"""`Target`: the passes that all targets share, and what each must add to them."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Container
+from dataclasses import dataclass
+from typing import ClassVar
+
+from wgfuse.compiler.emit.emitted import Emitted
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.common.dead_code import remove_dead_code
+from wgfuse.compiler.passes.common.exits import lower_exits
+from wgfuse.compiler.passes.common.forgiving import forgive_faults
+from wgfuse.compiler.passes.common.rerolling import RerollPolicy, reroll
+from wgfuse.compiler.passes.common.simplify import shorten_locals
+from wgfuse.compiler.passes.common.temporaries import remove_temporaries
+from wgfuse.compiler.passes.manager import PassManager
+from wgfuse.core.program import Language
+from wgfuse.core.tuning import PORTABLE, Tuning
+
+
+@dataclass(frozen=True)
+class Target(ABC):
+    """A kernel goes through `optimise`, `lower` and `emit`, in that order.
+
+    Equal targets give equal code, so a target can be part of a cache's key.
+    """
+
+    tuning: Tuning = PORTABLE
+
+    language: ClassVar[Language]
+    # Browsers allow 127 levels of nesting, and count some statements twice. Lavapipe allows 80.
+    # The CPU has the same limits, so that a function that it takes also runs on a GPU.
+    max_depth: ClassVar[int] = 50
+    max_loop_depth: ClassVar[int] = 18
+    # An array of up to so many elements costs little to hold, so it is never computed again.
+    short_array: ClassVar[int]
+    # Whether a block with many exits may become a loop of one pass, which `break` then leaves.
+    exits_by_break: ClassVar[bool]
+    # The elementary functions of float64 that come from wgfuse's own library.
+    own_routines: ClassVar[Container[str]]
+
+    @property
+    def float64_cost(self) -> int:
+        """Of one operation, in instructions."""
+        return 2
+
+    @property
+    def max_size(self) -> int | None:
+        """The largest kernel that compiles in a reasonable time, in `code_size`'s units."""
+        return None
+
+    @property
+    @abstractmethod
+    def reroll_policy(self) -> RerollPolicy: ...
+
+    def optimise(
+        self,
+        kernel: ir.Kernel,
+        fast_math: bool = False,
+        forgiving: bool = False,
+        tables: bool = True,
+    ) -> ir.Kernel:
+        """The result has no blocks and no exits. With `tables`, it may have more constants."""
+        passes = PassManager(kernel)
+        passes.run(dataclasses.replace, float64_cost=self.float64_cost)
+        passes.run(remove_dead_code)
+        passes.tidy()
+        if tables and passes.run(reroll, self.reroll_policy):
+            passes.tidy()
+        if passes.run(shorten_locals):
+            passes.tidy()
+        if passes.run(remove_temporaries, self.short_array):
+            passes.tidy()
+        self._specialise(passes, fast_math)
+        if forgiving:
+            passes.run(forgive_faults)
+        passes.run(lower_exits, self.exits_by_break)
+        passes.run(remove_dead_code)
+        self._work_round_drivers(passes)
+        return passes.kernel
+
+    def lower(self, kernel: ir.Kernel, routines: dict[str, ir.Routine]) -> ir.Kernel:
+        """The last passes. What they add for long work is not pure, so no other may follow."""
+        passes = PassManager(kernel)
+        passes.run(dataclasses.replace, routines=routines)
+        self._lower(passes)
+        return passes.kernel
+
+    @abstractmethod
+    def emit(self, kernel: ir.Kernel) -> Emitted: ...
+
+    @abstractmethod
+    def workgroup_size(self, kernel: ir.Kernel) -> int:
+        """The number of threads that the emitted code runs together."""
+
+    @abstractmethod
+    def _specialise(self, passes: PassManager, fast_math: bool) -> None:
+        """The optimisations that are this target's own."""
+
+    def _work_round_drivers(self, passes: PassManager) -> None:  # noqa: B027
+        """Rewrites that `simplify` would undo, and that therefore come after it."""
+
+    @abstractmethod
+    def _lower(self, passes: PassManager) -> None: ...

@@ -1,0 +1,100 @@
+"""`GpuTarget`: WGSL, for any WebGPU device."""
+
+from __future__ import annotations
+
+from wgfuse.compiler.emit.emitted import Emitted
+from wgfuse.compiler.emit.wgsl.kernel import WORKGROUP_SIZE, emit_wgsl
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.library.libm.float64 import ROUTINES
+from wgfuse.compiler.passes.analysis import code_size
+from wgfuse.compiler.passes.common import registers
+from wgfuse.compiler.passes.common.carry import carry_values
+from wgfuse.compiler.passes.common.dead_code import remove_dead_code
+from wgfuse.compiler.passes.common.math_forms import choose_forms
+from wgfuse.compiler.passes.common.rerolling import RerollPolicy
+from wgfuse.compiler.passes.common.simplify import simplify
+from wgfuse.compiler.passes.gpu import float_algebra, read_ahead, unrolling, workarounds
+from wgfuse.compiler.passes.gpu.biases import add_biases_first
+from wgfuse.compiler.passes.gpu.fences import fence_floats
+from wgfuse.compiler.passes.gpu.flattening import flatten_loops
+from wgfuse.compiler.passes.gpu.late_checks import check_after_loops
+from wgfuse.compiler.passes.gpu.predication import remove_branches
+from wgfuse.compiler.passes.gpu.shared_draws import share_draws
+from wgfuse.compiler.passes.gpu.slicing import slice_long_work
+from wgfuse.compiler.passes.gpu.team_plans import plan_team
+from wgfuse.compiler.passes.gpu.teams import form_teams
+from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
+from wgfuse.compiler.passes.manager import PassManager
+from wgfuse.compiler.targets.base import Target
+
+EMULATED_FLOAT64_COST = 80  # In instructions, for one operation.
+MAX_SIZE_IN_SOFTWARE = 40_000  # Once the kernel's repeated code has become loops.
+
+
+class GpuTarget(Target):
+    language = "wgsl"
+    short_array = 32  # These stay in registers.
+    exits_by_break = False
+    own_routines = ROUTINES  # No driver has any.
+
+    @property
+    def float64_cost(self) -> int:
+        return super().float64_cost if self.tuning.float64 else EMULATED_FLOAT64_COST
+
+    @property
+    def max_size(self) -> int | None:
+        return MAX_SIZE_IN_SOFTWARE if self.tuning.software else None
+
+    @property
+    def reroll_policy(self) -> RerollPolicy:
+        if self.tuning.software:
+            return RerollPolicy(code_size.FOR_GPU, by_lines=True, by_statements=True)
+        # A real GPU's driver compiles quickly, and its kernels' speed matters most. One that
+        # emulates float64 gets the same loops as one that has it.
+        return RerollPolicy(code_size.FOR_NATIVE_64, budgets=16)
+
+    def _specialise(self, passes: PassManager, fast_math: bool) -> None:
+        tuning = self.tuning
+        if tuning.software and passes.run(remove_branches):
+            passes.tidy()
+        if (plan := plan_team(passes.kernel, tuning)).lanes > 1:
+            passes.run(form_teams, plan)
+            passes.tidy()
+        passes.run(simplify, unrolling.loops_to_unroll(passes.kernel, tuning))
+        passes.run(registers.split_arrays)
+        passes.run(remove_dead_code)
+        passes.run(choose_forms, fast_math)
+        passes.run(registers.lift_loads, tuning)
+        passes.tidy()
+        passes.run(add_biases_first)
+        passes.run(carry_values)
+        if tuning.spare_lanes:
+            passes.run(workarounds.claim_registers, tuning)
+            for step in read_ahead.merge_passes, read_ahead.load_early, read_ahead.add_offsets_last:
+                if passes.run(step):
+                    passes.tidy()
+
+    def _work_round_drivers(self, passes: PassManager) -> None:
+        passes.run(workarounds.hide_exit_limits)
+        passes.run(workarounds.break_remainder_chains)
+        passes.run(float_algebra.keep_float_meaning)
+        passes.run(float_algebra.keep_brackets, self.tuning)
+        passes.run(float_algebra.keep_equals_apart)
+
+    def _lower(self, passes: PassManager) -> None:
+        if not self.tuning.software:
+            passes.run(flatten_loops, self.max_depth)
+            passes.run(share_draws)
+        passes.run(slice_long_work)
+        passes.run(check_after_loops)
+        passes.run(split_wide_accesses)
+        if self.tuning.strict:
+            passes.run(fence_floats)
+        if self.tuning.software:
+            passes.run(unrolling.keep_loops_rolled)
+
+    def emit(self, kernel: ir.Kernel) -> Emitted:
+        return emit_wgsl(kernel, self.tuning)
+
+    def workgroup_size(self, kernel: ir.Kernel) -> int:
+        return WORKGROUP_SIZE
