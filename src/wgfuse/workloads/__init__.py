@@ -1,6 +1,7 @@
-"""Ready-made problems, written in plain Python on the public API. They double as examples.
+"""Ready-made problems, written in ordinary Python and NumPy, which also serve as examples.
 
-Each asks for float32, which its tests show to be enough. A call's `dtype="float64"` overrules that.
+Each one runs in float32, because its tests show that to be accurate enough. Pass `dtype="float64"`
+to a call to override this.
 """
 
 from wgfuse.workloads import (

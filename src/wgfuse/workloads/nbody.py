@@ -1,6 +1,7 @@
-"""Softened gravity. Each row is a whole system of bodies, in units where G is 1.
+"""The N-body problem with softened gravity, in units where G is 1.
 
-A system has a row for each body: its mass, its position and its velocity.
+A system is an array of shape (bodies, 7). Each body has a mass, a position (x, y, z) and a
+velocity. `nbody.map` advances many such systems at once.
 """
 
 from typing import Any
@@ -16,7 +17,16 @@ SOFTENING = 0.1
 
 
 def random_systems(count: int, bodies: int = BODIES, seed: int = 0) -> Vector:
-    """Gaussian clouds of about unit mass and size, near virial equilibrium."""
+    """Makes Gaussian clouds of bodies, of about unit mass and size, near virial equilibrium.
+
+    Args:
+        count: The number of systems.
+        bodies: The number of bodies in each system.
+        seed: The seed of NumPy's generator.
+
+    Returns:
+        An array of shape (count, bodies, 7).
+    """
     random = np.random.default_rng(seed)
     masses = random.uniform(0.5, 1.5, (count, bodies, 1)) / bodies
     motion = random.normal(0, [1.0] * 3 + [0.3] * 3, (count, bodies, 6))
@@ -24,7 +34,10 @@ def random_systems(count: int, bodies: int = BODIES, seed: int = 0) -> Vector:
 
 
 def accelerations(masses: Vector, positions: Vector) -> Vector:
-    """Each pair pulls equally both ways, which keeps the momentum."""
+    """Returns the acceleration of each body.
+
+    Each pair is visited once and pulls equally in both directions, which conserves momentum.
+    """
     result = np.zeros_like(positions)
     for i in range(len(masses)):
         for j in range(i):
@@ -38,12 +51,17 @@ def accelerations(masses: Vector, positions: Vector) -> Vector:
 
 @fuse(dtype="float32")
 def nbody(system: Vector, steps: int = STEPS) -> Vector:
-    """The system after so many leapfrog steps, each a drift, a kick and a drift."""
+    """Returns a copy of a system, advanced by leapfrog steps of length `DT`.
+
+    Args:
+        system: An array of shape (bodies, 7).
+        steps: The number of steps.
+    """
     return leapfrog(system.copy(), steps)
 
 
 def leapfrog(system: Vector, steps: int) -> Vector:
-    """In place."""
+    """Advances `system` in place by drift-kick-drift steps, and returns it."""
     masses, positions, velocities = system[:, 0], system[:, 1:4], system[:, 4:]
     for _ in range(steps):
         positions += DT / 2 * velocities
@@ -53,6 +71,7 @@ def leapfrog(system: Vector, steps: int) -> Vector:
 
 
 def energy(system: Vector) -> Any:
+    """Returns the total energy of one system: kinetic plus softened potential."""
     masses, positions, velocities = system[:, 0], system[:, 1:4], system[:, 4:]
     squares = np.sum((positions[:, None] - positions) ** 2, axis=2) + SOFTENING**2
     pairs = np.triu(np.outer(masses, masses) / np.sqrt(squares), 1)
@@ -60,4 +79,5 @@ def energy(system: Vector) -> Any:
 
 
 def momentum(system: Vector) -> Any:
+    """Returns the total momentum of one system, as a vector of three components."""
     return system[:, 0] @ system[:, 4:]

@@ -16,18 +16,33 @@ from wgfuse.evolve.trace import Trace
 from wgfuse.runtime.selection import DeviceChoice
 from wgfuse.workloads import acrobot, cartpole, functions, mountaincar, pendulum
 
-DIMENSIONS = 10  # Of a test function, unless told otherwise.
+DIMENSIONS = 10  # A test function has this many by default.
 MAX_DIMENSIONS = 2**20
-# The default method is slower to solve those with many local minima.
+# The default method is slower to solve the functions with many local minima.
 _GENERATIONS = dict.fromkeys(functions.REACH, 1000) | {"rastrigin": 2000, "griewank": 3000}
 
 
 @dataclass(frozen=True)
 class Task:
+    """An objective, with the search settings that solve it.
+
+    Attributes:
+        title: The name shown in reports.
+        score: The objective. It takes a candidate, and also a random stream if it is noisy.
+        bounds: The range of each parameter.
+        solved: The score at which the task counts as solved, if there is one.
+        population: The default number of candidates.
+        generations: The default number of generations.
+        method: The default method.
+        noisy: Whether `score` draws random numbers.
+        maximized: Whether a higher score is better.
+        trace: What an exported page draws of the best candidate.
+    """
+
     title: str
-    score: Callable[..., Any]  # Of a candidate, and of a random stream if it is noisy.
+    score: Callable[..., Any]
     bounds: Any
-    solved: float | None  # The score that counts as such.
+    solved: float | None
     population: int
     generations: int
     method: str = "ga"
@@ -49,7 +64,7 @@ class Task:
         progress: Progress | None = None,
         **options: Any,
     ) -> Result:
-        """`options` are further keywords of `minimize`."""
+        """Runs the search. `options` are passed on to `minimize` or `maximize`."""
         return (maximize if self.maximized else minimize)(
             self.score,
             self.bounds,
@@ -62,7 +77,7 @@ class Task:
         )
 
     def for_export(self, seed: int) -> dict[str, Any]:
-        """The keywords with which `wgfuse.export` makes a page of `solve`."""
+        """Returns the keywords with which `wgfuse.export` writes the same search as a page."""
         return {
             "f": self.score,
             "bounds": self.bounds,
@@ -75,6 +90,7 @@ class Task:
         }
 
     def is_solved(self, score: float) -> bool:
+        """Returns whether `score` is at least as good as `solved`."""
         if self.solved is None:
             return False
         return score >= self.solved if self.maximized else score <= self.solved
@@ -87,7 +103,7 @@ def _function(name: str) -> Task:
 
 
 def _control(title: str, module: Any, frame_rate: float, *search: Any) -> Task:
-    """`search` is the score that solves it, the population, the generations and the method."""
+    """`search` holds the score that solves the task, the population, generations and method."""
     score = getattr(module, module.__name__.rpartition(".")[2])
     task = Task(title, score, module.BOUNDS, *search)
     return dataclasses.replace(task, trace=Trace(module.trace, frame_rate=frame_rate))
@@ -103,6 +119,7 @@ TASKS = {
 
 
 def task_named(name: str, dimensions: int | None = None) -> Task:
+    """Returns a built-in task. Only a test function may be given `dimensions`."""
     if name not in TASKS:
         raise ValueError(
             f"There is no task {name!r}. The tasks are: {', '.join(TASKS)}. A function of your "

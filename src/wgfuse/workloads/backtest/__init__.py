@@ -1,4 +1,7 @@
-"""A trading strategy with 246 genes: evolved on earlier prices, and judged on later ones."""
+"""A trading strategy with 246 parameters, evolved on earlier prices and judged on later ones.
+
+`study` does the whole job. None of this is investment advice.
+"""
 
 from wgfuse.workloads.backtest.evolving import for_export, study
 from wgfuse.workloads.backtest.market import Market, market_of

@@ -1,4 +1,4 @@
-"""The whole job: split the prices, evolve on the earlier part, and report on both."""
+"""Splits the prices, evolves a strategy on the earlier part, and reports on both parts."""
 
 from __future__ import annotations
 
@@ -21,12 +21,15 @@ from wgfuse.workloads.policy import Vector
 
 SPLIT = 0.7
 METHOD, POPULATION, GENERATIONS = "snes", 256, 40
-LEAST_STEPS = 2  # In each part. A Sharpe ratio needs as many.
+LEAST_STEPS = 2  # Each part needs two steps to have a Sharpe ratio.
 MAX_FEE = 0.1
-JUMP = 1.9  # A factor between two closes. The smallest common split is two for one.
+# A larger factor between two closes suggests a stock split, which is usually two for one or more.
+JUMP = 1.9
 
 
 class Part(NamedTuple):
+    """The market on one side of the split, with the dates of its closes."""
+
     market: Market
     dates: NDArray[np.datetime64]
 
@@ -35,10 +38,19 @@ def study(prices: Any, *, split: float | str = SPLIT, fee: float = FEE, **option
     """Evolves the strategy on the earlier prices, and replays it on the later ones.
 
     Args:
-        prices: `Prices`, or a pandas table such as `read_prices` gives.
-        split: The share of the dates to evolve on, or the last such date, as in "2015-12-31".
-        fee: What a trade costs, as a share of its value.
-        options: Keywords of `maximize`.
+        prices: A `Prices`, or a pandas table or series of closing prices with a date index, such as
+            `read_prices` returns.
+        split: The fraction of the dates to evolve on, or the last date to evolve on, such as
+            `"2015"` or `"2015-12-31"`.
+        fee: The cost of a trade as a fraction of its value, from 0 to 0.1.
+        **options: Keywords of `wgfuse.maximize`, such as `seed` and `device`. The default search is
+            `"snes"`, with 256 candidates for 40 generations.
+
+    Returns:
+        The result of the search, and the strategy's performance in each period.
+
+    Raises:
+        ValueError: The fee is out of range, or the split leaves fewer than two steps on one side.
     """
     prices = prices if isinstance(prices, Prices) else from_table(prices)
     earlier, later = _parts(prices, split, fee)
@@ -50,7 +62,10 @@ def study(prices: Any, *, split: float | str = SPLIT, fee: float = FEE, **option
 
 
 def for_export(prices: Any, *, split: float | str = SPLIT, fee: float = FEE) -> dict[str, Any]:
-    """The keywords with which `wgfuse.export` makes a page of `study`."""
+    """Returns the keywords with which `wgfuse.export` writes the search of `study` as a page.
+
+    The arguments are those of `study`. The page plots the equity over the later, unseen prices.
+    """
     prices = prices if isinstance(prices, Prices) else from_table(prices)
     earlier, (unseen, dates) = _parts(prices, split, fee)
     holding = held(unseen, bought(unseen, dates))
@@ -112,7 +127,7 @@ def _warn_of_absent(prices: Prices, owned: NDArray[np.bool_], part: str) -> None
 
 
 def _cut(prices: Prices, split: float | str) -> int:
-    """The close that ends the earlier part, and starts the later one."""
+    """Returns the index of the close that ends the earlier part and starts the later one."""
     steps = len(prices.dates) - 1
     if steps < 2 * LEAST_STEPS:
         raise ValueError(f"A backtest needs {2 * LEAST_STEPS + 1} dates or more, not {steps + 1}.")
@@ -120,7 +135,7 @@ def _cut(prices: Prices, split: float | str) -> int:
         if 0 < float(split) < 1:
             return int(np.clip(round(float(split) * steps), LEAST_STEPS, steps - LEAST_STEPS))
     try:
-        # In its own unit, so that "2015" and "2015-12-31" take in the whole year and the whole day.
+        # Dates are compared in the unit of `split`, so that "2015" includes the whole year.
         end = np.datetime64(str(split))
         cut = int(np.sum(prices.dates.astype(end.dtype) <= end)) - 1
     except ValueError:

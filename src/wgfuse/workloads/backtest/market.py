@@ -1,7 +1,7 @@
-"""What a strategy may know at each close, and what happens next.
+"""What a strategy may know at each close, and the returns that follow.
 
-Every signal is a moving average, so none depends on a later price. Each is divided by a
-volatility, so the same genes suit daily shares and hourly coins.
+Every signal is a trailing moving average, so none depends on a later price. Each is divided by a
+volatility, so that the same weights suit daily shares and hourly cryptocurrencies.
 """
 
 from __future__ import annotations
@@ -12,25 +12,41 @@ import numpy as np
 
 from wgfuse.workloads.policy import Vector
 
-SHORT, LONG = 20, 120  # Spans of the averages, in closes.
+SHORT, LONG = 20, 120  # The moving averages span this many closes.
 MAX_SIGNAL = 3.0
 _TINY = 1e-12
 
 
 class Market(NamedTuple):
-    """A row for each close but the last. Only `returns` looks past that close."""
+    """The strategy's view of the prices. Each array has a row for every close but the last.
 
-    signals: Vector  # The whole market's volatility, and its short and long momentum.
-    equal: Vector  # Equal weights over the assets that have a price there, and so can be traded.
-    momentum: Vector  # Weights over the same assets, which favour those that have been rising.
-    returns: Vector  # From this close to the next.
+    Only `returns` depends on prices after that close.
+
+    Attributes:
+        signals: Three columns: the whole market's volatility, and its momentum over 20 and over 120
+            closes.
+        equal: Equal weights over the assets that have a price at that close, and so can be traded.
+        momentum: Weights over the same assets, which favour those that have been rising.
+        returns: Each asset's return from that close to the next, as a fraction.
+    """
+
+    signals: Vector
+    equal: Vector
+    momentum: Vector
+    returns: Vector
 
     def part(self, start: int | None, stop: int | None) -> Market:
+        """Returns the rows `start:stop` of the market."""
         return Market(*(field[start:stop] for field in self))
 
 
 def market_of(closes: Vector) -> Market:
-    """`closes` has a column for each asset. At a NaN, it keeps its value and is not traded."""
+    """Computes the signals and returns of a table of prices.
+
+    Args:
+        closes: Closing prices, with a row for each date and a column for each asset. Where a price
+            is NaN, the asset keeps its last value and cannot be traded.
+    """
     closes = np.asarray(closes, np.float64).reshape(len(closes), -1)  # A series is one asset.
     quoted = np.isfinite(closes)
     latest = np.maximum.accumulate(quoted * np.arange(len(closes))[:, None])
@@ -60,7 +76,7 @@ def _shares(values: Vector) -> Vector:
 
 
 def _average(series: Vector, span: int) -> Vector:
-    """Exponentially weighted, over each row and those before it."""
+    """Returns the exponentially weighted mean of each row and the rows before it."""
     decay, sums = 1 - 2 / (span + 1), series.copy()
     for row in range(1, len(sums)):
         sums[row] += decay * sums[row - 1]

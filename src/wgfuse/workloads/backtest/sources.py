@@ -1,4 +1,4 @@
-"""The prices that a backtest runs on: from files, from a pandas table, or made up."""
+"""The prices that a backtest runs on: from files, from a pandas table, or synthetic."""
 
 from __future__ import annotations
 
@@ -15,19 +15,36 @@ from wgfuse.workloads.policy import Vector
 from wgfuse.workloads.prices import read_prices
 from wgfuse.workloads.prices.cells import optional
 
-ASSETS, STEPS = 16, 1500  # Of the synthetic market.
+ASSETS, STEPS = 16, 1500  # The synthetic market has this size by default.
 
 
 @dataclass(frozen=True, eq=False)
 class Prices:
-    dates: NDArray[np.datetime64]  # Rising.
-    closes: Vector  # A row for each date and a column for each asset. NaN where there is no price.
+    """Closing prices of several assets on shared dates.
+
+    Attributes:
+        dates: The dates, in increasing order.
+        closes: A row for each date and a column for each asset, with NaN for a missing price.
+        assets: The name of each column.
+        synthetic: Whether the prices were simulated.
+    """
+
+    dates: NDArray[np.datetime64]
+    closes: Vector
     assets: tuple[str, ...]
     synthetic: bool = False
 
 
 def from_table(table: Any) -> Prices:
-    """From a pandas table such as `read_prices` gives."""
+    """Converts a pandas table or series of closing prices, such as `read_prices` returns.
+
+    Rows and columns with no price at all are dropped, and the rows are sorted by date.
+
+    Raises:
+        TypeError: The table has no date index.
+        ValueError: A date repeats, a price is not positive and finite, or the columns are the high,
+            low and close of one asset.
+    """
     table = table.to_frame() if hasattr(table, "to_frame") else table
     if getattr(table, "ndim", 0) != 2 or getattr(table, "index", np.zeros(0)).dtype.kind != "M":
         raise TypeError("Prices must be a pandas DataFrame with a date index.")
@@ -50,7 +67,18 @@ def from_table(table: Any) -> Prices:
 
 
 def from_files(paths: Sequence[FilePath], **options: Any) -> Prices:
-    """The assets of all the files, side by side. `options` go to `read_prices`."""
+    """Reads several price files and joins them by date.
+
+    Two series with the same name become one asset if they overlap and agree where they do.
+    Otherwise the later one gets the file's name added to its own.
+
+    Args:
+        paths: The files to read.
+        **options: Keywords of `read_prices`.
+
+    Raises:
+        ValueError: A file cannot be read, or shares no date with the others.
+    """
     tables = [read_prices(path, **options) for path in paths]
     dates, counts = np.unique(np.concatenate([table.index for table in tables]), return_counts=True)
     for path, table in zip(paths, tables, strict=True):
@@ -75,7 +103,15 @@ def _continues(one: Any, other: Any) -> bool:
 
 
 def synthetic(seed: int = 0, steps: int = STEPS, assets: int = ASSETS) -> Prices:
-    """A market that swings between calm rises and stormy falls, whose assets have slow trends."""
+    """Simulates daily prices that switch between calm rises and volatile falls.
+
+    Each asset follows the market, with a slowly changing trend of its own.
+
+    Args:
+        seed: The seed of NumPy's generator.
+        steps: The number of trading days after the first.
+        assets: The number of assets.
+    """
     random = np.random.default_rng(seed)
     stormy, trend, returns = False, np.zeros(assets), np.zeros((steps + 1, assets))
     beta = random.uniform(0.7, 1.3, assets)

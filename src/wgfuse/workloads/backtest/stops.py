@@ -1,4 +1,4 @@
-"""Where an asset's prices stop, as at a delisting. A backtest cannot see what was lost there."""
+"""Finds where an asset's prices stop, as at a delisting, whose loss a backtest cannot see."""
 
 from __future__ import annotations
 
@@ -8,22 +8,33 @@ import numpy as np
 
 from wgfuse.workloads.backtest.sources import Prices
 
-# A holiday is shorter than these. In a file of a few days, a share of its span counts too.
+# A gap must be longer than any holiday. In a short file, a tenth of the whole span is enough.
 AT_THE_END, IN_BETWEEN, SHARE = np.timedelta64(7, "D"), np.timedelta64(31, "D"), 0.1
 SHOWN = 6
 
 
 class Stop(NamedTuple):
+    """A place where an asset's prices end early, or have a long gap.
+
+    Attributes:
+        asset: The asset's name.
+        last: The date of its last price before the gap.
+        resumes: The date of its next price, or `None` if there is none.
+    """
+
     asset: str
-    last: str  # The date of its last price.
-    resumes: str | None  # That of its next one, if there is any.
+    last: str
+    resumes: str | None
 
     def __str__(self) -> str:
         return f"{self.asset} after {self.last}" + f" until {self.resumes}" * bool(self.resumes)
 
 
 def stops_in(prices: Prices) -> list[Stop]:
-    """An asset that is quoted less often than the others, such as monthly, has not stopped."""
+    """Returns the early ends, followed by the gaps.
+
+    An asset that is simply quoted less often than the others, such as monthly, has not stopped.
+    """
     dates, stops = prices.dates, []
     shown: Any = dates.astype("M8[D]" if np.all(dates == dates.astype("M8[D]")) else "M8[s]")
     brief = (dates[-1] - dates[0]) * SHARE
@@ -41,6 +52,7 @@ def stops_in(prices: Prices) -> list[Stop]:
 
 
 def in_words(stops: list[Stop]) -> str:
+    """Describes the first few stops, and what they mean for the results."""
     more = f", and {len(stops) - SHOWN:,} more" * (len(stops) > SHOWN)
     return (
         f"{', '.join(map(str, stops[:SHOWN]))}{more}. What is held then keeps its last value and "

@@ -1,4 +1,4 @@
-"""Cells as text, which remember their place in the file so that a refusal can point to it."""
+"""Cells as text, with their places in the file so that an error can point to them."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class TooLarge(ValueError):
 
 
 class WorkbookNumber(str):
-    """A number that a workbook holds as a number, so that its point is surely a decimal point."""
+    """The text of a workbook's numeric cell, in which a point is always a decimal point."""
 
     __slots__ = ()
 
@@ -81,10 +81,10 @@ def quote(text: str) -> str:
 
 
 def spread(count: int, most: int) -> range:
-    """About `most` evenly spaced positions among `count`, or all of them."""
+    """Returns about `most` evenly spaced indices below `count`, or all of them if they are few."""
     return range(0, count, max(1, count // most))
 
 
 def optional(module: str) -> Any:
-    """A module of the `data` extra, which importing this package must not need."""
+    """Imports a module of the `data` extra on first use, so that importing wgfuse needs none."""
     return require(module, "data", "Reading prices")

@@ -1,4 +1,4 @@
-"""Keeps dates with two-digit years together, where some would fall a century from the others."""
+"""Chooses the century of two-digit years, so that a file's dates stay together."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from itertools import pairwise
 
 from wgfuse.workloads.prices.cells import Column, quote
 
-_LONGEST_STEP = 2 * 366  # In days. Rows that are further apart show nothing of their century.
+_LONGEST_STEP = 2 * 366  # Rows more than this many days apart give no evidence of a century.
 
 
 def latest_year() -> int:
-    """Prices lie in the past: 68 is 1968, whatever POSIX says."""
+    """Returns the latest year that two digits can mean. Prices are past, so 68 is 1968."""
     return date.today().year + 1
 
 
@@ -22,11 +22,15 @@ def in_order(days: Sequence[date]) -> bool:
 
 
 def settle(column: Column, days: dict[int, date], short: Collection[int]) -> dict[int, date]:
-    """`days` are by row, each read by itself. The rows in `short` have two-digit years."""
+    """Corrects the centuries of `days`, or raises if they cannot be determined.
+
+    `days` maps each row to its date, as read in isolation. The rows in `short` have two-digit
+    years.
+    """
     years = sorted({day.year for day in days.values()})
     if not short or years[-1] - years[0] <= 50:
         return days
-    # Years of two digits form a ring. It should have been cut where the file has no dates.
+    # Two-digit years wrap around, and the wrap should fall in the widest gap between the dates.
     cut, widest = years[0] + 100 - years[-1], max(b - a for a, b in pairwise(years))
     at_the_widest_gap = cut > 1 and cut >= widest and len(short) == len(days)
     vouched_for = len(short) < len(days) or (len(days) > 2 and in_order([*days.values()]))
@@ -45,7 +49,7 @@ def settle(column: Column, days: dict[int, date], short: Collection[int]) -> dic
 
 
 def _by_order(days: dict[int, date], short: Collection[int]) -> dict[int, date] | None:
-    """The reading in which each row follows closely on the last, if there is one."""
+    """Returns the centuries under which each row closely follows the previous one, if any do."""
     years: dict[int, int] = {}
     previous = next(iter(days.values())).year
     for at, day in days.items():

@@ -33,7 +33,7 @@ def not_a_date(column: Column, at: int) -> ValueError:
 
 
 def read_counts(column: Column, rows: dict[str, int]) -> dict[str, int]:
-    """The time that each text stands for. `rows` says where each first occurs."""
+    """Returns the time that each text stands for. `rows` gives the first row of each text."""
     packed = {text: _packed(text) for text in rows}
     # 199411200000 is also a time in milliseconds, so the other rows decide.
     if 2 * sum(time is not None for time in packed.values()) > len(rows):
@@ -77,14 +77,17 @@ def _packed(text: str) -> int | None:
 
 
 def _counted(count: Decimal) -> int | None:
-    if 10_000 <= count < 73_000:  # A spreadsheet's days, from 1927 to 2099.
+    if 10_000 <= count < 73_000:  # These are a spreadsheet's serial days from 1927 to 2099.
         return round((count - _SERIAL_OF_EPOCH) * 86_400) * SECOND
     unit = _epoch_unit(count)
     return int(count * unit) if unit else None
 
 
 def _epoch_unit(count: Decimal) -> Decimal | None:
-    """The unit that puts the count between 1973 and 2100. Binance changes its unit midway."""
+    """Returns the unit that puts the count between 1973 and 2100.
+
+    Each count gets its own, because Binance's files change their unit partway through.
+    """
     for unit in _EPOCH_UNITS:
         if 10**14 <= count * unit < 41 * 10**14:
             return unit

@@ -1,4 +1,4 @@
-"""One asset's prices must be in one currency, whether their cells name it or a column does."""
+"""Checks that each asset has one currency, whether it is named in the cells or in a column."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _SPELLINGS = {"GBp": "GBX", "p": "GBX", "ZAc": "ZAC", "US$": "USD", "U$": "USD",
 
 
 def names_several(column: Column) -> bool:
-    """Whether it holds more than one currency. Under an unknown label, all must be codes."""
+    """Returns whether the column names more than one currency.
+
+    If its label is not a word for currency, every cell must be a currency code.
+    """
     label = column.label
     words = map(fold, [label, *re.findall(r"[A-Z]?[a-z]+|[^\W_]+", label)])
     labelled = not _LABELS.isdisjoint(words)
@@ -33,12 +36,13 @@ def names_several(column: Column) -> bool:
 
 
 def check_cells(closes: Column) -> None:
+    """Refuses a column whose prices are written with different currencies."""
     if re.search(r"[^\d.,]", "".join(closes.cells)):
         _check(closes, ((at, unit_of(cell)) for at, cell in enumerate(closes.cells)), "")
 
 
 def check_column(currencies: Column, rows: Sequence[int]) -> None:
-    """`rows` are those in which one asset has a price."""
+    """Refuses different currencies among `rows`, the rows in which one asset has a price."""
     cells = ((at, currencies.cells[at]) for at in rows)
     _check(currencies, cells, ' If each currency is an asset, name this column "Ticker".')
 
@@ -63,7 +67,7 @@ def _says_something(cell: str) -> bool:
 
 
 def _may_be_the_same(one: str, other: str) -> bool:
-    """As € and EUR are. A sign such as $ fits several codes."""
+    """Whether two units may be one currency, as € and EUR are. A sign like $ fits several codes."""
     codes = [_code(one), _code(other)]
     symbols = (optional("babel.numbers").get_currency_symbol(code, "en") for code in codes)
     return codes[0] == codes[1] or any(

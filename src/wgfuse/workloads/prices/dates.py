@@ -1,4 +1,4 @@
-"""Dates and times as people and programs write them, and the evidence for their order."""
+"""Parses dates and times, and infers the order of day, month and year from the whole column."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from wgfuse.workloads.prices.words import fold
 
 NO_TIME = np.iinfo(np.int64).min
 
-# Czech and Polish share "listopad" with Croatian, for another month, so that one is left out.
+# Croatian is left out, because its "listopad" is another month than in Czech and Polish.
 _LANGUAGES = "en en_GB de de_AT fr es pt it nl pl cs sk hu ro sv da nb fi tr ru uk bg el id ms"
 _FILLERS = frozenset(map(fold, "de del of st nd rd th er г года m 年 月 日 년 월 일".split()))  # noqa: RUF001, SIM905
 _AFTERNOON = ("p", "下午", "午後", "오후")
@@ -58,7 +58,7 @@ class _Fields(NamedTuple):
 
 @dataclass(frozen=True)
 class Times:
-    """A column's times by the clock as written, and each one's offset from UTC."""
+    """A column's local times as written, and each one's offset from UTC, in microseconds."""
 
     clock: NDArray[np.int64]
     offset: NDArray[np.int64]
@@ -79,7 +79,7 @@ def is_clock(cell: str) -> bool:
 def read_times(
     blocks: dict[int, Column], clocks: dict[int, Column], dayfirst: bool | None
 ) -> dict[int, Times]:
-    """The times of each column of dates, with NO_TIME where a date is missing."""
+    """Returns the times of each column of dates, with `NO_TIME` where a date is missing."""
     parts = {index: [_split(cell) for cell in dates.cells] for index, dates in blocks.items()}
     # Blocks side by side were written together, so one's dates settle the order for all.
     every = replace(
@@ -119,7 +119,7 @@ def _read_days(dates: Column, texts: Sequence[str], dayfirst: bool | None) -> di
 
 
 def _check_forms(column: Column, texts: dict[int, str], starts: dict[str, int]) -> None:
-    """A date that has lost or gained digits may still parse, but it is unlike its neighbours."""
+    """Refuses a date that parses but is unlike its neighbours, as when it has lost digits."""
     rows, times = list(texts), [starts[text] for text in texts.values()]
     forms = [_form(text) for text in texts.values()]
     usual = mode(forms or [""])
@@ -202,7 +202,7 @@ def _fields(text: str) -> _Fields | None:
     months, weekdays = _calendar()
     if not all(word in months or word in weekdays or word in _FILLERS for word in words):
         return None
-    # The last, because a Spanish "mar, 2 ene 2024" starts with Tuesday, not with March.
+    # The last month name counts, because the Spanish "mar, 2 ene 2024" starts with Tuesday.
     month = next((str(months[word]) for word in reversed(words) if word in months), None)
     match [len(number) for number in numbers], month:
         case [_, _, _], _:
@@ -302,12 +302,12 @@ def _find_order(column: Column, rows: dict[int, _Fields], dayfirst: bool | None)
     if "dmy" in fits and all(fields.dotted for fields in rows.values()):
         fits.pop("mdy", None)  # No country writes the month first with dots.
     if "ymd" in fits and len(fits) > 1:
-        # 24/01/02: taking days for years scatters the rows, and breaks their order each month.
+        # If 24/01/02 has the year first, any other reading scatters the rows over many years.
         year_first = fits.pop("ymd")
         if all(_step(year_first) < _step(days) for days in fits.values()):
             fits = {order: days for order, days in fits.items() if in_order(days)}
             fits["ymd"] = year_first
-    # The first of every month for years, not the first twelve days of every January.
+    # The first day of each month is likelier than the first twelve days of each January.
     fits = {order: days for order, days in fits.items() if _is_monthly(days)} or fits
     (order, days), *rivals = fits.items()
     for _, others in rivals:

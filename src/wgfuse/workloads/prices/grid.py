@@ -1,4 +1,4 @@
-"""From a file's bytes to rows of cells: gzip, text with some separator, and workbooks."""
+"""Turns a file's bytes into rows of cells. It reads gzip, delimited text and workbooks."""
 
 from __future__ import annotations
 
@@ -35,16 +35,16 @@ from wgfuse.workloads.prices.table import is_record
 
 # A tie goes to the first, since commas and spaces also occur inside numbers and dates.
 _SEPARATORS = "\t;|, "
-# Price files hold too few words to tell one code page from another, so only one is listed.
+# Price files hold too few words to tell one code page from another, so only cp1252 is tried.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
-_GARBLED = re.compile(r"[\xa1-\xff]{4}")  # Another script, read as that one.
+_GARBLED = re.compile(r"[\xa1-\xff]{4}")  # Other scripts look like this when read as cp1252.
 _RECODE = (
     'Save it as CSV in UTF-8, or pass its encoding, as in encoding="cp1251" (--encoding cp1251).'
 )
 
 
 def read_grid(path: Path, sheet: str | None, encoding: str | None) -> Grid:
-    """The content decides the format, because downloads are often misnamed."""
+    """Reads a file in the format that its content shows, because downloads are often misnamed."""
     with path.open("rb") as file:
         data = _read(file, path.name)
     if data.startswith(b"\x1f\x8b"):
@@ -131,7 +131,7 @@ def _records(lines: Iterable[str], separator: str) -> tuple[int, int]:
 
 
 def _split(lines: list[str], separator: str, source: str) -> Iterator[tuple[int, Row]]:
-    # A quote that is never closed swallows the added line, which gives it away.
+    # A quote that is never closed consumes the line added here, which is how it is detected.
     reader = csv.reader(chain(lines, ["\n"]), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
@@ -222,7 +222,7 @@ def _text(cell: Any) -> str:
 
 
 def _pick_sheet(sheets: list[tuple[str, Grid]], name: str) -> Grid:
-    """The one sheet with a table. A single dated row is more likely a note than a rival."""
+    """Returns the one sheet with a table. A sheet with a single dated row is probably a note."""
     dated = [
         min(2, sum(is_record(grid.rows[at]) for at in spread(len(grid.rows), 100)))
         for _, grid in sheets

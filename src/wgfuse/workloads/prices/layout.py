@@ -1,4 +1,4 @@
-"""Which columns of a table hold closes, and of which assets: wide, long, bars or blocks."""
+"""Decides which columns hold closes, and of which assets, in each supported layout."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ from wgfuse.workloads.prices.words import (
     read_labels,
 )
 
-# Large companies, whose tickers are header words if a file is all in lower case.
+# These tickers of large companies look like header words in a file that is all in lower case.
 _LOWER_CASE_TICKERS = ("low", "ma", "open", "t")
 _NOT_CLOSES = frozenset(
     map(Meaning, (Field.OPEN, Field.HIGH, Field.LOW, Field.VOLUME, Field.OTHER))
@@ -53,16 +53,16 @@ class PriceSeries:
 
 @dataclass(frozen=True)
 class TableLayout:
-    """A table's series, the clock that goes with each column of dates, and its other numbers."""
+    """A table's series, the time-of-day column for each date column, and its other numbers."""
 
     series: Sequence[PriceSeries]
     clocks: dict[int, Column]
     others: Sequence[Column]
-    currencies: Sequence[Column]  # Those that name several.
+    currencies: Sequence[Column]  # These columns each name more than one currency.
 
 
 def find_layout(table: PriceTable, stem: str) -> TableLayout:
-    """`stem` names an asset that the table does not."""
+    """Finds each asset's closes. An asset that the table does not name is called `stem`."""
     kinds = [
         CellKind.DATES if column is table.dates else kind_of(column) for column in table.columns
     ]
@@ -130,9 +130,9 @@ def _may_hold_prices(column: Column, kind: CellKind, table: PriceTable) -> bool:
     if field_of(column.label).is_close:
         return kind in (CellKind.NUMBERS, CellKind.ROW_NUMBERS, CellKind.TEXT, CellKind.EMPTY)
     if kind == CellKind.ROW_NUMBERS:
-        # A few rows of 1, 2, 3 under a name are somebody's example.
+        # A short named column of 1, 2, 3 is more likely a toy example than row numbers.
         return is_symbol(column.label) or (not before and len(column.cells) <= 5)
-    # What is left of a row number after pandas has sorted or filtered the rows.
+    # Row numbers are no longer consecutive once pandas has sorted or filtered the rows.
     numbering = before and column.label.lower() in ("", "index")
     return kind == CellKind.NUMBERS and not (
         numbering and all(map(str.isdecimal, column.cells[:100]))
@@ -199,7 +199,7 @@ def _with_header(
 
 
 def _merged(row: Row) -> list[str]:
-    """The row with each label repeated over the empty cells after it, as merged cells leave."""
+    """Repeats each label over the empty cells after it, which merged cells leave behind."""
     label = ""
     return [label := cell or label for cell in row]
 
@@ -364,7 +364,7 @@ def _is_ticker_row(table: PriceTable, at: int) -> bool:
 
 
 def _best_of_each(series: Sequence[PriceSeries]) -> list[PriceSeries]:
-    """For each asset, the best kind of close that it has any of."""
+    """Keeps the most preferred kind of close that each asset has any prices for."""
     present = [each for each in series if not all(map(is_missing, each.closes.cells))]
     best: dict[str, Field] = {}
     for each in present:

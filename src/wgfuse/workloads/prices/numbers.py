@@ -1,4 +1,4 @@
-"""Prices as people write them, and the evidence for a file's decimal mark."""
+"""Parses prices, and infers a file's decimal mark."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def unit_of(cell: str) -> str:
     """The currency that is written beside a price, if any."""
     match = _DECORATED.fullmatch(cell.translate(_TYPOGRAPHY)) if len(cell) <= 80 else None
     units = (match["before"].strip(), match["after"].strip()) if match else ()
-    return max(units, key=len, default="")  # Of "$10 CAD", the code says more.
+    return max(units, key=len, default="")  # In "$10 CAD", the code is the more specific.
 
 
 def is_number(cell: str) -> bool:
@@ -86,14 +86,14 @@ def is_number(cell: str) -> bool:
 
 @dataclass(frozen=True)
 class Mark:
-    """A file's decimal mark, and what showed it."""
+    """A file's decimal mark, and the cell or option that established it, for error messages."""
 
     sign: str
     witness: str
 
 
 def find_mark(closes: Sequence[Column], others: Sequence[Column], separator: str) -> Mark:
-    """The decimal mark. Only a number like 1,234 or 1.234 needs evidence from elsewhere."""
+    """Infers the decimal mark. Only a number like 1,234 or 1.234 needs evidence from others."""
     for column in *closes, *others:
         for at, cell in enumerate(column.cells):
             if sign := _only_mark(cell):
@@ -119,7 +119,7 @@ def _doubtful(column: Column) -> Iterator[int]:
 
 def _settle(column: Column, at: int, others: Sequence[Column], separator: str) -> str:
     cell = column.cells[at]
-    # Prices such as 998 and 1,002 belong together, and so do 12 and 12,125.
+    # One asset's prices are of similar size, so 1,002 is 1002 beside 998, and 1.002 beside 1.
     doubtful = set(_doubtful(column))
     sure = [parse(text, ".") for row, text in enumerate(column.cells) if row not in doubtful]
     if known := [value for value in sure if value and value > 0]:
@@ -183,7 +183,7 @@ def _read_close(column: Column, at: int, mark: Mark) -> float:
 
 
 def _check_strays(column: Column, closes: NDArray[np.float64], mark: Mark) -> None:
-    """A 1,234 after 1.233 parses, but it is a slip of the mark, not a thousandfold rise."""
+    """Refuses 1,234 next to 1.233, which is a mistyped decimal mark and not a real rise."""
     present = np.flatnonzero(~np.isnan(closes))
     for step in np.flatnonzero(np.abs(np.diff(np.log10(closes[present]))) > 2.5).tolist():
         pair = present[step : step + 2].tolist()

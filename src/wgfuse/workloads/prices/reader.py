@@ -1,4 +1,4 @@
-"""`read_prices`: each asset's dates and closes, checked and joined into one table."""
+"""`read_prices` checks each asset's dates and closes, and joins them into one table."""
 
 from __future__ import annotations
 
@@ -45,18 +45,27 @@ def read_prices(
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> pandas.DataFrame:
-    """Closing prices from a CSV, gzipped CSV or xlsx file: one column an asset, oldest row first.
+    """Reads closing prices from a CSV, gzipped CSV or xlsx file.
 
-    The closes are the adjusted ones where the file has them. A missing price is NaN, and a day
-    with no price at all is left out. The options are for files that do not settle a question
-    themselves:
+    The layout, date format and decimal mark are detected, and adjusted closes are preferred. The
+    keywords are needed only when the file is ambiguous, and the error then says which one to pass.
+    This needs the `data` extra.
 
-    - `dayfirst`: whether 01/02/2024 is the first of February.
-    - `decimal`: the decimal mark, "." or ",".
-    - `sheet`: the name of the sheet to read, if several hold prices.
-    - `encoding`: that of text which is neither Unicode nor Windows-1252, such as "cp1251".
+    Args:
+        path: The file to read.
+        dayfirst: Whether 01/02/2024 means 1 February rather than 2 January.
+        decimal: The decimal mark, `"."` or `","`.
+        sheet: The name of the sheet to read, if several hold prices.
+        encoding: The encoding of a file that is not UTF-8, UTF-16 or Windows-1252, such as
+            `"cp1251"`.
 
-    Raises `ValueError`, naming the row and the cause, for whatever cannot be read with certainty.
+    Returns:
+        A pandas table with a float64 column for each asset, indexed by date, oldest first. A
+            missing price is NaN. A date or an asset with no price at all is left out.
+
+    Raises:
+        ValueError: Something cannot be read with certainty. The message names the row and the
+            cause.
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ",", not {decimal!r}.')
@@ -104,7 +113,7 @@ def _read(
 
 
 def _check_last(column: Column, closes: NDArray[np.float64]) -> None:
-    """A file that breaks off inside its last price leaves a number, but not one like the others."""
+    """Refuses a last price that has fewer digits than the others, as in a truncated file."""
     *earlier, last = (len(re.sub(r"^.*[.,]|^\d*$", "", cell)) for cell in column.cells[-30:])
     lost_decimals = len(earlier) >= 20 and len(set(earlier)) == 1 and last < earlier[0]
     lost_digits = bool(earlier) and not last and closes[-1] < closes[-2] / 5
@@ -129,7 +138,10 @@ def _on_the_eve(times: NDArray[np.int64]) -> bool:
 
 
 def _past_midnight(times: NDArray[np.int64]) -> NDArray[np.int64]:
-    """In UTC, London's midnights are at 00:00 in winter, and at 23:00 the day before in summer."""
+    """Moves London's daily bars to their own dates.
+
+    In UTC, London's midnight is 00:00 in winter, but 23:00 of the day before in summer.
+    """
     hour, clocks = DAY // 24, times % DAY
     moved: NDArray[np.int64] = times + hour * (clocks > 0)
     british = np.array_equal(np.unique(clocks), [0, DAY - hour])
@@ -137,7 +149,7 @@ def _past_midnight(times: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def _align_times(quotes: Sequence[_Quotes]) -> Sequence[_Quotes]:
-    """Dates for daily bars, whatever time they are stamped with, and times for intraday ones."""
+    """Drops the time of day from daily bars, and keeps it for intraday ones."""
     quotes = [replace(each, times=_past_midnight(each.times)) for each in quotes]
     instants = [_distinct(each.times - each.offsets) for each in quotes]
     daily = instants == [_distinct(each.times // DAY) for each in quotes]

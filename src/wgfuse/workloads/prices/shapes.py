@@ -1,4 +1,4 @@
-"""What a column's cells show of it when its label says nothing, or there is no header."""
+"""Classifies a column by its cells, for when it has no label or an unknown one."""
 
 from __future__ import annotations
 
@@ -31,7 +31,11 @@ class CellKind(Enum):
 
 
 def kind_of(column: Column) -> CellKind:
-    """In doubt, NUMBERS: a price that cannot be read must be refused, not left out as a note."""
+    """Classifies a column by a sample of its cells.
+
+    A doubtful column counts as numbers, so that an unreadable price raises an error and is not
+    skipped as a note.
+    """
     present = (cell for cell in column.cells if not is_missing(cell))
     if not (sample := list(islice(present, 15))):
         return CellKind.EMPTY
@@ -63,14 +67,14 @@ def _counts_rows(cells: Sequence[str]) -> bool:
 
 
 def _values(columns: Sequence[Column]) -> NDArray[np.float64]:
-    """The first complete rows, one array a column, under the decimal mark that reads more."""
+    """Parses the first complete rows by column, with the decimal mark that reads more of them."""
     rows = list(islice(zip(*(column.cells for column in columns), strict=True), _SAMPLE))
     readings = (
         np.array([[parse(cell, mark) for cell in row] for row in rows], dtype=np.float64)
         for mark in ".,"
     )
     complete = max((values[~np.isnan(values).any(axis=1)] for values in readings), key=len)
-    return complete.T.clip(1e-30, 1e30)  # So that ratios and logarithms exist.
+    return complete.T.clip(1e-30, 1e30)  # Clipping keeps ratios and logarithms finite.
 
 
 def _is_whole(values: NDArray[np.float64]) -> bool:
@@ -128,14 +132,14 @@ def unlabelled_closes(columns: Sequence[Column]) -> Sequence[Column]:
     if len(columns) == 1:
         return columns
     extremes = bar_extremes(columns)
-    if extremes in ((1, 2), (1, 0)):  # Most sites' order, and Coinbase's.
+    if extremes in ((1, 2), (1, 0)):  # Most sites use the first order, and Coinbase the second.
         return [columns[4 if _has_adjusted(columns) else 3]]
     values = _values(columns)
     if extremes or not values.size:
         return []
     steady = [_is_steady(series) for series in values]
     whole = [_is_whole(series) for series in values]
-    # A close and a volume. Two whole numbers may be the halves of one, split at its comma.
+    # This is a close and a volume. Two whole numbers could be one price split at its comma.
     if steady == [True, False] and whole == [False, True]:
         return columns[:1]
     # Columns that stay close together may be an open and a close, or a bid and an ask.
@@ -145,7 +149,7 @@ def unlabelled_closes(columns: Sequence[Column]) -> Sequence[Column]:
 
 
 def _has_adjusted(columns: Sequence[Column]) -> bool:
-    """Yahoo's fifth number is the close times a factor of at most 1 that seldom changes."""
+    """Whether the fifth number is Yahoo's adjusted close: the close times a steady factor ≤ 1."""
     if len(columns) != 6:
         return False
     close, fifth = _values(columns[3:5])

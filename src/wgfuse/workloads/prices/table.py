@@ -1,4 +1,4 @@
-"""Finding the table in a grid: its dates, its rows, and its header among titles and footers."""
+"""Finds the table in a grid: its dates, its rows, and its header among titles and footers."""
 
 from __future__ import annotations
 
@@ -36,9 +36,9 @@ class PriceTable:
     above: Sequence[Row]
     """Titles and header rows, each as wide as the table."""
     top: int
-    """Where in the grid those start."""
+    """The index in the grid of the first row of `above`."""
     main: int | None
-    """Which of them is the main header row."""
+    """The index in `above` of the main header row."""
 
 
 def is_record(row: Row) -> bool:
@@ -233,7 +233,11 @@ def _is_detail(corner: str) -> bool:
 
 
 def _lacks_corner(header: Row, row: Row, index: int, separator: str) -> bool:
-    """R writes no cell above the row names. An unquoted decimal comma adds a cell too."""
+    """Whether the header is one cell short because R wrote none above the row names.
+
+    An unquoted decimal comma also makes the rows one cell longer, and must not be mistaken for
+    this.
+    """
     return (
         index == 0
         and len(header) == len(row) - 1
@@ -253,7 +257,7 @@ def _filled(row: Row) -> int:
 
 
 def _check_widths(grid: Grid, body: Sequence[int], header: Row, needed: int, index: int) -> None:
-    """A cell too many or too few shifts the others under the wrong names."""
+    """Refuses a row with too many or too few cells, which would put prices under wrong names."""
     widths = [len(grid.rows[at]) for at in body]
     counts = Counter(widths)
     usual = max(counts, key=lambda width: (counts[width], width == len(header), width))
@@ -284,7 +288,7 @@ def _check_widths(grid: Grid, body: Sequence[int], header: Row, needed: int, ind
 
 
 def _check_footer(grid: Grid, last: int, index: int, priced: set[int], repeats: set[Row]) -> None:
-    """Notes and totals may follow the table. Prices with no date may not."""
+    """Refuses undated prices below the table. Notes and totals are allowed there."""
     for at in range(last + 1, len(grid.rows)):
         row = grid.rows[at]
         if at == last + 1 == len(grid.rows) - 1 and _is_stub(row, grid.rows[last], grid):

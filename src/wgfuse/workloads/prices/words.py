@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 
 class Field(IntEnum):
-    """What a column holds. Of two that could serve the same end, the earlier is the better."""
+    """What a column holds. Where two fields could serve the same purpose, the earlier is used."""
 
     ADJUSTED = auto()
     CLOSE = auto()
@@ -60,7 +60,7 @@ class Meaning(NamedTuple):
 
 
 def fold(text: str) -> str:
-    """Only the letters and digits, without case or accents."""
+    """Returns only the letters and digits of `text`, without case or accents."""
     plain = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i"))
     return "".join(filter(str.isalnum, plain))
 
@@ -188,7 +188,7 @@ def field_of(label: str) -> Field:
     if field := _FIELDS.get(fold(bare)):
         return field
     if _FIELDS.get(fold(bare).rstrip(digits)) == Field.OTHER:
-        return Field.OTHER  # An indicator and its window, such as SMA20.
+        return Field.OTHER  # This is an indicator with its window, such as SMA20.
     words = [fold(word) for word in _TOKEN.findall(bare)]
     adjusted = not _ADJUSTED.isdisjoint(words)
     if adjusted:
@@ -231,7 +231,7 @@ def meaning_of(label: str) -> Meaning:
 
 
 def among_tickers(labels: Sequence[str], meanings: Sequence[Meaning]) -> list[Meaning]:
-    """The meanings, but for short words such as LOW, MAX, PX and SON in a row of tickers."""
+    """Reinterprets short header words such as LOW, MAX and PX as tickers, in a row of tickers."""
     fields = [field for field, _ in meanings]
     unknown = [label for label, field in zip(labels, fields, strict=True) if field == Field.UNKNOWN]
     spell = str.upper if len(unknown) >= 10 and all(map(str.islower, unknown)) else str

@@ -1,6 +1,7 @@
-"""Electrons in liquid water, collision by collision, and the DNA that they break.
+"""Monte Carlo electron tracks in liquid water, and the DNA strand breaks that they cause.
 
-It is a research model, and not for clinical use.
+`simulate` does the whole job. Energies are in eV and lengths in nm. This is a research model, and
+is not for clinical use.
 """
 
 from wgfuse.workloads.tracks.report import Estimate, TracksReport

@@ -1,4 +1,7 @@
-"""The target: straight double helices along x, on a square lattice that fills the water."""
+"""The DNA target: straight double helices along x, on a square lattice that fills the water.
+
+Lengths are in nm, and energies in eV.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -7,24 +10,27 @@ import numpy as np
 
 from wgfuse.core.random import Stream
 
-SPACING = 150.0  # Between helices, in nm.
-RISE = 0.34  # From one base pair to the next.
+SPACING = 150.0  # The distance between helices.
+RISE = 0.34  # The distance between base pairs.
 PAIRS_A_TURN = 10.5
-RADIUS = 1.0  # Of the backbones, which lie opposite each other.
-REACH = 0.29  # From a backbone's site. The spheres that this makes do not touch.
-NEVER, ALWAYS = 5.0, 37.5  # The energies between which the chance of a break rises, in eV.
-NEAR = 10  # Base pairs, between the two breaks of a double one.
+RADIUS = 1.0  # The two backbones lie opposite each other, at this distance from the axis.
+REACH = 0.29  # A deposit this close to a site hits it. No point is this close to two sites.
+NEVER, ALWAYS = 5.0, 37.5  # The chance of a break rises from 0 to 1 between these energies.
+NEAR = 10  # The two breaks of a double break are at most this many base pairs apart.
 
 PERIOD = np.array([2 * PAIRS_A_TURN * RISE, SPACING, SPACING])
 
 
 class Site(NamedTuple):
+    """One backbone site, named by its helix's lattice cell, its base pair and its strand."""
+
     helix: tuple[int, int]
     pair: int
     strand: int
 
 
 def site_at(position: Any) -> Site | None:
+    """Returns the backbone site within `REACH` of `position`, if there is one."""
     x, y, z = position
     helix = round(y / SPACING), round(z / SPACING)
     y, z = y - SPACING * helix[0], z - SPACING * helix[1]
@@ -40,14 +46,15 @@ def site_at(position: Any) -> Site | None:
 
 
 class Damage:
-    """The energy that one track leaves at each site."""
+    """The energy that one track deposits at each site."""
 
     def __init__(self, offset: Any) -> None:
-        self.offset = offset  # Of the track's origin, in the lattice.
+        self.offset = offset  # This is where in the lattice the track starts.
         self.sites: list[Site] = []
         self.energies: list[float] = []
 
     def add(self, position: Any, energy: float) -> None:
+        """Records a deposit, if it is close enough to a backbone site."""
         site = site_at(position + self.offset)
         if site is None:
             return
@@ -66,7 +73,7 @@ class Damage:
 
 
 def double_breaks(broken: list[Site]) -> int:
-    """The most that these breaks can make, with none of them in two."""
+    """Returns the most double breaks that these breaks can form, using each at most once."""
     waiting, count = sorted(broken), 0
     while waiting:
         last = waiting.pop()

@@ -1,4 +1,4 @@
-"""`simulate`: many primaries of one energy, from checked arguments to a report."""
+"""`simulate` checks its arguments, runs many primaries of one energy, and makes the report."""
 
 import numbers
 from typing import Any
@@ -10,7 +10,7 @@ from wgfuse.runtime.selection import DeviceChoice, select
 from wgfuse.workloads.tracks.report import TracksReport
 from wgfuse.workloads.tracks.scoring import Dose, primary
 
-LOWEST, HIGHEST = 100, 20_000  # The energies at which the model holds, in eV.
+LOWEST, HIGHEST = 100, 20_000  # The model holds between these energies, in eV.
 PRIMARIES, MAX_PRIMARIES = 1000, 50_000_000
 VOXELS, MAX_VOXELS = 64, 256
 MIN_EXTENT, MAX_EXTENT = 0.1, 1e6
@@ -27,14 +27,25 @@ def simulate(
     dtype: Any = None,
     progress: Any = None,
 ) -> TracksReport:
-    """Follows `primaries` electrons of `energy` eV, which start at the origin along z.
+    """Follows electrons through liquid water. Each starts at the origin and heads along z.
 
     Args:
-        seed: The same seed gives the same report on the same device. None draws one.
-        voxels: Along each edge of the dose grid.
-        extent: From the origin to a face of that grid, in nm. The default holds nearly all tracks.
-        dtype: "float32", the default, or "float64".
-        device: As for `map`, and so is `progress`.
+        energy: The starting energy of each primary electron, from 100 to 20,000 eV.
+        primaries: The number of primary electrons, up to 50 million.
+        seed: The same seed gives the same report on the same device. `None` picks a random seed.
+        voxels: The number of voxels along each edge of the dose grid, up to 256.
+        extent: The distance from the origin to a face of that grid, in nm. The default is large
+            enough for nearly all tracks.
+        device: Where to run, as for `map`.
+        dtype: `"float32"`, which is the default, or `"float64"`.
+        progress: How to report progress, as for `map`.
+
+    Returns:
+        The totals of each primary, and the dose of all of them.
+
+    Raises:
+        TypeError: The energy or the extent is not a number, or a count is not an integer.
+        ValueError: An argument is outside its range.
     """
     _check("The energy", energy, numbers.Real, LOWEST, HIGHEST, " eV, where the model holds")
     _check("The number of primaries", primaries, numbers.Integral, 1, MAX_PRIMARIES)
@@ -57,5 +68,5 @@ def _check(name: str, value: Any, kind: type, low: float, high: float, unit: str
 
 
 def _reach(energy: float) -> float:
-    """About a primary's path, and a margin for the slow electrons, which wander."""
+    """Estimates a primary's path in nm, plus a margin for slow electrons, which wander."""
     return float(f"{20 + 45 * (energy / 1000) ** 1.77:.2g}")

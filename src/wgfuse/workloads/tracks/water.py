@@ -12,20 +12,20 @@ import numpy as np
 
 from wgfuse.core.random import Stream
 
-MOLECULES = 33.43  # In a cubic nm.
+MOLECULES = 33.43  # A cubic nm holds this many.
 BOHR = 0.0529
 RYDBERG = 13.606
 REST_ENERGY = 510_998.95
 COULOMB = 1.44  # e² / 4πε₀.
 Z = 10
 
-# Of each shell, which holds two electrons.
+# These are the binding and mean kinetic energies of each shell, which holds two electrons.
 BINDING = np.array([10.79, 13.39, 16.05, 32.30, 539.0])
 KINETIC = np.array([61.91, 59.52, 48.36, 70.71, 796.2])
 CORE = len(BINDING) - 1  # A hole in this shell emits an Auger electron.
 AUGER = 503.0
 
-# Of each excited state: its energy, and the fit's A, C and P.
+# These are the energy of each excited state, and the fit's parameters A, C and P.
 LEVELS = np.array([8.22, 10.00, 11.24, 12.61, 13.77])
 STRENGTH = np.array([0.0205, 0.0209, 0.0130, 0.0026, 0.0025])
 BETHE = np.array([4.9801, 3.3850, 2.8095, 1.9242, 3.4624])
@@ -33,7 +33,7 @@ ONSET = np.array([0.4757, 0.3483, 0.4443, 0.3429, 0.4379])
 
 
 def ionisation(energy: float) -> Any:
-    """The cross-section of each shell."""
+    """Returns the ionisation cross-section of each shell, in nm²."""
     t, u = np.maximum(energy / BINDING, 1), KINETIC / BINDING
     scale = 8 * math.pi * BOHR**2 * (RYDBERG / BINDING) ** 2 / (t + u + 1)
     log, inverse = np.log(t), 1 / t
@@ -41,26 +41,27 @@ def ionisation(energy: float) -> Any:
 
 
 def excitation(energy: float) -> Any:
-    """The cross-section of each excited state."""
+    """Returns the cross-section of each excited state, in nm²."""
     share = np.minimum(LEVELS / energy, 1)
     scale = STRENGTH / (2 * math.pi * BOHR * MOLECULES)
     return scale * share * np.log(BETHE * energy / 13.6) * (1 - share) ** ONSET
 
 
 def screening(energy: float) -> float:
+    """Returns the screening parameter of the Rutherford cross-section."""
     tau = energy / REST_ENERGY
     return float(1.7e-5 * Z ** (2 / 3) * (1.64 - 0.0825 * math.log(energy)) / (tau * (tau + 2)))
 
 
 def elastic(energy: float) -> float:
-    """The cross-section."""
+    """Returns the elastic cross-section, in nm²."""
     n = screening(energy)
     length = COULOMB * (energy + REST_ENERGY) / (energy * (energy + 2 * REST_ENERGY))
     return math.pi * Z * (Z + 1) * length**2 / (n * (n + 1))
 
 
 def elastic_cosine(n: float, rng: Stream) -> float:
-    """Draws the angle of an elastic collision, for the screening `n`."""
+    """Draws the cosine of an elastic scattering angle, for the screening parameter `n`."""
     r: float = rng.random()
     return 1 - 2 * n * r / (1 + n - r)
 
@@ -85,5 +86,5 @@ def ejected_energy(energy: float, binding: float, rng: Stream) -> float:
 
 
 def recoil_cosine(energy: float, share: float) -> float:
-    """The angle of an electron that takes `share` of `energy` from a collision of two free ones."""
+    """Returns the cosine at which an electron leaves a free collision with `share` of `energy`."""
     return math.sqrt(share * (energy + 2 * REST_ENERGY) / (energy * (share + 2 * REST_ENERGY)))
