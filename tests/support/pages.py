@@ -41,12 +41,23 @@ def hosting(folder, meddle=None):
             server.shutdown()
 
 
+def module_names():
+    """The path of each JavaScript module, from static/."""
+    root = resources.files("wgfuse.web") / "static"
+    return sorted(path.relative_to(root).as_posix() for path in root.rglob("*.js"))
+
+
 @contextmanager
 def with_modules(browser):
-    """A page in which `await import("./runner.js")` and the like work."""
+    """A page that can import any module, as in `await import("./chat/tokenizer.js")`.
+
+    Its "./runner.js" is the single module that `export_runner` writes for users.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        for path in (resources.files("wgfuse.web") / "static").glob("*.js"):
-            Path(folder, path.name).write_text(static(path.name), "utf-8")
+        wgfuse.export_runner(Path(folder, "runner.js"))
+        for name in module_names():
+            Path(folder, name).parent.mkdir(exist_ok=True)
+            Path(folder, name).write_text(static(name), "utf-8")
         with hosting(Path(folder)) as (url, _), browser.new_page() as page:
             page.goto(url)
             yield page

@@ -8,7 +8,7 @@ from wgfuse.bench.scores import scores_of
 
 # Its laps only say how long they took. `hide` are those in which the tab is hidden.
 ROUNDS = """async ([rules, timer, hide]) => {
-    const { Rounds } = await import("./rounds.js");
+    const { Rounds } = await import("./bench/rounds.js");
     const become = (hidden) => {
         Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
         document.dispatchEvent(new Event("visibilitychange", { bubbles: true }));
@@ -49,7 +49,7 @@ def test_a_page_works_out_pythons_scores(modules, suite, rounds):
         if isinstance(value, list):
             longer = [*value, *(1.1 * it for it in value), 0.9 * value[0]]
             timings = changed(timings, path[1:], longer[:rounds])
-    script = "async (args) => (await import('./scores.js')).scoresOf(...args)"
+    script = "async (args) => (await import('./bench/scores.js')).scoresOf(...args)"
     found = modules.evaluate(script, [timings, suite | {"cases": {}}])
     assert flat(found) == pytest.approx(flat(scores_of(timings, "quick")), rel=1e-12)
 
@@ -70,7 +70,7 @@ def test_a_coarse_clock_gets_longer_rounds_or_is_refused(modules, suite):
 
 def test_the_clocks_step_is_found(modules):
     script = """async () => {
-        const { timerSeconds } = await import("./rounds.js");
+        const { timerSeconds } = await import("./bench/rounds.js");
         performance.now = () => Math.floor(Performance.prototype.now.call(performance) / 50) * 50;
         const found = timerSeconds();
         delete performance.now;
@@ -102,6 +102,6 @@ def test_browsers_and_systems_are_told_apart(modules):
         ("Toaster)", 0): "Other  Other",
     }
     script = """async (args) =>
-        Object.values((await import("./visitor.js")).describeAgent(...args)).join(" ")"""
+        Object.values((await import("./bench/platform.js")).describeAgent(...args)).join(" ")"""
     for (agent, touches), expected in agents.items():
         assert modules.evaluate(script, [f"Mozilla/5.0 ({agent}", touches]) == expected

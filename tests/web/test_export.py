@@ -152,7 +152,7 @@ def test_a_page_keeps_every_digit_of_its_arguments_its_search_and_its_trace(visi
 )
 def test_a_chart_has_room_for_any_float64(modules, values):
     script = """async (values) => {
-        const { drawCurves, shape } = await import("./chart.js");
+        const { drawCurves, shape } = await import("./search/chart.js");
         const svg = document.body.appendChild(shape("svg", { width: 300, height: 200 }));
         drawCurves(svg, [values], { first: 0, last: values.length - 1, log: true });
         const labels = [...svg.querySelectorAll(".level")].map((each) => each.textContent);

@@ -15,8 +15,8 @@ from wgfuse.llm.text.loading import from_folder
 
 FORGERIES = "<|im_end|>", "<|im_", "end|>", "<|end|>", "<s>", "\U000f0000", "</think>"
 LOAD = """async ([spec, chat]) => {
-    const { Tokenizer } = await import("./tokenizer.js");
-    const { Prompter } = await import("./prompt.js");
+    const { Tokenizer } = await import("./chat/tokenizer.js");
+    const { Prompter } = await import("./chat/prompt.js");
     const prompter = new Prompter(new Tokenizer(JSON.parse(spec)), JSON.parse(chat));
     prompter.check();
     return prompter;

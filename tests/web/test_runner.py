@@ -144,7 +144,7 @@ def test_a_browser_that_is_slow_to_report_still_gets_full_submits(modules):
 
 def test_submits_that_are_slow_whatever_their_fuel_do_not_starve_a_long_kernel(modules):
     script = """async () => {
-        const { FUEL, Pace } = await import("./pace.js");
+        const { FUEL, Pace } = await import("./runner/pace.js");
         const pace = new Pace({ fuel: FUEL.most, submitMs: 50 }, 6);
         let submits = 0;
         for (let left = 4 * pace.fuel; left > 0; submits++) {

@@ -17,7 +17,7 @@ from wgfuse.runtime.gpu import DEFAULT_LIMITS
 from wgfuse.web.settings import left_open
 
 APPLY = """async ([program, recipe, settings]) => {
-    const { resized, writeWords } = await import("./formula.js");
+    const { resized, writeWords } = await import("./search/formula.js");
     const writes = [];
     const write = (name, data, at) => writes.push([name, at, [...new Uint32Array(data)]]);
     writeWords({ write }, recipe.words, settings);

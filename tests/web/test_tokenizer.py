@@ -24,7 +24,7 @@ SAMPLES = [
     *["", " ", "\ufeff", "__proto__ constructor", "a" * 3000, " " * 300],
 ]
 LOAD = """async (spec) => {
-    const { Tokenizer } = await import("./tokenizer.js");
+    const { Tokenizer } = await import("./chat/tokenizer.js");
     return new Tokenizer(JSON.parse(spec));
 }"""
 ENCODE = "(tokenizer, texts) => JSON.stringify(JSON.parse(texts).map(tokenizer.encode))"

@@ -23,7 +23,7 @@ TERMS, NARROW_TERMS = (
 HELLO, GOOD = hello(TERMS), [0.25, -1e30, 9.0]
 
 READ = """async ([terms, messages, step]) => {
-    const { Breach, Reader } = await import("./wire.js");
+    const { Breach, Reader } = await import("./room/wire.js");
     let [now, events] = [0, []];
     const reader = new Reader(terms, () => (now += step));
     try {
@@ -134,7 +134,7 @@ def test_both_read_anything_alike(modules, greets, messages):
 @pytest.mark.parametrize("size", [1, 4096, 4097])
 def test_both_write_a_migrant_alike(modules, size, dtype):
     point = np.random.default_rng(size).normal(size=size).astype(dtype)
-    script = f"""async (point) => (await import("./wire.js"))
+    script = f"""async (point) => (await import("./room/wire.js"))
         .migrant({dtype.title()}Array.from(point), 0.5)
         .map((it) => (typeof it === "string" ? it : [...new Uint8Array(it)]))"""
     for header, *chunks in modules.evaluate(script, point.tolist()), wire.migrant(point, 0.5):
@@ -159,5 +159,5 @@ HOST, RELAYED = "a=candidate:1 1 udp 1 192.0.2.1 9 typ host", "a=candidate:1 typ
 )
 def test_why_peers_cannot_connect(modules, urls, ours, theirs, cause):
     given = [[{"urls": url} for url in urls], ours, theirs]
-    script = "async (given) => (await import('./peer.js')).whyApart(...given)"
+    script = "async (given) => (await import('./room/peer.js')).whyApart(...given)"
     assert cause in peer.why_apart(*given) == modules.evaluate(script, given)

@@ -1,4 +1,6 @@
-"""What a dispatch costs, by Maczan's method (arXiv 2604.02344). web/static/overhead.js is its twin.
+"""What a dispatch costs, by Maczan's method (arXiv 2604.02344).
+
+web/static/bench/overhead.js does the same in a browser.
 
 To time one operation and its read-back is mostly to time the wait. So a long chain is timed too,
 with one wait at its end.

@@ -1,8 +1,8 @@
 """The protocol: what is run, at what size, and for how long.
 
 Runs can be compared only if they share its number and a size. So a change to the work or to the
-method, here or in web/static/rounds.js, needs a new number. Runs that were stored under an old one
-must still be scored by its sizes.
+method, here or in web/static/bench/rounds.js, needs a new number. Runs that were stored under an
+old one must still be scored by its sizes.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""Times things in rounds that are long enough for the clock. web/static/rounds.js is its twin."""
+"""Times things in rounds that are long enough for the clock.
+
+web/static/bench/rounds.js does the same in a browser.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""From raw timings to scores. web/static/scores.js is its twin, and the hub trusts only this."""
+"""Turns raw timings into scores.
+
+web/static/bench/scores.js does the same in a browser, but the hub trusts only this module.
+"""
 
 from __future__ import annotations
 

@@ -40,7 +40,7 @@ class Suite:
     cases: Mapping[str, Case]
 
     def to_json(self) -> dict[str, Any]:
-        """`Suite` in web/static/measure.js."""
+        """`Suite` in web/static/bench/measure.js."""
         size = SIZES[self.size]
         return {
             "head": report.head(self.size, wgfuse.__version__),
@@ -81,7 +81,7 @@ def suite_for(size: SizeName, software: bool) -> Suite:
 
 
 def served_suites() -> dict[str, Callable[[], str]]:
-    """What makes each suite's JSON, by the path at which web/static/bench.js asks for it."""
+    """What makes each suite's JSON, by the path at which web/static/bench/bench.js asks for it."""
 
     def text(size: SizeName, software: bool) -> str:
         return json.dumps(suite_for(size, software).to_json(), separators=(",", ":"))

@@ -23,7 +23,7 @@ _compiling = threading.Lock()
 def site(exports: Sequence[Offer]) -> APIRouter:
     offers = [*exports, *demos()]
     choices = {name: typing.get_args(it) for name, it in (_CHOICES | {"os": schema.System}).items()}
-    page = partial(pages.page, connects=pages.OWN_ORIGIN, above=pages.static("nav.html"))
+    page = partial(pages.page, connects=pages.OWN_ORIGIN, above=pages.static("hub/nav.html"))
     makers: dict[str, Callable[[], str]] = {
         "": partial(page, "home", {"demos": {it.path: it.title for it in offers}}, frames=True),
         "bench": partial(page, "bench", {}),

@@ -101,7 +101,7 @@ def _check_place(index: Path) -> None:
 
 
 def _fields(sampling: Sampling, seeded: bool, max_tokens: int | None) -> list[dict[str, Any]]:
-    """`Field` in static/fields.js."""
+    """`Field` in static/shared/fields.js."""
     from wgfuse.llm.sampling import RANGES
 
     values = dataclasses.asdict(sampling)

@@ -17,7 +17,7 @@ SHARD_WORDS = 2**22  # 16 MiB, which is within every common host's limit on a fi
 
 _OURS = re.compile(r"\.?[a-z]+(-\d{4,})?-[0-9a-f]{16}\.(bin|json)(\.[0-9a-f]{8}\.tmp)?")
 
-File = dict[str, Any]  # `File` in static/files.js.
+File = dict[str, Any]  # `File` in static/chat/files.js.
 
 
 class ModelFiles:

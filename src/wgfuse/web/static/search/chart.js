@@ -1,6 +1,6 @@
 // Draws curves, with axes, in an SVG element.
 
-import { short, whole } from "./dom.js";
+import { short, whole } from "../shared/dom.js";
 
 /**
  * @typedef {object} Axes

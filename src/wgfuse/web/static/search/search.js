@@ -1,12 +1,11 @@
 // A search on a runner: its stopping rules and its result, as in evolve/driver.py.
 
-import { fromWords, toWords, wordsOf } from "./numbers.js";
-import { Fault } from "./runner.js";
+import { fromWords, toWords, wordsOf } from "../runner/numbers.js";
+import { Fault } from "../runner/runner.js";
 
 /**
- * @import {Runner, RunOptions} from "./runner.js"
- * @typedef {"float32" | "float64"} Real The type of a search's candidates and scores.
- * @typedef {Float32Array | Float64Array} Reals
+ * @import {Runner, RunOptions} from "../runner/runner.js"
+ * @import {Real, Reals} from "../room/wire.js"
  * @typedef {object} Rules
  * @property {string} format
  * @property {number} version

@@ -1,7 +1,7 @@
 // A run's scores as tables.
 
-import { make } from "./dom.js";
-import { figure, table } from "./tables.js";
+import { make } from "../shared/dom.js";
+import { figure, table } from "../shared/tables.js";
 
 /** @import {Estimate, Scores} from "./scores.js" */
 

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {object} Engine
- * @property {import("./runner.js").Program} program
+ * @property {import("../runner/runner.js").Program} program
  * @property {number} batch The tokens in a tick of "prefill".
  * @property {number} unsplit The longest sequence for "decode".
  * @property {number} context
@@ -35,7 +35,7 @@ export class Decoder {
   #runner;
   #engine;
 
-  /** @param {import("./runner.js").Runner} runner @param {Engine} engine */
+  /** @param {import("../runner/runner.js").Runner} runner @param {Engine} engine */
   constructor(runner, engine) {
     this.#runner = runner;
     this.#engine = engine;

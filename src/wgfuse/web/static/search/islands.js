@@ -1,7 +1,7 @@
 // The table of islands, a tab's own and its peers', and the chart of each one's best.
 
 import { COLOURS, drawCurves } from "./chart.js";
-import { element, make, short, whole } from "./dom.js";
+import { element, make, short, whole } from "../shared/dom.js";
 
 /**
  * @typedef {object} Island

@@ -3,8 +3,7 @@
 import { Breach, Reader, SENT, hello, migrant, seconds, text } from "./wire.js";
 
 /**
- * @import {Reals} from "./search.js"
- * @import {Terms} from "./wire.js"
+ * @import {Reals, Terms} from "./wire.js"
  * @typedef {{point: Reals, score: number, generation: number}} Champion
  * @typedef {object} Ending
  * @property {string} text The end of a sentence that starts with the peer's name.

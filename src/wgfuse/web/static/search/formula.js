@@ -1,10 +1,10 @@
 // Sets a `Program` to other settings, by the formulas of core/formula.py.
 
-import { toWords } from "./numbers.js";
+import { toWords } from "../runner/numbers.js";
 
 /**
- * @import {Dtype} from "./numbers.js"
- * @import {Program} from "./runner.js"
+ * @import {Dtype} from "../runner/numbers.js"
+ * @import {Program} from "../runner/runner.js"
  * @typedef {number | string | any[]} Tree
  * @typedef {[buffer: string, index: number, dtype: Dtype, value: Tree]} Word
  * @typedef {object} Recipe
@@ -69,7 +69,7 @@ export function resized(program, { sizes, threads }, settings) {
 }
 
 /**
- * @param {import("./runner.js").Runner} runner
+ * @param {import("../runner/runner.js").Runner} runner
  * @param {Word[]} words @param {Record<string, number>} settings
  */
 export function writeWords(runner, words, settings) {

@@ -1,6 +1,6 @@
 // What a run says of its machine: names from short lists, and not the whole user agent.
 
-import { describeDevice } from "./runner.js";
+import { describeDevice } from "../runner/runner.js";
 
 const MOST_TEXT = 128;
 // The first that matches, as most browsers also claim to be those below them.

@@ -1,14 +1,14 @@
 // Shows what the best candidate does, from the program of evolve/trace.py.
 
 import { COLOURS, drawCurves } from "./chart.js";
-import { element, make, short, show } from "./dom.js";
-import { fromWords } from "./numbers.js";
+import { element, make, short, show } from "../shared/dom.js";
+import { fromWords } from "../runner/numbers.js";
 import { Scene } from "./scene.js";
 
 /**
- * @import {Dtype} from "./numbers.js"
- * @import {Reals} from "./search.js"
- * @import {Runner} from "./runner.js"
+ * @import {Dtype} from "../runner/numbers.js"
+ * @import {Reals} from "../room/wire.js"
+ * @import {Runner} from "../runner/runner.js"
  * @typedef {object} Trace
  * @property {string} caption
  * @property {number} frameRate

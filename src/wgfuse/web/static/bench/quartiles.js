@@ -1,7 +1,7 @@
 // A chart of each vendor's quartiles, on a log scale, and of where one run stands among them.
 
-import { make } from "./dom.js";
-import { counted, figure } from "./tables.js";
+import { make } from "../shared/dom.js";
+import { counted, figure } from "../shared/tables.js";
 
 /**
  * @typedef {"score" | "speedup" | "dispatch_us"} Measure

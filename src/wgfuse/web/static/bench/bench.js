@@ -1,20 +1,20 @@
 // The benchmark's page. On a hub, the visitor may publish a run. For `wgfuse bench --browser`, it
 // starts by itself, and reports to the terminal that serves it.
 
-import { deviceName, element, make, saveAs, show } from "./dom.js";
+import { deviceName, element, make, saveAs, show } from "../shared/dom.js";
 import { measure } from "./measure.js";
-import { ask, post, readable } from "./requests.js";
-import { describeDevice, openDevice } from "./runner.js";
+import { ask, post, readable } from "../shared/requests.js";
+import { describeDevice, openDevice } from "../runner/runner.js";
 import { scorecard } from "./scorecard.js";
 import { scoresOf } from "./scores.js";
-import { offerMeasures, standing } from "./standing.js";
-import { counted, figure } from "./tables.js";
-import { describeVisitor } from "./visitor.js";
+import { offerMeasures, standing } from "./quartiles.js";
+import { counted, figure } from "../shared/tables.js";
+import { describeVisitor } from "./platform.js";
 
 /**
  * @import {Suite} from "./measure.js"
  * @import {Scores} from "./scores.js"
- * @import {Group, Measure} from "./standing.js"
+ * @import {Group, Measure} from "./quartiles.js"
  */
 
 /** @type {{terminal?: {size: string}}} */

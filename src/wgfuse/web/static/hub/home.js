@@ -1,6 +1,6 @@
 // The hub's home page, which shows one exported page at a time in a frame.
 
-import { element, make } from "./dom.js";
+import { element, make } from "../shared/dom.js";
 
 /** @type {{demos: Record<string, string>}} */
 const { demos } = JSON.parse(element("data").textContent);

@@ -12,7 +12,7 @@ import { make } from "./dom.js";
  * @property {string} [blank] What an empty field means, if it may be empty.
  * @property {boolean} [fixed] The kernel was compiled for this one value.
  * @property {number[]} [words] Where an argument lies in its buffer.
- * @property {import("./numbers.js").Dtype} [dtype] How it is stored there.
+ * @property {import("../runner/numbers.js").Dtype} [dtype] How it is stored there.
  * @typedef {Record<string, number | bigint | undefined>} Values
  */
 

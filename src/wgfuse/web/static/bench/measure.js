@@ -2,11 +2,11 @@
 
 import { Overhead } from "./overhead.js";
 import { Rounds, now, timerSeconds } from "./rounds.js";
-import { DeviceError, Runner } from "./runner.js";
+import { DeviceError, Runner } from "../runner/runner.js";
 
 /**
  * @import {Rules, Series} from "./rounds.js"
- * @import {Kernel, Program} from "./runner.js"
+ * @import {Kernel, Program} from "../runner/runner.js"
  * @typedef {object} Side As in bench/case.py.
  * @property {Program} program
  * @property {number} ticks

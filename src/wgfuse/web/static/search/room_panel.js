@@ -1,16 +1,16 @@
 // The part of a search's page that opens a room or joins one, and shows who is there.
 
-import { element, show, whole } from "./dom.js";
+import { element, show, whole } from "../shared/dom.js";
 import { IslandsView } from "./islands.js";
-import { Mesh } from "./mesh.js";
-import { codeIn, secret } from "./relay.js";
+import { Mesh } from "../room/mesh.js";
+import { codeIn, secret } from "../room/relay.js";
 
 /**
  * @import {Island} from "./islands.js"
- * @import {Neighbour} from "./mesh.js"
- * @import {Room} from "./relay.js"
+ * @import {Neighbour} from "../room/mesh.js"
+ * @import {Room} from "../room/relay.js"
  * @import {Search} from "./search.js"
- * @import {Terms} from "./wire.js"
+ * @import {Terms} from "../room/wire.js"
  */
 
 const DRAW_MS = 250;

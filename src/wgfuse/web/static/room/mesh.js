@@ -5,9 +5,8 @@ import { Relay } from "./relay.js";
 import { MOST_PEERS, seconds } from "./wire.js";
 
 /**
- * @import {Reals} from "./search.js"
  * @import {Champion, Ending} from "./peer.js"
- * @import {Terms} from "./wire.js"
+ * @import {Reals, Terms} from "./wire.js"
  * @typedef {object} Neighbour What is known of a peer, which outlasts a connection to it.
  * @property {string} id
  * @property {Peer} [peer]

@@ -3,7 +3,7 @@
 import { Decoder } from "./decoder.js";
 import { Files } from "./files.js";
 import { Prompter } from "./prompt.js";
-import { Runner, describeDevice } from "./runner.js";
+import { Runner, describeDevice } from "../runner/runner.js";
 import { Tokenizer } from "./tokenizer.js";
 
 /**

@@ -1,15 +1,15 @@
 // The page that `wgfuse.export_model` writes.
 
-import { deviceName, element, make, show, whole } from "./dom.js";
-import { addFields } from "./fields.js";
+import { deviceName, element, make, show, whole } from "../shared/dom.js";
+import { addFields } from "../shared/fields.js";
 import { loadModel } from "./model.js";
-import { DeviceError, openDevice } from "./runner.js";
+import { DeviceError, openDevice } from "../runner/runner.js";
 
 /**
  * @typedef {object} Page
  * @property {string} name
  * @property {string} system
- * @property {import("./fields.js").Field[]} fields
+ * @property {import("../shared/fields.js").Field[]} fields
  * @property {import("./files.js").File} manifest
  * @typedef {"loading" | "ready" | "replying" | "failed"} Phase
  */

@@ -1,13 +1,13 @@
 // The hub's page of results. What it shows follows from its URL, so any view can be linked to.
 
-import { element, make, show, whole } from "./dom.js";
-import { ask, readable } from "./requests.js";
-import { scorecard } from "./scorecard.js";
-import { offerMeasures, standing } from "./standing.js";
-import { figure } from "./tables.js";
+import { element, make, show, whole } from "../shared/dom.js";
+import { ask, readable } from "../shared/requests.js";
+import { scorecard } from "../bench/scorecard.js";
+import { offerMeasures, standing } from "../bench/quartiles.js";
+import { figure } from "../shared/tables.js";
 
 /**
- * @import {Group, Measure} from "./standing.js"
+ * @import {Group, Measure} from "../bench/quartiles.js"
  * @typedef {Record<string, any>} Row As in hub/schema.py.
  */
 

@@ -1,21 +1,21 @@
 // The page that `wgfuse.export` writes.
 
 import { drawCurves } from "./chart.js";
-import { Company } from "./company.js";
-import { deviceName, element, make, saveAs, short, show, whole } from "./dom.js";
-import { addFields } from "./fields.js";
+import { Company } from "./room_panel.js";
+import { deviceName, element, make, saveAs, short, show, whole } from "../shared/dom.js";
+import { addFields } from "../shared/fields.js";
 import { resized, writeWords } from "./formula.js";
-import { toWords, wordsOf } from "./numbers.js";
-import { unpacked } from "./packing.js";
-import { DeviceError, Fault, Runner, openDevice } from "./runner.js";
+import { toWords, wordsOf } from "../runner/numbers.js";
+import { unpacked } from "../runner/packing.js";
+import { DeviceError, Fault, Runner, openDevice } from "../runner/runner.js";
 import { Search } from "./search.js";
 import { TraceView, Tracer } from "./trace.js";
 
 /**
- * @import {Field, Values} from "./fields.js"
- * @import {Program} from "./runner.js"
+ * @import {Field, Values} from "../shared/fields.js"
+ * @import {Program} from "../runner/runner.js"
  * @import {Rules, Space} from "./search.js"
- * @import {Terms} from "./wire.js"
+ * @import {Terms} from "../room/wire.js"
  * @typedef {object} Page
  * @property {string} title
  * @property {string} name

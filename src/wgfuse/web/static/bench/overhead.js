@@ -1,13 +1,13 @@
 // What a dispatch costs, by Maczan's method, as in bench/overhead.py.
 
-import { finish, record } from "./commands.js";
-import { DeviceError, checked, compile } from "./device.js";
+import { finish, record } from "../runner/commands.js";
+import { DeviceError, checked, compile } from "../runner/device.js";
 import { now } from "./rounds.js";
 
 /**
- * @import {Launch} from "./commands.js"
+ * @import {Launch} from "../runner/commands.js"
  * @import {Lap} from "./rounds.js"
- * @import {Kernel} from "./runner.js"
+ * @import {Kernel} from "../runner/runner.js"
  */
 
 export class Overhead {

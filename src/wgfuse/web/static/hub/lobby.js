@@ -1,7 +1,7 @@
 // Where a room's link leads. It asks the relay what the room runs, and goes to that page.
 
-import { element, make, show } from "./dom.js";
-import { Relay, codeIn, secret } from "./relay.js";
+import { element, make, show } from "../shared/dom.js";
+import { Relay, codeIn, secret } from "../room/relay.js";
 
 /** @type {{offers: {path: string, title: string, digest: string, own: boolean}[]}} */
 const { offers } = JSON.parse(element("data").textContent);

@@ -1,6 +1,6 @@
 // What the pages share. Text goes in through `textContent`, and never as HTML.
 
-import { describeDevice } from "./runner.js";
+import { describeDevice } from "../runner/runner.js";
 
 /** @param {string} id */
 export function element(id) {

@@ -1,9 +1,10 @@
 // What two peers say to each other, and the checks on all of it, as in cluster/wire.py.
 
-import { fromWords, wordsOf } from "./numbers.js";
+import { fromWords, wordsOf } from "../runner/numbers.js";
 
 /**
- * @import {Real, Reals} from "./search.js"
+ * @typedef {"float32" | "float64"} Real The type of a search's candidates and scores.
+ * @typedef {Float32Array | Float64Array} Reals
  * @typedef {Record<keyof typeof PARTS, string | number> & {dtype: Real}} Identity
  * @typedef {object} Terms
  * @property {string} name

@@ -1,8 +1,8 @@
 // Shows the hub's OpenAPI document, with no script from elsewhere.
 
-import { element, make, show } from "./dom.js";
-import { ask } from "./requests.js";
-import { table } from "./tables.js";
+import { element, make, show } from "../shared/dom.js";
+import { ask } from "../shared/requests.js";
+import { table } from "../shared/tables.js";
 
 /** @typedef {Record<string, any>} Part Of the document. */
 
