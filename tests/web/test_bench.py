@@ -28,7 +28,7 @@ ROUNDS = """async ([rules, timer, hide]) => {
 
 MEASURE = """async (suite) => {
     const [{ measure }, { openDevice }] = await Promise.all(
-        ["measure", "runner"].map((name) => import(`./${name}.js`)),
+        ["bench/measure", "runner"].map((name) => import(`./${name}.js`)),
     );
     const said = [];
     const { signal } = new AbortController();
