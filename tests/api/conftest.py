@@ -88,11 +88,11 @@ class ScriptedModel:
             return self._made.wait_for(find, PATIENCE)
 
 
-class Site:
+class RunningServer:
     def __init__(self, stack, model=None, **options):
         self.model, self._stack = model or ScriptedModel(), stack
         app = create_app(self.model, **options)
-        self._line = app.state.line
+        self._requests = app.state.requests
         listener = stack.enter_context(claim("127.0.0.1", 0))
         self.port = listener.getsockname()[1]
         ready = threading.Event()
@@ -108,7 +108,7 @@ class Site:
         assert not self._thread.is_alive()
 
     def holds(self, count):
-        return self._line.wait_for(count, PATIENCE)
+        return self._requests.wait_for(count, PATIENCE)
 
     @staticmethod
     def happens(event):
@@ -152,31 +152,31 @@ class Site:
 @pytest.fixture
 def start():
     with ExitStack() as stack:
-        yield lambda **options: Site(stack, **options)
+        yield lambda **options: RunningServer(stack, **options)
 
 
 @pytest.fixture(scope="module")
 def start_for_module():
     with ExitStack() as stack:
-        yield lambda **options: Site(stack, **options)
+        yield lambda **options: RunningServer(stack, **options)
 
 
 @pytest.fixture(scope="module")
-def shared_site():
+def shared_server():
     with ExitStack() as stack:
-        yield Site(stack, queue=2)
+        yield RunningServer(stack, queue=2)
 
 
 @pytest.fixture
-def site(shared_site):
+def server(shared_server):
     """With no key, and room for two to wait."""
-    yield shared_site
-    for reply in shared_site.model.replies:
+    yield shared_server
+    for reply in shared_server.model.replies:
         reply.close()
-    assert shared_site.holds(0)
-    shared_site.model.__init__()
+    assert shared_server.holds(0)
+    shared_server.model.__init__()
 
 
 @pytest.fixture(scope="module")
-def client(shared_site):
-    return shared_site.client()
+def client(shared_server):
+    return shared_server.client()

@@ -11,7 +11,7 @@ from openai.types.chat import ChatCompletion
 from support.llm_files import save_safetensors, tiny_model
 from support.vocabularies import CHATML, byte_level, save_tokenizer
 
-from wgfuse.api.tool_calls import CallReader
+from wgfuse.api.tool_calls import ToolCallParser
 from wgfuse.llm import Model
 from wgfuse.llm.text.template import ChatTemplate
 
@@ -128,7 +128,7 @@ PARTS = ["[TOOL_CALLS]", "<tool_call>", "</tool_call>", SKY, "[", "]", "<", " ",
 @given(st.lists(st.sampled_from(PARTS), max_size=6).map("".join), st.integers(1, 9))
 def test_how_a_reply_is_cut_into_pieces_changes_nothing(text, size):
     def read(pieces):
-        reader = CallReader(["sky"])
+        reader = ToolCallParser(["sky"])
         shown = "".join(map(reader.push, pieces)) + reader.finish()
         return shown, [(call.name, call.arguments) for call in reader.calls]
 

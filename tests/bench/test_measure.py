@@ -44,7 +44,7 @@ def test_one_wrong_number_is_found_before_anything_is_timed(run, untimed):
         run(with_case(expected=expected))
 
 
-def test_a_side_that_does_fewer_steps_writes_nothing(run, untimed):
+def test_a_variant_that_does_fewer_steps_writes_nothing(run, untimed):
     unfused = dataclasses.replace(little().cases["nbody"].unfused, ticks=99)
     with pytest.raises(DeviceError, match=r"unfused nbody got 7,168 of 7,168 .* first is nan"):
         run(with_case(unfused=unfused))
@@ -61,7 +61,7 @@ def test_a_dropped_link_is_found(run, untimed):
 
 
 def test_the_outputs_of_the_timed_rounds_are_checked_too(run, monkeypatch):
-    monkeypatch.setattr(measure._Loaded, "lap", lambda self, repeats: {"seconds": 1.0})
+    monkeypatch.setattr(measure._LoadedVariant, "trial", lambda self, repeats: {"seconds": 1.0})
     with pytest.raises(DeviceError, match=r"fused nbody got 7,168 of 7,168 outputs wrong"):
         run()
 

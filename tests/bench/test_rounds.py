@@ -1,4 +1,4 @@
-"""With laps that only say how long they took."""
+"""With trials that only say how long they took."""
 
 import pytest
 
@@ -11,10 +11,10 @@ FULL = SIZES["full"]
 def test_rounds_are_long_enough_and_take_turns():
     calls = []
 
-    def lap(name, each):
+    def trial(name, each):
         return lambda repeats: calls.append(name) or {"seconds": repeats * each, "more": None}
 
-    found = Rounds(FULL, 1e-4).time({"fast": lap("fast", 1e-6), "slow": lap("slow", 0.5)})
+    found = Rounds(FULL, 1e-4).time({"fast": trial("fast", 1e-6), "slow": trial("slow", 0.5)})
     assert calls[-30:] == ["fast", "slow"] * 15
     assert found["slow"] == {"repeats": 1, "seconds": [0.5] * 15, "more": None}
     assert 0.08 <= found["fast"]["seconds"][0] < 0.1
@@ -22,8 +22,8 @@ def test_rounds_are_long_enough_and_take_turns():
 
 def test_a_stall_does_not_leave_the_rounds_short():
     stalls = [1.0]
-    lap = lambda repeats: {"seconds": stalls.pop() if stalls else repeats * 1e-4}
-    (found,) = Rounds(FULL, 1e-4).time({"one": lap}).values()
+    trial = lambda repeats: {"seconds": stalls.pop() if stalls else repeats * 1e-4}
+    (found,) = Rounds(FULL, 1e-4).time({"one": trial}).values()
     assert len(found["seconds"]) == 15 and min(found["seconds"]) >= 0.08
 
 

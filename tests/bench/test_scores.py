@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from support.runs import changed, made_up
 
-from wgfuse.bench.protocol import FEWEST_ROUNDS
+from wgfuse.bench.protocol import MIN_ROUNDS
 from wgfuse.bench.scores import estimate, over_native, scores_of
 
 
@@ -21,7 +21,7 @@ def test_an_interval_is_scipys(values):
 
 
 def test_a_stall_among_the_fewest_rounds_moves_nothing():
-    assert estimate([*[1.0] * (FEWEST_ROUNDS - 1), 100.0]) == {"median": 1, "low": 1, "high": 1}
+    assert estimate([*[1.0] * (MIN_ROUNDS - 1), 100.0]) == {"median": 1, "low": 1, "high": 1}
 
 
 def test_intervals_hold_the_true_median_as_often_as_they_claim():

@@ -49,9 +49,9 @@ def test_a_protocols_work_never_changes(size):
 @pytest.mark.parametrize("size", SIZES)
 def test_a_browser_can_run_every_kernel(size):
     for case in suite_for(size, size == "quick").cases.values():
-        for side in case.fused, case.unfused:
-            assert max(buffer.words for buffer in side.program.buffers.values()) <= 2**25
-            assert not any(k.variants[0].requires for k in side.program.kernels.values())
+        for variant in case.fused, case.unfused:
+            assert max(buffer.words for buffer in variant.program.buffers.values()) <= 2**25
+            assert not any(k.variants[0].requires for k in variant.program.kernels.values())
 
 
 @pytest.mark.parametrize("size", SIZES)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.runs import IN_CHROME, made_up
 
 from wgfuse.hub.database import Database
-from wgfuse.hub.schema import Search
+from wgfuse.hub.schema import ResultQuery
 from wgfuse.hub.store import ResultStore, insert
 
 GPUS = ["NVIDIA RTX 4070", "nvidia ada", "AMD Radeon RX 7800", "Apple M3", "llvmpipe", "Ünknown"]
@@ -57,7 +57,7 @@ def test_pages_hold_each_match_once_and_in_order(filled, q, filters, sort, order
 
     expected, found = list(filter(matches, rows)), []
     for offset in range(0, len(expected) + limit, limit):
-        search = Search(q=q, **filters, sort=sort, order=order, limit=limit, offset=offset)
+        search = ResultQuery(q=q, **filters, sort=sort, order=order, limit=limit, offset=offset)
         total, page = store.page(search)
         assert total == len(expected)
         found += page
@@ -79,10 +79,10 @@ def test_a_page_takes_sqlite_no_more_steps_as_the_set_grows(database, monkeypatc
     def costs():
         for sort in SORTS:
             for filters in {}, {"q": "nvidia"}, {"vendor": "Mesa", "os": "macOS"}, {"q": "no such"}:
-                total, _ = store.page(Search(**filters))
+                total, _ = store.page(ResultQuery(**filters))
                 for offset in 0, max(total - 20, 0):
                     steps.clear()
-                    store.page(Search(**filters, sort=sort, limit=20, offset=offset))
+                    store.page(ResultQuery(**filters, sort=sort, limit=20, offset=offset))
                     yield len(steps)
 
     def multiply(times):

@@ -113,7 +113,8 @@ def test_a_room_has_sixteen_places_and_a_member_a_rate(enter):
 
 
 @pytest.mark.parametrize(
-    ("limit", "reason"), [("MOST_FROM_ONE", "has 2 connections"), ("MOST_SOCKETS", "hub is full")]
+    ("limit", "reason"),
+    [("MAX_SOCKETS_PER_ADDRESS", "has 2 connections"), ("MAX_SOCKETS", "hub is full")],
 )
 def test_connections_are_limited(enter, monkeypatch, limit, reason):
     monkeypatch.setattr(relay, limit, 2)
@@ -132,7 +133,7 @@ def test_silence_and_haste_are_refused(database, monkeypatch):
 def test_a_member_that_does_not_read_is_cut_off():
     member = relay._Member("", None)
     for _ in range(10_000):
-        member.tell({"type": "room"})
+        member.send({"type": "room"})
     assert [member.outbox.get_nowait() for _ in range(member.outbox.qsize())][256:] == [None]
 
 

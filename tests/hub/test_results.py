@@ -9,7 +9,7 @@ from support.commands import run
 from support.runs import DEVICE, IN_CHROME, changed, made_up
 
 from wgfuse.hub import store, summary
-from wgfuse.hub.schema import Detail, Page
+from wgfuse.hub.schema import ResultDetail, ResultPage
 
 HOSTILE = [
     "<script>alert(1)</script><img src=x onerror=alert(1)>",
@@ -38,14 +38,16 @@ def test_the_set_starts_empty(client):
 def test_a_row_has_the_run_and_the_hubs_own_scores(client, publish):
     sent = made_up(score=250, speedup=5, dispatch_us=40)
     id = publish(sent | {"scores": {"score": {"median": 1e9}}})
-    (row,) = Page.model_validate(page := client.get("/api/results").json()).model_dump()["results"]
+    (row,) = ResultPage.model_validate(page := client.get("/api/results").json()).model_dump()[
+        "results"
+    ]
     assert page == {"total": 1, "results": [row]}
     assert abs(datetime.now(UTC) - datetime.fromisoformat(row.pop("time"))).days == 0
     scores = {name: row.pop(name) for name in ("score", "speedup", "dispatch_us")}
     assert scores == pytest.approx({"score": 250, "speedup": 5, "dispatch_us": 40}, rel=1e-3)
     known = {"id": id, "protocol": 1, "size": "full", "wgfuse": "0.1.0", "vendor": "NVIDIA"}
     assert row == known | DEVICE | {"timings": sent["timings"]}
-    detail = Detail.model_validate(client.get(f"/api/results/{id}").json())
+    detail = ResultDetail.model_validate(client.get(f"/api/results/{id}").json())
     assert detail.scores["score"]["median"] == detail.score
 
 
@@ -150,8 +152,8 @@ def test_summaries_count_each_device_once_and_keep_unlike_runs_apart(client, pub
 
 
 def test_a_slow_summary_is_not_made_again_at_once(client, publish, monkeypatch):
-    monkeypatch.setattr(summary, "SLOW", -1)
-    monkeypatch.setattr(summary, "REST", 1e9)
+    monkeypatch.setattr(summary, "SLOW_SECONDS", -1)
+    monkeypatch.setattr(summary, "COOLDOWN_FACTOR", 1e9)
     for seed in range(2):
         publish(made_up(seed))
         assert client.get("/api/summary").json()["groups"][0]["runs"] == 1

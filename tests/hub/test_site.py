@@ -23,7 +23,7 @@ def posts(tab):
     return [url for method, url in tab.requests if method != "GET"]
 
 
-def test_a_visitor_runs_the_benchmark_agrees_and_finds_the_row(site, tab, client, publish):
+def test_a_user_runs_the_benchmark_agrees_and_finds_the_row(site, tab, client, publish):
     publish(made_up(size="quick", gpu="llvmpipe"))
     publish(made_up(size="quick", gpu="Apple M3"))
     publish(made_up(size="full", gpu="Intel Arc"))

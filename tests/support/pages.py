@@ -1,19 +1,18 @@
-"""Serves folders to a browser, and works the exported pages as a visitor would."""
+"""Serves folders to a browser, and works the exported pages as a user would."""
 
 import base64
 import gzip
 import json
 import re
 import tempfile
-import threading
 from contextlib import contextmanager
+from functools import partial
 from importlib import resources
 from pathlib import Path
 
 import wgfuse
-from wgfuse.core import ports
 from wgfuse.web.pages import static
-from wgfuse.web.serving import PageServer, files_in
+from wgfuse.web.serving import FolderHandler, in_background
 
 
 def data_in(path):
@@ -25,20 +24,15 @@ def data_in(path):
 @contextmanager
 def hosting(folder, meddle=None):
     """Gives its URL, and the paths asked for. `meddle(handler)` may answer, and then gives True."""
-    with ports.claim("127.0.0.1", 0) as listener:
-        server, asked = PageServer(listener, files_in(folder), "127.0.0.1"), []
+    asked = []
 
-        class Handler(server.RequestHandlerClass.func):
-            def do_GET(self):
-                asked.append(self.path)
-                return (meddle and meddle(self)) or super().do_GET()
+    class Handler(FolderHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            return (meddle and meddle(self)) or super().do_GET()
 
-        server.RequestHandlerClass = lambda *args: Handler(*args, directory=folder)
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield ports.url_of(listener) + "/", asked
-        finally:
-            server.shutdown()
+    with in_background(partial(Handler, directory=folder)) as url:
+        yield url + "/", asked
 
 
 def module_names():

@@ -6,24 +6,25 @@ from support.suites import little
 
 from wgfuse.bench.scores import scores_of
 
-# Its laps only say how long they took. `hide` are those in which the tab is hidden.
+# Its trials only say how long they took. `hide` are those in which the tab is hidden.
 ROUNDS = """async ([rules, timer, hide]) => {
     const { Rounds } = await import("./bench/rounds.js");
     const become = (hidden) => {
         Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
         document.dispatchEvent(new Event("visibilitychange", { bubbles: true }));
     };
-    let [laps, unseen] = [0, 0];
-    const lap = async (repeats) => {
+    let [trials, unseen] = [0, 0];
+    const trial = async (repeats) => {
         unseen += document.hidden;
-        if (!hide.includes(++laps)) return { seconds: Math.floor(repeats * 1e-3 / timer) * timer };
+        const seconds = Math.floor(repeats * 1e-3 / timer) * timer;
+        if (!hide.includes(++trials)) return { seconds };
         become(true);
-        if (laps % 2) become(false);
+        if (trials % 2) become(false);
         else setTimeout(become, 20, false);
         return { seconds: 99 };
     };
     const rounds = new Rounds(rules, timer, 0, new AbortController().signal);
-    return { ...(await rounds.time({ lap })).lap, discarded: rounds.discarded, unseen };
+    return { ...(await rounds.time({ trial })).trial, discarded: rounds.discarded, unseen };
 }"""
 
 MEASURE = """async (suite) => {

@@ -1,4 +1,7 @@
-"""An HTTP server that speaks the API of OpenAI."""
+"""An HTTP server that lets clients of OpenAI's API use a language model on your own GPU.
+
+It needs the `hub` extra: `pip install "wgfuse[hub]"`.
+"""
 
 from wgfuse.core.extras import require
 

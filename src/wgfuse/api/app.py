@@ -1,4 +1,4 @@
-"""The routes."""
+"""The routes, and `create_app`, which joins them with the queue and the access control."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
 from wgfuse.api import body
-from wgfuse.api.answer import Answer
-from wgfuse.api.errors import ApiError, json_response, refusal
+from wgfuse.api.access import AccessControl, check_key
+from wgfuse.api.errors import ApiError, json_response, request_error
 from wgfuse.api.fields import RequestFields, fields_of
-from wgfuse.api.forms import ChatForm, CompletionForm, Form
-from wgfuse.api.guard import AccessControl, check_key
-from wgfuse.api.line import RequestQueue
-from wgfuse.api.orders import Order, chat_order, completion_order
+from wgfuse.api.parameters import ParsedRequest, parse_chat, parse_completion
+from wgfuse.api.request_queue import RequestQueue
+from wgfuse.api.response import CompletionResponse
+from wgfuse.api.serialisers import ChatSerialiser, CompletionSerialiser, Serialiser
+from wgfuse.core import checks
 
 if TYPE_CHECKING:
     from wgfuse.llm import Model
@@ -30,15 +31,32 @@ def create_app(
     hosts: Collection[str] = (),
     ignore: Collection[str] = (),
 ) -> FastAPI:
-    """An ASGI application that serves `model` as OpenAI's API does.
+    """Makes a web application that serves a language model through OpenAI's HTTP API.
 
-    `queue` is how many requests may wait behind the one that is running. With no key, a request
-    over loopback must call the server `localhost`, an IP address, or one of `hosts` ("*" for any).
-    `ignore` names fields of a request to pass over, where they would be refused.
+    The routes are `GET /v1/models`, `POST /v1/chat/completions` and `POST /v1/completions`, with
+    streaming and tool calls. Requests generate one at a time, in order of arrival. Run the
+    application in an ASGI server such as Uvicorn, with one worker, as each worker would have its
+    own model and queue. The command `wgfuse api` does all of this for you.
+
+    Args:
+        model: A loaded [`Model`][wgfuse.llm.Model]. It answers whatever model a request names.
+        api_key: The key that clients must send, as `Authorization: Bearer KEY`. With `None`, no
+            key is needed, but requests from other sites' web pages are refused.
+        queue: How many requests may wait behind the one that is running. Any more get status 429.
+        hosts: With no key, a request to a loopback address must call the server `localhost`, an IP
+            address, or one of these names. `"*"` allows any name. Name your proxy's host here.
+        ignore: Fields of a request to pass over. Otherwise a field that could change the reply,
+            and that the server does not support, gets status 400.
+
+    Returns:
+        A FastAPI application, which you can also mount in another, or give middleware.
+
+    Raises:
+        TypeError: If `queue` is not an integer.
+        ValueError: If `queue` is negative, or if the key is empty or could not be sent in a header.
     """
     check_key(api_key)
-    if not isinstance(queue, int) or queue < 0:
-        raise ValueError(f"queue must be a whole number from 0 up, not {queue!r}.")
+    queue = checks.integer("queue", queue, least=0)
     # With no schema there are no pages of documentation, which would load scripts from a CDN.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.add_middleware(
@@ -46,34 +64,34 @@ def create_app(
     )
     app.exception_handler(ApiError)(_refuse)
     app.exception_handler(HTTPException)(_no_route)
-    app.state.line = line = RequestQueue(queue)
+    app.state.requests = requests = RequestQueue(queue)
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)
     card = {"id": model.name, "object": "model", "created": int(time.time()), "owned_by": "wgfuse"}
     card["context_length"] = model.context
 
-    async def answer(
+    async def enqueue(
         request: Request,
-        order: Callable[[Model, RequestFields], Order],
+        parse: Callable[[Model, RequestFields], ParsedRequest],
         prompt_field: str,
-        form: Form,
+        serialiser: Serialiser,
     ) -> Response:
         data = await body.read(request)
 
-        def prepare() -> Order:
+        def prepare() -> ParsedRequest:
             try:
-                return order(model, fields_of(body.parse(data), ignored))
+                return parse(model, fields_of(body.parse(data), ignored))
             except Exception as error:
-                raise refusal(error, prompt_field) from None
+                raise request_error(error, prompt_field) from None
 
-        return Answer(line, prepare, form)
+        return CompletionResponse(requests, prepare, serialiser)
 
     @app.post("/v1/chat/completions")
     async def chat(request: Request) -> Response:
-        return await answer(request, chat_order, "messages", ChatForm(model.name))
+        return await enqueue(request, parse_chat, "messages", ChatSerialiser(model.name))
 
     @app.post("/v1/completions")
     async def complete(request: Request) -> Response:
-        return await answer(request, completion_order, "prompt", CompletionForm(model.name))
+        return await enqueue(request, parse_completion, "prompt", CompletionSerialiser(model.name))
 
     @app.get("/v1/models")
     async def list_models() -> Response:

@@ -8,35 +8,27 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 
 from wgfuse.api.errors import ApiError
-from wgfuse.web.asgi import body_of
+from wgfuse.web.asgi import BodyTooLarge, read_body
 
-MOST_BYTES = 8 << 20
-MOST_DEPTH = 64
+MAX_BYTES = 8 << 20
+MAX_DEPTH = 64
 _MANY = 100  # A longer list is likely to be of token ids, which need no check one by one.
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TOO_DEEP = f"The body is nested more than {MOST_DEPTH} deep."
+_TOO_DEEP = f"The body is nested more than {MAX_DEPTH} deep."
 
 
 async def read(request: Request) -> bytes:
-    too_large = ApiError(
-        f"The body is larger than {MOST_BYTES >> 20} MiB. Send less text.",
-        status=413,
-        code="request_too_large",
-    )
-    stated = request.headers.get("content-length", "")
-    if stated.isdecimal() and float(stated) > MOST_BYTES:
-        raise too_large
     try:
-        data = await body_of(request, MOST_BYTES)
+        return await read_body(request, MAX_BYTES)
+    except BodyTooLarge:
+        message = f"The body is larger than {MAX_BYTES >> 20} MiB. Send less text."
+        raise ApiError(message, status=413, code="request_too_large") from None
     except ClientDisconnect:
         raise ApiError("The connection closed before the end of the body.") from None
-    if data is None:
-        raise too_large
-    return data
 
 
 def parse(data: bytes) -> dict[str, Any]:
-    """Whatever the content type says, since `curl -d` calls everything a form."""
+    """Reads JSON whatever the content type says, since `curl -d` calls everything a form."""
     try:
         value = json.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError:
@@ -61,7 +53,7 @@ def _check(value: object, name: str, depth: int) -> None:
     if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value):
         raise ApiError(f"`{name}` holds half of a surrogate pair, which is not text.", name)
     if isinstance(value, list | dict):
-        if depth > MOST_DEPTH:
+        if depth > MAX_DEPTH:
             raise ApiError(_TOO_DEEP, name)
         items = [*value, *value.values()] if isinstance(value, dict) else value
         if len(items) < _MANY or set(map(type, items)) != {int}:

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from wgfuse.api.fields import RequestFields
-from wgfuse.api.other_fields import OLD_FUNCTIONS, ONLY_TEXT
+from wgfuse.api.unsupported import OLD_FUNCTIONS, ONLY_TEXT
 
 if TYPE_CHECKING:
     from wgfuse.llm import Model
 
-MOST_MESSAGES = 10_000
-MOST_PARTS = 10_000  # Of one message's content, or its tool calls.
-MOST_TOOLS = 1024
+MAX_MESSAGES = 10_000
+MAX_PARTS = 10_000  # Of one message's content, or its tool calls.
+MAX_TOOLS = 1024
 
 Json = dict[str, Any]
 
@@ -37,8 +37,8 @@ class Conversation:
     tools: list[str]  # The names of those that the model may call.
 
 
-def conversation_in(body: RequestFields, model: Model) -> Conversation:
-    given = body.children("messages", 1, MOST_MESSAGES)
+def parse_conversation(body: RequestFields, model: Model) -> Conversation:
+    given = body.children("messages", 1, MAX_MESSAGES)
     messages = list(map(_message, given))
     variables = body.child("chat_template_kwargs").values | _thinking(body, model)
     if tools := _tools(body):
@@ -61,7 +61,7 @@ def _message(message: RequestFields) -> Json:
         raise message.wrong("role", "system, developer, user, assistant or tool")
     message.refuse(_UNSUPPORTED_IN_MESSAGE)
     if isinstance(content, list):
-        content = "\n".join(map(_text, message.children("content", 0, MOST_PARTS)))
+        content = "\n".join(map(_text, message.children("content", 0, MAX_PARTS)))
     elif content is None and (role == "assistant" or "content" in message.values):
         content = message.text("refusal", "")
     elif not isinstance(content, str):
@@ -69,7 +69,7 @@ def _message(message: RequestFields) -> Json:
     plain: Json = {"role": _ROLES[role], "content": content}
     plain |= {name: text for name in _PASSED_ON if (text := message.text(name, ""))}
     if message.get("tool_calls"):
-        plain["tool_calls"] = list(map(_call, message.children("tool_calls", 1, MOST_PARTS)))
+        plain["tool_calls"] = list(map(_call, message.children("tool_calls", 1, MAX_PARTS)))
     return plain
 
 
@@ -116,7 +116,7 @@ def _tools(body: RequestFields) -> list[Json]:
         raise body.unsupported("tool_choice", reason)
     if choice == "none" or given in (None, False, [], {}, "", "none"):
         return []
-    tools = body.children("tools", 1, MOST_TOOLS)
+    tools = body.children("tools", 1, MAX_TOOLS)
     for tool in tools:
         if tool.get("type") not in (None, "function"):
             raise tool.unsupported("type", "this server takes only functions as tools")

@@ -13,7 +13,7 @@ log = logging.getLogger("wgfuse.api")
 
 
 def encode(data: object) -> bytes:
-    """In ASCII, because some readers of a stream break lines at U+2028 and its kin."""
+    """In ASCII, because some readers of a stream break lines at characters such as U+2028."""
     return json.dumps(data, separators=(",", ":")).encode()
 
 
@@ -24,7 +24,7 @@ def json_response(
 
 
 class ApiError(Exception):
-    """Why a request gets no answer. `param` is the field at fault, if there is one."""
+    """Why a request failed. `param` is the field at fault, if there is one."""
 
     def __init__(
         self,
@@ -50,19 +50,19 @@ class ApiError(Exception):
         return json_response(self.body(), self.status, self.headers)
 
 
-def refusal(error: Exception, prompt_field: str) -> ApiError:
-    """For what the model raises before it runs, which is the request's doing as a rule."""
+def request_error(error: Exception, prompt_field: str) -> ApiError:
+    """Converts an error from before generation starts, which the request has usually caused."""
     if isinstance(error, ApiError):
         return error
     if isinstance(error, ContextError):
         return ApiError(str(error), prompt_field, code="context_length_exceeded")
     if isinstance(error, TypeError | ValueError | ModelError):
         return ApiError(str(error))
-    return failure(error)
+    return server_error(error)
 
 
-def failure(error: Exception) -> ApiError:
-    """For what the model raises as it runs, which whoever runs the server should hear of too."""
+def server_error(error: Exception) -> ApiError:
+    """Converts an error from during generation, and logs it for the server's operator."""
     explained = isinstance(error, WgfuseError | ArithmeticError)
     message = f"The model failed: {error if explained else repr(error)}"
     log.error("%s", message, exc_info=None if explained else error)

@@ -45,7 +45,10 @@ class RequestFields:
         return ApiError(f"`{path}` is not supported: {reason}.", path, code="unsupported_parameter")
 
     def refuse(self, table: Mapping[str, tuple[str, Sequence[object]]]) -> None:
-        """`table` gives each field a reason, and its own values that ask for nothing."""
+        """Raises if one of these fields turns a feature on.
+
+        `table` has, for each field, why it is unsupported and which values leave the feature off.
+        """
         for name, (reason, neutral) in table.items():
             value = self.get(name)
             off = value is False and not any(each is True for each in neutral)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from fastapi import FastAPI
 
+from wgfuse.api.access import check_key
 from wgfuse.api.app import create_app
-from wgfuse.api.guard import check_key
-from wgfuse.api.line import RequestQueue
+from wgfuse.api.request_queue import RequestQueue
 from wgfuse.core.errors import warn
 from wgfuse.core.ports import claim, is_loopback, url_of
 from wgfuse.web import asgi
@@ -28,7 +28,7 @@ def serve(
     ignore: Collection[str],
     ready: Callable[[Model, str], None],
 ) -> None:
-    """Calls the slow `load` only once all else is in order. `ready` gets the URL for clients."""
+    """Calls the slow `load` only once every check has passed. `ready` gets the clients' URL."""
     check_key(api_key)
     with claim(host, port) as listener:
         private = is_loopback(listener.getsockname()[0])
@@ -44,9 +44,9 @@ class ApiServer(asgi.AsgiServer):
 
     def __init__(self, app: FastAPI, ready: Callable[[], None]) -> None:
         super().__init__(app, ready)
-        self._line: RequestQueue = app.state.line
+        self._requests: RequestQueue = app.state.requests
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._line.close()
+        self._requests.close()
         await super().shutdown(sockets)
-        self._line.wait_for(0, asgi.GRACE_SECONDS)  # So the device is idle when Python lets it go.
+        self._requests.wait_for(0, asgi.GRACE_SECONDS)  # The device must be idle at exit.

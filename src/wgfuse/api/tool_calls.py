@@ -37,7 +37,7 @@ class ToolCall:
     id: str = field(default_factory=_new_id)
 
 
-class CallReader:
+class ToolCallParser:
     """Lets text through until a call may have begun. What proves to be no call stays text."""
 
     def __init__(self, names: Collection[str]) -> None:

@@ -4,24 +4,19 @@ from __future__ import annotations
 
 import json
 import secrets
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from wgfuse.bench import report
 from wgfuse.bench.report import Report
 from wgfuse.bench.suite import served_suites
-from wgfuse.core import ports
 from wgfuse.core.errors import DeviceError
 from wgfuse.web import pages
-from wgfuse.web.serving import PageServer
-
-HOST = "127.0.0.1"
+from wgfuse.web.serving import PageHandler, in_background
 
 
 def measure_in_browser(natives: Sequence[Report], ready: Callable[[str], None]) -> Report:
@@ -31,28 +26,25 @@ def measure_in_browser(natives: Sequence[Report], ready: Callable[[str], None]) 
     makers[root] = partial(
         pages.page, "bench", {"terminal": {"size": size}}, connects=pages.OWN_ORIGIN
     )
-    answer: Future[Any] = Future()
-    with ports.claim(HOST, 0) as listener:
-        server = PageServer(listener, partial(_BenchHandler, makers, f"{root}report", answer), HOST)
-        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
-        try:
-            ready(ports.url_of(listener) + root)
-            while not wait([answer], 0.2).done:  # On Windows, a wait with no end is deaf to Ctrl-C.
-                pass
-        finally:
-            server.shutdown()
-    if isinstance(found := answer.result(), dict) and "problem" in found:
+    posted: Future[Any] = Future()
+    with in_background(partial(_BenchHandler, makers, f"{root}report", posted)) as url:
+        ready(url + root)
+        while not wait([posted], 0.2).done:  # On Windows, Ctrl-C cannot end a wait with no limit.
+            pass
+    if isinstance(found := posted.result(), dict) and "problem" in found:
         raise DeviceError(f"The browser gave no result. {found['problem']}")
     return report.compared(report.checked(found, "The browser's report"), natives)
 
 
-class _BenchHandler(BaseHTTPRequestHandler):
-    timeout = 60
-
+class _BenchHandler(PageHandler):
     def __init__(
-        self, makers: Mapping[str, Callable[[], str]], inbox: str, answer: Future[Any], *args: Any
+        self,
+        makers: Mapping[str, Callable[[], str]],
+        report_path: str,
+        posted: Future[Any],
+        *args: Any,
     ) -> None:
-        self._makers, self._inbox, self._answer = makers, inbox, answer
+        self._makers, self._report_path, self._posted = makers, report_path, posted
         super().__init__(*args)
 
     def do_GET(self) -> None:
@@ -63,10 +55,10 @@ class _BenchHandler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         with suppress(ValueError, RecursionError):
             length = int(self.headers.get("Content-Length", ""))
-            if self.path == self._inbox and 0 < length <= report.MOST_FILE_BYTES:
+            if self.path == self._report_path and 0 < length <= report.MAX_FILE_BYTES:
                 found = json.loads(self.rfile.read(length))
                 self._reply("{}", None)
-                return None if self._answer.done() else self._answer.set_result(found)
+                return None if self._posted.done() else self._posted.set_result(found)
         self.send_error(HTTPStatus.BAD_REQUEST)
 
     def _reply(self, text: str, kind: str | None) -> None:
@@ -77,6 +69,3 @@ class _BenchHandler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass

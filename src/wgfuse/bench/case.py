@@ -1,4 +1,4 @@
-"""`Case`: a workload in two forms, and the outputs that both must give. It is plain data."""
+"""`BenchmarkCase`: a workload, fused and unfused, and the outputs that both variants must give."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from wgfuse.core.program import Program, Words
 
-PREPARE, WORK = "prepare", "work"  # A side's stages. It need not have the first.
+PREPARE, WORK = "prepare", "work"  # A variant's stages. It need not have the first.
 
 
 @dataclass(frozen=True)
-class Side:
+class CaseVariant:
     """One evaluation writes `rewind` to the start of those buffers, and runs `ticks` of `WORK`."""
 
     program: Program
@@ -33,11 +33,11 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Case:
-    """The output is `expected`, over and over, each number within `tolerance` of it."""
+class BenchmarkCase:
+    """Both variants' output must be `expected`, repeated to its length, within `tolerance`."""
 
-    fused: Side
-    unfused: Side
+    fused: CaseVariant
+    unfused: CaseVariant
     expected: NDArray[Any]  # Its type, float32 or uint32, is the output's.
     tolerance: float
 

@@ -10,22 +10,22 @@ from __future__ import annotations
 
 import time
 
-from wgfuse.bench.rounds import Lap
+from wgfuse.bench.rounds import Trial
 from wgfuse.core.errors import DeviceError
 from wgfuse.runtime.chain import Chain
 
 
-class Overhead:
+class DispatchOverhead:
     def __init__(self, chain: Chain, length: int) -> None:
-        """It checks each way of sending, as does every lap."""
+        """It checks each way of sending, as does every trial."""
         self._chain, self._length, self._count = chain, length, 0
-        self.laps: dict[str, Lap] = {
+        self.trials: dict[str, Trial] = {
             "single": self._single,
             "submits": self._submits,
             "one_pass": self._one_pass,
         }
-        for lap in self.laps.values():
-            lap(1)
+        for trial in self.trials.values():
+            trial(1)
 
     def wait_seconds(self) -> float:
         return min(self._single(1)["seconds"] for _ in range(3))

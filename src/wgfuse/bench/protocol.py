@@ -70,10 +70,10 @@ SIZES: Mapping[SizeName, Size] = {
 
 # A round is stretched to so many ticks of a coarse clock, and to so many waits for a read-back,
 # of which it has one. A clock that would need more than the longest round is refused.
-ROUND_TICKS, ROUND_WAITS, LONGEST_ROUND = 20, 10, 2.5
+ROUND_TICKS, ROUND_WAITS, MAX_ROUND_SECONDS = 20, 10, 2.5
 # Long rounds are cut to what fits a series' time, but not below the fewest whose confidence
 # interval leaves out a stall.
-FEWEST_ROUNDS = 9
+MIN_ROUNDS = 9
 SERIES_SECONDS = 5.0
 # A workload's dispatches go out in passes of up to so many. Each is recorded while the last runs.
 PASS_DISPATCHES = 250

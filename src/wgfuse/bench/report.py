@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from wgfuse.bench.protocol import CONTROL, FEWEST_ROUNDS, PROTOCOL, SEQUENTIAL, SizeName
+from wgfuse.bench.protocol import CONTROL, MIN_ROUNDS, PROTOCOL, SEQUENTIAL, SizeName
 from wgfuse.bench.scores import over_native, scores_of
 from wgfuse.core.errors import WgfuseError, warn
 from wgfuse.core.files import write_atomically
@@ -20,8 +20,8 @@ from wgfuse.core.text import printable
 from wgfuse.runtime.device import DeviceInfo
 
 FORMAT, FORMAT_VERSION = "wgfuse-bench", 1
-MOST_TEXT = 128  # Characters, of a GPU's or a driver's name.
-MOST_FILE_BYTES = 2**22
+MAX_TEXT = 128  # Characters, of a GPU's or a driver's name.
+MAX_FILE_BYTES = 2**22
 NATIVE = "native"  # In place of a browser's name.
 NEEDED = *SEQUENTIAL, CONTROL
 
@@ -51,8 +51,8 @@ def head(size: SizeName, release: str) -> Report:
 
 def native(info: DeviceInfo) -> dict[str, Any]:
     return {
-        "gpu": re.sub(r" #\d+$", "", info.name)[:MOST_TEXT],
-        "driver": " ".join(info.driver.split())[:MOST_TEXT],
+        "gpu": re.sub(r" #\d+$", "", info.name)[:MAX_TEXT],
+        "driver": " ".join(info.driver.split())[:MAX_TEXT],
         "backend": info.backend,
         "software": info.kind == "software",
         "browser": NATIVE,
@@ -67,7 +67,7 @@ def vendor_of(gpu: str) -> str:
 
 
 def is_software(device: dict[str, Any]) -> bool:
-    """By its own word, or by its name."""
+    """Whether the adapter says that it runs on the CPU, or has the name of one that does."""
     return device["software"] or vendor_of(device["gpu"]) in _SOFTWARE
 
 
@@ -115,9 +115,9 @@ def rescue(runs: list[Report]) -> Path:
 def load(path: Path) -> list[Report]:
     """The file holds one run, or a list of them. Their scores are worked out anew."""
     with path.open("rb") as file:
-        content = file.read(MOST_FILE_BYTES + 1)
+        content = file.read(MAX_FILE_BYTES + 1)
     try:
-        data = json.loads(content) if len(content) <= MOST_FILE_BYTES else None
+        data = json.loads(content) if len(content) <= MAX_FILE_BYTES else None
     except (ValueError, RecursionError) as error:
         raise WgfuseError(f"{path} is not whole JSON: {error}.") from None
     runs = [checked(each, str(path)) for each in (data if data and type(data) is list else [data])]
@@ -126,7 +126,7 @@ def load(path: Path) -> list[Report]:
 
 
 def checked(data: Any, source: str) -> Report:
-    """Enough to show it. The hub is stricter."""
+    """Checks a run well enough to show it, and scores it. The hub's checks are stricter."""
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise WgfuseError(f"{source} does not hold a run of wgfuse's benchmark.")
     try:
@@ -152,7 +152,7 @@ def _check_whole(timings: dict[str, Any]) -> None:
             raise KeyError(name)
     for group in timings["overhead"], *timings["workloads"].values():
         for series in group.values():
-            if len(series["seconds"]) < FEWEST_ROUNDS:
+            if len(series["seconds"]) < MIN_ROUNDS:
                 raise ValueError("it has too few rounds")
             parts = [*series.get("host_seconds", ()), *(series.get("gpu_seconds") or ())]
             counts = series["repeats"], series.get("dispatches", 1)

@@ -17,13 +17,13 @@ CONFIDENCE = 0.95
 Timings = Mapping[str, Any]
 
 
-class MeanEstimate(TypedDict):
+class MedianEstimate(TypedDict):
     median: float
     low: float
     high: float
 
 
-def estimate(values: Iterable[float]) -> MeanEstimate:
+def estimate(values: Iterable[float]) -> MedianEstimate:
     """The interval is from order statistics, so it assumes no distribution, and from nine values
     on, a stall in one does not move it. It takes six to reach its confidence."""
     ordered = sorted(values)
@@ -35,12 +35,12 @@ def estimate(values: Iterable[float]) -> MeanEstimate:
 
 
 def scores_of(timings: Timings, size: SizeName) -> dict[str, Any]:
-    """A ratio is taken round by round, as its two sides took turns."""
+    """A ratio is taken round by round, as its two variants took turns."""
     work, times = SIZES[size].work, _times(timings, size)
     workloads, rates, gains = {}, [], []
-    for name, sides in timings["workloads"].items():
+    for name, variants in timings["workloads"].items():
         fused, unfused = times[name]["fused"], times[name]["unfused"]
-        idle = (sides["unfused"]["dispatches"] * each / 1000 for each in times["us"]["one_pass"])
+        idle = (variants["unfused"]["dispatches"] * each / 1000 for each in times["us"]["one_pass"])
         workloads[name] = {
             "fused_ms": estimate(fused),
             "unfused_ms": estimate(unfused),
@@ -78,7 +78,7 @@ def over_native(browser: Timings, native: Timings, size: SizeName) -> dict[str, 
     return {"overhead": found.pop("us"), "workloads": found}
 
 
-def _quotient(above: MeanEstimate, below: MeanEstimate) -> MeanEstimate:
+def _quotient(above: MedianEstimate, below: MedianEstimate) -> MedianEstimate:
     """Of runs that did not take turns. Its interval holds whenever both of theirs do."""
     return {
         "median": above["median"] / below["median"],
@@ -94,8 +94,8 @@ def _times(timings: Timings, size: SizeName) -> dict[str, dict[str, list[float]]
         return [seconds / series["repeats"] / unit for seconds in series[key]]
 
     times = {
-        name: {side: each(series, 1e-3) for side, series in sides.items()}
-        for name, sides in timings["workloads"].items()
+        name: {variant: each(series, 1e-3) for variant, series in variants.items()}
+        for name, variants in timings["workloads"].items()
     }
     single, submits, one_pass = map(timings["overhead"].get, ["single", "submits", "one_pass"])
     chain = 1e-6 * SIZES[size].chain

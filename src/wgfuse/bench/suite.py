@@ -10,7 +10,7 @@ from typing import Any
 
 import wgfuse
 from wgfuse.bench import kernels, protocol, report
-from wgfuse.bench.case import Case
+from wgfuse.bench.case import BenchmarkCase
 from wgfuse.bench.protocol import SIZES, TRANSFORMER, SizeName
 from wgfuse.bench.stepwise import WORKLOADS
 from wgfuse.core.errors import warn
@@ -37,7 +37,7 @@ CHAIN = Program(
 @dataclass(frozen=True)
 class Suite:
     size: SizeName
-    cases: Mapping[str, Case]
+    cases: Mapping[str, BenchmarkCase]
 
     def to_json(self) -> dict[str, Any]:
         """`Suite` in web/static/bench/measure.js."""
@@ -56,8 +56,8 @@ class Suite:
                 "warmSeconds": size.warm_seconds,
                 "ticks": protocol.ROUND_TICKS,
                 "waits": protocol.ROUND_WAITS,
-                "longest": protocol.LONGEST_ROUND,
-                "fewest": protocol.FEWEST_ROUNDS,
+                "longest": protocol.MAX_ROUND_SECONDS,
+                "fewest": protocol.MIN_ROUNDS,
                 "seriesSeconds": protocol.SERIES_SECONDS,
             },
         }

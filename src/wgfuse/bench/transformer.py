@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from wgfuse.bench.case import WORK, Case, Side
+from wgfuse.bench.case import WORK, BenchmarkCase, CaseVariant
 from wgfuse.core.program import BufferSpec, Program, Words
 from wgfuse.llm import convert, invented, sequence
 from wgfuse.llm.cache import Cache
@@ -30,16 +30,16 @@ SEED = 640  # Its best logit always leads by far more than any GPU's rounding co
 PROMPT = 1  # The one token.
 
 
-def case_of(tokens: int, software: bool) -> Case:
+def case_of(tokens: int, software: bool) -> BenchmarkCase:
     weights = convert.paired(invented.stored(CONFIG, "f16", SEED).weights, CONFIG)
     tiling = TILINGS["software" if software else "hardware"]
     expected = np.argmax(greedy_logits(CONFIG, weights, tokens), axis=1).astype(np.uint32)
     cache = Cache(CONFIG, int8=False)
     given = cache, weights, tiling, tokens
-    return Case(_one_dispatch(*given), _layered(*given), expected, tolerance=0.0)
+    return BenchmarkCase(_one_dispatch(*given), _layered(*given), expected, tolerance=0.0)
 
 
-def _one_dispatch(cache: Cache, weights: Weights, tiling: Tiling, tokens: int) -> Side:
+def _one_dispatch(cache: Cache, weights: Weights, tiling: Tiling, tokens: int) -> CaseVariant:
     program = workgroup.program(CONFIG, weights, tiling.row_threads, tiling.rolls(CONFIG))
     pages = pages_for(tokens)
     row = np.array([1, 0, tokens, 0, PROMPT], np.uint32)  # Length, position, end, step and token.
@@ -49,10 +49,10 @@ def _one_dispatch(cache: Cache, weights: Weights, tiling: Tiling, tokens: int) -
         **{name: BufferSpec(words) for name, words in row_words(CONFIG, pages).items()},
     }
     program = _only(workgroup.stage_for(1), program, buffers)
-    return Side(program, 1, ("rows", TOKENS + 1, tokens), {"rows": row})
+    return CaseVariant(program, 1, ("rows", TOKENS + 1, tokens), {"rows": row})
 
 
-def _layered(cache: Cache, weights: Weights, tiling: Tiling, tokens: int) -> Side:
+def _layered(cache: Cache, weights: Weights, tiling: Tiling, tokens: int) -> CaseVariant:
     schedule, pages = Layered(cache, weights, tiling, BINDING_WORDS), pages_for(tokens)
     buffers = {name: BufferSpec(words) for name, words in cache.sizes(pages).items()}
     matrices: dict[str, Words] = {}
@@ -64,7 +64,7 @@ def _layered(cache: Cache, weights: Weights, tiling: Tiling, tokens: int) -> Sid
     buffers["tokens"] = replace(buffers["tokens"], data=np.array([PROMPT], np.uint32))
     buffers["rope"] = _holding(cache.rope(0, pages * PAGE, long=False))
     program = _only("decode", schedule.program, buffers)
-    return Side(program, tokens, ("tokens", 1, tokens), {"sequence": start})
+    return CaseVariant(program, tokens, ("tokens", 1, tokens), {"sequence": start})
 
 
 def _holding(words: Words) -> BufferSpec:

@@ -24,7 +24,7 @@ from wgfuse.core.files import check_writable
 if TYPE_CHECKING:
     from wgfuse.bench.measure import Progress
     from wgfuse.bench.report import Report
-    from wgfuse.bench.submission import Hub
+    from wgfuse.bench.submission import HubClient
 
 
 def bench(
@@ -62,8 +62,8 @@ def bench(
     as_json: JsonOption = False,
 ) -> None:
     """Measure what fusion gains on this GPU, and what a dispatch costs."""
-    from wgfuse.bench import choice, report
-    from wgfuse.bench.submission import Hub
+    from wgfuse.bench import adapters, report
+    from wgfuse.bench.submission import HubClient
     from wgfuse.cli.scorecard import print_run
 
     runs: list[Report] = []
@@ -72,11 +72,11 @@ def bench(
             raise ValueError("--load measures nothing, so it takes no adapter, size or browser.")
         if out:
             check_writable(out)
-        hub = None if submit is None else Hub(submit)
+        hub = None if submit is None else HubClient(submit)
         saved = report.load(load) if load else []
-        several = browser or choice.means_all(adapter) or len(saved) > 1
+        several = browser or adapters.means_all(adapter) or len(saved) > 1
         failures: list[str] = []
-        at_risk = bool(as_json or hub)  # Whether a run has yet to get where it should.
+        undelivered = bool(as_json or hub)  # Such runs are saved if the command ends early.
         try:
             for run in saved or _measured(adapter, quick, browser, failures):
                 runs.append(run)
@@ -88,9 +88,9 @@ def bench(
                 print_json(runs if several else runs[0])
             refusals = list(_publish(hub, runs)) if hub else []
             failures += refusals
-            at_risk = bool(refusals)
+            undelivered = bool(refusals)
         finally:
-            if at_risk and runs:
+            if undelivered and runs:
                 kept = out or load or report.rescue(runs)
                 notes.print(f"The result is in {kept}, which --load takes.", soft_wrap=True)
         if failures:
@@ -101,7 +101,7 @@ def _measured(
     adapter: str | None, quick: bool | None, browser: bool, failures: list[str]
 ) -> Iterator[Report]:
     """One adapter's failure does not stop the others."""
-    from wgfuse.bench import choice
+    from wgfuse.bench import adapters
     from wgfuse.bench.browser import measure_in_browser
     from wgfuse.bench.measure import measure
     from wgfuse.bench.suite import suite_for
@@ -111,8 +111,8 @@ def _measured(
         open_in_browser(url)
 
     runs = []
-    for info in choice.adapters_for(adapter):
-        size = choice.size_for(info, quick)
+    for info in adapters.adapters_for(adapter):
+        size = adapters.size_for(info, quick)
         try:
             with _bar(f"{info}, {size}") as advance:
                 runs.append(measure(info, suite_for(size, info.kind == "software"), advance))
@@ -140,7 +140,7 @@ def _bar(title: str) -> Iterator[Progress]:
         )
 
 
-def _publish(hub: Hub, runs: list[Report]) -> Iterator[str]:
+def _publish(hub: HubClient, runs: list[Report]) -> Iterator[str]:
     """Gives the cause for each run that is not published."""
     from wgfuse.bench.report import title
 

@@ -36,6 +36,7 @@ from wgfuse.cli.terminal import (
     print_json,
     was_given,
 )
+from wgfuse.core import checks
 from wgfuse.web.model_export import export_model
 
 if TYPE_CHECKING:
@@ -84,11 +85,10 @@ def chat(
     settings: Any = {name: value for name, value in locals().items() if name in SAMPLING}
     with plain_errors():
         from wgfuse.llm import options
-        from wgfuse.llm.sampling import whole_number
 
-        # Before the download, so that a slip costs no wait.
+        # These are checked before the download, so that a mistake costs no wait.
         options.sampling_from(settings, {})
-        whole_number("max_tokens", max_tokens or 0, least=0)
+        checks.integer("max_tokens", max_tokens or 0, least=0)
         if web:
             others = {"prompt": prompt, "raw": raw, "json": as_json, "stop": stop, "device": device}
             for flag in (flag for flag, value in others.items() if value not in (None, False, [])):

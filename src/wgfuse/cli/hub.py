@@ -10,7 +10,7 @@ import typer
 from wgfuse.cli.terminal import notes, plain_errors, results
 from wgfuse.core.extras import require
 from wgfuse.core.files import expanded
-from wgfuse.hub.rates import REQUESTS, SUBMISSIONS
+from wgfuse.hub.rate_limits import REQUESTS, SUBMISSIONS
 
 
 def _rooms(text: str, metavar: str) -> Any:

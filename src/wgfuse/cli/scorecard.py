@@ -10,7 +10,7 @@ from rich.text import Text
 
 from wgfuse.bench.protocol import CONTROL, TRANSFORMER
 from wgfuse.bench.report import Report, is_software, title
-from wgfuse.bench.scores import MeanEstimate
+from wgfuse.bench.scores import MedianEstimate
 from wgfuse.cli.terminal import results
 
 _NOTES = {CONTROL: "\nthe control", TRANSFORMER: "\nagainst layered"}
@@ -64,8 +64,8 @@ def print_run(run: Report) -> None:
 def _print_comparison(found: dict[str, Any]) -> None:
     results.print(f"\nThe browser's time, as a multiple of that on {found['native']}", style="bold")
     table = _table("Workload", "Fused", "Unfused")
-    for name, sides in found["workloads"].items():
-        table.add_row(name, _cell(sides["fused"], "×"), _cell(sides["unfused"], "×"))
+    for name, variants in found["workloads"].items():
+        table.add_row(name, _cell(variants["fused"], "×"), _cell(variants["unfused"], "×"))
     results.print(table)
     table = _table("One dispatch", "In all")
     for way, label in _WAYS.items():
@@ -80,7 +80,7 @@ def _table(first: str, *others: str) -> Table:
     return table
 
 
-def _cell(it: MeanEstimate | None, unit: str = "", scale: float = 1) -> Text:
+def _cell(it: MedianEstimate | None, unit: str = "", scale: float = 1) -> Text:
     if it is None:
         return Text("")
     median, low, high = (_figure(scale * each) for each in (it["median"], it["low"], it["high"]))

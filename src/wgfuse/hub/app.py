@@ -1,4 +1,4 @@
-"""Joins the API, the site, the relay and the guard in one application, and serves it."""
+"""Joins the API, the site, the relay and the limits in one application, and serves it."""
 
 from __future__ import annotations
 
@@ -19,15 +19,15 @@ import wgfuse
 from wgfuse.core.errors import warn
 from wgfuse.core.ports import claim, is_loopback, url_of
 from wgfuse.hub.database import Database
-from wgfuse.hub.guard import RequestLimits
+from wgfuse.hub.middleware import LimitsMiddleware
 from wgfuse.hub.offers import Offer
-from wgfuse.hub.rates import REQUESTS, SUBMISSIONS, Rate
-from wgfuse.hub.relay import Relay
+from wgfuse.hub.rate_limits import REQUESTS, SUBMISSIONS, RateLimiter
+from wgfuse.hub.relay import SignallingRelay
 from wgfuse.hub.routes import api
 from wgfuse.hub.site import site
 from wgfuse.web.asgi import AsgiServer
 
-MOST_ERRORS = 5  # In one message.
+MAX_ERRORS = 5  # In one message.
 
 _ABOUT = (
     "Every result of wgfuse's benchmark that was sent to this hub. All of it is public, and needs "
@@ -61,12 +61,14 @@ def create_app(
             sqlite3.OperationalError: _unavailable,
         },
     )
-    rate = Rate(requests, 60)
-    app.include_router(api(database, rate))
+    limiter = RateLimiter(requests, 60)
+    app.include_router(api(database, limiter))
     app.include_router(site(exports))
-    app.router.add_websocket_route("/relay", Relay(rate, servers).serve)
+    app.router.add_websocket_route("/relay", SignallingRelay(limiter, servers).serve)
     app.add_middleware(GZipMiddleware, compresslevel=1)
-    app.add_middleware(RequestLimits, requests=rate, submissions=Rate(submissions, 3600))
+    app.add_middleware(
+        LimitsMiddleware, requests=limiter, submissions=RateLimiter(submissions, 3600)
+    )
     if proxies:
         app.add_middleware(ProxyHeadersMiddleware, trusted_hosts=list(proxies))
     return app
@@ -102,11 +104,11 @@ def _network(proxy: str) -> str:
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> Response:
-    """FastAPI's own repeats the input, and fails on any that JSON cannot hold."""
+    """FastAPI's own handler repeats the input, and fails on any that JSON cannot hold."""
     if isinstance(error.body, list):
         return JSONResponse({"detail": "The body is a list. Send one run at a time."}, 422)
     causes = []
-    for each in error.errors()[:MOST_ERRORS]:
+    for each in error.errors()[:MAX_ERRORS]:
         if each["type"] == "json_invalid":
             return JSONResponse({"detail": f"The body is not JSON: {each['ctx']['error']}."}, 400)
         place = ascii(".".join(str(part)[:40] for part in each["loc"][1:] or each["loc"]))[1:-1]
@@ -118,7 +120,7 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
 
 
 async def _not_allowed(request: Request, error: HTTPException) -> Response:
-    """Starlette's own lists only the methods of a path's first route."""
+    """Starlette's own handler lists only the methods of a path's first route."""
     listed = request.app.openapi()["paths"].get(request.scope["path"], {})
     methods = sorted({"GET", "HEAD", *map(str.upper, listed)})  # Every path can be read.
     return JSONResponse({"detail": error.detail}, 405, {"Allow": ", ".join(methods)})

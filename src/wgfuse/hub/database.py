@@ -44,14 +44,14 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """All its queries see one moment, and hold up no writer."""
+        """A connection whose queries all see one snapshot, and which blocks no writer."""
         with closing(self._connect("ro")) as connection:
             connection.execute("BEGIN")
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
-        """By its end, all of it is on the disk, or none is."""
+        """A transaction. When it ends, either all of it is on the disk or none is."""
         with self._lock, self._writer:
             # SQLite would go on writing to a file that nobody could ever open again.
             if not (self._path.exists() and os.path.samestat(self._path.stat(), self._opened)):

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-_PLACE = r"[A-Za-z0-9](?:[A-Za-z0-9.-]*[A-Za-z0-9])?(?::(?P<port>\d{1,5}))?"
-_FORMS = {
-    "stun": re.compile(rf"stun:{_PLACE}"),
-    "turn": re.compile(rf"turns?:{_PLACE}(?:\?transport=(?:udp|tcp))?"),
+_ADDRESS = r"[A-Za-z0-9](?:[A-Za-z0-9.-]*[A-Za-z0-9])?(?::(?P<port>\d{1,5}))?"
+_PATTERNS = {
+    "stun": re.compile(rf"stun:{_ADDRESS}"),
+    "turn": re.compile(rf"turns?:{_ADDRESS}(?:\?transport=(?:udp|tcp))?"),
 }
 
 
@@ -25,7 +25,7 @@ def ice_servers(
 
 def _url(kind: str, given: str) -> str:
     url = given.strip() if re.match(r"\s*(stun|turn)s?:\D|\s*(stun|turn)s?:\d+\.", given) else None
-    found = _FORMS[kind].fullmatch(url or f"{kind}:{given.strip()}")
+    found = _PATTERNS[kind].fullmatch(url or f"{kind}:{given.strip()}")
     if not found or not 0 < int(found["port"] or 1) < 2**16:
         raise ValueError(
             f"--{kind} takes a server such as {kind}:{kind}.example.org:3478, and not {given!r}."

@@ -30,7 +30,7 @@ DEMOS = {
     "backtest": "Backtest",
     "rastrigin": "Rastrigin",
 }
-MOST_BYTES = 2**28  # More than any export has.
+MAX_BYTES = 2**28  # More than any export has.
 
 
 class Offer(NamedTuple):
@@ -86,7 +86,7 @@ def _digest(name: str) -> str:
 
 def _exported(file: Path) -> Offer:
     wrong = ValueError(f"{file} is not the page of a search that `wgfuse export` wrote.")
-    if file.stat().st_size > MOST_BYTES or not file.is_file():
+    if file.stat().st_size > MAX_BYTES or not file.is_file():
         raise wrong
     raw = file.read_bytes()
     wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

@@ -1,6 +1,6 @@
 """Finds a page of results, in a time that hardly grows with their number.
 
-Only this file's own words go into SQL. Whatever a visitor gave is bound as a value.
+Only this file's own words go into SQL. Whatever a client gave is a bound parameter.
 """
 
 from __future__ import annotations
@@ -8,16 +8,18 @@ from __future__ import annotations
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
-from wgfuse.hub.schema import Search
+from wgfuse.hub.schema import ResultQuery
 
-DEEP = 0.002  # To skip this share of all rows costs more by sorting than by passing over them.
+DEEP_SHARE = (
+    0.002  # To skip this share of all rows costs more by sorting than by passing over them.
+)
 
 _FILTERS = "protocol", "size", "vendor", "backend", "browser", "os", "software"
 _KEYS = {"time": "id", "score": "score", "speedup": "speedup", "dispatch_us": "dispatch_us"}
 
 
 class _Setups(NamedTuple):
-    """Those that match: a condition on their table, and its values."""
+    """The setups that match a query: a condition on their table, and its parameters."""
 
     where: str
     values: list[Any]
@@ -27,10 +29,10 @@ def count_all(connection: Connection) -> int:
     return int(connection.execute("SELECT runs FROM totals").fetchone()[0])
 
 
-def find(connection: Connection, search: Search) -> tuple[int, list[int]]:
+def find(connection: Connection, search: ResultQuery) -> tuple[int, list[int]]:
     """How many match, and the ids of those that were asked for."""
     setups, total = _matching(search), count_all(connection)
-    deep = DEEP * total
+    deep = DEEP_SHARE * total
     if setups.values:
         query = f"SELECT total(runs) FROM setups WHERE {setups.where}"
         total = int(connection.execute(query, setups.values).fetchone()[0])
@@ -50,7 +52,7 @@ def find(connection: Connection, search: Search) -> tuple[int, list[int]]:
     return total, [row[0] for row in found][:: -1 if backwards else 1]
 
 
-def _matching(search: Search) -> _Setups:
+def _matching(search: ResultQuery) -> _Setups:
     given = {name: value for name in _FILTERS if (value := getattr(search, name)) is not None}
     words = sorted(set(search.q.casefold().split()))
     tests = [*(f"{name} = ?" for name in given), *["instr(words, ?)"] * len(words)]

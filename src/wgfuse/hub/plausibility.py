@@ -10,18 +10,18 @@ from typing import Any
 from wgfuse.bench.protocol import SIZES, TRANSFORMER, Size
 from wgfuse.bench.report import NATIVE, Report
 
-SHORTEST_ROUND = 0.005  # Seconds. A run starts again after a round of under twice that.
-FEWEST_TICKS = 3
+MIN_ROUND_SECONDS = 0.005  # Seconds. A run starts again after a round of under twice that.
+MIN_TICKS = 3
 # A twentieth or less of what an H200 takes, in seconds.
-LEAST_DISPATCH, LEAST_STEP, LEAST_READ = 5e-8, 1e-8, 1e-6
+MIN_DISPATCH, MIN_STEP, MIN_READ = 5e-8, 1e-8, 1e-6
 ROUNDING = 1.0001  # Times have six digits.
 
 
-def objection(run: Report) -> str | None:
-    return next(_objections(run), None)
+def first_problem(run: Report) -> str | None:
+    return next(_problems(run), None)
 
 
-def _objections(run: Report) -> Iterator[str]:
+def _problems(run: Report) -> Iterator[str]:
     device, timings, size = run["device"], run["timings"], SIZES[run["size"]]
     if (device["browser"] == NATIVE) == (device["backend"] == "WebGPU"):
         yield "A run in a browser has the backend WebGPU, and a native one has another."
@@ -33,7 +33,7 @@ def _objections(run: Report) -> Iterator[str]:
         parts = [series[key] for key in ("host_seconds", "gpu_seconds") if series.get(key)]
         if any(len(each) != rounds for each in (seconds, *parts)):
             yield f"{name} does not have {rounds} rounds, as the others do."
-        if min(seconds) < max(SHORTEST_ROUND, FEWEST_TICKS * tick):
+        if min(seconds) < max(MIN_ROUND_SECONDS, MIN_TICKS * tick):
             yield f"{name} has a round that is too short to time."
         if min(seconds) < series["repeats"] * least:
             yield f"{name} is faster than any GPU could be."
@@ -41,9 +41,9 @@ def _objections(run: Report) -> Iterator[str]:
             yield f"{name} took the very same time in every round, by a fine clock."
         if any(a > ROUNDING * b for part in parts for a, b in zip(part, seconds, strict=True)):
             yield f"{name} has a part that took longer than its round."
-    for name, sides in timings["workloads"].items():
+    for name, variants in timings["workloads"].items():
         layers = 2 if name == TRANSFORMER else 1
-        if sides["unfused"]["dispatches"] < layers * size.work[name].steps:
+        if variants["unfused"]["dispatches"] < layers * size.work[name].steps:
             yield f"unfused {name} has too few dispatches for its steps."
     single, one_pass = (timings["overhead"][key] for key in ("single", "one_pass"))
     if _each(single) < _each(one_pass) / size.chain / 2:
@@ -52,12 +52,12 @@ def _objections(run: Report) -> Iterator[str]:
 
 def _series(timings: dict[str, Any], size: Size) -> Iterator[tuple[str, dict[str, Any], float]]:
     """Each with its name, and the least time that one repeat could take."""
-    for name, sides in timings["workloads"].items():
-        for side, series in sides.items():
-            least = max(size.work[name].steps * LEAST_STEP, series["dispatches"] * LEAST_DISPATCH)
-            yield f"{side} {name}", series, least
+    for name, variants in timings["workloads"].items():
+        for variant, series in variants.items():
+            least = max(size.work[name].steps * MIN_STEP, series["dispatches"] * MIN_DISPATCH)
+            yield f"{variant} {name}", series, least
     for name, series in timings["overhead"].items():
-        yield name, series, LEAST_READ if name == "single" else size.chain * LEAST_DISPATCH
+        yield name, series, MIN_READ if name == "single" else size.chain * MIN_DISPATCH
 
 
 def _each(series: dict[str, Any]) -> float:

@@ -1,6 +1,6 @@
-"""The relay: it tells a room's members of one another, and passes on their offers and answers.
+"""WebRTC signalling: tells a room's members of one another, and relays their offers and answers.
 
-That is all that it takes, so no candidate comes through it. It logs nothing, and stores nothing. A
+It accepts nothing else, so no candidate passes through it. It logs nothing, and stores nothing. A
 room's code comes in a message, as a proxy would log a URL. docs/room-protocol.md has the format.
 """
 
@@ -20,11 +20,11 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from wgfuse.cluster.wire import MOST_PEERS, RELAY_VERSION
 from wgfuse.evolve.company import MAX_NAME
-from wgfuse.hub.rates import Rate, network_of
+from wgfuse.hub.rate_limits import RateLimiter, network_of
 
-MOST_MEMBERS = MOST_PEERS + 1  # Of a room.
-MOST_SOCKETS, MOST_FROM_ONE = 4096, 256  # In all, and from one address.
-MOST_CHARACTERS = 2**14  # In a message. An offer has one or two thousand.
+MAX_MEMBERS = MOST_PEERS + 1  # Of a room.
+MAX_SOCKETS, MAX_SOCKETS_PER_ADDRESS = 4096, 256  # In all, and from one address.
+MAX_CHARACTERS = 2**14  # In a message. An offer has one or two thousand.
 MESSAGES = 120  # A minute, from one member.
 JOIN_SECONDS = 10
 BACKLOG = 256  # Messages that a member has not read.
@@ -41,7 +41,7 @@ class _Versioned(BaseModel):
     version: int = Field(strict=True, ge=0, lt=2**31)
 
 
-class _Problem(_RelayMessage):
+class _ProblemLabel(_RelayMessage):
     digest: str = Field(pattern=r"^[0-9a-f]{64}$")
     name: str = Field(max_length=MAX_NAME)
 
@@ -51,7 +51,7 @@ class _Join(_RelayMessage):
     version: int
     room: Secret
     token: Secret
-    problem: _Problem | None  # None for one that only looks.
+    problem: _ProblemLabel | None  # It is None for a member that only watches.
 
 
 class _Signal(_RelayMessage):
@@ -60,7 +60,7 @@ class _Signal(_RelayMessage):
     sdp: str = Field(pattern=r"^v=0\r?\n")
 
 
-class _Refusal(Exception):
+class _RelayRefusal(Exception):
     pass
 
 
@@ -70,16 +70,16 @@ class _Member:
     problem: dict[str, str] | None
     outbox: asyncio.Queue[dict[str, Any] | None] = field(default_factory=asyncio.Queue)
 
-    def tell(self, message: dict[str, Any] | None) -> None:
-        """None ends its connection, and so does too much that it has not read."""
+    def send(self, message: dict[str, Any] | None) -> None:
+        """Queues a message. `None` closes the connection, and so does a full backlog."""
         if self.outbox.qsize() <= BACKLOG:
             self.outbox.put_nowait(message if self.outbox.qsize() < BACKLOG else None)
 
 
-class Relay:
-    def __init__(self, requests: Rate, servers: Sequence[dict[str, str]] = ()) -> None:
+class SignallingRelay:
+    def __init__(self, requests: RateLimiter, servers: Sequence[dict[str, str]] = ()) -> None:
         self._requests, self._servers = requests, list(servers)
-        self._messages = Rate(MESSAGES, 60)
+        self._messages = RateLimiter(MESSAGES, 60)
         self._rooms: dict[str, dict[str, _Member]] = {}
         self._sockets = Counter[str]()
 
@@ -91,8 +91,8 @@ class Relay:
                 await socket.accept()
                 try:
                     self._admit(address, network)
-                    await self._host(socket, await _first(socket))
-                except _Refusal as refusal:
+                    await self._serve_member(socket, await _receive_join(socket))
+                except _RelayRefusal as refusal:
                     await socket.send_json({"type": "refusal", "reason": str(refusal)})
                 await socket.close()
         finally:
@@ -102,20 +102,22 @@ class Relay:
 
     def _admit(self, address: str, network: str) -> None:
         if self._requests.take(address):
-            raise _Refusal("This address has made too many requests.")
-        if self._sockets[network] > MOST_FROM_ONE:
-            raise _Refusal(f"This address has {MOST_FROM_ONE} connections, which is the most.")
-        if self._sockets.total() > MOST_SOCKETS:
-            raise _Refusal("The hub is full.")
+            raise _RelayRefusal("This address has made too many requests.")
+        if self._sockets[network] > MAX_SOCKETS_PER_ADDRESS:
+            raise _RelayRefusal(
+                f"This address has {MAX_SOCKETS_PER_ADDRESS} connections, which is the most."
+            )
+        if self._sockets.total() > MAX_SOCKETS:
+            raise _RelayRefusal("The hub is full.")
 
-    async def _host(self, socket: WebSocket, join: _Join) -> None:
+    async def _serve_member(self, socket: WebSocket, join: _Join) -> None:
         # Nobody can take another's id, and a member that comes back has the one it had.
         id = hashlib.sha256(join.token.encode()).hexdigest()[:16]
         room = self._rooms.setdefault(join.room, {})
         if id in room:
-            room[id].tell(None)
-        elif len(room) >= MOST_MEMBERS:
-            raise _Refusal(f"The room is full: it has {MOST_MEMBERS} members.")
+            room[id].send(None)
+        elif len(room) >= MAX_MEMBERS:
+            raise _RelayRefusal(f"The room is full: it has {MAX_MEMBERS} members.")
         member = room[id] = _Member(id, join.problem.model_dump() if join.problem else None)
         tasks = [
             asyncio.create_task(it)
@@ -139,15 +141,15 @@ class Relay:
         while True:
             text = await _receive(socket)
             if self._messages.take(member.id):
-                raise _Refusal(f"A member may send {MESSAGES} messages a minute.")
+                raise _RelayRefusal(f"A member may send {MESSAGES} messages a minute.")
             signal = _parsed(_Signal, text, "The relay takes only offers and answers.")
             if other := room.get(signal.to):
-                other.tell({"type": signal.type, "from": member.id, "sdp": signal.sdp})
+                other.send({"type": signal.type, "from": member.id, "sdp": signal.sdp})
 
     def _announce(self, room: dict[str, _Member]) -> None:
         members = [{"id": each.id, "problem": each.problem} for each in room.values()]
         for each in room.values():
-            each.tell({"type": "room", "you": each.id, "members": members, "ice": self._servers})
+            each.send({"type": "room", "you": each.id, "members": members, "ice": self._servers})
 
 
 async def _write(socket: WebSocket, member: _Member) -> None:
@@ -159,20 +161,20 @@ async def _receive(socket: WebSocket) -> str:
     message = await socket.receive()
     if message["type"] == "websocket.disconnect":
         raise WebSocketDisconnect
-    if not isinstance(text := message.get("text"), str) or len(text) > MOST_CHARACTERS:
-        raise _Refusal(f"A message must be text, of up to {MOST_CHARACTERS:,} characters.")
+    if not isinstance(text := message.get("text"), str) or len(text) > MAX_CHARACTERS:
+        raise _RelayRefusal(f"A message must be text, of up to {MAX_CHARACTERS:,} characters.")
     return text
 
 
-async def _first(socket: WebSocket) -> _Join:
+async def _receive_join(socket: WebSocket) -> _Join:
     try:
         async with asyncio.timeout(JOIN_SECONDS):
             text = await _receive(socket)
     except TimeoutError:
-        raise _Refusal(f"No room was named within {JOIN_SECONDS} s.") from None
+        raise _RelayRefusal(f"No room was named within {JOIN_SECONDS} s.") from None
     wrong = "The first message must join a room, whose code has 32 hex digits."
     if (version := _parsed(_Versioned, text, wrong).version) != RELAY_VERSION:
-        raise _Refusal(
+        raise _RelayRefusal(
             f"This hub speaks version {RELAY_VERSION} of the protocol, and not {version}."
         )
     return _parsed(_Join, text, wrong)
@@ -182,4 +184,4 @@ def _parsed(model: type[M], text: str, refusal: str) -> M:
     try:
         return model.model_validate_json(text)
     except ValidationError:
-        raise _Refusal(refusal) from None
+        raise _RelayRefusal(refusal) from None

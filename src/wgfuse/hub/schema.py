@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from wgfuse.bench.protocol import FEWEST_ROUNDS, SizeName
-from wgfuse.bench.report import MOST_TEXT, VENDORS
+from wgfuse.bench.protocol import MIN_ROUNDS, SizeName
+from wgfuse.bench.report import MAX_TEXT, VENDORS
 
-MOST_ROUNDS = 64
-MOST_ROWS = 1000  # In a page.
-MOST_ID = 2**53 - 1
+MAX_ROUNDS = 64
+MAX_ROWS = 1000  # In a page.
+MAX_ID = 2**53 - 1
 
 # No control characters, and none that are unseen, end a line, or turn the text round.
 _PLAIN = "^[^\\x00-\\x1f\\x7f-\\x9f\\u061c\\u200b-\\u200f\\u2028-\\u202e\\u2060-\\u2069\\ufeff]*$"
@@ -22,18 +22,18 @@ System = Literal["Windows", "macOS", "Linux", "Android", "iOS", "ChromeOS", "Oth
 Vendor = Literal[VENDORS]  # type: ignore[valid-type]
 Seconds = Annotated[
     list[Annotated[float, Field(ge=0, le=600)]],
-    Field(min_length=FEWEST_ROUNDS, max_length=MOST_ROUNDS),
+    Field(min_length=MIN_ROUNDS, max_length=MAX_ROUNDS),
 ]
 Count = Annotated[int, Field(ge=1, le=10**7)]
 
 
-class _Strict(BaseModel):
+class _StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
-class Device(_Strict):
-    gpu: str = Field(min_length=1, max_length=MOST_TEXT, pattern=_PLAIN)
-    driver: str = Field(max_length=MOST_TEXT, pattern=_PLAIN, description="Empty in a browser.")
+class RunDevice(_StrictModel):
+    gpu: str = Field(min_length=1, max_length=MAX_TEXT, pattern=_PLAIN)
+    driver: str = Field(max_length=MAX_TEXT, pattern=_PLAIN, description="Empty in a browser.")
     backend: Backend = Field(description="WebGPU in a browser, which does not tell more.")
     software: bool = Field(description="Whether the adapter is really the CPU.")
     browser: Browser = Field(description="native, for a run from Python.")
@@ -43,53 +43,53 @@ class Device(_Strict):
     os: System
 
 
-class Series(_Strict):
+class TimingSeries(_StrictModel):
     repeats: Count = Field(description="How many times a round does the work.")
     seconds: Seconds = Field(description="Each round's time.")
 
 
-class Side(Series):
+class VariantTimings(TimingSeries):
     dispatches: Count = Field(description="In one evaluation of the workload.")
 
 
-class Workload(_Strict):
-    fused: Side
-    unfused: Side
+class WorkloadTimings(_StrictModel):
+    fused: VariantTimings
+    unfused: VariantTimings
 
 
-class Workloads(_Strict):
-    acrobot: Workload
-    mountaincar: Workload
-    backtest: Workload
-    nbody: Workload
-    rastrigin: Workload
-    transformer: Workload | None = Field(None, description="Left out without the llm extra.")
+class SuiteTimings(_StrictModel):
+    acrobot: WorkloadTimings
+    mountaincar: WorkloadTimings
+    backtest: WorkloadTimings
+    nbody: WorkloadTimings
+    rastrigin: WorkloadTimings
+    transformer: WorkloadTimings | None = Field(None, description="Left out without the llm extra.")
 
 
-class Chain(Series):
+class ChainTimings(TimingSeries):
     host_seconds: Seconds = Field(
         description="The part of each round spent recording and submitting."
     )
 
 
-class StampedChain(Chain):
+class TimestampedChainTimings(ChainTimings):
     gpu_seconds: Seconds | None = Field(description="One chain of each round, by the GPU's clock.")
 
 
-class Overhead(_Strict):
-    single: Series = Field(description="One dispatch and its read-back.")
-    submits: Chain = Field(description="A chain, with a submit for each dispatch.")
-    one_pass: StampedChain = Field(description="The same chain in one pass.")
+class OverheadTimings(_StrictModel):
+    single: TimingSeries = Field(description="One dispatch and its read-back.")
+    submits: ChainTimings = Field(description="A chain, with a submit for each dispatch.")
+    one_pass: TimestampedChainTimings = Field(description="The same chain in one pass.")
 
 
-class Timings(_Strict):
+class RunTimings(_StrictModel):
     timer_seconds: float = Field(gt=0, le=1, description="The least step of the clock.")
     discarded_rounds: int = Field(ge=0, le=10**6, description="Those timed in a hidden tab.")
-    workloads: Workloads
-    overhead: Overhead
+    workloads: SuiteTimings
+    overhead: OverheadTimings
 
 
-class Run(_Strict):
+class BenchmarkRun(_StrictModel):
     """What `wgfuse bench --json` prints."""
 
     format: Literal["wgfuse-bench"]
@@ -97,8 +97,8 @@ class Run(_Strict):
     protocol: int = Field(ge=1, le=1, description="The version of the work and of the method.")
     size: SizeName
     wgfuse: str = Field(pattern=r"^[0-9][0-9a-z.+]*$", max_length=32, description="The release.")
-    device: Device
-    timings: Timings
+    device: RunDevice
+    timings: RunTimings
     scores: dict[str, Any] | None = Field(None, description="Ignored: the hub works out its own.")
 
 
@@ -108,7 +108,7 @@ class Receipt(BaseModel):
     hidden: bool = Field(description="True if it had, and its operator has hidden it.")
 
 
-class Row(Device):
+class ResultRow(RunDevice):
     id: int
     time: str = Field(description="When the hub took it, in UTC.")
     protocol: int
@@ -118,24 +118,24 @@ class Row(Device):
     score: float = Field(description="Fused steps a second, in millions: a geometric mean.")
     speedup: float = Field(description="Unfused time over fused time: a geometric mean.")
     dispatch_us: float = Field(description="A dispatch in a chain, with a submit each.")
-    timings: Timings
+    timings: RunTimings
 
 
-class Detail(Row):
+class ResultDetail(ResultRow):
     scores: dict[str, Any] = Field(description="Every median, with its 95% confidence interval.")
 
 
-class Page(BaseModel):
+class ResultPage(BaseModel):
     total: int = Field(description="All that match, on any page.")
-    results: list[Row]
+    results: list[ResultRow]
 
 
-class Search(BaseModel):
+class ResultQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     q: str = Field(
         "",
-        max_length=MOST_TEXT,
+        max_length=MAX_TEXT,
         description="Words that must all be in the GPU, vendor, backend, browser or OS.",
     )
     vendor: Vendor | None = None
@@ -144,11 +144,11 @@ class Search(BaseModel):
     os: System | None = None
     software: bool | None = None
     size: SizeName | None = None
-    protocol: int | None = Field(None, ge=1, le=MOST_ID)
+    protocol: int | None = Field(None, ge=1, le=MAX_ID)
     sort: Literal["time", "gpu", "score", "speedup", "dispatch_us"] = "time"
     order: Literal["asc", "desc"] = "desc"
-    limit: int = Field(50, ge=1, le=MOST_ROWS)
-    offset: int = Field(0, ge=0, le=MOST_ID)
+    limit: int = Field(50, ge=1, le=MAX_ROWS)
+    offset: int = Field(0, ge=0, le=MAX_ID)
 
 
 class Quartiles(BaseModel):
@@ -159,7 +159,7 @@ class Quartiles(BaseModel):
     q3: float
 
 
-class Group(BaseModel):
+class VendorSummary(BaseModel):
     protocol: int
     size: SizeName
     software: bool
@@ -173,8 +173,8 @@ class Group(BaseModel):
 
 
 class Summary(BaseModel):
-    groups: list[Group]
+    groups: list[VendorSummary]
 
 
-class Problem(BaseModel):
+class ErrorResponse(BaseModel):
     detail: str = Field(description="The cause, as a sentence.")

@@ -1,6 +1,6 @@
 """The pages, the demos and the benchmark's programs. Each is made when it is first asked for.
 
-None holds a visitor's text: pages fetch that as JSON, and show it through `textContent`.
+None holds a user's text: pages fetch that as JSON, and show it through `textContent`.
 """
 
 import gzip
@@ -30,8 +30,8 @@ def site(exports: Sequence[Offer]) -> APIRouter:
         "results": partial(page, "results", {"choices": choices}),
         "docs": partial(page, "docs", {}),
         "room": lambda: page("lobby", {"offers": _for_rooms(offers)}),
-        **{offer.path: partial(_alone, partial(_hosted, offer)) for offer in offers},
-        **{path: partial(_alone, make) for path, make in served_suites().items()},
+        **{offer.path: partial(_exclusively, partial(_hosted, offer)) for offer in offers},
+        **{path: partial(_exclusively, make) for path, make in served_suites().items()},
     }
     router = APIRouter(include_in_schema=False)
     for path, make in makers.items():
@@ -80,7 +80,7 @@ class _Resource:
         return Response(self._packed, 200, self._headers | {"Content-Encoding": "gzip"}, self._kind)
 
 
-def _alone(make: Callable[[], str]) -> str:
+def _exclusively(make: Callable[[], str]) -> str:
     """Compiling holds the GIL, so several at once would only keep the API waiting."""
     with _compiling:
         return make()

@@ -1,4 +1,4 @@
-"""The results: adding one, hiding one, and fetching them. A visitor's text is always bound."""
+"""The results: adding one, hiding one, and fetching them. Clients' text is never put into SQL."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from wgfuse.bench.scores import scores_of
 from wgfuse.core.errors import WgfuseError
 from wgfuse.hub import paging
 from wgfuse.hub.database import Database
-from wgfuse.hub.schema import MOST_ID, Receipt, Search
+from wgfuse.hub.schema import MAX_ID, Receipt, ResultQuery
 
 BATCH = 200  # The rows that a download holds at a time.
 COLUMNS = (
@@ -22,7 +22,7 @@ COLUMNS = (
     *("browser_version", "os", "software", "wgfuse", "score", "speedup", "dispatch_us", "timings"),
 )
 
-Row = dict[str, Any]  # Its "timings" are JSON text, which mostly goes out as it is.
+StoredRow = dict[str, Any]  # Its "timings" are JSON text, which mostly goes out as it is.
 
 _SETUP = "gpu", "protocol", "size", "backend", "browser", "os", "software"
 _WORDS = "gpu", "vendor", "backend", "browser", "os"
@@ -47,26 +47,24 @@ class ResultStore:
         with self._database.writing() as connection:
             for each, hidden in changes.items():
                 change = "UPDATE results SET hidden = ? WHERE id = ?"
-                if not (
-                    0 < each <= MOST_ID and connection.execute(change, (hidden, each)).rowcount
-                ):
+                if not (0 < each <= MAX_ID and connection.execute(change, (hidden, each)).rowcount):
                     raise WgfuseError(f"There is no result {each}, so nothing was changed.")
 
     def count(self) -> int:
         with self._database.reading() as connection:
             return paging.count_all(connection)
 
-    def get(self, id: int) -> Row | None:
+    def get(self, id: int) -> StoredRow | None:
         with self._database.reading() as connection:
             return _row(connection, id)
 
-    def page(self, search: Search) -> tuple[int, list[Row]]:
+    def page(self, search: ResultQuery) -> tuple[int, list[StoredRow]]:
         """How many match, and those of them that were asked for."""
         with self._database.reading() as connection:
             total, ids = paging.find(connection, search)
             return total, [row for id in ids if (row := _row(connection, id))]
 
-    def batches(self) -> Iterator[list[Row]]:
+    def batches(self) -> Iterator[list[StoredRow]]:
         """All results, the oldest first. A slow reader holds nothing open between batches."""
         query, last = f"{_ROWS} AND results.id > ? ORDER BY results.id LIMIT {BATCH}", 0
         while True:
@@ -108,10 +106,10 @@ def insert(connection: sqlite3.Connection, run: Report) -> Receipt:
     return Receipt(id=put("timings", "id", "timings"), created=True, hidden=False)
 
 
-def _row(connection: sqlite3.Connection, id: int) -> Row | None:
+def _row(connection: sqlite3.Connection, id: int) -> StoredRow | None:
     found = connection.execute(f"{_ROWS} AND results.id = ?", [id]).fetchone()
     return _plain(found) if found else None
 
 
-def _plain(found: sqlite3.Row) -> Row:
+def _plain(found: sqlite3.Row) -> StoredRow:
     return dict(zip(COLUMNS, found, strict=True)) | {"software": bool(found["software"])}

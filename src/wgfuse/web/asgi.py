@@ -12,23 +12,30 @@ from starlette.requests import Request
 from starlette.types import ASGIApp
 
 GRACE_SECONDS = 1.0
-MOST_MESSAGE_BYTES = 2**16  # On a WebSocket.
+MAX_MESSAGE_BYTES = 2**16  # On a WebSocket.
 
 
-async def body_of(request: Request, most_bytes: int) -> bytes | None:
-    """None if it is larger. It is counted as it comes, whatever length it claims, if any."""
+class BodyTooLarge(Exception):
+    """A request's body is over its limit. Each application words its own response."""
+
+
+async def read_body(request: Request, max_bytes: int) -> bytes:
+    """Refuses a stated length at once, and also counts the bytes, as a client may state none."""
+    stated = request.headers.get("content-length", "")
+    if stated.isdecimal() and float(stated) > max_bytes:  # `int` refuses very many digits.
+        raise BodyTooLarge
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > most_bytes:
-            return None
+        if len(body) > max_bytes:
+            raise BodyTooLarge
     return bytes(body)
 
 
 class AsgiServer(uvicorn.Server):
     """Stops promptly, where uvicorn's own would wait for every reply to finish.
 
-    It logs no addresses, and believes no forwarded header.
+    It logs no addresses, and trusts no forwarded header.
     """
 
     def __init__(self, app: ASGIApp, ready: Callable[[], None], websockets: bool = False) -> None:
@@ -39,7 +46,7 @@ class AsgiServer(uvicorn.Server):
             lifespan="off",
             proxy_headers=False,
             ws="websockets-sansio" if websockets else "none",
-            ws_max_size=MOST_MESSAGE_BYTES,
+            ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,
         )
         super().__init__(config)
@@ -59,6 +66,6 @@ class AsgiServer(uvicorn.Server):
         hang_up.cancel()
 
     def _hang_up(self) -> None:
-        """On clients that have stopped reading or sending, which would keep the server alive."""
+        """Drops clients that have stopped reading or sending, which would keep the server alive."""
         for connection in list(self.server_state.connections):
             connection.transport.abort()

@@ -10,6 +10,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from wgfuse.core import checks
 from wgfuse.core.errors import ModelError
 from wgfuse.core.files import FilePath, expanded, write_atomically
 from wgfuse.web import pages
@@ -34,16 +35,42 @@ def export_model(
     progress: bool | None = None,
     **sampling: Any,
 ) -> None:
-    """Writes a chat page that runs the model on the GPU of whoever opens it. It needs no GPU here.
+    """Writes a chat page that runs a language model on the GPU of whoever opens it.
 
-    It takes `Model.load`'s arguments. `system`, `max_tokens` and `generate`'s sampling options are
-    what the page's settings start as. An earlier export there works until this one is whole.
+    The folder gets `index.html`, and `files/` with the weights and the tokenizer. Put it on any
+    static host with HTTPS, or try it with `python -m http.server`. Conversations never leave the
+    browser's tab. Exporting needs the `llm` extra, but no GPU.
+
+    Args:
+        folder: Where to write. It is made if it is missing. An earlier export there goes on
+            working until this one is complete, and is then replaced.
+        name_or_path: A model's name on the Hugging Face Hub, a folder with its files, or a GGUF
+            file.
+        quantize: `"int8"` or `"int4"` converts the weights, which makes the download smaller and
+            the replies a little less accurate. `None` keeps them as they are stored.
+        cache: How the page keeps attention's keys and values: `"f16"`, or `"int8"`, which needs
+            about half of the memory.
+        context: The most tokens that a conversation may have. The default is the model's own
+            limit, or as many as a browser's buffers can hold.
+        revision: A branch, tag or commit on the Hugging Face Hub.
+        system: The system message that the page starts with.
+        max_tokens: The limit on a reply's tokens that the page starts with. `None` is no limit.
+        progress: Whether to show progress bars. `None` shows them at a terminal.
+        **sampling: What the page's other settings start as: `temperature`, `top_k`, `top_p`,
+            `repetition_penalty`, `presence_penalty`, `frequency_penalty` and `seed`, as for
+            [`Model.generate`][wgfuse.llm.Model.generate].
+
+    Raises:
+        ModelError: If the model cannot be read, or if a page could not build exactly the prompts
+            that Python does from its tokenizer and chat template.
+        TypeError: If an option is unknown, or has the wrong type.
+        ValueError: If an option is out of range, or if the folder has an `index.html` that is not
+            a chat page of wgfuse's.
     """
-    # Not at the top, as these need the `llm` extra.
+    # These need the `llm` extra, so they are not imported at the top.
     from wgfuse.llm import loading, options, portable
     from wgfuse.llm.formats.opening import open_model
     from wgfuse.llm.preparation import Preparation
-    from wgfuse.llm.sampling import whole_number
     from wgfuse.llm.text import loading as tokenizers
     from wgfuse.llm.text import portable_chat, portable_tokenizer
 
@@ -52,7 +79,7 @@ def export_model(
         raise TypeError("A page stops at the model's own tokens, so it takes no `stop_ids`.")
     options.sampling_from(given, {})
     if max_tokens is not None:
-        whole_number("max_tokens", max_tokens, least=1)
+        max_tokens = checks.integer("max_tokens", max_tokens, least=1)
     _check_place(index := expanded(folder) / "index.html")
 
     check = functools.partial(portable.context_of, preparation)
@@ -88,9 +115,9 @@ def export_model(
         }
         write_atomically(index, pages.page("chat", data, connects=pages.OWN_ORIGIN))
     except BaseException:
-        files.undo()
+        files.roll_back()
         raise
-    files.keep()
+    files.commit()
 
 
 def _check_place(index: Path) -> None:

@@ -47,12 +47,12 @@ class ModelFiles:
             yield self.add(f"weights-{number:04}", ".bin", data) | {"parts": parts}
             advance(len(data) // 4)
 
-    def keep(self) -> None:
+    def commit(self) -> None:
         """The new page is in place, so an earlier one's files can go."""
         for path in self._earlier - self._written:
             path.unlink(missing_ok=True)
 
-    def undo(self) -> None:
+    def roll_back(self) -> None:
         for path in self._written - self._earlier:
             path.unlink(missing_ok=True)
 
@@ -61,14 +61,14 @@ class ModelFiles:
 
 
 def _in_shards(pieces: Iterable[tuple[str, int, Words]]) -> Iterator[list[tuple[str, int, Words]]]:
-    shard, room = [], SHARD_WORDS
+    shard, space = [], SHARD_WORDS
     for buffer, offset, words in pieces:
         while len(words):
-            taken = min(len(words), room)
+            taken = min(len(words), space)
             shard.append((buffer, offset, words[:taken]))
-            offset, words, room = offset + taken, words[taken:], room - taken
-            if not room:
+            offset, words, space = offset + taken, words[taken:], space - taken
+            if not space:
                 yield shard
-                shard, room = [], SHARD_WORDS
+                shard, space = [], SHARD_WORDS
     if shard:
         yield shard

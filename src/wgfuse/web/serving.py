@@ -1,4 +1,4 @@
-"""Serves a folder that is made for the occasion, until a signal comes."""
+"""Serves pages to the user's own browser, for `wgfuse chat --web` and `wgfuse bench --browser`."""
 
 from __future__ import annotations
 
@@ -7,34 +7,38 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
 from wgfuse.core import ports
 
+LOOPBACK = "127.0.0.1"
+
 
 def serve(fill: Callable[[Path], None], host: str, port: int, ready: Callable[[str], None]) -> None:
-    """Calls the slow `fill` only once it has the port. `ready` gets the URL."""
+    """Serves a temporary folder until a signal comes.
+
+    The slow `fill` is called only once the port is claimed. `ready` gets the URL.
+    """
     for name in "SIGTERM", "SIGHUP":  # The folder may hold gigabytes, so it must not be left.
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
     with ports.claim(host, port) as listener, tempfile.TemporaryDirectory(prefix="wgfuse-") as name:
         fill(Path(name))
         with suppress(KeyboardInterrupt):
-            server = PageServer(listener, files_in(Path(name)), host)
+            server = PageServer(listener, functools.partial(FolderHandler, directory=name), host)
             ready(ports.url_of(listener) + "/")
             server.serve_forever()
 
 
-def files_in(folder: Path) -> functools.partial[_Handler]:
-    return functools.partial(_Handler, directory=str(folder))
-
-
 class PageServer(ThreadingHTTPServer):
+    """Serves on a claimed port with the standard library alone, so it needs no extra."""
+
     def __init__(self, listener: socket.socket, handler: Callable[..., Any], host: str) -> None:
         super().__init__(listener.getsockname(), handler, bind_and_activate=False)
         self.socket.close()
@@ -46,18 +50,38 @@ class PageServer(ThreadingHTTPServer):
             super().handle_error(request, client_address)
 
 
-class _Handler(SimpleHTTPRequestHandler):
+@contextmanager
+def in_background(handler: Callable[..., PageHandler]) -> Iterator[str]:
+    """Serves on a free port of loopback until the block ends, and gives the URL."""
+    with ports.claim(LOOPBACK, 0) as listener:
+        server = PageServer(listener, handler, LOOPBACK)
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield ports.url_of(listener)
+        finally:
+            server.shutdown()
+
+
+class PageHandler(BaseHTTPRequestHandler):
+    """Logs nothing, and refuses a request for another host's name, as DNS rebinding would send."""
+
     server: PageServer
     timeout = 60
 
-    def send_head(self) -> Any:
-        if not ports.is_ours(self.headers.get("Host", "localhost"), self.server.hosts):
-            return self.send_error(HTTPStatus.FORBIDDEN, "Call it by localhost or its IP address")
-        return super().send_head()
+    def parse_request(self) -> bool:
+        if not super().parse_request():
+            return False
+        if not (ours := ports.is_ours(self.headers.get("Host", "localhost"), self.server.hosts)):
+            self.send_error(HTTPStatus.FORBIDDEN, "Call it by localhost or its IP address")
+        return ours
 
     def end_headers(self) -> None:
-        self.send_header("Cache-Control", "no-cache")  # The next run may serve another model.
+        self.send_header("Cache-Control", "no-cache")  # The next run may serve something else.
         super().end_headers()
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+
+class FolderHandler(PageHandler, SimpleHTTPRequestHandler):
+    """Serves the files in a folder."""

@@ -1,21 +1,21 @@
 // Runs the benchmark's suite, as bench/measure.py does: first every check, and then the timings.
 
-import { Overhead } from "./overhead.js";
+import { DispatchOverhead } from "./overhead.js";
 import { Rounds, now, timerSeconds } from "./rounds.js";
 import { DeviceError, Runner } from "../runner/runner.js";
 
 /**
  * @import {Rules, Series} from "./rounds.js"
  * @import {Kernel, Program} from "../runner/runner.js"
- * @typedef {object} Side As in bench/case.py.
+ * @typedef {object} CaseVariant As in bench/case.py.
  * @property {Program} program
  * @property {number} ticks
  * @property {[string, number, number]} output
  * @property {Record<string, number[]>} rewind
- * @typedef {{fused: Side, unfused: Side, expected: number[], integers: boolean, tolerance: number}} Case
+ * @typedef {{fused: CaseVariant, unfused: CaseVariant, expected: number[], integers: boolean, tolerance: number}} BenchmarkCase
  * @typedef {object} Suite
  * @property {{protocol: number, size: string}} head What a report starts with.
- * @property {Record<string, Case>} cases
+ * @property {Record<string, BenchmarkCase>} cases
  * @property {Kernel} link
  * @property {Record<string, number>} steps Of all a workload's rows.
  * @property {string[]} sequential
@@ -38,7 +38,7 @@ const UNWRITTEN = 0xffffffff;
  */
 export async function measure(device, suite, signal, progress) {
   const cases = Object.entries(suite.cases);
-  /** @type {Loaded[]} */
+  /** @type {LoadedVariant[]} */
   const loaded = [];
   let done = 0;
   const say = (/** @type {string} */ text) => {
@@ -48,16 +48,18 @@ export async function measure(device, suite, signal, progress) {
   try {
     for (const [name, each] of cases) {
       say(`Checking ${name}`);
-      for (const side of /** @type {const} */ (["fused", "unfused"])) {
-        const runner = await Runner.load(device, each[side].program);
-        loaded.push(new Loaded(runner, `${side} ${name}`, each, each[side], suite.pass));
+      for (const variant of /** @type {const} */ (["fused", "unfused"])) {
+        const runner = await Runner.load(device, each[variant].program);
+        loaded.push(
+          new LoadedVariant(runner, `${variant} ${name}`, each, each[variant], suite.pass),
+        );
       }
-      for (const side of loaded.slice(-2)) await side.start();
+      for (const variant of loaded.slice(-2)) await variant.start();
     }
-    const overhead = await Overhead.load(device, suite.link, suite.chain);
+    const overhead = await DispatchOverhead.load(device, suite.link, suite.chain);
     const timer = timerSeconds();
     const rounds = new Rounds(suite.rules, timer, await overhead.waitSeconds(), signal);
-    await rounds.warmUp(loaded[0].lap);
+    await rounds.warmUp(loaded[0].trial);
     /** @type {Timings["workloads"]} */
     const workloads = {};
     for (const [i, [name]] of cases.entries()) {
@@ -65,7 +67,7 @@ export async function measure(device, suite, signal, progress) {
       workloads[name] = await timed({ fused: loaded[2 * i], unfused: loaded[2 * i + 1] }, rounds);
     }
     say("Timing dispatches");
-    const chains = await rounds.time(overhead.laps);
+    const chains = await rounds.time(overhead.trials);
     return {
       timer_seconds: timer,
       discarded_rounds: rounds.discarded,
@@ -77,51 +79,51 @@ export async function measure(device, suite, signal, progress) {
   }
 }
 
-/** What the timed rounds gave is checked too. @param {Record<string, Loaded>} sides @param {Rounds} rounds */
-async function timed(sides, rounds) {
-  for (const each of Object.values(sides)) each.erase();
-  const found = await rounds.time({ fused: sides.fused.lap, unfused: sides.unfused.lap });
-  for (const [side, each] of Object.entries(sides)) {
+/** What the timed rounds gave is checked too. @param {Record<string, LoadedVariant>} variants @param {Rounds} rounds */
+async function timed(variants, rounds) {
+  for (const each of Object.values(variants)) each.erase();
+  const found = await rounds.time({ fused: variants.fused.trial, unfused: variants.unfused.trial });
+  for (const [variant, each] of Object.entries(variants)) {
     await each.check();
-    found[side].dispatches = each.dispatches;
+    found[variant].dispatches = each.dispatches;
   }
   return found;
 }
 
-/** One side of a case on the device. */
-class Loaded {
+/** One variant of a case on the device. */
+class LoadedVariant {
   #title;
   #case;
-  #side;
+  #variant;
   #passRuns;
   #runs;
   #rewind;
 
-  /** @param {Runner} runner @param {string} title @param {Case} whole @param {Side} side @param {number} pass */
-  constructor(runner, title, whole, side, pass) {
+  /** @param {Runner} runner @param {string} title @param {BenchmarkCase} whole @param {CaseVariant} variant @param {number} pass */
+  constructor(runner, title, whole, variant, pass) {
     this.runner = runner;
     this.#title = title;
     this.#case = whole;
-    this.#side = side;
-    this.#passRuns = Math.max(Math.floor(pass / side.program.stages.work.length), 1);
-    this.#runs = side.ticks;
-    this.#rewind = Object.entries(side.rewind).map(([name, words]) => {
+    this.#variant = variant;
+    this.#passRuns = Math.max(Math.floor(pass / variant.program.stages.work.length), 1);
+    this.#runs = variant.ticks;
+    this.#rewind = Object.entries(variant.rewind).map(([name, words]) => {
       return { name, words: Uint32Array.from(words) };
     });
   }
 
   get dispatches() {
-    return this.#runs * this.#side.program.stages.work.length;
+    return this.#runs * this.#variant.program.stages.work.length;
   }
 
   /** Runs it once, and checks that. A tick takes several runs where the driver limits loops. */
   async start() {
-    if (this.#side.program.stages.prepare) await this.runner.run("prepare");
+    if (this.#variant.program.stages.prepare) await this.runner.run("prepare");
     this.runner.reset();
     this.erase();
     this.#send(1);
     await this.runner.wait();
-    for (; this.runner.progress < this.#side.ticks; this.#runs++) {
+    for (; this.runner.progress < this.#variant.ticks; this.#runs++) {
       this.runner.send("work", 1);
       await this.runner.wait();
     }
@@ -129,12 +131,12 @@ class Loaded {
   }
 
   /** @param {number} repeats */
-  lap = async (repeats) => {
-    const [goal, started] = [this.runner.progress + repeats * this.#side.ticks, now()];
+  trial = async (repeats) => {
+    const [goal, started] = [this.runner.progress + repeats * this.#variant.ticks, now()];
     this.#send(repeats);
     await this.runner.wait();
     const seconds = now() - started;
-    if (this.runner.progress !== goal) throw this.#complaint("did not do all of its work");
+    if (this.runner.progress !== goal) throw this.#noScore("did not do all of its work");
     return { seconds };
   };
 
@@ -151,25 +153,25 @@ class Loaded {
   }
 
   erase() {
-    const [buffer, offset, words] = this.#side.output;
+    const [buffer, offset, words] = this.#variant.output;
     this.runner.write(buffer, new Uint32Array(words).fill(UNWRITTEN), offset);
   }
 
   async check() {
     const { expected, integers, tolerance } = this.#case;
-    const bytes = await this.runner.read(...this.#side.output);
+    const bytes = await this.runner.read(...this.#variant.output);
     const found = integers ? new Uint32Array(bytes) : new Float32Array(bytes);
     const wanted = (/** @type {number} */ i) => expected[i % expected.length];
     const wrong = [...found.keys()].filter((i) => !(Math.abs(found[i] - wanted(i)) <= tolerance));
     if (!wrong.length) return;
-    throw this.#complaint(
+    throw this.#noScore(
       `got ${wrong.length} of ${found.length} outputs wrong: the first is ${found[wrong[0]]}, ` +
         `where CPython gives ${wanted(wrong[0])}`,
     );
   }
 
   /** @param {string} fault */
-  #complaint(fault) {
+  #noScore(fault) {
     return new DeviceError(`On this GPU, ${this.#title} ${fault}. So this run has no score.`);
   }
 }

@@ -6,11 +6,11 @@ import { now } from "./rounds.js";
 
 /**
  * @import {Launch} from "../runner/commands.js"
- * @import {Lap} from "./rounds.js"
+ * @import {Trial} from "./rounds.js"
  * @import {Kernel} from "../runner/runner.js"
  */
 
-export class Overhead {
+export class DispatchOverhead {
   #count = 0;
   #device;
   #length;
@@ -21,8 +21,8 @@ export class Overhead {
   /** @type {Launch[]} */
   #link;
 
-  /** @type {Record<string, Lap>} */
-  laps = {
+  /** @type {Record<string, Trial>} */
+  trials = {
     single: (repeats) => checked(this.#device, () => this.#single(repeats)),
     submits: (repeats) => checked(this.#device, () => this.#sent(1, repeats * this.#length)),
     one_pass: (repeats) => checked(this.#device, () => this.#onePass(repeats)),
@@ -44,18 +44,18 @@ export class Overhead {
   }
 
   /**
-   * It checks each way of sending, as does every lap.
+   * It checks each way of sending, as does every trial.
    * @param {GPUDevice} device @param {Kernel} kernel @param {number} length
    */
   static async load(device, kernel, length) {
-    const overhead = new Overhead(device, await compile(device, "link", kernel), length);
-    for (const lap of Object.values(overhead.laps)) await lap(1);
+    const overhead = new DispatchOverhead(device, await compile(device, "link", kernel), length);
+    for (const trial of Object.values(overhead.trials)) await trial(1);
     return overhead;
   }
 
   async waitSeconds() {
     let least = Infinity;
-    for (let i = 0; i < 3; i++) least = Math.min(least, (await this.laps.single(1)).seconds);
+    for (let i = 0; i < 3; i++) least = Math.min(least, (await this.trials.single(1)).seconds);
     return least;
   }
 

@@ -12,7 +12,7 @@
  * @property {number} fewest
  * @property {number} seriesSeconds
  * @typedef {{seconds: number} & Record<string, number | null>} Times
- * @typedef {(repeats: number) => Promise<Times>} Lap
+ * @typedef {(repeats: number) => Promise<Times>} Trial
  * @typedef {object} Series
  * @property {number} repeats
  * @property {number[]} seconds
@@ -61,29 +61,30 @@ export class Rounds {
     this.#signal = signal;
   }
 
-  /** @param {Lap} lap */
-  async warmUp(lap) {
+  /** @param {Trial} trial */
+  async warmUp(trial) {
     const end = now() + this.#rules.warmSeconds;
-    const repeats = await this.#enough(lap, 1);
-    while (now() < end) await this.#seen(lap, repeats);
+    const repeats = await this.#calibrated(trial, 1);
+    while (now() < end) await this.#whileVisible(trial, repeats);
   }
 
   /**
-   * They take turns, so that a drift in the machine's speed touches all alike.
-   * @param {Record<string, Lap>} laps
+   * The trials take turns, so that a drift in the machine's speed affects all alike.
+   * @param {Record<string, Trial>} trials
    * @returns {Promise<Record<string, Series>>}
    */
-  async time(laps) {
+  async time(trials) {
     const series = [];
-    for (const [name, lap] of Object.entries(laps)) {
+    for (const [name, trial] of Object.entries(trials)) {
       const found = /** @type {Times[]} */ ([]);
-      series.push({ name, lap, found, repeats: await this.#enough(lap, 1) });
+      series.push({ name, trial, found, repeats: await this.#calibrated(trial, 1) });
     }
     while (series[0].found.length < this.#count) {
-      for (const each of series) each.found.push(await this.#seen(each.lap, each.repeats));
+      for (const each of series)
+        each.found.push(await this.#whileVisible(each.trial, each.repeats));
       // A stall may have made a round seem long enough.
       const short = series.filter(({ found }) => found.some((t) => t.seconds < this.#seconds / 3));
-      for (const each of short) each.repeats = await this.#enough(each.lap, 2 * each.repeats);
+      for (const each of short) each.repeats = await this.#calibrated(each.trial, 2 * each.repeats);
       if (short.length) for (const each of series) each.found = [];
     }
     return Object.fromEntries(
@@ -94,17 +95,17 @@ export class Rounds {
     );
   }
 
-  /** @param {Lap} lap @param {number} repeats */
-  async #enough(lap, repeats) {
+  /** @param {Trial} trial @param {number} repeats */
+  async #calibrated(trial, repeats) {
     for (;;) {
-      const { seconds } = await this.#seen(lap, repeats);
+      const { seconds } = await this.#whileVisible(trial, repeats);
       if (seconds >= this.#seconds) return repeats;
       repeats = Math.ceil((repeats * 1.15 * this.#seconds) / Math.max(seconds, this.#seconds / 30));
     }
   }
 
-  /** A lap during all of which the tab was in view. @param {Lap} lap @param {number} repeats */
-  async #seen(lap, repeats) {
+  /** A trial during all of which the tab was in view. @param {Trial} trial @param {number} repeats */
+  async #whileVisible(trial, repeats) {
     for (;;) {
       while (document.hidden) {
         await new Promise((done) => addEventListener("visibilitychange", done, { once: true }));
@@ -113,7 +114,9 @@ export class Rounds {
       let changed = false;
       const note = () => (changed = true);
       addEventListener("visibilitychange", note);
-      const found = await lap(repeats).finally(() => removeEventListener("visibilitychange", note));
+      const found = await trial(repeats).finally(() =>
+        removeEventListener("visibilitychange", note),
+      );
       if (!changed && !document.hidden) return found;
       this.discarded++;
     }

@@ -3,7 +3,7 @@
 import { make } from "../shared/dom.js";
 import { figure, table } from "../shared/tables.js";
 
-/** @import {Estimate, Scores} from "./scores.js" */
+/** @import {MedianEstimate, Scores} from "./scores.js" */
 
 const COSTS = {
   single_us: "One dispatch and its read-back",
@@ -18,7 +18,7 @@ const NOTES = /** @type {Record<string, string>} */ ({
   transformer: "one dispatch, against layered",
 });
 
-/** @param {Estimate | null} it */
+/** @param {MedianEstimate | null} it */
 function cell(it, unit = "", scale = 1) {
   if (!it) return make("td", {}, "not offered");
   const [median, low, high] = [it.median, it.low, it.high].map((x) => figure(x * scale));
@@ -41,12 +41,12 @@ export function scorecard({ workloads, overhead }) {
   const [over, overPass] = [overhead.overstatement, overhead.overstatement_one_pass].map((it) => {
     return figure(it?.median ?? NaN);
   });
-  const moral =
+  const summary =
     `To time one dispatch by itself overstates its cost ${over}× with a submit each, and ` +
     `${overPass}× in one pass. Figures are medians, with 95% confidence intervals.`;
   return [
     table("Fusion", heads, rows),
     table("What a dispatch costs", ["Way of sending", "Microseconds"], costs),
-    make("p", { className: "quiet" }, moral),
+    make("p", { className: "quiet" }, summary),
   ];
 }

@@ -3,17 +3,17 @@
 /**
  * @import {Suite, Timings} from "./measure.js"
  * @import {Series} from "./rounds.js"
- * @typedef {{median: number, low: number, high: number}} Estimate
+ * @typedef {{median: number, low: number, high: number}} MedianEstimate
  * @typedef {object} Scores
- * @property {Estimate} score
- * @property {Estimate} speedup
- * @property {Record<string, Record<string, Estimate>>} workloads
- * @property {Record<string, Estimate | null>} overhead
+ * @property {MedianEstimate} score
+ * @property {MedianEstimate} speedup
+ * @property {Record<string, Record<string, MedianEstimate>>} workloads
+ * @property {Record<string, MedianEstimate | null>} overhead
  */
 
 const CONFIDENCE = 0.95;
 
-/** With an interval from order statistics. @param {number[]} values @returns {Estimate} */
+/** With an interval from order statistics. @param {number[]} values @returns {MedianEstimate} */
 function estimate(values) {
   const ordered = [...values].sort((a, b) => a - b);
   const last = ordered.length - 1;
@@ -56,9 +56,9 @@ export function scoresOf(timings, { steps, sequential, chain }) {
   /** @type {Scores["workloads"]} */
   const workloads = {};
   const [rates, gains] = /** @type {number[][][]} */ ([[], []]);
-  for (const [name, sides] of Object.entries(timings.workloads)) {
-    const [fused, unfused] = [each(sides.fused, 1e-3), each(sides.unfused, 1e-3)];
-    const idle = us.one_pass.map((one) => ((sides.unfused.dispatches ?? 0) * one) / 1000);
+  for (const [name, variants] of Object.entries(timings.workloads)) {
+    const [fused, unfused] = [each(variants.fused, 1e-3), each(variants.unfused, 1e-3)];
+    const idle = us.one_pass.map((one) => ((variants.unfused.dispatches ?? 0) * one) / 1000);
     workloads[name] = {
       fused_ms: estimate(fused),
       unfused_ms: estimate(unfused),

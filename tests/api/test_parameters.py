@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wgfuse.api.body import MOST_BYTES
+from wgfuse.api.body import MAX_BYTES
 
 CHAT, COMPLETE = "/v1/chat/completions", "/v1/completions"
 HELLO = {"role": "user", "content": "Hello"}
@@ -55,29 +55,29 @@ OPTIONAL = [
 ]
 
 
-def passed(site, path=CHAT, **fields):
+def passed(server, path=CHAT, **fields):
     """The keyword arguments that the model got."""
-    response = site.send(path, {**BODY, **fields})
+    response = server.send(path, {**BODY, **fields})
     assert response.status == 200, response.error
-    return site.model.replies[-1].settings
+    return server.model.replies[-1].settings
 
 
-def test_nulls_leave_the_defaults(site):
+def test_nulls_leave_the_defaults(server):
     chat = {**DEFAULTS, "messages": [HELLO], "max_tokens": None, "template_variables": None}
     for fields in [{}, dict.fromkeys(OPTIONAL)]:
-        assert passed(site, **fields) == chat
-        assert passed(site, COMPLETE, **fields) == {**DEFAULTS, "max_tokens": 16}
+        assert passed(server, **fields) == chat
+        assert passed(server, COMPLETE, **fields) == {**DEFAULTS, "max_tokens": 16}
 
 
 @pytest.mark.parametrize("path", [CHAT, COMPLETE])
-def test_settings_reach_the_model(site, path):
+def test_settings_reach_the_model(server, path):
     fields = {"temperature": 0, "top_k": 5, "top_p": 0.5, "repetition_penalty": 1.1, "seed": -3}
     fields |= {"presence_penalty": 1, "frequency_penalty": -1, "stop": ["a", "b"], "max_tokens": 9}
-    assert passed(site, path, **fields).items() >= fields.items()
-    assert passed(site, path, max_tokens=9, max_completion_tokens=2.0)["max_tokens"] == 2
-    assert passed(site, path, stop="end")["stop"] == ["end"]
-    assert passed(site, path, stop=["", "end"])["stop"] == ["end"]
-    assert passed(site, path, top_k=-1)["top_k"] == 0
+    assert passed(server, path, **fields).items() >= fields.items()
+    assert passed(server, path, max_tokens=9, max_completion_tokens=2.0)["max_tokens"] == 2
+    assert passed(server, path, stop="end")["stop"] == ["end"]
+    assert passed(server, path, stop=["", "end"])["stop"] == ["end"]
+    assert passed(server, path, top_k=-1)["top_k"] == 0
 
 
 @pytest.mark.parametrize("path", [CHAT, COMPLETE])
@@ -92,8 +92,8 @@ def test_settings_reach_the_model(site, path):
         ({"skip_special_tokens": False}, {"skip_special_tokens": False}),
     ],
 )
-def test_other_servers_fields_are_honoured(site, path, fields, settings):
-    assert passed(site, path, **fields).items() >= settings.items()
+def test_other_servers_fields_are_honoured(server, path, fields, settings):
+    assert passed(server, path, **fields).items() >= settings.items()
 
 
 @pytest.mark.parametrize(
@@ -110,25 +110,25 @@ def test_other_servers_fields_are_honoured(site, path, fields, settings):
         (COMPLETE, {"tools": [{"type": "function", "function": {"name": "f"}}]}),
     ],
 )
-def test_a_field_that_would_have_no_effect_is_refused(site, path, fields):
-    response = site.send(path, {**BODY, **fields})
+def test_a_field_that_would_have_no_effect_is_refused(server, path, fields):
+    response = server.send(path, {**BODY, **fields})
     assert (response.status, response.error["param"]) == (400, next(iter(fields)))
-    assert not site.model.replies
+    assert not server.model.replies
 
 
 def test_the_server_can_be_told_to_ignore_a_field(start):
-    site = start(ignore=["min_p", "client_version"])
-    assert passed(site, min_p=0.05, client_version="2") == passed(site)
+    server = start(ignore=["min_p", "client_version"])
+    assert passed(server, min_p=0.05, client_version="2") == passed(server)
 
 
-def test_messages_become_plain(site):
+def test_messages_become_plain(server):
     parts = [{"type": "text", "text": "One"}, {"type": "text", "text": "Two"}]
     messages = [
         {"role": "developer", "content": parts},
         {"role": "assistant", "content": None, "tool_calls": [], "refusal": None},
         {**HELLO, "name": "Ann"},
     ]
-    got = passed(site, messages=messages, chat_template_kwargs={"enable_thinking": False})
+    got = passed(server, messages=messages, chat_template_kwargs={"enable_thinking": False})
     assert got["template_variables"] == {"enable_thinking": False}
     assert got["messages"] == [
         {"role": "system", "content": "One\nTwo"},
@@ -137,39 +137,39 @@ def test_messages_become_plain(site):
     ]
 
 
-def test_the_forms_of_a_prompt(site):
+def test_the_forms_of_a_prompt(server):
     for prompt in ["a", [1, 2], ["b", "c"], [[3], [4, 5]]]:
-        passed(site, COMPLETE, prompt=prompt)
-    assert site.model.ran == ["a", [1, 2], "b", "c", [3], [4, 5]]
+        passed(server, COMPLETE, prompt=prompt)
+    assert server.model.ran == ["a", [1, 2], "b", "c", [3], [4, 5]]
 
 
-def test_choices_have_seeds_that_differ_and_repeat(site):
+def test_choices_have_seeds_that_differ_and_repeat(server):
     for seed in [5, 5, 6]:
-        passed(site, n=3, seed=seed)
-    seeds = [reply.settings["seed"] for reply in site.model.replies]
+        passed(server, n=3, seed=seed)
+    seeds = [reply.settings["seed"] for reply in server.model.replies]
     assert seeds[0] == 5 and seeds[:3] == seeds[3:6]
     assert len({seed % 2**32 for seed in seeds[3:]}) == 6
 
 
 @pytest.mark.parametrize("name", UNSUPPORTED)
-def test_what_cannot_be_done_is_refused_by_name(site, name):
+def test_what_cannot_be_done_is_refused_by_name(server, name):
     for path in [CHAT, COMPLETE]:
-        response = site.send(path, {**BODY, name: UNSUPPORTED[name]})
+        response = server.send(path, {**BODY, name: UNSUPPORTED[name]})
         assert (response.status, response.error["param"]) == (400, name)
         assert f"`{name}` is not supported" in response.error["message"]
 
 
-def test_neutral_and_harmless_fields_pass(site):
-    plain = passed(site)
+def test_neutral_and_harmless_fields_pass(server):
+    plain = passed(server)
     for neutral in [False, [], {}, "none"]:
-        assert passed(site, **dict.fromkeys(UNSUPPORTED, neutral)) == plain
+        assert passed(server, **dict.fromkeys(UNSUPPORTED, neutral)) == plain
     fields = {"response_format": {"type": "text"}, "tool_choice": "auto", "best_of": 1}
     fields |= {"user": "ann", "metadata": {"a": "b"}, "store": True, "parallel_tool_calls": True}
-    assert passed(site, **fields) == plain
+    assert passed(server, **fields) == plain
     fields = {"min_p": 0.0, "typical_p": 1, "mirostat": 0, "mirostat_tau": 5, "repeat_last_n": 64}
     fields |= {"cache_prompt": True, "keep_alive": "5m", "options": {"num_ctx": 4096}}
     fields |= {"chat_id": "1", "features": {"web_search": False}, "files": [], "a_new_one": None}
-    assert passed(site, **fields) == plain
+    assert passed(server, **fields) == plain
 
 
 @pytest.mark.parametrize(
@@ -188,8 +188,8 @@ def test_neutral_and_harmless_fields_pass(site):
         ({**HELLO, "images": ["aGk="]}, "messages[1].images"),
     ],
 )
-def test_a_bad_message_is_pointed_at(site, message, param):
-    response = site.send(CHAT, {"messages": [HELLO, message]})
+def test_a_bad_message_is_pointed_at(server, message, param):
+    response = server.send(CHAT, {"messages": [HELLO, message]})
     assert (response.status, response.error["param"]) == (400, param)
 
 
@@ -211,9 +211,9 @@ def test_a_bad_message_is_pointed_at(site, message, param):
         ("metadata", [json.loads("[" * 64 + "]" * 64), {"\udc00": 1}]),
     ],
 )
-def test_a_bad_value_is_refused_by_name(site, name, values):
+def test_a_bad_value_is_refused_by_name(server, name, values):
     for value in values:
-        response = site.send(CHAT if name == "messages" else COMPLETE, {**BODY, name: value})
+        response = server.send(CHAT if name == "messages" else COMPLETE, {**BODY, name: value})
         assert (response.status, response.error["param"]) == (400, name), value
 
 
@@ -230,16 +230,16 @@ def test_a_bad_value_is_refused_by_name(site, name, values):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_bad_body(site, body, cause):
-    response = site.send(COMPLETE, body)
+def test_a_bad_body(server, body, cause):
+    response = server.send(COMPLETE, body)
     assert response.status == 400 and cause in response.error["message"]
 
 
-def test_the_size_of_a_body_is_bounded(site):
-    full = b'{"prompt": "a"}'.ljust(MOST_BYTES)
-    assert site.send(COMPLETE, full).status == 200
-    assert site.send(COMPLETE, iter([full, b" "])).status == 413
-    assert site.send(COMPLETE, headers={"Content-Length": MOST_BYTES + 1}).status == 413
+def test_the_size_of_a_body_is_bounded(server):
+    full = b'{"prompt": "a"}'.ljust(MAX_BYTES)
+    assert server.send(COMPLETE, full).status == 200
+    assert server.send(COMPLETE, iter([full, b" "])).status == 413
+    assert server.send(COMPLETE, headers={"Content-Length": MAX_BYTES + 1}).status == 413
 
 
 WORDS = ["role", "content", "type", "text", "user", "assistant", "include_usage", "\ud83d"]
@@ -262,5 +262,5 @@ CHANGES = st.dictionaries(st.sampled_from([*OPTIONAL, *BODY]), JUNK, min_size=1,
     | CHANGES.map(lambda changes: {**BODY, **changes})
     | MESSAGES.map(lambda messages: {"messages": messages}),
 )
-def test_junk_is_never_the_servers_fault(site, path, body):
-    assert site.send(path, body).status in (200, 400)
+def test_junk_is_never_the_servers_fault(server, path, body):
+    assert server.send(path, body).status in (200, 400)

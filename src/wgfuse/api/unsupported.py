@@ -10,7 +10,7 @@ from wgfuse.api.fields import RequestFields
 ONLY_TEXT = "this server reads and writes only text"
 OLD_FUNCTIONS = "this server takes `tools`, and not their older form"
 
-# For each reason, its fields, with their own values that ask for nothing. The names are those of
+# For each reason, its fields, with the values that leave a feature off. The names are those of
 # OpenAI, vLLM, llama.cpp and Ollama.
 _UNSUPPORTED: dict[str, dict[str, Sequence[object]]] = {
     "only /v1/chat/completions takes tools": {"tools": [], "tool_choice": ["auto"]},

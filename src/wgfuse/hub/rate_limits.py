@@ -10,37 +10,37 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 
-# For one address, which may be a whole lecture hall: in a minute, and in an hour.
+# Requests a minute, and submissions an hour. They are high, as a lecture hall may share an address.
 REQUESTS, SUBMISSIONS = 3000, 600
-MOST_CLIENTS = 100_000  # Past that, the one that has been quiet the longest is forgotten.
+MAX_CLIENTS = 100_000  # Past that, the one that has been quiet the longest is forgotten.
 IPV6_PREFIX = 64  # A household has all the addresses under one.
 
 
-class Rate:
-    """A bucket of `most` tokens for each client, which fills again in `seconds`."""
+class RateLimiter:
+    """A token bucket of `capacity` tokens for each client, which fills again in `seconds`."""
 
     def __init__(
-        self, most: int, seconds: float, clock: Callable[[], float] = time.monotonic
+        self, capacity: int, seconds: float, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self.most, self._seconds, self._clock = most, seconds, clock
+        self.capacity, self._seconds, self._clock = capacity, seconds, clock
         self._key = secrets.token_bytes(16)
         self._buckets: OrderedDict[bytes, tuple[float, float]] = OrderedDict()
 
     def take(self, address: str, tokens: float = 1) -> int:
-        """Zero if it had the tokens. If not, how many seconds it must wait for them."""
+        """Takes the tokens and returns zero, or else returns the seconds to wait for them."""
         client = hashlib.blake2s(
             network_of(address).encode(errors="replace"), key=self._key
         ).digest()
-        now, tokens = self._clock(), min(tokens, self.most)
-        held, then = self._buckets.pop(client, (self.most, now))
-        held = min(held + (now - then) * self.most / self._seconds, self.most)
+        now, tokens = self._clock(), min(tokens, self.capacity)
+        held, then = self._buckets.pop(client, (self.capacity, now))
+        held = min(held + (now - then) * self.capacity / self._seconds, self.capacity)
         self._buckets[client] = held - tokens if held >= tokens else held, now
         while (
-            len(self._buckets) > MOST_CLIENTS
+            len(self._buckets) > MAX_CLIENTS
             or now - next(iter(self._buckets.values()))[1] > self._seconds
         ):
             self._buckets.popitem(last=False)
-        return max(math.ceil((tokens - held) * self._seconds / self.most), 0)
+        return max(math.ceil((tokens - held) * self._seconds / self.capacity), 0)
 
 
 def network_of(address: str) -> str:

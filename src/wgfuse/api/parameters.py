@@ -7,19 +7,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from wgfuse.api.conversation import conversation_in
+from wgfuse.api.conversation import parse_conversation
 from wgfuse.api.fields import RequestFields
-from wgfuse.api.other_fields import check_unread
-from wgfuse.api.tool_calls import CallReader, ToolCall
+from wgfuse.api.tool_calls import ToolCall, ToolCallParser
+from wgfuse.api.unsupported import check_unread
 
 if TYPE_CHECKING:
     from wgfuse.llm import Model, Reply
 
-MOST_PROMPTS = 256
-MOST_CHOICES = 16
-MOST_STOPS = 64
-LONGEST_STOP = 1024
-_MOST_TOKENS = 2**63 - 1  # Clients send their language's largest integer to mean "no limit".
+MAX_PROMPTS = 256
+MAX_CHOICES = 16
+MAX_STOPS = 64
+MAX_STOP_LENGTH = 1024
+_MAX_TOKENS = 2**63 - 1  # Clients send their language's largest integer to mean "no limit".
 _SEED_STRIDE = 0x9E3779B97F4A7C15  # With a stride of 1, neighbouring seeds would share choices.
 
 _LIMITS = "max_completion_tokens max_tokens n_predict num_predict max_new_tokens max_output_tokens"
@@ -28,7 +28,7 @@ _NO_LIMIT = -1, -2  # The second is Ollama's, for "until the context is full".
 
 @dataclass
 class ReplyChoice:
-    """A reply, as its client gets it: after the text to put before it, and with its calls apart."""
+    """One of a response's choices: the echoed prompt, then a reply, with its tool calls apart."""
 
     reply: Reply
     echo: str = ""
@@ -46,10 +46,10 @@ class ReplyChoice:
         if not self.tools:
             yield from self.reply
             return
-        reader = CallReader(self.tools)
-        yield from map(reader.push, self.reply)
-        yield reader.finish()
-        self.calls = reader.calls[:1] if self.one_call else reader.calls
+        parser = ToolCallParser(self.tools)
+        yield from map(parser.push, self.reply)
+        yield parser.finish()
+        self.calls = parser.calls[:1] if self.one_call else parser.calls
 
     @property
     def finish_reason(self) -> str | None:
@@ -58,8 +58,11 @@ class ReplyChoice:
 
 
 @dataclass(frozen=True)
-class Order:
-    """`choices` has `n` for the first prompt, then `n` for the next."""
+class ParsedRequest:
+    """A request that has passed every check.
+
+    `choices` has `n` for the first prompt, then `n` for the next. None has started to generate.
+    """
 
     choices: list[ReplyChoice]
     n: int
@@ -67,40 +70,40 @@ class Order:
     stream_usage: bool
 
 
-def chat_order(model: Model, body: RequestFields) -> Order:
-    conversation = conversation_in(body, model)
+def parse_chat(model: Model, body: RequestFields) -> ParsedRequest:
+    conversation = parse_conversation(body, model)
     body.refuse({"add_special_tokens": ("a chat's template writes its special tokens", [])})
     one_call = body.get("parallel_tool_calls") is False
-    more: dict[str, Any] = {"template_variables": conversation.variables or None}
-    more["max_tokens"] = _limit(body, least=1, default=None)
+    options: dict[str, Any] = {"template_variables": conversation.variables or None}
+    options["max_tokens"] = _max_tokens(body, least=1, default=None)
     if conversation.continues:
-        more["continue_final_message"] = True
-    settings, delivery = _settings(body, model), _delivery(body)
+        options["continue_final_message"] = True
+    settings, streaming = _settings(body, model), _streaming(body)
     check_unread(body)
-    replies = [model.chat(conversation.messages, **more, **each) for each in settings]
+    replies = [model.chat(conversation.messages, **options, **each) for each in settings]
     choices = [ReplyChoice(reply, "", conversation.tools, one_call) for reply in replies]
-    return Order(choices, len(settings), *delivery)
+    return ParsedRequest(choices, len(settings), *streaming)
 
 
-def completion_order(model: Model, body: RequestFields) -> Order:
-    prompts, echo, limit = _prompts(body), body.flag("echo"), _limit(body, least=0, default=16)
+def parse_completion(model: Model, body: RequestFields) -> ParsedRequest:
+    prompts, echo, limit = _prompts(body), body.flag("echo"), _max_tokens(body, least=0, default=16)
     body.refuse({"add_special_tokens": ("a text gets the BOS that its model needs", [True])})
-    settings, delivery = _settings(body, model), _delivery(body)
+    settings, streaming = _settings(body, model), _streaming(body)
     check_unread(body)
     # Each prompt is tried once before any is tried again, so a bad one is soon found.
     rounds = [[model.generate(it, max_tokens=limit, **each) for it in prompts] for each in settings]
     choices = []
     for prompt, *replies in zip(prompts, *rounds, strict=True):
-        lead = _spelled(model, prompt) if echo else ""
-        choices += [ReplyChoice(reply, lead) for reply in replies]
-    return Order(choices, len(settings), *delivery)
+        prefix = _as_text(model, prompt) if echo else ""
+        choices += [ReplyChoice(reply, prefix) for reply in replies]
+    return ParsedRequest(choices, len(settings), *streaming)
 
 
-def _limit(body: RequestFields, least: int, default: int | None) -> int | None:
+def _max_tokens(body: RequestFields, least: int, default: int | None) -> int | None:
     name = body.first(*_LIMITS.split())
     if body.get(name) in _NO_LIMIT:
         return None
-    return default if (given := body.integer(name, least, _MOST_TOKENS)) is None else given
+    return default if (given := body.integer(name, least, _MAX_TOKENS)) is None else given
 
 
 def _is_prompt(value: object) -> bool:
@@ -117,25 +120,25 @@ def _prompts(body: RequestFields) -> list[str | list[int]]:
     given = body.get("prompt")
     if _is_prompt(given):
         return [given]
-    if isinstance(given, list) and 1 <= len(given) <= MOST_PROMPTS and all(map(_is_prompt, given)):
+    if isinstance(given, list) and 1 <= len(given) <= MAX_PROMPTS and all(map(_is_prompt, given)):
         return given
-    wanted = f"a string, a list of token ids, or a list of 1 to {MOST_PROMPTS} of those"
+    wanted = f"a string, a list of token ids, or a list of 1 to {MAX_PROMPTS} of those"
     raise body.wrong("prompt", wanted)
 
 
-def _spelled(model: Model, prompt: str | list[int]) -> str:
+def _as_text(model: Model, prompt: str | list[int]) -> str:
     return prompt if isinstance(prompt, str) else model.tokenizer.decode(prompt)
 
 
 def _stops(body: RequestFields) -> list[str]:
     given = body.get("stop")
     stops = [] if given is None else given if isinstance(given, list) else [given]
-    if len(stops) > MOST_STOPS or not all(
-        isinstance(stop, str) and len(stop) <= LONGEST_STOP for stop in stops
+    if len(stops) > MAX_STOPS or not all(
+        isinstance(stop, str) and len(stop) <= MAX_STOP_LENGTH for stop in stops
     ):
-        wanted = f"a string of up to {LONGEST_STOP} characters, or a list of up to {MOST_STOPS}"
+        wanted = f"a string of up to {MAX_STOP_LENGTH} characters, or a list of up to {MAX_STOPS}"
         raise body.wrong("stop", wanted)
-    return [stop for stop in stops if stop]  # An empty box in a client's settings.
+    return [stop for stop in stops if stop]  # Clients send "" for a setting left blank.
 
 
 def _stop_ids(body: RequestFields, model: Model) -> dict[str, Any]:
@@ -148,7 +151,7 @@ def _stop_ids(body: RequestFields, model: Model) -> dict[str, Any]:
 
 def _settings(body: RequestFields, model: Model) -> list[dict[str, Any]]:
     """How to sample each of a prompt's `n` replies."""
-    top_k = body.integer("top_k", -1, _MOST_TOKENS)
+    top_k = body.integer("top_k", -1, _MAX_TOKENS)
     penalty = body.first("repetition_penalty", "repeat_penalty")
     shared = {
         "temperature": body.number("temperature", 0, 2),
@@ -168,11 +171,11 @@ def _settings(body: RequestFields, model: Model) -> list[dict[str, Any]]:
     seed = None if seed == -1 else seed  # To llama.cpp and vLLM, that is a random one.
     return [
         {**shared, "seed": None if seed is None else seed + number * _SEED_STRIDE}
-        for number in range(body.integer("n", 1, MOST_CHOICES) or 1)
+        for number in range(body.integer("n", 1, MAX_CHOICES) or 1)
     ]
 
 
-def _delivery(body: RequestFields) -> tuple[bool, bool]:
+def _streaming(body: RequestFields) -> tuple[bool, bool]:
     if not isinstance(body.get("model"), str | None):
         raise body.wrong("model", "a string")
     return body.flag("stream"), body.child("stream_options").flag("include_usage")

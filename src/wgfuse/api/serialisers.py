@@ -1,21 +1,27 @@
-"""The JSON of an answer, whole or in chunks, as OpenAI lays it out."""
+"""The JSON of a response, whole or in streamed chunks, as OpenAI lays it out."""
 
 import secrets
 import time
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
-from wgfuse.api.line import Began, Called, Change, Ended, Wrote
-from wgfuse.api.orders import Order, ReplyChoice
+from wgfuse.api.parameters import ParsedRequest, ReplyChoice
+from wgfuse.api.request_queue import (
+    ChoiceEvent,
+    ChoiceFinished,
+    ChoiceStarted,
+    TextDelta,
+    ToolCallsDelta,
+)
 from wgfuse.api.tool_calls import ToolCall
 
 Json = dict[str, Any]
 
 
-def _usage(order: Order) -> Json:
+def _usage(parsed: ParsedRequest) -> Json:
     """A prompt counts once, however many replies it has."""
-    replies = [choice.reply for choice in order.choices]
-    firsts = replies[:: order.n]
+    replies = [choice.reply for choice in parsed.choices]
+    firsts = replies[:: parsed.n]
     prompt = sum(reply.prompt_tokens for reply in firsts)
     completion = sum(len(reply.token_ids) for reply in replies)
     return {
@@ -35,8 +41,8 @@ def _call(call: ToolCall) -> Json:
     return {"id": call.id, "type": "function", "function": function}
 
 
-class Form(ABC):
-    """One answer. All its chunks have the same id and time."""
+class Serialiser(ABC):
+    """Writes one response. All its chunks have the same id and time."""
 
     id_prefix: ClassVar[str]
     whole_object: ClassVar[str]
@@ -53,28 +59,30 @@ class Form(ABC):
     def _content(self, choice: ReplyChoice) -> Json: ...
 
     @abstractmethod
-    def _change(self, event: Change) -> Json | None: ...
+    def _delta(self, event: ChoiceEvent) -> Json | None: ...
 
-    def whole(self, order: Order) -> Json:
+    def whole(self, parsed: ParsedRequest) -> Json:
         choices = [
             _choice(index, self._content(each), each.finish_reason)
-            for index, each in enumerate(order.choices)
+            for index, each in enumerate(parsed.choices)
         ]
-        usage = _usage(order)
+        usage = _usage(parsed)
         return {**self._head, "object": self.whole_object, "choices": choices, "usage": usage}
 
-    def chunk(self, order: Order, event: Change) -> Json | None:
-        if (change := self._change(event)) is None:
+    def chunk(self, parsed: ParsedRequest, event: ChoiceEvent) -> Json | None:
+        if (delta := self._delta(event)) is None:
             return None
-        choice = _choice(event.index, change, event.reason if isinstance(event, Ended) else None)
-        usage = {"usage": None} if order.stream_usage else {}
+        choice = _choice(
+            event.index, delta, event.reason if isinstance(event, ChoiceFinished) else None
+        )
+        usage = {"usage": None} if parsed.stream_usage else {}
         return {**self._head, "object": self.chunk_object, "choices": [choice], **usage}
 
-    def usage_chunk(self, order: Order) -> Json:
-        return {**self._head, "object": self.chunk_object, "choices": [], "usage": _usage(order)}
+    def usage_chunk(self, parsed: ParsedRequest) -> Json:
+        return {**self._head, "object": self.chunk_object, "choices": [], "usage": _usage(parsed)}
 
 
-class ChatForm(Form):
+class ChatSerialiser(Serialiser):
     id_prefix = "chatcmpl"
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
@@ -88,23 +96,23 @@ class ChatForm(Form):
             }
         return {"message": message}
 
-    def _change(self, event: Change) -> Json:
-        if isinstance(event, Began):
+    def _delta(self, event: ChoiceEvent) -> Json:
+        if isinstance(event, ChoiceStarted):
             return {"delta": {"role": "assistant", "content": ""}}
-        if isinstance(event, Called):
+        if isinstance(event, ToolCallsDelta):
             calls = [{"index": at, **_call(call)} for at, call in enumerate(event.calls)]
             return {"delta": {"tool_calls": calls}}
-        return {"delta": {"content": event.text} if isinstance(event, Wrote) else {}}
+        return {"delta": {"content": event.text} if isinstance(event, TextDelta) else {}}
 
 
-class CompletionForm(Form):
+class CompletionSerialiser(Serialiser):
     id_prefix = "cmpl"
     whole_object = chunk_object = "text_completion"
 
     def _content(self, choice: ReplyChoice) -> Json:
         return {"text": choice.text}
 
-    def _change(self, event: Change) -> Json | None:
-        if isinstance(event, Began):
+    def _delta(self, event: ChoiceEvent) -> Json | None:
+        if isinstance(event, ChoiceStarted):
             return None
-        return {"text": event.text if isinstance(event, Wrote) else ""}
+        return {"text": event.text if isinstance(event, TextDelta) else ""}

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.runs import changed, flat, made_up
 
-from wgfuse.hub import guard, rates, store
+from wgfuse.hub import middleware, rate_limits, store
 from wgfuse.hub.app import create_app
 
 JSON = {"Content-Type": "application/json"}
@@ -64,7 +64,7 @@ def test_a_bad_field_is_named(client, path, value, cause):
     [
         *((junk, 400) for junk in (b"{", b"\xff\xfe\xfd", b"[" * 60_000, b"9" * 5000)),
         *((junk, 422) for junk in (b"", b"null", b"[]", b"{}", b'"run"', b"NaN")),
-        (b" " * (guard.MOST_BYTES + 1), 413),
+        (b" " * (middleware.MAX_BYTES + 1), 413),
         ([b" " * 4096] * 17, 413),
     ],
     ids=lambda value: repr(value)[:20],
@@ -115,7 +115,7 @@ def test_nothing_is_acknowledged_once_the_file_is_gone(client, tmp_path):
 
 
 def test_a_body_that_never_ends(database, monkeypatch):
-    monkeypatch.setattr(guard, "BODY_SECONDS", 0.01)
+    monkeypatch.setattr(middleware, "BODY_SECONDS", 0.01)
     sent = []
 
     async def send(message):
@@ -184,9 +184,9 @@ def test_head_answers_as_get_does_and_reads_no_download(database, publish, monke
 
 
 def test_a_bucket_fills_again_and_few_are_kept(monkeypatch):
-    monkeypatch.setattr(rates, "MOST_CLIENTS", 3)
+    monkeypatch.setattr(rate_limits, "MAX_CLIENTS", 3)
     now = [0.0]
-    rate = rates.Rate(2, 60, lambda: now[0])
+    rate = rate_limits.RateLimiter(2, 60, lambda: now[0])
     assert [rate.take(f"2001:db8::{n}") for n in range(3)] == [0, 0, 30]
     assert [rate.take(it) for it in ("192.0.2.1", "::ffff:192.0.2.1", "192.0.2.1")] == [0, 0, 30]
     now[0] = 30

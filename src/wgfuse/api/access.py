@@ -12,7 +12,7 @@ from wgfuse.core.ports import is_loopback, is_ours
 
 
 def check_key(key: str | None) -> None:
-    """An empty key mostly comes of an unset variable, and must not leave the server open."""
+    """An empty key usually comes from an unset variable, and must not leave the server open."""
     if key is None:
         return
     if not key.strip():
@@ -41,12 +41,12 @@ class AccessControl:
         self._hosts = hosts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and (error := self._objection(scope)):
+        if scope["type"] == "http" and (error := self._refusal(scope)):
             await error.response()(scope, receive, send)
         else:
             await self._app(scope, receive, send)
 
-    def _objection(self, scope: Scope) -> ApiError | None:
+    def _refusal(self, scope: Scope) -> ApiError | None:
         headers = Headers(scope=scope)
         if self._key is not None:
             scheme, _, given = headers.get("authorization", "").partition(" ")

@@ -1,4 +1,4 @@
-"""What every request meets: the limits of rate and size, and the security headers."""
+"""Applies the limits on rate and size to every request, and adds the security headers."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wgfuse.hub.rates import Rate
-from wgfuse.web.asgi import body_of
+from wgfuse.hub.rate_limits import RateLimiter
+from wgfuse.web.asgi import BodyTooLarge, read_body
 from wgfuse.web.pages import ISOLATION
 
-MOST_BYTES = 2**16  # A run is about 5 kB.
+MAX_BYTES = 2**16  # A run is about 5 kB.
 BODY_SECONDS = 30
 
-# A response may give its own.
+# These are defaults, which a response's own headers override.
 HEADERS = ISOLATION | {
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -26,8 +26,9 @@ HEADERS = ISOLATION | {
 }
 
 
-def spend(rate: Rate, request: Request, what: str, tokens: float = 1) -> None:
-    if wait := rate.take(request.client.host if request.client else "", tokens):
+def charge(limiter: RateLimiter, request: Request, what: str, tokens: float = 1) -> None:
+    """Charges the client's address, and raises status 429 if that is over its limit."""
+    if wait := limiter.take(request.client.host if request.client else "", tokens):
         raise HTTPException(
             429,
             f"This address has made too many {what}. Try again in {wait} s.",
@@ -35,8 +36,8 @@ def spend(rate: Rate, request: Request, what: str, tokens: float = 1) -> None:
         )
 
 
-class RequestLimits:
-    def __init__(self, app: ASGIApp, requests: Rate, submissions: Rate) -> None:
+class LimitsMiddleware:
+    def __init__(self, app: ASGIApp, requests: RateLimiter, submissions: RateLimiter) -> None:
         self._app, self._requests, self._submissions = app, requests, submissions
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -54,9 +55,9 @@ class RequestLimits:
             await send(message)
 
         try:
-            spend(self._requests, request, "requests")
+            charge(self._requests, request, "requests")
             if request.method == "POST":
-                spend(self._submissions, request, "submissions")
+                charge(self._submissions, request, "submissions")
                 receive = _replaying(await _body(request), receive)
         except HTTPException as error:
             refusal = JSONResponse({"detail": error.detail}, error.status_code, error.headers)
@@ -67,15 +68,15 @@ class RequestLimits:
 async def _body(request: Request) -> bytes:
     try:
         async with asyncio.timeout(BODY_SECONDS):
-            body = await body_of(request, MOST_BYTES)
+            return await read_body(request, MAX_BYTES)
+    except BodyTooLarge:
+        raise HTTPException(413, f"The body is larger than {MAX_BYTES >> 10} KiB.") from None
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, f"The whole body did not come within {BODY_SECONDS} s.") from None
-    if body is None:
-        raise HTTPException(413, f"The body is larger than {MOST_BYTES >> 10} KiB.")
-    return body
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:
+    """Hands the application a body that has already been read."""
     waiting: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:

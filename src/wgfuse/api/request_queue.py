@@ -12,53 +12,53 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from wgfuse.api.errors import ApiError, failure
-from wgfuse.api.orders import Order
+from wgfuse.api.errors import ApiError, server_error
+from wgfuse.api.parameters import ParsedRequest
 from wgfuse.api.tool_calls import ToolCall
 
 
 @dataclass(frozen=True)
-class Began:
+class ChoiceStarted:
     index: int
 
 
 @dataclass(frozen=True)
-class Wrote:
+class TextDelta:
     index: int
     text: str
 
 
 @dataclass(frozen=True)
-class Called:
+class ToolCallsDelta:
     index: int
     calls: Sequence[ToolCall]
 
 
 @dataclass(frozen=True)
-class Ended:
+class ChoiceFinished:
     index: int
     reason: str
 
 
 @dataclass(frozen=True)
-class Done:
+class RequestFinished:
     """The last event of a request that went well."""
 
 
-Change = Began | Wrote | Called | Ended
-Event = Order | Change | Done | ApiError
+ChoiceEvent = ChoiceStarted | TextDelta | ToolCallsDelta | ChoiceFinished
+Event = ParsedRequest | ChoiceEvent | RequestFinished | ApiError
 
 
-def _stopping() -> ApiError:
+def _shutting_down() -> ApiError:
     return ApiError("The server is shutting down.", status=503, code="shutting_down")
 
 
 class QueuedRequest:
-    """One request. Its events begin with its `Order`, and end with `Done` or at any error."""
+    """Its first event is the `ParsedRequest`, and its last is `RequestFinished` or an error."""
 
     def __init__(self, changed: threading.Condition) -> None:
         self.events: asyncio.Queue[Event] = asyncio.Queue()
-        self.order: Order | None = None
+        self.parsed: ParsedRequest | None = None
         self.cancelled = False
         self._loop = asyncio.get_running_loop()
         self._changed = changed
@@ -74,7 +74,7 @@ class QueuedRequest:
         self.close_replies()
 
     def close_replies(self) -> None:
-        for choice in self.order.choices if self.order else ():
+        for choice in self.parsed.choices if self.parsed else ():
             choice.reply.close()
 
 
@@ -83,16 +83,16 @@ class RequestQueue:
 
     def __init__(self, waiting: int) -> None:
         self._waiting = waiting
-        self._jobs: list[QueuedRequest] = []
+        self._requests: list[QueuedRequest] = []
         self._changed = threading.Condition()
         self._closed = False
 
-    def join(self, prepare: Callable[[], Order]) -> QueuedRequest:
-        """Takes a place before `prepare` runs, so that a refusal costs no tokenising."""
+    def submit(self, prepare: Callable[[], ParsedRequest]) -> QueuedRequest:
+        """Reserves a place before `prepare` runs, so that a refusal costs no tokenising."""
         with self._changed:
             if self._closed:
-                raise _stopping()
-            if len(self._jobs) > self._waiting:
+                raise _shutting_down()
+            if len(self._requests) > self._waiting:
                 raise ApiError(
                     f"The model is busy, and the queue of {self._waiting} is full. Try again "
                     "shortly, or start the server with a larger --queue.",
@@ -100,58 +100,59 @@ class RequestQueue:
                     code="queue_full",
                     headers={"Retry-After": "1"},
                 )
-            job = QueuedRequest(self._changed)
+            request = QueuedRequest(self._changed)
             # A daemon, since nothing can interrupt a tokeniser or a driver's compiler.
-            threading.Thread(target=self._work, args=(job, prepare), daemon=True).start()
-            self._jobs.append(job)
+            threading.Thread(target=self._work, args=(request, prepare), daemon=True).start()
+            self._requests.append(request)
             self._changed.notify_all()
-        return job
+        return request
 
     def close(self) -> None:
         """Ends every request with an error, and takes no more."""
         with self._changed:
             self._closed = True
-            jobs = self._jobs[:]
-        for job in reversed(jobs):  # From the back, or each would start as the one before ended.
-            job.post(_stopping())
-            job.cancel()
+            requests = self._requests[:]
+        # From the front, each would start to generate as the one before it ended.
+        for request in reversed(requests):
+            request.post(_shutting_down())
+            request.cancel()
 
     def wait_for(self, count: int, seconds: float) -> bool:
-        """Whether the line comes to hold exactly `count` requests in that time."""
+        """Whether the queue comes to hold exactly `count` requests in that time."""
         with self._changed:
-            return self._changed.wait_for(lambda: len(self._jobs) == count, seconds)
+            return self._changed.wait_for(lambda: len(self._requests) == count, seconds)
 
-    def _work(self, job: QueuedRequest, prepare: Callable[[], Order]) -> None:
+    def _work(self, request: QueuedRequest, prepare: Callable[[], ParsedRequest]) -> None:
         last: Event = ApiError("The request was cut short.", status=500)
         try:
-            job.order = order = prepare()
-            job.post(order)
+            request.parsed = parsed = prepare()
+            request.post(parsed)
             with self._changed:
-                self._changed.wait_for(lambda: job.cancelled or self._jobs[0] is job)
-            if _generate(job, order):
-                last = Done()
+                self._changed.wait_for(lambda: request.cancelled or self._requests[0] is request)
+            if _generate(request, parsed):
+                last = RequestFinished()
         except Exception as error:
-            last = error if isinstance(error, ApiError) else failure(error)
+            last = error if isinstance(error, ApiError) else server_error(error)
         finally:
-            job.close_replies()
+            request.close_replies()
             with self._changed:
-                self._jobs.remove(job)
+                self._requests.remove(request)
                 self._changed.notify_all()
-            job.post(last)  # Only now, so that the client's next request finds the place free.
+            request.post(last)  # Only now, so that the client's next request finds the place free.
 
 
-def _generate(job: QueuedRequest, order: Order) -> bool:
+def _generate(request: QueuedRequest, parsed: ParsedRequest) -> bool:
     """Whether every reply reached its end."""
-    for index, choice in enumerate(order.choices):
-        if job.cancelled:
+    for index, choice in enumerate(parsed.choices):
+        if request.cancelled:
             return False
-        job.post(Began(index))
+        request.post(ChoiceStarted(index))
         for text in choice:
-            job.post(Wrote(index, text))
+            request.post(TextDelta(index, text))
         reason = choice.finish_reason
         if reason is None or reason == "cancelled":
             return False
         if choice.calls:
-            job.post(Called(index, choice.calls))
-        job.post(Ended(index, reason))
+            request.post(ToolCallsDelta(index, choice.calls))
+        request.post(ChoiceFinished(index, reason))
     return True
