@@ -36,7 +36,7 @@ def test_a_user_runs_the_benchmark_agrees_and_finds_the_row(site, tab, client, p
 
     shown = tab.text_content("#payload")
     rival = "Mesa" if json.loads(shown)["device"]["software"] else "Apple"
-    chart = tab.locator(".standing li > :first-child").all_inner_texts()
+    chart = tab.locator(".quartiles li > :first-child").all_inner_texts()
     assert {*chart} == {"Log scale", f"{rival}, native\n1 run, 1 device", "This run"}
     assert posts(tab) == [] and client.get("/api/results").json()["total"] == 3
     with tab.expect_download() as download:
@@ -68,7 +68,7 @@ def test_results_are_searched_sorted_and_paged_and_their_text_stays_text(site, t
     publish(made_up(score=1, gpu=hostile, driver=hostile))
     tab.reload()
     expect(tab.locator("#range")).to_have_text("1 to 25 of 31")
-    expect(tab.locator(".standing").first).to_contain_text("15 runs, 15 devices")
+    expect(tab.locator(".quartiles").first).to_contain_text("15 runs, 15 devices")
     names().first.click()
     expect(tab.locator("#name")).to_have_text(hostile)
     expect(tab.locator("#facts")).to_contain_text(hostile)

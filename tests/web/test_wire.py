@@ -22,17 +22,17 @@ TERMS, NARROW_TERMS = (
 )
 HELLO, GOOD = hello(TERMS), [0.25, -1e30, 9.0]
 
-READ = """async ([terms, messages, step]) => {
-    const { Breach, Reader } = await import("./room/wire.js");
+READ = """async ([problem, messages, step]) => {
+    const { ProtocolViolation, Reader } = await import("./room/wire.js");
     let [now, events] = [0, []];
-    const reader = new Reader(terms, () => (now += step));
+    const reader = new Reader(problem, () => (now += step));
     try {
         for (const it of JSON.parse(messages)) {
             const event = reader.read(typeof it === "string" ? it : Uint8Array.from(it).buffer);
             if (event) events.push(event.point ? [...event.point] : event.type);
         }
     } catch (error) {
-        if (!(error instanceof Breach)) throw error;
+        if (!(error instanceof ProtocolViolation)) throw error;
         events.push(error.message);
     }
     return events;

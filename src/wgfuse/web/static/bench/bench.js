@@ -1,4 +1,4 @@
-// The benchmark's page. On a hub, the visitor may publish a run. For `wgfuse bench --browser`, it
+// The benchmark's page. On a hub, the user may publish a run. For `wgfuse bench --browser`, it
 // starts by itself, and reports to the terminal that serves it.
 
 import { deviceName, element, make, saveAs, show } from "../shared/dom.js";
@@ -7,9 +7,9 @@ import { ask, post, readable } from "../shared/requests.js";
 import { describeDevice, openDevice } from "../runner/runner.js";
 import { scorecard } from "./scorecard.js";
 import { scoresOf } from "./scores.js";
-import { offerMeasures, standing } from "./quartiles.js";
+import { addMeasureOptions, quartileChart } from "./quartiles.js";
 import { counted, figure } from "../shared/tables.js";
-import { describeVisitor } from "./platform.js";
+import { describePlatform } from "./platform.js";
 
 /**
  * @import {Suite} from "./measure.js"
@@ -44,20 +44,20 @@ async function run() {
   try {
     device = await openDevice(["timestamp-query"]);
     show("gpu", deviceName(device));
-    const [visitor, size] = [describeVisitor(device), element("size").value];
+    const [platform, size] = [describePlatform(device), element("size").value];
     /** @type {Suite} */
-    const suite = await ask(`suites/${size}/${visitor.software ? "software" : "gpu"}`, { signal });
+    const suite = await ask(`suites/${size}/${platform.software ? "software" : "gpu"}`, { signal });
     const timings = await measure(device, suite, signal, (text, share) => {
       show("phase", text);
       element("progress").setAttribute("value", `${share}`);
     });
     const [report, scores] = [
-      { ...suite.head, device: visitor, timings },
+      { ...suite.head, device: platform, timings },
       scoresOf(timings, suite),
     ];
     present(report, scores);
     if (terminal) await post("report", JSON.stringify(report));
-    else await offer(readable(report), suite, visitor.software, scores);
+    else await offerToPublish(readable(report), suite, platform.software, scores);
     enter("finished", terminal ? "The terminal has the result. You can close this tab." : "Done");
   } catch (error) {
     const problem = signal.aborted ? "The run was stopped." : /** @type {Error} */ (error).message;
@@ -85,7 +85,7 @@ function present(report, scores) {
 }
 
 /** @param {string} payload @param {Suite} suite @param {boolean} software @param {Scores} scores */
-async function offer(payload, { head }, software, scores) {
+async function offerToPublish(payload, { head }, software, scores) {
   const own = { ...scores, dispatch_us: scores.overhead.submits_us };
   const compare = async () => {
     const kind = `${head.size} runs on ${software ? "software adapters" : "GPUs"}`;
@@ -98,7 +98,7 @@ async function offer(payload, { head }, software, scores) {
     show("among", summary ? words : "The other results could not be fetched.");
     const draw = (element("measure").onchange = () => {
       const chosen = /** @type {Measure} */ (element("measure").value);
-      element("standing").replaceChildren(standing(groups, chosen, own[chosen]?.median));
+      element("quartiles").replaceChildren(quartileChart(groups, chosen, own[chosen]?.median));
     });
     draw();
   };
@@ -123,7 +123,7 @@ async function offer(payload, { head }, software, scores) {
 
 async function start() {
   document.title = "Benchmark this device · wgfuse";
-  offerMeasures(element("measure"));
+  addMeasureOptions(element("measure"));
   element("run").onclick = run;
   element("stop").onclick = () => stopper.abort();
   if (terminal) {

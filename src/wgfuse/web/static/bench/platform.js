@@ -2,7 +2,7 @@
 
 import { describeDevice } from "../runner/runner.js";
 
-const MOST_TEXT = 128;
+const MAX_TEXT = 128;
 // The first that matches, as most browsers also claim to be those below them.
 const BROWSERS = {
   Edge: /Edg(?:e|A|iOS)?\/(\d+)/,
@@ -30,10 +30,10 @@ export function describeAgent(agent, touches) {
 }
 
 /** @param {GPUDevice} device */
-export function describeVisitor(device) {
+export function describePlatform(device) {
   const { name, software } = describeDevice(device);
   return {
-    gpu: name.slice(0, MOST_TEXT),
+    gpu: name.slice(0, MAX_TEXT),
     driver: "",
     backend: "WebGPU", // A browser does not tell what lies below that.
     software,

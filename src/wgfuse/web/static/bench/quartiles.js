@@ -24,7 +24,7 @@ const MEASURES = {
 };
 
 /** @param {Group[]} groups They share a protocol and a size. @param {Measure} measure @param {number} [own] */
-export function standing(groups, measure, own) {
+export function quartileChart(groups, measure, own) {
   const rows = groups.map((group) => ({
     name: `${group.vendor}, ${group.native ? "native" : "in a browser"}`,
     note: `${counted(group.runs, "run")}, ${counted(group.devices, "device")}`,
@@ -56,11 +56,11 @@ export function standing(groups, measure, own) {
   const labels = powers.map((n) => placed(make("small", {}, figure(10 ** n, 1)), 10 ** n));
   const axis = make("span", { className: "axis" }, ...labels);
   const foot = make("li", { ariaHidden: "true" }, make("small", {}, "Log scale"), axis);
-  return make("ul", { className: "standing" }, ...lines, foot);
+  return make("ul", { className: "quartiles" }, ...lines, foot);
 }
 
 /** @param {HTMLElement} select */
-export function offerMeasures(select) {
+export function addMeasureOptions(select) {
   select.append(
     ...Object.entries(MEASURES).map(([value, text]) => make("option", { value }, text)),
   );

@@ -1,4 +1,4 @@
-// From raw timings to scores, as in bench/scores.py. A visitor sees them before anything is sent.
+// From raw timings to scores, as in bench/scores.py. The user sees them before anything is sent.
 
 /**
  * @import {Suite, Timings} from "./measure.js"

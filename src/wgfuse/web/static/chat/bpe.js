@@ -81,11 +81,11 @@ export class Bpe {
     /** @type {number[]} */
     const heap = [];
     const rankAt = (/** @type {number} */ at) => this.#ranks.get(ids[at] * SPAN + ids[after[at]]);
-    const offer = (/** @type {number} */ at) => {
+    const enqueue = (/** @type {number} */ at) => {
       const rank = rankAt(at);
       if (rank !== undefined) push(heap, rank * SPAN + at);
     };
-    ids.forEach((_, at) => offer(at));
+    ids.forEach((_, at) => enqueue(at));
     while (heap.length) {
       const key = pop(heap);
       const [at, made] = [key % SPAN, this.#made[Math.floor(key / SPAN)]];
@@ -93,8 +93,8 @@ export class Bpe {
       [ids[at], ids[after[at]]] = [made, NaN];
       after[at] = after[after[at]];
       before[after[at]] = at;
-      offer(before[at]);
-      offer(at);
+      enqueue(before[at]);
+      enqueue(at);
     }
     return ids.filter((id) => id >= 0);
   }

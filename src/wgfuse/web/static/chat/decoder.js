@@ -24,7 +24,7 @@
 
 const STOPS = 12; // Where they start in `Sequence`, which llm/sequence.py lays out.
 const FIRST_PAGES = 16;
-const MOST_TICKS = 128; // Room is made for them beforehand.
+const MAX_TICKS = 128; // The cache is grown for them beforehand.
 
 export class Decoder {
   /** @type {number[]} */
@@ -61,7 +61,7 @@ export class Decoder {
       if (known === job.prompt.length || long !== this.#long) await this.#seat(job, tokens, long);
       if (job.stopped()) break;
       // The length alone decides the stage and the frequencies, so no result depends on the submits.
-      const ends = [limit, known + MOST_TICKS, unsplit + 1, longAfter + 1].filter(
+      const ends = [limit, known + MAX_TICKS, unsplit + 1, longAfter + 1].filter(
         (end) => end > known,
       );
       const ticks = Math.min(...ends) - known;
@@ -150,7 +150,7 @@ export class Decoder {
     if (tokens > this.#pages * page) {
       const ample = this.#pages + Math.max(this.#pages >> 3, FIRST_PAGES);
       const pages = Math.min(Math.max(Math.ceil(tokens / page), ample), Math.ceil(context / page));
-      // Only `sequence` has to have its room in pairs of pages.
+      // Only `sequence` needs a capacity that is a whole number of pairs of pages.
       const size = (/** @type {string} */ name) =>
         growth[name][0] +
         growth[name][1] * (name === "sequence" ? Math.ceil(pages / 2) : pages / 2);

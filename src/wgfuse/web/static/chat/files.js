@@ -1,4 +1,4 @@
-// Gets a page's files: from the browser's cache if they are there and sound, or else from the host.
+// Gets a page's files: from the browser's cache if they are there and intact, or else from the host.
 
 /** @typedef {{path: string, bytes: number, sha256: string}} File */
 
@@ -12,7 +12,7 @@ async function sound(data, file) {
 }
 
 export class Files {
-  /** Whether the browser has kept all of them. It may have no room, or be private. */
+  /** Whether the browser has kept all of them. Its storage may be full, or the tab private. */
   kept = true;
   downloading = false;
   /** @type {Map<string, number>} */

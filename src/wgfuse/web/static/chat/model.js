@@ -30,7 +30,7 @@ export async function loadModel(device, index, onProgress) {
   const kernels = engines[describeDevice(device).software ? "software" : "hardware"];
   const needed = [index, vocabulary, kernels, ...shards];
   total = needed.reduce((sum, file) => sum + file.bytes, 0);
-  await files.keepOnly(needed); // First, as an earlier export may have taken all the room.
+  await files.keepOnly(needed); // First, as an earlier export may have filled the cache.
 
   const [spec, engine] = await Promise.all([files.json(vocabulary), files.json(kernels)]);
   const tokenizer = new Tokenizer(spec);

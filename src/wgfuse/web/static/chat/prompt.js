@@ -97,7 +97,7 @@ export class Prompter {
     return ids;
   }
 
-  /** The template may finish a spelling that a message ends with the start of. @param {string} text @param {Map<string, string>} masks */
+  /** A message may end with the start of a control token, which the template then completes. @param {string} text @param {Map<string, string>} masks */
   #masked(text, masks) {
     const spellings = [...this.#specials.keys()];
     let end = text.length;
@@ -110,7 +110,7 @@ export class Prompter {
     });
   }
 
-  /** Ordinary merges may put a spelling together. @param {number[]} ids @param {string} masked */
+  /** Ordinary merges may also assemble a control token. @param {number[]} ids @param {string} masked */
   #refuseForged(ids, masked) {
     /** @type {string[]} */
     const written = masked.match(this.#spelling) ?? [];

@@ -1,7 +1,7 @@
 // Where a room's link leads. It asks the relay what the room runs, and goes to that page.
 
 import { element, make, show } from "../shared/dom.js";
-import { Relay, codeIn, secret } from "../room/relay.js";
+import { RelayClient, codeIn, secret } from "../room/relay.js";
 
 /** @type {{offers: {path: string, title: string, digest: string, own: boolean}[]}} */
 const { offers } = JSON.parse(element("data").textContent);
@@ -9,7 +9,7 @@ const isNew = !location.hash; // A shared room may be for any problem, even whil
 if (isNew) history.replaceState(null, "", `#${secret()}`);
 const code = codeIn(location.hash);
 
-/** @param {Relay} relay */
+/** @param {RelayClient} relay */
 function follow({ inside, members, trouble }) {
   const known = members.map(({ problem }) => offers.find((it) => it.digest === problem.digest));
   const own = offers.filter((it) => it.own);
@@ -35,8 +35,8 @@ for (const { path, title } of offers) {
 if (code) {
   show("state", "Calling the hub.");
   const room = { hub: new URL(".", location.href).href, code };
-  /** @type {Relay} */
-  const relay = new Relay(room, null, () => follow(relay));
+  /** @type {RelayClient} */
+  const relay = new RelayClient(room, null, () => follow(relay));
 } else {
   show("state", "This link is cut short, or damaged: it must end in # and 32 hex digits.");
 }

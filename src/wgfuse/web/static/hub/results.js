@@ -3,7 +3,7 @@
 import { element, make, show, whole } from "../shared/dom.js";
 import { ask, readable } from "../shared/requests.js";
 import { scorecard } from "../bench/scorecard.js";
-import { offerMeasures, standing } from "../bench/quartiles.js";
+import { addMeasureOptions, quartileChart } from "../bench/quartiles.js";
 import { figure } from "../shared/tables.js";
 
 /**
@@ -144,10 +144,12 @@ function showSummary(groups) {
   }
   const draw = () => {
     const measure = /** @type {Measure} */ (element("measure").value);
-    element("standing").replaceChildren(standing(sets.get(element("set").value) ?? [], measure));
+    element("quartiles").replaceChildren(
+      quartileChart(sets.get(element("set").value) ?? [], measure),
+    );
   };
   element("set").append(...[...sets.keys()].map((title) => make("option", {}, title)));
-  offerMeasures(element("measure"));
+  addMeasureOptions(element("measure"));
   element("set").onchange = element("measure").onchange = draw;
   if (groups.length) draw();
   element("summary").hidden = !groups.length;

@@ -1,13 +1,13 @@
 // The WebRTC connection to one peer, as in cluster/peer.py.
 
-import { Breach, Reader, SENT, hello, migrant, seconds, text } from "./wire.js";
+import { ProtocolViolation, Reader, SENT, hello, migrant, seconds, text } from "./wire.js";
 
 /**
- * @import {Reals, Terms} from "./wire.js"
- * @typedef {{point: Reals, score: number, generation: number}} Champion
- * @typedef {object} Ending
+ * @import {Reals, SharedProblem} from "./wire.js"
+ * @typedef {{point: Reals, score: number, generation: number}} Incumbent
+ * @typedef {object} Disconnection
  * @property {string} text The end of a sentence that starts with the peer's name.
- * @property {boolean} [trouble] Whether the visitor should hear of it.
+ * @property {boolean} [trouble] Whether the user should be told.
  * @property {boolean} [final] Whether it is not to be tried again.
  */
 
@@ -32,14 +32,14 @@ export function whyApart(servers, ours, theirs) {
 }
 
 export class Peer {
-  born = seconds();
-  /** @type {Ending | undefined} */
-  ending;
+  created = seconds();
+  /** @type {Disconnection | undefined} */
+  disconnection;
   /** What it runs in. Empty until its hello. */
   agent = "";
   sameSearch = false;
   generation = 0;
-  #heard = this.born;
+  #heard = this.created;
   #next = { status: 0, migrant: 0 };
   /** @type {Record<"sent" | "received", Reals>} The last point that went each way. */
   #last = { sent: new Float64Array(), received: new Float64Array() };
@@ -48,23 +48,23 @@ export class Peer {
   #channel;
 
   /**
-   * @param {Terms} terms @param {RTCIceServer[]} servers
+   * @param {SharedProblem} problem @param {RTCIceServer[]} servers
    * @param {(point: Reals, score: number) => void} deliver
    */
-  constructor(terms, servers, deliver) {
-    const reader = new Reader(terms);
+  constructor(problem, servers, deliver) {
+    const reader = new Reader(problem);
     this.#servers = servers;
     this.#connection = new RTCPeerConnection({ iceServers: servers });
     this.#channel = this.#connection.createDataChannel("wgfuse", { negotiated: true, id: 0 });
     this.#channel.binaryType = "arraybuffer";
-    this.#channel.onopen = () => this.#send(hello(terms));
+    this.#channel.onopen = () => this.#send(hello(problem));
     this.#channel.onmessage = ({ data }) => this.#receive(() => reader.read(data), deliver);
     this.#channel.onclose = () => this.agent && this.#end(GONE);
-    this.#connection.ondatachannel = () => this.#dismiss("opened another channel");
+    this.#connection.ondatachannel = () => this.#ban("opened another channel");
   }
 
   /** Makes an offer, or answers one, with all its candidates. @param {string} [offer] */
-  describe(offer) {
+  localDescription(offer) {
     const connection = this.#connection;
     return this.#negotiating(async () => {
       if (offer !== undefined) await this.#accept("offer", offer);
@@ -80,7 +80,7 @@ export class Peer {
   }
 
   /** @param {string} answer */
-  conclude(answer) {
+  acceptAnswer(answer) {
     if (this.#connection.signalingState === "have-local-offer")
       this.#negotiating(() => this.#accept("answer", answer));
   }
@@ -102,28 +102,28 @@ export class Peer {
     }
   }
 
-  /** Sends what is due, and notices if it has failed. @param {Champion | undefined} champion @param {boolean} listed */
-  tend(champion, listed) {
+  /** Sends what is due, and notices a failed connection. @param {Incumbent | undefined} incumbent @param {boolean} listed */
+  poll(incumbent, listed) {
     const [now, connection] = [seconds(), this.#connection];
     const failed = ["failed", "closed"].includes(connection.connectionState);
     if (!this.agent) {
-      if (!failed && now <= this.born + SECONDS.connect) return;
+      if (!failed && now <= this.created + SECONDS.connect) return;
       const { localDescription: ours, remoteDescription: theirs } = connection;
       const why = whyApart(this.#servers, ours?.sdp ?? "", theirs?.sdp ?? "");
       this.#end(listed ? { text: `cannot be reached: ${why}`, trouble: true } : GONE);
     } else if (failed || now > this.#heard + (listed ? SECONDS.silent : SECONDS.absent)) {
       this.#end(GONE);
     } else if (!this.#channel.bufferedAmount) {
-      if (now >= this.#next.migrant) this.#sendChampion(champion);
+      if (now >= this.#next.migrant) this.#sendIncumbent(incumbent);
       if (now < this.#next.status) return;
       this.#next.status = now + SECONDS.status;
-      this.#send(text("status", { generation: champion?.generation ?? 0 }));
+      this.#send(text("status", { generation: incumbent?.generation ?? 0 }));
     }
   }
 
-  /** @param {Champion | undefined} champion */
-  takeLeave(champion) {
-    if (this.agent) this.#sendChampion(champion);
+  /** @param {Incumbent | undefined} incumbent */
+  sayGoodbye(incumbent) {
+    if (this.agent) this.#sendIncumbent(incumbent);
     this.#send(text("bye"));
   }
 
@@ -133,12 +133,13 @@ export class Peer {
     setTimeout(() => this.#connection.close(), 1000 * delay);
   }
 
-  /** @param {Champion | undefined} champion */
-  #sendChampion(champion) {
+  /** @param {Incumbent | undefined} incumbent */
+  #sendIncumbent(incumbent) {
     const known = Object.values(this.#last);
-    if (!champion || known.some((point) => champion.point.every((x, i) => x === point[i]))) return;
-    const messages = migrant((this.#last.sent = champion.point), champion.score);
-    this.#next.migrant = seconds() + Math.max(messages.length / SENT.rate, SENT.leastPause);
+    if (!incumbent || known.some((point) => incumbent.point.every((x, i) => x === point[i])))
+      return;
+    const messages = migrant((this.#last.sent = incumbent.point), incumbent.score);
+    this.#next.migrant = seconds() + Math.max(messages.length / SENT.rate, SENT.minPause);
     this.#send(...messages);
   }
 
@@ -147,13 +148,13 @@ export class Peer {
     if (this.#channel.readyState === "open") for (const each of messages) this.#channel.send(each);
   }
 
-  /** @param {Ending} ending */
-  #end(ending) {
-    this.ending ??= ending;
+  /** @param {Disconnection} disconnection */
+  #end(disconnection) {
+    this.disconnection ??= disconnection;
   }
 
   /** @param {string} cause */
-  #dismiss(cause) {
+  #ban(cause) {
     this.#end({ text: `${cause}, so it is ignored`, trouble: true, final: true });
   }
 
@@ -162,14 +163,14 @@ export class Peer {
    * @param {(point: Reals, score: number) => void} deliver
    */
   #receive(read, deliver) {
-    if (this.ending) return;
+    if (this.disconnection) return;
     this.#heard = seconds();
     let event;
     try {
       event = read();
     } catch (error) {
-      if (!(error instanceof Breach)) throw error;
-      return this.#dismiss(error.message);
+      if (!(error instanceof ProtocolViolation)) throw error;
+      return this.#ban(error.message);
     }
     if (event?.type === "hello") [this.agent, this.sameSearch] = [event.agent, event.sameSearch];
     if (event?.type === "status") this.generation = event.generation;

@@ -1,10 +1,10 @@
-// The line to a hub's relay, which comes back when it is cut, as in cluster/relay.py.
+// The connection to a hub's relay, which reconnects when it is cut, as in cluster/relay.py.
 
-import { MOST_PEERS, RELAY_VERSION, text } from "./wire.js";
+import { MAX_PEERS, RELAY_VERSION, text } from "./wire.js";
 
 /**
- * @typedef {{digest: string, name: string}} Problem
- * @typedef {{id: string, problem: Problem}} Member
+ * @typedef {{digest: string, name: string}} ProblemLabel
+ * @typedef {{id: string, problem: ProblemLabel}} Member
  * @typedef {{hub: string, code: string}} Room The hub's URL ends in a slash.
  */
 
@@ -21,16 +21,16 @@ export function codeIn(hash) {
   return /^#[0-9a-f]{32}$/i.test(hash) ? hash.slice(1).toLowerCase() : "";
 }
 
-export class Relay {
+export class RelayClient {
   me = "";
   /** @type {Member[]} The others that run a search. */
   members = [];
   /** @type {RTCIceServer[]} */
   servers = [];
   inside = false;
-  /** Why it is not. */
+  /** Why it is not inside the room. */
   trouble = "";
-  #pause = RETRY_SECONDS.least;
+  #backoff = RETRY_SECONDS.least;
   #timer = 0;
   /** @type {WebSocket | undefined} */
   #socket;
@@ -39,7 +39,7 @@ export class Relay {
   #listener;
 
   /**
-   * @param {Room} room @param {Problem | null} problem None, only to look.
+   * @param {Room} room @param {ProblemLabel | null} problem It is null for a member that only watches.
    * @param {(type: string, from: string, sdp: string) => void} listener It gets "offer" and
    *   "answer", and "change" when the members or the trouble have.
    */
@@ -74,10 +74,10 @@ export class Relay {
     socket.onclose = () => {
       if (socket !== this.#socket) return;
       const { least, most, refused } = RETRY_SECONDS;
-      this.#pause = this.inside ? least : Math.min(2 * this.#pause, most);
+      this.#backoff = this.inside ? least : Math.min(2 * this.#backoff, most);
       const cause = this.me ? "The hub has closed the connection." : "No hub answers there.";
       [this.inside, this.members, this.trouble] = [false, [], refusal || cause];
-      const wait = (refusal ? refused : this.#pause) * (500 + 500 * Math.random());
+      const wait = (refusal ? refused : this.#backoff) * (500 + 500 * Math.random());
       this.#timer = setTimeout(() => this.#connect(), wait);
       this.#listener("change", "", "");
     };
@@ -87,7 +87,7 @@ export class Relay {
   #read({ type, you, members, ice, from, sdp }) {
     if (type === "room") {
       const others = members.filter((/** @type {Member} */ it) => it.problem && it.id !== you);
-      [this.me, this.members, this.servers] = [you, others.slice(0, MOST_PEERS), ice];
+      [this.me, this.members, this.servers] = [you, others.slice(0, MAX_PEERS), ice];
       [this.inside, this.trouble] = [true, ""];
       this.#listener("change", "", "");
     } else if (["offer", "answer"].includes(type) && this.members.some(({ id }) => id === from)) {

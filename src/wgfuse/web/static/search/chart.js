@@ -13,7 +13,7 @@ import { short, whole } from "../shared/dom.js";
 
 const MARGIN = { top: 8, right: 16, bottom: 24 };
 const DIGIT_WIDTH = 7.5;
-const MOST_SAMPLES = 32; // For each pixel.
+const MAX_SAMPLES = 32; // For each pixel.
 // A linear axis keeps within these, so that its span is finite and its ticks can be told apart.
 const AXIS = { end: 1e307, leastSpan: 1e-300, leastShare: 1e-13 };
 export const COLOURS = 6; // In the stylesheet.
@@ -44,7 +44,7 @@ function thinned(values, stride) {
   for (let start = 0; start < values.length; start += stride) {
     let [low, high] = [start, start];
     const end = Math.min(start + stride, values.length);
-    for (let i = start; i < end; i += Math.ceil(stride / MOST_SAMPLES)) {
+    for (let i = start; i < end; i += Math.ceil(stride / MAX_SAMPLES)) {
       if (values[i] < values[low] || !Number.isFinite(values[low])) low = i;
       if (values[i] > values[high] || !Number.isFinite(values[high])) high = i;
     }

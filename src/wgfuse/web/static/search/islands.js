@@ -14,7 +14,7 @@ import { element, make, short, whole } from "../shared/dom.js";
  * @property {number} [migrants]
  */
 
-const MOST_SAMPLES = 512; // Past that, every other one is dropped.
+const MAX_SAMPLES = 512; // Past that, every other one is dropped.
 
 export class IslandsView {
   /** @type {Map<string, {colour: number, scores: number[]}>} */
@@ -55,7 +55,7 @@ export class IslandsView {
       this.#every = 1;
     }
     this.#generation = generation;
-    for (; generation > this.#every * MOST_SAMPLES; this.#every *= 2) {
+    for (; generation > this.#every * MAX_SAMPLES; this.#every *= 2) {
       for (const it of this.#curves.values()) it.scores = it.scores.filter((_, i) => i % 2 === 0);
     }
     const keys = new Set(islands.map(({ key }) => key));

@@ -1,7 +1,7 @@
 // The page that `wgfuse.export` writes.
 
 import { drawCurves } from "./chart.js";
-import { Company } from "./room_panel.js";
+import { RoomPanel } from "./room_panel.js";
 import { deviceName, element, make, saveAs, short, show, whole } from "../shared/dom.js";
 import { addFields } from "../shared/fields.js";
 import { resized, writeWords } from "./formula.js";
@@ -15,7 +15,7 @@ import { TraceView, Tracer } from "./trace.js";
  * @import {Field, Values} from "../shared/fields.js"
  * @import {Program} from "../runner/runner.js"
  * @import {Rules, Space} from "./search.js"
- * @import {Terms} from "../room/wire.js"
+ * @import {SharedProblem} from "../room/wire.js"
  * @typedef {object} Page
  * @property {string} title
  * @property {string} name
@@ -25,7 +25,7 @@ import { TraceView, Tracer } from "./trace.js";
  * @property {import("./formula.js").Recipe} recipe
  * @property {Rules} rules
  * @property {string | null} hub
- * @property {Omit<Terms, "search" | "bounds">} room Empty if the problem is too large for one.
+ * @property {Omit<SharedProblem, "search" | "bounds">} room Empty if the problem is too large for one.
  * @property {import("./trace.js").Trace | null} trace
  * @property {string} packed `Packed`, as gzipped JSON in base64.
  * @typedef {Space & {programs: {search: Program, trace?: Program}}} Packed
@@ -42,8 +42,8 @@ import { TraceView, Tracer } from "./trace.js";
  * @typedef {"starting" | "ready" | "running" | "paused" | "finished" | "failed"} Phase
  */
 
-const MOST_ROWS = 256;
-const MOST_SETTINGS = 500; // Characters.
+const MAX_ROWS = 256;
+const MAX_SETTINGS = 500; // Characters.
 const DIGITS = { float32: 7, float64: 15 }; // Those of a parameter that mean something.
 const DRAW_MS = 100;
 const TRACE_MS = 1000;
@@ -60,12 +60,12 @@ let packed;
 /** @type {Promise<GPUDevice> | undefined} */
 let opening;
 let opened = false;
-/** @type {Promise<Attempt | undefined> | undefined} The latest. Any other ends when it next looks. */
+/** @type {Promise<Attempt | undefined> | undefined} The latest attempt. Older ones end at their next check. */
 let pending;
 /** @type {Attempt | undefined} */
 let current;
 let outdated = false;
-const company = new Company(page.hub, page.rules.islands, () => queueMicrotask(reseed));
+const roomPanel = new RoomPanel(page.hub, page.rules.islands, () => queueMicrotask(reseed));
 
 /** @param {Phase} phase */
 function enter(phase, note = "") {
@@ -83,28 +83,31 @@ function draw() {
   show("generation", search ? `${whole(done)} of ${whole(search.generations)}` : "–");
   show("rate", search?.seconds && done ? whole(search.evaluations / search.seconds) : "–");
   // The axis doubles as the search goes on, as it may end long before its last generation.
-  const room = Math.min(search?.generations ?? 1, 2 ** Math.ceil(Math.log2(Math.max(done, 256))));
-  const last = search?.message ? done : room;
+  const axisEnd = Math.min(
+    search?.generations ?? 1,
+    2 ** Math.ceil(Math.log2(Math.max(done, 256))),
+  );
+  const last = search?.message ? done : axisEnd;
   drawCurves(element("chart"), search ? [search.history] : [], { first: 1, last, log: true });
   element("parameters")
     .querySelectorAll("td:nth-child(2)")
     .forEach((cell, i) => {
       cell.textContent = search && done ? short(search.best.point[i], DIGITS[dtype]) : "–";
     });
-  company.draw();
+  roomPanel.draw();
 }
 
 async function unpack() {
   /** @type {Packed} */
   const found = await unpacked(page.packed);
-  const rows = found.bounds.slice(0, MOST_ROWS).map(([low, high], i) => {
+  const rows = found.bounds.slice(0, MAX_ROWS).map(([low, high], i) => {
     const [from, to] = [low, high].map((side) => side !== null && short(side, DIGITS[dtype]));
     const range = `${from || "−∞"} to ${to || "∞"}`;
     const texts = [found.names[i] ?? `x[${i}]`, "–", range];
     return make("tr", {}, ...texts.map((text) => make("td", {}, text)));
   });
   element("parameters").replaceChildren(...rows);
-  const more = found.bounds.length - MOST_ROWS;
+  const more = found.bounds.length - MAX_ROWS;
   show("more", more > 0 ? `The downloaded result has the other ${whole(more)}.` : "");
   show("wgsl", found.programs.search.kernels.evaluate.variants[0].source);
   return found;
@@ -157,18 +160,18 @@ async function prepare() {
   }
   const generations = Number(values.generations);
   const all = program.buffers.costs.words / wordsOf(dtype);
-  const search = new Search(runner, page.rules, generations, all, settings.population, company);
+  const search = new Search(runner, page.rules, generations, all, settings.population, roomPanel);
   const rows = all / page.rules.islands;
   return { search, runner, tracer, values, space, device: deviceName(device), rows, pauses: 0 };
 }
 
-/** Other arguments make another problem, but other seeds do not. @param {Attempt} attempt @returns {Terms} */
-function termsOf({ values, space }) {
+/** Other arguments make another problem, but other seeds do not. @param {Attempt} attempt @returns {SharedProblem} */
+function problemOf({ values, space }) {
   const changed = fields.filter(({ key, kind, words }) => {
     return words && kind !== "seed" && !Object.is(values[key], exported[key]);
   });
   const settings = changed.map(({ key, label }) => `${label} = ${values[key]}`).join(", ");
-  const identity = { ...page.room.identity, settings: settings.slice(0, MOST_SETTINGS) };
+  const identity = { ...page.room.identity, settings: settings.slice(0, MAX_SETTINGS) };
   const search = `${page.rules.method} ${values.population} ${values.seed}`;
   return { ...page.room, identity, search, bounds: space.bounds };
 }
@@ -203,7 +206,7 @@ function reset() {
     (attempt) => {
       if (pending !== mine) return void discard(attempt);
       current = attempt;
-      company.attend(attempt.search, termsOf(attempt));
+      roomPanel.attach(attempt.search, problemOf(attempt));
       draw();
       enter("ready");
       return attempt;
@@ -213,7 +216,7 @@ function reset() {
   pending = mine;
 }
 
-/** A search that has begun is kept, to be downloaded, until its visitor starts another. */
+/** A search that has begun is kept, to be downloaded, until the user starts another. */
 function change() {
   const { phase } = document.body.dataset;
   if (phase !== "paused" && phase !== "finished") return reset();

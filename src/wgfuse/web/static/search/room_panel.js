@@ -10,13 +10,13 @@ import { codeIn, secret } from "../room/relay.js";
  * @import {Neighbour} from "../room/mesh.js"
  * @import {Room} from "../room/relay.js"
  * @import {Search} from "./search.js"
- * @import {Terms} from "../room/wire.js"
+ * @import {SharedProblem} from "../room/wire.js"
  */
 
 const DRAW_MS = 250;
-const MOST_SHOWN = { own: 16, gone: 8 };
+const MAX_SHOWN = { own: 16, gone: 8 };
 
-/** A hub's URL gives a new room. @param {string} typed @returns {Room} */
+/** The room that a link names, or a new one if given a hub's URL. @param {string} typed @returns {Room} */
 function roomAt(typed) {
   const url = URL.canParse(typed.trim()) ? new URL(typed.trim()) : undefined;
   if (!url || !["http:", "https:"].includes(url.protocol))
@@ -31,35 +31,35 @@ function roomAt(typed) {
 }
 
 /** @param {Neighbour} neighbour @returns {Island} */
-function islandOf({ id, peer, ending, scored, claim, migrants }) {
+function islandOf({ id, peer, disconnection, scored, claim, migrants }) {
   // A newer claim beside an older score would make an honest peer look like a liar.
   const row = { key: id, name: `Peer ${id.slice(0, 4)}`, claim, ...scored, migrants };
   if (peer?.agent) {
-    const twin = peer.sameSearch ? ". It has this seed, and only repeats this search" : "";
-    const note = `In ${peer.agent}, at generation ${whole(peer.generation)}${twin}.`;
+    const repeats = peer.sameSearch ? ". It has this seed, and only repeats this search" : "";
+    const note = `In ${peer.agent}, at generation ${whole(peer.generation)}${repeats}.`;
     return { ...row, note, trouble: peer.sameSearch };
   }
-  // While it is tried again, why it failed still holds.
-  if (ending && (ending.trouble || !peer))
-    return { ...row, note: `It ${ending.text}.`, trouble: ending.trouble };
+  // The cause of a failure stays on show while the connection is tried again.
+  if (disconnection && (disconnection.trouble || !peer))
+    return { ...row, note: `It ${disconnection.text}.`, trouble: disconnection.trouble };
   return { ...row, note: "Connecting." };
 }
 
-export class Company {
+export class RoomPanel {
   /** @type {Room | undefined} */
   #room;
   /** @type {Mesh | undefined} */
   #mesh;
-  /** @type {Terms | undefined} */
-  #terms;
+  /** @type {SharedProblem | undefined} */
+  #problem;
   /** @type {Search | undefined} */
   #search;
   #view = new IslandsView();
   #count;
 
   /**
-   * @param {string | null} hub To suggest. @param {number} count The tab's own islands.
-   * @param {() => void} onJoining Before it joins a room that others may be in.
+   * @param {string | null} hub The hub to suggest. @param {number} count The tab's own islands.
+   * @param {() => void} onJoining Called before it joins a room that others may be in.
    */
   constructor(hub, count, onJoining) {
     const served = document.querySelector("meta[name=wgfuse-hub]")?.getAttribute("content");
@@ -80,22 +80,22 @@ export class Company {
     if (home && codeIn(location.hash)) this.#enter(home + location.hash, onJoining);
   }
 
-  /** From now on, it trades for this search. @param {Search} search @param {Terms} terms */
-  attend(search, terms) {
-    if (terms.identity.settings !== this.#terms?.identity.settings) this.#disconnect();
-    [this.#search, this.#terms] = [search, terms];
-    if (this.#mesh) Object.assign(this.#mesh.terms, terms);
+  /** Exchanges migrants for this search from now on. @param {Search} search @param {SharedProblem} problem */
+  attach(search, problem) {
+    if (problem.identity.settings !== this.#problem?.identity.settings) this.#disconnect();
+    [this.#search, this.#problem] = [search, problem];
+    if (this.#mesh) Object.assign(this.#mesh.problem, problem);
     this.#mesh?.restart();
     this.#connect();
   }
 
-  get waiting() {
-    return this.#mesh?.waiting ?? false;
+  get hasMigrant() {
+    return this.#mesh?.hasMigrant ?? false;
   }
 
-  /** @returns {import("./search.js").Guest | undefined} */
-  take() {
-    const sender = this.#mesh?.take();
+  /** @returns {import("./search.js").Migrant | undefined} */
+  takeMigrant() {
+    const sender = this.#mesh?.takeMigrant();
     if (!sender?.point) return;
     const { point, claim } = sender;
     const scored = (/** @type {number} */ score) => {
@@ -105,10 +105,10 @@ export class Company {
   }
 
   /** @param {Search} search */
-  offer(search) {
+  publish(search) {
     const { best, score, generation } = search;
     if (this.#mesh && search === this.#search && Number.isFinite(score))
-      this.#mesh.champion = { point: best.point, score, generation };
+      this.#mesh.incumbent = { point: best.point, score, generation };
   }
 
   /** @param {string} typed @param {() => void} onJoining */
@@ -137,9 +137,9 @@ export class Company {
   }
 
   #connect() {
-    if (this.#mesh || !this.#room || !this.#terms) return;
-    this.#mesh = new Mesh(this.#room, this.#terms);
-    if (this.#search) this.offer(this.#search);
+    if (this.#mesh || !this.#room || !this.#problem) return;
+    this.#mesh = new Mesh(this.#room, this.#problem);
+    if (this.#search) this.publish(this.#search);
   }
 
   #disconnect() {
@@ -157,7 +157,7 @@ export class Company {
     [element("entry").hidden, element("inside").hidden] = [inside, !inside];
     element("islands").hidden = !inside && this.#count === 1;
     if (element("islands").hidden) return;
-    const own = Array.from({ length: Math.min(this.#count, MOST_SHOWN.own) }, (_, i) => ({
+    const own = Array.from({ length: Math.min(this.#count, MAX_SHOWN.own) }, (_, i) => ({
       key: `${i}`,
       name: this.#count > 1 ? `Island ${i}` : "This tab",
       note: mesh?.relay.me && !i ? `Peers know it as ${mesh.relay.me.slice(0, 4)}.` : "",
@@ -166,7 +166,7 @@ export class Company {
     const all = [...(mesh?.neighbours.values() ?? [])];
     const listed = new Set(mesh?.relay.members.map(({ id }) => id));
     const gone = all.filter(({ id, peer }) => !peer && !listed.has(id));
-    const forgotten = new Set(gone.slice(0, -MOST_SHOWN.gone));
+    const forgotten = new Set(gone.slice(0, -MAX_SHOWN.gone));
     const peers = all.filter((each) => !forgotten.has(each)).map(islandOf);
     this.#view.draw([...own, ...peers], search?.generation ?? 0);
     if (inside) show("company", this.#status(all.filter(({ peer }) => peer?.agent).length));

@@ -6,7 +6,7 @@ import { COLOURS, shape } from "./chart.js";
 
 const REST_SECONDS = 1; // On the last frame, before it starts again.
 const MARGIN = 20;
-const MOST_JOINTS = 8;
+const MAX_JOINTS = 8;
 
 /** The finite points of a frame, or of the last that there is. @param {Part} part @param {number} frame */
 function pointsOf({ shape: [frames, count], values }, frame) {
@@ -58,7 +58,7 @@ export class Scene {
     this.#button.textContent = playing ? "Hold" : "Play";
   }
 
-  /** It goes on from the same frame, so that a better candidate does not cut the film. @param {Part[]} parts */
+  /** It goes on from the same frame, so that a better candidate does not restart the animation. @param {Part[]} parts */
   set(parts) {
     const box = [Infinity, Infinity, -Infinity, -Infinity];
     this.#frames = 0;
@@ -98,7 +98,7 @@ export class Scene {
       ]);
       const still = part.shape[0] === 1 && this.#frames > 1;
       const closed = points.length > 3 && `${points[0]}` === `${points.at(-1)}`;
-      const few = !still && !closed && points.length <= MOST_JOINTS;
+      const few = !still && !closed && points.length <= MAX_JOINTS;
       const kind = `${still ? "still" : `colour-${moving++ % COLOURS}`}${few ? " limb" : ""}`;
       const group = shape("g", { class: kind });
       const joints = few ? points.map(([cx, cy]) => shape("circle", { cx, cy, r: 8 })) : [];

@@ -22,22 +22,22 @@ import { Fault } from "../runner/runner.js";
  * @property {number | null} patience
  * @property {string | 0} tol
  * @typedef {{names: string[], bounds: [number | null, number | null][]}} Space An open side is null.
- * @typedef {{point: Reals, cost: number}} Answer
- * @typedef {{point: Reals, scored: (score: number) => void}} Guest
- * @typedef {{waiting: boolean, take(): Guest | undefined, offer(search: Search): void}} Company
+ * @typedef {{point: Reals, cost: number}} ScoredPoint
+ * @typedef {{point: Reals, scored: (score: number) => void}} Migrant
+ * @typedef {{hasMigrant: boolean, takeMigrant(): Migrant | undefined, publish(search: Search): void}} RoomSession
  */
 
-const RECORD = { cost: 0, stalled: 3 };
-const STANDING = ["champion", "record", "history", "failures"];
+const STATISTICS = { cost: 0, stalled: 3 };
+const SNAPSHOT = ["champion", "record", "history", "failures"];
 
 export class Search {
-  /** Those that have ended. */
+  /** The generations that have ended. */
   generation = 0;
-  /** The time that it has run, less any that it was held. */
+  /** The time that it has run, less any pauses. */
   seconds = 0;
   /** Why it ended. Empty until then. */
   message = "";
-  /** @type {Answer} */
+  /** @type {ScoredPoint} */
   best = { point: new Float64Array(), cost: Infinity };
   /** @type {number[]} The best score of each island. */
   islandScores = [];
@@ -45,25 +45,25 @@ export class Search {
   #scores = new Float64Array(256);
   #stalled = 0;
   #nonfinite = 0;
-  #finals = 0;
+  #selections = 0;
   #clock = 0;
   #runner;
   #rules;
   #rows;
   #population;
-  #company;
+  #session;
 
   /**
    * @param {Runner} runner @param {Rules} rules @param {number} generations
    * @param {number} rows The candidates that a generation scores.
-   * @param {number} population @param {Company} company
+   * @param {number} population @param {RoomSession} session
    */
-  constructor(runner, rules, generations, rows, population, company) {
+  constructor(runner, rules, generations, rows, population, session) {
     this.#runner = runner;
     this.#rules = rules;
     this.#rows = rows;
     this.#population = population;
-    this.#company = company;
+    this.#session = session;
     this.generations = generations;
   }
 
@@ -72,14 +72,14 @@ export class Search {
   }
 
   get evaluations() {
-    return this.generation * this.#rows + this.#finals * this.#rules.finals;
+    return this.generation * this.#rows + this.#selections * this.#rules.finals;
   }
 
   get score() {
     return this.#rules.sign * this.best.cost;
   }
 
-  /** To its end. @param {() => Promise<void>} meanwhile It may hold the search, or throw. */
+  /** Runs to the end. @param {() => Promise<void>} meanwhile It may pause the search, or throw. */
   async run(meanwhile) {
     const [runner, { targetCost, target }] = [this.#runner, this.#rules];
     const between = async () => {
@@ -90,41 +90,41 @@ export class Search {
     this.#clock = performance.now();
     /** @type {RunOptions} */
     const options = {
-      fetch: this.#rules.islands > 1 ? [...STANDING, "island_history"] : STANDING,
+      fetch: this.#rules.islands > 1 ? [...SNAPSHOT, "island_history"] : SNAPSHOT,
       onSubmit: async (fetched) => {
         if (!runner.midway) this.#observe(fetched);
         await between();
-        return runner.midway || !(this.#reason() || this.#company.waiting);
+        return runner.midway || !(this.#stopReason() || this.#session.hasMigrant);
       },
     };
-    /** @type {Guest | undefined} */
-    let guest;
+    /** @type {Migrant | undefined} */
+    let migrant;
     for (;;) {
       runner.reset(this.generation);
-      // A guest's generation is a submit of its own, so a full one goes between any two.
-      guest = this.generation && !guest ? this.#company.take() : undefined;
-      if (guest) await this.#welcome(guest, options);
+      // A migrant's generation is a submit of its own, so a full one goes between any two.
+      migrant = this.generation && !migrant ? this.#session.takeMigrant() : undefined;
+      if (migrant) await this.#immigrate(migrant, options);
       else await runner.run("evolve", this.generations - this.generation, options);
-      // With noise, a champion that reaches the target may have been lucky.
-      const hopeful = targetCost !== null && this.best.cost <= targetCost;
-      const reason = this.#reason();
-      if (!hopeful && !reason) continue;
-      const answer = await this.#verdict(between);
-      const reached = hopeful && answer.cost <= targetCost;
+      // With noise, an incumbent that reaches the target may have been lucky.
+      const atTarget = targetCost !== null && this.best.cost <= targetCost;
+      const reason = this.#stopReason();
+      if (!atTarget && !reason) continue;
+      const selected = await this.#finalSelection(between);
+      const reached = atTarget && selected.cost <= targetCost;
       if (!reached && !reason) continue;
-      this.best = answer;
+      this.best = selected;
       this.message = reached ? `Reached the target of ${target}.` : reason;
       return;
     }
   }
 
-  /** @param {Guest} guest @param {RunOptions} options */
-  async #welcome({ point, scored }, options) {
+  /** @param {Migrant} migrant @param {RunOptions} options */
+  async #immigrate({ point, scored }, options) {
     const [runner, { seats, sign, dtype }] = [this.#runner, this.#rules];
-    const [seat, row] = [seats - 1, this.#population - seats];
+    const [slot, row] = [seats - 1, this.#population - seats];
     const words = wordsOf(dtype);
-    runner.write("guests", toWords(point, dtype), seat * point.length * words);
-    runner.write("taken", Uint32Array.of(1), seat);
+    runner.write("guests", toWords(point, dtype), slot * point.length * words);
+    runner.write("taken", Uint32Array.of(1), slot);
     this.#received++;
     try {
       await runner.run("welcome", 1, options);
@@ -133,11 +133,11 @@ export class Search {
       // A peer must not be able to end the run.
       if (!(error instanceof Fault) || error.thread !== row) throw error;
       runner.reset(this.generation);
-      runner.write("guests", toWords(this.best.point, dtype), seat * point.length * words);
+      runner.write("guests", toWords(this.best.point, dtype), slot * point.length * words);
       await runner.run("readmit", 1, options);
       scored(NaN);
     }
-    runner.write("taken", Uint32Array.of(0), seat);
+    runner.write("taken", Uint32Array.of(0), slot);
   }
 
   /** @param {ArrayBuffer} words */
@@ -147,7 +147,7 @@ export class Search {
 
   /** @param {ArrayBuffer[]} fetched */
   #observe(fetched) {
-    const [champion, record, ring] = fetched.map((words) => this.#reals(words));
+    const [incumbent, statistics, ring] = fetched.map((words) => this.#reals(words));
     const done = this.#runner.progress;
     if (done > this.#scores.length) {
       const earlier = this.#scores;
@@ -158,15 +158,15 @@ export class Search {
       this.#scores[i] = this.#rules.sign * ring[i % ring.length];
     }
     this.generation = done;
-    this.best = { point: champion, cost: record[RECORD.cost] };
-    this.#stalled = record[RECORD.stalled];
+    this.best = { point: incumbent, cost: statistics[STATISTICS.cost] };
+    this.#stalled = statistics[STATISTICS.stalled];
     this.#nonfinite = new Uint32Array(fetched[3]).reduce((sum, count) => sum + count);
     const latest = fetched[4] ? this.#reals(fetched[4]) : [this.best.cost];
     this.islandScores = Array.from(latest, (cost) => this.#rules.sign * cost);
-    this.#company.offer(this);
+    this.#session.publish(this);
   }
 
-  #reason() {
+  #stopReason() {
     const { patience, tol, seconds } = this.#rules;
     if (patience && this.#stalled >= patience) {
       const count = this.#stalled.toLocaleString("en");
@@ -178,19 +178,19 @@ export class Search {
       : "";
   }
 
-  /** @param {() => Promise<void>} onSubmit @returns {Promise<Answer>} */
-  async #verdict(onSubmit) {
-    let answer = this.best;
+  /** @param {() => Promise<void>} onSubmit @returns {Promise<ScoredPoint>} */
+  async #finalSelection(onSubmit) {
+    let selected = this.best;
     this.#runner.reset(this.generation);
     for (const stage of this.#rules.closing) {
       const [winner, cost] = await this.#runner.run(stage, 1, {
         fetch: ["winner", "cost"],
         onSubmit,
       });
-      answer = { point: this.#reals(winner), cost: this.#reals(cost)[0] };
+      selected = { point: this.#reals(winner), cost: this.#reals(cost)[0] };
     }
-    if (this.#rules.closing.length) this.#finals++;
-    return answer;
+    if (this.#rules.closing.length) this.#selections++;
+    return selected;
   }
 
   /** Its success, and what there is to say of it. */
