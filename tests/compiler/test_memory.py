@@ -7,7 +7,7 @@ import pytest
 from support.oracle import assert_matches_cpython
 
 import wgfuse
-from wgfuse.compiler.frontend import rooms
+from wgfuse.compiler.frontend.memory import capacities
 from wgfuse.fusion import cache, mapping, parts
 from wgfuse.runtime.runner import Runner
 
@@ -58,7 +58,11 @@ def window(x, steps):
     "function", [fixed_queue, filling_queue, bounded_deque, unread_history, window]
 )
 def test_memory_does_not_grow_with_the_steps(function):
-    assert scratch_words(function, 10**5) == scratch_words(function, 10**7) < 2 * rooms.SPARE
+    assert (
+        scratch_words(function, 10**5)
+        == scratch_words(function, 10**7)
+        < 2 * capacities.DEFAULT_CAPACITY
+    )
 
 
 def test_a_list_gets_no_more_room_than_its_loop_can_fill():
@@ -81,9 +85,9 @@ def countdown(n):
 
 
 def test_a_call_starts_again_with_more_room(device, monkeypatch):
-    assert_matches_cpython(countdown, [3, 5 * rooms.SPARE, 1], device=device)
+    assert_matches_cpython(countdown, [3, 5 * capacities.DEFAULT_CAPACITY, 1], device=device)
     monkeypatch.setattr(cache, "compile_kernel", None)
-    assert_matches_cpython(countdown, [4 * rooms.SPARE, 2], device=device)
+    assert_matches_cpython(countdown, [4 * capacities.DEFAULT_CAPACITY, 2], device=device)
 
 
 def test_a_large_batch_starts_with_less_room_and_gets_what_it_needs(monkeypatch):
@@ -113,7 +117,7 @@ def test_a_list_without_end_is_stopped():
         wgfuse.fuse(hoard).map([0, 1], device="cpu")
     first, _, line, _ = str(caught.value).splitlines()
     assert (first, line.strip()) == (
-        "this list or array outgrew its room of 16,777,216 items. Keep running totals in its "
+        "this list or array outgrew its capacity of 16,777,216 items. Keep running totals in its "
         "place, or make an array of a fixed size with `np.zeros` (row 1)",
         "held.append(n)",
     )
@@ -124,5 +128,5 @@ def test_an_optimiser_says_when_room_runs_out():
         values = np.arange(int(x[0])) * 0.5
         return values[int(x[0]) // 2] + np.sort(values)[0]
 
-    with pytest.raises(wgfuse.CompileError, match="outgrew its room of 4,096 items"):
+    with pytest.raises(wgfuse.CompileError, match="outgrew its capacity of 4,096 items"):
         wgfuse.minimize(objective, [(5000, 6000)], population=4, generations=2, device="gpu")

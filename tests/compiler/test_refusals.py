@@ -15,7 +15,7 @@ import pytest
 from support.random_programs import function_from
 
 import wgfuse
-from wgfuse.compiler.frontend import context
+from wgfuse.compiler.frontend.state import context
 from wgfuse.compiler.library import LIBRARY
 
 PRELUDE = """import collections, math, random, types, pandas

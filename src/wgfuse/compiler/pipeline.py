@@ -13,12 +13,21 @@ from types import FunctionType
 from typing import NamedTuple, TypeVar
 
 from wgfuse.compiler.emit.wgsl.function import emit_function
-from wgfuse.compiler.frontend import calls, entry, powers, results, rooms, source
-from wgfuse.compiler.frontend.context import WATCH_RANGE, WIDE_INTEGERS, Context, Diverted, Retry
-from wgfuse.compiler.frontend.guards import Guards
-from wgfuse.compiler.frontend.host import WITHOUT_CACHES, Host
+from wgfuse.compiler.frontend import entry, results, source
+from wgfuse.compiler.frontend.evaluator import Evaluator
+from wgfuse.compiler.frontend.live.guards import Guards
+from wgfuse.compiler.frontend.live.host import Host
+from wgfuse.compiler.frontend.memory import capacities
+from wgfuse.compiler.frontend.memory.capacities import DEFAULT_CAPACITY, MAX_ELEMENTS
+from wgfuse.compiler.frontend.numbers import powers
 from wgfuse.compiler.frontend.results import Output, Outputs
-from wgfuse.compiler.frontend.rooms import MAX_ELEMENTS, SPARE
+from wgfuse.compiler.frontend.state.context import Context, Unreachable
+from wgfuse.compiler.frontend.state.decisions import (
+    WATCH_RANGE,
+    WIDE_INTEGERS,
+    WITHOUT_CACHES,
+    Retry,
+)
 from wgfuse.compiler.frontend.values import Number, same
 from wgfuse.compiler.inputs import Group, Input, Origin, Static, Word, walk
 from wgfuse.compiler.ir import nodes as ir
@@ -31,8 +40,8 @@ from wgfuse.core.precision import Precision
 from wgfuse.core.program import Binding, CompiledKernel, FaultSite, Variant, Words
 
 __all__ = [
+    "DEFAULT_CAPACITY",
     "MAX_ELEMENTS",
-    "SPARE",
     "WATCH_RANGE",
     "WIDE_INTEGERS",
     "Compilation",
@@ -42,7 +51,7 @@ __all__ = [
     "Request",
     "compile_function",
     "compile_kernel",
-    "remedy_for",
+    "decision_for",
     "survey",
     "syntax_of",
     "text_of",
@@ -61,7 +70,7 @@ class CompileOptions(NamedTuple):
     precision: Precision = None
     fast_math: bool = False
     forgiving: bool = False  # A thread that raises just ends.
-    spare: int = SPARE  # Items, for a list or an array whose length has no bound.
+    default_capacity: int = DEFAULT_CAPACITY  # For a list or an array whose length has no bound.
     decisions: frozenset[Hashable] = frozenset()  # To start with, such as `WIDE_INTEGERS`.
 
 
@@ -90,7 +99,7 @@ class Compilation:
     constants: Words  # For the buffer "constants".
     lanes: int  # The threads to dispatch for each of the request's.
     scratch_words: int  # That they need together, of the buffer "scratch".
-    guesses_room: bool  # Whether some of that depends on the option `spare`.
+    uses_default_capacity: bool  # Whether some of that depends on the option `default_capacity`.
     pauses: bool  # Whether its threads pause when their fuel runs out.
     regroups: bool  # Whether a runner may then move rows to other threads.
     fuel: int | None  # The most that a GPU thread needs, if it cannot pause.
@@ -151,7 +160,7 @@ def survey(request: Request, value_of: Callable[[Word], object]) -> Host:
     def attempt(cx: Context) -> None:
         hosts.append(cx.host)
         arguments = entry.ArgumentReader(cx, ir.Value(ir.I32, "thread"), value_of)
-        with suppress(Diverted):
+        with suppress(Unreachable):
             _call(cx, request, arguments)
 
     hosts: list[Host] = []
@@ -167,7 +176,7 @@ def _retrying(request: Request, attempt: Callable[[Context], T]) -> T:
     with _lock, _deep_stack():
         decisions, spent = request.options.decisions, 0
         while True:
-            cx = Context(LIBRARY, decisions, request.options.precision, spent)
+            cx = Evaluator(LIBRARY, decisions, request.options.precision, spent)
             try:
                 return attempt(cx)
             except Retry as retry:
@@ -191,7 +200,7 @@ def _retrying(request: Request, attempt: Callable[[Context], T]) -> T:
                 ) from None
 
 
-def remedy_for(site: FaultSite) -> Hashable | None:
+def decision_for(site: FaultSite) -> Hashable | None:
     """The decision with which a kernel that faulted there would get further, if there is one."""
     if site.exception is NegativePower:
         return powers.as_float_at(site.location)
@@ -224,7 +233,7 @@ def _call(cx: Context, request: Request, arguments: entry.ArgumentReader) -> obj
             cx.host.watch_class(given.cls)
     args = [arguments.value(arg) for arg in request.args]
     kwargs = {name: arguments.value(arg) for name, arg in request.kwargs}
-    return calls.call(cx, request.function, args, kwargs)
+    return cx.call(request.function, args, kwargs)
 
 
 def _compile(
@@ -236,7 +245,7 @@ def _compile(
     thread, body, count = ir.Value(ir.I32, "thread"), cx.block, request.threads
     arguments = entry.ArgumentReader(cx, thread, value_of)
     outputs, result_words = None, 0
-    with suppress(Diverted):
+    with suppress(Unreachable):
         value = _call(cx, request, arguments)
         if request.results:
             results.point_at(cx, request.function)
@@ -245,7 +254,7 @@ def _compile(
             outputs, result_words = stores.store(value), stores.words
 
     changed = arguments.check_sharing()
-    guesses_room = rooms.settle(cx, body, request.options.spare)
+    uses_default_capacity = capacities.resolve(cx, body, request.options.default_capacity)
     constants = cx.host.constants()
     threads_at = count.buffer, count.index
     kernel = ir.Kernel(
@@ -266,7 +275,7 @@ def _compile(
         kernel.constants,
         kernel.lanes,
         kernel.lanes * kernel.scratch_words,
-        guesses_room,
+        uses_default_capacity,
         kernel.pauses,
         kernel.regroups,
         kernel.fuel,

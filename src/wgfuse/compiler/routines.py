@@ -7,13 +7,14 @@ import functools
 import numpy as np
 
 from wgfuse.compiler.dtypes import FLOAT64
-from wgfuse.compiler.frontend import calls, scalars
-from wgfuse.compiler.frontend.context import WIDE_INTEGERS, Context
+from wgfuse.compiler.frontend.evaluator import Evaluator
+from wgfuse.compiler.frontend.numbers import scalars
+from wgfuse.compiler.frontend.state.decisions import WIDE_INTEGERS
 from wgfuse.compiler.frontend.values import Number
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.library import LIBRARY
-from wgfuse.compiler.library.libm.float64 import ROUTINES
+from wgfuse.compiler.library.libm.routines import ROUTINES
 from wgfuse.compiler.passes.gpu.fences import fence_floats
 from wgfuse.compiler.targets import Target
 from wgfuse.core.precision import Precision
@@ -38,10 +39,10 @@ def routine_of(
     function: object, arity: int, precision: Precision, kind: type[Target]
 ) -> ir.Routine:
     """`function` takes so many of NumPy's floats, gives one or a pair, and cannot raise."""
-    cx = Context(LIBRARY, frozenset([WIDE_INTEGERS] * (precision == "float64")), precision)
+    cx = Evaluator(LIBRARY, frozenset([WIDE_INTEGERS] * (precision == "float64")), precision)
     body, type = cx.block, cx.formats.type(FLOAT64)
     words = (cx.load(_GIVEN, type, ir.const(ir.I32, place)) for place in range(arity))
-    value = calls.call(cx, function, [Number(word, frozenset([np.float64])) for word in words], {})
+    value = cx.call(function, [Number(word, frozenset([np.float64])) for word in words], {})
     for place, number in enumerate(value if isinstance(value, tuple) else (value,)):
         assert isinstance(number, Number)
         cx.store(_RESULTS, scalars.operand(cx, number, FLOAT64), ir.const(ir.I32, place))

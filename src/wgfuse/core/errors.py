@@ -60,7 +60,7 @@ class Unsupported(CompileError):
         return str(self.args[0])
 
 
-class OutOfRoom(Unsupported):
+class CapacityExceeded(Unsupported):
     """A list or an array has outgrown the memory that was set aside for it."""
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wgfuse.compiler.pipeline import remedy_for
+from wgfuse.compiler.pipeline import decision_for
 from wgfuse.compiler.targets import target_of
 from wgfuse.core.errors import CompileError, WgfuseError
 from wgfuse.core.program import Words
@@ -236,7 +236,7 @@ class Evolution(Course):
         x = space.point(self._reals(self._runner.read(source, row * words, words)))
         error: Any = fault.site.error(where, f"The candidate was {show_point(x, self._real)}.")
         error.candidate = x
-        if remedy_for(fault.site):
+        if decision_for(fault.site):
             error.add_note(
                 "The objective would be compiled again to allow for that, but a global that it "
                 "reads has changed since the search began."

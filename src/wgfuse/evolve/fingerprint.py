@@ -25,10 +25,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.frontend.calls import unwrap
-from wgfuse.compiler.frontend.guards import is_mutable, parts_of
-from wgfuse.compiler.frontend.host import DEFINITION, MISSING, Host, Label, fields_of
-from wgfuse.compiler.frontend.objects import generated
+from wgfuse.compiler.frontend.live.guards import is_mutable, parts_of
+from wgfuse.compiler.frontend.live.host import DEFINITION, MISSING, Host, Label, fields_of
+from wgfuse.compiler.frontend.live.introspection import generated, unwrap
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.pipeline import CompileOptions, Request, survey, syntax_of

@@ -13,7 +13,7 @@ import numpy as np
 
 from wgfuse.compiler import inputs
 from wgfuse.compiler.dtypes import DType
-from wgfuse.compiler.frontend.tables import attribute_names
+from wgfuse.compiler.frontend.live.introspection import attribute_names
 from wgfuse.compiler.inputs import (
     ArrayInput,
     Buffer,
@@ -29,7 +29,7 @@ from wgfuse.compiler.inputs import (
 )
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library import LIBRARY
-from wgfuse.compiler.library.tallies import Bins
+from wgfuse.compiler.library.wgfuse.tally import Bins
 from wgfuse.core.formula import Formula, Tree
 from wgfuse.core.precision import Precision
 from wgfuse.core.program import Words

@@ -15,7 +15,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from wgfuse.compiler import inputs
-from wgfuse.compiler.pipeline import WIDE_INTEGERS, Compilation, CompileOptions, Request, remedy_for
+from wgfuse.compiler.pipeline import (
+    WIDE_INTEGERS,
+    Compilation,
+    CompileOptions,
+    Request,
+    decision_for,
+)
 from wgfuse.compiler.targets import ANY_GPU, Target
 from wgfuse.core import formula
 from wgfuse.core.formula import Formula, Tree
@@ -256,10 +262,10 @@ class ProgramBuilder:
         It cannot once a global that it reads has changed, as it would then be another function.
         That kernel's constants and the scratch are new buffers, and the others are the same ones.
         """
-        remedy = remedy_for(site)
-        if remedy in (None, *self._decisions[name]) or not self.compiled[name].guards.hold():
+        decision = decision_for(site)
+        if decision in (None, *self._decisions[name]) or not self.compiled[name].guards.hold():
             return None
-        self._decisions[name] |= {remedy}
+        self._decisions[name] |= {decision}
         lanes = (self.compiled.pop(name).lanes,)  # So that its sums keep their order.
         target = self._targets[name]
         self._targets[name] = type(target)(target.tuning._replace(lanes=lanes))

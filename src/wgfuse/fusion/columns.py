@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import Classes
-from wgfuse.compiler.frontend.layouts import MAX_DEPTH
+from wgfuse.compiler.frontend.memory.layouts import MAX_DEPTH
 from wgfuse.compiler.library.math.complex_numbers import Complex
 from wgfuse.core.precision import Precision
 from wgfuse.fusion.device_array import plain_array

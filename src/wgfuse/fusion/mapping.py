@@ -11,18 +11,18 @@ import numpy as np
 
 from wgfuse.compiler import inputs
 from wgfuse.compiler.pipeline import (
+    DEFAULT_CAPACITY,
     MAX_ELEMENTS,
-    SPARE,
     WIDE_INTEGERS,
     Compilation,
     CompileOptions,
     Output,
     Outputs,
     Request,
-    remedy_for,
+    decision_for,
 )
 from wgfuse.compiler.targets import ANY_GPU, Target, target_of
-from wgfuse.core.errors import OutOfBits, OutOfRoom
+from wgfuse.core.errors import CapacityExceeded, OutOfBits
 from wgfuse.core.precision import Precision
 from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Program, Words
 from wgfuse.core.random import Purpose
@@ -140,12 +140,12 @@ class MapCall:
     def compile(
         self,
         target: Target = ANY_GPU,
-        spare: int = SPARE,
+        capacity: int = DEFAULT_CAPACITY,
         decisions: frozenset[Hashable] = frozenset(),
     ) -> Compilation:
         request = self._request
-        if spare != SPARE or decisions:
-            options = request.options._replace(spare=spare, decisions=decisions)
+        if capacity != DEFAULT_CAPACITY or decisions:
+            options = request.options._replace(default_capacity=capacity, decisions=decisions)
             request = request._replace(options=options)
         return compiled_for(request, target, self.arguments.value_of)
 
@@ -191,28 +191,28 @@ class MapCall:
         """
         device = self._device(choice)
         target = target_of(device, self.rows)
-        compiled = self.compile(target, SPARE, decisions)
+        compiled = self.compile(target, DEFAULT_CAPACITY, decisions)
         if compiled.float64 and (best := self._for_float64(choice, device, compiled)) is not device:
             return self.harvest(best, rows, watcher, repeats, decisions)
-        spare = parts.first_spare(device, compiled, len(rows))
-        if spare != SPARE:
-            compiled = self.compile(target, spare, decisions)
+        capacity = parts.first_capacity(device, compiled, len(rows))
+        if capacity != DEFAULT_CAPACITY:
+            compiled = self.compile(target, capacity, decisions)
         while True:
             if not (site := _outgrown.get(compiled)):
                 try:
                     return self._attempt(device, compiled, rows, watcher, repeats)
                 except Fault as fault:
                     site = fault.site
-                    roomier = site.exception is OutOfRoom and spare < MAX_ELEMENTS
-                    if not roomier and remedy_for(site) in (None, *decisions):
+                    can_grow = site.exception is CapacityExceeded and capacity < MAX_ELEMENTS
+                    if not can_grow and decision_for(site) in (None, *decisions):
                         raise
-            if site.exception in (OutOfRoom, OutOfBits):  # These remedies change no result.
+            if site.exception in (CapacityExceeded, OutOfBits):  # Neither changes a result.
                 _outgrown[compiled] = site
-            if site.exception is OutOfRoom:
-                spare *= parts.GROWTH
+            if site.exception is CapacityExceeded:
+                capacity *= parts.GROWTH
             else:
-                decisions |= {remedy_for(site)}
-            compiled = self.compile(target, spare, decisions)
+                decisions |= {decision_for(site)}
+            compiled = self.compile(target, capacity, decisions)
 
     def _attempt(
         self,

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from wgfuse.compiler.pipeline import SPARE, Compilation
+from wgfuse.compiler.pipeline import DEFAULT_CAPACITY, Compilation
 from wgfuse.core.errors import DeviceError
 from wgfuse.fusion.arguments import INPUTS, RESULTS, Arguments
 from wgfuse.runtime.device import WINDOW_ALIGNMENT, Device, size_text
 
 PART_WORDS = 2**27  # A batch is split so that no buffer made for it passes 512 MiB.
 SLICE_FUEL = 2**12  # A part of a kernel that pauses is small enough to give each row this much.
-GROWTH = 16  # If a list outgrows its room, the call starts again with so many times as much.
-LEAST_SPARE = 16
+GROWTH = 16  # If a list outgrows its capacity, the call starts again with this many times more.
+MIN_CAPACITY = 16
 
 
 def plan(
@@ -42,13 +42,13 @@ def plan(
     return part, {name: fixed.get(name, 0) + part * words for name, words in each.items()}
 
 
-def first_spare(device: Device, compiled: Compilation, rows: int) -> int:
-    """A list with no bound starts with less room, if the usual would split the batch into parts."""
-    spare = SPARE
+def first_capacity(device: Device, compiled: Compilation, rows: int) -> int:
+    """The capacity for lists with no bound: the default, or less if that would split the batch."""
+    capacity = DEFAULT_CAPACITY
     words = min(rows, _most_rows(device, compiled)) * compiled.scratch_words
-    while compiled.guesses_room and words > PART_WORDS and spare > LEAST_SPARE:
-        spare, words = spare // GROWTH, words // GROWTH
-    return spare
+    while compiled.uses_default_capacity and words > PART_WORDS and capacity > MIN_CAPACITY:
+        capacity, words = capacity // GROWTH, words // GROWTH
+    return capacity
 
 
 def _most_rows(device: Device, compiled: Compilation) -> int:

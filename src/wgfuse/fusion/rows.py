@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend.lists import MAX_WRITTEN, SHORT
+from wgfuse.compiler.frontend.memory.stored import MAX_WRITTEN, SHORT
 from wgfuse.compiler.inputs import ColumnInput, Computed, Group, Input, Listing, Origin, Row, Static
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.library.python.long_tuples import LongTuple

@@ -7,16 +7,21 @@ from collections.abc import Callable
 
 from wgfuse.compiler import dtypes, inputs
 from wgfuse.compiler.dtypes import BOOL
-from wgfuse.compiler.frontend import arrays, calls, layouts, scalars, stored
-from wgfuse.compiler.frontend.context import COPY_ROWS, Context
+from wgfuse.compiler.frontend.memory import arrays, layouts, packing, stored
+from wgfuse.compiler.frontend.numbers import scalars
+from wgfuse.compiler.frontend.state.context import Context
+from wgfuse.compiler.frontend.state.decisions import COPY_ROWS
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
+    ColumnLayout,
     Contents,
     Identity,
     Int,
+    Layout,
     Number,
     Record,
+    RecordLayout,
     Ref,
     Storage,
     Stored,
@@ -79,25 +84,23 @@ class ArgumentReader:
         items = Stored(layout, tuple(columns), None, columns[0].shape[0])
         borrowed = any(x.shape[1:] and x.storage.access is Access.BORROWED for x in columns)
         if borrowed and COPY_ROWS in cx.decisions:
-            roomy = stored.with_room_for_stores(cx, layout)
-            items = stored.extended(cx, stored.empty(cx, roomy), items)
+            wider = stored.widened_for_stores(cx, layout)
+            items = packing.extended(cx, stored.empty(cx, wider), items)
             cx.state.aliasing = cx.state.aliasing.after_copies(
                 (), lambda each: all(each is not column.storage for column in columns)
             )
         return self._ref(list, items, given.origin)
 
-    def _layout(self, given: inputs.Input, columns: list[Array], split: bool) -> layouts.Layout:
+    def _layout(self, given: inputs.Input, columns: list[Array], split: bool) -> Layout:
         if isinstance(given, inputs.Group):
             inner = tuple(self._layout(item, columns, split) for _, item in given.items)
-            return layouts.RecordLayout(
-                given.cls, tuple(range(len(inner))), inner, given.cls is list
-            )
+            return RecordLayout(given.cls, tuple(range(len(inner))), inner, given.cls is list)
         assert isinstance(given, inputs.ColumnInput)
         column = self._column(given, split)
         columns += [column, self._part(given.plain, split)] if given.plain else [column]
         shape = arrays.ints(column.shape[1:])
         classes = classes_of(column) if shape else given.classes or classes_of(column)
-        return layouts.ColumnLayout(classes, shape, column.listed and bool(shape))
+        return ColumnLayout(classes, shape, column.listed and bool(shape))
 
     def _column(self, given: inputs.ColumnInput, split: bool) -> Array:
         column = self._part(given.tensor, split)
@@ -114,7 +117,7 @@ class ArgumentReader:
     def _array(self, given: inputs.ArrayInput) -> Array:
         array = self._tensor(given, Access.OUTPUT if given.buffer.writable else Access.SHARED)
         if given.origin and given.origin.owned:
-            array.storage.access, array.storage.remedy = Access.BORROWED, given
+            array.storage.access, array.storage.copy_decision = Access.BORROWED, given
             if given in self._cx.decisions:
                 array = arrays.copy(self._cx, array)
         if given.origin:
@@ -135,7 +138,7 @@ class ArgumentReader:
             case inputs.Static(value):
                 return cx.host.adopt(value)
             case inputs.Computed(function, args):
-                return calls.call(cx, function, [self.value(arg) for arg in args], {})
+                return cx.call(function, [self.value(arg) for arg in args], {})
             case inputs.Word() if given in cx.decisions:
                 return self._value_of(given)
             case inputs.Word(buffer, index, dtype, numpy):
@@ -163,7 +166,7 @@ class ArgumentReader:
         if isinstance(offset, Number):  # Nothing is gained by specialising on it.
             offset = Number(offset.operand)
         storage = Storage(
-            given.buffer, given.type, _type_in_buffer(given), access, remedy=COPY_ROWS
+            given.buffer, given.type, _type_in_buffer(given), access, copy_decision=COPY_ROWS
         )
         return Array(storage, offset, shape, strides, given.listed)
 
@@ -172,9 +175,7 @@ class ArgumentReader:
         if not row.shape:
             parts = [row, self._part(given.plain, True)] if given.plain else [row]
             leaves = (arrays.load(cx, part, ()) for part in parts)
-            return layouts.build(
-                cx, layouts.ColumnLayout(given.classes or classes_of(row)), leaves, []
-            )
+            return layouts.build(cx, ColumnLayout(given.classes or classes_of(row)), leaves, [])
         if COPY_ROWS in cx.decisions and row.storage.access is Access.BORROWED and not row.listed:
             return arrays.copy(cx, row, c_ordered=True)
         return row

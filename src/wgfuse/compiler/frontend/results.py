@@ -12,9 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, calls, choices, names, protocols, source
-from wgfuse.compiler.frontend.context import CallFrame, Context
-from wgfuse.compiler.frontend.host import strides_of
+from wgfuse.compiler.frontend import source
+from wgfuse.compiler.frontend.flow import choices
+from wgfuse.compiler.frontend.live import introspection
+from wgfuse.compiler.frontend.live.host import strides_of
+from wgfuse.compiler.frontend.memory import arrays
+from wgfuse.compiler.frontend.operations import coercion
+from wgfuse.compiler.frontend.state import names, protocols
+from wgfuse.compiler.frontend.state.context import CallFrame, Context
+from wgfuse.compiler.frontend.syntax import calls
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
@@ -30,8 +36,8 @@ from wgfuse.compiler.frontend.values import (
     is_atom,
     is_scalar,
     is_sequence,
-    remedies_of,
     shape_text,
+    specialisations_of,
     type_of,
 )
 from wgfuse.compiler.ir import nodes as ir
@@ -103,7 +109,7 @@ class Results:
         if isinstance(value, tuple):
             return Outputs(cls, tuple(map(self.store, value)))
         if is_sequence(value) and calls.adapter_for(cx, [value]):
-            value = calls.call(cx, np.array, [value], {})
+            value = cx.call(np.array, [value], {})
         if isinstance(value, Record) and value.cls.original == "complex":
             return Outputs(complex, tuple(map(self.store, value.fields)))
         named = cls in (dict, SimpleNamespace) or dataclasses.is_dataclass(cls)
@@ -114,14 +120,14 @@ class Results:
         numeric = is_scalar(value) or is_sequence(value) or isinstance(value, Array)
         if not numeric and not protocols.special(cx, value, "__array__"):
             cx.refuse(f"This function returns {describe(value)}.", _KINDS)
-        result = arrays.numeric(cx, value)
+        result = coercion.numeric(cx, value)
         sizes = arrays.shape_of(result)
         if varying := [size for size in sizes if isinstance(size, Number)]:
             cx.refuse(
                 f"This function returns an array or a list of shape {shape_text(sizes)}, where n "
                 "may differ from row to row.",
                 "Copy it into an array of a fixed size, and return its length beside that.",
-                remedies_of(*varying),
+                specialisations_of(*varying),
             )
         shape = arrays.fixed(cx, sizes)
         kind = type_of(result)
@@ -131,7 +137,7 @@ class Results:
         steps = [self.words // type.words, math.prod(shape)]
         offset = arrays.position(cx, 0, [self._threads, self._thread], steps)
         storage = Storage(self._buffer, kind, type, Access.OUTPUT)
-        arrays.assign(cx, Array(storage, offset, shape, strides_of(shape)), result)
+        coercion.assign(cx, Array(storage, offset, shape, strides_of(shape)), result)
         stored = ir.STORED[type]
         output = Output(stored if kind.floating else kind.numpy, shape, self.words, stored)
         self.words += output.words
@@ -153,7 +159,7 @@ def present(cx: Context, value: object) -> object:
 
 def point_at(cx: Context, function: object) -> None:
     """Makes errors outside any call point to the definition of `function`, if it has one."""
-    function = calls.unwrap(function)
+    function = introspection.unwrap(function)
     if isinstance(function, FunctionType):
         with contextlib.suppress(source.SourceError):
             file, node = source.find(function)

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,15 +22,9 @@ from wgfuse.compiler.dtypes import Classes, DType
 from wgfuse.compiler.frontend.source import Comprehension, FunctionNode, SourceFile
 from wgfuse.compiler.ir import nodes as ir
 
-if TYPE_CHECKING:
-    from wgfuse.compiler.frontend.layouts import Layout
-    from wgfuse.compiler.frontend.rooms import Room
-
-now = ir.now
-
 # The decisions that might make a value known at compile time: to specialise on an argument, or
 # to unroll a loop. None: it comes from data, and nothing would help.
-Remedies = frozenset[Hashable] | None
+Specialisations = frozenset[Hashable] | None
 
 
 _USUAL_CLASSES: dict[ir.Type, Classes] = {
@@ -55,11 +49,11 @@ class Number:
     # What CPython would hold here, by default one of its own numbers. The class decides whether an
     # integer wraps, whether booleans add as logic, and whether dividing by zero raises.
     classes: Classes = frozenset()
-    remedies: Remedies = None
+    specialisations: Specialisations = None
     # If it is Python's number on some paths and NumPy's on others: whether it is Python's on this
     # one. It is dead code unless something asks.
     plain: ir.Operand = ir.TRUE
-    born: int = field(default_factory=now)
+    born: int = field(default_factory=ir.now)
 
     def __post_init__(self) -> None:
         self.classes = self.classes or _USUAL_CLASSES[self.operand.type]
@@ -75,11 +69,19 @@ class Conflict:
 
     problem: str
     hint: str
-    remedies: Remedies
+    specialisations: Specialisations
 
     @property
-    def advice(self) -> tuple[str, Remedies]:
-        return self.hint, self.remedies
+    def advice(self) -> tuple[str, Specialisations]:
+        return self.hint, self.specialisations
+
+
+def unbound(specialisations: Specialisations) -> Conflict:
+    return Conflict(
+        "may not have been assigned by this point",
+        "Give it a value before the branch or the loop that assigns it.",
+        specialisations,
+    )
 
 
 class Access(Enum):
@@ -98,11 +100,11 @@ class Storage:
     stored: ir.Type
     access: Access = Access.PRIVATE
     known: tuple[int, NDArray[Any]] | None = None  # A constant's offset and flat contents.
-    born: int = field(default_factory=now)
+    born: int = field(default_factory=ir.now)
     # False where NumPy may have kept the order of a transposed operand. That decides whether
     # `reshape` gives a view or a copy.
     c_ordered: bool = True
-    remedy: Hashable = None  # If it is borrowed, the decision to copy it.
+    copy_decision: Hashable = None  # If it is borrowed, the decision to copy it.
     # Those of its elements, if they depend on the path. So would the effect of a store.
     mixed: Classes = frozenset()
     lists_numpy: bool = False  # It stands for lists whose items are NumPy's numbers.
@@ -111,6 +113,57 @@ class Storage:
     def elements(self) -> Classes:
         """As an array has them."""
         return dtypes.of_kind(self.mixed or frozenset([self.type.cls]), numpy=True)
+
+
+@dataclass(frozen=True)
+class ColumnLayout:
+    """A number or, with a shape, an array or a list of numbers."""
+
+    classes: Classes
+    shape: tuple[int, ...] = ()
+    listed: bool = False
+    # Whether an item can be handed out as a view: no place is reused, and no two hold one array.
+    viewed: bool = True
+
+    @property
+    def type(self) -> DType:
+        return dtypes.dtype_of(self.classes)
+
+    @property
+    def widened(self) -> bool:
+        return bool(dtypes.narrower(self.classes))
+
+    @property
+    def flagged(self) -> bool:
+        """Whether a second column says which items are Python's numbers, and which NumPy's."""
+        return not self.shape and dtypes.numpys(self.classes) is None
+
+
+@dataclass(frozen=True)
+class RecordLayout:
+    """A tuple, record, dict, object or list."""
+
+    cls: Any
+    keys: tuple[Hashable, ...]
+    layouts: tuple[Layout, ...]
+    mutable: bool = False
+
+
+@dataclass(frozen=True)
+class ChoiceLayout:
+    atoms: tuple[object, ...]
+    payload: Layout | None
+
+
+Layout = ColumnLayout | RecordLayout | ChoiceLayout
+
+
+@dataclass(eq=False)
+class Reservation:
+    """Memory whose capacity is chosen once the whole kernel has been seen."""
+
+    widths: dict[ir.Local, int] = field(default_factory=dict)  # Elements for each item.
+    queue: bool = False  # Items leave at the front, so it is likely to stay short.
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,10 +175,10 @@ class Stored:
 
     layout: Layout
     columns: tuple[Array, ...]  # The first axis of each counts items, and has no size of its own.
-    room: Room | None  # None if the columns can only be read. A change then copies them.
+    reservation: Reservation | None  # None if the columns are read-only. A change copies them.
     base: Int
     extra: int = 0
-    start: Int = 0  # Where the first item is. Items wrap round the end of the room.
+    start: Int = 0  # Where the first item is. The columns are a ring buffer.
 
 
 # A list is written out, as a mapping from positions, while it is short and its length is known.
@@ -138,7 +191,7 @@ class Ref:
 
     cls: type
     shared: Contents | None = None  # Set for globals and the like, which never change.
-    born: int = field(default_factory=now)
+    born: int = field(default_factory=ir.now)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -398,17 +451,17 @@ def widening_text(classes: Classes) -> str:
     return f"{narrow.value} on one path and {dtypes.dtype_of(classes).value} on another"
 
 
-def combine(*remedies: Remedies) -> Remedies:
+def combine(*specialisations: Specialisations) -> Specialisations:
     found: frozenset[Hashable] = frozenset()
-    for some in remedies:
+    for some in specialisations:
         if some is None:
             return None
         found |= some
     return found
 
 
-def remedies_of(*values: object) -> Remedies:
-    return combine(*(value.remedies for value in values if isinstance(value, Number)))
+def specialisations_of(*values: object) -> Specialisations:
+    return combine(*(value.specialisations for value in values if isinstance(value, Number)))
 
 
 def class_of(value: object) -> Any:

@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler import dtypes
-from wgfuse.compiler.frontend import arithmetic, arrays, calls, iteration, lists, operators, scalars
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.memory import arrays
+from wgfuse.compiler.frontend.numbers import arithmetic, scalars
+from wgfuse.compiler.frontend.operations import coercion, comparisons, lists
+from wgfuse.compiler.frontend.state.context import Context
+from wgfuse.compiler.frontend.state.decisions import decision_at
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
@@ -22,10 +25,10 @@ from wgfuse.compiler.frontend.values import (
     is_scalar,
     is_sequence,
     is_widened,
-    now,
     same,
     type_of,
 )
+from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.registry import handles
 
 
@@ -40,7 +43,7 @@ def expect(cx: Context, holds: object, problem: str, hint: str = "", *subjects: 
 
     Each `{}` in `problem` stands for a description of one of the subjects.
     """
-    verdict = operators.truth(cx, holds)
+    verdict = comparisons.truth(cx, holds)
     text = problem.format(*map(describe, subjects))
     if isinstance(verdict, Number):
         scalars.require(cx, verdict, ValueError, text)
@@ -56,7 +59,7 @@ def constant(cx: Context, value: object, role: str) -> int:
 @primitive
 def flag(cx: Context, value: object, name: str) -> bool:
     """An option that decides the form of a result."""
-    return bool(scalars.constant(cx, operators.truth(cx, value), f"`{name}`"))
+    return bool(scalars.constant(cx, comparisons.truth(cx, value), f"`{name}`"))
 
 
 @primitive
@@ -88,7 +91,7 @@ def halvings(cx: Context, length: Int) -> int:
 @primitive
 def as_array(cx: Context, value: object) -> Array:
     """Like `np.asarray`, for reading: it never copies an array."""
-    return arrays.as_array(cx, value)
+    return coercion.as_array(cx, value)
 
 
 @primitive
@@ -101,20 +104,22 @@ def as_table(cx: Context, value: object) -> Array:
         and all(isinstance(item, int | float | np.float64) for item in items)
     )
     table = cx.host.table(np.array(items)) if numbers else None
-    return table if isinstance(table, Array) else arrays.as_array(cx, value)
+    return table if isinstance(table, Array) else coercion.as_array(cx, value)
 
 
 @primitive
 def copy_on_write(cx: Context, view: Array) -> Array:
     """A copy in effect. It stays a view unless it, or what it is a view of, is ever written."""
-    source, remedy = view.storage, iteration.decision("copy", cx.trail)
+    source, decision = view.storage, decision_at("copy", cx.trail)
     if source.access is Access.SHARED:
         return view
-    if remedy in cx.decisions or is_widened(view):
+    if decision in cx.decisions or is_widened(view):
         return arrays.copy(cx, view)
     cx.note_read(source)
-    cx.copies.add(remedy)
-    storage = dataclasses.replace(source, access=Access.BORROWED, remedy=remedy, born=now())
+    cx.copies.add(decision)
+    storage = dataclasses.replace(
+        source, access=Access.BORROWED, copy_decision=decision, born=ir.now()
+    )
     cx.state.aliasing = cx.state.aliasing.linked([storage], [source])
     return dataclasses.replace(view, storage=storage)
 
@@ -129,14 +134,14 @@ def retire(cx: Context, array: Array) -> None:
 @primitive
 def flat(cx: Context, value: object) -> object:
     """Like `np.ravel`, for reading: it never copies a vector."""
-    array = arrays.as_array(cx, value)
-    return array if len(array.shape) == 1 else calls.call(cx, np.reshape, [array, -1], {})
+    array = coercion.as_array(cx, value)
+    return array if len(array.shape) == 1 else cx.call(np.reshape, [array, -1], {})
 
 
 @primitive
 def kind(cx: Context, value: object) -> str:
     """NumPy's letter for the elements' type: "b", "i", "u" or "f"."""
-    return type_of(arrays.numeric(cx, value)).numpy.kind
+    return type_of(coercion.numeric(cx, value)).numpy.kind
 
 
 is_mask = primitive(arrays.is_mask)
@@ -145,21 +150,21 @@ is_mask = primitive(arrays.is_mask)
 @primitive
 def zero_for(cx: Context, *models: object) -> Scalar:
     """Zero, in a type that can hold the elements of all the models."""
-    types = (type_of(arrays.numeric(cx, model)) for model in models)
+    types = (type_of(coercion.numeric(cx, model)) for model in models)
     return scalars.cast(cx, 0, dtypes.common(types))
 
 
 @primitive
 def promoted_zero(cx: Context, *operands: object) -> Scalar:
     """Zero, in the type of the operands' sum. Python's own numbers take the width of NumPy's."""
-    classes = dtypes.promoted(*(classes_of(arrays.numeric(cx, each)) for each in operands))
+    classes = dtypes.promoted(*(classes_of(coercion.numeric(cx, each)) for each in operands))
     return scalars.cast(cx, 0, dtypes.dtype_of(classes))
 
 
 @primitive
 def cast_like(cx: Context, value: object, model: object) -> Scalar | Array:
     """A number or an array in the type of a model. An array that has that type is not copied."""
-    given, type = arrays.numeric(cx, value), type_of(arrays.numeric(cx, model))
+    given, type = coercion.numeric(cx, value), type_of(coercion.numeric(cx, model))
     if not isinstance(given, Array):
         return scalars.cast(cx, given, type)
     return given if given.storage.type is type else arrays.copy(cx, given, type)
@@ -168,7 +173,7 @@ def cast_like(cx: Context, value: object, model: object) -> Scalar | Array:
 @primitive
 def strong(cx: Context, value: object) -> Scalar | Array:
     """An argument that NumPy makes an array of, so that a Python float counts as a float64."""
-    given = arrays.numeric(cx, value)
+    given = coercion.numeric(cx, value)
     return given if isinstance(given, Array) else scalars.as_kind(given, True)
 
 
@@ -183,7 +188,7 @@ def blank(cx: Context, shape: Sequence[object], *models: object) -> Array:
 @primitive
 def filled_from(cx: Context, result: Array, *sources: object) -> Array:
     """`result`, once filled. Its dtype depends on the path taken if that of its sources does."""
-    arrays.inherit_widening(result, [arrays.numeric(cx, source) for source in sources])
+    arrays.inherit_widening(result, [coercion.numeric(cx, source) for source in sources])
     return result
 
 
@@ -196,7 +201,7 @@ def generate(cx: Context, shape: Sequence[object], element: object) -> Array:
 @primitive
 def each(cx: Context, function: object, *values: object) -> object:
     """A function of numbers, which must change nothing, applied as a ufunc is."""
-    return arrays.elementwise(cx, lambda cx, *xs: number_from(cx, function, *xs), *values)
+    return coercion.elementwise(cx, lambda cx, *xs: number_from(cx, function, *xs), *values)
 
 
 @primitive
@@ -207,7 +212,7 @@ def at(cx: Context, array: Array, *indices: Int) -> Scalar:
 
 def number_from(cx: Context, function: object, *args: object) -> Scalar:
     """Calls a function of the subset that gives a number, and makes that one of NumPy's."""
-    result = calls.call(cx, function, args, {})
+    result = cx.call(function, args, {})
     if not is_scalar(result):
         cx.refuse("An option of this function is an array, where a kernel needs one number.")
     return scalars.as_kind(result, True)
@@ -254,7 +259,7 @@ def lanes(cx: Context, function: object, axis: object, *values: Array) -> None:
     arrays.each(
         cx,
         with_axes(values[0], others).shape,
-        lambda indices: calls.call(cx, function, [lane(array, indices) for array in values], {}),
+        lambda indices: cx.call(function, [lane(array, indices) for array in values], {}),
     )
 
 

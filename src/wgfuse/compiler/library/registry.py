@@ -9,7 +9,7 @@ import numpy as np
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import DType
-from wgfuse.compiler.frontend.context import Context, Library
+from wgfuse.compiler.frontend.state.context import Context, Library
 from wgfuse.compiler.frontend.values import describe
 
 LIBRARY = Library()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from wgfuse.compiler.emit.emitted import Emitted
 from wgfuse.compiler.emit.wgsl.kernel import WORKGROUP_SIZE, emit_wgsl
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.library.libm.float64 import ROUTINES
+from wgfuse.compiler.library.libm.routines import ROUTINES
 from wgfuse.compiler.passes.analysis import code_size
 from wgfuse.compiler.passes.common import registers
 from wgfuse.compiler.passes.common.carry import carry_values

@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler import dtypes
-from wgfuse.compiler.frontend import arrays, scalars
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.memory import arrays
+from wgfuse.compiler.frontend.numbers import scalars
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import Array, Number, Scalar, is_scalar, is_widened
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.ir import nodes as ir
@@ -194,7 +195,9 @@ def _typed(cx: Context, value: Scalar | Array, *models: Scalar | Array) -> Scala
     if not isinstance(value, Number) and (numpy := dtypes.numpys(classes)) is not None:
         return scalars.as_kind(scalars.cast(cx, value, dtype), numpy)
     result = scalars.derived(cx, scalars.operand(cx, value, dtype), classes, *models)  # type: ignore[arg-type]
-    result.remedies = value.remedies if isinstance(value, Number) else result.remedies
+    result.specialisations = (
+        value.specialisations if isinstance(value, Number) else result.specialisations
+    )
     return result
 
 

@@ -9,20 +9,13 @@ import numpy as np
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import BOOL, FLOAT32, FLOAT64, DType
-from wgfuse.compiler.frontend import (
-    arithmetic,
-    arrays,
-    calls,
-    inequalities,
-    operators,
-    powers,
-    scalars,
-)
-from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.operators import Function, named
+from wgfuse.compiler.frontend.numbers import arithmetic, inequalities, powers, scalars
+from wgfuse.compiler.frontend.operations import coercion, operators
+from wgfuse.compiler.frontend.operations.operators import Function, named
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import Array, Number, Scalar, is_numpy, type_of
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.library.math import math_errors
+from wgfuse.compiler.library.math import domain_errors
 from wgfuse.compiler.library.math.ufuncs import as_number, define_plain, define_ufunc
 from wgfuse.compiler.library.registry import handles
 from wgfuse.core import philox
@@ -75,7 +68,9 @@ def _where(cx: Context, condition: Scalar, yes: Scalar, no: Scalar) -> Scalar:
     chosen = scalars.select(cx, scalars.truth(cx, condition), *sides)
     # NumPy's type comes from both sides, whichever is chosen.
     return (
-        Number(chosen.operand, classes, chosen.remedies) if isinstance(chosen, Number) else chosen
+        Number(chosen.operand, classes, chosen.specialisations)
+        if isinstance(chosen, Number)
+        else chosen
     )
 
 
@@ -96,7 +91,9 @@ def _to_float32(cx: Context, x: Scalar) -> Scalar:
     if not isinstance(x, Number):
         with np.errstate(over="ignore"):
             return np.float32(scalars.as_float(x))
-    return Number(scalars.converted(cx, x.operand, ir.F32), frozenset([np.float32]), x.remedies)
+    return Number(
+        scalars.converted(cx, x.operand, ir.F32), frozenset([np.float32]), x.specialisations
+    )
 
 
 # NumPy's function, `math`'s, the number of arguments, and the meaning.
@@ -227,14 +224,14 @@ def _int(cx: Context, value: object = 0, /, base: object = None) -> Scalar:
 @handles(abs)
 def _abs(cx: Context, value: object, /) -> object:
     number = value if isinstance(value, Array) and not value.listed else as_number(cx, value)
-    return arrays.elementwise(cx, arithmetic.absolute, number)
+    return coercion.elementwise(cx, arithmetic.absolute, number)
 
 
 @handles(math.log)
 def _log(cx: Context, x: object, base: object = None, /) -> Scalar:
     def logarithm(value: object) -> Scalar:
         number = scalars.as_kind(as_number(cx, value), False)
-        return math_errors.checked(cx, math.log, _float_op("log"), [number])
+        return domain_errors.checked(cx, math.log, _float_op("log"), [number])
 
     return logarithm(x) if base is None else arithmetic.divide(cx, logarithm(x), logarithm(base))
 
@@ -244,6 +241,6 @@ def _where_or_nonzero(cx: Context, condition: object, /, *sides: object) -> obje
     if len(sides) not in (0, 2):
         cx.refuse("`np.where` needs both `x` and `y`, or neither.", "Give both.")
     if not sides:
-        return calls.call(cx, np.nonzero, [condition], {})
-    result = arrays.elementwise(cx, _where, condition, *sides)
+        return cx.call(np.nonzero, [condition], {})
+    result = coercion.elementwise(cx, _where, condition, *sides)
     return result if isinstance(result, Array) else scalars.as_kind(result, True)

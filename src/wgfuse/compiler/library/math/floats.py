@@ -8,16 +8,9 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler.dtypes import INT64
-from wgfuse.compiler.frontend import inequalities
-from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import (
-    Array,
-    Number,
-    Scalar,
-    classes_of,
-    is_scalar,
-    type_of,
-)
+from wgfuse.compiler.frontend.numbers import inequalities
+from wgfuse.compiler.frontend.state.context import Context
+from wgfuse.compiler.frontend.values import Array, Number, Scalar, classes_of, is_scalar, type_of
 from wgfuse.compiler.intrinsics import is_single
 from wgfuse.compiler.library.math import exact
 from wgfuse.compiler.library.math.elementary import sin_pi

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls, operators, scalars
-from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Int, remedies_of
+from wgfuse.compiler.frontend.numbers import scalars
+from wgfuse.compiler.frontend.operations import operators
+from wgfuse.compiler.frontend.state.context import Context
+from wgfuse.compiler.frontend.values import Int, specialisations_of
 from wgfuse.compiler.library.math.ufuncs import computes
 from wgfuse.compiler.library.primitives import (
     cast_like,
@@ -40,11 +41,11 @@ def _counts(original: Callable[..., int]) -> Callable[[F], F]:
         def handler(cx: Context, *args: object) -> object:
             role = f"An argument of `math.{original.__name__}`"
             numbers = [scalars.integer(cx, arg, role) for arg in args if arg is not None]
-            cx.try_remedies(remedies_of(*numbers))
+            cx.retry_with(specialisations_of(*numbers))
             if scalars.known(*numbers):
                 with contextlib.suppress(TypeError, ValueError, OverflowError):
                     return original(*numbers)
-            return calls.call(cx, function, numbers, {})
+            return cx.call(function, numbers, {})
 
         return function
 
@@ -115,7 +116,7 @@ def _define_plain(original: Callable[..., int], function: object, start: int) ->
             return original(*numbers)
         result: object = start
         for n in numbers:
-            result = calls.call(cx, function, [n, result], {})
+            result = cx.call(function, [n, result], {})
         return result
 
 
@@ -151,7 +152,7 @@ def _pow(cx: Context, base: object, exp: object, mod: object = None) -> object:
     if scalars.known(*numbers):
         with contextlib.suppress(ValueError):
             return pow(*numbers)
-    return calls.call(cx, _modular_power, numbers, {})
+    return cx.call(_modular_power, numbers, {})
 
 
 def _modular_power(base: int, exponent: int, modulus: int) -> int:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arithmetic, calls, control, scalars
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.flow import control
+from wgfuse.compiler.frontend.numbers import arithmetic, scalars
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import Number, classes_of, is_numpy
 from wgfuse.compiler.library.math import exact
 from wgfuse.compiler.library.math.ufuncs import as_number, deliver
@@ -111,7 +112,7 @@ def _as_numpy(x: Any, places: Any) -> Any:
 def _round(cx: Context, number: object, ndigits: object = None) -> object:
     x: Any = as_number(cx, number)
     if ndigits is None:
-        return calls.call(cx, int, [calls.call(cx, _as_python, [x, 0], {})], {})
+        return cx.call(int, [cx.call(_as_python, [x, 0], {})], {})
     places, x = scalars.index(cx, ndigits, "The number of digits"), arithmetic.positive(cx, x)
     if scalars.known(x, places):
         try:

@@ -11,9 +11,13 @@ import numpy as np
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import FLOAT64
-from wgfuse.compiler.frontend import arithmetic, arrays, calls, choices, control, scalars
-from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.operators import Function
+from wgfuse.compiler.frontend.flow import control
+from wgfuse.compiler.frontend.memory import arrays
+from wgfuse.compiler.frontend.numbers import arithmetic, scalars
+from wgfuse.compiler.frontend.operations import coercion
+from wgfuse.compiler.frontend.operations.operators import Function
+from wgfuse.compiler.frontend.state import protocols
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
     Number,
@@ -23,7 +27,7 @@ from wgfuse.compiler.frontend.values import (
     is_scalar,
     type_of,
 )
-from wgfuse.compiler.library.math import math_errors
+from wgfuse.compiler.library.math import domain_errors
 from wgfuse.compiler.library.primitives import number_from, primitive
 from wgfuse.compiler.library.registry import F, handles
 
@@ -45,7 +49,7 @@ def as_number(cx: Context, value: object) -> Scalar:
     if isinstance(value, Array) and not value.shape:
         return arrays.load(cx, value, ())
     if value is None:
-        choices.not_set(cx, "this function")
+        protocols.not_set(cx, "this function")
     if not is_scalar(value):
         hint = "For each element, use NumPy's function." if isinstance(value, Array) else ""
         cx.refuse(f"This function takes a number, not {describe(value)}.", hint)
@@ -55,7 +59,7 @@ def as_number(cx: Context, value: object) -> Scalar:
 def define_plain(original: object, count: int, function: Function) -> None:
     def handler(cx: Context, *values: object) -> object:
         numbers = [scalars.as_kind(as_number(cx, value), False) for value in values]
-        return scalars.as_kind(math_errors.checked(cx, original, function, numbers), False)
+        return scalars.as_kind(domain_errors.checked(cx, original, function, numbers), False)
 
     handles(original)(_taking(count, handler))
 
@@ -65,7 +69,7 @@ def define_ufunc(original: object, count: int, function: Function) -> None:
         values, out = values[:count], values[count] if values[count:] else out
         if where is not True:
             return _where_chosen(cx, function, values, out, where)
-        result: Any = arrays.elementwise(cx, function, *values)
+        result: Any = coercion.elementwise(cx, function, *values)
         return deliver(cx, scalars.as_kind(result, True) if is_scalar(result) else result, out)
 
     options = _UFUNC_OPTIONS if isinstance(original, np.ufunc) else ()
@@ -89,7 +93,7 @@ def _where_chosen(
         result: Any = control.branch(cx, scalars.truth(cx, chosen), new, lambda: old)
         return scalars.as_kind(result, True)
 
-    return deliver(cx, arrays.elementwise(cx, element, where, out, *values), out)
+    return deliver(cx, coercion.elementwise(cx, element, where, out, *values), out)
 
 
 def _target(cx: Context, out: object, result: Scalar | Array) -> Array:
@@ -110,7 +114,7 @@ def deliver(cx: Context, result: Any, out: object) -> object:
     """What a function that has an `out=` returns."""
     if out is None:
         return result
-    arrays.assign(cx, _target(cx, out, result), result)
+    coercion.assign(cx, _target(cx, out, result), result)
     return out
 
 
@@ -143,7 +147,7 @@ def _compiled(function: object, original: Callable[..., Any], floats: bool) -> F
                 scalars.as_kind(x, True) if is_numpy(x) else scalars.cast(cx, x, type)
                 for x in numbers
             ]
-            return calls.call(cx, function, given, {})
+            return cx.call(function, given, {})
         # Unless float32 was asked for, its functions are worked out in float64 and then rounded.
         watching, cx.watches_range = cx.watches_range, False  # Its float32 form has other steps.
         result = number_from(cx, function, *(scalars.cast(cx, x, FLOAT64) for x in numbers))

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls, hints
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.live import hints
+from wgfuse.compiler.frontend.state.context import Context
+from wgfuse.compiler.frontend.syntax import calls
 from wgfuse.compiler.library.math import complex_functions
 from wgfuse.compiler.library.math.complex_numbers import (
     Complex,
@@ -80,7 +81,7 @@ def _conjugate(z: Any, /) -> Any:
 
 
 array_property("real")(lambda cx, a: a)
-array_property("imag")(lambda cx, a: calls.call(cx, _imag, [a], {}))
+array_property("imag")(lambda cx, a: cx.call(_imag, [a], {}))
 
 
 def _linear(function: Any, first: Any, *args: Any, **kwargs: Any) -> Complex:
@@ -186,14 +187,14 @@ def _adapt(
     real_dtype = any(map(_is_real_dtype, [*args[1:], *kwargs.values()]))
     args, kwargs = list(map(plain, args)), {name: plain(value) for name, value in kwargs.items()}
     if real_dtype and function in (np.zeros_like, np.empty_like, np.ones_like):
-        return calls.call(cx, function, [calls.call(cx, _real, args[:1], {}), *args[1:]], kwargs)
+        return cx.call(function, [cx.call(_real, args[:1], {}), *args[1:]], kwargs)
     if real_dtype:
         cx.give_up("A real dtype would drop the imaginary part.", "Take `.real` first.")
     if function in _FORMS:
-        return calls.call(cx, _FORMS[function], args, kwargs)
+        return cx.call(_FORMS[function], args, kwargs)
     if function not in _BY_FAMILY or calls.adapter_for(cx, [*args[1:], *kwargs.values()]):
         cx.give_up(f"`{hints.title(function)}` is not supported for complex numbers.", Complex.hint)
-    return calls.call(cx, _BY_FAMILY[function], [function, *args], kwargs)
+    return cx.call(_BY_FAMILY[function], [function, *args], kwargs)
 
 
 LIBRARY.adapters.update(dict.fromkeys([Complex, *_PARTS], _adapt))

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler.dtypes import FLOAT64, DType
-from wgfuse.compiler.frontend import arrays, calls, indexing, scalars
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.memory import arrays
+from wgfuse.compiler.frontend.numbers import scalars
+from wgfuse.compiler.frontend.operations import coercion, indexing
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
@@ -25,13 +27,13 @@ from wgfuse.compiler.library.registry import element_type, handles, stands_in
 
 def _filled(cx: Context, shape: object, value: object, type: DType) -> Array:
     result = arrays.new(cx, type, sizes(cx, shape))
-    arrays.assign(cx, result, value)
+    coercion.assign(cx, result, value)
     return result
 
 
 @handles(np.full)
 def _full(cx: Context, shape: object, fill_value: object, dtype: object = None) -> Array:
-    type, value = element_type(cx, dtype), arrays.as_array(cx, fill_value)
+    type, value = element_type(cx, dtype), coercion.as_array(cx, fill_value)
     result = _filled(
         cx, shape, fill_value if is_scalar(fill_value) else value, type or value.storage.type
     )
@@ -54,7 +56,7 @@ def _ones(cx: Context, shape: object, dtype: object = None) -> Array:
 def _full_like(
     cx: Context, a: object, fill_value: object, dtype: object = None, *, shape: object = None
 ) -> Array:
-    model = arrays.as_array(cx, a)
+    model = coercion.as_array(cx, a)
     if dtype is None and is_widened(model):
         cx.refuse(f"The model holds {widening_text(classes_of(model))}.", "Give a `dtype`.")
     type = element_type(cx, dtype) or model.storage.type
@@ -82,7 +84,7 @@ def _array(
         result = _asarray(cx, object, dtype)
     else:
         type = element_type(cx, dtype)
-        result = arrays.as_array(cx, object, type)
+        result = coercion.as_array(cx, object, type)
         if isinstance(object, Array) or type not in (None, result.storage.type):
             result = arrays.copy(cx, result, type)
     return padded_shape(cx, result, dimensions) if dimensions else result
@@ -110,8 +112,8 @@ def _ascontiguousarray(cx: Context, a: object, dtype: object = None) -> Array:
 def _fromiter(cx: Context, iter: object, dtype: object, count: object = -1) -> object:
     wanted = scalars.index(cx, count, "`count`")
     if isinstance(wanted, int) and wanted < 0:
-        return _array(cx, calls.call(cx, list, [iter], {}), dtype)
-    return calls.call(cx, _first_items, [iter, dtype, wanted], {})
+        return _array(cx, cx.call(list, [iter], {}), dtype)
+    return cx.call(_first_items, [iter, dtype, wanted], {})
 
 
 def _first_items(items: Any, dtype: Any, count: int) -> Any:
@@ -155,4 +157,4 @@ def _fill(cx: Context, a: object, value: object, /) -> None:
 
 @handles(np.copyto)
 def _copyto(cx: Context, dst: object, src: object) -> None:
-    deliver(cx, arrays.numeric(cx, src), dst)
+    deliver(cx, coercion.numeric(cx, src), dst)

@@ -9,9 +9,12 @@ import numpy as np
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import FLOAT64, INT64
-from wgfuse.compiler.frontend import arrays, calls, names, scalars
-from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.values import Array, is_scalar, remedies_of, type_of
+from wgfuse.compiler.frontend.memory import arrays
+from wgfuse.compiler.frontend.numbers import scalars
+from wgfuse.compiler.frontend.operations import coercion
+from wgfuse.compiler.frontend.state import names
+from wgfuse.compiler.frontend.state.context import Context
+from wgfuse.compiler.frontend.values import Array, is_scalar, specialisations_of, type_of
 from wgfuse.compiler.library.math.ufuncs import as_number
 from wgfuse.compiler.library.numpy.shapes import writable_diagonal
 from wgfuse.compiler.library.primitives import (
@@ -63,9 +66,9 @@ def _arange(
         cx.refuse(
             "With floats, the length of `np.arange` must be known at compile time.",
             "Use `np.linspace`, or write `start + step * np.arange(count)`.",
-            remedies_of(*bounds),
+            specialisations_of(*bounds),
         )
-    result = arrays.as_array(cx, calls.call(cx, range, bounds, {}))
+    result = coercion.as_array(cx, cx.call(range, bounds, {}))
     type = type or dtypes.common([INT64, *map(type_of, bounds)])
     return result if type is INT64 else arrays.copy(cx, result, type)
 
@@ -92,7 +95,7 @@ def _all_known(*values: object) -> bool:
 
 
 def _converted(cx: Context, values: Any, dtype: object) -> Array:
-    array, type = arrays.as_array(cx, values), element_type(cx, dtype)
+    array, type = coercion.as_array(cx, values), element_type(cx, dtype)
     return array if type in (None, array.storage.type) else arrays.copy(cx, array, type)
 
 
@@ -109,13 +112,13 @@ def _linspace(
     count, closed = scalars.index(cx, num, "`num`"), flag(cx, endpoint, "endpoint")
     whole = (element_type(cx, dtype) or FLOAT64).integer
     if whole:  # Rounding down magnifies the difference between float32 and float64.
-        cx.try_remedies(remedies_of(start, stop, count))
-    pair: Any = calls.call(cx, _evenly, [start, stop, count, closed], {})
+        cx.retry_with(specialisations_of(start, stop, count))
+    pair: Any = cx.call(_evenly, [start, stop, count, closed], {})
     if _all_known(start, stop, count):
         options = {"endpoint": closed, "dtype": int if whole else None}
         values = _computed_now(cx, np.linspace, dtype, start, stop, count, **options)
     else:
-        values = _converted(cx, calls.call(cx, np.floor, pair[:1], {}) if whole else pair[0], dtype)
+        values = _converted(cx, cx.call(np.floor, pair[:1], {}) if whole else pair[0], dtype)
     return (values, pair[1]) if flag(cx, retstep, "retstep") else values
 
 
@@ -142,7 +145,7 @@ def _ratios(start: Any, stop: Any, num: int, endpoint: bool) -> Any:
 def _spaced(cx: Context, original: Any, stand_in: object, dtype: object, *args: object) -> Array:
     if _all_known(*args):
         return _computed_now(cx, original, dtype, *args)
-    return _converted(cx, calls.call(cx, stand_in, args, {}), dtype)
+    return _converted(cx, cx.call(stand_in, args, {}), dtype)
 
 
 @handles(np.logspace)

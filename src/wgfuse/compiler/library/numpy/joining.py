@@ -10,16 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wgfuse.compiler import dtypes
-from wgfuse.compiler.frontend import (
-    arrays,
-    calls,
-    indexing,
-    inequalities,
-    iteration,
-    lists,
-    scalars,
-)
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.memory import arrays
+from wgfuse.compiler.frontend.numbers import inequalities, scalars
+from wgfuse.compiler.frontend.operations import coercion, indexing, iteration, lists
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
     Int,
@@ -58,12 +52,14 @@ def _pieces(cx: Context, sequence: object, dimensions: int = 0) -> _Pieces:
     nothing = "There must be at least one array to join."
     items = lists.held(cx, sequence) if is_sequence(sequence) else None
     if isinstance(items, Stored) or isinstance(sequence, Array):
-        whole = arrays.as_array(cx, sequence)
+        whole = coercion.as_array(cx, sequence)
         expect(cx, bool(whole.shape) and whole.shape[0], nothing)
         first = with_axes(whole, range(1, len(whole.shape)))
         pieces = _Pieces([first], whole.shape[0], whole.strides[0])
     else:
-        pieces = _Pieces([arrays.as_array(cx, piece) for piece in iteration.collect(cx, sequence)])
+        pieces = _Pieces(
+            [coercion.as_array(cx, piece) for piece in iteration.collect(cx, sequence)]
+        )
         expect(cx, bool(pieces.arrays), nothing)
     return pieces.viewed(lambda piece: padded_shape(cx, piece, dimensions))
 
@@ -93,7 +89,7 @@ def _joined(cx: Context, given: _Pieces, axis: object, dtype: object = None) -> 
         for piece in pieces:
             moved = arrays.position(cx, piece.offset, at, [given.step])
             place = dataclasses.replace(result, offset=offset, shape=piece.shape)
-            arrays.assign(cx, place, dataclasses.replace(piece, offset=moved))
+            coercion.assign(cx, place, dataclasses.replace(piece, offset=moved))
             offset = arrays.position(cx, offset, [piece.shape[along]], [stride])
 
     arrays.each(cx, [given.times], one_round)
@@ -114,7 +110,7 @@ def _concatenate(cx: Context, seq: object, /, axis: object = 0, *, dtype: object
 
 @handles(np.stack)
 def _stack(cx: Context, seq: object, /, axis: object = 0, *, dtype: object = None) -> Array:
-    pieces = _pieces(cx, seq).viewed(lambda a: calls.call(cx, np.expand_dims, [a, axis], {}))
+    pieces = _pieces(cx, seq).viewed(lambda a: cx.call(np.expand_dims, [a, axis], {}))
     return _joined(cx, pieces, axis, dtype)
 
 
@@ -147,25 +143,25 @@ def _block(cx: Context, blocks: object, /) -> object:
     def measure(item: object) -> tuple[int, int]:
         """The depth of the lists, and the most dimensions of any array in them."""
         if class_of(item) is not list or isinstance(item, Array):
-            return int(class_of(item) is list), len(arrays.shape_of(arrays.numeric(cx, item)))
+            return int(class_of(item) is list), len(arrays.shape_of(coercion.numeric(cx, item)))
         depths, dimensions = zip(*map(measure, iteration.collect(cx, item) or [0]), strict=True)
         expect(cx, len(set(depths)) == 1, "The lists of `np.block` must be equally deep.")
         return depths[0] + 1, max(dimensions)
 
     def build(item: object, depth: int) -> Array:
         if not depth or isinstance(item, Array):
-            result: Array = padded_shape(cx, arrays.as_array(cx, item), max(sizes))
+            result: Array = padded_shape(cx, coercion.as_array(cx, item), max(sizes))
             return result
         pieces = tuple(build(each, depth - 1) for each in iteration.collect(cx, item))
         return _concatenate(cx, pieces, -depth)
 
     sizes = measure(blocks)
-    return build(blocks, sizes[0]) if sizes[0] else calls.call(cx, np.array, [blocks], {})
+    return build(blocks, sizes[0]) if sizes[0] else cx.call(np.array, [blocks], {})
 
 
 def _splitter(evenly: bool) -> Callable[..., object]:
     def handler(cx: Context, ary: object, indices_or_sections: object, axis: object = 0) -> object:
-        array = arrays.as_array(cx, ary)
+        array = coercion.as_array(cx, ary)
         along = axis_of(cx, axis, len(array.shape))
         if is_scalar(indices_or_sections):
             count = scalars.constant(cx, indices_or_sections, "The number of sections")

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from wgfuse.compiler.frontend import calls
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import Conflict
 from wgfuse.compiler.intrinsics import is_single
 from wgfuse.compiler.library.numpy.linalg import result_zero, substitute
@@ -143,7 +142,7 @@ def _solution(a: Any, b: Any, rcond: Any) -> Any:
 
 @handles(np.linalg.lstsq)
 def _lstsq(cx: Context, a: object, b: object, rcond: object = None) -> object:
-    pair: Any = calls.call(cx, _solution, [a, b, rcond], {})
+    pair: Any = cx.call(_solution, [a, b, rcond], {})
     missing = Conflict(
         "is a part of `lstsq`'s result that a kernel does not work out",
         "Use only the solution and the rank. The residuals are `b - a @ x`.",

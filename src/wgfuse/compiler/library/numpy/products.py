@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler import dtypes
-from wgfuse.compiler.frontend import arithmetic, arrays, folds, inequalities, scalars
-from wgfuse.compiler.frontend.arrays import Indices
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.memory import arrays
+from wgfuse.compiler.frontend.memory.arrays import Indices
+from wgfuse.compiler.frontend.numbers import arithmetic, inequalities, scalars
+from wgfuse.compiler.frontend.operations import coercion, folds
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import Int, Scalar, same
 from wgfuse.compiler.library.math.ufuncs import deliver
 from wgfuse.compiler.library.numpy.shapes import padded_shape
@@ -109,7 +111,7 @@ def _einsum(cx: Context, subscripts: object, *operands: object, optimize: object
         cx.refuse("`np.einsum` needs a string with a letter for each axis.", "Write out any `...`.")
     if not arrow:
         output = "".join(sorted(letter for letter in counts if counts[letter] == 1))
-    factors = [arrays.as_array(cx, operand) for operand in operands]
+    factors = [coercion.as_array(cx, operand) for operand in operands]
     fits = list(map(len, inputs)) == [len(factor.shape) for factor in factors]
     valid = fits and len(set(output) & set(counts)) == len(output)
     expect(cx, valid, "The subscripts of `np.einsum` do not match its operands.")

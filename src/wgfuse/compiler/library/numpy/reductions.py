@@ -10,9 +10,11 @@ import numpy as np
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import BOOL, FLOAT64, INT64, UINT64, DType
-from wgfuse.compiler.frontend import arithmetic, arrays, calls, folds, inequalities, scalars
-from wgfuse.compiler.frontend.arrays import Indices
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.memory import arrays
+from wgfuse.compiler.frontend.memory.arrays import Indices
+from wgfuse.compiler.frontend.numbers import arithmetic, inequalities, scalars
+from wgfuse.compiler.frontend.operations import coercion, folds
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
     Int,
@@ -36,7 +38,7 @@ _BLOCK = 16  # A long sum adds so many in order, and then the blocks with compen
 
 def _over_axes(cx: Context, whole: Reduction, a: object, axis: object, keepdims: object) -> object:
     """Extends a reduction of a whole array with `axis` and `keepdims`."""
-    array = arrays.as_array(cx, a)
+    array = coercion.as_array(cx, a)
     every = range(len(array.shape))
     gone = list(every) if axis is None else sorted(axes_of(cx, axis, len(every)))
     kept = [each for each in every if each not in gone]
@@ -86,7 +88,7 @@ def _add_up(cx: Context, shape: Sequence[Int], type: DType, term: Term) -> Scala
         block = folds.total(
             cx, [size], type, lambda i: term((*at[:-1], scalars.address(cx, "add", first, i[0])))
         )
-        pair: Any = calls.call(cx, _kahan_step, [so_far, excess, block], {})
+        pair: Any = cx.call(_kahan_step, [so_far, excess, block], {})
         return list(pair)
 
     return folds.fold(cx, [*outer, blocks], [scalars.cast(cx, 0, type)] * 2, step)[0]

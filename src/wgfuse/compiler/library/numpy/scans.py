@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.library.math.ufuncs import deliver
 from wgfuse.compiler.library.numpy.reductions import accumulated, reduce, total
 from wgfuse.compiler.library.primitives import (
@@ -89,15 +88,15 @@ def _reduction_of(cx: Context, ufunc: object, method: str) -> object:
 def _accumulate(cx: Context, ufunc: object, /, array: object, axis: object = 0) -> object:
     data = as_array(cx, array)
     if _reduction_of(cx, ufunc, "accumulate") in (np.sum, np.prod):
-        return calls.call(cx, np.cumsum if ufunc is np.add else np.cumprod, [data, axis], {})
-    return calls.call(cx, _running_choice, [ufunc, data, axis], {})
+        return cx.call(np.cumsum if ufunc is np.add else np.cumprod, [data, axis], {})
+    return cx.call(_running_choice, [ufunc, data, axis], {})
 
 
 @handles(np.ufunc.reduce, method=(np.ufunc, "reduce"))
 def _reduce(
     cx: Context, ufunc: object, /, array: object, axis: object = 0, **options: object
 ) -> object:
-    return calls.call(cx, _reduction_of(cx, ufunc, "reduce"), [array, axis], options)
+    return cx.call(_reduction_of(cx, ufunc, "reduce"), [array, axis], options)
 
 
 @stands_in(np.ufunc.outer, method=(np.ufunc, "outer"))

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, gathering, scalars
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.memory import arrays
+from wgfuse.compiler.frontend.numbers import scalars
+from wgfuse.compiler.frontend.operations import coercion, gathering
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import Array
 from wgfuse.compiler.library.numpy.reductions import total
 from wgfuse.compiler.library.numpy.sorting import precedes
@@ -204,7 +206,7 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None
 
 @handles(np.nonzero, method="nonzero")
 def _nonzero(cx: Context, a: object) -> tuple[Array, ...]:
-    array = arrays.as_array(cx, a)
+    array = coercion.as_array(cx, a)
     if not array.shape:
         cx.refuse("`np.nonzero` needs an array, not a number.", "Test the number with `if`.")
     return gathering.nonzero(cx, array)

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import arrays, indexing, inequalities, iteration, scalars
-from wgfuse.compiler.frontend.context import Context
-from wgfuse.compiler.frontend.host import strides_of
+from wgfuse.compiler.frontend.live.host import strides_of
+from wgfuse.compiler.frontend.memory import arrays
+from wgfuse.compiler.frontend.numbers import inequalities, scalars
+from wgfuse.compiler.frontend.operations import coercion, indexing, iteration
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
     Int,
@@ -37,7 +39,7 @@ def sizes(cx: Context, shape: object) -> Sequence[object]:
 @array_property("shape")
 @handles(np.shape)
 def _shape(cx: Context, a: object) -> tuple[Int, ...]:
-    return arrays.shape_of(arrays.numeric(cx, a))
+    return arrays.shape_of(coercion.numeric(cx, a))
 
 
 @array_property("ndim")
@@ -80,7 +82,7 @@ def refuse_boxed(cx: Context, value: object) -> None:
 
 @handles(np.ndarray.item, method="item")
 def _item(cx: Context, a: object, *index: object) -> Scalar:
-    array = arrays.as_array(cx, a)
+    array = coercion.as_array(cx, a)
     if not index:
         single = inequalities.compare(cx, "eq", arrays.size(cx, array.shape), 1)
         expect(cx, single, "`.item()` needs an array of one element, not {}.", "", array)
@@ -98,7 +100,7 @@ def _broadcast_shapes(cx: Context, *shapes: object) -> tuple[Int, ...]:
 
 @handles(np.broadcast_to)
 def _broadcast_to(cx: Context, array: object, shape: object) -> Array:
-    source = arrays.as_array(cx, array)
+    source = coercion.as_array(cx, array)
     wanted = [scalars.index(cx, size, "A size") for size in sizes(cx, shape)]
     added = len(wanted) - len(source.shape)
     problem = f"Shape {shape_text(source.shape)} does not broadcast to {shape_text(tuple(wanted))}."
@@ -115,7 +117,7 @@ def _broadcast_to(cx: Context, array: object, shape: object) -> Array:
 @array_property("T")
 @handles(np.transpose)
 def _transpose(cx: Context, a: object, axes: object = None) -> Array:
-    array = arrays.as_array(cx, a)
+    array = coercion.as_array(cx, a)
     every = range(len(array.shape))
     order = every[::-1] if axes is None else axes_of(cx, axes, len(every))
     expect(cx, len(order) == len(every), "The axes do not match those of {}.", "", array)
@@ -129,7 +131,7 @@ def _transpose_method(cx: Context, a: object, *axes: object) -> Array:
 
 @handles(np.swapaxes, method="swapaxes")
 def _swapaxes(cx: Context, a: object, axis1: object, axis2: object) -> Array:
-    array = arrays.as_array(cx, a)
+    array = coercion.as_array(cx, a)
     order = list(range(len(array.shape)))
     i, j = (axis_of(cx, axis, len(order)) for axis in (axis1, axis2))
     order[i], order[j] = j, i
@@ -138,7 +140,7 @@ def _swapaxes(cx: Context, a: object, axis1: object, axis2: object) -> Array:
 
 @handles(np.moveaxis)
 def _moveaxis(cx: Context, a: object, source: object, destination: object) -> Array:
-    array = arrays.as_array(cx, a)
+    array = coercion.as_array(cx, a)
     order = list(range(len(array.shape)))
     old, new = (axis_of(cx, axis, len(order)) for axis in (source, destination))
     order.insert(new, order.pop(old))
@@ -147,7 +149,7 @@ def _moveaxis(cx: Context, a: object, source: object, destination: object) -> Ar
 
 @handles(np.squeeze, method="squeeze")
 def _squeeze(cx: Context, a: object, axis: object = None) -> object:
-    array = arrays.as_array(cx, a)
+    array = coercion.as_array(cx, a)
     every = range(len(array.shape))
     asked = every if axis is None else axes_of(cx, axis, len(every))
     gone = [i for i in asked if scalars.constant(cx, array.shape[i], "A size to squeeze") == 1]
@@ -157,7 +159,7 @@ def _squeeze(cx: Context, a: object, axis: object = None) -> object:
 
 @handles(np.expand_dims)
 def _expand_dims(cx: Context, a: object, axis: object) -> Array:
-    array = arrays.as_array(cx, a)
+    array = coercion.as_array(cx, a)
     shape, strides = list(array.shape), list(array.strides)
     for place in sorted(axes_of(cx, axis, len(shape) + len(sizes(cx, axis)))):
         shape.insert(place, 1)
@@ -177,7 +179,7 @@ def _at_least(dimensions: int) -> Callable[..., object]:
 def padded_shape(cx: Context, a: object, dimensions: int) -> Array:
     """With leading axes of length 1, up to so many dimensions. A list is copied."""
     listed = isinstance(a, Array) and a.listed
-    array = arrays.copy(cx, arrays.as_array(cx, a)) if listed else arrays.as_array(cx, a)
+    array = arrays.copy(cx, coercion.as_array(cx, a)) if listed else coercion.as_array(cx, a)
     return _expand_dims(cx, array, tuple(range(dimensions - len(array.shape))))
 
 
@@ -187,7 +189,7 @@ handles(np.atleast_2d)(_at_least(2))
 
 @handles(np.flip)
 def _flip(cx: Context, m: object, axis: object = None) -> object:
-    array = arrays.as_array(cx, m)
+    array = coercion.as_array(cx, m)
     every = range(len(array.shape))
     flipped = every if axis is None else axes_of(cx, axis, len(every))
     key = tuple(Slice(None, None, -1 if i in flipped else 1) for i in every)
@@ -209,7 +211,7 @@ def _diagonal(
 def writable_diagonal(
     cx: Context, a: object, offset: object = 0, axis1: object = 0, axis2: object = 1
 ) -> Array:
-    array, k = arrays.as_array(cx, a), scalars.constant(cx, offset, "The offset of a diagonal")
+    array, k = coercion.as_array(cx, a), scalars.constant(cx, offset, "The offset of a diagonal")
     pair = axes_of(cx, (axis1, axis2), len(array.shape))
     others = [i for i in range(len(array.shape)) if i not in pair]
     corner = (..., Slice(max(-k, 0), None, None), Slice(max(k, 0), None, None))
@@ -221,14 +223,14 @@ def writable_diagonal(
 
 @handles(np.lib.stride_tricks.sliding_window_view)
 def _windows(cx: Context, x: object, window_shape: object) -> Array:
-    array, widths = arrays.as_array(cx, x), sizes(cx, window_shape)
+    array, widths = coercion.as_array(cx, x), sizes(cx, window_shape)
     vector = len(array.shape) == len(widths) == 1
     expect(cx, vector, "Sliding windows are supported only over a vector.", "Loop over slices.")
     width = scalars.index(cx, widths[0], "The width of a window")
-    spare = scalars.address(cx, "sub", array.shape[0], width)
-    fits = inequalities.compare(cx, "le", 0, scalars.address(cx, "min", spare, width))
+    slack = scalars.address(cx, "sub", array.shape[0], width)
+    fits = inequalities.compare(cx, "le", 0, scalars.address(cx, "min", slack, width))
     expect(cx, fits, "The width of a window must be from 0 to the length of the array.")
-    shape = scalars.address(cx, "add", spare, 1), width
+    shape = scalars.address(cx, "add", slack, 1), width
     return arrays.read_only(arrays.view(array, shape, array.strides * 2))
 
 
@@ -246,7 +248,7 @@ def _step(shape: Sequence[int], strides: Sequence[Int]) -> int | None:
 
 @handles(np.reshape)
 def _reshape(cx: Context, a: object, /, shape: object) -> Array:
-    array, given = arrays.as_array(cx, a), sizes(cx, shape)
+    array, given = coercion.as_array(cx, a), sizes(cx, shape)
     long = [size for size in given if not same(size, 1)]
     if len(array.shape) == len(long) == 1 and any(same(long[0], n) for n in (-1, *array.shape)):
         # Only axes of length 1 are added, so the length need not be known.
@@ -271,7 +273,7 @@ def _reshape_method(cx: Context, a: object, first: object, *others: object) -> A
 
 @handles(np.ravel, method="ravel")
 def _ravel(cx: Context, a: object) -> Array:
-    array = arrays.as_array(cx, a)
+    array = coercion.as_array(cx, a)
     if len(array.shape) == 1 and not isinstance(array.shape[0], int):
         return array if array.strides == (1,) else arrays.copy_or_view(cx, array)
     dense = _step(arrays.fixed(cx, array.shape), array.strides) == 1
@@ -280,4 +282,4 @@ def _ravel(cx: Context, a: object) -> Array:
 
 @handles(np.ndarray.flatten, method="flatten")
 def _flatten(cx: Context, a: object) -> Array:
-    return _reshape(cx, arrays.copy(cx, arrays.as_array(cx, a), c_ordered=True), -1)
+    return _reshape(cx, arrays.copy(cx, coercion.as_array(cx, a), c_ordered=True), -1)

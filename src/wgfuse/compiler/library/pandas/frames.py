@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import Array, Ref, type_of
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library.numpy.reductions import reduce
-from wgfuse.compiler.library.pandas.labelled import Labelled, same_dtype
-from wgfuse.compiler.library.pandas.labels import (
+from wgfuse.compiler.library.pandas.indexes import (
     COUNTED,
     Index,
     Labels,
@@ -22,6 +21,7 @@ from wgfuse.compiler.library.pandas.labels import (
     labels_of,
     part_of,
 )
+from wgfuse.compiler.library.pandas.ndframe import Labelled, same_dtype
 from wgfuse.compiler.library.pandas.series import TO_NUMPY, Series, accumulating
 from wgfuse.compiler.library.primitives import (
     expect,

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import calls, lists, objects
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.operations import lists, objects
+from wgfuse.compiler.frontend.state.context import Context
+from wgfuse.compiler.frontend.syntax import calls
 from wgfuse.compiler.frontend.values import Record, is_sequence
 from wgfuse.compiler.library.pandas.frames import REDUCTIONS, ComputedFrame, DataFrame
-from wgfuse.compiler.library.pandas.labelled import floor_divide, remainder
-from wgfuse.compiler.library.pandas.labels import COUNTED, Index, is_frame, labels_of
+from wgfuse.compiler.library.pandas.indexes import COUNTED, Index, is_frame, labels_of
+from wgfuse.compiler.library.pandas.ndframe import floor_divide, remainder
 from wgfuse.compiler.library.pandas.series import TO_NUMPY, Series
 from wgfuse.compiler.library.primitives import (
     expect,
@@ -121,35 +122,33 @@ def _adapt(cx: Context, function: Any, args: Sequence[object], kwargs: dict[str,
 
     def table(value: object) -> object:
         counting = sum(map(framed, args)) == 1 and not _keeps_booleans(function)
-        return calls.call(cx, objects.get_attribute(cx, value, "table_"), [counting], {})
+        return cx.call(objects.get_attribute(cx, value, "table_"), [counting], {})
 
     if function in _FOR_SERIES and args and is_series(args[0]):
-        return calls.call(cx, _FOR_SERIES[function], args, kwargs)
+        return cx.call(_FOR_SERIES[function], args, kwargs)
     if function in _FOR_FRAMES and args and framed(args[0]):
-        return calls.call(cx, _FOR_FRAMES[function], args, kwargs)
+        return cx.call(_FOR_FRAMES[function], args, kwargs)
     if function is np.matmul and any(map(framed, args)) and not kwargs:
-        return calls.call(cx, operator.matmul, args, {})
+        return cx.call(operator.matmul, args, {})
     ufunc = isinstance(function, np.ufunc) and function is not np.matmul
     by_element = (ufunc or function in _BY_ELEMENT) and any(is_series(x) or framed(x) for x in args)
     if by_element:
         args = [table(arg) if framed(arg) else arg for arg in args]
     if by_element and not kwargs and getattr(function, "nout", 1) == 1:
-        return calls.call(cx, _by_element, [_AS_OPERATORS.get(function, function), *args], {})
+        return cx.call(_by_element, [_AS_OPERATORS.get(function, function), *args], {})
     if by_element and (frame := next(filter(framed, args), None)):
         options = {name: numbers(value) for name, value in kwargs.items()}
-        return calls.call(cx, _on_frame, [function, frame, *args], options)
+        return cx.call(_on_frame, [function, frame, *args], options)
     if by_element:
         cx.give_up(f"This use of `{function.__name__}` is not supported for a Series.", TO_NUMPY)
-    result = calls.call(
-        cx, function, list(map(numbers, args)), {k: numbers(v) for k, v in kwargs.items()}
-    )
+    result = cx.call(function, list(map(numbers, args)), {k: numbers(v) for k, v in kwargs.items()})
     if function is np.ufunc.accumulate and is_series(args[1]):
-        return calls.call(cx, Series.like, [args[1], result], {})
+        return cx.call(Series.like, [args[1], result], {})
     if function is np.ufunc.accumulate and framed(args[1]):
-        return calls.call(cx, ComputedFrame.like, [table(args[1]), result], {})
+        return cx.call(ComputedFrame.like, [table(args[1]), result], {})
     if function is np.ufunc.reduce and framed(args[1]):
         axis = args[2] if args[2:] else kwargs.get("axis", 0)
-        return calls.call(cx, _labelled, [args[1], result, axis], {})
+        return cx.call(_labelled, [args[1], result, axis], {})
     return result
 
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler.dtypes import FLOAT32
-from wgfuse.compiler.frontend import arrays
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.operations import coercion
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import Array, classes_of, type_of
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library.pandas import windows
-from wgfuse.compiler.library.pandas.labelled import Labelled, same_dtype
-from wgfuse.compiler.library.pandas.labels import Index, Labels, is_frame, is_pandas_3, part_of
+from wgfuse.compiler.library.pandas.indexes import Index, Labels, is_frame, is_pandas_3, part_of
+from wgfuse.compiler.library.pandas.ndframe import Labelled, same_dtype
 from wgfuse.compiler.library.primitives import expect, kind, primitive, same_now
 from wgfuse.core.errors import Unsupported
 
@@ -337,7 +337,7 @@ _limits = primitive(lambda cx, values: type_of(values).limits)
 @primitive
 def _is_rounded_by_numpy(cx: Context, values: Array, given: object) -> bool:
     """Whether NumPy's float64 goes into float32. pandas lets one of Python's floats be rounded."""
-    return type_of(values) is FLOAT32 and classes_of(arrays.numeric(cx, given)) == {np.float64}
+    return type_of(values) is FLOAT32 and classes_of(coercion.numeric(cx, given)) == {np.float64}
 
 
 _UNALIGNED = "these have different labels, and a kernel cannot line them up. Use `.to_numpy()`"

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import lists
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.operations import lists
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.library.primitives import expect, primitive
 from wgfuse.compiler.library.registry import OMITTED, stands_in
 from wgfuse.core.errors import Unsupported

@@ -9,17 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import (
-    calls,
-    comparisons,
-    control,
-    inequalities,
-    iteration,
-    lists,
-    operators,
-    scalars,
-)
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.flow import control
+from wgfuse.compiler.frontend.numbers import inequalities, scalars
+from wgfuse.compiler.frontend.operations import comparisons, iteration, lists, operators
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import Array, Number, describe, is_scalar
 from wgfuse.compiler.library.primitives import primitive
 from wgfuse.compiler.library.registry import OMITTED, handles, stands_in
@@ -44,8 +37,8 @@ def _extreme(
         items = iteration.items(cx, source)
         occupied = scalars.truth(cx, items.length)
         scalars.require(cx, occupied, ValueError, f"{op}() of an empty sequence")
-        return calls.call(cx, _best_of, [op, items.at(0), source], {})
-    return calls.call(cx, _best_by, [op, source, key, default], {})
+        return cx.call(_best_of, [op, items.at(0), source], {})
+    return cx.call(_best_by, [op, source, key, default], {})
 
 
 def _best_of(op: str, best: Any, iterable: Any) -> Any:
@@ -83,7 +76,7 @@ def _better(cx: Context, op: str, a: object, b: object) -> object:
                 f"For each element of arrays, use `np.{op}imum`.",
             )
     beats = operators.apply(cx, ast.Lt() if op == "min" else ast.Gt(), b, a)
-    return control.branch(cx, operators.truth(cx, beats), lambda: b, lambda: a)
+    return control.branch(cx, comparisons.truth(cx, beats), lambda: b, lambda: a)
 
 
 # Sorting
@@ -99,7 +92,7 @@ def _sorted(
         for kind in str, int | float:
             if all(isinstance(item, kind) for item in held):
                 return lists.new(cx, sorted(held, reverse=bool(reverse)))
-    return calls.call(cx, _in_order, [items, key, reverse], {})
+    return cx.call(_in_order, [items, key, reverse], {})
 
 
 _unordered = primitive(comparisons.unordered)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.frontend import scalars
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.numbers import scalars
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import Number, classes_of, is_numpy, is_scalar
 from wgfuse.compiler.intrinsics import low_word
 from wgfuse.compiler.library.math import exact

@@ -14,14 +14,21 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler.dtypes import FLOAT64
-from wgfuse.compiler.frontend import arithmetic, arrays, scalars
-from wgfuse.compiler.frontend.context import Context
+from wgfuse.compiler.frontend.numbers import arithmetic, scalars
+from wgfuse.compiler.frontend.operations import coercion
+from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import Scalar
 from wgfuse.compiler.intrinsics import is_single
 from wgfuse.compiler.library.libm.extended import ordered_sum, product_error
 from wgfuse.compiler.library.math.elementary import fitted, log1p
+from wgfuse.compiler.library.math.error_functions import (
+    LOG_ROOT_TAU,
+    log_ndtr,
+    ndtr,
+    ndtri,
+    normal_density,
+)
 from wgfuse.compiler.library.math.gamma_functions import count_remainder, stirling_remainder
-from wgfuse.compiler.library.math.special import LOG_ROOT_TAU, log_ndtr, ndtr, ndtri, normal_density
 from wgfuse.compiler.library.primitives import number_from
 from wgfuse.compiler.library.registry import LIBRARY, handles
 from wgfuse.core.philox import rounded
@@ -168,7 +175,7 @@ def _register(module: Any) -> None:
                 value = number_from(cx, formula, *(scalars.cast(cx, x, FLOAT64) for x in numbers))
                 return value if direct else arithmetic.floating(cx, "exp", value)
 
-            return arrays.elementwise(cx, element, *given.args)
+            return coercion.elementwise(cx, element, *given.args)
 
     for method in "pdf", "logpdf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf":
         define(module.rv_continuous, method)

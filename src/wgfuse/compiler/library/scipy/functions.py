@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.library.math import elementary, gamma_functions, special
+from wgfuse.compiler.library.math import elementary, error_functions, gamma_functions
 from wgfuse.compiler.library.math.ufuncs import computes
 from wgfuse.compiler.library.numpy import linalg, scans
 from wgfuse.compiler.library.numpy.reductions import reduce, total
@@ -88,18 +88,18 @@ def _log_softmax(x: Any, axis: Any = None) -> Any:
 
 
 _UFUNCS: dict[str, Callable[..., Any]] = {
-    "erf": special.erf,
-    "erfc": special.erfc,
+    "erf": error_functions.erf,
+    "erfc": error_functions.erfc,
     "expit": _expit,
     "expm1": elementary.expm1,
     "gamma": gamma_functions.gamma,
     "gammaln": _gammaln,
     "log1p": elementary.log1p,
     "log_expit": _log_expit,
-    "log_ndtr": special.log_ndtr,
+    "log_ndtr": error_functions.log_ndtr,
     "logit": _logit,
-    "ndtr": special.ndtr,
-    "ndtri": special.ndtri,
+    "ndtr": error_functions.ndtr,
+    "ndtri": error_functions.ndtri,
     "xlogy": _xlogy,
 }
 

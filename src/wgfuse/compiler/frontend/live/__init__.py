@@ -1,0 +1,1 @@
+"""Live Python objects: reading them, and guarding the compiled code against changes to them."""

@@ -1,0 +1,1 @@
+"""What Python's operators, indexing, attributes and iteration mean for each kind of value."""

@@ -1,0 +1,81 @@
+"""Loops over arrays that carry numbers along: sums, and products of matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from wgfuse.compiler import dtypes
+from wgfuse.compiler.dtypes import FLOAT64, DType
+from wgfuse.compiler.frontend.memory import arrays
+from wgfuse.compiler.frontend.numbers import arithmetic, scalars
+from wgfuse.compiler.frontend.operations import coercion
+from wgfuse.compiler.frontend.state.context import Context
+from wgfuse.compiler.frontend.values import Array, Int, Number, Scalar, describe, type_of
+from wgfuse.compiler.ir import nodes as ir
+
+SHORT_SUM = 256  # Terms. Up to so many are added in order, and may all be in registers.
+
+
+def fold(
+    cx: Context,
+    shape: Sequence[Int],
+    start: Sequence[Scalar],
+    step: Callable[..., Sequence[Scalar]],
+) -> list[Scalar]:
+    """A loop over `shape` that carries numbers: `step(indices, *carried)` gives the next ones."""
+    types = list(map(type_of, start))
+    variables = [ir.Local(cx.formats.type(type)) for type in types]
+
+    def put(values: Sequence[Scalar]) -> None:
+        for variable, type, value in zip(variables, types, values, strict=True):
+            cx.store(variable, scalars.operand(cx, value, type))
+
+    def get() -> list[Scalar]:
+        pairs = zip(variables, types, strict=True)
+        return [Number(cx.load(each, each.type), frozenset([type.cls])) for each, type in pairs]
+
+    put(start)
+    arrays.each(cx, shape, lambda at: put(step(at, *get())))
+    return get()
+
+
+def total(cx: Context, shape: Sequence[Int], type: DType, term: Callable[..., Scalar]) -> Scalar:
+    """The sum of `term(indices)`, in order."""
+    # Adding to -0.0 changes nothing, so the first addition can go. Adding to 0.0 can.
+    occupied = all(isinstance(length, int) and length > 0 for length in shape)
+    zero = scalars.cast(cx, -0.0 if occupied else 0.0, type)
+    return fold(cx, shape, [zero], lambda at, s: [arithmetic.binary(cx, "add", s, term(at))])[0]
+
+
+def matmul(cx: Context, left: object, right: object) -> Scalar | Array:
+    a, b = coercion.as_array(cx, left), coercion.as_array(cx, right)
+    if not (1 <= len(a.shape) <= 2 and 1 <= len(b.shape) <= 2):
+        cx.refuse(
+            f"Products of {describe(a)} and {describe(b)} are not supported.",
+            "Multiply vectors and matrices, in a loop if there is a stack of them.",
+        )
+    inner = a.shape[-1]
+    aligned = inner is b.shape[0] or arrays.equal_sizes(
+        cx, arrays.settled(cx, inner), arrays.settled(cx, b.shape[0])
+    )
+    if aligned is False:
+        cx.refuse(
+            f"Shapes {arrays.shapes_text(a.shape, b.shape)} cannot be multiplied.",
+            "The last size of the first must equal the first size of the second.",
+        )
+    scalars.require(cx, aligned, ValueError, "the shapes of this product are not aligned")
+    type = dtypes.common([a.storage.type, b.storage.type])
+    rows = len(a.shape) - 1
+    # Added in order, many float32 terms would lose far more than they do in NumPy's blocks.
+    long = not isinstance(inner, int) or inner > SHORT_SUM
+    held = FLOAT64 if type is DType.FLOAT32 and long else type
+
+    def entry(at: arrays.Indices) -> Scalar:
+        def term(k: arrays.Indices) -> Scalar:
+            x, y = arrays.load(cx, a, at[:rows] + k), arrays.load(cx, b, k + at[rows:])
+            return arithmetic.binary(cx, "mul", x, y)
+
+        return scalars.cast(cx, total(cx, [inner], held, term), type)
+
+    shape = a.shape[:-1] + b.shape[1:]
+    return arrays.generate(cx, shape, entry) if shape else entry(())

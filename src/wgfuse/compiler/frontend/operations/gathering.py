@@ -1,0 +1,142 @@
+"""NumPy's advanced indexing: by arrays of integers, and by masks."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+
+from wgfuse.compiler.dtypes import BOOL, INT64
+from wgfuse.compiler.frontend.memory import arrays, subscripts
+from wgfuse.compiler.frontend.numbers import inequalities, scalars
+from wgfuse.compiler.frontend.operations import coercion, folds
+from wgfuse.compiler.frontend.state.context import Context
+from wgfuse.compiler.frontend.values import (
+    Array,
+    Int,
+    Number,
+    Range,
+    Record,
+    Scalar,
+    Slice,
+    is_list,
+    is_scalar,
+    shape_text,
+)
+
+Indices = tuple[Int, ...]
+
+_ALL = Slice(None, None, None)
+
+
+def _is_array(part: object) -> bool:
+    return isinstance(part, Array | Range | Record | tuple) or is_list(part)
+
+
+def is_advanced(key: object) -> bool:
+    return any(map(_is_array, key if isinstance(key, tuple) else (key,)))
+
+
+def nonzero(cx: Context, mask: Array) -> tuple[Array, ...]:
+    """For each axis, the indices of the elements that are true."""
+    size = arrays.size(cx, mask.shape)
+    found = [arrays.new(cx, INT64, [size]) for _ in mask.shape]
+
+    def step(at: Indices, count: Number) -> list[Scalar]:
+        for indices, index in zip(found, at, strict=True):  # The next overwrites it if it is false.
+            arrays.fill(cx, Array(indices.storage, count, (), ()), index)
+        holds = scalars.to_int(cx, scalars.truth(cx, arrays.load(cx, mask, at)))
+        return [scalars.address(cx, "add", count, holds)]
+
+    (count,) = folds.fold(cx, mask.shape, [0], step)
+    length = scalars.address(cx, "min", scalars.to_int(cx, count), size)
+    return tuple(arrays.view(indices, [length], [1]) for indices in found)
+
+
+def _selection(
+    cx: Context, array: Array, key: object
+) -> tuple[Indices, Callable[[Indices], Array]]:
+    """The shape of what a key selects, and the place of each element of that."""
+    given = key if isinstance(key, tuple) else (key,)
+    parts = [coercion.as_array(cx, part) if _is_array(part) else part for part in given]
+    taken = sum(_axes_taken(part) for part in parts)
+    basic: list[object] = []
+    chosen: dict[int, Scalar | Array] = {}  # By axis of the view that the basic parts give.
+    masks: list[tuple[int, Array]] = []
+    for part in parts:
+        if part is Ellipsis:
+            basic += [_ALL] * (len(array.shape) - taken)
+        elif isinstance(part, Array) and arrays.is_mask(cx, part):
+            masks.append((len(basic), part))
+            chosen |= dict(enumerate(nonzero(cx, part), len(basic)))
+            basic += [_ALL] * len(part.shape)
+        elif isinstance(part, Array) or is_scalar(part):
+            chosen[len(basic)] = part
+            basic.append(_ALL)
+        else:
+            basic.append(part)
+    view = subscripts.subarray(cx, array, tuple(basic))
+    for axis, mask in masks:
+        _check_mask(cx, mask, view.shape[axis:])
+    common = arrays.broadcast_shapes(cx, *map(arrays.shape_of, chosen.values()))
+    others = [axis for axis in range(len(view.shape)) if axis not in chosen]
+    advanced = [i for i, part in enumerate(parts) if isinstance(part, Array) or is_scalar(part)]
+    together = advanced[-1] - advanced[0] < len(advanced)
+    first = min(chosen) if together else 0  # Where NumPy puts the axes of the indices.
+    shape = [view.shape[axis] for axis in others]
+    shape[first:first] = common
+
+    def place(at: Indices) -> Array:
+        inner, rest = at[first : first + len(common)], at[:first] + at[first + len(common) :]
+        indices = dict(zip(others, rest, strict=True))
+        for axis, part in chosen.items():
+            index = arrays.element(cx, part, inner, common)
+            indices[axis] = subscripts.in_range(
+                cx, index, view.shape[axis], "index is out of bounds"
+            )
+        ordered = [indices[axis] for axis in range(len(view.shape))]
+        offset = arrays.position(cx, view.offset, ordered, view.strides)
+        return dataclasses.replace(view, offset=offset, shape=(), strides=())
+
+    return tuple(shape), place
+
+
+def _axes_taken(part: object) -> int:
+    if isinstance(part, Array) and part.storage.type is BOOL:
+        return len(part.shape)
+    return int(part is not None and part is not Ellipsis)
+
+
+def _check_mask(cx: Context, mask: Array, shape: Indices) -> None:
+    for own, wanted in zip(mask.shape, shape, strict=False):
+        sizes = arrays.settled(cx, own), arrays.settled(cx, wanted)
+        equal = own is wanted or inequalities.holds(cx, "eq", *sizes)
+        if equal is False:
+            cx.refuse(
+                f"A mask of shape {shape_text(mask.shape)} does not fit axes of "
+                f"{shape_text(shape[: len(mask.shape)])}.",
+                "Make the mask from an array of the same shape.",
+            )
+        scalars.require(cx, equal, IndexError, "the mask does not match the indexed array")
+
+
+def gather(cx: Context, array: Array, key: object) -> Scalar | Array:
+    shape, place = _selection(cx, array, key)
+    if not shape:
+        return arrays.load(cx, place(()), ())
+    return arrays.generate(cx, shape, lambda at: arrays.load(cx, place(at), ()))
+
+
+def scatter(cx: Context, array: Array, key: object, value: object) -> None:
+    def unshared(part: object) -> object:
+        overlaps = isinstance(part, Array) and part.storage is array.storage
+        return arrays.copy(cx, part) if overlaps and isinstance(part, Array) else part
+
+    arrays.check_writable(cx, array)
+    shape, place = _selection(
+        cx, array, tuple(map(unshared, key if isinstance(key, tuple) else (key,)))
+    )
+    source = arrays.fitted(cx, coercion.numeric(cx, value), shape, array.storage)
+    arrays.each(
+        cx, shape, lambda at: arrays.fill(cx, place(at), arrays.element(cx, source, at, shape))
+    )
+    cx.note_write(array.storage)

@@ -1,0 +1,1 @@
+"""What the evaluator knows at each point: the heap, variables, and the decisions it has taken."""

@@ -1,0 +1,1 @@
+"""wgfuse's own intrinsics and classes, as a kernel runs them."""
