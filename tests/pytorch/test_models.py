@@ -135,7 +135,7 @@ def test_the_logarithm_of_zero_that_t5_makes_an_integer_and_drops():
 
 @pytest.mark.parametrize("blocks", [(0, 2), rarely((0, 1))])
 def test_the_manuals_examples(blocks, tmp_path, capsys):
-    manual = (Path(__file__).parents[2] / "docs" / "pytorch.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/guides/pytorch.md").read_text(encoding="utf-8")
     code = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     (tmp_path / "example.py").write_text("".join(code[number] for number in blocks))
     torch.compiler.reset()

@@ -1,6 +1,6 @@
 """What two peers say to each other, and the checks on all of it.
 
-docs/room-protocol.md has the format, and web/static/wire.js is its twin.
+docs/reference/room-protocol.md has the format, and web/static/wire.js is its twin.
 """
 
 from __future__ import annotations

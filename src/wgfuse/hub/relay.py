@@ -1,7 +1,8 @@
 """WebRTC signalling: tells a room's members of one another, and relays their offers and answers.
 
 It accepts nothing else, so no candidate passes through it. It logs nothing, and stores nothing. A
-room's code comes in a message, as a proxy would log a URL. docs/room-protocol.md has the format.
+room's code comes in a message, as a proxy would log a URL.
+docs/reference/room-protocol.md has the format.
 """
 
 from __future__ import annotations
