@@ -40,6 +40,9 @@ class Type(Enum):
         self.signed = name in ("i32", "i64")
         self.words = 2 if name in ("i64", "u64", "f64") else 1  # For a number, in a buffer.
 
+    # Every pass looks types up in tables, and `Enum` works out its own hash in Python.
+    __hash__ = object.__hash__
+
 
 BOOL, I32, U32, I64, U64 = Type.BOOL, Type.I32, Type.U32, Type.I64, Type.U64
 F32, F64 = Type.F32, Type.F64
@@ -248,6 +251,7 @@ class Pause:
 
 Access = Load | Store
 Statement = Let | Load | Store | Check | If | For | Loop | Block | Exit | Break | Pause
+_WITH_BLOCKS = frozenset([If, For, Loop, Block])
 
 
 class Routine(NamedTuple):
@@ -288,9 +292,11 @@ class Kernel:
 
 def blocks(statement: Statement) -> tuple[list[Statement], ...]:
     """The blocks directly inside a statement."""
+    if type(statement) not in _WITH_BLOCKS:
+        return ()
     if isinstance(statement, If):
         return statement.then, statement.otherwise
-    return (statement.body,) if isinstance(statement, For | Loop | Block) else ()
+    return (statement.body,)  # type: ignore[union-attr]
 
 
 def walk(block: list[Statement]) -> Iterator[Statement]:
@@ -299,8 +305,9 @@ def walk(block: list[Statement]) -> Iterator[Statement]:
     while pending:
         statement = pending.pop()
         yield statement
-        for inner in reversed(blocks(statement)):
-            pending += inner[::-1]
+        if type(statement) in _WITH_BLOCKS:  # Few are, and this is the compiler's hottest loop.
+            for inner in reversed(blocks(statement)):
+                pending += inner[::-1]
 
 
 def all_blocks(block: list[Statement]) -> list[list[Statement]]:
@@ -315,22 +322,19 @@ def accesses(block: list[Statement]) -> list[Access]:
 
 def operands(statement: Statement) -> tuple[Operand, ...]:
     """What a statement itself reads, leaving out the blocks inside it."""
-    match statement:
-        case Let():
-            return statement.args
-        case Load():
-            return (statement.index,)
-        case Store():
-            return statement.index, statement.value
-        case Check():
-            return (statement.failed, statement.which) if statement.others else (statement.failed,)
-        case If():
-            return (statement.condition,)
-        case For():
-            return statement.count, statement.start
-        case Pause():
-            return (statement.share,)
-    return ()
+    if isinstance(statement, Let):
+        return statement.args
+    if isinstance(statement, Load):
+        return (statement.index,)
+    if isinstance(statement, Store):
+        return statement.index, statement.value
+    if isinstance(statement, Check):
+        return (statement.failed, statement.which) if statement.others else (statement.failed,)
+    if isinstance(statement, If):
+        return (statement.condition,)
+    if isinstance(statement, For):
+        return statement.count, statement.start
+    return (statement.share,) if isinstance(statement, Pause) else ()
 
 
 def substitute(block: list[Statement], new: Mapping[Operand, Operand]) -> None:
@@ -349,14 +353,12 @@ def written(block: list[Statement]) -> set[Memory]:
 
 def diverts(block: list[Statement]) -> bool:
     """Whether control never comes out at the end of a block."""
-    match block[-1:]:
-        case [Exit() | Break()]:
-            return True
-        case [Check(failed)]:
-            return failed == TRUE
-        case [If(_, then, otherwise)]:
-            return diverts(then) and diverts(otherwise)
-    return False
+    last = block[-1] if block else None
+    if isinstance(last, Check):
+        return last.failed == TRUE
+    if isinstance(last, If):
+        return diverts(last.then) and diverts(last.otherwise)
+    return isinstance(last, (Exit, Break))
 
 
 def breaks(block: list[Statement]) -> bool:
@@ -385,6 +387,6 @@ def splice(block: list[Statement], new: Mapping[Statement, list[Statement]]) -> 
 
 def on_float64(statement: Statement) -> bool:
     """Whether it is an operation that takes or gives a float64."""
-    return isinstance(statement, Let) and any(
-        each.type is F64 for each in (statement.result, *statement.args)
-    )
+    if not isinstance(statement, Let):
+        return False
+    return statement.result.type is F64 or F64 in [arg.type for arg in statement.args]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import LANES, OPS, result_type
 
@@ -25,21 +27,20 @@ class _Verifier:
         for statement in block:
             if problem := self._problem(statement, labels, in_loop):
                 raise InvalidKernel(f"{problem}: {statement!r:.300}")
-            match statement:
-                case ir.Let(result) | ir.Load(result):
-                    self._define(result)
-                    own.append(result)
-                case ir.For(index, _, body):
-                    self._define(index)
-                    self.block(body, labels, in_loop=True)
-                    self._visible.remove(index)
-                case ir.Loop(body):
-                    self.block(body, labels, in_loop=True)
-                case ir.Block(body, label):
-                    self.block(body, [*labels, label], in_loop)
-                case ir.If(_, then, otherwise):
-                    self.block(then, labels, in_loop)
-                    self.block(otherwise, labels, in_loop)
+            if isinstance(statement, (ir.Let, ir.Load)):
+                self._define(statement.result)
+                own.append(statement.result)
+            elif isinstance(statement, ir.If):
+                self.block(statement.then, labels, in_loop)
+                self.block(statement.otherwise, labels, in_loop)
+            elif isinstance(statement, ir.For):
+                self._define(statement.index)
+                self.block(statement.body, labels, in_loop=True)
+                self._visible.remove(statement.index)
+            elif isinstance(statement, ir.Loop):
+                self.block(statement.body, labels, in_loop=True)
+            elif isinstance(statement, ir.Block):
+                self.block(statement.body, [*labels, statement.label], in_loop)
         self._visible.difference_update(own)
 
     def _define(self, value: ir.Value) -> None:
@@ -49,39 +50,51 @@ class _Verifier:
         self._visible.add(value)
 
     def _problem(self, statement: ir.Statement, labels: list[ir.Label], in_loop: bool) -> str:
+        # The commonest statements are told apart with `isinstance`, which is quicker than `match`.
+        types = []
         for operand in ir.operands(statement):
             if isinstance(operand, ir.Value) and operand not in self._visible:
                 return "An operand is not defined here"
+            types.append(operand.type)
+        if isinstance(statement, ir.Let):
+            if statement.op == "lane" and not isinstance(statement.args[1], ir.Const):
+                return "A lane is not chosen by a constant"
+            return _operation_problem(statement.op, statement.result.type, *types)
+        if isinstance(statement, ir.Load):
+            return self._access_problem(statement, statement.result.type)
+        if isinstance(statement, ir.Store):
+            return self._access_problem(statement, statement.value.type)
         match statement:
-            case ir.Let():
-                return _operation_problem(statement)
-            case ir.Load(value, memory, index) | ir.Store(memory, index, value):
-                if index.type is not ir.I32:
-                    return "An index is not an i32"
-                typed = isinstance(memory, ir.Local) and memory not in self._scratch
-                if typed and isinstance(memory, ir.Local) and memory.type is not value.type:
-                    return "A local is accessed as another type"
-            case ir.Check(condition) | ir.If(condition) if condition.type is not ir.BOOL:
+            case ir.Check() | ir.If() if types[0] is not ir.BOOL:
                 return "A condition is not a bool"
-            case ir.For(index, count, _, start):
-                if {index.type, count.type, start.type} != {ir.I32}:
-                    return "A loop does not count in i32"
+            case ir.For(index) if {index.type, *types} != {ir.I32}:
+                return "A loop does not count in i32"
             case ir.Exit(label) if label not in labels:
                 return "An exit is outside its block"
             case ir.Break() if not in_loop:
                 return "A break is outside any loop"
         return ""
 
+    def _access_problem(self, access: ir.Access, type: ir.Type) -> str:
+        if access.index.type is not ir.I32:
+            return "An index is not an i32"
+        memory = access.memory
+        if isinstance(memory, ir.Local) and memory.type is not type and memory not in self._scratch:
+            return "A local is accessed as another type"
+        return ""
 
-def _operation_problem(let: ir.Let) -> str:
-    if let.op not in OPS:
+
+@functools.cache
+def _operation_problem(name: str, result: ir.Type, *types: ir.Type) -> str:
+    if name not in OPS:
         return "There is no such operation"
-    op, types = OPS[let.op], [arg.type for arg in let.args]
-    if let.op == "lane":
-        fits = types[0] in LANES and isinstance(let.args[1], ir.Const)
+    op = OPS[name]
+    if name == "lane":
+        fits = types[0] in LANES
     else:
         rest = set(types[len(op.leading) :])
-        fits = tuple(types[: len(op.leading)]) == op.leading and len(rest) <= 1 and rest <= op.takes
+        fits = types[: len(op.leading)] == op.leading and len(rest) <= 1 and rest <= op.takes
     if not fits:
         return "An operation has operands of the wrong types"
-    return "" if let.result.type is result_type(let.op, let.args) else "A result has the wrong type"
+    right = result_type(name, [ir.Value(type) for type in types])
+    return "" if result is right else "A result has the wrong type"

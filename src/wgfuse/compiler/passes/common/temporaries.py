@@ -36,10 +36,13 @@ def remove_temporaries(kernel: ir.Kernel, short_array: int) -> bool:
 
     The arrays are taken in order, so that each is judged at its full cost.
     """
+    stored = dict.fromkeys(s.memory for s in ir.walk(kernel.body) if isinstance(s, ir.Store))
+    arrays = [it for it in stored if isinstance(it, ir.Local) and (it.size or 0) > short_array]
+    if not arrays:
+        return False
     survey, changed = _Uses(kernel), False
-    for array in list(survey.stores):
-        long = isinstance(array, ir.Local) and (array.size or 0) > short_array
-        if long and (fill := survey.fill_of(array)) and survey.pays(fill):
+    for array in arrays:
+        if (fill := survey.fill_of(array)) and survey.pays(fill):
             _remove(kernel, fill, survey.loads[array])
             survey, changed = _Uses(kernel), True
     return changed
