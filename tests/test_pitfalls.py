@@ -247,8 +247,8 @@ def count_passes(steps, inner):
 def test_work_that_a_driver_gives_up_on_is_an_error(modest_gpu):
     """Some return zeros, and say nothing."""
     assert run(count_passes, [3000], 64, device=modest_gpu) == 192_000
-    route = modest_gpu.route
-    modest_gpu.route = lambda *args: np.zeros_like(route(*args))
+    route = modest_gpu.queue.submitter
+    modest_gpu.queue.submitter = lambda *args: np.zeros_like(route(*args))
     with pytest.raises(wgfuse.DeviceError, match="did not finish its work"):
         run(count_passes, [3000], 64, device=modest_gpu)
 

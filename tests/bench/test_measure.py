@@ -8,7 +8,7 @@ from support.suites import little
 from wgfuse import DeviceError
 from wgfuse.bench import measure, rounds
 from wgfuse.bench.suite import Suite
-from wgfuse.runtime import gpu, selection, submission
+from wgfuse.runtime import queue, selection, submission
 
 
 @pytest.fixture
@@ -16,12 +16,12 @@ def run(monkeypatch):
     """`meddle(steps)` gives the dispatches that are really sent, without a wait."""
 
     def run(suite=None, meddle=list, route=None):
-        class Meddling(route or type(selection.select("gpu").route)):
+        class Meddling(route or type(selection.select("gpu").queue.submitter)):
             def send(self, steps, queries=None):
                 super().send(meddle(steps), queries)
 
         made = (lambda native, spin: Meddling(native)) if route else Meddling
-        monkeypatch.setattr(gpu, "best_route", made)
+        monkeypatch.setattr(queue, "best_submitter", made)
         return measure.measure(selection.resolve("gpu"), suite or little())
 
     return run

@@ -30,13 +30,13 @@ def test_each_precision_reads_its_own_copy(device):
     for _ in range(2):
         assert same.map(resident, dtype="float32").tolist() == [np.float32(0.1)]
         assert same.map(resident).tolist() == [0.1]
-    assert len(resident._copies) == 2
+    assert len(resident._by_dtype) == 2
 
 
 def test_repeated_calls_copy_nothing(device, monkeypatch):
     rows, weights = wgfuse.to_device(np.ones((4, 3)), device), wgfuse.to_device([1, 2, 3], device)
     assert row_sum.map(rows, weights).tolist() == [6] * 4
-    memory = type(rows._as_held(None).memory_on(rows._home))
+    memory = type(rows._resident.pages[0])
     for method in "write", "copy_from":
         monkeypatch.setattr(memory, method, lambda *_: pytest.fail("something was copied"))
     assert row_sum.map(rows, weights).tolist() == [6] * 4
@@ -45,7 +45,7 @@ def test_repeated_calls_copy_nothing(device, monkeypatch):
 def test_arrays_beyond_the_bindings_are_copied_only_when_they_change(device, monkeypatch):
     total = wgfuse.fuse(lambda i, arrays: sum([array[i] for array in arrays]))
     *bound, fourth, fifth, other = (wgfuse.to_device([10**k] * 2, device) for k in range(6))
-    memory, copies = type(other._as_held(None).memory_on(other._home)), []
+    memory, copies = type(other._resident.pages[0]), []
     copy_from = memory.copy_from
     monkeypatch.setattr(memory, "copy_from", lambda *args: copies.append(copy_from(*args)))
     for last, expected, copied in [

@@ -133,14 +133,14 @@ def test_a_fault_in_one_row_raises_and_leaves_the_model_sound(tmp_path):
 @pytest.mark.parametrize("loss", ["the dispatch", "a workgroup"])
 def test_work_that_the_driver_dropped(loss, rows, oracle, monkeypatch):
     device = rows._engines.main.runner.device
-    route = device.route
+    route = device.queue.submitter
 
     def lossy(steps, copies, staging):
         fewer = [step._replace(width=2) for step in steps if loss == "a workgroup"]
         return route(fewer, copies, staging)
 
     with monkeypatch.context() as patch:
-        patch.setattr(device, "route", lossy)
+        patch.setattr(device.queue, "submitter", lossy)
         with pytest.raises(DeviceError, match="so there is no result"):
             rows.generate_ids_batch([[4], [5], [6]], max_tokens=3)
     assert_greedy(rows, oracle, tokens(4), 3)

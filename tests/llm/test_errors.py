@@ -92,6 +92,7 @@ def refuse(**_):
 
 def test_a_cache_that_has_no_room_to_grow(llama, oracle, monkeypatch):
     assert_greedy(llama, oracle, tokens(20), 2)
+    llama._engines.main.runner.device.pool.empty()
     with monkeypatch.context() as patch:
         patch.setattr(llama._engines.main.runner.device.native, "create_buffer", refuse)
         with pytest.raises(DeviceError, match="cannot grow to hold 300 tokens"):
@@ -147,7 +148,7 @@ def test_a_value_beyond_f16_raises_and_an_int8_cache_holds_it(tmp_path):
 @pytest.mark.parametrize("loss", ["a dispatch", "some workgroups", "the last dispatch"])
 def test_work_that_the_driver_dropped(loss, llama, oracle, monkeypatch):
     device = llama._engines.main.runner.device
-    route = device.route
+    route = device.queue.submitter
 
     def lossy(steps, copies, staging):
         if steps:
@@ -160,7 +161,7 @@ def test_work_that_the_driver_dropped(loss, llama, oracle, monkeypatch):
         return route(steps, copies, staging)
 
     with monkeypatch.context() as patch:
-        patch.setattr(device, "route", lossy)
+        patch.setattr(device.queue, "submitter", lossy)
         with pytest.raises(DeviceError, match="so there is no result"):
             list(llama.generate_ids(tokens(40), max_tokens=1))
     assert_greedy(llama, oracle, tokens(40), 5)

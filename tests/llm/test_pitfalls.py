@@ -111,8 +111,10 @@ def test_memory_stays_flat_over_a_thousand_calls(llama):
 
 def test_a_model_that_is_dropped_gives_its_memory_back(llama_folder):
     def buffers():
+        device.pool.empty()
         return wgpu.diagnostics.wgpu_native_counts.get_dict()["Buffer"]["count"]
 
+    device = load(llama_folder)._engines.main.runner.device
     load(llama_folder).logits([3])
     gc.collect()
     before = buffers()

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support.tensors import assert_close, compiled, planning
+from support.tensors import assert_close, compiled, planning, transfers
 from torch import nn
 
 import wgfuse
@@ -102,8 +102,8 @@ def test_the_larger_tiles(monkeypatch, edge):
 
 
 def uploads(work):
-    before = streams.current().uploaded
-    return work(), streams.current().uploaded - before
+    with transfers() as moved_bytes:
+        return work(), moved_bytes["up"]
 
 
 CHANGES = {
@@ -274,11 +274,11 @@ def test_a_cache_on_the_device_is_written_in_place_and_never_copied():
         return cache.sum(1)
 
     cache, key = torch.zeros(2, 500, 8, device="webgpu"), torch.ones(2, 1, 8, device="webgpu")
-    positions, ours, stream = torch.arange(9, device="webgpu"), compiled(step), streams.current()
+    positions, ours = torch.arange(9, device="webgpu"), compiled(step)
     assert explain(step, cache, positions[:1], key).dispatches == 2
-    before = stream.uploaded + stream.downloaded
-    totals = [ours(cache, positions[n : n + 1], key) for n in range(9)]
-    assert stream.uploaded + stream.downloaded - before < 100
+    with transfers() as moved_bytes:
+        totals = [ours(cache, positions[n : n + 1], key) for n in range(9)]
+    assert moved_bytes.total() < 100
     assert [total[1, 7].item() for total in totals] == list(range(2, 20, 2))
 
 

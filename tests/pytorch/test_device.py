@@ -12,7 +12,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support.effort import examples
-from support.tensors import EVERY, assert_close, check_eager, moved, shapes, tensors
+from support.tensors import EVERY, assert_close, check_eager, moved, shapes, tensors, transfers
 from torch import nn
 
 import wgfuse
@@ -62,11 +62,11 @@ def test_views_and_writes_in_place(function, dtype):
 
 
 def test_operations_stay_on_the_device_until_a_result_is_read():
-    x, stream = torch.ones(1000, device="webgpu"), streams.current()
-    before = stream.downloaded
-    for _ in range(20):
-        x = x * 2 - x
-    assert stream.downloaded == before
+    x = torch.ones(1000, device="webgpu")
+    with transfers() as moved_bytes:
+        for _ in range(20):
+            x = x * 2 - x
+    assert moved_bytes["down"] == 0
     assert (x.sum().item(), x[:2].tolist(), bool(x[0]), torch.equal(x, x + 0)) == (
         1000,
         [1, 1],
@@ -81,10 +81,10 @@ def test_new_sizes_and_numbers_compile_no_new_kernel():
         return torch.cat([cache * (n + 0.5), cache[:, :1]], 1)
 
     cache = grow(torch.ones(7, 9, device="webgpu"), 0)
-    kernels = len(streams.current()._loaded)
+    kernels = len(streams.current()._pipelines)
     for n in range(10):
         cache = grow(cache, n)
-    assert len(streams.current()._loaded) <= kernels + 1
+    assert len(streams.current()._pipelines) <= kernels + 1
 
 
 @pytest.mark.parametrize(
@@ -186,7 +186,7 @@ def test_memory_goes_back_when_the_last_view_does(own_stream):
 
 
 def test_a_buffer_that_died_in_a_cycle_can_be_used_again(own_stream):
-    cycle = [own_stream.pool.take(5000)]
+    cycle = [own_stream.empty(4 * 5000)]
     cycle.append(cycle)
     del cycle
     gc.collect()
@@ -207,7 +207,7 @@ def test_work_that_the_driver_drops_is_never_read(own_stream, monkeypatch):
     x = torch.ones(4, device="webgpu")
     torch.webgpu.synchronize()
     with monkeypatch.context() as patch, pytest.raises(wgfuse.DeviceError, match="did not finish"):
-        patch.setattr(own_stream.device.route, "send", lambda steps: None)
+        patch.setattr(own_stream.device.queue.submitter, "send", lambda steps: None)
         x.add_(1).cpu()
     with pytest.raises(wgfuse.DeviceError, match="so it is lost"):
         x.cpu()
@@ -215,7 +215,7 @@ def test_work_that_the_driver_drops_is_never_read(own_stream, monkeypatch):
 
 
 def test_ctrl_c_in_the_middle_of_a_submit_loses_nothing(own_stream, monkeypatch):
-    x, send = torch.ones(4, device="webgpu"), own_stream.device.route.send
+    x, send = torch.ones(4, device="webgpu"), own_stream.device.queue.submitter.send
     torch.webgpu.synchronize()
 
     def interrupted(steps):
@@ -224,7 +224,7 @@ def test_ctrl_c_in_the_middle_of_a_submit_loses_nothing(own_stream, monkeypatch)
 
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(own_stream.device.route, "send", interrupted)
+        patch.setattr(own_stream.device.queue.submitter, "send", interrupted)
         x.add_(1).cpu()
     signal.signal(signal.SIGINT, usual)
     assert x.tolist() == [2] * 4

@@ -21,33 +21,33 @@ from wgfuse.runtime.runner import Runner
 plus_one = wgfuse.fuse(lambda x: x + 1)
 
 
-def test_the_portable_route_gives_the_same_results(modest_gpu):
-    modest_gpu.route = submission.PublicSubmitter(modest_gpu.native)
-    modest_gpu.shader = modest_gpu.route.shader
+def test_the_public_api_gives_the_same_results(modest_gpu):
+    modest_gpu.queue.submitter = submission.PublicSubmitter(modest_gpu.native)
+    modest_gpu.shader = modest_gpu.queue.submitter.shader
     assert plus_one.map(range(3), device=modest_gpu).tolist() == [1, 2, 3]
     assert wgfuse.to_device([1, 2], modest_gpu).numpy().tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("loss", ["everything", "the dispatch", "some threads"])
 def test_work_that_the_driver_dropped(loss, modest_gpu):
-    route, returned = modest_gpu.route, []
+    submit, returned = modest_gpu.queue.submitter, []
 
     def remembering(*args):
-        returned.append(route(*args))
+        returned.append(submit(*args))
         return returned[-1]
 
     def lossy(steps, copies, staging):
         if loss == "everything":  # The staging buffer still holds the last call's results.
             return returned[-1]
         kept = [step._replace(width=1) for step in steps if loss == "some threads"]
-        return route(kept, copies, staging)
+        return submit(kept, copies, staging)
 
-    modest_gpu.route = remembering
+    modest_gpu.queue.submitter = remembering
     plus_one.map(range(500), device=modest_gpu)
-    modest_gpu.route = lossy
+    modest_gpu.queue.submitter = lossy
     with pytest.raises(wgfuse.DeviceError, match="did not finish its work"):
         plus_one.map(range(1, 501), device=modest_gpu)
-    modest_gpu.route = route
+    modest_gpu.queue.submitter = submit
     assert plus_one.map(range(500), device=modest_gpu)[-1] == 500
 
 
@@ -59,8 +59,8 @@ def test_a_validation_error(modest_gpu):
     source = "@compute @workgroup_size(1) fn main() {}"
     kernel = dataclasses.replace(kernel, variants=(Variant("wgsl", source),))
     runner = Runner(modest_gpu, dataclasses.replace(program, kernels={"broken": kernel}))
-    memory = modest_gpu.allocate(8)
-    runner.buffers["extra"] = Window(memory, 0, 9)
+    memory = modest_gpu.allocate(64)
+    runner.buffers["extra"] = Window(memory, 0, 65)
     with pytest.raises(wgfuse.DeviceError, match="overrun"):
         runner.run("go", fetch=["extra"])
     memory.free()
@@ -158,8 +158,8 @@ def test_a_device_that_ctrl_c_left_busy_is_stood_in_for(monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(device.route, "_send", interrupted)
-        patch.setattr(device.route, "drains", lambda seconds: False)
+        patch.setattr(device.queue.submitter, "_send", interrupted)
+        patch.setattr(device.queue.submitter, "drains", lambda seconds: False)
         with pytest.raises(KeyboardInterrupt):
             double.map([3], device="gpu")
         assert double.map([3], device="gpu") == 6

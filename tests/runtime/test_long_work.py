@@ -53,13 +53,13 @@ def nested_whiles(n):
 
 
 def count_submits(device):
-    route, submits = device.route, []
+    submit, submits = device.queue.submitter, []
 
     def counting(steps, *rest):
         submits.append(len(steps))
-        return route(steps, *rest)
+        return submit(steps, *rest)
 
-    device.route = counting
+    device.queue.submitter = counting
     return submits
 
 
@@ -199,15 +199,15 @@ def test_a_fault_late_in_a_search(device):
 @pytest.mark.parametrize("loss", ["half of the threads", "one dispatch"])
 def test_work_that_is_dropped_after_a_pause(loss, modest_gpu):
     modest_gpu.max_fuel = 1000
-    route = modest_gpu.route
+    submit = modest_gpu.queue.submitter
 
     def lossy(steps, *rest):
         if len(steps) > 1:
             halved = [step._replace(width=1) for step in steps]
             steps = steps[1:] if loss == "one dispatch" else halved
-        return route(steps, *rest)
+        return submit(steps, *rest)
 
-    modest_gpu.route = lossy
+    modest_gpu.queue.submitter = lossy
     with pytest.raises(wgfuse.DeviceError, match="did not finish its work"):
         wgfuse.fuse(flat).map([500_000] * 128, device=modest_gpu)
 

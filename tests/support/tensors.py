@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import Counter
 from contextlib import contextmanager
 
 import pytest
@@ -11,6 +12,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import wgfuse.torch
 from wgfuse.pytorch.aten import streams
+from wgfuse.runtime.resident import ResidentArray
+from wgfuse.runtime.stream import CommandStream
 
 FLOATS = torch.float32, torch.float16, torch.bfloat16
 INTEGERS = torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8
@@ -102,6 +105,25 @@ def planning(**changes):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(streams, "target_for", lambda stream: usual(stream)._replace(**changes))
         yield
+
+
+@contextmanager
+def transfers():
+    """Counts the bytes of tensors that go "up" to the device, and those that come "down"."""
+    counts, write, read = Counter(), ResidentArray.write, CommandStream.read
+
+    def counted_write(array, start, data):
+        counts["up"] += data.nbytes
+        write(array, start, data)
+
+    def counted_read(stream, windows):
+        counts["down"] += 4 * sum(window.words for window in windows)
+        return read(stream, windows)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ResidentArray, "write", counted_write)
+        patch.setattr(CommandStream, "read", counted_read)
+        yield counts
 
 
 @contextmanager

@@ -37,8 +37,9 @@ from wgfuse.core.random import Purpose, Random, Stream
 from wgfuse.core.tally import LIMBS, Tally
 from wgfuse.core.words import compact_dtype, stored_dtype, to_words, words_of
 from wgfuse.fusion.columns import Numbers, RecordColumns, are_alike, columns_of
-from wgfuse.fusion.device_array import DeviceArray, Resident, plain_array
+from wgfuse.fusion.device_array import DeviceArray, plain_array
 from wgfuse.fusion.rows import Rows
+from wgfuse.runtime.resident import ResidentArray
 
 MAX_DEPTH = 32
 # A longer list of items that are alike travels as arrays, so its length may vary freely.
@@ -55,7 +56,7 @@ _FLOAT, _DOUBLE, _PAIR = struct.Struct("<f"), struct.Struct("<d"), struct.Struct
 class Attachment(NamedTuple):
     """An array argument. The word at `offset` must say at which element of `buffer` it starts."""
 
-    source: Words | Resident
+    source: Words | ResidentArray
     buffer: Buffer
     offset: int
     width: int  # The words of an element. The array starts at a multiple of that.
@@ -176,7 +177,7 @@ class Arguments:
             source, start = attachment.source, attachment.start_from(size)
             pieces[0][attachment.offset] = start // attachment.width
             pieces.append(np.zeros(start - size, np.uint32))
-            pieces.append(source.words() if isinstance(source, Resident) else source)
+            pieces.append(source.download() if isinstance(source, ResidentArray) else source)
             size = start + source.size
         return np.concatenate(pieces)
 
@@ -283,8 +284,7 @@ class Arguments:
     ) -> ArrayInput:
         buffer, source = self.buffer, array
         if isinstance(array, DeviceArray):
-            source = array._as_held(self.precision)
-            stored = source.stored
+            source, stored = array._resident_for(self.precision)
             if self.residents < self._spare_bindings:
                 buffer = Buffer(f"resident_{self.residents}")
                 self.residents += 1

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-import weakref
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from wgfuse.core.precision import Precision
-from wgfuse.core.program import Words
-from wgfuse.core.words import compact_dtype, from_words, stored_dtype, to_words, words_of
-from wgfuse.runtime.device import Device, DeviceInfo, Memory
+from wgfuse.core.words import compact_dtype, from_words, stored_dtype, to_words
+from wgfuse.runtime.device import Device, DeviceInfo
+from wgfuse.runtime.resident import ResidentArray
 from wgfuse.runtime.selection import DeviceChoice, select
 
 
@@ -26,47 +25,54 @@ def plain_array(value: object) -> NDArray[Any]:
 
 
 class DeviceArray:
-    """A read-only snapshot of an array, on a device. `map` takes it in place of the array."""
+    """A read-only snapshot of an array, on a device. `to_device` makes one.
+
+    `map` takes it wherever it takes a NumPy array, and then has nothing to upload. It has no
+    arithmetic or indexing of its own: `numpy()` or `np.asarray` brings it back. Its memory is
+    released when it is dropped.
+
+    Attributes:
+        dtype: The NumPy dtype of the array that it was made from.
+        shape: The length of each axis.
+    """
 
     def __init__(self, array: NDArray[Any], device: Device) -> None:
         self.dtype: np.dtype[Any] = array.dtype.newbyteorder("=")
         self.shape: tuple[int, ...] = array.shape
         self._stored = compact_dtype(array)
-        self._home = device
-        self._copies: dict[tuple[Device, np.dtype[Any]], Memory] = {}
-        self._upload(device, array, self._stored)
+        self._resident = ResidentArray.upload(device, to_words(array, self._stored))
+        self._by_dtype = {self._stored: self._resident}
 
-    def _upload(self, device: Device, array: NDArray[Any], stored: np.dtype[Any]) -> None:
-        words = to_words(array, stored)
-        memory = device.allocate(max(len(words), 1))
-        # A cached runner may still refer to the memory, but will never use it again.
-        weakref.finalize(self, memory.free).atexit = False
-        memory.write(0, words)
-        self._copies[device, stored] = memory
-
-    def _as_held(self, precision: Precision) -> Resident:
-        floats = self.dtype.kind == "f"
-        return Resident(self, stored_dtype(self.dtype, precision) if floats else self._stored)
+    def _resident_for(self, precision: Precision) -> tuple[ResidentArray, np.dtype[Any]]:
+        """Its data as a kernel of that precision reads it, and the dtype in which it is stored."""
+        stored = stored_dtype(self.dtype, precision) if self.dtype.kind == "f" else self._stored
+        if stored not in self._by_dtype:
+            self._by_dtype[stored] = ResidentArray.upload(
+                self._resident.device, to_words(self.numpy(), stored)
+            )
+        return self._by_dtype[stored], stored
 
     @property
     def device(self) -> DeviceInfo:
-        return self._home.info
+        """The device that holds it. A `map` that names no device runs there."""
+        return self._resident.device.info
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def numpy(self) -> NDArray[Any]:
-        """A copy in host memory."""
-        words = self._copies[self._home, self._stored].read(0, self._as_held(None).size)
-        return from_words(words, self._stored, self.dtype).reshape(self.shape)
+        """Downloads it as a new NumPy array, with the original's shape, dtype and values."""
+        return from_words(self._resident.download(), self._stored, self.dtype).reshape(self.shape)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -81,35 +87,27 @@ class DeviceArray:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device.name!r})"
 
 
-class Resident(NamedTuple):
-    """An array on a device, as a kernel of some precision reads it."""
-
-    array: DeviceArray
-    stored: np.dtype[Any]
-
-    @property
-    def size(self) -> int:
-        """In words."""
-        return self.array.size * words_of(self.stored)
-
-    @property
-    def home(self) -> Device:
-        return self.array._home
-
-    def memory_on(self, device: Device) -> Memory:
-        """Used on a second device, or in another precision, it is copied once."""
-        if (device, self.stored) not in self.array._copies:
-            self.array._upload(device, self.array.numpy(), self.stored)
-        return self.array._copies[device, self.stored]
-
-    def words(self) -> Words:
-        return to_words(self.array.numpy(), self.stored)
-
-
 def to_device(array: ArrayLike, device: DeviceChoice = None) -> DeviceArray:
-    """Uploads `array` once, so that repeated calls of `map` copy nothing.
+    """Uploads an array once, so that repeated calls of `map` do not copy it again.
 
-    It keeps its dtype. Later changes to `array` are not seen.
+    The result is a snapshot: later changes to `array` are not seen. If a call runs on another
+    device, or asks for another `dtype`, the data is copied or converted once, and that copy is
+    kept too.
+
+    Args:
+        array: Floats, integers or booleans, with at least one axis, in any form that `np.asarray`
+            takes. The dtype is kept.
+        device: Where to put it: `"auto"`, `"gpu"`, `"cpu"`, part of an adapter's name, or an entry
+            of `devices()`. The default is the environment variable `WGFUSE_DEVICE`, or else
+            `"auto"`.
+
+    Returns:
+        A `DeviceArray`, which `map` takes in place of the array.
+
+    Raises:
+        TypeError: If `array` has no axes, is a masked array or a matrix, or has a dtype that
+            kernels do not take, such as text.
+        DeviceError: If there is no such device, or the array does not fit on it.
     """
     try:
         values = plain_array(array)

@@ -30,13 +30,13 @@ from wgfuse.core.tally import Tally, absorb
 from wgfuse.fusion import parts
 from wgfuse.fusion.arguments import INPUTS, RESULTS, TALLIES, Arguments, Streams
 from wgfuse.fusion.cache import compiled_for
-from wgfuse.fusion.device_array import Resident
 from wgfuse.fusion.regrouping import Regrouper
 from wgfuse.fusion.rows import check_labels
 from wgfuse.fusion.unpacking import assembled, gather, unpack
 from wgfuse.fusion.uploading import upload
 from wgfuse.runtime.device import Device, Watcher
 from wgfuse.runtime.float64_speed import for_float64
+from wgfuse.runtime.resident import ResidentArray
 from wgfuse.runtime.runner import MAX_TICKS, Fault, Runner
 from wgfuse.runtime.selection import DeviceChoice, select
 
@@ -260,13 +260,13 @@ class MapCall:
     def _device(self, choice: DeviceChoice) -> Device:
         """Unless told otherwise, the work goes to where its data already is."""
         for attachment in self.arguments.attachments if choice is None else ():
-            if isinstance(attachment.source, Resident):
-                return attachment.source.home
+            if isinstance(attachment.source, ResidentArray):
+                return attachment.source.device
         return select(choice)
 
     def _for_float64(self, choice: DeviceChoice, device: Device, compiled: Compilation) -> Device:
         """Work stays with its data, and a user who has asked for float64 needs no advice."""
-        if any(isinstance(each.source, Resident) for each in self.arguments.attachments):
+        if any(isinstance(each.source, ResidentArray) for each in self.arguments.attachments):
             choice = device
         advise = self._request.options.precision is None
         return for_float64(choice, device, self.rows, compiled.fuel, compiled.lanes, advise)

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from weakref import WeakKeyDictionary
 
 from wgfuse.core.program import Words
 from wgfuse.fusion.arguments import INPUTS, Arguments, Attachment
-from wgfuse.fusion.device_array import Resident
-from wgfuse.runtime.device import WINDOW_ALIGNMENT, Window
+from wgfuse.runtime.device import WINDOW_ALIGNMENT, Device, Memory, Window
+from wgfuse.runtime.resident import ResidentArray
 from wgfuse.runtime.runner import Runner
+
+# A resident array that is used on another device is copied there once. This relies on the arrays
+# never changing, as does `_write`.
+_replicas: WeakKeyDictionary[ResidentArray, dict[Device, ResidentArray]] = WeakKeyDictionary()
 
 
 def upload(
     runner: Runner, arguments: Arguments, head: Words, rows: range, part: int, shared: bool
 ) -> None:
-    """`head` has the scalars, and gets the arrays' offsets. There is room for `part` rows.
+    """Fills the runner's input buffer for `rows`, and binds the resident arrays.
 
-    Arrays that all rows share are written only if `shared`.
+    `head` is the start of that buffer. It has the scalars, and gets each array's offset here. The
+    buffer has space for `part` rows. Arrays that all rows share are written only if `shared`.
     """
     at, earlier, runner.copies = len(head), runner.copies, {}
     for attachment in arguments.attachments:
@@ -35,11 +41,21 @@ def upload(
     runner.update(INPUTS.name, head)
 
 
+def _memory_on(device: Device, array: ResidentArray) -> Memory:
+    if array.device is not device:
+        replicas = _replicas.setdefault(array, {})
+        if device not in replicas:
+            replicas[device] = ResidentArray.upload(device, array.download())
+        array = replicas[device]
+    (memory,) = array.pages
+    return memory
+
+
 def _bind(runner: Runner, attachment: Attachment, start: int, words: int) -> int:
-    """Shows the kernel part of a resident array, and returns where in that view the part starts."""
-    assert isinstance(attachment.source, Resident)
+    """Binds part of a resident array from an aligned offset, and returns the words before it."""
+    assert isinstance(attachment.source, ResidentArray)
     lead = start % WINDOW_ALIGNMENT
-    memory = attachment.source.memory_on(runner.device)
+    memory = _memory_on(runner.device, attachment.source)
     runner.buffers[attachment.buffer.name] = Window(memory, start - lead, max(lead + words, 1))
     return lead
 
@@ -53,9 +69,9 @@ def _write(
     earlier: Mapping[int, Window],
 ) -> None:
     source, target = attachment.source, runner.buffers[INPUTS.name].memory
-    if isinstance(source, Resident):
-        window = runner.copies[at] = Window(source.memory_on(runner.device), start, words)
-        if earlier.get(at) != window:  # A resident array never changes.
+    if isinstance(source, ResidentArray):
+        window = runner.copies[at] = Window(_memory_on(runner.device, source), start, words)
+        if earlier.get(at) != window:
             target.copy_from(window, at)
     else:
         target.write(at, source[start : start + words])

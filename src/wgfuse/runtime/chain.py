@@ -19,7 +19,7 @@ class Chain:
         self._buffers = {STATUS: Window(device.allocate(1), 0, 1)}
         self._executor = device.load(program.kernels)
         self._queries = None
-        if device.timed and device.route.timestamp_seconds:
+        if device.timed and device.queue.submitter.timestamp_seconds:
             self._queries = device.native.create_query_set(type="timestamp", count=2)
 
     def read(self, links: int = 0) -> int:
@@ -30,10 +30,8 @@ class Chain:
     @driver_call
     def send(self, links: int, passes: int, stamped: bool = False) -> None:
         """Submits so many passes of so many links. `stamped` has the GPU time the last pass."""
-        steps, send = (
-            self._executor.steps(self._link, self._buffers) * links,
-            self.device.route.send,
-        )
+        steps = self._executor.steps(self._link, self._buffers) * links
+        send = self.device.queue.send
         for _ in range(passes - 1):
             send(steps)
         send(steps, self._queries if stamped else None)
@@ -52,4 +50,4 @@ class Chain:
         encoder.resolve_query_set(self._queries, 0, 2, stamps, 0)
         native.queue.submit([encoder.finish()])
         start, end = np.frombuffer(native.queue.read_buffer(stamps), np.uint64).tolist()
-        return float((end - start) * self.device.route.timestamp_seconds)
+        return float((end - start) * self.device.queue.submitter.timestamp_seconds)

@@ -14,11 +14,12 @@ from contextlib import suppress
 import numpy as np
 
 from wgfuse.core.errors import DeviceError
-from wgfuse.core.program import CompiledKernel, Dispatch, Words, stamp
-from wgfuse.core.status import HEADER_WORDS, STATUS, STOP, Note, StatusHeader
+from wgfuse.core.program import CompiledKernel, Dispatch, Words
+from wgfuse.core.status import STATUS, STOP, Note, StatusHeader
 from wgfuse.core.tuning import PORTABLE, Tuning
 from wgfuse.runtime import cpu_jit
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
+from wgfuse.runtime.faults import encode_fault
 
 PIECES_PER_CORE = 4  # Rows differ in cost, so cores that finish early take more.
 BRIEF_SECONDS = 2e-4  # A dispatch that takes less than this is not worth splitting.
@@ -163,9 +164,7 @@ class _CpuExecutor(Executor):
             notes[:, Note.CALL] = STOP
         if fault:
             wait(futures)
-            thread, site = fault >> 32, (fault & 0xFFFFFFFF) - 1
-            status[HEADER_WORDS + site] = ~thread & 0xFFFFFFFF
-            status[StatusHeader.FAULT], status[StatusHeader.DONE] = stamp(dispatch.kernel), 1
+            encode_fault(status, dispatch.kernel, (fault & 0xFFFFFFFF) - 1, fault >> 32)
         (self._brief.add if sum(spent) < BRIEF_SECONDS else self._brief.discard)(dispatch)
         return not fault
 

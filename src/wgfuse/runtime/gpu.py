@@ -1,9 +1,8 @@
-"""The WebGPU runner, through wgpu."""
+"""A WebGPU device, through wgpu: its pipelines, its buffers, and the executor under a `Runner`."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import os
 import threading
 import time
@@ -22,16 +21,26 @@ from wgfuse.runtime.abilities import features_of, tuner_for
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
 from wgfuse.runtime.dot_speed import has_fast_dots
 from wgfuse.runtime.loop_limit import safe_fuel
-from wgfuse.runtime.submission import Copy, Step, best_route
+from wgfuse.runtime.pool import BufferPool, PoolEntry
+from wgfuse.runtime.queue import (
+    TRANSFER_WORDS,
+    CommandQueue,
+    Pipeline,
+    StagingBuffer,
+    grid,
+    native_buffer,
+)
+from wgfuse.runtime.submission import Step
 from wgfuse.runtime.verdicts import DeviceRefused, Verdict
 
-MAX_GROUPS = 65_535  # Along one dimension of a dispatch.
-MAX_COMPILERS = 8  # Threads.
-DRAIN_SECONDS = 1.0  # Work that Ctrl-C leaves in a queue should be through by then.
+MAX_COMPILER_THREADS = 8
+DRAIN_SECONDS = 1.0  # Work that Ctrl-C leaves in the queue should have ended after so long.
 MAX_INDEX_WORDS = 2**29  # Kernels index with int32, and drivers turn that into bytes.
-TRANSFER_WORDS = 2**24  # Uploads and downloads go in pieces of this size, to bound staging memory.
+# A buffer that must start as zeros is reused only up to this size. A larger one takes long to
+# clear, and its owner expects the memory to be freed with it.
+MAX_CLEARED_WORDS = 2**14
 
-# What a browser gives unless asked for more.
+# These are the limits that a browser grants unless it is asked for more.
 DEFAULT_LIMITS = {
     "max-buffer-size": 2**28,
     "max-storage-buffer-binding-size": 2**27,
@@ -42,7 +51,7 @@ DEFAULT_LIMITS = {
 }
 
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
-_READABLE = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
+_ZEROS = np.zeros(MAX_CLEARED_WORDS, np.uint32)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -65,7 +74,7 @@ def find_adapters() -> dict[DeviceInfo, Any]:
 
 
 def driver_call(method: Callable[P, R]) -> Callable[P, R]:
-    """For methods of objects with a `device`: one at a time, and failing with `DeviceError`."""
+    """Has a method hold the lock of its object's `device`, and fail with `DeviceError`."""
 
     @functools.wraps(method)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -109,8 +118,7 @@ class GpuDevice(Device):
         _check_process()
         self.info = info
         self.lost = False
-        self.interrupted_at: float | None = None  # Until its queue is seen to be empty again.
-        self.staged_words = 0  # Written since the last wait.
+        self.interrupted_at: float | None = None  # It is reset once the queue has drained.
         self.lock = threading.RLock()
         self.features = {} if limits else features_of(adapter)
         self.timed = timed and "timestamp-query" in adapter.features
@@ -129,8 +137,9 @@ class GpuDevice(Device):
         hardware = info.kind == "gpu"
         self.integrated = adapter.info["adapter_type"] == "IntegratedGPU"
         self.dispatch_fuel, self.width = (2**32, 2**18) if hardware else (2**24, 2**10)
-        self.route = best_route(self.native, spin=hardware)
-        self.shader = self.route.shader
+        self.queue = CommandQueue(self.native, spin=hardware)
+        self.pool = BufferPool(self._create_buffer, self._destroy_buffers)
+        self.shader = self.queue.submitter.shader
         self.restricts_barriers = adapters.uses_fxc(info)
         self.pipeline = functools.lru_cache(maxsize=256)(self._pipeline)
         self.verdict = Verdict(strict=True)  # Until it has been checked.
@@ -177,20 +186,29 @@ class GpuDevice(Device):
         if self.interrupted_at is None or self.info.backend.startswith("OpenGL"):
             return False
         with self.lock:
-            if self.route.drains(self.interrupted_at + DRAIN_SECONDS - time.perf_counter()):
+            if self.queue.submitter.drains(
+                self.interrupted_at + DRAIN_SECONDS - time.perf_counter()
+            ):
                 self.interrupted_at = None
         return self.interrupted_at is not None
 
     @driver_call
-    def allocate(self, words: int) -> Memory:
+    def allocate(self, words: int) -> GpuMemory:
         if words > self.max_buffer_words:
             raise DeviceError(
                 f"A buffer of {size_text(words)} is too large for {self.info.name}, whose limit "
                 f"is {size_text(self.max_buffer_words)}. Given a NumPy array, `map` works through "
                 "it in parts."
             )
+        memory = GpuMemory(self, words, pooled=words <= MAX_CLEARED_WORDS)
+        if words <= MAX_CLEARED_WORDS:
+            self.queue.write(memory.native, 0, _ZEROS[:words])
+        return memory
+
+    @driver_call
+    def _create_buffer(self, words: int) -> Any:
         try:
-            return _GpuMemory(self, words)
+            return self.native.create_buffer(size=4 * words, usage=_STORAGE)
         except wgpu.GPUError as error:
             # wgpu-native calls it a validation error.
             if isinstance(error, MemoryError) or "not enough memory" in str(error).lower():
@@ -198,21 +216,27 @@ class GpuDevice(Device):
             raise
 
     @driver_call
+    def _destroy_buffers(self, buffers: Sequence[Any]) -> None:
+        self.queue.wait(buffers[0])  # The driver frees nothing that queued work may still use.
+        for buffer in buffers:
+            buffer.destroy()
+
+    @driver_call
     def load(self, kernels: Mapping[str, CompiledKernel]) -> _GpuExecutor:
         return _GpuExecutor(self, kernels)
 
-    def pipelines(self, kernels: Iterable[CompiledKernel]) -> list[tuple[Any, Any]]:
-        """They are compiled side by side, except by OpenGL, which has one context for all."""
+    def pipelines(self, kernels: Iterable[CompiledKernel]) -> list[Pipeline]:
+        """Compiles kernels in parallel, except on OpenGL, whose threads share one context."""
         calls = [functools.partial(self.pipeline, self._source(it), it.bindings) for it in kernels]
         if self.info.backend.startswith("OpenGL"):
             return [call() for call in calls]
-        return background.run_all(calls, min(os.cpu_count() or 1, MAX_COMPILERS))
+        return background.run_all(calls, min(os.cpu_count() or 1, MAX_COMPILER_THREADS))
 
     def _source(self, kernel: CompiledKernel) -> str:
         source = kernel.source_for("wgsl", self.features)
         return source if self.verdict.strict else relaxed(source)
 
-    def _pipeline(self, source: str, bindings: tuple[Binding, ...]) -> tuple[Any, Any]:
+    def _pipeline(self, source: str, bindings: tuple[Binding, ...]) -> Pipeline:
         entries = [
             {
                 "binding": number,
@@ -229,78 +253,58 @@ class GpuDevice(Device):
                 "entry_point": "main",
             },
         )
-        return pipeline, layout
+        return Pipeline(pipeline, layout)
 
-    def bind(self, layout: Any, windows: Sequence[Window]) -> Any:
-        resources = [
-            {"buffer": _native(memory), "offset": 4 * offset, "size": 4 * words}
-            for memory, offset, words in windows
+    def bind(self, pipeline: Pipeline, ranges: Sequence[tuple[Any, int, int]]) -> Any:
+        """Makes a bind group. Each range is wgpu's buffer, and an offset and a size in words."""
+        entries = [
+            {"binding": number, "resource": {"buffer": buffer, "offset": 4 * at, "size": 4 * words}}
+            for number, (buffer, at, words) in enumerate(ranges)
         ]
-        entries = [{"binding": number, "resource": it} for number, it in enumerate(resources)]
-        return self.native.create_bind_group(layout=layout, entries=entries)
-
-    def download(
-        self, steps: Sequence[Step], windows: Sequence[Window], staging: Any = None
-    ) -> tuple[Words, Any]:
-        """Runs `steps`, and returns `windows` end to end, with a staging buffer to use again."""
-        copies = [Copy(_native(memory), 4 * offset, 4 * words) for memory, offset, words in windows]
-        size = sum(copy.size for copy in copies)
-        if staging is None or staging.size < size:
-            staging = self.native.create_buffer(size=size, usage=_READABLE)
-        self.staged_words = 0
-        return self.route(steps, copies, staging), staging
+        return self.native.create_bind_group(layout=pipeline.layout, entries=entries)
 
 
-def grid(groups: int) -> tuple[int, int]:
-    """A width and a height with room for so many workgroups."""
-    height = -(-groups // MAX_GROUPS)
-    return -(-groups // height), height
+class GpuMemory(Memory):
+    """A `pooled` one starts with any contents, and its buffer is reused once it is dropped."""
 
+    _entry: PoolEntry | None = None
 
-def _native(memory: Memory) -> Any:
-    assert isinstance(memory, _GpuMemory)
-    if memory.native is None:  # wgpu-native would abort the process.
-        raise DeviceError("This buffer has been freed.")
-    return memory.native
-
-
-class _GpuMemory(Memory):
-    def __init__(self, device: GpuDevice, words: int) -> None:
+    def __init__(self, device: GpuDevice, words: int, pooled: bool) -> None:
+        """The caller must hold the device's lock."""
         self.device = device
         self.words = words
-        self.native = device.native.create_buffer(size=4 * words, usage=_STORAGE)
+        if pooled:
+            self._entry = _, _, self.native = device.pool.take(words)
+        else:
+            self.native = device.pool.create(words)
+
+    def __del__(self) -> None:
+        if self._entry:
+            self.device.pool.returned.append(self._entry)
 
     @driver_call
     def write(self, offset: int, data: Words) -> None:
-        for start in range(0, len(data), TRANSFER_WORDS):
-            piece = data[start : start + TRANSFER_WORDS]
-            if self.device.staged_words + len(piece) > TRANSFER_WORDS:
-                self.read(0, 1)  # Lets wgpu release the staging memory of earlier pieces.
-            self.device.staged_words += len(piece)
-            self.device.native.queue.write_buffer(self.native, 4 * (offset + start), piece)
+        self.device.queue.write(native_buffer(self), offset, data)
 
     @driver_call
     def read(self, offset: int, words: int) -> Words:
-        result, staging = np.empty(words, np.uint32), None
+        submit, staging = self.device.queue.submit, StagingBuffer()
+        result = np.empty(words, np.uint32)
         for start in range(0, words, TRANSFER_WORDS):
             piece = Window(self, offset + start, min(TRANSFER_WORDS, words - start))
-            result[start : start + piece.words], staging = self.device.download(
-                [], [piece], staging
-            )
+            (result[start : start + piece.words],) = submit([], [piece], staging)
         return result
 
     @driver_call
     def copy_from(self, source: Window, offset: int) -> None:
-        encoder = self.device.native.create_command_encoder()
-        encoder.copy_buffer_to_buffer(
-            _native(source.memory), 4 * source.offset, self.native, 4 * offset, 4 * source.words
-        )
-        self.device.native.queue.submit([encoder.finish()])
+        self.device.queue.copy(source, native_buffer(self), offset)
 
     def free(self) -> None:
-        if os.getpid() == _owner and not self.device.lost:
-            self.native.destroy()
-        self.native = None
+        buffer, entry, self.native, self._entry = self.native, self._entry, None, None
+        if entry:
+            self.device.pool.returned.append(entry)
+        elif buffer is not None and os.getpid() == _owner and not self.device.lost:
+            buffer.destroy()
 
 
 class _GpuExecutor(Executor):
@@ -310,28 +314,25 @@ class _GpuExecutor(Executor):
         self._pipelines = dict(zip(kernels, device.pipelines(kernels.values()), strict=True))
         self._groups: dict[Dispatch, tuple[list[Window], Any]] = {}
         self._last: tuple[object, list[Step]] = None, []
-        self._staging: Any = None
+        self._staging = StagingBuffer()
 
     def steps(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Window]) -> list[Step]:
-        """The GPU is idle meanwhile, so a submit that is like the last one reuses its steps."""
+        """The GPU is idle while these are made, so a submit like the last one reuses its steps."""
         if self._last[0] != (dispatches, buffers):
-            steps = [
-                Step(self._pipelines[it.kernel][0], self._bind_group(it, buffers), *self._grid(it))
-                for it in dispatches
-            ]
+            steps = [self._step(dispatch, buffers) for dispatch in dispatches]
             self._last = (dispatches[:], dict(buffers)), steps
         return self._last[1]
 
-    def _bind_group(self, dispatch: Dispatch, buffers: Mapping[str, Window]) -> Any:
+    def _step(self, dispatch: Dispatch, buffers: Mapping[str, Window]) -> Step:
+        pipeline = self._pipelines[dispatch.kernel]
         windows = [buffers[name] for name in (STATUS, *dispatch.buffers)]
         bound, group = self._groups.get(dispatch, (None, None))
         if bound != windows:
-            group = self.device.bind(self._pipelines[dispatch.kernel][1], windows)
+            ranges = [(native_buffer(memory), offset, words) for memory, offset, words in windows]
+            group = self.device.bind(pipeline, ranges)
             self._groups[dispatch] = windows, group
-        return group
-
-    def _grid(self, dispatch: Dispatch) -> tuple[int, int]:
-        return grid(max(-(-dispatch.threads // self._kernels[dispatch.kernel].workgroup_size), 1))
+        workgroups = -(-dispatch.threads // self._kernels[dispatch.kernel].workgroup_size)
+        return Step(pipeline.native, group, *grid(max(workgroups, 1)))
 
     @driver_call
     def submit(
@@ -342,15 +343,11 @@ class _GpuExecutor(Executor):
         fetch: Sequence[Window],
         watcher: Watcher | None = None,
     ) -> list[Words]:
-        steps = self.steps(dispatches, buffers)
-        # Taken out while in use: after Ctrl-C it may be left waiting to be mapped.
-        staging, self._staging = self._staging, None
-        whole, self._staging = self.device.download(steps * ticks, fetch, staging)
-        ends = itertools.accumulate((window.words for window in fetch), initial=0)
-        return [whole[start:stop] for start, stop in itertools.pairwise(ends)]
+        steps = self.steps(dispatches, buffers) * ticks
+        return self.device.queue.submit(steps, fetch, self._staging)
 
     @driver_call
     def send(
         self, dispatches: Sequence[Dispatch], ticks: int, buffers: Mapping[str, Window]
     ) -> None:
-        self.device.route.send(self.steps(dispatches, buffers) * ticks)
+        self.device.queue.send(self.steps(dispatches, buffers) * ticks)

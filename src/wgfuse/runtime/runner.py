@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from wgfuse.core.errors import DeviceError
-from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Program, Words, stamp, tag
-from wgfuse.core.status import HALF, HEADER_WORDS, STATUS, StatusHeader
+from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Program, Words, tag
+from wgfuse.core.status import HALF, STATUS, StatusHeader
 from wgfuse.runtime.device import Device, Watcher, Window, size_text
+from wgfuse.runtime.faults import decode_fault, dropped_work
 from wgfuse.runtime.pace import Pace
 
 MAX_DISPATCHES = 4096  # In one submit.
@@ -232,18 +233,11 @@ class Runner:
         """
         stalls, paused = divmod(status[StatusHeader.PAUSE], HALF)
         if status[StatusHeader.FAULT] and not paused:  # Until then, a lower row may yet fault.
-            kernels = self.program.kernels.values()
-            kernel = next(k for k in kernels if stamp(k.name) == status[StatusHeader.FAULT])
-            marks = status[HEADER_WORDS:]
-            site = kernel.fault_sites[marks.index(max(marks))]
-            thread = ~max(marks) & 0xFFFFFFFF
+            kernel, site, thread = decode_fault(status, self.program.kernels.values())
             raise Fault(site, stage, kernel.name, thread, status[StatusHeader.PROGRESS])
         counted = status[StatusHeader.PROGRESS] - self.progress + (stalls - self._stalls) % HALF
         if (counted != runs or status[StatusHeader.FINISHED]) and not status[StatusHeader.DONE]:
-            raise DeviceError(
-                f"{self.device.info.name} did not finish its work, so there is no result. Its "
-                "driver may have stopped a kernel that ran for too long: try fewer rows at a "
-                'time, or device="cpu".'
-            )
+            advice = 'try fewer rows at a time, or device="cpu"'
+            raise dropped_work(self.device, "there is no result", advice)
         self.progress, self._stalls, self._paused = status[StatusHeader.PROGRESS], stalls, paused
         return bool(status[StatusHeader.DONE])

@@ -1,61 +1,43 @@
-"""Dispatches from many callers, on buffers that outlive them, sent many to a submit.
+"""`CommandStream`: dispatches from many callers, on arrays that outlive them.
 
-A `Runner` owns one program and its buffers. A tensor library has many small programs that hand
-buffers on to each other, and it waits only when a result is read.
+A `Runner` owns one program and its buffers, and waits for each submit. A tensor library has many
+small programs that hand arrays on to each other, so it waits only when a result is read. Both use
+the device's one queue and one buffer pool.
 """
 
 from __future__ import annotations
 
-import itertools
-import signal
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import functools
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from wgfuse.core.errors import DeviceError
-from wgfuse.core.program import CompiledKernel, Words, stamp
+from wgfuse.core.program import CompiledKernel, Words
 from wgfuse.core.status import HEADER_WORDS, StatusHeader
-from wgfuse.runtime.device import Memory, Window
-from wgfuse.runtime.gpu import TRANSFER_WORDS, GpuDevice, driver_call, grid
-from wgfuse.runtime.pool import Allocation, Pool
-from wgfuse.runtime.submission import Step
+from wgfuse.runtime.device import Window
+from wgfuse.runtime.faults import decode_fault, dropped_work
+from wgfuse.runtime.gpu import GpuDevice, GpuMemory, driver_call
+from wgfuse.runtime.queue import (
+    TRANSFER_WORDS,
+    Pipeline,
+    StagingBuffer,
+    deferring_interrupts,
+    native_buffer,
+)
+from wgfuse.runtime.resident import ResidentArray
 
-BATCH = 32  # Dispatches go out once there are so many, and the GPU works while more are recorded.
 MAX_BIND_GROUPS = 2**14
-MAX_SITES = 8
 MAX_BINDINGS = 16
-
-
-@dataclass(eq=False, frozen=True)
-class Loaded:
-    """A kernel that the device has compiled."""
-
-    pipeline: Any
-    layout: Any
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C waits for the end. In the middle of a submit, it would cost all the buffers."""
-    handler, came = signal.getsignal(signal.SIGINT), []
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    signal.signal(signal.SIGINT, lambda *details: came.append(details))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    if came:
-        handler(*came[0])
+STATUS_WORDS = HEADER_WORDS + 8  # A kernel may have up to eight fault sites.
 
 
 class CommandStream:
-    """Each workgroup of its kernels must add one to the header's FINISHED."""
+    """Each workgroup of its kernels must add one to the header's FINISHED.
+
+    That count is compared with the queue's, so a device can have only one stream at a time.
+    """
 
     def __init__(self, device: GpuDevice) -> None:
         self.device = device
@@ -63,123 +45,87 @@ class CommandStream:
         self.bindings = min(
             device.native.limits["max-storage-buffers-per-shader-stage"], MAX_BINDINGS
         )
-        self.pool = Pool(device, self._before_freeing)
-        self.failed = False  # Work was dropped, so nothing on it can be trusted.
-        self.unchecked = False  # Whether anything was launched since the last wait.
+        self.page_words = 1 << device.max_binding_words.bit_length() - 1
+        self.unchecked = False  # Whether anything has been launched since the last wait.
         self.dispatches = 0
-        self.uploaded = self.downloaded = 0  # Bytes.
-        self._status = Window(
-            device.allocate(HEADER_WORDS + MAX_SITES), 0, HEADER_WORDS + MAX_SITES
-        )
-        self._pending: list[tuple[Step, int]] = []
-        self._workgroups = 0  # All that FINISHED should come to.
-        self._kernels: dict[int, CompiledKernel] = {}  # By stamp.
-        self._groups: dict[tuple[Loaded, tuple[Memory, ...]], Any] = {}
-        self._loaded: dict[str, Loaded] = {}
-        self._staging: Any = None
+        self._failed = False  # Once work has been dropped, none of its arrays can be trusted.
+        self._status = Window(device.allocate(STATUS_WORDS), 0, STATUS_WORDS)
+        self._counted_from = device.queue.flushed_workgroups  # This is when FINISHED was zero.
+        self._kernels: list[CompiledKernel] = []
+        self._pipelines: dict[str, Pipeline] = {}
+        self._bind_group = functools.lru_cache(MAX_BIND_GROUPS)(self._bind)
+        self._staging = StagingBuffer()
 
     @property
     def usable(self) -> bool:
-        return self.device.usable and not self.failed
+        return not (self._failed or self.device.lost)
 
-    @driver_call
-    def load(self, kernels: Iterable[CompiledKernel]) -> dict[str, Loaded]:
-        """A kernel's name must tell its source."""
-        wanted = {kernel.name: kernel for kernel in kernels}
-        new = [kernel for name, kernel in wanted.items() if name not in self._loaded]
-        for kernel, compiled in zip(new, self.device.pipelines(new), strict=True):
-            self._loaded[kernel.name] = Loaded(*compiled)
-            self._kernels[stamp(kernel.name)] = kernel
-        return {name: self._loaded[name] for name in wanted}
+    def check_usable(self) -> None:
+        if not self.usable:
+            raise DeviceError(
+                f"This tensor was on {self.device.info.name}, which failed, so it is lost. "
+                "Move the model and its inputs to the device again."
+            )
 
-    @driver_call
-    def launch(self, launches: Iterable[tuple[Loaded, tuple[Memory, ...], int]]) -> None:
-        """Each is a kernel, its buffers, and its number of workgroups."""
-        self.unchecked = True
-        for kernel, buffers, workgroups in launches:
-            group = self._groups.get((kernel, buffers)) or self._bind(kernel, buffers)
-            self._pending.append((Step(kernel.pipeline, group, *grid(workgroups)), workgroups))
-            self.dispatches += 1
-            if len(self._pending) >= BATCH:
-                self._send()
-
-    def _bind(self, kernel: Loaded, buffers: tuple[Memory, ...]) -> Any:
-        if len(self._groups) == MAX_BIND_GROUPS:
-            self._groups.clear()
-        windows = [self._status, *(Window(each, 0, each.words) for each in buffers)]
-        group = self._groups[kernel, buffers] = self.device.bind(kernel.layout, windows)
-        return group
-
-    def _send(self) -> None:
-        if self._pending:
-            with _uninterrupted():
-                pending, self._pending = self._pending, []
-                self._workgroups += sum(workgroups for _, workgroups in pending)
-                self.device.route.send([step for step, _ in pending])
-
-    def _before_freeing(self) -> None:
-        self.wait()
-        self._groups.clear()
-
-    @driver_call
-    def write(self, allocation: Allocation, offset: int, data: Words) -> None:
-        self._send()  # A write goes ahead of all that has not been submitted.
-        self.uploaded += data.nbytes
-        start = 0
-        for window in allocation.windows(offset, len(data)):
-            window.memory.write(window.offset, data[start : start + window.words])
-            start += window.words
-
-    @driver_call
-    def copy(self, source: Allocation, target: Allocation, words: int) -> None:
-        self._send()
-        for window, page in zip(source.windows(0, words), target.pages, strict=False):
-            page.copy_from(window, 0)
-
-    def read(self, spans: Sequence[tuple[Allocation, int, int]]) -> list[Words]:
-        """Each is an offset and a number of words. Small ones share a wait."""
-        batches: list[list[Window]] = []
-        room = 0
-        for allocation, offset, words in spans:
-            for window in allocation.windows(offset, words, TRANSFER_WORDS):
-                if window.words > room:
-                    batches.append([])
-                    room = TRANSFER_WORDS
-                batches[-1].append(window)
-                room -= window.words
-        parts = list(map(self.wait, batches)) or [np.empty(0, np.uint32)]
-        whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        self.downloaded += whole.nbytes
-        ends = itertools.accumulate((words for _, _, words in spans), initial=0)
-        return [whole[start:stop] for start, stop in itertools.pairwise(ends)]
-
-    @driver_call
-    def _download(self, windows: Sequence[Window]) -> Words:
-        self._send()
-        # Taken out while in use: after Ctrl-C it may be left waiting to be mapped.
-        staging, self._staging = self._staging, None
-        words, self._staging = self.device.download([], windows, staging)
-        return words
-
-    def wait(self, windows: Sequence[Window] = ()) -> Words:
-        """For all the work so far. It raises the first fault in that, or gives `windows`."""
+    def empty(self, nbytes: int) -> ResidentArray:
+        """An array that is not initialised. If one binding cannot hold it, it has several pages."""
+        device, words, pages = self.device, -(-nbytes // 4), []
         with self.lock:
-            words = self._download([self._status, *windows])
-            status = words[: self._status.words].tolist()
+            while words > self.page_words:
+                pages.append(GpuMemory(device, self.page_words, pooled=True))
+                words -= self.page_words
+            pages.append(GpuMemory(device, words, pooled=True))
+        return ResidentArray(device, pages, nbytes, self)
+
+    @driver_call
+    def load(self, kernels: Iterable[CompiledKernel]) -> dict[str, Pipeline]:
+        """Compiles those that are new. Kernels with the same name must have the same source."""
+        wanted = {kernel.name: kernel for kernel in kernels}
+        new = {name: kernel for name, kernel in wanted.items() if name not in self._pipelines}
+        self._kernels += new.values()
+        self._pipelines.update(zip(new, self.device.pipelines(new.values()), strict=True))
+        return {name: self._pipelines[name] for name in wanted}
+
+    @driver_call
+    def launch(self, launches: Iterable[tuple[Pipeline, tuple[Any, ...], int]]) -> None:
+        """Each launch is a pipeline, the `native` of each of its pages, and its workgroups."""
+        self.unchecked = True
+        enqueue, bind_group = self.device.queue.enqueue, self._bind_group
+        for pipeline, buffers, workgroups in launches:
+            enqueue(pipeline, bind_group(pipeline, buffers), workgroups)
+            self.dispatches += 1
+
+    def _bind(self, pipeline: Pipeline, buffers: tuple[Any, ...]) -> Any:
+        """The cache is keyed by wgpu's buffers, as the pool hands the same ones out again."""
+        status = native_buffer(self._status.memory), 0, STATUS_WORDS
+        return self.device.bind(pipeline, [status, *((it, 0, it.size // 4) for it in buffers)])
+
+    def read(self, windows: Sequence[Window]) -> list[Words]:
+        """A copy of each window, once all the work so far is known to have run."""
+        self.check_usable()
+        if sum([window.words for window in windows]) <= TRANSFER_WORDS:
+            return self.wait(windows)
+        with self.lock:
+            self.wait()
+            return [memory.read(offset, words) for memory, offset, words in windows]
+
+    @driver_call
+    def _download(self, windows: Sequence[Window]) -> list[Words]:
+        return self.device.queue.submit([], [self._status, *windows], self._staging)
+
+    def wait(self, windows: Sequence[Window] = ()) -> list[Words]:
+        """Waits for all the work so far, and raises its first fault, or else returns `windows`."""
+        with self.lock:
+            header, *found = self._download(windows)
+            status, flushed = header.tolist(), self.device.queue.flushed_workgroups
             self.unchecked = False
-            if status[StatusHeader.FINISHED] != self._workgroups % 2**32:
-                self.failed = True
-                raise DeviceError(
-                    f"{self.device.info.name} did not finish its work, so the tensors on it are "
-                    "lost. Its driver may have stopped a kernel that ran for too long: try a "
-                    "smaller batch."
-                )
+            if status[StatusHeader.FINISHED] != (flushed - self._counted_from) % 2**32:
+                self._failed = True
+                raise dropped_work(self.device, "the tensors on it are lost", "try a smaller batch")
             if status[StatusHeader.FAULT]:
-                with _uninterrupted():
-                    self._status.memory.write(0, np.zeros(self._status.words, np.uint32))
-                    self._workgroups, marks = 0, status[HEADER_WORDS:]
-                site = self._kernels[status[StatusHeader.FAULT]].fault_sites[
-                    marks.index(max(marks))
-                ]
+                with deferring_interrupts():
+                    self._status.memory.write(0, np.zeros(STATUS_WORDS, np.uint32))
+                    self._counted_from = flushed
+                _, site, _ = decode_fault(status, self._kernels)
                 raise site.exception(f"{site.message}.")
-        return words[self._status.words :]
+        return found

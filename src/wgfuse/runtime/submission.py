@@ -12,42 +12,41 @@ import wgpu
 from wgfuse.core.program import Words
 from wgfuse.runtime.copying import copy_of
 
-# The direct route uses wgpu-py's private names, so it is taken only where it has been tested.
+# `NativeSubmitter` uses wgpu-py's private names, so it serves only the versions tested with it.
 DIRECT_VERSIONS = {(0, 33)}
 # A sleeping thread is slow to wake, so a wait is spent polling for so long, or for as long as the
 # work took to record.
 SPIN_SECONDS = 0.005
 LONGEST_PAUSE = 0.01
-FIRST_BATCH = 16  # Dispatches. Each batch is twice the last, and is recorded while that one runs.
+# A long run of dispatches goes in batches that double, each recorded while the last one runs.
+FIRST_BATCH = 16
 LARGEST_BATCH = 128  # The GPU would sit idle while a much larger one was recorded.
 
-_BOUNDS_CHECKS = 1  # Of wgpu-native's `WGPUShaderRuntimeChecks`.
+_BOUNDS_CHECKS = 1  # This is a flag of wgpu-native's `WGPUShaderRuntimeChecks`.
 
 
 class Step(NamedTuple):
+    """One dispatch, ready to be recorded."""
+
     pipeline: Any
     bind_group: Any
     width: int
     height: int
 
 
-class Copy(NamedTuple):
-    """Bytes to bring back. They are laid end to end in the staging buffer."""
-
-    buffer: Any
-    offset: int
-    size: int
+# A buffer, and an offset and a size in bytes. Copies are laid end to end in the staging buffer.
+Copy = tuple[Any, int, int]
 
 
-def best_route(device: Any, spin: bool) -> PublicSubmitter | Direct:
-    direct = tuple(wgpu.version_info[:2]) in DIRECT_VERSIONS
-    return Direct(device, spin) if direct else PublicSubmitter(device)
+def best_submitter(device: Any, spin: bool) -> PublicSubmitter | NativeSubmitter:
+    tested = tuple(wgpu.version_info[:2]) in DIRECT_VERSIONS
+    return NativeSubmitter(device, spin) if tested else PublicSubmitter(device)
 
 
 class PublicSubmitter:
-    """Through wgpu-py's public API."""
+    """Submits through wgpu-py's public API, which works with any version."""
 
-    timestamp_seconds: float | None = None  # The length of the GPU's tick, which it does not tell.
+    timestamp_seconds: float | None = None  # This API does not give a timestamp's unit.
 
     def __init__(self, device: Any) -> None:
         self._device = device
@@ -84,8 +83,8 @@ class PublicSubmitter:
         return np.frombuffer(data, np.uint32)
 
 
-class Direct:
-    """Through wgpu-native's C functions.
+class NativeSubmitter:
+    """Submits through wgpu-native's C functions.
 
     The public API wraps each call, submits a second time before it maps, and waits by way of
     another thread. Together those cost more than a small kernel does.
@@ -120,9 +119,9 @@ class Direct:
         return float(self._raw.wgpuQueueGetTimestampPeriod(self._device.queue._internal)) * 1e-9
 
     def shader(self, source: str) -> Any:
-        """Without the counter that wgpu adds to each loop in case it is endless, as none is.
+        """Compiles WGSL without the counter that wgpu adds to each loop in case it is endless.
 
-        That counter can halve the speed of a short loop. Indices are still checked.
+        No loop is, and that counter can halve the speed of a short one. Indices are still checked.
         """
         from wgpu.backends.wgpu_native import _api
 
@@ -153,7 +152,7 @@ class Direct:
         return data
 
     def send(self, steps: Sequence[Step], queries: Any = None) -> None:
-        """One pass, with no wait. `queries` gets the GPU's time at its start and at its end."""
+        """Sends one pass, with no wait. `queries` gets the GPU's time at its start and end."""
         descriptor = None
         if queries is not None:
             writes = self._ffi.new("WGPUPassTimestampWrites *")
@@ -162,7 +161,7 @@ class Direct:
         self._send(steps, (), None, descriptor)
 
     def drains(self, seconds: float) -> bool:
-        """Whether all that has been submitted is through, or gets through within so long."""
+        """Whether all the submitted work has ended, or ends within so many seconds."""
         deadline = time.perf_counter() + seconds
         # wgpu-native declares a whole word as the result, and sets only its lowest byte.
         while not self._raw.wgpuDevicePoll(self._device._internal, False, self._ffi.NULL) & 0xFF:

@@ -13,7 +13,7 @@ import torch
 from wgfuse.core.errors import DeviceError
 from wgfuse.pytorch.aten import fallbacks, streams, symbols
 from wgfuse.pytorch.aten.execution import Executable, PlanCall, Sized
-from wgfuse.pytorch.aten.resident import NAME, Resident, resident_of
+from wgfuse.pytorch.aten.resident import NAME, resident_of
 from wgfuse.pytorch.aten.translation import (
     Oddity,
     Translation,
@@ -21,6 +21,7 @@ from wgfuse.pytorch.aten.translation import (
     example_of,
     offset_name,
 )
+from wgfuse.runtime.resident import ResidentArray
 from wgfuse.runtime.selection import DeviceChoice
 from wgfuse.runtime.stream import CommandStream
 
@@ -94,28 +95,28 @@ class CompiledGraph:
                 record.programs.append(functools.partial(executable.program, sized, inputs))
         return outputs
 
-    def _stream_of(self, residents: dict[int, Resident]) -> CommandStream:
-        found = {each.stream: each for each in residents.values()}
-        for each in found.values():
-            each.check()
+    def _stream_of(self, residents: dict[int, ResidentArray]) -> CommandStream:
+        found = {each.stream for each in residents.values() if each.stream}
+        for stream in found:
+            stream.check_usable()
         if len(found) > 1:
-            names = " and ".join(stream.device.info.name for stream in found)
+            names = " and ".join(sorted(stream.device.info.name for stream in found))
             raise DeviceError(f"These tensors are on different devices: {names}.")
         if found:
-            return next(iter(found))
+            return found.pop()
         choice = self._options.device
         return streams.current() if choice is None else streams.stream_for(choice)
 
     def _prepared(
-        self, stream: CommandStream, inputs: Sequence[Any], residents: dict[int, Resident]
+        self, stream: CommandStream, inputs: Sequence[Any], residents: dict[int, ResidentArray]
     ) -> tuple[Executable, Sized]:
-        firsts: dict[Resident, int] = {}
+        firsts: dict[ResidentArray, int] = {}
         offsets, kinds = {}, []
         for number, held in residents.items():
             first, offset = firsts.setdefault(held, number), inputs[number].storage_offset()
-            if first != number or offset or len(held.allocation.pages) > 1:
+            if first != number or offset or len(held.pages) > 1:
                 offsets[offset_name(number)] = offset
-                kinds.append((number, Oddity(first, bool(offset), len(held.allocation.pages))))
+                kinds.append((number, Oddity(first, bool(offset), len(held.pages))))
         bound = {symbol: read(inputs[number]) for symbol, (number, read) in self._sources.items()}
         target = streams.target_for(stream)
         kind = stream, target, tuple(kinds)

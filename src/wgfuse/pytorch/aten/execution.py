@@ -14,9 +14,10 @@ from wgfuse.core.errors import UnsupportedOperation
 from wgfuse.core.program import Program, Words
 from wgfuse.pytorch.aten import mirrors, resident, symbols
 from wgfuse.pytorch.aten.fallbacks import for_cpu, refuse_program
-from wgfuse.pytorch.aten.resident import Resident
 from wgfuse.pytorch.aten.translation import Base, GraphOutput, Translation, Untranslatable, name_of
-from wgfuse.runtime.stream import CommandStream, Loaded
+from wgfuse.runtime.queue import Pipeline
+from wgfuse.runtime.resident import ResidentArray, download_all
+from wgfuse.runtime.stream import CommandStream
 from wgfuse.tensors.dtypes import TOO_WIDE
 from wgfuse.tensors.emit.code import SIZES
 from wgfuse.tensors.graph import HostCall, Node, TensorStorage
@@ -31,7 +32,7 @@ class Sized(NamedTuple):
     bound: symbols.Bound
     values: Values
     measures: Measures
-    table: Resident
+    table: ResidentArray
     known: dict[Index, int]
 
     def of(self, sizes: Sequence[Index]) -> list[int]:
@@ -54,7 +55,7 @@ class Executable:
         self.mirrors: dict[object, mirrors.Mirror] = {}
         kernels = stream.load(plan.kernels.values())
         # The launches before each task, and those after the last.
-        self.runs: list[list[tuple[Loaded, tuple[tuple[TensorStorage, int], ...]]]] = [[]]
+        self.runs: list[list[tuple[Pipeline, tuple[tuple[TensorStorage, int], ...]]]] = [[]]
         self.tasks = [step for step in plan.steps if isinstance(step, HostCall)]
         for step in plan.steps:
             if isinstance(step, HostCall):
@@ -74,7 +75,7 @@ class Executable:
         if (values := self.translation.symbols.admit(offsets, bound)) is None:
             return None
         measures = self.plan.measure(values)
-        table = Resident(self.stream, measures.table.nbytes)
+        table = self.stream.empty(measures.table.nbytes)
         if len(measures.table):
             table.write(0, measures.table.view(np.uint8))
         return Sized(bound, values, measures, table, {})
@@ -88,7 +89,7 @@ class Executable:
             tensor = tensors[storage]
             there = resident.is_resident(tensor)
             held = resident.resident_of(tensor) if there else mirrors.upload(self.stream, tensor)
-            return held.read(0, 4 * held.words).view(np.uint32)
+            return held.download()
 
         return self.plan.program(sized.values, data)
 
@@ -114,13 +115,13 @@ class PlanCall:
         executable: Executable,
         sized: Sized,
         inputs: Sequence[Any],
-        residents: Mapping[int, Resident],
+        residents: Mapping[int, ResidentArray],
     ) -> None:
         self._it = executable
         self._sized = sized
         self._inputs = inputs
         self._residents = residents
-        self._held: dict[TensorStorage, Resident] = {SIZES: sized.table}
+        self._held: dict[TensorStorage, ResidentArray] = {SIZES: sized.table}
         self._on_host: dict[TensorStorage, Any] = {}  # The results of tasks.
         for number, storage in executable.read_inputs:
             held = self._held[storage] = residents.get(number) or self._uploaded(number)
@@ -145,12 +146,16 @@ class PlanCall:
     def _compute(self) -> dict[Node, Any]:
         it, stream = self._it, self._it.stream
         for storage, nbytes in self._sized.measures.bytes.items():
-            self._held[storage] = Resident(stream, nbytes)
+            self._held[storage] = stream.empty(nbytes)
         workgroups = iter(self._sized.measures.workgroups)
         for launches, task in itertools.zip_longest(it.runs, it.tasks):
-            pages = {storage: each.allocation.pages for storage, each in self._held.items()}
+            pages: Any = {storage: each.pages for storage, each in self._held.items()}
             stream.launch(
-                (kernel, tuple([pages[storage][n] for storage, n in buffers]), next(workgroups))
+                (
+                    kernel,
+                    tuple([pages[storage][n].native for storage, n in buffers]),
+                    next(workgroups),
+                )
                 for kernel, buffers in launches
             )
             if task:
@@ -161,7 +166,7 @@ class PlanCall:
             stream.wait()
         return storages
 
-    def _uploaded(self, number: int) -> Resident:
+    def _uploaded(self, number: int) -> ResidentArray:
         it, tensor = self._it, self._inputs[number]
         if number in it.translation.updated or it.plan.generic:
             return mirrors.upload(it.stream, tensor)
@@ -201,11 +206,7 @@ class PlanCall:
     def _fetch(self, storages: Sequence[TensorStorage]) -> list[Any]:
         """As storages on the CPU, in one wait."""
         held = [self._held[storage] for storage in storages]
-        found = self._it.stream.read([(it.allocation, 0, it.words) for it in held])
-        return [
-            resident.host_storage(words.view(np.uint8)[: each.nbytes])
-            for words, each in zip(found, held, strict=True)
-        ]
+        return list(map(resident.host_storage, download_all(self._it.stream, held)))
 
     def _bases(self) -> dict[Node, Any]:
         """The storage that each output is a view of."""

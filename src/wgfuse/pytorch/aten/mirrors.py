@@ -14,13 +14,14 @@ import numpy as np
 import torch
 
 from wgfuse.core.words import leaves_32_bits
-from wgfuse.pytorch.aten.resident import Bytes, Resident, bytes_of
+from wgfuse.pytorch.aten.resident import bytes_of
+from wgfuse.runtime.resident import Bytes, ResidentArray
 from wgfuse.runtime.stream import CommandStream
 from wgfuse.tensors.indices import span_of
 
 
 class Mirror(NamedTuple):
-    resident: Resident
+    resident: ResidentArray
     content: bytes
 
     def holds(self, data: Bytes) -> bool:
@@ -32,14 +33,14 @@ class Mirror(NamedTuple):
 _of_parameters: WeakKeyDictionary[Any, dict[object, Mirror]] = WeakKeyDictionary()
 
 
-def upload(stream: CommandStream, tensor: Any) -> Resident:
+def upload(stream: CommandStream, tensor: Any) -> ResidentArray:
     """The span of a tensor, from its first element on."""
     local = _on_cpu(tensor)
     return _uploaded(stream, bytes_of(local), tensor.dtype)
 
 
-def _uploaded(stream: CommandStream, data: Bytes, dtype: Any) -> Resident:
-    resident = Resident(stream, len(data))
+def _uploaded(stream: CommandStream, data: Bytes, dtype: Any) -> ResidentArray:
+    resident = stream.empty(len(data))
     resident.write(0, data)
     resident.wide = dtype == torch.int64 and leaves_32_bits(data.view(np.int64))
     return resident
@@ -54,7 +55,7 @@ def _on_cpu(tensor: Any) -> Any:
 
 def mirrored(
     stream: CommandStream, tensor: Any, mirrors: dict[object, Mirror], key: object
-) -> Resident:
+) -> ResidentArray:
     """`mirrors[key]` keeps the last copy of any tensor but a parameter."""
     if isinstance(tensor, torch.nn.Parameter):
         mirrors = _of_parameters.setdefault(tensor.untyped_storage(), {})

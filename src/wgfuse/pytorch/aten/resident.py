@@ -1,7 +1,7 @@
 """Tensors whose data is on the device, and copies to and from them.
 
 Such a tensor is an ordinary `torch.Tensor`, with PyTorch's own sizes, strides and views. Its
-storage has an address that nothing reads, and carries the `Resident` that has the bytes.
+storage has an address that nothing reads, and carries the `ResidentArray` that has the bytes.
 """
 
 from __future__ import annotations
@@ -14,11 +14,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from wgfuse.core.errors import DeviceError
 from wgfuse.core.words import leaves_32_bits
-from wgfuse.runtime.pool import Allocation
+from wgfuse.runtime.resident import Bytes, ResidentArray
 from wgfuse.runtime.stream import CommandStream
 from wgfuse.tensors.indices import span_of
 
@@ -31,49 +29,6 @@ _SET = torch.ops.aten.set_.source_Storage_storage_offset
 _addresses = itertools.count()
 _FIRST_ADDRESS, _SPACING, _ADDRESSES = 2**62, 2**36, 2**26
 
-Bytes = NDArray[np.uint8]
-
-
-class Resident:
-    __slots__ = "allocation", "nbytes", "stream", "wide", "words"
-
-    def __init__(self, stream: CommandStream, nbytes: int) -> None:
-        self.stream = stream
-        self.nbytes = nbytes
-        self.words = -(-nbytes // 4)
-        with stream.lock:
-            self.allocation: Allocation = stream.pool.take(self.words)
-        self.wide = False  # Whether it may hold an int64 that does not fit in 32 bits.
-
-    def check(self) -> None:
-        if not self.stream.usable:
-            raise DeviceError(
-                f"This tensor was on {self.stream.device.info.name}, which failed, so it is lost. "
-                f'Move the model and its inputs to "{NAME}" again.'
-            )
-
-    def grow(self, nbytes: int) -> None:
-        """It keeps what it holds, and every tensor on it follows."""
-        larger = Resident(self.stream, nbytes)
-        copy_start(self, larger)
-        self.allocation, self.nbytes, self.words = larger.allocation, nbytes, larger.words
-
-    def read(self, start: int, stop: int) -> Bytes:
-        self.check()
-        (words,) = self.stream.read([(self.allocation, start // 4, -(-stop // 4) - start // 4)])
-        return words.view(np.uint8)[start % 4 :][: stop - start]
-
-    def write(self, start: int, data: Bytes) -> None:
-        """Buffers are written in whole words, so any neighbours in those are read first."""
-        self.check()
-        stop = start + len(data)
-        before = self.read(start - start % 4, start) if start % 4 else data[:0]
-        after = np.zeros(-stop % 4, np.uint8)
-        if len(after) and stop < self.nbytes:
-            after = self.read(stop, stop + len(after))
-        whole = np.concatenate([before, data, after]) if len(before) or len(after) else data
-        self.stream.write(self.allocation, start // 4, whole.view(np.uint32))
-
 
 def is_resident(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.device.type == NAME
@@ -84,11 +39,11 @@ def is_marked(tensor: Any) -> bool:
     return bool(tensor.is_conj() or tensor.is_neg())
 
 
-def resident_of(tensor: Any) -> Resident:
+def resident_of(tensor: Any) -> ResidentArray:
     return tensor.untyped_storage().resident  # type: ignore[no-any-return]
 
 
-def storage_for(resident: Resident) -> Any:
+def storage_for(resident: ResidentArray) -> Any:
     address = _FIRST_ADDRESS + next(_addresses) % _ADDRESSES * _SPACING
     storage = torch._C._construct_storage_from_data_pointer(address, _device(), resident.nbytes)
     storage.resident = resident
@@ -104,20 +59,12 @@ def _device() -> Any:
     return torch.device(NAME, 0)
 
 
-def _on_cpu(resident: Resident) -> Any:
+def _on_cpu(resident: ResidentArray) -> Any:
     return host_storage(resident.read(0, resident.nbytes))
 
 
-def _cloned(resident: Resident) -> Any:
-    copy = Resident(resident.stream, resident.nbytes)
-    copy_start(resident, copy)
-    return storage_for(copy)
-
-
-def copy_start(source: Resident, target: Resident) -> None:
-    source.check()
-    source.stream.copy(source.allocation, target.allocation, source.words)
-    target.wide = source.wide
+def _cloned(resident: ResidentArray) -> Any:
+    return storage_for(resident.copy(resident.nbytes))
 
 
 def host_storage(data: Bytes) -> Any:
@@ -144,7 +91,7 @@ def point(
 
 
 def empty(stream: CommandStream, dtype: Any, shape: Sequence[int], strides: Sequence[int]) -> Any:
-    resident = Resident(stream, span_of(shape, strides) * dtype.itemsize)
+    resident = stream.empty(span_of(shape, strides) * dtype.itemsize)
     return tensor_on(storage_for(resident), dtype, shape, strides)
 
 

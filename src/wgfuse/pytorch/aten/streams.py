@@ -16,9 +16,10 @@ _current: CommandStream | None = None
 def stream_for(choice: selection.DeviceChoice) -> CommandStream:
     device = selection.select_adapter(choice, "The PyTorch backend")
     assert isinstance(device, GpuDevice)
-    if device not in _streams or not _streams[device].usable:
-        _streams[device] = CommandStream(device)
-    return _streams[device]
+    with device.lock:  # Two threads must not each make one.
+        if device not in _streams or not _streams[device].usable:
+            _streams[device] = CommandStream(device)
+        return _streams[device]
 
 
 def choose(choice: selection.DeviceChoice) -> None:
@@ -35,4 +36,4 @@ def current() -> CommandStream:
 
 
 def target_for(stream: CommandStream) -> DeviceProfile:
-    return DeviceProfile(stream.device.info.kind == "gpu", stream.bindings, stream.pool.page_words)
+    return DeviceProfile(stream.device.info.kind == "gpu", stream.bindings, stream.page_words)

@@ -33,15 +33,15 @@ class Module:
     def empty_cache(self) -> None:
         """Frees the buffers that are kept for reuse."""
         with (stream := streams.current()).lock:
-            stream.pool.empty()
+            stream.device.pool.empty()
 
     def memory_allocated(self, device: object = None) -> int:
         with (stream := streams.current()).lock:
-            return 4 * stream.pool.words[0]
+            return 4 * stream.device.pool.words[0]
 
     def memory_reserved(self, device: object = None) -> int:
         with (stream := streams.current()).lock:
-            return 4 * sum(stream.pool.words)
+            return 4 * sum(stream.device.pool.words)
 
     def get_amp_supported_dtype(self) -> list[Any]:
         return []
