@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from peers.with_jax import Jax, JaxWrittenOut
-from wgfuse.evolve import ga
+from wgfuse.evolve.methods import ga
 
 BLOCK = 20  # Generations in one `scan`. Blocks are queued with no wait between them.
 
@@ -51,7 +51,7 @@ def _search(case, start, advance, lowest, generator=None):
 
 
 def same_ga(case, generator):
-    """The operators and constants of `wgfuse.evolve.ga`."""
+    """The operators and constants of `wgfuse.evolve.methods.ga`."""
     costs_of, size, width = _costs(case), case.size.rows, 2 * case.REACH
 
     def start(key):

@@ -129,7 +129,7 @@ def test_faults_and_hopeless_searches():
         ("sphere --out none/a.json", "none/a.json: No such file or directory."),
         ("sphere --plot a.txt", "must end in one of .png"),
         ("sphere --checkpoint broken.py", "broken.py is not a wgfuse checkpoint"),
-        ("sphere --method adam", "There is no method 'adam'"),
+        ("sphere --method adam", '`method` must be "de", "snes", "cma" or "ga"'),
         ("sphere --maximize", "A task has its direction"),
         ("acrobot --dimensions 3", "Only the test functions take dimensions"),
         ("acrobot --bounds 0:1", "acrobot has 163 genes"),

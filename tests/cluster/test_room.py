@@ -10,9 +10,8 @@ from support.rooms import BOX, haystack, terms_of
 
 import wgfuse
 from wgfuse.cluster import RayCluster, Room
-from wgfuse.evolve.company import Identity
-from wgfuse.evolve.problem import Islands, pose
-from wgfuse.evolve.space import space_of
+from wgfuse.evolve.problem import problem_of
+from wgfuse.evolve.rooms import ProblemIdentity
 from wgfuse.workloads.functions import rastrigin
 
 CODE = "0123456789abcdef" * 2
@@ -60,8 +59,9 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 def test_peers_may_differ_in_how_they_search_but_not_in_what():
     def identity(f=haystack, bounds=BOX, x0=None, data=(1.0,), sign=1.0, method="de", seed=0, n=1):
-        given = (*data, wgfuse.Random(seed)), sign, method, 8 + seed, seed, "raise", Islands(n)
-        return Identity.of(pose(f, space_of(bounds, x0), *given))
+        options = {"x0": x0, "args": (*data, wgfuse.Random(seed)), "method": method, "islands": n}
+        options |= {"population": 8 + seed, "seed": seed}
+        return ProblemIdentity.of(problem_of(f, bounds, options, maximize=sign < 0))
 
     assert identity() == identity(x0=np.zeros(len(BOX)), method="ga", seed=5, n=3)
     changes = [{"f": np.sum}, {"bounds": BOX[1:]}, {"bounds": [(-1, 2)] * len(BOX)}, {"sign": -1.0}]

@@ -18,7 +18,7 @@ from support import resumable
 from support.effort import THOROUGH
 
 import wgfuse
-from wgfuse.evolve import checkpoint, rescoring
+from wgfuse.evolve.checkpoints import checkpoint, rescoring
 from wgfuse.evolve.problem import METHODS
 from wgfuse.workloads.functions import rastrigin
 
@@ -107,9 +107,9 @@ def test_an_error_in_a_callback_loses_nothing(tmp_path):
 KILLED = """
 import sys
 from support import resumable
-from wgfuse.evolve import checkpoint
+from wgfuse.evolve.runs import base
 
-checkpoint.INTERVAL_SECONDS, checkpoint.MAX_SHARE = 0, 1e9  # So that it is nearly always writing.
+base.SAVE_SECONDS, base.MAX_SAVING_SHARE = 0, 1e9  # So that it is nearly always writing.
 report = lambda r: print(r.nit, flush=True)
 resumable.search(sys.argv[1], 10**6, population=4000, seed=0, device="gpu", callback=report)
 """
@@ -347,9 +347,9 @@ def test_a_checkpoint_of_each_format_is_refused_for_another_problem(tmp_path, mo
 
 @pytest.mark.parametrize("method", METHODS)
 def test_on_the_same_device_every_stored_score_comes_again(tmp_path, monkeypatch, method):
-    def check(course, _):
-        points, costs = course.last_generation()
-        again = course.score(points, course.generation - 1, forgiving=False)
+    def check(run, _):
+        points, costs = run.last_generation()
+        again = run.score(points, run.generation - 1, forgiving=False)
         checked.append(again.tolist() == costs.tolist())
 
     checked = []

@@ -16,8 +16,7 @@ from support.changes import CHANGES
 
 import wgfuse
 from wgfuse.evolve.fingerprint import digest_of, fingerprint
-from wgfuse.evolve.problem import pose
-from wgfuse.evolve.space import space_of
+from wgfuse.evolve.problem import problem_of
 
 HELPERS = """
 GAIN = 2.0
@@ -77,7 +76,7 @@ args = ({"rates": [14, 15], "mode": "a"}, wgfuse.Random(16), wgfuse.Random())
 
 
 def of(objective, *args):
-    return fingerprint(pose(objective, space_of([(0, 1)] * 2), args, 1.0, "de", 8, 0, "raise"))
+    return fingerprint(problem_of(objective, [(0, 1)] * 2, {"args": args}))
 
 
 def digests(folder, old="", new=""):

@@ -14,8 +14,9 @@ import pytest
 from support.effort import rarely
 
 import wgfuse
-from wgfuse.evolve import driver, evolution, search
+from wgfuse.evolve import driver, search
 from wgfuse.evolve.problem import METHODS
+from wgfuse.evolve.runs import device_run
 from wgfuse.fusion.builder import ProgramBuilder
 
 BOX = [(-3, 3)] * 2
@@ -38,13 +39,13 @@ def noisy(x, rng):
 @pytest.fixture
 def remedies(monkeypatch):
     """The stage and the generation of each fault from which a search recovers."""
-    found, retry = [], evolution.Runner.retry
+    found, retry = [], device_run.Runner.retry
 
     def noting(runner, fault, program):
         found.append((fault.stage, fault.progress))
         retry(runner, fault, program)
 
-    monkeypatch.setattr(evolution.Runner, "retry", noting)
+    monkeypatch.setattr(device_run.Runner, "retry", noting)
     return found
 
 
@@ -81,7 +82,7 @@ def test_so_does_one_whose_threads_have_paused(modest_gpu, monkeypatch, remedies
     assert len(remedies) == 1
 
 
-def test_so_do_the_finals_of_a_noisy_one(monkeypatch, remedies):
+def test_so_does_the_final_selection_of_a_noisy_one(monkeypatch, remedies):
     def lucky(x, rng):
         return x[0] ** 2 + 1 / int(1 + 1.2e9 / rng.uniform(0.55, 1.55))
 
@@ -138,7 +139,7 @@ def test_a_time_limit_does_not_count_compiling_again(monkeypatch, remedies):
 
     clock, remedied = types.SimpleNamespace(monotonic=time.monotonic), ProgramBuilder.remedied
     monkeypatch.setattr(ProgramBuilder, "remedied", slowly)
-    for module in driver, evolution:
+    for module in driver, device_run:
         monkeypatch.setattr(module, "time", clock)
     result = wgfuse.minimize(closing_in, BOX, time_limit=10**5, **SMALL)
     assert remedies and result.nit == SMALL["generations"]

@@ -1,4 +1,4 @@
-"""Islands on one device. The oracles are searches with no islands, and the islands' own records."""
+"""Islands on one device. The oracles are searches with no islands, and the islands' statistics."""
 
 import numpy as np
 import pytest
@@ -7,11 +7,10 @@ from support.commands import error_of, json_of, run
 from support.effort import rarely
 
 import wgfuse
-from wgfuse.evolve.evolution import Evolution
-from wgfuse.evolve.method import island_seed
-from wgfuse.evolve.problem import METHODS, Islands, Limits, pose
-from wgfuse.evolve.ranking import Statistic
-from wgfuse.evolve.space import space_of
+from wgfuse.evolve.kernels.islands import island_seed
+from wgfuse.evolve.kernels.ranking import Statistic
+from wgfuse.evolve.problem import METHODS, Islands, Limits, problem_of
+from wgfuse.evolve.runs.device_run import DeviceRun
 from wgfuse.runtime.selection import select
 from wgfuse.workloads.functions import rastrigin
 
@@ -20,17 +19,19 @@ SMALL = {"population": 16, "seed": 3, "device": "gpu"}
 ON_BOTH = [*((method, "gpu") for method in METHODS), ("de", "cpu"), rarely("snes", "cpu")]
 
 
-def evolution_of(method, islands, f=rastrigin, bounds=BOX, in_room=False, args=()):
-    problem = pose(f, space_of(bounds), args, 1.0, method, 16, 3, "raise", islands, in_room)
-    return Evolution(problem, Limits(10**6), select("gpu"))
+def run_of(method, islands, f=rastrigin, bounds=BOX, in_room=False, args=()):
+    options = {**SMALL, "method": method, "args": args, "islands": islands.count}
+    options |= {"topology": islands.topology, "migration_interval": islands.interval}
+    problem = problem_of(f, bounds, options, in_room=in_room, precision=None)
+    return DeviceRun(problem, Limits(10**6), select("gpu"))
 
 
-def advance(evolution, generations, guests=None):
+def advance(search, generations, migrants=None):
     """Gives each island's best cost."""
-    end = evolution.generation + generations
-    while evolution.generation < end:
-        evolution.advance(end - evolution.generation, lambda: False, guests or {})
-    return evolution.islands()[1][:, Statistic.COST].copy()
+    end = search.generation + generations
+    while search.generation < end:
+        search.advance(end - search.generation, lambda: False, migrants or {})
+    return search.islands()[1][:, Statistic.COST].copy()
 
 
 @pytest.mark.parametrize(("method", "device"), ON_BOTH)
@@ -50,43 +51,43 @@ def test_islands_that_never_meet_are_separate_searches(method, device):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("topology", ["ring", "full"])
-def test_champions_go_to_the_neighbours_at_each_interval(method, topology):
-    meeting = evolution_of(method, Islands(5, topology, 7))
-    before = advance(meeting, 7)
-    assert before.tolist() == advance(evolution_of(method, Islands(5, "none")), 7).tolist()
-    champions = meeting.islands()[0]
-    after = advance(meeting, 1)
-    candidates = meeting.state()["candidates"]
+def test_incumbents_go_to_the_neighbours_at_each_interval(method, topology):
+    linked = run_of(method, Islands(5, topology, 7))
+    before = advance(linked, 7)
+    assert before.tolist() == advance(run_of(method, Islands(5, "none")), 7).tolist()
+    incumbents = linked.islands()[0]
+    after = advance(linked, 1)
+    candidates = linked.state()["candidates"]
     for island, rows in enumerate(candidates):
-        came = {i for i in range(5) if i != island and (rows == champions[i]).all(1).any()}
+        came = {i for i in range(5) if i != island and (rows == incumbents[i]).all(1).any()}
         assert came == ({(island - 1) % 5} if topology == "ring" else {*range(5)} - {island})
         assert after[island] <= before[[*came]].min()
 
 
-def test_a_champion_that_is_no_news_stays_at_home():
-    evolution = evolution_of("ga", Islands(2, "ring", 5), lambda x: 0 * x[0] + 1)
+def test_an_incumbent_that_has_not_improved_is_not_sent():
+    search = run_of("ga", Islands(2, "ring", 5), lambda x: 0 * x[0] + 1)
     for generations, comes in (6, True), (5, False):
-        advance(evolution, generations)
-        rows = evolution.state()["candidates"][0]
-        assert (rows == evolution.islands()[0][1]).all(1).any() == comes
+        advance(search, generations)
+        rows = search.state()["candidates"][0]
+        assert (rows == search.islands()[0][1]).all(1).any() == comes
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_search_goes_on_from_a_guest_that_is_far_ahead(method):
+def test_a_search_goes_on_from_a_migrant_that_is_far_ahead(method):
     def distance(p):
         return (p["n"] - 7) ** 2 + np.log(p["rate"] / 0.5) ** 2 + (p["a"] - 1) ** 2 + p["b"] ** 2
 
     bounds = {"n": (1, 999, "int"), "rate": (1e-9, 1e9, "log"), "a": (-99, 99), "b": (-99, 99)}
-    evolution = evolution_of(method, Islands(), distance, bounds, in_room=True)
-    assert advance(evolution, 2) > 1
-    guest = np.array([7, 0.5, 1 + 1e-10, 0.125])
-    assert advance(evolution, 1, {(0, 0): guest}) == pytest.approx(0.125**2)
-    assert evolution.standing.champion.point == pytest.approx(guest, rel=1e-14)
+    search = run_of(method, Islands(), distance, bounds, in_room=True)
+    assert advance(search, 2) > 1
+    migrant = np.array([7, 0.5, 1 + 1e-10, 0.125])
+    assert advance(search, 1, {(0, 0): migrant}) == pytest.approx(0.125**2)
+    assert search.snapshot.incumbent.point == pytest.approx(migrant, rel=1e-14)
     if method != "de":  # Its best point is a parent, and is not scored again.
-        advance(evolution, 1)
-        assert evolution.costs()[0, 0] == pytest.approx(0.125**2, rel=1e-3)
+        advance(search, 1)
+        assert search.costs()[0, 0] == pytest.approx(0.125**2, rel=1e-3)
     else:
-        assert evolution.state()["parent_costs"].min() == pytest.approx(0.125**2)
+        assert search.state()["parent_costs"].min() == pytest.approx(0.125**2)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -104,16 +105,16 @@ def test_a_noisy_search_with_islands_resumes_and_finds_the_optimum(tmp_path, met
 @pytest.mark.parametrize(
     ("method", "count"), [("snes", 1), ("cma", 2), rarely("ga", 1), rarely("de", 2)]
 )
-def test_a_noisy_search_ends_on_its_best_guest_however_narrow_the_well(method, count):
+def test_a_noisy_search_ends_on_its_best_migrant_however_narrow_the_well(method, count):
     def well(x, rng):
         inside = np.max(np.abs(x - 3)) < 1e-4
         return (-1000 if inside else np.sum(x**2)) + rng.standard_normal()
 
-    evolution = evolution_of(method, Islands(count), well, in_room=True, args=wgfuse.Random(0))
-    seat = 0, evolution.problem.seats - 1
-    for guest in None, 3.0, None, 0.0, None:
-        advance(evolution, 3, guest is not None and {seat: np.full(len(BOX), guest)})
-    answer = evolution.verdict(lambda: None)
+    search = run_of(method, Islands(count), well, in_room=True, args=wgfuse.Random(0))
+    slot = 0, search.problem.slots - 1
+    for migrant in None, 3.0, None, 0.0, None:
+        advance(search, 3, migrant is not None and {slot: np.full(len(BOX), migrant)})
+    answer = search.answer(lambda: None)
     assert answer.point == pytest.approx(3, abs=1e-4) and answer.cost == pytest.approx(-1000, abs=1)
 
 
@@ -143,7 +144,7 @@ def test_a_fault_names_its_island():
     [
         ({"islands": 0}, ValueError, "`islands` must be from 1 to 256, not 0"),
         ({"islands": 2.5}, TypeError, "`islands` must be an integer"),
-        ({"islands": 2, "topology": "star"}, ValueError, "The topologies are: ring, full, none"),
+        ({"islands": 2, "topology": "star"}, ValueError, 'must be "ring", "full" or "none"'),
         ({"migration_interval": 0}, ValueError, "`migration_interval` must be from 1"),
         ({"islands": 17, "topology": "full"}, ValueError, "(?s)from 17.*16 migrants.*ring"),
         ({"room": "http://hub/room#" + "0" * 32}, TypeError, r"wgfuse.cluster.Room\(LINK\)"),

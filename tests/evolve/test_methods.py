@@ -188,5 +188,5 @@ def test_how_many_rows_a_thread_breeds_changes_no_result(method, device, monkeyp
         return wgfuse.minimize(quadratic, BOX, args=slanted(3, 0), device=device, **settings)
 
     expected = search()
-    monkeypatch.setattr("wgfuse.evolve.method.ENOUGH_THREADS", 20)
+    monkeypatch.setattr("wgfuse.evolve.kernels.threads.ENOUGH_THREADS", 20)
     assert np.array_equal(search().history, expected.history)

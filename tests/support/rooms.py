@@ -17,9 +17,8 @@ import wgfuse
 from support.network import is_private, until
 from wgfuse.cluster import Room
 from wgfuse.core import ports
-from wgfuse.evolve.company import Terms
-from wgfuse.evolve.problem import pose
-from wgfuse.evolve.space import space_of
+from wgfuse.evolve.problem import problem_of
+from wgfuse.evolve.rooms import SharedProblem
 from wgfuse.hub.app import create_app
 from wgfuse.web.asgi import AsgiServer
 
@@ -37,7 +36,7 @@ def haystack(x, scale=1.0):
 
 
 def terms_of(f=haystack, bounds=BOX, args=()):
-    return Terms.of(pose(f, space_of(bounds), args, 1.0, None, None, 0, "raise"))
+    return SharedProblem.of(problem_of(f, bounds, {"args": args, "seed": 0}, precision=None))
 
 
 class Hub:

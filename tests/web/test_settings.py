@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from wgfuse.core.formula import Formula
 from wgfuse.core.program import Program
 from wgfuse.evolve import search
-from wgfuse.evolve.problem import Islands, limits_of, pose
-from wgfuse.evolve.space import space_of
+from wgfuse.evolve.problem import limits_of, problem_of
 from wgfuse.fusion.builder import ProgramBuilder
 from wgfuse.runtime.gpu import DEFAULT_LIMITS
 from wgfuse.web.settings import left_open
@@ -30,11 +29,11 @@ def objective(x):
 
 
 def built(method, islands, dtype, population, seed, change=lambda problem: problem):
-    space = space_of([(1, 9, "int"), (0, 1), (0, 1)], precision=dtype)
-    given = method, population, seed, "raise", Islands(islands), True
-    problem = change(pose(objective, space, (), 1.0, *given))
+    bounds = [(1, 9, "int"), (0, 1), (0, 1)]
+    options = {"method": method, "population": population, "seed": seed, "islands": islands}
+    problem = change(problem_of(objective, bounds, options, in_room=True, precision=dtype))
     builder = ProgramBuilder(precision=dtype)
-    program = search.build(problem, limits_of(), builder, 16).program
+    program = search.build(problem, limits_of({}), builder, 16).program
     return program, builder.recipe(program)
 
 

@@ -11,13 +11,12 @@ from hypothesis import strategies as st
 from support.rooms import hello, junk, migrant, terms_of
 
 from wgfuse.cluster import peer, wire
-from wgfuse.evolve.company import Terms
-from wgfuse.evolve.problem import pose
-from wgfuse.evolve.space import space_of
+from wgfuse.evolve.problem import problem_of
+from wgfuse.evolve.rooms import SharedProblem
 
 BOUNDS = [(0.1, 0.3), (None, 0), (1, 9, "int")]
 TERMS, NARROW_TERMS = (
-    Terms.of(pose(sum, space_of(BOUNDS, [0.2, 0, 1], None, it), (), 1.0, None, None, 0, "raise"))
+    SharedProblem.of(problem_of(sum, BOUNDS, {"x0": [0.2, 0, 1], "seed": 0, "dtype": it}))
     for it in (None, "float32")
 )
 HELLO, GOOD = hello(TERMS), [0.25, -1e30, 9.0]
@@ -57,7 +56,7 @@ def in_python(terms, messages, step):
         for event in filter(lambda it: it is not None, map(reader.read, messages)):
             is_point = isinstance(event, wire.Migrant)
             events.append(event.point.tolist() if is_point else type(event).__name__.lower())
-    except wire.Breach as breach:
+    except wire.ProtocolViolation as breach:
         events.append(str(breach))
     return events
 
@@ -160,4 +159,4 @@ HOST, RELAYED = "a=candidate:1 1 udp 1 192.0.2.1 9 typ host", "a=candidate:1 typ
 def test_why_peers_cannot_connect(modules, urls, ours, theirs, cause):
     given = [[{"urls": url} for url in urls], ours, theirs]
     script = "async (given) => (await import('./room/peer.js')).whyApart(...given)"
-    assert cause in peer.why_apart(*given) == modules.evaluate(script, given)
+    assert cause in peer.why_unreachable(*given) == modules.evaluate(script, given)

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 import numpy as np
 import typer
@@ -11,7 +11,6 @@ from rich.table import Table
 
 from wgfuse.cli import options
 from wgfuse.cli.terminal import (
-    DeviceOption,
     JsonOption,
     notes,
     plain_errors,
@@ -19,7 +18,8 @@ from wgfuse.cli.terminal import (
     print_json,
     results,
 )
-from wgfuse.core.random import Random
+from wgfuse.core import checks
+from wgfuse.core.keywords import spelt_out
 from wgfuse.workloads.backtest import Period, Prices, Report, from_files, study, synthetic
 from wgfuse.workloads.backtest.evolving import GENERATIONS, SPLIT
 from wgfuse.workloads.backtest.stops import in_words
@@ -52,9 +52,10 @@ Encoding = Annotated[str | None, reading("The encoding of a CSV file, as in cp12
 
 
 def prices_from(files: list[Path] | None, seed: int, **how: Any) -> Prices:
-    return from_files(files, **how) if files else synthetic(Random(seed).seed)
+    return from_files(files, **how) if files else synthetic(checks.seed(seed))
 
 
+@spelt_out()
 def backtest(
     files: Annotated[
         list[Path] | None,
@@ -62,55 +63,25 @@ def backtest(
     ] = None,
     split: Split = str(SPLIT),
     fee: Fee = FEE,
-    method: options.Method = None,
-    population: options.Population = None,
-    generations: options.Generations = None,
-    time_limit: options.TimeLimit = None,
-    target: options.Target = None,
-    patience: options.Patience = None,
-    tol: options.Tol = None,
-    seed: options.Seed = None,
-    dtype: options.Dtype = None,
-    checkpoint: options.Checkpoint = None,
     out: options.Out = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the equity curves in this file.")] = None,
-    device: DeviceOption = None,
     as_json: JsonOption = False,
     dayfirst: DayFirst = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
-    islands: options.Islands = None,
-    topology: options.Topology = None,
-    migration_interval: options.Interval = None,
+    **flags: Unpack[options.RunFlags],
 ) -> None:
     """Evolve a trading strategy on earlier prices, and report how it does on later ones."""
     started = time.perf_counter()
     with plain_errors():
-        options.check_outputs(out, plot, checkpoint, *files or ())
-        given = method, population, seed, islands
-        method, population, seed, islands = options.resumed(checkpoint, *given)
+        options.check_outputs(out, plot, flags.get("checkpoint"), *files or ())
+        given = options.keywords_from(flags)
+        seed = given["seed"]
         prices = prices_from(
             files, seed, dayfirst=dayfirst, decimal=decimal, sheet=sheet, encoding=encoding
         )
-        with options.searching(
-            "Evolving the strategy",
-            GENERATIONS,
-            method=method,
-            population=population,
-            generations=generations,
-            time_limit=time_limit,
-            target=target,
-            patience=patience,
-            tol=tol,
-            seed=seed,
-            islands=islands,
-            topology=topology,
-            migration_interval=migration_interval,
-            checkpoint=checkpoint,
-            device=device,
-            dtype=dtype,
-        ) as keywords:
+        with options.searching("Evolving the strategy", GENERATIONS, given) as keywords:
             report = study(prices, split=split, fee=fee, **keywords)
         if as_json:
             print_json(report.to_json())

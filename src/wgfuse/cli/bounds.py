@@ -62,7 +62,7 @@ def parse_start(texts: list[str]) -> Any:
 
 
 def _literal(texts: list[str], flag: str) -> Any:
-    """Bounds or a point pasted from Python, or None."""
+    """Reads bounds or a point that were pasted from Python. For other text it returns None."""
     text = " ".join(texts).strip()
     if not text.startswith(("[", "(", "{")):
         return None

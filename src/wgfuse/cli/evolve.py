@@ -4,14 +4,13 @@ import math
 import secrets
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
 from wgfuse.cli import objectives, options
 from wgfuse.cli.bounds import parse_start
 from wgfuse.cli.terminal import (
-    DeviceOption,
     JsonOption,
     notes,
     plain_errors,
@@ -20,88 +19,58 @@ from wgfuse.cli.terminal import (
     showing_log,
 )
 from wgfuse.cluster import Room
+from wgfuse.core.keywords import spelt_out
 from wgfuse.evolve.result import Result, show_point
 from wgfuse.workloads.tasks import TASKS, Task
 
 
+@spelt_out()
 def evolve(
     name: Annotated[str, typer.Argument(help=f"FILE.py:FUNCTION, or a task: {', '.join(TASKS)}.")],
-    seed: options.Seed = None,
-    population: options.Population = None,
-    generations: options.Generations = None,
-    device: DeviceOption = None,
     as_json: JsonOption = False,
-    method: options.Method = None,
-    time_limit: options.TimeLimit = None,
-    target: options.Target = None,
-    patience: options.Patience = None,
-    tol: options.Tol = None,
-    dtype: options.Dtype = None,
-    checkpoint: options.Checkpoint = None,
     out: options.Out = None,
     plot: Annotated[
         Path | None, typer.Option(help="Draw the best score of each generation in this file.")
     ] = None,
-    islands: options.Islands = None,
-    topology: options.Topology = None,
-    migration_interval: options.Interval = None,
     room: Annotated[
-        str | None, options.together("Join a room, and trade with its peers.", metavar="LINK")
+        str | None, options.islands_option("Join a room, and trade with its peers.", metavar="LINK")
     ] = None,
     hub: Annotated[
-        str | None, options.together("Make a room at this hub, and print its link.", metavar="URL")
+        str | None,
+        options.islands_option("Make a room at this hub, and print its link.", metavar="URL"),
     ] = None,
     dimensions: objectives.Dimensions = None,
     bounds: objectives.Bounds = None,
     x0: objectives.Start = None,
     maximize: objectives.Maximize = False,
     on_fault: objectives.Faults = objectives.OnFault.RAISE,
+    **flags: Unpack[options.RunFlags],
 ) -> None:
     """Optimise a function of your own, or evolve the solution of a built-in task."""
     started = time.perf_counter()
     with plain_errors():
         file, _ = objectives.file_and_function(name)
-        options.check_outputs(out, plot, checkpoint, file)
-        meeting = _room(room, hub)
-        # Peers with one seed would do the same work.
-        usual = secrets.randbits(32) if meeting else 0
-        given = method, population, seed, islands
-        method, population, seed, islands = options.resumed(checkpoint, *given, usual)
+        options.check_outputs(out, plot, flags.get("checkpoint"), file)
+        joined = _room(room, hub)
+        # Peers that had the same seed would do the same work.
+        given = options.keywords_from(flags, default_seed=secrets.randbits(32) if joined else 0)
         task = objectives.task_for("evolve", name, dimensions, bounds, x0, maximize)
-        population = task.population if population is None else population
-        if meeting and hub is not None:
-            notes.print(f"Share this link, for others to join: {meeting.link}", soft_wrap=True)
+        population, islands = given.setdefault("population", task.population), given.get("islands")
+        if joined and hub is not None:
+            notes.print(f"Share this link, for others to join: {joined.link}", soft_wrap=True)
+        given.update(room=joined, x0=parse_start(x0) if x0 else None, on_fault=on_fault.value)
         with (
             showing_log("wgfuse.cluster"),
-            options.searching(
-                f"Evolving {name}",
-                task.generations,
-                method=method,
-                generations=generations,
-                time_limit=time_limit,
-                target=target,
-                patience=patience,
-                tol=tol,
-                seed=seed,
-                islands=islands,
-                topology=topology,
-                migration_interval=migration_interval,
-                room=meeting,
-                checkpoint=checkpoint,
-                device=device,
-                dtype=dtype,
-                x0=parse_start(x0) if x0 else None,
-                on_fault=on_fault.value,
-            ) as keywords,
+            options.searching(f"Evolving {name}", task.generations, given) as keywords,
         ):
-            result = task.solve(population, **keywords)
+            result = task.solve(**keywords)
         if as_json:
             print_json(result.to_json())
         else:
             size = f"{population:,} candidates"
             if islands and islands > 1:
                 size += f" on each of {islands} islands"
-            _summarise(task, result, size, bool(meeting), time.perf_counter() - started)
+            _summarise(task, result, size, bool(joined), time.perf_counter() - started)
         if out:
             result.save(out)
         if plot:

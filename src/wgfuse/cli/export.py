@@ -3,7 +3,7 @@
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 import typer
 
@@ -13,28 +13,27 @@ from wgfuse.cli.bounds import parse_start
 from wgfuse.cli.objectives import OnFault
 from wgfuse.cli.terminal import JsonOption, plain_errors, print_json, results, was_given
 from wgfuse.core.files import expanded
-from wgfuse.evolve.problem import limits_in
+from wgfuse.core.keywords import spelt_out
+from wgfuse.evolve.problem import limits_of
 from wgfuse.web.model_files import FOLDER
 from wgfuse.workloads.backtest import for_export
 from wgfuse.workloads.backtest.evolving import GENERATIONS, SPLIT
 from wgfuse.workloads.backtest.strategy import FEE
 from wgfuse.workloads.tasks import TASKS
 
-_SEARCH = (
-    *("method", "population", "generations", "time_limit", "target", "patience", "tol"),
-    *("islands", "topology", "migration_interval", "hub", "title", "dtype"),
-)
+_SEARCH = *options.SearchFlags.__annotations__, "hub", "title"
 _READING = "dayfirst", "decimal", "sheet", "encoding"
 # The options that each kind of page takes.
 _OPTIONS = {
-    "a search": {*_SEARCH, "seed", "dimensions", "bounds", "x0", "maximize", "on_fault", "trace"},
-    "the backtest": {*_SEARCH, *_READING, "seed", "prices", "split", "fee"},
+    "a search": {*_SEARCH, "dimensions", "bounds", "x0", "maximize", "on_fault", "trace"},
+    "the backtest": {*_SEARCH, *_READING, "prices", "split", "fee"},
     "a language model": {"quantize", "cache", "context", "revision", "system"}
     | {"max_tokens", *language_models.SAMPLING},
     "the runner": set(),
 }
 
 
+@spelt_out()
 def export(
     ctx: typer.Context,
     name: Annotated[
@@ -50,20 +49,8 @@ def export(
     ] = None,
     title: Annotated[str | None, typer.Option(help="The heading of a search's page.")] = None,
     as_json: JsonOption = False,
-    seed: options.Seed = None,
-    population: options.Population = None,
-    generations: options.Generations = None,
-    method: options.Method = None,
-    time_limit: options.TimeLimit = None,
-    target: options.Target = None,
-    patience: options.Patience = None,
-    tol: options.Tol = None,
-    dtype: options.Dtype = None,
-    islands: options.Islands = None,
-    topology: options.Topology = None,
-    migration_interval: options.Interval = None,
     hub: Annotated[
-        str | None, options.together("Where the page offers to open a room.", metavar="URL")
+        str | None, options.islands_option("Where the page offers to open a room.", metavar="URL")
     ] = None,
     dimensions: objectives.Dimensions = None,
     bounds: objectives.Bounds = None,
@@ -94,9 +81,10 @@ def export(
     repetition_penalty: language_models.RepetitionPenalty = None,
     presence_penalty: language_models.PresencePenalty = None,
     frequency_penalty: language_models.FrequencyPenalty = None,
+    **flags: Unpack[options.SearchFlags],
 ) -> None:
     """Write a search or a language model as a web page, which runs on its visitor's GPU."""
-    given = dict(locals())
+    given = {**locals(), **flags}
     with plain_errors():
         out = out and expanded(out)
         kind = _kind_of(name, out)
@@ -158,4 +146,4 @@ def _search(kind: str, given: dict[str, Any]) -> dict[str, Any]:
         keywords, usual = task.for_export(seed), task.generations
         keywords["x0"] = parse_start(given["x0"]) if given["x0"] else None
         keywords["on_fault"] = given["on_fault"].value
-    return {**keywords, **chosen, "seed": seed, "generations": limits_in(chosen, usual).generations}
+    return {**keywords, **chosen, "seed": seed, "generations": limits_of(chosen, usual).generations}

@@ -25,7 +25,8 @@ def own(text: str, *flags: str, **more: Any) -> Any:
 
 
 Dimensions = Annotated[
-    int | None, typer.Option(help="Of a test function.", show_default=str(DIMENSIONS))
+    int | None,
+    typer.Option(help="The number of parameters of a test function.", show_default=str(DIMENSIONS)),
 ]
 Bounds = Annotated[
     list[str] | None,

@@ -32,12 +32,13 @@ _FEW = 20  # A standard error means little for a count below this.
 
 def tracks(
     energy: Annotated[
-        float, typer.Option(help=f"Of each primary electron, from {LOWEST} to {HIGHEST} eV.")
+        float,
+        typer.Option(help=f"The energy of each primary electron, from {LOWEST} to {HIGHEST} eV."),
     ] = 10_000,
-    primaries: Annotated[int, typer.Option(help="How many to follow.")] = PRIMARIES,
+    primaries: Annotated[int, typer.Option(help="How many electrons to follow.")] = PRIMARIES,
     seed: Annotated[int, typer.Option(help="The same seed repeats a run on the same device.")] = 0,
     out: Annotated[Path | None, typer.Option(help="Save the dose grid in this .npz file.")] = None,
-    voxels: Annotated[int, typer.Option(help="Along each edge of the dose grid.")] = VOXELS,
+    voxels: Annotated[int, typer.Option(help="Voxels along each edge of the dose grid.")] = VOXELS,
     extent: Annotated[
         float | None,
         typer.Option(help="From the start to a face of the grid, in nm.", show_default="the range"),
@@ -93,7 +94,7 @@ def _summarise(report: TracksReport, seconds: float) -> None:
 
 
 def _estimate(report: TracksReport, field: str) -> str:
-    """To the second digit of its error."""
+    """A mean and its standard error, both rounded to the second digit of the error."""
     mean, error = report.estimate(field)
     text = f"{mean:,g}"
     if error:

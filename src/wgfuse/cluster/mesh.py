@@ -1,6 +1,6 @@
-"""A search's stay in a room: a connection to each peer, kept up by a thread of its own.
+"""A search's session in a room: a connection to each peer, kept up by a thread of its own.
 
-Of each pair, the one with the lower id makes the offer. web/static/mesh.js is its twin.
+Of each pair, the one with the lower id makes the offer. The pages' mesh.js does the same.
 """
 
 from __future__ import annotations
@@ -15,60 +15,64 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from wgfuse.cluster.peer import Champion, Ending, Peer, log, name_of
+from wgfuse.cluster.peer import Disconnection, Incumbent, Peer, log, name_of
 from wgfuse.cluster.relay import RelayClient
 from wgfuse.cluster.wire import MOST_PEERS
-from wgfuse.evolve.company import Terms
-from wgfuse.evolve.floats import Reals
+from wgfuse.evolve.rooms import SharedProblem
+from wgfuse.evolve.space import Reals
 
 TICK_SECONDS = 0.05
-SETTLE_SECONDS = 5.0
-PARTING_SECONDS = 2.0
-LINGER_SECONDS = 1.0  # So that a peer which is sent away has had our hello, and knows why.
-RETRY_SECONDS = 1.0, 60.0  # At first, and at most.
-MOST_PAST = 1024  # Peers that are remembered after their connection has ended.
+WAIT_FOR_PEERS_SECONDS = 5.0
+GOODBYE_SECONDS = 2.0
+LINGER_SECONDS = 1.0  # A peer that is rejected must first get our hello, to know why.
+RETRY_SECONDS = 1.0, 60.0  # The first pause before a retry, and the longest.
+MOST_BACKOFFS = 1024  # So many peers are remembered after their connection has ended.
 
 
 @dataclass
-class _Past:
+class _Backoff:
+    """Why the last connection to a peer ended, and when to try it again."""
+
     text: str = ""
     pause: float = RETRY_SECONDS[0] / 2
-    until: float = 0.0  # It is left alone until then.
+    until: float = 0.0  # The time of the next attempt.
 
 
 class Mesh:
-    def __init__(self, hub: str, code: str, terms: Terms) -> None:
-        self._terms, self._relay = terms, RelayClient(hub, code, terms, self._on_signal)
+    """A `RoomSession`. Its public methods are called from the search's thread."""
+
+    def __init__(self, hub: str, code: str, problem: SharedProblem) -> None:
+        self._problem, self._relay = problem, RelayClient(hub, code, problem, self._on_signal)
         self._peers: dict[str, Peer] = {}
-        self._parting: set[Peer] = set()
-        self._past: OrderedDict[str, _Past] = OrderedDict()
+        self._closing: set[Peer] = set()
+        self._backoffs: OrderedDict[str, _Backoff] = OrderedDict()
         self._tasks: set[asyncio.Task[None]] = set()
         self._met = False
-        # What the two threads share.
-        self._champion: Champion | None = None
+        # The two threads share the rest.
+        self._incumbent: Incumbent | None = None
         self._inbox: dict[str, Reals] = {}
         self._lock = threading.Lock()
-        self._settled, self._leaving = threading.Event(), threading.Event()
+        self._synchronised, self._leaving = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._main, name="wgfuse room", daemon=True)
         self._thread.start()
 
-    def settle(self) -> None:
-        self._settled.wait(SETTLE_SECONDS)
+    def wait_for_peers(self) -> None:
+        self._synchronised.wait(WAIT_FOR_PEERS_SECONDS)
 
-    def offer(self, point: Reals, score: float, generation: int) -> None:
-        self._champion = Champion(point, score, generation)
+    def publish(self, point: Reals, score: float, generation: int) -> None:
+        self._incumbent = Incumbent(point, score, generation)
 
     @property
-    def waiting(self) -> bool:
+    def has_migrant(self) -> bool:
         return bool(self._inbox)
 
-    def take(self) -> Reals | None:
+    def take_migrant(self) -> Reals | None:
         with self._lock:
             return self._inbox.pop(next(iter(self._inbox))) if self._inbox else None
 
     def leave(self) -> None:
         self._leaving.set()
-        self._thread.join(2 * PARTING_SECONDS)
+        self._thread.join(2 * GOODBYE_SECONDS)
 
     def _main(self) -> None:
         try:
@@ -76,96 +80,97 @@ class Mesh:
         except Exception:
             log.exception("The room has failed. The search goes on alone.")
         finally:
-            self._settled.set()
+            self._synchronised.set()
 
     async def _run(self) -> None:
         relaying = asyncio.create_task(self._relay.run())
         while not self._leaving.is_set():
             if relaying.done():
                 relaying.result()
-            self._tend()
+            self._poll()
             await asyncio.sleep(TICK_SECONDS)
-        friends = [peer for peer in self._peers.values() if peer.greeted and not peer.ending]
-        for peer in friends:
-            peer.take_leave(self._champion)
-        deadline = time.monotonic() + PARTING_SECONDS
-        while time.monotonic() < deadline and not all(peer.ending for peer in friends):
+        connected = [it for it in self._peers.values() if it.greeted and not it.disconnection]
+        for peer in connected:
+            peer.say_goodbye(self._incumbent)
+        deadline = time.monotonic() + GOODBYE_SECONDS
+        while time.monotonic() < deadline and not all(peer.disconnection for peer in connected):
             await asyncio.sleep(TICK_SECONDS / 5)
-        self._report_solitude()
+        self._warn_if_alone()
         for task in self._tasks:
             task.cancel()
-        closing = (peer.close() for peer in (*self._peers.values(), *self._parting))
+        closing = (peer.close() for peer in (*self._peers.values(), *self._closing))
         await asyncio.gather(*self._tasks, *closing, return_exceptions=True)
 
-    def _report_solitude(self) -> None:
-        if self._met or not self._champion:
+    def _warn_if_alone(self) -> None:
+        if self._met or not self._incumbent:
             return
         for peer in self._peers.values():
-            log.warning("%s had not connected by the end: %s.", peer.name, peer.why_apart())
+            log.warning("%s had not connected by the end: %s.", peer.name, peer.why_unreachable())
         if not self._relay.tried:
             log.warning("The hub at %s had not answered by the end.", self._relay.hub)
-        elif not (self._peers or self._past) and self._relay.me:
+        elif not (self._peers or self._backoffs) and self._relay.me:
             log.warning("No peer came while the search ran. A longer one gives them more time.")
 
-    def _tend(self) -> None:
+    def _poll(self) -> None:
         relay, peers = self._relay, self._peers
         for member, peer in list(peers.items()):
-            if not peer.ending:
-                peer.tend(self._champion, member in relay.members)
+            if not peer.disconnection:
+                peer.poll(self._incumbent, member in relay.members)
             self._met |= peer.greeted
-            if peer.ending:
-                self._part_with(member, peer.ending)
+            if peer.disconnection:
+                self._disconnect(member, peer.disconnection)
         for member in relay.members:
-            due = time.monotonic() >= self._past.get(member, _Past()).until
+            due = time.monotonic() >= self._backoffs.get(member, _Backoff()).until
             if relay.me < member and member not in peers and due and len(peers) < MOST_PEERS:
                 self._spawn(self._negotiate(member, self._add(member), None))
-        awaited = (it for it in relay.members if it not in self._past)
-        if relay.tried and all(it in peers and peers[it].settled for it in awaited):
-            self._settled.set()
+        awaited = (it for it in relay.members if it not in self._backoffs)
+        if relay.tried and all(it in peers and peers[it].synchronised for it in awaited):
+            self._synchronised.set()
         else:
-            self._settled.clear()
+            self._synchronised.clear()
 
     def _add(self, member: str) -> Peer:
         deliver = partial(self._deliver, member)
-        peer = Peer(name_of(member), self._terms, self._relay.servers, deliver)
+        peer = Peer(name_of(member), self._problem, self._relay.servers, deliver)
         self._peers[member] = peer
         return peer
 
     def _deliver(self, member: str, point: Reals) -> None:
-        """A newer one takes the place of a migrant that waits, so no peer can crowd out another."""
+        """A peer's migrant replaces its earlier one, so no peer can crowd out another."""
         with self._lock:
             if member in self._inbox or len(self._inbox) < 2 * MOST_PEERS:
                 self._inbox[member] = point
 
-    def _part_with(self, member: str, ending: Ending) -> None:
-        peer, past = self._peers.pop(member), self._past.setdefault(member, _Past())
-        if peer.greeted or ending.text != past.text:
-            (log.warning if ending.trouble else log.info)("%s %s.", peer.name, ending.text)
-        past.text = ending.text
-        past.pause = RETRY_SECONDS[0] if peer.greeted else min(2 * past.pause, RETRY_SECONDS[1])
-        past.until = math.inf if ending.final else time.monotonic() + past.pause
-        while len(self._past) > MOST_PAST:
-            self._past.popitem(last=False)
-        self._parting.add(peer)
-        self._spawn(self._close(peer, LINGER_SECONDS * ending.trouble))
+    def _disconnect(self, member: str, why: Disconnection) -> None:
+        peer, backoff = self._peers.pop(member), self._backoffs.setdefault(member, _Backoff())
+        if peer.greeted or why.text != backoff.text:
+            (log.warning if why.trouble else log.info)("%s %s.", peer.name, why.text)
+        least, most = RETRY_SECONDS
+        backoff.text = why.text
+        backoff.pause = least if peer.greeted else min(2 * backoff.pause, most)
+        backoff.until = math.inf if why.final else time.monotonic() + backoff.pause
+        while len(self._backoffs) > MOST_BACKOFFS:
+            self._backoffs.popitem(last=False)
+        self._closing.add(peer)
+        self._spawn(self._close(peer, LINGER_SECONDS * why.trouble))
 
     async def _close(self, peer: Peer, delay: float) -> None:
         await asyncio.sleep(delay)
         await asyncio.shield(peer.close())
-        self._parting.remove(peer)
+        self._closing.remove(peer)
 
     def _on_signal(self, kind: str, member: str, sdp: str) -> None:
         peer, now = self._peers.get(member), time.monotonic()
         if kind == "answer":
             if peer and member > self._relay.me and not peer.greeted:
-                self._spawn(peer.conclude(sdp))
+                self._spawn(peer.accept_answer(sdp))
             return
-        shunned = self._past.get(member, _Past()).until == math.inf or self._leaving.is_set()
-        no_place = now < peer.born + RETRY_SECONDS[0] if peer else len(self._peers) >= MOST_PEERS
-        if member < self._relay.me and not (shunned or no_place):
+        banned = self._backoffs.get(member, _Backoff()).until == math.inf or self._leaving.is_set()
+        no_place = now < peer.created + RETRY_SECONDS[0] if peer else len(self._peers) >= MOST_PEERS
+        if member < self._relay.me and not (banned or no_place):
             if peer:  # It has given up on this connection.
-                self._part_with(member, peer.ending or Ending("is connecting again"))
-            if not (peer and peer.ending and peer.ending.final):
+                self._disconnect(member, peer.disconnection or Disconnection("is connecting again"))
+            if not (peer and peer.disconnection and peer.disconnection.final):
                 self._spawn(self._negotiate(member, self._add(member), sdp))
 
     async def _negotiate(self, member: str, peer: Peer, offer: str | None) -> None:

@@ -1,4 +1,4 @@
-"""The WebRTC connection to one peer. web/static/peer.js is its twin."""
+"""The WebRTC connection to one peer. The pages' peer.js does the same."""
 
 from __future__ import annotations
 
@@ -12,35 +12,38 @@ from aiortc import RTCConfiguration, RTCIceServer, RTCPeerConnection, RTCSession
 
 from wgfuse.cluster import wire
 from wgfuse.core.text import printable
-from wgfuse.evolve.company import Terms
-from wgfuse.evolve.floats import Reals
+from wgfuse.evolve.rooms import SharedProblem
+from wgfuse.evolve.space import Reals
 
 CONNECT_SECONDS = 15.0
 STATUS_SECONDS = 1.0
-# For so long it may say nothing: while the hub lists it, and once that does not.
-SILENT_SECONDS, ABSENT_SECONDS = 30.0, 5.0
+SILENT_SECONDS = 30.0  # A peer that is silent for so long has gone.
+ABSENT_SECONDS = 5.0  # The same, for a peer that the hub no longer lists.
 
 log = logging.getLogger("wgfuse.cluster")
 
 
-class Champion(NamedTuple):
+class Incumbent(NamedTuple):
     point: Reals
     score: float
     generation: int
 
 
-class Ending(NamedTuple):
+class Disconnection(NamedTuple):
     text: str  # The end of a sentence that starts with the peer's name.
     trouble: bool = False  # Whether the user should hear of it.
     final: bool = False  # Whether it is not to be tried again.
+
+
+_GONE = Disconnection("has gone")
 
 
 def name_of(peer: str) -> str:
     return f"Peer {peer[:4]}"
 
 
-def why_apart(servers: Sequence[dict[str, str]], ours: str, theirs: str) -> str:
-    """Given the descriptions that the two ends made of themselves."""
+def why_unreachable(servers: Sequence[dict[str, str]], ours: str, theirs: str) -> str:
+    """The likely cause, from the session descriptions (SDP) of the two ends."""
     kinds = {server["urls"][:4] for server in servers}
     if not theirs:
         return "it did not answer"
@@ -66,16 +69,16 @@ class Peer:
     def __init__(
         self,
         name: str,
-        terms: Terms,
+        problem: SharedProblem,
         servers: Sequence[dict[str, str]],
         deliver: Callable[[Reals], None],
     ) -> None:
         self.name, self._servers, self._deliver = name, servers, deliver
-        self.born = self._heard = time.monotonic()
-        self.ending: Ending | None = None
+        self.created = self._last_heard = time.monotonic()
+        self.disconnection: Disconnection | None = None
         self.greeted = False
-        self.settled = False  # It has sent its champion, or shown that it has none yet.
-        self._reader, self._migrant_bytes = wire.Reader(terms), wire.migrant_bytes(terms)
+        self.synchronised = False  # It has sent its incumbent, or shown that it has none yet.
+        self._reader, self._migrant_bytes = wire.Reader(problem), wire.migrant_bytes(problem)
         self._sent = self._received = b""  # The last point that went each way.
         self._next_status = self._next_migrant = 0.0
         # With no list, even an empty one, aiortc would ask a public STUN server.
@@ -84,13 +87,13 @@ class Peer:
         ]
         self._connection = RTCPeerConnection(RTCConfiguration(named))
         self._channel = self._connection.createDataChannel("wgfuse", negotiated=True, id=0)
-        self._channel.on("open", lambda: self._send(wire.hello(terms)))
+        self._channel.on("open", lambda: self._send(wire.hello(problem)))
         self._channel.on("message", self._receive)
-        self._channel.on("close", lambda: self.end(Ending("has gone") if self.greeted else None))
-        self._connection.on("datachannel", lambda _: self._dismiss("opened another channel"))
+        self._channel.on("close", lambda: self.end(_GONE if self.greeted else None))
+        self._connection.on("datachannel", lambda _: self._reject("opened another channel"))
 
     async def describe(self, offer: str | None = None) -> str | None:
-        """Makes an offer, or answers one, with all its candidates. None if that fails."""
+        """Makes an offer or answers one, with all its ICE candidates. It gives None on failure."""
         connection = self._connection
         with self._negotiating():
             if offer is not None:
@@ -100,7 +103,7 @@ class Peer:
             )
             return str(connection.localDescription.sdp)
 
-    async def conclude(self, answer: str) -> None:
+    async def accept_answer(self, answer: str) -> None:
         with self._negotiating():
             if self._connection.signalingState == "have-local-offer":
                 await self._accept("answer", answer)
@@ -116,45 +119,46 @@ class Peer:
             yield
         except Exception as error:  # Junk can come out of aiortc's parser as almost anything.
             cause = printable(str(error)[:200]) or type(error).__name__
-            self.end(Ending(f"cannot be reached: the handshake failed ({cause})", trouble=True))
+            text = f"cannot be reached: the handshake failed ({cause})"
+            self.end(Disconnection(text, trouble=True))
 
-    def why_apart(self) -> str:
+    def why_unreachable(self) -> str:
         ends: Any = self._connection.localDescription, self._connection.remoteDescription
-        return why_apart(self._servers, *(end.sdp if end else "" for end in ends))
+        return why_unreachable(self._servers, *(end.sdp if end else "" for end in ends))
 
-    def end(self, ending: Ending | None) -> None:
-        self.ending = self.ending or ending
+    def end(self, disconnection: Disconnection | None) -> None:
+        self.disconnection = self.disconnection or disconnection
 
-    def tend(self, champion: Champion | None, listed: bool) -> None:
-        """Sends what is due, and notices if it has failed."""
+    def poll(self, incumbent: Incumbent | None, listed: bool) -> None:
+        """Sends what is due, and notices a failure. `listed` says if the hub lists the peer."""
         now, failed = time.monotonic(), self._connection.connectionState in ("failed", "closed")
-        # aiortc gathers a message of any size. Its window, of 1 MiB, is less what it holds.
+        # aiortc gathers a message of any size. Its receive window of 1 MiB falls as it does.
         if getattr(self._connection.sctp, "_advertised_rwnd", 0) < -self._migrant_bytes:
-            self._dismiss("sent a message that has no end")
+            self._reject("sent a message that has no end")
         elif not self.greeted:
-            if failed or now > self.born + CONNECT_SECONDS:
-                apart = Ending(f"cannot be reached: {self.why_apart()}", trouble=True)
-                self.end(apart if listed else Ending("has gone"))
-        elif failed or now > self._heard + (SILENT_SECONDS if listed else ABSENT_SECONDS):
-            self.end(Ending("has gone"))
+            if failed or now > self.created + CONNECT_SECONDS:
+                text = f"cannot be reached: {self.why_unreachable()}"
+                self.end(Disconnection(text, trouble=True) if listed else _GONE)
+        elif failed or now > self._last_heard + (SILENT_SECONDS if listed else ABSENT_SECONDS):
+            self.end(_GONE)
         elif not self._channel.bufferedAmount:
             if now >= self._next_migrant:
-                self._send_champion(champion)
+                self._send_incumbent(incumbent)
             if now >= self._next_status:
                 self._next_status = now + STATUS_SECONDS
-                self._send(wire.status(champion.generation if champion else 0))
+                self._send(wire.status(incumbent.generation if incumbent else 0))
 
-    def take_leave(self, champion: Champion | None) -> None:
-        """It answers by closing the connection."""
-        self._send_champion(champion)
+    def say_goodbye(self, incumbent: Incumbent | None) -> None:
+        """The peer answers by closing the connection."""
+        self._send_incumbent(incumbent)
         self._send(wire.bye())
 
     async def close(self) -> None:
         await self._connection.close()
 
-    def _send_champion(self, champion: Champion | None) -> None:
-        if champion and (data := champion.point.tobytes()) not in (self._sent, self._received):
-            self._sent, messages = data, wire.migrant(champion.point, champion.score)
+    def _send_incumbent(self, incumbent: Incumbent | None) -> None:
+        if incumbent and (data := incumbent.point.tobytes()) not in (self._sent, self._received):
+            self._sent, messages = data, wire.migrant(incumbent.point, incumbent.score)
             pause = max(len(messages) / wire.SENT_RATE, wire.LEAST_PAUSE)
             self._next_migrant = time.monotonic() + pause
             self._send(*messages)
@@ -163,17 +167,17 @@ class Peer:
         for message in messages if self._channel.readyState == "open" else ():
             self._channel.send(message)
 
-    def _dismiss(self, text: str) -> None:
-        self.end(Ending(f"{text}, so it is ignored", trouble=True, final=True))
+    def _reject(self, text: str) -> None:
+        self.end(Disconnection(f"{text}, so it is ignored", trouble=True, final=True))
 
     def _receive(self, message: str | bytes) -> None:
-        if self.ending:
+        if self.disconnection:
             return None
-        self._heard = time.monotonic()
+        self._last_heard = time.monotonic()
         try:
             event = self._reader.read(message)
-        except wire.Breach as breach:
-            return self._dismiss(str(breach))
+        except wire.ProtocolViolation as violation:
+            return self._reject(str(violation))
         match event:
             case wire.Hello(agent, same_search):
                 self.greeted = True
@@ -181,9 +185,9 @@ class Peer:
                 if same_search:
                     log.warning("%s has the same seed, and only repeats this search.", self.name)
             case wire.Migrant(point, _):
-                self._received, self.settled = point.tobytes(), True
+                self._received, self.synchronised = point.tobytes(), True
                 self._deliver(point)
             case wire.Status():
-                self.settled = True
+                self.synchronised = True
             case wire.Bye():
-                self.end(Ending("has left", final=True))
+                self.end(Disconnection("has left", final=True))

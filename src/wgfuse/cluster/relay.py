@@ -1,4 +1,4 @@
-"""The line to a hub's relay, which comes back when it is cut. web/static/relay.js is its twin."""
+"""Signalling through a hub's relay, with reconnection. The pages' relay.js does the same."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from wgfuse.cluster import wire
 from wgfuse.cluster.peer import log
 from wgfuse.core.links import is_local
 from wgfuse.core.text import printable
-from wgfuse.evolve.company import Terms
+from wgfuse.evolve.rooms import SharedProblem
 
-RETRY_SECONDS = 0.5, 5.0  # At first, and at most.
+RETRY_SECONDS = 0.5, 5.0  # The first pause before a retry, and the longest.
 REFUSED_SECONDS = 15.0
 MOST_BYTES = 2**16
 
@@ -33,17 +33,17 @@ class _Refused(Exception):
 
 class RelayClient:
     def __init__(
-        self, hub: str, code: str, terms: Terms, signal: Callable[[str, str, str], None]
+        self, hub: str, code: str, problem: SharedProblem, signal: Callable[[str, str, str], None]
     ) -> None:
         """`signal` gets "offer" or "answer", who sent it, and its text."""
         self.me = ""
         self.members: list[str] = []  # The others that run a search.
         self.servers: list[dict[str, str]] = []
-        self.tried = False  # Whether it has got in, or failed to, at least once.
+        self.tried = False  # Whether a first attempt to join has succeeded or failed.
         self.hub, self._signal = hub, signal
-        problem = {"digest": terms.identity.digest, "name": terms.name}
+        summary = {"digest": problem.identity.digest, "name": problem.name}
         # The relay makes an id of the token, so this keeps its id when the relay restarts.
-        member = {"room": code, "token": secrets.token_hex(16), "problem": problem}
+        member = {"room": code, "token": secrets.token_hex(16), "problem": summary}
         self._join = json.dumps({"type": "join", "version": wire.RELAY_VERSION, **member})
         self._socket: ClientConnection | None = None
         self._trouble = ""
@@ -65,7 +65,7 @@ class RelayClient:
                 await self._socket.send(json.dumps({"type": kind, "to": to, "sdp": sdp}))
 
     async def _attempt(self) -> tuple[str, bool]:
-        """Why it ended, and whether the relay refused."""
+        """Stays connected while it can. It returns why that ended, and whether it was refused."""
         url, hub = f"ws{self.hub.removeprefix('http')}/relay", f"The hub at {self.hub}"
         proxy: Any = None if is_local(self.hub) else True
         try:

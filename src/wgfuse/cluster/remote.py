@@ -1,4 +1,4 @@
-"""A device in another process. Orders that need no answer wait, and go with the next that does."""
+"""A device in another process. Commands that need no answer are sent with the next that does."""
 
 from __future__ import annotations
 
@@ -12,43 +12,44 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from wgfuse.cluster.worker import Facts, Order, Place
+from wgfuse.cluster.worker import Command, WindowRef, WorkerInfo
 from wgfuse.core.program import CompiledKernel, Dispatch, Words
 from wgfuse.core.tuning import Tuning
 from wgfuse.fusion.sharing import WorkerLost
 from wgfuse.runtime.device import Device, Executor, Memory, Watcher, Window
 
-BATCH_WORDS = 2**24  # Of writes, in one message.
+BATCH_WORDS = 2**24  # One message carries about so many words of writes, at most.
 
 
 class WorkerChannel(Protocol):
-    """To one `Worker`."""
+    """The connection to one `Worker`."""
 
-    def ask(self, orders: Sequence[Order], meanwhile: Callable[[], object]) -> Any:
-        """It raises `WorkerLost` if the worker is."""
+    def request(self, commands: Sequence[Command], poll: Callable[[], object]) -> Any:
+        """Returns what the last command gives, or raises `WorkerLost`. It polls meanwhile."""
 
-    def cut(self) -> None:
+    def kill(self) -> None:
         """Ends the worker, whatever it is doing."""
 
 
 class RemoteDevice(Device):
-    def __init__(self, line: WorkerChannel, facts: Facts) -> None:
-        self.info, self.language, self._facts = facts.info, facts.language, facts
-        self.max_binding_words = facts.max_binding_words
-        self.dispatch_fuel, self.width = facts.dispatch_fuel, facts.width
-        self._line: WorkerChannel | None = line
-        self._orders: deque[Order] = deque()  # The garbage collector adds to it, on any thread.
+    def __init__(self, channel: WorkerChannel, worker_info: WorkerInfo) -> None:
+        self._worker_info = worker_info
+        self.info, self.language = worker_info.info, worker_info.language
+        self.max_binding_words = worker_info.max_binding_words
+        self.dispatch_fuel, self.width = worker_info.dispatch_fuel, worker_info.width
+        self._channel: WorkerChannel | None = channel
+        self._commands: deque[Command] = deque()  # The garbage collector adds to it, on any thread.
         self._held_words = 0
         self._numbers = itertools.count()
-        self._tunings = functools.lru_cache(maxsize=64)(functools.partial(self.ask, "tuning"))
+        self._tunings = functools.lru_cache(maxsize=64)(functools.partial(self.request, "tuning"))
 
     @property
     def max_fuel(self) -> int:
-        return self._facts.max_fuel
+        return self._worker_info.max_fuel
 
     @property
     def usable(self) -> bool:
-        return self._line is not None
+        return self._channel is not None
 
     def tuning(self, rows: int) -> Tuning:
         return self._tunings(rows)  # type: ignore[no-any-return]
@@ -61,44 +62,43 @@ class RemoteDevice(Device):
 
     def release(self) -> None:
         """Lets go of the worker, which then ends."""
-        self._line = None
-        self._orders.clear()
+        self._channel = None
+        self._commands.clear()
 
-    def create(self, owner: object, order: str, argument: object) -> int:
+    def create(self, owner: object, command: str, argument: object) -> int:
         """The number of something that the worker keeps for as long as `owner` lives."""
         number = next(self._numbers)
-        self.tell(order, number, argument)
-        weakref.finalize(owner, self.tell, "forget", number).atexit = False
+        self.enqueue(command, number, argument)
+        weakref.finalize(owner, self.enqueue, "forget", number).atexit = False
         return number
 
-    def tell(self, *order: Any) -> None:
+    def enqueue(self, *command: Any) -> None:
         if self.usable:
-            self._orders.append(order)
+            self._commands.append(command)
 
     def write(self, number: int, offset: int, data: Words) -> None:
         for start in range(0, len(data), BATCH_WORDS):
             piece = np.array(data[start : start + BATCH_WORDS])
             self._held_words += len(piece)
-            (self.ask if self._held_words >= BATCH_WORDS else self.tell)(
-                "write", number, offset + start, piece
-            )
+            send = self.request if self._held_words >= BATCH_WORDS else self.enqueue
+            send("write", number, offset + start, piece)
 
-    def ask(self, *order: Any, meanwhile: Callable[[], object] = lambda: None) -> Any:
-        if (line := self._line) is None:
+    def request(self, *command: Any, poll: Callable[[], object] = lambda: None) -> Any:
+        if (channel := self._channel) is None:
             raise WorkerLost("A worker was lost.")
-        orders = [self._orders.popleft() for _ in range(len(self._orders))]
+        commands = [self._commands.popleft() for _ in range(len(self._commands))]
         self._held_words = 0
         try:
-            if isinstance(answer := line.ask([*orders, order], meanwhile), Exception):
+            if isinstance(answer := channel.request([*commands, command], poll), Exception):
                 raise answer
-        except BaseException:  # Nobody knows which orders it has carried out.
+        except BaseException:  # Nobody knows which commands it has carried out.
             self.release()
-            line.cut()
+            channel.kill()
             raise
         return answer
 
 
-def _place(window: Window) -> Place:
+def _ref(window: Window) -> WindowRef:
     assert isinstance(window.memory, _RemoteMemory)
     return window.memory.number, window.offset, window.words
 
@@ -112,13 +112,14 @@ class _RemoteMemory(Memory):
         self._device.write(self.number, offset, data)
 
     def read(self, offset: int, words: int) -> Words:
-        return np.array(self._device.ask("read", self.number, offset, words))  # It came read-only.
+        # An array from Ray is read-only, so it is copied.
+        return np.array(self._device.request("read", self.number, offset, words))
 
     def copy_from(self, source: Window, offset: int) -> None:
-        self._device.tell("copy", self.number, _place(source), offset)
+        self._device.enqueue("copy", self.number, _ref(source), offset)
 
     def free(self) -> None:
-        self._device.tell("forget", self.number)
+        self._device.enqueue("forget", self.number)
 
 
 class _RemoteExecutor(Executor):
@@ -136,8 +137,8 @@ class _RemoteExecutor(Executor):
         fetch: Sequence[Window],
         watcher: Watcher | None = None,
     ) -> list[Words]:
-        places = {name: _place(window) for name, window in buffers.items()}
-        order = "submit", self._number, dispatches, ticks, places, list(map(_place, fetch))
+        refs = {name: _ref(window) for name, window in buffers.items()}
+        command = "submit", self._number, dispatches, ticks, refs, list(map(_ref, fetch))
         # A GPU's submits are short, and to give one up would cost the worker.
         long = watcher if self._device.info.kind == "cpu" else None
-        return list(map(np.array, self._device.ask(*order, meanwhile=lambda: long and long(0.0))))
+        return list(map(np.array, self._device.request(*command, poll=lambda: long and long(0.0))))

@@ -1,4 +1,4 @@
-"""`Room`: where Python processes and browser tabs that run one problem trade their champions."""
+"""`Room`: where Python processes and browser tabs that run one problem exchange migrants."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Self
 
 from wgfuse.core.extras import require
 from wgfuse.core.links import hub_url
-from wgfuse.evolve.company import Terms, Visit
+from wgfuse.evolve.rooms import RoomSession, SharedProblem
 
 _CODE = re.compile(r"[0-9a-f]{32}")
 
@@ -22,13 +22,34 @@ def _split(link: str) -> tuple[str, str]:
 
 
 class Room:
-    """For `minimize(..., room=...)`. Whoever has its link can join, and see the best candidates.
+    """A meeting place for searches of the same problem, in Python processes and browser tabs.
 
-    It connects only while a search runs. What happens there goes to the logger "wgfuse.cluster":
-    trouble as warnings, and comings and goings at the level INFO.
+    Pass it to `minimize` or `maximize` as `room=`. The searches in a room, which are called peers,
+    send one another their best candidates over WebRTC. A hub (see `wgfuse hub`) introduces them,
+    and never sees a candidate. Peers must have the same objective, bounds, `args` and precision,
+    but their methods, populations and seeds may differ. It needs the `p2p` extra.
+
+    ```python
+    room = wgfuse.cluster.Room.create("https://hub.example.org")
+    print(room.link)  # Others join with `Room(link)`.
+    result = wgfuse.minimize(cost, bounds, room=room, time_limit=600)
+    ```
+
+    Whoever has the link can join, and can see the peers' best candidates and network addresses. A
+    room is connected only while a search runs, and the search goes on alone if the connection
+    fails. The logger `"wgfuse.cluster"` reports such trouble as warnings, and reports peers that
+    join and leave at the level INFO.
 
     Args:
-        link: As in `https://hub.example.org/room#CODE`, where the code has 32 hex digits.
+        link: The room's link, as in `https://hub.example.org/room#CODE`. The code has 32
+            hexadecimal digits.
+
+    Attributes:
+        hub: The URL of the room's hub.
+
+    Raises:
+        ValueError: If `link` does not have that form.
+        ImportError: If the `p2p` extra is not installed.
     """
 
     def __init__(self, link: str) -> None:
@@ -37,7 +58,8 @@ class Room:
         address, code = _split(link)
         if _CODE.fullmatch((address or code).lower()):
             raise ValueError("That is a code alone. A room's link is HUB/room#CODE.")
-        self.hub, self._code = hub_url(address), code.lower()
+        self.hub: str = hub_url(address)
+        self._code = code.lower()
         if not _CODE.fullmatch(self._code):
             found = f"a wrong one, of {len(code)} characters" if code else "none"
             raise ValueError(
@@ -49,7 +71,11 @@ class Room:
 
     @classmethod
     def create(cls, hub: str) -> Self:
-        """A new room at that hub, which hears of it only when someone joins."""
+        """Makes a new room, with a random code. The hub is not contacted until a search joins.
+
+        Args:
+            hub: The URL of a hub, such as `"http://localhost:8080"`.
+        """
         if not isinstance(hub, str):
             raise TypeError(f"A hub's URL must be a string, not {type(hub).__name__}.")
         if _split(hub)[1]:
@@ -58,17 +84,19 @@ class Room:
 
     @property
     def link(self) -> str:
+        """The link with which others join: in a browser, with `Room(link)`, or with `--room`."""
         return f"{self.hub}/room#{self._code}"
 
     def __repr__(self) -> str:
-        """Without the code, as this may end up in a log."""
+        """It leaves out the code, as it may end up in a log."""
         return f"<Room at {self.hub}>"
 
     @contextmanager
-    def visit(self, terms: Terms) -> Iterator[Visit]:
+    def open_session(self, problem: SharedProblem) -> Iterator[RoomSession]:
+        """Connects to the peers for one search. `minimize` uses this, so you need not."""
         from wgfuse.cluster.mesh import Mesh
 
-        mesh = Mesh(self.hub, self._code, terms)
+        mesh = Mesh(self.hub, self._code, problem)
         try:
             yield mesh
         finally:

@@ -1,6 +1,6 @@
 """What two peers say to each other, and the checks on all of it.
 
-docs/reference/room-protocol.md has the format, and web/static/wire.js is its twin.
+The manual's page on the room protocol has the format, and the pages' wire.js does the same.
 """
 
 from __future__ import annotations
@@ -15,16 +15,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wgfuse.core.text import printable
-from wgfuse.evolve.company import Terms
-from wgfuse.evolve.floats import Reals
+from wgfuse.evolve.rooms import SharedProblem
+from wgfuse.evolve.space import Reals
 
-VERSION = 3  # Of what peers say to each other.
-RELAY_VERSION = 1  # Of what they say to a hub, which never sees a migrant.
+VERSION = 3  # The version of the protocol between peers.
+RELAY_VERSION = 1  # The version of the protocol with a hub, which never sees a migrant.
 MOST_PEERS = 15
-MOST_TEXT = 4096  # Characters in a message.
-CHUNK_BYTES = 2**14  # Every implementation takes a message of this size.
-SENT_RATE, LEAST_PAUSE = 16, 0.25  # Messages a second, and seconds between migrants.
-ALLOWED_RATE, ALLOWED_BURST = 64, 1024  # A receiver that has stalled gets many at once.
+MOST_TEXT = 4096  # The most characters in a message.
+CHUNK_BYTES = 2**14  # Every implementation of WebRTC takes a message of this size.
+SENT_RATE, LEAST_PAUSE = (
+    16,
+    0.25,
+)  # The messages sent in a second, and the seconds between migrants.
+# A token bucket limits what is received. Its burst is large, as a stalled receiver gets a backlog.
+ALLOWED_RATE, ALLOWED_BURST = 64, 1024
 
 _PARTS = {
     "parameters": "the number of parameters",
@@ -36,8 +40,8 @@ _PARTS = {
 }
 
 
-class Breach(Exception):
-    """Why a peer is sent away for good: the end of a sentence that starts with its name."""
+class ProtocolViolation(Exception):
+    """Why a peer is rejected for good. The text ends a sentence that starts with its name."""
 
 
 class Hello(NamedTuple):
@@ -51,7 +55,7 @@ class Status(NamedTuple):
 
 class Migrant(NamedTuple):
     point: Reals
-    score: float  # As the sender claims. It is only ever shown.
+    score: float  # This is the sender's claim, which is shown but never trusted.
 
 
 class Bye(NamedTuple):
@@ -61,9 +65,9 @@ class Bye(NamedTuple):
 Event = Hello | Status | Migrant | Bye
 
 
-def hello(terms: Terms) -> str:
-    problem = dataclasses.asdict(terms.identity)
-    return _text("hello", version=VERSION, agent="Python", problem=problem, search=terms.search)
+def hello(problem: SharedProblem) -> str:
+    identity = dataclasses.asdict(problem.identity)
+    return _text("hello", version=VERSION, agent="Python", problem=identity, search=problem.search)
 
 
 def status(generation: int) -> str:
@@ -76,8 +80,8 @@ def migrant(point: Reals, score: float) -> list[str | bytes]:
     return [_text("migrant", score=score, length=len(point)), *chunks]
 
 
-def migrant_bytes(terms: Terms) -> int:
-    return len(terms.bounds) * terms.bounds.itemsize
+def migrant_bytes(problem: SharedProblem) -> int:
+    return len(problem.bounds) * problem.bounds.itemsize
 
 
 def bye() -> str:
@@ -89,25 +93,25 @@ def _text(kind: str, **fields: Any) -> str:
 
 
 class Reader:
-    """Of one peer's messages, in order."""
+    """Checks and decodes one peer's messages, in order."""
 
-    def __init__(self, terms: Terms, clock: Callable[[], float] = time.monotonic) -> None:
-        self._terms, self._clock = terms, clock
+    def __init__(self, problem: SharedProblem, clock: Callable[[], float] = time.monotonic) -> None:
+        self._problem, self._clock = problem, clock
         self._tokens, self._counted = float(ALLOWED_BURST), clock()
         self._greeted = False
         self._score = 0.0
-        self._body: bytearray | None = None  # Of the migrant that is on its way.
+        self._body: bytearray | None = None  # The bytes so far of a migrant that is arriving.
 
     def read(self, message: str | bytes) -> Event | None:
         now = self._clock()
         self._tokens = min(self._tokens + (now - self._counted) * ALLOWED_RATE, ALLOWED_BURST) - 1
         self._counted = now
         if self._tokens < 0:
-            raise Breach("sent too many messages")
+            raise ProtocolViolation("sent too many messages")
         if isinstance(message, bytes):
             return self._chunk(message)
         if self._body is not None:
-            raise Breach("sent a migrant that is too short")
+            raise ProtocolViolation("sent a migrant that is too short")
         data = _parsed(message)
         if not self._greeted:
             return self._hello(data)
@@ -115,59 +119,63 @@ class Reader:
             case {"type": "status", "generation": generation} if _is_count(generation):
                 return Status(int(generation))
             case {"type": "migrant", "score": score, "length": length} if _is_number(score):
-                if not _is_count(length) or length != len(self._terms.bounds):
-                    raise Breach("sent a migrant of the wrong length")
+                if not _is_count(length) or length != len(self._problem.bounds):
+                    raise ProtocolViolation("sent a migrant of the wrong length")
                 self._score, self._body = float(score), bytearray()
             case {"type": "bye"}:
                 return Bye()
             case {"type": "hello" | "status" | "migrant"}:
-                raise Breach("sent a message that makes no sense")
+                raise ProtocolViolation("sent a message that makes no sense")
         return None
 
     def _hello(self, data: dict[str, Any]) -> Hello:
         version, theirs = data.get("version"), data.get("problem")
         if data["type"] == "hello" and _is_count(version) and version != VERSION:
-            raise Breach(f"speaks version {version:.0f} of the protocol, and this is {VERSION}")
+            raise ProtocolViolation(
+                f"speaks version {version:.0f} of the protocol, and this is {VERSION}"
+            )
         if data["type"] != "hello" or not _is_count(version) or not isinstance(theirs, dict):
-            raise Breach("sent a message that makes no sense")
-        ours = dataclasses.asdict(self._terms.identity)
+            raise ProtocolViolation("sent a message that makes no sense")
+        ours = dataclasses.asdict(self._problem.identity)
         if theirs.get("dtype") != ours["dtype"]:  # The digests would then differ too.
-            raise Breach(f"does not compute in {ours['dtype']}, as this search does")
+            raise ProtocolViolation(f"does not compute in {ours['dtype']}, as this search does")
         if parts := [words for key, words in _PARTS.items() if theirs.get(key) != ours[key]]:
             changes = theirs.get("settings")
             detail = f" ({printable(changes[:200])})" if changes and type(changes) is str else ""
-            raise Breach(f"runs another problem, which differs in {', '.join(parts)}{detail}")
+            raise ProtocolViolation(
+                f"runs another problem, which differs in {', '.join(parts)}{detail}"
+            )
         self._greeted = True
         agent = "Python" if data.get("agent") == "Python" else "a browser"
-        return Hello(agent, data.get("search") == self._terms.search)
+        return Hello(agent, data.get("search") == self._problem.search)
 
     def _chunk(self, chunk: bytes) -> Migrant | None:
-        body, (low, high) = self._body, self._terms.bounds.T
+        body, (low, high) = self._body, self._problem.bounds.T
         if body is None:
-            raise Breach("sent a message that makes no sense")
-        size = migrant_bytes(self._terms)
+            raise ProtocolViolation("sent a message that makes no sense")
+        size = migrant_bytes(self._problem)
         if len(chunk) != min(size - len(body), CHUNK_BYTES):
-            raise Breach("sent a migrant of the wrong length")
+            raise ProtocolViolation("sent a migrant of the wrong length")
         body += chunk
         if len(body) < size:
             return None
         point, self._body = np.frombuffer(body, low.dtype.newbyteorder("<")).astype(low.dtype), None
         if not np.isfinite(point).all():
-            raise Breach("sent a migrant that is not finite")
+            raise ProtocolViolation("sent a migrant that is not finite")
         if not ((low <= point) & (point <= high)).all():
-            raise Breach("sent a migrant that is out of bounds")
+            raise ProtocolViolation("sent a migrant that is out of bounds")
         return Migrant(point, self._score)
 
 
 def _parsed(text: str) -> dict[str, Any]:
     if len(text) > MOST_TEXT:
-        raise Breach("sent a message that is too long")
+        raise ProtocolViolation("sent a message that is too long")
     try:
         data = json.loads(text, parse_int=float, parse_constant=int)  # JSON has no NaN.
     except (ValueError, RecursionError):
         data = None
     if not isinstance(data, dict) or not isinstance(data.get("type"), str):
-        raise Breach("sent a message that makes no sense")
+        raise ProtocolViolation("sent a message that makes no sense")
     return data
 
 

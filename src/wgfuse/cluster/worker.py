@@ -12,11 +12,13 @@ from wgfuse.runtime import selection
 from wgfuse.runtime.cpu import CpuDevice
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Window
 
-Order = tuple[Any, ...]  # The name of a method of `Worker`, and its arguments.
-Place = tuple[int, int, int]  # A `Window`, with a number for its memory.
+Command = tuple[Any, ...]  # The name of a method of `Worker`, and its arguments.
+WindowRef = tuple[int, int, int]  # A `Window`, with a number for its memory.
 
 
-class Facts(NamedTuple):
+class WorkerInfo(NamedTuple):
+    """What a worker reports about itself and its device when it starts."""
+
     version: str
     info: DeviceInfo
     language: Language
@@ -56,17 +58,17 @@ class Worker:
         self._memories: dict[int, Memory] = {}
         self._executors: dict[int, Executor] = {}
 
-    def obey(self, orders: Sequence[Order]) -> Any:
-        """What the last gives. An error is returned, so that it arrives as itself."""
+    def execute(self, commands: Sequence[Command]) -> Any:
+        """Returns what the last one gives. An error is returned, so that Ray does not wrap it."""
         try:
-            return [getattr(self, name)(*arguments) for name, *arguments in orders][-1]
+            return [getattr(self, name)(*arguments) for name, *arguments in commands][-1]
         except Exception as error:
             return error
 
-    def start(self) -> Facts:
+    def start(self) -> WorkerInfo:
         self._device = device = own_device(self._choice, self._gpu())
         limits = device.max_binding_words, device.dispatch_fuel, device.width, device.max_fuel
-        return Facts(version(), device.info, device.language, *limits)
+        return WorkerInfo(version(), device.info, device.language, *limits)
 
     def tuning(self, rows: int) -> Tuning:
         return self._device.tuning(rows)
@@ -88,7 +90,7 @@ class Worker:
     def read(self, number: int, offset: int, words: int) -> Words:
         return self._memories[number].read(offset, words)
 
-    def copy(self, number: int, source: Place, offset: int) -> None:
+    def copy(self, number: int, source: WindowRef, offset: int) -> None:
         self._memories[number].copy_from(self._window(source), offset)
 
     def submit(
@@ -96,12 +98,12 @@ class Worker:
         number: int,
         dispatches: Sequence[Dispatch],
         ticks: int,
-        buffers: Mapping[str, Place],
-        fetch: Sequence[Place],
+        buffers: Mapping[str, WindowRef],
+        fetch: Sequence[WindowRef],
     ) -> list[Words]:
-        windows = {name: self._window(place) for name, place in buffers.items()}
+        windows = {name: self._window(ref) for name, ref in buffers.items()}
         wanted = list(map(self._window, fetch))
         return self._executors[number].submit(dispatches, ticks, windows, wanted)
 
-    def _window(self, place: Place) -> Window:
-        return Window(self._memories[place[0]], *place[1:])
+    def _window(self, ref: WindowRef) -> Window:
+        return Window(self._memories[ref[0]], *ref[1:])

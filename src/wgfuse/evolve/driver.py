@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import math
+import signal
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from wgfuse.core.errors import warn
 from wgfuse.evolve import search
-from wgfuse.evolve.checkpoint import Checkpoint
-from wgfuse.evolve.company import Visit
-from wgfuse.evolve.course import Course, Guests, ScoredPoint
-from wgfuse.evolve.interrupts import Interruption
+from wgfuse.evolve.checkpoints.checkpoint import Checkpoint
 from wgfuse.evolve.problem import Limits
 from wgfuse.evolve.progress import Progress
 from wgfuse.evolve.result import Result
+from wgfuse.evolve.rooms import RoomSession
+from wgfuse.evolve.runs.base import Migrants, ScoredPoint, SearchRun
 
 Callback = Callable[[Result], object]
+
+GRACE_SECONDS = 0.5  # After Ctrl-C, work that is not over in this time is given up.
 
 INTERRUPTED = "Interrupted: this is the best so far."
 FLAT = (
@@ -28,89 +32,129 @@ FLAT = (
 )
 
 
+class Interruption:
+    """Turns Ctrl-C into a request to stop, which a search honours at the end of a generation."""
+
+    def __init__(self) -> None:
+        self._deadline = math.inf
+
+    def __bool__(self) -> bool:
+        return self._deadline < math.inf
+
+    def request(self) -> None:
+        if self:  # A second Ctrl-C does not wait.
+            raise KeyboardInterrupt
+        self._deadline = time.monotonic() + GRACE_SECONDS
+
+    def raise_if_overdue(self) -> None:
+        """Raises `KeyboardInterrupt` if the user has waited long enough."""
+        if time.monotonic() > self._deadline:
+            raise KeyboardInterrupt
+
+    def renew(self) -> None:
+        """Starts the wait again, after work that must not be given up."""
+        if self:
+            self._deadline = time.monotonic() + GRACE_SECONDS
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """A program's own handler is left in place. Only the main thread gets signals."""
+        main = threading.current_thread() is threading.main_thread()
+        if not main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+            yield
+            return
+        signal.signal(signal.SIGINT, lambda *_: self.request())
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 class Driver:
+    """web/static/search.js does the same for a page, and the two must agree on every message."""
+
     def __init__(
         self,
-        evolution: Course,
+        run: SearchRun,
         limits: Limits,
         callback: Callback | None,
         checkpoint: Checkpoint | None,
         progress: Progress | None,
-        visit: Visit | None,
+        session: RoomSession | None,
     ) -> None:
-        self._evolution = evolution
+        self._run = run
         self._limits = limits
         self._callback = callback
         self._checkpoint = checkpoint
         self._progress = progress
-        self._visit, self._received = visit, 0
-        self._target = search.target_cost(evolution.problem, limits)
+        self._session, self._received = session, 0
+        self._target = search.target_cost(run.problem, limits)
         self._interruption = Interruption()
         self._deadline = time.monotonic() + limits.seconds
         self._reported = 0
-        self._dismissed = False  # Whether the callback has asked for the end.
+        self._stop_requested = False  # Whether the callback has asked for the end.
 
     def run(self) -> Result:
-        evolution = self._evolution
-        self._offer()
+        run = self._run
+        self._publish()
         try:
             with self._interruption.listening():
                 while not (reason := self._reason()):
                     self._advance()
                 self._save()
-                answer = evolution.verdict(self._interruption.insist)
+                answer = run.answer(self._interruption.raise_if_overdue)
         except KeyboardInterrupt:
-            if not evolution.generation:
+            if not run.generation:
                 raise
-            luck = " Its score is from one random stream." * evolution.noisy
-            return self._result(evolution.standing.champion, INTERRUPTED + luck)
-        if answer.cost > self._target and evolution.flat:
-            warn(FLAT.format(evolution.problem.space.real))
+            luck = " Its score is from one random stream." * run.noisy
+            return self._result(run.snapshot.incumbent, INTERRUPTED + luck)
+        if answer.cost > self._target and run.flat:
+            warn(FLAT.format(run.problem.space.real))
         return self._result(answer, reason)
 
     def _advance(self) -> None:
-        evolution = self._evolution
-        remaining = self._limits.generations - evolution.generation
-        evolution.advance(1 if self._callback else remaining, self._enough, self._guests())
-        if self._checkpoint and self._checkpoint.due:
+        run = self._run
+        remaining = self._limits.generations - run.generation
+        run.advance(1 if self._callback else remaining, self._poll, self._migrants())
+        if self._checkpoint and self._checkpoint.schedule.due:
             self._save()
         if self._callback:
             self._call_back(self._callback)
 
-    def _guests(self) -> Guests:
-        """The first generation has no champion to put in the place of a migrant that raises."""
-        point = self._visit.take() if self._visit and self._evolution.generation else None
+    def _migrants(self) -> Migrants:
+        """None comes in the first generation, which has no incumbent to replace one that raises."""
+        point = self._session.take_migrant() if self._session and self._run.generation else None
         self._received += point is not None
-        return {} if point is None else {(0, self._evolution.problem.seats - 1): point}
+        return {} if point is None else {(0, self._run.problem.slots - 1): point}
 
-    def _offer(self) -> None:
-        done, (point, cost), *_ = self._evolution.standing
-        if self._visit and math.isfinite(cost):
-            self._visit.offer(point, self._evolution.problem.sign * cost, done)
+    def _publish(self) -> None:
+        done, (point, cost), *_ = self._run.snapshot
+        if self._session and math.isfinite(cost):
+            self._session.publish(point, self._run.problem.sign * cost, done)
 
-    def _enough(self) -> bool:
-        """Whether something needs doing at the end of the present generation."""
-        self._interruption.insist()
-        done = self._evolution.generation
+    def _poll(self) -> bool:
+        """Reports progress, and says whether the run should return after this generation."""
+        self._interruption.raise_if_overdue()
+        done = self._run.generation
         if self._progress and done > self._reported:
             self._reported = done
-            self._progress(done, float(self._evolution.history[-1]))
-        self._offer()
-        due = self._checkpoint is not None and self._checkpoint.due
-        due |= self._visit is not None and self._visit.waiting
+            self._progress(done, float(self._run.history[-1]))
+        self._publish()
+        due = self._checkpoint is not None and self._checkpoint.schedule.due
+        due |= self._session is not None and self._session.has_migrant
         return due or bool(self._interruption) or self._out_of_time()
 
     def _out_of_time(self) -> bool:
-        return time.monotonic() - self._evolution.compiling >= self._deadline
+        return time.monotonic() - self._run.compiling >= self._deadline
 
     def _call_back(self, callback: Callback) -> None:
-        so_far = self._result(self._evolution.standing.champion, "Running.", final=False)
+        so_far = self._result(self._run.snapshot.incumbent, "Running.", final=False)
         try:
             answer = callback(so_far)
             # Only a real True counts: `lambda r: log.write(...)` returns a number by accident.
-            self._dismissed = isinstance(answer, bool | np.bool_) and bool(answer)
+            self._stop_requested = isinstance(answer, bool | np.bool_) and bool(answer)
         except StopIteration:
-            self._dismissed = True
+            self._stop_requested = True
         except KeyboardInterrupt:
             self._interruption.request()
         except Exception:
@@ -119,24 +163,24 @@ class Driver:
 
     def _save(self) -> None:
         if self._checkpoint:
-            self._checkpoint.save(self._evolution)
+            self._checkpoint.save(self._run)
             self._interruption.renew()
 
     def _reason(self) -> str:
-        """Why the search ends here. Empty if it goes on."""
-        evolution, limits = self._evolution, self._limits
-        done, champion, stalled, *_ = evolution.standing
+        """Why the search ends here, or an empty string if it goes on."""
+        run, limits = self._run, self._limits
+        done, incumbent, stalled, *_ = run.snapshot
         if not done:
             return ""
-        # With noise, a champion that reaches the target may have been lucky.
-        if champion.cost <= self._target and self._confirmed():
+        # With noise, an incumbent that reaches the target may have been lucky.
+        if incumbent.cost <= self._target and self._confirmed():
             return f"Reached the target of {limits.target:g}."
         if limits.patience and stalled >= limits.patience:
             gain = f"gain above {limits.tol:g}" if limits.tol else "gain"
             return f"Stagnated: no {gain} in {stalled:,} generations."
         if self._interruption:
             return INTERRUPTED
-        if self._dismissed:
+        if self._stop_requested:
             return "The callback asked to stop."
         if done > limits.generations:
             return f"The checkpoint already holds {done:,} generations, more than were asked for."
@@ -147,11 +191,11 @@ class Driver:
         return ""
 
     def _confirmed(self) -> bool:
-        return self._evolution.verdict(self._interruption.insist).cost <= self._target
+        return self._run.answer(self._interruption.raise_if_overdue).cost <= self._target
 
     def _result(self, answer: ScoredPoint, message: str, final: bool = True) -> Result:
-        evolution, problem = self._evolution, self._evolution.problem
-        finite, history = math.isfinite(answer.cost), evolution.history
+        run, problem = self._run, self._run.problem
+        finite, history = math.isfinite(answer.cost), run.history
         missed = self._limits.target is not None and not answer.cost <= self._target
         if final and not finite and np.isfinite(history).any():
             message += " The best candidates' scores were NaN or infinite on fresh random streams."
@@ -165,14 +209,14 @@ class Driver:
         return Result(
             x=problem.space.point(answer.point),
             fun=problem.sign * answer.cost,
-            nit=evolution.generation,
-            nfev=evolution.evaluations,
+            nit=run.generation,
+            nfev=run.evaluations,
             success=finite and not missed,
             message=message,
             history=history,
-            nonfinite=evolution.standing.nonfinite,
+            nonfinite=run.snapshot.nonfinite,
             seed=problem.random.seed,
-            device=evolution.where,
+            device=run.where,
             method=problem.method,
             maximized=problem.sign < 0,
             migrants_received=self._received,

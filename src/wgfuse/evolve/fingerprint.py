@@ -32,14 +32,16 @@ from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.pipeline import CompileOptions, Request, survey, syntax_of
 from wgfuse.core.random import Random
-from wgfuse.evolve import ranking, search
+from wgfuse.evolve import search
+from wgfuse.evolve.kernels import ranking
 from wgfuse.evolve.problem import Problem
 from wgfuse.fusion.builder import ProgramBuilder
 from wgfuse.fusion.device_array import DeviceArray
 
 _Node = tuple[str | bytes, list[object]]  # What a value is, and what is inside it.
 
-_NO_MEANING = "annotation", "decorator_list", "returns"  # A decorator has left what it made.
+# These fields of a syntax tree change no answer. What a decorator made is digested as an object.
+_NO_MEANING = "annotation", "decorator_list", "returns"
 _PACKAGES = "compiler", "core", "evolve", "fusion", "workloads"
 
 
@@ -62,7 +64,7 @@ def fingerprint(
 
 
 def digest_of(data: object, real: DTypeLike = np.float64) -> str:
-    """Of numbers, text and arrays, alone or in tuples. It is the same in every release."""
+    """A digest of numbers, text and arrays, alone or in tuples. It is the same in every release."""
     return _Walk(np.dtype(real), True, Host(LIBRARY.surrogate, None)).digest(data)
 
 
@@ -128,7 +130,7 @@ class _Walk:
         return self._data(value) or self._object(value)
 
     def _data(self, value: Any) -> _Node | None:
-        """What the compiler takes in whole."""
+        """Opens the kinds of value of which the compiler reads every part."""
         if type(value) is list:
             return "sequence", [*value]
         if type(value) is dict:
@@ -180,7 +182,7 @@ def _label(read: tuple[Label, object]) -> str:
 
 
 def _narrow(dtype: np.dtype[Any], real: np.dtype[Any]) -> list[object]:
-    """Its name, if it rounds or wraps otherwise than the usual type of its kind."""
+    """The dtype's name, if it rounds or wraps differently from the usual dtype of its kind."""
     usual = {"b": 1, "i": 8, "f": real.itemsize, "c": 2 * real.itemsize, "u": 16}
     return [dtype.name] if dtype.itemsize < usual.get(dtype.kind, 0) else []
 
@@ -188,9 +190,9 @@ def _narrow(dtype: np.dtype[Any], real: np.dtype[Any]) -> list[object]:
 def _array(array: np.ndarray[Any, Any], real: np.dtype[Any]) -> _Node:
     if array.dtype.kind not in "biufc":
         return "items", [array.shape, *map(str, array.ravel())]
-    floats = {"f": f"<f{real.itemsize}", "c": f"<c{2 * real.itemsize}"}
+    float_limits = {"f": f"<f{real.itemsize}", "c": f"<c{2 * real.itemsize}"}
     with np.errstate(over="ignore"):
-        plain = array.astype(floats.get(array.dtype.kind, "<i8"))
+        plain = array.astype(float_limits.get(array.dtype.kind, "<i8"))
     return plain.tobytes(), [plain.dtype.kind, array.shape, *_narrow(array.dtype, real)]
 
 

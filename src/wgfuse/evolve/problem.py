@@ -1,16 +1,18 @@
-"""Checks what a user asks of an optimiser, and says clearly what is wrong with it."""
+"""A search's problem and stopping rules, checked and completed from the keywords of `minimize`."""
 
 from __future__ import annotations
 
 import math
-import numbers
-import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from types import EllipsisType
 from typing import Any
 
+from wgfuse.core import checks
+from wgfuse.core.precision import Precision
 from wgfuse.core.random import Random
-from wgfuse.evolve.space import Space
+from wgfuse.evolve.space import Space, space_of
+from wgfuse.fusion.fused import precision_for
 
 METHODS = {
     "de": "differential evolution",
@@ -18,28 +20,33 @@ METHODS = {
     "cma": "CMA-ES",
     "ga": "a genetic algorithm",
 }
+TOPOLOGIES = "ring", "full", "none"
+
+# Every other keyword defaults to None, which a checkpoint or one of the values below replaces.
+DEFAULTS: dict[str, Any] = {"args": (), "on_fault": "raise"}
 DEFAULT_METHOD = "de"
 DEFAULT_POPULATION = 512
 DEFAULT_GENERATIONS = 200
-DEFAULT_PATIENCE = 50  # If only `tol` is given.
-
-MAX_GENES = 2**30  # In a whole population. Kernels number them with 32-bit integers.
-MAX_GENERATIONS = 10_000_000  # Each leaves an entry in the history.
-
-TOPOLOGIES = "ring", "full", "none"
+DEFAULT_PATIENCE = 50  # It applies if `tol` is given without `patience`.
+DEFAULT_TOPOLOGY = "ring"
 DEFAULT_INTERVAL = 20
+
+MAX_GENES = 2**30  # Kernels number the genes of all candidates with 32-bit integers.
+MAX_GENERATIONS = 10_000_000  # Each one leaves an entry in the history.
 MAX_ISLANDS = 256
 
 
 @dataclass(frozen=True)
 class Islands:
+    """The settings of the island model."""
+
     count: int = 1
-    topology: str = TOPOLOGIES[0]
-    interval: int = DEFAULT_INTERVAL  # Generations between migrations.
+    topology: str = DEFAULT_TOPOLOGY
+    interval: int = DEFAULT_INTERVAL  # The generations between migrations.
 
     @property
     def neighbours(self) -> int:
-        """How many send to each."""
+        """How many islands send migrants to each one."""
         return min({"ring": 1, "full": self.count, "none": 0}[self.topology], self.count - 1)
 
 
@@ -50,27 +57,28 @@ class Problem:
     objective: Callable[..., Any]
     space: Space
     args: tuple[Any, ...]
-    sign: float  # A score times this is a cost, to be made small.
+    sign: float  # A score times this is a cost, which is always to be made small.
     method: str
     population: int
     random: Random
-    forgiving: bool  # Whether a candidate that raises is only infeasible.
-    keywords: Mapping[str, Any] = field(default_factory=dict)  # Further arguments, for a page.
-    islands: Islands = Islands()
-    in_room: bool = False  # Whether peers may send migrants.
+    forgiving: bool  # Whether a candidate that raises an exception just counts as infeasible.
+    islands: Islands
+    in_room: bool  # Whether peers may send migrants.
+    # A page passes the objective's numeric defaults as keywords, so that a visitor can change them.
+    keywords: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def direction(self) -> str:
         return "minimize" if self.sign > 0 else "maximize"
 
     @property
-    def seats(self) -> int:
-        """The most migrants that an island takes in one generation. A room's has the last seat."""
+    def slots(self) -> int:
+        """The most migrants that an island takes at once. The last slot is for one from a room."""
         return self.islands.neighbours + self.in_room
 
     @property
     def population_range(self) -> tuple[int, int]:
-        least = max(4 if self.method in ("snes", "cma") else 2, self.seats + 1)
+        least = max(4 if self.method in ("snes", "cma") else 2, self.slots + 1)
         return least, MAX_GENES // (self.genes * self.islands.count)
 
     @property
@@ -80,119 +88,93 @@ class Problem:
 
 @dataclass(frozen=True)
 class Limits:
-    """When a search ends."""
+    """The stopping rules."""
 
     generations: int
     seconds: float = math.inf
-    target: float | None = None  # A score.
+    target: float | None = None  # It is a score, not a cost.
     patience: int | None = None
     tol: float = 0.0
 
 
-def pose(
+def problem_of(
     objective: Callable[..., Any],
-    space: Space,
-    args: Any,
-    sign: float,
-    method: str | None,
-    population: int | None,
-    seed: int | None,
-    on_fault: str,
-    islands: Islands | None = None,
+    bounds: Any,
+    options: Mapping[str, Any],
+    *,
+    maximize: bool = False,
     in_room: bool = False,
+    precision: Precision | EllipsisType = ...,
 ) -> Problem:
+    """`precision`, if it is given, overrules both `dtype` and the objective's own."""
     if not callable(objective):
         raise TypeError(f"The objective must be a function, not {objective!r}.")
-    name = DEFAULT_METHOD if method is None else str(method).lower()
-    if name not in METHODS:
-        raise ValueError(f"There is no method {method!r}. The methods are: {', '.join(METHODS)}.")
-    if on_fault not in ("raise", "infeasible"):
-        raise ValueError(f'`on_fault` must be "raise" or "infeasible", not {on_fault!r}.')
+    given = DEFAULTS | dict(options)
+    if precision is ...:
+        precision = precision_for(objective, given.get("dtype"))
+    args = given["args"]
     problem = Problem(
         objective,
-        space,
-        args if isinstance(args, tuple) else (args,),  # As in SciPy.
-        sign,
-        name,
-        DEFAULT_POPULATION if population is None else population,
-        Random(seed),
-        on_fault == "infeasible",
-        islands=islands or Islands(),
+        space_of(bounds, given.get("x0"), given.get("integrality"), precision),
+        args if isinstance(args, tuple) else (args,),  # SciPy does the same.
+        sign=-1.0 if maximize else 1.0,
+        method=checks.choice("method", _lower(_get(given, "method", DEFAULT_METHOD)), METHODS),
+        population=checks.integer("population", _get(given, "population", DEFAULT_POPULATION)),
+        random=Random(given.get("seed")),
+        forgiving=checks.choice("on_fault", given["on_fault"], ("raise", "infeasible")) != "raise",
+        islands=_islands_of(given),
         in_room=in_room,
     )
+    _check_population(problem)
+    return problem
+
+
+def limits_of(options: Mapping[str, Any], default_generations: int = DEFAULT_GENERATIONS) -> Limits:
+    """`default_generations` applies only if no other rule is sure to end the search."""
+    seconds = checks.number("time_limit", _get(options, "time_limit", math.inf), least=0)
+    target, tol = options.get("target"), options.get("tol")
+    patience = _get(options, "patience", None if tol is None else DEFAULT_PATIENCE)
+    # A target is no such rule, as it may be out of reach.
+    ends = seconds < math.inf or patience is not None
+    generations = _get(options, "generations", MAX_GENERATIONS if ends else default_generations)
+    return Limits(
+        checks.integer("generations", generations, 1, MAX_GENERATIONS),
+        seconds,
+        None if target is None else checks.number("target", target),
+        None if patience is None else checks.integer("patience", patience, 1, MAX_GENERATIONS),
+        0.0 if tol is None else checks.number("tol", tol, least=0),
+    )
+
+
+def _islands_of(options: Mapping[str, Any]) -> Islands:
+    interval = _get(options, "migration_interval", DEFAULT_INTERVAL)
+    islands = Islands(
+        checks.integer("islands", _get(options, "islands", 1), 1, MAX_ISLANDS),
+        checks.choice("topology", _lower(_get(options, "topology", DEFAULT_TOPOLOGY)), TOPOLOGIES),
+        checks.integer("migration_interval", interval, 1, MAX_GENERATIONS),
+    )
+    return islands if islands.count > 1 else Islands()
+
+
+def _check_population(problem: Problem) -> None:
     try:
-        size = _count("population", problem.population, *problem.population_range)
+        checks.integer("population", problem.population, *problem.population_range)
     except ValueError as error:
-        if problem.population <= problem.seats > 1:
+        if problem.population <= problem.slots > 1:
             advice = ' The topology "ring" sends fewer.' * (problem.islands.neighbours > 1)
             error.add_note(
-                f"An island takes up to {problem.seats} migrants at once, and each takes the place "
+                f"An island takes up to {problem.slots} migrants at once, and each takes the place "
                 f"of a candidate.{advice}"
             )
         elif problem.islands.count > 1:
             error.add_note("That is for each island.")
         raise
-    return replace(problem, population=size)
 
 
-def islands_of(count: int | None, topology: str | None, interval: int | None) -> Islands:
-    name = TOPOLOGIES[0] if topology is None else str(topology).lower()
-    if name not in TOPOLOGIES:
-        raise ValueError(
-            f"There is no topology {topology!r}. The topologies are: {', '.join(TOPOLOGIES)}."
-        )
-    every = DEFAULT_INTERVAL if interval is None else interval
-    islands = Islands(
-        _count("islands", 1 if count is None else count, 1, MAX_ISLANDS),
-        name,
-        _count("migration_interval", every, 1, MAX_GENERATIONS),
-    )
-    return islands if islands.count > 1 else Islands()
+def _get(options: Mapping[str, Any], name: str, default: Any) -> Any:
+    """A keyword that is None is the same as one that is left out."""
+    return default if options.get(name) is None else options[name]
 
 
-def limits_of(
-    generations: int | None = None,
-    time_limit: float | None = None,
-    target: float | None = None,
-    patience: int | None = None,
-    tol: float | None = None,
-    usual: int = DEFAULT_GENERATIONS,
-) -> Limits:
-    """`usual` is the number of generations, if nothing else would end the search."""
-    seconds = math.inf if time_limit is None else _real("time_limit", time_limit, least=0)
-    if patience is None and tol is not None:
-        patience = DEFAULT_PATIENCE
-    if generations is None:  # An unreachable target would never end a search, but these two do.
-        ends = seconds < math.inf or patience is not None
-        generations = MAX_GENERATIONS if ends else usual
-    return Limits(
-        _count("generations", generations, 1, MAX_GENERATIONS),
-        seconds,
-        None if target is None else _real("target", target),
-        None if patience is None else _count("patience", patience, 1, MAX_GENERATIONS),
-        0.0 if tol is None else _real("tol", tol, least=0),
-    )
-
-
-def limits_in(options: Mapping[str, Any], usual: int = DEFAULT_GENERATIONS) -> Limits:
-    """From keywords of `minimize`."""
-    rules = "generations", "time_limit", "target", "patience", "tol"
-    return limits_of(**{rule: options[rule] for rule in rules if rule in options}, usual=usual)
-
-
-def _count(name: str, value: Any, least: int, most: int) -> int:
-    try:
-        count = operator.index(value)
-    except TypeError:
-        raise TypeError(f"`{name}` must be an integer, not {value!r}.") from None
-    if not least <= count <= most:
-        raise ValueError(f"`{name}` must be from {least} to {most:,}, not {count:,}.")
-    return count
-
-
-def _real(name: str, value: Any, least: float = -math.inf) -> float:
-    if not isinstance(value, numbers.Real) or math.isnan(value):
-        raise TypeError(f"`{name}` must be a number, not {value!r}.")
-    if float(value) < least:
-        raise ValueError(f"`{name}` must be {least} or more, not {value}.")
-    return float(value)
+def _lower(name: object) -> object:
+    return name.lower() if isinstance(name, str) else name

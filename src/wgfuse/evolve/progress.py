@@ -10,12 +10,12 @@ from typing import Any
 
 from wgfuse.evolve.problem import MAX_GENERATIONS, Limits
 
-# Is told the generations done, and the latest entry of the history.
+# It is called with the generations done, and the latest entry of the history.
 Progress = Callable[[int, float], object]
 
 
 def reporting(progress: object, title: str, limits: Limits) -> AbstractContextManager[Any]:
-    """Gives a `Progress`, or None."""
+    """A context that gives the `Progress` to report to, or None if there is none."""
     if progress is None:
         return bar(title, limits, transient=True) if _is_terminal(sys.stderr) else nullcontext()
     if isinstance(progress, bool):
@@ -31,7 +31,7 @@ def _is_terminal(stream: Any) -> bool:
 
 @contextmanager
 def bar(title: str, limits: Limits, transient: bool = False) -> Iterator[Progress]:
-    """On standard error. It fills as the nearer of the limits on generations and time comes up."""
+    """A bar on standard error, which follows the nearer of the limits on generations and time."""
     from rich import progress
     from rich.console import Console
 
@@ -47,20 +47,20 @@ def bar(title: str, limits: Limits, transient: bool = False) -> Iterator[Progres
     )
     counted = limits.generations < MAX_GENERATIONS
     known = counted or limits.seconds < float("inf")
-    line = shown.add_task(title, total=1.0 if known else None, note="compiling")
+    task = shown.add_task(title, total=1.0 if known else None, note="compiling")
     total, started = f" of {limits.generations:,}" * counted, 0.0
 
     def report(done: int, best: float) -> None:
         nonlocal started
         started = started or time.monotonic()
         share = max(done / limits.generations, (time.monotonic() - started) / (limits.seconds or 1))
-        shown.update(line, completed=share, note=f"generation {done:,}{total}, best {best:.6g}")
+        shown.update(task, completed=share, note=f"generation {done:,}{total}, best {best:.6g}")
 
     with shown.live:
         try:
             yield report
         except BaseException:
-            shown.live.transient = True  # Leaves the error's message on its own.
+            shown.live.transient = True  # This leaves the error's message on its own.
             raise
     if not console.is_terminal and not console.is_jupyter:
         console.line()

@@ -17,30 +17,38 @@ from wgfuse.core.files import FilePath, expanded, write_atomically
 FORMAT, FORMAT_VERSION = "wgfuse-result", 1
 MAX_FILE_BYTES = 2**30  # The longest history takes a quarter of that.
 
-_TYPES = {"nit": int, "nfev": int, "success": bool, "message": str}
-_TYPES |= {"nonfinite": int, "seed": int, "device": str}
+_TYPES = {"nit": int, "nfev": int, "success": bool, "message": str, "nonfinite": int, "seed": int}
+_TYPES |= {"device": str, "method": str, "migrants_received": int, "dtype": str}
+# The first release's files lack these fields. It had one method and one precision, and no rooms.
+_ADDED_LATER = {"method": "ga", "maximized": None, "migrants_received": 0, "dtype": "float32"}
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """The outcome of `minimize` or `maximize`. The first six fields are named as in SciPy.
+    """The outcome of `minimize` or `maximize`.
+
+    The first six fields have the same names as in SciPy's `OptimizeResult`, and `result["x"]` works
+    as it does there. An objective is called noisy below if it has a `Random` among its `args`.
 
     Attributes:
-        x: The best parameters found: an array, or a dict if the bounds have names.
-        fun: Their score. With a `Random` argument, its mean over fresh streams.
-        nit: Generations run.
-        nfev: Calls of the objective.
-        success: Whether `fun` is finite, and has reached the target if there is one.
+        x: The best parameters found, in the form that the objective takes: an array, or a dict if
+            the parameters have names.
+        fun: Their score, as the device computed it. For a noisy objective, it is their mean score
+            on 64 fresh random streams, so that it owes nothing to the luck of the search.
+        nit: The number of generations that were run, counting any from a checkpoint.
+        nfev: The number of times that the objective was called.
+        success: Whether `fun` is finite, and has reached the `target` if there was one.
         message: Why the search ended.
-        history: The best score so far, after each generation. With a `Random` argument, the best
-            score in each generation.
-        nonfinite: How many scores, over all generations, were NaN or infinite. They rank last.
-        seed: The seed of the search, which repeats it on the same device.
-        device: Where it ran.
-        method: Which method ran.
-        maximized: Whether it came from `maximize`. None if its file did not say.
+        history: The best score so far, after each generation. For a noisy objective, it is the
+            best score within each generation.
+        nonfinite: How many candidates, over all generations, were infeasible: their scores were NaN
+            or infinite, or they raised an exception with `on_fault="infeasible"`.
+        seed: The seed of the search. Pass it as `seed=` to repeat the run on the same device.
+        device: The name of the device that it ran on.
+        method: The method that ran, such as `"de"`.
+        maximized: Whether it came from `maximize`. It is `None` for an old file that did not say.
         migrants_received: How many candidates came from the peers of a room, and were scored.
-        dtype: "float64" or "float32": the precision of the candidates and their scores.
+        dtype: The precision of the candidates and their scores: `"float64"` or `"float32"`.
     """
 
     x: Any
@@ -53,10 +61,10 @@ class Result:
     nonfinite: int
     seed: int
     device: str
-    method: str = "ga"
-    maximized: bool | None = None
-    migrants_received: int = 0
-    dtype: str = "float32"  # Files that do not say are from before there was a choice.
+    method: str
+    maximized: bool | None
+    migrants_received: int
+    dtype: str
 
     def __getitem__(self, name: str) -> Any:
         """`result["x"]`, as in SciPy."""
@@ -65,13 +73,21 @@ class Result:
         return vars(self)[name]
 
     def to_json(self) -> dict[str, Any]:
-        """The fields as JSON data. JSON has no infinity, so a score that is not finite is null."""
+        """Returns the fields as a dict that `json.dumps` accepts.
+
+        It also has the keys `"format"` and `"version"`. JSON has no infinity, so a score that is
+        not finite becomes `None`.
+        """
         data = {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
         return {"format": FORMAT, "version": FORMAT_VERSION, **data}
 
     @classmethod
     def from_json(cls, data: Any) -> Result:
-        """The reverse of `to_json`. Keys that are not fields are ignored."""
+        """Makes a result from a dict that `to_json` returned. Other keys in it are ignored.
+
+        Raises:
+            ValueError: If `data` is not a result, is damaged, or is from a later wgfuse.
+        """
         if not isinstance(data, Mapping) or data.get("format") != FORMAT:
             raise ValueError("This is not a wgfuse result.")
         if data.get("version") != FORMAT_VERSION:
@@ -79,9 +95,10 @@ class Result:
                 f"This result has format version {data.get('version')!r}, and this wgfuse reads "
                 f"version {FORMAT_VERSION}. Upgrade wgfuse."
             )
+        data = {**_ADDED_LATER, **data}
 
-        def take(name: str, *types: type, value: Any = None) -> Any:
-            value = data.get(name, value)
+        def take(name: str, *types: type) -> Any:
+            value = data.get(name)
             if type(value) not in types:
                 raise ValueError(f"This result is damaged: its `{name}` is missing or wrong.")
             return value
@@ -101,25 +118,26 @@ class Result:
             x=dict(x) if isinstance(x, dict) else values,
             fun=numbers("fun", [data.get("fun", "")], worst).item(),
             history=numbers("history", take("history", list), worst),
-            method=take("method", str, value=cls.method),
             maximized=maximized,
-            migrants_received=take("migrants_received", int, value=0),
-            dtype=take("dtype", str, value=cls.dtype),
             **{name: take(name, kind) for name, kind in _TYPES.items()},
         )
 
     def save(self, path: FilePath) -> None:
-        """Writes `to_json()` to a file, atomically."""
+        """Writes the result to a JSON file. A file that is there already is replaced atomically."""
         save_json(path, self.to_json())
 
     @classmethod
     def load(cls, path: FilePath) -> Result:
-        """Reads what `save`, `--out` or `--json` wrote."""
+        """Reads a file that `save` wrote, or that `wgfuse evolve` gave with `--out` or `--json`.
+
+        Raises:
+            ValueError: If the file is not a result, is damaged, or is from a later wgfuse.
+        """
         file = expanded(path)
         if file.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"{file} is over 1 GiB, which no wgfuse result is.")
         try:
-            data = json.loads(file.read_bytes())  # In UTF-16 too, as PowerShell redirects it.
+            data = json.loads(file.read_bytes())  # PowerShell's `>` writes UTF-16.
         except (RecursionError, ValueError) as error:
             raise ValueError(
                 f"{file} is not a wgfuse result, as it is not JSON: {error}."
@@ -130,11 +148,16 @@ class Result:
             raise ValueError(f"{file}: {error}") from None
 
     def plot(self, path: FilePath | None = None, *, ax: Any = None) -> Any:
-        """Draws `history` with Matplotlib, and returns the axes.
+        """Plots `history` against the generation. It needs Matplotlib, from the `plot` extra.
+
+        With neither argument, it makes a figure for `matplotlib.pyplot.show()`.
 
         Args:
-            path: Saves the figure there, in the format that its suffix names.
-            ax: Axes to draw on. With neither, it makes a figure for `pyplot.show()`.
+            path: A file to save the figure in. Its suffix, such as `.png`, gives the format.
+            ax: Matplotlib axes to draw on.
+
+        Returns:
+            The axes.
         """
         with figures.drawing(path, ax) as axes:
             scores = np.where(np.isfinite(self.history), self.history, np.nan)
@@ -163,7 +186,7 @@ def save_json(path: FilePath, data: Mapping[str, Any]) -> None:
 
 
 def show_point(x: Any, dtype: DTypeLike) -> str:
-    """On one line, with the digits that tell values of `dtype` apart, and cut short if long."""
+    """A point as one line, with all the digits of `dtype`. A long array is cut short."""
     values = x.values() if isinstance(x, dict) else x[:12]
     texts = [str(v) if isinstance(v, int) else str(np.dtype(dtype).type(v)) for v in values]
     if isinstance(x, dict):

@@ -1,4 +1,4 @@
-"""A whole search as a `Program`, which runs the same from Python and in a browser."""
+"""Assembles a whole search as one `Program`, which runs the same from Python and in a browser."""
 
 from __future__ import annotations
 
@@ -11,17 +11,18 @@ import numpy as np
 from wgfuse.compiler import inputs
 from wgfuse.core.program import Dispatch, Program
 from wgfuse.core.random import Purpose
-from wgfuse.evolve import cma, de, finals, ga, genes, islands, ranking, snes
-from wgfuse.evolve.finals import FINALISTS, TRIALS
-from wgfuse.evolve.floats import Reals
-from wgfuse.evolve.method import Method, Workshop, groups_for, island_key
+from wgfuse.evolve.kernels import final_selection, genes, islands, ranking
+from wgfuse.evolve.kernels.final_selection import FINALISTS, TRIALS
+from wgfuse.evolve.kernels.threads import groups_for
+from wgfuse.evolve.methods import cma, de, ga, snes
+from wgfuse.evolve.methods.base import Method, MethodContext
 from wgfuse.evolve.problem import Limits, Problem
-from wgfuse.evolve.space import Space
+from wgfuse.evolve.space import Reals, Space
 from wgfuse.fusion.arguments import Streams
 from wgfuse.fusion.builder import SETTING, ByCopy, ProgramBuilder, Variable
 from wgfuse.fusion.fused import wants_fast_math
 
-_METHODS: dict[str, Callable[[Workshop], Method]] = {
+_METHODS: dict[str, Callable[[MethodContext], Method]] = {
     "de": de.build,
     "snes": snes.build,
     "cma": cma.build,
@@ -32,28 +33,31 @@ Rules = tuple[float, float, float]  # The target's cost, the patience and the to
 
 
 @dataclass(frozen=True)
-class Search:
-    """Run the stage "evolve" once for each generation, until it halts at one of the limits.
+class SearchProgram:
+    """A search's program, with what a host must know to run it.
 
-    "champion" and "record" hold the best so far, "history" is a ring of each generation's cost, and
-    "failures" has counts that add up to the number of scores that were not finite.
+    Run the stage "evolve" once for each generation, until it halts at one of the limits. The
+    buffers "champion" and "record" hold the best so far, "history" is a ring of each generation's
+    cost, and "failures" has counts that add up to the number of scores that were not finite.
 
-    To bring migrants from elsewhere, fill their seats in "guests", set those in "taken", run
-    "welcome" in place of "evolve", and clear "taken". If the objective raises for one, put another
-    point in its seat, and run "readmit": the same generation, from where its guests come in.
+    To bring migrants from elsewhere, write them to their slots in "guests", set those slots in
+    "taken", run "welcome" in place of "evolve", and clear "taken". If the objective raises
+    for a migrant, put another point in its slot and run "readmit", which repeats that generation
+    from where the migrants come in.
 
-    With noise, end by running each of `closing` once. "winner" and "cost" hold the answer.
+    With noise, end by running each of `selection_stages` once. "winner" and "cost" then hold the
+    answer.
     """
 
     program: Program
     method: Method
     points: Variable  # The candidates as the objective gets them.
-    stride: int  # The row at which odd generations start there.
-    champion: Variable  # Of each island.
-    record: Variable  # The same.
-    state: tuple[Variable, ...]  # All that one generation hands to the next, or to `closing`.
-    closing: tuple[str, ...]
-    arguments: tuple[inputs.Group, inputs.Group]  # The user's: by position, and by keyword.
+    stride: int  # The row of `points` at which odd generations start.
+    incumbent: Variable  # Each island has its own.
+    stats: Variable  # Each island has its own.
+    state: tuple[Variable, ...]  # All that one generation hands to the next, or to the selection.
+    selection_stages: tuple[str, ...]
+    arguments: tuple[inputs.Group, inputs.Group]  # The user's, by position and by keyword.
 
 
 def build(
@@ -61,27 +65,29 @@ def build(
     limits: Limits,
     builder: ProgramBuilder,
     history_length: int,
-    share: range | None = None,
+    shard: range | None = None,
     int64: bool = True,
-) -> Search:
-    """A `share` is some of the islands. Migration between those is then the host's job too.
+) -> SearchProgram:
+    """With a `shard`, it builds only those islands, and leaves all migration to the host.
 
     Without `int64`, the objective faults where an integer outgrows 32 bits.
     """
     rules = stopping_rules(problem, limits)
-    return _SearchBuilder(problem, builder, share, int64).search(rules, history_length)
+    return _SearchBuilder(problem, builder, shard, int64).search(rules, history_length)
 
 
 def scoring(problem: Problem, builder: ProgramBuilder, points: Reals) -> Program:
-    """Its stage "score" fills "costs", for the generation at which the runner stands."""
+    """A program whose stage "score" fills "costs", on the streams of the runner's generation."""
     objective = _Objective(problem, builder, int64=False)
     with builder.replicating(1 if problem.islands.count > 1 else None):
         costs = builder.array("costs", builder.real, len(points))
         scores = objective.evaluate(builder.data("points", points), 0, len(points), 1, costs)
-    return builder.program({"score": [scores, builder.kernel(ranking.rest, 1, last=True)]})
+    return builder.program({"score": [scores, builder.kernel(ranking.end_stage, 1, last=True)]})
 
 
 class _Objective:
+    """Makes the dispatches that call the user's function."""
+
     def __init__(self, problem: Problem, builder: ProgramBuilder, int64: bool) -> None:
         self._problem, self._builder, self._int64 = problem, builder, int64
         trial = inputs.Computed(ranking.trial_of, (inputs.Builtin.THREAD, SETTING))
@@ -106,12 +112,12 @@ class _Objective:
 
 class _SearchBuilder:
     def __init__(
-        self, problem: Problem, builder: ProgramBuilder, share: range | None, int64: bool
+        self, problem: Problem, builder: ProgramBuilder, shard: range | None, int64: bool
     ) -> None:
         self._problem, self._builder = problem, builder
-        self._share = share or range(problem.islands.count)
-        self._copies = len(self._share) if problem.islands.count > 1 else None
-        self._migrates = share is None and problem.islands.neighbours > 0
+        self._islands = shard or range(problem.islands.count)
+        self._copies = len(self._islands) if problem.islands.count > 1 else None
+        self._migrates = shard is None and problem.islands.neighbours > 0
         self._objective = _Objective(problem, builder, int64)
         self._noisy = bool(builder.user.randoms)
 
@@ -119,131 +125,151 @@ class _SearchBuilder:
         self._box, self._decoding = builder.data("box", table), None
         if space.integer.any() or space.log.any():
             self._decoding = builder.data("decoding", genes.decoding_table(space))
-        own, real = "island_" if self._copies else "", builder.real
+        prefix, real = "island_" if self._copies else "", builder.real
         with builder.replicating(self._copies):
-            self._best = builder.array(f"{own}best", np.int32, 1)
-            self._record = builder.data(f"{own}record", np.array(ranking.FIRST_RECORD, real))
-            self._champion = builder.array(f"{own}champion", real, problem.genes)
-            keys = ByCopy(island_key, (self._share.start, key)) if self._copies else key
-            given = table, self._box, self._best, self._record, self._noisy
-            method = _METHODS[problem.method](Workshop(builder, problem, self._share, keys, *given))
+            self._best = builder.array(f"{prefix}best", np.int32, 1)
+            self._stats = builder.data(f"{prefix}record", np.array(ranking.INITIAL_STATS, real))
+            self._incumbent = builder.array(f"{prefix}champion", real, problem.genes)
+            keys = ByCopy(islands.island_key, (self._islands.start, key)) if self._copies else key
+            given = keys, table, self._box, self._best, self._stats, self._noisy
+            method = _METHODS[problem.method](
+                MethodContext(builder, problem, self._islands, *given)
+            )
             (rows,) = method.costs.shape
-            self._leaders = builder.array("leaders", np.int32, groups_for(rows))
-            self._lows = builder.array("lows", real, groups_for(rows))
+            self._group_rows = builder.array("group_rows", np.int32, groups_for(rows))
+            self._group_costs = builder.array("group_costs", real, groups_for(rows))
             self._method, self._points, self._stride = method, method.candidates, method.stride
             if self._decoding:
                 self._points = builder.array("points", real, rows, problem.genes)
                 self._stride = 0
-            self._favourite = None
+            self._best_migrant = None
             if problem.in_room and self._noisy and method.centre:
-                nobody = np.full((problem.genes, 2), math.inf, real)
-                self._favourite = builder.data("favourite", nobody)
+                none_yet = np.full((problem.genes, 2), math.inf, real)
+                self._best_migrant = builder.data("best_migrant", none_yet)
 
-    def search(self, rules: Rules, history_length: int) -> Search:
+    def search(self, rules: Rules, history_length: int) -> SearchProgram:
         method = self._method
         scoring, (ending, overall) = self._scoring(), self._ending(rules, history_length)
         stages = {"evolve": [*method.propose, *scoring, *ending]}
-        if self._problem.seats:
-            admitting, following = self._hospitality()
-            stages["readmit"] = [*admitting, *scoring, *following, *ending]
+        if self._problem.slots:
+            before, after = self._migration()
+            stages["readmit"] = [*before, *scoring, *after, *ending]
             stages["welcome"] = [*method.propose, *stages["readmit"]]
             if self._migrates:
                 stages["evolve"] = stages["welcome"]
-        closing = self._finals() if self._noisy else {}
-        own = self._champion, self._record
-        kept = method.candidates, self._points, method.costs, self._best, *own, *method.state
-        state = tuple({variable.name: variable for variable in (*kept, *overall)}.values())
-        program, points = self._builder.program(stages | closing), (self._points, self._stride)
-        given = self._objective.arguments
-        return Search(program, method, *points, *own, state, tuple(closing), given)
+        selection = self._final_selection() if self._noisy else {}
+        ranked = self._best, self._incumbent, self._stats
+        kept = method.candidates, self._points, method.costs, *ranked, *method.state, *overall
+        return SearchProgram(
+            self._builder.program(stages | selection),
+            method,
+            self._points,
+            self._stride,
+            self._incumbent,
+            self._stats,
+            state=tuple({variable.name: variable for variable in kept}.values()),
+            selection_stages=tuple(selection),
+            arguments=self._objective.arguments,
+        )
 
     def _scoring(self) -> list[Dispatch]:
-        """From an island's candidates to its champion, and what its method learns."""
+        """Scores an island's candidates, updates its incumbent, and lets its method learn."""
         kernel, method, width = self._builder.kernel, self._method, self._problem.genes
-        costs, points, leaders, lows = method.costs, self._points, self._leaders, self._lows
-        (rows,), (groups,), decoding = costs.shape, leaders.shape, []
+        costs, points, argmin = method.costs, self._points, (self._group_rows, self._group_costs)
+        (rows,), (groups,), decoding = costs.shape, self._group_rows.shape, []
         with self._builder.replicating(self._copies):
             if self._decoding:
                 given = self._box, self._decoding, method.candidates, method.stride
                 decoding = [kernel(genes.decode, rows * width, *given, points.out)]
             failures = self._builder.array("failures", np.uint32, groups)
-            standing = leaders, lows, self._record, self._noisy, self._champion.out
+            ranked = *argmin, self._stats, self._noisy, self._incumbent.out
             return [
                 *decoding,
                 self._objective.evaluate(points, self._stride, rows, 1, costs),
-                kernel(ranking.lead, groups, costs, leaders.out, lows.out, failures.out),
-                kernel(ranking.keep, width, points, self._stride, *standing),
+                kernel(
+                    ranking.argmin_groups, groups, costs, *(it.out for it in (*argmin, failures))
+                ),
+                kernel(ranking.update_incumbent, width, points, self._stride, *ranked),
                 *method.learn,
             ]
 
     def _ending(self, rules: Rules, length: int) -> tuple[list[Dispatch], list[Variable]]:
-        """Closes a generation. Several islands are ranked in turn, which adds to the state."""
+        """The dispatches that end a generation, and the state that they add.
+
+        If there are several islands, each first updates its own statistics. They are then ranked
+        as if each were one group of candidates, for an overall incumbent and overall statistics.
+        """
         builder, noisy, width = self._builder, self._noisy, self._problem.genes
-        leaders, lows, best, record = self._leaders, self._lows, self._best, self._record
-        floats, steps, state = inputs.Static(self._problem.space.floats), [], []
+        rows, costs, best, stats = self._group_rows, self._group_costs, self._best, self._stats
+        float_limits, steps, state = inputs.Static(self._problem.space.float_limits), [], []
         if self._copies:
             with builder.replicating(self._copies):
                 latest = builder.array("island_history", builder.real, 1)
-                ranked, standing = (
-                    (leaders, lows, noisy, floats),
-                    (best.out, record.out, latest.out),
+                ranked, outputs = (
+                    (rows, costs, noisy, float_limits),
+                    (best.out, stats.out, latest.out),
                 )
-                steps.append(builder.kernel(ranking.review, 1, *ranked, 0.0, *standing))
-            leaders = builder.data("order", np.arange(self._copies, dtype=np.int32))
-            lows = _joined(latest)
+                steps.append(builder.kernel(ranking.update_stats, 1, *ranked, 0.0, *outputs))
+            rows = builder.data("order", np.arange(self._copies, dtype=np.int32))
+            costs = _joined(latest)
             best = builder.array("best", np.int32, 1)
-            record = builder.data("record", np.array(ranking.FIRST_RECORD, builder.real))
-            champion = builder.array("champion", builder.real, width)
-            given = self._champion.whole, leaders, lows, record, noisy
-            steps.append(builder.kernel(islands.keep_overall, width, *given, champion.out))
-            state = [champion, record]
-        standing = best.out, record.out, builder.array("history", builder.real, length).out
-        ranked = leaders, lows, noisy, floats
-        crown = builder.kernel(ranking.crown, 1, *ranked, rules, *standing, last=True)
-        return [*steps, crown], state
+            stats = builder.data("record", np.array(ranking.INITIAL_STATS, builder.real))
+            incumbent = builder.array("champion", builder.real, width)
+            given = self._incumbent.whole, rows, costs, stats, noisy
+            steps.append(builder.kernel(islands.update_overall, width, *given, incumbent.out))
+            state = [incumbent, stats]
+        outputs = best.out, stats.out, builder.array("history", builder.real, length).out
+        ranked = rows, costs, noisy, float_limits
+        last = builder.kernel(ranking.end_generation, 1, *ranked, rules, *outputs, last=True)
+        return [*steps, last], state
 
-    def _hospitality(self) -> tuple[list[Dispatch], list[Dispatch]]:
-        """What guests add before the scoring, and after it."""
+    def _migration(self) -> tuple[list[Dispatch], list[Dispatch]]:
+        """The dispatches that migrants need before the scoring, and those after it."""
         builder, method, problem = self._builder, self._method, self._problem
         kernel, width, before, after = builder.kernel, problem.genes, [], []
         with builder.replicating(self._copies):
-            guests = builder.array("guests", builder.real, problem.seats, width)
-            taken = builder.array("taken", np.int32, problem.seats)
+            migrants = builder.array("guests", builder.real, problem.slots, width)
+            occupied = builder.array("taken", np.int32, problem.slots)
             rows, tables = (problem.population, method.stride), (self._box, self._decoding)
-            given = rows, *tables, guests, taken, method.candidates.out
-            before.append(kernel(islands.admit, problem.seats * width, *given))
+            given = rows, *tables, migrants, occupied, method.candidates.out
+            before.append(kernel(islands.insert_migrants, problem.slots * width, *given))
             if method.centre:
-                ranked = self._leaders, self._lows, taken, method.candidates
-                after.append(kernel(islands.follow, width, *ranked, method.centre.out))
-            if self._favourite:
-                scored = method.costs, taken, self._points
-                after.append(kernel(islands.remember, width, *scored, self._favourite.out))
+                ranked = self._group_rows, self._group_costs, occupied, method.candidates
+                after.append(kernel(islands.recentre, width, *ranked, method.centre.out))
+            if self._best_migrant:
+                scored = method.costs, occupied, self._points, self._best_migrant.out
+                after.append(kernel(islands.keep_best_migrant, width, *scored))
         if self._migrates:
             routes = neighbours, _ = problem.islands.neighbours, problem.islands.interval
-            sources = routes, self._noisy, self._champion.whole, self._record.whole
-            threads, seats = len(self._share) * neighbours * width, (guests.whole, taken.whole)
-            before.insert(0, kernel(islands.migrate, threads, *sources, *(it.out for it in seats)))
+            sources = routes, self._noisy, self._incumbent.whole, self._stats.whole
+            threads = len(self._islands) * neighbours * width
+            slots = migrants.whole.out, occupied.whole.out
+            before.insert(0, kernel(islands.migrate, threads, *sources, *slots))
         return before, after
 
-    def _finals(self) -> dict[str, list[Dispatch]]:
+    def _final_selection(self) -> dict[str, list[Dispatch]]:
         builder, width, costs = self._builder, self._problem.genes, self._method.costs
+        kernel = builder.kernel
         with builder.replicating(self._copies):
             finalists = builder.array("finalists", builder.real, FINALISTS, width)
             trials = builder.array("trials", builder.real, FINALISTS * TRIALS)
             given = self._points, self._stride, costs, finalists.out
-            heats = [builder.kernel(finals.shortlist, FINALISTS * width, *given)]
-            if self._favourite:
-                heats += [builder.kernel(islands.nominate, width, self._favourite, finalists.out)]
-            heats += [self._objective.evaluate(finalists, 0, FINALISTS, TRIALS, trials)]
-        with builder.replicating(self._copies and 1):  # So that it is the same kernel.
+            steps = [kernel(final_selection.shortlist, FINALISTS * width, *given)]
+            if self._best_migrant:
+                steps += [
+                    kernel(islands.shortlist_migrant, width, self._best_migrant, finalists.out)
+                ]
+            steps += [self._objective.evaluate(finalists, 0, FINALISTS, TRIALS, trials)]
+        # With islands `evaluate` is replicated, so it must be here too, to be the same kernel.
+        with builder.replicating(self._copies and 1):
             winner = builder.array("winner", builder.real, 1, width)
-            rematch = self._objective.evaluate(winner, 0, 1, TRIALS, trials)
-        table = replace(trials, shape=(len(self._share) * FINALISTS, TRIALS), copies=None)
+            again = self._objective.evaluate(winner, 0, 1, TRIALS, trials)
+        table = replace(trials, shape=(len(self._islands) * FINALISTS, TRIALS), copies=None)
         cost = builder.array("cost", builder.real, 1)
         outcome = _joined(finalists), table, _joined(winner).out, cost.out
         return {
-            "choose": [*heats, builder.kernel(finals.choose, width, *outcome, last=True)],
-            "score": [rematch, builder.kernel(finals.average, 1, table, cost.out, last=True)],
+            "choose": [*steps, kernel(final_selection.choose, width, *outcome, last=True)],
+            "score": [again, kernel(final_selection.average, 1, table, cost.out, last=True)],
         }
 
 
@@ -254,6 +280,7 @@ def _joined(variable: Variable) -> Variable:
 
 
 def arguments(problem: Problem, builder: ProgramBuilder) -> tuple[inputs.Group, inputs.Group]:
+    """The objective's further arguments, by position and by keyword, as inputs of a kernel."""
     shared = builder.user.shared
     args = inputs.pack(*(shared(value, f"args[{i}]") for i, value in enumerate(problem.args)))
     keywords = tuple((name, shared(value, name)) for name, value in problem.keywords.items())
@@ -261,11 +288,12 @@ def arguments(problem: Problem, builder: ProgramBuilder) -> tuple[inputs.Group, 
 
 
 def stopping_rules(problem: Problem, limits: Limits) -> Rules:
+    """The rules that the device applies. The others need the host."""
     return target_cost(problem, limits), float(limits.patience or math.inf), limits.tol
 
 
 def target_cost(problem: Problem, limits: Limits) -> float:
-    """Rounded down to a finite score, so that a kernel and the host agree on what reaches it."""
+    """It is rounded down in the search's dtype, so kernel and host agree on what reaches it."""
     if limits.target is None:
         return -math.inf
     real = problem.space.real.type
@@ -276,7 +304,7 @@ def target_cost(problem: Problem, limits: Limits) -> float:
 
 
 def names(space: Space) -> inputs.Group:
-    """Each name, with the limits of an integer, as constants of the kernel."""
+    """The parameters' names, each with its limits if it is an integer, as a kernel's constants."""
     return inputs.pack(
         *(
             inputs.pack(

@@ -3,33 +3,60 @@
 from __future__ import annotations
 
 import math
-import numbers
 import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.core import checks
 from wgfuse.core.errors import warn
 from wgfuse.core.precision import Precision, float_dtype
-from wgfuse.evolve.floats import FloatLimits, Reals, float_limits
 
-MAX_NAMES = 256  # A kernel's dict has no more items.
+MAX_NAMES = 256  # A dict in a kernel can have no more items.
 FEW_VALUES = 128  # A range that spans fewer rounding errors than this brings a warning.
 _KINDS = {"int": "int", int: "int", "log": "log"}
 
 Point = NDArray[np.float64] | dict[str, Any]
+Reals = NDArray[np.floating[Any]]  # It is float32 or float64, whichever the search runs in.
+
+
+class FloatLimits(NamedTuple):
+    """The limits that follow from the range and the digits of a search's floats."""
+
+    resolution: float  # The largest relative error of one rounding.
+    smallest_step: float  # This leaves room to multiply by a small draw without underflow.
+    largest_cost: float  # This stands in for an infinite cost where a share of one is needed.
+    largest_bound: float  # This keeps the width of a range finite too.
+    largest_integer: int  # Up to here, every integer and every half is exact.
+    # An attempt whose steps are tiny is restarted, unless it gains `crawling_gain` of its cost
+    # within `crawling_share` of its age.
+    crawling_gain: float
+    crawling_share: float
+
+
+_FLOAT_LIMITS = {
+    "float32": FloatLimits(
+        2.0**-24, 1e-30, 1e38, float(np.finfo(np.float32).max) / 4, 2**22, 2.0**-10, 0.2
+    ),
+    # An attempt gets longer here, as its tiny steps may be on their way to twice as many digits.
+    "float64": FloatLimits(
+        2.0**-53, 1e-300, 1e308, float(np.finfo(np.float64).max) / 4, 2**51, 2.0**-8, 0.35
+    ),
+}
 
 
 @dataclass(frozen=True)
 class Space:
-    bounds: NDArray[np.float64]  # (parameters, 2). An open side is infinite.
+    """The parameters of a search. Each array has a row or an element for each of them."""
+
+    bounds: NDArray[np.float64]  # Each row is (low, high), and an open side is infinite.
     integer: NDArray[np.bool_]
     log: NDArray[np.bool_]
     x0: NDArray[np.float64] | None
-    names: tuple[str, ...]  # Empty if the objective takes an array.
+    names: tuple[str, ...]  # It is empty if the objective takes an array.
     precision: Precision
 
     def __len__(self) -> int:
@@ -41,13 +68,15 @@ class Space:
         return float_dtype(self.precision)
 
     @property
-    def floats(self) -> FloatLimits:
-        return float_limits(self.precision)
+    def float_limits(self) -> FloatLimits:
+        return _FLOAT_LIMITS[self.real.name]
 
     @property
     def limits(self) -> NDArray[np.float64]:
         """The bounds, with an open side closed where a kernel's numbers end."""
-        most = np.where(self.integer, self.floats.largest_integer, self.floats.largest_bound)
+        most = np.where(
+            self.integer, self.float_limits.largest_integer, self.float_limits.largest_bound
+        )
         return np.clip(self.bounds, -most[:, None], most[:, None])
 
     @property
@@ -56,8 +85,8 @@ class Space:
         return self.bounds, self.integer, self.log, self.names
 
     @property
-    def form(self) -> str:
-        """For an error that may come from an objective which expects another."""
+    def argument_note(self) -> str:
+        """Says what the objective is passed, as a note on an error that suggests a mix-up."""
         if self.names:
             keys = reprlib.repr(list(self.names))
             return f"The bounds have names, so the objective gets one dict, with the keys {keys}."
@@ -95,23 +124,24 @@ def space_of(
 
     box = np.column_stack([low, high])
     closed = box != [-np.inf, np.inf]
-    real, floats = float_dtype(precision), float_limits(precision)
+    real = float_dtype(precision)
+    float_limits = _FLOAT_LIMITS[real.name]
     refuse(
-        (closed & ~(abs(box) < floats.largest_bound)).any(1),
-        f"must be finite, and within ±{floats.largest_bound:.1e} in {real}",
+        (closed & ~(abs(box) < float_limits.largest_bound)).any(1),
+        f"must be finite, and within ±{float_limits.largest_bound:.1e} in {real}",
     )
     refuse(~closed.all(1) & (start is None), "must be finite, unless `x0` says where to start")
     refuse(low > high, "have low above high")
     refuse(log & (low < np.finfo(real).tiny), "must be positive, as it has a log scale")
     refuse(
-        integer & (closed & (abs(box) > floats.largest_integer)).any(1),
-        f"must be within ±{floats.largest_integer:,}, as it is an integer in {real}",
+        integer & (closed & (abs(box) > float_limits.largest_integer)).any(1),
+        f"must be within ±{float_limits.largest_integer:,}, as it is an integer in {real}",
     )
     box[integer] = np.column_stack([np.ceil(low), np.floor(high)])[integer]
     refuse(box[:, 0] > box[:, 1], "hold no integer")
 
     space = Space(box, integer, log, start, names, precision)
-    _warn_of_slips(bounds, space, labels)
+    _warn_of_likely_mistakes(bounds, space, labels)
     if start is not None:
         least, most = space.limits.T
         for bad, problem in (
@@ -127,7 +157,7 @@ def space_of(
     return space
 
 
-def _warn_of_slips(bounds: Any, space: Space, labels: Sequence[object]) -> None:
+def _warn_of_likely_mistakes(bounds: Any, space: Space, labels: Sequence[object]) -> None:
     box = space.bounds
     two_lists = isinstance(bounds, tuple) and all(type(b) in (list, np.ndarray) for b in bounds)
     if two_lists and len(box) == 2 and np.all(box[0] < box[1]):
@@ -137,7 +167,7 @@ def _warn_of_slips(bounds: Any, space: Space, labels: Sequence[object]) -> None:
         )
     # A width far below 1 is a way to fix a parameter, for libraries that refuse equal bounds.
     widths = np.where(space.integer, 0, box[:, 1] - box[:, 0])
-    narrow = widths < FEW_VALUES * space.floats.resolution * abs(box).max(axis=1)
+    narrow = widths < FEW_VALUES * space.float_limits.resolution * abs(box).max(axis=1)
     for i in np.flatnonzero((widths >= 1e-3) & narrow)[:1]:
         warn(
             f"There are few {space.real} values between the bounds of parameter {labels[i]}: "
@@ -193,7 +223,7 @@ def _entries(bounds: Any, start: NDArray[np.float64] | None) -> Sequence[Any]:
 
 def _entry(entry: Any, label: object, bounds: Any) -> tuple[float, float, bool, bool]:
     """Low, high, whether it is an integer, and whether it has a log scale."""
-    if isinstance(entry, numbers.Real) and not isinstance(bounds, Mapping):
+    if checks.is_number(entry) and not isinstance(bounds, Mapping):
         raise _malformed(bounds, " To start from a point, pass it as `x0=`.")
     try:
         if isinstance(entry, str | set | Mapping):

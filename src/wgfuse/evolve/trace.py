@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import inspect
 import math
-import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from wgfuse.compiler import inputs
 from wgfuse.compiler.pipeline import Output, Outputs
+from wgfuse.core import checks
 from wgfuse.core.program import Program
 from wgfuse.evolve import search
+from wgfuse.evolve.kernels.ranking import as_given
 from wgfuse.evolve.problem import Problem
-from wgfuse.evolve.ranking import as_given
 from wgfuse.fusion.builder import ProgramBuilder
 from wgfuse.fusion.fused import name_of, wants_fast_math
 
@@ -29,15 +29,28 @@ _FORMS = (
 
 @dataclass(frozen=True)
 class Trace:
-    """For `export`: what to draw of the best candidate.
+    """What an exported page draws of the best candidate so far, such as its fit to the data.
+
+    Pass it to `export` as `trace=`. A plain function will do there too, unless you want to set the
+    caption or the frame rate.
+
+    ```python
+    def fit(p, times, levels):
+        return {"model": p["dose"] * np.exp(-p["rate"] * times), "measured": levels}
+
+    trace = wgfuse.Trace(fit, caption="Level in the blood")
+    wgfuse.export("fit.html", misfit, bounds, args=(times, levels), trace=trace)
+    ```
 
     Attributes:
-        function: It is called as the objective is, in the search's precision, with stream 0 of any
-            `Random`. It returns an array, or a dict of arrays and numbers. One of shape (steps,) is
-            a curve, and (steps, n) is n of them. One of shape (frames, points, 2) is a line through
-            so many (x, y) points, which moves. NaN is not drawn, so it can fill out an early end.
-        caption: The default is the first line of the function's docstring.
-        frame_rate: Frames a second.
+        function: A function that takes the same arguments as the objective, and gets stream 0 of
+            any `Random`. It returns an array, or a dict of arrays and single numbers, whose keys
+            become labels. An array of shape `(steps,)` is drawn as a curve, and one of shape
+            `(steps, n)` as `n` curves. One of shape `(frames, points, 2)` is an animation, in which
+            each frame is a line through so many (x, y) points. NaN is not drawn, so it can pad a
+            curve that ends early.
+        caption: The drawing's heading. The default is the first line of the function's docstring.
+        frame_rate: How many frames of an animation are shown in a second.
     """
 
     function: Callable[..., Any]
@@ -47,17 +60,16 @@ class Trace:
     def __post_init__(self) -> None:
         if not callable(self.function):
             raise TypeError(f"A trace must be a function, not {self.function!r}.")
-        rate = self.frame_rate
-        if not (isinstance(rate, numbers.Real) and 0 < float(rate) < math.inf):
-            raise ValueError(f"`frame_rate` must be a positive number, not {rate!r}.")
+        checks.positive("frame_rate", self.frame_rate)
 
     @property
     def title(self) -> str:
+        """The heading that the page shows: `caption`, or its default."""
         summary = (inspect.getdoc(self.function) or "").partition("\n")[0]
         return str(self.caption) or summary or "What the best candidate does"
 
 
-class Tracing(NamedTuple):
+class TraceProgram(NamedTuple):
     """Write a candidate to "point", run the stage "trace", and read `parts` from "results"."""
 
     program: Program
@@ -68,8 +80,8 @@ def trace(_: int, __: int, function: Any, names: Any, args: Any, keywords: Any, 
     return function(as_given(point, names), *args, **keywords)
 
 
-def build(problem: Problem, function: Callable[..., Any], builder: ProgramBuilder) -> Tracing:
-    """Its buffer of the user's arguments is the same as the search's."""
+def build(problem: Problem, function: Callable[..., Any], builder: ProgramBuilder) -> TraceProgram:
+    """The program's buffer of the user's arguments has the same layout as the search's."""
     args, keywords = search.arguments(problem, builder)
     taken = tuple(item for item in keywords.items if _takes(function, problem, str(item[0])))
     given = inputs.Static(function), search.names(problem.space), args, inputs.Group(dict, taken)
@@ -79,7 +91,7 @@ def build(problem: Problem, function: Callable[..., Any], builder: ProgramBuilde
         trace, 1, *given, point, last=True, returns=True, fast_math=fast, int64=True
     )
     parts = _parts(builder.compiled[dispatch.kernel].outputs, name_of(function))
-    return Tracing(builder.program({"trace": [dispatch]}), parts)
+    return TraceProgram(builder.program({"trace": [dispatch]}), parts)
 
 
 def _takes(function: Callable[..., Any], problem: Problem, keyword: str) -> bool:

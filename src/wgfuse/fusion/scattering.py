@@ -8,7 +8,7 @@ from typing import Any
 
 from wgfuse.core.tally import absorb
 from wgfuse.fusion.mapping import Harvest, MapCall
-from wgfuse.fusion.sharing import Job, lent_by, share_out, split
+from wgfuse.fusion.sharing import Job, lease_from, share_out, split
 from wgfuse.fusion.unpacking import assembled, gather
 from wgfuse.runtime.device import Device, Watcher
 
@@ -17,8 +17,8 @@ SPANS_PER_WORKER = 4  # So that fast workers take more, and a lost one costs les
 
 def scatter(call: MapCall, cluster: object, choice: object, watcher: Watcher | None) -> Any:
     """Each row keeps its number, and so its random stream."""
-    with lent_by(cluster, choice) as crew:
-        spans = split(call.rows, SPANS_PER_WORKER * crew.size)
+    with lease_from(cluster, choice) as pool:
+        spans = split(call.rows, SPANS_PER_WORKER * pool.size)
         shares = [0.0] * len(spans)
 
         def work(index: int, device: Device, check: Callable[[], None]) -> Harvest:
@@ -31,7 +31,7 @@ def scatter(call: MapCall, cluster: object, choice: object, watcher: Watcher | N
             return outcome
 
         jobs = [Job(partial(work, index)) for index in range(len(spans))]
-        outcomes = share_out(crew, jobs, lambda: watcher and watcher(sum(shares) / len(spans)))
+        outcomes = share_out(pool, jobs, lambda: watcher and watcher(sum(shares) / len(spans)))
     arrays = None
     for span, outcome in zip(spans, outcomes, strict=True):
         arrays = gather(arrays, outcome.arrays, span.start, call.rows)

@@ -1,4 +1,4 @@
-"""Shares out jobs among the devices that a cluster lends, and has a lost device's job done again.
+"""Shares out jobs among the devices leased from a cluster, and has a lost device's job done again.
 
 All compiling, and all that touches the user's objects, stays in this process: one thread drives
 each device. So a worker needs none of the user's code, and cannot have another version of it.
@@ -24,10 +24,10 @@ MOST_LOSSES = 3  # Of workers, to one job. By then it is likely to be what kills
 
 
 class WorkerLost(DeviceError):
-    """A lent device is gone, with all that was on it."""
+    """A leased device is gone, with all that was on it."""
 
 
-class Crew(Protocol):
+class WorkerPool(Protocol):
     size: int  # The devices that there are when all is well.
 
     def ready(self) -> Sequence[Device]:
@@ -38,7 +38,7 @@ class Crew(Protocol):
 class Cluster(Protocol):
     """What `cluster=` takes."""
 
-    def lend(self, device: str | None) -> AbstractContextManager[Crew]:
+    def lease(self, device: str | None) -> AbstractContextManager[WorkerPool]:
         """`device` is what each worker picks on its own machine."""
 
 
@@ -52,7 +52,7 @@ class _GivenUp(Exception):
     pass
 
 
-def lent_by(cluster: object, device: object) -> AbstractContextManager[Crew]:
+def lease_from(cluster: object, device: object) -> AbstractContextManager[WorkerPool]:
     if isinstance(cluster, type) or not isinstance(cluster, Cluster):
         raise TypeError(f"`cluster` must be a `wgfuse.cluster.RayCluster()`, not {cluster!r}.")
     if device is not None and not isinstance(device, str):
@@ -60,7 +60,7 @@ def lent_by(cluster: object, device: object) -> AbstractContextManager[Crew]:
             'With a cluster, `device` is what each worker picks on its own machine: "auto", "gpu", '
             '"cpu", or part of an adapter\'s name.'
         )
-    return cluster.lend(device)
+    return cluster.lease(device)
 
 
 def split(total: int, most: int) -> list[range]:
@@ -70,7 +70,7 @@ def split(total: int, most: int) -> list[range]:
     return [range(*cut) for cut in cuts]
 
 
-def share_out(crew: Crew, jobs: Sequence[Job], meanwhile: Callable[[], object]) -> list[Any]:
+def share_out(pool: WorkerPool, jobs: Sequence[Job], meanwhile: Callable[[], object]) -> list[Any]:
     """What each job returns. If some raise, so does this, with the first of those in order."""
     waiting, losses = list(range(len(jobs))), Counter[int]()
     running: dict[Future[Any], tuple[int, Device]] = {}
@@ -86,13 +86,13 @@ def share_out(crew: Crew, jobs: Sequence[Job], meanwhile: Callable[[], object]) 
         return jobs[index].work(device, check)
 
     # Threads that overlap in `catch_warnings` would leave the filters of one in place for good.
-    with warnings.catch_warnings(), ThreadPoolExecutor(crew.size, "wgfuse") as pool:
+    with warnings.catch_warnings(), ThreadPoolExecutor(pool.size, "wgfuse") as threads:
         try:
             while waiting or running:
-                ready, busy = crew.ready(), [device for _, device in running.values()]
+                ready, busy = pool.ready(), [device for _, device in running.values()]
                 for index, device in _matches(jobs, waiting, ready, busy):
                     waiting.remove(index)
-                    running[pool.submit(run, index, device)] = index, device
+                    running[threads.submit(run, index, device)] = index, device
                 if not running:
                     time.sleep(WAIT_SECONDS)
                 for future in wait(running, WAIT_SECONDS, FIRST_COMPLETED).done:

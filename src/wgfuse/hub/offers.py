@@ -12,10 +12,8 @@ from typing import Any, NamedTuple
 
 from wgfuse.core.errors import warn
 from wgfuse.core.files import expanded
-from wgfuse.evolve.company import Identity
-from wgfuse.evolve.problem import Problem, limits_of, pose
-from wgfuse.evolve.space import space_of
-from wgfuse.fusion.fused import precision_for
+from wgfuse.evolve.problem import Problem, limits_of, problem_of
+from wgfuse.evolve.rooms import ProblemIdentity
 from wgfuse.web import pages
 from wgfuse.web.export import page_of
 from wgfuse.workloads import backtest
@@ -66,22 +64,20 @@ def _keywords(name: str) -> dict[str, Any]:
 
 
 def _problem(given: dict[str, Any]) -> Problem:
-    space = space_of(given["bounds"], precision=precision_for(given["f"], None))
-    sign = -1.0 if given["maximize"] else 1.0
-    method, population = given["method"], given["population"]
-    return pose(
-        given["f"], space, given["args"], sign, method, population, 0, "raise", in_room=True
+    options = {**given, "seed": 0}
+    return problem_of(
+        given["f"], given["bounds"], options, maximize=given["maximize"], in_room=True
     )
 
 
 def _demo(name: str) -> str:
     given = _keywords(name)
-    return page_of(_problem(given), limits_of(given["generations"]), given["trace"], given["title"])
+    return page_of(_problem(given), limits_of(given), given["trace"], given["title"])
 
 
 def _digest(name: str) -> str:
     """Without making its kernels."""
-    return Identity.of(_problem(_keywords(name))).digest
+    return ProblemIdentity.of(_problem(_keywords(name))).digest
 
 
 def _exported(file: Path) -> Offer:

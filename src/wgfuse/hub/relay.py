@@ -20,7 +20,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from wgfuse.cluster.wire import MOST_PEERS, RELAY_VERSION
-from wgfuse.evolve.company import MAX_NAME
+from wgfuse.evolve.rooms import MAX_NAME
 from wgfuse.hub.rate_limits import RateLimiter, network_of
 
 MAX_MEMBERS = MOST_PEERS + 1  # Of a room.

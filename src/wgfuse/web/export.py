@@ -1,25 +1,24 @@
 """`export`: an optimisation as one self-contained HTML file."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Unpack
 
 from wgfuse.core.files import FilePath, check_writable, expanded, write_atomically
+from wgfuse.core.keywords import spelt_out
 from wgfuse.core.links import hub_url
 from wgfuse.core.program import BufferSpec
-from wgfuse.evolve import finals, result, search
+from wgfuse.evolve import result, search
 from wgfuse.evolve import trace as tracing
-from wgfuse.evolve.company import MAX_PARAMETERS, Terms
-from wgfuse.evolve.optimise import refuse_keywords
-from wgfuse.evolve.problem import METHODS, Limits, Problem, islands_of, limits_of, pose
-from wgfuse.evolve.space import space_of
+from wgfuse.evolve.kernels import final_selection
+from wgfuse.evolve.options import SearchOptions, check_keywords
+from wgfuse.evolve.problem import DEFAULTS, METHODS, Limits, Problem, limits_of, problem_of
+from wgfuse.evolve.rooms import MAX_PARAMETERS, SharedProblem
 from wgfuse.evolve.trace import Trace
 from wgfuse.fusion.arguments import INPUTS
 from wgfuse.fusion.builder import ProgramBuilder
-from wgfuse.fusion.fused import name_of, precision_for
+from wgfuse.fusion.fused import name_of
 from wgfuse.runtime.runner import MAX_DISPATCHES
 from wgfuse.web import pages, settings
 from wgfuse.web.listing import listing
@@ -27,62 +26,56 @@ from wgfuse.web.listing import listing
 MAX_DATA_BYTES = 2**27  # What every browser lets a kernel read from one buffer.
 
 
+@spelt_out(**DEFAULTS)
 def export(
     path: FilePath,
     f: Callable[..., Any],
     bounds: Any = None,
     *,
-    x0: Any = None,
-    args: Any = (),
-    method: str | None = None,
-    population: int | None = None,
-    generations: int | None = None,
-    time_limit: float | None = None,
-    target: float | None = None,
-    patience: int | None = None,
-    tol: float | None = None,
-    integrality: Any = None,
-    on_fault: Literal["raise", "infeasible"] = "raise",
-    seed: int | None = None,
-    islands: int | None = None,
-    topology: Literal["ring", "full", "none"] | None = None,
-    migration_interval: int | None = None,
-    dtype: Any = None,
     maximize: bool = False,
     trace: Trace | Callable[..., Any] | None = None,
     title: str | None = None,
     hub: str | None = None,
-    **others: Any,
+    **options: Unpack[SearchOptions],
 ) -> None:
-    """Writes a page that runs `minimize(f, bounds, ...)` on the GPU of whoever opens it.
+    """Writes a web page that runs `minimize(f, bounds, ...)` on the GPU of whoever opens it.
 
-    The page needs no server and no network. It holds all of `args`, and the source of `f` and of
-    the functions that it calls. Of `minimize`'s arguments, `device` and `progress` have no effect
-    here, and `callback`, `checkpoint`, `room` and `cluster` are refused.
+    The page is one HTML file, which needs no server, no network and no Python. Its visitor can
+    change the population, the generations, the seed and the objective's numeric arguments, watch
+    the search, and download the result. Whoever has the page can read all of `args`, and the source
+    of `f` and of the functions that it calls.
+
+    Browsers have no float64, so a page emulates it, and `dtype="float32"` is many times faster. The
+    method `"cma"` is refused, as it runs in Python. So are `minimize`'s `callback`, `checkpoint`,
+    `room` and `cluster`, while its `device` and `progress` are accepted and have no effect.
 
     Args:
-        dtype: As for `minimize`. Browsers have no float64, so a page works it out in integers, and
-            "float32" is many times faster there.
-        maximize: Runs `maximize` instead.
-        trace: A function, or a `Trace`, that gives curves or moving shapes for the best candidate.
+        path: The file to write, such as `"fit.html"`. One that exists is replaced.
+        f: The objective, as for `minimize`.
+        bounds: The range of each parameter, as for `minimize`.
+        maximize: Whether to search for the largest score, as `maximize` does.
+        trace: What to draw of the best candidate: a `Trace`, or just its function.
         title: The page's heading. The default names `f`.
         hub: The URL of a hub, at which the page offers to open a room.
+
+    Raises:
+        CompileError: If `f` or the trace uses something that a kernel cannot do.
+        ValueError: If the objective's data come to more than 128 MiB.
     """
     if callable(path):
         raise TypeError('The path comes first, as in: export("page.html", f, bounds)')
     for name in "callback", "checkpoint":
-        if others.pop(name, None) is not None:
+        if options.get(name) is not None:
             raise TypeError(f"A page has no Python and no files, so it takes no `{name}`.")
     for name in "room", "cluster":
-        if others.pop(name, None) is not None:
+        if options.get(name) is not None:
             raise TypeError(f"A page takes no `{name}`. Its visitor can open a room, or join one.")
-    refuse_keywords(name for name in others if name not in ("device", "progress"))
+    check_keywords(options, "maximize", "trace", "title", "hub")
     check_writable(file := expanded(path))
-    space = space_of(bounds, x0, integrality, precision_for(f, dtype))
-    limits = limits_of(generations, time_limit, target, patience, tol)
-    sign, own = -1.0 if maximize else 1.0, islands_of(islands, topology, migration_interval)
-    roomy = len(space) <= MAX_PARAMETERS
-    problem = pose(f, space, args, sign, method, population, seed, on_fault, own, in_room=roomy)
+    problem = problem_of(f, bounds, options, maximize=maximize, in_room=True)
+    if problem.genes > MAX_PARAMETERS:
+        problem = dataclasses.replace(problem, in_room=False)
+    limits = limits_of(options)
     if problem.method == "cma":
         raise ValueError(
             'The method "cma" runs in Python, so a page cannot hold it. Use "de", "snes" or "ga".'
@@ -106,7 +99,7 @@ def page_of(
 
 
 def _describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str, Any]:
-    """Most of `Page` in static/optimise.js."""
+    """The data that the page's script reads: most of its type `Page`."""
     opened, space = settings.left_open(problem), problem.space
     searcher, tracer = (ProgramBuilder(precision=space.precision) for _ in range(2))
     plan = search.build(opened, limits, searcher, MAX_DISPATCHES)
@@ -124,8 +117,8 @@ def _describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str
                 for name, part in parts
             ],
         }
-    buffers_ = (buffer for each in programs.values() for buffer in each.buffers.values())
-    if (size := sum(4 * b.words for b in buffers_ if b.data is not None)) > MAX_DATA_BYTES:
+    specs = (buffer for each in programs.values() for buffer in each.buffers.values())
+    if (size := sum(4 * b.words for b in specs if b.data is not None)) > MAX_DATA_BYTES:
         raise ValueError(
             f"The objective's data come to {size / 2**20:,.0f} MiB, and a page holds up to "
             f"{MAX_DATA_BYTES >> 20} MiB. Export a part of them."
@@ -150,24 +143,28 @@ def _describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str
             "dtype": space.real.name,
             "sign": problem.sign,
             "islands": problem.islands.count,
-            "seats": problem.seats,
-            "closing": plan.closing,
-            "finals": finals.evaluations(problem.islands.count),
+            "seats": problem.slots,
+            "closing": plan.selection_stages,
+            "finals": final_selection.evaluations(problem.islands.count),
             "seconds": _finite(limits.seconds),
             "target": None if limits.target is None else f"{limits.target:g}",
             "targetCost": _finite(search.target_cost(problem, limits)),
             "patience": limits.patience,
             "tol": limits.tol and f"{limits.tol:g}",
         },
-        "room": _room(Terms.of(problem)) if problem.in_room else {},
+        "room": _room(SharedProblem.of(problem)) if problem.in_room else {},
         "trace": drawing,
         "packed": pages.packed(packed),
     }
 
 
-def _room(terms: Terms) -> dict[str, Any]:
-    identity = terms.identity
-    return {"name": terms.name, "digest": identity.digest, "identity": dataclasses.asdict(identity)}
+def _room(shared: SharedProblem) -> dict[str, Any]:
+    identity = shared.identity
+    return {
+        "name": shared.name,
+        "digest": identity.digest,
+        "identity": dataclasses.asdict(identity),
+    }
 
 
 def _finite(number: float) -> float | None:

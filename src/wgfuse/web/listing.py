@@ -10,7 +10,7 @@ from wgfuse.compiler.pipeline import text_of
 
 
 def listing(functions: Iterable[FunctionType]) -> str:
-    """In the order of their first calls. A function inside another is shown once, there."""
+    """Their source, in the order of their first calls. A nested function is not shown twice."""
     texts: list[str] = []
     for function in functions:
         package, _, rest = (function.__module__ or "").partition(".")

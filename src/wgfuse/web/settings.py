@@ -15,24 +15,29 @@ from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.core.formula import Formula
 from wgfuse.core.random import Random
 from wgfuse.evolve.problem import MAX_GENERATIONS, Limits, Problem
-from wgfuse.evolve.search import Search
+from wgfuse.evolve.search import SearchProgram
 from wgfuse.fusion.builder import ProgramBuilder
 
 MAX_ARGUMENTS = 64  # Any further numbers keep their values.
 
-Field = dict[str, Any]  # `Field` in static/fields.js.
+Field = dict[str, Any]  # It matches the type `Field` of the page's scripts.
 
 _LABELS = {"population": "Population", "generations": "Generations", "seed": "Seed"}
 
 
 class _OpenSeed(Random):
+    """A `Random` whose key the page works out from its field for the seed."""
+
     @property
     def key(self) -> Any:
         return tuple(map(Formula, super().key, ("seed low", "seed high")))
 
 
 def left_open(problem: Problem) -> Problem:
-    """The same problem, in formulas. Defaults that are numbers become arguments."""
+    """The same problem, with formulas for the population and the seed, which a visitor may change.
+
+    The objective's defaults that are numbers become arguments, so that they can be changed too.
+    """
     return dataclasses.replace(
         problem,
         population=cast(int, Formula(problem.population, "population")),
@@ -42,6 +47,7 @@ def left_open(problem: Problem) -> Problem:
 
 
 def search_fields(problem: Problem, limits: Limits) -> list[Field]:
+    """The fields for the search's own settings."""
     sizes = problem.population_range
     return [
         _field("population", _LABELS["population"], "int", problem.population, *sizes),
@@ -52,10 +58,13 @@ def search_fields(problem: Problem, limits: Limits) -> list[Field]:
     ]
 
 
-def argument_fields(problem: Problem, plan: Search, *builders: ProgramBuilder) -> list[Field]:
-    """Each says where it lies in the buffer of arguments, and how. The search's builder is first.
+def argument_fields(
+    problem: Problem, plan: SearchProgram, *builders: ProgramBuilder
+) -> list[Field]:
+    """A field for each number in the arguments, with its place and dtype in their buffer.
 
-    A `Random` with the search's own seed has no field to show: it follows that seed.
+    The search's builder must come first. A `Random` that has the search's own seed gets no field
+    of its own, and follows that seed.
     """
     value_of, (args, keywords) = builders[0].user.value_of, plan.arguments
     named = [*zip(_signature(problem)[0], dict(args.items).values(), strict=True), *keywords.items]
@@ -111,7 +120,7 @@ def _signature(problem: Problem) -> tuple[list[str], dict[str, Any]]:
     try:
         signature = inspect.signature(problem.objective)
         given = signature.bind(None, *names).arguments
-    except (TypeError, ValueError):  # The compiler has the words for that.
+    except (TypeError, ValueError):  # The compiler reports that more clearly.
         return names, {}
     known = {value: name for name, value in given.items() if isinstance(value, str)}
     defaults = {

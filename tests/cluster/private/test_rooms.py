@@ -56,15 +56,15 @@ def test_a_point_larger_than_any_message_goes_peer_to_peer(hub):
     hub.assert_it_only_introduced()
 
 
-def test_a_champion_is_sent_once_and_never_back_to_its_sender(monkeypatch):
+def test_an_incumbent_is_sent_once_and_never_back_to_its_sender(monkeypatch):
     async def trade():
         other = peer.Peer("Peer", terms := terms_of(), [], lambda point: None)
         monkeypatch.setattr(other, "_send", lambda *messages: sent.append(messages[1]))
-        other._send_champion(peer.Champion(NEEDLE, 0.0, 1))
+        other._send_incumbent(peer.Incumbent(NEEDLE, 0.0, 1))
         for message in hello(terms), *migrant(OTHER_NEEDLE):
             other._receive(message)
         for point in NEEDLE, OTHER_NEEDLE:
-            other._send_champion(peer.Champion(point, 0.0, 2))
+            other._send_incumbent(peer.Incumbent(point, 0.0, 2))
         await other.close()
 
     sent = []
@@ -166,7 +166,7 @@ def test_an_empty_room_changes_nothing_and_no_hub_stops_nothing(hub, said, monke
     hub.stop()
     assert wgfuse.minimize(haystack, BOX, room=hub.room(), **options).to_json() == alone
     assert said(f"The hub at {hub.url} cannot be reached")
-    monkeypatch.setattr(mesh, "SETTLE_SECONDS", 0.1)
+    monkeypatch.setattr(mesh, "WAIT_FOR_PEERS_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", hub.port)):  # It never answers.
         assert wgfuse.minimize(haystack, BOX, room=hub.room(), **options).to_json() == alone
     assert said(f"The hub at {hub.url} had not answered")

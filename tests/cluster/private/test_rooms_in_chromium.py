@@ -103,13 +103,13 @@ def test_a_rooms_link_leads_to_the_demo_that_python_runs(own_hub, open_tab):
     expect(tab.get_by_role("link", name="Acrobot")).to_be_visible()
     problem = {"f": rastrigin, "bounds": [(-5.12, 5.12)] * 10, "method": "ga", "population": 2}
     with Searching(room, **problem):
-        # Its champion goes ahead of the news of its first generation.
+        # Its incumbent goes ahead of the news of its first generation.
         expect(tab.locator("#peers")).to_contain_text(re.compile("In Python, at generation [1-9]"))
         fill(tab, Generations=20)
         assert press(tab, "Run", "finished") == ""
     result = downloaded(tab)
     assert result.migrants_received > 0
-    # The tab's champion may be the first peer's own, and then only a newcomer is sent it.
+    # The tab's incumbent may be the first peer's own, and then only a newcomer is sent it.
     with Searching(room, **problem) as newcomer:
         newcomer.reaches(lambda found: found.migrants_received and found.fun <= result.fun + 1e-3)
 

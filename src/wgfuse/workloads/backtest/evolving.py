@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wgfuse.core.errors import warn
 from wgfuse.evolve.optimise import maximize
-from wgfuse.evolve.problem import limits_in
+from wgfuse.evolve.problem import limits_of
 from wgfuse.evolve.trace import Trace
 from wgfuse.workloads.backtest.market import Market, market_of
 from wgfuse.workloads.backtest.report import Period, Report, bought, held
@@ -54,7 +54,7 @@ def study(prices: Any, *, split: float | str = SPLIT, fee: float = FEE, **option
     """
     prices = prices if isinstance(prices, Prices) else from_table(prices)
     earlier, later = _parts(prices, split, fee)
-    generations = limits_in(options, GENERATIONS).generations
+    generations = limits_of(options, GENERATIONS).generations
     options = {"method": METHOD, "population": POPULATION, **options, "generations": generations}
     result = maximize(backtest, BOUNDS, args=(earlier.market, float(fee)), **options)
     train, test = (Period.of(result.x, *part, fee) for part in (earlier, later))

@@ -1,7 +1,7 @@
-"""The kernels that end a noisy search, where the best of one generation is partly luck.
+"""The kernels that end a noisy search, in which the best of a generation may just have been lucky.
 
-Several finalists are scored on many fresh streams, and then the winner on yet more, as the choice
-has biased those scores too.
+This is ranking and selection in two stages. Several finalists are scored on many fresh streams, and
+the best mean wins. That mean is biased by the choice, so the winner is then scored on yet more.
 """
 
 from __future__ import annotations
@@ -18,12 +18,12 @@ TRIALS = 64
 
 
 def evaluations(islands: int) -> int:
-    """Each island has its own finalists."""
+    """How often a final selection calls the objective. Each island has its own finalists."""
     return (islands * FINALISTS + 1) * TRIALS
 
 
 def shortlist(thread: int, tick: int, points: Any, stride: int, costs: Any, finalists: Any) -> None:
-    """Row 0, which is a method's elite or its mean, and the best row of each of 15 classes."""
+    """Takes row 0, which is a method's elite or its mean, and the best of each of 15 groups."""
     finalist, column = divmod(thread, points.shape[1])
     row = finalist % len(costs)
     for rival in range(row, len(costs) if finalist else 0, FINALISTS - 1):
@@ -33,7 +33,7 @@ def shortlist(thread: int, tick: int, points: Any, stride: int, costs: Any, fina
 
 
 def choose(column: int, _: int, finalists: Any, trials: Any, winner: Any, cost: Any) -> None:
-    """The winner's cost here is the biased one, by which it can be set against another device's."""
+    """Picks the winner. Its biased cost is kept, to compare it with other devices' winners."""
     best, low = 0, math.inf
     for finalist in range(min(len(finalists), MAX_ISLANDS * FINALISTS)):
         mean = np.mean(trials[finalist])
@@ -45,4 +45,5 @@ def choose(column: int, _: int, finalists: Any, trials: Any, winner: Any, cost: 
 
 
 def average(thread: int, _: int, trials: Any, cost: Any) -> None:
+    """Gives the winner its unbiased cost."""
     cost[thread] = np.mean(trials[0])

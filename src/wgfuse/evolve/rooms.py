@@ -1,4 +1,7 @@
-"""What a search needs of a room, and what it tells one about its problem."""
+"""What a search needs of a room, and what it tells one about its problem.
+
+`wgfuse.cluster` implements these protocols. It lies in a higher layer, so it is not imported here.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +11,8 @@ from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 from wgfuse.evolve.fingerprint import digest_of, fingerprint
-from wgfuse.evolve.floats import Reals
 from wgfuse.evolve.problem import Problem
+from wgfuse.evolve.space import Reals
 from wgfuse.fusion.fused import name_of
 
 MAX_PARAMETERS = 2**20  # A migrant is then 8 MiB in float64.
@@ -17,8 +20,8 @@ MAX_NAME = 64
 
 
 @dataclass(frozen=True)
-class Identity:
-    """Peers trade only if all of this is the same. Methods, sizes and seeds may differ."""
+class ProblemIdentity:
+    """Peers exchange migrants only if all of this is the same. Methods and seeds may differ."""
 
     parameters: int
     direction: str
@@ -29,7 +32,7 @@ class Identity:
     settings: str = ""  # The arguments that a page's visitor has changed.
 
     @classmethod
-    def of(cls, problem: Problem) -> Identity:
+    def of(cls, problem: Problem) -> ProblemIdentity:
         real = problem.space.real
         objective, args = fingerprint(problem, real, seeds=False)
         bounds = digest_of(problem.space.definition, real)
@@ -37,47 +40,49 @@ class Identity:
 
     @property
     def digest(self) -> str:
-        """By which a hub finds the page for a room."""
+        """The key by which a hub finds the page for a room."""
         return digest_of(dataclasses.astuple(dataclasses.replace(self, settings="")))
 
 
 @dataclass(frozen=True)
-class Terms:
+class SharedProblem:
+    """All that a room knows of a search."""
+
     name: str
-    identity: Identity
-    search: str  # Peers with the same would only repeat one another's work.
-    bounds: Reals  # (parameters, 2). A migrant has their type, and may not lie outside them.
+    identity: ProblemIdentity
+    search: str  # The method, population and seed. Peers with the same would repeat one another.
+    bounds: Reals  # A row for each parameter. A migrant has this dtype, and must lie within them.
 
     @classmethod
-    def of(cls, problem: Problem) -> Terms:
+    def of(cls, problem: Problem) -> SharedProblem:
         if problem.genes > MAX_PARAMETERS:
             raise ValueError(
                 f"A room takes up to {MAX_PARAMETERS:,} parameters, not {problem.genes:,}."
             )
         search = f"{problem.method} {problem.population} {problem.random.seed}"
         name, bounds = name_of(problem.objective)[:MAX_NAME], problem.space.bounds
-        return cls(name, Identity.of(problem), search, bounds.astype(problem.space.real))
+        return cls(name, ProblemIdentity.of(problem), search, bounds.astype(problem.space.real))
 
 
-class Visit(Protocol):
-    """One search's stay in a room. Only `settle` waits."""
+class RoomSession(Protocol):
+    """One search's connection to a room. Only `wait_for_peers` blocks."""
 
-    def settle(self) -> None:
-        """Gives those who were there first a few seconds to connect, and to send their best."""
+    def wait_for_peers(self) -> None:
+        """Gives the peers that are there already a few seconds to connect and send their best."""
 
-    def offer(self, point: Reals, score: float, generation: int) -> None:
-        """Makes this the champion that peers get."""
+    def publish(self, point: Reals, score: float, generation: int) -> None:
+        """Makes this the incumbent that peers are sent."""
 
     @property
-    def waiting(self) -> bool:
-        """Whether `take` has a migrant."""
+    def has_migrant(self) -> bool:
+        """Whether `take_migrant` would return one."""
 
-    def take(self) -> Reals | None:
+    def take_migrant(self) -> Reals | None:
         """The latest point of the peer whose turn it is. It is finite, and within the bounds."""
 
 
 @runtime_checkable
-class Meeting(Protocol):
+class AbstractRoom(Protocol):
     """What `room=` takes."""
 
-    def visit(self, terms: Terms) -> AbstractContextManager[Visit]: ...
+    def open_session(self, problem: SharedProblem) -> AbstractContextManager[RoomSession]: ...

@@ -1,7 +1,7 @@
 """Scores a checkpoint's candidates again, to see whether they are of the present objective.
 
 Another device or release rounds otherwise, and a threshold, a cancellation or chaos can make that
-a large change of score. So a score that differs is set against those of the candidate's close
+a large change of score. So a score that differs is compared with those of the candidate's close
 neighbours, which show what rounding can do there.
 """
 
@@ -12,21 +12,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wgfuse.evolve.course import Course
-from wgfuse.evolve.floats import Reals
-from wgfuse.evolve.space import Space
+from wgfuse.evolve.runs.base import SearchRun
+from wgfuse.evolve.space import Reals, Space
 
-SAMPLE = 64  # Candidates, of which the first is the best.
-SUSPECTS = 16  # Of those whose scores differ, so many get neighbours.
+SAMPLE = 64  # So many candidates are scored again, and the first is the best.
+SUSPECTS = 16  # Of those whose scores differ, so many have their neighbours scored too.
 NEIGHBOURS = 32
-STREAMS = 16  # On which to score again, where a `Random` has no seed.
-RECENT = 5  # Generations whose best scores are then compared.
-MARGIN = 4  # A stored score may lie so many times its neighbours' range beyond that.
+# If a `Random` has no seed, the best scores of the last few generations are compared with the best
+# on so many fresh streams.
+RECENT, STREAMS = 5, 16
+MARGIN = 4  # A stored score may lie outside the range of the fresh ones by so many times its width.
 
 
 class ScoreTolerance(NamedTuple):
-    score: float  # Relative.
-    reach: float  # Of the furthest neighbours, relative to a parameter's size.
+    score: float  # The relative difference that is always forgiven.
+    reach: float  # How far away the furthest neighbours lie, relative to a parameter's size.
 
 
 # Near an optimum, a score changes by one rounding error over about the square root of one.
@@ -38,41 +38,41 @@ class ScoreMismatch(NamedTuple):
     now: float
 
 
-def mismatch(course: Course, tolerance: ScoreTolerance) -> ScoreMismatch | None:
+def mismatch(run: SearchRun, tolerance: ScoreTolerance) -> ScoreMismatch | None:
     """A score of a restored search that rounding cannot account for, if there is one."""
-    points, stored = _sample(course)
+    points, stored = _sample(run)
     if not len(points):
         return None
-    if not course.repeatable:
-        return _beyond_the_noise(course, points, tolerance)
-    last = course.generation - 1
-    fresh = course.score(points, last, forgiving=False)
+    if not run.repeatable:
+        return _beyond_the_noise(run, points, tolerance)
+    last = run.generation - 1
+    fresh = run.score(points, last, forgiving=False)
     if fresh is None:
-        fresh = course.score(points, last, forgiving=True)
+        fresh = run.score(points, last, forgiving=True)
     if fresh is None:
         return None
     differing = np.flatnonzero(abs(fresh - stored) > tolerance.score * abs(stored))
     if not len(differing) or (differing[0] and 2 * len(differing) <= len(points)):
         return None
     suspects = differing[:SUSPECTS]
-    around = _neighbours(course.problem.space, points[suspects], tolerance.reach)
-    costs = course.score(around.reshape(-1, points.shape[1]), last, forgiving=True)
+    around = _neighbours(run.problem.space, points[suspects], tolerance.reach)
+    costs = run.score(around.reshape(-1, points.shape[1]), last, forgiving=True)
     if costs is None:
         return None
     rows = zip(suspects, costs.reshape(len(suspects), NEIGHBOURS), strict=True)
     wrong = [i for i, near in rows if not _within(stored[i], np.append(near, fresh[i]), tolerance)]
     if 2 * len(wrong) <= len(suspects):
         return None
-    return ScoreMismatch(*(course.problem.sign * float(each[wrong[0]]) for each in (stored, fresh)))
+    return ScoreMismatch(*(run.problem.sign * float(each[wrong[0]]) for each in (stored, fresh)))
 
 
 def _beyond_the_noise(
-    course: Course, points: Reals, tolerance: ScoreTolerance
+    run: SearchRun, points: Reals, tolerance: ScoreTolerance
 ) -> ScoreMismatch | None:
     """The stored run's streams are lost, so only scores that lie far apart show anything."""
-    sign = course.problem.sign
-    stored = sign * course.history[-RECENT:]
-    trials = (course.score(points, stream, forgiving=True) for stream in range(STREAMS))
+    sign = run.problem.sign
+    stored = sign * run.history[-RECENT:]
+    trials = (run.score(points, stream, forgiving=True) for stream in range(STREAMS))
     fresh = np.array([np.inf if costs is None else costs.min() for costs in trials], np.float64)
     if len(stored) < RECENT or not np.isfinite([*stored, *fresh]).all():
         return None
@@ -82,19 +82,19 @@ def _beyond_the_noise(
     return ScoreMismatch(sign * float(stored[-1]), sign * float(np.median(fresh)))
 
 
-def _sample(course: Course) -> tuple[Reals, Reals]:
-    """The best, and others from the last generation. One that was infeasible may raise."""
-    points, costs = course.last_generation()
+def _sample(run: SearchRun) -> tuple[Reals, Reals]:
+    """The best point and some of the last generation. Infeasible ones may raise, so they go."""
+    points, costs = run.last_generation()
     spread = np.unique(np.linspace(0, len(costs) - 1, SAMPLE - 1).astype(int))
     rows = [int(np.argmin(costs)), *spread]
     points, costs = points[rows], costs[rows]
-    if not course.noisy:  # With noise, the champion may have been scored on an earlier stream.
-        points[0], costs[0] = course.standing.champion
+    if not run.noisy:  # With noise, the incumbent may have been scored on an earlier stream.
+        points[0], costs[0] = run.snapshot.incumbent
     return points[np.isfinite(costs)], costs[np.isfinite(costs)]
 
 
 def _neighbours(space: Space, points: Reals, reach: float) -> Reals:
-    """(points, neighbours, parameters), in opposite pairs and at many distances."""
+    """Each point's neighbours, along a second axis: in opposite pairs, and at many distances."""
     low, high = space.limits.T
     size = np.maximum(abs(points), np.where(space.log, 0, np.minimum(high - low, 1)))
     steps = np.random.default_rng(0).uniform(-1, 1, (NEIGHBOURS // 2, len(space)))

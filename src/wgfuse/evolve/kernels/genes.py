@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wgfuse.evolve.floats import Reals
-from wgfuse.evolve.space import Space
+from wgfuse.evolve.space import Reals, Space
 
 # A normal distribution keeps at least this σ, in steps, on an integer. With less it would stop
 # trying the neighbouring values long before the real parameters had settled.
 INTEGER_SPREAD = 0.2
-# Its first σ, as a share of the range, and its largest, as wider draws only bounce off the bounds.
+# Its first σ is this share of the range. It never grows beyond that, as wider draws would only be
+# reflected at the bounds.
 FIRST_SPREAD = 0.25
 
 
@@ -29,8 +29,8 @@ class Gene(NamedTuple):
     high: Any
     first: Any  # The search starts between these two. They are `low` and `high` unless open.
     last: Any
-    x0: Any  # NaN if there is none.
-    least_spread: Any
+    x0: Any  # It is NaN if there is none.
+    least_spread: Any  # It is zero unless the parameter is an integer.
 
     def start(self, child: int, unit: float) -> Any:
         """Its value in a child of the first generation, given a uniform draw."""
@@ -39,6 +39,8 @@ class Gene(NamedTuple):
 
 
 def gene_table(space: Space) -> Reals:
+    """A row for each parameter, with the fields of `Gene`."""
+
     def scaled(values: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.log(values, out=values.copy(), where=space.log)
 
@@ -55,18 +57,19 @@ def gene_table(space: Space) -> Reals:
 
 
 def decoding_table(space: Space) -> Reals:
+    """A row for each parameter: low, high, whether it is an integer, and whether it is a log."""
     return np.column_stack([_inwards(space), space.integer, space.log]).astype(space.real)
 
 
 def decode(
     thread: int, generation: int, box: Any, table: Any, candidates: Any, stride: int, points: Any
 ) -> None:
-    """A kernel. Its results are kept, so that an answer is exactly what the objective was given."""
+    """Turns genes into points. They are kept, so that a result is just what the objective got."""
     row, column = divmod(thread, points.shape[1])
     gene = Gene(*box[column])
     low, high, integer, log = table[column]
     value = candidates[generation % 2 * stride + row, column]
-    if log:  # The ends are exact.
+    if log:  # `exp` could round past a bound, or stop short of it.
         value = low if value <= gene.low else high if value >= gene.high else np.exp(value)
     points[row, column] = min(max(np.floor(value + 0.5) if integer else value, low), high)
 

@@ -1,22 +1,17 @@
 """Checkpoints: a search's state between two generations, in a file that holds only data.
 
-The file is an uncompressed `.npz`. Its array "header" is UTF-8 JSON that says which problem it is
-for, and the others are `Course.state()`. Version 2 adds islands, and version 3 the precision.
-Earlier files are in float32. Version 4 takes its digests from what the compiler read, and says
-which toolchain and device wrote it.
+The file is an uncompressed `.npz`. Its array "header" is UTF-8 JSON, which says what problem it is
+for and which toolchain and device wrote it. The other arrays are `SearchRun.state()`.
 
-Equal digests show the same problem. Unequal ones show another only if the toolchain is the same, so
-a search is also scored again before it goes on.
+Equal digests show that the problem is the same. Unequal ones show that it differs only if the
+toolchain is the same, so some stored candidates are also scored again before a search goes on.
 """
 
 from __future__ import annotations
 
 import json
-import math
-import time
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,16 +21,14 @@ import numpy as np
 from wgfuse.core import files
 from wgfuse.core.errors import CheckpointError
 from wgfuse.core.precision import Precision, float_dtype, precision_of
-from wgfuse.evolve import rescoring
-from wgfuse.evolve.course import Course
+from wgfuse.evolve.checkpoints import migrations, rescoring
 from wgfuse.evolve.fingerprint import digest_of, fingerprint, toolchain
-from wgfuse.evolve.method import Arrays
+from wgfuse.evolve.methods.base import Arrays
 from wgfuse.evolve.problem import Problem
+from wgfuse.evolve.runs.base import SaveSchedule, SearchRun
 from wgfuse.fusion.fused import precision_for
 
-FORMAT, FORMAT_VERSION = "wgfuse-checkpoint", 4
-INTERVAL_SECONDS = 1.0
-MAX_SHARE = 0.05  # Of a run's time. A checkpoint that is slow to write is written less often.
+FORMAT = "wgfuse-checkpoint"
 
 # What each digest in a header stands for.
 _DIGESTS = {
@@ -46,21 +39,23 @@ _DIGESTS = {
 }
 _FROM_THE_COMPILER = "objective", "args"
 # The keywords of `minimize` whose defaults a checkpoint gives.
-SETTINGS = "method", "population", "seed", "islands", "topology", "migration_interval"
+_SETTINGS = "method", "population", "seed", "islands", "topology", "migration_interval"
 _ANOTHER = "Use another path, or delete it to start again."
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedSearch:
+    """A checkpoint's contents, in the present format."""
+
     problem: dict[str, Any]
     precision: Precision
     state: Arrays
-    toolchain: dict[str, str]  # Empty before version 4, as is the device.
+    toolchain: dict[str, str]
     device: str
 
 
-def read(path: Path) -> Saved | None:
-    """None if there is nothing to resume. An empty file is nothing, as `tempfile` makes those."""
+def read(path: Path) -> SavedSearch | None:
+    """Returns None if there is no file, or only an empty one such as `tempfile` makes."""
     files.check_writable(path)
     if not path.exists() or not path.stat().st_size:
         return None
@@ -76,20 +71,20 @@ def read(path: Path) -> Saved | None:
             raise _damaged(path, error) from None
 
 
-def settings(saved: Saved | None, *given: Any) -> list[Any]:
-    """The first few of `SETTINGS`: each as given, or if that is None, as saved."""
+def with_saved(options: Mapping[str, Any], saved: SavedSearch | None) -> dict[str, Any]:
+    """The keywords of `minimize`, with the checkpoint's settings for those that were left out."""
     stored = saved.problem if saved else {}
-    named = zip(SETTINGS[: len(given)], given, strict=True)
-    return [stored.get(name) if value is None else value for name, value in named]
+    left_out = (name for name in _SETTINGS if options.get(name) is None and name in stored)
+    return {**options, **{name: stored[name] for name in left_out}}
 
 
-def precision(saved: Saved | None, objective: object, dtype: Any) -> Precision:
-    """As given, or else as saved. An objective that asks for float64 is never given less."""
+def precision_to_resume(saved: SavedSearch | None, objective: object, dtype: Any) -> Precision:
+    """`dtype`, or else the saved one. An objective that asks for float64 is never given less."""
     asked = precision_for(objective, dtype)
     return saved.precision if saved and dtype is None and asked != "float64" else asked
 
 
-def _unpack(path: Path, archive: zipfile.ZipFile) -> Saved:
+def _unpack(path: Path, archive: zipfile.ZipFile) -> SavedSearch:
     def array(name: str) -> Any:
         with archive.open(name) as member:
             values = np.lib.format.read_array(member, allow_pickle=False)
@@ -103,15 +98,15 @@ def _unpack(path: Path, archive: zipfile.ZipFile) -> Saved:
     header = json.loads(array("header.npy").tobytes()) if ours else {}
     if header.get("format") != FORMAT:
         raise CheckpointError(f"{path} is not a wgfuse checkpoint. Use another path.")
-    if header["version"] not in range(1, FORMAT_VERSION + 1):
+    if header["version"] not in range(1, migrations.VERSION + 1):
         raise CheckpointError(
             f"The checkpoint {path} has format version {header['version']!r}, and this wgfuse "
-            f"reads up to version {FORMAT_VERSION}. Upgrade wgfuse."
+            f"reads up to version {migrations.VERSION}. Upgrade wgfuse."
         )
     state = {name.removesuffix(".npy"): array(name) for name in archive.namelist()}
-    stored_precision = precision_of(header["dtype"]) if header["version"] >= 3 else "float32"
-    writer = dict(header.get("toolchain", {})), str(header.get("device", ""))
-    return Saved({"islands": 1} | dict(header["problem"]), stored_precision, state, *writer)
+    migrations.migrate(header, state)
+    writer = dict(header["toolchain"]), str(header["device"])
+    return SavedSearch(dict(header["problem"]), precision_of(header["dtype"]), state, *writer)
 
 
 def _damaged(path: Path, cause: Exception) -> CheckpointError:
@@ -140,38 +135,21 @@ def _identity(problem: Problem) -> dict[str, Any]:
 
 def _same_toolchain(theirs: dict[str, str], ours: dict[str, str]) -> bool:
     """A library that only one of the two runs has imported cannot be part of both problems."""
-    return bool(theirs) and all(theirs.get(name, it) == it for name, it in ours.items())
+    return all(theirs.get(name, it) == it for name, it in ours.items())
 
 
-class Schedule:
-    """When to save a search again."""
+class Checkpoint:
+    """The file of one search. It refuses a saved search that is from another problem."""
 
-    def __init__(self) -> None:
-        self._next = -math.inf
-
-    @property
-    def due(self) -> bool:
-        return time.monotonic() >= self._next
-
-    @contextmanager
-    def timing(self) -> Iterator[None]:
-        started = time.monotonic()
-        yield
-        self._next = started + max(INTERVAL_SECONDS, (time.monotonic() - started) / MAX_SHARE)
-
-
-class Checkpoint(Schedule):
-    """One path, for one problem."""
-
-    def __init__(self, path: Path, problem: Problem, saved: Saved | None) -> None:
-        super().__init__()
+    def __init__(self, path: Path, problem: Problem, saved: SavedSearch | None) -> None:
+        self.schedule = SaveSchedule()
         self._path = path
         self._identity = _identity(problem)
         self._toolchain = toolchain()
         self._same_toolchain = _same_toolchain(saved.toolchain if saved else {}, self._toolchain)
         self._precision = problem.space.precision
         self._saved = saved
-        self._generation = 0  # That of the file.
+        self._generation = 0  # The generation that the file holds.
         if saved and (real := float_dtype(saved.precision)) != problem.space.real:
             raise CheckpointError(
                 f"The checkpoint {path} is of a search in {real}, and this one asks for "
@@ -189,39 +167,39 @@ class Checkpoint(Schedule):
             + _ANOTHER
         )
 
-    def _score_again(self, saved: Saved, evolution: Course) -> None:
-        vouched = all(saved.problem.get(key) == self._identity[key] for key in _FROM_THE_COMPILER)
-        same_rounding = saved.device == evolution.where and self._same_toolchain
+    def _score_again(self, saved: SavedSearch, run: SearchRun) -> None:
+        same_digests = all(
+            saved.problem.get(key) == self._identity[key] for key in _FROM_THE_COMPILER
+        )
+        same_rounding = saved.device == run.where and self._same_toolchain
         # With other rounding, a chaotic objective may give any score, so equal digests must do.
-        if vouched and not (same_rounding and evolution.repeatable):
+        if same_digests and not (same_rounding and run.repeatable):
             return
-        coarse = vouched or self._precision == "float32"
-        if found := rescoring.mismatch(
-            evolution, rescoring.FLOAT32 if coarse else rescoring.FLOAT64
-        ):
+        coarse = same_digests or self._precision == "float32"
+        if found := rescoring.mismatch(run, rescoring.FLOAT32 if coarse else rescoring.FLOAT64):
             raise self._another(
                 f"the objective or `args`: a candidate that scored {found.then:.7g} there scores "
                 f"{found.now:.7g} here"
             )
 
-    def resume(self, evolution: Course) -> None:
+    def resume(self, run: SearchRun) -> None:
         files.remove_drafts(self._path)
         if self._saved:
             try:
-                evolution.restore(self._saved.state)
+                run.restore(self._saved.state)
             except CheckpointError as error:
                 raise _damaged(self._path, error) from None
-            self._score_again(self._saved, evolution)
-            self._generation, self._saved = evolution.generation, None
+            self._score_again(self._saved, run)
+            self._generation, self._saved = run.generation, None
 
-    def save(self, evolution: Course) -> None:
-        if evolution.generation == self._generation:
+    def save(self, run: SearchRun) -> None:
+        if run.generation == self._generation:
             return
-        form = {"format": FORMAT, "version": FORMAT_VERSION, "dtype": self._precision}
-        writer = {"toolchain": self._toolchain, "device": evolution.where}
+        form = {"format": FORMAT, "version": migrations.VERSION, "dtype": self._precision}
+        writer = {"toolchain": self._toolchain, "device": run.where}
         header = json.dumps({**form, **writer, "problem": self._identity})
-        with self.timing():
-            arrays: dict[str, Any] = evolution.state()
+        with self.schedule.saving():
+            arrays: dict[str, Any] = run.state()
             with files.replacing(self._path) as file:
                 np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
-        self._generation = evolution.generation
+        self._generation = run.generation

@@ -15,13 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.core.extras import require
-from wgfuse.evolve import snes
-from wgfuse.evolve.floats import Reals
-from wgfuse.evolve.genes import FIRST_SPREAD, Gene
-from wgfuse.evolve.method import Arrays, Method, Workshop, island_seed
+from wgfuse.evolve.kernels.genes import FIRST_SPREAD, Gene
+from wgfuse.evolve.kernels.islands import island_seed
+from wgfuse.evolve.methods import snes
+from wgfuse.evolve.methods.base import Arrays, Method, MethodContext
+from wgfuse.evolve.space import Reals
 
 MAX_PARAMETERS = 4096  # The covariance takes their square in memory, and their cube in time.
-MARGIN = 0.05  # Within this of a bound, the way from the package's space to the box curves.
+MARGIN = 0.05  # Within this of a bound, the map from the package's space to the box is curved.
 # Where a gene has no effect, the shape of the distribution drifts until float64 cannot hold it.
 # Well before that, the strategy goes on from its mean with a ball in place of the ellipsoid.
 MAX_AXIS_RATIO, LEAST_AXIS, MOST_AXIS = 1e7, 1e-20, 1e20
@@ -48,6 +49,8 @@ def _ranks(values: NDArray[Any]) -> NDArray[np.intp]:
 
 
 class _Strategy:
+    """The `HostMethod` of one island."""
+
     def __init__(self, table: Reals, samples: int, seed: int) -> None:
         with warnings.catch_warnings(action="ignore"):  # It complains if it could not plot.
             self._package = require("cma", "cma", 'The method "cma"')
@@ -97,16 +100,16 @@ class _Strategy:
         x = np.where(above < MARGIN, self._low - MARGIN + np.sqrt(4 * MARGIN * above), x)
         return np.where(below < MARGIN, self._high + MARGIN - np.sqrt(4 * MARGIN * below), x)
 
-    def ask(self, generation: int, afresh: bool) -> Reals:
+    def ask(self, generation: int, restart: bool) -> Reals:
         self._random = np.random.default_rng([generation, self._seed])
-        if afresh and generation:
+        if restart and generation:
             self._begin(self._unfolded(self._random.random(len(self._width))), FIRST_SPREAD)
         with warnings.catch_warnings(action="ignore"):
             self._asked = self._es.ask()
         genes = np.tile(self._lows, (self._samples + 1, 1))
         inside = self._folded(np.vstack([self._es.mean, *self._asked]))
         genes[:, self._free] = self._origin + self._width * inside
-        if not generation:  # The way to the package's space and back may round `x0`.
+        if not generation:  # The map to the package's space and back may round `x0`.
             genes[0] = np.where(np.isnan(self._x0), genes[0], self._x0)
         return np.asarray(np.clip(genes, self._lows, self._highs), self._real)
 
@@ -131,8 +134,8 @@ class _Strategy:
         return {**state, "cma_scaling": state["cma_scaling"] * np.ones(len(self._width))}
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        if state["cma_iterations"]:  # The package finishes setting itself up in its first one.
-            self.tell(np.zeros(len(self.ask(0, afresh=False))))
+        if state["cma_iterations"]:  # The package finishes its set-up in its first iteration.
+            self.tell(np.zeros(len(self.ask(0, restart=False))))
         for name, at in _STATE.items():
             owner, _, attribute = at.rpartition(".")
             value = state[name].copy() if state[name].ndim else state[name].item()
@@ -141,25 +144,27 @@ class _Strategy:
 
 
 def _first_centre(genes: Gene, seed: int) -> NDArray[np.float64]:
-    """At `x0`, or somewhere in the middle half of each range."""
+    """It is `x0`, or a point in the middle half of each range."""
     unit = np.random.default_rng(seed).uniform(0.25, 0.75, len(genes.x0))
     drawn: NDArray[np.float64] = genes.first + (genes.last - genes.first) * unit
     return np.where(np.isnan(genes.x0), drawn, genes.x0).astype(np.float64)
 
 
-def build(shop: Workshop) -> Method:
-    problem, genes = shop.problem, Gene(*shop.table.T)
+def build(context: MethodContext) -> Method:
+    problem, genes = context.problem, Gene(*context.table.T)
     if problem.genes > MAX_PARAMETERS:
         raise ValueError(
             f'The method "cma" takes up to {MAX_PARAMETERS:,} parameters, not {problem.genes:,}. '
             'Use "snes".'
         )
     if np.sum(genes.last > genes.first) < 2:
-        return snes.build(shop)  # There is no covariance to learn, and the package needs one.
-    seeds = (island_seed(problem.random.seed, island) for island in shop.share)
+        return snes.build(context)  # There is no covariance to learn, and the package needs one.
+    seeds = (island_seed(problem.random.seed, island) for island in context.islands)
     return Method(
-        shop.builder.array("candidates", shop.builder.real, problem.population, problem.genes),
-        shop.builder.array("costs", shop.builder.real, problem.population),
-        centre=shop.builder.array("centre", shop.builder.real, problem.genes, 1),
-        hosts=[_Strategy(shop.table, problem.population - 1, seed) for seed in seeds],
+        context.builder.array(
+            "candidates", context.builder.real, problem.population, problem.genes
+        ),
+        context.builder.array("costs", context.builder.real, problem.population),
+        centre=context.builder.array("centre", context.builder.real, problem.genes, 1),
+        hosts=[_Strategy(context.table, problem.population - 1, seed) for seed in seeds],
     )

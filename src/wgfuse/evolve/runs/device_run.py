@@ -19,43 +19,44 @@ from wgfuse.core.errors import CompileError, WgfuseError
 from wgfuse.core.program import Words
 from wgfuse.core.random import Random
 from wgfuse.core.words import from_words, to_words, words_of
-from wgfuse.evolve import finals, search
-from wgfuse.evolve.course import Course, Guests, ScoredPoint
-from wgfuse.evolve.floats import Reals
-from wgfuse.evolve.method import Arrays
+from wgfuse.evolve import search
+from wgfuse.evolve.kernels import final_selection
+from wgfuse.evolve.kernels.ranking import Statistic, evaluate
+from wgfuse.evolve.methods.base import Arrays
 from wgfuse.evolve.problem import Limits, Problem
-from wgfuse.evolve.ranking import Statistic, evaluate
 from wgfuse.evolve.result import show_point
+from wgfuse.evolve.runs.base import Migrants, ScoredPoint, SearchRun
+from wgfuse.evolve.space import Reals
 from wgfuse.fusion.builder import ProgramBuilder, Variable
 from wgfuse.runtime.device import Device
 from wgfuse.runtime.float64_speed import USUAL_FUEL, for_float64
 from wgfuse.runtime.runner import MAX_DISPATCHES, Fault, Runner
 from wgfuse.runtime.selection import DeviceChoice, select
 
-_STANDING = "champion", "record", "history", "failures"
-_USUAL_GENERATIONS = 1000  # For the choice of a device, where a search has no fixed end.
+_SNAPSHOT_BUFFERS = "champion", "record", "history", "failures"
+_USUAL_GENERATIONS = 1000  # A device is chosen as if a search had no more than these.
 
 
 def _built(
-    problem: Problem, limits: Limits, device: Device, share: range | None
-) -> tuple[search.Search, ProgramBuilder]:
+    problem: Problem, limits: Limits, device: Device, shard: range | None
+) -> tuple[search.SearchProgram, ProgramBuilder]:
     builder = ProgramBuilder(lambda rows: target_of(device, rows), problem.space.precision)
     try:  # The ring of history has room for every generation of a few submits.
-        return search.build(problem, limits, builder, MAX_DISPATCHES, share, int64=False), builder
+        return search.build(problem, limits, builder, MAX_DISPATCHES, shard, int64=False), builder
     except CompileError as error:
         if re.search(r"\b(str|dict)\b|missing its argument", error.problem):
-            error.add_note(problem.space.form)
+            error.add_note(problem.space.argument_note)
         raise
 
 
-class Evolution(Course):
+class DeviceRun(SearchRun):
     def __init__(
-        self, problem: Problem, limits: Limits, choice: DeviceChoice, share: range | None = None
+        self, problem: Problem, limits: Limits, choice: DeviceChoice, shard: range | None = None
     ) -> None:
-        """With a `share`, it holds only those islands."""
+        """With a `shard`, it holds only those islands."""
         super().__init__(problem)
         device = select(choice)
-        self._plan, self._builder = _built(problem, limits, device, share)
+        self._plan, self._builder = _built(problem, limits, device, shard)
         if doubles := [each for each in self._builder.compiled.values() if each.float64]:
             costliest = max(doubles, key=lambda each: each.fuel or math.inf)
             fuel = (costliest.fuel or USUAL_FUEL) * min(limits.generations, _USUAL_GENERATIONS)
@@ -63,16 +64,16 @@ class Evolution(Course):
             advise = problem.space.precision is None
             best = for_float64(choice, device, rows, fuel, costliest.lanes, advise)
             if best is not device:
-                device, (self._plan, self._builder) = best, _built(problem, limits, best, share)
+                device, (self._plan, self._builder) = best, _built(problem, limits, best, shard)
         self._runner = Runner(device, self._plan.program)
         self._real = problem.space.real
-        self._share = share or range(problem.islands.count)
-        self._earlier_failures = 0  # Those of the run that wrote the checkpoint.
-        self._merit: float | None = None
-        self.noisy, self.where = bool(self._plan.closing), str(device.info)
+        self._islands = shard or range(problem.islands.count)
+        self._earlier_failures = 0  # These come from the run that wrote the checkpoint.
+        self._winner_cost: float | None = None
+        self.noisy, self.where = bool(self._plan.selection_stages), str(device.info)
         randoms = (each for each in self._builder.user.objects() if isinstance(each, Random))
         self.repeatable = all(each.seeded for each in randoms)
-        self.rows = len(self._share) * self._plan.method.costs.shape[0]
+        self.rows = len(self._islands) * self._plan.method.costs.shape[0]
 
     def costs(self) -> Reals:
         return self._by_island(self._plan.method.costs)
@@ -100,76 +101,78 @@ class Evolution(Course):
                 runner.retry(fault, program)
 
     def islands(self) -> tuple[Reals, Reals]:
-        """Each one's champion, and its `Statistic`."""
-        found = self._runner.gather([self._plan.champion.name, self._plan.record.name])
-        champions, records = (self._reals(it).reshape(len(self._share), -1) for it in found)
-        return champions, records
+        """Each island's incumbent, and its statistics."""
+        found = self._runner.gather([self._plan.incumbent.name, self._plan.stats.name])
+        incumbents, stats = (self._reals(it).reshape(len(self._islands), -1) for it in found)
+        return incumbents, stats
 
-    def _advance(self, generations: int, enough: Callable[[], bool], guests: Guests) -> None:
-        hosts, self._merit = self._plan.method.hosts, None
+    def _advance(
+        self, generations: int, should_stop: Callable[[], bool], migrants: Migrants
+    ) -> None:
+        hosts, self._winner_cost = self._plan.method.hosts, None
         self._runner.seek(self.generation)
         if hosts:
             self._ask()
         with self._faults_named():
-            if guests:
-                self._welcome(guests, enough)
+            if migrants:
+                self._immigrate(migrants, should_stop)
             else:
-                self._run("evolve", 1 if hosts else generations, enough, self._observe)
+                self._run("evolve", 1 if hosts else generations, should_stop, self._observe)
         if hosts:
             self._tell()
 
     def _ask(self) -> None:
         method = self._plan.method
-        ages = self._by_island(self._plan.record)[:, Statistic.AGE]
+        ages = self._by_island(self._plan.stats)[:, Statistic.AGE]
         pairs = zip(method.hosts, ages, strict=True)
         self._write(method.candidates, [host.ask(self.generation, not age) for host, age in pairs])
-        if method.centre and self.problem.seats:
+        if method.centre and self.problem.slots:
             self._write(method.centre, np.full(method.centre.whole.shape, np.nan))
 
     def _tell(self) -> None:
         method = self._plan.method
         for host, costs in zip(method.hosts, self.costs(), strict=True):
             host.tell(costs)
-        if method.centre and self.problem.seats:
+        if method.centre and self.problem.slots:
             for host, centre in zip(method.hosts, self._by_island(method.centre), strict=True):
                 if not np.isnan(centre).any():
                     host.move_to(centre[:, 0])
 
-    def _welcome(self, guests: Guests, enough: Callable[[], bool]) -> None:
+    def _immigrate(self, migrants: Migrants, should_stop: Callable[[], bool]) -> None:
         problem, runner = self.problem, self._runner
-        taken = np.zeros((len(self._share), problem.seats), np.uint32)
-        points = np.zeros((*taken.shape, problem.genes), self._real)
-        for (island, seat), point in guests.items():
-            at = self._share.index(island), seat
-            taken[at], points[at] = 1, point
+        occupied = np.zeros((len(self._islands), problem.slots), np.uint32)
+        points = np.zeros((*occupied.shape, problem.genes), self._real)
+        for (island, slot), point in migrants.items():
+            at = self._islands.index(island), slot
+            occupied[at], points[at] = 1, point
         runner.write("guests", to_words(points, self._real))
-        runner.write("taken", taken.ravel())
+        runner.write("taken", occupied.ravel())
         try:
-            self._run("welcome", 1, enough, self._observe)
-        except Fault as fault:  # A peer must not be able to end the run.
-            if not (problem.in_room and fault.thread == problem.population - problem.seats):
+            self._run("welcome", 1, should_stop, self._observe)
+        except Fault as fault:  # A peer's migrant must not be able to end the run.
+            if not (problem.in_room and fault.thread == problem.population - problem.slots):
                 raise
             runner.reset()
             runner.seek(self.generation)
-            points[0, -1] = self.standing.champion.point
+            points[0, -1] = self.snapshot.incumbent.point
             runner.write("guests", to_words(points[0], self._real))
-            self._run("readmit", 1, enough, self._observe)
-        runner.write("taken", np.zeros(taken.size, np.uint32))
+            self._run("readmit", 1, should_stop, self._observe)
+        runner.write("taken", np.zeros(occupied.size, np.uint32))
 
-    def nominate(self, meanwhile: Callable[[], object]) -> float:
-        """The first half of the finals. It gives the mean cost by which the winner was chosen."""
-        if self._merit is None:
-            self._merit = self._close(0, meanwhile).cost
-        return self._merit
+    def choose_winner(self, poll: Callable[[], object]) -> float:
+        """The first stage of the final selection. It returns the mean cost that won."""
+        if self._winner_cost is None:
+            self._winner_cost = self._run_selection(0, poll).cost
+        return self._winner_cost
 
-    def _hold_finals(self, meanwhile: Callable[[], object]) -> ScoredPoint:
-        self.nominate(meanwhile)
-        return self._close(1, meanwhile)
+    def _select_winner(self, poll: Callable[[], object]) -> ScoredPoint:
+        self.choose_winner(poll)
+        return self._run_selection(1, poll)
 
-    def _close(self, step: int, meanwhile: Callable[[], object]) -> ScoredPoint:
+    def _run_selection(self, step: int, poll: Callable[[], object]) -> ScoredPoint:
         self._runner.seek(self.generation + step)
         with self._faults_named():
-            self._run(self._plan.closing[step], 1, meanwhile)
+            self._run(self._plan.selection_stages[step], 1, poll)
         winner, cost = map(self._reals, self._runner.gather(["winner", "cost"]))
         return ScoredPoint(winner, float(cost[0]))
 
@@ -177,24 +180,24 @@ class Evolution(Course):
         self,
         stage: str,
         ticks: int,
-        ask: Callable[[], object],
+        poll: Callable[[], object],
         observe: Callable[[], None] = lambda: None,
     ) -> None:
         def between_submits() -> object:
             observe()
-            return ask()
+            return poll()
 
         # The CPU runner does not slice long work, so there a submit may take any time.
-        watcher = (lambda _: ask()) if self._runner.device.info.kind == "cpu" else None
+        watcher = (lambda _: poll()) if self._runner.device.info.kind == "cpu" else None
         runner, goal = self._runner, self._runner.progress + ticks
         while True:
             try:
                 runner.run(stage, goal - runner.progress, (), between_submits, watcher)
                 return
             except Fault as fault:
-                self._remedy(fault)
+                self._recompile(fault)
 
-    def _remedy(self, fault: Fault) -> None:
+    def _recompile(self, fault: Fault) -> None:
         """The objective starts with 32-bit integers, and is compiled again if it needs more."""
         started, program = time.monotonic(), None
         if fault.kernel == evaluate.__name__:
@@ -205,13 +208,14 @@ class Evolution(Course):
         self.compiling += time.monotonic() - started
 
     def _observe(self) -> None:
+        """Takes a snapshot, if the device has just finished a generation."""
         seen, done = self.generation, self._runner.progress
         if done == seen or self._runner.midway:
             return
-        *floats, failures = self._runner.gather(_STANDING)
-        champion, record, ring = map(self._reals, floats)
-        self._extend(ring[np.arange(seen, done) % len(ring)])
-        self._stand(done, champion, record, self._earlier_failures + int(failures.sum()))
+        *reals, failures = self._runner.gather(_SNAPSHOT_BUFFERS)
+        incumbent, stats, ring = map(self._reals, reals)
+        self._extend_history(ring[np.arange(seen, done) % len(ring)])
+        self._take_snapshot(done, incumbent, stats, self._earlier_failures + int(failures.sum()))
 
     @contextlib.contextmanager
     def _faults_named(self) -> Iterator[None]:
@@ -221,14 +225,15 @@ class Evolution(Course):
             raise self._error(fault) from None
 
     def _error(self, fault: Fault) -> BaseException:
+        """The objective's exception, with the candidate that caused it."""
         plan, space = self._plan, self.problem.space
-        if fault.stage in plan.closing:
+        if fault.stage in plan.selection_stages:
             where = "scoring the finalists"
-            source = "finalists" if fault.stage == plan.closing[0] else "winner"
-            row = fault.thread // finals.TRIALS
+            source = "finalists" if fault.stage == plan.selection_stages[0] else "winner"
+            row = fault.thread // final_selection.TRIALS
         else:
             copy, candidate = divmod(fault.thread, plan.method.costs.shape[0])
-            island = f"island {self._share[copy]}, " * (self.problem.islands.count > 1)
+            island = f"island {self._islands[copy]}, " * (self.problem.islands.count > 1)
             where = f"generation {fault.progress}, {island}candidate {candidate}"
             source = plan.points.name
             row = copy * plan.points.shape[0] + fault.progress % 2 * plan.stride + candidate
@@ -242,7 +247,7 @@ class Evolution(Course):
                 "reads has changed since the search began."
             )
         if isinstance(error, LookupError):
-            error.add_note(self.problem.space.form)
+            error.add_note(self.problem.space.argument_note)
         if not isinstance(error, WgfuseError | KeyError):
             error.add_note('To count such a candidate as infeasible, pass on_fault="infeasible".')
         return error  # type: ignore[no-any-return]
@@ -256,12 +261,12 @@ class Evolution(Course):
         return from_words(words, variable.dtype).reshape(shape)
 
     def _by_island(self, variable: Variable) -> NDArray[Any]:
-        return self._read(variable).reshape(len(self._share), *variable.shape)
+        return self._read(variable).reshape(len(self._islands), *variable.shape)
 
     def _write(self, variable: Variable, values: Any) -> None:
         self._runner.write(variable.name, to_words(np.asarray(values), variable.dtype))
 
-    def _arrays(self) -> Arrays:
+    def _device_state(self) -> Arrays:
         """With several islands, all but "champion" and "record" have a first axis for those."""
         arrays = {variable.name: self._read(variable) for variable in self._plan.state}
         states = [host.state() for host in self._plan.method.hosts]
@@ -276,4 +281,4 @@ class Evolution(Course):
         for copy, host in enumerate(self._plan.method.hosts):
             at: Any = (copy, ...) if self.problem.islands.count > 1 else ...
             host.restore({name: state[name][at] for name in host.state()})
-        self._earlier_failures = self.standing.nonfinite
+        self._earlier_failures = self.snapshot.nonfinite

@@ -17,26 +17,29 @@ import numpy as np
 
 from wgfuse.compiler.inputs import Static
 from wgfuse.core import formula
-from wgfuse.evolve import draws
-from wgfuse.evolve.floats import FloatLimits
-from wgfuse.evolve.genes import FIRST_SPREAD, Gene
-from wgfuse.evolve.method import Method, Portions, Workshop, every_nth, groups_for
-from wgfuse.evolve.ranking import Statistic
+from wgfuse.evolve.kernels.genes import FIRST_SPREAD, Gene
+from wgfuse.evolve.kernels.ranking import Statistic
+from wgfuse.evolve.kernels.threads import Coarsening, every_nth, groups_for
+from wgfuse.evolve.methods import draws
+from wgfuse.evolve.methods.base import Method, MethodContext
+from wgfuse.evolve.space import FloatLimits
 
 RIVALS = 512  # A rank is estimated against so many candidates, which keeps its cost linear.
 MAX_RATE = 2.0
-NEAR = 0.02  # How far beyond a bound, as a share of the range.
+NEAR = 0.02  # A draw that passes a bound by less than twice this share of the range is near.
 PATH_RATE, PATH_WEIGHT, PATH_LIMIT = 0.3, 0.03, 4.0
 # A σ is tiny below this share of its first size, or below so many rounding errors of the mean.
 TINY_SHARE, TINY_ROUNDINGS = 2.0**-18, 64
 
 
-def _present(column: int, generation: int, key: Any, gene: Gene, record: Any, normal: Any) -> Any:
+def _distribution(
+    column: int, generation: int, key: Any, gene: Gene, stats: Any, normal: Any
+) -> Any:
     """A gene's mean, σ and path.
 
     The first attempt starts at `x0` or in the middle half of the range, and later ones anywhere.
     """
-    if record[Statistic.AGE]:
+    if stats[Statistic.AGE]:
         return normal[column, 0], normal[column, 1], normal[column, 2]
     unit = draws.for_selection(key, column, generation).unit()
     mean = gene.start(generation, unit if generation else 0.25 + unit / 2)
@@ -46,18 +49,19 @@ def _present(column: int, generation: int, key: Any, gene: Gene, record: Any, no
 def sample(
     thread: int,
     generation: int,
-    portions: Portions,
+    coarsening: Coarsening,
     key: Any,
     box: Any,
-    record: Any,
+    stats: Any,
     normal: Any,
     noise: Any,
     candidates: Any,
 ) -> None:
+    """Draws the candidates, and keeps their standard normal draws in `noise`."""
     column = thread % candidates.shape[1]
     gene = Gene(*box[column])
-    mean, sigma, _ = _present(column, generation, key, gene, record, normal)
-    for child in portions.rows_of(thread):
+    mean, sigma, _ = _distribution(column, generation, key, gene, stats, normal)
+    for child in coarsening.rows_of(thread):
         rng = draws.for_gene(key, child, column, candidates.shape[1], generation)
         draw = rng.gaussian() if child else np.float32(0)
         drawn = mean + sigma * draw
@@ -79,28 +83,29 @@ def _utility(better: Any, rivals: int) -> Any:
     return np.maximum(np.log(0.5 * rivals / (better + 0.5)), 0)
 
 
-def _crawling(floats: FloatLimits, box: Any, normal: Any) -> bool:
+def _crawling(float_limits: FloatLimits, box: Any, normal: Any) -> bool:
     """In a very narrow valley across the axes, σ shrinks until the mean all but stands still."""
     for row, (mean, sigma, _) in zip(box, normal, strict=True):
         gene = Gene(*row)
-        rounding = TINY_ROUNDINGS * floats.resolution * abs(mean)
+        rounding = TINY_ROUNDINGS * float_limits.resolution * abs(mean)
         if sigma > max(rounding, TINY_SHARE / 4 * (gene.last - gene.first), gene.least_spread):
             return False
     return True
 
 
-def weigh(
+def shape_fitness(
     child: int,
     _: int,
-    floats: FloatLimits,
+    float_limits: FloatLimits,
     costs: Any,
     box: Any,
     normal: Any,
     weights: Any,
-    record: Any,
+    stats: Any,
 ) -> None:
+    """Gives each candidate a weight from its rank, which is known as fitness shaping."""
     if child == 0:
-        record[Statistic.FINE] = float(_crawling(floats, box, normal))
+        stats[Statistic.FINE] = float(_crawling(float_limits, box, normal))
     rivals, better = min(len(costs) - 1, RIVALS), 0
     for rival in range(1, rivals + 1):
         tied = (costs[rival] == costs[child]) & (rival < child)
@@ -108,7 +113,7 @@ def weigh(
     weights[child] = _utility(np.float32(better), rivals) if child else np.float32(0)
 
 
-def gather(thread: int, _: int, weights: Any, noise: Any, sums: Any) -> None:
+def sum_gradients(thread: int, _: int, weights: Any, noise: Any, sums: Any) -> None:
     """The first level of the sums for the gradient."""
     group, column = divmod(thread, noise.shape[1])
     totals = np.zeros(4, np.float32)
@@ -118,30 +123,31 @@ def gather(thread: int, _: int, weights: Any, noise: Any, sums: Any) -> None:
     sums[group, column] = totals
 
 
-def move(
+def update_normal(
     column: int,
     generation: int,
     key: Any,
     box: Any,
-    record: Any,
+    stats: Any,
     sums: Any,
     settings: tuple[int, float, float],
-    floats: FloatLimits,
+    float_limits: FloatLimits,
     normal: Any,
 ) -> None:
+    """Takes a step along the natural gradient, with a thread for each gene."""
     samples, mass, rate = map(np.float32, settings)
     totals = np.zeros(4, np.float32)
     for group in every_nth(0, len(sums), 1):
         totals += sums[group, column]
     weight, shift, chosen, drawn = totals
     gene = Gene(*box[column])
-    mean, sigma, path = _present(column, generation, key, gene, record, normal)
+    mean, sigma, path = _distribution(column, generation, key, gene, stats, normal)
     mean += sigma * (shift / weight)
     path = (1 - PATH_RATE) * path + np.sqrt(PATH_RATE * (2 - PATH_RATE) * mass) * shift / weight
     drift = np.minimum(abs(np.float32(path)) / math.sqrt(2 / math.pi) - 1, PATH_LIMIT)
     sigma *= np.exp(rate / 2 * (chosen / weight - drawn / samples) + PATH_WEIGHT * drift)
     # A σ below the rounding error of the mean could never grow again.
-    least = max(gene.least_spread, floats.resolution * abs(mean), floats.smallest_step)
+    least = max(gene.least_spread, float_limits.resolution * abs(mean), float_limits.smallest_step)
     normal[column] = (
         _reflected(mean, gene),
         min(max(sigma, least), FIRST_SPREAD * (gene.high - gene.low)),
@@ -149,12 +155,12 @@ def move(
     )
 
 
-def build(shop: Workshop) -> Method:
-    array, kernel, real = shop.builder.array, shop.builder.kernel, shop.builder.real
-    size, genes = shop.problem.population, shop.problem.genes
-    samples, groups, table = size - 1, groups_for(size), Gene(*shop.table.T)
+def build(context: MethodContext) -> Method:
+    array, kernel, real = context.builder.array, context.builder.kernel, context.builder.real
+    size, genes = context.problem.population, context.problem.genes
+    samples, groups, table = size - 1, groups_for(size), Gene(*context.table.T)
     weight = formula.total(samples, lambda better: _utility(better, samples))
-    # So many equal weights would give the mean's step the same variance.
+    # The effective sample size: so many equal weights would give the mean's step the same variance.
     mass = weight**2 / formula.total(samples, lambda better: _utility(better, samples) ** 2)
     boost = formula.sqrt(formula.most(samples / (4 + 3 * math.log(genes)), 1.0))
     rate = (3 + math.log(genes)) / (5 * math.sqrt(genes)) * boost
@@ -162,20 +168,32 @@ def build(shop: Workshop) -> Method:
 
     spread = FIRST_SPREAD * (table.last - table.first)
     start = np.zeros(genes, real), spread, np.zeros(genes, real)
-    normal = shop.builder.data("normal", np.column_stack(start))  # Mean, σ and path.
+    normal = context.builder.data("normal", np.column_stack(start))  # Rows of (mean, σ, path).
     candidates = array("candidates", real, size, genes)
     noise = array("noise", np.float32, size, genes)
     costs = array("costs", real, size)
     weights = array("weights", np.float32, size)
     sums = array("sums", np.float32, groups, genes, 4)
-    given, floats = (shop.key, shop.box, shop.record), Static(shop.problem.space.floats)
-    portions = Portions.of(shop.problem)
+    given, float_limits = (
+        (context.key, context.box, context.stats),
+        Static(context.problem.space.float_limits),
+    )
+    coarsening = Coarsening.of(context.problem)
     propose = [
-        kernel(sample, portions.threads, portions, *given, normal, noise.out, candidates.out)
+        kernel(sample, coarsening.threads, coarsening, *given, normal, noise.out, candidates.out)
     ]
     learn = [
-        kernel(weigh, size, floats, costs, shop.box, normal, weights.out, shop.record.out),
-        kernel(gather, groups * genes, weights, noise, sums.out),
-        kernel(move, genes, *given, sums, settings, floats, normal.out),
+        kernel(
+            shape_fitness,
+            size,
+            float_limits,
+            costs,
+            context.box,
+            normal,
+            weights.out,
+            context.stats.out,
+        ),
+        kernel(sum_gradients, groups * genes, weights, noise, sums.out),
+        kernel(update_normal, genes, *given, sums, settings, float_limits, normal.out),
     ]
     return Method(candidates, costs, propose, learn, [normal], centre=normal)

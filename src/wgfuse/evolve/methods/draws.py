@@ -22,6 +22,7 @@ class Draws(Stream):
         super().__init__(key, row, generation, purpose, single=True)
 
     def unit(self) -> Any:
+        """A uniform draw from [0, 1)."""
         return np.float32(self._word()[0] >> 8) * 2.0**-24
 
     def gaussian(self) -> Any:
@@ -32,8 +33,20 @@ class Draws(Stream):
     def cauchy(self) -> Any:
         return np.tan(math.pi * (self.unit() - 0.5))
 
+    def tournament(self, costs: Any, entrants: int) -> Any:
+        """Tournament selection: the best of so many rows, drawn at random."""
+        winner = self.integers(len(costs))
+        low = costs[winner]
+        for _ in range(entrants - 1):
+            rival = self.integers(len(costs))
+            cost = costs[rival]
+            if cost < low:
+                winner, low = rival, cost
+        return winner
+
 
 def for_selection(key: Any, row: int, generation: int) -> Draws:
+    """The draws for the choices that are made once for each row."""
     return Draws(key, row, generation, Purpose.SELECTION)
 
 

@@ -1,0 +1,1 @@
+"""Saving a search to a file, and resuming from one."""

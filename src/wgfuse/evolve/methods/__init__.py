@@ -1,0 +1,1 @@
+"""The methods, one to a file. Each proposes candidates, and learns from their costs."""
