@@ -79,7 +79,7 @@ def test_a_driver_is_checked_once(faulty, examinations, monkeypatch):
     ],
 )
 def test_a_damaged_verdict_is_not_believed(damage, faulty, tmp_path):
-    faulty["fence(big + small) - same"] = "select(small, 0.0, wg_strict)"
+    faulty["wg_fence(big + small) - same"] = "select(small, 0.0, wg_strict)"
     assert selection.open_adapter(FAULTY).verdict.strict
     (path,) = tmp_path.glob("wgfuse/devices/*.json")
     path.write_bytes(damage(path.read_bytes()))

@@ -230,7 +230,7 @@ def on_a_faulty_gpu(page, right, wrong):
 
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_page_checks_its_gpu_once_and_keeps_fences_only_if_it_needs_them(modules, strict):
-    right = "fence(big + small) - same"
+    right = "wg_fence(big + small) - same"
     regrouped = f"select(small, {right}, wg_strict)"
     found = on_a_faulty_gpu(modules, right, regrouped if strict else right)
     assert found["results"] == [65]

@@ -2,13 +2,11 @@
 
 from support.tint import complaints
 
-from wgfuse.compiler.emit.wgsl import library
+from wgfuse.core.wgsl.library import standard_library
 
 
 def test_the_whole_library_is_accepted(browser, tmp_path):
-    tallies = "@group(0) @binding(0) var<storage, read_write> tallies: array<atomic<u32>>;\n"
-    source = "var<private> wg_zero: u32;\n" + tallies + "".join(library.functions().values())
-    source += "alias wg_f64 = vec2u;\nalias wg_f64x2 = array<wg_f64, 2>;\n"
+    source = "".join(each.code for each in standard_library())
     assert complaints(browser, tmp_path, [source]) == {}
 
 

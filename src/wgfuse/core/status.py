@@ -1,5 +1,8 @@
 """The status buffer: the few words through which kernels and a runner talk.
 
+This is the one definition of its layout. Python's runners index it by `StatusHeader`, and kernels
+get the same fields as a WGSL struct. Saved programs and runner.js rely on the order of the words.
+
 A header of `HEADER_WORDS` comes first. One word for each fault site follows: zero, or the
 bitwise complement of the lowest thread that faulted there, so that `atomicMax` keeps it.
 
@@ -14,22 +17,36 @@ STATUS = "status"
 
 
 class StatusHeader(IntEnum):
-    DONE = 0  # Not zero: every later dispatch does nothing.
-    PROGRESS = 1  # Ticks completed.
+    """The position of each word of the header."""
+
+    DONE = 0  # If it is not zero, every later dispatch does nothing.
+    PROGRESS = 1  # The number of ticks completed.
     FAULT = 2  # The stamp of the kernel that faulted, or zero.
     STOP_AT = 3  # Ticks do nothing once PROGRESS has reached this.
     FUEL = 4  # What each thread may spend before it pauses. Zero stands for `MAX_FUEL`.
     ZERO = 5  # Always zero, but no optimiser can know that.
-    FINISHED = 6  # Threads of a closing or pausing kernel that are through this dispatch.
-    # Low half: the tag of the paused kernel, or zero. High half: stalls, which are the runs of a
-    # stage that paused or were past STOP_AT. So every run adds one to either these or PROGRESS.
+    FINISHED = 6  # Counts the threads or workgroups that have run, so that none can go missing.
+    # The low half is the tag of the paused kernel, or zero. The high half counts stalls: the runs
+    # of a stage that paused or were past STOP_AT. So each run adds one to either it or PROGRESS.
     PAUSE = 7
 
 
-HEADER_WORDS = 8
+HEADER_WORDS = len(StatusHeader)
 HALF = 2**16
 MAX_FUEL = 2**30
 ENDED = 2**32 - 1  # The bookmark of a thread that has no more to do.
+
+
+def wgsl_declarations() -> str:
+    """The same layout for kernels, as the struct `Status` and the constants that go with it."""
+    types = dict.fromkeys(StatusHeader, "u32") | {StatusHeader.FINISHED: "atomic<u32>"}
+    fields = "".join(f"    {word.name.lower()}: {types[word]},\n" for word in sorted(StatusHeader))
+    return (
+        f"struct Status {{\n{fields}    faults: array<atomic<u32>>,\n}}\n\n"
+        f"const wg_tag_mask = {HALF - 1:#x}u;\n"
+        f"const wg_stall = {HALF:#x}u;\n"
+        f"const wg_ended = {ENDED:#x}u;\n"
+    )
 
 
 class Note(IntEnum):

@@ -21,7 +21,7 @@ def cache_name(layer: int) -> str:
 
 @dataclass(frozen=True)
 class Cache:
-    """kernels/shared/cache.wgsl describes a page."""
+    """kernels/layered/cache.wgsl describes a page."""
 
     config: Config
     int8: bool

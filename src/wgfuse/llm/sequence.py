@@ -1,4 +1,4 @@
-"""The start of the `sequence` buffer, as `Sequence` in kernels/shared/tick.wgsl lays it out.
+"""The start of the `sequence` buffer, as `Sequence` in kernels/layered/tick.wgsl lays it out.
 
 `Batch` in kernels/workgroup/generate.wgsl is the same, but for what its three counts mean.
 """

@@ -1,36 +1,29 @@
-"""Links the files in `kernels/` into a `Kernel`, for one model's sizes.
-
-WGSL has no imports, so a file names the shared files that it needs on a `// uses:` line. Bindings
-are numbered here, in the order that they appear, and constants are defined here if they are used.
-
-A loop that is marked `// Unrolled.` is written out here. Drivers leave long bodies rolled, and an
-array that such a loop indexes then lies in memory, and not in registers. One that is marked
-`// Unrolled, unless ROLLED.` may get a bound that no driver can see through.
-"""
+"""Links the files in `kernels/` into a kernel, with constants for one model's sizes."""
 
 from __future__ import annotations
 
 import functools
-import itertools
-import re
 from collections.abc import Mapping
-from importlib import resources
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-from wgfuse.compiler.emit.wgsl import library
 from wgfuse.core.program import Binding, Variant
+from wgfuse.core.wgsl.library import standard_library
+from wgfuse.core.wgsl.linker import WgslLibrary, link, load
+from wgfuse.core.wgsl.syntax import parse
+from wgfuse.core.wgsl.unroll import unroll
 
-_USES = re.compile(r"^// uses: (.*)$", re.MULTILINE)
-_BINDING = re.compile(r"^var<storage, (read|read_write)> (\w+)", re.MULTILINE)
-_OPTIONAL = re.compile(r"(; \w+\+\+\) \{)  // Unrolled, unless ROLLED\.")
-_UNROLLED = re.compile(
-    r"^( +)for \(var (\w+) = 0u; \2 < (\w+); \2\+\+\) \{  // Unrolled\.\n(.*?)^\1\}\n",
-    re.MULTILINE | re.DOTALL,
+_KERNELS = "wgfuse.llm.kernels"
+_SHARED = "shared/common", "shared/formulas", "shared/matrix", "shared/choose"
+
+# The library files of each schedule. They are separate because they use some of the same names.
+LAYERED = tuple(
+    f"layered/{name}" for name in ("tick", "team", "cache", "softmax", "place", "stream")
 )
+WORKGROUP = "workgroup/layer", "workgroup/product", "workgroup/attention"
 
 
 class Matrix(NamedTuple):
-    """As in matrix.wgsl."""
+    """Where a matrix lies in a buffer of weights. It mirrors the struct in matrix.wgsl."""
 
     format: int
     bits: int
@@ -41,74 +34,40 @@ class Matrix(NamedTuple):
     pitch: int = 1
 
 
-Constant = bool | int | float | Matrix | list[int]
+Constant = bool | int | float | Matrix | tuple[int, ...]
 Constants = Mapping[str, Constant]
 
 
-class Linked(NamedTuple):
+class Shader(NamedTuple):
+    """The parts of a `CompiledKernel` by which two kernels are the same."""
+
     variants: tuple[Variant, ...]
     bindings: tuple[Binding, ...]
 
 
-def link(name: str, constants: Constants, *more: str) -> Linked:
-    """`more` are files that the schedule chose for it."""
-    source, bindings, used, bounds = _assembled(name, *more)
-    counts = tuple((bound, cast(int, constants[bound])) for bound in bounds)
-    source = _unrolled(source, counts, bool(constants["ROLLED"]))
-    lines = (
-        f"const {key} = {_literal(value)};\n" for key, value in constants.items() if key in used
+def build_shader(file: str, libraries: tuple[str, ...], constants: Constants) -> Shader:
+    """The kernel in `file`, with what it uses of `libraries`, the shared files and `constants`."""
+    return _built(file, libraries, tuple(constants.items()))
+
+
+@functools.lru_cache(maxsize=256)  # The layers of a model mostly ask for the same kernels.
+def _built(
+    file: str, libraries: tuple[str, ...], constants: tuple[tuple[str, Constant], ...]
+) -> Shader:
+    lines = "".join(f"const {name} = {_literal(value)};\n" for name, value in constants)
+    library = WgslLibrary(
+        parse(lines, "the schedule's constants"),
+        *(load(_KERNELS, each) for each in (*libraries, *_SHARED)),
+        standard_library("strict"),
     )
-    return Linked((Variant("wgsl", "".join(lines) + "\n" + source),), bindings)
-
-
-@functools.lru_cache(maxsize=256)
-def _unrolled(source: str, bounds: tuple[tuple[str, int], ...], rolled: bool) -> str:
-    def written_out(loop: re.Match[str]) -> str:
-        indent, index, bound, body = loop.groups()
-        count, body = dict(bounds).get(bound) or int(bound), _UNROLLED.sub(written_out, body)
-        passes = (f"{indent}{{\n{indent}    const {index} = {i}u;\n{body}" for i in range(count))
-        return "".join(f"{each}{indent}}}\n" for each in passes)
-
-    source = _OPTIONAL.sub(r" + status.zero\1" if rolled else r"\1  // Unrolled.", source)
-    return _UNROLLED.sub(written_out, source)
+    linked = link(load(_KERNELS, file), library)
+    return Shader((Variant("wgsl", unroll(linked.text, dict(constants))),), linked.bindings)
 
 
 def _literal(value: Constant) -> str:
-    if isinstance(value, Matrix | list):
+    if isinstance(value, tuple):
         kind = "Matrix" if isinstance(value, Matrix) else "array"
         return f"{kind}({', '.join(map(_literal, value))})"
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:d}u" if isinstance(value, int) else f"{value!r}f"
-
-
-@functools.cache
-def _assembled(*names: str) -> tuple[str, tuple[Binding, ...], frozenset[str], list[str]]:
-    """Its source, its bindings but for the status, the names that it uses, and those of them that
-    are the bounds of unrolled loops."""
-    source, numbers = _source(*names), itertools.count()
-    _, *declared = _BINDING.findall(source)  # The runner binds the status itself.
-    return (
-        _BINDING.sub(lambda match: f"@group(0) @binding({next(numbers)}) {match[0]}", source),
-        tuple(Binding(buffer, access == "read_write") for access, buffer in declared),
-        frozenset(re.findall(r"\w+", re.sub("//.*", "", source))),
-        re.findall(r"< ([A-Z]\w*);.*// Unrolled", source),
-    )
-
-
-def _source(name: str, *more: str) -> str:
-    """A kernel with no entry point of its own gets that of tick.wgsl."""
-    opening = ["shared/status"] if "@compute" in _read(name) else ["shared/status", "shared/tick"]
-    texts, pending = {path: _read(path) for path in (*opening, name, *more)}, [name]
-    while pending:
-        for line in _USES.findall(texts[pending.pop()]):
-            paths = (each if "/" in each else f"shared/{each}" for each in line.split(", "))
-            new = [path for path in paths if path not in texts]
-            texts |= {path: _read(path) for path in new}
-            pending += new
-    text = "\n".join(texts.values())
-    return text + library.called_by(text, ("strict",))
-
-
-def _read(path: str) -> str:
-    return resources.files(__package__).joinpath(f"kernels/{path}.wgsl").read_text("utf-8")

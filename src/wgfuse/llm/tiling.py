@@ -17,7 +17,7 @@ MOST_THREADS = 256  # Of a workgroup, by WebGPU's default limits.
 
 
 class Teams(NamedTuple):
-    """A workgroup of them, as in kernels/shared/team.wgsl."""
+    """A workgroup of them, as in kernels/layered/team.wgsl."""
 
     teams: int
     lanes: int

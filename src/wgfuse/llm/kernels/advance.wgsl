@@ -17,11 +17,11 @@ fn run(workgroup: u32) {
         return;
     }
     if sequence.count == 0 {
-        status.pause += STALL;
+        wg_stall_tick();
         return;
     }
     sequence.position += sequence.count;
-    status.progress++;
+    wg_close_tick();
     if SAMPLES {
         let token = tokens[sequence.length];
         sequence.length++;

@@ -4,8 +4,6 @@
 // positions at a time. First each thread scores one key. Then each adds up one chunk of every
 // STRIPES-th value. The values are asked for before the scores are known, so a block costs one trip
 // to memory.
-//
-// uses: cache, softmax, formulas
 
 // A chunk as it lies in the cache.
 struct Packed {
@@ -35,7 +33,7 @@ fn run(workgroup: u32) {
     }
     let first = window_start(sequence.position + tile);
     let last = sequence.position + min(tile + TOKENS, sequence.count) - 1;
-    for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+    @unroll for (var i = 0u; i < TOKENS; i++) {
         sums[i] = NOTHING;
     }
     for (var block = (first / THREADS + split) * THREADS; block <= last; block += SPLITS * THREADS) {
@@ -45,7 +43,7 @@ fn run(workgroup: u32) {
         add_values();
         workgroupBarrier();
     }
-    for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+    @unroll for (var i = 0u; i < TOKENS; i++) {
         stripes[thread] = sums[i];
         workgroupBarrier();
         if thread < HEAD_CHUNKS && tile + i < sequence.count {
@@ -67,7 +65,7 @@ fn window_start(position: u32) -> u32 {
 // A position that is out of range has no weight, but its page may not exist, or may hold anything.
 // So one in range is read in its place. A branch would make each load wait for the last.
 fn fetch_values(head: u32, block: u32, first: u32, last: u32) {
-    for (var turn = 0u; turn < TURNS; turn++) {  // Unrolled.
+    @unroll for (var turn = 0u; turn < TURNS; turn++) {
         let position = clamp(block + turn * STRIPES + thread / HEAD_CHUNKS, first, last);
         let sheet = sheet_start(VALUES, head / (HEADS / KV_HEADS), position);
         values[turn] = read_chunk(VALUES, sheet, position, thread % HEAD_CHUNKS);
@@ -78,15 +76,15 @@ fn score(tile: u32, head: u32, position: u32, first: u32, last: u32) {
     var products = array<vec4f, TOKENS>();
     let present = clamp(position, first, last);
     let sheet = sheet_start(KEYS, head / (HEADS / KV_HEADS), present);
-    for (var chunk = 0u; chunk < HEAD_CHUNKS; chunk++) {  // Unrolled.
+    @unroll for (var chunk = 0u; chunk < HEAD_CHUNKS; chunk++) {
         let key = unpacked(read_chunk(KEYS, sheet, present, chunk));
-        for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+        @unroll for (var i = 0u; i < TOKENS; i++) {
             let query = (tile + i) * QKV_BANDS + head * HEAD_QUADS + 2 * chunk;
             products[i] = fma(key[0], projections[query], products[i]);
             products[i] = fma(key[1], projections[query + 1], products[i]);
         }
     }
-    for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+    @unroll for (var i = 0u; i < TOKENS; i++) {
         let own = sequence.position + tile + i;
         let seen = position >= window_start(own) && position <= own;
         scores[i][thread] = select(LOWEST, sum_of(products[i]) * inverseSqrt(f32(HEAD_SIZE)), seen);
@@ -95,16 +93,16 @@ fn score(tile: u32, head: u32, position: u32, first: u32, last: u32) {
 
 fn add_values() {
     let stripe = thread / HEAD_CHUNKS;
-    for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+    @unroll for (var i = 0u; i < TOKENS; i++) {
         var raised = Partial(mat2x4f(), sums[i].peak, 0.0);
-        for (var turn = 0u; turn < TURNS; turn++) {  // Unrolled.
+        @unroll for (var turn = 0u; turn < TURNS; turn++) {
             raised.peak = max(raised.peak, score_at(i, turn * STRIPES + stripe));
         }
         sums[i] = add_partial(raised, sums[i]);
     }
-    for (var turn = 0u; turn < TURNS; turn++) {  // Unrolled.
+    @unroll for (var turn = 0u; turn < TURNS; turn++) {
         let value = unpacked(values[turn]);
-        for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+        @unroll for (var i = 0u; i < TOKENS; i++) {
             sums[i] = add_partial(sums[i], Partial(value, score_at(i, turn * STRIPES + stripe), 1.0));
         }
     }

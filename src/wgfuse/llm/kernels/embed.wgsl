@@ -1,11 +1,12 @@
 // Starts a tick: decides how many tokens it takes, and looks up their embeddings.
 //
 // A thread owns one quad of one token. A dispatch has the rows of bands FIRST_BAND up to END_BAND.
-//
-// uses: matrix, stream
 
 var<storage, read_write> sequence: Sequence;
 var<storage, read> tokens: array<u32>;
+var<storage, read> gains: array<vec4f>;
+var<storage, read_write> hidden: array<vec4f>;
+var<storage, read_write> normed: array<f32>;  // Read as `input` in multiply.wgsl.
 
 fn run(workgroup: u32) {
     let idle = status.done != 0 || status.fault != 0 || status.progress >= status.stop_at;

@@ -1,8 +1,6 @@
 // RMSNorm, the gate and up projections, and SiLU(gate) * up.
 //
 // A team owns the same band of both matrices.
-//
-// uses: multiply
 
 var<storage, read> sequence: Sequence;
 var<storage, read> biases: array<vec4f>;  // The gate's, and then the up projection's.

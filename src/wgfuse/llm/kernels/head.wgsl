@@ -1,8 +1,6 @@
 // The last RMSNorm, the logits, and the penalties on tokens that have been used.
 //
 // A band is four tokens of the vocabulary.
-//
-// uses: multiply
 
 var<storage, read> sequence: Sequence;
 var<storage, read> uses: array<vec4u>;

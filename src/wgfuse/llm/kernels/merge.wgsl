@@ -1,8 +1,6 @@
 // Joins the splits of attention. It is a dispatch of its own, as workgroups cannot wait for others.
 //
 // A thread owns one chunk of one head.
-//
-// uses: softmax
 
 var<storage, read> sequence: Sequence;
 var<storage, read> partials: array<Partial>;

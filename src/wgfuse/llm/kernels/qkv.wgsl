@@ -1,11 +1,12 @@
 // RMSNorm, the projections to queries, keys and values, RoPE, and the write to the cache.
 //
 // The bands of the three matrices are numbered in a row. They may each have a format of their own.
-//
-// uses: multiply, place
 
 var<storage, read> sequence: Sequence;
 var<storage, read> biases: array<vec4f>;
+var<storage, read> rope: array<vec4f>;  // For each position and quad: cos, sin, cos, sin.
+var<storage, read_write> projections: array<vec4f>;
+var<storage, read_write> cache: array<u32>;
 
 fn run(workgroup: u32) {
     if first_token(workgroup) >= sequence.count {

@@ -1,9 +1,10 @@
 // Adds a matrix times a vector to the residual stream: after attention, and after the gate.
-//
-// uses: multiply, stream
 
 var<storage, read> sequence: Sequence;
 var<storage, read> biases: array<vec4f>;
+var<storage, read> gains: array<vec4f>;
+var<storage, read_write> hidden: array<vec4f>;
+var<storage, read_write> normed: array<f32>;  // Read as `input` in multiply.wgsl.
 
 fn run(workgroup: u32) {
     if first_token(workgroup) >= sequence.count {

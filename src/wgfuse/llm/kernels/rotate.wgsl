@@ -2,12 +2,13 @@
 //
 // Qwen3 first takes the RMSNorm of each query and key. That needs a whole head, and no workgroup
 // of qkv.wgsl has one. A thread owns one band.
-//
-// uses: place
 
 var<storage, read> sequence: Sequence;
 var<storage, read> input: array<vec4f>;
 var<storage, read> gains: array<vec4f>;  // A query's, and then a key's.
+var<storage, read> rope: array<vec4f>;  // For each position and quad: cos, sin, cos, sin.
+var<storage, read_write> projections: array<vec4f>;
+var<storage, read_write> cache: array<u32>;
 
 fn run(workgroup: u32) {
     let token = first_token(workgroup);

@@ -1,6 +1,4 @@
 // Chooses the next token, in one workgroup.
-//
-// uses: choose
 
 var<storage, read> sequence: Sequence;
 var<storage, read> logits: array<vec4f>;

@@ -14,7 +14,7 @@ from wgfuse.llm.cache import Cache, cache_name
 from wgfuse.llm.layout import BAND, GROUP, bands_in, groups_in
 from wgfuse.llm.schedules.constants import model_constants, qkv_bands, window
 from wgfuse.llm.schedules.stage import Stage
-from wgfuse.llm.shaders import Constants, Linked
+from wgfuse.llm.shaders import Constants, Shader
 from wgfuse.llm.storage import WeightBuffer, WeightStorage
 from wgfuse.llm.tensor import Tensor
 from wgfuse.llm.tiling import MOST_THREADS, Tiling
@@ -32,7 +32,7 @@ class Layered:
         self.unsplit = tiling.unsplit if tiling.splits > 1 else cache.config.context
         self._cache, self._config, self._tiling = cache, cache.config, tiling
         self._weights = weights
-        self._kernels: dict[Linked, CompiledKernel] = {}
+        self._kernels: dict[Shader, CompiledKernel] = {}
 
         stages = {
             "prefill": self._body(self.batch).closed("prefill"),

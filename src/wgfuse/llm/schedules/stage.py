@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from wgfuse.core.program import CompiledKernel, Dispatch, stamp
 from wgfuse.llm.faults import FAULTS
-from wgfuse.llm.shaders import Constant, Constants, Linked, link
+from wgfuse.llm.shaders import LAYERED, Constant, Constants, Shader, build_shader
 from wgfuse.llm.storage import WeightBuffer
 from wgfuse.llm.tiling import Teams, Tiling
 
@@ -15,7 +15,7 @@ THREADS = 64  # Of a workgroup whose threads have nothing to share.
 
 class Stage:
     def __init__(
-        self, kernels: dict[Linked, CompiledKernel], model: Constants, tiling: Tiling, batch: int
+        self, kernels: dict[Shader, CompiledKernel], model: Constants, tiling: Tiling, batch: int
     ) -> None:
         """It adds to `kernels`. Layers of one shape and format share theirs, and so do stages."""
         self.batch = batch
@@ -30,15 +30,15 @@ class Stage:
         threads: int,
         buffers: Mapping[str, str] = {},
         constants: Mapping[str, Constant] = {},
-        *more: str,
+        *libraries: str,
     ) -> None:
         """`buffers` are for the bindings that are not named after theirs."""
         grid = {"THREADS": threads, "WORKGROUPS": workgroups, "BATCH": self.batch}
-        linked = link(file, {**self._model, **grid, **constants}, *more)
-        if linked not in self._kernels:
-            self._kernels[linked] = CompiledKernel(f"{file}-{len(self._kernels)}", *linked, threads)
-        names = tuple(buffers.get(each.name, each.name) for each in linked.bindings)
-        self._dispatches.append(Dispatch(self._kernels[linked].name, names, workgroups * threads))
+        shader = build_shader(file, (*libraries, *LAYERED), {**self._model, **grid, **constants})
+        if shader not in self._kernels:
+            self._kernels[shader] = CompiledKernel(f"{file}-{len(self._kernels)}", *shader, threads)
+        names = tuple(buffers.get(each.name, each.name) for each in shader.bindings)
+        self._dispatches.append(Dispatch(self._kernels[shader].name, names, workgroups * threads))
         self._workgroups += workgroups
 
     def each(
@@ -80,25 +80,26 @@ class Stage:
             if self.batch == 1:
                 teams = self._tiling.decoding(end - first, groups, together)
             if teams.lanes == 1:
-                shares, sides = ["shares/floats", "shares/direct"], 1
+                methods, sides = ["floats", "direct"], 1
             elif teams.tokens > 1:
-                shares, sides = ["shares/floats", "shares/staged"], 1
+                methods, sides = ["floats", "staged"], 1
             elif self._tiling.takes_integers(end - first, matrices):
-                shares, sides = ["shares/integers"], 2
+                methods, sides = ["integers"], 2
                 teams = teams._replace(depth=1 if both else 2)
             else:
-                shares, sides = ["shares/floats", "shares/direct"], 2 if both else 1
+                methods, sides = ["floats", "direct"], 2 if both else 1
             own = {"GROUPS": groups, "NORMED": buffers["input"] == "normed", "SIDES": sides}
             given = {**own, **constants, **dict(zip(names, matrices, strict=True))}
-            self._in_teams(file, teams, first, end, {**buffers, "weights": buffer}, given, *shares)
+            files = [f"products/{name}" for name in ("multiply", *methods)]
+            self._in_teams(file, teams, first, end, {**buffers, "weights": buffer}, given, *files)
 
     def closed(self, name: str, samples: bool = False) -> tuple[Dispatch, ...]:
         """With the dispatch that counts all the others' workgroups, and ends the tick."""
         own = {"STAMP": stamp(name := f"advance-{name}"), "SAMPLES": samples}
         grid = {"THREADS": 1, "WORKGROUPS": 1, "TICK_WORKGROUPS": self._workgroups + 1}
-        linked = link("advance", {**self._model, **own, **grid})
-        self._kernels[linked] = CompiledKernel(name, *linked, 1, tuple(FAULTS.values()))
-        return *self._dispatches, Dispatch(name, tuple(each.name for each in linked.bindings), 1)
+        shader = build_shader("advance", LAYERED, {**self._model, **own, **grid})
+        self._kernels[shader] = CompiledKernel(name, *shader, 1, tuple(FAULTS.values()))
+        return *self._dispatches, Dispatch(name, tuple(each.name for each in shader.bindings), 1)
 
     def _in_teams(
         self,
@@ -108,9 +109,9 @@ class Stage:
         end: int,
         buffers: Mapping[str, str],
         constants: Constants,
-        *more: str,
+        *libraries: str,
     ) -> None:
         shape = {name.upper(): size for name, size in teams._asdict().items()}
         workgroups = -(-(end - first) // (teams.teams * teams.depth)) * (self.batch // teams.tokens)
         constants = {**constants, **shape, "FIRST_BAND": first, "END_BAND": end}
-        self.add(file, workgroups, teams.teams * teams.lanes, buffers, constants, *more)
+        self.add(file, workgroups, teams.teams * teams.lanes, buffers, constants, *libraries)

@@ -18,7 +18,7 @@ from wgfuse.llm.faults import FAULTS
 from wgfuse.llm.layout import BAND, GROUP, LAYOUTS, bands_in, groups_in, pack
 from wgfuse.llm.pages import PAGE
 from wgfuse.llm.schedules.constants import model_constants, qkv_bands, window
-from wgfuse.llm.shaders import Constant, Matrix, link
+from wgfuse.llm.shaders import WORKGROUP, Constant, Matrix, build_shader
 from wgfuse.llm.tensor import Tensor, Type
 from wgfuse.llm.tiling import MOST_THREADS
 from wgfuse.llm.weights import Layer, Weights
@@ -83,7 +83,7 @@ def program(config: Config, weights: Weights, threads: int, rolled: bool) -> Pro
         "GAINS": heap.floats([norm.floats()[0] for norm in (*norms, weights.norm)]),
         "LAYERS": config.layers,
         "LAYER_QUADS": layer_quads,
-        "WINDOWS": [window(config, layer) for layer in range(config.layers)],
+        "WINDOWS": tuple(window(config, layer) for layer in range(config.layers)),
         "HEAD_NORM": bool(weights.layers[0].head_norms),
         "BIASED": any(linear.bias for layer in weights.layers for linear in layer.linears),
         "THREADS": threads,
@@ -94,10 +94,10 @@ def program(config: Config, weights: Weights, threads: int, rolled: bool) -> Pro
         "MAX_FUEL": MAX_FUEL,
         "STAMP": stamp("generate"),
     }
-    linked = link("workgroup/generate", constants)
-    names = tuple(binding.name for binding in linked.bindings)
+    shader = build_shader("workgroup/generate", WORKGROUP, constants)
+    names = tuple(binding.name for binding in shader.bindings)
     return Program(
-        {"generate": CompiledKernel("generate", *linked, threads, tuple(FAULTS.values()))},
+        {"generate": CompiledKernel("generate", *shader, threads, tuple(FAULTS.values()))},
         {
             **dict.fromkeys(names, BufferSpec(BAND)),  # They grow with the sequences.
             "batch": BufferSpec(sequence.PAGES),

@@ -6,14 +6,15 @@ Each file is one kernel of checks. Pages run the baseline too (web/static/confor
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Collection, Mapping
-from importlib import resources
 from string import Template
 from typing import NamedTuple
 
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.tuning import FLOAT64, INT64, SUBGROUPS, relaxed
+from wgfuse.core.wgsl import linker
+from wgfuse.core.wgsl.library import standard_library
+from wgfuse.core.wgsl.syntax import parse
 from wgfuse.runtime.device import Device, probe
 from wgfuse.runtime.verdicts import Verdict
 
@@ -28,14 +29,13 @@ class Checks(NamedTuple):
 
 @functools.cache
 def load(file: str) -> Checks:
-    frame, text = (
-        (resources.files(__package__) / f"{name}.wgsl").read_text("utf-8")
-        for name in ("frame", file)
-    )
-    functions = re.findall(r"^fn check_(\w+)", text, re.MULTILINE)
-    calls = (f"    failed |= u32(!check_{it}()) << {bit};" for bit, it in enumerate(functions))
-    source = Template(frame).substitute(calls="\n".join(calls), checks=text)
-    return Checks(source, tuple(name.replace("_", " ") for name in functions))
+    """The kernel that runs each function in `file` whose name starts with "check_"."""
+    checks = linker.load(__name__, file)
+    names = [each.name.removeprefix("check_") for each in checks if each.name.startswith("check_")]
+    calls = (f"    failed |= u32(!check_{name}()) << {bit};" for bit, name in enumerate(names))
+    frame = Template(linker.read(__name__, "frame")).substitute(calls="\n".join(calls))
+    linked = linker.link([*parse(frame, "frame.wgsl"), *checks], standard_library("strict"))
+    return Checks(linked.text, tuple(name.replace("_", " ") for name in names))
 
 
 def key_for(identity: Mapping[str, str]) -> object:

@@ -1,7 +1,5 @@
-// What every kernel relies on. The floats are written as the compiler's library writes them, so
-// these checks run first with its fences off, and if they fail, with its fences on.
-
-const wg_strict = true;
+// What every kernel relies on. These checks use the library's own fences, as kernels do. They run
+// first with the fences off, and if they fail, with the fences on.
 
 var<workgroup> posted: array<u32, 64>;
 var<workgroup> total: atomic<u32>;
@@ -14,22 +12,6 @@ fn given_again(x: f32) -> f32 {
     return bitcast<f32>(bitcast<u32>(x) + other_zero);
 }
 
-fn word(x: f32) -> u32 {
-    return bitcast<u32>(x) + select(0u, zero, wg_strict);
-}
-
-fn from_word(bits: u32) -> f32 {
-    return bitcast<f32>(bits + select(0u, zero, wg_strict));
-}
-
-fn fence(x: f32) -> f32 {
-    return bitcast<f32>(word(x));
-}
-
-fn less(a: f32, b: f32) -> bool {
-    return (!wg_strict | (max(word(a) << 1, word(b) << 1) <= 0xff000000)) & (a < b);
-}
-
 // In units in the last place. No optimiser can tell what it is about to find.
 fn error_of(found: f32, right: f32) -> i32 {
     return abs(bitcast<i32>(given_again(found)) - bitcast<i32>(right));
@@ -39,17 +21,17 @@ fn check_sums_keep_their_order() -> bool {
     let big = given(1e9);
     let same = given_again(1e9);
     let small = given(0.75);
-    let lost = fence(fence(big + small) - same) + given(1.5);
-    let kept = fence(big - same) - small;
-    let inner = small + fence(big + given(-1e9));
+    let lost = wg_fence(wg_fence(big + small) - same) + given(1.5);
+    let kept = wg_fence(big - same) - small;
+    let inner = small + wg_fence(big + given(-1e9));
     return error_of(lost, 1.5) + error_of(kept, -0.75) + error_of(inner, 0.75) == 0;
 }
 
 // Mesa moves a constant to where it could meet another.
 fn check_constants_stay_in_their_place() -> bool {
     let big = given(1e9);
-    let plain = fence(big - given_again(1e9)) - 1.0;
-    let after_product = fence(given(4.0) * big - given(4e9)) + 0.25;
+    let plain = wg_fence(big - given_again(1e9)) - 1.0;
+    let after_product = wg_fence(given(4.0) * big - given(4e9)) + 0.25;
     return error_of(plain, -1.0) + error_of(after_product, 0.25) == 0;
 }
 
@@ -66,9 +48,9 @@ fn check_compensated_sums_work() -> bool {
     var sum = 0.0;
     var excess = 0.0;
     for (var i = 0u; i < 200 + zero; i++) {
-        let term = fence(given(0.1) - fence(excess));
-        let next = fence(sum) + term;
-        excess = fence(given(next) - fence(sum)) - term;
+        let term = wg_fence(given(0.1) - wg_fence(excess));
+        let next = wg_fence(sum) + term;
+        excess = wg_fence(given(next) - wg_fence(sum)) - term;
         sum = next;
     }
     return error_of(sum, 20.0) == 0;
@@ -76,29 +58,30 @@ fn check_compensated_sums_work() -> bool {
 
 fn check_products_are_not_multiplied_out() -> bool {
     let mask = given(1.0);
-    let penalty = fence(-1e9 * fence(1.0 - mask));
-    let masked = fence(given_again(2.0) * mask) + penalty;
+    let penalty = wg_fence(-1e9 * wg_fence(1.0 - mask));
+    let masked = wg_fence(given_again(2.0) * mask) + penalty;
     return error_of(masked, 2.0) + error_of(given(2.0) + penalty, 2.0) == 0;
 }
 
 fn check_products_keep_their_order() -> bool {
     let huge = given(0x1p100);
     let tiny = given(0x1p-100);
-    let left = fence(huge * tiny) * given(0x1p90);
-    let right = given(0x1p80) * fence(given(0x1p-90) * given_again(0x1p100));
+    let left = wg_fence(huge * tiny) * given(0x1p90);
+    let right = given(0x1p80) * wg_fence(given(0x1p-90) * given_again(0x1p100));
     return error_of(left, 0x1p90) + error_of(right, 0x1p90) == 0;
 }
 
 fn check_infinity_is_a_number() -> bool {
     let overflow = given(1e30) * given_again(1e30);
-    let seen = (word(overflow) & 0x7fffffff) == 0x7f800000;
-    return seen & less(given(3e38), from_word(0x7f800000u)) & less(from_word(0xff800000u), given(0.0));
+    let seen = (wg_word(overflow) & 0x7fffffff) == 0x7f800000;
+    return seen & wg_lt(given(3e38), wg_float(0x7f800000u))
+        & wg_lt(wg_float(0xff800000u), given(0.0));
 }
 
 fn check_nan_is_seen() -> bool {
-    let nan = fence(given(1e30) * given_again(1e30)) * given(0.0);
-    let seen = (word(nan) & 0x7fffffff) > 0x7f800000;
-    return seen & !less(fence(nan), given(1.0)) & !less(given(2.0), fence(nan));
+    let nan = wg_fence(given(1e30) * given_again(1e30)) * given(0.0);
+    let seen = (wg_word(nan) & 0x7fffffff) > 0x7f800000;
+    return seen & !wg_lt(wg_fence(nan), given(1.0)) & !wg_lt(given(2.0), wg_fence(nan));
 }
 
 // A strict kernel mends a quotient without the help of `fma`.
@@ -113,8 +96,8 @@ fn check_exact_quotients_can_be_had() -> bool {
         let mended = fma(fma(-quotient, divisor, dividend), 1.0 / divisor, quotient);
         errors += error_of(select(quotient, mended, fused), 3.0);
     }
-    let infinity = given(from_word(0x7f800000u));
-    let limits = vec3(word(sqrt(infinity)), word(1.0 / given(0.0)), word(1.0 / infinity));
+    let infinity = given(wg_float(0x7f800000u));
+    let limits = vec3(wg_word(sqrt(infinity)), wg_word(1.0 / given(0.0)), wg_word(1.0 / infinity));
     return wg_strict | ((errors == 0) & all(limits == vec3u(0x7f800000, 0x7f800000, 0)));
 }
 

@@ -16,11 +16,10 @@ var<private> other_zero: u32;
 fn main(@builtin(local_invocation_index) index: u32) {
     thread = index;
     zero = outcome.zero;
+    wg_zero = zero;
     other_zero = outcome.other_zero;
     var failed = 0u;
 $calls
     atomicOr(&outcome.failed, failed);
     atomicAdd(&outcome.finished, 1u);
 }
-
-$checks

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from textwrap import indent
 
-from wgfuse.core.program import Binding
 from wgfuse.tensors.dtypes import BFLOAT16, BOOL, FLOAT16, UINT8, ElementType
 from wgfuse.tensors.emit.operations import from_word, to_word
 from wgfuse.tensors.graph import TensorStorage
@@ -50,18 +49,15 @@ class Bound:
         return f"{self.name}_{accessor}({', '.join(args)})"
 
     @property
-    def bindings(self) -> list[Binding]:
-        pages = range(self.storage.pages)
-        return [Binding(f"{self.name}_{n}" if n else self.name, self.writable) for n in pages]
+    def page_names(self) -> list[str]:
+        return [f"{self.name}_{n}" if n else self.name for n in range(self.storage.pages)]
 
-    def source(self, first: int, page_words: int) -> str:
+    def source(self, page_words: int) -> str:
+        """A binding for each page, and the functions that the kernel calls to reach them."""
         atomic, wide = bool(self.accessors & _ATOMIC), "quad" in self.accessors
         element = "atomic<u32>" if atomic else "vec4u" if wide else "u32"
         access = "read_write" if self.writable else "read"
-        lines = [
-            f"@group(0) @binding({number}) var<storage, {access}> {each.name}: array<{element}>;"
-            for number, each in enumerate(self.bindings, first)
-        ]
+        lines = [f"var<storage, {access}> {name}: array<{element}>;" for name in self.page_names]
         for accessor in sorted(self.accessors):
             signature, body = _ACCESSORS[accessor]
             cell = "{0}[{1}]"
@@ -73,7 +69,7 @@ class Bound:
         return "\n".join(lines) + "\n"
 
     def _by_page(self, body: str, cell: str, page: int) -> list[str]:
-        first, *others = (each.name for each in self.bindings)
+        first, *others = self.page_names
         lines = []
         for number, name in reversed(list(enumerate(others, 1))):
             there = body.replace("CELL", cell.format(name, f"(at - {number * page})"))

@@ -7,11 +7,14 @@ import hashlib
 import re
 from typing import NamedTuple
 
-from wgfuse.compiler.emit.wgsl import library
 from wgfuse.compiler.ir.nodes import INT_MAX
 from wgfuse.core.errors import DeviceError
-from wgfuse.core.program import Binding, CompiledKernel, FaultSite, Variant, stamp
-from wgfuse.tensors.emit import files, operations
+from wgfuse.core.program import CompiledKernel, FaultSite, Variant, stamp
+from wgfuse.core.wgsl.library import standard_library
+from wgfuse.core.wgsl.linker import ENTRY_POINT, WgslLibrary, link
+from wgfuse.core.wgsl.syntax import parse
+from wgfuse.tensors import kernels
+from wgfuse.tensors.emit import operations
 from wgfuse.tensors.emit.code import KernelWriter, SizeTable
 from wgfuse.tensors.emit.products import emit_attention, emit_products
 from wgfuse.tensors.emit.rows import emit_rows
@@ -19,15 +22,21 @@ from wgfuse.tensors.fusion import FusedKernel
 from wgfuse.tensors.graph import Graph, TensorStorage
 from wgfuse.tensors.indices import Index, product, size_of
 
-# In the order of frame.wgsl. The first that a kernel met is raised, and an overflow may be the
-# cause of those after it.
-FAULTS = (
-    (DeviceError, "The driver cut a loop short in {what}, so the result would be wrong. Use a GPU"),
-    (OverflowError, "An int64 in {what} does not fit the 32 bits in which a kernel holds it"),
-    (RuntimeError, "{problem} in {what}"),
-    (IndexError, "An index is out of range in {what}"),
-    (ZeroDivisionError, "An integer is divided by zero in {what}"),
-)
+# By their names in the WGSL. Of those that a kernel met, the first here is raised, as an overflow
+# may be the cause of the ones after it.
+FAULTS = {
+    "LOOP_WAS_CUT": (
+        DeviceError,
+        "The driver cut a loop short in {what}, so the result would be wrong. Use a GPU",
+    ),
+    "OVERFLOW": (
+        OverflowError,
+        "An int64 in {what} does not fit the 32 bits in which a kernel holds it",
+    ),
+    "BAD_VALUE": (RuntimeError, "{problem} in {what}"),
+    "BAD_INDEX": (IndexError, "An index is out of range in {what}"),
+    "ZERO_DIVISOR": (ZeroDivisionError, "An integer is divided by zero in {what}"),
+}
 
 
 class Launch(NamedTuple):
@@ -50,44 +59,46 @@ def emit(job: FusedKernel, graph: Graph, table: SizeTable) -> Launch:
     if job.mode == "add":
         code.combiner("accumulate", "add", job.node.dtype)
 
-    bindings: list[Binding] = []
     for bound in code.bound.values():
-        code.lines += ["", bound.source(len(bindings) + 1, graph.target.page_words)]
-        bindings += bound.bindings
-    if len(bindings) >= graph.target.bindings:
+        code.lines += ["", bound.source(graph.target.page_words)]
+    pages = tuple((storage, page) for storage in code.bound for page in range(storage.pages))
+    if len(pages) >= graph.target.bindings:
         raise DeviceError(
-            f"The tensors of {what} lie in {len(bindings)} buffers, and this device lets a kernel "
+            f"The tensors of {what} lie in {len(pages)} buffers, and this device lets a kernel "
             f"use {graph.target.bindings - 1}. Work in smaller parts."
         )
     source, problem = "\n".join(code.lines), ", or: ".join(code.problems) or "A check failed"
-    kernel, checks = _linked(tuple(job.labels), source, problem, tuple(bindings), threads)
-    pages = tuple((storage, page) for storage in code.bound for page in range(storage.pages))
+    kernel, checks = _linked(tuple(job.labels), source, problem, threads)
     return Launch(kernel, pages, workgroups, tuple(job.labels), checks)
 
 
 def closing_kernel(workgroups: int) -> CompiledKernel:
-    source = f"const EXPECTED = {workgroups % 2**32}u;\nfn workgroups() -> u32 {{ return 1; }}\n\n"
-    return _linked(("close",), source + files.read("close"), "", (), 1)[0]
+    """The last kernel of a tick in which so many workgroups should have run."""
+    source = f"{kernels.template('close')}\nconst EXPECTED = {workgroups % 2**32}u;\n"
+    linked = link(parse(source, "close.wgsl"), standard_library())
+    return CompiledKernel(f"close_{workgroups}", (Variant("wgsl", linked.text),), (), 1)
+
+
+@functools.cache
+def _library() -> WgslLibrary:
+    sites = "".join(f"const {name} = {number}u;\n" for number, name in enumerate(FAULTS))
+    return WgslLibrary(parse(sites, "the fault sites"), kernels.library())
 
 
 @functools.lru_cache(maxsize=1024)
 def _linked(
-    labels: tuple[str, ...],
-    source: str,
-    problem: str,
-    bindings: tuple[Binding, ...],
-    threads: int,
+    labels: tuple[str, ...], source: str, problem: str, threads: int
 ) -> tuple[CompiledKernel, bool]:
-    """Also gives whether the data can make it fault."""
+    """The kernel, and whether its data can make it fault."""
     what = " + ".join(labels)
-    more = files.functions()
-    called = re.findall(r"\bwg_do_(\w+)", source + library.called_by(source, (), more))
-    more = more | {f"wg_do_{op}": operations.compiled(op) for op in sorted(called)}
-    functions = library.called_by(source, ("strict",), more)
-    source = f"const THREADS = {threads}u;\n{source}\n{functions}"
+    source = re.sub(r"\n{3,}", "\n\n", f"const THREADS = {threads}u;\n{source}")
     digest = hashlib.sha256(f"{what}\n{problem}\n{source}".encode()).hexdigest()[:12]
     name = f"{labels[-1]}_{digest}"
-    text = f"// {what}\n\nconst STAMP = {stamp(name):#x}u;\n{source}\n{files.read('frame')}"
-    sites = tuple(FaultSite(kind, it.format(what=what, problem=problem)) for kind, it in FAULTS)
-    variant = Variant("wgsl", re.sub(r"\n{3,}", "\n\n", text))
-    return CompiledKernel(name, (variant,), bindings, threads, sites), "    check(" in source
+    source = f"// {what}\n\nconst STAMP = {stamp(name):#x}u;\n{source}"
+    linked = link(parse(source, name), _library(), operations.function_source)
+    sites = tuple(
+        FaultSite(exception, message.format(what=what, problem=problem))
+        for exception, message in FAULTS.values()
+    )
+    kernel = CompiledKernel(name, (Variant("wgsl", linked.text),), linked.bindings, threads, sites)
+    return kernel, linked.users_of("check") != [ENTRY_POINT]

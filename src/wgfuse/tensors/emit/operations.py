@@ -11,8 +11,8 @@ import numpy as np
 
 from wgfuse.compiler.library.math.gamma_functions import lgamma
 from wgfuse.compiler.pipeline import compile_function
+from wgfuse.tensors import kernels
 from wgfuse.tensors.dtypes import BFLOAT16, BOOL, FLOAT16, INT8, INT16, INT64, UINT8, ElementType
-from wgfuse.tensors.emit import files
 
 
 def _sigmoid(x: Any) -> Any:
@@ -48,7 +48,7 @@ _FLOATS = {
     "plus": "{} + {}",
     "times": "{} * {}",
     "neg": "bitcast<f32>(bitcast<u32>({}) ^ 0x80000000u)",
-    "abs": "bitcast<f32>(wg_magnitude({}))",
+    "abs": "bitcast<f32>(wg_abs_bits({}))",
     "lt": "wg_ordered({0}, {1}) & (wg_rank({0}) < wg_rank({1}))",
     "le": "wg_ordered({0}, {1}) & (wg_rank({0}) <= wg_rank({1}))",
     "eq": "wg_ordered({0}, {1}) & (wg_rank({0}) == wg_rank({1}))",
@@ -76,8 +76,8 @@ _INTEGERS = {
     "trunc_divide": "wg_truncdiv({}, wg_divisor({}))",
     "remainder": "wg_mod({}, wg_divisor({}))",
     "fmod": "{0} - wg_truncdiv({0}, wg_divisor({1})) * {1}",
-    "shift_left": "wg_shift_left({}, {})",
-    "shift_right": "wg_shift_right({}, {})",
+    "shift_left": "wg_shift_left_i32({}, {})",
+    "shift_right": "wg_shift_right_i32({}, {})",
     "position": "wg_position({}, {})",
     "wrapped": "select({0}, {0} + {1}, {0} < 0)",
 }
@@ -126,7 +126,7 @@ def text(op: str, dtype: ElementType, operands: Sequence[str]) -> str:
     if pattern:
         return pattern.format(*operands)
     gradual = f"wg_gradual_{op}"
-    return f"{gradual if gradual in files.functions() else f'wg_do_{op}'}({', '.join(operands)})"
+    return f"{gradual if kernels.library().get(gradual) else f'wg_do_{op}'}({', '.join(operands)})"
 
 
 def conversion(operand: str, old: ElementType, new: ElementType) -> str:
@@ -147,6 +147,7 @@ def from_word(word: str, dtype: ElementType) -> str:
 
 
 @functools.cache
-def compiled(op: str) -> str:
-    function = FUNCTIONS[op]
-    return compile_function(f"wg_do_{op}", function, getattr(function, "nin", 1))
+def function_source(name: str) -> str | None:
+    """Compiles the function that `text` calls by this name, if it is one of `FUNCTIONS`."""
+    function = FUNCTIONS.get(name.removeprefix("wg_do_")) if name.startswith("wg_do_") else None
+    return function and compile_function(name, function, getattr(function, "nin", 1))

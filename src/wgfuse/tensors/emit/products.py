@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wgfuse.tensors import indices, scalars
+from wgfuse.tensors import indices, kernels, scalars
 from wgfuse.tensors.dtypes import FLOAT32
-from wgfuse.tensors.emit import files
 from wgfuse.tensors.emit.code import KernelWriter
 from wgfuse.tensors.graph import Graph
 from wgfuse.tensors.indices import Index, clamp, rounded_up, size_of, variable
@@ -89,7 +88,7 @@ def emit_products(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
         threads, workgroups = THREADS, count(edge)
     else:
         threads, workgroups = SOFTWARE_THREADS, rounded_up(count(8), SOFTWARE_THREADS)
-    code.lines += ["", files.read("tiles" if graph.target.hardware else "blocks")]
+    code.lines += ["", kernels.template("tiles" if graph.target.hardware else "blocks")]
     given = "(batch: u32, quad: u32, step: u32)"
     code.returns(f"left_block{given}", "mat4x4f", _block([tiles.left], row, tiles.counter))
     code.returns(f"right_block{given}", "mat4x4f", _block(tiles.rights, column, tiles.counter))
@@ -105,7 +104,7 @@ def emit_attention(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
     code.constants(DEPTH_QUADS=graph.sizes.fixed(rounded_up(depth, 4)), CAUSAL=it.causal)
     code.constants(WIDTH_QUADS=graph.sizes.fixed(rounded_up(width, 4)))
     code.sizes(rows=rows, columns=columns, width=width)
-    code.lines += ["", files.read("attention")]
+    code.lines += ["", kernels.template("attention")]
     by_row, by_column = "(head: u32, row: u32, quad: u32)", "(head: u32, column: u32, quad: u32)"
     code.returns(f"query_quad{by_row}", "vec4f", _quad(it.query, it.depth, "quad"))
     code.returns(f"key_quad{by_column}", "vec4f", _quad(it.key, it.depth, "quad"))

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from string import Template
 from typing import NamedTuple
 
-from wgfuse.tensors import indices, scalars
-from wgfuse.tensors.emit import buffers, files, operations
+from wgfuse.tensors import indices, kernels, scalars
+from wgfuse.tensors.emit import buffers, operations
 from wgfuse.tensors.emit.code import KernelWriter
 from wgfuse.tensors.fusion import FusedKernel
 from wgfuse.tensors.graph import Graph
@@ -167,13 +167,13 @@ def _joins(
 ) -> dict[Scalar, str]:
     """The function that joins a team's partial results, for each reduction."""
     code.constants(LANES=lanes, ALONG=along)
-    code.lines += ["", files.read("team")]
+    code.lines += ["", kernels.template("team")]
     names: dict[Scalar, str] = {}
     for each in itertools.chain.from_iterable(loop.reductions for loop in loops):
         kind = f"{each.args[0]}_{each.dtype.name}"
         if f"join_{kind}" not in names.values():
             code.lines.append(
-                Template(files.read("join")).substitute(name=f"join_{kind}", combine=kind)
+                Template(kernels.template("join")).substitute(name=f"join_{kind}", combine=kind)
             )
             code.combiner(kind, each.args[0], each.dtype)
         names[each] = f"join_{kind}"

@@ -1,9 +1,8 @@
-// Ends a tick, if all its workgroups have run. This one has yet to count itself, and the count
-// wraps to zero when it does.
+// Ends a tick, if all its workgroups have run and none has faulted.
 
-fn run(workgroup: u32) {
+@compute @workgroup_size(1)
+fn main() {
     if atomicLoad(&status.finished) == EXPECTED && status.fault == 0 {
-        atomicStore(&status.finished, 0xffffffffu);
-        status.progress++;
+        wg_close_tick();
     }
 }

@@ -43,8 +43,8 @@ fn wg_long_mul(a: i32, b: i32) -> i32 {
 }
 
 fn wg_long_shift_left(a: i32, places: i32) -> i32 {
-    let shifted = wg_shift_left(a, places);
-    check(u32(places) > 63 || wg_shift_right(shifted, places) == a, OVERFLOW);
+    let shifted = wg_shift_left_i32(a, places);
+    check(u32(places) > 63 || wg_shift_right_i32(shifted, places) == a, OVERFLOW);
     return shifted;
 }
 
@@ -53,11 +53,11 @@ fn wg_long_quotient(a: i32, b: i32, quotient: i32) -> i32 {
     return quotient;
 }
 
-fn wg_shift_left(a: i32, places: i32) -> i32 {
+fn wg_shift_left_i32(a: i32, places: i32) -> i32 {
     return select(wg_shl(a, places), 0, u32(places) > 31);
 }
 
-fn wg_shift_right(a: i32, places: i32) -> i32 {
+fn wg_shift_right_i32(a: i32, places: i32) -> i32 {
     return a >> min(u32(places), 31u);
 }
 

@@ -4,18 +4,18 @@
 
 // The bits of |x|, which are in the order of the magnitudes. The driver must not see whose they are,
 // or it could test the float in their place.
-fn wg_magnitude(x: f32) -> u32 {
+fn wg_abs_bits(x: f32) -> u32 {
     return (bitcast<u32>(x) + wg_zero) & 0x7fffffff;
 }
 
 // Whether |x| < 2^exponent.
 fn wg_under(x: f32, exponent: i32) -> bool {
-    return wg_magnitude(x) < (u32(exponent + 127) << 23);
+    return wg_abs_bits(x) < (u32(exponent + 127) << 23);
 }
 
 // x × 2^32, exactly, for a small x.
 fn wg_scaled_up(x: f32) -> f32 {
-    let subnormal = wg_copysign(f32(i32(wg_magnitude(x))) * 0x1p-117, x);
+    let subnormal = wg_copysign(f32(i32(wg_abs_bits(x))) * 0x1p-117, x);
     return select(bitcast<f32>(bitcast<u32>(x) + 0x10000000), subnormal, wg_under(x, -126));
 }
 
@@ -33,7 +33,7 @@ fn wg_normalised(x: f32) -> f32 {
 
 // An integer that compares as x does, unless x is NaN.
 fn wg_rank(x: f32) -> i32 {
-    return select(i32(wg_magnitude(x)), -i32(wg_magnitude(x)), bitcast<i32>(x) < 0);
+    return select(i32(wg_abs_bits(x)), -i32(wg_abs_bits(x)), bitcast<i32>(x) < 0);
 }
 
 fn wg_gradual_maximum(a: f32, b: f32) -> f32 {
@@ -78,7 +78,7 @@ fn wg_both_scale(a: f32, b: f32) -> bool {
 }
 
 fn wg_gradual_divide(a: f32, b: f32) -> f32 {
-    let vanishes = wg_magnitude(a) + (100u << 23) < wg_magnitude(b);
+    let vanishes = wg_abs_bits(a) + (100u << 23) < wg_abs_bits(b);
     let small = wg_under(b, -90) & wg_under(a, 90);
     let lowered = !small & (vanishes | wg_under(a, -90)) & wg_under(a, 90);
     let top = select(a, wg_scaled_up(a), small | lowered);
@@ -109,7 +109,7 @@ fn wg_gradual_fmod(a: f32, b: f32) -> f32 {
     let small = wg_under(b, -90);
     let divisor = select(b, wg_scaled_up(b), small);
     var rest = wg_do_fmod(a, divisor);
-    rest = select(rest, a, (wg_magnitude(a) < wg_magnitude(divisor)) & !wg_isnan(b));
+    rest = select(rest, a, (wg_abs_bits(a) < wg_abs_bits(divisor)) & !wg_isnan(b));
     if small & !wg_isnan(rest) {
         rest = wg_scaled_down(wg_do_fmod(wg_scaled_up(rest), divisor));
     }
@@ -118,7 +118,7 @@ fn wg_gradual_fmod(a: f32, b: f32) -> f32 {
 
 fn wg_gradual_remainder(a: f32, b: f32) -> f32 {
     let rest = wg_gradual_fmod(a, b);
-    let opposite = (wg_magnitude(rest) != 0) & ((bitcast<i32>(rest) ^ bitcast<i32>(b)) < 0);
+    let opposite = (wg_abs_bits(rest) != 0) & ((bitcast<i32>(rest) ^ bitcast<i32>(b)) < 0);
     return select(rest, wg_gradual_add(rest, b), opposite);
 }
 
@@ -182,7 +182,7 @@ fn wg_gradual_sigmoid(x: f32) -> f32 {
 
 // Where the base or the result is subnormal, the result is the square of its root.
 fn wg_gradual_power(x: f32, y: f32) -> f32 {
-    let subnormal = wg_under(x, -126) & (wg_magnitude(x) != 0);
+    let subnormal = wg_under(x, -126) & (wg_abs_bits(x) != 0);
     let base = select(x, wg_copysign(wg_gradual_sqrt(wg_copysign(x, 1.0)), x), subnormal);
     let exponent = wg_normalised(y);
     let power = wg_do_power(base, exponent);

@@ -10,7 +10,7 @@ from wgfuse.compiler.ir import nodes as ir
 
 
 def emit_function(name: str, routine: ir.Routine, float64: bool = False) -> str:
-    """The caller links the library, and defines `wg_zero`."""
+    """The function's WGSL, which must then be linked with the standard library."""
     parameters, code, result = routine
     unused = ir.Value(ir.I32), (ir.CONSTANTS, 0)
     body = Body(ir.Kernel(name, *unused, code, np.zeros(0, np.uint32), False), (), float64)

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from string import Template
 
 from wgfuse.compiler.emit.emitted import Emitted
-from wgfuse.compiler.emit.wgsl import library
+from wgfuse.compiler.emit.wgsl import frame
 from wgfuse.compiler.emit.wgsl.body import Body
 from wgfuse.compiler.emit.wgsl.function import emit_function
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import FaultSite, stamp
 from wgfuse.core.tuning import FLOAT64, INT64, SUBGROUPS, Tuning
+from wgfuse.core.wgsl.linker import link
+from wgfuse.core.wgsl.syntax import parse
 
 WORKGROUP_SIZE = 64
 
-# The library knows these as sites 0 and 1.
+# The frame knows these as sites 0 and 1.
 CUT_SHORT = FaultSite(
     DeviceError,
     "The driver cut a loop short, even though long loops are run in slices, so the results would "
@@ -37,24 +38,22 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
     team, counts = kernel.lanes > 1, kernel.pauses or kernel.closes_tick
     body = Body(kernel, [CUT_SHORT, TEAM_BROKEN] if team else [CUT_SHORT], tuning.float64)
     bindings = [
-        f"@group(0) @binding({number}) var<storage, "
-        f"{'read_write' if buffer.writable else 'read'}> {body.name(buffer)}: "
+        f"var<storage, {'read_write' if buffer.writable else 'read'}> {body.name(buffer)}: "
         f"array<{'atomic<u32>' if buffer.limbs else 'u32'}>;"
-        for number, buffer in enumerate(body.buffers, 1)
+        for buffer in body.buffers
     ]
-    # The whole module sees this name, so it must not hide one of the library's, nor be hidden.
-    function, text = body.names.fresh(kernel.name, library.words()), "\n".join(body.lines)
+    function, text = body.names.fresh(kernel.name, frame.reserved_names()), "\n".join(body.lines)
     first_calls = {
         "wg_hold_constants()": tuning.nvidia and "wg_tanh(" in text,
         "wg_claim_registers()": kernel.claims_registers,
         "wg_join_team(wg_thread, wg_member, wg_members)": team,
     }
     run = "".join(f"    {call};\n" for call, needed in first_calls.items() if needed)
-    run += library.file("find_row") if kernel.regroups else ""
-    run += library.file("run_slice" if kernel.pauses else "run_whole")
-    run += library.file("close_tick") if kernel.closes_tick and not kernel.pauses else ""
+    run += frame.template("find_row") if kernel.regroups else ""
+    run += frame.template("run_slice" if kernel.pauses else "run_whole")
+    run += frame.template("close_tick") if kernel.closes_tick and not kernel.pauses else ""
     row = "wg_row" if kernel.regroups else "wg_thread"
-    source = Template(library.file("kernel")).substitute(
+    source = Template(frame.template("kernel")).substitute(
         name=kernel.name,
         function=function,
         bindings="\n".join(bindings),
@@ -69,32 +68,13 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
         builtins=_SUBGROUP_BUILTINS if team else "",
         run=Template(run).substitute(function=function, row=row),
     )
-    parts = {"counting": counts, "team": team, "pausing": kernel.pauses}
-    source += "".join(library.file(name) for name, needed in parts.items() if needed)
-    source, features = _linked(source, kernel, tuning)
-    return Emitted(
-        source, tuple(body.buffers), tuple(body.sites.all), (SUBGROUPS,) * team + features
-    )
 
+    routines = {f"wg_{op}_f64": routine for op, routine in kernel.routines.items()}
 
-def _linked(source: str, kernel: ir.Kernel, tuning: Tuning) -> tuple[str, tuple[str, ...]]:
-    """With the functions that it calls, and the features that it then needs."""
-    routines = {
-        (name := f"wg_{op}_f64"): emit_function(name, routine, tuning.float64)
-        for op, routine in kernel.routines.items()
-    }
-    extras = {
-        "int64": tuning.int64,
-        "native_pairs": tuning.int64 and not tuning.nvidia,
-        "native_float64": tuning.float64,
-        "nvidia": tuning.nvidia,
-        "strict": tuning.strict,
-    }
-    source += library.called_by(source, tuple(name for name in extras if extras[name]), routines)
-    code = re.sub("//.*", "", source)
-    if "wg_f64" in code:
-        source += f"\nalias wg_f64 = {'f64' if tuning.float64 else 'vec2u'};\n"
-    if "wg_f64x2" in code:
-        source += "alias wg_f64x2 = array<wg_f64, 2>;\n"
-    needs = {INT64: re.search(r"\bu64\b", code), FLOAT64: tuning.float64 and "wg_f64" in code}
-    return source, tuple(feature for feature, needed in needs.items() if needed)
+    def routine_source(name: str) -> str | None:
+        return emit_function(name, routines[name], tuning.float64) if name in routines else None
+
+    linked = link(parse(source, kernel.name), frame.library_for(tuning), routine_source)
+    needs = {SUBGROUPS: team, INT64: linked.users_of("u64"), FLOAT64: linked.users_of("f64")}
+    features = tuple(feature for feature, needed in needs.items() if needed)
+    return Emitted(linked.text, tuple(body.buffers), tuple(body.sites.all), features)

@@ -1,6 +1,4 @@
 // SiLU(gate) * up. A thread owns one band of one token.
-//
-// uses: formulas
 
 var<storage, read> sequence: Sequence;
 var<storage, read> gates: array<vec4f>;  // For each token, the gate and then the up projection.

@@ -1,6 +1,4 @@
 // A matrix times a vector, and a bias.
-//
-// uses: multiply
 
 var<storage, read> sequence: Sequence;
 var<storage, read> biases: array<vec4f>;

@@ -1,6 +1,4 @@
 // RMSNorm alone. A workgroup owns one token, and a thread every THREADS-th quad.
-//
-// uses: formulas
 
 var<storage, read> sequence: Sequence;
 var<storage, read> hidden: array<vec4f>;

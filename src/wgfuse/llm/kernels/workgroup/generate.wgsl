@@ -5,8 +5,6 @@
 //
 // A *step* is one layer, or the head. When the fuel runs out, the row pauses between two steps, and
 // the next dispatch goes on from there. The tick ends when no row has paused.
-//
-// uses: workgroup/layer, choose
 
 // It mirrors engines/workgroup.py.
 struct Batch {
@@ -46,7 +44,7 @@ fn main(
     let fuel = agreed(vec4(read_fuel())).x;
     if fuel == 0 {
         if thread == 0 && row == 0 {
-            status.pause += STALL;
+            wg_stall_tick();
         }
         return;
     }
@@ -56,7 +54,7 @@ fn main(
         place = generate(place, i32(fuel));
     }
     check(batch.rows <= grid.x, WORK_WAS_DROPPED);
-    check_loops(grid.z);
+    check(!wg_loops_were_cut(), LOOP_WAS_CUT);
     if faulted {
         status.fault = STAMP;
     }
@@ -185,17 +183,14 @@ fn save(place: Place) {
     }
 }
 
-// The last workgroup to get here speaks for all. If the driver dropped any, the tick never ends.
+// The last workgroup to get here reports for all.
 fn count_in(workgroups: u32, paused: bool) {
     let own = 1 + select(0u, ONE_PAUSED, paused);
     let seen = atomicAdd(&status.finished, own) + own;
     if seen % ONE_PAUSED == workgroups {
-        atomicStore(&status.finished, 0u);
-        status.pause -= status.pause % STALL;
-        if seen > workgroups {
-            status.pause += STALL + STAMP % STALL;
-        } else {
-            status.progress++;
+        wg_end_slice(STAMP, seen > workgroups);
+        if seen == workgroups {
+            wg_close_tick();
         }
     }
 }

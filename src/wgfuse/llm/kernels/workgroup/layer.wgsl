@@ -2,8 +2,6 @@
 //
 // `weights` holds the layers one after another, LAYER_QUADS apart. NORMED, RAW, QUERIES, ATTENDED
 // and GATED are places in `vectors`, and those that are never in use together overlap.
-//
-// uses: workgroup/product, workgroup/attention, formulas
 
 const QUADS = WIDTH / 4;
 const FIRST_KEY = ATTENTION_QUADS;
@@ -109,7 +107,7 @@ fn add_to_stream(matrix: Matrix, input: u32, biases: u32, norm: u32) {
     workgroupBarrier();
 }
 
-// RMSNorm is in two halves, as in shared/stream.wgsl.
+// RMSNorm is in two halves, as in layered/stream.wgsl.
 fn write_stream(quad: u32, value: vec4f, gain: vec4f) {
     check(within(value, LARGEST), NOT_FINITE);
     hidden[quad] = value;

@@ -5,8 +5,6 @@
 // fewer bands than threads, each band's columns are shared among several lanes.
 //
 // The arguments that give a shape are constants at every call, so none of this costs at run time.
-//
-// uses: matrix
 
 var<workgroup> vectors: array<vec4f, VECTOR_QUADS>;
 var<workgroup> exchange: array<vec4f, max(THREADS, ATTENTION_QUADS)>;
@@ -39,7 +37,7 @@ fn share_of(matrix: Matrix, offset: u32, bands: u32, first: u32, input: u32) -> 
             let group = piece / each;
             let left_scale = read_scale(matrix, at, group, 0u);
             let right_scale = read_scale(matrix, at, group, 1u);
-            for (var i = 0u; i < 4; i++) {  // Unrolled, unless ROLLED.
+            @unroll_unless(ROLLED) for (var i = 0u; i < 4; i++) {
                 if i < 4 / each {
                     let quad = piece % each * (4 / each) + i;
                     let x = input + 8 * group + quad;

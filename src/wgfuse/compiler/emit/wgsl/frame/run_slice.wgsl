@@ -19,16 +19,15 @@
     }
     scratch[$row] = wg_bookmark;
 
-    // The last thread to get here speaks for all.
+    // The last thread to get here reports for all.
     let seen = wg_count_in(wg_thread, flags);
     if (seen & ~wg_flags) == wg_count {
-        atomicStore(&status.finished, 0u);
-        status.pause &= ~wg_tag_mask;
-        if (seen & wg_any_paused) != 0 {
-            status.pause += wg_stall + (wg_stamp & wg_tag_mask);
-        } else if (seen & wg_any_faulted) != 0 || status.fault != 0 {
-            status.done = 1;
-        } else if wg_closes_tick {
-            status.progress++;
+        wg_end_slice(wg_stamp, (seen & wg_any_paused) != 0);
+        if (seen & wg_any_paused) == 0 {
+            if (seen & wg_any_faulted) != 0 || status.fault != 0 {
+                status.done = 1;
+            } else if wg_closes_tick {
+                wg_close_tick();
+            }
         }
     }

@@ -6,6 +6,7 @@
 
 // A runner changes this line if the driver has shown that it does not need these kernels strict.
 const wg_strict = true;
+
 fn wg_unknown_zero() -> u32 {
     return select(0u, wg_zero, wg_strict);
 }

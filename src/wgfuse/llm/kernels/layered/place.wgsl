@@ -1,12 +1,8 @@
 // Turns queries and keys by RoPE, and writes keys and values to the cache.
 //
-// The bands of Q, K and V are numbered in a row.
-//
-// uses: team, cache, formulas
+// The bands of Q, K and V are numbered in a row. The kernel binds `rope`, `projections` and
+// `cache`.
 
-var<storage, read> rope: array<vec4f>;  // For each position and quad: cos, sin, cos, sin.
-var<storage, read_write> projections: array<vec4f>;
-var<storage, read_write> cache: array<u32>;
 var<workgroup> peaks: array<f32, THREADS>;
 
 const FIRST_KEY = HEADS * HEAD_QUADS;

@@ -41,7 +41,7 @@ fn multiply_both(first: Matrix, second: Matrix, workgroup: u32) -> array<Product
 fn rounded(group: u32) -> Inputs {
     var quads = array<vec4f, 8>();
     var peaks = vec4f(1e-30);
-    for (var quad = 0u; quad < 8; quad++) {  // Unrolled.
+    @unroll for (var quad = 0u; quad < 8; quad++) {
         quads[quad] = input[quad * GROUPS + group];
         peaks = max(peaks, abs(quads[quad]));
     }
@@ -50,7 +50,7 @@ fn rounded(group: u32) -> Inputs {
     inputs.unit = peak * (1 / PEAK);
     inputs.sums.x = sum_of(quads[0] + quads[1] + quads[2] + quads[3]);
     inputs.sums.y = sum_of(quads[4] + quads[5] + quads[6] + quads[7]);
-    for (var quad = 0u; quad < 8; quad++) {  // Unrolled.
+    @unroll for (var quad = 0u; quad < 8; quad++) {
         let whole = bitcast<vec4u>(fma(quads[quad], vec4(PEAK / peak), vec4(ROUNDER)));
         let pairs = (whole.xy & vec2(0xffffu)) | (whole.zw << vec2(16u));
         inputs.low[quad] = ((pairs.x & 0x00ff00ff) | ((pairs.y << 8) & 0xff00ff00)) ^ 0x80808080;
@@ -64,7 +64,7 @@ fn group_products(matrix: Matrix, band: u32, group: u32, inputs: Inputs) -> vec4
     var low = array<vec4i, 2>();
     var high = array<vec4i, 2>();
     let last = u32(matrix.format == Q6_K);  // Its halves have scales of their own.
-    for (var quad = 0u; quad < 8; quad++) {  // Unrolled.
+    @unroll for (var quad = 0u; quad < 8; quad++) {
         let codes = read_codes(matrix, at, group, quad);
         low[min(quad / 4, last)] += dots(codes, inputs.low[quad]);
         high[min(quad / 4, last)] += dots(codes, inputs.high[quad]);

@@ -1,7 +1,7 @@
+// For a kernel whose threads pause when their fuel runs out, and go on in a later dispatch.
 
 const wg_any_paused = 0x80000000u;
 const wg_any_faulted = 0x40000000u;
-const wg_ended = 0xffffffffu;
 
 var<private> wg_place: i32;  // Where this thread is to go on from, or 0 for the start.
 var<private> wg_bookmark: u32;  // The place where it paused, under the share of its work done.
@@ -19,8 +19,8 @@ fn wg_fuel() -> i32 {
 fn wg_lower_thread_faulted(thread: u32) -> bool {
     var lowest = 0u;
     if status.fault != 0 {
-        for (var site = 0u; site < arrayLength(&status.lowest_thread); site++) {
-            lowest = max(lowest, atomicLoad(&status.lowest_thread[site]));
+        for (var site = 0u; site < arrayLength(&status.faults); site++) {
+            lowest = max(lowest, atomicLoad(&status.faults[site]));
         }
     }
     return ~lowest < thread / wg_lanes;

@@ -1,29 +1,13 @@
 // $name, compiled from Python by wgfuse.
 
-struct Status {
-    done: u32,
-    progress: u32,
-    fault: u32,
-    stop_at: u32,
-    fuel: u32,
-    zero: u32,
-    finished: atomic<u32>,
-    pause: u32,  // Runs of the stage that ended no tick, above the tag of a paused kernel.
-    lowest_thread: array<atomic<u32>>,  // For each fault site, complemented.
-}
-
-@group(0) @binding(0) var<storage, read_write> status: Status;
 $bindings
 
 const wg_stamp = $stamp;
 const wg_lanes = ${lanes}u;  // The threads that run each row.
 const wg_group_size = ${workgroup_size}u;
 const wg_closes_tick = $closes_tick;
-const wg_tag_mask = 0xffffu;
-const wg_stall = 0x10000u;
 
 var<private> wg_threads: i32;
-var<private> wg_zero: u32;  // Zero, though no optimiser can know it.
 var<private> wg_fault: i32;  // The first site at which this thread faulted, or -1.
 
 fn $function($thread: i32) {
@@ -48,7 +32,7 @@ $start    let wg_thread = id.y * groups.x * wg_group_size + id.x;
     }
     if stopped {
         if wg_closes_tick && wg_thread == 0 {
-            status.pause += wg_stall;
+            wg_stall_tick();
         }
         return;
     }
@@ -72,7 +56,7 @@ fn wg_faulted(thread: u32) -> bool {
     }
     if wg_fault >= 0 {
         status.fault = wg_stamp;
-        atomicMax(&status.lowest_thread[wg_fault], ~(thread / wg_lanes));
+        atomicMax(&status.faults[wg_fault], ~(thread / wg_lanes));
     }
     return wg_fault >= 0;
 }
@@ -82,14 +66,4 @@ fn wg_faulted(thread: u32) -> bool {
 // but NVIDIA's compiler then ties up its few predicates, and a loop can take twice as long.
 fn wg_check(failed: bool, site: i32) {
     wg_fault = select(wg_fault, site, failed & (wg_fault < 0));
-}
-
-// Mesa's lavapipe gives all the loops of a thread 65,535 passes between them, and then silently
-// ends each loop after one pass. So a last loop of two passes shows whether any was cut.
-fn wg_loops_were_cut() -> bool {
-    var passes = 0u;
-    while passes < 2 + wg_zero {
-        passes++;
-    }
-    return passes != 2;
 }

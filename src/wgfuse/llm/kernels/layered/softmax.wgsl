@@ -11,7 +11,7 @@ struct Partial {
 
 // Its peak lies far above LOWEST, so that a score of LOWEST always has no weight.
 const NOTHING = Partial(mat2x4f(), LOWEST / 2, 0.0);
-const OUTPUT_GROUPS = (HEADS * HEAD_SIZE + 31) / 32;
+const ATTENDED_GROUPS = (HEADS * HEAD_SIZE + 31) / 32;
 
 var<storage, read_write> attended: array<vec4f>;
 
@@ -23,7 +23,7 @@ fn add_partial(sum: Partial, part: Partial) -> Partial {
 
 // Here the chunks of all the heads are numbered in a row.
 fn write_attended(token: u32, chunk: u32, whole: Partial) {
-    let start = token * 8 * OUTPUT_GROUPS;
-    attended[start + spread(2 * chunk, OUTPUT_GROUPS)] = whole.values[0] / whole.weight;
-    attended[start + spread(2 * chunk + 1, OUTPUT_GROUPS)] = whole.values[1] / whole.weight;
+    let start = token * 8 * ATTENDED_GROUPS;
+    attended[start + spread(2 * chunk, ATTENDED_GROUPS)] = whole.values[0] / whole.weight;
+    attended[start + spread(2 * chunk + 1, ATTENDED_GROUPS)] = whole.values[1] / whole.weight;
 }

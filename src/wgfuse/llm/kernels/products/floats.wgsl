@@ -6,7 +6,7 @@ alias Shares = array<vec4f, TOKENS>;
 fn multiply(matrix: Matrix, workgroup: u32) -> Products {
     let shares = shares_of(matrix, workgroup);
     var products = Products();
-    for (var token = 0u; token < TOKENS; token++) {  // Unrolled.
+    @unroll for (var token = 0u; token < TOKENS; token++) {
         products[token / LANES] += owned_sum(shares[token], token % LANES);
     }
     return products;

@@ -1,6 +1,8 @@
 // Python's float64 operations beyond IEEE's arithmetic, whether that is native or emulated.
 // Drivers may assume that nothing is NaN or infinite, so those are told by their bits.
 
+alias wg_f64x2 = array<wg_f64, 2>;
+
 fn wg_isnan_f64(x: wg_f64) -> bool {
     return wg_summary(wg_bits(x)) > 0x7ff00000;
 }

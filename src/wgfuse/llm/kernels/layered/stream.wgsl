@@ -2,10 +2,7 @@
 //
 // RMSNorm is `hidden * gains / rms(hidden)`. Each quad is multiplied by its gains here, once, and
 // not by each of the thousands of teams that will read it. Those add up the squares and divide.
-
-var<storage, read> gains: array<vec4f>;
-var<storage, read_write> hidden: array<vec4f>;
-var<storage, read_write> normed: array<f32>;  // Read as `input` in multiply.wgsl.
+// The kernel binds `hidden` and `normed`.
 
 const WIDTH_GROUPS = (WIDTH + 31) / 32;
 

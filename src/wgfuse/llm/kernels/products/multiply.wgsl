@@ -1,8 +1,6 @@
 // A matrix times a tile of vectors. Each lane of a team takes every LANES-th group of columns.
-// The schedule adds files from `shares/`, which work out the lanes' shares in `multiply`. Here they
+// The schedule adds other files from this folder, which work out the lanes' shares in `multiply`. Here they
 // are added up, for one band of each team at a time, or with SIDES, for two.
-//
-// uses: team, matrix, formulas
 
 alias Products = array<vec4f, OWNED>;
 

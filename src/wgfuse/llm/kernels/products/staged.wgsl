@@ -17,13 +17,13 @@ fn shares_of(matrix: Matrix, workgroup: u32) -> Shares {
         let right_scale = read_scale(matrix, at, group, 1u);
         stage_inputs(first_token(workgroup), first);
         workgroupBarrier();
-        for (var quad = 0u; quad < 4; quad++) {  // Unrolled.
+        @unroll for (var quad = 0u; quad < 4; quad++) {
             let left = read_weights(matrix, at, group, quad, left_scale);
-            for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+            @unroll for (var i = 0u; i < TOKENS; i++) {
                 shares[i] = add_product(shares[i], left, staged_input(i, quad));
             }
             let right = read_weights(matrix, at, group, quad + 4, right_scale);
-            for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+            @unroll for (var i = 0u; i < TOKENS; i++) {
                 shares[i] = add_product(shares[i], right, staged_input(i, quad + 4));
             }
         }

@@ -1,5 +1,5 @@
-
 // A team of neighbouring threads runs each row, and they exchange numbers by shuffles.
+
 var<private> wg_team: u32;  // Its first thread's number in the subgroup.
 
 // WebGPU leaves it to the driver which threads make a subgroup.

@@ -5,6 +5,8 @@
 // bias of 1023, and the first 20 bits of the fraction. A significand that has lost bits at its end
 // has its last bit set. This "sticky" bit is all that rounding needs to know of them.
 
+alias wg_f64 = vec2u;
+
 fn wg_bits(x: wg_f64) -> vec2u {
     return x;
 }

@@ -1,3 +1,4 @@
+// Counts the threads that have finished, so that the last of them can close the tick.
 
 // Flags share a word with a count, as WGSL keeps only the operations on one atomic in order.
 const wg_flags = 0xc0000000u;

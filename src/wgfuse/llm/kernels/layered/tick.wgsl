@@ -29,7 +29,7 @@ fn main(
         atomicAdd(&status.finished, 1u);
     }
     run(workgroup);
-    check_loops(grid.z);
+    check(!wg_loops_were_cut(), LOOP_WAS_CUT);
 }
 
 // Where a quad lies in a vector that a matrix will multiply. Neighbouring threads take neighbouring

@@ -1,5 +1,7 @@
 // Float64 on a device that has it, in place of soft_float64.wgsl. This needs int64.wgsl too.
 
+alias wg_f64 = f64;
+
 fn wg_bits(x: wg_f64) -> vec2u {
     return wg_halves(bitcast<u64>(x));
 }

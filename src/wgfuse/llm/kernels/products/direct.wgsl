@@ -10,7 +10,7 @@ fn shares_of(matrix: Matrix, workgroup: u32) -> Shares {
         let group = group_in(turn);
         let left = half_products(matrix, at, group, 0u, first_token(workgroup));
         let right = half_products(matrix, at, group, 1u, first_token(workgroup));
-        for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+        @unroll for (var i = 0u; i < TOKENS; i++) {
             shares[i] += select(left[i] + right[i], vec4f(), is_spare(turn));
         }
     }
@@ -21,16 +21,16 @@ fn half_products(matrix: Matrix, at: u32, group: u32, half: u32, tile: u32) -> S
     var products = Shares();
     var inputs = Shares();
     let scale = read_scale(matrix, at, group, half);
-    for (var quad = 0u; quad < 4; quad++) {  // Unrolled, unless ROLLED.
+    @unroll_unless(ROLLED) for (var quad = 0u; quad < 4; quad++) {
         let raw = read_raw(matrix, at, group, 4 * half + quad);
-        for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+        @unroll for (var i = 0u; i < TOKENS; i++) {
             let x = input[(tile + i) * INPUT_QUADS + (4 * half + quad) * GROUPS + group];
             products[i] = add_product(products[i], raw, select(x * CODE_UNITS, x, matrix.bits >= 16));
             inputs[i] += x;
         }
     }
     if matrix.bits < 16 {
-        for (var i = 0u; i < TOKENS; i++) {  // Unrolled.
+        @unroll for (var i = 0u; i < TOKENS; i++) {
             products[i] = scaled(products[i], sum_of(inputs[i]), scale);
         }
     }

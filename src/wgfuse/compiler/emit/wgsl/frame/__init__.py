@@ -1,0 +1,48 @@
+"""The hand-written WGSL round a compiled function: its entry point, and what that calls.
+
+kernel.wgsl is a template for the whole kernel. find_row, run_whole, run_slice and close_tick are
+runs of statements for its entry point. The other files are linked as a library.
+"""
+
+from __future__ import annotations
+
+import functools
+from importlib import resources
+
+from wgfuse.core.tuning import Tuning
+from wgfuse.core.wgsl import library as standard
+from wgfuse.core.wgsl.linker import WgslLibrary, load, read
+from wgfuse.core.wgsl.syntax import tokenize
+
+
+def template(name: str) -> str:
+    return read(__name__, name)
+
+
+def library_for(tuning: Tuning) -> WgslLibrary:
+    """All that a compiled kernel may call, in the forms that suit a device."""
+    overrides = {
+        "int64": tuning.int64,
+        "native_pairs": tuning.int64 and not tuning.nvidia,
+        "native_float64": tuning.float64,
+        "strict": tuning.strict,
+    }
+    return _library(tuple(name for name in overrides if overrides[name]), tuning.nvidia)
+
+
+@functools.cache
+def _library(overrides: tuple[str, ...], nvidia: bool) -> WgslLibrary:
+    own = load(__name__, "counting", "team", "pausing", "tally")
+    library = WgslLibrary(own, standard.standard_library(*overrides))
+    return library.overridden_by(load(__name__, "nvidia")) if nvidia else library
+
+
+@functools.cache
+def reserved_names() -> frozenset[str]:
+    """A kernel's function must not hide a name that this WGSL uses, nor be hidden by one."""
+    tokens: set[str] = set()
+    for package in __name__, standard.__name__:
+        for path in resources.files(package).iterdir():
+            if path.name.endswith(".wgsl"):
+                tokens.update(tokenize(read(package, path.name.removesuffix(".wgsl"))))
+    return frozenset(tokens)

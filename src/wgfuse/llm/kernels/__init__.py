@@ -1,0 +1,1 @@
+"""The WGSL of language models. shaders.py links it."""
