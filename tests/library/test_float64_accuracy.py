@@ -1,4 +1,4 @@
-"""The bounds in docs/library.md for float64, against mpmath, and NumPy's special values."""
+"""The bounds in docs/reference/library.md for float64, against mpmath, and NumPy's special values."""
 
 import math
 

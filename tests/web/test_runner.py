@@ -170,7 +170,7 @@ def test_what_a_program_cannot_hold():
 
 
 def test_the_manuals_own_page(tab, tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "runner.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/guides/custom-page.md").read_text(encoding="utf-8")
     python, html = (
         re.search(f"```{it}\n(.*?)```", manual, re.DOTALL)[1] for it in ("python", "html")
     )
