@@ -76,10 +76,10 @@ class Results:
         timed = (form for form in self.forms(case, contestant) if "sustained" in form)
         return next((form for form in timed if not form["check"]["wrong"]), None)
 
-    def median(self, case, *contestants, kind="sustained"):
-        """Of the fastest of these contestants. None if none has a time."""
+    def median(self, case, *contestants):
+        """The sustained time of the fastest of these contestants, or None if none has one."""
         records = filter(None, (self.best(case, contestant) for contestant in contestants))
-        return min((record[kind][1] for record in records), default=None)
+        return min((record["sustained"][1] for record in records), default=None)
 
     def faults(self):
         """Every form that failed or got rows wrong, as (case, record, what happened)."""

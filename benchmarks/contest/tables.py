@@ -2,7 +2,6 @@
 
 from contest import plan
 from contest.plan import WGFUSE
-from contest.targets import targets
 from contest.timing import LONG_SEARCH
 
 SMOKE = "A smoke test, at tiny sizes and not on a GPU: these times mean nothing."
@@ -22,7 +21,6 @@ def place_on(axis, case):
 
 def markdown(results):
     blocks = [f"**{SMOKE}**"] * results.tiny + [_setup(run) for run in results.runs]
-    blocks.append(_targets(results))
     for case in plan.WORKLOADS:
         title = f"**{case}.** {_NOTES.get(case.workload, '')}".strip()
         blocks.append(_workload(results, title, case, [WGFUSE, plan.FAST_WGFUSE, *plan.PEERS]))
@@ -74,15 +72,6 @@ def _field(results, case, contestants):
     """The first contestant's record, and those of all that have one."""
     records = [results.best(case, contestant) for contestant in contestants]
     return records[0], list(filter(None, records))
-
-
-def _targets(results):
-    rows = [
-        [what, target, figure(value) + unit, "met" if met else "**missed**"]
-        for what, target, value, unit, met in targets(results)
-    ]
-    title = "**Targets.** Times are sustained, but for the small `map`."
-    return _table(title, ["", "target", "measured", ""], rows, 2)
 
 
 def _workload(results, title, case, contestants):
