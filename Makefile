@@ -4,14 +4,18 @@ BIN := .venv/bin
 # Many containers set this, and each process that a test starts would compile NumPy and PyTorch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bytecode tools llama-cpp
+.PHONY: demo test docs lint bytecode tools llama-cpp
 
 demo: .venv/.base
 	$(BIN)/wgfuse evolve acrobot
 
 test: tools
-	$(MAKE) --no-print-directory --jobs lint bytecode
+	$(MAKE) --no-print-directory --jobs lint docs bytecode
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# A broken link, a missing anchor or a page that is not in the navigation fails the build.
+docs: .venv/.docs
+	$(BIN)/mkdocs build --strict
 
 lint: tools
 	$(BIN)/ruff check .
@@ -40,11 +44,15 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 
+.venv/.docs: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[docs]"
+	touch $@
+
 # The pip that comes with Python 3.11 takes nearly twice as long over these packages.
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --upgrade pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable ".[dev]"
-	touch $@
+	touch $@ .venv/.docs
 
 node_modules/.installed: package.json
 	npm install --no-package-lock --no-audit --no-fund
