@@ -32,6 +32,11 @@ def test_a_program_runs_the_same_after_a_trip_through_json():
     assert caught.value.site.exception is IndexError
 
 
+def test_a_program_is_not_offered_to_runners_that_set_no_fuel():
+    """Those read version 1 alone, and would wait for ever for a kernel that can pause."""
+    assert counting_program(GpuTarget()).to_json()["version"] == 2
+
+
 def test_python_code_never_travels():
     program = Program.from_json(counting_program(CpuTarget()).to_json())
     with pytest.raises(wgfuse.DeviceError, match="no form that this device can run"):
@@ -40,7 +45,7 @@ def test_python_code_never_travels():
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"version": 2}, "format version 2"), ({"format": 0}, "not a"), ({"stages": 1}, "damaged")],
+    [({"version": 3}, "format version 3"), ({"format": 0}, "not a"), ({"stages": 1}, "damaged")],
 )
 def test_other_data_is_refused(change, message):
     with pytest.raises(wgfuse.WgfuseError, match=message):

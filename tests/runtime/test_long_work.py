@@ -252,15 +252,6 @@ def test_a_program_from_before_slicing_still_runs():
     assert counts.tolist() == [0, 100, 200]
 
 
-def test_a_runner_from_before_slicing_gives_no_fuel_and_gets_no_pause(modest_gpu, monkeypatch):
-    order = Runner._order
-    monkeypatch.setattr(Runner, "_order", lambda self, stop_at, _: order(self, stop_at, 0))
-    assert modest_gpu.max_fuel > 0
-    submits = count_submits(modest_gpu)
-    assert wgfuse.fuse(flat).map([30_000], device=modest_gpu) == triangle(30_000)
-    assert submits == [1]
-
-
 CTRL_C = """
 import os, signal, sys, threading, time, wgfuse
 

@@ -115,8 +115,8 @@ def test_results_of_several_types_are_read_as_the_manual_says(modules):
         ('await Promise.all([runner.run("map"), runner.run("map")])', "This runner is running."),
         ('await runner.constructor.load(device, "{}")', "This is not a wgfuse program."),
         (
-            'await runner.constructor.load(device, { format: "wgfuse-program", version: 2 })',
-            "This program has format version 2, not 1.",
+            'await runner.constructor.load(device, { format: "wgfuse-program", version: 3 })',
+            "This program has format version 3, and this runner.js reads up to version 2.",
         ),
         ('(await import("./runner.js")).toWords([1], "float16")', "No buffer holds the type"),
         (DROPPING, "The GPU did not finish its work"),

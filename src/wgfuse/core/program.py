@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 from wgfuse.core.errors import DeviceError, Location, WgfuseError
 from wgfuse.core.status import HALF, HEADER_WORDS
 
-FORMAT_VERSION = 1
+# Version 2 has the same fields as version 1, but its kernels need the runner to set their fuel. A
+# runner that did not would never see them end, so it must refuse them. Version 1 runs as it is.
+FORMAT_VERSION = 2
 
 Language = Literal["wgsl", "llvm"]
 Words = NDArray[np.uint32]
@@ -134,10 +136,10 @@ class Program:
     def from_json(cls, data: Mapping[str, Any]) -> Program:
         if data.get("format") != "wgfuse-program":
             raise WgfuseError("This is not a wgfuse program.")
-        if data.get("version") != FORMAT_VERSION:
+        if data.get("version") not in range(1, FORMAT_VERSION + 1):
             raise WgfuseError(
                 f"This program has format version {data.get('version')!r}, and this wgfuse reads "
-                f"version {FORMAT_VERSION}. Upgrade wgfuse."
+                f"up to version {FORMAT_VERSION}. Upgrade wgfuse."
             )
         try:
             return cls(

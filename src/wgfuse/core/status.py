@@ -23,7 +23,7 @@ class StatusHeader(IntEnum):
     PROGRESS = 1  # The number of ticks completed.
     FAULT = 2  # The stamp of the kernel that faulted, or zero.
     STOP_AT = 3  # Ticks do nothing once PROGRESS has reached this.
-    FUEL = 4  # What each thread may spend before it pauses. Zero stands for `MAX_FUEL`.
+    FUEL = 4  # What each thread may spend before it pauses. Every runner sets it, to at least 1.
     ZERO = 5  # Always zero, but no optimiser can know that.
     FINISHED = 6  # Counts the threads or workgroups that have run, so that none can go missing.
     # The low half is the tag of the paused kernel, or zero. The high half counts stalls: the runs
@@ -33,7 +33,7 @@ class StatusHeader(IntEnum):
 
 HEADER_WORDS = len(StatusHeader)
 HALF = 2**16
-MAX_FUEL = 2**30
+MAX_FUEL = 2**30  # The most that a thread can count down without overflow.
 ENDED = 2**32 - 1  # The bookmark of a thread that has no more to do.
 
 

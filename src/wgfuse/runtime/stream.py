@@ -15,7 +15,7 @@ import numpy as np
 
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import CompiledKernel, Words
-from wgfuse.core.status import HEADER_WORDS, StatusHeader
+from wgfuse.core.status import HEADER_WORDS, MAX_FUEL, StatusHeader
 from wgfuse.runtime.device import Window
 from wgfuse.runtime.faults import decode_fault, dropped_work
 from wgfuse.runtime.gpu import GpuDevice, GpuMemory, driver_call
@@ -50,6 +50,7 @@ class CommandStream:
         self.dispatches = 0
         self._failed = False  # Once work has been dropped, none of its arrays can be trusted.
         self._status = Window(device.allocate(STATUS_WORDS), 0, STATUS_WORDS)
+        self._reset_status()
         self._counted_from = device.queue.flushed_workgroups  # This is when FINISHED was zero.
         self._kernels: list[CompiledKernel] = []
         self._pipelines: dict[str, Pipeline] = {}
@@ -95,6 +96,12 @@ class CommandStream:
             enqueue(pipeline, bind_group(pipeline, buffers), workgroups)
             self.dispatches += 1
 
+    def _reset_status(self) -> None:
+        """A stream never resumes a kernel, so it gives each all the fuel that there is."""
+        status = np.zeros(STATUS_WORDS, np.uint32)
+        status[StatusHeader.FUEL] = MAX_FUEL
+        self._status.memory.write(0, status)
+
     def _bind(self, pipeline: Pipeline, buffers: tuple[Any, ...]) -> Any:
         """The cache is keyed by wgpu's buffers, as the pool hands the same ones out again."""
         status = native_buffer(self._status.memory), 0, STATUS_WORDS
@@ -124,7 +131,7 @@ class CommandStream:
                 raise dropped_work(self.device, "the tensors on it are lost", "try a smaller batch")
             if status[StatusHeader.FAULT]:
                 with deferring_interrupts():
-                    self._status.memory.write(0, np.zeros(STATUS_WORDS, np.uint32))
+                    self._reset_status()
                     self._counted_from = flushed
                 _, site, _ = decode_fault(status, self._kernels)
                 raise site.exception(f"{site.message}.")

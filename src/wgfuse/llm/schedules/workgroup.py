@@ -10,7 +10,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from wgfuse.core.program import BufferSpec, CompiledKernel, Dispatch, Program, Words, stamp
-from wgfuse.core.status import MAX_FUEL
 from wgfuse.llm import sequence
 from wgfuse.llm.cache import Cache
 from wgfuse.llm.config import Config
@@ -91,7 +90,6 @@ def program(config: Config, weights: Weights, threads: int, rolled: bool) -> Pro
         "SCORES": SCORES,
         "LAYER_FUEL": STEP_FUEL + config.layer_weights // config.layers // each_thread,
         "HEAD_FUEL": STEP_FUEL + config.vocabulary * (config.width + 4 * GROUP) // each_thread,
-        "MAX_FUEL": MAX_FUEL,
         "STAMP": stamp("generate"),
     }
     shader = build_shader("workgroup/generate", WORKGROUP, constants)

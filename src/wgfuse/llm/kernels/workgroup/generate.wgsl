@@ -158,8 +158,7 @@ fn is_stop(token: u32) -> bool {
 
 // Zero in an idle tick.
 fn read_fuel() -> u32 {
-    let fuel = select(status.fuel, MAX_FUEL, status.fuel == 0);
-    return select(fuel, 0u, status.progress >= status.stop_at);
+    return select(status.fuel, 0u, status.progress >= status.stop_at);
 }
 
 // A row that does not exist has nothing to do, and after a fault, neither has any other.

@@ -35,7 +35,9 @@ export { DeviceError, describeDevice, fromBase64, fromWords, openDevice, toWords
  * @typedef {Launch & {tag: number}} Step The tag is what its kernel writes when it pauses.
  */
 
-const FORMAT = { format: "wgfuse-program", version: 1 };
+const FORMAT = { format: "wgfuse-program", version: 2 };
+// A program of version 1 differs only in that its kernels can do without fuel.
+const READABLE_VERSIONS = [1, FORMAT.version];
 const HEADER = { done: 0, progress: 1, fault: 2, stopAt: 3, finished: 6, pause: 7, words: 8 };
 const MAX_GROUPS = 65535;
 const MAX_DISPATCHES = 4096;
@@ -100,9 +102,10 @@ export class Runner {
   /** Compiles the kernels, and makes the buffers. @param {GPUDevice} device @param {Program} program */
   static async load(device, program) {
     if (program?.format !== FORMAT.format) throw new TypeError("This is not a wgfuse program.");
-    if (program.version !== FORMAT.version) {
+    if (!READABLE_VERSIONS.includes(program.version)) {
       throw new TypeError(
-        `This program has format version ${program.version}, not ${FORMAT.version}.`,
+        `This program has format version ${program.version}, and this runner.js reads up to ` +
+          `version ${FORMAT.version}. Use the runner.js of the wgfuse that made the program.`,
       );
     }
     const runner = new Runner(device, program);

@@ -10,9 +10,8 @@ fn wg_pause(place: u32, share: f32) {
     wg_bookmark = (u32(clamp(share * 65535.0, 0.0, 65534.0)) << 16) | place;
 }
 
-// A runner that sets no fuel knows nothing of pauses, and gets as much as a thread can count.
 fn wg_fuel() -> i32 {
-    return select(i32(status.fuel), 0x40000000, status.fuel == 0);
+    return i32(status.fuel);
 }
 
 // Python would never have got to this row, so it need not end.
