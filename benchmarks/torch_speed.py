@@ -66,7 +66,7 @@ class Contender:
         model.to(self.device)
 
     def dispatches(self):
-        from wgfuse.pytorch.aten import streams
+        from wgfuse.pytorch import streams
 
         return streams.current().dispatches
 

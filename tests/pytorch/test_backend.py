@@ -14,8 +14,8 @@ from support.tensors import assert_close, compiled, planning, transfers
 from torch import nn
 
 import wgfuse
+from wgfuse.pytorch import streams
 from wgfuse.pytorch.aten import compiled as graphs
-from wgfuse.pytorch.aten import streams
 from wgfuse.runtime.runner import Runner
 from wgfuse.tensors.emit import products
 from wgfuse.torch import UnsupportedOperation, explain

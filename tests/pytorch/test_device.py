@@ -16,7 +16,7 @@ from support.tensors import EVERY, assert_close, check_eager, moved, shapes, ten
 from torch import nn
 
 import wgfuse
-from wgfuse.pytorch.aten import streams
+from wgfuse.pytorch import streams
 from wgfuse.pytorch.eager import operations
 
 

@@ -5,7 +5,7 @@ import torch
 from support.tensors import assert_close, compiled, moved
 
 import wgfuse
-from wgfuse.pytorch.aten import streams
+from wgfuse.pytorch import streams
 from wgfuse.pytorch.eager import operations
 from wgfuse.torch import UnsupportedOperation, explain
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import wgfuse.torch
-from wgfuse.pytorch.aten import streams
+from wgfuse.pytorch import streams
 from wgfuse.runtime.resident import ResidentArray
 from wgfuse.runtime.stream import CommandStream
 
@@ -101,9 +101,9 @@ def compiled(function, dynamic=None, **options):
 @contextmanager
 def planning(**changes):
     """For instance `hardware=True`, which gives any adapter the kernels of a real GPU."""
-    usual = streams.target_for
+    usual = streams.profile_of
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streams, "target_for", lambda stream: usual(stream)._replace(**changes))
+        patch.setattr(streams, "profile_of", lambda stream: usual(stream)._replace(**changes))
         yield
 
 

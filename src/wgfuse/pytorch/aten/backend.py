@@ -6,18 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import torch
-from torch._dynamo.backends.common import aot_autograd
-from torch._guards import CompileContext
-from torch.utils._pytree import tree_leaves
 
 from wgfuse.core.errors import UnsupportedOperation
-from wgfuse.pytorch.aten import fallbacks
-from wgfuse.pytorch.aten.checks import keep_checks
+from wgfuse.pytorch import fallbacks, internals
 from wgfuse.pytorch.aten.compiled import BackendOptions, CompiledGraph
-from wgfuse.pytorch.aten.decompositions import decompositions, keep_attention_whole
+from wgfuse.pytorch.aten.decompositions.checks import keep_checks
+from wgfuse.pytorch.aten.decompositions.table import decompositions, keep_attention_whole
 from wgfuse.pytorch.aten.translation import Untranslatable
+from wgfuse.pytorch.internals import pytree
 
-_warned: dict[int, set[str]] = {}  # For each function, however often it is compiled again.
+# Each function warns of a fallback once, however often it is compiled again.
+_warned: dict[int, set[str]] = {}
 
 
 def compile_graph(
@@ -26,14 +25,31 @@ def compile_graph(
     mode: str | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Callable[..., Any]:
-    """Every `mode` is the same here: each graph is fused, and sent in a few submits."""
+    """The backend for `torch.compile`, which calls it for each graph that it captures.
+
+    `torch.compile(model, backend=wgfuse.torch.backend)` is the same as `backend="wgfuse"`.
+
+    Args:
+        module: The graph, as a `torch.fx.GraphModule`.
+        examples: Example inputs for the graph.
+        mode: It is ignored. In every mode the graph is fused, and sent in a few submits.
+        options: The `options` of `torch.compile`. With `"strict": True`, an operation that has no
+            kernel raises `UnsupportedOperation`, and does not run on the CPU. `"fuse": False` gives
+            each operation its own dispatch. `"device"` names the adapter, as for `set_device`.
+
+    Returns:
+        A function that runs the graph. It raises `UnsupportedOperation` if a call needs gradients.
+
+    Raises:
+        ValueError: If there is an unknown option.
+    """
     if unknown := set(options or ()) - set(BackendOptions._fields):
         raise ValueError(
             f"wgfuse has no option {min(unknown)!r}. "
             f"Its options are {', '.join(BackendOptions._fields)}."
         )
-    flows = any(map(_has_gradient, tree_leaves(module.graph.output_node().args)))
-    if flows and not _requiring(examples):
+    needs_gradients = any(map(_has_gradient, pytree.tree_leaves(module.graph.output_node().args)))
+    if needs_gradients and not _requiring_gradients(examples):
         return _refuse_gradients
     chosen, warned = BackendOptions(**options or {}), _warnings_of_this_function()
 
@@ -48,7 +64,7 @@ def compile_graph(
 
     keep_attention_whole(module)
     keep_checks(module)
-    compiler = aot_autograd(
+    compiler = internals.aot_autograd(
         fw_compiler=lambda *_: _refuse_gradients,
         inference_compiler=for_inference,
         decompositions=decompositions(),
@@ -56,18 +72,18 @@ def compile_graph(
     )
     if not torch.is_grad_enabled():
         return compiler(module, examples)  # type: ignore[no-any-return]
-    harmless = set() if flows else _requiring(examples)
+    harmless = set() if needs_gradients else _requiring_gradients(examples)
     with torch.no_grad():
         run = compiler(module, examples)
 
     def checked(*args: Any) -> Any:
         """PyTorch 2.11 does not compile again when a parameter is frozen, or thawed."""
-        return _refuse_gradients() if _requiring(args) - harmless else run(*args)
+        return _refuse_gradients() if _requiring_gradients(args) - harmless else run(*args)
 
     return checked
 
 
-def _requiring(arguments: Sequence[Any]) -> set[int]:
+def _requiring_gradients(arguments: Sequence[Any]) -> set[int]:
     return {at for at, each in enumerate(arguments) if getattr(each, "requires_grad", False)}
 
 
@@ -76,8 +92,9 @@ def _has_gradient(node: Any) -> bool:
     return isinstance(example, torch.Tensor) and example.grad_fn is not None
 
 
+@internals.boxed
 def _refuse_gradients(*_: object) -> NoReturn:
-    """It raises when it is called, as Dynamo would bury an error from the compiling."""
+    """It stands in for the compiled graph, as Dynamo would bury an error raised while compiling."""
     raise UnsupportedOperation(
         "This call needs gradients, and wgfuse is for inference only.",
         "Make it under `torch.no_grad()` or `torch.inference_mode()`, or call "
@@ -85,13 +102,10 @@ def _refuse_gradients(*_: object) -> NoReturn:
     )
 
 
-_refuse_gradients._boxed_call = True  # type: ignore[attr-defined]
-
-
 def _warnings_of_this_function() -> set[str]:
-    attempt = CompileContext.current_compile_id()
-    if attempt is None:
+    if (compilation := internals.current_compilation()) is None:
         return set()
-    if not attempt.frame_compile_id:
-        _warned[attempt.frame_id] = set()
-    return _warned.setdefault(attempt.frame_id, set())
+    function, first = compilation
+    if first:
+        _warned[function] = set()
+    return _warned.setdefault(function, set())

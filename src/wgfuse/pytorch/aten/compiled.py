@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 import torch
 
 from wgfuse.core.errors import DeviceError
-from wgfuse.pytorch.aten import fallbacks, streams, symbols
-from wgfuse.pytorch.aten.execution import Executable, PlanCall, Sized
-from wgfuse.pytorch.aten.resident import NAME, resident_of
+from wgfuse.pytorch import fallbacks, internals, streams
+from wgfuse.pytorch.aten import symbols
+from wgfuse.pytorch.aten.execution import Executable, PlanCall, SizedPlan
 from wgfuse.pytorch.aten.translation import (
-    Oddity,
+    InputPlacement,
     Translation,
     Untranslatable,
     example_of,
     offset_name,
 )
+from wgfuse.pytorch.resident import NAME, resident_of
 from wgfuse.runtime.resident import ResidentArray
 from wgfuse.runtime.selection import DeviceChoice
 from wgfuse.runtime.stream import CommandStream
@@ -29,16 +30,15 @@ _planning = threading.Lock()  # Formulas are shared between all graphs.
 
 
 class BackendOptions(NamedTuple):
-    """Those of `torch.compile(..., options=...)`."""
+    """The options of `torch.compile(..., options=...)`."""
 
     strict: bool = False
     fuse: bool = True
     device: DeviceChoice = None
 
 
+@internals.boxed
 class CompiledGraph:
-    _boxed_call = True  # AOTAutograd passes the arguments as one list.
-
     def __init__(
         self,
         graph: Any,
@@ -47,8 +47,10 @@ class CompiledGraph:
         warned: set[str],
         eager: bool = False,
     ) -> None:
-        """`unplanned` runs a call that no plan can. An `eager` graph's examples on the "meta"
-        device stand for resident tensors."""
+        """`unplanned` runs any call that no plan can serve.
+
+        In an `eager` graph, the examples on the "meta" device stand for resident tensors.
+        """
         self._graph, self._unplanned, self._options = graph, unplanned, options
         self._warned, self._eager = warned, eager
         self._resident_type = "meta" if eager else NAME
@@ -67,11 +69,11 @@ class CompiledGraph:
         ]
         self._plans: dict[object, list[Executable]] = {}
         self._refusals: dict[object, list[tuple[symbols.Symbols, str, str]]] = {}
-        self._last: tuple[object, Executable, Sized] | None = None
+        self._last: tuple[object, Executable, SizedPlan] | None = None
 
     @functools.cached_property
     def _sources(self) -> dict[Any, tuple[int, Callable[[Any], Any]]]:
-        """Not before the first call, as Dynamo may yet find that two symbols are one."""
+        """This waits for the first call, as until then Dynamo may find that two symbols are one."""
         return symbols.sources(self._examples)
 
     def __call__(self, args: Sequence[Any]) -> Any:
@@ -109,16 +111,16 @@ class CompiledGraph:
 
     def _prepared(
         self, stream: CommandStream, inputs: Sequence[Any], residents: dict[int, ResidentArray]
-    ) -> tuple[Executable, Sized]:
+    ) -> tuple[Executable, SizedPlan]:
         firsts: dict[ResidentArray, int] = {}
         offsets, kinds = {}, []
         for number, held in residents.items():
             first, offset = firsts.setdefault(held, number), inputs[number].storage_offset()
             if first != number or offset or len(held.pages) > 1:
                 offsets[offset_name(number)] = offset
-                kinds.append((number, Oddity(first, bool(offset), len(held.pages))))
+                kinds.append((number, InputPlacement(first, bool(offset), len(held.pages))))
         bound = {symbol: read(inputs[number]) for symbol, (number, read) in self._sources.items()}
-        target = streams.target_for(stream)
+        target = streams.profile_of(stream)
         kind = stream, target, tuple(kinds)
         call = kind, offsets, bound
         if self._last and self._last[0] == call:
@@ -130,12 +132,14 @@ class CompiledGraph:
             for guarded, operation, reason in refusals:
                 if guarded.admit(offsets, bound) is not None:
                     raise Untranslatable(operation, reason)
-            oddities = {number: Oddity(number, False, 1) for number in residents} | dict(kinds)
+            placements = {number: InputPlacement(number, False, 1) for number in residents} | dict(
+                kinds
+            )
             target = target._replace(fuse=self._options.fuse, generic=self._eager)
             given = dict(zip(self._nodes, inputs, strict=True))
             with _planning:
                 try:
-                    translation = Translation(self._graph, given, oddities, bound, target)
+                    translation = Translation(self._graph, given, placements, bound, target)
                 except Untranslatable as refusal:
                     assert refusal.symbols
                     refusals.append((refusal.symbols, refusal.operation, refusal.reason))

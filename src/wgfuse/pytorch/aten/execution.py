@@ -1,4 +1,4 @@
-"""One call of a plan: its inputs go up, its kernels and tasks run, and its outputs come back."""
+"""One call of a plan: its inputs go up, its kernels and host calls run, and its outputs return."""
 
 from __future__ import annotations
 
@@ -8,13 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
 
 from wgfuse.core.errors import UnsupportedOperation
 from wgfuse.core.program import Program, Words
-from wgfuse.pytorch.aten import mirrors, resident, symbols
-from wgfuse.pytorch.aten.fallbacks import for_cpu, refuse_program
-from wgfuse.pytorch.aten.translation import Base, GraphOutput, Translation, Untranslatable, name_of
+from wgfuse.pytorch import internals, resident
+from wgfuse.pytorch.aten import symbols, uploads
+from wgfuse.pytorch.aten.translation import (
+    GraphOutput,
+    StridedLayout,
+    Translation,
+    Untranslatable,
+    name_of,
+)
+from wgfuse.pytorch.fallbacks import for_cpu, refuse_program
+from wgfuse.pytorch.internals import pytree
 from wgfuse.runtime.queue import Pipeline
 from wgfuse.runtime.resident import ResidentArray, download_all
 from wgfuse.runtime.stream import CommandStream
@@ -26,7 +33,7 @@ from wgfuse.tensors.plan import Measures, Plan
 from wgfuse.tensors.sizes import Values
 
 
-class Sized(NamedTuple):
+class SizedPlan(NamedTuple):
     """What follows from one call's sizes, and is kept for the next call with the same."""
 
     bound: symbols.Bound
@@ -47,22 +54,24 @@ class Executable:
     """A plan, loaded on a device."""
 
     def __init__(self, translation: Translation, stream: CommandStream, resident_type: str) -> None:
-        """Tensors whose examples are on a device of `resident_type` stay on the stream's."""
+        """Tensors whose examples are on a device of `resident_type` stay on the GPU."""
         self.translation = translation
         self.stream = stream
         self.plan = plan = Plan(translation.graph)
         self.resident_type = resident_type
-        self.mirrors: dict[object, mirrors.Mirror] = {}
+        self.upload_cache: dict[object, uploads.CachedUpload] = {}
         kernels = stream.load(plan.kernels.values())
-        # The launches before each task, and those after the last.
+        # These are the launches before each host call, and then those after the last.
         self.runs: list[list[tuple[Pipeline, tuple[tuple[TensorStorage, int], ...]]]] = [[]]
-        self.tasks = [step for step in plan.steps if isinstance(step, HostCall)]
+        self.host_calls = [step for step in plan.steps if isinstance(step, HostCall)]
         for step in plan.steps:
             if isinstance(step, HostCall):
                 self.runs.append([])
             else:
                 self.runs[-1].append((kernels[step.kernel.name], step.buffers))
-        self.draws = any(torch.Tag.nondeterministic_seeded in it.task.op.tags for it in self.tasks)
+        self.uses_rng = any(
+            torch.Tag.nondeterministic_seeded in it.task.op.tags for it in self.host_calls
+        )
         self.input_of = {node: number for number, node in translation.inputs.items()}
         self.read_inputs = [
             (number, storage)
@@ -70,25 +79,25 @@ class Executable:
             if (storage := _storage(node)) in plan.bound
         ]
 
-    def sized(self, offsets: Mapping[str, int], bound: symbols.Bound) -> Sized | None:
-        """None if the plan does not serve these sizes."""
+    def sized(self, offsets: Mapping[str, int], bound: symbols.Bound) -> SizedPlan | None:
+        """Returns None if the plan's guards refuse these sizes."""
         if (values := self.translation.symbols.admit(offsets, bound)) is None:
             return None
         measures = self.plan.measure(values)
         table = self.stream.empty(measures.table.nbytes)
         if len(measures.table):
             table.write(0, measures.table.view(np.uint8))
-        return Sized(bound, values, measures, table, {})
+        return SizedPlan(bound, values, measures, table, {})
 
-    def program(self, sized: Sized, inputs: Sequence[Any]) -> Program:
-        if self.tasks:
+    def program(self, sized: SizedPlan, inputs: Sequence[Any]) -> Program:
+        if self.host_calls:
             refuse_program()
         tensors = {storage: inputs[number] for number, storage in self.read_inputs}
 
         def data(storage: TensorStorage) -> Words:
             tensor = tensors[storage]
             there = resident.is_resident(tensor)
-            held = resident.resident_of(tensor) if there else mirrors.upload(self.stream, tensor)
+            held = resident.resident_of(tensor) if there else uploads.upload(self.stream, tensor)
             return held.download()
 
         return self.plan.program(sized.values, data)
@@ -108,34 +117,34 @@ def _on_cpu(tensor: Any) -> Any:
 
 
 class PlanCall:
-    """A call that raises `Untranslatable` can still go another way, with the same inputs."""
+    """If it raises `Untranslatable`, the call can be made again on the CPU with the same inputs."""
 
     def __init__(
         self,
         executable: Executable,
-        sized: Sized,
+        sized: SizedPlan,
         inputs: Sequence[Any],
         residents: Mapping[int, ResidentArray],
     ) -> None:
-        self._it = executable
+        self._executable = executable
         self._sized = sized
         self._inputs = inputs
         self._residents = residents
         self._held: dict[TensorStorage, ResidentArray] = {SIZES: sized.table}
-        self._on_host: dict[TensorStorage, Any] = {}  # The results of tasks.
+        self._on_host: dict[TensorStorage, Any] = {}  # It holds the results of host calls.
         for number, storage in executable.read_inputs:
             held = self._held[storage] = residents.get(number) or self._uploaded(number)
             if held.wide and _is_wide(inputs[number]):
                 raise Untranslatable("a tensor", TOO_WIDE)
 
     def run(self) -> list[Any]:
-        it = self._it
-        draws = torch.get_rng_state() if it.draws else None
+        it = self._executable
+        rng_state = torch.get_rng_state() if it.uses_rng else None
         try:
             storages = self._compute()
         except (Untranslatable, OverflowError) as error:
-            if draws is not None:
-                torch.set_rng_state(draws)
+            if rng_state is not None:
+                torch.set_rng_state(rng_state)
             if (launch := it.plan.launch_that_raised(error)) is None:
                 raise
             names = " + ".join(f"aten.{name}" for name in launch.operations)
@@ -144,11 +153,11 @@ class PlanCall:
         return [self._output(each, storages) for each in it.translation.outputs]
 
     def _compute(self) -> dict[Node, Any]:
-        it, stream = self._it, self._it.stream
+        it, stream = self._executable, self._executable.stream
         for storage, nbytes in self._sized.measures.bytes.items():
             self._held[storage] = stream.empty(nbytes)
         workgroups = iter(self._sized.measures.workgroups)
-        for launches, task in itertools.zip_longest(it.runs, it.tasks):
+        for launches, host_call in itertools.zip_longest(it.runs, it.host_calls):
             pages: Any = {storage: each.pages for storage, each in self._held.items()}
             stream.launch(
                 (
@@ -158,43 +167,45 @@ class PlanCall:
                 )
                 for kernel, buffers in launches
             )
-            if task:
-                self._do(task)
+            if host_call:
+                self._run_on_host(host_call)
         storages = self._bases()
-        # An error in the data is raised by the call that meets it. So is a loop that was cut.
+        # A fault must be raised by the call that meets it, so a call that can fault waits. On a
+        # software adapter any call can, as the driver may cut a loop short.
         if stream.unchecked and (it.plan.checks or stream.device.info.kind != "gpu"):
             stream.wait()
         return storages
 
     def _uploaded(self, number: int) -> ResidentArray:
-        it, tensor = self._it, self._inputs[number]
+        it, tensor = self._executable, self._inputs[number]
         if number in it.translation.updated or it.plan.generic:
-            return mirrors.upload(it.stream, tensor)
-        return mirrors.mirrored(it.stream, tensor, it.mirrors, number)
+            return uploads.upload(it.stream, tensor)
+        return uploads.cached_upload(it.stream, tensor, it.upload_cache, number)
 
-    def _do(self, call: HostCall) -> None:
+    def _run_on_host(self, call: HostCall) -> None:
         op, args, kwargs = call.task
-        args, kwargs = tree_map(self._for_task, (args, kwargs))
-        results = [each for each in tree_leaves(op(*args, **kwargs)) if each is not None]
+        args, kwargs = pytree.tree_map(self._host_argument, (args, kwargs))
+        results = [each for each in pytree.tree_leaves(op(*args, **kwargs)) if each is not None]
         for node, result in zip(call.results, results, strict=True):
             if list(result.shape) != self._sized.of(node.shape):
                 if result.numel() and node.count != 0:
                     raise UnsupportedOperation(f"{op} gave another shape than it had declared.")
-                result = result.new_zeros(self._sized.of(node.shape))  # A result for training only.
+                result = result.new_zeros(self._sized.of(node.shape))  # Only training uses it.
             self._on_host[_storage(node)] = result = result.contiguous()
-            if _storage(node) in self._it.plan.bound:
-                held = self._held[_storage(node)] = mirrors.upload(self._it.stream, result)
+            if _storage(node) in self._executable.plan.bound:
+                held = self._held[_storage(node)] = uploads.upload(self._executable.stream, result)
                 if held.wide:
-                    self._it.stream.wait()  # A fault of this call must not be left for the next.
+                    # A fault of this call must not be left for the next.
+                    self._executable.stream.wait()
                     raise Untranslatable(name_of(op), TOO_WIDE)
 
-    def _for_task(self, argument: Any) -> Any:
+    def _host_argument(self, argument: Any) -> Any:
         if isinstance(argument, symbols.SYMBOLIC):
-            return symbols.work_out(argument.node.expr, self._sized.bound)
+            return symbols.evaluate(internals.expression_of(argument), self._sized.bound)
         if not isinstance(argument, Node):
             return for_cpu(argument)
-        if argument in self._it.input_of:
-            return _on_cpu(self._inputs[self._it.input_of[argument]])
+        if argument in self._executable.input_of:
+            return _on_cpu(self._inputs[self._executable.input_of[argument]])
         dtype, shape = getattr(torch, argument.dtype.name), self._sized.of(argument.shape)
         if argument.place is None:
             return torch.empty(shape, dtype=dtype, device="cpu")
@@ -204,15 +215,15 @@ class PlanCall:
         return resident.tensor_on(fetched, dtype, shape, self._sized.of(argument.place.strides))
 
     def _fetch(self, storages: Sequence[TensorStorage]) -> list[Any]:
-        """As storages on the CPU, in one wait."""
+        """Copies them to storages on the CPU, in one wait."""
         held = [self._held[storage] for storage in storages]
-        return list(map(resident.host_storage, download_all(self._it.stream, held)))
+        return list(map(resident.host_storage, download_all(self._executable.stream, held)))
 
     def _bases(self) -> dict[Node, Any]:
         """The storage that each output is a view of."""
         made, wanted = {}, {}
-        for node, (device, layout) in self._it.translation.bases.items():
-            stays = device.type == self._it.resident_type
+        for node, (device, layout) in self._executable.translation.bases.items():
+            stays = device.type == self._executable.resident_type
             if node.count == 0 or _storage(node) in self._on_host:
                 made[node] = self._made_on_host(node, layout, device, stays)
             elif stays:
@@ -224,18 +235,18 @@ class PlanCall:
             made[node] = storage if wanted[node].type == "cpu" else storage.to(device=wanted[node])
         return made
 
-    def _made_on_host(self, node: Node, layout: Base, device: Any, stays: bool) -> Any:
+    def _made_on_host(self, node: Node, layout: StridedLayout, device: Any, stays: bool) -> Any:
         (shape, strides), (offset,) = map(self._sized.of, layout[:2]), self._sized.of(layout[2:])
         dtype, length = getattr(torch, node.dtype.name), offset + span_of(shape, strides)
         flat = torch.zeros(length, dtype=dtype, device="cpu")
         if node.count != 0:
             flat.as_strided(shape, strides, offset).copy_(self._on_host[_storage(node)])
-        moved = resident.to_device(self._it.stream, flat) if stays else flat.to(device)
+        moved = resident.to_device(self._executable.stream, flat) if stays else flat.to(device)
         return moved.untyped_storage()
 
     def _write_back(self) -> None:
-        """To the inputs that the graph changes, unless a kernel has done it."""
-        translation = self._it.translation
+        """Updates the inputs that the graph changes, unless a kernel has already done so."""
+        translation = self._executable.translation
         for number, new in translation.updated.items():
             tensor = self._inputs[number]
             if new.place and new.place.storage in self._on_host:
@@ -252,7 +263,7 @@ class PlanCall:
 
     def _output(self, output: Any, storages: Mapping[Node, Any]) -> Any:
         if isinstance(output, symbols.SYMBOLIC):
-            return symbols.work_out(output.node.expr, self._sized.bound)
+            return symbols.evaluate(internals.expression_of(output), self._sized.bound)
         if not isinstance(output, GraphOutput):
             return output
         of = self._sized.of

@@ -1,4 +1,4 @@
-"""The sizes that Dynamo has left open: where a call shows each, and their form in a `Graph`."""
+"""Dynamo's symbolic sizes: how to read each from a call's inputs, and its form in a `Graph`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import sympy
 import torch
 
 from wgfuse.compiler.ir.nodes import INT_MAX
+from wgfuse.pytorch import internals
 from wgfuse.tensors import indices, scalars
 from wgfuse.tensors.dtypes import FLOAT32, TOO_WIDE, NoKernel
 from wgfuse.tensors.indices import Index, Shape
@@ -34,12 +35,12 @@ def sources(examples: Sequence[Any]) -> dict[Any, tuple[int, Callable[[Any], Any
                 each = enumerate(getattr(example, name)())
                 shown += [(size, operator.methodcaller(name, axis)) for axis, size in each]
         for value, read in shown:
-            if isinstance(value, SYMBOLIC) and value.node.expr.is_Symbol:
-                found.setdefault(value.node.expr, (number, read))
+            if isinstance(value, SYMBOLIC) and internals.expression_of(value).is_Symbol:
+                found.setdefault(internals.expression_of(value), (number, read))
     return found
 
 
-def work_out(expression: Any, bound: Bound) -> Any:
+def evaluate(expression: Any, bound: Bound) -> Any:
     if expression in bound:
         return bound[expression]
     if not expression.free_symbols <= bound.keys():
@@ -49,7 +50,7 @@ def work_out(expression: Any, bound: Bound) -> Any:
 
 
 class Symbols:
-    """Anything but a product is a symbol of its own, so that every size divides neatly."""
+    """Any expression but a product becomes a symbol of its own, so that sizes divide exactly."""
 
     def __init__(self, sizes: Sizes, bound: Bound) -> None:
         self._expressions: dict[str, Any] = {}
@@ -58,24 +59,24 @@ class Symbols:
         self._known: dict[Any, Index] = {}
 
     def admit(self, offsets: Mapping[str, int], bound: Bound) -> Values | None:
-        """Their values for another call, if it passes the guards."""
-        derived = {name: work_out(each, bound) for name, each in self._expressions.items()}
+        """Returns their values for another call, or None if that fails the guards."""
+        derived = {name: evaluate(each, bound) for name, each in self._expressions.items()}
         return self._sizes.admit({**offsets, **derived})
 
     def index(self, size: Any) -> Index:
-        return size if isinstance(size, int) else self._index(size.node.expr)
+        return size if isinstance(size, int) else self._index(internals.expression_of(size))
 
     def shape(self, sizes: Sequence[Any]) -> Shape:
         return tuple(map(self.index, sizes))
 
     def number(self, value: Any) -> Any:
-        """Any of PyTorch's symbolic numbers, for a lowering."""
+        """Converts any of PyTorch's symbolic numbers to what a lowering takes."""
         if isinstance(value, torch.SymInt):
             found = self.index(value)
             if not all(self._sizes.at_most(sign * found, INT_MAX) for sign in (1, -1)):
                 raise NoKernel(TOO_WIDE)
             return found
-        expression = value.node.expr
+        expression = internals.expression_of(value)
         if isinstance(value, torch.SymBool):
             return bool(self._sizes.fixed(self._opaque(expression)))
         bits = self._sizes.real(*self._named(expression))
@@ -99,7 +100,7 @@ class Symbols:
         return self._sizes.integer(name, int(value))
 
     def _named(self, expression: Any) -> tuple[str, Any]:
-        """Its name, and its value in this call. One that has no value is not noted."""
-        value = work_out(expression, self._bound)
+        """Returns its name and its value in this call. If it has no value, it is not recorded."""
+        value = evaluate(expression, self._bound)
         self._expressions[str(expression)] = expression
         return str(expression), value

@@ -1,4 +1,4 @@
-"""An FX graph of ATen operations, as a `Graph`, with a note of how its results are handed back."""
+"""Translates an FX graph of ATen operations to a `Graph`, and notes how to return its results."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils._pytree import tree_leaves
 
 from wgfuse.compiler.ir.nodes import INT_MAX
-from wgfuse.pytorch.aten import checks, symbols, underflow
+from wgfuse.pytorch import internals
+from wgfuse.pytorch.aten import symbols, underflow
+from wgfuse.pytorch.aten.decompositions import checks
 from wgfuse.pytorch.aten.lowering import LOWERINGS, LoweringContext
 from wgfuse.pytorch.aten.lowering.table import ResultType, dtype_of, number
-from wgfuse.pytorch.aten.resident import is_marked
 from wgfuse.pytorch.aten.symbols import SYMBOLIC, Symbols
+from wgfuse.pytorch.internals import pytree
+from wgfuse.pytorch.resident import is_lazy_view
 from wgfuse.tensors import indices
 from wgfuse.tensors.dtypes import INT64, TOO_WIDE, NoKernel
 from wgfuse.tensors.graph import DeviceProfile, Graph, HostCall, Node, Place
@@ -33,11 +35,11 @@ class Untranslatable(Exception):
         self.operation, self.reason, self.symbols = operation, reason, symbols
 
 
-class Oddity(NamedTuple):
-    """Something about a resident input that Dynamo does not guard."""
+class InputPlacement(NamedTuple):
+    """How a resident input lies in its storage. Dynamo does not guard this, so a plan must."""
 
-    first: int  # The first input that has its storage.
-    offset: bool  # Whether it starts past the start of that.
+    first: int  # The number of the first input that has the same storage.
+    offset: bool  # Whether it starts anywhere but at the start of the storage.
     pages: int
 
 
@@ -59,7 +61,7 @@ class GraphOutput(NamedTuple):
     offset: Index  # For an input, it counts from that input's own.
 
 
-class Base(NamedTuple):
+class StridedLayout(NamedTuple):
     """The layout in which a tensor that outputs are views of must be made."""
 
     shape: Shape
@@ -72,7 +74,7 @@ def example_of(node: Any) -> Any:
 
 
 def offset_name(number: int) -> str:
-    """Of the symbol for where a resident input starts."""
+    """The name of the symbol for a resident input's offset in its storage."""
     return f"offset {number}"
 
 
@@ -84,7 +86,7 @@ def _is_double(node: Any) -> bool:
     return bool(getattr(example_of(node), "dtype", None) == torch.float64)
 
 
-def _is_from_task(node: Node) -> bool:
+def _is_from_cpu(node: Node) -> bool:
     return node.place is not None and node.place.storage.kind == "sent"
 
 
@@ -100,7 +102,7 @@ class Translation:
         self,
         fx: Any,
         inputs: Mapping[Any, Any],
-        oddities: Mapping[int, Oddity],
+        placements: Mapping[int, InputPlacement],
         bound: symbols.Bound,
         target: DeviceProfile,
     ) -> None:
@@ -109,10 +111,10 @@ class Translation:
         self.symbols = Symbols(self.graph.sizes, bound)
         self.inputs: dict[int, Node] = {}
         self.updated: dict[int, Node] = {}  # The inputs that it changes, with their new values.
-        self.bases: dict[Node, tuple[Any, Base]] = {}  # Each with its device.
-        self.fallbacks: dict[str, str] = {}  # Each with what kept it from a kernel.
+        self.bases: dict[Node, tuple[Any, StridedLayout]] = {}  # Each has a device too.
+        self.fallbacks: dict[str, str] = {}  # Each has the reason that it got no kernel.
         self._bound = bound
-        self._delicate = underflow.delicate_products(fx)
+        self._sensitive = underflow.sensitive_products(fx)
         self._numbers = {node: number for number, node in enumerate(inputs)}
         self._values: dict[Any, Any] = {}
         self._exports: dict[Any, Node] = {}
@@ -120,7 +122,7 @@ class Translation:
         try:
             for node, value in inputs.items():
                 if isinstance(value, torch.Tensor):
-                    self._values[node] = self._input(node, value, oddities)
+                    self._values[node] = self._input(node, value, placements)
             for node in fx.nodes:
                 if node.op == "call_function":
                     self._values[node] = self._call(node)
@@ -130,24 +132,24 @@ class Translation:
             operation = name_of(node.target) if node and node.op == "call_function" else "a tensor"
             raise Untranslatable(operation, str(refusal), self.symbols) from None
 
-    def _layout(self, example: Any) -> Base:
-        if example.layout != torch.strided or is_marked(example):
+    def _layout(self, example: Any) -> StridedLayout:
+        if example.layout != torch.strided or is_lazy_view(example):
             raise NoKernel
         shape, strides = self.symbols.shape(example.shape), self.symbols.shape(example.stride())
         for size in indices.product(shape), indices.span_of(shape, strides):
             if not self.graph.sizes.at_most(size, INT_MAX):
                 raise NoKernel("2³¹ elements or more")
-        return Base(shape, strides, self.symbols.index(example.storage_offset()))
+        return StridedLayout(shape, strides, self.symbols.index(example.storage_offset()))
 
-    def _input(self, fx: Any, value: Any, oddities: Mapping[int, Oddity]) -> Node:
+    def _input(self, fx: Any, value: Any, placements: Mapping[int, InputPlacement]) -> Node:
         at, graph = self._numbers[fx], self.graph
         shape, strides, _ = self._layout(example_of(fx) if fx.op == "placeholder" else value)
         offset: Index = 0
-        if oddity := oddities.get(at):
-            first = self.inputs.get(oddity.first)
+        if placement := placements.get(at):
+            first = self.inputs.get(placement.first)
             storage = first.place.storage if first and first.place else None
-            storage = storage or graph.storage("input", 0, oddity.pages)
-            if oddity.offset:
+            storage = storage or graph.storage("input", 0, placement.pages)
+            if placement.offset:
                 offset = graph.sizes.integer(offset_name(at), value.storage_offset())
         else:
             storage = graph.storage("input", indices.span_of(shape, strides) * value.itemsize)
@@ -172,9 +174,13 @@ class Translation:
             return self._update(fx)
         if op in _IGNORED:
             return example
-        if not isinstance(op, torch._ops.OpOverload) or op._schema.is_mutable or op in _STRIDED:
+        if (
+            not isinstance(op, internals.OpOverload)
+            or internals.schema_of(op).is_mutable
+            or op in _STRIDED
+        ):
             raise NoKernel
-        examples = tree_leaves(example)
+        examples = pytree.tree_leaves(example)
         if not all(each is None or isinstance(each, torch.Tensor) for each in examples):
             raise NoKernel
         self.graph.label = name_of(fx.meta.get("original_aten") or op).split(".")[-1].strip("_")
@@ -189,7 +195,7 @@ class Translation:
     def _lower(self, fx: Any, results: list[ResultType]) -> list[Any]:
         graph, op = self.graph, fx.target
         if results and all(0 in shape and dtype.held for shape, dtype in results):
-            return list(map(self._nothing, results))
+            return list(map(self._empty, results))
         try:
             if op not in LOWERINGS:
                 raise NoKernel
@@ -204,7 +210,7 @@ class Translation:
             if torch.Tag.pointwise in op.tags and any(shape for shape, _ in results):
                 args = [self._narrowed(each, results[0]) for each in args]
             examples = torch.fx.node.map_arg(fx.args, example_of)
-            cx = LoweringContext(graph, results, examples, fx in self._delicate)
+            cx = LoweringContext(graph, results, examples, fx in self._sensitive)
             nodes = LOWERINGS[op](cx, *args, **kwargs)
             return nodes if isinstance(nodes, list) else [nodes]
         except NoKernel as refusal:
@@ -212,7 +218,7 @@ class Translation:
                 raise  # No later kernel could read the result either.
             return self._fall_back(fx, results, str(refusal))
 
-    def _nothing(self, result: ResultType) -> Node:
+    def _empty(self, result: ResultType) -> Node:
         return self.graph.view(result.shape, lambda _: number(0, result.dtype))
 
     def _narrowed(self, operand: Any, result: ResultType) -> Any:
@@ -226,17 +232,17 @@ class Translation:
     def _fall_back(self, fx: Any, results: list[ResultType], reason: str) -> list[Any]:
         def for_cpu(argument: Any) -> Any:
             if isinstance(example := example_of(argument), SYMBOLIC):
-                return self._open(example)
+                return self._symbolic(example)
             return self._fetched(self._argument(argument))
 
         task = CpuOperation(fx.target, *torch.fx.node.map_arg((fx.args, fx.kwargs), for_cpu))
-        tensors = [each for each in tree_leaves(task[1:]) if isinstance(each, Node)]
+        tensors = [each for each in pytree.tree_leaves(task[1:]) if isinstance(each, Node)]
         # Dynamo passes Python's floats as float64 tensors. Their arithmetic belongs on the CPU.
         scalar = not any(each.shape for each in tensors) and not any(shape for shape, _ in results)
         if not (reason == "float64" and scalar and all(type(each) is Node for each in tensors)):
             self.fallbacks.setdefault(name_of(fx.meta.get("original_aten") or fx.target), reason)
         made = iter(self._on_cpu(task, results))
-        return [None if each is None else next(made) for each in tree_leaves(example_of(fx))]
+        return [None if each is None else next(made) for each in pytree.tree_leaves(example_of(fx))]
 
     def _fetched(self, value: Any) -> Any:
         """A node that the CPU can read."""
@@ -249,7 +255,7 @@ class Translation:
         for shape, dtype in results:
             storage = self.graph.storage("sent", indices.product(shape) * dtype.bytes)
             nodes.append(Node(shape, dtype, place=Place(storage, dense_strides(shape))))
-        sources = (each for each in tree_leaves(task[1:]) if isinstance(each, Node))
+        sources = (each for each in pytree.tree_leaves(task[1:]) if isinstance(each, Node))
         self.graph.steps.append(HostCall(task, tuple(sources), tuple(nodes)))
         return nodes
 
@@ -259,7 +265,7 @@ class Translation:
         node, (_, strides, start) = self._values[base], self._layout(example_of(base))
         shape, steps, offset = self._layout(example_of(fx))
         if 0 in shape:
-            return [self._nothing(ResultType(shape, node.dtype))]
+            return [self._empty(ResultType(shape, node.dtype))]
         order = indices.counting_order(indices.dot(node.index, strides), node.index)
         end = offset - start + indices.span_of(shape, steps)
         within = sizes.at_most(start, offset) and sizes.at_most(end, node.count)
@@ -280,7 +286,7 @@ class Translation:
             raise NoKernel
         given, new = self._values[target], self._values[source]
         if given.count != 0:
-            if not _is_from_task(new):
+            if not _is_from_cpu(new):
                 if (new.shape, new.dtype) != (given.shape, given.dtype):
                     cx = LoweringContext(self.graph, [ResultType(given.shape, given.dtype)], ())
                     new = LOWERINGS[aten.copy.default](cx, given, new)
@@ -291,7 +297,7 @@ class Translation:
     def _output(self, fx: Any) -> Any:
         example = example_of(fx) if isinstance(fx, torch.fx.Node) else fx
         if not isinstance(example, torch.Tensor):
-            return self._open(example)
+            return self._symbolic(example)
         base, (shape, strides, offset) = _base_of(fx), self._layout(example)
         layout = self._layout(example_of(base))
         if base in self._numbers:
@@ -302,7 +308,7 @@ class Translation:
             )
         if base not in self._exports:
             node = self._values[base]
-            if node.count == 0 or _is_from_task(node):  # Each base needs a node of its own.
+            if node.count == 0 or _is_from_cpu(node):  # Each base needs a node of its own.
                 self._exports[base] = Node(node.shape, node.dtype, place=node.place)
             else:
                 self._exports[base] = self.graph.export(
@@ -311,8 +317,8 @@ class Translation:
             self.bases[self._exports[base]] = example.device, layout
         return GraphOutput(self._exports[base], example.dtype, shape, strides, offset)
 
-    def _open(self, value: Any) -> Any:
+    def _symbolic(self, value: Any) -> Any:
         """A number that each call works out anew. It must not depend on a tensor's data."""
         if isinstance(value, SYMBOLIC):
-            symbols.work_out(value.node.expr, self._bound)
+            symbols.evaluate(internals.expression_of(value), self._bound)
         return value

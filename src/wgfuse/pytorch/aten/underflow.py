@@ -24,23 +24,23 @@ _to_copy copy cat where index index_select gather flip repeat constant_pad_nd
 _PASSING_ON = {*(getattr(aten, name) for name in _PASSING.split()), *_PRODUCTS}
 
 
-def delicate_products(graph: Any) -> set[Any]:
-    """Of an FX graph."""
-    delicate: set[Any] = set()
+def sensitive_products(graph: Any) -> set[Any]:
+    """The products of an FX graph whose result can reach a logarithm or a divisor."""
+    sensitive: set[Any] = set()
     for node in reversed(graph.nodes):
         packet = getattr(node.target, "overloadpacket", None)
         if packet in _MAGNIFYING:
-            delicate.add(node.args[_MAGNIFYING[packet]])
+            sensitive.add(node.args[_MAGNIFYING[packet]])
         passes = packet in _PASSING_ON or getattr(node.target, "is_view", False)
-        squares = packet is aten.mul and node.args[0] is node.args[1]  # A subnormal's is zero.
-        if node in delicate and passes and not squares and not _is_kept_from_zero(node, packet):
-            delicate.update(node.all_input_nodes)
-    nodes = (each for each in delicate if isinstance(each, torch.fx.Node))
+        squares = packet is aten.mul and node.args[0] is node.args[1]  # A tiny square is zero.
+        if node in sensitive and passes and not squares and not _is_kept_from_zero(node, packet):
+            sensitive.update(node.all_input_nodes)
+    nodes = (each for each in sensitive if isinstance(each, torch.fx.Node))
     return {each for each in nodes if getattr(each.target, "overloadpacket", None) in _PRODUCTS}
 
 
 def _is_kept_from_zero(node: Any, packet: Any) -> bool:
-    """By a bias, or by a number as in `x + 1e-6` or `x.clamp(min=1e-6)`."""
+    """Whether a bias keeps it from zero, or a number does, as in `x + 1e-6` or a clamp."""
     if packet is aten.convolution:
         return node.args[2] is not None
     if packet in (aten.addmm, aten.baddbmm):

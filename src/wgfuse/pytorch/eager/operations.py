@@ -1,4 +1,4 @@
-"""Eager operations on the device. Each is a small graph, which goes the way of a compiled one."""
+"""Eager operations on the device. Each is traced to a small graph, and compiled as a model's is."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map, tree_structure, tree_unflatten
 
-from wgfuse.pytorch.aten import fallbacks, resident, streams
+from wgfuse.pytorch import fallbacks, internals, resident, streams
 from wgfuse.pytorch.aten.compiled import BackendOptions, CompiledGraph
 from wgfuse.pytorch.aten.lowering.table import dtype_of
-from wgfuse.pytorch.aten.resident import NAME, is_marked, is_resident
 from wgfuse.pytorch.aten.translation import Untranslatable, name_of
-from wgfuse.pytorch.eager.storages import resize
+from wgfuse.pytorch.eager.allocation import resize
 from wgfuse.pytorch.eager.tracing import trace
+from wgfuse.pytorch.internals import pytree
+from wgfuse.pytorch.resident import NAME, is_lazy_view, is_resident
 
 aten = torch.ops.aten
 
@@ -37,7 +37,7 @@ def _described(argument: Any, tensors: list[Any]) -> object:
             argument.stride(),
             argument.dtype,
             argument.device,
-            is_marked(argument),
+            is_lazy_view(argument),
         )
     if isinstance(argument, list | tuple):
         return tuple([_described(each, tensors) for each in argument])
@@ -66,9 +66,13 @@ def run(op: Any, functional: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _compile(op: Any, functional: Any, args: Any, kwargs: Any) -> Callable[[list[Any]], Any] | None:
-    """None if it cannot be traced. Should the arguments be wrong, the CPU will say how."""
+    """Returns None if it cannot be traced. If the arguments are wrong, the CPU then says how."""
     _check_devices(functional, args, kwargs)
-    if any(is_marked(it) for it in tree_leaves((args, kwargs)) if isinstance(it, torch.Tensor)):
+    if any(
+        is_lazy_view(it)
+        for it in pytree.tree_leaves((args, kwargs))
+        if isinstance(it, torch.Tensor)
+    ):
         return None
     try:
         graph, result = trace(op, functional, args, kwargs)
@@ -77,9 +81,9 @@ def _compile(op: Any, functional: Any, args: Any, kwargs: Any) -> Callable[[list
     compiled = CompiledGraph(graph, _no_plan, BackendOptions(), _warned, eager=True)
     if op is not functional:
         return compiled
-    if (structure := tree_structure(result)).is_leaf():
+    if (structure := pytree.tree_structure(result)).is_leaf():
         return lambda tensors: compiled(tensors)[0]
-    return lambda tensors: tree_unflatten(compiled(tensors), structure)
+    return lambda tensors: pytree.tree_unflatten(compiled(tensors), structure)
 
 
 def _no_plan(refusal: Untranslatable, _: object) -> None:
@@ -88,7 +92,7 @@ def _no_plan(refusal: Untranslatable, _: object) -> None:
 
 def _check_devices(op: Any, args: Any, kwargs: Any) -> None:
     given = args[:1] + args[2:] if op in _INDEXING else args
-    for each in tree_leaves((given, kwargs)):
+    for each in pytree.tree_leaves((given, kwargs)):
         if isinstance(each, torch.Tensor) and not is_resident(each) and each.dim():
             raise RuntimeError(
                 f"Expected all tensors to be on the same device, but {name_of(op)} found "
@@ -100,7 +104,7 @@ def copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
     if not is_resident(target):
         return target.copy_(_to_cpu(source))
     if not is_resident(source):
-        resident.overwrite(target, _marked_like(target, source.to(target.dtype)))
+        resident.overwrite(target, _with_flags_of(target, source.to(target.dtype)))
     elif resident.resident_of(source).wide or not all(map(_suits_kernels, (target, source))):
         copy(target, _to_cpu(source))
     else:
@@ -109,16 +113,16 @@ def copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
 
 
 def _suits_kernels(tensor: Any) -> bool:
-    return bool(dtype_of(tensor.dtype).held) and not is_marked(tensor)
+    return bool(dtype_of(tensor.dtype).held) and not is_lazy_view(tensor)
 
 
 def _to_cpu(tensor: Any) -> Any:
-    return _marked_like(tensor, resident.to_cpu(tensor))
+    return _with_flags_of(tensor, resident.to_cpu(tensor))
 
 
-def _marked_like(tensor: Any, local: Any) -> Any:
+def _with_flags_of(tensor: Any, local: Any) -> Any:
     local = local.conj() if tensor.is_conj() else local
-    return torch._neg_view(local) if tensor.is_neg() else local
+    return internals.negated_view(local) if tensor.is_neg() else local
 
 
 def on_cpu(op: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -136,13 +140,15 @@ def _on_cpu(op: Any, args: Any, kwargs: Any, reason: str = "") -> Any:
         originals[id(local)] = argument
         return local
 
-    local_args, local_kwargs = tree_map(fetched, (args, kwargs))
+    local_args, local_kwargs = pytree.tree_map(fetched, (args, kwargs))
     result = op(*local_args, **local_kwargs)
     fallbacks.report({name_of(op): reason}, _warned)
-    named = dict(zip((each.name for each in op._schema.arguments), local_args, strict=False))
-    for each in op._schema.arguments:
+    named = dict(
+        zip((each.name for each in internals.schema_of(op).arguments), local_args, strict=False)
+    )
+    for each in internals.schema_of(op).arguments:
         if each.alias_info and each.alias_info.is_write:
-            for local in tree_leaves({**named, **local_kwargs}.get(each.name)):
+            for local in pytree.tree_leaves({**named, **local_kwargs}.get(each.name)):
                 if id(local) in originals:
                     copy(resize(originals[id(local)], local.shape), local)
     stream = next((resident.resident_of(it).stream for it in originals.values()), None)
@@ -154,4 +160,4 @@ def _on_cpu(op: Any, args: Any, kwargs: Any, reason: str = "") -> Any:
             return value
         return resident.to_device(stream or streams.current(), value)
 
-    return tree_map(returned, result)
+    return pytree.tree_map(returned, result)

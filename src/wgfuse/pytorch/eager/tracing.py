@@ -6,20 +6,18 @@ import operator
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from wgfuse.pytorch.aten.decompositions import decompositions
-from wgfuse.pytorch.aten.resident import NAME
+from wgfuse.pytorch import internals
+from wgfuse.pytorch.aten.decompositions.table import decompositions
+from wgfuse.pytorch.internals import pytree
+from wgfuse.pytorch.resident import NAME
 
 
 def trace(op: Any, functional: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
     """The graph, and an example of the result. If `op` is not `functional`, it works in place."""
-    # Dynamo makes a model's constants while it traces, with its own modes on and Python's off.
-    python = torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.Python, False)
-    with _disable_current_modes(), python:
+    with internals.fresh_dispatch_modes():
         tracer = _Tracer(op)
-        args, kwargs = tree_map(tracer.stand_in, (args, kwargs))
+        args, kwargs = pytree.tree_map(tracer.placeholder_for, (args, kwargs))
         with tracer:
             result = functional(*args, **kwargs)
     if op is not functional:
@@ -34,21 +32,25 @@ def trace(op: Any, functional: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
         ):
             raise ValueError("The result does not fit in place.")
         tracer.record(torch.ops.aten.copy_.default, (target, result), {}, target)
-    tracer.graph.output(list(map(tracer.node_for, tree_leaves(result) if op is functional else [])))
+    tracer.graph.output(
+        list(map(tracer.node_for, pytree.tree_leaves(result) if op is functional else []))
+    )
     return tracer.graph, result
 
 
-class _Tracer(TorchDispatchMode):  # type: ignore[misc]
+class _Tracer(internals.TorchDispatchMode):  # type: ignore[misc]
     """`make_fx` does this too, but is far slower, and each new shape is traced."""
 
     def __init__(self, op: Any) -> None:
         super().__init__()
         self.graph = torch.fx.Graph()
         self._op = op
-        self._nodes: dict[int, tuple[Any, Any]] = {}  # By `id`, so each keeps its tensor alive.
+        self._nodes: dict[
+            int, tuple[Any, Any]
+        ] = {}  # Each keeps alive the tensor whose `id` it has.
 
-    def stand_in(self, argument: Any) -> Any:
-        """Even a scalar or an index on the CPU has no data here, so that no shape comes of it."""
+    def placeholder_for(self, argument: Any) -> Any:
+        """Even a scalar or an index on the CPU has no data here, so no shape depends on one."""
         if isinstance(argument, torch.device) and argument.type == NAME:
             return torch.device("meta")
         if not isinstance(argument, torch.Tensor):
@@ -85,5 +87,5 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         return result
 
     def record(self, op: Any, args: Any, kwargs: Any, result: Any) -> None:
-        args, kwargs = tree_map_only(torch.Tensor, self.node_for, (args, kwargs))
+        args, kwargs = pytree.tree_map_only(torch.Tensor, self.node_for, (args, kwargs))
         self._note(self.graph.call_function(op, args, kwargs), result)

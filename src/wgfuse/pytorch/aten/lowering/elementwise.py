@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
 from wgfuse.compiler.ir.nodes import INT_MAX
+from wgfuse.pytorch import internals
 from wgfuse.pytorch.aten.lowering.table import (
     LoweringContext,
     Number,
@@ -84,15 +84,14 @@ def _map(
 
 
 def _common(cx: LoweringContext) -> ElementType:
-    kind = ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT
-    return dtype_of(elementwise_dtypes(*cx.examples, type_promotion_kind=kind)[1])
+    return dtype_of(internals.promoted_dtype(*cx.examples))
 
 
 def _overloads(name: str) -> list[Any]:
     packet = getattr(aten, name)
     usual = "default", "Tensor", "Scalar", "Tensor_Scalar", "Scalar_Tensor", "Tensor_Tensor"
     found = [getattr(packet, each) for each in usual if each in packet.overloads()]
-    return [op for op in found if "Tensor" in str(op._schema.returns[0].type)]
+    return [op for op in found if "Tensor" in str(internals.schema_of(op).returns[0].type)]
 
 
 def _define(

@@ -35,7 +35,7 @@ class _CheckedIndex(NamedTuple):
         return value
 
 
-def _spot(x: Node, parts: Sequence[Index | Scalar], wraps: bool = False) -> _CheckedIndex:
+def _checked_index(x: Node, parts: Sequence[Index | Scalar], wraps: bool = False) -> _CheckedIndex:
     """`wraps` lets a negative index count from the end."""
     index: list[Index] = []
     checks = []
@@ -53,22 +53,22 @@ def _spot(x: Node, parts: Sequence[Index | Scalar], wraps: bool = False) -> _Che
     return _CheckedIndex(tuple(index[: len(x.shape)]), checks)
 
 
-def _read(x: Node, spot: _CheckedIndex) -> Scalar:
-    return spot.checked(x[spot.at])
+def _read(x: Node, index: _CheckedIndex) -> Scalar:
+    return index.checked(x[index.at])
 
 
 @lowers(aten.embedding.default)
 def _embedding(cx: LoweringContext, weight: Node, ids: Node, *_: object) -> Node:
-    return cx.map(lambda at: _read(weight, _spot(weight, [ids[at[:-1]], at[-1]])))
+    return cx.map(lambda at: _read(weight, _checked_index(weight, [ids[at[:-1]], at[-1]])))
 
 
 def _along(x: Node, dim: int, at: Sequence[Index], position: Scalar) -> _CheckedIndex:
     axis = axis_of(x, dim)
-    return _spot(x, [*at[:axis], position, *at[axis + 1 :]])
+    return _checked_index(x, [*at[:axis], position, *at[axis + 1 :]])
 
 
 def _listed(index: Node, at: Shape, axis: int) -> Scalar:
-    """Of a list of indices along one axis. Either may have no axes."""
+    """The element of `index`, a list along one axis, that goes with `at`. Both may be scalars."""
     return index[[at[axis] if at else 0][: len(index.shape)]]
 
 
@@ -99,35 +99,35 @@ def _advanced(
     first = min(tensors) if max(tensors) - min(tensors) < len(tensors) else 0
     kept = [size for axis, size in enumerate(x.shape) if axis not in tensors]
 
-    def spot(at: Shape) -> _CheckedIndex:
+    def index_at(at: Shape) -> _CheckedIndex:
         inner, others = at[first : first + rank], iter(at[:first] + at[first + rank :])
         parts = [
             cx.broadcast(tensors[axis], inner, INT64) if axis in tensors else next(others)
             for axis in range(len(x.shape))
         ]
-        return _spot(x, parts, wraps=True)
+        return _checked_index(x, parts, wraps=True)
 
-    return (*kept[:first], *common, *kept[first:]), spot
+    return (*kept[:first], *common, *kept[first:]), index_at
 
 
 @lowers(aten.index.Tensor)
 def _index(cx: LoweringContext, x: Node, given: Sequence[Node | None]) -> Node:
-    _, spot = _advanced(cx, x, given)
-    return cx.map(lambda at: _read(x, spot(at)))
+    _, index_at = _advanced(cx, x, given)
+    return cx.map(lambda at: _read(x, index_at(at)))
 
 
 def _scattered(
     cx: LoweringContext,
     x: Node,
     shape: Shape,
-    spot: Callable[[Shape], _CheckedIndex],
+    index_at: Callable[[Shape], _CheckedIndex],
     value: Callable[[Shape], Scalar],
     adds: bool = False,
 ) -> Node:
     if 0 in shape:
         return x
     dtype, domain = cx.dtype.working if adds else cx.dtype, counters(shape, "j")
-    where = spot(domain)
+    where = index_at(domain)
     written = where.checked(cast(cast(value(domain), cx.dtype), dtype))
     base = cast(x[counters(x.shape)], dtype)
     node = cx.graph.add(Scatter(x.shape, dtype, base, domain, where.at, written, adds))
@@ -146,10 +146,10 @@ def _index_put(
     if mask and mask.dtype in (BOOL, UINT8) and not more and values.count == 1 and not accumulate:
         value = cast(values[[0] * len(values.shape)], cx.dtype)
         return cx.map(lambda at: select(cast(mask[at[: len(mask.shape)]], BOOL), value, x[at]))
-    shape, spot = _advanced(cx, x, given)
-    spare = (0,) * len(values.shape)  # The values may have more axes, if those are of one.
+    shape, index_at = _advanced(cx, x, given)
+    spare = (0,) * len(values.shape)  # The values may have more axes, if those have size one.
     return _scattered(
-        cx, x, shape, spot, lambda at: cx.broadcast(values, spare + at, cx.dtype), accumulate
+        cx, x, shape, index_at, lambda at: cx.broadcast(values, spare + at, cx.dtype), accumulate
     )
 
 
@@ -176,14 +176,14 @@ def _index_copy(
 ) -> Node:
     """PyTorch's decomposition would let a negative index count from the end."""
 
-    def spot(at: Shape) -> _CheckedIndex:
+    def index_at(at: Shape) -> _CheckedIndex:
         return _along(x, dim, at[: len(x.shape)], _listed(index, at, axis_of(x, dim)))
 
     shape = src.shape or (1,) * len(x.shape)
     wanted = with_index(x.shape, axis_of(x, dim), index.count) if x.shape else shape
     if len(shape) != len(wanted) or not all(map(cx.graph.sizes.equal, shape, wanted)):
         raise NoKernel("sizes that do not match")
-    return _scattered(cx, x, shape, spot, lambda at: src[at[: len(src.shape)]], adds)
+    return _scattered(cx, x, shape, index_at, lambda at: src[at[: len(src.shape)]], adds)
 
 
 @lowers(aten.index_add.default)
@@ -214,10 +214,10 @@ def _slice_scatter(
         return cx.view(src.__getitem__) if length != 0 else x
     if type(x) is Node:  # An input, such as a cache, which may then be written in place.
 
-        def spot(at: Shape) -> _CheckedIndex:
+        def index_at(at: Shape) -> _CheckedIndex:
             return _CheckedIndex(with_index(at, axis, first + step * at[axis]))
 
-        return _scattered(cx, x, src.shape, spot, src.__getitem__)
+        return _scattered(cx, x, src.shape, index_at, src.__getitem__)
 
     def element(at: Shape) -> Scalar:
         span = step * (length - 1) + 1

@@ -50,7 +50,7 @@ torch.library.register_fake(attention, _attention_shape, lib=library)
 
 
 def _product(cx: LoweringContext, a: Node, b: Node) -> Node:
-    """Of shape (batch, rows, columns), whether or not the operands have a batch."""
+    """The product has shape (batch, rows, columns), whether or not the operands have a batch."""
     require_one_type(a, b)
     shape, depth, skipped = (1, *cx.shape)[-3:], a.shape[-1], 3 - len(a.shape)
 
@@ -65,7 +65,7 @@ def _product(cx: LoweringContext, a: Node, b: Node) -> Node:
         return apply("mul", *(cast(each, cx.dtype.working) for each in factors))
 
     if cx.dtype.floating:
-        return reducing.multiply(cx.graph, shape, depth, left, right, cx.delicate)
+        return reducing.multiply(cx.graph, shape, depth, left, right, cx.keeps_subnormals)
     return reducing.reduce(cx.graph, "add", shape, depth, cx.dtype.working, term, multiplies=True)
 
 

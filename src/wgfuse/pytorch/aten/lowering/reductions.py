@@ -23,8 +23,8 @@ from wgfuse.tensors.scalars import Scalar, apply, cast
 Dims = int | Sequence[int] | None
 
 
-def _gathered(cx: LoweringContext, x: Node, dims: Dims) -> Node:
-    """A view whose last axis runs through `dims`. No dims mean all."""
+def _reduced_axes_last(cx: LoweringContext, x: Node, dims: Dims) -> Node:
+    """A view whose last axis runs through `dims`. With no `dims`, it runs through all."""
     every = range(len(x.shape))
     named = [dims] if isinstance(dims, int) else dims or every
     axes = [axis for axis in every if axis in {axis_of(x, dim) for dim in named}]
@@ -65,7 +65,7 @@ def _reduce(
     keepdim: bool = False,
     **_: object,
 ) -> Node:
-    _require_terms(operation, rows := _gathered(cx, x, dim))
+    _require_terms(operation, rows := _reduced_axes_last(cx, x, dim))
     return _shaped(cx, _total(cx, operation, rows, cx.dtype))
 
 
@@ -77,9 +77,9 @@ lowers(aten.amin.default, aten.min.default)(functools.partial(_reduce, "minimum"
 
 @lowers(aten.any.default, aten.any.dim, aten.any.dims)
 def _any(cx: LoweringContext, x: Node, dim: Dims = None, keepdim: bool = False) -> Node:
-    if dim == []:  # Here alone, that means none.
+    if dim == []:  # Elsewhere an empty list means every axis, but here it means none.
         return cx.map(lambda at: cast(x[at], BOOL))
-    return _shaped(cx, _total(cx, "or", _gathered(cx, x, dim), BOOL))
+    return _shaped(cx, _total(cx, "or", _reduced_axes_last(cx, x, dim), BOOL))
 
 
 def _mean_of(cx: LoweringContext, rows: Node) -> Node:
@@ -91,7 +91,7 @@ def _mean_of(cx: LoweringContext, rows: Node) -> Node:
 def _mean(
     cx: LoweringContext, x: Node, dim: Dims = None, keepdim: bool = False, **_: object
 ) -> Node:
-    return _shaped(cx, _mean_of(cx, _gathered(cx, x, dim)))
+    return _shaped(cx, _mean_of(cx, _reduced_axes_last(cx, x, dim)))
 
 
 def _moments(cx: LoweringContext, rows: Node, correction: Number) -> tuple[Node, Node]:
@@ -117,7 +117,7 @@ def _variance(
     correction: Number | None = None,
     keepdim: bool = False,
 ) -> list[Node]:
-    both = _moments(cx, _gathered(cx, x, dim), 1 if correction is None else correction)
+    both = _moments(cx, _reduced_axes_last(cx, x, dim), 1 if correction is None else correction)
     return [_shaped(cx, both[which], which) for which in range(len(cx.results))]
 
 
@@ -159,7 +159,7 @@ def _extreme(operation: str, wanted: slice) -> Callable[..., list[Node]]:
     def lower(
         cx: LoweringContext, x: Node, dim: int | None = None, keepdim: bool = False
     ) -> list[Node]:
-        _require_terms(operation, rows := _gathered(cx, x, dim))
+        _require_terms(operation, rows := _reduced_axes_last(cx, x, dim))
         for source in rows.sources:  # Both passes must see the same bits.
             source.keep = True
         found = reducing.first_extreme(cx.graph, operation, rows)
@@ -175,7 +175,7 @@ lowers(aten.argmin.default)(_extreme("minimum", slice(1, 2)))
 
 
 def _scan(operation: str, cx: LoweringContext, x: Node, dim: int, **_: object) -> Node:
-    rows, axis = _gathered(cx, x, dim), axis_of(x, dim)
+    rows, axis = _reduced_axes_last(cx, x, dim), axis_of(x, dim)
     working = cx.graph.view(rows.shape, lambda at: cast(cast(rows[at], cx.dtype), cx.dtype.working))
     totals = reducing.scan(cx.graph, operation, working)
     return cx.view(lambda at: totals[*at[:axis], *at[axis + 1 :], at[axis] if at else 0])

@@ -48,7 +48,7 @@ class LoweringContext:
     graph: Graph
     results: Sequence[ResultType]  # As PyTorch has worked them out.
     examples: Sequence[Any]  # The arguments, as PyTorch's tensors with no data.
-    delicate: bool = False  # Whether it is a product whose subnormal terms can matter.
+    keeps_subnormals: bool = False  # Whether it is a product whose subnormal terms can matter.
 
     @property
     def shape(self) -> Shape:

@@ -65,7 +65,7 @@ def _expand(cx: LoweringContext, x: Node, *_: object, **__: object) -> Node:
 
 
 def start_of(cx: LoweringContext, start: Index | None, size: Index) -> Index:
-    """As in a slice."""
+    """Resolves an index as the bound of a slice: it may be negative, and it is clamped."""
     sizes, start = cx.graph.sizes, start or 0
     return sizes.most(start + size, 0) if sizes.at_most(start, -1) else sizes.least(start, size)
 
@@ -164,7 +164,7 @@ def _concatenate(cx: LoweringContext, tensors: Sequence[Node], dim: int = 0) -> 
 
 
 def padded(x: Node, at: Sequence[Index], fill: Scalar) -> Scalar:
-    """An element at an index that may lie outside."""
+    """Reads an element at an index that may lie outside the tensor."""
     if x.count == 0:
         return fill
     within = every(map(inside, at, x.shape))

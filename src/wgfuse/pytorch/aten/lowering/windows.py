@@ -86,7 +86,9 @@ def _convolution(
         return select(met, padded(x, [*first, *places], zero), zero)
 
     shape = groups, outputs, indices.product(pixels)
-    product = reducing.multiply(cx.graph, shape, indices.product(window), left, right, cx.delicate)
+    product = reducing.multiply(
+        cx.graph, shape, indices.product(window), left, right, cx.keeps_subnormals
+    )
 
     def element(at: Shape) -> Scalar:
         value = product[at[1] // outputs, at[1] % outputs, flatten([at[0], *at[2:]], pixels)]
@@ -96,7 +98,7 @@ def _convolution(
 
 
 class _Windows(NamedTuple):
-    """Those of a pooling. Each has `area` taps, though an adaptive one may not use them all."""
+    """A pooling's windows. Each has `area` taps, though an adaptive one may not use them all."""
 
     rank: int
     area: Index

@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from wgfuse.pytorch.aten import streams
+from wgfuse.pytorch import streams
 from wgfuse.runtime import selection
 
 
-class Module:
+class DeviceModule:
     def is_available(self) -> bool:
         return bool(selection.adapters())
 
@@ -55,6 +55,3 @@ class Module:
 
     def set_rng_state(self, state: Any, device: object = None) -> None:
         torch.set_rng_state(state)
-
-    def _is_in_bad_fork(self) -> bool:
-        return False

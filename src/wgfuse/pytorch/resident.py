@@ -1,7 +1,7 @@
 """Tensors whose data is on the device, and copies to and from them.
 
 Such a tensor is an ordinary `torch.Tensor`, with PyTorch's own sizes, strides and views. Its
-storage has an address that nothing reads, and carries the `ResidentArray` that has the bytes.
+storage has an address that nothing reads, and carries the `ResidentArray` that holds the bytes.
 """
 
 from __future__ import annotations
@@ -16,13 +16,12 @@ import numpy as np
 import torch
 
 from wgfuse.core.words import leaves_32_bits
+from wgfuse.pytorch import internals
 from wgfuse.runtime.resident import Bytes, ResidentArray
 from wgfuse.runtime.stream import CommandStream
 from wgfuse.tensors.indices import span_of
 
 NAME = "webgpu"
-# PyTorch's kernels for the CPU that only set sizes and strides serve any device.
-METADATA_ONLY = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 _SET = torch.ops.aten.set_.source_Storage_storage_offset
 
 # Libraries tell storages apart by address. These are ones that no process can map.
@@ -34,7 +33,7 @@ def is_resident(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.device.type == NAME
 
 
-def is_marked(tensor: Any) -> bool:
+def is_lazy_view(tensor: Any) -> bool:
     """Whether it is a view that PyTorch conjugates or negates only when it is read."""
     return bool(tensor.is_conj() or tensor.is_neg())
 
@@ -45,12 +44,12 @@ def resident_of(tensor: Any) -> ResidentArray:
 
 def storage_for(resident: ResidentArray) -> Any:
     address = _FIRST_ADDRESS + next(_addresses) % _ADDRESSES * _SPACING
-    storage = torch._C._construct_storage_from_data_pointer(address, _device(), resident.nbytes)
+    storage = internals.storage_at_address(address, _device(), resident.nbytes)
     storage.resident = resident
     # `deepcopy`, `torch.save` and `pickle` call these, and PyTorch's own would read at the address.
     storage.clone = functools.partial(_cloned, resident)
     storage.cpu = functools.partial(_on_cpu, resident)
-    storage._write_file = lambda *args: _on_cpu(resident)._write_file(*args)
+    internals.save_from(storage, storage.cpu)
     return storage
 
 
@@ -76,9 +75,9 @@ def host_storage(data: Bytes) -> Any:
 def tensor_on(
     storage: Any, dtype: Any, shape: Sequence[int], strides: Sequence[int], offset: int = 0
 ) -> Any:
-    """On the CPU or the device, as the storage is."""
+    """A view of a storage, which may be on the CPU or on the device."""
     if hasattr(storage, "resident"):
-        tensor = torch._C._acc.create_empty_tensor((0,), dtype)
+        tensor = internals.empty_device_tensor((0,), dtype)
     else:
         tensor = torch.empty(0, dtype=dtype, device=storage.device)
     return point(tensor, storage, shape, strides, offset)
@@ -87,7 +86,8 @@ def tensor_on(
 def point(
     tensor: Any, storage: Any, shape: Sequence[int], strides: Sequence[int], offset: int
 ) -> Any:
-    return _SET.redispatch(METADATA_ONLY, tensor, storage, offset, shape, strides)
+    """Points a tensor at a storage. The CPU's kernel reads no data, so it serves any device."""
+    return _SET.redispatch(internals.CPU_KEYS, tensor, storage, offset, shape, strides)
 
 
 def empty(stream: CommandStream, dtype: Any, shape: Sequence[int], strides: Sequence[int]) -> Any:
@@ -96,16 +96,16 @@ def empty(stream: CommandStream, dtype: Any, shape: Sequence[int], strides: Sequ
 
 
 def bytes_of(tensor: Any) -> Bytes:
-    """The span of a tensor on the CPU, in place. `numpy()` would leave its mark on the storage."""
+    """A view of the bytes that a CPU tensor spans. `numpy()` would forbid resizing its storage."""
     size = span_of(tensor.shape, tensor.stride()) * tensor.itemsize
     if not size:
         return np.empty(0, np.uint8)
-    address = torch._C._data_address(tensor) + tensor.storage_offset() * tensor.itemsize
+    address = internals.data_address(tensor) + tensor.storage_offset() * tensor.itemsize
     return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
 
 
 def is_wide(tensor: Any) -> bool:
-    """Of a tensor on the CPU."""
+    """Whether a tensor on the CPU holds an int64 that does not fit in 32 bits."""
     if tensor.dtype != torch.int64 or not tensor.numel():
         return False
     values = bytes_of(tensor).view(np.int64)
@@ -114,19 +114,19 @@ def is_wide(tensor: Any) -> bool:
 
 
 def to_cpu(tensor: Any) -> Any:
-    """A copy with the same strides."""
+    """Copies a resident tensor to the CPU, with the same strides."""
     shape, strides, start = tensor.shape, tensor.stride(), tensor.storage_offset() * tensor.itemsize
     data = resident_of(tensor).read(start, start + span_of(shape, strides) * tensor.itemsize)
     return tensor_on(host_storage(data), tensor.dtype, shape, strides)
 
 
 def overwrite(tensor: Any, source: Any) -> None:
-    """Copies from any other device, whatever the types and strides."""
+    """Fills a resident tensor from one on any other device, whatever their types and strides."""
     resident, shape, strides = resident_of(tensor), tensor.shape, tensor.stride()
     alike = (source.dtype, source.shape, source.stride()) == (tensor.dtype, shape, strides)
     if span_of(shape, strides) != tensor.numel():  # What lies between its elements must stay.
         source = to_cpu(tensor).copy_(source)
-    elif not alike or is_marked(source) or not source.is_cpu:
+    elif not alike or is_lazy_view(source) or not source.is_cpu:
         source = torch.empty_strided(shape, strides, dtype=tensor.dtype, device="cpu").copy_(source)
     resident.wide |= is_wide(source)
     resident.write(tensor.storage_offset() * tensor.itemsize, bytes_of(source))

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch.nn import _reduction
 
+from wgfuse.pytorch import internals
 from wgfuse.pytorch.aten.lowering.elementwise import require
 from wgfuse.pytorch.aten.lowering.products import MAX_HEAD, attention
 
@@ -121,9 +121,8 @@ def _multilabel_margin(x: Any, target: Any, reduction: int) -> tuple[Any, Any]:
 def multilabel_margin_loss(
     input: Any, target: Any, size_average: Any = None, reduce: Any = None, reduction: str = "mean"
 ) -> Any:
-    if size_average is not None or reduce is not None:
-        reduction = _reduction.legacy_get_string(size_average, reduce)
-    return _multilabel_margin(input, target, _reduction.get_enum(reduction))[0]
+    code = internals.loss_reduction(size_average, reduce, reduction)
+    return _multilabel_margin(input, target, code)[0]
 
 
 LAYERS: dict[Any, Callable[..., Any]] = {

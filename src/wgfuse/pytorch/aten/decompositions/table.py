@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._decomp import core_aten_decompositions, get_decompositions
 
-from wgfuse.pytorch.aten.checks import checked
-from wgfuse.pytorch.aten.layers import LAYERS
+from wgfuse.pytorch import internals
+from wgfuse.pytorch.aten.decompositions.checks import checked
+from wgfuse.pytorch.aten.decompositions.layers import LAYERS
 from wgfuse.pytorch.aten.lowering import LOWERINGS
 from wgfuse.pytorch.aten.lowering.products import MAX_HEAD, attention
 
@@ -34,14 +34,14 @@ def fits_attention(query: Any, key: Any, value: Any) -> bool:
 
 
 def _only_for_floats(decomposition: Callable[..., Any], x: Any, *args: Any) -> Any:
-    """It would round its result for integers, which the CPU refuses."""
+    """For integers the decomposition would round its result, whereas the CPU refuses them."""
     return decomposition(x, *args) if x.is_floating_point() else NotImplemented
 
 
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    more = get_decompositions([getattr(aten, name) for name in _BEYOND_CORE.split()])
-    table = {**core_aten_decompositions(), **more}
+    more = internals.get_decompositions([getattr(aten, name) for name in _BEYOND_CORE.split()])
+    table = {**internals.core_aten_decompositions(), **more}
     written_out = table[_FLASH]
 
     def unless_it_fits(query: Any, key: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
@@ -61,7 +61,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
 
 
 def keep_attention_whole(module: Any) -> None:
-    """In Dynamo's graph. On the CPU, PyTorch does that itself."""
+    """Stops PyTorch from decomposing attention in Dynamo's graph. On the CPU it does not anyway."""
     for node in module.graph.nodes:
         if node.target is torch.nn.functional.scaled_dot_product_attention:
             _replace_attention(node, *node.args, **node.kwargs)

@@ -1,4 +1,4 @@
-"""Which device runs tensors, and what plans for it may assume."""
+"""Keeps each device's `CommandStream`, and knows which of them gets new tensors."""
 
 from __future__ import annotations
 
@@ -28,12 +28,13 @@ def choose(choice: selection.DeviceChoice) -> None:
 
 
 def current() -> CommandStream:
-    """That of new tensors."""
+    """The stream that gets new tensors. One that has failed is replaced."""
     if _current is None or not _current.usable:
         choose(_chosen)
     assert _current
     return _current
 
 
-def target_for(stream: CommandStream) -> DeviceProfile:
+def profile_of(stream: CommandStream) -> DeviceProfile:
+    """What a plan for this stream may assume."""
     return DeviceProfile(stream.device.info.kind == "gpu", stream.bindings, stream.page_words)

@@ -1,4 +1,4 @@
-"""What happens when an operation is left to the CPU, and who gets to hear of it."""
+"""Reports an operation that falls back to the CPU: by a warning, an error, or to `explain`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ STRICT = ContextVar("strict", default=False)
 
 @dataclass
 class Recording:
-    """What ran while `RECORD` was set. Nothing warns meanwhile."""
+    """What ran while `RECORD` was set. Meanwhile, fallbacks are noted here and give no warning."""
 
     launches: list[Launch] = field(default_factory=list)
     fallbacks: dict[str, str] = field(default_factory=dict)
@@ -31,7 +31,7 @@ RECORD: ContextVar[Recording | None] = ContextVar("record", default=None)
 def report(
     fallbacks: Mapping[str, str], warned: set[str], strict: bool = False, what: str = "it"
 ) -> None:
-    """`fallbacks` has what kept each operation from a kernel, if that was its arguments."""
+    """`fallbacks` maps each operation to what was unsupported in its arguments, if anything."""
     for name, reason in fallbacks.items():
         problem = f"wgfuse has no kernel for {name}{f' with {reason}' * bool(reason)}"
         if strict or STRICT.get():

@@ -1,4 +1,4 @@
-"""Copies on the device of tensors that live elsewhere. Each is made again if its tensor changes.
+"""Uploads the inputs of a graph that are not on the device, and again only if they change.
 
 Each call compares a tensor with the bytes that were uploaded. Nothing cheaper sees every write:
 PyTorch's version counter misses `.data` and NumPy, and its mark for copy-on-write misses DLPack,
@@ -14,13 +14,13 @@ import numpy as np
 import torch
 
 from wgfuse.core.words import leaves_32_bits
-from wgfuse.pytorch.aten.resident import bytes_of
+from wgfuse.pytorch.resident import bytes_of
 from wgfuse.runtime.resident import Bytes, ResidentArray
 from wgfuse.runtime.stream import CommandStream
 from wgfuse.tensors.indices import span_of
 
 
-class Mirror(NamedTuple):
+class CachedUpload(NamedTuple):
     resident: ResidentArray
     content: bytes
 
@@ -29,12 +29,12 @@ class Mirror(NamedTuple):
         return len(self.content) == len(data) and self.content.startswith(data.data)
 
 
-# A parameter's lasts as long as its storage, and serves every graph.
-_of_parameters: WeakKeyDictionary[Any, dict[object, Mirror]] = WeakKeyDictionary()
+# The upload of a parameter lasts as long as its storage, and serves every graph.
+_of_parameters: WeakKeyDictionary[Any, dict[object, CachedUpload]] = WeakKeyDictionary()
 
 
 def upload(stream: CommandStream, tensor: Any) -> ResidentArray:
-    """The span of a tensor, from its first element on."""
+    """Uploads the bytes that a tensor spans, from its first element on."""
     local = _on_cpu(tensor)
     return _uploaded(stream, bytes_of(local), tensor.dtype)
 
@@ -53,19 +53,19 @@ def _on_cpu(tensor: Any) -> Any:
     return span.cpu().as_strided(tensor.shape, tensor.stride())
 
 
-def mirrored(
-    stream: CommandStream, tensor: Any, mirrors: dict[object, Mirror], key: object
+def cached_upload(
+    stream: CommandStream, tensor: Any, cache: dict[object, CachedUpload], key: object
 ) -> ResidentArray:
-    """`mirrors[key]` keeps the last copy of any tensor but a parameter."""
+    """As `upload`, but it reuses `cache[key]` if the tensor still holds the same bytes."""
     if isinstance(tensor, torch.nn.Parameter):
-        mirrors = _of_parameters.setdefault(tensor.untyped_storage(), {})
+        cache = _of_parameters.setdefault(tensor.untyped_storage(), {})
         key = stream, tensor.storage_offset(), tensor.dtype
     local = _on_cpu(tensor)
     data = bytes_of(local)
-    if key not in mirrors or not mirrors[key].holds(data):
-        mirrors.pop(key, None)
+    if key not in cache or not cache[key].holds(data):
+        cache.pop(key, None)
         # The copy is what goes up, as another thread or process may be writing to the tensor.
         content = data.tobytes()
         resident = _uploaded(stream, np.frombuffer(content, np.uint8), tensor.dtype)
-        mirrors[key] = Mirror(resident, content)
-    return mirrors[key].resident
+        cache[key] = CachedUpload(resident, content)
+    return cache[key].resident

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from wgfuse.core.errors import DeviceError
-from wgfuse.pytorch.aten import resident, streams
-from wgfuse.pytorch.aten.resident import NAME
+from wgfuse.pytorch import resident, streams
+from wgfuse.pytorch.resident import NAME
 from wgfuse.tensors.indices import span_of
 
 
@@ -41,7 +41,7 @@ def set_tensor(tensor: Any, source: Any) -> Any:
 
 
 def restored(storage: Any, location: str) -> Any:
-    """For `torch.load`."""
+    """Moves a storage to the device for `torch.load`, if that is where it is wanted."""
     if not location.startswith(NAME):
         return None
     whole = resident.tensor_on(storage, torch.uint8, [storage.nbytes()], [1])

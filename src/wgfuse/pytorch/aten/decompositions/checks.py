@@ -1,7 +1,7 @@
 """The checks that PyTorch makes on the CPU, and that its decompositions leave out.
 
-One of a tensor's values becomes part of the kernel. One of a Python number keeps the operation from
-having a kernel, so that the CPU is given it, and raises its own error.
+A check of a tensor's values becomes part of the kernel. An operation with a bad Python number gets
+no kernel, so that it falls back to the CPU, which raises its own error.
 """
 
 from __future__ import annotations
@@ -12,7 +12,8 @@ from typing import Any
 
 import torch
 
-from wgfuse.pytorch.aten.layers import multilabel_margin_loss
+from wgfuse.pytorch import internals
+from wgfuse.pytorch.aten.decompositions.layers import multilabel_margin_loss
 from wgfuse.pytorch.aten.lowering.elementwise import require
 
 aten = torch.ops.aten
@@ -31,16 +32,16 @@ _REFUSED: dict[tuple[Any, str], Callable[[float], bool]] = {
 
 def may_refuse(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], dtype: Any) -> bool:
     """Whether the CPU may refuse one of the Python numbers, for tensors of that type."""
-    names = (each.name for each in op._schema.arguments)
+    names = (each.name for each in internals.schema_of(op).arguments)
     for name, value in (*zip(names, args, strict=False), *kwargs.items()):
         if isinstance(value, int | float):
             refused = _REFUSED.get((op.overloadpacket, name))
-            if (refused and refused(value)) or (name in _CONVERTED and _spills(value, dtype)):
+            if (refused and refused(value)) or (name in _CONVERTED and _overflows(value, dtype)):
                 return True
     return False
 
 
-def _spills(value: float, dtype: Any) -> bool:
+def _overflows(value: float, dtype: Any) -> bool:
     if dtype.is_floating_point:
         return bool(math.isfinite(value) and abs(value) > torch.finfo(dtype).max)
     if dtype.is_complex or dtype is torch.bool:
@@ -51,7 +52,7 @@ def _spills(value: float, dtype: Any) -> bool:
 
 def checked(op: Any, decomposition: Callable[..., Any]) -> Callable[..., Any]:
     packet = op.overloadpacket
-    names = {each.name for each in op._schema.arguments}
+    names = {each.name for each in internals.schema_of(op).arguments}
     numbers = names & {*_CONVERTED, *(name for it, name in _REFUSED if it is packet)}
     if not numbers and packet not in _OF_VALUES:
         return decomposition
@@ -121,10 +122,10 @@ _OF_VALUES: dict[Any, Callable[..., tuple[Any, ...]]] = {
 
 
 def keep_checks(module: Any) -> None:
-    """In Dynamo's graph, for what PyTorch writes out or drops before it looks at our table."""
+    """Edits Dynamo's graph, for operations that PyTorch decomposes or drops before our table."""
     for node in list(module.graph.nodes):
         name = node.target if node.op == "call_method" else getattr(node.target, "__name__", "")
-        if node.target is torch._assert_async and len(node.args) == 1 and not node.kwargs:
+        if node.target is internals.assert_async and len(node.args) == 1 and not node.kwargs:
             node.args = *node.args, "An assertion failed."  # With no message it is dead code.
         elif node.target is torch.nn.functional.multilabel_margin_loss:
             node.target = multilabel_margin_loss

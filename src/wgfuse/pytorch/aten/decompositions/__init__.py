@@ -1,0 +1,1 @@
+"""Rewrites ATen's operations in terms of the core that has lowerings, and keeps their checks."""
