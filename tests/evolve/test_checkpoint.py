@@ -170,7 +170,7 @@ def rewritten(data, **changes):
 
 
 def newer(data):
-    header = json.dumps({"format": "wgfuse-checkpoint", "version": 5}).encode()
+    header = json.dumps({"format": "wgfuse-checkpoint", "version": 6}).encode()
     return rewritten(data, header=np.frombuffer(header, np.uint8))
 
 
@@ -187,7 +187,7 @@ class Bomb:
         (lambda data: rewritten(data, costs=np.zeros(3)), "is damaged: its array `costs`"),
         (lambda data: rewritten(data, costs=np.zeros(16, "f")), "is damaged: its array `costs`"),
         (lambda data: rewritten(data, costs=np.array([Bomb()])), "is damaged"),
-        (newer, "format version 5.*Upgrade wgfuse"),
+        (newer, "format version 6.*Upgrade wgfuse"),
     ],
 )
 def test_a_bad_file_is_refused_and_left_alone(tmp_path, spoil, message):
@@ -221,7 +221,8 @@ def test_paths(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("version", "dtype"), [(1, "float32"), (2, "float32"), (3, "float64"), (4, "float64")]
+    ("version", "dtype"),
+    [(1, "float32"), (2, "float32"), (3, "float64"), (4, "float64"), (5, "float64")],
 )
 @pytest.mark.parametrize("method", METHODS)
 def test_a_checkpoint_of_each_format_resumes(tmp_path, method, version, dtype):
@@ -337,11 +338,11 @@ def test_the_optimum_has_moved(tmp_path, monkeypatch, problem):
         as_a_later_release(monkeypatch)
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 def test_a_checkpoint_of_each_format_is_refused_for_another_problem(tmp_path, monkeypatch, version):
     path = shutil.copy(FROZEN / f"v{version}-de.npz", tmp_path)
     monkeypatch.setattr(resumable, "SCALE", 2.1)
-    with pytest.raises(wgfuse.CheckpointError, match="It differs in the objective"):
+    with pytest.raises(wgfuse.CheckpointError, match="differs in (the objective or )?`args`"):
         resumable.search(path, 80, device="cpu")
 
 

@@ -74,7 +74,7 @@ def test_islands_run_as_in_python_and_each_is_drawn(visit):
     assert page.input_value("#place") == "https://hub.test"
     page.fill("#place", "hub.test/room#12")
     page.get_by_role("button", name="Join").click()
-    assert "with https:// or http://" in page.inner_text("#company")
+    assert "with https:// or http://" in page.inner_text("#room-status")
 
 
 @dataclasses.dataclass

@@ -37,12 +37,12 @@ class SearchProgram:
     """A search's program, with what a host must know to run it.
 
     Run the stage "evolve" once for each generation, until it halts at one of the limits. The
-    buffers "champion" and "record" hold the best so far, "history" is a ring of each generation's
+    buffers "incumbent" and "stats" hold the best so far, "history" is a ring of each generation's
     cost, and "failures" has counts that add up to the number of scores that were not finite.
 
-    To bring migrants from elsewhere, write them to their slots in "guests", set those slots in
-    "taken", run "welcome" in place of "evolve", and clear "taken". If the objective raises
-    for a migrant, put another point in its slot and run "readmit", which repeats that generation
+    To bring migrants from elsewhere, write them to their slots in "migrants", set those slots in
+    "occupied", run "immigrate" in place of "evolve", and clear "occupied". If the objective raises
+    for a migrant, put another point in its slot and run "reinsert", which repeats that generation
     from where the migrants come in.
 
     With noise, end by running each of `selection_stages` once. "winner" and "cost" then hold the
@@ -128,8 +128,8 @@ class _SearchBuilder:
         prefix, real = "island_" if self._copies else "", builder.real
         with builder.replicating(self._copies):
             self._best = builder.array(f"{prefix}best", np.int32, 1)
-            self._stats = builder.data(f"{prefix}record", np.array(ranking.INITIAL_STATS, real))
-            self._incumbent = builder.array(f"{prefix}champion", real, problem.genes)
+            self._stats = builder.data(f"{prefix}stats", np.array(ranking.INITIAL_STATS, real))
+            self._incumbent = builder.array(f"{prefix}incumbent", real, problem.genes)
             keys = ByCopy(islands.island_key, (self._islands.start, key)) if self._copies else key
             given = keys, table, self._box, self._best, self._stats, self._noisy
             method = _METHODS[problem.method](
@@ -153,10 +153,10 @@ class _SearchBuilder:
         stages = {"evolve": [*method.propose, *scoring, *ending]}
         if self._problem.slots:
             before, after = self._migration()
-            stages["readmit"] = [*before, *scoring, *after, *ending]
-            stages["welcome"] = [*method.propose, *stages["readmit"]]
+            stages["reinsert"] = [*before, *scoring, *after, *ending]
+            stages["immigrate"] = [*method.propose, *stages["reinsert"]]
             if self._migrates:
-                stages["evolve"] = stages["welcome"]
+                stages["evolve"] = stages["immigrate"]
         selection = self._final_selection() if self._noisy else {}
         ranked = self._best, self._incumbent, self._stats
         kept = method.candidates, self._points, method.costs, *ranked, *method.state, *overall
@@ -213,8 +213,8 @@ class _SearchBuilder:
             rows = builder.data("order", np.arange(self._copies, dtype=np.int32))
             costs = _joined(latest)
             best = builder.array("best", np.int32, 1)
-            stats = builder.data("record", np.array(ranking.INITIAL_STATS, builder.real))
-            incumbent = builder.array("champion", builder.real, width)
+            stats = builder.data("stats", np.array(ranking.INITIAL_STATS, builder.real))
+            incumbent = builder.array("incumbent", builder.real, width)
             given = self._incumbent.whole, rows, costs, stats, noisy
             steps.append(builder.kernel(islands.update_overall, width, *given, incumbent.out))
             state = [incumbent, stats]
@@ -228,8 +228,8 @@ class _SearchBuilder:
         builder, method, problem = self._builder, self._method, self._problem
         kernel, width, before, after = builder.kernel, problem.genes, [], []
         with builder.replicating(self._copies):
-            migrants = builder.array("guests", builder.real, problem.slots, width)
-            occupied = builder.array("taken", np.int32, problem.slots)
+            migrants = builder.array("migrants", builder.real, problem.slots, width)
+            occupied = builder.array("occupied", np.int32, problem.slots)
             rows, tables = (problem.population, method.stride), (self._box, self._decoding)
             given = rows, *tables, migrants, occupied, method.candidates.out
             before.append(kernel(islands.insert_migrants, problem.slots * width, *given))

@@ -68,14 +68,16 @@ def test_two_tabs_trade_while_the_hub_restarts(own_hub, open_tab, tmp_path):
     first = from_disk(open_tab, tmp_path / "a.html", own_hub.url, haystack, BOX, x0=NEEDLE)
     link = first.get_by_label("Share this link").input_value()
     assert re.fullmatch(rf"{own_hub.url}/room#[0-9a-f]{{32}}", link)
-    expect(first.locator("#company")).to_have_text("Nobody else is here.")
+    expect(first.locator("#room-status")).to_have_text("Nobody else is here.")
     second = open_tab(link)
-    expect(second.locator("#company")).to_have_text("1 peer is connected. Press Run to take part.")
+    expect(second.locator("#room-status")).to_have_text(
+        "1 peer is connected. Press Run to take part."
+    )
     assert "/pages/my-model#" in second.url and second.get_by_label("Seed").input_value() != "0"
     assert second.get_by_label("Share this link").input_value() == link
 
     own_hub.stop()
-    expect(second.locator("#company")).to_contain_text("The hub has closed the connection.")
+    expect(second.locator("#room-status")).to_contain_text("The hub has closed the connection.")
     fill(first, Generations=3)
     assert press(first, "Run", "finished") == press(second, "Run", "running") == ""
     expect(second.locator("#score")).to_have_text(first.inner_text("#score"))
@@ -87,7 +89,7 @@ def test_two_tabs_trade_while_the_hub_restarts(own_hub, open_tab, tmp_path):
     assert second.locator("#each .curve").count() == 2
 
     own_hub.start()
-    expect(second.locator("#company")).to_have_text("1 peer is connected.")
+    expect(second.locator("#room-status")).to_have_text("1 peer is connected.")
     fill(first, scale=2.5)
     press(first, "Run", "finished")
     expect(second.locator("#peers")).to_contain_text("It has left.")
@@ -141,7 +143,7 @@ def test_a_point_larger_than_any_message_goes_both_ways(hub, open_tab, tmp_path)
 
 def test_a_tab_ignores_lies_and_junk(own_hub, open_tab):
     tab, terms = open_tab(f"{own_hub.url}/room"), terms_of()
-    expect(tab.locator("#company")).to_have_text("Nobody else is here.")
+    expect(tab.locator("#room-status")).to_have_text("Nobody else is here.")
     room = Room(tab.get_by_label("Share this link").input_value())
     cases = list(junk(terms).items())
     for group in cases[:5], cases[5:]:  # A page lists only the last eight peers that have gone.

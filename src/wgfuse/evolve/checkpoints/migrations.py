@@ -32,7 +32,20 @@ def _add_writer(header: Header, _: Arrays) -> None:
     header.update(toolchain={"wgfuse": "unknown"}, device="unknown")
 
 
-_STEPS = _add_islands, _add_precision, _add_writer  # The first takes version 1 to version 2.
+def _rename_arrays(_: Header, arrays: Arrays) -> None:
+    """Up to version 4, these arrays had other names."""
+    renamed = {
+        "champion": "incumbent",
+        "record": "stats",
+        "island_champion": "island_incumbent",
+        "island_record": "island_stats",
+        "finals": "selections",
+    }
+    arrays.update({new: arrays.pop(old) for old, new in renamed.items() if old in arrays})
+
+
+# The first step takes version 1 to version 2, and so on.
+_STEPS = _add_islands, _add_precision, _add_writer, _rename_arrays
 
 VERSION = len(_STEPS) + 1
 

@@ -130,16 +130,19 @@ class SearchRun(ABC):
             narrowed = blank.dtype.kind == "f" and found.itemsize != blank.itemsize
             if found.shape != shape or found.dtype.kind != blank.dtype.kind or narrowed:
                 raise CheckpointError(f"its array `{name}` is missing, or has the wrong form")
-        self._scores, self._selections = state["history"].astype(np.float64), int(state["finals"])
+        self._scores, self._selections = (
+            state["history"].astype(np.float64),
+            int(state["selections"]),
+        )
         nonfinite = int(state["nonfinite"])
-        self._take_snapshot(len(self._scores), state["champion"], state["record"], nonfinite)
+        self._take_snapshot(len(self._scores), state["incumbent"], state["stats"], nonfinite)
         self._restore(state)
 
     def _host_state(self) -> Arrays:
         return {
             "history": self.history.astype(self.problem.space.real),
             "nonfinite": np.array(self.snapshot.nonfinite, np.int64),
-            "finals": np.array(self._selections, np.int64),
+            "selections": np.array(self._selections, np.int64),
         }
 
     def _extend_history(self, costs: Reals) -> int:

@@ -195,18 +195,18 @@ class ClusterRun(SearchRun):
 
     def _device_state(self) -> Arrays:
         states = self._each(lambda shard, run, _: shard.save(run))
-        incumbent = self.snapshot.incumbent.point if self.generation else states[0]["champion"]
-        own = {"champion": incumbent, "record": self._stats.copy()}
+        incumbent = self.snapshot.incumbent.point if self.generation else states[0]["incumbent"]
+        own = {"incumbent": incumbent, "stats": self._stats.copy()}
         names = states[0].keys() - own.keys() - self._host_state().keys()
         return {name: np.concatenate([state[name] for state in states]) for name in names} | own
 
     def _restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        self._stats = state["record"].copy()
-        self._island_incumbents = state["island_champion"]
-        self._island_stats = state["island_record"]
+        self._stats = state["stats"].copy()
+        self._island_incumbents = state["island_incumbent"]
+        self._island_stats = state["island_stats"]
         # A shard's overall incumbent is never used, and the first shard gets all earlier failures.
         first = np.array(ranking.INITIAL_STATS, self._stats.dtype)
-        overall = {"champion": state["champion"], "record": first}
+        overall = {"incumbent": state["incumbent"], "stats": first}
         for shard in self._shards:
             own = slice(shard.islands.start, shard.islands.stop)
             arrays = {name: array[own] for name, array in state.items() if array.ndim}

@@ -33,7 +33,7 @@ from wgfuse.runtime.float64_speed import USUAL_FUEL, for_float64
 from wgfuse.runtime.runner import MAX_DISPATCHES, Fault, Runner
 from wgfuse.runtime.selection import DeviceChoice, select
 
-_SNAPSHOT_BUFFERS = "champion", "record", "history", "failures"
+_SNAPSHOT_BUFFERS = "incumbent", "stats", "history", "failures"
 _USUAL_GENERATIONS = 1000  # A device is chosen as if a search had no more than these.
 
 
@@ -145,19 +145,19 @@ class DeviceRun(SearchRun):
         for (island, slot), point in migrants.items():
             at = self._islands.index(island), slot
             occupied[at], points[at] = 1, point
-        runner.write("guests", to_words(points, self._real))
-        runner.write("taken", occupied.ravel())
+        runner.write("migrants", to_words(points, self._real))
+        runner.write("occupied", occupied.ravel())
         try:
-            self._run("welcome", 1, should_stop, self._observe)
+            self._run("immigrate", 1, should_stop, self._observe)
         except Fault as fault:  # A peer's migrant must not be able to end the run.
             if not (problem.in_room and fault.thread == problem.population - problem.slots):
                 raise
             runner.reset()
             runner.seek(self.generation)
             points[0, -1] = self.snapshot.incumbent.point
-            runner.write("guests", to_words(points[0], self._real))
-            self._run("readmit", 1, should_stop, self._observe)
-        runner.write("taken", np.zeros(occupied.size, np.uint32))
+            runner.write("migrants", to_words(points[0], self._real))
+            self._run("reinsert", 1, should_stop, self._observe)
+        runner.write("occupied", np.zeros(occupied.size, np.uint32))
 
     def choose_winner(self, poll: Callable[[], object]) -> float:
         """The first stage of the final selection. It returns the mean cost that won."""
@@ -267,7 +267,7 @@ class DeviceRun(SearchRun):
         self._runner.write(variable.name, to_words(np.asarray(values), variable.dtype))
 
     def _device_state(self) -> Arrays:
-        """With several islands, all but "champion" and "record" have a first axis for those."""
+        """With several islands, all but "incumbent" and "stats" have a first axis for those."""
         arrays = {variable.name: self._read(variable) for variable in self._plan.state}
         states = [host.state() for host in self._plan.method.hosts]
         for name in states[0] if states else ():

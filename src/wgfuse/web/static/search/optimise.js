@@ -262,7 +262,7 @@ async function run() {
     });
     refresh(true);
     if (!Number.isFinite(search.score)) show("problem", "No candidate had a finite score.");
-    const fresh = page.rules.closing.length
+    const fresh = page.rules.selectionStages.length
       ? " The score is a mean over fresh random streams."
       : "";
     enter("finished", search.outcome.message + fresh);
@@ -292,7 +292,7 @@ function explain(error) {
   const { name, message, stage, progress, thread, location: place } = error;
   const rows = current?.rows ?? Infinity;
   const island = page.rules.islands > 1 ? `island ${Math.floor(thread / rows)}, ` : "";
-  const who = page.rules.closing.includes(stage)
+  const who = page.rules.selectionStages.includes(stage)
     ? "scoring the finalists"
     : `generation ${progress}, ${island}candidate ${thread % rows}`;
   const text = `${name}: ${message}${stage === "trace" ? "" : ` (${who})`}`;
@@ -311,7 +311,10 @@ document.title = `${page.title} · wgfuse`;
 show("title", page.title);
 show("method", `${page.methodName}, in ${dtype}`);
 show("python", page.python);
-show("history", page.rules.closing.length ? "Best score in each generation" : "Best score so far");
+show(
+  "history",
+  page.rules.selectionStages.length ? "Best score in each generation" : "Best score so far",
+);
 element("together").hidden = !page.room.identity;
 element("run").onclick = run;
 element("pause").onclick = pause;

@@ -123,7 +123,7 @@ export class RoomPanel {
       this.#room = undefined;
       const { name, message } = /** @type {Error} */ (error);
       const mixed = "A page that came over HTTPS can only reach a hub that has HTTPS too.";
-      return show("company", name === "SecurityError" ? mixed : message);
+      return show("room-status", name === "SecurityError" ? mixed : message);
     }
     this.draw();
   }
@@ -132,7 +132,7 @@ export class RoomPanel {
     this.#disconnect();
     this.#room = undefined;
     if (location.hash) history.replaceState(null, "", location.pathname);
-    show("company", "");
+    show("room-status", "");
     this.draw();
   }
 
@@ -169,7 +169,7 @@ export class RoomPanel {
     const forgotten = new Set(gone.slice(0, -MAX_SHOWN.gone));
     const peers = all.filter((each) => !forgotten.has(each)).map(islandOf);
     this.#view.draw([...own, ...peers], search?.generation ?? 0);
-    if (inside) show("company", this.#status(all.filter(({ peer }) => peer?.agent).length));
+    if (inside) show("room-status", this.#status(all.filter(({ peer }) => peer?.agent).length));
   }
 
   /** @param {number} connected */

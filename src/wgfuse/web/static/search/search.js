@@ -13,9 +13,9 @@ import { Fault } from "../runner/runner.js";
  * @property {Real} dtype
  * @property {number} sign A score times this is a cost.
  * @property {number} islands
- * @property {number} seats For migrants, on each island. A peer's has the last, on the first island.
- * @property {string[]} closing The stages that choose the winner, if there is noise.
- * @property {number} finals The evaluations that they make.
+ * @property {number} slots For migrants, on each island. A peer's has the last, on the first island.
+ * @property {string[]} selectionStages The stages that choose the winner, if there is noise.
+ * @property {number} selectionEvaluations The evaluations that they make.
  * @property {number | null} seconds
  * @property {string | null} target
  * @property {number | null} targetCost
@@ -28,7 +28,7 @@ import { Fault } from "../runner/runner.js";
  */
 
 const STATISTICS = { cost: 0, stalled: 3 };
-const SNAPSHOT = ["champion", "record", "history", "failures"];
+const SNAPSHOT = ["incumbent", "stats", "history", "failures"];
 
 export class Search {
   /** The generations that have ended. */
@@ -72,7 +72,7 @@ export class Search {
   }
 
   get evaluations() {
-    return this.generation * this.#rows + this.#selections * this.#rules.finals;
+    return this.generation * this.#rows + this.#selections * this.#rules.selectionEvaluations;
   }
 
   get score() {
@@ -120,24 +120,24 @@ export class Search {
 
   /** @param {Migrant} migrant @param {RunOptions} options */
   async #immigrate({ point, scored }, options) {
-    const [runner, { seats, sign, dtype }] = [this.#runner, this.#rules];
-    const [slot, row] = [seats - 1, this.#population - seats];
+    const [runner, { slots, sign, dtype }] = [this.#runner, this.#rules];
+    const [slot, row] = [slots - 1, this.#population - slots];
     const words = wordsOf(dtype);
-    runner.write("guests", toWords(point, dtype), slot * point.length * words);
-    runner.write("taken", Uint32Array.of(1), slot);
+    runner.write("migrants", toWords(point, dtype), slot * point.length * words);
+    runner.write("occupied", Uint32Array.of(1), slot);
     this.#received++;
     try {
-      await runner.run("welcome", 1, options);
+      await runner.run("immigrate", 1, options);
       scored(sign * this.#reals(await runner.read("costs", row * words, words))[0]);
     } catch (error) {
       // A peer must not be able to end the run.
       if (!(error instanceof Fault) || error.thread !== row) throw error;
       runner.reset(this.generation);
-      runner.write("guests", toWords(this.best.point, dtype), slot * point.length * words);
-      await runner.run("readmit", 1, options);
+      runner.write("migrants", toWords(this.best.point, dtype), slot * point.length * words);
+      await runner.run("reinsert", 1, options);
       scored(NaN);
     }
-    runner.write("taken", Uint32Array.of(0), slot);
+    runner.write("occupied", Uint32Array.of(0), slot);
   }
 
   /** @param {ArrayBuffer} words */
@@ -182,24 +182,24 @@ export class Search {
   async #finalSelection(onSubmit) {
     let selected = this.best;
     this.#runner.reset(this.generation);
-    for (const stage of this.#rules.closing) {
+    for (const stage of this.#rules.selectionStages) {
       const [winner, cost] = await this.#runner.run(stage, 1, {
         fetch: ["winner", "cost"],
         onSubmit,
       });
       selected = { point: this.#reals(winner), cost: this.#reals(cost)[0] };
     }
-    if (this.#rules.closing.length) this.#selections++;
+    if (this.#rules.selectionStages.length) this.#selections++;
     return selected;
   }
 
   /** Its success, and what there is to say of it. */
   get outcome() {
-    const { closing, target, targetCost } = this.#rules;
+    const { selectionStages, target, targetCost } = this.#rules;
     const finite = Number.isFinite(this.best.cost);
     const missed = targetCost !== null && !(this.best.cost <= targetCost);
     if (!this.generation) return { success: false, message: "Paused in the first generation." };
-    const luck = closing.length ? " Its score is from one random stream." : "";
+    const luck = selectionStages.length ? " Its score is from one random stream." : "";
     let message = this.message || `Paused: this is the best so far.${luck}`;
     if (!finite && this.history.some(Number.isFinite)) {
       message += " The best candidates' scores were NaN or infinite on fresh random streams.";
