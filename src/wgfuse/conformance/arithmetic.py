@@ -94,7 +94,7 @@ def _functions(x: Any) -> Results:
 
 
 def float32_functions(device: Device) -> None:
-    """To the bounds that the manual gives."""
+    """The tolerances are the bounds that the manual gives."""
     rows = np.array(
         [*np.random.default_rng(0).uniform(-2, 12, 200), 0, math.inf, math.nan], np.float32
     )

@@ -91,7 +91,7 @@ def _bowl(p: Any) -> Any:
 
 
 def search(device: Device) -> None:
-    """The least of the bowl lies where candidates are infeasible."""
+    """The bowl's lowest point is infeasible, so the answer lies on the constraint."""
     options: dict[str, Any] = {"population": 64, "generations": 150, "seed": 0, "progress": False}
     result = minimize(_bowl, [(-5, 5)] * 2, dtype="float32", device=device, **options)
     expect("`x`", result.x, [1.0, 2.0], 0.02)

@@ -1,4 +1,4 @@
-"""Runs every case on a device, and looks for a way round those that fail."""
+"""Runs every case on a device, and looks for a workaround for those that fail."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from wgfuse.runtime.device import Device, DeviceInfo
 from wgfuse.runtime.verdicts import DeviceRefused, Verdict
 
 Case = Callable[[Device], None]
-Progress = Callable[[str], object]  # Is told which case comes next.
+Progress = Callable[[str], object]  # It is called with the name of each case, before that runs.
 
 EVERYWHERE: Mapping[str, Case] = {
     "float32: operators, infinity and NaN": arithmetic.float32_operators,
@@ -55,7 +55,7 @@ def cases_for_adapters() -> dict[str, Case]:
 
 class Outcome(NamedTuple):
     case: str
-    problem: str  # Empty if it passed.
+    problem: str  # It is empty if the case passed.
     seconds: float
     mended: bool = False  # It failed, and then passed with a workaround.
 
@@ -104,10 +104,10 @@ def _examine(info: DeviceInfo, progress: Progress) -> tuple[Verdict, list[Outcom
         return device.verdict, outcomes
     found = device.verdict._replace(findings=device.verdict.findings + failed)
     for verdict in _more_cautious(found, device.features):
-        wary = selection.open_adapter(info, verdict)
+        cautious = selection.open_adapter(info, verdict)
         # What failed comes first, so that a workaround that does not help is soon given up.
         order = sorted(cases, key=lambda name: name not in failed)
-        if not any(_outcome(wary, name, cases[name], progress).problem for name in order):
+        if not any(_outcome(cautious, name, cases[name], progress).problem for name in order):
             return verdict, [each._replace(mended=bool(each.problem)) for each in outcomes]
     return found._replace(refused=True), outcomes
 

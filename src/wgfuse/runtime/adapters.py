@@ -46,7 +46,7 @@ def find_adapters() -> dict[DeviceInfo, Any]:
 
 
 def has_fast_math(info: DeviceInfo) -> bool:
-    """wgpu leaves it on in the compilers of Metal, Direct3D and OpenGL (wgpu 9561).
+    """wgpu leaves fast math on in the compilers of Metal, Direct3D and OpenGL (wgpu 9561).
 
     On a Mac, Vulkan is a layer over Metal.
     """
@@ -82,8 +82,11 @@ def _prefer_dxc() -> None:
 
 @contextmanager
 def _runtime_folder() -> Iterator[None]:
-    """Without one, Mesa prints an error as it looks for a display that is not needed, and some
-    builds of lavapipe have nowhere to keep their memory, and crash."""
+    """Sets `XDG_RUNTIME_DIR` for a while, if it is not set.
+
+    Without it, Mesa prints an error as it looks for a display that is not needed, and some builds
+    of lavapipe have nowhere to keep their memory, and crash.
+    """
     if os.name != "posix" or "XDG_RUNTIME_DIR" in os.environ:
         yield
         return

@@ -1,4 +1,4 @@
-"""Runs calls that are deaf to Ctrl-C, such as a driver's compiler, on other threads."""
+"""Runs calls that Ctrl-C cannot interrupt, such as a driver's compiler, on other threads."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from typing import TypeVar
 
 R = TypeVar("R")
 
-PATIENCE = 0.1  # Seconds. On Windows, Ctrl-C does not end a wait that has no limit.
+POLL_SECONDS = 0.1  # On Windows, Ctrl-C does not end a wait that has no limit.
 
 
 def run_all(calls: Sequence[Callable[[], R]], threads: int) -> list[R]:
     """After Ctrl-C, those that have begun go on by themselves, and the rest never start.
 
-    A `ThreadPoolExecutor` would keep the process from ending until they are through.
+    A `ThreadPoolExecutor` would keep the process from ending until they had finished.
     """
     futures: list[Future[R]] = [Future() for _ in calls]
     waiting = deque(zip(calls, futures, strict=True))
@@ -34,7 +34,7 @@ def run_all(calls: Sequence[Callable[[], R]], threads: int) -> list[R]:
     try:
         for _ in range(min(threads, len(calls))):
             threading.Thread(target=work, daemon=True).start()
-        while wait(futures, PATIENCE).not_done:
+        while wait(futures, POLL_SECONDS).not_done:
             pass
     finally:
         waiting.clear()

@@ -1,4 +1,4 @@
-"""`Chain`: tiny dispatches that each need the last, sent in three ways to show what one costs."""
+"""`Chain`: tiny dispatches that each depend on the last, with which the benchmark times one."""
 
 from __future__ import annotations
 

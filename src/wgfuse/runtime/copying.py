@@ -12,11 +12,11 @@ import numpy as np
 
 from wgfuse.core.program import Words
 
-HELPERS = 3  # Threads beside the caller's. More would mostly wait for Python's lock.
-PIECE = 2**18  # Words.
+EXTRA_THREADS = 3  # More would mostly wait for Python's lock.
+PIECE_WORDS = 2**18
 LEAST_SHARED = 2**20  # Fewer words take less time than it does to wake the threads.
 
-_helpers = ThreadPoolExecutor(HELPERS, "wgfuse-copy")
+_threads = ThreadPoolExecutor(EXTRA_THREADS, "wgfuse-copy")
 
 
 def copy_of(source: Words, owner: object) -> Words:
@@ -24,13 +24,13 @@ def copy_of(source: Words, owner: object) -> Words:
     # A pool takes no more work once the main thread has ended.
     if len(source) < LEAST_SHARED or not threading.main_thread().is_alive():
         return source.copy()
-    copy, starts = np.empty_like(source), iter(range(0, len(source), PIECE))
+    copy, starts = np.empty_like(source), iter(range(0, len(source), PIECE_WORDS))
 
     def move(_: object) -> None:
         for start in starts:  # Each thread takes the next piece, so none waits for another to wake.
-            copy[start : start + PIECE] = source[start : start + PIECE]
+            copy[start : start + PIECE_WORDS] = source[start : start + PIECE_WORDS]
 
-    futures = [_helpers.submit(move, owner) for _ in range(HELPERS)]
+    futures = [_threads.submit(move, owner) for _ in range(EXTRA_THREADS)]
     move(owner)
     for future in futures:
         if not future.cancel():

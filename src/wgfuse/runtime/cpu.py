@@ -23,10 +23,10 @@ from wgfuse.runtime.faults import encode_fault
 
 PIECES_PER_CORE = 4  # Rows differ in cost, so cores that finish early take more.
 BRIEF_SECONDS = 2e-4  # A dispatch that takes less than this is not worth splitting.
-WAIT_SECONDS = 0.05  # Between reports. On Windows, Ctrl-C cannot break into a wait.
+WAIT_SECONDS = 0.05  # Progress is reported this often. On Windows, Ctrl-C cannot end a wait.
 
-FEWEST_FOR_WIDE = 16  # Rows.
-_WIDE = Tuning(widths=(1, 8))
+LEAST_VECTORISED_ROWS = 16
+_VECTORISED = Tuning(widths=(1, 8))
 
 
 def all_cores() -> int:
@@ -42,7 +42,7 @@ def describe(cores: int | None = None) -> DeviceInfo:
 
 @functools.cache
 def _pool(process: int, cores: int) -> ThreadPoolExecutor:
-    """One for each process: a pool's threads do not follow it into a fork."""
+    """Each process has its own, as a pool's threads do not survive a fork."""
     return ThreadPoolExecutor(cores, "wgfuse")
 
 
@@ -54,7 +54,7 @@ class CpuDevice(Device):
         self.info, self._cores = describe(cores), cores or all_cores()
 
     def tuning(self, rows: int) -> Tuning:
-        return _WIDE if rows >= FEWEST_FOR_WIDE else PORTABLE
+        return _VECTORISED if rows >= LEAST_VECTORISED_ROWS else PORTABLE
 
     def allocate(self, words: int) -> Memory:
         try:
@@ -158,7 +158,7 @@ class _CpuExecutor(Executor):
         try:
             pool = _pool(os.getpid(), self._cores)
             futures = [pool.submit(piece, i) for i in range(pieces)]
-            # In order, so that the first fault is the lowest row's. Later rows need not end.
+            # They are awaited in order, so the first fault is the lowest row's, and ends the wait.
             fault = next(filter(None, (_outcome(future, report) for future in futures)), 0)
         finally:
             notes[:, Note.CALL] = STOP

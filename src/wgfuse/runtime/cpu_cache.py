@@ -22,7 +22,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def cached(inputs: str, make: Callable[[], bytes]) -> bytes:
-    """What `make` gives. `inputs` must hold all that this depends on."""
+    """Returns what `make` does, from the disk if it can. `inputs` must determine the result."""
     key = hashlib.sha256(inputs.encode()).hexdigest()
     path = _path_for(key)
     code = _read(path) if path else None

@@ -13,18 +13,26 @@ from wgfuse.core.program import CompiledKernel, Dispatch, Language, Variant, Wor
 from wgfuse.core.status import MAX_FUEL, STATUS
 from wgfuse.core.tuning import PORTABLE, Tuning
 
-WINDOW_ALIGNMENT = 64  # Words. WebGPU binds a buffer at multiples of 256 bytes.
+WINDOW_ALIGNMENT = 64  # This is in words. WebGPU binds a buffer at multiples of 256 bytes.
 
-# Is told, now and then, what share of a long dispatch is done.
+# A progress callback. It is called now and then with the share of a long dispatch that is done.
 Watcher = Callable[[float], object]
 
 
 @dataclass(frozen=True)
 class DeviceInfo:
-    """Something that can run kernels. Pass it, or part of its name, as `device=`.
+    """A device that can run kernels, as `devices()` lists it.
 
-    `kind` is "gpu" for real hardware, "software" for a WebGPU adapter that runs on the CPU, and
-    "cpu" for the CPU runner.
+    Pass it, or part of its name, as `device=` to choose that device.
+
+    Attributes:
+        name: The name that the driver gives, such as `"NVIDIA GeForce RTX 4070"`. A second device
+            of the same model has `" #2"` added.
+        kind: `"gpu"` for real hardware. `"cpu"` for wgfuse's own CPU runner, which needs no driver.
+            `"software"` for a WebGPU adapter that emulates a GPU on the CPU, which is slower.
+        backend: The API through which it is reached: `"Vulkan"`, `"Metal"`, `"D3D12"` or
+            `"OpenGL"`, or `"LLVM"` for the CPU runner. One GPU may be listed under several.
+        driver: The driver's description of itself, usually with its version. It may be empty.
     """
 
     name: str
@@ -53,10 +61,13 @@ class Memory(ABC):
         """Copies from other memory of the same device."""
 
     @abstractmethod
-    def free(self) -> None: ...
+    def free(self) -> None:
+        """Releases it at once, even if something still refers to it. It must not be used again."""
 
 
 class Window(NamedTuple):
+    """A slice of a buffer, in words."""
+
     memory: Memory
     offset: int
     words: int
@@ -79,11 +90,13 @@ class Executor(ABC):
     def send(
         self, dispatches: Sequence[Dispatch], ticks: int, buffers: Mapping[str, Window]
     ) -> None:
-        """The same in one pass, with no wait where the device can go without."""
+        """Runs them as one pass, and does not wait if the device can work in the background."""
         self.submit(dispatches, ticks, buffers, ())
 
 
 class Device(ABC):
+    """An open device: a GPU, the CPU runner, or one of those in another process."""
+
     info: DeviceInfo
     language: Language
     max_binding_words: int  # The most that a kernel can see of one buffer.
@@ -106,7 +119,7 @@ class Device(ABC):
 
     @property
     def max_fuel(self) -> int:
-        """The most that a thread may be given."""
+        """The most fuel that a thread may be given."""
         return MAX_FUEL
 
     @property
@@ -126,11 +139,11 @@ class Device(ABC):
 
 def probe(device: Device, source: str, given: Sequence[int]) -> list[int]:
     """Runs one workgroup of some WGSL on a buffer of its own, and returns what that then holds."""
-    return prober(device, source, len(given))(given)
+    return load_probe(device, source, len(given))(given)
 
 
-def prober(device: Device, source: str, size: int) -> Callable[[Sequence[int]], list[int]]:
-    """The same for many runs. What is given goes at the start of a buffer of `size` words."""
+def load_probe(device: Device, source: str, size: int) -> Callable[[Sequence[int]], list[int]]:
+    """As `probe`, for many runs. What is given goes at the start of a buffer of `size` words."""
     executor = device.load({"probe": CompiledKernel("probe", (Variant("wgsl", source),), (), 1)})
     words = Window(device.allocate(size), 0, size)
 

@@ -10,10 +10,10 @@ import statistics
 import time
 from collections.abc import Callable
 
-from wgfuse.runtime.device import Device, prober
+from wgfuse.runtime.device import Device, load_probe
 
-SLOW = 4.0  # In multiply-adds.
-SECONDS = 0.004  # For a timing, which is long beside a submit.
+SLOW = 4.0  # A dot product that costs so many multiply-adds has no instruction.
+SECONDS = 0.004  # Each timing takes at least this, which is long beside the cost of a submit.
 PAIRS = 5
 PASSES = [2**power for power in range(6, 21)]
 
@@ -38,7 +38,7 @@ fn main(@builtin(local_invocation_index) thread: u32) {{
 """
 _FLOATS = "bitcast<vec4u>(fma(bitcast<vec4f>(x), vec4(bitcast<f32>(y)), vec4(1.0)))"
 _DOTS = f"x + bitcast<vec4u>(vec4({', '.join(f'dot4I8Packed(x.{it}, y)' for it in 'xyzw')}))"
-_HALF = 0x3F000000  # As a float.
+_HALF = 0x3F000000  # These are the bits of the float 0.5.
 
 
 def has_fast_dots(device: Device) -> bool:
@@ -46,14 +46,14 @@ def has_fast_dots(device: Device) -> bool:
 
 
 def dot_cost(device: Device) -> float:
-    """In multiply-adds. The two are timed in turns, as a GPU's clock rises while it works."""
+    """Its cost in multiply-adds. The two are timed in turns, as a GPU's clock rises with work."""
     floats, dots = _timer(device, _FLOATS), _timer(device, _DOTS)
     passes = next((n for n in PASSES if floats(n) > SECONDS and floats(n) > SECONDS), PASSES[-1])
     return statistics.median(dots(passes) / floats(passes) for _ in range(PAIRS))
 
 
 def _timer(device: Device, operation: str) -> Callable[[int], float]:
-    run = prober(device, _SOURCE.format(operation), 2 + 256)
+    run = load_probe(device, _SOURCE.format(operation), 2 + 256)
 
     def seconds(passes: int) -> float:
         started = time.perf_counter()

@@ -1,7 +1,7 @@
 """Chooses between a GPU and the CPU runner for float64 work, which most GPUs do slowly.
 
 The choice follows from the kind of GPU, the number of cores and the size of the work. Nothing is
-timed, as the last bits of a result would then depend on the day. So the rates below are rough, and
+timed, as the last bits of a result would then vary between runs. So the rates below are rough, and
 a wrong choice costs little only because it is made where the two devices are about as fast.
 """
 
@@ -18,13 +18,13 @@ from wgfuse.runtime.selection import DeviceChoice, is_automatic, select
 
 
 class Speed(NamedTuple):
-    """In operations a second."""
+    """The operations a second of one thread, and of the whole device."""
 
     thread: float
     whole: float
 
     def seconds(self, threads: int, operations: float) -> float:
-        """For so many threads, of which each does so many operations."""
+        """The time for so many threads, of which each does so many operations."""
         return operations * max(1 / self.thread, threads / self.whole)
 
 

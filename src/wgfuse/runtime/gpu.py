@@ -17,7 +17,7 @@ from wgfuse.core.program import Binding, CompiledKernel, Dispatch, Words
 from wgfuse.core.status import MAX_FUEL, STATUS
 from wgfuse.core.tuning import Tuning, relaxed
 from wgfuse.runtime import adapters, background, checks, verdicts
-from wgfuse.runtime.abilities import features_of, tuner_for
+from wgfuse.runtime.capabilities import features_of, tuner_for
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
 from wgfuse.runtime.dot_speed import has_fast_dots
 from wgfuse.runtime.loop_limit import safe_fuel
@@ -110,10 +110,10 @@ class GpuDevice(Device):
         timed: bool = False,
         verdict: Verdict | None = None,
     ) -> None:
-        """Takes all that the adapter offers, or with `limits`, those and no optional feature.
+        """Opens an adapter with all that it offers, or else with `limits` and no optional feature.
 
-        A `timed` device also has timestamp queries, where they are offered. It is checked before it
-        is used, unless a `verdict` is given or remembered.
+        A `timed` device also has timestamp queries, where they are offered. The driver is checked
+        before it is used, unless a `verdict` is given or one has been cached.
         """
         _check_process()
         self.info = info
@@ -142,7 +142,7 @@ class GpuDevice(Device):
         self.shader = self.queue.submitter.shader
         self.restricts_barriers = adapters.uses_fxc(info)
         self.pipeline = functools.lru_cache(maxsize=256)(self._pipeline)
-        self.verdict = Verdict(strict=True)  # Until it has been checked.
+        self.verdict = Verdict(strict=True)  # The checks themselves must run as written.
         self.verdict = verdict or self._checked(adapter, whole=not limits)
         if self.verdict.refused:
             raise DeviceRefused(str(info), self.verdict)
@@ -151,7 +151,7 @@ class GpuDevice(Device):
         self._tuner = tuner_for(self, adapter, self.features, self.verdict.strict)
 
     def _checked(self, adapter: Any, whole: bool) -> Verdict:
-        """Only a verdict on the `whole` adapter, with all its features, is worth remembering."""
+        """A verdict is cached only if it is on the `whole` adapter, with all its features."""
         key = checks.key_for(adapters.identity(self.info, adapter))
         if remembered := verdicts.recall(key):
             return remembered
@@ -182,7 +182,7 @@ class GpuDevice(Device):
 
     @property
     def stalled(self) -> bool:
-        """Lavapipe compiles a kernel as it first runs it, and nothing can call that off."""
+        """Lavapipe compiles a kernel as it first runs it, and nothing can cancel that."""
         if self.interrupted_at is None or self.info.backend.startswith("OpenGL"):
             return False
         with self.lock:

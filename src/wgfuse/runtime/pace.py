@@ -5,14 +5,14 @@ from __future__ import annotations
 from wgfuse.runtime.device import Device
 
 SUBMIT_SECONDS = 0.05  # Long enough to hide a submit's cost, short enough for Ctrl-C to feel quick.
-MAX_GROWTH = 8  # From one submit to the next.
+MAX_GROWTH = 8  # The work grows by at most this factor from one submit to the next.
 MAX_SHRINKING = 16  # A submit may be slow for its idle threads alone, which less fuel cannot cure.
 MIN_FUEL = 2**8  # With less, a thread would do little but save and restore.
-FIRST_FUEL = 2**19  # The most before anything is timed: a lone thread is slow on any GPU.
+FIRST_FUEL = 2**19  # This bounds the first submit, as a lone thread is slow on any GPU.
 
 
 class Pace:
-    """One stage's fuel, and its runs in a submit.
+    """Adapts one stage's fuel, and its runs in a submit, to how long its submits take.
 
     Long work gets more fuel first, and more runs only where the device limits that.
     """
@@ -23,12 +23,12 @@ class Pace:
         # start again. So a tick's first slice is tuned on its own, and within a bound.
         share = device.dispatch_fuel // threads
         self._least = max(min(share, FIRST_FUEL, self._most) // MAX_SHRINKING, MIN_FUEL)
-        self._opening = self._bounded(min(share, FIRST_FUEL))
-        self._most_opening = self._bounded(share * MAX_GROWTH)
+        self._first_fuel = self._bounded(min(share, FIRST_FUEL))
+        self._most_first_fuel = self._bounded(share * MAX_GROWTH)
         self.restart()
 
     def restart(self) -> None:
-        self.fuel = self._opening
+        self.fuel = self._first_fuel
         self.runs = 1
         self.pausing = False
         self._midway = False
@@ -39,8 +39,8 @@ class Pace:
         fuel = self._bounded(self.fuel * min(wanted, MAX_GROWTH)) if paused else self.fuel
         self.runs = max(int(wanted * self.fuel / fuel), 1)
         if not self._midway:
-            self._opening = min(fuel, self._most_opening)
-        self.fuel = fuel if midway else self._opening
+            self._first_fuel = min(fuel, self._most_first_fuel)
+        self.fuel = fuel if midway else self._first_fuel
         self.pausing, self._midway = paused, midway
 
     def _bounded(self, fuel: float) -> int:

@@ -14,14 +14,14 @@ from wgfuse.runtime.device import Device, Watcher, Window, size_text
 from wgfuse.runtime.faults import decode_fault, dropped_work
 from wgfuse.runtime.pace import Pace
 
-MAX_DISPATCHES = 4096  # In one submit.
-MAX_TICKS = 2**31 - 1  # In a runner's life.
+MAX_DISPATCHES = 4096  # One submit has at most so many.
+MAX_TICKS = 2**31 - 1  # A runner can count so many, until it is reset.
 
 Fetch = Sequence[str | tuple[str, int]]  # Buffers by name: each whole, or so many of its words.
 
 
 class Fault(Exception):
-    """A thread raised. Only the caller knows what a thread stands for, and so how to say it."""
+    """A thread raised. The caller words the error, as only it knows what a thread stands for."""
 
     def __init__(
         self, site: FaultSite, stage: str, kernel: str, thread: int, progress: int
@@ -39,16 +39,16 @@ class Runner:
     def __init__(self, device: Device, program: Program) -> None:
         self.device = device
         self.progress = 0
-        self.dispatches = 0  # All that it has sent.
+        self.dispatches = 0  # This counts all that it has sent.
         self._paused = 0  # The tag of the kernel that is in the middle of its work.
         self._retried = ""  # The kernel at which the next tick is to start, if not the first.
         self._stalls = 0
         self._sent = "", 0  # A stage, and its runs that nothing has waited for.
-        self._orders = 0, 0  # The header's STOP_AT and FUEL.
+        self._limits = 0, 0  # The header's STOP_AT and FUEL.
         self._paces: dict[str, Pace] = {}
         self._written: dict[str, bytes] = {}
         self.buffers: dict[str, Window] = {}
-        self.copies: dict[int, Window] = {}  # For the caller: what it copied in last, by offset.
+        self.copies: dict[int, Window] = {}  # The caller notes its last copies here, by offset.
         self._load(program, program.buffers)
 
     def _load(self, program: Program, fresh: Mapping[str, BufferSpec]) -> None:
@@ -112,10 +112,10 @@ class Runner:
         """Clears the status, so that a program can be run again after a fault or Ctrl-C."""
         self.write(STATUS, np.zeros(self.program.status_words, np.uint32))
         self.progress = self._paused = self._stalls = 0
-        self._orders, self._sent, self._retried = (0, 0), ("", 0), ""
+        self._limits, self._sent, self._retried = (0, 0), ("", 0), ""
 
     def retry(self, fault: Fault, program: Program) -> None:
-        """Takes over a program in which the kernel that faulted has been compiled again.
+        """Switches to a program in which the kernel that faulted has been compiled again.
 
         The buffers that both programs have keep what they hold. The next run goes on with the same
         tick from that kernel, which must therefore not read what it writes.
@@ -132,15 +132,15 @@ class Runner:
 
         Nothing paces them, so the caller must know that they are short.
         """
-        self._order(MAX_TICKS, self.device.max_fuel)
+        self._set_limits(MAX_TICKS, self.device.max_fuel)
         self._executor.send(self.program.stages[stage], runs, self.buffers)
         self._sent = stage, self._sent[1] + runs
 
     def wait(self) -> None:
-        """For all that `send` has queued. It raises as `run` does."""
+        """Waits for all that `send` has queued. It raises as `run` does."""
         (stage, runs), self._sent = self._sent, ("", 0)
         (status,) = self.gather([STATUS])
-        self._accept(status.tolist(), stage, runs)
+        self._check_status(status.tolist(), stage, runs)
 
     def submit(self, stage: str, most: int, fetch: Fetch = ()) -> list[Words]:
         """Runs as many ticks as suit one submit, going by the stage's last ones, up to `most`."""
@@ -195,13 +195,13 @@ class Runner:
                 first = [each.kernel for each in dispatches].index(self._retried)
                 rest, runs, self._retried = dispatches[first:], 1, ""
             # One run cannot overshoot, so a series of short calls never has to write to the header.
-            self._order(stop_at if max(runs, ticks) > 1 else MAX_TICKS, pace.fuel)
+            self._set_limits(stop_at if max(runs, ticks) > 1 else MAX_TICKS, pace.fuel)
             wanted = [self.buffers[STATUS], *(() if resuming else windows)]
             started = time.perf_counter()
             status, *fetched = self._executor.submit(rest, runs, self.buffers, wanted, watcher)
             elapsed = time.perf_counter() - started
             self.dispatches += len(rest) * runs
-            done = self._accept(status.tolist(), stage, runs)
+            done = self._check_status(status.tolist(), stage, runs)
             paused = resuming or self.progress - before < runs
             pace.update(runs, elapsed, paused, midway=bool(self._paused))
             if between_submits and between_submits() is True:
@@ -216,18 +216,19 @@ class Runner:
             return self.buffers[wanted]
         return self.buffers[wanted[0]]._replace(words=wanted[1])
 
-    def _order(self, stop_at: int, fuel: int) -> None:
-        if (stop_at, fuel) != self._orders:
+    def _set_limits(self, stop_at: int, fuel: int) -> None:
+        """Writes STOP_AT and FUEL to the header, unless it has them already."""
+        if (stop_at, fuel) != self._limits:
             self.write(STATUS, np.array([stop_at, fuel], np.uint32), StatusHeader.STOP_AT)
-            self._orders = stop_at, fuel
+            self._limits = stop_at, fuel
 
     def _share_done(self, dispatches: Sequence[Dispatch]) -> float:
-        """Of the paused kernel's work, by its threads' bookmarks."""
+        """The share of the paused kernel's work that is done, by its threads' bookmarks."""
         threads = next(each.threads for each in dispatches if tag(each.kernel) == self._paused)
         return float((self.read("scratch", 0, threads) // HALF).mean()) / (HALF - 1)
 
-    def _accept(self, status: list[int], stage: str, runs: int) -> bool:
-        """Takes over a status if it shows that all went well, and says whether it is done.
+    def _check_status(self, status: list[int], stage: str, runs: int) -> bool:
+        """Raises if a status shows a fault or dropped work, and says whether the run is done.
 
         Each run leaves a count, so a read-back that never happened cannot pass for one that did.
         """

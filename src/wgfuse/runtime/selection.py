@@ -50,7 +50,15 @@ def adapters() -> dict[DeviceInfo, Any]:
 
 
 def devices() -> list[DeviceInfo]:
-    """What can run kernels here, in the order that `"auto"` prefers: GPUs, the CPU, software."""
+    """Lists the devices that can run kernels on this machine.
+
+    Any entry, or part of its name, can be passed as `device=`. To list a device does not open it,
+    so one may still be refused at its first use, if its driver gives wrong answers.
+
+    Returns:
+        The devices in the order that `device="auto"` prefers them: GPUs, then the CPU runner, and
+            then software adapters. The CPU runner is always there.
+    """
     order = ["gpu", "cpu", "software"]
     return sorted([*adapters(), cpu.describe()], key=lambda info: order.index(info.kind))
 
@@ -65,7 +73,7 @@ def is_automatic(choice: str | DeviceInfo | None) -> bool:
 
 
 def select(choice: DeviceChoice = None) -> Device:
-    """While a device is stalled, another on the same adapter takes its work."""
+    """Opens the chosen device. While that is stalled, a spare on its adapter takes the work."""
     if isinstance(choice, Device):
         return choice
     device = _opened(choice)
@@ -94,7 +102,7 @@ def _opened(choice: str | DeviceInfo | None) -> Device:
 
 
 def select_adapter(choice: DeviceChoice, user: str) -> Device:
-    """For kernels that are only WGSL, so that "auto" takes a software adapter before the CPU."""
+    """As `select`, for kernels that exist only in WGSL. `user` names them in the errors."""
     if isinstance(choice, Device):
         return choice
     if is_automatic(choice):
@@ -143,7 +151,7 @@ def _find(wanted: str) -> DeviceInfo:
 
 
 def close(info: DeviceInfo) -> None:
-    """The next call opens it anew, and so goes by the latest verdict."""
+    """Forgets an open device, so that the next call opens it again under the latest verdict."""
     _open.pop(info, None)
     _spares.pop(info, None)
     _refused.discard(info)
@@ -151,7 +159,7 @@ def close(info: DeviceInfo) -> None:
 
 
 def open_adapter(info: DeviceInfo, verdict: Verdict | None = None) -> GpuDevice:
-    """A device of the caller's own."""
+    """Opens a new device that no other caller shares."""
     if info not in adapters():
         raise DeviceError(f"{info} is not on this machine.")
     from wgfuse.runtime import gpu

@@ -207,7 +207,7 @@ class NativeSubmitter:
         self._checked.wgpuBufferMapAsync(buffer, raw.WGPUMapMode_Read, 0, size, self._on_map[0])
         started = time.perf_counter()
         while request not in self._outcomes and not self._raised:
-            # A blocking poll would be deaf to Ctrl-C. These pauses add a few percent at most.
+            # A blocking poll would ignore Ctrl-C. These pauses add a few percent at most.
             if (waited := time.perf_counter() - started) > spin:
                 time.sleep(min(waited / 50, LONGEST_PAUSE))
             raw.wgpuDevicePoll(device, False, null)

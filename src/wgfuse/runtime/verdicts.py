@@ -1,4 +1,4 @@
-"""What the conformance suite found of each adapter and driver, kept so that it is asked once."""
+"""Caches what the checks found of each adapter and driver, so that each is tested only once."""
 
 from __future__ import annotations
 

@@ -14,8 +14,9 @@ TEAMS = 1, 2, 4, 8, 16, 32
 INTEL, NVIDIA = 0x8086, 0x10DE
 LEAST_ON_INTEL = 8  # Its drivers choose a subgroup's size anew for each kernel.
 
-# Up to so many rows leave a GPU with so many spare lanes. WebGPU does not tell a GPU's size, and to
-# time it would make the last bits of a result depend on the day, so its kind has to do.
+# For each kind of GPU, this maps a number of rows to the lanes that are then spare for each row.
+# WebGPU does not tell a GPU's size, and to time it would make the last bits of a result vary from
+# run to run, so its kind has to do.
 SPARE_LANES = {"DiscreteGPU": {4_608: 10.0, 12_288: 2.5}, "IntegratedGPU": {512: 10.0, 1_536: 2.5}}
 
 _NATIVE_NAMES = {SUBGROUPS: "subgroup", INT64: "shader-int64", FLOAT64: "shader-f64"}
@@ -30,12 +31,12 @@ fn main(@builtin(subgroup_size) size: u32) {
 
 
 def features_of(adapter: Any) -> dict[str, str]:
-    """Those that kernels can use, each with wgpu's name for it."""
+    """The adapter's optional features that kernels can use, each with wgpu's name for it."""
     return {ours: name for ours, name in _NATIVE_NAMES.items() if name in adapter.features}
 
 
 def tuner_for(device: Device, adapter: Any, features: Collection[str], strict: bool) -> Tuner:
-    hardware, asked = device.info.kind == "gpu", _asked_for()
+    hardware, asked = device.info.kind == "gpu", _requested_lanes()
     # A software adapter runs a subgroup on one core, and a few rows fill that.
     teams = SUBGROUPS in features and (asked or hardware)
     largest = _least_subgroup(device, adapter) if teams else 1
@@ -50,7 +51,7 @@ def tuner_for(device: Device, adapter: Any, features: Collection[str], strict: b
     return lambda rows: next((tuning for most, tuning in idle.items() if rows <= most), full)
 
 
-def _asked_for() -> int:
+def _requested_lanes() -> int:
     asked = os.environ.get("WGFUSE_LANES", "").strip()
     if asked and asked not in map(str, TEAMS):
         raise DeviceError(f"WGFUSE_LANES must be one of {TEAMS}, not {asked!r}.")
@@ -58,6 +59,6 @@ def _asked_for() -> int:
 
 
 def _least_subgroup(device: Device, adapter: Any) -> int:
-    """wgpu does not pass on the driver's figure. Each team checks that it fits, too."""
+    """Measures it, as wgpu does not pass on the driver's figure. Each team also checks it."""
     (size,) = probe(device, _PROBE, [0])
     return min(size, LEAST_ON_INTEL) if adapter.info["vendor_id"] == INTEL else size
