@@ -1,12 +1,13 @@
 import gc
 import os
 import shutil
+import tempfile
 import zlib
 from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support.effort import THOROUGH
+from support.effort import THOROUGH, quick_subset
 from support.hostile import hostile
 from support.tint import complaints
 from support.vocabularies import save_each_family
@@ -17,13 +18,14 @@ from wgfuse.compiler.targets import gpu as gpu_target
 from wgfuse.runtime import gpu, selection
 
 LOOSE_DRIVERS = "opengl", "hostile"
+RUN_CACHE = "WGFUSE_TEST_CACHE"  # The variable that names the folder of this run's kernels.
 
 # With a worker on each core, PyTorch's own threads would only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 manager.OBSERVERS.append(lambda kernel, step: verify(kernel))
 
-# The compiler makes many small objects, and each full collection walks all of PyTorch's too.
+# The compiler makes many small objects, so collections would otherwise be frequent.
 gc.set_threshold(100_000, 50, 100)
 
 settings.register_profile(
@@ -49,23 +51,41 @@ def pytest_addoption(parser):
     )
 
 
-@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    """All the processes of a run share their compiled kernels, and no other run sees those.
+
+    Mesa reads its setting as it loads, which may happen while the tests are being collected. Its
+    other settings stay as users have them: `GALLIVM_PERF=nopt` saves nothing on a usual kernel.
+    """
+    if RUN_CACHE not in os.environ:  # A worker inherits it, as does any pytest that a test starts.
+        folder = tempfile.TemporaryDirectory(prefix="wgfuse-tests-", ignore_cleanup_errors=True)
+        config.add_cleanup(folder.cleanup)
+        os.environ[RUN_CACHE] = folder.name
+    os.environ["MESA_SHADER_CACHE_DIR"] = os.environ[RUN_CACHE]
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
         if "browser" in item.fixturenames:
             item.add_marker("browser")
-    left = [] if THOROUGH else [item for item in items if item.get_closest_marker("thorough")]
-    left += filter(_is_large_when_emulated, items)
-    config.hook.pytest_deselected(items=left)
-    items[:] = [item for item in items if item not in left]
+    yield  # The options -k and -m go first, so that the quick run samples from what they chose.
+    possible = [item for item in items if not _is_large_when_emulated(item)]
+    kept = set(possible) if THOROUGH else quick_subset(possible)
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
+
+
+def pytest_collection_finish():
+    """What has been imported stays for good, so the garbage collector need not walk it again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
-def clean_environment(tmp_path_factory):
+def clean_environment():
     """No test may lean on the user's settings, or on kernels that an earlier run compiled."""
-    base = tmp_path_factory.getbasetemp()  # A worker's is inside the run's, which they all share.
-    run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    os.environ["XDG_CACHE_HOME"] = str(run / "cache")
+    os.environ["XDG_CACHE_HOME"] = os.environ[RUN_CACHE]
     os.environ.pop("WGFUSE_DEVICE", None)
 
 

@@ -1,12 +1,16 @@
 """Asks Tint, Chromium's WGSL compiler, what it thinks of some kernels."""
 
+BATCH = 200  # Kernels. A thorough run has thousands, and the page holds a whole batch at once.
+
 _COMPILE = """async (sources) => {
     const adapter = await navigator.gpu.requestAdapter();
     const device = await adapter.requestDevice({ requiredFeatures: ["subgroups"] });
-    return Promise.all(sources.map(async (code) => {
+    const found = await Promise.all(sources.map(async (code) => {
         const { messages } = await device.createShaderModule({ code }).getCompilationInfo();
         return messages.map((m) => `${m.lineNum}: ${m.type}: ${m.message}`);
     }));
+    device.destroy();
+    return found;
 }"""
 
 
@@ -18,5 +22,7 @@ def complaints(browser, folder, sources):
     blank.write_text("<!doctype html>")
     with browser.new_page() as page:
         page.goto(blank.as_uri())
-        found = page.evaluate(_COMPILE, list(sources))
+        sources, found = list(sources), []
+        for start in range(0, len(sources), BATCH):
+            found += page.evaluate(_COMPILE, sources[start : start + BATCH])
     return {source: lines for source, lines in zip(sources, found, strict=True) if lines}
