@@ -13,10 +13,10 @@ import scipy
 from scipy import special, stats
 
 import wgfuse
-from support.effort import THOROUGH
+from support.effort import amount
 from support.expressions import function_of
 
-COUNT = 3000 if THOROUGH else 150  # Samples from each range.
+COUNT = amount(150, thorough=3000)  # Samples from each range.
 BITS = 200  # The terms of a log-likelihood cancel by up to 50 bits.
 NAMES = "x", "y", "z"
 
@@ -83,11 +83,29 @@ class Case:
                 for part in ("samples", "exact")
             }
 
-    def error(self, actual, truth):
-        nearest = float(truth)
-        if not (math.isfinite(nearest) and math.isfinite(actual)):
-            return 0.0 if actual == nearest else math.inf
-        return float(abs(actual - truth) / self.unit(nearest))
+    @functools.cached_property
+    def rounded_truths(self):
+        """For the samples: the nearest floats, their units, and how many units more are true.
+
+        With those, the errors of every form on every device need no more of mpmath's arithmetic.
+        """
+
+        def split(truth):
+            if not math.isfinite(nearest := float(truth)):
+                return nearest, 1.0, 0.0
+            unit = self.unit(nearest)
+            return nearest, unit, float((mpmath.mpf(truth) - nearest) / unit)
+
+        with mpmath.workprec(BITS):
+            return np.array(list(map(split, self.truths["samples"]))).T
+
+    @np.errstate(all="ignore")
+    def errors(self, actual):
+        """On the samples. Where either number is not finite, the error is zero or infinite."""
+        nearest, unit, rest = self.rounded_truths
+        finite = np.isfinite(nearest) & np.isfinite(actual)
+        otherwise = np.where(actual == nearest, 0, np.inf)
+        return np.where(finite, abs((actual - nearest) / unit - rest), otherwise)
 
 
 def _rows(ranges):
@@ -144,9 +162,8 @@ def results(case, device):
 
 def worst_error(case, form, actual):
     """The greatest error on the samples, and its arguments. `math` may only refuse to overflow."""
-    triples = zip(actual.tolist(), case.truths["samples"], case.parts["samples"], strict=True)
-    return max(
-        (case.error(value, truth), tuple(row.tolist()))
-        for value, truth, row in triples
-        if not (form.startswith("math.") and math.isinf(float(truth)))
-    )
+    errors = case.errors(actual)
+    if form.startswith("math."):
+        errors[np.isinf(case.rounded_truths[0])] = 0
+    worst = np.argmax(errors)
+    return errors[worst], tuple(case.parts["samples"][worst].tolist())
