@@ -5,11 +5,9 @@ import random
 
 import numpy as np
 import pytest
-from support.effort import THOROUGH
 from support.expressions import function_of
 from support.hostile import hostile
-
-import wgfuse
+from support.packing import PACK, map_each
 
 # No product of a few of these is subnormal, and many of their sums cancel.
 VALUES = [0, 1, -1, 0.1, 3, 1e9, -1e9, 1e-3, 3e38, np.inf, np.nan]
@@ -35,16 +33,14 @@ def program(seed):
     return function_of(", ".join(names[3:]), "\n".join(setup))
 
 
-def differences(seed, device):
-    function = program(seed)
-    found = np.array(wgfuse.fuse(function, dtype="float32").map(ROWS, device=device)).T
-    with np.errstate(all="ignore"):
-        right = np.float32([function(row) for row in ROWS])
-    return np.count_nonzero((found != right) & ~(np.isnan(found) & np.isnan(right)))
-
-
-@pytest.mark.parametrize("seed", range(100 if THOROUGH else 8))
+@pytest.mark.sampled(12)
+@pytest.mark.parametrize("first_seed", range(0, 100, PACK))
 @pytest.mark.parametrize("driver", ["opengl", "hostile"])
-def test_random_arithmetic(driver, seed):
+def test_random_arithmetic(driver, first_seed):
     """Neither driver fuses a product, which is the one freedom that a strict kernel leaves."""
-    assert differences(seed, hostile() if driver == "hostile" else driver) == 0
+    functions = [program(first_seed + i) for i in range(PACK)]
+    results = map_each(functions, ROWS, hostile() if driver == "hostile" else driver, "float32")
+    for seed, (function, found) in enumerate(zip(functions, results, strict=True), first_seed):
+        with np.errstate(all="ignore"):
+            right = np.float32([function(row) for row in ROWS])
+        np.testing.assert_array_equal(np.transpose(found), right, f"seed {seed}")

@@ -5,15 +5,18 @@ import random
 
 import numpy as np
 import pytest
-from support.effort import THOROUGH
+from support.effort import amount
 from support.everywhere import PLACES, assert_same_bits, in_chromium, mapped
 from support.expressions import function_of
 from support.hard_numbers import integer_pairs
 from support.tuned import in_teams
 
 from wgfuse import fuse
+from wgfuse.runtime.selection import resolve
 
-UNSIGNED = integer_pairs(30_000 if THOROUGH else 2_000)
+pytestmark = pytest.mark.sampled(5)
+
+UNSIGNED = integer_pairs(amount(2_000, thorough=30_000))
 SIGNED = tuple(each.view(np.int64) for each in UNSIGNED)
 
 
@@ -124,16 +127,40 @@ def random_lines(seed):
     return f"c = {expression(3)} % m", f"a = {expression(2)} % m", f"b = {expression(2)}"
 
 
-@pytest.mark.parametrize("passes", [5, 20, 63])
-@pytest.mark.parametrize(
-    "lines", [*MISCOMPILED, *map(random_lines, range(200 if THOROUGH else 4))], ids="; ".join
-)
-def test_loops_of_wrapping_arithmetic(lines, passes):
+LOOPS = [*MISCOMPILED, *map(random_lines, range(200))]
+PASSES = 5, 20, 63
+
+
+def wrapping_loop(lines, count):
     setup = "m = abs(x[1]) + 1; a = b = x[0] % m; c = x[0] * 0\n"
-    function = function_of("a, b, c", f"{setup}for _ in range({passes}): {'; '.join(lines)}")
+    loop = f"for _ in range({count}): {'; '.join(lines)}"
+    return function_of("a, b, c", setup + loop, "x, passes")
+
+
+def assert_wraps_as_numpy(function, passes):
     draw = np.random.default_rng(16).integers
     rows = draw(-(2**63) + 1, 2**63, (32, 2)) >> draw(0, 60, (32, 2))
     with np.errstate(over="ignore"):
-        expected = np.transpose([function(row) for row in rows])
+        expected = np.transpose([function(row, passes) for row in rows])
     for device in "gpu", in_teams(1):
-        np.testing.assert_array_equal(fuse(function).map(rows, device=device), expected)
+        found = fuse(function).map(rows, passes, device=device)
+        np.testing.assert_array_equal(found, expected, f"{passes} passes")
+
+
+@pytest.mark.sampled(21)
+@pytest.mark.parametrize("passes", PASSES)
+@pytest.mark.parametrize("lines", LOOPS[:7], ids="; ".join)
+def test_loops_of_wrapping_arithmetic(lines, passes):
+    assert_wraps_as_numpy(wrapping_loop(lines, passes), passes)
+
+
+@pytest.mark.sampled(200)
+@pytest.mark.parametrize("lines", LOOPS[7:], ids="; ".join)
+def test_many_more_such_loops(lines):
+    """A real GPU's driver gets each count as a constant, so that it may unroll the loop.
+
+    A software adapter takes a second for each kernel, so there the counts share one.
+    """
+    shared = wrapping_loop(lines, "passes % 64") if resolve("gpu").kind == "software" else None
+    for passes in PASSES:
+        assert_wraps_as_numpy(shared or wrapping_loop(lines, passes), passes)

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from support.expressions import assert_faults, assert_refused, function_of
 from support.oracle import assert_same, in_cpython
+from support.packing import map_each
 
 import wgfuse
 
-pytestmark = pytest.mark.numeric
+pytestmark = [pytest.mark.numeric, pytest.mark.sampled(6)]
 
 EDGES = [
     0,
@@ -50,15 +51,19 @@ def in_float32(value):
     return value.astype(np.float32).astype(float) if value.dtype.kind == "f" else value
 
 
-def assert_in(dtype, expressions, rows, device, setup="", rtol=None, atol=None):
+def assert_in(dtype, expressions, rows, device, setup="", rtol=None, atol=None, packed=False):
     """`x` is a row. CPython gets the same values as the kernel, but works in float64."""
     held = in_float32 if dtype == "float32" else lambda value: value
-    for line in map(str.strip, expressions.strip().splitlines()):
-        function = function_of(line, setup)
-        with warnings.catch_warnings(action="ignore"):
-            given = held(rows)
-            expected = held(in_cpython(function, given))
-        actual = wgfuse.fuse(function, dtype=dtype).map(given, device=device)
+    lines = list(map(str.strip, expressions.strip().splitlines()))
+    functions = [function_of(line, setup) for line in lines]
+    with warnings.catch_warnings(action="ignore"):
+        given = held(rows)
+        expectations = [held(in_cpython(function, given)) for function in functions]
+    if packed:
+        results = map_each(functions, given, device, dtype)
+    else:
+        results = (wgfuse.fuse(each, dtype=dtype).map(given, device=device) for each in functions)
+    for line, actual, expected in zip(lines, results, expectations, strict=True):
         assert_same(actual, expected, rtol, atol, f"({line})", dtype)
 
 
@@ -85,7 +90,7 @@ def test_functions_that_hold_their_accuracy_over_all_floats(device):
         special.ndtri(x)
     """
     rows = np.concatenate([EDGES, spread(1e-30, 1e37), spread(0.01, 10), NEAR_ONE])
-    assert_in("float32", expressions, rows, device, rtol=1e-6, atol=TINY)
+    assert_in("float32", expressions, rows, device, rtol=1e-6, atol=TINY, packed=True)
 
 
 EXPONENTIAL = """
@@ -103,9 +108,10 @@ EXPONENTIAL = """
 
 def test_functions_that_are_as_accurate_as_exp(device):
     near = np.concatenate([EDGES, spread(1e-30, 2), spread(0.1, 2)])
-    assert_in("float32", EXPONENTIAL, near, device, rtol=1e-6, atol=TINY)
+    assert_in("float32", EXPONENTIAL, near, device, rtol=1e-6, atol=TINY, packed=True)
     far = np.concatenate([spread(2, 200), [88.9, -89.3]])
-    assert_in("float32", EXPONENTIAL, far, device, rtol=(3 + 2 * 88) * 2.0**-23, atol=TINY)
+    bound = (3 + 2 * 88) * 2.0**-23
+    assert_in("float32", EXPONENTIAL, far, device, rtol=bound, atol=TINY, packed=True)
 
 
 def test_gamma_functions(device):
@@ -265,5 +271,6 @@ def test_faults(device):
         ("round(x[0], 1.5)", "The number of digits must be an integer"),
     ],
 )
+@pytest.mark.sampled(1)
 def test_refusals(expression, problem):
     assert_refused(expression, problem)
