@@ -14,7 +14,7 @@ from support.tuned import at_default_limits, in_groups_of, in_teams
 import wgfuse
 from wgfuse import fuse
 
-pytestmark = pytest.mark.numeric
+pytestmark = [pytest.mark.numeric, pytest.mark.sampled(8)]
 
 
 @pytest.fixture(params=["gpu", "emulated", "cpu", "vectors"])

@@ -31,7 +31,7 @@ def source_of(function, *args):
     return compiled.kernel.variants[0].source
 
 
-@examples(3, thorough=60)
+@examples(2, thorough=60)
 @given(random=st.randoms(use_true_random=True))
 def test_random_walks(random, real, monkeypatch):
     monkeypatch.setattr(flattening, "MOST", random.choice([1, 2, 5]))

@@ -5,7 +5,6 @@ import random
 
 import numpy as np
 import pytest
-from support.effort import THOROUGH
 from support.expressions import function_of
 
 import wgfuse
@@ -92,7 +91,8 @@ def wrong_formulas(seed, real, device):
             yield f"{text(each, 0)} of {rows[at]} is {found[at]}, not {right[0, at]}"
 
 
-@pytest.mark.parametrize("seed", range(60 if THOROUGH else 4))
+@pytest.mark.sampled(36)
+@pytest.mark.parametrize("seed", range(60))
 @pytest.mark.parametrize("real", WIDER)
 @pytest.mark.large_in_float64
 def test_formulas(real, seed, device):

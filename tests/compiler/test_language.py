@@ -8,12 +8,14 @@ from wgfuse.fusion.unpacking import assembled
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.sampled(4)
 def test_matches_cpython(name, device):
     function, batch, shared = CASES[name]
     assert_matches_cpython(function, batch, *shared, device=device)
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.sampled(16)
 def test_in_float32_with_wide_integers(name, device):
     """As a search compiles it, which cannot try 32-bit integers first."""
     function, batch, shared = CASES[name]

@@ -16,7 +16,7 @@ from support.oracle import assert_matches_cpython
 import wgfuse
 from wgfuse import CompileError, fuse
 
-pytestmark = pytest.mark.numeric
+pytestmark = [pytest.mark.numeric, pytest.mark.sampled(4)]
 
 
 def assert_raises_as_cpython(function, rows, *shared, device):
@@ -179,6 +179,7 @@ def change_a_box(n):
         (lambda n: list(reversed(zip([n], [n], strict=True))), "cannot be reversed"),
     ],
 )
+@pytest.mark.sampled(1)
 def test_refused(function, text):
     with pytest.raises(CompileError, match=text):
         fuse(function).wgsl([1])

@@ -13,7 +13,7 @@ from support.tuned import in_teams
 
 import wgfuse
 
-pytestmark = pytest.mark.numeric
+pytestmark = [pytest.mark.numeric, pytest.mark.sampled(8)]
 
 INT32 = st.integers(-(2**31), 2**31 - 1)
 SPECIAL = [0, -0.0, 1, -1, 0.5, -2.5, 3, -7.5, 2, 1e-30, 1e30, -3e38, np.inf, -np.inf, np.nan]

@@ -6,7 +6,6 @@ import warnings
 
 import numpy as np
 import pytest
-from support.effort import THOROUGH
 from support.random_programs import function_from
 
 import wgfuse
@@ -64,7 +63,8 @@ def compare(actual, expected, text):
         assert actual.dtype == np.asarray(expected).dtype, text
 
 
-@pytest.mark.parametrize("seed", range(12 if THOROUGH else 2))
+@pytest.mark.sampled(24)
+@pytest.mark.parametrize("seed", range(12))
 def test_random_expressions(seed, device):
     rng, compared = random.Random(seed), 0
     for _ in range(40):

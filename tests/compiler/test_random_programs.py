@@ -22,31 +22,31 @@ def check(write, random, device):
     assert_same(actual, in_cpython(function, ROWS), rtol=0, atol=0, where=source)
 
 
-@examples(10, thorough=40)
+@examples(3, thorough=40)
 @given(st.randoms(use_true_random=True))
 def test_on_the_gpu(random):
     check(random_program, random, "gpu")
 
 
-@examples(4, thorough=8)
+@examples(2, thorough=8)
 @given(st.randoms(use_true_random=True))
 def test_on_the_cpu(random):
     check(random_program, random, "cpu")
 
 
-@examples(2, thorough=8)
+@examples(1, thorough=8)
 @given(st.randoms(use_true_random=True))
 def test_structures_on_the_gpu(random):
     check(random_structures, random, "gpu")
 
 
-@examples(2, thorough=3)
+@examples(1, thorough=3)
 @given(st.randoms(use_true_random=True))
 def test_structures_on_the_cpu(random):
     check(random_structures, random, "cpu")
 
 
-@examples(6, thorough=20)
+@examples(2, thorough=20)
 @given(st.randoms(use_true_random=True))
 def test_references_on_the_gpu(random):
     check(random_references, random, "gpu")

@@ -7,6 +7,8 @@ from support.tuned import in_teams
 
 import wgfuse
 
+pytestmark = pytest.mark.sampled(4)
+
 
 def scan(k, series, other):
     level, total = 0, 0

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.effort import THOROUGH
 from support.oracle import assert_matches_cpython
 from support.programs import CASES
 from support.random_programs import function_from
@@ -18,6 +17,8 @@ from wgfuse.compiler.targets import CpuTarget, GpuTarget
 from wgfuse.compiler.targets import gpu as gpu_target
 from wgfuse.core.tuning import Tuning
 from wgfuse.runtime.cpu import CpuDevice
+
+pytestmark = pytest.mark.sampled(6)
 
 XS = np.linspace(0.013, 1.1, 16)
 SOFTWARE = Tuning(int64=True, float64=True, software=True)
@@ -213,7 +214,8 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(200 if THOROUGH else 8))
+@pytest.mark.sampled(25)
+@pytest.mark.parametrize("seed", range(200))
 def test_random_repeats(eager, seed):
     rng = random.Random(seed)
     pattern = rng.sample(STEPS, rng.randint(1, 4))
@@ -228,7 +230,8 @@ def test_random_repeats(eager, seed):
     assert_matches_cpython(function, XS, device="gpu" if seed % 7 == 6 else cpu(seed % 3))
 
 
-@pytest.mark.parametrize("name", list(CASES)[:: 1 if THOROUGH else 25])
+@pytest.mark.sampled(25)
+@pytest.mark.parametrize("name", CASES)
 def test_the_languages_cases(eager, name):
     function, batch, shared = CASES[name]
     assert_matches_cpython(lambda *args: function(*args), batch, *shared, device=cpu(len(name) % 3))

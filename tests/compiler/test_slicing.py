@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
-from support.effort import THOROUGH, examples
+from support.effort import examples
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.programs import CASES
 from support.random_programs import is_about_aliases, random_program
@@ -19,6 +19,7 @@ from wgfuse.runtime import gpu, selection
 from wgfuse.workloads.acrobot import POLICY, acrobot_euler
 
 ROWS = np.random.default_rng(0).integers(-9, 10, (24, 3))
+PARTS = 8  # Of the corpus. Each has some cases with loops.
 
 
 @pytest.fixture(scope="module")
@@ -43,18 +44,20 @@ def with_fuel(device, fuel, function, *args):
     return wgfuse.fuse(function).map(*args, device=device)
 
 
-def test_the_corpus(starved, all_loops_are_long):
+@pytest.mark.sampled(PARTS)
+@pytest.mark.parametrize("part", range(PARTS))
+def test_the_corpus(part, starved, all_loops_are_long):
     sliced = 0
-    for name, (function, batch, shared) in list(CASES.items())[:: 1 if THOROUGH else 4]:
-        if "wg_pause(" in wgfuse.fuse(function).wgsl(batch, *shared):
+    for name, (function, batch, shared) in list(CASES.items())[part::PARTS]:
+        if "wg_pause(" in wgfuse.fuse(function).wgsl(batch, *shared, device=starved):
             least, more = (with_fuel(starved, n, function, batch, *shared) for n in (1, 1000))
             np.testing.assert_equal(least, more, name)
             assert_same(least, in_cpython(function, batch, *shared), where=name)
             sliced += 1
-    assert sliced >= 8
+    assert sliced >= 1
 
 
-@examples(2, thorough=8)
+@examples(1, thorough=8)
 @given(random=st.randoms(use_true_random=True))
 def test_random_programs(random, starved, all_loops_are_long):
     function, source = random_program(random)

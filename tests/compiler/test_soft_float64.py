@@ -10,14 +10,16 @@ import sys
 
 import numpy as np
 import pytest
-from support.effort import THOROUGH
+from support.effort import amount
 from support.everywhere import PLACES, assert_same_bits, in_chromium, mapped
 from support.hard_numbers import float_pairs, integer_pairs
 from support.tuned import at_default_limits, with_int64_only
 
 from wgfuse import fuse
 
-COUNT = 30_000 if THOROUGH else 2_000  # Of each kind of pair.
+pytestmark = pytest.mark.sampled(6)
+
+COUNT = amount(2_000, thorough=30_000)  # Of each kind of pair.
 A, B = float_pairs(COUNT)
 WORDS, _ = integer_pairs(COUNT)
 

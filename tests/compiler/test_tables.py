@@ -12,6 +12,8 @@ from support.oracle import assert_matches_cpython, assert_same, in_cpython
 
 import wgfuse
 
+pytestmark = pytest.mark.sampled(4)
+
 XS = [0.1, 0.45, 0.9]
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
-from support.effort import THOROUGH, examples
+from support.effort import examples, rarely
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.programs import CASES
-from support.random_arrays import LONGEST, ROW, STATEMENTS, random_arrays
+from support.random_arrays import LONGEST, ROW, random_arrays
 from support.random_programs import is_about_aliases
 from support.tuned import in_teams
 
@@ -49,13 +49,13 @@ def check_random_program(random, device):
     assert_same(actual, in_cpython(function, ROWS, DATA), rtol=0, atol=0, where=source)
 
 
-@examples(len(STATEMENTS) // 4, thorough=80)
+@examples(3, thorough=80)
 @given(random=st.randoms(use_true_random=True))
 def test_random_array_programs(random, eager):
     check_random_program(random, in_teams(random.choice([2, 4, 8])))
 
 
-@examples(2, thorough=30)
+@examples(1, thorough=30)
 @given(random=st.randoms(use_true_random=True))
 def test_teams_pause_and_go_on_together(random, eager, monkeypatch):
     monkeypatch.setattr(slicing, "SHORT_FUEL", 0)
@@ -64,13 +64,15 @@ def test_teams_pause_and_go_on_together(random, eager, monkeypatch):
     check_random_program(random, in_teams(4))
 
 
-@pytest.mark.parametrize("name", list(CASES)[:: 1 if THOROUGH else 13])
+# Tuned as for a real GPU, the cases on pandas take a software adapter up to 40 s.
+@pytest.mark.sampled(16)
+@pytest.mark.parametrize("name", [rarely(name) if "series" in name else name for name in CASES])
 def test_the_corpus(name, eager):
     function, batch, shared = CASES[name]
     assert_matches_cpython(function, batch, *shared, device=in_teams(4))
 
 
-@pytest.mark.parametrize("lanes", [2, 8])
+@pytest.mark.parametrize("lanes", [rarely(2), 8])
 def test_a_policy(lanes):
     genes = np.random.default_rng(1).normal(size=(9, POLICY.genes)).astype(np.float32)
     device, function = in_teams(lanes), wgfuse.fuse(lambda row: acrobot_euler(row, 40))
@@ -167,7 +169,7 @@ def test_a_small_policy_gets_a_team_only_when_rows_are_few():
     assert on_a_large_gpu(acrobot_euler, genes, few_rows=False).lanes == 1
 
 
-@pytest.mark.parametrize("hidden", [32, 67])
+@pytest.mark.parametrize("hidden", [32, rarely(67)])
 def test_a_team_holds_a_large_policy_across_its_loop(hidden):
     first, second = Network(6, hidden, hidden), Network(hidden, 3, 6)
 

@@ -2,14 +2,17 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, reject, settings
+from hypothesis import given, reject
 from hypothesis import strategies as st
+from support.effort import examples
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.random_programs import is_about_aliases, random_program
 
 import wgfuse
 from wgfuse.compiler.passes.gpu import placement
 from wgfuse.compiler.targets import GpuTarget
+
+pytestmark = pytest.mark.sampled(4)
 
 LENGTH = 3000
 SERIES = np.random.default_rng(0).integers(-8, 9, LENGTH) / 4  # Sums of these are exact.
@@ -131,7 +134,7 @@ def test_arrays_that_are_never_in_use_together_share_their_memory():
     assert_matches_cpython(function, ROWS, SERIES, device="gpu")
 
 
-@settings(max_examples=6)
+@examples(2, thorough=6)
 @given(random=st.randoms(use_true_random=True))
 def test_random_programs_with_every_array_taken_for_long(random, monkeypatch):
     monkeypatch.setattr(GpuTarget, "short_array", 0)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
-from support.effort import THOROUGH, examples
+from support.effort import examples
 from support.oracle import assert_same, in_cpython
 from support.programs import CASES
 from support.random_arrays import LONGEST, ROW, random_arrays
@@ -34,20 +34,21 @@ def check(function, source, *args):
     assert_same(actual, in_cpython(function, *args), rtol=0, atol=0, where=source)
 
 
-@examples(8, thorough=60)
+@examples(2, thorough=60)
 @given(st.randoms(use_true_random=True))
 def test_random_programs(random):
     check(*random_program(random), np.random.default_rng(0).integers(-9, 10, (27, 3)))
 
 
-@examples(8, thorough=100)
+@examples(3, thorough=100)
 @given(st.randoms(use_true_random=True))
 def test_random_array_programs(random):
     rows = np.random.default_rng(0).integers(-4, 8, (21, ROW)).astype(float)
     check(*random_arrays(random), rows, np.arange(LONGEST + 3.0) % 5)
 
 
-@pytest.mark.parametrize("name", list(CASES)[:: 1 if THOROUGH else 4])
+@pytest.mark.sampled(12)
+@pytest.mark.parametrize("name", CASES)
 def test_the_corpus(name):
     function, batch, shared = CASES[name]
     actual = wgfuse.fuse(function).map(batch, *shared, device=WIDE)
@@ -67,6 +68,7 @@ def elementary(row):
         (elementary, 2, ()),
     ],
 )
+@pytest.mark.sampled(3)
 def test_the_width_changes_no_bit(function, columns, shared):
     random = np.random.default_rng(0)
     rows = random.normal(size=(43, columns)) * 10.0 ** random.integers(0, 7, (43, columns))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.expressions import assert_array_expressions, assert_faults, assert_refused
 
-pytestmark = pytest.mark.numeric
+pytestmark = [pytest.mark.numeric, pytest.mark.sampled(4)]
 
 ROWS = np.random.default_rng(0).uniform(-4, 4, (5, 6))
 SETUP = "v, m, n, k = x[:3], x.reshape(2, 3), x.astype(int), int(x[0])"
@@ -106,5 +106,6 @@ def test_faults(device):
         ("np.insert(x, [0, 1], 5)", "`np.insert` takes one index"),
     ],
 )
+@pytest.mark.sampled(1)
 def test_refusals(expression, problem):
     assert_refused(expression, problem)

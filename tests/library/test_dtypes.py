@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 import pytest
-from support.effort import THOROUGH
 from support.expressions import function_of
 from support.oracle import assert_same, in_cpython
 
@@ -110,18 +109,14 @@ def assert_as_numpy(actual, expected, dtype, where):
         assert_same(actual, expected, where=where)
 
 
-def assert_group(group, dtype, device):
+@pytest.mark.sampled(33)
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("group", GROUPS, ids=[group[0] for group in GROUPS])
+def test_each_dtype(group, dtype):
     rows = rows_of(dtype)
     results = {expression: numpys_result(expression, rows) for expression in group}
     taken = {expression: result for expression, result in results.items() if result is not None}
     function = function_of(f"({', '.join(taken)},)", SETUP)
-    found = wgfuse.fuse(function).map(rows, device=device)
+    found = wgfuse.fuse(function).map(rows, device="cpu")
     for (expression, expected), actual in zip(taken.items(), found, strict=True):
         assert_as_numpy(actual, expected, dtype, f"{expression} of {dtype}")
-
-
-@pytest.mark.parametrize("line", range(len(GROUPS)))
-def test_each_dtype(line):
-    """The usual run gives each line one dtype."""
-    for dtype in DTYPES if THOROUGH else [DTYPES[line % len(DTYPES)]]:
-        assert_group(GROUPS[line], dtype, "cpu")

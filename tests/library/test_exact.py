@@ -17,7 +17,7 @@ import wgfuse
 from wgfuse.compiler.library.python import sums
 from wgfuse.core.errors import Unsupported
 
-pytestmark = pytest.mark.numeric
+pytestmark = [pytest.mark.numeric, pytest.mark.sampled(4)]
 
 LARGEST, SMALLEST = np.finfo(float).max, 5e-324
 EDGES = [0.0, -0.0, 1.0, -2.5, SMALLEST, -3e-310, LARGEST, -LARGEST, math.inf, -math.inf, math.nan]

@@ -1,4 +1,4 @@
-"""The bounds in docs/reference/library.md for float64, against mpmath, and NumPy's special values."""
+"""The manual's bounds for float64, against mpmath, and NumPy's special values."""
 
 import math
 
@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from scipy import special
 from support.accuracy import Case, in_cpython, results, worst_error
-from support.effort import THOROUGH
 from support.tuned import at_default_limits
 
 from wgfuse.compiler.library.libm.angles import SMALL_ANGLE
@@ -380,10 +379,14 @@ CASES = *POWERS, *SUMS, *ANGLES, *HYPERBOLIC, *NORMAL, *GAMMA, *LIKELIHOODS
 SLOW_TO_EMULATE = {GAMMA[-1], *LIKELIHOODS[1:]}
 
 TRIALS = [
-    pytest.param(case, device, id=f"{device}-{case.forms[0]}")
+    pytest.param(
+        case,
+        device,
+        id=f"{device}-{case.forms[0]}",
+        marks=[pytest.mark.thorough] * (device == "emulated" and case in SLOW_TO_EMULATE),
+    )
     for case in CASES
     for device in ("gpu", "emulated", "cpu")
-    if THOROUGH or device != "emulated" or case not in SLOW_TO_EMULATE
 ]
 
 
@@ -396,6 +399,7 @@ def assert_special_values(form, rows, found):
             assert np.signbit(actual) == np.signbit(expected), (form, row)
 
 
+@pytest.mark.sampled(10)
 @pytest.mark.parametrize(("case", "device"), TRIALS)
 def test_a_function_meets_its_bound_and_has_its_exact_and_special_values(case, device):
     bound = max(case.bound, case.libm_bound) if device == "cpu" else case.bound

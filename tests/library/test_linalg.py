@@ -12,7 +12,7 @@ from support.oracle import assert_matches_cpython, in_cpython
 
 import wgfuse
 
-pytestmark = pytest.mark.numeric
+pytestmark = [pytest.mark.numeric, pytest.mark.sampled(6)]
 
 ROWS = np.random.default_rng(0).uniform(-1, 1, (8, 9))
 SETUP = """
@@ -151,5 +151,6 @@ def test_faults(device):
         ("np.einsum('ij,i', m, x)", "The axes named `i` differ in length."),
     ],
 )
+@pytest.mark.sampled(1)
 def test_refusals(expression, problem):
     assert_refused(expression, problem)

@@ -13,7 +13,7 @@ from support.oracle import assert_matches_cpython
 import wgfuse
 from wgfuse.core.errors import Unsupported
 
-pytestmark = pytest.mark.numeric
+pytestmark = [pytest.mark.numeric, pytest.mark.sampled(8)]
 
 ROWS = np.random.default_rng(0).uniform(-4, 4, (5, 6))
 HOLED = np.random.default_rng(1).choice([np.nan, np.inf, -np.inf, 0, 1, 1, 2.5, -3], (60, 6))
@@ -179,5 +179,6 @@ def test_faults(device):
         ("np.diff(x[0])", "There is no axis -1"),
     ],
 )
+@pytest.mark.sampled(1)
 def test_refusals(expression, problem):
     assert_refused(expression, problem)

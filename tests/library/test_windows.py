@@ -10,6 +10,8 @@ from support.oracle import assert_matches_cpython
 
 import wgfuse
 
+pytestmark = pytest.mark.sampled(6)
+
 
 def every_statistic(row, s):
     windows = s.rolling(row[0], row[1])

@@ -9,9 +9,9 @@ out, so the only ways to make it quicker are those that take less of the same:
 - `examples` gives it fewer of Hypothesis's examples, and `amount` fewer of anything else.
 """
 
+import hashlib
 import math
 import os
-import zlib
 from collections import defaultdict
 
 import pytest
@@ -42,6 +42,6 @@ def quick_subset(items):
     kept = set()
     for cases in functions.values():
         marker = cases[0].get_closest_marker("sampled")
-        cases.sort(key=lambda item: zlib.crc32(item.name.encode()))
+        cases.sort(key=lambda item: hashlib.sha256(item.name.encode()).digest())
         kept.update(cases[: math.ceil(len(cases) / (marker.args[0] if marker else 1))])
     return kept
