@@ -342,7 +342,7 @@ def test_the_optimum_has_moved(tmp_path, monkeypatch, problem):
 def test_a_checkpoint_of_each_format_is_refused_for_another_problem(tmp_path, monkeypatch, version):
     path = shutil.copy(FROZEN / f"v{version}-de.npz", tmp_path)
     monkeypatch.setattr(resumable, "SCALE", 2.1)
-    with pytest.raises(wgfuse.CheckpointError, match="differs in (the objective or )?`args`"):
+    with pytest.raises(wgfuse.CheckpointError, match=r"differs in (the objective or )?`args`"):
         resumable.search(path, 80, device="cpu")
 
 

@@ -71,7 +71,7 @@ class Interruption:
 
 
 class Driver:
-    """web/static/search.js does the same for a page, and the two must agree on every message."""
+    """The pages' search.js does the same, and the two must give the same messages."""
 
     def __init__(
         self,
