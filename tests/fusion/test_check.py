@@ -128,5 +128,10 @@ def test_options():
         third.check([], 1.0)
     with pytest.raises(ValueError, match="'most' of 1"):
         third.check([1.0], 1.0, rows="most")
+    with pytest.raises(ValueError, match="True of 1"):
+        third.check([1.0], 1.0, rows=True)
+    for name, value in ("rtol", -1e-3), ("atol", math.nan):
+        with pytest.raises(ValueError, match=f"`{name}` must be at least 0"):
+            third.check([1.0], 1.0, **{name: value})
     with pytest.raises(wgfuse.CompileError):
         fuse(lambda x: print(x)).check([1.0], device="gpu")

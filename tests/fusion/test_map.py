@@ -164,6 +164,7 @@ def test_calls_from_many_threads(device):
         ([[1], wgfuse.Random(0).stream(0)], {}, TypeError, "one row's stream"),
         ([[1], [1, 2]], {"in_axes": 0}, ValueError, r"differ in length: \[1, 2\]"),
         ([[1]], {"in_axes": (1,)}, ValueError, "`in_axes` needs 0 or None"),
+        ([[1]], {"in_axes": False}, ValueError, "`in_axes` needs 0 or None"),
         ([[1]], {"device": 0}, TypeError, "`device` must be"),
     ],
 )

@@ -167,6 +167,9 @@ def test_misuse_is_refused():
         fuse(lambda x: tally.add((0, 0))).wgsl([1.0])
     with pytest.raises(TypeError, match="Only `map` takes a `Tally`"):
         wgfuse.minimize(lambda x, t: x[0], [(0, 1)], args=(tally,))
-    for shape, resolution in (0, 1), ((2**20, 2**20), 1), (3, 0), (3, np.nan), (2.5, 1), (3, "1"):
-        with pytest.raises((TypeError, ValueError), match="tally"):
+    for shape, resolution in (0, 1), ((2**20, 2**20), 1), (3, 0), (3, np.nan):
+        with pytest.raises(ValueError, match="tally"):
+            Tally(shape, resolution)
+    for shape, resolution in (2.5, 1), (True, 1), (3, "1"), (3, True):
+        with pytest.raises(TypeError, match="tally"):
             Tally(shape, resolution)

@@ -31,13 +31,25 @@ class Location:
 
 
 class WgfuseError(Exception):
-    """The base of every error that is wgfuse's own."""
+    """The base class of wgfuse's own errors.
+
+    An error that a fused function would raise as plain Python, such as `ZeroDivisionError`, keeps
+    its own class.
+    """
 
 
 class CompileError(WgfuseError):
     """The function does something that a kernel cannot do as Python would.
 
-    `calls` leads from the fused function down to the offending line.
+    The message gives the file and the line, and a way to rewrite it. Most are raised before any row
+    runs. A few, such as that for a list which outgrows all memory, are raised only if a row gets
+    there.
+
+    Attributes:
+        problem: What the function does.
+        hint: How to rewrite it.
+        calls: The places that lead from the fused function down to the offending line, as in a
+            traceback. Each has a `file`, a `line`, a `function` and the line's `text`.
     """
 
     problem = hint = ""
@@ -81,7 +93,10 @@ class UnsupportedOperation(CompileError, NotImplementedError):
 
 
 class DeviceError(WgfuseError):
-    """A device is missing, lost or too small, or it did not finish its work."""
+    """A device is missing, lost or too small, or it did not finish its work.
+
+    After a device has been lost, the next call opens it again. `device="cpu"` needs no GPU.
+    """
 
 
 class OutOfMemory(DeviceError):
@@ -89,7 +104,10 @@ class OutOfMemory(DeviceError):
 
 
 class CheckpointError(WgfuseError, ValueError):
-    """A checkpoint is damaged, or belongs to another problem. It has been left as it was."""
+    """A checkpoint is damaged, or belongs to another problem.
+
+    The file has been left as it was. To start afresh, delete it or give another path.
+    """
 
 
 class ModelError(WgfuseError):
@@ -101,18 +119,24 @@ class ContextError(WgfuseError, ValueError):
 
 
 class WgfuseWarning(UserWarning):
-    """The work was done as asked, but its result may not be what was meant."""
+    """The work was done as asked, but its result may not be what was meant.
+
+    All of wgfuse's warnings derive from this, so one filter of the `warnings` module covers them.
+    """
 
 
 class PerformanceWarning(WgfuseWarning):
-    """The result is right, but another setting would give it much sooner."""
+    """The result is right, but another setting would give it much sooner.
+
+    For example, float64 is slow on many GPUs. The message names the setting to change.
+    """
 
 
 _LIBRARIES = "wgfuse.", "contextlib", "torch."
 
 
 def warn(text: str, category: type[WgfuseWarning] = WgfuseWarning) -> None:
-    """Points at the user's call."""
+    """Issues a warning that points at the user's call, however deep in wgfuse it arose."""
     frame, level = inspect.currentframe(), 1
     # Code that PyTorch generates has no module.
     while frame and frame.f_globals.get("__name__", "torch.").startswith(_LIBRARIES):

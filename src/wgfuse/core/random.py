@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import math
 import operator
-import secrets
 from collections.abc import Callable
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsInt
 
 import numpy as np
 
-from wgfuse.core import sampling
+from wgfuse.core import checks, sampling
 from wgfuse.core.philox import below, philox, rounded
 from wgfuse.core.precision import all_floats_are_single, precision_of
 
@@ -36,19 +35,29 @@ class Purpose(IntEnum):
 
 
 class Random:
-    """As an argument of `map`, gives each row its own `Stream`.
+    """Random numbers for a batch: as an argument of `map`, it gives each row its own `Stream`.
 
-    The same seed gives the same draws on each call and on each device. With no seed, one is
-    drawn from the operating system and kept in `seed`.
+    A row's draws depend only on the seed and on the row's number. So they are the same on each call
+    and on each device, to rounding, and `stream` replays them in plain Python. For fresh draws,
+    pass another seed.
+
+    ```python
+    walk = wgfuse.fuse(lambda start, rng: start + rng.normal(size=100).sum())
+    rng = wgfuse.Random(42)
+    ends = walk.map(np.zeros(1000), rng)
+    again = walk(0.0, rng.stream(7))  # This replays row 7.
+    ```
+
+    Args:
+        seed: An integer from 0 to `2**64 - 1`. By default, one is drawn from the operating system.
+
+    Attributes:
+        seed: The seed, which repeats the run even if it was drawn.
+        seeded: Whether a seed was given.
     """
 
     def __init__(self, seed: int | None = None) -> None:
-        try:
-            self.seed = secrets.randbits(64) if seed is None else operator.index(seed)
-        except TypeError:
-            raise TypeError(f"A seed must be an integer or None, not {seed!r}.") from None
-        if not 0 <= self.seed < 2**64:
-            raise ValueError(f"A seed must be from 0 to 2**64 - 1, not {seed}.")
+        self.seed = checks.seed(seed)
         self.seeded = seed is not None
 
     def __repr__(self) -> str:
@@ -63,18 +72,33 @@ class Random:
 
     @property
     def key(self) -> tuple[np.uint32, np.uint32]:
-        """The seed as Philox's two words of key."""
+        """The seed as the two 32-bit words that key the Philox generator, the low one first."""
         return np.uint32(self.seed & 0xFFFFFFFF), np.uint32(self.seed >> 32)
 
     def stream(self, row: int, dtype: Any = None) -> Stream:
-        """The stream that `map` gives to `row` with this `dtype`, for use in plain Python."""
-        if not 0 <= operator.index(row) < 2**31:
-            raise ValueError(f"A row must be from 0 to 2**31 - 1, not {row}.")
+        """Returns the stream that `map` gives to one row, for use in plain Python.
+
+        Args:
+            row: The row's position in the batch, from 0.
+            dtype: The `dtype` of the call to replay, as float32 draws have fewer bits.
+
+        Returns:
+            A new `Stream`, at its first draw.
+        """
+        row = checks.integer("row", row, 0, 2**31 - 1)
         return Stream(self.key, row, 0, Purpose.MAP, precision_of(dtype) == "float32")
 
 
 class Stream:
-    """One row's draws. The methods are named, and take arguments, as on NumPy's `Generator`.
+    """One row's random numbers, with the methods of NumPy's `Generator`.
+
+    A fused function receives one in place of a `Random`, and `Random.stream` makes one for plain
+    Python. The methods have NumPy's names, arguments and distributions, but not its sequence of
+    numbers, as the generator is Philox4x32-10.
+
+    As in NumPy, `size` is the shape of the array to return. Without it, a method returns one
+    number, or one for each element of parameters that are arrays. A parameter that is out of range
+    raises `ValueError`.
 
     A float64 draw starts with the bits of the float32 one, and takes the rest from another counter.
     So a seed gives the same run in both precisions, to rounding.
@@ -96,11 +120,11 @@ class Stream:
         self._unused = np.int32(0)
 
     def random(self, size: Size = None) -> Any:
-        """Uniform on [0, 1), in steps of 2**-53, or of 2**-24 in float32."""
+        """Draws uniformly from [0, 1), in steps of `2**-53`, or of `2**-24` in float32."""
         return _fill(self._unit, size, float)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Size = None) -> Any:
-        """Uniform between `low` and `high`, with the same rounding in plain Python as anywhere."""
+        """Draws uniformly between `low` and `high`, with the same rounding on every device."""
         unit, real = (
             self.random(_size_for(size, low, high)),
             np.float32 if self._single else np.float64,
@@ -111,79 +135,105 @@ class Stream:
         return float(value) if np.ndim(value) == 0 else value.astype(float)
 
     def standard_normal(self, size: Size = None) -> Any:
+        """Draws from the normal distribution with mean 0 and standard deviation 1."""
         return _fill(self._gaussian, size, float)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
+        """Draws from the normal distribution with mean `loc` and standard deviation `scale`."""
         return _shifted(self._gaussian, loc, scale, size)
 
     def exponential(self, scale: Any = 1.0, size: Size = None) -> Any:
+        """Draws from the exponential distribution with mean `scale`."""
         return _shifted(self._decay, -0.0, scale, size)
 
     def standard_exponential(self, size: Size = None) -> Any:
+        """Draws from the exponential distribution with mean 1."""
         return _fill(self._decay, size, float)
 
     def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Size = None) -> Any:
+        """Draws `exp(x)`, where x is normal with this `mean` and standard deviation `sigma`."""
         if np.any(np.less(sigma, 0)):
             raise ValueError("sigma < 0")
         value = np.exp(self.normal(mean, sigma, size))
         return value if np.ndim(value) else float(value)
 
     def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
+        """Draws from the Laplace, or double exponential, distribution centred on `loc`."""
         return _shifted(lambda: self._decay() - self._decay(), loc, scale, size)
 
     def gumbel(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
+        """Draws from the Gumbel distribution of maxima, whose mode is `loc`."""
         return _shifted(self._extreme, loc, scale, size)
 
     def logistic(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
+        """Draws from the logistic distribution centred on `loc`."""
         return _shifted(lambda: self._extreme() - self._extreme(), loc, scale, size)
 
     def rayleigh(self, scale: Any = 1.0, size: Size = None) -> Any:
+        """Draws from the Rayleigh distribution whose mode is `scale`."""
         return _shifted(lambda: math.sqrt(2 * self._decay()), -0.0, scale, size)
 
     def standard_cauchy(self, size: Size = None) -> Any:
+        """Draws from the Cauchy distribution with median 0 and half width 1."""
         return _fill(lambda: math.tan(math.pi * (self._unit() - 0.5)), size, float)
 
     def triangular(self, left: Any, mode: Any, right: Any, size: Size = None) -> Any:
+        """Draws from the triangular distribution from `left` to `right` that peaks at `mode`."""
         return self._sample(sampling.triangular, float, size, left, mode, right)
 
     def weibull(self, a: Any, size: Size = None) -> Any:
+        """Draws from the Weibull distribution with shape `a` and scale 1."""
         return self._sample(sampling.weibull, float, size, a)
 
     def pareto(self, a: Any, size: Size = None) -> Any:
+        """Draws from the Pareto II, or Lomax, distribution with shape `a`, which starts at 0."""
         return self._sample(sampling.pareto, float, size, a)
 
     def gamma(self, shape: Any, scale: Any = 1.0, size: Size = None) -> Any:
+        """Draws from the gamma distribution, whose mean is `shape * scale`."""
         return self._sample(sampling.gamma, float, size, shape, scale)
 
     def standard_gamma(self, shape: Any, size: Size = None) -> Any:
+        """Draws from the gamma distribution with this `shape` and scale 1."""
         return self.gamma(shape, 1.0, size)
 
     def beta(self, a: Any, b: Any, size: Size = None) -> Any:
+        """Draws from the beta distribution, whose mean is `a / (a + b)`."""
         return self._sample(sampling.beta, float, size, a, b)
 
     def chisquare(self, df: Any, size: Size = None) -> Any:
+        """Draws from the chi-square distribution with `df` degrees of freedom."""
         return self._sample(sampling.chisquare, float, size, df)
 
     def noncentral_chisquare(self, df: Any, nonc: Any, size: Size = None) -> Any:
+        """Draws from the chi-square with `df` degrees of freedom and non-centrality `nonc`."""
         return self._sample(sampling.noncentral_chisquare, float, size, df, nonc)
 
     def standard_t(self, df: Any, size: Size = None) -> Any:
+        """Draws from Student's t distribution with `df` degrees of freedom."""
         return self._sample(sampling.standard_t, float, size, df)
 
     def poisson(self, lam: Any = 1.0, size: Size = None) -> Any:
+        """Draws a Poisson count with mean `lam`, which may be up to 9.2e18, or 2e9 in float32."""
         return self._sample(sampling.poisson, int, size, lam)
 
     def binomial(self, n: Any, p: Any, size: Size = None) -> Any:
+        """Draws the number of successes in `n` trials that each have probability `p`."""
         return self._sample(sampling.binomial, int, size, n, p)
 
     def negative_binomial(self, n: Any, p: Any, size: Size = None) -> Any:
+        """Draws the number of failures before `n` successes that each have probability `p`."""
         return self._sample(sampling.negative_binomial, int, size, n, p)
 
     def geometric(self, p: Any, size: Size = None) -> Any:
+        """Draws the number of trials up to and including the first success, of probability `p`."""
         return self._sample(sampling.geometric, int, size, p)
 
     def multinomial(self, n: int, pvals: Any, size: Size = None) -> Any:
-        """As in NumPy, the last outcome gets whatever probability the others leave."""
+        """Draws how many of `n` trials have each outcome, given their probabilities `pvals`.
+
+        As in NumPy, the last outcome gets whatever probability the others leave.
+        """
         shares = np.array(pvals, float)
         slack = _SINGLE_SLACK if self._single else 1e-12
         if not np.all(shares >= 0) or np.sum(shares[:-1]) > 1 + slack:
@@ -200,7 +250,10 @@ class Stream:
         return _fill_vectors(draw, size, len(shares), int)
 
     def multivariate_normal(self, mean: Any, cov: Any, size: Size = None) -> Any:
-        """By Cholesky's factor, so `cov` must be positive definite."""
+        """Draws a vector from the normal distribution with this `mean` and covariance `cov`.
+
+        It uses the Cholesky factor, so `cov` must be positive definite.
+        """
         factor = np.linalg.cholesky(cov)
 
         def draw(vector: Any) -> None:
@@ -211,7 +264,10 @@ class Stream:
     def integers(
         self, low: int, high: int | None = None, size: Size = None, *, endpoint: bool = False
     ) -> Any:
-        """Uniform on [low, high), or on [0, low) if there is no `high`."""
+        """Draws integers uniformly from [low, high), or from [0, low) if there is no `high`.
+
+        With `endpoint=True`, the upper limit is included.
+        """
         first = operator.index(0 if high is None else low)
         stop = operator.index(low if high is None else high)
         if first > stop or (first == stop and not endpoint):
@@ -222,7 +278,14 @@ class Stream:
         return _fill(lambda: self._between(first, last), size, int)
 
     def choice(self, a: Any, size: Size = None, replace: bool = True, p: Any = None) -> Any:
-        """From the items of `a`, or from `range(a)` if it is a number."""
+        """Draws from the items of `a`, or from `range(a)` if it is a number.
+
+        Args:
+            a: An array or a list, whose first axis holds the items, or their number.
+            size: The shape of the sample. By default it is one item.
+            replace: Whether an item can be drawn more than once.
+            p: The probability of each item. By default they are equal.
+        """
         count = operator.index(a) if np.ndim(a) == 0 else len(a)
         if count <= 0:
             raise ValueError("a cannot be empty")
@@ -235,7 +298,7 @@ class Stream:
         return np.asarray(a)[picks] if size is None else np.take(a, picks, 0)
 
     def shuffle(self, x: Any) -> None:
-        """Fisher and Yates's method, in place along the first axis."""
+        """Shuffles an array or a list in place along its first axis, by the Fisher-Yates method."""
         for i in range(len(x) - 1, 0, -1):
             j = self._between(0, i)
             held = x[i].copy() if isinstance(x[i], np.ndarray) else x[i]
@@ -243,6 +306,7 @@ class Stream:
             x[j] = held
 
     def permutation(self, x: Any) -> Any:
+        """Returns a shuffled copy of `x` as an array, or of `np.arange(x)` if it is a number."""
         items = np.arange(x) if np.ndim(x) == 0 else np.array(x)
         self.shuffle(items)
         return items

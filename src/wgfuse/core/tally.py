@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.core import checks
 from wgfuse.core.errors import WgfuseWarning
 from wgfuse.core.program import Words
 
 LIMBS = 3  # Words for each bin in a kernel. The third shows whether the sum has left 64 bits.
 MAX_BINS = 2**28
-LARGEST = 2**62  # Steps, in one value.
+LARGEST = 2**62  # One value must be fewer multiples of the resolution than this.
 FINE = 2.0**30  # Parts of a step, in which the values that round to nothing are added up.
 _MOST_LOST = 0.01  # The share of the totals that those may reach without a warning.
 
@@ -34,26 +35,38 @@ _lock = threading.Lock()
 
 
 class Tally:
-    """As an argument of `map`, a histogram that every row can `add` to.
+    """A histogram that every row can `add` to, when it is passed as an argument of `map`.
 
-    With no `resolution`, it takes only whole numbers. With one, each value is rounded to a multiple
-    of it. The sums are 64-bit integers, so the totals do not depend on the order of the rows, nor
-    lose precision as they grow. They build up over calls, and a call that raises adds nothing.
+    The sums are 64-bit integers, in multiples of the resolution. So the totals do not depend on the
+    order of the rows, and lose no precision as they grow. They build up over calls, and a call that
+    raises adds nothing.
+
+    ```python
+    counts = wgfuse.Tally(10)
+    count = wgfuse.fuse(lambda x, counts: counts.add(int(10 * x)))
+    count.map(np.random.default_rng(0).random(1000), counts)
+    counts.numpy()
+    ```
+
+    Args:
+        shape: The number of bins, or a tuple with the number along each axis. There may be up to
+            `2**28` in all.
+        resolution: Each value is rounded to a multiple of this before it is added. By default, the
+            tally takes only whole numbers.
+
+    Attributes:
+        shape: The number of bins along each axis, as a tuple.
+        resolution: The resolution, or `None`.
     """
 
     def __init__(self, shape: int | Iterable[int], resolution: float | None = None) -> None:
-        try:
-            self.shape = tuple(
-                map(operator.index, shape if isinstance(shape, Iterable) else [shape])
-            )
-        except TypeError:
-            raise TypeError(f"A tally's shape must be integers, not {shape!r}.") from None
-        if min(self.shape, default=1) < 1 or math.prod(self.shape) > MAX_BINS:
+        sizes: Any = shape if np.iterable(shape) else [shape]
+        self.shape = tuple(checks.integer("Each size of a tally", size, 1) for size in sizes)
+        if math.prod(self.shape) > MAX_BINS:
             raise ValueError(f"A tally must have from 1 to {MAX_BINS:,} bins, not {self.shape}.")
-        if not isinstance(resolution, int | float | np.integer | np.floating | None):
-            raise TypeError(f"A tally's resolution must be a number, not {resolution!r}.")
-        if resolution is not None and not 1e-30 <= resolution <= 1e30:
-            raise ValueError(f"A tally's resolution must be from 1e-30 to 1e30, not {resolution}.")
+        if resolution is not None:
+            step = checks.number("A tally's resolution", resolution, 1e-30, 1e30)
+            resolution = int(resolution) if checks.is_integer(resolution) else step
         self.resolution = resolution
         self.reset()
 
@@ -61,7 +74,19 @@ class Tally:
         return f"Tally({self.shape}, resolution={self.resolution})"
 
     def add(self, index: int | tuple[int, ...], value: float = 1) -> None:
-        """Adds `value` to one bin. As in NumPy, a negative index counts from the end."""
+        """Adds `value` to one bin, in a fused function or in plain Python.
+
+        Args:
+            index: The bin: an integer, or a tuple with one for each axis. As in NumPy, a negative
+                index counts from the end.
+            value: The number to add.
+
+        Raises:
+            IndexError: There is no such bin.
+            ValueError: The value is not finite, or it has a fraction and the tally has no
+                resolution.
+            OverflowError: The value or the bin's total is too large for the resolution.
+        """
         try:
             place = tuple(map(operator.index, index if isinstance(index, tuple) else (index,)))
         except TypeError:
@@ -93,7 +118,15 @@ class Tally:
         return steps, 0 if steps else math.ceil(abs(exact) * FINE)
 
     def numpy(self) -> NDArray[Any]:
-        """The totals: int64 if there is no resolution or it is 1, and otherwise float64."""
+        """Returns the totals as a new array, as `np.asarray(tally)` does. Rows cannot call this.
+
+        It issues a `WgfuseWarning` if the values that were rounded to zero add up to over 1% of the
+        totals.
+
+        Returns:
+            An array of the tally's shape, of int64 if the resolution is `None` or 1, and otherwise
+            of float64.
+        """
         if self._lost and self._lost / FINE > _MOST_LOST * np.abs(self._steps, dtype=float).sum():
             warnings.warn(
                 f"Values that were too small for this tally's resolution of {self.resolution} "
@@ -112,6 +145,7 @@ class Tally:
         return np.asarray(self.numpy(), dtype)
 
     def reset(self) -> None:
+        """Sets every bin to zero."""
         self._steps: NDArray[np.int64] = np.zeros(self.shape, np.int64)
         self._lost = 0
 

@@ -18,21 +18,34 @@ Outcome = Leaves | BaseException
 
 @dataclass(frozen=True)
 class Agreement:
-    """How far a kernel and CPython agree. It is true if they do, and prints as a report.
+    """How far a kernel and CPython agree, as `Fused.check` reports it.
 
-    An error is relative to the largest element of the same array in the same row. It is infinite
-    where only one of the two raised, or gave NaN.
+    It is true if they agree, and it prints as a report. An error is relative to the largest element
+    of the same array in the same row. It is infinite where only one of the two raised, or gave NaN.
+
+    Attributes:
+        ok: Whether every error is within the tolerance.
+        rows: The rows that CPython ran. With `rows="all"`, the worst comes first.
+        max_abs_error: The largest absolute error in those rows.
+        max_rel_error: The largest relative error in those rows.
+        worst: In words, where the two are furthest apart, and what each gave there.
+        rounding: If they disagree, whether they agree in float64, which shows that the cause is
+            float32's rounding or range. It is `None` if they agree.
+        batch: With `rows="all"`, how the whole batch compares with float64, in words.
+        out_of_range: The first line at which a value became too large or too small for float32. It
+            is looked for if float32 disagrees, or with `rows="all"`, and is otherwise empty.
+        float32: The same check in float32, or `None` if this one is in float32.
     """
 
     ok: bool
-    rows: tuple[int, ...]  # Those that CPython ran. Of a whole batch, the worst comes first.
+    rows: tuple[int, ...]
     max_abs_error: float
     max_rel_error: float
-    worst: str  # Where they are furthest apart, and what each gave there.
-    rounding: bool | None = None  # If they disagree: whether the kernel agrees in float64.
-    batch: str = ""  # How the whole batch compares with float64, if that was asked for.
-    out_of_range: str = ""  # The first line at which a value left float32's range.
-    float32: Agreement | None = None  # The same check in float32, unless this one is that.
+    worst: str
+    rounding: bool | None = None
+    batch: str = ""
+    out_of_range: str = ""
+    float32: Agreement | None = None
 
     def __bool__(self) -> bool:
         return self.ok
@@ -66,6 +79,8 @@ class Tolerance(NamedTuple):
 
 @dataclass(frozen=True, order=True)
 class Gap:
+    """How far one array of one row is from what CPython gave."""
+
     excess: float  # As a multiple of the tolerance.
     relative: float = 0.0
     absolute: float = 0.0
@@ -73,7 +88,7 @@ class Gap:
 
 
 class Errors(NamedTuple):
-    """Of each element, with the rows along the first axis."""
+    """The errors of each element, with the rows along the first axis."""
 
     excess: NDArray[Any]
     relative: NDArray[Any]

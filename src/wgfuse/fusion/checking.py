@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.compiler.pipeline import WATCH_RANGE
+from wgfuse.core import checks
 from wgfuse.core.errors import OutOfRange, Unsupported, WgfuseError
 from wgfuse.core.precision import Precision
 from wgfuse.core.random import Random
@@ -53,8 +54,9 @@ def check(
     rtol: float = RTOL,
     atol: float = ATOL,
 ) -> Agreement:
-    trial = _Trial(function, args, kwargs, in_axes, device, Tolerance(rtol, atol))
-    counted = isinstance(rows, int | np.integer) and rows >= 1
+    tolerance = Tolerance(checks.number("rtol", rtol, 0), checks.number("atol", atol, 0))
+    trial = _Trial(function, args, kwargs, in_axes, device, tolerance)
+    counted = checks.is_integer(rows) and int(rows) >= 1
     if not (counted or (isinstance(rows, str) and rows == "all")) or trial.rows == 0:
         raise ValueError(
             f'`check` needs one row or more, or "all". It was asked for {rows!r} of {trial.rows}.'

@@ -10,6 +10,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
 from wgfuse.compiler.pipeline import syntax_of
 from wgfuse.compiler.targets import ANY_GPU, GpuTarget, target_of
+from wgfuse.core import checks
 from wgfuse.core.precision import Precision, precision_of
 from wgfuse.core.program import Program
 from wgfuse.fusion.agreement import Agreement
@@ -39,7 +40,16 @@ def _takes_keyword(function: Callable[..., Any], name: str) -> bool:
 
 
 class Fused(Generic[P, R]):
-    """A function that runs as plain Python when called, and as one kernel through `map`."""
+    """A function that runs as plain Python when called, and as one kernel through `map`.
+
+    `fuse` makes these. Nothing is compiled until the first `map`. The kernel is then kept, and is
+    compiled again only if it has to be: for arguments of other types, say, or after a change to a
+    global that the function reads.
+
+    The methods take the function's own arguments beside their options. If the function itself has a
+    keyword named `dtype`, `progress`, `cluster`, `rows`, `rtol` or `atol`, that keyword goes to the
+    function.
+    """
 
     _wgfuse_fused = True  # Tells the compiler to look at `__wrapped__`.
 
@@ -48,8 +58,7 @@ class Fused(Generic[P, R]):
     ) -> None:
         if not callable(function):
             raise TypeError(f"`fuse` needs a function, not {function!r}.")
-        if not isinstance(fast_math, bool):
-            raise TypeError(f"`fast_math` must be True or False, not {fast_math!r}.")
+        fast_math = checks.flag("fast_math", fast_math)
         while isinstance(function, Fused):
             function = function.__wrapped__
         functools.update_wrapper(self, function, updated=())
@@ -61,6 +70,7 @@ class Fused(Generic[P, R]):
         syntax_of(function)  # Now, in case the file is edited before the first `map`.
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Calls the function as plain Python, which is the way to debug it."""
         return self.__wrapped__(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Fused[..., R]:
@@ -94,31 +104,40 @@ class Fused(Generic[P, R]):
     ) -> Any:
         """Runs the function on each row of `batch`, all in one kernel.
 
+        `f.map(batch, *shared)` gives what `np.array([f(row, *shared) for row in batch])` would, but
+        the rows run at the same time. So they must not depend on each other, and none of them
+        changes the arguments that you pass.
+
         Args:
-            batch: An array, list or `range`, or the result of `to_device`.
-            shared: Further arguments, which every row sees whole. So are keyword arguments.
-            in_axes: For each positional argument, 0 to split it into rows or None to share it.
-            device: "auto", "gpu", "cpu", or part of an adapter's name. The default is the device
-                of any argument from `to_device`, else `WGFUSE_DEVICE`, else "auto".
-            dtype: "float32" or "float64" makes every float that. The default is that of `fuse`.
-            progress: True for a bar on standard error, or a function, which is called some 20 times
-                a second with an estimate of the share done, and with 1.0 at the end.
+            batch: The rows: a NumPy array, whose first axis is split, or a list, a tuple, a
+                `range`, or the result of `to_device`.
+            *shared: Further arguments, which every row sees whole. A `Random` gives each row a
+                stream of its own, and a `Tally` is a histogram that all rows add to.
+            in_axes: Which positional arguments are split into rows, as in `jax.vmap`: 0 splits one
+                and `None` shares it. Give one value for each argument, or a single 0 to split them
+                all. By default only the first is split.
+            device: Where to run: `"auto"`, `"gpu"`, `"cpu"`, or part of a name that `devices()`
+                lists. The default is the device of any argument from `to_device`, or else the
+                environment variable `WGFUSE_DEVICE`, or else `"auto"`.
+            dtype: `"float32"` or `"float64"` makes every float that type. The default is the
+                `dtype` that was given to `fuse`.
+            progress: `True` shows a bar on standard error. A function is called about 20 times a
+                second with an estimate of the fraction done, and with 1.0 at the end.
             cluster: A `wgfuse.cluster.RayCluster`, whose workers share the rows. Each picks
                 `device` on its own machine.
-
-        If the fused function itself takes a keyword `dtype`, `progress` or `cluster`, it goes there
-        instead.
+            **kwargs: Keyword arguments for the function, which every row sees whole.
 
         Returns:
-            A NumPy array with one entry for each row, or a tuple, dict or dataclass of them if
-            the function returns one.
+            A NumPy array with one entry for each row. If the function returns a tuple, a dict or a
+            dataclass, so does this, with an array in each place.
 
         Raises:
             CompileError: The function does something that a kernel cannot do as Python would.
             DeviceError: The device failed, or did not finish.
-            Exception: Whatever Python would raise, for the lowest row that does so.
+            Exception: Whatever Python would raise, for the lowest row that raises. The message
+                gives the row and the line.
         """
-        options = self._ours(kwargs, dtype=dtype, progress=progress, cluster=cluster)
+        options = self._options(kwargs, dtype=dtype, progress=progress, cluster=cluster)
         call = self._call((batch, *shared), kwargs, in_axes, options.get("dtype"))
         if options.keys() <= {"dtype"}:
             return call.run(device)
@@ -142,18 +161,32 @@ class Fused(Generic[P, R]):
     ) -> Agreement:
         """Runs a few rows as `map` would, and in CPython too, and reports how far they agree.
 
-        The report also says whether `dtype="float32"` would be safe for those rows.
+        The report also says whether `dtype="float32"` would be safe for those rows. No argument is
+        changed, not even a `Tally`.
 
         Args:
-            rows: How many, spread evenly over the batch. The default is 8. "all" compares the
-                whole batch with float64 on the device, and then its worst rows with CPython.
-            rtol: They agree if each error is within `atol` (by default 0) plus `rtol` (1e-3)
-                times the largest element of the same array in the same row.
+            batch: The rows, as for `map`.
+            *shared: Further arguments, as for `map`.
+            in_axes: Which positional arguments are split into rows, as for `map`.
+            device: Where to run the kernel, as for `map`.
+            dtype: The precision to check, as for `map`.
+            rows: How many rows to compare, spread evenly over the batch. The default is 8. `"all"`
+                compares the whole batch with float64 on the device, and then its worst rows with
+                CPython.
+            rtol: The relative tolerance, by default 1e-3. Results agree if each error is within
+                `atol` plus `rtol` times the largest element of the same array in the same row.
+            atol: The absolute tolerance, by default 0.
+            **kwargs: Keyword arguments for the function.
 
-        The other arguments are those of `map`, and none of them is changed. If the fused function
-        itself takes a keyword `dtype`, `rows`, `rtol` or `atol`, it goes there instead.
+        Returns:
+            An `Agreement`, which prints as a report and is true if the results agree. So `assert
+            f.check(batch)` makes a test.
+
+        Raises:
+            CompileError: The function does something that a kernel cannot do as Python would.
+            ValueError: The batch is empty.
         """
-        options = self._ours(kwargs, dtype=dtype, rows=rows, rtol=rtol, atol=atol)
+        options = self._options(kwargs, dtype=dtype, rows=rows, rtol=rtol, atol=atol)
         function = self._in(options.pop("dtype", None))
         return check(function, (batch, *shared), kwargs, in_axes, device, **options)
 
@@ -167,8 +200,24 @@ class Fused(Generic[P, R]):
         dtype: Any = _ABSENT,
         **kwargs: Any,
     ) -> str:
-        """The WGSL for these arguments that runs on any GPU, or as `map` tunes it for `device`."""
-        options = self._ours(kwargs, device=device, dtype=dtype)
+        """Compiles the function for these arguments, and returns the kernel's source.
+
+        Args:
+            batch: The rows, as for `map`.
+            *shared: Further arguments, as for `map`.
+            in_axes: Which positional arguments are split into rows, as for `map`.
+            device: A GPU, named as for `map`, to get the source that `map` would run there. By
+                default the source suits any GPU, and no device is opened.
+            dtype: The precision, as for `map`.
+            **kwargs: Keyword arguments for the function.
+
+        Returns:
+            The source in WGSL, WebGPU's shading language.
+
+        Raises:
+            CompileError: The function does something that a kernel cannot do as Python would.
+        """
+        options = self._options(kwargs, device=device, dtype=dtype)
         call = self._call((batch, *shared), kwargs, in_axes, options.get("dtype"))
         choice = options.get("device")
         target = target_of(select(choice), call.rows) if choice else ANY_GPU
@@ -181,14 +230,28 @@ class Fused(Generic[P, R]):
     def program(
         self, batch: Any, /, *shared: Any, in_axes: Axes = None, dtype: Any = _ABSENT, **kwargs: Any
     ) -> Program:
-        """The call `map(batch, *shared)` as plain data, which a browser can run.
+        """Returns the call `map(batch, *shared)` as plain data, which a browser can run.
 
-        Its stage "map" fills the buffer "results": all rows of each returned array in turn.
+        Args:
+            batch: The rows, as for `map`. They are stored in the program.
+            *shared: Further arguments, as for `map`. They are stored too.
+            in_axes: Which positional arguments are split into rows, as for `map`.
+            dtype: The precision, as for `map`.
+            **kwargs: Keyword arguments for the function.
+
+        Returns:
+            A `Program` whose stage `"map"` fills the buffer `"results"` with all rows of each
+            returned array in turn.
+
+        Raises:
+            CompileError: The function does something that a kernel cannot do as Python would.
+            TypeError: An argument is a `Tally`.
+            ValueError: The batch is empty.
         """
-        function = self._in(self._ours(kwargs, dtype=dtype).get("dtype"))
+        function = self._in(self._options(kwargs, dtype=dtype).get("dtype"))
         return MapCall(function, (batch, *shared), kwargs, in_axes, residents=0).program()
 
-    def _ours(self, kwargs: dict[str, Any], **options: Any) -> dict[str, Any]:
+    def _options(self, kwargs: dict[str, Any], **options: Any) -> dict[str, Any]:
         """The options that were given. Those that the function takes itself move to `kwargs`."""
         given = {name: value for name, value in options.items() if value is not _ABSENT}
         for name in [name for name in given if self._takes(name)]:
@@ -201,7 +264,7 @@ class Fused(Generic[P, R]):
         return MapCall(self._in(dtype), args, kwargs, in_axes)
 
     def _in(self, dtype: Any) -> Function:
-        """In the precision that a call asks for."""
+        """The function, in the precision that a call asks for."""
         if dtype is None:
             return self._function
         return self._function._replace(precision=precision_of(dtype))
@@ -229,15 +292,30 @@ def fuse(*, dtype: Any = None, fast_math: bool = False) -> _Decorator: ...
 def fuse(function: Any = _ABSENT, *, dtype: Any = None, fast_math: bool = False) -> Any:
     """Decorates a function so that `.map` runs it on many rows as one kernel.
 
-    It stays callable as plain Python. Functions that it calls need no decorator.
+    Write the function for one row, in ordinary Python with `math` and NumPy. It stays callable as
+    plain Python, and the functions that it calls need no decorator. Use it as `@fuse`, as
+    `@fuse(dtype="float32")`, or as `fuse(function)`.
+
+    ```python
+    @wgfuse.fuse
+    def balance(rate, years):
+        return 100 * (1 + rate) ** years
+
+    balance.map(np.linspace(0, 0.1, 1_000_000), 30)
+    ```
 
     Args:
-        dtype: By default, each float is at least as precise as in CPython and NumPy. "float32" is
-            faster, on some GPUs many times, and `check` tells whether it is safe. "float64" makes
-            float32 data wider too.
-        fast_math: Implies "float32". On a GPU, take `sin`, `cos`, `tanh` and `/` straight from the
-            hardware. They then lose their relative accuracy near zero, and an exact quotient may be
-            one place out.
+        function: A function, a lambda, a method or any other callable. Its source must be
+            available, as it is in a file or a notebook.
+        dtype: By default, each float is at least as precise as in CPython and NumPy. `"float32"` is
+            faster, on some GPUs many times, and `Fused.check` tells whether it is safe. `"float64"`
+            widens float32 data too.
+        fast_math: Whether a GPU takes `sin`, `cos`, `tanh` and `/` straight from its hardware,
+            which implies `"float32"`. They then lose their relative accuracy near zero, and a
+            quotient that should be exact may be out by one unit in the last place.
+
+    Returns:
+        A `Fused` function or, if no function is given, a decorator that makes one.
     """
     if function is _ABSENT:
         return functools.partial(Fused, fast_math=fast_math, dtype=dtype)

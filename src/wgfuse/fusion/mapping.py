@@ -22,6 +22,7 @@ from wgfuse.compiler.pipeline import (
     decision_for,
 )
 from wgfuse.compiler.targets import ANY_GPU, Target, target_of
+from wgfuse.core import checks
 from wgfuse.core.errors import CapacityExceeded, OutOfBits
 from wgfuse.core.precision import Precision
 from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Program, Words
@@ -297,7 +298,8 @@ def axes_of(in_axes: Axes, count: int) -> Sequence[int | None]:
     if in_axes is None:
         return [0, *[None] * (count - 1)]
     axes = list(in_axes) if isinstance(in_axes, tuple | list) else [in_axes] * count
-    if len(axes) != count or 0 not in axes or any(axis not in (0, None) for axis in axes):
+    valid = all(axis is None or (checks.is_integer(axis) and axis == 0) for axis in axes)
+    if len(axes) != count or not valid or 0 not in axes:
         raise ValueError(
             f"`in_axes` needs 0 or None for each of the {count} positional arguments, and at "
             f"least one 0. It is {in_axes!r}."
