@@ -110,10 +110,11 @@ def _parse(name: str, text: str) -> SourceFile | None:
 
 
 def _matches(file: SourceFile, code: CodeType) -> bool:
-    if _rewritten_by_pytest(code):
+    candidates = file.codes.get(code.co_firstlineno, ())
+    if code in candidates or _rewritten_by_pytest(code):
         return True
     wanted = _essence(code)
-    return any(_essence(other) == wanted for other in file.codes.get(code.co_firstlineno, ()))
+    return any(_essence(other) == wanted for other in candidates)
 
 
 def _rewritten_by_pytest(code: CodeType) -> bool:

@@ -7,7 +7,6 @@ a function. A tuple is a tuple of values. The classes here stand for the rest.
 from __future__ import annotations
 
 import ast
-import dataclasses
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -348,7 +347,7 @@ _SCALARS = Number, int, float, np.bool_, np.integer, np.floating
 def parts(value: object) -> tuple[object, ...] | None:
     """The fields of a tuple or a compound."""
     if isinstance(value, Compound):
-        return tuple(getattr(value, part.name) for part in dataclasses.fields(value))
+        return tuple(vars(value).values())
     return value if isinstance(value, tuple) else None
 
 

@@ -112,6 +112,8 @@ def over(cx: Context, function: Callable[..., object], *values: object) -> Any:
 
 def narrowed(cx: Context, value: object) -> object:
     """The one option of a choice that tests have left, or else the value as it is."""
+    if not isinstance(value, Choice):
+        return value
     first, *others = cx.state.options(value).values()
     return value if others else first
 

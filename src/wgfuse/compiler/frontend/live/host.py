@@ -11,7 +11,7 @@ import math
 import operator
 from collections.abc import Callable, Hashable
 from enum import Enum
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,8 @@ from wgfuse.core.words import compact_dtype, kernel_dtype, to_words
 MISSING = object()
 
 _BEFORE_EVERYTHING = -1
+# Most global names refer to one of these, whose classes cannot change and have no surrogate.
+_ADOPTED_AS_THEY_ARE = {bool, int, float, str, FunctionType, BuiltinFunctionType, ModuleType}
 _FIXED_CLASSES = "abc", "enum", "typing", "wgfuse"  # Nobody adds special methods to theirs.
 _INERT = "__annotations__", "__dict__", "__doc__", "__module__", "__repr__", "__weakref__"
 
@@ -132,6 +134,8 @@ class Host:
     def adopt(self, value: object) -> object:
         """A live object as a compile-time value."""
         self.seen.add(id(value))
+        if type(value) in _ADOPTED_AS_THEY_ARE:
+            return value
         if isinstance(value, tuple):
             self.watch_object(value)
             return assemble(type(value), map(self.adopt, value))

@@ -115,9 +115,13 @@ def _is_namedtuples(method: FunctionType) -> bool:
     return method.__globals__.get("__name__") == "collections"
 
 
+@functools.cache
+def _field_names(surrogate: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(surrogate))
+
+
 def _from_record(cx: Context, owner: Record, name: str) -> object:
-    fields = [field.name for field in dataclasses.fields(owner.cls)]
-    if name in fields:
+    if name in (fields := _field_names(owner.cls)):
         return names.usable(cx, owner.fields[fields.index(name)], f"`{name}`")
     return _from_instance(cx, owner, name)
 

@@ -89,13 +89,12 @@ class CallFrame:
     returns: Region | None = None
     loops: list[tuple[Region, Region]] = field(default_factory=list)  # For break, continue.
     consumer: Callable[[object], object] | None = None  # For yield.
+    internal: bool = field(init=False)  # Whether this is wgfuse's own code, which messages omit.
 
-    @property
-    def internal(self) -> bool:
-        """Whether this is wgfuse's own code, which messages leave out."""
+    def __post_init__(self) -> None:
         module = self.scope.host.__module__ or ""
-        as_a_users = "wgfuse.workloads.", "wgfuse.conformance."
-        return module.startswith("wgfuse.") and not module.startswith(as_a_users)
+        like_a_users = "wgfuse.workloads.", "wgfuse.conformance."
+        self.internal = module.startswith("wgfuse.") and not module.startswith(like_a_users)
 
     @property
     def yields(self) -> bool:

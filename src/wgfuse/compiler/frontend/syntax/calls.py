@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
@@ -47,8 +47,6 @@ _SPECIAL = {id(each): f"__{each.__name__}__" for each in (abs, float, int, len, 
 # Where these give a kernel a number, they give NumPy an array with no dimensions.
 _BOXING = {id(np.where), id(np.squeeze), id(np.ndarray.squeeze)}
 
-_signature = functools.cache(inspect.signature)
-
 
 def call(
     cx: Context, function: object, args: Sequence[object], kwargs: dict[str, object]
@@ -80,12 +78,12 @@ def call(
     if _is_numpys(function) and (adapter := adapter_for(cx, given)):
         return adapter(cx, function, args, kwargs)
     if handler:
-        _check_arguments(cx, function, handler, [cx, *args], kwargs)
+        _check_arguments(cx, function, handler, 1 + len(args), kwargs)
         result = handler(cx, *args, **kwargs)
         boxes = id(function) in _BOXING and bool(cx.frames) and not cx.frames[-1].internal
         return boxed(cx, result) if boxes else result
     if stand_in := cx.library.stand_ins.get(id(function)):
-        _check_arguments(cx, function, stand_in, args, kwargs)
+        _check_arguments(cx, function, stand_in, len(args), kwargs)
         function = stand_in
     if isinstance(function, BoundMethod):
         if introspection.is_fused(function.receiver):
@@ -164,16 +162,24 @@ def _check_arguments(
     cx: Context,
     function: object,
     implementation: Callable[..., Any],
-    args: Sequence[object],
-    kwargs: Mapping[str, object],
+    positional: int,
+    keywords: Iterable[str],
 ) -> None:
-    try:
-        _signature(implementation).bind(*args, **kwargs)
-    except TypeError as error:
+    if error := _binding_error(implementation, positional, tuple(keywords)):
         cx.give_up(
             f"This call of `{hints.title(function)}` is not supported in a kernel: {error}.",
-            hints.for_arguments(_signature(implementation).parameters),
+            hints.for_arguments(inspect.signature(implementation).parameters),
         )
+
+
+@functools.lru_cache(maxsize=4096)
+def _binding_error(function: Callable[..., Any], positional: int, keywords: tuple[str, ...]) -> str:
+    """Why a call with so many positional arguments and these keywords would fail, if it would."""
+    try:
+        inspect.signature(function).bind(*range(positional), **dict.fromkeys(keywords))
+    except TypeError as error:
+        return str(error)
+    return ""
 
 
 def _call_live(

@@ -307,12 +307,12 @@ def _slice(cx: Context, node: ast.Slice) -> object:
 
 def attribute_name(cx: Context, node: ast.Attribute) -> str:
     """The name, mangled as Python mangles `self.__x` inside a class."""
+    if not node.attr.startswith("__") or node.attr.endswith("__"):
+        return node.attr
     path = cx.frames[-1].scope.host.__qualname__.split(".")
     pairs = itertools.pairwise(path)
     classes = [name for name, inner in pairs if "<locals>" not in (name, inner)]
-    if node.attr.startswith("__") and not node.attr.endswith("__") and classes:
-        return f"_{classes[-1].lstrip('_')}{node.attr}"
-    return node.attr
+    return f"_{classes[-1].lstrip('_')}{node.attr}" if classes else node.attr
 
 
 _HANDLERS: dict[type[ast.AST], Callable[[Context, Any], object]] = {
