@@ -52,7 +52,7 @@ _PYTHON_BY_KIND = {"b": bool, "i": int, "u": int, "f": float}
 
 @functools.cache
 def dtype_for(dtype: np.dtype[Any]) -> DType:
-    """It raises `TypeError` if no kernel can hold that."""
+    """The `DType` for one of NumPy's. It raises `TypeError` if no kernel can hold that."""
     return DType(kernel_dtype(dtype).name)
 
 
@@ -66,7 +66,7 @@ def plain_class(cls: type) -> type:
 
 @functools.cache
 def dtype_of(classes: Classes) -> DType:
-    """One that can hold a number of any of these classes, as in an array made of them."""
+    """The dtype that NumPy would give an array made of numbers of these classes."""
     return dtype_for(np.result_type(*classes))
 
 
@@ -88,7 +88,7 @@ def of_kind(classes: Classes, numpy: bool) -> Classes:
 
 @functools.cache
 def merged(*sets: Classes) -> Classes:
-    """Those of a number that may be any of several. One that may be a float32 takes the wider."""
+    """The classes of a number that may be any of several. A float32 among others is widened."""
     classes = frozenset[type]().union(*sets)
     if np.float32 in classes and classes - {np.float32, bool, np.bool_}:
         return classes - {np.float32} | {np.float64}
@@ -102,7 +102,7 @@ def can_merge(classes: Classes) -> bool:
 
 @functools.cache
 def promoted(*operands: Classes) -> Classes:
-    """Those that an operation may give. Python's own numbers take the width of NumPy's."""
+    """The classes that an operation may give. Python's own numbers take the width of NumPy's."""
 
     def one(classes: tuple[type, ...]) -> type:
         if all(cls in PYTHON for cls in classes):
@@ -114,7 +114,7 @@ def promoted(*operands: Classes) -> Classes:
 
 @functools.cache
 def as_floats(classes: Classes) -> Classes:
-    """Of the result of a function of floats. NumPy's small integers take the wider one."""
+    """The classes that a function of floats gives. NumPy's small integers give float64."""
     floats = (
         float if cls in PYTHON else cls if cls is np.float32 else np.float64 for cls in classes
     )
@@ -123,7 +123,7 @@ def as_floats(classes: Classes) -> Classes:
 
 @functools.cache
 def as_integers(classes: Classes) -> Classes:
-    """Of the result of arithmetic, in which a boolean counts as 0 or 1."""
+    """The classes that arithmetic gives, where a boolean counts as 0 or 1."""
     integers: dict[type, type] = {bool: int, np.bool_: np.int8}
     return frozenset(integers.get(cls, cls) for cls in classes)
 

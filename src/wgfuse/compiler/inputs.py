@@ -167,7 +167,7 @@ class _Key:
 
 
 class _Class:
-    """Is equal to a class, without holding it."""
+    """A key that compares equal to a class, without keeping the class alive."""
 
     def __init__(self, cls: type) -> None:
         self._id, self._hash = id(cls), hash(cls)

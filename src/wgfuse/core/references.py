@@ -10,7 +10,7 @@ Reference = Callable[[], object]
 
 
 class _Strong:
-    """For an object that takes no weak reference, such as an instance of a class with slots."""
+    """A reference to an object that takes no weak one, such as an instance with slots."""
 
     def __init__(self, value: object) -> None:
         self._value = value

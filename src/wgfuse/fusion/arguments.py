@@ -165,7 +165,7 @@ class Arguments:
         )
 
     def new_origin(self, owned: bool) -> Origin:
-        """For a part of a row, which stands for no one live object."""
+        """An origin for a part of a row, which stands for no single live object."""
         serial = self._serials[-1 - len(self._serials)] = len(self._serials)
         return Origin(serial, owned, 0)
 
@@ -267,7 +267,7 @@ class Arguments:
         return Group(Bins, tuple(enumerate([words, *fields])))
 
     def objects(self) -> list[object]:
-        """All that was taken apart."""
+        """Every live object that was taken apart into numbers."""
         return [value for value, _ in self._described.values()]
 
     def _random(self, random: Random) -> Input:
@@ -299,7 +299,7 @@ class Arguments:
 
 @functools.lru_cache(maxsize=1024)
 def _word(buffer: str, first: int, cls: type, short: bool, precision: Precision) -> Word:
-    """At the first place from `first` on that suits it. A `short` integer takes one word."""
+    """The first place from `first` on that is aligned for a number. A `short` int is one word."""
     stored = np.dtype(np.int32) if short else stored_dtype(np.dtype(cls), precision)
     index, numpy = first + first % words_of(stored), issubclass(cls, np.generic)
     return Word(Buffer(buffer), index, _dtype(np.dtype(cls)), numpy, stored)
@@ -320,7 +320,7 @@ def _wide(value: Any) -> bool:
 
 
 def _words_of(number: Any, stored: np.dtype[Any]) -> list[int]:
-    """As `to_words` gives them, in a fraction of its time."""
+    """The words of one number, as `to_words` gives them, in a fraction of its time."""
     if stored.kind != "f":
         low = int(number) & 0xFFFFFFFF
         return [low] if stored.itemsize == 4 else [low, int(number) >> 32 & 0xFFFFFFFF]

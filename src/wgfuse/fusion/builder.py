@@ -75,7 +75,7 @@ class Variable:
 
     @property
     def whole(self) -> Variable:
-        """With any copies along a first axis."""
+        """The same array, with its copies along a first axis if it is replicated."""
         if self.copies is None:
             return self
         return replace(self, shape=(self.copies, *self.shape), copies=None)

@@ -121,7 +121,7 @@ class _Trial:
         )
 
     def _gaps(self, precision: Precision, rows: Sequence[int]) -> dict[int, list[Gap]]:
-        """It stops at a row that does not end, as each such row takes seconds."""
+        """Compares rows with CPython. It stops at one that does not end, as each takes seconds."""
         found: dict[int, list[Gap]] = {}
         for row in rows:
             actual = self._run(precision, range(row, row + 1))[0]

@@ -165,7 +165,7 @@ class MapCall:
         return Program(whole.kernels, buffers, {"map": whole.stages["map"]})
 
     def run(self, choice: DeviceChoice, watcher: Watcher | None = None, repeats: int = 1) -> Any:
-        """A benchmark's `repeats` do all the work so many times over, many to a submit."""
+        """Runs every row. A benchmark's `repeats` do the work so many times, many to a submit."""
         outputs, arrays, sums = self.outcome(choice, range(self.rows), watcher, repeats)
         absorb(sums)
         return assembled(outputs, arrays)
@@ -266,7 +266,10 @@ class MapCall:
         return select(choice)
 
     def _for_float64(self, choice: DeviceChoice, device: Device, compiled: Compilation) -> Device:
-        """Work stays with its data, and a user who has asked for float64 needs no advice."""
+        """The device for a kernel that computes in float64, which is slow on many GPUs.
+
+        Work stays with its resident data, and a user who has asked for float64 needs no advice.
+        """
         if any(isinstance(each.source, ResidentArray) for each in self.arguments.attachments):
             choice = device
         advise = self._request.options.precision is None

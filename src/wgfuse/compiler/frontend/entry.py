@@ -78,7 +78,7 @@ class ArgumentReader:
         return self._ref(given.cls, items, given.origin)
 
     def _listing(self, given: inputs.Listing, split: bool) -> Ref:
-        """With `split`, its columns have a first axis more, which counts the rows."""
+        """Reads a long list. With `split`, its columns have an extra first axis for the rows."""
         cx, columns = self._cx, list[Array]()
         layout = self._layout(given.item, columns, split)
         items = Stored(layout, tuple(columns), None, columns[0].shape[0])

@@ -61,7 +61,7 @@ class Output:
 
     @property
     def words(self) -> int:
-        """For each thread."""
+        """The number of words that each thread writes."""
         return math.prod(self.shape) * words_of(self.stored)
 
 

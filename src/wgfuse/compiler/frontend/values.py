@@ -21,8 +21,8 @@ from wgfuse.compiler.dtypes import Classes, DType
 from wgfuse.compiler.frontend.source import Comprehension, FunctionNode, SourceFile
 from wgfuse.compiler.ir import nodes as ir
 
-# The decisions that might make a value known at compile time: to specialise on an argument, or
-# to unroll a loop. None: it comes from data, and nothing would help.
+# The decisions that might make a value known at compile time, such as to specialise on an argument
+# or to unroll a loop. It is None if the value depends on the data, so that nothing would help.
 Specialisations = frozenset[Hashable] | None
 
 
@@ -104,13 +104,13 @@ class Storage:
     # `reshape` gives a view or a copy.
     c_ordered: bool = True
     copy_decision: Hashable = None  # If it is borrowed, the decision to copy it.
-    # Those of its elements, if they depend on the path. So would the effect of a store.
+    # The classes of its elements, if they depend on the path taken, as a store's effect then does.
     mixed: Classes = frozenset()
     lists_numpy: bool = False  # It stands for lists whose items are NumPy's numbers.
 
     @property
     def elements(self) -> Classes:
-        """As an array has them."""
+        """The classes of its elements, as NumPy's scalars."""
         return dtypes.of_kind(self.mixed or frozenset([self.type.cls]), numpy=True)
 
 
@@ -413,7 +413,7 @@ def is_atom(value: object) -> bool:
 
 
 def classes_of(value: Scalar | Array) -> Classes:
-    """Those of a number, or of an array's elements."""
+    """The classes that a number, or the elements of an array, may have in CPython."""
     if isinstance(value, Number):
         return value.classes
     if isinstance(value, Array):
@@ -427,7 +427,7 @@ def type_of(value: Scalar | Array) -> DType:
 
 
 def is_numpy(value: object) -> bool | None:
-    """None if that depends on the path."""
+    """Whether it is one of NumPy's scalars, or None if that depends on the path taken."""
     if isinstance(value, Number):
         return dtypes.numpys(value.classes)
     return isinstance(value, np.generic)
@@ -451,6 +451,7 @@ def widening_text(classes: Classes) -> str:
 
 
 def combine(*specialisations: Specialisations) -> Specialisations:
+    """The decisions that would make several values all constant, or None if any cannot be."""
     found: frozenset[Hashable] = frozenset()
     for some in specialisations:
         if some is None:
@@ -460,6 +461,7 @@ def combine(*specialisations: Specialisations) -> Specialisations:
 
 
 def specialisations_of(*values: object) -> Specialisations:
+    """The decisions that would make these values constant, or None if they depend on the data."""
     return combine(*(value.specialisations for value in values if isinstance(value, Number)))
 
 

@@ -96,7 +96,7 @@ def as_array(cx: Context, value: object) -> Array:
 
 @primitive
 def as_table(cx: Context, value: object) -> Array:
-    """The same, but a list of constants is not built anew on each call. It must not be returned."""
+    """Like `as_array`, but a list of constants becomes a table, which must not be returned."""
     items = lists.held(cx, value) if is_sequence(value) else ()
     numbers = (
         isinstance(items, tuple)

@@ -1,5 +1,7 @@
-"""Values that are one of several things, such as `None` or a price: what is done to one is done to
-each of its options, in a branch of its own."""
+"""Operations on a `Choice`: a tagged union, such as a value that is `None` or a price.
+
+An operation on a choice is applied to each of its options, in a branch of its own.
+"""
 
 from __future__ import annotations
 
@@ -54,7 +56,7 @@ def pick(
 def _from_table(
     cx: Context, index: Number, options: Sequence[Callable[[], object]], places: Sequence[int]
 ) -> object:
-    """The same with no branch, if there are many options and each only gives a value at hand."""
+    """Does `pick` by a table look-up, if the options are many and none of them emits code."""
     if len(options) <= stored.SHORT:
         return MISSING
     start, values = cx.state, dict[int, object]()

@@ -44,7 +44,7 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.errors import Unsupported
 
 MAX_PASSES = 100
-MAX_GROWN = 64  # New strings, in a variable to which a loop still adds after its first passes.
+MAX_GROWN = 64  # The most strings that a variable may hold, if a loop keeps making new ones.
 MAX_NESTED_CASES = 12
 
 

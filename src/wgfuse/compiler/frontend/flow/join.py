@@ -186,6 +186,7 @@ class Join:
                 cx.state.heap[ref] = {**contents, **changed}
 
     def _outlives(self, value: object) -> bool:
+        """Whether a value was made before the paths parted, so it can still be used after them."""
         if isinstance(value, Number) or (self.looping and isinstance(value, Ref | Storage)):
             return value.born < self.since
         if self.partial and isinstance(value, Ref):
@@ -253,7 +254,11 @@ class Join:
         return ChoicePhi(list(map(Invariant, distinct(options)[0])), tag, payload)
 
     def _for_payload(self, sample: Sample, without: Sequence[State]) -> Join:
-        """After `closed.append(trade); trade = None`, a `trade` that is set is not in the list."""
+        """The join that merges a choice's payload, given the paths that have none.
+
+        After `closed.append(trade); trade = None`, a `trade` that is set is not in the list. So the
+        payload can be a copy that has none of the aliases from those paths.
+        """
         (state, value), since = sample, self.since
         if isinstance(value, Ref) and any(
             other.aliasing.of(value) - state.aliasing.of(value) for other in without

@@ -128,7 +128,7 @@ class CompoundPhi(Phi):
 
 
 def promoted(cls: Any, value: object) -> object:
-    """A number as an instance of a surrogate that takes numbers in, as `complex` does.
+    """A number as an instance of a surrogate that numbers promote to, as they do to `complex`.
 
     Its imaginary part is the integer 0, so one that is widened shows that the number may be real.
     """
@@ -157,7 +157,7 @@ class ChoicePhi(Phi):
 
 
 class LengthPhi(CountPhi):
-    """One that is never negative."""
+    """A count that is never negative."""
 
     def read(self, cx: Context) -> Number:
         return Number(

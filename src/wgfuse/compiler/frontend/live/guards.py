@@ -81,7 +81,11 @@ def _matches(value: Any, expected: Any, live: dict[int, object]) -> bool:
 
 
 class Guards:
-    """Whoever adds to them must keep every owner and value alive until the last is added."""
+    """The reads that one compilation rests on.
+
+    The caller must keep every owner and value alive until the last read has been added, so that no
+    `id` is used twice.
+    """
 
     def __init__(self) -> None:
         # Each has its owner's `id`, and ends with its value's if that is in `_references`.

@@ -49,13 +49,13 @@ def for_function(function: object) -> str:
 
 
 def for_arguments(parameters: Iterable[str]) -> str:
-    """For a call that the library's version of a function cannot take."""
+    """The hint for a call with arguments that the library's version of a function lacks."""
     names = [name for name in parameters if name not in ("cx", "self")]
     return f"Here it takes only: {', '.join(names)}." if names else "Here it takes nothing."
 
 
 def for_attribute(owner: object, name: str, own: Iterable[object]) -> str:
-    """For an attribute that is not there. `own` are those that the instance has."""
+    """The hint for a missing attribute. `own` has the names of the instance's attributes."""
     cls = class_of(owner)
     if cls is Random:
         return _PASS_RANDOM
@@ -68,6 +68,6 @@ def for_attribute(owner: object, name: str, own: Iterable[object]) -> str:
 
 
 def nearest(name: str, names: Iterable[object]) -> str:
-    """A guess at what a slip of the keyboard meant, or nothing."""
+    """A suggestion for a misspelt name, or an empty string."""
     close = difflib.get_close_matches(name, [x for x in names if isinstance(x, str)], 1, 0.75)
     return f"Did you mean `{close[0]}`?" if close else ""

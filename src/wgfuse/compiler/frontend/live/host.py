@@ -90,12 +90,12 @@ class Host:
         return value
 
     def note(self, owner: object, label: Label, value: object) -> None:
-        """Adds to the description of a problem something that is guarded another way."""
+        """Adds to the problem's fingerprint a read that is guarded in another way."""
         self._alive.append(owner)
         self.reads.setdefault(id(owner), {})[label] = value
 
     def guard(self, owner: object, label: Label, read: Read) -> Any:
-        """As `watch`, for what adds nothing to the description of a problem."""
+        """Like `watch`, but the read is left out of the problem's fingerprint."""
         value = read(owner)
         self._add(owner, label, read, value)
         return value
@@ -227,7 +227,7 @@ _definition = operator.attrgetter("__code__", "__defaults__", "__kwdefaults__")
 
 
 def _field_names(cls: Any) -> object:
-    """Those of a named tuple, or of a dataclass along with how it compares them."""
+    """The fields of a named tuple, or those of a dataclass with whether it compares each."""
     if not hasattr(cls, "__dataclass_params__"):
         return getattr(cls, "_fields", ()) if issubclass(cls, tuple) else ()
     compares = cls.__dataclass_params__.eq

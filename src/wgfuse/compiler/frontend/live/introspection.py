@@ -14,7 +14,7 @@ from typing import Any, TypeGuard
 
 CACHED = type(functools.cache(abs))
 
-# Their functions are never compiled from source: an error deep inside would help nobody.
+# These packages' functions are never compiled from source: an error deep inside would help nobody.
 _FOREIGN = sys.stdlib_module_names | {"jax", "numpy", "pandas", "scipy", "torch"}
 
 
@@ -26,6 +26,7 @@ def module_of(function: object) -> str:
 
 
 def is_foreign(function: object) -> bool:
+    """Whether it belongs to a package whose functions are never compiled from their source."""
     return module_of(function).partition(".")[0] in _FOREIGN
 
 
@@ -53,7 +54,7 @@ def generated(function: object) -> TypeGuard[FunctionType]:
 
 
 def attribute_names(value: object) -> tuple[str, ...] | None:
-    """Those that a plain object holds itself. None for anything else."""
+    """The names of the attributes that a plain object holds itself, or None for anything else."""
     cls: Any = type(value)
     plain = cls is SimpleNamespace or (
         cls.__new__ is object.__new__

@@ -78,7 +78,11 @@ class Estimates:
                 self._index(inner, within)
 
     def most(self, operand: ir.Operand, counting: bool) -> float:
-        """Without `counting`, a variable that grows in a loop has no bound."""
+        """An estimate of the largest value that `operand` takes.
+
+        With `counting`, a variable that grows in a loop is bounded by the loop's count. Without, it
+        has no bound.
+        """
         self._counting, self._steps = counting, 0
         return self._bounds(operand, ChainMap())[1]
 

@@ -106,7 +106,7 @@ def _row(item: Layout, length: tuple[int, ...]) -> ColumnLayout:
 
 
 def common(layouts: Iterable[Layout]) -> Layout:
-    """In halves, as each merge goes through all the strings that have been met."""
+    """Merges layouts pairwise, as each merge goes through all the strings that have been met."""
     some = list(layouts)
     half = len(some) // 2
     return merge(common(some[:half]), common(some[half:])) if half else some[0]
@@ -140,7 +140,7 @@ def merge(a: Layout, b: Layout) -> Layout:
 
 
 def unviewed(layout: Layout) -> Layout:
-    """The same, with arrays and lists that are handed out as copies."""
+    """The same layout, but with its arrays and lists read as copies and not as views."""
     if isinstance(layout, RecordLayout):
         inner = tuple(map(unviewed, layout.layouts))
         return dataclasses.replace(layout, layouts=inner)

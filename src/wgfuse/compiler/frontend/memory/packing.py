@@ -160,7 +160,7 @@ def put(cx: Context, items: Stored, index: Int, item: object) -> None:
 
 
 def extended(cx: Context, items: Stored, more: Sequence[object] | Stored, step: int = 1) -> Stored:
-    """With more items, which fit its layout. Of a stored list, every `step`th is taken."""
+    """Appends items that fit the list's layout. From a stored list, it takes every `step`th."""
     first = stored.length(cx, items)
     if isinstance(more, Stored):
         source, count = more, stored.length(cx, more)
@@ -186,7 +186,7 @@ def extended(cx: Context, items: Stored, more: Sequence[object] | Stored, step: 
 
 
 def writable(cx: Context, items: Stored, layout: Layout) -> Stored:
-    """The same items, in columns of their own that can hold `layout` too."""
+    """The list in writable columns that can hold items of `layout` too. It copies if it must."""
     merged = layouts.merge(items.layout, layout)
     if items.reservation and merged == items.layout:
         return items

@@ -32,8 +32,8 @@ from wgfuse.compiler.frontend.values import (
     is_scalar,
 )
 
-SHORT = 16  # Items. A longer list is stored, if it can be.
-MAX_WRITTEN = 256  # Drivers' compile times grow faster than their input.
+SHORT = 16  # A list of more items than this is stored, if it can be.
+MAX_WRITTEN = 256  # The most items to write out, as drivers' compile times grow faster than code.
 
 
 def items_of(cx: Context, sequence: object) -> tuple[object, ...] | Stored:
@@ -81,7 +81,7 @@ def layout_of(cx: Context, item: object, state: State | None = None) -> Layout:
 
 
 def widened_for_stores(cx: Context, layout: Layout) -> Layout:
-    """With the classes of the numbers that will be assigned to the rows of a list of lists."""
+    """Widens the layout of a list of lists, so that it can hold what will be assigned to it."""
     if not isinstance(layout, ColumnLayout) or not layout.listed:
         return layout
     more: set[type] = {float} if FLOAT_ROWS in cx.decisions else set()

@@ -9,7 +9,7 @@ from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import Array, Int, Number, Slice, describe, is_scalar, type_of
 from wgfuse.compiler.ir import nodes as ir
 
-_RECENT = 64  # Statements, among which those that compute the bounds of a slice are sought.
+_RECENT = 64  # How many statements back to look for those that compute a slice's bounds.
 
 
 def in_range(cx: Context, key: object, length: Int, message: str) -> Int:

@@ -53,8 +53,8 @@ from wgfuse.compiler.frontend.values import (
 )
 from wgfuse.compiler.ir import nodes as ir
 
-# So many values are still written out to be searched, or if some have an integer where others have
-# a float, so that each keeps its type.
+# Up to this many values are searched by comparing with each. They also stay out of a table if some
+# are integers and others floats, so that each keeps its type.
 FEW = 64
 _EXACT = range(-(2**53), 2**53)
 _UNREAD = Conflict("has not been read", "Name it in the function.", None)
@@ -159,7 +159,7 @@ class _Reader:
     # Numbers
 
     def _constant(self, values: Sequence[Any]) -> Scalar:
-        """Of one class."""
+        """Picks among constants that all have one class."""
         first = values[0]
         if all(same(first, value) for value in values):
             return first  # type: ignore[no-any-return]
@@ -174,7 +174,7 @@ class _Reader:
         return Number(number.operand, classes_of(first))
 
     def _argument(self, values: Sequence[Any]) -> Number:
-        """Of one class, and held alike in one buffer."""
+        """Picks among arguments that have one class, and are held alike in one buffer."""
         cx, type = self._cx, values[0].operand.type
         words = [cx.words[value.operand] for value in values]
         place = scalars.to_int(cx, self._constant([word.index // type.words for word in words]))
@@ -212,7 +212,7 @@ class _Reader:
         return number
 
     def _size(self, values: Sequence[Any]) -> Any:
-        """Like any argument's size, it becomes a constant if a new array needs it."""
+        """Picks among sizes. Like an argument's, it becomes a constant if a new array needs it."""
         size = self.read(values)
         if isinstance(size, Number):
             return dataclasses.replace(size, specialisations=specialisations_of(*values) or None)
@@ -282,10 +282,10 @@ class _Reader:
         self.identities += [mark, *originals]
 
     def _attributes(self, values: Sequence[object]) -> list[dict[Hashable, object]]:
-        """Of objects that are globals, or are inside one.
+        """Reads the attributes of objects that are globals, or are inside one.
 
         Each read needs a guard and may put an array in the kernel. So an attribute is left unread
-        if no code that is at hand names it.
+        unless its name appears in a function inlined so far, or in a method of the class.
         """
         cx, host = self._cx, self._cx.host
         members = (each for base in type(values[0]).__mro__ for each in vars(base).values())

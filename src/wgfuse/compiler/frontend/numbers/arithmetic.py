@@ -134,7 +134,7 @@ def integer_result(cx: Context, result: ir.Operand, classes: Classes, *sources: 
 
 
 def _forbid_minus(cx: Context, *values: Scalar) -> None:
-    """For numbers that are booleans if they are NumPy's."""
+    """Raises as NumPy does for `-` on booleans, on the paths where these numbers are NumPy's."""
     if (plain := scalars.plain_flag(cx, *values)) != ir.TRUE:
         text = "NumPy's booleans have no `-`: use `^` or `~`, or convert them with `int(...)`"
         scalars.require(cx, plain != ir.FALSE and Number(plain), TypeError, text)

@@ -76,7 +76,7 @@ def _integer_type(number: Number) -> ir.Type:
 
 
 def _compare_integers(cx: Context, op: str, x: ir.Operand, y: ir.Operand) -> ir.Operand:
-    """By their values, even if one has a sign and the other has none."""
+    """Compares two integers by value, even if one is signed and the other is not."""
     words, signed = max(x.type.words, y.type.words), [z for z in (x, y) if z.type.signed]
     type = {1: (ir.U32, ir.I32), 2: (ir.U64, ir.I64)}[words][len(signed) == 2]
     result = cx.op(op, converted(cx, x, type), converted(cx, y, type))

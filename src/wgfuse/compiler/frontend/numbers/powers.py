@@ -56,7 +56,7 @@ def _is_float_here(cx: Context, exponent: Scalar) -> bool:
 
 
 def float_power(cx: Context, base: Scalar, exponent: Scalar) -> Scalar:
-    """It never raises."""
+    """A power of floats that, like NumPy's, never raises."""
     classes = dtypes.as_floats(scalars.promoted(base, exponent))
     dtype = dtypes.dtype_of(classes)
     if isinstance(exponent, Number) or not isinstance(base, Number):

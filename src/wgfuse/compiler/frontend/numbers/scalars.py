@@ -70,7 +70,7 @@ def as_float(value: Any) -> float:
 
 
 def promoted(*values: Scalar) -> Classes:
-    """Those of the result of an operation."""
+    """The classes of the result of an operation on these numbers."""
     return dtypes.promoted(*map(classes_of, values))
 
 
@@ -98,7 +98,7 @@ def derived(cx: Context, result: ir.Operand, classes: Classes, *sources: Scalar)
 
 
 def condition(cx: Context, result: ir.Operand, *sources: Scalar) -> Number:
-    """The same for a test."""
+    """The result of a test, which is NumPy's boolean if any of its sources is NumPy's."""
     classes = dtypes.promoted(*(_BOOLEANS[is_numpy(source)] for source in sources))
     return derived(cx, result, classes, *sources)
 
@@ -132,7 +132,10 @@ def raise_if_plain(
     exception: type[BaseException],
     text: str,
 ) -> None:
-    """For an error that Python raises where NumPy gives infinity, NaN or a number that wrapped."""
+    """Raises if `failed()` and all the sources are Python's own numbers.
+
+    In the same case NumPy gives infinity, NaN or an integer that has wrapped round.
+    """
     if any(map(is_numpy, sources)) or not (test := failed()):
         return
     plain = plain_flag(cx, *sources)
@@ -142,7 +145,7 @@ def raise_if_plain(
 
 
 def check_overflow(cx: Context, failed: ir.Operand, *sources: Scalar) -> None:
-    """Of an int64. NumPy's wrap, but only at 64 bits."""
+    """Faults where an int64 overflows. NumPy's integers wrap instead, but only at 64 bits."""
     if cx.formats.int64:
         raise_if_plain(cx, sources, lambda: Number(failed), OverflowError, OVERFLOW)
     else:
@@ -150,7 +153,10 @@ def check_overflow(cx: Context, failed: ir.Operand, *sources: Scalar) -> None:
 
 
 def check_exact(cx: Context, value: Scalar) -> None:
-    """Before the last digits are taken of a float that is an integer on some paths."""
+    """Faults if a number that is an integer on some paths is too long for its float.
+
+    It comes before an operation that depends on the last digits, such as `%`.
+    """
     if isinstance(value, Number) and value.operand.type is ir.F64 and is_widened(value):
         size = cx.op("abs", value.operand)
         long = cx.op("le", ir.const(ir.F64, _EXACT_FLOATS), size)
@@ -162,7 +168,10 @@ def check_exact(cx: Context, value: Scalar) -> None:
 
 
 def check_cancellation(cx: Context, result: Scalar, a: Scalar, b: Scalar) -> None:
-    """After a sum of floats that are integers on some paths. Its rounded digits may be all."""
+    """Faults if a sum has cancelled, leaving only digits that were lost to rounding.
+
+    That can happen only where the terms are long integers on some paths, and so are held as floats.
+    """
     long = is_widened(result) and all(is_widened(x) or is_wide(x) for x in (a, b))
     if long and isinstance(result, Number) and result.operand.type is ir.F64:
         short = cx.op("lt", cx.op("abs", result.operand), ir.const(ir.F64, _EXACT_FLOATS))
@@ -179,7 +188,7 @@ def _may_be_rounded(cx: Context, a: Scalar, b: Scalar) -> ir.Operand:
 
 
 def check_widening(cx: Context, value: Scalar, dtype: DType) -> None:
-    """Before an integer that the program did not convert is held as a float."""
+    """Faults if an integer would be rounded by being held as a float that nobody asked for."""
     x = value.operand if isinstance(value, Number) else None
     if x is not None and x.type is ir.I64 and cx.formats.type(dtype) is ir.F64:
         kept = cx.op("eq", cx.op("to_i64", cx.op("to_f64", x)), x)
@@ -195,7 +204,7 @@ def need_wide_integers() -> NoReturn:
 
 
 def converted(cx: Context, source: ir.Operand, type: ir.Type) -> ir.Operand:
-    """With no check: an integer wraps."""
+    """Converts to another type of the IR with no check, so an integer may wrap round."""
     return source if source.type is type else cx.op(f"to_{type.value}", source)
 
 
@@ -351,7 +360,7 @@ def integer(cx: Context, value: object, role: str) -> Int:
 
 
 def index(cx: Context, value: object, role: str) -> Int:
-    """The same for an index or a size. Past 32 bits, all are equally far out of range."""
+    """An integer for an index or a size, clamped to 32 bits, as all beyond are out of range."""
     number = integer(cx, value, role)
     return clamped(cx, number) if isinstance(number, Number) else number
 

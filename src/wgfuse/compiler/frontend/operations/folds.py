@@ -13,7 +13,7 @@ from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import Array, Int, Number, Scalar, describe, type_of
 from wgfuse.compiler.ir import nodes as ir
 
-SHORT_SUM = 256  # Terms. Up to so many are added in order, and may all be in registers.
+SHORT_SUM = 256  # Up to this many terms are added in order, and may all be in registers.
 
 
 def fold(

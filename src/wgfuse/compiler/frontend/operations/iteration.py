@@ -43,10 +43,8 @@ from wgfuse.compiler.frontend.values import (
     specialisations_of,
 )
 
-MAX_AUTO_UNROLLED = (
-    128  # A longer loop is never written out unasked: it would take minutes to compile.
-)
-MAX_UNROLLED = 20_000  # Steps. A short comprehension that would take more stays a loop.
+MAX_AUTO_UNROLLED = 128  # A longer loop would take minutes to compile if it were unrolled.
+MAX_UNROLLED = 20_000  # A short comprehension that would take more steps stays a loop.
 
 _USED = Conflict("may already have been looped over", "Keep its items with `list(...)`.", None)
 

@@ -84,7 +84,7 @@ def get_attribute(cx: Context, owner: object, name: str) -> object:
 
 
 def _field_index(cx: Context, cls: type, name: str) -> int | None:
-    """Of a named tuple's field, unless a subclass or an assignment has replaced that."""
+    """The position of a named tuple's field, unless a subclass or an assignment replaced it."""
     if name not in getattr(cls, "_fields", ()):
         return None
     member: Any = protocols.from_class(cx, cls, name)

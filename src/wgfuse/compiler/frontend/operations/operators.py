@@ -73,7 +73,7 @@ def _is_mask(value: object) -> bool:
 
 
 def _is_one_of_many_strings(value: object) -> bool:
-    """Two such are compared by their tags, and not for each pair of options."""
+    """Whether it is a choice among so many strings that `==` should compare tags, not options."""
     options = value.options if isinstance(value, Choice) else ()
     return len(options) > stored.SHORT and set(map(type, options)) == {str}
 

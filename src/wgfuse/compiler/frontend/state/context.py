@@ -50,7 +50,7 @@ from wgfuse.core.precision import Precision
 from wgfuse.core.program import FaultSite
 
 MAX_STEPS = 400_000
-ATTEMPTS = 4  # So many times that, for all evaluations of one function together.
+ATTEMPTS = 4  # All evaluations of one function together may take this many times `MAX_STEPS`.
 MAX_NESTING = 100
 MAX_TEXT = 2**20
 
@@ -172,9 +172,9 @@ class Context(ABC):
         self.capacity_uses: dict[ir.Statement, tuple[Reservation, ir.Operand | None]] = {}
         # What a condition tells of choices if it is true, and if it is false.
         self.implied: dict[ir.Operand, tuple[Facts, Facts]] = {}
-        self.boxed: set[Number] = set()  # Those that may be arrays with no dimensions in NumPy.
+        self.boxed: set[Number] = set()  # Numbers that NumPy may hold as 0-d arrays.
         self.negated: set[ir.Operand] = set()  # The integers that a minus sign gave.
-        self.functions: dict[FunctionType, None] = {}  # Those inlined, in the order of first calls.
+        self.functions: dict[FunctionType, None] = {}  # All that were inlined, in order.
         self.changed: set[Identity] = set()
         self.cached: dict[Identity, str] = {}  # What came from a function under `functools.cache`.
         # The run-time keys that have been read from each dict, and so are not new to it.
@@ -185,7 +185,7 @@ class Context(ABC):
         self.rolled: set[Hashable] = set()  # Decisions that would each write a loop or a table out.
         self.attributes_unread = False  # Whether `EVERY_ATTRIBUTE` would add any to a table.
         self.tabled: dict[Identity, NoTable] = {}  # What is in a table, or has come from one.
-        self.marks: dict[NoTable, Ref] = {}  # For each table, an alias of all that comes from it.
+        self.marks: dict[NoTable, Ref] = {}  # For each table, an alias of its items.
         self.picked: dict[Ref, Callable[[], Scalar]] = {}  # The serials of objects from tables.
         self.serials: dict[int, tuple[int, object]] = {}  # By an object's `id`.
         self.speculated = False  # Whether `WriteOut` would have done anything differently.
@@ -316,7 +316,7 @@ class Context(ABC):
         return bool(frame and frame.internal and isinstance(frame.node, ast.BinOp | ast.AugAssign))
 
     def line(self) -> int:
-        """Of the user's code."""
+        """The line of the user's code that is being evaluated."""
         calls = self.calls(innermost=True)
         return calls[0].line if calls else 0
 
@@ -366,12 +366,13 @@ class Context(ABC):
         return ref
 
     def contents(self, ref: Ref) -> Mapping[Hashable, object]:
-        """Of a dict, an object or a scope."""
+        """The entries of a dict, the attributes of an object, or the variables of a scope."""
         contents = self.held(ref)
         assert not isinstance(contents, Stored)
         return contents
 
     def held(self, ref: Ref) -> Mapping[Hashable, object] | Stored:
+        """The contents of any `Ref`, which for a list may be stored in memory."""
         self.note_read(ref)
         contents = self.state.contents(ref)
         if isinstance(contents, Conflict):
@@ -383,7 +384,7 @@ class Context(ABC):
         self.state.heap[ref] = contents
 
     def note_read(self, identity: Identity, items: bool = False) -> None:
-        """With `items`, it is a column of a stored list."""
+        """Refuses a read of something stale. With `items`, it is a column of a stored list."""
         line = self.state.aliasing.stale.get(identity)
         if line is None:
             return
@@ -403,7 +404,10 @@ class Context(ABC):
         self.refuse_alias(problem, hint)
 
     def note_write(self, identity: Identity, listed: bool = False) -> None:
-        """With `listed`, it is a row of a list of lists, which takes numbers of any class."""
+        """Refuses a write to what rows share, and makes the target's possible aliases stale.
+
+        With `listed`, the target is a row of a list of lists, which takes numbers of any class.
+        """
         self.note_read(identity)
         noun = _noun(identity)
         for each in (identity, *self.state.aliasing.of(identity)):

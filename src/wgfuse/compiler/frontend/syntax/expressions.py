@@ -149,7 +149,7 @@ def _unary(cx: Context, node: ast.UnaryOp) -> object:
 
 
 def _binary(cx: Context, node: ast.BinOp) -> object:
-    """In a loop, as a long sum nests to the left more deeply than Python recurses."""
+    """Evaluates a chain of operators in a loop, as a long sum nests too deeply for recursion."""
     chain, frame = [node], cx.frames[-1]
     while isinstance(first := chain[-1].left, ast.BinOp):
         chain.append(first)

@@ -90,7 +90,7 @@ def cosh(z: Complex) -> Complex:
 
 
 def tanh(z: Complex) -> Complex:
-    """In a form that cannot overflow, as the quotient of sinh and cosh would."""
+    """The hyperbolic tangent, in a form that cannot overflow as `sinh / cosh` would."""
     x, y = z.real, z.imag
     t, s, c = np.tanh(x), np.sin(y), np.cos(y)
     size, lost = c * c + t * t * s * s, np.isinf(x) & ~np.isfinite(y)

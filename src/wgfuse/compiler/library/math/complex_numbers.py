@@ -224,7 +224,7 @@ _is_widened = primitive(lambda cx, part: is_widened(part))
 
 
 def check_not_negative_real(z: Complex) -> None:
-    """For NumPy's roots, powers and logarithms, which are NaN for a real number below zero."""
+    """Raises for a negative number that may be real, whose root or log in NumPy would be NaN."""
     if _is_widened(z.imag) and np.any((z.imag == 0) & (z.real < 0)):
         raise Unsupported(
             "this negative number is real on some paths and complex on others, and NumPy treats "
@@ -237,7 +237,7 @@ def is_finite(z: Complex) -> Any:
 
 
 def has_overflowed(value: Any) -> Any:
-    """In float32, an infinity says nothing of what CPython would do."""
+    """Whether CPython would have overflowed. An infinity in float32 says nothing of that."""
     z = as_complex(value)
     return not all_floats_are_single() and bool(np.isinf(z.real) | np.isinf(z.imag))
 
@@ -270,7 +270,7 @@ def _together(one: Any, other: Any) -> tuple[Complex, Complex]:
 
 
 def quotient(dividend: Any, divisor: Any) -> Complex:
-    """By Smith's method, which has no square that could overflow. It never raises."""
+    """Divides by Smith's method, which has no square that could overflow. It never raises."""
     w, z = _together(dividend, divisor)
     a, b = w.real, w.imag
     if not isinstance(divisor, Complex | list | tuple):
@@ -286,7 +286,7 @@ def quotient(dividend: Any, divisor: Any) -> Complex:
 
 
 def power(base: Any, exponent: Any) -> Complex:
-    """As NumPy's, which never raises."""
+    """A complex power that, like NumPy's, never raises."""
     z = as_complex(base)
     real = not isinstance(exponent, Complex | list | tuple) and kind(exponent) == "f"
     if real and not (is_known(exponent) and exponent % 1 == 0):

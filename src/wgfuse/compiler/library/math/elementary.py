@@ -25,7 +25,7 @@ _TINY = 1e-18  # Its square is lost against it in a float64.
 
 
 def fitted(x: Any, single: tuple[float, ...], double: tuple[float, ...]) -> Any:
-    """Of two polynomials, the one that was fitted for the width of `x`."""
+    """Evaluates whichever of two polynomials was fitted for the precision of `x`."""
     return horner(x, single if is_single(x) else double)
 
 

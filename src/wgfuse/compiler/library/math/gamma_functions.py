@@ -109,7 +109,7 @@ def _factors_from_two(x: Any, most: int) -> Any:
 
 
 def _gamma_of_small(x: Any) -> Any:
-    """For |x| < 8."""
+    """The gamma function for |x| < 8."""
     whole, offset = _split(x)
     near_two, product = np.exp(_lgamma_near_two(offset)), _factors_from_two(x, 10)
     return np.where(whole < 2, near_two / product, near_two * product)

@@ -30,10 +30,10 @@ from wgfuse.core.precision import all_floats_are_single
 
 
 def _counts(original: Callable[..., int]) -> Callable[[F], F]:
-    """For results that soon outgrow 64 bits, and that are mostly on their way into a float.
+    """Registers a function whose result soon outgrows 64 bits, and mostly goes on into a float.
 
-    CPython works them out wherever the arguments can be made constants, if need be by writing a
-    loop out. So `x**k / math.factorial(k)` holds for any k of a short loop.
+    CPython works it out wherever the arguments can be made constants, if need be by unrolling a
+    loop. So `x**k / math.factorial(k)` holds for any k of a short loop.
     """
 
     def register(function: F) -> F:

@@ -91,7 +91,7 @@ def _linear(function: Any, first: Any, *args: Any, **kwargs: Any) -> Complex:
 
 
 def _options(part: Callable[[Any], Any], given: dict[str, Any]) -> dict[str, Any]:
-    """With only one part of those that are data themselves."""
+    """The options, with only the real or the imaginary `part` of those that hold data."""
     return {k: part(v) if k in _MORE_DATA and v is not None else v for k, v in given.items()}
 
 

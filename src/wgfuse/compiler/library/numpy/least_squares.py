@@ -116,7 +116,7 @@ def _polyfit(x: Any, y: Any, deg: Any, *, w: Any = None) -> Any:
 
 
 def _shift(coefficients: Any, centre: Any) -> None:
-    """From powers of x - centre to powers of x, by repeated synthetic division."""
+    """Converts a polynomial in x - centre to one in x, by repeated synthetic division."""
     degree = len(coefficients) - 1
     for done in range(degree):
         for k in range(1, degree + 1):

@@ -107,7 +107,7 @@ def _for_stack(function: Any, stack: Any, shape: tuple[int, ...], *others: Any) 
 
 
 def _steps(count: int, rows: int) -> Any:
-    """For a tiny matrix, a tuple: a loop over that is written out."""
+    """`range(count)`, which for a tiny matrix is a tuple, so that a loop over it is unrolled."""
     return tuple(range(count)) if rows <= _TINY and at_most(count, 2 * _TINY) else range(count)
 
 

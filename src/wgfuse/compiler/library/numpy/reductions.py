@@ -57,7 +57,7 @@ def _over_axes(cx: Context, whole: Reduction, a: object, axis: object, keepdims:
 
 @primitive
 def reduce(cx: Context, function: object, a: object, axis: object, keepdims: object) -> object:
-    """The same for a function in the subset, which gets a view of the axes that are to go."""
+    """Reduces along axes by a function in the subset, which gets a view of those axes."""
     return _over_axes(cx, lambda cx, part: number_from(cx, function, part), a, axis, keepdims)
 
 

@@ -72,7 +72,7 @@ def _isscalar(cx: Context, element: object) -> bool:
 
 
 def refuse_boxed(cx: Context, value: object) -> None:
-    """For a question to which a number and an array with no dimensions give different answers."""
+    """Refuses a number that NumPy may hold as a 0-d array, where the difference would show."""
     if is_scalar(value) and value in cx.boxed and not cx.frames[-1].internal:
         cx.refuse(
             "In NumPy this may be an array with no dimensions, and in a kernel it is a number.",
@@ -177,7 +177,7 @@ def _at_least(dimensions: int) -> Callable[..., object]:
 
 @primitive
 def padded_shape(cx: Context, a: object, dimensions: int) -> Array:
-    """With leading axes of length 1, up to so many dimensions. A list is copied."""
+    """The array with leading axes of length 1 added, up to `dimensions`. A list is copied."""
     listed = isinstance(a, Array) and a.listed
     array = arrays.copy(cx, coercion.as_array(cx, a)) if listed else coercion.as_array(cx, a)
     return _expand_dims(cx, array, tuple(range(dimensions - len(array.shape))))

@@ -94,7 +94,7 @@ def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> An
 
 @stands_in(np.argsort, method="argsort")
 def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    """It is stable, whatever the kind."""
+    """Sorts stably, whatever `kind` asks for."""
 
     def run(keys: Any, order: Any) -> None:
         def before(i: int, j: int) -> Any:

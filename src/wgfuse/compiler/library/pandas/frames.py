@@ -174,7 +174,7 @@ class DataFrame(Frame):
 
 @dataclass(frozen=True, eq=False)
 class ComputedFrame(Labelled, Frame):
-    """One that was computed: a matrix of one dtype, so that its width costs no code."""
+    """A frame that the kernel computed: a matrix of one dtype, so that its width costs no code."""
 
     values_: Any
     labels_: tuple[Labels, Labels]

@@ -80,7 +80,7 @@ class Index(Surrogate):
 
 
 def labels_of(index: Any) -> Labels:
-    """For a live index."""
+    """What a kernel is to know of a live pandas index."""
     pandas = sys.modules["pandas"]
     if isinstance(index, pandas.RangeIndex) and index.step == 1 and abs(index.start) < 2**30:
         return COUNTED._replace(first=index.start)

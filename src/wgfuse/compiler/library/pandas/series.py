@@ -31,7 +31,7 @@ def _as_list(cx: Context, values: Array) -> Array:
 
 
 def accumulating(values: Any) -> Any:
-    """In the dtype of a running sum or product, which has 64 bits if it is an integer."""
+    """The values in the dtype of a running sum or product, which has 64 bits for integers."""
     if kind(values) == "f":
         return values
     return values.astype(np.uint64 if kind(values) == "u" else np.int64)

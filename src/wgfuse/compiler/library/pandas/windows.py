@@ -67,7 +67,7 @@ class _Sum(NamedTuple):
         return _Sum(1, x, 0.0, x)
 
     def joined(self, other: _Sum) -> _Sum:
-        """By Knuth's two-sum."""
+        """Adds two sums by Knuth's two-sum, which keeps the rounding error."""
         total = self.total + other.total
         taken = total - self.total
         lost = (self.total - (total - taken)) + (other.total - taken)
@@ -91,7 +91,7 @@ class _Spread(NamedTuple):
         return _Spread(1, x, 0.0, 0.0)
 
     def joined(self, other: _Spread) -> _Spread:
-        """By Chan's formula."""
+        """Combines the moments of two windows by Chan's formula."""
         size, gap = self.size + other.size, (other.base - self.base) + (other.centre - self.centre)
         shift = gap * (float(other.size) / float(size))
         squares = self.squares + other.squares + gap * shift * float(self.size)

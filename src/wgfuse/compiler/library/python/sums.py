@@ -31,7 +31,7 @@ def _is_plain(cx: Context, value: object, *classes: type) -> scalars.Truth:
 
 
 def _corrected(total: Any, lost: Any) -> Any:
-    """After an infinity or an overflow, what was lost is NaN."""
+    """Adds back the rounding error, unless an infinity or an overflow has made that NaN."""
     if _is_plain(total, float) and (lost != 0) & math.isfinite(lost):
         return total + lost
     return total
