@@ -11,7 +11,7 @@ theme:
   features:
     - content.code.copy
     - navigation.footer
-    - navigation.tabs
+    - navigation.sections
     - search.highlight
     - toc.follow
   palette:
@@ -49,6 +49,7 @@ plugins:
           paths: [src]
           options:
             docstring_section_style: list
+            extensions: [unpack_typeddict] # Lists each keyword of `minimize`.
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true
