@@ -50,6 +50,7 @@ class Dose:
         voxels: The number of voxels along each edge of the cube.
 
     Attributes:
+        extent: The distance from the origin to a face of the cube, in nm.
         cube: A `Tally` of eV, indexed by x, y and z.
         shells: A `Tally` of eV in 100 shells of equal thickness.
     """
