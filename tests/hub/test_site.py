@@ -10,7 +10,7 @@ from support.pages import fill, press, reach
 from support.rooms import Hub
 from support.runs import flat, made_up
 
-from wgfuse.hub.offers import DEMOS
+from wgfuse.hub.hosted_pages import DEMOS
 
 
 @pytest.fixture

@@ -158,5 +158,5 @@ HOST, RELAYED = "a=candidate:1 1 udp 1 192.0.2.1 9 typ host", "a=candidate:1 typ
 )
 def test_why_peers_cannot_connect(modules, urls, ours, theirs, cause):
     given = [[{"urls": url} for url in urls], ours, theirs]
-    script = "async (given) => (await import('./room/peer.js')).whyApart(...given)"
+    script = "async (given) => (await import('./room/peer.js')).whyUnreachable(...given)"
     assert cause in peer.why_unreachable(*given) == modules.evaluate(script, given)

@@ -67,16 +67,16 @@ def hub(
         if hide or unhide:
             return _moderate(db, hide or [], unhide or [])
         from wgfuse.hub.app import serve
+        from wgfuse.hub.hosted_pages import exports
         from wgfuse.hub.ice import ice_servers
-        from wgfuse.hub.offers import exports
 
         password = os.environ.get("WGFUSE_TURN_PASSWORD")
         servers, own = ice_servers(stun or [], turn or [], turn_user, password), exports(page or [])
 
         def ready(url: str) -> None:
             notes.print(f"Serving {db} at {url} (Ctrl-C stops it)", soft_wrap=True)
-            for offer in own:
-                notes.print(f"  {url}{offer.path}", soft_wrap=True)
+            for each in own:
+                notes.print(f"  {url}{each.path}", soft_wrap=True)
 
         serve(db, host, port, proxy or [], max_requests, max_submissions, ready, own, servers)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from wgfuse.cli import models
+from wgfuse.cli import user_modules
 from wgfuse.cli.bounds import parse_bounds
 from wgfuse.core.errors import warn
 from wgfuse.evolve.problem import DEFAULT_GENERATIONS, DEFAULT_METHOD, DEFAULT_POPULATION
@@ -86,15 +86,17 @@ def _check_count(name: str, task: Task, dimensions: int | None, pairs: int) -> N
 
 
 def _own_task(file: Path, name: str, maximize: bool, trace: str | None) -> Task:
-    module = models.run(file)
-    function = models.function_in(module, file, name)
+    module = user_modules.run(file)
+    function = user_modules.function_in(module, file, name)
     drawing = None
     if trace is not None:
         given = getattr(module, trace := trace.removeprefix(f"{file}:"), None)
         drawing = (
-            given if isinstance(given, Trace) else Trace(models.function_in(module, file, trace))
+            given
+            if isinstance(given, Trace)
+            else Trace(user_modules.function_in(module, file, trace))
         )
     search = DEFAULT_POPULATION, DEFAULT_GENERATIONS, DEFAULT_METHOD
     return Task(
-        name, function, None, None, *search, models.takes_stream(function), maximize, drawing
+        name, function, None, None, *search, user_modules.takes_stream(function), maximize, drawing
     )

@@ -18,7 +18,8 @@ import numpy as np
 
 N = TypeVar("N")
 
-# A number, the name of a setting, or an operation and its operands. web/static/formula.js reads it.
+# A number, the name of a setting, or an operation and its operands.
+# web/static/search/formula.js reads it.
 Tree = int | float | str | list[Any]
 
 _INDEX = "#"  # The setting that counts the terms of a sum.

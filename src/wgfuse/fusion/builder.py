@@ -285,7 +285,7 @@ class ProgramBuilder:
         return Program(kernels, dict(self._buffers), ticks)
 
     def recipe(self, program: Program) -> dict[str, Any]:
-        """How its program follows from the settings: `Recipe` in web/static/formula.js."""
+        """How its program follows from the settings: `Recipe` in web/static/search/formula.js."""
 
         def threads_of(dispatch: Dispatch) -> Tree:
             lanes = self.compiled[dispatch.kernel].lanes

@@ -19,8 +19,8 @@ import wgfuse
 from wgfuse.core.errors import warn
 from wgfuse.core.ports import claim, is_loopback, url_of
 from wgfuse.hub.database import Database
+from wgfuse.hub.hosted_pages import HostedPage
 from wgfuse.hub.middleware import LimitsMiddleware
-from wgfuse.hub.offers import Offer
 from wgfuse.hub.rate_limits import REQUESTS, SUBMISSIONS, RateLimiter
 from wgfuse.hub.relay import SignallingRelay
 from wgfuse.hub.routes import api
@@ -40,7 +40,7 @@ def create_app(
     proxies: Sequence[str] = (),
     requests: int = REQUESTS,
     submissions: int = SUBMISSIONS,
-    exports: Sequence[Offer] = (),
+    exports: Sequence[HostedPage] = (),
     servers: Sequence[dict[str, str]] = (),
 ) -> FastAPI:
     """The limits are for each address: `requests` a minute, and `submissions` an hour.
@@ -82,7 +82,7 @@ def serve(
     requests: int,
     submissions: int,
     ready: Callable[[str], None],
-    exports: Sequence[Offer] = (),
+    exports: Sequence[HostedPage] = (),
     servers: Sequence[dict[str, str]] = (),
 ) -> None:
     networks = list(map(_network, proxies))

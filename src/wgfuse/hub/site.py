@@ -13,24 +13,24 @@ from fastapi import APIRouter, Request, Response
 
 from wgfuse.bench.suite import served_suites
 from wgfuse.hub import schema
-from wgfuse.hub.offers import Offer, demos
+from wgfuse.hub.hosted_pages import HostedPage, demos
 from wgfuse.web import pages
 
 _CHOICES = {"vendor": schema.Vendor, "backend": schema.Backend, "browser": schema.Browser}
 _compiling = threading.Lock()
 
 
-def site(exports: Sequence[Offer]) -> APIRouter:
-    offers = [*exports, *demos()]
+def site(exports: Sequence[HostedPage]) -> APIRouter:
+    searches = [*exports, *demos()]
     choices = {name: typing.get_args(it) for name, it in (_CHOICES | {"os": schema.System}).items()}
     page = partial(pages.page, connects=pages.OWN_ORIGIN, above=pages.static("hub/nav.html"))
     makers: dict[str, Callable[[], str]] = {
-        "": partial(page, "home", {"demos": {it.path: it.title for it in offers}}, frames=True),
+        "": partial(page, "home", {"demos": {it.path: it.title for it in searches}}, frames=True),
         "bench": partial(page, "bench", {}),
         "results": partial(page, "results", {"choices": choices}),
         "docs": partial(page, "docs", {}),
-        "room": lambda: page("lobby", {"offers": _for_rooms(offers)}),
-        **{offer.path: partial(_exclusively, partial(_hosted, offer)) for offer in offers},
+        "room": lambda: page("lobby", {"searches": _for_rooms(searches)}),
+        **{search.path: partial(_exclusively, partial(_with_hub, search)) for search in searches},
         **{path: partial(_exclusively, make) for path, make in served_suites().items()},
     }
     router = APIRouter(include_in_schema=False)
@@ -41,18 +41,18 @@ def site(exports: Sequence[Offer]) -> APIRouter:
     return router
 
 
-def _for_rooms(offers: Sequence[Offer]) -> list[dict[str, object]]:
-    found = ((offer, offer.digest()) for offer in offers)
+def _for_rooms(searches: Sequence[HostedPage]) -> list[dict[str, object]]:
+    found = ((search, search.digest()) for search in searches)
     return [
-        {"path": offer.path, "title": offer.title, "digest": digest, "own": offer.own}
-        for offer, digest in found
+        {"path": search.path, "title": search.title, "digest": digest, "own": search.own}
+        for search, digest in found
         if digest
     ]
 
 
-def _hosted(offer: Offer) -> str:
-    """The page learns where its hub is, and can reach no other."""
-    text = offer.make().replace(pages.ANY_HUB, pages.OWN_ORIGIN, 1)
+def _with_hub(search: HostedPage) -> str:
+    """A search's HTML, changed so that it knows where its hub is and can reach no other."""
+    text = search.make().replace(pages.ANY_HUB, pages.OWN_ORIGIN, 1)
     return text.replace("<title>", '<meta name="wgfuse-hub" content="..">\n<title>', 1)
 
 

@@ -62,7 +62,7 @@ class PortableModel:
         return ((name, 0, buffer.data) for name, buffer in buffers if buffer.data is not None)
 
     def describe(self, kind: str) -> dict[str, Any]:
-        """`Engine` in web/static/decoder.js."""
+        """`Engine` in web/static/chat/decoder.js."""
         schedule, config = self._schedules[kind], self._cache.config
         two, four = self._cache.sizes(2), self._cache.sizes(4)
         return {

@@ -23,7 +23,7 @@ from support.rooms import (
 
 import wgfuse
 from wgfuse.cluster import Room
-from wgfuse.hub.offers import exports
+from wgfuse.hub.hosted_pages import exports
 from wgfuse.workloads.functions import rastrigin
 
 expect.set_options(timeout=120_000)

@@ -29,7 +29,7 @@ _TEXTS = (
 
 
 def describe(tokenizer: Tokenizer, system: str | None) -> dict[str, Any]:
-    """`Chat` in web/static/prompt.js."""
+    """`Chat` in web/static/chat/prompt.js."""
     opening = [] if system is None else [{"role": "system", "content": system}]
     tokenizer.encode_chat([*opening, {"role": "user", "content": "Hello"}])  # Or it says why not.
     assert tokenizer.template

@@ -1,4 +1,4 @@
-"""Turns a chat template into a tree that web/static/template.js runs.
+"""Turns a chat template into a tree that web/static/chat/template.js runs.
 
 That knows the part of Jinja which templates use for a plain conversation. Anything else becomes a
 node that fails if it is reached, as most of it is in branches for tools, which a page never takes.

@@ -1,4 +1,4 @@
-"""Refuses a tokenizer.json that web/static/tokenizer.js would not read as `tokenizers` does."""
+"""Refuses a tokenizer.json that web/static/chat/tokenizer.js would read differently."""
 
 from __future__ import annotations
 

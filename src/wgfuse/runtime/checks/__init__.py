@@ -1,6 +1,6 @@
 """The short form of the conformance suite: what a driver must get right before it runs a kernel.
 
-Each file is one kernel of checks. Pages run the baseline too (web/static/conformance.js).
+Each file is one kernel of checks. Pages run the baseline too (web/static/runner/conformance.js).
 """
 
 from __future__ import annotations

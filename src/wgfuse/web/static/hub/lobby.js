@@ -3,19 +3,19 @@
 import { element, make, show } from "../shared/dom.js";
 import { RelayClient, codeIn, secret } from "../room/relay.js";
 
-/** @type {{offers: {path: string, title: string, digest: string, own: boolean}[]}} */
-const { offers } = JSON.parse(element("data").textContent);
+/** @type {{searches: {path: string, title: string, digest: string, own: boolean}[]}} */
+const { searches } = JSON.parse(element("data").textContent);
 const isNew = !location.hash; // A shared room may be for any problem, even while it is empty.
 if (isNew) history.replaceState(null, "", `#${secret()}`);
 const code = codeIn(location.hash);
 
 /** @param {RelayClient} relay */
 function follow({ inside, members, trouble }) {
-  const known = members.map(({ problem }) => offers.find((it) => it.digest === problem.digest));
-  const own = offers.filter((it) => it.own);
+  const known = members.map(({ problem }) => searches.find((it) => it.digest === problem.digest));
+  const own = searches.filter((it) => it.own);
   const only = isNew && inside && own.length === 1 ? own[0] : undefined;
-  const offer = known.find(Boolean) ?? only;
-  if (offer) return location.replace(`${offer.path}#${code}`);
+  const search = known.find(Boolean) ?? only;
+  if (search) return location.replace(`${search.path}#${code}`);
   element("choice").hidden = !inside || members.length > 0;
   if (!inside) return show("state", `${trouble} This page keeps trying.`);
   if (!members.length) return show("state", "Nobody is here yet.");
@@ -29,8 +29,8 @@ function follow({ inside, members, trouble }) {
 document.title = "A room · wgfuse";
 addEventListener("hashchange", () => location.reload());
 show("command", `wgfuse evolve TASK --time-limit 600 --room ${location.href}`);
-for (const { path, title } of offers) {
-  element("offers").append(make("a", { className: "button", href: `${path}#${code}` }, title));
+for (const { path, title } of searches) {
+  element("searches").append(make("a", { className: "button", href: `${path}#${code}` }, title));
 }
 if (code) {
   show("state", "Calling the hub.");

@@ -22,7 +22,7 @@ import { MAX_PEERS, seconds } from "./wire.js";
 const TICK_MS = 100;
 const LINGER_SECONDS = 1;
 const RETRY_SECONDS = { least: 1, most: 60 };
-const MAX_PAST = 1024;
+const MAX_NEIGHBOURS = 1024;
 
 export class Mesh {
   /** @type {Incumbent | undefined} This tab's best candidate, which peers get. */
@@ -81,7 +81,7 @@ export class Mesh {
       if (each.peer?.disconnection) this.#disconnect(each, each.peer.disconnection);
       if (each.peer || listed) continue;
       if (!this.#queue.has(each)) each.point = undefined;
-      if (this.neighbours.size > MAX_PAST) this.neighbours.delete(each.id);
+      if (this.neighbours.size > MAX_NEIGHBOURS) this.neighbours.delete(each.id);
     }
     for (const each of members.map(({ id }) => this.#neighbour(id))) {
       if (me < each.id && !each.peer && seconds() >= each.retryAt && !this.#full)
@@ -104,7 +104,7 @@ export class Mesh {
       if (this.#queue.size < 2 * MAX_PEERS) this.#queue.add(each);
     });
     each.peer = peer;
-    const sdp = await peer.localDescription(offer);
+    const sdp = await peer.describe(offer);
     if (sdp && !peer.disconnection) this.relay.send(offer ? "answer" : "offer", each.id, sdp);
   }
 

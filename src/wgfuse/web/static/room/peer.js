@@ -15,7 +15,7 @@ const SECONDS = { gather: 5, connect: 15, status: 1, silent: 30, absent: 5 };
 const GONE = { text: "has gone" };
 
 /** Given the two ends' descriptions. @param {RTCIceServer[]} servers @param {string} ours @param {string} theirs */
-export function whyApart(servers, ours, theirs) {
+export function whyUnreachable(servers, ours, theirs) {
   const kinds = servers.map(({ urls }) => `${urls}`.slice(0, 4));
   if (!theirs) return "it did not answer";
   if (!ours.includes("a=candidate:") || !theirs.includes("a=candidate:")) {
@@ -60,11 +60,11 @@ export class Peer {
     this.#channel.onopen = () => this.#send(hello(problem));
     this.#channel.onmessage = ({ data }) => this.#receive(() => reader.read(data), deliver);
     this.#channel.onclose = () => this.agent && this.#end(GONE);
-    this.#connection.ondatachannel = () => this.#ban("opened another channel");
+    this.#connection.ondatachannel = () => this.#reject("opened another channel");
   }
 
   /** Makes an offer, or answers one, with all its candidates. @param {string} [offer] */
-  localDescription(offer) {
+  describe(offer) {
     const connection = this.#connection;
     return this.#negotiating(async () => {
       if (offer !== undefined) await this.#accept("offer", offer);
@@ -109,7 +109,7 @@ export class Peer {
     if (!this.agent) {
       if (!failed && now <= this.created + SECONDS.connect) return;
       const { localDescription: ours, remoteDescription: theirs } = connection;
-      const why = whyApart(this.#servers, ours?.sdp ?? "", theirs?.sdp ?? "");
+      const why = whyUnreachable(this.#servers, ours?.sdp ?? "", theirs?.sdp ?? "");
       this.#end(listed ? { text: `cannot be reached: ${why}`, trouble: true } : GONE);
     } else if (failed || now > this.#heard + (listed ? SECONDS.silent : SECONDS.absent)) {
       this.#end(GONE);
@@ -154,7 +154,7 @@ export class Peer {
   }
 
   /** @param {string} cause */
-  #ban(cause) {
+  #reject(cause) {
     this.#end({ text: `${cause}, so it is ignored`, trouble: true, final: true });
   }
 
@@ -170,7 +170,7 @@ export class Peer {
       event = read();
     } catch (error) {
       if (!(error instanceof ProtocolViolation)) throw error;
-      return this.#ban(error.message);
+      return this.#reject(error.message);
     }
     if (event?.type === "hello") [this.agent, this.sameSearch] = [event.agent, event.sameSearch];
     if (event?.type === "status") this.generation = event.generation;

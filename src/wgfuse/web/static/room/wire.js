@@ -36,7 +36,7 @@ const PARTS = {
   settings: "the settings",
 };
 
-/** Why a peer is banned. The message ends a sentence that starts with the peer's name. */
+/** Why a peer is rejected. The message ends a sentence that starts with the peer's name. */
 export class ProtocolViolation extends Error {}
 
 export const seconds = () => performance.now() / 1000;

@@ -31,29 +31,29 @@ DEMOS = {
 MAX_BYTES = 2**28  # More than any export has.
 
 
-class Offer(NamedTuple):
+class HostedPage(NamedTuple):
     path: str
     title: str
     make: Callable[[], str]  # Its HTML.
-    digest: Callable[[], str]  # Of its problem. Empty if it cannot join a room.
-    own: bool = False
+    digest: Callable[[], str]  # Its problem's digest, or empty if it cannot join a room.
+    own: bool = False  # Whether the operator exported it.
 
 
-def demos() -> list[Offer]:
+def demos() -> list[HostedPage]:
     return [
-        Offer(f"demos/{name}", title, partial(_demo, name), partial(_digest, name))
+        HostedPage(f"demos/{name}", title, partial(_demo, name), partial(_digest, name))
         for name, title in DEMOS.items()
     ]
 
 
-def exports(files: Sequence[Path]) -> list[Offer]:
-    """Each is read now, and served as it was."""
-    offers: dict[str, Offer] = {}
+def exports(files: Sequence[Path]) -> list[HostedPage]:
+    """Reads the files now, so that a later change to them does not affect the hub."""
+    by_path: dict[str, HostedPage] = {}
     for file in files:
-        offer = _exported(expanded(file))
-        if offers.setdefault(offer.path, offer) is not offer:
-            raise ValueError(f"Two pages would be served as /{offer.path}. Rename {file}.")
-    return list(offers.values())
+        page = _exported(expanded(file))
+        if by_path.setdefault(page.path, page) is not page:
+            raise ValueError(f"Two pages would be served as /{page.path}. Rename {file}.")
+    return list(by_path.values())
 
 
 def _keywords(name: str) -> dict[str, Any]:
@@ -76,11 +76,11 @@ def _demo(name: str) -> str:
 
 
 def _digest(name: str) -> str:
-    """Without making its kernels."""
+    """The digest of a demo's problem, which is found without compiling its kernels."""
     return ProblemIdentity.of(_problem(_keywords(name))).digest
 
 
-def _exported(file: Path) -> Offer:
+def _exported(file: Path) -> HostedPage:
     wrong = ValueError(f"{file} is not the page of a search that `wgfuse export` wrote.")
     if file.stat().st_size > MAX_BYTES or not file.is_file():
         raise wrong
@@ -98,4 +98,4 @@ def _exported(file: Path) -> Offer:
     if not digest:
         warn(f"{file} is from a wgfuse that had no rooms. Export it again, for it to join them.")
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", file.stem).strip("-") or "page"
-    return Offer(f"pages/{name}", title, lambda: text, lambda: digest, own=True)
+    return HostedPage(f"pages/{name}", title, lambda: text, lambda: digest, own=True)

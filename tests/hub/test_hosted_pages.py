@@ -10,7 +10,7 @@ from support.effort import rarely
 
 import wgfuse
 from wgfuse.hub.app import create_app
-from wgfuse.hub.offers import DEMOS, exports
+from wgfuse.hub.hosted_pages import DEMOS, exports
 from wgfuse.web import pages
 from wgfuse.workloads.functions import sphere
 
@@ -30,25 +30,25 @@ def data_at(client, path):
 @pytest.mark.parametrize(
     ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
 )
-def test_an_export_is_offered_however_it_was_saved(database, tmp_path, page, encoding, newline):
+def test_an_export_is_served_however_it_was_saved(database, tmp_path, page, encoding, newline):
     (path := tmp_path / "my {tuning} #2.html").write_text(page, encoding, newline=newline)
     with TestClient(create_app(database, exports=exports([path]))) as client:
         path.unlink()
-        answer, (offer, *demos) = (
+        answer, (search, *demos) = (
             client.get("/pages/my-tuning-2"),
-            data_at(client, "/room")["offers"],
+            data_at(client, "/room")["searches"],
         )
         assert next(iter(data_at(client, "/")["demos"].items())) == ("pages/my-tuning-2", TITLE)
         assert TITLE not in client.get("/").text + client.get("/room").text
     assert pages.is_intact(answer.text) and pages.data_of(answer.text) == pages.data_of(page)
     assert "; connect-src 'self'; " in answer.headers["Content-Security-Policy"]
-    assert offer["digest"] == json.loads(pages.data_of(page))["room"]["digest"] and offer["own"]
+    assert search["digest"] == json.loads(pages.data_of(page))["room"]["digest"] and search["own"]
     assert len(demos) == len(DEMOS)
 
 
 @pytest.mark.parametrize("name", ["rastrigin", *map(rarely, sorted({*DEMOS} - {"rastrigin"}))])
 def test_a_demo_is_the_export_and_has_the_digest_that_leads_to_it(client, tmp_path, name):
-    digests = {offer["path"]: offer["digest"] for offer in data_at(client, "/room")["offers"]}
+    digests = {search["path"]: search["digest"] for search in data_at(client, "/room")["searches"]}
     demo = data_at(client, f"/demos/{name}")
     assert demo["room"]["digest"] == digests[f"demos/{name}"]
     json_of("export", name, "--out", path := tmp_path / "a.html", device=False)
@@ -64,7 +64,7 @@ def test_an_export_from_before_rooms_is_still_served(database, tmp_path, page):
         app = create_app(database, exports=exports([path]))
     with TestClient(app) as client:
         assert data_at(client, "/pages/old") == data
-        assert len(data_at(client, "/room")["offers"]) == len(DEMOS)
+        assert len(data_at(client, "/room")["searches"]) == len(DEMOS)
 
 
 @pytest.mark.parametrize(
