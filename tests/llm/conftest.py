@@ -1,5 +1,9 @@
+import functools
+
 import pytest
-from support.language import load, small
+from support import language
+from support.effort import rarely
+from support.language import small
 from support.llm_files import save_safetensors
 from support.vocabularies import save_tiny_tokenizer
 
@@ -17,7 +21,20 @@ def llama_folder(oracle, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(params=["default limits", rarely("all features")])
+def load(request):
+    """Loads a model within a browser's default limits, or with all that the adapter offers."""
+    device = "gpu" if request.param == "all features" else None
+    return functools.partial(language.load, device=device)
+
+
+@pytest.fixture(params=[True, rarely(False)], ids=["small tiles", "whole tiles"])
+def shrink(request):
+    """Whether to make a real GPU's tiling smaller, as `shrink_hardware_tiling` does."""
+    return request.param
+
+
 @pytest.fixture
-def llama(llama_folder):
+def llama(load, llama_folder):
     """The same, in wgfuse, with nothing in its cache."""
     return load(llama_folder)

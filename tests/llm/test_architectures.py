@@ -1,14 +1,15 @@
 """Small random models against transformers, across pages, batches and windows."""
 
+import functools
+
 import numpy as np
 import pytest
-from support.effort import rarely
+from support import language
 from support.language import (
     NEAR_TIE,
     assert_greedy,
     assert_logits,
     expected_logits,
-    load,
     shrink_hardware_tiling,
     small,
     tokens,
@@ -16,6 +17,7 @@ from support.language import (
 from support.llm_files import save_safetensors
 from support.tuned import at_default_limits, in_teams
 
+from wgfuse.llm.cache import Cache
 from wgfuse.runtime import gpu, selection
 
 WINDOW = {"sliding_window": 21}
@@ -57,14 +59,14 @@ FAMILIES = {
 
 
 @pytest.mark.parametrize(("architecture", "settings"), FAMILIES.values(), ids=FAMILIES)
-def test_logits_and_greedy_tokens(architecture, settings, tmp_path):
+def test_logits_and_greedy_tokens(load, architecture, settings, tmp_path):
     oracle = small(architecture, **settings)
     model = load(save_safetensors(oracle, tmp_path))
     assert_logits(model, oracle, tokens(150))
     assert_greedy(model, oracle, tokens(41, seed=1), 30)
 
 
-def test_long_rope_changes_all_positions_once_a_sequence_is_long(tmp_path):
+def test_long_rope_changes_all_positions_once_a_sequence_is_long(load, tmp_path):
     oracle = small("phi3", **LONG_ROPE)
     model = load(save_safetensors(oracle, tmp_path))
     for length in 48, 49, 20:
@@ -77,29 +79,37 @@ def test_long_rope_changes_all_positions_once_a_sequence_is_long(tmp_path):
     assert len(sequence) == 60
 
 
-def test_the_kernels_of_a_real_gpu_with_awkward_sizes(tmp_path, monkeypatch):
+def test_the_kernels_of_a_real_gpu_with_awkward_sizes(shrink, tmp_path, monkeypatch):
     """No size is a multiple of its tile, and attention has more blocks than splits."""
-    tiling = shrink_hardware_tiling(monkeypatch)
+    tiling = shrink_hardware_tiling(monkeypatch, shrink)
     sizes = {"hidden_size": 36, "intermediate_size": 1061, "head_dim": 24, "vocab_size": 301}
     heads = {"num_attention_heads": 3, "num_key_value_heads": 1, "num_hidden_layers": 1}
     window = tiling.block * tiling.splits + 6
     oracle = small("mistral", max_position_embeddings=8192, sliding_window=window, **sizes, **heads)
-    model = load(save_safetensors(oracle, tmp_path), device=at_default_limits(hardware=True))
+    model = language.load(
+        save_safetensors(oracle, tmp_path), device=at_default_limits(hardware=True)
+    )
     assert_logits(model, oracle, tokens(window + 69, 301))
     for length in tiling.unsplit - 4, window + 69:  # The first changes stage on its way.
         assert_greedy(model, oracle, tokens(length, 301), 10)
 
 
-@pytest.mark.parametrize("architecture", [rarely("llama"), "qwen3"])
-def test_an_int8_cache(architecture, tmp_path, monkeypatch):
-    shrink_hardware_tiling(monkeypatch)
+def assert_int8_cache(load, architecture, bits, folder):
     oracle = small(architecture)
-    folder = save_safetensors(oracle, tmp_path)
-    model = load(folder, cache="int8", device=in_teams(8) if architecture == "llama" else None)
+    model = load(save_safetensors(oracle, folder), cache="int8")
     assert_logits(model, oracle, tokens(70), f16_cache=False)
     assert_greedy(model, oracle, tokens(30), 8)
-    sizes = (each.program.buffers["layers.0.cache"].words for each in (model, load(folder)))
-    assert next(sizes) / next(sizes) == {"llama": 10 / 16, "qwen3": 9 / 16}[architecture]
+    f16_words = Cache(model.config, int8=False).sizes(1)["layers.0.cache"]
+    assert model.program.buffers["layers.0.cache"].words / f16_words == bits / 16
+
+
+def test_an_int8_cache(load, tmp_path):
+    assert_int8_cache(load, "qwen3", 9, tmp_path)
+
+
+@pytest.mark.thorough
+def test_an_int8_cache_on_a_real_gpu(tmp_path):
+    assert_int8_cache(functools.partial(language.load, device=in_teams(8)), "llama", 10, tmp_path)
 
 
 @pytest.mark.thorough
@@ -110,7 +120,7 @@ def test_every_matrix_can_be_split(tmp_path):
     oracle = small(attention_bias=True, mlp_bias=True, **sizes, **heads)
     device = gpu.GpuDevice(*next(iter(selection.adapters().items())), gpu.DEFAULT_LIMITS)
     device.max_binding_words, device.tuning = 300_000, at_default_limits(hardware=False).tuning
-    model = load(save_safetensors(oracle, tmp_path), device=device)
+    model = language.load(save_safetensors(oracle, tmp_path), device=device)
     names = "embedding", "head", *(f"layers.0.{n}" for n in ("qkv", "output", "gate_up", "down"))
     assert all(f"{name}.1" in model.program.buffers for name in names)
     assert_logits(model, oracle, [699, 3, 511, 512, 300])
@@ -118,7 +128,7 @@ def test_every_matrix_can_be_split(tmp_path):
 
 @pytest.mark.parametrize(("architecture", "each"), [("llama", 5), ("phi3", 5), ("qwen3", 6)])
 @pytest.mark.parametrize("cache", ["f16", "int8"])
-def test_dispatches_a_layer(architecture, each, cache, tmp_path):
+def test_dispatches_a_layer(load, architecture, each, cache, tmp_path):
     model = load(save_safetensors(small(architecture, num_hidden_layers=3), tmp_path), cache=cache)
     assert len(model.program.stages["decode"]) == 3 * each + 4
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.effort import examples
-from support.language import assert_greedy, load, small, tokens
+from support.language import assert_greedy, small, tokens
 from support.llm_files import save_safetensors
 
 from wgfuse import DeviceError
@@ -20,7 +20,7 @@ RANDOM = {"temperature": 1.0, "top_k": 40, "top_p": 0.9, "repetition_penalty": 1
 
 
 @pytest.fixture
-def rows(llama_folder):
+def rows(load, llama_folder):
     return load(llama_folder, schedule="workgroup")
 
 
@@ -41,7 +41,7 @@ def test_both_schedules_sample_the_same_batch(rows, llama):
         assert llama.generate_ids_batch(prompts, **options) == expected
 
 
-def test_any_series_of_batches_gives_what_each_prompt_gives_alone(rows, llama_folder):
+def test_any_series_of_batches_gives_what_each_prompt_gives_alone(load, rows, llama_folder):
     other = load(llama_folder, schedule="workgroup")
 
     @examples(12, 100)
@@ -84,12 +84,14 @@ def test_a_batch_too_large_for_the_device_goes_in_waves(rows, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(runner, "grow", scarce)
         assert rows.generate_ids_batch(prompts, **options) == expected
-    monkeypatch.setattr(workgroup, "MOST_WORDS", most)
+    monkeypatch.setattr(workgroup, "MAX_CACHE_WORDS", most)
     assert rows.generate_ids_batch(prompts, **options) == expected
     assert runner.buffers["cache"].words <= most
 
 
-def test_a_generation_is_one_dispatch_or_as_many_slices_as_it_takes(llama_folder, monkeypatch):
+def test_a_generation_is_one_dispatch_or_as_many_slices_as_it_takes(
+    load, llama_folder, monkeypatch
+):
     def run(count):
         model = load(llama_folder, schedule="workgroup")
         made = model.generate_ids_batch([[5], [6, 7]], max_tokens=count, seed=2, **RANDOM)
@@ -114,14 +116,14 @@ def test_a_long_reply_grows_its_cache_and_a_later_turn_reuses_it(rows, oracle):
 
 
 def test_replies_may_take_turns(rows):
-    rows._engines.main._stride = 3
+    rows._engines.main._chunk_tokens = 3
     prompts, options = [tokens(4), tokens(7, seed=1)], {"max_tokens": 10, **RANDOM}
     replies = (rows.generate_ids(each, seed=row, **options) for row, each in enumerate(prompts))
     in_turn = list(zip(*replies, strict=True))
     assert in_turn == list(zip(*alone(rows, prompts, 0, **options), strict=True))
 
 
-def test_a_fault_in_one_row_raises_and_leaves_the_model_sound(tmp_path):
+def test_a_fault_in_one_row_raises_and_leaves_the_model_sound(load, tmp_path):
     oracle = small()
     oracle.model.embed_tokens.weight[0, 5] = math.nan
     model = load(save_safetensors(oracle, tmp_path), schedule="workgroup")

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.language import assert_greedy, load, tokens
+from support.language import assert_greedy, tokens
 
 from wgfuse.llm import pages
 from wgfuse.llm.engines import paged
@@ -49,7 +49,7 @@ def test_the_cache_grows_in_the_middle_of_a_reply(llama, oracle):
     assert empty < short < llama.device_bytes
 
 
-def test_a_later_turn_reuses_the_conversation(llama, llama_folder):
+def test_a_later_turn_reuses_the_conversation(load, llama, llama_folder):
     messages = [{"role": "user", "content": "Tell me about the weather, and about the tides."}]
     first = finished(llama.chat(messages, max_tokens=5))
     finished(llama.generate(tokens(50), max_tokens=2))  # Another conversation comes between.
@@ -94,12 +94,14 @@ def test_replies_may_take_turns_even_if_they_evict_one_another(llama):
 
 def test_each_turn_of_a_reply_gives_a_token(llama):
     """Else two threads could take turns at the same prompts' last pages for ever."""
-    engine, jobs = llama._plan([tokens(140, seed=seed) for seed in range(2)], 9, {"stop_ids": []})
-    assert all(engine.advance(job) for job in jobs * 2)
+    engine, generations = llama._plan(
+        [tokens(140, seed=seed) for seed in range(2)], 9, {"stop_ids": []}
+    )
+    assert all(engine.advance(generation) for generation in generations * 2)
 
 
 def test_replies_that_take_turns_soon_stop_evicting_one_another(llama, monkeypatch):
-    monkeypatch.setattr(paged, "MOST_TICKS", 1)
+    monkeypatch.setattr(paged, "MAX_DECODE_TICKS", 1)
     prefill, positions = llama._engines.main._prefill, []
 
     def recording(known):
@@ -112,7 +114,7 @@ def test_replies_that_take_turns_soon_stop_evicting_one_another(llama, monkeypat
     assert positions[-9:] == [192] * 9
 
 
-def test_ctrl_c_at_any_line_leaves_the_model_sound(llama_folder, monkeypatch):
+def test_ctrl_c_at_any_line_leaves_the_model_sound(load, llama_folder, monkeypatch):
     """The cache must grow, reuse some pages and evict others. Each line is tried once."""
     monkeypatch.setattr(paged, "FIRST_PAGES", 2)
     first, second = tokens(20), [*tokens(20), *tokens(12, seed=1)]

@@ -5,10 +5,10 @@ import re
 
 import pytest
 import wgpu
+from support import language
 from support.language import (
     assert_greedy,
     assert_logits,
-    load,
     shrink_hardware_tiling,
     small,
     tokens,
@@ -71,7 +71,7 @@ def test_no_tokens_are_asked_for(llama):
     assert (list(reply), reply.finish_reason) == ([], "length")
 
 
-def test_a_model_with_no_tokenizer(tmp_path):
+def test_a_model_with_no_tokenizer(load, tmp_path):
     model = load(save_safetensors(oracle := small(), tmp_path))
     assert_logits(model, oracle, tokens(3))
     with pytest.raises(ModelError, match=r"no tokenizer\.json.*`logits` and `generate_ids` work"):
@@ -80,9 +80,9 @@ def test_a_model_with_no_tokenizer(tmp_path):
 
 def test_a_context_is_limited_by_the_binding_that_holds_it(tmp_path):
     folder = save_safetensors(small(max_position_embeddings=2**24), tmp_path)
-    assert load(folder, device=at_default_limits()).context == 2**27 // (2 * 2 * 16 * 2)
+    assert language.load(folder, device=at_default_limits()).context == 2**27 // (2 * 2 * 16 * 2)
     with pytest.raises(DeviceError, match="can hold only 1,048,576 tokens"):
-        load(folder, device=at_default_limits(), context=2**21)
+        language.load(folder, device=at_default_limits(), context=2**21)
 
 
 def refuse(**_):
@@ -100,25 +100,25 @@ def test_a_cache_that_has_no_room_to_grow(llama, oracle, monkeypatch):
     assert_greedy(llama, oracle, tokens(300), 2)
 
 
-def test_a_model_too_large_for_the_device(llama_folder, modest_gpu, monkeypatch):
+def test_a_model_too_large_for_the_device(shrink, llama_folder, modest_gpu, monkeypatch):
     with monkeypatch.context() as patch:
         # A real GPU is probed first, which takes a buffer too.
         patch.setattr(modest_gpu, "info", type(modest_gpu.info)("Card", "gpu", "", ""))
         patch.setattr(modest_gpu, "tuning", at_default_limits(hardware=True).tuning)
-        shrink_hardware_tiling(patch)
+        shrink_hardware_tiling(patch, shrink)
         patch.setattr(modest_gpu.native, "create_buffer", refuse)
         with pytest.raises(DeviceError, match=r'too large for .* that much free.*quantize="int4"'):
-            load(llama_folder, device=modest_gpu)
+            language.load(llama_folder, device=modest_gpu)
     # A software adapter would grant it.
     monkeypatch.setattr(loading, "_host_words", lambda: 1000)
     modest_gpu.info = type(modest_gpu.info)("Pipe", "software", "", "")
     with pytest.raises(DeviceError, match=r"too large for Pipe: it needs .* this machine has"):
-        load(llama_folder, device=modest_gpu)
+        language.load(llama_folder, device=modest_gpu)
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, 1e30])
 @pytest.mark.parametrize("name", ["layers.0.self_attn.q_proj", "layers.1.mlp.gate_proj", "norm"])
-def test_a_weight_that_is_not_finite(name, value, tmp_path):
+def test_a_weight_that_is_not_finite(load, name, value, tmp_path):
     oracle = small()
     oracle.model.get_submodule(name).weight.view(-1)[5] = value
     model = load(save_safetensors(oracle, tmp_path))
@@ -128,14 +128,14 @@ def test_a_weight_that_is_not_finite(name, value, tmp_path):
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, 1e9])
-def test_a_weight_that_cannot_be_quantised(value, tmp_path):
+def test_a_weight_that_cannot_be_quantised(load, value, tmp_path):
     oracle = small()
     oracle.model.layers[0].mlp.up_proj.weight[5, 5] = value
     with pytest.raises(ModelError, match="not finite, or are too large to quantise"):
         load(save_safetensors(oracle, tmp_path), "int4")
 
 
-def test_a_value_beyond_f16_raises_and_an_int8_cache_holds_it(tmp_path):
+def test_a_value_beyond_f16_raises_and_an_int8_cache_holds_it(load, tmp_path):
     oracle = small()
     oracle.model.layers[1].self_attn.v_proj.weight.mul_(1e5)
     oracle.model.layers[1].self_attn.o_proj.weight.mul_(1e-5)
@@ -167,7 +167,7 @@ def test_work_that_the_driver_dropped(loss, llama, oracle, monkeypatch):
     assert_greedy(llama, oracle, tokens(40), 5)
 
 
-def test_a_loop_that_the_driver_cuts_short(tmp_path):
+def test_a_loop_that_the_driver_cuts_short(load, tmp_path):
     """Lavapipe 22 cuts this one. Any other driver must get it right."""
     oracle = small(hidden_size=4, head_dim=16, intermediate_size=2**17, num_hidden_layers=1)
     model = load(save_safetensors(oracle, tmp_path))
@@ -178,14 +178,14 @@ def test_a_loop_that_the_driver_cuts_short(tmp_path):
         assert model.device.kind == "software"
 
 
-def test_a_file_whose_end_was_never_written(tmp_path):
+def test_a_file_whose_end_was_never_written(load, tmp_path):
     file = save_safetensors(small(), tmp_path) / "model.safetensors"
     file.write_bytes(file.read_bytes()[:-9000] + bytes(9000))
     with pytest.warns(WgfuseWarning, match="all zeros, as in a file that was only partly copied"):
         load(tmp_path)
 
 
-def test_a_version_of_tokenizers_with_another_api(llama_folder, monkeypatch):
+def test_a_version_of_tokenizers_with_another_api(load, llama_folder, monkeypatch):
     monkeypatch.setattr("tokenizers.__version__", "1.0.0")
     with pytest.raises(ImportError, match='pip install "tokenizers<1"'):
         load(llama_folder)

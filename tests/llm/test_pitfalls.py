@@ -8,10 +8,10 @@ import json
 
 import pytest
 import wgpu
+from support import language
 from support.language import (
     assert_greedy,
     assert_logits,
-    load,
     save_reciter,
     small,
     tokens,
@@ -24,7 +24,7 @@ from wgfuse.llm import ContextError
 IM_START, IM_END = 1, 2
 
 
-def test_attention_scores_beyond_f16(tmp_path):
+def test_attention_scores_beyond_f16(load, tmp_path):
     oracle = small()
     for layer in oracle.model.layers:
         layer.self_attn.q_proj.weight.mul_(1000)
@@ -32,13 +32,13 @@ def test_attention_scores_beyond_f16(tmp_path):
     assert_logits(load(save_safetensors(oracle, tmp_path)), oracle, tokens(12))
 
 
-def test_an_activation_whose_square_is_beyond_f16(tmp_path):
+def test_an_activation_whose_square_is_beyond_f16(load, tmp_path):
     oracle = small()
     oracle.model.embed_tokens.weight[:, 7] = 795
     assert_logits(load(save_safetensors(oracle, tmp_path)), oracle, tokens(12))
 
 
-def test_an_emoji_that_spans_tokens_comes_whole(tmp_path):
+def test_an_emoji_that_spans_tokens_comes_whole(load, tmp_path):
     model = load(save_reciter(tmp_path, lambda encode: [*encode("Q🦒!"), IM_END]))
     reply = model.generate("Q")
     assert list(reply) == ["🦒", "!"]
@@ -46,7 +46,7 @@ def test_an_emoji_that_spans_tokens_comes_whole(tmp_path):
 
 
 @pytest.mark.parametrize("last", [0, IM_END])
-def test_either_of_two_stop_ids(last, tmp_path):
+def test_either_of_two_stop_ids(load, last, tmp_path):
     save_reciter(tmp_path, lambda encode: [*encode("Q1"), last, *encode("2")])
     (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": [0, IM_END]}))
     model = load(tmp_path)
@@ -55,7 +55,7 @@ def test_either_of_two_stop_ids(last, tmp_path):
     assert "".join(model.generate("Q", max_tokens=3, stop_ids=[])) == "12"
 
 
-def test_more_stop_ids_than_the_device_holds(tmp_path):
+def test_more_stop_ids_than_the_device_holds(load, tmp_path):
     model = load(save_reciter(tmp_path, lambda encode: [3, 4, 290, 5]))
     assert list(model.generate_ids([3], stop_ids=range(200, 291))) == [4, 290]
 
@@ -64,14 +64,14 @@ def test_more_stop_ids_than_the_device_holds(tmp_path):
     ("stop", "text", "reason"),
     [("23", "1", "stop"), (["9", "<|im_start|>"], "1234", "stop"), ("56x", "123456", "length")],
 )
-def test_stop_strings_that_span_tokens_or_name_a_special_one(stop, text, reason, tmp_path):
+def test_stop_strings_that_span_tokens_or_name_a_special_one(load, stop, text, reason, tmp_path):
     model = load(save_reciter(tmp_path, lambda encode: [*encode("Q1234"), IM_START, *encode("56")]))
     reply = model.generate("Q", stop=stop, max_tokens=7)
     assert ("".join(reply), reply.text, reply.finish_reason) == (text, text, reason)
 
 
 @pytest.mark.parametrize("context", [32, 37])
-def test_a_prompt_and_reply_longer_than_the_context(context, llama_folder, oracle):
+def test_a_prompt_and_reply_longer_than_the_context(load, context, llama_folder, oracle):
     model = load(llama_folder, context=context)
     expected = assert_greedy(model, oracle, tokens(20), context - 20)
     reply = model.generate(tokens(20), max_tokens=1000, stop_ids=[])
@@ -89,7 +89,7 @@ def test_a_tensor_above_the_default_binding_limit_with_qwens_vocabulary(tmp_path
     oracle, device = small("qwen2", tie_word_embeddings=True, **sizes), at_default_limits()
     assert oracle.lm_head.weight.nbytes > 2**27 == 4 * device.max_binding_words
     assert not device.features
-    model = load(save_safetensors(oracle, tmp_path), device=device)
+    model = language.load(save_safetensors(oracle, tmp_path), device=device)
     assert_logits(model, oracle, [151_935, 0, 149_000])
     best = assert_greedy(model, oracle, [151_935], 1)
     assert list(model.generate_ids([151_935], max_tokens=1, temperature=5, top_k=1)) == best
@@ -109,7 +109,7 @@ def test_memory_stays_flat_over_a_thousand_calls(llama):
     assert later[2] < objects + 100
 
 
-def test_a_model_that_is_dropped_gives_its_memory_back(llama_folder):
+def test_a_model_that_is_dropped_gives_its_memory_back(load, llama_folder):
     def buffers():
         device.pool.empty()
         return wgpu.diagnostics.wgpu_native_counts.get_dict()["Buffer"]["count"]

@@ -6,11 +6,11 @@ import math
 import gguf
 import numpy as np
 import pytest
+from support import language
 from support.effort import rarely
 from support.language import (
     CLOSE,
     expected_logits,
-    load,
     small,
     take_integers,
     tokens,
@@ -57,36 +57,47 @@ def by_integers(model):
 
 
 # With 257 groups, a team makes two passes, and has a lane to spare in the second.
-@pytest.mark.parametrize("ffn_groups", [rarely(3), 257])
-@pytest.mark.parametrize("integers", [rarely(False), True], ids=["floats", "integers"])
-def test_every_narrow_format(integers, ffn_groups, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("integers", "ffn_groups", "shrink"),
+    [
+        (True, 257, True),
+        *(rarely(it, groups, False) for it in (False, True) for groups in (3, 257)),
+    ],
+)
+def test_every_narrow_format(integers, ffn_groups, shrink, tmp_path, monkeypatch):
     oracle = uneven(ffn_groups)
-    model = load(save_narrow(oracle, tmp_path), device=take_integers(monkeypatch, integers))
+    model = language.load(
+        save_narrow(oracle, tmp_path), device=take_integers(monkeypatch, integers, shrink)
+    )
     assert by_integers(model) == 5 * integers
     assert decoded_error(model, oracle, tokens(1)) < CLOSE
     assert decoded_error(model, oracle, tokens(3)) < CLOSE
 
 
 @pytest.mark.parametrize("inputs", ["outliers", "zeros", "tiny"])
-def test_integers_follow_the_size_of_each_group(inputs, tmp_path, monkeypatch):
+def test_integers_follow_the_size_of_each_group(inputs, shrink, tmp_path, monkeypatch):
     oracle = uneven()
     gains = oracle.model.layers[0].post_attention_layernorm.weight
     if inputs == "outliers":
         gains[5], gains[200] = 800, -3000
     else:
         gains[32:96] *= {"zeros": 0, "tiny": 1e-35}[inputs]
-    model = load(save_narrow(oracle, tmp_path), device=take_integers(monkeypatch))
+    model = language.load(
+        save_narrow(oracle, tmp_path), device=take_integers(monkeypatch, shrink=shrink)
+    )
     assert decoded_error(model, oracle, tokens(1)) < CLOSE
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf])
-def test_rounding_hides_no_number_that_is_not_finite(value, tmp_path, monkeypatch):
+def test_rounding_hides_no_number_that_is_not_finite(value, shrink, tmp_path, monkeypatch):
     path = save_narrow(uneven(), tmp_path)
     stored = {each.name: each.data for each in gguf.GGUFReader(path, "r+").tensors}
     stored["blk.0.ffn_norm.weight"][5] = value
     stored["blk.0.ffn_norm.weight"].flush()
     with pytest.raises(ModelError, match="not finite"):
-        list(load(path, device=take_integers(monkeypatch)).generate_ids([7]))
+        list(
+            language.load(path, device=take_integers(monkeypatch, shrink=shrink)).generate_ids([7])
+        )
 
 
 def test_the_probe_for_dot_products_runs():

@@ -5,11 +5,10 @@ import itertools
 import gguf
 import numpy as np
 import pytest
+from support import language
 from support.language import (
     assert_greedy,
     assert_logits,
-    load,
-    shrink_hardware_tiling,
     small,
     tokens,
 )
@@ -83,19 +82,18 @@ def test_weights_stay_about_as_small_as_in_their_file(kind):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("hardware", [False, True], ids=["software", "hardware"])
-def test_a_gguf_file_that_mixes_every_type(hardware, tmp_path, monkeypatch):
+def test_a_gguf_file_that_mixes_every_type(hardware, tmp_path):
     """Even Q, K and V of one layer differ."""
-    shrink_hardware_tiling(monkeypatch)
     oracle, kinds = small(hidden_size=256, intermediate_size=256), itertools.cycle(TYPES[::-1])
     path = save_gguf(oracle, tmp_path / "mixed.gguf", lambda name: next(kinds))
-    model = load(path, device=at_default_limits(hardware))
+    model = language.load(path, device=at_default_limits(hardware))
     assert_logits(model, oracle, tokens(20))
     assert_greedy(model, oracle, tokens(9), 8)
 
 
 @pytest.mark.parametrize("architecture", ["llama", "phi3", "qwen2"])
 @pytest.mark.parametrize("save", ["gguf", "mlc"])
-def test_int4_files(save, architecture, tmp_path):
+def test_int4_files(load, save, architecture, tmp_path):
     oracle = small(architecture)
     if save == "gguf":
         model = load(save_gguf(oracle, tmp_path / "model.gguf", Type.Q4_0))
@@ -106,7 +104,7 @@ def test_int4_files(save, architecture, tmp_path):
 
 
 @pytest.mark.parametrize(("quantize", "kind"), [("int4", Type.Q4_0), ("int8", Type.Q8_0)])
-def test_quantising_at_load(quantize, kind, tmp_path):
+def test_quantising_at_load(load, quantize, kind, tmp_path):
     oracle = small()
     folder = save_safetensors(oracle, tmp_path / "plain", "bfloat16", shard=True)
     model = load(folder, quantize)
@@ -117,7 +115,7 @@ def test_quantising_at_load(quantize, kind, tmp_path):
     assert next(words) / next(words) == {"int4": 4.5, "int8": 8.5}[quantize] / 16
 
 
-def test_quantising_never_widens_a_file(tmp_path):
+def test_quantising_never_widens_a_file(load, tmp_path):
     path = save_gguf(small(), tmp_path / "model.gguf", Type.Q4_0)
     assert load(path, "int8").device_bytes == load(path).device_bytes
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from support.language import NEAR_TIE, expected_logits, load, tokens
+from support.language import NEAR_TIE, expected_logits, tokens
 
 from wgfuse.core.philox import philox
 from wgfuse.llm import sequence
@@ -14,8 +14,8 @@ from wgfuse.llm.sampling import Sampling
 LENGTH = 5
 
 
-@pytest.fixture(scope="module")
-def draw(llama_folder):
+@pytest.fixture
+def draw(load, llama_folder):
     runner = load(llama_folder)._engines.main.runner
     sample = runner.program.stages["decode"][-2]
 
@@ -40,7 +40,7 @@ def probabilities(logits, sampling):
     return scores.softmax(-1)[0].numpy()
 
 
-def waits(seed):
+def exponential_draws(seed):
     bits = np.array([philox(quad, LENGTH, 0, 0, seed % 2**32, seed >> 32) for quad in range(75)])
     return -np.log1p(-(bits.ravel() + 0.5) / 2**32)
 
@@ -54,13 +54,15 @@ def waits(seed):
     centre=st.sampled_from([-100, 0, 20]),
     seed=st.integers(0, 2**64 - 1),
 )
-def test_the_token_is_the_one_that_wins_the_race(
+def test_the_token_is_that_of_the_gumbel_max_trick(
     draw, temperature, top_k, top_p, spread, centre, seed
 ):
     logits = np.random.default_rng(seed).normal(centre, spread, 300).astype(np.float32)
     logits += np.float32(np.arange(300) * 1e-4)
     sampling = Sampling(temperature, top_k, top_p, seed=seed)
-    assert draw(logits, sampling) == np.argmax(probabilities(logits, sampling) / waits(seed))
+    assert draw(logits, sampling) == np.argmax(
+        probabilities(logits, sampling) / exponential_draws(seed)
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"top_p": 0.8}])

@@ -4,8 +4,9 @@ import itertools
 import re
 
 import pytest
+from support import language
 from support.effort import THOROUGH
-from support.language import assert_greedy, assert_logits, load, small, tokens
+from support.language import assert_greedy, assert_logits, small, tokens
 from support.llm_files import save_gguf, save_safetensors
 from support.tuned import at_default_limits
 
@@ -41,24 +42,24 @@ def test_logits_and_greedy_tokens(case, tmp_path):
         path = save_safetensors(oracle, tmp_path)
     else:
         path = save_gguf(oracle, tmp_path / "model.gguf", lambda name: next(kinds))
-    model = load(path, schedule=schedule, device=at_default_limits(hardware))
+    model = language.load(path, schedule=schedule, device=at_default_limits(hardware))
     assert_logits(model, oracle, tokens(64))
     assert_greedy(model, oracle, tokens(11, seed=1), 12)
     assert model.schedule_for() == schedule
 
 
 @pytest.mark.thorough
-def test_a_workgroup_has_each_layers_own_window(tmp_path):
+def test_a_workgroup_has_each_layers_own_window(load, tmp_path):
     oracle = small("qwen2", **WINDOWS)
     model = load(save_safetensors(oracle, tmp_path), schedule="workgroup")
     assert_logits(model, oracle, tokens(50))
 
 
-def test_unfused_has_a_dispatch_for_each_operation(llama_folder):
+def test_unfused_has_a_dispatch_for_each_operation(load, llama_folder):
     assert len(load(llama_folder, schedule="unfused").program.stages["decode"]) == 2 * 14 + 5
 
 
-def test_auto_chooses_at_each_call(llama_folder, oracle, monkeypatch):
+def test_auto_chooses_at_each_call(load, llama_folder, oracle, monkeypatch):
     for kind in "SOFTWARE", "HARDWARE":
         monkeypatch.setattr(loading, kind, getattr(loading, kind)._replace(costs=HARDWARE.costs))
     model = load(llama_folder, schedule="auto")
@@ -95,5 +96,5 @@ def test_a_model_that_fits_no_workgroup(options, reason):
         Model.random(32, 2, 1, schedule="workgroup", **options)
 
 
-def test_auto_leaves_such_a_model_layered(llama_folder):
+def test_auto_leaves_such_a_model_layered(load, llama_folder):
     assert load(llama_folder, schedule="auto", cache="int8").schedule_for() == "layered"

@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from support.language import ANSWER, QUESTION, SMOLLM2, expected_logits, load, worst_error
+from support.language import ANSWER, QUESTION, SMOLLM2, expected_logits, worst_error
 from support.llm_files import save_gguf
 
 from wgfuse.llm import convert
@@ -27,7 +27,7 @@ def in_transformers(folder):
     return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
 
 
-def test_logits_and_the_answer():
+def test_logits_and_the_answer(load):
     model, oracle = load(SMOLLM2), in_transformers(open_model(SMOLLM2).folder)
     prompt = model.tokenizer.encode_chat(QUESTION)
     assert worst_error(model.logits(prompt[:32]), expected_logits(oracle, prompt[:32])) < 1e-2
@@ -64,7 +64,7 @@ def perplexity(oracle, weights, ids):
 
 
 @pytest.mark.thorough
-def test_files_that_llama_cpp_quantised(tmp_path):
+def test_files_that_llama_cpp_quantised(load, tmp_path):
     stored = open_model(SMOLLM2)
     oracle, whole = in_transformers(stored.folder), tmp_path / "whole.gguf"
     save_gguf(oracle, whole, Type.BF16, tokenizer_folder=stored.folder)

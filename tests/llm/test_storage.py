@@ -34,7 +34,7 @@ def test_every_band_is_where_the_kernels_look(shapes, limit, stacked):
         shapes = [(kind, shapes[0][1]) for kind, _ in shapes]
     tensors = [numbered(kind, rows, seed) for seed, (kind, rows) in enumerate(shapes)]
     storage = WeightStorage(limit)
-    parts = (storage.stacked if stacked else storage.abreast)("w", *tensors)
+    parts = (storage.stacked if stacked else storage.zipped)("w", *tensors)
     buffers = {name: np.zeros(each.words, np.uint32) for name, each in storage.buffers.items()}
     for name, offset, words in storage.contents():
         buffers[name][offset : offset + len(words)] = words

@@ -19,31 +19,33 @@ ANSWER = "The capital of Australia is Canberra."
 
 
 def load(path, *args, device=None, schedule="layered", **options):
-    """At a browser's default limits. A thorough run takes all that the adapter offers."""
-    device = device or ("gpu" if THOROUGH else at_default_limits())
+    """By default, at a browser's default limits."""
+    device = device or at_default_limits()
     return Model.load(path, *args, device=device, schedule=schedule, **options)
 
 
-def shrink_hardware_tiling(monkeypatch):
-    """A software adapter is slow to compile and run a real GPU's. A thorough run keeps it whole."""
-    if not THOROUGH:
-        teams = Teams(8, lanes=2, tokens=4)
-        sizes = {
-            "threads": 64,
-            "block": 32,
-            "prompt_block": 32,
-            "queries": 2,
-            "splits": 2,
-            "most_batch": 48,
-        }
-        smaller = loading.HARDWARE._replace(prompt=teams, **sizes)
+def shrink_hardware_tiling(monkeypatch, shrink=not THOROUGH):
+    """A software adapter is slow to compile and run a real GPU's tiling, so this makes it smaller.
+
+    It returns the tiling that a real GPU will then get.
+    """
+    if shrink:
+        smaller = loading.HARDWARE._replace(
+            prompt=Teams(8, lanes=2, tokens=4),
+            threads=64,
+            block=32,
+            prompt_block=32,
+            queries=2,
+            splits=2,
+            max_batch=48,
+        )
         monkeypatch.setattr(loading, "HARDWARE", smaller)
     return loading.HARDWARE
 
 
-def take_integers(monkeypatch, wanted=True):
-    """A real GPU's tiling, which decodes by integers wherever it can, or nowhere."""
-    tiling = shrink_hardware_tiling(monkeypatch)._replace(integers_from=0)
+def take_integers(monkeypatch, wanted=True, shrink=not THOROUGH):
+    """A device with a real GPU's tiling, which decodes by integers wherever it can, or nowhere."""
+    tiling = shrink_hardware_tiling(monkeypatch, shrink)._replace(integers_from=0)
     monkeypatch.setattr(loading, "HARDWARE", tiling)
     monkeypatch.setitem(vars(device := at_default_limits(hardware=True)), "fast_dots", wanted)
     return device

@@ -67,6 +67,8 @@ class Binding:
 
 @dataclass(frozen=True)
 class CompiledKernel:
+    """A kernel's source, the buffers that it binds, and the errors that it can raise."""
+
     name: str
     variants: tuple[Variant, ...]
     bindings: tuple[Binding, ...]
@@ -74,6 +76,7 @@ class CompiledKernel:
     fault_sites: tuple[FaultSite, ...] = ()
 
     def source_for(self, language: Language, features: Collection[str] = ()) -> str:
+        """The first variant in `language` that needs no more than `features`."""
         for variant in self.variants:
             if variant.language == language and all(f in features for f in variant.requires):
                 return variant.source
@@ -86,13 +89,13 @@ def stamp(kernel_name: str) -> int:
 
 
 def tag(kernel_name: str) -> int:
-    """What it writes when it pauses. Never zero."""
+    """What a kernel writes to the header when it pauses. Never zero."""
     return stamp(kernel_name) % HALF
 
 
 @dataclass(frozen=True)
 class BufferSpec:
-    """`words` 32-bit words: `data`, then zeros."""
+    """A buffer of `words` 32-bit words, which starts as `data` followed by zeros."""
 
     words: int
     data: Words | None = field(default=None, compare=False)
@@ -109,7 +112,17 @@ class Dispatch:
 
 @dataclass(frozen=True)
 class Program:
-    """Kernels, buffers and stages. The runner adds the status buffer."""
+    """Compiled kernels, with the buffers that they use and the order in which to run them.
+
+    It is plain data, so any runner can execute it: Python's, or runner.js in a browser. A fused
+    function's `program` method makes one, and `to_json` prepares it for a page.
+
+    Attributes:
+        kernels: Each kernel by name, with its source and the errors that it can raise.
+        buffers: Each buffer by name, with its size in 32-bit words and its first contents. The
+            runner adds one more, `"status"`, through which kernels report to it.
+        stages: Each stage by name, as the dispatches (kernel launches) that make up one run of it.
+    """
 
     kernels: Mapping[str, CompiledKernel]
     buffers: Mapping[str, BufferSpec]
@@ -117,10 +130,15 @@ class Program:
 
     @property
     def status_words(self) -> int:
+        """The size of the status buffer: its header, and a word for each fault site."""
         return HEADER_WORDS + max(len(kernel.fault_sites) for kernel in self.kernels.values())
 
     def to_json(self) -> dict[str, Any]:
-        """The program as JSON data. Only WGSL travels, so loading one never runs Python code."""
+        """Converts the program to data for `json.dumps`, in the format that runner.js loads.
+
+        Buffers are in base64. Only WGSL is included, and not the CPU's code, so that loading a
+        program never runs anything outside the GPU's sandbox.
+        """
         return {
             "format": "wgfuse-program",
             "version": FORMAT_VERSION,
@@ -134,6 +152,14 @@ class Program:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Program:
+        """Rebuilds a program from `to_json` of this or an earlier version of wgfuse.
+
+        Args:
+            data: What `to_json` returned, or the same after a trip through a JSON file.
+
+        Raises:
+            WgfuseError: If it is not a program, is damaged, or is of a newer format.
+        """
         if data.get("format") != "wgfuse-program":
             raise WgfuseError("This is not a wgfuse program.")
         if data.get("version") not in range(1, FORMAT_VERSION + 1):

@@ -22,12 +22,24 @@ GREEDY = Sampling()
 
 @dataclass(frozen=True)
 class Benchmark:
-    """Medians over the runs. A rate counts the tokens after the first, of all the sequences."""
+    """The result of `Model.benchmark`. Printing it gives a summary in one line.
+
+    Attributes:
+        tokens_per_second: The median rate over the runs. It counts the tokens after the first, of
+            all the sequences together.
+        slowest: The rate of the slowest run.
+        fastest: The rate of the fastest run.
+        first_token_seconds: The median time to read the prompts and make the first token of each.
+        dispatches_per_token: The median number of kernel launches for each later token.
+        device_bytes: The device memory that the schedule used.
+        schedule: The schedule that ran.
+        device: The adapter on which it ran.
+    """
 
     tokens_per_second: float
-    slowest: float  # Of the runs, in tokens a second.
+    slowest: float
     fastest: float
-    first_token_seconds: float  # For the prompts and the first token of each sequence.
+    first_token_seconds: float
     dispatches_per_token: float
     device_bytes: int
     schedule: str
@@ -48,7 +60,7 @@ class DecodingRun(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trial:
+class BenchmarkSettings:
     """The arguments of `Model.benchmark`."""
 
     runs: int
@@ -63,11 +75,11 @@ class Trial:
         if not (isinstance(self.warm_up, numbers.Real) and 0 <= float(self.warm_up) <= 3600):
             raise ValueError(f"`warm_up` must be from 0 to 3,600 seconds, not {self.warm_up!r}.")
 
-    def on(self, engine: Engine, schedule: str, vocabulary: int) -> Benchmark:
+    def run(self, engine: Engine, schedule: str, vocabulary: int) -> Benchmark:
         random, limit = np.random.default_rng(), self.prompt_tokens + self.tokens
 
-        def run() -> DecodingRun:
-            """With a seed, a second trial would find its prompts in the cache."""
+        def timed_run() -> DecodingRun:
+            """The prompts are unseeded, or a second benchmark would find them in the cache."""
             prompts = random.integers(
                 vocabulary, size=(self.sequences, self.prompt_tokens)
             ).tolist()
@@ -75,11 +87,11 @@ class Trial:
                 engine, [Generation(ids, len(ids), limit, GREEDY, frozenset()) for ids in prompts]
             )
 
-        run()  # It grows the cache, and some drivers compile at the first use.
+        timed_run()  # It grows the cache, and some drivers compile at the first use.
         warm = time.perf_counter() + self.warm_up
         while time.perf_counter() < warm:
-            run()
-        waits, rates, dispatches = zip(*(run() for _ in range(self.runs)), strict=True)
+            timed_run()
+        waits, rates, dispatches = zip(*(timed_run() for _ in range(self.runs)), strict=True)
         return Benchmark(
             tokens_per_second=statistics.median(rates),
             slowest=min(rates),
@@ -92,14 +104,14 @@ class Trial:
         )
 
 
-def _timed(engine: Engine, jobs: Sequence[Generation]) -> DecodingRun:
+def _timed(engine: Engine, generations: Sequence[Generation]) -> DecodingRun:
     first, rest, made, sent = 0.0, 0.0, 0, 0
-    for some in [jobs] if engine.side_by_side else [[job] for job in jobs]:
+    for some in [generations] if engine.batched else [[generation] for generation in generations]:
         started = time.perf_counter()
         engine.finish(some, first_only=True)
         midway, before = time.perf_counter(), engine.runner.dispatches
         engine.finish(some)
         first, rest = first + midway - started, rest + time.perf_counter() - midway
-        made += sum(len(job.tokens) - job.prompt_length - 1 for job in some)
+        made += sum(len(generation.tokens) - generation.prompt_length - 1 for generation in some)
         sent += engine.runner.dispatches - before
     return DecodingRun(first, made / rest, sent / made)

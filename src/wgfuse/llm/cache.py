@@ -32,13 +32,13 @@ class Cache:
         return math.gcd(self.config.head_size, 32)
 
     @property
-    def sheet_words(self) -> int:
+    def head_page_words(self) -> int:
         numbers = PAGE * self.config.head_size
         return numbers // 4 + numbers // self.run if self.int8 else numbers // 2
 
     def sizes(self, pages: int) -> dict[str, int]:
         """In words, for so many pages."""
-        layer = pages * 2 * self.config.kv_heads * self.sheet_words
+        layer = pages * 2 * self.config.kv_heads * self.head_page_words
         return {
             **dict.fromkeys(map(cache_name, range(self.config.layers)), layer),
             "rope": pages * PAGE * self.config.head_size,
@@ -46,7 +46,7 @@ class Cache:
             "sequence": sequence.PAGES + pages + pages % 2,  # Its type is aligned to two words.
         }
 
-    def most_tokens(self, binding_words: int) -> int:
+    def max_tokens(self, binding_words: int) -> int:
         sizes = self.sizes(1)
         return binding_words // max(sizes[cache_name(0)], sizes["rope"]) * PAGE
 

@@ -28,7 +28,24 @@ class Rope:
 
 @dataclass(frozen=True)
 class Config:
-    architecture: str  # "llama", "mistral", "phi3", "qwen2" or "qwen3".
+    """The architecture and sizes of a model, whichever kind of file it came from.
+
+    Attributes:
+        architecture: `"llama"`, `"mistral"`, `"phi3"`, `"qwen2"` or `"qwen3"`.
+        vocabulary: The number of different tokens.
+        width: The length of the vector that stands for a token (`hidden_size` in transformers).
+        ffn_width: The width of the feed-forward layers (`intermediate_size` in transformers).
+        layers: The number of layers.
+        heads: The number of attention heads for queries.
+        kv_heads: The number of heads for keys and values, which the query heads share.
+        head_size: The length of one head's query, key or value.
+        context: The most tokens that the model was made for.
+        epsilon: What RMSNorm adds to a mean square before it takes the root.
+        rope: The frequencies of the rotary position embedding.
+        windows: For each layer, how many tokens a query sees, its own included. Zero means all.
+    """
+
+    architecture: str
     vocabulary: int
     width: int
     ffn_width: int
@@ -36,10 +53,9 @@ class Config:
     heads: int
     kv_heads: int
     head_size: int
-    context: int  # The most tokens that it was made for.
-    epsilon: float  # Of RMSNorm.
+    context: int
+    epsilon: float
     rope: Rope
-    # For each layer, how many tokens a query sees, its own included. Zero for all.
     windows: tuple[int, ...]
 
     def __post_init__(self) -> None:
@@ -63,10 +79,11 @@ class Config:
 
     @property
     def attention_width(self) -> int:
+        """The length of all the query heads together."""
         return self.heads * self.head_size
 
     @property
     def layer_weights(self) -> int:
-        """Those in the matrices of all the layers."""
+        """The number of weights in the layers' matrices, without the embedding and the head."""
         attention = 2 * (self.heads + self.kv_heads) * self.head_size
         return self.layers * self.width * (attention + 3 * self.ffn_width)

@@ -23,7 +23,7 @@ def read_json(path: Path) -> dict[str, Any]:
         raise ModelError(f"{path} is missing.") from None
     except OSError as error:
         raise ModelError(f"{path} cannot be read: {error.strerror}.") from None
-    refuse_stand_in(path, data[:256])
+    refuse_placeholder(path, data[:256])
     try:
         value = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -33,7 +33,7 @@ def read_json(path: Path) -> dict[str, Any]:
     return value
 
 
-def refuse_stand_in(path: Path | str, start: bytes) -> None:
+def refuse_placeholder(path: Path | str, start: bytes) -> None:
     """Recognises, by its first bytes, what a failed download leaves in place of a file."""
     text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if not start:

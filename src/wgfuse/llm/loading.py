@@ -14,7 +14,7 @@ from wgfuse.core.program import Program
 from wgfuse.llm.cache import Cache
 from wgfuse.llm.config import Config
 from wgfuse.llm.engines.base import Engine
-from wgfuse.llm.engines.choice import ONE_DISPATCH, SCHEDULES, Engines, Rival
+from wgfuse.llm.engines.choice import SCHEDULES, SINGLE_DISPATCH, Alternative, Engines
 from wgfuse.llm.engines.paged import PagedEngine
 from wgfuse.llm.engines.workgroup import WorkgroupEngine
 from wgfuse.llm.preparation import Preparation
@@ -57,26 +57,28 @@ class Loader:
         Each layer's cache is one binding. In the workgroup schedule, the whole cache is.
         """
         cache, words = self._preparation.cache(config), self.device.max_binding_words
-        fits, hint = cache.most_tokens(words), ""
-        if self._schedule in ONE_DISPATCH:
-            if reason := workgroup.obstacle(cache):
+        fits, hint = cache.max_tokens(words), ""
+        if self._schedule in SINGLE_DISPATCH:
+            if reason := workgroup.unsupported_reason(cache):
                 raise ModelError(f'This model cannot have schedule="{self._schedule}": {reason}.')
-            fits, hint = workgroup.most_tokens(config, words), ' schedule="layered" holds more.'
+            fits, hint = workgroup.max_tokens(config, words), ' schedule="layered" holds more.'
         return self._preparation.context(config, fits, f"on {self.device.info.name}", hint)
 
     def start(self, config: Config, weights: Weights) -> Engines:
         cache, context = self._preparation.cache(config), self.context(config)
         weights, schedule = self._preparation.weights(config, weights), self._schedule
-        if schedule in ONE_DISPATCH:
-            return Engines(schedule, self._one_dispatch(cache, weights)())
+        if schedule in SINGLE_DISPATCH:
+            return Engines(schedule, self._single_dispatch(cache, weights)())
         main = self._layered(cache, weights, context)
         if schedule != "auto":
             return Engines(schedule, main)
-        fits = workgroup.most_tokens(config, self.device.max_binding_words)
-        if workgroup.obstacle(cache) or context > fits or self.device.restricts_barriers:
+        fits = workgroup.max_tokens(config, self.device.max_binding_words)
+        if workgroup.unsupported_reason(cache) or context > fits or self.device.restricts_barriers:
             return Engines("layered", main)
         is_faster = partial(self._tiling.costs.favour_workgroup, config)
-        return Engines("layered", main, Rival(self._one_dispatch(cache, weights), is_faster))
+        return Engines(
+            "layered", main, Alternative(self._single_dispatch(cache, weights), is_faster)
+        )
 
     def _layered(self, cache: Cache, weights: Weights, context: int) -> Engine:
         kind = Unfused if self._schedule == "unfused" else Layered
@@ -88,13 +90,15 @@ class Loader:
                 advance(len(words))
         return PagedEngine(runner, cache, schedule.batch, schedule.unsplit, context)
 
-    def _one_dispatch(self, cache: Cache, weights: Weights) -> Callable[[], Engine]:
+    def _single_dispatch(self, cache: Cache, weights: Weights) -> Callable[[], Engine]:
         """The weights are read now, as their files may be gone by the time that it is called."""
         threads = 1 if self._schedule == "thread" else self._tiling.row_threads
         program = workgroup.program(
             cache.config, weights, threads, self._tiling.rolls(cache.config)
         )
-        return lambda: WorkgroupEngine(_allocate(self.device, program), cache, self._tiling.stride)
+        return lambda: WorkgroupEngine(
+            _allocate(self.device, program), cache, self._tiling.chunk_tokens
+        )
 
 
 def _tiling_for(device: Device) -> Tiling:

@@ -12,7 +12,7 @@ from wgfuse.core.errors import ContextError, ModelError
 from wgfuse.core.files import FilePath
 from wgfuse.core.program import Program
 from wgfuse.llm import invented
-from wgfuse.llm.benchmark import WARM_SECONDS, Benchmark, Trial
+from wgfuse.llm.benchmark import WARM_SECONDS, Benchmark, BenchmarkSettings
 from wgfuse.llm.engines.base import Engine, Generation
 from wgfuse.llm.formats.opening import open_model
 from wgfuse.llm.formats.stored import StoredModel
@@ -27,10 +27,17 @@ from wgfuse.runtime.selection import DeviceChoice
 
 
 class Model:
-    """Make one with `Model.load` or `Model.random`. Threads may share it, and its replies may be
-    read in any order.
+    """A language model on a GPU. Make one with `Model.load` or `Model.random`.
 
-    `context` is the most tokens that a prompt and its reply may come to.
+    Threads may share a model, and its replies may be read in any order. Its device memory is freed
+    when it and its replies are dropped.
+
+    Attributes:
+        name: Its name on the Hugging Face Hub, or the last part of its path.
+        config: Its architecture and sizes.
+        context: The most tokens that a prompt and its reply may have together.
+        device: The adapter on which it runs.
+        stop_ids: The tokens that end a reply, unless a call gives its own.
     """
 
     def __init__(self, stored: StoredModel, tokenizer: Tokenizer | None, loader: Loader) -> None:
@@ -57,11 +64,27 @@ class Model:
         device: DeviceChoice = None,
         progress: bool | None = None,
     ) -> Model:
-        """From a name on the Hugging Face Hub, a folder, or a GGUF file.
+        """Loads a model from the Hugging Face Hub or from disk.
 
-        `quantize` is "int4" or "int8", and `cache` is "f16" or "int8". `context` lowers the
-        model's own. `schedule` is "layered", "workgroup", "thread" or "unfused", or "auto" for the
-        faster at each call. By default, there are progress bars if standard error is a terminal.
+        Args:
+            name_or_path: A name on the Hub, such as `"HuggingFaceTB/SmolLM2-135M-Instruct"`, or the
+                path of a model's folder or of a GGUF file.
+            quantize: `"int4"` or `"int8"` rounds the weights to so many bits as they load, which
+                saves memory and time and costs some accuracy. By default they keep their type.
+            cache: How the keys and values of past tokens are stored: `"f16"`, or `"int8"`, which
+                takes a little over half the memory.
+            context: The most tokens in a prompt and its reply together. The default is the model's
+                own limit, or as many as the device can hold if that is fewer.
+            schedule: How the work is divided into kernels. `"layered"` suits most models, and
+                `"workgroup"` suits tiny ones. `"auto"` takes whichever should be faster at each
+                call. `"thread"` and `"unfused"` are slower, and exist for comparison.
+            revision: A branch, tag or commit on the Hub.
+            device: The WebGPU adapter to use. The default is the best one. It cannot be `"cpu"`.
+            progress: Whether to show progress bars. By default they appear only in a terminal.
+
+        Raises:
+            ModelError: If the model is missing, damaged or of an unsupported kind.
+            DeviceError: If there is no adapter, or the model does not fit on it.
         """
         loader = Loader(quantize, cache, context, schedule, device, progress)
         stored = open_model(name_or_path, revision, loader.progress, loader.context)
@@ -86,10 +109,27 @@ class Model:
         device: DeviceChoice = None,
         progress: bool | None = False,
     ) -> Model:
-        """A Llama with random weights, whose first 256 tokens are the bytes of UTF-8.
+        """Makes a Llama with random weights, to try out a shape without a download.
 
-        `d_ff` is four times `d_model` by default, and `dtype` is "f32", "f16" or "bf16". The rest
-        are as for `load`.
+        Its first 256 tokens are the bytes of UTF-8.
+
+        Args:
+            d_model: The width of the vector that stands for a token. It must be a multiple of
+                `8 * n_heads`.
+            n_heads: The number of attention heads.
+            n_layers: The number of layers.
+            n_kv_heads: The number of heads for keys and values, which must divide `n_heads`. The
+                default is `n_heads`.
+            d_ff: The width of the feed-forward layers. The default is `4 * d_model`.
+            vocab_size: The number of different tokens.
+            context: The most tokens in a prompt and its reply together.
+            dtype: The type of the weights: `"f32"`, `"f16"` or `"bf16"`.
+            seed: The same seed gives the same weights.
+            quantize: As for `load`.
+            cache: As for `load`.
+            schedule: As for `load`.
+            device: As for `load`.
+            progress: As for `load`.
         """
         config = invented.shape(d_model, n_heads, n_layers, n_kv_heads, d_ff, vocab_size, context)
         loader = Loader(quantize, cache, context, schedule, device, progress)
@@ -97,7 +137,13 @@ class Model:
 
     @property
     def tokenizer(self) -> Tokenizer:
-        """It has `encode(text)`, `encode_chat(messages)` and `decode(ids)`."""
+        """Converts text to token ids and back.
+
+        It has `encode(text)`, `encode_chat(messages)` and `decode(ids)`.
+
+        Raises:
+            ModelError: If the model's files include no tokenizer.
+        """
         if self._tokenizer is not None:
             return self._tokenizer
         reason = tokenizers.absence(self.name, self._folder)
@@ -105,23 +151,42 @@ class Model:
 
     @property
     def program(self) -> Program:
-        """Its kernels, buffers and stages: with "auto", those of the layered schedule, whose
-        matrices are on the device, and not in here."""
+        """The model's kernels, buffers and stages, for inspection.
+
+        With `schedule="auto"`, they are those of the layered schedule. Its matrices are on the
+        device only, so this is not enough to run the model elsewhere.
+        """
         return self._engines.main.runner.program
 
     @property
     def device_bytes(self) -> int:
-        """The memory that it holds on the device now. The cache grows as it is needed."""
+        """The device memory that the model holds now. It rises as the cache grows."""
         return 4 * self._engines.words
 
     def schedule_for(self, prompt_tokens: int = 1, sequences: int = 1) -> str:
-        """The schedule that would generate from so many prompts of that length."""
+        """Names the schedule that a call would use, which with `"auto"` depends on the call.
+
+        Args:
+            prompt_tokens: The length of the longest prompt.
+            sequences: The number of prompts.
+        """
         return self._engines.choose(
             whole_number("prompt_tokens", prompt_tokens, 1), whole_number("sequences", sequences, 1)
         )
 
     def logits(self, token_ids: Iterable[int]) -> NDArray[np.float32]:
-        """For each token, the scores of what may follow it: an array of (tokens, vocabulary)."""
+        """Scores every token that could follow each of `token_ids`.
+
+        Args:
+            token_ids: A list, array or tensor of integers.
+
+        Returns:
+            A float32 array of shape `(len(token_ids), config.vocabulary)`. The softmax of row `i`
+                is the model's distribution for the token after `token_ids[i]`.
+
+        Raises:
+            ContextError: If there are more tokens than `context`.
+        """
         tokens = self._ids("token_ids", token_ids, self.context + 1)
         if len(tokens) > self.context:
             count = _count(token_ids, tokens)
@@ -139,14 +204,38 @@ class Model:
         skip_special_tokens: bool | None = None,
         **options: Unpack[Options],
     ) -> Reply:
-        """Continues a text, or some token ids. With `max_tokens=None`, the context is the limit.
+        """Continues a text.
 
-        The options are `temperature`, `top_k`, `top_p`, `repetition_penalty`, `presence_penalty`,
-        `frequency_penalty`, `seed`, and `stop_ids` in place of the model's own.
+        Args:
+            prompt: A text, or its token ids.
+            max_tokens: The longest reply. With `None`, only the context limits it.
+            stop: A string, or several, at which the text ends. It is left out of the reply.
+            skip_special_tokens: `True` hides all special tokens in the text, and `False` shows all.
+                By default, only those that pad, start or end a text or a turn are hidden.
+            **options: The keywords below, which control sampling. Any that is left out or `None`
+                takes the value in the model's files, or else has no effect.
+
+        Other Parameters:
+            temperature (float): Higher values make the choice more random. With 0, the likeliest
+                token is always taken.
+            top_k (int): Draws only from so many of the likeliest tokens. With 0, all are allowed.
+            top_p (float): Draws only from the fewest tokens whose probabilities add up to this.
+            repetition_penalty (float): Above 1, it makes tokens less likely if they are in the
+                prompt or the reply, as in transformers.
+            presence_penalty (float): It is subtracted from the logit of each token in the reply.
+            frequency_penalty (float): The same, but once for each time that the token occurs.
+            seed (int): The same seed repeats a reply. By default each call draws a new one.
+            stop_ids (Iterable[int]): The tokens that end the reply, in place of the model's own.
+
+        Returns:
+            An iterator of pieces of text. The model runs only while it is iterated.
+
+        Raises:
+            ContextError: If the prompt leaves no room for a reply.
         """
-        engine, (job,) = self._plan([prompt], max_tokens, options)
-        stream = self.tokenizer.stream(job.tokens, stop_strings(stop), skip_special_tokens)
-        return Reply(engine, job, stream)
+        engine, (generation,) = self._plan([prompt], max_tokens, options)
+        stream = self.tokenizer.stream(generation.tokens, stop_strings(stop), skip_special_tokens)
+        return Reply(engine, generation, stream)
 
     def chat(
         self,
@@ -159,10 +248,28 @@ class Model:
         continue_final_message: bool = False,
         **options: Unpack[Options],
     ) -> Reply:
-        """Answers `[{"role": "user", "content": "Hi"}]` and the like, with `generate`'s options.
+        """Answers a conversation.
 
-        Pass the whole conversation each time: what the cache has of it is not computed again.
-        With `continue_final_message`, the reply goes on from the end of the last message's text.
+        Pass the whole conversation each time. The part that is still in the cache is not computed
+        again.
+
+        Args:
+            messages: The turns so far, such as `[{"role": "user", "content": "Hi"}]`.
+            max_tokens: The longest reply. By default, only the context limits it.
+            stop: As for `generate`.
+            skip_special_tokens: As for `generate`.
+            template_variables: Variables for the model's chat template, such as `tools` or
+                `enable_thinking`.
+            continue_final_message: Whether to go on from the end of the last message, instead of
+                starting a new turn.
+            **options: The keywords of `generate` that control sampling.
+
+        Returns:
+            An iterator of pieces of text. The model runs only while it is iterated.
+
+        Raises:
+            ContextError: If the conversation leaves no room for a reply.
+            ModelError: If the model has no chat template.
         """
         prompt = self.tokenizer.encode_chat(
             messages,
@@ -170,10 +277,10 @@ class Model:
             continue_final_message=continue_final_message,
             context=self.context,
         )
-        engine, (job,) = self._plan([prompt], max_tokens, options)
+        engine, (generation,) = self._plan([prompt], max_tokens, options)
         before = prompt if continue_final_message and messages[-1]["content"] else ()
         stream = self.tokenizer.stream(before, stop_strings(stop), skip_special_tokens)
-        return Reply(engine, job, stream)
+        return Reply(engine, generation, stream)
 
     def generate_ids(
         self,
@@ -182,9 +289,18 @@ class Model:
         max_tokens: int | None = 256,
         **options: Unpack[Options],
     ) -> Iterator[int]:
-        """As `generate`, but it gives token ids, a stop token included, and needs no tokenizer."""
-        engine, (job,) = self._plan([prompt], max_tokens, options)
-        return engine.tokens(job)
+        """Continues a prompt as `generate` does, but gives token ids.
+
+        Args:
+            prompt: A text, or token ids. With ids, the model needs no tokenizer.
+            max_tokens: The longest reply. With `None`, only the context limits it.
+            **options: The keywords of `generate` that control sampling.
+
+        Returns:
+            An iterator of the new tokens. If a stop token ends the reply, it is the last of them.
+        """
+        engine, (generation,) = self._plan([prompt], max_tokens, options)
+        return engine.tokens(generation)
 
     def generate_batch(
         self,
@@ -195,17 +311,27 @@ class Model:
         skip_special_tokens: bool | None = None,
         **options: Unpack[Options],
     ) -> list[Reply]:
-        """A finished reply for each prompt. A small model makes them side by side.
+        """Continues several prompts. A small model runs them in parallel.
 
-        The prompt at index `i` is sampled with `seed + i`.
+        Args:
+            prompts: Texts, lists of token ids, or an array with a row of ids for each prompt.
+            max_tokens: The longest reply. With `None`, only the context limits it.
+            stop: As for `generate`.
+            skip_special_tokens: As for `generate`.
+            **options: The keywords of `generate` that control sampling. The prompt at index `i` is
+                sampled with `seed + i`.
+
+        Returns:
+            A finished reply for each prompt, whose `text` has all of it.
         """
-        engine, jobs = self._plan(prompts_in(prompts), max_tokens, options)
+        engine, generations = self._plan(prompts_in(prompts), max_tokens, options)
         stream, stops = self.tokenizer.stream, stop_strings(stop)
         replies = [
-            Reply(engine, job, stream(job.tokens, stops, skip_special_tokens)) for job in jobs
+            Reply(engine, generation, stream(generation.tokens, stops, skip_special_tokens))
+            for generation in generations
         ]
-        if engine.side_by_side:  # Otherwise each may as well end at its stop string.
-            engine.finish(jobs)
+        if engine.batched:  # Otherwise each may as well end at its stop string.
+            engine.finish(generations)
         for reply in replies:
             for _ in reply:
                 pass
@@ -218,10 +344,19 @@ class Model:
         max_tokens: int | None = 256,
         **options: Unpack[Options],
     ) -> list[list[int]]:
-        """As `generate_batch`, but it gives token ids, and needs no tokenizer."""
-        engine, jobs = self._plan(prompts_in(prompts), max_tokens, options)
-        engine.finish(jobs)
-        return [job.made() for job in jobs]
+        """Continues several prompts as `generate_batch` does, but gives token ids.
+
+        Args:
+            prompts: Texts, lists of token ids, or an array with a row of ids for each prompt.
+            max_tokens: The longest reply. With `None`, only the context limits it.
+            **options: As for `generate_batch`.
+
+        Returns:
+            The new tokens of each prompt, including any stop token that ended them.
+        """
+        engine, generations = self._plan(prompts_in(prompts), max_tokens, options)
+        engine.finish(generations)
+        return [generation.generated() for generation in generations]
 
     def benchmark(
         self,
@@ -232,18 +367,29 @@ class Model:
         sequences: int = 1,
         warm_up: float = WARM_SECONDS,
     ) -> Benchmark:
-        """Times greedy replies of so many `tokens`, each to a new random prompt.
+        """Times replies to random prompts, always taking the likeliest token.
 
-        Runs that do not count come first: one, and then more for `warm_up` seconds.
+        Args:
+            runs: How many times to measure.
+            tokens: The length of each reply, which must be at least 2.
+            prompt_tokens: The length of each prompt.
+            sequences: The number of prompts in each run.
+            warm_up: Seconds of untimed runs that come first, as an idle GPU lowers its clock rate.
+                There is always at least one such run.
+
+        Raises:
+            ContextError: If a prompt and its reply do not fit the context.
         """
-        trial = Trial(runs, tokens, prompt_tokens, sequences, warm_up)
+        settings = BenchmarkSettings(runs, tokens, prompt_tokens, sequences, warm_up)
         if (length := prompt_tokens + tokens) > self.context:
             raise ContextError(
                 f"`prompt_tokens` and `tokens` come to {length:,}, and the context holds "
                 f"{self.context:,}."
             )
         engine = self._engines.engine_for(prompt_tokens, sequences)
-        return trial.on(engine, self.schedule_for(prompt_tokens, sequences), self.config.vocabulary)
+        return settings.run(
+            engine, self.schedule_for(prompt_tokens, sequences), self.config.vocabulary
+        )
 
     def __repr__(self) -> str:
         return f"<Model {self.name} on {self.device}>"
@@ -257,7 +403,7 @@ class Model:
         sampling, stops = sampling_from(options, self._defaults), options.get("stop_ids")
         most = self.context if max_tokens is None else whole_number("max_tokens", max_tokens, 0)
         stop_ids = self.stop_ids if stops is None else frozenset(self._ids("stop_ids", stops))
-        jobs = []
+        generations = []
         for row, prompt in enumerate(prompts):
             try:
                 tokens = self._prompt(prompt)
@@ -266,9 +412,9 @@ class Model:
                     raise type(error)(f"At index {row} of `prompts`: {error}") from None
                 raise
             limit = min(len(tokens) + most, self.context)
-            jobs.append(Generation(tokens, len(tokens), limit, sampling, stop_ids, row))
-        longest = max((job.prompt_length for job in jobs), default=1)
-        return self._engines.engine_for(longest, len(jobs)), jobs
+            generations.append(Generation(tokens, len(tokens), limit, sampling, stop_ids, row))
+        longest = max((generation.prompt_length for generation in generations), default=1)
+        return self._engines.engine_for(longest, len(generations)), generations
 
     def _prompt(self, prompt: str | Iterable[int]) -> list[int]:
         given = self.tokenizer.encode(prompt, self.context) if isinstance(prompt, str) else prompt

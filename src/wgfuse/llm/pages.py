@@ -25,7 +25,7 @@ class Pages:
         self.size = 0  # All the pages that there are.
         self._free: list[int] = []
         self._kept: OrderedDict[bytes, int] = OrderedDict()  # The first is the next to go.
-        self._family = b""
+        self._namespace = b""
 
     def release(self, cached: Sequence[int]) -> None:
         """Ends the current sequence, of whose tokens `cached` have been written to its pages."""
@@ -37,12 +37,12 @@ class Pages:
                 self._free.append(self._kept.pop(digest))
             self._kept[digest] = page
 
-    def start(self, tokens: Sequence[int], family: bytes) -> int:
+    def start(self, tokens: Sequence[int], namespace: bytes) -> int:
         """Starts a sequence, and says how many of `tokens` it finds in the cache already.
 
-        Only sequences of one `family` share pages.
+        Only sequences of one `namespace` share pages.
         """
-        self._family = family
+        self._namespace = namespace
         for digest in self._digests(tokens):
             if digest not in self._kept:
                 break
@@ -60,7 +60,7 @@ class Pages:
             self.table.append(self._free.pop() if self._free else self._kept.popitem(last=False)[1])
 
     def _digests(self, tokens: Sequence[int]) -> Iterator[bytes]:
-        so_far = hashlib.blake2b(self._family + b":", digest_size=16)
+        so_far = hashlib.blake2b(self._namespace + b":", digest_size=16)
         whole = np.array(tokens[: len(tokens) // PAGE * PAGE], np.uint32)
         for page in whole.reshape(-1, PAGE):
             so_far.update(page.tobytes())

@@ -25,7 +25,7 @@ TILINGS = {"hardware": HARDWARE._replace(integers_from=None), "software": SOFTWA
 
 
 def context_of(preparation: Preparation, config: Config) -> int:
-    fits = preparation.cache(config).most_tokens(BINDING_WORDS)
+    fits = preparation.cache(config).max_tokens(BINDING_WORDS)
     return preparation.context(config, fits, "in a browser")
 
 
@@ -76,7 +76,7 @@ class PortableModel:
             "page": PAGE,
             "growth": {name: (2 * two[name] - four[name], four[name] - two[name]) for name in two},
             "maxStops": sequence.MAX_STOPS,
-            "coldest": sequence.COLDEST,
+            "coldest": sequence.MIN_TEMPERATURE,
         }
 
 

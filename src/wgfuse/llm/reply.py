@@ -12,28 +12,35 @@ FinishReason = Literal["stop", "length", "cancelled"]
 
 
 class Reply:
-    """An iterator of pieces of text. The model works only while it is being iterated.
+    """A model's reply, as an iterator of pieces of text.
 
-    `text` and `token_ids` are what has come so far. A stop token is among the ids, but neither it
-    nor a stop string is in the text. `finish_reason` is set by the time that the iteration ends:
-    "stop", "length" for `max_tokens` or a full context, or "cancelled".
+    The model runs only while the reply is iterated, and `"".join(reply)` reads it to the end. No
+    character is split between two pieces.
+
+    Attributes:
+        token_ids: The tokens so far. A stop token is among them, though it is not in `text`.
+        prompt_tokens: The number of tokens in the prompt.
+        finish_reason: `None` until the reply ends. Then it is `"stop"` for a stop token or string,
+            `"length"` for `max_tokens` or a full context, or `"cancelled"` after `close`, an error
+            or Ctrl-C.
     """
 
-    def __init__(self, engine: Engine, job: Generation, stream: TextStream) -> None:
+    def __init__(self, engine: Engine, generation: Generation, stream: TextStream) -> None:
         self.finish_reason: FinishReason | None = None
         self.token_ids: list[int] = []
-        self.prompt_tokens = job.prompt_length
-        self._engine, self._job, self._stream = engine, job, stream
+        self.prompt_tokens = generation.prompt_length
+        self._engine, self._generation, self._stream = engine, generation, stream
         self._pieces: list[str] = []
 
     @property
     def text(self) -> str:
+        """All the text that has been read so far, without any stop string."""
         return "".join(self._pieces)
 
     @property
     def cached_tokens(self) -> int:
-        """How many of the prompt's tokens were in the cache, and so cost nothing."""
-        return self._job.reused or 0
+        """How many of the prompt's tokens were in the cache, and so were not computed again."""
+        return self._generation.reused or 0
 
     def close(self) -> None:
         """Ends the iteration soon, even in the middle of a long prompt. Any thread may call it."""
@@ -58,15 +65,15 @@ class Reply:
         return f"<Reply of {len(self.token_ids)} tokens, {self.finish_reason or 'to be iterated'}>"
 
     def _step(self) -> str:
-        job, stream = self._job, self._stream
-        taken = job.prompt_length + len(self.token_ids)
-        if taken == job.limit:
+        generation, stream = self._generation, self._stream
+        taken = generation.prompt_length + len(self.token_ids)
+        if taken == generation.limit:
             return self._finish("length")
-        if taken == len(job.tokens):
-            self._engine.advance(job, lambda: self.finish_reason is not None)
+        if taken == len(generation.tokens):
+            self._engine.advance(generation, lambda: self.finish_reason is not None)
             return ""
-        self.token_ids.append(token := job.tokens[taken])
-        if token in job.stop_ids:
+        self.token_ids.append(token := generation.tokens[taken])
+        if token in generation.stop_ids:
             return self._finish("stop")
         piece = stream.push(token)
         if stream.stopped:

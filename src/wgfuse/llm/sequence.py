@@ -16,7 +16,9 @@ from wgfuse.llm.sampling import Sampling
 
 MAX_STOPS = 16  # The host knows them all. These only save the work after the end.
 NO_TOKEN = 2**32 - 1
-COLDEST = 1e-6  # A lower temperature is as good as zero, and to divide by it could overflow.
+MIN_TEMPERATURE = (
+    1e-6  # A lower temperature is as good as zero, and to divide by it could overflow.
+)
 
 _HEAD = struct.Struct(f"<3I4xQI5f{MAX_STOPS}I")
 
@@ -31,7 +33,7 @@ def settings(
         *counts,
         (int(sampling.seed) + row) % 2**64,
         min(sampling.top_k, NO_TOKEN),
-        sampling.temperature if sampling.temperature >= COLDEST else 0.0,
+        sampling.temperature if sampling.temperature >= MIN_TEMPERATURE else 0.0,
         sampling.top_p,
         sampling.repetition_penalty,
         sampling.presence_penalty,

@@ -9,15 +9,15 @@ from typing import NamedTuple
 from wgfuse.core.program import Binding, Variant
 from wgfuse.core.wgsl.library import standard_library
 from wgfuse.core.wgsl.linker import WgslLibrary, link, load
-from wgfuse.core.wgsl.syntax import parse
+from wgfuse.core.wgsl.syntax import Declaration, parse
 from wgfuse.core.wgsl.unroll import unroll
 
 _KERNELS = "wgfuse.llm.kernels"
-_SHARED = "shared/common", "shared/formulas", "shared/matrix", "shared/choose"
+_SHARED = "shared/common", "shared/formulas", "shared/matrix", "shared/sampling"
 
 # The library files of each schedule. They are separate because they use some of the same names.
 LAYERED = tuple(
-    f"layered/{name}" for name in ("tick", "team", "cache", "softmax", "place", "stream")
+    f"layered/{name}" for name in ("tick", "team", "cache", "softmax", "rope", "residual_stream")
 )
 WORKGROUP = "workgroup/layer", "workgroup/product", "workgroup/attention"
 
@@ -54,14 +54,18 @@ def build_shader(file: str, libraries: tuple[str, ...], constants: Constants) ->
 def _built(
     file: str, libraries: tuple[str, ...], constants: tuple[tuple[str, Constant], ...]
 ) -> Shader:
-    lines = "".join(f"const {name} = {_literal(value)};\n" for name, value in constants)
     library = WgslLibrary(
-        parse(lines, "the schedule's constants"),
+        *(_declared(name, value) for name, value in constants),
         *(load(_KERNELS, each) for each in (*libraries, *_SHARED)),
         standard_library("strict"),
     )
     linked = link(load(_KERNELS, file), library)
     return Shader((Variant("wgsl", unroll(linked.text, dict(constants))),), linked.bindings)
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _declared(name: str, value: Constant) -> tuple[Declaration, ...]:
+    return parse(f"const {name} = {_literal(value)};\n", "the schedule's constants")
 
 
 def _literal(value: Constant) -> str:

@@ -18,8 +18,8 @@ from wgfuse.llm.tensor import Tensor
 from wgfuse.llm.weights import Linear
 
 PART_BANDS = 64  # A part starts at a multiple of this, so no workgroup has bands of two.
-PIECE_WEIGHTS = 2**21  # Read and repacked at a time. With MOST_THREADS, it bounds host memory.
-MOST_THREADS = 8
+PIECE_WEIGHTS = 2**21  # Read and repacked at a time. With MAX_THREADS, it bounds host memory.
+MAX_THREADS = 8
 
 
 class WeightBuffer(NamedTuple):
@@ -63,13 +63,13 @@ class WeightStorage:
         self._parts: dict[str, list[WeightBuffer]] = {}
 
     def stacked(self, name: str, *tensors: Tensor) -> list[WeightBuffer]:
-        """Each matrix's bands are numbered on from the last one's."""
+        """Places matrices one above another, so that their bands are numbered in one sequence."""
         ends = [0, *itertools.accumulate(bands_in(tensor.rows) for tensor in tensors)]
         placed = list(map(_Placed, tensors, ends))
         return self._split(name, placed, ends[-1], max(map(_band_words, tensors)))
 
-    def abreast(self, name: str, *tensors: Tensor) -> list[WeightBuffer]:
-        """A part has the same bands of each matrix."""
+    def zipped(self, name: str, *tensors: Tensor) -> list[WeightBuffer]:
+        """Places matrices so that each part has the same bands of them all."""
         bands, words = bands_in(tensors[0].rows), sum(map(_band_words, tensors))
         return self._split(name, [_Placed(tensor, 0) for tensor in tensors], bands, words)
 
@@ -91,7 +91,7 @@ class WeightStorage:
 
     def contents(self) -> Iterator[tuple[str, int, Words]]:
         """All the matrices, piece by piece: a buffer, an offset in it, and words to write there."""
-        threads = min(os.cpu_count() or 1, MOST_THREADS)
+        threads = min(os.cpu_count() or 1, MAX_THREADS)
         waiting = iter(self._pieces)
         started: deque[tuple[RowRange, Future[Words]]] = deque()
         with ThreadPoolExecutor(threads) as pool:

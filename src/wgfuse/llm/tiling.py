@@ -13,7 +13,7 @@ from wgfuse.llm.config import Config
 from wgfuse.llm.engines.choice import EngineCosts
 from wgfuse.llm.shaders import Matrix
 
-MOST_THREADS = 256  # Of a workgroup, by WebGPU's default limits.
+MAX_THREADS = 256  # Of a workgroup, by WebGPU's default limits.
 
 
 class Teams(NamedTuple):
@@ -21,7 +21,7 @@ class Teams(NamedTuple):
 
     teams: int
     lanes: int
-    abreast: int = 1
+    adjacent: int = 1
     tokens: int = 1
     depth: int = 1
 
@@ -29,16 +29,16 @@ class Teams(NamedTuple):
 class Tiling(NamedTuple):
     prompt: Teams
     threads: int  # What a workgroup aims for when decoding.
-    most_lanes: int
-    busy: int  # The threads that it takes to keep the memory busy.
+    max_lanes: int
+    saturating_threads: int  # The threads that it takes to keep the memory busy.
     block: int  # The positions that attention takes at a time.
     prompt_block: int
     queries: int  # The tokens of a prompt that share each load of a key or value.
     splits: int  # The most workgroups that share one head's attention.
-    most_batch: int
+    max_batch: int
     tick_work: int  # The multiplications that a slow device of this kind does in a few seconds.
     row_threads: int  # For one sequence, in the workgroup schedule.
-    stride: int  # The tokens that it then makes for a reply that is being read, at a time.
+    chunk_tokens: int  # The tokens that it then makes for a reply that is being read, at a time.
     costs: EngineCosts
     rolled_up_to: int = 0  # Weights.
     integers_from: int | None = None  # Bands times groups. It takes `Device.fast_dots` too.
@@ -48,9 +48,11 @@ class Tiling(NamedTuple):
 
         Each run of `together` bands must be in one workgroup.
         """
-        most = min(self.most_lanes, MOST_THREADS // together, max(self.busy // bands, 16))
+        most = min(
+            self.max_lanes, MAX_THREADS // together, max(self.saturating_threads // bands, 16)
+        )
         lanes = -(-groups // -(-groups // most))  # As few as make that many passes.
-        return Teams(max(self.threads // lanes // together, 1) * together, lanes, abreast=lanes)
+        return Teams(max(self.threads // lanes // together, 1) * together, lanes, adjacent=lanes)
 
     def takes_integers(self, bands: int, matrices: Sequence[Matrix]) -> bool:
         """For one token. Smaller products mostly wait, and those of wider codes mostly fetch."""
@@ -66,7 +68,7 @@ class Tiling(NamedTuple):
     def batch(self, config: Config) -> int:
         """The most tokens in a tick."""
         tile = self.prompt.tokens
-        return tile * max(min(self.tick_work // config.layer_weights, self.most_batch) // tile, 1)
+        return tile * max(min(self.tick_work // config.layer_weights, self.max_batch) // tile, 1)
 
     @property
     def unsplit(self) -> int:
@@ -77,37 +79,35 @@ class Tiling(NamedTuple):
 HARDWARE = Tiling(
     prompt=Teams(32, lanes=4, tokens=16),
     threads=128,
-    most_lanes=256,
-    busy=2**18,
+    max_lanes=256,
+    saturating_threads=2**18,
     block=256,
     prompt_block=64,
     queries=4,
     splits=16,
-    most_batch=256,
+    max_batch=256,
     tick_work=2**40,
     row_threads=256,
-    stride=256,
-    costs=EngineCosts(
-        6.5, layered_weight=1e-7, step=2.7, weight=4e-5, cached=6e-5, side_by_side=100
-    ),
+    chunk_tokens=256,
+    costs=EngineCosts(6.5, layered_weight=1e-7, step=2.7, weight=4e-5, cached=6e-5, concurrent=100),
     integers_from=2**14,
 )
 # It has few threads to fill, its barriers are slow, and an idle workgroup still takes time.
 SOFTWARE = Tiling(
     prompt=Teams(64, lanes=1, tokens=4),
     threads=64,
-    most_lanes=1,
-    busy=1,
+    max_lanes=1,
+    saturating_threads=1,
     block=64,
     prompt_block=64,
     queries=1,
     splits=1,
-    most_batch=32,
+    max_batch=32,
     tick_work=2**30,
     row_threads=8,
-    stride=32,
+    chunk_tokens=32,
     costs=EngineCosts(
-        90.0, layered_weight=2.4e-3, step=10.0, weight=6.5e-3, cached=1e-2, side_by_side=2
+        90.0, layered_weight=2.4e-3, step=10.0, weight=6.5e-3, cached=1e-2, concurrent=2
     ),
     rolled_up_to=2**18,  # One thread then stays within lavapipe's limit on loops.
 )

@@ -23,9 +23,8 @@ class ElementType(NamedTuple):
 FLOAT32 = ElementType("float32", "f32", 4)
 FLOAT16 = ElementType("float16", "f32", 2)
 BFLOAT16 = ElementType("bfloat16", "f32", 2)
-INT64 = ElementType(
-    "int64", "i32", 8
-)  # A result that leaves 32 bits faults. The narrower types wrap.
+# An int64 result that does not fit 32 bits faults. The narrower types wrap.
+INT64 = ElementType("int64", "i32", 8)
 INT32 = ElementType("int32", "i32", 4)
 INT16 = ElementType("int16", "i32", 2)
 INT8 = ElementType("int8", "i32", 1)

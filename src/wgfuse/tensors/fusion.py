@@ -25,7 +25,7 @@ from wgfuse.tensors.graph import (
     Scatter,
 )
 from wgfuse.tensors.indices import Atom, Index, Shape, size_of, variable
-from wgfuse.tensors.reducing import FEW_RESULTS, LONG, LONGEST
+from wgfuse.tensors.reducing import FEW_RESULTS, MAX_TERMS, MAX_TERMS_IF_FEW
 from wgfuse.tensors.scalars import Rewrite, Scalar
 
 MAX_READS = 6  # A tensor that one kernel reads at more indices is stored.
@@ -70,26 +70,28 @@ class FusedKernel:
 
 
 @dataclass(eq=False)
-class _Draft:
-    job: FusedKernel
+class _PendingKernel:
+    fused: FusedKernel
     inlined: dict[Scalar, Scalar] = field(default_factory=dict)  # What each read stands for.
     sources: set[Node] = field(default_factory=set)  # What it reads, as far as is known.
     reductions: int = 0
 
     def finished(self) -> FusedKernel:
-        job, fill = self.job, Rewrite(swap=self.inlined.get)
-        if tiles := job.tiles:
-            job.tiles = replace(tiles, left=fill(tiles.left), rights=list(map(fill, tiles.rights)))
-        if heads := job.heads:
+        fused, fill = self.fused, Rewrite(swap=self.inlined.get)
+        if tiles := fused.tiles:
+            fused.tiles = replace(
+                tiles, left=fill(tiles.left), rights=list(map(fill, tiles.rights))
+            )
+        if heads := fused.heads:
             query, key, value, bias, _ = map(fill, heads.operands)
-            job.heads = heads._replace(query=query, key=key, value=value, bias=bias)
-        job.value, job.index = fill(job.value), tuple(map(fill.index, job.index))
-        job.labels = list(dict.fromkeys(filter(None, reversed(job.labels)))) or ["copy"]
-        return job
+            fused.heads = heads._replace(query=query, key=key, value=value, bias=bias)
+        fused.value, fused.index = fill(fused.value), tuple(map(fill.index, fused.index))
+        fused.labels = list(dict.fromkeys(filter(None, reversed(fused.labels)))) or ["copy"]
+        return fused
 
 
 class _Use(NamedTuple):
-    draft: _Draft
+    pending: _PendingKernel
     read: Scalar
 
 
@@ -104,8 +106,8 @@ class _Fusion:
 
     def run(self) -> list[FusedKernel | HostCall]:
         if self._graph.target.fuse:
-            _keep_ends_of_products(self._graph.steps)
-        steps: list[_Draft | HostCall] = []
+            _keep_epilogues(self._graph.steps)
+        steps: list[_PendingKernel | HostCall] = []
         for step in reversed(self._graph.steps):
             if isinstance(step, HostCall):
                 steps.append(step)
@@ -114,72 +116,79 @@ class _Fusion:
             else:
                 for use, repeated in self._uses[step].items():
                     self._inline(step, use, repeated)
-        return [each.finished() if isinstance(each, _Draft) else each for each in reversed(steps)]
+        return [
+            each.finished() if isinstance(each, _PendingKernel) else each
+            for each in reversed(steps)
+        ]
 
-    def _start(self, node: Node) -> list[_Draft]:
+    def _start(self, node: Node) -> list[_PendingKernel]:
         """The kernels that store a node, last first."""
         if isinstance(node, Scatter):
             mode: Literal["add", "scatter"] = "add" if node.adds else "scatter"
-            jobs = [
+            kernels = [
                 FusedKernel(node, node.domain, node.target, node.value, mode, labels=[node.label])
             ]
-            jobs.append(FusedKernel(node, node.index, node.index, node.base, labels=[node.label]))
-            drafts = [_Draft(job) for job in jobs]
-            for draft in drafts:
-                self._note(draft, [draft.job.value, *draft.job.index], repeated=False)
-            return drafts
-        draft = _Draft(FusedKernel(node, node.index, node.index, node[node.index]))
-        self._inline(node, _Use(draft, draft.job.value), repeated=False)
-        return [draft]
+            kernels.append(
+                FusedKernel(node, node.index, node.index, node.base, labels=[node.label])
+            )
+            started = [_PendingKernel(fused) for fused in kernels]
+            for pending in started:
+                self._note(pending, [pending.fused.value, *pending.fused.index], repeated=False)
+            return started
+        pending = _PendingKernel(FusedKernel(node, node.index, node.index, node[node.index]))
+        self._inline(node, _Use(pending, pending.fused.value), repeated=False)
+        return [pending]
 
-    def _note(self, draft: _Draft, formulas: Iterable[Scalar | Index], repeated: bool) -> None:
+    def _note(
+        self, pending: _PendingKernel, formulas: Iterable[Scalar | Index], repeated: bool
+    ) -> None:
         for read in scalars.reads_in(*formulas):
-            uses, use = self._uses[read.args[0]], _Use(draft, read)
+            uses, use = self._uses[read.args[0]], _Use(pending, read)
             uses[use] = uses.get(use, False) or repeated
-            draft.sources.add(read.args[0])
+            pending.sources.add(read.args[0])
 
     def _inline(self, node: Node, use: _Use, repeated: bool) -> None:
-        draft, job, at = use.draft, use.draft.job, use.read.args[1:]
+        pending, fused, at = use.pending, use.pending.fused, use.read.args[1:]
         pairs = list(zip(node.index, at, strict=True))
         parts: Sequence[Scalar]
         if isinstance(node, Product):
-            job.tiles = self._with_product(node, use)
-            assert job.tiles
-            value = scalars.make("sum", node.dtype, len(job.tiles.rights) - 1)
-            parts, repeated = [job.tiles.left, job.tiles.rights[-1]], True
+            fused.tiles = self._with_product(node, use)
+            assert fused.tiles
+            value = scalars.make("sum", node.dtype, len(fused.tiles.rights) - 1)
+            parts, repeated = [fused.tiles.left, fused.tiles.rights[-1]], True
         elif isinstance(node, Attention):
-            job.heads, parts, repeated = node.heads, node.heads.operands, True
+            fused.heads, parts, repeated = node.heads, node.heads.operands, True
             value = scalars.cast(scalars.make("sum", node.dtype.working, 0), node.dtype)
         elif isinstance(node, Reduction):
-            counter = variable(f"k{draft.reductions}", size_of(node.counter))
+            counter = variable(f"k{pending.reductions}", size_of(node.counter))
             parts = [Rewrite([*pairs, (node.counter, counter)])(node.body)]
             value = scalars.make("reduce", node.dtype, node.operation, counter, *parts)
-            job.rows, repeated = use.read.variables, node.multiplies
-            draft.reductions += 1
+            fused.rows, repeated = use.read.variables, node.multiplies
+            pending.reductions += 1
         else:
             assert isinstance(node, Map)
             parts = [value := Rewrite(pairs)(node.body)]
-        draft.inlined[use.read] = value
-        job.labels.append(node.label)
-        self._note(draft, parts, repeated)
-        draft.sources.discard(node)
+        pending.inlined[use.read] = value
+        fused.labels.append(node.label)
+        self._note(pending, parts, repeated)
+        pending.sources.discard(node)
 
     def _fits(self, node: Node) -> bool:
         """Whether the one kernel that reads it may compute it too."""
         uses = self._uses[node]
         use, *others = uses
-        draft = use.draft
+        pending = use.pending
         if not self._graph.target.fuse or any(uses.values()) or not isinstance(node, Map | Product):
             return False
-        if any(other.draft is not draft for other in others) or len(uses) > MAX_READS:
+        if any(other.pending is not pending for other in others) or len(uses) > MAX_READS:
             return False
-        if len(draft.inlined) + len(uses) > MAX_FORMULAS or not self._can_bind(draft, node):
+        if len(pending.inlined) + len(uses) > MAX_FORMULAS or not self._can_bind(pending, node):
             return False
         if isinstance(node, Product):
             return not others and self._with_product(node, use) is not None
         return not isinstance(node, Reduction) or (not others and self._shares_rows(node, use))
 
-    def _can_bind(self, draft: _Draft, node: Node) -> bool:
+    def _can_bind(self, pending: _PendingKernel, node: Node) -> bool:
         page, hint = self._graph.target.page_words, self._graph.sizes.hint
 
         def buffers(nodes: Iterable[Node]) -> int:
@@ -188,34 +197,34 @@ class _Fusion:
                 for each in nodes
             )
 
-        room = self._graph.target.bindings - OWN_BINDINGS - buffers([draft.job.node])
-        after = buffers({*draft.sources, *node.sources} - {node})
-        return after <= max(room, buffers(draft.sources))
+        available = self._graph.target.bindings - OWN_BINDINGS - buffers([pending.fused.node])
+        after = buffers({*pending.sources, *node.sources} - {node})
+        return after <= max(available, buffers(pending.sources))
 
     def _shares_rows(self, node: Reduction, use: _Use) -> bool:
         """A team computes it once for a row of the kernel, and then writes the whole row."""
-        job, rows, sizes = use.draft.job, use.read.variables, self._graph.sizes
-        domain = frozenset[Atom]().union(*map(indices.variables_of, job.domain))
-        if job.tiles or not rows <= domain or job.rows not in (None, rows):
+        fused, rows, sizes = use.pending.fused, use.read.variables, self._graph.sizes
+        domain = frozenset[Atom]().union(*map(indices.variables_of, fused.domain))
+        if fused.tiles or not rows <= domain or fused.rows not in (None, rows):
             return False
         count = sizes.hint(indices.product(atom.args[1] for atom in rows))
-        if count > sizes.hint(node.count) or use.draft.reductions == MAX_REDUCTIONS:
+        if count > sizes.hint(node.count) or use.pending.reductions == MAX_REDUCTIONS:
             return False
         length = indices.product(atom.args[1] for atom in domain - rows)
-        return sizes.at_most(length, LONGEST if count >= FEW_RESULTS else LONG)
+        return sizes.at_most(length, MAX_TERMS if count >= FEW_RESULTS else MAX_TERMS_IF_FEW)
 
     def _with_product(self, node: Product, use: _Use) -> Tiles | None:
-        job = use.draft.job
-        order = _order_of(use.read, job.domain)
-        if order is None or job.rows is not None:
+        fused = use.pending.fused
+        order = _order_of(use.read, fused.domain)
+        if order is None or fused.rows is not None:
             return None
         index = tuple(map(variable, ["batch", "row", "column"], node.shape))
         left, right = map(Rewrite(zip(node.index, index, strict=True)), (node.left, node.right))
         alone = Tiles(index, node.counter, order, left, [right])
-        if job.tiles is None:
+        if fused.tiles is None:
             return alone
-        paired = len(job.tiles.rights) == 1 and replace(job.tiles, rights=[right]) == alone
-        return replace(alone, rights=[*job.tiles.rights, right]) if paired else None
+        paired = len(fused.tiles.rights) == 1 and replace(fused.tiles, rights=[right]) == alone
+        return replace(alone, rights=[*fused.tiles.rights, right]) if paired else None
 
 
 def _order_of(read: Scalar, domain: Shape) -> list[Index] | None:
@@ -226,8 +235,8 @@ def _order_of(read: Scalar, domain: Shape) -> list[Index] | None:
     return indices.counting_order(indices.flatten(at, node.shape), domain)
 
 
-def _keep_ends_of_products(steps: Sequence[Node | HostCall]) -> None:
-    """Stores the last tensor of the elementwise work that follows each product.
+def _keep_epilogues(steps: Sequence[Node | HostCall]) -> None:
+    """Stores the last tensor of each product's epilogue: the elementwise work that follows it.
 
     The product and that work then make one kernel. Otherwise the work would join a later kernel,
     and could read the product in a way that a tile cannot serve.
@@ -240,11 +249,11 @@ def _keep_ends_of_products(steps: Sequence[Node | HostCall]) -> None:
         if not isinstance(start, Product | Reduction):
             continue
         product = isinstance(start, Product) or start.multiplies
-        if product and (end := _end_of(start, steps, readers)):
+        if product and (end := _epilogue_end(start, steps, readers)):
             end.keep = True
 
 
-def _end_of(
+def _epilogue_end(
     start: Node, steps: Sequence[Node | HostCall], readers: dict[Node, list[int]]
 ) -> Node | None:
     end, members, waiting = start, {start}, sorted(readers[start])

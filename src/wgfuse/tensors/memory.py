@@ -34,24 +34,24 @@ def apply_updates(graph: Graph, steps: Steps) -> None:
             writers[step.node].append(step)
     risky = (number for number, step in enumerate(steps) if graph.updates and _may_overflow(step))
     last_overflow = max(risky, default=-1)
-    idle, copies = [], []
+    noops, copies = [], []
     for given, node in graph.updates:
         assert given.place
         (writer, *scatters), storage = writers[node], given.place.storage
         first = steps.index(writer)
-        is_idle = writer.value.op == "read" and _in(writer.value.args[0], storage)
-        repeatable = readers[storage] <= ({first} if is_idle else set())
+        is_noop = writer.value.op == "read" and _in(writer.value.args[0], storage)
+        repeatable = readers[storage] <= ({first} if is_noop else set())
         safe = first > last_overflow or (repeatable and all(map(_only_overwrites, scatters)))
         unread = max(readers[storage], default=0) <= first
         if may_move(node) and safe and unread and _reads_only_what_it_writes(writer, given):
             node.place = given.place
-            if is_idle:
-                idle.append(writer)
+            if is_noop:
+                noops.append(writer)
         else:
             copies.append(
                 FusedKernel(given, given.index, given.index, node[given.index], labels=["copy"])
             )
-    steps[:] = [*(step for step in steps if step not in idle), *copies]
+    steps[:] = [*(step for step in steps if step not in noops), *copies]
 
 
 def _may_overflow(step: FusedKernel | HostCall) -> bool:
@@ -63,27 +63,27 @@ def _may_overflow(step: FusedKernel | HostCall) -> bool:
 
 def _only_overwrites(scatter: FusedKernel) -> bool:
     """A place that a team works out could be wrong before all its threads know of an overflow."""
-    teamwork = any(each.op == "reduce" for each in scalars.walk(*scatter.index))
-    return scatter.mode != "add" and not teamwork
+    is_reduced = any(each.op == "reduce" for each in scalars.walk(*scatter.index))
+    return scatter.mode != "add" and not is_reduced
 
 
 def _in(node: Node, storage: TensorStorage) -> bool:
     return node.place is not None and node.place.storage is storage
 
 
-def _reads_only_what_it_writes(job: FusedKernel, given: Node) -> bool:
+def _reads_only_what_it_writes(fused: FusedKernel, given: Node) -> bool:
     assert given.place
-    written = given.place.address(job.index), given.dtype
-    reads = [read for read in job.reads if _in(read.args[0], given.place.storage)]
+    written = given.place.address(fused.index), given.dtype
+    reads = [read for read in fused.reads if _in(read.args[0], given.place.storage)]
     same = all((r.args[0].place.address(r.args[1:]), r.dtype) == written for r in reads)
-    return same and (not reads or job.rows is None)
+    return same and (not reads or fused.rows is None)
 
 
 def share_temporaries(graph: Graph, steps: Steps) -> dict[TensorStorage, set[Index]]:
     """Tensors that are never needed together share a storage. Gives the sizes that each holds."""
     last_read = {node: number for number, step in enumerate(steps) for node in _sources(step)}
     holds: dict[TensorStorage, set[Index]] = {}
-    room: dict[TensorStorage, int] = {}
+    capacity: dict[TensorStorage, int] = {}
     busy_until: dict[TensorStorage, int] = {}
     for number, step in enumerate(steps):
         if isinstance(step, HostCall) or step.node.place:
@@ -92,10 +92,12 @@ def share_temporaries(graph: Graph, steps: Steps) -> dict[TensorStorage, set[Ind
         pages, hint = graph.pages(needed), graph.sizes.hint(needed)
         free = [each for each in holds if busy_until[each] < number and each.pages == pages]
         # The least that is large enough, or else the largest.
-        found = min(free, key=lambda it: (room[it] < hint, abs(room[it] - hint)), default=None)
+        found = min(
+            free, key=lambda it: (capacity[it] < hint, abs(capacity[it] - hint)), default=None
+        )
         storage = found or graph.storage("temporary", 0, pages)
         holds.setdefault(storage, set()).add(needed)
-        room[storage] = max(room.get(storage, 0), hint)
+        capacity[storage] = max(capacity.get(storage, 0), hint)
         busy_until[storage] = last_read.get(node, len(steps))
         node.place = Place(storage, dense_strides(node.shape))
     return holds

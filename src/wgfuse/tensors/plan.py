@@ -29,26 +29,28 @@ class Measures(NamedTuple):
 
 class Plan:
     def __init__(self, graph: Graph) -> None:
-        jobs = fusion.fuse(graph)
-        memory.apply_updates(graph, jobs)
-        self._holds = memory.share_temporaries(graph, jobs)
+        steps = fusion.fuse(graph)
+        memory.apply_updates(graph, steps)
+        self._sizes_held = memory.share_temporaries(graph, steps)
         self._table = SizeTable(graph.target.generic)
         self._page_words = graph.target.page_words
         self.generic = graph.target.generic
         self.steps = [
-            job if isinstance(job, HostCall) else emit(job, graph, self._table) for job in jobs
+            step if isinstance(step, HostCall) else emit(step, graph, self._table) for step in steps
         ]
         self.launches = [step for step in self.steps if isinstance(step, Launch)]
         self.kernels = {launch.kernel.name: launch.kernel for launch in self.launches}
         self.checks = any(launch.checks for launch in self.launches)
         self.bound = dict.fromkeys(storage for each in self.launches for storage, _ in each.buffers)
-        self._holds |= {it: {it.bytes} for it in self.bound if it.kind in ("output", "fetched")}
+        self._sizes_held |= {
+            it: {it.bytes} for it in self.bound if it.kind in ("output", "fetched")
+        }
 
     def measure(self, values: Values) -> Measures:
         value = functools.cache(lambda size: evaluate(size, values))
         return Measures(
             [value(launch.workgroups) for launch in self.launches],
-            {storage: max(map(value, sizes)) for storage, sizes in self._holds.items()},
+            {storage: max(map(value, sizes)) for storage, sizes in self._sizes_held.items()},
             np.array([value(entry) % 2**32 for entry in self._table.entries], np.uint32),
         )
 

@@ -12,13 +12,13 @@ from wgfuse.tensors.graph import Graph, Node, Product, Reduction, counters
 from wgfuse.tensors.indices import Index, Shape, clamp, rounded_up, variable
 from wgfuse.tensors.scalars import Scalar, apply, below, cast, constant, select
 
-LONGEST = 2**18  # The terms that one workgroup adds up.
-LONG = 2**14  # The same, if there are too few results to give every core a workgroup.
+MAX_TERMS = 2**18  # The terms that one workgroup adds up.
+MAX_TERMS_IF_FEW = 2**14  # The same, if there are too few results to give every core a workgroup.
 FEW_RESULTS = 256
-PIECE = 2**12  # A longer reduction is done in pieces of this length.
+CHUNK = 2**12  # A longer reduction is done in chunks of this length.
 RADIX = 32  # Of a scan.
 THIN = 4  # A product with no more rows or columns is cheaper by dot products than by tiles.
-DEEPEST = 2**14  # A tile's loop must stay within what a software driver allows.
+MAX_TILE_DEPTH = 2**14  # A tile's loop must stay within what a software driver allows.
 
 Operand = Callable[[Index, Index, Index], Scalar]
 
@@ -40,39 +40,37 @@ def reduce(
     multiplies: bool = False,
 ) -> Node:
     """Combines `length` terms for each element. The result has the working type of `dtype`."""
-    sizes, nothing = graph.sizes, identity(operation, dtype.working)
+    sizes, neutral = graph.sizes, identity(operation, dtype.working)
 
     def working(at: Shape, k: Index) -> Scalar:
         return cast(cast(term(at, k), dtype), dtype.working)
 
     if length == 0:
-        return graph.view(shape, lambda at: nothing)
+        return graph.view(shape, lambda at: neutral)
     if length == 1:
         return graph.map(shape, lambda at: working(at, 0))
     many = sizes.hint(indices.product(shape)) >= FEW_RESULTS
-    if sizes.at_most(length, LONGEST if many else LONG):
+    if sizes.at_most(length, MAX_TERMS if many else MAX_TERMS_IF_FEW):
         counter = variable("k", length)
         body = working(counters(shape), counter)
         return graph.add(Reduction(tuple(shape), body.dtype, body, operation, counter, multiplies))
 
-    def piece_term(at: Shape, k: Index) -> Scalar:
-        whole = at[-1] * PIECE + k
-        return select(below(whole, length), working(at[:-1], clamp(whole, length)), nothing)
+    def chunk_term(at: Shape, k: Index) -> Scalar:
+        whole = at[-1] * CHUNK + k
+        return select(below(whole, length), working(at[:-1], clamp(whole, length)), neutral)
 
-    count, dtype_of_pieces = rounded_up(length, PIECE), dtype.working
-    pieces = reduce(
-        graph, operation, [*shape, count], PIECE, dtype_of_pieces, piece_term, multiplies
-    )
-    return reduce(graph, operation, shape, count, dtype_of_pieces, lambda at, k: pieces[*at, k])
+    count, chunk_dtype = rounded_up(length, CHUNK), dtype.working
+    chunks = reduce(graph, operation, [*shape, count], CHUNK, chunk_dtype, chunk_term, multiplies)
+    return reduce(graph, operation, shape, count, chunk_dtype, lambda at, k: chunks[*at, k])
 
 
 def scan(graph: Graph, operation: str, node: Node) -> Node:
     """Running totals along the last axis: those within each block, on top of the blocks before."""
     *outer, length = node.shape
-    dtype, nothing = node.dtype, identity(operation, node.dtype)
+    dtype, neutral = node.dtype, identity(operation, node.dtype)
 
     def upto(at: Sequence[Index], k: Index, end: Index) -> Scalar:
-        return select(below(k, end), node[*at, clamp(k, length)], nothing)
+        return select(below(k, end), node[*at, clamp(k, length)], neutral)
 
     def local(at: Shape, k: Index) -> Scalar:
         return upto(at[:-1], at[-1] // RADIX * RADIX + k, at[-1] + 1)
@@ -88,7 +86,7 @@ def scan(graph: Graph, operation: str, node: Node) -> Node:
 
     def total(at: Shape) -> Scalar:
         before = totals[*at[:-1], clamp(at[-1] // RADIX - 1, blocks)]
-        return apply(operation, select(below(at[-1], RADIX), nothing, before), within[at])
+        return apply(operation, select(below(at[-1], RADIX), neutral, before), within[at])
 
     return graph.map(node.shape, total)
 
@@ -109,7 +107,7 @@ def multiply(
 
     at_most = graph.sizes.at_most
     thin = any(at_most(size, THIN) for size in (*shape[1:], depth))
-    if gradual or thin or not at_most(depth, DEEPEST):
+    if gradual or thin or not at_most(depth, MAX_TILE_DEPTH):
         return reduce(graph, "add", shape, depth, FLOAT32, term, multiplies=True)
     counter = variable("k", depth)
     return graph.add(Product(shape, FLOAT32, *factors(counters(shape), counter), counter))

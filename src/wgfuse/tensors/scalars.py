@@ -168,11 +168,11 @@ class Rewrite:
         self._atoms = dict(self._variables)
         self._scalars: dict[Scalar, Scalar] = {}
 
-    def _spares(self, thing: Scalar | Atom | Polynomial) -> bool:
+    def _leaves_unchanged(self, thing: Scalar | Atom | Polynomial) -> bool:
         return self._swap is None and thing.variables.isdisjoint(self._variables)
 
     def __call__(self, scalar: Scalar) -> Scalar:
-        if self._spares(scalar):
+        if self._leaves_unchanged(scalar):
             return scalar
         if scalar not in self._scalars:
             other = self._swap(scalar) if self._swap else None
@@ -189,7 +189,7 @@ class Rewrite:
         return self.index(thing) if isinstance(thing, Polynomial) else thing
 
     def index(self, index: Index) -> Index:
-        if isinstance(index, int) or self._spares(index):
+        if isinstance(index, int) or self._leaves_unchanged(index):
             return index
         terms = terms_of(index)
         products = [indices.product(map(self._atom, term)) for term in terms]
@@ -197,7 +197,7 @@ class Rewrite:
 
     def _atom(self, atom: Atom) -> Index:
         if atom not in self._atoms:
-            if atom.kind in ("variable", "symbol") or self._spares(atom):
+            if atom.kind in ("variable", "symbol") or self._leaves_unchanged(atom):
                 return indices.alone(atom)
             self._atoms[atom] = indices.remake(atom.kind, self._any(atom.args[0]), atom.args[1])
         return self._atoms[atom]

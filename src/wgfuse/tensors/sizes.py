@@ -49,10 +49,10 @@ class Sizes:
         return evaluate(size, self._values)
 
     def at_most(self, size: Index, limit: Index) -> bool:
-        room = limit - size
-        if isinstance(room, int) or never_negative(room):
-            return not isinstance(room, int) or room >= 0
-        return self._guards.setdefault(room, self.hint(room) >= 0)
+        slack = limit - size
+        if isinstance(slack, int) or never_negative(slack):
+            return not isinstance(slack, int) or slack >= 0
+        return self._guards.setdefault(slack, self.hint(slack) >= 0)
 
     def equal(self, a: Index, b: Index) -> bool:
         return self.at_most(a, b) and self.at_most(b, a)
@@ -76,5 +76,5 @@ class Sizes:
             name: abs(int(numbers[name])) if name in self._signs else float_bits(numbers[name])
             for name in self._values
         }
-        passed = all((evaluate(room, values) >= 0) == was for room, was in self._guards.items())
+        passed = all((evaluate(slack, values) >= 0) == was for slack, was in self._guards.items())
         return values if passed else None

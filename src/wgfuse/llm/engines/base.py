@@ -1,4 +1,4 @@
-"""`Generation` and `Engine`: a generation, and what every way of running one offers."""
+"""`Generation`, which is a reply in progress, and `Engine`, which advances it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ LOGITS_WORDS = 2**23  # The most that `logits` has on the device at once.
 
 @dataclass(eq=False, slots=True)
 class Generation:
-    """A generation. All that it needs is here, so an engine can leave it and come back."""
+    """One prompt and its reply so far. All its state is here, so it can be left and resumed."""
 
     tokens: list[int]  # The prompt, and then what has been generated.
     prompt_length: int
@@ -30,15 +30,15 @@ class Generation:
     row: int = 0  # In its batch. It is added to the seed.
     reused: int | None = None  # How many of the prompt's tokens were in the cache.
 
-    def made(self) -> list[int]:
-        """Up to its first stop token. A device knows only some of those, and may go on."""
-        made = self.tokens[self.prompt_length :]
-        if not self.stop_ids or not (stops := self.stop_ids.intersection(made)):
-            return made
-        return made[: min(map(made.index, stops)) + 1]
+    def generated(self) -> list[int]:
+        """The new tokens, up to the first stop token, which the device may have run past."""
+        generated = self.tokens[self.prompt_length :]
+        if not self.stop_ids or not (stops := self.stop_ids.intersection(generated)):
+            return generated
+        return generated[: min(map(generated.index, stops)) + 1]
 
-    def uses(self, vocabulary: int) -> Words:
-        """What the penalties go by, as in kernels/shared/formulas.wgsl."""
+    def token_counts(self, vocabulary: int) -> Words:
+        """The counts on which the penalties depend, as in kernels/shared/formulas.wgsl."""
         tokens = np.array(self.tokens)
         uses = 2 * np.bincount(tokens[self.prompt_length :], minlength=vocabulary)
         uses[tokens[: self.prompt_length]] |= 1
@@ -46,42 +46,46 @@ class Generation:
 
 
 class Engine(ABC):
-    """Any thread may call it. Jobs may take turns: one that comes back finds its tokens in the
-    cache, or reads them again, and its random draws depend only on its seed and its length.
+    """Runs generations on one device. Any thread may call it.
+
+    Generations may be interleaved. One that resumes finds its tokens in the cache, or else prefills
+    them again, and its random draws depend only on its seed and its length.
     """
 
-    side_by_side = False  # Whether `finish` is quicker than to take the jobs in turn.
+    batched = False  # Whether `finish` runs a batch in parallel.
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
         self._lock = threading.Lock()
 
     @abstractmethod
-    def advance(self, job: Generation, cancelled: Callable[[], bool] = lambda: False) -> list[int]:
+    def advance(
+        self, generation: Generation, cancelled: Callable[[], bool] = lambda: False
+    ) -> list[int]:
         """Returns the next few tokens, or none if it is cancelled while it reads the prompt."""
 
     @abstractmethod
     def logits(self, tokens: Sequence[int]) -> NDArray[np.float32]: ...
 
-    def tokens(self, job: Generation) -> Iterator[int]:
-        while len(job.tokens) < job.limit:
-            for token in self.advance(job):
+    def tokens(self, generation: Generation) -> Iterator[int]:
+        while len(generation.tokens) < generation.limit:
+            for token in self.advance(generation):
                 yield token
-                if token in job.stop_ids:
+                if token in generation.stop_ids:
                     return
 
-    def finish(self, jobs: Sequence[Generation], first_only: bool = False) -> None:
-        """Runs a batch to its end, or to the first new token of each job.
+    def finish(self, generations: Sequence[Generation], first_only: bool = False) -> None:
+        """Runs a batch to its end, or to the first new token of each generation.
 
-        Its jobs differ only in their tokens, their limits, and their rows, which count up.
+        They may differ only in their tokens, their limits, and their rows, which count up.
         """
-        for job in jobs:
-            for _ in self.tokens(job):
+        for generation in generations:
+            for _ in self.tokens(generation):
                 if first_only:
                     break
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _exclusive(self) -> Iterator[None]:
         try:
             with self._lock:
                 yield

@@ -17,7 +17,7 @@ from wgfuse.llm.sampling import Sampling
 from wgfuse.runtime.runner import Runner
 
 FIRST_PAGES = 16  # The cache then grows by as many, or by an eighth, so little of it is spare.
-MOST_TICKS = 32  # Of `decode`, in one submit. Pages are set aside for them beforehand.
+MAX_DECODE_TICKS = 32  # Of `decode`, in one submit. Pages are set aside for them beforehand.
 
 
 class PagedEngine(Engine):
@@ -31,34 +31,39 @@ class PagedEngine(Engine):
         self._unsplit = unsplit
         self._context_pages = pages_for(context)
         self._pages = Pages()
-        self._job: Generation | None = None  # The one whose state is on the device.
+        self._generation: Generation | None = None  # The one whose state is on the device.
         self._cached: list[int] = []  # The tokens in the current sequence's pages.
         self._long = False
         self._rope_rows = 0  # Those that are written, for `_long`.
-        self._unsettled = False  # Ctrl-C may have come in the middle of the bookkeeping.
+        self._inconsistent = False  # Ctrl-C may have come in the middle of the bookkeeping.
 
-    def advance(self, job: Generation, cancelled: Callable[[], bool] = lambda: False) -> list[int]:
-        """No other job comes between, or two could undo each other's last page for ever."""
-        with self._turn():
-            known, seated = len(job.tokens), self._job is job
-            self._job = None  # An error or Ctrl-C leaves the device's state unknown.
-            if not seated or self._cache.is_long(known) != self._long:
-                self._seat(job, returning=not seated and known > job.prompt_length)
+    def advance(
+        self, generation: Generation, cancelled: Callable[[], bool] = lambda: False
+    ) -> list[int]:
+        """It holds the lock until it has a token, or two generations could livelock, each evicting
+        the other's last page."""
+        with self._exclusive():
+            known, active = len(generation.tokens), self._generation is generation
+            self._generation = None  # An error or Ctrl-C leaves the device's state unknown.
+            if not active or self._cache.is_long(known) != self._long:
+                self._activate(
+                    generation, returning=not active and known > generation.prompt_length
+                )
             while len(self._cached) < known - 1:
-                self._prefill(job.tokens)
+                self._prefill(generation.tokens)
                 if cancelled():
                     return []
-            self._decode(job)
-            self._job = job
-            return job.tokens[known:]
+            self._decode(generation)
+            self._generation = generation
+            return generation.tokens[known:]
 
     def logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
         runner, vocabulary = self.runner, self._cache.config.vocabulary
         row = runner.program.buffers["logits"].words
         batch = min(max(LOGITS_WORDS // row, 1), self._batch, len(tokens))
         result = np.empty((len(tokens), vocabulary), np.float32)
-        with self._turn():
-            self._job = None
+        with self._exclusive():
+            self._generation = None
             self._find(tokens, 0)
             self._start(Generation(list(tokens), 0, 0, Sampling(), frozenset()))
             runner.grow("logits", batch * row)
@@ -71,37 +76,42 @@ class PagedEngine(Engine):
                 self._cached += tokens[start:stop]
         return result
 
-    def _seat(self, job: Generation, returning: bool) -> None:
-        self._find(job.tokens, len(job.tokens) - 1)  # The last is always run, for its logits.
-        if job.reused is None:
-            job.reused = len(self._cached)
-        if returning and (lost := (len(job.tokens) - 1) // PAGE - len(self._pages.table)):
-            # Jobs that evict one another would read their whole prompts again at every turn.
-            most = self._cache.most_tokens(self.runner.device.max_binding_words) // PAGE
+    def _activate(self, generation: Generation, returning: bool) -> None:
+        self._find(
+            generation.tokens, len(generation.tokens) - 1
+        )  # The last is always run, for its logits.
+        if generation.reused is None:
+            generation.reused = len(self._cached)
+        if returning and (lost := (len(generation.tokens) - 1) // PAGE - len(self._pages.table)):
+            # The cache grows, or generations that evict one another would prefill at every turn.
+            most = self._cache.max_tokens(self.runner.device.max_binding_words) // PAGE
             with suppress(OutOfMemory):
                 self._grow(min(self._pages.size + max(lost, self._pages.size // 2), most))
-        self._start(job)
+        self._start(generation)
 
     def _find(self, tokens: Sequence[int], reusable: int) -> None:
         """Ends the current sequence, and gives a new one the pages that hold its first tokens."""
-        if self._unsettled:
+        if self._inconsistent:
             self._pages, self._cached, self._rope_rows = Pages(), [], 0
-        self._unsettled = True
+        self._inconsistent = True
         self._pages.release(self._cached)
         if (long := self._cache.is_long(len(tokens))) != self._long:
             self._long, self._rope_rows = long, 0
         found = self._pages.start(tokens[:reusable], b"long" if long else b"")
         self._cached = list(tokens[:found])
-        self._unsettled = False
+        self._inconsistent = False
 
-    def _start(self, job: Generation) -> None:
-        runner, counts = self.runner, (len(job.tokens), len(self._cached), 0)
-        self._make_room(len(job.tokens), written=0)
+    def _start(self, generation: Generation) -> None:
+        runner, counts = self.runner, (len(generation.tokens), len(self._cached), 0)
+        self._reserve(len(generation.tokens), written=0)
         runner.reset()
-        runner.write("sequence", sequence.settings(counts, job.sampling, job.stop_ids, job.row))
-        runner.write("tokens", np.array(job.tokens, np.uint32))
-        if job.sampling.penalises:
-            runner.write("uses", job.uses(self._cache.config.vocabulary))
+        runner.write(
+            "sequence",
+            sequence.settings(counts, generation.sampling, generation.stop_ids, generation.row),
+        )
+        runner.write("tokens", np.array(generation.tokens, np.uint32))
+        if generation.sampling.penalises:
+            runner.write("uses", generation.token_counts(self._cache.config.vocabulary))
 
     def _prefill(self, tokens: Sequence[int]) -> None:
         position, end = len(self._cached), len(tokens) - 1
@@ -112,22 +122,26 @@ class PagedEngine(Engine):
         self._cached += tokens[position:reached]
         self._set_length(len(tokens))
 
-    def _decode(self, job: Generation) -> None:
-        known = len(job.tokens)
+    def _decode(self, generation: Generation) -> None:
+        known = len(generation.tokens)
         # The first token goes out by itself, so that a reply starts as soon as it can.
-        ticks = min(job.limit - known, MOST_TICKS) if known > job.prompt_length else 1
+        ticks = (
+            min(generation.limit - known, MAX_DECODE_TICKS)
+            if known > generation.prompt_length
+            else 1
+        )
         if self._cache.is_long(known + ticks - 1) != self._long:
             ticks = self._cache.config.rope.long_after + 1 - known
         stage = "decode-long"
         if known <= self._unsplit:  # The length alone decides, so no result depends on the submits.
             stage, ticks = "decode", min(ticks, self._unsplit + 1 - known)
-        self._make_room(known + ticks - 1, written=len(self._pages.table))
+        self._reserve(known + ticks - 1, written=len(self._pages.table))
         before = self.runner.progress
         (tokens,) = self.runner.submit(stage, ticks, fetch=["tokens"])
-        job.tokens += tokens[known : known + self.runner.progress - before].tolist()
-        self._cached += job.tokens[known - 1 : -1]
+        generation.tokens += tokens[known : known + self.runner.progress - before].tolist()
+        self._cached += generation.tokens[known - 1 : -1]
 
-    def _make_room(self, tokens: int, written: int) -> None:
+    def _reserve(self, tokens: int, written: int) -> None:
         """The device has the first `written` entries of the page table."""
         pages, runner = self._pages, self.runner
         if (needed := pages_for(tokens)) > pages.size:
@@ -139,9 +153,9 @@ class PagedEngine(Engine):
                     f"{error} The cache cannot grow to hold {tokens:,} tokens. Use a shorter text, "
                     'or load the model with cache="int8" or quantize="int4".'
                 ) from None
-        self._unsettled = True
+        self._inconsistent = True
         pages.extend(tokens)
-        self._unsettled = False
+        self._inconsistent = False
         table = np.array(pages.table[written:], np.uint32)
         runner.write("sequence", table, sequence.PAGES + written)
         if (start := self._rope_rows) < (stop := PAGE * min(pages.size, self._context_pages)):
@@ -152,9 +166,9 @@ class PagedEngine(Engine):
     def _grow(self, pages: int) -> None:
         for name, words in self._cache.sizes(pages).items():
             self.runner.grow(name, words)
-        self._unsettled = True
+        self._inconsistent = True
         self._pages.add(pages)
-        self._unsettled = False
+        self._inconsistent = False
 
     def _set_length(self, length: int) -> None:
         self.runner.write("sequence", np.array([length], np.uint32), sequence.LENGTH)

@@ -21,53 +21,62 @@ from wgfuse.llm.schedules.workgroup import ROWS, page_words, stage_for
 from wgfuse.runtime.runner import Runner
 
 LENGTH, POSITION, UNTIL, STEP, TOKENS = range(5)  # A row's words, as in workgroup/generate.wgsl.
-MOST_WORDS = 2**28  # Of the cache for one batch. A larger one goes in several waves.
+MAX_CACHE_WORDS = 2**28  # Of the cache for one batch. A larger one goes in several waves.
 
 
-class Seated(NamedTuple):
-    """The jobs that ran last, and how many of each one's tokens are in the cache."""
+class ResidentBatch(NamedTuple):
+    """The generations that ran last, and how many of each one's tokens are in the cache."""
 
-    jobs: Sequence[Generation]
+    generations: Sequence[Generation]
     positions: list[int]
 
 
 class WorkgroupEngine(Engine):
-    side_by_side = True
+    batched = True
 
-    def __init__(self, runner: Runner, cache: Cache, stride: int) -> None:
-        """A reply that is being read gets up to `stride` tokens at a time."""
+    def __init__(self, runner: Runner, cache: Cache, chunk_tokens: int) -> None:
+        """A reply that is being read gets up to `chunk_tokens` tokens at a time."""
         super().__init__(runner)
-        self._cache, self._config, self._stride = cache, cache.config, stride
+        self._cache, self._config, self._chunk_tokens = cache, cache.config, chunk_tokens
         self._logits_words = _logits_words(cache.config)
-        self._seated: Seated | None = None  # None if an error or Ctrl-C left it unknown.
+        self._resident: ResidentBatch | None = None  # None if an error or Ctrl-C left it unknown.
         self._rope_pages = 0
 
-    def advance(self, job: Generation, cancelled: Callable[[], bool] = lambda: False) -> list[int]:
-        with self._turn():
-            known = len(job.tokens)
-            while len(job.tokens) == known:
-                position = self._reusable(job)
-                job.reused = position if job.reused is None else job.reused
-                until = min(position + self._stride, job.limit - 1)
-                self._run([job], [position], [until], pages_for(until))
+    def advance(
+        self, generation: Generation, cancelled: Callable[[], bool] = lambda: False
+    ) -> list[int]:
+        with self._exclusive():
+            known = len(generation.tokens)
+            while len(generation.tokens) == known:
+                position = self._reusable(generation)
+                generation.reused = position if generation.reused is None else generation.reused
+                until = min(position + self._chunk_tokens, generation.limit - 1)
+                self._run([generation], [position], [until], pages_for(until))
                 if cancelled():
                     break
-            return job.tokens[known:]
+            return generation.tokens[known:]
 
-    def finish(self, jobs: Sequence[Generation], first_only: bool = False) -> None:
-        if len(jobs) < 2 and not first_only:
-            return super().finish(jobs)
-        pages = pages_for(max(job.limit for job in jobs) - 1) or 1
-        most = min(MOST_WORDS, self.runner.device.max_binding_words)
+    def finish(self, generations: Sequence[Generation], first_only: bool = False) -> None:
+        if len(generations) < 2 and not first_only:
+            return super().finish(generations)
+        pages = pages_for(max(generation.limit for generation in generations) - 1) or 1
+        most = min(MAX_CACHE_WORDS, self.runner.device.max_binding_words)
         wave = min(max(most // max(row_words(self._config, pages).values()), 1), ROWS[-1])
         start = 0
-        while some := jobs[start : start + wave]:
+        while some := generations[start : start + wave]:
             untils = [
-                min(len(job.tokens) if first_only else job.limit, job.limit - 1) for job in some
+                min(
+                    len(generation.tokens) if first_only else generation.limit, generation.limit - 1
+                )
+                for generation in some
             ]
             try:
-                with self._turn():
-                    again = self._seated and self._seated.jobs == some and self._seated.positions
+                with self._exclusive():
+                    again = (
+                        self._resident
+                        and self._resident.generations == some
+                        and self._resident.positions
+                    )
                     self._run(some, again or [0] * len(some), untils, pages)
                 start += wave
             except OutOfMemory:
@@ -78,57 +87,65 @@ class WorkgroupEngine(Engine):
         width, row = self._config.width, self._logits_words
         batch = min(max(LOGITS_WORDS // row, 1), len(tokens))
         result = np.empty((len(tokens), self._config.vocabulary), np.float32)
-        job = Generation(list(tokens), len(tokens), len(tokens), Sampling(), frozenset())
-        with self._turn():
+        generation = Generation(list(tokens), len(tokens), len(tokens), Sampling(), frozenset())
+        with self._exclusive():
             self.runner.grow("scratch", width + batch * row)
             for start in range(0, len(tokens), batch):
                 count = min(batch, len(tokens) - start)
-                self._run([job], [start], [start + count], pages_for(len(tokens)), start)
+                self._run([generation], [start], [start + count], pages_for(len(tokens)), start)
                 found = self.runner.read("scratch", width, count * row).view(np.float32)
                 result[start : start + count] = found.reshape(count, row)[:, : result.shape[1]]
         return result
 
-    def _reusable(self, job: Generation) -> int:
-        """The first row lies at the start of the cache, whatever the batch was. A job's last token
-        is always run, for its logits."""
-        if self._seated is None:
+    def _reusable(self, generation: Generation) -> int:
+        """How many of its tokens are in the cache already.
+
+        The first row lies at the start of the cache, whatever the batch was. The last token is
+        always run again, for its logits.
+        """
+        if self._resident is None:
             return 0
-        (first, *_), (position, *_) = self._seated
-        if first is job:
+        (first, *_), (position, *_) = self._resident
+        if first is generation:
             return position
-        most = min(position, len(job.tokens) - 1)
-        same = next((i for i in range(most) if first.tokens[i] != job.tokens[i]), most)
+        most = min(position, len(generation.tokens) - 1)
+        same = next((i for i in range(most) if first.tokens[i] != generation.tokens[i]), most)
         return same // PAGE * PAGE  # As with the layered schedule.
 
     def _run(
         self,
-        jobs: Sequence[Generation],
+        generations: Sequence[Generation],
         positions: list[int],
         untils: list[int],
         pages: int,
         scored_from: int = sequence.NO_TOKEN,
     ) -> None:
-        """One tick, which takes each job from its position up to its `until`."""
-        runner, first = self.runner, jobs[0]
-        if self._seated is None:
+        """One tick, which takes each generation from its position up to its `until`."""
+        runner, first = self.runner, generations[0]
+        if self._resident is None:
             runner.reset()
-        self._seated = None
-        self._make_room(len(jobs), pages)
-        table = _table(jobs, positions, untils, pages)
-        counts = len(jobs), pages, scored_from
+        self._resident = None
+        self._reserve(len(generations), pages)
+        table = _table(generations, positions, untils, pages)
+        counts = len(generations), pages, scored_from
         runner.update("batch", sequence.settings(counts, first.sampling, first.stop_ids, first.row))
         runner.write("rows", table.reshape(-1))
         if first.sampling.penalises:
-            runner.write("uses", np.concatenate([job.uses(self._logits_words) for job in jobs]))
-        (words,) = runner.run(stage_for(len(jobs)), fetch=[("rows", table.size)])
+            runner.write(
+                "uses",
+                np.concatenate(
+                    [generation.token_counts(self._logits_words) for generation in generations]
+                ),
+            )
+        (words,) = runner.run(stage_for(len(generations)), fetch=[("rows", table.size)])
         table = words.reshape(table.shape)
-        for job, length, tokens in zip(
-            jobs, table[:, LENGTH].tolist(), table[:, TOKENS:], strict=True
+        for generation, length, tokens in zip(
+            generations, table[:, LENGTH].tolist(), table[:, TOKENS:], strict=True
         ):
-            job.tokens += tokens[len(job.tokens) : length].tolist()
-        self._seated = Seated(jobs, table[:, POSITION].tolist())
+            generation.tokens += tokens[len(generation.tokens) : length].tolist()
+        self._resident = ResidentBatch(generations, table[:, POSITION].tolist())
 
-    def _make_room(self, rows: int, pages: int) -> None:
+    def _reserve(self, rows: int, pages: int) -> None:
         runner = self.runner
         try:
             for name, words in row_words(self._config, pages).items():
@@ -161,13 +178,13 @@ def _logits_words(config: Config) -> int:
 
 
 def _table(
-    jobs: Sequence[Generation], positions: list[int], untils: list[int], pages: int
+    generations: Sequence[Generation], positions: list[int], untils: list[int], pages: int
 ) -> Words:
     """Of a prompt that is longer than its pages, only the start is needed as yet."""
     room = pages * PAGE + 1
-    table = np.zeros((len(jobs), TOKENS + room), np.uint32)
-    table[:, LENGTH] = [len(job.tokens) for job in jobs]
+    table = np.zeros((len(generations), TOKENS + room), np.uint32)
+    table[:, LENGTH] = [len(generation.tokens) for generation in generations]
     table[:, POSITION], table[:, UNTIL] = positions, untils
-    for job, tokens in zip(jobs, table[:, TOKENS:], strict=True):
-        tokens[: len(job.tokens)] = job.tokens[:room]
+    for generation, tokens in zip(generations, table[:, TOKENS:], strict=True):
+        tokens[: len(generation.tokens)] = generation.tokens[:room]
     return table

@@ -42,24 +42,26 @@ def assemble(
     paired: bool = False,
 ) -> Weights:
     """`biased` names the matrices that have a bias. None leaves that to the file."""
-    stock = _Stock(entries, model)
+    unclaimed = _UnclaimedTensors(entries, model)
     shape = config.vocabulary, config.width
     embedding_name, head_name = f"{names.embedding}.weight", f"{names.head}.weight"
     if tied and embedding_name not in entries and head_name in entries:
         embedding_name = head_name  # Either name may be the one that a writer kept.
-    head = embedding = stock.take(embedding_name, *shape)
-    if head_name in stock.left:
-        head = stock.take(head_name, *shape)
+    head = embedding = unclaimed.take(embedding_name, *shape)
+    if head_name in unclaimed.left:
+        head = unclaimed.take(head_name, *shape)
         # Some tied models store a copy. One that differs was trained apart, whatever `tied` says.
         if tied and _equal(head, embedding):
             head = embedding
-    layers = tuple(_layer(stock, names, config, index, biased) for index in range(config.layers))
-    norm = stock.take(f"{names.norm}.weight", config.width)
-    stock.refuse_rest(config)
+    layers = tuple(
+        _layer(unclaimed, names, config, index, biased) for index in range(config.layers)
+    )
+    norm = unclaimed.take(f"{names.norm}.weight", config.width)
+    unclaimed.refuse_rest(config)
     return Weights(embedding, layers, norm, head, paired)
 
 
-class _Stock:
+class _UnclaimedTensors:
     def __init__(self, entries: Mapping[str, Entry], model: object) -> None:
         self.left = dict(entries)
         self.model = model
@@ -91,7 +93,11 @@ class _Stock:
 
 
 def _layer(
-    stock: _Stock, names: TensorNames, config: Config, index: int, biased: Collection[str] | None
+    unclaimed: _UnclaimedTensors,
+    names: TensorNames,
+    config: Config,
+    index: int,
+    biased: Collection[str] | None,
 ) -> Layer:
     prefix, width, ffn = names.layer.format(index), config.width, config.ffn_width
     queries, keys = config.heads * config.head_size, config.kv_heads * config.head_size
@@ -107,10 +113,10 @@ def _layer(
     linears = {}
     for name, parts in names.matrices.items():
         rows, columns = sum(shapes[part][0] for part in parts), shapes[parts[0]][1]
-        matrix = stock.take(f"{prefix}{name}.weight", rows, columns)
+        matrix = unclaimed.take(f"{prefix}{name}.weight", rows, columns)
         bias_name = f"{prefix}{name}.bias"
-        has_bias = bias_name in stock.left if biased is None else parts[0] in biased
-        bias = stock.take(bias_name, rows) if has_bias else None
+        has_bias = bias_name in unclaimed.left if biased is None else parts[0] in biased
+        bias = unclaimed.take(bias_name, rows) if has_bias else None
         first = 0
         for part in parts:
             count = shapes[part][0]
@@ -118,7 +124,7 @@ def _layer(
             first += count
 
     def gains(name: str, size: int) -> Tensor:
-        return stock.take(f"{prefix}{name}.weight", size)
+        return unclaimed.take(f"{prefix}{name}.weight", size)
 
     head_norms = None
     if config.architecture == "qwen3":

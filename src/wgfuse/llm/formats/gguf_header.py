@@ -15,7 +15,7 @@ import gguf
 from wgfuse.core.errors import ModelError
 from wgfuse.llm.formats.fields import ConfigFields, quoted
 from wgfuse.llm.formats.files import Entry, ModelFile, entry_at, first_bytes, require_length
-from wgfuse.llm.json_files import refuse_stand_in
+from wgfuse.llm.json_files import refuse_placeholder
 from wgfuse.llm.tensor import TYPES, Type
 
 MAGIC = b"GGUF"
@@ -51,7 +51,7 @@ class GgufHeader:
 
 def read_header(file: ModelFile) -> GgufHeader:
     start = first_bytes(file)
-    refuse_stand_in(file.name, start)
+    refuse_placeholder(file.name, start)
     if not start.startswith(MAGIC):
         raise ModelError(f"{file.name} is not a GGUF file.")
     cursor = _Cursor(file)

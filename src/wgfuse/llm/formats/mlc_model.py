@@ -16,7 +16,7 @@ from wgfuse.llm.formats.folder import Folder, inner_name
 from wgfuse.llm.formats.safetensors_model import FUSED_NAMES
 from wgfuse.llm.formats.stored import Check, StoredModel
 from wgfuse.llm.formats.transformers_config import biased_parts, known_family, read_config
-from wgfuse.llm.json_files import refuse_stand_in
+from wgfuse.llm.json_files import refuse_placeholder
 from wgfuse.llm.tensor import Bytes, Tensor, Type
 
 CONFIG = "mlc-chat-config.json"
@@ -101,7 +101,7 @@ def _as_transformers(chat: ConfigFields) -> ConfigFields:
 
 def _read_entries(file: LocalFile, listing: ConfigFields) -> dict[str, Entry]:
     if file.size != (length := listing.integer("nbytes", least=0, most=2**53)):
-        refuse_stand_in(file.name, first_bytes(file))
+        refuse_placeholder(file.name, first_bytes(file))
         require_length(file, length)
         raise ModelError(f"{file.name} has {file.size:,} bytes. {listing.file} says {length:,}.")
     entries = {}

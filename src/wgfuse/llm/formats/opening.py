@@ -16,7 +16,7 @@ from wgfuse.llm.formats.gguf_header import MAGIC
 from wgfuse.llm.formats.source import HubSource, LocalSource, parse_source
 from wgfuse.llm.formats.stored import Check, StoredModel
 from wgfuse.llm.formats.transformers_config import read_config
-from wgfuse.llm.json_files import refuse_stand_in
+from wgfuse.llm.json_files import refuse_placeholder
 
 ADAPTER = "adapter_config.json"
 PICKLES = "pytorch_model*.bin", "*.pt", "*.pth", "*.ckpt"
@@ -82,7 +82,7 @@ def _open_local(source: LocalSource, check: Check) -> StoredModel:
             if path.name not in shards:
                 raise ModelError(f"{path} is no part of its folder's model, which is {shards[0]}.")
         return _open_folder(folder, None, _last_part(path.parent), check)
-    refuse_stand_in(path, start)
+    refuse_placeholder(path, start)
     if path.suffix in (".bin", ".pt", ".pth", ".ckpt") and start.startswith((b"PK", b"\x80")):
         raise ModelError(f"{path} cannot be used. {NO_PICKLES}")
     raise ModelError(f"{path} is neither a GGUF file nor a safetensors file.")

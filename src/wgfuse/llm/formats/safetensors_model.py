@@ -16,7 +16,7 @@ from wgfuse.llm.formats.files import Entry, LocalFile, entry_at, first_bytes, re
 from wgfuse.llm.formats.folder import Folder, inner_name
 from wgfuse.llm.formats.stored import Check, StoredModel
 from wgfuse.llm.formats.transformers_config import biased_parts, read_config
-from wgfuse.llm.json_files import refuse_stand_in
+from wgfuse.llm.json_files import refuse_placeholder
 from wgfuse.llm.tensor import FLOAT_TYPES
 
 CONFIG, SINGLE, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
@@ -103,7 +103,7 @@ def shard_names(folder: Folder) -> list[str]:
 def _read_entries(path: Path) -> dict[str, Entry]:
     file = LocalFile(path)
     start = first_bytes(file)
-    refuse_stand_in(path, start)
+    refuse_placeholder(path, start)
     if start[8:9] not in (b"{", b""):
         raise ModelError(f"{path} is not a safetensors file.")
     length = int.from_bytes(start[:8], "little")

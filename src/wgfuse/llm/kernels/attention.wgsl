@@ -18,10 +18,10 @@ var<storage, read_write> partials: array<Partial>;
 var<workgroup> scores: array<array<f32, THREADS>, TOKENS>;
 var<workgroup> stripes: array<Partial, THREADS>;
 var<private> sums: array<Partial, TOKENS>;
-var<private> values: array<Packed, TURNS>;
+var<private> values: array<Packed, VALUE_LOADS>;
 
 const STRIPES = THREADS / HEAD_CHUNKS;  // Threads that are left over add up what nobody reads.
-const_assert TURNS * STRIPES >= THREADS;
+const_assert VALUE_LOADS * STRIPES >= THREADS;
 const_assert SPLITS == 1 || BATCH == 1;
 
 fn run(workgroup: u32) {
@@ -34,7 +34,7 @@ fn run(workgroup: u32) {
     let first = window_start(sequence.position + tile);
     let last = sequence.position + min(tile + TOKENS, sequence.count) - 1;
     @unroll for (var i = 0u; i < TOKENS; i++) {
-        sums[i] = NOTHING;
+        sums[i] = EMPTY_PARTIAL;
     }
     for (var block = (first / THREADS + split) * THREADS; block <= last; block += SPLITS * THREADS) {
         fetch_values(head, block, first, last);
@@ -65,19 +65,19 @@ fn window_start(position: u32) -> u32 {
 // A position that is out of range has no weight, but its page may not exist, or may hold anything.
 // So one in range is read in its place. A branch would make each load wait for the last.
 fn fetch_values(head: u32, block: u32, first: u32, last: u32) {
-    @unroll for (var turn = 0u; turn < TURNS; turn++) {
-        let position = clamp(block + turn * STRIPES + thread / HEAD_CHUNKS, first, last);
-        let sheet = sheet_start(VALUES, head / (HEADS / KV_HEADS), position);
-        values[turn] = read_chunk(VALUES, sheet, position, thread % HEAD_CHUNKS);
+    @unroll for (var step = 0u; step < VALUE_LOADS; step++) {
+        let position = clamp(block + step * STRIPES + thread / HEAD_CHUNKS, first, last);
+        let head_page = head_page_start(VALUES, head / (HEADS / KV_HEADS), position);
+        values[step] = read_chunk(VALUES, head_page, position, thread % HEAD_CHUNKS);
     }
 }
 
 fn score(tile: u32, head: u32, position: u32, first: u32, last: u32) {
     var products = array<vec4f, TOKENS>();
     let present = clamp(position, first, last);
-    let sheet = sheet_start(KEYS, head / (HEADS / KV_HEADS), present);
+    let head_page = head_page_start(KEYS, head / (HEADS / KV_HEADS), present);
     @unroll for (var chunk = 0u; chunk < HEAD_CHUNKS; chunk++) {
-        let key = unpacked(read_chunk(KEYS, sheet, present, chunk));
+        let key = unpacked(read_chunk(KEYS, head_page, present, chunk));
         @unroll for (var i = 0u; i < TOKENS; i++) {
             let query = (tile + i) * QKV_BANDS + head * HEAD_QUADS + 2 * chunk;
             products[i] = fma(key[0], projections[query], products[i]);
@@ -95,15 +95,17 @@ fn add_values() {
     let stripe = thread / HEAD_CHUNKS;
     @unroll for (var i = 0u; i < TOKENS; i++) {
         var raised = Partial(mat2x4f(), sums[i].peak, 0.0);
-        @unroll for (var turn = 0u; turn < TURNS; turn++) {
-            raised.peak = max(raised.peak, score_at(i, turn * STRIPES + stripe));
+        @unroll for (var step = 0u; step < VALUE_LOADS; step++) {
+            raised.peak = max(raised.peak, score_at(i, step * STRIPES + stripe));
         }
         sums[i] = add_partial(raised, sums[i]);
     }
-    @unroll for (var turn = 0u; turn < TURNS; turn++) {
-        let value = unpacked(values[turn]);
+    @unroll for (var step = 0u; step < VALUE_LOADS; step++) {
+        let value = unpacked(values[step]);
         @unroll for (var i = 0u; i < TOKENS; i++) {
-            sums[i] = add_partial(sums[i], Partial(value, score_at(i, turn * STRIPES + stripe), 1.0));
+            sums[i] = add_partial(
+                sums[i], Partial(value, score_at(i, step * STRIPES + stripe), 1.0)
+            );
         }
     }
 }
@@ -113,7 +115,7 @@ fn score_at(token: u32, slot: u32) -> f32 {
 }
 
 fn all_stripes() -> Partial {
-    var whole = NOTHING;
+    var whole = EMPTY_PARTIAL;
     for (var stripe = 0u; stripe < STRIPES; stripe++) {
         whole.peak = max(whole.peak, stripes[stripe * HEAD_CHUNKS + thread].peak);
     }
@@ -123,12 +125,12 @@ fn all_stripes() -> Partial {
     return whole;
 }
 
-fn read_chunk(kind: u32, sheet: u32, position: u32, chunk: u32) -> Packed {
-    let word = sheet + chunk_offset(kind, position, chunk);
+fn read_chunk(kind: u32, head_page: u32, position: u32, chunk: u32) -> Packed {
+    let word = head_page + chunk_offset(kind, position, chunk);
     let words = cache[word / 4];
     if INT8 {
-        let place = sheet + scale_offset(position, chunk);
-        let scale = bitcast<f32>(cache[place / 4][place % 4]);
+        let address = head_page + scale_offset(position, chunk);
+        let scale = bitcast<f32>(cache[address / 4][address % 4]);
         return Packed(select(words.xy, words.zw, word % 4 != 0).xyxy, scale);
     }
     return Packed(words, 1.0);

@@ -17,11 +17,11 @@ fn run(workgroup: u32) {
     var products = multiply_both(GATE, UP, workgroup);
     for (var i = 0u; i < OWNED; i++) {
         let token = own_token(workgroup, i);
-        if exists(token, band) {
+        if in_bounds(token, band) {
             let factor = norm_factor(token);
             let gate = products[0][i] * factor + biases[band];
             let up = products[1][i] * factor + biases[FFN_BANDS + band];
-            gated[token * 8 * OUTPUT_GROUPS + spread(band, OUTPUT_GROUPS)] = silu(gate) * up;
+            gated[token * 8 * OUTPUT_GROUPS + swizzle(band, OUTPUT_GROUPS)] = silu(gate) * up;
         }
     }
 }

@@ -16,7 +16,7 @@ fn run(workgroup: u32) {
     let products = multiply(MATRIX, workgroup);
     for (var i = 0u; i < OWNED; i++) {
         let token = own_token(workgroup, i);
-        if exists(token, band) {
+        if in_bounds(token, band) {
             let raw = products[i] * norm_factor(token);
             logits[token * VOCABULARY_BANDS + band] = penalised(raw, band, used, sequence.sampling);
         }

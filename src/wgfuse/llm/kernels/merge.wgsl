@@ -13,7 +13,7 @@ fn run(workgroup: u32) {
     if sequence.count == 0 || chunk >= CHUNKS {
         return;
     }
-    var whole = NOTHING;
+    var whole = EMPTY_PARTIAL;
     for (var split = 0u; split < SPLITS; split++) {
         whole.peak = max(whole.peak, partials[split * CHUNKS + chunk].peak);
     }

@@ -19,12 +19,12 @@ fn run(workgroup: u32) {
     for (var i = 0u; i < OWNED; i++) {
         let token = own_token(workgroup, i);
         var projected = vec4f();
-        if exists(token, band) {
+        if in_bounds(token, band) {
             projected = products[i] * norm_factor(token) + bias;
         }
         if !HEAD_NORM {
-            place(token, band, projected);
-        } else if exists(token, band) {
+            rotate_and_cache(token, band, projected);
+        } else if in_bounds(token, band) {
             projections[token * QKV_BANDS + band] = projected;  // For rotate.wgsl.
         }
     }

@@ -17,7 +17,7 @@ fn run(workgroup: u32) {
     let products = multiply(MATRIX, workgroup);
     for (var i = 0u; i < OWNED; i++) {
         let token = own_token(workgroup, i);
-        if exists(token, band) {
+        if in_bounds(token, band) {
             write_stream(token, band, hidden[token * WIDTH / 4 + band] + products[i] + bias, gain);
         }
     }

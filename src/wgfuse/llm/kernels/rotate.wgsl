@@ -27,5 +27,5 @@ fn run(workgroup: u32) {
         value *= inverse_rms(sum_of(squares), HEAD_SIZE);
         value *= gains[select(HEAD_QUADS, 0u, band < FIRST_KEY) + quad];
     }
-    place(token, band, value);
+    rotate_and_cache(token, band, value);
 }

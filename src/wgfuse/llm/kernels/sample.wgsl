@@ -9,7 +9,7 @@ fn run(workgroup: u32) {
     if sequence.count == 0 {
         return;
     }
-    let token = choose(sequence.sampling, sequence.sampling.seed, sequence.length);
+    let token = sample_token(sequence.sampling, sequence.sampling.seed, sequence.length);
     if thread == 0 {
         tokens[sequence.length] = token;
     }

@@ -17,7 +17,7 @@ from wgfuse.llm.schedules.stage import Stage
 from wgfuse.llm.shaders import Constants, Shader
 from wgfuse.llm.storage import WeightBuffer, WeightStorage
 from wgfuse.llm.tensor import Tensor
-from wgfuse.llm.tiling import MOST_THREADS, Tiling
+from wgfuse.llm.tiling import MAX_THREADS, Tiling
 from wgfuse.llm.weights import Layer, Linear, Weights
 
 PARTIAL_WORDS = 12  # Of softmax.wgsl's `Partial`.
@@ -52,14 +52,18 @@ class Layered:
 
     def _decode(self, name: str, splits: int) -> tuple[Dispatch, ...]:
         stage = self._head(self._body(1, splits))
-        stage.add("sample", 1, MOST_THREADS)
+        stage.add("sample", 1, MAX_THREADS)
         return stage.closed(name, samples=True)
 
     def _body(self, batch: int, splits: int = 1) -> Stage:
         cache, weights = self._cache, self._weights
-        sheets = {"INT8": cache.int8, "RUN": cache.run, "SHEET_WORDS": cache.sheet_words}
+        cache_layout = {
+            "INT8": cache.int8,
+            "RUN": cache.run,
+            "HEAD_PAGE_WORDS": cache.head_page_words,
+        }
         model = {**model_constants(self._config), "ROLLED": self._tiling.rolls(self._config)}
-        stage = Stage(self._kernels, {**model, **sheets}, self._tiling, batch)
+        stage = Stage(self._kernels, {**model, **cache_layout}, self._tiling, batch)
         norms = [*(layer.attention_norm for layer in weights.layers), weights.norm]
         self._embed(stage, norms[0])
         for number, layer in enumerate(weights.layers):
@@ -109,19 +113,24 @@ class Layered:
     def _attend(self, stage: Stage, number: int, splits: int) -> None:
         config, tokens = self._config, min(self._tiling.queries, stage.batch)
         threads = self._tiling.block if stage.batch == 1 else self._tiling.prompt_block
-        turns = -(-threads // (threads // (config.head_size // 8)))
+        value_loads = -(-threads // (threads // (config.head_size // 8)))
         stage.add(
             "attention",
             config.heads * splits * stage.batch // tokens,
             threads,
             {"cache": cache_name(number)},
-            {"WINDOW": window(config, number), "TOKENS": tokens, "SPLITS": splits, "TURNS": turns},
+            {
+                "WINDOW": window(config, number),
+                "TOKENS": tokens,
+                "SPLITS": splits,
+                "VALUE_LOADS": value_loads,
+            },
         )
         if splits > 1:
             stage.each("merge", config.attention_width // 8, constants={"SPLITS": splits})
 
     def _gate(self, stage: Stage, name: str, layer: Layer) -> None:
-        parts = self.storage.abreast(f"{name}.gate_up", layer.gate.matrix, layer.up.matrix)
+        parts = self.storage.zipped(f"{name}.gate_up", layer.gate.matrix, layer.up.matrix)
         biases = self.storage.biases(f"{name}.gate_up.biases", layer.gate, layer.up)
         buffers = {"input": "normed", "biases": biases}
         stage.product("gate_up", parts, ["GATE", "UP"], buffers, both=True)

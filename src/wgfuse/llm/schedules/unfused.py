@@ -10,7 +10,7 @@ from wgfuse.llm.schedules.constants import qkv_bands
 from wgfuse.llm.schedules.layered import Layered
 from wgfuse.llm.schedules.stage import Stage
 from wgfuse.llm.tensor import Tensor
-from wgfuse.llm.tiling import MOST_THREADS
+from wgfuse.llm.tiling import MAX_THREADS
 from wgfuse.llm.weights import Layer, Linear
 
 
@@ -41,7 +41,7 @@ class Unfused(Layered):
         return super()._head(stage, source)
 
     def _norm(self, stage: Stage, name: str, gains: Tensor) -> None:
-        threads = min(MOST_THREADS, self._tiling.block)
+        threads = min(MAX_THREADS, self._tiling.block)
         stage.add("unfused/norm", stage.batch, threads, {"gains": self.storage.gains(name, gains)})
 
     def _linear(

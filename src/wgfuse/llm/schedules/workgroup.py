@@ -19,12 +19,12 @@ from wgfuse.llm.pages import PAGE
 from wgfuse.llm.schedules.constants import model_constants, qkv_bands, window
 from wgfuse.llm.shaders import WORKGROUP, Constant, Matrix, build_shader
 from wgfuse.llm.tensor import Tensor, Type
-from wgfuse.llm.tiling import MOST_THREADS
+from wgfuse.llm.tiling import MAX_THREADS
 from wgfuse.llm.weights import Layer, Weights
 
 ROWS = 1, 4, 16, 64, 256, 1024, 4096
-MOST_WEIGHTS = 2**25  # A step cannot pause, and one thread takes about a second over so many.
-MOST_BYTES = 2**14  # Of workgroup memory, by WebGPU's default limits.
+MAX_WEIGHTS = 2**25  # A step cannot pause, and one thread takes about a second over so many.
+MAX_WORKGROUP_BYTES = 2**14  # Of workgroup memory, by WebGPU's default limits.
 SCORES = 512  # Of attention, in workgroup memory at a time.
 STEP_FUEL = 128  # What a step costs beside its products.
 
@@ -38,14 +38,15 @@ def stage_for(rows: int) -> str:
     return f"generate-{min(most for most in ROWS if most >= rows)}"
 
 
-def obstacle(cache: Cache) -> str | None:
+def unsupported_reason(cache: Cache) -> str | None:
     """Why a model cannot have this schedule."""
     config = cache.config
-    if (weights := config.layer_weights + 2 * config.vocabulary * config.width) > MOST_WEIGHTS:
-        return f"it has {weights:,} weights, and the most is {MOST_WEIGHTS:,}"
-    if (needed := _workgroup_bytes(config)) > MOST_BYTES:
+    if (weights := config.layer_weights + 2 * config.vocabulary * config.width) > MAX_WEIGHTS:
+        return f"it has {weights:,} weights, and the most is {MAX_WEIGHTS:,}"
+    if (needed := _workgroup_bytes(config)) > MAX_WORKGROUP_BYTES:
         return (
-            f"its vectors need {needed:,} bytes of a workgroup's memory, which has {MOST_BYTES:,}"
+            f"its vectors need {needed:,} bytes of a workgroup's memory, which has "
+            f"{MAX_WORKGROUP_BYTES:,}"
         )
     if cache.int8:
         return 'that takes cache="f16"'
@@ -57,29 +58,29 @@ def page_words(config: Config) -> int:
     return PAGE * config.layers * config.kv_heads * config.head_size
 
 
-def most_tokens(config: Config, binding_words: int) -> int:
+def max_tokens(config: Config, binding_words: int) -> int:
     return binding_words // page_words(config) * PAGE
 
 
 def program(config: Config, weights: Weights, threads: int, rolled: bool) -> Program:
     """RoPE's pairs must be together in `weights`, which are all in the result."""
-    heap = _Heap()
+    arena = _WeightArena()
     alike = {name: _alike(weights.layers, roles) for name, roles in _MATRICES.items()}
-    places = [
-        _add_layer(heap, layer, {name: each[number] for name, each in alike.items()})
+    offsets = [
+        _add_layer(arena, layer, {name: each[number] for name, each in alike.items()})
         for number, layer in enumerate(weights.layers)
     ]
-    layer_quads = heap.quads // config.layers
+    layer_quads = arena.quads // config.layers
     norms = (norm for layer in weights.layers for norm in (layer.attention_norm, layer.ffn_norm))
-    embedding = heap.matrix([weights.embedding])
+    embedding = arena.matrix([weights.embedding])
     each_thread = GROUP * threads  # The weights in a pass of an inner loop.
     constants = {
         **model_constants(config),
-        **places[0],
-        **_vector_places(config),
+        **offsets[0],
+        **_vector_offsets(config),
         "EMBEDDING": embedding,
-        "HEAD": embedding if weights.head is weights.embedding else heap.matrix([weights.head]),
-        "GAINS": heap.floats([norm.floats()[0] for norm in (*norms, weights.norm)]),
+        "HEAD": embedding if weights.head is weights.embedding else arena.matrix([weights.head]),
+        "GAINS": arena.floats([norm.floats()[0] for norm in (*norms, weights.norm)]),
         "LAYERS": config.layers,
         "LAYER_QUADS": layer_quads,
         "WINDOWS": tuple(window(config, layer) for layer in range(config.layers)),
@@ -99,14 +100,14 @@ def program(config: Config, weights: Weights, threads: int, rolled: bool) -> Pro
         {
             **dict.fromkeys(names, BufferSpec(BAND)),  # They grow with the sequences.
             "batch": BufferSpec(sequence.PAGES),
-            "weights": BufferSpec(BAND * heap.quads, np.concatenate(heap.parts)),
+            "weights": BufferSpec(BAND * arena.quads, np.concatenate(arena.parts)),
         },
         {stage_for(rows): (Dispatch("generate", names, rows * threads),) for rows in ROWS},
     )
 
 
-class _Heap:
-    """The one buffer of weights, as WebGPU cannot bind a list of them. Places are in quads."""
+class _WeightArena:
+    """The one buffer of weights, as WebGPU cannot bind a list of them. Offsets are in quads."""
 
     def __init__(self) -> None:
         self.parts: list[Words] = []
@@ -131,12 +132,14 @@ class _Heap:
         return self.quads - len(words) // BAND
 
 
-def _add_layer(heap: _Heap, layer: Layer, matrices: dict[str, list[Tensor]]) -> dict[str, Constant]:
-    places: dict[str, Constant] = {name: heap.matrix(each) for name, each in matrices.items()}
+def _add_layer(
+    arena: _WeightArena, layer: Layer, matrices: dict[str, list[Tensor]]
+) -> dict[str, Constant]:
+    offsets: dict[str, Constant] = {name: arena.matrix(each) for name, each in matrices.items()}
     for name, roles in _MATRICES.items():
-        places[f"{name}_BIASES"] = heap.floats([getattr(layer, role).biases() for role in roles])
-    places["HEAD_GAINS"] = heap.floats([norm.floats()[0] for norm in layer.head_norms or ()])
-    return places
+        offsets[f"{name}_BIASES"] = arena.floats([getattr(layer, role).biases() for role in roles])
+    offsets["HEAD_GAINS"] = arena.floats([norm.floats()[0] for norm in layer.head_norms or ()])
+    return offsets
 
 
 def _alike(layers: Sequence[Layer], roles: Sequence[str]) -> list[list[Tensor]]:
@@ -147,7 +150,7 @@ def _alike(layers: Sequence[Layer], roles: Sequence[str]) -> list[list[Tensor]]:
     return [[matrix.as_type(Type.F32) for matrix in matrices] for matrices in found]
 
 
-def _vector_places(config: Config) -> dict[str, int]:
+def _vector_offsets(config: Config) -> dict[str, int]:
     """As in workgroup/layer.wgsl. An input has room for whole groups."""
     normed, attended, gated = (
         GROUP // BAND * groups_in(size)
@@ -164,7 +167,7 @@ def _vector_places(config: Config) -> dict[str, int]:
 
 def _workgroup_bytes(config: Config) -> int:
     """An upper bound on the kernel's `var<workgroup>`s."""
-    sums = max(MOST_THREADS, config.attention_width // BAND)
-    quads = _vector_places(config)["VECTOR_QUADS"] + sums + config.width // BAND
-    words = 2 * sums + config.width // BAND + max(SCORES, config.heads) + MOST_THREADS
+    sums = max(MAX_THREADS, config.attention_width // BAND)
+    quads = _vector_offsets(config)["VECTOR_QUADS"] + sums + config.width // BAND
+    words = 2 * sums + config.width // BAND + max(SCORES, config.heads) + MAX_THREADS
     return 16 * quads + 4 * words + 128  # With the small ones, and each rounded up to 16.

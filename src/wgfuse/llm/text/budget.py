@@ -29,7 +29,7 @@ PERCENT_FIELD = re.compile(r"[%)]([-+ #.*\d]*)")
 WIDE = re.compile(r"[*{]|\d{6}")  # A field's width that is enormous, or is not written out.
 
 
-class Runaway(Exception):
+class BudgetExceeded(Exception):
     """Its text completes the sentence "The template ..."."""
 
 
@@ -45,7 +45,7 @@ class Budget:
 
     def tick(self) -> None:
         if time.thread_time() > self._deadline:
-            raise Runaway("takes too long")
+            raise BudgetExceeded("takes too long")
 
     def paced(self, items: Iterable[T]) -> Iterator[T]:
         for item in items:
@@ -64,10 +64,10 @@ class Budget:
         self.tick()
         self._unwritten -= self._weigh(value)
         if self._unwritten < 0:
-            raise Runaway("writes too much text")
+            raise BudgetExceeded("writes too much text")
         return value
 
-    def foresee(self, operation: str, subject: Any, arguments: Sequence[Any]) -> None:
+    def precheck(self, operation: str, subject: Any, arguments: Sequence[Any]) -> None:
         """Refuses a single step that would be over only after the memory was gone."""
         self.tick()
         if operation == "*":
@@ -102,7 +102,7 @@ class Budget:
 
     def _require(self, fits: bool) -> None:
         if not fits:
-            raise Runaway("builds a value that is too large")
+            raise BudgetExceeded("builds a value that is too large")
 
 
 def _fields(operation: str, text: str) -> list[str]:

@@ -27,9 +27,11 @@ def from_folder(folder: Path) -> Tokenizer | None:
     path = folder / "tokenizer.json"
     if not path.exists():
         return None
-    with _blaming(str(path)):
+    with _as_model_error(str(path)):
         backend = folder_files.read_backend(path)
-    with _blaming(f"{folder / 'tokenizer_config.json'}, or special_tokens_map.json beside it,"):
+    with _as_model_error(
+        f"{folder / 'tokenizer_config.json'}, or special_tokens_map.json beside it,"
+    ):
         return folder_files.configured(backend, folder)
 
 
@@ -37,7 +39,7 @@ def from_gguf(metadata: Mapping[str, Any]) -> Tokenizer | None:
     """None if the file has no vocabulary."""
     if metadata.get("tokenizer.ggml.model") in ("none", "no_vocab"):
         return None
-    with _blaming("The GGUF file's vocabulary"):
+    with _as_model_error("The GGUF file's vocabulary"):
         if len(metadata.get("tokenizer.ggml.tokens", ())) == 0:
             return None
         return gguf_vocabulary.build(metadata)
@@ -59,7 +61,7 @@ def absence(name: str, folder: Path | None) -> str:
 
 
 @contextmanager
-def _blaming(source: str) -> Iterator[None]:
+def _as_model_error(source: str) -> Iterator[None]:
     """`tokenizers` reports bad data as a bare Exception, or as a panic, which is not even that."""
     if not tokenizers.__version__.startswith("0."):
         raise MissingExtra(

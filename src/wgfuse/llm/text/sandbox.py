@@ -50,7 +50,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         budget = BUDGET.get()
-        budget.foresee(operator, left, [right])
+        budget.precheck(operator, left, [right])
         return budget.made(super().call_binop(context, operator, left, right))
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -63,7 +63,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         named = [it for key, it in kwargs.items() if key not in ("_loop_vars", "_block_vars")]
         if isinstance(function, Macro) and (function.catch_varargs or function.catch_kwargs):
             budget.made([*args, *named])
-        budget.foresee(name, getattr(method, "__self__", ""), [*args, *named])
+        budget.precheck(name, getattr(method, "__self__", ""), [*args, *named])
         return budget.made(super().call(context, function, *args, **kwargs))
 
     def unsafe_undefined(self, obj: Any, attribute: str) -> Undefined:
@@ -127,7 +127,7 @@ def _charged(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
             subject = _settled(subject)
         elif name == "sum":  # Of lists, it takes quadratic time.
             subject = budget.paced(subject)
-        budget.foresee("%" if name == "format" else name, subject, [*rest, *kwargs.values()])
+        budget.precheck("%" if name == "format" else name, subject, [*rest, *kwargs.values()])
         result = function(*args[:at], subject, *rest, **kwargs)
         if isinstance(result, GeneratorType):
             return (budget.made(item) for item in result)

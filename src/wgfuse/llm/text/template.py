@@ -15,7 +15,7 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 
 from wgfuse.core.errors import ModelError
-from wgfuse.llm.text.budget import Runaway
+from wgfuse.llm.text.budget import BudgetExceeded
 from wgfuse.llm.text.messages import SURROGATE, Message
 from wgfuse.llm.text.sandbox import Sandbox
 
@@ -45,7 +45,7 @@ class ChatTemplate:
             self._fail(f"is not valid at line {error.lineno}: {error.message}")
         except SecurityError as error:
             self._fail(f"does what a template may not: {error}")
-        except Runaway as error:
+        except BudgetExceeded as error:
             self._fail(f"{error}, so it was stopped")
         except Exception as error:  # It is a program, and can fail as any can.
             self._fail(f"failed with {type(error).__name__}: {error}")

@@ -35,7 +35,7 @@ TURN_ENDS = (
 
 
 class Tokenizer:
-    """No call changes it, so threads may share one.
+    """Converts between text and token ids. No call changes it, so threads may share one.
 
     `named` gives the spellings of `bos_token` and its like, which templates use. `templates` are
     by name: "default", and perhaps "tool_use". `ends` are stop ids beside the EOS, and `unused`
@@ -71,9 +71,9 @@ class Tokenizer:
         self.stop_ids: tuple[int, ...] = tuple(dict.fromkeys(stops))
 
     def encode(self, text: str, context: int | None = None) -> list[int]:
-        """A raw prompt. Its author lays it out, so special tokens in it count as such.
+        """The ids of a raw prompt. Special tokens that are spelt out in it take effect.
 
-        One that is far longer than `context` raises `ContextError`, before much of it is read.
+        A text that is far longer than `context` raises `ContextError`, before much of it is read.
         """
         refuse_if_too_long(self.backend, text := checked_text(text, "The prompt"), context)
         # `encode` would hold the GIL, and a long prompt would then stall a server's other threads.
@@ -92,7 +92,7 @@ class Tokenizer:
         continue_final_message: bool = False,
         context: int | None = None,
     ) -> list[int]:
-        """A conversation, up to where the assistant's reply begins, or its last message ends."""
+        """The ids of a conversation, up to where the reply begins or the last message ends."""
         conversation, given = checked_messages(messages), self.named | checked_variables(variables)
         if continue_final_message and given.get("add_generation_prompt"):
             raise ValueError(
@@ -132,7 +132,7 @@ class Tokenizer:
         return ids
 
     def decode(self, ids: Iterable[int]) -> str:
-        """Special tokens, and ids that the vocabulary lacks, show as nothing."""
+        """The text of some ids, without special tokens or ids that the vocabulary lacks."""
         stream = self.stream((), ())
         return "".join(map(stream.push, ids)) + stream.flush()
 

@@ -1,1 +1,1 @@
-"""A job's WGSL: a file of `kernels/`, with the job's formulas as the functions that it calls."""
+"""Writes a fused kernel's WGSL: a file of `kernels/`, and the formulas that it calls."""

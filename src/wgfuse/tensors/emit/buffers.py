@@ -36,7 +36,7 @@ _ATOMIC = {"set_part", "swap_part", "add"}
 
 
 @dataclass
-class Bound:
+class BoundStorage:
     """A storage, as one kernel sees it."""
 
     name: str
@@ -100,5 +100,5 @@ def encode(value: str, dtype: ElementType, width: int) -> str:
     if width >= 4:
         return to_word(value, dtype)
     if dtype.floating:
-        return f"wg_{'half' if dtype is FLOAT16 else 'brain'}_bits({value})"
+        return f"wg_{dtype.name}_bits({value})"
     return f"({to_word(value, dtype)} & {256**width - 1:#x})"

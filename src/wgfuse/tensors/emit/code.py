@@ -13,7 +13,7 @@ import numpy as np
 from wgfuse.tensors import indices
 from wgfuse.tensors.dtypes import BOOL, ElementType
 from wgfuse.tensors.emit import buffers, operations
-from wgfuse.tensors.emit.buffers import Bound
+from wgfuse.tensors.emit.buffers import BoundStorage
 from wgfuse.tensors.fusion import FusedKernel
 from wgfuse.tensors.graph import Node, TensorStorage
 from wgfuse.tensors.indices import Atom, Index
@@ -36,11 +36,13 @@ class SizeTable:
 class KernelWriter:
     """The generated part of one kernel."""
 
-    def __init__(self, job: FusedKernel, table: SizeTable) -> None:
-        assert job.node.place
-        self.job = job
+    def __init__(self, fused: FusedKernel, table: SizeTable) -> None:
+        assert fused.node.place
+        self.fused = fused
         self.lines: list[str] = []
-        self.bound = {job.node.place.storage: Bound("result", job.node.place.storage, True)}
+        self.bound = {
+            fused.node.place.storage: BoundStorage("result", fused.node.place.storage, True)
+        }
         self.problems: dict[str, None] = {}  # What its checks of values may find.
         self.wide = False  # Whether neighbouring elements are wanted too, so that loads take quads.
         self._table = table
@@ -96,7 +98,7 @@ class KernelWriter:
         return self._from_table(size)
 
     def _from_table(self, size: Index) -> str:
-        bound = self.bound.setdefault(SIZES, Bound("sizes", SIZES, False))
+        bound = self.bound.setdefault(SIZES, BoundStorage("sizes", SIZES, False))
         return bound.call("word", str(self._table.word(size)))
 
     def index(self, index: Index) -> str:
@@ -174,7 +176,9 @@ class KernelWriter:
     def _load(self, node: Node, index: Sequence[Index]) -> str:
         assert node.place
         storage, address = node.place.storage, node.place.address(index)
-        bound = self.bound.setdefault(storage, Bound(f"given{len(self.bound)}", storage, False))
+        bound = self.bound.setdefault(
+            storage, BoundStorage(f"given{len(self.bound)}", storage, False)
+        )
         width = buffers.width_of(storage, node.dtype)
         each = 16 // width
         if self.wide and not bound.writable and isinstance(rest := address % each, int):
@@ -193,23 +197,23 @@ class KernelWriter:
         return f"{at} / {4 // width}", f"({at} % {4 // width} * {8 * width})"
 
     def store(self, placed: Rewrite) -> None:
-        """Writes the job's value, where `placed` gives its variables."""
-        job, place = self.job, self.job.node.place
+        """Writes the kernel's value, where `placed` gives its variables."""
+        fused, place = self.fused, self.fused.node.place
         assert place
-        width = buffers.width_of(place.storage, job.node.dtype)
-        value = self.value(placed(job.value))
-        at, shift = self._word_and_shift(placed.index(place.address(job.index)), width)
+        width = buffers.width_of(place.storage, fused.node.dtype)
+        value = self.value(placed(fused.value))
+        at, shift = self._word_and_shift(placed.index(place.address(fused.index)), width)
         # After a fault nothing that is written is read, but for what the caller already had.
         with self.block("if status.fault == 0") if place.storage.kind == "input" else nullcontext():
             self._write(self.bound[place.storage], value, at, shift, width)
 
-    def _write(self, bound: Bound, value: str, at: str, shift: str, width: int) -> None:
-        job, call = self.job, bound.call
-        word = buffers.encode(value, job.node.dtype, width)
-        if job.mode == "add":
+    def _write(self, bound: BoundStorage, value: str, at: str, shift: str, width: int) -> None:
+        fused, call = self.fused, bound.call
+        word = buffers.encode(value, fused.node.dtype, width)
+        if fused.mode == "add":
             self.line(f"{call('add', at, word)};")
         elif width < 4:
-            accessor = "set_part" if job.mode == "set" else "swap_part"
+            accessor = "set_part" if fused.mode == "set" else "swap_part"
             mask, bits = f"{256**width - 1:#x}u << {shift}", f"{word} << {shift}"
             self.line(f"{call(accessor, at, self.let(mask), self.let(bits))};")
         else:

@@ -47,17 +47,17 @@ class Launch(NamedTuple):
     checks: bool  # Whether it may raise because of the data.
 
 
-def emit(job: FusedKernel, graph: Graph, table: SizeTable) -> Launch:
-    what = " + ".join(job.labels)
-    if not graph.sizes.at_most(product(map(size_of, job.domain)), INT_MAX):
+def emit(fused: FusedKernel, graph: Graph, table: SizeTable) -> Launch:
+    what = " + ".join(fused.labels)
+    if not graph.sizes.at_most(product(map(size_of, fused.domain)), INT_MAX):
         raise DeviceError(f"The result of {what} has 2³¹ elements or more. Work in smaller parts.")
-    code = KernelWriter(job, table)
-    template = emit_attention if job.heads else emit_products if job.tiles else emit_rows
+    code = KernelWriter(fused, table)
+    template = emit_attention if fused.heads else emit_products if fused.tiles else emit_rows
     threads, workgroups = template(code, graph)
     code.line("")
     code.sizes(workgroups=workgroups)
-    if job.mode == "add":
-        code.combiner("accumulate", "add", job.node.dtype)
+    if fused.mode == "add":
+        code.combiner("accumulate", "add", fused.node.dtype)
 
     for bound in code.bound.values():
         code.lines += ["", bound.source(graph.target.page_words)]
@@ -68,8 +68,8 @@ def emit(job: FusedKernel, graph: Graph, table: SizeTable) -> Launch:
             f"use {graph.target.bindings - 1}. Work in smaller parts."
         )
     source, problem = "\n".join(code.lines), ", or: ".join(code.problems) or "A check failed"
-    kernel, checks = _linked(tuple(job.labels), source, problem, threads)
-    return Launch(kernel, pages, workgroups, tuple(job.labels), checks)
+    kernel, checks = _linked(tuple(fused.labels), source, problem, threads)
+    return Launch(kernel, pages, workgroups, tuple(fused.labels), checks)
 
 
 def closing_kernel(workgroups: int) -> CompiledKernel:

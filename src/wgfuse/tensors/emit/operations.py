@@ -100,8 +100,8 @@ _BOOLEANS = {
     "le": "!{} | {}",
 }
 _NARROWING = {
-    FLOAT16: "unpack2x16float(wg_half_bits({})).x",
-    BFLOAT16: "bitcast<f32>(wg_brain_bits({}) << 16)",
+    FLOAT16: "unpack2x16float(wg_float16_bits({})).x",
+    BFLOAT16: "bitcast<f32>(wg_bfloat16_bits({}) << 16)",
     INT16: "extractBits({}, 0u, 16u)",
     INT8: "extractBits({}, 0u, 8u)",
     UINT8: "{} & 0xff",

@@ -52,20 +52,20 @@ def _block(formulas: Sequence[Scalar], across: Index, counter: Index) -> list[Sc
     return [line[depth] for depth in range(4) for line in lines]
 
 
-def _lies_deep(formula: Scalar, counter: Index) -> bool:
+def _is_k_major(formula: Scalar, counter: Index) -> bool:
     reads = (each.args for each in scalars.reads_in(formula))
     return any(indices.stride_along(n.place.address(at), counter) == 1 for n, *at in reads)
 
 
-def _finish(code: KernelWriter, signature: str, flat: Index, order: Sequence[Index]) -> None:
-    with code.function(f"finish({signature})"):
+def _epilogue(code: KernelWriter, signature: str, flat: Index, order: Sequence[Index]) -> None:
+    with code.function(f"epilogue({signature})"):
         at = indices.unflatten(flat, list(map(size_of, order)))
         code.store(Rewrite(zip(order, at, strict=True)))
 
 
 def emit_products(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
     """Gives the threads of a workgroup, and the workgroups."""
-    tiles = code.job.tiles
+    tiles = code.fused.tiles
     assert tiles
     (_, row, column), shape = tiles.index, list(map(size_of, tiles.index))
     batches, rows, columns = shape[0], shape[1], shape[2] * len(tiles.rights)
@@ -83,8 +83,8 @@ def emit_products(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
         # This leaves a guard, so that a far smaller call gets a plan of its own.
         graph.sizes.at_most(TILINGS[edge].least // 4, count(edge))
         code.constants(SIDE=TILINGS[edge].side, SPAN=edge // (4 * TILINGS[edge].side))
-        code.constants(LEFT_LIES_DEEP=_lies_deep(tiles.left, tiles.counter))
-        code.constants(RIGHT_LIES_DEEP=_lies_deep(tiles.rights[0], tiles.counter))
+        code.constants(LEFT_K_MAJOR=_is_k_major(tiles.left, tiles.counter))
+        code.constants(RIGHT_K_MAJOR=_is_k_major(tiles.rights[0], tiles.counter))
         threads, workgroups = THREADS, count(edge)
     else:
         threads, workgroups = SOFTWARE_THREADS, rounded_up(count(8), SOFTWARE_THREADS)
@@ -93,12 +93,12 @@ def emit_products(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
     code.returns(f"left_block{given}", "mat4x4f", _block([tiles.left], row, tiles.counter))
     code.returns(f"right_block{given}", "mat4x4f", _block(tiles.rights, column, tiles.counter))
     signature = "batch: u32, row: u32, column: u32, sum0: f32, sum1: f32"
-    _finish(code, signature, indices.flatten(tiles.index, shape), tiles.order)
+    _epilogue(code, signature, indices.flatten(tiles.index, shape), tiles.order)
     return threads, workgroups
 
 
 def emit_attention(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
-    it = code.job.heads
+    it = code.fused.heads
     assert it
     heads, rows, columns, depth, width = map(size_of, it[:5])
     code.constants(DEPTH_QUADS=graph.sizes.fixed(rounded_up(depth, 4)), CAUSAL=it.causal)
@@ -112,5 +112,5 @@ def emit_attention(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
     code.returns("bias(head: u32, row: u32, column: u32)", "f32", [it.bias])
     code.returns("scale()", "f32", [it.scale])
     flat = indices.flatten([it.head, it.row, variable("at", width)], [heads, rows, width])
-    _finish(code, "head: u32, row: u32, at: u32, sum0: f32", flat, code.job.domain)
+    _epilogue(code, "head: u32, row: u32, at: u32, sum0: f32", flat, code.fused.domain)
     return THREADS if graph.target.hardware else 64, heads * rounded_up(rows, 4)

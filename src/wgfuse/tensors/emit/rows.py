@@ -41,20 +41,22 @@ class _Loop(NamedTuple):
 
 def emit_rows(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
     """Gives the threads of a workgroup, and the workgroups."""
-    job, threads = code.job, 256 if graph.target.hardware else 64
-    ordered = _in_memory_order(job, graph)
-    if job.rows is None:
+    fused, threads = code.fused, 256 if graph.target.hardware else 64
+    ordered = _in_memory_order(fused, graph)
+    if fused.rows is None:
         return threads, _elements(code, graph, ordered, threads)
-    outer = _reuse_last([it for it in ordered if indices.variables_of(it) <= job.rows], job, graph)
+    outer = _reuse_last(
+        [it for it in ordered if indices.variables_of(it) <= fused.rows], fused, graph
+    )
     inner = [it for it in ordered if it not in outer]
     rows, length = (indices.product(map(size_of, each)) for each in (outer, inner))
     placed = Rewrite([*_counted(outer, "row"), *_counted(inner, "at")])
-    loops = _loops([placed(job.value), *map(placed.index, job.index)], graph)
+    loops = _loops([placed(fused.value), *map(placed.index, fused.index)], graph)
     along = all(loop.along for loop in loops)
     lanes = _lanes(graph, rows, [*(loop.passes for loop in loops), length], along, threads)
 
     code.sizes(rows=rows)
-    joins = _joins(code, loops, lanes, along) if lanes > 1 else {}
+    reducers = _tree_reductions(code, loops, lanes, along) if lanes > 1 else {}
     row, lane = ("TEAMS + team()", "lane()") if lanes > 1 else ("THREADS + thread", "0u")
 
     def counting(name: str, count: Index) -> str:
@@ -71,8 +73,8 @@ def emit_rows(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
             with code.block(counting("k", loop.passes)):
                 _accumulate(code, loop, totals)
             for total, each in zip(totals, loop.reductions, strict=True):
-                if joins:
-                    word = f"{joins[each]}({operations.to_word(total, each.dtype)})"
+                if reducers:
+                    word = f"{reducers[each]}({operations.to_word(total, each.dtype)})"
                     total = code.let(operations.from_word(word, each.dtype))
                 code.know(each, total)
         with code.block(counting("at", length)):
@@ -81,7 +83,7 @@ def emit_rows(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
 
 
 def _elements(code: KernelWriter, graph: Graph, counters: Sequence[Index], threads: int) -> Index:
-    """All workgroups count themselves in one word, so a large job must not have too many."""
+    """All workgroups count themselves in one word, so a large kernel must not have too many."""
     count = indices.product(map(size_of, counters))
     each = 1 if graph.sizes.hint(count) < WIDTH * BATCH // 2 else BATCH
     code.sizes(elements=count)
@@ -92,10 +94,10 @@ def _elements(code: KernelWriter, graph: Graph, counters: Sequence[Index], threa
     return indices.rounded_up(count, threads * each)
 
 
-def _reuse_last(counters: list[Index], job: FusedKernel, graph: Graph) -> list[Index]:
+def _reuse_last(counters: list[Index], fused: FusedKernel, graph: Graph) -> list[Index]:
     """Neighbouring teams take the few tokens of one row of weights, which is then read once."""
     hint = graph.sizes.hint
-    largest = max(job.reads, key=lambda read: hint(read.args[0].count), default=None)
+    largest = max(fused.reads, key=lambda read: hint(read.args[0].count), default=None)
     others = [
         it for it in counters if largest and not indices.variables_of(it) <= largest.variables
     ]
@@ -103,10 +105,13 @@ def _reuse_last(counters: list[Index], job: FusedKernel, graph: Graph) -> list[I
     return sorted(counters, key=others.__contains__) if few else counters
 
 
-def _in_memory_order(job: FusedKernel, graph: Graph) -> list[Index]:
+def _in_memory_order(fused: FusedKernel, graph: Graph) -> list[Index]:
     """The variables, such that neighbouring threads write neighbouring words."""
-    assert job.node.place
-    address, counters = job.node.place.address(job.index), [it for it in job.domain if it != 0]
+    assert fused.node.place
+    address, counters = (
+        fused.node.place.address(fused.index),
+        [it for it in fused.domain if it != 0],
+    )
     strides = [indices.stride_along(address, each) for each in counters]
     if any(stride is None or indices.variables_of(stride) for stride in strides):
         return counters
@@ -162,21 +167,23 @@ def _lanes(graph: Graph, rows: Index, loops: Sequence[Index], along: bool, threa
     return lanes if short else threads
 
 
-def _joins(
+def _tree_reductions(
     code: KernelWriter, loops: Sequence[_Loop], lanes: int, along: bool
 ) -> dict[Scalar, str]:
-    """The function that joins a team's partial results, for each reduction."""
+    """The function that combines a team's partial results, for each reduction."""
     code.constants(LANES=lanes, ALONG=along)
     code.lines += ["", kernels.template("team")]
     names: dict[Scalar, str] = {}
     for each in itertools.chain.from_iterable(loop.reductions for loop in loops):
         kind = f"{each.args[0]}_{each.dtype.name}"
-        if f"join_{kind}" not in names.values():
+        if f"reduce_{kind}" not in names.values():
             code.lines.append(
-                Template(kernels.template("join")).substitute(name=f"join_{kind}", combine=kind)
+                Template(kernels.template("tree_reduction")).substitute(
+                    name=f"reduce_{kind}", combine=kind
+                )
             )
             code.combiner(kind, each.args[0], each.dtype)
-        names[each] = f"join_{kind}"
+        names[each] = f"reduce_{kind}"
     return names
 
 

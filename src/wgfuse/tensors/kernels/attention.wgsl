@@ -102,7 +102,7 @@ fn run(workgroup: u32) {
             for (var each = 0u; each < PARTS; each++) {
                 sum += shared_sums[each * WIDTH_QUADS + at / 4][at % 4];
             }
-            finish(head, row, at, sum);
+            epilogue(head, row, at, sum);
         }
     }
 }

@@ -37,7 +37,7 @@ fn run(workgroup: u32) {
         let cell = near * 4 + vec2(at / 8, at % 8);
         let total = parts[at / 32 * 2 + at / 4 % 2][at / 8 % 4];
         if cell.x < rows() && cell.y < columns() {
-            finish(batch, cell.x, cell.y / PAIR, total[at % 4], total[at % 4 + PAIR - 1]);
+            epilogue(batch, cell.x, cell.y / PAIR, total[at % 4], total[at % 4 + PAIR - 1]);
         }
     }
 }

@@ -1,7 +1,7 @@
 // PyTorch's numbers, where they differ from WGSL's. A kernel gets only the functions that it calls.
 
 // Rounds to the nearest float16, ties to even. WGSL's own may truncate, and has no infinity.
-fn wg_half_bits(x: f32) -> u32 {
+fn wg_float16_bits(x: f32) -> u32 {
     let bits = wg_word(x);
     let size = bits & 0x7fffffff;
     let normal = min((size - 0x38000000 + 0xfff + ((size >> 13) & 1)) >> 13, 0x7c00u);
@@ -9,7 +9,7 @@ fn wg_half_bits(x: f32) -> u32 {
     return select(finite, 0x7e00u, wg_isnan(x)) | ((bits >> 16) & 0x8000);
 }
 
-fn wg_brain_bits(x: f32) -> u32 {
+fn wg_bfloat16_bits(x: f32) -> u32 {
     let bits = bitcast<u32>(x);
     return select((bits + 0x7fff + ((bits >> 16) & 1)) >> 16, 0x7fc0u, wg_isnan(x));
 }

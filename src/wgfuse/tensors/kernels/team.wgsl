@@ -1,4 +1,4 @@
-// A *team* of LANES threads shares a row. Its partial results are joined by halves.
+// A *team* of LANES threads shares a row. Its partial results are combined by a tree reduction.
 // Neighbouring threads are lanes of one team, if ALONG, or else the same lane of neighbouring rows:
 // whichever has them read neighbouring words.
 

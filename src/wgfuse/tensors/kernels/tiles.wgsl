@@ -5,8 +5,8 @@
 // A small tile has too few of those for all the threads, so they share each stage in SLICES.
 //
 // `left_block` and `right_block` read the operands through their views, and give four rows, or four
-// columns, for each of four depths. `finish` does the elementwise work, and stores a result.
-// If two products share their left operand, their columns alternate, and `finish` takes both.
+// columns, for each of four depths. `epilogue` does the elementwise work, and stores a result.
+// If two products share their left operand, their columns alternate, and `epilogue` takes both.
 
 const SLICES = THREADS / (SIDE * SIDE);
 const QUADS = SIDE * SPAN;  // Along a side of the tile.
@@ -19,30 +19,30 @@ fn slot(right: u32, step: u32, depth: u32, quad: u32) -> u32 {
     return ((right * STEPS + step) * 4 + depth) * QUADS + (quad ^ (step % 8));
 }
 
-struct Share {
+struct BlockLoad {
     right: u32,
     step: u32,
     quad: u32,
 }
 
 // The block that this thread brings. Neighbours go the way in which the operand lies in memory.
-fn own_share() -> Share {
+fn own_load() -> BlockLoad {
     let right = thread / (THREADS / 2);
     let number = thread % (THREADS / 2);
-    if select(LEFT_LIES_DEEP, RIGHT_LIES_DEEP, right == 1) {
-        return Share(right, number % STEPS, number / STEPS);
+    if select(LEFT_K_MAJOR, RIGHT_K_MAJOR, right == 1) {
+        return BlockLoad(right, number % STEPS, number / STEPS);
     }
-    return Share(right, number / QUADS, number % QUADS);
+    return BlockLoad(right, number / QUADS, number % QUADS);
 }
 
 fn fetch(batch: u32, corner: vec2u, stage: u32) -> mat4x4f {
-    let share = own_share();
-    let step = stage * STEPS + share.step;
-    let quad = corner[share.right] + share.quad;
-    if step * 4 >= depth() || quad * 4 >= vec2(rows(), columns())[share.right] {
+    let load = own_load();
+    let step = stage * STEPS + load.step;
+    let quad = corner[load.right] + load.quad;
+    if step * 4 >= depth() || quad * 4 >= vec2(rows(), columns())[load.right] {
         return mat4x4f();
     }
-    if share.right == 0 {
+    if load.right == 0 {
         return left_block(batch, quad, step);
     }
     return right_block(batch, quad, step);
@@ -58,7 +58,7 @@ fn run(workgroup: u32) {
     let corner = vec2(workgroup % tiles.x, workgroup / tiles.x % tiles.y) * QUADS;
     let own = vec2(thread / SIDE % SIDE, thread % SIDE);
     let slice = thread / (SIDE * SIDE);
-    let share = own_share();
+    let load = own_load();
 
     var sums = mat4x4f();
     var beside = mat4x4f();  // These three are for a SPAN of two.
@@ -66,10 +66,10 @@ fn run(workgroup: u32) {
     var opposite = mat4x4f();
     var block = fetch(batch, corner, 0);
     for (var stage = 0u; stage * STEPS * 4 < depth(); stage++) {
-        staged[slot(share.right, share.step, 0, share.quad)] = block[0];
-        staged[slot(share.right, share.step, 1, share.quad)] = block[1];
-        staged[slot(share.right, share.step, 2, share.quad)] = block[2];
-        staged[slot(share.right, share.step, 3, share.quad)] = block[3];
+        staged[slot(load.right, load.step, 0, load.quad)] = block[0];
+        staged[slot(load.right, load.step, 1, load.quad)] = block[1];
+        staged[slot(load.right, load.step, 2, load.quad)] = block[2];
+        staged[slot(load.right, load.step, 3, load.quad)] = block[3];
         workgroupBarrier();
         block = fetch(batch, corner, stage + 1);  // It arrives while this stage is multiplied.
         for (var turn = 0u; turn < STEPS / SLICES; turn++) {
@@ -110,7 +110,7 @@ fn run(workgroup: u32) {
             }
             let cell = first + place;
             if cell.x < rows() && cell.y < columns() {
-                finish(batch, cell.x, cell.y / PAIR, total[at % 4], total[at % 4 + PAIR - 1]);
+                epilogue(batch, cell.x, cell.y / PAIR, total[at % 4], total[at % 4 + PAIR - 1]);
             }
         }
         workgroupBarrier();

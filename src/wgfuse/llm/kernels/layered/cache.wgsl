@@ -1,15 +1,16 @@
 // Where keys and values lie in a layer's cache. Addresses are in words.
 //
-// A page holds PAGE tokens, with a *sheet* of keys and one of values for each head. A sheet is made
-// of *chunks* of 8 numbers. With INT8, an f32 scale for each RUN of numbers follows them.
+// A page holds PAGE tokens. Each head has two parts of it, its *head pages*: one for its keys, and
+// one for its values. They are made of *chunks* of 8 numbers. With INT8, an f32 scale for each RUN
+// of numbers follows the chunks.
 
 const KEYS = 0u;
 const VALUES = 1u;
 const CHUNK_WORDS = select(4u, 2u, INT8);
 const HEAD_QUADS = HEAD_SIZE / 4;
 
-fn sheet_start(kind: u32, head: u32, position: u32) -> u32 {
-    return ((sequence.pages[position / PAGE] * KV_HEADS + head) * 2 + kind) * SHEET_WORDS;
+fn head_page_start(kind: u32, head: u32, position: u32) -> u32 {
+    return ((sequence.pages[position / PAGE] * KV_HEADS + head) * 2 + kind) * HEAD_PAGE_WORDS;
 }
 
 // Attention has a thread for each key, but for each chunk of a value. Either way, neighbouring

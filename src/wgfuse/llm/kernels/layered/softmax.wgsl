@@ -1,7 +1,7 @@
 // Online softmax: an average weighted by exp(score), which can be taken in parts and in any order.
 //
-// The positions that a query sees are cut into blocks, which are dealt in turn to SPLITS
-// workgroups. So a long context keeps the whole GPU busy, even for one token.
+// The positions that a query sees are cut into blocks, which go round-robin to SPLITS
+// workgroups. So a long context keeps the whole GPU busy, even for one token (flash-decoding).
 
 struct Partial {
     values: mat2x4f,  // One chunk of the sum of exp(score - peak) * value.
@@ -10,20 +10,22 @@ struct Partial {
 }
 
 // Its peak lies far above LOWEST, so that a score of LOWEST always has no weight.
-const NOTHING = Partial(mat2x4f(), LOWEST / 2, 0.0);
+const EMPTY_PARTIAL = Partial(mat2x4f(), LOWEST / 2, 0.0);
 const ATTENDED_GROUPS = (HEADS * HEAD_SIZE + 31) / 32;
 
 var<storage, read_write> attended: array<vec4f>;
 
 // The peak of `sum` must be at least that of `part`.
 fn add_partial(sum: Partial, part: Partial) -> Partial {
-    let share = exp(part.peak - sum.peak);
-    return Partial(sum.values + part.values * share, sum.peak, sum.weight + part.weight * share);
+    let rescale = exp(part.peak - sum.peak);
+    return Partial(
+        sum.values + part.values * rescale, sum.peak, sum.weight + part.weight * rescale
+    );
 }
 
 // Here the chunks of all the heads are numbered in a row.
 fn write_attended(token: u32, chunk: u32, whole: Partial) {
     let start = token * 8 * ATTENDED_GROUPS;
-    attended[start + spread(2 * chunk, ATTENDED_GROUPS)] = whole.values[0] / whole.weight;
-    attended[start + spread(2 * chunk + 1, ATTENDED_GROUPS)] = whole.values[1] / whole.weight;
+    attended[start + swizzle(2 * chunk, ATTENDED_GROUPS)] = whole.values[0] / whole.weight;
+    attended[start + swizzle(2 * chunk + 1, ATTENDED_GROUPS)] = whole.values[1] / whole.weight;
 }

@@ -34,7 +34,7 @@ fn main(
 
 // Where a quad lies in a vector that a matrix will multiply. Neighbouring threads take neighbouring
 // groups, so the first quads of all groups come first, and the threads' loads coalesce.
-fn spread(quad: u32, groups: u32) -> u32 {
+fn swizzle(quad: u32, groups: u32) -> u32 {
     return quad % 8 * groups + quad / 8;
 }
 

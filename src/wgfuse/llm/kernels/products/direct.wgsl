@@ -1,25 +1,25 @@
-// A lane's share of its team's products, with the inputs read where they lie.
+// A lane's partial sums of its team's products, with the inputs read where they lie.
 //
 // With few tokens, unpacking is most of the work. So codes are multiplied as they are, and scaled
 // afterwards.
 
-fn shares_of(matrix: Matrix, workgroup: u32) -> Shares {
-    var shares = Shares();
+fn lane_sums_of(matrix: Matrix, workgroup: u32) -> LaneSums {
+    var sums = LaneSums();
     let at = band_start(matrix, first_band(workgroup) + team());
-    for (var turn = 0u; turn < PASSES; turn++) {
-        let group = group_in(turn);
+    for (var step = 0u; step < PASSES; step++) {
+        let group = group_in(step);
         let left = half_products(matrix, at, group, 0u, first_token(workgroup));
         let right = half_products(matrix, at, group, 1u, first_token(workgroup));
         @unroll for (var i = 0u; i < TOKENS; i++) {
-            shares[i] += select(left[i] + right[i], vec4f(), is_spare(turn));
+            sums[i] += select(left[i] + right[i], vec4f(), is_padding(step));
         }
     }
-    return shares;
+    return sums;
 }
 
-fn half_products(matrix: Matrix, at: u32, group: u32, half: u32, tile: u32) -> Shares {
-    var products = Shares();
-    var inputs = Shares();
+fn half_products(matrix: Matrix, at: u32, group: u32, half: u32, tile: u32) -> LaneSums {
+    var products = LaneSums();
+    var inputs = LaneSums();
     let scale = read_scale(matrix, at, group, half);
     @unroll_unless(ROLLED) for (var quad = 0u; quad < 4; quad++) {
         let raw = read_raw(matrix, at, group, 4 * half + quad);

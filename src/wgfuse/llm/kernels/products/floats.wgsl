@@ -1,13 +1,13 @@
-// Products in float32. The schedule adds direct.wgsl or staged.wgsl, for `shares_of`.
+// Products in float32. The schedule adds direct.wgsl or staged.wgsl, for `lane_sums_of`.
 
-alias Shares = array<vec4f, TOKENS>;
+alias LaneSums = array<vec4f, TOKENS>;
 
 // The products that this thread owns. All the threads of a workgroup must call it together.
 fn multiply(matrix: Matrix, workgroup: u32) -> Products {
-    let shares = shares_of(matrix, workgroup);
+    let sums = lane_sums_of(matrix, workgroup);
     var products = Products();
     @unroll for (var token = 0u; token < TOKENS; token++) {
-        products[token / LANES] += owned_sum(shares[token], token % LANES);
+        products[token / LANES] += owned_sum(sums[token], token % LANES);
     }
     return products;
 }
@@ -17,5 +17,5 @@ fn multiply_both(first: Matrix, second: Matrix, workgroup: u32) -> array<Product
     if SIDES == 1 {
         return array(multiply(first, workgroup), multiply(second, workgroup));
     }
-    return owned_sums(shares_of(first, workgroup)[0], shares_of(second, workgroup)[0]);
+    return owned_sums(lane_sums_of(first, workgroup)[0], lane_sums_of(second, workgroup)[0]);
 }

@@ -2,7 +2,7 @@
 //
 // In float32, to unpack such a weight takes as long as to fetch it. Here a lane rounds its group of
 // inputs to 16 bits, relative to the largest, and takes their two bytes in turn. That rounding is
-// dear, so it serves two bands: one of each of two matrices, or two of one.
+// costly, so it serves two bands: one of each of two matrices, or two of one.
 
 const_assert TOKENS == 1 && SIDES == 2;
 
@@ -29,11 +29,11 @@ fn multiply_both(first: Matrix, second: Matrix, workgroup: u32) -> array<Product
     let band = first_band(workgroup) + team();
     var left = vec4f();
     var right = vec4f();
-    for (var turn = 0u; turn < PASSES; turn++) {
-        let group = group_in(turn);
+    for (var step = 0u; step < PASSES; step++) {
+        let group = group_in(step);
         let inputs = rounded(group);
-        left += select(group_products(first, band, group, inputs), vec4f(), is_spare(turn));
-        right += select(group_products(second, band, group, inputs), vec4f(), is_spare(turn));
+        left += select(group_products(first, band, group, inputs), vec4f(), is_padding(step));
+        right += select(group_products(second, band, group, inputs), vec4f(), is_padding(step));
     }
     return owned_sums(left, right);
 }

@@ -1,4 +1,4 @@
-// A lane's share of its team's products, for a prompt on a real GPU.
+// A lane's partial sums of its team's products, for a prompt on a real GPU.
 //
 // The workgroup copies a group of each token's input for each lane into its own memory, from which
 // all the teams then read it. Each weight is unpacked once, for all the tokens.
@@ -8,8 +8,8 @@ const_assert STAGED_QUADS % THREADS == 0;
 
 var<workgroup> staged: array<vec4f, STAGED_QUADS>;
 
-fn shares_of(matrix: Matrix, workgroup: u32) -> Shares {
-    var shares = Shares();
+fn lane_sums_of(matrix: Matrix, workgroup: u32) -> LaneSums {
+    var sums = LaneSums();
     let at = band_start(matrix, first_band(workgroup) + team());
     for (var first = 0u; first < GROUPS; first += LANES) {
         let group = min(first + lane(), GROUPS - 1);
@@ -20,22 +20,22 @@ fn shares_of(matrix: Matrix, workgroup: u32) -> Shares {
         @unroll for (var quad = 0u; quad < 4; quad++) {
             let left = read_weights(matrix, at, group, quad, left_scale);
             @unroll for (var i = 0u; i < TOKENS; i++) {
-                shares[i] = add_product(shares[i], left, staged_input(i, quad));
+                sums[i] = add_product(sums[i], left, staged_input(i, quad));
             }
             let right = read_weights(matrix, at, group, quad + 4, right_scale);
             @unroll for (var i = 0u; i < TOKENS; i++) {
-                shares[i] = add_product(shares[i], right, staged_input(i, quad + 4));
+                sums[i] = add_product(sums[i], right, staged_input(i, quad + 4));
             }
         }
         workgroupBarrier();
     }
-    return shares;
+    return sums;
 }
 
 // A lane with no group left gets zeros.
 fn stage_inputs(tile: u32, first: u32) {
-    for (var turn = 0u; turn < STAGED_QUADS / THREADS; turn++) {
-        let item = turn * THREADS + thread % THREADS;
+    for (var step = 0u; step < STAGED_QUADS / THREADS; step++) {
+        let item = step * THREADS + thread % THREADS;
         let group = first + item % LANES;
         let start = (tile + item / (8 * LANES)) * INPUT_QUADS + item / LANES % 8 * GROUPS;
         staged[item] = select(vec4f(), input[start + min(group, GROUPS - 1)], group < GROUPS);

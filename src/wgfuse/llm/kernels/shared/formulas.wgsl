@@ -5,9 +5,9 @@ fn inverse_rms(squares: f32, count: u32) -> f32 {
 }
 
 // RoPE. The rows of each head were ordered at load, so that a quad holds two of the pairs that
-// turn together. `turn` is their angles' cos, sin, cos, sin.
-fn rotated(quad: vec4f, turn: vec4f) -> vec4f {
-    return quad * turn.xxzz + vec4(-quad.y, quad.x, -quad.w, quad.z) * turn.yyww;
+// rotate together. `rotation` is their angles' cos, sin, cos, sin.
+fn rotated(quad: vec4f, rotation: vec4f) -> vec4f {
+    return quad * rotation.xxzz + vec4(-quad.y, quad.x, -quad.w, quad.z) * rotation.yyww;
 }
 
 // The bound keeps the divisor finite.

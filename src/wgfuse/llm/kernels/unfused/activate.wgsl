@@ -11,7 +11,7 @@ fn run(workgroup: u32) {
     let band = (workgroup * THREADS + thread) % FFN_BANDS;
     if token < sequence.count {
         let gate = 2 * token * FFN_BANDS + band;
-        let place = token * 8 * OUTPUT_GROUPS + spread(band, OUTPUT_GROUPS);
-        gated[place] = silu(gates[gate]) * gates[gate + FFN_BANDS];
+        let address = token * 8 * OUTPUT_GROUPS + swizzle(band, OUTPUT_GROUPS);
+        gated[address] = silu(gates[gate]) * gates[gate + FFN_BANDS];
     }
 }

@@ -13,7 +13,7 @@ fn run(workgroup: u32) {
     let products = multiply(MATRIX, workgroup);
     for (var i = 0u; i < OWNED; i++) {
         let token = own_token(workgroup, i);
-        if exists(token, band) {
+        if in_bounds(token, band) {
             output[token * OUTPUT_BANDS + OUTPUT_START + band] = products[i] + bias;
         }
     }

@@ -24,11 +24,11 @@ fn run(token: u32) {
             sums[thread] += sums[thread + reach];
         }
     }
-    // Every thread takes the last step for itself, for the reason that choose.wgsl gives.
+    // Every thread takes the last step for itself, for the reason that sampling.wgsl gives.
     workgroupBarrier();
     let factor = inverse_rms(sums[0] + sums[1], WIDTH);
     for (var quad = thread; quad < QUADS; quad += THREADS) {
-        let place = token * 8 * OUTPUT_GROUPS + spread(quad, OUTPUT_GROUPS);
-        scaled[place] = hidden[token * QUADS + quad] * factor * gains[quad];
+        let address = token * 8 * OUTPUT_GROUPS + swizzle(quad, OUTPUT_GROUPS);
+        scaled[address] = hidden[token * QUADS + quad] * factor * gains[quad];
     }
 }

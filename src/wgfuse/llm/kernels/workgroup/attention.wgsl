@@ -9,7 +9,7 @@ const KV_QUADS = KV_HEADS * HEAD_QUADS;
 const STRIPES = clamp(THREADS / ATTENTION_QUADS, 1u, 16u);
 const SUMS = STRIPES * ATTENTION_QUADS;
 const BLOCK = max(SCORES / HEADS, 1u);
-const VALUES_AT_ONCE = select(1u, 8u, THREADS >= 64);  // So that their loads overlap.
+const VALUE_PREFETCH = select(1u, 8u, THREADS >= 64);  // So that their loads overlap.
 
 // For each row, page and layer: keys by quad and then position, and values the other way round.
 // So either way, neighbouring threads read neighbouring quads.
@@ -58,17 +58,17 @@ fn add_values(sum: u32, block: u32, count: u32) {
     var total = exchange[sum];
     var peak = scales[sum].x;
     var weight = scales[sum].y;
-    for (var first = sum / ATTENTION_QUADS; first < count; first += VALUES_AT_ONCE * STRIPES) {
-        var some: array<f32, VALUES_AT_ONCE>;
+    for (var first = sum / ATTENTION_QUADS; first < count; first += VALUE_PREFETCH * STRIPES) {
+        var some: array<f32, VALUE_PREFETCH>;
         let before = peak;
-        for (var i = 0u; i < VALUES_AT_ONCE; i++) {
+        for (var i = 0u; i < VALUE_PREFETCH; i++) {
             let slot = first + i * STRIPES;
             some[i] = select(LOWEST, scores[head * count + min(slot, count - 1)], slot < count);
             peak = max(peak, some[i]);
         }
         total *= exp(before - peak);
         weight *= exp(before - peak);
-        for (var i = 0u; i < VALUES_AT_ONCE; i++) {
+        for (var i = 0u; i < VALUE_PREFETCH; i++) {
             let position = block + min(first + i * STRIPES, count - 1);
             total += exp(some[i] - peak) * from_f16(cache[value_index(position, quad)]);
             weight += exp(some[i] - peak);
@@ -87,9 +87,9 @@ fn joined(quad: u32) -> vec4f {
     var weight = 0.0;
     for (var stripe = 0u; stripe < STRIPES; stripe++) {
         let sum = stripe * ATTENTION_QUADS + quad;
-        let share = exp(scales[sum].x - peak);
-        total += share * exchange[sum];
-        weight += share * scales[sum].y;
+        let rescale = exp(scales[sum].x - peak);
+        total += rescale * exchange[sum];
+        weight += rescale * scales[sum].y;
     }
     return total / weight;
 }

@@ -15,8 +15,8 @@ struct Batch {
     stops: array<u32, MAX_STOPS>,
 }
 
-// The head of a row in `rows`. Its tokens follow.
-struct Place {
+// The header of a row in `rows`. Its tokens follow.
+struct RowState {
     length: u32,  // The tokens that are known.
     position: u32,  // Those of them that are in the cache.
     until: u32,  // The position at which the row ends.
@@ -29,7 +29,7 @@ var<storage, read_write> uses: array<vec4u>;  // As in formulas.wgsl.
 var<storage, read_write> scratch: array<vec4f>;  // For each row: `hidden` in a pause, then logits.
 var<private> row: u32;
 
-const PLACE_WORDS = 4u;
+const STATE_WORDS = 4u;
 const ONE_PAUSED = 0x10000u;  // In `finished`, as WGSL orders only the operations on one atomic.
 
 @compute @workgroup_size(THREADS)
@@ -41,17 +41,17 @@ fn main(
     thread = index;
     row = id.x;
     wg_zero = grid.z - 1;
-    let fuel = agreed(vec4(read_fuel())).x;
+    let fuel = broadcast(vec4(read_fuel())).x;
     if fuel == 0 {
         if thread == 0 && row == 0 {
             wg_stall_tick();
         }
         return;
     }
-    let saved = agreed(read_place());
-    var place = Place(saved.x, saved.y, saved.z, saved.w);
-    if place.position < place.until {
-        place = generate(place, i32(fuel));
+    let saved = broadcast(read_state());
+    var state = RowState(saved.x, saved.y, saved.z, saved.w);
+    if state.position < state.until {
+        state = generate(state, i32(fuel));
     }
     check(batch.rows <= grid.x, WORK_WAS_DROPPED);
     check(!wg_loops_were_cut(), LOOP_WAS_CUT);
@@ -59,50 +59,50 @@ fn main(
         status.fault = STAMP;
     }
     if thread == 0 {
-        count_in(grid.x, place.position < place.until);
+        count_finished(grid.x, state.position < state.until);
     }
 }
 
 // The first thread's numbers, as values on which a barrier may depend. Every thread writes its own,
 // as Metal on the M1 may move a read above the barrier if only one has written (wgpu 4500).
-fn agreed(own: vec4u) -> vec4u {
+fn broadcast(own: vec4u) -> vec4u {
     exchange[thread] = vec4f(own);
     return vec4u(workgroupUniformLoad(&exchange[0]));
 }
 
-fn generate(start: Place, allowance: i32) -> Place {
-    var place = start;
-    var token = rows[token_index(place.position)];
+fn generate(start: RowState, allowance: i32) -> RowState {
+    var state = start;
+    var token = rows[token_index(state.position)];
     clear_vectors();
-    for (var fuel = allowance; fuel > 0 && place.position < place.until;) {
-        if place.step == 0 || fuel == allowance {
-            start_stream(token, place.step);
+    for (var fuel = allowance; fuel > 0 && state.position < state.until;) {
+        if state.step == 0 || fuel == allowance {
+            start_stream(token, state.step);
         }
-        if place.step < LAYERS {
-            run_layer(place.step, place.position);
-            fuel -= i32(LAYER_FUEL + place.position * ATTENTION_QUADS / THREADS);
-            place.step++;
+        if state.step < LAYERS {
+            run_layer(state.step, state.position);
+            fuel -= i32(LAYER_FUEL + state.position * ATTENTION_QUADS / THREADS);
+            state.step++;
             continue;
         }
-        let scoring = place.position >= batch.scored_from;
-        let sampling = !scoring && place.position + 1 == place.length;
+        let scoring = state.position >= batch.scored_from;
+        let sampling = !scoring && state.position + 1 == state.length;
         if scoring || sampling {
-            write_logits(select(0u, place.position - batch.scored_from, scoring));
+            write_logits(select(0u, state.position - batch.scored_from, scoring));
             fuel -= i32(HEAD_FUEL);
         }
-        place.position++;
-        place.step = 0;
+        state.position++;
+        state.step = 0;
         if sampling {
-            token = sample(place.length);
-            place.length++;
-            place.until = select(place.until, place.position, is_stop(token));
+            token = sample(state.length);
+            state.length++;
+            state.until = select(state.until, state.position, is_stop(token));
         } else {
-            token = rows[token_index(place.position)];
+            token = rows[token_index(state.position)];
             workgroupBarrier();  // The head may still be reading the stream.
         }
     }
-    save(place);
-    return place;
+    save(state);
+    return state;
 }
 
 // From a token's embedding, or from where the row paused.
@@ -119,7 +119,7 @@ fn start_stream(token: u32, step: u32) {
     workgroupBarrier();
 }
 
-// A thread writes the very bands that it will read in choose.wgsl, so they need no barrier.
+// A thread writes the very bands that it will read in sampling.wgsl, so they need no barrier.
 fn write_logits(slot: u32) {
     for (var first = 0u; first < VOCABULARY_BANDS; first += THREADS) {
         let band = first + thread;
@@ -139,8 +139,8 @@ fn read_logits(band: u32) -> vec4f {
 fn sample(length: u32) -> u32 {
     workgroupBarrier();  // The head may still be reading `exchange`.
     let seed = batch.sampling.seed;
-    let chosen = choose(batch.sampling, seed + vec2(row, u32(seed.x + row < row)), length);
-    let token = agreed(vec4(chosen)).x;
+    let chosen = sample_token(batch.sampling, seed + vec2(row, u32(seed.x + row < row)), length);
+    let token = broadcast(vec4(chosen)).x;
     if thread == token / 4 % THREADS {
         rows[token_index(length)] = token;
         uses[row * VOCABULARY_BANDS + token / 4][token % 4] += 2;
@@ -162,7 +162,7 @@ fn read_fuel() -> u32 {
 }
 
 // A row that does not exist has nothing to do, and after a fault, neither has any other.
-fn read_place() -> vec4u {
+fn read_state() -> vec4u {
     if row >= batch.rows || status.fault != 0 {
         return vec4u();
     }
@@ -170,20 +170,20 @@ fn read_place() -> vec4u {
     return vec4(rows[at], rows[at + 1], rows[at + 2], rows[at + 3]);
 }
 
-fn save(place: Place) {
+fn save(state: RowState) {
     for (var quad = thread; quad < QUADS; quad += THREADS) {
         scratch[scratch_start() + quad] = hidden[quad];
     }
     if thread == 0 {
-        rows[row_start()] = place.length;
-        rows[row_start() + 1] = place.position;
-        rows[row_start() + 2] = place.until;
-        rows[row_start() + 3] = place.step;
+        rows[row_start()] = state.length;
+        rows[row_start() + 1] = state.position;
+        rows[row_start() + 2] = state.until;
+        rows[row_start() + 3] = state.step;
     }
 }
 
 // The last workgroup to get here reports for all.
-fn count_in(workgroups: u32, paused: bool) {
+fn count_finished(workgroups: u32, paused: bool) {
     let own = 1 + select(0u, ONE_PAUSED, paused);
     let seen = atomicAdd(&status.finished, own) + own;
     if seen % ONE_PAUSED == workgroups {
@@ -194,13 +194,13 @@ fn count_in(workgroups: u32, paused: bool) {
     }
 }
 
-// There is room for one more token than the cache holds, as the last one needs no place there.
+// There is space for one more token than the cache holds, as the last one needs no place there.
 fn row_start() -> u32 {
-    return row * (PLACE_WORDS + batch.pages * PAGE + 1);
+    return row * (STATE_WORDS + batch.pages * PAGE + 1);
 }
 
 fn token_index(position: u32) -> u32 {
-    return row_start() + PLACE_WORDS + position;
+    return row_start() + STATE_WORDS + position;
 }
 
 fn scratch_start() -> u32 {

@@ -1,7 +1,7 @@
 // One layer, within one workgroup. Each phase ends at a barrier.
 //
 // `weights` holds the layers one after another, LAYER_QUADS apart. NORMED, RAW, QUERIES, ATTENDED
-// and GATED are places in `vectors`, and those that are never in use together overlap.
+// and GATED are offsets in `vectors`, and those that are never in use together overlap.
 
 const QUADS = WIDTH / 4;
 const FIRST_KEY = ATTENTION_QUADS;
@@ -26,21 +26,23 @@ fn project(position: u32) {
     for (var first = 0u; first < QKV_BANDS; first += THREADS) {
         let band = first + thread;
         let bias = read_bias(QKV_BIASES, band);
-        let turn = rope[position * HEAD_QUADS + band % HEAD_QUADS];
+        let rotation = rope[position * HEAD_QUADS + band % HEAD_QUADS];
         let product = multiply(QKV, layer * LAYER_QUADS, QKV_BANDS, first, NORMED);
         if band < QKV_BANDS {
             let projected = product * norm_factor() + bias;
             if HEAD_NORM {
                 vectors[RAW + band] = projected;
             } else {
-                put(position, band, projected, turn);
+                rotate_and_cache(position, band, projected, rotation);
             }
         }
     }
     if HEAD_NORM {
         workgroupBarrier();
         for (var band = thread; band < QKV_BANDS; band += THREADS) {
-            put(position, band, head_normed(band), rope[position * HEAD_QUADS + band % HEAD_QUADS]);
+            rotate_and_cache(
+                position, band, head_normed(band), rope[position * HEAD_QUADS + band % HEAD_QUADS]
+            );
         }
     }
     storageBarrier();
@@ -61,8 +63,8 @@ fn head_normed(band: u32) -> vec4f {
     return vectors[RAW + band] * inverse_rms(sum_of(sum), HEAD_SIZE) * gain;
 }
 
-fn put(position: u32, band: u32, projected: vec4f, turn: vec4f) {
-    let value = select(projected, rotated(projected, turn), band < FIRST_VALUE);
+fn rotate_and_cache(position: u32, band: u32, projected: vec4f, rotation: vec4f) {
+    let value = select(projected, rotated(projected, rotation), band < FIRST_VALUE);
     check(within(value, LARGEST), NOT_FINITE);
     if band < FIRST_KEY {
         vectors[QUERIES + band] = value;
@@ -77,13 +79,13 @@ fn put(position: u32, band: u32, projected: vec4f, turn: vec4f) {
 fn gate() {
     for (var first = 0u; first < FFN_BANDS; first += THREADS) {
         let band = first + thread;
-        let gate_share = share_of(GATE, layer * LAYER_QUADS, FFN_BANDS, first, NORMED);
-        let up_share = share_of(UP, layer * LAYER_QUADS, FFN_BANDS, first, NORMED);
-        let gates = add_up(GATE, FFN_BANDS, gate_share);
+        let gate_sum = lane_sum_of(GATE, layer * LAYER_QUADS, FFN_BANDS, first, NORMED);
+        let up_sum = lane_sum_of(UP, layer * LAYER_QUADS, FFN_BANDS, first, NORMED);
+        let gates = add_up(GATE, FFN_BANDS, gate_sum);
         if lanes(GATE, FFN_BANDS) > 1 {
             workgroupBarrier();
         }
-        let ups = add_up(UP, FFN_BANDS, up_share);
+        let ups = add_up(UP, FFN_BANDS, up_sum);
         if band < FFN_BANDS {
             let factor = norm_factor();
             let opening = silu(gates * factor + read_bias(GATE_BIASES, band));
@@ -107,7 +109,7 @@ fn add_to_stream(matrix: Matrix, input: u32, biases: u32, norm: u32) {
     workgroupBarrier();
 }
 
-// RMSNorm is in two halves, as in layered/stream.wgsl.
+// RMSNorm is in two halves, as in layered/residual_stream.wgsl.
 fn write_stream(quad: u32, value: vec4f, gain: vec4f) {
     check(within(value, LARGEST), NOT_FINITE);
     hidden[quad] = value;
@@ -123,8 +125,8 @@ fn norm_factor() -> f32 {
     return inverse_rms(sum, WIDTH);
 }
 
-fn read_vector(place: u32) -> vec4f {
-    return bitcast<vec4f>(weights[layer * LAYER_QUADS + place]);
+fn read_vector(address: u32) -> vec4f {
+    return bitcast<vec4f>(weights[layer * LAYER_QUADS + address]);
 }
 
 fn read_bias(biases: u32, band: u32) -> vec4f {

@@ -12,7 +12,7 @@ var<workgroup> exchange: array<vec4f, max(THREADS, ATTENTION_QUADS)>;
 // The product for band `first + thread` of the matrix that lies `offset` past this one. All the
 // threads of a workgroup must call it together, and meet at a barrier before `exchange` is reused.
 fn multiply(matrix: Matrix, offset: u32, bands: u32, first: u32, input: u32) -> vec4f {
-    return add_up(matrix, bands, share_of(matrix, offset, bands, first, input));
+    return add_up(matrix, bands, lane_sum_of(matrix, offset, bands, first, input));
 }
 
 // With lanes to spare, a group of columns is cut into two or four pieces.
@@ -24,7 +24,7 @@ fn lanes(matrix: Matrix, bands: u32) -> u32 {
     return clamp(THREADS / bands, 1u, matrix.groups * cuts(matrix, bands));
 }
 
-fn share_of(matrix: Matrix, offset: u32, bands: u32, first: u32, input: u32) -> vec4f {
+fn lane_sum_of(matrix: Matrix, offset: u32, bands: u32, first: u32, input: u32) -> vec4f {
     let each = cuts(matrix, bands);
     let step = lanes(matrix, bands);
     let lane = thread / bands;
@@ -52,10 +52,10 @@ fn share_of(matrix: Matrix, offset: u32, bands: u32, first: u32, input: u32) -> 
     return left + right;
 }
 
-fn add_up(matrix: Matrix, bands: u32, share: vec4f) -> vec4f {
-    var sum = share;
+fn add_up(matrix: Matrix, bands: u32, lane_sum: vec4f) -> vec4f {
+    var sum = lane_sum;
     if lanes(matrix, bands) > 1 {
-        exchange[thread] = share;
+        exchange[thread] = lane_sum;
         workgroupBarrier();
         if thread < bands {
             for (var lane = 1u; lane < lanes(matrix, bands); lane++) {

@@ -11,12 +11,12 @@ fn write_stream(token: u32, quad: u32, value: vec4f, gain: vec4f) {
     hidden[token * WIDTH / 4 + quad] = value;
 
     let start = token * NORMED_GROUP_QUADS * WIDTH_GROUPS;
-    let place = 4 * (start + spread(quad, WIDTH_GROUPS));
+    let address = 4 * (start + swizzle(quad, WIDTH_GROUPS));
     let squares = 4 * (start + 8 * WIDTH_GROUPS);
     let scaled = value * gain;
-    normed[place] = scaled.x;
-    normed[place + 1] = scaled.y;
-    normed[place + 2] = scaled.z;
-    normed[place + 3] = scaled.w;
+    normed[address] = scaled.x;
+    normed[address + 1] = scaled.y;
+    normed[address + 2] = scaled.z;
+    normed[address + 3] = scaled.w;
     normed[squares + quad] = dot(value, value);
 }

@@ -1,4 +1,4 @@
-// Turns queries and keys by RoPE, and writes keys and values to the cache.
+// Rotates queries and keys by RoPE, and writes keys and values to the cache.
 //
 // The bands of Q, K and V are numbered in a row. The kernel binds `rope`, `projections` and
 // `cache`.
@@ -9,15 +9,15 @@ const FIRST_KEY = HEADS * HEAD_QUADS;
 const FIRST_VALUE = FIRST_KEY + KV_HEADS * HEAD_QUADS;
 
 // All the threads of a workgroup must call this together, each with the band that it owns.
-fn place(token: u32, band: u32, projected: vec4f) {
+fn rotate_and_cache(token: u32, band: u32, projected: vec4f) {
     let position = sequence.position + token;
     let quad = band % HEAD_QUADS;
     var value = projected;
-    if exists(token, band) && band < FIRST_VALUE {
+    if in_bounds(token, band) && band < FIRST_VALUE {
         value = rotated(value, rope[position * HEAD_QUADS + quad]);
     }
     let peak = run_peak(value);
-    if !exists(token, band) {
+    if !in_bounds(token, band) {
         return;
     }
     check(within(value, LARGEST), NOT_FINITE);
@@ -26,12 +26,12 @@ fn place(token: u32, band: u32, projected: vec4f) {
         return;
     }
     let kind = select(KEYS, VALUES, band >= FIRST_VALUE);
-    let sheet = sheet_start(kind, (band - FIRST_KEY) / HEAD_QUADS % KV_HEADS, position);
-    let word = sheet + chunk_offset(kind, position, quad / 2) + quad % 2 * CHUNK_WORDS / 2;
+    let head_page = head_page_start(kind, (band - FIRST_KEY) / HEAD_QUADS % KV_HEADS, position);
+    let word = head_page + chunk_offset(kind, position, quad / 2) + quad % 2 * CHUNK_WORDS / 2;
     if INT8 {
         cache[word] = pack4x8snorm(value / peak);
         if quad % (RUN / 4) == 0 {
-            cache[sheet + scale_offset(position, quad / 2)] = bitcast<u32>(peak);
+            cache[head_page + scale_offset(position, quad / 2)] = bitcast<u32>(peak);
         }
     } else {
         let halves = to_f16(value);

@@ -2,9 +2,9 @@
 // The kernel provides `read_logits`, and an `exchange` with a quad for each thread.
 //
 // A token's *gap* is how far its logit lies below the best, over the temperature, so its weight is
-// exp(-gap). Top-k and top-p each narrow the widest gap that is allowed. Then each token left draws
-// an exponential waiting time at the rate of its weight, and the first to finish is chosen. That
-// needs no sorting and no running sums, and a rounding error changes the choice only in a near tie.
+// exp(-gap). Top-k and top-p each lower the widest gap that is allowed. The Gumbel-max trick then
+// picks one of the tokens left: add Gumbel noise to each -gap, and take the largest. That needs no
+// sorting and no prefix sums, and a rounding error changes the choice only in a near tie.
 //
 // Every thread works out each decision for itself. If one wrote it for the others, Metal on the M1
 // could move their read above the barrier (wgpu 4500). And no barrier depends on a decision, as
@@ -15,42 +15,44 @@ struct Candidate {
     token: u32,
 }
 
-const HOPELESS = 27.0;  // 32 random bits cannot make up for a wider gap.
-const WHOLE = 0x1p31;  // A probability of one. Integers add up the same in any order.
+const MAX_GAP = 27.0;  // 32 random bits cannot make up for a wider gap.
+const FIXED_ONE = 0x1p31;  // A probability of one, in fixed point, whose sums ignore their order.
 const DIGIT = select(4u, 8u, THREADS >= 256 && VOCABULARY > 1024);  // Bits, for each histogram.
 const BINS = 1u << DIGIT;
 const BLOCKS = BINS / 16;
 // The bands that a thread asks for at once, or it would spend its time waiting for each.
-const AT_ONCE = clamp(VOCABULARY_BANDS / THREADS, 1u, select(1u, 8u, THREADS >= 256));
-const SIDE = min(THREADS, 16u);  // Threads agree in two steps, each among at most so many.
+const PREFETCH = clamp(VOCABULARY_BANDS / THREADS, 1u, select(1u, 8u, THREADS >= 256));
+const SIDE = min(THREADS, 16u);  // The argmax has two levels, each over at most so many threads.
 
 var<workgroup> bins: array<atomic<u32>, BINS>;
 var<workgroup> blocks: array<atomic<u32>, BLOCKS>;  // The sum of each 16 bins.
 var<private> best_logit: f32;
 var<private> temperature: f32;
 
-// The token that follows `length` others.
-fn choose(sampling: Sampling, seed: vec2u, length: u32) -> u32 {
-    let likeliest = best_of_all(own_likeliest());
+// Samples the token that follows `length` others.
+fn sample_token(sampling: Sampling, seed: vec2u, length: u32) -> u32 {
+    let likeliest = workgroup_argmax(thread_argmax());
     if sampling.temperature == 0 {
         return likeliest.token;
     }
     best_logit = likeliest.score;
     temperature = sampling.temperature;
-    var widest = HOPELESS;
+    var widest = MAX_GAP;
     if sampling.top_k > 0 {
-        widest = narrow(widest, sampling.top_k, 0.0);
+        widest = radix_select(widest, sampling.top_k, 0.0);
     }
     if sampling.top_p < 1 {
-        widest = narrow(widest, max(u32(sampling.top_p * WHOLE), 1u), WHOLE / weight(widest));
+        widest = radix_select(
+            widest, max(u32(sampling.top_p * FIXED_ONE), 1u), FIXED_ONE / weight(widest)
+        );
     }
-    return best_of_all(own_fastest(widest, seed, length)).token;
+    return workgroup_argmax(gumbel_argmax(widest, seed, length)).token;
 }
 
-// Of the bands `first`, `first + THREADS`, and so on.
-fn some_logits(first: u32) -> array<vec4f, AT_ONCE> {
-    var some: array<vec4f, AT_ONCE>;
-    for (var i = 0u; i < AT_ONCE; i++) {
+// The logits of the bands `first`, `first + THREADS`, and so on.
+fn some_logits(first: u32) -> array<vec4f, PREFETCH> {
+    var some: array<vec4f, PREFETCH>;
+    for (var i = 0u; i < PREFETCH; i++) {
         let band = first + i * THREADS;
         let found = read_logits(select(first, band, band < VOCABULARY_BANDS));
         some[i] = select(vec4(LOWEST), found, band < VOCABULARY_BANDS);
@@ -62,23 +64,23 @@ fn gaps(logits: vec4f) -> vec4f {
     return abs(best_logit - logits) / temperature;
 }
 
-fn own_likeliest() -> Candidate {
+fn thread_argmax() -> Candidate {
     var own = Candidate(LOWEST, 0u);
-    for (var first = thread; first < VOCABULARY_BANDS; first += AT_ONCE * THREADS) {
+    for (var first = thread; first < VOCABULARY_BANDS; first += PREFETCH * THREADS) {
         let some = some_logits(first);
-        for (var i = 0u; i < AT_ONCE; i++) {
-            own = better_of_band(own, some[i], first + i * THREADS);
+        for (var i = 0u; i < PREFETCH; i++) {
+            own = band_argmax(own, some[i], first + i * THREADS);
         }
     }
     return own;
 }
 
-// Of all the tokens whose gaps are at most `widest`.
+// The total weight of the tokens whose gaps are at most `widest`.
 fn weight(widest: f32) -> f32 {
     var own = vec4f();
-    for (var first = thread; first < VOCABULARY_BANDS; first += AT_ONCE * THREADS) {
+    for (var first = thread; first < VOCABULARY_BANDS; first += PREFETCH * THREADS) {
         let some = some_logits(first);
-        for (var i = 0u; i < AT_ONCE; i++) {
+        for (var i = 0u; i < PREFETCH; i++) {
             let gap = gaps(some[i]);
             own += select(vec4f(), exp(-gap), gap <= vec4(widest));
         }
@@ -95,7 +97,7 @@ fn weight(widest: f32) -> f32 {
 // The narrowest gap within which tokens add up to `goal`. Each counts as `unit` times its weight,
 // or as one if `unit` is zero. Positive floats sort as their bits do, so a few histograms find the
 // gap exactly, a digit at a time.
-fn narrow(widest: f32, goal: u32, unit: f32) -> f32 {
+fn radix_select(widest: f32, goal: u32, unit: f32) -> f32 {
     var low = 0u;
     var high = bitcast<u32>(widest);
     var left = goal;
@@ -153,9 +155,9 @@ fn crossing(goal: u32) -> vec2u {
 }
 
 fn count_gaps(low: u32, high: u32, shift: u32, unit: f32) {
-    for (var first = thread; first < VOCABULARY_BANDS; first += AT_ONCE * THREADS) {
+    for (var first = thread; first < VOCABULARY_BANDS; first += PREFETCH * THREADS) {
         let some = some_logits(first);
-        for (var i = 0u; i < AT_ONCE; i++) {
+        for (var i = 0u; i < PREFETCH; i++) {
             let gap = gaps(some[i]);
             let keys = bitcast<vec4u>(gap);
             let counted = keys - low <= vec4(high - low);
@@ -171,52 +173,53 @@ fn count_gaps(low: u32, high: u32, shift: u32, unit: f32) {
     }
 }
 
-fn own_fastest(widest: f32, seed: vec2u, length: u32) -> Candidate {
+fn gumbel_argmax(widest: f32, seed: vec2u, length: u32) -> Candidate {
     var own = Candidate(LOWEST, 0u);
-    for (var first = thread; first < VOCABULARY_BANDS; first += AT_ONCE * THREADS) {
+    for (var first = thread; first < VOCABULARY_BANDS; first += PREFETCH * THREADS) {
         let some = some_logits(first);
-        for (var i = 0u; i < AT_ONCE; i++) {
+        for (var i = 0u; i < PREFETCH; i++) {
             let band = first + i * THREADS;
             let gap = gaps(some[i]);
             let allowed = gap <= vec4(widest);
             if any(allowed) {
-                let wait = exponential(wg_philox(vec4(band, length, 0u, 0u), seed));
-                own = better_of_band(own, select(vec4(LOWEST), -gap - log(wait), allowed), band);
+                let draw = exponential(wg_philox(vec4(band, length, 0u, 0u), seed));
+                own = band_argmax(own, select(vec4(LOWEST), -gap - log(draw), allowed), band);
             }
         }
     }
     return own;
 }
 
-// -log(1 - u). The short waits decide a race, and WGSL's `log` is not accurate near one.
+// An exponential draw, -log(1 - u). Minus its logarithm is Gumbel noise, so the smallest draws
+// matter most. They take a series, as WGSL's `log` is not accurate near one.
 fn exponential(bits: vec4u) -> vec4f {
     let u = min((vec4f(bits) + 0.5) * 0x1p-32, vec4(1 - 0x1p-24));
     return select(-log(1 - u), u * (1 + u * (0.5 + u * (1.0 / 3 + u / 4))), u < vec4(0.03));
 }
 
 // A thread meets its bands in order, so a tie goes to the lower token.
-fn better_of_band(best: Candidate, scores: vec4f, band: u32) -> Candidate {
+fn band_argmax(best: Candidate, scores: vec4f, band: u32) -> Candidate {
     let peak = max(max(scores.x, scores.y), max(scores.z, scores.w));
     let within_band = select(select(3u, 2u, scores.z == peak), 1u, scores.y == peak);
     let token = 4 * band + select(within_band, 0u, scores.x == peak);
     return Candidate(max(best.score, peak), select(best.token, token, peak > best.score));
 }
 
-fn best_of_all(own: Candidate) -> Candidate {
+fn workgroup_argmax(own: Candidate) -> Candidate {
     exchange[thread] = vec4(own.score, f32(own.token), 0, 0);
     workgroupBarrier();
     if THREADS > SIDE {
         if thread < SIDE {
-            exchange[thread] = best_of_some(thread, THREADS / SIDE, SIDE);
+            exchange[thread] = strided_argmax(thread, THREADS / SIDE, SIDE);
         }
         workgroupBarrier();
     }
-    let best = best_of_some(0u, SIDE, 1u);
+    let best = strided_argmax(0u, SIDE, 1u);
     workgroupBarrier();
     return Candidate(best.x, u32(best.y));
 }
 
-fn best_of_some(first: u32, count: u32, step: u32) -> vec4f {
+fn strided_argmax(first: u32, count: u32, step: u32) -> vec4f {
     var best = exchange[first];
     for (var i = 1u; i < count; i++) {
         let other = exchange[first + i * step];
