@@ -5,7 +5,7 @@ from support.language import expected_logits
 from wgfuse.bench import stepwise, transformer
 from wgfuse.bench.protocol import PROTOCOL, SIZES
 from wgfuse.bench.suite import suite_for
-from wgfuse.llm import invented
+from wgfuse.llm import random_model
 
 # The sum of each case's expected outputs, and its unfused dispatches. Runs of one protocol are
 # compared with one another, so if any of these must change, so must its number.
@@ -76,9 +76,9 @@ def test_the_transformers_tokens_are_those_of_transformers_and_never_near_a_tie(
     import transformers
 
     shape = {"hidden_size": 64, "intermediate_size": 256, "num_hidden_layers": 2}
-    shape |= {"num_attention_heads": 2, "vocab_size": 256, "rms_norm_eps": invented.EPSILON}
+    shape |= {"num_attention_heads": 2, "vocab_size": 256, "rms_norm_eps": random_model.EPSILON}
     oracle = transformers.LlamaForCausalLM(transformers.LlamaConfig(**shape)).eval()
-    weights = invented.stored(transformer.CONFIG, "f16", transformer.SEED).weights
+    weights = random_model.make_model(transformer.CONFIG, "f16", transformer.SEED).weights
     tensors = [weights.embedding]
     for layer in weights.layers:
         tensors += [*(each.matrix for each in layer.linears), layer.attention_norm, layer.ffn_norm]

@@ -55,7 +55,7 @@ def test_a_conversation_keeps_its_turns_until_it_is_cleared(folder, monkeypatch)
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--temperature", -1], "`temperature` must be from 0 to 1000, not -1.0."),
+        (["--temperature", -1], "`temperature` must be from 0 to 1,000, not -1.0."),
         (["--quantize", "q4"], '`quantize` must be "int4" or "int8"'),
         (["--context", 4], "leaves no room for a reply in a context of 4."),
         (["--port", 8080], "--port needs --web."),

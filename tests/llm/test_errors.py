@@ -23,10 +23,11 @@ from wgfuse.llm import Model, ModelError, loading
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"temperature": -1}, ValueError, "`temperature` must be from 0 to 1000, not -1."),
-        ({"temperature": math.nan}, ValueError, "`temperature` must be from 0 to 1000, not nan."),
+        ({"temperature": -1}, ValueError, "`temperature` must be from 0 to 1,000, not -1."),
+        ({"temperature": math.nan}, ValueError, "`temperature` must be from 0 to 1,000, not nan."),
         ({"top_p": "0.9"}, TypeError, "`top_p` must be a number, not '0.9'."),
         ({"top_p": 90}, ValueError, "`top_p` must be from 0 to 1, not 90."),
+        ({"top_p": True}, TypeError, "`top_p` must be a number, not True."),
         ({"top_k": 0.5}, TypeError, "`top_k` must be an integer, not 0.5."),
         ({"repetition_penalty": 0}, ValueError, "`repetition_penalty` must be from 0.001 to"),
         ({"max_tokens": -1}, ValueError, "`max_tokens` must be at least 0, not -1."),

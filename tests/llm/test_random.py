@@ -8,7 +8,7 @@ from support.language import assert_greedy, assert_logits, small, tokens
 from support.llm_files import TINY
 from support.tuned import at_default_limits
 
-from wgfuse.llm import ContextError, Model, ModelError, invented
+from wgfuse.llm import ContextError, Model, ModelError, random_model
 
 NAMES = "hidden_size", "num_attention_heads", "num_hidden_layers", "num_key_value_heads"
 # That of the other tests' Llama, whose kernels it then shares.
@@ -24,7 +24,7 @@ def random(schedule="workgroup", **options):
 def in_transformers(weights):
     import torch
 
-    oracle = small(rope_parameters={"rope_type": "default", "rope_theta": invented.ROPE_BASE})
+    oracle = small(rope_parameters={"rope_type": "default", "rope_theta": random_model.ROPE_BASE})
     tensors = [weights.embedding]
     for layer in weights.layers:
         tensors += [*(it.matrix for it in layer.linears), layer.attention_norm, layer.ffn_norm]
@@ -36,7 +36,9 @@ def in_transformers(weights):
 
 @pytest.mark.parametrize("schedule", ["workgroup", "layered"])
 def test_it_is_a_llama(schedule):
-    oracle = in_transformers(invented.stored(invented.shape(*SHAPE), "f32", 7).weights)
+    oracle = in_transformers(
+        random_model.make_model(random_model.make_config(*SHAPE), "f32", 7).weights
+    )
     model = random(schedule, seed=7)
     assert_logits(model, oracle, tokens(20))
     assert len(set(assert_greedy(model, oracle, tokens(3), 20))) > 10
@@ -44,7 +46,7 @@ def test_it_is_a_llama(schedule):
 
 
 def test_a_row_is_the_same_however_it_is_read():
-    head = invented.stored(invented.shape(*SHAPE), "f16", 0).weights.head
+    head = random_model.make_model(random_model.make_config(*SHAPE), "f16", 0).weights.head
     np.testing.assert_array_equal(head.floats(17, 40), head.floats()[17:40])
 
 
@@ -64,7 +66,7 @@ def test_its_tokens_are_bytes():
         ({"d_model": 2**40}, ModelError, "It must be 1 to 131,072."),
         ({"n_kv_heads": 3}, ModelError, "2 query heads cannot share 3 key heads"),
         ({"dtype": "int4"}, ValueError, "See also `quantize`."),
-        ({"schedule": "fused"}, ValueError, '`schedule` must be one of "auto", "layered", '),
+        ({"schedule": "fused"}, ValueError, '`schedule` must be "auto", "layered", '),
     ],
 )
 def test_bad_shapes(options, error, message):

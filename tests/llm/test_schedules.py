@@ -10,7 +10,7 @@ from support.language import assert_greedy, assert_logits, small, tokens
 from support.llm_files import save_gguf, save_safetensors
 from support.tuned import at_default_limits
 
-from wgfuse.llm import Model, ModelError, invented, loading
+from wgfuse.llm import Model, ModelError, loading, random_model
 from wgfuse.llm.tensor import Type
 from wgfuse.llm.tiling import HARDWARE
 
@@ -74,7 +74,7 @@ def test_auto_chooses_at_each_call(load, llama_folder, oracle, monkeypatch):
 @pytest.mark.parametrize("layers", [1, 4])
 def test_a_real_gpu_takes_one_dispatch_up_to_width_128(layers):
     def favoured(width, sequences=1):
-        config = invented.shape(width, 2, layers, None, None, 256, 2048)
+        config = random_model.make_config(width, 2, layers, None, None, 256, 2048)
         return HARDWARE.costs.favour_workgroup(config, 1, sequences)
 
     assert [favoured(width) for width in (32, 64, 128, 512)] == [True, True, True, False]

@@ -9,7 +9,7 @@ from support.hostile import Hostile, hostile
 
 import wgfuse
 from wgfuse.conformance import language_models, tensors
-from wgfuse.llm import Model, ModelError, invented
+from wgfuse.llm import Model, ModelError, random_model
 from wgfuse.runtime import selection
 from wgfuse.runtime.verdicts import Verdict
 
@@ -103,8 +103,8 @@ def test_a_search_keeps_to_its_constraint():
 
 
 def test_a_language_model_notices_a_weight_that_is_not_finite(monkeypatch):
-    usual = invented._uniform
-    monkeypatch.setattr(invented, "_uniform", lambda *args: usual(*args[:3], math.nan, 1))
+    usual = random_model._uniform
+    monkeypatch.setattr(random_model, "_uniform", lambda *args: usual(*args[:3], math.nan, 1))
 
     def reply(device):
         model = Model.random(16, 1, 1, context=8, schedule="thread", device=device)

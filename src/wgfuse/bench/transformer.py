@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wgfuse.bench.case import WORK, BenchmarkCase, CaseVariant
 from wgfuse.core.program import BufferSpec, Program, Words
-from wgfuse.llm import convert, invented, sequence
+from wgfuse.llm import convert, random_model, sequence
 from wgfuse.llm.cache import Cache
 from wgfuse.llm.config import Config
 from wgfuse.llm.engines.workgroup import TOKENS, row_words
@@ -25,13 +25,13 @@ from wgfuse.llm.tensor import Tensor
 from wgfuse.llm.tiling import Tiling
 from wgfuse.llm.weights import Weights
 
-CONFIG = invented.shape(64, 2, 2, None, None, vocab_size=256, context=256)
+CONFIG = random_model.make_config(64, 2, 2, None, None, vocab_size=256, context=256)
 SEED = 640  # Its best logit always leads by far more than any GPU's rounding could undo.
 PROMPT = 1  # The one token.
 
 
 def case_of(tokens: int, software: bool) -> BenchmarkCase:
-    weights = convert.paired(invented.stored(CONFIG, "f16", SEED).weights, CONFIG)
+    weights = convert.paired(random_model.make_model(CONFIG, "f16", SEED).weights, CONFIG)
     tiling = TILINGS["software" if software else "hardware"]
     expected = np.argmax(greedy_logits(CONFIG, weights, tokens), axis=1).astype(np.uint32)
     cache = Cache(CONFIG, int8=False)

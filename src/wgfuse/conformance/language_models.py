@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wgfuse.bench import transformer
 from wgfuse.conformance.comparing import Mismatch, expect
-from wgfuse.llm import convert, invented
+from wgfuse.llm import convert, random_model
 from wgfuse.llm.model import Model
 from wgfuse.runtime.device import Device
 
@@ -20,7 +20,9 @@ TOKENS = 24
 @functools.cache
 def _right_logits() -> NDArray[np.float64]:
     config = transformer.CONFIG
-    weights = convert.paired(invented.stored(config, "f16", transformer.SEED).weights, config)
+    weights = convert.paired(
+        random_model.make_model(config, "f16", transformer.SEED).weights, config
+    )
     return transformer.greedy_logits(config, weights, TOKENS)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import statistics
 import time
 from collections.abc import Sequence
@@ -11,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wgfuse.core import checks
 from wgfuse.llm.engines.base import Engine, Generation
-from wgfuse.llm.sampling import Sampling, whole_number
+from wgfuse.llm.sampling import Sampling
 from wgfuse.runtime.device import DeviceInfo
 
 # An idle H200 has a sixth of its clock, and takes most of a second of steady work to get it back.
@@ -71,9 +71,8 @@ class BenchmarkSettings:
 
     def __post_init__(self) -> None:
         for name, least in {"runs": 1, "tokens": 2, "prompt_tokens": 1, "sequences": 1}.items():
-            whole_number(name, getattr(self, name), least)
-        if not (isinstance(self.warm_up, numbers.Real) and 0 <= float(self.warm_up) <= 3600):
-            raise ValueError(f"`warm_up` must be from 0 to 3,600 seconds, not {self.warm_up!r}.")
+            checks.integer(name, getattr(self, name), least)
+        checks.number("warm_up", self.warm_up, 0, 3600, unit="seconds")
 
     def run(self, engine: Engine, schedule: str, vocabulary: int) -> Benchmark:
         random, limit = np.random.default_rng(), self.prompt_tokens + self.tokens

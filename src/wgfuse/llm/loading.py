@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from wgfuse.core import checks
 from wgfuse.core.errors import DeviceError, ModelError, OutOfMemory
 from wgfuse.core.program import Program
 from wgfuse.llm.cache import Cache
@@ -17,7 +18,7 @@ from wgfuse.llm.engines.base import Engine
 from wgfuse.llm.engines.choice import SCHEDULES, SINGLE_DISPATCH, Alternative, Engines
 from wgfuse.llm.engines.paged import PagedEngine
 from wgfuse.llm.engines.workgroup import WorkgroupEngine
-from wgfuse.llm.preparation import Preparation
+from wgfuse.llm.load_options import LoadOptions
 from wgfuse.llm.schedules import workgroup
 from wgfuse.llm.schedules.layered import Layered
 from wgfuse.llm.schedules.unfused import Unfused
@@ -43,11 +44,8 @@ class Loader:
         device: selection.DeviceChoice,
         progress: bool | None,
     ) -> None:
-        self._preparation = Preparation(quantize, cache, context)
-        if schedule not in SCHEDULES:
-            known = ", ".join(f'"{name}"' for name in SCHEDULES)
-            raise ValueError(f"`schedule` must be one of {known}, not {schedule!r}.")
-        self._schedule, self.progress = schedule, progress
+        self._load_options = LoadOptions(quantize, cache, context)
+        self._schedule, self.progress = checks.choice("schedule", schedule, SCHEDULES), progress
         self.device = selection.select_adapter(device, "A language model")
         self._tiling = _tiling_for(self.device)
 
@@ -56,17 +54,17 @@ class Loader:
 
         Each layer's cache is one binding. In the workgroup schedule, the whole cache is.
         """
-        cache, words = self._preparation.cache(config), self.device.max_binding_words
+        cache, words = self._load_options.cache(config), self.device.max_binding_words
         fits, hint = cache.max_tokens(words), ""
         if self._schedule in SINGLE_DISPATCH:
             if reason := workgroup.unsupported_reason(cache):
                 raise ModelError(f'This model cannot have schedule="{self._schedule}": {reason}.')
             fits, hint = workgroup.max_tokens(config, words), ' schedule="layered" holds more.'
-        return self._preparation.context(config, fits, f"on {self.device.info.name}", hint)
+        return self._load_options.context(config, fits, f"on {self.device.info.name}", hint)
 
     def start(self, config: Config, weights: Weights) -> Engines:
-        cache, context = self._preparation.cache(config), self.context(config)
-        weights, schedule = self._preparation.weights(config, weights), self._schedule
+        cache, context = self._load_options.cache(config), self.context(config)
+        weights, schedule = self._load_options.weights(config, weights), self._schedule
         if schedule in SINGLE_DISPATCH:
             return Engines(schedule, self._single_dispatch(cache, weights)())
         main = self._layered(cache, weights, context)

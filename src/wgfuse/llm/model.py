@@ -8,10 +8,11 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.core import checks
 from wgfuse.core.errors import ContextError, ModelError
 from wgfuse.core.files import FilePath
 from wgfuse.core.program import Program
-from wgfuse.llm import invented
+from wgfuse.llm import random_model
 from wgfuse.llm.benchmark import WARM_SECONDS, Benchmark, BenchmarkSettings
 from wgfuse.llm.engines.base import Engine, Generation
 from wgfuse.llm.formats.opening import open_model
@@ -19,7 +20,6 @@ from wgfuse.llm.formats.stored import StoredModel
 from wgfuse.llm.loading import Loader
 from wgfuse.llm.options import Options, prompts_in, sampling_from, stop_strings, token_ids
 from wgfuse.llm.reply import Reply
-from wgfuse.llm.sampling import whole_number
 from wgfuse.llm.text import loading as tokenizers
 from wgfuse.llm.text.length import too_long
 from wgfuse.llm.text.tokenizer import Tokenizer
@@ -131,9 +131,13 @@ class Model:
             device: As for `load`.
             progress: As for `load`.
         """
-        config = invented.shape(d_model, n_heads, n_layers, n_kv_heads, d_ff, vocab_size, context)
+        config = random_model.make_config(
+            d_model, n_heads, n_layers, n_kv_heads, d_ff, vocab_size, context
+        )
         loader = Loader(quantize, cache, context, schedule, device, progress)
-        return cls(invented.stored(config, dtype, seed), invented.byte_tokenizer(), loader)
+        return cls(
+            random_model.make_model(config, dtype, seed), random_model.byte_tokenizer(), loader
+        )
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -171,7 +175,8 @@ class Model:
             sequences: The number of prompts.
         """
         return self._engines.choose(
-            whole_number("prompt_tokens", prompt_tokens, 1), whole_number("sequences", sequences, 1)
+            checks.integer("prompt_tokens", prompt_tokens, 1),
+            checks.integer("sequences", sequences, 1),
         )
 
     def logits(self, token_ids: Iterable[int]) -> NDArray[np.float32]:
@@ -401,7 +406,7 @@ class Model:
         self, prompts: Sequence[str | Iterable[int]], max_tokens: int | None, options: Options
     ) -> tuple[Engine, list[Generation]]:
         sampling, stops = sampling_from(options, self._defaults), options.get("stop_ids")
-        most = self.context if max_tokens is None else whole_number("max_tokens", max_tokens, 0)
+        most = self.context if max_tokens is None else checks.integer("max_tokens", max_tokens, 0)
         stop_ids = self.stop_ids if stops is None else frozenset(self._ids("stop_ids", stops))
         generations = []
         for row, prompt in enumerate(prompts):

@@ -7,8 +7,7 @@ import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
-import numpy as np
-
+from wgfuse.core import checks
 from wgfuse.llm.sampling import Sampling
 
 _ONE = " Give one prompt, or use `generate_batch`."
@@ -67,7 +66,7 @@ def token_ids(name: str, given: object, vocabulary: int, most: int | None = None
         items = (items[:most] if getattr(items, "ndim", 0) else items).tolist()
     ids = list(itertools.islice(items, most)) if isinstance(items, Iterable) else [items]
     for token in ids:
-        if isinstance(token, bool) or not isinstance(token, int | np.integer):
+        if type(token) is not int and not checks.is_integer(token):
             hint = _HINTS.get(type(token), "")
             raise TypeError(f"`{name}` must hold integers, not {type(token).__name__}.{hint}")
         if not 0 <= token < vocabulary:

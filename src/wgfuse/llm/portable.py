@@ -11,8 +11,8 @@ from wgfuse.core.program import BufferSpec, Program, Words
 from wgfuse.llm import sequence
 from wgfuse.llm.config import Config
 from wgfuse.llm.formats.stored import StoredModel
+from wgfuse.llm.load_options import LoadOptions
 from wgfuse.llm.pages import PAGE
-from wgfuse.llm.preparation import Preparation
 from wgfuse.llm.schedules.layered import Layered
 from wgfuse.llm.tiling import HARDWARE, SOFTWARE
 from wgfuse.runtime.device import size_text
@@ -24,16 +24,16 @@ BINDING_WORDS = 2**25  # By WebGPU's default limits.
 TILINGS = {"hardware": HARDWARE._replace(integers_from=None), "software": SOFTWARE}
 
 
-def context_of(preparation: Preparation, config: Config) -> int:
-    fits = preparation.cache(config).max_tokens(BINDING_WORDS)
-    return preparation.context(config, fits, "in a browser")
+def context_of(load_options: LoadOptions, config: Config) -> int:
+    fits = load_options.cache(config).max_tokens(BINDING_WORDS)
+    return load_options.context(config, fits, "in a browser")
 
 
 class PortableModel:
-    def __init__(self, stored: StoredModel, preparation: Preparation) -> None:
-        self._cache = preparation.cache(stored.config)
-        self._context = context_of(preparation, stored.config)
-        weights = preparation.weights(stored.config, stored.weights)
+    def __init__(self, stored: StoredModel, load_options: LoadOptions) -> None:
+        self._cache = load_options.cache(stored.config)
+        self._context = context_of(load_options, stored.config)
+        weights = load_options.weights(stored.config, stored.weights)
         self._schedules = {
             kind: Layered(self._cache, weights, tiling, BINDING_WORDS)
             for kind, tiling in TILINGS.items()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import numbers
 from dataclasses import dataclass
+
+from wgfuse.core import checks
 
 # Each setting's least and greatest value. The wide bounds only keep float32 from overflowing.
 RANGES = {
@@ -28,23 +29,11 @@ class Sampling:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, (least, most) in RANGES.items():
-            value = getattr(self, name)
-            if isinstance(value, bool) or not isinstance(value, numbers.Real):
-                raise TypeError(f"`{name}` must be a number, not {value!r}.")
-            if not least <= getattr(self, name) <= most:
-                raise ValueError(f"`{name}` must be from {least} to {most}, not {value}.")
-        whole_number("top_k", self.top_k, least=0)
-        whole_number("seed", self.seed)
+        checked = {name: checks.number(name, getattr(self, name), *RANGES[name]) for name in RANGES}
+        checked["top_k"] = checks.integer("top_k", self.top_k, least=0)
+        checked["seed"] = checks.integer("seed", self.seed)
+        vars(self).update(checked)  # Plain Python numbers take the place of NumPy's.
 
     @property
     def penalises(self) -> bool:
         return (self.repetition_penalty, self.presence_penalty, self.frequency_penalty) != (1, 0, 0)
-
-
-def whole_number(name: str, value: object, least: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"`{name}` must be an integer, not {value!r}.")
-    if least is not None and int(value) < least:
-        raise ValueError(f"`{name}` must be at least {least}, not {value}.")
-    return int(value)

@@ -19,7 +19,7 @@ from wgfuse.tensors.sizes import Values
 STAGE = "run"
 
 
-class Measures(NamedTuple):
+class CallSizes(NamedTuple):
     """A plan's numbers, for one call."""
 
     workgroups: list[int]  # For each launch.
@@ -46,9 +46,9 @@ class Plan:
             it: {it.bytes} for it in self.bound if it.kind in ("output", "fetched")
         }
 
-    def measure(self, values: Values) -> Measures:
+    def measure(self, values: Values) -> CallSizes:
         value = functools.cache(lambda size: evaluate(size, values))
-        return Measures(
+        return CallSizes(
             [value(launch.workgroups) for launch in self.launches],
             {storage: max(map(value, sizes)) for storage, sizes in self._sizes_held.items()},
             np.array([value(entry) % 2**32 for entry in self._table.entries], np.uint32),

@@ -70,11 +70,11 @@ def export_model(
     # These need the `llm` extra, so they are not imported at the top.
     from wgfuse.llm import loading, options, portable
     from wgfuse.llm.formats.opening import open_model
-    from wgfuse.llm.preparation import Preparation
+    from wgfuse.llm.load_options import LoadOptions
     from wgfuse.llm.text import loading as tokenizers
     from wgfuse.llm.text import portable_chat, portable_tokenizer
 
-    preparation, given = Preparation(quantize, cache, context), cast(Any, sampling)
+    load_options, given = LoadOptions(quantize, cache, context), cast(Any, sampling)
     if sampling.get("stop_ids") is not None:
         raise TypeError("A page stops at the model's own tokens, so it takes no `stop_ids`.")
     options.sampling_from(given, {})
@@ -82,14 +82,14 @@ def export_model(
         max_tokens = checks.integer("max_tokens", max_tokens, least=1)
     _check_place(index := expanded(folder) / "index.html")
 
-    check = functools.partial(portable.context_of, preparation)
+    check = functools.partial(portable.context_of, load_options)
     stored = open_model(name_or_path, revision, progress, check)
     if (tokenizer := tokenizers.of(stored)) is None:
         raise ModelError(tokenizers.absence(stored.name, stored.folder))
     vocabulary = tokenizer.backend.to_str()
     portable_tokenizer.check(json.loads(vocabulary))
     chat = portable_chat.describe(tokenizer, system)
-    model = portable.PortableModel(stored, preparation)
+    model = portable.PortableModel(stored, load_options)
 
     files = ModelFiles(index.parent)
     try:

@@ -29,7 +29,7 @@ from wgfuse.tensors.dtypes import TOO_WIDE
 from wgfuse.tensors.emit.code import SIZES
 from wgfuse.tensors.graph import HostCall, Node, TensorStorage
 from wgfuse.tensors.indices import Index, evaluate, span_of
-from wgfuse.tensors.plan import Measures, Plan
+from wgfuse.tensors.plan import CallSizes, Plan
 from wgfuse.tensors.sizes import Values
 
 
@@ -38,7 +38,7 @@ class SizedPlan(NamedTuple):
 
     bound: symbols.Bound
     values: Values
-    measures: Measures
+    measures: CallSizes
     table: ResidentArray
     known: dict[Index, int]
 

@@ -1,22 +1,21 @@
-"""`Preparation`: the options of a load that need no device, and what they do to a model."""
+"""`LoadOptions`: the options of a load that need no device, and what they do to a model."""
 
 from __future__ import annotations
 
+from wgfuse.core import checks
 from wgfuse.core.errors import DeviceError, warn
 from wgfuse.llm import convert
 from wgfuse.llm.cache import CACHE_TYPES, Cache
 from wgfuse.llm.config import Config
-from wgfuse.llm.sampling import whole_number
 from wgfuse.llm.weights import Weights
 
 
-class Preparation:
+class LoadOptions:
     def __init__(self, quantize: str | None, cache: str, context: int | None) -> None:
-        if quantize not in (None, *convert.QUANTISATIONS):
-            raise ValueError(f'`quantize` must be "int4" or "int8", not {quantize!r}.')
-        if cache not in CACHE_TYPES:
-            raise ValueError(f'`cache` must be "f16" or "int8", not {cache!r}.')
-        self._asked = None if context is None else whole_number("context", context, least=2)
+        if quantize is not None:
+            checks.choice("quantize", quantize, convert.QUANTISATIONS)
+        checks.choice("cache", cache, CACHE_TYPES)
+        self._asked = None if context is None else checks.integer("context", context, least=2)
         self._quantize, self._int8 = quantize, cache == "int8"
 
     def cache(self, config: Config) -> Cache:

@@ -7,10 +7,10 @@ import itertools
 import numpy as np
 import tokenizers
 
+from wgfuse.core import checks
 from wgfuse.llm.config import MAX_HEAD_SIZE, MAX_LAYERS, Config
 from wgfuse.llm.formats import rope
 from wgfuse.llm.formats.stored import StoredModel
-from wgfuse.llm.sampling import whole_number
 from wgfuse.llm.tensor import Bytes, Tensor, Type
 from wgfuse.llm.text.pieces import BYTES
 from wgfuse.llm.text.tokenizer import Tokenizer
@@ -21,7 +21,7 @@ ROPE_BASE = 10_000.0
 EPSILON = 1e-5
 
 
-def shape(
+def make_config(
     d_model: int,
     n_heads: int,
     n_layers: int,
@@ -31,22 +31,22 @@ def shape(
     context: int,
 ) -> Config:
     """Its errors name the arguments of `Model.random`."""
-    width, heads = whole_number("d_model", d_model, 1), whole_number("n_heads", n_heads, 1)
+    width, heads = checks.integer("d_model", d_model, 1), checks.integer("n_heads", n_heads, 1)
     if width % (8 * heads):
         raise ValueError(
             f"`d_model` is {width}. It must be a multiple of {8 * heads}: 8 times `n_heads`."
         )
-    layers = whole_number("n_layers", n_layers, 1)
+    layers = checks.integer("n_layers", n_layers, 1)
     return Config(
         architecture="llama",
-        vocabulary=whole_number("vocab_size", vocab_size, 2),
+        vocabulary=checks.integer("vocab_size", vocab_size, 2),
         width=width,
-        ffn_width=4 * width if d_ff is None else whole_number("d_ff", d_ff, 1),
+        ffn_width=4 * width if d_ff is None else checks.integer("d_ff", d_ff, 1),
         layers=layers,
         heads=heads,
-        kv_heads=heads if n_kv_heads is None else whole_number("n_kv_heads", n_kv_heads, 1),
+        kv_heads=heads if n_kv_heads is None else checks.integer("n_kv_heads", n_kv_heads, 1),
         head_size=width // heads,
-        context=whole_number("context", context, 2),
+        context=checks.integer("context", context, 2),
         epsilon=EPSILON,
         # Config refuses the sizes that these bounds change.
         rope=rope.plain(ROPE_BASE, min(width // heads, MAX_HEAD_SIZE) // 2),
@@ -54,13 +54,13 @@ def shape(
     )
 
 
-def stored(config: Config, dtype: str, seed: int) -> StoredModel:
+def make_model(config: Config, dtype: str, seed: int) -> StoredModel:
     """Rows are drawn when they are read, so a large model never lies whole in the host's memory."""
-    if dtype not in DTYPES:
-        raise ValueError(
-            f'`dtype` must be "f32", "f16" or "bf16", not {dtype!r}. See also `quantize`.'
-        )
-    stream, numbers = whole_number("seed", seed) % 2**64, itertools.count()
+    try:
+        checks.choice("dtype", dtype, DTYPES)
+    except ValueError as error:
+        raise ValueError(f"{error} See also `quantize`.") from None
+    stream, numbers = checks.integer("seed", seed) % 2**64, itertools.count()
     width, ffn, kv = config.width, config.ffn_width, config.kv_heads * config.head_size
 
     def matrix(rows: int, columns: int, spread: float | None = None) -> Tensor:
