@@ -20,6 +20,6 @@ def test_in_float32_with_wide_integers(name, device):
     """As a search compiles it, which cannot try 32-bit integers first."""
     function, batch, shared = CASES[name]
     call = wgfuse.fuse(function)._call((batch, *shared), {}, None, "float32")
-    found = call.harvest(device, range(call.rows), decisions=frozenset([WIDE_INTEGERS]))
+    found = call.try_rows(device, range(call.rows), decisions=frozenset([WIDE_INTEGERS]))
     actual = assembled(found.outputs, found.arrays)
     assert_same(actual, in_cpython(function, batch, *shared), dtype="float32")

@@ -135,10 +135,10 @@ def test_the_objective_stays_the_one_that_the_search_began_with():
 def test_a_time_limit_does_not_count_compiling_again(monkeypatch, remedies):
     def slowly(*args):
         clock.monotonic = lambda: time.monotonic() + 10**6
-        return remedied(*args)
+        return recompiled(*args)
 
-    clock, remedied = types.SimpleNamespace(monotonic=time.monotonic), ProgramBuilder.remedied
-    monkeypatch.setattr(ProgramBuilder, "remedied", slowly)
+    clock, recompiled = types.SimpleNamespace(monotonic=time.monotonic), ProgramBuilder.recompiled
+    monkeypatch.setattr(ProgramBuilder, "recompiled", slowly)
     for module in driver, device_run:
         monkeypatch.setattr(module, "time", clock)
     result = wgfuse.minimize(closing_in, BOX, time_limit=10**5, **SMALL)

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 from wgfuse.cluster.remote import RemoteDevice
 from wgfuse.cluster.worker import Worker
-from wgfuse.fusion.sharing import WorkerLost
+from wgfuse.fusion.scheduling import WorkerLost
 
 
 class FakeCluster:

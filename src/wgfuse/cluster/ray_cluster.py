@@ -15,7 +15,7 @@ from wgfuse.cluster.remote import RemoteDevice
 from wgfuse.core import checks
 from wgfuse.core.errors import DeviceError, warn
 from wgfuse.core.extras import require
-from wgfuse.fusion.sharing import MOST_LOSSES, WAIT_SECONDS, WorkerLost, WorkerPool
+from wgfuse.fusion.scheduling import MAX_LOSSES, WAIT_SECONDS, WorkerLost, WorkerPool
 from wgfuse.runtime.device import Device
 
 IDLE_SECONDS = 10.0  # Idle workers then end, to free their resources for the user's other tasks.
@@ -196,7 +196,7 @@ class _RayPool:
             worker_info = _answer(actor.startup)
         except WorkerLost as error:
             self._failed_starts += 1
-            if self._failed_starts < MOST_LOSSES * self.size:
+            if self._failed_starts < MAX_LOSSES * self.size:
                 return
             raise DeviceError(f"Workers cannot start. Has every node got wgfuse? {error}") from None
         if isinstance(worker_info, Exception):

@@ -15,7 +15,7 @@ import numpy as np
 from wgfuse.cluster.worker import Command, WindowRef, WorkerInfo
 from wgfuse.core.program import CompiledKernel, Dispatch, Words
 from wgfuse.core.tuning import Tuning
-from wgfuse.fusion.sharing import WorkerLost
+from wgfuse.fusion.scheduling import WorkerLost
 from wgfuse.runtime.device import Device, Executor, Memory, Watcher, Window
 
 BATCH_WORDS = 2**24  # One message carries about so many words of writes, at most.

@@ -19,7 +19,7 @@ from wgfuse.evolve.runs.base import SearchRun
 from wgfuse.evolve.runs.cluster_run import ClusterRun
 from wgfuse.evolve.runs.device_run import DeviceRun
 from wgfuse.fusion.fused import name_of
-from wgfuse.fusion.sharing import lease_from
+from wgfuse.fusion.scheduling import lease_from
 
 
 @spelt_out(**DEFAULTS)

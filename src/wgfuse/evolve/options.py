@@ -14,7 +14,7 @@ from wgfuse.core.keywords import Keywords, refuse_unknown
 from wgfuse.evolve.progress import Progress
 from wgfuse.evolve.result import Result
 from wgfuse.evolve.rooms import AbstractRoom
-from wgfuse.fusion.sharing import Cluster
+from wgfuse.fusion.scheduling import Cluster
 from wgfuse.runtime.selection import DeviceChoice
 
 

@@ -180,7 +180,7 @@ class ProgramBuilder:
         `forgiving`, a thread that raises just ends. With `returns`, what the function returns goes
         to the buffer "results", as for `map`. `setting` is the value of `SETTING`. Python's
         integers have 32 bits and fault past them, unless `int64` is set. A user's code needs that,
-        or a caller who answers such a fault with `remedied`.
+        or a caller who answers such a fault with `recompiled`.
         """
         if self.user.tallies:
             raise TypeError(
@@ -256,7 +256,7 @@ class ProgramBuilder:
         self._fill(INPUTS.name, self.user.contents())
         return self._assembled(stages)
 
-    def remedied(self, program: Program, name: str, site: FaultSite) -> Program | None:
+    def recompiled(self, program: Program, name: str, site: FaultSite) -> Program | None:
         """The same program, with a kernel compiled again so that it gets past a fault, if it can.
 
         It cannot once a global that it reads has changed, as it would then be another function.

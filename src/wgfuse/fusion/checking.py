@@ -158,7 +158,7 @@ class _Trial:
         return outcome, time.perf_counter() - reports[0] if reports else 0.0
 
     def _results(self, call: MapCall, rows: range, watcher: Callable[[float], None]) -> Leaves:
-        outputs, arrays, sums = call.harvest(self._device, rows, watcher)
+        outputs, arrays, sums = call.try_rows(self._device, rows, watcher)
         found = dict(leaves(assembled(outputs, arrays)))
         if len(rows) > 1:
             return found
@@ -203,7 +203,7 @@ class _Trial:
 
     def _out_of_range(self, rows: range) -> str:
         try:
-            self._call("float64").harvest(self._device, rows, decisions=frozenset([WATCH_RANGE]))
+            self._call("float64").try_rows(self._device, rows, decisions=frozenset([WATCH_RANGE]))
         except Fault as fault:
             if fault.site.exception is OutOfRange:
                 return (

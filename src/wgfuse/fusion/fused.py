@@ -17,7 +17,7 @@ from wgfuse.fusion.agreement import Agreement
 from wgfuse.fusion.checking import check
 from wgfuse.fusion.mapping import Axes, Function, MapCall
 from wgfuse.fusion.progress import watching
-from wgfuse.fusion.scattering import scatter
+from wgfuse.fusion.sharding import map_on_cluster
 from wgfuse.runtime.selection import DeviceChoice, select
 
 P = ParamSpec("P")
@@ -143,7 +143,7 @@ class Fused(Generic[P, R]):
             return call.run(device)
         with watching(options.get("progress"), name_of(self.__wrapped__)) as watcher:
             if options.get("cluster") is not None:
-                return scatter(call, cluster, device, watcher)
+                return map_on_cluster(call, cluster, device, watcher)
             return call.run(device, watcher)
 
     def check(

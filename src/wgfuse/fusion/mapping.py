@@ -74,8 +74,8 @@ class Function(NamedTuple):
     precision: Precision
 
 
-class Harvest(NamedTuple):
-    """Of some rows."""
+class RowResults(NamedTuple):
+    """What a span of rows gave, before it is put into the structure that the user sees."""
 
     outputs: Output | Outputs | None
     arrays: Any  # In plain tuples.
@@ -166,35 +166,36 @@ class MapCall:
 
     def run(self, choice: DeviceChoice, watcher: Watcher | None = None, repeats: int = 1) -> Any:
         """Runs every row. A benchmark's `repeats` do the work so many times, many to a submit."""
-        outputs, arrays, sums = self.outcome(choice, range(self.rows), watcher, repeats)
+        outputs, arrays, sums = self.run_rows(choice, range(self.rows), watcher, repeats)
         absorb(sums)
         return assembled(outputs, arrays)
 
-    def outcome(
+    def run_rows(
         self, choice: DeviceChoice, rows: range, watcher: Watcher | None = None, repeats: int = 1
-    ) -> Harvest:
+    ) -> RowResults:
+        """Runs a span of rows, and raises what Python would for the lowest that faults."""
         try:
-            return self.harvest(choice, rows, watcher, repeats)
+            return self.try_rows(choice, rows, watcher, repeats)
         except Fault as fault:
             raise fault.site.error(f"row {fault.thread}") from None
 
-    def harvest(
+    def try_rows(
         self,
         choice: DeviceChoice,
         rows: range,
         watcher: Watcher | None = None,
         repeats: int = 1,
         decisions: frozenset[Hashable] = frozenset(),
-    ) -> Harvest:
-        """Starts with short lists and 32-bit integers, and compiles again if a row needs more.
+    ) -> RowResults:
+        """Runs a span of rows, and raises a `Fault` with the number of the lowest that faults.
 
-        A `Fault` has the number of its row.
+        It starts with small capacities and 32-bit integers, and compiles again if a row needs more.
         """
         device = self._device(choice)
         target = target_of(device, self.rows)
         compiled = self.compile(target, DEFAULT_CAPACITY, decisions)
         if compiled.float64 and (best := self._for_float64(choice, device, compiled)) is not device:
-            return self.harvest(best, rows, watcher, repeats, decisions)
+            return self.try_rows(best, rows, watcher, repeats, decisions)
         capacity = parts.first_capacity(device, compiled, len(rows))
         if capacity != DEFAULT_CAPACITY:
             compiled = self.compile(target, capacity, decisions)
@@ -222,10 +223,10 @@ class MapCall:
         span: range,
         watcher: Watcher | None,
         repeats: int,
-    ) -> Harvest:
+    ) -> RowResults:
         rows, outputs, tallies = len(span), compiled.outputs, self.arguments.tallies
         if rows == 0:
-            return Harvest(outputs, unpack(outputs, np.zeros(0, np.uint32), 0), [])
+            return RowResults(outputs, unpack(outputs, np.zeros(0, np.uint32), 0), [])
         part, sizes = parts.plan(device, compiled, self.arguments, rows)
         if tallies:
             sizes[TALLIES.name] = tallies[-1][1].stop
@@ -256,7 +257,7 @@ class MapCall:
         ]
         if runner.progress < MAX_TICKS // 2 and not tallies:  # Those must start from zero.
             _keep(key, runner)
-        return Harvest(outputs, results, sums)
+        return RowResults(outputs, results, sums)
 
     def _device(self, choice: DeviceChoice) -> Device:
         """Unless told otherwise, the work goes to where its data already is."""

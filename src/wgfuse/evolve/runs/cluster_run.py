@@ -26,7 +26,7 @@ from wgfuse.evolve.problem import Limits, Problem
 from wgfuse.evolve.runs.base import Migrants, SaveSchedule, ScoredPoint, SearchRun
 from wgfuse.evolve.runs.device_run import DeviceRun
 from wgfuse.evolve.space import Reals
-from wgfuse.fusion.sharing import Job, WorkerPool, share_out, split
+from wgfuse.fusion.scheduling import Job, WorkerPool, run_jobs, split
 from wgfuse.runtime.device import Device
 
 T = TypeVar("T")
@@ -112,7 +112,7 @@ class ClusterRun(SearchRun):
         poll: Callable[[], object] = lambda: None,
         shards: Sequence[_Shard] = (),
     ) -> list[T]:
-        return share_out(self._pool, [it.job(task) for it in shards or self._shards], poll)
+        return run_jobs(self._pool, [it.job(task) for it in shards or self._shards], poll)
 
     def costs(self) -> Reals:
         return np.concatenate(self._each(lambda _, run, __: run.costs()))

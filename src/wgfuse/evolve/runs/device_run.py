@@ -96,7 +96,7 @@ class DeviceRun(SearchRun):
                 (costs,) = runner.run("score", 1, ["costs"])
                 return self._reals(costs)
             except Fault as fault:
-                if not (program := builder.remedied(runner.program, fault.kernel, fault.site)):
+                if not (program := builder.recompiled(runner.program, fault.kernel, fault.site)):
                     return None
                 runner.retry(fault, program)
 
@@ -201,7 +201,7 @@ class DeviceRun(SearchRun):
         """The objective starts with 32-bit integers, and is compiled again if it needs more."""
         started, program = time.monotonic(), None
         if fault.kernel == evaluate.__name__:
-            program = self._builder.remedied(self._runner.program, fault.kernel, fault.site)
+            program = self._builder.recompiled(self._runner.program, fault.kernel, fault.site)
         if program is None:
             raise fault
         self._runner.retry(fault, program)

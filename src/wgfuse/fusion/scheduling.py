@@ -1,4 +1,4 @@
-"""Shares out jobs among the devices leased from a cluster, and has a lost device's job done again.
+"""Schedules jobs on the devices leased from a cluster, and runs a lost device's job again.
 
 All compiling, and all that touches the user's objects, stays in this process: one thread drives
 each device. So a worker needs none of the user's code, and cannot have another version of it.
@@ -20,7 +20,7 @@ from wgfuse.core.errors import DeviceError
 from wgfuse.runtime.device import Device
 
 WAIT_SECONDS = 0.05
-MOST_LOSSES = 3  # Of workers, to one job. By then it is likely to be what kills them.
+MAX_LOSSES = 3  # A job that has lost this many workers is probably what kills them.
 
 
 class WorkerLost(DeviceError):
@@ -28,10 +28,10 @@ class WorkerLost(DeviceError):
 
 
 class WorkerPool(Protocol):
-    size: int  # The devices that there are when all is well.
+    size: int  # The number of devices when none is lost.
 
     def ready(self) -> Sequence[Device]:
-        """Those that can work now. It replaces lost ones, and raises if none is going to come."""
+        """The devices that can work now. It replaces lost ones, and raises if none will come."""
 
 
 @runtime_checkable
@@ -43,12 +43,12 @@ class Cluster(Protocol):
 
 
 class Job(NamedTuple):
-    # It gets a device, and a function to call now and then, which raises if it is to give up.
+    # It gets a device, and a function to call now and then, which raises if it is cancelled.
     work: Callable[[Device, Callable[[], None]], Any]
     home: Device | None = None  # Where it has state. Elsewhere, it must build that again.
 
 
-class _GivenUp(Exception):
+class _Cancelled(Exception):
     pass
 
 
@@ -64,14 +64,17 @@ def lease_from(cluster: object, device: object) -> AbstractContextManager[Worker
 
 
 def split(total: int, most: int) -> list[range]:
-    """Up to `most` even spans. None is empty, unless it is the only one."""
+    """Splits `range(total)` into up to `most` even spans. None is empty, unless `total` is 0."""
     parts = max(min(most, total), 1)
     cuts = itertools.pairwise(total * i // parts for i in range(parts + 1))
     return [range(*cut) for cut in cuts]
 
 
-def share_out(pool: WorkerPool, jobs: Sequence[Job], meanwhile: Callable[[], object]) -> list[Any]:
-    """What each job returns. If some raise, so does this, with the first of those in order."""
+def run_jobs(pool: WorkerPool, jobs: Sequence[Job], poll: Callable[[], object]) -> list[Any]:
+    """Returns what each job returns, and calls `poll` while it waits.
+
+    If some jobs raise, so does this, with the error of the first of them in the list.
+    """
     waiting, losses = list(range(len(jobs))), Counter[int]()
     running: dict[Future[Any], tuple[int, Device]] = {}
     results: list[Any] = [None] * len(jobs)
@@ -81,7 +84,7 @@ def share_out(pool: WorkerPool, jobs: Sequence[Job], meanwhile: Callable[[], obj
     def run(index: int, device: Device) -> Any:
         def check() -> None:
             if stops[index].is_set():
-                raise _GivenUp
+                raise _Cancelled
 
         return jobs[index].work(device, check)
 
@@ -102,18 +105,18 @@ def share_out(pool: WorkerPool, jobs: Sequence[Job], meanwhile: Callable[[], obj
                     losses[index] += isinstance(error, WorkerLost)
                     if error is None:
                         results[index] = future.result()
-                    elif isinstance(error, WorkerLost) and losses[index] < MOST_LOSSES:
+                    elif isinstance(error, WorkerLost) and losses[index] < MAX_LOSSES:
                         waiting = sorted([*waiting, index])
                     else:
                         failure, waiting = error, [other for other in waiting if other < index]
                         for stop in stops[index:]:
                             stop.set()
-                meanwhile()
+                poll()
         finally:
             for stop in stops:
                 stop.set()
     if isinstance(failure, WorkerLost):
-        failure.add_note(f"{MOST_LOSSES} workers were lost to the same work. Is memory short?")
+        failure.add_note(f"{MAX_LOSSES} workers were lost to the same work. Is memory short?")
     if failure:
         raise failure
     return results
