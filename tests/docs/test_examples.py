@@ -1,5 +1,9 @@
 """Every Python example in the manual runs, and prints what its page shows."""
 
+import builtins
+import inspect
+import pkgutil
+import re
 import subprocess
 import sys
 
@@ -25,28 +29,57 @@ STAND_INS = {
     MODEL: "published_model",
     API_SERVER: "api_server",
     HUB: "hub",
+    "https://hub.example.org": "hub",
+    "time_limit=600": "short_time_limit",
     RAY_CLUSTER: "local_ray",
     "prices.csv": "price_file",
 }
 
 
-def code_of(page):
-    return "".join(example.source for example in examples_in(read(page)))
+# The examples in docstrings are brief, and take these names for granted.
+PRELUDE = """
+```python
+import numpy as np
+import wgfuse
+
+times = np.arange(8.0)
+levels = 20 * np.exp(-0.3 * times)
+bounds = [(-1, 1)] * 2
+cost = lambda x: np.sum(x**2)
+```
+"""
 
 
-def needs_a_private_network(page):
-    """WebRTC and Ray both reach for outside addresses."""
-    return any(word in code_of(page) for word in ("Room", "ray."))
+def text_of(page):
+    """A page of the API reference consists of the docstrings of the names that it lists."""
+    text = read(page)
+    if not (names := re.findall(r"^::: (\S+)", text, re.MULTILINE)):
+        return text
+    docstrings = [each for name in names for each in docstrings_in(pkgutil.resolve_name(name))]
+    return "\n\n".join([PRELUDE, *docstrings])
 
 
-WITH_CODE = [page for page in PAGES if code_of(page)]
-PRIVATE = [page for page in WITH_CODE if needs_a_private_network(page)]
-OPEN = [page for page in WITH_CODE if page not in PRIVATE]
+def docstrings_in(thing):
+    yield inspect.getdoc(thing) or ""
+    if inspect.isclass(thing) or inspect.ismodule(thing):
+        for name, member in vars(thing).items():
+            ours = getattr(member, "__module__", "").startswith("wgfuse")
+            if not name.startswith("_") and (ours or isinstance(member, property)):
+                yield from docstrings_in(member)
+
+
+def code_in(text):
+    return "".join(example.source for example in examples_in(text))
 
 
 def case(page):
-    """Only a thorough run takes the time to build a language model or to import PyTorch."""
-    return rarely(page) if MODEL in code_of(page) else page
+    """Only a thorough run takes the time to build a language model, or to import every extra."""
+    return rarely(page) if MODEL in code_in(read(page)) or "/api/" in page else page
+
+
+# WebRTC and Ray both reach for outside addresses.
+PRIVATE = ["docs/guides/islands.md", "docs/guides/ray.md", "docs/reference/api/cluster.md"]
+OPEN = [page for page in PAGES if page not in PRIVATE and ("/api/" in page or code_in(read(page)))]
 
 
 @pytest.fixture(scope="module")
@@ -84,8 +117,14 @@ def local_ray(tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     import ray
 
+    monkeypatch.setattr(builtins, "ray", ray, raising=False)  # A docstring does not import it.
     yield '"local", num_cpus=2, num_gpus=0, include_dashboard=False, object_store_memory=2**27'
     ray.shutdown()
+
+
+@pytest.fixture
+def short_time_limit():
+    return "time_limit=2"
 
 
 @pytest.fixture
@@ -103,7 +142,10 @@ def price_file(tmp_path):
 @pytest.fixture
 def run_page(request, tmp_path, monkeypatch):
     def run(page):
-        text, code = read(page), code_of(page)
+        code = code_in(text := text_of(page))
+        assert is_private() or not re.search(r"\b(Room|RayCluster|ray)\b", code), (
+            "Add it to PRIVATE."
+        )
         for mention, fixture in STAND_INS.items():
             if mention in code and (replacement := request.getfixturevalue(fixture)):
                 text, code = text.replace(mention, replacement), code.replace(mention, "")
