@@ -39,6 +39,14 @@ def compilations(monkeypatch):
     return seen
 
 
+@pytest.fixture
+def quick_collections():
+    """Hides older objects from `gc.collect`, which would walk all that other tests imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 def one(function, *args):
     return function.map([1], *args, device="gpu").item()
 
@@ -253,7 +261,7 @@ USES = {
 
 
 @pytest.mark.parametrize("name", USES)
-def test_what_is_dropped_is_freed_with_its_kernel(name, monkeypatch):
+def test_what_is_dropped_is_freed_with_its_kernel(name, monkeypatch, quick_collections):
     def compile_kernel(*args):
         compiled = real(*args)
         held.extend([weakref.ref(compiled)] * (len(compiled.constants) >= 1000))
@@ -269,7 +277,7 @@ def test_what_is_dropped_is_freed_with_its_kernel(name, monkeypatch):
     assert all(key[0]() for key in mapping._idle)
 
 
-def test_an_object_that_takes_no_weak_reference_is_freed_at_the_next_compilation():
+def test_an_object_that_takes_no_weak_reference_is_freed_at_the_next_compilation(quick_collections):
     data = np.arange(1000) / 3
     held = weakref.ref(data)
     assert one(wgfuse.fuse(Slotted(data).method)) == 1 / 3
@@ -279,7 +287,7 @@ def test_an_object_that_takes_no_weak_reference_is_freed_at_the_next_compilation
     assert held() is None
 
 
-def test_dropped_closures_leave_no_memory_behind():
+def test_dropped_closures_leave_no_memory_behind(quick_collections):
     USES["closure"](np.arange(2**18) / 3, "cpu")
     tracemalloc.start()
     try:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
+from support.effort import rarely
 from support.oracle import assert_matches_cpython
 
 from wgfuse import CompileError, fuse
@@ -37,7 +38,9 @@ def as_a_sequence(r):
     return joined, tests, classes, np.ones(len(r)) * r
 
 
-@pytest.mark.parametrize("name", SEQUENCES)
+@pytest.mark.parametrize(
+    "name", [rarely(x) if x in ("one zero", "booleans") else x for x in SEQUENCES]
+)
 def test_a_list_or_a_tuple_stays_one(device, name):
     assert_matches_cpython(as_a_sequence, SEQUENCES[name], device=device)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.effort import rarely
 
 import wgfuse
 from wgfuse import Tally, fuse
@@ -40,7 +41,9 @@ def test_a_histogram_is_numpys(device):
     np.testing.assert_array_equal(counts, np.histogram(data, 16, (0, 16))[0])
 
 
-@pytest.mark.parametrize("kind", [np.int8, np.int32, np.uint32, np.int64, np.uint64, np.float32])
+@pytest.mark.parametrize(
+    "kind", [rarely(np.int8), np.int32, rarely(np.uint32), np.int64, np.uint64, np.float32]
+)
 @settings(max_examples=15)
 @given(data=st.data())
 def test_sums_are_exact_across_carries(device, kind, data):
