@@ -63,7 +63,7 @@ def docstrings_in(thing):
     yield inspect.getdoc(thing) or ""
     if inspect.isclass(thing) or inspect.ismodule(thing):
         for name, member in vars(thing).items():
-            ours = getattr(member, "__module__", "").startswith("wgfuse")
+            ours = str(getattr(member, "__module__", "")).startswith("wgfuse")
             if not name.startswith("_") and (ours or isinstance(member, property)):
                 yield from docstrings_in(member)
 
