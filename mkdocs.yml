@@ -30,7 +30,7 @@ extra_css: [style.css]
 markdown_extensions:
   - pymdownx.highlight: { pygments_lang_class: true }
   - pymdownx.superfences
-  - toc: { permalink: true, toc_depth: 3 }
+  - toc: { permalink: true, toc_depth: 4 }
 
 # `mkdocs build --strict` turns these warnings into errors.
 validation:
