@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from wgfuse.core import checks
 from wgfuse.core.random import Random
 from wgfuse.evolve.optimise import maximize, minimize
 from wgfuse.evolve.problem import DEFAULT_METHOD, DEFAULT_POPULATION
@@ -131,8 +132,5 @@ def task_named(name: str, dimensions: int | None = None) -> Task:
     if name not in functions.REACH:
         raise ValueError(f"Only the test functions take dimensions: {', '.join(functions.REACH)}.")
     least = 2 if name == "rosenbrock" else 1
-    if not least <= dimensions <= MAX_DIMENSIONS:
-        raise ValueError(
-            f"Dimensions must be from {least} to {MAX_DIMENSIONS:,}, not {dimensions}."
-        )
+    dimensions = checks.integer("Dimensions", dimensions, least, MAX_DIMENSIONS)
     return dataclasses.replace(task, bounds=task.bounds[:1] * dimensions)

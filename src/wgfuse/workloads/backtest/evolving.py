@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfuse.core import checks
 from wgfuse.core.errors import warn
 from wgfuse.evolve.optimise import maximize
 from wgfuse.evolve.problem import limits_of
@@ -91,7 +92,7 @@ def for_export(prices: Any, *, split: float | str = SPLIT, fee: float = FEE) -> 
 
 
 def _parts(prices: Prices, split: float | str, fee: float) -> tuple[Part, Part]:
-    if not 0 <= fee <= MAX_FEE:
+    if not 0 <= checks.number("The fee", fee) <= MAX_FEE:
         raise ValueError(f"The fee is a share, from 0 to {MAX_FEE}: 0.001 is 0.1%. It is {fee}.")
     cut = _cut(prices, split)
     market = market_of(prices.closes)

@@ -1,8 +1,8 @@
 """`simulate` checks its arguments, runs many primaries of one energy, and makes the report."""
 
-import numbers
 from typing import Any
 
+from wgfuse.core import checks
 from wgfuse.core.precision import float_dtype
 from wgfuse.core.random import Random
 from wgfuse.fusion.fused import precision_for
@@ -47,24 +47,16 @@ def simulate(
         TypeError: The energy or the extent is not a number, or a count is not an integer.
         ValueError: An argument is outside its range.
     """
-    _check("The energy", energy, numbers.Real, LOWEST, HIGHEST, " eV, where the model holds")
-    _check("The number of primaries", primaries, numbers.Integral, 1, MAX_PRIMARIES)
-    _check("The number of voxels along an edge", voxels, numbers.Integral, 1, MAX_VOXELS)
+    energy = checks.number("The energy", energy, LOWEST, HIGHEST, unit="eV, where the model holds")
+    primaries = checks.integer("The number of primaries", primaries, 1, MAX_PRIMARIES)
+    voxels = checks.integer("The number of voxels along an edge", voxels, 1, MAX_VOXELS)
     extent = _reach(energy) if extent is None else extent
-    _check("The grid's extent", extent, numbers.Real, MIN_EXTENT, MAX_EXTENT, " nm")
-    rng, dose, info = Random(seed), Dose(float(extent), int(voxels)), select(device).info
+    extent = checks.number("The grid's extent", extent, MIN_EXTENT, MAX_EXTENT, unit="nm")
+    rng, dose, info = Random(seed), Dose(extent, voxels), select(device).info
     real = float_dtype(precision_for(primary, dtype)).name
-    given = range(primaries), float(energy), dose, rng
+    given = range(primaries), energy, dose, rng
     totals = primary.map(*given, device=info, dtype=real, progress=progress)
-    return TracksReport(float(energy), rng.seed, str(info), real, totals, dose)
-
-
-def _check(name: str, value: Any, kind: type, low: float, high: float, unit: str = "") -> None:
-    if not isinstance(value, kind) or isinstance(value, bool):
-        wanted = "an integer" if kind is numbers.Integral else "a number"
-        raise TypeError(f"{name} must be {wanted}, not {value!r}.")
-    if not low <= value <= high:  # type: ignore[operator]
-        raise ValueError(f"{name} must be from {low:,} to {high:,.0f}{unit}, not {value:,}.")
+    return TracksReport(energy, rng.seed, str(info), real, totals, dose)
 
 
 def _reach(energy: float) -> float:
