@@ -14,6 +14,14 @@ def inference():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def dynamo_does_not_time_its_guards():
+    """After each compilation it would flush the processor's caches, only to log a latency."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("torch._dynamo.guards.profile_guard_manager", lambda *_: 0.0)
+        yield
+
+
 @pytest.fixture(params=["software", "hardware"])
 def either_tuning(request):
     """Both kinds of kernel, on whatever adapter there is."""

@@ -32,6 +32,7 @@ class Gated(nn.Module):
         return x + self.down(F.silu(self.gate(h)) * self.up(h))
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("tokens", [1, 37])
 def test_a_gated_block_is_three_dispatches(either_tuning, tokens):
     model, x = Gated(), torch.randn(1, tokens, 16)
@@ -41,6 +42,7 @@ def test_a_gated_block_is_three_dispatches(either_tuning, tokens):
     assert report.fused[1:] == [("addmm", "silu", "mul"), ("addmm", "add")]
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "function",
     [
@@ -85,10 +87,12 @@ def test_the_report_owns_up_to_what_never_reached_a_kernel():
         report.programs()
 
 
+@pytest.mark.thorough
 def test_explain_can_be_asked_more_often_than_dynamo_recompiles():
     assert [explain(torch.neg, torch.ones(n)).dispatches for n in range(2, 12)] == [1] * 10
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("edge", [64, 128])
 def test_the_larger_tiles(monkeypatch, edge):
     monkeypatch.setattr(products, "TILINGS", {edge: products.TILINGS[edge]})
@@ -120,6 +124,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("change", CHANGES)
 def test_weights_go_up_once_and_again_if_they_change(change):
     layer, x = nn.Linear(64, 64), torch.randn(1, 64)
@@ -167,6 +172,7 @@ def test_a_weight_that_numpy_owns_and_a_plain_tensor_are_watched_too():
     assert ours(torch.ones(64))[0] == 67
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_sixteen_bit_weights_stay_that_size(either_tuning, dtype):
     layer, x = nn.Linear(64, 96, bias=False, dtype=dtype), torch.randn(1, 64)
@@ -198,6 +204,7 @@ def plans(monkeypatch):
     return made
 
 
+@pytest.mark.thorough
 def test_one_plan_serves_many_shapes(plans):
     model = Gated()
     ours = compiled(model)
@@ -218,6 +225,7 @@ def test_a_refusal_is_kept_for_the_calls_that_it_holds_for(plans):
     assert len(plans) == 2
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("scale", [float, int, np.float64])
 def test_numbers_that_change_from_call_to_call(scale):
     def function(x, by, start):
@@ -303,6 +311,7 @@ def test_an_operation_with_no_kernel_runs_on_the_cpu_and_warns_once(device):
         compiled(sorting)(x.to(device))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("function", "x", "complaint"),
     [
@@ -347,6 +356,7 @@ def test_a_shape_that_depends_on_the_data_breaks_the_graph():
     assert explain(function, x).graphs == 2
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("device", ["cpu", "webgpu"])
 @pytest.mark.parametrize(
     ("function", "value", "error"),

@@ -25,6 +25,7 @@ def ways(function):
     return lambda *it: quietly(ours, *it), lambda *it: quietly(function, *moved(it))
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     ("function", "x", "good", "bad", "message"),
     [
@@ -60,6 +61,7 @@ def test_values_in_tensors(function, x, good, bad, message):
         assert_close(run(x, good), function(x, good))
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "function",
     [
@@ -87,6 +89,7 @@ def test_python_numbers_get_eagers_own_error(function):
         assert str(ours.value) == str(eager.value)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
 def test_the_padding_of_multilabel_targets_is_no_class(reduction):
     loss, x = torch.nn.MultiLabelMarginLoss(reduction=reduction), torch.randn(6, 4)

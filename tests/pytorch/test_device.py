@@ -43,6 +43,7 @@ def test_any_tensor_goes_up_and_comes_back_and_no_neighbour_is_touched(data, sha
     assert there.untyped_storage().cpu().tolist() == x.untyped_storage().tolist()
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "function",
     [

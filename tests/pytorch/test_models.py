@@ -59,7 +59,8 @@ def error(found, expected):
     return (found.cpu() - expected).abs().max() / expected.abs().max()
 
 
-@pytest.mark.parametrize("name", ["bert", "resnet", *map(rarely, ["llama", "gpt2", *PUBLISHED])])
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["bert", "resnet", "llama", "gpt2", *PUBLISHED])
 def test_a_forward_pass(name):
     family, model = load(name)
     side = 224 if name in PUBLISHED else 30
@@ -73,8 +74,8 @@ def test_a_forward_pass(name):
     ("name", "device", "way", "cache"),
     [
         ("qwen2", "webgpu", "compiled", "static"),
-        ("qwen2", "webgpu", "compiled", "dynamic"),
-        ("gpt2", "webgpu", "eager", "dynamic"),
+        rarely("qwen2", "webgpu", "compiled", "dynamic"),
+        rarely("gpt2", "webgpu", "eager", "dynamic"),
         rarely("llama", "cpu", "compiled", "static"),
         rarely("gpt2", "cpu", "compiled", "dynamic"),
         rarely("HuggingFaceTB/SmolLM2-135M", "webgpu", "compiled", "dynamic"),
@@ -98,6 +99,7 @@ def test_generate(name, device, way, cache):
     assert found.past_key_values.layers[0].keys.device.type == device
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("device", "norm_first"), [("cpu", True), ("webgpu", False)])
 def test_pytorchs_own_encoder_with_masks(device, norm_first):
     layer = nn.TransformerEncoderLayer(8, 2, 12, 0, "gelu", batch_first=True, norm_first=norm_first)
@@ -118,6 +120,7 @@ def test_pytorchs_own_encoder_with_masks(device, norm_first):
         assert_close(ours(*(each.to(device) for each in (x, padding, future))), expected)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
 def test_recurrent_layers_on_the_device(kind):
     model, x = kind(4, 4), torch.randn(3, 2, 4)

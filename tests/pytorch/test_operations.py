@@ -30,7 +30,7 @@ from wgfuse.runtime.verdicts import Verdict
 NUMBERS = *FLOATS, *INTEGERS
 WHOLE = *INTEGERS, torch.bool
 few = examples(3, 40)
-some = examples(8, 150)
+some = examples(4, 150)
 filled = sizes.filter(bool)
 
 UNARY = {
@@ -64,6 +64,7 @@ def narrower(data, shape):
     return tuple(size if data.draw(st.booleans()) else 1 for size in shape[start:])
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize("name", UNARY)
 @few
 @given(st.data(), shapes())
@@ -72,6 +73,7 @@ def test_unary(name, data, shape):
     check_eager(getattr(torch, name), x)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("name", BINARY)
 @few
 @given(st.data(), shapes())
@@ -83,6 +85,7 @@ def test_binary_with_broadcasting_and_promotion(name, data, shape):
     check_eager(function, a, b, oracle=widened(function) if name in ("fmod", "remainder") else None)
 
 
+@pytest.mark.thorough
 def test_every_function_at_every_special_value(any_driver):
     x = torch.tensor([*SPECIAL, 0.5, -2.5, 3.5, 88.0, -104.0, 1000.0, 3e38])
     unary = [getattr(torch, name) for name in UNARY if torch.float32 in UNARY[name]]
@@ -105,6 +108,7 @@ def test_every_function_at_every_special_value(any_driver):
         )
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "function",
     [
@@ -124,6 +128,7 @@ def test_integer_arithmetic(function, data, shape, dtype):
     check_eager(function, a, b.masked_fill(b == 0, -3))
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "function",
     [
@@ -175,8 +180,9 @@ REDUCTIONS = {
 }
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("name", REDUCTIONS)
-@examples(4, 60)
+@examples(3, 60)
 @given(st.data(), shapes(1, 4))
 def test_reductions(either_tuning, name, data, shape):
     x = data.draw(tensors(shape, data.draw(st.sampled_from(REDUCTIONS[name])), name[0] == "a"))
@@ -190,8 +196,9 @@ def test_reductions(either_tuning, name, data, shape):
     check_eager(function, x, oracle=widened(function))
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize("name", ["max", "min", "argmax", "argmin", "cumsum"])
-@examples(4, 60)
+@examples(3, 60)
 @given(st.data(), shapes(), st.sampled_from(NUMBERS))
 def test_extremes_and_running_totals(either_tuning, name, data, shape, dtype):
     x, dim = data.draw(tensors(shape, dtype, special=name != "cumsum")), axis_of(data, shape)
@@ -210,6 +217,7 @@ def test_products_along_an_axis(data, shape):
     check_eager(lambda x: (x.prod(), x.prod(0), x.cumprod(-1)), x)
 
 
+@pytest.mark.sampled(2)
 def test_reductions_that_are_too_long_for_one_workgroup(either_tuning):
     x, counts = torch.randn(2, 70_001), torch.randint(-5, 9, [40_000])
     x[1, [50_000, 60_000]] = 9
@@ -220,6 +228,7 @@ def test_reductions_that_are_too_long_for_one_workgroup(either_tuning):
     assert_close(compiled(function)(x, counts), widened(function)(x, counts))
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize(
     "function",
     [
@@ -237,6 +246,7 @@ def test_softmax_and_norms(either_tuning, function, data, batch, channels, lengt
     check_eager(function, x, data.draw(tensors(x.shape[1:2], dtype)), oracle=widened(function))
 
 
+@pytest.mark.sampled(3)
 def test_a_norm_loses_nothing_to_a_large_mean_nor_softmax_to_a_large_score(any_driver):
     x = torch.tensor([[4097.0, 4098, 4099, 4102], [7e4, -math.inf, 7e4, 0], [-math.inf] * 4])
     check_eager(lambda x: (F.layer_norm(x[0], [4]), x.softmax(-1)), x)
@@ -253,11 +263,13 @@ def with_infinities():
     return x, torch.randn(1, 2, 5, 8), torch.ones(5, 5, dtype=torch.bool).tril(-1)
 
 
+@pytest.mark.sampled(6)
 def test_infinity_and_nan_survive_fast_math(any_driver, either_tuning):
     given = with_infinities()
     assert_close(compiled(non_finite)(*given), non_finite(*given))
 
 
+@pytest.mark.thorough
 def test_they_would_not_in_plain_kernels():
     given = with_infinities()
     with running_on(Hostile("finite", verdict=Verdict())), pytest.raises(AssertionError):
@@ -267,7 +279,7 @@ def test_they_would_not_in_plain_kernels():
 edges = st.sampled_from([5, 1, 8, 3, 33, 16, 0, 70])
 
 
-@examples(10, 200)
+@examples(3, 200)
 @given(st.data(), edges, edges, edges, st.sampled_from([*FLOATS, torch.int64]), st.booleans())
 def test_matrix_products(either_tuning, data, rows, depth, columns, dtype, batched):
     batch = (data.draw(sizes.filter(lambda size: size < 6)),) * batched
@@ -281,7 +293,8 @@ def test_matrix_products(either_tuning, data, rows, depth, columns, dtype, batch
     check_eager(function, a, b, bias, oracle=widened(function))
 
 
-@examples(5, 100)
+@pytest.mark.sampled(2)
+@examples(2, 100)
 @given(st.data(), st.sampled_from([2, 1, 3]), st.booleans(), st.sampled_from(FLOATS))
 def test_convolutions(either_tuning, data, rank, transposed, dtype):
     def each(*choices):
@@ -305,6 +318,7 @@ def test_convolutions(either_tuning, data, rank, transposed, dtype):
     check_eager(function, x, weight, bias, oracle=widened(function))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("kind", ["max", "avg", "adaptive_max", "adaptive_avg"])
 @examples(4, 100)
 @given(st.data(), st.sampled_from([2, 1, 3]), st.booleans(), st.booleans())
@@ -324,7 +338,8 @@ def test_pooling(kind, data, rank, rounds_up, counts_padding):
     check_eager(lambda x: getattr(F, f"{kind}_pool{rank}d")(x, window, **settings), x)
 
 
-@examples(5, 100)
+@pytest.mark.sampled(2)
+@examples(2, 100)
 @given(st.data(), st.sampled_from([5, 1, 9]), st.sampled_from([7, 1, 300]), st.sampled_from(FLOATS))
 def test_attention(either_tuning, data, queries, keys, dtype):
     depth, shared = data.draw(st.sampled_from([8, 5, 64])), data.draw(st.sampled_from([2, 1, 4]))
@@ -343,6 +358,7 @@ def test_attention(either_tuning, data, queries, keys, dtype):
     assert_close(found, widened(function)(q, k, v, mask))
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "function",
     [
@@ -355,7 +371,7 @@ def test_attention(either_tuning, data, queries, keys, dtype):
         lambda x, i: x.masked_fill(x > 0, 1),
     ],
 )
-@examples(4, 60)
+@examples(3, 60)
 @given(st.data(), shapes(3, 3, filled), sizes, st.sampled_from(EVERY))
 def test_indexing(function, data, shape, count, dtype):
     index = data.draw(tensors((count, 2), torch.int64, between=(0, shape[0])))
@@ -392,6 +408,7 @@ def test_concatenation(data, shape, lengths):
     check_eager(lambda *parts: torch.cat(parts, dim), *parts)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "function",
     [
@@ -406,7 +423,7 @@ def test_rearranging(function, data, rows, columns, dtype):
     check_eager(function, data.draw(tensors((rows, columns + 1), dtype)))
 
 
-@examples(4, 80)
+@examples(2, 80)
 @given(st.data(), shapes(3, 3), st.sampled_from(EVERY), st.integers(-3, 3), st.integers(1, 3))
 def test_views_inside_a_graph(data, shape, dtype, start, step):
     """An eager view only sets strides. Here each is copied, so it goes through a kernel's index."""

@@ -49,7 +49,7 @@ def function_for(recipe):
     return function
 
 
-@examples(14, 400)
+@examples(5, 400)
 @given(st.data(), recipes, st.booleans(), st.booleans(), st.booleans())
 def test_random_graphs(data, recipe, hardware, dynamic, stays):
     function = function_for(recipe)
@@ -73,7 +73,7 @@ def test_random_graphs(data, recipe, hardware, dynamic, stays):
 KERNEL = torch.linspace(-1, 1, 8 * 2 * 9).view(8, 2, 3, 3)
 ON_PICTURES = [
     lambda x: F.conv2d(x, KERNEL, stride=2, padding=1).relu(),
-    lambda x: F.scaled_dot_product_attention(x[..., :2, :2], *[x[..., :2].flip(2)] * 2),
+    rarely(lambda x: F.scaled_dot_product_attention(x[..., :2, :2], *[x[..., :2].flip(2)] * 2)),
     rarely(lambda x: F.conv_transpose2d(x, KERNEL.transpose(0, 1), stride=2, padding=1)),
     rarely(lambda x: F.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True)),
     rarely(lambda x: F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False)),
@@ -87,9 +87,12 @@ ON_PICTURES = [
 
 
 @pytest.mark.parametrize("function", ON_PICTURES)
-def test_sizes_that_change_across_the_thresholds_of_a_plan(either_tuning, function):
+def test_sizes_that_change_across_the_thresholds_of_a_plan(function):
+    """Both tunings share what Dynamo compiles, which takes most of the time."""
     ours = compiled(function, dynamic=True)
     more = [(2, 3, 3), (5, 70, 33), (2, 12, 6), (3, 6, 300), (2, 130, 65)] * THOROUGH
     for batch, height, width in [(3, 7, 6), (4, 9, 11), *more]:
         x = torch.randn(batch, 2, height, width)
-        assert_close(ours(x), function(x))
+        for hardware in False, True:
+            with planning(hardware=hardware):
+                assert_close(ours(x), function(x))

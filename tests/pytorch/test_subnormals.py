@@ -32,12 +32,14 @@ def assert_alike(found, expected, rtol=1e-5, atol=LEAST):
     torch.testing.assert_close(found, expected, rtol=rtol, atol=atol, equal_nan=True)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("name", UNARY.split())
 def test_functions_of_one_number(name):
     x = numbers(400, high=-2)
     assert_alike(getattr(moved(x), name)(), getattr(x, name)())
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", BINARY.split())
 def test_functions_of_two_numbers(name):
     a, b = numbers(2000), numbers(2000)
@@ -68,6 +70,7 @@ def test_results_that_fade_out(function, low, high):
     assert_alike(function(moved(x)), function(x), rtol=2e-5)
 
 
+@pytest.mark.sampled(3)
 def test_the_logarithm_of_a_softmax(any_driver):
     x = torch.tensor([0.0, -95.0])
     for found in compiled(lambda x: x.softmax(0).log())(x), moved(x).softmax(0).log():
@@ -78,6 +81,7 @@ def mixture(x):
     return ((x - 92).exp() @ x.mT.sigmoid()).log()
 
 
+@pytest.mark.sampled(7)
 @pytest.mark.parametrize(
     "function",
     [
@@ -98,6 +102,7 @@ def test_what_passes_through_the_subnormal_range(either_tuning, function):
     assert_alike(compiled(function)(x), function(x), rtol=2e-3, atol=0)
 
 
+@pytest.mark.thorough
 def test_other_products_keep_their_fast_kernels():
     def is_gradual(function):
         report = explain(function, torch.ones(9, 40))

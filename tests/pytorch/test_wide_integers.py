@@ -30,6 +30,7 @@ def check(way, function, *arguments):
     assert_close((found, ours), (function(*theirs), theirs))
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize(
     "function",
@@ -75,6 +76,7 @@ def drawn(t, calls, cache, at):
     return (t + torch.randint(1000, [3], device=t.device)).sum(), torch.rand(2)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize(
     "function", [counted_first, in_place, swapped, accumulated, overwritten, drawn]

@@ -182,6 +182,7 @@ def test_all_that_kernels_call_is_bound_to_the_c_library():
     assert {name + suffix for name in _LIBM for suffix in ("", "f")} <= {*cpu_jit.C_FUNCTIONS}
 
 
+@pytest.mark.thorough
 def test_the_runner_needs_no_numba_and_can_share_a_process_with_it():
     script = """
 import math, sys, wgfuse

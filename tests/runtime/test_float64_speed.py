@@ -149,6 +149,7 @@ def test_map_follows_the_choice(ran_on_gpu, options, resident, on_gpu, notices):
     assert (bool(ran_on_gpu), len(told)) == (on_gpu, notices)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("options", "on_gpu", "notices"),
     [({}, False, 0), ({"dtype": "float32"}, True, 0), ({"device": "gpu"}, True, 1)],

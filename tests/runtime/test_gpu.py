@@ -168,6 +168,7 @@ def test_a_device_that_ctrl_c_left_busy_is_stood_in_for(monkeypatch):
     assert double.map(resident).tolist() == [2, 4]
 
 
+@pytest.mark.thorough
 def test_nothing_leaks():
     def live_objects():
         for size in range(1, 300):

@@ -63,12 +63,14 @@ def count_submits(device):
     return submits
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("function", [flat, nested, nested_whiles])
 def test_ten_million_steps(function, device):
     steps = [10_000_000, 0, 96_000, 64]
     assert wgfuse.fuse(function).map(steps, device=device).tolist() == list(map(triangle, steps))
 
 
+@pytest.mark.sampled(2)
 def test_medium_loops_in_a_row(device):
     def function(total):
         for _ in (1, 2, 3, 4, 5, 6, 7, 8):
@@ -157,6 +159,7 @@ def wander(x, steps, rng):
     return (position - 1) ** 2 + x[1] ** 2
 
 
+@pytest.mark.thorough
 def test_a_search_does_not_depend_on_the_fuel(modest_gpu):
     def search(device):
         options = {"population": 24, "generations": 6, "seed": 0, "device": device}
@@ -168,6 +171,7 @@ def test_a_search_does_not_depend_on_the_fuel(modest_gpu):
     np.testing.assert_equal(search(modest_gpu), expected)
 
 
+@pytest.mark.sampled(2)
 def test_a_search_with_a_long_objective(device):
     def objective(x, steps):
         return flat(steps) + x[0] ** 2
@@ -282,6 +286,7 @@ for kind in range(3):
 """
 
 
+@pytest.mark.sampled(2)
 def test_ctrl_c_stops_an_endless_loop_and_leaves_the_device_usable(device):
     command = [sys.executable, "-c", CTRL_C, device]
     lines = subprocess.check_output(command, text=True, timeout=120).splitlines()

@@ -58,6 +58,7 @@ def test_what_breaks_a_plain_kernel_leaves_a_checked_one_right(case, checked):
     assert np.all(found == right) == checked
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("products", ["unfused", "fused"])
 def test_all_of_them_at_once(products):
     for _, function, rows, right in CASES.values():
@@ -89,6 +90,7 @@ def test_float64_is_emulated_where_the_drivers_own_is_loose(checked):
     assert device.tuning(1).float64 != checked
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore:Most candidates had the very same score")
 def test_a_search_keeps_to_its_constraint():
     def bowl(p):
@@ -102,6 +104,7 @@ def test_a_search_keeps_to_its_constraint():
     assert 1 <= best(hostile()).x[0] < 1.05
 
 
+@pytest.mark.thorough
 def test_a_language_model_notices_a_weight_that_is_not_finite(monkeypatch):
     usual = random_model._uniform
     monkeypatch.setattr(random_model, "_uniform", lambda *args: usual(*args[:3], math.nan, 1))
@@ -115,6 +118,7 @@ def test_a_language_model_notices_a_weight_that_is_not_finite(monkeypatch):
         reply(hostile())
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("case", [*language_models.CASES.values(), tensors.tensor_kernels])
 def test_the_kernels_of_models_stay_right(case):
     case(hostile())
