@@ -27,7 +27,8 @@ const GPT2 = regex(
 );
 const SPACE = /\p{White_Space}/u;
 const WORD = String.raw`[\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}]`;
-const [WORD_ENDS, WORD_STARTS] = [RegExp(`${WORD}$`, "u"), RegExp(`^${WORD}`, "u")];
+// In Chromium 156, a class followed by `$` matches no character beyond U+FFFF. A lookahead does.
+const [WORD_ENDS, WORD_STARTS] = [RegExp(`${WORD}(?![^])`, "u"), RegExp(`^${WORD}`, "u")];
 
 // Byte-level vocabularies write a visible byte as itself, and the rest from U+0100 on.
 let unseen = 256;
