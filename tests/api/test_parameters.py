@@ -3,8 +3,9 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from support.effort import examples
 
 from wgfuse.api.body import MAX_BYTES
 
@@ -255,7 +256,7 @@ MESSAGES = st.lists(st.fixed_dictionaries({"role": KEYS | JUNK, "content": JUNK}
 CHANGES = st.dictionaries(st.sampled_from([*OPTIONAL, *BODY]), JUNK, min_size=1, max_size=2)
 
 
-@settings(max_examples=300)
+@examples(50, 300)
 @given(
     path=st.sampled_from([CHAT, COMPLETE]),
     body=st.binary(max_size=20)

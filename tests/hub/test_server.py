@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException
 from urllib.request import ProxyHandler, Request, build_opener
 
+import pytest
 from support.commands import serving
-from support.effort import THOROUGH
 from support.runs import made_up
 
 WRITERS = 50
@@ -56,6 +56,7 @@ def test_fifty_writers_lose_nothing_even_to_kill_9(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["hub.db"]
 
 
+@pytest.mark.thorough
 def test_schemathesis_finds_nothing(tmp_path):
     # A run can fit the schema and be implausible, as nearly all that it makes up are.
     (tmp_path / "schemathesis.toml").write_text(
@@ -65,9 +66,7 @@ def test_schemathesis_finds_nothing(tmp_path):
     limits = "--max-requests", "1000000", "--max-submissions", "1000000"
     with serving("hub", "--db", tmp_path / "hub.db", *limits) as (_, url):
         ask(f"{url}api/results", made_up())
-        effort = (
-            ["--max-examples", "300"] if THOROUGH else ["-n", "5", "--phases", "coverage,fuzzing"]
-        )
+        effort = "--max-examples", "300"
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}openapi.json", *effort]
         done = subprocess.run(
             [*command, "--checks", "all", "--seed", "0", "--generation-database", "none"],

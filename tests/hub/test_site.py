@@ -23,6 +23,7 @@ def posts(tab):
     return [url for method, url in tab.requests if method != "GET"]
 
 
+@pytest.mark.thorough
 def test_a_user_runs_the_benchmark_agrees_and_finds_the_row(site, tab, client, publish):
     publish(made_up(size="quick", gpu="llvmpipe"))
     publish(made_up(size="quick", gpu="Apple M3"))
@@ -99,6 +100,7 @@ def test_results_are_searched_sorted_and_paged_and_their_text_stays_text(site, t
     expect(tab.locator("#schemas")).to_contain_text("discarded_rounds")
 
 
+@pytest.mark.thorough
 def test_a_demo_runs_on_the_home_page(site, tab):
     tab.goto(site)
     demo = tab.frame_locator("#demo")

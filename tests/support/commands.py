@@ -12,6 +12,9 @@ from typer.testing import CliRunner
 
 from wgfuse.cli.app import app
 
+# This only ends a test that hangs. On a busy machine, a sound one may need its server for minutes.
+WATCHDOG_SECONDS = 1200
+
 
 def run(*args, input=None, device=True):
     path, modules = sys.path[:], set(sys.modules)
@@ -45,7 +48,7 @@ def serving(*args, **environment):
     command = [sys.executable, "-m", "wgfuse", *args, "--port", "0"]
     environment = {**os.environ, **environment}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
-        watchdog = threading.Timer(300, process.kill)
+        watchdog = threading.Timer(WATCHDOG_SECONDS, process.kill)
         watchdog.start()
         try:
             said = ""

@@ -10,7 +10,10 @@ from functools import partial
 from importlib import resources
 from pathlib import Path
 
+from hypothesis import given
+
 import wgfuse
+from support.effort import examples
 from wgfuse.web.pages import static
 from wgfuse.web.serving import FolderHandler, in_background
 
@@ -55,6 +58,19 @@ def with_modules(browser):
         with hosting(Path(folder)) as (url, _), browser.new_page() as page:
             page.goto(url)
             yield page
+
+
+def drawn(strategy, quick, thorough):
+    """Hypothesis's examples as a list, so that a page can take them all in one round trip."""
+    found = []
+
+    @examples(quick, thorough)
+    @given(strategy)
+    def keep(example):
+        found.append(example)
+
+    keep()
+    return found
 
 
 def reach(page, phase):

@@ -30,8 +30,9 @@ LONG_ROPE = {
 AS_HARDWARE = """Object.defineProperty(GPUDevice.prototype, "adapterInfo", {
     get: () => ({ vendor: "acme", architecture: "one", device: "", description: "" }),
 })"""
-# A software adapter takes many seconds over a model's kernels, at each visit.
-NO_KERNELS = """{
+# A software adapter takes many seconds to compile a model's kernels, at each visit. So visits that
+# only download get empty ones, until the test sets `sessionStorage.compile`.
+NO_KERNELS = """if (!sessionStorage.compile) {
     const create = GPUDevice.prototype.createShaderModule;
     GPUDevice.prototype.createShaderModule = function ({ code }) {
         const empty = "@compute @workgroup_size(1) fn main() {}";
@@ -42,9 +43,10 @@ NO_KERNELS = """{
 
 
 @pytest.fixture
-def as_hardware(tab, monkeypatch):
-    """The page takes the kernels for a real GPU."""
-    tiling = shrink_hardware_tiling(monkeypatch)._replace(integers_from=None)
+def as_hardware(request, tab, monkeypatch):
+    """The page takes the kernels for a real GPU. With small tiles, a prompt needs many batches."""
+    shrink = getattr(request, "param", None) == "small tiles"
+    tiling = shrink_hardware_tiling(monkeypatch, shrink)._replace(integers_from=None)
     monkeypatch.setitem(portable.TILINGS, "hardware", tiling)
     tab.add_init_script(AS_HARDWARE)
 
@@ -68,6 +70,8 @@ def converse(tab, model, questions, opening=(), **options):
     return note
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("as_hardware", ["small tiles", "real tiles"], indirect=True)
 def test_a_conversation_is_pythons(tab, tmp_path, as_hardware):
     """It passes from one rope to the other, outgrows its first cache, and fills the context."""
     oracle = small("phi3", num_hidden_layers=1, max_position_embeddings=512, **LONG_ROPE)
@@ -120,6 +124,7 @@ def site(tmp_path_factory):
     return root / "site"
 
 
+@pytest.mark.thorough
 def test_text_stays_text_and_a_reply_streams_until_it_is_stopped(tab, site):
     scripts = re.findall(
         r"<script(?! type=.application/json)[^>]*>(.*?)</script>",
@@ -166,8 +171,7 @@ def test_downloads_are_verified_kept_and_taken_up_again(tab, site, tmp_path):
         handler.end_headers()
         return handler.wfile.write(first.read_bytes()[:1000])
 
-    if not THOROUGH:
-        tab.add_init_script(NO_KERNELS)
+    tab.add_init_script(NO_KERNELS)
     with hosting(site, cut) as (url, asked):
         tab.goto(url)
         assert f"{second.name} could not be downloaded: it is damaged" in reach(tab, "ready")
@@ -185,6 +189,8 @@ def test_downloads_are_verified_kept_and_taken_up_again(tab, site, tmp_path):
 
         spoil = "async (path) => (await caches.open('wgfuse /')).put(path, new Response('junk'))"
         tab.evaluate(spoil, f"files/{first.name}")
+        if THOROUGH:
+            tab.evaluate("sessionStorage.compile = true")
         open_chat(tab, url)
         assert asked == ["/", "/", f"/files/{first.name}"]
         if THOROUGH:

@@ -61,6 +61,7 @@ def test_text_stays_text_and_a_result_is_pythons(visit, tmp_path):
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
 
 
+@pytest.mark.thorough
 def test_islands_run_as_in_python_and_each_is_drawn(visit):
     def bowl(x, rng):
         return np.sum(x**2) + rng.random()
@@ -115,6 +116,7 @@ def test_changed_settings_give_what_python_gives_with_them(visit, method):
     assert reach(page, "failed").endswith("Write it with no comma.")
 
 
+@pytest.mark.thorough
 def test_a_page_keeps_every_digit_of_its_arguments_its_search_and_its_trace(visit):
     def miss(p, since=1.7e9, ticks=2**60, small=np.int8(3)):  # noqa: B008
         return ((p["start"] - since) - ticks % 7 - small) ** 2 * 1e-200
@@ -168,6 +170,7 @@ def rooted(x, level=2.0):
     return (math.sqrt(x[0]) - level) ** 2 + 1
 
 
+@pytest.mark.thorough
 def test_the_stopping_rules_open_bounds_and_forgiven_faults(visit):
     options = {"x0": [0.5], "on_fault": "infeasible", "population": 16, "seed": 0}
     options |= {"target": 1.001, "patience": 7, "tol": 1e-3}
@@ -180,9 +183,8 @@ def test_the_stopping_rules_open_bounds_and_forgiven_faults(visit):
     assert press(page, "Run", "finished") == "No candidate had a finite score."
     assert not downloaded(page).success
 
-    page = visit(
-        rooted, **options | {"target": None, "patience": None, "tol": None}, time_limit=0.3
-    )
+    options |= {"target": None, "patience": None, "tol": None, "dtype": "float32"}
+    page = visit(rooted, time_limit=0.3, **options)
     assert finish(page).message == "Reached the time limit of 0.3 s."
 
 
@@ -195,6 +197,7 @@ def slow(x, steps=0, first=math.inf, endless=False):
     return h + x[0] ** 2 + 1 // int(first == math.inf)
 
 
+@pytest.mark.thorough
 def test_pause_reset_long_work_faults_and_a_lost_gpu(tab, visit):
     tab.add_init_script(KEEP_DEVICE)
     page = visit(slow, [(0, 1)], population=8, generations=1_000_000, seed=0)
@@ -255,7 +258,7 @@ def test_a_browser_that_has_no_adapter_at_first_is_asked_again(tab, visit):
             return refusals-- > 0 ? null : ask.call(this);
         };
     }""")
-    page = visit(rooted, [(0, 1)])
+    page = visit(rooted, [(0, 1)], dtype="float32")  # Its kernels are the quickest to compile.
     assert reach(page, "failed").endswith("Turn on its graphics acceleration, or restart it.")
     assert press(page, "Reset", "ready") == ""
 

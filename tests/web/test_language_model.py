@@ -1,5 +1,6 @@
 """A language model's kernels, before Chromium's WGSL compiler."""
 
+import pytest
 from support.language import load, small, take_integers
 from support.llm_files import save_gguf
 from support.tint import complaints
@@ -16,6 +17,7 @@ def awkward(folder, device, cache, schedule):
     return load(path, device=device, cache=cache, schedule=schedule)
 
 
+@pytest.mark.thorough
 def test_chromium_accepts_every_kernel(browser, tmp_path, monkeypatch):
     ways = [("int8", "layered"), *(("f16", schedule) for schedule in SCHEDULES)]
     models = [
@@ -23,7 +25,9 @@ def test_chromium_accepts_every_kernel(browser, tmp_path, monkeypatch):
         for hardware in (True, False)
         for way in ways
     ]
-    models.append(awkward(tmp_path, take_integers(monkeypatch), "f16", "layered"))
+    for shrink in False, True:
+        device = take_integers(monkeypatch, shrink=shrink)
+        models.append(awkward(tmp_path, device, "f16", "layered"))
     kernels = [kernel for model in models for kernel in model.program.kernels.values()]
     sources = {variant.source for kernel in kernels for variant in kernel.variants}
     assert any("dot4I8Packed" in source for source in sources)

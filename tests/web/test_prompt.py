@@ -1,12 +1,12 @@
 """A page builds the prompt that Python does, or the export is refused."""
 
+import functools
 import json
 from datetime import datetime
 
 import pytest
-from hypothesis import given
 from hypothesis import strategies as st
-from support.effort import examples
+from support.pages import drawn
 from support.vocabularies import byte_level, save_tokenizer, texts
 
 from wgfuse.core.errors import ModelError
@@ -21,21 +21,21 @@ LOAD = """async ([spec, chat]) => {
     prompter.check();
     return prompter;
 }"""
-ENCODE = """(prompter, messages) => {
+ENCODE = """(prompter, chats) => JSON.stringify(JSON.parse(chats).map((messages) => {
     try {
-        return JSON.stringify(prompter.encode(JSON.parse(messages), new Date(2031, 10, 3, 7, 9)));
+        return prompter.encode(messages, new Date(2031, 10, 3, 7, 9));
     } catch (error) {
-        return JSON.stringify(error.message);
+        return error.message;
     }
-}"""
+}))"""
 CLOCK = {"strftime_now": datetime(2031, 11, 3, 7, 9).strftime}
 
 
 def in_page(modules, tokenizer, change=dict):
-    """Gives a function from messages to ids, or to the text of an error."""
+    """Gives a function from conversations to each one's ids, or the text of its error."""
     chat = json.dumps(change(portable_chat.describe(tokenizer, None)))
     prompter = modules.evaluate_handle(LOAD, [tokenizer.backend.to_str(), chat])
-    return lambda messages: json.loads(prompter.evaluate(ENCODE, json.dumps(messages)))
+    return lambda *chats: json.loads(prompter.evaluate(ENCODE, json.dumps(chats)))
 
 
 @st.composite
@@ -44,15 +44,15 @@ def conversations(draw):
     return [{"role": role, "content": draw(texts(*FORGERIES))} for role in [*roles, "user"]]
 
 
-def assert_same_prompts(modules, tokenizer, count):
-    encode = in_page(modules, tokenizer)
+@functools.cache
+def all_conversations():
+    return drawn(conversations(), 25, 300)
 
-    @examples(count, 300)
-    @given(conversations())
-    def compare(messages):
-        assert encode(messages) == tokenizer.chat_ids(messages, tokenizer.named | CLOCK)
 
-    compare()
+def assert_same_prompts(modules, tokenizer):
+    found = in_page(modules, tokenizer)(*all_conversations())
+    for messages, ids in zip(all_conversations(), found, strict=True):
+        assert ids == tokenizer.chat_ids(messages, tokenizer.named | CLOCK), messages
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def with_template(tmp_path):
 
 @pytest.mark.parametrize("name", ["smollm", "pieces", "phi3", "llama"])
 def test_each_family(modules, folders, name):
-    assert_same_prompts(modules, from_folder(folders[name]), 25)
+    assert_same_prompts(modules, from_folder(folders[name]))
 
 
 def each(body):
@@ -97,7 +97,7 @@ def each(body):
     ],
 )
 def test_a_template(modules, with_template, source):
-    assert_same_prompts(modules, with_template(source), 8)
+    assert_same_prompts(modules, with_template(source))
 
 
 @pytest.mark.parametrize(
@@ -121,8 +121,8 @@ def test_what_the_trials_miss_is_an_error_in_the_page(modules, with_template):
         "{{ raise_exception('Not that.') }}{% endif %}."
     )
     encode = in_page(modules, with_template(source))
-    assert "uses the filter `tojson`" in encode([{"role": "user", "content": "rare"}])
-    assert encode([{"role": "user", "content": "no"}]) == "Not that."
+    rare, refused = encode(*([{"role": "user", "content": text}] for text in ("rare", "no")))
+    assert "uses the filter `tojson`" in rare and refused == "Not that."
 
 
 def test_a_page_checks_itself_against_pythons_ids(modules, with_template):

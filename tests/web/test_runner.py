@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.commands import json_of
-from support.effort import rarely
 from support.pages import hosting
 
 import wgfuse
@@ -186,7 +185,8 @@ def test_the_manuals_own_page(tab, tmp_path, monkeypatch):
     assert found.split(", ") == [str(steps(n)) for n in range(1, 31)]
 
 
-@pytest.mark.parametrize("hardware", [rarely(False), True])
+@pytest.mark.thorough
+@pytest.mark.parametrize("hardware", [False, True])
 def test_a_pytorch_model(modules, modest_gpu, hardware):
     import torch
     from support.tensors import planning

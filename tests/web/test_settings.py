@@ -4,8 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
+from support.effort import examples
 
 from wgfuse.core.formula import Formula
 from wgfuse.core.program import Program
@@ -41,7 +42,7 @@ def built(method, islands, dtype, population, seed, change=lambda problem: probl
     ("method", "islands", "dtype"),
     [("de", 1, None), ("snes", 1, "float32"), ("ga", 1, None), ("snes", 3, None)],
 )
-@settings(max_examples=12)
+@examples(2, 12)
 @given(st.integers(4, 3000) | st.integers(4, 3_000_000), st.integers(0, 2**64 - 1))
 @example(4, 2**64 - 1)
 def test_a_page_builds_what_python_would(modules, method, islands, dtype, population, seed):

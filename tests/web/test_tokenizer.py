@@ -1,11 +1,11 @@
 """The page's tokenizer, against the `tokenizers` package."""
 
+import functools
 import json
 
 import pytest
-from hypothesis import given
 from hypothesis import strategies as st
-from support.effort import examples
+from support.pages import drawn
 from support.vocabularies import CORPUS, byte_level, sentencepiece, texts
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
@@ -21,6 +21,7 @@ SAMPLES = [
     "👩‍👩‍👧 🇯🇵 1️⃣ 👍🏽 ❤️ 𝔘𝔫𝔦 e\u0301 \u212b",
     "x['a']={b:`${c}\\n`};\t// It'S I'LL we'\u017f\n\n\n    return a<<2|$&;\r\n",
     " \u00a0\u2003\u3000a\u0085b\u180e\u200b\ufeff\x1c\x00\x0b\u2028 c  \n  ",
+    "𝔘dog dog𝔘 🙂dog🙂",  # A whole word, beside characters that take two units of UTF-16.
     *["", " ", "\ufeff", "__proto__ constructor", "a" * 3000, " " * 300],
 ]
 LOAD = """async (spec) => {
@@ -28,10 +29,10 @@ LOAD = """async (spec) => {
     return new Tokenizer(JSON.parse(spec));
 }"""
 ENCODE = "(tokenizer, texts) => JSON.stringify(JSON.parse(texts).map(tokenizer.encode))"
-STREAM = """(tokenizer, [ids, hidden]) => {
+STREAM = """(tokenizer, [replies, hidden]) => JSON.stringify(JSON.parse(replies).map((ids) => {
     const spell = tokenizer.stream(new Set(hidden));
-    return JSON.stringify([...ids.map((id) => spell(id)), spell()]);
-}"""
+    return [...ids.map((id) => spell(id)), spell()];
+}))"""
 
 
 def in_page(modules, backend):
@@ -39,16 +40,16 @@ def in_page(modules, backend):
     return modules.evaluate_handle(LOAD, backend.to_str())
 
 
+@functools.cache
+def all_texts():
+    batches = drawn(st.lists(texts(*MARKERS), min_size=10, max_size=10), 5, 200)
+    return [*SAMPLES, *(text for batch in batches for text in batch)]
+
+
 def assert_same_ids(modules, backend):
-    ours = in_page(modules, backend)
-
-    def compare(batch):
-        found = json.loads(ours.evaluate(ENCODE, json.dumps(batch)))
-        for text, ids in zip(batch, found, strict=True):
-            assert ids == backend.encode(text, add_special_tokens=False).ids, text
-
-    compare(SAMPLES)
-    examples(5, 200)(given(st.lists(texts(*MARKERS), min_size=10, max_size=10))(compare))()
+    found = json.loads(in_page(modules, backend).evaluate(ENCODE, json.dumps(all_texts())))
+    for text, ids in zip(all_texts(), found, strict=True):
+        assert ids == backend.encode(text, add_special_tokens=False).ids, text
 
 
 @pytest.fixture(scope="module")
@@ -111,14 +112,10 @@ def test_a_reply_comes_as_it_does_in_python(modules, families, name):
     tokenizer = families[name]
     ours = in_page(modules, tokenizer.backend)
     any_ids = st.lists(st.integers(0, min(tokenizer.backend.get_vocab_size() + 5, 600)))
-
-    @examples(30, 1000)
-    @given(st.one_of(any_ids, texts(*MARKERS).map(tokenizer.encode)))
-    def compare(ids):
-        parts = json.loads(ours.evaluate(STREAM, [ids, list(tokenizer.pieces.hidden)]))
-        assert "".join(parts) == tokenizer.decode(ids)
-
-    compare()
+    replies = drawn(st.one_of(any_ids, texts(*MARKERS).map(tokenizer.encode)), 30, 1000)
+    found = json.loads(ours.evaluate(STREAM, [json.dumps(replies), list(tokenizer.pieces.hidden)]))
+    for ids, parts in zip(replies, found, strict=True):
+        assert "".join(parts) == tokenizer.decode(ids), ids
 
 
 @pytest.mark.parametrize(

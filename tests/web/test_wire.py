@@ -6,8 +6,9 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from support.effort import examples
 from support.rooms import hello, junk, migrant, terms_of
 
 from wgfuse.cluster import peer, wire
@@ -122,7 +123,7 @@ MESSAGES = st.one_of(
 )
 
 
-@settings(max_examples=150)
+@examples(30, 150)
 @given(st.booleans(), st.lists(MESSAGES, max_size=4))
 def test_both_read_anything_alike(modules, greets, messages):
     for event in read(modules, [HELLO] * greets + messages):
