@@ -66,6 +66,7 @@ def test_the_outputs_of_the_timed_rounds_are_checked_too(run, monkeypatch):
         run()
 
 
+@pytest.mark.thorough
 def test_wgpus_public_api_gives_all_but_the_gpus_clock(run):
     found = run(route=submission.PublicSubmitter)
     assert found["timings"]["workloads"]["nbody"]["unfused"]["dispatches"] == 100

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+from support.effort import rarely
 from support.language import expected_logits
 
 from wgfuse.bench import stepwise, transformer
 from wgfuse.bench.protocol import PROTOCOL, SIZES
 from wgfuse.bench.suite import suite_for
 from wgfuse.llm import random_model
+
+EACH_SIZE = [size if size == "quick" else rarely(size) for size in SIZES]
 
 # The sum of each case's expected outputs, and its unfused dispatches. Runs of one protocol are
 # compared with one another, so if any of these must change, so must its number.
@@ -29,7 +32,7 @@ WORK = {
 }
 
 
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("size", EACH_SIZE)
 def test_a_protocols_work_never_changes(size):
     found = {
         name: (
@@ -46,7 +49,7 @@ def test_a_protocols_work_never_changes(size):
     assert cars.total == pytest.approx(-np.resize(returns, cars.rows).sum(), rel=2e-3)
 
 
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("size", EACH_SIZE)
 def test_a_browser_can_run_every_kernel(size):
     for case in suite_for(size, size == "quick").cases.values():
         for variant in case.fused, case.unfused:
@@ -54,7 +57,7 @@ def test_a_browser_can_run_every_kernel(size):
             assert not any(k.variants[0].requires for k in variant.program.kernels.values())
 
 
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("size", EACH_SIZE)
 @pytest.mark.parametrize("name", stepwise.WORKLOADS)
 def test_the_steps_add_up_to_the_workload_whatever_the_rounding(name, size):
     """Each step is disturbed by several times as much as float32 would."""
@@ -71,6 +74,7 @@ def test_the_steps_add_up_to_the_workload_whatever_the_rounding(name, size):
     assert len(set(case.expected)) > len(found) / 2
 
 
+@pytest.mark.thorough
 def test_the_transformers_tokens_are_those_of_transformers_and_never_near_a_tie():
     import torch
     import transformers

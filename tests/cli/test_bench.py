@@ -46,6 +46,7 @@ def pretend(monkeypatch):
     return measured
 
 
+@pytest.mark.thorough
 def test_a_quick_run_is_printed_saved_and_published_once(hub):
     done = run("bench", "--quick", "--out", "run.json", "--submit", hub)
     assert done.exit_code == 0, done.stderr

@@ -8,6 +8,8 @@ from support.commands import json_of, run
 from support.gym_replay import mean_return
 from support.machines import NO_DRIVER
 
+from wgfuse.runtime import selection
+
 
 def wgfuse(*args, **environment):
     return subprocess.run(
@@ -23,7 +25,7 @@ def test_the_defaults_solve_acrobot_in_gymnasium():
     done = wgfuse("evolve", "acrobot", "--json", "--device", "gpu")
     result = json.loads(done.stdout)
     assert {"x", "fun", "nit", "nfev", "success", "message", "history"} <= result.keys()
-    assert "LLVM" not in result["device"]
+    assert result["device"] == str(selection.resolve("gpu"))
     replayed = mean_return(result["x"])
     assert replayed >= -100
     assert result["fun"] == pytest.approx(replayed, abs=15)
@@ -64,6 +66,7 @@ def test_devices():
     assert all(entry["name"] in table for entry in found)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("device", ["gpu", "opengl"])
 def test_each_adapter_passes_the_conformance_suite(device):
     found = json_of("devices", "--test", "--device", device, device=False)

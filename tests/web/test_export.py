@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 import pytest
-from support.effort import rarely
 from support.pages import KEEP_DEVICE, downloaded, fill, finish, press, reach
 
 import wgfuse
@@ -89,7 +88,8 @@ def tunable(x, bowl, size, rng, floor=1.0, *, count=2):
     return count * np.sum((x - bowl.centre) ** 2) + bowl.tilted * x[0] + floor + noise
 
 
-@pytest.mark.parametrize("method", [rarely("de"), "snes", rarely("ga")])
+@pytest.mark.thorough
+@pytest.mark.parametrize("method", ["de", "snes", "ga"])
 def test_changed_settings_give_what_python_gives_with_them(visit, method):
     bounds, given = [(-5, 5)] * 2, (Bowl(1.0, False), 3, wgfuse.Random(1))
     page = visit(tunable, bounds, args=given, method=method, seed=0)

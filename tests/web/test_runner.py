@@ -58,6 +58,7 @@ def streaks(row, rng):
     return total
 
 
+@pytest.mark.thorough
 def test_loops_of_uneven_length_give_what_they_do_in_python(modules):
     rng, rows = wgfuse.Random(1), range(4)
     assert "waiting" in streaks.wgsl(rows, rng)

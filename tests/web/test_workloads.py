@@ -39,9 +39,9 @@ def shown(page, name, expected, tolerance):
 @pytest.mark.parametrize(
     ("name", "population", "generations", "least"),
     [
-        ("acrobot", 64, 10, -100),
+        rarely("acrobot", 64, 10, -100),
         rarely("cartpole", 128, 10, 475),
-        rarely("mountaincar", 64, 20, -115),
+        ("mountaincar", 64, 20, -115),
         rarely("pendulum", 64, 60, -500),
     ],
 )
@@ -76,7 +76,8 @@ def test_a_control_task(exported, name, population, generations, least):
     assert page.inner_html("#scene") != still
 
 
-@pytest.mark.parametrize("name", ["ackley", *map(rarely, sorted({*functions.REACH} - {"ackley"}))])
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", sorted(functions.REACH))
 def test_a_test_function(exported, name):
     page = exported(name, "--dimensions", 2, "--population", 64, "--generations", 1000)
     result = finish(page, Generations=120)
@@ -84,6 +85,7 @@ def test_a_test_function(exported, name):
     assert result.fun < 0.01
 
 
+@pytest.mark.thorough
 def test_the_backtest(exported):
     market = backtest.market_of(backtest.synthetic(0).closes)
     page = exported("backtest", data=sum(field.size for field in market) * 4 * 4 / 3)
