@@ -23,6 +23,7 @@ def folder(tmp_path, monkeypatch):
     table[["D"]].to_excel("rest.xlsx")
 
 
+@pytest.mark.thorough
 def test_with_no_file_the_market_is_synthetic_and_it_says_so():
     done = run("backtest", *SMALL, "--json", "--out", "report.json", "--plot", "equity.png")
     report = json.loads(done.stdout)
@@ -68,12 +69,14 @@ def test_a_checkpoint_is_for_one_set_of_prices():
     assert "differs in `args`" in error_of(*more, "--split", 0.5, "--checkpoint", "run.npz")
 
 
+@pytest.mark.thorough
 def test_in_float64_the_search_scores_as_the_report_does():
     report = json_of("backtest", "all.csv.gz", *SMALL, "--dtype", "float64")
     assert report["dtype"] == "float64"
     assert report["fun"] == pytest.approx(report["train"]["score"], abs=1e-13)
 
 
+@pytest.mark.thorough
 def test_mistakes():
     Path("days.csv").write_text("date,A\n" + "".join(f"0{n}/01/2024,{n}\n" for n in range(2, 9)))
     assert "--dayfirst" in error_of("backtest", "days.csv")
@@ -83,6 +86,7 @@ def test_mistakes():
     assert "The split must be" in error_of("backtest", "--split", "half")
 
 
+@pytest.mark.thorough
 def test_a_name_that_the_terminal_cannot_show():
     pd.read_csv("all.csv.gz").rename(columns={"A": "トヨタ"}).to_csv("names.csv", index=False)
     command = [sys.executable, "-m", "wgfuse", "backtest", "names.csv", "--device", "gpu"]

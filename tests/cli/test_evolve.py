@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import error_of, json_of, run
+from support.searches import each_method
 
 import wgfuse
 
@@ -63,6 +64,7 @@ def test_ways_to_give_bounds(bounds):
     assert result["x"] == pytest.approx([1.5, -2], abs=0.01)
 
 
+@pytest.mark.thorough
 def test_names_kinds_and_noise():
     bounds = "--bounds", "n=1:9:int", "rate=1e-5:1:log"
     result = json_of("evolve", *bounds, "work/model.py:named", "--maximize", *SMALL)
@@ -73,7 +75,7 @@ def test_names_kinds_and_noise():
     )
 
 
-@pytest.mark.parametrize("method", ["de", "snes", "cma", "ga"])
+@each_method(quick=["de"])
 def test_files_and_resuming(method):
     search = "evolve", "sphere", "--dimensions", 3, "--method", method, "--population", 16
     json_of(*search, "--generations", 10, "--checkpoint", "run.npz")
@@ -145,6 +147,7 @@ def test_dimensions_that_the_bounds_overrule_are_not_passed_over_in_silence():
     assert "is 30, but --bounds gives 3" in run("evolve", *search.split()).stderr
 
 
+@pytest.mark.thorough
 def test_ctrl_c_gives_the_best_so_far_and_keeps_it():
     flags = "--generations 9999999 --checkpoint run.npz --out best.json --json --device gpu"
     with subprocess.Popen(
@@ -164,6 +167,7 @@ def test_ctrl_c_gives_the_best_so_far_and_keeps_it():
     )
 
 
+@pytest.mark.thorough
 def test_a_checkpoint_gives_the_flags_that_are_left_out():
     task, flags = ("evolve", "cartpole"), ("--method", "snes", "--population", 8, "--seed", 5)
     json_of(*task, *flags, "--generations", 2, "--checkpoint", "run.npz")

@@ -61,6 +61,7 @@ def test_only_a_built_in_task_is_in_float32_unasked(args, dtype):
     assert page["rules"]["dtype"] == page["room"]["identity"]["dtype"] == dtype
 
 
+@pytest.mark.thorough
 def test_a_backtest_on_ones_own_prices():
     days = (f"2024-{1 + day // 28:02}-{1 + day % 28:02},{100 + day % 17}" for day in range(330))
     Path("prices.csv").write_text("\n".join(["Date,Close", *days]))

@@ -31,6 +31,7 @@ def test_json_and_files():
     assert "One track of 300 eV" in drawing and "Radial dose" in drawing
 
 
+@pytest.mark.thorough
 def test_float32_is_the_default_and_float64_loses_no_energy():
     assert json_of(*SMALL, device=False)["dtype"] == "float32"
     found = json_of(*SMALL, "--dtype", "float64", "--out", "dose.npz", device=False)

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from support import resumable
 from support.effort import examples
 from support.fake_cluster import FakeCluster
+from support.searches import each_method
 
 import wgfuse
 from wgfuse.cluster import RayCluster, worker
-from wgfuse.evolve.problem import METHODS
 from wgfuse.runtime import selection
 from wgfuse.workloads.functions import rastrigin
 
@@ -61,6 +61,7 @@ def test_map_gives_the_rows_of_one_device(rows, workers, deaths, replaces):
     assert walked(rows, cluster=FakeCluster(workers, deaths, replaces)) == walked(rows)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_map_in_either_precision_with_progress(dtype):
     shares, options = [], {"device": None, "dtype": dtype}
@@ -88,7 +89,7 @@ def test_a_function_keeps_its_own_keyword():
     assert shifted.map(range(2), cluster=5, device="gpu").tolist() == [5, 6]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@each_method(quick=["de"])
 @examples(4, 40)
 @given(
     st.integers(2, 5),
@@ -104,7 +105,7 @@ def test_islands_run_as_on_one_device(method, islands, topology, workers, deaths
     assert facts(spread) == facts(wgfuse.minimize(rastrigin, BOX, **options))
 
 
-@pytest.mark.parametrize("method", ["de", "cma"])
+@each_method(quick=["de"], methods=["de", "cma"])
 def test_a_noisy_search_moves_between_a_cluster_and_one_device(tmp_path, method, monkeypatch):
     monkeypatch.setattr("wgfuse.evolve.runs.base.SAVE_SECONDS", 0)  # Shards are saved often.
     options = {**SMALL, "method": method, "islands": 3, "migration_interval": 4}
@@ -119,6 +120,7 @@ def test_a_noisy_search_moves_between_a_cluster_and_one_device(tmp_path, method,
     assert found.device == f"2 × {whole.device}"
 
 
+@pytest.mark.thorough
 def test_each_worker_goes_on_with_64_bits_when_it_needs_them():
     def closing_in(x):
         return 1 / (1 + int(2e7 / (x @ x + 1e-3)))

@@ -15,7 +15,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import resumable
-from support.effort import THOROUGH
+from support.effort import examples, rarely
+from support.searches import each_method, each_method_and_runner
 
 import wgfuse
 from wgfuse.evolve.checkpoints import checkpoint, rescoring
@@ -41,7 +42,7 @@ def search(path, generations, f=valley, bounds=BOX, **options):
     return wgfuse.minimize(f, bounds, generations=generations, checkpoint=path, **options)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@each_method_and_runner(quick=["de", "cma"])
 def test_ten_generations_and_ten_more_are_twenty(tmp_path, method, device):
     options = {"method": method, "population": 16, "seed": 3, "device": device}
     for name, run in ("plain", search), ("noisy", resumable.search):
@@ -51,7 +52,7 @@ def test_ten_generations_and_ten_more_are_twenty(tmp_path, method, device):
         assert run(tmp_path / name, 20, **options).to_json() == whole, "with nothing left to do"
 
 
-@pytest.mark.parametrize("method", METHODS)
+@each_method(quick=["de"])
 @settings(max_examples=3)
 @given(stops=st.lists(st.integers(1, 40), min_size=1, max_size=4))
 def test_a_run_may_be_cut_anywhere(tmp_path_factory, method, stops):
@@ -61,6 +62,7 @@ def test_a_run_may_be_cut_anywhere(tmp_path_factory, method, stops):
     assert result.to_json() == search(None, 40, method=method).to_json()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("bounds", "population", "cut"),
     [
@@ -115,9 +117,10 @@ resumable.search(sys.argv[1], 10**6, population=4000, seed=0, device="gpu", call
 """
 
 
+@pytest.mark.thorough
 def test_kill_9_loses_no_checkpoint(tmp_path):
     path, reported = tmp_path / "run.npz", 0
-    for delay in (0.0, 0.013, 0.031)[: 3 if THOROUGH else 2]:
+    for delay in 0.0, 0.013, 0.031:
         command, folder = [sys.executable, "-c", KILLED, path], Path(__file__).parents[1]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as child:
             assert int(child.stdout.readline()) - reported in (1, 2)
@@ -198,7 +201,7 @@ def test_a_bad_file_is_refused_and_left_alone(tmp_path, spoil, message):
     assert path.read_bytes() == data
 
 
-@settings(max_examples=40)
+@examples(10, 40)
 @given(st.floats(0, 1, exclude_max=True), st.integers(1, 255))
 def test_a_changed_byte_is_harmless_or_refused(tmp_path_factory, place, flip):
     search(path := tmp_path_factory.mktemp("flip") / "run", 2)
@@ -220,11 +223,11 @@ def test_paths(tmp_path):
         search(tmp_path, 2)
 
 
+@each_method(quick=["de"])
 @pytest.mark.parametrize(
     ("version", "dtype"),
-    [(1, "float32"), (2, "float32"), (3, "float64"), (4, "float64"), (5, "float64")],
+    [rarely(1, "float32"), rarely(2, "float32"), (3, "float64"), (4, "float64"), (5, "float64")],
 )
-@pytest.mark.parametrize("method", METHODS)
 def test_a_checkpoint_of_each_format_resumes(tmp_path, method, version, dtype):
     path = shutil.copy(FROZEN / f"v{version}-{method}.npz", tmp_path)
     with np.load(path) as arrays:
@@ -338,7 +341,7 @@ def test_the_optimum_has_moved(tmp_path, monkeypatch, problem):
         as_a_later_release(monkeypatch)
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("version", [*map(rarely, [1, 2, 3, 5]), 4])
 def test_a_checkpoint_of_each_format_is_refused_for_another_problem(tmp_path, monkeypatch, version):
     path = shutil.copy(FROZEN / f"v{version}-de.npz", tmp_path)
     monkeypatch.setattr(resumable, "SCALE", 2.1)
@@ -346,6 +349,7 @@ def test_a_checkpoint_of_each_format_is_refused_for_another_problem(tmp_path, mo
         resumable.search(path, 80, device="cpu")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("method", METHODS)
 def test_on_the_same_device_every_stored_score_comes_again(tmp_path, monkeypatch, method):
     def check(run, _):
@@ -368,6 +372,7 @@ def forced_by_chaos(x):
     return y + x[0] ** 2
 
 
+@pytest.mark.thorough
 def test_equal_digests_let_any_objective_change_its_device(tmp_path):
     options = {"f": forced_by_chaos, "args": (), "dtype": "float32"}
     search(tmp_path / "run", 20, **options)
@@ -385,6 +390,7 @@ def at_a_constraint(x):
     return np.inf if np.exp(x[0]) / 3 + x[1] ** 2 > 1.1 else -x[0] - x[1]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("f", [chaotic, at_a_constraint, rastrigin])
 def test_rounding_alone_refuses_no_checkpoint(tmp_path, monkeypatch, f):
     options = {"f": f, "args": (), "dtype": "float32"}

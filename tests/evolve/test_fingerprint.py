@@ -242,6 +242,7 @@ def test_what_only_a_cache_can_give_counts():
     assert len(digests) == 2
 
 
+@pytest.mark.thorough
 def test_another_process_has_the_same_digests(tmp_path):
     script = (
         "import runpy, sys, pathlib; here = runpy.run_path(sys.argv[1]);"

@@ -12,6 +12,7 @@ import types
 import numpy as np
 import pytest
 from support.effort import rarely
+from support.searches import each_runner
 
 import wgfuse
 from wgfuse.evolve import driver, search
@@ -61,8 +62,9 @@ def as_if_wide(monkeypatch, *args, **options):
 @pytest.mark.parametrize(
     "options",
     [
-        *({"method": method} for method in METHODS),
-        {"device": "cpu", "dtype": None},
+        {"method": "de"},
+        *(rarely({"method": method}) for method in METHODS if method != "de"),
+        rarely({"device": "cpu", "dtype": None}),
         {"on_fault": "infeasible"},
         {"target": 1e-3},
         rarely({"islands": 3, "migration_interval": 2}),
@@ -76,12 +78,14 @@ def test_a_search_goes_on_where_an_integer_outgrew_32_bits(options, monkeypatch,
     assert result.fun == pytest.approx(closing_in(result.x), rel=1e-5)
 
 
+@pytest.mark.thorough
 def test_so_does_one_whose_threads_have_paused(modest_gpu, monkeypatch, remedies):
     modest_gpu.max_fuel = 20
     as_if_wide(monkeypatch, closing_in, BOX, args=30, **SMALL | {"device": modest_gpu})
     assert len(remedies) == 1
 
 
+@pytest.mark.thorough
 def test_so_does_the_final_selection_of_a_noisy_one(monkeypatch, remedies):
     def lucky(x, rng):
         return x[0] ** 2 + 1 / int(1 + 1.2e9 / rng.uniform(0.55, 1.55))
@@ -90,6 +94,7 @@ def test_so_does_the_final_selection_of_a_noisy_one(monkeypatch, remedies):
     assert [stage for stage, _ in remedies] in (["choose"], ["score"])
 
 
+@pytest.mark.thorough
 def test_a_checkpoint_from_after_that_resumes_to_the_same_result(tmp_path, remedies):
     run = functools.partial(wgfuse.minimize, noisy, BOX, args=wgfuse.Random(0), **SMALL)
     run(checkpoint=tmp_path / "run.npz", generations=20)
@@ -98,6 +103,7 @@ def test_a_checkpoint_from_after_that_resumes_to_the_same_result(tmp_path, remed
     assert (resumed.fun, resumed.history.tolist()) == (whole.fun, whole.history.tolist())
 
 
+@each_runner
 def test_an_integer_to_a_negative_power_is_a_float(device):
     def miss(p):
         return abs(2 ** p["k"] - 0.125) + (p["n"] ** 5 > 10**11)

@@ -5,18 +5,20 @@ import pytest
 from support import resumable
 from support.commands import error_of, json_of, run
 from support.effort import rarely
+from support.searches import each_method
 
 import wgfuse
 from wgfuse.evolve.kernels.islands import island_seed
 from wgfuse.evolve.kernels.ranking import Statistic
-from wgfuse.evolve.problem import METHODS, Islands, Limits, problem_of
+from wgfuse.evolve.problem import Islands, Limits, problem_of
 from wgfuse.evolve.runs.device_run import DeviceRun
 from wgfuse.runtime.selection import select
 from wgfuse.workloads.functions import rastrigin
 
 BOX = [(-5.12, 5.12)] * 10
 SMALL = {"population": 16, "seed": 3, "device": "gpu"}
-ON_BOTH = [*((method, "gpu") for method in METHODS), ("de", "cpu"), rarely("snes", "cpu")]
+ON_BOTH = [("de", "gpu"), *(rarely(method, "gpu") for method in ("snes", "cma", "ga"))]
+ON_BOTH += [rarely("de", "cpu"), rarely("snes", "cpu")]
 
 
 def run_of(method, islands, f=rastrigin, bounds=BOX, in_room=False, args=()):
@@ -49,7 +51,7 @@ def test_islands_that_never_meet_are_separate_searches(method, device):
     assert together.nfev == sum(each.nfev for each in apart)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@each_method(quick=["de"])
 @pytest.mark.parametrize("topology", ["ring", "full"])
 def test_incumbents_go_to_the_neighbours_at_each_interval(method, topology):
     linked = run_of(method, Islands(5, topology, 7))
@@ -64,6 +66,7 @@ def test_incumbents_go_to_the_neighbours_at_each_interval(method, topology):
         assert after[island] <= before[[*came]].min()
 
 
+@pytest.mark.thorough
 def test_an_incumbent_that_has_not_improved_is_not_sent():
     search = run_of("ga", Islands(2, "ring", 5), lambda x: 0 * x[0] + 1)
     for generations, comes in (6, True), (5, False):
@@ -72,7 +75,7 @@ def test_an_incumbent_that_has_not_improved_is_not_sent():
         assert (rows == search.islands()[0][1]).all(1).any() == comes
 
 
-@pytest.mark.parametrize("method", METHODS)
+@each_method(quick=["snes"])
 def test_a_search_goes_on_from_a_migrant_that_is_far_ahead(method):
     def distance(p):
         return (p["n"] - 7) ** 2 + np.log(p["rate"] / 0.5) ** 2 + (p["a"] - 1) ** 2 + p["b"] ** 2
@@ -90,7 +93,7 @@ def test_a_search_goes_on_from_a_migrant_that_is_far_ahead(method):
         assert search.state()["parent_costs"].min() == pytest.approx(0.125**2)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@each_method(quick=["de"])
 def test_a_noisy_search_with_islands_resumes_and_finds_the_optimum(tmp_path, method):
     options = {**SMALL, "method": method, "islands": 3, "migration_interval": 4}
     resumable.search(tmp_path / "run", 10, **options)
@@ -102,9 +105,8 @@ def test_a_noisy_search_with_islands_resumes_and_finds_the_optimum(tmp_path, met
         resumable.search(tmp_path / "run", 70, topology="full")
 
 
-@pytest.mark.parametrize(
-    ("method", "count"), [("snes", 1), ("cma", 2), rarely("ga", 1), rarely("de", 2)]
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize(("method", "count"), [("snes", 1), ("cma", 2), ("ga", 1), ("de", 2)])
 def test_a_noisy_search_ends_on_its_best_migrant_however_narrow_the_well(method, count):
     def well(x, rng):
         inside = np.max(np.abs(x - 3)) < 1e-4
@@ -129,6 +131,7 @@ def test_the_stopping_rules_watch_all_islands():
     assert stepped.history.tolist() == whole[:45].tolist()
 
 
+@pytest.mark.thorough
 def test_a_fault_names_its_island():
     def fragile(x):
         assert x[0] < 5.0
@@ -162,6 +165,7 @@ def test_a_ring_is_not_advised_to_those_who_have_one(tmp_path):
         wgfuse.export(tmp_path / "page.html", rastrigin, BOX, islands=4, population=2)
 
 
+@pytest.mark.thorough
 def test_the_command(tmp_path):
     flags = "--islands 3 --topology full --migration-interval 5 --population 16 --seed 3".split()
     found = json_of("evolve", "rastrigin", *flags, "--generations", 12)

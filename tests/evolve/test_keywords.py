@@ -34,7 +34,7 @@ def test_help_shows_and_describes_every_parameter(function, names):
 
 
 def test_the_defaults_in_the_signature_are_the_real_ones():
-    given = (lambda x: x[0] ** 2, [(-1, 1)]), {"generations": 2, "seed": 0, "device": "cpu"}
+    given = (lambda x: x[0] ** 2, [(-1, 1)]), {"generations": 2, "seed": 0, "device": "gpu"}
     call = inspect.signature(wgfuse.minimize).bind(*given[0], **given[1])
     call.apply_defaults()
     spelt = wgfuse.minimize(*call.args, **call.kwargs)

@@ -6,12 +6,10 @@ import math
 import numpy as np
 import pytest
 from scipy import stats
-from support.effort import THOROUGH, rarely
+from support.effort import rarely
+from support.searches import each_method, each_method_and_runner
 
 import wgfuse
-from wgfuse.evolve.problem import METHODS
-
-pytestmark = pytest.mark.parametrize("method", METHODS)
 
 # Kernels depend on the number of parameters, so most tests share one.
 BOX = [(-5, 5)] * 3
@@ -29,9 +27,11 @@ def slanted(dimensions, seed):
     return centre, rotation * np.geomspace(1, 10, dimensions)
 
 
+@pytest.mark.thorough
+@each_method_and_runner()
 def test_it_converges_on_shifted_rotated_quadratics(method, device):
     tolerance = 0.1 if method == "ga" else 1e-3
-    for seed in range(3 if THOROUGH else 1):
+    for seed in range(3):
         args = slanted(10, seed)
         options = {"population": 256, "generations": 600, "seed": seed, "device": device}
         result = wgfuse.minimize(quadratic, [(-5, 5)] * 10, args=args, method=method, **options)
@@ -40,6 +40,7 @@ def test_it_converges_on_shifted_rotated_quadratics(method, device):
         assert np.linalg.norm(result.x - args[0]) < tolerance
 
 
+@each_method_and_runner()
 def test_the_result_is_a_point_that_was_scored(method, device):
     args = slanted(3, 0)
     for generations in 1, 2, 15:
@@ -49,6 +50,7 @@ def test_the_result_is_a_point_that_was_scored(method, device):
         assert result.fun == result.history[-1] == result.history.min()
 
 
+@each_method()
 def test_a_seed_fixes_the_run_and_leaves_numpys_alone(method):
     def run(seed):
         options = {**SMALL, "generations": 10, "seed": seed, "method": method, "device": "gpu"}
@@ -66,8 +68,9 @@ def edge(x, widest):
     return x[1] - x[0]
 
 
+@each_method_and_runner()
 # The float32 nearest to 0.3 lies above it, so there the box must end at the one before.
-@pytest.mark.parametrize(("dtype", "widest"), [(None, 0.3), ("float32", 0.29999998)])
+@pytest.mark.parametrize(("dtype", "widest"), [(None, 0.3), rarely("float32", 0.29999998)])
 def test_no_point_outside_the_box_is_evaluated(method, device, dtype, widest):
     bounds = np.array([(0.1, 0.7), (-0.3, 0.3), (2, 2)])
     options = {**SMALL, "args": widest, "method": method, "device": device, "dtype": dtype}
@@ -76,6 +79,7 @@ def test_no_point_outside_the_box_is_evaluated(method, device, dtype, widest):
     assert np.all((bounds[:, 0] <= result.x) & (result.x <= bounds[:, 1]))
 
 
+@each_method()
 @pytest.mark.parametrize("free", [0, 1])
 def test_hardly_anything_to_vary(method, free):
     bounds = [(-5, 5)] * free + [(0.1, 0.1)] * (3 - free)
@@ -89,6 +93,7 @@ def half(x, bad, limit):
     return bad if x[0] < limit else x[0]
 
 
+@each_method_and_runner(quick=["de", "ga"])
 def test_scores_that_are_not_finite_rank_last(method, device):
     options = {**SMALL, "method": method, "device": device}
     for bad in math.nan, math.inf, -math.inf:
@@ -103,6 +108,7 @@ def test_scores_that_are_not_finite_rank_last(method, device):
         assert json.loads(json.dumps(result.to_json(), allow_nan=False))["fun"] is None
 
 
+@each_method(quick=["de"])
 def test_a_constraint_by_infinity(method):
     def on_a_ball(x):
         return np.sum(x) if np.sum(x**2) <= 9 else math.inf
@@ -115,6 +121,7 @@ def noisy(x, rng):
     return np.sum((x - 1) ** 2) + 5 * rng.normal()
 
 
+@each_method_and_runner(quick=["de", "snes"])
 def test_with_noise_the_score_comes_from_fresh_streams(method, device):
     options = {**SMALL, "method": method, "device": device}
     result = wgfuse.minimize(noisy, BOX, args=wgfuse.Random(0), **options)
@@ -131,6 +138,7 @@ def mixed(p):
     return (layers - 7) ** 2 + math.log(p["rate"] / 3e-5) ** 2 + (p["bias"] + 0.25) ** 2
 
 
+@each_method_and_runner()
 def test_named_integer_and_log_parameters(method, device):
     bounds = {"depth": (1, 9, "int"), "rate": (1e-6, 10, "log"), "bias": (-1, 1)}
     result = wgfuse.minimize(mixed, bounds, method=method, device=device, **SMALL)
@@ -139,6 +147,7 @@ def test_named_integer_and_log_parameters(method, device):
     assert result.fun == pytest.approx(mixed(result.x), abs=1e-14)
 
 
+@each_method()
 def test_x0_is_tried(method):
     def needle(x):
         return 0.0 if np.all(x == np.array([0.1, -4.9, 5.0])) else 1.0
@@ -147,6 +156,7 @@ def test_x0_is_tried(method):
     assert wgfuse.minimize(needle, BOX, x0=[0.1, -4.9, 5], **options).fun == 0
 
 
+@each_method(quick=["de"])
 def test_with_x0_the_bounds_may_be_open(method):
     options = {"args": (np.array([9.0, -7, -3]), np.eye(3)), "method": method, "device": "gpu"}
     options |= {"x0": [1, 0, 1], "population": 48, "generations": 300, "seed": 0}
@@ -155,12 +165,14 @@ def test_with_x0_the_bounds_may_be_open(method):
     assert wgfuse.minimize(quadratic, sides, **options).x == pytest.approx([9, -7, 0], abs=0.01)
 
 
+@each_method(quick=["de", "ga"])
 def test_with_open_bounds_it_goes_far_from_x0(method):
     options = {"args": (np.array([3000.0, -7, -3]), np.eye(3)), "method": method, "device": "gpu"}
     options |= {"x0": [1, 0, 1], "population": 48, "generations": 600, "seed": 0}
     assert wgfuse.minimize(quadratic, **options).x[0] == pytest.approx(3000, abs=1)
 
 
+@each_method(quick=["de", "snes", "ga"])
 @pytest.mark.parametrize("population", [4, 17, 3000])
 def test_any_size_of_population(method, population):
     args = slanted(3, 0)
@@ -170,7 +182,9 @@ def test_any_size_of_population(method, population):
     assert result.fun < result.history[0]
 
 
-@pytest.mark.parametrize("slope", [rarely(0.0), 1.0])
+@pytest.mark.thorough
+@each_method()
+@pytest.mark.parametrize("slope", [0.0, 1.0])
 @pytest.mark.filterwarnings("ignore:Most candidates had the very same score")
 def test_a_long_run_with_nothing_left_to_find_stays_sound(method, slope):
     def tilted(x, slope):
@@ -182,6 +196,7 @@ def test_a_long_run_with_nothing_left_to_find_stays_sound(method, slope):
     assert wgfuse.minimize(tilted, bounds, x0=[0, 0, 0], args=slope, **options).success
 
 
+@each_method_and_runner(quick=["de", "snes", "ga"])
 def test_how_many_rows_a_thread_breeds_changes_no_result(method, device, monkeypatch):
     def search():
         settings = {"method": method, "population": 50, "generations": 8, "seed": 0}

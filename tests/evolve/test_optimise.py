@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 from scipy import optimize
+from support.searches import each_method, each_runner
 
 import wgfuse
 from wgfuse.runtime import pace
@@ -23,6 +24,7 @@ def rastrigin(x):
     return np.sum((x - CENTRE) ** 2 + 10 - 10 * np.cos(2 * np.pi * (x - CENTRE)))
 
 
+@each_runner
 def test_the_defaults_converge(device):
     result = wgfuse.minimize(sphere, BOX, seed=0, device=device)
     np.testing.assert_allclose(result.x, CENTRE, atol=1e-9)
@@ -31,6 +33,7 @@ def test_the_defaults_converge(device):
     assert result["fun"] == result.fun == result.history[-1]
 
 
+@pytest.mark.thorough
 def test_it_escapes_local_minima():
     assert wgfuse.minimize(rastrigin, BOX, method="ga", seed=0, device="gpu").fun < 1e-3
 
@@ -64,6 +67,7 @@ def test_a_seed_fixes_the_run_however_it_is_submitted(monkeypatch):
     assert run(1).history.tolist() != run(2).history.tolist()
 
 
+@each_runner
 def test_many_generations_go_out_in_one_submit(monkeypatch, device):
     monkeypatch.setattr(pace, "SUBMIT_SECONDS", 1e6)
     done = []
@@ -83,6 +87,7 @@ def fragile(x):
     return (1, 0)[int(x[0] < 1e-4) * 2] + x[0]
 
 
+@each_runner
 def test_a_fault_names_the_generation_and_the_candidate(device):
     where = r"\(generation [1-9]\d*, candidate \d+\)\n.*in fragile"
     with pytest.raises(IndexError, match=where) as caught:
@@ -116,6 +121,7 @@ def brittle(x, steps):
     return x[0] - x[1] + total
 
 
+@each_runner
 @pytest.mark.parametrize("steps", [2, 30_000])
 def test_faults_can_count_as_infeasible(device, steps):
     options = {"population": 64, "generations": 1 if steps > 2 else 60, "seed": 0, "device": device}
@@ -138,6 +144,7 @@ def test_what_a_kernel_cannot_do_is_never_counted_as_infeasible():
         wgfuse.minimize(partial, [(0, 1)], on_fault="infeasible", device="gpu")
 
 
+@pytest.mark.thorough
 def test_a_bar_shows_on_a_terminal_and_nowhere_else():
     code = "import wgfuse; wgfuse.minimize(lambda x: x[0], [(1, 2)], population=8, device='gpu')"
     command, environment = [sys.executable, "-c", code], {**os.environ, "TERM": "xterm"}
@@ -173,7 +180,7 @@ def test_a_bar_shows_on_a_terminal_and_nowhere_else():
         ({"checkpoint": True}, TypeError, "`checkpoint` must be a path"),
         ({"maxiter": 10}, TypeError, "no keyword `maxiter`. Use `generations`."),
         ({"generatons": 10}, TypeError, r"no keyword `generatons`. Did you mean `generations`\?"),
-        ({"colour": 10}, TypeError, r"no keyword `colour`\.$"),
+        ({"jac": 10}, TypeError, r"no keyword `jac`\.$"),
         ({"population": True}, TypeError, "`population` must be an integer"),
         ({"f": 3}, TypeError, "must be a function"),
         ({"f": lambda x: x * 2}, wgfuse.CompileError, "must return one number.*\n  File"),
@@ -205,7 +212,7 @@ def two_wells(x):
     return min(2 + np.sum((x + 4) ** 2), 1 + np.sum((x - 4) ** 2))
 
 
-@pytest.mark.parametrize("method", ["de", "snes", "cma"])
+@each_method(quick=["de"], methods=["de", "snes", "cma"])
 def test_it_starts_again_from_a_local_minimum(method):
     options = {"population": 6, "generations": 3000, "method": method, "device": "gpu"}
     results = [
@@ -218,6 +225,7 @@ def test_it_starts_again_from_a_local_minimum(method):
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_snes_starts_again_when_it_can_only_crawl(dtype):
     def ravine(x):

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
+from support.searches import each_method, each_method_and_runner, each_runner
 
 import wgfuse
-from wgfuse.evolve.problem import METHODS
 
 SMALL = {"population": 48, "seed": 0}
 CENTRE = np.array([math.pi, -math.e, 0.1])
@@ -21,6 +21,7 @@ def rooted(p):
     return max(0.0, math.sqrt(p[0] - 1)) + p[0]
 
 
+@each_runner
 @pytest.mark.parametrize("dtype", [None, "float32"])
 def test_an_objective_raises_where_python_does(device, dtype):
     options = {**SMALL, "device": device, "dtype": dtype}
@@ -37,6 +38,7 @@ def test_an_objective_raises_where_python_does(device, dtype):
     assert result.fun == pytest.approx(1, abs=1e-3 if dtype else 1e-7)
 
 
+@each_runner
 def test_a_decay_is_fitted_on_timestamps(device):
     def misfit(p, times, levels):
         return np.sum((np.exp(-(times - times[0]) / p[0]) - levels) ** 2)
@@ -47,7 +49,7 @@ def test_a_decay_is_fitted_on_timestamps(device):
     assert result.success and result.x[0] == pytest.approx(50, rel=1e-12)
 
 
-@pytest.mark.parametrize("method", REFINING)
+@each_method_and_runner(quick=["de", "snes"], methods=REFINING)
 def test_it_converges_to_the_last_digits(method, device):
     options = {**SMALL, "generations": 300, "method": method, "device": device}
     exact = wgfuse.minimize(distance, [(-5, 5)] * 3, args=(CENTRE, 1.0, 0.0), **options)
@@ -58,7 +60,7 @@ def test_it_converges_to_the_last_digits(method, device):
     np.testing.assert_allclose(lifted.x, CENTRE, rtol=0, atol=2e-8)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@each_method_and_runner(quick=["de", "ga"])
 def test_bounds_may_be_tiny_huge_or_far_from_zero(method, device):
     bounds = np.array([(1e-50, 1e-40), (1.7e9, 1.7e9 + 100), (-1e300, 1e300)])
     centre, scale = np.array([3e-41, 1.7e9 + 12.345678, 2e299]), np.ptp(bounds, axis=1)
@@ -67,6 +69,7 @@ def test_bounds_may_be_tiny_huge_or_far_from_zero(method, device):
     assert np.all(abs(result.x - centre) <= (1e-7 if method in REFINING else 1e-4) * scale)
 
 
+@each_runner
 def test_integers_and_log_scales_reach_beyond_float32(device):
     def miss(p):
         return abs(p["n"] - 10**14 - 7) / 10**14 + abs(math.log(p["rate"] / 3e-200))
@@ -77,6 +80,7 @@ def test_integers_and_log_scales_reach_beyond_float32(device):
     assert result.x["rate"] == pytest.approx(3e-200, rel=1e-12, abs=0)
 
 
+@each_runner
 def test_a_target_and_a_history_keep_their_digits(device):
     options = {**SMALL, "args": (CENTRE, 1.0, 1e9), "device": device}
     result = wgfuse.minimize(distance, [(-5, 5)] * 3, target=1e9 + 1e-3, **options)
@@ -103,7 +107,7 @@ def test_the_call_overrules_the_function(own, asked, expected):
     assert (result.dtype, result.fun) == (expected, float(np.array(0.1, expected)))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@each_method(quick=["de"])
 def test_a_seed_starts_the_same_run_in_both_precisions(method):
     options = {**SMALL, "generations": 3, "method": method, "device": "gpu"}
     narrow, wide = (

@@ -94,6 +94,7 @@ def boxes(width, largest, largest_integer):
 BOXES = {"float32": boxes(32, 2.0**100, 2**22), "float64": boxes(64, 2.0**1000, 2**51)}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("dtype", "rounding"), [("float32", 1e-6), ("float64", 1e-15)])
 @settings(max_examples=40)
 @given(st.data(), st.sampled_from(["de", "snes", "cma", "ga"]), st.sampled_from([1.0, -1.0]))

@@ -5,6 +5,7 @@ import types
 
 import numpy as np
 import pytest
+from support.searches import each_method_and_runner, each_runner
 
 import wgfuse
 from wgfuse.evolve import driver
@@ -25,7 +26,7 @@ def search(f=bowl, **options):
     return wgfuse.minimize(f, BOX, **{"population": 32, "seed": 0, "device": "gpu", **options})
 
 
-@pytest.mark.parametrize("method", ["de", "cma"])
+@each_method_and_runner(methods=["de", "cma"])
 def test_a_target_ends_the_first_generation_that_reaches_it(method, device):
     whole = search(generations=40, method=method, device=device)
     result = search(target=2.01, method=method, device=device)
@@ -55,6 +56,7 @@ def test_luck_does_not_reach_a_target():
     assert result.fun <= 4 and result.message == "Reached the target of 4."
 
 
+@each_runner
 @pytest.mark.parametrize(("patience", "tol"), [(5, None), (4, 0.01), (None, 1e-3)])
 def test_stagnation(patience, tol, device):
     history = search(generations=300, device=device).history
@@ -148,6 +150,7 @@ for bounds in (1, 2), (0, 1):
 """
 
 
+@pytest.mark.thorough
 def test_ctrl_c_returns_the_best_so_far_even_from_an_endless_generation(device):
     printed = subprocess.check_output(
         [sys.executable, "-c", CTRL_C, device], text=True, timeout=120
