@@ -89,6 +89,12 @@ def test_a_function_keeps_its_own_keyword():
     assert shifted.map(range(2), cluster=5, device="gpu").tolist() == [5, 6]
 
 
+@functools.cache
+def on_one_device(**options):
+    """Many examples differ only in their workers, and so have the same oracle."""
+    return facts(wgfuse.minimize(rastrigin, BOX, **options))
+
+
 @each_method(quick=["de"])
 @examples(4, 40)
 @given(
@@ -102,7 +108,7 @@ def test_islands_run_as_on_one_device(method, islands, topology, workers, deaths
     options = {"method": method, "islands": islands, "topology": topology, **SMALL, **rules}
     options |= {"migration_interval": 6, "dtype": "float32" if method == "ga" else "float64"}
     spread = wgfuse.minimize(rastrigin, BOX, cluster=FakeCluster(workers, deaths), **options)
-    assert facts(spread) == facts(wgfuse.minimize(rastrigin, BOX, **options))
+    assert facts(spread) == on_one_device(**options)
 
 
 @each_method(quick=["de"], methods=["de", "cma"])

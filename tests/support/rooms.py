@@ -8,6 +8,7 @@ import itertools
 import json
 import re
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
@@ -91,11 +92,14 @@ class Hub:
 
 
 class Searching:
-    """`minimize` on a thread of its own, until it is stopped or reaches its target."""
+    """`minimize` on a thread of its own, until it is stopped or reaches its target.
+
+    It slows down while the test is not waiting for it, to leave the processor to the other peers.
+    """
 
     def __init__(self, room, f=haystack, bounds=BOX, **options):
         assert is_private()
-        self.latest, self._stop = None, threading.Event()
+        self.latest, self._stopped, self._awaited = None, False, threading.Event()
         options = {"population": 8, "generations": 10**6, "device": "gpu", **options}
         pool = ThreadPoolExecutor(1)
         self._future = pool.submit(
@@ -105,10 +109,14 @@ class Searching:
 
     def _watch(self, result):
         self.latest = result
-        return self._stop.wait(0.01)
+        time.sleep(0.01)
+        self._awaited.wait(0.3)
+        return self._stopped
 
     def reaches(self, condition):
+        self._awaited.set()
         until(lambda: self._future.done() or (self.latest and condition(self.latest)))
+        self._awaited.clear()
         assert condition(self._future.result() if self._future.done() else self.latest)
 
     def goes_on(self):
@@ -117,7 +125,8 @@ class Searching:
         self.reaches(lambda result: result.nit > then + 3)
 
     def stop(self):
-        self._stop.set()
+        self._stopped = True
+        self._awaited.set()
         return self._future.result(60)
 
     def __enter__(self):

@@ -90,6 +90,7 @@ def test_map_gives_the_rows_of_one_device(ray, cluster, walk):
     assert len(workers(ray)) == 2
 
 
+@pytest.mark.thorough
 def test_a_killed_workers_rows_are_done_again(ray, cluster, walk):
     killed = []
 
@@ -103,6 +104,7 @@ def test_a_killed_workers_rows_are_done_again(ray, cluster, walk):
     assert killed and found == walked(walk, 256, 200_000)
 
 
+@pytest.mark.thorough
 def test_a_killed_workers_islands_resume(ray, cluster):
     options = {"islands": 8, "population": 16, "generations": 150, "seed": 0, "dtype": "float64"}
     killed = []
@@ -132,6 +134,7 @@ def test_ctrl_c_frees_the_workers(ray, cluster, walk):
     until(lambda: not workers(ray))
 
 
+@pytest.mark.thorough
 def test_a_cluster_with_no_room_says_so(ray, cluster):
     cluster.close()
     taken = ray.util.placement_group([{"CPU": 2}])

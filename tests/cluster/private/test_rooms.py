@@ -43,6 +43,7 @@ def has(point):
     return lambda result: np.array_equal(result.x, point)
 
 
+@pytest.mark.thorough
 def test_a_point_larger_than_any_message_goes_peer_to_peer(hub):
     room, box = hub.room(), [(-1, 1)] * 70_000
     needle = np.resize(NEEDLE, len(box))
@@ -72,6 +73,7 @@ def test_an_incumbent_is_sent_once_and_never_back_to_its_sender(monkeypatch):
     assert sent == [NEEDLE.tobytes()]
 
 
+@pytest.mark.thorough
 def test_two_rooms_never_mix(hub, said):
     one, other = hub.room(), hub.room()
     with (
@@ -114,6 +116,7 @@ def test_lies_and_junk_gain_nothing(hub, said):
     assert 1 < result.fun == pytest.approx(haystack(result.x), abs=1e-3)
 
 
+@pytest.mark.thorough
 def test_a_peer_is_killed_and_the_hub_restarts(hub, said, monkeypatch):
     monkeypatch.setattr(peer, "ABSENT_SECONDS", 2.5)
     command = [sys.executable, "-m", "wgfuse", "evolve", "rastrigin", "--dimensions", "300"]
@@ -142,6 +145,7 @@ def test_a_peer_is_killed_and_the_hub_restarts(hub, said, monkeypatch):
             child.kill()
 
 
+@pytest.mark.thorough
 def test_the_command_joins_a_room(hub, said):
     room = hub.room()
     with Searching(room, rastrigin, [(-5.12, 5.12)] * 10, x0=np.zeros(10), seed=3) as host:
@@ -172,6 +176,7 @@ def test_an_empty_room_changes_nothing_and_no_hub_stops_nothing(hub, said, monke
     assert said(f"The hub at {hub.url} had not answered")
 
 
+@pytest.mark.thorough
 def test_the_user_is_told_why_a_peer_cannot_be_reached(hub, said, monkeypatch):
     monkeypatch.setattr(peer, "CONNECT_SECONDS", 1)
     with Searching(room := hub.room()) as search:

@@ -64,6 +64,7 @@ def from_disk(open_tab, path, link, *args, **options):
     return tab
 
 
+@pytest.mark.thorough
 def test_two_tabs_trade_while_the_hub_restarts(own_hub, open_tab, tmp_path):
     first = from_disk(open_tab, tmp_path / "a.html", own_hub.url, haystack, BOX, x0=NEEDLE)
     link = first.get_by_label("Share this link").input_value()
@@ -123,6 +124,7 @@ def test_a_rooms_link_leads_to_the_demo_that_python_runs(own_hub, open_tab):
     expect(tab.locator("#state")).to_contain_text("This link is cut short")
 
 
+@pytest.mark.thorough
 def test_a_point_larger_than_any_message_goes_both_ways(hub, open_tab, tmp_path):
     def well(x):  # A software GPU would take minutes over so many sines in float64.
         distance = np.max(np.abs(x))
@@ -141,6 +143,7 @@ def test_a_point_larger_than_any_message_goes_both_ways(hub, open_tab, tmp_path)
     hub.assert_it_only_introduced()
 
 
+@pytest.mark.thorough
 def test_a_tab_ignores_lies_and_junk(own_hub, open_tab):
     tab, terms = open_tab(f"{own_hub.url}/room"), terms_of()
     expect(tab.locator("#room-status")).to_have_text("Nobody else is here.")
