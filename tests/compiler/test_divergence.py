@@ -1,10 +1,10 @@
 """What a real GPU gets for rows that part ways. None of it may change a result."""
 
+from random import Random
+
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from support.effort import examples
+from support.effort import rarely
 from support.oracle import assert_same, in_cpython
 from support.random_walks import random_walk
 from support.tuned import at_default_limits, compiled_for
@@ -31,11 +31,12 @@ def source_of(function, *args):
     return compiled.kernel.variants[0].source
 
 
-@examples(2, thorough=60)
-@given(random=st.randoms(use_true_random=True))
-def test_random_walks(random, real, monkeypatch):
-    monkeypatch.setattr(flattening, "MOST", random.choice([1, 2, 5]))
+# A software adapter needs from seconds to a minute for each, so the quick run takes a short one.
+@pytest.mark.parametrize("seed", [seed if seed == 3 else rarely(seed) for seed in range(60)])
+def test_random_walks(seed, real, monkeypatch):
+    random = Random(seed)
     function, source = random_walk(random)
+    monkeypatch.setattr(flattening, "MOST", random.choice([1, 2, 5]))
     cache.clear()
     actual = wgfuse.fuse(function).map(range(40), RNG, device=real)
     assert_same(actual, in_cpython(function, range(40), RNG), rtol=0, atol=0, where=source)

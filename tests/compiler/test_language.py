@@ -8,7 +8,7 @@ from wgfuse.fusion.unpacking import assembled
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(6)
 def test_matches_cpython(name, device):
     function, batch, shared = CASES[name]
     assert_matches_cpython(function, batch, *shared, device=device)

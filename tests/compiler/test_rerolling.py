@@ -114,9 +114,8 @@ def test_a_fault_in_repeated_code_names_its_own_line(device):
 def test_a_real_gpu_keeps_repeated_code_until_it_is_very_long():
     def source(n):
         call = wgfuse.fuse(sines(n))._call((XS,), {}, None)
-        return (
-            call.compile(GpuTarget(Tuning(float64=True, hardware=True))).kernel.variants[0].source
-        )
+        target = GpuTarget(Tuning(int64=True, float64=True, hardware=True))
+        return call.compile(target).kernel.variants[0].source
 
     assert source(20).count("wg_exp_f64(") > 20
     assert source(200).count("wg_exp_f64(") < 5

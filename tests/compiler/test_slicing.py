@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
-from support.effort import examples
+from support.effort import examples, rarely
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.programs import CASES
 from support.random_programs import is_about_aliases, random_program
@@ -19,7 +19,9 @@ from wgfuse.runtime import gpu, selection
 from wgfuse.workloads.acrobot import POLICY, acrobot_euler
 
 ROWS = np.random.default_rng(0).integers(-9, 10, (24, 3))
-PARTS = 8  # Of the corpus. Each has some cases with loops.
+QUICK = ["collatz", "slices_that_differ_by_row", "the_data_picks_which_one_changes"]
+OTHERS = [name for name in CASES if name not in QUICK]
+PARTS = [QUICK, *(rarely(OTHERS[start::8]) for start in range(8))]  # For workers to share.
 
 
 @pytest.fixture(scope="module")
@@ -44,11 +46,11 @@ def with_fuel(device, fuel, function, *args):
     return wgfuse.fuse(function).map(*args, device=device)
 
 
-@pytest.mark.sampled(PARTS)
-@pytest.mark.parametrize("part", range(PARTS))
-def test_the_corpus(part, starved, all_loops_are_long):
+@pytest.mark.parametrize("names", PARTS)
+def test_the_corpus(names, starved, all_loops_are_long):
     sliced = 0
-    for name, (function, batch, shared) in list(CASES.items())[part::PARTS]:
+    for name in names:
+        function, batch, shared = CASES[name]
         if "wg_pause(" in wgfuse.fuse(function).wgsl(batch, *shared, device=starved):
             least, more = (with_fuel(starved, n, function, batch, *shared) for n in (1, 1000))
             np.testing.assert_equal(least, more, name)
