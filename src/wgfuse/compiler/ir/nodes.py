@@ -351,6 +351,13 @@ def written(block: list[Statement]) -> set[Memory]:
     return {statement.memory for statement in walk(block) if isinstance(statement, Store)}
 
 
+def may_repeat(kernel: Kernel) -> bool:
+    """Whether it does no harm for several lanes to make the same stores to buffers."""
+    stored = {each for each in written(kernel.body) if isinstance(each, Buffer)}
+    read = {each.memory for each in walk(kernel.body) if isinstance(each, Load)}
+    return not any(buffer.limbs or buffer in read for buffer in stored)
+
+
 def diverts(block: list[Statement]) -> bool:
     """Whether control never comes out at the end of a block."""
     last = block[-1] if block else None

@@ -161,7 +161,12 @@ OPS = {
     "called": Op(None, _ANY, BOOL),  # Whether the CPU runner is waiting for a `Pause`.
 }
 
+# The elementary functions, each of which takes many instructions.
+COSTLY = {"sin", "cos", "sincos", "sincos_small", "tanh", "exp", "log", "pow", "atan2"}
+COSTLY |= {"sincos_fast", "sincos_native", "tanh_fast"}
+
 SMALL_ANGLE = {F32: 2.0**13, F64: 2.0**17}  # The most that `sincos_small` takes.
+MODERATE_DIVISOR = 2.0**126  # The most that `div_moderate` takes. Its reciprocal is not subnormal.
 LANES = {Type.F32X2: (F32, 2), Type.F64X2: (F64, 2), Type.U32X4: (U32, 4)}
 _VECTORS = {lanes: type for type, lanes in LANES.items()}
 

@@ -83,6 +83,9 @@ def resolve(cx: Context, body: list[ir.Statement], default: int) -> bool:
             )
             if read.isdisjoint(reservation.widths):  # Such as a history that nothing looks at.
                 statement.failed = ir.FALSE
+    # What nothing reads has no capacity, so the stores to it must go with its checks.
+    unread = {memory for it in sizes if read.isdisjoint(it.widths) for memory in it.widths}
+    ir.splice(body, {access: [] for access in ir.accesses(body) if access.memory in unread})
     return guessed
 
 

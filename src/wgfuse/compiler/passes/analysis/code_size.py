@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.passes.common.carry import COSTLY
+from wgfuse.compiler.ir.ops import COSTLY
 
 
 class SizeModel(NamedTuple):

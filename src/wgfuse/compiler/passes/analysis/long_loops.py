@@ -12,14 +12,15 @@ from dataclasses import dataclass
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir import ops
+from wgfuse.compiler.ir.ops import COSTLY
 from wgfuse.compiler.passes.analysis import ranges
-from wgfuse.compiler.passes.common.carry import COSTLY
 
 AnyLoop = ir.For | ir.Loop
 
 STATEMENT_FUEL = 1 / 16
 # The most that the loops in `wg_remainder` and `wg_long_remainder` make.
 REMAINDER_PASSES = {ir.F32: 32, ir.F64: 128}
+UNKNOWN_PASSES = 256  # What an estimate takes a loop to make, if its count is not a constant.
 ROUTINE_OPERATIONS = 30  # About so many make up an elementary function of a float64.
 
 
@@ -155,3 +156,7 @@ def share_done(out: list[ir.Statement], nest: Sequence[Position]) -> ir.Operand:
             share = ops.append(out, "add", share, ir.const(ir.F32, at.loop.place))
             share = ops.append(out, "mul", share, ir.const(ir.F32, 1 / at.loop.peers))
     return share
+
+
+def passes_of(loop: ir.For) -> int:
+    return loop.count.value if isinstance(loop.count, ir.Const) else UNKNOWN_PASSES

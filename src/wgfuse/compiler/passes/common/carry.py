@@ -10,11 +10,8 @@ from __future__ import annotations
 from collections import Counter
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.ir.ops import COSTLY, append
 from wgfuse.compiler.passes.common.algebra import COMMUTATIVE
-
-COSTLY = {"sin", "cos", "sincos", "sincos_small", "tanh", "exp", "log", "pow", "atan2"}
-COSTLY |= {"sincos_fast", "sincos_native", "tanh_fast"}
 
 
 def carry_values(kernel: ir.Kernel) -> None:

@@ -12,11 +12,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.ops import SMALL_ANGLE, append, result_type
+from wgfuse.compiler.ir.ops import MODERATE_DIVISOR, SMALL_ANGLE, append, result_type
 from wgfuse.compiler.passes.analysis.float_bounds import float_bounds, may_hold
 
 NATIVE_ANGLE = 7.0  # The sum of two wrapped angles.
-MODERATE_DIVISOR = 2.0**126  # As in `wg_div`.
 
 
 def choose_forms(kernel: ir.Kernel, fast_math: bool) -> None:

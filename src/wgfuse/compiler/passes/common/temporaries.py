@@ -17,9 +17,8 @@ from typing import Any, NamedTuple
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied
 from wgfuse.compiler.ir.nodes import Operand, Statement
-from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.ir.ops import COSTLY, append
 from wgfuse.compiler.passes.analysis.long_loops import LoopCosts
-from wgfuse.compiler.passes.common.carry import COSTLY
 
 CACHED_ARRAY = 1024  # One up to this long is likely to be read from a cache.
 

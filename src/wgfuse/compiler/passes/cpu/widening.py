@@ -9,8 +9,7 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.ir.varying import Varying
 from wgfuse.compiler.passes.analysis.indices import MEMORY, AffineIndex, Indices
-from wgfuse.compiler.passes.analysis.long_loops import LoopCosts, outermost_loops
-from wgfuse.compiler.passes.gpu.team_plans import may_repeat, passes_of
+from wgfuse.compiler.passes.analysis.long_loops import LoopCosts, outermost_loops, passes_of
 from wgfuse.core.tuning import Tuning
 
 MAX_WORDS = 2**14  # Of one row's arrays. Those of a group should stay in a core's cache.
@@ -27,7 +26,7 @@ GATHER = 1.5  # For each row.
 def widen(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel:
     """Exits must have been lowered."""
     wide = dataclasses.replace(kernel, width=tuning.widths[-1])
-    if wide.width == 1 or not may_repeat(kernel):
+    if wide.width == 1 or not ir.may_repeat(kernel):
         return kernel
     varying, statements = Varying(wide).things, list(ir.walk(kernel.body))
     arrays = {

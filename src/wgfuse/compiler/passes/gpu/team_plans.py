@@ -11,9 +11,9 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.ops import COSTLY
 from wgfuse.compiler.passes.analysis.indices import MEMORY, Indices
-from wgfuse.compiler.passes.analysis.long_loops import weight
-from wgfuse.compiler.passes.common.carry import COSTLY
+from wgfuse.compiler.passes.analysis.long_loops import UNKNOWN_PASSES, passes_of, weight
 from wgfuse.compiler.passes.gpu.parallel_loops import Parallel, find_parallel_loops
 from wgfuse.compiler.passes.gpu.unrolling import LOAD_BUDGET, MAX_ARRAY
 from wgfuse.core.tuning import Tuning
@@ -31,7 +31,6 @@ THREAD = 40  # To start and to end.
 
 IN_STEP, LINE_WORDS = 32, 32  # Threads, and the words of a cache line.
 REGISTERS = 220  # Those of a thread that may hold its inputs.
-UNKNOWN_PASSES = 256
 MARGIN = 0.9  # A larger team must take no more than this share of a smaller one's time.
 GATHERED = 4  # The partial sums that the last round of shuffles fetches.
 
@@ -48,7 +47,7 @@ class TeamPlan:
 
 
 def plan_team(kernel: ir.Kernel, tuning: Tuning) -> TeamPlan:
-    if tuning.lanes == (1,) or not may_repeat(kernel):
+    if tuning.lanes == (1,) or not ir.may_repeat(kernel):
         return TeamPlan(1, {})
     indices = Indices(kernel)
     parallel = find_parallel_loops(kernel, indices)
@@ -59,17 +58,6 @@ def plan_team(kernel: ir.Kernel, tuning: Tuning) -> TeamPlan:
         if time < MARGIN * least:
             best, least = plan, time
     return best
-
-
-def may_repeat(kernel: ir.Kernel) -> bool:
-    """Whether it does no harm for several lanes to make the same stores to buffers."""
-    written = {each for each in ir.written(kernel.body) if isinstance(each, ir.Buffer)}
-    read = {each.memory for each in ir.walk(kernel.body) if isinstance(each, ir.Load)}
-    return not any(buffer.limbs or buffer in read for buffer in written)
-
-
-def passes_of(loop: ir.For) -> int:
-    return loop.count.value if isinstance(loop.count, ir.Const) else UNKNOWN_PASSES
 
 
 class _Planner:

@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.ops import COSTLY
 from wgfuse.compiler.passes.analysis.long_loops import LoopCosts, weight
-from wgfuse.compiler.passes.common.carry import COSTLY
 from wgfuse.core.tuning import Tuning
 
 MAX_ARRAY = 256  # Elements: about as many as a thread has registers. Even spills beat scratch.

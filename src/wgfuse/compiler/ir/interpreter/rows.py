@@ -1,0 +1,99 @@
+"""`Interpreter`: runs a row with the lanes of its team in step, and resumes it after each pause."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.interpreter.memory import LimbArray, WordArray
+from wgfuse.compiler.ir.interpreter.operations import junk
+from wgfuse.compiler.ir.interpreter.thread import (
+    MAX_PASSES,
+    Exchange,
+    Jump,
+    PreparedKernel,
+    Running,
+    Thread,
+    UndefinedBehaviour,
+)
+from wgfuse.core.program import FaultSite, Words
+from wgfuse.core.status import MAX_FUEL
+
+
+class Interpreter:
+    """Runs rows of one kernel, which write to `buffers`.
+
+    With `safe_indexing`, as on a GPU, a load out of bounds gives junk. Without it, as on the CPU,
+    such a load raises `UndefinedBehaviour`.
+    """
+
+    def __init__(
+        self,
+        kernel: ir.Kernel,
+        buffers: Mapping[str, Words],
+        *,
+        fuel: int = MAX_FUEL,
+        progress: int = 0,
+        safe_indexing: bool = True,
+    ) -> None:
+        self.steps = 0  # Roughly, the statements that it has run so far.
+        self._prepared = PreparedKernel(kernel, safe_indexing)
+        # On the CPU the runner is always calling, so that the code which answers it is run too.
+        self._builtins = {"fuel": fuel, "progress": progress, "called": True}
+        self._buffers: dict[ir.Memory, WordArray] = {}
+        for buffer in {access.memory for access in ir.accesses(kernel.body)}:
+            if isinstance(buffer, ir.Buffer):
+                words = kernel.constants if buffer == ir.CONSTANTS else buffers[buffer.name]
+                limbs = buffer.limbs
+                self._buffers[buffer] = LimbArray(words, limbs) if limbs else WordArray(words)
+
+    @np.errstate(all="ignore")
+    def run(self, row: int) -> FaultSite | None:
+        """Returns the site at which the row faulted, if it did. Only scratch outlives a pause."""
+        kernel, place = self._prepared.kernel, 0
+        lanes = range(row * kernel.lanes, (row + 1) * kernel.lanes)
+        memories = {number: self._buffers | _scratch(kernel) for number in lanes}
+        for _ in range(MAX_PASSES):
+            builtins = self._builtins | {"place": place}
+            team = [Thread(self._prepared, it, memories[it], builtins) for it in lanes]
+            jump = _in_step([thread.run() for thread in team])
+            self.steps += sum(thread.steps for thread in team)
+            if isinstance(jump, FaultSite):
+                return jump
+            if any(thread.stores != team[0].stores for thread in team):
+                raise UndefinedBehaviour(f"The lanes of row {row} stored different things.")
+            if not isinstance(jump, ir.Pause):
+                return None
+            place = jump.place
+        raise UndefinedBehaviour(f"Row {row} has not ended after {MAX_PASSES:,} pauses.")
+
+
+def _scratch(kernel: ir.Kernel) -> dict[ir.Memory, WordArray]:
+    """One thread's. Arrays that the compiler has given the same words do overlap."""
+    words = np.full(kernel.scratch_words, junk(ir.U32), np.uint32)
+    return {array: WordArray(words[at : at + array.words]) for array, at in kernel.scratch.items()}
+
+
+def _in_step(lanes: Sequence[Running]) -> Jump:
+    """Runs each lane up to its next shuffle, and then does the exchange."""
+    received: list[Any] = [None] * len(lanes)
+    while True:
+        waiting: list[Exchange] = []
+        ended: list[Jump] = []
+        for lane, value in zip(lanes, received, strict=True):
+            try:
+                waiting.append(lane.send(value))
+            except StopIteration as stop:
+                ended.append(stop.value)
+        places = {*ended, *(each.shuffle for each in waiting)}
+        if len(places) > 1:
+            raise UndefinedBehaviour(f"The lanes of a team have parted: {places!r:.300}")
+        if ended:
+            return ended[0]
+        received = [
+            waiting[source].offer if 0 <= source < len(lanes) else junk(shuffle.result.type)
+            for shuffle, source, _ in waiting
+        ]

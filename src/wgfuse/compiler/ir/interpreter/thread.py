@@ -1,0 +1,168 @@
+"""Runs one thread until it ends, faults or pauses."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping
+from typing import Any, NamedTuple
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.interpreter.memory import PrivateArray, WordArray
+from wgfuse.compiler.ir.interpreter.operations import Function, junk, meaning, value_of
+from wgfuse.core.program import FaultSite
+
+MAX_PASSES = 500_000  # Of all the loops of one thread. Any more, and it is taken never to end.
+
+
+class UndefinedBehaviour(Exception):
+    """A kernel did something that the IR gives no meaning to, so the compiler has a fault."""
+
+
+class Exchange(NamedTuple):
+    """A lane's part in a shuffle. It waits to be sent the value that lane `source` offers."""
+
+    shuffle: ir.Let
+    source: int
+    offer: Any
+
+
+# Why a block was left early. An `ir.Label` stands for an exit, and None for reaching the end.
+Jump = ir.Label | ir.Break | ir.Pause | FaultSite | None
+Running = Generator[Exchange, Any, Jump]
+
+
+class PreparedKernel:
+    """What all threads of a kernel share: its constants' values and its operations' functions."""
+
+    def __init__(self, kernel: ir.Kernel, safe_indexing: bool) -> None:
+        self.kernel = kernel
+        self.safe_indexing = safe_indexing
+        # Operands go by identity, as to hash a constant would take longer than most operations.
+        self.constants: dict[int, Any] = {}
+        self.functions: dict[ir.Let, Function] = {}
+        for body in kernel.body, *(routine.body for routine in kernel.routines.values()):
+            for statement in ir.walk(body):
+                for operand in ir.operands(statement):
+                    if isinstance(operand, ir.Const):
+                        self.constants[id(operand)] = value_of(operand)
+                if isinstance(statement, ir.Let) and self._is_plain(statement):
+                    given, result = statement.args[-1].type, statement.result.type
+                    self.functions[statement] = meaning(statement.op, given, result)
+
+    def _is_plain(self, let: ir.Let) -> bool:
+        routine = let.op in self.kernel.routines and ir.on_float64(let)
+        return bool(let.args) and let.op not in ("shuffle", "swap") and not routine
+
+
+class Thread:
+    """`builtins` has the value of each operation that takes no operands, such as "fuel"."""
+
+    def __init__(
+        self,
+        prepared: PreparedKernel,
+        number: int,
+        memories: Mapping[ir.Memory, WordArray],
+        builtins: Mapping[str, Any],
+    ) -> None:
+        self._kernel, self._functions = prepared.kernel, prepared.functions
+        self._values = {**prepared.constants, id(self._kernel.thread): number}
+        self._lane = number % self._kernel.lanes
+        self._memories: dict[ir.Memory, WordArray | PrivateArray] = dict(memories)
+        self._builtins = builtins
+        self._safe_indexing = prepared.safe_indexing
+        self._passes = 0
+        self._stray: ir.Store | None = None
+        self.steps = 0
+        self.stores: list[tuple[ir.Buffer, int, str]] = []  # All lanes must make the same ones.
+
+    def run(self) -> Running:
+        jump = yield from self._block(self._kernel.body)
+        # A GPU's thread may run on after a bad index, and report its fault at the end of the loop.
+        if self._stray and not isinstance(jump, FaultSite):
+            raise UndefinedBehaviour(f"A store was out of bounds: {self._stray!r:.300}")
+        return jump
+
+    def _block(self, block: list[ir.Statement]) -> Running:
+        values, jump = self._values, None
+        self.steps += len(block)
+        for statement in block:
+            if type(statement) is ir.Let:
+                args = [values[id(arg)] for arg in statement.args]
+                if function := self._functions.get(statement):
+                    values[id(statement.result)] = function(*args)
+                else:
+                    values[id(statement.result)] = yield from self._special(statement, args)
+            elif type(statement) is ir.Load:
+                values[id(statement.result)] = self._load(statement)
+            elif type(statement) is ir.Store:
+                self._store(statement)
+            elif jump := (yield from self._control(statement)):
+                break
+        return jump
+
+    def _special(self, let: ir.Let, args: list[Any]) -> Generator[Exchange, Any, Any]:
+        if not args:
+            return self._builtins[let.op]
+        if let.op in ("shuffle", "swap"):
+            return (yield Exchange(let, args[0] ^ (self._lane if let.op == "swap" else 0), args[1]))
+        routine = self._kernel.routines[let.op]
+        self._values.update(zip(map(id, routine.parameters), args, strict=True))
+        yield from self._block(routine.body)
+        return self._values[id(routine.result)]
+
+    def _control(self, statement: ir.Statement) -> Running:
+        values = self._values
+        match statement:
+            case ir.Check(failed) if values[id(failed)]:
+                return statement.sites[values[id(statement.which)] if statement.others else 0]
+            case ir.If(condition, then, otherwise):
+                return (yield from self._block(then if values[id(condition)] else otherwise))
+            case ir.For() | ir.Loop():
+                return (yield from self._loop(statement))
+            case ir.Block(body, label):
+                jump = yield from self._block(body)
+                return None if jump is label else jump
+            case ir.Exit(label):
+                return label
+            case ir.Break():
+                return statement
+            case ir.Pause() if self._kernel.pauses:  # On the CPU, a thread goes on at once.
+                return statement
+        return None
+
+    def _loop(self, loop: ir.For | ir.Loop) -> Running:
+        values, indices = self._values, range(MAX_PASSES + 1)
+        if isinstance(loop, ir.For):
+            indices = range(values[id(loop.start)], values[id(loop.count)])
+        for index in indices:
+            self._passes += 1
+            if self._passes > MAX_PASSES:
+                raise UndefinedBehaviour(f"A thread has not ended after {MAX_PASSES:,} passes.")
+            if isinstance(loop, ir.For):
+                values[id(loop.index)] = index
+            if jump := (yield from self._block(loop.body)):
+                return None if isinstance(jump, ir.Break) else jump
+        return None
+
+    def _memory(self, memory: ir.Memory) -> WordArray | PrivateArray:
+        if memory not in self._memories and isinstance(memory, ir.Local):
+            self._memories[memory] = PrivateArray(memory)
+        return self._memories[memory]
+
+    def _load(self, load: ir.Load) -> Any:
+        try:
+            return self._memory(load.memory).load(load.result.type, self._values[id(load.index)])
+        except IndexError:
+            if self._safe_indexing or load.guarded:
+                return junk(load.result.type)
+            raise UndefinedBehaviour(f"A load was out of bounds: {load!r:.300}") from None
+
+    def _store(self, store: ir.Store) -> None:
+        index, value = self._values[id(store.index)], self._values[id(store.value)]
+        if isinstance(store.memory, ir.Buffer):
+            self.stores.append((store.memory, index, repr(value)))
+        try:
+            self._memory(store.memory).store(store.value.type, index, value)
+        except IndexError:
+            if not self._safe_indexing:
+                raise UndefinedBehaviour(f"A store was out of bounds: {store!r:.300}") from None
+            self._stray = store
