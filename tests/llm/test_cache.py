@@ -114,6 +114,7 @@ def test_replies_that_take_turns_soon_stop_evicting_one_another(llama, monkeypat
     assert positions[-9:] == [192] * 9
 
 
+@pytest.mark.thorough
 def test_ctrl_c_at_any_line_leaves_the_model_sound(load, llama_folder, monkeypatch):
     """The cache must grow, reuse some pages and evict others. Each line is tried once."""
     monkeypatch.setattr(paged, "FIRST_PAGES", 2)

@@ -84,6 +84,7 @@ def test_a_prompt_and_reply_longer_than_the_context(load, context, llama_folder,
         model.logits(tokens(context + 1))
 
 
+@pytest.mark.thorough
 def test_a_tensor_above_the_default_binding_limit_with_qwens_vocabulary(tmp_path):
     sizes = {"vocab_size": 151_936, "hidden_size": 224, "head_dim": 16, "num_hidden_layers": 1}
     oracle, device = small("qwen2", tie_word_embeddings=True, **sizes), at_default_limits()
@@ -95,6 +96,7 @@ def test_a_tensor_above_the_default_binding_limit_with_qwens_vocabulary(tmp_path
     assert list(model.generate_ids([151_935], max_tokens=1, temperature=5, top_k=1)) == best
 
 
+@pytest.mark.thorough
 def test_memory_stays_flat_over_a_thousand_calls(llama):
     def after(calls):
         for call in calls:

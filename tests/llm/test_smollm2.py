@@ -27,6 +27,7 @@ def in_transformers(folder):
     return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
 
 
+@pytest.mark.thorough
 def test_logits_and_the_answer(load):
     model, oracle = load(SMOLLM2), in_transformers(open_model(SMOLLM2).folder)
     prompt = model.tokenizer.encode_chat(QUESTION)
