@@ -60,7 +60,8 @@ def export_runner(path: FilePath) -> None:
     """
     *parts, runner = _with_imports("runner/runner.js").values()
     whole = "\n".join([*(_EXPORT.sub(r"\1", part) for part in parts), runner])
-    write_atomically(expanded(path), _TYPE_IMPORT.sub("", _IMPORT.sub("", whole)))
+    whole = _TYPE_IMPORT.sub("", _IMPORT.sub("", whole))
+    write_atomically(expanded(path), re.sub(r"\n{3,}", "\n\n", whole))
 
 
 def static(path: str) -> str:

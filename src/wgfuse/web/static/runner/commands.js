@@ -1,4 +1,4 @@
-// One submit: record the dispatches and the copies, send them, wait, and read what came back.
+// Records dispatches and copies, submits them, and reads the results.
 
 /**
  * @typedef {{pipeline: GPUComputePipeline, group: GPUBindGroup, grid: [number, number]}} Launch

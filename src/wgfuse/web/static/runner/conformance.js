@@ -3,8 +3,7 @@
 import { DeviceError, describeDevice, relaxed } from "./device.js";
 import { unpacked } from "./packing.js";
 
-// web/pages.py puts the baseline's kernel here, with the name of each bit that it may set.
-const CHECKS = "$checks";
+const CHECKS = "$checks"; // web/pages.py packs the kernel and its checks' names here.
 const THREADS = 64;
 
 /**

@@ -103,7 +103,7 @@ export function relaxed(source) {
 export function compile(device, name, kernel, strict = true) {
   const variant = kernel.variants.find((v) => v.requires.every((f) => device.features.has(f)));
   if (!variant) throw new DeviceError(`The kernel ${name} has no form that this GPU can run.`);
-  // A browser wants these lines, and wgpu rejects them, so they are not in the source.
+  // A browser needs these lines, which the source omits as wgpu rejects them.
   const enables = variant.requires.map((feature) => `enable ${feature};`).join("");
   const code = enables + (strict ? variant.source : relaxed(variant.source));
   const entries = [{ writable: true }, ...kernel.bindings].map(({ writable }, binding) => ({

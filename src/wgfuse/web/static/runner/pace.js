@@ -7,7 +7,7 @@
  * @property {boolean} strict Whether its driver has fast math, so that floats need fences.
  */
 
-// Firefox looks for finished work only every 100 ms. To aim for less would shrink a submit to nothing.
+// Firefox polls for finished work every 100 ms, so a lower aim would shrink submits to nothing.
 export const SUBMIT_MS = { least: 50, most: 250, waits: 2.5 };
 const MAX_GROWTH = 8;
 // A submit may be slow for its idle dispatches alone, and less fuel would then only multiply them.

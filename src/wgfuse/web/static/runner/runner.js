@@ -36,8 +36,7 @@ export { DeviceError, describeDevice, fromBase64, fromWords, openDevice, toWords
  */
 
 const FORMAT = { format: "wgfuse-program", version: 2 };
-// A program of version 1 differs only in that its kernels can do without fuel.
-const READABLE_VERSIONS = [1, FORMAT.version];
+const READABLE_VERSIONS = [1, FORMAT.version]; // Version 1's kernels can do without fuel.
 const HEADER = { done: 0, progress: 1, fault: 2, stopAt: 3, finished: 6, pause: 7, words: 8 };
 const MAX_GROUPS = 65535;
 const MAX_DISPATCHES = 4096;
@@ -135,8 +134,7 @@ export class Runner {
   }
 
   /**
-   * Runs one workgroup on a buffer of its own. Gives what that then holds, and the least time that
-   * so many more `reads` of it took.
+   * Runs one workgroup. Gives its buffer's words, and the least time of `reads` further reads.
    * @param {GPUDevice} device @param {string} source @param {number[]} given
    */
   static async #probe(device, source, given, reads = 0) {
@@ -326,7 +324,7 @@ export class Runner {
       const first = resuming ? steps.findIndex((step) => step.tag === this.#paused) : 0;
       if (first < 0)
         throw new Error("Another stage is in the middle of a tick. Run that, or reset.");
-      // Nobody knows how many runs a tick that pauses will take, so spare ones are sent.
+      // A tick that pauses takes an unknown number of runs, so spare ones are sent.
       const needed = pace.pausing ? Infinity : goal - before;
       let runs = Math.min(pace.runs, needed, Math.ceil(MAX_DISPATCHES / length));
       if (pace.pausing && length > 1) {
@@ -347,7 +345,7 @@ export class Runner {
   }
 
   /**
-   * Each run leaves a count, so a read-back that never happened cannot pass for one that did.
+   * Each run leaves a count, so a stale read-back cannot pass for a fresh one.
    * @param {Uint32Array} status @param {string} stage @param {number} runs
    */
   #accept(status, stage, runs) {
