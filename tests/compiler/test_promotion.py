@@ -52,7 +52,8 @@ def compare(actual, expected, text):
         return
     assert not isinstance(actual, Exception), text
     if type(expected) is np.float16:  # A kernel's float is wider, so it may not overflow.
-        actual = np.float16(actual)
+        with np.errstate(over="ignore"):
+            actual = np.float16(actual)
     if isinstance(expected, float | np.floating):
         close = {np.float16: 2e-3, np.float32: 2e-6}.get(type(expected), 1e-15)
         close = 2e-6 if "float32" in text else 2e-3 if "sqrt" in text and "8" in text else close

@@ -28,7 +28,7 @@ EXPRESSIONS = """
     np.sqrt(small); np.exp(small); np.log1p(small); np.hypot(small, 2); np.sinc(small / 8)
     np.fmod(v, w); np.fmod(x, 7); np.fmod(x, 2.5); np.divmod(v, w); np.mod(100, x); x // 3; v / w
     np.power(x, 2); np.power(x, small); np.float_power(small, 2); np.heaviside(x, 0.5); v * w; v - w
-    np.gcd(v, w); np.gcd(x, 12); np.lcm(v, w); np.lcm(x, 6); math.gcd(a // 4, b // 4)
+    np.gcd(v, w); np.gcd(x, 12); np.lcm(v, w); np.lcm(x, 6); math.gcd(a // 4, b // 4); v + w
     np.minimum(v, w); np.maximum(x, 1); np.fmin(v, w); np.fmax(x, 1); np.fmin(x, 0.1); np.fmax(x, z)
     np.clip(x, 1, 5); np.clip(x, -300, 70000); x.clip(0.5); np.clip(x, b, 99); np.clip(a, None, 1)
     np.where(y > 0.5, x, 1); np.where(x, x, 0.1); np.select([y < 0.2, y < 0.5], [x, 1]); x & 5
