@@ -187,11 +187,19 @@ def eager(monkeypatch):
     monkeypatch.setattr(predication, "MAX_BRANCHES", 0)
 
 
-def cpu(way):
+@pytest.fixture
+def cpu(monkeypatch):
     """It is quick to compile for, so it also stands in for a software driver's finer cuts."""
-    device = CpuDevice()
-    device.tuning = lambda rows: Tuning(widths=(8 if way == 1 else 1,), software=way == 2)
-    return device
+    usual = CpuTarget().reroll_policy
+    policy = property(lambda target: usual._replace(by_statements=target.tuning.software))
+    monkeypatch.setattr(CpuTarget, "reroll_policy", policy)
+
+    def tuned(way):
+        device = CpuDevice()
+        device.tuning = lambda rows: Tuning(widths=(8 if way == 1 else 1,), software=way == 2)
+        return device
+
+    return tuned
 
 
 STEPS = [
@@ -215,7 +223,7 @@ STEPS = [
 
 @pytest.mark.sampled(25)
 @pytest.mark.parametrize("seed", range(200))
-def test_random_repeats(eager, seed):
+def test_random_repeats(eager, cpu, seed):
     rng = random.Random(seed)
     pattern = rng.sample(STEPS, rng.randint(1, 4))
     steps = pattern * 4 if seed % 2 else rng.choices(pattern, k=12)
@@ -231,7 +239,7 @@ def test_random_repeats(eager, seed):
 
 @pytest.mark.sampled(25)
 @pytest.mark.parametrize("name", CASES)
-def test_the_languages_cases(eager, name):
+def test_the_languages_cases(eager, cpu, name):
     function, batch, shared = CASES[name]
     assert_matches_cpython(lambda *args: function(*args), batch, *shared, device=cpu(len(name) % 3))
 

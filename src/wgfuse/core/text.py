@@ -2,5 +2,5 @@
 
 
 def printable(text: str) -> str:
-    """Text from a file, a hub or a peer must not give the terminal orders."""
+    """Text from a file, a hub or a peer must not send control codes to the terminal."""
     return "".join(filter(str.isprintable, text))

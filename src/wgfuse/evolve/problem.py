@@ -24,6 +24,7 @@ TOPOLOGIES = "ring", "full", "none"
 
 # Every other keyword defaults to None, which a checkpoint or one of the values below replaces.
 DEFAULTS: dict[str, Any] = {"args": (), "on_fault": "raise"}
+# Of the methods that run entirely on the device, only this one solves all the test functions.
 DEFAULT_METHOD = "de"
 DEFAULT_POPULATION = 512
 DEFAULT_GENERATIONS = 200

@@ -2,7 +2,8 @@
 
 Threads that run in step take as long as the longest of their rows. A paused row has all its state
 in scratch, so any thread can go on with it. Each looks up its row in the second word of its
-scratch, which the kernel sets to the thread's own number, and this may permute.
+scratch, which the kernel sets to the thread's own number, and this may permute. Once after each
+ordinary slice is enough: on an H200, shorter slices are no faster.
 """
 
 from __future__ import annotations

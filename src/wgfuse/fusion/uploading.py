@@ -1,4 +1,8 @@
-"""Puts the arguments of one part of a batch where its kernel looks for them."""
+"""Puts the arguments of one part of a batch where its kernel looks for them.
+
+The batch stays in C order. A short row is read once into registers, and a long one by a team, so
+interleaving the rows would gain nothing.
+"""
 
 from __future__ import annotations
 

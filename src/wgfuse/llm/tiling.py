@@ -23,7 +23,7 @@ class Teams(NamedTuple):
     lanes: int
     adjacent: int = 1
     tokens: int = 1
-    depth: int = 1
+    depth: int = 1  # Bands for each thread. More than two are hardly faster on an H200.
 
 
 class Tiling(NamedTuple):

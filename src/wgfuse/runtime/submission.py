@@ -19,6 +19,7 @@ DIRECT_VERSIONS = {(0, 33)}
 SPIN_SECONDS = 0.005
 LONGEST_PAUSE = 0.01
 # A long run of dispatches goes in batches that double, each recorded while the last one runs.
+# They are finished on this thread, as to do that on another is hardly faster.
 FIRST_BATCH = 16
 LARGEST_BATCH = 128  # The GPU would sit idle while a much larger one was recorded.
 

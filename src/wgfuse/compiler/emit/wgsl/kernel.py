@@ -15,7 +15,7 @@ from wgfuse.core.tuning import FLOAT64, INT64, SUBGROUPS, Tuning
 from wgfuse.core.wgsl.linker import link
 from wgfuse.core.wgsl.syntax import parse
 
-WORKGROUP_SIZE = 64
+WORKGROUP_SIZE = 64  # On an H200, 32 and 128 are no faster, and 256 is slower for small batches.
 
 # The frame knows these as sites 0 and 1.
 CUT_SHORT = FaultSite(

@@ -48,6 +48,7 @@ def total(cx: Context, shape: Sequence[Int], type: DType, term: Callable[..., Sc
 
 
 def matmul(cx: Context, left: object, right: object) -> Scalar | Array:
+    """The product is computed row by row. Column by column is no faster on an H200."""
     a, b = coercion.as_array(cx, left), coercion.as_array(cx, right)
     if not (1 <= len(a.shape) <= 2 and 1 <= len(b.shape) <= 2):
         cx.refuse(

@@ -14,7 +14,8 @@ outer loop until it comes round again, while the others go on:
         if waiting == 0 { what comes after }
     }
 
-Each thread does what it did, in the same order.
+Each thread does what it did, in the same order. The driver may unroll the short loop: to prevent
+that gains nothing on an H200.
 """
 
 from __future__ import annotations

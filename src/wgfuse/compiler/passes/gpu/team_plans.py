@@ -2,6 +2,7 @@
 
 A team pays in two ways. When rows are few it puts idle threads to work. And when a row has more
 numbers than one thread has registers, a team holds them, or at least reads them side by side.
+So once the rows fill the GPU, a small network gains nothing from a team.
 """
 
 from __future__ import annotations

@@ -60,6 +60,7 @@ fn wg_reduce_large(x: f32) -> vec2u {
 }
 
 // Drivers' own is several times slower, and Metal's gives NaN for large x (gpuweb 4458).
+// WGSL cannot ask for the single instruction that CUDA has for an approximate tanh.
 fn wg_tanh(x: f32) -> f32 {
     let z = x * x;  // Near zero the fast form cancels, and a polynomial takes over.
     return select(x * fma(z, fma(z, 0.1287641, -0.33324572), 1.0), wg_tanh_fast(x), z > 0.0625);

@@ -3,6 +3,9 @@
 // A dispatch covers the bands from FIRST_BAND up to END_BAND. Workgroups that follow one another
 // take the same bands for other tiles, so they find the weights in the GPU's caches.
 //
+// The lanes add their sums through workgroup memory. Subgroup sums would need an optional feature,
+// and are hardly faster on an H200.
+//
 // Once the lanes' sums have been added up, they are redistributed, and each thread *owns* up to
 // OWNED of them. Owners are neighbours, so with one token, only a workgroup's first few threads
 // have more to do.

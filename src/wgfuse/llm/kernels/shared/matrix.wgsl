@@ -9,6 +9,9 @@
 //
 // Where neighbouring threads take neighbouring groups, a band's words are neighbours too. Where
 // they take neighbouring bands, the layout is transposed.
+//
+// Codes are unpacked by shifts. To go through a float's mantissa, or through pairs of f16, is
+// hardly faster on an H200.
 
 struct Matrix {
     format: u32,

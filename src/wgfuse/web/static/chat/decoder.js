@@ -58,7 +58,7 @@ export class Decoder {
     while (!ended && tokens.length < limit && !job.stopped()) {
       const known = tokens.length;
       const long = known > longAfter;
-      if (known === job.prompt.length || long !== this.#long) await this.#seat(job, tokens, long);
+      if (known === job.prompt.length || long !== this.#long) await this.#prefill(job, tokens, long);
       if (job.stopped()) break;
       // The length alone decides the stage and the frequencies, so no result depends on the submits.
       const ends = [limit, known + MAX_TICKS, unsplit + 1, longAfter + 1].filter(
@@ -92,7 +92,7 @@ export class Decoder {
   }
 
   /** Takes all but the last token into the cache. @param {Job} job @param {number[]} tokens @param {boolean} long */
-  async #seat(job, tokens, long) {
+  async #prefill(job, tokens, long) {
     const [runner, { page, batch }, end] = [this.#runner, this.#engine, tokens.length - 1];
     let same = 0;
     while (long === this.#long && same < end && tokens[same] === this.#cached[same]) same++;
