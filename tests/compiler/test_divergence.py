@@ -7,7 +7,7 @@ import pytest
 from support.effort import rarely
 from support.oracle import assert_same, in_cpython
 from support.random_walks import random_walk
-from support.tuned import at_default_limits, compiled_for
+from support.tuned import at_default_limits, compiled_for, in_hardware_tuning
 
 import wgfuse
 from wgfuse.compiler.passes.gpu import flattening
@@ -31,14 +31,17 @@ def source_of(function, *args):
     return compiled.kernel.variants[0].source
 
 
-# A software adapter needs from seconds to a minute for each, so the quick run takes a short one.
-@pytest.mark.parametrize("seed", [seed if seed == 3 else rarely(seed) for seed in range(60)])
+@pytest.mark.parametrize("seed", [seed if seed == 2 else rarely(seed) for seed in range(60)])
 def test_random_walks(seed, real, monkeypatch):
-    random = Random(seed)
+    """Each draw is inlined, so a driver takes longest where it emulates float64: up to a minute."""
+    random, dtype = Random(seed), "float32" if seed % 3 == 2 else None
+    if seed % 12 and not dtype:
+        real = in_hardware_tuning()
+        monkeypatch.setattr(real, "max_fuel", 300)
     function, source = random_walk(random)
     monkeypatch.setattr(flattening, "MOST", random.choice([1, 2, 5]))
     cache.clear()
-    actual = wgfuse.fuse(function).map(range(40), RNG, device=real)
+    actual = wgfuse.fuse(function).map(range(40), RNG, device=real, dtype=dtype)
     assert_same(actual, in_cpython(function, range(40), RNG), rtol=0, atol=0, where=source)
 
 

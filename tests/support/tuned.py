@@ -22,6 +22,14 @@ def in_teams(*lanes):
 
 
 @functools.cache
+def in_hardware_tuning():
+    """The best adapter, with its own 64-bit numbers, tuned as a real GPU of no known make."""
+    info, adapter = next(iter(selection.adapters().items()))
+    device = gpu.GpuDevice(info, adapter)
+    return _with(device, device.tuning(2**20)._replace(lanes=(1,), hardware=True, software=False))
+
+
+@functools.cache
 def in_groups_of(width):
     return _with(cpu.CpuDevice(), Tuning(widths=(width,)))
 
