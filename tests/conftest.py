@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.effort import THOROUGH, quick_subset
 from support.hostile import hostile
+from support.swiftshader import load_with_the_other_drivers
 from support.tint import complaints
 from support.vocabularies import save_each_family
 
@@ -24,6 +25,7 @@ RUN_CACHE = "WGFUSE_TEST_CACHE"  # The variable that names the folder of this ru
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 manager.OBSERVERS.append(lambda kernel, step: verify(kernel))
+load_with_the_other_drivers()
 
 # The compiler makes many small objects, so collections would otherwise be frequent.
 gc.set_threshold(100_000, 50, 100)

@@ -87,7 +87,7 @@ def test_the_kernels_of_a_real_gpu_with_awkward_sizes(shrink, tmp_path, monkeypa
     window = tiling.block * tiling.splits + 6
     oracle = small("mistral", max_position_embeddings=8192, sliding_window=window, **sizes, **heads)
     model = language.load(
-        save_safetensors(oracle, tmp_path), device=at_default_limits(hardware=True)
+        save_safetensors(oracle, tmp_path), device=at_default_limits(True, quickest=not shrink)
     )
     assert_logits(model, oracle, tokens(window + 69, 301))
     for length in tiling.unsplit - 4, window + 69:  # The first changes stage on its way.

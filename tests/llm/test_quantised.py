@@ -86,7 +86,7 @@ def test_a_gguf_file_that_mixes_every_type(hardware, tmp_path):
     """Even Q, K and V of one layer differ."""
     oracle, kinds = small(hidden_size=256, intermediate_size=256), itertools.cycle(TYPES[::-1])
     path = save_gguf(oracle, tmp_path / "mixed.gguf", lambda name: next(kinds))
-    model = language.load(path, device=at_default_limits(hardware))
+    model = language.load(path, device=at_default_limits(hardware, quickest=hardware))
     assert_logits(model, oracle, tokens(20))
     assert_greedy(model, oracle, tokens(9), 8)
 

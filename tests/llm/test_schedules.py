@@ -24,6 +24,7 @@ CASES = {
     "one thread, mixed types": ("thread", False, "llama", {"tie_word_embeddings": True}, MIXED),
     "unfused": ("unfused", False, "qwen3", {"attention_bias": True}, [Type.F32]),
 }
+QUICK = set(CASES)
 if THOROUGH:
     CASES["awkward sizes"] = "workgroup", True, "mistral", AWKWARD, [Type.F32]
     CASES["f16, with head norms"] = "workgroup", False, "qwen3", {}, [Type.F16]
@@ -42,7 +43,8 @@ def test_logits_and_greedy_tokens(case, tmp_path):
         path = save_safetensors(oracle, tmp_path)
     else:
         path = save_gguf(oracle, tmp_path / "model.gguf", lambda name: next(kinds))
-    model = language.load(path, schedule=schedule, device=at_default_limits(hardware))
+    device = at_default_limits(hardware, quickest=case not in QUICK)
+    model = language.load(path, schedule=schedule, device=device)
     assert_logits(model, oracle, tokens(64))
     assert_greedy(model, oracle, tokens(11, seed=1), 12)
     assert model.schedule_for() == schedule

@@ -47,7 +47,8 @@ def take_integers(monkeypatch, wanted=True, shrink=not THOROUGH):
     """A device with a real GPU's tiling, which decodes by integers wherever it can, or nowhere."""
     tiling = shrink_hardware_tiling(monkeypatch, shrink)._replace(integers_from=0)
     monkeypatch.setattr(loading, "HARDWARE", tiling)
-    monkeypatch.setitem(vars(device := at_default_limits(hardware=True)), "fast_dots", wanted)
+    device = at_default_limits(hardware=True, quickest=not shrink)
+    monkeypatch.setitem(vars(device), "fast_dots", wanted)
     return device
 
 

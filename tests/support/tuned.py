@@ -2,6 +2,7 @@
 
 import functools
 
+from support.swiftshader import quickest_adapter
 from wgfuse.compiler.targets import target_of
 from wgfuse.core.tuning import Tuning
 from wgfuse.runtime import cpu, gpu, selection
@@ -47,8 +48,11 @@ def compiled_for(device, function, *args):
 
 
 @functools.cache
-def at_default_limits(hardware=None):
-    """With no optional feature. `hardware` has it tuned as a real GPU, or as software."""
-    info, adapter = next(iter(selection.adapters().items()))
+def at_default_limits(hardware=None, quickest=False):
+    """With no optional feature. `hardware` has it tuned as a real GPU, or as software.
+
+    With `quickest`, it is on the driver that compiles fastest, as swiftshader.py explains.
+    """
+    info, adapter = quickest_adapter() if quickest else next(iter(selection.adapters().items()))
     device = gpu.GpuDevice(info, adapter, gpu.DEFAULT_LIMITS)
     return device if hardware is None else _with(device, Tuning(hardware=hardware))

@@ -42,7 +42,7 @@ _TYPE_IMPORT = re.compile(r"^ \* @import .*\n", re.MULTILINE)
 _TYPES = re.compile(
     r"^ */\*\*(?:(?!\*/).)*\*/\n|/\*\* @(?:(?!\*/).)*\*/ ", re.MULTILINE | re.DOTALL
 )
-_MARGIN = re.compile(r"^ *(//.*)?\n|^ +", re.MULTILINE)
+_MARGIN = re.compile(r"^ *(//.*)?\n|^ +|(?<=[;,{}]) +// .*", re.MULTILINE)
 
 
 def export_runner(path: FilePath) -> None:
