@@ -35,8 +35,9 @@ def source_of(function, *args):
 def test_random_walks(seed, real, monkeypatch):
     """Each draw is inlined, so a driver takes longest where it emulates float64: up to a minute."""
     random, dtype = Random(seed), "float32" if seed % 3 == 2 else None
-    if seed % 12 and not dtype:
-        real = in_hardware_tuning()
+    if seed != 2:
+        native = seed % 12 and not dtype
+        real = in_hardware_tuning() if native else at_default_limits(True, quickest=True)
         monkeypatch.setattr(real, "max_fuel", 300)
     function, source = random_walk(random)
     monkeypatch.setattr(flattening, "MOST", random.choice([1, 2, 5]))

@@ -22,6 +22,7 @@ from wgfuse.fusion.unpacking import assembled, unpack
 RESULT_WORDS = 2**18  # Enough for any test. The true size is known only after the last pass.
 JUNK = 0xDEADBEEF
 STEPS = 10_000  # Statements. Few programs need more for all their rows, and those get fewer rows.
+STEPS_IN_ALL = 300_000  # Past this, the remaining passes are checked together, after the last.
 
 # Most passes leave a small kernel alone. Each of these lowers the thresholds of some.
 TEAMS = {team_plans: {"SHUFFLE": 0, "EXCHANGE": 0}}
@@ -119,6 +120,7 @@ class Call:
         fused = wgfuse.fuse(function, dtype=setting.dtype, fast_math=setting.fast_math)
         self._call = call = fused._call((batch, *shared), {}, None)
         self._setting, self.count, self.rows = setting, call.rows, []
+        self.steps = 0
         self._options = call._request.options._replace(forgiving=forgiving)
         self._inputs = call.arguments.contents()
         self._inputs[call._threads.index] = call.rows
@@ -143,7 +145,7 @@ class Call:
             sites = {row: interpreter.run(row) for row in self.rows or affordable}
         except UndefinedBehaviour as error:
             pytest.fail(f"After {name}: {error}")
-        self.rows = sorted(sites)
+        self.rows, self.steps = sorted(sites), self.steps + interpreter.steps
         return Run(name, self.rows, {row: site for row, site in sites.items() if site}, results)
 
 
@@ -153,10 +155,19 @@ def after_each_pass(setting, function, batch, *shared, forgiving=False):
     As `map` does, it compiles again if a row needs wider integers.
     """
     call, decisions = Call(setting, function, batch, shared, forgiving), frozenset()
+
+    def on_change(kernel, name):
+        if call.steps < STEPS_IN_ALL:
+            runs.append(call.run(kernel, name))
+        else:
+            waiting.append((kernel, name))
+
     while True:
-        runs = []
-        with watching(setting, lambda kernel, name: runs.append(call.run(kernel, name))):
+        runs, waiting, call.steps = [], [], 0
+        with watching(setting, on_change):
             outputs = call.compile(decisions).outputs
+        if waiting:
+            runs.append(call.run(waiting[-1][0], " or ".join(name for _, name in waiting)))
         wanted = set(map(decision_for, runs[0].faults.values())) - {None}
         if wanted <= decisions:
             break
