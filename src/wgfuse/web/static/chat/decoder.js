@@ -58,7 +58,8 @@ export class Decoder {
     while (!ended && tokens.length < limit && !job.stopped()) {
       const known = tokens.length;
       const long = known > longAfter;
-      if (known === job.prompt.length || long !== this.#long) await this.#prefill(job, tokens, long);
+      if (known === job.prompt.length || long !== this.#long)
+        await this.#prefill(job, tokens, long);
       if (job.stopped()) break;
       // The length alone decides the stage and the frequencies, so no result depends on the submits.
       const ends = [limit, known + MAX_TICKS, unsplit + 1, longAfter + 1].filter(
