@@ -14,6 +14,13 @@ def _with(device, tuning):
     return device
 
 
+def _retuned(**changes):
+    """The best adapter, with all its features, and its own tuning but for these changes."""
+    info, adapter = next(iter(selection.adapters().items()))
+    device = gpu.GpuDevice(info, adapter)
+    return _with(device, device.tuning(2**20)._replace(**changes))
+
+
 @functools.cache
 def in_teams(*lanes):
     """The best adapter, tuned as NVIDIA's. Lavapipe's subgroups have room for 8 lanes."""
@@ -25,9 +32,7 @@ def in_teams(*lanes):
 @functools.cache
 def in_hardware_tuning():
     """The best adapter, with its own 64-bit numbers, tuned as a real GPU of no known make."""
-    info, adapter = next(iter(selection.adapters().items()))
-    device = gpu.GpuDevice(info, adapter)
-    return _with(device, device.tuning(2**20)._replace(lanes=(1,), hardware=True, software=False))
+    return _retuned(lanes=(1,), hardware=True, software=False)
 
 
 @functools.cache
@@ -38,9 +43,7 @@ def in_groups_of(width):
 @functools.cache
 def with_int64_only():
     """As Metal and Direct3D are: it has 64-bit integers, but has to emulate float64."""
-    info, adapter = next(iter(selection.adapters().items()))
-    device = gpu.GpuDevice(info, adapter)
-    return _with(device, device.tuning(2**20)._replace(float64=False))
+    return _retuned(float64=False)
 
 
 def compiled_for(device, function, *args):
