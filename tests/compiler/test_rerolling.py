@@ -16,6 +16,7 @@ from wgfuse.compiler.passes.gpu import predication
 from wgfuse.compiler.targets import CpuTarget, GpuTarget
 from wgfuse.compiler.targets import gpu as gpu_target
 from wgfuse.core.tuning import Tuning
+from wgfuse.runtime import cpu_jit
 from wgfuse.runtime.cpu import CpuDevice
 
 pytestmark = pytest.mark.sampled(6)
@@ -237,9 +238,20 @@ def test_random_repeats(eager, cpu, seed):
     assert_matches_cpython(function, XS, device="gpu" if seed % 7 == 6 else cpu(seed % 3))
 
 
+@pytest.fixture
+def unoptimised(monkeypatch):
+    """LLVM would spend minutes on writing out again the thousands of loops that `eager` makes."""
+
+    def load(source):  # It must not reach the caches, where other tests would find it.
+        return cpu_jit._link(cpu_jit.object_code(source, cpu_jit.host()), cpu_jit.host())
+
+    monkeypatch.setattr(cpu_jit, "SPEED_LEVEL", 0)
+    monkeypatch.setattr(cpu_jit, "load", load)
+
+
 @pytest.mark.sampled(25)
 @pytest.mark.parametrize("name", CASES)
-def test_the_languages_cases(eager, cpu, name):
+def test_the_languages_cases(eager, cpu, unoptimised, name):
     function, batch, shared = CASES[name]
     assert_matches_cpython(lambda *args: function(*args), batch, *shared, device=cpu(len(name) % 3))
 

@@ -64,12 +64,13 @@ def test_teams_pause_and_go_on_together(random, eager, monkeypatch):
     check_random_program(random, in_teams(4))
 
 
-# Tuned as for a real GPU, the cases on pandas take a software adapter up to 40 s.
 @pytest.mark.sampled(16)
 @pytest.mark.parametrize("name", [rarely(name) if "series" in name else name for name in CASES])
 def test_the_corpus(name, eager):
+    """Tuned as for a real GPU, a case on pandas can take lavapipe five minutes."""
     function, batch, shared = CASES[name]
-    assert_matches_cpython(function, batch, *shared, device=in_teams(4))
+    device = in_teams(4, quickest=name.startswith(("series", "frames")))
+    assert_matches_cpython(function, batch, *shared, device=device)
 
 
 @pytest.mark.parametrize("lanes", [rarely(2), 8])

@@ -18,12 +18,15 @@ from support.tensors import (
     check_eager,
     compiled,
     moved,
+    on_some_driver,
+    planning,
     running_on,
     shapes,
     sizes,
     tensors,
     widened,
 )
+from support.tuned import at_default_limits
 
 from wgfuse.runtime.verdicts import Verdict
 
@@ -51,6 +54,12 @@ BINARY = {
     **dict.fromkeys(["pow", "atan2", "hypot", "copysign", "fmod", "remainder"], FLOATS[:1]),
     "sub": NUMBERS,
 }
+
+
+def check_example(function, *arguments, oracle=None):
+    """For the tests in which each example has kernels of its own that are slow to compile."""
+    with on_some_driver(*arguments):
+        check_eager(function, *arguments, oracle=oracle)
 
 
 def axis_of(data, shape):
@@ -193,7 +202,9 @@ def test_reductions(either_tuning, name, data, shape):
     def function(x):
         return getattr(torch, name)(x, dims, **keep)
 
-    check_eager(function, x, oracle=widened(function))
+    # SwiftShader takes ten seconds to compile a variance.
+    check = check_eager if name in ("var", "std", "var_mean") else check_example
+    check(function, x, oracle=widened(function))
 
 
 @pytest.mark.sampled(5)
@@ -207,7 +218,7 @@ def test_extremes_and_running_totals(either_tuning, name, data, shape, dtype):
     def function(x):
         return getattr(torch, name)(x, dim)
 
-    check_eager(function, x, oracle=widened(function))
+    check_example(function, x, oracle=widened(function))
 
 
 @few
@@ -215,6 +226,11 @@ def test_extremes_and_running_totals(either_tuning, name, data, shape, dtype):
 def test_products_along_an_axis(data, shape):
     x = 1 + data.draw(tensors(shape)) / 10
     check_eager(lambda x: (x.prod(), x.prod(0), x.cumprod(-1)), x)
+
+
+def test_a_lane_that_ends_one_reduction_first_still_takes_part_in_the_next():
+    with running_on(at_default_limits(quickest=True)), planning(hardware=True):
+        assert torch.tensor([-16, 19, -7]).to("webgpu").argmax().item() == 1
 
 
 @pytest.mark.sampled(2)
@@ -243,7 +259,7 @@ def test_reductions_that_are_too_long_for_one_workgroup(either_tuning):
 @given(st.data(), sizes, filled, sizes, st.sampled_from(FLOATS))
 def test_softmax_and_norms(either_tuning, function, data, batch, channels, length, dtype):
     x = data.draw(tensors((batch, 2 * channels + 2, length), dtype))
-    check_eager(function, x, data.draw(tensors(x.shape[1:2], dtype)), oracle=widened(function))
+    check_example(function, x, data.draw(tensors(x.shape[1:2], dtype)), oracle=widened(function))
 
 
 @pytest.mark.sampled(3)
@@ -290,7 +306,7 @@ def test_matrix_products(either_tuning, data, rows, depth, columns, dtype, batch
     def function(a, b, bias):
         return (torch.baddbmm if batched else torch.addmm)(bias, a, b, beta=2)
 
-    check_eager(function, a, b, bias, oracle=widened(function))
+    check_example(function, a, b, bias, oracle=widened(function))
 
 
 @pytest.mark.sampled(2)
@@ -315,7 +331,7 @@ def test_convolutions(either_tuning, data, rank, transposed, dtype):
     def function(*operands):
         return getattr(F, f"conv{'_transpose' * transposed}{rank}d")(*operands, **settings)
 
-    check_eager(function, x, weight, bias, oracle=widened(function))
+    check_example(function, x, weight, bias, oracle=widened(function))
 
 
 @pytest.mark.sampled(2)
@@ -335,7 +351,7 @@ def test_pooling(kind, data, rank, rounds_up, counts_padding):
             {"dilation": each(1, 2)} if kind == "max" else {"count_include_pad": counts_padding}
         )
     window = each(3, 2, 9, 1) if "adaptive" in kind else each(3, 2)
-    check_eager(lambda x: getattr(F, f"{kind}_pool{rank}d")(x, window, **settings), x)
+    check_example(lambda x: getattr(F, f"{kind}_pool{rank}d")(x, window, **settings), x)
 
 
 @pytest.mark.sampled(2)
@@ -354,7 +370,9 @@ def test_attention(either_tuning, data, queries, keys, dtype):
     def function(*operands):
         return F.scaled_dot_product_attention(*operands, **settings)
 
-    found = compiled(function)(*(it if it is None else it.to(device) for it in (q, k, v, mask)))
+    with on_some_driver(q, k, v):
+        given = (it if it is None else it.to(device) for it in (q, k, v, mask))
+        found = compiled(function)(*given)
     assert_close(found, widened(function)(q, k, v, mask))
 
 
@@ -375,7 +393,7 @@ def test_attention(either_tuning, data, queries, keys, dtype):
 @given(st.data(), shapes(3, 3, filled), sizes, st.sampled_from(EVERY))
 def test_indexing(function, data, shape, count, dtype):
     index = data.draw(tensors((count, 2), torch.int64, between=(0, shape[0])))
-    check_eager(function, data.draw(tensors(shape, dtype)), index)
+    check_example(function, data.draw(tensors(shape, dtype)), index)
 
 
 @some

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from support.effort import THOROUGH, examples, rarely
-from support.tensors import assert_close, compiled, moved, planning, tensors
+from support.tensors import assert_close, compiled, moved, on_some_driver, planning, tensors
 
 # Each takes two matrices of one shape, and gives a third.
 STEPS = [
@@ -49,22 +49,24 @@ def function_for(recipe):
     return function
 
 
-@examples(5, 400)
+@pytest.mark.sampled(8)
+@pytest.mark.parametrize("part", range(8))  # Each has its own examples, so workers can share them.
+@examples(5, 50)
 @given(st.data(), recipes, st.booleans(), st.booleans(), st.booleans())
-def test_random_graphs(data, recipe, hardware, dynamic, stays):
+def test_random_graphs(part, data, recipe, hardware, dynamic, stays):
     function = function_for(recipe)
     ours = compiled(function, dynamic, fuse=data.draw(st.sampled_from([True, True, False])))
     for _ in range(1 + dynamic):
         shape = data.draw(shapes)
         given = [data.draw(tensors(shape)) / 2 for _ in range(2)]
         exact = moved(given, lambda x: x.double())
-        given = moved(given) if stays else given
         try:
             expected = function(*exact)
         except (RuntimeError, IndexError):
             assume(0 not in shape)  # PyTorch refuses some steps for an empty matrix.
             raise
-        with planning(hardware=hardware, bindings=8):
+        with on_some_driver(part, len(recipe)), planning(hardware=hardware, bindings=8):
+            given = moved(given) if stays else given
             found = ours(*given)
         for a, b in zip([*found, *given], [*expected, *exact], strict=True):
             torch.testing.assert_close(a.cpu().double(), b, rtol=1e-4, atol=1e-4)

@@ -11,6 +11,7 @@ import threading
 import numpy as np
 import pytest
 import wgpu
+from support.tuned import at_default_limits
 
 import wgfuse
 from wgfuse.core.program import CompiledKernel, Dispatch, Program, Variant
@@ -26,6 +27,21 @@ def test_the_public_api_gives_the_same_results(modest_gpu):
     modest_gpu.shader = modest_gpu.queue.submitter.shader
     assert plus_one.map(range(3), device=modest_gpu).tolist() == [1, 2, 3]
     assert wgfuse.to_device([1, 2], modest_gpu).numpy().tolist() == [1, 2]
+
+
+@wgfuse.fuse
+def next_large(at, table):
+    while True:
+        found = table[at % 4]
+        if found > 5:
+            return found
+        at += 1
+
+
+@pytest.mark.parametrize("quickest", [False, True])
+def test_a_thread_that_leaves_a_loop_before_its_neighbours_keeps_what_it_loaded(quickest):
+    device = at_default_limits(quickest=quickest)
+    assert next_large.map(range(4), np.array([1, 6, 2, 7]), device=device).tolist() == [6, 6, 7, 7]
 
 
 @pytest.mark.parametrize("loss", ["everything", "the dispatch", "some threads"])

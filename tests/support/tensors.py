@@ -2,6 +2,7 @@
 
 import math
 import warnings
+import zlib
 from collections import Counter
 from contextlib import contextmanager
 
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import wgfuse.torch
+from support.tuned import at_default_limits
 from wgfuse.pytorch import streams
 from wgfuse.runtime.resident import ResidentArray
 from wgfuse.runtime.stream import CommandStream
@@ -132,3 +134,9 @@ def running_on(device):
         patch.setattr(streams, "_chosen", device)
         patch.setattr(streams, "_current", streams.stream_for(device))
         yield
+
+
+def on_some_driver(*example):
+    """Runs one random example in six on the best adapter, and the rest on the quickest."""
+    usual = zlib.crc32(repr(moved(example, lambda x: (x.shape, x.dtype))).encode()) % 6 == 0
+    return running_on("gpu" if usual else at_default_limits(quickest=True))

@@ -14,19 +14,23 @@ def _with(device, tuning):
     return device
 
 
+def _adapter(quickest=False):
+    """The best one, or the one that compiles fastest, as swiftshader.py explains."""
+    return quickest_adapter() if quickest else next(iter(selection.adapters().items()))
+
+
 def _retuned(**changes):
     """The best adapter, with all its features, and its own tuning but for these changes."""
-    info, adapter = next(iter(selection.adapters().items()))
-    device = gpu.GpuDevice(info, adapter)
+    device = gpu.GpuDevice(*_adapter())
     return _with(device, device.tuning(2**20)._replace(**changes))
 
 
 @functools.cache
-def in_teams(*lanes):
-    """The best adapter, tuned as NVIDIA's. Lavapipe's subgroups have room for 8 lanes."""
-    tuning = Tuning(lanes, spare_lanes=10, int64=True, float64=True, hardware=True, nvidia=True)
-    device = selection.open_adapter(next(iter(selection.adapters())), Verdict())
-    return _with(device, tuning._replace(strict=False))
+def in_teams(*lanes, quickest=False):
+    """Tuned as NVIDIA's. Lavapipe's subgroups have room for 8 lanes, and SwiftShader's for 4."""
+    device = gpu.GpuDevice(*_adapter(quickest), verdict=Verdict())
+    changes = {"lanes": lanes, "spare_lanes": 10, "hardware": True, "software": False}
+    return _with(device, device.tuning(1)._replace(**changes, nvidia=True))
 
 
 @functools.cache
@@ -52,10 +56,6 @@ def compiled_for(device, function, *args):
 
 @functools.cache
 def at_default_limits(hardware=None, quickest=False):
-    """With no optional feature. `hardware` has it tuned as a real GPU, or as software.
-
-    With `quickest`, it is on the driver that compiles fastest, as swiftshader.py explains.
-    """
-    info, adapter = quickest_adapter() if quickest else next(iter(selection.adapters().items()))
-    device = gpu.GpuDevice(info, adapter, gpu.DEFAULT_LIMITS)
+    """With no optional feature. `hardware` has it tuned as a real GPU, or as software."""
+    device = gpu.GpuDevice(*_adapter(quickest), gpu.DEFAULT_LIMITS)
     return device if hardware is None else _with(device, Tuning(hardware=hardware))

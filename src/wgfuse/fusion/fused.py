@@ -23,7 +23,7 @@ from wgfuse.runtime.selection import DeviceChoice, select
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_ABSENT: Any = inspect.Parameter.empty
+NOT_GIVEN: Any = inspect.Parameter.empty
 
 
 def name_of(function: object) -> str:
@@ -97,9 +97,9 @@ class Fused(Generic[P, R]):
         *shared: Any,
         in_axes: Axes = None,
         device: DeviceChoice = None,
-        dtype: Any = _ABSENT,
-        progress: Any = _ABSENT,
-        cluster: Any = _ABSENT,
+        dtype: Any = NOT_GIVEN,
+        progress: Any = NOT_GIVEN,
+        cluster: Any = NOT_GIVEN,
         **kwargs: Any,
     ) -> Any:
         """Runs the function on each row of `batch`, all in one kernel.
@@ -153,10 +153,10 @@ class Fused(Generic[P, R]):
         *shared: Any,
         in_axes: Axes = None,
         device: DeviceChoice = None,
-        dtype: Any = _ABSENT,
-        rows: Any = _ABSENT,
-        rtol: Any = _ABSENT,
-        atol: Any = _ABSENT,
+        dtype: Any = NOT_GIVEN,
+        rows: Any = NOT_GIVEN,
+        rtol: Any = NOT_GIVEN,
+        atol: Any = NOT_GIVEN,
         **kwargs: Any,
     ) -> Agreement:
         """Runs a few rows as `map` would, and in CPython too, and reports how far they agree.
@@ -196,8 +196,8 @@ class Fused(Generic[P, R]):
         /,
         *shared: Any,
         in_axes: Axes = None,
-        device: Any = _ABSENT,
-        dtype: Any = _ABSENT,
+        device: Any = NOT_GIVEN,
+        dtype: Any = NOT_GIVEN,
         **kwargs: Any,
     ) -> str:
         """Compiles the function for these arguments, and returns the kernel's source.
@@ -228,7 +228,13 @@ class Fused(Generic[P, R]):
         )
 
     def program(
-        self, batch: Any, /, *shared: Any, in_axes: Axes = None, dtype: Any = _ABSENT, **kwargs: Any
+        self,
+        batch: Any,
+        /,
+        *shared: Any,
+        in_axes: Axes = None,
+        dtype: Any = NOT_GIVEN,
+        **kwargs: Any,
     ) -> Program:
         """Returns the call `map(batch, *shared)` as plain data, which a browser can run.
 
@@ -253,7 +259,7 @@ class Fused(Generic[P, R]):
 
     def _options(self, kwargs: dict[str, Any], **options: Any) -> dict[str, Any]:
         """The options that were given. Those that the function takes itself move to `kwargs`."""
-        given = {name: value for name, value in options.items() if value is not _ABSENT}
+        given = {name: value for name, value in options.items() if value is not NOT_GIVEN}
         for name in [name for name in given if self._takes(name)]:
             kwargs[name] = given.pop(name)
         return given
@@ -289,7 +295,7 @@ def fuse(
 ) -> Fused[P, R]: ...
 @overload
 def fuse(*, dtype: Any = None, fast_math: bool = False) -> _Decorator: ...
-def fuse(function: Any = _ABSENT, *, dtype: Any = None, fast_math: bool = False) -> Any:
+def fuse(function: Any = NOT_GIVEN, *, dtype: Any = None, fast_math: bool = False) -> Any:
     """Decorates a function so that `.map` runs it on many rows as one kernel.
 
     Write the function for one row, in ordinary Python with `math` and NumPy. It stays callable as
@@ -317,6 +323,6 @@ def fuse(function: Any = _ABSENT, *, dtype: Any = None, fast_math: bool = False)
     Returns:
         A `Fused` function or, if no function is given, a decorator that makes one.
     """
-    if function is _ABSENT:
+    if function is NOT_GIVEN:
         return functools.partial(Fused, fast_math=fast_math, dtype=dtype)
     return Fused(function, fast_math, dtype)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from wgfuse.compiler import dtypes, inputs
 from wgfuse.compiler.dtypes import BOOL
+from wgfuse.compiler.frontend.item_layouts import ColumnLayout, Layout, RecordLayout
 from wgfuse.compiler.frontend.memory import arrays, layouts, packing, stored
 from wgfuse.compiler.frontend.numbers import scalars
 from wgfuse.compiler.frontend.state.context import Context
@@ -14,14 +15,11 @@ from wgfuse.compiler.frontend.state.decisions import COPY_ROWS
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
-    ColumnLayout,
     Contents,
     Identity,
     Int,
-    Layout,
     Number,
     Record,
-    RecordLayout,
     Ref,
     Storage,
     Stored,

@@ -32,14 +32,13 @@ from wgfuse.compiler.frontend.values import (
     Scope,
     Storage,
     class_of,
-    describe,
     is_atom,
     is_scalar,
     is_sequence,
-    shape_text,
     specialisations_of,
     type_of,
 )
+from wgfuse.compiler.frontend.wording import describe, shape_text
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.errors import Unsupported
 from wgfuse.core.words import words_of

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import Classes, DType
+from wgfuse.compiler.frontend.item_layouts import Layout
 from wgfuse.compiler.frontend.source import Comprehension, FunctionNode, SourceFile
 from wgfuse.compiler.ir import nodes as ir
 
@@ -112,49 +113,6 @@ class Storage:
     def elements(self) -> Classes:
         """The classes of its elements, as NumPy's scalars."""
         return dtypes.of_kind(self.mixed or frozenset([self.type.cls]), numpy=True)
-
-
-@dataclass(frozen=True)
-class ColumnLayout:
-    """A number or, with a shape, an array or a list of numbers."""
-
-    classes: Classes
-    shape: tuple[int, ...] = ()
-    listed: bool = False
-    # Whether an item can be handed out as a view: no place is reused, and no two hold one array.
-    viewed: bool = True
-
-    @property
-    def type(self) -> DType:
-        return dtypes.dtype_of(self.classes)
-
-    @property
-    def widened(self) -> bool:
-        return bool(dtypes.narrower(self.classes))
-
-    @property
-    def flagged(self) -> bool:
-        """Whether a second column says which items are Python's numbers, and which NumPy's."""
-        return not self.shape and dtypes.numpys(self.classes) is None
-
-
-@dataclass(frozen=True)
-class RecordLayout:
-    """A tuple, record, dict, object or list."""
-
-    cls: Any
-    keys: tuple[Hashable, ...]
-    layouts: tuple[Layout, ...]
-    mutable: bool = False
-
-
-@dataclass(frozen=True)
-class ChoiceLayout:
-    atoms: tuple[object, ...]
-    payload: Layout | None
-
-
-Layout = ColumnLayout | RecordLayout | ChoiceLayout
 
 
 @dataclass(eq=False)
@@ -444,12 +402,6 @@ def may_be_bool(value: Scalar | Array) -> bool:
     return not classes_of(value).isdisjoint([bool, np.bool_])
 
 
-def widening_text(classes: Classes) -> str:
-    """What a widened array holds, for a message."""
-    narrow = min(dtypes.narrower(classes), key=list(DType).index)
-    return f"{narrow.value} on one path and {dtypes.dtype_of(classes).value} on another"
-
-
 def combine(*specialisations: Specialisations) -> Specialisations:
     """The decisions that would make several values all constant, or None if any cannot be."""
     found: frozenset[Hashable] = frozenset()
@@ -482,24 +434,3 @@ def class_of(value: object) -> Any:
         case Closure() | BoundMethod():
             return FunctionType
     return type(value)
-
-
-def describe(value: object) -> str:
-    """A value in words, for a message."""
-    if value is None:
-        return "None"
-    if isinstance(value, Array) and not value.listed:
-        return f"an array of shape {shape_text(value.shape)}"
-    if isinstance(value, tuple):
-        return f"a tuple of {len(value)}"
-    if isinstance(value, Choice):
-        return " or ".join(dict.fromkeys(map(describe, value.options)))
-    if isinstance(value, OneShot) or class_of(value) is Kept:
-        return "an iterator"
-    name = value.cls.title if isinstance(value, Record) else class_of(value).__name__
-    return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
-
-
-def shape_text(shape: tuple[Int, ...]) -> str:
-    sizes = ["n" if isinstance(size, Number) else str(size) for size in shape]
-    return f"({', '.join(sizes)}{',' if len(sizes) == 1 else ''})"

@@ -21,13 +21,13 @@ from wgfuse.compiler.frontend.values import (
     Number,
     Scalar,
     classes_of,
-    describe,
     is_scalar,
     is_sequence,
     is_widened,
     same,
     type_of,
 )
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.registry import handles
 

@@ -10,7 +10,7 @@ import numpy as np
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import DType
 from wgfuse.compiler.frontend.state.context import Context, Library
-from wgfuse.compiler.frontend.values import describe
+from wgfuse.compiler.frontend.wording import describe
 
 LIBRARY = Library()
 

@@ -60,8 +60,12 @@ def emit_rows(code: KernelWriter, graph: Graph) -> tuple[int, Index]:
     row, lane = ("TEAMS + team()", "lane()") if lanes > 1 else ("THREADS + thread", "0u")
 
     def counting(name: str, count: Index) -> str:
-        """Teams past the last row make no pass, but must reach the barriers."""
-        end = f"select(0u, {code.index(count)}, row < rows())"
+        """Teams past the last row make no pass, but must reach the barriers.
+
+        Sizes are loaded before the loop. A software driver may reuse a load in its condition after
+        it, and has by then lost that for the lanes that left first.
+        """
+        end = code.let(f"select(0u, {code.index(count)}, row < rows())")
         return f"for (var {name} = {lane}; {name} < {end}; {name} += {lanes})"
 
     with code.function("run(workgroup: u32)"):

@@ -170,6 +170,11 @@ class Body:
         self._line("}")
 
     def _loop(self, loop: ir.For | ir.Loop) -> None:
+        """Each has an exit above its first load.
+
+        Otherwise lavapipe and SwiftShader lose what a thread has loaded in it and uses after it,
+        if the thread's neighbours make more passes.
+        """
         if isinstance(loop, ir.For):
             index, count = self.name(loop.index), self._source(loop.count)
             self._line(

@@ -57,16 +57,15 @@ from wgfuse.compiler.frontend.values import (
     Stored,
     classes_of,
     combine,
-    describe,
     distinct,
     is_atom,
     is_scalar,
     parts,
     same,
-    shape_text,
     specialisations_of,
     unbound,
 )
+from wgfuse.compiler.frontend.wording import describe, shape_text
 from wgfuse.compiler.ir import nodes as ir
 
 MAX_DEPTH = 32

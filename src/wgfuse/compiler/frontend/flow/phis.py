@@ -13,20 +13,18 @@ from typing import Any
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import Classes
+from wgfuse.compiler.frontend.item_layouts import ChoiceLayout, Layout, RecordLayout
 from wgfuse.compiler.frontend.memory import arrays, capacities, layouts, packing, stored
 from wgfuse.compiler.frontend.numbers import scalars
 from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
     Choice,
-    ChoiceLayout,
     Conflict,
     Identity,
     Int,
-    Layout,
     Number,
     Record,
-    RecordLayout,
     Ref,
     Reservation,
     Scalar,

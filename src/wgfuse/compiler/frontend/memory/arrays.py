@@ -28,10 +28,9 @@ from wgfuse.compiler.frontend.values import (
     classes_of,
     is_widened,
     may_be_bool,
-    shape_text,
     type_of,
-    widening_text,
 )
+from wgfuse.compiler.frontend.wording import shape_text, widening_text
 from wgfuse.compiler.inputs import Word
 from wgfuse.compiler.ir import nodes as ir
 

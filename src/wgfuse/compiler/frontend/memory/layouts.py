@@ -11,6 +11,7 @@ import numpy as np
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import BOOL
+from wgfuse.compiler.frontend.item_layouts import ChoiceLayout, ColumnLayout, Layout, RecordLayout
 from wgfuse.compiler.frontend.memory import arrays
 from wgfuse.compiler.frontend.numbers import inequalities, scalars
 from wgfuse.compiler.frontend.state.context import Context
@@ -18,21 +19,16 @@ from wgfuse.compiler.frontend.state.heap import State
 from wgfuse.compiler.frontend.values import (
     Array,
     Choice,
-    ChoiceLayout,
-    ColumnLayout,
     Identity,
     Int,
-    Layout,
     Number,
     Record,
-    RecordLayout,
     Ref,
     Scalar,
     Specialisations,
     Stored,
     assemble,
     classes_of,
-    describe,
     distinct,
     is_atom,
     is_scalar,
@@ -40,6 +36,7 @@ from wgfuse.compiler.frontend.values import (
     same,
     specialisations_of,
 )
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.ir import nodes as ir
 
 MAX_DEPTH = 8

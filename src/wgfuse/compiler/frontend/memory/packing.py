@@ -13,6 +13,7 @@ from typing import Any
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.dtypes import FLOAT64, DType
+from wgfuse.compiler.frontend.item_layouts import ColumnLayout, Layout
 from wgfuse.compiler.frontend.live.host import strides_of
 from wgfuse.compiler.frontend.memory import arrays, layouts, stored, tables
 from wgfuse.compiler.frontend.numbers import scalars
@@ -22,19 +23,17 @@ from wgfuse.compiler.frontend.state.decisions import COPY_LISTS
 from wgfuse.compiler.frontend.values import (
     Access,
     Array,
-    ColumnLayout,
     Identity,
     Int,
-    Layout,
     Range,
     Scalar,
     Storage,
     Stored,
-    describe,
     is_scalar,
     is_sequence,
     type_of,
 )
+from wgfuse.compiler.frontend.wording import describe
 
 # Given a value and what it is needed for, rules out that it is `None`. That may take a branch,
 # which this layer cannot emit, so the caller supplies it.

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler import dtypes
+from wgfuse.compiler.frontend.item_layouts import ColumnLayout, Layout
 from wgfuse.compiler.frontend.live.host import strides_of
 from wgfuse.compiler.frontend.memory import arrays, capacities, layouts
 from wgfuse.compiler.frontend.numbers import inequalities, scalars
@@ -22,10 +23,8 @@ from wgfuse.compiler.frontend.state.decisions import FLOAT_ROWS, MIXED_ROWS
 from wgfuse.compiler.frontend.state.heap import State
 from wgfuse.compiler.frontend.values import (
     Array,
-    ColumnLayout,
     Identity,
     Int,
-    Layout,
     Ref,
     Reservation,
     Stored,

@@ -6,7 +6,8 @@ from wgfuse.compiler.dtypes import BOOL
 from wgfuse.compiler.frontend.memory import arrays
 from wgfuse.compiler.frontend.numbers import inequalities, scalars
 from wgfuse.compiler.frontend.state.context import Context
-from wgfuse.compiler.frontend.values import Array, Int, Number, Slice, describe, is_scalar, type_of
+from wgfuse.compiler.frontend.values import Array, Int, Number, Slice, is_scalar, type_of
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.ir import nodes as ir
 
 _RECENT = 64  # How many statements back to look for those that compute a slice's bounds.

@@ -20,13 +20,13 @@ from wgfuse.compiler.frontend.values import (
     Number,
     Scalar,
     classes_of,
-    describe,
     is_numpy,
     is_scalar,
     is_widened,
     specialisations_of,
     type_of,
 )
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.inputs import Word
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import OPS

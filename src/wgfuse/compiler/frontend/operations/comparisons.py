@@ -32,7 +32,6 @@ from wgfuse.compiler.frontend.values import (
     Ref,
     Stored,
     class_of,
-    describe,
     is_listlike,
     is_numpy,
     is_scalar,
@@ -40,6 +39,7 @@ from wgfuse.compiler.frontend.values import (
     is_widened,
     type_of,
 )
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.core.errors import Unsupported
 
 PLAIN = (str, type(None), Enum, type, np.dtype, FunctionType, BuiltinFunctionType, ModuleType)

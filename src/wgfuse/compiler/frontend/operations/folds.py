@@ -10,7 +10,8 @@ from wgfuse.compiler.frontend.memory import arrays
 from wgfuse.compiler.frontend.numbers import arithmetic, scalars
 from wgfuse.compiler.frontend.operations import coercion
 from wgfuse.compiler.frontend.state.context import Context
-from wgfuse.compiler.frontend.values import Array, Int, Number, Scalar, describe, type_of
+from wgfuse.compiler.frontend.values import Array, Int, Number, Scalar, type_of
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.ir import nodes as ir
 
 SHORT_SUM = 256  # Up to this many terms are added in order, and may all be in registers.

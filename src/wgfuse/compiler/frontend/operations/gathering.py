@@ -20,8 +20,8 @@ from wgfuse.compiler.frontend.values import (
     Slice,
     is_list,
     is_scalar,
-    shape_text,
 )
+from wgfuse.compiler.frontend.wording import shape_text
 
 Indices = tuple[Int, ...]
 

@@ -25,7 +25,6 @@ from wgfuse.compiler.frontend.values import (
     Slice,
     class_of,
     classes_of,
-    describe,
     is_list,
     is_scalar,
     is_sequence,
@@ -33,6 +32,7 @@ from wgfuse.compiler.frontend.values import (
     specialisations_of,
     type_of,
 )
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.core.errors import Unsupported
 
 NEW_KEY = "a dict cannot get a new key that depends on the data. Give it all its keys at the start"

@@ -37,11 +37,11 @@ from wgfuse.compiler.frontend.values import (
     Zip,
     class_of,
     combine,
-    describe,
     is_sequence,
     same,
     specialisations_of,
 )
+from wgfuse.compiler.frontend.wording import describe
 
 MAX_AUTO_UNROLLED = 128  # A longer loop would take minutes to compile if it were unrolled.
 MAX_UNROLLED = 20_000  # A short comprehension that would take more steps stays a loop.

@@ -13,6 +13,7 @@ from functools import partial
 
 from wgfuse.compiler import dtypes
 from wgfuse.compiler.frontend.flow import choices
+from wgfuse.compiler.frontend.item_layouts import ColumnLayout, Layout
 from wgfuse.compiler.frontend.live.host import MISSING
 from wgfuse.compiler.frontend.memory import arrays, layouts, packing, stored, subscripts, tables
 from wgfuse.compiler.frontend.memory.layouts import Unstorable
@@ -20,9 +21,7 @@ from wgfuse.compiler.frontend.numbers import arithmetic, inequalities, scalars
 from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
-    ColumnLayout,
     Int,
-    Layout,
     Ref,
     Scalar,
     Slice,

@@ -32,11 +32,11 @@ from wgfuse.compiler.frontend.values import (
     Super,
     assemble,
     class_of,
-    describe,
     is_atom,
     is_numpy,
     is_scalar,
 )
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.intrinsics import Surrogate
 
 _PLAINLY = "Use plain attributes, methods and properties."

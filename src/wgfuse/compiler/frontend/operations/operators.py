@@ -23,7 +23,6 @@ from wgfuse.compiler.frontend.values import (
     Ref,
     Scalar,
     class_of,
-    describe,
     is_list,
     is_listlike,
     is_numpy,
@@ -31,6 +30,7 @@ from wgfuse.compiler.frontend.values import (
     same,
     type_of,
 )
+from wgfuse.compiler.frontend.wording import describe
 
 Function = Callable[..., Scalar]  # Of the context, and then of numbers.
 

@@ -40,8 +40,8 @@ from wgfuse.compiler.frontend.values import (
     Storage,
     Stored,
     Suspended,
-    widening_text,
 )
+from wgfuse.compiler.frontend.wording import widening_text
 from wgfuse.compiler.inputs import Word
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import result_type

@@ -15,6 +15,7 @@ import numpy as np
 
 from wgfuse.compiler.frontend import source
 from wgfuse.compiler.frontend.flow import choices, control
+from wgfuse.compiler.frontend.item_layouts import RecordLayout
 from wgfuse.compiler.frontend.live import hints, introspection
 from wgfuse.compiler.frontend.operations import lists, objects
 from wgfuse.compiler.frontend.state import names, protocols
@@ -26,15 +27,14 @@ from wgfuse.compiler.frontend.values import (
     Closure,
     Number,
     Record,
-    RecordLayout,
     Ref,
     Scope,
     Stored,
     Suspended,
     class_of,
-    describe,
     is_sequence,
 )
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.core.random import Random
 
 MAX_CALL_DEPTH = 40

@@ -34,9 +34,9 @@ from wgfuse.compiler.frontend.values import (
     OneShot,
     Ref,
     Slice,
-    describe,
     specialisations_of,
 )
+from wgfuse.compiler.frontend.wording import describe
 
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.Try: ("`try`", "Test for the condition with `if`."),

@@ -18,7 +18,8 @@ from wgfuse.compiler.frontend.state import names, protocols
 from wgfuse.compiler.frontend.state.context import Context, Region
 from wgfuse.compiler.frontend.state.decisions import decision_at
 from wgfuse.compiler.frontend.syntax import expressions, patterns
-from wgfuse.compiler.frontend.values import Choice, Number, Ref, Slice, describe
+from wgfuse.compiler.frontend.values import Choice, Number, Ref, Slice
+from wgfuse.compiler.frontend.wording import describe
 
 
 def run(cx: Context, block: Sequence[ast.stmt]) -> None:

@@ -18,15 +18,8 @@ from wgfuse.compiler.frontend.operations import coercion
 from wgfuse.compiler.frontend.operations.operators import Function
 from wgfuse.compiler.frontend.state import protocols
 from wgfuse.compiler.frontend.state.context import Context
-from wgfuse.compiler.frontend.values import (
-    Array,
-    Number,
-    Scalar,
-    describe,
-    is_numpy,
-    is_scalar,
-    type_of,
-)
+from wgfuse.compiler.frontend.values import Array, Number, Scalar, is_numpy, is_scalar, type_of
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.library.math import domain_errors
 from wgfuse.compiler.library.primitives import number_from, primitive
 from wgfuse.compiler.library.registry import F, handles

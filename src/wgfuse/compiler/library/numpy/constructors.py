@@ -11,14 +11,8 @@ from wgfuse.compiler.frontend.memory import arrays
 from wgfuse.compiler.frontend.numbers import scalars
 from wgfuse.compiler.frontend.operations import coercion, indexing
 from wgfuse.compiler.frontend.state.context import Context
-from wgfuse.compiler.frontend.values import (
-    Access,
-    Array,
-    classes_of,
-    is_scalar,
-    is_widened,
-    widening_text,
-)
+from wgfuse.compiler.frontend.values import Access, Array, classes_of, is_scalar, is_widened
+from wgfuse.compiler.frontend.wording import widening_text
 from wgfuse.compiler.library.math.ufuncs import deliver
 from wgfuse.compiler.library.numpy.shapes import padded_shape, sizes
 from wgfuse.compiler.library.primitives import flag

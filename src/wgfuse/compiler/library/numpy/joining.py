@@ -23,8 +23,8 @@ from wgfuse.compiler.frontend.values import (
     is_scalar,
     is_sequence,
     same,
-    shape_text,
 )
+from wgfuse.compiler.frontend.wording import shape_text
 from wgfuse.compiler.library.numpy.shapes import padded_shape
 from wgfuse.compiler.library.primitives import (
     axis_of,

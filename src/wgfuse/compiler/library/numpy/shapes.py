@@ -22,10 +22,9 @@ from wgfuse.compiler.frontend.values import (
     is_scalar,
     is_widened,
     same,
-    shape_text,
     type_of,
-    widening_text,
 )
+from wgfuse.compiler.frontend.wording import shape_text, widening_text
 from wgfuse.compiler.library.math.ufuncs import as_number
 from wgfuse.compiler.library.primitives import axes_of, axis_of, expect, flat, primitive, with_axes
 from wgfuse.compiler.library.registry import array_property, handles

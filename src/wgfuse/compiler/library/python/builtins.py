@@ -30,12 +30,12 @@ from wgfuse.compiler.frontend.values import (
     Zip,
     class_of,
     classes_of,
-    describe,
     is_list,
     is_scalar,
     is_widened,
     specialisations_of,
 )
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.library.numpy.shapes import refuse_boxed
 from wgfuse.compiler.library.primitives import flag
 from wgfuse.compiler.library.python import iterators

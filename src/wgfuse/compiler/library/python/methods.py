@@ -16,9 +16,9 @@ from wgfuse.compiler.frontend.values import (
     Stored,
     assemble,
     class_of,
-    describe,
     specialisations_of,
 )
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.library.primitives import expect, primitive
 from wgfuse.compiler.library.registry import OMITTED, handles, stands_in
 

@@ -13,7 +13,8 @@ from wgfuse.compiler.frontend.flow import control
 from wgfuse.compiler.frontend.numbers import inequalities, scalars
 from wgfuse.compiler.frontend.operations import comparisons, iteration, lists, operators
 from wgfuse.compiler.frontend.state.context import Context
-from wgfuse.compiler.frontend.values import Array, Number, describe, is_scalar
+from wgfuse.compiler.frontend.values import Array, Number, is_scalar
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.library.primitives import primitive
 from wgfuse.compiler.library.registry import OMITTED, handles, stands_in
 from wgfuse.core.errors import Unsupported

@@ -24,11 +24,11 @@ from wgfuse.compiler.frontend.values import (
     Super,
     assemble,
     class_of,
-    describe,
     is_atom,
     is_list,
     is_scalar,
 )
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.library.registry import OMITTED, handles, stands_in
 
 

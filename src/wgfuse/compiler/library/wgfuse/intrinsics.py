@@ -14,15 +14,8 @@ from wgfuse.compiler.frontend.memory import arrays
 from wgfuse.compiler.frontend.numbers import scalars
 from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.state.decisions import COPY_ROWS
-from wgfuse.compiler.frontend.values import (
-    Access,
-    Array,
-    Number,
-    Scalar,
-    describe,
-    is_scalar,
-    type_of,
-)
+from wgfuse.compiler.frontend.values import Access, Array, Number, Scalar, is_scalar, type_of
+from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.registry import handles
 from wgfuse.core import philox
