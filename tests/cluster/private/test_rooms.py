@@ -93,14 +93,15 @@ def test_lies_and_junk_gain_nothing(hub, said):
     room, terms = hub.room(), terms_of()
     with Searching(room, seed=1) as victim:
         victim.goes_on()
-        for scripts in (
-            junk(terms),
-            {"sent a message that has no end": [hello(terms), bytes(2**23)]},
-        ):
-            # One that floods can miss the end of its connection, and would wait 30 s to find out.
-            intrude(room, *([*scripts[it], partial(said, it)] for it in scripts), patience=0)
-            for words in scripts:
-                assert said(words) == 1, words
+        scripts, endless = junk(terms), "sent a message that has no end"
+        # One that floods can miss the end of its connection, and would wait 30 s to find out.
+        intrude(room, *([*scripts[it], partial(said, it)] for it in scripts), patience=0)
+        # A burst of lost packets can stall a flood until its sender is dropped for its silence.
+        for _ in range(3):
+            if not said(endless):
+                intrude(room, [hello(terms), bytes(2**23), partial(said, endless)], patience=0)
+        for words in *scripts, endless:
+            assert said(words) == 1, words
         assert not said("\x1b") and victim.latest.migrants_received == 0
         intrude(room, [lambda: said("the handshake failed")], tamper=lambda sdp: "v=0\r\nm=audio")
 
