@@ -9,9 +9,12 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.base
 	$(BIN)/wgfuse evolve acrobot
 
+# One more than the cores, as many tests wait for a server or a browser. Each needs up to 5 GB.
+WORKERS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) > 2 ? 4 : 3)))
+
 test: tools
 	$(MAKE) --no-print-directory --jobs lint docs bytecode
-	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
 # A broken link, a missing anchor or a page that is not in the navigation fails the build.
 docs: .venv/.docs

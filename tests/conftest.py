@@ -5,11 +5,11 @@ import tempfile
 import zlib
 from contextlib import closing
 
-import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 from support.effort import THOROUGH, quick_subset
 from support.hostile import hostile
+from support.memory import free_if_grown
 from support.swiftshader import load_with_the_other_drivers
 from support.tint import complaints
 from support.vocabularies import save_each_family
@@ -21,7 +21,6 @@ from wgfuse.runtime import gpu, selection
 
 LOOSE_DRIVERS = "opengl", "hostile"
 RUN_CACHE = "WGFUSE_TEST_CACHE"  # The variable that names the folder of this run's kernels.
-GARBAGE_BYTES = 2**28
 
 # With a worker on each core, PyTorch's own threads would only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -86,17 +85,8 @@ def pytest_collection_finish():
     gc.freeze()
 
 
-_settled_bytes = 0
-
-
 def pytest_runtest_logfinish():
-    """Collections are rare here, and a model that has died in a cycle holds gigabytes."""
-    global _settled_bytes
-    memory = psutil.Process().memory_info
-    if memory().rss > _settled_bytes + GARBAGE_BYTES:
-        gc.collect()
-        _settled_bytes = memory().rss
-    _settled_bytes = min(_settled_bytes, memory().rss)
+    free_if_grown()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -12,6 +12,7 @@ from support.hard_numbers import integer_pairs
 from support.tuned import in_teams
 
 from wgfuse import fuse
+from wgfuse.compiler.passes.gpu import read_ahead
 from wgfuse.runtime.selection import resolve
 
 pytestmark = pytest.mark.sampled(5)
@@ -156,11 +157,15 @@ def test_loops_of_wrapping_arithmetic(lines, passes):
 
 @pytest.mark.sampled(200)
 @pytest.mark.parametrize("lines", LOOPS[7:], ids="; ".join)
-def test_many_more_such_loops(lines):
+def test_many_more_such_loops(lines, monkeypatch):
     """A real GPU's driver gets each count as a constant, so that it may unroll the loop.
 
-    A software adapter takes a second for each kernel, so there the counts share one.
+    A software adapter is slow to compile each copy of the body. So there the counts share one
+    kernel, whose passes are merged only in pairs.
     """
-    shared = wrapping_loop(lines, "passes % 64") if resolve("gpu").kind == "software" else None
+    shared = None
+    if resolve("gpu").kind == "software":
+        shared = wrapping_loop(lines, "passes % 64")
+        monkeypatch.setattr(read_ahead, "MAX_PASSES", 2)
     for passes in PASSES:
         assert_wraps_as_numpy(shared or wrapping_loop(lines, passes), passes)

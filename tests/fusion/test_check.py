@@ -45,8 +45,8 @@ def test_a_loss_of_precision_is_found_and_explained(device):
     report = drift.check([0.0, 1.0], 1e9, device=device, dtype="float32")
     assert not report
     assert str(report) == (
-        "The kernel and CPython disagree on 2 rows: the largest relative error is 1.0e+00, and "
-        "absolute 1.0e+00.\n"
+        "The kernel and CPython disagree on at least one of 2 rows: the largest relative error is "
+        "1.0e+00, and absolute 1.0e+00.\n"
         "In row 1, result[1] is 0, and in CPython 1.\n"
         "In float64 they agree, so the cause is float32's rounding or range."
     )

@@ -9,6 +9,7 @@ import pytest
 from support.effort import rarely
 from support.oracle import assert_matches_cpython
 
+import wgfuse
 from wgfuse import CompileError, fuse
 
 
@@ -155,3 +156,17 @@ def test_split_series_must_have_the_same_labels(device):
     for other in a[::-1], a.set_axis(["x", "z"]), a[::-1].to_frame():
         with pytest.raises(ValueError, match="Align them first"):
             subtract.map(a, other, in_axes=0, device=device)
+
+
+def test_a_transposed_batch_is_told_how_long_its_rows_are():
+    def ratio(row):
+        beta, gamma = row
+        return beta / gamma
+
+    with pytest.raises(wgfuse.CompileError, match="unpacks 5,000 values into 2 names"):
+        fuse(ratio).map(np.ones((2, 5000)))
+
+
+def test_a_generator_that_was_split_is_told_how_to_be_shared():
+    with pytest.raises(TypeError, match=r"not Random\. .* None in its place in `in_axes`"):
+        fuse(lambda x, rng: x + rng.random()).map([1.0], wgfuse.Random(0), in_axes=0)

@@ -57,7 +57,10 @@ BINARY = {
 
 
 def check_example(function, *arguments, oracle=None):
-    """For the tests in which each example has kernels of its own that are slow to compile."""
+    """For the tests in which each example has kernels of its own that are slow to compile.
+
+    It is not for a variance or a norm that takes one, over which SwiftShader spends ten seconds.
+    """
     with on_some_driver(*arguments):
         check_eager(function, *arguments, oracle=oracle)
 
@@ -202,7 +205,6 @@ def test_reductions(either_tuning, name, data, shape):
     def function(x):
         return getattr(torch, name)(x, dims, **keep)
 
-    # SwiftShader takes ten seconds to compile a variance.
     check = check_eager if name in ("var", "std", "var_mean") else check_example
     check(function, x, oracle=widened(function))
 
@@ -246,20 +248,20 @@ def test_reductions_that_are_too_long_for_one_workgroup(either_tuning):
 
 @pytest.mark.sampled(5)
 @pytest.mark.parametrize(
-    "function",
+    ("check", "function"),
     [
-        lambda x, w: (x.softmax(1), x.log_softmax(-1)),
-        lambda x, w: F.layer_norm(x.movedim(1, -1), w.shape, w, w.flip(0)),
-        lambda x, w: F.rms_norm(x.movedim(1, -1), w.shape, w, 1e-6),
-        lambda x, w: F.group_norm(x, 2, w, w.flip(0)),
-        lambda x, w: F.batch_norm(x, w, w * w + 1, w, w.flip(0)),
+        (check_example, lambda x, w: (x.softmax(1), x.log_softmax(-1))),
+        (check_eager, lambda x, w: F.layer_norm(x.movedim(1, -1), w.shape, w, w.flip(0))),
+        (check_example, lambda x, w: F.rms_norm(x.movedim(1, -1), w.shape, w, 1e-6)),
+        (check_eager, lambda x, w: F.group_norm(x, 2, w, w.flip(0))),
+        (check_example, lambda x, w: F.batch_norm(x, w, w * w + 1, w, w.flip(0))),
     ],
 )
 @few
 @given(st.data(), sizes, filled, sizes, st.sampled_from(FLOATS))
-def test_softmax_and_norms(either_tuning, function, data, batch, channels, length, dtype):
+def test_softmax_and_norms(either_tuning, check, function, data, batch, channels, length, dtype):
     x = data.draw(tensors((batch, 2 * channels + 2, length), dtype))
-    check_example(function, x, data.draw(tensors(x.shape[1:2], dtype)), oracle=widened(function))
+    check(function, x, data.draw(tensors(x.shape[1:2], dtype)), oracle=widened(function))
 
 
 @pytest.mark.sampled(3)

@@ -67,20 +67,25 @@ SETTINGS = {
 }
 
 
+_NUMBERED = ir.Value, ir.Local, ir.Label
+
+
 def structure(kernel):
     """Equal for two kernels that differ only in the identity of their values and labels."""
     numbers = {}
 
     def plain(thing):
-        if isinstance(thing, ir.Value | ir.Local | ir.Label):
-            facts = getattr(thing, "type", None), getattr(thing, "size", None)
-            return numbers.setdefault(thing, (len(numbers), *facts))
+        if isinstance(thing, _NUMBERED):
+            if thing not in numbers:
+                facts = getattr(thing, "type", None), getattr(thing, "size", None)
+                numbers[thing] = len(numbers), *facts
+            return numbers[thing]
         if isinstance(thing, tuple):
             return tuple(map(plain, thing))
         return len(thing) if isinstance(thing, list) else thing
 
     statements = [
-        (type(each), *(plain(getattr(each, name)) for name in each.__slots__ if name != "born"))
+        (type(each), [plain(getattr(each, name)) for name in each.__slots__ if name != "born"])
         for each in ir.walk(kernel.body)
     ]
     scratch = [(plain(array), start) for array, start in kernel.scratch.items()]

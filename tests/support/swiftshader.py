@@ -1,6 +1,6 @@
 """Chromium's software Vulkan driver, SwiftShader, for tests that compile many or large kernels.
 
-It compiles them two or three times as fast as lavapipe, but has no 64-bit numbers. So on a
+It compiles most of them several times as fast as lavapipe, but has no 64-bit numbers. So on a
 machine with no GPU, such tests give it most of their cases, and lavapipe the rest. All other tests
 must see the adapters that a user would, so it is kept out of wgfuse's list.
 """

@@ -52,8 +52,9 @@ class Agreement:
 
     def __repr__(self) -> str:
         count = f"{len(self.rows)} row{'s' * (len(self.rows) != 1)}"
+        which = count if self.ok or len(self.rows) == 1 else f"at least one of {count}"
         verdict = (
-            f"The kernel and CPython {'agree' if self.ok else 'disagree'} on {count}: the largest "
+            f"The kernel and CPython {'agree' if self.ok else 'disagree'} on {which}: the largest "
             f"relative error is {self.max_rel_error:.1e}, and absolute {self.max_abs_error:.1e}."
         )
         lines = [verdict, self.batch, self.worst]

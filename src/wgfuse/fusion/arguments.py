@@ -145,7 +145,10 @@ class Arguments:
             return Rows(self, batch).describe(), len(batch)
         array = value if isinstance(value, DeviceArray) else plain_array(value)
         if array.ndim == 0:
-            raise TypeError(f"it must be an array, a list or a range, not {type(value).__name__}.")
+            raise TypeError(
+                f"it must be an array, a list or a range, not {type(value).__name__}. To pass it "
+                "to every row, give None in its place in `in_axes`."
+            )
         if array.dtype.kind == "c":
             z: Any = LIBRARY.surrogate(array)
             parts = (inputs.Row(self._tensor(part, 0, False)) for part in (z.real, z.imag))

@@ -18,7 +18,7 @@ from wgfuse.compiler.frontend.state import names, protocols
 from wgfuse.compiler.frontend.state.context import Context, Region
 from wgfuse.compiler.frontend.state.decisions import decision_at
 from wgfuse.compiler.frontend.syntax import expressions, patterns
-from wgfuse.compiler.frontend.values import Choice, Number, Ref, Slice
+from wgfuse.compiler.frontend.values import Array, Choice, Int, Number, Ref, Slice
 from wgfuse.compiler.frontend.wording import describe
 
 
@@ -67,16 +67,22 @@ def _unpack(cx: Context, targets: Sequence[ast.expr], value: object) -> None:
         choices.over(cx, lambda option: _unpack(cx, targets, option), value)
         return
     star = next((i for i, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+    if star is None and isinstance(value, Array) and value.shape:  # It may be too long to collect.
+        _require_a_name_for_each(cx, value.shape[0], targets)
     items = list(
         iteration.collect(cx, value) if star is None else _starred(cx, value, star, len(targets))
     )
-    if len(items) != len(targets):
-        cx.refuse(
-            f"This unpacks {len(items)} values into {len(targets)} names.",
-            "Give one name for each, or `*rest` for the others.",
-        )
+    _require_a_name_for_each(cx, len(items), targets)
     for target, item in zip(targets, items, strict=True):
         assign(cx, target.value if isinstance(target, ast.Starred) else target, item)
+
+
+def _require_a_name_for_each(cx: Context, count: Int, targets: Sequence[ast.expr]) -> None:
+    if isinstance(count, int) and count != len(targets):
+        cx.refuse(
+            f"This unpacks {count:,} values into {len(targets)} names.",
+            "Give one name for each, or `*rest` for the others.",
+        )
 
 
 def _starred(cx: Context, value: object, star: int, count: int) -> Sequence[object]:
