@@ -30,7 +30,7 @@ def run(body, rows=1, safe_indexing=True, **fields):
 def test_every_operation_has_a_meaning():
     from_the_thread = {"shuffle", "swap", "progress", "place", "fuel", "called"}
     for name in OPS.keys() - from_the_thread:
-        assert callable(meaning(name, ir.I32, ir.I32)), name
+        assert callable(meaning(name, ir.I32, ir.I32, 2)), name
 
 
 @pytest.mark.parametrize(
@@ -46,13 +46,13 @@ def test_every_operation_has_a_meaning():
     ],
 )
 def test_an_operation_gives_junk_outside_its_domain(op, type, result, defined, expected, undefined):
-    assert meaning(op, type, result)(*defined) == expected
-    assert meaning(op, type, result)(*undefined) == junk(result)
+    assert meaning(op, type, result, len(defined))(*defined) == expected
+    assert meaning(op, type, result, len(undefined))(*undefined) == junk(result)
 
 
 def test_integers_wrap():
-    assert meaning("add", ir.I32, ir.I32)(ir.INT_MAX, 1) == ir.INT_MIN
-    assert meaning("sub", ir.U64, ir.U64)(0, 1) == 2**64 - 1
+    assert meaning("add", ir.I32, ir.I32, 2)(ir.INT_MAX, 1) == ir.INT_MIN
+    assert meaning("sub", ir.U64, ir.U64, 2)(0, 1) == 2**64 - 1
 
 
 def test_memory_starts_as_junk():

@@ -6,6 +6,7 @@ included. Whatever must outlive a block goes through a `Local`.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -81,14 +82,17 @@ class Const:
 
     @property
     def value(self) -> Any:
-        if self.type is F64:
-            return np.uint64(self.bits).view(np.float64)
-        if self.type is F32:
-            return np.uint32(self.bits).view(np.float32)
+        if self.type.floating:
+            return _float_of(self.type, self.bits)
         if self.type.signed:
             width = 32 * self.type.words
             return self.bits - (self.bits >> width - 1 << width)
         return bool(self.bits) if self.type is BOOL else self.bits
+
+
+@functools.lru_cache(maxsize=4096)  # The passes read a few constants very often.
+def _float_of(type: Type, bits: int) -> Any:
+    return np.uint64(bits).view(np.float64) if type is F64 else np.uint32(bits).view(np.float32)
 
 
 def const(type: Type, value: Any) -> Const:

@@ -12,10 +12,10 @@ from wgfuse.core.program import Words
 
 
 class PrivateArray:
-    """A `Local` that is not in scratch. A variable is an array of one."""
+    """An array that is not in scratch."""
 
     def __init__(self, local: ir.Local) -> None:
-        self._items = [junk(local.type)] * (1 if local.size is None else local.size)
+        self._items = [junk(local.type)] * (local.size or 0)
 
     def load(self, type: ir.Type, index: int) -> Any:
         return self._items[_checked(index)]

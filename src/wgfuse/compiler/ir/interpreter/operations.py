@@ -73,17 +73,19 @@ def _conversion(type: ir.Type) -> Function:
     """Integers wrap, and floats round."""
     if type in ir.LIMITS:
         low, high = ir.LIMITS[type]
-        return lambda x: (int(x) - low) % (high - low + 1) + low
+        return lambda x: n if low <= (n := int(x)) <= high else (n - low) % (high - low + 1) + low
     return {ir.BOOL: bool, ir.F32: np.float32, ir.F64: np.float64}.get(type, tuple)
 
 
 @functools.cache
-def meaning(op: str, given: ir.Type, result: ir.Type) -> Function:
+def meaning(op: str, given: ir.Type, result: ir.Type, arity: int) -> Function:
     """`given` is the type of the last operand."""
     function = OPS[op].fold or _UNFOLDED[op]
     if OPS[op].typed:
         function = functools.partial(function, given)
     convert, defined, undefined = _conversion(result), _domain(op, given, result), junk(result)
-    if defined is None:
-        return lambda *args: convert(function(*args))
-    return lambda *args: convert(function(*args)) if defined(*args) else undefined
+    if defined is not None:
+        return lambda *args: convert(function(*args)) if defined(*args) else undefined
+    if arity == 2:  # Most have two operands, and such a call takes half as long without a star.
+        return lambda a, b: convert(function(a, b))
+    return lambda *args: convert(function(*args))

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.interpreter.decoding import DecodedKernel
 from wgfuse.compiler.ir.interpreter.memory import LimbArray, WordArray
 from wgfuse.compiler.ir.interpreter.operations import junk
 from wgfuse.compiler.ir.interpreter.thread import (
     MAX_PASSES,
     Exchange,
     Jump,
-    PreparedKernel,
     Running,
     Thread,
     UndefinedBehaviour,
@@ -40,7 +40,7 @@ class Interpreter:
         safe_indexing: bool = True,
     ) -> None:
         self.steps = 0  # Roughly, the statements that it has run so far.
-        self._prepared = PreparedKernel(kernel, safe_indexing)
+        self._decoded = DecodedKernel(kernel, safe_indexing)
         # On the CPU the runner is always calling, so that the code which answers it is run too.
         self._builtins = {"fuel": fuel, "progress": progress, "called": True}
         self._buffers: dict[ir.Memory, WordArray] = {}
@@ -53,12 +53,12 @@ class Interpreter:
     @np.errstate(all="ignore")
     def run(self, row: int) -> FaultSite | None:
         """Returns the site at which the row faulted, if it did. Only scratch outlives a pause."""
-        kernel, place = self._prepared.kernel, 0
+        kernel, place = self._decoded.kernel, 0
         lanes = range(row * kernel.lanes, (row + 1) * kernel.lanes)
         memories = {number: self._buffers | _scratch(kernel) for number in lanes}
         for _ in range(MAX_PASSES):
             builtins = self._builtins | {"place": place}
-            team = [Thread(self._prepared, it, memories[it], builtins) for it in lanes]
+            team = [Thread(self._decoded, it, memories[it], builtins) for it in lanes]
             jump = _in_step([thread.run() for thread in team])
             self.steps += sum(thread.steps for thread in team)
             if isinstance(jump, FaultSite):

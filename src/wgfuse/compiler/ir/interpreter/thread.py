@@ -6,8 +6,9 @@ from collections.abc import Generator, Mapping
 from typing import Any, NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.interpreter.decoding import DecodedKernel
 from wgfuse.compiler.ir.interpreter.memory import PrivateArray, WordArray
-from wgfuse.compiler.ir.interpreter.operations import Function, junk, meaning, value_of
+from wgfuse.compiler.ir.interpreter.operations import junk
 from wgfuse.core.program import FaultSite
 
 MAX_PASSES = 500_000  # Of all the loops of one thread. Any more, and it is taken never to end.
@@ -30,45 +31,22 @@ Jump = ir.Label | ir.Break | ir.Pause | FaultSite | None
 Running = Generator[Exchange, Any, Jump]
 
 
-class PreparedKernel:
-    """What all threads of a kernel share: its constants' values and its operations' functions."""
-
-    def __init__(self, kernel: ir.Kernel, safe_indexing: bool) -> None:
-        self.kernel = kernel
-        self.safe_indexing = safe_indexing
-        # Operands go by identity, as to hash a constant would take longer than most operations.
-        self.constants: dict[int, Any] = {}
-        self.functions: dict[ir.Let, Function] = {}
-        for body in kernel.body, *(routine.body for routine in kernel.routines.values()):
-            for statement in ir.walk(body):
-                for operand in ir.operands(statement):
-                    if isinstance(operand, ir.Const):
-                        self.constants[id(operand)] = value_of(operand)
-                if isinstance(statement, ir.Let) and self._is_plain(statement):
-                    given, result = statement.args[-1].type, statement.result.type
-                    self.functions[statement] = meaning(statement.op, given, result)
-
-    def _is_plain(self, let: ir.Let) -> bool:
-        routine = let.op in self.kernel.routines and ir.on_float64(let)
-        return bool(let.args) and let.op not in ("shuffle", "swap") and not routine
-
-
 class Thread:
     """`builtins` has the value of each operation that takes no operands, such as "fuel"."""
 
     def __init__(
         self,
-        prepared: PreparedKernel,
+        decoded: DecodedKernel,
         number: int,
         memories: Mapping[ir.Memory, WordArray],
         builtins: Mapping[str, Any],
     ) -> None:
-        self._kernel, self._functions = prepared.kernel, prepared.functions
-        self._values = {**prepared.constants, id(self._kernel.thread): number}
+        self._kernel, self._blocks = decoded.kernel, decoded.blocks
+        self._values = {**decoded.initial_values, id(self._kernel.thread): number}
         self._lane = number % self._kernel.lanes
         self._memories: dict[ir.Memory, WordArray | PrivateArray] = dict(memories)
         self._builtins = builtins
-        self._safe_indexing = prepared.safe_indexing
+        self._safe_indexing = decoded.safe_indexing
         self._passes = 0
         self._stray: ir.Store | None = None
         self.steps = 0
@@ -84,17 +62,26 @@ class Thread:
     def _block(self, block: list[ir.Statement]) -> Running:
         values, jump = self._values, None
         self.steps += len(block)
-        for statement in block:
-            if type(statement) is ir.Let:
-                args = [values[id(arg)] for arg in statement.args]
-                if function := self._functions.get(statement):
-                    values[id(statement.result)] = function(*args)
-                else:
-                    values[id(statement.result)] = yield from self._special(statement, args)
+        for statement, function, result, first, second in self._blocks[id(block)]:
+            if second:
+                values[result] = function(values[first], values[second])
+            elif first:
+                values[result] = function(values[first])
             elif type(statement) is ir.Load:
                 values[id(statement.result)] = self._load(statement)
             elif type(statement) is ir.Store:
                 self._store(statement)
+            elif type(statement) is ir.Let:
+                args = [values[id(arg)] for arg in statement.args]
+                found = function(*args) if function else (yield from self._special(statement, args))
+                values[result] = found
+            elif type(statement) is ir.Check:
+                if values[id(statement.failed)]:
+                    return statement.sites[values[id(statement.which)] if statement.others else 0]
+            elif type(statement) is ir.If:
+                taken = statement.then if values[id(statement.condition)] else statement.otherwise
+                if taken and (jump := (yield from self._block(taken))):
+                    break
             elif jump := (yield from self._control(statement)):
                 break
         return jump
@@ -110,12 +97,7 @@ class Thread:
         return self._values[id(routine.result)]
 
     def _control(self, statement: ir.Statement) -> Running:
-        values = self._values
         match statement:
-            case ir.Check(failed) if values[id(failed)]:
-                return statement.sites[values[id(statement.which)] if statement.others else 0]
-            case ir.If(condition, then, otherwise):
-                return (yield from self._block(then if values[id(condition)] else otherwise))
             case ir.For() | ir.Loop():
                 return (yield from self._loop(statement))
             case ir.Block(body, label):
