@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.base
 	$(BIN)/wgfuse evolve acrobot
 
-# One more than the cores, as many tests wait for a server or a browser. Each needs up to 5 GB.
+# One more than the cores, as many tests wait for a server or a browser. One can reach 9 GB.
 WORKERS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) > 2 ? 4 : 3)))
 
 test: tools

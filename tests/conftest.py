@@ -4,12 +4,14 @@ import shutil
 import tempfile
 import zlib
 from contextlib import closing
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, settings
 from support.effort import THOROUGH, quick_subset
 from support.hostile import hostile
 from support.memory import free_if_grown
+from support.stack import on_a_long_stack
 from support.swiftshader import load_with_the_other_drivers
 from support.tint import complaints
 from support.vocabularies import save_each_family
@@ -83,6 +85,11 @@ def pytest_collection_finish():
     """What has been imported stays for good, so the garbage collector need not walk it again."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item):
+    item.runtest = partial(on_a_long_stack, item.runtest)
 
 
 def pytest_runtest_logfinish():

@@ -90,7 +90,8 @@ def test_generate(name, device, way, cache):
     model.to(device)
     if way == "compiled":
         torch.compiler.reset()
-        model.compile(backend="wgfuse", fullgraph=True)
+        at_once = name in PUBLISHED and cache == "dynamic"  # That saves tracing 30 layers again.
+        model.compile(backend="wgfuse", fullgraph=True, dynamic=at_once or None)
     with wgfuse.torch.strict():
         given = moved(given, lambda x: x.to(device))
         found = model.generate(**given, **settings, cache_implementation=cache)

@@ -1,11 +1,13 @@
 """The algebra of indices, against Python's integers at every point."""
 
+import functools
 import itertools
 import operator
+from random import Random
 
 from hypothesis import given
 from hypothesis import strategies as st
-from support.effort import examples
+from support.effort import amount
 
 from wgfuse.tensors import indices
 from wgfuse.tensors.indices import clamp, evaluate, flatten, symbol, unflatten, variable
@@ -21,12 +23,17 @@ POINTS = [
 ]
 
 
+@functools.lru_cache(maxsize=4096)
 def known(index):
     return index, [evaluate(index, point) for point in POINTS]
 
 
-def combine(symbolic, plain):
-    return lambda a, b: (symbolic(a[0], b[0]), list(map(plain, a[1], b[1])))
+ATOMS = [known(each) for each in (i, j, k, 3 - j, n - 1 - i, 0, 1, 5, n)]
+POSITIVE = [known(each) for each in (1, 2, 3, 4, 8, 12, n, m, 2 * m, 4 * n, n * m, n + 1)]
+
+
+def combine(operation, a, b):
+    return operation(a[0], b[0]), list(map(operation, a[1], b[1]))
 
 
 def clamped_difference(a, b, size):
@@ -34,38 +41,40 @@ def clamped_difference(a, b, size):
     return clamp(a[0] - b[0], size[0]), values
 
 
-positive = st.sampled_from([1, 2, 3, 4, 8, 12, n, m, 2 * m, 4 * n, n * m, n + 1]).map(known)
-expressions = st.recursive(
-    st.sampled_from([i, j, k, 3 - j, n - 1 - i, 0, 1, 5, n]).map(known),
-    lambda inner: st.one_of(
-        st.builds(combine(operator.add, operator.add), inner, inner),
-        *(
-            st.builds(combine(op, op), inner, positive)
-            for op in (operator.mul, operator.floordiv, operator.mod)
-        ),
-        st.builds(clamped_difference, inner, inner, positive),
-    ),
-    max_leaves=8,
-)
+def expression(random, operations):
+    """An index that takes so many operations, and its values in plain integers."""
+    if not operations:
+        return random.choice(ATOMS)
+    kind, left = random.randrange(5), random.randrange(operations)
+    if kind < 3:
+        operation = [operator.mul, operator.floordiv, operator.mod][kind]
+        return combine(operation, expression(random, operations - 1), random.choice(POSITIVE))
+    a, b = expression(random, left), expression(random, operations - 1 - left)
+    if kind == 3:
+        return combine(operator.add, a, b)
+    return clamped_difference(a, b, random.choice(POSITIVE))
 
 
-@examples(300, 20_000)
-@given(expressions, positive)
-def test_simplifying_keeps_each_value_and_a_proved_bound_holds(expression, size):
-    index, values = expression
-    assert known(index)[1] == values
-    assert known(indices.dot([index], [1]))[1] == values
-    if indices.within(index, size[0]):
-        assert all(map(operator.lt, values, size[1]))
+def expressions(count):
+    """Hypothesis would take several times as long to draw one as a test takes to check it."""
+    for seed in range(count):
+        random = Random(seed)
+        yield *expression(random, random.randint(1, 8)), random.choice(POSITIVE)
 
 
-@examples(100, 5_000)
-@given(expressions)
-def test_a_variable_can_be_replaced(expression):
-    index = Rewrite([(j, (i + k) % 4)]).index(expression[0])
-    for point in POINTS:
-        moved = {**point, "j": (point["i"] + point["k"]) % 4}
-        assert evaluate(index, point) == evaluate(expression[0], moved)
+def test_simplifying_keeps_each_value_and_a_proved_bound_holds():
+    for index, values, (size, tops) in expressions(amount(300, thorough=20_000)):
+        assert known(index)[1] == values, index
+        assert known(indices.dot([index], [1]))[1] == values, index
+        if indices.within(index, size):
+            assert all(map(operator.lt, values, tops)), (index, size)
+
+
+def test_a_variable_can_be_replaced():
+    places = [POINTS.index({**point, "j": (point["i"] + point["k"]) % 4}) for point in POINTS]
+    for index, values, _ in expressions(amount(100, thorough=5_000)):
+        replaced = Rewrite([(j, (i + k) % 4)]).index(index)
+        assert known(replaced)[1] == [values[place] for place in places], index
 
 
 @given(st.lists(st.sampled_from([1, 2, 3, 8, n, m, 2 * n]), max_size=4))
