@@ -3,6 +3,7 @@ import gc
 import math
 import os
 import random
+import re
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ import pytest
 import wgfuse
 from wgfuse.compiler.emit.llvm.operations import _LIBM
 from wgfuse.runtime import cpu_cache, cpu_jit
+from wgfuse.runtime.cpu import LEAST_VECTORISED_ROWS
 
 SOURCE = """
 define i64 @kernel(ptr %buffers, i64 %start, i64 %stop) {
@@ -176,6 +178,22 @@ def test_a_kernel_runs_without_the_interpreters_lock():
 def test_wrong_assembly_is_a_device_error():
     with pytest.raises(wgfuse.DeviceError, match="LLVM could not compile"):
         cpu_jit.load("define nothing")
+
+
+def test_no_access_to_memory_counts_on_more_than_a_words_alignment(compiled):
+    """With AVX-512, a store of eight doubles would end the process at half of all addresses."""
+
+    def horner(x):
+        total, seen = 0.0, np.zeros(5)
+        for i in range(100):
+            total = seen[i % 5] = total * x + 0.375
+        return total + seen[int(4 * x)]
+
+    xs = np.linspace(0, 1, LEAST_VECTORISED_ROWS)
+    assert wgfuse.fuse(horner).map(xs, device="cpu").tolist() == [horner(x) for x in xs]
+    accesses = re.findall(r"\b(?:load|store) .*", "\n".join(compiled))
+    assert any(line.startswith("store <8 x double>") for line in accesses)
+    assert [line for line in accesses if ", align 4" not in line] == []
 
 
 def test_all_that_kernels_call_is_bound_to_the_c_library():

@@ -191,6 +191,7 @@ class LlvmFunction:
         return self.assign(f"load {self.type(kind, wide)}, {address}, align 4{note}", kind, wide)
 
     def store(self, address: Register, value: Register) -> None:
+        """Unless told, LLVM takes a vector to be aligned to its size, which slots are not."""
         self.lines.append(f"store {value}, {address}, align 4")
 
     def any(self, condition: Register) -> Register:

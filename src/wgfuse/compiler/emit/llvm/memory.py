@@ -49,15 +49,17 @@ class LlvmMemory:
                 starts[local], heap = heap, heap + size
                 continue
             for part in self._parts.get(local, [local]):
-                kind = _element(part, part.type)
-                type = f"[{size} x i8]" if size else code.type(kind, local in self._wide)
-                self._places[part] = place = code.slot(type)
-                zero = code.constant("i8", 0), code.constant("i64", size), Register(code, "i1", "0")
-                code.lines.append(
-                    code.call("void", "llvm.memset.p0.i64", [place, *zero])
-                    if size
-                    else f"store {type} zeroinitializer, {place}"
-                )
+                if size:
+                    place = code.slot(f"[{size} x i8]")
+                    fill = place, code.constant("i8", 0), code.constant("i64", size)
+                    volatile = code.constant("i1", False)
+                    code.lines.append(code.call("void", "llvm.memset.p0.i64", [*fill, volatile]))
+                else:
+                    kind = _element(part, part.type)
+                    zero = Register(code, kind, "zeroinitializer", local in self._wide)
+                    place = code.slot(zero.type)
+                    code.store(place, zero)
+                self._places[part] = place
         if not heap:
             return None
         sizes = [code.constant("i64", heap), code.constant("i64", 1)]
