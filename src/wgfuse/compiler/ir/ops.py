@@ -142,6 +142,8 @@ OPS = {
     # In a team: the second operand as a lane has it, and as the lane `mine ^ first` has it.
     "shuffle": Op(None, _SCALARS, leading=(I32,)),
     "swap": Op(None, NUMBERS, leading=(I32,)),
+    # Its operand, which a whole workgroup has. This one is known to be so, as barriers require.
+    "uniform": Op(lambda x: x, frozenset([BOOL, I32])),
     # The primitives of `Random`, and the tick counter.
     "philox": Op(None, _U32, Type.U32X4),
     "lane": Op(None, _ANY),

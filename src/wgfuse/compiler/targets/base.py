@@ -10,9 +10,12 @@ from typing import ClassVar
 
 from wgfuse.compiler.emit.emitted import Emitted
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.common.contraction import contract_tables
 from wgfuse.compiler.passes.common.dead_code import remove_dead_code
 from wgfuse.compiler.passes.common.exits import lower_exits
 from wgfuse.compiler.passes.common.forgiving import forgive_faults
+from wgfuse.compiler.passes.common.induction import substitute_inductions
+from wgfuse.compiler.passes.common.promotion import promote_elements
 from wgfuse.compiler.passes.common.rerolling import RerollPolicy, reroll
 from wgfuse.compiler.passes.common.simplify import shorten_locals
 from wgfuse.compiler.passes.common.temporaries import remove_temporaries
@@ -72,7 +75,12 @@ class Target(ABC):
             passes.tidy()
         if passes.run(shorten_locals):
             passes.tidy()
+        for step in promote_elements, substitute_inductions:
+            if passes.run(step):
+                passes.tidy()
         if passes.run(remove_temporaries, self.short_array):
+            passes.tidy()
+        if passes.run(contract_tables):
             passes.tidy()
         self._specialise(passes, fast_math)
         if forgiving:

@@ -10,6 +10,7 @@ from wgfuse.compiler.passes.analysis import code_size
 from wgfuse.compiler.passes.common import registers
 from wgfuse.compiler.passes.common.carry import carry_values
 from wgfuse.compiler.passes.common.dead_code import remove_dead_code
+from wgfuse.compiler.passes.common.draws import lower_draws
 from wgfuse.compiler.passes.common.math_forms import choose_forms
 from wgfuse.compiler.passes.common.rerolling import RerollPolicy
 from wgfuse.compiler.passes.common.simplify import simplify
@@ -63,6 +64,8 @@ class GpuTarget(Target):
         passes.run(simplify, unrolling.loops_to_unroll(passes.kernel, tuning))
         passes.run(registers.split_arrays)
         passes.run(remove_dead_code)
+        if passes.run(lower_draws, tuning):
+            passes.tidy()
         passes.run(choose_forms, fast_math)
         passes.run(registers.lift_loads, tuning)
         passes.tidy()
