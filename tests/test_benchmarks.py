@@ -22,6 +22,7 @@ with pytest.MonkeyPatch.context() as patch:
         importlib.import_module,
         ["contest.cases", "contest.oracle", "contest.ours", "peers.styles", "peers.with_numpy"],
     )
+    suite = importlib.import_module("suite")
 
 CASES = [
     cases.Case("acrobot-euler", 2, 30),
@@ -112,3 +113,9 @@ def test_float32_results_do_not_pass_for_float64_ones(monkeypatch):
     assert judge(right, "float64")["agreeing"] == judge(rounded, "float32")["agreeing"] == 1
     with pytest.raises(AssertionError, match="rows agree"):
         judge(np.float64(rounded), "float64")
+
+
+@pytest.mark.parametrize("name", suite.PROGRAMS)
+def test_each_everyday_program_gives_cpythons_results(name):
+    program = suite.PROGRAMS[name]
+    assert wgfuse.fuse(program.function).check(*program.arguments("tiny"), device="cpu", rtol=1e-10)
