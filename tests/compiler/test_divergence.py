@@ -83,8 +83,7 @@ def test_what_would_gain_nothing_is_left_as_it_is():
 
     assert "waiting" not in source_of(sampled, [0.0], RNG)
     for source in source_of(even, [0.0], 9, RNG), source_of(absorbed, [0.0], RNG):
-        assert "waiting" not in source and "var block =" not in source
-    assert "var block =" in source_of(flights, range(8), 40, RNG)
+        assert "waiting" not in source
 
 
 def test_rows_at_work_are_packed_together(real, monkeypatch):

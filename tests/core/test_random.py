@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -5,6 +7,7 @@ from support.oracle import assert_same, in_cpython
 
 import wgfuse
 from wgfuse.core.philox import philox
+from wgfuse.core.random import Purpose
 
 pytestmark = pytest.mark.numeric
 
@@ -15,6 +18,41 @@ def test_philox_gives_the_published_answers():
     assert philox(*[0xFFFFFFFF] * 6) == (0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD)
     digits_of_pi = 0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344, 0xA4093822, 0x299F31D0
     assert philox(*digits_of_pi) == (0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1)
+
+
+def words_in_order(seed, row, wanted):
+    """The stream as version 0.1 had it: single words come from a queue, and blocks go past it."""
+    blocks = (philox(counter, row, 0, Purpose.MAP, seed, 0) for counter in range(len(wanted)))
+    queue = []
+    for whole in wanted:
+        queue += () if whole or queue else next(blocks)
+        yield next(blocks)[0] if whole else queue.pop(0)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_single_words_and_whole_blocks_keep_their_order(seed):
+    chance = random.Random(seed)
+    wanted = [chance.random() < seed / 8 for _ in range(200)]
+    stream = wgfuse.Random(seed).stream(3, "float32")
+    found = [stream.triangular(0, 1, 1) if whole else stream.random() for whole in wanted]
+    units = [int(word >> 8) * 2.0**-24 for word in words_in_order(seed, 3, wanted)]
+    assert found == [np.sqrt(u) if whole else u for u, whole in zip(units, wanted, strict=True)]
+
+
+def test_a_stream_goes_on_past_32_bits_and_then_ends(device):
+    def late(i, rng, position, sampling):
+        rng._position = position  # It would take minutes to draw so many.
+        return rng.random(3).sum() + (rng.weibull(1.0) > 99 if sampling else 0)
+
+    fused, rng, last = wgfuse.fuse(late), wgfuse.Random(0), 2**34 - 4
+    for args in (2**31 - 2, False), (last - 3, False), (last - 7, True):
+        actual = fused.map(range(2), rng, *args, device=device)
+        assert_same(actual, in_cpython(late, range(2), rng, *args), rtol=0, atol=0)
+    for args in (last - 2, False), (last - 6, True):
+        with pytest.raises(OverflowError, match="used up its stream"):
+            fused.map(range(2), rng, *args, device=device)
+        with pytest.raises(OverflowError, match="used up its stream"):
+            late(0, rng.stream(0), *args)
 
 
 def exact_draws(i, rng, high):

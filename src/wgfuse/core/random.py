@@ -15,13 +15,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, SupportsInt
 import numpy as np
 
 from wgfuse.core import checks, sampling
-from wgfuse.core.philox import below, philox, rounded
+from wgfuse.core.philox import WORDS, below, low_bits, philox, rounded, runs_out, word_at
 from wgfuse.core.precision import all_floats_are_single, precision_of
 
 Size = int | tuple[int, ...] | None
 
 _LOW_BITS = 2**30  # Added to a purpose, it gives the counter of the last bits of float64 draws.
-_NO_WORDS = (None,) * 4
 _SINGLE_SLACK = 1e-5  # How far from 1 probabilities may add up to, if every float is a float32.
 
 
@@ -112,12 +111,15 @@ class Stream:
         purpose: int,
         single: bool = False,
     ) -> None:
-        self._identity = (row, generation, purpose, *key)
+        head, tail = (low_bits(row), low_bits(generation)), (low_bits(key[0]), low_bits(key[1]))
+        self._identity = (*head, low_bits(purpose), *tail)
+        self._low_identity = (*head, low_bits(purpose) | _LOW_BITS, *tail)
         self._single = single or all_floats_are_single()
-        self._blocks = np.uint32(0)
-        self._words: tuple[np.uint32, ...] = (np.uint32(0),) * 4
-        self._low_words: tuple[np.uint32 | None, ...] = _NO_WORDS if self._single else self._words
-        self._unused = np.int32(0)
+        # A word is a function of its position, so the passes of a loop that each take the same
+        # number of words do not depend on each other.
+        self._position = 0  # The number of single words that have been taken.
+        self._skipped = 0  # The number of whole blocks that samplers have taken.
+        self._first = self._earlier = np.uint32(0)  # As `word_at` explains them.
 
     def random(self, size: Size = None) -> Any:
         """Draws uniformly from [0, 1), in steps of `2**-53`, or of `2**-24` in float32."""
@@ -171,7 +173,7 @@ class Stream:
 
     def rayleigh(self, scale: Any = 1.0, size: Size = None) -> Any:
         """Draws from the Rayleigh distribution whose mode is `scale`."""
-        return _shifted(lambda: math.sqrt(2 * self._decay()), -0.0, scale, size)
+        return _shifted(lambda: float(np.sqrt(2 * self._decay())), -0.0, scale, size)
 
     def standard_cauchy(self, size: Size = None) -> Any:
         """Draws from the Cauchy distribution with median 0 and half width 1."""
@@ -339,7 +341,7 @@ class Stream:
         shape, source = _size_for(size, *given), self._source()
         if shape is None:
             return sampler(source, *given)
-        draws: Any = np.empty(shape, dtype)
+        draws = sampling.unwritten(shape, dtype)
         columns = [np.broadcast_to(p, draws.shape).reshape(-1) if np.ndim(p) else p for p in given]
         flat = draws.reshape(-1)
         for i in range(len(flat)):
@@ -347,7 +349,7 @@ class Stream:
         return draws
 
     def _between(self, first: int, last: int) -> int:
-        high, low = self._word()[0], self._word()[0]
+        (high, _), (low, _) = self._two_words()
         if first < -(2**31) or last >= 2**31:
             return self._far_between(first, last, np.uint64(high) << 32 | np.uint64(low))
         if first >= 0:
@@ -364,41 +366,50 @@ class Stream:
         for places in 1, 2, 4, 8, 16, 32:
             mask |= mask >> places
         while bits & mask > reach:
-            words = self._block()
+            words = self._source().block()
             bits = np.uint64(words[0][0]) << 32 | np.uint64(words[1][0])
         return int(np.add(start, bits & mask).astype(np.int64))
 
-    def _leading_block(self) -> tuple[np.uint32, ...]:
-        if self._blocks == 0xFFFFFFFF:
+    def _require(self, words: int) -> None:
+        if runs_out(self._position, self._skipped, words):
             raise OverflowError("this row has used up its stream, which has 2**34 words")
-        words = philox(self._blocks, *self._identity)
-        self._blocks += 1
-        return words
-
-    def _low_block(self) -> tuple[np.uint32 | None, ...]:
-        row, generation, purpose, *key = self._identity
-        if self._single:
-            return _NO_WORDS
-        return philox(self._blocks, row, generation, purpose | _LOW_BITS, *key)
-
-    def _block(self) -> tuple[sampling.Word, ...]:
-        low = self._low_block()
-        return tuple(zip(self._leading_block(), low, strict=True))
 
     def _source(self) -> sampling.Source:
+        """For a sampler, whose blocks leave a gap in the counters of the single words.
+
+        The rest of a block that single words have begun still comes first, once it is done.
+        """
+        begun = low_bits(self._position >> 2) + low_bits(self._position & 3 != 0)
+        gap = low_bits(self._skipped)
+        self._earlier = self._earlier if begun == self._first else gap
+        self._first = begun
         return sampling.Source(self._block, self._single)
 
+    def _block(self) -> tuple[sampling.Word, ...]:
+        self._require(WORDS)
+        counter = self._first + low_bits(self._skipped)
+        self._skipped += 1
+        rest = (None,) * WORDS if self._single else philox(counter, *self._low_identity)
+        return tuple(zip(philox(counter, *self._identity), rest, strict=True))
+
+    def _advance(self, words: int) -> int:
+        """Moves on by so many single words, and returns the position of the first."""
+        self._require(words)
+        start = self._position
+        self._position += words
+        return start
+
+    def _word_at(self, position: int) -> sampling.Word:
+        gaps = self._first, self._earlier, self._skipped
+        rest = None if self._single else word_at(*gaps, *self._low_identity, position)
+        return word_at(*gaps, *self._identity, position), rest
+
     def _word(self) -> sampling.Word:
-        if self._unused == 0:  # With one block to a branch, a GPU's threads can share the making.
-            self._low_words = self._low_block()
-        if self._unused == 0:
-            self._words = self._leading_block()
-            self._unused = np.int32(4)
-        word = self._words[0], self._low_words[0]
-        self._words = (*self._words[1:], self._words[3])
-        self._low_words = (*self._low_words[1:], self._low_words[3])
-        self._unused -= 1
-        return word
+        return self._word_at(self._advance(1))
+
+    def _two_words(self) -> tuple[sampling.Word, sampling.Word]:
+        start = self._advance(2)
+        return self._word_at(start), self._word_at(start + 1)
 
     def _unit(self) -> float:
         return sampling.unit(self._word())
@@ -411,7 +422,7 @@ class Stream:
         return -math.log(max(self._decay(), 2.0**-26 if self._single else 2.0**-55))
 
     def _gaussian(self) -> float:
-        return sampling.gaussian(self._word(), self._word())
+        return sampling.gaussian(*self._two_words())
 
 
 def _size_for(size: Size, *parameters: Any) -> Size:
@@ -435,7 +446,7 @@ def _shifted(draw: Callable[[], float], loc: Any, scale: Any, size: Size) -> Any
 def _fill(draw: Callable[[], Any], size: Size, dtype: type) -> Any:
     if size is None:
         return draw()
-    draws: Any = np.empty(size, dtype)
+    draws = sampling.unwritten(size, dtype)
     flat = draws.reshape(-1)
     for i in range(len(flat)):
         flat[i] = draw()

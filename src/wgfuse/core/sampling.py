@@ -43,6 +43,16 @@ def _exp(x: float) -> float:
     return float(np.exp(x))
 
 
+def cosine(angle: float) -> float:
+    """`math`'s, to the last bit, but a kernel does not check that the angle is finite."""
+    return math.cos(angle)
+
+
+def unwritten(shape: Any, dtype: type) -> Any:
+    """`np.empty`, which a kernel does not clear. The caller must write every element."""
+    return np.empty(shape, dtype)
+
+
 def unit(word: Word) -> float:
     """Uniform on [0, 1), in steps of 2**-24 or 2**-53."""
     leading, rest = word
@@ -70,7 +80,7 @@ def decay(word: Word) -> float:
 
 def gaussian(first: Word, second: Word) -> float:
     """Box and Muller's transform."""
-    return math.sqrt(2 * decay(first)) * math.cos(math.tau * unit(second))
+    return _sqrt(2 * decay(first)) * cosine(math.tau * unit(second))
 
 
 def _log1p(source: Source, x: float) -> float:

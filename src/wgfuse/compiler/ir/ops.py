@@ -146,6 +146,8 @@ OPS = {
     "uniform": Op(lambda x: x, frozenset([BOOL, I32])),
     # The primitives of `Random`, and the tick counter.
     "philox": Op(None, _U32, Type.U32X4),
+    # One word of a stream, as `word_at` gives it. `lower_draws` turns these into blocks.
+    "draw": Op(None, frozenset([I32, I64]), U32, leading=(U32,) * 8),
     "lane": Op(None, _ANY),
     "below": Op(below, _U32),
     # Its operand, which the driver's optimiser cannot see through.
@@ -163,9 +165,9 @@ OPS = {
     "called": Op(None, _ANY, BOOL),  # Whether the CPU runner is waiting for a `Pause`.
 }
 
-# The elementary functions, each of which takes many instructions.
+# The elementary functions and the draw, each of which takes many instructions.
 COSTLY = {"sin", "cos", "sincos", "sincos_small", "tanh", "exp", "log", "pow", "atan2"}
-COSTLY |= {"sincos_fast", "sincos_native", "tanh_fast"}
+COSTLY |= {"sincos_fast", "sincos_native", "tanh_fast", "draw"}
 
 SMALL_ANGLE = {F32: 2.0**13, F64: 2.0**17}  # The most that `sincos_small` takes.
 MODERATE_DIVISOR = 2.0**126  # The most that `div_moderate` takes. Its reciprocal is not subnormal.

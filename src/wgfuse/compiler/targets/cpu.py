@@ -8,6 +8,7 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis import code_size
 from wgfuse.compiler.passes.common.carry import carry_values
 from wgfuse.compiler.passes.common.dead_code import remove_dead_code
+from wgfuse.compiler.passes.common.draws import lower_draws
 from wgfuse.compiler.passes.common.math_forms import choose_forms
 from wgfuse.compiler.passes.common.registers import split_arrays
 from wgfuse.compiler.passes.common.rerolling import RerollPolicy
@@ -34,6 +35,8 @@ class CpuTarget(Target):
         """Loops stay loops, which LLVM unrolls as it sees fit."""
         passes.run(split_arrays)
         passes.run(remove_dead_code)
+        if passes.run(lower_draws, self.tuning, lockstep=False):
+            passes.tidy()
         passes.run(choose_forms, fast_math=False)
         passes.run(simplify)
         passes.run(carry_values)

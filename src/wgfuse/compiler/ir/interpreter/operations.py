@@ -10,7 +10,7 @@ import numpy as np
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import LANES, MODERATE_DIVISOR, OPS, SMALL_ANGLE
-from wgfuse.core.philox import philox
+from wgfuse.core.philox import philox, word_at
 
 JUNK_BYTE = 0x5A  # As an index it is out of range, and as a float it is large but finite.
 
@@ -43,6 +43,7 @@ _UNFOLDED: dict[str, Function] = {
     "sincos_native": _sincos,
     "mul_add": lambda a, b, c: a * b + c,
     "philox": lambda *words: tuple(map(int, philox(*words))),
+    "draw": word_at,
     "lane": lambda vector, lane: vector[lane],
     "vector": lambda *lanes: lanes,
 }

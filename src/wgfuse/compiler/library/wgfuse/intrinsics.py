@@ -1,4 +1,4 @@
-"""The IR for each function of `compiler/intrinsics.py` and `core/philox.py`."""
+"""The IR for each function of `compiler/intrinsics.py`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 
 from wgfuse.compiler import intrinsics
-from wgfuse.compiler.dtypes import FLOAT64, UINT32
+from wgfuse.compiler.dtypes import FLOAT64
 from wgfuse.compiler.frontend import results
 from wgfuse.compiler.frontend.memory import arrays
 from wgfuse.compiler.frontend.numbers import scalars
@@ -18,7 +18,7 @@ from wgfuse.compiler.frontend.values import Access, Array, Number, Scalar, is_sc
 from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.registry import handles
-from wgfuse.core import philox
+from wgfuse.compiler.library.wgfuse.random import words_of
 from wgfuse.core.precision import all_floats_are_single
 
 
@@ -51,22 +51,6 @@ def _halt(cx: Context) -> None:
     cx.store(ir.DONE, ir.const(ir.U32, 1))
 
 
-def _words(cx: Context, values: tuple[Scalar, ...]) -> list[ir.Operand]:
-    words = (scalars.cast(cx, scalars.as_kind(value, True), UINT32) for value in values)
-    return [scalars.operand(cx, word, UINT32) for word in words]
-
-
-@handles(philox.philox)
-def _philox(cx: Context, *counter_and_key: Scalar) -> tuple[Number, ...]:
-    block = cx.op("philox", *_words(cx, counter_and_key))
-    return tuple(Number(cx.op("lane", block, ir.const(ir.I32, i))) for i in range(4))
-
-
-@handles(philox.below)
-def _below(cx: Context, *words: Scalar) -> Number:
-    return Number(cx.op("below", *_words(cx, words)))
-
-
 @handles(all_floats_are_single)
 def _all_floats_are_single(cx: Context) -> bool:
     return cx.formats.precision == "float32"
@@ -96,7 +80,7 @@ def _low_word(cx: Context, x: Scalar) -> Scalar:
 def _from_words(cx: Context, low: Scalar, high: Scalar) -> Scalar:
     if scalars.known(low, high):
         return intrinsics.from_words(low, high)
-    return Number(cx.op("f64_from_words", *_words(cx, (low, high))), frozenset([np.float64]))
+    return Number(cx.op("f64_from_words", *words_of(cx, (low, high))), frozenset([np.float64]))
 
 
 @handles(intrinsics.bit_window)
@@ -106,7 +90,7 @@ def _bit_window(cx: Context, table: int, start: Scalar, count: int) -> tuple[Num
     def word(value: int) -> ir.Const:
         return ir.const(ir.U32, value)
 
-    (first,), stages = _words(cx, (start,)), (table.bit_length() // 32).bit_length()
+    (first,), stages = words_of(cx, (start,)), (table.bit_length() // 32).bit_length()
     words: list[ir.Operand] = [word(table >> 32 * i) for i in range(count + 2**stages)]
     for stage in reversed(range(stages)):
         stays = cx.op("eq", cx.op("and", first, word(32 << stage)), word(0))

@@ -38,6 +38,8 @@ class SizeModel(NamedTuple):
                 return 1 if variable else self.word * value.type.words
             case ir.Let(_, "philox"):
                 return _PHILOX
+            case ir.Let(_, "draw"):  # Some share a block, and others each need their own.
+                return _PHILOX // 2
             case ir.Let(result, op):
                 wide, divides = ir.on_float64(statement), op in ("mod", "floordiv", "umod", "udiv")
                 if op in COSTLY or op in ("log2", "log10") or (divides and result.type.floating):

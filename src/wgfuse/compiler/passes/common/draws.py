@@ -1,10 +1,311 @@
-"""Turns draws of single words into blocks of four."""
+"""Turns draws of single words into as few Philox blocks as possible.
+
+A block has four words. Draws that lie within four words of each other form a group, which makes at
+most one new block. If it is known where in a block the group starts, each draw is just a lane of
+that. If not, as when threads have drawn different numbers of words, the group selects its words
+from the new block and from the last one, which is kept in variables. So threads that are out of
+step still make their blocks together. A short loop is first unrolled until a pass takes whole
+blocks.
+
+A kept block is used only if its counter is the one that is wanted, so no draw can change.
+"""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import NamedTuple
+
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.ir.nodes import I32, U32, ZERO, Operand, Statement, Value
+from wgfuse.compiler.ir.ops import append, load
+from wgfuse.compiler.passes.analysis import code_size
+from wgfuse.compiler.passes.analysis.evolution import Evolution, difference
+from wgfuse.compiler.passes.analysis.indices import AffineIndex
+from wgfuse.compiler.passes.analysis.invariants import Invariants
+from wgfuse.compiler.passes.common.simplify import simplify
+from wgfuse.core.philox import WORDS
 from wgfuse.core.tuning import Tuning
 
+# What unrolling may add to one loop, and to a kernel, in the units of `code_size`.
+LOOP_BUDGET, KERNEL_BUDGET = 800, 3_000
+ON_HARDWARE = 2  # So many times both of those. A GPU's driver compiles faster than LLVM.
 
-def lower_draws(kernel: ir.Kernel, tuning: Tuning) -> bool:
-    return False
+Code = list[Statement]
+Words = list[Operand]
+
+_NO_BLOCK = ir.const(U32, ir.UINT_MAX)  # A stream ends before this counter.
+
+
+class _Draw(NamedTuple):
+    """The operands of a `draw`, which `word_at` explains."""
+
+    gaps: tuple[Operand, ...]
+    identity: tuple[Operand, ...]
+    position: Operand
+
+
+def _parts(draw: ir.Let) -> _Draw:
+    return _Draw(draw.args[:3], draw.args[3:-1], draw.args[-1])
+
+
+def _draws(block: Code) -> list[ir.Let]:
+    return [each for each in ir.walk(block) if isinstance(each, ir.Let) and each.op == "draw"]
+
+
+def lower_draws(kernel: ir.Kernel, tuning: Tuning, lockstep: bool = True) -> bool:
+    """`lockstep` says that a thread pays for each branch that its neighbours take."""
+    if not _draws(kernel.body):
+        return False
+    if _unroll_loops(kernel, tuning):
+        kernel.body[:] = simplify(kernel).body
+    _Lowering(kernel, lockstep).run()
+    return True
+
+
+# Unrolling
+
+
+def _unroll_loops(kernel: ir.Kernel, tuning: Tuning) -> bool:
+    evolution, scale = Evolution(kernel.body, low_words=True), ON_HARDWARE if tuning.hardware else 1
+    candidates: list[tuple[int, int, ir.For | ir.Loop]] = []
+    for loop in evolution.steps:
+        assert isinstance(loop, ir.For | ir.Loop)
+        innermost = not any(each in evolution.steps for each in ir.walk(loop.body))
+        if innermost and (times := _passes_to_a_block(loop, evolution)) > 1:
+            draws = set(_draws(loop.body))
+            rest = (each for each in ir.walk(loop.body) if each not in draws)
+            size = sum(code_size.FOR_GPU.own(kernel, each) for each in rest)
+            candidates.append((size * (times - 1), times, loop))
+    unrolled: dict[Statement, Code] = {}
+    total = 0
+    for growth, times, loop in sorted(candidates, key=lambda each: each[0]):
+        if growth <= scale * LOOP_BUDGET and (total := total + growth) <= scale * KERNEL_BUDGET:
+            unrolled[loop] = _unrolled(loop, times)
+    ir.splice(kernel.body, unrolled)
+    return bool(unrolled)
+
+
+def _passes_to_a_block(loop: ir.For | ir.Loop, evolution: Evolution) -> int:
+    """After so many passes, its draws are at the same places in their blocks again."""
+    if not (draws := _draws(loop.body)) or ir.diverts(loop.body):
+        return 1
+    invariants, stride = Invariants(loop), WORDS
+    steps = dict(evolution.steps[loop].values())
+    if isinstance(loop, ir.For):
+        steps[loop.index] = AffineIndex({}, 1)
+    for gaps, identity, position in map(_parts, draws):
+        step = AffineIndex({})
+        for term, factor in evolution.form(position).terms.items():
+            if term in steps:
+                step = step.plus(steps[term].times(factor))
+        if not step.terms and all(map(invariants.has, (*gaps, *identity))):
+            stride = math.gcd(stride, step.constant)
+    return WORDS // stride
+
+
+def _unrolled(loop: ir.For | ir.Loop, times: int) -> Code:
+    """A `For` leaves between two copies of its body, if its count is not a multiple of `times`."""
+    body, out = Code(), Code()
+    if isinstance(loop, ir.Loop):
+        loop.body = [each for _ in range(times) for each in copied(loop.body, {})]
+        return [loop]
+    outer, label = Value(I32), ir.Label()
+    first = append(body, "mul", outer, ir.const(I32, times))
+    for turn in range(times):
+        index = append(body, "add", first, ir.const(I32, turn))
+        if turn:
+            body.append(ir.If(append(body, "le", loop.count, index), [ir.Exit(label)]))
+        body += copied(loop.body, {loop.index: index})
+    # Unsigned, the sum cannot overflow.
+    count = append(out, "to_u32", append(out, "max", loop.count, ZERO))
+    count = append(out, "shr", append(out, "add", count, _word(times - 1)), _word(times // 2))
+    whole = ir.For(outer, append(out, "to_i32", count), body, born=loop.born)
+    return [*out, ir.Block([whole], label)]
+
+
+# Blocks
+
+
+def _word(value: int) -> ir.Const:
+    return ir.const(U32, value)
+
+
+class _KeptBlock:
+    """The last block of a stream, and its counter."""
+
+    def __init__(self, identity: tuple[Operand, ...]) -> None:
+        self._identity = identity
+        self._counter = ir.Local(U32, None, "counter")
+        self._words = [ir.Local(U32, None, "word") for _ in range(WORDS)]
+
+    def emptied(self) -> Code:
+        return self.holding(_NO_BLOCK, [_word(0)] * WORDS)
+
+    def holding(self, counter: Operand, words: Words) -> Code:
+        pairs = zip([self._counter, *self._words], [counter, *words], strict=True)
+        return [ir.Store(variable, ZERO, value) for variable, value in pairs]
+
+    def made(self, out: Code, counter: Operand) -> Words:
+        block = append(out, "philox", counter, *self._identity)
+        return [append(out, "lane", block, ir.const(I32, lane)) for lane in range(WORDS)]
+
+    def fetched(self, out: Code, counter: Operand, needed: Operand = ir.TRUE) -> Words:
+        """That block, which is made only if it is `needed` and is not the one that is kept."""
+        missing = append(out, "not", append(out, "eq", load(out, self._counter), counter))
+        anew = Code()
+        anew += self.holding(counter, self.made(anew, counter))
+        out.append(ir.If(append(out, "and", needed, missing), anew))
+        return [load(out, word) for word in self._words]
+
+
+@dataclass
+class _Group:
+    """Draws that come after the first on every path, and lie within a few words of it."""
+
+    first: ir.Let
+    lanes: range  # Where in its block the first may be.
+    offsets: dict[ir.Let, tuple[int, int]]  # The least and the most that each is past the first.
+
+    @property
+    def room(self) -> int:
+        """If blocks begin at known places, a group ends with its block."""
+        return WORDS - self.lanes[0] if len(self.lanes) == 1 else WORDS
+
+
+class _Lowering:
+    def __init__(self, kernel: ir.Kernel, lockstep: bool) -> None:
+        self._body, self._lockstep = kernel.body, lockstep
+        self._evolution = Evolution(kernel.body, low_words=True)
+        self._groups: list[_Group] = []
+        self._followed: set[ir.Let] = set()  # Another of the group is sure to come after these.
+        self._kept: dict[Hashable, _KeptBlock] = {}
+        self._stretches: dict[Hashable, list[dict[Value, int]]] = {}
+        self._definitions: dict[Operand, tuple[int, Statement]] = {}
+        for place, statement in enumerate(ir.walk(kernel.body)):
+            match statement:
+                case ir.Let(value) | ir.Load(value) | ir.For(value):
+                    self._definitions[value] = place, statement
+        self._resets: dict[Statement | None, Code] = {}
+
+    def run(self) -> None:
+        self._gather(self._body, [])
+        changes: dict[Statement, Code] = {}
+        for group in self._groups:
+            changes |= self._lowered(group)
+        for statement, resets in self._resets.items():
+            if statement is None or isinstance(statement, ir.For):
+                (statement.body if statement else self._body)[:0] = resets
+            else:
+                changes[statement] = changes.get(statement, [statement]) + resets
+        ir.splice(self._body, changes)
+
+    def _gather(self, block: Code, visible: list[_Group]) -> None:
+        visible = visible[-WORDS:] if self._lockstep else [g for g in visible if len(g.lanes) == 1]
+        latest: dict[ir.Let, ir.Let] = {}  # Of each group, since the last branch.
+        for statement in block:
+            if isinstance(statement, ir.Let) and statement.op == "draw":
+                group = self._group_for(statement, visible)
+                self._followed.add(latest.get(group.first, statement))
+                self._followed.discard(statement)
+                latest[group.first] = statement
+            for inner in ir.blocks(statement):
+                latest = {}
+                self._gather(inner, [] if isinstance(statement, ir.For | ir.Loop) else visible)
+
+    def _group_for(self, draw: ir.Let, visible: list[_Group]) -> _Group:
+        evolution = self._evolution
+        position = evolution.form(draw.args[-1])
+        for group in reversed(visible[-2 * WORDS :]):
+            if group.first.args[:-1] == draw.args[:-1]:
+                offset = evolution.bounds(
+                    difference(position, evolution.form(group.first.args[-1]))
+                )
+                if offset and offset[0] >= 0 and offset[1] < group.room:
+                    group.offsets[draw] = offset
+                    return group
+        group = _Group(draw, evolution.residues(position, WORDS), {draw: (0, 0)})
+        self._groups.append(group)
+        visible.append(group)
+        return group
+
+    def _kept_for(self, draw: _Draw) -> _KeptBlock:
+        """A loop may read several stretches of a stream side by side, and each keeps its block."""
+        terms, stretch = self._evolution.form(draw.position).terms, 0
+        sources = [self._definitions[term] for term in terms if term in self._definitions]
+        if loops := [each for each in sources if isinstance(each[1], ir.For)]:
+            seen = self._stretches.setdefault((draw.identity, max(loops)[0]), [])
+            seen += [terms] * (terms not in seen)
+            stretch = seen.index(terms)
+        if (key := (draw.identity, stretch)) not in self._kept:
+            kept = self._kept[key] = _KeptBlock(draw.identity)
+            # Whenever any of the identity is computed again, so is the last of it.
+            sources = [self._definitions[x] for x in set(draw.identity) if x in self._definitions]
+            self._resets.setdefault(max(sources)[1] if sources else None, []).extend(kept.emptied())
+        return self._kept[key]
+
+    def _lowered(self, group: _Group) -> dict[Statement, Code]:
+        """The words come from the block that has the group's last, and from the one before it."""
+        draw, out = _parts(group.first), Code()
+        kept, reach = self._kept_for(draw), max(high for _, high in group.offsets.values())
+        ends = sorted((lane + reach) % WORDS for lane in group.lanes)
+        number, end = _place(out, draw.position, reach)
+        counter = older_counter = _counter(out, draw.gaps, number)
+        older: Words = [_word(0)] * WORDS
+        if straddles := ends[0] < reach:
+            older_counter = _counter(out, draw.gaps, append(out, "sub", number, _word(1)))
+            older = kept.fetched(out, older_counter, append(out, "lt", end, _word(reach)))
+        newer = kept.made(out, counter) if ends[-1] <= reach else kept.fetched(out, counter)
+        words = _shifted(out, (older + newer)[WORDS - reach :], end, ends, reach + 1)
+
+        changes: dict[Statement, Code] = {}
+        for each, (low, high) in group.offsets.items():
+            code = changes[each] = out if each is group.first else []
+            offset: Operand = _word(low)
+            if low < high:
+                pair = (append(code, "to_u32", x) for x in (each.args[-1], draw.position))
+                offset = append(code, "sub", *pair)
+            word = words[low]
+            for other in range(low + 1, high + 1):
+                is_other = append(code, "eq", offset, _word(other))
+                word = append(code, "select", is_other, words[other], word)
+            code.append(ir.Let(each.result, "or", (word, _word(0))))
+            if each not in self._followed:  # The next group will want the block that has this word.
+                behind: Operand = ir.FALSE
+                if straddles:
+                    behind = append(code, "lt", append(code, "add", end, offset), _word(reach))
+                pairs = zip([older_counter, *older], [counter, *newer], strict=True)
+                chosen = [append(code, "select", behind, *pair) for pair in pairs]
+                code += kept.holding(chosen[0], chosen[1:])
+        return changes
+
+
+def _place(out: Code, position: Operand, offset: int) -> tuple[Operand, Operand]:
+    """The number of the block that has the word so far past a position, and that word's lane."""
+    if position.type is I32:
+        position = append(out, "to_u32", position)
+    position = append(out, "add", position, ir.const(position.type, offset))
+    number = append(out, "shr", position, ir.const(position.type, 2))
+    if position.type is not U32:
+        number, position = append(out, "to_u32", number), append(out, "to_u32", position)
+    return number, append(out, "and", position, _word(WORDS - 1))
+
+
+def _counter(out: Code, gaps: tuple[Operand, ...], number: Operand) -> Operand:
+    first, earlier, skipped = gaps
+    gap = append(out, "select", append(out, "lt", number, first), earlier, skipped)
+    return append(out, "add", number, gap)
+
+
+def _shifted(out: Code, words: Words, by: Operand, options: list[int], count: int) -> Words:
+    """So many of the words from number `by` on, which is one of `options`: a barrel shifter."""
+    for bit in 2, 1:
+        if len({option & bit for option in options}) == 1:
+            words = words[options[0] & bit :]
+        else:
+            stays = append(out, "eq", append(out, "and", by, _word(bit)), _word(0))
+            pairs = zip(words, words[bit:], strict=False)
+            words = [append(out, "select", stays, *pair) for pair in pairs]
+    return words[:count]
