@@ -1,0 +1,273 @@
+"""Proves linear inequalities between integers, where intervals alone cannot.
+
+In `for j in range(i)`, or after a check of `i < n`, what is known relates one number to another.
+The prover gathers such facts, adds the opposite of its goal, and looks for a contradiction by
+Fourier-Motzkin elimination. It splits cases on `min`, `max` and `select`.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.analysis import ranges
+from wgfuse.compiler.passes.analysis.indices import AffineIndex
+
+# A proof that would need more than these is given up.
+MAX_CONDITIONS = 48  # The latest ones on the way to a statement.
+MAX_TERMS = 12
+MAX_SPLITS = 6
+MAX_INEQUALITIES = 120
+MAX_DEPTH = 24  # Of the operations that one sum or condition is made from.
+
+# One of these cases holds. In each, every sum is zero or more.
+Cases = list[list[AffineIndex]]
+UNKNOWN: Cases = [[]]
+
+
+def constant(number: int) -> AffineIndex:
+    return AffineIndex({}, number)
+
+
+def minus(a: AffineIndex, b: AffineIndex, less: int = 0) -> AffineIndex:
+    return a.plus(b.times(-1)).plus(constant(-less))
+
+
+class _Path(NamedTuple):
+    """The conditions under which a statement is reached, as a linked list."""
+
+    condition: ir.Operand
+    holds: bool
+    earlier: _Path | None
+
+
+class Prover:
+    """It works on demand, so a kernel must not change while questions are asked about it."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self._paths: dict[ir.Statement, _Path | None] = {}
+        self._definitions: dict[ir.Operand, ir.Let | ir.For] = {}
+        self._depths: dict[ir.Operand, int] = {}
+        self._intervals: dict[ir.Operand, ranges.Interval | None] = {}
+        self._sums: dict[ir.Operand, AffineIndex] = {}
+        self._cases: dict[tuple[ir.Operand, bool], Cases] = {}
+        self._meanings: dict[ir.Value, list[Cases]] = {}
+        self._visit(kernel.body, None)
+
+    def _visit(self, block: list[ir.Statement], path: _Path | None) -> None:
+        for statement in block:
+            self._paths[statement] = path
+            match statement:
+                case ir.Let(result, op, args) if result.type in ranges.FULL:
+                    self._intervals[result] = ranges.interval(op, result.type, args, self.interval)
+                    depth = 1 + max((self._depths.get(arg, 0) for arg in args), default=0)
+                    if depth <= MAX_DEPTH:
+                        self._definitions[result], self._depths[result] = statement, depth
+                case ir.Check(failed):
+                    path = _Path(failed, False, path)
+                case ir.If(condition, then, otherwise):
+                    self._visit(then, _Path(condition, True, path))
+                    self._visit(otherwise, _Path(condition, False, path))
+                    if ir.diverts(then) or ir.diverts(otherwise):
+                        path = _Path(condition, ir.diverts(otherwise), path)
+                case ir.For(index, count, body):
+                    self._definitions[index] = statement
+                    self._intervals[index] = 0, max(self._bounds(count)[1] - 1, 0)
+                    self._visit(body, _Path(index, True, path))
+                case ir.Loop(body) | ir.Block(body):
+                    self._visit(body, path)
+
+    def interval(self, operand: ir.Operand) -> ranges.Interval | None:
+        """What holds anywhere, with no proof."""
+        if isinstance(operand, ir.Const) and operand.type in ranges.FULL:
+            return int(operand.value), int(operand.value)
+        return self._intervals.get(operand) or ranges.FULL.get(operand.type)
+
+    def _bounds(self, integer: ir.Operand) -> ranges.Interval:
+        return self.interval(integer) or ir.LIMITS[integer.type]
+
+    def _span(self, total: AffineIndex) -> ranges.Interval:
+        ends = [sorted(k * end for end in self._bounds(term)) for term, k in total.terms.items()]
+        low, high = (total.constant + sum(each[side] for each in ends) for side in (0, 1))
+        return low, high
+
+    # Questions
+
+    def sum_of(self, integer: ir.Operand) -> AffineIndex:
+        """An exact sum of multiples. An operation that may wrap is a term of its own."""
+        if isinstance(integer, ir.Const):
+            return constant(integer.value)
+        if integer not in self._sums:
+            let = self._definitions.get(integer)
+            found = self._through(let) if isinstance(let, ir.Let) else None
+            if not (let and found and self.within(found, *ir.LIMITS[integer.type], let)):
+                found = AffineIndex({integer: 1})
+            self._sums[integer] = found
+        return self._sums[integer]
+
+    def proves(self, total: AffineIndex, at: ir.Statement) -> bool:
+        """Whether a sum is certain to be zero or more, whenever that statement is reached."""
+        low, high = self._span(total)
+        return low >= 0 or (high >= 0 and self._refutes([minus(constant(-1), total)], at))
+
+    def within(self, total: AffineIndex, low: int, high: int, at: ir.Statement) -> bool:
+        above, below = minus(total, constant(low)), minus(constant(high), total)
+        return self.proves(above, at) and self.proves(below, at)
+
+    def most(self, total: AffineIndex, limit: int, at: ir.Statement) -> int | None:
+        """The least bound above a sum that it can prove, from `-limit` to `limit`."""
+        low, high = self._span(total)
+        if not self.proves(minus(constant(limit), total), at):
+            return None
+        low, high = max(low, -limit), max(min(high, limit), -limit)
+        while low < high:
+            middle = (low + high) // 2
+            if self.proves(minus(constant(middle), total), at):
+                high = middle
+            else:
+                low = middle + 1
+        return high
+
+    def rules_out(self, condition: ir.Operand, holds: bool, at: ir.Statement) -> bool:
+        cases = self._cases_of(condition, holds)
+        return all(case and self._refutes(case, at) for case in cases)
+
+    # Facts
+
+    def _through(self, let: ir.Let) -> AffineIndex | None:
+        match let.op, let.args:
+            case "add", (a, b):
+                return self.sum_of(a).plus(self.sum_of(b))
+            case "sub", (a, b):
+                return minus(self.sum_of(a), self.sum_of(b))
+            case "mul", (a, ir.Const() as factor):
+                return self.sum_of(a).times(factor.value).plus(constant(0))
+            case "to_i32" | "to_i64", (a,) if a.type.signed:
+                total = self.sum_of(a)  # The terms of an index must be fit to compute one from.
+                fit = let.op == "to_i64" or all(term.type is ir.I32 for term in total.terms)
+                return total if fit else None
+        return None
+
+    def _cases_of(self, condition: ir.Operand, holds: bool) -> Cases:
+        if (condition, holds) not in self._cases:
+            cases = self._compared(condition, holds)
+            self._cases[condition, holds] = cases if len(cases) <= MAX_SPLITS else UNKNOWN
+        return self._cases[condition, holds]
+
+    def _compared(self, condition: ir.Operand, holds: bool) -> Cases:
+        match self._definitions.get(condition):
+            case ir.For(index, count):  # It stands for being inside that loop.
+                return [[minus(self.sum_of(count), self.sum_of(index), 1)]]
+            case ir.Let(_, "not", (inner,)):
+                return self._cases_of(inner, not holds)
+            case ir.Let(_, "and" | "or" as op, parts):
+                first, second = (self._cases_of(part, holds) for part in parts)
+                if holds == (op == "and"):
+                    return [one + other for one in first for other in second]
+                return first + second
+            case ir.Let(_, op, (left, right)) if left.type.signed:
+                a, b = self.sum_of(left), self.sum_of(right)
+                if op in ("lt", "le"):
+                    return [[minus(b, a, op == "lt") if holds else minus(a, b, op == "le")]]
+                if op == "eq":
+                    return [_equal(a, b)] if holds else [[minus(a, b, 1)], [minus(b, a, 1)]]
+                if op in ("add_overflows", "sub_overflows"):
+                    total = a.plus(b) if op == "add_overflows" else minus(a, b)
+                    low, high = map(constant, ir.LIMITS[left.type])
+                    if holds:
+                        return [[minus(low, total, 1)], [minus(total, high, 1)]]
+                    return [[minus(total, low), minus(high, total)]]
+        return UNKNOWN
+
+    def _meaning(self, term: ir.Value) -> list[Cases]:
+        """What a term's own definition says of it."""
+        if term not in self._meanings:
+            own, (low, high) = AffineIndex({term: 1}), map(constant, self._bounds(term))
+            facts = [[[minus(own, low), minus(high, own)]]]
+            match self._definitions.get(term):
+                case ir.Let(_, "min" | "max" as op, args):
+                    sign = 1 if op == "max" else -1
+                    gaps = [minus(own, self.sum_of(arg)).times(sign) for arg in args]
+                    facts += [[gaps], [[gap.times(-1)] for gap in gaps]]
+                case ir.Let(_, "select", (condition, yes, no)):
+                    facts.append(
+                        [
+                            case + _equal(own, self.sum_of(chosen))
+                            for holds, chosen in ((True, yes), (False, no))
+                            for case in self._cases_of(condition, holds)
+                        ]
+                    )
+                case ir.Let(_, "to_i32", (wide,)) as let if wide.type.signed:
+                    if self.within(self.sum_of(wide), *ir.LIMITS[ir.I32], let):
+                        facts.append([_equal(own, self.sum_of(wide))])
+            self._meanings[term] = facts
+        return self._meanings[term]
+
+    def _refutes(self, supposed: list[AffineIndex], at: ir.Statement) -> bool:
+        """It takes only the facts that bear on what is supposed, the nearest first."""
+        steps = list(itertools.islice(_steps(self._paths[at]), MAX_CONDITIONS))
+        known = [self._cases_of(step.condition, step.holds) for step in reversed(steps)]
+        unused = [(cases, _terms(cases)) for cases in reversed(known) if all(cases)]
+        facts, terms = [[supposed]], list(_terms([supposed]))
+        for term in itertools.islice(terms, MAX_TERMS):
+            found = self._meaning(term) + [cases for cases, about in unused if term in about]
+            unused = [(cases, about) for cases, about in unused if term not in about]
+            facts += found
+            for cases in found:
+                terms += [each for each in _terms(cases) if each not in terms]
+        certain = [total for cases in facts if len(cases) == 1 for total in cases[0]]
+        return _impossible(certain, [cases for cases in facts if len(cases) > 1][:MAX_SPLITS])
+
+
+def _steps(path: _Path | None) -> Iterator[_Path]:
+    while path:
+        yield path
+        path = path.earlier
+
+
+def _equal(a: AffineIndex, b: AffineIndex) -> list[AffineIndex]:
+    return [minus(a, b), minus(b, a)]
+
+
+def _terms(cases: Cases) -> dict[ir.Value, None]:
+    return {term: None for case in cases for total in case for term in total.terms}
+
+
+def _impossible(certain: list[AffineIndex], choices: Sequence[Cases]) -> bool:
+    if _contradict(certain):
+        return True
+    return bool(choices) and all(_impossible(certain + case, choices[1:]) for case in choices[0])
+
+
+def _contradict(totals: list[AffineIndex]) -> bool:
+    """Whether no integers make all of these sums zero or more. It may miss a contradiction."""
+    while len(totals) <= MAX_INEQUALITIES:
+        tightest: dict[frozenset[tuple[ir.Value, int]], AffineIndex] = {}
+        for terms, number in totals:
+            if not terms:
+                if number < 0:
+                    return True
+                continue
+            if (common := math.gcd(*terms.values())) > 1:
+                terms, number = {term: k // common for term, k in terms.items()}, number // common
+            key = frozenset(terms.items())
+            if key not in tightest or number < tightest[key].constant:
+                tightest[key] = AffineIndex(terms, number)
+        if not tightest:
+            break
+        totals = list(tightest.values())
+        signs = Counter((term, k > 0) for total in totals for term, k in total.terms.items())
+        term, _ = min(signs, key=lambda each: signs[each[0], True] * signs[each[0], False])
+        floors = [total for total in totals if total.terms.get(term, 0) > 0]
+        ceilings = [total for total in totals if total.terms.get(term, 0) < 0]
+        totals = [total for total in totals if term not in total.terms]
+        totals += [
+            floor.times(-ceiling.terms[term]).plus(ceiling.times(floor.terms[term]))
+            for floor in floors
+            for ceiling in ceilings
+        ]
+    return False
