@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.tuned import on_one_thread
 
-import wgfuse
 from wgfuse.workloads.acrobot import POLICY, acrobot_euler
 
 
 def body(function, *args, dtype="float32"):
-    source = wgfuse.fuse(function).wgsl(*args, dtype=dtype)
+    source = on_one_thread(function, *args, dtype=dtype).kernel.variants[0].source
     return source[source.index("\nfn ") + 1 : source.index("\n@compute")]
 
 

@@ -80,14 +80,14 @@ def test_only_scratch_outlives_a_pause():
     body.append(ir.If(fresh, [*stores, ir.Pause(ir.const(ir.F32, 0), place=1)]))
     for place, memory in enumerate([private, saved]):
         body.append(ir.Store(OUT, number(place), load(body, memory)))
-    assert run(body, scratch={saved: 0}, pauses=True)[:2] == [junk(ir.I32), 7]
+    assert run(body, scratch={saved: 0}, saved=saved)[:2] == [junk(ir.I32), 7]
 
 
 def test_lanes_exchange_values_and_must_stay_together():
     body = []
     total = append(body, "add", THREAD, append(body, "swap", number(1), THREAD))
     body.append(ir.Store(OUT, append(body, "udiv", THREAD, number(2)), total))
-    assert run(body, rows=2, lanes=2)[:2] == [0 + 1, 2 + 3]
+    assert run(body, rows=2, lanes=2, subgroup=2)[:2] == [0 + 1, 2 + 3]
     with pytest.raises(UndefinedBehaviour, match="stored different things"):
         run([ir.Store(OUT, ir.ZERO, THREAD)], lanes=2)
     parted = []

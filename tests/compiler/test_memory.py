@@ -5,6 +5,7 @@ from collections import deque
 import numpy as np
 import pytest
 from support.oracle import assert_matches_cpython
+from support.tuned import on_one_thread
 
 import wgfuse
 from wgfuse.compiler.frontend.memory import capacities
@@ -13,8 +14,7 @@ from wgfuse.runtime.runner import Runner
 
 
 def scratch_words(function, *shared):
-    call = wgfuse.fuse(function, dtype="float32")._call((np.ones(2), *shared), {}, None)
-    return call.compile().scratch_words
+    return on_one_thread(function, np.ones(2), *shared, dtype="float32").scratch_words
 
 
 def fixed_queue(x, steps):

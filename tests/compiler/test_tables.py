@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
+from support.tuned import on_one_thread
 
 import wgfuse
 
@@ -143,7 +144,7 @@ def test_long_literal_tables_are_copied_by_a_loop(device):
         return array.sum(), sum(items)
 
     assert_matches_cpython(changed, XS, device=device)
-    assert wgfuse.fuse(changed).wgsl(XS).count("\n") < 600
+    assert on_one_thread(changed, XS).kernel.variants[0].source.count("\n") < 600
 
 
 def changes_each(x, items):

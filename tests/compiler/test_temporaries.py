@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from support.effort import examples
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.random_programs import is_about_aliases, random_program
+from support.tuned import on_one_thread
 
 import wgfuse
 from wgfuse.compiler.passes.gpu import placement
@@ -21,7 +22,7 @@ ROWS = np.array([0.5, -1.25, 2.0])
 
 def scratch_words(function, *args):
     """For each row, where a float is one word."""
-    return wgfuse.fuse(function, dtype="float32")._call(args, {}, None).compile().scratch_words
+    return on_one_thread(function, *args, dtype="float32").scratch_words
 
 
 def squares(mu, y):

@@ -8,12 +8,13 @@ import pytest
 
 import wgfuse
 from support.oracle import assert_same, in_cpython
+from support.tuned import EAGER_SUBGROUPS, EAGER_WORKGROUPS
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.interpreter import Interpreter, UndefinedBehaviour
 from wgfuse.compiler.passes import manager
 from wgfuse.compiler.passes.common import exits, pooling, rerolling
 from wgfuse.compiler.passes.cpu import polling
-from wgfuse.compiler.passes.gpu import predication, slicing, team_plans
+from wgfuse.compiler.passes.gpu import predication, slicing
 from wgfuse.compiler.pipeline import WIDE_INTEGERS, compile_kernel, decision_for
 from wgfuse.compiler.targets import CpuTarget, GpuTarget, Target
 from wgfuse.core.tuning import Tuning
@@ -25,8 +26,8 @@ STEPS = 10_000  # Statements. Few programs need more for all their rows, and tho
 STEPS_IN_ALL = 300_000  # Past this, the remaining passes are checked together, after the last.
 
 # Most passes leave a small kernel alone. Each of these lowers the thresholds of some.
-TEAMS = {team_plans: {"SHUFFLE": 0, "EXCHANGE": 0}}
 PAUSES = {slicing: {"SHORT_FUEL": 0, "GRAIN": 0}, polling: {"POLL_FUEL": 16}}
+SOME_PAUSES = {slicing: {"SHORT_FUEL": 0, "GRAIN": 16}}
 LARGE = {
     rerolling: {"BUDGET": 0, "MIN_REPEATS": 2, "MIN_SAVING": 1, "MOST_LEFT": 1.5},
     pooling: {"MAX_CARRIED": 0},
@@ -55,15 +56,28 @@ _WIDE = frozenset([WIDE_INTEGERS])
 _NATIVE = {"int64": True, "float64": True}
 _NVIDIA = {**_NATIVE, "spare_lanes": 10, "hardware": True, "nvidia": True, "strict": False}
 SETTINGS = {
-    "page": Setting(GpuTarget(), PAUSES, "float32"),
+    "page": Setting(GpuTarget(Tuning(workgroups=())), PAUSES, "float32"),
     "software": Setting(
-        GpuTarget(Tuning(software=True, **_NATIVE)), LARGE, fuel=10_000, decisions=_WIDE
+        GpuTarget(Tuning(workgroups=(), software=True, **_NATIVE)),
+        LARGE,
+        fuel=10_000,
+        decisions=_WIDE,
     ),
-    "nvidia": Setting(GpuTarget(Tuning(**_NVIDIA)), {}, "float32", fuel=300),
+    "nvidia": Setting(GpuTarget(Tuning(workgroups=(), **_NVIDIA)), {}, "float32", fuel=300),
     "teams": Setting(
-        GpuTarget(Tuning((4,), **_NVIDIA)), TEAMS | {slicing: {"SHORT_FUEL": 0, "GRAIN": 16}}
+        GpuTarget(Tuning((4,), workgroups=(), **_NVIDIA)), EAGER_SUBGROUPS | SOME_PAUSES
     ),
     "cpu": Setting(CpuTarget(Tuning(widths=(8,))), PAUSES | LARGE),
+}
+# A team costs the interpreter as much as many rows, so only programs with arrays are run in these.
+IN_WORKGROUPS = {
+    "workgroup": Setting(
+        GpuTarget(Tuning(workgroups=(8,), workgroup_words=400)), EAGER_WORKGROUPS | SOME_PAUSES
+    ),
+    "workgroups": Setting(
+        GpuTarget(Tuning((2,), workgroups=(4,), groups=(2,), **_NVIDIA)),
+        EAGER_WORKGROUPS | SOME_PAUSES,
+    ),
 }
 
 

@@ -1,12 +1,42 @@
 """Devices that compile every kernel one way, whatever they would have chosen."""
 
 import functools
+import math
+from contextlib import contextmanager
 
+import pytest
+
+import wgfuse
 from support.swiftshader import quickest_adapter
-from wgfuse.compiler.targets import target_of
+from wgfuse.compiler.passes.teams import costs, homes, plans, subgroup_plans
+from wgfuse.compiler.targets import GpuTarget, target_of
 from wgfuse.core.tuning import Tuning
+from wgfuse.fusion import cache
 from wgfuse.runtime import cpu, gpu, selection
 from wgfuse.runtime.verdicts import Verdict
+
+ONE_THREAD = GpuTarget(Tuning(workgroups=()))  # For any GPU, with a thread to each row.
+
+# With these settings of the planners, nearly every loop that can be divided is, however short.
+_FREE = costs.Price(0, 0)
+EAGER_SUBGROUPS = {subgroup_plans: {"SHUFFLE": 0, "EXCHANGE": 0}}
+EAGER_WORKGROUPS = {
+    plans: {"MARGIN": math.inf, "FEWEST_PASSES": 2},
+    homes: {"MAX_REPLICATED": 4},
+    costs: {"WARP": 1, "DISPATCH_CYCLES": 0, "MAX_REPLICATED": 4}
+    | dict.fromkeys(["BARRIER", "REDUCTION", "SCAN", "START"], _FREE),
+}
+
+
+@contextmanager
+def planning(settings):
+    with pytest.MonkeyPatch.context() as patch:
+        for module, values in settings.items():
+            for name, value in values.items():
+                patch.setattr(module, name, value)
+        cache.clear()
+        yield
+    cache.clear()
 
 
 def _with(device, tuning):
@@ -30,13 +60,19 @@ def in_teams(*lanes, quickest=False):
     """Tuned as NVIDIA's. Lavapipe's subgroups have room for 8 lanes, and SwiftShader's for 4."""
     device = gpu.GpuDevice(*_adapter(quickest), verdict=Verdict())
     changes = {"lanes": lanes, "spare_lanes": 10, "hardware": True, "software": False}
-    return _with(device, device.tuning(1)._replace(**changes, nvidia=True))
+    return _with(device, device.tuning(1)._replace(**changes, workgroups=(), nvidia=True))
+
+
+@functools.cache
+def in_workgroups(size, groups=1, subgroup=1, words=4096):
+    """Each row gets so many workgroups, which have so many `words` of memory for its arrays."""
+    return _retuned(lanes=(subgroup,), workgroups=(size,), groups=(groups,), workgroup_words=words)
 
 
 @functools.cache
 def in_hardware_tuning():
     """The best adapter, with its own 64-bit numbers, tuned as a real GPU of no known make."""
-    return _retuned(lanes=(1,), hardware=True, software=False)
+    return _retuned(lanes=(1,), workgroups=(), hardware=True, software=False)
 
 
 @functools.cache
@@ -50,6 +86,10 @@ def with_int64_only():
     return _retuned(float64=False)
 
 
+def on_one_thread(function, *args, dtype=None):
+    return wgfuse.fuse(function, dtype=dtype)._call(args, {}, None).compile(ONE_THREAD)
+
+
 def compiled_for(device, function, *args):
     return function._call(args, {}, None).compile(target_of(device, 1))
 
@@ -58,4 +98,4 @@ def compiled_for(device, function, *args):
 def at_default_limits(hardware=None, quickest=False):
     """With no optional feature. `hardware` has it tuned as a real GPU, or as software."""
     device = gpu.GpuDevice(*_adapter(quickest), gpu.DEFAULT_LIMITS)
-    return device if hardware is None else _with(device, Tuning(hardware=hardware))
+    return device if hardware is None else _with(device, Tuning(workgroups=(), hardware=hardware))

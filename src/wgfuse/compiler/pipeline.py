@@ -8,9 +8,9 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FunctionType
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from wgfuse.compiler.emit.wgsl.function import emit_function
 from wgfuse.compiler.frontend import entry, results, source
@@ -108,6 +108,7 @@ class Compilation:
     result_words: int
     guards: Guards
     specialised: Mapping[Word, object]
+    magnitudes: Mapping[Word, int]  # Those of the arguments by which its team was chosen.
     changed: frozenset[Origin]  # The arguments that a row changes its own copy of.
     inlined: tuple[weakref.ref[FunctionType], ...]
 
@@ -119,12 +120,20 @@ class Compilation:
     def holds(self, request: Request, value_of: Callable[[Word], object]) -> bool:
         """Whether this code is right for these arguments, and for the globals as they are now."""
         baked = all(same(value_of(word), value) for word, value in self.specialised.items())
+        for word, magnitude in self.magnitudes.items():
+            baked = baked and magnitude_of(value_of(word)) == magnitude
         return baked and self.guards.hold() and not (self.changed and self._aliased(request))
 
     def _aliased(self, request: Request) -> bool:
         """Whether an argument that it changes is now an object that it also reads as a global."""
         origins = (getattr(given, "origin", None) for given in request.walk())
         return any(it and it in self.changed and self.guards.reach(it.live) for it in origins)
+
+
+def magnitude_of(number: Any) -> int:
+    """It is within a factor of two, so a kernel serves all calls of about the same size."""
+    size = abs(int(number))
+    return (size and 1 << size.bit_length() // 2 * 2) * (-1 if number < 0 else 1)
 
 
 def syntax_of(function: object) -> source.FunctionNode | None:
@@ -250,16 +259,23 @@ def _compile(
         if request.results:
             results.point_at(cx, request.function)
             threads = Number(cx.load(count.buffer, ir.I32, ir.const(ir.I32, count.index)))
-            stores = results.Results(cx, request.results, thread, threads)
+            stores = results.Results(cx, replace(request.results, write_once=True), thread, threads)
             outputs, result_words = stores.store(value), stores.words
 
     changed = arguments.check_sharing()
     uses_default_capacity = capacities.resolve(cx, body, request.options.default_capacity)
     constants = cx.host.constants()
     threads_at = count.buffer, count.index
-    kernel = ir.Kernel(
-        request.name, thread, threads_at, body, constants, request.options.closes_tick
-    )
+    words = {(word.buffer, word.index): word for word in (count, *cx.words.values())}
+    magnitudes: dict[Word, int] = {}
+
+    def magnitude(buffer: ir.Buffer, index: int) -> int | None:
+        word = words.get((buffer, index))
+        return magnitudes.setdefault(word, magnitude_of(value_of(word))) if word else None
+
+    closes_tick = request.options.closes_tick
+    kernel = ir.Kernel(request.name, thread, threads_at, body, constants, closes_tick)
+    kernel = replace(kernel, magnitude=magnitude)
     kernel = target.optimise(kernel, request.options.fast_math, request.options.forgiving)
     _check_depth(cx, target, kernel.body)
     _check_size(cx, target, kernel)
@@ -274,7 +290,7 @@ def _compile(
         CompiledKernel(request.name, variants, tuple(bindings), group, emitted.fault_sites),
         kernel.constants,
         kernel.lanes,
-        kernel.lanes * kernel.scratch_words,
+        kernel.lanes * kernel.scratch_words + kernel.row_scratch_words,
         uses_default_capacity,
         kernel.pauses,
         kernel.regroups,
@@ -284,6 +300,7 @@ def _compile(
         result_words,
         cx.host.guards,
         {word: value_of(word) for word in cx.decisions if isinstance(word, Word)},
+        magnitudes,
         changed,
         tuple(map(weakref.ref, cx.functions)),
     )

@@ -14,6 +14,10 @@ class Tuning(NamedTuple):
     """The default gives a kernel that runs anywhere."""
 
     lanes: tuple[int, ...] = (1,)  # The sizes of team that may share a row: powers of two.
+    workgroups: tuple[int, ...] = (32, 64, 128, 256)  # The sizes of workgroup that may share one.
+    workgroup_words: int = 4096  # Its memory.
+    groups: tuple[int, ...] = (1,)  # How many workgroups may share a row: powers of two.
+    threads: int = 2**15  # About as many as it can run at once.
     widths: tuple[int, ...] = (1,)  # How many rows a CPU may run at once, in rising order.
     # If the rows leave it partly idle, a team of so many lanes takes twice as long as one thread
     # for each instruction. Zero if they fill it.

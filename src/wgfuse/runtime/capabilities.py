@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from wgfuse.core.errors import DeviceError
@@ -11,6 +11,8 @@ from wgfuse.core.tuning import FLOAT64, INT64, SUBGROUPS, Tuner, Tuning
 from wgfuse.runtime.device import Device, probe
 
 TEAMS = 1, 2, 4, 8, 16, 32
+WORKGROUPS = 32, 64, 128, 256, 512, 1024
+GROUPS = tuple(2**power for power in range(11))
 INTEL, NVIDIA = 0x8086, 0x10DE
 LEAST_ON_INTEL = 8  # Its drivers choose a subgroup's size anew for each kernel.
 
@@ -18,6 +20,7 @@ LEAST_ON_INTEL = 8  # Its drivers choose a subgroup's size anew for each kernel.
 # WebGPU does not tell a GPU's size, and to time it would make the last bits of a result vary from
 # run to run, so its kind has to do.
 SPARE_LANES = {"DiscreteGPU": {4_608: 10.0, 12_288: 2.5}, "IntegratedGPU": {512: 10.0, 1_536: 2.5}}
+THREADS = {"DiscreteGPU": 2**18, "IntegratedGPU": 2**15}  # About as many as each runs at once.
 
 _NATIVE_NAMES = {SUBGROUPS: "subgroup", INT64: "shader-int64", FLOAT64: "shader-f64"}
 
@@ -35,7 +38,7 @@ def features_of(adapter: Any) -> dict[str, str]:
     return {ours: name for ours, name in _NATIVE_NAMES.items() if name in adapter.features}
 
 
-def tuner_for(device: Device, adapter: Any, features: Collection[str], strict: bool) -> Tuner:
+def tuner_for(device: Any, adapter: Any, features: Collection[str], strict: bool) -> Tuner:
     hardware, asked = device.info.kind == "gpu", _requested_lanes()
     # A software adapter runs a subgroup on one core, and a few rows fill that.
     teams = SUBGROUPS in features and (asked or hardware)
@@ -45,10 +48,26 @@ def tuner_for(device: Device, adapter: Any, features: Collection[str], strict: b
     software, int64 = device.info.kind == "software", INT64 in features
     float64 = int64 and FLOAT64 in features  # The bits of a float64 are reached through a u64.
     full = Tuning(lanes, int64=int64, float64=float64, hardware=hardware, software=software)
-    full = full._replace(nvidia=nvidia, strict=strict)
+    full = full._replace(nvidia=nvidia, strict=strict, workgroups=())
+    if hardware and not asked and not device.restricts_barriers:
+        full = _with_workgroups(
+            full, device.native.limits, THREADS.get(adapter.info["adapter_type"], full.threads)
+        )
     spare = SPARE_LANES.get(adapter.info["adapter_type"], {})
     idle = {most: full._replace(spare_lanes=count) for most, count in spare.items()}
     return lambda rows: next((tuning for most, tuning in idle.items() if rows <= most), full)
+
+
+def _with_workgroups(tuning: Tuning, limits: Mapping[str, int], threads: int) -> Tuning:
+    most = min(
+        limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
+    )
+    return tuning._replace(
+        workgroups=tuple(size for size in WORKGROUPS if size <= most),
+        workgroup_words=limits["max-compute-workgroup-storage-size"] // 4,
+        groups=GROUPS,
+        threads=threads,
+    )
 
 
 def _requested_lanes() -> int:

@@ -15,9 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wgfuse.core.errors import Location
 from wgfuse.core.program import FaultSite, Words
 
 INT_MIN, INT_MAX, UINT_MAX = -(2**31), 2**31 - 1, 2**32 - 1
+SHORT_SUM = 256  # Up to this many terms are added in order, and may all be in registers.
 
 # Orders the births of things, which tells whether one was made inside a given branch or loop.
 now = itertools.count().__next__
@@ -95,6 +97,10 @@ def _float_of(type: Type, bits: int) -> Any:
     return np.uint64(bits).view(np.float64) if type is F64 else np.uint32(bits).view(np.float32)
 
 
+def i32(value: int) -> Const:
+    return const(I32, value)
+
+
 def const(type: Type, value: Any) -> Const:
     """Integers wrap, and floats round."""
     if type is F64:
@@ -118,11 +124,27 @@ class Local:
     size: int | None = None
     name: str = ""
     born: int = field(default_factory=now)
+    compensated: bool = False  # It holds a sum of floats, whose error must not grow with its terms.
 
     @property
     def words(self) -> int:
         """Of an array."""
         return (self.size or 0) * self.type.words
+
+
+@dataclass(eq=False, slots=True)
+class Shared:
+    """An array that all the lanes of a team see. A `Barrier` must part any two that would race."""
+
+    type: Type
+    size: int
+    name: str = ""
+    in_workgroup: bool = False  # Each workgroup has its own. Otherwise the row has one, in scratch.
+    lasting: bool = True  # Whether what it holds may be needed after a pause.
+
+    @property
+    def words(self) -> int:
+        return self.size * self.type.words
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +157,7 @@ class Buffer:
     # If not zero, each so many words are one long integer, low word first, and a store to one of
     # them adds to it atomically. Nothing loads from it.
     limbs: int = 0
+    write_once: bool = False  # No word of it is stored twice, and nothing loads from it.
 
 
 CONSTANTS = Buffer("constants")
@@ -142,7 +165,10 @@ DONE = Buffer(
     "done", writable=True
 )  # That word of the status header. It has no binding of its own.
 
-Memory = Local | Buffer
+# What a team's checks raise in place of an exception that is forgiven. It ends the row quietly.
+FORGIVEN = FaultSite(Exception, "")
+
+Memory = Local | Shared | Buffer
 
 
 class Label:
@@ -207,8 +233,11 @@ class For:
     body: list[Statement]
     start: Operand = ZERO
     # A local that is newer than this, and is used only inside, holds nothing from one pass to the
-    # next. Only the passes up to `rerolling` keep to that.
+    # next. Only the passes that come before a team is formed keep to that.
     born: int = field(default_factory=now)
+    location: Location | None = None
+    disjoint: bool = False  # The library vouches that no pass touches an element that another sets.
+    unroll: bool = False  # The next `simplify` is to write it out.
 
 
 @dataclass(eq=False, slots=True)
@@ -221,6 +250,7 @@ class Loop:
     counter: Local | None = None
     count: Operand = ZERO
     born: int = field(default_factory=now)  # As for a `For`.
+    location: Location | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -251,10 +281,33 @@ class Pause:
 
     share: Operand
     place: int = 0
+    waits: bool = False  # It is for a barrier, so it lasts until all the row's workgroups are here.
+
+
+@dataclass(eq=False, slots=True)
+class Barrier:
+    """Waits for all the lanes of a workgroup, whose stores to `memories` are then seen.
+
+    If it is `across` workgroups, it waits for all those of the row, by ending the dispatch.
+    """
+
+    memories: tuple[Memory, ...]
+    across: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Tick:
+    """Advances the clock of a lane that has not faulted.
+
+    A team reports the fault with the earliest time, and of those, that of the lowest lane. Ticks
+    are so placed that this is the one that Python would meet first.
+    """
 
 
 Access = Load | Store
-Statement = Let | Load | Store | Check | If | For | Loop | Block | Exit | Break | Pause
+Statement = (
+    Let | Load | Store | Check | If | For | Loop | Block | Exit | Break | Pause | Barrier | Tick
+)
 _WITH_BLOCKS = frozenset([If, For, Loop, Block])
 
 
@@ -279,19 +332,50 @@ class Kernel:
     float64_cost: int = 1  # What an operation on float64 takes, where one on float32 takes 1.
     # By an operation's name: its form for float64, where the target has none of its own.
     routines: Mapping[str, Routine] = field(default_factory=dict)
+    # Roughly what a load of a shared argument gives, or None. Only choices of speed may use it.
+    magnitude: Callable[[Buffer, int], int | None] = lambda buffer, index: None
     width: int = 1  # The rows that a CPU runs at once.
     # What the last passes for a GPU find out.
     lanes: int = 1  # There are so many threads for each that `count` counts.
+    # If its lanes make up whole workgroups, the size of each. Zero if they lie in one subgroup.
+    workgroup: int = 0
+    subgroup: int = 1  # The neighbouring lanes that exchange numbers by shuffles.
     claims_registers: bool = False  # Its threads are few, and each can use many.
     scratch: Mapping[Local, int] = field(default_factory=dict)  # Where these arrays start there.
-    pauses: bool = False
+    saved: Local | None = None  # That in which a thread's state waits, if it can pause.
     regroups: bool = False  # Its rows end unevenly, so a paused one may go on in another thread.
     fuel: int | None = None  # The most that a thread needs, if it cannot pause.
+
+    @property
+    def pauses(self) -> bool:
+        return self.saved is not None
 
     @property
     def scratch_words(self) -> int:
         """For each thread."""
         return max((start + array.words for array, start in self.scratch.items()), default=0)
+
+    def in_words(self, memory: Memory) -> bool:
+        """Whether it lies in a buffer on a GPU, and so has no type of its own."""
+        if isinstance(memory, Shared):
+            return not memory.in_workgroup
+        return isinstance(memory, Buffer) or memory in self.scratch
+
+    @property
+    def shared(self) -> list[Shared]:
+        found = (access.memory for access in accesses(self.body)) if self.workgroup else ()
+        return list(dict.fromkeys(each for each in found if isinstance(each, Shared)))
+
+    @property
+    def row_scratch(self) -> dict[Shared, int]:
+        """Where each shared array starts in the words that a row has, beside its threads' own."""
+        kept = [array for array in self.shared if not array.in_workgroup]
+        starts = itertools.accumulate((array.words for array in kept), initial=0)
+        return dict(zip(kept, starts, strict=False))
+
+    @property
+    def row_scratch_words(self) -> int:
+        return sum(array.words for array in self.row_scratch)
 
 
 def blocks(statement: Statement) -> tuple[list[Statement], ...]:
@@ -352,7 +436,34 @@ def substitute(block: list[Statement], new: Mapping[Operand, Operand]) -> None:
 
 
 def written(block: list[Statement]) -> set[Memory]:
-    return {statement.memory for statement in walk(block) if isinstance(statement, Store)}
+    """What it may change, or see another lane change."""
+    found: set[Memory] = set()
+    for statement in walk(block):
+        if isinstance(statement, Store):
+            found.add(statement.memory)
+        elif isinstance(statement, Barrier):
+            found.update(statement.memories)
+    return found
+
+
+def escapes(block: list[Statement]) -> bool:
+    """Whether it has an exit from a block around it."""
+    inside = list(walk(block))
+    own = {each.label for each in inside if isinstance(each, Block)}
+    return any(isinstance(each, Exit) and each.label not in own for each in inside)
+
+
+def is_collective(statement: Statement) -> bool:
+    """Whether it has something that all the lanes of a workgroup must do together."""
+    return any(
+        isinstance(each, Barrier | Pause) or (isinstance(each, Let) and each.op == "uniform")
+        for each in walk([statement])
+    )
+
+
+def ends_dispatch(statement: Statement) -> bool:
+    """Whether it has a barrier across workgroups."""
+    return any(isinstance(each, Barrier) and each.across for each in walk([statement]))
 
 
 def may_repeat(kernel: Kernel) -> bool:

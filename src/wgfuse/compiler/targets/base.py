@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from wgfuse.compiler.emit.emitted import Emitted
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.common.compensation import compensate_sums
 from wgfuse.compiler.passes.common.contraction import contract_tables
 from wgfuse.compiler.passes.common.dead_code import remove_dead_code
 from wgfuse.compiler.passes.common.exits import lower_exits
@@ -82,6 +83,8 @@ class Target(ABC):
             passes.tidy()
         if passes.run(contract_tables):
             passes.tidy()
+        if self._share_rows(passes, forgiving) | passes.run(compensate_sums):
+            passes.tidy()
         self._specialise(passes, fast_math)
         if forgiving:
             passes.run(forgive_faults)
@@ -103,6 +106,10 @@ class Target(ABC):
     @abstractmethod
     def workgroup_size(self, kernel: ir.Kernel) -> int:
         """The number of threads that the emitted code runs together."""
+
+    def _share_rows(self, passes: PassManager, forgiving: bool) -> bool:
+        """Has several threads run each row, if that pays, and returns whether they do."""
+        return False
 
     @abstractmethod
     def _specialise(self, passes: PassManager, fast_math: bool) -> None:

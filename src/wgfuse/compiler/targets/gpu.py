@@ -22,10 +22,12 @@ from wgfuse.compiler.passes.gpu.late_checks import check_after_loops
 from wgfuse.compiler.passes.gpu.predication import remove_branches
 from wgfuse.compiler.passes.gpu.shared_draws import share_draws
 from wgfuse.compiler.passes.gpu.slicing import slice_long_work
-from wgfuse.compiler.passes.gpu.team_plans import plan_team
-from wgfuse.compiler.passes.gpu.teams import form_teams
 from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
 from wgfuse.compiler.passes.manager import PassManager
+from wgfuse.compiler.passes.teams.plans import WorkgroupPlan, plan_team
+from wgfuse.compiler.passes.teams.subgroups import form_subgroups
+from wgfuse.compiler.passes.teams.uniformity import prove_uniformity
+from wgfuse.compiler.passes.teams.workgroups import form_workgroups
 from wgfuse.compiler.targets.base import Target
 
 EMULATED_FLOAT64_COST = 80  # In instructions, for one operation.
@@ -54,13 +56,18 @@ class GpuTarget(Target):
         # emulates float64 gets the same loops as one that has it.
         return RerollPolicy(code_size.FOR_NATIVE_64, budgets=16)
 
-    def _specialise(self, passes: PassManager, fast_math: bool) -> None:
+    def _share_rows(self, passes: PassManager, forgiving: bool) -> bool:
         tuning = self.tuning
         if tuning.software and passes.run(remove_branches):
             passes.tidy()
-        if (plan := plan_team(passes.kernel, tuning)).lanes > 1:
-            passes.run(form_teams, plan)
-            passes.tidy()
+        # Only the lanes of one workgroup can agree that a row has raised before they store.
+        plan = plan_team(passes.kernel, tuning._replace(groups=(1,)) if forgiving else tuning)
+        if isinstance(plan, WorkgroupPlan):
+            return passes.run(form_workgroups, plan, max(tuning.lanes))
+        return plan.lanes > 1 and passes.run(form_subgroups, plan)
+
+    def _specialise(self, passes: PassManager, fast_math: bool) -> None:
+        tuning = self.tuning
         passes.run(simplify, unrolling.loops_to_unroll(passes.kernel, tuning))
         passes.run(registers.split_arrays)
         passes.run(remove_dead_code)
@@ -95,9 +102,10 @@ class GpuTarget(Target):
             passes.run(fence_floats)
         if self.tuning.software:
             passes.run(unrolling.keep_loops_rolled)
+        passes.run(prove_uniformity)
 
     def emit(self, kernel: ir.Kernel) -> Emitted:
         return emit_wgsl(kernel, self.tuning)
 
     def workgroup_size(self, kernel: ir.Kernel) -> int:
-        return WORKGROUP_SIZE
+        return kernel.workgroup or WORKGROUP_SIZE

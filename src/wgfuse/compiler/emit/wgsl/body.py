@@ -27,23 +27,27 @@ SCRATCH = ir.Buffer("scratch", writable=True)
 class Body:
     def __init__(self, kernel: ir.Kernel, first_sites: Sequence[FaultSite], float64: bool) -> None:
         locals = locals_of(kernel)
-        self.buffers = buffers_of(kernel) + [SCRATCH] * bool(kernel.scratch)
+        self.buffers = buffers_of(kernel) + [SCRATCH] * bool(kernel.scratch or kernel.row_scratch)
         self.sites = Sites(first_sites)
         self.lines: list[str] = []
         self.names = Names([SCRATCH.name])
         self._float64 = float64
-        self._team = kernel.lanes > 1
+        self._kernel = kernel
         self._scratch = kernel.scratch
         self._depth = 1
         self._names: dict[object, str] = {SCRATCH: SCRATCH.name}
         self._inlined = inlined_values(kernel)
         self._texts: dict[ir.Value, Text] = {}
         self._declarations = _declaring_stores(kernel.body)
-        memories: list[ir.Memory] = [*self.buffers, *locals]
+        memories: list[ir.Memory] = [*self.buffers, *kernel.shared, *locals]
         for memory in memories:  # Variables get first pick of the names.
             self.name(memory)
         thread = self.name(kernel.thread)
         declared = {store.memory for store in self._declarations}
+        for array, start in kernel.row_scratch.items():
+            row = f"{thread} / {kernel.lanes} * {kernel.row_scratch_words}"
+            first = f"{kernel.scratch_words} * wg_threads + {row} + {start}"
+            self._line(f"let {self.name(array)} = {first};  // In scratch, for the whole team.")
         for local in locals:
             if local in self._scratch:
                 # Rows are interleaved, so that neighbouring threads read neighbouring words.
@@ -55,9 +59,20 @@ class Body:
                 self._line(f"var {self.name(local)} = {self._source(ir.Const(local.type, 0))};")
         self._block(kernel.body)
 
+    def workgroup_arrays(self) -> list[str]:
+        """Their declarations, which go outside the function."""
+        return [
+            f"var<workgroup> {self.name(array)}: array<{TYPES[array.type]}, {array.size}>;"
+            for array in self._kernel.shared
+            if array.in_workgroup
+        ]
+
     def name(self, thing: ir.Value | ir.Memory) -> str:
         if thing not in self._names:
-            self._names[thing] = self.names.fresh(thing.name or getattr(thing, "hint", ""))
+            hint = thing.name or getattr(thing, "hint", "")
+            if isinstance(thing, ir.Shared):  # The library's functions must not see it.
+                hint = f"shared_{hint}".rstrip("_")
+            self._names[thing] = self.names.fresh(hint)
         return self._names[thing]
 
     def _text(self, operand: ir.Operand) -> Text:
@@ -81,6 +96,9 @@ class Body:
     def _block(self, block: list[ir.Statement]) -> None:
         for statement in block:
             match statement:
+                case ir.Let(result, "uniform", (value,)):
+                    call = "wg_all" if value.type is ir.BOOL else "wg_least"
+                    self._line(f"let {self.name(result)} = {call}({self._source(value)});")
                 case ir.Let(result, _, args):
                     template = template_for(statement, self._float64)
                     self._value(result, template(*map(self._text, args)))
@@ -100,9 +118,16 @@ class Body:
                     self._loop(statement)
                 case ir.Break():
                     self._line("break;")
-                case ir.Pause(share, place):
-                    self._line(f"wg_pause({place}, {self._source(share)});")
+                case ir.Pause(share, place, waits):
+                    self._line(
+                        f"wg_{'wait' if waits else 'pause'}({place}, {self._source(share)});"
+                    )
                     self._line("return;")
+                case ir.Barrier(memories):
+                    for far in sorted({self._kernel.in_words(memory) for memory in memories}):
+                        self._line("storageBarrier();" if far else "workgroupBarrier();")
+                case ir.Tick():
+                    self._line("wg_tick();")
                 case _:
                     raise AssertionError(f"{statement} should have been lowered")
             if _breaks([statement]):  # Browsers warn of what cannot be reached.
@@ -123,14 +148,15 @@ class Body:
             if not isinstance(index, ir.Const):
                 at = f"wg_clamp_index({at}, {max(memory.words, 1) - 1})"
             return f"scratch[{name} + {at} * wg_threads]"
+        if isinstance(memory, ir.Shared) and not memory.in_workgroup:
+            if not isinstance(index, ir.Const):
+                at = f"wg_clamp_index({at}, {memory.words - 1})"
+            return f"scratch[{name} + {at}]"
         return f"{name}[{at}]"
-
-    def _in_words(self, memory: ir.Memory) -> bool:
-        return isinstance(memory, ir.Buffer) or memory in self._scratch
 
     def _load(self, load: ir.Load) -> Text:
         place, type = self._place(load.memory, load.index), load.result.type
-        if not self._in_words(load.memory) or type is U32:
+        if not self._kernel.in_words(load.memory) or type is U32:
             return Text(place)
         return Text(f"bitcast<f32>({place})" if type is F32 else f"{type.value}({place})")
 
@@ -140,12 +166,13 @@ class Body:
             operands = map(self._text, ir.operands(store))
             self._line(f"{WgslCall('wg_tally')(*operands).source};")
             return
-        if self._in_words(store.memory) and value.type is not U32:
+        if self._kernel.in_words(store.memory) and value.type is not U32:
             if isinstance(value, ir.Const):
                 source = f"{value.bits:#x}u"
             else:
                 source = f"bitcast<u32>({source})" if value.type is F32 else f"u32({source})"
-        if self._team and isinstance(store.memory, ir.Buffer):
+        repeated = self._kernel.lanes > 1 and not self._kernel.workgroup
+        if repeated and isinstance(store.memory, ir.Buffer):
             source = f"wg_agreed({source})"
         keyword = "var " if store in self._declarations else ""
         self._line(f"{keyword}{self._place(store.memory, store.index)} = {source};")
@@ -183,7 +210,8 @@ class Body:
             self._nested(loop.body)
         else:
             self._line("loop {")  # WGSL rejects a loop that has no way out.
-            self._nested(loop.body, "if wg_fault >= 0 { break; }")
+            together = self._kernel.workgroup and ir.is_collective(loop)
+            self._nested(loop.body, "" if together else "if wg_fault >= 0 { break; }")
         self._line("}")
 
 

@@ -37,7 +37,7 @@ def _inline_operations(
             if renamed or (not operand.name and size + terms[operand] <= MAX_TERMS):
                 inlined.add(operand)
                 size += terms[operand]
-        if isinstance(statement, ir.Let):
+        if isinstance(statement, ir.Let) and statement.op != "uniform":
             terms[statement.result] = size
 
 

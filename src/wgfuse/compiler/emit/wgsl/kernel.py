@@ -35,8 +35,10 @@ _SUBGROUP_BUILTINS = """
 
 
 def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
-    team, counts = kernel.lanes > 1, kernel.pauses or kernel.closes_tick
-    body = Body(kernel, [CUT_SHORT, TEAM_BROKEN] if team else [CUT_SHORT], tuning.float64)
+    team = kernel.subgroup > 1 and any(map(_shuffles, ir.walk(kernel.body)))
+    team |= kernel.lanes > 1 and not kernel.workgroup
+    sites = [CUT_SHORT, TEAM_BROKEN, ir.FORGIVEN][: 3 if kernel.workgroup else 1 + team]
+    body = Body(kernel, sites, tuning.float64)
     bindings = [
         f"var<storage, {'read_write' if buffer.writable else 'read'}> {body.name(buffer)}: "
         f"array<{'atomic<u32>' if buffer.limbs else 'u32'}>;"
@@ -49,20 +51,21 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
         "wg_join_team(wg_thread, wg_member, wg_members)": team,
     }
     run = "".join(f"    {call};\n" for call, needed in first_calls.items() if needed)
-    run += frame.template("find_row") if kernel.regroups else ""
-    run += frame.template("run_slice" if kernel.pauses else "run_whole")
-    run += frame.template("close_tick") if kernel.closes_tick and not kernel.pauses else ""
+    run += "".join(map(frame.template, _steps(kernel)))
+    counts = kernel.pauses or kernel.closes_tick
+    entry = "workgroup_entry" if kernel.workgroup else "thread_entry"
     row = "wg_row" if kernel.regroups else "wg_thread"
-    source = Template(frame.template("kernel")).substitute(
+    source = Template(frame.template("kernel").replace("$entry", frame.template(entry))).substitute(
         name=kernel.name,
         function=function,
-        bindings="\n".join(bindings),
+        bindings="\n".join(bindings + body.workgroup_arrays()),
         thread=body.name(kernel.thread),
         body=text,
         count=f"{body.name(kernel.count[0])}[{kernel.count[1]}]",
         stamp=f"{stamp(kernel.name):#x}u",
         closes_tick=str(kernel.closes_tick).lower(),
-        workgroup_size=WORKGROUP_SIZE,
+        workgroup_size=kernel.workgroup or WORKGROUP_SIZE,
+        shuffling=kernel.subgroup,
         lanes=kernel.lanes,
         start="    wg_start_count(id.x);\n" if counts else "",
         builtins=_SUBGROUP_BUILTINS if team else "",
@@ -78,3 +81,16 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
     needs = {SUBGROUPS: team, INT64: linked.users_of("u64"), FLOAT64: linked.users_of("f64")}
     features = tuple(feature for feature, needed in needs.items() if needed)
     return Emitted(linked.text, tuple(body.buffers), tuple(body.sites.all), features)
+
+
+def _shuffles(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Let) and statement.op in ("shuffle", "swap")
+
+
+def _steps(kernel: ir.Kernel) -> list[str]:
+    """The templates with which the entry point runs the function."""
+    if kernel.workgroup:
+        return ["run_workgroup_slice" if kernel.pauses else "run_workgroup"]
+    if kernel.pauses:
+        return ["find_row"] * kernel.regroups + ["run_slice"]
+    return ["run_whole"] + ["close_tick"] * kernel.closes_tick

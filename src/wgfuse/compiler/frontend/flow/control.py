@@ -202,6 +202,7 @@ def loop(
     `specialisations` are the decisions that would get rid of the loop.
     """
     entry, join = cx.state, Join(cx, ir.now(), specialisations, looping=True)
+    location = cx.location()
     cx.conditions.append(specialisations)
     marks = [len(each.edges) for each in cx.regions]
     # Without this memory, each level of nesting would multiply the number of evaluations.
@@ -260,10 +261,12 @@ def loop(
     cx.block += before.block
     if count is None:
         frame = cx.frames[-1]  # A generator's loop runs its caller's code too.
-        cx.emit(ir.Loop(block, brief=frame.internal and not frame.yields, born=index.born))
+        brief = frame.internal and not frame.yields
+        cx.emit(ir.Loop(block, brief, born=index.born, location=location))
         raise Unreachable
     assert isinstance(index.operand, ir.Value)
-    cx.emit(ir.For(index.operand, scalars.offset(cx, count), block, born=index.born))
+    passes = scalars.offset(cx, count)
+    cx.emit(ir.For(index.operand, passes, block, born=index.born, location=location))
     if end is None and runs:
         raise Unreachable
     if scalars.is_wide(count):

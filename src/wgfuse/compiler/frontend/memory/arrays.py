@@ -209,7 +209,7 @@ def each(cx: Context, shape: Sequence[Int], body: Callable[[Indices], object]) -
         elif (length := shape[len(indices)]) == 1:
             nest((*indices, 0))
         else:
-            loop = ir.For(ir.Value(ir.I32), scalars.offset(cx, length), [])
+            loop = ir.For(ir.Value(ir.I32), scalars.offset(cx, length), [], location=cx.location())
             cx.emit(loop)
             state, depth, trail = cx.state.fork(), len(cx.frames), cx.trail
             try:

@@ -14,18 +14,17 @@ from wgfuse.compiler.frontend.values import Array, Int, Number, Scalar, type_of
 from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.ir import nodes as ir
 
-SHORT_SUM = 256  # Up to this many terms are added in order, and may all be in registers.
-
 
 def fold(
     cx: Context,
     shape: Sequence[Int],
     start: Sequence[Scalar],
     step: Callable[..., Sequence[Scalar]],
+    compensated: bool = False,
 ) -> list[Scalar]:
     """A loop over `shape` that carries numbers: `step(indices, *carried)` gives the next ones."""
     types = list(map(type_of, start))
-    variables = [ir.Local(cx.formats.type(type)) for type in types]
+    variables = [ir.Local(cx.formats.type(type), compensated=compensated) for type in types]
 
     def put(values: Sequence[Scalar]) -> None:
         for variable, type, value in zip(variables, types, values, strict=True):
@@ -40,12 +39,24 @@ def fold(
     return get()
 
 
-def total(cx: Context, shape: Sequence[Int], type: DType, term: Callable[..., Scalar]) -> Scalar:
-    """The sum of `term(indices)`, in order."""
+def total(
+    cx: Context,
+    shape: Sequence[Int],
+    type: DType,
+    term: Callable[..., Scalar],
+    accurate: bool = False,
+) -> Scalar:
+    """The sum of `term(indices)`: in order, or if `accurate`, as exact as NumPy's pairwise sum."""
+    count = arrays.size(cx, shape)
+    long = accurate and type.floating and not (isinstance(count, int) and count <= ir.SHORT_SUM)
     # Adding to -0.0 changes nothing, so the first addition can go. Adding to 0.0 can.
     occupied = all(isinstance(length, int) and length > 0 for length in shape)
-    zero = scalars.cast(cx, -0.0 if occupied else 0.0, type)
-    return fold(cx, shape, [zero], lambda at, s: [arithmetic.binary(cx, "add", s, term(at))])[0]
+    zero = scalars.cast(cx, -0.0 if occupied and not long else 0.0, type)
+
+    def step(at: arrays.Indices, so_far: Scalar) -> list[Scalar]:
+        return [arithmetic.binary(cx, "add", so_far, term(at))]
+
+    return fold(cx, shape, [zero], step, compensated=long)[0]
 
 
 def matmul(cx: Context, left: object, right: object) -> Scalar | Array:
@@ -69,7 +80,7 @@ def matmul(cx: Context, left: object, right: object) -> Scalar | Array:
     type = dtypes.common([a.storage.type, b.storage.type])
     rows = len(a.shape) - 1
     # Added in order, many float32 terms would lose far more than they do in NumPy's blocks.
-    long = not isinstance(inner, int) or inner > SHORT_SUM
+    long = not isinstance(inner, int) or inner > ir.SHORT_SUM
     held = FLOAT64 if type is DType.FLOAT32 and long else type
 
     def entry(at: arrays.Indices) -> Scalar:

@@ -289,8 +289,7 @@ class Context(ABC):
     # Errors at run time
 
     def check(self, failed: ir.Operand, exception: type[BaseException], message: str) -> None:
-        calls = self.calls(innermost=True)
-        self.emit(ir.Check(failed, FaultSite(exception, message, calls[0] if calls else None)))
+        self.emit(ir.Check(failed, FaultSite(exception, message, self.location())))
 
     def fault(self, exception: type[BaseException], message: str) -> NoReturn:
         """Raises in the kernel if a thread gets here, as Python would."""
@@ -315,10 +314,13 @@ class Context(ABC):
         frame = self.frames[-1] if self.frames else None
         return bool(frame and frame.internal and isinstance(frame.node, ast.BinOp | ast.AugAssign))
 
-    def line(self) -> int:
-        """The line of the user's code that is being evaluated."""
+    def location(self) -> Location | None:
+        """The place in the user's code that is being evaluated."""
         calls = self.calls(innermost=True)
-        return calls[0].line if calls else 0
+        return calls[0] if calls else None
+
+    def line(self) -> int:
+        return place.line if (place := self.location()) else 0
 
     def refuse(
         self, problem: str, hint: str = "", specialisations: Specialisations = None

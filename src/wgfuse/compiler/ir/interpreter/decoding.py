@@ -37,7 +37,7 @@ class DecodedKernel:
 
     def _operation(self, let: ir.Let) -> Instruction:
         routine = let.op in self.kernel.routines and ir.on_float64(let)
-        if routine or not let.args or let.op in ("shuffle", "swap"):
+        if routine or not let.args or let.op in ("shuffle", "swap", "uniform"):
             return _instruction(let, None, id(let.result))
         function = meaning(let.op, let.args[-1].type, let.result.type, len(let.args))
         keys = map(id, let.args) if len(let.args) <= 2 else ()

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.interpreter.operations import junk
 from wgfuse.core.program import Words
+
+
+class Visit(NamedTuple):
+    lane: int
+    workgroup: int
+    barriers: int  # Those that it has passed, of the kind that covers the array.
+
+    def overlaps(self, other: Visit) -> bool:
+        ordered = self.workgroup == other.workgroup and self.barriers != other.barriers
+        return self.lane != other.lane and not ordered
 
 
 class PrivateArray:
@@ -45,6 +55,40 @@ class WordArray:
         self._view(type)[_checked(index)] = value
 
 
+class Race(Exception):
+    """Two lanes touched an element with no barrier in between, and one of them stored it."""
+
+
+class SharedArray:
+    """An array that lanes share. It remembers who has touched each element, to find races."""
+
+    def __init__(self, array: ir.Shared) -> None:
+        self._words = WordArray(np.full(array.words, junk(ir.U32), np.uint32))
+        self._stored: dict[int, set[Visit]] = {}
+        self._loaded: dict[int, set[Visit]] = {}
+
+    def forget(self) -> None:
+        """All that the lanes of all workgroups have done is now in the past."""
+        self._stored, self._loaded = {}, {}
+
+    def load(self, type: ir.Type, index: int, visit: Visit) -> Any:
+        value = self._words.load(type, index)
+        self._touch(index * type.words, visit, self._loaded, self._stored)
+        return value
+
+    def store(self, type: ir.Type, index: int, value: Any, visit: Visit) -> None:
+        self._words.store(type, index, value)
+        self._touch(index * type.words, visit, self._stored, self._stored, self._loaded)
+
+    def _touch(
+        self, word: int, visit: Visit, log: dict[int, set[Visit]], *rivals: dict[int, set[Visit]]
+    ) -> None:
+        earlier = [each for rival in rivals for each in rival.get(word, ())]
+        log[word] = {visit, *(each for each in log.get(word, ()) if visit.overlaps(each))}
+        if any(visit.overlaps(each) for each in earlier):
+            raise Race(word)
+
+
 class LimbArray(WordArray):
     """A buffer of long integers. A store adds to one word, and carries into those above it."""
 
@@ -56,6 +100,12 @@ class LimbArray(WordArray):
         carry = value % 2**32
         for place in range(_checked(index), (index // self._limbs + 1) * self._limbs):
             carry, self._words[place] = divmod(int(self._words[place]) + carry, 2**32)
+
+
+def scratch_for(kernel: ir.Kernel) -> dict[ir.Memory, WordArray]:
+    """One thread's. Arrays that the compiler has given the same words do overlap."""
+    words = np.full(kernel.scratch_words, junk(ir.U32), np.uint32)
+    return {array: WordArray(words[at : at + array.words]) for array, at in kernel.scratch.items()}
 
 
 def _checked(index: int) -> int:

@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.interpreter.decoding import DecodedKernel
-from wgfuse.compiler.ir.interpreter.memory import LimbArray, WordArray
-from wgfuse.compiler.ir.interpreter.operations import junk
-from wgfuse.compiler.ir.interpreter.thread import (
-    MAX_PASSES,
-    Exchange,
-    Jump,
-    Running,
-    Thread,
-    UndefinedBehaviour,
-)
+from wgfuse.compiler.ir.interpreter.memory import LimbArray, SharedArray, WordArray, scratch_for
+from wgfuse.compiler.ir.interpreter.teams import Workgroup, in_step, run_team
+from wgfuse.compiler.ir.interpreter.thread import MAX_PASSES, Thread, UndefinedBehaviour
 from wgfuse.core.program import FaultSite, Words
 from wgfuse.core.status import MAX_FUEL
 
@@ -53,13 +45,27 @@ class Interpreter:
     @np.errstate(all="ignore")
     def run(self, row: int) -> FaultSite | None:
         """Returns the site at which the row faulted, if it did. Only scratch outlives a pause."""
+        kernel = self._decoded.kernel
+        if not kernel.workgroup:
+            return self._run_in_step(row)
+        shared = {array: SharedArray(array) for array in kernel.row_scratch}
+        firsts = range(row * kernel.lanes, (row + 1) * kernel.lanes, kernel.workgroup)
+        team = [
+            Workgroup(self._decoded, at, self._buffers | shared, self._builtins) for at in firsts
+        ]
+        try:
+            return run_team(team, list(shared.values()))
+        finally:
+            self.steps += sum(workgroup.steps for workgroup in team)
+
+    def _run_in_step(self, row: int) -> FaultSite | None:
         kernel, place = self._decoded.kernel, 0
         lanes = range(row * kernel.lanes, (row + 1) * kernel.lanes)
-        memories = {number: self._buffers | _scratch(kernel) for number in lanes}
+        memories = {number: self._buffers | scratch_for(kernel) for number in lanes}
         for _ in range(MAX_PASSES):
             builtins = self._builtins | {"place": place}
             team = [Thread(self._decoded, it, memories[it], builtins) for it in lanes]
-            jump = _in_step([thread.run() for thread in team])
+            jump = in_step([thread.run() for thread in team], kernel.lanes)
             self.steps += sum(thread.steps for thread in team)
             if isinstance(jump, FaultSite):
                 return jump
@@ -69,31 +75,3 @@ class Interpreter:
                 return None
             place = jump.place
         raise UndefinedBehaviour(f"Row {row} has not ended after {MAX_PASSES:,} pauses.")
-
-
-def _scratch(kernel: ir.Kernel) -> dict[ir.Memory, WordArray]:
-    """One thread's. Arrays that the compiler has given the same words do overlap."""
-    words = np.full(kernel.scratch_words, junk(ir.U32), np.uint32)
-    return {array: WordArray(words[at : at + array.words]) for array, at in kernel.scratch.items()}
-
-
-def _in_step(lanes: Sequence[Running]) -> Jump:
-    """Runs each lane up to its next shuffle, and then does the exchange."""
-    received: list[Any] = [None] * len(lanes)
-    while True:
-        waiting: list[Exchange] = []
-        ended: list[Jump] = []
-        for lane, value in zip(lanes, received, strict=True):
-            try:
-                waiting.append(lane.send(value))
-            except StopIteration as stop:
-                ended.append(stop.value)
-        places = {*ended, *(each.shuffle for each in waiting)}
-        if len(places) > 1:
-            raise UndefinedBehaviour(f"The lanes of a team have parted: {places!r:.300}")
-        if ended:
-            return ended[0]
-        received = [
-            waiting[source].offer if 0 <= source < len(lanes) else junk(shuffle.result.type)
-            for shuffle, source, _ in waiting
-        ]

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from wgfuse.compiler.frontend.operations import coercion, folds
 from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
-    Int,
     Number,
     Scalar,
     classes_of,
@@ -28,12 +26,9 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.math.ufuncs import as_number
 from wgfuse.compiler.library.primitives import axes_of, flag, number_from, primitive, with_axes
 from wgfuse.compiler.library.registry import element_type, handles
-from wgfuse.core.philox import rounded
 
 Reduction = Callable[[Context, Array], Scalar]
 Term = Callable[[Indices], Scalar]
-
-_BLOCK = 16  # A long sum adds so many in order, and then the blocks with compensation.
 
 
 def _over_axes(cx: Context, whole: Reduction, a: object, axis: object, keepdims: object) -> object:
@@ -72,32 +67,7 @@ def total(cx: Context, function: object, *values: Array) -> Scalar:
     with cx.inside([]):  # Only to learn the type. A term that is certain to raise has none.
         arrays.each(cx, [Number(ir.ZERO)], lambda _: samples.append(term((0,) * len(shape))))
     floats = [type for type in map(type_of, samples) if type.floating]
-    return _add_up(cx, shape, floats[0] if floats else INT64, term)
-
-
-def _add_up(cx: Context, shape: Sequence[Int], type: DType, term: Term) -> Scalar:
-    count = arrays.size(cx, shape)
-    if not type.floating or (isinstance(count, int) and count <= folds.SHORT_SUM):
-        return folds.total(cx, shape, type, term)
-    *outer, length = shape
-    blocks = scalars.address(cx, "floordiv", scalars.address(cx, "add", length, _BLOCK - 1), _BLOCK)
-
-    def step(at: Indices, so_far: Scalar, excess: Scalar) -> list[Scalar]:
-        first = scalars.address(cx, "mul", at[-1], _BLOCK)
-        size = scalars.address(cx, "min", scalars.address(cx, "sub", length, first), _BLOCK)
-        block = folds.total(
-            cx, [size], type, lambda i: term((*at[:-1], scalars.address(cx, "add", first, i[0])))
-        )
-        pair: Any = cx.call(_kahan_step, [so_far, excess, block], {})
-        return list(pair)
-
-    return folds.fold(cx, [*outer, blocks], [scalars.cast(cx, 0, type)] * 2, step)[0]
-
-
-def _kahan_step(so_far: Any, excess: Any, term: Any) -> Any:
-    due = rounded(rounded(term) - excess)
-    result = rounded(so_far + due)
-    return result, np.where(np.isfinite(result), rounded(result - so_far) - due, 0.0)
+    return folds.total(cx, shape, floats[0] if floats else INT64, term, accurate=True)
 
 
 def _accumulator(cx: Context, array: Array, dtype: object) -> DType:
@@ -128,7 +98,7 @@ def _sum(
 ) -> object:
     def whole(cx: Context, part: Array) -> Scalar:
         type = _accumulator(cx, part, dtype)
-        result = _add_up(cx, part.shape, type, _terms(cx, part, type))
+        result = folds.total(cx, part.shape, type, _terms(cx, part, type), accurate=True)
         if initial is None:
             return result
         return arithmetic.binary(cx, "add", result, scalars.cast(cx, as_number(cx, initial), type))
@@ -148,7 +118,7 @@ def _mean(
 ) -> object:
     def whole(cx: Context, part: Array) -> Scalar:
         type = element_type(cx, dtype) or dtypes.dtype_of(dtypes.as_floats(classes_of(part)))
-        result = _add_up(cx, part.shape, type, _terms(cx, part, type))
+        result = folds.total(cx, part.shape, type, _terms(cx, part, type), accurate=True)
         return arithmetic.divide(cx, result, arrays.size(cx, part.shape))
 
     float_dtype(cx, dtype)
@@ -227,17 +197,15 @@ def _position(cx: Context, array: Array, name: str, beats: str) -> Scalar:
     """Where the first extreme value is. As in NumPy, the first NaN beats everything."""
     dense = arrays.dense_strides(cx, array.shape)
 
-    def step(at: Indices, best: Scalar, where: Scalar, settled: Any) -> list[Scalar]:
-        value = arrays.load(cx, array, at)
+    def step(at: Indices, best: Scalar, where: Scalar) -> list[Scalar]:
+        value, settled = arrays.load(cx, array, at), inequalities.is_nan(cx, best)
         nan = inequalities.is_nan(cx, value)
         takes = scalars.either(cx, inequalities.holds(cx, beats, value, best), nan)
         takes = scalars.truth(cx, arithmetic.bitwise(cx, "and", takes, scalars.negate(cx, settled)))
         here = arrays.position(cx, 0, at, dense)
-        chosen = scalars.select(cx, takes, value, best), scalars.select(cx, takes, here, where)
-        return [*chosen, scalars.either(cx, settled, nan)]
+        return [scalars.select(cx, takes, value, best), scalars.select(cx, takes, here, where)]
 
-    first = _first(cx, array, name)
-    return folds.fold(cx, array.shape, [first, 0, inequalities.is_nan(cx, first)], step)[1]
+    return folds.fold(cx, array.shape, [_first(cx, array, name), 0], step)[1]
 
 
 def _place_of(name: str, beats: str) -> Callable[..., object]:

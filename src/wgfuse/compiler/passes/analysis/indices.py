@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
@@ -25,6 +26,9 @@ class AffineIndex(NamedTuple):
     def times(self, factor: int) -> AffineIndex:
         return AffineIndex({k: v * factor for k, v in self.terms.items()}, self.constant * factor)
 
+    def without(self, terms: Container[ir.Value]) -> AffineIndex:
+        return AffineIndex({k: v for k, v in self.terms.items() if k not in terms}, self.constant)
+
     def computed(self, out: list[ir.Statement]) -> ir.Operand:
         total: ir.Operand = ir.const(ir.I32, self.constant)
         for term, factor in self.terms.items():
@@ -35,6 +39,7 @@ class AffineIndex(NamedTuple):
 class Indices:
     def __init__(self, kernel: ir.Kernel) -> None:
         self.loops: dict[ir.Value, ir.For] = {}  # By their counters.
+        self.definitions: dict[ir.Operand, ir.Let | ir.Load] = {}
         self._linear: dict[ir.Operand, AffineIndex] = {}
         self._moves: dict[ir.Operand, frozenset[ir.Value]] = {
             kernel.thread: frozenset([kernel.thread])
@@ -44,10 +49,12 @@ class Indices:
                 case ir.For(index):
                     self.loops[index], self._moves[index] = statement, frozenset([index])
                 case ir.Let(result, _, args):
+                    self.definitions[result] = statement
                     self._moves[result] = frozenset().union(*map(self.moves_with, args))
                     if result.type is ir.I32 and (linear := self._through(statement)):
                         self._linear[result] = linear
                 case ir.Load(result, memory, index):
+                    self.definitions[result] = statement
                     fixed = isinstance(memory, ir.Buffer) and not memory.writable
                     self._moves[result] = self.moves_with(index) | (set() if fixed else {MEMORY})
 

@@ -1,4 +1,4 @@
-"""Which values and locals the rest of a kernel may still read. Exits must have been lowered."""
+"""Which values and locals the rest of a kernel may still read. Exits make it cautious."""
 
 from __future__ import annotations
 
@@ -69,6 +69,8 @@ def _flow_through(statement: ir.Statement) -> Flow:
             return Flow(inside.reads, inside.sets_leaving or set())
         case ir.Break():
             return Flow(set(), None, set())
+        case ir.Block(body):
+            return Flow(flow_of(body).reads)
     return Flow(reads)
 
 

@@ -39,9 +39,9 @@ class LoopCosts:
 
     def most(self, count: ir.Operand) -> int:
         """The passes that a loop may make, and at least one."""
-        return max((self._interval(count) or ranges.FULL[ir.I32])[1], 1)
+        return max((self.interval(count) or ranges.FULL[ir.I32])[1], 1)
 
-    def _interval(self, operand: ir.Operand) -> ranges.Interval | None:
+    def interval(self, operand: ir.Operand) -> ranges.Interval | None:
         if isinstance(operand, ir.Const) and operand.type in ranges.FULL:
             return int(operand.value), int(operand.value)
         return self._intervals.get(operand) or ranges.FULL.get(operand.type)
@@ -51,13 +51,15 @@ class LoopCosts:
             passes = 0.0
             match statement:
                 case ir.Let(result, op, args):
-                    self._intervals[result] = ranges.interval(op, result.type, args, self._interval)
+                    self._intervals[result] = ranges.interval(op, result.type, args, self.interval)
                 case ir.For(index, count):
                     passes = self.most(count)
                     self._intervals[index] = 0, self.most(count) - 1
                 case ir.Loop(body):
                     passes = 1 if ir.diverts(body) else math.inf
             cost = sum(map(self._measure, ir.blocks(statement)))
+            if passes and self._kernel.lanes > self._kernel.workgroup > 0:
+                passes = math.inf if ir.ends_dispatch(statement) else passes
             if passes:  # The test that ends a loop is a pass too, with every thread switched off.
                 cost = passes * (1 + cost) + loops_in([statement])
             own = self._statement_fuel * weight(self._kernel, statement)
@@ -105,7 +107,7 @@ def find_long_loops(kernel: ir.Kernel, costs: LoopCosts, grain: float) -> dict[A
                 short.add(loop)
         long = [loop for loop in loops if loop not in short]
         for place, loop in enumerate(long):
-            innermost = not choose(loop.body)
+            innermost = not choose(loop.body) and not ir.ends_dispatch(loop)
             found[loop] = LongLoop(math.ceil(1 + own(loop.body)), innermost, place, len(long))
         return long
 

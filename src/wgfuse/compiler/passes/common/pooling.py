@@ -23,6 +23,7 @@ def pooled(kernel: ir.Kernel) -> ir.Kernel | None:
         if isinstance(loop, ir.For | ir.Loop):
             stored = (each.memory for each in loop.body if isinstance(each, ir.Store))
             variables = (x for x in stored if isinstance(x, ir.Local) and x.size is None)
+            variables = (x for x in variables if not x.compensated)
             carried |= {x: None for x in variables if x.born < loop.born and x.type not in LANES}
     if len(carried) <= MAX_CARRIED:
         return None

@@ -152,12 +152,13 @@ class _LoopBuilder:
                 slots[variable] = heapq.heappop(free) if free else len(taken)
                 heapq.heappush(taken, (end, slots[variable]))
             first, count = columns[0][0], len(taken) + len(free)
-            size = getattr(first, "size", None)
+            size, compensated = getattr(first, "size", None), getattr(first, "compensated", False)
+            model = Local(first.type, size, first.name, compensated=compensated)
             if any(_varies(tuple(slots[x] for x in column)) for column in columns):
-                pool = Local(first.type, count * (size or 1), first.name)
+                pool = dataclasses.replace(model, size=count * (size or 1))
                 self._places |= {x: (pool, slot * (size or 1)) for x, slot in slots.items()}
             else:
-                own = [Local(first.type, size, first.name) for _ in range(count)]
+                own = [dataclasses.replace(model) for _ in range(count)]
                 self._places |= {x: (own[slot], 0) for x, slot in slots.items()}
 
     # Tables
@@ -259,9 +260,10 @@ class _Copier:
             case ir.If(_, then, otherwise):
                 return ir.If(args[0], self.block(then), self.block(otherwise))
             case ir.For(index, _, body):  # It is newer than the slots, which it may carry.
-                return ir.For(self._fresh(index), args[0], self.block(body))
+                index, place = self._fresh(index), statement.location
+                return ir.For(index, args[0], self.block(body), location=place)
             case ir.Loop(body, brief):
-                return ir.Loop(self.block(body), brief)
+                return ir.Loop(self.block(body), brief, location=statement.location)
             case ir.Block(body, label):
                 self.new[label] = ir.Label()
                 return ir.Block(self.block(body), self.new[label])

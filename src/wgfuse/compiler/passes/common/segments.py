@@ -53,14 +53,15 @@ class Segment:
         return self._numbers.setdefault(thing, len(self._numbers))
 
     def _operand(self, thing: ir.Operand | ir.Memory) -> Hashable:
-        if isinstance(thing, ir.Buffer):
+        if isinstance(thing, ir.Buffer | ir.Shared):
             return thing
         if isinstance(thing, ir.Const):
             self.constants.append(thing)
             return thing.type.value
         if thing not in self._numbers:
             self.variables.append(thing)
-        return self._number(thing), thing.type.value, getattr(thing, "size", 0)
+        kind = getattr(thing, "size", 0), getattr(thing, "compensated", False)
+        return self._number(thing), thing.type.value, kind
 
 
 def periodic_runs(block: list[ir.Statement], repeats: int) -> Iterator[range]:

@@ -187,7 +187,7 @@ class _Simplifier:
     def _index(self, memory: ir.Memory, index: Operand) -> Operand:
         """Only code that never runs has a constant index out of range, but WGSL rejects it."""
         index = self._resolve(index)
-        size = (memory.size or 1) if isinstance(memory, ir.Local) else ir.INT_MAX
+        size = ir.INT_MAX if isinstance(memory, ir.Buffer) else memory.size or 1
         return ir.ZERO if isinstance(index, Const) and not 0 <= index.value < size else index
 
     def _load(self, load: ir.Load) -> Operand:
@@ -242,12 +242,14 @@ class _Simplifier:
                     self._if(statement)
                 case ir.For():
                     self._for(statement)
-                case ir.Loop(body, brief):
+                case ir.Loop(body):
                     with self._nested(repeats=body) as inner:
                         self._statements(body)
-                    self._out.append(ir.Loop(inner, brief, born=statement.born))
+                    self._out.append(dataclasses.replace(statement, body=inner))
                 case ir.Block():
                     self._block(statement)
+                case ir.Barrier() | ir.Tick():
+                    self._append(dataclasses.replace(statement))
 
     @contextmanager
     def _nested(self, repeats: list[Statement] | None = None) -> Iterator[list[Statement]]:
@@ -259,7 +261,7 @@ class _Simplifier:
             yield self._out
         self._out = outer
 
-    def _append(self, statement: ir.If | ir.Block) -> None:
+    def _append(self, statement: Statement) -> None:
         self._out.append(statement)
         for memory in ir.written([statement]):
             self._forget(memory)
@@ -311,7 +313,7 @@ class _Simplifier:
 
     def _for(self, loop: ir.For) -> None:
         count = self._resolve(loop.count)
-        if isinstance(count, Const) and (count.value <= 1 or loop in self._unroll):
+        if isinstance(count, Const) and (count.value <= 1 or loop.unroll or loop in self._unroll):
             for i in range(count.value):
                 self._new[loop.index] = ir.const(ir.I32, i)
                 self._statements(loop.body)
@@ -321,7 +323,7 @@ class _Simplifier:
             self._narrow(index, 0, max((self.interval(count) or FULL[ir.I32])[1] - 1, 0))
             self._assume_below(index, count)
             self._statements(loop.body)
-        self._out.append(ir.For(index, count, inner, born=loop.born))
+        self._out.append(dataclasses.replace(loop, index=index, count=count, body=inner))
 
     def _assume_below(self, index: Value, count: Operand) -> None:
         self._facts["lt", (index, count)] = TRUE

@@ -11,17 +11,21 @@ what it did:
     if it made all the passes allowed { save all that is live; return }
 
 What depends only on the inputs, such as a policy's weights, is computed again and never saved.
+
+A workgroup pauses as one. Between two barriers its lanes may drift apart, so there each only notes
+its place and leaves that stretch, and they then vote. A barrier across workgroups is a pause too.
 """
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.divergence import divergent
-from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Statement, Value
-from wgfuse.compiler.ir.ops import LANES, append, load
+from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Statement, Value, i32
+from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.analysis.liveness import Live, pieces_of
 from wgfuse.compiler.passes.analysis.long_loops import (
     AnyLoop,
@@ -31,7 +35,9 @@ from wgfuse.compiler.passes.analysis.long_loops import (
     find_long_loops,
     share_done,
 )
+from wgfuse.compiler.passes.common.exits import lower_exits
 from wgfuse.compiler.passes.gpu.placement import place_arrays
+from wgfuse.compiler.passes.gpu.save_areas import SaveArea, WorkgroupBackup
 
 # A kernel within both of these is left whole. The first is below lavapipe's limit of 65,535.
 SHORT_PASSES = 60_000
@@ -39,7 +45,21 @@ SHORT_FUEL = 2**18
 GRAIN = 512  # The fuel that the short loops of one body may use, with no chance to pause.
 MAX_COPIES = 4  # With more long loops, arrays live in scratch: each would have code to save them.
 
+TEAM_HEAD = (
+    3  # Words of scratch: the bookmark, the lane's clock, and part of its workgroup's record.
+)
+THROUGH = i32(2**16)  # The place of a lane that has come to the end of such a stretch.
+
 Code = list[Statement]
+
+
+class _Stretch(NamedTuple):
+    """Code with no barrier, in which each lane of a workgroup stops for itself."""
+
+    label: ir.Label
+    stopped_at: Local
+    share: Local
+    kept: Live  # What it does not change, which is saved when the whole workgroup pauses.
 
 
 def slice_long_work(kernel: ir.Kernel) -> ir.Kernel:
@@ -47,71 +67,19 @@ def slice_long_work(kernel: ir.Kernel) -> ir.Kernel:
     short = costs.total <= SHORT_FUEL and LoopCosts(kernel, statement_fuel=0).total <= SHORT_PASSES
     long = {} if short else find_long_loops(kernel, costs, GRAIN)
     kernel = place_arrays(kernel, none_private=len(long) > MAX_COPIES)
-    if not long:
+    if not long and not any(map(ir.ends_dispatch, kernel.body)):
         return dataclasses.replace(kernel, fuel=round(costs.total) + 1)
     uneven = kernel.lanes == 1 and not divergent(kernel).isdisjoint(long)
     return _Slicer(dataclasses.replace(kernel, regroups=uneven), long).run()
-
-
-def _int(value: int) -> ir.Const:
-    return ir.const(I32, value)
-
-
-class _SaveArea:
-    """A thread's words of scratch in which its state waits. Each thing has a place of its own."""
-
-    def __init__(self) -> None:
-        self.memory = Local(ir.U32, 0, "saved")
-        self._offsets: dict[Value | Local, int] = {}
-
-    def _offset(self, thing: Value | Local) -> int:
-        """Counted in numbers of its type."""
-        if thing not in self._offsets:
-            type, count = LANES.get(thing.type, (thing.type, getattr(thing, "size", None) or 1))
-            self._offsets[thing] = offset = -(-self.memory.words // type.words)
-            self.memory.size = (offset + count) * type.words
-        return self._offsets[thing]
-
-    def put(self, out: Code, thing: Value | Local, value: Operand) -> None:
-        lanes = range(LANES[thing.type][1] if thing.type in LANES else 0)
-        words = [append(out, "lane", value, _int(lane)) for lane in lanes] or [value]
-        for at, word in enumerate(words, self._offset(thing)):
-            out.append(ir.Store(self.memory, _int(at), word))
-
-    def get(self, out: Code, thing: Value | Local) -> Operand:
-        type, count = LANES.get(thing.type, (thing.type, 1))
-        words = [load(out, self.memory, _int(self._offset(thing) + i), type) for i in range(count)]
-        return append(out, "vector", *words) if count > 1 else words[0]
-
-    def save(self, out: Code, thing: Value | Local) -> None:
-        if isinstance(thing, Local) and thing.size:
-            index, body, at = self._each_element(out, thing)
-            body.append(ir.Store(self.memory, at, load(body, thing, index)))
-        else:
-            self.put(out, thing, thing if isinstance(thing, Value) else load(out, thing))
-
-    def restore(self, out: Code, local: Local) -> None:
-        if local.size:
-            index, body, at = self._each_element(out, local)
-            body.append(ir.Store(local, index, load(body, self.memory, at, local.type)))
-        else:
-            out.append(ir.Store(local, ZERO, self.get(out, local)))
-
-    def _each_element(self, out: Code, array: Local) -> tuple[Value, Code, Operand]:
-        loop = ir.For(Value(I32, hint="i"), _int(array.size or 0), [])
-        out.append(loop)
-        return (
-            loop.index,
-            loop.body,
-            append(loop.body, "add", loop.index, _int(self._offset(array))),
-        )
 
 
 class _Slicer:
     def __init__(self, kernel: ir.Kernel, long: Mapping[AnyLoop, LongLoop]) -> None:
         self._kernel = kernel
         self._long = long
-        self._area = _SaveArea()
+        self._area = SaveArea()
+        self._backup = WorkgroupBackup(kernel)
+        self._stretch: _Stretch | None = None
         self._resume = Local(I32, None, "resume")
         self._fuel = Local(I32, None, "fuel")
         self._places = 0
@@ -130,24 +98,34 @@ class _Slicer:
         body: Code = []
         body.append(ir.Store(self._resume, ZERO, append(body, "place")))
         body.append(ir.Store(self._fuel, ZERO, append(body, "fuel")))
+        if self._kernel.workgroup:
+            self._backup.restore(body, append(body, "not", self._fresh(body)))
         body += self._block(self._kernel.body, set(), set())
-        head = 1 + self._kernel.regroups  # Words of scratch: the bookmark, and the row to run.
+        # One thread's scratch starts with its bookmark, and then the row that it is to run.
+        head = TEAM_HEAD if self._kernel.workgroup else 1 + self._kernel.regroups
         scratch = {array: offset + head for array, offset in self._kernel.scratch.items()}
         scratch[self._area.memory] = self._kernel.scratch_words + head
-        return dataclasses.replace(self._kernel, body=body, scratch=scratch, pauses=True)
+        kernel = dataclasses.replace(
+            self._kernel, body=body, scratch=scratch, saved=self._area.memory
+        )
+        lower_exits(kernel, by_break=False)
+        return kernel
 
     def _sorted(self, things: Iterable[Value | Local]) -> list[Value | Local]:
         return sorted(things, key=self._order.__getitem__)
 
     def _can_pause(self, statement: Statement) -> bool:
-        return any(inner in self._long for inner in ir.walk([statement]))
+        return any(
+            inner in self._long or (isinstance(inner, ir.Barrier) and inner.across)
+            for inner in ir.walk([statement])
+        )
 
     def _fresh(self, out: Code) -> Operand:
         """Whether the thread is running, and not on its way back."""
         return append(out, "eq", load(out, self._resume), ZERO)
 
     def _up_to(self, out: Code, place: int) -> Operand:
-        return append(out, "le", load(out, self._resume), _int(place))
+        return append(out, "le", load(out, self._resume), i32(place))
 
     def _block(self, block: Code, after: Live, after_loop: Live) -> Code:
         """Takes a block as stretches that cannot pause, between statements that can."""
@@ -204,6 +182,12 @@ class _Slicer:
 
     def _pausing(self, statement: Statement, live: Live, after: Live, after_loop: Live) -> Code:
         """What is `live` before a loop is live at the top of each of its passes."""
+        if isinstance(statement, ir.Barrier):
+            out: Code = []
+            out.append(ir.If(self._fresh(out), *self._place(live, waits=True)))
+            return out
+        if self._kernel.workgroup and not self._stretch and self._may_drift(statement):
+            return self._apart(statement, live, after)
         if isinstance(statement, ir.If):
             return self._branch(statement, after, after_loop)
         assert isinstance(statement, AnyLoop)
@@ -212,6 +196,42 @@ class _Slicer:
             return self._inner_loop(statement, live)
         return self._outer_loop(statement, live, after)
 
+    def _may_drift(self, statement: Statement) -> bool:
+        """All lanes make the same passes of a `For` that they enter together, unless it breaks."""
+        if ir.is_collective(statement) or ir.breaks([statement]):
+            return False
+        plain = isinstance(statement, ir.For) and not ir.breaks(statement.body)
+        return not (plain and isinstance(statement, ir.For) and self._long[statement].innermost)
+
+    def _apart(self, statement: Statement, live: Live, after: Live) -> Code:
+        changed: Live = {each for each in ir.written([statement]) if isinstance(each, Local)}
+        stopped_at, share = Local(I32, None, "stopped_at"), Local(ir.F32, None, "share")
+        stretch = _Stretch(ir.Label(), stopped_at, share, (live | after) - changed)
+        resume, fuel, outer = Local(I32, None, "resume"), Local(I32, None, "fuel"), self._resume
+        left = self._fuel
+        self._resume, self._fuel, self._stretch = resume, fuel, stretch
+        code = self._pausing(statement, live, after, set())
+        self._resume, self._fuel, self._stretch = outer, left, None
+
+        save, restore = self._saving(after & changed)
+        save.append(ir.Store(share, ZERO, share_done(save, self._nest)))
+        pause, go_on = self._place(stretch.kept, share=share)
+        go_on.append(ir.Store(resume, ZERO, self._area.get(go_on, stopped_at)))
+        go_on.append(ir.If(append(go_on, "eq", load(go_on, resume), THROUGH), restore))
+        out: Code = [ir.Store(resume, ZERO, ZERO), ir.Store(stopped_at, ZERO, THROUGH)]
+        out.append(ir.If(append(out, "not", self._fresh(out)), go_on))
+        out.append(ir.Store(fuel, ZERO, load(out, left)))
+        running = append(out, "lt", load(out, resume), THROUGH)
+        out.append(ir.If(running, [ir.Block(code, stretch.label)]))
+
+        through = append(out, "eq", load(out, stopped_at), THROUGH)
+        vote = append(out, "select", through, append(out, "max", load(out, fuel), ZERO), i32(-1))
+        out.append(ir.Store(left, ZERO, least := append(out, "uniform", vote)))
+        noted: Code = [ir.If(through, save)]
+        self._area.save(noted, stopped_at)
+        out.append(ir.If(append(out, "lt", least, ZERO), noted + pause))
+        return out
+
     def _branch(self, branch: ir.If, after: Live, after_loop: Live) -> Code:
         out: Code = []
         then = self._block(branch.then, after, after_loop)
@@ -219,9 +239,8 @@ class _Slicer:
         condition = append(out, "select", self._fresh(out), branch.condition, back)
         return [*out, ir.If(condition, then, self._block(branch.otherwise, after, after_loop))]
 
-    def _place(self, live: Live) -> tuple[Code, Code]:
-        """A new place, here in the nest: the code that pauses at it, and the code that goes on."""
-        self._places += 1
+    def _saving(self, live: Live) -> tuple[Code, Code]:
+        """The code that saves some things, and the code that restores the variables among them."""
         pause: Code = []
         go_on: Code = []
         for thing in self._sorted(live - self._steady):
@@ -231,10 +250,25 @@ class _Slicer:
                 self._area.save(pause, thing)
                 self._area.restore(go_on, thing)
                 self._copy_loops += 2 * bool(thing.size)
+        return pause, go_on
+
+    def _place(
+        self, live: Live, waits: bool = False, share: Local | None = None
+    ) -> tuple[Code, Code]:
+        """A new place, here in the nest: the code that pauses at it, and the code that goes on."""
+        self._places += 1
+        stretch = self._stretch
+        pause, go_on = self._saving(live - stretch.kept if stretch else live)
         for position in self._nest:
             if isinstance(position.index, Value):
                 self._area.save(pause, position.index)
-        pause.append(ir.Pause(share_done(pause, self._nest), self._places))
+        done = load(pause, share) if share else share_done(pause, self._nest)
+        if stretch:
+            pause.append(ir.Store(stretch.share, ZERO, done))
+            pause += [ir.Store(stretch.stopped_at, ZERO, i32(self._places)), ir.Exit(stretch.label)]
+        else:
+            self._backup.save(pause)
+            pause.append(ir.Pause(done, self._places, waits))
         return pause, [*go_on, ir.Store(self._resume, ZERO, ZERO)]
 
     def _enter(self, out: Code, index: Operand | Local | None, go_on: Code) -> Operand:
@@ -261,22 +295,20 @@ class _Slicer:
 
         # Rounded up, so that any fuel at all buys a pass.
         fuel = append(out, "max", load(out, self._fuel), ZERO)
-        allowed = append(
-            out, "udiv", append(out, "add", fuel, _int(long.fuel - 1)), _int(long.fuel)
-        )
+        allowed = append(out, "udiv", append(out, "add", fuel, i32(long.fuel - 1)), i32(long.fuel))
         index, stop = Value(I32, hint="turn"), allowed
         if isinstance(loop, ir.For):
             passes = append(out, "min", append(out, "sub", loop.count, start), allowed)
             index, stop = loop.index, append(out, "add", start, passes)
         reached = Local(I32, None, "reached")
-        loop.body.append(ir.Store(reached, ZERO, append(loop.body, "add", index, _int(1))))
+        loop.body.append(ir.Store(reached, ZERO, append(loop.body, "add", index, i32(1))))
         out += [ir.Store(reached, ZERO, start), ir.For(index, stop, loop.body, start)]
         out.append(ir.Load(end, reached))
 
         made = append(out, "sub", end, start) if isinstance(loop, ir.For) else end
         out.append(ir.If(append(out, "eq", made, allowed), pause))
         # One more, for a pass that a `break` ended.
-        self._charge(out, append(out, "mul", append(out, "add", made, _int(1)), _int(long.fuel)))
+        self._charge(out, append(out, "mul", append(out, "add", made, i32(1)), i32(long.fuel)))
         return out
 
     def _outer_loop(self, loop: AnyLoop, live: Live, after: Live) -> Code:
@@ -288,12 +320,13 @@ class _Slicer:
         copy_loops = self._copy_loops
         # It needs no place of its own if each pass comes to that of an innermost loop.
         inner = (self._long.get(each) for each in loop.body if isinstance(each, AnyLoop))
-        if not any(each and each.innermost for each in inner):
+        waits = any(isinstance(each, ir.Barrier) and each.across for each in loop.body)
+        if not waits and not any(each and each.innermost for each in inner):
             pause, here = self._place(live)
             go_on.append(ir.If(self._up_to(go_on, self._places), here))
             body.append(ir.If(append(body, "le", load(body, self._fuel), ZERO), pause))
         body += self._block(loop.body, live, after)
-        fuel = _int(long.fuel + self._copy_loops - copy_loops)
+        fuel = i32(long.fuel + self._copy_loops - copy_loops)
         self._charge(body, fuel)
 
         start = self._enter(out, self._nest.pop().index, go_on)
@@ -309,4 +342,4 @@ class _Slicer:
 def _reads_changing_memory(statement: ir.Let | ir.Load) -> bool:
     if isinstance(statement, ir.Let):
         return False
-    return isinstance(statement.memory, Local) or statement.memory.writable
+    return not isinstance(statement.memory, ir.Buffer) or statement.memory.writable

@@ -16,9 +16,7 @@ def split_wide_accesses(kernel: ir.Kernel) -> None:
             access.memory,
             access.result if isinstance(access, ir.Load) else access.value,
         )
-        if number.type.words == 1 or (
-            isinstance(memory, ir.Local) and memory not in kernel.scratch
-        ):
+        if number.type.words == 1 or not kernel.in_words(memory):
             return [access]
         out: list[ir.Statement] = []
         first = append(out, "mul", _within_reach(access.index), ir.const(ir.I32, 2))

@@ -1,7 +1,8 @@
 """The hand-written WGSL round a compiled function: its entry point, and what that calls.
 
-kernel.wgsl is a template for the whole kernel. find_row, run_whole, run_slice and close_tick are
-runs of statements for its entry point. The other files are linked as a library.
+kernel.wgsl is a template for the kernel, and one of the two `_entry` files adds its entry point.
+find_row, close_tick and the `run_` files are runs of statements for that. The other files are
+linked as a library.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ def library_for(tuning: Tuning) -> WgslLibrary:
 
 @functools.cache
 def _library(overrides: tuple[str, ...], nvidia: bool) -> WgslLibrary:
-    own = load(__name__, "counting", "team", "pausing", "tally")
+    own = load(__name__, "counting", "team", "pausing", "tally", "workgroup", "records")
     library = WgslLibrary(own, standard.standard_library(*overrides))
     return library.overridden_by(load(__name__, "nvidia")) if nvidia else library
 

@@ -4,6 +4,7 @@ $bindings
 
 const wg_stamp = $stamp;
 const wg_lanes = ${lanes}u;  // The threads that run each row.
+const wg_shuffling = ${shuffling}u;  // The neighbours among them that exchange numbers.
 const wg_group_size = ${workgroup_size}u;
 const wg_closes_tick = $closes_tick;
 
@@ -13,42 +14,7 @@ var<private> wg_fault: i32;  // The first site at which this thread faulted, or 
 fn $function($thread: i32) {
 $body
 }
-
-@compute @workgroup_size(wg_group_size)
-fn main(
-    @builtin(global_invocation_id) id: vec3u,
-    @builtin(num_workgroups) groups: vec3u,$builtins
-) {
-$start    let wg_thread = id.y * groups.x * wg_group_size + id.x;
-    let wg_count = $count * wg_lanes;
-    // Read before any is tested, so that a thread waits for memory once.
-    let done = status.done;
-    let stopped = status.progress >= status.stop_at;
-    let paused = status.pause & wg_tag_mask;
-    let fault = status.fault;
-    wg_zero = status.zero;
-    if (wg_thread >= wg_count) | (done != 0) {
-        return;
-    }
-    if stopped {
-        if wg_closes_tick && wg_thread == 0 {
-            wg_stall_tick();
-        }
-        return;
-    }
-    // The rest of a tick waits for a kernel that has paused.
-    if (paused != 0) & (paused != (wg_stamp & wg_tag_mask)) {
-        return;
-    }
-    // After a fault in this kernel its other threads still run, so the lowest row is reported.
-    if (fault != 0) & (fault != wg_stamp) {
-        status.done = 1;
-        return;
-    }
-    wg_threads = i32(wg_count);
-    wg_fault = -1;
-$run}
-
+$entry
 // Records this thread's fault, if it has one.
 fn wg_faulted(thread: u32) -> bool {
     if wg_loops_were_cut() {

@@ -24,3 +24,15 @@ fn wg_lower_thread_faulted(thread: u32) -> bool {
     }
     return ~lowest < thread / wg_lanes;
 }
+
+// The last thread to finish calls this, with the flags of all.
+fn wg_end_dispatch(flags: u32) {
+    wg_end_slice(wg_stamp, (flags & wg_any_paused) != 0);
+    if (flags & wg_any_paused) == 0 {
+        if (flags & wg_any_faulted) != 0 || status.fault != 0 {
+            status.done = 1;
+        } else if wg_closes_tick {
+            wg_close_tick();
+        }
+    }
+}

@@ -22,12 +22,5 @@
     // The last thread to get here reports for all.
     let seen = wg_count_in(wg_thread, flags);
     if (seen & ~wg_flags) == wg_count {
-        wg_end_slice(wg_stamp, (seen & wg_any_paused) != 0);
-        if (seen & wg_any_paused) == 0 {
-            if (seen & wg_any_faulted) != 0 || status.fault != 0 {
-                status.done = 1;
-            } else if wg_closes_tick {
-                wg_close_tick();
-            }
-        }
+        wg_end_dispatch(seen);
     }

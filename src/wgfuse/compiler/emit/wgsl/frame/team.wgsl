@@ -4,8 +4,8 @@ var<private> wg_team: u32;  // Its first thread's number in the subgroup.
 
 // WebGPU leaves it to the driver which threads make a subgroup.
 fn wg_join_team(thread: u32, id: u32, size: u32) {
-    wg_team = id & (size - wg_lanes);
-    let lane = thread % wg_lanes;
+    wg_team = id & (size - wg_shuffling);
+    let lane = thread % wg_shuffling;
     wg_check((id - wg_team != lane) | (subgroupShuffle(thread, wg_team) != thread - lane), 1);
 }
 

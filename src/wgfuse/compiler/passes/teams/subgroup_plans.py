@@ -1,4 +1,4 @@
-"""Chooses how many lanes share a row, and which loops they split, by an estimate of the time.
+"""Chooses how many lanes of a subgroup share a row, and which loops they split.
 
 A team pays in two ways. When rows are few it puts idle threads to work. And when a row has more
 numbers than one thread has registers, a team holds them, or at least reads them side by side.
@@ -15,8 +15,9 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import COSTLY
 from wgfuse.compiler.passes.analysis.indices import MEMORY, Indices
 from wgfuse.compiler.passes.analysis.long_loops import UNKNOWN_PASSES, passes_of, weight
-from wgfuse.compiler.passes.gpu.parallel_loops import Parallel, find_parallel_loops
+from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.gpu.unrolling import LOAD_BUDGET, MAX_ARRAY
+from wgfuse.compiler.passes.teams.subgroup_loops import Divided, find_subgroup_loops
 from wgfuse.core.tuning import Tuning
 
 # Costs, in instructions.
@@ -37,9 +38,9 @@ GATHERED = 4  # The partial sums that the last round of shuffles fetches.
 
 
 @dataclass(frozen=True)
-class TeamPlan:
+class SubgroupPlan:
     lanes: int
-    loops: Mapping[ir.For, Parallel]  # None is inside another.
+    loops: Mapping[ir.For, Divided]  # None is inside another.
 
     @property
     def items(self) -> dict[ir.Local, int]:
@@ -47,12 +48,11 @@ class TeamPlan:
         return {array: n for each in self.loops.values() for array, n in each.items.items()}
 
 
-def plan_team(kernel: ir.Kernel, tuning: Tuning) -> TeamPlan:
+def plan_subgroup(kernel: ir.Kernel, tuning: Tuning, analysis: ParallelLoops) -> SubgroupPlan:
     if tuning.lanes == (1,) or not ir.may_repeat(kernel):
-        return TeamPlan(1, {})
-    indices = Indices(kernel)
-    parallel = find_parallel_loops(kernel, indices)
-    best, least = TeamPlan(1, {}), math.inf
+        return SubgroupPlan(1, {})
+    indices, parallel = analysis.indices, find_subgroup_loops(analysis)
+    best, least = SubgroupPlan(1, {}), math.inf
     for lanes in tuning.lanes:
         plan, work = _Planner(kernel, indices, parallel if lanes > 1 else {}, lanes).best()
         time = work * (1 + lanes / tuning.spare_lanes if tuning.spare_lanes else lanes)
@@ -63,14 +63,14 @@ def plan_team(kernel: ir.Kernel, tuning: Tuning) -> TeamPlan:
 
 class _Planner:
     def __init__(
-        self, kernel: ir.Kernel, indices: Indices, parallel: Mapping[ir.For, Parallel], lanes: int
+        self, kernel: ir.Kernel, indices: Indices, parallel: Mapping[ir.For, Divided], lanes: int
     ) -> None:
         self._kernel = kernel
         self._indices = indices
         self._parallel = parallel
         self._lanes = lanes
 
-    def best(self) -> tuple[TeamPlan, float]:
+    def best(self) -> tuple[SubgroupPlan, float]:
         """Starts from the outermost loops, and gives up each for those inside it if that pays."""
         passed_over: set[ir.For] = set()
         plan = self._outermost(passed_over)
@@ -83,10 +83,10 @@ class _Planner:
                     passed_over.add(loop)
         return plan, work
 
-    def _outermost(self, passed_over: set[ir.For]) -> TeamPlan:
+    def _outermost(self, passed_over: set[ir.For]) -> SubgroupPlan:
         items: dict[ir.Local, int] = {}
 
-        def choose(block: list[ir.Statement]) -> Iterator[tuple[ir.For, Parallel]]:
+        def choose(block: list[ir.Statement]) -> Iterator[tuple[ir.For, Divided]]:
             for each in block:
                 if isinstance(each, ir.For) and each in self._parallel and each not in passed_over:
                     found = self._parallel[each]
@@ -97,13 +97,13 @@ class _Planner:
                 for inner in ir.blocks(each):
                     yield from choose(inner)
 
-        return TeamPlan(self._lanes, dict(choose(self._kernel.body)))
+        return SubgroupPlan(self._lanes, dict(choose(self._kernel.body)))
 
 
 class _Estimate:
     """One lane's work under a plan."""
 
-    def __init__(self, kernel: ir.Kernel, indices: Indices, plan: TeamPlan) -> None:
+    def __init__(self, kernel: ir.Kernel, indices: Indices, plan: SubgroupPlan) -> None:
         self._kernel = kernel
         self._indices = indices
         self._plan = plan

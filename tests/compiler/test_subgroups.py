@@ -11,14 +11,13 @@ from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.programs import CASES
 from support.random_arrays import LONGEST, ROW, random_arrays
 from support.random_programs import is_about_aliases
-from support.tuned import in_teams
+from support.tuned import EAGER_SUBGROUPS, in_teams, planning
 
 import wgfuse
-from wgfuse.compiler.passes.gpu import slicing, team_plans
+from wgfuse.compiler.passes.gpu import slicing
 from wgfuse.compiler.targets import GpuTarget
 from wgfuse.compiler.targets import gpu as gpu_target
 from wgfuse.core.tuning import Tuning
-from wgfuse.fusion import cache
 from wgfuse.runtime import gpu, selection
 from wgfuse.workloads.acrobot import POLICY, acrobot_euler
 from wgfuse.workloads.functions import rastrigin
@@ -30,13 +29,9 @@ DATA = np.arange(LONGEST + 18.0) % 5
 
 
 @pytest.fixture
-def eager(monkeypatch):
-    """Shuffles cost nothing, so nearly every loop that can be split is."""
-    monkeypatch.setattr(team_plans, "SHUFFLE", 0)
-    monkeypatch.setattr(team_plans, "EXCHANGE", 0)
-    cache.clear()
-    yield
-    cache.clear()
+def eager():
+    with planning(EAGER_SUBGROUPS):
+        yield
 
 
 def check_random_program(random, device):

@@ -13,24 +13,22 @@ import dataclasses
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Statement, Value
 from wgfuse.compiler.ir.ops import append, load
-from wgfuse.compiler.passes.gpu.parallel_loops import Parallel
-from wgfuse.compiler.passes.gpu.team_plans import GATHERED, TeamPlan
+from wgfuse.compiler.passes.teams.subgroup_loops import Divided
+from wgfuse.compiler.passes.teams.subgroup_plans import GATHERED, SubgroupPlan
 
 Code = list[Statement]
 
 
-def form_teams(kernel: ir.Kernel, plan: TeamPlan) -> ir.Kernel:
+def form_subgroups(kernel: ir.Kernel, plan: SubgroupPlan) -> ir.Kernel:
     thread, body = Value(I32, "thread"), Code()
     kernel.thread.name = "row"
-    body.append(ir.Let(kernel.thread, "udiv", (thread, _int(plan.lanes))))
+    body.append(ir.Let(kernel.thread, "udiv", (thread, ir.i32(plan.lanes))))
     lane = Value(I32, "lane")
-    body.append(ir.Let(lane, "and", (thread, _int(plan.lanes - 1))))
+    body.append(ir.Let(lane, "and", (thread, ir.i32(plan.lanes - 1))))
     body += _Dealer(plan, lane).block(kernel.body, None)
-    return dataclasses.replace(kernel, thread=thread, body=body, lanes=plan.lanes)
-
-
-def _int(value: int) -> ir.Const:
-    return ir.const(I32, value)
+    return dataclasses.replace(
+        kernel, thread=thread, body=body, lanes=plan.lanes, subgroup=plan.lanes
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,16 +36,16 @@ class _Turn:
     """One pass that all lanes make together, each for an item of its own."""
 
     loop: ir.For
-    parallel: Parallel
+    parallel: Divided
     number: Value
     real: Operand  # False in a lane that has no item left. It repeats the last, to no effect.
 
 
 class _Dealer:
-    def __init__(self, plan: TeamPlan, lane: Value) -> None:
+    def __init__(self, plan: SubgroupPlan, lane: Value) -> None:
         self._plan = plan
         self._lane = lane
-        self._lanes = _int(plan.lanes)
+        self._lanes = ir.i32(plan.lanes)
         self._items = plan.items
         self._shares = {
             array: Local(array.type, -(-(array.size or 0) // (n * plan.lanes)) * n, array.name)
@@ -76,8 +74,8 @@ class _Dealer:
         parallel, body, number = self._plan.loops[loop], Code(), Value(I32, hint="turn")
         before = {total: load(out, total) for total in parallel.sums}
         out += [ir.Store(total, ZERO, ir.const(total.type, -0.0)) for total in parallel.sums]
-        last = append(out, "sub", append(out, "max", loop.count, ZERO), _int(1))
-        turns = append(out, "add", append(out, "floordiv", last, self._lanes), _int(1))
+        last = append(out, "sub", append(out, "max", loop.count, ZERO), ir.i32(1))
+        turns = append(out, "add", append(out, "floordiv", last, self._lanes), ir.i32(1))
 
         item = append(body, "add", append(body, "mul", number, self._lanes), self._lane)
         body.append(ir.Let(loop.index, "min", (item, last)))
@@ -92,8 +90,8 @@ class _Dealer:
         width = self._plan.lanes
         while width > GATHERED:
             width //= 2
-            partial = append(out, "add", partial, append(out, "swap", _int(width), partial))
-        terms = [append(out, "shuffle", _int(lane), partial) for lane in range(width)]
+            partial = append(out, "add", partial, append(out, "swap", ir.i32(width), partial))
+        terms = [append(out, "shuffle", ir.i32(lane), partial) for lane in range(width)]
         while len(terms) > 1:
             terms = [
                 append(out, "add", *pair) for pair in zip(terms[::2], terms[1::2], strict=True)
@@ -103,7 +101,7 @@ class _Dealer:
     def _own_item(self, out: Code, access: ir.Load | ir.Store, turn: _Turn) -> None:
         array = access.memory
         assert isinstance(array, Local)
-        share, size, loop = self._shares[array], _int(self._items[array]), turn.loop
+        share, size, loop = self._shares[array], ir.i32(self._items[array]), turn.loop
         within = turn.parallel.own[access].computed(out)
         index = append(out, "add", append(out, "mul", turn.number, size), within)
         if isinstance(access, ir.Load):
@@ -117,9 +115,9 @@ class _Dealer:
         """All lanes have the same index."""
         array = access.memory
         assert isinstance(array, Local)
-        share, size = self._shares[array], _int(self._items[array])
+        share, size = self._shares[array], ir.i32(self._items[array])
         item, within = (append(out, op, access.index, size) for op in ("udiv", "umod"))
-        owner = append(out, "and", item, _int(self._plan.lanes - 1))
+        owner = append(out, "and", item, ir.i32(self._plan.lanes - 1))
         first = append(out, "mul", append(out, "udiv", item, self._lanes), size)
         index = append(out, "add", first, within)
         if isinstance(access, ir.Load):

@@ -1,0 +1,16 @@
+    if wg_leads {
+        wg_verdict = wg_place_for(wg_first, wg_admitted == wg_resuming);
+    }
+    let place = workgroupUniformLoad(&wg_verdict);
+    if place >= 0 {
+        wg_place = place & 0xffff;
+        wg_bookmark = wg_ended;
+        if place > 0xffff {
+            wg_clock = i32(scratch[wg_count + wg_thread]);
+        }
+        $function(i32(wg_thread));
+        wg_note_slice(wg_first, wg_thread, place != 0);
+    }
+    if wg_leads {
+        wg_end_workgroup_slice(wg_first, place, wg_admitted == wg_resuming);
+    }

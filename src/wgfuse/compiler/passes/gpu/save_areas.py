@@ -1,0 +1,91 @@
+"""Where a kernel's state waits during a pause."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Value, i32
+from wgfuse.compiler.ir.ops import LANES, append, load
+
+Code = list[ir.Statement]
+
+
+class SaveArea:
+    """A thread's words of scratch in which its state waits. Each thing has a place of its own."""
+
+    def __init__(self) -> None:
+        self.memory = Local(ir.U32, 0, "saved")
+        self._offsets: dict[Value | Local, int] = {}
+
+    def _offset(self, thing: Value | Local) -> int:
+        """Counted in numbers of its type."""
+        if thing not in self._offsets:
+            type, count = LANES.get(thing.type, (thing.type, getattr(thing, "size", None) or 1))
+            self._offsets[thing] = offset = -(-self.memory.words // type.words)
+            self.memory.size = (offset + count) * type.words
+        return self._offsets[thing]
+
+    def put(self, out: Code, thing: Value | Local, value: Operand) -> None:
+        lanes = range(LANES[thing.type][1] if thing.type in LANES else 0)
+        words = [append(out, "lane", value, i32(lane)) for lane in lanes] or [value]
+        for at, word in enumerate(words, self._offset(thing)):
+            out.append(ir.Store(self.memory, i32(at), word))
+
+    def get(self, out: Code, thing: Value | Local) -> Operand:
+        type, count = LANES.get(thing.type, (thing.type, 1))
+        words = [load(out, self.memory, i32(self._offset(thing) + i), type) for i in range(count)]
+        return append(out, "vector", *words) if count > 1 else words[0]
+
+    def save(self, out: Code, thing: Value | Local) -> None:
+        if isinstance(thing, Local) and thing.size:
+            index, body, at = self._each_element(out, thing)
+            body.append(ir.Store(self.memory, at, load(body, thing, index)))
+        else:
+            self.put(out, thing, thing if isinstance(thing, Value) else load(out, thing))
+
+    def restore(self, out: Code, local: Local) -> None:
+        if local.size:
+            index, body, at = self._each_element(out, local)
+            body.append(ir.Store(local, index, load(body, self.memory, at, local.type)))
+        else:
+            out.append(ir.Store(local, ZERO, self.get(out, local)))
+
+    def _each_element(self, out: Code, array: Local) -> tuple[Value, Code, Operand]:
+        loop = ir.For(Value(I32, hint="i"), i32(array.size or 0), [])
+        out.append(loop)
+        return (
+            loop.index,
+            loop.body,
+            append(loop.body, "add", loop.index, i32(self._offset(array))),
+        )
+
+
+class WorkgroupBackup:
+    """Copies in scratch of the arrays that a team has in its workgroup's memory."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self._kernel = kernel
+        near = (array for array in kernel.shared if array.in_workgroup and array.lasting)
+        self._copies = {it: dataclasses.replace(it, in_workgroup=False) for it in near}
+
+    def save(self, out: Code) -> None:
+        if self._copies:
+            out.append(ir.Barrier(tuple(self._copies)))
+            for array, copy in self._copies.items():
+                self._copy(out, array, copy)
+
+    def restore(self, out: Code, resuming: Operand) -> None:
+        if self._copies:
+            out.append(branch := ir.If(resuming, []))
+            for array, copy in self._copies.items():
+                self._copy(branch.then, copy, array)
+            out.append(ir.Barrier(tuple(self._copies)))
+
+    def _copy(self, out: Code, source: ir.Shared, target: ir.Shared) -> None:
+        lanes = self._kernel.lanes
+        out.append(loop := ir.For(Value(I32, hint="turn"), i32(-(-source.size // lanes)), []))
+        body, lane = loop.body, append(loop.body, "and", self._kernel.thread, i32(lanes - 1))
+        index = append(body, "add", append(body, "mul", loop.index, i32(lanes)), lane)
+        body.append(branch := ir.If(append(body, "lt", index, i32(source.size)), []))
+        branch.then.append(ir.Store(target, index, load(branch.then, source, index)))

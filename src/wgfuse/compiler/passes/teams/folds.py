@@ -1,0 +1,83 @@
+"""How the partial results of two lanes become one, for each kind of reduction."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.nodes import Operand
+from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.passes.analysis.reductions import Preference, Web
+
+Code = list[ir.Statement]
+Record = list[Operand]
+
+NEVER = ir.i32(-1)  # The time of a lane's last update, if it has made none.
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A lane's *record* has the web's number, then its payloads, and then when they were set."""
+
+    web: Web
+
+    @property
+    def roots(self) -> list[ir.Local]:
+        return [each.root for each in (self.web, *self.web.payloads)]
+
+    @property
+    def timed(self) -> bool:
+        """Whether it matters which of two passes came first."""
+        return self.web.update is None or bool(self.web.payloads)
+
+    @property
+    def types(self) -> list[ir.Type]:
+        return [root.type for root in self.roots] + [ir.I32] * self.timed
+
+    @property
+    def identity(self) -> ir.Const | None:
+        """What a lane starts from. None if that is the number from before the loop."""
+        update, type = self.web.update, self.web.root.type
+        if not isinstance(update, str):
+            return None
+        return ir.const(type, {"add": -0.0, "mul": 1, "and": -1}.get(update, 0))
+
+    def combine(self, out: Code, first: Record, second: Record) -> Record:
+        update = self.web.update
+        if isinstance(update, str):
+            if self.web.overflow and update == "add":
+                failed = append(out, "add_overflows", first[0], second[0])
+                out.append(ir.Check(failed, self.web.overflow))
+            return [append(out, update, first[0], second[0])]
+        wins = _beats(out, update, second[0], first[0]) if update else ir.TRUE
+        if self.timed:
+            loses = _beats(out, update, first[0], second[0]) if update else ir.TRUE
+            later = append(out, "lt", first[-1], second[-1])
+            wins = append(out, "select", later, wins, append(out, "not", loses))
+        return [append(out, "select", wins, b, a) for a, b in zip(first, second, strict=True)]
+
+
+def combine_all(out: Code, folds: Sequence[Fold], first: Record, second: Record) -> Record:
+    """For the records of several folds, end to end."""
+    combined: Record = []
+    for fold in folds:
+        own = slice(len(combined), len(combined) + len(fold.types))
+        combined += fold.combine(out, first[own], second[own])
+    return combined
+
+
+def _beats(out: Code, preference: Preference, new: Operand, old: Operand) -> Operand:
+    pair = (new, old) if preference.less else (old, new)
+    cases = [append(out, "le" if preference.equal else "lt", *pair)]
+    if new.type.floating:
+        nans = append(out, "isnan", new), append(out, "isnan", old)
+        numbers = append(out, "not", nans[0]), append(out, "not", nans[1])
+        with_nans = [
+            (preference.new_nan, nans[0], numbers[1]),
+            (preference.old_nan, numbers[0], nans[1]),
+            (preference.both_nan, *nans),
+        ]
+        cases += [append(out, "and", a, b) for taken, a, b in with_nans if taken]
+    return functools.reduce(lambda a, b: append(out, "or", a, b), cases)

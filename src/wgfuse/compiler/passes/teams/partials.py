@@ -1,0 +1,127 @@
+"""Each lane's own part of a reduction or a scan, from before its loop until after."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Value
+from wgfuse.compiler.ir.ops import append, load
+from wgfuse.compiler.passes.teams.collectives import Collectives
+from wgfuse.compiler.passes.teams.folds import NEVER, Code, Fold, Record
+from wgfuse.compiler.passes.teams.homes import CELL_WORDS
+
+# Adds a load or a store to sequential code, wherever its array now is.
+Accessor = Callable[[Code, ir.Access], None]
+
+
+class Partial:
+    def __init__(self, fold: Fold, body: Code, slot: Value) -> None:
+        """It changes the loop's `body` to update `variables`, which hold a lane's record."""
+        self.fold = fold
+        self.variables = [dataclasses.replace(root) for root in fold.roots]
+        self._observers = fold.web.observers(list(ir.walk(body)))
+        self._start: Operand = ZERO
+        self._total: Operand = ZERO
+        if fold.timed:
+            self.variables.append(self._timed(body, slot))
+        own = dict[ir.Memory, Local](zip(fold.roots, self.variables, strict=False))
+        for access in ir.accesses(body):
+            access.memory = own.get(access.memory, access.memory)
+
+    def _timed(self, body: Code, slot: Value) -> Local:
+        """Has the slot of the pass that last set the number go wherever that goes."""
+        web = self.fold.web
+        twins = {member: Local(I32, None, "when") for member in web.members}
+        times: dict[Operand, Operand] = {}
+        new: dict[ir.Statement, Code] = {}
+        for statement in (each for each in ir.walk(body) if each in web.statements):
+            code = new[statement] = [statement]
+            match statement:
+                case ir.Load(result, memory):
+                    times[result] = load(code, twins[memory])
+                case ir.Let(result, "select", (test, *arms)) if result in web.carriers:
+                    times[result] = append(
+                        code, "select", test, *(times.get(x, slot) for x in arms)
+                    )
+                case ir.Store(memory, _, value):
+                    code.append(ir.Store(twins[memory], ZERO, times.get(value, slot)))
+        ir.splice(body, new)
+        return twins[web.root]
+
+    def start(self, out: Code, access: Accessor) -> None:
+        fold = self.fold
+        out.append(loop := ir.For(Value(I32, hint="i"), ir.i32(fold.web.root.size or 1), []))
+        for root, variable in zip(fold.roots, self.variables, strict=False):
+            first = fold.identity or _loaded(loop.body, access, root, loop.index)
+            loop.body.append(ir.Store(variable, loop.index if root.size else ZERO, first))
+        if fold.timed:
+            out.append(ir.Store(self.variables[-1], ZERO, NEVER))
+
+    @staticmethod
+    def reduce(out: Code, batch: Sequence[Partial], team: Collectives, access: Accessor) -> None:
+        """Leaves the results in the variables that the loop used to update."""
+        size = batch[0].fold.web.root.size
+
+        def get(code: Code, element: Operand) -> Record:
+            variables = (variable for each in batch for variable in each.variables)
+            return [load(code, variable, element if size else ZERO) for variable in variables]
+
+        def put(code: Code, element: Operand, record: Record) -> None:
+            for fold in (each.fold for each in batch):
+                own, record = record[: len(fold.types)], record[len(fold.types) :]
+                if fold.identity:
+                    own = fold.combine(code, [_loaded(code, access, fold.web.root, element)], own)
+                for root, value in zip(fold.roots, own, strict=False):
+                    access(code, ir.Store(root, element if size else ZERO, value))
+
+        team.reduce(out, [each.fold for each in batch], size or 1, get, put)
+
+    def settle(self, out: Code, team: Collectives, turns: Code) -> None:
+        """For a scan, once each lane has its own total. The passes then see the true values."""
+        fold, own = self.fold, load(out, self.variables[0])
+        offsets, self._total = team.scan(out, fold, own, load(out, fold.web.root))
+
+        def in_full(code: Code, value: Operand) -> Operand:
+            for offset in offsets:
+                (value,) = fold.combine(code, [offset], [value])
+            return value
+
+        if not (fold.identity and own.type.floating):
+            self._start = in_full(out, offsets.pop(0))
+            return
+        # A float must be put together just as the offsets of the next lane were.
+        self._start, new = fold.identity, dict[ir.Statement, Code]()
+        for observer in self._observers:
+            code = new[observer] = []
+            seen = dict.fromkeys(x for x in ir.operands(observer) if x in fold.web.carriers)
+            ir.substitute([observer], {each: in_full(code, each) for each in seen})
+            code.append(observer)
+        ir.splice(turns, new)
+
+    def restart(self, out: Code) -> None:
+        out.append(ir.Store(self.variables[0], ZERO, self._start))
+
+    def finish_scan(self, out: Code) -> None:
+        out.append(ir.Store(self.fold.web.root, ZERO, self._total))
+
+
+def batches(partials: Sequence[Partial]) -> Iterator[list[Partial]]:
+    """Those that are reduced together share their barriers, but each needs cells of its own."""
+    batch: list[Partial] = []
+    for partial in sorted(partials, key=lambda each: each.fold.web.root.size or 0):
+        words = sum(type.words for each in (*batch, partial) for type in each.fold.types)
+        if batch and (
+            words > CELL_WORDS or batch[0].variables[0].size != partial.variables[0].size
+        ):
+            yield batch
+            batch = []
+        batch.append(partial)
+    if batch:
+        yield batch
+
+
+def _loaded(out: Code, access: Accessor, root: Local, element: Operand) -> Value:
+    access(out, ir.Load(result := Value(root.type), root, element if root.size else ZERO))
+    return result

@@ -1,0 +1,211 @@
+"""The nests of loops that a team divides, and which lane makes each of their passes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.analysis.indices import AffineIndex
+from wgfuse.compiler.passes.analysis.parallel_loops import Parallel, ParallelLoops
+from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
+
+DRAWING_CHUNK = 4  # A block of random words serves so many passes, which one lane should then make.
+MAX_PADDING = (
+    1.25  # A layout that follows an array may take so many times the turns of a dense one.
+)
+
+
+class Team(NamedTuple):
+    lanes: int
+    workgroup: int  # Zero if the lanes lie in one subgroup.
+
+    @property
+    def groups(self) -> int:
+        return self.lanes // self.workgroup if self.workgroup else 1
+
+
+@dataclass(frozen=True, eq=False)
+class Nest:
+    """Parallel loops, each the only work of the one before, whose passes are dealt out as one."""
+
+    loops: tuple[ir.For, ...]
+    parallel: Parallel  # That of the outermost.
+
+    @property
+    def inner_counts(self) -> tuple[int, ...]:
+        return tuple(it.count.value for it in self.loops[1:] if isinstance(it.count, ir.Const))
+
+    def passes(self, trips: TripCounts) -> int:
+        return trips[self.loops[0]] * math.prod(self.inner_counts)
+
+
+def nests_at(loop: ir.For, analysis: ParallelLoops, trips: TripCounts) -> Iterator[Nest]:
+    """Those that start with this loop, the shallowest first."""
+    outer = analysis[loop]
+    if not isinstance(outer, Parallel):
+        return
+    members = {memory for web in outer.webs for memory in web.members}
+    loops, most = [loop], trips.most(loop)
+    while True:
+        yield Nest(tuple(loops), outer)
+        inner = _only_work_of(loops[-1], members)
+        if not inner or not isinstance(inner.count, ir.Const) or inner.count.value < 1:
+            return
+        verdict, most = analysis[inner], most * inner.count.value
+        if not isinstance(verdict, Parallel) or most > ir.INT_MAX // 2:
+            return
+        if not members.issuperset(web.root for web in verdict.webs):
+            return
+        loops.append(inner)
+
+
+def _only_work_of(loop: ir.For, members: set[ir.Memory]) -> ir.For | None:
+    """Its inner loop, if all else that it does could as well be done at each pass of that."""
+    inner = [each for each in loop.body if isinstance(each, ir.For)]
+    if len(inner) != 1:
+        return None
+    written, copies, before = ir.written(loop.body), set[ir.Operand](), True
+    for statement in loop.body:
+        match statement:
+            case ir.Load(result, ir.Local(size=None) as variable) if variable in members:
+                copies.add(result)
+            case ir.Load(_, memory) if memory not in written:
+                pass
+            case ir.Store(ir.Local(size=None) as variable, _, value) if variable in members:
+                if value not in copies:
+                    return None
+            case ir.Let(_, _, args) if copies.isdisjoint(args):
+                pass
+            case ir.Check(failed) if before and failed not in copies:
+                pass
+            case ir.For() if copies.isdisjoint(
+                x for s in ir.walk(inner[0].body) for x in ir.operands(s)
+            ):
+                before = False
+            case _:
+                return None
+    return inner[0]
+
+
+class Layout(NamedTuple):
+    """Each pass of a nest has a *slot*: `offset`, plus each counter times its stride.
+
+    Lane `l` of `n` takes the `chunk` slots from `l * chunk`, then those from `(l + n) * chunk`,
+    and so on, one chunk at each *turn*. A scan has one turn, so its chunk may not be a constant.
+    """
+
+    strides: tuple[int, ...]
+    offset: int
+    chunk: int | None
+    slots: int | None  # None if the outermost count is known only at run time.
+
+    def turns(self, lanes: int) -> int | None:
+        if self.slots is None or self.chunk is None:
+            return None
+        return -(-self.slots // (lanes * self.chunk))
+
+
+class Ownership(NamedTuple):
+    """An access touches only the item of `size` elements that belongs to the slot of its pass."""
+
+    key: Hashable  # Two accesses with equal keys give each element to the same lane.
+    size: int
+    within: AffineIndex
+
+
+def lay_out(nests: list[Nest], lanes: int, analysis: ParallelLoops) -> dict[Nest, Layout]:
+    """Where it can, a slot is the index of the element that its pass stores.
+
+    Loops over an array's interior and over all of it then give each element to the same lane. Nests
+    of one shape get one layout, so that they can hand each other temporaries in registers.
+    """
+    by_shape: dict[Hashable, list[Nest]] = {}
+    for nest in nests:
+        by_shape.setdefault((nest.loops[0].count, nest.inner_counts), []).append(nest)
+    layouts = {}
+    for alike in by_shape.values():
+        counts = alike[0].inner_counts
+        dense = tuple(math.prod(counts[axis:]) for axis in range(len(counts) + 1)), 0
+        chunk = DRAWING_CHUNK if any(map(_draws, alike)) else 1
+        best = plain = _layout(alike[0], *dense, chunk)
+        for strides, offset in (each for nest in alike for each in _stored_at(nest, analysis)):
+            padded = _layout(alike[0], strides, offset, chunk)
+            turns = plain.turns(lanes), padded.turns(lanes)
+            if (
+                (strides, offset) != dense
+                and turns[0]
+                and (turns[1] or 0) <= MAX_PADDING * turns[0]
+            ):
+                best = padded
+                break
+        if best.slots is not None and best.slots <= lanes:
+            best = best._replace(chunk=1)
+        for nest in alike:
+            layouts[nest] = _blocked(plain, lanes) if nest.parallel.scans else best
+    return layouts
+
+
+def _layout(nest: Nest, strides: tuple[int, ...], offset: int, chunk: int) -> Layout:
+    count = nest.loops[0].count
+    if not isinstance(count, ir.Const):
+        return Layout(strides, offset, chunk, None)
+    last = sum(
+        (n - 1) * it for n, it in zip((count.value, *nest.inner_counts), strides, strict=True)
+    )
+    return Layout(strides, offset, chunk, offset + last + 1)
+
+
+def _blocked(layout: Layout, lanes: int) -> Layout:
+    """With an odd chunk, the lanes fall on different banks of a workgroup's memory."""
+    return layout._replace(chunk=layout.slots and -(-layout.slots // lanes) | 1)
+
+
+def _draws(nest: Nest) -> bool:
+    """Whether each pass makes a few draws of its own, and not a loop of them."""
+    pending = list(nest.loops[-1].body)
+    while pending:
+        statement = pending.pop()
+        if isinstance(statement, ir.Let) and statement.op == "draw":
+            return True
+        if isinstance(statement, ir.If | ir.Block):
+            pending += (each for block in ir.blocks(statement) for each in block)
+    return False
+
+
+def _stored_at(nest: Nest, analysis: ParallelLoops) -> Iterator[tuple[tuple[int, ...], int]]:
+    """The strides and the offset of each store that goes through an array in order."""
+    counters = [loop.index for loop in nest.loops]
+    for store in ir.accesses(nest.loops[-1].body):
+        if isinstance(store, ir.Store) and isinstance(store.memory, ir.Local):
+            terms, offset = analysis.indices.linear(store.index)
+            strides = tuple(terms.get(each, 0) for each in counters)
+            inner = zip(nest.inner_counts, strides[1:], strides, strict=False)
+            in_order = strides[-1] == 1 and all(n * own <= outer for n, own, outer in inner)
+            if in_order and len(terms) == len(counters) and offset >= 0:
+                yield strides, offset
+
+
+def ownership(
+    access: ir.Access, nest: Nest, layout: Layout, analysis: ParallelLoops
+) -> Ownership | None:
+    counters = [loop.index for loop in nest.loops]
+    index = analysis.indices.linear(access.index)
+    factors = [index.terms.get(each, 0) for each in counters]
+    size, counts = factors[-1], nest.inner_counts
+    if size < 1 or layout.chunk is None:
+        return None
+    rest = index.without(counters)
+    low, high = analysis.dependences.span(access, rest)
+    first = low // size * size
+    if high >= first + size:
+        return None
+    within = rest.plus(AffineIndex({}, -first))
+    if factors == [size * stride for stride in layout.strides]:
+        return Ownership((layout.chunk, size, first - size * layout.offset), size, within)
+    if factors == [size * math.prod(counts[axis:]) for axis in range(len(factors))]:
+        key = layout.chunk, size, first, layout.strides, layout.offset, counts
+        return Ownership(key, size, within)
+    return None

@@ -1,0 +1,106 @@
+"""A workgroup to a row, or several. A software adapter would never choose that, so it is told to.
+
+The interpreter finds races, which a driver may hide. On a real GPU, teams of every size are run.
+"""
+
+import random
+
+import numpy as np
+import pytest
+from support.effort import amount
+from support.interpreted import IN_WORKGROUPS, after_each_pass, assert_every_pass_keeps_the_meaning
+from support.oracle import assert_same, in_cpython
+from support.random_fields import WIDTH, random_fields
+from support.random_programs import is_about_aliases
+from support.tuned import EAGER_WORKGROUPS, in_workgroups, planning
+
+import wgfuse
+from wgfuse.compiler.passes.gpu import slicing
+from wgfuse.runtime import selection
+
+ROWS = np.random.default_rng(0).integers(-2, 8, (5, WIDTH)).astype(float)
+STREAMS = wgfuse.Random(7)
+PAUSING = {slicing: {"SHORT_FUEL": 0, "GRAIN": 16}}
+
+# The size of a workgroup, their number, the lanes that shuffle, and the words of its memory.
+TEAMS = [(8, 1, 1, 4096), (8, 4, 4, 4096), (32, 1, 4, 150), (16, 2, 1, 4096), (128, 1, 1, 4096)]
+if next(iter(selection.adapters())).kind == "gpu":
+    TEAMS += [(32, 1, 8, 4096), (64, 1, 8, 150), (256, 1, 8, 4096), (256, 64, 8, 4096)]
+
+
+def first_fault(function, rows):
+    """The lowest row that raises in CPython, with the exception's class and line."""
+    for number, row in enumerate(rows):
+        try:
+            function(row.copy(), STREAMS.stream(number))
+        except (ArithmeticError, AssertionError, LookupError) as error:
+            return number, type(error), error.__traceback__.tb_next.tb_lineno
+    return None
+
+
+def with_a_random_program(seed, check, faults=False):
+    source_of_chance = random.Random(seed)
+    while True:  # Aliasing that depends on the path is refused, which is not a wrong answer.
+        function, source = random_fields(source_of_chance, faults)
+        if bool(first_fault(function, ROWS)) == faults:
+            try:
+                return check(function, source)
+            except wgfuse.CompileError as error:
+                assert is_about_aliases(error), source
+
+
+@pytest.mark.parametrize("setting", IN_WORKGROUPS)
+@pytest.mark.parametrize("seed", range(amount(2, 12)))
+def test_no_pass_brings_in_a_race(seed, setting):
+    def check(function, source):
+        assert_every_pass_keeps_the_meaning(
+            IN_WORKGROUPS[setting], function, ROWS[:1], STREAMS, note=f":\n{source}", rtol=0, atol=0
+        )
+
+    with_a_random_program(f"{seed} {setting}", check)
+
+
+@pytest.mark.parametrize("setting", IN_WORKGROUPS)
+@pytest.mark.parametrize("seed", range(amount(1, 6)))
+def test_every_pass_keeps_the_first_fault(seed, setting):
+    def check(function, source):
+        row, *expected = first_fault(function, ROWS)
+        runs = after_each_pass(IN_WORKGROUPS[setting], function, ROWS[: row + 1], STREAMS)
+        for name, rows, faults, _ in runs:
+            found = {number: [it.exception, it.location.line] for number, it in faults.items()}
+            assert found == ({row: expected} if row in rows else {}), f"after {name}:\n{source}"
+
+    with_a_random_program(f"{seed} {setting}", check, faults=True)
+
+
+@pytest.fixture(params=range(amount(3, 3 * len(TEAMS))))
+def team(request, monkeypatch):
+    """A seed and a device. Every other one pauses at nearly every pass."""
+    device, pauses = in_workgroups(*TEAMS[request.param % len(TEAMS)]), request.param % 2
+    if pauses:
+        monkeypatch.setattr(device, "max_fuel", 24)
+    with planning(EAGER_WORKGROUPS | (PAUSING if pauses else {})):
+        yield request.param, device
+
+
+def test_random_programs(team):
+    seed, device = team
+
+    def check(function, source):
+        actual = wgfuse.fuse(function).map(ROWS, STREAMS, device=device)
+        assert_same(actual, in_cpython(function, ROWS, STREAMS), rtol=0, atol=0, where=source)
+
+    with_a_random_program(seed, check)
+
+
+def test_the_lowest_pass_of_the_lowest_row_is_reported(team):
+    seed, device = team
+
+    def check(function, source):
+        row, exception, line = first_fault(function, ROWS)
+        with pytest.raises(exception) as caught:
+            wgfuse.fuse(function).map(ROWS, STREAMS, device=device)
+        assert f"row {row}" in str(caught.value), source
+        assert f"line {line}," in str(caught.value), source
+
+    with_a_random_program(seed, check, faults=True)

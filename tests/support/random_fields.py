@@ -1,0 +1,132 @@
+"""Writes random functions with stencils, reductions, scans, gathers and draws.
+
+Some of their loops are parallel, and some only look it. Every number stays a small whole one, so
+sums are exact in any order. `FAULTS` raise in some passes of some rows.
+"""
+
+from support.random_programs import function_from
+
+WIDTH = 48  # Of a row.
+
+START = """\
+def program(row, rng):
+    n, h, w = {n}, {h}, {w}
+    k, j, x, y = int(row[0]) % n, 0, row[1], 0.0
+    u, v, z = row[:n].copy(), row[-n:] * 2, np.zeros(n)
+    f, g = row[: h * w].reshape(h, w).copy(), np.ones((h, w))
+    c = np.zeros(3)
+    for step in range({steps}):
+"""
+
+STENCILS = [
+    "A[1:-1] = (A[2:] + A[:-2] - B[1:-1]) % 7",
+    "A = (np.roll(A, D) + B) % 5",
+    "A[1:] += A[:-1] % 2",
+    "A, B, C = B, C, A",
+    "A[0], A[-1] = A[1], B[-2]",
+    "for i in range(1, n - 1):\n    A[i] = (B[i - 1] + B[(i + D) % n] + A[i]) % 6",
+    "for i in range(D, n):\n    A[i] = (A[i - D] + 1) % 9",
+    "for i in range(n // 2):\n    A[2 * i] = A[2 * i + 1] + 1",
+    "for i in range(n // 2):\n    A[i], A[n - 1 - i] = A[n - 1 - i], A[i]",
+    "for i in range(k, n):\n    A[i] = B[i - k] + A[k] % 2",
+    "for i in range(k + 1, n):\n    A[i] -= A[k] % 3",
+    "for i in range(k - 3, n - 1):\n    A[i] = B[i] + i",
+    "F[1:-1, 1:-1] = (F[2:, 1:-1] + F[1:-1, :-2] + G[1:-1, 1:-1]) % 5",
+    "F = (np.roll(F, 1, 0) + np.roll(G, -1, 1) + F) % 4",
+    "G = F.copy()\nF[1:-1, 1:-1] = (G[:-2, 1:-1] + G[1:-1, 2:]) % 7",
+    "F[0, :] = S\nF[:, -1] = F[:, -2]",
+    "F += G % 2\nG = (G - F) % 3",
+    "for a in range(1, h):\n    for b in range(w):\n        F[a, b] = (F[a - 1, b] + G[a, b]) % 5",
+    "for a in range(h):\n    for b in range(1, w):\n        F[a, b] = (F[a, b - 1] + 1) % 5",
+    "for a in range(1, h):\n    for b in range(w - 1):\n        F[a, b] = F[a - 1, b + 1] + 1",
+    "for a in range(3):\n    for b in range(a):\n        F[a, b] = F[b, a] = a + G[a, b]",
+    "F = (F @ G.T @ F) % 5",
+    "A = B[(C % n).astype(int)]",
+    "A[(B % n).astype(int)] = C",
+    "A = np.sort(B)",
+    "A = np.argsort(B, kind='stable') * 1.0",
+]
+REDUCTIONS = [
+    "S = (A * B).sum() % 11 + F.sum() % 3",
+    "S, T = F.max(), A[k:].min()",
+    "k, j = int(np.argmin(A)), int(np.argmax(F))",
+    "S = float(np.any(A > 5)) + np.all(G > 0) + (F > 2).sum()",
+    "S = np.prod(np.where(A > 3, -1.0, 1.0))",
+    "A[:w] = F.sum(axis=0) % 7\nB[:h] = G.max(axis=1)",
+    "for i in range(n):\n    if A[i] <= S:\n        S, k = A[i], i",
+    "for i in range(n):\n    if B[i] > 0 and A[i] > S:\n        S, T, j = A[i], B[i], i",
+    "for i in range(n):\n    if A[i] > 2:\n        j = i",
+    "for i in range(n):\n    if A[i] < S:\n        j += 1\n        S = A[i]",
+    "for i in range(n):\n    if A[i] < S:\n        k = i\n    if B[i] > 0:\n"
+    "        S = min(S, A[i])",
+    "for i in range(n):\n    if A[i] == 1:\n        continue\n    S -= B[i]\n    j += i\nS %= 7",
+    "for i in range(n):\n    S = 0.0 if A[i] > 4 else S + 1",
+    "for i in range(n):\n    S = B[i] - S\nS %= 9",
+    "for i in range(n):\n    for b in range(i):\n        if A[i] > B[b]:\n            j += 1",
+    "for a in range(h):\n    for b in range(w):\n        if F[a, b] >= S:\n"
+    "            S, j = F[a, b], b",
+    "for i in range(n):\n    c += row[i : i + 3] * A[i]\nc %= 5",
+    "for i in range(n):\n    c[int(A[i]) % 3] += B[i]\nc %= 5",
+    "for i in range(n):\n    m = int(A[i]) % 6\n    while m > 1:\n        m -= 2\n        j += m",
+    "S = max(A[i] - B[i] for i in range(n))",
+    "A[:8] = np.bincount((B % 8).astype(int), minlength=8)[:8]",
+    "for i in range(n):\n    if A[i] == 3:\n        k = i\n        break",
+    "if A.sum() % 5 == 0:\n    break",
+    "while A.max() > 3:\n    A = A // 2",
+]
+SCANS = [
+    "A = np.cumsum(B) % 7",
+    "A = np.maximum.accumulate(B) - B",
+    "A[k:] = np.cumsum(B[k:]) % 5",
+    "F = np.cumsum(G, axis=D % 2) % 4",
+    "S = A[B > 1].sum() % 7 + len(F[G > 1])",
+    "for i in range(n):\n    S += A[i]\n    T = max(T, S)\n    B[i] = (T - S) % 8\n"
+    "S, T = S % 5, T % 5",
+    "for i in range(n):\n    S += A[i]\n    A[i] = S % 4\nS %= 5",
+    "for i in range(n):\n    B[i], S = S, A[i]",
+    "for i in range(n):\n    S += S < A[i]",
+    "S = sum([e for e in A if e > 1]) % 7",
+]
+DRAWS = [
+    "A = np.floor(5 * rng.random(n))",
+    "F = (F + rng.integers(3, size=(h, w))) % 6",
+    "A = rng.choice(B, n)\nS = np.floor(9 * rng.random())",
+    "for i in range(n):\n    for _ in range(D):\n        j += rng.random() < 0.5",
+    "for i in range(n):\n    if A[i] > 1:\n        B[i] = rng.integers(4)",
+    "S = float(rng.poisson(2.0))\nA = np.floor(3 * rng.random(n))",
+]
+FAULTS = [
+    "for i in range(n):\n    S += B[int(A[i]) * 9] + 4 // (int(C[i]) - 7)\nS %= 5",
+    "for i in range(n):\n    assert A[i] != 7 - step\n    if B[i] == 6:\n        raise KeyError",
+    "for i in range(n):\n    m = int(A[i]) % 8\n    while m != 1:\n        assert m != 7\n"
+    "        m = 1 + 1 // m * 0 if m < 3 else m - 1",
+    "for a in range(h):\n    e = A[a * int(S)]\n    for b in range(w):\n"
+    "        assert F[a, b] != 5 - e",
+    "A = B[(C * 5).astype(int)]",
+    "assert S != 3",
+]
+
+
+def random_fields(random, faults=False):
+    """A function of a row of `WIDTH` floats and a stream, and its source."""
+    kinds = [STENCILS, STENCILS, REDUCTIONS, REDUCTIONS, SCANS, DRAWS]
+    kinds = random.sample(kinds, random.randint(2, 4)) + [FAULTS] * 2 * faults
+    lines = []
+    for kind in random.sample(kinds, len(kinds)):
+        names = [*random.sample("uvz", 3), *random.sample("fg", 2), *random.sample("xy", 2)]
+        table = dict(zip(b"ABCFGSTD", [*names, str(random.randint(1, 3))], strict=True))
+        lines += _renamed(random.choice(kind), table).splitlines()
+    sizes = {
+        "n": random.choice([9, 16, 21, 40]),
+        "h": random.choice([3, 6]),
+        "w": random.choice([4, 7, 8]),
+    }
+    source = START.format(**sizes, steps=random.choice([1, 2, 3]))
+    source += "".join(f"        {line}\n" for line in lines)
+    source += "    return k, j, x * 1.0, y * 1.0, u, v, z, f, g, c\n"
+    return function_from(source, "program"), source
+
+
+def _renamed(statement, table):
+    """`.T` is no variable."""
+    return ".T".join(part.translate(table) for part in statement.split(".T"))
