@@ -95,11 +95,13 @@ def test_values_that_round_to_nothing_are_reported(device, dtype):
 
 def test_totals_build_up_over_calls_and_parts(device, monkeypatch):
     tally = Tally(1)
-    deposit.map(np.ones(100), tally, device=device)
+    for _ in range(2):
+        deposit.map(np.ones(100), tally, device=device)
     monkeypatch.setattr(parts, "PART_WORDS", 16)
-    deposit.map(np.ones(100), tally, device=device)
+    for _ in range(2):
+        deposit.map(np.ones(50), tally, device=device)
     tally.add(0, 5)
-    assert tally.numpy()[0] == 205
+    assert tally.numpy()[0] == 305
     tally.reset()
     assert tally.numpy()[0] == 0
 

@@ -6,7 +6,7 @@ import wgpu
 
 import wgfuse
 from wgfuse.core.program import Binding, CompiledKernel, Variant
-from wgfuse.runtime import gpu, queue, stream
+from wgfuse.runtime import gpu, stream, transfers
 from wgfuse.runtime.resident import download_all
 from wgfuse.runtime.stream import CommandStream
 
@@ -93,8 +93,9 @@ def test_a_dropped_submit_cannot_return_the_results_of_another_runner(modest_gpu
 
 
 def test_large_transfers_go_in_pieces_across_pages(modest_gpu, monkeypatch):
-    for module in gpu, queue, stream:
-        monkeypatch.setattr(module, "TRANSFER_WORDS", 100)
+    monkeypatch.setattr(transfers, "PIECE_WORDS", 50)
+    monkeypatch.setattr(transfers, "LEAST_STAGED", 10)
+    monkeypatch.setattr(stream, "TRANSFER_WORDS", 100)
     modest_gpu.max_binding_words = 256
     commands, data = CommandStream(modest_gpu), np.random.default_rng(0).bytes(3001)
     arrays = [commands.empty(size) for size in (len(data), 0, 5)]

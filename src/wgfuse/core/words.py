@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from wgfuse.core.precision import Precision
 from wgfuse.core.program import Words
 
-_INT32 = np.dtype(np.int32)
+_INT32, _UINT32, _INT64 = np.dtype(np.int32), np.dtype(np.uint32), np.dtype(np.int64)
 
 
 @functools.cache
@@ -43,7 +43,7 @@ def stored_dtype(dtype: np.dtype[Any], precision: Precision = None) -> np.dtype[
 def compact_dtype(array: NDArray[Any], precision: Precision = None) -> np.dtype[Any]:
     """The same for an array that is only read. Its int64s take one word each if all of them fit."""
     dtype = stored_dtype(array.dtype, precision)
-    return _INT32 if dtype == np.int64 and not leaves_32_bits(array) else dtype
+    return _INT32 if dtype == _INT64 and not leaves_32_bits(array) else dtype
 
 
 def leaves_32_bits(values: NDArray[np.int64]) -> bool:
@@ -56,13 +56,18 @@ def words_of(dtype: DTypeLike) -> int:
     return max(np.dtype(dtype).itemsize // 4, 1)
 
 
+def struct_code(stored: np.dtype[Any]) -> str:
+    """The letter with which `struct` packs one number as `to_words` would."""
+    return {"f4": "f", "f8": "d", "i4": "i", "i8": "q", "u4": "I", "u8": "Q"}[stored.str[1:]]
+
+
 def to_words(array: NDArray[Any], stored: DTypeLike) -> Words:
     """The elements in C order, as `stored`. It may be a view."""
     stored = stored_dtype(np.dtype(stored))
     if array.dtype != stored:
         with np.errstate(over="ignore"):
             array = array.astype(stored, order="C")
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint32)
+    return np.ascontiguousarray(array).ravel().view(_UINT32)
 
 
 def from_words(words: Words, stored: DTypeLike, dtype: DTypeLike | None = None) -> NDArray[Any]:

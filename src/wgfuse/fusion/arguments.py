@@ -1,11 +1,17 @@
-"""Takes live arguments apart: their structure for the compiler, and their numbers for a buffer."""
+"""Takes live arguments apart: their structure for the compiler, and their numbers for a buffer.
+
+The descriptions of numbers and arrays are cached, which saves making them at each call, and lets
+the cache of kernels recognise them by their identity.
+"""
 
 from __future__ import annotations
 
 import functools
 import math
 import struct
-from collections.abc import Hashable, Iterable, Sequence
+from array import array as Array
+from collections.abc import Callable, Hashable, Iterable, Sequence, Sized
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -35,10 +41,11 @@ from wgfuse.core.precision import Precision
 from wgfuse.core.program import Words
 from wgfuse.core.random import Purpose, Random, Stream
 from wgfuse.core.tally import LIMBS, Tally
-from wgfuse.core.words import compact_dtype, stored_dtype, to_words, words_of
+from wgfuse.core.words import compact_dtype, stored_dtype, struct_code, to_words, words_of
 from wgfuse.fusion.columns import Numbers, RecordColumns, are_alike, columns_of
 from wgfuse.fusion.device_array import DeviceArray, plain_array
 from wgfuse.fusion.rows import Rows
+from wgfuse.runtime.device import Device
 from wgfuse.runtime.resident import ResidentArray
 
 MAX_DEPTH = 32
@@ -49,16 +56,20 @@ INPUTS = Buffer("inputs")
 RESULTS = Buffer("results", writable=True)
 TALLIES = Buffer("tallies", writable=True, limbs=LIMBS)
 
-_INT32, _INT64 = range(-(2**31), 2**31), range(-(2**63), 2**63)
-_FLOAT, _DOUBLE, _PAIR = struct.Struct("<f"), struct.Struct("<d"), struct.Struct("<II")
+INT32, INT64 = range(-(2**31), 2**31), range(-(2**63), 2**63)
+_INTEGERS, _SCALARS = (int, np.int64), (np.bool_, np.integer, np.floating)
+_NOT_SEQUENCES = np.ndarray, DeviceArray, str, bytes, memoryview
+
+
+Source = Words | ResidentArray
 
 
 class Attachment(NamedTuple):
     """An array argument. The word at `offset` must say at which element of `buffer` it starts."""
 
-    source: Words | ResidentArray
     buffer: Buffer
     offset: int
+    stored: np.dtype[Any]
     width: int  # The words of an element. The array starts at a multiple of that.
     row_words: int | None  # None if all rows share it.
 
@@ -67,7 +78,8 @@ class Attachment(NamedTuple):
         return word + word % self.width
 
 
-class Streams(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Streams:
     """Which stream of a `Random` each thread gets."""
 
     row: Input
@@ -87,13 +99,21 @@ class Arguments:
         self.precision = precision
         self.buffer = buffer
         self.streams = _BY_THREAD
-        self.words: list[int] = []
+        self.words = Array("I")
+        self.numbers: list[Word] = []  # All but the lengths and the offsets of arrays.
+        self.lengths: list[int] = []  # The indices of the words that hold those lengths.
         self.attachments: list[Attachment] = []
+        self.arrays: list[object] = []  # For each attachment, the array that it stands for.
+        self.sources: list[Source] = []  # For each attachment, the words of that array.
+        # What the arrays add to the buffer: for all rows, with any padding, and for each one.
+        self.shared_words = self.row_words = 0
         self.randoms: dict[int, Input] = {}
         self.tallies: list[tuple[Tally, slice]] = []  # With their words in `TALLIES`.
+        self.tally_words = 0
         self.opaque: list[object] = []  # What was not taken apart.
         self.formulas: dict[Word, Tree] = {}
         self.residents = 0
+        self.device: Device | None = None  # That of the first `DeviceArray`.
         self._values: dict[int, object] = {}
         self._spare_bindings = spare_bindings
         self._ancestors: list[object] = []
@@ -110,37 +130,48 @@ class Arguments:
         if cls is Formula:
             self.formulas[word := self.word(value.value)] = value.tree
             return word
-        short = isinstance(value, int | np.int64) and int(value) in _INT32
-        word = _word(self.buffer.name, len(self.words), cls, short, self.precision)
-        self.words += [0] * (word.index - len(self.words)) + _words_of(value, word.stored)
+        short = cls is not float and isinstance(value, _INTEGERS) and int(value) in INT32
+        word, encode = _scalar(self.buffer.name, len(self.words), cls, short, self.precision)
+        self.words.frombytes(encode(value))
         self._values[word.index] = value
+        self.numbers.append(word)
         return word
 
-    def shared(self, value: object, name: str) -> Input:
-        """An argument that all rows see whole."""
+    def reserve(self, value: int = 0) -> int:
+        """Adds a word for a count or an offset, and returns its index."""
+        index = len(self.words)
+        self.words.append(value)
+        self._values[index] = value
+        return index
+
+    def _length(self, sized: Sized) -> Word:
+        self.lengths.append(index := self.reserve(len(sized)))
+        return integer_at(self.buffer.name, index)
+
+    def shared(self, value: object, name: str | int) -> Input:
+        """An argument that all rows see whole. Errors call it by its name, or by its number."""
         try:
             return self._describe(value)
         except (TypeError, OverflowError) as error:
-            raise type(error)(f"{name} cannot go into a kernel: {error}") from None
+            raise type(error)(f"{_title(name)} cannot go into a kernel: {error}") from None
 
-    def rows(self, value: object, name: str, row: Input) -> tuple[Input, int]:
+    def rows(self, value: object, name: str | int, row: Input) -> tuple[Input, int]:
         """An argument of which each thread gets one row, and the number of rows."""
         try:
             if isinstance(value, range):
-                if value and not all(
-                    x in _INT64 for x in (value[0], value[-1], value[-1] - value[0])
-                ):
+                first, last = (value[0], value[-1]) if value else (0, 0)
+                if not (first in INT64 and last in INT64 and last - first in INT64):
                     raise OverflowError(f"{value} does not fit in a kernel's 64-bit integers.")
-                first, step = (value[0], value.step) if len(value) > 1 else (value.start, 1)
+                step = 1 if first == last else value.step
                 return Computed(_term, (self.word(first), self.word(step), row)), len(value)
             if id(value) not in self._split:  # One batch that is passed twice gives one row.
                 self._split[id(value)] = self._rows(value)
             return self._split[id(value)]
         except (TypeError, OverflowError, ValueError) as error:
-            raise type(error)(f"{name} cannot be split into rows: {error}") from None
+            raise type(error)(f"{_title(name)} cannot be split into rows: {error}") from None
 
     def _rows(self, value: object) -> tuple[Input, int]:
-        if isinstance(value, Sequence) and not isinstance(value, str | bytes | memoryview):
+        if not isinstance(value, _NOT_SEQUENCES) and isinstance(value, Sequence):
             batch = value if isinstance(value, list | tuple) else list(value)
             return Rows(self, batch).describe(), len(batch)
         array = value if isinstance(value, DeviceArray) else plain_array(value)
@@ -176,20 +207,21 @@ class Arguments:
         """The whole buffer, where there are no rows and no spare bindings."""
         pieces = [np.array(self.words, np.uint32)]
         size = len(self.words)
-        for attachment in self.attachments:
-            source, start = attachment.source, attachment.start_from(size)
+        for attachment, source in zip(self.attachments, self.sources, strict=True):
+            start = attachment.start_from(size)
             pieces[0][attachment.offset] = start // attachment.width
             pieces.append(np.zeros(start - size, np.uint32))
             pieces.append(source.download() if isinstance(source, ResidentArray) else source)
             size = start + source.size
         return np.concatenate(pieces)
 
-    def _describe(self, value: object) -> Input:
+    def _describe(self, value: Any) -> Input:
+        cls = type(value)
+        if cls is float or cls is bool or cls is Formula or (cls is int and value in INT64):
+            return self.word(value)
         if isinstance(value, Enum) or (isinstance(value, int) and _wide(value)):
             return Static(value)
-        if type(value) in (bool, int, float, Formula) or isinstance(
-            value, np.bool_ | np.integer | np.floating
-        ):
+        if isinstance(value, _SCALARS):
             return self.word(value)
         if id(value) not in self._described:
             described = self._structure(value)
@@ -200,6 +232,10 @@ class Arguments:
         return self._described[id(value)][1]
 
     def _structure(self, value: object) -> Input:
+        if isinstance(value, DeviceArray) or (
+            type(value) is np.ndarray and value.ndim and value.dtype.kind != "c"
+        ):
+            return self._tensor(value, self._length(value), False, self._origin(value))
         if isinstance(value, Random):
             return self._random(value)
         if isinstance(value, Tally):
@@ -210,17 +246,16 @@ class Arguments:
             raise TypeError("NumPy's generators run on the CPU. Pass `wgfuse.Random(seed)`.")
         if (surrogate := LIBRARY.surrogate(value)) is not None:
             return self._describe(surrogate)
-        if isinstance(value, np.ndarray | DeviceArray):
-            array = value if isinstance(value, DeviceArray) else plain_array(value)
-            if isinstance(array, np.ndarray) and array.ndim == 0:
+        if isinstance(value, np.ndarray):
+            if (array := plain_array(value)).ndim == 0:
                 return self._describe(array[()])
-            return self._tensor(array, self.word(len(array)), False, self._origin(value))
+            return self._tensor(array, self._length(array), False, self._origin(value))
         if hasattr(type(value), "__array__") and not isinstance(value, Surrogate):
             raise TypeError(f"it is a {type(value).__name__}. Convert it with `np.asarray`.")
         if type(value) is list and len(value) > LONG_LIST and are_alike(value):
             found = columns_of(value, (len(value),), self.precision)
-            return Listing(self.columns(found, self.word(len(value))), self._origin(value))
-        items = _items(value)
+            return Listing(self.columns(found, self._length(value)), self._origin(value))
+        items = items_of(value)
         if items is None or any(value is ancestor for ancestor in self._ancestors):
             return Static(value)
         if len(self._ancestors) >= MAX_DEPTH:
@@ -233,14 +268,14 @@ class Arguments:
 
     def _origin(self, value: object) -> Origin:
         """A row may change objects and dicts, and all that they hold, but no bare array or list."""
-        owners = (
-            each for each in self._ancestors if not isinstance(each, tuple | list | Surrogate)
-        )
+        owned = False
+        for ancestor in self._ancestors:
+            owned = owned or not isinstance(ancestor, (tuple, list, Surrogate))
         base = value
         while isinstance(base, np.ndarray) and base.base is not None:
             base = base.base
         serial = self._serials.setdefault(id(base), len(self._serials))
-        return Origin(serial, next(owners, None) is not None, id(value))
+        return Origin(serial, True, id(value)) if owned else _unowned(serial)
 
     def _member(self, owner: object, item: object) -> Input:
         """An object may have attributes that no kernel could use, so long as this one does not."""
@@ -255,9 +290,10 @@ class Arguments:
             return Static(item)
 
     def _tally(self, tally: Tally) -> Input:
-        start = self.tallies[-1][1].stop if self.tallies else 0
+        start = self.tally_words
         size = LIMBS * (math.prod(tally.shape) + 1)  # The last bin is for what rounds to nothing.
-        self.tallies.append((tally, slice(start, start + size)))
+        self.tally_words += size
+        self.tallies.append((tally, slice(start, self.tally_words)))
         words = ArrayInput(
             TALLIES,
             inputs.dtype_for(uint32 := np.dtype(np.uint32)),
@@ -276,36 +312,105 @@ class Arguments:
     def _random(self, random: Random) -> Input:
         """One `Random` passed twice is one stream, as it would be in plain Python."""
         if id(random) not in self.randoms:
-            key, at = inputs.pack(*map(self.word, random.key)), self.streams
-            self.randoms[id(random)] = Computed(
-                Stream, (key, at.row, at.generation, Static(at.purpose))
-            )
+            first = len(self.words)
+            for half in random.key:
+                self.word(half)
+            self.randoms[id(random)] = _stream(self.buffer.name, first, self.streams)
         return self.randoms[id(random)]
 
     def _tensor(
         self, array: Any, length: int | Word, listed: bool, origin: Origin | None = None
     ) -> ArrayInput:
-        buffer, source = self.buffer, array
+        buffer, source, shape = self.buffer, array, array.shape[1:]
         if isinstance(array, DeviceArray):
-            source, stored = array._resident_for(self.precision)
+            source = array._stored_as(stored := array._stored_for(self.precision))
+            self.device = self.device or source.device
             if self.residents < self._spare_bindings:
-                buffer = Buffer(f"resident_{self.residents}")
+                buffer = _resident_buffer(self.residents)
                 self.residents += 1
         else:
             source = to_words(array, stored := compact_dtype(array, self.precision))
-        offset, width = self.word(0), words_of(stored)
-        row_words = None if isinstance(length, Word) else width * math.prod(array.shape[1:])
-        self.attachments.append(Attachment(source, buffer, offset.index, width, row_words))
-        shape = (length, *array.shape[1:])
-        return ArrayInput(buffer, _dtype(array.dtype), stored, shape, offset, listed, origin)
+        offset, width = self.reserve(), words_of(stored)
+        counted_at = length.index if isinstance(length, Word) else None
+        row_words = width * math.prod(shape) if counted_at is None else None
+        self.attachments.append(Attachment(buffer, offset, stored, width, row_words))
+        self.arrays.append(array)
+        self.sources.append(source)
+        if buffer is self.buffer:
+            self.shared_words += 1 + (source.size if row_words is None else 0)
+            self.row_words += row_words or 0
+        place = buffer.name, self.buffer.name, counted_at, offset
+        if origin and origin.owned:  # Its `live` is needed, and differs from call to call.
+            return replace(_array(*place, array.dtype, stored, shape, listed, None), origin=origin)
+        return _array(*place, array.dtype, stored, shape, listed, origin and origin.serial)
+
+
+def integer_at(buffer: str, index: int) -> Word:
+    """A word that `Arguments.reserve` has added."""
+    return _scalar(buffer, index, int, True, None)[0]
 
 
 @functools.lru_cache(maxsize=1024)
-def _word(buffer: str, first: int, cls: type, short: bool, precision: Precision) -> Word:
-    """The first place from `first` on that is aligned for a number. A `short` int is one word."""
+def _scalar(
+    buffer: str, first: int, cls: type, short: bool, precision: Precision
+) -> tuple[Word, Callable[[Any], bytes]]:
+    """The first place from `first` on that is aligned for a number. A `short` int is one word.
+
+    The function gives the bytes of such a number, as `to_words` would, after any padding.
+    """
     stored = np.dtype(np.int32) if short else stored_dtype(np.dtype(cls), precision)
-    index, numpy = first + first % words_of(stored), issubclass(cls, np.generic)
-    return Word(Buffer(buffer), index, _dtype(np.dtype(cls)), numpy, stored)
+    padding, numpy = first % words_of(stored), issubclass(cls, np.generic)
+    word = Word(Buffer(buffer), first + padding, _dtype(np.dtype(cls)), numpy, stored)
+    pack = struct.Struct(f"<{4 * padding}x{struct_code(stored)}").pack
+    if stored == np.float32:
+        return word, _as_float32
+    return word, (lambda flag: pack(bool(flag))) if issubclass(cls, np.bool_) else pack
+
+
+def _as_float32(number: Any) -> bytes:
+    try:
+        return struct.pack("<f", number)
+    except OverflowError:
+        return struct.pack("<f", math.copysign(math.inf, number))
+
+
+@functools.lru_cache(maxsize=1024)
+def _array(
+    buffer: str,
+    scalars: str,
+    length: int | None,
+    offset: int,
+    dtype: np.dtype[Any],
+    stored: np.dtype[Any],
+    row: tuple[int, ...],
+    listed: bool,
+    serial: int | None,
+) -> ArrayInput:
+    """`length` and `offset` are places in the buffer `scalars`. A batch has no `length`."""
+    shape = 0 if length is None else integer_at(scalars, length), *row
+    start, origin = integer_at(scalars, offset), None if serial is None else _unowned(serial)
+    return ArrayInput(Buffer(buffer), _dtype(dtype), stored, shape, start, listed, origin)
+
+
+@functools.lru_cache(maxsize=64)
+def _stream(buffer: str, first: int, at: Streams) -> Input:
+    halves = (_scalar(buffer, first + i, np.uint32, False, None)[0] for i in range(2))
+    return Computed(Stream, (inputs.pack(*halves), at.row, at.generation, Static(at.purpose)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _unowned(serial: int) -> Origin:
+    """No row can change such an object, so it does not matter which live one it is."""
+    return Origin(serial, False, 0)
+
+
+@functools.cache
+def _resident_buffer(number: int) -> Buffer:
+    return Buffer(f"resident_{number}")
+
+
+def _title(name: str | int) -> str:
+    return name if isinstance(name, str) else f"Argument {name}"
 
 
 def _dtype(dtype: np.dtype[Any]) -> DType:
@@ -319,23 +424,10 @@ def _term(first: int, step: int, row: int) -> int:
 
 def _wide(value: Any) -> bool:
     """Too large for a run-time integer. It can still be a constant, such as a divisor."""
-    return int(value) not in _INT64
+    return int(value) not in INT64
 
 
-def _words_of(number: Any, stored: np.dtype[Any]) -> list[int]:
-    """The words of one number, as `to_words` gives them, in a fraction of its time."""
-    if stored.kind != "f":
-        low = int(number) & 0xFFFFFFFF
-        return [low] if stored.itemsize == 4 else [low, int(number) >> 32 & 0xFFFFFFFF]
-    if stored.itemsize == 8:
-        return list(_PAIR.unpack(_DOUBLE.pack(number)))
-    try:
-        return [int.from_bytes(_FLOAT.pack(number), "little")]
-    except OverflowError:
-        return _words_of(math.copysign(math.inf, number), stored)
-
-
-def _items(value: Any) -> Iterable[tuple[Hashable, object]] | None:
+def items_of(value: Any) -> Iterable[tuple[Hashable, object]] | None:
     """What is inside a container or a plain object. None for anything else."""
     cls: Any = type(value)
     if isinstance(value, tuple) or cls is list:

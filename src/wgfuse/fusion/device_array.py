@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from wgfuse.core.precision import Precision
 from wgfuse.core.words import compact_dtype, from_words, stored_dtype, to_words
-from wgfuse.runtime.device import Device, DeviceInfo
+from wgfuse.runtime.device import DeviceInfo
 from wgfuse.runtime.resident import ResidentArray
 from wgfuse.runtime.selection import DeviceChoice, select
 
 
 def plain_array(value: object) -> NDArray[Any]:
-    if isinstance(value, np.ma.MaskedArray | np.matrix):
+    if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray | np.matrix):
         raise TypeError(
             f"a {type(value).__name__} does not compute as a plain array does. Convert it with "
             "`np.asarray` or `.filled`."
@@ -25,32 +25,44 @@ def plain_array(value: object) -> NDArray[Any]:
 
 
 class DeviceArray:
-    """A read-only snapshot of an array, on a device. `to_device` makes one.
+    """A read-only snapshot of an array, on a device.
+
+    `to_device` makes one, and so does `map` with `resident=True`.
 
     `map` takes it wherever it takes a NumPy array, and then has nothing to upload. It has no
     arithmetic or indexing of its own: `numpy()` or `np.asarray` brings it back. Its memory is
     released when it is dropped.
 
     Attributes:
-        dtype: The NumPy dtype of the array that it was made from.
+        dtype: The NumPy dtype of its elements.
         shape: The length of each axis.
     """
 
-    def __init__(self, array: NDArray[Any], device: Device) -> None:
-        self.dtype: np.dtype[Any] = array.dtype.newbyteorder("=")
-        self.shape: tuple[int, ...] = array.shape
-        self._stored = compact_dtype(array)
-        self._resident = ResidentArray.upload(device, to_words(array, self._stored))
-        self._by_dtype = {self._stored: self._resident}
+    def __init__(
+        self,
+        resident: ResidentArray,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        stored: np.dtype[Any],
+    ) -> None:
+        self.dtype: np.dtype[Any] = dtype
+        self.shape: tuple[int, ...] = shape
+        self._stored = stored
+        self._resident = resident
+        self._by_dtype = {stored: resident}
 
-    def _resident_for(self, precision: Precision) -> tuple[ResidentArray, np.dtype[Any]]:
-        """Its data as a kernel of that precision reads it, and the dtype in which it is stored."""
-        stored = stored_dtype(self.dtype, precision) if self.dtype.kind == "f" else self._stored
+    def _stored_for(self, precision: Precision) -> np.dtype[Any]:
+        """The dtype in which a kernel of that precision reads it."""
+        return stored_dtype(self.dtype, precision) if self.dtype.kind == "f" else self._stored
+
+    def _stored_as(self, stored: np.dtype[Any]) -> ResidentArray:
+        if stored is self._stored:
+            return self._resident
         if stored not in self._by_dtype:
             self._by_dtype[stored] = ResidentArray.upload(
                 self._resident.device, to_words(self.numpy(), stored)
             )
-        return self._by_dtype[stored], stored
+        return self._by_dtype[stored]
 
     @property
     def device(self) -> DeviceInfo:
@@ -71,7 +83,7 @@ class DeviceArray:
         return self.shape[0]
 
     def numpy(self) -> NDArray[Any]:
-        """Downloads it as a new NumPy array, with the original's shape, dtype and values."""
+        """Downloads it as a new NumPy array, with the same shape, dtype and values."""
         return from_words(self._resident.download(), self._stored, self.dtype).reshape(self.shape)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -113,6 +125,8 @@ def to_device(array: ArrayLike, device: DeviceChoice = None) -> DeviceArray:
         values = plain_array(array)
         if values.ndim == 0:
             raise TypeError("it has no dimensions. Pass a number straight to `map`.")
-        return DeviceArray(values, select(device))
+        stored = compact_dtype(values)
+        resident = ResidentArray.upload(select(device), to_words(values, stored))
+        return DeviceArray(resident, values.shape, values.dtype.newbyteorder("="), stored)
     except TypeError as error:
         raise TypeError(f"This cannot go to a device: {error}") from None

@@ -13,6 +13,7 @@ from wgfuse.compiler.targets import ANY_GPU, GpuTarget, target_of
 from wgfuse.core import checks
 from wgfuse.core.precision import Precision, precision_of
 from wgfuse.core.program import Program
+from wgfuse.fusion import shortcuts
 from wgfuse.fusion.agreement import Agreement
 from wgfuse.fusion.checking import check
 from wgfuse.fusion.mapping import Axes, Function, MapCall
@@ -47,8 +48,8 @@ class Fused(Generic[P, R]):
     global that the function reads.
 
     The methods take the function's own arguments beside their options. If the function itself has a
-    keyword named `dtype`, `progress`, `cluster`, `rows`, `rtol` or `atol`, that keyword goes to the
-    function.
+    keyword named `dtype`, `resident`, `progress`, `cluster`, `rows`, `rtol` or `atol`, that keyword
+    goes to the function.
     """
 
     _wgfuse_fused = True  # Tells the compiler to look at `__wrapped__`.
@@ -77,11 +78,12 @@ class Fused(Generic[P, R]):
         """On a method, `map` splits the argument after `self`."""
         if instance is None:
             return self
-        return Fused(
-            MethodType(self.__wrapped__, instance),
-            self._function.fast_math,
-            self._function.precision,
+        # This runs at each `object.method`, so it shares all that it can with the function.
+        method, bound = MethodType(self.__wrapped__, instance), object.__new__(Fused)
+        bound.__dict__.update(
+            self.__dict__, __wrapped__=method, _function=self._function._replace(plain=method)
         )
+        return bound
 
     def __reduce__(self) -> str:
         """Pickles by name, as the plain function would."""
@@ -98,6 +100,7 @@ class Fused(Generic[P, R]):
         in_axes: Axes = None,
         device: DeviceChoice = None,
         dtype: Any = NOT_GIVEN,
+        resident: Any = NOT_GIVEN,
         progress: Any = NOT_GIVEN,
         cluster: Any = NOT_GIVEN,
         **kwargs: Any,
@@ -121,6 +124,8 @@ class Fused(Generic[P, R]):
                 environment variable `WGFUSE_DEVICE`, or else `"auto"`.
             dtype: `"float32"` or `"float64"` makes every float that type. The default is the
                 `dtype` that was given to `fuse`.
+            resident: `True` leaves the results on the device, as `DeviceArray`s, which the next
+                call can take with no copy to the host and back. Errors are still raised at once.
             progress: `True` shows a bar on standard error. A function is called about 20 times a
                 second with an estimate of the fraction done, and with 1.0 at the end.
             cluster: A `wgfuse.cluster.RayCluster`, whose workers share the rows. Each picks
@@ -129,18 +134,33 @@ class Fused(Generic[P, R]):
 
         Returns:
             A NumPy array with one entry for each row. If the function returns a tuple, a dict or a
-            dataclass, so does this, with an array in each place.
+            dataclass, so does this, with an array in each place. With `resident`, each is a
+            `DeviceArray`.
 
         Raises:
             CompileError: The function does something that a kernel cannot do as Python would.
             DeviceError: The device failed, or did not finish.
+            TypeError: `resident` is set, and the function returns complex numbers.
+            ValueError: `resident` is set, and so is `cluster`.
             Exception: Whatever Python would raise, for the lowest row that raises. The message
                 gives the row and the line.
         """
-        options = self._options(kwargs, dtype=dtype, progress=progress, cluster=cluster)
-        call = self._call((batch, *shared), kwargs, in_axes, options.get("dtype"))
-        if options.keys() <= {"dtype"}:
-            return call.run(device)
+        args = batch, *shared
+        if dtype is resident is progress is cluster is NOT_GIVEN:
+            return shortcuts.run(self._function, args, kwargs, in_axes, device)
+        options = self._options(
+            kwargs, dtype=dtype, resident=resident, progress=progress, cluster=cluster
+        )
+        function = self._in(options.pop("dtype", None))
+        resident = "resident" in options and checks.flag("resident", options.pop("resident"))
+        if not options:
+            return shortcuts.run(function, args, kwargs, in_axes, device, resident)
+        call = MapCall(function, args, kwargs, in_axes, resident=resident)
+        if resident and options.get("cluster") is not None:
+            raise ValueError(
+                "Results cannot stay on the devices of a cluster. Leave out `resident=True`, or "
+                "`cluster`."
+            )
         with watching(options.get("progress"), name_of(self.__wrapped__)) as watcher:
             if options.get("cluster") is not None:
                 return map_on_cluster(call, cluster, device, watcher)
@@ -259,9 +279,10 @@ class Fused(Generic[P, R]):
 
     def _options(self, kwargs: dict[str, Any], **options: Any) -> dict[str, Any]:
         """The options that were given. Those that the function takes itself move to `kwargs`."""
-        given = {name: value for name, value in options.items() if value is not NOT_GIVEN}
-        for name in [name for name in given if self._takes(name)]:
-            kwargs[name] = given.pop(name)
+        given: dict[str, Any] = {}
+        for name, value in options.items():
+            if value is not NOT_GIVEN:
+                (kwargs if self._takes(name) else given)[name] = value
         return given
 
     def _call(
@@ -273,7 +294,8 @@ class Fused(Generic[P, R]):
         """The function, in the precision that a call asks for."""
         if dtype is None:
             return self._function
-        return self._function._replace(precision=precision_of(dtype))
+        plain, name, fast_math, _ = self._function
+        return Function(plain, name, fast_math, precision_of(dtype))
 
 
 def precision_for(function: object, dtype: Any) -> Precision:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import weakref
+from array import array
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -29,15 +31,15 @@ from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Program, Words
 from wgfuse.core.random import Purpose
 from wgfuse.core.tally import Tally, absorb
 from wgfuse.fusion import parts
-from wgfuse.fusion.arguments import INPUTS, RESULTS, TALLIES, Arguments, Streams
+from wgfuse.fusion.arguments import INPUTS, RESULTS, TALLIES, Arguments, Source, Streams, integer_at
 from wgfuse.fusion.cache import compiled_for
 from wgfuse.fusion.regrouping import Regrouper
 from wgfuse.fusion.rows import check_labels
-from wgfuse.fusion.unpacking import assembled, gather, unpack
+from wgfuse.fusion.unpacking import DeviceResults, HostResults, assembled, unpack
 from wgfuse.fusion.uploading import upload
+from wgfuse.runtime import pool
 from wgfuse.runtime.device import Device, Watcher
 from wgfuse.runtime.float64_speed import for_float64
-from wgfuse.runtime.resident import ResidentArray
 from wgfuse.runtime.runner import MAX_TICKS, Fault, Runner
 from wgfuse.runtime.selection import DeviceChoice, select
 
@@ -47,10 +49,14 @@ Axes = Sequence[int | None] | int | None
 # Tallies take one of the others.
 RESIDENT_BINDINGS = 3
 MAX_ROWS = 2**31 - 2
-IDLE_RUNNERS = 8  # Kept for the next call, the latest first, while they fit in `IDLE_WORDS`.
-IDLE_WORDS = 2**26
+# Results of up to so many words come back with the status, in one wait. More go in pieces.
+FETCHED_WORDS = 2**19
+IDLE_RUNNERS = 8  # Kept for the next call, the latest first, within each device's `idle_words`.
 
-_idle: dict[tuple[Any, ...], Runner] = {}  # Each key starts with a weak reference to its kernel.
+_idle: dict[
+    tuple[Any, ...], PreparedCall
+] = {}  # Each key starts with a weak reference to its kernel.
+pool.on_shortage.append(_idle.clear)
 # The kernels whose lists, or whose integers, an earlier call has outgrown, and where it did.
 _outgrown: weakref.WeakKeyDictionary[Compilation, FaultSite] = weakref.WeakKeyDictionary()
 
@@ -59,10 +65,15 @@ def _row_number(first: int, thread: int) -> int:
     return first + thread
 
 
+# The inputs start with the number of rows in a part, and the number of its first row.
+_THREADS, _FIRST = (integer_at(INPUTS.name, index) for index in range(2))
+_ROW = inputs.Computed(_row_number, (_FIRST, inputs.Builtin.THREAD))
+_STREAMS = Streams(_ROW, inputs.Static(0), Purpose.MAP)
+
+
 @functools.cache
-def _streams(first: inputs.Word) -> Streams:
-    row = inputs.Computed(_row_number, (first, inputs.Builtin.THREAD))
-    return Streams(row, inputs.Static(0), Purpose.MAP)
+def _options(precision: Precision, fast_math: bool) -> CompileOptions:
+    return CompileOptions(True, precision, fast_math)
 
 
 class Function(NamedTuple):
@@ -82,6 +93,81 @@ class RowResults(NamedTuple):
     sums: list[tuple[Tally, Words]]  # What they add to each tally.
 
 
+class PreparedCall:
+    """A runner for so many rows of one kernel, with all that is the same from call to call.
+
+    It holds neither the arguments nor the `Compilation`, so that it keeps nothing alive while idle.
+    """
+
+    def __init__(
+        self,
+        key: tuple[Any, ...],
+        device: Device,
+        compiled: Compilation,
+        arguments: Arguments,
+        rows: int,
+    ) -> None:
+        self.key = key
+        self._attachments, self._tally_words = arguments.attachments, arguments.tally_words
+        self._outputs, self._result_words = compiled.outputs, compiled.result_words
+        self._regroups = compiled.regroups
+        self._part, sizes = parts.plan(device, compiled, arguments, rows)
+        if self._tally_words:
+            sizes[TALLIES.name] = self._tally_words
+        self._small = self._part == rows and sizes[RESULTS.name] <= FETCHED_WORDS
+        program = _program(compiled, rows, self._part, sizes)
+        self.runner = Runner(device, program, RESULTS.name if self._small else None)
+
+    @staticmethod
+    def take(key: tuple[Any, ...]) -> PreparedCall | None:
+        """An idle one. `run` puts it back, so threads never share one, and a failed one is lost."""
+        return _idle.pop(key, None)
+
+    def run(
+        self,
+        words: array[int],
+        sources: Sequence[Source],
+        span: range,
+        resident: bool,
+        watcher: Watcher | None = None,
+        repeats: int = 1,
+    ) -> tuple[Any, Any]:
+        """Returns the results in plain tuples, and the words of the tallies if there are any."""
+        runner, part, rows = self.runner, self._part, len(span)
+        if self._small and not resident:
+            fetch, collector = [RESULTS.name], None
+        else:
+            fetch = []
+            collector = _collector(runner.device, self._outputs, rows, self._result_words, resident)
+        if self._tally_words:
+            fetch.append(TALLIES.name)
+            if runner.progress:
+                runner.write(TALLIES.name, np.zeros(self._tally_words, np.uint32))
+        done = 0
+        while done < rows:
+            some = span if part == rows else span[done : done + part]
+            count, head = len(some), words[:]
+            head[_THREADS.index], head[_FIRST.index] = count, some.start
+            upload(runner, self._attachments, sources, head, some, part, done == 0)
+            stage, last = "map" if count == part else "rest", done + count == rows
+            report = watcher and functools.partial(_report, watcher, done / rows, count / rows)
+            regroup = Regrouper(runner, count) if self._regroups else None
+            try:
+                fetched = runner.run(stage, repeats, fetch if last else (), regroup, report)
+            except Fault as fault:
+                fault.thread += some.start
+                raise
+            if collector:
+                collector.add(runner.buffers[RESULTS.name], done, count)
+            if report and not last:
+                report(1.0)
+            done += count
+        if runner.progress < MAX_TICKS // 2 and runner.words <= runner.device.idle_words:
+            _idle[self.key] = self
+        arrays = collector.arrays() if collector else unpack(self._outputs, fetched[0], rows)
+        return arrays, fetched[-1] if self._tally_words else None
+
+
 class MapCall:
     def __init__(
         self,
@@ -90,7 +176,12 @@ class MapCall:
         kwargs: Mapping[str, object],
         in_axes: Axes,
         residents: int = RESIDENT_BINDINGS,
+        resident: bool = False,
     ) -> None:
+        """So many `residents` may be bound where they lie. `resident` is as for `Fused.map`."""
+        self._resident = resident
+        # What has run, if that would suit any arguments of the same kinds and has run before.
+        self.repeatable: tuple[Compilation, PreparedCall] | None = None
         self._describe(
             function, args, kwargs, in_axes, Arguments(INPUTS, residents, function.precision)
         )
@@ -107,35 +198,34 @@ class MapCall:
         arguments: Arguments,
     ) -> None:
         self.arguments = arguments
-        self._threads, self._first = arguments.word(0), arguments.word(0)
-        arguments.streams = _streams(self._first)
-        row = arguments.streams.row
-        described, lengths = [], []
-        given = list(zip(args, axes_of(in_axes, len(args)), strict=True))
-        for number, (arg, axis) in enumerate(given, 1):
+        arguments.reserve()  # These are `_THREADS` and `_FIRST`.
+        arguments.reserve()
+        arguments.streams = _STREAMS
+        described, split, lengths = [], [], []
+        for number, axis in enumerate(axes_of(in_axes, len(args))):
             if axis is None:
-                described.append(arguments.shared(arg, f"Argument {number}"))
+                described.append(arguments.shared(args[number], number + 1))
             else:
-                rows, length = arguments.rows(arg, f"Argument {number}", row)
+                rows, length = arguments.rows(args[number], number + 1, _ROW)
                 described.append(rows)
+                split.append(args[number])
                 lengths.append(length)
-        if len(set(lengths)) > 1:
-            raise ValueError(f"The arguments to be split into rows differ in length: {lengths}.")
-        if len(lengths) > 1:
-            check_labels([arg for arg, axis in given if axis is not None])
+        if len(split) > 1:
+            if len(set(lengths)) > 1:
+                raise ValueError(
+                    f"The arguments to be split into rows differ in length: {lengths}."
+                )
+            check_labels(split)
         self.rows = lengths[0]
         if self.rows > MAX_ROWS:
             raise ValueError(f"A batch may have up to {MAX_ROWS:,} rows, not {self.rows:,}.")
-        keywords = tuple((key, arguments.shared(arg, f"`{key}`")) for key, arg in kwargs.items())
-        options = CompileOptions(True, function.precision, function.fast_math)
+        keywords = []
+        for key, arg in kwargs.items():
+            keywords.append((key, arguments.shared(arg, f"`{key}`")))
+        plain, name, fast_math, precision = function
+        options = _options(precision, fast_math)
         self._request = Request(
-            function.name,
-            function.plain,
-            tuple(described),
-            self._threads,
-            keywords,
-            RESULTS,
-            options,
+            name, plain, tuple(described), _THREADS, tuple(keywords), RESULTS, options
         )
 
     def compile(
@@ -158,7 +248,7 @@ class MapCall:
         if not rows:
             raise ValueError("The batch is empty, so there is no program to run.")
         words = self.arguments.contents()
-        words[self._threads.index] = rows
+        words[_THREADS.index] = rows
         each = {RESULTS.name: compiled.result_words, "scratch": compiled.scratch_words}
         whole = _program(compiled, rows, rows, {name: rows * size for name, size in each.items()})
         buffers = {**whole.buffers, INPUTS.name: BufferSpec(len(words), words)}
@@ -167,7 +257,8 @@ class MapCall:
     def run(self, choice: DeviceChoice, watcher: Watcher | None = None, repeats: int = 1) -> Any:
         """Runs every row. A benchmark's `repeats` do the work so many times, many to a submit."""
         outputs, arrays, sums = self.run_rows(choice, range(self.rows), watcher, repeats)
-        absorb(sums)
+        if sums:
+            absorb(sums)
         return assembled(outputs, arrays)
 
     def run_rows(
@@ -191,7 +282,8 @@ class MapCall:
 
         It starts with small capacities and 32-bit integers, and compiles again if a row needs more.
         """
-        device = self._device(choice)
+        home = self.arguments.device  # Unless told otherwise, the work goes to its data.
+        device = home if home and choice is None else select(choice)
         target = target_of(device, self.rows)
         compiled = self.compile(target, DEFAULT_CAPACITY, decisions)
         if compiled.float64 and (best := self._for_float64(choice, device, compiled)) is not device:
@@ -202,7 +294,10 @@ class MapCall:
         while True:
             if not (site := _outgrown.get(compiled)):
                 try:
-                    return self._attempt(device, compiled, rows, watcher, repeats)
+                    results = self._attempt(device, compiled, rows, watcher, repeats)
+                    if not decisions <= {WIDE_INTEGERS}:  # Any other may change a result.
+                        self.repeatable = None
+                    return results
                 except Fault as fault:
                     site = fault.site
                     can_grow = site.exception is CapacityExceeded and capacity < MAX_ELEMENTS
@@ -224,57 +319,46 @@ class MapCall:
         watcher: Watcher | None,
         repeats: int,
     ) -> RowResults:
-        rows, outputs, tallies = len(span), compiled.outputs, self.arguments.tallies
+        rows, outputs, arguments = len(span), compiled.outputs, self.arguments
         if rows == 0:
-            return RowResults(outputs, unpack(outputs, np.zeros(0, np.uint32), 0), [])
-        part, sizes = parts.plan(device, compiled, self.arguments, rows)
-        if tallies:
-            sizes[TALLIES.name] = tallies[-1][1].stop
-        key = weakref.ref(compiled, _forget), device, part, rows % part, tuple(sizes.values())
-        # Taken out while in use, so that threads never share one and a failed one is dropped.
-        runner = _idle.pop(key, None) or Runner(device, _program(compiled, rows, part, sizes))
-        results = None
-        for done in range(0, rows, part):
-            first, count = span[done], min(part, rows - done)
-            head = np.array(self.arguments.words, np.uint32)
-            head[self._threads.index], head[self._first.index] = count, first
-            upload(runner, self.arguments, head, span[done : done + count], part, shared=done == 0)
-            stage = "map" if count == part else "rest"
-            report = watcher and functools.partial(_report, watcher, done / rows, count / rows)
-            regroup = Regrouper(runner, count) if compiled.regroups else None
-            try:
-                (words,) = runner.run(stage, repeats, [RESULTS.name], regroup, report)
-            except Fault as fault:
-                fault.thread += first
-                raise
-            found = unpack(outputs, words, count)
-            results = found if part == rows else gather(results, found, done, rows)
-            if report and done + count < rows:
-                report(1.0)
-        sums = [
-            (tally, runner.read(TALLIES.name, at.start, at.stop - at.start))
-            for tally, at in tallies
-        ]
-        if runner.progress < MAX_TICKS // 2 and not tallies:  # Those must start from zero.
-            _keep(key, runner)
-        return RowResults(outputs, results, sums)
-
-    def _device(self, choice: DeviceChoice) -> Device:
-        """Unless told otherwise, the work goes to where its data already is."""
-        for attachment in self.arguments.attachments if choice is None else ():
-            if isinstance(attachment.source, ResidentArray):
-                return attachment.source.device
-        return select(choice)
+            return RowResults(
+                outputs, _collector(device, outputs, 0, 0, self._resident).arrays(), []
+            )
+        sizes = arguments.shared_words, arguments.row_words, arguments.tally_words
+        key = weakref.ref(compiled, _forget), device, rows, len(arguments.words), sizes
+        kept = PreparedCall.take(key)
+        prepared = kept or PreparedCall(key, device, compiled, arguments, rows)
+        arrays, sums = prepared.run(
+            arguments.words, arguments.sources, span, self._resident, watcher, repeats
+        )
+        if not kept:
+            _trim()
+        elif not compiled.changed and not arguments.tallies:
+            self.repeatable = compiled, prepared
+        return RowResults(outputs, arrays, [(tally, sums[at]) for tally, at in arguments.tallies])
 
     def _for_float64(self, choice: DeviceChoice, device: Device, compiled: Compilation) -> Device:
         """The device for a kernel that computes in float64, which is slow on many GPUs.
 
         Work stays with its resident data, and a user who has asked for float64 needs no advice.
         """
-        if any(isinstance(each.source, ResidentArray) for each in self.arguments.attachments):
+        if self.arguments.device:
             choice = device
         advise = self._request.options.precision is None
         return for_float64(choice, device, self.rows, compiled.fuel, compiled.lanes, advise)
+
+
+def is_final(site: FaultSite) -> bool:
+    """Whether a fault there is the row's own, and not one that another kernel might get past."""
+    return site.exception is not CapacityExceeded and decision_for(site) is None
+
+
+def _collector(
+    device: Device, outputs: Output | Outputs | None, rows: int, row_words: int, resident: bool
+) -> HostResults | DeviceResults:
+    return (
+        DeviceResults(outputs, rows, device) if resident else HostResults(outputs, rows, row_words)
+    )
 
 
 def _report(watcher: Watcher, before: float, span: float, share: float) -> None:
@@ -287,15 +371,13 @@ def _forget(compiled: weakref.ref[Compilation]) -> None:
             _idle.pop(key, None)
 
 
-def _keep(key: tuple[Any, ...], runner: Runner) -> None:
-    if runner.words > IDLE_WORDS // 2:
-        return
-    _idle[key] = runner
-    words = 0
-    for age, (other, kept) in enumerate(reversed(_idle.copy().items())):
-        words += kept.words
-        if age >= IDLE_RUNNERS or words > IDLE_WORDS:
-            _idle.pop(other, None)
+def _trim() -> None:
+    words: Counter[Device] = Counter()
+    for age, (key, prepared) in enumerate(reversed(_idle.copy().items())):
+        runner = prepared.runner
+        words[runner.device] += runner.words
+        if age >= IDLE_RUNNERS or words[runner.device] > runner.device.idle_words:
+            _idle.pop(key, None)
 
 
 def axes_of(in_axes: Axes, count: int) -> Sequence[int | None]:

@@ -18,23 +18,18 @@ def plan(
 ) -> tuple[int, dict[str, int]]:
     """The rows that can run at a time, and the sizes of the buffers for that many."""
     limit = device.max_binding_words
-    fixed = {INPUTS.name: len(arguments.words) + len(arguments.attachments)}  # Each may be padded.
+    fixed = {INPUTS.name: len(arguments.words) + arguments.shared_words}
     each = {
-        INPUTS.name: 0,
+        INPUTS.name: arguments.row_words,
         RESULTS.name: compiled.result_words,
         "scratch": compiled.scratch_words,
     }
     part = min(rows, _most_rows(device, compiled))
     for attachment in arguments.attachments:
-        name, row_words = attachment.buffer.name, attachment.row_words
-        if attachment.buffer != INPUTS:  # Bound where it lies, so only the binding limits it.
-            words = WINDOW_ALIGNMENT + row_words if row_words else 0
-            _check_fit(device, attachment.source.size if row_words is None else words)
-            part = min(part, (limit - WINDOW_ALIGNMENT) // row_words if row_words else part)
-        elif row_words is None:
-            fixed[name] += attachment.source.size
-        else:
-            each[name] += row_words
+        # A batch that is bound where it lies is limited only by the binding.
+        if attachment.buffer is not INPUTS and (row_words := attachment.row_words):
+            _check_fit(device, WINDOW_ALIGNMENT + row_words)
+            part = min(part, (limit - WINDOW_ALIGNMENT) // row_words)
     for name, words in each.items():
         _check_fit(device, fixed.get(name, 0) + words)
         if words:
@@ -45,8 +40,10 @@ def plan(
 def first_capacity(device: Device, compiled: Compilation, rows: int) -> int:
     """The capacity for lists with no bound: the default, or less if that would split the batch."""
     capacity = DEFAULT_CAPACITY
+    if not compiled.uses_default_capacity:
+        return capacity
     words = min(rows, _most_rows(device, compiled)) * compiled.scratch_words
-    while compiled.uses_default_capacity and words > PART_WORDS and capacity > MIN_CAPACITY:
+    while words > PART_WORDS and capacity > MIN_CAPACITY:
         capacity, words = capacity // GROWTH, words // GROWTH
     return capacity
 
@@ -59,8 +56,12 @@ def _most_rows(device: Device, compiled: Compilation) -> int:
 
 def _check_fit(device: Device, words: int) -> None:
     if words > device.max_binding_words:
-        raise DeviceError(
-            f"The shared arguments and one row need {size_text(words)}, and {device.info.name} "
-            f"lets a kernel use {size_text(device.max_binding_words)} of one buffer. Make them "
-            'smaller, or use device="cpu".'
-        )
+        raise too_large(device, words)
+
+
+def too_large(device: Device, words: int) -> DeviceError:
+    return DeviceError(
+        f"The shared arguments and one row need {size_text(words)}, and {device.info.name} "
+        f"lets a kernel use {size_text(device.max_binding_words)} of one buffer. Make them "
+        'smaller, or use device="cpu".'
+    )

@@ -6,76 +6,74 @@ interleaving the rows would gain nothing.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from array import array
+from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
-from wgfuse.core.program import Words
-from wgfuse.fusion.arguments import INPUTS, Arguments, Attachment
+from wgfuse.fusion.arguments import INPUTS, Attachment, Source
+from wgfuse.fusion.parts import too_large
 from wgfuse.runtime.device import WINDOW_ALIGNMENT, Device, Memory, Window
 from wgfuse.runtime.resident import ResidentArray
 from wgfuse.runtime.runner import Runner
 
+# Arrays go with the scalars, in one write, while all of them together have at most so many words.
+# To see that so few are unchanged takes less time than to write them.
+HEAD_WORDS = 2**13
+
 # A resident array that is used on another device is copied there once. This relies on the arrays
-# never changing, as does `_write`.
+# never changing, as does the runner's note of its `copies`.
 _replicas: WeakKeyDictionary[ResidentArray, dict[Device, ResidentArray]] = WeakKeyDictionary()
 
 
 def upload(
-    runner: Runner, arguments: Arguments, head: Words, rows: range, part: int, shared: bool
+    runner: Runner,
+    attachments: Sequence[Attachment],
+    sources: Sequence[Source],
+    head: array[int],
+    rows: range,
+    part: int,
+    shared: bool,
 ) -> None:
     """Fills the runner's input buffer for `rows`, and binds the resident arrays.
 
     `head` is the start of that buffer. It has the scalars, and gets each array's offset here. The
     buffer has space for `part` rows. Arrays that all rows share are written only if `shared`.
     """
-    at, earlier, runner.copies = len(head), runner.copies, {}
-    for attachment in arguments.attachments:
-        row_words, size = attachment.row_words, attachment.source.size
+    device, at, earlier, runner.copies = runner.device, len(head), runner.copies, {}
+    for number, attachment in enumerate(attachments):
+        (buffer, offset, _, width, row_words), source = attachment, sources[number]
         start, words = (
-            (0, size) if row_words is None else (rows.start * row_words, len(rows) * row_words)
+            (0, source.size)
+            if row_words is None
+            else (rows.start * row_words, len(rows) * row_words)
         )
-        if attachment.buffer != INPUTS:
-            head[attachment.offset] = _bind(runner, attachment, start, words) // attachment.width
+        if buffer is not INPUTS:
+            assert isinstance(source, ResidentArray)
+            lead = start % WINDOW_ALIGNMENT  # A binding must start at an aligned offset.
+            if lead + words > device.max_binding_words:
+                raise too_large(device, words)
+            window = Window(_memory_on(device, source), start - lead, lead + words or 1)
+            runner.buffers[buffer.name], head[offset] = window, lead // width
             continue
-        at = attachment.start_from(at)
-        head[attachment.offset] = at // attachment.width
-        if words and (row_words or shared):
-            _write(runner, attachment, start, words, at, earlier)
-        at += size if row_words is None else part * row_words
+        follows_head, at = at == len(head), attachment.start_from(at)
+        head[offset] = at // width
+        if isinstance(source, ResidentArray):
+            window = runner.copies[at] = Window(_memory_on(device, source), start, words)
+            if words and earlier.get(at) != window:
+                runner.buffers[INPUTS.name].memory.copy_from(window, at)
+        elif follows_head and at + words <= HEAD_WORDS:
+            head.frombytes(bytes(4 * (at - len(head))) + source[start : start + words].tobytes())
+        elif row_words or shared:
+            runner.write(INPUTS.name, source[start : start + words], at)
+        at += words if row_words is None else part * row_words
     runner.update(INPUTS.name, head)
 
 
-def _memory_on(device: Device, array: ResidentArray) -> Memory:
-    if array.device is not device:
-        replicas = _replicas.setdefault(array, {})
+def _memory_on(device: Device, resident: ResidentArray) -> Memory:
+    if resident.device is not device:
+        replicas = _replicas.setdefault(resident, {})
         if device not in replicas:
-            replicas[device] = ResidentArray.upload(device, array.download())
-        array = replicas[device]
-    (memory,) = array.pages
+            replicas[device] = ResidentArray.upload(device, resident.download())
+        resident = replicas[device]
+    (memory,) = resident.pages
     return memory
-
-
-def _bind(runner: Runner, attachment: Attachment, start: int, words: int) -> int:
-    """Binds part of a resident array from an aligned offset, and returns the words before it."""
-    assert isinstance(attachment.source, ResidentArray)
-    lead = start % WINDOW_ALIGNMENT
-    memory = _memory_on(runner.device, attachment.source)
-    runner.buffers[attachment.buffer.name] = Window(memory, start - lead, max(lead + words, 1))
-    return lead
-
-
-def _write(
-    runner: Runner,
-    attachment: Attachment,
-    start: int,
-    words: int,
-    at: int,
-    earlier: Mapping[int, Window],
-) -> None:
-    source, target = attachment.source, runner.buffers[INPUTS.name].memory
-    if isinstance(source, ResidentArray):
-        window = runner.copies[at] = Window(_memory_on(runner.device, source), start, words)
-        if earlier.get(at) != window:
-            target.copy_from(window, at)
-    else:
-        target.write(at, source[start : start + words])

@@ -17,7 +17,8 @@ from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import CompiledKernel, Dispatch, Words
 from wgfuse.core.status import STATUS, STOP, Note, StatusHeader
 from wgfuse.core.tuning import PORTABLE, Tuning
-from wgfuse.runtime import cpu_jit
+from wgfuse.runtime import cpu_jit, host_memory
+from wgfuse.runtime.copying import copy_into, copy_of
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
 from wgfuse.runtime.faults import encode_fault
 
@@ -62,6 +63,12 @@ class CpuDevice(Device):
         except MemoryError:
             raise DeviceError(f"There is no room for a buffer of {size_text(words)}.") from None
 
+    def empty(self, words: int) -> Memory:
+        try:
+            return _CpuMemory(host_memory.empty(words))
+        except MemoryError:
+            return self.allocate(words)
+
     def load(self, kernels: Mapping[str, CompiledKernel]) -> Executor:
         return _CpuExecutor(kernels, self._cores)
 
@@ -72,10 +79,13 @@ class _CpuMemory(Memory):
         self.words = len(array)
 
     def write(self, offset: int, data: Words) -> None:
-        self.array[offset : offset + len(data)] = data
+        copy_into(self.array[offset : offset + len(data)], data)
 
     def read(self, offset: int, words: int) -> Words:
-        return self.array[offset : offset + words].copy()
+        return copy_of(self.array[offset : offset + words], None)
+
+    def read_into(self, offset: int, into: Words) -> None:
+        copy_into(into, self.array[offset : offset + len(into)])
 
     def copy_from(self, source: Window, offset: int) -> None:
         self.write(offset, _view(source))

@@ -56,6 +56,10 @@ class Memory(ABC):
     @abstractmethod
     def read(self, offset: int, words: int) -> Words: ...
 
+    def read_into(self, offset: int, into: Words) -> None:
+        """As `read`, for a caller who already has the array to fill."""
+        into[:] = self.read(offset, len(into))
+
     @abstractmethod
     def copy_from(self, source: Window, offset: int) -> None:
         """Copies from other memory of the same device."""
@@ -104,11 +108,16 @@ class Device(ABC):
     dispatch_fuel: int = 2**62
     width: int = 1  # The threads that it takes to keep the largest device of this kind busy.
     integrated: bool = False  # Whether it is a GPU that shares a chip with the CPU.
+    idle_words: int = 2**27  # How much of its memory may be kept for calls that are yet to come.
     # Whether its compiler may refuse a barrier in a loop whose end depends on computed values.
     restricts_barriers: bool = False
 
     @abstractmethod
     def allocate(self, words: int) -> Memory: ...
+
+    def empty(self, words: int) -> Memory:
+        """As `allocate`, but it may start with any contents, which can be much quicker."""
+        return self.allocate(words)
 
     @abstractmethod
     def load(self, kernels: Mapping[str, CompiledKernel]) -> Executor: ...

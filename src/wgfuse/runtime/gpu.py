@@ -16,20 +16,13 @@ from wgfuse.core.errors import DeviceError, OutOfMemory
 from wgfuse.core.program import Binding, CompiledKernel, Dispatch, Words
 from wgfuse.core.status import MAX_FUEL, STATUS
 from wgfuse.core.tuning import Tuning, relaxed
-from wgfuse.runtime import adapters, background, checks, verdicts
+from wgfuse.runtime import adapters, background, checks, host_memory, verdicts
 from wgfuse.runtime.capabilities import features_of, tuner_for
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
 from wgfuse.runtime.dot_speed import has_fast_dots
 from wgfuse.runtime.loop_limit import safe_fuel
-from wgfuse.runtime.pool import BufferPool, PoolEntry
-from wgfuse.runtime.queue import (
-    TRANSFER_WORDS,
-    CommandQueue,
-    Pipeline,
-    StagingBuffer,
-    grid,
-    native_buffer,
-)
+from wgfuse.runtime.pool import SPARE_WORDS, BufferPool, PoolEntry
+from wgfuse.runtime.queue import CommandQueue, Pipeline, StagingBuffer, grid, native_buffer
 from wgfuse.runtime.submission import Step
 from wgfuse.runtime.verdicts import DeviceRefused, Verdict
 
@@ -39,6 +32,7 @@ MAX_INDEX_WORDS = 2**29  # Kernels index with int32, and drivers turn that into 
 # A buffer that must start as zeros is reused only up to this size. A larger one takes long to
 # clear, and its owner expects the memory to be freed with it.
 MAX_CLEARED_WORDS = 2**14
+BIND_GROUPS = 8  # An executor keeps so many for each dispatch, as a loop alternates its arrays.
 
 # These are the limits that a browser grants unless it is asked for more.
 DEFAULT_LIMITS = {
@@ -137,6 +131,8 @@ class GpuDevice(Device):
         hardware = info.kind == "gpu"
         self.integrated = adapter.info["adapter_type"] == "IntegratedGPU"
         self.dispatch_fuel, self.width = (2**32, 2**18) if hardware else (2**24, 2**10)
+        if hardware and not self.integrated:
+            self.idle_words = 2**28
         self.queue = CommandQueue(self.native, spin=hardware)
         self.pool = BufferPool(self._create_buffer, self._destroy_buffers)
         self.shader = self.queue.submitter.shader
@@ -204,6 +200,12 @@ class GpuDevice(Device):
         if words <= MAX_CLEARED_WORDS:
             self.queue.write(memory.native, 0, _ZEROS[:words])
         return memory
+
+    @driver_call
+    def empty(self, words: int) -> GpuMemory:
+        if words > min(SPARE_WORDS, self.max_buffer_words):
+            return self.allocate(words)
+        return GpuMemory(self, words, pooled=True)
 
     @driver_call
     def _create_buffer(self, words: int) -> Any:
@@ -286,14 +288,14 @@ class GpuMemory(Memory):
     def write(self, offset: int, data: Words) -> None:
         self.device.queue.write(native_buffer(self), offset, data)
 
-    @driver_call
     def read(self, offset: int, words: int) -> Words:
-        submit, staging = self.device.queue.submit, StagingBuffer()
-        result = np.empty(words, np.uint32)
-        for start in range(0, words, TRANSFER_WORDS):
-            piece = Window(self, offset + start, min(TRANSFER_WORDS, words - start))
-            (result[start : start + piece.words],) = submit([], [piece], staging)
+        self.read_into(offset, result := host_memory.empty(words))
         return result
+
+    @driver_call
+    def read_into(self, offset: int, into: Words) -> None:
+        if len(into):
+            self.device.queue.read(native_buffer(self), offset, into)
 
     @driver_call
     def copy_from(self, source: Window, offset: int) -> None:
@@ -312,7 +314,7 @@ class _GpuExecutor(Executor):
         self.device = device
         self._kernels = kernels
         self._pipelines = dict(zip(kernels, device.pipelines(kernels.values()), strict=True))
-        self._groups: dict[Dispatch, tuple[list[Window], Any]] = {}
+        self._steps: dict[Dispatch, dict[tuple[Any, ...], Step]] = {}
         self._last: tuple[object, list[Step]] = None, []
         self._staging = StagingBuffer()
 
@@ -324,15 +326,19 @@ class _GpuExecutor(Executor):
         return self._last[1]
 
     def _step(self, dispatch: Dispatch, buffers: Mapping[str, Window]) -> Step:
-        pipeline = self._pipelines[dispatch.kernel]
+        """Steps are found by wgpu's buffers, as the pool hands the same ones out again."""
         windows = [buffers[name] for name in (STATUS, *dispatch.buffers)]
-        bound, group = self._groups.get(dispatch, (None, None))
-        if bound != windows:
-            ranges = [(native_buffer(memory), offset, words) for memory, offset, words in windows]
+        ranges = tuple([(native_buffer(memory), at, words) for memory, at, words in windows])
+        known = self._steps.setdefault(dispatch, {})
+        if (step := known.pop(ranges, None)) is None:
+            pipeline = self._pipelines[dispatch.kernel]
+            workgroups = -(-dispatch.threads // self._kernels[dispatch.kernel].workgroup_size)
             group = self.device.bind(pipeline, ranges)
-            self._groups[dispatch] = windows, group
-        workgroups = -(-dispatch.threads // self._kernels[dispatch.kernel].workgroup_size)
-        return Step(pipeline.native, group, *grid(max(workgroups, 1)))
+            step = Step(pipeline.native, group, *grid(max(workgroups, 1)))
+            for old in list(known)[: 1 - BIND_GROUPS]:
+                del known[old]
+        known[ranges] = step
+        return step
 
     @driver_call
     def submit(

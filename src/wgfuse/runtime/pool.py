@@ -17,7 +17,16 @@ from wgfuse.runtime.device import WINDOW_ALIGNMENT
 
 SPARE_WORDS = 2**26  # So much may always lie idle. Beyond it, the bound is the peak of use.
 
+# Whoever else keeps idle buffers adds a function that drops them.
+on_shortage: list[Callable[[], None]] = []
+
 PoolEntry = tuple[int, int, Any]  # A serial number, a size in words, and wgpu's buffer.
+
+
+def rounded(words: int) -> int:
+    """A size that is larger by at most an eighth, so that similar requests share buffers."""
+    step = max(WINDOW_ALIGNMENT, 1 << max(words.bit_length() - 4, 0))
+    return max(-(-words // step), 1) * step
 
 
 class BufferPool:
@@ -46,9 +55,7 @@ class BufferPool:
     def take(self, words: int) -> PoolEntry:
         """A buffer of at least that size, with any contents. Add it to `returned` when done."""
         self._collect()
-        # Sizes are rounded up by at most an eighth, so that similar requests share buffers.
-        step = max(WINDOW_ALIGNMENT, 1 << max(words.bit_length() - 4, 0))
-        words = max(-(-words // step), 1) * step
+        words = rounded(words)
         if idle := self._idle[words]:
             entry = heapq.heappop(idle)
             self._idle_words -= words
@@ -66,6 +73,8 @@ class BufferPool:
         try:
             return self._create(words)
         except OutOfMemory:
+            for release in on_shortage:
+                release()
             self.empty()
             return self._create(words)
 

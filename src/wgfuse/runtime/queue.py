@@ -15,18 +15,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import wgpu
-
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import Words
 from wgfuse.runtime.device import Window
 from wgfuse.runtime.submission import Copy, Step, best_submitter
+from wgfuse.runtime.transfers import LEAST_STAGED, READABLE, Transfers
 
 BATCH = 32  # Enqueued dispatches go out in batches, so that the GPU works while more are recorded.
 MAX_WORKGROUPS = 65_535  # WebGPU allows so many along one dimension of a dispatch.
-TRANSFER_WORDS = 2**24  # Large transfers go in pieces of this size, which bounds staging memory.
-
-_READABLE = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
+TRANSFER_WORDS = 2**24  # The most that goes with one submit, which bounds staging memory.
 
 
 @dataclass(eq=False, frozen=True)
@@ -56,10 +53,11 @@ class CommandQueue:
         self.submitter = best_submitter(device, spin)
         self.flushed_workgroups = 0  # The total of all the dispatches that `flush` has sent.
         self._device = device
+        self._transfers = Transfers(device, self.submitter)
         self._pending: list[tuple[Step, int]] = []
         self._staged_words = 0  # The driver holds a copy of these until the next wait.
         # It is made now, as `wait` must still work when the device has run out of memory.
-        self._staging = StagingBuffer(device.create_buffer(size=4, usage=_READABLE))
+        self._staging = StagingBuffer(device.create_buffer(size=4, usage=READABLE))
 
     def enqueue(self, pipeline: Pipeline, bind_group: Any, workgroups: int) -> None:
         """Adds a dispatch to the next batch."""
@@ -86,9 +84,15 @@ class CommandQueue:
     ) -> list[Words]:
         """Runs `steps`, waits for all the work so far, and returns a copy of each window."""
         self.flush()
-        copies, parts, end = [], [], 0
+        copies: list[Copy] = []
+        parts, end, following = [], 0, None
         for memory, offset, words in windows:
-            copies.append((native_buffer(memory), 4 * offset, 4 * words))
+            if (memory, offset) == following:  # Each copy costs several microseconds.
+                buffer, start, size = copies.pop()
+            else:
+                buffer, start, size = native_buffer(memory), 4 * offset, 0
+            copies.append((buffer, start, size + 4 * words))
+            following = memory, offset + words
             parts.append(slice(end, end := end + words))
         whole = self._read_back(steps, copies, 4 * end, staging)
         return list(map(whole.__getitem__, parts))
@@ -104,28 +108,30 @@ class CommandQueue:
         # It is taken out while in use, as Ctrl-C may leave it waiting to be mapped.
         buffer, staging.native = staging.native, None
         if buffer is None or buffer.size < size:
-            buffer = self._device.create_buffer(size=size, usage=_READABLE)
+            buffer = self._device.create_buffer(size=size, usage=READABLE)
         self._staged_words = 0
         words = self.submitter(steps, copies, buffer)
         staging.native = buffer
         return words
 
+    def read(self, buffer: Any, offset: int, into: Words) -> None:
+        """Waits for all the work so far, and fills an array of any length but zero."""
+        self.flush()
+        self._transfers.read(buffer, offset, into)
+
     def write(self, buffer: Any, offset: int, data: Words) -> None:
         self.flush()
-        for start in range(0, len(data), TRANSFER_WORDS):
-            piece = data[start : start + TRANSFER_WORDS]
-            if self._staged_words + len(piece) > TRANSFER_WORDS:
+        if len(data) < LEAST_STAGED:
+            if self._staged_words + len(data) > TRANSFER_WORDS:
                 self.wait(buffer)
-            self._staged_words += len(piece)
-            self._device.queue.write_buffer(buffer, 4 * (offset + start), piece)
+            self._staged_words += len(data)
+        if len(data):
+            self._transfers.write(buffer, offset, data)
 
     def copy(self, source: Window, buffer: Any, offset: int) -> None:
         self.flush()
-        encoder = self._device.create_command_encoder()
-        encoder.copy_buffer_to_buffer(
-            native_buffer(source.memory), 4 * source.offset, buffer, 4 * offset, 4 * source.words
-        )
-        self._device.queue.submit([encoder.finish()])
+        memory, start, words = source
+        self._transfers.copy(native_buffer(memory), start, words, buffer, offset)
 
 
 @functools.lru_cache(maxsize=4096)

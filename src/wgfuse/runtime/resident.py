@@ -54,11 +54,20 @@ class ResidentArray:
     @classmethod
     def upload(cls, device: Device, words: Words) -> ResidentArray:
         """A copy of `words` in one buffer, on any kind of device."""
-        memory = device.allocate(max(len(words), 1))
-        array = cls(device, [memory], words.nbytes)
+        array = cls._owning(device, device.allocate(max(len(words), 1)), len(words))
+        array.pages[0].write(0, words)
+        return array
+
+    @classmethod
+    def empty(cls, device: Device, words: int) -> ResidentArray:
+        """One buffer with any contents, which the caller must fill before anything reads it."""
+        return cls._owning(device, device.empty(max(words, 1)), words)
+
+    @classmethod
+    def _owning(cls, device: Device, memory: Memory, words: int) -> ResidentArray:
+        array = cls(device, [memory], 4 * words)
         # A cached runner may still refer to the memory, but will never use it again.
         weakref.finalize(array, memory.free).atexit = False
-        memory.write(0, words)
         return array
 
     def windows(self, offset: int, words: int) -> Iterator[Window]:

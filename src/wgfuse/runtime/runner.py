@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 import time
+from array import array
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Program, Words, tag
 from wgfuse.core.status import HALF, STATUS, StatusHeader
-from wgfuse.runtime.device import Device, Watcher, Window, size_text
+from wgfuse.runtime.device import WINDOW_ALIGNMENT, Device, Watcher, Window, size_text
 from wgfuse.runtime.faults import decode_fault, dropped_work
 from wgfuse.runtime.pace import Pace
 
@@ -18,6 +20,14 @@ MAX_DISPATCHES = 4096  # One submit has at most so many.
 MAX_TICKS = 2**31 - 1  # A runner can count so many, until it is reset.
 
 Fetch = Sequence[str | tuple[str, int]]  # Buffers by name: each whole, or so many of its words.
+
+_outcome = operator.itemgetter(
+    StatusHeader.DONE,
+    StatusHeader.PROGRESS,
+    StatusHeader.FAULT,
+    StatusHeader.FINISHED,
+    StatusHeader.PAUSE,
+)
 
 
 class Fault(Exception):
@@ -36,7 +46,8 @@ class Fault(Exception):
 class Runner:
     """One program's buffers on one device. Use it from one thread at a time."""
 
-    def __init__(self, device: Device, program: Program) -> None:
+    def __init__(self, device: Device, program: Program, attached: str | None = None) -> None:
+        """An `attached` buffer lies just after the status, so that one copy can fetch both."""
         self.device = device
         self.progress = 0
         self.dispatches = 0  # This counts all that it has sent.
@@ -49,9 +60,11 @@ class Runner:
         self._written: dict[str, bytes] = {}
         self.buffers: dict[str, Window] = {}
         self.copies: dict[int, Window] = {}  # The caller notes its last copies here, by offset.
-        self._load(program, program.buffers)
+        self._load(program, program.buffers, attached)
 
-    def _load(self, program: Program, fresh: Mapping[str, BufferSpec]) -> None:
+    def _load(
+        self, program: Program, fresh: Mapping[str, BufferSpec], attached: str | None = None
+    ) -> None:
         """Of its buffers, only the status and those that are `fresh` are made."""
         device, sizes = self.device, {name: max(each.words, 1) for name, each in fresh.items()}
         for name, words in sizes.items():
@@ -62,7 +75,13 @@ class Runner:
                     'smaller, or use device="cpu".'
                 )
         self.program, self._executor = program, device.load(program.kernels)
-        for name, words in {STATUS: program.status_words, **sizes}.items():
+        sizes[STATUS] = program.status_words
+        if attached:
+            start = -(-sizes.pop(STATUS) // WINDOW_ALIGNMENT) * WINDOW_ALIGNMENT
+            memory = device.allocate(start + sizes[attached])
+            self.buffers[STATUS] = Window(memory, 0, start)
+            self.buffers[attached] = Window(memory, start, sizes.pop(attached))
+        for name, words in sizes.items():
             self.buffers[name] = Window(device.allocate(words), 0, words)
         for name, buffer in fresh.items():
             if buffer.data is not None:
@@ -71,18 +90,20 @@ class Runner:
 
     def write(self, name: str, data: Words, offset: int = 0) -> None:
         if len(data):
-            self.buffers[name].memory.write(offset, data)
+            window = self.buffers[name]
+            window.memory.write(window.offset + offset, data)
 
-    def update(self, name: str, data: Words) -> None:
+    def update(self, name: str, data: Words | array[int]) -> None:
         """Writes the start of a buffer that kernels only read, unless the last update did."""
         content = data.tobytes()
         if self._written.get(name) != content:
-            self.write(name, data)
+            self.write(name, np.frombuffer(content, np.uint32))
             self._written[name] = content
 
     def read(self, name: str, offset: int = 0, words: int | None = None) -> Words:
         window = self.buffers[name]
-        return window.memory.read(offset, window.words - offset if words is None else words)
+        words = window.words - offset if words is None else words
+        return window.memory.read(window.offset + offset, words)
 
     def grow(self, name: str, words: int) -> None:
         """Makes a buffer at least so long. It keeps what it holds."""
@@ -140,7 +161,7 @@ class Runner:
         """Waits for all that `send` has queued. It raises as `run` does."""
         (stage, runs), self._sent = self._sent, ("", 0)
         (status,) = self.gather([STATUS])
-        self._check_status(status.tolist(), stage, runs)
+        self._check_status(status, stage, runs)
 
     def submit(self, stage: str, most: int, fetch: Fetch = ()) -> list[Words]:
         """Runs as many ticks as suit one submit, going by the stage's last ones, up to `most`."""
@@ -172,17 +193,19 @@ class Runner:
         watcher: Watcher | None,
     ) -> list[Words]:
         dispatches = self.program.stages[stage]
-        if stage not in self._paces:
+        if (pace := self._paces.get(stage)) is None:
             may_pause = (each.threads for each in dispatches if "scratch" in each.buffers)
-            self._paces[stage] = Pace(self.device, max(may_pause, default=1))
-        pace, goal = self._paces[stage], self.progress + ticks
-        windows = list(map(self._window, fetch))
+            pace = self._paces[stage] = Pace(self.device, max(may_pause, default=1))
+        goal, windows = self.progress + ticks, [self.buffers[STATUS]]
+        for each in fetch:
+            windows.append(self.buffers[each] if isinstance(each, str) else self._start_of(*each))
         resumed = 0  # The runs that this tick has had since it first paused.
         while True:
             before, resuming = self.progress, bool(self._paused)
             runs = min(pace.runs, MAX_DISPATCHES // len(dispatches) or 1)
             # Nobody knows how many runs a tick that pauses will take, so spare ones are sent.
-            runs = runs if pace.pausing else min(runs, goal - before)
+            if not pace.pausing and runs > goal - before:
+                runs = goal - before
             stop_at, rest = goal, dispatches
             if pace.pausing and len(dispatches) > 1:
                 # What comes before a paused kernel would do nothing, but on a software adapter that
@@ -195,26 +218,28 @@ class Runner:
                 first = [each.kernel for each in dispatches].index(self._retried)
                 rest, runs, self._retried = dispatches[first:], 1, ""
             # One run cannot overshoot, so a series of short calls never has to write to the header.
-            self._set_limits(stop_at if max(runs, ticks) > 1 else MAX_TICKS, pace.fuel)
-            wanted = [self.buffers[STATUS], *(() if resuming else windows)]
+            self._set_limits(stop_at if runs > 1 or ticks > 1 else MAX_TICKS, pace.fuel)
+            wanted = windows[:1] if resuming else windows
             started = time.perf_counter()
             status, *fetched = self._executor.submit(rest, runs, self.buffers, wanted, watcher)
             elapsed = time.perf_counter() - started
             self.dispatches += len(rest) * runs
-            done = self._check_status(status.tolist(), stage, runs)
+            done = self._check_status(status, stage, runs)
             paused = resuming or self.progress - before < runs
+            if ticks == 1 and not paused and not between_submits:  # The pace has nothing to learn.
+                return fetched
             pace.update(runs, elapsed, paused, midway=bool(self._paused))
             if between_submits and between_submits() is True:
                 goal = self.progress + self.midway
             if done or self.progress == goal:
-                return [memory.read(*part) for memory, *part in windows] if resuming else fetched
+                return (
+                    [memory.read(*part) for memory, *part in windows[1:]] if resuming else fetched
+                )
             if watcher and self._paused:
                 watcher(self._share_done(dispatches))
 
-    def _window(self, wanted: str | tuple[str, int]) -> Window:
-        if isinstance(wanted, str):
-            return self.buffers[wanted]
-        return self.buffers[wanted[0]]._replace(words=wanted[1])
+    def _start_of(self, name: str, words: int) -> Window:
+        return self.buffers[name]._replace(words=words)
 
     def _set_limits(self, stop_at: int, fuel: int) -> None:
         """Writes STOP_AT and FUEL to the header, unless it has them already."""
@@ -227,18 +252,19 @@ class Runner:
         threads = next(each.threads for each in dispatches if tag(each.kernel) == self._paused)
         return float((self.read("scratch", 0, threads) // HALF).mean()) / (HALF - 1)
 
-    def _check_status(self, status: list[int], stage: str, runs: int) -> bool:
+    def _check_status(self, status: Words, stage: str, runs: int) -> bool:
         """Raises if a status shows a fault or dropped work, and says whether the run is done.
 
         Each run leaves a count, so a read-back that never happened cannot pass for one that did.
         """
-        stalls, paused = divmod(status[StatusHeader.PAUSE], HALF)
-        if status[StatusHeader.FAULT] and not paused:  # Until then, a lower row may yet fault.
-            kernel, site, thread = decode_fault(status, self.program.kernels.values())
-            raise Fault(site, stage, kernel.name, thread, status[StatusHeader.PROGRESS])
-        counted = status[StatusHeader.PROGRESS] - self.progress + (stalls - self._stalls) % HALF
-        if (counted != runs or status[StatusHeader.FINISHED]) and not status[StatusHeader.DONE]:
+        done, progress, fault, finished, pause = _outcome(status.data)
+        stalls, paused = pause // HALF, pause % HALF
+        if fault and not paused:  # Until then, a lower row may yet fault.
+            kernel, site, thread = decode_fault(status.tolist(), self.program.kernels.values())
+            raise Fault(site, stage, kernel.name, thread, progress)
+        counted = progress - self.progress + (stalls - self._stalls) % HALF
+        if (counted != runs or finished) and not done:
             advice = 'try fewer rows at a time, or device="cpu"'
             raise dropped_work(self.device, "there is no result", advice)
-        self.progress, self._stalls, self._paused = status[StatusHeader.PROGRESS], stalls, paused
-        return bool(status[StatusHeader.DONE])
+        self.progress, self._stalls, self._paused = progress, stalls, paused
+        return bool(done)

@@ -10,7 +10,7 @@ import numpy as np
 import wgpu
 
 from wgfuse.core.program import Words
-from wgfuse.runtime.copying import copy_of
+from wgfuse.runtime.copying import copy_into, copy_of
 
 # `NativeSubmitter` uses wgpu-py's private names, so it serves only the versions tested with it.
 DIRECT_VERSIONS = {(0, 33)}
@@ -39,7 +39,7 @@ class Step(NamedTuple):
 Copy = tuple[Any, int, int]
 
 
-def best_submitter(device: Any, spin: bool) -> PublicSubmitter | NativeSubmitter:
+def best_submitter(device: Any, spin: bool) -> Submitter:
     tested = tuple(wgpu.version_info[:2]) in DIRECT_VERSIONS
     return NativeSubmitter(device, spin) if tested else PublicSubmitter(device)
 
@@ -61,6 +61,28 @@ class PublicSubmitter:
     def drains(self, seconds: float) -> bool:
         """The public API cannot ask without waiting, so the queue is taken to be empty."""
         return True
+
+    def write(self, buffer: Any, offset: int, data: Words) -> None:
+        """The data goes out ahead of the next submit."""
+        self._device.queue.write_buffer(buffer, offset, data)
+
+    def copy(self, source: Copy, target: Any, offset: int) -> None:
+        """Sends a copy, with no wait."""
+        (buffer, start, size), encoder = source, self._device.create_command_encoder()
+        encoder.copy_buffer_to_buffer(buffer, start, target, offset, size)
+        self._device.queue.submit([encoder.finish()])
+
+    def drain(self, staging: Any, into: Words) -> None:
+        """Waits until the GPU has done with a staging buffer, and copies from its start."""
+        staging.map_sync(wgpu.MapMode.READ)
+        into[:] = np.frombuffer(staging.read_mapped(0, into.nbytes), np.uint32)
+        staging.unmap()
+
+    def fill(self, staging: Any, data: Words) -> None:
+        """Waits until the GPU has done with a staging buffer, and copies to its start."""
+        staging.map_sync(wgpu.MapMode.WRITE)
+        staging.write_mapped(data, 0)
+        staging.unmap()
 
     def _record(self, steps: Sequence[Step]) -> Any:
         encoder = self._device.create_command_encoder()
@@ -146,11 +168,26 @@ class NativeSubmitter:
             first, batch = first + batch, min(2 * batch, LARGEST_BATCH)
         filled = self._send(steps[first:], copies, target)
         recording = time.perf_counter() - started
-        self._map(target, filled, max(recording, SPIN_SECONDS) if self._spin else 0.0)
-        address = self._checked.wgpuBufferGetConstMappedRange(target, 0, filled)
-        data = copy_of(np.frombuffer(self._ffi.buffer(address, filled), np.uint32), staging)
+        data = copy_of(self._map(target, filled, self._raw.WGPUMapMode_Read, recording), staging)
         self._raw.wgpuBufferUnmap(target)
         return data
+
+    def write(self, buffer: Any, offset: int, data: Words) -> None:
+        queue, address = self._device.queue._internal, self._ffi.from_buffer(data)
+        self._checked.wgpuQueueWriteBuffer(queue, buffer._internal, offset, address, data.nbytes)
+
+    def copy(self, source: Copy, target: Any, offset: int) -> None:
+        self._send((), [source], target._internal, offset=offset)
+
+    def drain(self, staging: Any, into: Words) -> None:
+        mapped = self._map(staging._internal, into.nbytes, self._raw.WGPUMapMode_Read)
+        copy_into(into, mapped, staging)
+        self._raw.wgpuBufferUnmap(staging._internal)
+
+    def fill(self, staging: Any, data: Words) -> None:
+        mapped = self._map(staging._internal, data.nbytes, self._raw.WGPUMapMode_Write)
+        copy_into(mapped, data, staging)
+        self._raw.wgpuBufferUnmap(staging._internal)
 
     def send(self, steps: Sequence[Step], queries: Any = None) -> None:
         """Sends one pass, with no wait. `queries` gets the GPU's time at its start and end."""
@@ -172,23 +209,28 @@ class NativeSubmitter:
         return True
 
     def _send(
-        self, steps: Sequence[Step], copies: Sequence[Copy], target: Any, descriptor: Any = None
+        self,
+        steps: Sequence[Step],
+        copies: Sequence[Copy],
+        target: Any,
+        descriptor: Any = None,
+        offset: int = 0,
     ) -> int:
-        """Returns the number of bytes copied."""
-        raw, checked, null, filled = self._raw, self._checked, self._ffi.NULL, 0
+        """The copies go to `target`, from `offset` on. Returns the offset at which they end."""
+        raw, checked, null, filled = self._raw, self._checked, self._ffi.NULL, offset
         encoder = checked.wgpuDeviceCreateCommandEncoder(self._device._internal, null)
         try:
-            compute = raw.wgpuCommandEncoderBeginComputePass(encoder, descriptor or null)
-            for pipeline, bind_group, width, height in steps:
-                raw.wgpuComputePassEncoderSetPipeline(compute, pipeline._internal)
-                raw.wgpuComputePassEncoderSetBindGroup(compute, 0, bind_group._internal, 0, null)
-                raw.wgpuComputePassEncoderDispatchWorkgroups(compute, width, height, 1)
-            raw.wgpuComputePassEncoderEnd(compute)
-            raw.wgpuComputePassEncoderRelease(compute)
-            for buffer, offset, size in copies:
-                source = buffer._internal
+            if steps or descriptor:
+                compute = raw.wgpuCommandEncoderBeginComputePass(encoder, descriptor or null)
+                for pipeline, group, width, height in steps:
+                    raw.wgpuComputePassEncoderSetPipeline(compute, pipeline._internal)
+                    raw.wgpuComputePassEncoderSetBindGroup(compute, 0, group._internal, 0, null)
+                    raw.wgpuComputePassEncoderDispatchWorkgroups(compute, width, height, 1)
+                raw.wgpuComputePassEncoderEnd(compute)
+                raw.wgpuComputePassEncoderRelease(compute)
+            for buffer, start, size in copies:
                 raw.wgpuCommandEncoderCopyBufferToBuffer(
-                    encoder, source, offset, target, filled, size
+                    encoder, buffer._internal, start, target, filled, size
                 )
                 filled += size
             # Whatever went wrong while recording is raised here.
@@ -201,11 +243,13 @@ class NativeSubmitter:
             raw.wgpuCommandBufferRelease(commands)
         return filled
 
-    def _map(self, buffer: Any, size: int, spin: float) -> None:
+    def _map(self, buffer: Any, size: int, mode: int, recording: float = 0.0) -> Words:
+        """Waits for a buffer, and returns a view of its start, valid until it is unmapped."""
+        spin = max(recording, SPIN_SECONDS) if self._spin else 0.0
         raw, null, device = self._raw, self._ffi.NULL, self._device._internal
         request = self._requests = self._requests + 1
         self._on_map.userdata1 = self._ffi.cast("void *", request)
-        self._checked.wgpuBufferMapAsync(buffer, raw.WGPUMapMode_Read, 0, size, self._on_map[0])
+        self._checked.wgpuBufferMapAsync(buffer, mode, 0, size, self._on_map[0])
         started = time.perf_counter()
         while request not in self._outcomes and not self._raised:
             # A blocking poll would ignore Ctrl-C. These pauses add a few percent at most.
@@ -216,3 +260,11 @@ class NativeSubmitter:
             raise self._raised.pop()
         if self._outcomes.pop(request) != raw.WGPUMapAsyncStatus_Success:
             raise RuntimeError("its results could not be read back, so it may have been lost")
+        if mode == raw.WGPUMapMode_Read:
+            address = self._checked.wgpuBufferGetConstMappedRange(buffer, 0, size)
+        else:
+            address = self._checked.wgpuBufferGetMappedRange(buffer, 0, size)
+        return np.frombuffer(self._ffi.buffer(address, size), np.uint32)
+
+
+Submitter = PublicSubmitter | NativeSubmitter
