@@ -89,6 +89,20 @@ def halvings(cx: Context, length: Int) -> int:
 
 
 @primitive
+def bit_length(cx: Context, length: Scalar) -> Int:
+    """That of a length. It takes no loop, so the count of a loop of so many passes has a bound."""
+    rest = scalars.index(cx, length, "A length")
+    if isinstance(rest, int):
+        return rest.bit_length()
+    left = rest.operand
+    bits: ir.Operand = ir.ZERO
+    for shift in 16, 8, 4, 2, 1:
+        taken = cx.op("select", cx.op("le", ir.i32(1 << shift), left), ir.i32(shift), ir.ZERO)
+        left, bits = cx.op("shr", left, taken), cx.op("add", bits, taken)
+    return Number(cx.op("add", bits, cx.op("min", left, ir.i32(1))))
+
+
+@primitive
 def as_array(cx: Context, value: object) -> Array:
     """Like `np.asarray`, for reading: it never copies an array."""
     return coercion.as_array(cx, value)
@@ -205,9 +219,40 @@ def each(cx: Context, function: object, *values: object) -> object:
 
 
 @primitive
-def at(cx: Context, array: Array, *indices: Int) -> Scalar:
-    """An element, with no check: the indices must be from 0 to the last."""
-    return arrays.load(cx, array, indices)
+def at(cx: Context, array: Array, *indices: Scalar) -> Scalar:
+    """An element, with no check: the indices must be from 0 to the last.
+
+    Indices that are worked out in `np.int32` need no checks for overflow either.
+    """
+    return arrays.load(cx, array, [scalars.index(cx, index, "An index") for index in indices])
+
+
+@primitive
+def put(cx: Context, array: Array, place: Scalar | tuple[Scalar, ...], value: Scalar) -> None:
+    """`array[place] = value`, with no more checks than `at` makes."""
+    indices = place if isinstance(place, tuple) else (place,)
+    arrays.put(cx, array, [scalars.index(cx, index, "An index") for index in indices], value)
+    cx.note_write(array.storage)
+
+
+@primitive
+def has_teams(cx: Context) -> bool:
+    """Whether many threads may share a row, so that a parallel algorithm is worth its cost."""
+    return cx.teams
+
+
+@primitive
+def side_by_side(cx: Context, shape: Sequence[Scalar], function: object) -> None:
+    """Calls `function(*indices)` for all indices of `shape`, in any order. They are `np.int32`.
+
+    The compiler takes it on trust that no call touches an element that another sets. `function`
+    must make no array, and assign no outer variable.
+    """
+
+    def one(indices: arrays.Indices) -> None:
+        cx.call(function, [scalars.cast(cx, index, dtypes.DType.INT32) for index in indices], {})
+
+    arrays.each(cx, [scalars.index(cx, size, "A size") for size in shape], one, disjoint=True)
 
 
 def number_from(cx: Context, function: object, *args: object) -> Scalar:

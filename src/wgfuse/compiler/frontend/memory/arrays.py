@@ -200,8 +200,13 @@ def item(cx: Context, whole: Array, part: Array) -> Scalar | Array:
     return load(cx, part, ())
 
 
-def each(cx: Context, shape: Sequence[Int], body: Callable[[Indices], object]) -> None:
-    """Emits nested loops over `shape`. Unlike `control.loop`, it evaluates the body once."""
+def each(
+    cx: Context, shape: Sequence[Int], body: Callable[[Indices], object], disjoint: bool = False
+) -> None:
+    """Emits nested loops over `shape`. Unlike `control.loop`, it evaluates the body once.
+
+    With `disjoint`, the caller vouches that no pass touches an element that another sets.
+    """
 
     def nest(indices: Indices) -> None:
         if len(indices) == len(shape):
@@ -210,6 +215,7 @@ def each(cx: Context, shape: Sequence[Int], body: Callable[[Indices], object]) -
             nest((*indices, 0))
         else:
             loop = ir.For(ir.Value(ir.I32), scalars.offset(cx, length), [], location=cx.location())
+            loop.disjoint = disjoint
             cx.emit(loop)
             state, depth, trail = cx.state.fork(), len(cx.frames), cx.trail
             try:
@@ -335,18 +341,17 @@ def _broadcast(cx: Context, a: Int, b: Number) -> Int:
     return scalars.to_int(cx, scalars.select(cx, single, b, a))
 
 
-def element(cx: Context, value: Scalar | Array, at: Indices, shape: Sequence[Int] = ()) -> Scalar:
+def element(cx: Context, value: Scalar | Array, at: Indices, shape: Sequence[Int]) -> Scalar:
     """The element of `value` that broadcasting to `shape` puts at `at`."""
     if not isinstance(value, Array):
         return value
     indices = []
     for axis, size in enumerate(value.shape, -len(value.shape)):
-        if isinstance(size, int) or (shape and shape[axis] is size):
+        if isinstance(size, int):
             indices.append(0 if size == 1 else at[axis])
-        else:
-            indices.append(
-                scalars.to_int(cx, scalars.select(cx, equal_sizes(cx, size, 1), 0, at[axis]))
-            )
+        else:  # Put this way, the test folds away wherever the two sizes prove to be one value.
+            whole = equal_sizes(cx, size, shape[axis])
+            indices.append(scalars.to_int(cx, scalars.select(cx, whole, at[axis], 0)))
     return load(cx, value, indices)
 
 

@@ -10,6 +10,7 @@ from wgfuse.compiler.frontend.values import Array, Int, Number, Slice, is_scalar
 from wgfuse.compiler.frontend.wording import describe
 from wgfuse.compiler.ir import nodes as ir
 
+_MOST_TRIMMED = 64  # A slice may start so far past an empty array's end, where nothing is read.
 _RECENT = 64  # How many statements back to look for those that compute a slice's bounds.
 
 
@@ -70,6 +71,17 @@ def slice_of(cx: Context, key: Slice, length: Int) -> tuple[Int, int, Int]:
     return start, step, scalars.address(cx, "floordiv", rounded_up, abs(step))
 
 
+def _slice_of_axis(cx: Context, key: Slice, length: Int) -> tuple[Int, int, Int]:
+    """`[1:]` and `[:-1]` get their counts in one form, so that the two need no broadcasting."""
+    start, stop = 0 if key.start is None else key.start, key.stop
+    if isinstance(length, Number) and key.step is None and isinstance(start, int):
+        trimmed = 0 if stop is None else -stop if isinstance(stop, int) and stop < 0 else -1
+        if min(start, trimmed) >= 0 and 0 < start + trimmed <= _MOST_TRIMMED:
+            left = scalars.address(cx, "sub", length, start + trimmed)
+            return int(start), 1, scalars.address(cx, "max", left, 0)
+    return slice_of(cx, key, length)
+
+
 def _width(cx: Context, key: Slice) -> int | None:
     """The `n` of `[-n:]`, `[i - n : i]` or `[i : i + n]`, if it is a constant."""
     if key.stop is None:
@@ -106,7 +118,7 @@ def subarray(cx: Context, array: Array, key: object) -> Array:
             continue
         length, stride = array.shape[axis], array.strides[axis]
         if isinstance(part, Slice):
-            first, step, count = slice_of(cx, part, length)
+            first, step, count = _slice_of_axis(cx, part, length)
             shape.append(count)
             strides.append(scalars.address(cx, "mul", stride, step))
         elif not is_scalar(part) or (type_of(part) is BOOL and not array.listed):

@@ -21,6 +21,7 @@ def fold(
     start: Sequence[Scalar],
     step: Callable[..., Sequence[Scalar]],
     compensated: bool = False,
+    disjoint: bool = False,
 ) -> list[Scalar]:
     """A loop over `shape` that carries numbers: `step(indices, *carried)` gives the next ones."""
     types = list(map(type_of, start))
@@ -35,7 +36,7 @@ def fold(
         return [Number(cx.load(each, each.type), frozenset([type.cls])) for each, type in pairs]
 
     put(start)
-    arrays.each(cx, shape, lambda at: put(step(at, *get())))
+    arrays.each(cx, shape, lambda at: put(step(at, *get())), disjoint)
     return get()
 
 

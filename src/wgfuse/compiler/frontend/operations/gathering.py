@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable
 
 from wgfuse.compiler.dtypes import BOOL, INT64
+from wgfuse.compiler.frontend.flow import control
 from wgfuse.compiler.frontend.memory import arrays, subscripts
 from wgfuse.compiler.frontend.numbers import inequalities, scalars
 from wgfuse.compiler.frontend.operations import coercion, folds
@@ -42,12 +43,16 @@ def nonzero(cx: Context, mask: Array) -> tuple[Array, ...]:
     found = [arrays.new(cx, INT64, [size]) for _ in mask.shape]
 
     def step(at: Indices, count: Number) -> list[Scalar]:
-        for indices, index in zip(found, at, strict=True):  # The next overwrites it if it is false.
-            arrays.fill(cx, Array(indices.storage, count, (), ()), index)
-        holds = scalars.to_int(cx, scalars.truth(cx, arrays.load(cx, mask, at)))
-        return [scalars.address(cx, "add", count, holds)]
+        def note() -> None:
+            for indices, index in zip(found, at, strict=True):
+                arrays.put(cx, indices, [count], index)
 
-    (count,) = folds.fold(cx, mask.shape, [0], step)
+        holds = scalars.truth(cx, arrays.load(cx, mask, at))
+        # One thread is quicker with no branch, as the next index overwrites one that is false.
+        control.branch(cx, holds if cx.teams else True, note, lambda: None)
+        return [scalars.address(cx, "add", count, scalars.to_int(cx, holds))]
+
+    (count,) = folds.fold(cx, mask.shape, [0], step, disjoint=cx.teams)
     length = scalars.address(cx, "min", scalars.to_int(cx, count), size)
     return tuple(arrays.view(indices, [length], [1]) for indices in found)
 
@@ -62,12 +67,14 @@ def _selection(
     basic: list[object] = []
     chosen: dict[int, Scalar | Array] = {}  # By axis of the view that the basic parts give.
     masks: list[tuple[int, Array]] = []
+    inside: set[int] = set()  # The axes whose indices come from a mask, and so need no check.
     for part in parts:
         if part is Ellipsis:
             basic += [_ALL] * (len(array.shape) - taken)
         elif isinstance(part, Array) and arrays.is_mask(cx, part):
             masks.append((len(basic), part))
             chosen |= dict(enumerate(nonzero(cx, part), len(basic)))
+            inside.update(range(len(basic), len(basic) + len(part.shape)))
             basic += [_ALL] * len(part.shape)
         elif isinstance(part, Array) or is_scalar(part):
             chosen[len(basic)] = part
@@ -90,9 +97,11 @@ def _selection(
         indices = dict(zip(others, rest, strict=True))
         for axis, part in chosen.items():
             index = arrays.element(cx, part, inner, common)
-            indices[axis] = subscripts.in_range(
-                cx, index, view.shape[axis], "index is out of bounds"
-            )
+            if axis in inside:
+                indices[axis] = scalars.index(cx, index, "An index")
+            else:
+                length = view.shape[axis]
+                indices[axis] = subscripts.in_range(cx, index, length, "index is out of bounds")
         ordered = [indices[axis] for axis in range(len(view.shape))]
         offset = arrays.position(cx, view.offset, ordered, view.strides)
         return dataclasses.replace(view, offset=offset, shape=(), strides=())

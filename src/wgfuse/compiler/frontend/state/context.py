@@ -189,6 +189,9 @@ class Context(ABC):
         self.picked: dict[Ref, Callable[[], Scalar]] = {}  # The serials of objects from tables.
         self.serials: dict[int, tuple[int, object]] = {}  # By an object's `id`.
         self.speculated = False  # Whether `WriteOut` would have done anything differently.
+        # Whether a workgroup may share a row. The library then takes its parallel algorithms, which
+        # run anywhere, but do more work and take longer to compile.
+        self.teams = True
         self.watches_range = WATCH_RANGE in decisions
         self.texts: set[str] = set()  # The strings that the program has made.
         self.recursions = 0

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from wgfuse.compiler.dtypes import BOOL
 from wgfuse.compiler.frontend.state.context import Context
+from wgfuse.compiler.frontend.values import Array
+from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library.math.ufuncs import deliver
 from wgfuse.compiler.library.numpy.reductions import accumulated, reduce, total
 from wgfuse.compiler.library.primitives import (
@@ -22,6 +25,8 @@ from wgfuse.compiler.library.primitives import (
     is_mask,
     kind,
     lanes,
+    primitive,
+    put,
     resized,
     with_axis,
     zero_for,
@@ -42,40 +47,51 @@ _REDUCTIONS: dict[object, object] = {
 
 
 def _scan(step: Any, a: Any, axis: Any, start: Any) -> Any:
-    """The running results of `step`, in the type of the number `start`."""
+    """The running results of `step`, in the type of `start`, which must leave a number as it is."""
 
     def run(source: Any, target: Any) -> None:
         carried = start
         for i, item in enumerate(source):
-            value = item.astype(start.dtype)
-            carried = np.where(i == 0, value, step(carried, value))
-            target[i] = carried
+            carried = step(carried, item.astype(start.dtype))
+            put(target, i, carried)
 
     result = blank(a.shape, start)
     lanes(run, axis, a, result)
     return result
 
 
-def _running(step: Any, start: int, a: Any, axis: Any, dtype: Any) -> Any:
+def _running(step: Any, start: float, a: Any, axis: Any, dtype: Any) -> Any:
     data, along = with_axis(a, axis)
-    first = np.int64(start).astype(accumulated(data, dtype))
+    first = np.float64(start).astype(accumulated(data, dtype))
     result = _scan(step, data, along, first)
     return filled_from(result, data) if dtype is None else result
 
 
 @stands_in(np.cumsum, method="cumsum")
 def _cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-    return deliver(_running(np.add, 0, a, axis, dtype), out)
+    return deliver(_running(np.add, -0.0, a, axis, dtype), out)
 
 
 @stands_in(np.cumprod, method="cumprod")
 def _cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-    return deliver(_running(np.multiply, 1, a, axis, dtype), out)
+    return deliver(_running(np.multiply, 1.0, a, axis, dtype), out)
+
+
+@primitive
+def _identity(cx: Context, ufunc: object, a: Array) -> object:
+    """The number that gives way to any other, for a ufunc that chooses between two."""
+    type, least = a.storage.type, ufunc in (np.maximum, np.fmax, np.logical_or)
+    if ufunc in (np.logical_or, np.logical_and) or type is BOOL:
+        return np.bool_(not least)
+    if not type.floating:
+        held = ir.LIMITS[cx.formats.type(type)]  # An int64 may be held in 32 bits.
+        low, high = max(type.limits[0], held[0]), min(type.limits[1], held[1])
+        return type.cls(low if least else high)
+    return type.cls(np.nan if ufunc in (np.fmax, np.fmin) else -np.inf if least else np.inf)
 
 
 def _running_choice(ufunc: Any, a: Any, axis: Any) -> Any:
-    zero = zero_for(a)
-    return filled_from(_scan(ufunc, a, axis, ufunc(zero, zero)), a)
+    return filled_from(_scan(ufunc, a, axis, _identity(ufunc, a)), a)
 
 
 def _reduction_of(cx: Context, ufunc: object, method: str) -> object:

@@ -10,21 +10,22 @@ from wgfuse.compiler.frontend.memory import arrays
 from wgfuse.compiler.frontend.numbers import scalars
 from wgfuse.compiler.frontend.operations import coercion, gathering
 from wgfuse.compiler.frontend.state.context import Context
-from wgfuse.compiler.frontend.values import Array
+from wgfuse.compiler.frontend.values import Array, Number, Scalar, type_of
 from wgfuse.compiler.library.numpy.reductions import total
 from wgfuse.compiler.library.numpy.sorting import precedes
 from wgfuse.compiler.library.primitives import (
     as_table,
     at,
     at_most,
+    bit_length,
     cast_like,
     each,
     expect,
     flat,
-    halvings,
     kind,
     primitive,
     promoted_zero,
+    put,
     strong,
     zero_for,
 )
@@ -39,13 +40,12 @@ def _count_leading(table: Any, holds: Any) -> Any:
     """How many entries satisfy `holds`, given that those come first."""
     if at_most(len(table), _SCAN):
         return total(holds, table)
-    low, high = 0, len(table)
-    for _ in range(halvings(len(table))):
-        if low >= high:
-            break
-        middle = low + ((high - low) >> 1)
-        low, high = (middle + 1, high) if holds(at(table, middle)) else (low, middle)
-    return low
+    low: Any = np.int32(0)
+    length = np.int32(len(table))
+    for step in range(bit_length(length)):
+        size = length >> np.int32(step)
+        low = np.where(holds(at(table, low + (size >> 1))), low + size - (size >> 1), low)
+    return np.int64(np.minimum(np.maximum(low, 0), length))  # The bounds spare later checks.
 
 
 def _vector(values: Any) -> Any:
@@ -197,11 +197,29 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None
     if amounts is not None:
         expect(len(amounts) == len(values), "There must be one weight for each value.")
     counts = np.zeros(len(edges) - 1, int if amounts is None else amounts.dtype)
+    first, last = edges[0], edges[-1]
     for i, value in enumerate(values):
-        if (value >= edges[0]) & (value <= edges[-1]):
-            place = _place_in(edges[1:-1], value, "right")
-            counts[place] += 1 if amounts is None else amounts[i]
+        if (value >= first) & (value <= last):
+            even = np.ndim(bins) == 0
+            place = _even_bin(edges, value) if even else _place_in(edges[1:-1], value, "right")
+            put(counts, place, at(counts, place) + (1 if amounts is None else at(amounts, i)))
     return counts, edges
+
+
+def _even_bin(edges: Any, value: Any) -> Any:
+    """As in NumPy, arithmetic finds the bin to within one, and its edges settle that."""
+    last = np.int32(len(edges) - 2)
+    first, width = float(at(edges, 0)), float(at(edges, last + 1)) - float(at(edges, 0))
+    guess = (value - first) * (float(last + 1) / width)
+    place = _truncated(np.where(guess > 0, np.where(guess < last, guess, last), 0.0))
+    place += np.int32(value >= at(edges, place + 1)) - np.int32(value < at(edges, place))
+    return np.minimum(np.maximum(place, 0), last)
+
+
+@primitive
+def _truncated(cx: Context, x: Scalar) -> Scalar:
+    """A float as an `np.int32`, with no check that it fits."""
+    return Number(cx.op("to_i32", scalars.operand(cx, x, type_of(x))), frozenset([np.int32]))
 
 
 @handles(np.nonzero, method="nonzero")
