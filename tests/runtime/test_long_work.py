@@ -13,7 +13,7 @@ from support.oracle import assert_matches_cpython
 
 import wgfuse
 from wgfuse.core.program import Program
-from wgfuse.core.status import MAX_FUEL
+from wgfuse.core.status import HEADER_WORDS, MAX_FUEL
 from wgfuse.fusion import parts
 from wgfuse.runtime import gpu, selection
 from wgfuse.runtime.pace import MIN_FUEL, SUBMIT_SECONDS, Pace
@@ -352,5 +352,5 @@ def test_submits_that_are_slow_whatever_their_fuel_do_not_starve_a_long_kernel(m
     left, submits = 4 * pace.fuel, 0
     while left > 0:
         left, submits = left - pace.fuel, submits + 1
-        pace.update(1, 1.6 * SUBMIT_SECONDS, paused=True, midway=True)
+        pace.update(1, 1.6 * SUBMIT_SECONDS, paused=True, status=np.ones(HEADER_WORDS, np.uint32))
     assert 4 < submits <= 64

@@ -142,12 +142,12 @@ class Call:
         self.steps = 0
         self._options = call._request.options._replace(forgiving=forgiving)
         self._inputs = call.arguments.contents()
-        self._inputs[call._threads.index] = call.rows
+        self._inputs[call._request.threads.index] = call.rows
 
     def compile(self, decisions=frozenset()):
         decisions |= self._setting.decisions
         request = self._call._request._replace(options=self._options._replace(decisions=decisions))
-        return compile_kernel(request, self._setting.target, self._call.arguments.value_of)
+        return compile_kernel(request, self._setting.target, self._call.value_of)
 
     def run(self, kernel, name):
         """The first kernel decides the rows: all of them, or as many as `STEPS` allows."""

@@ -52,6 +52,7 @@ __all__ = [
     "compile_function",
     "compile_kernel",
     "decision_for",
+    "magnitude_of",
     "survey",
     "syntax_of",
     "text_of",
@@ -98,6 +99,7 @@ class Compilation:
     kernel: CompiledKernel
     constants: Words  # For the buffer "constants".
     lanes: int  # The threads to dispatch for each of the request's.
+    workgroup: int  # If they make up whole workgroups, the size of each.
     scratch_words: int  # That they need together, of the buffer "scratch".
     uses_default_capacity: bool  # Whether some of that depends on the option `default_capacity`.
     pauses: bool  # Whether its threads pause when their fuel runs out.
@@ -286,10 +288,12 @@ def _compile(
     bindings = [Binding(buffer.name, buffer.writable) for buffer in emitted.buffers]
     variants = (Variant(target.language, emitted.source, emitted.requires),)
     group = target.workgroup_size(kernel)
+    phased = kernel.lanes > kernel.workgroup > 0 and kernel.pauses
     return Compilation(
-        CompiledKernel(request.name, variants, tuple(bindings), group, emitted.fault_sites),
+        CompiledKernel(request.name, variants, tuple(bindings), group, emitted.fault_sites, phased),
         kernel.constants,
         kernel.lanes,
+        kernel.workgroup,
         kernel.lanes * kernel.scratch_words + kernel.row_scratch_words,
         uses_default_capacity,
         kernel.pauses,

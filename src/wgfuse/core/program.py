@@ -74,6 +74,8 @@ class CompiledKernel:
     bindings: tuple[Binding, ...]
     workgroup_size: int
     fault_sites: tuple[FaultSite, ...] = ()
+    # Whether it also pauses at barriers across workgroups, whatever its fuel. It is only a hint.
+    phased: bool = False
 
     def source_for(self, language: Language, features: Collection[str] = ()) -> str:
         """The first variant in `language` that needs no more than `features`."""

@@ -32,6 +32,9 @@ class StatusHeader(IntEnum):
 
 
 HEADER_WORDS = len(StatusHeader)
+# A phased kernel counts here the dispatches that its tick has taken. It is the word of a fault site
+# that is never reported, and a count is smaller than the mark of any row.
+PHASES = HEADER_WORDS + 2
 HALF = 2**16
 MAX_FUEL = 2**30  # The most that a thread can count down without overflow.
 ENDED = 2**32 - 1  # The bookmark of a thread that has no more to do.

@@ -105,6 +105,7 @@ class _Objective:
             *(*call, problem.sign, points, stride, trials, costs.out),
             forgiving=problem.forgiving,
             setting=trials,
+            large=True,
             int64=self._int64,
             fast_math=wants_fast_math(problem.objective),
         )

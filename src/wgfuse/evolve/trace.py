@@ -88,7 +88,7 @@ def build(problem: Problem, function: Callable[..., Any], builder: ProgramBuilde
     point = builder.array("point", builder.real, problem.genes)
     fast = wants_fast_math(function)
     dispatch = builder.kernel(
-        trace, 1, *given, point, last=True, returns=True, fast_math=fast, int64=True
+        trace, 1, *given, point, last=True, returns=True, fast_math=fast, int64=True, large=True
     )
     parts = _parts(builder.compiled[dispatch.kernel].outputs, name_of(function))
     return TraceProgram(builder.program({"trace": [dispatch]}), parts)

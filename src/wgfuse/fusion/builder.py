@@ -110,6 +110,7 @@ class ProgramBuilder:
         self.compiled: dict[str, Compilation] = {}
         self._target_for = targets
         self._targets: dict[str, Target] = {}  # One name must mean one kernel.
+        self._magnitudes: dict[str, Mapping[inputs.Word, int]] = {}  # Its first dispatch's.
         self._decisions: dict[str, frozenset[Hashable]] = {}
         self._calls: dict[Dispatch, _Call] = {}
         self._buffers: dict[str, BufferSpec] = {}
@@ -171,6 +172,7 @@ class ProgramBuilder:
         int64: bool = False,
         returns: bool = False,
         setting: int = 0,
+        large: bool = False,
         **keywords: object,
     ) -> Dispatch:
         """Runs `function(thread, tick, *arguments, **keywords)` on `grid` threads.
@@ -180,7 +182,8 @@ class ProgramBuilder:
         `forgiving`, a thread that raises just ends. With `returns`, what the function returns goes
         to the buffer "results", as for `map`. `setting` is the value of `SETTING`. Python's
         integers have 32 bits and fault past them, unless `int64` is set. A user's code needs that,
-        or a caller who answers such a fault with `recompiled`.
+        or a caller who answers such a fault with `recompiled`. A `large` kernel's threads may
+        each get whole workgroups, as a row of `map` may.
         """
         if self.user.tallies:
             raise TypeError(
@@ -206,7 +209,8 @@ class ProgramBuilder:
         options = CompileOptions(last, self.precision, fast_math, forgiving)
         results = RESULTS if returns else None
         request = Request(name, function, args, threads, tuple(described), results, options)
-        self._targets.setdefault(name, self._target_for(formula.value_of(grid)))
+        target = self._target_for(formula.value_of(grid))
+        self._targets.setdefault(name, target if large else target.retuned(workgroups=()))
         self._decisions.setdefault(name, frozenset([WIDE_INTEGERS] * int64))
         return self._dispatch(_Call(request, grid, plan, bound))
 
@@ -215,12 +219,16 @@ class ProgramBuilder:
         name, bound = request.name, dict(call.buffers)
 
         def value_of(word: inputs.Word) -> object:
+            if word in self._magnitudes.get(name, ()):
+                return self._magnitudes[name][word]
             return (plan if word.buffer == _PLAN else self.user).value_of(word)
 
         request = request._replace(
             options=request.options._replace(decisions=self._decisions[name])
         )
         compiled = compiled_for(request, self._targets[name], value_of)
+        sized = {k: v for k, v in compiled.magnitudes.items() if k not in compiled.specialised}
+        self._magnitudes.setdefault(name, sized)
         kernel = self.compiled.setdefault(name, compiled).kernel
         assert kernel == compiled.kernel, "One name must mean one kernel."
         assert plan.formulas.keys().isdisjoint(compiled.specialised), "A formula was baked in."
@@ -266,9 +274,13 @@ class ProgramBuilder:
         if decision in (None, *self._decisions[name]) or not self.compiled[name].guards.hold():
             return None
         self._decisions[name] |= {decision}
-        lanes = (self.compiled.pop(name).lanes,)  # So that its sums keep their order.
-        target = self._targets[name]
-        self._targets[name] = type(target)(target.tuning._replace(lanes=lanes))
+        old, target = self.compiled.pop(name), self._targets[name]
+        # It keeps its team, so that its sums keep their order.
+        self._targets[name] = (
+            target.retuned(workgroups=(old.workgroup,), groups=(old.lanes // old.workgroup,))
+            if old.workgroup
+            else target.retuned(lanes=(old.lanes,), workgroups=())
+        )
         stages = {
             stage: [self._dispatch(self._calls[it]) if it.kernel == name else it for it in each]
             for stage, each in program.stages.items()

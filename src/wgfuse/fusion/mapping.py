@@ -238,7 +238,10 @@ class MapCall:
         if capacity != DEFAULT_CAPACITY or decisions:
             options = request.options._replace(default_capacity=capacity, decisions=decisions)
             request = request._replace(options=options)
-        return compiled_for(request, target, self.arguments.value_of)
+        return compiled_for(request, target, self.value_of)
+
+    def value_of(self, word: inputs.Word) -> object:
+        return self.rows if word is _THREADS else self.arguments.value_of(word)
 
     def program(self) -> Program:
         """The whole call, for any GPU, with its arguments inside. It must have no residents."""

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler.frontend.values import same
-from wgfuse.compiler.pipeline import Compilation
+from wgfuse.compiler.pipeline import Compilation, magnitude_of
 from wgfuse.core.random import Random
 from wgfuse.core.words import leaves_32_bits, struct_code, to_words
 from wgfuse.fusion.arguments import INT32, INT64, LONG_LIST, Arguments, items_of
@@ -147,6 +147,11 @@ class _Shortcut:
             for place, word in enumerate(arguments.numbers)
             if word in compiled.specialised
         ]
+        self._sized = [
+            (place, compiled.magnitudes[word])
+            for place, word in enumerate(arguments.numbers)
+            if word in compiled.magnitudes
+        ]
         forget = functools.partial(_shortcuts.pop, key)  # Its default will be the dead reference.
         self._compiled, self._prepared = weakref.ref(compiled, forget), weakref.ref(prepared)
         self._rows = range(call.rows)
@@ -159,6 +164,9 @@ class _Shortcut:
             return _MISSED
         for place, value in self._baked:
             if not same(numbers[place], value):
+                return _MISSED
+        for place, magnitude in self._sized:
+            if magnitude_of(numbers[place]) != magnitude:
                 return _MISSED
         if compiled.float64 and not flat.device:
             device, advise = prepared.runner.device, function.precision is None

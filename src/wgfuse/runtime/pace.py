@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from wgfuse.core.program import Words
+from wgfuse.core.status import HALF, PHASES, StatusHeader
 from wgfuse.runtime.device import Device
 
 SUBMIT_SECONDS = 0.05  # Long enough to hide a submit's cost, short enough for Ctrl-C to feel quick.
@@ -33,8 +35,9 @@ class Pace:
         self.pausing = False
         self._midway = False
 
-    def update(self, runs: int, seconds: float, paused: bool, midway: bool) -> None:
-        """Learns from a submit: whether any of its runs paused, and whether its last one did."""
+    def update(self, runs: int, seconds: float, paused: bool, status: Words) -> None:
+        """Learns from a submit: whether any of its runs paused, and the status that it left."""
+        midway = _is_midway(status)
         wanted = runs * min(SUBMIT_SECONDS / max(seconds, 1e-9), MAX_GROWTH)
         fuel = self._bounded(self.fuel * min(wanted, MAX_GROWTH)) if paused else self.fuel
         self.runs = max(int(wanted * self.fuel / fuel), 1)
@@ -43,5 +46,40 @@ class Pace:
         self.fuel = fuel if midway else self._first_fuel
         self.pausing, self._midway = paused, midway
 
+    def runs_for(self, ticks: int) -> int:
+        """The most runs worth sending for so many ticks."""
+        # Nobody knows how many runs a tick that pauses will take, so spare ones are sent.
+        return self.runs if self.pausing else min(self.runs, ticks)
+
     def _bounded(self, fuel: float) -> int:
         return min(max(int(fuel), self._least), self._most)
+
+
+class PhasedPace(Pace):
+    """For a stage with a kernel that pauses at each of its barriers, so that more fuel is no cure.
+
+    A tick is likely to take as many runs as the last one did, and those go in one submit.
+    """
+
+    def __init__(self, device: Device, threads: int) -> None:
+        super().__init__(device, threads)
+        self._affordable = 1
+        self._per_tick = self._made = 0  # The runs of the last whole tick, and of this one so far.
+
+    def restart(self) -> None:
+        self.fuel, self.pausing, self._made = self._first_fuel, False, 0
+
+    def update(self, runs: int, seconds: float, paused: bool, status: Words) -> None:
+        growth = min(SUBMIT_SECONDS / max(seconds, 1e-9), MAX_GROWTH)
+        self._affordable = max(int(runs * growth), self._affordable if growth > 1 else 1)
+        self._made = int(status[PHASES])
+        if not _is_midway(status):
+            self._per_tick, self._made = self._made, 0
+
+    def runs_for(self, ticks: int) -> int:
+        expected = self._per_tick * ticks - self._made
+        return min(self._affordable, expected if expected > 0 else MAX_GROWTH * self._made or 1)
+
+
+def _is_midway(status: Words) -> bool:
+    return bool(status[StatusHeader.PAUSE] % HALF)

@@ -14,7 +14,7 @@ from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Program, Words,
 from wgfuse.core.status import HALF, STATUS, StatusHeader
 from wgfuse.runtime.device import WINDOW_ALIGNMENT, Device, Watcher, Window, size_text
 from wgfuse.runtime.faults import decode_fault, dropped_work
-from wgfuse.runtime.pace import Pace
+from wgfuse.runtime.pace import Pace, PhasedPace
 
 MAX_DISPATCHES = 4096  # One submit has at most so many.
 MAX_TICKS = 2**31 - 1  # A runner can count so many, until it is reset.
@@ -195,17 +195,16 @@ class Runner:
         dispatches = self.program.stages[stage]
         if (pace := self._paces.get(stage)) is None:
             may_pause = (each.threads for each in dispatches if "scratch" in each.buffers)
-            pace = self._paces[stage] = Pace(self.device, max(may_pause, default=1))
+            phased = any(self.program.kernels[each.kernel].phased for each in dispatches)
+            pace = (PhasedPace if phased else Pace)(self.device, max(may_pause, default=1))
+            self._paces[stage] = pace
         goal, windows = self.progress + ticks, [self.buffers[STATUS]]
         for each in fetch:
             windows.append(self.buffers[each] if isinstance(each, str) else self._start_of(*each))
         resumed = 0  # The runs that this tick has had since it first paused.
         while True:
             before, resuming = self.progress, bool(self._paused)
-            runs = min(pace.runs, MAX_DISPATCHES // len(dispatches) or 1)
-            # Nobody knows how many runs a tick that pauses will take, so spare ones are sent.
-            if not pace.pausing and runs > goal - before:
-                runs = goal - before
+            runs = min(pace.runs_for(goal - before), MAX_DISPATCHES // len(dispatches) or 1)
             stop_at, rest = goal, dispatches
             if pace.pausing and len(dispatches) > 1:
                 # What comes before a paused kernel would do nothing, but on a software adapter that
@@ -228,7 +227,7 @@ class Runner:
             paused = resuming or self.progress - before < runs
             if ticks == 1 and not paused and not between_submits:  # The pace has nothing to learn.
                 return fetched
-            pace.update(runs, elapsed, paused, midway=bool(self._paused))
+            pace.update(runs, elapsed, paused, status)
             if between_submits and between_submits() is True:
                 goal = self.progress + self.midway
             if done or self.progress == goal:

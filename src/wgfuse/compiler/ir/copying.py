@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
@@ -26,3 +27,24 @@ def copied(block: list[ir.Statement], new: dict[Any, Any]) -> list[ir.Statement]
         fields = (getattr(statement, each.name) for each in dataclasses.fields(statement))
         copies.append(type(statement)(*map(field, fields)))
     return copies
+
+
+def access_counts(block: list[ir.Statement]) -> Counter[ir.Memory]:
+    return Counter(access.memory for access in ir.accesses(block))
+
+
+def own_locals(loop: ir.For, counts: Counter[ir.Memory]) -> list[ir.Local]:
+    """Those that each pass has afresh. `counts` are those of the whole kernel."""
+    here = access_counts(loop.body)
+    inside = (it for it in here if isinstance(it, ir.Local) and here[it] == counts[it])
+    return [local for local in inside if local.born > loop.born]
+
+
+def unrolled(loop: ir.For, counts: Counter[ir.Memory]) -> list[ir.Statement]:
+    """The passes of a loop whose count is a constant, each with locals of its own."""
+    assert isinstance(loop.count, ir.Const)
+    code, own = list[ir.Statement](), own_locals(loop, counts)
+    for number in range(loop.count.value):
+        new: dict[Any, Any] = {local: dataclasses.replace(local) for local in own}
+        code += copied(loop.body, new | {loop.index: ir.i32(number)})
+    return code

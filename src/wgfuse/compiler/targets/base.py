@@ -6,7 +6,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from wgfuse.compiler.emit.emitted import Emitted
 from wgfuse.compiler.ir import nodes as ir
@@ -15,6 +15,7 @@ from wgfuse.compiler.passes.common.contraction import contract_tables
 from wgfuse.compiler.passes.common.dead_code import remove_dead_code
 from wgfuse.compiler.passes.common.exits import lower_exits
 from wgfuse.compiler.passes.common.forgiving import forgive_faults
+from wgfuse.compiler.passes.common.fusion import fuse_loops, unroll_short_loops
 from wgfuse.compiler.passes.common.induction import substitute_inductions
 from wgfuse.compiler.passes.common.promotion import promote_elements
 from wgfuse.compiler.passes.common.rerolling import RerollPolicy, reroll
@@ -23,6 +24,8 @@ from wgfuse.compiler.passes.common.temporaries import remove_temporaries
 from wgfuse.compiler.passes.manager import PassManager
 from wgfuse.core.program import Language
 from wgfuse.core.tuning import PORTABLE, Tuning
+
+FUSION_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,9 @@ class Target(ABC):
     @abstractmethod
     def reroll_policy(self) -> RerollPolicy: ...
 
+    def retuned(self, **changes: Any) -> Target:
+        return type(self)(self.tuning._replace(**changes))
+
     def optimise(
         self,
         kernel: ir.Kernel,
@@ -83,7 +89,14 @@ class Target(ABC):
             passes.tidy()
         if passes.run(contract_tables):
             passes.tidy()
-        if self._share_rows(passes, forgiving) | passes.run(compensate_sums):
+        if passes.run(unroll_short_loops):
+            passes.tidy()
+        self._fuse(passes, keep_parallel=True)
+        if self._share_rows(passes, forgiving):
+            passes.tidy()
+        if passes.kernel.lanes == 1 or passes.kernel.workgroup:
+            self._fuse(passes, keep_parallel=False)
+        if passes.run(compensate_sums):
             passes.tidy()
         self._specialise(passes, fast_math)
         if forgiving:
@@ -106,6 +119,13 @@ class Target(ABC):
     @abstractmethod
     def workgroup_size(self, kernel: ir.Kernel) -> int:
         """The number of threads that the emitted code runs together."""
+
+    def _fuse(self, passes: PassManager, keep_parallel: bool) -> None:
+        """Loops inside those that have fused may fuse in their turn."""
+        for _ in range(FUSION_ROUNDS):
+            if not passes.run(fuse_loops, keep_parallel):
+                break
+            passes.tidy()
 
     def _share_rows(self, passes: PassManager, forgiving: bool) -> bool:
         """Has several threads run each row, if that pays, and returns whether they do."""

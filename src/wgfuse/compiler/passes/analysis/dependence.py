@@ -46,6 +46,9 @@ class _Form(NamedTuple):
     others: tuple[Unknown, ...]
     constant: int
 
+    def renamed(self, new: Mapping[ir.Value, ir.Value]) -> _Form:
+        return self._replace(steady=tuple((new.get(x, x), n, span) for x, n, span in self.steady))
+
 
 class Dependences:
     def __init__(self, kernel: ir.Kernel, indices: Indices) -> None:
@@ -67,14 +70,38 @@ class Dependences:
                 return True
         return False
 
-    def footprint(self, access: ir.Access) -> Footprint:
+    def aligned(
+        self,
+        first: Sequence[ir.For],
+        first_accesses: Sequence[ir.Access],
+        second: Sequence[ir.For],
+        second_accesses: Sequence[ir.Access],
+    ) -> bool:
+        """Whether two nests of one shape depend on each other only between equal passes."""
+        same: dict[ir.Value, ir.Value] = {}
+        for one, other in zip(first, second, strict=True):
+            sides = []
+            for loop, accesses in (one, first_accesses), (other, second_accesses):
+                steady = Steady(loop, self._indices)
+                forms = ((self._form(it, loop, steady, whole=False), type(it)) for it in accesses)
+                sides.append({(form.renamed(same), kind) for form, kind in forms})
+            for (a, a_kind), (b, b_kind) in itertools.product(*sides):
+                if ir.Store in (a_kind, b_kind) and _meet_across_passes(a, b):
+                    return False
+            same[other.index] = one.index
+        return True
+
+    def footprint(self, access: ir.Access) -> Footprint | None:
+        """None for one that is newer than this analysis."""
+        if access not in self._narrowed:
+            return None
         (terms, constant), known = self._indices.linear(access.index), self._narrowed[access]
         return Footprint(tuple((n, self._of(term, known)) for term, n in terms.items()), constant)
 
     def span(self, access: ir.Access, index: AffineIndex) -> Interval:
         """The bounds of part of an access's index."""
         known = self._narrowed[access]
-        low, high = _reach((factor, self._of(term, known)) for term, factor in index.terms.items())
+        low, high = reach((factor, self._of(term, known)) for term, factor in index.terms.items())
         return low + index.constant, high + index.constant
 
     def _of(self, operand: ir.Operand, known: Bounds) -> Interval:
@@ -187,7 +214,7 @@ def _meet_across_passes(a: _Form, b: _Form) -> bool:
     return any(_solvable([*unknowns, (a.stride, each)], constant) for each in distances)
 
 
-def _reach(unknowns: Iterable[Unknown]) -> Interval:
+def reach(unknowns: Iterable[Unknown]) -> Interval:
     ends = [sorted((factor * low, factor * high)) for factor, (low, high) in unknowns]
     return sum(low for low, _ in ends), sum(high for _, high in ends)
 
@@ -198,13 +225,13 @@ def _solvable(unknowns: Iterable[Unknown], constant: int) -> bool:
     for factor, bounds in unknowns:
         if factor:
             sign = 1 if factor > 0 else -1
-            merged[sign * factor] = _reach([(1, merged.get(sign * factor, (0, 0))), (sign, bounds)])
+            merged[sign * factor] = reach([(1, merged.get(sign * factor, (0, 0))), (sign, bounds)])
     if not merged:
         return constant == 0
     if constant % math.gcd(*merged):
         return False
     low, high = merged.pop(factor := max(merged))
-    least, most = _reach(merged.items())
+    least, most = reach(merged.items())
     low, high = max(low, -((constant + most) // factor)), min(high, -(constant + least) // factor)
     return high - low >= MAX_CASES or any(
         _solvable(merged.items(), constant + factor * value) for value in range(low, high + 1)

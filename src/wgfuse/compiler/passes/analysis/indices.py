@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Container
 from typing import NamedTuple
 
@@ -30,10 +31,13 @@ class AffineIndex(NamedTuple):
         return AffineIndex({k: v for k, v in self.terms.items() if k not in terms}, self.constant)
 
     def computed(self, out: list[ir.Statement]) -> ir.Operand:
-        total: ir.Operand = ir.const(ir.I32, self.constant)
-        for term, factor in self.terms.items():
-            total = append(out, "add", append(out, "mul", term, ir.const(ir.I32, factor)), total)
-        return total
+        parts = [
+            term if factor == 1 else append(out, "mul", term, ir.i32(factor))
+            for term, factor in self.terms.items()
+        ]
+        if self.constant or not parts:
+            parts.append(ir.i32(self.constant))
+        return functools.reduce(lambda total, part: append(out, "add", total, part), parts)
 
 
 class Indices:
@@ -70,7 +74,7 @@ class Indices:
         match let.op, let.args:
             case "add" | "sub", (a, b):
                 return self.linear(a).plus(self.linear(b).times(1 if let.op == "add" else -1))
-            case "mul", (a, ir.Const() as factor):
+            case ("mul", (a, ir.Const() as factor)) | ("mul", (ir.Const() as factor, a)):
                 return self.linear(a).times(factor.value)
         return None
 

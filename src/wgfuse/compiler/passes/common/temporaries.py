@@ -18,6 +18,9 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied
 from wgfuse.compiler.ir.nodes import Operand, Statement
 from wgfuse.compiler.ir.ops import COSTLY, append
+from wgfuse.compiler.passes.analysis import ranges
+from wgfuse.compiler.passes.analysis.dependence import reach
+from wgfuse.compiler.passes.analysis.indices import AffineIndex, Indices
 from wgfuse.compiler.passes.analysis.long_loops import LoopCosts
 
 CACHED_ARRAY = 1024  # One up to this long is likely to be read from a cache.
@@ -220,7 +223,29 @@ class _Uses:
         return total
 
 
+def _divided(
+    code: list[Statement], index: AffineIndex, stride: int, bounds: LoopCosts
+) -> tuple[Operand, AffineIndex]:
+    """The quotient and the remainder of an index that is not negative, if possible by its terms."""
+    whole = {term: n // stride for term, n in index.terms.items() if n % stride == 0}
+    rest = index.without(whole)
+    spans = ((n, bounds.interval(term) or ranges.FULL[ir.I32]) for term, n in rest.terms.items())
+    low, high = (rest.constant + each for each in reach(spans))
+    if low // stride == high // stride:
+        quotient = AffineIndex(whole, low // stride)
+        return quotient.computed(code), rest.plus(AffineIndex({}, -quotient.constant * stride))
+    total = index.computed(code)
+    remainder = append(code, "umod", total, ir.i32(stride))
+    left = (
+        AffineIndex({remainder: 1})
+        if isinstance(remainder, ir.Value)
+        else AffineIndex({}, remainder.value)
+    )
+    return append(code, "udiv", total, ir.i32(stride)), left
+
+
 def _remove(kernel: ir.Kernel, fill: _Fill, loads: list[ir.Load]) -> None:
+    indices, bounds = Indices(kernel), LoopCosts(kernel)
     values: dict[Operand, Operand] = {}
     replacements: dict[Statement, list[Statement]] = {}
     # Every load must see the same number, so a driver may not fuse it with what one adds to it.
@@ -230,11 +255,10 @@ def _remove(kernel: ir.Kernel, fill: _Fill, loads: list[ir.Load]) -> None:
     for load in loads:
         code = replacements[load] = []
         new: dict[Any, Any] = {memory: dataclasses.replace(memory) for memory in fill.own}
-        rest = load.index
+        rest = indices.linear(load.index)
         for loop, stride in zip(fill.loops[:-1], fill.strides, strict=False):
-            new[loop.index] = append(code, "udiv", rest, ir.const(ir.I32, stride))
-            rest = append(code, "umod", rest, ir.const(ir.I32, stride))
-        new[fill.loops[-1].index] = rest
+            new[loop.index], rest = _divided(code, rest, stride, bounds)
+        new[fill.loops[-1].index] = rest.computed(code)
         code += ir.rewrite(
             copied(fill.recipe, new), lambda s: [] if isinstance(s, ir.Check) else [s]
         )

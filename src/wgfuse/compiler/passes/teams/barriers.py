@@ -18,6 +18,9 @@ class Touch(NamedTuple):
 
     owner: object = None  # Two accesses with the same owner give each element to the same lane.
     footprint: Footprint | None = None
+    flips: bool = (
+        False  # It stores to the spare half of a double buffer, which no load can see yet.
+    )
 
 
 class _Use(NamedTuple):
@@ -26,9 +29,12 @@ class _Use(NamedTuple):
     touch: Touch
 
     def races_with(self, other: _Use) -> bool:
+        """`other` comes later."""
         if self.memory != other.memory or not (self.stores or other.stores):
             return False
-        (owner, mine), (other_owner, theirs) = self.touch, other.touch
+        (owner, mine, flipped), (other_owner, theirs, flips) = self.touch, other.touch
+        if flips:
+            return flipped
         if owner is not None and owner == other_owner:
             return False
         return not (mine and theirs) or mine.overlaps(theirs)

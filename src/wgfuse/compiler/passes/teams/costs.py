@@ -17,7 +17,7 @@ from wgfuse.compiler.passes.analysis.indices import MEMORY, Indices
 from wgfuse.compiler.passes.analysis.long_loops import weight
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.compiler.passes.teams.homes import MAX_REPLICATED, Homes
-from wgfuse.compiler.passes.teams.regions import Nest, Team
+from wgfuse.compiler.passes.teams.regions import Layout, Nest, Team, can_jam
 from wgfuse.core.tuning import Tuning
 
 
@@ -179,7 +179,15 @@ class Estimator:
         else:
             price = self._shared(memory)
         issue = price.issue * memory_words(access) * (SCATTERED if scattered else 1)
-        return price if price is REGISTER else Price(issue, price.delay)
+        jammed = self._jammed(nest) if nest else 1
+        sharing = jammed if nest and nest.loops[0].index not in moves else 1
+        return price if price is REGISTER else Price(issue / sharing, price.delay / jammed)
+
+    def _jammed(self, nest: Nest) -> int:
+        """The passes that a lane makes at once."""
+        passes, lanes = nest.passes(self._survey.trips), self._team.lanes
+        jams = self._team.workgroup and can_jam(nest, Layout((), 0, 1, passes), lanes)
+        return passes // lanes if jams else 1
 
     def _shared(self, array: ir.Memory) -> Price:
         if self._homes is None:

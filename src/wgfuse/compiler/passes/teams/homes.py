@@ -8,7 +8,14 @@ from dataclasses import dataclass, field
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
-from wgfuse.compiler.passes.teams.regions import Layout, Nest, Ownership, Team, ownership
+from wgfuse.compiler.passes.teams.regions import (
+    MAX_PADDING,
+    Layout,
+    Nest,
+    Ownership,
+    Team,
+    ownership,
+)
 
 MAX_REPLICATED = (
     32  # Each lane has its own copy of an array this short, if all lanes fill it alike.
@@ -17,6 +24,7 @@ MAX_UNROLLED_PASSES = 32  # Of one lane. An array is in registers only if its lo
 MAX_UNROLLED_STATEMENTS = 2500
 REGISTER_WORDS = 2**15  # A workgroup's, for arrays. That is half of all that it can have.
 LANE_WORDS = 96
+MAX_DOUBLED = 8  # For each lane, the words of a workgroup's memory that double buffers may add.
 CELL_WORDS = 8  # For each subgroup, or lane, in the reductions and scans.
 
 
@@ -27,6 +35,7 @@ class Homes:
     dealt: dict[ir.Memory, int] = field(default_factory=dict)  # With the elements of each lane.
     shared: dict[ir.Memory, ir.Shared] = field(default_factory=dict)
     owners: dict[ir.Access, Ownership] = field(default_factory=dict)
+    flips: dict[ir.Access, Nest] = field(default_factory=dict)  # See `_find_flips`.
 
 
 def find_homes(
@@ -81,7 +90,40 @@ def find_homes(
         near = team.groups == 1 and array.words <= room
         room -= near * (array.words + array.words % 4)
         homes.shared[array] = ir.Shared(array.type, size, array.name, in_workgroup=near)
+
+    flips = _find_flips(layouts, homes, times)
+    doubled = [homes.shared[array] for array in dict.fromkeys(store.memory for store in flips)]
+    more = sum(array.words for array in doubled if array.in_workgroup)
+    if more <= min(room, MAX_DOUBLED * team.lanes):
+        homes.flips = flips
+        for twice in doubled:
+            twice.size *= 2
     return homes
+
+
+def _find_flips(
+    layouts: Mapping[Nest, Layout], homes: Homes, times: Mapping[ir.Statement, float]
+) -> dict[ir.Access, Nest]:
+    """The stores that should fill the spare half of a double buffer, which then becomes the array.
+
+    A step of a stencil reads a field, and then replaces it. With one buffer, lanes would have to
+    wait for each other in between.
+    """
+    flips: dict[ir.Access, Nest] = {}
+    read: set[ir.Memory] = set()  # By lanes that do not own the element, with no barrier since.
+    for nest, layout in layouts.items():
+        accesses, plain = ir.accesses(nest.loops[0].body), (layout.chunk, 1, 0)
+        own = {it for it in accesses if it in homes.owners and homes.owners[it].key == plain}
+        for array in read & ir.written(nest.loops[0].body):
+            *loads, store = (each for each in accesses if each.memory is array)
+            simple = all(isinstance(each, ir.Load) and each in own for each in loads)
+            whole = homes.shared[array].size <= MAX_PADDING * (layout.slots or 0)
+            always = store in own and store in nest.loops[-1].body and not nest.parallel.scans
+            if simple and whole and always and times[nest.loops[0]] > 1:
+                flips[store] = nest
+        read |= {it.memory for it in accesses if it.memory in homes.shared and it not in own}
+        read = set() if nest.parallel.webs else read - ir.written(nest.loops[0].body)
+    return flips
 
 
 def _unrolled_passes(nest: Nest, layout: Layout, team: Team) -> int | None:

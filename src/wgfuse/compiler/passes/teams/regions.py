@@ -13,6 +13,8 @@ from wgfuse.compiler.passes.analysis.parallel_loops import Parallel, ParallelLoo
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 
 DRAWING_CHUNK = 4  # A block of random words serves so many passes, which one lane should then make.
+MAX_JAMMED = 16
+JAM_BUDGET = 800  # Statements.
 MAX_PADDING = (
     1.25  # A layout that follows an array may take so many times the turns of a dense one.
 )
@@ -161,6 +163,17 @@ def _layout(nest: Nest, strides: tuple[int, ...], offset: int, chunk: int) -> La
 def _blocked(layout: Layout, lanes: int) -> Layout:
     """With an odd chunk, the lanes fall on different banks of a workgroup's memory."""
     return layout._replace(chunk=layout.slots and -(-layout.slots // lanes) | 1)
+
+
+def can_jam(nest: Nest, layout: Layout, lanes: int) -> bool:
+    """Whether a lane's passes should run their inner loops as one, as in a product of matrices."""
+    body, turns = nest.loops[-1].body, layout.turns(lanes)
+    if not turns or turns * lanes != layout.slots or nest.parallel.webs or layout.chunk != 1:
+        return False
+    statements = list(ir.walk(body))
+    plain = not any(isinstance(each, ir.Check | ir.Loop) for each in statements)
+    inner = any(isinstance(each, ir.For) for each in body)
+    return plain and inner and 1 < turns <= MAX_JAMMED and turns * len(statements) <= JAM_BUDGET
 
 
 def _draws(nest: Nest) -> bool:

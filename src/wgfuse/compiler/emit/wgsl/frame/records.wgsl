@@ -140,6 +140,10 @@ fn wg_end_workgroup_slice(first: u32, place: i32, resuming: bool) {
             mode = wg_settle_faults;
         }
         scratch[wg_record(0) + wg_mode] = mode;
+        if wg_lanes > wg_group_size {  // This is `PHASES` in core/status.py.
+            let before = select(0, atomicLoad(&status.faults[wg_forgiven]), resuming);
+            atomicStore(&status.faults[wg_forgiven], min(before + 1, 0xffffff));
+        }
         wg_end_dispatch(seen);
     }
 }
