@@ -125,6 +125,10 @@ def length_from_the_data(a, _):
     return heat[-1]
 
 
+def width_from_the_data(a, b):
+    return edit_distance(a[: a[0] + 9], b[: a[1] + 9])
+
+
 def traced_back(a, b):
     table = np.zeros((len(a), len(b)))
     for i in range(1, len(a)):
@@ -145,6 +149,7 @@ TABLES = [
     backwards,
     appended,
     length_from_the_data,
+    width_from_the_data,
 ]
 
 

@@ -10,6 +10,7 @@ class _Writer:
         self.rows = 36 if self.width == 1 else 10
         self.tables = self._pick(["A", "A", "A", "AB"])
         self._style = self._pick(["rows", "rows", "columns", "lists"])
+        self.may_vary = self._style != "lists"  # Those would be unrolled, which is slow.
         self._backwards = self._sometimes()
 
     def _sometimes(self, chance=0.25):
@@ -71,7 +72,9 @@ class _Writer:
                 if self._sometimes(0.06)
                 else rows
             )
-            return cell(row, pick(["j", "j", "j - 1", "j - 1", "0", "(j + p[0]) % m"]))
+            return cell(
+                row, pick(["j", "j", "j - 1", "j - 1", "0", "(j + p[0]) % m", "max(j - i % 2, 0)"])
+            )
 
         def update():
             target = cell("i", "j")
@@ -115,6 +118,9 @@ def random_table(random):
     if random.random() < 0.2:
         lines = ["for _ in range(2):", *(f"    {line}" for line in lines)]
     rows = random.choice([f"{writer.rows}"] * 2 + [f"{writer.rows - 2} + p[2] % 3"])
-    lines = [f"n, m, k, q = {rows}, {writer.width}, 1, p * 2", *lines, "return k"]
+    width = f"{writer.width}" + " - p[1] % 2" * (
+        writer.width > 1 and writer.may_vary and random.random() < 0.4
+    )
+    lines = [f"n, m, k, q = {rows}, {width}, 1, p * 2", *lines, "return k"]
     source = "def table(p):\n" + "".join(f"    {line}\n" for line in lines)
     return function_from(source, "table"), source

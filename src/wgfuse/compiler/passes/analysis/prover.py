@@ -21,7 +21,8 @@ from wgfuse.compiler.passes.analysis.indices import AffineIndex
 MAX_CONDITIONS = 48  # The latest ones on the way to a statement.
 MAX_TERMS = 12
 MAX_SPLITS = 6
-MAX_INEQUALITIES = 120
+MAX_EFFORT = 4_000  # Inequalities that are looked at. Each takes a few microseconds.
+MAX_EFFORT_IN_ALL = 40_000  # For all that one prover is asked.
 MAX_DEPTH = 24  # Of the operations that one sum or condition is made from.
 
 # One of these cases holds. In each, every sum is zero or more.
@@ -56,6 +57,7 @@ class Prover:
         self._sums: dict[ir.Operand, AffineIndex] = {}
         self._cases: dict[tuple[ir.Operand, bool], Cases] = {}
         self._meanings: dict[ir.Value, list[Cases]] = {}
+        self._effort_left = MAX_EFFORT_IN_ALL
         self._visit(kernel.body, None)
 
     def _visit(self, block: list[ir.Statement], path: _Path | None) -> None:
@@ -124,12 +126,13 @@ class Prover:
         if not self.proves(minus(constant(limit), total), at):
             return None
         low, high = max(low, -limit), max(min(high, limit), -limit)
+        middle = high - 1  # Intervals have often found it already.
         while low < high:
-            middle = (low + high) // 2
             if self.proves(minus(constant(middle), total), at):
                 high = middle
             else:
                 low = middle + 1
+            middle = (low + high) // 2
         return high
 
     def rules_out(self, condition: ir.Operand, holds: bool, at: ir.Statement) -> bool:
@@ -209,18 +212,23 @@ class Prover:
 
     def _refutes(self, supposed: list[AffineIndex], at: ir.Statement) -> bool:
         """It takes only the facts that bear on what is supposed, the nearest first."""
+        if self._effort_left <= 0:
+            return False
         steps = list(itertools.islice(_steps(self._paths[at]), MAX_CONDITIONS))
         known = [self._cases_of(step.condition, step.holds) for step in reversed(steps)]
         unused = [(cases, _terms(cases)) for cases in reversed(known) if all(cases)]
         facts, terms = [[supposed]], list(_terms([supposed]))
         for term in itertools.islice(terms, MAX_TERMS):
-            found = self._meaning(term) + [cases for cases, about in unused if term in about]
+            near = self._meaning(term) + [cases for cases, about in unused if term in about]
             unused = [(cases, about) for cases, about in unused if term not in about]
-            facts += found
-            for cases in found:
+            facts += near
+            for cases in near:
                 terms += [each for each in _terms(cases) if each not in terms]
         certain = [total for cases in facts if len(cases) == 1 for total in cases[0]]
-        return _impossible(certain, [cases for cases in facts if len(cases) > 1][:MAX_SPLITS])
+        search = _Search()
+        found = search.refutes(certain, [cases for cases in facts if len(cases) > 1][:MAX_SPLITS])
+        self._effort_left -= min(search.effort, MAX_EFFORT)
+        return found
 
 
 def _steps(path: _Path | None) -> Iterator[_Path]:
@@ -237,37 +245,45 @@ def _terms(cases: Cases) -> dict[ir.Value, None]:
     return {term: None for case in cases for total in case for term in total.terms}
 
 
-def _impossible(certain: list[AffineIndex], choices: Sequence[Cases]) -> bool:
-    if _contradict(certain):
-        return True
-    return bool(choices) and all(_impossible(certain + case, choices[1:]) for case in choices[0])
+class _Search:
+    def __init__(self) -> None:
+        self.effort = 0
+
+    def refutes(self, certain: list[AffineIndex], choices: Sequence[Cases]) -> bool:
+        if self._contradict(certain):
+            return True
+        return bool(choices) and all(self.refutes(certain + x, choices[1:]) for x in choices[0])
+
+    def _contradict(self, totals: list[AffineIndex]) -> bool:
+        """Whether no integers make all these sums zero or more. It may miss a contradiction."""
+        while totals:
+            if any(not terms and number < 0 for terms, number in totals):
+                return True
+            if not (totals := _tightest(totals)):
+                break
+            signs = Counter((term, k > 0) for total in totals for term, k in total.terms.items())
+            term, _ = min(signs, key=lambda each: signs[each[0], True] * signs[each[0], False])
+            floors = [total for total in totals if total.terms.get(term, 0) > 0]
+            ceilings = [total for total in totals if total.terms.get(term, 0) < 0]
+            self.effort += len(totals) + len(floors) * len(ceilings)
+            if self.effort > MAX_EFFORT:
+                break
+            totals = [total for total in totals if term not in total.terms] + [
+                floor.times(-ceiling.terms[term]).plus(ceiling.times(floor.terms[term]))
+                for floor in floors
+                for ceiling in ceilings
+            ]
+        return False
 
 
-def _contradict(totals: list[AffineIndex]) -> bool:
-    """Whether no integers make all of these sums zero or more. It may miss a contradiction."""
-    while len(totals) <= MAX_INEQUALITIES:
-        tightest: dict[frozenset[tuple[ir.Value, int]], AffineIndex] = {}
-        for terms, number in totals:
-            if not terms:
-                if number < 0:
-                    return True
-                continue
-            if (common := math.gcd(*terms.values())) > 1:
-                terms, number = {term: k // common for term, k in terms.items()}, number // common
-            key = frozenset(terms.items())
-            if key not in tightest or number < tightest[key].constant:
-                tightest[key] = AffineIndex(terms, number)
-        if not tightest:
-            break
-        totals = list(tightest.values())
-        signs = Counter((term, k > 0) for total in totals for term, k in total.terms.items())
-        term, _ = min(signs, key=lambda each: signs[each[0], True] * signs[each[0], False])
-        floors = [total for total in totals if total.terms.get(term, 0) > 0]
-        ceilings = [total for total in totals if total.terms.get(term, 0) < 0]
-        totals = [total for total in totals if term not in total.terms]
-        totals += [
-            floor.times(-ceiling.terms[term]).plus(ceiling.times(floor.terms[term]))
-            for floor in floors
-            for ceiling in ceilings
-        ]
-    return False
+def _tightest(totals: list[AffineIndex]) -> list[AffineIndex]:
+    """Of the inequalities that differ only in their constants, in lowest terms."""
+    found: dict[frozenset[tuple[ir.Value, int]], AffineIndex] = {}
+    for total in totals:
+        terms, number = total
+        if (common := math.gcd(*terms.values())) > 1:
+            terms, number = {term: k // common for term, k in terms.items()}, number // common
+        key = frozenset(terms.items())
+        if terms and (key not in found or number < found[key].constant):
+            found[key] = AffineIndex(terms, number)
+    return list(found.values())

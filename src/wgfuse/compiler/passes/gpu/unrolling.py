@@ -15,8 +15,12 @@ from wgfuse.compiler.ir.ops import COSTLY
 from wgfuse.compiler.passes.analysis.long_loops import LoopCosts, weight
 from wgfuse.core.tuning import Tuning
 
-MAX_ARRAY = 256  # Elements: about as many as a thread has registers. Even spills beat scratch.
+# Elements: about as many as a thread has registers, and a border at each end. Even spills beat
+# scratch.
+MAX_ARRAY = 256 + 2
 COLD_ARRAY = 32  # A longer one is worth registers only if a long loop uses it.
+# Operations. A kernel that runs no more has no long loop, and spends its time on its cold arrays.
+BRIEF_KERNEL = 6_000
 SHORT_LOOP = 16  # Passes. A loop this short is unrolled even if it indexes only inputs.
 LOOP_BUDGET = 8_000  # Statements that one loop may grow to.
 KERNEL_BUDGET = 16_000  # Statements that unrolling may add in all.
@@ -39,17 +43,29 @@ Needs = frozenset[ir.For] | None
 
 
 def loops_to_unroll(kernel: ir.Kernel, tuning: Tuning) -> set[ir.For]:
+    return _choose(kernel, tuning)[0]
+
+
+def arrays_left_in_memory(kernel: ir.Kernel, tuning: Tuning) -> set[ir.Memory]:
+    """Once those loops are unrolled."""
+    arrays = {each for each in ir.written(kernel.body) if isinstance(each, ir.Local) and each.size}
+    return set[ir.Memory](arrays) - _choose(kernel, tuning)[1]
+
+
+def _choose(kernel: ir.Kernel, tuning: Tuning) -> tuple[set[ir.For], set[ir.Memory]]:
     """Starts from every loop that could be, and drops those that do not pay until all do."""
     # A software driver is slow to compile long code, and gains less by it. So it keeps triangles
     # of loops, and a loop that could be unrolled does not count as a long one there.
     survey = _IndexDependencies(kernel, long_loop=SHORT_LOOP if tuning.hardware else MAX_ARRAY)
     chosen = {x for x in survey.passes if tuning.hardware or isinstance(x.count, ir.Const)}
+    brief = tuning.hardware and survey.operations(kernel.body) <= BRIEF_KERNEL
+    cold = MAX_ARRAY if brief else COLD_ARRAY
     while True:
-        in_registers = survey.arrays_in_registers(chosen)
+        in_registers = survey.arrays_in_registers(chosen, cold, spread=tuning.hardware)
         wanted = {loop: survey.passes[loop] for loop in survey.useful_loops(chosen, in_registers)}
         fewer = _affordable(kernel, wanted, in_registers, tuning)
         if fewer == chosen:
-            return chosen
+            return chosen, in_registers
         chosen = fewer
 
 
@@ -96,6 +112,7 @@ class _IndexDependencies:
     """What each index depends on."""
 
     def __init__(self, kernel: ir.Kernel, long_loop: int) -> None:
+        self._kernel = kernel
         self._long_loop = long_loop  # Passes.
         self._exchanges: set[ir.Operand] = set()  # The lanes that shuffles read from.
         self._needs: dict[object, Needs] = {kernel.thread: None}
@@ -111,8 +128,9 @@ class _IndexDependencies:
         costs = LoopCosts(kernel)
         for loop in ir.walk(kernel.body):
             if isinstance(loop, ir.For) and self._of(loop.count) is not None:
-                leaves = any(isinstance(statement, ir.Exit) for statement in ir.walk(loop.body))
-                if (most := costs.most(loop.count)) <= (SHORT_LOOP if leaves else MAX_ARRAY):
+                most = costs.most(loop.count)
+                # Written out, each pass of a loop that may be left nests inside the last.
+                if most <= SHORT_LOOP or (most <= MAX_ARRAY and not ir.escapes(loop.body)):
                     # As in `for j in range(i)`, whose count is known once `i` is.
                     self.passes[loop] = most if isinstance(loop.count, ir.Const) else (most + 1) / 2
 
@@ -155,8 +173,30 @@ class _IndexDependencies:
             return self._of(around.condition)
         return None if isinstance(around, ir.Loop) else frozenset()
 
-    def arrays_in_registers(self, unrolled: set[ir.For]) -> set[ir.Memory]:
+    def operations(self, block: list[ir.Statement]) -> float:
+        """About how many would be left if every loop were unrolled."""
+        total = 0.0
+        for statement in block:
+            inner = sum(map(self.operations, ir.blocks(statement)))
+            match statement:
+                case ir.For():
+                    total += self.passes.get(statement, math.inf) * max(inner, 1)
+                case ir.Loop():
+                    return math.inf
+                case ir.Let(result, op) if self._of(result) is None:
+                    total += max(SIZES.get(op, 1), weight(self._kernel, statement))
+                case _:
+                    total += inner + _loads_input(statement)
+        return total
+
+    def arrays_in_registers(self, unrolled: set[ir.For], cold: int, spread: bool) -> set[ir.Memory]:
+        """With `spread`, a cold array joins the others if it is used in a loop that they need.
+
+        Left in memory, it might make that loop too costly to unroll.
+        """
         found: set[ir.Memory] = set()
+        others: dict[ir.Memory, frozenset[ir.For]] = {}
+        needed: set[ir.For] = set()
         for array, accesses in self._accesses.items():
             if not isinstance(array, ir.Local) or (array.size or 0) > MAX_ARRAY:
                 continue
@@ -164,8 +204,15 @@ class _IndexDependencies:
             if needs is None or not needs <= unrolled:
                 continue
             loops = (each for around in accesses.values() for each in around if each not in needs)
-            if (array.size or 0) <= COLD_ARRAY or any(self._is_long(x, unrolled) for x in loops):
+            if any(self._is_long(loop, unrolled) for loop in loops):
                 found.add(array)
+                needed |= needs
+            else:
+                others[array] = needs
+                found |= {array} if (array.size or 0) <= cold else set()
+        while spread and (joining := [x for x in others if not needed.isdisjoint(others[x])]):
+            found.update(joining)
+            needed = needed.union(*map(others.pop, joining))
         return found
 
     def _is_long(self, loop: ir.Statement, unrolled: set[ir.For]) -> bool:

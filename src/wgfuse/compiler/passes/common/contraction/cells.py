@@ -6,8 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.analysis.indices import AffineIndex
-from wgfuse.compiler.passes.analysis.prover import Prover, constant
+from wgfuse.compiler.passes.analysis.outline import Outline
+from wgfuse.compiler.passes.analysis.prover import Prover, constant, minus
+
+MAX_ADDENDS = 8  # That are searched for a multiple of a run-time stride.
 
 
 class Cell(NamedTuple):
@@ -15,7 +19,7 @@ class Cell(NamedTuple):
     column: AffineIndex
 
 
-class Axis(NamedTuple):
+class FixedAxis(NamedTuple):
     """That along which the rows of an array are counted. All its other axes make the columns."""
 
     size: int  # Of the array.
@@ -30,6 +34,10 @@ class Axis(NamedTuple):
     def width(self) -> int:
         return self.size // self.rows
 
+    @property
+    def columns(self) -> ir.Operand:
+        return ir.i32(self.width)
+
     def cell_of(self, access: ir.Access, prover: Prover) -> Cell | None:
         outer, rest = constant(0), prover.sum_of(access.index)
         if self.period < self.size:
@@ -38,30 +46,88 @@ class Axis(NamedTuple):
             outer, rest = parts
         if not (parts := _divided(rest, self.stride, prover, access)):
             return None
-        return Cell(parts[0], outer.times(self.stride).plus(parts[1]))
+        return Cell(parts.row, outer.times(self.stride).plus(parts.column))
 
-    def index_of(self, row: AffineIndex, column: int) -> AffineIndex:
+    def index_of(self, row: ir.Value, column: int, out: list[ir.Statement]) -> ir.Operand:
         outer, inner = divmod(column, self.stride)
-        return row.times(self.stride).plus(constant(outer * self.period + inner))
+        return AffineIndex({row: self.stride}, outer * self.period + inner).computed(out)
 
 
-def axes_with(stride: int, size: int, indices: list[AffineIndex]) -> Iterator[Axis]:
-    """The IR has no shapes, so these are guesses from the multiples that the indices have."""
-    factors = {abs(factor) for index in indices for factor in index.terms.values()}
-    for period in sorted({size, *factors}, reverse=True):
-        if period > stride and period % stride == 0 and size % period == 0:
-            yield Axis(size, stride, period)
+class RunTimeAxis(NamedTuple):
+    """The first axis of an array whose rows have a length that is known only at run time."""
+
+    size: int
+    columns: ir.Value
+    width: int  # The most that that can be.
+    outline: Outline
+
+    @property
+    def rows(self) -> int:
+        """Narrow rows may be more, so `cell_of` makes sure."""
+        return self.size // self.width
+
+    def cell_of(self, access: ir.Access, prover: Prover) -> Cell | None:
+        row = column = constant(0)
+        for addend in _addends(access.index, self.outline):
+            match self.outline.definitions.get(addend):
+                case ir.Let(_, "mul", (a, b)) if self.columns in (a, b):
+                    row = row.plus(prover.sum_of(b if a is self.columns else a))
+                case _:
+                    column = column.plus(prover.sum_of(addend))
+        cell = _carried(Cell(row, column), prover.sum_of(self.columns), prover, access)
+        return cell if cell and prover.within(cell.row, 0, self.rows - 1, access) else None
+
+    def index_of(self, row: ir.Value, column: int, out: list[ir.Statement]) -> ir.Operand:
+        return append(out, "add", append(out, "mul", row, self.columns), ir.i32(column))
 
 
-def _divided(
-    total: AffineIndex, unit: int, prover: Prover, at: ir.Statement
-) -> tuple[AffineIndex, AffineIndex] | None:
-    """The quotient and the remainder, if each is a sum of some of the terms."""
-    whole = {term: factor // unit for term, factor in total.terms.items() if factor % unit == 0}
-    rest = {term: factor for term, factor in total.terms.items() if factor % unit}
+Axis = FixedAxis | RunTimeAxis
+
+
+def axes_along(loop: ir.For, store: ir.Store, outline: Outline, prover: Prover) -> Iterator[Axis]:
+    """Those that a loop may move a store along. The IR has no shapes, so these are guesses."""
+    assert isinstance(store.memory, ir.Local)
+    size = store.memory.size or 0
+    if stride := abs(prover.sum_of(store.index).terms.get(loop.index, 0)):
+        indices = (prover.sum_of(access.index) for access in outline.accesses[store.memory])
+        factors = {abs(factor) for index in indices for factor in index.terms.values()}
+        for period in sorted({size, *factors}, reverse=True):
+            if period > stride and period % stride == 0 and size % period == 0:
+                yield FixedAxis(size, stride, period)
+    for addend in _addends(store.index, outline):
+        match outline.definitions.get(addend):
+            case ir.Let(_, "mul", (row, ir.Value() as columns)) if not outline.defines(
+                loop, columns
+            ):
+                if loop.index in prover.sum_of(row).terms:
+                    width = prover.most(prover.sum_of(columns), size, loop)
+                    if width and width > 0:
+                        yield RunTimeAxis(size, columns, width, outline)
+
+
+def _addends(index: ir.Operand, outline: Outline) -> list[ir.Operand]:
+    found: list[ir.Operand] = []
+    pending = [index]
+    while pending:
+        match outline.definitions.get(each := pending.pop()):
+            case ir.Let(_, "add", args) if len(found) + len(pending) < MAX_ADDENDS:
+                pending += args
+            case _:
+                found.append(each)
+    return found
+
+
+def _divided(total: AffineIndex, unit: int, prover: Prover, at: ir.Statement) -> Cell | None:
+    """The quotient and the remainder, as sums. A term may be in both, as in `D[i, j - i]`."""
+    nearest = {term: round(factor / unit) for term, factor in total.terms.items()}
+    quotient = constant(total.constant // unit).plus(AffineIndex(nearest))
+    return _carried(Cell(quotient, minus(total, quotient.times(unit))), constant(unit), prover, at)
+
+
+def _carried(cell: Cell, width: AffineIndex, prover: Prover, at: ir.Statement) -> Cell | None:
+    """The same element, with a column that is certain to lie within its row."""
     for carry in 0, 1, -1:
-        quotient = total.constant // unit + carry
-        remainder = AffineIndex(rest, total.constant - quotient * unit)
-        if prover.within(remainder, 0, unit - 1, at):
-            return AffineIndex(whole, quotient), remainder
+        column = minus(cell.column, width.times(carry))
+        if prover.proves(column, at) and prover.proves(minus(width, column, 1), at):
+            return Cell(cell.row.plus(constant(carry)), column)
     return None

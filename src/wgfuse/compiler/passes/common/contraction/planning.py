@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.indices import AffineIndex
 from wgfuse.compiler.passes.analysis.outline import Outline
 from wgfuse.compiler.passes.analysis.prover import Prover, constant, minus
-from wgfuse.compiler.passes.common.contraction.cells import Axis, Cell, axes_with
+from wgfuse.compiler.passes.common.contraction.cells import Axis, Cell, axes_along
 from wgfuse.compiler.passes.common.contraction.initialisers import Initialiser, initialiser_of
 
 # Every pass copies the whole window, so it has few rows, or else few elements.
 MAX_ROWS = 4
 MAX_ELEMENTS = 17
+LONG_LOOP = 4096  # Passes.
+MAX_ACCESSES = 256  # The time to plan grows with their square.
 MIN_BORDERED_WIDTH = 4  # In a narrower table, one column is too much of it to keep.
 
 
@@ -45,22 +47,20 @@ class Plan:
 
 
 def plan_for(table: ir.Local, outline: Outline, prover: Prover) -> Plan | None:
-    accesses = outline.accesses[table]
-    stores = [access for access in accesses if isinstance(access, ir.Store)]
+    stores = [access for access in outline.accesses[table] if isinstance(access, ir.Store)]
+    if len(outline.accesses[table]) > MAX_ACCESSES:
+        return None
     tried = set()
     for store in reversed(stores):
         for loop in reversed(outline.around(store)):
             if not isinstance(loop, ir.For) or not (parts := _parted(table, loop, outline)):
                 continue
-            stride = abs(prover.sum_of(store.index).terms.get(loop.index, 0))
-            if not stride or (loop, stride) in tried:
-                continue
-            tried.add((loop, stride))
-            indices = [prover.sum_of(access.index) for access in accesses]
-            for axis in axes_with(stride, table.size or 0, indices):
-                plan = _window(table, loop, store, axis, *parts, outline, prover)
-                if plan and _find_initialisers(plan, outline, prover):
-                    return plan
+            for axis in axes_along(loop, store, outline, prover):
+                if (loop, axis) not in tried:
+                    tried.add((loop, axis))
+                    plan = _window(table, loop, store, axis, *parts, outline, prover)
+                    if plan and _find_initialisers(plan, outline):
+                        return None if _may_be_shared(plan, outline, prover) else plan
     return None
 
 
@@ -104,9 +104,10 @@ def _window(
     outline: Outline,
     prover: Prover,
 ) -> Plan | None:
-    if not (written := axis.cell_of(store, prover)):
+    written = axis.cell_of(store, prover)
+    if not written or abs(step := written.row.terms.get(loop.index, 0)) != 1:
         return None
-    step, count = written.row.terms[loop.index], prover.sum_of(loop.count)
+    count = prover.sum_of(loop.count)
     fixed = {k: v for k, v in written.row.terms.items() if not outline.defines(loop, k)}
     origin = AffineIndex(fixed, written.row.constant)
     reach = min(max(MAX_ROWS, MAX_ELEMENTS // axis.width), axis.rows // 2)
@@ -131,7 +132,7 @@ def _window(
 
     first = origin.plus(constant(step * low))
     slots = {access: minus(offset, constant(low)) for access, offset in offsets.items()}
-    for access in _flattened(before):
+    for access in itertools.chain(*before.values()):
         if not (cell := axis.cell_of(access, prover)):
             return None
         cells[access], slot = cell, minus(cell.row, first).times(step)
@@ -140,11 +141,18 @@ def _window(
     return Plan(table, loop, axis, cells, first, step, high - low + 1, slots, before)
 
 
-def _flattened(groups: dict[ir.Statement, list[ir.Access]]) -> Iterator[ir.Access]:
-    return (access for accesses in groups.values() for access in accesses)
+def _may_be_shared(plan: Plan, outline: Outline, prover: Prover) -> bool:
+    """Whether it is a very long loop that never looks back, as that of `np.cumsum(x)[-1]` is.
+
+    Many threads might share that, but not once a window ties each pass to the last.
+    """
+    slots = [slot for access, slot in plan.slots.items() if outline.holds(plan.loop, access)]
+    if plan.depth == 1 or any(slot != slots[0] for slot in slots):
+        return False
+    return not prover.proves(minus(constant(LONG_LOOP), prover.sum_of(plan.loop.count)), plan.loop)
 
 
-def _find_initialisers(plan: Plan, outline: Outline, prover: Prover) -> bool:
+def _find_initialisers(plan: Plan, outline: Outline) -> bool:
     """Returns whether there is a way to set each row that is not in the window from the start."""
     for statement, accesses in plan.before.items():
         if not (outside := [access for access in accesses if access not in plan.slots]):

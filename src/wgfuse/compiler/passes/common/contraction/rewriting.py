@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.ops import load
 from wgfuse.compiler.passes.analysis.indices import AffineIndex
 from wgfuse.compiler.passes.analysis.outline import Outline
 from wgfuse.compiler.passes.analysis.prover import Prover, constant, minus
@@ -12,6 +14,7 @@ from wgfuse.compiler.passes.common.contraction.initialisers import initialiser_o
 from wgfuse.compiler.passes.common.contraction.planning import Plan, plan_for
 
 SMALL_TABLE = 32  # Elements. One of up to so many costs little to keep whole.
+SHORT_ROW = 130  # Elements. Two such rows still fit in a GPU thread's registers.
 
 Code = list[ir.Statement]
 Place = tuple[ir.Local, AffineIndex]
@@ -29,7 +32,8 @@ def contract_tables(kernel: ir.Kernel) -> bool:
             if plan.border:
                 ir.splice(kernel.body, _with_border_apart(plan, plan.border, outline, prover))
             else:
-                _contract(kernel, plan, outline, prover)
+                _widen_fills(plan, outline)
+                _contract(kernel, plan)
             outline, prover, changed = Outline(kernel), Prover(kernel), True
     return changed
 
@@ -42,13 +46,6 @@ def _moved(access: ir.Access, memory: ir.Local, index: AffineIndex) -> Code:
     return [*code, ir.Store(memory, at, access.value)]
 
 
-def _copy(index: ir.Value, count: int, source: Place, target: Place) -> ir.For:
-    value = ir.Value(source[0].type)
-    body = _moved(ir.Load(value, source[0]), *source)
-    body += _moved(ir.Store(target[0], ir.ZERO, value), *target)
-    return ir.For(index, ir.const(ir.I32, count), body)
-
-
 class _Window:
     """Each slot is an array of its own, unless some access chooses its slot at run time."""
 
@@ -57,10 +54,8 @@ class _Window:
         table, width = plan.table, plan.axis.width
         self._joined = any(slot.terms for slot in plan.slots.values())
         sizes = [plan.depth * width] if self._joined else [width] * plan.depth
-        self._arrays = [
-            ir.Local(table.type, size if size > 1 else None, table.name, table.born)
-            for size in sizes
-        ]
+        born = table.born if plan.depth > 1 else ir.now()  # One slot lasts for only one pass.
+        self._arrays = [ir.Local(table.type, n if n > 1 else None, table.name, born) for n in sizes]
 
     def _place(self, slot: AffineIndex, column: AffineIndex) -> Place:
         if self._joined:
@@ -73,13 +68,34 @@ class _Window:
     def shift(self) -> Code:
         code: Code = []
         for slot in range(1, self._plan.depth):
-            column = AffineIndex({(index := ir.Value(ir.I32)): 1})
-            places = self._place(constant(slot), column), self._place(constant(slot - 1), column)
-            code.append(_copy(index, self._plan.axis.width, *places))
+            index, value = ir.Value(ir.I32), ir.Value(self._plan.table.type)
+            column = AffineIndex({index: 1})
+            source, target = (self._place(constant(x), column) for x in (slot, slot - 1))
+            body = _moved(ir.Load(value, source[0]), *source)
+            body += _moved(ir.Store(target[0], ir.ZERO, value), *target)
+            code.append(ir.For(index, _columns_to_set(self._plan), body))
         return code
 
 
-def _contract(kernel: ir.Kernel, plan: Plan, outline: Outline, prover: Prover) -> None:
+def _columns_to_set(plan: Plan) -> ir.Operand:
+    """A short row is set up to its capacity. In registers, that needs no test at each element."""
+    width = plan.axis.width
+    return ir.i32(width) if width <= SHORT_ROW else plan.axis.columns
+
+
+def _widen_fills(plan: Plan, outline: Outline) -> None:
+    """Has each loop that gives a whole row one number go on to the row's capacity."""
+    for store in (store for each in plan.initialisers.values() for store in each.stores):
+        match outline.around(store)[:1]:
+            case [ir.For(index, count, body) as loop] if count is plan.axis.columns:
+                row, column = plan.cells[store]
+                alone = all(each is store or isinstance(each, ir.Let) for each in body)
+                along_row = column == AffineIndex({index: 1}) and index not in row.terms
+                if alone and along_row and isinstance(store.value, ir.Const):
+                    loop.count = _columns_to_set(plan)
+
+
+def _contract(kernel: ir.Kernel, plan: Plan) -> None:
     window, last = _Window(plan), constant(plan.depth - 1)
     new: dict[ir.Statement, Code] = {
         access: window.access(slot, access) for access, slot in plan.slots.items()
@@ -89,22 +105,19 @@ def _contract(kernel: ir.Kernel, plan: Plan, outline: Outline, prover: Prover) -
     for statement, initialiser in plan.initialisers.items():
         row = plan.row(last.plus(AffineIndex({plan.loop.index: 1})))
         entering += initialiser.replay(row, functools.partial(window.access, last))
-        # Its stores to the first rows stay in order with its other accesses, if it has any.
-        in_place = len(initialiser.stores) < len(plan.before[statement])
-        for store in initialiser.stores:
-            new[store] = [
-                each
-                for slot in (starting if in_place else [])
-                for each in only_if_equal(
-                    plan.row(slot), initialiser.line, window.access(slot, store)
-                )
-            ]
-        if not in_place:
+        new |= {store: [] for store in initialiser.stores}
+        if len(initialiser.stores) < len(plan.before[statement]):
+            # Its stores to the first rows must stay in order with its other accesses to them.
+            for store, slot in itertools.product(initialiser.stores, starting):
+                code = window.access(slot, store)
+                new[store] += only_if_equal(plan.row(slot), initialiser.line, code)
+        else:
             code = new.setdefault(statement, [statement])  # What is left of it has its checks.
             for slot in starting:
                 code += initialiser.replay(plan.row(slot), functools.partial(window.access, slot))
     ir.splice(kernel.body, new)
     plan.loop.body[:] = [*entering, *plan.loop.body, *window.shift()]
+    plan.loop.disjoint &= plan.depth == 1
 
 
 def _with_border_apart(
@@ -133,9 +146,8 @@ def _with_border_apart(
             for store, own in columns.items():
                 new[store] = [store, *only_if_equal(own, column, mirrored(store))]
     new |= {access: mirrored(access) for access in plan.before[border]}
-    row = AffineIndex({(index := ir.Value(ir.I32)): 1})
-    back = _copy(
-        index, plan.axis.rows, (apart, row), (table, plan.axis.index_of(row, column.constant))
-    )
-    new[border] = [*new.get(border, [border]), back]
+    row, back = ir.Value(ir.I32), list[ir.Statement]()
+    value = load(back, apart, row)
+    back.append(ir.Store(table, plan.axis.index_of(row, column.constant, back), value))
+    new.setdefault(border, [border]).append(ir.For(row, ir.i32(plan.axis.rows), back))
     return new
