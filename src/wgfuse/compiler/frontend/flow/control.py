@@ -138,12 +138,16 @@ def leave(cx: Context, target: Region, value: object = None) -> NoReturn:
 
 
 def _follow(
-    cx: Context, state: State, block: list[ir.Statement], body: Callable[[], object]
+    cx: Context,
+    state: State,
+    block: list[ir.Statement],
+    body: Callable[[], object],
+    repeats: bool = False,
 ) -> Edge | None:
     cx.state = state
     depth, trail = len(cx.frames), cx.trail
     try:
-        with cx.inside(block):
+        with cx.inside(block, repeats):
             value = body()
     except Unreachable:
         del cx.frames[depth:]
@@ -224,7 +228,8 @@ def loop(
             join.read(cx, phis)
             body(index)
 
-        end = _follow(cx, State(dict(entry.heap), assumed, entry.facts), block, one_pass)
+        state = State(dict(entry.heap), assumed, entry.facts)
+        end = _follow(cx, state, block, one_pass, repeats=True)
         if end is None:
             break
         states.append(end.state)

@@ -219,7 +219,7 @@ def each(
             cx.emit(loop)
             state, depth, trail = cx.state.fork(), len(cx.frames), cx.trail
             try:
-                with cx.inside(loop.body):
+                with cx.inside(loop.body, repeats=True):
                     nest((*indices, Number(loop.index)))
             except Unreachable:  # The body is certain to fault, if it runs at all.
                 if isinstance(length, int) and length > 0:

@@ -6,7 +6,7 @@ import ast
 import itertools
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -198,7 +198,9 @@ class Context(ABC):
         self.steps = 0
         self._most_steps = min(MAX_STEPS, ATTEMPTS * MAX_STEPS - spent)
         self._limit = MAX_STEPS if self._most_steps == MAX_STEPS else ATTEMPTS * MAX_STEPS
-        self._nesting = 0
+        # The blocks that are being emitted into, each with whether it is the body of a loop.
+        self._open: list[tuple[list[ir.Statement], bool]] = [(self.block, False)]
+        self._remembered: dict[Hashable, tuple[object, ir.Statement, set[ir.Memory]]] = {}
 
     # Calls into the evaluator
 
@@ -252,12 +254,12 @@ class Context(ABC):
         self.emit(ir.Store(memory, index, value))
 
     @contextmanager
-    def inside(self, block: list[ir.Statement]) -> Iterator[None]:
-        """Emits into `block` for a while."""
+    def inside(self, block: list[ir.Statement], repeats: bool = False) -> Iterator[None]:
+        """Emits into `block` for a while. With `repeats`, that is the body of a loop."""
         outer, self.block = self.block, block
-        self._nesting += 1
+        self._open.append((block, repeats))
         try:
-            if self._nesting > MAX_NESTING:
+            if len(self._open) > MAX_NESTING + 1:
                 self.refuse(
                     f"Branches, loops and calls are nested over {MAX_NESTING} deep here.",
                     "Join conditions with `and`, or leave early with `return` or `continue`.",
@@ -265,7 +267,27 @@ class Context(ABC):
             yield
         finally:
             self.block = outer
-            self._nesting -= 1
+            self._open.pop()
+
+    def remember(self, key: Hashable, value: object, sources: Iterable[Array]) -> None:
+        """Notes something about the code just emitted, which holds until a source is changed."""
+        if self.block:
+            self._remembered[key] = value, self.block[-1], {it.storage.memory for it in sources}
+
+    def recall(self, key: Hashable) -> Any:
+        """What was remembered, if every path here has run that code and it still holds."""
+        if key not in self._remembered:
+            return None
+        value, mark, sources = self._remembered[key]
+        for block, repeats in reversed(self._open):
+            for statement in reversed(block):
+                if statement is mark:
+                    return value
+                if not sources.isdisjoint(ir.written([statement])):
+                    return None
+            if repeats:  # The rest of the body, which is yet to come, may change a source.
+                break
+        return None
 
     @contextmanager
     def trial(self) -> Iterator[list[ir.Statement]]:

@@ -34,6 +34,8 @@ from wgfuse.compiler.library.registry import element_type, handles, stands_in
 from wgfuse.core.philox import rounded
 from wgfuse.core.precision import all_floats_are_single
 
+_LONGEST_TABLE = 32
+
 
 def _computed_now(
     cx: Context, function: Callable[..., Any], dtype: object, /, *args: object, **options: object
@@ -52,6 +54,12 @@ def _computed_now(
     return arrays.copy(cx, table, type)
 
 
+def _is_long(start: Any, stop: Any, step: Any) -> bool:
+    """Whether a range is better counted than read from a table."""
+    plain = all(type(each) is int and abs(each) < 2**30 for each in (start, stop, step))
+    return plain and step != 0 and len(range(start, stop, step)) > _LONGEST_TABLE
+
+
 @handles(np.arange)
 def _arange(
     cx: Context, start: object = 0, stop: object = None, step: object = None, dtype: object = None
@@ -59,7 +67,7 @@ def _arange(
     ends = (0, start) if stop is None else (start, stop)
     bounds = [as_number(cx, value) for value in (*ends, 1 if step is None else step)]
     type, whole = element_type(cx, dtype), not any(type_of(x).floating for x in bounds)
-    if scalars.known(*bounds):
+    if scalars.known(*bounds) and not (whole and _is_long(*bounds)):
         counting = int if type and type.integer else None
         return _computed_now(cx, np.arange, dtype, *bounds, dtype=counting)
     if not whole:
