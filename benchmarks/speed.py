@@ -26,22 +26,15 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", TORCHINDUCTOR_C
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 import argparse
-import datetime
-import platform
-import re
 import sys
-from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
 
 from contest import plan, tables, workers
+from contest.machine import describe
 from contest.results import Results
 from contest.running import Contest
 
 import wgfuse
-
-PACKAGES = "wgpu", "numpy", "llvmlite", "numba"
-PEER_PACKAGES = "jax", "torch", "triton", "cupy-cuda12x", "cupy-cuda13x", "evosax"
 
 
 def adapter(cpu, tiny):
@@ -55,20 +48,6 @@ def adapter(cpu, tiny):
         if info.kind == "gpu" and name in info.name:
             return info
     sys.exit(f"WebGPU does not see the {name}. Run `wgfuse devices`.")
-
-
-def describe(device, cpu, tiny):
-    processor, cores = platform.processor() or platform.machine(), os.cpu_count()
-    with suppress(OSError, TypeError):
-        processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
-        cores = len(os.sched_getaffinity(0))
-    versions = {"Python": platform.python_version(), "wgfuse": wgfuse.__version__}
-    for package in PACKAGES if cpu else PACKAGES + PEER_PACKAGES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
-    machine = {"device": str(device), "driver": device.driver, "processor": processor}
-    run = {"date": str(datetime.date.today()), "cpu": cpu, "tiny": tiny}
-    return {**run, **machine, "cores": cores, "versions": versions}
 
 
 def measure(entries, options):

@@ -22,7 +22,10 @@ with pytest.MonkeyPatch.context() as patch:
         importlib.import_module,
         ["contest.cases", "contest.oracle", "contest.ours", "peers.styles", "peers.with_numpy"],
     )
-    suite = importlib.import_module("suite")
+    machine, catalogue, checks, suite_results, numpy_peer = map(
+        importlib.import_module,
+        ["contest.machine", "suite.catalogue", "suite.checks", "suite.results", "suite.with_numpy"],
+    )
 
 CASES = [
     cases.Case("acrobot-euler", 2, 30),
@@ -115,7 +118,49 @@ def test_float32_results_do_not_pass_for_float64_ones(monkeypatch):
         judge(np.float64(rounded), "float64")
 
 
-@pytest.mark.parametrize("name", suite.PROGRAMS)
+@pytest.mark.parametrize("name", catalogue.PROGRAMS)
 def test_each_everyday_program_gives_cpythons_results(name):
-    program = suite.PROGRAMS[name]
+    program = catalogue.PROGRAMS[name]
     assert wgfuse.fuse(program.function).check(*program.arguments("tiny"), device="cpu", rtol=1e-10)
+
+
+def judge_of(name):
+    """A judge of the program's tiny setting, and NumPy's results for that."""
+    case = catalogue.Case(name, "tiny", "float64")
+    _, run = next(numpy_peer.forms(case))
+    return checks.Judge(case.program, checks.in_cpython(case)), checks.compared(run())
+
+
+def test_everyday_results_must_agree_with_cpython_in_their_precision():
+    judge, right = judge_of("wave")
+    assert judge(right, "float64", "one", same_draws=False) == ["CPython"]
+    rounded = np.float32(right)
+    assert judge(rounded, "float32", "two", same_draws=False) == ["CPython", "one in float64"]
+    for wrong, dtype in (rounded, "float64"), (right * [[1], [1], [1.1]], "float32"):
+        with pytest.raises(checks.Wrong, match="rows differ from CPython"):
+            judge(wrong, dtype, "three", same_draws=False)
+
+
+def test_everyday_results_from_another_generator_must_have_the_same_distribution():
+    judge, _ = judge_of("price_path")
+    first, second = np.random.default_rng(0).normal(100, 10, (2, 1000, 1))
+    judge(first, "float64", "one", same_draws=False)
+    assert judge(second, "float64", "two", same_draws=False) == ["one in float64"]
+    for wrong in second + 4, np.full_like(second, 100):
+        with pytest.raises(checks.Wrong, match="distribution differs"):
+            judge(wrong, "float64", "three", same_draws=False)
+
+
+def test_everyday_times_are_merged_into_their_file_and_an_overrun_is_a_lower_bound(tmp_path):
+    saved, slow = tmp_path / "everyday.json", catalogue.Case("wave", "tiny-cpu", "float32")
+    earlier = suite_results.Results(saved)
+    earlier.begin(machine.describe(wgfuse.devices()[-1], cpu=True, tiny=True))
+    earlier.add(slow, "wgfuse", {"over": 3}, 0)
+    earlier.add(slow, "NumPy", {"single": [0.4, 0.5, 0.6]}, 0)
+    options = "--cpu --program heat --rows tiny --dtype float32 --only wgfuse numpy --workers 1"
+    command = [sys.executable, BENCHMARKS / "everyday.py", *options.split(), "--out", saved]
+    subprocess.run(command, check=True, capture_output=True)
+    merged, quick = suite_results.Results(saved), slow._replace(name="heat")
+    assert merged.get(quick, "wgfuse")["agrees with"] == ["CPython", "NumPy in float32"]
+    summary = "| float32 | NumPy | 1 of 1 | > 6.00 | > 6.00 | `wave`, tiny-cpu |"
+    assert summary in merged.markdown([slow], ["NumPy", "Numba"])

@@ -20,7 +20,7 @@ def place_on(axis, case):
 
 
 def markdown(results):
-    blocks = [f"**{SMOKE}**"] * results.tiny + [_setup(run) for run in results.runs]
+    blocks = [f"**{SMOKE}**"] * results.tiny + [setup(run) for run in results.runs]
     for case in plan.WORKLOADS:
         title = f"**{case}.** {_NOTES.get(case.workload, '')}".strip()
         blocks.append(_workload(results, title, case, [WGFUSE, plan.FAST_WGFUSE, *plan.PEERS]))
@@ -28,18 +28,18 @@ def markdown(results):
     on_cpu = plan.SOFTWARE, plan.CPU_RUNNER, plan.HOST
     blocks.append(_workload(results, f"**{plan.ACROBOT}, with no GPU.**", plan.ACROBOT, on_cpu))
     faults = [[case, r["contestant"], r["form"], what] for case, r, what in results.faults()]
-    blocks.append(_table("**Not counted.**", ["case", "contestant", "form", "why"], faults, 4))
+    blocks.append(table("**Not counted.**", ["case", "contestant", "form", "why"], faults, 4))
     return "\n\n".join(filter(None, blocks))
 
 
-def _table(title, head, rows, labels=1):
+def table(title, head, rows, labels=1):
     """The first `labels` columns are text, and the others are numbers."""
     lines = [f"| {' | '.join(map(str, cells))} |" for cells in (head, *rows)]
     lines.insert(1, "|" + "---|" * labels + "--:|" * (len(head) - labels))
     return "\n".join([title, "", *lines]) if rows else ""
 
 
-def _setup(run):
+def setup(run):
     versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
     return (
         f"{run['device']}, driver {run['driver']}; {run['cores']} cores of {run['processor']}; "
@@ -47,7 +47,7 @@ def _setup(run):
     )
 
 
-def _spread(record, kind="sustained", unit=1e3):
+def spread(record, kind="sustained", unit=1e3):
     if not record:
         return ""
     low, median, high = (figure(unit * seconds) for seconds in record[kind])
@@ -79,14 +79,14 @@ def _workload(results, title, case, contestants):
     rows = [
         [
             _named(record),
-            *(_spread(record), _ratio(record, ours)),
-            *(_spread(record, "single"), _ratio(record, ours, "single")),
+            *(spread(record), _ratio(record, ours)),
+            *(spread(record, "single"), _ratio(record, ours, "single")),
             f"{record['first']:.1f}",
             f"{record['check']['sensitive']:,}",
         ]
         for record in records
     ]
-    return _table(title, ["contestant", *_TIMES, "sensitive rows"], rows)
+    return table(title, ["contestant", *_TIMES, "sensitive rows"], rows)
 
 
 def _searches(results):
@@ -96,7 +96,7 @@ def _searches(results):
         rows += [
             [
                 *(f"{case.workload}, `{case.method}`", _named(record)),
-                *(_spread(record), _ratio(record, ours), figure(1e3 * record["single"][1])),
+                *(spread(record), _ratio(record, ours), figure(1e3 * record["single"][1])),
                 *(f"{record['first']:.1f}", figure(record["best"])),
             ]
             for record in records
@@ -106,7 +106,7 @@ def _searches(results):
         "Rastrigin is minimised, and acrobot-euler maximised."
     )
     times = "a generation, ms", "ratio", "whole call, ms", "first call, s"
-    return _table(title, ["search", "contestant", *times, "best score"], rows, 2)
+    return table(title, ["search", "contestant", *times, "best score"], rows, 2)
 
 
 def _ablation(results):
@@ -115,13 +115,13 @@ def _ablation(results):
         fused = results.best(case, WGFUSE)
         unfused = [results.best(case, name) for name in (plan.DISPATCHES, plan.SUBMITS)]
         if fused and any(unfused):
-            times = [cell for each in unfused for cell in (_spread(each), _ratio(each, fused))]
+            times = [cell for each in unfused for cell in (spread(each), _ratio(each, fused))]
             alike = [each["check"].get("as_fused") for each in unfused if each]
             share = f"{min(alike) / case.rows:.1%}" if None not in alike else ""
-            rows.append([f"{case.length:,}", _spread(fused), *times, share])
+            rows.append([f"{case.length:,}", spread(fused), *times, share])
     head = "steps", "fused", "a dispatch a step", "ratio", "a submit a step", "ratio"
     title = f"**What fusing gains**, on acrobot-euler at {plan.ACROBOT.rows:,} rows. Sustained ms."
-    return _table(title, [*head, "rows as fused"], rows, 0)
+    return table(title, [*head, "rows as fused"], rows, 0)
 
 
 def _scaling(results):
@@ -130,14 +130,14 @@ def _scaling(results):
         pairs = {case: [results.best(case, name) for name in (WGFUSE, plan.JAX)] for case in cases}
         if sum(map(any, pairs.values())) > 1:
             rows += [
-                [f"{place_on(axis, case):,} {axis}", _spread(ours), _spread(jax), _ratio(jax, ours)]
+                [f"{place_on(axis, case):,} {axis}", spread(ours), spread(jax), _ratio(jax, ours)]
                 for case, (ours, jax) in pairs.items()
             ]
     title = f"**Scaling**, one size at a time from {plan.ACROBOT}. Sustained ms."
-    return _table(title, ["size", WGFUSE, plan.JAX, "ratio"], rows)
+    return table(title, ["size", WGFUSE, plan.JAX, "ratio"], rows)
 
 
 def _latency(results):
     _, records = _field(results, plan.SMALL, [WGFUSE, plan.JAX, plan.EAGER, plan.CUPY])
-    rows = [[record["contestant"], _spread(record, "single", 1e6)] for record in records]
-    return _table(f"**One small call**, of {plan.SMALL}.", ["contestant", "single call, µs"], rows)
+    rows = [[record["contestant"], spread(record, "single", 1e6)] for record in records]
+    return table(f"**One small call**, of {plan.SMALL}.", ["contestant", "single call, µs"], rows)

@@ -59,6 +59,19 @@ def calls(run):
     return figures, [results, last]
 
 
+def fastest_single(runs, seconds):
+    """The form whose single call is quickest, with its quartiles and last results.
+
+    Each form is warmed up and tried for a quarter of the time. One over a second runs once.
+    """
+    tried = {form: _singles(run, seconds / 4, 1) for form, run in runs.items()}
+    form = min(tried, key=lambda form: min(tried[form][0]))
+    times, results = tried[form]
+    if min(times) < 1:
+        times, results = _singles(runs[form], seconds, FEWEST)
+    return form, quartiles(times), results
+
+
 def generations(run):
     """A generation's time is the difference between a long search and a short one."""
     run(SHORT_SEARCH)

@@ -31,14 +31,16 @@ def summary(error):
 
 
 class Worker:
-    def __init__(self, cache):
+    def __init__(self, cache, holder=None):
+        """`holder` is the class that holds the forms in the process, if not `_Forms`."""
         self._pipe, theirs = _context.Pipe()
-        self._process = _context.Process(target=_serve, args=(theirs, cache), daemon=True)
+        arguments = theirs, cache, holder or _Forms
+        self._process = _context.Process(target=_serve, args=arguments, daemon=True)
         self._process.start()
         theirs.close()
 
     def ask(self, request, entry, limit):
-        """Calls a method of `_Forms`. A worker that takes over `limit` seconds is ended."""
+        """Calls a method of the holder. A worker that takes over `limit` seconds is ended."""
         try:
             self._pipe.send((request, entry))
             if not self._pipe.poll(limit):
@@ -51,6 +53,10 @@ class Worker:
         if isinstance(answer, Failure):
             raise answer
         return answer
+
+    @property
+    def alive(self):
+        return self._process.is_alive()
 
     def stop(self):
         self._process.kill()
@@ -76,10 +82,10 @@ class _Forms:
         return (timing.generations if entry.case.method else timing.calls)(self._runs[entry])
 
 
-def _serve(pipe, cache):
+def _serve(pipe, cache, holder):
     os.environ.update(dict.fromkeys(CACHES, cache))
     gc.freeze()  # So that no contestant pays for sweeping the others' modules.
-    forms = _Forms()
+    forms = holder()
     while True:
         try:
             request, entry = pipe.recv()

@@ -36,6 +36,26 @@ class Program(NamedTuple):
         )
 
 
+class Case(NamedTuple):
+    name: str
+    setting: str
+    dtype: str
+
+    def __str__(self):
+        return " ".join(self)
+
+    @property
+    def program(self):
+        return PROGRAMS[self.name]
+
+    @property
+    def sizes(self):
+        return self.program.sizes(self.setting)
+
+    def arguments(self):
+        return self.program.arguments(self.setting, self.dtype)
+
+
 def inputs(*, few, many, tiny, tolerance=1e-3, share=1.0):
     """Lists the program that has the decorated function's name."""
 
@@ -89,7 +109,7 @@ def epidemic(rng, rows, population):
     return np.linspace(1.2, 3, rows), STREAMS, population
 
 
-@inputs(few=(1024, 5040), many=(2**20, 252), tiny=(3, 12))
+@inputs(few=(1024, 25_200), many=(2**20, 252), tiny=(3, 12))
 def price_path(rng, rows, steps):
     return np.linspace(0.1, 0.5, rows), STREAMS, steps
 
@@ -99,17 +119,17 @@ def asian_option(rng, rows, paths, steps):
     return np.linspace(0.1, 0.5, rows), STREAMS, paths, steps
 
 
-@inputs(few=(16, 2000, 2000), many=(4096, 100, 500), tiny=(3, 20, 18))
+@inputs(few=(64, 1000, 1000), many=(4096, 100, 500), tiny=(3, 20, 18))
 def bootstrap(rng, rows, size, resamples):
     return rng.lognormal(0, 0.5, (rows, size)), STREAMS, resamples
 
 
-@inputs(few=(16, 16_384, 100), many=(1024, 1024, 100), tiny=(3, 24, 4), tolerance=0.03)
+@inputs(few=(16, 8192, 100), many=(1024, 1024, 100), tiny=(3, 24, 4), tolerance=0.03)
 def particle_filter(rng, rows, particles, steps):
     return np.linspace(0.8, 0.98, rows), rng.standard_normal(steps), STREAMS, particles
 
 
-@inputs(few=(16, 256, 100), many=(2048, 32, 100), tiny=(3, 6, 2), tolerance=0.03, share=0.7)
+@inputs(few=(16, 128, 50), many=(2048, 32, 100), tiny=(3, 6, 2), tolerance=0.03, share=0.7)
 def ising(rng, rows, side, sweeps):
     return np.linspace(1.5, 3, rows), STREAMS, side, sweeps
 
@@ -141,7 +161,7 @@ def conjugate_gradients(rng, rows, side, steps):
     return np.linspace(0.01, 0.1, rows), rng.standard_normal((side, side)), steps
 
 
-@inputs(few=(1024, 256), many=(2**16, 64), tiny=(3, 9))
+@inputs(few=(1024, 512), many=(2**16, 64), tiny=(3, 9))
 def edit_distance(rng, rows, letters):
     return rng.integers(4, size=(rows, letters), dtype="int32"), np.int32(rng.choice(4, letters))
 
@@ -194,7 +214,7 @@ def k_means(rng, rows, count, steps):
     return points[rng.integers(count, size=(rows, 8))], points, steps
 
 
-@inputs(few=(32, 2 * 10**6), many=(8192, 10_000), tiny=(3, 50))
+@inputs(few=(64, 2 * 10**6), many=(2**14, 10_000), tiny=(3, 50))
 def histogram(rng, rows, points):
     return np.linspace(0, 3, rows), rng.standard_normal(points), rng.laplace(0, 0.5, points)
 
@@ -214,6 +234,6 @@ def moving_averages(rng, rows, days):
     return rng.integers([5, 50], [50, 200], (rows, 2), dtype="int32"), _exchange_rate(rng, days)
 
 
-@inputs(few=(64, 100_000), many=(4096, 2520), tiny=(3, 130), tolerance=0.01)
+@inputs(few=(128, 100_000), many=(2**14, 2520), tiny=(3, 130), tolerance=0.01)
 def bollinger(rng, rows, days):
     return rng.integers(10, 100, rows, dtype="int32"), pd.Series(_exchange_rate(rng, days))
