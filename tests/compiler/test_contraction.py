@@ -169,6 +169,13 @@ def test_every_pass_keeps_the_meaning_of_a_table(function):
     assert_every_pass_keeps_the_meaning(NVIDIA, function, WORDS[:1], WORDS[1])
 
 
+@pytest.mark.parametrize("function", [edit_distance, borders_inside, affine_gaps])
+def test_on_a_gpu_a_short_row_needs_no_memory_and_no_checks(function):
+    compilation = compiled(function)
+    assert compilation.scratch_words == 0
+    assert not [site for site in compilation.kernel.fault_sites if site.location]
+
+
 def test_a_table_that_is_read_again_stays_whole():
     assert compiled(traced_back).scratch_words >= 18 * 18
     assert_matches_cpython(traced_back, WORDS, WORDS[1], device="cpu")
