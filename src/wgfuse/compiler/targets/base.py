@@ -10,13 +10,16 @@ from typing import Any, ClassVar
 
 from wgfuse.compiler.emit.emitted import Emitted
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.common.comparisons import decide_comparisons
 from wgfuse.compiler.passes.common.compensation import compensate_sums
 from wgfuse.compiler.passes.common.contraction import contract_tables
 from wgfuse.compiler.passes.common.dead_code import remove_dead_code
 from wgfuse.compiler.passes.common.exits import lower_exits
 from wgfuse.compiler.passes.common.forgiving import forgive_faults
 from wgfuse.compiler.passes.common.fusion import fuse_loops, unroll_short_loops
+from wgfuse.compiler.passes.common.growth import remove_overflow_checks
 from wgfuse.compiler.passes.common.induction import substitute_inductions
+from wgfuse.compiler.passes.common.overwritten import trim_fills
 from wgfuse.compiler.passes.common.promotion import promote_elements
 from wgfuse.compiler.passes.common.rerolling import RerollPolicy, reroll
 from wgfuse.compiler.passes.common.simplify import shorten_locals
@@ -87,8 +90,9 @@ class Target(ABC):
                 passes.tidy()
         if passes.run(remove_temporaries, self.short_array):
             passes.tidy()
-        if passes.run(contract_tables):
-            passes.tidy()
+        for step in contract_tables, decide_comparisons, remove_overflow_checks, trim_fills:
+            if passes.run(step):
+                passes.tidy()
         if passes.run(unroll_short_loops):
             passes.tidy()
         self._fuse(passes, keep_parallel=True)

@@ -19,10 +19,13 @@ from wgfuse.compiler.passes.gpu.biases import add_biases_first
 from wgfuse.compiler.passes.gpu.fences import fence_floats
 from wgfuse.compiler.passes.gpu.flattening import flatten_loops
 from wgfuse.compiler.passes.gpu.late_checks import check_after_loops
+from wgfuse.compiler.passes.gpu.neighbours import carry_neighbours
 from wgfuse.compiler.passes.gpu.predication import remove_branches
+from wgfuse.compiler.passes.gpu.scanning import scan_arrays
 from wgfuse.compiler.passes.gpu.shared_draws import share_draws
 from wgfuse.compiler.passes.gpu.slicing import slice_long_work
 from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
+from wgfuse.compiler.passes.gpu.zero_products import skip_zero_products
 from wgfuse.compiler.passes.manager import PassManager
 from wgfuse.compiler.passes.teams.plans import WorkgroupPlan, plan_team
 from wgfuse.compiler.passes.teams.subgroups import form_subgroups
@@ -68,14 +71,18 @@ class GpuTarget(Target):
 
     def _specialise(self, passes: PassManager, fast_math: bool) -> None:
         tuning = self.tuning
+        passes.run(scan_arrays, tuning)
         passes.run(simplify, unrolling.loops_to_unroll(passes.kernel, tuning))
         passes.run(registers.split_arrays)
         passes.run(remove_dead_code)
+        passes.run(carry_neighbours)
         if passes.run(lower_draws, tuning):
             passes.tidy()
         passes.run(choose_forms, fast_math)
         passes.run(registers.lift_loads, tuning)
         passes.tidy()
+        if tuning.hardware and passes.run(skip_zero_products):
+            passes.tidy()
         passes.run(add_biases_first)
         passes.run(carry_values)
         if tuning.spare_lanes:
