@@ -19,8 +19,11 @@ from wgfuse.core.philox import WORDS, below, low_bits, philox, rounded, runs_out
 from wgfuse.core.precision import all_floats_are_single, precision_of
 
 Size = int | tuple[int, ...] | None
+# What spawned siblings share: a key, two words of the counter, and whether they draw float32.
+Family = tuple[tuple[np.uint32, np.uint32], np.uint32, np.uint32, bool]
 
 _LOW_BITS = 2**30  # Added to a purpose, it gives the counter of the last bits of float64 draws.
+_SPAWNING = 2**29  # And this gives the counter from which spawned streams get their keys.
 _SINGLE_SLACK = 1e-5  # How far from 1 probabilities may add up to, if every float is a float32.
 
 
@@ -107,8 +110,8 @@ class Stream:
         self,
         key: tuple[SupportsInt, SupportsInt],
         row: int,
-        generation: int,
-        purpose: int,
+        generation: SupportsInt,
+        purpose: SupportsInt,
         single: bool = False,
     ) -> None:
         head, tail = (low_bits(row), low_bits(generation)), (low_bits(key[0]), low_bits(key[1]))
@@ -120,6 +123,24 @@ class Stream:
         self._position = 0  # The number of single words that have been taken.
         self._skipped = 0  # The number of whole blocks that samplers have taken.
         self._first = self._earlier = np.uint32(0)  # As `word_at` explains them.
+        self._spawns = 0
+
+    def spawn(self, n_children: int) -> list[Stream]:
+        """Returns a list of new streams, which are independent of each other and of this one.
+
+        Each call gives different ones, and none takes any of this stream's draws. If each pass of a
+        loop has a stream of its own, the passes can run side by side however many draws they make.
+        """
+        count = operator.index(n_children)
+        if count < 0 or count >= 2**31:
+            raise ValueError("n_children must be from 0 to 2**31 - 1")
+        if self._spawns >= 2**32:
+            raise OverflowError("a stream can spawn up to 2**32 times")
+        row, generation, purpose, *key = self._identity
+        words = philox(self._spawns, row, generation, purpose | _SPAWNING, *key)
+        self._spawns += 1
+        family = (words[0], words[1]), words[2], words[3] & (_SPAWNING - 1), self._single
+        return children(family, count)
 
     def random(self, size: Size = None) -> Any:
         """Draws uniformly from [0, 1), in steps of `2**-53`, or of `2**-24` in float32."""
@@ -423,6 +444,17 @@ class Stream:
 
     def _gaussian(self) -> float:
         return sampling.gaussian(*self._two_words())
+
+
+def child(family: Family, number: int) -> Stream:
+    """Siblings differ only in the word of the counter that a row's number takes."""
+    key, generation, purpose, single = family
+    return Stream(key, number, generation, purpose, single)
+
+
+def children(family: Family, count: int) -> list[Stream]:
+    """A kernel makes each only when it is used."""
+    return [child(family, number) for number in range(count)]
 
 
 def _size_for(size: Size, *parameters: Any) -> Size:

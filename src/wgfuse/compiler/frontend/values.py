@@ -279,6 +279,14 @@ class Watched(OneShot):
 
 
 @dataclass(frozen=True, eq=False)
+class Tabulated(OneShot):
+    """What a function gives for each item of a range. It is called as a loop comes to each."""
+
+    function: object
+    source: Range
+
+
+@dataclass(frozen=True, eq=False)
 class DictView(Compound):
     source: Ref
     part: str  # "keys", "values" or "items".

@@ -33,6 +33,7 @@ from wgfuse.compiler.frontend.values import (
     Specialisations,
     Stored,
     Suspended,
+    Tabulated,
     Watched,
     Zip,
     class_of,
@@ -110,6 +111,9 @@ def items(cx: Context, value: object) -> Items:
             ahead = items(cx, source)
             last = scalars.address(cx, "sub", ahead.length, 1)
             return replace(ahead, at=lambda i: ahead.at(scalars.address(cx, "sub", last, i)))
+        case Tabulated(function, source):
+            numbers = items(cx, source)
+            return replace(numbers, at=lambda i: cx.call(function, [numbers.at(i)], {}))
         case Watched(source, changes):
             before = lists.get(cx, changes, 0)
             check = functools.partial(_check_deque, cx, changes, before)

@@ -243,6 +243,9 @@ def set_attribute(cx: Context, owner: object, name: str, value: object) -> None:
 
 def set_directly(cx: Context, owner: object, name: str, value: object) -> None:
     """`object.__setattr__`."""
+    if isinstance(owner, Record) and (setter := getattr(vars(owner.cls).get(name), "fset", None)):
+        cx.call(setter, [owner, value], {})  # It writes to something that the surrogate refers to.
+        return
     if not isinstance(owner, Ref) or owner.cls in (list, dict):
         cx.refuse(
             f"`.{name}` cannot be assigned: only an object that is made inside the function, or "
