@@ -28,6 +28,7 @@ from wgfuse.compiler.ir.nodes import (
     Load,
     Local,
     Operand,
+    Shared,
     Statement,
     Type,
     Value,
@@ -134,6 +135,7 @@ OPS = {
     "sincos_small": Op(None, FLOATS),
     "sincos_fast": Op(None, _F32),
     "sincos_native": Op(None, _F32),
+    "log_positive": Op(np.log, _F32),  # Of a normal number above zero.
     "tanh_fast": Op(np.tanh, _F32),
     "div_fast": Op(np.divide, _F32),
     "div_moderate": Op(np.divide, _F32),
@@ -167,7 +169,7 @@ OPS = {
 
 # The elementary functions and the draw, each of which takes many instructions.
 COSTLY = {"sin", "cos", "sincos", "sincos_small", "tanh", "exp", "log", "pow", "atan2"}
-COSTLY |= {"sincos_fast", "sincos_native", "tanh_fast", "draw"}
+COSTLY |= {"sincos_fast", "sincos_native", "tanh_fast", "log_positive", "draw"}
 
 SMALL_ANGLE = {F32: 2.0**13, F64: 2.0**17}  # The most that `sincos_small` takes.
 MODERATE_DIVISOR = 2.0**126  # The most that `div_moderate` takes. Its reciprocal is not subnormal.
@@ -195,7 +197,7 @@ def append(block: list[Statement], op: str, *args: Operand) -> Operand:
 
 
 def load(
-    block: list[Statement], memory: Local, index: Operand = ZERO, type: Type | None = None
+    block: list[Statement], memory: Local | Shared, index: Operand = ZERO, type: Type | None = None
 ) -> Value:
     """The same for a load. `type` is for memory that holds words of any type."""
     block.append(Load(result := Value(type or memory.type), memory, index))

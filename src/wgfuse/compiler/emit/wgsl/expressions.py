@@ -72,7 +72,7 @@ _LIBRARY = [
     *("add_overflows", "sub_overflows", "mul_overflows", "below"),
     *("isnan", "isinf", "isfinite", "copysign", "rounded", "div", "div_moderate", "mod_near"),
     *("exp", "log", "log2", "log10", "pow", "tanh", "atan2", "sincos", "sincos_small"),
-    *("sincos_fast", "sincos_native", "tanh_fast", "fence"),
+    *("sincos_fast", "sincos_native", "tanh_fast", "log_positive", "fence"),
 ]
 
 # By an operation's name, or by its name and the type of its last operand.

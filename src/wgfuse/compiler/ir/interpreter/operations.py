@@ -60,6 +60,8 @@ def _domain(op: str, given: ir.Type, result: ir.Type) -> Callable[..., bool] | N
     if op.startswith("to_") and given.floating and not result.floating:
         low, high = ir.LIMITS[result]
         return lambda x: low - 1 < float(x) < high + 1
+    if op == "log_positive":
+        return lambda x: np.finfo(np.float32).tiny <= x < np.inf
     # These three are defined for NaN, which fails every comparison.
     if op == "sincos_small":
         return lambda x: not abs(x) > SMALL_ANGLE[given]

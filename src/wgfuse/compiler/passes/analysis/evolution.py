@@ -33,6 +33,7 @@ class Evolution:
         # For each loop and each variable that it writes: the term for what that holds at the start
         # of a pass, and what the pass adds to it.
         self.steps: dict[ir.Statement, dict[ir.Local, tuple[ir.Value, AffineIndex]]] = {}
+        self.starts: dict[ir.Value, AffineIndex] = {}  # What those terms are at first, if known.
         self._low_words = low_words
         self._forms: dict[ir.Operand, AffineIndex] = {}
         self._most: dict[ir.Value, int] = {}  # Of the terms that lie between zero and a bound.
@@ -135,6 +136,7 @@ class Evolution:
         after = {variable: form for variable, form in entry.items() if variable not in heads}
         for variable, (head, step) in self.steps[loop].items():
             if variable in entry:
+                self.starts[head] = entry[variable]
                 after[variable] = entry[variable].plus(self._some_multiple(step))
                 self._in_any_pass[head] = entry[variable].plus(self._some_multiple(step))
         return after if isinstance(loop, ir.For) else None

@@ -29,6 +29,15 @@ def _quotient(a: Bounds, b: Bounds) -> Bounds:
     return corners(operator.truediv)(a, b) if b[0] > _TINY or b[1] < -_TINY else ANY
 
 
+def _logarithm(a: Bounds) -> Bounds:
+    return (math.log(a[0]) - _SLACK, math.log(a[1]) + _SLACK) if is_positive(a) else ANY
+
+
+def is_positive(a: Bounds) -> bool:
+    """Whether it is finite, and too far above zero for any device to flush it."""
+    return a[0] > _TINY and a[1] < math.inf
+
+
 _RULES: dict[str, Callable[..., Bounds]] = {
     "add": _sum,
     "sub": lambda a, b: _sum(a, (-b[1], -b[0])),
@@ -50,20 +59,27 @@ _RULES: dict[str, Callable[..., Bounds]] = {
     "atan2": lambda _, __: (-math.pi, math.pi),
     "sqrt": lambda a: (math.sqrt(max(a[0], 0.0)), math.sqrt(max(a[1], 0.0))),
     "exp": lambda a: (0.0, math.exp(a[1]) * 1.001 if a[1] < 700 else math.inf),
+    "log": _logarithm,
     "to_f32": lambda a: a,
     "to_f64": lambda a: a,
 }
+
+
+# These give a number for any finite operands, apart from negative ones for the last two.
+_TOTAL = {"add", "sub", "mul", "neg", "abs", "rounded", "to_f32", "to_f64", "sin", "cos"}
+_TOTAL |= {"sqrt", "log"}
 
 
 def float_bounds(kernel: ir.Kernel) -> Callable[[ir.Operand], Bounds]:
     found: dict[ir.Operand, Bounds] = {}
     nan_tests: dict[ir.Operand, ir.Operand] = {}
     stored: dict[ir.Memory, Bounds] = {}
+    integers = _integer_intervals(kernel)
 
     def of(operand: ir.Operand) -> Bounds:
         if isinstance(operand, ir.Const) and not math.isnan(operand.value):
             return float(operand.value), float(operand.value)
-        return found.get(operand) or ranges.FULL.get(operand.type, ANY)
+        return found.get(operand) or integers.get(operand) or ranges.FULL.get(operand.type, ANY)
 
     for _ in range(ROUNDS):
         held, stored = stored, {}
@@ -83,6 +99,37 @@ def float_bounds(kernel: ir.Kernel) -> Callable[[ir.Operand], Bounds]:
                 case ir.Store(ir.Local() as local, _, value) if value.type.floating:
                     stored[local] = hull(stored.get(local, of(value)), of(value))
     return of
+
+
+def _integer_intervals(kernel: ir.Kernel) -> dict[ir.Operand, ranges.Interval | None]:
+    """What the operations alone say, such as that a draw's leading bits are below 2**24."""
+    found: dict[ir.Operand, ranges.Interval | None] = {}
+
+    def of(operand: ir.Operand) -> ranges.Interval | None:
+        if isinstance(operand, ir.Const) and operand.type in ranges.FULL:
+            return int(operand.value), int(operand.value)
+        return found.get(operand) or ranges.FULL.get(operand.type)
+
+    for let in ir.walk(kernel.body):
+        if isinstance(let, ir.Let) and let.result.type in ir.LIMITS:
+            found[let.result] = ranges.interval(let.op, let.result.type, let.args, of)
+    return found
+
+
+def never_nan(kernel: ir.Kernel, bounds: Callable[[ir.Operand], Bounds]) -> set[ir.Operand]:
+    """The values that are worked out from integers and constants, by steps that give no NaN."""
+    found: set[ir.Operand] = set()
+
+    def is_finite(operand: ir.Operand) -> bool:
+        number = isinstance(operand, ir.Const) or not operand.type.floating or operand in found
+        return number and all(map(math.isfinite, bounds(operand)))
+
+    for let in ir.walk(kernel.body):
+        if isinstance(let, ir.Let) and let.op in _TOTAL and all(map(is_finite, let.args)):
+            least = bounds(let.args[0])[0]
+            if let.op not in ("sqrt", "log") or least >= (_TINY if let.op == "log" else 0):
+                found.add(let.result)
+    return found
 
 
 def _loosened(bounds: Bounds, type: ir.Type) -> Bounds:

@@ -45,8 +45,12 @@ def _and(a: Interval, b: Interval) -> Interval | None:
     return (0, min(highs)) if highs else None
 
 
-def _or(a: Interval, b: Interval) -> Interval | None:
+def _xor(a: Interval, b: Interval) -> Interval | None:
     return (0, (1 << max(a[1], b[1]).bit_length()) - 1) if min(a[0], b[0]) >= 0 else None
+
+
+def _or(a: Interval, b: Interval) -> Interval | None:
+    return (bits := _xor(a, b)) and (max(a[0], b[0]), bits[1])
 
 
 _RULES: dict[str, Callable[..., Interval | None]] = {
@@ -62,7 +66,7 @@ _RULES: dict[str, Callable[..., Interval | None]] = {
     "umod": _remainder,
     "and": _and,
     "or": _or,
-    "xor": _or,
+    "xor": _xor,
     "shl": _corners(operator.lshift),
     "shr": _corners(operator.rshift),
     "lt": lambda a, b: (int(a[1] < b[0]), int(a[0] < b[1])),

@@ -39,6 +39,11 @@ def _add(b: Builder, x: Operand, y: Operand) -> Operand | None:
         match b.definition(x):
             case "add", (base, Const() as offset):
                 return b.op("add", base, b.op("add", offset, y))
+    for product, rest in (x, y), (y, x):  # An index that was taken apart is put together again.
+        match b.definition(product), b.definition(rest):
+            case ("mul", (whole, stride)), ("umod", parts) if parts[1] == stride:
+                if isinstance(stride, Const) and stride.value > 0:
+                    return parts[0] if b.definition(whole) == ("udiv", parts) else None
     return None
 
 

@@ -12,19 +12,21 @@ A kept block is used only if its counter is the one that is wanted, so no draw c
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeGuard
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied
-from wgfuse.compiler.ir.nodes import I32, U32, ZERO, Operand, Statement, Value
+from wgfuse.compiler.ir.nodes import I32, U32, ZERO, Operand, Statement, Value, i32
 from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.analysis import code_size
 from wgfuse.compiler.passes.analysis.evolution import Evolution, difference
 from wgfuse.compiler.passes.analysis.indices import AffineIndex
-from wgfuse.compiler.passes.analysis.invariants import Invariants
+from wgfuse.compiler.passes.analysis.invariants import PINNED, Invariants
+from wgfuse.compiler.passes.common.induction import merge_overflow_checks
 from wgfuse.compiler.passes.common.simplify import simplify
 from wgfuse.core.philox import WORDS
 from wgfuse.core.tuning import Tuning
@@ -32,6 +34,7 @@ from wgfuse.core.tuning import Tuning
 # What unrolling may add to one loop, and to a kernel, in the units of `code_size`.
 LOOP_BUDGET, KERNEL_BUDGET = 800, 3_000
 ON_HARDWARE = 2  # So many times both of those. A GPU's driver compiles faster than LLVM.
+MAX_OPEN = 8  # A draw is compared with so many earlier groups.
 
 Code = list[Statement]
 Words = list[Operand]
@@ -51,8 +54,12 @@ def _parts(draw: ir.Let) -> _Draw:
     return _Draw(draw.args[:3], draw.args[3:-1], draw.args[-1])
 
 
+def _is_draw(statement: Statement) -> TypeGuard[ir.Let]:
+    return isinstance(statement, ir.Let) and statement.op == "draw"
+
+
 def _draws(block: Code) -> list[ir.Let]:
-    return [each for each in ir.walk(block) if isinstance(each, ir.Let) and each.op == "draw"]
+    return list(filter(_is_draw, ir.walk(block)))
 
 
 def lower_draws(kernel: ir.Kernel, tuning: Tuning, lockstep: bool = True) -> bool:
@@ -61,7 +68,11 @@ def lower_draws(kernel: ir.Kernel, tuning: Tuning, lockstep: bool = True) -> boo
         return False
     if _unroll_loops(kernel, tuning):
         kernel.body[:] = simplify(kernel).body
-    _Lowering(kernel, lockstep).run()
+    evolution = Evolution(kernel.body, low_words=True)
+    merge_overflow_checks(kernel, evolution)
+    for block in ir.all_blocks(kernel.body):
+        _hoist_from_guards(block, evolution)
+    _Lowering(kernel, evolution, lockstep).run()
     return True
 
 
@@ -90,18 +101,22 @@ def _unroll_loops(kernel: ir.Kernel, tuning: Tuning) -> bool:
 
 def _passes_to_a_block(loop: ir.For | ir.Loop, evolution: Evolution) -> int:
     """After so many passes, its draws are at the same places in their blocks again."""
-    if not (draws := _draws(loop.body)) or ir.diverts(loop.body):
+    if not (draws := _draws(loop.body)) or ir.diverts(loop.body) or ir.is_collective(loop):
         return 1
     invariants, stride = Invariants(loop), WORDS
     steps = dict(evolution.steps[loop].values())
+    starts = {head: evolution.starts.get(head, AffineIndex({head: 1})) for head in steps}
     if isinstance(loop, ir.For):
-        steps[loop.index] = AffineIndex({}, 1)
+        steps[loop.index], starts[loop.index] = AffineIndex({}, 1), AffineIndex({})
     for gaps, identity, position in map(_parts, draws):
-        step = AffineIndex({})
-        for term, factor in evolution.form(position).terms.items():
-            if term in steps:
-                step = step.plus(steps[term].times(factor))
-        if not step.terms and all(map(invariants.has, (*gaps, *identity))):
+        terms, constant = evolution.form(position)
+        step, start = AffineIndex({}), AffineIndex({}, constant)
+        for term, factor in terms.items():
+            step = step.plus(steps.get(term, AffineIndex({})).times(factor))
+            start = start.plus(starts.get(term, AffineIndex({term: 1})).times(factor))
+        # Without knowing where blocks begin, a pass that nearly fills one would gain little.
+        pays = abs(step.constant) <= WORDS // 2 or len(evolution.residues(start, WORDS)) == 1
+        if pays and not step.terms and all(map(invariants.has, (*gaps, *identity))):
             stride = math.gcd(stride, step.constant)
     return WORDS // stride
 
@@ -113,17 +128,50 @@ def _unrolled(loop: ir.For | ir.Loop, times: int) -> Code:
         loop.body = [each for _ in range(times) for each in copied(loop.body, {})]
         return [loop]
     outer, label = Value(I32), ir.Label()
-    first = append(body, "mul", outer, ir.const(I32, times))
+    first = append(body, "mul", outer, i32(times))
     for turn in range(times):
-        index = append(body, "add", first, ir.const(I32, turn))
+        index = append(body, "add", first, i32(turn))
         if turn:
             body.append(ir.If(append(body, "le", loop.count, index), [ir.Exit(label)]))
         body += copied(loop.body, {loop.index: index})
     # Unsigned, the sum cannot overflow.
     count = append(out, "to_u32", append(out, "max", loop.count, ZERO))
     count = append(out, "shr", append(out, "add", count, _word(times - 1)), _word(times // 2))
-    whole = ir.For(outer, append(out, "to_i32", count), body, born=loop.born)
+    whole = replace(loop, index=outer, count=append(out, "to_i32", count), body=body)
     return [*out, ir.Block([whole], label)]
+
+
+# Guards
+
+
+def _hoist_from_guards(block: Code, evolution: Evolution) -> None:
+    """Makes draws ahead of their branches, where several in a row read neighbouring words.
+
+    A lane of a team tests each pass that it is dealt against the end of the loop. Behind those
+    tests, its draws could not form a group.
+    """
+    guards = [each for each in block if isinstance(each, ir.If) and not each.otherwise]
+    own = {guard: [x for x in guard.then if _is_draw(x)] for guard in guards}
+    sharing: dict[ir.If, None] = {}
+    for one, other in itertools.pairwise(guard for guard in guards if own[guard]):
+        last, first = (evolution.form(x.args[-1]) for x in (own[one][-1], own[other][0]))
+        terms, gap = difference(first, last)
+        if not terms and 0 < gap < WORDS:
+            sharing |= {one: None, other: None}
+    for guard in sharing:
+        made: dict[Operand, Statement] = {
+            each.result: each for each in guard.then if isinstance(each, ir.Let | ir.Load)
+        }
+        moved: set[Statement] = set()
+        pending: list[Operand] = [draw.result for draw in own[guard]]
+        while pending:
+            if source := made.pop(pending.pop(), None):
+                moved.add(source)
+                pending += ir.operands(source)
+        if all(isinstance(each, ir.Let) and each.op not in PINNED for each in moved):
+            at = block.index(guard)
+            block[at:at] = [each for each in guard.then if each in moved]
+            guard.then[:] = [each for each in guard.then if each not in moved]
 
 
 # Blocks
@@ -150,7 +198,7 @@ class _KeptBlock:
 
     def made(self, out: Code, counter: Operand) -> Words:
         block = append(out, "philox", counter, *self._identity)
-        return [append(out, "lane", block, ir.const(I32, lane)) for lane in range(WORDS)]
+        return [append(out, "lane", block, i32(lane)) for lane in range(WORDS)]
 
     def fetched(self, out: Code, counter: Operand, needed: Operand = ir.TRUE) -> Words:
         """That block, which is made only if it is `needed` and is not the one that is kept."""
@@ -168,6 +216,12 @@ class _Group:
     first: ir.Let
     lanes: range  # Where in its block the first may be.
     offsets: dict[ir.Let, tuple[int, int]]  # The least and the most that each is past the first.
+    previous: _Group | None  # One that is sure to have made the block of the word before the first.
+    last_block: tuple[Operand, Words] | None = None  # With its counter, once it has been lowered.
+
+    @property
+    def reach(self) -> int:
+        return max(high for _, high in self.offsets.values())
 
     @property
     def room(self) -> int:
@@ -176,13 +230,12 @@ class _Group:
 
 
 class _Lowering:
-    def __init__(self, kernel: ir.Kernel, lockstep: bool) -> None:
-        self._body, self._lockstep = kernel.body, lockstep
-        self._evolution = Evolution(kernel.body, low_words=True)
+    def __init__(self, kernel: ir.Kernel, evolution: Evolution, lockstep: bool) -> None:
+        self._body, self._evolution, self._lockstep = kernel.body, evolution, lockstep
         self._groups: list[_Group] = []
         self._followed: set[ir.Let] = set()  # Another of the group is sure to come after these.
         self._kept: dict[Hashable, _KeptBlock] = {}
-        self._stretches: dict[Hashable, list[dict[Value, int]]] = {}
+        self._stretches: dict[Hashable, list[AffineIndex]] = {}
         self._definitions: dict[Operand, tuple[int, Statement]] = {}
         for place, statement in enumerate(ir.walk(kernel.body)):
             match statement:
@@ -203,10 +256,11 @@ class _Lowering:
         ir.splice(self._body, changes)
 
     def _gather(self, block: Code, visible: list[_Group]) -> None:
-        visible = visible[-WORDS:] if self._lockstep else [g for g in visible if len(g.lanes) == 1]
+        # On the CPU, it does not pay to make a block ahead of a branch that may not be taken.
+        visible = [each for each in visible[-MAX_OPEN:] if self._lockstep or len(each.lanes) == 1]
         latest: dict[ir.Let, ir.Let] = {}  # Of each group, since the last branch.
         for statement in block:
-            if isinstance(statement, ir.Let) and statement.op == "draw":
+            if _is_draw(statement):
                 group = self._group_for(statement, visible)
                 self._followed.add(latest.get(group.first, statement))
                 self._followed.discard(statement)
@@ -216,30 +270,40 @@ class _Lowering:
                 self._gather(inner, [] if isinstance(statement, ir.For | ir.Loop) else visible)
 
     def _group_for(self, draw: ir.Let, visible: list[_Group]) -> _Group:
-        evolution = self._evolution
+        evolution, previous = self._evolution, None
         position = evolution.form(draw.args[-1])
-        for group in reversed(visible[-2 * WORDS :]):
+        for group in reversed(visible[-MAX_OPEN:]):
             if group.first.args[:-1] == draw.args[:-1]:
-                offset = evolution.bounds(
-                    difference(position, evolution.form(group.first.args[-1]))
-                )
+                first = evolution.form(group.first.args[-1])
+                offset = evolution.bounds(difference(position, first))
                 if offset and offset[0] >= 0 and offset[1] < group.room:
                     group.offsets[draw] = offset
                     return group
-        group = _Group(draw, evolution.residues(position, WORDS), {draw: (0, 0)})
+                if offset == (WORDS, WORDS) and group.reach == WORDS - 1:
+                    previous = group
+        group = _Group(draw, evolution.residues(position, WORDS), {draw: (0, 0)}, previous)
         self._groups.append(group)
         visible.append(group)
         return group
 
+    def _stretch_of(self, draw: _Draw) -> int:
+        """A loop may read several stretches of a stream side by side. They are numbered from 0."""
+        form = self._evolution.form(draw.position)
+        sources = (self._definitions[term] for term in form.terms if term in self._definitions)
+        loops = [(place, each.index) for place, each in sources if isinstance(each, ir.For)]
+        if not loops:
+            return 0
+        _, index = max(loops)
+        seen = self._stretches.setdefault((draw.identity, index), [])
+        for number, other in enumerate(seen):
+            apart = self._evolution.bounds(difference(form, other))
+            if apart and max(map(abs, apart)) < abs(form.terms[index]):
+                return number
+        seen.append(form)
+        return len(seen) - 1
+
     def _kept_for(self, draw: _Draw) -> _KeptBlock:
-        """A loop may read several stretches of a stream side by side, and each keeps its block."""
-        terms, stretch = self._evolution.form(draw.position).terms, 0
-        sources = [self._definitions[term] for term in terms if term in self._definitions]
-        if loops := [each for each in sources if isinstance(each[1], ir.For)]:
-            seen = self._stretches.setdefault((draw.identity, max(loops)[0]), [])
-            seen += [terms] * (terms not in seen)
-            stretch = seen.index(terms)
-        if (key := (draw.identity, stretch)) not in self._kept:
+        if (key := (draw.identity, self._stretch_of(draw))) not in self._kept:
             kept = self._kept[key] = _KeptBlock(draw.identity)
             # Whenever any of the identity is computed again, so is the last of it.
             sources = [self._definitions[x] for x in set(draw.identity) if x in self._definitions]
@@ -249,15 +313,19 @@ class _Lowering:
     def _lowered(self, group: _Group) -> dict[Statement, Code]:
         """The words come from the block that has the group's last, and from the one before it."""
         draw, out = _parts(group.first), Code()
-        kept, reach = self._kept_for(draw), max(high for _, high in group.offsets.values())
+        kept, reach = self._kept_for(draw), group.reach
         ends = sorted((lane + reach) % WORDS for lane in group.lanes)
         number, end = _place(out, draw.position, reach)
         counter = older_counter = _counter(out, draw.gaps, number)
         older: Words = [_word(0)] * WORDS
         if straddles := ends[0] < reach:
-            older_counter = _counter(out, draw.gaps, append(out, "sub", number, _word(1)))
-            older = kept.fetched(out, older_counter, append(out, "lt", end, _word(reach)))
+            if group.previous and group.previous.last_block:
+                older_counter, older = group.previous.last_block
+            else:
+                older_counter = _counter(out, draw.gaps, append(out, "sub", number, _word(1)))
+                older = kept.fetched(out, older_counter, append(out, "lt", end, _word(reach)))
         newer = kept.made(out, counter) if ends[-1] <= reach else kept.fetched(out, counter)
+        group.last_block = counter, newer
         words = _shifted(out, (older + newer)[WORDS - reach :], end, ends, reach + 1)
 
         changes: dict[Statement, Code] = {}

@@ -9,12 +9,14 @@ from __future__ import annotations
 import dataclasses
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.nodes import INT_MAX, ZERO, Operand, Statement
+from wgfuse.compiler.ir.nodes import INT_MAX, ZERO, Operand, Statement, i32
 from wgfuse.compiler.ir.ops import append, load
-from wgfuse.compiler.passes.analysis.evolution import Evolution
-from wgfuse.compiler.passes.analysis.indices import AffineIndex
+from wgfuse.compiler.passes.analysis.evolution import Evolution, difference
 from wgfuse.compiler.passes.analysis.invariants import Invariants
 from wgfuse.core.errors import OutOfBits
+
+MAX_RISE = 256  # A merged check may ask for 64 bits when a counter is so far short of needing them.
+MAX_COUNTERS = 8  # A check is compared with so many earlier ones.
 
 Code = list[Statement]
 
@@ -35,16 +37,10 @@ def substitute_inductions(kernel: ir.Kernel) -> bool:
 
 def _may_count(loop: ir.For) -> bool:
     """Whether it makes all its passes, and writes an integer variable."""
-    inside = list(ir.walk(loop.body))
-    labels = {each.label for each in inside if isinstance(each, ir.Block)}
-    return all(each.label in labels for each in inside if isinstance(each, ir.Exit)) and any(
-        isinstance(each, ir.Store) and each.value.type.signed and _is_variable(each.memory)
-        for each in inside
+    return not ir.escapes(loop.body) and any(
+        isinstance(each, ir.Local) and each.size is None and each.type.signed
+        for each in ir.written(loop.body)
     )
-
-
-def _is_variable(memory: ir.Memory) -> bool:
-    return isinstance(memory, ir.Local) and memory.size is None
 
 
 def _substituted(loop: ir.For) -> Code:
@@ -84,24 +80,58 @@ def _overflow_check(
 
     That one may come ahead of another fault, but it only has the kernel compiled with 64 bits.
     """
-    tests = {each.result: each for each in ir.walk(loop.body) if isinstance(each, ir.Let)}
-
-    def is_covered(check: ir.Check) -> bool:
-        match tests.get(check.failed) if isinstance(check.failed, ir.Value) else None:
-            case ir.Let(_, "lt", (ir.Const() as limit, x)) if x.type is ir.I32:
-                form: AffineIndex = evolution.form(x)
-                reach = form.constant + INT_MAX - limit.value
-                return form.terms == {head: 1} and 0 <= form.constant <= reach <= step
-        return False
-
-    checks = [each for each in ir.walk(loop.body) if isinstance(each, ir.Check)]
-    checks = [each for each in checks if each.site.exception is OutOfBits and is_covered(each)]
+    checks = []
+    for check, (x, limit) in _limit_checks(loop.body).items():
+        terms, offset = evolution.form(x)
+        if terms == {head: 1} and 0 <= offset <= offset + INT_MAX - limit <= step:
+            checks.append(check)
     if not checks:
         return []
     ir.splice(loop.body, {each: [] for each in checks})
     out = Code()
     passes = append(out, "max", loop.count, ZERO)
-    too_many = append(out, "lt", ir.const(ir.I32, INT_MAX // step), passes)
-    added = append(out, "mul", passes, ir.const(ir.I32, step))
+    too_many = append(out, "lt", i32(INT_MAX // step), passes)
+    added = append(out, "mul", passes, i32(step))
     failed = append(out, "or", too_many, append(out, "add_overflows", start, added))
     return [*out, ir.Check(failed, checks[0].site)]
+
+
+def _limit_checks(block: Code) -> dict[ir.Check, tuple[Operand, int]]:
+    """The checks that an integer has room in 32 bits to rise, with it and the most it may be."""
+    tests: dict[Operand, tuple[Operand, int]] = {}
+    found = {}
+    for statement in ir.walk(block):
+        match statement:
+            case ir.Let(result, "lt", (ir.Const() as limit, x)) if x.type is ir.I32:
+                tests[result] = x, limit.value
+            case ir.Check(failed, site, ()) if site.exception is OutOfBits and failed in tests:
+                found[statement] = tests[failed]
+    return found
+
+
+def merge_overflow_checks(kernel: ir.Kernel, evolution: Evolution) -> None:
+    """Where a counter rises several times in a row, the first check makes room for them all."""
+    checks = _limit_checks(kernel.body)
+    limits: dict[ir.Check, int] = {}  # Of those that stay.
+
+    def visit(block: Code, earlier: list[ir.Check]) -> None:
+        for statement in block:
+            if isinstance(statement, ir.Check) and statement in checks:
+                x, limit = checks[statement]
+                for first in earlier[-MAX_COUNTERS:]:
+                    rise = difference(evolution.form(x), evolution.form(checks[first][0]))
+                    bounds = evolution.bounds(rise)
+                    if bounds and bounds[0] >= 0 and limit - bounds[1] >= INT_MAX - MAX_RISE:
+                        limits[first] = min(limits[first], limit - bounds[1])
+                        break
+                else:
+                    limits[statement], earlier = limit, [*earlier, statement]
+            for inner in ir.blocks(statement):
+                visit(inner, earlier)
+
+    visit(kernel.body, [])
+    changes: dict[Statement, Code] = {check: [] for check in checks}
+    for check, limit in limits.items():
+        out = changes[check]
+        out.append(ir.Check(append(out, "lt", i32(limit), checks[check][0]), check.site))
+    ir.splice(kernel.body, changes)

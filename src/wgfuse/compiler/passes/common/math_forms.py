@@ -13,13 +13,19 @@ from typing import Any, NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import MODERATE_DIVISOR, SMALL_ANGLE, append, result_type
-from wgfuse.compiler.passes.analysis.float_bounds import float_bounds, may_hold
+from wgfuse.compiler.passes.analysis.float_bounds import (
+    float_bounds,
+    is_positive,
+    may_hold,
+    never_nan,
+)
 
 NATIVE_ANGLE = 7.0  # The sum of two wrapped angles.
 
 
-def choose_forms(kernel: ir.Kernel, fast_math: bool) -> None:
+def choose_forms(kernel: ir.Kernel, fast_math: bool, own_logarithm: bool = True) -> None:
     bounds = float_bounds(kernel)
+    numbers = never_nan(kernel, bounds)
     definitions = {each.result: each for each in ir.walk(kernel.body) if isinstance(each, ir.Let)}
 
     def magnitude(operand: ir.Operand) -> float:
@@ -31,6 +37,8 @@ def choose_forms(kernel: ir.Kernel, fast_math: bool) -> None:
                 return possible(inner, not holds)
             case ir.Let(_, "and" | "or" as op, parts):
                 return (all if holds == (op == "and") else any)(possible(x, holds) for x in parts)
+            case ir.Let(_, "isnan", (tested,)) if holds:
+                return tested not in numbers
             case ir.Let(_, op, args) if holds and args and args[0].type.floating:
                 return may_hold(op, *map(bounds, args))
         return True
@@ -47,6 +55,8 @@ def choose_forms(kernel: ir.Kernel, fast_math: bool) -> None:
                     ir.Let(pair, form, (angle,)),
                     ir.Let(result, "lane", (pair, ir.const(ir.I32, lane))),
                 ]
+            case ir.Let(_, "log", (x,)) if own_logarithm and x.type is ir.F32 and x in numbers:
+                statement.op = "log_positive" if is_positive(bounds(x)) else "log"
             case ir.Let(result, "div", (a, ir.Const() as b)) if _has_exact_reciprocal(b.value):
                 return [ir.Let(result, "mul", (a, ir.const(b.type, 1 / b.value)))]
             case ir.Let(result, "div" | "tanh") if result.type is ir.F64:

@@ -71,17 +71,27 @@ fn wg_exp(x: f32) -> f32 {
     return select(exp(x), x, wg_isnan(x));
 }
 
-// (e, ln m), where x = 2^e × m and m is within a factor of √2 of 1.
-fn wg_log_parts(x: f32) -> vec2f {
+// (e, ln m), where x = 2^e × m and m is within a factor of √2 of 1, for a normal x above zero.
+fn wg_positive_log_parts(x: f32) -> vec2f {
     let e = (bitcast<i32>(x) - 0x3f3504f3) >> 23;
     let m = bitcast<f32>(bitcast<i32>(x) - e * 0x800000);
     let s = wg_fence(m - 1.0) / (m + 1.0);
     let z = s * s;  // ln m = 2 atanh s.
     let ln_m = s * fma(z, fma(z, fma(z, fma(z, 2.0 / 9, 2.0 / 7), 2.0 / 5), 2.0 / 3), 2.0);
+    return vec2(f32(e), ln_m);
+}
+
+// The same, for any x.
+fn wg_log_parts(x: f32) -> vec2f {
     var special = select(x, wg_float(0x7fc00000u), x < 0.0);
     special = select(special, wg_float(0xff800000u), wg_lt(abs(x), 0x1p-126));
     let ordinary = wg_word(x) - 0x800000 < 0x7f000000;
-    return select(vec2(0.0, special), vec2(f32(e), ln_m), ordinary);
+    return select(vec2(0.0, special), wg_positive_log_parts(x), ordinary);
+}
+
+fn wg_log_positive(x: f32) -> f32 {
+    let parts = wg_positive_log_parts(x);
+    return fma(parts.x, 0.6931472, wg_fence(parts.y));
 }
 
 fn wg_log(x: f32) -> f32 {
