@@ -226,6 +226,9 @@ def each(
                     raise
                 del cx.frames[depth:]
                 cx.state, cx.trail = state, trail
+            # The scope of a closure that a pass made has values that are not defined out here.
+            for ref in [ref for ref in cx.state.heap if ref not in state.heap]:
+                del cx.state.heap[ref]
 
     nest(())
 

@@ -1,7 +1,7 @@
-"""`np.linalg`, for small matrices.
+"""`np.linalg`, with the algorithms for small matrices. `factorisations` has those for large.
 
-Every loop runs over a whole axis, and an `if` picks the triangle. No index depends on the data, as
-rows are exchanged by choosing between their elements. So a GPU gets straight-line code on
+Every loop here runs over a whole axis, and an `if` picks the triangle. No index depends on the
+data, as rows are exchanged by choosing between their elements. So a GPU gets straight-line code on
 registers, and the CPU gets short loops.
 """
 
@@ -15,6 +15,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from wgfuse.compiler.library.math import exact
+from wgfuse.compiler.library.numpy import factorisations
 from wgfuse.compiler.library.numpy.reductions import reduce, total
 from wgfuse.compiler.library.primitives import (
     as_array,
@@ -25,6 +26,7 @@ from wgfuse.compiler.library.primitives import (
     constant,
     expect,
     flag,
+    has_teams,
     kind,
     zero_for,
 )
@@ -106,6 +108,11 @@ def _for_stack(function: Any, stack: Any, shape: tuple[int, ...], *others: Any) 
     return result
 
 
+def _is_large(m: Any) -> bool:
+    """With no teams, the plain loops serve for longer: a CPU runs several rows in its vectors."""
+    return len(m) > (8 if has_teams() else 32)
+
+
 def _steps(count: int, rows: int) -> Any:
     """`range(count)`, which for a tiny matrix is a tuple, so that a loop over it is unrolled."""
     return tuple(range(count)) if rows <= _TINY and at_most(count, 2 * _TINY) else range(count)
@@ -146,11 +153,14 @@ def substitute(m: Any, n: int) -> Any:
 
 
 def _solved(a: Any, b: Any) -> Any:
-    m = np.concatenate((a, b), 1, dtype=float)
-    _eliminate(m)
+    if _is_large(a):
+        _, m = factorisations.eliminated(a, b)
+    else:
+        m = np.concatenate((a, b), 1, dtype=float)
+        _eliminate(m)
     if not np.all(np.diagonal(m)):
         raise LinAlgError("Singular matrix")
-    return substitute(m, len(a))
+    return factorisations.back_substituted(m) if _is_large(a) else substitute(m, len(a))
 
 
 @stands_in(np.linalg.solve)
@@ -174,6 +184,9 @@ def inv(a: Any) -> Any:
 
 
 def _pivots(m: Any) -> Any:
+    if _is_large(m):
+        sign, work = factorisations.eliminated(m, m[:, :0])
+        return sign, np.diagonal(work)
     work = np.array(m, float)
     return _eliminate(work), np.diagonal(work)
 
@@ -216,6 +229,8 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
         return _for_stack(lambda i: cholesky(m[i], upper=upper), m, (n, n))
     if flag(upper, "upper"):
         return cholesky(m.T).T.copy()
+    if _is_large(m):
+        return cast_like(factorisations.lower_factor(m), result_zero(m))
     lower = np.zeros((n, n))
     for i in _steps(n, n):
         for j in _steps(n, n):
