@@ -68,6 +68,10 @@ REDUCTIONS = [
     "for i in range(n):\n    c += row[i : i + 3] * A[i]\nc %= 5",
     "for i in range(n):\n    c[int(A[i]) % 3] += B[i]\nc %= 5",
     "for i in range(n):\n    m = int(A[i]) % 6\n    while m > 1:\n        m -= 2\n        j += m",
+    "counts = np.zeros(6, int)\nfor e in A:\n    counts[int(e) % 6] += 1\nB[:6] = counts",
+    "for a in range(3):\n    t = (A + a) % 4\n    c[a] = (t[1:] * t[:-1]).sum() % 7\n"
+    "    S += t.max()",
+    "for a in range(2):\n    F[a] = (F[a, ::-1] + np.cumsum(A)[a]) % 5",
     "S = max(A[i] - B[i] for i in range(n))",
     "A[:8] = np.bincount((B % 8).astype(int), minlength=8)[:8]",
     "for i in range(n):\n    if A[i] == 3:\n        k = i\n        break",

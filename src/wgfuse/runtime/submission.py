@@ -222,9 +222,12 @@ class NativeSubmitter:
         try:
             if steps or descriptor:
                 compute = raw.wgpuCommandEncoderBeginComputePass(encoder, descriptor or null)
-                for pipeline, group, width, height in steps:
-                    raw.wgpuComputePassEncoderSetPipeline(compute, pipeline._internal)
-                    raw.wgpuComputePassEncoderSetBindGroup(compute, 0, group._internal, 0, null)
+                last = None
+                for step in steps:
+                    if step is not last:
+                        pipeline, group, width, height = last = step
+                        raw.wgpuComputePassEncoderSetPipeline(compute, pipeline._internal)
+                        raw.wgpuComputePassEncoderSetBindGroup(compute, 0, group._internal, 0, null)
                     raw.wgpuComputePassEncoderDispatchWorkgroups(compute, width, height, 1)
                 raw.wgpuComputePassEncoderEnd(compute)
                 raw.wgpuComputePassEncoderRelease(compute)

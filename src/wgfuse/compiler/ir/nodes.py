@@ -141,6 +141,7 @@ class Shared:
     name: str = ""
     in_workgroup: bool = False  # Each workgroup has its own. Otherwise the row has one, in scratch.
     lasting: bool = True  # Whether what it holds may be needed after a pause.
+    atomic: bool = False  # A store adds to an element, and two such stores never race.
 
     @property
     def words(self) -> int:
@@ -378,6 +379,10 @@ class Kernel:
         return sum(array.words for array in self.row_scratch)
 
 
+def is_variable(memory: Memory) -> bool:
+    return isinstance(memory, Local) and memory.size is None
+
+
 def blocks(statement: Statement) -> tuple[list[Statement], ...]:
     """The blocks directly inside a statement."""
     if type(statement) not in _WITH_BLOCKS:
@@ -451,6 +456,14 @@ def escapes(block: list[Statement]) -> bool:
     inside = list(walk(block))
     own = {each.label for each in inside if isinstance(each, Block)}
     return any(isinstance(each, Exit) and each.label not in own for each in inside)
+
+
+def assign(block: list[Statement], array: Shared, index: Operand, value: Operand) -> None:
+    """Sets an element, even of an atomic array."""
+    if array.atomic:
+        old, change = Value(array.type), Value(array.type)
+        block += [Load(old, array, index), Let(change, "sub", (value, old))]
+    block.append(Store(array, index, change if array.atomic else value))
 
 
 def is_collective(statement: Statement) -> bool:

@@ -62,7 +62,7 @@ class Body:
     def workgroup_arrays(self) -> list[str]:
         """Their declarations, which go outside the function."""
         return [
-            f"var<workgroup> {self.name(array)}: array<{TYPES[array.type]}, {array.size}>;"
+            f"var<workgroup> {self.name(array)}: array<{_element(array)}, {array.size}>;"
             for array in self._kernel.shared
             if array.in_workgroup
         ]
@@ -156,6 +156,8 @@ class Body:
 
     def _load(self, load: ir.Load) -> Text:
         place, type = self._place(load.memory, load.index), load.result.type
+        if isinstance(load.memory, ir.Shared) and load.memory.atomic:
+            return Text(f"atomicLoad(&{place})")
         if not self._kernel.in_words(load.memory) or type is U32:
             return Text(place)
         return Text(f"bitcast<f32>({place})" if type is F32 else f"{type.value}({place})")
@@ -165,6 +167,9 @@ class Body:
         if isinstance(store.memory, ir.Buffer) and store.memory.limbs:
             operands = map(self._text, ir.operands(store))
             self._line(f"{WgslCall('wg_tally')(*operands).source};")
+            return
+        if isinstance(store.memory, ir.Shared) and store.memory.atomic:
+            self._line(f"atomicAdd(&{self._place(store.memory, store.index)}, {source});")
             return
         if self._kernel.in_words(store.memory) and value.type is not U32:
             if isinstance(value, ir.Const):
@@ -213,6 +218,10 @@ class Body:
             together = self._kernel.workgroup and ir.is_collective(loop)
             self._nested(loop.body, "" if together else "if wg_fault >= 0 { break; }")
         self._line("}")
+
+
+def _element(array: ir.Shared) -> str:
+    return f"atomic<{TYPES[array.type]}>" if array.atomic else TYPES[array.type]
 
 
 def _breaks(block: list[ir.Statement]) -> bool:

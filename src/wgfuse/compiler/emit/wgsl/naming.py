@@ -26,7 +26,7 @@ unorm unsafe unsized use using varying virtual volatile wgsl where with writeonl
 array atomic bool f16 f32 f64 i32 i64 u32 u64 ptr sampler vec2 vec3 vec4 vec2f vec2u vec4u
 abs arrayLength bitcast ceil clamp exp floor fma max min round select sqrt trunc status main Status
 subgroupShuffle subgroupShuffleXor read read_write storage uniform private function workgroup
-storageBarrier workgroupBarrier
+atomicAdd atomicLoad storageBarrier workgroupBarrier
 """
 
 RESERVED = frozenset(_WGSL.split())

@@ -64,6 +64,7 @@ class SharedArray:
 
     def __init__(self, array: ir.Shared) -> None:
         self._words = WordArray(np.full(array.words, junk(ir.U32), np.uint32))
+        self._atomic = array.atomic
         self._stored: dict[int, set[Visit]] = {}
         self._loaded: dict[int, set[Visit]] = {}
 
@@ -77,8 +78,11 @@ class SharedArray:
         return value
 
     def store(self, type: ir.Type, index: int, value: Any, visit: Visit) -> None:
+        if self._atomic:
+            value = ir.const(type, value + self._words.load(type, index)).value
         self._words.store(type, index, value)
-        self._touch(index * type.words, visit, self._stored, self._stored, self._loaded)
+        rivals = [self._loaded] if self._atomic else [self._loaded, self._stored]
+        self._touch(index * type.words, visit, self._stored, *rivals)
 
     def _touch(
         self, word: int, visit: Visit, log: dict[int, set[Visit]], *rivals: dict[int, set[Visit]]

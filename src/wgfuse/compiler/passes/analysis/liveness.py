@@ -95,3 +95,35 @@ def pieces_of(
         pieces.append(Piece(sought, code, flow_of(code).before(after, after_loop), after))
         after = pieces[-1].before
     return pieces[::-1]
+
+
+def needed_by(
+    body: list[ir.Statement], is_root: Callable[[ir.Statement], bool]
+) -> set[ir.Statement]:
+    """Some statements, and all in `body` that they depend on: their backward slice."""
+    parents: dict[ir.Statement, ir.Statement] = {}
+    sources: dict[object, list[ir.Statement]] = {}  # Of each value and each local.
+    pending: list[ir.Statement] = []
+    for statement in ir.walk(body):
+        for block in ir.blocks(statement):
+            parents.update(dict.fromkeys(block, statement))
+        match statement:
+            case ir.Let(result) | ir.Load(result):
+                sources[result] = [statement]
+            case ir.Store(ir.Local() as local):
+                sources.setdefault(local, []).append(statement)
+        if is_root(statement):
+            pending.append(statement)
+
+    live: set[ir.Statement] = set()
+    while pending:
+        statement = pending.pop()
+        if statement not in live:
+            live.add(statement)
+            for operand in ir.operands(statement):
+                pending += sources.pop(operand, ())
+            if isinstance(statement, ir.Load):
+                pending += sources.pop(statement.memory, ())
+            if statement in parents:
+                pending.append(parents[statement])
+    return live

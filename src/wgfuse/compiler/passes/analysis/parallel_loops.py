@@ -13,11 +13,11 @@ from typing import NamedTuple
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.dependence import Dependences
 from wgfuse.compiler.passes.analysis.indices import Indices
-from wgfuse.compiler.passes.analysis.liveness import Live, flow_of
+from wgfuse.compiler.passes.analysis.liveness import Live, flow_of, needed_by
 from wgfuse.compiler.passes.analysis.reductions import Tracer, Web
-from wgfuse.compiler.passes.common.dead_code import needed_by
 
 MAX_REDUCED_ARRAY = 256  # Each lane needs a copy of an array that all passes add to.
+MAX_COUNTED_ARRAY = 8192  # A workgroup can share one of integers.
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class ParallelLoops:
             elif isinstance(memory, ir.Local) and memory.size is None:
                 roots.append(memory)
             elif not self._is_divided(loop, accesses):
-                if not isinstance(memory, ir.Local) or (memory.size or 0) > MAX_REDUCED_ARRAY:
+                if not isinstance(memory, ir.Local) or (memory.size or 0) > _most(memory):
                     return Serial(memory)
                 roots.append(memory)
         webs = Tracer(loop, private).webs(roots) if roots else []
@@ -90,6 +90,10 @@ class ParallelLoops:
         if isinstance(memory, ir.Buffer) and (memory.limbs or memory.write_once):
             return True
         return loop.disjoint or self.dependences.independent(loop, accesses)
+
+
+def _most(array: ir.Local) -> int:
+    return MAX_COUNTED_ARRAY if array.type is ir.I32 else MAX_REDUCED_ARRAY
 
 
 def _with_scans(loop: ir.For, private: set[ir.Memory], webs: list[Web]) -> Parallel | Serial:

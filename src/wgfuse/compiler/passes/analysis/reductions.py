@@ -58,6 +58,21 @@ class Web:
     def values(self) -> set[ir.Operand]:
         return {each.result for each in self.statements if isinstance(each, ir.Let | ir.Load)}
 
+    def increments(self) -> dict[ir.Store, ir.Operand] | None:
+        """What each store adds, if all it ever does is `root[k] += term`."""
+        made = {it.result: it for it in self.statements if isinstance(it, ir.Let | ir.Load)}
+        found = {}
+        for store in (each for each in self.statements if isinstance(each, ir.Store)):
+            match made.get(store.value) if isinstance(store.value, ir.Value) else None:
+                case ir.Let(_, "add", args) if store.memory is self.root:
+                    held, term = sorted(args, key=lambda arg: arg not in self.carriers)
+                    if not (isinstance(held, ir.Value) and isinstance(made[held], ir.Load)):
+                        return None
+                    found[store] = term
+                case _:
+                    return None
+        return found
+
     def observers(self, statements: Sequence[ir.Statement]) -> list[ir.Statement]:
         """Those that use it for anything else than to update it."""
         own = self.statements.union(*(each.statements for each in self.payloads))

@@ -21,6 +21,10 @@ class TripCounts:
         """Unlike a guess, this is certain, and asks nothing of the arguments."""
         return self._costs.most(loop.count)
 
+    def largest(self, operand: ir.Operand) -> int:
+        """A certain bound on the size of an integer."""
+        return max(map(abs, self._costs.interval(operand) or ir.LIMITS[operand.type]))
+
     def __getitem__(self, loop: ir.For | ir.Loop) -> int:
         if isinstance(loop, ir.Loop):
             return BRIEF_PASSES if loop.brief else WHILE_PASSES

@@ -215,6 +215,9 @@ class _Simplifier:
         if isinstance(memory, ir.Buffer) and memory.limbs:
             self._out += [ir.Store(memory, index, value)] if value != ir.const(ir.U32, 0) else []
             return
+        if isinstance(memory, ir.Shared) and memory.atomic:
+            self._append(ir.Store(memory, index, value))
+            return
         if self._facts.get(self._slot(memory, index, value.type)) == value:
             return
         self._out.append(ir.Store(memory, index, value))

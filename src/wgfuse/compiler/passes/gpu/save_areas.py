@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Value, i32
 from wgfuse.compiler.ir.ops import LANES, append, load
@@ -66,26 +64,33 @@ class WorkgroupBackup:
 
     def __init__(self, kernel: ir.Kernel) -> None:
         self._kernel = kernel
+        groups = kernel.lanes // max(kernel.workgroup, 1)
         near = (array for array in kernel.shared if array.in_workgroup and array.lasting)
-        self._copies = {it: dataclasses.replace(it, in_workgroup=False) for it in near}
+        self._copies = {it: ir.Shared(it.type, it.size * groups, it.name) for it in near}
 
     def save(self, out: Code) -> None:
         if self._copies:
             out.append(ir.Barrier(tuple(self._copies)))
-            for array, copy in self._copies.items():
-                self._copy(out, array, copy)
+            for array in self._copies:
+                self._copy(out, array, back=False)
 
     def restore(self, out: Code, resuming: Operand) -> None:
         if self._copies:
             out.append(branch := ir.If(resuming, []))
-            for array, copy in self._copies.items():
-                self._copy(branch.then, copy, array)
+            for array in self._copies:
+                self._copy(branch.then, array, back=True)
             out.append(ir.Barrier(tuple(self._copies)))
 
-    def _copy(self, out: Code, source: ir.Shared, target: ir.Shared) -> None:
-        lanes = self._kernel.lanes
-        out.append(loop := ir.For(Value(I32, hint="turn"), i32(-(-source.size // lanes)), []))
-        body, lane = loop.body, append(loop.body, "and", self._kernel.thread, i32(lanes - 1))
-        index = append(body, "add", append(body, "mul", loop.index, i32(lanes)), lane)
-        body.append(branch := ir.If(append(body, "lt", index, i32(source.size)), []))
-        branch.then.append(ir.Store(target, index, load(branch.then, source, index)))
+    def _copy(self, out: Code, array: ir.Shared, back: bool) -> None:
+        kernel, copy, size = self._kernel, self._copies[array], i32(self._kernel.workgroup)
+        out.append(loop := ir.For(Value(I32, hint="turn"), i32(-(-array.size // size.value)), []))
+        body, lane = loop.body, append(loop.body, "and", kernel.thread, i32(kernel.lanes - 1))
+        index = append(body, "mul", loop.index, size)
+        index = append(body, "add", index, append(body, "umod", lane, size))
+        start = append(body, "mul", append(body, "udiv", lane, size), i32(array.size))
+        body.append(branch := ir.If(append(body, "lt", index, i32(array.size)), []))
+        code, place = branch.then, append(branch.then, "add", start, index)
+        if back:
+            ir.assign(code, array, index, load(code, copy, place))
+        else:
+            code.append(ir.Store(copy, place, load(code, array, index)))

@@ -6,6 +6,7 @@ with all the others. Every lane ends with the same bits, so the team stays in st
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Hashable, Sequence
 
@@ -22,13 +23,19 @@ Combine = Callable[[Code, Record, Record], Record]
 
 
 class Collectives:
-    def __init__(self, team: Team, subgroup: int, lane: Value, out: Code) -> None:
+    def __init__(self, team: Team, subgroup: int, lane: Operand, out: Code) -> None:
         self.apart: set[ir.Statement] = set()  # Those inside which lanes differ, and cannot wait.
         self.lane = lane
-        self._team, self._subgroup = team, subgroup
-        self._member = append(out, "and", lane, i32(team.workgroup - 1))
-        self._group = append(out, "udiv", lane, i32(team.workgroup))
+        self.size, self._subgroup = team, subgroup
+        self.member = append(out, "and", lane, i32(team.workgroup - 1))
+        self.group = append(out, "udiv", lane, i32(team.workgroup))
         self._cells: dict[Hashable, ir.Shared] = {}
+
+    def one_workgroup(self) -> Collectives:
+        """The same, for each workgroup as a team of its own."""
+        one = copy.copy(self)
+        one.size, one.lane = Team(self.size.workgroup, self.size.workgroup), self.member
+        return one
 
     def only(self, out: Code, condition: Operand, code: Code) -> None:
         """Has the lanes for which a condition holds run some code."""
@@ -47,30 +54,35 @@ class Collectives:
         elements: int,
         get: Callable[[Code, Operand], Record],
         put: Callable[[Code, Operand, Record], None],
+        uniform: bool,
     ) -> None:
-        """For each element, combines the records that `get` gives in all lanes, for `put`."""
+        """For each element, combines the records that `get` gives in all lanes, for `put`.
+
+        If they are `uniform`, each workgroup has just one, which all its lanes hold.
+        """
 
         def combine(code: Code, first: Record, second: Record) -> Record:
             return combine_all(code, folds, first, second)
 
-        groups, size = self._team.groups, self._team.workgroup
+        groups, size = self.size.groups, self.size.workgroup
         element, body = _loop(out, elements)
-        record = self._in_workgroup(body, combine, get(body, element), size)
+        record = get(body, element)
+        record = record if uniform else self._in_workgroup(body, combine, record, size)
         if groups > 1:
             cells = [ir.Shared(each.type, elements * groups, "partial") for each in record]
-            place = append(body, "add", append(body, "mul", element, i32(groups)), self._group)
-            self.only(body, append(body, "eq", self._member, ZERO), _stores(cells, place, record))
+            place = append(body, "add", append(body, "mul", element, i32(groups)), self.group)
+            self.only(body, append(body, "eq", self.member, ZERO), _stores(cells, place, record))
             element, body = _loop(out, elements)
             first, period = append(body, "mul", element, i32(groups)), min(groups, size)
-            place = append(body, "add", first, append(body, "and", self._member, i32(period - 1)))
+            place = append(body, "add", first, append(body, "and", self.member, i32(period - 1)))
             record = _folded(body, combine, cells, place, range(0, groups, period))
             record = self._in_workgroup(body, combine, record, period)
         put(body, element, record)
 
     def _in_workgroup(self, out: Code, combine: Combine, record: Record, count: int) -> Record:
         """The lanes hold `count` records, over and over."""
-        member, width = self._member, self._subgroup
-        cells = self._cells_for(record, self._team.workgroup // width)
+        member, width = self.member, self._subgroup
+        cells = self._cells_for(record, self.size.workgroup // width)
         if width == 1:
             self.only(out, append(out, "lt", member, i32(count)), _stores(cells, member, record))
             while count > FAN_IN:
@@ -81,11 +93,11 @@ class Collectives:
             return _folded(out, combine, cells, ZERO, range(count))
         while True:
             for step in (1 << bit for bit in range(min(width, count).bit_length() - 1)):
-                record = combine(out, record, [_shuffled(out, "swap", step, x) for x in record])
+                record = combine(out, record, [append(out, "swap", i32(step), x) for x in record])
             if count <= width:
                 if any(isinstance(each, ir.Check) for each in out):
                     out.append(ir.Tick())
-                return [_shuffled(out, "shuffle", 0, each) for each in record]
+                return [append(out, "shuffle", ZERO, each) for each in record]
             place = append(out, "udiv", member, i32(width))
             leads = append(out, "eq", append(out, "and", member, i32(width - 1)), ZERO)
             self.only(out, leads, _stores(cells, place, record))
@@ -110,7 +122,7 @@ class Collectives:
         Each level adds its parts in order, where the usual tree would not. So a running sum of
         floats that are not negative never falls, which a search of it relies on.
         """
-        offsets, span, team = [], 1, self._team
+        offsets, span, team = [], 1, self.size
         while span < team.lanes:
             within = span < team.workgroup
             count = min(SCAN_BLOCK, team.workgroup // span) if within else team.groups
@@ -118,7 +130,7 @@ class Collectives:
                 cell = self._cell((own.type, span), own.type, team.workgroup // span)
             else:
                 cell = ir.Shared(own.type, count, "partial")
-            part = append(out, "udiv", self._member if within else self.lane, i32(span))
+            part = append(out, "udiv", self.member if within else self.lane, i32(span))
             leads = append(out, "eq", append(out, "and", self.lane, i32(span - 1)), ZERO)
             self.only(out, leads, [ir.Store(cell, part, own)])
             span *= count
@@ -157,9 +169,3 @@ def _folded(
     places = (append(out, "add", first, i32(step)) for step in steps)
     records: list[Record] = [[load(out, cell, place) for cell in cells] for place in places]
     return functools.reduce(lambda a, b: combine(out, a, b), records)
-
-
-def _shuffled(out: Code, op: str, lane: int, value: Operand) -> Operand:
-    if value.type is not ir.BOOL:
-        return append(out, op, i32(lane), value)
-    return append(out, "lt", ZERO, append(out, op, i32(lane), append(out, "to_i32", value)))

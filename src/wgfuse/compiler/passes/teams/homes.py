@@ -1,27 +1,31 @@
-"""Decides where a team keeps each array: in registers, in its workgroup, or in scratch."""
+"""Decides where a team keeps each array: in registers, in its workgroup's memory, or in scratch."""
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
+from wgfuse.compiler.passes.analysis.reductions import Web
 from wgfuse.compiler.passes.teams.regions import (
     MAX_PADDING,
+    MAX_REPLICATED,
+    Division,
     Layout,
     Nest,
     Ownership,
     Team,
+    code_size,
     ownership,
 )
+from wgfuse.compiler.passes.teams.survey import Survey
+from wgfuse.core.tuning import Tuning
 
-MAX_REPLICATED = (
-    32  # Each lane has its own copy of an array this short, if all lanes fill it alike.
-)
 MAX_UNROLLED_PASSES = 32  # Of one lane. An array is in registers only if its loops are written out.
-MAX_UNROLLED_STATEMENTS = 2500
+MAX_UNROLLED_SIZE = 2500
 REGISTER_WORDS = 2**15  # A workgroup's, for arrays. That is half of all that it can have.
 LANE_WORDS = 96
 MAX_DOUBLED = 8  # For each lane, the words of a workgroup's memory that double buffers may add.
@@ -36,101 +40,178 @@ class Homes:
     shared: dict[ir.Memory, ir.Shared] = field(default_factory=dict)
     owners: dict[ir.Access, Ownership] = field(default_factory=dict)
     flips: dict[ir.Access, Nest] = field(default_factory=dict)  # See `_find_flips`.
+    # For each shared array, the accesses by other lanes than those which mostly store its elements.
+    foreign: dict[ir.Memory, set[ir.Access]] = field(default_factory=dict)
+    counted: set[Web] = field(default_factory=set)  # The reductions that use atomic additions.
+    scratch_words: int = 0  # Roughly, for each row.
 
 
 def find_homes(
     kernel: ir.Kernel,
     team: Team,
-    layouts: Mapping[Nest, Layout],
-    alone: list[ir.Statement],
+    division: Division,
     analysis: ParallelLoops,
-    times: Mapping[ir.Statement, float],
-    room: int,
-) -> Homes:
-    """`alone` has what only the first lane runs. `room` is the workgroup's memory, in words."""
-    homes = Homes()
-    places: dict[ir.Access, Nest | ir.Statement] = {}
-    own: set[ir.Access] = set()  # Those to what a lane has for itself during a nest.
-    for nest, layout in layouts.items():
-        private = nest.parallel.private.union(web.root for web in nest.parallel.webs)
+    survey: Survey,
+    tuning: Tuning,
+) -> Homes | None:
+    """None if a workgroup's memory is too small for what must be there."""
+    room = tuning.workgroup_words - _cell_words(team, max(tuning.lanes), division)
+    finder = _Finder(analysis, survey, room, min(LANE_WORDS, REGISTER_WORDS // team.workgroup))
+    for nest, inner in division.inner.items():
+        one, private = Team(team.workgroup, team.workgroup), nest.parallel.private
+        finder.place(nest.loops[0].body, one, inner, private)
+    if room < 0 or not all(array.in_workgroup for array in finder.homes.shared.values()):
+        return None
+    finder.place(kernel.body, team, division)
+    finder.double(team, division)
+    return finder.homes
+
+
+def _cell_words(team: Team, subgroup: int, division: Division) -> int:
+    """The most of a workgroup's memory that reductions, scans and broadcasts may take."""
+    parts = [division, *division.inner.values()]
+    nests = [nest.parallel for part in parts for nest in part.layouts]
+    published = (it for part in parts for each in part.alone for it in ir.written([each]))
+    words = 16 + sum(4 for it in published if isinstance(it, ir.Local) and it.size is None)
+    scanned = {web.root.type for nest in nests for web in nest.scans}
+    words += sum((team.workgroup + team.workgroup // 8 + 8) * type.words for type in scanned)
+    types = Counter(web.root.type for nest in nests for web in nest.webs)
+    cells = sum(min(count * type.words, CELL_WORDS) for type, count in types.items())
+    timed = any(it.update is None or it.payloads for nest in nests for it in nest.reductions)
+    return words + (cells + timed * CELL_WORDS // 2) * max(team.workgroup // subgroup, 4)
+
+
+class _Finder:
+    """`room` is what is left of the workgroup's memory, and `registers` of each lane's."""
+
+    def __init__(self, analysis: ParallelLoops, survey: Survey, room: int, registers: int) -> None:
+        self.homes = Homes()
+        self._analysis, self._survey = analysis, survey
+        self._room, self._registers = room, registers
+
+    def place(
+        self,
+        body: list[ir.Statement],
+        team: Team,
+        division: Division,
+        only: Collection[ir.Memory] | None = None,
+    ) -> None:
+        """The arrays with the most accesses to a word get the best places."""
+        homes, times = self.homes, self._survey.times
+        places: dict[ir.Access, Nest | ir.Statement] = {}
+        own: set[ir.Access] = set()  # Those to what a lane has for itself during a nest.
+        for nest, layout in division.layouts.items():
+            own |= self._survey_nest(nest, None if nest in division.inner else layout, team, only)
+            places |= dict.fromkeys(ir.accesses(nest.loops[0].body), nest)
+        places |= {access: each for each in division.alone for access in ir.accesses([each])}
+
+        arrays: dict[ir.Local, list[ir.Access]] = defaultdict(list)
+        for access in ir.accesses(body):
+            array = access.memory
+            wanted = only is None or array in only
+            if isinstance(array, ir.Local) and array.size and wanted and access not in own:
+                arrays[array].append(access)
+        traffic = Counter({it: sum(map(times.__getitem__, arrays[it])) / it.words for it in arrays})
+        reduced = {web.root for nest in division.layouts for web in nest.parallel.webs}
+        counted = {web.root for web in homes.counted}
+        passes = {it: _unrolled_passes(it, layout, team) for it, layout in division.layouts.items()}
+
+        for array, _ in traffic.most_common():
+            accesses, size = arrays[array], array.size or 0
+            where = {places.get(access) for access in accesses}
+            apart = any(isinstance(each, ir.Store) and each in places for each in accesses)
+            confined = len(where) == 1 and where <= set(division.alone)
+            if size <= MAX_REPLICATED and (confined or not apart) and array not in counted:
+                continue
+            unrolled = [passes[each] if isinstance(each, Nest) else 0 for each in where]
+            if array in reduced or not self._deal(array, accesses, unrolled):
+                near = team.groups == 1 and self._take(array.words)
+                homes.shared[array] = ir.Shared(array.type, size, array.name, in_workgroup=near)
+                homes.scratch_words += array.words
+                homes.foreign[array] = self._foreign(accesses)
+
+    def _foreign(self, accesses: list[ir.Access]) -> set[ir.Access]:
+        owners, times = self.homes.owners, self._survey.times
+        main = owners.get(max(accesses, key=lambda it: (isinstance(it, ir.Store), times[it])))
+        keys = {access: owners[access].key for access in accesses if access in owners}
+        return {it for it in accesses if not main or keys.get(it) != main.key}
+
+    def _survey_nest(
+        self, nest: Nest, layout: Layout | None, team: Team, only: Collection[ir.Memory] | None
+    ) -> set[ir.Access]:
+        """Notes who owns each element, and returns the accesses to the lanes' own locals."""
+        homes, parallel = self.homes, nest.parallel
+        for web in parallel.reductions if layout else ():
+            wanted = only is None or web.root in only
+            if wanted and self._survey.can_count(web, nest) and self._take(web.root.words):
+                homes.counted.add(web)
+        private = parallel.private.union(web.root for web in parallel.webs)
+        counted = {web.root for web in homes.counted}
+        words = sum(it.words for it in private - counted if isinstance(it, ir.Local))
+        homes.scratch_words += words * (team.lanes if layout else team.groups)
+        own = set()
         for access in ir.accesses(nest.loops[0].body):
-            places[access] = nest
             if access.memory in private:
                 own.add(access)
-            elif getattr(access.memory, "size", 1) and (
-                found := ownership(access, nest, layout, analysis)
-            ):
-                homes.owners[access] = found
-    places |= {access: statement for statement in alone for access in ir.accesses([statement])}
+            elif layout and not ir.is_variable(access.memory):
+                found = ownership(access, nest, layout, self._analysis)
+                homes.owners |= {access: found} if found else {}
+        return own
 
-    arrays: dict[ir.Local, list[ir.Access]] = defaultdict(list)
-    for access in ir.accesses(kernel.body):
-        if isinstance(access.memory, ir.Local) and access.memory.size and access not in own:
-            arrays[access.memory].append(access)
-    traffic = Counter({it: sum(map(times.__getitem__, arrays[it])) / it.words for it in arrays})
-    registers = min(LANE_WORDS, REGISTER_WORDS // team.workgroup)
-    reduced = {web.root for nest in layouts for web in nest.parallel.webs}
-    unrolled = {nest: _unrolled_passes(nest, it, team) for nest, it in layouts.items()}
+    def _take(self, words: int) -> bool:
+        fits = words <= self._room
+        self._room -= fits * 4 * math.ceil(words / 4)
+        return fits
 
-    for array, _ in traffic.most_common():
-        accesses, size = arrays[array], array.size or 0
-        where = {places.get(access) for access in accesses}
-        apart = any(isinstance(each, ir.Store) and each in places for each in accesses)
-        confined = len(where) == 1 and where <= set(alone)
-        if size <= MAX_REPLICATED and (confined or not apart):
-            continue
-        keys = {homes.owners[each].key if each in homes.owners else None for each in accesses}
-        passes = [unrolled[each] if isinstance(each, Nest) else None for each in where]
-        if len(keys) == 1 and None not in keys and all(passes) and array not in reduced:
-            elements = max(filter(None, passes)) * homes.owners[accesses[0]].size
-            if elements * array.type.words <= registers:
-                registers -= elements * array.type.words
-                homes.dealt[array] = elements
-                continue
-        near = team.groups == 1 and array.words <= room
-        room -= near * (array.words + array.words % 4)
-        homes.shared[array] = ir.Shared(array.type, size, array.name, in_workgroup=near)
+    def _deal(self, array: ir.Local, accesses: list[ir.Access], passes: list[int]) -> bool:
+        """Puts it in registers, if each element has one owner throughout, and they have room."""
+        owners = [self.homes.owners.get(access) for access in accesses]
+        if not owners[0] or len({each and each.key for each in owners}) > 1 or not all(passes):
+            return False
+        elements = max(passes) * owners[0].size
+        if elements * array.type.words > self._registers:
+            return False
+        self._registers -= elements * array.type.words
+        self.homes.dealt[array] = elements
+        return True
 
-    flips = _find_flips(layouts, homes, times)
-    doubled = [homes.shared[array] for array in dict.fromkeys(store.memory for store in flips)]
-    more = sum(array.words for array in doubled if array.in_workgroup)
-    if more <= min(room, MAX_DOUBLED * team.lanes):
-        homes.flips = flips
-        for twice in doubled:
-            twice.size *= 2
-    return homes
+    def double(self, team: Team, division: Division) -> None:
+        flips, homes = self._find_flips(division), self.homes
+        doubled = [homes.shared[array] for array in dict.fromkeys(it.memory for it in flips)]
+        more = sum(array.words for array in doubled if array.in_workgroup)
+        if more <= min(self._room, MAX_DOUBLED * team.lanes):
+            homes.flips = flips
+            for array in doubled:
+                homes.scratch_words += array.words
+                array.size *= 2
 
+    def _find_flips(self, division: Division) -> dict[ir.Access, Nest]:
+        """The stores that should fill the spare half of a double buffer, which then takes over.
 
-def _find_flips(
-    layouts: Mapping[Nest, Layout], homes: Homes, times: Mapping[ir.Statement, float]
-) -> dict[ir.Access, Nest]:
-    """The stores that should fill the spare half of a double buffer, which then becomes the array.
-
-    A step of a stencil reads a field, and then replaces it. With one buffer, lanes would have to
-    wait for each other in between.
-    """
-    flips: dict[ir.Access, Nest] = {}
-    read: set[ir.Memory] = set()  # By lanes that do not own the element, with no barrier since.
-    for nest, layout in layouts.items():
-        accesses, plain = ir.accesses(nest.loops[0].body), (layout.chunk, 1, 0)
-        own = {it for it in accesses if it in homes.owners and homes.owners[it].key == plain}
-        for array in read & ir.written(nest.loops[0].body):
-            *loads, store = (each for each in accesses if each.memory is array)
-            simple = all(isinstance(each, ir.Load) and each in own for each in loads)
-            whole = homes.shared[array].size <= MAX_PADDING * (layout.slots or 0)
-            always = store in own and store in nest.loops[-1].body and not nest.parallel.scans
-            if simple and whole and always and times[nest.loops[0]] > 1:
-                flips[store] = nest
-        read |= {it.memory for it in accesses if it.memory in homes.shared and it not in own}
-        read = set() if nest.parallel.webs else read - ir.written(nest.loops[0].body)
-    return flips
+        A step of a stencil reads a field, and then replaces it. With one buffer, lanes would have
+        to wait for each other in between.
+        """
+        homes, flips = self.homes, dict[ir.Access, Nest]()
+        read: set[ir.Memory] = set()  # By lanes that do not own the element, with no barrier since.
+        for nest, layout in division.layouts.items():
+            body, plain = nest.loops[0].body, (layout.chunk, 1, 0)
+            accesses = ir.accesses(body)
+            own = {it for it in accesses if it in homes.owners and homes.owners[it].key == plain}
+            for array in dict.fromkeys(it.memory for it in accesses if it.memory in read):
+                *loads, store = (each for each in accesses if each.memory is array)
+                simple = all(isinstance(each, ir.Load) and each in own for each in loads)
+                whole = homes.shared[array].size <= MAX_PADDING * (layout.slots or 0)
+                always = isinstance(store, ir.Store) and store in nest.loops[-1].body
+                repeats = self._survey.times[nest.loops[0]] > 1 and not nest.parallel.scans
+                if simple and whole and always and repeats and store in own:
+                    flips[store] = nest
+            read |= {it.memory for it in accesses if it.memory in homes.shared and it not in own}
+            read = set() if nest.parallel.webs else read - ir.written(body)
+        return flips
 
 
-def _unrolled_passes(nest: Nest, layout: Layout, team: Team) -> int | None:
-    """Those of each lane, if they are few enough to write out."""
-    turns = layout.turns(team.lanes)
-    if not turns or not layout.chunk:
-        return None
-    passes, size = turns * layout.chunk, sum(1 for _ in ir.walk(nest.loops[0].body))
-    fits = passes <= MAX_UNROLLED_PASSES and (passes - 1) * size <= MAX_UNROLLED_STATEMENTS
-    return passes if fits else None
+def _unrolled_passes(nest: Nest, layout: Layout, team: Team) -> int:
+    """Those of each lane, or zero if they are too many to write out."""
+    passes = (layout.turns(team.lanes) or 0) * (layout.chunk or 0)
+    growth = (passes - 1) * code_size(nest.loops[0].body)
+    return passes if passes <= MAX_UNROLLED_PASSES and growth <= MAX_UNROLLED_SIZE else 0

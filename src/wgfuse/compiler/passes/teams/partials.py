@@ -60,23 +60,33 @@ class Partial:
             out.append(ir.Store(self.variables[-1], ZERO, NEVER))
 
     @staticmethod
-    def reduce(out: Code, batch: Sequence[Partial], team: Collectives, access: Accessor) -> None:
+    def reduce(
+        out: Code,
+        batch: Sequence[Partial],
+        team: Collectives,
+        access: Accessor,
+        uniform: bool = False,
+    ) -> None:
         """Leaves the results in the variables that the loop used to update."""
         size = batch[0].fold.web.root.size
 
         def get(code: Code, element: Operand) -> Record:
             variables = (variable for each in batch for variable in each.variables)
-            return [load(code, variable, element if size else ZERO) for variable in variables]
+            record = (load(code, variable, element if size else ZERO) for variable in variables)
+            # NVIDIA's driver gets an `and` of shuffled booleans wrong.
+            return [append(code, "to_i32", it) if it.type is ir.BOOL else it for it in record]
 
         def put(code: Code, element: Operand, record: Record) -> None:
             for fold in (each.fold for each in batch):
                 own, record = record[: len(fold.types)], record[len(fold.types) :]
+                pairs = zip(own, fold.types, strict=True)
+                own = [append(code, "lt", ZERO, x) if type is ir.BOOL else x for x, type in pairs]
                 if fold.identity:
                     own = fold.combine(code, [_loaded(code, access, fold.web.root, element)], own)
                 for root, value in zip(fold.roots, own, strict=False):
                     access(code, ir.Store(root, element if size else ZERO, value))
 
-        team.reduce(out, [each.fold for each in batch], size or 1, get, put)
+        team.reduce(out, [each.fold for each in batch], size or 1, get, put, uniform)
 
     def settle(self, out: Code, team: Collectives, turns: Code) -> None:
         """For a scan, once each lane has its own total. The passes then see the true values."""

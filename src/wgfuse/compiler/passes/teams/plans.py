@@ -8,15 +8,16 @@ from dataclasses import dataclass, field
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
-from wgfuse.compiler.passes.teams.costs import Estimator, Survey
-from wgfuse.compiler.passes.teams.homes import CELL_WORDS, Homes, find_homes
-from wgfuse.compiler.passes.teams.regions import Layout, Nest, Team, lay_out, nests_at
+from wgfuse.compiler.passes.teams.costs import Estimator
+from wgfuse.compiler.passes.teams.homes import Homes, find_homes
+from wgfuse.compiler.passes.teams.regions import Division, Nest, Team, can_nest, lay_out, nests_at
 from wgfuse.compiler.passes.teams.subgroup_plans import SubgroupPlan, plan_subgroup
+from wgfuse.compiler.passes.teams.survey import Survey
 from wgfuse.core.tuning import Tuning
 
 FEWEST_PASSES = 48  # Unless some nest makes so many, a subgroup is team enough.
-MARGIN = 0.7  # Workgroups must take no more than this share of the time of a smaller team.
-GRID_WORKGROUP = 256  # The size of each, if a row has many.
+MARGIN = 0.8  # Workgroups must take no more than this share of the time of a smaller team.
+GRID_WORKGROUPS = 64, 256  # The sizes that are tried, if a row has many.
 MAX_DEPTH = 12  # Teams add levels of their own, for which a deeper kernel may have no room.
 MAX_ROW_WORDS = 2**25  # Of scratch. WebGPU's default limit on a buffer.
 
@@ -25,8 +26,7 @@ MAX_ROW_WORDS = 2**25  # Of scratch. WebGPU's default limit on a buffer.
 class WorkgroupPlan:
     team: Team
     analysis: ParallelLoops
-    layouts: dict[Nest, Layout]
-    alone: list[ir.Statement]  # What only the first lane runs.
+    division: Division
     homes: Homes
     cycles: float
 
@@ -34,12 +34,13 @@ class WorkgroupPlan:
 @dataclass
 class _Choice:
     cycles: float = 0
-    nests: list[Nest] = field(default_factory=list)
+    # Each nest, with the choice inside it if its passes go to whole workgroups.
+    nests: dict[Nest, _Choice | None] = field(default_factory=dict)
     alone: list[ir.Statement] = field(default_factory=list)
 
     def add(self, other: _Choice) -> None:
         self.cycles += other.cycles
-        self.nests += other.nests
+        self.nests |= other.nests
         self.alone += other.alone
 
 
@@ -87,42 +88,48 @@ class _Planner:
 
     def cycles_of(self, plan: SubgroupPlan) -> float:
         estimator = Estimator(self._survey, self._tuning, self._rows, Team(plan.lanes, 0))
-        nests = [Nest((loop,), found.parallel) for loop, found in plan.loops.items()]
-        return self._cycles(estimator, nests, [])
+        nests = (Nest((loop,), found.parallel) for loop, found in plan.loops.items())
+        choice = _Choice(nests=dict.fromkeys(nests))
+        return estimator.start + self._cycles(self._kernel.body, choice, estimator)
 
     def plans(self) -> Iterator[WorkgroupPlan]:
         tuning, sizes = self._tuning, self._tuning.workgroups
         teams = [Team(size, size) for size in sizes] if 1 in tuning.groups else []
-        size = min(GRID_WORKGROUP, max(sizes))
-        grids = (Team(size * groups, size) for groups in tuning.groups if groups > 1)
-        teams += [each for each in grids if each.lanes * self._rows <= tuning.threads or not teams]
+        for size in [each for each in sizes if each in GRID_WORKGROUPS] or sizes[-1:]:
+            grids = (Team(size * groups, size) for groups in tuning.groups if groups > 1)
+            teams += [it for it in grids if it.lanes * self._rows <= tuning.threads or not teams]
         for team in teams:
-            choice = self._choose(self._kernel.body, team, self._estimator(team))
-            passes = (nest.passes(self._survey.trips) for nest in choice.nests)
-            if max(passes, default=0) >= FEWEST_PASSES and (plan := self._plan(team, choice)):
+            estimator = Estimator(self._survey, tuning, self._rows, team)
+            choice = self._choose(self._kernel.body, estimator)
+            if self._longest(choice) >= FEWEST_PASSES and (plan := self._plan(team, choice)):
                 yield plan
 
-    def _estimator(self, team: Team, homes: Homes | None = None) -> Estimator:
-        return Estimator(self._survey, self._tuning, self._rows, team, homes)
+    def _longest(self, choice: _Choice) -> int:
+        trips, inner = self._survey.trips, filter(None, choice.nests.values())
+        return max([0, *(nest.passes(trips) for nest in choice.nests), *map(self._longest, inner)])
 
     def _plan(self, team: Team, choice: _Choice) -> WorkgroupPlan | None:
-        kernel, tuning = self._kernel, self._tuning
-        layouts = lay_out(choice.nests, team.lanes, self._analysis)
-        room = tuning.workgroup_words - cell_words(team, max(tuning.lanes), choice)
-        homes = find_homes(
-            kernel, team, layouts, choice.alone, self._analysis, self._survey.times, room
-        )
-        private = {it for nest in choice.nests for it in nest.parallel.private}
-        words = sum(it.words for it in homes.shared.values())
-        words += team.lanes * sum(it.words for it in private if isinstance(it, ir.Local))
-        if room < 0 or words > max(MAX_ROW_WORDS, sum(it.words for it in self._survey.arrays)):
+        survey, division = self._survey, self._division(team, choice)
+        homes = find_homes(self._kernel, team, division, self._analysis, survey, self._tuning)
+        allowed = max(MAX_ROW_WORDS, sum(array.words for array in survey.arrays))
+        if homes is None or homes.scratch_words > allowed:
             return None
-        cycles = self._cycles(self._estimator(team, homes), choice.nests, choice.alone)
-        return WorkgroupPlan(team, self._analysis, layouts, choice.alone, homes, cycles)
+        estimator = Estimator(survey, self._tuning, self._rows, team, homes)
+        cycles = estimator.start + self._cycles(self._kernel.body, choice, estimator)
+        return WorkgroupPlan(team, self._analysis, division, homes, cycles)
 
-    def _cycles(self, estimator: Estimator, nests: list[Nest], alone: list[ir.Statement]) -> float:
-        apart: dict[ir.Statement, float] = {it.loops[0]: estimator.nest(it) for it in nests}
-        apart |= {each: estimator.alone(each) for each in alone}
+    def _division(self, team: Team, choice: _Choice) -> Division:
+        one = Team(team.workgroup, team.workgroup)
+        inner = {nest: self._division(one, it) for nest, it in choice.nests.items() if it}
+        layouts = lay_out(list(choice.nests), team.lanes, self._analysis, whole_passes=inner)
+        return Division(layouts, choice.alone, inner)
+
+    def _cycles(self, block: list[ir.Statement], choice: _Choice, estimator: Estimator) -> float:
+        apart: dict[ir.Statement, float] = {each: estimator.alone(each) for each in choice.alone}
+        for nest, inner in choice.nests.items():
+            if inner:
+                inside = self._cycles(nest.loops[-1].body, inner, estimator.one_workgroup(nest))
+            apart[nest.loops[0]] = estimator.spread(nest, inside) if inner else estimator.nest(nest)
 
         def total(block: list[ir.Statement]) -> float:
             cycles = 0.0
@@ -135,39 +142,35 @@ class _Planner:
                     cycles += sum(map(total, ir.blocks(statement)))
             return cycles
 
-        return estimator.start + total(self._kernel.body)
+        return total(block)
 
-    def _choose(self, block: list[ir.Statement], team: Team, estimator: Estimator) -> _Choice:
+    def _choose(self, block: list[ir.Statement], estimator: Estimator) -> _Choice:
         """Takes the quickest way to run each statement, from the innermost out."""
         whole = _Choice()
         for statement in block:
-            if not ir.blocks(statement):
+            if ir.blocks(statement):
+                whole.add(min(self._options(statement, estimator), key=lambda it: it.cycles))
+            else:
                 whole.cycles += estimator.together(statement)
-                continue
-            options = [inside := _Choice()]
-            for inner in ir.blocks(statement):
-                inside.add(self._choose(inner, team, estimator))
-            loops = any(isinstance(each, ir.For | ir.Loop) for each in ir.walk([statement]))
-            if loops and not ir.escapes([statement]):
-                options.append(_Choice(estimator.alone(statement), alone=[statement]))
-            if isinstance(statement, ir.For):
-                nests = self._nests.get(statement) or self._short_nests(statement, estimator)
-                options += [_Choice(estimator.nest(nest), [nest]) for nest in nests]
-            whole.add(min(options, key=lambda option: option.cycles))
         return whole
 
-    def _short_nests(self, loop: ir.For, estimator: Estimator) -> list[Nest]:
+    def _options(self, statement: ir.Statement, estimator: Estimator) -> Iterator[_Choice]:
+        inside = _Choice()
+        for inner in ir.blocks(statement):
+            inside.add(self._choose(inner, estimator))
+        yield inside
+        loops = any(isinstance(each, ir.For | ir.Loop) for each in ir.walk([statement]))
+        if loops and not ir.escapes([statement]):
+            yield _Choice(estimator.alone(statement), alone=[statement])
+        nests = self._nests_at(statement, estimator) if isinstance(statement, ir.For) else []
+        yield from (_Choice(estimator.nest(nest), {nest: None}) for nest in nests)
+        if nests and estimator.team.groups > 1 and can_nest(nest := nests[-1]):
+            choice = self._choose(nest.loops[-1].body, estimator.one_workgroup(nest))
+            if choice.nests:
+                yield _Choice(estimator.spread(nest, choice.cycles), {nest: choice})
+
+    def _nests_at(self, loop: ir.For, estimator: Estimator) -> list[Nest]:
         """A short loop is worth dividing only if it stores to an array that the team shares."""
         if loop not in self._nests and any(map(estimator.stores_shared, ir.walk(loop.body))):
             self._nests[loop] = list(nests_at(loop, self._analysis, self._survey.trips))
         return self._nests.get(loop, [])
-
-
-def cell_words(team: Team, subgroup: int, choice: _Choice) -> int:
-    """The most of a workgroup's memory that reductions, scans and broadcasts may take."""
-    webs = [web for nest in choice.nests for web in nest.parallel.webs]
-    scans = {web.root.type for nest in choice.nests for web in nest.parallel.scans}
-    published = (it for each in choice.alone for it in ir.written([each]))
-    words = 16 + sum(4 for it in published if isinstance(it, ir.Local) and it.size is None)
-    words += sum(2 * team.workgroup * type.words for type in scans)
-    return words + bool(webs) * CELL_WORDS * max(team.workgroup // subgroup, 4)

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.ops import COSTLY
 from wgfuse.compiler.passes.analysis.indices import AffineIndex
 from wgfuse.compiler.passes.analysis.parallel_loops import Parallel, ParallelLoops
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
+from wgfuse.core.errors import OutOfBits
 
+SIZES = {**dict.fromkeys(COSTLY, 20), "philox": 120, "draw": 60}
+MAX_REPLICATED = (
+    32  # Each lane has its own copy of an array this short, if all lanes fill it alike.
+)
 DRAWING_CHUNK = 4  # A block of random words serves so many passes, which one lane should then make.
 MAX_JAMMED = 16
 JAM_BUDGET = 800  # Statements.
@@ -118,7 +124,17 @@ class Ownership(NamedTuple):
     within: AffineIndex
 
 
-def lay_out(nests: list[Nest], lanes: int, analysis: ParallelLoops) -> dict[Nest, Layout]:
+class Division(NamedTuple):
+    """How a team runs some code. All that is not named here, all lanes run together."""
+
+    layouts: dict[Nest, Layout]
+    alone: list[ir.Statement]  # What only the first lane runs.
+    inner: dict[Nest, Division]  # For a nest whose passes go to whole workgroups: how each is run.
+
+
+def lay_out(
+    nests: list[Nest], lanes: int, analysis: ParallelLoops, whole_passes: Container[Nest]
+) -> dict[Nest, Layout]:
     """Where it can, a slot is the index of the element that its pass stores.
 
     Loops over an array's interior and over all of it then give each element to the same lane. Nests
@@ -146,8 +162,9 @@ def lay_out(nests: list[Nest], lanes: int, analysis: ParallelLoops) -> dict[Nest
         if best.slots is not None and best.slots <= lanes:
             best = best._replace(chunk=1)
         for nest in alike:
-            layouts[nest] = _blocked(plain, lanes) if nest.parallel.scans else best
-    return layouts
+            own = plain._replace(chunk=1) if nest in whole_passes else best
+            layouts[nest] = _blocked(plain, lanes) if nest.parallel.scans else own
+    return {nest: layouts[nest] for nest in nests}
 
 
 def _layout(nest: Nest, strides: tuple[int, ...], offset: int, chunk: int) -> Layout:
@@ -165,6 +182,25 @@ def _blocked(layout: Layout, lanes: int) -> Layout:
     return layout._replace(chunk=layout.slots and -(-layout.slots // lanes) | 1)
 
 
+def code_size(block: list[ir.Statement]) -> int:
+    """In statements, once a driver has written out every call."""
+    return sum(SIZES.get(it.op, 1) if isinstance(it, ir.Let) else 1 for it in ir.walk(block))
+
+
+def can_nest(nest: Nest) -> bool:
+    """Whether each pass may go to a whole workgroup.
+
+    Workgroups' clocks then differ, so they could not tell which of two kinds of fault came first.
+    """
+    checks = (each for each in ir.walk(nest.loops[0].body) if isinstance(each, ir.Check))
+    sites = {site for check in checks for site in check.sites if site.exception is not OutOfBits}
+    plain = all(
+        web.update and not web.payloads and (web.root.size or 0) <= MAX_REPLICATED
+        for web in nest.parallel.reductions
+    )
+    return plain and len(sites) <= 1 and not nest.parallel.scans
+
+
 def can_jam(nest: Nest, layout: Layout, lanes: int) -> bool:
     """Whether a lane's passes should run their inner loops as one, as in a product of matrices."""
     body, turns = nest.loops[-1].body, layout.turns(lanes)
@@ -173,7 +209,7 @@ def can_jam(nest: Nest, layout: Layout, lanes: int) -> bool:
     statements = list(ir.walk(body))
     plain = not any(isinstance(each, ir.Check | ir.Loop) for each in statements)
     inner = any(isinstance(each, ir.For) for each in body)
-    return plain and inner and 1 < turns <= MAX_JAMMED and turns * len(statements) <= JAM_BUDGET
+    return plain and inner and 1 < turns <= MAX_JAMMED and turns * code_size(body) <= JAM_BUDGET
 
 
 def _draws(nest: Nest) -> bool:

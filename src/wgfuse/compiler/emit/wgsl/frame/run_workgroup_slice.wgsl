@@ -1,5 +1,5 @@
     if wg_leads {
-        wg_verdict = wg_place_for(wg_first, wg_admitted == wg_resuming);
+        wg_verdict = wg_place_for(wg_first);
     }
     let place = workgroupUniformLoad(&wg_verdict);
     if place >= 0 {
@@ -9,8 +9,8 @@
             wg_clock = i32(scratch[wg_count + wg_thread]);
         }
         $function(i32(wg_thread));
-        wg_note_slice(wg_first, wg_thread, place != 0);
+        wg_note_slice(wg_first, wg_thread);
     }
-    if wg_leads {
-        wg_end_workgroup_slice(wg_first, place, wg_admitted == wg_resuming);
+    if wg_leads && place != wg_kept_out {
+        wg_end_workgroup_slice(wg_first, place);
     }

@@ -4,9 +4,9 @@ const wg_none = 0x7fffffff;
 const wg_forgiven = 2;  // The site of a fault that ends its row quietly.
 
 // What `wg_admit` decides.
-const wg_kept_out = 0;
-const wg_starting = 1;
-const wg_resuming = 2;
+const wg_kept_out = -1;
+const wg_starting = 0;
+const wg_resuming = 1;
 
 var<workgroup> wg_offers: atomic<i32>;
 var<workgroup> wg_verdict: i32;

@@ -18,10 +18,5 @@ fn main(
     wg_leads = wg_local == 0;
     if wg_leads {
         atomicStore(&wg_offers, wg_none);
-        wg_verdict = wg_admit(wg_first);
-    }
-    let wg_admitted = workgroupUniformLoad(&wg_verdict);
-    if wg_admitted == wg_kept_out {
-        return;
     }
 $run}

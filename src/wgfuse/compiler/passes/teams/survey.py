@@ -1,0 +1,66 @@
+"""What a kernel does, and how often, whatever its team."""
+
+from __future__ import annotations
+
+import math
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.ops import COSTLY
+from wgfuse.compiler.passes.analysis.indices import MEMORY, Indices
+from wgfuse.compiler.passes.analysis.long_loops import weight
+from wgfuse.compiler.passes.analysis.reductions import Web
+from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
+from wgfuse.compiler.passes.teams.regions import Nest
+
+# In plain instructions.
+OPERATIONS = {**dict.fromkeys(COSTLY, 12), "div": 8, "mod": 8, "sqrt": 4, "philox": 60, "draw": 20}
+INTEGER = 0.3  # Most are parts of indices, which the driver folds into others.
+
+
+class Survey:
+    def __init__(self, kernel: ir.Kernel, indices: Indices, trips: TripCounts) -> None:
+        self.kernel, self.indices, self.trips = kernel, indices, trips
+        self.times: dict[ir.Statement, float] = {}
+        self.operations: dict[ir.Statement, float] = {}  # In all its runs, with what is inside it.
+        self._visit(kernel.body, 1.0)
+        memories = {each.memory for each in ir.accesses(kernel.body)}
+        self.arrays = [it for it in memories if isinstance(it, ir.Local) and it.size]
+
+    def _visit(self, block: list[ir.Statement], times: float) -> float:
+        for statement in block:
+            self.times[statement], own, inside = times, 0.0, times
+            match statement:
+                case ir.Let(result, op):
+                    own = OPERATIONS.get(op, INTEGER if result.type is ir.I32 else 1)
+                    slower = weight(self.kernel, statement)
+                    own = max(own, slower) if slower > 1 else own
+                case ir.For() | ir.Loop():
+                    own, inside = self.trips[statement], times * self.trips[statement]
+                case ir.If() | ir.Check():
+                    own = 1
+            inner = sum(self._visit(each, inside) for each in ir.blocks(statement))
+            self.operations[statement] = own * times + inner
+        return sum(map(self.operations.__getitem__, block))
+
+    def elements_read(self, load: ir.Access) -> float:
+        moves = self.indices.moves_with(load.index)
+        counters = (self.indices.loops.get(each) for each in moves)
+        return math.inf if MEMORY in moves else math.prod(self.trips[it] for it in counters if it)
+
+    def can_count(self, web: Web, nest: Nest) -> bool:
+        """Whether atomic additions can make a reduction. They cannot tell of an overflow."""
+        increments = web.increments()
+        if not increments or not web.root.size or web.root.type is not ir.I32:
+            return False
+        most = sum(
+            self.trips.largest(term) * self._most_runs(nest.loops[0], store)
+            for store, term in increments.items()
+        )
+        return not web.overflow or most <= ir.INT_MAX
+
+    def _most_runs(self, around: ir.Statement, store: ir.Store) -> float:
+        inner = (it for block in ir.blocks(around) for it in block if store in ir.walk([it]))
+        runs = self._most_runs(next(inner), store) if around is not store else 1
+        if isinstance(around, ir.Loop):
+            return math.inf
+        return runs * self.trips.most(around) if isinstance(around, ir.For) else runs
