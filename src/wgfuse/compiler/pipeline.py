@@ -33,6 +33,7 @@ from wgfuse.compiler.inputs import Group, Input, Origin, Static, Word, walk
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.passes.analysis import code_size
+from wgfuse.compiler.passes.analysis.obstacles import Parallelism, find_parallelism
 from wgfuse.compiler.routines import routine_of, routines_for
 from wgfuse.compiler.targets import GpuTarget, Target
 from wgfuse.core.errors import CompileError, NegativePower, OutOfBits
@@ -73,6 +74,7 @@ class CompileOptions(NamedTuple):
     forgiving: bool = False  # A thread that raises just ends.
     default_capacity: int = DEFAULT_CAPACITY  # For a list or an array whose length has no bound.
     decisions: frozenset[Hashable] = frozenset()  # To start with, such as `WIDE_INTEGERS`.
+    explained: bool = False  # Whether to find the compilation's `parallelism`.
 
 
 class Request(NamedTuple):
@@ -113,6 +115,7 @@ class Compilation:
     magnitudes: Mapping[Word, int]  # Those of the arguments by which its team was chosen.
     changed: frozenset[Origin]  # The arguments that a row changes its own copy of.
     inlined: tuple[weakref.ref[FunctionType], ...]
+    parallelism: Parallelism
 
     @property
     def functions(self) -> list[FunctionType]:
@@ -278,6 +281,8 @@ def _compile(
     closes_tick = request.options.closes_tick
     kernel = ir.Kernel(request.name, thread, threads_at, body, constants, closes_tick)
     kernel = replace(kernel, magnitude=magnitude)
+    kernel = target.simplify(kernel)
+    parallelism = find_parallelism(kernel) if request.options.explained else Parallelism()
     kernel = target.optimise(kernel, request.options.fast_math, request.options.forgiving)
     _check_depth(cx, target, kernel.body)
     _check_size(cx, target, kernel)
@@ -307,6 +312,7 @@ def _compile(
         magnitudes,
         changed,
         tuple(map(weakref.ref, cx.functions)),
+        parallelism,
     )
 
 

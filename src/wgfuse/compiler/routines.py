@@ -47,7 +47,8 @@ def routine_of(
         assert isinstance(number, Number)
         cx.store(_RESULTS, scalars.operand(cx, number, FLOAT64), ir.const(ir.I32, place))
     kernel = ir.Kernel("", ir.Value(ir.I32), (_GIVEN, 0), body, cx.host.constants(), False)
-    kernel = kind(Tuning(float64=True, strict=False)).optimise(kernel, tables=False)
+    target = kind(Tuning(workgroups=(), float64=True, strict=False))
+    kernel = target.optimise(target.simplify(kernel, tables=False))
     if type is ir.F32:
         fence_floats(kernel)
     return _without_buffers(kernel, arity, type)

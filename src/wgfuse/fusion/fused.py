@@ -16,6 +16,7 @@ from wgfuse.core.program import Program
 from wgfuse.fusion import shortcuts
 from wgfuse.fusion.agreement import Agreement
 from wgfuse.fusion.checking import check
+from wgfuse.fusion.explaining import explain
 from wgfuse.fusion.mapping import Axes, Function, MapCall
 from wgfuse.fusion.progress import watching
 from wgfuse.fusion.sharding import map_on_cluster
@@ -209,6 +210,38 @@ class Fused(Generic[P, R]):
         options = self._options(kwargs, dtype=dtype, rows=rows, rtol=rtol, atol=atol)
         function = self._in(options.pop("dtype", None))
         return check(function, (batch, *shared), kwargs, in_axes, device, **options)
+
+    def explain(
+        self,
+        batch: Any,
+        /,
+        *shared: Any,
+        in_axes: Axes = None,
+        device: DeviceChoice = None,
+        dtype: Any = NOT_GIVEN,
+        **kwargs: Any,
+    ) -> str:
+        """Compiles the function as `map` would, and says in words how it would run.
+
+        It names the device and the precision, how many threads share each row, and the lines that
+        prevent more sharing. No row is run.
+
+        Args:
+            batch: The rows, as for `map`. Their number matters, and so do the sizes of arrays.
+            *shared: Further arguments, as for `map`.
+            in_axes: Which positional arguments are split into rows, as for `map`.
+            device: Where it would run, as for `map`.
+            dtype: The precision, as for `map`.
+            **kwargs: Keyword arguments for the function.
+
+        Returns:
+            A few sentences, to print.
+
+        Raises:
+            CompileError: The function does something that a kernel cannot do as Python would.
+        """
+        function = self._in(self._options(kwargs, dtype=dtype).get("dtype"))
+        return explain(function, MapCall(function, (batch, *shared), kwargs, in_axes), device)
 
     def wgsl(
         self,

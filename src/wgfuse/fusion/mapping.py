@@ -243,6 +243,25 @@ class MapCall:
     def value_of(self, word: inputs.Word) -> object:
         return self.rows if word is _THREADS else self.arguments.value_of(word)
 
+    def rehearse(self, choice: DeviceChoice) -> tuple[Device, Compilation]:
+        """The device and the kernel that `run` would start with, and that kernel's parallelism."""
+        self._request = self._request._replace(
+            options=self._request.options._replace(explained=True)
+        )
+        device, _, compiled = self._start(choice, frozenset())
+        return device, compiled
+
+    def _start(
+        self, choice: DeviceChoice, decisions: frozenset[Hashable]
+    ) -> tuple[Device, Target, Compilation]:
+        home = self.arguments.device  # Unless told otherwise, the work goes to its data.
+        device = home if home and choice is None else select(choice)
+        target = target_of(device, self.rows)
+        compiled = self.compile(target, DEFAULT_CAPACITY, decisions)
+        if compiled.float64 and (best := self._for_float64(choice, device, compiled)) is not device:
+            return self._start(best, decisions)
+        return device, target, compiled
+
     def program(self) -> Program:
         """The whole call, for any GPU, with its arguments inside. It must have no residents."""
         compiled, rows = self.compile(decisions=frozenset([WIDE_INTEGERS])), self.rows
@@ -285,12 +304,7 @@ class MapCall:
 
         It starts with small capacities and 32-bit integers, and compiles again if a row needs more.
         """
-        home = self.arguments.device  # Unless told otherwise, the work goes to its data.
-        device = home if home and choice is None else select(choice)
-        target = target_of(device, self.rows)
-        compiled = self.compile(target, DEFAULT_CAPACITY, decisions)
-        if compiled.float64 and (best := self._for_float64(choice, device, compiled)) is not device:
-            return self.try_rows(best, rows, watcher, repeats, decisions)
+        device, target, compiled = self._start(choice, decisions)
         capacity = parts.first_capacity(device, compiled, len(rows))
         if capacity != DEFAULT_CAPACITY:
             compiled = self.compile(target, capacity, decisions)

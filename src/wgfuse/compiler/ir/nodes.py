@@ -239,6 +239,10 @@ class For:
     location: Location | None = None
     disjoint: bool = False  # The library vouches that no pass touches an element that another sets.
     unroll: bool = False  # The next `simplify` is to write it out.
+    # On a CPU, so many passes run at once in the lanes of its vectors, or its cores share them if
+    # it `forks`.
+    width: int = 1
+    forks: bool = False
 
 
 @dataclass(eq=False, slots=True)

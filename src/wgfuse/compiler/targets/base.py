@@ -33,7 +33,7 @@ FUSION_ROUNDS = 3
 
 @dataclass(frozen=True)
 class Target(ABC):
-    """A kernel goes through `optimise`, `lower` and `emit`, in that order.
+    """A kernel goes through `simplify`, `optimise`, `lower` and `emit`, in that order.
 
     Equal targets give equal code, so a target can be part of a cache's key.
     """
@@ -69,14 +69,8 @@ class Target(ABC):
     def retuned(self, **changes: Any) -> Target:
         return type(self)(self.tuning._replace(**changes))
 
-    def optimise(
-        self,
-        kernel: ir.Kernel,
-        fast_math: bool = False,
-        forgiving: bool = False,
-        tables: bool = True,
-    ) -> ir.Kernel:
-        """The result has no blocks and no exits. With `tables`, it may have more constants."""
+    def simplify(self, kernel: ir.Kernel, tables: bool = True) -> ir.Kernel:
+        """All that comes before a row is shared. With `tables`, it may add constants."""
         passes = PassManager(kernel)
         passes.run(dataclasses.replace, float64_cost=self.float64_cost)
         passes.run(remove_dead_code)
@@ -96,6 +90,13 @@ class Target(ABC):
         if passes.run(unroll_short_loops):
             passes.tidy()
         self._fuse(passes, keep_parallel=True)
+        return passes.kernel
+
+    def optimise(
+        self, kernel: ir.Kernel, fast_math: bool = False, forgiving: bool = False
+    ) -> ir.Kernel:
+        """The result has no blocks and no exits."""
+        passes = PassManager(kernel)
         if self._share_rows(passes, forgiving):
             passes.tidy()
         if passes.kernel.lanes == 1 or passes.kernel.workgroup:
