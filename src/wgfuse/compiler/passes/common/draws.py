@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeGuard
 
@@ -26,6 +26,7 @@ from wgfuse.compiler.passes.analysis import code_size
 from wgfuse.compiler.passes.analysis.evolution import Evolution, difference
 from wgfuse.compiler.passes.analysis.indices import AffineIndex
 from wgfuse.compiler.passes.analysis.invariants import PINNED, Invariants
+from wgfuse.compiler.passes.analysis.ranges import Interval
 from wgfuse.compiler.passes.common.induction import merge_overflow_checks
 from wgfuse.compiler.passes.common.simplify import simplify
 from wgfuse.core.philox import WORDS
@@ -134,9 +135,9 @@ def _unrolled(loop: ir.For | ir.Loop, times: int) -> Code:
         if turn:
             body.append(ir.If(append(body, "le", loop.count, index), [ir.Exit(label)]))
         body += copied(loop.body, {loop.index: index})
-    # Unsigned, the sum cannot overflow.
+    places = times.bit_length() - 1  # This divides, rounding up. Unsigned, the sum cannot overflow.
     count = append(out, "to_u32", append(out, "max", loop.count, ZERO))
-    count = append(out, "shr", append(out, "add", count, _word(times - 1)), _word(times // 2))
+    count = append(out, "shr", append(out, "add", count, _word(times - 1)), _word(places))
     whole = replace(loop, index=outer, count=append(out, "to_i32", count), body=body)
     return [*out, ir.Block([whole], label)]
 
@@ -215,7 +216,7 @@ class _Group:
 
     first: ir.Let
     lanes: range  # Where in its block the first may be.
-    offsets: dict[ir.Let, tuple[int, int]]  # The least and the most that each is past the first.
+    offsets: dict[ir.Let, Interval]  # The least and the most that each is past the first.
     previous: _Group | None  # One that is sure to have made the block of the word before the first.
     last_block: tuple[Operand, Words] | None = None  # With its counter, once it has been lowered.
 
@@ -241,6 +242,7 @@ class _Lowering:
             match statement:
                 case ir.Let(value) | ir.Load(value) | ir.For(value):
                     self._definitions[value] = place, statement
+        # Where each kept block is emptied: at the start, or where its stream's identity is made.
         self._resets: dict[Statement | None, Code] = {}
 
     def run(self) -> None:
@@ -261,28 +263,35 @@ class _Lowering:
         latest: dict[ir.Let, ir.Let] = {}  # Of each group, since the last branch.
         for statement in block:
             if _is_draw(statement):
-                group = self._group_for(statement, visible)
-                self._followed.add(latest.get(group.first, statement))
-                self._followed.discard(statement)
+                group = self._joined(statement, visible) or self._opened(statement, visible)
+                if group.first in latest:
+                    self._followed.add(latest[group.first])
                 latest[group.first] = statement
             for inner in ir.blocks(statement):
                 latest = {}
                 self._gather(inner, [] if isinstance(statement, ir.For | ir.Loop) else visible)
 
-    def _group_for(self, draw: ir.Let, visible: list[_Group]) -> _Group:
-        evolution, previous = self._evolution, None
-        position = evolution.form(draw.args[-1])
+    def _offsets(self, draw: ir.Let, visible: list[_Group]) -> Iterator[tuple[_Group, Interval]]:
+        """How far a draw is past the start of each recent group of its stream, if that is known."""
+        form = self._evolution.form
         for group in reversed(visible[-MAX_OPEN:]):
             if group.first.args[:-1] == draw.args[:-1]:
-                first = evolution.form(group.first.args[-1])
-                offset = evolution.bounds(difference(position, first))
-                if offset and offset[0] >= 0 and offset[1] < group.room:
-                    group.offsets[draw] = offset
-                    return group
-                if offset == (WORDS, WORDS) and group.reach == WORDS - 1:
-                    previous = group
-        group = _Group(draw, evolution.residues(position, WORDS), {draw: (0, 0)}, previous)
-        self._groups.append(group)
+                apart = difference(form(draw.args[-1]), form(group.first.args[-1]))
+                if offset := self._evolution.bounds(apart):
+                    yield group, offset
+
+    def _joined(self, draw: ir.Let, visible: list[_Group]) -> _Group | None:
+        for group, (low, high) in self._offsets(draw, visible):
+            if low >= 0 and high < group.room:
+                group.offsets[draw] = low, high
+                return group
+        return None
+
+    def _opened(self, draw: ir.Let, visible: list[_Group]) -> _Group:
+        before = (each for each, offset in self._offsets(draw, visible) if offset == (WORDS, WORDS))
+        previous = next((each for each in before if each.reach == WORDS - 1), None)
+        lanes = self._evolution.residues(self._evolution.form(draw.args[-1]), WORDS)
+        self._groups.append(group := _Group(draw, lanes, {draw: (0, 0)}, previous))
         visible.append(group)
         return group
 
@@ -339,7 +348,7 @@ class _Lowering:
             for other in range(low + 1, high + 1):
                 is_other = append(code, "eq", offset, _word(other))
                 word = append(code, "select", is_other, words[other], word)
-            code.append(ir.Let(each.result, "or", (word, _word(0))))
+            code.append(ir.Let(each.result, "or", (word, _word(0))))  # The IR has no plain copy.
             if each not in self._followed:  # The next group will want the block that has this word.
                 behind: Operand = ir.FALSE
                 if straddles:
