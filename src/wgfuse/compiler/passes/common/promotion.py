@@ -73,7 +73,7 @@ def _hoisted_checks(loop: AnyLoop, invariants: Invariants) -> Code:
 
 
 @dataclass
-class _Window:
+class _ElementWindow:
     """Neighbouring elements, from `start` on, and each access to them with its offset."""
 
     array: ir.Local
@@ -134,7 +134,7 @@ class _Survey:
         # Outer ones come first.
         self._counters = {each.index: each for each in ir.walk([loop]) if isinstance(each, ir.For)}
 
-    def windows(self) -> list[_Window]:
+    def windows(self) -> list[_ElementWindow]:
         accesses: dict[ir.Local, list[ir.Access]] = defaultdict(list)
         for access in ir.accesses(self._loop.body):
             array = access.memory
@@ -167,7 +167,7 @@ class _Survey:
             form = form.plus(self._indices.linear(same).times(factor))
         return form
 
-    def _windows_of(self, array: ir.Local, accesses: list[ir.Access]) -> list[_Window]:
+    def _windows_of(self, array: ir.Local, accesses: list[ir.Access]) -> list[_ElementWindow]:
         forms = {access: self._form(access.index) for access in accesses}
         spans: dict[frozenset[tuple[ir.Value, int]], list[tuple[int, int, ir.Access]]] = {}
         for access, (terms, constant) in forms.items():
@@ -182,13 +182,13 @@ class _Survey:
                 and span[1] - span[0] < MAX_NEIGHBOURS
             ):
                 spans.setdefault(frozenset(fixed.items()), []).append((*span, access))
-        windows: list[_Window] = []
+        windows: list[_ElementWindow] = []
         for some in spans.values():
             fixed = {k: v for k, v in forms[some[0][2]].terms.items() if self._invariants.has(k)}
             end = -math.inf
             for low, high, access in sorted(some, key=lambda each: each[0]):
                 if low > end:
-                    windows.append(_Window(array, AffineIndex(fixed, low), 0, {}))
+                    windows.append(_ElementWindow(array, AffineIndex(fixed, low), 0, {}))
                 window, end = windows[-1], max(end, high)
                 window.size = int(end) - window.start.constant + 1
                 window.offsets[access] = difference(forms[access], window.start)
@@ -200,13 +200,13 @@ class _Survey:
                 window.dirty = ir.Local(ir.BOOL, None, "dirty")
         return [each for each in windows if self._pays(each) and self._is_alone(each, forms)]
 
-    def _pays(self, window: _Window) -> bool:
+    def _pays(self, window: _ElementWindow) -> bool:
         """To copy the whole of a small array would gain nothing."""
         return window.size == 1 or (
             window.size <= MAX_NEIGHBOURS and (window.array.size or 0) > SMALL_ARRAY
         )
 
-    def _is_alone(self, window: _Window, forms: dict[ir.Access, AffineIndex]) -> bool:
+    def _is_alone(self, window: _ElementWindow, forms: dict[ir.Access, AffineIndex]) -> bool:
         """Whether no other access can reach it, leaving out loads if it is only read itself."""
         written = window.is_written
         return all(
