@@ -58,9 +58,9 @@ def measure(cases, contestants, results, options):
     if device is None:
         sys.exit("There is no GPU. Run `wgfuse devices`, or use `--cpu`.")
     os.environ["WGFUSE_DEVICE"] = str(device)
-    if not options.cpu:  # Many processes share the host and the GPU.
-        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", JAX_PLATFORMS="cuda")
-        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    # Idle threads that spin would take the cores from those that work.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
+    os.environ.update(JAX_PLATFORMS="cuda", XLA_PYTHON_CLIENT_PREALLOCATE="false")
     workers.preload(["suite.running", "suite.catalogue", *["jax"] * ("JAX" in contestants)])
     options.out.parent.mkdir(parents=True, exist_ok=True)
     results.begin(describe(device, options.cpu, "tiny" in options.rows))

@@ -120,8 +120,10 @@ def test_float32_results_do_not_pass_for_float64_ones(monkeypatch):
 
 @pytest.mark.parametrize("name", catalogue.PROGRAMS)
 def test_each_everyday_program_gives_cpythons_results(name):
-    program = catalogue.PROGRAMS[name]
-    assert wgfuse.fuse(program.function).check(*program.arguments("tiny"), device="cpu", rtol=1e-10)
+    case = catalogue.Case(name, "tiny", "float64")
+    found = wgfuse.fuse(case.program.function).map(*case.arguments(), device="cpu")
+    expected = checks.in_cpython(case)
+    np.testing.assert_allclose(checks.compared(found)[expected.lines], expected.results, rtol=1e-10)
 
 
 def judge_of(name):

@@ -195,7 +195,8 @@ def gravity(rng, rows, stars, steps):
     return np.linspace(0.1, 0.3, rows), rng.standard_normal((stars, 3)), masses, steps
 
 
-@inputs(few=(8, 16), many=(2**14, 5), tiny=(3, 2))
+# Adding 8 million terms one by one in float32, as the program says, loses 0.6% of their sum.
+@inputs(few=(8, 16), many=(2**14, 5), tiny=(3, 2), tolerance=0.01)
 def lennard_jones(rng, rows, side):
     lattice = 1.15 * np.indices((side, side, side)).reshape(3, -1).T
     return (lattice + rng.uniform(-0.05, 0.05, (rows, side**3, 3)),)

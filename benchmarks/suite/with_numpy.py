@@ -1,6 +1,7 @@
 """NumPy. A program in array style runs as it stands, row by row. Those here replace plain loops.
 
-Each takes the whole batch. The programs that make their own arrays make them in float64.
+Each takes the whole batch. It all runs on one core. Where a program that runs as it stands makes a
+new array, that is in float64 whatever the inputs are.
 """
 
 import math
