@@ -48,8 +48,8 @@ def total(
     accurate: bool = False,
 ) -> Scalar:
     """The sum of `term(indices)`: in order, or if `accurate`, as exact as NumPy's pairwise sum."""
-    count = arrays.size(cx, shape)
-    long = accurate and type.floating and not (isinstance(count, int) and count <= ir.SHORT_SUM)
+    terms = arrays.size(cx, shape)
+    long = accurate and type.floating and not (isinstance(terms, int) and terms <= ir.SHORT_SUM)
     # Adding to -0.0 changes nothing, so the first addition can go. Adding to 0.0 can.
     occupied = all(isinstance(length, int) and length > 0 for length in shape)
     zero = scalars.cast(cx, -0.0 if occupied and not long else 0.0, type)
@@ -58,6 +58,15 @@ def total(
         return [arithmetic.binary(cx, "add", so_far, term(at))]
 
     return fold(cx, shape, [zero], step, compensated=long)[0]
+
+
+def count(cx: Context, shape: Sequence[Int], holds: Callable[..., Scalar]) -> Scalar:
+    """How often `holds(indices)`. Unlike a sum, it cannot overflow."""
+
+    def step(at: arrays.Indices, so_far: Number) -> list[Scalar]:
+        return [scalars.address(cx, "add", so_far, scalars.to_int(cx, holds(at)))]
+
+    return fold(cx, shape, [0], step)[0]
 
 
 def matmul(cx: Context, left: object, right: object) -> Scalar | Array:

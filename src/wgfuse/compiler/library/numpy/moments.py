@@ -111,7 +111,8 @@ def _nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 @stands_in(np.nanvar)
 def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
     def whole(part: Any) -> Any:
-        mean, freedom = np.nanmean(part), _freedom(count_numbers(part), ddof)
+        count = int(count_numbers(part))
+        mean, freedom = total(lambda x: _or(x, 0.0), part) / count, _freedom(count, ddof)
         squares = total(lambda x: np.where(np.isnan(x), 0.0, (x - mean) ** 2), part)
         return np.where(freedom > 0, squares / freedom, math.nan)
 

@@ -66,6 +66,8 @@ def total(cx: Context, function: object, *values: Array) -> Scalar:
     shape, samples = values[0].shape, list[Scalar]()
     with cx.inside([]):  # Only to learn the type. A term that is certain to raise has none.
         arrays.each(cx, [Number(ir.ZERO)], lambda _: samples.append(term((0,) * len(shape))))
+    if list(map(type_of, samples)) == [BOOL]:
+        return folds.count(cx, shape, term)
     floats = [type for type in map(type_of, samples) if type.floating]
     return folds.total(cx, shape, floats[0] if floats else INT64, term, accurate=True)
 
@@ -98,7 +100,10 @@ def _sum(
 ) -> object:
     def whole(cx: Context, part: Array) -> Scalar:
         type = _accumulator(cx, part, dtype)
-        result = folds.total(cx, part.shape, type, _terms(cx, part, type), accurate=True)
+        if part.storage.type is BOOL and type is INT64:
+            result = folds.count(cx, part.shape, _terms(cx, part, BOOL))
+        else:
+            result = folds.total(cx, part.shape, type, _terms(cx, part, type), accurate=True)
         if initial is None:
             return result
         return arithmetic.binary(cx, "add", result, scalars.cast(cx, as_number(cx, initial), type))

@@ -145,7 +145,7 @@ class Series(Labelled):
     # Missing values
 
     def ffill(self) -> Series:
-        return self.like(windows.running(self.values_, lambda _, new: new, fills=True))
+        return self.like(windows.filled_forwards(self.values_))
 
     def dropna(self) -> Any:
         return self[self.notna()]
@@ -237,17 +237,17 @@ class Series(Labelled):
 
     @_with_axis
     def cumsum(self) -> Series:
-        return self.like(windows.running(accumulating(self.values_), operator.add))
+        return self.like(windows.running(accumulating(self.values_), np.add, -0.0))
 
     @_with_axis
     def cumprod(self) -> Series:
-        return self.like(windows.running(accumulating(self.values_), operator.mul))
+        return self.like(windows.running(accumulating(self.values_), np.multiply, 1.0))
 
     def cummax(self) -> Series:
-        return self.like(windows.running(self.values_, np.maximum))
+        return self.like(windows.running(self.values_, np.maximum, -np.inf))
 
     def cummin(self) -> Series:
-        return self.like(windows.running(self.values_, np.minimum))
+        return self.like(windows.running(self.values_, np.minimum, np.inf))
 
     def shift(self, periods: int = 1, fill_value: Any = None) -> Series:
         return self.like(windows.shifted(self.values_, periods, fill_value))

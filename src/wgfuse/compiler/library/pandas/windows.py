@@ -6,26 +6,47 @@ All skip NaN, and windows skip infinities too.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wgfuse.compiler.intrinsics import Surrogate
-from wgfuse.compiler.library.primitives import at_most, blank, expect, kind, zero_for
-
-SHORT_WINDOW = 6  # To add up each window of this length costs no more than to keep partial totals.
+from wgfuse.compiler.library.pandas import pyramids
+from wgfuse.compiler.library.pandas.pyramids import TILE, Summary
+from wgfuse.compiler.library.primitives import (
+    at,
+    at_most,
+    blank,
+    expect,
+    generate,
+    has_teams,
+    is_known,
+    kind,
+    put,
+    side_by_side,
+    zero_for,
+)
 
 _HINT = "Write it as a loop over slices of `.to_numpy()`."
+
+# Counts of this type need no checks for overflow.
+_NONE: Any = np.int32(0)
+_ONE = np.int32(1)
 
 
 def placed(values: Any, first: int, size: int, fill: Any = np.nan) -> Any:
     """`size` elements: `values` from place `first` on, as far as they fit, and `fill` elsewhere."""
-    result = np.full(size, fill)
-    for i in range(max(first, 0), min(first + len(values), size)):
-        result[i] = values[i - first]
-    return result
+    filler = np.full(1, fill)[0]
+    start = np.int32(min(max(first, -len(values)), size))
+
+    def element(i: int) -> Any:
+        place = np.int32(i) - start
+        inside = (place >= 0) & (place < len(values))
+        return at(values, place).astype(filler.dtype) if inside else filler
+
+    return generate((size,), element)
 
 
 def shifted(values: Any, periods: int, fill: Any) -> Any:
@@ -39,85 +60,108 @@ def shifted(values: Any, periods: int, fill: Any) -> Any:
     return placed(values, periods, len(values), np.where(True, fill, zero_for(values)))
 
 
-def running(values: Any, step: Callable[[Any, Any], Any], fills: bool = False) -> Any:
-    """A NaN stays as it is or, with `fills`, takes the value so far."""
-    result = values.astype(int) if kind(values) == "b" else values.copy()
-    last = -1
-    for i in range(len(result)):
-        if not np.isnan(result[i]):
-            if last >= 0:
-                result[i] = step(result[last], result[i])
-            last = i
-        elif fills and last >= 0:
-            result[i] = result[last]
+def running(values: Any, ufunc: Any, neutral: float) -> Any:
+    """`ufunc.accumulate`, in which a NaN counts as `neutral` but stays as it is."""
+    if kind(values) != "f":
+        return ufunc.accumulate(values.astype(int) if kind(values) == "b" else values)
+    gaps = np.isnan(values)
+    return np.where(gaps, values, ufunc.accumulate(np.where(gaps, neutral, values)))
+
+
+def filled_forwards(values: Any) -> Any:
+    if kind(values) != "f":
+        return values.astype(int) if kind(values) == "b" else values.copy()
+    result, latest = blank(values.shape, values), _NONE
+    for i, value in enumerate(values):
+        latest = np.maximum(latest, np.where(np.isnan(value), _NONE, np.int32(i)))
+        put(result, i, at(values, latest))
     return result
 
 
 # Each of these sums up a stretch of values. `of` makes one for a single value, and `joined` one for
-# two stretches, neither of which is empty.
+# two stretches. Either may be empty, and there are no branches, which keeps the code short.
+
+
+def _where(condition: Any, yes: float, no: float) -> float:
+    return float(np.where(condition, yes, no))
 
 
 class _Sum(NamedTuple):
-    size: int = 0
+    size: Any = _NONE
     total: float = 0.0
     lost: float = 0.0  # What rounding has taken from the total.
     level: float = math.nan  # The value that all have, if they do. Their mean must tie with it.
 
-    def of(self, x: float) -> _Sum:
-        return _Sum(1, x, 0.0, x)
+    def of(self, x: float, counts: bool) -> _Sum:
+        return _Sum(np.int32(counts), _where(counts, x, 0.0), -0.0, x)
 
     def joined(self, other: _Sum) -> _Sum:
         """Adds two sums by Knuth's two-sum, which keeps the rounding error."""
         total = self.total + other.total
         taken = total - self.total
         lost = (self.total - (total - taken)) + (other.total - taken)
-        level = self.level if self.level == other.level else math.nan
+        stays = (other.size == 0) | (self.level == other.level)
+        level = _where(self.size == 0, other.level, _where(stays, self.level, math.nan))
         return _Sum(self.size + other.size, total, self.lost + other.lost + lost, level)
 
     def sum(self) -> float:
-        return self.total + self.lost if math.isfinite(self.total) else self.total
+        return _where(math.isfinite(self.total), self.total + self.lost, self.total)
 
     def mean(self) -> float:
-        return self.sum() / float(self.size) if math.isnan(self.level) else self.level
+        varies = math.isnan(self.level) | (self.size == 0)
+        return _where(varies, self.sum() / float(self.size), self.level)
 
 
 class _Spread(NamedTuple):
-    size: int = 0
+    size: Any = _NONE
     base: float = 0.0  # The first value.
     centre: float = 0.0  # The mean less the base, so that a large mean costs `squares` no digits.
     squares: float = 0.0  # Round the mean.
 
-    def of(self, x: float) -> _Spread:
-        return _Spread(1, x, 0.0, 0.0)
+    def of(self, x: float, counts: bool) -> _Spread:
+        return _Spread(np.int32(counts), _where(counts, x, 0.0), 0.0, -0.0)
 
     def joined(self, other: _Spread) -> _Spread:
         """Combines the moments of two windows by Chan's formula."""
-        size, gap = self.size + other.size, (other.base - self.base) + (other.centre - self.centre)
-        shift = gap * (float(other.size) / float(size))
-        squares = self.squares + other.squares + gap * shift * float(self.size)
-        return _Spread(size, self.base, self.centre + shift, squares)
+        size, base = self.size + other.size, _where(self.size == 0, other.base, self.base)
+        gap = (other.base - base) + (other.centre - self.centre)
+        shift = gap * (float(other.size) / float(np.maximum(size, _ONE)))
+        squares = self.squares + other.squares + gap * (shift * float(self.size))
+        return _Spread(size, base, self.centre + shift, squares)
 
 
 class _Extremes(NamedTuple):
-    size: int = 0
-    low: float = math.nan
-    high: float = math.nan
+    size: Any = _NONE
+    low: float = math.inf
+    high: float = -math.inf
 
-    def of(self, x: float) -> _Extremes:
-        return _Extremes(1, x, x)
+    def of(self, x: float, counts: bool) -> _Extremes:
+        return _Extremes(
+            np.int32(counts), _where(counts, x, math.inf), _where(counts, x, -math.inf)
+        )
 
     def joined(self, other: _Extremes) -> _Extremes:
-        low, high = min(self.low, other.low), max(self.high, other.high)
+        low = _where(other.low < self.low, other.low, self.low)
+        high = _where(other.high > self.high, other.high, self.high)
         return _Extremes(self.size + other.size, low, high)
 
 
-def _joined(first: Any, second: Any) -> Any:
-    return (first.joined(second) if second.size else first) if first.size else second
+def _summary(empty: Any) -> Summary:
+    def including(totals: Any, value: Any) -> Any:
+        return totals.joined(totals.of(float(value), math.isfinite(float(value))))
+
+    return Summary(empty, including, type(empty).joined)
 
 
-def _including(totals: Any, value: Any) -> Any:
-    x = float(value)
-    return _joined(totals, totals.of(x)) if math.isfinite(x) else totals
+def _statistics(series: Any, least: int, statistic: Callable[[Any], float], visit: Any) -> Any:
+    """`visit(values, take)` is to call `take(i, totals)` for each place."""
+    result = blank((len(series),), 0.0)
+
+    def take(i: Any, totals: Any) -> None:
+        put(result, i, _where(totals.size >= least, statistic(totals), math.nan))
+
+    visit(series.values_, take)
+    return series.like(result)
 
 
 class _Window(Surrogate):
@@ -134,7 +178,7 @@ class _Window(Surrogate):
 
     def var(self, ddof: int = 1) -> Any:
         def variance(t: _Spread) -> float:
-            return t.squares / float(t.size - ddof) if t.size > ddof else math.nan
+            return _where(t.size > ddof, t.squares / (float(t.size) - ddof), math.nan)
 
         return self._each(_Spread(), variance)
 
@@ -142,10 +186,10 @@ class _Window(Surrogate):
         return np.sqrt(self.var(ddof))
 
     def min(self) -> Any:
-        return self._each(_Extremes(), lambda t: t.low)
+        return self._each(_Extremes(), lambda t: _where(t.size > 0, t.low, math.nan))
 
     def max(self) -> Any:
-        return self._each(_Extremes(), lambda t: t.high)
+        return self._each(_Extremes(), lambda t: _where(t.size > 0, t.high, math.nan))
 
 
 @dataclass(frozen=True)
@@ -160,44 +204,55 @@ class Rolling(_Window):
     def _each(self, empty: Any, statistic: Callable[[Any], float]) -> Any:
         if self.window < 0 or self.least > max(self.window, 1):
             raise ValueError("a window must not be negative, nor shorter than `min_periods`")
-        values = self.series.values_
-        result = np.full(len(values), np.nan)
-        windows = _one_by_one if at_most(self.window, SHORT_WINDOW) else _by_blocks
-        for i, totals in windows(values, self.window, empty):
-            if totals.size >= self.least:
-                result[i] = statistic(totals)
-        return self.series.like(result)
+        summary, window = _summary(empty), self.window
+
+        def visit(values: Any, take: Any) -> None:
+            # To add up each short window costs no more than to keep partial totals.
+            if at_most(window, TILE - 1) or (has_teams() and window < TILE):
+                _one_by_one(values, window, summary, take)
+            elif has_teams():
+                pyramids.each_window(values, window, summary, take)
+            else:
+                _by_blocks(values, window, summary, take)
+
+        return _statistics(self.series, self.least, statistic, visit)
 
 
-def _one_by_one(values: Any, window: int, empty: Any) -> Iterator[tuple[int, Any]]:
-    for i in range(len(values)):
-        totals = empty
-        for value in values[max(i + 1 - window, 0) : i + 1]:
-            totals = _including(totals, value)
-        yield i, totals
+def _one_by_one(values: Any, window: int, summary: Summary, take: Any) -> None:
+    def one(i: Any) -> None:
+        totals = summary.empty
+        for back in range(window if is_known(window) else TILE - 1):
+            if (back < window) & (back <= i):
+                totals = summary.including(totals, at(values, i - np.int32(back)))
+        take(i, totals)
+
+    side_by_side(values.shape, one)
 
 
-def _by_blocks(values: Any, window: int, empty: Any) -> Iterator[tuple[int, Any]]:
+def _by_blocks(values: Any, window: int, summary: Summary, take: Any) -> None:
     """Van Herk's method, in two passes whatever the window's length.
 
     In blocks of that length, each window is the tail of one block and the head of the next. Nothing
     is ever subtracted, so a huge value leaves no error behind once it is out of the window.
     """
-    count = len(values)
-    block = max(min(window, count), 1)
-    tails = tuple(blank((count,), field) for field in empty)
-    tail = empty
+    count, empty = len(values), summary.empty
+    block = np.int32(max(min(window, count), 1))
+    tails, tail = summary.columns(count), empty
+    place: Any = (
+        np.int32(count - 1) % block
+    )  # Within its block. To count is quicker than to divide.
     for i in range(count - 1, -1, -1):
-        tail = _including(tail if (i + 1) % block else empty, values[i])
-        for column, field in zip(tails, tail, strict=True):
-            column[i] = field
-    head = empty
+        tail = summary.including(empty if place == block - 1 else tail, at(values, i))
+        pyramids.store(tails, i, tail)
+        place = np.where(place == 0, block, place) - 1
+    head, place = empty, _NONE
     for i in range(count):
-        head = _including(head if i % block else empty, values[i])
+        head = summary.including(head if place else empty, at(values, i))
         totals = head if window else empty
-        if i >= block and (i + 1) % block:
-            totals = _joined(type(empty)(*[column[i + 1 - block].item() for column in tails]), head)
-        yield i, totals
+        place = np.where(place == block - 1, _NONE, place + 1)
+        if (i >= block) & (place > 0):
+            totals = summary.joined(summary.load(tails, np.int32(i + 1) - block), head)
+        take(i, totals)
 
 
 @dataclass(frozen=True)
@@ -209,13 +264,13 @@ class Expanding(_Window):
     least: int
 
     def _each(self, empty: Any, statistic: Callable[[Any], float]) -> Any:
-        values, totals = self.series.values_, empty
-        result = np.full(len(values), np.nan)
-        for i in range(len(values)):
-            totals = _including(totals, values[i])
-            if totals.size >= self.least:
-                result[i] = statistic(totals)
-        return self.series.like(result)
+        return _of_prefixes(self.series, self.least, statistic, _summary(empty))
+
+
+def _of_prefixes(series: Any, least: int, statistic: Any, summary: Summary) -> Any:
+    return _statistics(
+        series, least, statistic, lambda values, take: pyramids.each_prefix(values, summary, take)
+    )
 
 
 def smoothing(com: Any, span: Any, halflife: Any, alpha: Any) -> Any:
@@ -234,6 +289,23 @@ def smoothing(com: Any, span: Any, halflife: Any, alpha: Any) -> Any:
     return alpha
 
 
+class _Smoothed(NamedTuple):
+    """A stretch, smoothed as if the series began with it. Weights decay at a NaN too."""
+
+    size: Any = _NONE
+    first: float = math.nan
+    average: float = math.nan
+    weight: float = 1.0  # That of the average, at the last value.
+    lead: float = 1.0  # The decay up to the first value.
+    kept: float = 1.0  # The share of what there is at the first value that is left at the last.
+    trail: float = 1.0  # The decay after the last value.
+
+
+def _towards(start: float, end: float, share: float, rest: float) -> float:
+    """`share` and `rest` add up to one. It is exact if the two ends are equal."""
+    return start + share * (end - start) if share <= rest else end - rest * (end - start)
+
+
 @dataclass(frozen=True)
 class Exponential(Surrogate):
     title = "weighted window"
@@ -246,17 +318,31 @@ class Exponential(Surrogate):
     adjust: bool
 
     def mean(self) -> Any:
-        values = self.series.values_
-        result = np.full(len(values), np.nan)
-        average, weight, count = np.nan, 0.0, 0
-        fresh = 1.0 if self.adjust else self.alpha  # The weight of a new value.
-        for i in range(len(values)):
-            weight *= 1 - self.alpha
-            if np.isfinite(values[i]):
-                share = fresh / (weight + fresh)
-                average = average + share * (values[i] - average) if count else float(values[i])
-                weight = weight + fresh if self.adjust else 1.0
-                count += 1
-            if count >= self.least:
-                result[i] = average
-        return self.series.like(result)
+        summary = Summary(_Smoothed(), self._including, self._joined)
+        return _of_prefixes(self.series, self.least, lambda totals: totals.average, summary)
+
+    def _including(self, totals: _Smoothed, value: Any) -> _Smoothed:
+        x, decay = float(value), 1.0 - self.alpha
+        if math.isfinite(x):
+            return self._joined(totals, _Smoothed(_ONE, x, x, lead=decay))
+        return totals._replace(trail=totals.trail * decay)
+
+    def _joined(self, a: _Smoothed, b: _Smoothed) -> _Smoothed:
+        if not b.size:
+            return a._replace(trail=a.trail * b.trail)
+        gap = a.trail * b.lead
+        if not a.size:
+            return b._replace(lead=gap)
+        if self.adjust:
+            old = a.weight * gap * b.kept
+            weight = old + b.weight
+            unit = 1.0 / weight
+            average = _towards(a.average, b.average, b.weight * unit, old * unit)
+        else:  # Each value gets `alpha`, against a weight that starts again from 1 after the last.
+            weight, unit = 1.0, 1.0 / (gap + self.alpha)
+            gap *= unit
+            average = _towards(a.average, b.first, self.alpha * unit, gap)
+            if b.size > 1:
+                average = b.average + b.kept * (average - b.first)
+        kept = a.kept * gap * b.kept
+        return _Smoothed(a.size + b.size, a.first, average, weight, a.lead, kept, b.trail)
