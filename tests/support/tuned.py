@@ -8,7 +8,7 @@ import pytest
 
 import wgfuse
 from support.swiftshader import quickest_adapter
-from wgfuse.compiler.passes.teams import costs, homes, plans, regions, subgroup_plans
+from wgfuse.compiler.passes.teams import costs, homes, plans, regions, strips, subgroup_plans
 from wgfuse.compiler.targets import GpuTarget, target_of
 from wgfuse.core.tuning import Tuning
 from wgfuse.fusion import cache
@@ -23,8 +23,9 @@ EAGER_SUBGROUPS = {subgroup_plans: {"SHUFFLE": 0, "EXCHANGE": 0}}
 EAGER_WORKGROUPS = {
     plans: {"MARGIN": math.inf, "FEWEST_PASSES": 2},
     homes: {"MAX_REPLICATED": 4},
+    strips: {"NARROWEST": 4},
     regions: {"MAX_REPLICATED": 4},
-    costs: {"WARP": 1, "DISPATCH_CYCLES": 0, "MAX_REPLICATED": 4}
+    costs: {"WARP": 1, "DISPATCH_CYCLES": 0, "WORKGROUP_CYCLES": 0, "MAX_REPLICATED": 4}
     | dict.fromkeys(["BARRIER", "REDUCTION", "SCAN", "START"], _FREE),
 }
 

@@ -28,6 +28,7 @@ from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
 from wgfuse.compiler.passes.gpu.zero_products import skip_zero_products
 from wgfuse.compiler.passes.manager import PassManager
 from wgfuse.compiler.passes.teams.plans import WorkgroupPlan, plan_team
+from wgfuse.compiler.passes.teams.strips import share_bases
 from wgfuse.compiler.passes.teams.subgroups import form_subgroups
 from wgfuse.compiler.passes.teams.uniformity import prove_uniformity
 from wgfuse.compiler.passes.teams.workgroups import form_workgroups
@@ -66,7 +67,10 @@ class GpuTarget(Target):
         # Only the lanes of one workgroup can agree that a row has raised before they store.
         plan = plan_team(passes.kernel, tuning._replace(groups=(1,)) if forgiving else tuning)
         if isinstance(plan, WorkgroupPlan):
-            return passes.run(form_workgroups, plan, max(tuning.lanes))
+            passes.run(form_workgroups, plan, max(tuning.lanes))
+            passes.tidy()
+            passes.run(share_bases)
+            return True
         return plan.lanes > 1 and passes.run(form_subgroups, plan)
 
     def _specialise(self, passes: PassManager, fast_math: bool) -> None:

@@ -36,7 +36,8 @@ BARRIER = Price(4, 40)
 REDUCTION = Price(40, 150)
 SCAN = Price(150, 400)
 START = Price(60, 0)
-DISPATCH_CYCLES = 10_000
+DISPATCH_CYCLES = 8_000
+WORKGROUP_CYCLES = 5  # To start one, and to count it when it ends.
 
 WARP, CORE_LANES = 32, 128  # Threads that run in step, and those that one core issues in a cycle.
 THREADS_PER_LANE = 16  # A GPU holds so many threads for each that it can issue in a cycle.
@@ -51,6 +52,7 @@ class Estimator:
         self, survey: Survey, tuning: Tuning, rows: int, team: Team, homes: Homes | None = None
     ) -> None:
         self._survey, self.team, self._homes = survey, team, homes
+        self._rows = rows
         cores = tuning.threads / THREADS_PER_LANE
         if team.workgroup:
             cores = min(cores, rows * team.groups * CORE_LANES)
@@ -86,7 +88,8 @@ class Estimator:
 
     @property
     def start(self) -> float:
-        return self._cycles(START, self.team.lanes)
+        counting = WORKGROUP_CYCLES * self._rows * self.team.groups * (self.team.groups > 1)
+        return self._cycles(START, self.team.lanes) + counting
 
     def barrier(self) -> float:
         across = DISPATCH_CYCLES + self.start if self.team.groups > 1 else 0

@@ -194,7 +194,7 @@ class _Finder:
         homes, flips = self.homes, dict[ir.Access, Nest]()
         read: set[ir.Memory] = set()  # By lanes that do not own the element, with no barrier since.
         for nest, layout in division.layouts.items():
-            body, plain = nest.loops[0].body, (layout.chunk, 1, 0)
+            body, plain = nest.loops[0].body, layout.own
             accesses = ir.accesses(body)
             own = {it for it in accesses if it in homes.owners and homes.owners[it].key == plain}
             for array in dict.fromkeys(it.memory for it in accesses if it.memory in read):

@@ -11,13 +11,14 @@ from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.compiler.passes.teams.costs import Estimator
 from wgfuse.compiler.passes.teams.homes import Homes, find_homes
 from wgfuse.compiler.passes.teams.regions import Division, Nest, Team, can_nest, lay_out, nests_at
+from wgfuse.compiler.passes.teams.strips import cut_strips
 from wgfuse.compiler.passes.teams.subgroup_plans import SubgroupPlan, plan_subgroup
 from wgfuse.compiler.passes.teams.survey import Survey
 from wgfuse.core.tuning import Tuning
 
 FEWEST_PASSES = 48  # Unless some nest makes so many, a subgroup is team enough.
 MARGIN = 0.8  # Workgroups must take no more than this share of the time of a smaller team.
-GRID_WORKGROUPS = 64, 256  # The sizes that are tried, if a row has many.
+GRID_WORKGROUPS = 64, 256, 1024  # The sizes that are tried, if a row has many.
 MAX_DEPTH = 12  # Teams add levels of their own, for which a deeper kernel may have no room.
 MAX_ROW_WORDS = 2**25  # Of scratch. WebGPU's default limit on a buffer.
 
@@ -122,7 +123,8 @@ class _Planner:
         one = Team(team.workgroup, team.workgroup)
         inner = {nest: self._division(one, it) for nest, it in choice.nests.items() if it}
         layouts = lay_out(list(choice.nests), team.lanes, self._analysis, whole_passes=inner)
-        return Division(layouts, choice.alone, inner)
+        stencils = cut_strips(layouts, inner, team, self._survey, self._tuning)
+        return Division(layouts, choice.alone, inner, stencils)
 
     def _cycles(self, block: list[ir.Statement], choice: _Choice, estimator: Estimator) -> float:
         apart: dict[ir.Statement, float] = {each: estimator.alone(each) for each in choice.alone}

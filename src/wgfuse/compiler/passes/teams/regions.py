@@ -103,12 +103,19 @@ class Layout(NamedTuple):
 
     Lane `l` of `n` takes the `chunk` slots from `l * chunk`, then those from `(l + n) * chunk`,
     and so on, one chunk at each *turn*. A scan has one turn, so its chunk may not be a constant.
+    With a `pitch`, a chunk is a strip down a column of a grid that is so wide.
     """
 
     strides: tuple[int, ...]
     offset: int
     chunk: int | None
     slots: int | None  # None if the outermost count is known only at run time.
+    pitch: int = 1
+
+    @property
+    def own(self) -> Hashable:
+        """The key of an access whose index is the slot."""
+        return (self.chunk, self.pitch), 1, 0
 
     def turns(self, lanes: int) -> int | None:
         if self.slots is None or self.chunk is None:
@@ -130,6 +137,7 @@ class Division(NamedTuple):
     layouts: dict[Nest, Layout]
     alone: list[ir.Statement]  # What only the first lane runs.
     inner: dict[Nest, Division]  # For a nest whose passes go to whole workgroups: how each is run.
+    stencils: Container[Nest]  # Those whose passes read their neighbours' elements, in strips.
 
 
 def lay_out(
@@ -251,10 +259,10 @@ def ownership(
     first = low // size * size
     if high >= first + size:
         return None
-    within = rest.plus(AffineIndex({}, -first))
+    within, deal = rest.plus(AffineIndex({}, -first)), (layout.chunk, layout.pitch)
     if factors == [size * stride for stride in layout.strides]:
-        return Ownership((layout.chunk, size, first - size * layout.offset), size, within)
+        return Ownership((deal, size, first - size * layout.offset), size, within)
     if factors == [size * math.prod(counts[axis:]) for axis in range(len(factors))]:
-        key = layout.chunk, size, first, layout.strides, layout.offset, counts
+        key = deal, size, first, layout.strides, layout.offset, counts
         return Ownership(key, size, within)
     return None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import I32, ZERO, Operand, Value, i32
 from wgfuse.compiler.ir.ops import append
@@ -32,35 +34,43 @@ class Turns:
         self.loop = ir.For(Value(I32, hint="turn"), count, [], born=outer.born)
         self.loop.location = outer.location
 
-        turn, step, code = self.loop.index, self.steps.index, self.loop.body
-        first = append(code, "add", append(code, "mul", turn, i32(lanes)), lane)
-        first = append(code, "mul", first, chunk)
-        code.append(self.steps)
-        code, self.slot = self.steps.body, Value(I32, hint="slot")
-        code.append(ir.Let(self.slot, "add", (first, step)))
+        turn, step, code = self.loop.index, self.steps.index, self.steps.body
+        self.loop.body.append(self.steps)
+        # The lanes stand in lines as wide as a strip's grid, or else as the nest's own if they can.
+        width = layout.pitch
+        if layout.chunk == 1 and lanes % layout.strides[0] == 0:
+            width = layout.strides[0]
+        line, column = (append(code, op, lane, i32(width)) for op in ("udiv", "umod"))
+        line = append(code, "add", append(code, "mul", turn, i32(lanes // width)), line)
+        line = append(code, "add", append(code, "mul", line, chunk), step)
+        self.slot = Value(I32, hint="slot")
+        code.append(ir.Let(self.slot, "add", (append(code, "mul", line, i32(width)), column)))
         self.own_pass = append(code, "add", append(code, "mul", turn, chunk), step)
         self._place = append(code, "sub", self.slot, i32(layout.offset))
-        started = append(code, "le", i32(layout.offset), self.slot)
-        real = append(code, "and", started, append(code, "lt", self.slot, slots))
-        self.mask = ir.If(self._counters(code, lane, lanes, real), outer.body)
+        down, across = divmod(layout.offset, width)
+        if width == layout.strides[0] and across + _extent(nest, layout) <= width:
+            tests = _between(code, line, down, append(code, "add", outer.count, i32(down)))
+            tests += _between(code, column, across, i32(width))
+            first, rest = (
+                append(code, "sub", line, i32(down)),
+                append(code, "sub", column, i32(across)),
+            )
+        else:
+            tests = _between(code, self.slot, layout.offset, slots)
+            place = append(code, "max", self._place, ZERO)
+            first, rest = (
+                append(code, op, place, i32(layout.strides[0])) for op in ("udiv", "umod")
+            )
+        code.append(ir.Let(outer.index, "add", (first, ZERO)))
+        for loop, stride in zip(nest.loops[1:], layout.strides[1:], strict=True):
+            whole = append(code, "max", rest, ZERO) if stride > 1 else rest
+            code.append(ir.Let(loop.index, "udiv", (whole, i32(stride))))
+            tests.append(append(code, "lt", loop.index, loop.count))
+            rest = append(code, "umod", whole, i32(stride))
+        real = functools.reduce(lambda a, b: append(code, "and", a, b), tests)
+        self.mask = ir.If(real, outer.body)
         code.append(self.mask)
         ir.splice(outer.body, {loop: loop.body for loop in nest.loops[1:]})
-
-    def _counters(self, out: Code, lane: Operand, lanes: int, real: Operand) -> Operand:
-        """Defines the nest's counters, and returns whether the slot is that of a pass."""
-        layout, loops = self._layout, self._nest.loops
-        # If a turn is a whole number of rows, a lane stays in one column, as the code then shows.
-        rows, odd = divmod(lanes, layout.strides[0])
-        if not odd and not layout.offset and layout.chunk == 1:
-            rest, first = lane, append(out, "mul", self.own_pass, i32(rows))
-        else:
-            rest, first = append(out, "max", self._place, ZERO), ZERO
-        for loop, stride in zip(loops, layout.strides, strict=True):
-            out.append(ir.Let(loop.index, "add", (append(out, "udiv", rest, i32(stride)), first)))
-            rest, first = append(out, "umod", rest, i32(stride)), ZERO
-            if loop is not loops[0]:
-                real = append(out, "and", real, append(out, "lt", loop.index, loop.count))
-        return real
 
     def without_division(self, out: Code, index: AffineIndex) -> Operand | None:
         """An index from the slot itself, if it moves with that."""
@@ -74,3 +84,14 @@ class Turns:
 
 def _rounded_up(out: Code, count: Operand, size: int) -> Operand:
     return append(out, "udiv", append(out, "add", count, i32(size - 1)), i32(size))
+
+
+def _between(out: Code, value: Operand, least: int, stop: Operand) -> list[Operand]:
+    return [append(out, "le", i32(least), value), append(out, "lt", value, stop)]
+
+
+def _extent(nest: Nest, layout: Layout) -> int:
+    """The slots that one pass of the outermost loop spans."""
+    return 1 + sum(
+        (n - 1) * it for n, it in zip(nest.inner_counts, layout.strides[1:], strict=True)
+    )

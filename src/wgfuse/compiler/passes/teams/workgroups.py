@@ -124,13 +124,19 @@ class _Dealer:
         reductions = [Partial(Fold(web), body, turns.slot) for web in others]
         scans = [Partial(Fold(web), body, turns.slot) for web in parallel.scans]
         in_registers = self._route(turns)
+        if nest in self._division.stencils:
+            self._unmask(turns)
         for array in flipped:
-            self._router.keep(turns.mask.otherwise, array, turns.slot, (layout.chunk, 1, 0))
+            self._router.keep(turns.mask.otherwise, array, turns.slot, layout.own)
 
         if len(_sites(body)) > 1:
             turns.loop.body.append(ir.Tick())
         passes = (layout.turns(team.size.lanes) or SHORT_TURNS) * (layout.chunk or SHORT_TURNS)
-        if in_registers or passes * code_size(body) <= SHORT_TURNS:
+        if (
+            in_registers
+            or nest in self._division.stencils
+            or passes * code_size(body) <= SHORT_TURNS
+        ):
             turns.loop.unroll = turns.steps.unroll = True
         self._work.jammed += [turns.loop] * jams
 
@@ -171,6 +177,22 @@ class _Dealer:
             code.append(access)
         ir.splice(turns.mask.then, new)
         return in_registers
+
+    def _unmask(self, turns: Turns) -> None:
+        """Has idle slots compute too, so that a strip's passes can share their loads."""
+        written, masked = ir.written(turns.mask.then), set[ir.Operand]()
+        free: Code = []
+        for statement in turns.mask.then:
+            if isinstance(statement, ir.Let | ir.Load):
+                changing = isinstance(statement, ir.Load) and statement.memory in written
+                if changing or not masked.isdisjoint(ir.operands(statement)):
+                    masked.add(statement.result)
+                else:
+                    free.append(statement)
+        turns.mask.then[:] = [each for each in turns.mask.then if each not in free]
+        turns.steps.body[-1:-1] = free
+        for access in ir.accesses(free):
+            self._router.touches.pop(access, None)
 
     def _among_workgroups(self, out: Code, nest: Nest, layout: Layout) -> None:
         """Each workgroup makes whole passes, and divides the loops inside them among its lanes."""

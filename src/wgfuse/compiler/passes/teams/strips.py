@@ -1,0 +1,84 @@
+"""Gives each lane of a stencil a strip of neighbouring elements, whose loads mostly coincide."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.analysis.indices import AffineIndex, Indices
+from wgfuse.compiler.passes.teams.regions import Layout, Nest, Team, code_size
+from wgfuse.compiler.passes.teams.survey import Survey
+from wgfuse.core.tuning import Tuning
+
+LONGEST_STRIP = 17
+MAX_SIZE = 1500  # Of a strip's code.
+NARROWEST = 32  # In a narrower grid, the lanes of a warp would meet in the same banks of memory.
+
+
+def cut_strips(
+    layouts: dict[Nest, Layout], others: Container[Nest], team: Team, survey: Survey, tuning: Tuning
+) -> set[Nest]:
+    """Changes the layout of the costliest stencil, and of all that share its size.
+
+    Returns the stencils among those. The `others` are left alone.
+    """
+    plain = [
+        nest
+        for nest, layout in layouts.items()
+        if layout.chunk == 1 and layout.slots and not nest.parallel.scans and nest not in others
+    ]
+    stencils = [nest for nest in plain if _is_stencil(nest)]
+    if not stencils:
+        return set()
+    main = max(stencils, key=lambda nest: survey.operations[nest.loops[0]])
+    layout = layouts[main]
+    length, pitch = layout.turns(team.lanes) or 0, layout.strides[-2:][0]
+    if pitch == 1:  # Neighbouring lanes then lie a strip apart, which suits only banked memory.
+        fits = team.groups == 1 and 2 * (layout.slots or 0) <= tuning.workgroup_words
+        length = length > 1 and length | 1
+    else:
+        fits = pitch >= NARROWEST and team.lanes % pitch == 0
+    if not (fits and 1 < length <= LONGEST_STRIP):
+        return set()
+    alike = [
+        nest
+        for nest in plain
+        if (layout.slots or 0) / 2 < (layouts[nest].slots or 0) <= length * team.lanes
+        and length * code_size(nest.loops[0].body) <= MAX_SIZE
+    ]
+    if main not in alike:
+        return set()
+    for nest in alike:
+        layouts[nest] = layouts[nest]._replace(chunk=length, pitch=pitch)
+    return set(alike).intersection(stencils)
+
+
+def _is_stencil(nest: Nest) -> bool:
+    """Whether it is straight code that loads several elements of one array."""
+    body = nest.loops[-1].body
+    loads = Counter(each.memory for each in body if isinstance(each, ir.Load))
+    several = any(isinstance(it, ir.Local) and it.size and loads[it] > 1 for it in loads)
+    return several and all(isinstance(each, ir.Let | ir.Load | ir.Store) for each in body)
+
+
+def share_bases(kernel: ir.Kernel) -> bool:
+    """Makes each index into a shared array a base plus a constant, so that equal ones look it.
+
+    Returns whether there are any.
+    """
+    indices, changed = Indices(kernel), dict[ir.Statement, list[ir.Statement]]()
+    order = {value: at for at, value in enumerate([*indices.loops, *indices.definitions])}
+    for access in ir.accesses(kernel.body):
+        if isinstance(access.memory, ir.Shared) and not isinstance(access.index, ir.Const):
+            terms, constant = indices.linear(access.index)
+            steady_first = sorted(
+                terms, key=lambda it: (len(indices.moves_with(it)), order.get(it, -1))
+            )
+            code = changed[access] = []
+            access.index = AffineIndex({it: terms[it] for it in steady_first}, constant).computed(
+                code
+            )
+            code.append(access)
+    ir.splice(kernel.body, changed)
+    return bool(changed)
