@@ -33,7 +33,7 @@ NUMBA = "Numba, by hand"
 LONG = 10  # Seconds.
 PARTS = {
     "flattened loops": "wgfuse.compiler.targets.gpu.flatten_loops",
-    "shared random blocks": "wgfuse.compiler.targets.gpu.share_draws",
+    "shared random blocks": "wgfuse.compiler.passes.common.draws._Lowering._joined",
     "regrouped rows": "wgfuse.fusion.mapping.Regrouper",
 }
 

@@ -79,6 +79,20 @@ def flights(row, rng):
     return total
 
 
+def kicks(row, rng):
+    speeds = np.zeros(40)
+    for i in range(3):
+        for j in range(i + 1, 8):
+            speeds[i] += j * rng.random()
+    return speeds[row]
+
+
+def fraction(x):
+    for _ in range(40):
+        x = 1.0 + 1.0 / x
+    return x
+
+
 def remainders(n):
     digit = 0
     for _ in range(3):
@@ -100,6 +114,8 @@ SHAPES = {
     "smoothing": (smoothing, [0.1, 0.7], (SERIES[:75] + 2,)),
     "residuals": (residuals, [0.5, -1.0], (SERIES,)),
     "flights": (flights, range(3), (wgfuse.Random(5),)),
+    "kicks": (kicks, range(3), (wgfuse.Random(5),)),
+    "fraction": (fraction, [0.5, 2.0], ()),
     "remainders": (remainders, range(4), ()),
     "cancelling": (cancelling, [0.5, 2.0], ()),
 }

@@ -22,7 +22,6 @@ from wgfuse.compiler.passes.gpu.late_checks import check_after_loops
 from wgfuse.compiler.passes.gpu.neighbours import carry_neighbours
 from wgfuse.compiler.passes.gpu.predication import remove_branches
 from wgfuse.compiler.passes.gpu.scanning import scan_arrays
-from wgfuse.compiler.passes.gpu.shared_draws import share_draws
 from wgfuse.compiler.passes.gpu.slicing import slice_long_work
 from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
 from wgfuse.compiler.passes.gpu.zero_products import skip_zero_products
@@ -105,7 +104,6 @@ class GpuTarget(Target):
     def _lower(self, passes: PassManager) -> None:
         if not self.tuning.software:
             passes.run(flatten_loops, self.max_depth)
-            passes.run(share_draws)
         passes.run(slice_long_work)
         passes.run(check_after_loops)
         passes.run(split_wide_accesses)

@@ -26,7 +26,7 @@ LOOP_BUDGET = 8_000  # Statements that one loop may grow to.
 KERNEL_BUDGET = 16_000  # Statements that unrolling may add in all.
 ON_HARDWARE = 3  # So many times both of those. A GPU's driver compiles faster than a software one.
 # The statements that a call counts for, as drivers write every call out.
-SIZES = {**dict.fromkeys(COSTLY, 20), "philox": 300}
+SIZES = {**dict.fromkeys(COSTLY, 20), "philox": 300, "draw": 150}
 FUNCTION64_IN_SOFTWARE = 400  # Lavapipe takes a tenth of a second for each, and more if many.
 EMULATED = 4  # So many times its size, as unrolling saves nothing beside an emulated operation.
 # Accesses to arrays in memory that one loop may grow to. On a software driver, it is for all.
