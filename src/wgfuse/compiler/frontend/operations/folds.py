@@ -25,7 +25,9 @@ def fold(
 ) -> list[Scalar]:
     """A loop over `shape` that carries numbers: `step(indices, *carried)` gives the next ones."""
     types = list(map(type_of, start))
-    variables = [ir.Local(cx.formats.type(type), compensated=compensated) for type in types]
+    variables = [
+        ir.Local(cx.formats.type(type), compensated=compensated and type.floating) for type in types
+    ]
 
     def put(values: Sequence[Scalar]) -> None:
         for variable, type, value in zip(variables, types, values, strict=True):

@@ -53,7 +53,8 @@ def nonzero(cx: Context, mask: Array) -> tuple[Array, ...]:
         return [scalars.address(cx, "add", count, scalars.to_int(cx, holds))]
 
     (count,) = folds.fold(cx, mask.shape, [0], step, disjoint=cx.teams)
-    length = scalars.address(cx, "min", scalars.to_int(cx, count), size)
+    length = scalars.address(cx, "max", scalars.to_int(cx, count), 0)  # The bounds spare checks.
+    length = scalars.address(cx, "min", length, size)
     return tuple(arrays.view(indices, [length], [1]) for indices in found)
 
 
@@ -132,7 +133,18 @@ def gather(cx: Context, array: Array, key: object) -> Scalar | Array:
     shape, place = _selection(cx, array, key)
     if not shape:
         return arrays.load(cx, place(()), ())
-    return arrays.generate(cx, shape, lambda at: arrays.load(cx, place(at), ()))
+    result = arrays.generate(cx, shape, lambda at: arrays.load(cx, place(at), ()))
+    if isinstance(key, Array) and arrays.is_mask(cx, key):
+        cx.remember(result, (array, key), [result, array, key])
+    return result
+
+
+def selected_from(cx: Context, value: object) -> tuple[Array, Array] | None:
+    """The `array` and the `mask` of a value that is `array[mask]`, if none of them has changed."""
+    if not isinstance(value, Array) or not (source := cx.recall(value)):
+        return None
+    # One that is stale may have been changed under another name.
+    return None if any(it.storage in cx.state.aliasing.stale for it in (value, *source)) else source
 
 
 def scatter(cx: Context, array: Array, key: object, value: object) -> None:

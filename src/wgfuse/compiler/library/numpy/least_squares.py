@@ -10,11 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from wgfuse.compiler.frontend.memory import arrays
 from wgfuse.compiler.frontend.state.context import Context
-from wgfuse.compiler.frontend.values import Conflict
+from wgfuse.compiler.frontend.values import Conflict, Int
 from wgfuse.compiler.intrinsics import is_single
 from wgfuse.compiler.library.numpy.linalg import result_zero, substitute
-from wgfuse.compiler.library.primitives import as_array, at, cast_like, constant, expect, zero_for
+from wgfuse.compiler.library.primitives import (
+    as_array,
+    at,
+    bit_length,
+    cast_like,
+    constant,
+    expect,
+    primitive,
+    put,
+    side_by_side,
+    zero_for,
+)
 from wgfuse.compiler.library.registry import handles, stands_in
 from wgfuse.core.precision import all_floats_are_single
 
@@ -22,26 +34,67 @@ from wgfuse.core.precision import all_floats_are_single
 _DEPENDENT = 2e-6
 _EPSILON, _SINGLE_EPSILON = 2.0**-52, 2.0**-23
 _MOST_SWEEPS = 30  # Jacobi's method converges quadratically, and seldom needs ten.
+_LONG = 512  # So many equations are worth dividing among threads.
+_PART, _MOST_PARTS = 8, 4096  # A part has at least so many equations for each unknown.
+
+
+def _rotate_in(triangle: Any, row: Any) -> None:
+    """Adds one equation to a triangle, and spoils the row that held it."""
+    for k in range(len(triangle)):
+        length = np.hypot(at(triangle, k, k), at(row, k))
+        cos = np.where(length == 0, 1.0, at(triangle, k, k) / length)
+        sin = np.where(length == 0, 0.0, at(row, k) / length)
+        for j in range(len(row)):
+            if j >= k:
+                upper, lower = at(triangle, k, j), at(row, j)
+                put(triangle, (k, j), cos * upper + sin * lower)
+                put(row, j, cos * lower - sin * upper)
+
+
+@primitive
+def _parts_for(cx: Context, equations: Int, unknowns: int) -> int:
+    """Into how many parts to divide the equations, for the threads of a team."""
+    count = arrays.settled(cx, equations) if cx.teams else 0
+    if not isinstance(count, int) or count < _LONG or not unknowns:
+        return 1
+    return max(min(count // (_PART * unknowns), _MOST_PARTS), 1)
 
 
 def _triangle(unknowns: int, y: Any, fill: Any, weights: Any = None) -> Any:
     """R beside Qᵀy. `fill(row, i)` writes the coefficients of the equation for `y[i]`."""
     width = unknowns + (y.shape[1] if y.ndim == 2 else 1)
-    triangle, row = np.zeros((unknowns, width)), np.empty(width)
-    for i in range(len(y)):
-        fill(row[:unknowns], i)
-        row[unknowns:] = y[i]
-        if weights is not None:
-            row *= weights[i]
-        for k in range(unknowns):
-            length = np.hypot(at(triangle, k, k), at(row, k))
-            cos = np.where(length == 0, 1.0, at(triangle, k, k) / length)
-            sin = np.where(length == 0, 0.0, at(row, k) / length)
-            for j in range(width):
-                if j >= k:
-                    upper, lower = at(triangle, k, j), at(row, j)
-                    triangle[k, j], row[j] = cos * upper + sin * lower, cos * lower - sin * upper
-    return triangle
+    parts = _parts_for(len(y), unknowns)
+
+    def of_part(first: int) -> Any:
+        triangle, row = np.zeros((unknowns, width)), np.empty(width)
+        for i in range(first, len(y), parts):
+            fill(row[:unknowns], i)
+            row[unknowns:] = y[i]
+            if weights is not None:
+                row *= weights[i]
+            _rotate_in(triangle, row)
+        return triangle
+
+    if parts == 1:
+        return of_part(0)
+    triangles = np.empty((parts, unknowns, width))
+    for part in range(parts):
+        triangles[part] = of_part(part)
+    for level in range(bit_length(parts - 1)):
+        _join_pairs(triangles, np.int32(level))
+    return triangles[0].copy()
+
+
+def _join_pairs(triangles: Any, level: Any) -> None:
+    """One round of the tall and skinny QR of Demmel, Grigori, Hoemmen and Langou (2012)."""
+    gap = np.int32(1) << level
+
+    def join(pair: Any) -> None:
+        kept, spoilt = triangles[2 * pair * gap], triangles[(2 * pair + 1) * gap]
+        for row in spoilt:
+            _rotate_in(kept, row)
+
+    side_by_side(((len(triangles) + gap - 1) >> (level + 1),), join)
 
 
 def _orthogonalise(rows: Any) -> None:

@@ -12,7 +12,7 @@ from wgfuse.compiler.dtypes import BOOL, FLOAT64, INT64, UINT64, DType
 from wgfuse.compiler.frontend.memory import arrays
 from wgfuse.compiler.frontend.memory.arrays import Indices
 from wgfuse.compiler.frontend.numbers import arithmetic, inequalities, scalars
-from wgfuse.compiler.frontend.operations import coercion, folds
+from wgfuse.compiler.frontend.operations import coercion, folds, gathering
 from wgfuse.compiler.frontend.state.context import Context
 from wgfuse.compiler.frontend.values import (
     Array,
@@ -20,6 +20,8 @@ from wgfuse.compiler.frontend.values import (
     Scalar,
     classes_of,
     is_scalar,
+    is_widened,
+    same,
     type_of,
 )
 from wgfuse.compiler.ir import nodes as ir
@@ -29,6 +31,8 @@ from wgfuse.compiler.library.registry import element_type, handles
 
 Reduction = Callable[[Context, Array], Scalar]
 Term = Callable[[Indices], Scalar]
+
+_NARROW = 4  # With more columns, it is quicker to collect the rows that a mask selects.
 
 
 def _over_axes(cx: Context, whole: Reduction, a: object, axis: object, keepdims: object) -> object:
@@ -88,6 +92,33 @@ def _terms(cx: Context, array: Array, type: DType) -> Term:
     return lambda at: scalars.cast(cx, arrays.load(cx, array, at), type)
 
 
+def _under_mask(cx: Context, a: object, axis: object, mean: bool) -> Scalar | Array | None:
+    """The sum or the mean of floats in `array[mask]`, in one pass that collects nothing.
+
+    None if `a` is anything else.
+    """
+    if not (source := gathering.selected_from(cx, a)):
+        return None
+    array, mask = source
+    type, rest = array.storage.type, array.shape[len(mask.shape) :]
+    by_column = len(rest) == 1 and same(axis, 0) and rest[0] in range(1, _NARROW + 1)
+    if not type.floating or is_widened(array) or not (by_column or (not rest and axis is None)):
+        return None
+    columns = list(np.ndindex(arrays.ints(rest)))
+
+    def step(at: Indices, count: Number, *sums: Scalar) -> list[Scalar]:
+        holds = scalars.truth(cx, arrays.load(cx, mask, at))
+        terms = (scalars.select(cx, holds, arrays.load(cx, array, at + k), zero) for k in columns)
+        added = [arithmetic.binary(cx, "add", *pair) for pair in zip(sums, terms, strict=True)]
+        return [scalars.address(cx, "add", count, scalars.to_int(cx, holds)), *added]
+
+    zero = scalars.cast(cx, 0.0, type)
+    count, *sums = folds.fold(cx, mask.shape, [0, *[zero] * len(columns)], step, compensated=True)
+    if mean:
+        sums = [arithmetic.divide(cx, each, scalars.to_int(cx, count)) for each in sums]
+    return coercion.as_array(cx, tuple(sums)) if rest else sums[0]
+
+
 @handles(np.sum, method="sum")
 def _sum(
     cx: Context,
@@ -108,6 +139,9 @@ def _sum(
             return result
         return arithmetic.binary(cx, "add", result, scalars.cast(cx, as_number(cx, initial), type))
 
+    plain = dtype is None and initial is None and keepdims is False
+    if plain and (found := _under_mask(cx, a, axis, mean=False)) is not None:
+        return found
     return _over_axes(cx, whole, a, axis, keepdims)
 
 
@@ -127,6 +161,9 @@ def _mean(
         return arithmetic.divide(cx, result, arrays.size(cx, part.shape))
 
     float_dtype(cx, dtype)
+    plain = dtype is None and keepdims is False
+    if plain and (found := _under_mask(cx, a, axis, mean=True)) is not None:
+        return found
     return _over_axes(cx, whole, a, axis, keepdims)
 
 

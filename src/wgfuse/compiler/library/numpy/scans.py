@@ -22,6 +22,7 @@ from wgfuse.compiler.library.primitives import (
     filled_from,
     flat,
     generate,
+    is_known,
     is_mask,
     kind,
     lanes,
@@ -229,12 +230,15 @@ def _filtered(a: Any, v: Any, mode: Any, late: Any) -> Any:
         first, count = (0, n + m - 1) if mode == "full" else (shorter - 1, longer - shorter + 1)
 
     zero = zero_for(a, v)
+    series, weights = (v, a) if is_known(n) and is_known(m) and n < m else (a, v)
+    overlaps_fully = mode == "valid" and len(weights) <= len(series)
 
     def entry(k: int) -> Any:
-        result, place = zero, k + first
-        for j in range(m):
-            if (place >= j) & (place - j < n):
-                result += (at(a, place - j) * at(v, j)).astype(zero.dtype)
+        result, end = zero, np.int32(k) + np.int32(first)
+        for j in range(len(weights)):
+            place = end - np.int32(j)
+            if overlaps_fully | ((place >= 0) & (place < len(series))):
+                result += (at(series, place) * at(weights, j)).astype(zero.dtype)
         return result
 
     return filled_from(generate((count,), entry), a, v)

@@ -171,19 +171,29 @@ def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> An
     return filled_from(_sorted_copy(data, along), data)
 
 
+def _rank(keys: Any, order: Any, falling: Any = False) -> None:
+    def before(i: int, j: int) -> Any:
+        return precedes(at(keys, j if falling else i), at(keys, i if falling else j))
+
+    for i in range(len(order)):
+        put(order, i, i)
+    _order(order, before)
+
+
+def stable_order(keys: Any, falling: Any) -> Any:
+    """The indices that sort a vector. Equal keys keep their order, even if the rest are to fall."""
+    order = blank(keys.shape, 0)
+    _rank(keys, order, falling)
+    return order
+
+
 @stands_in(np.argsort, method="argsort")
 def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     """Sorts stably, whatever `kind` asks for."""
-
-    def run(keys: Any, order: Any) -> None:
-        for i in range(len(order)):
-            order[i] = i
-        _order(order, lambda i, j: precedes(at(keys, i), at(keys, j)))
-
     expect(kind in _KINDS, "This kind of sort is not one of NumPy's.")
     data, along = with_axis(a, axis)
     result = blank(data.shape, 0)
-    lanes(run, along, data, result)
+    lanes(_rank, along, data, result)
     return result
 
 
@@ -247,8 +257,14 @@ def _quantiles(
         return each(lambda level: _quantile_of(ordered, level, scale, skip), levels)
     data = as_array(a)
     result = blank((len(levels), *np.shape(reduce(lambda part: 0, data, axis, keepdims))), 0.0)
+    once = axis is not None and np.ndim(axis) == 0  # One sort then serves all the levels.
+    source = _sorted_copy(data, axis) if once else data
+
+    def at_level(level: Any) -> Any:
+        return lambda part: _quantile_of(part if once else _in_order(part), level, scale, skip)
+
     for i, level in enumerate(levels):
-        result[i] = _quantiles(data, level, axis, method, keepdims, scale, skip)
+        result[i] = reduce(at_level(level), source, axis, keepdims)
     return result
 
 

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler.frontend.flow import control
+from wgfuse.compiler.frontend.item_layouts import ColumnLayout
 from wgfuse.compiler.frontend.numbers import inequalities, scalars
 from wgfuse.compiler.frontend.operations import comparisons, iteration, lists, operators
 from wgfuse.compiler.frontend.state.context import Context
-from wgfuse.compiler.frontend.values import Array, Number, is_scalar
+from wgfuse.compiler.frontend.values import Array, Number, Stored, is_scalar
 from wgfuse.compiler.frontend.wording import describe
+from wgfuse.compiler.library.numpy.sorting import stable_order
 from wgfuse.compiler.library.primitives import primitive
 from wgfuse.compiler.library.registry import OMITTED, handles, stands_in
 from wgfuse.core.errors import Unsupported
@@ -98,11 +100,30 @@ def _sorted(
 
 _unordered = primitive(comparisons.unordered)
 
+_SORTS_NAN = (
+    "this sorts a NaN, and Python leaves the items around one out of order. Leave the NaNs out, or "
+    "use `np.sort`, which puts them last"
+)
+
+
+@primitive
+def _are_many_numbers(cx: Context, ranks: object) -> bool:
+    """Whether it is a long list of numbers of one class, whose sorting a team could share."""
+    held = lists.held(cx, ranks)
+    layout = held.layout if isinstance(held, Stored) else None
+    one_class = isinstance(layout, ColumnLayout) and not layout.shape and len(layout.classes) == 1
+    return cx.teams and one_class
+
 
 def _in_order(items: Any, key: Any, reverse: Any) -> Any:
     """A merge sort, which is stable as Python's is."""
     ranks = items if key is None else [key(item) for item in items]
     n = len(items)
+    if _are_many_numbers(ranks):
+        numbers = np.array(ranks)
+        if n > 1 and np.any(np.isnan(numbers)):
+            raise Unsupported(_SORTS_NAN)
+        return [items[i] for i in stable_order(numbers, reverse)]
     order, merged = np.zeros(n, int), np.zeros(n, int)
     for i in range(n):
         order[i] = i
@@ -115,10 +136,7 @@ def _in_order(items: Any, key: Any, reverse: Any) -> Any:
                 if left < middle and right < high:
                     a, b = ranks[order[left]], ranks[order[right]]
                     if _unordered(a, b):
-                        raise Unsupported(
-                            "this sorts a NaN, and Python leaves the items around one out of "
-                            "order. Leave the NaNs out, or use `np.sort`, which puts them last"
-                        )
+                        raise Unsupported(_SORTS_NAN)
                     overtakes = a < b if reverse else b < a
                 else:
                     overtakes = left == middle
