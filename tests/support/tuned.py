@@ -8,7 +8,16 @@ import pytest
 
 import wgfuse
 from support.swiftshader import quickest_adapter
-from wgfuse.compiler.passes.teams import costs, homes, plans, regions, strips, subgroup_plans
+from wgfuse.compiler.passes.teams import (
+    costs,
+    homes,
+    plans,
+    regions,
+    separation,
+    strips,
+    subgroup_plans,
+    variants,
+)
 from wgfuse.compiler.targets import GpuTarget, target_of
 from wgfuse.core.tuning import Tuning
 from wgfuse.fusion import cache
@@ -23,6 +32,8 @@ EAGER_SUBGROUPS = {subgroup_plans: {"SHUFFLE": 0, "EXCHANGE": 0}}
 EAGER_WORKGROUPS = {
     plans: {"MARGIN": math.inf, "FEWEST_PASSES": 2},
     homes: {"MAX_REPLICATED": 4},
+    separation: {"FEWEST_PASSES": 2},
+    variants: {"MARGIN": 1.0},
     strips: {"NARROWEST": 4},
     regions: {"MAX_REPLICATED": 4},
     costs: {"WARP": 1, "DISPATCH_CYCLES": 0, "WORKGROUP_CYCLES": 0, "MAX_REPLICATED": 4}

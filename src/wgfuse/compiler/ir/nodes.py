@@ -238,6 +238,7 @@ class For:
     born: int = field(default_factory=now)
     location: Location | None = None
     disjoint: bool = False  # The library vouches that no pass touches an element that another sets.
+    rare: bool = False  # It is there for a case that seldom comes, so its time does not matter.
     unroll: bool = False  # The next `simplify` is to write it out.
     # On a CPU, so many passes run at once in the lanes of its vectors, or its cores share them if
     # it `forks`.

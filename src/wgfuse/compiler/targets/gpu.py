@@ -27,9 +27,11 @@ from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
 from wgfuse.compiler.passes.gpu.zero_products import skip_zero_products
 from wgfuse.compiler.passes.manager import PassManager
 from wgfuse.compiler.passes.teams.plans import WorkgroupPlan, plan_team
+from wgfuse.compiler.passes.teams.separation import separate_passes
 from wgfuse.compiler.passes.teams.strips import share_bases
 from wgfuse.compiler.passes.teams.subgroups import form_subgroups
 from wgfuse.compiler.passes.teams.uniformity import prove_uniformity
+from wgfuse.compiler.passes.teams.variants import choose_variant
 from wgfuse.compiler.passes.teams.workgroups import form_workgroups
 from wgfuse.compiler.targets.base import Target
 
@@ -58,6 +60,11 @@ class GpuTarget(Target):
         # A real GPU's driver compiles quickly, and its kernels' speed matters most. One that
         # emulates float64 gets the same loops as one that has it.
         return RerollPolicy(code_size.FOR_NATIVE_64, budgets=16)
+
+    def simplify(self, kernel: ir.Kernel, tables: bool = True) -> ir.Kernel:
+        passes = PassManager(super().simplify(kernel, tables))
+        passes.run(choose_variant, self.tuning, [separate_passes])
+        return passes.kernel
 
     def _share_rows(self, passes: PassManager, forgiving: bool) -> bool:
         tuning = self.tuning

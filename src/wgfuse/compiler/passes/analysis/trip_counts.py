@@ -28,6 +28,8 @@ class TripCounts:
     def __getitem__(self, loop: ir.For | ir.Loop) -> int:
         if isinstance(loop, ir.Loop):
             return BRIEF_PASSES if loop.brief else WHILE_PASSES
+        if loop.rare:
+            return 0
         guess, most = self._guess(loop.count, MAX_DEPTH), self.most(loop)
         if guess and guess.value > 0:
             return min(int(guess.value), most)

@@ -26,6 +26,7 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.divergence import divergent
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Statement, Value, i32
 from wgfuse.compiler.ir.ops import append, load
+from wgfuse.compiler.passes.analysis.indices import Indices
 from wgfuse.compiler.passes.analysis.liveness import Live, pieces_of
 from wgfuse.compiler.passes.analysis.long_loops import (
     AnyLoop,
@@ -79,6 +80,7 @@ class _Slicer:
         self._long = long
         self._area = SaveArea()
         self._backup = WorkgroupBackup(kernel)
+        self._indices = Indices(kernel)
         self._stretch: _Stretch | None = None
         self._resume = Local(I32, None, "resume")
         self._fuel = Local(I32, None, "fuel")
@@ -197,11 +199,16 @@ class _Slicer:
         return self._outer_loop(statement, live, after)
 
     def _may_drift(self, statement: Statement) -> bool:
-        """All lanes make the same passes of a `For` that they enter together, unless it breaks."""
+        """Whether lanes that start it together may run out of fuel at different places."""
         if ir.is_collective(statement) or ir.breaks([statement]):
             return False
-        plain = isinstance(statement, ir.For) and not ir.breaks(statement.body)
-        return not (plain and isinstance(statement, ir.For) and self._long[statement].innermost)
+        if not isinstance(statement, ir.For) or ir.breaks(statement.body):
+            return True
+        return not (self._long[statement].innermost and self._is_shared(statement.count))
+
+    def _is_shared(self, count: Operand) -> bool:
+        """Whether it follows from the arguments that all rows share, and so all lanes have it."""
+        return not self._indices.moves_with(count)
 
     def _apart(self, statement: Statement, live: Live, after: Live) -> Code:
         changed: Live = {each for each in ir.written([statement]) if isinstance(each, Local)}

@@ -97,7 +97,8 @@ class Estimator:
 
     def alone(self, statement: ir.Statement) -> float:
         """Of one that only the first lane runs."""
-        waits = 2 * self._survey.times[statement] * self.barrier()
+        rare = isinstance(statement, ir.For) and statement.rare
+        waits = 0 if rare else 2 * self._survey.times[statement] * self.barrier()
         return self._cycles(self._price(statement, None), 1) + waits
 
     def together(self, statement: ir.Statement) -> float:

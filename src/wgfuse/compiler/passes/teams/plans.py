@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -48,21 +49,15 @@ class _Choice:
 def plan_team(kernel: ir.Kernel, tuning: Tuning) -> SubgroupPlan | WorkgroupPlan:
     if tuning.lanes == (1,) and not tuning.workgroups:
         return SubgroupPlan(1, {})
-    analysis = ParallelLoops(kernel)
-    small = plan_subgroup(kernel, tuning, analysis)
-    if not tuning.workgroups or _depth(kernel.body) > MAX_DEPTH:
-        return small
-    trips = TripCounts(kernel, analysis.indices)
-    nests = {
-        loop: list(nests_at(loop, analysis, trips))
-        for loop in analysis.indices.loops.values()
-        if _may_be_long(loop, trips)
-    }
-    if not any(nests.values()):
-        return small
-    planner = _Planner(Survey(kernel, analysis.indices, trips), tuning, analysis, nests)
-    best = min(planner.plans(), key=lambda plan: plan.cycles, default=None)
-    return best if best and best.cycles < MARGIN * planner.cycles_of(small) else small
+    planner = _TeamPlanner(kernel, tuning)
+    return planner.best_workgroups() or planner.small
+
+
+def estimate_cycles(kernel: ir.Kernel, tuning: Tuning) -> float:
+    """Under the team that `plan_team` would choose."""
+    planner = _TeamPlanner(kernel, tuning)
+    best = planner.best_workgroups()
+    return best.cycles if best else planner.cycles_of(planner.small)
 
 
 def _depth(block: list[ir.Statement]) -> int:
@@ -75,17 +70,37 @@ def _may_be_long(loop: ir.For, trips: TripCounts, outer: int = 1) -> bool:
     return passes >= FEWEST_PASSES or any(_may_be_long(each, trips, passes) for each in inner)
 
 
-class _Planner:
-    def __init__(
-        self,
-        survey: Survey,
-        tuning: Tuning,
-        analysis: ParallelLoops,
-        nests: dict[ir.For, list[Nest]],
-    ) -> None:
-        self._survey, self._tuning, self._analysis, self._nests = survey, tuning, analysis, nests
-        self._kernel = survey.kernel
-        self._rows = self._kernel.magnitude(*self._kernel.count) or 1
+class _TeamPlanner:
+    """It asks the magnitudes of a call's arguments only if they may matter."""
+
+    def __init__(self, kernel: ir.Kernel, tuning: Tuning) -> None:
+        self._kernel, self._tuning = kernel, tuning
+        self._analysis = ParallelLoops(kernel)
+        self._nests: dict[ir.For, list[Nest]] = {}
+        self.small = plan_subgroup(kernel, tuning, self._analysis)
+
+    @functools.cached_property
+    def _trips(self) -> TripCounts:
+        return TripCounts(self._kernel, self._analysis.indices)
+
+    @functools.cached_property
+    def _survey(self) -> Survey:
+        return Survey(self._kernel, self._analysis.indices, self._trips)
+
+    @functools.cached_property
+    def _rows(self) -> int:
+        return self._kernel.magnitude(*self._kernel.count) or 1
+
+    def best_workgroups(self) -> WorkgroupPlan | None:
+        """None unless that is clearly quicker than the small team."""
+        if not self._tuning.workgroups or _depth(self._kernel.body) > MAX_DEPTH:
+            return None
+        for loop in self._analysis.indices.loops.values():
+            if _may_be_long(loop, self._trips):
+                self._nests[loop] = list(nests_at(loop, self._analysis, self._trips))
+        plans = self.plans() if any(self._nests.values()) else ()
+        best = min(plans, key=lambda plan: plan.cycles, default=None)
+        return best if best and best.cycles < MARGIN * self.cycles_of(self.small) else None
 
     def cycles_of(self, plan: SubgroupPlan) -> float:
         estimator = Estimator(self._survey, self._tuning, self._rows, Team(plan.lanes, 0))
@@ -122,7 +137,7 @@ class _Planner:
     def _division(self, team: Team, choice: _Choice) -> Division:
         one = Team(team.workgroup, team.workgroup)
         inner = {nest: self._division(one, it) for nest, it in choice.nests.items() if it}
-        layouts = lay_out(list(choice.nests), team.lanes, self._analysis, whole_passes=inner)
+        layouts = lay_out(list(choice.nests), team.lanes, self._analysis, self._trips, inner)
         stencils = cut_strips(layouts, inner, team, self._survey, self._tuning)
         return Division(layouts, choice.alone, inner, stencils)
 
@@ -157,6 +172,9 @@ class _Planner:
         return whole
 
     def _options(self, statement: ir.Statement, estimator: Estimator) -> Iterator[_Choice]:
+        if isinstance(statement, ir.For) and statement.rare:
+            yield _Choice(alone=[statement])
+            return
         inside = _Choice()
         for inner in ir.blocks(statement):
             inside.add(self._choose(inner, estimator))

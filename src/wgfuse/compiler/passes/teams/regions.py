@@ -19,6 +19,7 @@ MAX_REPLICATED = (
     32  # Each lane has its own copy of an array this short, if all lanes fill it alike.
 )
 DRAWING_CHUNK = 4  # A block of random words serves so many passes, which one lane should then make.
+FEW_TURNS = 8
 MAX_JAMMED = 16
 JAM_BUDGET = 800  # Statements.
 MAX_PADDING = (
@@ -109,7 +110,7 @@ class Layout(NamedTuple):
     strides: tuple[int, ...]
     offset: int
     chunk: int | None
-    slots: int | None  # None if the outermost count is known only at run time.
+    slots: int | None  # At most. None if they may be too many for a constant number of turns.
     pitch: int = 1
 
     @property
@@ -141,24 +142,27 @@ class Division(NamedTuple):
 
 
 def lay_out(
-    nests: list[Nest], lanes: int, analysis: ParallelLoops, whole_passes: Container[Nest]
+    nests: list[Nest],
+    lanes: int,
+    analysis: ParallelLoops,
+    trips: TripCounts,
+    whole_passes: Container[Nest],
 ) -> dict[Nest, Layout]:
     """Where it can, a slot is the index of the element that its pass stores.
 
     Loops over an array's interior and over all of it then give each element to the same lane. Nests
     of one shape get one layout, so that they can hand each other temporaries in registers.
     """
-    by_shape: dict[Hashable, list[Nest]] = {}
+    by_shape: dict[tuple[int | None, tuple[int, ...]], list[Nest]] = {}
     for nest in nests:
-        by_shape.setdefault((nest.loops[0].count, nest.inner_counts), []).append(nest)
+        by_shape.setdefault((_count(nest, lanes, trips), nest.inner_counts), []).append(nest)
     layouts = {}
-    for alike in by_shape.values():
-        counts = alike[0].inner_counts
+    for (count, counts), alike in by_shape.items():
         dense = tuple(math.prod(counts[axis:]) for axis in range(len(counts) + 1)), 0
         chunk = DRAWING_CHUNK if any(map(_draws, alike)) else 1
-        best = plain = _layout(alike[0], *dense, chunk)
+        best = plain = _layout(count, counts, *dense, chunk)
         for strides, offset in (each for nest in alike for each in _stored_at(nest, analysis)):
-            padded = _layout(alike[0], strides, offset, chunk)
+            padded = _layout(count, counts, strides, offset, chunk)
             turns = plain.turns(lanes), padded.turns(lanes)
             if (
                 (strides, offset) != dense
@@ -175,13 +179,18 @@ def lay_out(
     return {nest: layouts[nest] for nest in nests}
 
 
-def _layout(nest: Nest, strides: tuple[int, ...], offset: int, chunk: int) -> Layout:
-    count = nest.loops[0].count
-    if not isinstance(count, ir.Const):
+def _count(nest: Nest, lanes: int, trips: TripCounts) -> int | None:
+    """That of the outermost loop, or a bound on it that gives each lane only a few turns."""
+    most, fixed = trips.most(nest.loops[0]), isinstance(nest.loops[0].count, ir.Const)
+    return most if fixed or most * math.prod(nest.inner_counts) <= FEW_TURNS * lanes else None
+
+
+def _layout(
+    count: int | None, inner: tuple[int, ...], strides: tuple[int, ...], offset: int, chunk: int
+) -> Layout:
+    if count is None:
         return Layout(strides, offset, chunk, None)
-    last = sum(
-        (n - 1) * it for n, it in zip((count.value, *nest.inner_counts), strides, strict=True)
-    )
+    last = sum((n - 1) * stride for n, stride in zip((count, *inner), strides, strict=True))
     return Layout(strides, offset, chunk, offset + last + 1)
 
 
@@ -213,6 +222,8 @@ def can_jam(nest: Nest, layout: Layout, lanes: int) -> bool:
     """Whether a lane's passes should run their inner loops as one, as in a product of matrices."""
     body, turns = nest.loops[-1].body, layout.turns(lanes)
     if not turns or turns * lanes != layout.slots or nest.parallel.webs or layout.chunk != 1:
+        return False
+    if not isinstance(nest.loops[0].count, ir.Const):
         return False
     statements = list(ir.walk(body))
     plain = not any(isinstance(each, ir.Check | ir.Loop) for each in statements)

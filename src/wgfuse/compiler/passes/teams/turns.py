@@ -21,13 +21,15 @@ class Turns:
         """It goes through at least `cover` slots. What it needs beforehand is added to `out`."""
         self._nest, self._layout, outer = nest, layout, nest.loops[0]
         slots: Operand = i32(layout.slots or 0)
-        if layout.slots is None:
-            slots = append(
+        if not isinstance(outer.count, ir.Const):
+            whole = append(
                 out, "mul", append(out, "max", outer.count, ZERO), i32(layout.strides[0])
             )
+            slots = append(out, "add", whole, i32(layout.offset))
         if layout.chunk:
             chunk: Operand = i32(layout.chunk)
-            count = _rounded_up(out, append(out, "max", slots, i32(cover)), layout.chunk * lanes)
+            most = slots if layout.slots is None else i32(max(layout.slots, cover))
+            count = _rounded_up(out, most, layout.chunk * lanes)
         else:
             chunk, count = append(out, "or", _rounded_up(out, slots, lanes), i32(1)), i32(1)
         self.steps = ir.For(Value(I32, hint="step"), chunk, [], unroll=not nest.parallel.scans)
