@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from wgfuse.compiler import dtypes
-from wgfuse.compiler.dtypes import FLOAT64, DType
+from wgfuse.compiler.dtypes import DType
 from wgfuse.compiler.frontend.memory import arrays
 from wgfuse.compiler.frontend.numbers import arithmetic, scalars
 from wgfuse.compiler.frontend.operations import coercion
@@ -92,15 +92,14 @@ def matmul(cx: Context, left: object, right: object) -> Scalar | Array:
     type = dtypes.common([a.storage.type, b.storage.type])
     rows = len(a.shape) - 1
     # Added in order, many float32 terms would lose far more than they do in NumPy's blocks.
-    long = not isinstance(inner, int) or inner > ir.SHORT_SUM
-    held = FLOAT64 if type is DType.FLOAT32 and long else type
+    accurate = type is DType.FLOAT32 and cx.formats.precision is None
 
     def entry(at: arrays.Indices) -> Scalar:
         def term(k: arrays.Indices) -> Scalar:
             x, y = arrays.load(cx, a, at[:rows] + k), arrays.load(cx, b, k + at[rows:])
             return arithmetic.binary(cx, "mul", x, y)
 
-        return scalars.cast(cx, total(cx, [inner], held, term), type)
+        return scalars.cast(cx, total(cx, [inner], type, term, accurate), type)
 
     shape = a.shape[:-1] + b.shape[1:]
     return arrays.generate(cx, shape, entry) if shape else entry(())
