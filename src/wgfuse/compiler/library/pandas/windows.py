@@ -14,7 +14,7 @@ import numpy as np
 
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library.pandas import pyramids
-from wgfuse.compiler.library.pandas.pyramids import TILE, Summary
+from wgfuse.compiler.library.pandas.pyramids import TILE, Monoid
 from wgfuse.compiler.library.primitives import (
     at,
     at_most,
@@ -146,11 +146,11 @@ class _Extremes(NamedTuple):
         return _Extremes(self.size + other.size, low, high)
 
 
-def _summary(empty: Any) -> Summary:
+def _monoid_of(empty: Any) -> Monoid:
     def including(totals: Any, value: Any) -> Any:
         return totals.joined(totals.of(float(value), math.isfinite(float(value))))
 
-    return Summary(empty, including, type(empty).joined)
+    return Monoid(empty, including, type(empty).joined)
 
 
 def _statistics(series: Any, least: int, statistic: Callable[[Any], float], visit: Any) -> Any:
@@ -204,54 +204,54 @@ class Rolling(_Window):
     def _each(self, empty: Any, statistic: Callable[[Any], float]) -> Any:
         if self.window < 0 or self.least > max(self.window, 1):
             raise ValueError("a window must not be negative, nor shorter than `min_periods`")
-        summary, window = _summary(empty), self.window
+        monoid, window = _monoid_of(empty), self.window
 
         def visit(values: Any, take: Any) -> None:
             # To add up each short window costs no more than to keep partial totals.
             if at_most(window, TILE - 1) or (has_teams() and window < TILE):
-                _one_by_one(values, window, summary, take)
+                _one_by_one(values, window, monoid, take)
             elif has_teams():
-                pyramids.each_window(values, window, summary, take)
+                pyramids.each_window(values, window, monoid, take)
             else:
-                _by_blocks(values, window, summary, take)
+                _by_blocks(values, window, monoid, take)
 
         return _statistics(self.series, self.least, statistic, visit)
 
 
-def _one_by_one(values: Any, window: int, summary: Summary, take: Any) -> None:
+def _one_by_one(values: Any, window: int, monoid: Monoid, take: Any) -> None:
     def one(i: Any) -> None:
-        totals = summary.empty
+        totals = monoid.empty
         for back in range(window if is_known(window) else TILE - 1):
             if (back < window) & (back <= i):
-                totals = summary.including(totals, at(values, i - np.int32(back)))
+                totals = monoid.including(totals, at(values, i - np.int32(back)))
         take(i, totals)
 
     side_by_side(values.shape, one)
 
 
-def _by_blocks(values: Any, window: int, summary: Summary, take: Any) -> None:
+def _by_blocks(values: Any, window: int, monoid: Monoid, take: Any) -> None:
     """Van Herk's method, in two passes whatever the window's length.
 
     In blocks of that length, each window is the tail of one block and the head of the next. Nothing
     is ever subtracted, so a huge value leaves no error behind once it is out of the window.
     """
-    count, empty = len(values), summary.empty
+    count, empty = len(values), monoid.empty
     block = np.int32(max(min(window, count), 1))
-    tails, tail = summary.columns(count), empty
+    tails, tail = monoid.columns(count), empty
     place: Any = (
         np.int32(count - 1) % block
     )  # Within its block. To count is quicker than to divide.
     for i in range(count - 1, -1, -1):
-        tail = summary.including(empty if place == block - 1 else tail, at(values, i))
+        tail = monoid.including(empty if place == block - 1 else tail, at(values, i))
         pyramids.store(tails, i, tail)
         place = np.where(place == 0, block, place) - 1
     head, place = empty, _NONE
     for i in range(count):
-        head = summary.including(head if place else empty, at(values, i))
+        head = monoid.including(head if place else empty, at(values, i))
         totals = head if window else empty
         place = np.where(place == block - 1, _NONE, place + 1)
         if (i >= block) & (place > 0):
-            totals = summary.joined(summary.load(tails, np.int32(i + 1) - block), head)
+            totals = monoid.joined(monoid.load(tails, np.int32(i + 1) - block), head)
         take(i, totals)
 
 
@@ -264,12 +264,12 @@ class Expanding(_Window):
     least: int
 
     def _each(self, empty: Any, statistic: Callable[[Any], float]) -> Any:
-        return _of_prefixes(self.series, self.least, statistic, _summary(empty))
+        return _of_prefixes(self.series, self.least, statistic, _monoid_of(empty))
 
 
-def _of_prefixes(series: Any, least: int, statistic: Any, summary: Summary) -> Any:
+def _of_prefixes(series: Any, least: int, statistic: Any, monoid: Monoid) -> Any:
     return _statistics(
-        series, least, statistic, lambda values, take: pyramids.each_prefix(values, summary, take)
+        series, least, statistic, lambda values, take: pyramids.each_prefix(values, monoid, take)
     )
 
 
@@ -318,8 +318,8 @@ class Exponential(Surrogate):
     adjust: bool
 
     def mean(self) -> Any:
-        summary = Summary(_Smoothed(), self._including, self._joined)
-        return _of_prefixes(self.series, self.least, lambda totals: totals.average, summary)
+        monoid = Monoid(_Smoothed(), self._including, self._joined)
+        return _of_prefixes(self.series, self.least, lambda totals: totals.average, monoid)
 
     def _including(self, totals: _Smoothed, value: Any) -> _Smoothed:
         x, decay = float(value), 1.0 - self.alpha
