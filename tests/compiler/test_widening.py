@@ -1,5 +1,7 @@
 """The CPU runner with several rows at once: the same bits as one at a time, and the same faults."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, reject
@@ -57,7 +59,8 @@ def test_the_corpus(name):
 
 def elementary(row):
     x, y = row
-    return np.sin(x), np.cos(x), np.tanh(x), np.exp(y), np.log(x), x % y, x // y, np.abs(x) ** y
+    i, j = np.int32(x % 2e9), np.int32(y % 1000 - 500)
+    return np.sin(x), np.cos(x), np.tanh(x), x % y, x // y, i // j, i % j
 
 
 @pytest.mark.parametrize(
@@ -75,6 +78,29 @@ def test_the_width_changes_no_bit(function, columns, shared):
     assert width_of(function, rows, *shared) == 8
     wide, narrow = (wgfuse.fuse(function).map(rows, *shared, device=d) for d in (WIDE, NARROW))
     np.testing.assert_equal(wide, narrow)
+
+
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, -3.0, 1e-42, 3e38, 88.7, -103.0, np.inf, -np.inf, np.nan]
+
+
+def test_exponentials_of_float32_in_vectors():
+    def function(row):
+        x, y = row
+        return np.exp(y), np.log(x), np.log2(x), np.log10(x), x**y, x % y
+
+    random = np.random.default_rng(0)
+    x = np.exp(random.uniform(-87, 88, 20_000) * 10.0 ** random.integers(-6, 1, 20_000))
+    y = random.uniform(-100, 100, 20_000) * 10.0 ** random.integers(-3, 1, 20_000)
+    rows = np.float32([*zip(x, y, strict=True), *itertools.product(SPECIAL, repeat=2)])
+    found = wgfuse.fuse(function, dtype="float32").map(rows, device=WIDE)
+    with np.errstate(all="ignore"):
+        for actual, true, ulps in zip(
+            found, function(rows.T.astype(float)), [1.5, 1.5, 0.51, 0.51, 0.51, 0.5], strict=True
+        ):
+            rounded = np.float32(true)
+            finite = np.isfinite(rounded)
+            np.testing.assert_equal(actual[~finite], rounded[~finite])
+            assert np.max((abs(actual - true) / np.spacing(abs(rounded)))[finite]) <= ulps
 
 
 def test_the_lowest_row_is_named_though_a_higher_one_faults_sooner():
@@ -143,13 +169,14 @@ def test_a_row_that_will_not_end_cannot_hold_up_a_lower_ones_fault(function):
         wgfuse.fuse(function).map(range(16), 10**9, device=WIDE)
 
 
-def test_a_rollout_is_widened_and_a_loop_that_may_not_end_is_not():
+def test_a_rollout_is_widened_and_so_is_a_while_loop_that_no_check_follows():
     def collatz(n):
         while n != 1:
             n = 3 * n + 1 if n % 2 else n // 2
         return n
 
-    tuning = select("cpu").tuning(4096)
+    tuning = select("cpu").tuning(64)
     call = acrobot.acrobot_euler._call((np.zeros((1, acrobot.POLICY.genes)),), {}, None)
     assert call.compile(CpuTarget(tuning)).kernel.workgroup_size == 8
-    assert width_of(collatz, range(1, 9)) == 1
+    assert width_of(collatz, range(1, 9)) == 8
+    assert wgfuse.fuse(collatz).map(range(1, 30), device=WIDE).tolist() == [1] * 29

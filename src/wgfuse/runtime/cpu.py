@@ -6,19 +6,21 @@ import ctypes
 import functools
 import os
 import platform
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
 
 from wgfuse.core.errors import DeviceError
 from wgfuse.core.program import CompiledKernel, Dispatch, Words
 from wgfuse.core.status import STATUS, STOP, Note, StatusHeader
-from wgfuse.core.tuning import PORTABLE, Tuning
+from wgfuse.core.tuning import Tuning
 from wgfuse.runtime import cpu_jit, host_memory
 from wgfuse.runtime.copying import copy_into, copy_of
+from wgfuse.runtime.cpu_crew import Crew
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
 from wgfuse.runtime.faults import encode_fault
 
@@ -26,8 +28,12 @@ PIECES_PER_CORE = 4  # Rows differ in cost, so cores that finish early take more
 BRIEF_SECONDS = 2e-4  # A dispatch that takes less than this is not worth splitting.
 WAIT_SECONDS = 0.05  # Progress is reported this often. On Windows, Ctrl-C cannot end a wait.
 
-LEAST_VECTORISED_ROWS = 16
-_VECTORISED = Tuning(widths=(1, 8))
+LEAST_VECTORISED_ROWS = 8
+MANY_ROWS = 512  # So many keep any number of cores busy, with none sharing a row.
+# None of these depends on the number of cores, so no result does.
+_FOR_FEW_ROWS = Tuning(lanes=(1, 8, 16, 32), groups=(1, 64))
+_FOR_SOME_ROWS = _FOR_FEW_ROWS._replace(widths=(1, 8))
+_FOR_MANY_ROWS = _FOR_FEW_ROWS._replace(widths=(1, 16), groups=(1,))
 
 
 def all_cores() -> int:
@@ -55,7 +61,9 @@ class CpuDevice(Device):
         self.info, self._cores = describe(cores), cores or all_cores()
 
     def tuning(self, rows: int) -> Tuning:
-        return _VECTORISED if rows >= LEAST_VECTORISED_ROWS else PORTABLE
+        if rows >= MANY_ROWS:
+            return _FOR_MANY_ROWS
+        return _FOR_SOME_ROWS if rows >= LEAST_VECTORISED_ROWS else _FOR_FEW_ROWS
 
     def allocate(self, words: int) -> Memory:
         try:
@@ -102,9 +110,9 @@ def _view(window: Window) -> Words:
 class _CpuExecutor(Executor):
     def __init__(self, kernels: Mapping[str, CompiledKernel], cores: int) -> None:
         self._cores = cores
-        self._functions = {
-            name: cpu_jit.load(kernel.source_for("llvm")) for name, kernel in kernels.items()
-        }
+        sources = {name: kernel.source_for("llvm") for name, kernel in kernels.items()}
+        self._functions = {name: cpu_jit.load(source) for name, source in sources.items()}
+        self._forking = {name for name, source in sources.items() if cpu_jit.forks(source)}
         self._widths = {name: kernel.workgroup_size for name, kernel in kernels.items()}
         self._brief: set[Dispatch] = set()
 
@@ -133,11 +141,14 @@ class _CpuExecutor(Executor):
         views = [_view(buffers[name]) for name in (STATUS, *dispatch.buffers)]
         addresses = [view.ctypes.data for view in views]
         lengths = np.array([len(view) for view in views[1:]], np.uint32)
-        table = ctypes.c_void_p * (len(views) + 2)
+        table = ctypes.c_void_p * (len(views) + 3)
 
         # It holds `views`, so a thread that outlives Ctrl-C still has its memory.
-        def run(start: int, stop: int, note: Words, views: object = views) -> int:
-            return function(table(*addresses, note.ctypes.data, lengths.ctypes.data), start, stop)
+        def run(
+            start: int, stop: int, note: Words, crew: Crew | None, views: object = views
+        ) -> int:
+            own = [note.ctypes.data, lengths.ctypes.data, crew.address if crew else 0]
+            return function(table(*addresses, *own), start, stop)
 
         return run
 
@@ -149,12 +160,14 @@ class _CpuExecutor(Executor):
         groups = -(-threads // width)
         pieces = 1 if dispatch in self._brief else min(groups, PIECES_PER_CORE * self._cores)
         notes = np.zeros((pieces, len(Note)), np.uint32)
+        crews = [Crew(self._cores) for _ in range(pieces) if dispatch.kernel in self._forking]
         spent: list[float] = []
 
         def piece(i: int) -> int:
             start, stop = (min(groups * at // pieces * width, threads) for at in (i, i + 1))
-            started = time.perf_counter()
-            outcome = 0 if notes[i, Note.CALL] == STOP else run(start, stop, notes[i])
+            started, crew = time.perf_counter(), crews[i] if crews else None
+            with crew or nullcontext():
+                outcome = 0 if notes[i, Note.CALL] == STOP else run(start, stop, notes[i], crew)
             spent.append(time.perf_counter() - started)
             notes[i, Note.SHARE], notes[i, Note.THREADS] = 0, stop - start
             return outcome
@@ -168,6 +181,12 @@ class _CpuExecutor(Executor):
         try:
             pool = _pool(os.getpid(), self._cores)
             futures = [pool.submit(piece, i) for i in range(pieces)]
+            if (
+                crews and dispatch not in self._brief
+            ):  # A thread helps once no piece is left for it.
+                lock = threading.Lock()
+                for _ in range(self._cores - 1):
+                    pool.submit(Crew.help, crews, lock)
             # They are awaited in order, so the first fault is the lowest row's, and ends the wait.
             fault = next(filter(None, (_outcome(future, report) for future in futures)), 0)
         finally:

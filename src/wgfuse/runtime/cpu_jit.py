@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import resources
 from typing import Any, NamedTuple
 
 import llvmlite
@@ -22,13 +23,14 @@ SPEED_LEVEL = 3
 # What kernels call, and what LLVM may call in their place or for want of an instruction.
 _MATH = (
     *("atan2", "cos", "exp", "exp2", "fmod", "ldexp", "log", "log10", "log2", "pow", "sin"),
-    *("ceil", "floor", "rint", "sincos", "sqrt", "tanh", "trunc"),
+    *("ceil", "floor", "fma", "rint", "sincos", "sqrt", "tanh", "trunc"),
 )
 C_FUNCTIONS = (
     *(name + suffix for name in _MATH for suffix in ("", "f")),
-    *("calloc", "free", "memcpy", "memmove", "memset"),
+    *("calloc", "free", "malloc", "memcpy", "memmove", "memset"),
 )
 
+_FORK = "wgfuse_fork"
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
 _lock = threading.Lock()
@@ -52,16 +54,34 @@ def load(source: str) -> Callable[..., int]:
     """The kernel as a C function, which runs without the interpreter's lock."""
     with _lock:
         try:
-            return _load(source)
+            function: Callable[..., int] = _load(source)
+            return function
         except (ImportError, OSError, RuntimeError) as error:
             raise DeviceError(f"LLVM could not compile a kernel for the CPU: {error}") from error
 
 
+def forks(source: str) -> bool:
+    """Whether a kernel needs a crew."""
+    return f"@{_FORK}(" in source
+
+
 @functools.lru_cache(maxsize=256)
-def _load(source: str) -> Callable[..., int]:
-    target = host()
-    inputs = repr((RECIPE, VERSION, _llvm().llvm_version_info, *target)) + source
-    return _link(cpu_cache.cached(inputs, lambda: object_code(source, target)), target)
+def _load(source: str) -> Any:
+    if forks(source):
+        assistant()
+    return _link(_compiled(source), host())
+
+
+@functools.cache
+def assistant() -> Any:
+    """The function with which a thread helps a crew. To load a kernel that forks makes it."""
+    llvm, library = _llvm(), ctypes.CDLL("kernel32" if os.name == "nt" else None)
+    give_way = library.SwitchToThread if os.name == "nt" else library.sched_yield
+    llvm.add_symbol("wgfuse_yield", ctypes.cast(give_way, ctypes.c_void_p).value)
+    source = (resources.files("wgfuse.runtime") / "cpu_crew.ll").read_text()
+    assist = _link(_compiled(source), host(), "assist")
+    llvm.add_symbol(_FORK, assist.owner.get_function_address(_FORK))
+    return assist
 
 
 @functools.cache
@@ -113,12 +133,17 @@ def object_code(source: str, target: HostMachine) -> bytes:
         return bytes(machine.emit_object(module))
 
 
-def _link(code: bytes, target: HostMachine) -> Callable[..., int]:
+def _compiled(source: str) -> bytes:
+    inputs = repr((RECIPE, VERSION, _llvm().llvm_version_info, *host())) + source
+    return cpu_cache.cached(inputs, lambda: object_code(source, host()))
+
+
+def _link(code: bytes, target: HostMachine, name: str = "kernel") -> Any:
     """Each kernel has an engine of its own, so that its memory is freed along with it."""
     llvm = _llvm()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    function: Any = _SIGNATURE(engine.get_function_address("kernel"))
+    function: Any = _SIGNATURE(engine.get_function_address(name))
     function.owner = engine  # The machine code lasts as long as this does.
-    return function  # type: ignore[no-any-return]
+    return function

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from wgfuse.compiler.emit.emitted import Emitted
 from wgfuse.compiler.emit.llvm.kernel import emit_llvm
 from wgfuse.compiler.ir import nodes as ir
@@ -13,9 +15,13 @@ from wgfuse.compiler.passes.common.math_forms import choose_forms
 from wgfuse.compiler.passes.common.registers import split_arrays
 from wgfuse.compiler.passes.common.rerolling import RerollPolicy
 from wgfuse.compiler.passes.common.simplify import simplify
-from wgfuse.compiler.passes.cpu.inlining import inline_routines
+from wgfuse.compiler.passes.cpu.dividing import fork_loops, vectorise_loops
+from wgfuse.compiler.passes.cpu.fission import split_serial_loops
+from wgfuse.compiler.passes.cpu.inlining import ONLY_IN_VECTORS, inline_routines
+from wgfuse.compiler.passes.cpu.jamming import jam_loops
+from wgfuse.compiler.passes.cpu.plans import Plan, may_divide
 from wgfuse.compiler.passes.cpu.polling import add_polls
-from wgfuse.compiler.passes.cpu.widening import widen
+from wgfuse.compiler.passes.cpu.widening import is_divided, widen
 from wgfuse.compiler.passes.manager import PassManager
 from wgfuse.compiler.targets.base import Target
 
@@ -24,12 +30,32 @@ class CpuTarget(Target):
     language = "llvm"
     short_array = 256  # LLVM vectorises loops over these.
     exits_by_break = True
-    # These must run in vectors. The rest come from the C library, which gives CPython's own bits.
-    own_routines = frozenset(["sincos", "sincos_small", "tanh"])
+    own_routines = ONLY_IN_VECTORS | {"sincos", "sincos_small", "tanh"}
 
     @property
     def reroll_policy(self) -> RerollPolicy:
         return RerollPolicy(code_size.FOR_CPU, by_lines=True)
+
+    def retuned(self, **changes: Any) -> Target:
+        """It has no team to choose or to keep: how it divides a row follows from the function."""
+        return self
+
+    def _fuse(self, passes: PassManager, keep_parallel: bool) -> None:
+        if keep_parallel or not is_divided(passes.kernel):
+            super()._fuse(passes, keep_parallel)
+
+    def _share_rows(self, passes: PassManager, forgiving: bool) -> bool:
+        tuning = self.tuning
+        if tuning.lanes == tuning.groups == (1,) or not may_divide(passes.kernel):
+            return False
+        plan = Plan(passes.kernel, tuning, forgiving)
+        if plan.yields_to_rows():
+            return False
+        for step in split_serial_loops, jam_loops, fork_loops:
+            if passes.run(step, plan):
+                passes.tidy()
+                plan = Plan(passes.kernel, tuning, forgiving)
+        return passes.run(vectorise_loops, plan)
 
     def _specialise(self, passes: PassManager, fast_math: bool) -> None:
         """Loops stay loops, which LLVM unrolls as it sees fit."""
@@ -42,8 +68,8 @@ class CpuTarget(Target):
         passes.run(carry_values)
 
     def _lower(self, passes: PassManager) -> None:
-        passes.run(inline_routines)
         passes.run(widen, self.tuning)
+        passes.run(inline_routines)
         passes.run(add_polls)
 
     def emit(self, kernel: ir.Kernel) -> Emitted:

@@ -7,12 +7,15 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+ALIGNMENT = 64  # Of arrays, in bytes: a line of the cache, and the longest vector.
+UNLIKELY = ', !prof !{!"branch_weights", i32 1, i32 50}'  # A note on a jump.
+
 _FLOATS = {"float": "f32", "double": "f64"}
 
 
 @dataclass(frozen=True, eq=False)
 class Register:
-    """One number or, if `wide`, one for each row of a group. Integer arithmetic wraps."""
+    """One number or, if `wide`, one for each lane of a vector. Integer arithmetic wraps."""
 
     code: LlvmFunction
     kind: str  # The type of a number.
@@ -30,6 +33,10 @@ class Register:
     @property
     def floating(self) -> bool:
         return self.kind in _FLOATS
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.name.startswith("%")
 
     @property
     def bits(self) -> int:
@@ -54,10 +61,16 @@ class Register:
         order = f"{self.code.type('i32', True)} zeroinitializer"
         return first.result(f"shufflevector {first}, {type} poison, {order}")
 
-    def lane(self, number: int) -> Register:
-        return (
-            self.result(f"extractelement {self}, i32 {number}", wide=False) if self.wide else self
-        )
+    def lane(self, number: int | Register) -> Register:
+        at = self.code.constant("i32", 0).like(number)
+        return self.result(f"extractelement {self}, {at}", wide=False) if self.wide else self
+
+    def reduced(self, operation: str) -> Register:
+        """One number from those of all lanes."""
+        if not self.wide:
+            return self
+        name = f"llvm.vector.reduce.{operation}.{self.suffix}"
+        return self.result(self.code.call(self.kind, name, [self]), wide=False)
 
     def result(self, text: str, kind: str | None = None, wide: bool | None = None) -> Register:
         """That of an instruction which gives this register's type, but for what is said."""
@@ -74,6 +87,13 @@ class Register:
     def intrinsic(self, name: str, *others: Number) -> Register:
         args = alike(self, *map(self.like, others))
         return args[0].result(self.code.call(args[0].type, f"llvm.{name}.{args[0].suffix}", args))
+
+    def horner(self, coefficients: Sequence[Number]) -> Register:
+        """A polynomial in it, from the highest power down."""
+        result = self.like(coefficients[0])
+        for coefficient in coefficients[1:]:
+            result = result.intrinsic("fmuladd", self, coefficient)
+        return result
 
     def _arithmetic(self, name: str, other: Number) -> Register:
         return self.binary("f" * self.floating + name, other)
@@ -146,16 +166,37 @@ def select(condition: Register, yes: Number, no: Number) -> Register:
     return a.result(f"select {condition}, {a}, {b}")
 
 
-class LlvmFunction:
-    """The body of one function."""
+class Variable:
+    def __init__(self, value: Register) -> None:
+        self._example = value
+        self._slot = value.code.slot(value.type)
+        self.set(value)
 
-    def __init__(self, width: int) -> None:
+    def get(self) -> Register:
+        example = self._example
+        return replace(example, name=example.code.load(self._slot, example.kind, example.wide).name)
+
+    def set(self, value: Register, mask: Register | None = None) -> None:
+        """The lanes that are not in the mask keep what they have."""
+        value = value.widened(self._example.wide)
+        value.code.store(
+            self._slot, select(mask, value, self.get()) if mask and value.wide else value
+        )
+
+
+class LlvmFunction:
+    """The body of one function. `width` is that of the vectors at the point it has reached."""
+
+    def __init__(self, width: int, declarations: dict[str, str]) -> None:
         self.width = width
-        self.declarations: dict[str, str] = {}
+        self.declarations = declarations  # All functions of a module share them.
         self.slots: list[str] = []  # They must come first, for LLVM to make registers of them.
         self.lines: list[str] = []
         self._numbers = itertools.count()
         self._block = "entry"
+
+    def text(self, head: str) -> str:
+        return "\n".join([f"define {head} nounwind {{", "entry:", *self.slots, *self.lines, "}"])
 
     def type(self, kind: str, wide: bool) -> str:
         return f"<{self.width} x {kind}>" if wide else kind
@@ -166,6 +207,13 @@ class LlvmFunction:
         if kind == "float":  # It is written as the double that equals it.
             (value,) = struct.unpack("f", struct.pack("f", value))
         return Register(self, kind, "0x" + struct.pack(">d", value).hex())
+
+    def integer(self, value: int) -> Register:
+        return replace(self.constant("i32", value), signed=True)
+
+    def lane_numbers(self) -> Register:
+        numbers = ", ".join(f"i32 {lane}" for lane in range(self.width))
+        return Register(self, "i32", f"<{numbers}>", wide=True, signed=True)
 
     def assign(self, text: str, kind: str, wide: bool = False) -> Register:
         name = f"%v{next(self._numbers)}"
@@ -180,7 +228,7 @@ class LlvmFunction:
     def slot(self, type: str) -> Register:
         """Memory on the stack."""
         name = f"%v{next(self._numbers)}"
-        self.slots.append(f"{name} = alloca {type}, align 32")
+        self.slots.append(f"{name} = alloca {type}, align {ALIGNMENT}")
         return Register(self, "ptr", name)
 
     def address(self, base: Register, type: str, index: Number) -> Register:
@@ -190,16 +238,18 @@ class LlvmFunction:
     def load(self, address: Register, kind: str, wide: bool = False, note: str = "") -> Register:
         return self.assign(f"load {self.type(kind, wide)}, {address}, align 4{note}", kind, wide)
 
+    def watch(self, address: Register, kind: str = "i32") -> Register:
+        """A load that stays inside its loop, because another thread may change the word."""
+        return self.assign(
+            f"load atomic {kind}, {address} monotonic, align {int(kind[1:]) // 8}", kind
+        )
+
     def store(self, address: Register, value: Register) -> None:
         """Unless told, LLVM takes a vector to be aligned to its size, which slots are not."""
         self.lines.append(f"store {value}, {address}, align 4")
 
     def any(self, condition: Register) -> Register:
-        if not condition.wide:
-            return condition
-        return self.assign(
-            self.call("i1", f"llvm.vector.reduce.or.{condition.suffix}", [condition]), "i1"
-        )
+        return condition.reduced("or")
 
     def label(self) -> str:
         return f"b{next(self._numbers)}"
@@ -209,20 +259,31 @@ class LlvmFunction:
         self.lines += [f"br label %{label}", f"{label}:"]
         self._block = label
 
-    def jump(self, label: str, condition: Register | None = None) -> None:
+    def jump(self, label: str, condition: Register | None = None, note: str = "") -> None:
         following = self.label()
-        test = condition or self.constant("i1", True)
-        self.lines += [f"br {test}, label %{label}, label %{following}", f"{following}:"]
+        branch = f"br {condition}, label %{label}, label %{following}" if condition else ""
+        self.lines += [(branch or f"br label %{label}") + note, f"{following}:"]
         self._block = following
+
+    def either(
+        self, condition: Register, usual: Callable[[], Register], rare: Callable[[], Register]
+    ) -> Register:
+        """`usual` if the condition holds. Only the one that is chosen is computed."""
+        otherwise, end = self.label(), self.label()
+        self.jump(otherwise, ~condition, UNLIKELY)
+        first, first_block = usual(), self._block
+        self.jump(end)
+        self.begin(otherwise)
+        second, second_block = rare(), self._block
+        self.begin(end)
+        return first.result(
+            f"phi {first.type} [{first.name}, %{first_block}], [{second.name}, %{second_block}]"
+        )
 
     def seldom(
         self, needed: Register, compute: Callable[[], Register], usual: Register
     ) -> Register:
         """`usual`, except where `needed`. What is not needed at all is not computed."""
-        skip, before, end = ~self.any(needed), self._block, self.label()
-        self.jump(end, skip)
-        chosen, after = select(needed, compute(), usual), self._block
-        self.begin(end)
-        return usual.result(
-            f"phi {usual.type} [{usual.name}, %{before}], [{chosen.name}, %{after}]"
+        return self.either(
+            ~self.any(needed), lambda: usual, lambda: select(needed, compute(), usual)
         )

@@ -1,4 +1,4 @@
-"""Each of the IR's operations. All give the same bits for one row as for a group of rows."""
+"""Each of the IR's operations. All give the same bits for one number as for a vector of them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from wgfuse.compiler.emit.llvm.code import Number, Register, alike, select
-from wgfuse.compiler.ir.nodes import F32
+from wgfuse.compiler.emit.llvm.code import Register, alike, select
+from wgfuse.compiler.ir.nodes import F32, UINT_MAX
 from wgfuse.compiler.ir.ops import SMALL_ANGLE
 from wgfuse.core.philox import KEY_STEPS, MULTIPLIERS, ROUNDS
 
@@ -39,20 +39,13 @@ _LIBM = {
 }
 
 
-def _horner(z: Register, *coefficients: Number) -> Register:
-    result = z.like(coefficients[0])
-    for coefficient in coefficients[1:]:
-        result = result.intrinsic("fmuladd", z, coefficient)
-    return result
-
-
 def _tanh(value: Register) -> Register:
     """A minimax rational fit. Unlike libm's it vectorises."""
     if value.kind == "double":
         return _LIBM["tanh"](value)
     x = select(value > 9, 9, select(value < -9, -9, value))
-    top = _horner(x * x, 1.3419834e-8, 2.0661273e-5, 0.0034989968, 0.13383982, 1)
-    y = x * top / _horner(x * x, 7.804735e-7, 0.00032910396, 0.025890209, 0.467173, 1)
+    top = (x * x).horner([1.3419834e-8, 2.0661273e-5, 0.0034989968, 0.13383982, 1])
+    y = x * top / (x * x).horner([7.804735e-7, 0.00032910396, 0.025890209, 0.467173, 1])
     return select((abs(y) > 1) | abs(x).equals(9), x.like(1).intrinsic("copysign", x), y)
 
 
@@ -65,8 +58,8 @@ def _sincos_small(x: Register) -> tuple[Register, ...]:
     for part in 1.5703125, float.fromhex("0x1.fb8p-12"), -1.6292068e-7:
         r = k.intrinsic("fmuladd", -part, r)
     z = r * r
-    s = (r * z).intrinsic("fmuladd", _horner(z, -0.00019508724, 0.008332113, -0.16666654), r)
-    c = _horner(z, -0.0013585788, 0.041655324, -0.49999878, 1)
+    s = (r * z).intrinsic("fmuladd", z.horner([-0.00019508724, 0.008332113, -0.16666654]), r)
+    c = z.horner([-0.0013585788, 0.041655324, -0.49999878, 1])
     even = (quadrant & 1).equals(0)
     pair = (select(even, s, c), quadrant), (select(even, c, s), quadrant + 1)
     sin, cos = (select((turn & 2).equals(0), value, -value) for value, turn in pair)
@@ -91,19 +84,38 @@ def _divisor(a: Register, b: Register) -> Register:
 
 def _opaque(rest: Register) -> Register:
     """LLVM's analysis of a loop takes twice as long for each remainder in a chain of them."""
-    if rest.wide:
-        return rest
     nothing = Register(rest.code, "ptr", "null")
     args = [rest, nothing, nothing, rest.code.constant("i32", 0)]
     return rest.result(rest.code.call(rest.kind, f"llvm.annotation.{rest.kind}.p0", args))
 
 
+def _quotient(a: Register, b: Register, signed: bool) -> Register:
+    """Rounded towards zero. Vectors cannot divide integers, but float64 is exact for 32 bits."""
+    if a.bits == 32 and (a.wide or b.wide) and not b.is_constant:
+        return convert(convert(a, "double", False) / convert(b, "double", False), "i32", a.signed)
+    return a.binary("sdiv" if signed else "udiv", _divisor(a, b))
+
+
+def _rest(a: Register, b: Register, signed: bool) -> Register:
+    if a.wide or b.wide:
+        return a - _quotient(a, b, signed) * b
+    return _opaque(a.binary("srem" if signed else "urem", _divisor(a, b)))
+
+
+def _fmod(a: Register, b: Register) -> Register:
+    """The quotient may round up to the next whole number, but the remainder is exact even so."""
+    if not (a.wide or b.wide):
+        return _LIBM["fmod"](a, b)
+    whole = (abs(a) / abs(b)).intrinsic("trunc")
+    rest = (-whole).intrinsic("fma", abs(b), abs(a))
+    usual = select(rest < 0, rest + abs(b), rest).intrinsic("copysign", a)
+    plain = (whole < 2.0 ** (52 if a.kind == "double" else 23)) & (abs(b) < math.inf)
+    return a.code.seldom(~plain, lambda: _LIBM["fmod"](a, b), usual)
+
+
 def _remainder(a: Register, b: Register) -> tuple[Register, Register]:
     """With the sign of `a`, and whether Python's would be `b` more."""
-    if a.floating:
-        rest = _LIBM["fmod"](a, b)
-    else:
-        rest = _opaque(a.binary("srem" if a.signed else "urem", _divisor(a, b)))
+    rest = _fmod(a, b) if a.floating else _rest(a, b, a.signed)
     return rest, ~rest.equals(0) & ((rest < 0) ^ (b < 0))
 
 
@@ -122,7 +134,7 @@ def _floordiv(a: Register, b: Register) -> Register:
         below = quotient.intrinsic("floor")
         whole = select(quotient - below > 0.5, below + 1, below)  # CPython rounds a tie down.
         return select(b.equals(0), a / b, whole.intrinsic("copysign", a / b))
-    whole = a.binary("sdiv" if a.signed else "udiv", _divisor(a, b))
+    whole = _quotient(a, b, a.signed)
     return select(short, whole - 1, whole)
 
 
@@ -131,13 +143,13 @@ def _long(x: Register) -> Register:
 
 
 def _philox(*counter_and_key: Register) -> tuple[Register, ...]:
-    a, b, c, d, k0, k1 = counter_and_key
+    """Each word stays in the low half of a long one, which is how vectors multiply them."""
+    (a, b, c, d), (k0, k1) = map(_long, counter_and_key[:4]), counter_and_key[4:]
     for _ in range(ROUNDS):
-        p, q = _long(a) * MULTIPLIERS[0], _long(c) * MULTIPLIERS[1]
-        high_q, low_q, high_p, low_p = (x.cast("trunc", "i32") for x in (q >> 32, q, p >> 32, p))
-        a, b, c, d = high_q ^ b ^ k0, low_q, high_p ^ d ^ k1, low_p
+        p, q = (a & UINT_MAX) * MULTIPLIERS[0], (c & UINT_MAX) * MULTIPLIERS[1]
+        a, b, c, d = (q >> 32) ^ b ^ _long(k0), q, (p >> 32) ^ d ^ _long(k1), p
         k0, k1 = k0 + KEY_STEPS[0], k1 + KEY_STEPS[1]
-    return a, b, c, d
+    return tuple(word.cast("trunc", "i32") for word in (a, b, c, d))
 
 
 def _below(high: Register, low: Register, count: Register) -> Register:
@@ -190,8 +202,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "floordiv": _floordiv,
     "mod": _mod,
     "mod_near": lambda a, b: a + select(a < 0, b, select(b <= a, -b, 0)),
-    "udiv": lambda a, b: a.binary("udiv", _divisor(a, b)),
-    "umod": lambda a, b: _opaque(a.binary("urem", _divisor(a, b))),
+    "udiv": lambda a, b: _quotient(a, b, signed=False),
+    "umod": lambda a, b: _rest(a, b, signed=False),
     "isnan": lambda x: ~x.equals(x),
     "isinf": lambda x: abs(x).equals(math.inf),
     "isfinite": lambda x: abs(x) < math.inf,

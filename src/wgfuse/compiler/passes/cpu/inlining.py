@@ -8,14 +8,22 @@ from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.ir.varying import Varying, private_locals
 
 MAX_INLINED = 48  # Calls. Each takes LLVM some tens of milliseconds.
+# Outside vectors these come from the C library, which is as quick and gives CPython's own bits.
+ONLY_IN_VECTORS = frozenset(["exp", "log", "log2", "log10", "pow", "atan2"])
 
 
 def inline_routines(kernel: ir.Kernel) -> ir.Kernel:
     """If the calls are many, they are left to the C library."""
     lets = (each for each in ir.walk(kernel.body) if isinstance(each, ir.Let))
     calls = {let for let in lets if let.op in kernel.routines and ir.on_float64(let)}
+    optional = {call for call in calls if call.op in ONLY_IN_VECTORS}
+    varying = _in_vectors(kernel) if optional else set()
+    calls -= {call for call in optional if call.result not in varying}
+    if len(calls) > MAX_INLINED:
+        calls -= optional
 
     def inline(call: ir.Statement) -> list[ir.Statement]:
         if not isinstance(call, ir.Let) or call not in calls or len(calls) > MAX_INLINED:
@@ -30,6 +38,13 @@ def inline_routines(kernel: ir.Kernel) -> ir.Kernel:
 
     ir.rewrite(kernel.body, inline)
     return dataclasses.replace(kernel, routines={})
+
+
+def _in_vectors(kernel: ir.Kernel) -> set[object]:
+    if kernel.width > 1:
+        return Varying.of_rows(kernel).things
+    loops = (each for each in ir.walk(kernel.body) if isinstance(each, ir.For) and each.width > 1)
+    return {x for loop in loops for x in Varying.of_passes(loop, private_locals(loop)).things}
 
 
 def _fuse_products(code: list[ir.Statement]) -> None:

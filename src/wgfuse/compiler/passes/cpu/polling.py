@@ -33,7 +33,13 @@ def _visit(
 ) -> None:
     result: list[ir.Statement] = []
     for statement in block:
-        if isinstance(statement, ir.For) and statement in long and long[statement].innermost:
+        plain = isinstance(statement, ir.For) and not statement.forks
+        if (
+            isinstance(statement, ir.For)
+            and plain
+            and statement in long
+            and long[statement].innermost
+        ):
             result += _in_strips(statement, long[statement], nest)
             continue
         if isinstance(statement, AnyLoop) and statement in long:
@@ -58,7 +64,7 @@ def _poll(nest: tuple[Position, ...]) -> list[ir.Statement]:
 
 def _in_strips(loop: ir.For, long: LongLoop, nest: tuple[Position, ...]) -> list[ir.Statement]:
     """Polls between strips of passes, which leaves the hot loop as LLVM would have had it."""
-    shift = (POLL_FUEL // long.fuel or 1).bit_length() - 1
+    shift = max(POLL_FUEL // long.fuel, loop.width).bit_length() - 1
     places, length, one = (ir.const(ir.I32, n) for n in (shift, 1 << shift, 1))
     out: list[ir.Statement] = []
     body: list[ir.Statement] = []
@@ -69,7 +75,7 @@ def _in_strips(loop: ir.For, long: LongLoop, nest: tuple[Position, ...]) -> list
     body += _poll((*nest, Position(long, start, loop.count)))
     passes = ops.append(body, "min", ops.append(body, "sub", loop.count, start), length)
     stop = ops.append(body, "add", start, passes)
-    strip = ir.For(loop.index, stop, loop.body, start)
+    strip = ir.For(loop.index, stop, loop.body, start, loop.born, width=loop.width)
     if not any(isinstance(statement, ir.Break) for statement in ir.walk(loop.body)):
         body.append(strip)
         return [*out, strips]

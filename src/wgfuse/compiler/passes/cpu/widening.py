@@ -3,81 +3,81 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.ir.varying import Varying
 from wgfuse.compiler.passes.analysis.indices import MEMORY, AffineIndex, Indices
-from wgfuse.compiler.passes.analysis.long_loops import LoopCosts, outermost_loops, passes_of
+from wgfuse.compiler.passes.analysis.long_loops import (
+    UNKNOWN_PASSES,
+    LoopCosts,
+    outermost_loops,
+    passes_of,
+)
+from wgfuse.compiler.passes.cpu.costs import Estimator, Trips
+from wgfuse.core.errors import OutOfBits
 from wgfuse.core.tuning import Tuning
 
 MAX_WORDS = 2**14  # Of one row's arrays. Those of a group should stay in a core's cache.
 LONG_WAIT = 2**26  # Fuel: about a second.
 MARGIN = 0.5  # LLVM vectorises some of one row's loops too, which the estimate leaves out.
 
-# Costs, in instructions.
-COSTS = {"tanh": 16, "sincos": 24, "sincos_small": 24, "philox": 60}
-ONE_BY_ONE = {"exp", "log", "log2", "log10", "pow", "atan2", "mod", "floordiv"}
-CALL = 20
-GATHER = 1.5  # For each row.
-
 
 def widen(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel:
     """Exits must have been lowered."""
-    wide = dataclasses.replace(kernel, width=tuning.widths[-1])
-    if wide.width == 1 or not ir.may_repeat(kernel):
+    if is_divided(kernel):
         return kernel
-    varying, statements = Varying(wide).things, list(ir.walk(kernel.body))
-    arrays = {
-        s.memory for s in statements if isinstance(s, ir.Store) and isinstance(s.memory, ir.Local)
-    }
-    room = MAX_WORDS - sum(array.words for array in arrays)
-    if room < 0 or _may_hold_up(kernel.body, varying, LoopCosts(kernel), checked_later=False):
-        return kernel
-    copies = list(_copies(kernel, room))
-    copied = {load for copy in copies for load in copy.loads}
-
-    def work(block: list[ir.Statement], width: int) -> float:
-        total = 0.0
-        for each in block:
-            inner = sum(work(side, width) for side in ir.blocks(each))
-            match each:
-                case ir.Let(result, op) if op in ONE_BY_ONE:
-                    total += CALL * (width if result in varying else 1)
-                case ir.Let(_, op):
-                    total += COSTS.get(op, 1)
-                case ir.Load() | ir.Store() if each.index in varying and each not in copied:
-                    total += GATHER * width
-                case ir.For():
-                    total += passes_of(each) * (1 + inner)
-                case ir.If(condition) if width == 1 or condition not in varying:
-                    total += 1 + inner / 2
-                case _:
-                    total += 1 + inner
-        return total
-
-    together, apart = work(kernel.body, wide.width), wide.width * work(kernel.body, 1)
-    if 1 in tuning.widths and together > MARGIN * apart:
+    cost, copies = in_lanes(kernel, tuning, _trips)
+    alone = Estimator(_trips, Varying(), 1)(kernel.body) if 1 in tuning.widths else math.inf
+    if cost >= MARGIN * alone:
         return kernel
     for copy in copies:
         copy.make(kernel)
-    return wide
+    return dataclasses.replace(kernel, width=tuning.widths[-1])
+
+
+def is_divided(kernel: ir.Kernel) -> bool:
+    """Whether the passes of some loop have the lanes, or the cores."""
+    loops = (each for each in ir.walk(kernel.body) if isinstance(each, ir.For))
+    return any(loop.width > 1 or loop.forks for loop in loops)
+
+
+def _trips(loop: ir.For | ir.Loop) -> int:
+    return passes_of(loop) if isinstance(loop, ir.For) else UNKNOWN_PASSES // 8
+
+
+def in_lanes(kernel: ir.Kernel, tuning: Tuning, trips: Trips) -> tuple[float, list[_Copy]]:
+    """What each row would cost, which is infinite if they cannot run so, and the copies for it."""
+    width = tuning.widths[-1]
+    if width == 1 or not ir.may_repeat(kernel):
+        return math.inf, []
+    room = MAX_WORDS - sum(x.words for x in ir.written(kernel.body) if isinstance(x, ir.Local))
+    if room < 0:
+        return math.inf, []
+    varying = Varying.of_rows(kernel)
+    if _may_hold_up(kernel.body, varying.things, LoopCosts(kernel), checked_later=False):
+        return math.inf, []
+    copies = list(_copies(kernel, room))
+    copied = {load for copy in copies for load in copy.loads}
+    return Estimator(trips, varying, width, copied)(kernel.body) / width, copies
+
+
+def may_raise(statement: ir.Statement) -> bool:
+    """Python would have gone on where an integer outgrows 32 bits."""
+    return isinstance(statement, ir.Check) and statement.site.exception is not OutOfBits
 
 
 def _may_hold_up(
     block: list[ir.Statement], varying: set[object], costs: LoopCosts, checked_later: bool
 ) -> bool:
-    """Whether a row could stay in a loop for ever, or for long while a lower one is to fault."""
+    """Whether a row could stay long in a loop, or for ever, while a lower one is to fault."""
     for statement in reversed(block):
-        checks = any(isinstance(each, ir.Check) for each in ir.walk([statement]))
-        match statement:
-            case ir.Loop(body) if statement in varying and not ir.diverts(body):
-                return True
-            case ir.For() if (
-                statement in varying and checked_later and costs[statement] > LONG_WAIT
-            ):
-                return True
+        brief = isinstance(statement, ir.Loop) and statement.brief
+        if checked_later and statement in varying and not brief and costs[statement] > LONG_WAIT:
+            return True
+        checks = any(map(may_raise, ir.walk([statement])))
         # A check in another pass of a loop, or on the other side of a branch, may come later too.
         checked_later |= checks
         if any(
