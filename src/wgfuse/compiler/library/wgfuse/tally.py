@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +11,10 @@ import numpy as np
 from wgfuse.compiler.dtypes import FLOAT64, UINT32
 from wgfuse.compiler.frontend.numbers import scalars
 from wgfuse.compiler.frontend.state.context import Context
-from wgfuse.compiler.frontend.values import Number, Scalar
+from wgfuse.compiler.frontend.values import Int, Number, Scalar
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.library.primitives import expect, kind, primitive
+from wgfuse.compiler.library.primitives import expect, kind, primitive, put
 from wgfuse.compiler.library.registry import LIBRARY
 from wgfuse.core.philox import rounded
 from wgfuse.core.precision import all_floats_are_single
@@ -44,14 +43,12 @@ class Bins(Surrogate):
         )
         flat = 0
         for place, size in zip(places, self.shape, strict=True):
-            if not -size <= operator.index(place) < size:
-                raise IndexError("index is out of bounds for this tally")
-            flat = flat * size + (place + size if place < 0 else place)
-        self._add_to(flat, self._limbs(value))
+            flat = _bin(flat, operator.index(place), size)
+        self._add_to(_offset(flat, LIMBS, 0), self._limbs(value))
 
-    def _add_to(self, flat: int, limbs: tuple[Any, ...]) -> None:
+    def _add_to(self, start: int, limbs: tuple[Any, ...]) -> None:
         for limb, word in enumerate(limbs):
-            self.words[LIMBS * flat + limb] = word
+            put(self.words, _offset(start, 1, limb), word)
 
     def _in_steps(self, value: Any) -> Any:
         if self.step_ is None:
@@ -78,12 +75,31 @@ class Bins(Surrogate):
             if steps != exact:
                 raise ValueError(NOT_WHOLE)
         elif steps == 0 and exact != 0:
-            self._add_to(math.prod(self.shape), (_word(np.ceil(abs(exact) * FINE)), zero, zero))
+            last = _offset(len(self.words), 1, -LIMBS)
+            self._add_to(last, (_word(np.ceil(abs(exact) * FINE)),))
         upper = np.floor(abs(steps) * 2.0**-32)
         low, high = _word(abs(steps) - upper * 2.0**32), _word(upper)
         if steps < 0:
             return zero - low, ~high + np.uint32(low == 0), ones
         return low, high, zero
+
+
+@primitive
+def _offset(cx: Context, count: Int, size: Int, rest: Int) -> Int:
+    """`count * size + rest`, with no check. A tally is too small for that to overflow."""
+    count, size, rest = (scalars.index(cx, each, "An offset") for each in (count, size, rest))
+    return scalars.address(cx, "add", scalars.address(cx, "mul", count, size), rest)
+
+
+@primitive
+def _bin(cx: Context, outer: Int, place: Int, size: Int) -> Int:
+    """The number of a bin, given its `place` on one more axis."""
+    at, length = (scalars.offset(cx, scalars.index(cx, x, "An index")) for x in (place, size))
+    at = cx.op("add", at, cx.op("select", cx.op("lt", at, ir.ZERO), length, ir.ZERO))
+    outside = cx.op("le", cx.op("to_u32", length), cx.op("to_u32", at))
+    cx.check(outside, IndexError, "index is out of bounds for this tally")
+    within: Int = _offset(cx, outer, size, Number(at))
+    return within
 
 
 @primitive
