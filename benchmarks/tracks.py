@@ -34,7 +34,7 @@ LONG = 10  # Seconds.
 PARTS = {
     "flattened loops": "wgfuse.compiler.targets.gpu.flatten_loops",
     "shared random blocks": "wgfuse.compiler.passes.common.draws._Lowering._joined",
-    "regrouped rows": "wgfuse.fusion.mapping.Regrouper",
+    "refilled threads": "wgfuse.compiler.passes.gpu.slicing.quantum_for",
 }
 
 

@@ -2,7 +2,6 @@
 
 from random import Random
 
-import numpy as np
 import pytest
 from support.effort import rarely
 from support.oracle import assert_same, in_cpython
@@ -10,9 +9,9 @@ from support.random_walks import random_walk
 from support.tuned import at_default_limits, compiled_for, in_hardware_tuning
 
 import wgfuse
-from wgfuse.compiler.passes.gpu import flattening
-from wgfuse.fusion import cache, mapping, regrouping
-from wgfuse.runtime.runner import Runner
+from wgfuse.compiler.passes.gpu import flattening, refilling
+from wgfuse.compiler.targets import gpu as gpu_target
+from wgfuse.fusion import cache, mapping
 
 RNG = wgfuse.Random(5)
 
@@ -41,6 +40,8 @@ def test_random_walks(seed, real, monkeypatch):
         monkeypatch.setattr(real, "max_fuel", 300)
     function, source = random_walk(random)
     monkeypatch.setattr(flattening, "MOST", random.choice([1, 2, 5]))
+    monkeypatch.setattr(refilling, "RATIO", random.choice([0.1, 1, 16]))
+    monkeypatch.setattr(real, "width", 24)
     cache.clear()
     actual = wgfuse.fuse(function).map(range(40), RNG, device=real, dtype=dtype)
     assert_same(actual, in_cpython(function, range(40), RNG), rtol=0, atol=0, where=source)
@@ -86,26 +87,59 @@ def test_what_would_gain_nothing_is_left_as_it_is():
         assert "waiting" not in source
 
 
-def test_rows_at_work_are_packed_together(real, monkeypatch):
-    def collatz(n, bad):
-        seen = []
-        while n != 1:
-            seen.append(n)
-            n = 3 * n + 1 if n % 2 else n // 2
-        return sum(seen[::3]) // (len(seen) - bad)
+def collatz(n, bad):
+    seen = []
+    while n != 1:
+        seen.append(n)
+        n = 3 * n + 1 if n % 2 else n // 2
+    return sum(seen[::3]) // (len(seen) - bad)
 
-    orders, write = [], Runner.write
 
-    def spy(runner, name, data, offset=0):
-        orders.extend([data] * (name == "scratch"))
-        write(runner, name, data, offset)
+@pytest.mark.parametrize("long_slice", ["0x4000u", "1u"], ids=["all threads", "the first wave"])
+def test_threads_take_new_rows(long_slice, real, monkeypatch):
+    """There are 1,000 rows for 200 threads, and a row may last for several quanta and slices."""
+    emit = gpu_target.emit_wgsl
 
-    monkeypatch.setattr(Runner, "write", spy)
-    monkeypatch.setattr(regrouping, "FEWEST", 0)
-    monkeypatch.setattr(real, "max_fuel", 8)
-    rows = range(1, 300)
-    actual = wgfuse.fuse(collatz).map(rows, -1, device=real)
-    assert_same(actual, in_cpython(collatz, rows, -1), rtol=0, atol=0)
-    assert any(np.any(np.diff(order.astype(int)) < 0) for order in orders)
-    with pytest.raises(ZeroDivisionError, match="row 26"):  # 27 is the first to take 111 steps.
-        wgfuse.fuse(collatz).map(rows, 111, device=real)
+    def changed(*args):
+        emitted, line = emit(*args), "const wg_long_slice = "
+        assert line + "0x4000u" in emitted.source
+        return emitted._replace(source=emitted.source.replace(line + "0x4000u", line + long_slice))
+
+    monkeypatch.setattr(gpu_target, "emit_wgsl", changed)
+    monkeypatch.setattr(refilling, "RATIO", 1)
+    monkeypatch.setattr(real, "width", 400)
+    cache.clear()
+    function, rows, shares = wgfuse.fuse(collatz), range(1, 1001), []
+    expected = in_cpython(collatz, rows, -1)
+    for _ in range(2):  # The second call finds the queue as the first left it.
+        assert_same(function.map(rows, -1, device=real, progress=shares.append), expected)
+    (prepared,) = mapping._idle.values()
+    assert prepared.runner.program.stages["map"][0].threads == 200
+    assert any(0.2 < share < 0.8 for share in shares)
+    # 27 is the first to take 111 steps, and 871 the first to take 178.
+    for steps, row in (111, 26), (178, 870):
+        with pytest.raises(ZeroDivisionError, match=rf"row {row}\)"):
+            function.map(rows, steps, device=real)
+    cache.clear()
+
+
+def test_a_search_takes_its_candidates_from_the_queue_in_every_generation(real):
+    def objective(x):
+        return collatz(int(x[0]), -1) + x[0] / 4096
+
+    options = {"population": 200, "generations": 3, "seed": 0, "method": "de"}
+    on_gpu, on_cpu = (
+        wgfuse.minimize(objective, [(200, 900)], device=each, **options) for each in (real, "cpu")
+    )
+    assert on_gpu.fun == pytest.approx(objective(on_gpu.x), rel=1e-12)
+    assert on_gpu.fun == pytest.approx(on_cpu.fun, rel=1e-12)
+
+
+def test_rows_that_are_all_alike_keep_their_threads():
+    def even(x, steps):
+        for _ in range(steps):
+            x = 3.7 * x * (1 - x)
+        return x
+
+    assert "wg_take_row" not in source_of(even, [0.5], 9)
+    assert "wg_take_row" in source_of(collatz, [5], 9)

@@ -105,7 +105,7 @@ class Compilation:
     scratch_words: int  # That they need together, of the buffer "scratch".
     uses_default_capacity: bool  # Whether some of that depends on the option `default_capacity`.
     pauses: bool  # Whether its threads pause when their fuel runs out.
-    regroups: bool  # Whether a runner may then move rows to other threads.
+    refills: bool  # Whether they take rows from a queue, so that there may be fewer of them.
     fuel: int | None  # The most that a GPU thread needs, if it cannot pause.
     float64: bool  # Whether it does arithmetic in that.
     outputs: Output | Outputs | None  # None if the function cannot return.
@@ -302,7 +302,7 @@ def _compile(
         kernel.lanes * kernel.scratch_words + kernel.row_scratch_words,
         uses_default_capacity,
         kernel.pauses,
-        kernel.regroups,
+        kernel.refill is not None,
         kernel.fuel,
         float64,
         outputs,

@@ -33,7 +33,6 @@ from wgfuse.core.tally import Tally, absorb
 from wgfuse.fusion import parts
 from wgfuse.fusion.arguments import INPUTS, RESULTS, TALLIES, Arguments, Source, Streams, integer_at
 from wgfuse.fusion.cache import compiled_for
-from wgfuse.fusion.regrouping import Regrouper
 from wgfuse.fusion.rows import check_labels
 from wgfuse.fusion.unpacking import DeviceResults, HostResults, assembled, unpack
 from wgfuse.fusion.uploading import upload
@@ -110,12 +109,11 @@ class PreparedCall:
         self.key = key
         self._attachments, self._tally_words = arguments.attachments, arguments.tally_words
         self._outputs, self._result_words = compiled.outputs, compiled.result_words
-        self._regroups = compiled.regroups
-        self._part, sizes = parts.plan(device, compiled, arguments, rows)
+        self._part, threads, sizes = parts.plan(device, compiled, arguments, rows)
         if self._tally_words:
             sizes[TALLIES.name] = self._tally_words
         self._small = self._part == rows and sizes[RESULTS.name] <= FETCHED_WORDS
-        program = _program(compiled, rows, self._part, sizes)
+        program = _program(compiled, rows, self._part, threads, sizes)
         self.runner = Runner(device, program, RESULTS.name if self._small else None)
 
     @staticmethod
@@ -151,9 +149,8 @@ class PreparedCall:
             upload(runner, self._attachments, sources, head, some, part, done == 0)
             stage, last = "map" if count == part else "rest", done + count == rows
             report = watcher and functools.partial(_report, watcher, done / rows, count / rows)
-            regroup = Regrouper(runner, count) if self._regroups else None
             try:
-                fetched = runner.run(stage, repeats, fetch if last else (), regroup, report)
+                fetched = runner.run(stage, repeats, fetch if last else (), watcher=report)
             except Fault as fault:
                 fault.thread += some.start
                 raise
@@ -272,7 +269,8 @@ class MapCall:
         words = self.arguments.contents()
         words[_THREADS.index] = rows
         each = {RESULTS.name: compiled.result_words, "scratch": compiled.scratch_words}
-        whole = _program(compiled, rows, rows, {name: rows * size for name, size in each.items()})
+        sizes = {name: rows * size for name, size in each.items()}
+        whole = _program(compiled, rows, rows, rows, sizes)
         buffers = {**whole.buffers, INPUTS.name: BufferSpec(len(words), words)}
         return Program(whole.kernels, buffers, {"map": whole.stages["map"]})
 
@@ -410,11 +408,13 @@ def axes_of(in_axes: Axes, count: int) -> Sequence[int | None]:
     return axes  # type: ignore[return-value]
 
 
-def _program(compiled: Compilation, rows: int, part: int, sizes: Mapping[str, int]) -> Program:
+def _program(
+    compiled: Compilation, rows: int, part: int, at_once: int, sizes: Mapping[str, int]
+) -> Program:
     kernel, constants = compiled.kernel, compiled.constants
     buffers = {name: BufferSpec(words) for name, words in sizes.items()}
     buffers["constants"] = BufferSpec(len(constants), constants)
     bound = tuple(binding.name for binding in kernel.bindings)
-    threads = {"map": part * compiled.lanes, "rest": rows % part * compiled.lanes}
+    threads = {"map": at_once * compiled.lanes, "rest": min(rows % part, at_once) * compiled.lanes}
     stages = {stage: (Dispatch(kernel.name, bound, count),) for stage, count in threads.items()}
     return Program({kernel.name: kernel}, buffers, stages)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from wgfuse.compiler.pipeline import DEFAULT_CAPACITY, Compilation
 from wgfuse.core.errors import DeviceError
 from wgfuse.fusion.arguments import INPUTS, RESULTS, Arguments
@@ -11,30 +13,37 @@ PART_WORDS = 2**27  # A batch is split so that no buffer made for it passes 512 
 SLICE_FUEL = 2**12  # A part of a kernel that pauses is small enough to give each row this much.
 GROWTH = 16  # If a list outgrows its capacity, the call starts again with this many times more.
 MIN_CAPACITY = 16
+MAX_QUEUE = 2**30  # The count of the rows taken must stay below the mark of any row that faults.
+REFILLED_SHARE = 0.5  # Of a device's width. More threads that take rows from a queue gain nothing.
 
 
-def plan(
-    device: Device, compiled: Compilation, arguments: Arguments, rows: int
-) -> tuple[int, dict[str, int]]:
-    """The rows that can run at a time, and the sizes of the buffers for that many."""
-    limit = device.max_binding_words
-    fixed = {INPUTS.name: len(arguments.words) + arguments.shared_words}
-    each = {
-        INPUTS.name: arguments.row_words,
-        RESULTS.name: compiled.result_words,
-        "scratch": compiled.scratch_words,
-    }
-    part = min(rows, _most_rows(device, compiled))
+class Plan(NamedTuple):
+    part: int  # The rows in a part.
+    at_once: int  # Those of them that may be under way together, each with its own scratch.
+    sizes: dict[str, int]  # Of the buffers.
+
+
+def plan(device: Device, compiled: Compilation, arguments: Arguments, rows: int) -> Plan:
+    limit, shared = device.max_binding_words, len(arguments.words) + arguments.shared_words
+
+    def fitting(words: int, fixed: int = 0) -> int:
+        _check_fit(device, fixed + words)
+        return max(min(limit - fixed, PART_WORDS) // words, 1) if words else rows
+
+    part = min(rows, fitting(arguments.row_words, shared), fitting(compiled.result_words))
     for attachment in arguments.attachments:
         # A batch that is bound where it lies is limited only by the binding.
         if attachment.buffer is not INPUTS and (row_words := attachment.row_words):
             _check_fit(device, WINDOW_ALIGNMENT + row_words)
             part = min(part, (limit - WINDOW_ALIGNMENT) // row_words)
-    for name, words in each.items():
-        _check_fit(device, fixed.get(name, 0) + words)
-        if words:
-            part = min(part, max(min(limit - fixed.get(name, 0), PART_WORDS) // words, 1))
-    return part, {name: fixed.get(name, 0) + part * words for name, words in each.items()}
+    at_once = min(part, _most_rows(device, compiled), fitting(compiled.scratch_words))
+    part = min(part, MAX_QUEUE) if compiled.refills else at_once
+    sizes = {
+        INPUTS.name: shared + part * arguments.row_words,
+        RESULTS.name: part * compiled.result_words,
+        "scratch": at_once * compiled.scratch_words,
+    }
+    return Plan(part, at_once, sizes)
 
 
 def first_capacity(device: Device, compiled: Compilation, rows: int) -> int:
@@ -50,6 +59,8 @@ def first_capacity(device: Device, compiled: Compilation, rows: int) -> int:
 
 def _most_rows(device: Device, compiled: Compilation) -> int:
     """Many short rows are long work too, but a part is never too small to fill the device."""
+    if compiled.refills:
+        return int(REFILLED_SHARE * device.width)
     brief = 2 * device.dispatch_fuel // (compiled.fuel or SLICE_FUEL)
     return max(brief, device.width) // compiled.lanes
 

@@ -1,5 +1,5 @@
 fn first_crossing(thread: i32) {
-    let saved = 2 * wg_threads + thread;  // In scratch, with a stride.
+    let saved = 2 * wg_threads + wg_slot;  // In scratch, with a stride.
     var t1 = 0;
     var resume = wg_place;
     var fuel = wg_fuel();
@@ -54,4 +54,6 @@ fn first_crossing(thread: i32) {
     let t11 = thread * 2;
     results[t11] = t10.x;
     results[t11 + 1] = t10.y;
+    fuel = fuel - 3;
+    wg_unspent = fuel;
 }

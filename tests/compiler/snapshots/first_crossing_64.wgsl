@@ -1,5 +1,5 @@
 fn first_crossing(thread: i32) {
-    let saved = 2 * wg_threads + thread;  // In scratch, with a stride.
+    let saved = 2 * wg_threads + wg_slot;  // In scratch, with a stride.
     var t1 = 0;
     var resume = wg_place;
     var fuel = wg_fuel();
@@ -57,4 +57,6 @@ fn first_crossing(thread: i32) {
     let t13 = thread * 2;
     results[t13] = t12.x;
     results[t13 + 1] = t12.y;
+    fuel = fuel - 3;
+    wg_unspent = fuel;
 }

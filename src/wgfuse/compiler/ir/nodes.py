@@ -325,6 +325,13 @@ class Routine(NamedTuple):
     result: Value
 
 
+class Refill(NamedTuple):
+    """How a thread goes from one row to the next, where rows end unevenly."""
+
+    quantum: int  # The fuel after which a row pauses, so that its neighbours can take new rows.
+    fuel: Local  # What is left of that when the row ends.
+
+
 @dataclass(frozen=True)
 class Kernel:
     """What each thread runs. Word `count[1]` of buffer `count[0]` says how many there are."""
@@ -349,7 +356,7 @@ class Kernel:
     claims_registers: bool = False  # Its threads are few, and each can use many.
     scratch: Mapping[Local, int] = field(default_factory=dict)  # Where these arrays start there.
     saved: Local | None = None  # That in which a thread's state waits, if it can pause.
-    regroups: bool = False  # Its rows end unevenly, so a paused one may go on in another thread.
+    refill: Refill | None = None  # If its threads take their rows from a queue.
     fuel: int | None = None  # The most that a thread needs, if it cannot pause.
 
     @property
@@ -477,6 +484,10 @@ def is_collective(statement: Statement) -> bool:
         isinstance(each, Barrier | Pause) or (isinstance(each, Let) and each.op == "uniform")
         for each in walk([statement])
     )
+
+
+def is_shuffle(statement: Statement) -> bool:
+    return isinstance(statement, Let) and statement.op in ("shuffle", "swap")
 
 
 def ends_dispatch(statement: Statement) -> bool:

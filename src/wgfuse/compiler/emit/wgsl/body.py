@@ -51,7 +51,8 @@ class Body:
         for local in locals:
             if local in self._scratch:
                 # Rows are interleaved, so that neighbouring threads read neighbouring words.
-                first = f"{self._scratch[local]} * wg_threads + {thread}"
+                slot = "wg_slot" if kernel.refill else thread
+                first = f"{self._scratch[local]} * wg_threads + {slot}"
                 self._line(f"let {self.name(local)} = {first};  // In scratch, with a stride.")
             elif local.size:
                 self._line(f"var {self.name(local)} = array<{TYPES[local.type]}, {local.size}>();")

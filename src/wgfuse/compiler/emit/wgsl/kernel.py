@@ -35,10 +35,15 @@ _SUBGROUP_BUILTINS = """
 
 
 def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
-    team = kernel.subgroup > 1 and any(map(_shuffles, ir.walk(kernel.body)))
+    team = kernel.subgroup > 1 and any(map(ir.is_shuffle, ir.walk(kernel.body)))
     team |= kernel.lanes > 1 and not kernel.workgroup
-    sites = [CUT_SHORT, TEAM_BROKEN, ir.FORGIVEN][: 3 if kernel.workgroup else 1 + team]
-    body = Body(kernel, sites, tuning.float64)
+    refill = kernel.refill  # Its queue takes the word of site 1.
+    sites = [CUT_SHORT, TEAM_BROKEN, ir.FORGIVEN]
+    body = Body(
+        kernel, sites[: 3 if kernel.workgroup else 1 + bool(team or refill)], tuning.float64
+    )
+    if refill:
+        body.lines.append(f"    wg_unspent = {body.name(refill.fuel)};")
     bindings = [
         f"var<storage, {'read_write' if buffer.writable else 'read'}> {body.name(buffer)}: "
         f"array<{'atomic<u32>' if buffer.limbs else 'u32'}>;"
@@ -54,14 +59,16 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
     run += "".join(map(frame.template, _steps(kernel)))
     counts = kernel.pauses or kernel.closes_tick
     entry = "workgroup_entry" if kernel.workgroup else "thread_entry"
-    row = "wg_row" if kernel.regroups else "wg_thread"
+    slots = f"arrayLength(&scratch) / {kernel.scratch_words}"
+    count, quantum = f"{body.name(kernel.count[0])}[{kernel.count[1]}]", refill and refill.quantum
     source = Template(frame.template("kernel").replace("$entry", frame.template(entry))).substitute(
         name=kernel.name,
         function=function,
         bindings="\n".join(bindings + body.workgroup_arrays()),
         thread=body.name(kernel.thread),
         body=text,
-        count=f"{body.name(kernel.count[0])}[{kernel.count[1]}]",
+        count=count,
+        threads=f"min({count}, {slots})" if refill else f"{count} * wg_lanes",
         stamp=f"{stamp(kernel.name):#x}u",
         closes_tick=str(kernel.closes_tick).lower(),
         workgroup_size=kernel.workgroup or WORKGROUP_SIZE,
@@ -69,7 +76,7 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
         lanes=kernel.lanes,
         start="    wg_start_count(id.x);\n" if counts else "",
         builtins=_SUBGROUP_BUILTINS if team else "",
-        run=Template(run).substitute(function=function, row=row),
+        run=Template(run).substitute(function=function, count=count, quantum=quantum),
     )
 
     routines = {f"wg_{op}_f64": routine for op, routine in kernel.routines.items()}
@@ -77,14 +84,11 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
     def routine_source(name: str) -> str | None:
         return emit_function(name, routines[name], tuning.float64) if name in routines else None
 
-    linked = link(parse(source, kernel.name), frame.library_for(tuning), routine_source)
+    library = frame.library_for(tuning, refills=refill is not None)
+    linked = link(parse(source, kernel.name), library, routine_source)
     needs = {SUBGROUPS: team, INT64: linked.users_of("u64"), FLOAT64: linked.users_of("f64")}
     features = tuple(feature for feature, needed in needs.items() if needed)
     return Emitted(linked.text, tuple(body.buffers), tuple(body.sites.all), features)
-
-
-def _shuffles(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.Let) and statement.op in ("shuffle", "swap")
 
 
 def _steps(kernel: ir.Kernel) -> list[str]:
@@ -92,5 +96,5 @@ def _steps(kernel: ir.Kernel) -> list[str]:
     if kernel.workgroup:
         return ["run_workgroup_slice" if kernel.pauses else "run_workgroup"]
     if kernel.pauses:
-        return ["find_row"] * kernel.regroups + ["run_slice"]
+        return ["run_rows" if kernel.refill else "run_slice"]
     return ["run_whole"] + ["close_tick"] * kernel.closes_tick

@@ -7,7 +7,7 @@ costs both its sides, as threads that run in step take both.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from wgfuse.compiler.ir import nodes as ir
@@ -108,8 +108,16 @@ def find_long_loops(kernel: ir.Kernel, costs: LoopCosts, grain: float) -> dict[A
         long = [loop for loop in loops if loop not in short]
         for place, loop in enumerate(long):
             innermost = not choose(loop.body) and not ir.ends_dispatch(loop)
-            found[loop] = LongLoop(math.ceil(1 + own(loop.body)), innermost, place, len(long))
+            fuel = fuel_outside(loop.body, costs, found)
+            found[loop] = LongLoop(fuel, innermost, place, len(long))
         return long
+
+    choose(kernel.body)
+    return found
+
+
+def fuel_outside(body: list[ir.Statement], costs: LoopCosts, long: Collection[AnyLoop]) -> int:
+    """For one run of a body, leaving out the long loops inside it."""
 
     def own(block: list[ir.Statement]) -> float:
         total = 0.0
@@ -117,11 +125,10 @@ def find_long_loops(kernel: ir.Kernel, costs: LoopCosts, grain: float) -> dict[A
             if isinstance(statement, ir.If):
                 total += sum(map(own, ir.blocks(statement)))
             else:
-                total += loops_in([statement]) if statement in found else costs[statement]
+                total += loops_in([statement]) if statement in long else costs[statement]
         return total
 
-    choose(kernel.body)
-    return found
+    return math.ceil(1 + own(body))
 
 
 def outermost_loops(block: list[ir.Statement]) -> Iterator[AnyLoop]:

@@ -21,6 +21,7 @@ that gains nothing on an H200.
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from typing import TypeGuard
 
 from wgfuse.compiler.ir import nodes as ir
@@ -90,6 +91,11 @@ class _Flattener:
         self._rest = _size(outer.body) - sum(_size(loop.body) for loop in inner)
         self._waiting = Local(I32, None, "waiting")
         self._variables: dict[Value | Local, Local] = {}  # For the values that outlive a stretch.
+        # All that a pass may store before it has come out of the last inner loop.
+        earlier = itertools.takewhile(lambda each: each is not inner[-1], ir.walk(outer.body))
+        self._changed = {each.memory for each in earlier if isinstance(each, ir.Store)}
+        self._changed |= ir.written(inner[-1].body)
+        self._repeated: list[ir.Let | ir.Load] = []
         self._kept: Live = set()  # What a thread may need when it comes round.
 
     def run(self, after: Live) -> Code:
@@ -99,6 +105,9 @@ class _Flattener:
         self._kept |= live
         loop.body = head + self._block(loop.body, live, after)
 
+        for statement in reversed(self._repeated):
+            if statement.result in self._kept:
+                self._kept |= {each for each in ir.operands(statement) if isinstance(each, Value)}
         # The driver cannot tell that the others are dead between passes, and would hold registers.
         kept = {self._waiting, *(self._variables.get(each, each) for each in self._kept)}
         carried = flow_of(loop.body).reads - live
@@ -148,14 +157,29 @@ class _Flattener:
 
     def _stretch(self, out: Code, piece: Piece) -> None:
         """Guards it, and gets the values that it leaves behind past the guard."""
-        results = (each.result for each in piece.code if isinstance(each, ir.Let | ir.Load))
-        lasting = [value for value in results if value in piece.after]
-        for value in lasting:
-            self._variables[value] = Local(value.type, None, value.name)
-        code = [*piece.code, *(ir.Store(self._variables[value], ZERO, value) for value in lasting)]
-        ir.substitute(code, {value: dataclasses.replace(value) for value in lasting})
-        out.append(ir.If(self._is(out, 0), code))
-        out += [ir.Load(value, self._variables[value]) for value in lasting]
+        defining = [each for each in piece.code if isinstance(each, ir.Let | ir.Load)]
+        passing = {each.result for each in defining} - piece.after
+        lasting = [each for each in defining if each.result in piece.after]
+        code, following = list(piece.code), list[ir.Let | ir.Load]()
+        for statement in lasting:
+            value = statement.result
+            if self._can_repeat(statement, passing):
+                following.append(dataclasses.replace(statement))
+                self._repeated.append(following[-1])
+            else:
+                variable = self._variables[value] = Local(value.type, None, value.name)
+                code.append(ir.Store(variable, ZERO, value))
+                following.append(ir.Load(value, variable))
+        ir.substitute(code, {each.result: dataclasses.replace(each.result) for each in lasting})
+        out += [ir.If(self._is(out, 0), code), *following]
+
+    def _can_repeat(self, statement: ir.Let | ir.Load, passing: set[Value]) -> bool:
+        """Whether a waiting thread can have that value again, with no register to hold it."""
+        if isinstance(statement, ir.Let):
+            cheap = statement.op in ("add", "sub", "mul") and statement.result.type is I32
+            return cheap and passing.isdisjoint(statement.args)
+        variable = statement.memory
+        return isinstance(variable, Local) and not variable.size and variable not in self._changed
 
     def _turns(self, out: Code, loop: ir.Loop) -> None:
         number = self._inner.index(loop) + 1

@@ -12,8 +12,9 @@ what it did:
 
 What depends only on the inputs, such as a policy's weights, is computed again and never saved.
 
-A workgroup pauses as one. Between two barriers its lanes may drift apart, so there each only notes
-its place and leaves that stretch, and they then vote. A barrier across workgroups is a pause too.
+A team pauses as one. Between two barriers or shuffles its lanes may drift apart, so there each only
+notes its place and leaves that stretch, and they then vote. A barrier across workgroups is a pause
+too.
 """
 
 from __future__ import annotations
@@ -23,7 +24,6 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.divergence import divergent
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Statement, Value, i32
 from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.analysis.indices import Indices
@@ -34,10 +34,12 @@ from wgfuse.compiler.passes.analysis.long_loops import (
     LoopCosts,
     Position,
     find_long_loops,
+    fuel_outside,
     share_done,
 )
 from wgfuse.compiler.passes.common.exits import lower_exits
 from wgfuse.compiler.passes.gpu.placement import place_arrays
+from wgfuse.compiler.passes.gpu.refilling import quantum_for
 from wgfuse.compiler.passes.gpu.save_areas import SaveArea, WorkgroupBackup
 
 # A kernel within both of these is left whole. The first is below lavapipe's limit of 65,535.
@@ -55,7 +57,7 @@ Code = list[Statement]
 
 
 class _Stretch(NamedTuple):
-    """Code with no barrier, in which each lane of a workgroup stops for itself."""
+    """Code with no barrier or shuffle, in which each lane of a team stops for itself."""
 
     label: ir.Label
     stopped_at: Local
@@ -70,8 +72,7 @@ def slice_long_work(kernel: ir.Kernel) -> ir.Kernel:
     kernel = place_arrays(kernel, none_private=len(long) > MAX_COPIES)
     if not long and not any(map(ir.ends_dispatch, kernel.body)):
         return dataclasses.replace(kernel, fuel=round(costs.total) + 1)
-    uneven = kernel.lanes == 1 and not divergent(kernel).isdisjoint(long)
-    return _Slicer(dataclasses.replace(kernel, regroups=uneven), long).run()
+    return _Slicer(kernel, long).run(costs)
 
 
 class _Slicer:
@@ -96,19 +97,24 @@ class _Slicer:
             for field in "result", "memory":
                 self._order.setdefault(getattr(statement, field, None), len(self._order))
 
-    def run(self) -> ir.Kernel:
+    def run(self, costs: LoopCosts) -> ir.Kernel:
+        quantum = quantum_for(self._kernel, costs, self._long)
+        refill = ir.Refill(quantum, self._fuel) if quantum else None
+        outside = fuel_outside(self._kernel.body, costs, self._long)
         body: Code = []
         body.append(ir.Store(self._resume, ZERO, append(body, "place")))
         body.append(ir.Store(self._fuel, ZERO, append(body, "fuel")))
         if self._kernel.workgroup:
             self._backup.restore(body, append(body, "not", self._fresh(body)))
         body += self._block(self._kernel.body, set(), set())
-        # One thread's scratch starts with its bookmark, and then the row that it is to run.
-        head = TEAM_HEAD if self._kernel.workgroup else 1 + self._kernel.regroups
+        if refill:  # A thread may run any number of rows, so all that a row does must use up fuel.
+            self._charge(body, i32(outside + self._copy_loops))
+        # One thread's scratch starts with its bookmark, and then the row that it has taken.
+        head = TEAM_HEAD if self._kernel.workgroup else 1 + bool(refill)
         scratch = {array: offset + head for array, offset in self._kernel.scratch.items()}
         scratch[self._area.memory] = self._kernel.scratch_words + head
         kernel = dataclasses.replace(
-            self._kernel, body=body, scratch=scratch, saved=self._area.memory
+            self._kernel, body=body, scratch=scratch, saved=self._area.memory, refill=refill
         )
         lower_exits(kernel, by_break=False)
         return kernel
@@ -188,7 +194,7 @@ class _Slicer:
             out: Code = []
             out.append(ir.If(self._fresh(out), *self._place(live, waits=True)))
             return out
-        if self._kernel.workgroup and not self._stretch and self._may_drift(statement):
+        if self._kernel.lanes > 1 and not self._stretch and self._may_drift(statement):
             return self._apart(statement, live, after)
         if isinstance(statement, ir.If):
             return self._branch(statement, after, after_loop)
@@ -202,6 +208,10 @@ class _Slicer:
         """Whether lanes that start it together may run out of fuel at different places."""
         if ir.is_collective(statement) or ir.breaks([statement]):
             return False
+        if not self._kernel.workgroup:  # Lanes that exchange numbers have kept together.
+            inside = list(ir.walk([statement]))
+            parting = (it for it in inside if not isinstance(it, ir.For) or ir.breaks(it.body))
+            return not any(map(ir.is_shuffle, inside)) and any(map(self._can_pause, parting))
         if not isinstance(statement, ir.For) or ir.breaks(statement.body):
             return True
         return not (self._long[statement].innermost and self._is_shared(statement.count))
@@ -233,11 +243,19 @@ class _Slicer:
 
         through = append(out, "eq", load(out, stopped_at), THROUGH)
         vote = append(out, "select", through, append(out, "max", load(out, fuel), ZERO), i32(-1))
-        out.append(ir.Store(left, ZERO, least := append(out, "uniform", vote)))
+        out.append(ir.Store(left, ZERO, least := self._least(out, vote)))
         noted: Code = [ir.If(through, save)]
         self._area.save(noted, stopped_at)
         out.append(ir.If(append(out, "lt", least, ZERO), noted + pause))
         return out
+
+    def _least(self, out: Code, vote: Operand) -> Operand:
+        """Of all the lanes that pause together."""
+        if self._kernel.workgroup:
+            return append(out, "uniform", vote)
+        for bit in range(self._kernel.lanes.bit_length() - 1):
+            vote = append(out, "min", vote, append(out, "swap", i32(1 << bit), vote))
+        return vote
 
     def _branch(self, branch: ir.If, after: Live, after_loop: Live) -> Code:
         out: Code = []

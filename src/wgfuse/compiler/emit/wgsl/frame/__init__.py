@@ -1,7 +1,7 @@
 """The hand-written WGSL round a compiled function: its entry point, and what that calls.
 
 kernel.wgsl is a template for the kernel, and one of the two `_entry` files adds its entry point.
-find_row, close_tick and the `run_` files are runs of statements for that. The other files are
+close_tick and the `run_` files are runs of statements for that. The other files are
 linked as a library.
 """
 
@@ -20,7 +20,7 @@ def template(name: str) -> str:
     return read(__name__, name)
 
 
-def library_for(tuning: Tuning) -> WgslLibrary:
+def library_for(tuning: Tuning, refills: bool = False) -> WgslLibrary:
     """All that a compiled kernel may call, in the forms that suit a device."""
     overrides = {
         "int64": tuning.int64,
@@ -28,14 +28,15 @@ def library_for(tuning: Tuning) -> WgslLibrary:
         "native_float64": tuning.float64,
         "strict": tuning.strict,
     }
-    return _library(tuple(name for name in overrides if overrides[name]), tuning.nvidia)
+    own = ("nvidia",) * tuning.nvidia + ("refilling",) * refills
+    return _library(tuple(name for name in overrides if overrides[name]), own)
 
 
 @functools.cache
-def _library(overrides: tuple[str, ...], nvidia: bool) -> WgslLibrary:
+def _library(overrides: tuple[str, ...], own_overrides: tuple[str, ...]) -> WgslLibrary:
     own = load(__name__, "counting", "team", "pausing", "tally", "workgroup", "records")
     library = WgslLibrary(own, standard.standard_library(*overrides))
-    return library.overridden_by(load(__name__, "nvidia")) if nvidia else library
+    return library.overridden_by(load(__name__, *own_overrides)) if own_overrides else library
 
 
 @functools.cache

@@ -5,7 +5,7 @@ fn main(
     @builtin(num_workgroups) groups: vec3u,$builtins
 ) {
 $start    let wg_thread = id.y * groups.x * wg_group_size + id.x;
-    let wg_count = $count * wg_lanes;
+    let wg_count = $threads;
     // Read before any is tested, so that a thread waits for memory once.
     let done = status.done;
     let stopped = status.progress >= status.stop_at;
