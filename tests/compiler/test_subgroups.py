@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
 from support.effort import examples, rarely
+from support.interpreted import SETTINGS, assert_every_pass_keeps_the_meaning
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.programs import CASES
 from support.random_arrays import LONGEST, ROW, random_arrays
@@ -19,6 +20,7 @@ from wgfuse.compiler.targets import GpuTarget
 from wgfuse.compiler.targets import gpu as gpu_target
 from wgfuse.core.tuning import Tuning
 from wgfuse.runtime import gpu, selection
+from wgfuse.workloads import mountaincar
 from wgfuse.workloads.acrobot import POLICY, acrobot_euler
 from wgfuse.workloads.functions import rastrigin
 from wgfuse.workloads.nbody import nbody, random_systems
@@ -195,3 +197,50 @@ def test_only_a_loop_with_much_arithmetic_claims_registers():
     assert claim in acrobot_euler.wgsl(genes, device=in_teams(4))
     assert claim not in acrobot_euler.wgsl(genes, device=in_teams(8))
     assert claim not in wgfuse.fuse(lambda row: np.sum(row)).wgsl(genes, device=in_teams(4))
+
+
+def pulls(row):
+    """Each pair adds to a short vector of `i`, and to an item of `j`."""
+    points, total = row[:21].reshape(7, 3).repeat(2, axis=0), np.zeros((14, 3))
+    for i in range(14):
+        for j in range(i):
+            gap = points[j] - points[i]
+            total[i] += (j + 1) * gap
+            total[j] -= gap * gap
+    return total
+
+
+def episodes(row):
+    """Each ends at a step of its own, and some never do."""
+
+    def episode(x):
+        for step in range(90):
+            x = (x * 5 + row[1]) % 64
+            if x == 8:
+                return float(step)
+        return -1.0
+
+    return sum(episode(row[0] + first) for first in range(7))
+
+
+@pytest.mark.parametrize("function", [pulls, episodes])
+@pytest.mark.parametrize("fuel", [7, 40])
+def test_every_pass_on_vector_sums_and_early_exits(function, fuel):
+    setting = SETTINGS["teams"]._replace(fuel=fuel)
+    assert_every_pass_keeps_the_meaning(setting, function, ROWS[:2])
+
+
+@pytest.mark.parametrize("function", [pulls, episodes])
+def test_lanes_that_add_to_a_vector_or_leave_early_pause_together(function, eager, monkeypatch):
+    monkeypatch.setattr(slicing, "SHORT_FUEL", 0)
+    monkeypatch.setattr(slicing, "GRAIN", 16)
+    monkeypatch.setattr(in_teams(4), "max_fuel", 30)
+    actual = wgfuse.fuse(function).map(ROWS, device=in_teams(4))
+    assert_same(actual, in_cpython(function, ROWS), rtol=0, atol=0)
+
+
+def test_few_rows_get_a_lane_for_each_episode_or_for_some_of_the_pairs():
+    target = GpuTarget(Tuning((1, 2, 4, 8, 16, 32), workgroups=(), spare_lanes=10, hardware=True))
+    genes = np.zeros((1, mountaincar.POLICY.genes), np.float32)
+    calls = {mountaincar.mountaincar: (genes, wgfuse.Random(0)), nbody: (random_systems(1),)}
+    assert [f._call(args, {}, None).compile(target).lanes for f, args in calls.items()] == [8, 4]

@@ -1,7 +1,8 @@
 """Finds the parallel loops that the lanes of a subgroup can divide, with no memory in common.
 
-No pass of such a loop can fault, and all that it carries is a plain sum. Pass `i` may write only
-the `i`th item of an array, where an item is one element or one row.
+No pass of such a loop can fault, and all that it carries is plain sums, of numbers or of short
+vectors. Of any other array, pass `i` may write only the `i`th item, where an item is one element or
+one row. A pass may leave loops of its own early, but must not exchange numbers if it does.
 """
 
 from __future__ import annotations
@@ -11,6 +12,9 @@ from dataclasses import dataclass, field
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.indices import AffineIndex, Indices
 from wgfuse.compiler.passes.analysis.parallel_loops import Parallel, ParallelLoops
+
+MAX_SUMMED = 4  # The elements of an array that all passes add to. Each lane has a copy.
+WHOLE = 0  # In place of the size of an item: the array cannot be dealt out.
 
 
 @dataclass
@@ -28,13 +32,14 @@ class Divided:
 def find_subgroup_loops(analysis: ParallelLoops) -> dict[ir.For, Divided]:
     found = {}
     for loop in analysis.indices.loops.values():
-        plain = all(
-            isinstance(it, ir.Let | ir.Access | ir.If | ir.For) for it in ir.walk(loop.body)
-        )
+        plain = not any(isinstance(it, ir.Check | ir.Loop) for it in ir.walk(loop.body))
         if not plain or any(isinstance(each, ir.Buffer) for each in ir.written(loop.body)):
             continue
         if isinstance(parallel := analysis[loop], Parallel) and not parallel.scans:
-            sums = all(it.update == "add" and not it.root.size for it in parallel.reductions)
+            sums = all(
+                web.update == "add" and (web.root.size or 1) <= MAX_SUMMED
+                for web in parallel.reductions
+            )
             examiner = _Examiner(loop, analysis.indices, parallel)
             if sums and examiner.allows(loop.body, apart=False):
                 found[loop] = examiner.found
@@ -44,6 +49,7 @@ def find_subgroup_loops(analysis: ParallelLoops) -> dict[ir.For, Divided]:
 class _Examiner:
     def __init__(self, loop: ir.For, indices: Indices, parallel: Parallel) -> None:
         self.found = Divided(parallel)
+        self.found.items.update((total, WHOLE) for total in self.found.sums if total.size)
         self._loop = loop
         self._indices = indices
         self._written = ir.written(loop.body)
@@ -66,6 +72,8 @@ class _Examiner:
                 case ir.If():
                     if not all(self.allows(side, apart or varies) for side in ir.blocks(statement)):
                         return False
+                case ir.Block(body) if not self.allows(body, apart=True):
+                    return False
                 case ir.For(_, _, body) if varies or not self.allows(body, apart):
                     return False
         return True
@@ -76,6 +84,7 @@ class _Examiner:
             not isinstance(array, ir.Local)
             or array.size is None
             or array in self.found.parallel.private
+            or array in self.found.sums
         ):
             return True
         if access.index not in self._varying:

@@ -17,7 +17,7 @@ from wgfuse.compiler.passes.analysis.indices import MEMORY, Indices
 from wgfuse.compiler.passes.analysis.long_loops import UNKNOWN_PASSES, passes_of, weight
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.gpu.unrolling import LOAD_BUDGET, MAX_ARRAY
-from wgfuse.compiler.passes.teams.subgroup_loops import Divided, find_subgroup_loops
+from wgfuse.compiler.passes.teams.subgroup_loops import WHOLE, Divided, find_subgroup_loops
 from wgfuse.core.tuning import Tuning
 
 # Costs, in instructions.
@@ -45,7 +45,8 @@ class SubgroupPlan:
     @property
     def items(self) -> dict[ir.Local, int]:
         """The arrays that are dealt out too, with the size of an item."""
-        return {array: n for each in self.loops.values() for array, n in each.items.items()}
+        sizes = (pair for each in self.loops.values() for pair in each.items.items())
+        return {array: size for array, size in sizes if size != WHOLE}
 
 
 def plan_subgroup(kernel: ir.Kernel, tuning: Tuning, analysis: ParallelLoops) -> SubgroupPlan:
@@ -136,12 +137,13 @@ class _Estimate:
                 case ir.Load() | ir.Store():
                     work += self._element(statement, around, split)
                 case ir.For(index, _, body) if statement in self._plan.loops:
-                    passes = -(-passes_of(statement) // self._plan.lanes)
+                    passes = -(-self._passes(statement) // self._plan.lanes)
                     work += self._block(body, {**around, index: passes}, statement)
-                    work += times * len(self._plan.loops[statement].sums) * self._team_sum()
+                    sums = sum(total.size or 1 for total in self._plan.loops[statement].sums)
+                    work += times * sums * self._team_sum()
                 case ir.For(index, _, body):
-                    work += self._block(body, {**around, index: passes_of(statement)}, split)
-                    work += times * passes_of(statement) * self._regrouping(body)
+                    work += self._block(body, {**around, index: self._passes(statement)}, split)
+                    work += times * self._passes(statement) * self._regrouping(body)
                 case ir.Loop(body):
                     work += self._block(body, {**around, ir.Value(ir.I32): UNKNOWN_PASSES}, split)
                     work += times * UNKNOWN_PASSES * self._regrouping(body)
@@ -149,6 +151,13 @@ class _Estimate:
                     inner = (self._block(each, around, split) for each in ir.blocks(statement))
                     work += times + sum(inner)
         return work
+
+    def _passes(self, loop: ir.For) -> int:
+        """One over a triangle makes half of its most, on average."""
+        span = self._indices.span(self._indices.linear(loop.count))
+        if isinstance(loop.count, ir.Const) or not span or span[1] > UNKNOWN_PASSES:
+            return passes_of(loop)
+        return max((max(span[0], 0) + span[1] + 1) // 2, 1)
 
     def _regrouping(self, body: list[ir.Statement]) -> float:
         """Where teams leave a loop at different times, the driver checks who is left to shuffle."""

@@ -62,8 +62,8 @@ class _Dealer:
                     self._own_item(out, statement, turn)
                 case ir.Load() | ir.Store() if statement.memory in self._items:
                     self._any_item(out, statement)
-                case ir.Store(Local() as total, _, value) if turn and total in turn.parallel.sums:
-                    self._store_if(out, turn.real, total, ZERO, value)
+                case ir.Store(Local() as total, at, value) if turn and total in turn.parallel.sums:
+                    self._store_if(out, turn.real, total, at, value)
                 case _:
                     for inner in ir.blocks(statement):
                         inner[:] = self.block(inner, turn)
@@ -72,8 +72,9 @@ class _Dealer:
 
     def _split(self, out: Code, loop: ir.For) -> None:
         parallel, body, number = self._plan.loops[loop], Code(), Value(I32, hint="turn")
-        before = {total: load(out, total) for total in parallel.sums}
-        out += [ir.Store(total, ZERO, ir.const(total.type, -0.0)) for total in parallel.sums]
+        sums = [(total, ir.i32(at)) for total in parallel.sums for at in range(total.size or 1)]
+        before = [load(out, total, at) for total, at in sums]
+        out += [ir.Store(total, at, ir.const(total.type, -0.0)) for total, at in sums]
         last = append(out, "sub", append(out, "max", loop.count, ZERO), ir.i32(1))
         turns = append(out, "add", append(out, "floordiv", last, self._lanes), ir.i32(1))
 
@@ -81,9 +82,9 @@ class _Dealer:
         body.append(ir.Let(loop.index, "min", (item, last)))
         turn = _Turn(loop, parallel, number, append(body, "le", item, last))
         out.append(ir.For(number, turns, body + self.block(loop.body, turn)))
-        for total, start in before.items():
-            together = self._team_sum(out, load(out, total))
-            out.append(ir.Store(total, ZERO, append(out, "add", start, together)))
+        for (total, at), start in zip(sums, before, strict=True):
+            together = self._team_sum(out, load(out, total, at))
+            out.append(ir.Store(total, at, append(out, "add", start, together)))
 
     def _team_sum(self, out: Code, partial: Operand) -> Operand:
         """It ends with all lanes adding the same numbers, so rounding cannot set them apart."""
