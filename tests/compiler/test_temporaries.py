@@ -154,5 +154,5 @@ def test_an_element_is_read_before_another_array_takes_its_place():
     def second_and_last(scale, y):
         return np.sort(scale * y[:100])[1], np.cumsum(y[:100])[-1], np.sort(y[:100])[-2]
 
-    assert scratch_words(second_and_last, ROWS, SERIES) < 200
+    assert scratch_words(second_and_last, ROWS, SERIES) < 400  # A sort has a spare array.
     assert_matches_cpython(second_and_last, ROWS, SERIES, device="gpu")

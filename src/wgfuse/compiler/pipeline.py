@@ -256,6 +256,7 @@ def _compile(
     target: Target,
     value_of: Callable[[Word], object],
 ) -> Compilation:
+    cx.teams = isinstance(target, GpuTarget) and bool(target.tuning.workgroups)
     thread, body, count = ir.Value(ir.I32, "thread"), cx.block, request.threads
     arguments = entry.ArgumentReader(cx, thread, value_of)
     outputs, result_words = None, 0

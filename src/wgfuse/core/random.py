@@ -343,6 +343,12 @@ class Stream:
         slack = _SINGLE_SLACK if self._single else slack
         if not (np.all(weights >= 0) and abs(np.sum(weights) - 1) < slack):
             raise ValueError("probabilities must be non-negative and sum to 1")
+        if replace and size is not None:  # To bisect is quicker than to walk, for many draws.
+            # However the sums are rounded, an item of no weight must have no width.
+            edges = np.maximum.accumulate(np.where(weights > 0, np.cumsum(weights), 0))
+            places = _fill(self._unit, size, float) * edges[-1]
+            last = np.searchsorted(edges, edges[-1])
+            return np.minimum(np.searchsorted(edges, places, "right"), last)
 
         def draw() -> int:
             rest, pick = self._unit() * np.sum(weights), -1

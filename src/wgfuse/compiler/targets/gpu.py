@@ -11,6 +11,7 @@ from wgfuse.compiler.passes.common import registers
 from wgfuse.compiler.passes.common.carry import carry_values
 from wgfuse.compiler.passes.common.dead_code import remove_dead_code
 from wgfuse.compiler.passes.common.draws import lower_draws
+from wgfuse.compiler.passes.common.loop_bounds import bound_loops
 from wgfuse.compiler.passes.common.math_forms import choose_forms
 from wgfuse.compiler.passes.common.rerolling import RerollPolicy
 from wgfuse.compiler.passes.common.simplify import simplify
@@ -63,6 +64,8 @@ class GpuTarget(Target):
 
     def simplify(self, kernel: ir.Kernel, tables: bool = True) -> ir.Kernel:
         passes = PassManager(super().simplify(kernel, tables))
+        if passes.run(bound_loops):
+            passes.tidy()
         passes.run(choose_variant, self.tuning, [separate_passes])
         return passes.kernel
 

@@ -155,11 +155,15 @@ class Body:
             return f"scratch[{name} + {at}]"
         return f"{name}[{at}]"
 
+    def _in_words(self, memory: ir.Memory) -> bool:
+        shared_flags = isinstance(memory, ir.Shared) and memory.type is ir.BOOL
+        return shared_flags or self._kernel.in_words(memory)
+
     def _load(self, load: ir.Load) -> Text:
         place, type = self._place(load.memory, load.index), load.result.type
         if isinstance(load.memory, ir.Shared) and load.memory.atomic:
             return Text(f"atomicLoad(&{place})")
-        if not self._kernel.in_words(load.memory) or type is U32:
+        if not self._in_words(load.memory) or type is U32:
             return Text(place)
         return Text(f"bitcast<f32>({place})" if type is F32 else f"{type.value}({place})")
 
@@ -172,7 +176,7 @@ class Body:
         if isinstance(store.memory, ir.Shared) and store.memory.atomic:
             self._line(f"atomicAdd(&{self._place(store.memory, store.index)}, {source});")
             return
-        if self._kernel.in_words(store.memory) and value.type is not U32:
+        if self._in_words(store.memory) and value.type is not U32:
             if isinstance(value, ir.Const):
                 source = f"{value.bits:#x}u"
             else:
@@ -222,7 +226,9 @@ class Body:
 
 
 def _element(array: ir.Shared) -> str:
-    return f"atomic<{TYPES[array.type]}>" if array.atomic else TYPES[array.type]
+    """NVIDIA's driver gets a workgroup's array of booleans wrong."""
+    type = TYPES[U32 if array.type is ir.BOOL else array.type]
+    return f"atomic<{type}>" if array.atomic else type
 
 
 def _breaks(block: list[ir.Statement]) -> bool:

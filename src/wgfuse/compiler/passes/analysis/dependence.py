@@ -51,8 +51,9 @@ class _Form(NamedTuple):
 
 
 class Dependences:
-    def __init__(self, kernel: ir.Kernel, indices: Indices) -> None:
-        self._indices = indices
+    def __init__(self, kernel: ir.Kernel, indices: Indices, after_faults: bool = False) -> None:
+        """With `after_faults`, its bounds hold even if a thread runs on past a failed check."""
+        self._indices, self._after_faults = indices, after_faults
         self._intervals: dict[ir.Operand, Interval] = {}
         # What the checks and the branches above each access tell of integers.
         self._narrowed: dict[ir.Access, Bounds] = {}
@@ -91,6 +92,13 @@ class Dependences:
             same[other.index] = one.index
         return True
 
+    def is_in_range(self, access: ir.Access, size: int) -> bool:
+        spans = (
+            self.span(access, self._indices.linear(access.index)),
+            self._of(access.index, self._narrowed[access]),
+        )
+        return any(low >= 0 and high < size for low, high in spans)
+
     def footprint(self, access: ir.Access) -> Footprint | None:
         """None for one that is newer than this analysis."""
         if access not in self._narrowed:
@@ -116,10 +124,13 @@ class Dependences:
         for statement in block:
             match statement:
                 case ir.Let(result, op, args) if result.type is ir.I32:
-                    self._intervals[result] = ranges.interval(op, ir.I32, args, interval) or _ANY
+                    unsigned = op in ("udiv", "umod") and self._after_faults
+                    sound = not unsigned or all(self._of(arg, known)[0] >= 0 for arg in args)
+                    found = ranges.interval(op, ir.I32, args, interval) if sound else None
+                    self._intervals[result] = found or _ANY
                 case ir.Load(memory=memory) | ir.Store(memory) if getattr(memory, "size", True):
                     self._narrowed[statement] = known
-                case ir.Check(failed):
+                case ir.Check(failed) if not self._after_faults:
                     known = self._assuming(failed, False, known)
                 case ir.If(condition, then, otherwise):
                     self._visit(then, self._assuming(condition, True, known))
@@ -154,7 +165,7 @@ class Dependences:
         if low <= high and (low, high) != old:
             known[value] = low, high
             match self._indices.definitions.get(value):
-                case ir.Let(_, "add", (base, ir.Const() as step)):
+                case ir.Let(_, "add", (base, ir.Const() as step)) if old != _ANY:  # It cannot wrap.
                     self._narrow(known, base, low - step.value, high - step.value)
 
     def _form(self, access: ir.Access, loop: ir.For, steady: Steady, whole: bool) -> _Form:

@@ -168,6 +168,9 @@ def _follows(b: Builder, x: Operand, y: Operand) -> bool:
 def _select(b: Builder, condition: Operand, yes: Operand, no: Operand) -> Operand | None:
     if isinstance(condition, Const) or yes == no:
         return no if condition == FALSE else yes
+    match b.definition(yes):
+        case "select", (same, inner, _) if same is condition:
+            return b.op("select", condition, inner, no)
     if (yes, no) == (TRUE, FALSE) or (yes, no) == (FALSE, TRUE):
         return condition if yes == TRUE else b.op("not", condition)
     if yes.type is BOOL and (no == FALSE or yes == TRUE):

@@ -109,6 +109,10 @@ def _effects(statement: ir.Statement) -> _Effects:
     return _Effects(reads, writes)
 
 
+def _arrays(things: set[object]) -> list[ir.Local]:
+    return [it for it in things if isinstance(it, ir.Local) and (it.size or 0) >= FEWEST_PASSES]
+
+
 class _Fuser:
     def __init__(self, kernel: ir.Kernel, costs: LoopCosts, keep_parallel: bool) -> None:
         self.fused: dict[ir.For, None] = {}
@@ -167,6 +171,9 @@ class _Fuser:
             return False
         if sum(1 for _ in ir.walk([host, loop])) > MAX_STATEMENTS:
             return False
+        related = _arrays((first.reads | first.writes) & (second.reads | second.writes))
+        if _arrays(first.writes) and _arrays(second.writes) and not related:
+            return False  # It would gain little, and both arrays would need room at once.
         shared = first.writes & (second.reads | second.writes) | first.reads & second.writes
         return all(self._is_aligned(memory, host, loop) for memory in shared - {ORDER})
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Value, i32
+from wgfuse.compiler.ir.nodes import ZERO, Local, Operand, Value, i32
 from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.analysis.dependence import Dependences
 from wgfuse.compiler.passes.teams.barriers import Touch
@@ -22,9 +22,10 @@ class Router:
             for array, elements in homes.dealt.items()
             if isinstance(array, Local)
         }
-        # For each double buffer, where its present half starts.
-        self._halves = {store.memory: Local(I32, None, "half") for store in homes.flips}
-        out += [ir.Store(half, ZERO, ZERO) for half in self._halves.values()]
+        self.registers = set(self._dealt.values())
+        # For each double buffer, whether its second half is the present one.
+        self._flipped = {store.memory: Local(ir.BOOL, None, "flipped") for store in homes.flips}
+        out += [ir.Store(flag, ZERO, ir.FALSE) for flag in self._flipped.values()]
 
     def to_shared(
         self, out: Code, access: ir.Access, owner: object, index: Operand | None = None
@@ -36,9 +37,8 @@ class Router:
             footprint = None if flips else self._dependences.footprint(access)
             self.touches[access] = Touch(owner, footprint, flips)
         access.index = index or access.index
-        if half := self._halves.get(array):
-            start = self._spare(out, array) if flips else load(out, half)
-            access.index = append(out, "add", start, access.index)
+        if array in self._flipped:
+            access.index = append(out, "add", self._start(out, array, spare=flips), access.index)
 
     def to_registers(self, out: Code, access: ir.Access, own_pass: Operand) -> bool:
         """Returns whether its array is dealt out among the lanes."""
@@ -51,21 +51,35 @@ class Router:
         return True
 
     def half_size(self, array: ir.Memory) -> int:
-        return self._homes.shared[array].size // 2
+        return self._homes.shared[array].size // 2 - 2 * self._homes.margins[array]
 
     def keep(self, out: Code, array: ir.Memory, slot: Value, owner: object) -> None:
         """Copies to a double buffer's spare half an element that no pass stores."""
-        shared, code = self._homes.shared[array], Code()
-        old = append(code, "add", load(code, self._halves[array]), slot)
-        new = append(code, "add", self._spare(code, array), slot)
-        read = ir.Load(Value(shared.type), shared, old)
-        write = ir.Store(shared, new, read.result)
-        self.touches |= {read: Touch(owner), write: Touch(owner, flips=True)}
-        inside = append(out, "lt", slot, i32(self.half_size(array)))
-        out.append(ir.If(inside, [*code, read, write]))
+        code: Code = []
+        self.replace(code, array, slot, owner, self.present(code, array, slot, owner))
+        out.append(ir.If(append(out, "lt", slot, i32(self.half_size(array))), code))
+
+    def present(self, out: Code, array: ir.Memory, slot: Value, owner: object) -> Value:
+        """Loads a lane's own element of a double buffer."""
+        shared, start = self._homes.shared[array], self._start(out, array, spare=False)
+        out.append(read := ir.Load(Value(shared.type), shared, append(out, "add", start, slot)))
+        self.touches[read] = Touch(owner)
+        return read.result
+
+    def replace(
+        self, out: Code, array: ir.Memory, slot: Value, owner: object, value: Operand
+    ) -> None:
+        """Stores a lane's own element in a double buffer's spare half."""
+        place = append(out, "add", self._start(out, array, spare=True), slot)
+        out.append(write := ir.Store(self._homes.shared[array], place, value))
+        self.touches[write] = Touch(owner, flips=True)
 
     def flip(self, out: Code, array: ir.Memory) -> None:
-        out.append(ir.Store(self._halves[array], ZERO, self._spare(out, array)))
+        flag = self._flipped[array]
+        out.append(ir.Store(flag, ZERO, append(out, "not", load(out, flag))))
 
-    def _spare(self, out: Code, array: ir.Memory) -> Operand:
-        return append(out, "sub", i32(self.half_size(array)), load(out, self._halves[array]))
+    def _start(self, out: Code, array: ir.Memory, spare: bool) -> Operand:
+        first = self._homes.margins[array]
+        second = first + self._homes.shared[array].size // 2
+        starts = (first, second) if spare else (second, first)
+        return append(out, "select", load(out, self._flipped[array]), *map(i32, starts))

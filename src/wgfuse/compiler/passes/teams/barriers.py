@@ -18,21 +18,22 @@ class Touch(NamedTuple):
 
     owner: object = None  # Two accesses with the same owner give each element to the same lane.
     footprint: Footprint | None = None
-    flips: bool = (
-        False  # It stores to the spare half of a double buffer, which no load can see yet.
-    )
+    flips: bool = False  # It stores to a double buffer's spare half, which no load can see yet.
 
 
 class _Use(NamedTuple):
     memory: ir.Memory
     stores: bool
-    touch: Touch
+    touch: Touch | None  # None for the cells of a reduction, and where nothing is known.
 
     def races_with(self, other: _Use) -> bool:
         """`other` comes later."""
         if self.memory != other.memory or not (self.stores or other.stores):
             return False
-        (owner, mine, flipped), (other_owner, theirs, flips) = self.touch, other.touch
+        if self.stores and other.stores and not (self.touch or other.touch):
+            return False  # It is always the same lane that stores to a cell.
+        owner, mine, flipped = self.touch or Touch()
+        other_owner, theirs, flips = other.touch or Touch()
         if flips:
             return flipped
         if owner is not None and owner == other_owner:
@@ -48,6 +49,11 @@ def add_barriers(
 ) -> None:
     """None goes inside what lanes run `apart`. With `across`, a row has several workgroups."""
     _Placer(touches, apart, across).block(body, {})
+
+
+def _repeats(statement: ir.Statement) -> bool:
+    once = isinstance(statement, ir.For) and statement.count == ir.i32(1)
+    return isinstance(statement, ir.For | ir.Loop) and not once
 
 
 def _is_near(memory: ir.Memory) -> bool:
@@ -69,7 +75,7 @@ class _Placer:
 
     def _uses(self, statement: ir.Statement) -> Pending:
         return {
-            _Use(each.memory, isinstance(each, ir.Store), self._touches.get(each, Touch())): None
+            _Use(each.memory, isinstance(each, ir.Store), self._touches.get(each)): None
             for each in ir.accesses([statement])
             if _may_race(each.memory)
         }
@@ -80,7 +86,7 @@ class _Placer:
             uses = self._uses(statement)
             whole = statement in self._apart or not ir.blocks(statement)
             # A loop should not wait at every pass for what came before it.
-            rivals = uses if whole or isinstance(statement, ir.For | ir.Loop) else {}
+            rivals = uses if whole or _repeats(statement) else {}
             if racing := {it.memory for it in pending if any(map(it.races_with, rivals))}:
                 out.append(barrier := self._barrier(racing, pending))
                 pending = _after(barrier, pending)
@@ -114,6 +120,8 @@ class _Placer:
                 return self.block(body, pending) | self._at_exits.pop(label, {})
         assert isinstance(statement, ir.For | ir.Loop)
         first = self.block(statement.body, pending)
+        if not _repeats(statement):
+            return first
         if first.keys() <= pending.keys():
             return pending
         return pending | self.block(statement.body, pending | first)

@@ -28,7 +28,7 @@ MAX_UNROLLED_PASSES = 32  # Of one lane. An array is in registers only if its lo
 MAX_UNROLLED_SIZE = 2500
 REGISTER_WORDS = 2**15  # A workgroup's, for arrays. That is half of all that it can have.
 LANE_WORDS = 96
-MAX_DOUBLED = 8  # For each lane, the words of a workgroup's memory that double buffers may add.
+MAX_DOUBLED = 24  # For each lane, the words of a workgroup's memory that double buffers may add.
 CELL_WORDS = 8  # For each subgroup, or lane, in the reductions and scans.
 
 
@@ -42,6 +42,7 @@ class Homes:
     flips: dict[ir.Access, Nest] = field(default_factory=dict)  # See `_find_flips`.
     # For each shared array, the accesses by other lanes than those which mostly store its elements.
     foreign: dict[ir.Memory, set[ir.Access]] = field(default_factory=dict)
+    margins: dict[ir.Memory, int] = field(default_factory=dict)  # Round each half of such a buffer.
     counted: set[Web] = field(default_factory=set)  # The reductions that use atomic additions.
     scratch_words: int = 0  # Roughly, for each row.
 
@@ -176,14 +177,24 @@ class _Finder:
         return True
 
     def double(self, team: Team, division: Division) -> None:
+        """The idle slots of a strip load and store too, so each half has room for them."""
         flips, homes = self._find_flips(division), self.homes
-        doubled = [homes.shared[array] for array in dict.fromkeys(it.memory for it in flips)]
-        more = sum(array.words for array in doubled if array.in_workgroup)
+        sizes = {store.memory: homes.shared[store.memory].size for store in flips}
+        margins = dict.fromkeys(sizes, 0)
+        for nest, layout in division.layouts.items():
+            for access in ir.accesses(nest.loops[0].body) if nest in division.stencils else ():
+                if (array := access.memory) in sizes:
+                    start = self._analysis.indices.linear(access.index).constant
+                    reach = abs(start - layout.offset)
+                    margins[array] = max(margins[array], min(reach, 4 * layout.pitch))
+                    sizes[array] = max(sizes[array], team.lanes * (layout.chunk or 1))
+        grown = {homes.shared[it]: 2 * (sizes[it] + 2 * margins[it]) for it in sizes}
+        more = sum((grown[it] - it.size) * it.type.words for it in grown if it.in_workgroup)
         if more <= min(self._room, MAX_DOUBLED * team.lanes):
-            homes.flips = flips
-            for array in doubled:
-                homes.scratch_words += array.words
-                array.size *= 2
+            homes.flips, homes.margins = flips, margins
+            for shared, size in grown.items():
+                homes.scratch_words += shared.words
+                shared.size = size
 
     def _find_flips(self, division: Division) -> dict[ir.Access, Nest]:
         """The stores that should fill the spare half of a double buffer, which then takes over.

@@ -19,7 +19,7 @@ from wgfuse.core.tuning import Tuning
 
 FEWEST_PASSES = 48  # Unless some nest makes so many, a subgroup is team enough.
 MARGIN = 0.8  # Workgroups must take no more than this share of the time of a smaller team.
-GRID_WORKGROUPS = 64, 256, 1024  # The sizes that are tried, if a row has many.
+GRID_WORKGROUPS = 64, 256  # The sizes that are tried, if a row has many.
 MAX_DEPTH = 12  # Teams add levels of their own, for which a deeper kernel may have no room.
 MAX_ROW_WORDS = 2**25  # Of scratch. WebGPU's default limit on a buffer.
 

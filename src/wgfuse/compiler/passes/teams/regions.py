@@ -15,16 +15,12 @@ from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.core.errors import OutOfBits
 
 SIZES = {**dict.fromkeys(COSTLY, 20), "philox": 120, "draw": 60}
-MAX_REPLICATED = (
-    32  # Each lane has its own copy of an array this short, if all lanes fill it alike.
-)
+MAX_REPLICATED = 32  # Each lane has a copy of an array this short, if all lanes fill it alike.
 DRAWING_CHUNK = 4  # A block of random words serves so many passes, which one lane should then make.
 FEW_TURNS = 8
 MAX_JAMMED = 16
 JAM_BUDGET = 800  # Statements.
-MAX_PADDING = (
-    1.25  # A layout that follows an array may take so many times the turns of a dense one.
-)
+MAX_PADDING = 1.25  # A layout that follows an array may take so many times a dense one's turns.
 
 
 class Team(NamedTuple):
@@ -138,7 +134,7 @@ class Division(NamedTuple):
     layouts: dict[Nest, Layout]
     alone: list[ir.Statement]  # What only the first lane runs.
     inner: dict[Nest, Division]  # For a nest whose passes go to whole workgroups: how each is run.
-    stencils: Container[Nest]  # Those whose passes read their neighbours' elements, in strips.
+    stencils: Container[Nest]  # Those that are cut into strips, and need no branches.
 
 
 def lay_out(

@@ -21,12 +21,15 @@ def cut_strips(
 ) -> set[Nest]:
     """Changes the layout of the costliest stencil, and of all that share its size.
 
-    Returns the stencils among those. The `others` are left alone.
+    Returns those of them that are straight code. The `others` are left alone.
     """
     plain = [
         nest
         for nest, layout in layouts.items()
-        if layout.chunk == 1 and layout.slots and not nest.parallel.scans and nest not in others
+        if layout.chunk == 1
+        and isinstance(nest.loops[0].count, ir.Const)
+        and not nest.parallel.scans
+        and nest not in others
     ]
     stencils = [nest for nest in plain if _is_stencil(nest)]
     if not stencils:
@@ -51,7 +54,7 @@ def cut_strips(
         return set()
     for nest in alike:
         layouts[nest] = layouts[nest]._replace(chunk=length, pitch=pitch)
-    return set(alike).intersection(stencils)
+    return set(filter(_is_straight, alike))
 
 
 def _is_stencil(nest: Nest) -> bool:
@@ -59,7 +62,12 @@ def _is_stencil(nest: Nest) -> bool:
     body = nest.loops[-1].body
     loads = Counter(each.memory for each in body if isinstance(each, ir.Load))
     several = any(isinstance(it, ir.Local) and it.size and loads[it] > 1 for it in loads)
-    return several and all(isinstance(each, ir.Let | ir.Load | ir.Store) for each in body)
+    return several and _is_straight(nest)
+
+
+def _is_straight(nest: Nest) -> bool:
+    inside = ir.walk(nest.loops[0].body)
+    return all(isinstance(it, ir.Let | ir.Load | ir.Store) or it in nest.loops for it in inside)
 
 
 def share_bases(kernel: ir.Kernel) -> bool:
@@ -72,13 +80,10 @@ def share_bases(kernel: ir.Kernel) -> bool:
     for access in ir.accesses(kernel.body):
         if isinstance(access.memory, ir.Shared) and not isinstance(access.index, ir.Const):
             terms, constant = indices.linear(access.index)
-            steady_first = sorted(
-                terms, key=lambda it: (len(indices.moves_with(it)), order.get(it, -1))
-            )
+            ranks = {it: (len(indices.moves_with(it)), order.get(it, -1)) for it in terms}
+            steady_first = {it: terms[it] for it in sorted(terms, key=ranks.__getitem__)}
             code = changed[access] = []
-            access.index = AffineIndex({it: terms[it] for it in steady_first}, constant).computed(
-                code
-            )
+            access.index = AffineIndex(steady_first, constant).computed(code)
             code.append(access)
     ir.splice(kernel.body, changed)
     return bool(changed)

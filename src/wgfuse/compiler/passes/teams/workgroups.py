@@ -13,7 +13,7 @@ from typing import Any
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import access_counts, copied, unrolled
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Value, i32
-from wgfuse.compiler.ir.ops import load
+from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.analysis.parallel_loops import recipe_for
 from wgfuse.compiler.passes.teams.accesses import Router
 from wgfuse.compiler.passes.teams.barriers import FIRST_LANE, add_barriers
@@ -124,19 +124,14 @@ class _Dealer:
         reductions = [Partial(Fold(web), body, turns.slot) for web in others]
         scans = [Partial(Fold(web), body, turns.slot) for web in parallel.scans]
         in_registers = self._route(turns)
-        if nest in self._division.stencils:
-            self._unmask(turns)
-        for array in flipped:
+        unmasked = nest in self._division.stencils and self._unmask(turns, flipped, layout.own)
+        for array in () if unmasked else flipped:
             self._router.keep(turns.mask.otherwise, array, turns.slot, layout.own)
 
         if len(_sites(body)) > 1:
             turns.loop.body.append(ir.Tick())
         passes = (layout.turns(team.size.lanes) or SHORT_TURNS) * (layout.chunk or SHORT_TURNS)
-        if (
-            in_registers
-            or nest in self._division.stencils
-            or passes * code_size(body) <= SHORT_TURNS
-        ):
+        if in_registers or unmasked or passes * code_size(body) <= SHORT_TURNS:
             turns.loop.unroll = turns.steps.unroll = True
         self._work.jammed += [turns.loop] * jams
 
@@ -178,21 +173,36 @@ class _Dealer:
         ir.splice(turns.mask.then, new)
         return in_registers
 
-    def _unmask(self, turns: Turns) -> None:
-        """Has idle slots compute too, so that a strip's passes can share their loads."""
-        written, masked = ir.written(turns.mask.then), set[ir.Operand]()
-        free: Code = []
-        for statement in turns.mask.then:
-            if isinstance(statement, ir.Let | ir.Load):
-                changing = isinstance(statement, ir.Load) and statement.memory in written
-                if changing or not masked.isdisjoint(ir.operands(statement)):
-                    masked.add(statement.result)
-                else:
+    def _unmask(self, turns: Turns, flipped: list[ir.Memory], owner: object) -> bool:
+        """Has idle slots compute too, so that a strip needs no branches and can share its loads.
+
+        Returns whether it could.
+        """
+        mask, router, free = turns.mask, self._router, Code()
+        doubled = {self._homes.shared[array]: array for array in flipped}
+        loaded = {each.memory for each in mask.then if isinstance(each, ir.Load)}
+        others = (it for it in ir.written(mask.then) - doubled.keys() if it not in router.registers)
+        if any(not ir.is_variable(it) and (isinstance(it, Local) or it in loaded) for it in others):
+            return False
+        masked: Code = []
+        for statement in mask.then:
+            match statement:
+                case ir.Store(ir.Shared() as shared, _, value) if shared in doubled:
+                    old = router.present(free, doubled[shared], turns.slot, owner)
+                    value = append(free, "select", mask.condition, value, old)
+                    router.replace(free, doubled[shared], turns.slot, owner, value)
+                case ir.Store(Local() as local, index, value):
+                    value = append(free, "select", mask.condition, value, load(free, local, index))
+                    free.append(ir.Store(local, index, value))
+                case ir.Store():
+                    masked.append(statement)
+                case _:
                     free.append(statement)
-        turns.mask.then[:] = [each for each in turns.mask.then if each not in free]
+                    if isinstance(statement, ir.Load) and (touch := router.touches.get(statement)):
+                        router.touches[statement] = touch._replace(footprint=None)
+        mask.then[:] = masked
         turns.steps.body[-1:-1] = free
-        for access in ir.accesses(free):
-            self._router.touches.pop(access, None)
+        return True
 
     def _among_workgroups(self, out: Code, nest: Nest, layout: Layout) -> None:
         """Each workgroup makes whole passes, and divides the loops inside them among its lanes."""
