@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from wgfuse.compiler.emit.emitted import Emitted
 from wgfuse.compiler.emit.wgsl.kernel import WORKGROUP_SIZE, emit_wgsl
 from wgfuse.compiler.ir import nodes as ir
@@ -33,6 +35,7 @@ from wgfuse.compiler.passes.teams.strips import share_bases
 from wgfuse.compiler.passes.teams.subgroups import form_subgroups
 from wgfuse.compiler.passes.teams.uniformity import prove_uniformity
 from wgfuse.compiler.passes.teams.variants import choose_variant
+from wgfuse.compiler.passes.teams.wavefronts import form_wavefronts
 from wgfuse.compiler.passes.teams.workgroups import form_workgroups
 from wgfuse.compiler.targets.base import Target
 
@@ -66,7 +69,8 @@ class GpuTarget(Target):
         passes = PassManager(super().simplify(kernel, tables))
         if passes.run(bound_loops):
             passes.tidy()
-        passes.run(choose_variant, self.tuning, [separate_passes])
+        skew = functools.partial(form_wavefronts, tuning=self.tuning)
+        passes.run(choose_variant, self.tuning, [skew, separate_passes])
         return passes.kernel
 
     def _share_rows(self, passes: PassManager, forgiving: bool) -> bool:

@@ -12,6 +12,7 @@ from wgfuse.core.errors import Location
 
 FEWEST_PASSES = 8  # A shorter loop is not worth a mention.
 MAX_OBSTACLES = 3
+WAVEFRONT = "wavefront"  # The name of the counter of a loop that goes through diagonals.
 
 _STREAM_STATE = "position", "skipped", "first", "earlier"  # The attributes of a `Stream`.
 
@@ -60,6 +61,8 @@ def find_parallelism(kernel: ir.Kernel) -> Parallelism:
 def _reason(loop: AnyLoop, verdict: Parallel | Serial | None) -> str:
     if not isinstance(verdict, Serial):
         return "only running it tells how many passes it makes"
+    if isinstance(loop, ir.For) and loop.index.name == WAVEFRONT:
+        return "each cell needs its neighbours. It has been skewed, so that a pass is a diagonal"
     memory = verdict.carried
     if memory is None:
         return "a pass may end it early"

@@ -57,31 +57,65 @@ class Prover:
         self._sums: dict[ir.Operand, AffineIndex] = {}
         self._cases: dict[tuple[ir.Operand, bool], Cases] = {}
         self._meanings: dict[ir.Value, list[Cases]] = {}
+        # Statements are numbered in order. Each value is visible below the number that it has here.
+        self._numbers: dict[ir.Statement, int] = {}
+        self._scopes: dict[ir.Operand, int] = {}
+        self._flags: dict[ir.Memory, ir.Operand] = {}  # What some bool variables hold at present.
         self._effort_left = MAX_EFFORT_IN_ALL
         self._visit(kernel.body, None)
 
     def _visit(self, block: list[ir.Statement], path: _Path | None) -> None:
         for statement in block:
-            self._paths[statement] = path
+            self._paths[statement], self._numbers[statement] = path, len(self._numbers)
             match statement:
                 case ir.Let(result, op, args) if result.type in ranges.FULL:
                     self._intervals[result] = ranges.interval(op, result.type, args, self.interval)
                     depth = 1 + max((self._depths.get(arg, 0) for arg in args), default=0)
                     if depth <= MAX_DEPTH:
                         self._definitions[result], self._depths[result] = statement, depth
+                case ir.Store(ir.Local(ir.BOOL, None) as flag, _, value):
+                    self._flags[flag] = value
+                case ir.Load(result, flag) if flag in self._flags:
+                    self._choose(result, ir.TRUE, self._flags[flag], ir.FALSE)
                 case ir.Check(failed):
                     path = _Path(failed, False, path)
                 case ir.If(condition, then, otherwise):
+                    before = dict(self._flags)
                     self._visit(then, _Path(condition, True, path))
+                    taken, self._flags = self._flags, before
                     self._visit(otherwise, _Path(condition, False, path))
+                    self._join(condition, taken)
                     if ir.diverts(then) or ir.diverts(otherwise):
                         path = _Path(condition, ir.diverts(otherwise), path)
                 case ir.For(index, count, body):
                     self._definitions[index] = statement
                     self._intervals[index] = 0, max(self._bounds(count)[1] - 1, 0)
-                    self._visit(body, _Path(index, True, path))
+                    self._visit_apart(body, _Path(index, True, path))
                 case ir.Loop(body) | ir.Block(body):
-                    self._visit(body, path)
+                    self._visit_apart(body, path)
+        for statement in block:
+            if isinstance(statement, ir.Let):
+                self._scopes[statement.result] = len(self._numbers)
+
+    def _visit_apart(self, block: list[ir.Statement], path: _Path | None) -> None:
+        """For a block that may repeat, or be left early."""
+        self._flags = {}
+        self._visit(block, path)
+        self._flags = {}
+
+    def _join(self, condition: ir.Operand, taken: dict[ir.Memory, ir.Operand]) -> None:
+        """Python's `and` and `or` hand their results out of branches in variables."""
+        others, self._flags = self._flags, {}
+        for flag in taken.keys() & others.keys():
+            self._flags[flag] = taken[flag]
+            if taken[flag] != others[flag]:
+                self._flags[flag] = either = ir.Value(ir.BOOL)
+                self._choose(either, condition, taken[flag], others[flag])
+
+    def _choose(self, result: ir.Value, *args: ir.Operand) -> None:
+        depth = 1 + max(self._depths.get(arg, 0) for arg in args)
+        if depth <= MAX_DEPTH:
+            self._definitions[result], self._depths[result] = ir.Let(result, "select", args), depth
 
     def interval(self, operand: ir.Operand) -> ranges.Interval | None:
         """What holds anywhere, with no proof."""
@@ -162,6 +196,8 @@ class Prover:
         return self._cases[condition, holds]
 
     def _compared(self, condition: ir.Operand, holds: bool) -> Cases:
+        if isinstance(condition, ir.Const):
+            return UNKNOWN if condition.value == holds else []
         match self._definitions.get(condition):
             case ir.For(index, count):  # It stands for being inside that loop.
                 return [[minus(self.sum_of(count), self.sum_of(index), 1)]]
@@ -172,6 +208,13 @@ class Prover:
                 if holds == (op == "and"):
                     return [one + other for one in first for other in second]
                 return first + second
+            case ir.Let(_, "select", (test, yes, no)):
+                return [
+                    one + other
+                    for taken, chosen in ((True, yes), (False, no))
+                    for one in self._cases_of(test, taken)
+                    for other in self._cases_of(chosen, holds)
+                ]
             case ir.Let(_, op, (left, right)) if left.type.signed:
                 a, b = self.sum_of(left), self.sum_of(right)
                 if op in ("lt", "le"):
@@ -187,7 +230,7 @@ class Prover:
         return UNKNOWN
 
     def _meaning(self, term: ir.Value) -> list[Cases]:
-        """What a term's own definition says of it."""
+        """What a term's own definition says of it, starting with its bounds."""
         if term not in self._meanings:
             own, (low, high) = AffineIndex({term: 1}), map(constant, self._bounds(term))
             facts = [[[minus(own, low), minus(high, own)]]]
@@ -219,7 +262,10 @@ class Prover:
         unused = [(cases, _terms(cases)) for cases in reversed(known) if all(cases)]
         facts, terms = [[supposed]], list(_terms([supposed]))
         for term in itertools.islice(terms, MAX_TERMS):
-            near = self._meaning(term) + [cases for cases, about in unused if term in about]
+            # A flag may tell of a value in a branch, whose definition holds only there.
+            visible = self._numbers[at] < self._scopes.get(term, math.inf)
+            near = self._meaning(term)[: None if visible else 1]
+            near += [cases for cases, about in unused if term in about]
             unused = [(cases, about) for cases, about in unused if term not in about]
             facts += near
             for cases in near:

@@ -7,10 +7,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.analysis.cells import Axis, Cell, axes_along
 from wgfuse.compiler.passes.analysis.indices import AffineIndex
 from wgfuse.compiler.passes.analysis.outline import Outline
 from wgfuse.compiler.passes.analysis.prover import Prover, constant, minus
-from wgfuse.compiler.passes.common.contraction.cells import Axis, Cell, axes_along
 from wgfuse.compiler.passes.common.contraction.initialisers import Initialiser, initialiser_of
 
 # Every pass copies the whole window, so it has few rows, or else few elements.

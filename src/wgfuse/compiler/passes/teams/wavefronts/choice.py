@@ -1,0 +1,71 @@
+"""Chooses the width of the strips by estimated time."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.passes.common.dead_code import remove_dead_code
+from wgfuse.compiler.passes.common.simplify import simplify
+from wgfuse.compiler.passes.teams.folds import Code
+from wgfuse.compiler.passes.teams.plans import estimate_cycles
+from wgfuse.compiler.passes.teams.regions import code_size
+from wgfuse.compiler.passes.teams.wavefronts.recurrences import (
+    Recurrence,
+    find_recurrences,
+    has_deep_nest,
+)
+from wgfuse.compiler.passes.teams.wavefronts.skewing import Wavefront
+from wgfuse.core.tuning import Tuning
+
+MAX_WIDTH = 32
+MAX_TILE_SIZE = 1200  # Statements, for one row of one strip.
+
+
+def form_wavefronts(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel | None:
+    """A copy of the kernel with its recurrences skewed, or None if it has none."""
+    if not has_deep_nest(kernel):
+        return None
+    draft = dataclasses.replace(kernel, body=copied(kernel.body, {}))
+    if not (recurrences := find_recurrences(draft)):
+        return None
+    wavefronts = [Wavefront(draft, each) for each in recurrences]
+    best, least = None, math.inf
+    teams: dict[tuple[int, ...], list[int]] = {}
+    for size in tuning.workgroups:
+        teams.setdefault(tuple(_width(each, size) for each in recurrences), []).append(size)
+    for widths, sizes in teams.items():
+        pairs = zip(wavefronts, widths, strict=True)
+        new = {it.recurrence.loop: it.skewed(width) for it, width in pairs}
+        variant = simplify(dataclasses.replace(draft, body=_with(draft.body, new)))
+        remove_dead_code(variant)
+        cycles = estimate_cycles(variant, tuning._replace(workgroups=tuple(sizes)))
+        if cycles < least:
+            best, least = variant, cycles
+    return best
+
+
+def _width(recurrence: Recurrence, lanes: int) -> int:
+    """That of strips that are just enough for so many lanes, as far as the code's size allows."""
+    widest = min(MAX_WIDTH, MAX_TILE_SIZE // code_size(recurrence.loop.body))
+    even = math.ceil((recurrence.last - recurrence.origin + 1) / lanes)
+    return max(min(even, widest), recurrence.reach)
+
+
+def _with(block: Code, new: Mapping[ir.For, Code]) -> Code:
+    """Replaces some loops, and leaves the block itself as it is."""
+    out: Code = []
+    for statement in block:
+        match statement:
+            case ir.For() if statement in new:
+                out += new[statement]
+            case ir.If(condition, then, otherwise):
+                out.append(ir.If(condition, _with(then, new), _with(otherwise, new)))
+            case ir.For(body=body) | ir.Loop(body) | ir.Block(body):
+                out.append(dataclasses.replace(statement, body=_with(body, new)))
+            case _:
+                out.append(statement)
+    return out
