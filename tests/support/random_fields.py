@@ -4,6 +4,8 @@ Some of their loops are parallel, and some only look it. Every number stays a sm
 sums are exact in any order. `FAULTS` raise in some passes of some rows.
 """
 
+import re
+
 from support.random_programs import function_from
 
 WIDTH = 48  # Of a row.
@@ -91,6 +93,83 @@ SCANS = [
     "for i in range(n):\n    S += S < A[i]",
     "S = sum([e for e in A if e > 1]) % 7",
 ]
+LAST_VALUES = [
+    "for i in range(n):\n    if A[i] > 2:\n        S = A[i]\n    B[i] = S",
+    "for i in range(n):\n    T += j * A[i]\n    if B[i] > 4:\n        j = 1\n    elif B[i] < 1:\n"
+    "        j = 0\nT %= 7",
+    "for i in range(n):\n    if j == 0 and A[i] > 4:\n        j = 1\n    elif A[i] < 1:\n"
+    "        j = 0\n    B[i] = j",
+    "for i in range(n):\n    if A[i] >= S:\n        S, j = A[i], i\n    B[i] = i - j",
+    "for i in range(n):\n    T += A[i] - 2\n    if T > S:\n        S, j = T, i\n"
+    "    k = max(k, (i - j) % n)\nS, T = S % 5, T % 5",
+    "for i in range(n):\n    if A[i] > S:\n        S, T = A[i], T + 1\n    B[i] = T",
+    "seen = False\nfor i in range(n):\n    seen = seen or A[i] == 5\n    B[i] = seen",
+]
+LATCHES = [
+    "S = min(e - k for e in A)",
+    "S = max((A[i] * B[i] % 9 for i in range(k, n) if C[i] > 4), default=-1.0)",
+    "k = min(range(n), key=lambda i: abs(A[i] - D))",
+    "j = max((i for i in range(n) if B[i] != 1), key=lambda i: A[i], default=0)",
+    "S, j = min((A[i], i) for i in range(n))",
+    "S = min(abs(A[a] - B[b]) + a for a in range(n) for b in range(a))",
+    "best = None\nfor i in range(n):\n    if A[i] < 3:\n        continue\n"
+    "    if best is None or B[i] < best:\n        best, k = B[i], i",
+    "first = True\nfor i in range(k):\n    if first or A[i] > S:\n        S = A[i]\n"
+    "    first = False",
+    "first = k > 3\nfor i in range(n):\n    if first or A[i] > S:\n        S = A[i]\n"
+    "    if B[i] > 4:\n        first = False\nj += first",
+    "first = True\nfor i in range(n):\n    if first or A[i] > S:\n        S = A[i]\n"
+    "    first = B[i] > 4",
+]
+SEARCHES = [
+    "j += any(e > 5 + D for e in A) + all(A[i] != B[i] for i in range(k, n))",
+    "for i in range(n):\n    S += A[i]\n    B[i] = i\n    if C[i] == 7:\n        j = i\n"
+    "        break\n    T = max(T, C[i])\nelse:\n    j = -1\nS %= 7",
+    "for i in range(n):\n    if A[i] > 3:\n        if B[i] < 2:\n            continue\n"
+    "        S = B[i]\n        break\n    j += 1",
+    "for i in range(n):\n    if A[i] > 5:\n        break\n"
+    "    S += B[int(A[i]) % 9 + 90 * (A[i] > 5)]",
+    "for i in range(n + 5):\n    if i == n - k - 1 or A[i] == 7:\n        j = i\n        break",
+    "def find(v):\n    for a in range(n):\n        for b in range(a):\n"
+    "            if v[a] + v[b] == 11 + D:\n                return a, b\n    return 0, 0\n"
+    "k, j = find(A)",
+    "for i in range(n):\n    S += A[i]\n    if S > 20:\n        k = i\n        break\nS %= 5",
+    "for i in range(1, n):\n    A[i] = (A[i] + 1) % 8\n    if A[i - 1] == 7:\n        break",
+    "for i in range(n):\n    if A[i] > 5:\n        break\n    m = int(A[i]) % 6\n"
+    "    while m > 1:\n        m -= 2\n    if m == 1 and B[i] > 5:\n        j = i\n        break",
+]
+APPENDS = [
+    "kept = [e + k for e in A if e > D]\nfor i, e in enumerate(kept):\n    B[i] = e % 8",
+    "m = 0\nfor e in A:\n    if e > 2:\n        B[m] = e\n        m += 1\nj = m",
+    "m = 0\nfor e in A:\n    if e < 1:\n        continue\n    m += 1\n    B[m - 1] = e",
+    "m = 0\nfor e in A:\n    B[m] = e\n    if e > 2:\n        m += 1",
+    "m = 0\nfor i in range(n):\n    if A[i] > 2:\n        B[m] = i\n        m += int(C[i] > 1)",
+    "m = 0\nfor e in A:\n    if e > 2:\n        A[m] = e - 1\n        m += 1",
+    "m = -4\nfor e in A:\n    if e > -2:\n        B[m] = e\n        m += 1",
+    "m = 0\nfor i in range(n // 2):\n    if A[i] > 1:\n        B[m], B[m + 1] = i, A[i]\n"
+    "        m += 1 + D // 2",
+    "m = 0\nfor i in range(h):\n    if A[i] > 1:\n        F[m, 0], F[m, 3] = i, A[i]\n"
+    "        m += 1",
+    "kept = [(0, 0)]\nfor a in range(n):\n    for b in range(3):\n        if A[a] > B[b]:\n"
+    "            kept.append((a, b))\nk, j = kept[len(kept) // 2]",
+    "kept = [1.0]\nfor e in A:\n    if e > kept[-1] - 2:\n        kept.append(e)\n"
+    "S = sum(kept) % 7",
+    "kept = [1.0]\nfor e in A:\n    if e > 1:\n        kept.append(e)\n    elif len(kept) > 1:\n"
+    "        kept.pop()\nS = sum(kept) % 7",
+]
+RECURRENCES = [
+    "for i in range(n):\n    B[i] = S % 6\n    S = (A[i] % 3 - 1) * S + C[i]\nS %= 5",
+    "for i in range(k, n):\n    j = j + 1 if A[i] > 1 else 0\n    T = max(T, j)",
+    "for i in range(n):\n    if A[i] > 1:\n        S += 2 * (B[i] - S)\n    T += S\n"
+    "S, T = S % 5, T % 5",
+    "for i in range(1, n):\n    A[i] = B[i] - A[i - 1]\nA %= 7",
+    "for i in range(n):\n    S = A[i] - S\n    T = S * S % 3 - T\n    B[i] = T % 8\n"
+    "S, T = S % 5, T % 5",
+    "for i in range(n):\n    S = abs(A[i] - T) - S\n    T = A[i]\n    j += S > 0\nS %= 5",
+    "S = min(abs(A[0]) + 1, 1.0)\nfor i in range(n):\n    S = 4 * S - 3\n    B[i] = S",
+    "for i in range(n):\n    S, T = T - S + A[i], -S\nS, T = S % 5, T % 5",
+    "for i in range(n):\n    S = A[i] - S if S > 0 else S + 2\nS %= 5",
+]
 DRAWS = [
     "A = np.floor(5 * rng.random(n))",
     "F = (F + rng.integers(3, size=(h, w))) % 6",
@@ -108,12 +187,19 @@ FAULTS = [
     "        assert F[a, b] != 5 - e",
     "A = B[(C * 5).astype(int)]",
     "assert S != 3",
+    "for i in range(n):\n    assert A[i] != 6\n    if 7 // (int(B[i]) - 5) == 3:\n        break",
+    "for i in range(n):\n    j += 1\n    assert j != 9 or C[i] < 2\n    if B[i] == 7:\n"
+    "        break",
+    "S = max(e for e in A if e > 5 + D)",
+    "m = 0\nfor e in A:\n    if e > D:\n        G[0, m] = e\n        m += 1",
+    "for i in range(n):\n    S = A[i] - S\n    assert S != 9\n    T = B[i + D]",
 ]
 
 
 def random_fields(random, faults=False):
     """A function of a row of `WIDTH` floats and a stream, and its source."""
     kinds = [STENCILS, STENCILS, REDUCTIONS, REDUCTIONS, SCANS, DRAWS]
+    kinds += random.sample([LAST_VALUES, LATCHES, SEARCHES, APPENDS, RECURRENCES], 2)
     kinds = random.sample(kinds, random.randint(2, 4)) + [FAULTS] * 2 * faults
     lines = []
     for kind in random.sample(kinds, len(kinds)):
@@ -133,4 +219,4 @@ def random_fields(random, faults=False):
 
 def _renamed(statement, table):
     """`.T` is no variable."""
-    return ".T".join(part.translate(table) for part in statement.split(".T"))
+    return re.sub(r"(?<!\.)\b[A-Z]\b", lambda name: name[0].translate(table), statement)

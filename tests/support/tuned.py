@@ -16,8 +16,10 @@ from wgfuse.compiler.passes.teams import (
     separation,
     strips,
     subgroup_plans,
+    sweeps,
     variants,
 )
+from wgfuse.compiler.passes.teams.restructuring import loops, searches
 from wgfuse.compiler.targets import GpuTarget, target_of
 from wgfuse.core.tuning import Tuning
 from wgfuse.fusion import cache
@@ -33,6 +35,9 @@ EAGER_WORKGROUPS = {
     plans: {"MARGIN": math.inf, "FEWEST_PASSES": 2},
     homes: {"MAX_REPLICATED": 4},
     separation: {"FEWEST_PASSES": 2},
+    loops: {"FEWEST_PASSES": 2},
+    searches: {"FIRST_ROUND": 4},
+    sweeps: {"COSTLY_TERM": 3},
     variants: {"MARGIN": 1.0},
     strips: {"NARROWEST": 4},
     regions: {"MAX_REPLICATED": 4},

@@ -30,6 +30,7 @@ from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
 from wgfuse.compiler.passes.gpu.zero_products import skip_zero_products
 from wgfuse.compiler.passes.manager import PassManager
 from wgfuse.compiler.passes.teams.plans import WorkgroupPlan, plan_team
+from wgfuse.compiler.passes.teams.restructuring.loops import restructure_loops
 from wgfuse.compiler.passes.teams.separation import separate_passes
 from wgfuse.compiler.passes.teams.strips import share_bases
 from wgfuse.compiler.passes.teams.subgroups import form_subgroups
@@ -70,7 +71,7 @@ class GpuTarget(Target):
         if passes.run(bound_loops):
             passes.tidy()
         skew = functools.partial(form_wavefronts, tuning=self.tuning)
-        passes.run(choose_variant, self.tuning, [skew, separate_passes])
+        passes.run(choose_variant, self.tuning, [skew, separate_passes, restructure_loops])
         return passes.kernel
 
     def _share_rows(self, passes: PassManager, forgiving: bool) -> bool:

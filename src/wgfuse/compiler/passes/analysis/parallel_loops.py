@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.analysis.appends import appends
 from wgfuse.compiler.passes.analysis.dependence import Dependences
 from wgfuse.compiler.passes.analysis.indices import Indices
 from wgfuse.compiler.passes.analysis.liveness import Live, flow_of, needed_by
@@ -22,7 +23,7 @@ MAX_COUNTED_ARRAY = 8192  # A workgroup can share one of integers.
 
 @dataclass(frozen=True)
 class Parallel:
-    private: set[ir.Memory]  # What holds nothing from one pass to the next, nor after the last.
+    private: set[ir.Memory]
     reductions: list[Web]
     scans: list[Web]  # Each depends only on those before it.
 
@@ -54,20 +55,13 @@ class ParallelLoops:
     def _examine(self, loop: ir.For) -> Parallel | Serial:
         if ir.escapes(loop.body):
             return Serial(None)
-        here: dict[ir.Memory, list[ir.Access]] = {}
-        for access in ir.accesses(loop.body):
-            here.setdefault(access.memory, []).append(access)
-        written, carried = ir.written(loop.body), flow_of(loop.body).reads
-        private: set[ir.Memory] = set()
+        private, written = self.private(loop), _written(loop)
+        lasting = {memory: written[memory] for memory in written if memory not in private}
         roots: list[ir.Local] = []
-        for memory, accesses in here.items():
-            if memory not in written:
-                continue
-            if isinstance(memory, ir.Local) and self._is_private(memory, accesses, loop, carried):
-                private.add(memory)
-            elif isinstance(memory, ir.Local) and memory.size is None:
+        for memory, accesses in lasting.items():
+            if isinstance(memory, ir.Local) and memory.size is None:
                 roots.append(memory)
-            elif not self._is_divided(loop, accesses):
+            elif not (self._is_divided(loop, accesses) or self._appends(loop, private, accesses)):
                 if not isinstance(memory, ir.Local) or (memory.size or 0) > _most(memory):
                     return Serial(memory)
                 roots.append(memory)
@@ -75,6 +69,15 @@ class ParallelLoops:
         if isinstance(webs, ir.Local):
             return Serial(webs)
         return _with_scans(loop, private, webs)
+
+    def private(self, loop: ir.For) -> set[ir.Memory]:
+        """What holds nothing from one pass to the next, nor after the last."""
+        carried = flow_of(loop.body).reads
+        return {
+            memory
+            for memory, accesses in _written(loop).items()
+            if isinstance(memory, ir.Local) and self._is_private(memory, accesses, loop, carried)
+        }
 
     def _is_private(
         self, local: ir.Local, accesses: list[ir.Access], loop: ir.For, carried: Live
@@ -91,6 +94,23 @@ class ParallelLoops:
             return True
         return loop.disjoint or self.dependences.independent(loop, accesses)
 
+    def _appends(self, loop: ir.For, private: set[ir.Memory], accesses: list[ir.Access]) -> bool:
+        if not all(isinstance(each, ir.Store) for each in accesses):
+            return False
+        tracer, lasting = Tracer(loop, private), _written(loop).keys() - private
+        counters = (it for it in lasting if isinstance(it, ir.Local) and it.size is None)
+        webs = (tracer.trace(each) for each in counters if each.type.signed)
+        return any(web and appends(loop, accesses, web, self.indices) for web in webs)
+
+
+def _written(loop: ir.For) -> dict[ir.Memory, list[ir.Access]]:
+    """Each memory that it stores to, with all its accesses to that."""
+    found: dict[ir.Memory, list[ir.Access]] = {}
+    for access in ir.accesses(loop.body):
+        found.setdefault(access.memory, []).append(access)
+    written = ir.written(loop.body)
+    return {memory: accesses for memory, accesses in found.items() if memory in written}
+
 
 def _most(array: ir.Local) -> int:
     return MAX_COUNTED_ARRAY if array.type is ir.I32 else MAX_REDUCED_ARRAY
@@ -100,32 +120,30 @@ def _with_scans(loop: ir.For, private: set[ir.Memory], webs: list[Web]) -> Paral
     statements, written = list(ir.walk(loop.body)), ir.written(loop.body)
     reductions, needs = [], {}
     for web in webs:
-        if looked_at := [each for each in web.payloads if each.observers(statements)]:
-            return Serial(looked_at[0].root)
         if not web.observers(statements):
             reductions.append(web)
             continue
-        recipe = recipe_for(loop.body, web.root)
+        own = {each.root for each in (web, *web.payloads)}
+        recipe = recipe_for(loop.body, *own)
         read = {each.memory for each in recipe if isinstance(each, ir.Load)}
-        needs[web] = read & written - private - {web.root}
+        needs[web] = read & written - private - own
         pure = not any(isinstance(each, ir.Loop) for each in recipe)
-        regroups = web.update is not None and not web.payloads and web.root.size is None
-        if not (pure and regroups) or web.observers(list(recipe)):
+        if not pure or web.root.size or web.observers(list(recipe)):
             return Serial(web.root)
     scans = sorted(needs, key=lambda web: len(needs[web]))  # Each needs all that its sources do.
     earlier: set[ir.Memory] = set()
     for web in scans:
         if not needs[web] <= earlier:
             return Serial(web.root)
-        earlier.add(web.root)
+        earlier.update(each.root for each in (web, *web.payloads))
     return Parallel(private, reductions, scans)
 
 
-def recipe_for(body: list[ir.Statement], variable: ir.Local) -> set[ir.Statement]:
-    """All that it takes to update a variable, with no other effect."""
+def recipe_for(body: list[ir.Statement], *variables: ir.Local) -> set[ir.Statement]:
+    """All that it takes to update some variables, with no other effect."""
 
     def is_root(statement: ir.Statement) -> bool:
-        stores = isinstance(statement, ir.Store) and statement.memory is variable
+        stores = isinstance(statement, ir.Store) and statement.memory in variables
         return stores or isinstance(statement, ir.Exit)
 
     return needed_by(body, is_root)

@@ -31,8 +31,8 @@ class Preference(NamedTuple):
     less: bool
     greater: bool
     equal: bool
-    new_nan: bool = False
     old_nan: bool = False
+    new_nan: bool = False
     both_nan: bool = False
 
     @property
@@ -74,9 +74,9 @@ class Web:
         return found
 
     def observers(self, statements: Sequence[ir.Statement]) -> list[ir.Statement]:
-        """Those that use it for anything else than to update it."""
+        """Those that use it, or a payload, for anything else than to update them."""
         own = self.statements.union(*(each.statements for each in self.payloads))
-        values = self.values
+        values = self.values.union(*(each.values for each in self.payloads))
         return [s for s in statements if s not in own and not values.isdisjoint(ir.operands(s))]
 
 
@@ -94,7 +94,7 @@ class Tracer:
         """The webs, with payloads inside their extremes, or else a root that is not of one."""
         webs: list[Web] = []
         for root in roots:
-            if not (web := self._trace(root)):
+            if not (web := self.trace(root)):
                 return root
             webs.append(web)
         for key in [each for each in webs if isinstance(each.update, Preference)]:
@@ -103,7 +103,7 @@ class Tracer:
             webs = [each for each in webs if each not in key.payloads]
         return webs
 
-    def _trace(self, root: ir.Local) -> Web | None:
+    def trace(self, root: ir.Local) -> Web | None:
         web, known = Web(root, members={root: None}), 0
         self._sources = self._sources_of(root)
         while known < len(web.members):  # A variable may be read above the store that feeds it.
@@ -258,7 +258,9 @@ class _OrderTest:
     def preference(self) -> Preference | None:
         cases = [(1.0, 0.0), (0.0, 1.0), (0.0, 0.0)]
         if self._root.result.type.floating:
-            cases += [(0.0, math.nan), (math.nan, 0.0), (math.nan, math.nan)]
+            cases += [(math.nan, 0.0)]
+            if not self._is_whole(*self._numbers):
+                cases += [(0.0, math.nan), (math.nan, math.nan)]
         tables = set()
         for flags in itertools.product([False, True], repeat=len(self._guards)):
             guards = dict(zip(self._guards, flags, strict=True))
@@ -268,6 +270,11 @@ class _OrderTest:
             return None
         found = Preference(*map(bool, table))
         return found if found.associative else None
+
+    def _is_whole(self, number: ir.Operand) -> bool:
+        """Whether a float was made from an integer. No test for NaN is then left in the code."""
+        let = self._lets.get(number) if isinstance(number, ir.Value) else None
+        return bool(let and let.op in ("to_f32", "to_f64") and not let.args[0].type.floating)
 
     def _takes(self, old: float, new: float, guards: dict[ir.Operand, bool]) -> bool | None:
         """None if the device decides, as it does for the `min` of a NaN."""

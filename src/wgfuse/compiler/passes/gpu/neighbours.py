@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
+from collections.abc import Mapping
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import append, load
@@ -20,10 +21,11 @@ MAX_REACH = 4  # Elements. Each needs a register.
 Code = list[ir.Statement]
 
 
-def carry_neighbours(kernel: ir.Kernel) -> bool:
-    """Returns whether it changed any loop."""
+def carry_neighbours(kernel: ir.Kernel, only: Mapping[ir.For, ir.Memory] | None = None) -> bool:
+    """Returns whether it changed any loop. `only` may name some, each with one of its arrays."""
     loops = [each for each in ir.walk(kernel.body) if isinstance(each, ir.For) and _plain(each)]
     groups = [(loop, group) for loop in loops for group in _by_array(loop) if len(group) > 1]
+    groups = [(loop, it) for loop, it in groups if not only or only.get(loop) is it[0].memory]
     if not groups or kernel.lanes > 1:
         return False
     prover = Prover(kernel)

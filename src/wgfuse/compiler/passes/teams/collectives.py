@@ -103,7 +103,7 @@ class Collectives:
             self.only(out, leads, _stores(cells, place, record))
             count //= width
             place = append(out, "and", member, i32(count - 1))
-            record = [load(out, each, place) for each in cells]
+            record = _loads(out, cells, place)
 
     def _cells_for(self, record: Record, size: int) -> list[ir.Shared]:
         types = [each.type for each in record]
@@ -115,43 +115,89 @@ class Collectives:
         return self._cells.setdefault(key, cell)
 
     def scan(
-        self, out: Code, fold: Fold, own: Operand, before: Operand
-    ) -> tuple[list[Operand], Operand]:
+        self, out: Code, fold: Fold, own: Record, before: Record, shuffles: bool
+    ) -> tuple[list[Record], Record]:
         """What comes before a lane at each level, from the lowest, and then the total of all.
 
         Each level adds its parts in order, where the usual tree would not. So a running sum of
-        floats that are not negative never falls, which a search of it relies on.
+        floats that are not negative never falls, which a search of it relies on. `shuffles` are
+        quicker than cells, but make a level of each pair.
         """
-        offsets, span, team = [], 1, self.size
-        while span < team.lanes:
-            within = span < team.workgroup
-            count = min(SCAN_BLOCK, team.workgroup // span) if within else team.groups
-            if within:
-                cell = self._cell((own.type, span), own.type, team.workgroup // span)
-            else:
-                cell = ir.Shared(own.type, count, "partial")
-            part = append(out, "udiv", self.member if within else self.lane, i32(span))
+        scan = _Scan(self.member, fold, [fold.identity] if fold.identity else before, own)
+        size, groups = self.size.workgroup, self.size.groups
+        span = self._subgroup if shuffles and ir.BOOL not in fold.types else 1
+        for step in (1 << bit for bit in range(span.bit_length() - 1)):
+            scan.exchange(out, step)
+        if span == self.size.lanes and fold.identity:
+            return [*scan.offsets, before], scan.combine(out, before, scan.total)
+        while span < size:
+            cells = self._cells_for(own, size // span)
+            part, count = append(out, "udiv", self.member, i32(span)), min(SCAN_BLOCK, size // span)
             leads = append(out, "eq", append(out, "and", self.lane, i32(span - 1)), ZERO)
-            self.only(out, leads, [ir.Store(cell, part, own)])
+            self.only(out, leads, _stores(cells, part, scan.total))
             span *= count
-            start = before if span == team.lanes else fold.identity or before
-            offset, own = self._prefix(out, fold, cell, part, count, start)
-            offsets.append(offset)
-        return offsets, own
+            scan.level(out, cells, part, count, before if span == self.size.lanes else None)
+        if groups > 1:
+            cells = [ir.Shared(each.type, groups, "partial") for each in own]
+            part, count = self.group, groups
+            self.only(out, append(out, "eq", self.member, ZERO), _stores(cells, part, scan.total))
+            while SCAN_BLOCK < count <= SCAN_BLOCK * size:
+                scan.level(out, cells, part, SCAN_BLOCK, None)
+                count, part = count // SCAN_BLOCK, append(out, "udiv", part, i32(SCAN_BLOCK))
+                # Each workgroup adds up all the blocks for itself, which saves a dispatch.
+                code = Code()
+                first = append(code, "mul", self.member, i32(SCAN_BLOCK))
+                total = _folded(code, scan.combine, cells, first, range(SCAN_BLOCK))
+                cells = [
+                    self._cell((count, at, it.type), it.type, count) for at, it in enumerate(own)
+                ]
+                code += _stores(cells, self.member, total)
+                self.only(out, append(out, "lt", self.member, i32(count)), code)
+            scan.level(out, cells, part, count, before)
+        return scan.offsets, scan.total
 
-    def _prefix(
-        self, out: Code, fold: Fold, cell: ir.Shared, part: Operand, count: int, start: Operand
-    ) -> tuple[Operand, Operand]:
-        """Of the block of `count` cells that has `part`: what precedes that, and the total."""
-        so_far, offset = ir.Local(cell.type, None, "so_far"), ir.Local(cell.type, None, "offset")
-        out += [ir.Store(so_far, ZERO, start), ir.Store(offset, ZERO, start)]
+
+class _Scan:
+    """`total` is that of the lanes that the levels so far have joined."""
+
+    def __init__(self, lane: Operand, fold: Fold, nothing: Record, own: Record) -> None:
+        self._lane, self._nothing, self.total = lane, nothing, own
+        self.combine = functools.partial(fold.combine, checked=False)
+        self._commutes = bool(fold.identity) or fold.timed or not own[0].type.floating
+        self.offsets: list[Record] = []
+
+    def exchange(self, out: Code, step: int) -> None:
+        own, other = self.total, [append(out, "swap", i32(step), each) for each in self.total]
+        upper = append(out, "lt", ZERO, append(out, "and", self._lane, i32(step)))
+        self.offsets.append(_chosen(out, upper, other, self._nothing))
+        if not self._commutes:  # Of two zeros, an extreme depends on which comes first.
+            own, other = _chosen(out, upper, other, own), _chosen(out, upper, own, other)
+        self.total = self.combine(out, own, other)
+
+    def level(
+        self, out: Code, cells: list[ir.Shared], part: Operand, count: int, start: Record | None
+    ) -> None:
+        """Goes through the block of `count` cells that has `part`."""
+        so_far = [ir.Local(each.type, None, "so_far") for each in cells]
+        offset = [ir.Local(each.type, None, "offset") for each in cells]
+        out += _stores(so_far + offset, ZERO, (start or self._nothing) * 2)
         first = append(out, "and", part, i32(-count))
+        within = append(out, "and", part, i32(count - 1))
         step, body = _loop(out, count, unroll=count <= SCAN_BLOCK)
-        place, total = append(body, "add", first, step), load(body, so_far)
-        chosen = append(body, "select", append(body, "eq", place, part), total, load(body, offset))
-        (more,) = fold.combine(body, [total], [load(body, cell, place)])
-        body += [ir.Store(offset, ZERO, chosen), ir.Store(so_far, ZERO, more)]
-        return load(out, offset), load(out, so_far)
+        place, total = append(body, "add", first, step), _loads(body, so_far)
+        chosen = _chosen(body, append(body, "eq", step, within), total, _loads(body, offset))
+        more = self.combine(body, total, _loads(body, cells, place))
+        body += _stores(offset + so_far, ZERO, chosen + more)
+        self.offsets.append(_loads(out, offset))
+        self.total = _loads(out, so_far)
+
+
+def _chosen(out: Code, condition: Operand, yes: Record, no: Record) -> Record:
+    return [append(out, "select", condition, a, b) for a, b in zip(yes, no, strict=True)]
+
+
+def _loads(out: Code, cells: Sequence[ir.Shared | ir.Local], place: Operand = ZERO) -> Record:
+    return [load(out, cell, place) for cell in cells]
 
 
 def _loop(out: Code, count: int, unroll: bool = False) -> tuple[Value, Code]:
@@ -159,7 +205,7 @@ def _loop(out: Code, count: int, unroll: bool = False) -> tuple[Value, Code]:
     return loop.index, loop.body
 
 
-def _stores(cells: Sequence[ir.Shared], place: Operand, record: Record) -> Code:
+def _stores(cells: Sequence[ir.Shared | ir.Local], place: Operand, record: Record) -> Code:
     return [ir.Store(cell, place, value) for cell, value in zip(cells, record, strict=True)]
 
 
@@ -167,5 +213,5 @@ def _folded(
     out: Code, combine: Combine, cells: Sequence[ir.Shared], first: Operand, steps: range
 ) -> Record:
     places = (append(out, "add", first, i32(step)) for step in steps)
-    records: list[Record] = [[load(out, cell, place) for cell in cells] for place in places]
+    records = [_loads(out, cells, place) for place in places]
     return functools.reduce(lambda a, b: combine(out, a, b), records)

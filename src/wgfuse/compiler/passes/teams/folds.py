@@ -44,10 +44,11 @@ class Fold:
             return None
         return ir.const(type, {"add": -0.0, "mul": 1, "and": -1}.get(update, 0))
 
-    def combine(self, out: Code, first: Record, second: Record) -> Record:
+    def combine(self, out: Code, first: Record, second: Record, checked: bool = True) -> Record:
+        """A scan need not be `checked` for overflow, as its passes go on to check the true sums."""
         update = self.web.update
         if isinstance(update, str):
-            if self.web.overflow and update == "add":
+            if checked and self.web.overflow and update == "add":
                 failed = append(out, "add_overflows", first[0], second[0])
                 out.append(ir.Check(failed, self.web.overflow))
             return [append(out, update, first[0], second[0])]

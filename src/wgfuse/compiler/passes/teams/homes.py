@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.analysis.reductions import Web
+from wgfuse.compiler.passes.teams.folds import Fold
 from wgfuse.compiler.passes.teams.regions import (
     MAX_PADDING,
     MAX_REPLICATED,
@@ -74,8 +75,11 @@ def _cell_words(team: Team, subgroup: int, division: Division) -> int:
     nests = [nest.parallel for part in parts for nest in part.layouts]
     published = (it for part in parts for each in part.alone for it in ir.written([each]))
     words = 16 + sum(4 for it in published if isinstance(it, ir.Local) and it.size is None)
-    scanned = {web.root.type for nest in nests for web in nest.scans}
-    words += sum((team.workgroup + team.workgroup // 8 + 8) * type.words for type in scanned)
+    scanned = Counter[ir.Type]()
+    for web in (web for nest in nests for web in nest.scans):
+        scanned |= Counter(Fold(web).types)
+    levels = team.workgroup + team.workgroup // 8 + team.groups // 8 + 8
+    words += sum(levels * type.words for type in scanned.elements())
     types = Counter(web.root.type for nest in nests for web in nest.webs)
     cells = sum(min(count * type.words, CELL_WORDS) for type, count in types.items())
     timed = any(it.update is None or it.payloads for nest in nests for it in nest.reductions)

@@ -12,6 +12,8 @@ from wgfuse.compiler.passes.teams.collectives import Collectives
 from wgfuse.compiler.passes.teams.folds import NEVER, Code, Fold, Record
 from wgfuse.compiler.passes.teams.homes import CELL_WORDS
 
+MAX_SHUFFLED_CHUNK = 24  # Each level of a scan of floats costs an addition in every pass.
+
 # Adds a load or a store to sequential code, wherever its array now is.
 Accessor = Callable[[Code, ir.Access], None]
 
@@ -22,8 +24,8 @@ class Partial:
         self.fold = fold
         self.variables = [dataclasses.replace(root) for root in fold.roots]
         self._observers = fold.web.observers(list(ir.walk(body)))
-        self._start: Operand = ZERO
-        self._total: Operand = ZERO
+        self._start: Record = []
+        self._total: Record = []
         if fold.timed:
             self.variables.append(self._timed(body, slot))
         own = dict[ir.Memory, Local](zip(fold.roots, self.variables, strict=False))
@@ -88,33 +90,36 @@ class Partial:
 
         team.reduce(out, [each.fold for each in batch], size or 1, get, put, uniform)
 
-    def settle(self, out: Code, team: Collectives, turns: Code) -> None:
+    def settle(self, out: Code, team: Collectives, turns: Code, chunk: int | None) -> None:
         """For a scan, once each lane has its own total. The passes then see the true values."""
-        fold, own = self.fold, load(out, self.variables[0])
-        offsets, self._total = team.scan(out, fold, own, load(out, fold.web.root))
+        fold, own = self.fold, Record(load(out, each) for each in self.variables)
+        before = Record(load(out, root) for root in fold.roots) + [NEVER] * fold.timed
+        exact = not (fold.identity and own[0].type.floating)
+        shuffles = exact or (chunk is not None and chunk <= MAX_SHUFFLED_CHUNK)
+        offsets, self._total = team.scan(out, fold, own, before, shuffles)
 
-        def in_full(code: Code, value: Operand) -> Operand:
+        def in_full(code: Code, record: Record) -> Record:
             for offset in offsets:
-                (value,) = fold.combine(code, [offset], [value])
-            return value
+                record = fold.combine(code, offset, record, checked=False)
+            return record
 
-        if not (fold.identity and own.type.floating):
+        if exact or not fold.identity:
             self._start = in_full(out, offsets.pop(0))
             return
         # A float must be put together just as the offsets of the next lane were.
-        self._start, new = fold.identity, dict[ir.Statement, Code]()
+        self._start, new = [fold.identity], dict[ir.Statement, Code]()
         for observer in self._observers:
             code = new[observer] = []
             seen = dict.fromkeys(x for x in ir.operands(observer) if x in fold.web.carriers)
-            ir.substitute([observer], {each: in_full(code, each) for each in seen})
+            ir.substitute([observer], {each: in_full(code, [each])[0] for each in seen})
             code.append(observer)
         ir.splice(turns, new)
 
     def restart(self, out: Code) -> None:
-        out.append(ir.Store(self.variables[0], ZERO, self._start))
+        out += [ir.Store(it, ZERO, x) for it, x in zip(self.variables, self._start, strict=True)]
 
     def finish_scan(self, out: Code) -> None:
-        out.append(ir.Store(self.fold.web.root, ZERO, self._total))
+        out += [ir.Store(it, ZERO, x) for it, x in zip(self.fold.roots, self._total, strict=False)]
 
 
 def batches(partials: Sequence[Partial]) -> Iterator[list[Partial]]:

@@ -8,13 +8,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import access_counts, copied, unrolled
+from wgfuse.compiler.ir.copying import access_counts, unrolled
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Value, i32
 from wgfuse.compiler.ir.ops import append, load
-from wgfuse.compiler.passes.analysis.parallel_loops import recipe_for
 from wgfuse.compiler.passes.teams.accesses import Router
 from wgfuse.compiler.passes.teams.barriers import FIRST_LANE, add_barriers
 from wgfuse.compiler.passes.teams.collectives import Collectives
@@ -23,6 +21,7 @@ from wgfuse.compiler.passes.teams.folds import Code, Fold
 from wgfuse.compiler.passes.teams.partials import Partial, batches
 from wgfuse.compiler.passes.teams.plans import WorkgroupPlan
 from wgfuse.compiler.passes.teams.regions import Division, Layout, Nest, can_jam, code_size
+from wgfuse.compiler.passes.teams.sweeps import first_sweep
 from wgfuse.compiler.passes.teams.turns import Turns
 
 SHORT_TURNS = 200  # A lane's passes are written out if they make no more code than this.
@@ -137,8 +136,8 @@ class _Dealer:
 
         for at, scan in enumerate(scans):
             scan.start(out, self._access)
-            self._run(out, _only_for(code, scan.variables[0]))
-            scan.settle(out, team, code)
+            self._run(out, first_sweep(turns, scan, layout.chunk))
+            scan.settle(out, team, code, layout.chunk)
             for earlier in scans[: at + 1]:
                 earlier.restart(out)
         for reduction in reductions:
@@ -232,11 +231,3 @@ class _Dealer:
 
 def _sites(code: Code) -> set[object]:
     return {site for each in ir.walk(code) if isinstance(each, ir.Check) for site in each.sites}
-
-
-def _only_for(code: Code, variable: Local) -> Code:
-    """A copy that updates a variable, and does nothing else."""
-    new: dict[Any, Any] = {}
-    code = copied(code, new)
-    needed = recipe_for(code, variable)
-    return ir.rewrite(code, lambda statement: [statement] if statement in needed else [])

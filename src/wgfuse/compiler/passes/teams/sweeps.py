@@ -1,0 +1,56 @@
+"""The first sweep of a scan, in which each lane finds the total of its own passes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.passes.analysis.liveness import needed_by
+from wgfuse.compiler.passes.analysis.parallel_loops import recipe_for
+from wgfuse.compiler.passes.teams.folds import Code
+from wgfuse.compiler.passes.teams.partials import Partial
+from wgfuse.compiler.passes.teams.regions import code_size
+from wgfuse.compiler.passes.teams.turns import Turns
+
+MAX_KEPT_TERMS = 24  # Of one lane, in its registers.
+MAX_UNROLLED_SIZE = 4000
+COSTLY_TERM = 16  # Statements.
+
+
+def first_sweep(turns: Turns, scan: Partial, chunk: int | None) -> Code:
+    """A copy of the turns that only updates the scan.
+
+    If a lane has few passes, it keeps their costly terms, which `turns` then no longer computes.
+    """
+    new: dict[Any, Any] = {}
+    size = (chunk or 0) * code_size([turns.loop])
+    fits = chunk is not None and chunk <= MAX_KEPT_TERMS and size <= MAX_UNROLLED_SIZE
+    terms = _costly_terms(turns, scan) if fits else []
+    kept = {let: ir.Local(let.result.type, chunk, "terms") for let in terms}
+    turns.steps.unroll |= bool(kept)
+    step = turns.steps.index
+    ir.splice([turns.loop], {it: [it, ir.Store(kept[it], step, it.result)] for it in kept})
+    code = copied([turns.loop], new)
+    needed = recipe_for(code, *scan.variables, *kept.values())
+    ir.rewrite(
+        [turns.loop], lambda it: [] if getattr(it, "memory", None) in kept.values() else [it]
+    )
+    ir.splice([turns.loop], {it: [ir.Load(it.result, kept[it], step)] for it in kept})
+    return ir.rewrite(code, lambda statement: [statement] if statement in needed else [])
+
+
+def _costly_terms(turns: Turns, scan: Partial) -> list[ir.Let]:
+    """The numbers that a pass brings to the scan, leaving out those of its inner loops."""
+    body, web = turns.mask.then, scan.fold.web
+    inner = (each for each in ir.walk(body) if isinstance(each, ir.For))
+    repeated = {each for loop in inner for each in ir.walk(loop.body)}
+    updates = web.statements & recipe_for(body, *scan.variables)
+    brought = {x for each in updates for x in ir.operands(each)} - web.values
+    lets = (it for it in ir.walk(body) if isinstance(it, ir.Let) and it.result in brought)
+
+    def cost(let: ir.Let) -> int:
+        needed = needed_by(body, lambda each: each is let)
+        return code_size([each for each in needed if not ir.blocks(each)])
+
+    return [let for let in lets if let not in repeated and cost(let) >= COSTLY_TERM]
