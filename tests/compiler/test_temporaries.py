@@ -139,7 +139,7 @@ def test_arrays_that_are_never_in_use_together_share_their_memory():
 @given(random=st.randoms(use_true_random=True))
 def test_random_programs_with_every_array_taken_for_long(random, monkeypatch):
     monkeypatch.setattr(GpuTarget, "short_array", 0)
-    monkeypatch.setattr(placement, "MAX_PRIVATE_ARRAY", 0)
+    monkeypatch.setattr(placement, "MAX_PRIVATE_WORDS", 0)
     function, source = random_program(random)
     rows = np.random.default_rng(0).integers(-9, 10, (24, 3))
     try:

@@ -49,6 +49,8 @@ def tuner_for(device: Any, adapter: Any, features: Collection[str], strict: bool
     float64 = int64 and FLOAT64 in features  # The bits of a float64 are reached through a u64.
     full = Tuning(lanes, int64=int64, float64=float64, hardware=hardware, software=software)
     full = full._replace(nvidia=nvidia, strict=strict, workgroups=())
+    if nvidia:  # It keeps a thread's own memory in the nearest cache, but writes buffers through.
+        full = full._replace(private_array=1024)
     if hardware and not asked and not device.restricts_barriers:
         full = _with_workgroups(
             full, device.native.limits, THREADS.get(adapter.info["adapter_type"], full.threads)

@@ -15,9 +15,9 @@ import wgpu
 from wgfuse.core.errors import DeviceError, OutOfMemory
 from wgfuse.core.program import Binding, CompiledKernel, Dispatch, Words
 from wgfuse.core.status import MAX_FUEL, STATUS
-from wgfuse.core.tuning import Tuning, relaxed
+from wgfuse.core.tuning import CLAMPED, Tuning, relaxed
 from wgfuse.runtime import adapters, background, checks, host_memory, verdicts
-from wgfuse.runtime.capabilities import features_of, tuner_for
+from wgfuse.runtime.capabilities import NVIDIA, features_of, tuner_for
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
 from wgfuse.runtime.dot_speed import has_fast_dots
 from wgfuse.runtime.loop_limit import safe_fuel
@@ -136,6 +136,8 @@ class GpuDevice(Device):
         self.queue = CommandQueue(self.native, spin=hardware)
         self.pool = BufferPool(self._create_buffer, self._destroy_buffers)
         self.shader = self.queue.submitter.shader
+        # Its hardware keeps each access within its buffer.
+        self._guards_buffers = adapter.info["vendor_id"] == NVIDIA and info.backend == "Vulkan"
         self.restricts_barriers = adapters.uses_fxc(info)
         self.pipeline = functools.lru_cache(maxsize=256)(self._pipeline)
         self.verdict = Verdict(strict=True)  # The checks themselves must run as written.
@@ -251,7 +253,7 @@ class GpuDevice(Device):
         pipeline = self.native.create_compute_pipeline(
             layout=self.native.create_pipeline_layout(bind_group_layouts=[layout]),
             compute={
-                "module": self.shader(source),
+                "module": self.shader(source, not (self._guards_buffers and CLAMPED in source)),
                 "entry_point": "main",
             },
         )

@@ -52,7 +52,7 @@ class PublicSubmitter:
     def __init__(self, device: Any) -> None:
         self._device = device
 
-    def shader(self, source: str) -> Any:
+    def shader(self, source: str, checks: bool = True) -> Any:
         return self._device.create_shader_module(code=source)
 
     def send(self, steps: Sequence[Step], queries: Any = None) -> None:
@@ -141,10 +141,11 @@ class NativeSubmitter:
     def timestamp_seconds(self) -> float:
         return float(self._raw.wgpuQueueGetTimestampPeriod(self._device.queue._internal)) * 1e-9
 
-    def shader(self, source: str) -> Any:
+    def shader(self, source: str, checks: bool = True) -> Any:
         """Compiles WGSL without the counter that wgpu adds to each loop in case it is endless.
 
-        No loop is, and that counter can halve the speed of a short one. Indices are still checked.
+        No loop is, and that counter can halve the speed of a short one. Without `checks`, it leaves
+        indices as they are, too.
         """
         from wgpu.backends.wgpu_native import _api
 
@@ -156,7 +157,7 @@ class NativeSubmitter:
         descriptor = ffi.new("WGPUShaderModuleDescriptor *")
         descriptor.nextInChain = ffi.cast("WGPUChainedStruct *", code)
         module = self._checked.wgpuDeviceCreateShaderModuleTrusted(
-            self._device._internal, descriptor, _BOUNDS_CHECKS
+            self._device._internal, descriptor, _BOUNDS_CHECKS * checks
         )
         return _api.GPUShaderModule("", module, self._device)
 

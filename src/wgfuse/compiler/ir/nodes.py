@@ -193,6 +193,7 @@ class Load:
     memory: Memory
     index: Operand = ZERO
     guarded: bool = False  # It may lie outside its buffer. Only the last passes for a CPU say so.
+    in_range: bool = False  # It lies in its array even after a fault. Only GPUs need to know.
 
 
 @dataclass(eq=False, slots=True)
@@ -200,6 +201,7 @@ class Store:
     memory: Memory
     index: Operand
     value: Operand
+    in_range: bool = False  # As for a `Load`.
 
 
 @dataclass(eq=False, slots=True)

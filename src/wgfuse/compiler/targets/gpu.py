@@ -24,6 +24,7 @@ from wgfuse.compiler.passes.gpu.flattening import flatten_loops
 from wgfuse.compiler.passes.gpu.late_checks import check_after_loops
 from wgfuse.compiler.passes.gpu.neighbours import carry_neighbours
 from wgfuse.compiler.passes.gpu.predication import remove_branches
+from wgfuse.compiler.passes.gpu.safe_indices import mark_safe_indices
 from wgfuse.compiler.passes.gpu.scanning import scan_arrays
 from wgfuse.compiler.passes.gpu.slicing import slice_long_work
 from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
@@ -119,7 +120,8 @@ class GpuTarget(Target):
     def _lower(self, passes: PassManager) -> None:
         if not self.tuning.software:
             passes.run(flatten_loops, self.max_depth)
-        passes.run(slice_long_work)
+        passes.run(mark_safe_indices)
+        passes.run(slice_long_work, self.tuning)
         passes.run(check_after_loops)
         passes.run(split_wide_accesses)
         if self.tuning.strict:

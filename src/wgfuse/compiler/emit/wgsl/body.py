@@ -140,27 +140,27 @@ class Body:
         else:
             self._line(f"let {self.name(value)} = {text.source};")
 
-    def _place(self, memory: ir.Memory, index: ir.Operand) -> str:
-        name, at = self.name(memory), self._text(index).within(Precedence.SUM)
-        if isinstance(memory, ir.Local) and memory.size is None:
+    def _place(self, access: ir.Access) -> str:
+        """A thread runs on after a bad index, and must then harm no other's memory."""
+        memory, at = access.memory, self._text(access.index).within(Precedence.SUM)
+        name, in_words = self.name(memory), self._kernel.in_words(memory)
+        if isinstance(memory, ir.Buffer):
+            return f"{name}[{at}]"
+        if memory.size is None:
             return name
-        if isinstance(memory, ir.Local) and memory in self._scratch:
-            # A thread runs on after a bad index, and must not touch another's memory.
-            if not isinstance(index, ir.Const):
-                at = f"wg_clamp_index({at}, {max(memory.words, 1) - 1})"
+        harmless = access.in_range or (in_words and isinstance(access, ir.Load))
+        if not harmless and not isinstance(access.index, ir.Const):
+            at = f"wg_clamp_index({at}, {max(memory.words if in_words else memory.size, 1) - 1})"
+        if memory in self._scratch:
             return f"scratch[{name} + {at} * wg_threads]"
-        if isinstance(memory, ir.Shared) and not memory.in_workgroup:
-            if not isinstance(index, ir.Const):
-                at = f"wg_clamp_index({at}, {memory.words - 1})"
-            return f"scratch[{name} + {at}]"
-        return f"{name}[{at}]"
+        return f"scratch[{name} + {at}]" if in_words else f"{name}[{at}]"
 
     def _in_words(self, memory: ir.Memory) -> bool:
         shared_flags = isinstance(memory, ir.Shared) and memory.type is ir.BOOL
         return shared_flags or self._kernel.in_words(memory)
 
     def _load(self, load: ir.Load) -> Text:
-        place, type = self._place(load.memory, load.index), load.result.type
+        place, type = self._place(load), load.result.type
         if isinstance(load.memory, ir.Shared) and load.memory.atomic:
             return Text(f"atomicLoad(&{place})")
         if not self._in_words(load.memory) or type is U32:
@@ -174,7 +174,7 @@ class Body:
             self._line(f"{WgslCall('wg_tally')(*operands).source};")
             return
         if isinstance(store.memory, ir.Shared) and store.memory.atomic:
-            self._line(f"atomicAdd(&{self._place(store.memory, store.index)}, {source});")
+            self._line(f"atomicAdd(&{self._place(store)}, {source});")
             return
         if self._in_words(store.memory) and value.type is not U32:
             if isinstance(value, ir.Const):
@@ -185,7 +185,7 @@ class Body:
         if repeated and isinstance(store.memory, ir.Buffer):
             source = f"wg_agreed({source})"
         keyword = "var " if store in self._declarations else ""
-        self._line(f"{keyword}{self._place(store.memory, store.index)} = {source};")
+        self._line(f"{keyword}{self._place(store)} = {source};")
 
     def _check(self, check: ir.Check) -> None:
         site, failed = check.site, self._text(check.failed).within(Precedence.SUM)

@@ -169,7 +169,7 @@ class Thread:
             self.race = load
             return junk(load.result.type)
         except IndexError:
-            if self._safe_indexing or load.guarded:
+            if (self._safe_indexing and not load.in_range) or load.guarded:
                 return junk(load.result.type)
             raise UndefinedBehaviour(f"A load was out of bounds: {load!r:.300}") from None
 
@@ -183,6 +183,6 @@ class Thread:
         except Race:
             self.race = store
         except IndexError:
-            if not self._safe_indexing:
+            if store.in_range or not self._safe_indexing:
                 raise UndefinedBehaviour(f"A store was out of bounds: {store!r:.300}") from None
             self._stray = store

@@ -21,6 +21,7 @@ MAX_CASES = 4  # An unknown with more possible values than this is taken to have
 MAX_FORMS = 64  # With more distinct indices into one array, a loop is not examined.
 
 _ANY = ranges.FULL[ir.I32]
+_DIVISIONS = "floordiv", "mod", "udiv", "umod", "below"
 
 Bounds = Mapping[ir.Operand, Interval]
 Unknown = tuple[int, Interval]  # A factor, and the bounds of what it multiplies.
@@ -124,8 +125,7 @@ class Dependences:
         for statement in block:
             match statement:
                 case ir.Let(result, op, args) if result.type is ir.I32:
-                    unsigned = op in ("udiv", "umod") and self._after_faults
-                    sound = not unsigned or all(self._of(arg, known)[0] >= 0 for arg in args)
+                    sound = not self._after_faults or self._is_defined(op, args, known)
                     found = ranges.interval(op, ir.I32, args, interval) if sound else None
                     self._intervals[result] = found or _ANY
                 case ir.Load(memory=memory) | ir.Store(memory) if getattr(memory, "size", True):
@@ -140,6 +140,13 @@ class Dependences:
                     self._visit(body, known)
                 case ir.Loop(body) | ir.Block(body):
                     self._visit(body, known)
+
+    def _is_defined(self, op: str, args: Sequence[ir.Operand], known: Bounds) -> bool:
+        """Some operations rely on a check that their operands are positive."""
+        if op not in _DIVISIONS:
+            return True
+        natural = op not in ("udiv", "umod") or self._of(args[0], known)[0] >= 0
+        return natural and self._of(args[-1], known)[0] > 0
 
     def _assuming(self, condition: ir.Operand, holds: bool, known: Bounds) -> Bounds:
         match self._indices.definitions.get(condition):

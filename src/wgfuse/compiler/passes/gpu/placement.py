@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from wgfuse.compiler.ir import nodes as ir
 
 MAX_PRIVATE_WORDS = 1024  # WGSL promises a function 8 KiB of variables.
-# These arrays are indexed at run time, so they are in memory wherever they are put. A private one
-# is copied at each pause, and lavapipe compiles a branch for each of its elements at each access.
-MAX_PRIVATE_ARRAY = 16
 
 
-def place_arrays(kernel: ir.Kernel, none_private: bool = False) -> ir.Kernel:
-    """The smallest stay private. Those in scratch share words if they are never in use together."""
+def place_arrays(kernel: ir.Kernel, longest: int) -> ir.Kernel:
+    """The smallest stay private. Those in scratch share words if they are never in use together.
+
+    These arrays are indexed at run time, so they are in memory wherever they are put. A private one
+    is copied at each pause, and lavapipe compiles a branch for each of its elements at each access.
+    """
     first: dict[ir.Local, int] = {}
     last: dict[ir.Local, int] = {}
     for moment, statement in enumerate(_steps(kernel.body)):
@@ -29,7 +30,7 @@ def place_arrays(kernel: ir.Kernel, none_private: bool = False) -> ir.Kernel:
     private, spilled = 0, []
     for array in by_size:
         private += sizes[array]
-        if none_private or private > MAX_PRIVATE_WORDS or (array.size or 0) > MAX_PRIVATE_ARRAY:
+        if private > MAX_PRIVATE_WORDS or (array.size or 0) > longest:
             spilled.append(array)
     scratch: dict[ir.Local, int] = {}
     for array in reversed(spilled):

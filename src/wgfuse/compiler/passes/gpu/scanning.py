@@ -22,9 +22,8 @@ from wgfuse.compiler.passes.analysis.indices import AffineIndex
 from wgfuse.compiler.passes.analysis.long_loops import UNKNOWN_PASSES
 from wgfuse.compiler.passes.analysis.outline import Outline
 from wgfuse.compiler.passes.analysis.prover import Prover, constant, minus
-from wgfuse.compiler.passes.gpu.placement import MAX_PRIVATE_ARRAY
 from wgfuse.compiler.passes.gpu.unrolling import MAX_ARRAY, arrays_left_in_memory
-from wgfuse.core.tuning import Tuning
+from wgfuse.core.tuning import PORTABLE, Tuning
 
 MAX_WORDS = 2 * MAX_ARRAY  # In all. More would be spilled to memory again.
 
@@ -46,7 +45,7 @@ def scan_arrays(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel | None:
     arrays = [
         each
         for each in stored
-        if isinstance(each, ir.Local) and MAX_PRIVATE_ARRAY < (each.size or 0) <= MAX_ARRAY
+        if isinstance(each, ir.Local) and PORTABLE.private_array < (each.size or 0) <= MAX_ARRAY
     ]
     if not arrays or not tuning.hardware or kernel.workgroup:
         return None

@@ -41,6 +41,7 @@ from wgfuse.compiler.passes.common.exits import lower_exits
 from wgfuse.compiler.passes.gpu.placement import place_arrays
 from wgfuse.compiler.passes.gpu.refilling import quantum_for
 from wgfuse.compiler.passes.gpu.save_areas import SaveArea, WorkgroupBackup
+from wgfuse.core.tuning import PORTABLE, Tuning
 
 # A kernel within both of these is left whole. The first is below lavapipe's limit of 65,535.
 SHORT_PASSES = 60_000
@@ -65,12 +66,14 @@ class _Stretch(NamedTuple):
     kept: Live  # What it does not change, which is saved when the whole workgroup pauses.
 
 
-def slice_long_work(kernel: ir.Kernel) -> ir.Kernel:
+def slice_long_work(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel:
     costs = LoopCosts(kernel)
     short = costs.total <= SHORT_FUEL and LoopCosts(kernel, statement_fuel=0).total <= SHORT_PASSES
     long = {} if short else find_long_loops(kernel, costs, GRAIN)
-    kernel = place_arrays(kernel, none_private=len(long) > MAX_COPIES)
-    if not long and not any(map(ir.ends_dispatch, kernel.body)):
+    phased = any(map(ir.ends_dispatch, kernel.body))
+    longest = (PORTABLE if phased else tuning).private_array
+    kernel = place_arrays(kernel, longest if len(long) <= MAX_COPIES else 0)
+    if not long and not phased:
         return dataclasses.replace(kernel, fuel=round(costs.total) + 1)
     return _Slicer(kernel, long).run(costs)
 

@@ -23,7 +23,7 @@ def split_wide_accesses(kernel: ir.Kernel) -> None:
         places = first, append(out, "add", first, ir.const(ir.I32, 1))
         if isinstance(access, ir.Store):
             for place, op in zip(places, ("low_word", "high_word"), strict=True):
-                out.append(ir.Store(memory, place, append(out, op, number)))
+                out.append(ir.Store(memory, place, append(out, op, number), access.in_range))
             return out
         words = ir.Value(ir.U32), ir.Value(ir.U32)
         out += [ir.Load(word, memory, place) for word, place in zip(words, places, strict=True)]

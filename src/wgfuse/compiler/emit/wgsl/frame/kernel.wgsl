@@ -1,4 +1,5 @@
 // $name, compiled from Python by wgfuse.
+// Every index into an array is in range, or is clamped.
 
 $bindings
 
@@ -28,7 +29,7 @@ fn wg_faulted(thread: u32) -> bool {
 }
 
 // A thread runs on after a fault, at most until its fuel is spent. That keeps checks free of
-// branches, and WGSL keeps any index harmless. A flag beside the site would save an instruction,
+// branches, and a clamp keeps an index harmless. A flag beside the site would save an instruction,
 // but NVIDIA's compiler then ties up its few predicates, and a loop can take twice as long.
 fn wg_check(failed: bool, site: i32) {
     wg_fault = select(wg_fault, site, failed & (wg_fault < 0));
