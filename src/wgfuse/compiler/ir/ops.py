@@ -172,7 +172,8 @@ COSTLY = {"sin", "cos", "sincos", "sincos_small", "tanh", "exp", "log", "pow", "
 COSTLY |= {"sincos_fast", "sincos_native", "tanh_fast", "log_positive", "draw"}
 
 SMALL_ANGLE = {F32: 2.0**13, F64: 2.0**17}  # The most that `sincos_small` takes.
-MODERATE_DIVISOR = 2.0**126  # The most that `div_moderate` takes. Its reciprocal is not subnormal.
+# The most by which `div_moderate` divides a number above 1. Its reciprocal is not subnormal.
+MODERATE_DIVISOR = 2.0**126
 LANES = {Type.F32X2: (F32, 2), Type.F64X2: (F64, 2), Type.U32X4: (U32, 4)}
 _VECTORS = {lanes: type for type, lanes in LANES.items()}
 

@@ -66,7 +66,7 @@ def _domain(op: str, given: ir.Type, result: ir.Type) -> Callable[..., bool] | N
     if op == "sincos_small":
         return lambda x: not abs(x) > SMALL_ANGLE[given]
     if op == "div_moderate":
-        return lambda a, b: a == 1 or not abs(b) > MODERATE_DIVISOR
+        return lambda a, b: not (abs(a) > 1 and abs(b) > MODERATE_DIVISOR)
     if op == "mod_near":
         return lambda a, b: not (a <= -b or a >= 2 * b)
     return None

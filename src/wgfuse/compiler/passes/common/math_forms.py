@@ -21,8 +21,6 @@ from wgfuse.compiler.passes.analysis.float_bounds import (
 )
 
 NATIVE_ANGLE = 7.0  # The sum of two wrapped angles.
-# A reciprocal needs no care for a huge divisor: it is then subnormal, and may flush to zero anyway.
-_ONE = ir.const(ir.F32, 1)
 
 
 def choose_forms(kernel: ir.Kernel, fast_math: bool, own_logarithm: bool = True) -> None:
@@ -65,7 +63,8 @@ def choose_forms(kernel: ir.Kernel, fast_math: bool, own_logarithm: bool = True)
                 pass
             case ir.Let(_, "div" | "tanh") if fast_math:
                 statement.op += "_fast"
-            case ir.Let(_, "div", (a, b)) if magnitude(b) <= MODERATE_DIVISOR or a == _ONE:
+            case ir.Let(_, "div", (a, b)) if magnitude(b) <= MODERATE_DIVISOR or magnitude(a) <= 1:
+                # By a huge divisor, a small number gives a subnormal one, which may flush anyway.
                 statement.op = "div_moderate"
             case ir.Let(result, "mod", (a, ir.Const() as b)) if result.type.floating:
                 # Bounds do not rule out NaN, which this form would lose in a divisor.
