@@ -41,7 +41,7 @@ def test_every_operation_has_a_meaning():
         ("min", ir.F64, ir.F64, (2.0, 1.0), 1, (np.nan, 1.0)),
         ("to_i32", ir.F64, ir.I32, (-2.5,), -2, (2.0**31,)),
         ("mod_near", ir.F64, ir.F64, (5.0, 3.0), 2, (6.0, 3.0)),
-        ("div_moderate", ir.F32, ir.F32, (1.0, 4.0), 0.25, (1.0, 2.0**127)),
+        ("div_moderate", ir.F32, ir.F32, (1.0, 4.0), 0.25, (2.0, 2.0**127)),
         ("sincos_small", ir.F32, ir.Type.F32X2, (0.0,), (0, 1), (1e4,)),
     ],
 )
