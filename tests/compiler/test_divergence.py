@@ -87,6 +87,30 @@ def test_what_would_gain_nothing_is_left_as_it_is():
         assert "waiting" not in source
 
 
+def test_a_sampler_is_flattened_unless_another_loop_is():
+    def sample(rng):
+        while True:
+            if (x := rng.random()) * rng.random() > 0.5:
+                return x
+
+    def samples(total, rng):
+        for _ in range(100):
+            total += sample(rng)
+        return total
+
+    def walks(total, rng):
+        for _ in range(100):
+            total += sample(rng)
+            while rng.random() < 0.9:
+                total += rng.random()
+        return total
+
+    assert "waiting = 1" in source_of(samples, [0.0], RNG)
+    source = source_of(walks, [0.0], RNG)
+    assert "waiting = 1" in source
+    assert "waiting = 2" not in source
+
+
 def collatz(n, bad):
     seen = []
     while n != 1:

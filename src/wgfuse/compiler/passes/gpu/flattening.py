@@ -22,6 +22,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+from collections import defaultdict
 from typing import TypeGuard
 
 from wgfuse.compiler.ir import nodes as ir
@@ -72,12 +73,38 @@ def _visit(block: Code, after: Live, after_loop: Live, uneven: set[object]) -> N
             _visit(loop.body, before, live, uneven)
             loops = outermost_loops(loop.body)
             if inner := [each for each in loops if _may_be_long(each) and each in uneven]:
+                # Each keeps registers during the others' turns, which a sampler does not repay.
+                inner = [each for each in inner if not _only_draws_again(each)] or inner
                 code = _Flattener(loop, inner).run(live)
                 uneven.add(code[-1])
         elif sought:
             for side in ir.blocks(code[0]):
                 _visit(side, live, after_loop, uneven)
         block += code
+
+
+def _only_draws_again(loop: ir.Loop) -> bool:
+    """Whether a pass hands on nothing but the state of a stream, as in a rejection sampler."""
+    sources: dict[object, list[object]] = defaultdict(list)
+    pending: list[object] = []
+    for statement in ir.walk(loop.body):
+        match statement:
+            case ir.Let(_, "philox", (counter, *_)):
+                pending.append(counter)
+            case ir.Let(result, _, args) if result.type is not ir.BOOL:
+                sources[result] += args
+            case ir.Load(result, memory):
+                sources[result].append(memory)
+            case ir.Store(memory, _, value):
+                sources[memory].append(value)
+    position = set()
+    while pending:
+        position.add(each := pending.pop())
+        pending += sources.pop(each, ())
+    reads = flow_of(loop.body).reads
+    carried = (each for each in ir.written(loop.body) if each in reads and each not in position)
+    # The words that a stream keeps of its last block are all unsigned.
+    return bool(position) and all(isinstance(it, Local) and it.type is ir.U32 for it in carried)
 
 
 def _size(block: Code) -> int:
