@@ -93,6 +93,13 @@ def fraction(x):
     return x
 
 
+def escape(n):
+    steps = 0
+    while n > 1:
+        n, steps = n // 2 if n % 2 == 0 else 3 * n + 1, steps + 1
+    return steps
+
+
 def remainders(n):
     digit = 0
     for _ in range(3):
@@ -116,6 +123,7 @@ SHAPES = {
     "flights": (flights, range(3), (wgfuse.Random(5),)),
     "kicks": (kicks, range(3), (wgfuse.Random(5),)),
     "fraction": (fraction, [0.5, 2.0], ()),
+    "escape": (escape, [1, 6, 27], ()),
     "remainders": (remainders, range(4), ()),
     "cancelling": (cancelling, [0.5, 2.0], ()),
 }

@@ -27,6 +27,7 @@ from wgfuse.compiler.passes.gpu.predication import remove_branches
 from wgfuse.compiler.passes.gpu.safe_indices import mark_safe_indices
 from wgfuse.compiler.passes.gpu.scanning import scan_arrays
 from wgfuse.compiler.passes.gpu.slicing import slice_long_work
+from wgfuse.compiler.passes.gpu.speculation import speculate_loops
 from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
 from wgfuse.compiler.passes.gpu.zero_products import skip_zero_products
 from wgfuse.compiler.passes.manager import PassManager
@@ -104,6 +105,8 @@ class GpuTarget(Target):
             passes.tidy()
         passes.run(add_biases_first)
         passes.run(carry_values)
+        if tuning.hardware and passes.run(speculate_loops):
+            passes.tidy()
         if tuning.spare_lanes:
             passes.run(workarounds.claim_registers, tuning)
             for step in read_ahead.merge_passes, read_ahead.load_early, read_ahead.add_offsets_last:
