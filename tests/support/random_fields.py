@@ -69,6 +69,10 @@ REDUCTIONS = [
     "            S, j = F[a, b], b",
     "for i in range(n):\n    c += row[i : i + 3] * A[i]\nc %= 5",
     "for i in range(n):\n    c[int(A[i]) % 3] += B[i]\nc %= 5",
+    "for i in range(n):\n    B[int(A[i]) % 9] += C[i]\nB %= 5",
+    "top = np.zeros(5)\nfor i in range(n):\n    m = int(A[i]) % 5\n    top[m] = max(top[m], C[i])\n"
+    "B[:5] = top",
+    "A[:7] = np.bincount((B % 7).astype(int), weights=C, minlength=7)[:7] % 8",
     "for i in range(n):\n    m = int(A[i]) % 6\n    while m > 1:\n        m -= 2\n        j += m",
     "counts = np.zeros(6, int)\nfor e in A:\n    counts[int(e) % 6] += 1\nB[:6] = counts",
     "for a in range(3):\n    t = (A + a) % 4\n    c[a] = (t[1:] * t[:-1]).sum() % 7\n"

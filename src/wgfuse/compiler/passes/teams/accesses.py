@@ -50,6 +50,9 @@ class Router:
         access.index = append(out, "add", start, owned.within.computed(out))
         return True
 
+    def is_shared(self, array: ir.Memory) -> bool:
+        return array in self._homes.shared
+
     def half_size(self, array: ir.Memory) -> int:
         return self._homes.shared[array].size // 2 - 2 * self._homes.margins[array]
 

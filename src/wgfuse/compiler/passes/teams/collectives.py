@@ -55,55 +55,113 @@ class Collectives:
         get: Callable[[Code, Operand], Record],
         put: Callable[[Code, Operand, Record], None],
         uniform: bool,
+        scatter: bool,
     ) -> None:
         """For each element, combines the records that `get` gives in all lanes, for `put`.
 
-        If they are `uniform`, each workgroup has just one, which all its lanes hold.
+        If they are `uniform`, each workgroup has just one, which all its lanes hold. To `scatter`
+        the results is to have only one lane put each.
         """
 
         def combine(code: Code, first: Record, second: Record) -> Record:
             return combine_all(code, folds, first, second)
 
         groups, size = self.size.groups, self.size.workgroup
-        element, body = _loop(out, elements)
-        record = get(body, element)
-        record = record if uniform else self._in_workgroup(body, combine, record, size)
+        width = min(folds[0].at_once(self._subgroup), size)
+        blocks = _Blocks(elements, width, self.member, unroll=not scatter)
+        body = blocks.start(out)
+        records = [get(body, each) for each in blocks.elements(body)]
+        record = blocks.own(body, records) if uniform else self._total(body, combine, records, size)
         if groups > 1:
             cells = [ir.Shared(each.type, elements * groups, "partial") for each in record]
+            element, real = blocks.element_of(body, self.member)
             place = append(body, "add", append(body, "mul", element, i32(groups)), self.group)
-            self.only(body, append(body, "eq", self.member, ZERO), _stores(cells, place, record))
-            element, body = _loop(out, elements)
-            first, period = append(body, "mul", element, i32(groups)), min(groups, size)
-            place = append(body, "add", first, append(body, "and", self.member, i32(period - 1)))
-            record = _folded(body, combine, cells, place, range(0, groups, period))
-            record = self._in_workgroup(body, combine, record, period)
-        put(body, element, record)
+            self.only(body, real, _stores(cells, place, record))
+            body, period = blocks.start(out), min(groups, size)
+            group, records = append(body, "and", self.member, i32(period - 1)), []
+            for element in blocks.elements(body):
+                place = append(body, "add", append(body, "mul", element, i32(groups)), group)
+                records.append(_folded(body, combine, cells, place, range(0, groups, period)))
+            record = self._total(body, combine, records, period)
+        if scatter:
+            element, real = blocks.element_of(body, self.lane)
+            put(code := Code(), element, record)
+            self.only(body, real, code)
+            return
+        for at, result in enumerate(self._broadcast(body, record, width)):
+            put(code := Code(), element := append(body, "add", blocks.first, i32(at)), result)
+            whole = at < (elements % width or width)
+            body += code if whole else [ir.If(append(body, "lt", element, i32(elements)), code)]
 
-    def _in_workgroup(self, out: Code, combine: Combine, record: Record, count: int) -> Record:
-        """The lanes hold `count` records, over and over."""
-        member, width = self.member, self._subgroup
-        cells = self._cells_for(record, self.size.workgroup // width)
+    def _total(self, out: Code, combine: Combine, records: list[Record], count: int) -> Record:
+        """The lanes hold `count` sets of records, over and over. Lane `l` gets the total of record
+        `l % len(records)`.
+        """
+        member, width, block = self.member, self._subgroup, len(records)
+        cells = self._cells_for(records[0], self.size.workgroup // width * block)
         if width == 1:
-            self.only(out, append(out, "lt", member, i32(count)), _stores(cells, member, record))
-            while count > FAN_IN:
-                count, code = count // FAN_IN, Code()
-                record = _folded(code, combine, cells, member, range(0, count * FAN_IN, count))
-                code += _stores(cells, member, record)
-                self.only(out, append(out, "lt", member, i32(count)), code)
-            return _folded(out, combine, cells, ZERO, range(count))
-        while True:
-            for step in (1 << bit for bit in range(min(width, count).bit_length() - 1)):
-                record = combine(out, record, [append(out, "swap", i32(step), x) for x in record])
-            if count <= width:
-                if any(isinstance(each, ir.Check) for each in out):
-                    out.append(ir.Tick())
-                return [append(out, "shuffle", ZERO, each) for each in record]
-            place = append(out, "udiv", member, i32(width))
-            leads = append(out, "eq", append(out, "and", member, i32(width - 1)), ZERO)
-            self.only(out, leads, _stores(cells, place, record))
-            count //= width
-            place = append(out, "and", member, i32(count - 1))
-            record = _loads(out, cells, place)
+            code = Code()
+            for at, record in enumerate(records):
+                code += _stores(
+                    cells,
+                    append(code, "add", append(code, "mul", member, i32(block)), i32(at)),
+                    record,
+                )
+            self.only(out, append(out, "lt", member, i32(count)), code)
+            return self._gathered(out, combine, cells, count * block, block)
+        record = self._exchanged(out, combine, records, 1, min(width, count))
+        if count > width:
+            place = append(out, "mul", append(out, "udiv", member, i32(width)), i32(block))
+            own = append(out, "and", member, i32(width - 1))
+            leads = append(out, "lt", own, i32(block))
+            self.only(out, leads, _stores(cells, append(out, "add", place, own), record))
+            count = count // width * block
+            record = self._gathered(out, combine, cells, count, min(width, count))
+            record = self._exchanged(out, combine, [record], block, min(width, count))
+        if any(isinstance(each, ir.Check) for each in out):
+            out.append(ir.Tick())
+        return record
+
+    def _gathered(
+        self, out: Code, combine: Combine, cells: list[ir.Shared], count: int, period: int
+    ) -> Record:
+        """Lane `l` gets the total of the cells whose place is equal to `l`, modulo `period`."""
+        while count > FAN_IN * period:
+            count, code = count // FAN_IN, Code()
+            record = _folded(code, combine, cells, self.member, range(0, count * FAN_IN, count))
+            code += _stores(cells, self.member, record)
+            self.only(out, append(out, "lt", self.member, i32(count)), code)
+        own = append(out, "and", self.member, i32(period - 1))
+        return _folded(out, combine, cells, own, range(0, count, period))
+
+    def _exchanged(
+        self, out: Code, combine: Combine, records: list[Record], step: int, lanes: int
+    ) -> Record:
+        """Shuffles by recursive halving: each step, a lane hands over half of what it has left."""
+        while step < lanes or len(records) > 1:
+            kept = given = records
+            if len(records) > 1:
+                odd = append(out, "lt", ZERO, append(out, "and", self.member, i32(step)))
+                pairs = list(zip(records[::2], records[1::2], strict=True))
+                kept = [_chosen(out, odd, second, first) for first, second in pairs]
+                given = [_chosen(out, odd, first, second) for first, second in pairs]
+            if step < lanes:
+                taken = [[append(out, "swap", i32(step), x) for x in each] for each in given]
+                kept = [combine(out, *pair) for pair in zip(kept, taken, strict=True)]
+            records, step = kept, step * 2
+        return records[0]
+
+    def _broadcast(self, out: Code, record: Record, count: int) -> list[Record]:
+        """What the first few lanes hold."""
+        if self._subgroup > 1:
+            return [[append(out, "shuffle", i32(at), x) for x in record] for at in range(count)]
+        if count == 1:
+            return [record]
+        cells = self._cells_for(record, count)
+        self.only(
+            out, append(out, "lt", self.member, i32(count)), _stores(cells, self.member, record)
+        )
+        return [_loads(out, cells, i32(at)) for at in range(count)]
 
     def _cells_for(self, record: Record, size: int) -> list[ir.Shared]:
         types = [each.type for each in record]
@@ -155,6 +213,37 @@ class Collectives:
                 self.only(out, append(out, "lt", self.member, i32(count)), code)
             scan.level(out, cells, part, count, before)
         return scan.offsets, scan.total
+
+
+class _Blocks:
+    """Goes through an array `width` elements at a time, which then share their barriers."""
+
+    def __init__(self, elements: int, width: int, member: Operand, unroll: bool) -> None:
+        self._elements, self._width, self._member, self._unroll = elements, width, member, unroll
+        self.first: Operand = ZERO
+
+    def start(self, out: Code) -> Code:
+        block, body = _loop(out, -(-self._elements // self._width), self._unroll)
+        self.first = append(body, "mul", block, i32(self._width))
+        return body
+
+    def elements(self, out: Code) -> list[Operand]:
+        """The last block is filled up with the last element."""
+        every = [append(out, "add", self.first, i32(at)) for at in range(self._width)]
+        return [append(out, "min", each, i32(self._elements - 1)) for each in every]
+
+    def own(self, out: Code, records: list[Record]) -> Record:
+        at, record = append(out, "and", self._member, i32(self._width - 1)), records[0]
+        for other in range(1, self._width):
+            record = _chosen(out, append(out, "eq", at, i32(other)), records[other], record)
+        return record
+
+    def element_of(self, out: Code, lane: Operand) -> tuple[Operand, Operand]:
+        """That which one of the first lanes is to put, and whether there is one."""
+        left = append(
+            out, "min", append(out, "sub", i32(self._elements), self.first), i32(self._width)
+        )
+        return append(out, "add", self.first, lane), append(out, "lt", lane, left)
 
 
 class _Scan:

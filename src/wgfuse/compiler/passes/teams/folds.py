@@ -14,6 +14,7 @@ from wgfuse.compiler.passes.analysis.reductions import Preference, Web
 Code = list[ir.Statement]
 Record = list[Operand]
 
+SHUFFLED_AT_ONCE = 8
 NEVER = ir.i32(-1)  # The time of a lane's last update, if it has made none.
 
 
@@ -43,6 +44,13 @@ class Fold:
         if not isinstance(update, str):
             return None
         return ir.const(type, {"add": -0.0, "mul": 1, "and": -1}.get(update, 0))
+
+    def at_once(self, subgroup: int) -> int:
+        """The elements of an array that are reduced together. Each needs cells of its own."""
+        root = self.web.root
+        # With no shuffles, the cells are large, and an array of counts has more use for the room.
+        most = min(subgroup, SHUFFLED_AT_ONCE) if subgroup > 1 else 4 if root.type.floating else 1
+        return min(most, 1 << ((root.size or 1) - 1).bit_length())
 
     def combine(self, out: Code, first: Record, second: Record, checked: bool = True) -> Record:
         """A scan need not be `checked` for overflow, as its passes go on to check the true sums."""

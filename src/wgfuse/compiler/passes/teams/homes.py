@@ -82,6 +82,10 @@ def _cell_words(team: Team, subgroup: int, division: Division) -> int:
     words += sum(levels * type.words for type in scanned.elements())
     types = Counter(web.root.type for nest in nests for web in nest.webs)
     cells = sum(min(count * type.words, CELL_WORDS) for type, count in types.items())
+    arrays = (web for nest in nests for web in nest.reductions if web.root.size)
+    blocks = {(web.root.type, Fold(web).at_once(subgroup)) for web in arrays}
+    cells += sum(type.words * count for type, count in blocks if count > 1)
+    words += CELL_WORDS * len(blocks)  # For their results.
     timed = any(it.update is None or it.payloads for nest in nests for it in nest.reductions)
     return words + (cells + timed * CELL_WORDS // 2) * max(team.workgroup // subgroup, 4)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Value
 from wgfuse.compiler.ir.ops import append, load
+from wgfuse.compiler.passes.teams.accesses import Router
 from wgfuse.compiler.passes.teams.collectives import Collectives
 from wgfuse.compiler.passes.teams.folds import NEVER, Code, Fold, Record
 from wgfuse.compiler.passes.teams.homes import CELL_WORDS
@@ -67,10 +68,18 @@ class Partial:
         batch: Sequence[Partial],
         team: Collectives,
         access: Accessor,
+        router: Router,
         uniform: bool = False,
     ) -> None:
         """Leaves the results in the variables that the loop used to update."""
         size = batch[0].fold.web.root.size
+        scatter = router.is_shared(batch[0].fold.web.root)
+
+        def own_element(code: Code, statement: ir.Access) -> None:
+            router.to_shared(code, statement, batch[0])
+            code.append(statement)
+
+        access = own_element if scatter else access
 
         def get(code: Code, element: Operand) -> Record:
             variables = (variable for each in batch for variable in each.variables)
@@ -88,7 +97,7 @@ class Partial:
                 for root, value in zip(fold.roots, own, strict=False):
                     access(code, ir.Store(root, element if size else ZERO, value))
 
-        team.reduce(out, [each.fold for each in batch], size or 1, get, put, uniform)
+        team.reduce(out, [each.fold for each in batch], size or 1, get, put, uniform, scatter)
 
     def settle(self, out: Code, team: Collectives, turns: Code, chunk: int | None) -> None:
         """For a scan, once each lane has its own total. The passes then see the true values."""
@@ -127,9 +136,7 @@ def batches(partials: Sequence[Partial]) -> Iterator[list[Partial]]:
     batch: list[Partial] = []
     for partial in sorted(partials, key=lambda each: each.fold.web.root.size or 0):
         words = sum(type.words for each in (*batch, partial) for type in each.fold.types)
-        if batch and (
-            words > CELL_WORDS or batch[0].variables[0].size != partial.variables[0].size
-        ):
+        if batch and (words > CELL_WORDS or partial.variables[0].size):
             yield batch
             batch = []
         batch.append(partial)

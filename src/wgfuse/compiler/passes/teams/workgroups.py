@@ -152,7 +152,7 @@ class _Dealer:
         for each in counters:
             each.finish(out)
         for batch in batches(reductions):
-            Partial.reduce(out, batch, team, self._access)
+            Partial.reduce(out, batch, team, self._access, self._router)
 
     def _route(self, turns: Turns) -> bool:
         """Returns whether any of a pass's arrays is in the lanes' registers."""
@@ -220,7 +220,7 @@ class _Dealer:
         if _sites(body):  # The workgroups' clocks differ now, and start afresh after this.
             out.append(ir.Barrier((), across=True))
         for batch in batches(reductions):
-            Partial.reduce(out, batch, team, self._access, uniform=True)
+            Partial.reduce(out, batch, team, self._access, self._router, uniform=True)
 
     def _run(self, out: Code, turns: Code) -> None:
         out += turns
