@@ -73,6 +73,18 @@ def test_every_pass_keeps_the_first_fault(seed, setting):
     with_a_random_program(f"{seed} {setting}", check, faults=True)
 
 
+def test_workgroups_that_make_whole_passes_each_see_all_of_an_array():
+    def peaks(row):
+        field, products, total = row[:21].copy(), np.zeros(3), 0.0
+        for shift in range(3):
+            moved = (field + shift) % 4
+            products[shift] = (moved[1:] * moved[:-1]).sum()
+            total += moved.max()
+        return total, products, field
+
+    assert_every_pass_keeps_the_meaning(IN_WORKGROUPS["workgroups"], peaks, ROWS[:1])
+
+
 @pytest.fixture(params=range(amount(3, 3 * len(TEAMS))))
 def team(request, monkeypatch):
     """A seed and a device. Every other one pauses at nearly every pass."""

@@ -121,12 +121,16 @@ class Estimator:
         if not team.workgroup:
             return cycles + times * len(nest.parallel.reductions) * self._cycles(BARRIER, 0)
         webs = nest.parallel.reductions
-        elements = sum(1 if self._is_counted(it, nest) else it.root.size or 1 for it in webs)
+        elements = sum(self._reductions(web, nest) for web in webs)
         stages = 1 + (team.groups > 1)
         collective = elements * stages * self._cycles(REDUCTION, team.lanes)
         collective += len(nest.parallel.scans) * (self._cycles(SCAN, team.lanes) + self.barrier())
         waits = elements or any(map(self._needs_barrier, ir.accesses(loop.body)))
         return cycles + times * (collective + bool(waits) * self.barrier())
+
+    def _reductions(self, web: Web, nest: Nest) -> int:
+        """The elements of an array share their barriers, and most of their shuffles."""
+        return 1 if self._is_counted(web, nest) else 1 + (web.root.size or 0) // 4
 
     def _is_counted(self, web: Web, nest: Nest) -> bool:
         return web in self._homes.counted if self._homes else self._survey.can_count(web, nest)

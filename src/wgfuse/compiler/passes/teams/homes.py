@@ -124,6 +124,7 @@ class _Finder:
         reduced = {web.root for nest in division.layouts for web in nest.parallel.webs}
         counted = {web.root for web in homes.counted}
         passes = {it: _unrolled_passes(it, layout, team) for it, layout in division.layouts.items()}
+        passes |= dict.fromkeys(division.inner, 0)  # There, each workgroup needs every element.
 
         for array, _ in traffic.most_common():
             accesses, size = arrays[array], array.size or 0
