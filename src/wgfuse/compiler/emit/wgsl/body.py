@@ -142,18 +142,21 @@ class Body:
 
     def _place(self, access: ir.Access) -> str:
         """A thread runs on after a bad index, and must then harm no other's memory."""
-        memory, at = access.memory, self._text(access.index).within(Precedence.SUM)
+        memory, at = access.memory, self._text(access.index)
         name, in_words = self.name(memory), self._kernel.in_words(memory)
         if isinstance(memory, ir.Buffer):
-            return f"{name}[{at}]"
+            return f"{name}[{at.source}]"
         if memory.size is None:
             return name
         harmless = access.in_range or (in_words and isinstance(access, ir.Load))
         if not harmless and not isinstance(access.index, ir.Const):
-            at = f"wg_clamp_index({at}, {max(memory.words if in_words else memory.size, 1) - 1})"
+            last = max(memory.words if in_words else memory.size, 1) - 1
+            at = Text(f"wg_clamp_index({at.source}, {last})")
         if memory in self._scratch:
-            return f"scratch[{name} + {at} * wg_threads]"
-        return f"scratch[{name} + {at}]" if in_words else f"{name}[{at}]"
+            return f"scratch[{name} + {at.within(Precedence.PRODUCT)} * wg_threads]"
+        if in_words:
+            return f"scratch[{name} + {at.within(Precedence.SUM)}]"
+        return f"{name}[{at.source}]"
 
     def _in_words(self, memory: ir.Memory) -> bool:
         shared_flags = isinstance(memory, ir.Shared) and memory.type is ir.BOOL
