@@ -12,6 +12,7 @@ import wgfuse
 from wgfuse.compiler.passes.gpu import flattening, refilling
 from wgfuse.compiler.targets import gpu as gpu_target
 from wgfuse.fusion import cache, mapping
+from wgfuse.runtime import runner
 
 RNG = wgfuse.Random(5)
 
@@ -132,6 +133,7 @@ def test_threads_take_new_rows(long_slice, real, monkeypatch):
     monkeypatch.setattr(gpu_target, "emit_wgsl", changed)
     monkeypatch.setattr(refilling, "RATIO", 1)
     monkeypatch.setattr(real, "width", 400)
+    monkeypatch.setattr(runner, "MAX_DISPATCHES", 1)  # Progress is read between submits.
     cache.clear()
     function, rows, shares = wgfuse.fuse(collatz), range(1, 1001), []
     expected = in_cpython(collatz, rows, -1)
