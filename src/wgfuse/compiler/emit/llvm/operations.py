@@ -92,7 +92,8 @@ def _opaque(rest: Register) -> Register:
 def _quotient(a: Register, b: Register, signed: bool) -> Register:
     """Rounded towards zero. Vectors cannot divide integers, but float64 is exact for 32 bits."""
     if a.bits == 32 and (a.wide or b.wide) and not b.is_constant:
-        return convert(convert(a, "double", False) / convert(b, "double", False), "i32", a.signed)
+        top, bottom = (convert(x, "double", False) for x in (a, _divisor(a, b)))
+        return convert(top / bottom, "i32", a.signed)
     return a.binary("sdiv" if signed else "udiv", _divisor(a, b))
 
 

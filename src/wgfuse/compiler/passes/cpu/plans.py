@@ -9,29 +9,30 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.varying import Varying
 from wgfuse.compiler.passes.analysis.long_loops import outermost_loops, passes_of
 from wgfuse.compiler.passes.analysis.parallel_loops import Parallel, ParallelLoops
+from wgfuse.compiler.passes.analysis.reductions import Web
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.compiler.passes.cpu import widening
 from wgfuse.compiler.passes.cpu.costs import VECTOR, Estimator, carried_by, own_cost, pass_cost
+from wgfuse.compiler.passes.cpu.lockstep import may_hold_up, may_raise
 from wgfuse.core.tuning import Tuning
 
 # Costs are in instructions, as `costs.py` counts them.
 LEAST_SAVING = 1000  # In a row, by running one loop in vectors. Less is not worth compiling for.
-MARGIN = 0.8  # Vectors must take no more than this share of the time without them.
-WIDER_MARGIN = 0.85  # And wider ones, of the time that narrower ones take.
-CORES_MARGIN = 0.4  # The same for rows in lanes, if that would leave cores with nothing to share.
 MERGE = 12  # To put together the lanes' parts of a reduction.
-MAX_OWN_WORDS = (
-    2**15
-)  # Of the arrays that all lanes have for themselves, which should stay in cache.
-MAX_CARRIED = 64  # The numbers that a loop keeps in registers, over all lanes.
 PART_COST = 12_000  # The least that a core takes at a time: about a microsecond.
-FEWEST_PARTS = 2
+
+# Each way must take no more than this share of the time of the one before it.
+MARGIN = 0.8  # No vectors, then passes in lanes, then rows in lanes.
+WIDER_MARGIN = 0.85  # Each width of vector.
+CORES_MARGIN = 0.4  # Rows in lanes, if that would leave the cores no loop to share.
+
+MAX_OWN_WORDS = 2**15  # Of the arrays that the lanes have for themselves.
+MAX_CARRIED = 64  # The numbers that a loop keeps in registers, over all lanes.
+MAX_DEPTH = 12  # Strips and parts add levels, for which a deeper loop may have no room.
 FEW_PASSES = 8  # A loop with fewer leaves the cores to the loops inside it, if they can use them.
 
-# A sum that the user wrote keeps CPython's order, unless a row adds so many terms to it.
-LONG_SUM = 4096
-FEWEST_TERMS = 32  # And no sum of floats with fewer than these is reordered.
-MAX_DEPTH = 12  # Both add levels of their own, for which a deeper loop may have no room.
+FEWEST_TERMS = 32  # No shorter sum of floats is reordered.
+LONG_SUM = 4096  # One in a user's variable is reordered only if a row adds so many terms in all.
 
 
 def may_divide(kernel: ir.Kernel) -> bool:
@@ -69,28 +70,30 @@ class Plan:
 
     def yields_to_rows(self) -> bool:
         """Whether to leave the lanes to the rows, as `widen` will then use them."""
-        together, _ = widening.in_lanes(self._kernel, self.tuning, self.trips)
+        together, _ = widening.in_lanes(self._kernel, self.tuning, self.trips, self._forgiving)
         forks = any(self.forks(self._kernel.body))
         return together < (CORES_MARGIN if forks else MARGIN) * self._cost
 
     def forks(self, block: list[ir.Statement]) -> Iterator[tuple[ir.For, int]]:
         """The loops that cores should share, each with the fewest passes that a part may have."""
-        for statement in block if max(self.tuning.groups) > 1 else ():
+        if self.tuning.groups == (1,):
+            return
+        for statement in block:
             whole = statement in self.widths
             inner = [] if whole else [x for it in ir.blocks(statement) for x in self.forks(it)]
             if isinstance(statement, ir.For) and statement in self.parallel:
                 passes, width = self.trips(statement), self.widths.get(statement, 1)
                 least = math.ceil(PART_COST * passes / self._costs[statement] / width) * width
-                if passes >= FEWEST_PARTS * least and not (inner and passes < FEW_PASSES):
+                if passes >= 2 * least and not (inner and passes < FEW_PASSES):
                     inner = [(statement, least)]
             yield from inner
 
     def scalar_loops(self, block: list[ir.Statement]) -> Iterator[tuple[ir.For, float]]:
         """The innermost loops that get no vectors, and how often a row enters each."""
-        for loop in outermost_loops(block):
+        for loop in (each for each in outermost_loops(block) if each not in self.widths):
             if isinstance(loop, ir.For) and not any(outermost_loops(loop.body)):
-                yield from [(loop, self._times[loop])] * (loop not in self.widths)
-            elif loop not in self.widths:
+                yield loop, self._times[loop]
+            else:
                 yield from self.scalar_loops(loop.body)
 
     def _block(self, block: list[ir.Statement], times: float, depth: int) -> float:
@@ -122,7 +125,7 @@ class Plan:
         inside = list(ir.walk([loop]))
         if any(isinstance(each, ir.For) and each.forks for each in inside):
             return False
-        if self._forgiving and any(map(widening.may_raise, inside)):
+        if self._forgiving and any(map(may_raise, inside)):
             return False
         if not isinstance(found := self._analysis[loop], Parallel) or found.scans:
             return False
@@ -135,13 +138,17 @@ class Plan:
             if shared and isinstance(store.index, ir.Const):
                 return False
         self._guessed.update(inside)
-        for web in found.reductions:
-            if web.root.type.floating and isinstance(web.update, str) and not web.root.compensated:
-                terms = self._terms(loop, web.statements)
-                if terms < FEWEST_TERMS or (web.root.name and times * terms < LONG_SUM):
-                    return False
-        self.parallel[loop] = found
-        return True
+        if all(self._may_reorder(web, loop, times) for web in found.reductions):
+            self.parallel[loop] = found
+        return loop in self.parallel
+
+    def _may_reorder(self, web: Web, loop: ir.For, times: float) -> bool:
+        """Part of a product could overflow where the whole does not, so those keep their order."""
+        root = web.root
+        if not (root.type.floating and isinstance(web.update, str)) or root.compensated:
+            return True
+        terms = self._terms(loop, web.statements) if web.update == "add" else 0
+        return terms >= FEWEST_TERMS and (not root.name or times * terms >= LONG_SUM)
 
     def _terms(self, loop: ir.For | ir.Loop, updates: set[ir.Statement]) -> int:
         inner = (
@@ -152,25 +159,18 @@ class Plan:
     def _in_lanes(self, loop: ir.For, passes: int) -> tuple[int, float]:
         """The best width, and what the loop then costs."""
         found, best = self.parallel[loop], (1, math.inf)
-        if passes < VECTOR // 2 or any(web.root.size for web in found.webs) or _may_hold_up(loop):
+        if passes < VECTOR // 2 or any(web.root.size for web in found.webs):
             return best
         roots = [web.root for web in found.webs]
         varying = Varying.of_passes(loop, {*found.private, *roots})
+        if may_hold_up(loop.body, varying, is_long=lambda _: False):
+            return best
         words = sum(each.words for each in varying.things if isinstance(each, ir.Local))
         carried = max((len(carried_by(each)) for each in ir.walk([loop])), default=0)
         for width in self.tuning.lanes:
-            fits = words * width <= MAX_OWN_WORDS and (
-                best[0] == 1 or carried * width <= MAX_CARRIED
-            )
-            if width > 1 and fits:
+            spills = width > VECTOR and carried * width > MAX_CARRIED
+            if width > 1 and words * width <= MAX_OWN_WORDS and not (spills and best[0] > 1):
                 body = Estimator(self.trips, varying, width)(loop.body)
                 cost = math.ceil(passes / width) * pass_cost(loop, body) + MERGE * len(roots)
                 best = (width, cost) if cost < WIDER_MARGIN * best[1] else best
         return best
-
-
-def _may_hold_up(loop: ir.For) -> bool:
-    """Whether a pass could run for ever while a lower one is still to fault."""
-    inside = list(ir.walk(loop.body))
-    endless = any(isinstance(each, ir.Loop) and not each.brief for each in inside)
-    return endless and any(map(widening.may_raise, inside))

@@ -10,14 +10,10 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.ir.varying import Varying
 from wgfuse.compiler.passes.analysis.indices import MEMORY, AffineIndex, Indices
-from wgfuse.compiler.passes.analysis.long_loops import (
-    UNKNOWN_PASSES,
-    LoopCosts,
-    outermost_loops,
-    passes_of,
-)
+from wgfuse.compiler.passes.analysis.long_loops import LoopCosts, outermost_loops, passes_of
+from wgfuse.compiler.passes.analysis.trip_counts import WHILE_PASSES
 from wgfuse.compiler.passes.cpu.costs import Estimator, Trips
-from wgfuse.core.errors import OutOfBits
+from wgfuse.compiler.passes.cpu.lockstep import may_hold_up
 from wgfuse.core.tuning import Tuning
 
 MAX_WORDS = 2**14  # Of one row's arrays. Those of a group should stay in a core's cache.
@@ -45,10 +41,12 @@ def is_divided(kernel: ir.Kernel) -> bool:
 
 
 def _trips(loop: ir.For | ir.Loop) -> int:
-    return passes_of(loop) if isinstance(loop, ir.For) else UNKNOWN_PASSES // 8
+    return passes_of(loop) if isinstance(loop, ir.For) else WHILE_PASSES
 
 
-def in_lanes(kernel: ir.Kernel, tuning: Tuning, trips: Trips) -> tuple[float, list[_Copy]]:
+def in_lanes(
+    kernel: ir.Kernel, tuning: Tuning, trips: Trips, forgiving: bool = False
+) -> tuple[float, list[_Copy]]:
     """What each row would cost, which is infinite if they cannot run so, and the copies for it."""
     width = tuning.widths[-1]
     if width == 1 or not ir.may_repeat(kernel):
@@ -56,35 +54,12 @@ def in_lanes(kernel: ir.Kernel, tuning: Tuning, trips: Trips) -> tuple[float, li
     room = MAX_WORDS - sum(x.words for x in ir.written(kernel.body) if isinstance(x, ir.Local))
     if room < 0:
         return math.inf, []
-    varying = Varying.of_rows(kernel)
-    if _may_hold_up(kernel.body, varying.things, LoopCosts(kernel), checked_later=False):
+    varying, costs = Varying.of_rows(kernel), LoopCosts(kernel)
+    if not forgiving and may_hold_up(kernel.body, varying, lambda it: costs[it] > LONG_WAIT):
         return math.inf, []
     copies = list(_copies(kernel, room))
     copied = {load for copy in copies for load in copy.loads}
     return Estimator(trips, varying, width, copied)(kernel.body) / width, copies
-
-
-def may_raise(statement: ir.Statement) -> bool:
-    """Python would have gone on where an integer outgrows 32 bits."""
-    return isinstance(statement, ir.Check) and statement.site.exception is not OutOfBits
-
-
-def _may_hold_up(
-    block: list[ir.Statement], varying: set[object], costs: LoopCosts, checked_later: bool
-) -> bool:
-    """Whether a row could stay long in a loop, or for ever, while a lower one is to fault."""
-    for statement in reversed(block):
-        brief = isinstance(statement, ir.Loop) and statement.brief
-        if checked_later and statement in varying and not brief and costs[statement] > LONG_WAIT:
-            return True
-        checks = any(map(may_raise, ir.walk([statement])))
-        # A check in another pass of a loop, or on the other side of a branch, may come later too.
-        checked_later |= checks
-        if any(
-            _may_hold_up(inner, varying, costs, checked_later) for inner in ir.blocks(statement)
-        ):
-            return True
-    return False
 
 
 @dataclasses.dataclass
