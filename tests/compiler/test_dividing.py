@@ -146,7 +146,7 @@ def test_a_long_product_keeps_its_order():
 def test_a_mask_that_keeps_no_element_some_or_all():
     def function(least, x):
         kept = x[x > least]
-        return len(kept), kept.sum()
+        return len(kept), np.abs(np.diff(kept)).sum()
 
     x, batch = np.round(9 * DATA[:300]), [-99, 0, 99]
     changed, found = passes_that_change(function, batch, x)

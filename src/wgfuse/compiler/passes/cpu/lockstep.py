@@ -29,7 +29,9 @@ def may_hold_up(
             case ir.For() if checked_later and statement in varying.things and is_long(statement):
                 return True
         # A check in another pass of a loop, or on the other side of a branch, may come later too.
-        checked_later = checked_later or any(map(may_raise, ir.walk([statement])))
-        if any(may_hold_up(each, varying, is_long, checked_later) for each in ir.blocks(statement)):
+        after = checked_later
+        checked_later = after or any(map(may_raise, ir.walk([statement])))
+        inside = after if isinstance(statement, ir.Block) else checked_later
+        if any(may_hold_up(each, varying, is_long, inside) for each in ir.blocks(statement)):
             return True
     return False
