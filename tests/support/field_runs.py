@@ -17,7 +17,7 @@ def first_fault(function, rows):
     for number, row in enumerate(rows):
         try:
             function(row.copy(), STREAMS.stream(number))
-        except (ArithmeticError, AssertionError, LookupError) as error:
+        except (ArithmeticError, AssertionError, LookupError, ValueError) as error:
             return number, type(error), error.__traceback__.tb_next.tb_lineno
     return None
 
