@@ -29,7 +29,7 @@ BRIEF_SECONDS = 2e-4  # A dispatch that takes less than this is not worth splitt
 WAIT_SECONDS = 0.05  # Progress is reported this often. On Windows, Ctrl-C cannot end a wait.
 
 LEAST_VECTORISED_ROWS = 8
-MANY_ROWS = 512  # So many keep any number of cores busy, with none sharing a row.
+MANY_ROWS = 1024  # So many keep 64 cores busy, with none sharing a row.
 # None of these depends on the number of cores, so no result does.
 _FOR_FEW_ROWS = Tuning(lanes=(1, 8, 16, 32), groups=(1, 64))
 _FOR_SOME_ROWS = _FOR_FEW_ROWS._replace(widths=(1, 8))
@@ -181,9 +181,8 @@ class _CpuExecutor(Executor):
         try:
             pool = _pool(os.getpid(), self._cores)
             futures = [pool.submit(piece, i) for i in range(pieces)]
-            if (
-                crews and dispatch not in self._brief
-            ):  # A thread helps once no piece is left for it.
+            if crews and dispatch not in self._brief:
+                # These are queued last, so a thread helps only once no piece is left for it.
                 lock = threading.Lock()
                 for _ in range(self._cores - 1):
                     pool.submit(Crew.help, crews, lock)

@@ -42,10 +42,12 @@ class CpuTarget(Target):
         return self
 
     def _fuse(self, passes: PassManager, keep_parallel: bool) -> None:
+        """A loop that has been divided must not take in a serial one."""
         if keep_parallel or not is_divided(passes.kernel):
             super()._fuse(passes, keep_parallel)
 
     def _share_rows(self, passes: PassManager, forgiving: bool) -> bool:
+        """Each step changes what the next one can do, so a change calls for a new plan."""
         tuning = self.tuning
         if tuning.lanes == tuning.groups == (1,) or not may_divide(passes.kernel):
             return False

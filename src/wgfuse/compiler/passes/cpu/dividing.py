@@ -2,7 +2,7 @@
 
 The loops stay loops, with a mark that says how they may be run. What changes is each reduction:
 every part, or every lane, gets an accumulator of its own, and these are merged after the loop. How
-many there are depends only on the loop's count, so every machine gets the same sums.
+many there are does not depend on the number of cores, so no sum does.
 """
 
 from __future__ import annotations

@@ -47,7 +47,10 @@ def _trips(loop: ir.For | ir.Loop) -> int:
 def in_lanes(
     kernel: ir.Kernel, tuning: Tuning, trips: Trips, forgiving: bool = False
 ) -> tuple[float, list[_Copy]]:
-    """What each row would cost, which is infinite if they cannot run so, and the copies for it."""
+    """What each row would cost, which is infinite if they cannot run so, and the copies for it.
+
+    With `forgiving`, the checks will be gone by then.
+    """
     width = tuning.widths[-1]
     if width == 1 or not ir.may_repeat(kernel):
         return math.inf, []
