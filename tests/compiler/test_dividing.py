@@ -14,7 +14,7 @@ from support.tuned import planning
 
 import wgfuse
 from wgfuse.compiler.emit.llvm import statements
-from wgfuse.compiler.passes.cpu import compaction, fission, jamming, plans
+from wgfuse.compiler.passes.cpu import fission, jamming, plans
 from wgfuse.compiler.targets import CpuTarget
 from wgfuse.core.tuning import Tuning
 from wgfuse.runtime import cpu
@@ -25,7 +25,6 @@ EAGER = {
     plans: {"MARGIN": math.inf, "LEAST_SAVING": -math.inf, "PART_COST": 1}
     | {"FEWEST_TERMS": 0, "LONG_SUM": 0},
     fission: {"STRIP": 8, "FEWEST_PASSES": 2, "LEAST_TOTAL": 0, "LEAST_WORK": 0, "HANDOVER": 1},
-    compaction: {"FEWEST_PASSES": 2},
     jamming: {"FEWEST_PASSES": 2},
 }
 INNER_LANES = EAGER | {plans: EAGER[plans] | {"MARGIN": 1}}
@@ -141,17 +140,6 @@ def test_a_long_product_keeps_its_order():
     """Its even factors alone would overflow."""
     factors = np.tile([2.0, 0.5], 50_000)
     assert wgfuse.fuse(lambda x, f: np.prod(x * f)).map([1.0], factors, device="cpu") == 1
-
-
-def test_a_mask_that_keeps_no_element_some_or_all():
-    def function(least, x):
-        kept = x[x > least]
-        return len(kept), np.abs(np.diff(kept)).sum()
-
-    x, batch = np.round(9 * DATA[:300]), [-99, 0, 99]
-    changed, found = passes_that_change(function, batch, x)
-    assert "compact_without_branches" in changed
-    assert_same(found, in_cpython(function, batch, x), rtol=0, atol=0)
 
 
 def test_a_product_whose_sides_fill_no_vector():

@@ -15,7 +15,6 @@ from wgfuse.compiler.passes.common.math_forms import choose_forms
 from wgfuse.compiler.passes.common.registers import split_arrays
 from wgfuse.compiler.passes.common.rerolling import RerollPolicy
 from wgfuse.compiler.passes.common.simplify import simplify
-from wgfuse.compiler.passes.cpu.compaction import compact_without_branches
 from wgfuse.compiler.passes.cpu.dividing import fork_loops, vectorise_loops
 from wgfuse.compiler.passes.cpu.fission import split_serial_loops
 from wgfuse.compiler.passes.cpu.inlining import ONLY_IN_VECTORS, inline_routines
@@ -58,7 +57,6 @@ class CpuTarget(Target):
             if passes.run(step, plan):
                 passes.tidy()
                 plan = Plan(passes.kernel, tuning, forgiving)
-        passes.run(compact_without_branches, plan)
         return passes.run(vectorise_loops, plan)
 
     def _specialise(self, passes: PassManager, fast_math: bool) -> None:
