@@ -55,6 +55,7 @@ class Run(NamedTuple):
 _WIDE = frozenset([WIDE_INTEGERS])
 _NATIVE = {"int64": True, "float64": True}
 _NVIDIA = {**_NATIVE, "spare_lanes": 10, "hardware": True, "nvidia": True, "strict": False}
+_NVIDIA |= {"spare_bindings": 2, "private_array": 64}
 SETTINGS = {
     "page": Setting(GpuTarget(Tuning(workgroups=())), PAUSES, "float32"),
     "software": Setting(

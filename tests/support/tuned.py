@@ -84,13 +84,14 @@ def in_teams(*lanes, quickest=False):
 @functools.cache
 def in_workgroups(size, groups=1, subgroup=1, words=4096):
     """Each row gets so many workgroups, which have so many `words` of memory for its arrays."""
-    return _retuned(lanes=(subgroup,), workgroups=(size,), groups=(groups,), workgroup_words=words)
+    team = {"lanes": (subgroup,), "workgroups": (size,), "groups": (groups,)}
+    return _retuned(**team, workgroup_words=words, spare_bindings=2)
 
 
 @functools.cache
 def in_hardware_tuning():
     """The best adapter, with its own 64-bit numbers, tuned as a real GPU of no known make."""
-    return _retuned(lanes=(1,), workgroups=(), hardware=True, software=False)
+    return _retuned(lanes=(1,), workgroups=(), hardware=True, software=False, spare_bindings=2)
 
 
 @functools.cache

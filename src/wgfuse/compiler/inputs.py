@@ -75,6 +75,7 @@ class ArrayInput:
     offset: int | Word | Computed = 0  # In elements.
     listed: bool = False
     origin: Origin | None = None
+    alignment: int = 1  # `offset` is a multiple of this power of two.
 
 
 @dataclass(frozen=True, slots=True)

@@ -291,12 +291,12 @@ def _compile(
     kernel = target.lower(kernel, routines_for(kernel, target))
     _check_depth(cx, target, kernel.body, depth=-SLICING_DEPTH, loops=-1)
     emitted = target.emit(kernel)
-    bindings = [Binding(buffer.name, buffer.writable) for buffer in emitted.buffers]
+    bindings = tuple(Binding(buffer.name, buffer.writable) for buffer in emitted.buffers)
     variants = (Variant(target.language, emitted.source, emitted.requires),)
-    group = target.workgroup_size(kernel)
+    group, sites = target.workgroup_size(kernel), emitted.fault_sites
     phased = kernel.lanes > kernel.workgroup > 0 and kernel.pauses
     return Compilation(
-        CompiledKernel(request.name, variants, tuple(bindings), group, emitted.fault_sites, phased),
+        CompiledKernel(request.name, variants, bindings, group, sites, phased, clamped=True),
         kernel.constants,
         kernel.lanes,
         kernel.workgroup,

@@ -18,6 +18,7 @@ from wgfuse.core.status import HALF, HEADER_WORDS
 
 # Version 2 has the same fields as version 1, but its kernels need the runner to set their fuel. A
 # runner that did not would never see them end, so it must refuse them. Version 1 runs as it is.
+VECTOR_WORDS = 4  # The most that a kernel loads at once.
 FORMAT_VERSION = 2
 
 Language = Literal["wgsl", "llvm"]
@@ -76,6 +77,8 @@ class CompiledKernel:
     fault_sites: tuple[FaultSite, ...] = ()
     # Whether it also pauses at barriers across workgroups, whatever its fuel. It is only a hint.
     phased: bool = False
+    # Whether it keeps each index within its array. That is not saved, as a file could lie about it.
+    clamped: bool = field(default=False, compare=False)
 
     def source_for(self, language: Language, features: Collection[str] = ()) -> str:
         """The first variant in `language` that needs no more than `features`."""

@@ -9,9 +9,6 @@ SUBGROUPS = "subgroups"
 INT64 = "shader-int64"
 FLOAT64 = "shader-f64"
 
-# WGSL with this line needs no checks of its indices, but for those into buffers.
-CLAMPED = "\n// Every index into an array is in range, or is clamped.\n"
-
 
 class Tuning(NamedTuple):
     """The default gives a kernel that runs anywhere."""
@@ -22,6 +19,7 @@ class Tuning(NamedTuple):
     groups: tuple[int, ...] = (1,)  # How many workgroups may share a row: powers of two.
     threads: int = 2**15  # About as many as it can run at once.
     private_array: int = 16  # The longest that a thread should hold itself, and not in scratch.
+    spare_bindings: int = 0  # The buffers that a kernel may bind, beyond WebGPU's eight.
     widths: tuple[int, ...] = (1,)  # How many rows a CPU may run at once, in rising order.
     # If the rows leave it partly idle, a team of so many lanes takes twice as long as one thread
     # for each instruction. Zero if they fill it.

@@ -38,7 +38,7 @@ from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.library.wgfuse.tally import Bins
 from wgfuse.core.formula import Formula, Tree
 from wgfuse.core.precision import Precision
-from wgfuse.core.program import Words
+from wgfuse.core.program import VECTOR_WORDS, Words
 from wgfuse.core.random import Purpose, Random, Stream
 from wgfuse.core.tally import LIMBS, Tally
 from wgfuse.core.words import compact_dtype, stored_dtype, struct_code, to_words, words_of
@@ -70,12 +70,12 @@ class Attachment(NamedTuple):
     buffer: Buffer
     offset: int
     stored: np.dtype[Any]
-    width: int  # The words of an element. The array starts at a multiple of that.
+    width: int  # The words of an element.
     row_words: int | None  # None if all rows share it.
 
     def start_from(self, word: int) -> int:
-        """The first word from there on at which it may start."""
-        return word + word % self.width
+        """The first word from there on at which it may start, so that it can be read as vectors."""
+        return word + -word % VECTOR_WORDS
 
 
 @dataclass(frozen=True, eq=False)
@@ -337,7 +337,7 @@ class Arguments:
         self.arrays.append(array)
         self.sources.append(source)
         if buffer is self.buffer:
-            self.shared_words += 1 + (source.size if row_words is None else 0)
+            self.shared_words += VECTOR_WORDS - 1 + (source.size if row_words is None else 0)
             self.row_words += row_words or 0
         place = buffer.name, self.buffer.name, counted_at, offset
         if origin and origin.owned:  # Its `live` is needed, and differs from call to call.
@@ -389,7 +389,11 @@ def _array(
     """`length` and `offset` are places in the buffer `scalars`. A batch has no `length`."""
     shape = 0 if length is None else integer_at(scalars, length), *row
     start, origin = integer_at(scalars, offset), None if serial is None else _unowned(serial)
-    return ArrayInput(Buffer(buffer), _dtype(dtype), stored, shape, start, listed, origin)
+    whole = VECTOR_WORDS // words_of(stored)
+    # A part of a resident batch starts at any row.
+    alignment = math.gcd(whole, math.prod(row)) if length is None else whole
+    kind = _dtype(dtype), stored
+    return ArrayInput(Buffer(buffer), *kind, shape, start, listed, origin, alignment)
 
 
 @functools.lru_cache(maxsize=64)

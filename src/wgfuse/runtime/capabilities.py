@@ -13,6 +13,7 @@ from wgfuse.runtime.device import Device, probe
 TEAMS = 1, 2, 4, 8, 16, 32
 WORKGROUPS = 32, 64, 128, 256, 512, 1024
 GROUPS = tuple(2**power for power in range(11))
+MAX_SPARE_BINDINGS = 6
 INTEL, NVIDIA = 0x8086, 0x10DE
 LEAST_ON_INTEL = 8  # Its drivers choose a subgroup's size anew for each kernel.
 
@@ -49,6 +50,9 @@ def tuner_for(device: Any, adapter: Any, features: Collection[str], strict: bool
     float64 = int64 and FLOAT64 in features  # The bits of a float64 are reached through a u64.
     full = Tuning(lanes, int64=int64, float64=float64, hardware=hardware, software=software)
     full = full._replace(nvidia=nvidia, strict=strict, workgroups=())
+    if hardware:
+        bindings = device.native.limits["max-storage-buffers-per-shader-stage"]
+        full = full._replace(spare_bindings=min(bindings - 8, MAX_SPARE_BINDINGS))
     if nvidia:  # It keeps a thread's own memory in the nearest cache, but writes buffers through.
         full = full._replace(private_array=1024)
     if hardware and not asked and not device.restricts_barriers:

@@ -13,9 +13,9 @@ import numpy as np
 import wgpu
 
 from wgfuse.core.errors import DeviceError, OutOfMemory
-from wgfuse.core.program import Binding, CompiledKernel, Dispatch, Words
+from wgfuse.core.program import VECTOR_WORDS, Binding, CompiledKernel, Dispatch, Words
 from wgfuse.core.status import MAX_FUEL, STATUS
-from wgfuse.core.tuning import CLAMPED, Tuning, relaxed
+from wgfuse.core.tuning import Tuning, relaxed
 from wgfuse.runtime import adapters, background, checks, host_memory, verdicts
 from wgfuse.runtime.capabilities import NVIDIA, features_of, tuner_for
 from wgfuse.runtime.device import Device, DeviceInfo, Executor, Memory, Watcher, Window, size_text
@@ -231,7 +231,10 @@ class GpuDevice(Device):
 
     def pipelines(self, kernels: Iterable[CompiledKernel]) -> list[Pipeline]:
         """Compiles kernels in parallel, except on OpenGL, whose threads share one context."""
-        calls = [functools.partial(self.pipeline, self._source(it), it.bindings) for it in kernels]
+        calls = [
+            functools.partial(self.pipeline, self._source(it), it.bindings, it.clamped)
+            for it in kernels
+        ]
         if self.info.backend.startswith("OpenGL"):
             return [call() for call in calls]
         return background.run_all(calls, min(os.cpu_count() or 1, MAX_COMPILER_THREADS))
@@ -240,7 +243,9 @@ class GpuDevice(Device):
         source = kernel.source_for("wgsl", self.features)
         return source if self.verdict.strict else relaxed(source)
 
-    def _pipeline(self, source: str, bindings: tuple[Binding, ...]) -> Pipeline:
+    def _pipeline(
+        self, source: str, bindings: tuple[Binding, ...], clamped: bool = False
+    ) -> Pipeline:
         entries = [
             {
                 "binding": number,
@@ -253,7 +258,7 @@ class GpuDevice(Device):
         pipeline = self.native.create_compute_pipeline(
             layout=self.native.create_pipeline_layout(bind_group_layouts=[layout]),
             compute={
-                "module": self.shader(source, not (self._guards_buffers and CLAMPED in source)),
+                "module": self.shader(source, not (clamped and self._guards_buffers)),
                 "entry_point": "main",
             },
         )
@@ -335,7 +340,13 @@ class _GpuExecutor(Executor):
         if (step := known.pop(ranges, None)) is None:
             pipeline = self._pipelines[dispatch.kernel]
             workgroups = -(-dispatch.threads // self._kernels[dispatch.kernel].workgroup_size)
-            group = self.device.bind(pipeline, ranges)
+            # An input may be read as vectors. Memory comes in whole ones, so the last has room.
+            inputs = False, *(not it.writable for it in self._kernels[dispatch.kernel].bindings)
+            whole = [
+                (buffer, at, words + -words % VECTOR_WORDS * read_only)
+                for (buffer, at, words), read_only in zip(ranges, inputs, strict=True)
+            ]
+            group = self.device.bind(pipeline, whole)
             step = Step(pipeline.native, group, *grid(max(workgroups, 1)))
             for old in list(known)[: 1 - BIND_GROUPS]:
                 del known[old]

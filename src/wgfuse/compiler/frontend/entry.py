@@ -162,7 +162,7 @@ class ArgumentReader:
         strides = arrays.dense_strides(self._cx, shape)
         offset = self._int(given.offset)
         if isinstance(offset, Number):  # Nothing is gained by specialising on it.
-            offset = Number(offset.operand)
+            offset = Number(self._cx.op("and", offset.operand, ir.i32(-given.alignment)))
         storage = Storage(
             given.buffer, given.type, _type_in_buffer(given), access, copy_decision=COPY_ROWS
         )

@@ -36,6 +36,7 @@ class Type(Enum):
     # Results of operations that give several numbers. Only `lane` takes them.
     F32X2 = "f32x2"
     F64X2 = "f64x2"
+    U32X2 = "u32x2"
     U32X4 = "u32x4"
 
     def __init__(self, name: str) -> None:

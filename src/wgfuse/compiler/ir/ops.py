@@ -111,6 +111,7 @@ OPS = {
     "low_word": _word(0),
     "high_word": _word(1),
     **{f"{type.value}_from_words": _from_words(type) for type in _PAIRS},
+    "f32_from_word": Op(lambda word: Const(F32, word).value, _U32, F32),
     "isnan": Op(np.isnan, FLOATS, BOOL),
     "isinf": Op(np.isinf, FLOATS, BOOL),
     "isfinite": Op(np.isfinite, FLOATS, BOOL),
@@ -174,7 +175,7 @@ COSTLY |= {"sincos_fast", "sincos_native", "tanh_fast", "log_positive", "draw"}
 SMALL_ANGLE = {F32: 2.0**13, F64: 2.0**17}  # The most that `sincos_small` takes.
 # The most by which `div_moderate` divides a number above 1. Its reciprocal is not subnormal.
 MODERATE_DIVISOR = 2.0**126
-LANES = {Type.F32X2: (F32, 2), Type.F64X2: (F64, 2), Type.U32X4: (U32, 4)}
+LANES = {Type.F32X2: (F32, 2), Type.F64X2: (F64, 2), Type.U32X2: (U32, 2), Type.U32X4: (U32, 4)}
 _VECTORS = {lanes: type for type, lanes in LANES.items()}
 
 

@@ -28,6 +28,7 @@ from wgfuse.compiler.passes.gpu.safe_indices import mark_safe_indices
 from wgfuse.compiler.passes.gpu.scanning import scan_arrays
 from wgfuse.compiler.passes.gpu.slicing import slice_long_work
 from wgfuse.compiler.passes.gpu.speculation import speculate_loops
+from wgfuse.compiler.passes.gpu.vector_loads import merge_loads
 from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
 from wgfuse.compiler.passes.gpu.zero_products import skip_zero_products
 from wgfuse.compiler.passes.manager import PassManager
@@ -131,6 +132,7 @@ class GpuTarget(Target):
             passes.run(fence_floats)
         if self.tuning.software:
             passes.run(unrolling.keep_loops_rolled)
+        passes.run(merge_loads, self.tuning)
         passes.run(prove_uniformity)
 
     def emit(self, kernel: ir.Kernel) -> Emitted:

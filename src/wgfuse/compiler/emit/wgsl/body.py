@@ -19,6 +19,7 @@ from wgfuse.compiler.emit.wgsl.inlining import inlined_values
 from wgfuse.compiler.emit.wgsl.naming import Names
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import F32, U32
+from wgfuse.compiler.ir.ops import LANES
 from wgfuse.core.program import FaultSite
 
 SCRATCH = ir.Buffer("scratch", writable=True)
@@ -28,6 +29,13 @@ class Body:
     def __init__(self, kernel: ir.Kernel, first_sites: Sequence[FaultSite], float64: bool) -> None:
         locals = locals_of(kernel)
         self.buffers = buffers_of(kernel) + [SCRATCH] * bool(kernel.scratch or kernel.row_scratch)
+        # Each buffer that is also read as vectors, with their type.
+        loads = (it for it in ir.walk(kernel.body) if isinstance(it, ir.Load))
+        self.views = {
+            (it.memory, it.result.type): ir.Buffer(f"{it.memory.name}_{it.result.type.value}")
+            for it in loads
+            if isinstance(it.memory, ir.Buffer) and it.result.type in LANES
+        }
         self.sites = Sites(first_sites)
         self.lines: list[str] = []
         self.names = Names([SCRATCH.name])
@@ -39,7 +47,7 @@ class Body:
         self._inlined = inlined_values(kernel)
         self._texts: dict[ir.Value, Text] = {}
         self._declarations = _declaring_stores(kernel.body)
-        memories: list[ir.Memory] = [*self.buffers, *kernel.shared, *locals]
+        memories: list[ir.Memory] = [*self.buffers, *self.views.values(), *kernel.shared, *locals]
         for memory in memories:  # Variables get first pick of the names.
             self.name(memory)
         thread = self.name(kernel.thread)
@@ -164,6 +172,8 @@ class Body:
 
     def _load(self, load: ir.Load) -> Text:
         place, type = self._place(load), load.result.type
+        if isinstance(load.memory, ir.Buffer) and type in LANES:
+            return Text(f"{self.name(self.views[load.memory, type])}[{self._source(load.index)}]")
         if isinstance(load.memory, ir.Shared) and load.memory.atomic:
             return Text(f"atomicLoad(&{place})")
         if not self._in_words(load.memory) or type is U32:

@@ -110,6 +110,7 @@ OPERATIONS: Mapping[str | tuple[str, ir.Type], Template] = {
     "eq": infix("=="),
     "select": Template("select({2}, {1}, {0})"),
     "to_f32": WgslCall("f32"),
+    "f32_from_word": WgslCall("bitcast<f32>"),
     "to_i32": WgslCall("i32"),
     "to_u32": WgslCall("u32"),
     "philox": Template("wg_philox(vec4u({}, {}, {}, {}), vec2({}, {}))"),
@@ -136,6 +137,7 @@ TYPES = {
     F64: "wg_f64",
     ir.Type.F32X2: "vec2f",
     ir.Type.F64X2: "wg_f64x2",
+    ir.Type.U32X2: "vec2u",
     ir.Type.U32X4: "vec4u",
 }
 

@@ -7,6 +7,7 @@ from string import Template
 from wgfuse.compiler.emit.emitted import Emitted
 from wgfuse.compiler.emit.wgsl import frame
 from wgfuse.compiler.emit.wgsl.body import Body
+from wgfuse.compiler.emit.wgsl.expressions import TYPES
 from wgfuse.compiler.emit.wgsl.function import emit_function
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.core.errors import DeviceError
@@ -49,6 +50,8 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
         f"array<{'atomic<u32>' if buffer.limbs else 'u32'}>;"
         for buffer in body.buffers
     ]
+    for (_, type), view in body.views.items():
+        bindings.append(f"var<storage, read> {body.name(view)}: array<{TYPES[type]}>;")
     function, text = body.names.fresh(kernel.name, frame.reserved_names()), "\n".join(body.lines)
     first_calls = {
         "wg_hold_constants()": tuning.nvidia and "wg_tanh(" in text,
@@ -88,7 +91,8 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
     linked = link(parse(source, kernel.name), library, routine_source)
     needs = {SUBGROUPS: team, INT64: linked.users_of("u64"), FLOAT64: linked.users_of("f64")}
     features = tuple(feature for feature, needed in needs.items() if needed)
-    return Emitted(linked.text, tuple(body.buffers), tuple(body.sites.all), features)
+    buffers = *body.buffers, *(buffer for buffer, _ in body.views)
+    return Emitted(linked.text, buffers, tuple(body.sites.all), features)
 
 
 def _steps(kernel: ir.Kernel) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.interpreter.operations import junk
+from wgfuse.compiler.ir.ops import LANES
 from wgfuse.core.program import Words
 
 
@@ -48,6 +49,10 @@ class WordArray:
         return self._views[type]
 
     def load(self, type: ir.Type, index: int) -> Any:
+        if type in LANES:  # The last vector of a buffer may be cut short.
+            first, width = _checked(index) * LANES[type][1], LANES[type][1]
+            words = self._words[first + 1 : first + width].tolist()
+            return (int(self._words[first]), *words, *[junk(ir.U32)] * width)[:width]
         number = self._view(type)[_checked(index)]
         return number if type.floating else bool(number) if type is ir.BOOL else int(number)
 

@@ -19,8 +19,12 @@ def split_wide_accesses(kernel: ir.Kernel) -> None:
         if number.type.words == 1 or not kernel.in_words(memory):
             return [access]
         out: list[ir.Statement] = []
-        first = append(out, "mul", _within_reach(access.index), ir.const(ir.I32, 2))
-        places = first, append(out, "add", first, ir.const(ir.I32, 1))
+        first, gap = _within_reach(access.index), 1
+        if isinstance(memory, ir.Shared):  # Neighbouring lanes then touch neighbouring words.
+            gap = memory.size
+        else:
+            first = append(out, "mul", first, ir.i32(2))
+        places = first, append(out, "add", first, ir.i32(gap))
         if isinstance(access, ir.Store):
             for place, op in zip(places, ("low_word", "high_word"), strict=True):
                 out.append(ir.Store(memory, place, append(out, op, number), access.in_range))

@@ -13,11 +13,14 @@ from wgfuse.compiler.passes.analysis.indices import AffineIndex
 from wgfuse.compiler.passes.analysis.parallel_loops import Parallel, ParallelLoops
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.core.errors import OutOfBits
+from wgfuse.core.program import VECTOR_WORDS
 
 SIZES = {**dict.fromkeys(COSTLY, 20), "philox": 120, "draw": 60}
 MAX_REPLICATED = 32  # Each lane has a copy of an array this short, if all lanes fill it alike.
 DRAWING_CHUNK = 4  # A block of random words serves so many passes, which one lane should then make.
 FEW_TURNS = 8
+MANY_PASSES = 16  # For each lane.
+SHORT_PASS = 150  # In statements.
 MAX_JAMMED = 16
 JAM_BUDGET = 800  # Statements.
 MAX_PADDING = 1.25  # A layout that follows an array may take so many times a dense one's turns.
@@ -171,6 +174,8 @@ def lay_out(
             best = best._replace(chunk=1)
         for nest in alike:
             own = plain._replace(chunk=1) if nest in whole_passes else best
+            if nest not in whole_passes and nest.passes(trips) >= MANY_PASSES * lanes:
+                own = own._replace(chunk=max(own.chunk or 1, _vector_length(nest, analysis)))
             layouts[nest] = _blocked(plain, lanes) if nest.parallel.scans else own
     return {nest: layouts[nest] for nest in nests}
 
@@ -237,6 +242,22 @@ def _draws(nest: Nest) -> bool:
         if isinstance(statement, ir.If | ir.Block):
             pending += (each for block in ir.blocks(statement) for each in block)
     return False
+
+
+def _vector_length(nest: Nest, analysis: ParallelLoops) -> int:
+    """The passes whose inputs one load can fetch, if they go through nothing else in order."""
+    loop, parallel = nest.loops[0], nest.parallel
+    own, words = parallel.private.union(web.root for web in parallel.webs), set[int]()
+    if len(nest.loops) > 1 or code_size(loop.body) > SHORT_PASS:
+        return 1
+    for access in ir.accesses(loop.body):
+        stride = analysis.indices.linear(access.index).terms.get(loop.index, 0)
+        match access:
+            case ir.Load(result, ir.Buffer(writable=False)) if stride == 1 and access in loop.body:
+                words.add(result.type.words)
+            case _ if stride and access.memory not in own:
+                return 1
+    return VECTOR_WORDS // max(words, default=VECTOR_WORDS)
 
 
 def _stored_at(nest: Nest, analysis: ParallelLoops) -> Iterator[tuple[tuple[int, ...], int]]:

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import math
+from collections import Counter
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.ir.copying import copied, own_locals
 from wgfuse.compiler.ir.nodes import I32, ZERO, Operand, Value, i32
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.analysis.indices import AffineIndex
 from wgfuse.compiler.passes.teams.folds import Code
-from wgfuse.compiler.passes.teams.regions import Layout, Nest
+from wgfuse.compiler.passes.teams.regions import SHORT_PASS, Layout, Nest, code_size
+
+MANY_TURNS = 4
+SHORT_LOOP = 16
 
 
 class Turns:
@@ -26,6 +33,7 @@ class Turns:
                 out, "mul", append(out, "max", outer.count, ZERO), i32(layout.strides[0])
             )
             slots = append(out, "add", whole, i32(layout.offset))
+        self._slots, self._lanes = slots, lanes
         if layout.chunk:
             chunk: Operand = i32(layout.chunk)
             most = slots if layout.slots is None else i32(max(layout.slots, cover))
@@ -73,6 +81,32 @@ class Turns:
         self.mask = ir.If(real, outer.body)
         code.append(self.mask)
         ir.splice(outer.body, {loop: loop.body for loop in nest.loops[1:]})
+
+    def can_peel(self) -> bool:
+        """Whether only the last of many short turns has idle slots."""
+        layout, inside = self._layout, list(ir.walk(self.mask.then))
+        counts = self._nest.inner_counts
+        dense = layout.strides == tuple(math.prod(counts[at:]) for at in range(len(counts) + 1))
+        if not (dense and layout.chunk and layout.offset == 0 and layout.pitch == 1):
+            return False
+        if isinstance(self._slots, ir.Const) and not self._slots.value % (
+            self._lanes * layout.chunk
+        ):
+            return False
+        loops = (each for each in inside if isinstance(each, ir.For | ir.Loop))
+        counted = (it.count if isinstance(it, ir.For) else None for it in loops)
+        short = all(isinstance(it, ir.Const) and it.value <= SHORT_LOOP for it in counted)
+        many = (layout.turns(self._lanes) or MANY_TURNS) >= MANY_TURNS
+        return short and many and code_size(self.mask.then) <= SHORT_PASS and not self.loop.unroll
+
+    def peeled(self, counts: Counter[ir.Memory]) -> Code:
+        """The full turns, which need no mask and so can overlap, and then the last."""
+        loop, out = self.loop, Code()
+        full = append(out, "udiv", self._slots, i32(self._lanes * (self._layout.chunk or 1)))
+        own = {local: dataclasses.replace(local) for local in own_locals(loop, counts)}
+        last = copied(loop.body, {**own, loop.index: full})
+        loop.count, self.mask.condition = full, ir.TRUE
+        return [*out, loop, *last]
 
     def without_division(self, out: Code, index: AffineIndex) -> Operand | None:
         """An index from the slot itself, if it moves with that."""

@@ -43,6 +43,7 @@ def form_workgroups(kernel: ir.Kernel, plan: WorkgroupPlan, subgroup: int) -> ir
     # With locals of their own, the passes' inner loops can fuse, and so share their loads.
     counts = access_counts(body)
     ir.splice(body, {loop: unrolled(loop, counts) for loop in work.jammed})
+    ir.splice(body, {turns.loop: turns.peeled(counts) for turns in work.peeled})
     sizes = {"lanes": team.lanes, "workgroup": team.workgroup, "subgroup": subgroup}
     return dataclasses.replace(kernel, thread=thread, body=body, **sizes)  # type: ignore[arg-type]
 
@@ -55,6 +56,7 @@ class _Work:
     router: Router
     loads: Counter[ir.Memory]
     jammed: list[ir.For] = dataclasses.field(default_factory=list)
+    peeled: list[Turns] = dataclasses.field(default_factory=list)
 
 
 class _Dealer:
@@ -133,6 +135,8 @@ class _Dealer:
         if in_registers or unmasked or passes * code_size(body) <= SHORT_TURNS:
             turns.loop.unroll = turns.steps.unroll = True
         self._work.jammed += [turns.loop] * jams
+        if not (jams or scans or flipped) and turns.can_peel():
+            self._work.peeled.append(turns)
 
         for at, scan in enumerate(scans):
             scan.start(out, self._access)

@@ -1,5 +1,4 @@
 // $name, compiled from Python by wgfuse.
-// Every index into an array is in range, or is clamped.
 
 $bindings
 
