@@ -27,7 +27,10 @@ SETTINGS = {
     name: setting._replace(thresholds=setting.thresholds | EAGER)
     for name, setting in IN_WORKGROUPS.items()
 }
-SETTINGS["narrow"] = SETTINGS["workgroup"]._replace(target=GpuTarget(Tuning(workgroups=(4,))))
+# Its strips are wide, and its tables lie in scratch.
+SETTINGS["small"] = SETTINGS["workgroup"]._replace(
+    target=GpuTarget(Tuning(workgroups=(4,), workgroup_words=70))
+)
 H100 = Tuning(
     (1, 2, 4, 8, 16, 32),
     (32, 64, 128, 256, 512, 1024),

@@ -9,6 +9,7 @@ class _Writer:
     def __init__(self, random, faults):
         self._random, self._pick, self._faults = random, random.choice, faults
         self.style = self._pick(["table", "table", "transposed", "two rows", "one row"])
+        self._far = self._pick([0, 0.1, 0.4])
         self._mirrored, self._upwards = self._sometimes(0.15), self._sometimes(0.15)
         self._tables = "AB" if self.style in ("table", "transposed") and self._sometimes() else "A"
 
@@ -38,7 +39,7 @@ class _Writer:
         near = [("i - 1", "j"), ("i - 1", "j - 1"), ("i", "j - 1"), ("i", "j")]
         far = [("i - 1", "j + 1"), ("i", "j + 1"), ("i + 1", "j"), ("i + 1", "j - 1")]
         far += [("i - 2", "j + 1"), ("i", "j - 2"), ("i - 1", "j - 2"), ("i - 1", "0")]
-        return self._cell(*self._pick(far if self._sometimes(0.12) else near))
+        return self._cell(*self._pick(far if self._sometimes(self._far) else near))
 
     def _update(self, table):
         cell, left, other = self._cell("i", "j", table), self._cell("i", "j - 1"), self._neighbour

@@ -241,6 +241,8 @@ class For:
     born: int = field(default_factory=now)
     location: Location | None = None
     disjoint: bool = False  # The library vouches that no pass touches an element that another sets.
+    # However often it runs, only the passes of one number touch any given element of these.
+    owned: tuple[Memory, ...] = ()
     rare: bool = False  # It is there for a case that seldom comes, so its time does not matter.
     unroll: bool = False  # The next `simplify` is to write it out.
     # On a CPU, so many passes run at once in the lanes of its vectors, or its cores share them if

@@ -48,9 +48,12 @@ class FixedAxis(NamedTuple):
             return None
         return Cell(parts.row, outer.times(self.stride).plus(parts.column))
 
-    def index_of(self, row: ir.Value, column: int, out: list[ir.Statement]) -> ir.Operand:
-        outer, inner = divmod(column, self.stride)
-        return AffineIndex({row: self.stride}, outer * self.period + inner).computed(out)
+    def index_of(self, row: ir.Operand, column: ir.Operand, out: list[ir.Statement]) -> ir.Operand:
+        stride = ir.i32(self.stride)
+        if self.period < self.size:
+            outer = append(out, "mul", append(out, "udiv", column, stride), ir.i32(self.period))
+            column = append(out, "add", outer, append(out, "umod", column, stride))
+        return append(out, "add", append(out, "mul", row, stride), column)
 
 
 class RunTimeAxis(NamedTuple):
@@ -77,8 +80,8 @@ class RunTimeAxis(NamedTuple):
         cell = _carried(Cell(row, column), prover.sum_of(self.columns), prover, access)
         return cell if cell and prover.within(cell.row, 0, self.rows - 1, access) else None
 
-    def index_of(self, row: ir.Value, column: int, out: list[ir.Statement]) -> ir.Operand:
-        return append(out, "add", append(out, "mul", row, self.columns), ir.i32(column))
+    def index_of(self, row: ir.Operand, column: ir.Operand, out: list[ir.Statement]) -> ir.Operand:
+        return append(out, "add", append(out, "mul", row, self.columns), column)
 
 
 Axis = FixedAxis | RunTimeAxis

@@ -124,7 +124,7 @@ class _Dealer:
         others = (web for web in parallel.reductions if web not in counted)
         reductions = [Partial(Fold(web), body, turns.slot) for web in others]
         scans = [Partial(Fold(web), body, turns.slot) for web in parallel.scans]
-        in_registers = self._route(turns)
+        in_registers = self._route(turns, nest)
         unmasked = nest in self._division.stencils and self._unmask(turns, flipped, layout.own)
         for array in () if unmasked else flipped:
             self._router.keep(turns.mask.otherwise, array, turns.slot, layout.own)
@@ -158,7 +158,7 @@ class _Dealer:
         for batch in batches(reductions):
             Partial.reduce(out, batch, team, self._access, self._router)
 
-    def _route(self, turns: Turns) -> bool:
+    def _route(self, turns: Turns, nest: Nest) -> bool:
         """Returns whether any of a pass's arrays is in the lanes' registers."""
         new: dict[ir.Statement, Code] = {}
         in_registers = False
@@ -171,7 +171,8 @@ class _Dealer:
             else:
                 owned, indices = self._homes.owners.get(access), self._work.plan.analysis.indices
                 direct = turns.without_division(code, indices.linear(access.index))
-                self._router.to_shared(code, access, owned and owned.key, direct)
+                owner = nest if access.memory in nest.loops[0].owned else owned and owned.key
+                self._router.to_shared(code, access, owner, direct)
             code.append(access)
         ir.splice(turns.mask.then, new)
         return in_registers

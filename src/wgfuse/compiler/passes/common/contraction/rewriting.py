@@ -148,6 +148,6 @@ def _with_border_apart(
     new |= {access: mirrored(access) for access in plan.before[border]}
     row, back = ir.Value(ir.I32), list[ir.Statement]()
     value = load(back, apart, row)
-    back.append(ir.Store(table, plan.axis.index_of(row, column.constant, back), value))
+    back.append(ir.Store(table, plan.axis.index_of(row, ir.i32(column.constant), back), value))
     new.setdefault(border, [border]).append(ir.For(row, ir.i32(plan.axis.rows), back))
     return new

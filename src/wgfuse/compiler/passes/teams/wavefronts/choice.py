@@ -13,6 +13,7 @@ from wgfuse.compiler.passes.common.simplify import simplify
 from wgfuse.compiler.passes.teams.folds import Code
 from wgfuse.compiler.passes.teams.plans import estimate_cycles
 from wgfuse.compiler.passes.teams.regions import code_size
+from wgfuse.compiler.passes.teams.wavefronts.buffering import buffer_rows
 from wgfuse.compiler.passes.teams.wavefronts.recurrences import (
     Recurrence,
     find_recurrences,
@@ -30,7 +31,10 @@ def form_wavefronts(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel | None:
     if not has_deep_nest(kernel):
         return None
     draft = dataclasses.replace(kernel, body=copied(kernel.body, {}))
-    if not (recurrences := find_recurrences(draft)):
+    recurrences = find_recurrences(draft)
+    if buffer_rows(draft, recurrences, tuning.workgroup_words):
+        recurrences = find_recurrences(draft := _tidied(draft))
+    if not recurrences:
         return None
     wavefronts = [Wavefront(draft, each) for each in recurrences]
     best, least = None, math.inf
@@ -40,12 +44,16 @@ def form_wavefronts(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel | None:
     for widths, sizes in teams.items():
         pairs = zip(wavefronts, widths, strict=True)
         new = {it.recurrence.loop: it.skewed(width) for it, width in pairs}
-        variant = simplify(dataclasses.replace(draft, body=_with(draft.body, new)))
-        remove_dead_code(variant)
+        variant = _tidied(dataclasses.replace(draft, body=_with(draft.body, new)))
         cycles = estimate_cycles(variant, tuning._replace(workgroups=tuple(sizes)))
         if cycles < least:
             best, least = variant, cycles
     return best
+
+
+def _tidied(kernel: ir.Kernel) -> ir.Kernel:
+    remove_dead_code(kernel := simplify(kernel))
+    return kernel
 
 
 def _width(recurrence: Recurrence, lanes: int) -> int:

@@ -42,6 +42,7 @@ class Recurrence:
     # The arrays that all rows use, and in which a pass stores only at its own column and loads
     # nothing to the right of that. Each strip can keep its part of one to itself.
     lines: list[ir.Local] = field(default_factory=list)
+    owned: list[ir.Memory] = field(default_factory=list)  # No two strips share an element of one.
     kept: list[ir.Local] = field(default_factory=list)  # The variables that outlast a row.
     reductions: list[Web] = field(default_factory=list)
     # The variables that each sweep hands along its row.
@@ -127,6 +128,7 @@ class _Finder:
         origin = origin if origin - min(ends) <= MAX_REACH else min(ends)
         found = Recurrence(loop, most_rows, main, columns, origin, max(ends), own)
         found.lines = [array for array in arrays if self._is_line(array, columns)]
+        found.owned = [it for it in self._written if self._is_owned(it, columns)]
         self._trace_variables(found)
         if not self._flows_along(found):
             return None
@@ -160,6 +162,16 @@ class _Finder:
             (0 if isinstance(it, ir.Store) else -MAX_REACH) <= columns.offsets[it].column <= 0
             for it in self._accesses(array)
         )
+
+    def _is_owned(self, memory: ir.Memory, columns: Columns) -> bool:
+        """An array with no columns is pinned to one strip, unless each has its own."""
+        axis, loops = columns.axes.get(memory), self._outline.around(self._loop)
+        # If the rows may change their length, so may the strip that an element belongs to.
+        repeating = (each for each in loops if isinstance(each, ir.For | ir.Loop))
+        if axis and any(self._outline.defines(each, axis.columns) for each in repeating):
+            return False
+        offsets = (columns.offsets.get(access) for access in self._accesses(memory))
+        return not ir.is_variable(memory) and not any(it and it.column for it in offsets)
 
     def _flows_along(self, found: Recurrence) -> bool:
         """Whether a cell needs what an earlier one of its row has made.

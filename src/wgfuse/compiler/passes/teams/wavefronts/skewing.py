@@ -82,6 +82,7 @@ class _Builder:
         steps = append(self._before, "mul", rows, i32(recurrence.pace))
         steps = append(self._before, "add", steps, i32(self._strips.number - 1))
         diagonals = ir.For(self._step, steps, [strips := self._each_strip(strip)])
+        strips.owned = tuple(recurrence.owned)
         strips.body += [*head, ir.If(active, [*start, *body, *end])]
         diagonals.location, strips.location = recurrence.loop.location, recurrence.main.location
         # What is newer than a loop is taken to be private to its passes.
