@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -203,6 +204,21 @@ def test_the_classics_on_a_device(function):
     with planning(EAGER_WORKGROUPS | EAGER):
         actual = wgfuse.fuse(function).map(WORDS, WORDS[0, :66], device=in_workgroups(32))
     assert_same(actual, in_cpython(function, WORDS, WORDS[0, :66]), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("function", [smith_waterman, gauss_seidel])
+def test_a_table_in_scratch_has_no_race(function):
+    assert_every_pass_keeps_the_meaning(SETTINGS["small"], function, ROWS[:1, :9], ROWS[1, :10])
+
+
+@pytest.mark.parametrize("function", [smith_waterman, gauss_seidel])
+def test_a_step_does_not_wait_for_scratch(function):
+    words = np.tile(WORDS, 3)
+    compiled = wgfuse.fuse(function)._call((words, words[0]), {}, None).compile(GpuTarget(H100))
+    source = compiled.kernel.variants[0].source
+    step = re.search(r"^( +)for \(var wavefront.*?^\1}", source, re.MULTILINE | re.DOTALL)[0]
+    assert "scratch[" in step
+    assert re.findall(r"\w+Barrier", step) == ["workgroupBarrier"]
 
 
 def test_many_short_rows_keep_a_thread_each():

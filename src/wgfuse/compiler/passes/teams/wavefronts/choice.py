@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.passes.analysis.cells import FixedAxis
 from wgfuse.compiler.passes.common.dead_code import remove_dead_code
 from wgfuse.compiler.passes.common.simplify import simplify
 from wgfuse.compiler.passes.teams.folds import Code
@@ -24,23 +25,27 @@ from wgfuse.core.tuning import Tuning
 
 MAX_WIDTH = 32
 MAX_TILE_SIZE = 1200  # Statements, for one row of one strip.
+BANKS, MAX_CONFLICT = 32, 4
 
 
 def form_wavefronts(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel | None:
     """A copy of the kernel with its recurrences skewed, or None if it has none."""
     if not has_deep_nest(kernel):
         return None
-    draft = dataclasses.replace(kernel, body=copied(kernel.body, {}))
-    recurrences = find_recurrences(draft)
+    draft, recurrences = _analysed(kernel)
     if buffer_rows(draft, recurrences, tuning.workgroup_words):
-        recurrences = find_recurrences(draft := _tidied(draft))
+        buffered = _tidied(draft)
+        found = find_recurrences(buffered)
+        draft, recurrences = (
+            (buffered, found) if len(found) == len(recurrences) else _analysed(kernel)
+        )
     if not recurrences:
         return None
     wavefronts = [Wavefront(draft, each) for each in recurrences]
     best, least = None, math.inf
     teams: dict[tuple[int, ...], list[int]] = {}
     for size in tuning.workgroups:
-        teams.setdefault(tuple(_width(each, size) for each in recurrences), []).append(size)
+        teams.setdefault(tuple(_width(each, size, tuning) for each in recurrences), []).append(size)
     for widths, sizes in teams.items():
         pairs = zip(wavefronts, widths, strict=True)
         new = {it.recurrence.loop: it.skewed(width) for it, width in pairs}
@@ -51,16 +56,38 @@ def form_wavefronts(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel | None:
     return best
 
 
+def _analysed(kernel: ir.Kernel) -> tuple[ir.Kernel, list[Recurrence]]:
+    draft = dataclasses.replace(kernel, body=copied(kernel.body, {}))
+    return draft, find_recurrences(draft)
+
+
 def _tidied(kernel: ir.Kernel) -> ir.Kernel:
     remove_dead_code(kernel := simplify(kernel))
     return kernel
 
 
-def _width(recurrence: Recurrence, lanes: int) -> int:
+def _width(recurrence: Recurrence, lanes: int, tuning: Tuning) -> int:
     """That of strips that are just enough for so many lanes, as far as the code's size allows."""
     widest = min(MAX_WIDTH, MAX_TILE_SIZE // code_size(recurrence.loop.body))
     even = math.ceil((recurrence.last - recurrence.origin + 1) / lanes)
-    return max(min(even, widest), recurrence.reach)
+    width = max(min(even, widest), recurrence.reach)
+    return width + _crowds_banks(recurrence, width, tuning.workgroup_words)
+
+
+def _crowds_banks(recurrence: Recurrence, width: int, near_words: int) -> bool:
+    """Whether the strips would queue for a few banks of a table in a workgroup's memory.
+
+    Each is a row above the one to its left, so in rows of 65 they may all be 64 words apart.
+    """
+    columns = recurrence.columns
+    for access, (row, _) in columns.cells.items():
+        axis = columns.axes.get(access.memory)
+        if isinstance(axis, FixedAxis) and axis.size <= near_words:
+            along = columns.direction * (axis.period if axis.stride == 1 else 1)
+            apart = width * along - row.terms.get(recurrence.loop.index, 0) * axis.stride
+            if math.gcd(apart, BANKS) > MAX_CONFLICT:
+                return True
+    return False
 
 
 def _with(block: Code, new: Mapping[ir.For, Code]) -> Code:

@@ -26,8 +26,10 @@ from wgfuse.core.program import FaultSite
 FEWEST_PASSES = 24  # With fewer rows or columns, a diagonal is too short to share.
 MAX_REACH = 4  # The columns between a cell and one that it needs.
 MAX_STATEMENTS = 500  # In a row. Each strip has several copies of them.
-MANY_ROWS = 2**16
-MAX_ROUNDS = 4
+MANY_ROWS = 2**16  # It does not try to prove a larger bound on them.
+MAX_ROUNDS = 4  # For the pins of what outlasts a row to settle.
+
+Pinned = ir.Statement | ir.Operand | ir.Memory
 
 
 @dataclass
@@ -49,7 +51,7 @@ class Recurrence:
     carried: dict[ir.For, list[ir.Local]] = field(default_factory=dict)
     # The statements between sweeps, and the variables, that belong to the strip of one column.
     # Every strip can work out the others for itself.
-    pins: dict[ir.Statement | ir.Operand | ir.Memory, int] = field(default_factory=dict)
+    pins: dict[Pinned, int] = field(default_factory=dict)
     reach: int = 1  # No strip may be narrower.
     # The steps that a strip takes for each row: two if a cell needs one above it and to its right.
     pace: int = 1
@@ -103,7 +105,8 @@ class _Finder:
         self._loop, self._outline, self._counts = loop, outline, access_counts(kernel.body)
         self._sweeps = [each for each in loop.body if isinstance(each, ir.For)]
         self._statements = list(ir.walk(loop.body))
-        self._written = self._stored_in(loop)
+        stores = (each for each in self._statements if isinstance(each, ir.Store))
+        self._written = list(dict.fromkeys(store.memory for store in stores))
 
     def recurrence(self, main: ir.For, most_rows: int, prover: Prover) -> Recurrence | None:
         loop, sweeps = self._loop, self._sweeps
@@ -136,9 +139,6 @@ class _Finder:
         ordered = all(self._keeps_order(found, table) for table in tables)
         ordered = ordered and all(self._may_run_rightwards(found, sweep) for sweep in sweeps)
         return found if ordered and self._pin(found) and self._find_sites(found) else None
-
-    def _stored_in(self, loop: ir.For) -> list[ir.Memory]:
-        return [*{it.memory: None for it in ir.walk(loop.body) if isinstance(it, ir.Store)}]
 
     def _accesses(self, memory: ir.Memory) -> list[ir.Access]:
         return [it for it in self._outline.accesses[memory] if self._outline.holds(self._loop, it)]
@@ -247,14 +247,12 @@ class _Finder:
 
     def _pin(self, found: Recurrence) -> bool:
         """What outlasts a row starts the next one in the strip where it ended."""
-        start: dict[ir.Memory, int] = {}
+        start: dict[Pinned, int] = {}
         lasting = [it for it in self._written if it not in found.own]
         for _ in range(MAX_ROUNDS):
-            found.pins = {**start}  # type: ignore[dict-item]
-            for each in self._loop.body:
-                pin = self._pin_sweep if isinstance(each, ir.For) else self._pin_statement
-                if not pin(found, each):  # type: ignore[arg-type]
-                    return False
+            found.pins = dict(start)
+            if not all(self._pin_statement(found, each) for each in self._loop.body):
+                return False
             start, before = {it: found.pins[it] for it in lasting if it in found.pins}, start
             if start == before:
                 return True
@@ -272,6 +270,8 @@ class _Finder:
         return True
 
     def _pin_statement(self, found: Recurrence, statement: ir.Statement) -> bool:
+        if isinstance(statement, ir.For):
+            return self._pin_sweep(found, statement)
         pins, fixed, inside = found.pins, found.columns.fixed, list(ir.walk([statement]))
         stored = {it.memory for it in inside if isinstance(it, ir.Store) and it not in fixed}
         if isinstance(statement, ir.Store) and ir.is_variable(statement.memory):
@@ -301,10 +301,8 @@ class _Finder:
 
 
 def _inputs(statement: ir.Statement) -> list[ir.Operand | ir.Memory]:
-    return [
-        *ir.operands(statement),
-        *([statement.memory] if isinstance(statement, ir.Load) else []),
-    ]
+    loaded = [statement.memory] if isinstance(statement, ir.Load) else []
+    return [*ir.operands(statement), *loaded]
 
 
 def _may_be_reordered(memory: ir.Memory) -> bool:

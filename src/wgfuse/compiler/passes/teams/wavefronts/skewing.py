@@ -24,7 +24,7 @@ from wgfuse.compiler.passes.teams.wavefronts.faults import NEVER, Faults
 from wgfuse.compiler.passes.teams.wavefronts.recurrences import Recurrence
 from wgfuse.compiler.passes.teams.wavefronts.tiles import Strips, Tile, only_if
 
-MAX_ROWS = 2**29
+MAX_ROWS = 2**29  # The steps are counted in 32 bits.
 
 
 class Wavefront:
