@@ -207,3 +207,21 @@ def test_random_tables():
     contracted = ["contract_tables" in check_random_table(seed) for seed in range(amount(6, 30))]
     assert any(contracted)
     assert not all(contracted)
+
+
+def short_circuits(n, word):
+    """Its `and`s branch, since they index. Where one fails, nothing inside it tells of `n`."""
+    total = 0
+    for i in range(6):
+        if i > 1 and word[i] > word[i - 1] and word[i - 2] > 0:
+            total += word[i - 2]
+        else:
+            total += 10 * word[i - 2]
+        if not (n < 100 and word[i] > 0 and max(n + 1, i) > 5):
+            total += (n + i) % 7 + (n + i > 0)
+    return total
+
+
+def test_what_is_proved_from_a_short_circuit_holds():
+    sizes, word = [3, 50, 2**31 - 1], np.array([3, 0, 4, 5, 1, 2])
+    assert_every_pass_keeps_the_meaning(SETTINGS["nvidia"], short_circuits, sizes, word)
