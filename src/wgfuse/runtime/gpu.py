@@ -124,10 +124,9 @@ class GpuDevice(Device):
         except (wgpu.GPUError, RuntimeError) as error:
             raise DeviceError(f"{info.name} cannot be opened: {error}") from error
         granted = self.native.limits
-        self.max_buffer_words = granted["max-buffer-size"] // 4
-        self.max_binding_words = min(
-            granted["max-storage-buffer-binding-size"] // 4, self.max_buffer_words, MAX_INDEX_WORDS
-        )
+        self.max_buffer_words = granted["max-buffer-size"] // 4 & -VECTOR_WORDS
+        binding_words = min(granted["max-storage-buffer-binding-size"] // 4, MAX_INDEX_WORDS)
+        self.max_binding_words = min(binding_words & -VECTOR_WORDS, self.max_buffer_words)
         hardware = info.kind == "gpu"
         self.integrated = adapter.info["adapter_type"] == "IntegratedGPU"
         self.dispatch_fuel, self.width = (2**32, 2**18) if hardware else (2**24, 2**10)
@@ -212,7 +211,7 @@ class GpuDevice(Device):
     @driver_call
     def _create_buffer(self, words: int) -> Any:
         try:
-            return self.native.create_buffer(size=4 * words, usage=_STORAGE)
+            return self.native.create_buffer(size=4 * _in_vectors(words), usage=_STORAGE)
         except wgpu.GPUError as error:
             # wgpu-native calls it a validation error.
             if isinstance(error, MemoryError) or "not enough memory" in str(error).lower():
@@ -271,6 +270,11 @@ class GpuDevice(Device):
             for number, (buffer, at, words) in enumerate(ranges)
         ]
         return self.native.create_bind_group(layout=pipeline.layout, entries=entries)
+
+
+def _in_vectors(words: int) -> int:
+    """Rounds up, as a kernel may load the last words of an input as part of a vector."""
+    return words + -words % VECTOR_WORDS
 
 
 class GpuMemory(Memory):
@@ -340,10 +344,9 @@ class _GpuExecutor(Executor):
         if (step := known.pop(ranges, None)) is None:
             pipeline = self._pipelines[dispatch.kernel]
             workgroups = -(-dispatch.threads // self._kernels[dispatch.kernel].workgroup_size)
-            # An input may be read as vectors. Memory comes in whole ones, so the last has room.
             inputs = False, *(not it.writable for it in self._kernels[dispatch.kernel].bindings)
             whole = [
-                (buffer, at, words + -words % VECTOR_WORDS * read_only)
+                (buffer, at, _in_vectors(words) if read_only else words)
                 for (buffer, at, words), read_only in zip(ranges, inputs, strict=True)
             ]
             group = self.device.bind(pipeline, whole)

@@ -162,7 +162,9 @@ class ArgumentReader:
         strides = arrays.dense_strides(self._cx, shape)
         offset = self._int(given.offset)
         if isinstance(offset, Number):  # Nothing is gained by specialising on it.
-            offset = Number(self._cx.op("and", offset.operand, ir.i32(-given.alignment)))
+            offset, mask = Number(offset.operand), ir.i32(-given.alignment)
+            if given.alignment > 1:  # This changes no bit, but shows the passes which are zero.
+                offset = Number(self._cx.op("and", offset.operand, mask))
         storage = Storage(
             given.buffer, given.type, _type_in_buffer(given), access, copy_decision=COPY_ROWS
         )

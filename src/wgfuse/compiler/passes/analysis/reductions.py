@@ -77,6 +77,9 @@ class Web:
         """Those that use it, or a payload, for anything else than to update them."""
         own = self.statements.union(*(each.statements for each in self.payloads))
         values = self.values.union(*(each.values for each in self.payloads))
+        # Two extremes of the same numbers share the test of whether a new one is NaN.
+        tests = (each for each in own if isinstance(each, ir.Let) and each.op == "isnan")
+        values -= {each.result for each in tests if each.args[0] not in values}
         return [s for s in statements if s not in own and not values.isdisjoint(ir.operands(s))]
 
 
@@ -148,7 +151,7 @@ class Tracer:
         """An array that is only filled from a variable, as by a running sum, is no part of it."""
         if not isinstance(memory, ir.Local) or memory not in self._sources:
             return False
-        return memory.size in (None, web.root.size)
+        return memory in self._private and memory.size in (None, web.root.size)
 
     def _follow_operation(self, let: ir.Let, web: Web) -> bool:
         held = [arg for arg in let.args if arg in web.carriers]

@@ -165,13 +165,21 @@ class _Uses:
 
         _, block, start = self._spots[loops[0]]
         ends = [self._position_in(block, load) for load in self.loads[array]]
-        if not ends or min(ends) <= start:
+        if not ends or min(ends) <= start or self._is_read_unfilled(array, loops):
             return None
         sources = {each.memory for each in ir.walk(recipe) if isinstance(each, ir.Load)} - own
         changes = (self._position_in(block, s) for each in sources for s in self.stores[each])
         if any(start <= position <= max(ends) for position in changes):
             return None
         return _Fill(loops, strides, stores[0], recipe, own)
+
+    def _is_read_unfilled(self, array: ir.Memory, loops: list[ir.For]) -> bool:
+        """A copy of all its room reads elements for which the recipe would go out of bounds."""
+        size = getattr(array, "size", 0)
+        if math.prod(getattr(loop.count, "value", 0) for loop in loops) == size:
+            return False
+        around = (self._spots[load].parent for load in self.loads[array])
+        return any(isinstance(it, ir.For) and it.count == ir.i32(size) for it in around)
 
     def _position_in(self, block: list[Statement], statement: Statement) -> int:
         """That of the statement which holds this one, or -1."""
