@@ -49,6 +49,26 @@ def held(level, series):
     return total
 
 
+def roulette(level, weights):
+    total = 0.0
+    for i, weight in enumerate(weights):
+        total += weight
+        if total > 300 * level:
+            return i
+    return -1
+
+
+def trades(level, series):
+    position, gain = 0, 0.0
+    for x in series:
+        gain += position * x
+        if position == 0 and x > level:
+            position = 1
+        elif position == 1 and x < level / 2:
+            position = 0
+    return gain
+
+
 def longest_run(level, series):
     run = longest = 0
     for x in series:
@@ -80,6 +100,8 @@ SHARED = [
     kept,
     first_above,
     held,
+    roulette,
+    trades,
     longest_run,
     smoothed_variance,
     autoregression,

@@ -126,6 +126,14 @@ LATCHES = [
     "    first = B[i] > 4",
 ]
 SEARCHES = [
+    "for i in range(n):\n    if A[i] > 2:\n        j += 1\n        if j >= 4 * D:\n"
+    "            k = i\n"
+    "            break",
+    "for i in range(n):\n    T = max(T, A[i])\n    if T - A[i] > 5 + D:\n        break\n"
+    "    S += T\nS %= 5",
+    "for e in A:\n    if e == S + 1:\n        break\n    S = e",
+    "for i in range(n):\n    S += A[i]\n    if S > 30:\n        break\n    if S < 3:\n"
+    "        S += 2\nS %= 5",
     "j += any(e > 5 + D for e in A) + all(A[i] != B[i] for i in range(k, n))",
     "for i in range(n):\n    S += A[i]\n    B[i] = i\n    if C[i] == 7:\n        j = i\n"
     "        break\n    T = max(T, C[i])\nelse:\n    j = -1\nS %= 7",
@@ -162,6 +170,11 @@ APPENDS = [
     "        kept.pop()\nS = sum(kept) % 7",
 ]
 RECURRENCES = [
+    "on = k > 5\nfor i in range(n):\n    if on and A[i] < 1 or not on and B[i] > 4:\n"
+    "        on = not on\n    S += on * C[i]\nS %= 7",
+    "for i in range(n):\n    if S <= 0 and A[i] > 4:\n        S = 1.0\n"
+    "    elif S > 0 and B[i] < 2:\n"
+    "        S = -1.0 if C[i] > 3 else 0.0\n    T = S * A[i] - T\nT %= 7",
     "for i in range(n):\n    B[i] = S % 6\n    S = (A[i] % 3 - 1) * S + C[i]\nS %= 5",
     "for i in range(k, n):\n    j = j + 1 if A[i] > 1 else 0\n    T = max(T, j)",
     "for i in range(n):\n    if A[i] > 1:\n        S += 2 * (B[i] - S)\n    T += S\n"

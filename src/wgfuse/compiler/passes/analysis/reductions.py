@@ -58,6 +58,18 @@ class Web:
     def values(self) -> set[ir.Operand]:
         return {each.result for each in self.statements if isinstance(each, ir.Let | ir.Load)}
 
+    @property
+    def given(self) -> set[ir.Operand]:
+        """The numbers that it is set to, if it has only plain assignments."""
+        found: set[ir.Operand] = set()
+        for statement in self.statements:
+            match statement:
+                case ir.Store(_, _, value):
+                    found.add(value)
+                case ir.Let(_, "select", (_, *arms)):
+                    found.update(arms)
+        return found - self.carriers.keys()
+
     def increments(self) -> dict[ir.Store, ir.Operand] | None:
         """What each store adds, if all it ever does is `root[k] += term`."""
         made = {it.result: it for it in self.statements if isinstance(it, ir.Let | ir.Load)}

@@ -270,7 +270,7 @@ class _Scan:
         so_far = [ir.Local(each.type, None, "so_far") for each in cells]
         offset = [ir.Local(each.type, None, "offset") for each in cells]
         out += _stores(so_far + offset, ZERO, (start or self._nothing) * 2)
-        first = append(out, "and", part, i32(-count))
+        first = append(out, "and", part, i32(cells[0].size - count))
         within = append(out, "and", part, i32(count - 1))
         step, body = _loop(out, count, unroll=count <= SCAN_BLOCK)
         place, total = append(body, "add", first, step), _loads(body, so_far)

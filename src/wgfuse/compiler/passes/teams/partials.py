@@ -12,8 +12,7 @@ from wgfuse.compiler.passes.teams.accesses import Router
 from wgfuse.compiler.passes.teams.collectives import Collectives
 from wgfuse.compiler.passes.teams.folds import NEVER, Code, Fold, Record
 from wgfuse.compiler.passes.teams.homes import CELL_WORDS
-
-MAX_SHUFFLED_CHUNK = 24  # Each level of a scan of floats costs an addition in every pass.
+from wgfuse.compiler.passes.teams.regions import FEW_SCANNED
 
 # Adds a load or a store to sequential code, wherever its array now is.
 Accessor = Callable[[Code, ir.Access], None]
@@ -104,7 +103,8 @@ class Partial:
         fold, own = self.fold, Record(load(out, each) for each in self.variables)
         before = Record(load(out, root) for root in fold.roots) + [NEVER] * fold.timed
         exact = not (fold.identity and own[0].type.floating)
-        shuffles = exact or (chunk is not None and chunk <= MAX_SHUFFLED_CHUNK)
+        # For floats, each level costs an addition in every pass.
+        shuffles = exact or (chunk is not None and chunk <= FEW_SCANNED)
         offsets, self._total = team.scan(out, fold, own, before, shuffles)
 
         def in_full(code: Code, record: Record) -> Record:

@@ -21,6 +21,7 @@ DRAWING_CHUNK = 4  # A block of random words serves so many passes, which one la
 FEW_TURNS = 8
 MANY_PASSES = 16  # For each lane.
 SHORT_PASS = 150  # In statements.
+FEW_SCANNED = 23  # A lane with no more passes of a scan can keep their terms in registers.
 MAX_JAMMED = 16
 JAM_BUDGET = 800  # Statements.
 MAX_PADDING = 1.25  # A layout that follows an array may take so many times a dense one's turns.
@@ -183,7 +184,9 @@ def lay_out(
 def _count(nest: Nest, lanes: int, trips: TripCounts) -> int | None:
     """That of the outermost loop, or a bound on it that gives each lane only a few turns."""
     most, fixed = trips.most(nest.loops[0]), isinstance(nest.loops[0].count, ir.Const)
-    return most if fixed or most * math.prod(nest.inner_counts) <= FEW_TURNS * lanes else None
+    full = nest.parallel.scans and most <= MAX_PADDING * trips[nest.loops[0]]
+    turns = FEW_SCANNED if full else FEW_TURNS
+    return most if fixed or most * math.prod(nest.inner_counts) <= turns * lanes else None
 
 
 def _layout(

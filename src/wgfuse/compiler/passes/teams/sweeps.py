@@ -10,10 +10,9 @@ from wgfuse.compiler.passes.analysis.liveness import needed_by
 from wgfuse.compiler.passes.analysis.parallel_loops import recipe_for
 from wgfuse.compiler.passes.teams.folds import Code
 from wgfuse.compiler.passes.teams.partials import Partial
-from wgfuse.compiler.passes.teams.regions import code_size
+from wgfuse.compiler.passes.teams.regions import FEW_SCANNED, code_size
 from wgfuse.compiler.passes.teams.turns import Turns
 
-MAX_KEPT_TERMS = 24  # Of one lane, in its registers.
 MAX_UNROLLED_SIZE = 4000
 COSTLY_TERM = 16  # Statements.
 
@@ -25,7 +24,7 @@ def first_sweep(turns: Turns, scan: Partial, chunk: int | None) -> Code:
     """
     new: dict[Any, Any] = {}
     size = (chunk or 0) * code_size([turns.loop])
-    fits = chunk is not None and chunk <= MAX_KEPT_TERMS and size <= MAX_UNROLLED_SIZE
+    fits = chunk is not None and chunk <= FEW_SCANNED and size <= MAX_UNROLLED_SIZE
     terms = _costly_terms(turns, scan) if fits else []
     kept = {let: ir.Local(let.result.type, chunk, "terms") for let in terms}
     turns.steps.unroll |= bool(kept)

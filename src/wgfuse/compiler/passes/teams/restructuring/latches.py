@@ -10,32 +10,20 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import I32, ZERO, Const, Local, Operand, i32
 from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.analysis.long_loops import outermost_loops
-from wgfuse.compiler.passes.analysis.reductions import Tracer, Web
+from wgfuse.compiler.passes.analysis.reductions import Web
 from wgfuse.compiler.passes.teams.restructuring.passes import Code, SerialLoop
 
 
 def split_at_latch(serial: SerialLoop) -> Code | None:
     if ir.escapes(serial.loop.body):
         return None
-    tracer = Tracer(serial.loop, serial.private)
     for flag in (each for each in serial.variables if not each.type.floating):
-        web = tracer.trace(flag)
+        web = serial.tracer.trace(flag)
         if web and not web.update and web.observers(serial.statements):
-            match list(_assigned(web)):
+            match list(web.given):
                 case [Const() as value]:
                     return _split(serial, web, value)
     return None
-
-
-def _assigned(web: Web) -> set[Operand]:
-    found: set[Operand] = set()
-    for statement in web.statements:
-        match statement:
-            case ir.Store(_, _, value):
-                found.add(value)
-            case ir.Let(_, "select", (_, *arms)):
-                found.update(arms)
-    return found - web.carriers.keys()
 
 
 def _split(serial: SerialLoop, web: Web, value: Const) -> Code:

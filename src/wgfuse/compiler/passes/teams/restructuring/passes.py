@@ -8,10 +8,11 @@ from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied
-from wgfuse.compiler.ir.nodes import I32, ZERO, Operand, Value, i32
+from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Value, i32
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.analysis.dependence import Steady
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
+from wgfuse.compiler.passes.analysis.reductions import Tracer
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 
 MAX_SPECULATED_PASSES = 2**16  # Of an inner loop whose count comes from the data.
@@ -28,6 +29,7 @@ class SerialLoop:
         self.loop, self.analysis, self.trips = loop, analysis, trips
         self.statements = list(ir.walk(loop.body))
         self.private = analysis.private(loop)
+        self.tracer = Tracer(loop, self.private)
         stored = (each.memory for each in self.statements if isinstance(each, ir.Store))
         self.lasting = [each for each in dict.fromkeys(stored) if each not in self.private]
         self.variables = [it for it in self.lasting if isinstance(it, ir.Local) and not it.size]
@@ -91,6 +93,10 @@ def influenced(statements: Code, sources: set[object]) -> set[ir.Statement]:
                     case ir.Let(made) | ir.Load(made) | ir.For(made) | ir.Store(made):
                         sources.add(made)
     return found
+
+
+def set_to(variable: Local, number: int) -> ir.Store:
+    return ir.Store(variable, ZERO, ir.const(variable.type, number))
 
 
 def rounded_up(out: Code, count: Operand, size: int) -> Operand:

@@ -1,73 +1,85 @@
-"""Rewrites a loop that carries first-order linear recurrences, `v = a * v + b`.
+"""Rewrites a loop that carries linear recurrences, `v = a * v + b`, or small state machines.
 
-Its passes are cut into blocks. A parallel loop finds the affine map that each block applies to `v`,
-a short serial one applies those in turn to find where each block starts, and another parallel loop
-then makes the real passes from there. For floats, a block whose map might be wrong by more than
-rounding has its passes made one by one instead.
+Its passes are cut into blocks. A parallel loop finds the map that each block applies to `v`, a
+short serial one applies those in turn to find where each block starts, and another parallel loop
+then makes the real passes from there. A block whose map does not hold for its start has its passes
+made one by one instead.
 """
 
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Value, i32
+from wgfuse.compiler.ir.nodes import I32, ZERO, Const, Local, Operand, Value, i32
 from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.analysis.parallel_loops import recipe_for
-from wgfuse.compiler.passes.analysis.reductions import Tracer
+from wgfuse.compiler.passes.analysis.reductions import Web
 from wgfuse.compiler.passes.teams.restructuring.passes import (
     Code,
     SerialLoop,
-    influenced,
     rounded_up,
+    set_to,
 )
+from wgfuse.compiler.passes.teams.restructuring.soundness import Guard, is_sound
 from wgfuse.compiler.passes.teams.restructuring.tangents import is_affine, with_tangent
 
 MAX_BLOCKS = 1024
 MAX_STAGES = 6
-MAX_GROWTH = 4  # What a start adds to a block's end may be so many times the larger of the two.
+MAX_STATES = 4
 
 
 def split_recurrences(serial: SerialLoop) -> Code | None:
     body = serial.loop.body
     if ir.escapes(body) or not serial.variables:
         return None
-    tracer = Tracer(serial.loop, serial.private)
     recipes = {each: recipe_for(body, each) for each in serial.variables}
-    linear = []
+    recurrent: dict[Local, list[Const]] = {}  # With its states, or none if it is linear.
     for variable, recipe in recipes.items():
-        web = tracer.trace(variable)
+        web = serial.tracer.trace(variable)
         if not web or web.observers(list(recipe)):
-            if not is_affine([each for each in serial.statements if each in recipe], variable):
+            recurrent[variable] = _states(variable, web)
+            in_order = [each for each in serial.statements if each in recipe]
+            if not (recurrent[variable] or is_affine(in_order, variable)):
                 return None
-            linear.append(variable)
 
     def needs(variable: ir.Local) -> list[ir.Memory]:
         read = {each.memory for each in recipes[variable] if isinstance(each, ir.Load)}
         return [each for each in serial.lasting if each in read or each is variable]
 
-    wanted = {each for variable in linear for each in needs(variable)}
+    wanted = {each for variable in recurrent for each in needs(variable)}
     # Each needs all that its sources do, and so comes after them.
     stages = sorted((it for it in serial.variables if it in wanted), key=lambda it: len(needs(it)))
-    if not linear or len(stages) < len(wanted) or len(stages) > MAX_STAGES:
+    if not recurrent or len(stages) < len(wanted) or len(stages) > MAX_STAGES:
         return None
     for at, variable in enumerate(stages):
         if set(needs(variable)) - set(stages[: at + 1]):
             return None
         if not serial.can_speculate(recipes[variable]):
             return None
-    return _Blocks(serial).run({it: (recipes[it], it in linear) for it in stages})
+    blocks = _Blocks(serial, recipes)
+    for variable in stages:
+        blocks.find_starts(variable, recurrent.get(variable))
+    return blocks.finish()
+
+
+def _states(variable: Local, web: Web | None) -> list[Const]:
+    """All that the loop may set it to, if those are a few constants."""
+    if variable.type is ir.BOOL:
+        return [ir.FALSE, ir.TRUE]
+    given = web.given if web and not web.update else set()
+    states = sorted((each for each in given if isinstance(each, Const)), key=lambda it: it.bits)
+    return states if len(states) == len(given) <= MAX_STATES else []
 
 
 class _Blocks:
     """The arrays have a fixed size, so a loop with more passes than was guessed goes in rounds."""
 
-    def __init__(self, serial: SerialLoop) -> None:
+    def __init__(self, serial: SerialLoop, recipes: dict[Local, set[ir.Statement]]) -> None:
+        self._recipes = recipes
         self._serial, self._out, self._starts = serial, Code(), dict[Local, Local]()
         passes = serial.trips[serial.loop]
         self._most = min(2 ** math.ceil(math.log2(passes + 1) / 2), MAX_BLOCKS)
@@ -82,11 +94,27 @@ class _Blocks:
         )
         self._count = rounded_up(code, self._passes, self._length)
 
-    def run(self, stages: dict[Local, tuple[set[ir.Statement], bool]]) -> Code:
-        for variable, (recipe, linear) in stages.items():
-            starts = Local(variable.type, self._most, variable.name)
-            (self._solve if linear else self._scan)(variable, recipe, starts)
-            self._starts[variable] = starts
+    def find_starts(self, variable: Local, states: list[Const] | None) -> None:
+        """Without `states`, it is a sum, an extreme or a last value, which a team can scan."""
+        recipe, starts = self._recipes[variable], Local(variable.type, self._most, variable.name)
+        maps = [] if states is None else self._maps(variable, states)
+        blocks = self._each_block()
+        code, start = blocks.body, load(blocks.body, variable)
+        code.append(ir.Store(starts, blocks.index, start))
+        one_by_one = dataclasses.replace(blocks, body=[])
+        passes = self._passes_of(one_by_one, {}, recipe)
+        if states is None:
+            code += one_by_one.body
+        else:
+            found = [load(code, each, blocks.index) for each in maps]
+            end, holds = (
+                _looked_up(code, start, states, found) if states else _applied(code, start, *found)
+            )
+            code.append(ir.If(holds, [ir.Store(variable, ZERO, end)], one_by_one.body))
+            passes.rare, blocks.location = True, None
+        self._starts[variable] = starts
+
+    def finish(self) -> Code:
         self._passes_of(self._each_block(), {}, None)
         return self._out
 
@@ -108,122 +136,59 @@ class _Blocks:
         before = append(code, "mul", blocks.index, i32(self._length))
         count = append(code, "min", append(code, "sub", self._passes, before), i32(self._length))
         loop, index = self._serial.stretch(code, append(code, "add", self._first, before), count)
+        loop.location = None  # It is serial, but no obstacle that `explain` should name.
         loop.body += self._serial.one_pass(index, new, only)
         return loop
 
-    def _note_start(self, variable: Local, starts: Local) -> tuple[ir.For, Operand]:
+    def _maps(self, variable: Local, states: list[Const]) -> list[Local]:
+        """The arrays that hold the numbers which make up each block's map."""
         blocks = self._each_block()
-        start = load(blocks.body, variable)
-        blocks.body.append(ir.Store(starts, blocks.index, start))
-        return blocks, start
-
-    def _scan(self, variable: Local, recipe: set[ir.Statement], starts: Local) -> None:
-        """For a sum, an extreme or a last value that a recurrence depends on."""
-        self._passes_of(self._note_start(variable, starts)[0], {}, recipe)
-
-    def _solve(self, variable: Local, recipe: set[ir.Statement], starts: Local) -> None:
-        maps = self._maps(variable, recipe)
-        blocks, start = self._note_start(variable, starts)
-        code, blocks.location = blocks.body, None  # It is serial, but too short to be an obstacle.
-        gain, offset, *bounds = (load(code, each, blocks.index) for each in maps)
-        kept = append(code, "mul", gain, start)
-        end = append(code, "add", kept, offset)
-        if not bounds:  # Integers wrap alike in any order, and the real passes have the checks.
-            code.append(ir.Store(variable, ZERO, end))
-            return
-        doubtful = dataclasses.replace(blocks, body=[])
-        self._passes_of(doubtful, {}, recipe).rare = True
-        sound = _is_sound(code, start, kept, end, *bounds)
-        code.append(ir.If(sound, [ir.Store(variable, ZERO, end)], doubtful.body))
-
-    def _maps(self, variable: Local, recipe: set[ir.Statement]) -> list[Local]:
-        """For each block, its gain and its offset. For floats, then the bounds for `_is_sound`."""
-        blocks, type = self._each_block(), variable.type
-        code, offset, gain = blocks.body, Local(type, None, "offset"), Local(type, None, "gain")
-        code += [_set(offset, 0), _set(gain, 1)]
-        ahead = len(code)
-        passes = self._passes_of(blocks, {variable: offset}, recipe)
-        guard = _Guard(type) if type.floating else None
-        if guard:
-            code[ahead:ahead] = guard.start()
-            guard.watch(passes.body, offset)
-        with_tangent(passes.body, offset, gain)
-        results: list[Operand] = [load(code, gain), load(code, offset)]
-        results += guard.bounds(code) if guard else []
-        maps = [Local(type, self._most, "maps") for _ in results]
-        code += [ir.Store(it, blocks.index, x) for it, x in zip(maps, results, strict=True)]
+        ends = [self._end_from(blocks, variable, state) for state in states]
+        numbers = ends or self._affine_map(blocks, variable)
+        maps = [Local(variable.type, self._most, "maps") for _ in numbers]
+        blocks.body += [ir.Store(it, blocks.index, x) for it, x in zip(maps, numbers, strict=True)]
         return maps
 
+    def _end_from(self, blocks: ir.For, variable: Local, state: Const) -> Operand:
+        blocks.body.append(ir.Store(own := Local(variable.type, None, "state"), ZERO, state))
+        self._passes_of(blocks, {variable: own}, self._recipes[variable])
+        return load(blocks.body, own)
 
-class _Guard:
-    """Bounds what overflow and underflow could do to a block, for any start."""
-
-    def __init__(self, type: ir.Type) -> None:
-        self._type, self._limits = type, np.finfo(ir.STORED[type])
-        self._peak = Local(type, None, "peak")  # Of the numbers on the way, from a start of zero.
-        self._growth = Local(type, None, "growth")  # The most that the last few passes magnify.
-        self._reach = Local(type, None, "reach")  # The peak of that.
-        self._forgets = Local(ir.BOOL, None, "forgets")  # Whether some pass has a gain of zero.
-
-    def start(self) -> Code:
-        return [
-            _set(self._peak, 0),
-            _set(self._growth, 1),
-            _set(self._reach, 1),
-            _set(self._forgets, 0),
-        ]
-
-    def watch(self, body: Code, offset: Local) -> None:
-        statements, one = list(ir.walk(body)), ir.const(self._type, 1)
-        own = influenced(statements, {offset})
-        tangents = with_tangent(body, offset, self._growth)
-        new: dict[ir.Statement, Code] = {}
-        for let in (each for each in statements if isinstance(each, ir.Let) and each in own):
-            if let.op in ("add", "sub", "mul", "div"):
-                code = new[let] = [let]
-                _raise(code, self._peak, let.result)
-                _raise(code, self._reach, tangents[let.result])
-        ir.splice(body, new)
-        size = append(body, "abs", load(body, self._growth))
-        zero = append(body, "eq", size, ir.const(self._type, 0))
-        body.append(
-            ir.Store(self._forgets, ZERO, append(body, "or", load(body, self._forgets), zero))
-        )
-        larger = append(body, "select", append(body, "lt", one, size), size, one)
-        body.append(ir.Store(self._growth, ZERO, larger))
-
-    def bounds(self, out: Code) -> list[Operand]:
-        """The size of a start that cannot overflow, and the share of it that underflow may cost."""
-        type, limits, reach = self._type, self._limits, load(out, self._reach)
-        room = append(out, "sub", ir.const(type, limits.max / 4), load(out, self._peak))
-        loss = append(out, "mul", reach, ir.const(type, limits.tiny / limits.eps))
-        loss = append(out, "select", load(out, self._forgets), ir.const(type, 0), loss)
-        return [append(out, "div", room, reach), loss]
+    def _affine_map(self, blocks: ir.For, variable: Local) -> list[Operand]:
+        """Its gain and its offset, and for floats the bounds that `is_sound` needs."""
+        code, type = blocks.body, variable.type
+        offset, gain = Local(type, None, "offset"), Local(type, None, "gain")
+        guard = Guard(type) if type.floating else None
+        code += [set_to(offset, 0), set_to(gain, 1), *(guard.start() if guard else ())]
+        passes = self._passes_of(blocks, {variable: offset}, self._recipes[variable])
+        if guard:
+            guard.watch(passes.body, offset)
+        with_tangent(passes.body, offset, gain)
+        return [load(code, gain), load(code, offset), *(guard.bounds(code) if guard else ())]
 
 
-def _is_sound(
-    out: Code, start: Operand, kept: Operand, end: Operand, ceiling: Operand, loss: Operand
-) -> Operand:
-    """Whether a block's map gives its end to within rounding. Any NaN makes this false."""
-    type = start.type
-    first, last = append(out, "abs", start), append(out, "abs", end)
-    scale = append(out, "mul", append(out, "add", first, last), ir.const(type, MAX_GROWTH))
-    lost = append(out, "mul", loss, append(out, "add", first, ir.const(type, 1)))
-    as_written = append(out, "eq", first, ir.const(type, 0))
-    tests = [
-        append(out, "isfinite", end),
-        append(out, "lt", first, ceiling),
-        append(out, "le", append(out, "abs", kept), scale),
-        append(out, "or", as_written, append(out, "le", lost, last)),
-    ]
-    return functools.reduce(lambda a, b: append(out, "and", a, b), tests)
+def _applied(
+    out: Code, start: Operand, gain: Operand, offset: Operand, *bounds: Operand
+) -> tuple[Operand, Operand]:
+    """A block's end, and whether that is right.
+
+    Integers wrap alike in any order, and the real passes check them for overflow.
+    """
+    kept = append(out, "mul", gain, start)
+    end = append(out, "add", kept, offset)
+    return end, is_sound(out, start, kept, end, *bounds) if bounds else ir.TRUE
 
 
-def _set(variable: Local, number: int) -> ir.Store:
-    return ir.Store(variable, ZERO, ir.const(variable.type, number))
-
-
-def _raise(out: Code, peak: Local, number: Operand) -> None:
-    """It passes over a NaN, which may be in a side of a choice that is not taken."""
-    size, old = append(out, "abs", number), load(out, peak)
-    out.append(ir.Store(peak, ZERO, append(out, "select", append(out, "lt", old, size), size, old)))
+def _looked_up(
+    out: Code, start: Operand, states: Sequence[Const], ends: Sequence[Operand]
+) -> tuple[Operand, Operand]:
+    """The same from a table. Until the loop has set the variable, it may be in another state."""
+    end = start
+    known: Operand = ir.FALSE
+    for state, its_end in zip(states, ends, strict=True):
+        same = append(out, "eq", start, state)
+        if state.type.floating and state.value == 0:  # The two zeros are equal, but not the same.
+            signs = (append(out, "copysign", ir.const(state.type, 1), it) for it in (start, state))
+            same = append(out, "and", same, append(out, "eq", *signs))
+        end, known = append(out, "select", same, its_end, end), append(out, "or", known, same)
+    return end, known

@@ -1,4 +1,4 @@
-"""Rewrites a loop that may be left early, if no pass affects whether a later one leaves it.
+"""Rewrites a loop that may be left early, if the test for that needs at most a running total.
 
 A probe finds the first pass that would leave or fault, as the minimum of a parallel loop that has
 no other effect. It goes in growing rounds, so that an early find costs little. The passes before
@@ -23,28 +23,60 @@ def split_search(serial: SerialLoop) -> Code | None:
     loop, statements = serial.loop, serial.statements
     if not ir.escapes(loop.body):
         return None
-    carried = flow_of(loop.body).reads
-    fresh = [each for each in serial.variables if each not in carried]
-    dependent = influenced(statements, {each for each in serial.lasting if each not in fresh})
-    if any(isinstance(each, ir.Exit) for each in dependent):
+    carried, leaving = flow_of(loop.body).reads, _leaving(loop.body)
+    tests = needed_by(loop.body, lambda each: isinstance(each, ir.Exit))
+    read = {each.memory for each in tests if isinstance(each, ir.Load)}
+    scanned = [each for each in serial.variables if each in carried and each in read]
+    own = [each for each in serial.variables if each not in carried or each in scanned]
+    dependent = influenced(statements, {each for each in serial.lasting if each not in own})
+    if not tests.isdisjoint(dependent) or not all(_is_scan(serial, it, leaving) for it in scanned):
         return None
     checks = {each for each in statements if isinstance(each, ir.Check) and each not in dependent}
-    probed = needed_by(loop.body, lambda each: each in checks or isinstance(each, ir.Exit))
+    probed = tests | needed_by(loop.body, checks.__contains__)
     if not serial.can_speculate(probed):
         return None
 
     out, stop = Code(), Local(I32, None, "stop")
-    count = append(out, "max", loop.count, ZERO)
-    out += [ir.Store(stop, ZERO, count), _rounds(serial, probed, fresh, count, stop)]
+    count, copies = append(out, "max", loop.count, ZERO), {it: Local(it.type) for it in own}
+    out += [ir.Store(copies[each], ZERO, load(out, each)) for each in scanned]
+    out += [ir.Store(stop, ZERO, count), _rounds(serial, probed, copies, count, stop)]
     found = append(out, "min", append(out, "max", load(out, stop), ZERO), count)
     before, index = serial.stretch(out, ZERO, found)
-    before.body += serial.one_pass(index, only=set(statements) - checks - _leaving(loop.body))
-    out.append(ir.If(append(out, "lt", found, count), serial.one_pass(found)))
-    return out
+    # With floats added in another order, the probe's pass may not leave, and a check may yet fail.
+    exact = not any(each.type.floating for each in scanned)
+    before.body += serial.one_pass(
+        index, only=set(statements) - leaving - (checks if exact else set())
+    )
+    if exact:
+        out.append(ir.If(append(out, "lt", found, count), serial.one_pass(found)))
+    return out if exact else out + _onwards(serial, found, count)
+
+
+def _is_scan(serial: SerialLoop, variable: Local, leaving: set[ir.Statement]) -> bool:
+    def is_root(statement: ir.Statement) -> bool:
+        stores = isinstance(statement, ir.Store) and statement.memory is variable
+        return (stores or isinstance(statement, ir.Exit)) and statement not in leaving
+
+    web = serial.tracer.trace(variable)
+    return bool(web and not web.observers(list(needed_by(serial.loop.body, is_root))))
+
+
+def _onwards(serial: SerialLoop, first: Operand, count: Operand) -> Code:
+    """The passes from one on, of which the first or the second nearly always leaves."""
+    counter, code = Local(I32, None, "i"), Code()
+    block, index = ir.Block([ir.Loop(code, brief=True)]), load(code, counter)
+    code.append(ir.If(append(code, "le", count, index), [ir.Exit(block.label)]))
+    code.append(ir.Store(counter, ZERO, append(code, "add", index, i32(1))))
+    code += serial.one_pass(index)
+    return [ir.Store(counter, ZERO, first), block]
 
 
 def _rounds(
-    serial: SerialLoop, probed: set[ir.Statement], fresh: list[Local], count: Operand, stop: Local
+    serial: SerialLoop,
+    probed: set[ir.Statement],
+    copies: dict[Local, Local],
+    count: Operand,
+    stop: Local,
 ) -> ir.Block:
     growth = math.log2(max(serial.trips[serial.loop] / FIRST_ROUND, 1))
     last = math.ceil(growth / GROWTH_BITS)
@@ -55,20 +87,19 @@ def _rounds(
     start = append(code, "shr", end, i32(GROWTH_BITS))
     start = append(code, "select", append(code, "eq", rounds.index, ZERO), ZERO, start)
     probe, index = serial.stretch(code, start, append(code, "sub", end, start))
-    own = {variable: Local(variable.type) for variable in fresh}
-    probe.body.append(_probe(serial.one_pass(index, own, probed), index, stop))
+    probe.body += _probe(serial.one_pass(index, dict(copies), probed), index, stop)
     code.append(ir.If(append(code, "lt", load(code, stop), count), [ir.Exit(block.label)]))
     return block
 
 
-def _probe(body: Code, index: Operand, stop: Local) -> ir.Block:
-    """A pass that only notes its index where it would leave or fault."""
-    block, inside = ir.Block(body), _labels(body)
+def _probe(body: Code, index: Operand, stop: Local) -> Code:
+    """A pass that only notes its index where it would leave or fault, and then runs on."""
+    inside = _labels(body)
 
     def note() -> Code:
         out: Code = []
         out.append(ir.Store(stop, ZERO, append(out, "min", load(out, stop), index)))
-        return [*out, ir.Exit(block.label)]
+        return out
 
     def change(statement: ir.Statement) -> Code:
         if isinstance(statement, ir.Check):
@@ -76,8 +107,7 @@ def _probe(body: Code, index: Operand, stop: Local) -> ir.Block:
         leaves = isinstance(statement, ir.Exit) and statement.label not in inside
         return note() if leaves else [statement]
 
-    ir.rewrite(body, change)
-    return block
+    return ir.rewrite(body, change)
 
 
 def _labels(body: Code) -> set[ir.Label]:
