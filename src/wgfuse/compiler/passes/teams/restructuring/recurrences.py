@@ -16,6 +16,7 @@ from typing import Any
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import I32, ZERO, Const, Local, Operand, Value, i32
 from wgfuse.compiler.ir.ops import append, load
+from wgfuse.compiler.passes.analysis.indices import Indices
 from wgfuse.compiler.passes.analysis.parallel_loops import recipe_for
 from wgfuse.compiler.passes.analysis.reductions import Web
 from wgfuse.compiler.passes.teams.restructuring.passes import (
@@ -41,7 +42,7 @@ def split_recurrences(serial: SerialLoop) -> Code | None:
     for variable, recipe in recipes.items():
         web = serial.tracer.trace(variable)
         if not web or web.observers(list(recipe)):
-            recurrent[variable] = _states(variable, web)
+            recurrent[variable] = _states(variable, web, serial.analysis.indices)
             in_order = [each for each in serial.statements if each in recipe]
             if not (recurrent[variable] or is_affine(in_order, variable)):
                 return None
@@ -66,13 +67,20 @@ def split_recurrences(serial: SerialLoop) -> Code | None:
     return blocks.finish()
 
 
-def _states(variable: Local, web: Web | None) -> list[Const]:
+def _states(variable: Local, web: Web | None, indices: Indices) -> list[Const]:
     """All that the loop may set it to, if those are a few constants."""
     if variable.type is ir.BOOL:
         return [ir.FALSE, ir.TRUE]
-    given = web.given if web and not web.update else set()
-    states = sorted((each for each in given if isinstance(each, Const)), key=lambda it: it.bits)
-    return states if len(states) == len(given) <= MAX_STATES else []
+    pending, states = list(web.given if web and not web.update else ()), set[Const]()
+    while pending:
+        match indices.definitions.get(number := pending.pop(), number):
+            case Const() as state:
+                states.add(state)
+            case ir.Let(_, "select", (_, *arms)):
+                pending += arms
+            case _:
+                return []
+    return sorted(states, key=lambda each: each.bits) if len(states) <= MAX_STATES else []
 
 
 class _Blocks:
