@@ -142,6 +142,7 @@ class Shared:
     name: str = ""
     in_workgroup: bool = False  # Each workgroup has its own. Otherwise the row has one, in scratch.
     lasting: bool = True  # Whether what it holds may be needed after a pause.
+    alternates: bool = False  # A store is never to the half that other lanes may still be loading.
     atomic: bool = False  # A store adds to an element, and two such stores never race.
 
     @property

@@ -21,6 +21,7 @@ from wgfuse.compiler.passes.gpu import float_algebra, read_ahead, unrolling, wor
 from wgfuse.compiler.passes.gpu.biases import add_biases_first
 from wgfuse.compiler.passes.gpu.fences import fence_floats
 from wgfuse.compiler.passes.gpu.flattening import flatten_loops
+from wgfuse.compiler.passes.gpu.hoisting import hoist_invariants
 from wgfuse.compiler.passes.gpu.late_checks import check_after_loops
 from wgfuse.compiler.passes.gpu.neighbours import carry_neighbours
 from wgfuse.compiler.passes.gpu.predication import remove_branches
@@ -99,6 +100,7 @@ class GpuTarget(Target):
         passes.run(carry_neighbours)
         if passes.run(lower_draws, tuning):
             passes.tidy()
+        passes.run(hoist_invariants)
         passes.run(choose_forms, fast_math)
         passes.run(registers.lift_loads, tuning)
         passes.tidy()

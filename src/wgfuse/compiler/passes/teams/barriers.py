@@ -30,6 +30,8 @@ class _Use(NamedTuple):
         """`other` comes later."""
         if self.memory != other.memory or not (self.stores or other.stores):
             return False
+        if isinstance(self.memory, ir.Shared) and self.memory.alternates:
+            return self.stores and not other.stores
         if self.stores and other.stores and not (self.touch or other.touch):
             return False  # It is always the same lane that stores to a cell.
         owner, mine, flipped = self.touch or Touch()

@@ -30,6 +30,8 @@ class Collectives:
         self.member = append(out, "and", lane, i32(team.workgroup - 1))
         self.group = append(out, "udiv", lane, i32(team.workgroup))
         self._cells: dict[Hashable, ir.Shared] = {}
+        self._half = ir.Local(I32, None, "half")
+        out.append(ir.Store(self._half, ZERO, ZERO))
 
     def one_workgroup(self) -> Collectives:
         """The same, for each workgroup as a team of its own."""
@@ -69,16 +71,17 @@ class Collectives:
         groups, size = self.size.groups, self.size.workgroup
         width = min(folds[0].at_once(self._subgroup), size)
         blocks = _Blocks(elements, width, self.member, unroll=not scatter)
+        start = self._other_half(out, elements * groups) if groups > 1 else ZERO
         body = blocks.start(out)
         records = [get(body, each) for each in blocks.elements(body)]
         record = blocks.own(body, records) if uniform else self._total(body, combine, records, size)
         if groups > 1:
-            cells = [ir.Shared(each.type, elements * groups, "partial") for each in record]
+            cells = _partials(record, elements * groups)
             element, real = blocks.element_of(body, self.member)
             place = append(body, "add", append(body, "mul", element, i32(groups)), self.group)
-            self.only(body, real, _stores(cells, place, record))
-            body, period = blocks.start(out), min(groups, size)
-            group, records = append(body, "and", self.member, i32(period - 1)), []
+            self.only(body, real, _stores(cells, append(body, "add", start, place), record))
+            body, period, records = blocks.start(out), min(groups, size), []
+            group = append(body, "add", start, append(body, "and", self.member, i32(period - 1)))
             for element in blocks.elements(body):
                 place = append(body, "add", append(body, "mul", element, i32(groups)), group)
                 records.append(_folded(body, combine, cells, place, range(0, groups, period)))
@@ -92,6 +95,12 @@ class Collectives:
             put(code := Code(), element := append(body, "add", blocks.first, i32(at)), result)
             whole = at < (elements % width or width)
             body += code if whole else [ir.If(append(body, "lt", element, i32(elements)), code)]
+
+    def _other_half(self, out: Code, size: int) -> Operand:
+        """Where the next `_partials` start. A slow workgroup may still be reading the last ones."""
+        half = append(out, "xor", load(out, self._half), i32(1))
+        out.append(ir.Store(self._half, ZERO, half))
+        return append(out, "mul", half, i32(size))
 
     def _total(self, out: Code, combine: Combine, records: list[Record], count: int) -> Record:
         """The lanes hold `count` sets of records, over and over. Lane `l` gets the total of record
@@ -196,20 +205,23 @@ class Collectives:
             span *= count
             scan.level(out, cells, part, count, before if span == self.size.lanes else None)
         if groups > 1:
-            cells = [ir.Shared(each.type, groups, "partial") for each in own]
-            part, count = self.group, groups
+            cells, start = _partials(own, groups), self._other_half(out, groups)
+            part, count = append(out, "add", start, self.group), groups
             self.only(out, append(out, "eq", self.member, ZERO), _stores(cells, part, scan.total))
             while SCAN_BLOCK < count <= SCAN_BLOCK * size:
                 scan.level(out, cells, part, SCAN_BLOCK, None)
-                count, part = count // SCAN_BLOCK, append(out, "udiv", part, i32(SCAN_BLOCK))
+                part = append(out, "udiv", append(out, "sub", part, start), i32(SCAN_BLOCK))
                 # Each workgroup adds up all the blocks for itself, which saves a dispatch.
-                code = Code()
-                first = append(code, "mul", self.member, i32(SCAN_BLOCK))
+                code, count = Code(), count // SCAN_BLOCK
+                first = append(
+                    code, "add", start, append(code, "mul", self.member, i32(SCAN_BLOCK))
+                )
                 total = _folded(code, scan.combine, cells, first, range(SCAN_BLOCK))
                 cells = [
                     self._cell((count, at, it.type), it.type, count) for at, it in enumerate(own)
                 ]
                 code += _stores(cells, self.member, total)
+                start = ZERO
                 self.only(out, append(out, "lt", self.member, i32(count)), code)
             scan.level(out, cells, part, count, before)
         return scan.offsets, scan.total
@@ -292,6 +304,11 @@ def _loads(out: Code, cells: Sequence[ir.Shared | ir.Local], place: Operand = ZE
 def _loop(out: Code, count: int, unroll: bool = False) -> tuple[Value, Code]:
     out.append(loop := ir.For(Value(I32, hint="i"), i32(count), [], unroll=unroll))
     return loop.index, loop.body
+
+
+def _partials(record: Record, size: int) -> list[ir.Shared]:
+    """The cells through which workgroups hand each other their records, twice over."""
+    return [ir.Shared(each.type, 2 * size, "partial", alternates=True) for each in record]
 
 
 def _stores(cells: Sequence[ir.Shared | ir.Local], place: Operand, record: Record) -> Code:

@@ -134,7 +134,8 @@ class _Finder:
             if size <= MAX_REPLICATED and (confined or not apart) and array not in counted:
                 continue
             unrolled = [passes[each] if isinstance(each, Nest) else 0 for each in where]
-            if array in reduced or not self._deal(array, accesses, unrolled):
+            parked = team.groups > 1 and self._outlasts_a_dispatch(where, division)
+            if array in reduced or parked or not self._deal(array, accesses, unrolled):
                 near = team.groups == 1 and self._take(array.words)
                 homes.shared[array] = ir.Shared(array.type, size, array.name, in_workgroup=near)
                 homes.scratch_words += array.words
@@ -172,6 +173,14 @@ class _Finder:
         fits = words <= self._room
         self._room -= fits * 4 * math.ceil(words / 4)
         return fits
+
+    def _outlasts_a_dispatch(self, where: Collection[object], division: Division) -> bool:
+        """Registers are saved at each wait, whether the next dispatch needs them or not."""
+        nests = list(division.layouts)
+        used = [at for at, nest in enumerate(nests) if nest in where] or [0]
+        span = nests[used[0] : used[-1] + 1]
+        often = {self._survey.times[nest.loops[0]] for nest in span}
+        return len(often) > 1 or any(nest.parallel.webs for nest in span[:-1])
 
     def _deal(self, array: ir.Local, accesses: list[ir.Access], passes: list[int]) -> bool:
         """Puts it in registers, if each element has one owner throughout, and they have room."""

@@ -139,7 +139,8 @@ class _Estimate:
                 case ir.For(index, _, body) if statement in self._plan.loops:
                     passes = -(-self._passes(statement) // self._plan.lanes)
                     work += self._block(body, {**around, index: passes}, statement)
-                    sums = sum(total.size or 1 for total in self._plan.loops[statement].sums)
+                    totals = self._plan.loops[statement].sums
+                    sums = sum((total.size or 1) * total.type.words for total in totals)
                     work += times * sums * self._team_sum()
                 case ir.For(index, _, body):
                     work += self._block(body, {**around, index: self._passes(statement)}, split)
@@ -181,7 +182,8 @@ class _Estimate:
             return work
         # Unrolled passes that want the same element share one shuffle.
         waits = EXCHANGE / self._plan.lanes * isinstance(access, ir.Load)
-        return work + (SHUFFLE + waits) * times / (around[split.index] if split else 1)
+        words = times * array.type.words / (around[split.index] if split else 1)
+        return work + (SHUFFLE + waits) * words
 
     def _input(self, load: ir.Load, around: dict[ir.Value, int], split: ir.For | None) -> float:
         lanes, moves = self._plan.lanes, self._indices.moves_with(load.index)

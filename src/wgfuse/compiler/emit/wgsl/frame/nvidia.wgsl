@@ -17,6 +17,11 @@ fn wg_hold_constants() {
     wg_held = bitcast<vec2f>(vec2u(0x3f800000, 0x3e03dabc) / (wg_zero + 1));
 }
 
+// It always fuses, and would otherwise test that again at each division.
+fn wg_fma_is_fused() -> bool {
+    return true;
+}
+
 // As in elementary.wgsl.
 fn wg_tanh(x: f32) -> f32 {
     let far = fma(-2.0, 1.0 / (wg_exp_of_twice(x) + 1.0), wg_held.x);
