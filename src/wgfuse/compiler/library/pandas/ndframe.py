@@ -140,11 +140,12 @@ class Labelled(Surrogate):
 
     def clip(self, lower: Any = None, upper: Any = None) -> Self:
         if all(map(np.isscalar, (lower, upper))) and upper < lower:  # pandas swaps them.
-            return self._bounded(np.fmax, upper)._bounded(np.fmin, lower)
-        return self._bounded(np.fmax, lower)._bounded(np.fmin, upper)
+            return self._bounded(np.less, upper)._bounded(np.greater, lower)
+        return self._bounded(np.less, lower)._bounded(np.greater, upper)
 
-    def _bounded(self, op: Callable[[Any, Any], Any], bound: Any) -> Self:
+    def _bounded(self, is_beyond: Callable[[Any, Any], Any], bound: Any) -> Self:
         """A bound that is NaN is no bound."""
         if bound is None:
             return self.copy()
-        return self.where(self.isna(), op(self.values_, self._matching(bound)))
+        limit = self._matching(bound)
+        return self.like(np.where(is_beyond(self.values_, limit), limit, self.values_))

@@ -1,4 +1,4 @@
-"""Summaries of any stretch of a series, for threads that each take one tile of it.
+"""Summaries of the prefixes or the windows of a series, for threads that each take one tile of it.
 
 The lowest level of a pyramid has a summary of each tile, and each level above has one for every
 eight of the level below. A stretch of whole tiles then takes a few summaries from each level.
@@ -12,11 +12,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wgfuse.compiler.library.primitives import at, bit_length, blank, has_teams, put, side_by_side
+from wgfuse.compiler.library.primitives import (
+    at,
+    bit_length,
+    blank,
+    generate,
+    is_known,
+    put,
+    side_by_side,
+)
 
 TILE = 7  # An odd length puts neighbouring threads on different banks of a workgroup's memory.
 _BITS = 3
 _FAN = 1 << _BITS
+_TOP_BITS = 5  # Another level would not pay for a stretch of under 32 summaries.
+
+Statistic = Callable[[Any, Any], float]  # Of the place where a stretch ends, and its summary.
 
 
 class Monoid(NamedTuple):
@@ -25,13 +36,18 @@ class Monoid(NamedTuple):
     empty: Any
     including: Callable[[Any, Any], Any]  # A summary, and the next value.
     joined: Callable[[Any, Any], Any]  # Two summaries, in the order of their stretches.
+    skips: bool = True  # Whether it leaves out NaN. If not, a summary's `size` is its length.
 
     def columns(self, count: int) -> tuple[Any, ...]:
         """Memory for so many summaries."""
         return tuple(blank((count,), field) for field in self.empty)
 
-    def load(self, columns: tuple[Any, ...], place: Any) -> Any:
-        return type(self.empty)(*[at(column, place) for column in columns])
+    def load(self, columns: tuple[Any, ...], place: Any, length: Any = None) -> Any:
+        return self.sized(type(self.empty)(*[at(column, place) for column in columns]), length)
+
+    def sized(self, totals: Any, length: Any) -> Any:
+        """A size that the compiler can see needs no memory, and no test for an empty stretch."""
+        return totals if self.skips or length is None else totals._replace(size=np.int32(length))
 
 
 def store(columns: tuple[Any, ...], place: Any, totals: Any) -> None:
@@ -39,105 +55,145 @@ def store(columns: tuple[Any, ...], place: Any, totals: Any) -> None:
         put(column, place, field)
 
 
-class Pyramid(NamedTuple):
-    monoid: Monoid
-    columns: tuple[Any, ...]  # The levels, end to end.
-    tiles: Any
-    levels: Any
-
-    def between(self, low: Any, high: Any) -> Any:
-        """The summary of the tiles from `low` up to `high`."""
-        monoid, start, count = self.monoid, np.int32(0), self.tiles
-        left = right = monoid.empty
-        for _ in range(self.levels):
-            inner_low = np.minimum((low + _FAN - 1) & -_FAN, high)
-            inner_high = np.maximum(high & -_FAN, inner_low)
-            for i in range((inner_low - low) & (_FAN - 1)):
-                left = monoid.joined(left, monoid.load(self.columns, start + low + np.int32(i)))
-            for i in range((high - inner_high) & (_FAN - 1)):
-                last = monoid.load(self.columns, start + high - 1 - np.int32(i))
-                right = monoid.joined(last, right)
-            low, high = inner_low >> _BITS, inner_high >> _BITS
-            start, count = start + count, count >> _BITS
-        return monoid.joined(left, right)
+def _groups(count: Any, level: Any) -> Any:
+    """The summaries at a level of a pyramid with `count` at its lowest."""
+    return ((np.int32(count) - 1) >> np.int32(level) * _BITS) + 1
 
 
-def pyramid_of(values: Any, monoid: Monoid, reach: Any) -> Pyramid:
-    """One with enough levels for stretches of up to `reach` tiles."""
-    tiles = len(values) // TILE
-    columns = monoid.columns(tiles + tiles // (_FAN - 1))
-    levels = min((bit_length(reach) + _BITS - 1) // _BITS, (bit_length(tiles) + _BITS - 1) // _BITS)
+def _pyramid(values: Any, monoid: Monoid, levels: Any, running: bool) -> tuple[Any, ...]:
+    """Its levels, end to end.
+
+    If `running`, each level but the top ends up with the summary of all before a place in its group.
+    """
+    tiles, last = _tiles(values), np.int32(len(values) - 1)
+    columns = monoid.columns(tiles + tiles // (_FAN - 1) + bit_length(tiles))
 
     def sum_up_tile(tile: Any) -> None:
         totals = monoid.empty
-        for i in range(TILE):
-            totals = monoid.including(totals, at(values, tile * TILE + np.int32(i)))
+        for i in range(TILE):  # No stretch takes in the last tile, so it may end in any way.
+            totals = monoid.including(
+                totals, at(values, np.minimum(tile * TILE + np.int32(i), last))
+            )
         store(columns, tile, totals)
 
-    def add_level(start: Any, count: Any) -> None:
-        def sum_up(place: Any) -> None:
+    def add_level(start: Any, count: Any, length: Any) -> None:
+        def sum_up(group: Any) -> None:
             totals = monoid.empty
-            for i in range(_FAN):
-                below = monoid.load(columns, start + place * _FAN + np.int32(i))
+            for i in range(np.minimum(count - group * _FAN, _FAN)):
+                place = start + group * _FAN + np.int32(i)
+                below = monoid.load(columns, place, length)
+                if running:
+                    store(columns, place, totals)
                 totals = monoid.joined(totals, below)
-            store(columns, start + count + place, totals)
+            store(columns, start + count + group, totals)
 
-        side_by_side((count >> _BITS,), sum_up)
+        side_by_side((_groups(count, 1),), sum_up)
 
     side_by_side((tiles,), sum_up_tile)
     start = np.int32(0)
     for level in range(levels - 1):
-        count = np.int32(tiles) >> np.int32(level) * _BITS
-        add_level(start, count)
-        start += count
-    return Pyramid(monoid, columns, np.int32(tiles), levels)
+        add_level(start, _groups(tiles, level), _length(level))
+        start += _groups(tiles, level)
+    return columns
 
 
-def each_prefix(values: Any, monoid: Monoid, take: Callable[[Any, Any], None]) -> None:
-    """Calls `take(i, totals)` with the summary of the values up to each place, in any order."""
-
-    def run(totals: Any, first: Any, count: Any) -> None:
-        for offset in range(count):
-            i = first + np.int32(offset)
-            totals = monoid.including(totals, at(values, i))
-            take(i, totals)
-
-    def one_tile(tile: Any) -> None:
-        first = tile * TILE
-        run(pyramid.between(np.int32(0), tile), first, np.minimum(len(values) - first, TILE))
-
-    if has_teams():
-        pyramid = pyramid_of(values, monoid, len(values) // TILE)
-        side_by_side(((len(values) + TILE - 1) // TILE,), one_tile)
-    else:
-        run(monoid.empty, np.int32(0), len(values))
+def _tiles(values: Any) -> int:
+    return (len(values) + TILE - 1) // TILE
 
 
-def each_window(values: Any, window: Any, monoid: Monoid, take: Callable[[Any, Any], None]) -> None:
-    """The same for windows of at least `TILE` values, whose order is of no account to `monoid`.
+def _length(level: Any) -> Any:
+    """The values in one summary."""
+    return np.int32(TILE) << np.int32(level) * _BITS
 
-    The windows that end in one tile have most of their values in common. Each adds to those a tail
-    before them, and a head within the tile. The monoid must skip NaN, which pads the series.
+
+def _in_order(table: Any, count: int) -> Any:
+    """A series from a table with a column for each tile, which threads fill along its rows."""
+    return generate((count,), lambda i: at(table, np.int32(i) % TILE, np.int32(i) // TILE))
+
+
+def prefixes(values: Any, monoid: Monoid, statistic: Statistic) -> Any:
+    """The statistic of the values up to each place."""
+    tiles, last = _tiles(values), np.int32(len(values) - 1)
+    levels = (bit_length(tiles) + _BITS - 1) // _BITS
+    columns = _pyramid(values, monoid, levels + 1, running=True)
+    table = blank((TILE, tiles), 0.0)
+
+    def fill_tile(tile: Any) -> None:
+        totals, start = monoid.empty, np.int32(0)
+        for level in range(levels):
+            before = monoid.load(columns, start + (tile >> np.int32(level) * _BITS))
+            totals, start = monoid.joined(before, totals), start + _groups(tiles, level)
+        for offset in range(TILE):
+            i = tile * TILE + np.int32(offset)
+            totals = monoid.including(totals, at(values, np.minimum(i, last)))
+            put(table, (offset, tile), statistic(i, totals))
+
+    side_by_side((tiles,), fill_tile)
+    return _in_order(table, len(values))
+
+
+def windows(values: Any, window: Any, monoid: Monoid, statistic: Statistic) -> Any:
+    """That of the window that ends at each place. The order of values must not matter to `monoid`.
+
+    The windows that end in one tile have a *core* in common, if they are longer than it. Each adds
+    to that a tail before it, and a head within the tile.
     """
-    last = np.int32(len(values) - 1)
-    common = np.int32(min(window, len(values) + TILE) - TILE)
-    pyramid = pyramid_of(values, monoid, common // TILE)
+    tiles, last = _tiles(values), np.int32(len(values) - 1)
+    core = np.int32(max(min(window, len(values) + TILE) - TILE, 1))
+    levels = 1 + (max(bit_length(core // TILE) - _TOP_BITS, 0) + _BITS - 1) // _BITS
+    table = blank((TILE, tiles), 0.0)
 
-    def including(totals: Any, i: Any) -> Any:
-        value = at(values, np.minimum(np.maximum(i, 0), last))
-        return monoid.including(totals, np.where((i >= 0) & (i <= last), value, np.nan))
+    def between(low: Any, high: Any) -> Any:
+        totals, start = monoid.empty, np.int32(0)
+        for level in range(levels):
+            inner_low = np.where(
+                level < levels - 1, np.minimum((low + _FAN - 1) & -_FAN, high), high
+            )
+            inner_high = np.maximum(high & -_FAN, inner_low)
+            for i in range(min(high - low - (inner_high - inner_low), 1 << _TOP_BITS)):
+                place = low + np.int32(i)
+                place = np.where(place < inner_low, place, place + (inner_high - inner_low))
+                totals = monoid.joined(totals, monoid.load(columns, start + place, _length(level)))
+            low, high = inner_low >> _BITS, inner_high >> _BITS
+            start += _groups(tiles, level)
+        return totals
 
-    def one_tile(tile: Any) -> None:
-        first = tile * TILE
-        tail = pyramid.between(np.maximum(tile - common // TILE, 0), tile)
-        for i in range(common % TILE):
-            tail = including(tail, first - common + np.int32(i))
-        tails, head = [tail], monoid.empty
-        for i in tuple(range(1, TILE)):
-            tails.append(including(tails[-1], first - common - i))
-        for i in tuple(range(TILE)):
-            head = including(head, first + i)
-            if first + i <= last:
-                take(first + i, monoid.joined(tails[TILE - 1 - i], head))
+    def fill_tile(tile: Any) -> None:
+        first, tails = tile * TILE, monoid.columns(TILE)
+        tail = between(np.maximum(tile - core // TILE, 0), tile)
+        for i in range(core % TILE):
+            tail = monoid.including(tail, _padded(values, first - core + np.int32(i), monoid))
+        tail, head = monoid.sized(tail, core), monoid.empty
+        for i in range(TILE):
+            store(tails, TILE - 1 - i, tail)
+            tail = monoid.including(tail, _padded(values, first - core - 1 - np.int32(i), monoid))
+        for offset in range(TILE):
+            i = first + np.int32(offset)
+            head = monoid.including(head, at(values, np.minimum(i, last)))
+            totals = monoid.joined(monoid.load(tails, offset), head)
+            put(table, (offset, tile), statistic(i, totals))
 
-    side_by_side(((len(values) + TILE - 1) // TILE,), one_tile)
+    def fill_one(i: Any) -> None:
+        put(table, (i % TILE, i // TILE), statistic(i, short_window(values, i, window, monoid)))
+
+    if window > TILE:
+        columns = _pyramid(values, monoid, levels, running=False)
+        side_by_side((tiles,), fill_tile)
+    else:
+        side_by_side(values.shape, fill_one)
+    return _in_order(table, len(values))
+
+
+def short_window(values: Any, i: Any, window: Any, monoid: Monoid) -> Any:
+    """The summary of one that is no longer than a tile."""
+    totals = monoid.empty
+    for back in range(window if is_known(window) else TILE):
+        if back < window:
+            totals = monoid.including(totals, _padded(values, i - np.int32(back), monoid))
+    return totals
+
+
+def _padded(values: Any, i: Any, monoid: Monoid) -> Any:
+    """The value at a place that may be before the first. Unless the monoid skips, any will do."""
+    value = at(values, np.maximum(i, 0))
+    return np.where(i >= 0, value, np.nan) if monoid.skips else value

@@ -176,7 +176,7 @@ class Series(Labelled):
 
     @_with_axis
     def var(self, ddof: int = 1) -> Any:
-        return np.nanvar(self.values_, ddof=ddof) if self.count() > ddof else np.float64(np.nan)
+        return np.nanvar(self.values_, ddof=ddof)
 
     @_with_axis
     def std(self, ddof: int = 1) -> Any:
@@ -264,7 +264,7 @@ class Series(Labelled):
         return self.like(self.values_ / self.shift(periods).values_ - 1)
 
     def rolling(self, window: int, min_periods: Any = None) -> windows.Rolling:
-        return windows.Rolling(self, window, window if min_periods is None else min_periods)
+        return windows.Rolling(self, window, min_periods)
 
     def expanding(self, min_periods: int = 1) -> windows.Expanding:
         return windows.Expanding(self, min_periods)

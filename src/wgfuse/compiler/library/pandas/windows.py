@@ -14,7 +14,7 @@ import numpy as np
 
 from wgfuse.compiler.intrinsics import Surrogate
 from wgfuse.compiler.library.pandas import pyramids
-from wgfuse.compiler.library.pandas.pyramids import TILE, Monoid
+from wgfuse.compiler.library.pandas.pyramids import TILE, Monoid, Statistic
 from wgfuse.compiler.library.primitives import (
     at,
     at_most,
@@ -22,10 +22,8 @@ from wgfuse.compiler.library.primitives import (
     expect,
     generate,
     has_teams,
-    is_known,
     kind,
     put,
-    side_by_side,
     zero_for,
 )
 
@@ -34,6 +32,7 @@ _HINT = "Write it as a loop over slices of `.to_numpy()`."
 # Counts of this type need no checks for overflow.
 _NONE: Any = np.int32(0)
 _ONE = np.int32(1)
+_MOST = 2**31 - 1
 
 
 def placed(values: Any, first: int, size: int, fill: Any = np.nan) -> Any:
@@ -42,9 +41,11 @@ def placed(values: Any, first: int, size: int, fill: Any = np.nan) -> Any:
     start = np.int32(min(max(first, -len(values)), size))
 
     def element(i: int) -> Any:
+        if not len(values):
+            return filler
         place = np.int32(i) - start
-        inside = (place >= 0) & (place < len(values))
-        return at(values, place).astype(filler.dtype) if inside else filler
+        nearest = np.minimum(np.maximum(place, 0), np.int32(len(values) - 1))
+        return np.where(place == nearest, at(values, nearest).astype(filler.dtype), filler)
 
     return generate((size,), element)
 
@@ -78,38 +79,48 @@ def filled_forwards(values: Any) -> Any:
     return result
 
 
-# Each of these sums up a stretch of values. `of` makes one for a single value, and `joined` one for
-# two stretches. Either may be empty, and there are no branches, which keeps the code short.
+# Each of these sums up a stretch of values, which may be empty. `including` takes in one more if it
+# `counts`, and `joined` another stretch. A value that counts but is not finite makes every statistic
+# NaN. There are no branches, so whatever the compiler knows of a size folds away.
 
 
 def _where(condition: Any, yes: float, no: float) -> float:
     return float(np.where(condition, yes, no))
 
 
+def _inverse(count: Any) -> float:
+    """Windows of one size can share this, as they could not share a division."""
+    return float(1.0 / np.float64(count))
+
+
+def _two_sum(a: float, b: float) -> tuple[float, float]:
+    """Knuth's: the sum, and what rounding has taken from it."""
+    total = a + b
+    taken = total - a
+    return total, (a - (total - taken)) + (b - taken)
+
+
 class _Sum(NamedTuple):
     size: Any = _NONE
     total: float = 0.0
-    lost: float = 0.0  # What rounding has taken from the total.
+    lost: float = 0.0
     level: float = math.nan  # The value that all have, if they do. Their mean must tie with it.
 
-    def of(self, x: float, counts: bool) -> _Sum:
-        return _Sum(np.int32(counts), _where(counts, x, 0.0), -0.0, x)
+    def including(self, x: float, counts: bool) -> _Sum:
+        return self.joined(_Sum(np.int32(counts), _where(counts, x, 0.0), -0.0, x))
 
     def joined(self, other: _Sum) -> _Sum:
-        """Adds two sums by Knuth's two-sum, which keeps the rounding error."""
-        total = self.total + other.total
-        taken = total - self.total
-        lost = (self.total - (total - taken)) + (other.total - taken)
+        total, lost = _two_sum(self.total, other.total)
         stays = (other.size == 0) | (self.level == other.level)
         level = _where(self.size == 0, other.level, _where(stays, self.level, math.nan))
         return _Sum(self.size + other.size, total, self.lost + other.lost + lost, level)
 
     def sum(self) -> float:
-        return _where(math.isfinite(self.total), self.total + self.lost, self.total)
+        return self.total + self.lost
 
     def mean(self) -> float:
-        varies = math.isnan(self.level) | (self.size == 0)
-        return _where(varies, self.sum() / float(self.size), self.level)
+        is_level = math.isfinite(self.level) & (self.size > 0)
+        return _where(is_level, self.level, self.sum() / float(self.size))
 
 
 class _Spread(NamedTuple):
@@ -118,14 +129,19 @@ class _Spread(NamedTuple):
     centre: float = 0.0  # The mean less the base, so that a large mean costs `squares` no digits.
     squares: float = 0.0  # Round the mean.
 
-    def of(self, x: float, counts: bool) -> _Spread:
-        return _Spread(np.int32(counts), _where(counts, x, 0.0), 0.0, -0.0)
+    def including(self, x: float, counts: bool) -> _Spread:
+        """By Welford's formula."""
+        base = _where(counts & (self.size == 0), x, self.base)
+        gap = _where(counts, (x - base) - self.centre, 0.0)
+        shift = gap * _inverse(self.size + _ONE)
+        squares = self.squares + gap * (gap - shift)
+        return _Spread(self.size + np.int32(counts), base, self.centre + shift, squares)
 
     def joined(self, other: _Spread) -> _Spread:
-        """Combines the moments of two windows by Chan's formula."""
+        """By Chan's formula."""
         size, base = self.size + other.size, _where(self.size == 0, other.base, self.base)
         gap = (other.base - base) + (other.centre - self.centre)
-        shift = gap * (float(other.size) / float(np.maximum(size, _ONE)))
+        shift = gap * (float(other.size) * _inverse(np.maximum(size, _ONE)))
         squares = self.squares + other.squares + gap * (shift * float(self.size))
         return _Spread(size, base, self.centre + shift, squares)
 
@@ -134,34 +150,40 @@ class _Extremes(NamedTuple):
     size: Any = _NONE
     low: float = math.inf
     high: float = -math.inf
+    flaws: float = 0.0  # NaN if a value is not finite, which no comparison would pass on.
 
-    def of(self, x: float, counts: bool) -> _Extremes:
-        return _Extremes(
-            np.int32(counts), _where(counts, x, math.inf), _where(counts, x, -math.inf)
-        )
+    def including(self, x: float, counts: bool) -> _Extremes:
+        low, high = _where(counts, x, math.inf), _where(counts, x, -math.inf)
+        return self.joined(_Extremes(np.int32(counts), low, high, _where(counts, x - x, 0.0)))
 
     def joined(self, other: _Extremes) -> _Extremes:
         low = _where(other.low < self.low, other.low, self.low)
         high = _where(other.high > self.high, other.high, self.high)
-        return _Extremes(self.size + other.size, low, high)
+        return _Extremes(self.size + other.size, low, high, self.flaws + other.flaws)
+
+    def min(self) -> float:
+        return _where(self.size > 0, self.low - self.flaws, math.nan)
+
+    def max(self) -> float:
+        return _where(self.size > 0, self.high - self.flaws, math.nan)
 
 
-def _monoid_of(empty: Any) -> Monoid:
+def _monoid_of(empty: Any, skips: bool) -> Monoid:
     def including(totals: Any, value: Any) -> Any:
-        return totals.joined(totals.of(float(value), math.isfinite(float(value))))
+        return totals.including(float(value), not skips or math.isfinite(float(value)))
 
-    return Monoid(empty, including, type(empty).joined)
+    return Monoid(empty, including, type(empty).joined, skips)
 
 
-def _statistics(series: Any, least: int, statistic: Callable[[Any], float], visit: Any) -> Any:
-    """`visit(values, take)` is to call `take(i, totals)` for each place."""
-    result = blank((len(series),), 0.0)
+def _given_enough(least: int, statistic: Callable[[Any], float]) -> Statistic:
+    """With fewer than `least` values, it is NaN."""
+    fewest = np.int32(min(max(least, 0), _MOST))
 
-    def take(i: Any, totals: Any) -> None:
-        put(result, i, _where(totals.size >= least, statistic(totals), math.nan))
+    def checked(i: Any, totals: Any) -> float:
+        enough = (totals.size >= fewest) & (np.int32(i) >= fewest - 1)
+        return _where(enough, statistic(totals), math.nan)
 
-    visit(series.values_, take)
-    return series.like(result)
+    return checked
 
 
 class _Window(Surrogate):
@@ -178,7 +200,7 @@ class _Window(Surrogate):
 
     def var(self, ddof: int = 1) -> Any:
         def variance(t: _Spread) -> float:
-            return _where(t.size > ddof, t.squares / (float(t.size) - ddof), math.nan)
+            return _where(t.size > ddof, t.squares * _inverse(float(t.size) - ddof), math.nan)
 
         return self._each(_Spread(), variance)
 
@@ -186,10 +208,10 @@ class _Window(Surrogate):
         return np.sqrt(self.var(ddof))
 
     def min(self) -> Any:
-        return self._each(_Extremes(), lambda t: _where(t.size > 0, t.low, math.nan))
+        return self._each(_Extremes(), _Extremes.min)
 
     def max(self) -> Any:
-        return self._each(_Extremes(), lambda t: _where(t.size > 0, t.high, math.nan))
+        return self._each(_Extremes(), _Extremes.max)
 
 
 @dataclass(frozen=True)
@@ -199,37 +221,27 @@ class Rolling(_Window):
 
     series: Any
     window: int
-    least: int
+    min_periods: int | None
 
     def _each(self, empty: Any, statistic: Callable[[Any], float]) -> Any:
-        if self.window < 0 or self.least > max(self.window, 1):
+        values, window = self.series.values_, self.window
+        least = window if self.min_periods is None else self.min_periods
+        if window < 0 or least > max(window, 1):
             raise ValueError("a window must not be negative, nor shorter than `min_periods`")
-        monoid, window = _monoid_of(empty), self.window
+        # If a window must be full, one gap makes it NaN, so nothing need be skipped or counted.
+        monoid = _monoid_of(empty, skips=self.min_periods is not None)
+        finish = _given_enough(least, statistic)
 
-        def visit(values: Any, take: Any) -> None:
-            # To add up each short window costs no more than to keep partial totals.
-            if at_most(window, TILE - 1) or (has_teams() and window < TILE):
-                _one_by_one(values, window, monoid, take)
-            elif has_teams():
-                pyramids.each_window(values, window, monoid, take)
-            else:
-                _by_blocks(values, window, monoid, take)
+        def directly(i: Any) -> float:
+            return finish(i, pyramids.short_window(values, np.int32(i), window, monoid))
 
-        return _statistics(self.series, self.least, statistic, visit)
-
-
-def _one_by_one(values: Any, window: int, monoid: Monoid, take: Any) -> None:
-    def one(i: Any) -> None:
-        totals = monoid.empty
-        for back in range(window if is_known(window) else TILE - 1):
-            if (back < window) & (back <= i):
-                totals = monoid.including(totals, at(values, i - np.int32(back)))
-        take(i, totals)
-
-    side_by_side(values.shape, one)
+        if at_most(window, TILE):
+            return self.series.like(generate(values.shape, directly))
+        method = pyramids.windows if has_teams() else _by_blocks
+        return self.series.like(method(values, window, monoid, finish))
 
 
-def _by_blocks(values: Any, window: int, monoid: Monoid, take: Any) -> None:
+def _by_blocks(values: Any, window: int, monoid: Monoid, statistic: Statistic) -> Any:
     """Van Herk's method, in two passes whatever the window's length.
 
     In blocks of that length, each window is the tail of one block and the head of the next. Nothing
@@ -238,21 +250,21 @@ def _by_blocks(values: Any, window: int, monoid: Monoid, take: Any) -> None:
     count, empty = len(values), monoid.empty
     block = np.int32(max(min(window, count), 1))
     tails, tail = monoid.columns(count), empty
-    place: Any = (
-        np.int32(count - 1) % block
-    )  # Within its block. To count is quicker than to divide.
+    # The place within its block. To count is quicker than to divide.
+    place: Any = np.int32(count - 1) % block
     for i in range(count - 1, -1, -1):
         tail = monoid.including(empty if place == block - 1 else tail, at(values, i))
         pyramids.store(tails, i, tail)
         place = np.where(place == 0, block, place) - 1
-    head, place = empty, _NONE
+    result, head, place = blank((count,), 0.0), empty, _NONE
     for i in range(count):
         head = monoid.including(head if place else empty, at(values, i))
         totals = head if window else empty
         place = np.where(place == block - 1, _NONE, place + 1)
         if (i >= block) & (place > 0):
-            totals = monoid.joined(monoid.load(tails, np.int32(i + 1) - block), head)
-        take(i, totals)
+            totals = monoid.joined(monoid.load(tails, np.int32(i + 1) - block, block - place), head)
+        put(result, i, statistic(i, totals))
+    return result
 
 
 @dataclass(frozen=True)
@@ -264,13 +276,18 @@ class Expanding(_Window):
     least: int
 
     def _each(self, empty: Any, statistic: Callable[[Any], float]) -> Any:
-        return _of_prefixes(self.series, self.least, statistic, _monoid_of(empty))
+        return _of_prefixes(self.series, self.least, statistic, _monoid_of(empty, skips=True))
 
 
 def _of_prefixes(series: Any, least: int, statistic: Any, monoid: Monoid) -> Any:
-    return _statistics(
-        series, least, statistic, lambda values, take: pyramids.each_prefix(values, monoid, take)
-    )
+    values, finish = series.values_, _given_enough(least, statistic)
+    if has_teams():
+        return series.like(pyramids.prefixes(values, monoid, finish))
+    result, totals = blank(values.shape, 0.0), monoid.empty
+    for i, value in enumerate(values):
+        totals = monoid.including(totals, value)
+        put(result, i, finish(i, totals))
+    return series.like(result)
 
 
 def smoothing(com: Any, span: Any, halflife: Any, alpha: Any) -> Any:
