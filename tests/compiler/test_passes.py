@@ -115,7 +115,12 @@ def cancelling(x):
 
 
 SERIES = np.sin(np.arange(300.0))
+def final_wealth(share, returns):
+    return np.cumprod(1 + share * returns / 64)[-1]
+
+
 SHAPES = {
+    "final_wealth": (final_wealth, [0.5, 2.0], (SERIES,)),
     "policy": (policy, RNG.normal(size=(2, 40)), ()),
     "recurrent": (recurrent, RNG.uniform(size=(2, 9)), (SERIES[:40] + 2,)),
     "smoothing": (smoothing, [0.1, 0.7], (SERIES[:75] + 2,)),

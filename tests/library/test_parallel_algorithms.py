@@ -59,6 +59,15 @@ def rolls(x):
     return pd.Series(x).rolling(int(abs(x[0])) + 63, 1).max()
 
 
+def deviates(x):
+    return pd.Series(x).rolling(int(abs(x[0])) + 16).std()
+
+
+def draws_down(x):
+    equity = np.cumsum(np.where(x[1:] > x[:-1], np.exp(x[1:]), -1.0))
+    return equity[-1], np.max(np.maximum.accumulate(equity) - equity), np.argmax(equity)
+
+
 def smooths(x):
     return pd.Series(x).ewm(span=20, adjust=False).mean()
 
@@ -69,6 +78,7 @@ def looks_up(x):
 
 
 SIZES = {sorts: 22, masks: 24, solves: 81, fits: 48, rolls: 72, smooths: 66, looks_up: 20}
+SIZES |= {deviates: 40, draws_down: 200}
 
 
 @pytest.mark.parametrize("setting", IN_WORKGROUPS)
@@ -141,6 +151,19 @@ def test_windows_of_every_length(runner):
             enough = len(numbers) >= max(min(window, 3), 2)
             exact = numbers.var(ddof=1) if enough else np.nan
             assert row[i] == pytest.approx(exact, 1e-12, nan_ok=True), (window, i)
+
+
+def ends_of_a_walk(count, x):
+    walk, rising = np.cumsum(x[:count]), np.cumsum(x[:count] > 0)
+    steps = x[:count][np.maximum.accumulate(walk) > walk]
+    return walk[-1], walk[count // 2], rising[-1], np.cumprod(1 + x / 9)[count - 1], steps.sum()
+
+
+def test_a_scan_of_any_length(runner):
+    counts = [1, 2, 223, 224, 225, 448, 999, 1000]
+    assert_matches_cpython(ends_of_a_walk, counts, normal(1000), device=runner)
+    with pytest.raises(IndexError):
+        wgfuse.fuse(ends_of_a_walk).map([0], normal(1000), device=runner)
 
 
 @pytest.mark.parametrize("adjust", [False, True])

@@ -24,11 +24,13 @@ from wgfuse.compiler.passes.common.promotion import promote_elements
 from wgfuse.compiler.passes.common.rerolling import RerollPolicy, reroll
 from wgfuse.compiler.passes.common.simplify import shorten_locals
 from wgfuse.compiler.passes.common.temporaries import remove_temporaries
+from wgfuse.compiler.passes.common.wanted_elements import keep_wanted_elements
 from wgfuse.compiler.passes.manager import PassManager
 from wgfuse.core.program import Language
 from wgfuse.core.tuning import PORTABLE, Tuning
 
 FUSION_ROUNDS = 3
+TEMPORARY_ROUNDS = 2  # Loads of one element that the first brings into one loop become one.
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,9 @@ class Target(ABC):
         for step in promote_elements, substitute_inductions:
             if passes.run(step):
                 passes.tidy()
-        if passes.run(remove_temporaries, self.short_array):
+        for _ in range(TEMPORARY_ROUNDS):
+            if not passes.run(remove_temporaries, self.short_array):
+                break
             passes.tidy()
         for step in contract_tables, decide_comparisons, remove_overflow_checks, trim_fills:
             if passes.run(step):
@@ -90,6 +94,8 @@ class Target(ABC):
         if passes.run(unroll_short_loops):
             passes.tidy()
         self._fuse(passes, keep_parallel=True)
+        if passes.run(keep_wanted_elements, self.short_array):
+            passes.tidy()
         return passes.kernel
 
     def optimise(

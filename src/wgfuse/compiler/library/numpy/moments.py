@@ -129,7 +129,10 @@ def _best(better: Any, part: Any) -> Any:
         return part if np.isscalar(part) else at(part)
     if len(part) == 0:
         raise ValueError("min or max of an empty array")
-    best = _best(better, part[0]) if part.ndim > 1 else part[0]
+    if kind(part) == "f":  # NaN gives way to any number, and needs no load before the loop.
+        best = cast_like(np.float64(np.nan), part)
+    else:
+        best = _best(better, part[0]) if part.ndim > 1 else part[0]
     for item in part:
         best = better(best, _best(better, item))
     return best

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -225,6 +226,9 @@ def _extreme(op: str) -> Callable[..., object]:
     ) -> object:
         def whole(cx: Context, part: Array) -> Scalar:
             first = _first(cx, part, op) if initial is None else as_number(cx, initial)
+            if initial is None and part.storage.type.floating:
+                # A loop that reads nothing beforehand can fuse with the one that fills the array.
+                first = math.inf if op == "min" else -math.inf
             first = scalars.cast(cx, first, part.storage.type)
             return _fold(
                 cx, part, first, lambda a, b: inequalities.extreme(cx, op, a, b, numpy=True)

@@ -233,13 +233,19 @@ def _filtered(a: Any, v: Any, mode: Any, late: Any) -> Any:
     series, weights = (v, a) if is_known(n) and is_known(m) and n < m else (a, v)
     overlaps_fully = mode == "valid" and len(weights) <= len(series)
 
-    def entry(k: int) -> Any:
-        result, end = zero, np.int32(k) + np.int32(first)
-        for j in range(len(weights)):
-            place = end - np.int32(j)
-            if overlaps_fully | ((place >= 0) & (place < len(series))):
-                result += (at(series, place) * at(weights, j)).astype(zero.dtype)
+    def weighted(end: Any, skipped: Any, taps: Any) -> Any:
+        result = zero
+        for tap in range(taps):
+            j = np.int32(tap) + skipped
+            result += (at(series, end - j) * at(weights, j)).astype(zero.dtype)
         return result
+
+    def entry(k: int) -> Any:
+        end = np.int32(k) + np.int32(first)
+        if overlaps_fully or len(weights) - 1 <= end < len(series):
+            return weighted(end, 0, len(weights))
+        skipped = np.maximum(end - np.int32(len(series) - 1), 0)
+        return weighted(end, skipped, np.minimum(np.int32(len(weights)), end + 1) - skipped)
 
     return filled_from(generate((count,), entry), a, v)
 

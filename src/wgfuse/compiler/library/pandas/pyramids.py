@@ -63,7 +63,7 @@ def _groups(count: Any, level: Any) -> Any:
 def _pyramid(values: Any, monoid: Monoid, levels: Any, running: bool) -> tuple[Any, ...]:
     """Its levels, end to end.
 
-    If `running`, each level but the top ends up with the summary of all before a place in its group.
+    If `running`, a place below the top ends up with the summary of all before it in its group.
     """
     tiles, last = _tiles(values), np.int32(len(values) - 1)
     columns = monoid.columns(tiles + tiles // (_FAN - 1) + bit_length(tiles))

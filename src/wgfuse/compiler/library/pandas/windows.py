@@ -80,8 +80,8 @@ def filled_forwards(values: Any) -> Any:
 
 
 # Each of these sums up a stretch of values, which may be empty. `including` takes in one more if it
-# `counts`, and `joined` another stretch. A value that counts but is not finite makes every statistic
-# NaN. There are no branches, so whatever the compiler knows of a size folds away.
+# `counts`, and `joined` another stretch. A value that counts but is not finite makes every
+# statistic NaN. There are no branches, so what the compiler knows of a size folds away.
 
 
 def _where(condition: Any, yes: float, no: float) -> float:

@@ -37,6 +37,10 @@ class LoopCosts:
     def __getitem__(self, statement: ir.Statement) -> float:
         return self._costs[statement]
 
+    def add(self, code: list[ir.Statement]) -> None:
+        """Measures new code. What is round it keeps its old cost."""
+        self._measure(code)
+
     def most(self, count: ir.Operand) -> int:
         """The passes that a loop may make, and at least one."""
         return max((self.interval(count) or ranges.FULL[ir.I32])[1], 1)

@@ -45,8 +45,8 @@ def remove_temporaries(kernel: ir.Kernel, short_array: int) -> bool:
     survey, changed = _Uses(kernel), False
     for array in arrays:
         if (fill := survey.fill_of(array)) and survey.pays(fill):
-            _remove(kernel, fill, survey.loads[array])
-            survey, changed = _Uses(kernel), True
+            _remove(kernel, fill, survey)
+            changed = True
     return changed
 
 
@@ -73,15 +73,39 @@ class _Uses:
     def __init__(self, kernel: ir.Kernel) -> None:
         self.loads: dict[ir.Memory, list[ir.Load]] = defaultdict(list)
         self.stores: dict[ir.Memory, list[ir.Store]] = defaultdict(list)
-        self._costs = LoopCosts(kernel)
-        self._spots = {each: _Position(None, kernel.body, i) for i, each in enumerate(kernel.body)}
+        self.costs = LoopCosts(kernel)
+        self._spots: dict[Statement, _Position] = {}
         self._steps: dict[Operand, Steps | None] = {}
         self._definitions: dict[Operand, ir.Let] = {}
-        for statement in ir.walk(kernel.body):
+        self._place(None, kernel.body)
+        self._note(kernel.body)
+
+    def replace(self, old: Statement, new: list[Statement]) -> None:
+        """Changes the kernel. To survey it all again would take time in the square of its size."""
+        parent, block, position = self._spots[old]
+        block[position : position + 1] = new
+        for access in ir.accesses([old]):
+            accesses: Any = self.loads if isinstance(access, ir.Load) else self.stores
+            accesses[access.memory].remove(access)
+        self._place(parent, block)
+        self._note(new)
+        self.costs.add(new)
+
+    def rename(self, load: ir.Load, value: Operand) -> None:
+        """Puts a value in the place of the result of a load that has gone."""
+        block = self._spots[load].block
+        ir.substitute(block, {load.result: value})
+        for let in ir.walk(block) if value.type is ir.I32 else ():
+            if isinstance(let, ir.Let) and let.result.type is ir.I32:
+                self._steps[let.result] = self._steps_through(let)
+
+    def _place(self, parent: Statement | None, block: list[Statement]) -> None:
+        self._spots |= {each: _Position(parent, block, i) for i, each in enumerate(block)}
+
+    def _note(self, code: list[Statement]) -> None:
+        for statement in ir.walk(code):
             for block in ir.blocks(statement):
-                self._spots |= {
-                    each: _Position(statement, block, i) for i, each in enumerate(block)
-                }
+                self._place(statement, block)
             match statement:
                 case ir.Load(result, memory, index):
                     self.loads[memory].append(statement)
@@ -136,7 +160,7 @@ class _Uses:
         if len(loops) < len(terms) or min(strides) < 1 or strides[-1] != 1:
             return None
         inner = zip(loops[1:], strides[1:], strides, strict=False)
-        apart = all(self._costs.most(loop.count) * own <= outer for loop, own, outer in inner)
+        apart = all(self.costs.most(loop.count) * own <= outer for loop, own, outer in inner)
         return (loops, strides) if apart else None
 
     def fill_of(self, array: ir.Memory) -> _Fill | None:
@@ -204,7 +228,7 @@ class _Uses:
             if isinstance(around, ir.Loop):
                 return math.inf
             if isinstance(around, ir.For):
-                passes[around.index] = self._costs.most(around.count)
+                passes[around.index] = self.costs.most(around.count)
             if self._spots[around].block is block:
                 break
         steps, repeats, span = self._steps_of(load.index) or {}, 1.0, 1.0
@@ -221,7 +245,7 @@ class _Uses:
             inner = sum(map(self._work, ir.blocks(statement)))
             match statement:
                 case ir.For(_, count):
-                    total += self._costs.most(count) * (1 + inner)
+                    total += self.costs.most(count) * (1 + inner)
                 case ir.Loop():
                     total = math.inf
                 case ir.Let(_, op) if op in COSTLY or op == "philox":
@@ -252,31 +276,34 @@ def _divided(
     return append(code, "udiv", total, ir.i32(stride)), left
 
 
-def _remove(kernel: ir.Kernel, fill: _Fill, loads: list[ir.Load]) -> None:
-    indices, bounds = Indices(kernel), LoopCosts(kernel)
-    values: dict[Operand, Operand] = {}
-    replacements: dict[Statement, list[Statement]] = {}
+def _remove(kernel: ir.Kernel, fill: _Fill, survey: _Uses) -> None:
+    loads, stored = list(survey.loads[fill.store.memory]), fill.store.value
     # Every load must see the same number, so a driver may not fuse it with what one adds to it.
     products = {s.result for s in fill.recipe if isinstance(s, ir.Let) and s.op in ("mul", "div")}
-    stored = fill.store.value
     shared_product = len(loads) > 1 and stored in products and stored.type.floating
+    indices = Indices(kernel) if len(fill.loops) > 1 else None
+    values: dict[ir.Load, Operand] = {}
     for load in loads:
-        code = replacements[load] = []
+        code: list[Statement] = []
         new: dict[Any, Any] = {memory: dataclasses.replace(memory) for memory in fill.own}
-        rest = indices.linear(load.index)
-        for loop, stride in zip(fill.loops[:-1], fill.strides, strict=False):
-            new[loop.index], rest = _divided(code, rest, stride, bounds)
-        new[fill.loops[-1].index] = rest.computed(code)
+        new[fill.loops[-1].index] = load.index
+        if indices:
+            rest = indices.linear(load.index)
+            for loop, stride in zip(fill.loops[:-1], fill.strides, strict=False):
+                new[loop.index], rest = _divided(code, rest, stride, survey.costs)
+            new[fill.loops[-1].index] = rest.computed(code)
         code += ir.rewrite(
             copied(fill.recipe, new), lambda s: [] if isinstance(s, ir.Check) else [s]
         )
         value = new.get(stored, stored)
-        values[load.result] = append(code, "rounded", value) if shared_product else value
+        values[load] = append(code, "rounded", value) if shared_product else value
+        survey.replace(load, code)
+    results = dict[Operand, Operand]((load.result, values[load]) for load in loads)
+    for load, value in values.items():  # In `a[a[i]]`, a value may be another load's result.
+        while value in results:
+            value = results[value]
+        survey.rename(load, value)
 
     # The loop stays for its checks, so that a fault comes when Python's would.
     checked = any(isinstance(each, ir.Check | ir.Loop) for each in ir.walk(fill.loops[0].body))
-    replacements[fill.store if checked else fill.loops[0]] = []
-    ir.splice(kernel.body, replacements)
-    for result, value in values.items():  # In `a[a[i]]`, a value may be an earlier load's result.
-        values[result] = values.get(value, value)
-    ir.substitute(kernel.body, values)
+    survey.replace(fill.store if checked else fill.loops[0], [])

@@ -15,7 +15,15 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.indices import MEMORY
 from wgfuse.compiler.passes.analysis.reductions import Web
 from wgfuse.compiler.passes.teams.homes import Homes
-from wgfuse.compiler.passes.teams.regions import MAX_REPLICATED, Layout, Nest, Team, can_jam
+from wgfuse.compiler.passes.teams.regions import (
+    FEW_SCANNED,
+    MAX_REPLICATED,
+    Layout,
+    Nest,
+    Team,
+    can_jam,
+    scan_chunk,
+)
 from wgfuse.compiler.passes.teams.survey import Survey
 from wgfuse.core.tuning import Tuning
 
@@ -124,9 +132,15 @@ class Estimator:
         elements = sum(self._reductions(web, nest) for web in webs)
         stages = 1 + (team.groups > 1)
         collective = elements * stages * self._cycles(REDUCTION, team.lanes)
-        collective += len(nest.parallel.scans) * (self._cycles(SCAN, team.lanes) + self.barrier())
+        scans = len(nest.parallel.scans) * -(-turns // self._chunk(nest))
+        collective += scans * (self._cycles(SCAN, team.lanes) + self.barrier())
         waits = elements or any(map(self._needs_barrier, ir.accesses(loop.body)))
         return cycles + times * (collective + bool(waits) * self.barrier())
+
+    def _chunk(self, nest: Nest) -> int:
+        """The passes that lie between those of neighbouring lanes."""
+        scans = nest.parallel.scans and self.team.workgroup
+        return (scans and scan_chunk(nest.passes(self._survey.trips), self.team)) or 1
 
     def _reductions(self, web: Web, nest: Nest) -> int:
         """The elements of an array share their barriers, and most of their shuffles."""
@@ -162,7 +176,7 @@ class Estimator:
         scattered = not team.workgroup and survey.kernel.thread in moves
         if nest and nest.loops[-1].index in moves:
             stride = survey.indices.linear(access.index).terms.get(nest.loops[-1].index, 1)
-            scattered = abs(stride) >= SCATTERED
+            scattered = abs(stride) >= SCATTERED or self._chunk(nest) > FEW_SCANNED
         if isinstance(memory, ir.Buffer):
             elements = survey.elements_read(access)
             again = survey.times[access] > 2 * elements or elements == 1

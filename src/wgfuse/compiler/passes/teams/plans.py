@@ -137,7 +137,7 @@ class _TeamPlanner:
     def _division(self, team: Team, choice: _Choice) -> Division:
         one = Team(team.workgroup, team.workgroup)
         inner = {nest: self._division(one, it) for nest, it in choice.nests.items() if it}
-        layouts = lay_out(list(choice.nests), team.lanes, self._analysis, self._trips, inner)
+        layouts = lay_out(list(choice.nests), team, self._analysis, self._trips, inner)
         stencils = cut_strips(layouts, inner, team, self._survey, self._tuning)
         return Division(layouts, choice.alone, inner, stencils)
 

@@ -22,6 +22,7 @@ FEW_TURNS = 8
 MANY_PASSES = 16  # For each lane.
 SHORT_PASS = 150  # In statements.
 FEW_SCANNED = 23  # A lane with no more passes of a scan can keep their terms in registers.
+SCANNED_IN_TURN = 7  # With more, one workgroup takes turns, so that its lanes' passes stay close.
 MAX_JAMMED = 16
 JAM_BUDGET = 800  # Statements.
 MAX_PADDING = 1.25  # A layout that follows an array may take so many times a dense one's turns.
@@ -103,8 +104,8 @@ class Layout(NamedTuple):
     """Each pass of a nest has a *slot*: `offset`, plus each counter times its stride.
 
     Lane `l` of `n` takes the `chunk` slots from `l * chunk`, then those from `(l + n) * chunk`,
-    and so on, one chunk at each *turn*. A scan has one turn, so its chunk may not be a constant.
-    With a `pitch`, a chunk is a strip down a column of a grid that is so wide.
+    and so on, one chunk at each *turn*. A scan over several workgroups has one turn, so its chunk
+    may not be a constant. With a `pitch`, a chunk is a strip down a column of a grid so wide.
     """
 
     strides: tuple[int, ...]
@@ -143,7 +144,7 @@ class Division(NamedTuple):
 
 def lay_out(
     nests: list[Nest],
-    lanes: int,
+    team: Team,
     analysis: ParallelLoops,
     trips: TripCounts,
     whole_passes: Container[Nest],
@@ -153,6 +154,7 @@ def lay_out(
     Loops over an array's interior and over all of it then give each element to the same lane. Nests
     of one shape get one layout, so that they can hand each other temporaries in registers.
     """
+    lanes = team.lanes
     by_shape: dict[tuple[int | None, tuple[int, ...]], list[Nest]] = {}
     for nest in nests:
         by_shape.setdefault((_count(nest, lanes, trips), nest.inner_counts), []).append(nest)
@@ -177,7 +179,9 @@ def lay_out(
             own = plain._replace(chunk=1) if nest in whole_passes else best
             if nest not in whole_passes and nest.passes(trips) >= MANY_PASSES * lanes:
                 own = own._replace(chunk=max(own.chunk or 1, _vector_length(nest, analysis)))
-            layouts[nest] = _blocked(plain, lanes) if nest.parallel.scans else own
+            layouts[nest] = (
+                plain._replace(chunk=scan_chunk(plain.slots, team)) if nest.parallel.scans else own
+            )
     return {nest: layouts[nest] for nest in nests}
 
 
@@ -198,9 +202,10 @@ def _layout(
     return Layout(strides, offset, chunk, offset + last + 1)
 
 
-def _blocked(layout: Layout, lanes: int) -> Layout:
+def scan_chunk(slots: int | None, team: Team) -> int | None:
     """With an odd chunk, the lanes fall on different banks of a workgroup's memory."""
-    return layout._replace(chunk=layout.slots and -(-layout.slots // lanes) | 1)
+    chunk = slots and -(-slots // team.lanes) | 1
+    return SCANNED_IN_TURN if team.groups == 1 and not (chunk and chunk <= FEW_SCANNED) else chunk
 
 
 def code_size(block: list[ir.Statement]) -> int:

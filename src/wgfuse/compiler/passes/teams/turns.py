@@ -45,6 +45,11 @@ class Turns:
         self.loop.location = outer.location
 
         turn, step, code = self.loop.index, self.steps.index, self.steps.body
+        # Lanes meet within each turn of a scan, so `loop` makes one turn, and `rounds` repeats it.
+        self.rounds: ir.For | None = None
+        if nest.parallel.scans and layout.chunk and layout.turns(lanes) != 1:
+            self.rounds = dataclasses.replace(self.loop, body=[])
+            self.loop.index, self.loop.count = Value(I32, hint="once"), i32(1)
         self.loop.body.append(self.steps)
         # The lanes stand in lines as wide as a strip's grid, or else as the nest's own if they can.
         width = layout.pitch

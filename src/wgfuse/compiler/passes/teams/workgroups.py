@@ -138,21 +138,25 @@ class _Dealer:
         if not (jams or scans or flipped) and turns.can_peel():
             self._work.peeled.append(turns)
 
-        for at, scan in enumerate(scans):
-            scan.start(out, self._access)
-            self._run(out, first_sweep(turns, scan, layout.chunk))
-            scan.settle(out, team, code, layout.chunk)
-            for earlier in scans[: at + 1]:
-                earlier.restart(out)
         for reduction in reductions:
             reduction.start(out, self._access)
         for each in counters:
             each.start(out)
-        self._run(out, code)
+        within = out
+        if turns.rounds:
+            out.append(turns.rounds)
+            within, turns.rounds.unroll = turns.rounds.body, in_registers
+        for at, scan in enumerate(scans):
+            scan.start(within, self._access)
+            self._run(within, first_sweep(turns, scan, layout.chunk))
+            scan.settle(within, team, code, layout.chunk)
+            for earlier in scans[: at + 1]:
+                earlier.restart(within)
+        self._run(within, code)
+        for scan in scans:
+            scan.finish_scan(within)
         for array in flipped:
             self._router.flip(out, array)
-        for scan in scans:
-            scan.finish_scan(out)
         for each in counters:
             each.finish(out)
         for batch in batches(reductions):
