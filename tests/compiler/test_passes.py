@@ -115,6 +115,8 @@ def cancelling(x):
 
 
 SERIES = np.sin(np.arange(300.0))
+
+
 def final_wealth(share, returns):
     return np.cumprod(1 + share * returns / 64)[-1]
 

@@ -40,7 +40,8 @@ def test_windows_of_any_length_skip_what_pandas_skips(device):
 
 
 def full_windows(window, s):
-    return every_statistic((window, None), s)
+    windows = s.rolling(window)
+    return windows.mean(), windows.var(), windows.max()
 
 
 @pytest.mark.parametrize("in_team", [False, True])
