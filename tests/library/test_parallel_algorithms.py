@@ -46,6 +46,18 @@ def masks(x):
     return np.cumsum(x[x > 0])[-1], pairs[pairs[:, 0] > 0].mean(axis=0), np.nonzero(pairs < 0)[1][2]
 
 
+def assigns(x):
+    y, pairs, low = x.copy(), x.reshape(-1, 2).copy(), x < 0
+    y[low] = y[low] ** 2 + x[low]
+    y[low] += 1
+    low[0] = not low[0]
+    y[low] *= 2
+    y[y > 1] = 0.5
+    pairs[pairs[:, 0] > 0] = -1
+    pairs[pairs[:, 1] > 0, 0] = 7
+    return y, pairs
+
+
 def solves(x):
     m = x.reshape(9, 9)
     return np.linalg.solve(m, m[:, :2] ** 2), np.linalg.cholesky(m * m.T + 20 * np.eye(9))
@@ -78,7 +90,7 @@ def looks_up(x):
 
 
 SIZES = {sorts: 22, masks: 24, solves: 81, fits: 48, rolls: 72, smooths: 66, looks_up: 20}
-SIZES |= {deviates: 40, draws_down: 200}
+SIZES |= {deviates: 40, draws_down: 200, assigns: 24}
 
 
 @pytest.mark.parametrize("setting", IN_WORKGROUPS)
@@ -100,7 +112,7 @@ def test_a_team_gives_numpys_answer(function, monkeypatch):
     assert_same(found, in_cpython(function, rows), rtol=1e-11)
 
 
-@pytest.mark.parametrize("function", [sorts, masks, fits, rolls, smooths, looks_up])
+@pytest.mark.parametrize("function", [sorts, masks, assigns, fits, rolls, smooths, looks_up])
 @pytest.mark.sampled(2)
 def test_no_loop_over_the_data_is_serial(function, monkeypatch):
     def plan_team(kernel, tuning, original=gpu_target.plan_team):

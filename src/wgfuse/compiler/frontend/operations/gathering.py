@@ -58,6 +58,14 @@ def nonzero(cx: Context, mask: Array) -> tuple[Array, ...]:
     return tuple(arrays.view(indices, [length], [1]) for indices in found)
 
 
+def _places_of(cx: Context, mask: Array) -> tuple[Array, ...]:
+    """A mask is often used several times over, as in `z[m] = z[m] ** 2 + c[m]`."""
+    found: tuple[Array, ...] | None = cx.recall((nonzero, mask))
+    if found is None or mask.storage in cx.state.aliasing.stale:
+        cx.remember((nonzero, mask), found := nonzero(cx, mask), [mask])
+    return found
+
+
 def _selection(
     cx: Context, array: Array, key: object
 ) -> tuple[Indices, Callable[[Indices], Array]]:
@@ -74,7 +82,7 @@ def _selection(
             basic += [_ALL] * (len(array.shape) - taken)
         elif isinstance(part, Array) and arrays.is_mask(cx, part):
             masks.append((len(basic), part))
-            chosen |= dict(enumerate(nonzero(cx, part), len(basic)))
+            chosen |= dict(enumerate(_places_of(cx, part), len(basic)))
             inside.update(range(len(basic), len(basic) + len(part.shape)))
             basic += [_ALL] * len(part.shape)
         elif isinstance(part, Array) or is_scalar(part):
@@ -153,11 +161,33 @@ def scatter(cx: Context, array: Array, key: object, value: object) -> None:
         return arrays.copy(cx, part) if overlaps and isinstance(part, Array) else part
 
     arrays.check_writable(cx, array)
-    shape, place = _selection(
-        cx, array, tuple(map(unshared, key if isinstance(key, tuple) else (key,)))
-    )
-    source = arrays.fitted(cx, coercion.numeric(cx, value), shape, array.storage)
-    arrays.each(
-        cx, shape, lambda at: arrays.fill(cx, place(at), arrays.element(cx, source, at, shape))
-    )
+    parts = tuple(map(unshared, key if isinstance(key, tuple) else (key,)))
+    match parts, coercion.numeric(cx, value):
+        case (Array() as mask,), number if is_scalar(number) and _covers(cx, mask, array):
+            _fill_where(cx, array, mask, number)
+        case _, given:
+            shape, place = _selection(cx, array, parts)
+            source = arrays.fitted(cx, given, shape, array.storage)
+
+            def assign(at: Indices) -> None:
+                arrays.fill(cx, place(at), arrays.element(cx, source, at, shape))
+
+            # Indices may repeat, and the last then wins. Those of a mask cannot.
+            distinct = all(arrays.is_mask(cx, part) for part in parts if _is_array(part))
+            arrays.each(cx, shape, assign, disjoint=distinct)
     cx.note_write(array.storage)
+
+
+def _covers(cx: Context, mask: Array, array: Array) -> bool:
+    return arrays.is_mask(cx, mask) and 0 < len(mask.shape) <= len(array.shape)
+
+
+def _fill_where(cx: Context, array: Array, mask: Array, value: Scalar) -> None:
+    _check_mask(cx, mask, array.shape)
+    value = scalars.cast(cx, value, array.storage.type)
+
+    def assign(at: Indices) -> None:
+        holds = scalars.truth(cx, arrays.load(cx, mask, at[: len(mask.shape)]))
+        arrays.put(cx, array, at, scalars.select(cx, holds, value, arrays.load(cx, array, at)))
+
+    arrays.each(cx, array.shape, assign)

@@ -52,12 +52,15 @@ def _rotate_in(triangle: Any, row: Any) -> None:
 
 
 @primitive
-def _parts_for(cx: Context, equations: Int, unknowns: int) -> int:
+def _parts_for(cx: Context, equations: Int, unknowns: int) -> object:
     """Into how many parts to divide the equations, for the threads of a team."""
-    count = arrays.settled(cx, equations) if cx.teams else 0
-    if not isinstance(count, int) or count < _LONG or not unknowns:
+    if not (cx.teams and unknowns):
         return 1
-    return max(min(count // (_PART * unknowns), _MOST_PARTS), 1)
+    return cx.call(_parts, [arrays.settled(cx, equations), unknowns], {})
+
+
+def _parts(count: int, unknowns: int) -> int:
+    return max(min(count // (_PART * unknowns) * (count >= _LONG), _MOST_PARTS), 1)
 
 
 def _triangle(unknowns: int, y: Any, fill: Any, weights: Any = None) -> Any:
@@ -67,7 +70,8 @@ def _triangle(unknowns: int, y: Any, fill: Any, weights: Any = None) -> Any:
 
     def of_part(first: int) -> Any:
         triangle, row = np.zeros((unknowns, width)), np.empty(width)
-        for i in range(first, len(y), parts):
+        for turn in range((len(y) - first + parts - 1) // parts):
+            i = first + turn * parts
             fill(row[:unknowns], i)
             row[unknowns:] = y[i]
             if weights is not None:
