@@ -128,7 +128,7 @@ def test_rows_that_fill_the_gpu_keep_their_serial_loops():
     assert lanes_for(smoothed_variance, np.ones(2**18)) == 1
 
 
-@pytest.mark.parametrize("team", [(8, 1, 4), (4, 32, 1), (32, 2, 1)][: amount(1, 3)])
+@pytest.mark.parametrize("team", [(8, 1, 4), (8, 32, 1), (32, 2, 1)][: amount(1, 3)])
 @pytest.mark.parametrize("function", SHARED)
 def test_the_answer_is_cpythons(function, team, eagerly):
     actual = wgfuse.fuse(function).map(LEVELS, SERIES, device=in_workgroups(*team))
