@@ -126,6 +126,8 @@ LATCHES = [
     "    first = B[i] > 4",
 ]
 SEARCHES = [
+    "for i in range(n):\n    S += A[i]\n    if S < 25:\n        B[i] = S % 8\n    else:\n"
+    "        break\nS %= 5",
     "for i in range(n):\n    if A[i] > 2:\n        j += 1\n        if j >= 4 * D:\n"
     "            k = i\n"
     "            break",

@@ -36,17 +36,18 @@ def split_search(serial: SerialLoop) -> Code | None:
     if not serial.can_speculate(probed):
         return None
 
+    # Floats that are added in another order may make a test come out differently from the probe's.
+    exact = not any(each.type.floating for each in scanned)
     out, stop = Code(), Local(I32, None, "stop")
     count, copies = append(out, "max", loop.count, ZERO), {it: Local(it.type) for it in own}
     out += [ir.Store(copies[each], ZERO, load(out, each)) for each in scanned]
     out += [ir.Store(stop, ZERO, count), _rounds(serial, probed, copies, count, stop)]
     found = append(out, "min", append(out, "max", load(out, stop), ZERO), count)
     before, index = serial.stretch(out, ZERO, found)
-    # With floats added in another order, the probe's pass may not leave, and a check may yet fail.
-    exact = not any(each.type.floating for each in scanned)
-    before.body += serial.one_pass(
-        index, only=set(statements) - leaving - (checks if exact else set())
-    )
+    staying = serial.one_pass(index, only=set(statements) - checks if exact else None)
+    if not _drop_exits(staying) and not exact:
+        return None
+    before.body += staying
     if exact:
         out.append(ir.If(append(out, "lt", found, count), serial.one_pass(found)))
     return out if exact else out + _onwards(serial, found, count)
@@ -108,6 +109,21 @@ def _probe(body: Code, index: Operand, stop: Local) -> Code:
         return note() if leaves else [statement]
 
     return ir.rewrite(body, change)
+
+
+def _drop_exits(body: Code) -> bool:
+    """For a pass that is known to stay. Returns whether it now stays, whatever its tests give."""
+    leaving = _leaving(body)
+    exits = {each for each in leaving if isinstance(each, ir.Exit)}
+    new: dict[ir.Statement, Code] = {each: [] for each in leaving}
+    for branch in ir.walk(body):
+        if isinstance(branch, ir.If) and branch not in leaving:
+            for side, other in ir.blocks(branch), ir.blocks(branch)[::-1]:
+                if side and leaving.issuperset(side) and not ir.diverts(other):
+                    new[branch] = other
+                    exits.difference_update(side)
+    ir.splice(body, new)
+    return not exits
 
 
 def _labels(body: Code) -> set[ir.Label]:
