@@ -306,21 +306,64 @@ def smoothing(com: Any, span: Any, halflife: Any, alpha: Any) -> Any:
     return alpha
 
 
-class _Smoothed(NamedTuple):
-    """A stretch, smoothed as if the series began with it. Weights decay at a NaN too."""
+def _towards(start: float, end: float, share: float, rest: float) -> float:
+    """`share` and `rest` add up to one. It is exact if either is zero, or the ends are equal."""
+    return start + share * (end - start) if share <= rest else end - rest * (end - start)
+
+
+class _Adjusted(NamedTuple):
+    """The weighted mean of a stretch. Weights decay at a NaN too."""
 
     size: Any = _NONE
-    first: float = math.nan
-    average: float = math.nan
-    weight: float = 1.0  # That of the average, at the last value.
+    average: float = 0.0
+    weight: float = 0.0  # That of the average, at the last value.
+    span: float = 1.0  # The decay up to the last value.
+    trail: float = 1.0  # The decay after it.
+
+    def of(self, x: float, decay: float) -> _Adjusted:
+        return _Adjusted(_ONE, x, 1.0, decay)
+
+    def joined(self, other: _Adjusted, alpha: float) -> _Adjusted:
+        decay = _where(other.size > 0, self.trail * other.span, 1.0)
+        old = self.weight * decay
+        weight = old + other.weight
+        unit = _inverse(_where(weight > 0, weight, 1.0))
+        average = _towards(self.average, other.average, other.weight * unit, old * unit)
+        trail = _where(other.size > 0, other.trail, self.trail * other.trail)
+        return _Adjusted(self.size + other.size, average, weight, self.span * decay, trail)
+
+
+class _Recursive(NamedTuple):
+    """A stretch, smoothed as if the series began with it.
+
+    Each value gets the weight `alpha`, against one that has decayed from 1 since the last value.
+    """
+
+    size: Any = _NONE
+    first: float = 0.0
+    average: float = 0.0
     lead: float = 1.0  # The decay up to the first value.
     kept: float = 1.0  # The share of what there is at the first value that is left at the last.
     trail: float = 1.0  # The decay after the last value.
 
+    def of(self, x: float, decay: float) -> _Recursive:
+        return _Recursive(_ONE, x, x, decay)
 
-def _towards(start: float, end: float, share: float, rest: float) -> float:
-    """`share` and `rest` add up to one. It is exact if the two ends are equal."""
-    return start + share * (end - start) if share <= rest else end - rest * (end - start)
+    def joined(self, other: _Recursive, alpha: float) -> _Recursive:
+        started, goes_on, gap = self.size > 0, other.size > 0, self.trail * other.lead
+        unit = _inverse(gap + alpha)
+        average = _towards(self.average, other.first, alpha * unit, gap * unit)
+        if other.size > 1:
+            average = other.average + other.kept * (average - other.first)
+        kept = _where(goes_on, self.kept * (gap * unit) * other.kept, self.kept)
+        return _Recursive(
+            self.size + other.size,
+            _where(started, self.first, other.first),
+            _where(started, _where(goes_on, average, self.average), other.average),
+            _where(started, self.lead, gap),
+            _where(started, kept, other.kept),
+            _where(goes_on, other.trail, self.trail * other.trail),
+        )
 
 
 @dataclass(frozen=True)
@@ -335,31 +378,18 @@ class Exponential(Surrogate):
     adjust: bool
 
     def mean(self) -> Any:
-        monoid = Monoid(_Smoothed(), self._including, self._joined)
-        return _of_prefixes(self.series, self.least, lambda totals: totals.average, monoid)
+        return self._mean(_Adjusted()) if self.adjust else self._mean(_Recursive())
 
-    def _including(self, totals: _Smoothed, value: Any) -> _Smoothed:
-        x, decay = float(value), 1.0 - self.alpha
-        if math.isfinite(x):
-            return self._joined(totals, _Smoothed(_ONE, x, x, lead=decay))
-        return totals._replace(trail=totals.trail * decay)
+    def _mean(self, empty: Any) -> Any:
+        def including(totals: Any, value: Any) -> Any:
+            x, decay = float(value), 1.0 - self.alpha
+            if not math.isfinite(x):
+                totals = totals._replace(trail=totals.trail * decay)
+            elif totals.size > 0:
+                totals = totals.joined(empty.of(x, decay), self.alpha)
+            else:
+                totals = empty.of(x, totals.trail * decay)
+            return totals
 
-    def _joined(self, a: _Smoothed, b: _Smoothed) -> _Smoothed:
-        if not b.size:
-            return a._replace(trail=a.trail * b.trail)
-        gap = a.trail * b.lead
-        if not a.size:
-            return b._replace(lead=gap)
-        if self.adjust:
-            old = a.weight * gap * b.kept
-            weight = old + b.weight
-            unit = 1.0 / weight
-            average = _towards(a.average, b.average, b.weight * unit, old * unit)
-        else:  # Each value gets `alpha`, against a weight that starts again from 1 after the last.
-            weight, unit = 1.0, 1.0 / (gap + self.alpha)
-            gap *= unit
-            average = _towards(a.average, b.first, self.alpha * unit, gap)
-            if b.size > 1:
-                average = b.average + b.kept * (average - b.first)
-        kept = a.kept * gap * b.kept
-        return _Smoothed(a.size + b.size, a.first, average, weight, a.lead, kept, b.trail)
+        monoid = Monoid(empty, including, lambda a, b: a.joined(b, self.alpha))
+        return _of_prefixes(self.series, max(self.least, 1), lambda totals: totals.average, monoid)

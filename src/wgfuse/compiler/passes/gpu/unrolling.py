@@ -22,6 +22,7 @@ COLD_ARRAY = 32  # A longer one is worth registers only if a long loop uses it.
 # Operations. A kernel that runs no more has no long loop, and spends its time on its cold arrays.
 BRIEF_KERNEL = 6_000
 SHORT_LOOP = 16  # Passes. A loop this short is unrolled even if it indexes only inputs.
+SHORT_IN_WORKGROUP = 800  # Operations.
 LOOP_BUDGET = 8_000  # Statements that one loop may grow to.
 KERNEL_BUDGET = 16_000  # Statements that unrolling may add in all.
 ON_HARDWARE = 3  # So many times both of those. A GPU's driver compiles faster than a software one.
@@ -220,6 +221,11 @@ class _IndexDependencies:
             return loop not in unrolled or self.passes[loop] > self._long_loop
         return isinstance(loop, ir.Loop)
 
+    def _is_short(self, loop: ir.For) -> bool:
+        """In a workgroup its code must be short too, as other threads hide the wait for loads."""
+        few = self.passes.get(loop, math.inf) <= SHORT_LOOP
+        return few and not (self._kernel.workgroup and self.operations([loop]) > SHORT_IN_WORKGROUP)
+
     def useful_loops(self, unrolled: set[ir.For], in_registers: set[ir.Memory]) -> set[ir.For]:
         useful = {loop for lane in self._exchanges for loop in self._of(lane) or ()}
         for memory, accesses in self._accesses.items():
@@ -228,7 +234,7 @@ class _IndexDependencies:
                     useful |= self._of(access.index) or frozenset()
                 elif isinstance(memory, ir.Buffer) and isinstance(access, ir.Load):
                     loops = self._counters.get(access.index, ())
-                    useful.update(x for x in loops if self.passes.get(x, math.inf) <= SHORT_LOOP)
+                    useful.update(filter(self._is_short, loops))
         return {x for x in useful & unrolled if unrolled.issuperset(self._of(x.count) or ())}
 
 

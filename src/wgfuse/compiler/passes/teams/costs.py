@@ -140,7 +140,7 @@ class Estimator:
     def _chunk(self, nest: Nest) -> int:
         """The passes that lie between those of neighbouring lanes."""
         scans = nest.parallel.scans and self.team.workgroup
-        return (scans and scan_chunk(nest.passes(self._survey.trips), self.team)) or 1
+        return (scans and scan_chunk(nest, nest.passes(self._survey.trips), self.team)) or 1
 
     def _reductions(self, web: Web, nest: Nest) -> int:
         """The elements of an array share their barriers, and most of their shuffles."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass
@@ -47,6 +48,10 @@ class Nest:
     @property
     def inner_counts(self) -> tuple[int, ...]:
         return tuple(it.count.value for it in self.loops[1:] if isinstance(it.count, ir.Const))
+
+    @functools.cached_property
+    def touches_arrays(self) -> bool:
+        return not all(ir.is_variable(each.memory) for each in ir.accesses(self.loops[0].body))
 
     def passes(self, trips: TripCounts) -> int:
         return trips[self.loops[0]] * math.prod(self.inner_counts)
@@ -180,7 +185,9 @@ def lay_out(
             if nest not in whole_passes and nest.passes(trips) >= MANY_PASSES * lanes:
                 own = own._replace(chunk=max(own.chunk or 1, _vector_length(nest, analysis)))
             layouts[nest] = (
-                plain._replace(chunk=scan_chunk(plain.slots, team)) if nest.parallel.scans else own
+                plain._replace(chunk=scan_chunk(nest, plain.slots, team))
+                if nest.parallel.scans
+                else own
             )
     return {nest: layouts[nest] for nest in nests}
 
@@ -202,10 +209,11 @@ def _layout(
     return Layout(strides, offset, chunk, offset + last + 1)
 
 
-def scan_chunk(slots: int | None, team: Team) -> int | None:
+def scan_chunk(nest: Nest, slots: int | None, team: Team) -> int | None:
     """With an odd chunk, the lanes fall on different banks of a workgroup's memory."""
     chunk = slots and -(-slots // team.lanes) | 1
-    return SCANNED_IN_TURN if team.groups == 1 and not (chunk and chunk <= FEW_SCANNED) else chunk
+    far = nest.touches_arrays and not (chunk and chunk <= FEW_SCANNED)
+    return SCANNED_IN_TURN if far and team.groups == 1 else chunk
 
 
 def code_size(block: list[ir.Statement]) -> int:
