@@ -65,3 +65,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(UnicodeEncodeError):
         write_atomically(path, "new \ud800")
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("page.html", "old")]
+
+
+def test_the_inputs_end_with_the_arrays_and_have_no_gaps_between_them():
+    batch, table = np.arange(3, dtype=np.float32), np.arange(10, 15, dtype=np.float32)
+    program = wgfuse.fuse(lambda x, table: x * table.sum()).program(batch, table)
+    assert program.buffers["inputs"].data[-8:].view(np.float32).tolist() == [*batch, *table]

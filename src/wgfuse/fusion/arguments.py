@@ -72,10 +72,11 @@ class Attachment(NamedTuple):
     stored: np.dtype[Any]
     width: int  # The words of an element.
     row_words: int | None  # None if all rows share it.
+    alignment: int  # In words.
 
     def start_from(self, word: int) -> int:
-        """The first word from there on at which it may start, so that it can be read as vectors."""
-        return word + -word % VECTOR_WORDS
+        """The first word from there on at which it may start."""
+        return word + -word % self.alignment
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +95,14 @@ class Arguments:
     """Collects the numbers of one call. Scalars come first in the buffer, and arrays after them."""
 
     def __init__(
-        self, buffer: Buffer = INPUTS, spare_bindings: int = 0, precision: Precision = None
+        self,
+        buffer: Buffer = INPUTS,
+        spare_bindings: int = 0,
+        precision: Precision = None,
+        packed: bool = False,
     ) -> None:
+        """Unless they are `packed`, arrays start where a kernel can load them as vectors."""
+        self._packed = packed
         self.precision = precision
         self.buffer = buffer
         self.streams = _BY_THREAD
@@ -333,13 +340,14 @@ class Arguments:
         offset, width = self.reserve(), words_of(stored)
         counted_at = length.index if isinstance(length, Word) else None
         row_words = width * math.prod(shape) if counted_at is None else None
-        self.attachments.append(Attachment(buffer, offset, stored, width, row_words))
+        alignment = width if self._packed else VECTOR_WORDS
+        self.attachments.append(Attachment(buffer, offset, stored, width, row_words, alignment))
         self.arrays.append(array)
         self.sources.append(source)
         if buffer is self.buffer:
-            self.shared_words += VECTOR_WORDS - 1 + (source.size if row_words is None else 0)
+            self.shared_words += alignment - 1 + (source.size if row_words is None else 0)
             self.row_words += row_words or 0
-        place = buffer.name, self.buffer.name, counted_at, offset
+        place = buffer.name, self.buffer.name, counted_at, offset, alignment // width
         if origin and origin.owned:  # Its `live` is needed, and differs from call to call.
             return replace(_array(*place, array.dtype, stored, shape, listed, None), origin=origin)
         return _array(*place, array.dtype, stored, shape, listed, origin and origin.serial)
@@ -380,6 +388,7 @@ def _array(
     scalars: str,
     length: int | None,
     offset: int,
+    alignment: int,
     dtype: np.dtype[Any],
     stored: np.dtype[Any],
     row: tuple[int, ...],
@@ -389,9 +398,8 @@ def _array(
     """`length` and `offset` are places in the buffer `scalars`. A batch has no `length`."""
     shape = 0 if length is None else integer_at(scalars, length), *row
     start, origin = integer_at(scalars, offset), None if serial is None else _unowned(serial)
-    whole = VECTOR_WORDS // words_of(stored)
-    # A part of a resident batch starts at any row.
-    alignment = math.gcd(whole, math.prod(row)) if length is None else whole
+    if length is None:  # A part of a resident batch starts at any row.
+        alignment = math.gcd(alignment, math.prod(row))
     kind = _dtype(dtype), stored
     return ArrayInput(Buffer(buffer), *kind, shape, start, listed, origin, alignment)
 

@@ -308,7 +308,7 @@ class Fused(Generic[P, R]):
             ValueError: The batch is empty.
         """
         function = self._in(self._options(kwargs, dtype=dtype).get("dtype"))
-        return MapCall(function, (batch, *shared), kwargs, in_axes, residents=0).program()
+        return MapCall(function, (batch, *shared), kwargs, in_axes, exported=True).program()
 
     def _options(self, kwargs: dict[str, Any], **options: Any) -> dict[str, Any]:
         """The options that were given. Those that the function takes itself move to `kwargs`."""

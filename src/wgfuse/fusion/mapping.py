@@ -172,16 +172,16 @@ class MapCall:
         args: Sequence[object],
         kwargs: Mapping[str, object],
         in_axes: Axes,
-        residents: int = RESIDENT_BINDINGS,
+        exported: bool = False,
         resident: bool = False,
     ) -> None:
-        """So many `residents` may be bound where they lie. `resident` is as for `Fused.map`."""
+        """An `exported` one has all its arrays end to end. `resident` is as for `Fused.map`."""
         self._resident = resident
         # What has run, if that would suit any arguments of the same kinds and has run before.
         self.repeatable: tuple[Compilation, PreparedCall] | None = None
-        self._describe(
-            function, args, kwargs, in_axes, Arguments(INPUTS, residents, function.precision)
-        )
+        residents = 0 if exported else RESIDENT_BINDINGS
+        arguments = Arguments(INPUTS, residents, function.precision, packed=exported)
+        self._describe(function, args, kwargs, in_axes, arguments)
         if self.arguments.tallies and self.arguments.residents == RESIDENT_BINDINGS:
             fewer = Arguments(INPUTS, RESIDENT_BINDINGS - 1, function.precision)
             self._describe(function, args, kwargs, in_axes, fewer)
@@ -260,7 +260,7 @@ class MapCall:
         return device, target, compiled
 
     def program(self) -> Program:
-        """The whole call, for any GPU, with its arguments inside. It must have no residents."""
+        """The whole call, for any GPU, with its arguments inside. It must be `exported`."""
         compiled, rows = self.compile(decisions=frozenset([WIDE_INTEGERS])), self.rows
         if self.arguments.tallies:
             raise TypeError("A `Tally` is filled by `map`, so a program cannot take one.")

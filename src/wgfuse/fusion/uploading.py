@@ -41,7 +41,7 @@ def upload(
     """
     device, at, earlier, runner.copies = runner.device, len(head), runner.copies, {}
     for number, attachment in enumerate(attachments):
-        (buffer, offset, _, width, row_words), source = attachment, sources[number]
+        (buffer, offset, _, width, row_words, _), source = attachment, sources[number]
         start, words = (
             (0, source.size)
             if row_words is None
