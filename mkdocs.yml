@@ -126,6 +126,7 @@ nav:
   - Internals:
       - Overview: internals/index.md
       - internals/compiler.md
+      - internals/teams.md
       - internals/kernel-speed.md
       - internals/runtime.md
       - internals/correctness.md
