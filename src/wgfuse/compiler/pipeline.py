@@ -23,6 +23,7 @@ from wgfuse.compiler.frontend.numbers import powers
 from wgfuse.compiler.frontend.results import Output, Outputs
 from wgfuse.compiler.frontend.state.context import Context, Unreachable
 from wgfuse.compiler.frontend.state.decisions import (
+    BROADCASTS,
     WATCH_RANGE,
     WIDE_INTEGERS,
     WITHOUT_CACHES,
@@ -36,11 +37,12 @@ from wgfuse.compiler.passes.analysis import code_size
 from wgfuse.compiler.passes.analysis.obstacles import Parallelism, find_parallelism
 from wgfuse.compiler.routines import routine_of, routines_for
 from wgfuse.compiler.targets import GpuTarget, Target
-from wgfuse.core.errors import CompileError, NegativePower, OutOfBits
+from wgfuse.core.errors import CompileError, NegativePower, OutOfBits, UnequalLengths
 from wgfuse.core.precision import Precision
 from wgfuse.core.program import Binding, CompiledKernel, FaultSite, Variant, Words
 
 __all__ = [
+    "BROADCASTS",
     "DEFAULT_CAPACITY",
     "MAX_ELEMENTS",
     "WATCH_RANGE",
@@ -218,7 +220,7 @@ def decision_for(site: FaultSite) -> Hashable | None:
     """The decision with which a kernel that faulted there would get further, if there is one."""
     if site.exception is NegativePower:
         return powers.as_float_at(site.location)
-    return WIDE_INTEGERS if site.exception is OutOfBits else None
+    return {OutOfBits: WIDE_INTEGERS, UnequalLengths: BROADCASTS}.get(site.exception)
 
 
 def compile_function(name: str, function: object, arity: int) -> str:

@@ -84,6 +84,10 @@ class NegativePower(Unsupported):
     """A power of integers has turned out to be a float."""
 
 
+class UnequalLengths(Unsupported):
+    """Two vectors differ in length, in a kernel that was compiled to try them as equal first."""
+
+
 class OutOfRange(WgfuseError):
     """A float has left float32's range, in a kernel that was compiled to watch for that."""
 

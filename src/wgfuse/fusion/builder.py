@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from wgfuse.compiler import inputs
 from wgfuse.compiler.pipeline import (
+    BROADCASTS,
     WIDE_INTEGERS,
     Compilation,
     CompileOptions,
@@ -211,7 +212,7 @@ class ProgramBuilder:
         request = Request(name, function, args, threads, tuple(described), results, options)
         target = self._target_for(formula.value_of(grid))
         self._targets.setdefault(name, target if large else target.retuned(workgroups=()))
-        self._decisions.setdefault(name, frozenset([WIDE_INTEGERS] * int64))
+        self._decisions.setdefault(name, frozenset([BROADCASTS, *[WIDE_INTEGERS] * int64]))
         return self._dispatch(_Call(request, grid, plan, bound))
 
     def _dispatch(self, call: _Call) -> Dispatch:

@@ -13,6 +13,7 @@ import numpy as np
 
 from wgfuse.compiler import inputs
 from wgfuse.compiler.pipeline import (
+    BROADCASTS,
     DEFAULT_CAPACITY,
     MAX_ELEMENTS,
     WIDE_INTEGERS,
@@ -25,7 +26,7 @@ from wgfuse.compiler.pipeline import (
 )
 from wgfuse.compiler.targets import ANY_GPU, Target, target_of
 from wgfuse.core import checks
-from wgfuse.core.errors import CapacityExceeded, OutOfBits
+from wgfuse.core.errors import CapacityExceeded
 from wgfuse.core.precision import Precision
 from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Program, Words
 from wgfuse.core.random import Purpose
@@ -58,6 +59,10 @@ _idle: dict[
 pool.on_shortage.append(_idle.clear)
 # The kernels whose lists, or whose integers, an earlier call has outgrown, and where it did.
 _outgrown: weakref.WeakKeyDictionary[Compilation, FaultSite] = weakref.WeakKeyDictionary()
+
+
+# With these decisions, a kernel gives the same results, and assumes less.
+_SAFE = frozenset[Hashable]([WIDE_INTEGERS, BROADCASTS])
 
 
 def _row_number(first: int, thread: int) -> int:
@@ -261,7 +266,7 @@ class MapCall:
 
     def program(self) -> Program:
         """The whole call, for any GPU, with its arguments inside. It must be `exported`."""
-        compiled, rows = self.compile(decisions=frozenset([WIDE_INTEGERS])), self.rows
+        compiled, rows = self.compile(decisions=_SAFE), self.rows
         if self.arguments.tallies:
             raise TypeError("A `Tally` is filled by `map`, so a program cannot take one.")
         if not rows:
@@ -310,7 +315,7 @@ class MapCall:
             if not (site := _outgrown.get(compiled)):
                 try:
                     results = self._attempt(device, compiled, rows, watcher, repeats)
-                    if not decisions <= {WIDE_INTEGERS}:  # Any other may change a result.
+                    if not decisions <= _SAFE:  # Any other may change a result.
                         self.repeatable = None
                     return results
                 except Fault as fault:
@@ -318,7 +323,7 @@ class MapCall:
                     can_grow = site.exception is CapacityExceeded and capacity < MAX_ELEMENTS
                     if not can_grow and decision_for(site) in (None, *decisions):
                         raise
-            if site.exception in (CapacityExceeded, OutOfBits):  # Neither changes a result.
+            if site.exception is CapacityExceeded or decision_for(site) in _SAFE:
                 _outgrown[compiled] = site
             if site.exception is CapacityExceeded:
                 capacity *= parts.GROWTH

@@ -17,6 +17,7 @@ from wgfuse.compiler.frontend.memory import capacities
 from wgfuse.compiler.frontend.memory.capacities import MAX_ELEMENTS
 from wgfuse.compiler.frontend.numbers import arithmetic, inequalities, scalars
 from wgfuse.compiler.frontend.state.context import Context, Unreachable
+from wgfuse.compiler.frontend.state.decisions import BROADCASTS
 from wgfuse.compiler.frontend.values import (
     Array,
     Int,
@@ -33,6 +34,7 @@ from wgfuse.compiler.frontend.values import (
 from wgfuse.compiler.frontend.wording import shape_text, widening_text
 from wgfuse.compiler.inputs import Word
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.core.errors import UnequalLengths
 
 Indices = tuple[Int, ...]
 
@@ -324,7 +326,7 @@ def broadcast_shapes(cx: Context, *shapes: Sequence[Int]) -> Indices:
             )
         common: Int = next(iter(constants), 1)
         for size in dict.fromkeys(size for size in sizes if isinstance(size, Number)):
-            common = _broadcast(cx, common, size)
+            common = _broadcast(cx, common, size, max(map(len, shapes)))
         result.append(common)
     return tuple(reversed(result))
 
@@ -333,9 +335,24 @@ def equal_sizes(cx: Context, a: Int, b: Int) -> bool | Number:
     return a is b or inequalities.holds(cx, "eq", a, b)
 
 
-def _broadcast(cx: Context, a: Int, b: Number) -> Int:
+def _may_stretch(cx: Context, dimensions: int) -> bool:
+    """Whether a size that only the kernel knows may be 1, where others are not.
+
+    That is rare among vectors, and to allow for it hides from the passes which element is read.
+    """
+    return dimensions > 1 or BROADCASTS in cx.decisions
+
+
+def _assume_equal(cx: Context, a: Int, b: Int) -> None:
+    scalars.require(cx, equal_sizes(cx, a, b), UnequalLengths, "these vectors differ in length")
+
+
+def _broadcast(cx: Context, a: Int, b: Number, dimensions: int) -> Int:
     if a == 1:
         return b
+    if not _may_stretch(cx, dimensions):
+        _assume_equal(cx, a, b)
+        return a
     single = equal_sizes(cx, a, 1)
     fits = scalars.either(
         cx, scalars.either(cx, equal_sizes(cx, a, b), equal_sizes(cx, b, 1)), single
@@ -352,6 +369,8 @@ def element(cx: Context, value: Scalar | Array, at: Indices, shape: Sequence[Int
     for axis, size in enumerate(value.shape, -len(value.shape)):
         if isinstance(size, int):
             indices.append(0 if size == 1 else at[axis])
+        elif not _may_stretch(cx, len(shape)):
+            indices.append(at[axis])
         else:  # Put this way, the test folds away wherever the two sizes prove to be one value.
             whole = equal_sizes(cx, size, shape[axis])
             indices.append(scalars.to_int(cx, scalars.select(cx, whole, at[axis], 0)))
@@ -369,7 +388,9 @@ def fitted(cx: Context, source: Scalar | Array, shape: Indices, target: Storage)
         if own is not wanted and own != 1:
             own, wanted = settled(cx, own), settled(cx, wanted)
             fits = scalars.either(cx, equal_sizes(cx, own, wanted), equal_sizes(cx, own, 1))
-            if isinstance(fits, Number):
+            if isinstance(own, Number) and not _may_stretch(cx, len(shape)):
+                _assume_equal(cx, own, wanted)
+            elif isinstance(fits, Number):
                 scalars.require(cx, fits, ValueError, "the values do not fit the target's shape")
             fitting.append(fits is not False)
     if not all(fitting):

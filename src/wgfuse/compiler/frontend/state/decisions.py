@@ -21,6 +21,7 @@ FLOAT_ROWS = "float rows"  # The decision to keep lists of lists as floats, even
 MIXED_ROWS = "mixed rows"  # The decision that lists of lists of floats may hold integers too.
 EVERY_ATTRIBUTE = "every attribute"  # The decision to put all of an object in a table.
 WIDE_INTEGERS = "wide integers"  # The decision to hold int64 in 64 bits.
+BROADCASTS = "broadcasts"  # The decision that a vector's length may turn out to be 1, and stretch.
 WATCH_RANGE = "watch range"  # The decision to fault when a float leaves float32's range.
 
 # The decision to compile the function behind each cache, whatever the cache holds by now.
