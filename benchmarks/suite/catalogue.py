@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 import wgfuse
 from suite import programs
@@ -237,4 +236,4 @@ def moving_averages(rng, rows, days):
 
 @inputs(few=(128, 100_000), many=(2**14, 2520), tiny=(3, 130), tolerance=0.01)
 def bollinger(rng, rows, days):
-    return rng.integers(10, 100, rows, dtype="int32"), pd.Series(_exchange_rate(rng, days))
+    return rng.integers(10, 100, rows, dtype="int32"), _exchange_rate(rng, days)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 
 # A few numbers to a row.
 
@@ -336,8 +337,9 @@ def moving_averages(windows, prices):
     return equity[-1], np.max(np.maximum.accumulate(equity) - equity)
 
 
-def bollinger(window, close):
-    """The Sharpe ratio of betting that a price goes back to its mean. `close` is a `Series`."""
+def bollinger(window, prices):
+    """The Sharpe ratio of betting that a price goes back to its mean."""
+    close = pd.Series(prices)
     score = (close - close.rolling(window).mean()) / close.rolling(window).std()
     position = (-score).clip(-1, 1).shift(1).fillna(0)
     gains = position * close.pct_change()
