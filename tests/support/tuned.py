@@ -84,6 +84,7 @@ def in_teams(*lanes, quickest=False):
 @functools.cache
 def in_workgroups(size, groups=1, subgroup=1, words=4096):
     """Each row gets so many workgroups, which have so many `words` of memory for its arrays."""
+    assert size >= 8, "A workgroup's record takes a word of scratch from each of 7 lanes."
     team = {"lanes": (subgroup,), "workgroups": (size,), "groups": (groups,)}
     return _retuned(**team, workgroup_words=words, spare_bindings=2)
 

@@ -38,7 +38,6 @@ _SUBGROUP_BUILTINS = """
 def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
     team = kernel.subgroup > 1 and any(map(ir.is_shuffle, ir.walk(kernel.body)))
     team |= kernel.lanes > 1 and not kernel.workgroup
-    assert not 0 < kernel.workgroup < 8, "A workgroup's record takes a word from each of 7 lanes."
     refill = kernel.refill  # Its queue takes the word of site 1.
     sites = [CUT_SHORT, TEAM_BROKEN, ir.FORGIVEN]
     body = Body(
