@@ -150,12 +150,12 @@ def test_ctrl_c_at_any_line_of_the_runtime_is_raised_and_does_no_harm():
 def test_ctrl_c_does_not_wait_for_the_drivers_compiler(modest_gpu):
     usual, released, ended = modest_gpu.shader, threading.Event(), threading.Event()
 
-    def slowly(source):
+    def slowly(*source):
         modest_gpu.shader = usual
         _thread.interrupt_main()
         released.wait(60)
         ended.set()
-        return usual(source)
+        return usual(*source)
 
     modest_gpu.shader = slowly
     with pytest.raises(KeyboardInterrupt):

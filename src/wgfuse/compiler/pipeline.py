@@ -30,7 +30,7 @@ from wgfuse.compiler.frontend.state.decisions import (
     Retry,
 )
 from wgfuse.compiler.frontend.values import Number, same
-from wgfuse.compiler.inputs import Group, Input, Origin, Static, Word, walk
+from wgfuse.compiler.inputs import ArrayInput, Group, Input, Origin, Static, Word, walk
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.library import LIBRARY
 from wgfuse.compiler.passes.analysis import code_size
@@ -283,7 +283,7 @@ def _compile(
 
     closes_tick = request.options.closes_tick
     kernel = ir.Kernel(request.name, thread, threads_at, body, constants, closes_tick)
-    kernel = replace(kernel, magnitude=magnitude)
+    kernel = replace(kernel, magnitude=magnitude, alignments=_alignments(request))
     kernel = target.simplify(kernel)
     parallelism = find_parallelism(kernel) if request.options.explained else Parallelism()
     kernel = target.optimise(kernel, request.options.fast_math, request.options.forgiving)
@@ -317,6 +317,15 @@ def _compile(
         tuple(map(weakref.ref, cx.functions)),
         parallelism,
     )
+
+
+def _alignments(request: Request) -> dict[tuple[ir.Buffer, int], int]:
+    arrays = (given for given in request.walk() if isinstance(given, ArrayInput))
+    return {
+        (array.offset.buffer, array.offset.index): array.alignment
+        for array in arrays
+        if isinstance(array.offset, Word)
+    }
 
 
 def _computes_in_float64(statement: ir.Statement) -> bool:

@@ -3,9 +3,9 @@ fn first_crossing(thread: i32) {
     var t1 = 0;
     var resume = wg_place;
     var fuel = wg_fuel();
-    let t2 = (i32(inputs[2]) & -2) + thread * 2;
+    let t2 = i32(inputs[2]) + thread * 2;
     let t3 = i32(inputs[3]);
-    let t4 = i32(inputs[4]) & -2;
+    let t4 = i32(inputs[4]);
     let limit = wg_double(vec2u(inputs[6], inputs[7]));
     var left = false;
     var level = vec2u(0x0, 0x0 /* 0.0 */);

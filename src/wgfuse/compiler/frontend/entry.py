@@ -162,9 +162,7 @@ class ArgumentReader:
         strides = arrays.dense_strides(self._cx, shape)
         offset = self._int(given.offset)
         if isinstance(offset, Number):  # Nothing is gained by specialising on it.
-            offset, mask = Number(offset.operand), ir.i32(-given.alignment)
-            if given.alignment > 1:  # This changes no bit, but shows the passes which are zero.
-                offset = Number(self._cx.op("and", offset.operand, mask))
+            offset = Number(offset.operand)
         storage = Storage(
             given.buffer, given.type, _type_in_buffer(given), access, copy_decision=COPY_ROWS
         )

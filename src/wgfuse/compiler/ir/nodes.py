@@ -353,6 +353,8 @@ class Kernel:
     routines: Mapping[str, Routine] = field(default_factory=dict)
     # Roughly what a load of a shared argument gives, or None. Only choices of speed may use it.
     magnitude: Callable[[Buffer, int], int | None] = lambda buffer, index: None
+    # For the words that hold the offsets of arrays, a number of which each is a multiple.
+    alignments: Mapping[tuple[Buffer, int], int] = field(default_factory=dict)
     width: int = 1  # The rows that a CPU runs at once.
     # What the last passes for a GPU find out.
     lanes: int = 1  # There are so many threads for each that `count` counts.

@@ -27,7 +27,7 @@ def merge_loads(kernel: ir.Kernel, tuning: Tuning) -> bool:
     views: set[tuple[ir.Memory, int]] = set()
     for block in ir.all_blocks(kernel.body):
         for width in VECTORS:
-            for lanes in _groups([it for it in block if it not in new], indices, width):
+            for lanes in _groups([it for it in block if it not in new], kernel, indices, width):
                 view = next(iter(lanes)).memory, width
                 if view in views or len(views) < tuning.spare_bindings:
                     views.add(view)
@@ -37,14 +37,16 @@ def merge_loads(kernel: ir.Kernel, tuning: Tuning) -> bool:
     return bool(new)
 
 
-def _groups(block: Code, indices: Indices, width: int) -> list[dict[ir.Load, int]]:
+def _groups(
+    block: Code, kernel: ir.Kernel, indices: Indices, width: int
+) -> list[dict[ir.Load, int]]:
     """The loads that move with a loop and want most of one aligned vector, each with its lane."""
     groups: dict[object, dict[ir.Load, int]] = defaultdict(dict)
     for load in block:
         match load:
             case ir.Load(result, ir.Buffer(writable=False), index) if result.type is not ir.BOOL:
                 terms, constant = indices.linear(index)
-                steps = (factor * _alignment(term, indices) for term, factor in terms.items())
+                steps = (n * _alignment(term, kernel, indices) for term, n in terms.items())
                 moves = not indices.moves_with(index).isdisjoint(indices.loops)
                 if moves and math.gcd(*steps) % width == 0:
                     vector, lane = divmod(constant, width)
@@ -52,10 +54,10 @@ def _groups(block: Code, indices: Indices, width: int) -> list[dict[ir.Load, int
     return [lanes for lanes in groups.values() if len(set(lanes.values())) > width // 2]
 
 
-def _alignment(term: ir.Value, indices: Indices) -> int:
+def _alignment(term: ir.Value, kernel: ir.Kernel, indices: Indices) -> int:
     match indices.definitions.get(term):
-        case ir.Let(_, "and", (_, ir.Const() as mask)):
-            return int(mask.value & -mask.value)
+        case ir.Load(_, ir.Buffer() as buffer, ir.Const() as place):
+            return kernel.alignments.get((buffer, place.value), 1)
     return 1
 
 
