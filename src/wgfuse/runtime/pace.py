@@ -46,10 +46,10 @@ class Pace:
         self.fuel = fuel if midway else self._first_fuel
         self.pausing, self._midway = paused, midway
 
-    def runs_for(self, ticks: int) -> int:
-        """The most runs worth sending for so many ticks."""
+    def runs_for(self, ticks: int, limit: int) -> int:
+        """The most runs worth sending for so many ticks, up to a limit."""
         # Nobody knows how many runs a tick that pauses will take, so spare ones are sent.
-        return self.runs if self.pausing else min(self.runs, ticks)
+        return min(self.runs, limit if self.pausing else min(limit, ticks))
 
     def _bounded(self, fuel: float) -> int:
         return min(max(int(fuel), self._least), self._most)
@@ -72,13 +72,16 @@ class PhasedPace(Pace):
     def update(self, runs: int, seconds: float, paused: bool, status: Words) -> None:
         growth = min(SUBMIT_SECONDS / max(seconds, 1e-9), MAX_GROWTH)
         self._affordable = max(int(runs * growth), self._affordable if growth > 1 else 1)
-        self._made = int(status[PHASES])
-        if not _is_midway(status):
+        self._made, self.pausing = int(status[PHASES]), _is_midway(status)
+        if not self.pausing:
             self._per_tick, self._made = self._made, 0
 
-    def runs_for(self, ticks: int) -> int:
-        expected = self._per_tick * ticks - self._made
-        return min(self._affordable, expected if expected > 0 else MAX_GROWTH * self._made or 1)
+    def runs_for(self, ticks: int, limit: int) -> int:
+        """A submit should end with a tick, as only then can the host read the stage's state."""
+        most = min(self._affordable, limit)
+        whole = (most + self._made) // max(self._per_tick, 1)
+        expected = self._per_tick * min(ticks, whole or 1) - self._made
+        return min(most, expected if expected > 0 else MAX_GROWTH * self._made or 1)
 
 
 def _is_midway(status: Words) -> bool:

@@ -204,7 +204,7 @@ class Runner:
         resumed = 0  # The runs that this tick has had since it first paused.
         while True:
             before, resuming = self.progress, bool(self._paused)
-            runs = min(pace.runs_for(goal - before), MAX_DISPATCHES // len(dispatches) or 1)
+            runs = pace.runs_for(goal - before, MAX_DISPATCHES // len(dispatches) or 1)
             stop_at, rest = goal, dispatches
             if pace.pausing and len(dispatches) > 1:
                 # What comes before a paused kernel would do nothing, but on a software adapter that
