@@ -29,11 +29,11 @@ def objective(x):
     return np.sum(np.cumsum(np.tile(x, 400)))  # It needs scratch memory.
 
 
-def built(method, islands, dtype, population, seed, change=lambda problem: problem):
+def built(builder, method, islands, population, seed, change=lambda problem: problem):
     bounds = [(1, 9, "int"), (0, 1), (0, 1)]
     options = {"method": method, "population": population, "seed": seed, "islands": islands}
-    problem = change(problem_of(objective, bounds, options, in_room=True, precision=dtype))
-    builder = ProgramBuilder(precision=dtype)
+    problem = problem_of(objective, bounds, options, in_room=True, precision=builder.precision)
+    problem = change(problem)
     program = search.build(problem, limits_of({}), builder, 16).program
     return program, builder.recipe(program)
 
@@ -46,12 +46,14 @@ def built(method, islands, dtype, population, seed, change=lambda problem: probl
 @given(st.integers(4, 3000) | st.integers(4, 3_000_000), st.integers(0, 2**64 - 1))
 @example(4, 2**64 - 1)
 def test_a_page_builds_what_python_would(modules, method, islands, dtype, population, seed):
-    program, recipe = built(method, islands, dtype, 512, 0, left_open)
+    builder = ProgramBuilder(precision=dtype)
+    program, recipe = built(builder, method, islands, 512, 0, left_open)
     assert program.buffers["scratch"].words
     values = {"population": population, "seed low": seed % 2**32, "seed high": seed >> 32}
     given = [json.dumps(program.to_json()), json.loads(json.dumps(recipe)), values]
     changed, writes = json.loads(modules.evaluate(APPLY, given))
-    found, expected = Program.from_json(changed), built(method, islands, dtype, population, seed)[0]
+    found = Program.from_json(changed)
+    expected, _ = built(builder.with_the_same_kernels(), method, islands, population, seed)
     assert (found.stages, found.buffers) == (expected.stages, expected.buffers)
     assert changed["kernels"] == json.loads(json.dumps(expected.to_json()["kernels"]))
     data = {name: it.data.tolist() for name, it in found.buffers.items() if it.data is not None}
@@ -67,7 +69,7 @@ def test_a_page_builds_what_python_would(modules, method, islands, dtype, popula
 @pytest.mark.parametrize("method", ["de", "snes", "ga"])
 def test_every_kernel_keeps_to_a_browsers_limit_on_buffers(method):
     """In integers, float64 takes long enough for more kernels to need scratch memory."""
-    program, _ = built(method, 3, None, 512, 0)
+    program, _ = built(ProgramBuilder(), method, 3, 512, 0)
     most = DEFAULT_LIMITS["max-storage-buffers-per-shader-stage"] - 1  # The status is one more.
     assert max(len(kernel.bindings) for kernel in program.kernels.values()) <= most
 

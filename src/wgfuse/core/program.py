@@ -21,6 +21,9 @@ from wgfuse.core.status import HALF, HEADER_WORDS
 VECTOR_WORDS = 4  # The most that a kernel loads at once.
 FORMAT_VERSION = 2
 
+MAX_THREADS = 2**31 - 1  # In one dispatch.
+DEFAULT_BINDING_WORDS = 2**25  # Every WebGPU device lets a kernel use so much of one buffer.
+
 Language = Literal["wgsl", "llvm"]
 Words = NDArray[np.uint32]
 

@@ -27,7 +27,7 @@ from wgfuse.compiler.targets import ANY_GPU, Target
 from wgfuse.core import formula
 from wgfuse.core.formula import Formula, Tree
 from wgfuse.core.precision import Precision, float_dtype
-from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Program, Words, tag
+from wgfuse.core.program import MAX_THREADS, BufferSpec, Dispatch, FaultSite, Program, Words, tag
 from wgfuse.core.words import kernel_dtype, stored_dtype, to_words, words_of
 from wgfuse.fusion.arguments import INPUTS, RESULTS, Arguments
 from wgfuse.fusion.cache import compiled_for
@@ -129,6 +129,22 @@ class ProgramBuilder:
     def functions(self) -> list[FunctionType]:
         return [function for each in self.compiled.values() for function in each.functions]
 
+    @property
+    def uses_workgroups(self) -> bool:
+        """Whether whole workgroups share a row of some kernel."""
+        return any(each.workgroup for each in self.compiled.values())
+
+    def fits(self, max_words: int) -> bool:
+        """Whether the scratch is within that, and 32 bits can number each grid's threads."""
+        counted = all(each.threads <= MAX_THREADS for each in self._calls)
+        return counted and formula.value_of(self._scratch) <= max_words
+
+    def with_the_same_kernels(self) -> ProgramBuilder:
+        """A new builder, in which each kernel keeps its team whatever the size of its grid."""
+        other = ProgramBuilder(self._target_for, self.precision)
+        other._targets, other._magnitudes = dict(self._targets), dict(self._magnitudes)
+        return other
+
     @contextmanager
     def replicating(self, copies: int | None) -> Iterator[None]:
         """Inside, what is written for one of a thing is built for so many. None changes nothing.
@@ -228,8 +244,10 @@ class ProgramBuilder:
             options=request.options._replace(decisions=self._decisions[name])
         )
         compiled = compiled_for(request, self._targets[name], value_of)
-        sized = {k: v for k, v in compiled.magnitudes.items() if k not in compiled.specialised}
-        self._magnitudes.setdefault(name, sized)
+        # The user's arguments are the same for all dispatches, and may yet be baked in.
+        sized = compiled.magnitudes.keys() - compiled.specialised.keys()
+        own = {word: compiled.magnitudes[word] for word in sized if word.buffer == _PLAN}
+        self._magnitudes.setdefault(name, own)
         kernel = self.compiled.setdefault(name, compiled).kernel
         assert kernel == compiled.kernel, "One name must mean one kernel."
         assert plan.formulas.keys().isdisjoint(compiled.specialised), "A formula was baked in."

@@ -28,7 +28,15 @@ from wgfuse.compiler.targets import ANY_GPU, Target, target_of
 from wgfuse.core import checks
 from wgfuse.core.errors import CapacityExceeded
 from wgfuse.core.precision import Precision
-from wgfuse.core.program import BufferSpec, Dispatch, FaultSite, Program, Words
+from wgfuse.core.program import (
+    DEFAULT_BINDING_WORDS,
+    MAX_THREADS,
+    BufferSpec,
+    Dispatch,
+    FaultSite,
+    Program,
+    Words,
+)
 from wgfuse.core.random import Purpose
 from wgfuse.core.tally import Tally, absorb
 from wgfuse.fusion import parts
@@ -267,6 +275,9 @@ class MapCall:
     def program(self) -> Program:
         """The whole call, for any GPU, with its arguments inside. It must be `exported`."""
         compiled, rows = self.compile(decisions=_SAFE), self.rows
+        if compiled.workgroup and not _fits_any_gpu(compiled, rows):
+            plain = self.compile(ANY_GPU.retuned(workgroups=()), decisions=_SAFE)
+            compiled = plain if _fits_any_gpu(plain, rows) else compiled
         if self.arguments.tallies:
             raise TypeError("A `Tally` is filled by `map`, so a program cannot take one.")
         if not rows:
@@ -373,6 +384,11 @@ def is_final(site: FaultSite) -> bool:
     return site.exception is not CapacityExceeded and decision_for(site) is None
 
 
+def _fits_any_gpu(compiled: Compilation, rows: int) -> bool:
+    threads, words = rows * compiled.lanes, rows * compiled.scratch_words
+    return threads <= MAX_THREADS and words <= DEFAULT_BINDING_WORDS
+
+
 def _collector(
     device: Device, outputs: Output | Outputs | None, rows: int, row_words: int, resident: bool
 ) -> HostResults | DeviceResults:
@@ -385,10 +401,11 @@ def _report(watcher: Watcher, before: float, span: float, share: float) -> None:
     watcher(before + span * share)
 
 
-def _forget(compiled: weakref.ref[Compilation]) -> None:
-    for key in _idle.copy():
+def _forget(compiled: weakref.ref[Compilation], idle: dict[Any, PreparedCall] = _idle) -> None:
+    """It holds `idle` itself, as it may be called at exit, once the module's globals are gone."""
+    for key in idle.copy():
         if key[0] is compiled:
-            _idle.pop(key, None)
+            idle.pop(key, None)
 
 
 def _trim() -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfuse.compiler.pipeline import decision_for
-from wgfuse.compiler.targets import target_of
+from wgfuse.compiler.targets import Target, target_of
 from wgfuse.core.errors import CompileError, WgfuseError
 from wgfuse.core.program import Words
 from wgfuse.core.random import Random
@@ -40,7 +40,19 @@ _USUAL_GENERATIONS = 1000  # A device is chosen as if a search had no more than 
 def _built(
     problem: Problem, limits: Limits, device: Device, shard: range | None
 ) -> tuple[search.SearchProgram, ProgramBuilder]:
-    builder = ProgramBuilder(lambda rows: target_of(device, rows), problem.space.precision)
+    """A generation is never split into parts, so a large one may have no room for workgroups."""
+    plan, builder = _built_for(problem, limits, lambda rows: target_of(device, rows), shard)
+    if builder.uses_workgroups and not builder.fits(device.max_binding_words):
+        return _built_for(
+            problem, limits, lambda rows: target_of(device, rows).retuned(workgroups=()), shard
+        )
+    return plan, builder
+
+
+def _built_for(
+    problem: Problem, limits: Limits, targets: Callable[[int], Target], shard: range | None
+) -> tuple[search.SearchProgram, ProgramBuilder]:
+    builder = ProgramBuilder(targets, problem.space.precision)
     try:  # The ring of history has room for every generation of a few submits.
         return search.build(problem, limits, builder, MAX_DISPATCHES, shard, int64=False), builder
     except CompileError as error:
@@ -85,9 +97,7 @@ class DeviceRun(SearchRun):
 
     def score(self, points: Reals, generation: int, forgiving: bool) -> Reals | None:
         device, problem = self._runner.device, self.problem
-        # With the search's own target, the kernel is the one that is compiled already.
-        target = target_of(device, self.rows)
-        builder = ProgramBuilder(lambda _: target, problem.space.precision)
+        builder = self._builder.with_the_same_kernels()
         scored = dataclasses.replace(problem, forgiving=problem.forgiving or forgiving)
         runner = Runner(device, search.scoring(scored, builder, points))
         runner.seek(generation)
