@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from support.effort import rarely
 from support.pages import KEEP_DEVICE, downloaded, fill, finish, press, reach
 
 import wgfuse
@@ -75,6 +76,36 @@ def test_islands_run_as_in_python_and_each_is_drawn(visit):
     page.fill("#place", "hub.test/room#12")
     page.get_by_role("button", name="Join").click()
     assert "with https:// or http://" in page.inner_text("#room-status")
+
+
+def cooled(p, start, seen, steps):
+    u = start.copy()
+    for _ in range(steps):
+        u[1:-1] += p[0] * (u[2:] - 2 * u[1:-1] + u[:-2]) - p[1] * u[1:-1]
+    return u
+
+
+def misfit(p, start, seen, steps):
+    gap = cooled(p, start, seen, steps) - seen
+    return np.sum(gap**2) + np.abs(gap).max()
+
+
+AS_A_REAL_GPU = 'Object.defineProperty(GPUDevice.prototype, "adapterInfo", { value: {} });'
+
+
+@pytest.mark.parametrize("real", [True, rarely(False)])
+def test_only_a_real_gpu_gives_each_candidate_a_workgroup(tab, visit, real):
+    start, bounds = np.sin(np.linspace(0, np.pi, 100)) ** 8, [(0, 0.45), (0, 0.1)]
+    args = start, 0.7 * start, 12
+    options = {"args": args, "population": 8, "generations": 3, "seed": 1, "dtype": "float32"}
+    if real:
+        tab.add_init_script(AS_A_REAL_GPU)
+    page = visit(misfit, bounds, trace=cooled, **options)
+    result = finish(page)
+    assert ("workgroupBarrier" in page.inner_text("#wgsl")) == real
+    assert result.fun == pytest.approx(misfit(result.x, *args), rel=1e-5)
+    assert_same(result, wgfuse.minimize(misfit, bounds, device="gpu", **options))
+    page.wait_for_selector("#curves .curve")
 
 
 @dataclasses.dataclass

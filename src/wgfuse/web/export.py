@@ -5,10 +5,11 @@ import math
 from collections.abc import Callable
 from typing import Any, Unpack
 
+from wgfuse.compiler.targets import ANY_GPU, Target
 from wgfuse.core.files import FilePath, check_writable, expanded, write_atomically
 from wgfuse.core.keywords import spelt_out
 from wgfuse.core.links import hub_url
-from wgfuse.core.program import BufferSpec
+from wgfuse.core.program import DEFAULT_BINDING_WORDS, BufferSpec
 from wgfuse.evolve import result, search
 from wgfuse.evolve import trace as tracing
 from wgfuse.evolve.kernels import final_selection
@@ -23,7 +24,7 @@ from wgfuse.runtime.runner import MAX_DISPATCHES
 from wgfuse.web import pages, settings
 from wgfuse.web.listing import listing
 
-MAX_DATA_BYTES = 2**27  # What every browser lets a kernel read from one buffer.
+MAX_DATA_BYTES = 4 * DEFAULT_BINDING_WORDS
 
 
 @spelt_out(**DEFAULTS)
@@ -98,23 +99,53 @@ def page_of(
     return pages.page("optimise", data | _describe(problem, limits, trace), pages.ANY_HUB)
 
 
+class _Build:
+    """The programs of a page for one target, and what is needed to describe them."""
+
+    def __init__(
+        self, problem: Problem, limits: Limits, trace: Trace | None, target: Target
+    ) -> None:
+        self.builders = searcher, tracer = [
+            ProgramBuilder(lambda _: target, problem.space.precision) for _ in range(2)
+        ]
+        self.plan = search.build(problem, limits, searcher, MAX_DISPATCHES)
+        self.recipe = searcher.recipe(self.plan.program)
+        self.programs = {"search": self.plan.program}
+        if trace:
+            program, self.parts = tracing.build(problem, trace.function, tracer)
+            # The page has the arguments once, and writes them to both programs.
+            empty = {INPUTS.name: BufferSpec(program.buffers[INPUTS.name].words)}
+            self.programs["trace"] = dataclasses.replace(
+                program, buffers={**program.buffers, **empty}
+            )
+
+    def to_json(self) -> dict[str, Any]:
+        programs = {name: each.to_json() for name, each in self.programs.items()}
+        return {"programs": programs, "recipe": self.recipe}
+
+
+def _changes(old: Any, new: Any) -> Any:
+    """The parts of some JSON that differ, for `changed` in web/static/search/formula.js."""
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return new
+    keys = (key for key in old | new if old.get(key) != new.get(key))
+    return {key: _changes(old.get(key), new.get(key)) for key in keys}
+
+
 def _describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str, Any]:
     """The data that the page's script reads: most of its type `Page`."""
     opened, space = settings.left_open(problem), problem.space
-    searcher, tracer = (ProgramBuilder(precision=space.precision) for _ in range(2))
-    plan = search.build(opened, limits, searcher, MAX_DISPATCHES)
-    programs, drawing = {"search": plan.program}, None
+    usual = plain = _Build(opened, limits, trace, ANY_GPU)
+    if any(builder.uses_workgroups for builder in usual.builders):
+        plain = _Build(opened, limits, trace, ANY_GPU.retuned(workgroups=()))
+    plan, programs, drawing = usual.plan, usual.programs, None
     if trace:
-        program, parts = tracing.build(opened, trace.function, tracer)
-        # The page has the arguments once, and writes them to both programs.
-        buffers = {**program.buffers, INPUTS.name: BufferSpec(program.buffers[INPUTS.name].words)}
-        programs["trace"] = dataclasses.replace(program, buffers=buffers)
         drawing = {
             "caption": trace.title,
             "frameRate": float(trace.frame_rate),
             "parts": [
                 {"name": name, "type": part.stored.name, "shape": part.shape, "start": part.start}
-                for name, part in parts
+                for name, part in usual.parts
             ],
         }
     specs = (buffer for each in programs.values() for buffer in each.buffers.values())
@@ -123,18 +154,19 @@ def _describe(problem: Problem, limits: Limits, trace: Trace | None) -> dict[str
             f"The objective's data come to {size / 2**20:,.0f} MiB, and a page holds up to "
             f"{MAX_DATA_BYTES >> 20} MiB. Export a part of them."
         )
+    build = usual.to_json()
     packed = {
-        "programs": {name: each.to_json() for name, each in programs.items()},
+        **build,
+        "oneThread": _changes(build, plain.to_json()),
         "names": space.names,
         "bounds": [[_finite(side) for side in row] for row in space.bounds.tolist()],
     }
     return {
-        "python": listing([*searcher.functions, *tracer.functions]),
+        "python": listing([each for builder in usual.builders for each in builder.functions]),
         "fields": [
             *settings.search_fields(problem, limits),
-            *settings.argument_fields(opened, plan, searcher, tracer),
+            *settings.argument_fields(opened, plan, *usual.builders, *plain.builders),
         ],
-        "recipe": searcher.recipe(plan.program),
         "methodName": METHODS[problem.method],
         "rules": {
             "format": result.FORMAT,

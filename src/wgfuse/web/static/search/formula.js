@@ -49,6 +49,21 @@ function compile(tree, settings) {
 }
 
 /**
+ * A copy of some JSON, with the parts that `changes` has. A part that is null there is left out.
+ * @param {any} whole @param {any} changes
+ * @returns {any}
+ */
+export function changed(whole, changes) {
+  if (!changes || typeof changes !== "object" || Array.isArray(changes)) return changes;
+  const copy = { ...whole };
+  for (const [key, part] of Object.entries(changes)) {
+    if (part === null) delete copy[key];
+    else copy[key] = changed(copy[key], part);
+  }
+  return copy;
+}
+
+/**
  * The program with its buffers and dispatches resized. Its numbers are a separate step, so that a
  * size which the GPU refuses costs nothing.
  * @param {Program} program @param {Recipe} recipe @param {Record<string, number>} settings

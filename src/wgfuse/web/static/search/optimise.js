@@ -4,10 +4,10 @@ import { drawCurves } from "./chart.js";
 import { RoomPanel } from "./room_panel.js";
 import { deviceName, element, make, saveAs, short, show, whole } from "../shared/dom.js";
 import { addFields } from "../shared/fields.js";
-import { resized, writeWords } from "./formula.js";
+import { changed, resized, writeWords } from "./formula.js";
 import { toWords, wordsOf } from "../runner/numbers.js";
 import { unpacked } from "../runner/packing.js";
-import { DeviceError, Fault, Runner, openDevice } from "../runner/runner.js";
+import { DeviceError, Fault, Runner, describeDevice, openDevice } from "../runner/runner.js";
 import { Search } from "./search.js";
 import { TraceView, Tracer } from "./trace.js";
 
@@ -22,13 +22,16 @@ import { TraceView, Tracer } from "./trace.js";
  * @property {string} methodName
  * @property {string} python
  * @property {Field[]} fields
- * @property {import("./formula.js").Recipe} recipe
  * @property {Rules} rules
  * @property {string | null} hub
  * @property {Omit<SharedProblem, "search" | "bounds">} room Empty if the problem is too large for one.
  * @property {import("./trace.js").Trace | null} trace
  * @property {string} packed `Packed`, as gzipped JSON in base64.
- * @typedef {Space & {programs: {search: Program, trace?: Program}}} Packed
+ * @typedef {object} Build
+ * @property {{search: Program, trace?: Program}} programs
+ * @property {import("./formula.js").Recipe} recipe
+ * @typedef {Space & Build & {oneThread: object}} Packed `oneThread` has what is different in the
+ *   build that gives each candidate one thread.
  * @typedef {object} Attempt One search, with the settings that it started with.
  * @property {Search} search
  * @property {Runner} runner
@@ -97,6 +100,11 @@ function draw() {
   roomPanel.draw();
 }
 
+/** @param {Build} build */
+function showKernel({ programs }) {
+  show("wgsl", programs.search.kernels.evaluate.variants[0].source);
+}
+
 async function unpack() {
   /** @type {Packed} */
   const found = await unpacked(page.packed);
@@ -109,7 +117,7 @@ async function unpack() {
   element("parameters").replaceChildren(...rows);
   const more = found.bounds.length - MAX_ROWS;
   show("more", more > 0 ? `The downloaded result has the other ${whole(more)}.` : "");
-  show("wgsl", found.programs.search.kernels.evaluate.variants[0].source);
+  showKernel(found);
   return found;
 }
 
@@ -137,16 +145,33 @@ function writeArguments(runner, values) {
   }
 }
 
+/**
+ * A workgroup to a candidate is many times slower on a software adapter. It can also take more
+ * memory, or more threads, than a large population leaves room for.
+ * @param {GPUDevice} device @param {Program} program
+ */
+function suitsWorkgroups(device, { buffers, stages }) {
+  const fits = 4 * buffers.scratch.words <= device.limits.maxStorageBufferBindingSize;
+  const counted = stages.evolve.every(({ threads }) => threads < 2 ** 31);
+  return fits && counted && !describeDevice(device).software;
+}
+
 /** @returns {Promise<Attempt>} */
 async function prepare() {
-  const { programs, ...space } = await (packed ??= unpack());
+  const { names, bounds, oneThread, ...usual } = await (packed ??= unpack());
+  const space = { names, bounds };
   const values = readFields();
   const device = await (opening ??= open());
   const [low, high] = keyOf(values.seed);
   const settings = { population: Number(values.population), "seed low": low, "seed high": high };
-  const program = resized(programs.search, page.recipe, settings);
+  const suits = suitsWorkgroups(device, resized(usual.programs.search, usual.recipe, settings));
+  /** @type {Build} */
+  const build = suits ? usual : changed(usual, oneThread);
+  const { programs, recipe } = build;
+  showKernel(build);
+  const program = resized(programs.search, recipe, settings);
   const runner = await Runner.load(device, program);
-  writeWords(runner, page.recipe.words, settings);
+  writeWords(runner, recipe.words, settings);
   writeArguments(runner, values);
   let tracer;
   if (programs.trace) {
@@ -167,10 +192,10 @@ async function prepare() {
 
 /** Other arguments make another problem, but other seeds do not. @param {Attempt} attempt @returns {SharedProblem} */
 function problemOf({ values, space }) {
-  const changed = fields.filter(({ key, kind, words }) => {
+  const edited = fields.filter(({ key, kind, words }) => {
     return words && kind !== "seed" && !Object.is(values[key], exported[key]);
   });
-  const settings = changed.map(({ key, label }) => `${label} = ${values[key]}`).join(", ");
+  const settings = edited.map(({ key, label }) => `${label} = ${values[key]}`).join(", ");
   const identity = { ...page.room.identity, settings: settings.slice(0, MAX_SETTINGS) };
   const search = `${page.rules.method} ${values.population} ${values.seed}`;
   return { ...page.room, identity, search, bounds: space.bounds };
