@@ -287,6 +287,7 @@ def _compile(
     kernel = target.simplify(kernel)
     parallelism = find_parallelism(kernel) if request.options.explained else Parallelism()
     kernel = target.optimise(kernel, request.options.fast_math, request.options.forgiving)
+    parallelism = parallelism.as_divided(kernel) if request.options.explained else parallelism
     _check_depth(cx, target, kernel.body)
     _check_size(cx, target, kernel)
     float64 = any(map(_computes_in_float64, ir.walk(kernel.body)))

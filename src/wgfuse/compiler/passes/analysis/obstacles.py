@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.long_loops import AnyLoop, outermost_loops
-from wgfuse.compiler.passes.analysis.parallel_loops import Parallel, ParallelLoops, Serial
+from wgfuse.compiler.passes.analysis.parallel_loops import Parallel, ParallelLoops
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.core.errors import Location
 
 FEWEST_PASSES = 8  # A shorter loop is not worth a mention.
+FEWEST_IN_LIBRARY = 64  # Nor is a bisection, say, inside a call that the user cannot change.
 MAX_OBSTACLES = 3
 WAVEFRONT = "wavefront"  # The name of the counter of a loop that goes through diagonals.
 
@@ -25,13 +27,21 @@ class Obstacle(NamedTuple):
 class Parallelism(NamedTuple):
     parallel: tuple[Location, ...] = ()  # The outermost loops whose passes could run side by side.
     obstacles: tuple[Obstacle, ...] = ()  # The outermost first.
+    forks: bool = False  # Whether a CPU's cores share some loop.
+    width: int = 1  # The most passes of a loop that run at once in the lanes of its vectors.
+
+    def as_divided(self, kernel: ir.Kernel) -> Parallelism:
+        """The same, with what a CPU has made of the loops."""
+        loops = [each for each in ir.walk(kernel.body) if isinstance(each, ir.For)]
+        width = max((loop.width for loop in loops), default=1)
+        return self._replace(forks=any(loop.forks for loop in loops), width=width)
 
 
 def find_parallelism(kernel: ir.Kernel) -> Parallelism:
     """The obstacles lie on the critical path: the longest, even with any number of threads."""
     analysis = ParallelLoops(kernel)
     trips, spans = TripCounts(kernel, analysis.indices), dict[ir.Statement, float]()
-    parallel: dict[tuple[str, int], Location] = {}
+    parallel: dict[Location, None] = {}
 
     def is_parallel(loop: ir.Statement) -> bool:
         return isinstance(loop, ir.For) and isinstance(analysis[loop], Parallel)
@@ -40,7 +50,7 @@ def find_parallelism(kernel: ir.Kernel) -> Parallelism:
         passes = trips[statement] if isinstance(statement, AnyLoop) else 1
         if isinstance(statement, ir.For) and passes >= FEWEST_PASSES and is_parallel(statement):
             if (place := statement.location) and not inside_parallel:
-                parallel.setdefault((place.file, place.line), place)
+                parallel[place] = None
             passes, inside_parallel = 1, True
         inner = (span(each, inside_parallel) for block in ir.blocks(statement) for each in block)
         spans[statement] = passes * (1 + sum(inner))
@@ -48,36 +58,47 @@ def find_parallelism(kernel: ir.Kernel) -> Parallelism:
 
     for statement in kernel.body:
         span(statement, inside_parallel=False)
-    obstacles: dict[int, Obstacle] = {}
+    obstacles: dict[tuple[str, int], Obstacle] = {}
     block = kernel.body
     while loop := max(outermost_loops(block), key=spans.__getitem__, default=None):
-        if loop.location and not is_parallel(loop) and trips[loop] >= FEWEST_PASSES:
-            verdict = analysis[loop] if isinstance(loop, ir.For) else None
-            obstacles[loop.location.line] = Obstacle(loop.location, _reason(loop, verdict))
-        block = loop.body
-    return Parallelism(tuple(parallel.values()), tuple(obstacles.values())[:MAX_OBSTACLES])
+        block, place = loop.body, loop.location
+        if not place or is_parallel(loop):
+            continue
+        if trips[loop] >= (FEWEST_PASSES if _is_written_out(place) else FEWEST_IN_LIBRARY):
+            reason = _reason(loop, place, analysis)
+            obstacles.setdefault((place.file, place.line), Obstacle(place, reason))
+    # The copies that a serial loop makes of its arrays have its location, but are not its passes.
+    serial = {each.location for each in obstacles.values()}
+    found = tuple(place for place in parallel if place not in serial)
+    return Parallelism(found, tuple(obstacles.values())[:MAX_OBSTACLES])
 
 
-def _reason(loop: AnyLoop, verdict: Parallel | Serial | None) -> str:
-    if not isinstance(verdict, Serial):
-        return "only running it tells how many passes it makes"
-    if isinstance(loop, ir.For) and loop.index.name == WAVEFRONT:
-        return "each cell needs its neighbours. It has been skewed, so that a pass is a diagonal"
-    memory = verdict.carried
-    if memory is None:
-        return "a pass may end it early"
+def _is_written_out(place: Location) -> bool:
+    """Whether a loop there is the user's own, and not part of an operation on arrays."""
+    return bool(re.search(r"\b(for|while)\b", place.text[place.start : place.stop]))
+
+
+def _reason(loop: AnyLoop, place: Location, analysis: ParallelLoops) -> str:
+    if not _is_written_out(place):
+        return "each step of this operation needs the one before"
+    if isinstance(loop, ir.Loop):
+        return "the number of its iterations is not known until it ends"
+    if loop.index.name == WAVEFRONT:
+        return "each cell needs its neighbours, so threads fill the table one diagonal at a time"
+    verdict = analysis.examine(loop)
+    if isinstance(verdict, Parallel) or (memory := verdict.carried) is None:
+        return "an iteration may end it early"
     if _is_position_of_stream(loop, memory):
         return (
-            "its passes make varying numbers of random draws. With `rng.spawn`, each could have a "
-            "stream of its own"
+            "its iterations make varying numbers of random draws. With `rng.spawn`, each could "
+            "have a stream of its own"
         )
+    # A variable that a comprehension's line does not mention belongs to a function like `max`.
+    own = place.text[place.start :].startswith("for ") or memory.name in re.split(r"\W", place.text)
+    name = f"`{memory.name}`" if memory.name and own else ""
     if ir.is_variable(memory):
-        return f"each pass needs {_named(memory, 'a number')} from the one before"
-    return f"one pass may use an element of {_named(memory, 'an array')} that another sets"
-
-
-def _named(memory: ir.Memory, otherwise: str) -> str:
-    return f"`{memory.name}`" if memory.name else otherwise
+        return f"each iteration needs {name or 'a number'} from the one before"
+    return f"one iteration may use an element of {name or 'an array'} that another sets"
 
 
 def _is_position_of_stream(loop: AnyLoop, memory: ir.Memory) -> bool:

@@ -49,12 +49,11 @@ class ParallelLoops:
 
     def __getitem__(self, loop: ir.For) -> Parallel | Serial:
         if loop not in self._verdicts:
-            self._verdicts[loop] = self._examine(loop)
+            self._verdicts[loop] = Serial(None) if ir.escapes(loop.body) else self.examine(loop)
         return self._verdicts[loop]
 
-    def _examine(self, loop: ir.For) -> Parallel | Serial:
-        if ir.escapes(loop.body):
-            return Serial(None)
+    def examine(self, loop: ir.For) -> Parallel | Serial:
+        """The verdict that the loop would get if no pass could leave it."""
         private, written = self.private(loop), _written(loop)
         lasting = {memory: written[memory] for memory in written if memory not in private}
         roots: list[ir.Local] = []
