@@ -275,11 +275,13 @@ def _compile(
     constants = cx.host.constants()
     threads_at = count.buffer, count.index
     words = {(word.buffer, word.index): word for word in (count, *cx.words.values())}
+    # The passes leave cycles of garbage, which must not keep the call's arrays alive.
+    values = {word: value_of(word) for word in words.values()}
     magnitudes: dict[Word, int] = {}
 
     def magnitude(buffer: ir.Buffer, index: int) -> int | None:
         word = words.get((buffer, index))
-        return magnitudes.setdefault(word, magnitude_of(value_of(word))) if word else None
+        return magnitudes.setdefault(word, magnitude_of(values[word])) if word else None
 
     closes_tick = request.options.closes_tick
     kernel = ir.Kernel(request.name, thread, threads_at, body, constants, closes_tick)
