@@ -84,7 +84,7 @@ def _reason(loop: AnyLoop, place: Location, analysis: ParallelLoops) -> str:
     if isinstance(loop, ir.Loop):
         return "the number of its iterations is not known until it ends"
     if loop.index.name == WAVEFRONT:
-        return "each cell needs its neighbours, so threads fill the table one diagonal at a time"
+        return "each cell needs its neighbours. Threads fill the table one diagonal at a time"
     verdict = analysis.examine(loop)
     if isinstance(verdict, Parallel) or (memory := verdict.carried) is None:
         return "an iteration may end it early"
