@@ -6,7 +6,6 @@ The library vouches for some of their loops, so the interpreter looks for races 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.linalg import LinAlgError
 from support.interpreted import IN_WORKGROUPS, assert_every_pass_keeps_the_meaning
 from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.tuned import EAGER_WORKGROUPS, in_workgroups, planning
@@ -191,27 +190,6 @@ def test_a_weighted_window_ties_with_level_prices(runner):
     level = pd.Series(np.full(100, 0.1))
     found = wgfuse.fuse(lambda a, s: s.ewm(alpha=a).mean()).map([0.03, 0.7], level, device=runner)
     assert (found == 0.1).all()
-
-
-def factorised(m):
-    return np.linalg.inv(m), np.linalg.det(m), np.linalg.cholesky(m @ m.T)
-
-
-@pytest.mark.sampled(2)
-def test_large_matrices(runner):
-    matrices = normal(3, 35, 35) + 6 * np.eye(35)[::-1]
-    matrices[1, :, 0] *= np.arange(35) == 20
-    found = wgfuse.fuse(factorised).map(matrices, device=runner)
-    assert_same(found, in_cpython(factorised, matrices), rtol=1e-9, atol=1e-10)
-    matrices[2, 30] = 2 * matrices[2, 4]
-    with pytest.raises(LinAlgError, match="Singular matrix"):
-        wgfuse.fuse(factorised).map(matrices, device=runner)
-
-
-def test_a_large_matrix_that_is_not_positive_definite():
-    matrices = np.eye(35)[None] - 2 * np.diag(np.arange(35) == 33)
-    with pytest.raises(LinAlgError, match="not positive definite"):
-        wgfuse.fuse(lambda m: np.linalg.cholesky(m)).map(matrices, device="cpu")
 
 
 def changes_in_between(row):

@@ -200,11 +200,9 @@ def _meshgrid(*xi: Any, indexing: Any = "xy") -> Any:
 
 
 def _pattern(rows: Any, columns: Any, dtype: Any, holds: Any) -> Any:
-    result = np.empty((rows, rows if columns is None else columns), dtype)
-    for i in range(result.shape[0]):
-        for j in range(result.shape[1]):
-            result[i, j] = holds(j - i)
-    return result
+    zero = np.zeros(1, dtype)[0]
+    shape = rows, rows if columns is None else columns
+    return generate(shape, lambda i, j: cast_like(holds(j - i), zero))
 
 
 @stands_in(np.eye)

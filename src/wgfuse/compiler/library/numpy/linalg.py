@@ -154,13 +154,12 @@ def substitute(m: Any, n: int) -> Any:
 
 def _solved(a: Any, b: Any) -> Any:
     if _is_large(a):
-        _, m = factorisations.eliminated(a, b)
-    else:
-        m = np.concatenate((a, b), 1, dtype=float)
-        _eliminate(m)
+        return factorisations.solution(a, b)
+    m = np.concatenate((a, b), 1, dtype=float)
+    _eliminate(m)
     if not np.all(np.diagonal(m)):
         raise LinAlgError("Singular matrix")
-    return factorisations.back_substituted(m) if _is_large(a) else substitute(m, len(a))
+    return substitute(m, len(a))
 
 
 @stands_in(np.linalg.solve)
@@ -185,8 +184,7 @@ def inv(a: Any) -> Any:
 
 def _pivots(m: Any) -> Any:
     if _is_large(m):
-        sign, work = factorisations.eliminated(m, m[:, :0])
-        return sign, np.diagonal(work)
+        return factorisations.pivots(m)
     work = np.array(m, float)
     return _eliminate(work), np.diagonal(work)
 
