@@ -11,6 +11,7 @@ from support.swiftshader import quickest_adapter
 from wgfuse.compiler.passes.teams import (
     costs,
     homes,
+    jamming,
     plans,
     regions,
     separation,
@@ -33,7 +34,8 @@ _FREE = costs.Price(0, 0)
 EAGER_SUBGROUPS = {subgroup_plans: {"SHUFFLE": 0, "EXCHANGE": 0}}
 EAGER_WORKGROUPS = {
     plans: {"MARGIN": math.inf, "FEWEST_PASSES": 2},
-    homes: {"MAX_REPLICATED": 4},
+    homes: {"MAX_REPLICATED": 4, "ROOMY": 8},
+    jamming: {"NARROWEST": 2, "FEWEST_PASSES": 2},
     separation: {"FEWEST_PASSES": 2},
     loops: {"FEWEST_PASSES": 2},
     searches: {"FIRST_ROUND": 4},

@@ -48,3 +48,16 @@ def unrolled(loop: ir.For, counts: Counter[ir.Memory]) -> list[ir.Statement]:
         new: dict[Any, Any] = {local: dataclasses.replace(local) for local in own}
         code += copied(loop.body, new | {loop.index: ir.i32(number)})
     return code
+
+
+def zipped(copies: list[list[ir.Statement]]) -> list[ir.Statement]:
+    """The statements of all in turn, with one loop in place of each loop's copies."""
+    out: list[ir.Statement] = []
+    for statements in zip(*copies, strict=True):
+        loops = [each for each in statements if isinstance(each, ir.For)]
+        for other in loops[1:]:
+            ir.substitute(other.body, {other.index: loops[0].index})
+        if loops:
+            loops[0].body = zipped([each.body for each in loops])
+        out += loops[:1] or statements
+    return out

@@ -10,7 +10,7 @@ import dataclasses
 from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.ir.copying import copied, zipped
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.analysis.dependence import Steady
 from wgfuse.compiler.passes.analysis.indices import MEMORY
@@ -62,7 +62,7 @@ def _jammed(loop: ir.For, private: set[ir.Memory]) -> Code:
         new: dict[Any, Any] = {local: dataclasses.replace(local) for local in private}
         new[loop.index] = append(groups.body, "add", first, ir.i32(number))
         copies.append(copied(loop.body, new))
-    groups.body += _zipped(copies)
+    groups.body += zipped(copies)
     groups.disjoint = loop.disjoint = True
     next(each for each in groups.body if isinstance(each, ir.For)).disjoint = True
     done, index, loop.index = (
@@ -73,16 +73,3 @@ def _jammed(loop: ir.For, private: set[ir.Memory]) -> Code:
     loop.count = append(out, "sub", count, done)
     loop.body.insert(0, ir.Let(index, "add", (loop.index, done)))
     return [*out, groups, loop]
-
-
-def _zipped(copies: list[Code]) -> Code:
-    """The statements of all in turn, with one loop in place of each loop's copies."""
-    out: Code = []
-    for statements in zip(*copies, strict=True):
-        loops = [each for each in statements if isinstance(each, ir.For)]
-        for other in loops[1:]:
-            ir.substitute(other.body, {other.index: loops[0].index})
-        if loops:
-            loops[0].body = _zipped([each.body for each in loops])
-        out += loops[:1] or statements
-    return out

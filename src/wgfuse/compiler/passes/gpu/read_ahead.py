@@ -23,7 +23,9 @@ MAX_LOADS = 32  # Each needs a register.
 def merge_passes(kernel: ir.Kernel) -> bool:
     """Whether it merged any. The costliest loops go first, while the budget lasts."""
     costs, budget = LoopCosts(kernel), KERNEL_BUDGET
-    loops = [each for each in ir.walk(kernel.body) if isinstance(each, ir.For) and _plain(each)]
+    loops = [
+        each for each in ir.walk(kernel.body) if isinstance(each, ir.For) and _plain(each, costs)
+    ]
     merged: dict[ir.Statement, list[ir.Statement]] = {}
     for loop in sorted(loops, key=costs.__getitem__, reverse=True):
         size = sum(max(weight(kernel, each) // 2, 1) for each in ir.walk([loop]))
@@ -40,13 +42,18 @@ def merge_passes(kernel: ir.Kernel) -> bool:
     return bool(merged)
 
 
-def _plain(loop: ir.For) -> bool:
-    """With no way out, and no array in memory, whose accesses would have to stay in order."""
+def _plain(loop: ir.For, costs: LoopCosts) -> bool:
+    """With no way out, and no array in memory, whose accesses would have to stay in order.
+
+    It may read what a team shares, unless it is so short that a driver will write it out.
+    """
+    long = costs.most(loop.count) > MAX_PASSES
     return _innermost(loop) and not any(
         isinstance(each, ir.Exit)
         or (isinstance(each, ir.Store) and isinstance(each.memory, ir.Buffer))
         or (isinstance(each, ir.Load | ir.Store) and getattr(each.memory, "size", None))
         for each in ir.walk(loop.body)
+        if not (long and isinstance(each, ir.Load) and isinstance(each.memory, ir.Shared))
     )
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import ZERO, Local, Operand, Value, i32
 from wgfuse.compiler.ir.ops import append, load
-from wgfuse.compiler.passes.analysis.dependence import Dependences
+from wgfuse.compiler.passes.analysis.indices import AffineIndex
+from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.teams.barriers import Touch
 from wgfuse.compiler.passes.teams.folds import Code
 from wgfuse.compiler.passes.teams.homes import Homes
@@ -14,9 +15,13 @@ from wgfuse.compiler.passes.teams.homes import Homes
 class Router:
     """`touches` gathers what the placing of barriers needs to know."""
 
-    def __init__(self, homes: Homes, dependences: Dependences, out: Code) -> None:
+    def __init__(self, homes: Homes, analysis: ParallelLoops, out: Code) -> None:
         self.touches: dict[ir.Access, Touch] = {}
-        self._homes, self._dependences = homes, dependences
+        self._homes, self._indices, self._dependences = (
+            homes,
+            analysis.indices,
+            analysis.dependences,
+        )
         self._dealt = {
             array: Local(array.type, elements, array.name)
             for array, elements in homes.dealt.items()
@@ -35,10 +40,25 @@ class Router:
         access.memory = self._homes.shared.get(array, array)
         if not isinstance(access.memory, Local):
             footprint = None if flips else self._dependences.footprint(access)
+            if array in self._homes.overlaid:  # What is known of one says nothing of another.
+                owner, footprint = owner and (array, owner), None
             self.touches[access] = Touch(owner, footprint, flips)
+        if padding := self._homes.paddings.get(array):
+            gaps = append(out, "mul", self._row(out, access, padding.pitch), i32(padding.gap))
+            index = append(out, "add", access.index, gaps)
         access.index = index or access.index
         if array in self._flipped:
             access.index = append(out, "add", self._start(out, array, spare=flips), access.index)
+
+    def _row(self, out: Code, access: ir.Access, pitch: int) -> Operand:
+        """If it can, it takes the index apart, which is cheaper than to divide it."""
+        if self._dependences.footprint(access):
+            index = self._indices.linear(access.index)
+            whole = {term: n // pitch for term, n in index.terms.items() if n % pitch == 0}
+            low, high = self._dependences.span(access, index.without(whole))
+            if low // pitch == high // pitch:
+                return AffineIndex(whole, low // pitch).computed(out)
+        return append(out, "udiv", append(out, "max", access.index, ZERO), i32(pitch))
 
     def to_registers(self, out: Code, access: ir.Access, own_pass: Operand) -> bool:
         """Returns whether its array is dealt out among the lanes."""

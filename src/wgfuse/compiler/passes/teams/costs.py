@@ -15,13 +15,13 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.indices import MEMORY
 from wgfuse.compiler.passes.analysis.reductions import Web
 from wgfuse.compiler.passes.teams.homes import Homes
+from wgfuse.compiler.passes.teams.jamming import Tile
 from wgfuse.compiler.passes.teams.regions import (
     FEW_SCANNED,
     MAX_REPLICATED,
     Layout,
     Nest,
     Team,
-    can_jam,
     scan_chunk,
 )
 from wgfuse.compiler.passes.teams.survey import Survey
@@ -60,12 +60,12 @@ class Estimator:
         self, survey: Survey, tuning: Tuning, rows: int, team: Team, homes: Homes | None = None
     ) -> None:
         self._survey, self.team, self._homes = survey, team, homes
-        self._rows = rows
+        self._rows, self._tiles = rows, dict[tuple[Nest, int], Tile]()
         cores = tuning.threads / THREADS_PER_LANE
         if team.workgroup:
             cores = min(cores, rows * team.groups * CORE_LANES)
         self._slots = rows / cores
-        held = sum(it.words for it in homes.shared.values() if it.in_workgroup) if homes else 0
+        held = sum(it.words for it in {*homes.shared.values()} if it.in_workgroup) if homes else 0
         # Workgroups that each take all of that memory fill a quarter of a core's.
         room = max(team.lanes, 64 * (team.workgroup > 0), held * 512 / tuning.workgroup_words)
         self._waves = max(rows * room / tuning.threads, 1)
@@ -123,7 +123,8 @@ class Estimator:
     def nest(self, nest: Nest) -> float:
         team, survey, loop = self.team, self._survey, nest.loops[0]
         passes, times = nest.passes(survey.trips), survey.times[loop]
-        turns, (issue, delay) = -(-passes // team.lanes), self._price(loop, nest)
+        tile = self._tile(nest)
+        turns, (issue, delay) = tile.repeats * tile.copies, self._price(loop, nest)
         scale = (1 + len(nest.parallel.scans)) * turns / passes
         cycles = self._cycles(Price(issue * scale, delay * scale), min(passes, team.lanes))
         if not team.workgroup:
@@ -164,6 +165,13 @@ class Estimator:
         """Of all its runs, for one thread."""
         issue = self._survey.operations[statement]
         delay = DELAY * issue
+        if nest and nest.loops[1:] and (copies := self._tile(nest).copies) > 1:
+            # A tile's passes share their indices and their loops, and do not wait for each other.
+            lets = (it for it in ir.walk([statement]) if isinstance(it, ir.Let))
+            own = {it: self._survey.operations[it] for it in lets if it.result.type is not ir.I32}
+            issue = (issue - sum(own.values())) / copies
+            issue += sum(cost / self._sharing(nest, it.result) for it, cost in own.items())
+            delay = issue * max(DELAY / copies, 1)
         for access in ir.accesses([statement]):
             if getattr(access.memory, "size", True):
                 price, times = self._access(access, nest), self._survey.times[access]
@@ -173,7 +181,7 @@ class Estimator:
     def _access(self, access: ir.Access, nest: Nest | None) -> Price:
         survey, team, memory = self._survey, self.team, access.memory
         moves = survey.indices.moves_with(access.index)
-        scattered = not team.workgroup and survey.kernel.thread in moves
+        scattered, stride = not team.workgroup and survey.kernel.thread in moves, 0
         if nest and nest.loops[-1].index in moves:
             stride = survey.indices.linear(access.index).terms.get(nest.loops[-1].index, 1)
             scattered = abs(stride) >= SCATTERED or self._chunk(nest) > FEW_SCANNED
@@ -192,20 +200,38 @@ class Estimator:
             price, scattered = REGISTER if self._fits_thread else THREAD_SCRATCH, False
         else:
             price = self._shared(memory)
+            if (
+                price is WORKGROUP_MEMORY
+            ):  # Only strides that meet in the same banks are slow there.
+                padded = not self._homes or memory in self._homes.paddings
+                scattered &= not padded and stride % SCATTERED == 0
         issue = price.issue * memory_words(access) * (SCATTERED if scattered else 1)
-        jammed = self._jammed(nest) if nest else 1
-        sharing = jammed if nest and nest.loops[0].index not in moves else 1
-        return price if price is REGISTER else Price(issue / sharing, price.delay / jammed)
+        if price is REGISTER:
+            return price
+        sharing = self._sharing(nest, access.index) if nest else 1
+        return Price(issue / sharing, price.delay / (self._tile(nest).copies if nest else 1))
+
+    def _sharing(self, nest: Nest, number: ir.Operand) -> int:
+        """The passes of a tile that need the same number."""
+        tile, moves = self._tile(nest), self._survey.indices.moves_with(number)
+        down = 1 if nest.loops[0].index in moves else tile.down
+        return down * (1 if nest.loops[-1].index in moves else tile.across)
 
     def _own(self, access: ir.Access) -> Price:
         """A short array is in registers, unless the data decides which element is wanted."""
         return CACHED if MEMORY in self._survey.indices.moves_with(access.index) else REGISTER
 
-    def _jammed(self, nest: Nest) -> int:
+    def _tile(self, nest: Nest) -> Tile:
         """The passes that a lane makes at once."""
         passes, lanes = nest.passes(self._survey.trips), self.team.lanes
-        jams = self.team.workgroup and can_jam(nest, Layout((), 0, 1, passes), lanes)
-        return passes // lanes if jams else 1
+        if not self.team.workgroup:
+            return Tile(1, 1, -(-passes // lanes))
+        if (nest, lanes) not in self._tiles:
+            jam = self._survey.jam(nest)
+            self._tiles[nest, lanes] = jam.tile(
+                jam.layout(lanes) or Layout((), 0, 1, passes), lanes
+            )
+        return self._tiles[nest, lanes]
 
     def _shared(self, array: ir.Memory) -> Price:
         if self._homes is None:

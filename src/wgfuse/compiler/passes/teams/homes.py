@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.analysis.reductions import Web
+from wgfuse.compiler.passes.teams.banks import Padding, best_padding
 from wgfuse.compiler.passes.teams.folds import Fold
 from wgfuse.compiler.passes.teams.regions import (
     MAX_PADDING,
@@ -30,6 +31,7 @@ MAX_UNROLLED_SIZE = 2500
 REGISTER_WORDS = 2**15  # A workgroup's, for arrays. That is half of all that it can have.
 LANE_WORDS = 96
 MAX_DOUBLED = 24  # For each lane, the words of a workgroup's memory that double buffers may add.
+ROOMY = 48  # With no more words of that memory for each lane, a core can hold workgroups enough.
 CELL_WORDS = 8  # For each subgroup, or lane, in the reductions and scans.
 
 
@@ -39,6 +41,9 @@ class Homes:
 
     dealt: dict[ir.Memory, int] = field(default_factory=dict)  # With the elements of each lane.
     shared: dict[ir.Memory, ir.Shared] = field(default_factory=dict)
+    paddings: dict[ir.Memory, Padding] = field(default_factory=dict)
+    # The arrays that have the same memory as others, with which they are never live together.
+    overlaid: set[ir.Memory] = field(default_factory=set)
     owners: dict[ir.Access, Ownership] = field(default_factory=dict)
     flips: dict[ir.Access, Nest] = field(default_factory=dict)  # See `_find_flips`.
     # For each shared array, the accesses by other lanes than those which mostly store its elements.
@@ -96,7 +101,7 @@ class _Finder:
     def __init__(self, analysis: ParallelLoops, survey: Survey, room: int, registers: int) -> None:
         self.homes = Homes()
         self._analysis, self._survey = analysis, survey
-        self._room, self._registers = room, registers
+        self._room, self._registers, self._taken = room, registers, 0
 
     def place(
         self,
@@ -126,6 +131,7 @@ class _Finder:
         passes = {it: _unrolled_passes(it, layout, team) for it, layout in division.layouts.items()}
         passes |= dict.fromkeys(division.inner, 0)  # There, each workgroup needs every element.
 
+        near: list[ir.Local] = []
         for array, _ in traffic.most_common():
             accesses, size = arrays[array], array.size or 0
             where = {places.get(access) for access in accesses}
@@ -136,10 +142,35 @@ class _Finder:
             unrolled = [passes[each] if isinstance(each, Nest) else 0 for each in where]
             parked = team.groups > 1 and self._outlasts_a_dispatch(where, division)
             if array in reduced or parked or not self._deal(array, accesses, unrolled):
-                near = team.groups == 1 and self._take(array.words)
-                homes.shared[array] = ir.Shared(array.type, size, array.name, in_workgroup=near)
+                homes.shared[array] = ir.Shared(array.type, size, array.name)
+                if team.groups == 1:
+                    nests = {it: at for it in accesses if isinstance(at := places.get(it), Nest)}
+                    words = array.type.words
+                    padding = best_padding(nests, division.layouts, self._survey, words)
+                    hosts = [] if array in reduced else near
+                    if any(self._bring_near(array, it, hosts, team) for it in (padding, Padding())):
+                        hosts.append(array)
                 homes.scratch_words += array.words
                 homes.foreign[array] = self._foreign(accesses)
+
+    def _bring_near(
+        self, array: ir.Local, padding: Padding, others: list[ir.Local], team: Team
+    ) -> bool:
+        """Puts it in the workgroup's memory if that has room, perhaps over some of the `others`."""
+        homes, size = self.homes, padding.place((array.size or 0) - 1) + 1
+        words, shared = size * array.type.words, self.homes.shared[array]
+        if words > self._room or self._taken + words > ROOMY * team.lanes:
+            rivals = {homes.shared[it] for it in others if self._survey.live_together(it, array)}
+            free = (homes.shared[it] for it in others if it.type is array.type)
+            hosts = (it for it in free if it not in rivals and 2 * it.size > size)
+            shared = min(hosts, key=lambda it: abs(it.size - size), default=shared)
+        if not self._take(max(words - shared.words * shared.in_workgroup, 0)):
+            return False
+        if shared.in_workgroup:
+            homes.overlaid.update((array,), (it for it in others if homes.shared[it] is shared))
+        homes.shared[array], shared.size, shared.in_workgroup = shared, max(shared.size, size), True
+        homes.paddings |= {array: padding} if padding.gap else {}
+        return True
 
     def _foreign(self, accesses: list[ir.Access]) -> set[ir.Access]:
         owners, times = self.homes.owners, self._survey.times
@@ -172,6 +203,7 @@ class _Finder:
     def _take(self, words: int) -> bool:
         fits = words <= self._room
         self._room -= fits * 4 * math.ceil(words / 4)
+        self._taken += fits * words
         return fits
 
     def _outlasts_a_dispatch(self, where: Collection[object], division: Division) -> bool:
@@ -232,7 +264,8 @@ class _Finder:
                 whole = homes.shared[array].size <= MAX_PADDING * (layout.slots or 0)
                 always = isinstance(store, ir.Store) and store in nest.loops[-1].body
                 repeats = self._survey.times[nest.loops[0]] > 1 and not nest.parallel.scans
-                if simple and whole and always and repeats and store in own:
+                plain_memory = array not in homes.paddings and array not in homes.overlaid
+                if plain_memory and simple and whole and always and repeats and store in own:
                     flips[store] = nest
             read |= {it.memory for it in accesses if it.memory in homes.shared and it not in own}
             read = set() if nest.parallel.webs else read - ir.written(body)

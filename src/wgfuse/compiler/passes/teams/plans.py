@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from wgfuse.compiler.ir import nodes as ir
@@ -11,6 +11,7 @@ from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.compiler.passes.teams.costs import Estimator
 from wgfuse.compiler.passes.teams.homes import Homes, find_homes
+from wgfuse.compiler.passes.teams.jamming import Jam, cut_tiles
 from wgfuse.compiler.passes.teams.regions import Division, Nest, Team, can_nest, lay_out, nests_at
 from wgfuse.compiler.passes.teams.strips import cut_strips
 from wgfuse.compiler.passes.teams.subgroup_plans import SubgroupPlan, plan_subgroup
@@ -30,6 +31,7 @@ class WorkgroupPlan:
     analysis: ParallelLoops
     division: Division
     homes: Homes
+    jam: Callable[[Nest], Jam]
     cycles: float
 
 
@@ -132,12 +134,13 @@ class _TeamPlanner:
             return None
         estimator = Estimator(survey, self._tuning, self._rows, team, homes)
         cycles = estimator.start + self._cycles(self._kernel.body, choice, estimator)
-        return WorkgroupPlan(team, self._analysis, division, homes, cycles)
+        return WorkgroupPlan(team, self._analysis, division, homes, survey.jam, cycles)
 
     def _division(self, team: Team, choice: _Choice) -> Division:
         one = Team(team.workgroup, team.workgroup)
         inner = {nest: self._division(one, it) for nest, it in choice.nests.items() if it}
         layouts = lay_out(list(choice.nests), team, self._analysis, self._trips, inner)
+        cut_tiles(layouts, inner, team.lanes, self._survey.jam)
         stencils = cut_strips(layouts, inner, team, self._survey, self._tuning)
         return Division(layouts, choice.alone, inner, stencils)
 

@@ -14,7 +14,7 @@ from wgfuse.compiler.passes.analysis.indices import AffineIndex
 from wgfuse.compiler.passes.analysis.parallel_loops import Parallel, ParallelLoops
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.core.errors import OutOfBits
-from wgfuse.core.program import VECTOR_WORDS
+from wgfuse.core.program import VECTOR_WORDS, FaultSite
 
 SIZES = {**dict.fromkeys(COSTLY, 20), "philox": 120, "draw": 60}
 MAX_REPLICATED = 32  # Each lane has a copy of an array this short, if all lanes fill it alike.
@@ -24,8 +24,6 @@ MANY_PASSES = 16  # For each lane.
 SHORT_PASS = 150  # In statements.
 FEW_SCANNED = 23  # A lane with no more passes of a scan can keep their terms in registers.
 SCANNED_IN_TURN = 7  # With more, one workgroup takes turns, so that its lanes' passes stay close.
-MAX_JAMMED = 16
-JAM_BUDGET = 800  # Statements.
 MAX_PADDING = 1.25  # A layout that follows an array may take so many times a dense one's turns.
 
 
@@ -111,6 +109,7 @@ class Layout(NamedTuple):
     Lane `l` of `n` takes the `chunk` slots from `l * chunk`, then those from `(l + n) * chunk`,
     and so on, one chunk at each *turn*. A scan over several workgroups has one turn, so its chunk
     may not be a constant. With a `pitch`, a chunk is a strip down a column of a grid so wide.
+    With `across`, the lanes stand in a rectangle, and take so many turns to cross the nest's grid.
     """
 
     strides: tuple[int, ...]
@@ -118,11 +117,17 @@ class Layout(NamedTuple):
     chunk: int | None
     slots: int | None  # At most. None if they may be too many for a constant number of turns.
     pitch: int = 1
+    across: int = 1
+
+    @property
+    def deal(self) -> Hashable:
+        """What decides the lane of each slot."""
+        return self.chunk, self.pitch, self.across > 1 and (self.across, self.strides)
 
     @property
     def own(self) -> Hashable:
         """The key of an access whose index is the slot."""
-        return (self.chunk, self.pitch), 1, 0
+        return self.deal, 1, 0
 
     def turns(self, lanes: int) -> int | None:
         if self.slots is None or self.chunk is None:
@@ -226,26 +231,16 @@ def can_nest(nest: Nest) -> bool:
 
     Workgroups' clocks then differ, so they could not tell which of two kinds of fault came first.
     """
-    checks = (each for each in ir.walk(nest.loops[0].body) if isinstance(each, ir.Check))
-    sites = {site for check in checks for site in check.sites if site.exception is not OutOfBits}
+    faults = {site for site in sites(nest.loops[0].body) if site.exception is not OutOfBits}
     plain = all(
         web.update and not web.payloads and (web.root.size or 0) <= MAX_REPLICATED
         for web in nest.parallel.reductions
     )
-    return plain and len(sites) <= 1 and not nest.parallel.scans
+    return plain and len(faults) <= 1 and not nest.parallel.scans
 
 
-def can_jam(nest: Nest, layout: Layout, lanes: int) -> bool:
-    """Whether a lane's passes should run their inner loops as one, as in a product of matrices."""
-    body, turns = nest.loops[-1].body, layout.turns(lanes)
-    if not turns or turns * lanes != layout.slots or nest.parallel.webs or layout.chunk != 1:
-        return False
-    if not isinstance(nest.loops[0].count, ir.Const):
-        return False
-    statements = list(ir.walk(body))
-    plain = not any(isinstance(each, ir.Check | ir.Loop) for each in statements)
-    inner = any(isinstance(each, ir.For) for each in body)
-    return plain and inner and 1 < turns <= MAX_JAMMED and turns * code_size(body) <= JAM_BUDGET
+def sites(block: list[ir.Statement]) -> set[FaultSite]:
+    return {site for each in ir.walk(block) if isinstance(each, ir.Check) for site in each.sites}
 
 
 def _draws(nest: Nest) -> bool:
@@ -303,7 +298,7 @@ def ownership(
     first = low // size * size
     if high >= first + size:
         return None
-    within, deal = rest.plus(AffineIndex({}, -first)), (layout.chunk, layout.pitch)
+    within, deal = rest.plus(AffineIndex({}, -first)), layout.deal
     if factors == [size * stride for stride in layout.strides]:
         return Ownership((deal, size, first - size * layout.offset), size, within)
     if factors == [size * math.prod(counts[axis:]) for axis in range(len(factors))]:

@@ -26,7 +26,7 @@ def cut_strips(
     plain = [
         nest
         for nest, layout in layouts.items()
-        if layout.chunk == 1
+        if layout.chunk == layout.across == 1
         and isinstance(nest.loops[0].count, ir.Const)
         and not nest.parallel.scans
         and nest not in others

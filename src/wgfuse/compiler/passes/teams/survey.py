@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 from wgfuse.compiler.ir import nodes as ir
@@ -10,6 +11,7 @@ from wgfuse.compiler.passes.analysis.indices import MEMORY, Indices
 from wgfuse.compiler.passes.analysis.long_loops import weight
 from wgfuse.compiler.passes.analysis.reductions import Web
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
+from wgfuse.compiler.passes.teams.jamming import Jam
 from wgfuse.compiler.passes.teams.regions import Nest
 
 # In plain instructions.
@@ -23,6 +25,7 @@ class Survey:
         self.times: dict[ir.Statement, float] = {}
         self.operations: dict[ir.Statement, float] = {}  # In all its runs, with what is inside it.
         self._visit(kernel.body, 1.0)
+        self.jam = functools.cache(lambda nest: Jam(nest, indices, trips))
         memories = {each.memory for each in ir.accesses(kernel.body)}
         self.arrays = [it for it in memories if isinstance(it, ir.Local) and it.size]
 
@@ -41,6 +44,27 @@ class Survey:
             inner = sum(self._visit(each, inside) for each in ir.blocks(statement))
             self.operations[statement] = own * times + inner
         return sum(map(self.operations.__getitem__, block))
+
+    def live_together(self, array: ir.Local, other: ir.Local) -> bool:
+        (start, end), (other_start, other_end) = self._lives[array], self._lives[other]
+        return start <= other_end and other_start <= end
+
+    @functools.cached_property
+    def _lives(self) -> dict[ir.Memory, tuple[int, int]]:
+        """The first and the last statement, in the order of the text, at which each is live."""
+        statements, lives = list(ir.walk(self.kernel.body)), dict[ir.Memory, tuple[int, int]]()
+        for at, statement in enumerate(statements):
+            if isinstance(statement, ir.Access):
+                lives[statement.memory] = lives.get(statement.memory, (at,))[0], at
+        for at, loop in enumerate(statements):
+            if isinstance(loop, ir.For | ir.Loop):
+                last = at + sum(1 for _ in ir.walk(loop.body))
+                for array in self.arrays:
+                    start, end = lives[array]
+                    afresh = array.born > loop.born and at < start and end <= last
+                    if start <= last and at <= end and not afresh:
+                        lives[array] = min(start, at), max(end, last)
+        return lives
 
     def elements_read(self, load: ir.Access) -> float:
         moves = self.indices.moves_with(load.index)

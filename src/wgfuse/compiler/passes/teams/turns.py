@@ -37,7 +37,8 @@ class Turns:
         if layout.chunk:
             chunk: Operand = i32(layout.chunk)
             most = slots if layout.slots is None else i32(max(layout.slots, cover))
-            count = _rounded_up(out, most, layout.chunk * lanes)
+            count = _rounded_up(out, most, layout.chunk * lanes * layout.across)
+            count = append(out, "mul", count, i32(layout.across))
         else:
             chunk, count = append(out, "or", _rounded_up(out, slots, lanes), i32(1)), i32(1)
         self.steps = ir.For(Value(I32, hint="step"), chunk, [], unroll=not nest.parallel.scans)
@@ -53,10 +54,14 @@ class Turns:
         self.loop.body.append(self.steps)
         # The lanes stand in lines as wide as a strip's grid, or else as the nest's own if they can.
         width = layout.pitch
-        if layout.chunk == 1 and lanes % layout.strides[0] == 0:
-            width = layout.strides[0]
+        if layout.chunk == 1 and lanes % (layout.strides[0] // layout.across) == 0:
+            width = layout.strides[0] // layout.across
         line, column = (append(code, op, lane, i32(width)) for op in ("udiv", "umod"))
-        line = append(code, "add", append(code, "mul", turn, i32(lanes // width)), line)
+        band, part = (append(code, op, turn, i32(layout.across)) for op in ("udiv", "umod"))
+        self.place = band, part  # Those of the turn, in the grid.
+        line = append(code, "add", append(code, "mul", band, i32(lanes // width)), line)
+        column = append(code, "add", append(code, "mul", part, i32(width)), column)
+        width *= layout.across
         line = append(code, "add", append(code, "mul", line, chunk), step)
         self.slot = Value(I32, hint="slot")
         code.append(ir.Let(self.slot, "add", (append(code, "mul", line, i32(width)), column)))

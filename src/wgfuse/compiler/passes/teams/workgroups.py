@@ -10,7 +10,7 @@ import dataclasses
 from collections import Counter
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import access_counts, unrolled
+from wgfuse.compiler.ir.copying import access_counts
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Value, i32
 from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.teams.accesses import Router
@@ -18,9 +18,10 @@ from wgfuse.compiler.passes.teams.barriers import FIRST_LANE, add_barriers
 from wgfuse.compiler.passes.teams.collectives import Collectives
 from wgfuse.compiler.passes.teams.counters import Counters
 from wgfuse.compiler.passes.teams.folds import Code, Fold
+from wgfuse.compiler.passes.teams.jamming import Jam, Tile
 from wgfuse.compiler.passes.teams.partials import Partial, batches
 from wgfuse.compiler.passes.teams.plans import WorkgroupPlan
-from wgfuse.compiler.passes.teams.regions import Division, Layout, Nest, can_jam, code_size
+from wgfuse.compiler.passes.teams.regions import Division, Layout, Nest, code_size, sites
 from wgfuse.compiler.passes.teams.sweeps import first_sweep
 from wgfuse.compiler.passes.teams.turns import Turns
 
@@ -34,15 +35,15 @@ def form_workgroups(kernel: ir.Kernel, plan: WorkgroupPlan, subgroup: int) -> ir
     body.append(ir.Let(lane, "and", (thread, i32(team.lanes - 1))))
     work = _Work(
         plan,
-        Router(plan.homes, plan.analysis.dependences, body),
+        Router(plan.homes, plan.analysis, body),
         Counter(each.memory for each in ir.walk(kernel.body) if isinstance(each, ir.Load)),
     )
     collectives = Collectives(team, subgroup, lane, body)
     body += _Dealer(work, plan.division, collectives).block(kernel.body)
     add_barriers(body, work.router.touches, collectives.apart, across=team.groups > 1)
-    # With locals of their own, the passes' inner loops can fuse, and so share their loads.
     counts = access_counts(body)
-    ir.splice(body, {loop: unrolled(loop, counts) for loop in work.jammed})
+    for jam, turns, tile in work.jammed:
+        jam.jam(turns, tile)
     ir.splice(body, {turns.loop: turns.peeled(counts) for turns in work.peeled})
     sizes = {"lanes": team.lanes, "workgroup": team.workgroup, "subgroup": subgroup}
     return dataclasses.replace(kernel, thread=thread, body=body, **sizes)  # type: ignore[arg-type]
@@ -55,7 +56,7 @@ class _Work:
     plan: WorkgroupPlan
     router: Router
     loads: Counter[ir.Memory]
-    jammed: list[ir.For] = dataclasses.field(default_factory=list)
+    jammed: list[tuple[Jam, Turns, Tile]] = dataclasses.field(default_factory=list)
     peeled: list[Turns] = dataclasses.field(default_factory=list)
 
 
@@ -116,7 +117,7 @@ class _Dealer:
         team, parallel = self._team, nest.parallel
         flipped = [store.memory for store, at in self._homes.flips.items() if at is nest]
         cover = max(map(self._router.half_size, flipped), default=0)
-        jams = can_jam(nest, layout, team.size.lanes)
+        jam = self._work.plan.jam(nest)
         turns = Turns(out, nest, layout, team.lane, team.size.lanes, cover)
         body, code = turns.mask.then, Code([turns.loop])
         counted = [web for web in parallel.reductions if web in self._homes.counted]
@@ -129,13 +130,14 @@ class _Dealer:
         for array in () if unmasked else flipped:
             self._router.keep(turns.mask.otherwise, array, turns.slot, layout.own)
 
-        if len(_sites(body)) > 1:
+        if len(sites(body)) > 1:
             turns.loop.body.append(ir.Tick())
         passes = (layout.turns(team.size.lanes) or SHORT_TURNS) * (layout.chunk or SHORT_TURNS)
         if in_registers or unmasked or passes * code_size(body) <= SHORT_TURNS:
             turns.loop.unroll = turns.steps.unroll = True
-        self._work.jammed += [turns.loop] * jams
-        if not (jams or scans or flipped) and turns.can_peel():
+        if (tile := jam.tile(layout, team.size.lanes, cover)).copies > 1:
+            self._work.jammed.append((jam, turns, tile))
+        elif not (scans or flipped) and turns.can_peel():
             self._work.peeled.append(turns)
 
         for reduction in reductions:
@@ -226,7 +228,7 @@ class _Dealer:
         for reduction in reductions:
             reduction.start(out, self._access)
         self._run(out, [turns.loop])
-        if _sites(body):  # The workgroups' clocks differ now, and start afresh after this.
+        if sites(body):  # The workgroups' clocks differ now, and start afresh after this.
             out.append(ir.Barrier((), across=True))
         for batch in batches(reductions):
             Partial.reduce(out, batch, team, self._access, self._router, uniform=True)
@@ -234,9 +236,5 @@ class _Dealer:
     def _run(self, out: Code, turns: Code) -> None:
         out += turns
         self._team.apart.update(turns)
-        if _sites(turns):
+        if sites(turns):
             out.append(ir.Tick())
-
-
-def _sites(code: Code) -> set[object]:
-    return {site for each in ir.walk(code) if isinstance(each, ir.Check) for site in each.sites}

@@ -1,0 +1,106 @@
+"""Products of matrices in a team: tiles of registers, padded rows, and overlaid arrays."""
+
+import numpy as np
+import pytest
+from support.interpreted import IN_WORKGROUPS, assert_every_pass_keeps_the_meaning
+from support.oracle import assert_same, in_cpython
+from support.tuned import EAGER_WORKGROUPS, in_workgroups, planning
+
+import wgfuse
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes import manager
+from wgfuse.compiler.targets import GpuTarget
+from wgfuse.core.tuning import Tuning
+from wgfuse.fusion import cache
+
+
+def whole_numbers(*shape):
+    """Their sums are exact, in any order."""
+    return np.random.default_rng(0).integers(-2, 3, shape).astype(float)
+
+
+def powers(a):
+    term, total = a @ a.T, np.eye(len(a))
+    for _ in range(2):
+        term = (term @ term) % 5
+        total += term
+    return total
+
+
+def largest(a):
+    return np.argmax(a.T @ a), np.abs(a @ a.T).sum()
+
+
+def by_hand(a):
+    c = a[:, :1] * a[:, 0]
+    for i in range(len(a)):
+        for j in range(len(a)):
+            for k in range(a.shape[1]):
+                c[i, j] += a[i, k] * a[j, k]
+    return c
+
+
+def chain(a):
+    b = (a.T @ a) % 3
+    c = (b @ b.T) % 5
+    d = (c.T @ c) % 7
+    return d @ d
+
+
+def iterated(a):
+    b, v = a % 3, a[0].copy()
+    for _ in range(2):
+        v = ((b @ v) @ a) % 7
+    return v
+
+
+PROGRAMS = [powers, largest, by_hand, chain, iterated]
+
+
+@pytest.mark.parametrize("setting", IN_WORKGROUPS)
+@pytest.mark.parametrize("shape", [(8, 4), (5, 7), (4, 8)])
+@pytest.mark.parametrize("function", PROGRAMS)
+@pytest.mark.sampled(4)
+def test_no_two_lanes_race(function, shape, setting):
+    rows = whole_numbers(1, *shape)
+    assert_every_pass_keeps_the_meaning(IN_WORKGROUPS[setting], function, rows, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "team"), [((16, 32), (32, 1, 4)), ((37, 19), (32, 1, 1)), ((24, 50), (16, 4, 4))]
+)
+@pytest.mark.parametrize("function", PROGRAMS)
+@pytest.mark.sampled(3)
+def test_a_team_gives_numpys_answer(function, shape, team):
+    rows = whole_numbers(3, *shape)
+    with planning(EAGER_WORKGROUPS):
+        found = wgfuse.fuse(function).map(rows, device=in_workgroups(*team))
+    assert_same(found, in_cpython(function, rows), rtol=0, atol=0)
+
+
+def in_one_workgroup(function, shape, monkeypatch):
+    """The kernel, as it is when it has just been given to 64 lanes."""
+
+    def observe(kernel, step):
+        if step.__name__ == "share_bases":
+            found.append(kernel)
+
+    found = []
+    monkeypatch.setattr(manager, "OBSERVERS", [observe])
+    cache.clear()
+    call = wgfuse.fuse(function, dtype="float32")._call((np.ones((2, *shape)),), {}, None)
+    call.compile(GpuTarget(Tuning(workgroups=(64,), workgroup_words=2500)))
+    return found[0]
+
+
+def test_a_tile_makes_two_multiplications_for_each_load(monkeypatch):
+    kernel = in_one_workgroup(lambda a: a @ a.T, (32, 100), monkeypatch)
+    (loop,) = (each for each in ir.walk(kernel.body) if isinstance(each, ir.For))
+    loads = [each for each in ir.accesses(loop.body) if isinstance(each.memory, ir.Buffer)]
+    assert (len(loads), len(ir.written(loop.body))) == (8, 16)
+
+
+def test_three_matrices_fit_where_there_is_room_for_two(monkeypatch):
+    shared = in_one_workgroup(chain, (32, 32), monkeypatch).shared
+    assert [array.in_workgroup for array in shared] == [True, True]
+    assert any(array.size > 32 * 32 for array in shared)  # Its columns are read, so it has gaps.
