@@ -118,7 +118,8 @@ SERIES = np.sin(np.arange(300.0))
 
 
 def final_wealth(share, returns):
-    return np.cumprod(1 + share * returns / 64)[-1]
+    wealth = np.cumprod(1 + share * returns / 64)
+    return wealth[-1], wealth.min()
 
 
 SHAPES = {
