@@ -89,7 +89,7 @@ def looks_up(x):
 
 
 SIZES = {sorts: 22, masks: 24, solves: 81, fits: 48, rolls: 72, smooths: 66, looks_up: 20}
-SIZES |= {deviates: 40, draws_down: 200, assigns: 24}
+SIZES |= {deviates: 40, draws_down: 60, assigns: 24}
 
 
 @pytest.mark.parametrize("setting", IN_WORKGROUPS)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.oracle import assert_matches_cpython
-from support.tuned import in_workgroups
 
 import wgfuse
 
@@ -44,14 +43,13 @@ def full_windows(window, s):
     return windows.mean(), windows.var(), windows.max()
 
 
-@pytest.mark.parametrize("in_team", [False, True])
-def test_a_window_that_must_be_full_is_spoilt_by_any_gap(in_team):
+@pytest.mark.numeric
+def test_a_window_that_must_be_full_is_spoilt_by_any_gap(device):
     values = np.random.default_rng(2).normal(size=900)
     values[[0, 30, 61, 104, 120, 121]] = np.nan, np.inf, -np.inf, np.nan, np.inf, -np.inf
     values[140:160] = np.inf
     windows = [0, 1, *range(4, 24), 230, 231, 237, 238, 500, 740, 741, 900, 901, 2**40]
-    runner = in_workgroups(32) if in_team else "cpu"
-    assert_matches_cpython(full_windows, windows, pd.Series(values), device=runner)
+    assert_matches_cpython(full_windows, windows, pd.Series(values), device=device)
 
 
 def moments(scale, s):

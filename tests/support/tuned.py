@@ -42,7 +42,7 @@ EAGER_WORKGROUPS = {
     sweeps: {"COSTLY_TERM": 3},
     variants: {"MARGIN": 1.0},
     strips: {"NARROWEST": 4},
-    regions: {"MAX_REPLICATED": 4},
+    regions: {"FEW_SCANNED": 3, "SCANNED_IN_TURN": 3, "MAX_REPLICATED": 4},
     costs: {"WARP": 1, "DISPATCH_CYCLES": 0, "WORKGROUP_CYCLES": 0, "MAX_REPLICATED": 4}
     | dict.fromkeys(["BARRIER", "REDUCTION", "SCAN", "START"], _FREE),
 }

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import sys
+import weakref
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -79,11 +80,22 @@ class Index(Surrogate):
         return range(start, start + self.size)
 
 
+# By the `id` of each live index. One never changes, and to hash it takes longer than many kernels.
+_known: dict[int, Labels] = {}
+
+
 def labels_of(index: Any) -> Labels:
     """What a kernel is to know of a live pandas index."""
     pandas = sys.modules["pandas"]
     if isinstance(index, pandas.RangeIndex) and index.step == 1 and abs(index.start) < 2**30:
         return COUNTED._replace(first=index.start)
+    if id(index) not in _known:
+        _known[id(index)] = _examined(index, pandas)
+        weakref.finalize(index, _known.pop, id(index), None)
+    return _known[id(index)]
+
+
+def _examined(index: Any, pandas: Any) -> Labels:
     if (
         index.dtype.kind == "i"
         and len(index)

@@ -103,11 +103,16 @@ class Turns:
             self._lanes * layout.chunk
         ):
             return False
-        loops = (each for each in inside if isinstance(each, ir.For | ir.Loop))
-        counted = (it.count if isinstance(it, ir.For) else None for it in loops)
-        short = all(isinstance(it, ir.Const) and it.value <= SHORT_LOOP for it in counted)
+        size = written_out = code_size(self.mask.then)
+        for loop in (each for each in inside if isinstance(each, ir.For | ir.Loop)):
+            count = loop.count if isinstance(loop, ir.For) else None
+            if not isinstance(count, ir.Const) or count.value > SHORT_LOOP:
+                return False
+            written_out += (count.value - 1) * code_size(loop.body)
         many = (layout.turns(self._lanes) or MANY_TURNS) >= MANY_TURNS
-        return short and many and code_size(self.mask.then) <= SHORT_PASS and not self.loop.unroll
+        return (
+            many and size <= SHORT_PASS and written_out <= 2 * SHORT_PASS and not self.loop.unroll
+        )
 
     def peeled(self, counts: Counter[ir.Memory]) -> Code:
         """The full turns, which need no mask and so can overlap, and then the last."""
