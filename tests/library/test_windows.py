@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.oracle import assert_matches_cpython
+from support.tuned import in_workgroups
 
 import wgfuse
 
@@ -43,8 +44,7 @@ def full_windows(window, s):
     return windows.mean(), windows.var(), windows.max()
 
 
-@pytest.mark.numeric
-def test_a_window_that_must_be_full_is_spoilt_by_any_gap(device):
+def assert_any_gap_spoils_a_full_window(device):
     values = np.random.default_rng(2).normal(size=900)
     values[[0, 30, 61, 104, 120, 121]] = np.nan, np.inf, -np.inf, np.nan, np.inf, -np.inf
     values[140:160] = np.inf
@@ -52,13 +52,24 @@ def test_a_window_that_must_be_full_is_spoilt_by_any_gap(device):
     assert_matches_cpython(full_windows, windows, pd.Series(values), device=device)
 
 
+@pytest.mark.numeric
+def test_windows_that_must_be_full(device):
+    assert_any_gap_spoils_a_full_window(device)
+
+
+def test_windows_that_must_be_full_in_a_team():
+    assert_any_gap_spoils_a_full_window(in_workgroups(32))
+
+
 def moments(scale, s):
     windows = (s * scale).rolling(20)
     return windows.sum(), windows.mean(), windows.var()
 
 
+@pytest.mark.parametrize("runner", ["cpu", "gpu", "team"])
 @pytest.mark.parametrize("kind", ["large mean", "spikes", "level"])
-def test_windows_keep_every_digit(device, kind):
+def test_windows_keep_every_digit(runner, kind):
+    device = in_workgroups(32) if runner == "team" else runner
     values = np.random.default_rng(1).normal(size=90)
     if kind == "large mean":
         values = 1e9 + values * 1e-3
