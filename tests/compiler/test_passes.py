@@ -5,11 +5,13 @@ No driver takes part, so a failure here is the compiler's, and it names the pass
 
 import math
 import random
+from itertools import product
 
 import numpy as np
 import pytest
 from support.effort import rarely
 from support.interpreted import (
+    IN_WORKGROUPS,
     SETTINGS,
     Call,
     after_each_pass,
@@ -114,6 +116,74 @@ def cancelling(x):
     return (big + 1.0) - big, big * 0.0, (tiny * tiny) * big, x / x, big * x - x * big
 
 
+def banded_distance(word):
+    table = np.zeros((12, 40), int)
+    for i in range(1, 12):
+        for j in range(max(1, 3 * i - 3), min(40, 3 * i + 3)):
+            table[i, j] = min(table[i - 1, j], table[i, j - 1]) + (word[i] != word[j])
+    return table[11, 34]
+
+
+def sweep(row):
+    line = np.zeros(100)
+    for j in range(1, 100):
+        line[j] = 0.5 * line[j - 1] + row[j % 2]
+    return line[int(row[0])], line[int(row[1])]
+
+
+def ring_buffer(row):
+    recent = np.zeros(20)
+    for t in range(25):
+        recent[t % 20] = row[t % 2]
+        row = row + recent[3]
+    return recent.sum()
+
+
+def sparse_steps(start):
+    state = start.copy()
+    for _ in range(12):
+        state = SPARSE @ state
+    return state[7]
+
+
+def moments(scale, table):
+    return (scale * table[:30, 0]) @ table[:30]
+
+
+def tree(levels):
+    values = np.arange(40.0)
+    for _ in range(levels):
+        values = (values[1:] + values[:-1]) / 2
+    return values[0]
+
+
+def decays(rate, series):
+    total = 0.0
+    for value in series:
+        total = total * math.exp(-rate) + value
+    return total
+
+
+def one_total(scale):
+    return np.cumsum(np.exp(-scale * np.arange(50)))[20]
+
+
+def backwards_induction(row):
+    values = row.copy()
+    for n in range(len(row) - 1, len(row) - 3, -1):
+        for j in range(n):
+            values[j] = (values[j] + values[j + 1]) / 2
+    return values
+
+
+def diffusion(row):
+    u = row.copy()
+    for _ in range(int(row[0])):
+        u[1:-1] += (u[2:] - 2 * u[1:-1] + u[:-2]) / 4
+    return u.sum()
+
+
+SPARSE = np.eye(8) + np.eye(8, k=1) / 2
 SERIES = np.sin(np.arange(300.0))
 
 
@@ -134,6 +204,20 @@ SHAPES = {
     "escape": (escape, [1, 6, 27], ()),
     "remainders": (remainders, range(4), ()),
     "cancelling": (cancelling, [0.5, 2.0], ()),
+    "banded_distance": (banded_distance, RNG.integers(3, size=(1, 40)), ()),
+    "sweep": (sweep, [[3.0, 70.0]], ()),
+    "ring_buffer": (ring_buffer, [[0.5, 0.25]], ()),
+    "sparse_steps": (sparse_steps, RNG.uniform(1, 2, (1, 8)), ()),
+    "moments": (moments, [0.5], (SERIES[:90].reshape(30, 3) + 2,)),
+    "tree": (tree, [0, 3], ()),
+    "decays": (decays, [0.5], (SERIES[:9] + 2,)),
+    "one_total": (one_total, [0.5], ()),
+}
+
+
+TEAM_SHAPES = {
+    "backwards_induction": (backwards_induction, RNG.uniform(size=(1, 50)), ()),
+    "diffusion": (diffusion, 2 + RNG.uniform(size=(1, 40)), ()),
 }
 
 
@@ -152,6 +236,13 @@ PROGRAMS = SHAPES | {
 def test_the_corpus(name, setting):
     function, batch, shared = PROGRAMS[name]
     assert_every_pass_keeps_the_meaning(SETTINGS[setting], function, batch, *shared)
+
+
+@pytest.mark.parametrize("setting", IN_WORKGROUPS)
+@pytest.mark.parametrize("name", TEAM_SHAPES)
+def test_the_shapes_that_workgroups_look_for(name, setting):
+    function, batch, shared = TEAM_SHAPES[name]
+    assert_every_pass_keeps_the_meaning(IN_WORKGROUPS[setting], function, batch, *shared)
 
 
 def test_the_forms_that_fast_math_chooses():
@@ -241,8 +332,8 @@ def test_a_forgiven_fault_ends_only_its_own_row(function, setting):
 def test_every_pass_has_something_to_do():
     """A pass that changed none of these programs would not have been tested at all."""
     ran, changed = set(), set()
-    for function, batch, shared in SHAPES.values():
-        for setting in SETTINGS.values():
+    for shapes, settings in (SHAPES, SETTINGS), (TEAM_SHAPES, IN_WORKGROUPS):
+        for (function, batch, shared), setting in product(shapes.values(), settings.values()):
             call = Call(setting, function, batch, shared)
             with watching(setting, lambda _, name: changed.add(name), ran.add):
                 call.compile()
