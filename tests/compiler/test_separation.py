@@ -31,7 +31,7 @@ def program(row):
         ("3, n - 3", "v[j] = v[j] + v[j + k]", True),
         rarely("n // 2 - 1", "v[2 * j] = v[2 * j + 2] + 1", True),
         rarely("n - 2", "v[j] = max(v[j + 1], v[j + 2]) if v[j] > 3 else 0", True),
-        ("9, n - 1", "v[j] = v[j - 9] * v[j + 1] % 7", False),
+        ("9, n - 1", "v[j] = v[j - 9] * v[j + 1] % 7", True),  # It stays serial.
         rarely("n - 1", "v[j + 1] = v[j + 1] * v[j] % 7", False),
     ],
 )
