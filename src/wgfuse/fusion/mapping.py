@@ -58,7 +58,7 @@ Axes = Sequence[int | None] | int | None
 RESIDENT_BINDINGS = 3
 MAX_ROWS = 2**31 - 2
 # Results of up to so many words come back with the status, in one wait. More go in pieces.
-FETCHED_WORDS = 2**19
+FETCHED_WORDS = 2**20
 IDLE_RUNNERS = 8  # Kept for the next call, the latest first, within each device's `idle_words`.
 
 _idle: dict[

@@ -14,8 +14,8 @@ from wgfuse.core.program import Words
 from wgfuse.runtime import host_memory
 
 EXTRA_THREADS = 3  # More would mostly wait for Python's lock.
-PIECE_WORDS = 2**18
-LEAST_SHARED = 2**20  # Fewer words take less time than it does to wake the threads.
+PIECE_WORDS = 2**17
+LEAST_SHARED = 2**19  # Fewer words take less time than it does to wake the threads.
 
 
 @functools.cache

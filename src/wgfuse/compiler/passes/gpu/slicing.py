@@ -71,7 +71,8 @@ def slice_long_work(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel:
     short = costs.total <= SHORT_FUEL and LoopCosts(kernel, statement_fuel=0).total <= SHORT_PASSES
     long = {} if short else find_long_loops(kernel, costs, GRAIN)
     phased = any(map(ir.ends_dispatch, kernel.body))
-    longest = (PORTABLE if phased else tuning).private_array
+    # On NVIDIA, a kernel that has workgroup memory too can be many times slower with long ones.
+    longest = (PORTABLE if kernel.workgroup else tuning).private_array
     kernel = place_arrays(kernel, longest if len(long) <= MAX_COPIES else 0)
     if not long and not phased:
         return dataclasses.replace(kernel, fuel=round(costs.total) + 1)
