@@ -20,7 +20,9 @@ from wgfuse.core.tuning import Tuning
 
 FEWEST_PASSES = 48  # Unless some nest makes so many, a subgroup is team enough.
 MARGIN = 0.8  # Workgroups must take no more than this share of the time of a smaller team.
-GRID_WORKGROUPS = 64, 256  # The sizes that are tried, if a row has many.
+# The sizes that are tried if a row has many, each with a factor for its time. A large one leaves
+# its lanes few registers for all that they keep across a wait.
+GRID_WORKGROUPS = {64: 1.0, 256: 1.0, 512: 1.15}
 MAX_DEPTH = 12  # Teams add levels of their own, for which a deeper kernel may have no room.
 MAX_ROW_WORDS = 2**25  # Of scratch. WebGPU's default limit on a buffer.
 
@@ -134,6 +136,7 @@ class _TeamPlanner:
             return None
         estimator = Estimator(survey, self._tuning, self._rows, team, homes)
         cycles = estimator.start + self._cycles(self._kernel.body, choice, estimator)
+        cycles *= GRID_WORKGROUPS.get(team.workgroup, 1.0) if team.groups > 1 else 1.0
         return WorkgroupPlan(team, self._analysis, division, homes, survey.jam, cycles)
 
     def _division(self, team: Team, choice: _Choice) -> Division:
