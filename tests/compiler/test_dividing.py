@@ -7,7 +7,13 @@ import threading
 import numpy as np
 import pytest
 from support.effort import amount
-from support.field_runs import ROWS, STREAMS, first_fault, with_a_random_program
+from support.field_runs import (
+    ROWS,
+    STREAMS,
+    assert_gives_cpythons_results,
+    assert_reports_the_first_fault,
+    with_a_random_program,
+)
 from support.interpreted import PAUSES, Setting, assert_every_pass_keeps_the_meaning, watching
 from support.oracle import assert_same, in_cpython
 from support.tuned import planning
@@ -51,30 +57,15 @@ def way(request):
     device = CpuDevice(cores=len(ROWS) + 2)
     device.tuning = lambda rows: tuning_for(*sizes)
     with planning(thresholds):
-        yield request.param, device
+        yield f"cpu {request.param}", device
 
 
 def test_random_programs(way):
-    seed, device = way
-
-    def check(function, source):
-        actual = wgfuse.fuse(function).map(ROWS, STREAMS, device=device)
-        assert_same(actual, in_cpython(function, ROWS, STREAMS), rtol=0, atol=0, where=source)
-
-    with_a_random_program(f"cpu {seed}", check)
+    assert_gives_cpythons_results(*way)
 
 
 def test_the_lowest_pass_of_the_lowest_row_is_reported(way):
-    seed, device = way
-
-    def check(function, source):
-        row, exception, line = first_fault(function, ROWS)
-        with pytest.raises(exception) as caught:
-            wgfuse.fuse(function).map(ROWS, STREAMS, device=device)
-        assert f"row {row}" in str(caught.value), source
-        assert f"line {line}," in str(caught.value), source
-
-    with_a_random_program(f"cpu {seed}", check, faults=True)
+    assert_reports_the_first_fault(*way)
 
 
 @pytest.mark.parametrize("seed", range(amount(1, 5)))

@@ -3,50 +3,32 @@
 The interpreter finds races, which a driver may hide. On a real GPU, teams of every size are run.
 """
 
-import random
-
 import numpy as np
 import pytest
 from support.effort import amount
+from support.field_runs import (
+    ROWS,
+    STREAMS,
+    assert_gives_cpythons_results,
+    assert_reports_the_first_fault,
+    first_fault,
+    with_a_random_program,
+)
 from support.interpreted import IN_WORKGROUPS, after_each_pass, assert_every_pass_keeps_the_meaning
-from support.oracle import assert_same, in_cpython
-from support.random_fields import WIDTH, random_fields
-from support.random_programs import is_about_aliases
 from support.tuned import EAGER_WORKGROUPS, in_workgroups, planning
 
-import wgfuse
 from wgfuse.compiler.passes.gpu import slicing
 from wgfuse.runtime import selection
 
-ROWS = np.random.default_rng(0).integers(-2, 8, (5, WIDTH)).astype(float)
-STREAMS = wgfuse.Random(7)
 PAUSING = {slicing: {"SHORT_FUEL": 0, "GRAIN": 16}}
 
 # The size of a workgroup, their number, the lanes that shuffle, and the words of its memory.
 TEAMS = [(8, 1, 1, 4096), (8, 4, 4, 4096), (32, 1, 4, 150), (16, 2, 1, 4096), (128, 1, 1, 4096)]
 if next(iter(selection.adapters())).kind == "gpu":
-    TEAMS += [(32, 1, 8, 4096), (64, 1, 8, 150), (256, 1, 8, 4096), (256, 64, 8, 4096)]
-
-
-def first_fault(function, rows):
-    """The lowest row that raises in CPython, with the exception's class and line."""
-    for number, row in enumerate(rows):
-        try:
-            function(row.copy(), STREAMS.stream(number))
-        except (ArithmeticError, AssertionError, LookupError, ValueError) as error:
-            return number, type(error), error.__traceback__.tb_next.tb_lineno
-    return None
-
-
-def with_a_random_program(seed, check, faults=False):
-    source_of_chance = random.Random(seed)
-    while True:  # Aliasing that depends on the path is refused, which is not a wrong answer.
-        function, source = random_fields(source_of_chance, faults)
-        if bool(first_fault(function, ROWS)) == faults:
-            try:
-                return check(function, source)
-            except wgfuse.CompileError as error:
-                assert is_about_aliases(error), source
+    _OWN = selection.select("gpu").tuning(1)
+    _WIDEST = max(_OWN.lanes), _OWN.workgroup_words
+    TEAMS += [(size, 1, *_WIDEST) for size in _OWN.workgroups]
+    TEAMS += [(64, 1, 8, 150), (64, 2, *_WIDEST), (256, 64, *_WIDEST), (64, 1024, *_WIDEST)]
 
 
 @pytest.mark.parametrize("setting", IN_WORKGROUPS)
@@ -96,23 +78,8 @@ def team(request, monkeypatch):
 
 
 def test_random_programs(team):
-    seed, device = team
-
-    def check(function, source):
-        actual = wgfuse.fuse(function).map(ROWS, STREAMS, device=device)
-        assert_same(actual, in_cpython(function, ROWS, STREAMS), rtol=0, atol=0, where=source)
-
-    with_a_random_program(seed, check)
+    assert_gives_cpythons_results(*team)
 
 
 def test_the_lowest_pass_of_the_lowest_row_is_reported(team):
-    seed, device = team
-
-    def check(function, source):
-        row, exception, line = first_fault(function, ROWS)
-        with pytest.raises(exception) as caught:
-            wgfuse.fuse(function).map(ROWS, STREAMS, device=device)
-        assert f"row {row}" in str(caught.value), source
-        assert f"line {line}," in str(caught.value), source
-
-    with_a_random_program(seed, check, faults=True)
+    assert_reports_the_first_fault(*team)

@@ -1,10 +1,12 @@
-"""The inputs of `random_fields`, and a way to draw a program that the compiler takes."""
+"""Runs programs from `random_fields` on a device, against CPython."""
 
 import random
 
 import numpy as np
+import pytest
 
 import wgfuse
+from support.oracle import assert_same, in_cpython
 from support.random_fields import WIDTH, random_fields
 from support.random_programs import is_about_aliases
 
@@ -31,3 +33,22 @@ def with_a_random_program(seed, check, faults=False):
                 return check(function, source)
             except wgfuse.CompileError as error:
                 assert is_about_aliases(error), source
+
+
+def assert_gives_cpythons_results(seed, device):
+    def check(function, source):
+        actual = wgfuse.fuse(function).map(ROWS, STREAMS, device=device)
+        assert_same(actual, in_cpython(function, ROWS, STREAMS), rtol=0, atol=0, where=source)
+
+    with_a_random_program(seed, check)
+
+
+def assert_reports_the_first_fault(seed, device):
+    def check(function, source):
+        row, exception, line = first_fault(function, ROWS)
+        with pytest.raises(exception) as caught:
+            wgfuse.fuse(function).map(ROWS, STREAMS, device=device)
+        assert f"row {row}" in str(caught.value), source
+        assert f"line {line}," in str(caught.value), source
+
+    with_a_random_program(seed, check, faults=True)

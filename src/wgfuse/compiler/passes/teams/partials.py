@@ -83,7 +83,7 @@ class Partial:
         def get(code: Code, element: Operand) -> Record:
             variables = (variable for each in batch for variable in each.variables)
             record = (load(code, variable, element if size else ZERO) for variable in variables)
-            # NVIDIA's driver gets an `and` of shuffled booleans wrong.
+            # Booleans travel as integers, as NVIDIA's driver has got their reductions wrong.
             return [append(code, "to_i32", it) if it.type is ir.BOOL else it for it in record]
 
         def put(code: Code, element: Operand, record: Record) -> None:
