@@ -183,7 +183,8 @@ def chromium_accepts_every_kernel(request, tmp_path_factory):
 
     def recording(kernel, tuning):
         emitted = emit(kernel, tuning)
-        if kernel.lanes == 1:  # A page gets no teams, and emulates 64-bit numbers.
+        # A page gets no subgroups, and emulates 64-bit numbers.
+        if kernel.lanes == 1 or (kernel.workgroup and kernel.subgroup == 1):
             plain = (
                 emit(kernel, tuning._replace(int64=False, float64=False))
                 if emitted.requires

@@ -236,5 +236,5 @@ def test_explain_tells_of_the_diagonals():
     with planning(EAGER_WORKGROUPS | EAGER):
         text = wgfuse.fuse(edit_distance).explain(WORDS, WORDS[0], device=in_workgroups(32))
     first = edit_distance.__code__.co_firstlineno
-    assert f"Line {first + 5} runs one pass at a time, because each cell needs its neigh" in text
+    assert f"Line {first + 5} has a loop that runs in order, because each cell needs" in text
     assert f"Line {first + 6} runs" not in text
