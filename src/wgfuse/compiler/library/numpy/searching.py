@@ -209,10 +209,13 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None
 def _even_bin(edges: Any, value: Any) -> Any:
     """As in NumPy, arithmetic finds the bin to within one, and its edges settle that."""
     last = np.int32(len(edges) - 2)
-    first, width = float(at(edges, 0)), float(at(edges, last + 1)) - float(at(edges, 0))
-    guess = (value - first) * (float(last + 1) / width)
+    first, end = float(at(edges, 0)), float(at(edges, last + 1))
+    scale = float(last + 1) / (end - first)
+    guess = (value - first) * scale
     place = _truncated(np.where(guess > 0, np.where(guess < last, guess, last), 0.0))
-    place += np.int32(value >= at(edges, place + 1)) - np.int32(value < at(edges, place))
+    doubt = 2.0**-20 * (abs(first) + abs(end)) * scale  # Several roundings in float32, in bins.
+    if not abs(guess - float(place) - 0.5) < 0.5 - doubt:
+        place += np.int32(value >= at(edges, place + 1)) - np.int32(value < at(edges, place))
     return np.minimum(np.maximum(place, 0), last)
 
 
