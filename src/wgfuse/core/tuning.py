@@ -17,6 +17,7 @@ class Tuning(NamedTuple):
     workgroups: tuple[int, ...] = (32, 64, 128, 256)  # The sizes of workgroup that may share one.
     workgroup_words: int = 4096  # Its memory.
     groups: tuple[int, ...] = (1,)  # How many workgroups may share a row: powers of two.
+    dispatches: int = 1  # Those that are sent each time such workgroups wait for each other.
     threads: int = 2**15  # About as many as it can run at once.
     private_array: int = 16  # The longest that a thread should hold itself, and not in scratch.
     spare_bindings: int = 0  # The buffers that a kernel may bind, beyond WebGPU's eight.

@@ -37,6 +37,9 @@ _PLAN = inputs.Buffer("plan")  # One dispatch's thread count, scalars and array 
 # An integer that each dispatch sets for itself, and that the user's arguments may depend on.
 SETTING = inputs.Word(_PLAN, 1)
 
+# In a stage. A barrier across workgroups ends a run of it, so all of them are sent again.
+USUAL_DISPATCHES = 8
+
 _signature = functools.lru_cache(maxsize=256)(inspect.signature)
 
 
@@ -227,7 +230,8 @@ class ProgramBuilder:
         results = RESULTS if returns else None
         request = Request(name, function, args, threads, tuple(described), results, options)
         target = self._target_for(formula.value_of(grid))
-        self._targets.setdefault(name, target if large else target.retuned(workgroups=()))
+        changes = {"dispatches": USUAL_DISPATCHES} if large else {"workgroups": ()}
+        self._targets.setdefault(name, target.retuned(**changes))
         self._decisions.setdefault(name, frozenset([BROADCASTS, *[WIDE_INTEGERS] * int64]))
         return self._dispatch(_Call(request, grid, plan, bound))
 

@@ -61,6 +61,7 @@ class Estimator:
     ) -> None:
         self._survey, self.team, self._homes = survey, team, homes
         self._rows, self._tiles = rows, dict[tuple[Nest, int], Tile]()
+        self._sending = DISPATCH_CYCLES * tuning.dispatches
         cores = tuning.threads / THREADS_PER_LANE
         if team.workgroup:
             cores = min(cores, rows * team.groups * CORE_LANES)
@@ -100,7 +101,7 @@ class Estimator:
         return self._cycles(START, self.team.lanes) + counting
 
     def barrier(self) -> float:
-        across = DISPATCH_CYCLES + self.start if self.team.groups > 1 else 0
+        across = self._sending + self.start if self.team.groups > 1 else 0
         return across + self._cycles(BARRIER, self.team.lanes)
 
     def alone(self, statement: ir.Statement) -> float:
