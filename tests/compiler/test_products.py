@@ -1,14 +1,17 @@
 """Products of matrices in a team: tiles of registers, padded rows, and overlaid arrays."""
 
+import math
+
 import numpy as np
 import pytest
-from support.interpreted import IN_WORKGROUPS, assert_every_pass_keeps_the_meaning
+from support.interpreted import IN_WORKGROUPS, Call, assert_every_pass_keeps_the_meaning, watching
 from support.oracle import assert_same, in_cpython
 from support.tuned import EAGER_WORKGROUPS, in_workgroups, planning
 
 import wgfuse
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes import manager
+from wgfuse.compiler.passes.teams import variants
 from wgfuse.compiler.targets import GpuTarget
 from wgfuse.core.tuning import Tuning
 from wgfuse.fusion import cache
@@ -54,7 +57,15 @@ def iterated(a):
     return v
 
 
-PROGRAMS = [powers, largest, by_hand, chain, iterated]
+def max_plus(a):
+    v = a[:, 0].copy()
+    for _ in range(2):
+        w = (v[:, None] + a).max(axis=0)
+        v = (a - w).min(axis=1) + (a > w).any(axis=1)
+    return v
+
+
+PROGRAMS = [powers, largest, by_hand, chain, iterated, max_plus]
 
 
 @pytest.mark.parametrize("setting", IN_WORKGROUPS)
@@ -76,6 +87,21 @@ def test_a_team_gives_numpys_answer(function, shape, team):
     with planning(EAGER_WORKGROUPS):
         found = wgfuse.fuse(function).map(rows, device=in_workgroups(*team))
     assert_same(found, in_cpython(function, rows), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("function", [iterated, max_plus])
+def test_sums_may_be_split_whether_or_not_that_pays(function, monkeypatch):
+    monkeypatch.setitem(EAGER_WORKGROUPS[variants], "MARGIN", math.inf)
+    rows, setting = whole_numbers(1, 5, 7), IN_WORKGROUPS["workgroup"]
+    names = set()
+    with watching(setting, lambda kernel, name: names.update(array_names(kernel))):
+        Call(setting, function, rows, ()).compile()
+    assert "parts" in names
+    assert_every_pass_keeps_the_meaning(setting, function, rows, rtol=0, atol=0)
+
+
+def array_names(kernel):
+    return {access.memory.name for access in ir.accesses(kernel.body)}
 
 
 def in_one_workgroup(function, shape, monkeypatch):

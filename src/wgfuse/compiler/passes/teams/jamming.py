@@ -40,10 +40,6 @@ class Tile(NamedTuple):
     def copies(self) -> int:
         return self.down * self.across
 
-    @property
-    def cost(self) -> int:
-        return self.repeats * (self.copies + LOAD * (self.down + self.across))
-
 
 class Jam:
     """The start of a nest's body, up to its last inner loop that only computes numbers."""
@@ -69,8 +65,9 @@ class Jam:
         alike = all(indices.moves_with(it.count).isdisjoint({MEMORY, *counters}) for it in loops)
         fixed = isinstance(nest.loops[0].count, ir.Const) and not parallel.scans
         long = {it.index for it in loops if trips.most(it) >= FEWEST_PASSES}
-        common = (it for it in ir.accesses(start) if it not in self._masked)
-        self._shares = any(long & indices.moves_with(it.index) for it in common)
+        moving = (indices.moves_with(access.index) for access in ir.accesses(start))
+        self._streams = [each for each in moving if each & long]  # What each load moves with.
+        self._shares = any(MEMORY not in it and not counters <= it for it in self._streams)
         light = not any(getattr(memory, "size", None) for memory in self._own)
         pays = self._shares or (long and not parallel.webs)  # Its passes wait for memory together.
         room = BUDGET // code_size(body) if pays and light and alike and fixed else 1
@@ -123,8 +120,16 @@ class Jam:
             across, down = -(-columns // width), -(-rows // (lanes // width))
             if across <= min(MAX_ACROSS, self._most) and width >= min(NARROWEST, columns):
                 layout = Layout((across * width, 1), 0, 1, down * across * lanes, across=across)
-                options.append((self.tile(layout, lanes).cost, layout))
+                options.append((self._cost(self.tile(layout, lanes)), layout))
         return min(options, key=lambda each: each[0])[1] if options else None
+
+    def _cost(self, tile: Tile) -> int:
+        rows, columns = (loop.index for loop in self._nest.loops)
+        loads = sum(
+            (tile.down if rows in moves else 1) * (tile.across if columns in moves else 1)
+            for moves in self._streams
+        )
+        return tile.repeats * (tile.copies + LOAD * loads)
 
     def jam(self, turns: Turns, tile: Tile) -> None:
         mask, whole = turns.mask, turns.loop
