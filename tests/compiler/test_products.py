@@ -89,14 +89,16 @@ def test_a_team_gives_numpys_answer(function, shape, team):
     assert_same(found, in_cpython(function, rows), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("function", [iterated, max_plus])
-def test_sums_may_be_split_whether_or_not_that_pays(function, monkeypatch):
+@pytest.mark.parametrize(
+    ("function", "array"), [(iterated, "parts"), (max_plus, "parts"), (by_hand, "transposed")]
+)
+def test_a_variant_is_right_whether_or_not_it_pays(function, array, monkeypatch):
     monkeypatch.setitem(EAGER_WORKGROUPS[variants], "MARGIN", math.inf)
     rows, setting = whole_numbers(1, 5, 7), IN_WORKGROUPS["workgroup"]
     names = set()
     with watching(setting, lambda kernel, name: names.update(array_names(kernel))):
         Call(setting, function, rows, ()).compile()
-    assert "parts" in names
+    assert array in names
     assert_every_pass_keeps_the_meaning(setting, function, rows, rtol=0, atol=0)
 
 

@@ -37,6 +37,7 @@ from wgfuse.compiler.passes.teams.plans import WorkgroupPlan, plan_team
 from wgfuse.compiler.passes.teams.restructuring.loops import restructure_loops
 from wgfuse.compiler.passes.teams.separation import separate_passes
 from wgfuse.compiler.passes.teams.splitting import split_sums
+from wgfuse.compiler.passes.teams.staging import transpose_factors
 from wgfuse.compiler.passes.teams.strips import share_bases
 from wgfuse.compiler.passes.teams.subgroups import form_subgroups
 from wgfuse.compiler.passes.teams.uniformity import prove_uniformity
@@ -76,9 +77,8 @@ class GpuTarget(Target):
         if passes.run(bound_loops):
             passes.tidy()
         skew = functools.partial(form_wavefronts, tuning=self.tuning)
-        passes.run(
-            choose_variant, self.tuning, [skew, separate_passes, restructure_loops, split_sums]
-        )
+        rewrites = skew, separate_passes, restructure_loops, split_sums, transpose_factors
+        passes.run(choose_variant, self.tuning, rewrites)
         return passes.kernel
 
     def _share_rows(self, passes: PassManager, forgiving: bool) -> bool:

@@ -7,12 +7,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes.analysis.indices import MEMORY
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.compiler.passes.teams.costs import Estimator
 from wgfuse.compiler.passes.teams.homes import Homes, find_homes
 from wgfuse.compiler.passes.teams.jamming import Jam, cut_tiles
-from wgfuse.compiler.passes.teams.regions import Division, Nest, Team, can_nest, lay_out, nests_at
+from wgfuse.compiler.passes.teams.regions import (
+    MAX_REPLICATED,
+    Division,
+    Nest,
+    Team,
+    can_nest,
+    lay_out,
+    nests_at,
+)
 from wgfuse.compiler.passes.teams.strips import cut_strips
 from wgfuse.compiler.passes.teams.subgroup_plans import SubgroupPlan, plan_subgroup
 from wgfuse.compiler.passes.teams.survey import Survey
@@ -196,7 +205,16 @@ class _TeamPlanner:
                 yield _Choice(estimator.spread(nest, choice.cycles), {nest: choice})
 
     def _nests_at(self, loop: ir.For, estimator: Estimator) -> list[Nest]:
-        """A short loop is worth dividing only if it stores to an array that the team shares."""
-        if loop not in self._nests and any(map(estimator.stores_shared, ir.walk(loop.body))):
+        """A short loop is worth dividing only if it stores to an array that the team shares.
+
+        Or if it gathers from one, as each pass then waits for two loads in turn.
+        """
+
+        def is_slow(access: ir.Access) -> bool:
+            gathers = {MEMORY, loop.index} <= self._analysis.indices.moves_with(access.index)
+            shared = (getattr(access.memory, "size", 0) or 0) > MAX_REPLICATED
+            return estimator.stores_shared(access) or (gathers and shared)
+
+        if loop not in self._nests and any(map(is_slow, ir.accesses(loop.body))):
             self._nests[loop] = list(nests_at(loop, self._analysis, self._survey.trips))
         return self._nests.get(loop, [])
