@@ -141,7 +141,7 @@ def _eliminated(a: Any, b: Any) -> tuple[Any, Any, Any]:
     n, more = b.shape
     m = _padded(n, more, lambda i, j: at(a, i, j) if more == 0 or j < n else at(b, i, j - n))
     size, block = len(m), _block(len(m))
-    order, panel = np.arange(size, dtype=np.int32), blank((block, size | 1), 0.0)
+    order, panel = generate((size,), np.int32), blank((block, size | 1), 0.0)
 
     def advance(first: Any) -> Any:
         def row(i: Any) -> Any:

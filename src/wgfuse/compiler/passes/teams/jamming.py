@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
@@ -108,12 +109,7 @@ class Jam:
     def layout(self, lanes: int) -> Layout | None:
         """That which needs the fewest loads, if the nest goes through a grid."""
         counts = [it.count.value for it in self._nest.loops if isinstance(it.count, ir.Const)]
-        if (
-            self._most == 1
-            or not self._shares
-            or len(self._nest.loops) != 2
-            or counts[0] * counts[1] <= lanes
-        ):
+        if self._most == 1 or not self._shares or len(counts) != 2 or math.prod(counts) <= lanes:
             return None
         (rows, columns), options = counts, list[tuple[int, Layout]]()
         for width in (lanes >> bit for bit in range(lanes.bit_length())):
@@ -132,6 +128,7 @@ class Jam:
         return tile.repeats * (tile.copies + LOAD * loads)
 
     def jam(self, turns: Turns, tile: Tile) -> None:
+        """Has each turn make the starts of a tile's passes, and then the rest."""
         mask, whole = turns.mask, turns.loop
         start = self._start(mask.then, ir.written(mask.then))
         ir.splice(mask.then, {statement: [] for statement in start})
@@ -147,11 +144,10 @@ class Jam:
         first = append(out, "mul", group, i32(tile.down))
         for number in range(tile.copies):
             new: dict[Any, Any] = {local: dataclasses.replace(local) for local in self._own}
-            band, part = append(out, "add", first, i32(number // tile.across)), number % tile.across
-            new[whole.index] = append(
-                out, "add", append(out, "mul", band, i32(tile.across)), i32(part)
-            )
-            new |= {turns.steps.index: ZERO, turns.place[0]: band, turns.place[1]: i32(part)}
+            down, part = map(i32, divmod(number, tile.across))
+            band = append(out, "add", first, down)
+            new[whole.index] = append(out, "add", append(out, "mul", band, i32(tile.across)), part)
+            new |= {turns.steps.index: ZERO, turns.place[0]: band, turns.place[1]: part}
             copies.append(copied([*head, *start, mask, *whole.body[1:]], new))
         shared = len(head) + len(start)
         out += zipped([each[:shared] for each in copies])

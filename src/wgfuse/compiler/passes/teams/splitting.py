@@ -104,7 +104,7 @@ class _Split:
         sums, each = ir.For(Value(I32), i32(self._sums), []), ir.For(Value(I32), parts, [])
         nest, body = (sums, each) if self._along_rows else (each, sums), Code()
         nest[0].body, nest[1].body, nest[0].location = [nest[1]], body, self.outer.location
-        variables = ir.written([*self._setup, inner])
+        variables = (it for it in ir.written([*self._setup, inner]) if isinstance(it, Local))
         new: dict[Any, Any] = {it: dataclasses.replace(it, born=ir.now()) for it in variables}
         new[self.outer.index] = sums.index
         body += copied(self._setup, new)
@@ -131,5 +131,5 @@ class _Split:
             held = Local(root.type, self._sums * self.parts, "parts", born=self.outer.born - 1)
             body.append(ir.Store(held, place(body, sums.index, each.index), load(body, new[root])))
             part = load(code, held, place(code, self.outer.index, inner.index))
-            code.append(ir.Store(root, ZERO, *fold.combine(code, [load(code, root)], [part])))
+            code.append(ir.Store(root, ZERO, fold.combine(code, [load(code, root)], [part])[0]))
         return nest[0]
