@@ -89,7 +89,8 @@ class _TeamPlanner:
     def __init__(self, kernel: ir.Kernel, tuning: Tuning) -> None:
         self._kernel, self._tuning = kernel, tuning
         self._analysis = ParallelLoops(kernel)
-        self._nests: dict[ir.For, list[Nest]] = {}
+        self._nests = functools.cache(lambda it: list(nests_at(it, self._analysis, self._trips)))
+        self._long: set[ir.For] = set()
         self.small = plan_subgroup(kernel, tuning, self._analysis)
 
     @functools.cached_property
@@ -108,10 +109,9 @@ class _TeamPlanner:
         """None unless that is clearly quicker than the small team."""
         if not self._tuning.workgroups or _depth(self._kernel.body) > MAX_DEPTH:
             return None
-        for loop in self._analysis.indices.loops.values():
-            if _may_be_long(loop, self._trips):
-                self._nests[loop] = list(nests_at(loop, self._analysis, self._trips))
-        plans = self.plans() if any(self._nests.values()) else ()
+        loops = self._analysis.indices.loops.values()
+        self._long = {loop for loop in loops if _may_be_long(loop, self._trips)}
+        plans = self.plans() if any(map(self._nests, self._long)) else ()
         best = min(plans, key=lambda plan: plan.cycles, default=None)
         return best if best and best.cycles < MARGIN * self.cycles_of(self.small) else None
 
@@ -207,14 +207,14 @@ class _TeamPlanner:
     def _nests_at(self, loop: ir.For, estimator: Estimator) -> list[Nest]:
         """A short loop is worth dividing only if it stores to an array that the team shares.
 
-        Or if it gathers from one, as each pass then waits for two loads in turn.
+        In one workgroup, so is one that gathers from such an array, and waits for two loads a pass.
         """
 
         def is_slow(access: ir.Access) -> bool:
             gathers = {MEMORY, loop.index} <= self._analysis.indices.moves_with(access.index)
             shared = (getattr(access.memory, "size", 0) or 0) > MAX_REPLICATED
-            return estimator.stores_shared(access) or (gathers and shared)
+            return estimator.stores_shared(access) or (gathers and shared and one_workgroup)
 
-        if loop not in self._nests and any(map(is_slow, ir.accesses(loop.body))):
-            self._nests[loop] = list(nests_at(loop, self._analysis, self._survey.trips))
-        return self._nests.get(loop, [])
+        one_workgroup = estimator.team.groups == 1
+        worthwhile = loop in self._long or any(map(is_slow, ir.accesses(loop.body)))
+        return self._nests(loop) if worthwhile else []
