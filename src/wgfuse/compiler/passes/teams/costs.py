@@ -15,7 +15,7 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.indices import MEMORY
 from wgfuse.compiler.passes.analysis.reductions import Web
 from wgfuse.compiler.passes.teams.homes import Homes
-from wgfuse.compiler.passes.teams.jamming import Tile
+from wgfuse.compiler.passes.teams.jamming import RegisterTile
 from wgfuse.compiler.passes.teams.regions import (
     FEW_SCANNED,
     MAX_REPLICATED,
@@ -60,7 +60,7 @@ class Estimator:
         self, survey: Survey, tuning: Tuning, rows: int, team: Team, homes: Homes | None = None
     ) -> None:
         self._survey, self.team, self._homes = survey, team, homes
-        self._rows, self._tiles = rows, dict[tuple[Nest, int], Tile]()
+        self._rows, self._tiles = rows, dict[tuple[Nest, int], RegisterTile]()
         self._sending = DISPATCH_CYCLES * tuning.dispatches
         cores = tuning.threads / THREADS_PER_LANE
         if team.workgroup:
@@ -222,11 +222,11 @@ class Estimator:
         """A short array is in registers, unless the data decides which element is wanted."""
         return CACHED if MEMORY in self._survey.indices.moves_with(access.index) else REGISTER
 
-    def _tile(self, nest: Nest) -> Tile:
+    def _tile(self, nest: Nest) -> RegisterTile:
         """The passes that a lane makes at once."""
         passes, lanes = nest.passes(self._survey.trips), self.team.lanes
         if not self.team.workgroup:
-            return Tile(1, 1, -(-passes // lanes))
+            return RegisterTile(1, 1, -(-passes // lanes))
         if (nest, lanes) not in self._tiles:
             jam = self._survey.jam(nest)
             self._tiles[nest, lanes] = jam.tile(

@@ -30,7 +30,7 @@ NARROWEST = 8  # So many neighbouring lanes read a whole sector of memory.
 LOAD = 4  # What one costs, in multiplications.
 
 
-class Tile(NamedTuple):
+class RegisterTile(NamedTuple):
     """A lane makes `down` times `across` passes at once, and `repeats` that."""
 
     down: int
@@ -96,15 +96,15 @@ class Jam:
     def _is_sum(self, memory: ir.Memory) -> bool:
         return ir.is_variable(memory) and memory not in self._own
 
-    def tile(self, layout: Layout, lanes: int, cover: int = 0) -> Tile:
+    def tile(self, layout: Layout, lanes: int, cover: int = 0) -> RegisterTile:
         """For turns that go through at least `cover` slots."""
         across, slots = layout.across, layout.slots or 0
         plain = layout.chunk == 1 and not layout.offset and (self._shares or not slots % lanes)
         if not (slots and plain and across <= self._most):
-            return Tile(1, 1, layout.turns(lanes) or 1)
+            return RegisterTile(1, 1, layout.turns(lanes) or 1)
         rows = -(-max(slots, cover) // (lanes * across))
         repeats = -(-rows // (self._most // across))
-        return Tile(-(-rows // repeats), across, repeats)
+        return RegisterTile(-(-rows // repeats), across, repeats)
 
     def layout(self, lanes: int) -> Layout | None:
         """That which needs the fewest loads, if the nest goes through a grid."""
@@ -119,7 +119,7 @@ class Jam:
                 options.append((self._cost(self.tile(layout, lanes)), layout))
         return min(options, key=lambda each: each[0])[1] if options else None
 
-    def _cost(self, tile: Tile) -> int:
+    def _cost(self, tile: RegisterTile) -> int:
         rows, columns = (loop.index for loop in self._nest.loops)
         loads = sum(
             (tile.down if rows in moves else 1) * (tile.across if columns in moves else 1)
@@ -127,7 +127,7 @@ class Jam:
         )
         return tile.repeats * (tile.copies + LOAD * loads)
 
-    def jam(self, turns: Turns, tile: Tile) -> None:
+    def jam(self, turns: Turns, tile: RegisterTile) -> None:
         """Has each turn make the starts of a tile's passes, and then the rest."""
         mask, whole = turns.mask, turns.loop
         start = self._start(mask.then, ir.written(mask.then))

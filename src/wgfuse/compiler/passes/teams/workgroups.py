@@ -18,7 +18,7 @@ from wgfuse.compiler.passes.teams.barriers import FIRST_LANE, add_barriers
 from wgfuse.compiler.passes.teams.collectives import Collectives
 from wgfuse.compiler.passes.teams.counters import Counters
 from wgfuse.compiler.passes.teams.folds import Code, Fold
-from wgfuse.compiler.passes.teams.jamming import Jam, Tile
+from wgfuse.compiler.passes.teams.jamming import Jam, RegisterTile
 from wgfuse.compiler.passes.teams.partials import Partial, batches
 from wgfuse.compiler.passes.teams.plans import WorkgroupPlan
 from wgfuse.compiler.passes.teams.regions import Division, Layout, Nest, code_size, sites
@@ -56,7 +56,7 @@ class _Work:
     plan: WorkgroupPlan
     router: Router
     loads: Counter[ir.Memory]
-    jammed: list[tuple[Jam, Turns, Tile]] = dataclasses.field(default_factory=list)
+    jammed: list[tuple[Jam, Turns, RegisterTile]] = dataclasses.field(default_factory=list)
     peeled: list[Turns] = dataclasses.field(default_factory=list)
 
 
