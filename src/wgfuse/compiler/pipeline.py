@@ -220,7 +220,8 @@ def decision_for(site: FaultSite) -> Hashable | None:
     """The decision with which a kernel that faulted there would get further, if there is one."""
     if site.exception is NegativePower:
         return powers.as_float_at(site.location)
-    return {OutOfBits: WIDE_INTEGERS, UnequalLengths: BROADCASTS}.get(site.exception)
+    cures: dict[type, Hashable] = {OutOfBits: WIDE_INTEGERS, UnequalLengths: BROADCASTS}
+    return cures.get(site.exception)
 
 
 def compile_function(name: str, function: object, arity: int) -> str:

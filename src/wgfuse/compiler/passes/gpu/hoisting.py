@@ -17,7 +17,7 @@ def hoist_invariants(kernel: ir.Kernel) -> bool:
         lets = (it for it in loop.body if isinstance(it, ir.Let) and it.result.type is ir.F64)
         if costly := [let for let in lets if let.op in COSTLY or let.op in ("div", "sqrt")]:
             invariants = Invariants(loop)
-            results = (let.result for let in costly if invariants.has(let.result))
+            results = list[ir.Operand](let.result for let in costly if invariants.has(let.result))
             if new := {result: invariants.hoisted(result) for result in results}:
                 loop.body[:] = [it for it in loop.body if getattr(it, "result", None) not in new]
                 ir.substitute(loop.body, new)
