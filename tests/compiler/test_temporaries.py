@@ -156,3 +156,13 @@ def test_an_element_is_read_before_another_array_takes_its_place():
 
     assert scratch_words(second_and_last, ROWS, SERIES) < 400  # A sort has a spare array.
     assert_matches_cpython(second_and_last, ROWS, SERIES, device="gpu")
+
+
+def test_a_length_plus_a_window_has_room_from_the_start():
+    def smoothed(window, y):
+        sums = np.cumsum(np.convolve(y, np.ones(window)))
+        return sums[window] + sums[-window]
+
+    y = np.tile(SERIES, 3)
+    assert len(y) < scratch_words(smoothed, [3], y) < 2 * len(y)
+    assert_matches_cpython(smoothed, [1, 50], y, device="cpu")

@@ -67,7 +67,10 @@ def resolve(cx: Context, body: list[ir.Statement], default: int) -> bool:
         if count is not None and not read.isdisjoint(reservation.widths):
             cx.retry_with(estimates.arguments_that_bound(count))
             size = _estimate(estimates, reservation, count, default)
-            sizes[reservation], guessed = max(sizes[reservation], size), guessed or size == default
+            if size == default:
+                known, guessed = estimates.known_part(count), True
+                size += math.ceil(known) if DEFAULT_CAPACITY // 2 < known <= MAX_ELEMENTS else 0
+            sizes[reservation] = max(sizes[reservation], size)
     for reservation, size in sizes.items():
         sizes[reservation] = size = min(
             size, MAX_ELEMENTS // max(reservation.widths.values(), default=1)

@@ -62,6 +62,7 @@ class Estimates:
         self._index(body, ())
         self._counting = False
         self._needed: set[Hashable] | None = None
+        self._inputs = ANY
         self._steps = 0
 
     def _index(self, block: list[ir.Statement], loops: Loops) -> None:
@@ -85,6 +86,13 @@ class Estimates:
         """
         self._counting, self._steps = counting, 0
         return self._bounds(operand, ChainMap())[1]
+
+    def known_part(self, operand: ir.Operand) -> float:
+        """What it would be at most if every input were zero, as for a length plus a window."""
+        self._inputs = 0, 0
+        most = self.most(operand, counting=False)
+        self._inputs = ANY
+        return most
 
     def arguments_that_bound(self, operand: ir.Operand) -> frozenset[Hashable] | None:
         """The arguments whose values would give `operand` a bound, if it has none without them."""
@@ -124,6 +132,8 @@ class Estimates:
                 if variable not in known:
                     known[variable] = self._variable(variable, known)
                 return known[variable]
+            case ir.Load(_, ir.Buffer()) if self._inputs != ANY:
+                return self._inputs
         if value in self._words and value.type.signed and self._needed is not None:
             self._needed.add(self._words[value])
             return 1, 2

@@ -17,7 +17,6 @@ from wgfuse.compiler.library.primitives import (
     bit_length,
     blank,
     generate,
-    is_known,
     put,
     side_by_side,
 )
@@ -25,7 +24,7 @@ from wgfuse.compiler.library.primitives import (
 TILE = 7  # An odd length puts neighbouring threads on different banks of a workgroup's memory.
 _BITS = 3
 _FAN = 1 << _BITS
-_TOP_BITS = 5  # Another level would not pay for a stretch of under 32 summaries.
+_TOP_BITS = 4  # Another level would not pay for a stretch of under 16 summaries.
 
 Statistic = Callable[[Any, Any], float]  # Of the place where a stretch ends, and its summary.
 
@@ -101,6 +100,11 @@ def _tiles(values: Any) -> int:
     return (len(values) + TILE - 1) // TILE
 
 
+def _levels_for(tiles: Any) -> Any:
+    """Enough for a stretch of so many to take few summaries from the top."""
+    return 1 + (max(bit_length(tiles) - _TOP_BITS, 0) + _BITS - 1) // _BITS
+
+
 def _length(level: Any) -> Any:
     """The values in one summary."""
     return np.int32(TILE) << np.int32(level) * _BITS
@@ -140,7 +144,7 @@ def windows(values: Any, window: Any, monoid: Monoid, statistic: Statistic) -> A
     """
     tiles, last = _tiles(values), np.int32(len(values) - 1)
     core = np.int32(max(min(window, len(values) + TILE) - TILE, 1))
-    levels = 1 + (max(bit_length(core // TILE) - _TOP_BITS, 0) + _BITS - 1) // _BITS
+    levels = min(_levels_for(core // TILE), _levels_for(tiles))  # The second may be known.
     table = blank((TILE, tiles), 0.0)
 
     def between(low: Any, high: Any) -> Any:
@@ -150,7 +154,7 @@ def windows(values: Any, window: Any, monoid: Monoid, statistic: Statistic) -> A
                 level < levels - 1, np.minimum((low + _FAN - 1) & -_FAN, high), high
             )
             inner_high = np.maximum(high & -_FAN, inner_low)
-            for i in range(min(high - low - (inner_high - inner_low), 1 << _TOP_BITS)):
+            for i in range(min(high - low - (inner_high - inner_low), 2**_TOP_BITS - 1)):
                 place = low + np.int32(i)
                 place = np.where(place < inner_low, place, place + (inner_high - inner_low))
                 totals = monoid.joined(totals, monoid.load(columns, start + place, _length(level)))
@@ -187,9 +191,8 @@ def windows(values: Any, window: Any, monoid: Monoid, statistic: Statistic) -> A
 def short_window(values: Any, i: Any, window: Any, monoid: Monoid) -> Any:
     """The summary of one that is no longer than a tile."""
     totals = monoid.empty
-    for back in range(window if is_known(window) else TILE):
-        if back < window:
-            totals = monoid.including(totals, _padded(values, i - np.int32(back), monoid))
+    for back in range(np.int32(window) % (TILE + 1)):  # The remainder shows the loop to be short.
+        totals = monoid.including(totals, _padded(values, i - np.int32(back), monoid))
     return totals
 
 

@@ -17,6 +17,7 @@ from wgfuse.compiler.passes.analysis.long_loops import LoopCosts, weight
 MAX_PASSES = 16  # In a turn.
 MAX_STATEMENTS = 420  # In a turn. Longer code gains nothing, and outgrows the GPU's nearest cache.
 KERNEL_BUDGET = 1200  # Statements that merging may add in all.
+LARGE_WORKGROUP = 512  # Its other threads hide the waits of a loop that makes only a few passes.
 MAX_LOADS = 32  # Each needs a register.
 
 
@@ -29,6 +30,9 @@ def merge_passes(kernel: ir.Kernel) -> bool:
     merged: dict[ir.Statement, list[ir.Statement]] = {}
     for loop in sorted(loops, key=costs.__getitem__, reverse=True):
         size = sum(max(weight(kernel, each) // 2, 1) for each in ir.walk([loop]))
+        varies = not isinstance(loop.count, ir.Const)
+        if kernel.workgroup >= LARGE_WORKGROUP and varies and costs.most(loop.count) < MAX_PASSES:
+            continue
         most = min(
             MAX_PASSES,
             costs.most(loop.count) // 2,

@@ -22,7 +22,7 @@ COLD_ARRAY = 32  # A longer one is worth registers only if a long loop uses it.
 # Operations. A kernel that runs no more has no long loop, and spends its time on its cold arrays.
 BRIEF_KERNEL = 6_000
 SHORT_LOOP = 16  # Passes. A loop this short is unrolled even if it indexes only inputs.
-SHORT_IN_WORKGROUP = 800  # Operations.
+SHORT_IN_WORKGROUP = 300  # Statements, once it is written out.
 LOOP_BUDGET = 8_000  # Statements that one loop may grow to.
 KERNEL_BUDGET = 16_000  # Statements that unrolling may add in all.
 ON_HARDWARE = 3  # So many times both of those. A GPU's driver compiles faster than a software one.
@@ -223,8 +223,11 @@ class _IndexDependencies:
 
     def _is_short(self, loop: ir.For) -> bool:
         """In a workgroup its code must be short too, as other threads hide the wait for loads."""
-        few = self.passes.get(loop, math.inf) <= SHORT_LOOP
-        return few and not (self._kernel.workgroup and self.operations([loop]) > SHORT_IN_WORKGROUP)
+        passes = self.passes.get(loop, math.inf)
+        if passes > SHORT_LOOP or not self._kernel.workgroup:
+            return passes <= SHORT_LOOP
+        statements = passes * sum(1 for _ in ir.walk(loop.body))
+        return max(statements, self.operations([loop])) <= SHORT_IN_WORKGROUP
 
     def useful_loops(self, unrolled: set[ir.For], in_registers: set[ir.Memory]) -> set[ir.For]:
         useful = {loop for lane in self._exchanges for loop in self._of(lane) or ()}

@@ -44,6 +44,7 @@ BARRIER = Price(4, 40)
 REDUCTION = Price(40, 150)
 SCAN = Price(150, 400)
 START = Price(60, 0)
+COSTLY_PASS = 400  # Instructions.
 DISPATCH_CYCLES = 8_000
 WORKGROUP_CYCLES = 5  # To start one, and to count it when it ends.
 
@@ -126,7 +127,9 @@ class Estimator:
         passes, times = nest.passes(survey.trips), survey.times[loop]
         tile = self._tile(nest)
         turns, (issue, delay) = tile.repeats * tile.copies, self._price(loop, nest)
-        scale = (1 + len(nest.parallel.scans)) * turns / passes
+        # A lane with few passes keeps their costly terms, so a scan's later sweeps add little.
+        kept = self._chunk(nest) <= FEW_SCANNED and issue > COSTLY_PASS * passes * times
+        scale = (1 + len(nest.parallel.scans) * (not kept)) * turns / passes
         cycles = self._cycles(Price(issue * scale, delay * scale), min(passes, team.lanes))
         if not team.workgroup:
             return cycles + times * len(nest.parallel.reductions) * self._cycles(BARRIER, 0)

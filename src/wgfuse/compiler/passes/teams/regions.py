@@ -263,10 +263,12 @@ def _vector_length(nest: Nest, analysis: ParallelLoops) -> int:
         return 1
     for access in ir.accesses(loop.body):
         stride = analysis.indices.linear(access.index).terms.get(loop.index, 0)
+        moves = analysis.indices.moves_with(access.index)
+        in_order = isinstance(access.memory, ir.Local) and moves == {loop.index}
         match access:
             case ir.Load(result, ir.Buffer(writable=False)) if stride == 1 and access in loop.body:
                 words.add(result.type.words)
-            case _ if stride and access.memory not in own:
+            case _ if (stride or in_order) and access.memory not in own:
                 return 1
     return VECTOR_WORDS // max(words, default=VECTOR_WORDS)
 

@@ -27,7 +27,8 @@ def first_sweep(turns: Turns, scan: Partial, chunk: int | None) -> Code:
     fits = chunk is not None and chunk <= FEW_SCANNED and size <= MAX_UNROLLED_SIZE
     terms = _costly_terms(turns, scan) if fits else []
     kept = {let: ir.Local(let.result.type, chunk, "terms") for let in terms}
-    turns.steps.unroll |= bool(kept)
+    straight = not any(isinstance(each, ir.For) for each in ir.walk(turns.mask.then))
+    turns.steps.unroll |= bool(kept) and straight
     step = turns.steps.index
     ir.splice([turns.loop], {it: [it, ir.Store(kept[it], step, it.result)] for it in kept})
     code = copied([turns.loop], new)
