@@ -160,7 +160,7 @@ def test_an_element_is_read_before_another_array_takes_its_place():
 
 def test_a_length_plus_a_window_has_room_from_the_start():
     def smoothed(window, y):
-        sums = np.cumsum(np.convolve(y, np.ones(window)))
+        sums = np.cumsum(np.convolve(y * 2, np.ones(window)))
         return sums[window] + sums[-window]
 
     y = np.tile(SERIES, 3)
