@@ -12,13 +12,13 @@ from wgfuse.runtime.device import DeviceInfo
 from wgfuse.runtime.selection import DeviceChoice
 
 
-class Explanation(str):
+class PlainText(str):
     """Text that a prompt or a notebook shows as it is."""
 
     __repr__ = str.__str__
 
 
-def explain(function: Function, call: MapCall, choice: DeviceChoice) -> Explanation:
+def explain(function: Function, call: MapCall, choice: DeviceChoice) -> PlainText:
     device, compiled = call.rehearse(choice)
     precision = function.precision or ("float64" if compiled.float64 else "")
     arithmetic = f", in {precision}" if precision else ", with no arithmetic in float64"
@@ -33,7 +33,7 @@ def explain(function: Function, call: MapCall, choice: DeviceChoice) -> Explanat
         lines += [f"Line {place.line} has a loop that runs in order, because {reason}.", str(place)]
     if not obstacles:
         lines.append("No line prevents more sharing.")
-    return Explanation("\n".join(lines))
+    return PlainText("\n".join(lines))
 
 
 def _lines(places: Sequence[Location]) -> str:

@@ -17,13 +17,13 @@ MAX_QUEUE = 2**30  # The count of the rows taken must stay below the mark of any
 REFILLED_SHARE = 0.5  # Of a device's width. More threads that take rows from a queue gain nothing.
 
 
-class Plan(NamedTuple):
+class BatchPlan(NamedTuple):
     part: int  # The rows in a part.
     at_once: int  # Those of them that may be under way together, each with its own scratch.
     sizes: dict[str, int]  # Of the buffers.
 
 
-def plan(device: Device, compiled: Compilation, arguments: Arguments, rows: int) -> Plan:
+def plan(device: Device, compiled: Compilation, arguments: Arguments, rows: int) -> BatchPlan:
     limit, shared = device.max_binding_words, len(arguments.words) + arguments.shared_words
 
     def fitting(words: int, fixed: int = 0) -> int:
@@ -43,7 +43,7 @@ def plan(device: Device, compiled: Compilation, arguments: Arguments, rows: int)
         RESULTS.name: part * compiled.result_words,
         "scratch": at_once * compiled.scratch_words,
     }
-    return Plan(part, at_once, sizes)
+    return BatchPlan(part, at_once, sizes)
 
 
 def first_capacity(device: Device, compiled: Compilation, rows: int) -> int:

@@ -19,7 +19,7 @@ from wgfuse.compiler.passes.cpu.dividing import fork_loops, vectorise_loops
 from wgfuse.compiler.passes.cpu.fission import split_serial_loops
 from wgfuse.compiler.passes.cpu.inlining import ONLY_IN_VECTORS, inline_routines
 from wgfuse.compiler.passes.cpu.jamming import jam_loops
-from wgfuse.compiler.passes.cpu.plans import Plan, may_divide
+from wgfuse.compiler.passes.cpu.plans import CpuPlan, may_divide
 from wgfuse.compiler.passes.cpu.polling import add_polls
 from wgfuse.compiler.passes.cpu.widening import is_divided, widen
 from wgfuse.compiler.passes.manager import PassManager
@@ -50,13 +50,13 @@ class CpuTarget(Target):
         tuning = self.tuning
         if tuning.lanes == tuning.groups == (1,) or not may_divide(passes.kernel):
             return False
-        plan = Plan(passes.kernel, tuning, forgiving)
+        plan = CpuPlan(passes.kernel, tuning, forgiving)
         if plan.yields_to_rows():
             return False
         for step in split_serial_loops, jam_loops, fork_loops:
             if passes.run(step, plan):
                 passes.tidy()
-                plan = Plan(passes.kernel, tuning, forgiving)
+                plan = CpuPlan(passes.kernel, tuning, forgiving)
         return passes.run(vectorise_loops, plan)
 
     def _specialise(self, passes: PassManager, fast_math: bool) -> None:

@@ -166,7 +166,7 @@ def select(condition: Register, yes: Number, no: Number) -> Register:
     return a.result(f"select {condition}, {a}, {b}")
 
 
-class Variable:
+class StackVariable:
     def __init__(self, value: Register) -> None:
         self._example = value
         self._slot = value.code.slot(value.type)

@@ -11,11 +11,17 @@ faults, the rows below it start again, since they might fault later.
 from __future__ import annotations
 
 from wgfuse.compiler.emit.emitted import Emitted, buffers_of, locals_of
-from wgfuse.compiler.emit.llvm.code import Register, Variable, select
-from wgfuse.compiler.emit.llvm.memory import Index
+from wgfuse.compiler.emit.llvm.code import Register, StackVariable, select
+from wgfuse.compiler.emit.llvm.memory import LaneIndex
 from wgfuse.compiler.emit.llvm.operations import OPERATIONS, Held, convert
-from wgfuse.compiler.emit.llvm.parts import ABANDONED, Captured, Closure, Part, captures_of
-from wgfuse.compiler.emit.llvm.statements import Function, Module
+from wgfuse.compiler.emit.llvm.parts import (
+    ABANDONED,
+    Captured,
+    PartClosure,
+    PartFunction,
+    captures_of,
+)
+from wgfuse.compiler.emit.llvm.statements import FunctionEmitter, Module
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.varying import Varying, private_locals
 from wgfuse.core.status import STOP
@@ -28,7 +34,7 @@ def emit_llvm(kernel: ir.Kernel) -> Emitted:
     return Emitted(source, tuple(module.buffers), tuple(module.sites.all))
 
 
-class _Rows(Function):
+class _Rows(FunctionEmitter):
     def __init__(self, module: Module, kernel: ir.Kernel) -> None:
         varying = Varying.of_rows(kernel) if kernel.width > 1 else Varying()
         super().__init__(module, kernel.body, kernel.width, varying)
@@ -37,10 +43,10 @@ class _Rows(Function):
             Register(code, "i64", name, signed=True).cast("trunc", "i32")
             for name in ("%start", "%stop")
         )
-        self._row = Variable(self._start)  # The first of those that are being run.
-        self._end = Variable(self._stop)
-        self._outcome = Variable(code.constant("i64", 0))
-        self._heard = Variable(code.constant("i32", 0))
+        self._row = StackVariable(self._start)  # The first of those that are being run.
+        self._end = StackVariable(self._stop)
+        self._outcome = StackVariable(code.constant("i64", 0))
+        self._heard = StackVariable(code.constant("i32", 0))
         self._again, self._leave = code.label(), code.label()
 
     def emit(self) -> None:
@@ -50,7 +56,7 @@ class _Rows(Function):
         heap = self._memory.allocate([x for x in locals_of(kernel) if x not in in_parts])
         self._values[kernel.thread] = self._start
         self._check_heap(heap)
-        at = Index(code.integer(kernel.count[1]))
+        at = LaneIndex(code.integer(kernel.count[1]))
         count = self._memory.load(kernel.count[0], at, ir.I32, None)
         self._end.set(OPERATIONS["min"](count, self._stop))
 
@@ -96,8 +102,8 @@ class _Rows(Function):
             return memory.places[key] if key.size else memory.get(key)
 
         captures = {key: held(key) for key in captures_of(loop)}
-        closure = Closure(captures, self._heard.get(), self._row.get() - self._start)
-        part = Register(code, "ptr", Part(self._module, loop, closure).emit())
+        closure = PartClosure(captures, self._heard.get(), self._row.get() - self._start)
+        part = Register(code, "ptr", PartFunction(self._module, loop, closure).emit())
         buffers, count = Register(code, "ptr", "%buffers"), self._get(loop.count)
         args = [memory.crew, part, buffers, closure.stored(code), count]
         outcome = code.assign(code.call("i32", "wgfuse_fork", args), "i32")

@@ -12,7 +12,7 @@ from wgfuse.compiler.emit.llvm.code import (
     UNLIKELY,
     LlvmFunction,
     Register,
-    Variable,
+    StackVariable,
     alike,
     select,
 )
@@ -33,7 +33,7 @@ def kind_of(type: ir.Type) -> str:
     return {ir.F32: "float", ir.F64: "double", ir.BOOL: "i1"}.get(type, f"i{32 * type.words}")
 
 
-class Index(NamedTuple):
+class LaneIndex(NamedTuple):
     """If the lanes' elements may lie in one run, it has a stride, and the first lane's index."""
 
     value: Register
@@ -60,7 +60,7 @@ class LlvmMemory:
         )
         self._buffers: list[ir.Memory] = list(buffers)
         self.places: dict[ir.Memory, Register] = dict(zip(buffers, bound, strict=True))
-        self._variables: dict[ir.Memory, list[Variable]] = {}
+        self._variables: dict[ir.Memory, list[StackVariable]] = {}
 
     def allocate(self, locals: Collection[ir.Local]) -> Register | None:
         """Returns what it took from the heap, if anything. That is null if there was no room."""
@@ -71,7 +71,7 @@ class LlvmMemory:
             if local.size is None:
                 type, count = LANES.get(local.type, (local.type, 1))
                 zero = Register(code, kind_of(type), "zeroinitializer", local in self._widths)
-                self._variables[local] = [Variable(zero) for _ in range(count)]
+                self._variables[local] = [StackVariable(zero) for _ in range(count)]
             elif stacked > MAX_STACK_BYTES:
                 starts[local], heap = heap, heap + size + -size % ALIGNMENT + GAP_BYTES
             else:
@@ -92,7 +92,8 @@ class LlvmMemory:
         """Meanwhile, each lane has its own copy of these."""
         outer = self._variables
         self._variables = outer | {
-            local: [Variable(part.get().widened()) for part in outer[local]] for local in variables
+            local: [StackVariable(part.get().widened()) for part in outer[local]]
+            for local in variables
         }
         yield
         self._variables = outer
@@ -113,7 +114,7 @@ class LlvmMemory:
         return select(replace(index, signed=False) < length, index, 0)
 
     def load(
-        self, memory: ir.Memory, index: Index, type: ir.Type, mask: Register | None
+        self, memory: ir.Memory, index: LaneIndex, type: ir.Type, mask: Register | None
     ) -> Register:
         code, kind = self._code, _element(type)
 
@@ -140,7 +141,7 @@ class LlvmMemory:
         return replace(word, signed=type.signed)
 
     def store(
-        self, memory: ir.Memory, index: Index, value: Register, mask: Register | None
+        self, memory: ir.Memory, index: LaneIndex, value: Register, mask: Register | None
     ) -> None:
         code, wide = self._code, memory in self._widths
         if isinstance(memory, ir.Buffer) and memory.limbs:
@@ -170,12 +171,12 @@ class LlvmMemory:
         row = code.address(self.places[memory], code.type(kind, wide), index)
         return code.address(row, kind, code.lane_numbers()) if row.wide and wide else row
 
-    def _is_one_vector(self, memory: ir.Memory, index: Index) -> bool:
+    def _is_one_vector(self, memory: ir.Memory, index: LaneIndex) -> bool:
         """Whether it has just a number for each lane. A masked access would keep it in memory."""
         return index.numbers_lanes and getattr(memory, "size", None) == self._code.width
 
     def _load_run(
-        self, memory: ir.Memory, index: Index, kind: str, mask: Register | None
+        self, memory: ir.Memory, index: LaneIndex, kind: str, mask: Register | None
     ) -> Register:
         assert index.stride and index.first
         code, step = self._code, index.stride.step
@@ -193,7 +194,7 @@ class LlvmMemory:
         return zero.result(code.call(zero.type, f"llvm.masked.load.{zero.suffix}.p0", args))
 
     def _store_run(
-        self, memory: ir.Memory, index: Index, word: Register, mask: Register | None
+        self, memory: ir.Memory, index: LaneIndex, word: Register, mask: Register | None
     ) -> None:
         assert index.first
         code, address = self._code, self._address(memory, index.first, word.kind)
@@ -221,7 +222,7 @@ class LlvmMemory:
         code.begin(done)
 
 
-def _is_run(index: Index, mask: Register | None) -> Register | None:
+def _is_run(index: LaneIndex, mask: Register | None) -> Register | None:
     """Whether the lanes' elements can be moved as one block. None if they are sure to be."""
     assert index.stride and index.first
     step, certain = index.stride

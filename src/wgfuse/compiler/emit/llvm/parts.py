@@ -9,9 +9,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from wgfuse.compiler.emit.llvm.code import LlvmFunction, Register, Variable
+from wgfuse.compiler.emit.llvm.code import LlvmFunction, Register, StackVariable
 from wgfuse.compiler.emit.llvm.operations import Held
-from wgfuse.compiler.emit.llvm.statements import Function, Module, locals_in
+from wgfuse.compiler.emit.llvm.statements import FunctionEmitter, Module, locals_in
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.varying import Varying, private_locals
 from wgfuse.core.status import STOP
@@ -31,7 +31,7 @@ def captures_of(loop: ir.For) -> list[Captured]:
     return [x for x in dict.fromkeys(used) if isinstance(x, Captured) and x not in own]
 
 
-class Closure(NamedTuple):
+class PartClosure(NamedTuple):
     """What the forking thread hands to every part, in a block of memory on its own stack."""
 
     captures: dict[Captured, Held]
@@ -50,7 +50,7 @@ class Closure(NamedTuple):
             code.store(code.address(block, "i64", place), register)
         return block
 
-    def loaded(self, code: LlvmFunction, block: Register) -> Closure:
+    def loaded(self, code: LlvmFunction, block: Register) -> PartClosure:
         """The same, in another function."""
         found = (
             replace(code.load(code.address(block, "i64", place), it.kind), signed=it.signed)
@@ -61,17 +61,17 @@ class Closure(NamedTuple):
             key: tuple(next(found) for _ in held) if isinstance(held, tuple) else next(found)
             for key, held in self.captures.items()
         }
-        return Closure(captures, heard, rows_ended)
+        return PartClosure(captures, heard, rows_ended)
 
 
-class Part(Function):
-    def __init__(self, module: Module, loop: ir.For, closure: Closure) -> None:
+class PartFunction(FunctionEmitter):
+    def __init__(self, module: Module, loop: ir.For, closure: PartClosure) -> None:
         super().__init__(module, loop.body, 1, Varying())
         code, self._loop_of_parts = self._code, loop
         self._closure = closure.loaded(code, Register(code, "ptr", "%closure"))
         self._number = Register(code, "i32", "%part", signed=True)
-        self._heard = Variable(self._closure.heard)
-        self._outcome, self._leave = Variable(code.integer(0)), code.label()
+        self._heard = StackVariable(self._closure.heard)
+        self._outcome, self._leave = StackVariable(code.integer(0)), code.label()
 
     def emit(self) -> str:
         """Adds the function to the module, and returns its name."""

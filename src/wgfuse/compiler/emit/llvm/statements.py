@@ -11,9 +11,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from wgfuse.compiler.emit.emitted import Sites
-from wgfuse.compiler.emit.llvm.code import UNLIKELY, LlvmFunction, Register, Variable, select
+from wgfuse.compiler.emit.llvm.code import UNLIKELY, LlvmFunction, Register, StackVariable, select
 from wgfuse.compiler.emit.llvm.exponentials import IN_VECTORS
-from wgfuse.compiler.emit.llvm.memory import Index, LlvmMemory, kind_of
+from wgfuse.compiler.emit.llvm.memory import LaneIndex, LlvmMemory, kind_of
 from wgfuse.compiler.emit.llvm.operations import OPERATIONS, Held, convert
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.varying import Varying, private_locals
@@ -47,12 +47,12 @@ class Module:
 class _Faults:
     """A pass that faults ends those above it, but those below go on, as they might fault later."""
 
-    alive: Variable
-    site: Variable  # That of the lowest pass to fault so far, or -1.
+    alive: StackVariable
+    site: StackVariable  # That of the lowest pass to fault so far, or -1.
     deferred: Collection[ir.Check]
 
 
-class Function(ABC):
+class FunctionEmitter(ABC):
     def __init__(
         self, module: Module, body: list[ir.Statement], width: int, varying: Varying
     ) -> None:
@@ -71,7 +71,7 @@ class Function(ABC):
         self._memory = LlvmMemory(code, module.buffers, widths)
         self._values: dict[ir.Operand, Held] = {}
         self._firsts: dict[ir.Operand, Register] = {}  # The first lane's part of an index.
-        self._mask = Variable(code.constant("i1", True).widened(width > 1))
+        self._mask = StackVariable(code.constant("i1", True).widened(width > 1))
         self._apart = False  # Whether some lanes may be on another path here, and will come back.
         self._short = False  # Whether some may have no pass to make.
         self._rejoin = ""  # Where to go when no lane is left on this path.
@@ -184,14 +184,14 @@ class Function(ABC):
     def _first(self, operand: ir.Operand) -> Register:
         return self._firsts.get(operand) or self._get(operand).lane(0)
 
-    def _index(self, access: ir.Access) -> Index:
+    def _index(self, access: ir.Access) -> LaneIndex:
         value = self._get(access.index)
         if isinstance(access, ir.Load) and access.guarded:
-            return Index(self._memory.within(access.memory, value, access.result.type))
+            return LaneIndex(self._memory.within(access.memory, value, access.result.type))
         if not (stride := self._varying.run_of(access)):
-            return Index(value)
+            return LaneIndex(value)
         numbers_lanes = access.index in self._varying.lane_numbers
-        return Index(value, stride, self._first(access.index), numbers_lanes)
+        return LaneIndex(value, stride, self._first(access.index), numbers_lanes)
 
     def _check(self, check: ir.Check) -> None:
         code, failed, faults = self._code, self._get(check.failed), self._faults
@@ -249,7 +249,7 @@ class Function(ABC):
         code, top, end = self._code, self._code.label(), self._code.label()
         before, outer = self._mask.get(), (self._apart, self._rejoin)
         self._apart, self._rejoin = self._apart or loop in self._varying.things, end
-        counter = Variable(self._get(loop.start)) if isinstance(loop, ir.For) else None
+        counter = StackVariable(self._get(loop.start)) if isinstance(loop, ir.For) else None
         code.begin(top)
         if isinstance(loop, ir.For) and counter:
             self._values[loop.index] = index = counter.get()
@@ -268,11 +268,13 @@ class Function(ABC):
         code, varying = self._code, self._vector_loops[loop]
         outer = self._varying, self._mask, self._rejoin
         self._varying, code.width = varying, loop.width
-        count, counter = self._get(loop.count), Variable(self._get(loop.start))
+        count, counter = self._get(loop.count), StackVariable(self._get(loop.start))
         everyone = code.constant("i1", True).widened()
-        self._mask, deferred = Variable(everyone), _deferred_checks(loop)
+        self._mask, deferred = StackVariable(everyone), _deferred_checks(loop)
         if deferred:
-            self._faults = _Faults(Variable(everyone), Variable(code.integer(-1)), deferred)
+            self._faults = _Faults(
+                StackVariable(everyone), StackVariable(code.integer(-1)), deferred
+            )
         even = isinstance(loop.count, ir.Const) and not loop.count.value % loop.width
         peeled = not deferred and sum(1 for _ in ir.walk(loop.body)) <= MAX_PEELED
         variables = [x for x in locals_in(loop.body) if x.size is None and x in varying.things]
@@ -285,7 +287,7 @@ class Function(ABC):
         self._short, self._faults, code.width = False, None, 1
 
     def _vectors(
-        self, loop: ir.For, counter: Variable, count: Register, ragged: bool, repeats: bool
+        self, loop: ir.For, counter: StackVariable, count: Register, ragged: bool, repeats: bool
     ) -> None:
         """Makes the passes up to `count`. If `ragged`, they may not fill the last vector."""
         code, top, end, faults = self._code, self._code.label(), self._code.label(), self._faults

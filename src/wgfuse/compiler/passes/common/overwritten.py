@@ -13,7 +13,7 @@ from wgfuse.compiler.passes.analysis.indices import AffineIndex, Indices
 SHORT_FILL = 32  # Elements. A fill of up to so many is likely to be of registers, and free.
 
 
-class _Stretch(NamedTuple):
+class _StoredRun(NamedTuple):
     """Neighbouring elements, which are certain to be stored in rising order."""
 
     start: AffineIndex
@@ -96,12 +96,12 @@ def _elements(fill: ir.For, array: ir.Memory, indices: Indices) -> range:
     return range(stretch.start.constant, stretch.start.constant + stretch.length)
 
 
-def _stretch(block: list[ir.Statement], array: ir.Memory, indices: Indices) -> _Stretch | None:
+def _stretch(block: list[ir.Statement], array: ir.Memory, indices: Indices) -> _StoredRun | None:
     """The first that a block with no exits is certain to store."""
     for statement in block:
         match statement:
             case ir.Store(memory, index) if memory is array:
-                return _Stretch(indices.linear(index), 1, indices.linear(index))
+                return _StoredRun(indices.linear(index), 1, indices.linear(index))
             case ir.If(_, then, otherwise):
                 found = _stretch(then, array, indices)
                 if found and found == _stretch(otherwise, array, indices):
@@ -110,5 +110,5 @@ def _stretch(block: list[ir.Statement], array: ir.Memory, indices: Indices) -> _
                 found = _stretch(body, array, indices)
                 if found and found.start.terms.get(index) == found.length:
                     start = found.start.plus(AffineIndex({index: -found.length}))
-                    return _Stretch(start, found.length * count.value, found.latest)
+                    return _StoredRun(start, found.length * count.value, found.latest)
     return None

@@ -64,7 +64,7 @@ def pass_cost(loop: ir.For | ir.Loop, body: float) -> float:
     return max(1 + body, LATENCY * bool(carried_by(loop)))
 
 
-class Estimator:
+class CpuEstimator:
     """`copied` has the loads that will come from a copy with the lanes' elements side by side."""
 
     def __init__(

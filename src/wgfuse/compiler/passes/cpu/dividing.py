@@ -15,12 +15,12 @@ from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Value, i32
 from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.analysis.parallel_loops import Parallel
 from wgfuse.compiler.passes.common.compensation import BLOCK
-from wgfuse.compiler.passes.cpu.plans import Plan
+from wgfuse.compiler.passes.cpu.plans import CpuPlan
 from wgfuse.compiler.passes.teams.folds import Code, Fold, Record
 from wgfuse.compiler.passes.teams.partials import Partial
 
 
-def fork_loops(kernel: ir.Kernel, plan: Plan) -> bool:
+def fork_loops(kernel: ir.Kernel, plan: CpuPlan) -> bool:
     most_parts = max(plan.tuning.groups)
     new: dict[ir.Statement, Code] = {
         loop: _forked(loop, plan.parallel[loop], least, plan.widths.get(loop, 1), most_parts)
@@ -30,7 +30,7 @@ def fork_loops(kernel: ir.Kernel, plan: Plan) -> bool:
     return bool(new)
 
 
-def vectorise_loops(kernel: ir.Kernel, plan: Plan) -> bool:
+def vectorise_loops(kernel: ir.Kernel, plan: CpuPlan) -> bool:
     new: dict[ir.Statement, Code] = {
         loop: _in_lanes(loop, plan.parallel[loop], width, plan.most(loop))
         for loop, width in plan.widths.items()

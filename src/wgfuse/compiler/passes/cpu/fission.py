@@ -15,7 +15,7 @@ from wgfuse.compiler.ir.copying import copied
 from wgfuse.compiler.passes.analysis.liveness import flow_of, needed_by
 from wgfuse.compiler.passes.cpu.costs import DIVISIONS, own_cost
 from wgfuse.compiler.passes.cpu.dividing import in_strips
-from wgfuse.compiler.passes.cpu.plans import Plan
+from wgfuse.compiler.passes.cpu.plans import CpuPlan
 from wgfuse.compiler.passes.teams.folds import Code
 
 STRIP = 256
@@ -25,7 +25,7 @@ LEAST_WORK = 12  # The same, for each pass, and for each number that is handed o
 HANDOVER = 4  # A number that takes no more is computed where it is needed.
 
 
-def split_serial_loops(kernel: ir.Kernel, plan: Plan) -> bool:
+def split_serial_loops(kernel: ir.Kernel, plan: CpuPlan) -> bool:
     loads = Counter(each.memory for each in ir.walk(kernel.body) if isinstance(each, ir.Load))
     new: dict[ir.Statement, Code] = {}
     for loop, times in plan.scalar_loops(kernel.body):

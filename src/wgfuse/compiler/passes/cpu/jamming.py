@@ -14,7 +14,7 @@ from wgfuse.compiler.ir.copying import copied, zipped
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.analysis.dependence import Steady
 from wgfuse.compiler.passes.analysis.indices import MEMORY
-from wgfuse.compiler.passes.cpu.plans import Plan
+from wgfuse.compiler.passes.cpu.plans import CpuPlan
 from wgfuse.compiler.passes.teams.folds import Code
 
 COPIES = 4
@@ -22,7 +22,7 @@ FEWEST_PASSES = 24  # Of the outer loop, and of the innermost.
 MAX_STATEMENTS = 60
 
 
-def jam_loops(kernel: ir.Kernel, plan: Plan) -> bool:
+def jam_loops(kernel: ir.Kernel, plan: CpuPlan) -> bool:
     new: dict[ir.Statement, Code] = {}
     for loop, parallel in plan.parallel.items():
         if not parallel.webs and _shares_loads(loop, plan):
@@ -31,7 +31,7 @@ def jam_loops(kernel: ir.Kernel, plan: Plan) -> bool:
     return bool(new)
 
 
-def _shares_loads(loop: ir.For, plan: Plan) -> bool:
+def _shares_loads(loop: ir.For, plan: CpuPlan) -> bool:
     inside = list(ir.walk(loop.body))
     if len(inside) > MAX_STATEMENTS or plan.trips(loop) < FEWEST_PASSES:
         return False

@@ -12,7 +12,7 @@ from wgfuse.compiler.passes.analysis.parallel_loops import Parallel, ParallelLoo
 from wgfuse.compiler.passes.analysis.reductions import Web
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.compiler.passes.cpu import widening
-from wgfuse.compiler.passes.cpu.costs import VECTOR, Estimator, carried_by, own_cost, pass_cost
+from wgfuse.compiler.passes.cpu.costs import VECTOR, CpuEstimator, carried_by, own_cost, pass_cost
 from wgfuse.compiler.passes.cpu.lockstep import may_hold_up, may_raise
 from wgfuse.core.tuning import Tuning
 
@@ -41,7 +41,7 @@ def may_divide(kernel: ir.Kernel) -> bool:
     return any(passes_of(loop) >= VECTOR for loop in loops)
 
 
-class Plan:
+class CpuPlan:
     """With `forgiving`, a check will become an exit from the loops around it."""
 
     def __init__(self, kernel: ir.Kernel, tuning: Tuning, forgiving: bool) -> None:
@@ -170,7 +170,7 @@ class Plan:
         for width in self.tuning.lanes:
             spills = width > VECTOR and carried * width > MAX_CARRIED
             if width > 1 and words * width <= MAX_OWN_WORDS and not (spills and best[0] > 1):
-                body = Estimator(self.trips, varying, width)(loop.body)
+                body = CpuEstimator(self.trips, varying, width)(loop.body)
                 cost = math.ceil(passes / width) * pass_cost(loop, body) + MERGE * len(roots)
                 best = (width, cost) if cost < WIDER_MARGIN * best[1] else best
         return best

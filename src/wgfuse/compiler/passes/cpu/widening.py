@@ -12,7 +12,7 @@ from wgfuse.compiler.ir.varying import Varying
 from wgfuse.compiler.passes.analysis.indices import MEMORY, AffineIndex, Indices
 from wgfuse.compiler.passes.analysis.long_loops import LoopCosts, outermost_loops, passes_of
 from wgfuse.compiler.passes.analysis.trip_counts import WHILE_PASSES
-from wgfuse.compiler.passes.cpu.costs import Estimator, Trips
+from wgfuse.compiler.passes.cpu.costs import CpuEstimator, Trips
 from wgfuse.compiler.passes.cpu.lockstep import may_hold_up
 from wgfuse.core.tuning import Tuning
 
@@ -26,7 +26,7 @@ def widen(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel:
     if is_divided(kernel):
         return kernel
     cost, copies = in_lanes(kernel, tuning, _trips)
-    alone = Estimator(_trips, Varying(), 1)(kernel.body) if 1 in tuning.widths else math.inf
+    alone = CpuEstimator(_trips, Varying(), 1)(kernel.body) if 1 in tuning.widths else math.inf
     if cost >= MARGIN * alone:
         return kernel
     for copy in copies:
@@ -62,7 +62,7 @@ def in_lanes(
         return math.inf, []
     copies = list(_copies(kernel, room))
     copied = {load for copy in copies for load in copy.loads}
-    return Estimator(trips, varying, width, copied)(kernel.body) / width, copies
+    return CpuEstimator(trips, varying, width, copied)(kernel.body) / width, copies
 
 
 @dataclasses.dataclass

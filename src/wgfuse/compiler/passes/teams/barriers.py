@@ -21,12 +21,12 @@ class Touch(NamedTuple):
     flips: bool = False  # It stores to a double buffer's spare half, which no load can see yet.
 
 
-class _Use(NamedTuple):
+class _SharedUse(NamedTuple):
     memory: ir.Memory
     stores: bool
     touch: Touch | None  # None for the cells of a reduction, and where nothing is known.
 
-    def races_with(self, other: _Use) -> bool:
+    def races_with(self, other: _SharedUse) -> bool:
         """`other` comes later."""
         if self.memory != other.memory or not (self.stores or other.stores):
             return False
@@ -43,7 +43,7 @@ class _Use(NamedTuple):
         return not (mine and theirs) or mine.overlaps(theirs)
 
 
-Pending = dict[_Use, None]  # What lanes may have done since the last barrier, in order.
+Pending = dict[_SharedUse, None]  # What lanes may have done since the last barrier, in order.
 
 
 def add_barriers(
@@ -77,7 +77,7 @@ class _Placer:
 
     def _uses(self, statement: ir.Statement) -> Pending:
         return {
-            _Use(each.memory, isinstance(each, ir.Store), self._touches.get(each)): None
+            _SharedUse(each.memory, isinstance(each, ir.Store), self._touches.get(each)): None
             for each in ir.accesses([statement])
             if _may_race(each.memory)
         }

@@ -70,7 +70,7 @@ class Collectives:
 
         groups, size = self.size.groups, self.size.workgroup
         width = min(folds[0].at_once(self._subgroup), size)
-        blocks = _Blocks(elements, width, self.member, unroll=not scatter)
+        blocks = _ElementBlocks(elements, width, self.member, unroll=not scatter)
         start = self._other_half(out, elements * groups) if groups > 1 else ZERO
         body = blocks.start(out)
         records = [get(body, each) for each in blocks.elements(body)]
@@ -227,7 +227,7 @@ class Collectives:
         return scan.offsets, scan.total
 
 
-class _Blocks:
+class _ElementBlocks:
     """Goes through an array `width` elements at a time, which then share their barriers."""
 
     def __init__(self, elements: int, width: int, member: Operand, unroll: bool) -> None:

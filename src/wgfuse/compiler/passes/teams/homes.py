@@ -63,7 +63,7 @@ def find_homes(
 ) -> Homes | None:
     """None if a workgroup's memory is too small for what must be there."""
     room = tuning.workgroup_words - _cell_words(team, max(tuning.lanes), division)
-    finder = _Finder(analysis, survey, room, min(LANE_WORDS, REGISTER_WORDS // team.workgroup))
+    finder = _HomeFinder(analysis, survey, room, min(LANE_WORDS, REGISTER_WORDS // team.workgroup))
     for nest, inner in division.inner.items():
         one, private = Team(team.workgroup, team.workgroup), nest.parallel.private
         finder.place(nest.loops[0].body, one, inner, private)
@@ -95,7 +95,7 @@ def _cell_words(team: Team, subgroup: int, division: Division) -> int:
     return words + (cells + timed * CELL_WORDS // 2) * max(team.workgroup // subgroup, 4)
 
 
-class _Finder:
+class _HomeFinder:
     """`room` is what is left of the workgroup's memory, and `registers` of each lane's."""
 
     def __init__(self, analysis: ParallelLoops, survey: Survey, room: int, registers: int) -> None:

@@ -25,7 +25,7 @@ def form_subgroups(kernel: ir.Kernel, plan: SubgroupPlan) -> ir.Kernel:
     body.append(ir.Let(kernel.thread, "udiv", (thread, ir.i32(plan.lanes))))
     lane = Value(I32, "lane")
     body.append(ir.Let(lane, "and", (thread, ir.i32(plan.lanes - 1))))
-    body += _Dealer(plan, lane).block(kernel.body, None)
+    body += _SubgroupDealer(plan, lane).block(kernel.body, None)
     return dataclasses.replace(
         kernel, thread=thread, body=body, lanes=plan.lanes, subgroup=plan.lanes
     )
@@ -41,7 +41,7 @@ class _Turn:
     real: Operand  # False in a lane that has no item left. It repeats the last, to no effect.
 
 
-class _Dealer:
+class _SubgroupDealer:
     def __init__(self, plan: SubgroupPlan, lane: Value) -> None:
         self._plan = plan
         self._lane = lane

@@ -39,7 +39,7 @@ def form_workgroups(kernel: ir.Kernel, plan: WorkgroupPlan, subgroup: int) -> ir
         Counter(each.memory for each in ir.walk(kernel.body) if isinstance(each, ir.Load)),
     )
     collectives = Collectives(team, subgroup, lane, body)
-    body += _Dealer(work, plan.division, collectives).block(kernel.body)
+    body += _WorkgroupDealer(work, plan.division, collectives).block(kernel.body)
     add_barriers(body, work.router.touches, collectives.apart, across=team.groups > 1)
     counts = access_counts(body)
     for jam, turns, tile in work.jammed:
@@ -60,7 +60,7 @@ class _Work:
     peeled: list[Turns] = dataclasses.field(default_factory=list)
 
 
-class _Dealer:
+class _WorkgroupDealer:
     """For the whole team, or for one workgroup while it makes a pass by itself."""
 
     def __init__(self, work: _Work, division: Division, collectives: Collectives) -> None:
@@ -219,7 +219,9 @@ class _Dealer:
         team, touches = self._team, self._router.touches
         turns = Turns(out, nest, layout, team.group, team.size.groups)
         body = turns.mask.then
-        body[:] = _Dealer(self._work, self._division.inner[nest], team.one_workgroup()).block(body)
+        body[:] = _WorkgroupDealer(
+            self._work, self._division.inner[nest], team.one_workgroup()
+        ).block(body)
         add_barriers([turns.loop], touches, team.apart, across=False)
         for access in ir.accesses(body):  # From outside, nobody knows whose lane that is.
             if access in touches:

@@ -22,7 +22,7 @@ MIN_BORDERED_WIDTH = 4  # In a narrower table, one column is too much of it to k
 
 
 @dataclass
-class Plan:
+class ContractionPlan:
     """Pass `t` of the loop touches rows `first + step * (t + slot)`, for each slot of the window.
 
     Before and after the loop, the window has all but its last slot.
@@ -46,7 +46,7 @@ class Plan:
         return self.first.plus(slot.times(self.step))
 
 
-def plan_for(table: ir.Local, outline: Outline, prover: Prover) -> Plan | None:
+def plan_for(table: ir.Local, outline: Outline, prover: Prover) -> ContractionPlan | None:
     stores = [access for access in outline.accesses[table] if isinstance(access, ir.Store)]
     if len(outline.accesses[table]) > MAX_ACCESSES:
         return None
@@ -103,7 +103,7 @@ def _window(
     after: list[ir.Access],
     outline: Outline,
     prover: Prover,
-) -> Plan | None:
+) -> ContractionPlan | None:
     written = axis.cell_of(store, prover)
     if not written or abs(step := written.row.terms.get(loop.index, 0)) != 1:
         return None
@@ -138,10 +138,10 @@ def _window(
         cells[access], slot = cell, minus(cell.row, first).times(step)
         if prover.within(slot, 0, high - low - 1, access):
             slots[access] = slot
-    return Plan(table, loop, axis, cells, first, step, high - low + 1, slots, before)
+    return ContractionPlan(table, loop, axis, cells, first, step, high - low + 1, slots, before)
 
 
-def _may_be_shared(plan: Plan, outline: Outline, prover: Prover) -> bool:
+def _may_be_shared(plan: ContractionPlan, outline: Outline, prover: Prover) -> bool:
     """Whether it is a very long loop that never looks back, as that of `np.cumsum(x)[-1]` is.
 
     Many threads might share that, but not once a window ties each pass to the last.
@@ -152,7 +152,7 @@ def _may_be_shared(plan: Plan, outline: Outline, prover: Prover) -> bool:
     return not prover.proves(minus(constant(LONG_LOOP), prover.sum_of(plan.loop.count)), plan.loop)
 
 
-def _find_initialisers(plan: Plan, outline: Outline) -> bool:
+def _find_initialisers(plan: ContractionPlan, outline: Outline) -> bool:
     """Returns whether there is a way to set each row that is not in the window from the start."""
     for statement, accesses in plan.before.items():
         if not (outside := [access for access in accesses if access not in plan.slots]):

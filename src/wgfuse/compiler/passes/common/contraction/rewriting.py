@@ -11,7 +11,7 @@ from wgfuse.compiler.passes.analysis.indices import AffineIndex
 from wgfuse.compiler.passes.analysis.outline import Outline
 from wgfuse.compiler.passes.analysis.prover import Prover, constant, minus
 from wgfuse.compiler.passes.common.contraction.initialisers import initialiser_of, only_if_equal
-from wgfuse.compiler.passes.common.contraction.planning import Plan, plan_for
+from wgfuse.compiler.passes.common.contraction.planning import ContractionPlan, plan_for
 
 SMALL_TABLE = 32  # Elements. One of up to so many costs little to keep whole.
 SHORT_ROW = 130  # Elements. Two such rows still fit in a GPU thread's registers.
@@ -46,10 +46,10 @@ def _moved(access: ir.Access, memory: ir.Local, index: AffineIndex) -> Code:
     return [*code, ir.Store(memory, at, access.value)]
 
 
-class _Window:
+class _LiveRows:
     """Each slot is an array of its own, unless some access chooses its slot at run time."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ContractionPlan) -> None:
         self._plan = plan
         table, width = plan.table, plan.axis.width
         self._joined = any(slot.terms for slot in plan.slots.values())
@@ -77,13 +77,13 @@ class _Window:
         return code
 
 
-def _columns_to_set(plan: Plan) -> ir.Operand:
+def _columns_to_set(plan: ContractionPlan) -> ir.Operand:
     """A short row is set up to its capacity. In registers, that needs no test at each element."""
     width = plan.axis.width
     return ir.i32(width) if width <= SHORT_ROW else plan.axis.columns
 
 
-def _widen_fills(plan: Plan, outline: Outline) -> None:
+def _widen_fills(plan: ContractionPlan, outline: Outline) -> None:
     """Has each loop that gives a whole row one number go on to the row's capacity."""
     for store in (store for each in plan.initialisers.values() for store in each.stores):
         match outline.around(store)[:1]:
@@ -95,8 +95,8 @@ def _widen_fills(plan: Plan, outline: Outline) -> None:
                     loop.count = _columns_to_set(plan)
 
 
-def _contract(kernel: ir.Kernel, plan: Plan) -> None:
-    window, last = _Window(plan), constant(plan.depth - 1)
+def _contract(kernel: ir.Kernel, plan: ContractionPlan) -> None:
+    window, last = _LiveRows(plan), constant(plan.depth - 1)
     new: dict[ir.Statement, Code] = {
         access: window.access(slot, access) for access, slot in plan.slots.items()
     }
@@ -121,7 +121,7 @@ def _contract(kernel: ir.Kernel, plan: Plan) -> None:
 
 
 def _with_border_apart(
-    plan: Plan, border: ir.Statement, outline: Outline, prover: Prover
+    plan: ContractionPlan, border: ir.Statement, outline: Outline, prover: Prover
 ) -> dict[ir.Statement, Code]:
     """Has a statement fill an array of its own, which a plain initialiser copies to its column."""
     table, cells = plan.table, plan.cells

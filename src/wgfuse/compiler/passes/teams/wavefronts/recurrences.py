@@ -79,7 +79,7 @@ def find_recurrences(kernel: ir.Kernel) -> list[Recurrence]:
     outline, prover, found = Outline(kernel), Prover(kernel), list[Recurrence]()
     for loop, main in reversed(mains.items()):
         if not any(outline.holds(loop, each.loop) for each in found):
-            finder = _Finder(kernel, loop, outline)
+            finder = _RecurrenceFinder(kernel, loop, outline)
             rows = prover.most(prover.sum_of(loop.count), MANY_ROWS, loop) or trips.most(loop)
             found += filter(None, [finder.recurrence(main, rows, prover)])
     return found
@@ -100,7 +100,7 @@ def _candidates(loop: ir.For) -> list[ir.For]:
     return [each for each in sweeps if is_long(each) and not each.disjoint and may_recur(each)]
 
 
-class _Finder:
+class _RecurrenceFinder:
     def __init__(self, kernel: ir.Kernel, loop: ir.For, outline: Outline) -> None:
         self._loop, self._outline, self._counts = loop, outline, access_counts(kernel.body)
         self._sweeps = [each for each in loop.body if isinstance(each, ir.For)]
