@@ -157,7 +157,7 @@ def test_the_environment_can_set_the_size_of_a_team(monkeypatch):
 
 
 def on_a_large_gpu(function, batch, few_rows):
-    tuning = Tuning((1, 2, 4, 8, 16, 32), spare_lanes=10 * few_rows, hardware=True)
+    tuning = Tuning((1, 2, 4, 8, 16, 32), workgroups=(), spare_lanes=10 * few_rows, hardware=True)
     return function._call((batch,), {}, None, "float32").compile(GpuTarget(tuning))
 
 
