@@ -37,6 +37,7 @@ DELAY = 3  # Of an instruction, given that some of a thread's overlap.
 REGISTER = Price(0.2, 0)
 WORKGROUP_MEMORY = Price(4, 10)
 CACHED = Price(4, 25)  # An input that all the rows read.
+STREAMED = Price(30, 50)  # One that a row sweeps again and again, but that the cache cannot keep.
 ROW_SCRATCH = Price(12, 50)
 THREAD_SCRATCH = Price(16, 50)  # All the threads' arrays together outgrow any cache.
 SCATTERED = 8  # So many times the issue slots, if neighbouring threads touch distant words.
@@ -50,6 +51,7 @@ WORKGROUP_CYCLES = 5  # To start one, and to count it when it ends.
 
 WARP, CORE_LANES = 32, 128  # Threads that run in step, and those that one core issues in a cycle.
 THREADS_PER_LANE = 16  # A GPU holds so many threads for each that it can issue in a cycle.
+CACHE_WORDS = 2**15  # Of one core.
 THREAD_WORDS = 200  # Its registers, beside those for scalars.
 LIFTED_LOADS = 256  # For each lane. So many inputs that a loop reads again stay in registers.
 
@@ -190,12 +192,7 @@ class Estimator:
             stride = survey.indices.linear(access.index).terms.get(nest.loops[-1].index, 1)
             scattered = abs(stride) >= SCATTERED or self._chunk(nest) > FEW_SCANNED
         if isinstance(memory, ir.Buffer):
-            elements = survey.elements_read(access)
-            again = survey.times[access] > 2 * elements or elements == 1
-            lifted = again and elements <= LIFTED_LOADS * (team.lanes if nest else 1) / (
-                8 if team.workgroup else 1
-            )
-            price = REGISTER if lifted and isinstance(access, ir.Load) else CACHED
+            price = self._input(access, nest) if isinstance(access, ir.Load) else CACHED
         elif nest and (web := next((it for it in nest.parallel.webs if it.root is memory), None)):
             price = WORKGROUP_MEMORY if self._is_counted(web, nest) else self._own(access)
         elif (memory.size or 0) <= MAX_REPLICATED:
@@ -204,9 +201,8 @@ class Estimator:
             price, scattered = REGISTER if self._fits_thread else THREAD_SCRATCH, False
         else:
             price = self._shared(memory)
-            if (
-                price is WORKGROUP_MEMORY
-            ):  # Only strides that meet in the same banks are slow there.
+            # Only strides that meet in the same banks are slow there.
+            if price is WORKGROUP_MEMORY:
                 padded = not self._homes or memory in self._homes.paddings
                 scattered &= not padded and stride % SCATTERED == 0
         issue = price.issue * memory_words(access) * (SCATTERED if scattered else 1)
@@ -214,6 +210,23 @@ class Estimator:
             return price
         sharing = self._sharing(nest, access.index) if nest else 1
         return Price(issue / sharing, price.delay / (self._tile(nest).copies if nest else 1))
+
+    def _input(self, load: ir.Load, nest: Nest | None) -> Price:
+        """What a loop reads again stays in registers, or else in the cache if it fits."""
+        survey, team = self._survey, self.team
+        elements = survey.elements_read(load)
+        if survey.times[load] <= 2 * elements and elements != 1:
+            return CACHED
+        room = LIFTED_LOADS * (team.lanes if nest else 1) / (8 if team.workgroup else 1)
+        if elements <= room:
+            return REGISTER
+        own = survey.kernel.thread in survey.indices.moves_with(load.index)
+        if own and not team.workgroup and elements <= 2 * room:  # Some are spilled.
+            return Price(*(each * (1 - room / elements) for each in STREAMED))
+        rows = min(self._slots, THREADS_PER_LANE / team.lanes) * CORE_LANES  # On one core at once.
+        passes = survey.times[nest.loops[0]] if nest else 1
+        swept = own and passes > 1 and elements * memory_words(load) * rows > CACHE_WORDS
+        return STREAMED if swept else CACHED
 
     def _sharing(self, nest: Nest, number: ir.Operand) -> int:
         """The passes of a tile that need the same number."""
