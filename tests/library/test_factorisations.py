@@ -28,7 +28,7 @@ def test_large_matrices(runner):
     matrices[1, :, 0] *= np.arange(35) == 20
     found = wgfuse.fuse(factorised).map(matrices, device=runner)
     assert_same(found, in_cpython(factorised, matrices), rtol=1e-9, atol=1e-10)
-    matrices[2, 30] = 2 * matrices[2, 4]
+    matrices[2, 30] = 0  # With rows that are only dependent, rounding decides, in NumPy too.
     with pytest.raises(LinAlgError, match="Singular matrix"):
         wgfuse.fuse(factorised).map(matrices, device=runner)
 
