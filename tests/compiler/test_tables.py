@@ -117,11 +117,8 @@ def with_global(function, items):
 def test_a_long_collection_gives_pythons_results_with_no_more_code(device, function, make):
     def lines(size):
         items = make(size)
-        sources = (
-            wgfuse.fuse(function).wgsl(XS, items),
-            wgfuse.fuse(with_global(function, items)).wgsl(XS),
-        )
-        return [source.count("\n") for source in sources]
+        calls = (function, XS, items), (with_global(function, items), XS)
+        return [on_one_thread(*call).kernel.variants[0].source.count("\n") for call in calls]
 
     items = make(70)
     assert_matches_cpython(function, XS, items, device=device)

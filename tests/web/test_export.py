@@ -102,7 +102,7 @@ def test_only_a_real_gpu_gives_each_candidate_a_workgroup(tab, visit, real):
         tab.add_init_script(AS_A_REAL_GPU)
     page = visit(misfit, bounds, trace=cooled, **options)
     result = finish(page)
-    assert ("workgroupBarrier" in page.inner_text("#wgsl")) == real
+    assert ("const wg_lanes = 1u;" not in page.inner_text("#wgsl")) == real
     assert result.fun == pytest.approx(misfit(result.x, *args), rel=1e-5)
     assert_same(result, wgfuse.minimize(misfit, bounds, device="gpu", **options))
     page.wait_for_selector("#curves .curve")
