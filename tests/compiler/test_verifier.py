@@ -1,5 +1,10 @@
 """The verifier sees every kernel of the tests after each pass. Here it must find what is wrong."""
 
+import functools
+import gc
+import math
+import sys
+
 import numpy as np
 import pytest
 
@@ -37,3 +42,25 @@ def test_a_pass_that_breaks_one_is_caught(monkeypatch):
     monkeypatch.setattr(gpu_target, "carry_values", lambda kernel: kernel.body.append(ir.Break()))
     with pytest.raises(InvalidKernel, match="outside any loop"):
         fuse(lambda x: x + 1).wgsl([1.0])
+
+
+@pytest.mark.parametrize("young", [0, 700])
+def test_python_is_left_as_it_was_after_a_kernel_or_a_fault(young, monkeypatch, request):
+    request.addfinalizer(functools.partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(young, 9, 8)
+    before, during = (gc.get_threshold(), sys.getrecursionlimit()), []
+    monkeypatch.setattr(gpu_target, "carry_values", lambda _: during.append(gc.get_threshold()[0]))
+    fuse(lambda x: x + 1).wgsl([1.0])
+    monkeypatch.setattr(gpu_target, "carry_values", lambda kernel: kernel.body.append(ir.Break()))
+    with pytest.raises(InvalidKernel):
+        fuse(lambda x: x + 2).wgsl([1.0])
+    assert (gc.get_threshold(), sys.getrecursionlimit()) == before
+    assert during[0] > young if young else during[0] == 0
+
+
+def test_constants_are_equal_only_if_their_types_and_bits_are():
+    assert ir.const(ir.F64, math.nan) == ir.const(ir.F64, math.nan)
+    assert ir.const(ir.F32, 0.1) == ir.const(ir.F32, np.float32(0.1))
+    assert ir.const(ir.I32, -7) == ir.const(ir.I32, 2**32 - 7)
+    zeros = [ir.const(ir.F32, 0.0), ir.const(ir.F32, -0.0), ir.const(ir.U32, 0), ir.ZERO, ir.FALSE]
+    assert len(set(zeros)) == len(zeros)

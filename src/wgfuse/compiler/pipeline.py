@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import gc
 import sys
 import threading
 import weakref
@@ -63,6 +64,7 @@ __all__ = [
 
 SLICING_DEPTH = 10  # Levels that slicing may add. It adds one of loops at most.
 _PYTHON_FRAMES = 5_000
+_YOUNG_OBJECTS = 500_000  # So many may be made between two runs of the garbage collector.
 
 _lock = threading.RLock()
 
@@ -189,7 +191,7 @@ def survey(request: Request, value_of: Callable[[Word], object]) -> Host:
 
 
 def _retrying(request: Request, attempt: Callable[[Context], T]) -> T:
-    with _lock, _deep_stack():
+    with _compiling():
         decisions, spent = request.options.decisions, 0
         while True:
             cx = Evaluator(LIBRARY, decisions, request.options.precision, spent)
@@ -226,19 +228,26 @@ def decision_for(site: FaultSite) -> Hashable | None:
 
 def compile_function(name: str, function: object, arity: int) -> str:
     """The WGSL of a function that takes so many float32s and gives one."""
-    with _lock, _deep_stack():
+    with _compiling():
         return emit_function(name, routine_of(function, arity, "float32", GpuTarget))
 
 
 @contextmanager
-def _deep_stack() -> Iterator[None]:
-    """The evaluator recurses as the user's code nests, at ten or so frames a level."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(limit + _PYTHON_FRAMES)
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
+def _compiling() -> Iterator[None]:
+    """Lets one thread at a time compile, with Python's settings changed to suit that.
+
+    The evaluator recurses as the user's code nests, at ten or so frames a level. The passes make
+    many small objects, and the garbage collector would spend a fifth of the time on them.
+    """
+    with _lock:
+        limit, (young, *older) = sys.getrecursionlimit(), gc.get_threshold()
+        try:
+            sys.setrecursionlimit(limit + _PYTHON_FRAMES)
+            gc.set_threshold(young and max(young, _YOUNG_OBJECTS), *older)  # Zero turns it off.
+            yield
+        finally:
+            gc.set_threshold(young, *older)
+            sys.setrecursionlimit(limit)
 
 
 def _call(cx: Context, request: Request, arguments: entry.ArgumentReader) -> object:

@@ -6,8 +6,9 @@ included. Whatever must outlive a block goes through a `Local`.
 
 from __future__ import annotations
 
-import functools
 import itertools
+import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -76,26 +77,37 @@ class Value:
     hint: str = ""  # What to call it otherwise, should it need a name.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, init=False, slots=True, weakref_slot=True)
 class Const:
-    """Held as bits, so that NaN equals itself and -0.0 differs from 0.0."""
+    """There is one object for each type and pattern of bits, so they compare by identity.
+
+    That is much quicker than to compare fields. NaN equals itself, and -0.0 differs from 0.0.
+    """
 
     type: Type
     bits: int
+    value: Any = field(repr=False)
 
-    @property
-    def value(self) -> Any:
-        if self.type.floating:
-            return _float_of(self.type, self.bits)
-        if self.type.signed:
-            width = 32 * self.type.words
-            return self.bits - (self.bits >> width - 1 << width)
-        return bool(self.bits) if self.type is BOOL else self.bits
+    def __new__(cls, type: Type, bits: int) -> Const:
+        if known := _constants.get((type, bits)):
+            return known
+        new = object.__new__(cls)
+        new.type, new.bits, new.value = type, bits, _value_of(type, bits)
+        with _interning:
+            return _constants.setdefault((type, bits), new)
 
 
-@functools.lru_cache(maxsize=4096)  # The passes read a few constants very often.
-def _float_of(type: Type, bits: int) -> Any:
-    return np.uint64(bits).view(np.float64) if type is F64 else np.uint32(bits).view(np.float32)
+_constants = weakref.WeakValueDictionary[tuple[Type, int], Const]()
+_interning = threading.Lock()
+
+
+def _value_of(type: Type, bits: int) -> Any:
+    if type.floating:
+        return np.uint64(bits).view(np.float64) if type is F64 else np.uint32(bits).view(np.float32)
+    if type.signed:
+        width = 32 * type.words
+        return bits - (bits >> width - 1 << width)
+    return bool(bits) if type is BOOL else bits
 
 
 def i32(value: int) -> Const:
@@ -109,7 +121,7 @@ def const(type: Type, value: Any) -> Const:
     if type is F32:
         with np.errstate(over="ignore"):
             return Const(F32, int(np.float32(value).view(np.uint32)))
-    return Const(type, int(bool(value)) if type is BOOL else int(value) % 2 ** (32 * type.words))
+    return Const(type, int(bool(value)) if type is BOOL else int(value) % (1 << 32 * type.words))
 
 
 TRUE, FALSE, ZERO = Const(BOOL, 1), Const(BOOL, 0), Const(I32, 0)
@@ -425,12 +437,13 @@ def walk(block: list[Statement]) -> Iterator[Statement]:
 
 def all_blocks(block: list[Statement]) -> list[list[Statement]]:
     """This block, and those inside it at any depth."""
-    return [block, *(inner for statement in walk(block) for inner in blocks(statement))]
+    compound = (statement for statement in walk(block) if type(statement) in _WITH_BLOCKS)
+    return [block, *(inner for statement in compound for inner in blocks(statement))]
 
 
 def accesses(block: list[Statement]) -> list[Access]:
     """Every load and store, at any depth, in the order of the text."""
-    return [statement for statement in walk(block) if isinstance(statement, Access)]
+    return [statement for statement in walk(block) if isinstance(statement, (Load, Store))]
 
 
 def operands(statement: Statement) -> tuple[Operand, ...]:
@@ -533,8 +546,9 @@ def rewrite(
 ) -> list[Statement]:
     """Replaces each statement with what `change` gives, innermost first. Blocks change in place."""
     for statement in block:
-        for inner in blocks(statement):
-            rewrite(inner, change)
+        if type(statement) in _WITH_BLOCKS:
+            for inner in blocks(statement):
+                rewrite(inner, change)
     block[:] = [new for statement in block for new in change(statement)]
     return block
 

@@ -6,6 +6,7 @@ Integer arithmetic wraps. Python's errors are separate `Check`s, on operations s
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -212,9 +213,16 @@ def fold(op: str, args: Sequence[Operand]) -> Const | None:
     No constant expression may reach a WGSL compiler: they reject `1.0 / 0.0` and `2 << 31`,
     even in a branch that never runs.
     """
-    meaning = OPS[op].fold
-    values = [arg.value for arg in args if isinstance(arg, Const)]
-    if meaning is None or len(values) < len(args):
+    for arg in args:
+        if not isinstance(arg, Const):
+            return None
+    return _folded(op, *args)
+
+
+@functools.lru_cache(maxsize=4096)
+def _folded(op: str, *args: Const) -> Const | None:
+    meaning, values = OPS[op].fold, [arg.value for arg in args]
+    if meaning is None:
         return None
     with np.errstate(all="ignore"):
         result = meaning(args[-1].type, *values) if OPS[op].typed else meaning(*values)

@@ -103,18 +103,17 @@ def needed_by(
     """Some statements, and all in `body` that they depend on: their backward slice."""
     parents: dict[ir.Statement, ir.Statement] = {}
     sources: dict[object, list[ir.Statement]] = {}  # Of each value and each local.
-    pending: list[ir.Statement] = []
-    for statement in ir.walk(body):
-        for block in ir.blocks(statement):
-            parents.update(dict.fromkeys(block, statement))
-        match statement:
-            case ir.Let(result) | ir.Load(result):
-                sources[result] = [statement]
-            case ir.Store(ir.Local() as local):
-                sources.setdefault(local, []).append(statement)
-        if is_root(statement):
-            pending.append(statement)
+    statements = list(ir.walk(body))
+    for statement in statements:
+        if isinstance(statement, (ir.Let, ir.Load)):
+            sources[statement.result] = [statement]
+        elif isinstance(statement, ir.Store) and isinstance(statement.memory, ir.Local):
+            sources.setdefault(statement.memory, []).append(statement)
+        else:
+            for block in ir.blocks(statement):
+                parents.update(dict.fromkeys(block, statement))
 
+    pending = list(filter(is_root, statements))
     live: set[ir.Statement] = set()
     while pending:
         statement = pending.pop()

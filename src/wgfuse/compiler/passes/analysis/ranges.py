@@ -23,7 +23,12 @@ def _corners(function: Callable[[int, int], int]) -> Callable[[Interval, Interva
     """For a function that is monotonic in each argument."""
 
     def bounds(a: Interval, b: Interval) -> Interval:
-        values = [function(x, y) for x in a for y in b]
+        values = (
+            function(a[0], b[0]),
+            function(a[0], b[1]),
+            function(a[1], b[0]),
+            function(a[1], b[1]),
+        )
         return min(values), max(values)
 
     return bounds
@@ -54,11 +59,11 @@ def _or(a: Interval, b: Interval) -> Interval | None:
 
 
 _RULES: dict[str, Callable[..., Interval | None]] = {
-    "add": _corners(operator.add),
-    "sub": _corners(operator.sub),
+    "add": lambda a, b: (a[0] + b[0], a[1] + b[1]),
+    "sub": lambda a, b: (a[0] - b[1], a[1] - b[0]),
     "mul": _corners(operator.mul),
-    "min": _corners(min),
-    "max": _corners(max),
+    "min": lambda a, b: (min(a[0], b[0]), min(a[1], b[1])),
+    "max": lambda a, b: (max(a[0], b[0]), max(a[1], b[1])),
     "abs": lambda a: (max(a[0], -a[1], 0), max(-a[0], a[1])),
     "floordiv": _quotient,
     "udiv": _quotient,
@@ -77,22 +82,25 @@ _RULES: dict[str, Callable[..., Interval | None]] = {
     "below": lambda _, __, count: (0, max(count[1] - 1, 0)),
     "progress": lambda: (0, INT_MAX - 1),
 }
+_OVERFLOWS = {f"{op}_overflows": _RULES[op] for op in ("add", "sub", "mul")}
 
 
 def interval(
     op: str, type: Type, args: Sequence[Operand], of: Callable[[Operand], Interval | None]
 ) -> Interval | None:
     """What an operation can give, where `of` gives its operands' intervals. Floats have none."""
-    full, rule = FULL.get(type), _RULES.get(op.removesuffix("_overflows"))
+    full, rule = FULL.get(type), _RULES.get(op) or _OVERFLOWS.get(op)
     if full is None or rule is None:
         return full
-    given = [bounds for bounds in map(of, args) if bounds]
-    if len(given) < len(args):
-        return full
+    given = []
+    for arg in args:
+        if not (bounds := of(arg)):
+            return full
+        given.append(bounds)
     if op in ("shl", "shr") and not 0 <= given[1][0] <= given[1][1] < 32 * type.words:
         return full
     found = rule(*given)
-    if op.endswith("_overflows"):
+    if op in _OVERFLOWS:
         return 0, int(not _within(found, FULL[args[0].type]))
     return found if _within(found, full) else full
 

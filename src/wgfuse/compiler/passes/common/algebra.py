@@ -29,7 +29,7 @@ COMMUTATIVE = {"add", "mul", "and", "or", "xor", "eq", "add_overflows", "mul_ove
 
 
 def _is(operand: Operand, value: float) -> bool:
-    return operand == const(operand.type, value)
+    return isinstance(operand, Const) and operand is const(operand.type, value)
 
 
 def _add(b: Builder, x: Operand, y: Operand) -> Operand | None:

@@ -18,8 +18,8 @@ def is_short(bounds: Interval | None) -> bool:
 def narrowed(
     b: Builder, op: str, args: tuple[Operand, ...], type: Type, bounds: Interval | None
 ) -> Operand | None:
-    """The same result from 32-bit operands, given its own type and bounds."""
-    if op not in _SAME_IF_SHORT or args[-1].type is not I64:
+    """The same result from 32-bit operands in place of `I64`s, given its own type and bounds."""
+    if op not in _SAME_IF_SHORT:
         return None
     if not all(is_short(b.interval(arg)) for arg in args) or (type is I64 and not is_short(bounds)):
         return None

@@ -54,7 +54,7 @@ def shorten_locals(kernel: ir.Kernel) -> ir.Kernel | None:
 
 
 class _Facts:
-    """A dict that forgets, on leaving a block, what was learned inside it."""
+    """A dict that can forget what was learned since a mark."""
 
     def __init__(self) -> None:
         self._known: dict[Hashable, Any] = {}
@@ -65,13 +65,12 @@ class _Facts:
         self._undo.append((key, self._known.get(key)))
         self._known[key] = value
 
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        mark = len(self._undo)
-        yield
-        while len(self._undo) > mark:
-            key, old = self._undo.pop()
-            self._known[key] = old
+    def mark(self) -> int:
+        return len(self._undo)
+
+    def rewind(self, mark: int) -> None:
+        self._known.update(reversed(self._undo[mark:]))
+        del self._undo[mark:]
 
 
 class _Simplifier:
@@ -91,7 +90,10 @@ class _Simplifier:
             local: dataclasses.replace(local, type=ir.I32) for local in short
         }
         self._out: list[Statement] = []
-        self._facts = _Facts()
+        self._intervals = _Facts()
+        self._contents = _Facts()  # Of memory.
+        # The operations that are visible here, the oldest first, each with its result.
+        self._results: dict[tuple[str, tuple[Operand, ...]], Operand] = {}
         self._new: dict[Value, Operand] = {kernel.thread: kernel.thread}
         self._definitions: dict[Operand, tuple[str, tuple[Operand, ...]]] = {}
         self._exits = {s.label for s in ir.walk(kernel.body) if isinstance(s, ir.Exit)}
@@ -99,7 +101,7 @@ class _Simplifier:
         self._versions = itertools.count()
 
     def run(self) -> ir.Kernel:
-        self._facts["interval", self._kernel.thread] = (0, ir.INT_MAX - 1)
+        self._intervals[self._kernel.thread] = (0, ir.INT_MAX - 1)
         self._statements(self._kernel.body)
         return dataclasses.replace(self._kernel, body=self._out)
 
@@ -109,28 +111,32 @@ class _Simplifier:
         return self._definitions.get(operand, ("", ()))
 
     def interval(self, operand: Operand) -> Interval | None:
-        if operand.type not in FULL:
+        if (full := FULL.get(operand.type)) is None:
             return None
         if isinstance(operand, Const):
-            return int(operand.value), int(operand.value)
-        match self.definition(operand):
-            case "to_i64", (source,) if source.type is ir.I32:  # Conditions speak of the source.
-                return self.interval(source)
-        return self._facts.get(("interval", operand)) or FULL[operand.type]
+            number = int(operand.value)
+            return number, number
+        if operand.type is ir.I64:
+            match self.definition(operand):
+                case "to_i64", (source,) if source.type is ir.I32:  # Conditions speak of that.
+                    return self.interval(source)
+        return self._intervals.get(operand) or full
 
     def _settled(self, operand: Operand) -> Operand:
-        bounds = isinstance(operand, Value) and self._facts.get(("interval", operand))
+        bounds = self._intervals.get(operand)
         return ir.const(operand.type, bounds[0]) if bounds and bounds[0] == bounds[1] else operand
 
     def _resolve(self, operand: Operand) -> Operand:
         return operand if isinstance(operand, Const) else self._settled(self._new[operand])
 
     def op(self, name: str, *args: Operand) -> Operand:
-        if folded := ops.fold(name, args):
-            return folded
-        if name in algebra.COMMUTATIVE and isinstance(args[0], Const):
-            args = args[::-1]
-        if known := self._facts.get((name, args)):
+        if not args or isinstance(args[0], Const):
+            if folded := ops.fold(name, args):
+                return folded
+            if name in algebra.COMMUTATIVE:
+                args = args[::-1]
+        operation = name, args
+        if known := self._results.get(operation):
             return self._settled(known)
         type = ops.result_type(name, args)
         bounds = ranges.interval(name, type, args, self.interval)
@@ -138,13 +144,14 @@ class _Simplifier:
             return ir.const(type, bounds[0])
         if (rule := algebra.RULES.get(name)) and (simpler := rule(self, *args)):
             return simpler
-        if args and (shorter := narrowing.narrowed(self, name, args, type, bounds)):
+        wide = args and args[-1].type is ir.I64
+        if wide and (shorter := narrowing.narrowed(self, name, args, type, bounds)):
             return shorter
-        result = Value(type)
+        result = self._results[operation] = Value(type)
         self._out.append(ir.Let(result, name, args))
-        self._definitions[result] = name, args
-        self._facts[name, args] = result
-        self._facts["interval", result] = bounds
+        self._definitions[result] = operation
+        if bounds:
+            self._intervals[result] = bounds
         return result
 
     def _define(self, old: Value, new: Operand) -> None:
@@ -153,7 +160,7 @@ class _Simplifier:
             new.name, new.hint = new.name or old.name, new.hint or old.hint
 
     def _assume(self, condition: Operand, holds: bool) -> None:
-        self._facts["interval", condition] = (int(holds), int(holds))
+        self._narrow(condition, int(holds), int(holds))
         match self.definition(condition):
             case "not", (inner,):
                 self._assume(inner, not holds)
@@ -169,20 +176,19 @@ class _Simplifier:
 
     def _narrow(self, operand: Operand, low: int, high: int) -> None:
         if isinstance(operand, Value) and low <= high:
-            self._facts["interval", operand] = (low, high)
+            self._intervals[operand] = (low, high)
 
     # Memory
 
     def _slot(self, memory: ir.Memory, index: Operand, type: ir.Type) -> Hashable:
         """The key of a word's known content. A store outdates keys by changing their version."""
-        version = self._facts.get(("version", memory, isinstance(index, Const)))
-        return "word", memory, index, type, version
+        return memory, index, type, self._contents.get((memory, isinstance(index, Const)))
 
     def _forget(self, memory: ir.Memory, constant_indices: bool = True) -> None:
         memory = self._short.get(memory, memory)
-        self._facts["version", memory, False] = next(self._versions)
+        self._contents[memory, False] = next(self._versions)
         if constant_indices:
-            self._facts["version", memory, True] = next(self._versions)
+            self._contents[memory, True] = next(self._versions)
 
     def _index(self, memory: ir.Memory, index: Operand) -> Operand:
         """Only code that never runs has a constant index out of range, but WGSL rejects it."""
@@ -193,18 +199,19 @@ class _Simplifier:
     def _load(self, load: ir.Load) -> Operand:
         memory, type = load.memory, load.result.type
         index, table = self._index(memory, load.index), self._kernel.constants
-        if memory == ir.CONSTANTS and isinstance(index, Const):
+        if isinstance(index, Const) and isinstance(memory, ir.Buffer) and memory == ir.CONSTANTS:
             words = table[index.value * type.words :][: type.words]
             return Const(type, int.from_bytes(words.astype("<u4").tobytes(), "little"))
         if memory in self._short:
             short = ir.Load(Value(ir.I32), self._short[memory], load.index)
             return self.op("to_i64", self._load(short))
-        known: Operand | None = self._facts.get(self._slot(memory, index, type))
+        slot = self._slot(memory, index, type)
+        known: Operand | None = self._contents.get(slot)
         if known is None:
-            known = Value(type)
+            known = self._contents[slot] = Value(type)
             self._out.append(ir.Load(known, memory, index))
-            self._facts[self._slot(memory, index, type)] = known
-            self._facts["interval", known] = self._bounds.get(memory)
+            if bounds := self._bounds.get(memory):
+                self._intervals[known] = bounds
         return known
 
     def _put(self, memory: ir.Memory, index: Operand, value: Operand) -> None:
@@ -218,51 +225,65 @@ class _Simplifier:
         if isinstance(memory, ir.Shared) and memory.atomic:
             self._append(ir.Store(memory, index, value))
             return
-        if self._facts.get(self._slot(memory, index, value.type)) == value:
+        if self._contents.get(self._slot(memory, index, value.type)) == value:
             return
         self._out.append(ir.Store(memory, index, value))
         self._forget(memory, isinstance(memory, ir.Buffer) or not isinstance(index, Const))
-        self._facts[self._slot(memory, index, value.type)] = value
+        self._contents[self._slot(memory, index, value.type)] = value
 
     # Statements
 
     def _statements(self, block: list[Statement]) -> None:
+        """The commonest are told apart with `isinstance`, which is much quicker than `match`."""
+        if ir.diverts(self._out):
+            return
         for statement in block:
-            if ir.diverts(self._out):
-                return
-            match statement:
-                case ir.Let(result, name, args):
-                    self._define(result, self.op(name, *map(self._resolve, args)))
-                case ir.Load():
-                    self._define(statement.result, self._load(statement))
-                case ir.Store(memory, index, value):
-                    self._put(memory, self._index(memory, index), self._resolve(value))
-                case ir.Check(failed, site, others, which):
-                    self._check(ir.Check(self._resolve(failed), site, others, self._resolve(which)))
-                case ir.Exit(label):
-                    self._out.append(ir.Exit(self._labels[label]))
-                case ir.If():
-                    self._if(statement)
-                case ir.For():
-                    self._for(statement)
-                case ir.Loop(body):
-                    with self._nested(repeats=body) as inner:
-                        self._statements(body)
-                    self._out.append(dataclasses.replace(statement, body=inner))
-                case ir.Block():
-                    self._block(statement)
-                case ir.Barrier() | ir.Tick():
-                    self._append(dataclasses.replace(statement))
+            if isinstance(statement, ir.Let):
+                args = map(self._resolve, statement.args)
+                self._define(statement.result, self.op(statement.op, *args))
+            elif isinstance(statement, ir.Load):
+                self._define(statement.result, self._load(statement))
+            elif isinstance(statement, ir.Store):
+                index = self._index(statement.memory, statement.index)
+                self._put(statement.memory, index, self._resolve(statement.value))
+            else:
+                self._control(statement)
+                if ir.diverts(self._out):
+                    return
+
+    def _control(self, statement: Statement) -> None:
+        match statement:
+            case ir.If():
+                self._if(statement)
+            case ir.For():
+                self._for(statement)
+            case ir.Check(failed, site, others, which):
+                self._check(ir.Check(self._resolve(failed), site, others, self._resolve(which)))
+            case ir.Exit(label):
+                self._out.append(ir.Exit(self._labels[label]))
+            case ir.Loop(body):
+                with self._nested(repeats=body) as inner:
+                    self._statements(body)
+                self._out.append(dataclasses.replace(statement, body=inner))
+            case ir.Block():
+                self._block(statement)
+            case ir.Barrier() | ir.Tick():
+                self._append(dataclasses.replace(statement))
 
     @contextmanager
     def _nested(self, repeats: list[Statement] | None = None) -> Iterator[list[Statement]]:
         """Collects a block. A loop's stores are in doubt inside it, as well as after it."""
-        for memory in ir.written(repeats or []):
+        for memory in ir.written(repeats) if repeats else ():
             self._forget(memory)
         outer, self._out = self._out, []
-        with self._facts.scope():
-            yield self._out
+        intervals, contents = self._intervals.mark(), self._contents.mark()
+        results = len(self._results)
+        yield self._out
         self._out = outer
+        self._intervals.rewind(intervals)
+        self._contents.rewind(contents)
+        for _ in range(len(self._results) - results):
+            self._results.popitem()
 
     def _append(self, statement: Statement) -> None:
         self._out.append(statement)
@@ -329,7 +350,7 @@ class _Simplifier:
         self._out.append(dataclasses.replace(loop, index=index, count=count, body=inner))
 
     def _assume_below(self, index: Value, count: Operand) -> None:
-        self._facts["lt", (index, count)] = TRUE
+        self._results["lt", (index, count)] = TRUE
         match self.definition(count):
             case "max", (limit, ir.ZERO):
                 self._assume_below(index, limit)
