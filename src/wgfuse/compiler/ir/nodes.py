@@ -486,9 +486,13 @@ def written(block: list[Statement]) -> set[Memory]:
 
 def escapes(block: list[Statement]) -> bool:
     """Whether it has an exit from a block around it."""
-    inside = list(walk(block))
-    own = {each.label for each in inside if isinstance(each, Block)}
-    return any(isinstance(each, Exit) and each.label not in own for each in inside)
+    own: set[Label] = set()
+    for statement in walk(block):
+        if type(statement) is Block:
+            own.add(statement.label)
+        elif type(statement) is Exit and statement.label not in own:
+            return True
+    return False
 
 
 def assign(block: list[Statement], array: Shared, index: Operand, value: Operand) -> None:

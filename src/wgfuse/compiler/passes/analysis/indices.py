@@ -11,6 +11,7 @@ from wgfuse.compiler.ir.ops import append
 
 # Besides loops' counters and the thread, a number may move with memory that the kernel writes.
 MEMORY = ir.Value(ir.I32)
+_STILL = frozenset[ir.Value]()
 
 
 class AffineIndex(NamedTuple):
@@ -20,8 +21,9 @@ class AffineIndex(NamedTuple):
     constant: int = 0
 
     def plus(self, other: AffineIndex) -> AffineIndex:
-        every = self.terms | other.terms
-        terms = {each: self.terms.get(each, 0) + other.terms.get(each, 0) for each in every}
+        terms = self.terms.copy()
+        for term, factor in other.terms.items():
+            terms[term] = terms.get(term, 0) + factor
         return AffineIndex({k: v for k, v in terms.items() if v}, self.constant + other.constant)
 
     def times(self, factor: int) -> AffineIndex:
@@ -49,21 +51,28 @@ class Indices:
             kernel.thread: frozenset([kernel.thread])
         }
         for statement in ir.walk(kernel.body):
-            match statement:
-                case ir.For(index):
-                    self.loops[index], self._moves[index] = statement, frozenset([index])
-                case ir.Let(result, _, args):
-                    self.definitions[result] = statement
-                    self._moves[result] = frozenset().union(*map(self.moves_with, args))
-                    if result.type is ir.I32 and (linear := self._through(statement)):
-                        self._linear[result] = linear
-                case ir.Load(result, memory, index):
-                    self.definitions[result] = statement
-                    fixed = isinstance(memory, ir.Buffer) and not memory.writable
-                    self._moves[result] = self.moves_with(index) | (set() if fixed else {MEMORY})
+            if isinstance(statement, ir.Let):
+                self._note_operation(statement)
+            elif isinstance(statement, ir.Load):
+                memory, moves = statement.memory, self.moves_with(statement.index)
+                fixed = isinstance(memory, ir.Buffer) and not memory.writable
+                self.definitions[statement.result] = statement
+                self._moves[statement.result] = moves if fixed else moves | {MEMORY}
+            elif isinstance(statement, ir.For):
+                self.loops[statement.index] = statement
+                self._moves[statement.index] = frozenset([statement.index])
+
+    def _note_operation(self, let: ir.Let) -> None:
+        moves = _STILL
+        for arg in let.args:
+            if more := self._moves.get(arg):
+                moves = moves | more if moves else more
+        self.definitions[let.result], self._moves[let.result] = let, moves
+        if let.result.type is ir.I32 and (linear := self._through(let)):
+            self._linear[let.result] = linear
 
     def moves_with(self, operand: ir.Operand) -> frozenset[ir.Value]:
-        return self._moves.get(operand, frozenset())
+        return self._moves.get(operand, _STILL)
 
     def linear(self, index: ir.Operand) -> AffineIndex:
         if isinstance(index, ir.Const):
@@ -71,12 +80,15 @@ class Indices:
         return self._linear.get(index) or AffineIndex({index: 1})
 
     def _through(self, let: ir.Let) -> AffineIndex | None:
-        match let.op, let.args:
-            case "add" | "sub", (a, b):
-                return self.linear(a).plus(self.linear(b).times(1 if let.op == "add" else -1))
-            case ("mul", (a, ir.Const() as factor)) | ("mul", (ir.Const() as factor, a)):
-                return self.linear(a).times(factor.value)
-        return None
+        if let.op not in ("add", "sub", "mul"):
+            return None
+        a, b = let.args
+        if let.op != "mul":
+            other = self.linear(b)
+            return self.linear(a).plus(other if let.op == "add" else other.times(-1))
+        if isinstance(b, ir.Const):
+            return self.linear(a).times(b.value)
+        return self.linear(b).times(a.value) if isinstance(a, ir.Const) else None
 
     def span(self, linear: AffineIndex) -> tuple[int, int] | None:
         """The least and the most that it can be, if its terms count to constants."""

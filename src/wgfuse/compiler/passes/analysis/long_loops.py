@@ -22,6 +22,7 @@ STATEMENT_FUEL = 1 / 16
 REMAINDER_PASSES = {ir.F32: 32, ir.F64: 128}
 UNKNOWN_PASSES = 256  # What an estimate takes a loop to make, if its count is not a constant.
 ROUTINE_OPERATIONS = 30  # About so many make up an elementary function of a float64.
+_ROUTINES = COSTLY | {"log2", "log10"}
 
 
 class LoopCosts:
@@ -52,30 +53,37 @@ class LoopCosts:
 
     def _measure(self, block: list[ir.Statement]) -> float:
         for statement in block:
-            passes = 0.0
-            match statement:
-                case ir.Let(result, op, args):
-                    self._intervals[result] = ranges.interval(op, result.type, args, self.interval)
-                case ir.For(index, count):
-                    passes = self.most(count)
-                    self._intervals[index] = 0, self.most(count) - 1
-                case ir.Loop(body):
-                    passes = 1 if ir.diverts(body) else math.inf
-            cost = sum(map(self._measure, ir.blocks(statement)))
-            if passes and self._kernel.lanes > self._kernel.workgroup > 0:
-                passes = math.inf if ir.ends_dispatch(statement) else passes
-            if passes:  # The test that ends a loop is a pass too, with every thread switched off.
-                cost = passes * (1 + cost) + loops_in([statement])
-            own = self._statement_fuel * weight(self._kernel, statement)
-            self._costs[statement] = own + cost + _hidden_passes(statement)
-        return sum(self._costs[statement] for statement in block)
+            cost = self._statement_fuel
+            if isinstance(statement, ir.Let):
+                op, result = statement.op, statement.result
+                if result.type in ranges.FULL:
+                    found = ranges.interval(op, result.type, statement.args, self.interval)
+                    self._intervals[result] = found
+                cost = cost * weight(self._kernel, statement) + _hidden_passes(statement)
+            elif isinstance(statement, (ir.For, ir.Loop)):
+                cost += self._measure_loop(statement)
+            elif isinstance(statement, (ir.If, ir.Block)):
+                cost += sum(map(self._measure, ir.blocks(statement)))
+            self._costs[statement] = cost
+        return sum(map(self._costs.__getitem__, block))
+
+    def _measure_loop(self, loop: AnyLoop) -> float:
+        if isinstance(loop, ir.For):
+            passes: float = self.most(loop.count)
+            self._intervals[loop.index] = 0, self.most(loop.count) - 1
+        else:
+            passes = 1 if ir.diverts(loop.body) else math.inf
+        if self._kernel.lanes > self._kernel.workgroup > 0 and ir.ends_dispatch(loop):
+            passes = math.inf
+        # The test that ends a loop is a pass too, with every thread switched off.
+        return passes * (1 + self._measure(loop.body)) + loops_in([loop])
 
 
 def weight(kernel: ir.Kernel, statement: ir.Statement) -> int:
     """How many plain statements it counts for."""
     if not isinstance(statement, ir.Let) or not ir.on_float64(statement):
         return 1
-    if statement.op in COSTLY | {"log2", "log10"}:
+    if statement.op in _ROUTINES:
         return kernel.float64_cost * ROUTINE_OPERATIONS
     cheap = statement.op in ("select", "lane", "neg", "abs", "rounded")
     return 1 if cheap else kernel.float64_cost
@@ -88,7 +96,7 @@ def _hidden_passes(statement: ir.Statement) -> int:
 
 def loops_in(block: list[ir.Statement]) -> int:
     """Lavapipe counts a pass for each of these even if no thread enters it."""
-    return sum(isinstance(s, AnyLoop) or _hidden_passes(s) > 0 for s in ir.walk(block))
+    return sum(isinstance(s, (ir.For, ir.Loop)) or _hidden_passes(s) > 0 for s in ir.walk(block))
 
 
 @dataclass(frozen=True)

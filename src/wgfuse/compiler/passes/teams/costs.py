@@ -93,7 +93,7 @@ class Estimator:
 
     def spread(self, nest: Nest, inside: float) -> float:
         """Of a nest whose passes go to whole workgroups, if one would take so long for all."""
-        passes, times = nest.passes(self._survey.trips), self._survey.times[nest.loops[0]]
+        passes, times = self._survey.passes(nest), self._survey.times[nest.loops[0]]
         turns = -(-passes // self.team.groups)
         voting = turns * 3 * self.one_workgroup(nest).barrier()
         return inside * turns / passes + times * (voting + self.barrier())
@@ -113,11 +113,16 @@ class Estimator:
         waits = 0 if rare else 2 * self._survey.times[statement] * self.barrier()
         return self._cycles(self._price(statement, None), 1) + waits
 
+    def plain(self, operations: float) -> float:
+        """Of work in registers that all lanes do."""
+        return self._cycles(Price(operations, DELAY * operations), self.team.lanes)
+
     def together(self, statement: ir.Statement) -> float:
         """Of one that all lanes run, on the same numbers."""
         cycles = self._cycles(self._price(statement, None), self.team.lanes)
-        stores = (each for each in ir.walk([statement]) if self.stores_shared(each))
-        return cycles + sum(self._survey.times[each] for each in stores) * self.barrier()
+        stores = filter(self.stores_shared, self._survey.contents(statement).accesses)
+        waits = sum(self._survey.times[each] for each in stores)
+        return cycles + waits * self.barrier() if waits else cycles
 
     def stores_shared(self, statement: ir.Statement) -> bool:
         if not self.team.workgroup or not isinstance(statement, ir.Store):
@@ -126,7 +131,7 @@ class Estimator:
 
     def nest(self, nest: Nest) -> float:
         team, survey, loop = self.team, self._survey, nest.loops[0]
-        passes, times = nest.passes(survey.trips), survey.times[loop]
+        passes, times = survey.passes(nest), survey.times[loop]
         tile = self._tile(nest)
         turns, (issue, delay) = tile.repeats * tile.copies, self._price(loop, nest)
         # A lane with few passes keeps their costly terms, so a scan's later sweeps add little.
@@ -141,13 +146,13 @@ class Estimator:
         collective = elements * stages * self._cycles(REDUCTION, team.lanes)
         scans = len(nest.parallel.scans) * -(-turns // self._chunk(nest))
         collective += scans * (self._cycles(SCAN, team.lanes) + self.barrier())
-        waits = elements or any(map(self._needs_barrier, ir.accesses(loop.body)))
+        waits = elements or any(map(self._needs_barrier, survey.contents(loop).accesses))
         return cycles + times * (collective + bool(waits) * self.barrier())
 
     def _chunk(self, nest: Nest) -> int:
         """The passes that lie between those of neighbouring lanes."""
         scans = nest.parallel.scans and self.team.workgroup
-        return (scans and scan_chunk(nest, nest.passes(self._survey.trips), self.team)) or 1
+        return (scans and scan_chunk(nest, self._survey.passes(nest), self.team)) or 1
 
     def _reductions(self, web: Web, nest: Nest) -> int:
         """The elements of an array share their barriers, and most of their shuffles."""
@@ -169,19 +174,17 @@ class Estimator:
 
     def _price(self, statement: ir.Statement, nest: Nest | None) -> Price:
         """Of all its runs, for one thread."""
-        issue = self._survey.operations[statement]
+        issue, contents = self._survey.operations[statement], self._survey.contents(statement)
         delay = DELAY * issue
         if nest and nest.loops[1:] and (copies := self._tile(nest).copies) > 1:
             # A tile's passes share their indices and their loops, and do not wait for each other.
-            lets = (it for it in ir.walk([statement]) if isinstance(it, ir.Let))
-            own = {it: self._survey.operations[it] for it in lets if it.result.type is not ir.I32}
+            own = {it: self._survey.operations[it] for it in contents.arithmetic}
             issue = (issue - sum(own.values())) / copies
             issue += sum(cost / self._sharing(nest, it.result) for it, cost in own.items())
             delay = issue * max(DELAY / copies, 1)
-        for access in ir.accesses([statement]):
-            if getattr(access.memory, "size", True):
-                price, times = self._access(access, nest), self._survey.times[access]
-                issue, delay = issue + times * price.issue, delay + times * price.delay
+        for access in contents.accesses:
+            price, times = self._access(access, nest), self._survey.times[access]
+            issue, delay = issue + times * price.issue, delay + times * price.delay
         return Price(issue, delay)
 
     def _access(self, access: ir.Access, nest: Nest | None) -> Price:
@@ -208,8 +211,9 @@ class Estimator:
         issue = price.issue * memory_words(access) * (SCATTERED if scattered else 1)
         if price is REGISTER:
             return price
-        sharing = self._sharing(nest, access.index) if nest else 1
-        return Price(issue / sharing, price.delay / (self._tile(nest).copies if nest else 1))
+        if not nest or (copies := self._tile(nest).copies) == 1:
+            return Price(issue, price.delay)
+        return Price(issue / self._sharing(nest, access.index), price.delay / copies)
 
     def _input(self, load: ir.Load, nest: Nest | None) -> Price:
         """What a loop reads again stays in registers, or else in the cache if it fits."""
@@ -240,15 +244,16 @@ class Estimator:
 
     def _tile(self, nest: Nest) -> RegisterTile:
         """The passes that a lane makes at once."""
-        passes, lanes = nest.passes(self._survey.trips), self.team.lanes
-        if not self.team.workgroup:
-            return RegisterTile(1, 1, -(-passes // lanes))
-        if (nest, lanes) not in self._tiles:
+        lanes = self.team.lanes
+        if known := self._tiles.get((nest, lanes)):
+            return known
+        passes = self._survey.passes(nest)
+        if self.team.workgroup:
             jam = self._survey.jam(nest)
-            self._tiles[nest, lanes] = jam.tile(
-                jam.layout(lanes) or Layout((), 0, 1, passes), lanes
-            )
-        return self._tiles[nest, lanes]
+            tile = jam.tile(jam.layout(lanes) or Layout((), 0, 1, passes), lanes)
+        else:
+            tile = RegisterTile(1, 1, -(-passes // lanes))
+        return self._tiles.setdefault((nest, lanes), tile)
 
     def _shared(self, array: ir.Memory) -> Price:
         if self._homes is None:

@@ -134,8 +134,8 @@ class _TeamPlanner:
                 yield plan
 
     def _longest(self, choice: _Choice) -> int:
-        trips, inner = self._survey.trips, filter(None, choice.nests.values())
-        return max([0, *(nest.passes(trips) for nest in choice.nests), *map(self._longest, inner)])
+        inner = filter(None, choice.nests.values())
+        return max([0, *map(self._survey.passes, choice.nests), *map(self._longest, inner)])
 
     def _plan(self, team: Team, choice: _Choice) -> WorkgroupPlan | None:
         survey, division = self._survey, self._division(team, choice)
@@ -164,11 +164,12 @@ class _TeamPlanner:
             apart[nest.loops[0]] = estimator.spread(nest, inside) if inner else estimator.nest(nest)
 
         def total(block: list[ir.Statement]) -> float:
-            cycles = 0.0
-            for statement in block:
+            operations, others = self._survey.stretch(block)
+            cycles = estimator.plain(operations)
+            for statement in others:
                 if statement in apart:
                     cycles += apart[statement]
-                elif apart.keys().isdisjoint(ir.walk([statement])):
+                elif self._survey.contents(statement).statements.isdisjoint(apart):
                     cycles += estimator.together(statement)
                 else:
                     cycles += sum(map(total, ir.blocks(statement)))
@@ -178,8 +179,9 @@ class _TeamPlanner:
 
     def _choose(self, block: list[ir.Statement], estimator: Estimator) -> _Choice:
         """Takes the quickest way to run each statement, from the innermost out."""
-        whole = _Choice()
-        for statement in block:
+        operations, others = self._survey.stretch(block)
+        whole = _Choice(estimator.plain(operations))
+        for statement in others:
             if ir.blocks(statement):
                 whole.add(min(self._options(statement, estimator), key=lambda it: it.cycles))
             else:
@@ -194,8 +196,8 @@ class _TeamPlanner:
         for inner in ir.blocks(statement):
             inside.add(self._choose(inner, estimator))
         yield inside
-        loops = any(isinstance(each, ir.For | ir.Loop) for each in ir.walk([statement]))
-        if loops and not ir.escapes([statement]):
+        contents = self._survey.contents(statement)
+        if contents.loops and not contents.escapes:
             yield _Choice(estimator.alone(statement), alone=[statement])
         nests = self._nests_at(statement, estimator) if isinstance(statement, ir.For) else []
         yield from (_Choice(estimator.nest(nest), {nest: None}) for nest in nests)
@@ -216,5 +218,5 @@ class _TeamPlanner:
             return estimator.stores_shared(access) or (gathers and shared and one_workgroup)
 
         one_workgroup = estimator.team.groups == 1
-        worthwhile = loop in self._long or any(map(is_slow, ir.accesses(loop.body)))
+        worthwhile = loop in self._long or any(map(is_slow, self._survey.contents(loop).accesses))
         return self._nests(loop) if worthwhile else []

@@ -7,8 +7,9 @@ So once the rows fill the GPU, a small network gains nothing from a team.
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
 from wgfuse.compiler.ir import nodes as ir
@@ -18,6 +19,7 @@ from wgfuse.compiler.passes.analysis.long_loops import UNKNOWN_PASSES, passes_of
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.gpu.unrolling import LOAD_BUDGET, MAX_ARRAY
 from wgfuse.compiler.passes.teams.subgroup_loops import WHOLE, Divided, find_subgroup_loops
+from wgfuse.compiler.passes.teams.survey import Stretch
 from wgfuse.core.tuning import Tuning
 
 # Costs, in instructions.
@@ -53,21 +55,40 @@ def plan_subgroup(kernel: ir.Kernel, tuning: Tuning, analysis: ParallelLoops) ->
     if tuning.lanes == (1,) or not ir.may_repeat(kernel):
         return SubgroupPlan(1, {})
     indices, parallel = analysis.indices, find_subgroup_loops(analysis)
+    stretches = {id(block): _stretch(kernel, block) for block in ir.all_blocks(kernel.body)}
+    estimate = functools.partial(_Estimate, kernel, indices, stretches)
     best, least = SubgroupPlan(1, {}), math.inf
     for lanes in tuning.lanes:
-        plan, work = _Planner(kernel, indices, parallel if lanes > 1 else {}, lanes).best()
+        plan, work = _Planner(kernel, estimate, parallel if lanes > 1 else {}, lanes).best()
         time = work * (1 + lanes / tuning.spare_lanes if tuning.spare_lanes else lanes)
         if time < MARGIN * least:
             best, least = plan, time
     return best
 
 
+def _stretch(kernel: ir.Kernel, block: list[ir.Statement]) -> Stretch:
+    """For one run of the block. Its variables cost nothing."""
+    work, others = 0.0, []
+    for statement in block:
+        if isinstance(statement, ir.Let):
+            own = OPERATIONS.get(statement.op, INTEGER if statement.result.type is ir.I32 else 1)
+            slower = weight(kernel, statement)
+            work += max(own, slower) if slower > 1 else own
+        elif not isinstance(statement, (ir.Load, ir.Store)) or not ir.is_variable(statement.memory):
+            others.append(statement)
+    return Stretch(work, others)
+
+
 class _Planner:
     def __init__(
-        self, kernel: ir.Kernel, indices: Indices, parallel: Mapping[ir.For, Divided], lanes: int
+        self,
+        kernel: ir.Kernel,
+        estimate: Callable[[SubgroupPlan], _Estimate],
+        parallel: Mapping[ir.For, Divided],
+        lanes: int,
     ) -> None:
         self._kernel = kernel
-        self._indices = indices
+        self._estimate = estimate
         self._parallel = parallel
         self._lanes = lanes
 
@@ -75,11 +96,11 @@ class _Planner:
         """Starts from the outermost loops, and gives up each for those inside it if that pays."""
         passed_over: set[ir.For] = set()
         plan = self._outermost(passed_over)
-        work = _Estimate(self._kernel, self._indices, plan).work
+        work = self._estimate(plan).work
         for loop in self._parallel:
             if loop in plan.loops:
                 other = self._outermost(passed_over | {loop})
-                if (less := _Estimate(self._kernel, self._indices, other).work) < work:
+                if (less := self._estimate(other).work) < work:
                     plan, work = other, less
                     passed_over.add(loop)
         return plan, work
@@ -104,9 +125,16 @@ class _Planner:
 class _Estimate:
     """One lane's work under a plan."""
 
-    def __init__(self, kernel: ir.Kernel, indices: Indices, plan: SubgroupPlan) -> None:
+    def __init__(
+        self,
+        kernel: ir.Kernel,
+        indices: Indices,
+        stretches: Mapping[int, Stretch],
+        plan: SubgroupPlan,
+    ) -> None:
         self._kernel = kernel
         self._indices = indices
+        self._stretches = stretches  # By the identities of their blocks.
         self._plan = plan
         self._items = plan.items
         self._steady: dict[Hashable, int] = {}  # Inputs that a loop reads again, with their words.
@@ -123,13 +151,10 @@ class _Estimate:
         self, block: list[ir.Statement], around: dict[ir.Value, int], split: ir.For | None
     ) -> float:
         """`around` has the passes that one lane makes of each loop, by its counter."""
-        work, times = 0.0, math.prod(around.values())
-        for statement in block:
+        (arithmetic, others), times = self._stretches[id(block)], math.prod(around.values())
+        work = times * arithmetic
+        for statement in others:
             match statement:
-                case ir.Let(result, op):
-                    own = OPERATIONS.get(op, INTEGER if result.type is ir.I32 else 1)
-                    slower = weight(self._kernel, statement)
-                    work += times * (max(own, slower) if slower > 1 else own)
                 case ir.Load(_, ir.Buffer()):
                     work += self._input(statement, around, split)
                 case ir.Store(ir.Buffer()):
@@ -162,10 +187,9 @@ class _Estimate:
 
     def _regrouping(self, body: list[ir.Statement]) -> float:
         """Where teams leave a loop at different times, the driver checks who is left to shuffle."""
-        inside = list(ir.walk(body))
-        own = {each.label for each in inside if isinstance(each, ir.Block)}
-        leaves = any(isinstance(each, ir.Exit) and each.label not in own for each in inside)
-        return REGROUP * (leaves and any(each in self._plan.loops for each in inside))
+        if not self._plan.loops or not ir.escapes(body):
+            return 0
+        return REGROUP * any(each in self._plan.loops for each in ir.walk(body))
 
     def _team_sum(self) -> float:
         gathered = min(self._plan.lanes, GATHERED)

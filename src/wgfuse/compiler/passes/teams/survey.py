@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import COSTLY
@@ -19,12 +20,34 @@ OPERATIONS = {**dict.fromkeys(COSTLY, 12), "div": 8, "mod": 8, "sqrt": 4, "philo
 INTEGER = 0.3  # Most are parts of indices, which the driver folds into others.
 
 
+class Stretch(NamedTuple):
+    """A block, with the statements that touch only registers summed up."""
+
+    operations: float
+    others: list[ir.Statement]
+
+
+class Contents(NamedTuple):
+    """What a statement is or holds, at any depth."""
+
+    statements: frozenset[ir.Statement]
+    accesses: list[ir.Access]  # Those to arrays and buffers.
+    arithmetic: list[ir.Let]  # Less that on indices.
+    loops: bool
+    escapes: bool
+
+
 class Survey:
+    """Dozens of teams are tried, so whatever does not depend on the team is found here, once."""
+
     def __init__(self, kernel: ir.Kernel, indices: Indices, trips: TripCounts) -> None:
         self.kernel, self.indices, self.trips = kernel, indices, trips
         self.times: dict[ir.Statement, float] = {}
         self.operations: dict[ir.Statement, float] = {}  # In all its runs, with what is inside it.
+        self._stretches: dict[int, Stretch] = {}  # By the identities of their blocks.
         self._visit(kernel.body, 1.0)
+        self.contents = functools.cache(_contents)
+        self.passes = functools.cache(lambda nest: nest.passes(trips))
         self.jam = functools.cache(lambda nest: Jam(nest, indices, trips))
         memories = {each.memory for each in ir.accesses(kernel.body)}
         self.arrays = [it for it in memories if isinstance(it, ir.Local) and it.size]
@@ -43,7 +66,13 @@ class Survey:
                     own = 1
             inner = sum(self._visit(each, inside) for each in ir.blocks(statement))
             self.operations[statement] = own * times + inner
+        plain = sum(self.operations[each] for each in block if _is_plain(each))
+        self._stretches[id(block)] = Stretch(plain, [it for it in block if not _is_plain(it)])
         return sum(map(self.operations.__getitem__, block))
+
+    def stretch(self, block: list[ir.Statement]) -> Stretch:
+        """For all the runs of the block."""
+        return self._stretches[id(block)]
 
     def live_together(self, array: ir.Local, other: ir.Local) -> bool:
         (start, end), (other_start, other_end) = self._lives[array], self._lives[other]
@@ -88,3 +117,20 @@ class Survey:
         if isinstance(around, ir.Loop):
             return math.inf
         return runs * self.trips.most(around) if isinstance(around, ir.For) else runs
+
+
+def _is_plain(statement: ir.Statement) -> bool:
+    if isinstance(statement, (ir.Load, ir.Store)):
+        return ir.is_variable(statement.memory)
+    return not ir.blocks(statement)
+
+
+def _contents(statement: ir.Statement) -> Contents:
+    inside = list(ir.walk([statement]))
+    return Contents(
+        frozenset(inside),
+        [it for it in inside if isinstance(it, (ir.Load, ir.Store)) and not _is_plain(it)],
+        [it for it in inside if isinstance(it, ir.Let) and it.result.type is not ir.I32],
+        any(isinstance(it, (ir.For, ir.Loop)) for it in inside),
+        ir.escapes([statement]),
+    )
