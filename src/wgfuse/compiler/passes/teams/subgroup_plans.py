@@ -68,7 +68,7 @@ def plan_subgroup(kernel: ir.Kernel, tuning: Tuning, analysis: ParallelLoops) ->
 
 def _stretch(kernel: ir.Kernel, block: list[ir.Statement]) -> Stretch:
     """For one run of the block. Its variables cost nothing."""
-    work, others = 0.0, []
+    work, others = 0.0, list[ir.Statement]()
     for statement in block:
         if isinstance(statement, ir.Let):
             own = OPERATIONS.get(statement.op, INTEGER if statement.result.type is ir.I32 else 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
@@ -47,7 +48,7 @@ class Survey:
         self._stretches: dict[int, Stretch] = {}  # By the identities of their blocks.
         self._visit(kernel.body, 1.0)
         self.contents = functools.cache(_contents)
-        self.passes = functools.cache(lambda nest: nest.passes(trips))
+        self.passes: Callable[[Nest], int] = functools.cache(lambda nest: nest.passes(trips))
         self.jam = functools.cache(lambda nest: Jam(nest, indices, trips))
         memories = {each.memory for each in ir.accesses(kernel.body)}
         self.arrays = [it for it in memories if isinstance(it, ir.Local) and it.size]
