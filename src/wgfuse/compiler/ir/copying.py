@@ -19,12 +19,12 @@ def copied(block: list[ir.Statement], new: dict[Any, Any]) -> list[ir.Statement]
 
     copies: list[ir.Statement] = []
     for statement in block:
-        match statement:
-            case ir.Let(defined) | ir.Load(defined) | ir.For(defined):
-                new[defined] = dataclasses.replace(defined)
-            case ir.Block(_, label):
-                new[label] = ir.Label()
-        fields = (getattr(statement, each.name) for each in dataclasses.fields(statement))
+        if isinstance(statement, (ir.Let, ir.Load, ir.For)):
+            old = statement.index if isinstance(statement, ir.For) else statement.result
+            new[old] = ir.Value(old.type, old.name, old.hint)
+        elif isinstance(statement, ir.Block):
+            new[statement.label] = ir.Label()
+        fields = (getattr(statement, name) for name in statement.__slots__)
         copies.append(type(statement)(*map(field, fields)))
     return copies
 

@@ -16,8 +16,10 @@ OBSERVERS: list[Callable[[ir.Kernel, Pass], object]] = []
 
 
 class PassManager:
-    def __init__(self, kernel: ir.Kernel) -> None:
-        self.kernel = kernel
+    """Unless it is `thorough`, it takes half as long to tidy, and finds no bounds on locals."""
+
+    def __init__(self, kernel: ir.Kernel, thorough: bool = True) -> None:
+        self.kernel, self._thorough = kernel, thorough
 
     def run(self, step: Pass, *args: object, **kwargs: object) -> bool:
         """A pass returns a new kernel, or changes this one and may return whether it did."""
@@ -30,5 +32,5 @@ class PassManager:
 
     def tidy(self) -> None:
         """Clears up after a pass that may have left constants to fold, or code that is dead."""
-        self.run(simplify)
+        self.run(simplify, twice=self._thorough)
         self.run(remove_dead_code)

@@ -102,7 +102,8 @@ class Target(ABC):
         self, kernel: ir.Kernel, fast_math: bool = False, forgiving: bool = False
     ) -> ir.Kernel:
         """The result has no blocks and no exits."""
-        passes = PassManager(kernel)
+        # The kernel grows long here, and bounds on its locals have already removed what they can.
+        passes = PassManager(kernel, thorough=False)
         if self._share_rows(passes, forgiving):
             passes.tidy()
         if passes.kernel.lanes == 1 or passes.kernel.workgroup:

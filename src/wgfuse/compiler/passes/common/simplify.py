@@ -27,11 +27,11 @@ _CHEAP = {"add", "sub", "mul", "neg", "abs", "min", "max", "and", "or", "not", "
 _CHEAP |= {"select", "to_f32", "to_f64", "to_i64"}
 
 
-def simplify(kernel: ir.Kernel, unroll: Collection[ir.For] = ()) -> ir.Kernel:
+def simplify(kernel: ir.Kernel, unroll: Collection[ir.For] = (), twice: bool = True) -> ir.Kernel:
     first = _Simplifier(kernel, unroll, {})
     kernel = first.run()
     # The first walk has seen all that is stored in each local, which bounds what a load gives.
-    return _Simplifier(kernel, (), first.stored).run()
+    return _Simplifier(kernel, (), first.stored).run() if twice else kernel
 
 
 def shorten_locals(kernel: ir.Kernel) -> ir.Kernel | None:

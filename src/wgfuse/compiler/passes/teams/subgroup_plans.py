@@ -11,6 +11,7 @@ import functools
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import COSTLY
@@ -55,8 +56,7 @@ def plan_subgroup(kernel: ir.Kernel, tuning: Tuning, analysis: ParallelLoops) ->
     if tuning.lanes == (1,) or not ir.may_repeat(kernel):
         return SubgroupPlan(1, {})
     indices, parallel = analysis.indices, find_subgroup_loops(analysis)
-    stretches = {id(block): _stretch(kernel, block) for block in ir.all_blocks(kernel.body)}
-    estimate = functools.partial(_Estimate, kernel, indices, stretches)
+    estimate = functools.partial(_Estimate, _outline(kernel), indices)
     best, least = SubgroupPlan(1, {}), math.inf
     for lanes in tuning.lanes:
         plan, work = _Planner(kernel, estimate, parallel if lanes > 1 else {}, lanes).best()
@@ -64,6 +64,20 @@ def plan_subgroup(kernel: ir.Kernel, tuning: Tuning, analysis: ParallelLoops) ->
         if time < MARGIN * least:
             best, least = plan, time
     return best
+
+
+class _Outline(NamedTuple):
+    """What is the same under every plan."""
+
+    kernel: ir.Kernel
+    stretches: dict[int, Stretch]  # By the identities of their blocks.
+    uneven: set[ir.Statement]  # The loops that may be left early.
+
+
+def _outline(kernel: ir.Kernel) -> _Outline:
+    stretches = {id(block): _stretch(kernel, block) for block in ir.all_blocks(kernel.body)}
+    loops = (each for each in ir.walk(kernel.body) if isinstance(each, (ir.For, ir.Loop)))
+    return _Outline(kernel, stretches, {loop for loop in loops if ir.escapes(loop.body)})
 
 
 def _stretch(kernel: ir.Kernel, block: list[ir.Statement]) -> Stretch:
@@ -125,22 +139,15 @@ class _Planner:
 class _Estimate:
     """One lane's work under a plan."""
 
-    def __init__(
-        self,
-        kernel: ir.Kernel,
-        indices: Indices,
-        stretches: Mapping[int, Stretch],
-        plan: SubgroupPlan,
-    ) -> None:
-        self._kernel = kernel
+    def __init__(self, outline: _Outline, indices: Indices, plan: SubgroupPlan) -> None:
+        self._kernel, self._stretches, self._uneven = outline
         self._indices = indices
-        self._stretches = stretches  # By the identities of their blocks.
         self._plan = plan
         self._items = plan.items
         self._steady: dict[Hashable, int] = {}  # Inputs that a loop reads again, with their words.
         self._rereads = 0  # How often it does, in all.
         self._rereading = 0.0  # What that costs if they stay where they are.
-        self.work = THREAD + self._block(kernel.body, {}, None)
+        self.work = THREAD + self._block(self._kernel.body, {}, None)
         words = sum(self._steady.values())
         if words > LOAD_BUDGET:
             self.work += self._rereading
@@ -169,10 +176,10 @@ class _Estimate:
                     work += times * sums * self._team_sum()
                 case ir.For(index, _, body):
                     work += self._block(body, {**around, index: self._passes(statement)}, split)
-                    work += times * self._passes(statement) * self._regrouping(body)
+                    work += times * self._passes(statement) * self._regrouping(statement)
                 case ir.Loop(body):
                     work += self._block(body, {**around, ir.Value(ir.I32): UNKNOWN_PASSES}, split)
-                    work += times * UNKNOWN_PASSES * self._regrouping(body)
+                    work += times * UNKNOWN_PASSES * self._regrouping(statement)
                 case _:
                     inner = (self._block(each, around, split) for each in ir.blocks(statement))
                     work += times + sum(inner)
@@ -185,11 +192,11 @@ class _Estimate:
             return passes_of(loop)
         return max((max(span[0], 0) + span[1] + 1) // 2, 1)
 
-    def _regrouping(self, body: list[ir.Statement]) -> float:
+    def _regrouping(self, loop: ir.For | ir.Loop) -> float:
         """Where teams leave a loop at different times, the driver checks who is left to shuffle."""
-        if not self._plan.loops or not ir.escapes(body):
+        if loop not in self._uneven:
             return 0
-        return REGROUP * any(each in self._plan.loops for each in ir.walk(body))
+        return REGROUP * any(each in self._plan.loops for each in ir.walk(loop.body))
 
     def _team_sum(self) -> float:
         gathered = min(self._plan.lanes, GATHERED)
