@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType, FunctionType
+from typing import Any
 
 from wgfuse.core.errors import Location
 
@@ -27,8 +28,21 @@ class SourceError(Exception):
 class SourceFile:
     name: str
     lines: list[str]
-    functions: dict[int, list[FunctionNode]]  # By first line, decorators included.
-    codes: dict[int, list[CodeType]]
+    tree: ast.Module
+    codes: dict[int, list[CodeType]]  # By first line.
+
+    def functions_at(self, line: int) -> list[FunctionNode]:
+        """Those that start there, decorators included. Most of a file is never searched."""
+        found: list[FunctionNode] = []
+        nodes: list[ast.AST] = [self.tree]
+        for node in nodes:
+            if isinstance(node, FunctionNode) and _first_line(node) == line:
+                found.append(node)
+            for inner in ast.iter_child_nodes(node):
+                last = inner.end_lineno if isinstance(inner, ast.stmt) else None
+                if last is None or _first_line(inner) <= line <= last:
+                    nodes.append(inner)
+        return found
 
     def locate(self, node: ast.AST, function: str) -> Location:
         line: int = getattr(node, "lineno", 1)
@@ -39,6 +53,10 @@ class SourceFile:
         stop = getattr(node, "end_col_offset", 0) if one_line else len(raw)
         start, stop = (len(raw[:column].decode(errors="ignore")) for column in (start, stop))
         return Location(self.name, line, function, text, start, stop)
+
+
+def _first_line(node: Any) -> int:
+    return min(int(part.lineno) for part in [node, *getattr(node, "decorator_list", ())])
 
 
 _found: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, SourceFile, FunctionNode]] = (
@@ -97,11 +115,7 @@ def _parse(name: str, text: str) -> SourceFile | None:
             pending = [compile(text, name, "exec", flags, dont_inherit=True)]
     except (SyntaxError, ValueError):
         return None
-    file = SourceFile(name, text.split("\n"), {}, {})
-    for node in ast.walk(tree):
-        if isinstance(node, FunctionNode):
-            first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
-            file.functions.setdefault(first, []).append(node)
+    file = SourceFile(name, text.split("\n"), tree, {})
     while pending:
         code = pending.pop()
         file.codes.setdefault(code.co_firstlineno, []).append(code)
@@ -147,7 +161,7 @@ def _essence(code: CodeType) -> list[object]:
 def _node_of(file: SourceFile, code: CodeType) -> FunctionNode | None:
     nodes = [
         node
-        for node in file.functions.get(code.co_firstlineno, ())
+        for node in file.functions_at(code.co_firstlineno)
         if getattr(node, "name", "<lambda>") == code.co_name
     ]
     if len(nodes) > 1:
