@@ -33,6 +33,7 @@ from wgfuse.compiler.passes.gpu.vector_loads import merge_loads
 from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
 from wgfuse.compiler.passes.gpu.zero_products import skip_zero_products
 from wgfuse.compiler.passes.manager import PassManager
+from wgfuse.compiler.passes.teams.blocking import block_stencils
 from wgfuse.compiler.passes.teams.plans import WorkgroupPlan, plan_team
 from wgfuse.compiler.passes.teams.restructuring.loops import restructure_loops
 from wgfuse.compiler.passes.teams.separation import separate_passes
@@ -77,7 +78,8 @@ class GpuTarget(Target):
         if passes.run(bound_loops):
             passes.tidy()
         skew = functools.partial(form_wavefronts, tuning=self.tuning)
-        rewrites = skew, separate_passes, restructure_loops, split_sums, transpose_factors
+        block = functools.partial(block_stencils, tuning=self.tuning)
+        rewrites = skew, separate_passes, restructure_loops, block, split_sums, transpose_factors
         passes.run(choose_variant, self.tuning, rewrites)
         return passes.kernel
 
