@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Value, i32
 from wgfuse.compiler.ir.ops import LANES, append, load
@@ -67,16 +69,31 @@ class WorkgroupBackup:
         groups = kernel.lanes // max(kernel.workgroup, 1)
         near = (array for array in kernel.shared if array.in_workgroup and array.lasting)
         self._copies = {it: ir.Shared(it.type, it.size * groups, it.name) for it in near}
+        self._saves, self._unsaved = False, [0]  # The places that it does not save at.
+        # Several workgroups keep nothing there for longer than one run of a nest.
+        statements = list(ir.walk(kernel.body)) if self._copies else []
+        uses: dict[ir.Memory, list[int]] = {array: [] for array in self._copies}
+        for at, each in enumerate(statements):
+            if isinstance(each, ir.Access) and each.memory in uses:
+                uses[each.memory].append(at)
+        self._midway = {each for at in uses.values() for each in statements[at[0] : at[-1]]}
 
-    def save(self, out: Code) -> None:
-        if self._copies:
+    def save(self, out: Code, place: int, barrier: ir.Barrier | None) -> None:
+        """At a pause, which may be for a barrier across workgroups."""
+        if barrier and barrier not in self._midway:
+            self._unsaved.append(place)
+        elif self._copies:
+            self._saves = True
             out.append(ir.Barrier(tuple(self._copies)))
             for array in self._copies:
                 self._copy(out, array, back=False)
 
-    def restore(self, out: Code, resuming: Operand) -> None:
-        if self._copies:
-            out.append(branch := ir.If(resuming, []))
+    def restore(self, out: Code, place: Local) -> None:
+        """At the start, but only once `save` has seen every pause."""
+        if self._saves:
+            tests = (append(out, "eq", load(out, place), i32(each)) for each in self._unsaved)
+            unsaved = functools.reduce(lambda a, b: append(out, "or", a, b), tests)
+            out.append(branch := ir.If(append(out, "not", unsaved), []))
             for array in self._copies:
                 self._copy(branch.then, array, back=True)
             out.append(ir.Barrier(tuple(self._copies)))

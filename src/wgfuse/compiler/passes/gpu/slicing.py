@@ -47,6 +47,7 @@ from wgfuse.core.tuning import PORTABLE, Tuning
 SHORT_PASSES = 60_000
 SHORT_FUEL = 2**18
 GRAIN = 512  # The fuel that the short loops of one body may use, with no chance to pause.
+TEAM_GRAINS = 16  # A workgroup's pause is a vote, and much more code, so it has fewer chances.
 MAX_COPIES = 4  # With more long loops, arrays live in scratch: each would have code to save them.
 
 TEAM_HEAD = (
@@ -69,8 +70,8 @@ class _Stretch(NamedTuple):
 def slice_long_work(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel:
     costs = LoopCosts(kernel)
     short = costs.total <= SHORT_FUEL and LoopCosts(kernel, statement_fuel=0).total <= SHORT_PASSES
-    long = {} if short else find_long_loops(kernel, costs, GRAIN)
     phased = any(map(ir.ends_dispatch, kernel.body))
+    long = {} if short else find_long_loops(kernel, costs, GRAIN * (TEAM_GRAINS if phased else 1))
     # On NVIDIA, a kernel that has workgroup memory too can be many times slower with long ones.
     longest = (PORTABLE if kernel.workgroup else tuning).private_array
     kernel = place_arrays(kernel, longest if len(long) <= MAX_COPIES else 0)
@@ -108,9 +109,9 @@ class _Slicer:
         body: Code = []
         body.append(ir.Store(self._resume, ZERO, append(body, "place")))
         body.append(ir.Store(self._fuel, ZERO, append(body, "fuel")))
-        if self._kernel.workgroup:
-            self._backup.restore(body, append(body, "not", self._fresh(body)))
-        body += self._block(self._kernel.body, set(), set())
+        sliced = self._block(self._kernel.body, set(), set())
+        self._backup.restore(body, self._resume)
+        body += sliced
         if refill:  # A thread may run any number of rows, so all that a row does must use up fuel.
             self._charge(body, i32(outside + self._copy_loops))
         # One thread's scratch starts with its bookmark, and then the row that it has taken.
@@ -196,7 +197,7 @@ class _Slicer:
         """What is `live` before a loop is live at the top of each of its passes."""
         if isinstance(statement, ir.Barrier):
             out: Code = []
-            out.append(ir.If(self._fresh(out), *self._place(live, waits=True)))
+            out.append(ir.If(self._fresh(out), *self._place(live, barrier=statement)))
             return out
         if self._kernel.lanes > 1 and not self._stretch and self._may_drift(statement):
             return self._apart(statement, live, after)
@@ -282,7 +283,7 @@ class _Slicer:
         return pause, go_on
 
     def _place(
-        self, live: Live, waits: bool = False, share: Local | None = None
+        self, live: Live, barrier: ir.Barrier | None = None, share: Local | None = None
     ) -> tuple[Code, Code]:
         """A new place, here in the nest: the code that pauses at it, and the code that goes on."""
         self._places += 1
@@ -296,8 +297,8 @@ class _Slicer:
             pause.append(ir.Store(stretch.share, ZERO, done))
             pause += [ir.Store(stretch.stopped_at, ZERO, i32(self._places)), ir.Exit(stretch.label)]
         else:
-            self._backup.save(pause)
-            pause.append(ir.Pause(done, self._places, waits))
+            self._backup.save(pause, self._places, barrier)
+            pause.append(ir.Pause(done, self._places, waits=bool(barrier)))
         return pause, [*go_on, ir.Store(self._resume, ZERO, ZERO)]
 
     def _enter(self, out: Code, index: Operand | Local | None, go_on: Code) -> Operand:

@@ -71,6 +71,8 @@ def find_homes(
         return None
     finder.place(kernel.body, team, division)
     finder.double(team, division)
+    for inner in division.inner.values():
+        finder.double(Team(team.workgroup, team.workgroup), inner)
     return finder.homes
 
 
@@ -241,7 +243,9 @@ class _HomeFinder:
         grown = {homes.shared[it]: 2 * (sizes[it] + 2 * margins[it]) for it in sizes}
         more = sum((grown[it] - it.size) * it.type.words for it in grown if it.in_workgroup)
         if more <= min(self._room, MAX_DOUBLED * team.lanes):
-            homes.flips, homes.margins = flips, margins
+            homes.flips |= flips
+            homes.margins |= margins
+            self._take(more)
             for shared, size in grown.items():
                 homes.scratch_words += shared.words
                 shared.size = size

@@ -56,7 +56,7 @@ def choose_tiling(stencil: Stencil, rows: int, tuning: Tuning) -> Tiling | None:
     step = sum(code_size(stage.body) for stage in stages if _is_broad(stage, stencil))
 
     def cycles_for_a_step(tiling: Tiling) -> float:
-        waves = -(-tiling.count * rows // cores)
+        waves = max(tiling.count * rows / cores + 0.25, 1)  # The last is seldom full.
         block = height * width * (transfer + tiling.depth * step) / costs.CORE_LANES
         return (costs.DISPATCH_CYCLES + waves * block) / tiling.depth
 
