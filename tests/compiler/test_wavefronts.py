@@ -10,7 +10,7 @@ from support.effort import amount
 from support.interpreted import IN_WORKGROUPS, after_each_pass, assert_every_pass_keeps_the_meaning
 from support.oracle import assert_same, in_cpython
 from support.random_recurrences import LETTERS, random_recurrence
-from support.tuned import EAGER_WORKGROUPS, in_workgroups, planning
+from support.tuned import EAGER_WORKGROUPS, H100, in_workgroups, planning
 
 import wgfuse
 from wgfuse.compiler.ir import nodes as ir
@@ -31,14 +31,6 @@ SETTINGS = {
 # Its strips are wide, and its tables lie in scratch.
 SETTINGS["small"] = SETTINGS["workgroup"]._replace(
     target=GpuTarget(Tuning(workgroups=(4,), workgroup_words=70))
-)
-H100 = Tuning(
-    (1, 2, 4, 8, 16, 32),
-    (32, 64, 128, 256, 512, 1024),
-    workgroup_words=12288,
-    threads=2**18,
-    int64=True,
-    hardware=True,
 )
 
 

@@ -30,6 +30,15 @@ from wgfuse.runtime import cpu, gpu, selection
 from wgfuse.runtime.verdicts import Verdict
 
 ONE_THREAD = GpuTarget(Tuning(workgroups=()))  # For any GPU, with a thread to each row.
+H100 = Tuning(
+    (1, 2, 4, 8, 16, 32),
+    (32, 64, 128, 256, 512, 1024),
+    workgroup_words=12288,
+    groups=tuple(2**power for power in range(11)),
+    threads=2**18,
+    int64=True,
+    hardware=True,
+)
 
 # With these settings of the planners, nearly every loop that can be divided is, however short.
 _FREE = costs.Price(0, 0)

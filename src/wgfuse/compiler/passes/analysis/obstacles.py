@@ -15,6 +15,7 @@ FEWEST_PASSES = 8  # A shorter loop is not worth a mention.
 FEWEST_IN_LIBRARY = 64  # Nor is a bisection, say, inside a call that the user cannot change.
 MAX_OBSTACLES = 3
 WAVEFRONT = "wavefront"  # The name of the counter of a loop that goes through diagonals.
+BLOCK = "block"  # And that of one that goes through blocks of a stencil's steps.
 
 _STREAM_STATE = "position", "skipped", "first", "earlier"  # The attributes of a `Stream`.
 
@@ -85,6 +86,8 @@ def _reason(loop: AnyLoop, place: Location, analysis: ParallelLoops) -> str:
         return "the number of its iterations is not known until it ends"
     if loop.index.name == WAVEFRONT:
         return "each cell needs its neighbours. Threads fill the table one diagonal at a time"
+    if loop.index.name == BLOCK:
+        return "each step needs the last. Tiles of the grid take several steps between waits"
     verdict = analysis.examine(loop)
     if isinstance(verdict, Parallel) or (memory := verdict.carried) is None:
         return "an iteration may end it early"

@@ -167,7 +167,8 @@ class _Fuser:
         if ir.escapes([loop]) or _synchronises(loop) or host.disjoint or loop.disjoint:
             return False
         first, second = effects[host], effects[loop]
-        if ORDER in first.writes and (ORDER in second.writes or not _only_overflows(host)):
+        ordered = (loop, host) if ORDER in second.writes else (host,)
+        if ORDER in first.writes and not all(map(_only_overflows, ordered)):
             return False
         if sum(1 for _ in ir.walk([host, loop])) > MAX_STATEMENTS:
             return False

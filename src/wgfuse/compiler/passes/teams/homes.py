@@ -70,9 +70,9 @@ def find_homes(
     if room < 0 or not all(array.in_workgroup for array in finder.homes.shared.values()):
         return None
     finder.place(kernel.body, team, division)
-    finder.double(team, division)
-    for inner in division.inner.values():
-        finder.double(Team(team.workgroup, team.workgroup), inner)
+    finder.double(team, division, survey.arrays)
+    for nest, inner in division.inner.items():
+        finder.double(Team(team.workgroup, team.workgroup), inner, nest.parallel.private)
     return finder.homes
 
 
@@ -228,9 +228,10 @@ class _HomeFinder:
         self.homes.dealt[array] = elements
         return True
 
-    def double(self, team: Team, division: Division) -> None:
+    def double(self, team: Team, division: Division, arrays: Collection[ir.Memory]) -> None:
         """The idle slots of a strip load and store too, so each half has room for them."""
-        flips, homes = self._find_flips(division), self.homes
+        homes, found = self.homes, self._find_flips(division)
+        flips = {store: nest for store, nest in found.items() if store.memory in arrays}
         sizes = {store.memory: homes.shared[store.memory].size for store in flips}
         margins = dict.fromkeys(sizes, 0)
         for nest, layout in division.layouts.items():

@@ -7,8 +7,9 @@ from collections.abc import Container
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.indices import AffineIndex, Indices
-from wgfuse.compiler.passes.teams.regions import Layout, Nest, Team, code_size
+from wgfuse.compiler.passes.teams.regions import Layout, Nest, Team, code_size, sites
 from wgfuse.compiler.passes.teams.survey import Survey
+from wgfuse.core.errors import OutOfBits
 from wgfuse.core.tuning import Tuning
 
 LONGEST_STRIP = 17
@@ -66,8 +67,10 @@ def _is_stencil(nest: Nest) -> bool:
 
 
 def _is_straight(nest: Nest) -> bool:
-    inside = ir.walk(nest.loops[0].body)
-    return all(isinstance(it, ir.Let | ir.Load | ir.Store) or it in nest.loops for it in inside)
+    """Strips lose the order of passes, which matters for any fault but a lack of bits."""
+    inside = (it for it in ir.walk(nest.loops[0].body) if it not in nest.loops)
+    plain = all(isinstance(it, ir.Let | ir.Access | ir.Check) for it in inside)
+    return plain and all(site.exception is OutOfBits for site in sites(nest.loops[0].body))
 
 
 def share_bases(kernel: ir.Kernel) -> bool:

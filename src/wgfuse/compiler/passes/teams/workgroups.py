@@ -37,6 +37,7 @@ def form_workgroups(kernel: ir.Kernel, plan: WorkgroupPlan, subgroup: int) -> ir
         plan,
         Router(plan.homes, plan.analysis, body),
         Counter(each.memory for each in ir.walk(kernel.body) if isinstance(each, ir.Load)),
+        _sole_stores(kernel.body),
     )
     collectives = Collectives(team, subgroup, lane, body)
     body += _WorkgroupDealer(work, plan.division, collectives).block(kernel.body)
@@ -49,6 +50,12 @@ def form_workgroups(kernel: ir.Kernel, plan: WorkgroupPlan, subgroup: int) -> ir
     return dataclasses.replace(kernel, thread=thread, body=body, **sizes)  # type: ignore[arg-type]
 
 
+def _sole_stores(body: Code) -> set[ir.Store]:
+    stores = [each for each in ir.walk(body) if isinstance(each, ir.Store)]
+    counts = Counter(store.memory for store in stores)
+    return {store for store in stores if counts[store.memory] == 1}
+
+
 @dataclasses.dataclass
 class _Work:
     """What the dealers of one kernel have in common."""
@@ -56,6 +63,7 @@ class _Work:
     plan: WorkgroupPlan
     router: Router
     loads: Counter[ir.Memory]
+    sole: set[ir.Store]  # Each is the only store to its array.
     jammed: list[tuple[Jam, Turns, RegisterTile]] = dataclasses.field(default_factory=list)
     peeled: list[Turns] = dataclasses.field(default_factory=list)
 
@@ -201,11 +209,16 @@ class _WorkgroupDealer:
                     old = router.present(free, doubled[shared], turns.slot, owner)
                     value = append(free, "select", mask.condition, value, old)
                     router.replace(free, doubled[shared], turns.slot, owner, value)
+                case ir.Store(Local() as local) if local.size and statement in self._work.sole:
+                    free.append(statement)  # No pass needs what an idle slot had there.
                 case ir.Store(Local() as local, index, value):
                     value = append(free, "select", mask.condition, value, load(free, local, index))
                     free.append(ir.Store(local, index, value))
                 case ir.Store():
                     masked.append(statement)
+                case ir.Check(failed):
+                    statement.failed = append(free, "and", failed, mask.condition)
+                    free.append(statement)
                 case _:
                     free.append(statement)
                     if isinstance(statement, ir.Load) and (touch := router.touches.get(statement)):

@@ -11,6 +11,7 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied
 from wgfuse.compiler.ir.nodes import I32, TRUE, ZERO, Local, Operand, Value, i32
 from wgfuse.compiler.ir.ops import append, load
+from wgfuse.compiler.passes.analysis.obstacles import BLOCK
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.compiler.passes.teams.blocking.stencils import Offset, Stage, Stencil, find_stencil
@@ -20,7 +21,6 @@ from wgfuse.core.tuning import Tuning
 
 CELLS = range(2**13, 2**24 + 1)  # Of a field. One workgroup can hold the whole of a smaller one.
 FEWEST_STEPS = 4
-TILE = "tile"
 
 
 def block_stencils(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel | None:
@@ -69,7 +69,7 @@ class _Tiler:
     def __init__(self, stencil: Stencil, tiling: Tiling) -> None:
         self._stencil, self._tiling, self._extents = stencil, tiling, tiling.extents
         self._tiles = self._loop(i32(tiling.count))
-        self._tiles.index.name, self._tiles.disjoint = TILE, True
+        self._tiles.index.name, self._tiles.disjoint = "tile", True
         self._origins: list[Operand] = []  # The tile's first cell, which may be outside the grid.
         cells = self._extents[0].tile * self._extents[1].tile
         self._near = {field: Local(field.type, cells, field.name) for field in stencil.fields}
@@ -83,7 +83,7 @@ class _Tiler:
         last = append(out, "sub", append(out, "max", count, i32(1)), i32(1))
         pairs = append(out, "add", append(out, "udiv", last, i32(2 * depth)), i32(1))
         out.append(blocks := self._loop(append(out, "mul", pairs, i32(2))))
-        code, blocks.born = blocks.body, self._stencil.loop.born
+        code, blocks.born, blocks.index.name = blocks.body, self._stencil.loop.born, BLOCK
         first = append(code, "mul", blocks.index, i32(depth))
         steps = _clamped(code, append(code, "sub", append(code, "max", count, ZERO), first), depth)
         half = append(code, "and", blocks.index, i32(1))

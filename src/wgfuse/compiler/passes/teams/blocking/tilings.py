@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.passes.teams import costs
 from wgfuse.compiler.passes.teams.blocking.stencils import Stage, Stencil
+from wgfuse.compiler.passes.teams.costs import CORE_LANES, DISPATCH_CYCLES, THREADS_PER_LANE
 from wgfuse.compiler.passes.teams.regions import code_size
 from wgfuse.core.tuning import Tuning
 
@@ -51,14 +51,14 @@ def choose_tiling(stencil: Stencil, rows: int, tuning: Tuning) -> Tiling | None:
             break
     else:
         return None
-    cores = tuning.threads // (costs.THREADS_PER_LANE * costs.CORE_LANES) or 1
+    cores = tuning.threads // (THREADS_PER_LANE * CORE_LANES) or 1
     transfer = TRANSFER * sum(field.type.words for field in stencil.lasting)
     step = sum(code_size(stage.body) for stage in stages if _is_broad(stage, stencil))
 
     def cycles_for_a_step(tiling: Tiling) -> float:
         waves = max(tiling.count * rows / cores + 0.25, 1)  # The last is seldom full.
-        block = height * width * (transfer + tiling.depth * step) / costs.CORE_LANES
-        return (costs.DISPATCH_CYCLES + waves * block) / tiling.depth
+        block = height * width * (transfer + tiling.depth * step) / CORE_LANES
+        return (DISPATCH_CYCLES + waves * block) / tiling.depth
 
     down = _extents(stencil, stages, 0, height)
     across = _extents(stencil, stages, 1, width)
