@@ -9,6 +9,7 @@ from wgfuse.core.program import Program
 from wgfuse.core.status import STATUS
 from wgfuse.runtime.device import Window
 from wgfuse.runtime.gpu import GpuDevice, driver_call
+from wgfuse.runtime.queue import StagingBuffer
 
 
 class Chain:
@@ -18,14 +19,18 @@ class Chain:
         self._link = program.stages["link"]
         self._buffers = {STATUS: Window(device.allocate(1), 0, 1)}
         self._executor = device.load(program.kernels)
-        self._queries = None
+        self._staging, self._queries = StagingBuffer(), None
         if device.timed and device.queue.submitter.timestamp_seconds:
             self._queries = device.native.create_query_set(type="timestamp", count=2)
 
+    @driver_call
     def read(self, links: int = 0) -> int:
-        """Runs so many links, waits for all, and gives the word that they work on."""
-        fetch = [self._buffers[STATUS]]
-        return int(self._executor.submit(self._link, links, self._buffers, fetch)[0][0])
+        """Runs so many links, waits for all, and gives the word that they work on.
+
+        Its list of steps is always new, so the time to record them counts too.
+        """
+        steps = self._executor.steps(self._link, self._buffers) * links
+        return int(self.device.queue.submit(steps, [self._buffers[STATUS]], self._staging)[0][0])
 
     @driver_call
     def send(self, links: int, passes: int, stamped: bool = False) -> None:

@@ -329,11 +329,13 @@ class _GpuExecutor(Executor):
         self._last: tuple[object, list[Step]] = None, []
         self._staging = StagingBuffer()
 
-    def steps(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Window]) -> list[Step]:
-        """The GPU is idle while these are made, so a submit like the last one reuses its steps."""
-        if self._last[0] != (dispatches, buffers):
+    def steps(
+        self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Window], ticks: int = 1
+    ) -> list[Step]:
+        """The GPU is idle while these are made, so a submit like the last one gets the same list."""
+        if self._last[0] != (dispatches, buffers, ticks):
             steps = [self._step(dispatch, buffers) for dispatch in dispatches]
-            self._last = (dispatches[:], dict(buffers)), steps
+            self._last = (dispatches[:], dict(buffers), ticks), steps * ticks
         return self._last[1]
 
     def _step(self, dispatch: Dispatch, buffers: Mapping[str, Window]) -> Step:
@@ -365,11 +367,10 @@ class _GpuExecutor(Executor):
         fetch: Sequence[Window],
         watcher: Watcher | None = None,
     ) -> list[Words]:
-        steps = self.steps(dispatches, buffers) * ticks
-        return self.device.queue.submit(steps, fetch, self._staging)
+        return self.device.queue.submit(self.steps(dispatches, buffers, ticks), fetch, self._staging)
 
     @driver_call
     def send(
         self, dispatches: Sequence[Dispatch], ticks: int, buffers: Mapping[str, Window]
     ) -> None:
-        self.device.queue.send(self.steps(dispatches, buffers) * ticks)
+        self.device.queue.send(self.steps(dispatches, buffers, ticks))

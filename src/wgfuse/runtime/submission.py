@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -37,6 +38,12 @@ class Step(NamedTuple):
 
 # A buffer, and an offset and a size in bytes. Copies are laid end to end in the staging buffer.
 Copy = tuple[Any, int, int]
+
+
+class _Submitted(NamedTuple):
+    steps: Sequence[Step]
+    copies: Sequence[Copy]
+    again: Any  # The same commands, recorded for the next time, or None.
 
 
 def best_submitter(device: Any, spin: bool) -> Submitter:
@@ -122,6 +129,7 @@ class NativeSubmitter:
         self._outcomes: dict[int, int] = {}
         self._raised: list[BaseException] = []
         self._requests = 0
+        self._last = weakref.WeakKeyDictionary[Any, _Submitted]()  # By their staging buffers.
         outcomes, raised, ffi = self._outcomes, self._raised, self._ffi
 
         def mapped(status: int, message: Any, request: Any, _: Any) -> None:
@@ -162,13 +170,22 @@ class NativeSubmitter:
         return _api.GPUShaderModule("", module, self._device)
 
     def __call__(self, steps: Sequence[Step], copies: Sequence[Copy], staging: Any) -> Words:
-        target, first, batch = staging._internal, 0, FIRST_BATCH
-        started = time.perf_counter()
-        while len(steps) - first > 2 * batch:
-            self._send(steps[first : first + batch], (), target)
-            first, batch = first + batch, min(2 * batch, LARGEST_BATCH)
-        filled = self._send(steps[first:], copies, target)
-        recording = time.perf_counter() - started
+        """If `steps` is the very list that it was last time, it will probably come again. So its
+        next commands are recorded while the GPU runs these.
+        """
+        target, last, started = staging._internal, self._last.pop(staging, None), time.perf_counter()
+        repeats = last and last.steps is steps and last.copies == copies and steps
+        if last and repeats and last.again:
+            self._submit(last.again)
+        else:
+            first, batch = 0, FIRST_BATCH
+            while len(steps) - first > 2 * batch:
+                self._send(steps[first : first + batch], (), target)
+                first, batch = first + batch, min(2 * batch, LARGEST_BATCH)
+            self._send(steps[first:], copies, target)
+        again = self._record(steps, copies, target) if repeats else None
+        self._last[staging] = _Submitted(steps, copies, again)
+        filled, recording = sum([size for _, _, size in copies]), time.perf_counter() - started
         data = copy_of(self._map(target, filled, self._raw.WGPUMapMode_Read, recording), staging)
         self._raw.wgpuBufferUnmap(target)
         return data
@@ -216,8 +233,24 @@ class NativeSubmitter:
         target: Any,
         descriptor: Any = None,
         offset: int = 0,
-    ) -> int:
-        """The copies go to `target`, from `offset` on. Returns the offset at which they end."""
+    ) -> None:
+        self._submit(self._record(steps, copies, target, descriptor, offset))
+
+    def _submit(self, commands: Any) -> None:
+        try:
+            self._checked.wgpuQueueSubmit(self._device.queue._internal, 1, [commands])
+        finally:
+            self._ffi.release(commands)
+
+    def _record(
+        self,
+        steps: Sequence[Step],
+        copies: Sequence[Copy],
+        target: Any,
+        descriptor: Any = None,
+        offset: int = 0,
+    ) -> Any:
+        """The copies go to `target`, from `offset` on."""
         raw, checked, null, filled = self._raw, self._checked, self._ffi.NULL, offset
         encoder = checked.wgpuDeviceCreateCommandEncoder(self._device._internal, null)
         try:
@@ -241,11 +274,7 @@ class NativeSubmitter:
             commands = checked.wgpuCommandEncoderFinish(encoder, null)
         finally:
             raw.wgpuCommandEncoderRelease(encoder)
-        try:
-            checked.wgpuQueueSubmit(self._device.queue._internal, 1, [commands])
-        finally:
-            raw.wgpuCommandBufferRelease(commands)
-        return filled
+        return self._ffi.gc(commands, raw.wgpuCommandBufferRelease)
 
     def _map(self, buffer: Any, size: int, mode: int, recording: float = 0.0) -> Words:
         """Waits for a buffer, and returns a view of its start, valid until it is unmapped."""
