@@ -10,17 +10,14 @@ from support.effort import amount
 from support.interpreted import IN_WORKGROUPS, after_each_pass, assert_every_pass_keeps_the_meaning
 from support.oracle import assert_same, in_cpython
 from support.random_recurrences import LETTERS, random_recurrence
-from support.tuned import EAGER_WORKGROUPS, H100, in_workgroups, planning
+from support.tuned import EAGER_WORKGROUPS, H100, has_loop, in_workgroups, planning
 
 import wgfuse
-from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.passes import manager
 from wgfuse.compiler.passes.analysis.obstacles import WAVEFRONT
 from wgfuse.compiler.passes.teams import variants
 from wgfuse.compiler.passes.teams.wavefronts import recurrences, skewing
 from wgfuse.compiler.targets import GpuTarget
 from wgfuse.core.tuning import Tuning
-from wgfuse.fusion import cache
 
 ROWS = np.random.default_rng(0).integers(4, size=(4, LETTERS))
 EAGER = {recurrences: {"FEWEST_PASSES": 3}, variants: {"MARGIN": math.inf}}
@@ -34,18 +31,8 @@ SETTINGS["small"] = SETTINGS["workgroup"]._replace(
 )
 
 
-def is_skewed(function, batch, *shared, target=None):
-    found = []
-
-    def observe(kernel, step):
-        loops = (each for each in ir.walk(kernel.body) if isinstance(each, ir.For))
-        found.append(any(loop.index.name == WAVEFRONT for loop in loops))
-
-    cache.clear()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(manager, "OBSERVERS", [*manager.OBSERVERS, observe])
-        wgfuse.fuse(function)._call((batch, *shared), {}, None).compile(target or GpuTarget(H100))
-    return any(found)
+def is_skewed(function, *args, target=None):
+    return has_loop(WAVEFRONT, function, *args, target=target)
 
 
 def fault_of(function, row):

@@ -209,3 +209,15 @@ def test_draws_are_the_same_without_optional_features(modest_gpu):
     rng = wgfuse.Random(7)
     assert not re.search(r"\b[uf]64\b", draws.wgsl(range(9), rng, device=modest_gpu))
     np.testing.assert_equal(*(draws.map(range(9), rng, device=d) for d in (modest_gpu, "cpu")))
+
+
+def test_commands_recorded_ahead_see_new_arguments_and_never_run_by_themselves(modest_gpu):
+    def counted(x, amount, tally):
+        tally.add(0, amount)
+        return x * amount
+
+    fused, rows, tally = wgfuse.fuse(counted), np.arange(5), wgfuse.Tally(1)
+    for amount in range(1, 7):
+        found = fused.map(rows, amount, tally, device=modest_gpu)
+        np.testing.assert_array_equal(found, rows * amount)
+    np.testing.assert_array_equal(tally, [5 * 21])

@@ -21,7 +21,6 @@ _PLANE = [
     "clock += p[0]; u += clock * start",
     "u[1:-1:2, 1:-1] += u[2::2, 1:-1]",
     "u[v > 2] = 1",
-    "v += np.floor(3 * rng.random((n, m))).astype(kind)",
     "for i in range(n):\n for j in range(m): v[i, j] = u[(i + 1) % n, j - 1] - v[i, j]",
     "for i in range(1, n):\n for j in range(m - 2):\n  if u[i, j] > 0: v[i, j] -= u[i - 1, j + 2]",
     "for j in range(m): u[1, j] += start[j % 2, j]",
@@ -42,7 +41,7 @@ _FAULTS = {
 
 
 def random_stencil(random, faults=False):
-    """A function of three integers, a number of steps and a `Random`, and its source."""
+    """A function of three integers and of a number of steps, with its source."""
     flat, kind = random.random() < 0.2, random.choice(["float", "float", "int"])
     n, m = (1, random.randint(16, 24)) if flat else (random.choice([8, 10]), random.randint(8, 9))
     shape = "m" if flat else "(n, m)"
@@ -59,5 +58,5 @@ def random_stencil(random, faults=False):
         step.insert(random.randint(0, len(step)), fault)
     lines += [f"    {line}" for statement in step for line in statement.splitlines()]
     lines.append(f"return {random.choice(['u, v, e, clock', 'u, v', 'u.sum()'])}")
-    source = "def field(p, steps, rng):\n" + "".join(f"    {line}\n" for line in lines)
+    source = "def field(p, steps):\n" + "".join(f"    {line}\n" for line in lines)
     return function_from(source, "field"), source

@@ -8,6 +8,8 @@ import pytest
 
 import wgfuse
 from support.swiftshader import quickest_adapter
+from wgfuse.compiler.ir import nodes as ir
+from wgfuse.compiler.passes import manager
 from wgfuse.compiler.passes.teams import (
     costs,
     homes,
@@ -70,6 +72,21 @@ def planning(settings):
         cache.clear()
         yield
     cache.clear()
+
+
+def has_loop(name, function, *args, target=None):
+    """Whether any pass makes a loop whose counter has that name. The default is for an H100."""
+    found = []
+
+    def observe(kernel, step):
+        loops = (each for each in ir.walk(kernel.body) if isinstance(each, ir.For))
+        found.append(any(loop.index.name == name for loop in loops))
+
+    cache.clear()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(manager, "OBSERVERS", [*manager.OBSERVERS, observe])
+        wgfuse.fuse(function)._call(args, {}, None).compile(target or GpuTarget(H100))
+    return any(found)
 
 
 def _with(device, tuning):

@@ -332,7 +332,7 @@ class _GpuExecutor(Executor):
     def steps(
         self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Window], ticks: int = 1
     ) -> list[Step]:
-        """The GPU is idle while these are made, so a submit like the last one gets the same list."""
+        """The GPU is idle while these are made, so a submit like the last gets the same list."""
         if self._last[0] != (dispatches, buffers, ticks):
             steps = [self._step(dispatch, buffers) for dispatch in dispatches]
             self._last = (dispatches[:], dict(buffers), ticks), steps * ticks
@@ -367,7 +367,9 @@ class _GpuExecutor(Executor):
         fetch: Sequence[Window],
         watcher: Watcher | None = None,
     ) -> list[Words]:
-        return self.device.queue.submit(self.steps(dispatches, buffers, ticks), fetch, self._staging)
+        return self.device.queue.submit(
+            self.steps(dispatches, buffers, ticks), fetch, self._staging
+        )
 
     @driver_call
     def send(

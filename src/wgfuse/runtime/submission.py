@@ -173,7 +173,11 @@ class NativeSubmitter:
         """If `steps` is the very list that it was last time, it will probably come again. So its
         next commands are recorded while the GPU runs these.
         """
-        target, last, started = staging._internal, self._last.pop(staging, None), time.perf_counter()
+        target, last, started = (
+            staging._internal,
+            self._last.pop(staging, None),
+            time.perf_counter(),
+        )
         repeats = last and last.steps is steps and last.copies == copies and steps
         if last and repeats and last.again:
             self._submit(last.again)

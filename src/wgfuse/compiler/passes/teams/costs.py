@@ -66,6 +66,7 @@ class Estimator:
         self._rows, self._tiles = rows, dict[tuple[Nest, int], RegisterTile]()
         self._sending = DISPATCH_CYCLES * tuning.dispatches
         cores = tuning.threads / THREADS_PER_LANE
+        self._cores = cores / CORE_LANES
         if team.workgroup:
             cores = min(cores, rows * team.groups * CORE_LANES)
         self._slots = rows / cores
@@ -96,7 +97,10 @@ class Estimator:
         passes, times = self._survey.passes(nest), self._survey.times[nest.loops[0]]
         turns = -(-passes // self.team.groups)
         voting = turns * 3 * self.one_workgroup(nest).barrier()
-        return inside * turns / passes + times * (voting + self.barrier())
+        # With several workgroups to a core, the others make up for one that has no pass left.
+        crowded = self._rows * self.team.groups > self._cores
+        share = 1 / self.team.groups if crowded else turns / passes
+        return inside * (share + turns / passes) / 2 + times * (voting + self.barrier())
 
     @property
     def start(self) -> float:

@@ -17,10 +17,23 @@ from wgfuse.compiler.passes.analysis.indices import Indices
 Integers = NDArray[np.int32]
 
 _UFUNCS: dict[str, Callable[..., Any]] = {
-    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "min": np.minimum, "max": np.maximum},
-    **{"floordiv": np.floor_divide, "udiv": np.floor_divide, "mod": np.mod, "umod": np.mod},
-    **{"lt": np.less, "le": np.less_equal, "eq": np.equal, "select": np.where, "abs": np.abs},
-    **{"and": np.bitwise_and, "or": np.bitwise_or, "not": np.invert},
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "min": np.minimum,
+    "max": np.maximum,
+    "floordiv": np.floor_divide,
+    "udiv": np.floor_divide,
+    "mod": np.mod,
+    "umod": np.mod,
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "select": np.where,
+    "abs": np.abs,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "not": np.invert,
 }
 
 
@@ -70,7 +83,7 @@ class Positions:
             values = np.asarray(self._value(term))
             first = values.flat[0]
             lines = [values[:, :1], values[:1, :]] if values.ndim == 2 else [values] * values.ndim
-            if values.ndim == 2 and not np.array_equal(values - lines[0], lines[1] - first + 0 * values):
+            if values.ndim == 2 and np.any(lines[0] + lines[1] - first != values):
                 raise NotAStencil
             start += factor * int(first)
             for rise, line in zip(rises, lines, strict=False):

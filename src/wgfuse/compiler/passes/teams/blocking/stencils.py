@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied
@@ -35,7 +36,7 @@ class Span(NamedTuple):
     counter: ir.Value | None
     cells: range
 
-    def holds(self, coordinates: Integers) -> np.typing.NDArray[np.bool_]:
+    def holds(self, coordinates: Integers) -> NDArray[np.bool_]:
         cells = self.cells
         inside = (cells.start <= coordinates) & (coordinates < cells.stop)
         return inside & ((coordinates - cells.start) % cells.step == 0)
@@ -58,6 +59,11 @@ class Stage:
     spans: list[Span]
     offsets: dict[ir.Access, list[Offset]]  # Of each access to a field.
 
+    @property
+    def exchanged(self) -> set[ir.Memory]:
+        """The fields of which a pass loads other cells than its own."""
+        return {it.memory for it, by in self.offsets.items() if any(by[0].every + by[1].every)}
+
 
 @dataclass
 class Stencil:
@@ -65,7 +71,16 @@ class Stencil:
     shape: tuple[int, int]
     fields: dict[ir.Local, tuple[int, int]]  # With the shape of each.
     lasting: list[ir.Local]  # Those that hold something from one step to the next, or to the end.
-    steps: list[Stage | ir.Statement]  # What is no stage touches no field.
+    step: list[Stage | ir.Statement]
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [part for part in self.step if isinstance(part, Stage)]
+
+    @property
+    def between(self) -> Code:
+        """The rest of a step, which touches no field."""
+        return [part for part in self.step if not isinstance(part, Stage)]
 
 
 def find_stencil(
@@ -90,6 +105,8 @@ class _StencilFinder:
         # In a halo, cells hold nonsense, which must not decide how long a loop runs.
         for statement in ir.walk(loop.body):
             _require(not isinstance(statement, ir.Loop))
+            # Draws cost more to make again in a halo than the waits that tiles would save.
+            _require(not isinstance(statement, ir.Let) or statement.op != "draw")
             _require(not isinstance(statement, ir.For) or isinstance(statement.count, ir.Const))
         _require(not ir.escapes(loop.body))
         inner = (each for each in loop.body if isinstance(each, ir.For))
@@ -117,18 +134,17 @@ class _StencilFinder:
         return size // pitch, pitch
 
     def stencil(self) -> Stencil:
-        steps = list(self._steps())
-        stages = [each for each in steps if isinstance(each, Stage)]
-        # Tiles cannot tell which of two kinds of fault came first.
-        faults = {site for stage in stages for site in sites(stage.body)}
-        _require(len({site.exception is OutOfBits or site for site in faults}) <= 1)
-        _require(len(stages) <= MAX_STAGES)
-        inside = set(ir.walk(self._loop.body))
+        step, inside = list(self._step()), set(ir.walk(self._loop.body))
         self._carried.update(it.memory for it in ir.accesses(self._kernel.body) if it not in inside)
         lasting = [field for field in self._fields if field in self._carried]
-        return Stencil(self._loop, self._shape, self._fields, lasting, steps)
+        stencil = Stencil(self._loop, self._shape, self._fields, lasting, step)
+        # Tiles cannot tell which of two kinds of fault came first.
+        faults = {site for stage in stencil.stages for site in sites(stage.body)}
+        _require(len({site.exception is OutOfBits or site for site in faults}) <= 1)
+        _require(lasting and len(stencil.stages) <= MAX_STAGES)
+        return stencil
 
-    def _steps(self) -> Iterator[Stage | ir.Statement]:
+    def _step(self) -> Iterator[Stage | ir.Statement]:
         """Between nests, what touches fields is a stage of one pass, such as a point source."""
         run: Code = []
         of_cells: set[ir.Operand] = set()
@@ -157,18 +173,16 @@ class _StencilFinder:
     def _stages(self, loops: tuple[ir.For, ...], body: Code) -> Iterator[Stage]:
         """A pass that stores to several cells, such as opposite edges, gives a stage for each."""
         positions = Positions(loops, self._analysis.indices)
-        tracks = {it: self._tracks(it, positions) for it in ir.accesses(body) if it.memory in self._fields}
+        tracks = {
+            it: self._tracks(it, positions) for it in ir.accesses(body) if it.memory in self._fields
+        }
         stores = {it: [*map(_span, tracks[it])] for it in tracks if isinstance(it, ir.Store)}
         _require(stores)
         for cells in dict.fromkeys(map(tuple, stores.values())):
-            spans, code = list(cells), copied(body, {})
+            spans, offsets = list(cells), {}
             _require({span.counter for span in spans} >= {loop.index for loop in loops})
-            originals = dict(zip(ir.walk(code), ir.walk(body), strict=True))
             others = {it: stores[it] for it in stores if stores[it] != spans}
-            ir.splice(code, {copy: [] for copy in originals if originals[copy] in others})
-            needed = needed_by(code, self._has_effect)
-            ir.splice(code, {each: [] for each in originals if each not in needed})
-            offsets = {}
+            code, originals = self._without(body, others)
             for access in (each for each in ir.accesses(code) if each.memory in self._fields):
                 own = tracks[originals[access]]
                 rivals = (others[it] for it in others if it.memory is access.memory)
@@ -180,6 +194,15 @@ class _StencilFinder:
                 elif not any(_touches(own, each, np.all) for each in earlier):
                     self._carried.add(access.memory)
             yield Stage(code, spans, offsets)
+
+    def _without(self, body: Code, stores: Container[ir.Store]) -> tuple[Code, dict[Any, Any]]:
+        """A copy that lacks those and all that only they need, and each statement's original."""
+        code = copied(body, {})
+        originals = dict(zip(ir.walk(code), ir.walk(body), strict=True))
+        ir.splice(code, {copy: [] for copy in originals if originals[copy] in stores})
+        needed = needed_by(code, self._has_effect)
+        ir.splice(code, {copy: [] for copy in originals if copy not in needed})
+        return code, originals
 
     def _has_effect(self, statement: ir.Statement) -> bool:
         stores = isinstance(statement, ir.Store) and statement.memory in self._fields
@@ -210,7 +233,7 @@ def _span(track: Track) -> Span:
 
 def _offset(track: Track, span: Span, size: int) -> Offset:
     _require(track.counter is span.counter)
-    own = np.arange(span.cells.start, span.cells.stop, span.cells.step, np.int32)
+    own = np.arange(span.cells.start, span.cells.stop, span.cells.step, dtype=np.int32)
     offsets = (track.coordinates - own + size // 2) % size - size // 2
     usual = int(offsets[len(offsets) // 2])
     edges = np.flatnonzero(offsets != usual)

@@ -22,25 +22,28 @@ from wgfuse.core.tuning import Tuning
 CELLS = range(2**13, 2**24 + 1)  # Of a field. One workgroup can hold the whole of a smaller one.
 FEWEST_STEPS = 4
 
+Cell = list[Operand]  # A row and a column.
+
 
 def block_stencils(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel | None:
     """A copy of the kernel. None if it has no such loop. Its loads need safe indexing."""
     if max(tuning.groups) == 1 or not any(map(_may_be_stencil, ir.walk(kernel.body))):
         return None
     kernel = dataclasses.replace(kernel, body=copied(kernel.body, {}))
-    analysis, new = ParallelLoops(kernel), dict[ir.Statement, Code]()
+    analysis = ParallelLoops(kernel)
     trips, tiled = TripCounts(kernel, analysis.indices), list[tuple[Stencil, Tiling]]()
     for loop in filter(_may_be_stencil, analysis.indices.loops.values()):
         stencil = find_stencil(kernel, loop, analysis, trips)
-        if stencil and stencil.lasting and trips[loop] >= FEWEST_STEPS:
+        if stencil and trips[loop] >= FEWEST_STEPS:
             tiling = choose_tiling(stencil, kernel.magnitude(*kernel.count) or 1, tuning)
             tiled += [(stencil, tiling)] if tiling else []
     lasting = (field for stencil, _ in tiled for field in stencil.lasting)
-    doubled = {it: dataclasses.replace(it, size=2 * (it.size or 0)) for it in lasting}
-    new = {stencil.loop: _Tiler(stencil, tiling).blocks() for stencil, tiling in tiled}
-    ir.splice(kernel.body, new)
+    doubled: dict[ir.Memory, Local] = {
+        it: dataclasses.replace(it, size=2 * (it.size or 0)) for it in lasting
+    }
+    ir.splice(kernel.body, {it.loop: _Tiler(it, tiling).blocks() for it, tiling in tiled})
     for access in ir.accesses(kernel.body):
-        access.memory = doubled.get(access.memory, access.memory)  # type: ignore[arg-type]
+        access.memory = doubled.get(access.memory, access.memory)
     return kernel if tiled else None
 
 
@@ -51,7 +54,7 @@ def _may_be_stencil(loop: ir.Statement) -> bool:
 
 
 def _all(out: Code, tests: Iterable[Operand]) -> Operand:
-    return functools.reduce(lambda a, b: append(out, "and", a, b), tests, TRUE)
+    return functools.reduce(lambda a, b: append(out, "and", a, b), [*tests] or [TRUE])
 
 
 def _within(out: Code, value: Operand, cells: range) -> Operand:
@@ -68,12 +71,14 @@ class _Tiler:
 
     def __init__(self, stencil: Stencil, tiling: Tiling) -> None:
         self._stencil, self._tiling, self._extents = stencil, tiling, tiling.extents
-        self._tiles = self._loop(i32(tiling.count))
+        self._tiles = self._loop(i32(tiling.tiles))
         self._tiles.index.name, self._tiles.disjoint = "tile", True
         self._origins: list[Operand] = []  # The tile's first cell, which may be outside the grid.
         cells = self._extents[0].tile * self._extents[1].tile
-        self._near = {field: Local(field.type, cells, field.name) for field in stencil.fields}
-        self._filled: set[ir.Memory] = set(stencil.lasting)
+        self._near: dict[ir.Memory, Local] = {
+            it: Local(it.type, cells, it.name) for it in stencil.fields
+        }
+        self._filled: set[ir.Memory] = set(stencil.lasting)  # So far in a step.
 
     def _loop(self, count: Operand) -> ir.For:
         return ir.For(Value(I32), count, [], location=self._stencil.loop.location)
@@ -90,9 +95,8 @@ class _Tiler:
         code.append(self._tiles)
         self._tile(first, steps, half)
         # Each tile has advanced copies of the variables, such as a time.
-        scalars = [each for each in self._stencil.steps if not isinstance(each, Stage)]
         again, new = self._steps(code, first, steps)
-        again += copied(scalars, new)
+        again += copied(self._stencil.between, new)
         ir.rewrite(again, lambda it: [] if isinstance(it, ir.Check) else [it])
         return out
 
@@ -101,24 +105,25 @@ class _Tiler:
         return loop.body, {self._stencil.loop.index: append(loop.body, "add", first, loop.index)}
 
     def _tile(self, first: Operand, steps: Operand, half: Operand) -> None:
-        out, stencil, across = self._tiles.body, self._stencil, i32(self._extents[1].count)
+        out, across = self._tiles.body, i32(self._extents[1].tiles)
         for extent, op in zip(self._extents, ("udiv", "umod"), strict=True):
-            start = append(out, "mul", append(out, op, self._tiles.index, across), i32(len(extent.core)))
+            start = append(
+                out, "mul", append(out, op, self._tiles.index, across), i32(len(extent.core))
+            )
             self._origins.append(append(out, "sub", start, i32(extent.core.start)))
         self._transfer(out, half, back=False)
         own: dict[ir.Memory, Local] = {}
-        for access in ir.accesses([each for each in stencil.steps if not isinstance(each, Stage)]):
-            variable = access.memory
-            if isinstance(access, ir.Store) and isinstance(variable, Local) and variable not in own:
+        for store in (it for it in ir.walk(self._stencil.between) if isinstance(it, ir.Store)):
+            if isinstance(variable := store.memory, Local) and variable not in own:
                 own[variable] = dataclasses.replace(variable, born=ir.now())
                 out.append(ir.Store(own[variable], ZERO, load(out, variable)))
         code, new = self._steps(out, first, steps)
         new |= own
-        for each in stencil.steps:
-            if isinstance(each, Stage):
-                self._stage(code, each, new)
+        for part in self._stencil.step:
+            if isinstance(part, Stage):
+                self._stage(code, part, new)
             else:
-                code += copied([each], new)
+                code += copied([part], new)
         self._transfer(out, append(out, "sub", i32(1), half), back=True)
 
     def _over(self, out: Code, cells: range) -> tuple[Code, Operand]:
@@ -131,86 +136,111 @@ class _Tiler:
 
     def _in_grid(self, out: Code, axis: int, cell: Operand) -> Operand:
         size = i32(self._extents[axis].grid)
-        return append(out, "umod", append(out, "add", append(out, "add", self._origins[axis], size), cell), size)
+        origin = append(out, "add", self._origins[axis], size)
+        return append(out, "umod", append(out, "add", origin, cell), size)
 
-    def _index(self, out: Code, cell: Iterable[Operand], pitch: int) -> Operand:
-        row, column = cell
-        return append(out, "add", append(out, "mul", row, i32(pitch)), column)
+    def _in_core(self, out: Code, cell: Cell) -> Operand:
+        pairs = zip(cell, self._extents, strict=True)
+        return _all(out, [_within(out, at, extent.core) for at, extent in pairs])
 
     def _transfer(self, out: Code, half: Operand, back: bool) -> None:
         """Fetches the whole tile, or puts back its core."""
         out, row = self._over(out, range(self._extents[0].tile))
         out, column = self._over(out, range(self._extents[1].tile))
-        cell = row, column
-        here = self._index(out, cell, self._extents[1].tile)
+        cell = [row, column]
+        here = _index(out, cell, self._extents[1].tile)
         for field in self._stencil.lasting:
-            shape, place, tests = self._stencil.fields[field], list[Operand](), list[Operand]()
-            for axis, extent in enumerate(self._extents):
-                whole = append(out, "add", self._origins[axis], cell[axis]) if back else self._in_grid(out, axis, cell[axis])
-                place.append(append(out, "sub", whole, i32((extent.grid - shape[axis]) // 2)))
-                tests += _within(out, cell[axis], extent.core), _within(out, place[axis], range(shape[axis]))
-                place[axis] = _clamped(out, place[axis], shape[axis] - 1)
+            shape, place, tests = self._stencil.fields[field], Cell(), [self._in_core(out, cell)]
+            for axis, size in enumerate(shape):
+                # The last core may go past the grid's end, where its cells are the first core's.
+                at = append(out, "add", self._origins[axis], cell[axis])
+                at = at if back else self._in_grid(out, axis, cell[axis])
+                at = append(out, "sub", at, i32((self._extents[axis].grid - size) // 2))
+                tests.append(_within(out, at, range(size)))
+                place.append(_clamped(out, at, size - 1))
             start = append(out, "mul", half, i32(field.size or 0))
-            there = append(out, "add", start, self._index(out, place, shape[1]))
+            there = append(out, "add", start, _index(out, place, shape[1]))
             if back:
                 store = ir.Store(field, there, load(out, self._near[field], here))
                 out.append(ir.If(_all(out, tests), [store]))
             else:
                 out.append(ir.Store(self._near[field], here, load(out, field, there)))
 
-    def _stage(self, out: Code, stage: Stage, new: dict[Any, Any]) -> None:
-        """A cell that the stage leaves alone is computed too, as its nearest one that is not."""
-        cell, tests, code = list[Operand](), list[Operand](), out
-        for axis, (span, extent) in enumerate(zip(stage.spans, self._extents, strict=True)):
-            if span.counter or extent.grid == 1:
-                cell.append(ZERO)
-                continue
-            ahead = append(code, "sub", i32(span.cells.start + extent.grid), self._origins[axis])
-            cell.append(append(code, "umod", ahead, i32(extent.grid)))
-            code.append(branch := ir.If(_within(code, cell[axis], extent.updated), []))
-            code = branch.then
-        for axis, (span, extent) in enumerate(zip(stage.spans, self._extents, strict=True)):
+    def _stage(self, out: Code, stage: Stage, outside: dict[Any, Any]) -> None:
+        """A cell that the stage leaves alone is computed too, so that a strip needs no branches."""
+        out, cell = self._cells(out, stage)
+        real, counters = self._pass_at(out, stage, cell)
+        stored = ir.written(stage.body)
+        # If its neighbours load what it leaves alone, a pass must not even store that again.
+        if not stored.isdisjoint(stage.exchanged):
+            out.append(branch := ir.If(real, []))
+            out, real = branch.then, TRUE
+        private = (it for it in stored if isinstance(it, Local) and it not in self._near)
+        new = {local: dataclasses.replace(local, born=ir.now()) for local in private}
+        body, changes = copied(stage.body, outside | counters | new), dict[ir.Statement, Code]()
+        for old, copy in zip(ir.walk(stage.body), ir.walk(body), strict=True):
+            code = changes[copy] = []
+            if isinstance(copy, ir.Check):
+                copy.failed = _all(code, (copy.failed, real, self._in_core(code, cell)))
+            elif (
+                isinstance(old, ir.Access) and isinstance(copy, ir.Access) and old in stage.offsets
+            ):
+                moves = zip(cell, stage.offsets[old], stage.spans, strict=True)
+                there = [
+                    _moved(code, at, by, counters.get(it.counter, ZERO)) for at, by, it in moves
+                ]
+                self._redirect(code, copy, there, real)
+            code.append(copy)
+        ir.splice(body, changes)
+        out += body
+
+    def _cells(self, out: Code, stage: Stage) -> tuple[Code, Cell]:
+        """Goes through the tile, or through its part of a row or a column, if it has one."""
+        cell, axes = (
+            Cell([ZERO, ZERO]),
+            list(enumerate(zip(stage.spans, self._extents, strict=True))),
+        )
+        for axis, (span, extent) in axes:
+            if not span.counter and extent.grid > 1:
+                ahead = append(out, "sub", i32(span.cells.start + extent.grid), self._origins[axis])
+                cell[axis] = append(out, "umod", ahead, i32(extent.grid))
+                out.append(branch := ir.If(_within(out, cell[axis], extent.updated), []))
+                out = branch.then
+        for axis, (span, extent) in axes:
             if span.counter:
-                code, cell[axis] = self._over(code, extent.updated)
+                out, cell[axis] = self._over(out, extent.updated)
+        return out, cell
+
+    def _pass_at(self, out: Code, stage: Stage, cell: Cell) -> tuple[Operand, dict[Any, Operand]]:
+        """Whether a cell has a pass, and the counters of the nearest one."""
+        tests, counters = list[Operand](), dict[Any, Operand]()
         for axis, (counter, cells) in enumerate(stage.spans):
             if counter:
-                along = append(code, "sub", self._in_grid(code, axis, cell[axis]), i32(cells.start))
-                nearest = _clamped(code, along, cells[-1] - cells.start)
-                new[counter] = append(code, "udiv", nearest, i32(cells.step))
+                along = append(out, "sub", self._in_grid(out, axis, cell[axis]), i32(cells.start))
+                nearest = _clamped(out, along, cells[-1] - cells.start)
+                counters[counter] = append(out, "udiv", nearest, i32(cells.step))
                 if len(cells) < self._extents[axis].grid:
-                    tests.append(append(code, "eq", append(code, "mul", new[counter], i32(cells.step)), along))
-        real = _all(code, tests)
-        core = _all(code, (_within(code, at, it.core) for at, it in zip(cell, self._extents, strict=True)))
-        stored = ir.written(stage.body)
-        private = (it for it in stored if isinstance(it, Local) and it not in self._near)
-        body = copied(stage.body, new | {it: dataclasses.replace(it, born=ir.now()) for it in private})
-        # If its neighbours load what it leaves alone, a pass must not even store that again.
-        if any(it.memory in stored and any(x for each in at for x in each.every) for it, at in stage.offsets.items()):
-            code.append(branch := ir.If(real, []))
-            code, real = branch.then, TRUE
-        changes: dict[ir.Statement, Code] = {}
-        for old, copy in zip(ir.walk(stage.body), ir.walk(body), strict=True):
-            ahead_of = changes[copy] = []
-            if isinstance(copy, ir.Check):
-                copy.failed = _all(ahead_of, (copy.failed, real, core))
-            elif isinstance(old, ir.Access) and old in stage.offsets:
-                assert isinstance(copy, ir.Access) and isinstance(old.memory, Local)
-                moves = zip(cell, stage.offsets[old], stage.spans, strict=True)
-                there = [_moved(ahead_of, at, offset, new.get(span.counter)) for at, offset, span in moves]
-                copy.memory, copy.index = self._near[old.memory], self._index(ahead_of, there, self._extents[1].tile)
-                if isinstance(copy, ir.Store):
-                    if old.memory in self._filled and real != TRUE:
-                        kept = load(ahead_of, self._near[old.memory], copy.index)
-                        copy.value = append(ahead_of, "select", real, copy.value, kept)
-                    self._filled.add(old.memory)
-            ahead_of.append(copy)
-        ir.splice(body, changes)
-        code += body
+                    own = append(out, "mul", counters[counter], i32(cells.step))
+                    tests.append(append(out, "eq", own, along))
+        return _all(out, tests), counters
+
+    def _redirect(self, out: Code, access: ir.Access, cell: Cell, real: Operand) -> None:
+        """To the tile. Unless its pass is `real`, a store keeps what the cell had."""
+        field, near = access.memory, self._near[access.memory]
+        access.memory, access.index = near, _index(out, cell, self._extents[1].tile)
+        if isinstance(access, ir.Store):
+            if field in self._filled and real != TRUE:
+                kept = load(out, near, access.index)
+                access.value = append(out, "select", real, access.value, kept)
+            self._filled.add(field)
 
 
-def _moved(out: Code, cell: Operand, offset: Offset, counter: Operand | None) -> Operand:
+def _index(out: Code, cell: Cell, pitch: int) -> Operand:
+    return append(out, "add", append(out, "mul", cell[0], i32(pitch)), cell[1])
+
+
+def _moved(out: Code, cell: Operand, offset: Offset, counter: Operand) -> Operand:
     moved: Operand = i32(offset.usual)
     for at, other in offset.at_edges.items():
-        assert counter
         moved = append(out, "select", append(out, "eq", counter, i32(at)), i32(other), moved)
     return append(out, "add", cell, moved)
