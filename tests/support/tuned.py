@@ -39,6 +39,7 @@ H100 = Tuning(
     groups=tuple(2**power for power in range(11)),
     threads=2**18,
     int64=True,
+    float64=True,
     hardware=True,
 )
 

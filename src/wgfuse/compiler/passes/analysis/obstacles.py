@@ -65,7 +65,8 @@ def find_parallelism(kernel: ir.Kernel) -> Parallelism:
         block, place = loop.body, loop.location
         if not place or is_parallel(loop):
             continue
-        if trips[loop] >= (FEWEST_PASSES if _is_written_out(place) else FEWEST_IN_LIBRARY):
+        fewest = FEWEST_PASSES if _is_written_out(place) else FEWEST_IN_LIBRARY
+        if trips[loop] >= fewest or (isinstance(loop, ir.For) and loop.index.name == BLOCK):
             reason = _reason(loop, place, analysis)
             obstacles.setdefault((place.file, place.line), Obstacle(place, reason))
     # The copies that a serial loop makes of its arrays have its location, but are not its passes.

@@ -24,7 +24,7 @@ from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.compiler.passes.teams.blocking.positions import Integers, NotAStencil, Positions, Track
 from wgfuse.compiler.passes.teams.folds import Code
 from wgfuse.compiler.passes.teams.regions import nests_at, sites
-from wgfuse.core.errors import OutOfBits
+from wgfuse.core.errors import Location, OutOfBits
 
 MAX_REACH = 4
 MAX_STAGES = 24
@@ -39,7 +39,7 @@ class Span(NamedTuple):
     def holds(self, coordinates: Integers) -> NDArray[np.bool_]:
         cells = self.cells
         inside = (cells.start <= coordinates) & (coordinates < cells.stop)
-        return inside & ((coordinates - cells.start) % cells.step == 0)
+        return inside & np.equal((coordinates - cells.start) % cells.step, 0)
 
 
 class Offset(NamedTuple):
@@ -56,6 +56,7 @@ class Offset(NamedTuple):
 @dataclass
 class Stage:
     body: Code  # Of one pass.
+    location: Location | None
     spans: list[Span]
     offsets: dict[ir.Access, list[Offset]]  # Of each access to a field.
 
@@ -193,7 +194,7 @@ class _StencilFinder:
                     self._stored += [(access.memory, spans)] * (access in code)
                 elif not any(_touches(own, each, np.all) for each in earlier):
                     self._carried.add(access.memory)
-            yield Stage(code, spans, offsets)
+            yield Stage(code, loops[0].location if loops else None, spans, offsets)
 
     def _without(self, body: Code, stores: Container[ir.Store]) -> tuple[Code, dict[Any, Any]]:
         """A copy that lacks those and all that only they need, and each statement's original."""

@@ -17,6 +17,7 @@ from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.compiler.passes.teams.blocking.stencils import Offset, Stage, Stencil, find_stencil
 from wgfuse.compiler.passes.teams.blocking.tilings import Tiling, choose_tiling
 from wgfuse.compiler.passes.teams.folds import Code
+from wgfuse.core.errors import Location
 from wgfuse.core.tuning import Tuning
 
 CELLS = range(2**13, 2**24 + 1)  # Of a field. One workgroup can hold the whole of a smaller one.
@@ -126,12 +127,12 @@ class _Tiler:
                 code += copied([part], new)
         self._transfer(out, append(out, "sub", i32(1), half), back=True)
 
-    def _over(self, out: Code, cells: range) -> tuple[Code, Operand]:
+    def _over(self, out: Code, cells: range, place: Location | None = None) -> tuple[Code, Operand]:
         """The body of a loop over some of a tile's cells along one axis, and the cell."""
         if len(cells) == 1:
             return out, i32(cells.start)
         out.append(loop := self._loop(i32(len(cells))))
-        loop.disjoint = True
+        loop.disjoint, loop.location = True, place
         return loop.body, append(loop.body, "add", loop.index, i32(cells.start))
 
     def _in_grid(self, out: Code, axis: int, cell: Operand) -> Operand:
@@ -208,7 +209,7 @@ class _Tiler:
                 out = branch.then
         for axis, (span, extent) in axes:
             if span.counter:
-                out, cell[axis] = self._over(out, extent.updated)
+                out, cell[axis] = self._over(out, extent.updated, stage.location)
         return out, cell
 
     def _pass_at(self, out: Code, stage: Stage, cell: Cell) -> tuple[Operand, dict[Any, Operand]]:
