@@ -17,7 +17,6 @@ from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.compiler.passes.teams.blocking.stencils import Offset, Stage, Stencil, find_stencil
 from wgfuse.compiler.passes.teams.blocking.tilings import Tiling, choose_tiling
 from wgfuse.compiler.passes.teams.folds import Code
-from wgfuse.core.errors import Location
 from wgfuse.core.tuning import Tuning
 
 CELLS = range(2**13, 2**24 + 1)  # Of a field. One workgroup can hold the whole of a smaller one.
@@ -74,6 +73,7 @@ class _Tiler:
         self._stencil, self._tiling, self._extents = stencil, tiling, tiling.extents
         self._tiles = self._loop(i32(tiling.tiles))
         self._tiles.index.name, self._tiles.disjoint = "tile", True
+        self._tiles.location = max(stencil.stages, key=lambda stage: len(stage.body)).location
         self._origins: list[Operand] = []  # The tile's first cell, which may be outside the grid.
         cells = self._extents[0].tile * self._extents[1].tile
         self._near: dict[ir.Memory, Local] = {
@@ -127,12 +127,12 @@ class _Tiler:
                 code += copied([part], new)
         self._transfer(out, append(out, "sub", i32(1), half), back=True)
 
-    def _over(self, out: Code, cells: range, place: Location | None = None) -> tuple[Code, Operand]:
+    def _over(self, out: Code, cells: range) -> tuple[Code, Operand]:
         """The body of a loop over some of a tile's cells along one axis, and the cell."""
         if len(cells) == 1:
             return out, i32(cells.start)
         out.append(loop := self._loop(i32(len(cells))))
-        loop.disjoint, loop.location = True, place
+        loop.disjoint = True
         return loop.body, append(loop.body, "add", loop.index, i32(cells.start))
 
     def _in_grid(self, out: Code, axis: int, cell: Operand) -> Operand:
@@ -209,7 +209,7 @@ class _Tiler:
                 out = branch.then
         for axis, (span, extent) in axes:
             if span.counter:
-                out, cell[axis] = self._over(out, extent.updated, stage.location)
+                out, cell[axis] = self._over(out, extent.updated)
         return out, cell
 
     def _pass_at(self, out: Code, stage: Stage, cell: Cell) -> tuple[Operand, dict[Any, Operand]]:
