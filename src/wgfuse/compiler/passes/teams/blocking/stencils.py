@@ -42,7 +42,7 @@ class Span(NamedTuple):
         return inside & np.equal((coordinates - cells.start) % cells.step, 0)
 
 
-class Offset(NamedTuple):
+class Displacement(NamedTuple):
     """From a pass's own cell to the one that it loads, along one axis."""
 
     usual: int
@@ -54,11 +54,11 @@ class Offset(NamedTuple):
 
 
 @dataclass
-class Stage:
+class StencilStage:
     body: Code  # Of one pass.
     location: Location | None
     spans: list[Span]
-    offsets: dict[ir.Access, list[Offset]]  # Of each access to a field.
+    offsets: dict[ir.Access, list[Displacement]]  # Of each access to a field.
 
     @property
     def exchanged(self) -> set[ir.Memory]:
@@ -72,16 +72,16 @@ class Stencil:
     shape: tuple[int, int]
     fields: dict[ir.Local, tuple[int, int]]  # With the shape of each.
     lasting: list[ir.Local]  # Those that hold something from one step to the next, or to the end.
-    step: list[Stage | ir.Statement]
+    step: list[StencilStage | ir.Statement]
 
     @property
-    def stages(self) -> list[Stage]:
-        return [part for part in self.step if isinstance(part, Stage)]
+    def stages(self) -> list[StencilStage]:
+        return [part for part in self.step if isinstance(part, StencilStage)]
 
     @property
     def between(self) -> Code:
         """The rest of a step, which touches no field."""
-        return [part for part in self.step if not isinstance(part, Stage)]
+        return [part for part in self.step if not isinstance(part, StencilStage)]
 
 
 def find_stencil(
@@ -145,7 +145,7 @@ class _StencilFinder:
         _require(lasting and len(stencil.stages) <= MAX_STAGES)
         return stencil
 
-    def _step(self) -> Iterator[Stage | ir.Statement]:
+    def _step(self) -> Iterator[StencilStage | ir.Statement]:
         """Between nests, what touches fields is a stage of one pass, such as a point source."""
         run: Code = []
         of_cells: set[ir.Operand] = set()
@@ -171,7 +171,7 @@ class _StencilFinder:
                 yield statement
         yield from self._stages((), run) if run else ()
 
-    def _stages(self, loops: tuple[ir.For, ...], body: Code) -> Iterator[Stage]:
+    def _stages(self, loops: tuple[ir.For, ...], body: Code) -> Iterator[StencilStage]:
         """A pass that stores to several cells, such as opposite edges, gives a stage for each."""
         positions = Positions(loops, self._analysis.indices)
         tracks = {
@@ -194,7 +194,7 @@ class _StencilFinder:
                     self._stored += [(access.memory, spans)] * (access in code)
                 elif not any(_touches(own, each, np.all) for each in earlier):
                     self._carried.add(access.memory)
-            yield Stage(code, loops[0].location if loops else None, spans, offsets)
+            yield StencilStage(code, loops[0].location if loops else None, spans, offsets)
 
     def _without(self, body: Code, stores: Container[ir.Store]) -> tuple[Code, dict[Any, Any]]:
         """A copy that lacks those and all that only they need, and each statement's original."""
@@ -232,14 +232,14 @@ def _span(track: Track) -> Span:
     return Span(track.counter, range(first, last + 1, int(steps[0])))
 
 
-def _offset(track: Track, span: Span, size: int) -> Offset:
+def _offset(track: Track, span: Span, size: int) -> Displacement:
     _require(track.counter is span.counter)
     own = np.arange(span.cells.start, span.cells.stop, span.cells.step, dtype=np.int32)
     offsets = (track.coordinates - own + size // 2) % size - size // 2
     usual = int(offsets[len(offsets) // 2])
     edges = np.flatnonzero(offsets != usual)
     _require(np.abs(offsets).max() <= MAX_REACH and len(edges) <= MAX_REACH)
-    return Offset(usual, {int(at): int(offsets[at]) for at in edges})
+    return Displacement(usual, {int(at): int(offsets[at]) for at in edges})
 
 
 def _touches(tracks: list[Track], spans: list[Span], share: Callable[[Any], Any]) -> bool:

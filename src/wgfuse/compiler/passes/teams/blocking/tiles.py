@@ -14,8 +14,13 @@ from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.analysis.obstacles import BLOCK
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
-from wgfuse.compiler.passes.teams.blocking.stencils import Offset, Stage, Stencil, find_stencil
-from wgfuse.compiler.passes.teams.blocking.tilings import Tiling, choose_tiling
+from wgfuse.compiler.passes.teams.blocking.stencils import (
+    Displacement,
+    Stencil,
+    StencilStage,
+    find_stencil,
+)
+from wgfuse.compiler.passes.teams.blocking.tilings import TimeTiling, choose_tiling
 from wgfuse.compiler.passes.teams.folds import Code
 from wgfuse.core.tuning import Tuning
 
@@ -31,7 +36,7 @@ def block_stencils(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel | None:
         return None
     kernel = dataclasses.replace(kernel, body=copied(kernel.body, {}))
     analysis = ParallelLoops(kernel)
-    trips, tiled = TripCounts(kernel, analysis.indices), list[tuple[Stencil, Tiling]]()
+    trips, tiled = TripCounts(kernel, analysis.indices), list[tuple[Stencil, TimeTiling]]()
     for loop in filter(_may_be_stencil, analysis.indices.loops.values()):
         stencil = find_stencil(kernel, loop, analysis, trips)
         if stencil and trips[loop] >= FEWEST_STEPS:
@@ -69,7 +74,7 @@ def _clamped(out: Code, value: Operand, most: int) -> Operand:
 class _Tiler:
     """A lasting field gets a second half. Blocks come in pairs, so it ends in the first."""
 
-    def __init__(self, stencil: Stencil, tiling: Tiling) -> None:
+    def __init__(self, stencil: Stencil, tiling: TimeTiling) -> None:
         self._stencil, self._tiling, self._extents = stencil, tiling, tiling.extents
         self._tiles = self._loop(i32(tiling.tiles))
         self._tiles.index.name, self._tiles.disjoint = "tile", True
@@ -121,7 +126,7 @@ class _Tiler:
         code, new = self._steps(out, first, steps)
         new |= own
         for part in self._stencil.step:
-            if isinstance(part, Stage):
+            if isinstance(part, StencilStage):
                 self._stage(code, part, new)
             else:
                 code += copied([part], new)
@@ -167,7 +172,7 @@ class _Tiler:
             else:
                 out.append(ir.Store(self._near[field], here, load(out, field, there)))
 
-    def _stage(self, out: Code, stage: Stage, outside: dict[Any, Any]) -> None:
+    def _stage(self, out: Code, stage: StencilStage, outside: dict[Any, Any]) -> None:
         """A cell that the stage leaves alone is computed too, so that a strip needs no branches."""
         out, cell = self._cells(out, stage)
         real, counters = self._pass_at(out, stage, cell)
@@ -195,7 +200,7 @@ class _Tiler:
         ir.splice(body, changes)
         out += body
 
-    def _cells(self, out: Code, stage: Stage) -> tuple[Code, Cell]:
+    def _cells(self, out: Code, stage: StencilStage) -> tuple[Code, Cell]:
         """Goes through the tile, or through its part of a row or a column, if it has one."""
         cell, axes = (
             Cell([ZERO, ZERO]),
@@ -212,7 +217,9 @@ class _Tiler:
                 out, cell[axis] = self._over(out, extent.updated)
         return out, cell
 
-    def _pass_at(self, out: Code, stage: Stage, cell: Cell) -> tuple[Operand, dict[Any, Operand]]:
+    def _pass_at(
+        self, out: Code, stage: StencilStage, cell: Cell
+    ) -> tuple[Operand, dict[Any, Operand]]:
         """Whether a cell has a pass, and the counters of the nearest one."""
         tests, counters = list[Operand](), dict[Any, Operand]()
         for axis, (counter, cells) in enumerate(stage.spans):
@@ -240,7 +247,7 @@ def _index(out: Code, cell: Cell, pitch: int) -> Operand:
     return append(out, "add", append(out, "mul", cell[0], i32(pitch)), cell[1])
 
 
-def _moved(out: Code, cell: Operand, offset: Offset, counter: Operand) -> Operand:
+def _moved(out: Code, cell: Operand, offset: Displacement, counter: Operand) -> Operand:
     moved: Operand = i32(offset.usual)
     for at, other in offset.at_edges.items():
         moved = append(out, "select", append(out, "eq", counter, i32(at)), i32(other), moved)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.passes.teams.blocking.stencils import Stage, Stencil
+from wgfuse.compiler.passes.teams.blocking.stencils import Stencil, StencilStage
 from wgfuse.compiler.passes.teams.costs import CORE_LANES, THREADS_PER_LANE
 from wgfuse.compiler.passes.teams.regions import code_size
 from wgfuse.core.tuning import Tuning
@@ -34,7 +34,7 @@ class Extent(NamedTuple):
         return -(-self.grid // len(self.core))
 
 
-class Tiling(NamedTuple):
+class TimeTiling(NamedTuple):
     extents: tuple[Extent, Extent]
     depth: int  # The steps of a block.
 
@@ -43,7 +43,7 @@ class Tiling(NamedTuple):
         return math.prod(extent.tiles for extent in self.extents)
 
 
-def choose_tiling(stencil: Stencil, rows: int, tuning: Tuning) -> Tiling | None:
+def choose_tiling(stencil: Stencil, rows: int, tuning: Tuning) -> TimeTiling | None:
     words = sum(field.type.words for field in stencil.fields if _is_shared(field, stencil))
     for height, width in TILES if stencil.shape[0] > 1 else LINES:
         within = height <= stencil.shape[0] and width <= stencil.shape[1]
@@ -55,7 +55,7 @@ def choose_tiling(stencil: Stencil, rows: int, tuning: Tuning) -> Tiling | None:
     transfer = TRANSFER * sum(field.type.words for field in stencil.lasting)
     step = sum(code_size(stage.body) for stage in stencil.stages if _is_broad(stage, stencil))
 
-    def cycles_for_a_step(tiling: Tiling) -> float:
+    def cycles_for_a_step(tiling: TimeTiling) -> float:
         waves = tiling.tiles * rows / cores
         waves = math.ceil(waves) if waves < 2 else waves + 0.5  # Later ones overlap.
         block = height * width * (transfer + tiling.depth * step) / CORE_LANES
@@ -64,10 +64,10 @@ def choose_tiling(stencil: Stencil, rows: int, tuning: Tuning) -> Tiling | None:
     both = enumerate(
         zip(_extents(stencil, 0, height), _extents(stencil, 1, width), strict=False), 1
     )
-    return min((Tiling(it, depth) for depth, it in both), key=cycles_for_a_step, default=None)
+    return min((TimeTiling(it, depth) for depth, it in both), key=cycles_for_a_step, default=None)
 
 
-def _is_broad(stage: Stage, stencil: Stencil) -> bool:
+def _is_broad(stage: StencilStage, stencil: Stencil) -> bool:
     """Whether it goes through a whole tile, and not just a row, a column or a cell."""
     return all(it.counter or size == 1 for it, size in zip(stage.spans, stencil.shape, strict=True))
 
