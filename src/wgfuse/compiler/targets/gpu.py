@@ -34,6 +34,7 @@ from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
 from wgfuse.compiler.passes.gpu.zero_products import skip_zero_products
 from wgfuse.compiler.passes.manager import PassManager
 from wgfuse.compiler.passes.teams.blocking import block_stencils
+from wgfuse.compiler.passes.teams.grouping import sum_groups_together
 from wgfuse.compiler.passes.teams.plans import WorkgroupPlan, plan_team
 from wgfuse.compiler.passes.teams.restructuring.loops import restructure_loops
 from wgfuse.compiler.passes.teams.separation import separate_passes
@@ -80,7 +81,7 @@ class GpuTarget(Target):
         skew = functools.partial(form_wavefronts, tuning=self.tuning)
         block = functools.partial(block_stencils, tuning=self.tuning)
         rewrites = skew, separate_passes, restructure_loops, block, split_sums, transpose_factors
-        passes.run(choose_variant, self.tuning, rewrites)
+        passes.run(choose_variant, self.tuning, (sum_groups_together, *rewrites))
         return passes.kernel
 
     def _share_rows(self, passes: PassManager, forgiving: bool) -> bool:

@@ -34,14 +34,14 @@ def unroll_short_loops(kernel: ir.Kernel) -> bool:
         match loop:
             case ir.For(_, ir.Const() as count, body) if 1 < count.value <= SHORT_LOOP:
                 inner = [each for each in body if ir.blocks(each)]
-                sums = [each for each in inner if isinstance(each, ir.For) and _sums_only(each)]
+                sums = [each for each in inner if isinstance(each, ir.For) and sums_only(each)]
                 if len(inner) == len(sums) == 1 and costs.most(sums[0].count) >= FEWEST_PASSES:
                     changed[loop] = unrolled(loop, access_counts(kernel.body))
     ir.splice(kernel.body, changed)
     return bool(changed)
 
 
-def _sums_only(loop: ir.For) -> bool:
+def sums_only(loop: ir.For) -> bool:
     written = ir.written(loop.body)
     scalars = all(isinstance(each, ir.Local) and each.size is None for each in written)
     return scalars and not any(isinstance(it, ir.Check | ir.Loop) for it in ir.walk(loop.body))

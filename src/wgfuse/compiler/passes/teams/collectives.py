@@ -9,11 +9,12 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import I32, ZERO, Operand, Value, i32
 from wgfuse.compiler.ir.ops import append, load
-from wgfuse.compiler.passes.teams.folds import Code, Fold, Record, combine_all
+from wgfuse.compiler.passes.teams.folds import Code, Fold, Record, at_once, combine_all
 from wgfuse.compiler.passes.teams.regions import Team
 
 FAN_IN = 8  # With no shuffles, a lane combines so many records at each level of a reduction.
@@ -22,11 +23,24 @@ SCAN_BLOCK = 16
 Combine = Callable[[Code, Record, Record], Record]
 
 
+class Reduction(NamedTuple):
+    """For each element, it combines the records that `get` gives in all lanes, for `put`."""
+
+    folds: Sequence[Fold]
+    elements: int
+    get: Callable[[Code, Operand], Record]
+    put: Callable[[Code, Operand, Record], None]
+    scatter: bool = False  # Whether only one lane puts each result.
+
+    def combine(self, out: Code, first: Record, second: Record) -> Record:
+        return combine_all(out, self.folds, first, second)
+
+
 class Collectives:
     def __init__(self, team: Team, subgroup: int, lane: Operand, out: Code) -> None:
         self.apart: set[ir.Statement] = set()  # Those inside which lanes differ, and cannot wait.
         self.lane = lane
-        self.size, self._subgroup = team, subgroup
+        self.size, self.subgroup = team, subgroup
         self.member = append(out, "and", lane, i32(team.workgroup - 1))
         self.group = append(out, "udiv", lane, i32(team.workgroup))
         self._cells: dict[Hashable, ir.Shared] = {}
@@ -49,64 +63,81 @@ class Collectives:
     def first_lane(self, out: Code, code: Code) -> None:
         self.only(out, append(out, "eq", self.lane, ZERO), code)
 
-    def reduce(
+    def reduce(self, out: Code, reductions: Sequence[Reduction], uniform: bool) -> None:
+        """If records are `uniform`, each workgroup has just one, which all its lanes hold.
+
+        Workgroups hand in their parts of all the reductions first, and so wait only once.
+        """
+        groups, later = self.size.groups, Code()
+        half = self._other_half(out) if groups > 1 and reductions else ZERO
+        for reduction in reductions:
+            width = at_once(reduction.folds[0], reduction.elements, self.subgroup)
+            blocks = _ElementBlocks(reduction, min(width, self.size.workgroup), self.member)
+            body = blocks.start(out)
+            records = [reduction.get(body, each) for each in blocks.elements(body)]
+            if uniform:
+                record = blocks.own(body, records)
+            else:
+                record = self._total(body, reduction.combine, records, self.size.workgroup)
+            if groups > 1:
+                cells = _partials(record, reduction.elements * groups)
+                element, real = blocks.element_of(body, self.member)
+                place = self._partial_place(body, reduction, half, element, self.group)
+                self.only(body, real, _stores(cells, place, record))
+                body = blocks.start(later)
+                record = self._over_workgroups(body, reduction, blocks, cells, half)
+            self._hand_out(body, reduction, blocks, record)
+        out += later
+
+    def _partial_place(
+        self, out: Code, reduction: Reduction, half: Operand, element: Operand, group: Operand
+    ) -> Operand:
+        line = append(out, "add", append(out, "mul", half, i32(reduction.elements)), element)
+        return append(out, "add", append(out, "mul", line, i32(self.size.groups)), group)
+
+    def _over_workgroups(
         self,
         out: Code,
-        folds: Sequence[Fold],
-        elements: int,
-        get: Callable[[Code, Operand], Record],
-        put: Callable[[Code, Operand, Record], None],
-        uniform: bool,
-        scatter: bool,
+        reduction: Reduction,
+        blocks: _ElementBlocks,
+        cells: list[ir.Shared],
+        half: Operand,
+    ) -> Record:
+        groups, records = self.size.groups, list[Record]()
+        period = min(groups, self.size.workgroup)
+        group = append(out, "and", self.member, i32(period - 1))
+        for element in blocks.elements(out):
+            first = self._partial_place(out, reduction, half, element, group)
+            records.append(_folded(out, reduction.combine, cells, first, range(0, groups, period)))
+        return self._total(out, reduction.combine, records, period)
+
+    def _hand_out(
+        self, out: Code, reduction: Reduction, blocks: _ElementBlocks, record: Record
     ) -> None:
-        """For each element, combines the records that `get` gives in all lanes, for `put`.
-
-        If they are `uniform`, each workgroup has just one, which all its lanes hold. To `scatter`
-        the results is to have only one lane put each.
-        """
-
-        def combine(code: Code, first: Record, second: Record) -> Record:
-            return combine_all(code, folds, first, second)
-
-        groups, size = self.size.groups, self.size.workgroup
-        width = min(folds[0].at_once(self._subgroup), size)
-        blocks = _ElementBlocks(elements, width, self.member, unroll=not scatter)
-        start = self._other_half(out, elements * groups) if groups > 1 else ZERO
-        body = blocks.start(out)
-        records = [get(body, each) for each in blocks.elements(body)]
-        record = blocks.own(body, records) if uniform else self._total(body, combine, records, size)
-        if groups > 1:
-            cells = _partials(record, elements * groups)
-            element, real = blocks.element_of(body, self.member)
-            place = append(body, "add", append(body, "mul", element, i32(groups)), self.group)
-            self.only(body, real, _stores(cells, append(body, "add", start, place), record))
-            body, period, records = blocks.start(out), min(groups, size), []
-            group = append(body, "add", start, append(body, "and", self.member, i32(period - 1)))
-            for element in blocks.elements(body):
-                place = append(body, "add", append(body, "mul", element, i32(groups)), group)
-                records.append(_folded(body, combine, cells, place, range(0, groups, period)))
-            record = self._total(body, combine, records, period)
-        if scatter:
-            element, real = blocks.element_of(body, self.lane)
-            put(code := Code(), element, record)
-            self.only(body, real, code)
+        """Puts the results, of which the first few lanes hold one each."""
+        if reduction.scatter:
+            element, real = blocks.element_of(out, self.lane)
+            reduction.put(code := Code(), element, record)
+            self.only(out, real, code)
             return
-        for at, result in enumerate(self._broadcast(body, record, width)):
-            put(code := Code(), element := append(body, "add", blocks.first, i32(at)), result)
+        elements, width = reduction.elements, blocks.width
+        for at, result in enumerate(self._broadcast(out, record, min(width, elements))):
+            element = append(out, "add", blocks.first, i32(at))
+            reduction.put(code := Code(), element, result)
             whole = at < (elements % width or width)
-            body += code if whole else [ir.If(append(body, "lt", element, i32(elements)), code)]
+            out += code if whole else [ir.If(append(out, "lt", element, i32(elements)), code)]
 
-    def _other_half(self, out: Code, size: int) -> Operand:
-        """Where the next `_partials` start. A slow workgroup may still be reading the last ones."""
+    def _other_half(self, out: Code) -> Operand:
+        """Which half of the `_partials` is next. A slow workgroup may still be reading the last."""
         half = append(out, "xor", load(out, self._half), i32(1))
         out.append(ir.Store(self._half, ZERO, half))
-        return append(out, "mul", half, i32(size))
+        return half
 
     def _total(self, out: Code, combine: Combine, records: list[Record], count: int) -> Record:
         """The lanes hold `count` sets of records, over and over. Lane `l` gets the total of record
         `l % len(records)`.
         """
-        member, width, block = self.member, self._subgroup, len(records)
+        member, width, block = self.member, self.subgroup, len(records)
         cells = self._cells_for(records[0], self.size.workgroup // width * block)
         if width == 1:
             code = Code()
@@ -162,7 +193,7 @@ class Collectives:
 
     def _broadcast(self, out: Code, record: Record, count: int) -> list[Record]:
         """What the first few lanes hold."""
-        if self._subgroup > 1:
+        if self.subgroup > 1:
             return [[append(out, "shuffle", i32(at), x) for x in record] for at in range(count)]
         if count == 1:
             return [record]
@@ -192,7 +223,7 @@ class Collectives:
         """
         scan = _Scan(self.member, fold, [fold.identity] if fold.identity else before, own)
         size, groups = self.size.workgroup, self.size.groups
-        span = self._subgroup if shuffles and ir.BOOL not in fold.types else 1
+        span = self.subgroup if shuffles and ir.BOOL not in fold.types else 1
         for step in (1 << bit for bit in range(span.bit_length() - 1)):
             scan.exchange(out, step)
         if span == self.size.lanes and fold.identity:
@@ -205,7 +236,8 @@ class Collectives:
             span *= count
             scan.level(out, cells, part, count, before if span == self.size.lanes else None)
         if groups > 1:
-            cells, start = _partials(own, groups), self._other_half(out, groups)
+            cells = _partials(own, groups)
+            start = append(out, "mul", self._other_half(out), i32(groups))
             part, count = append(out, "add", start, self.group), groups
             self.only(out, append(out, "eq", self.member, ZERO), _stores(cells, part, scan.total))
             while SCAN_BLOCK < count <= SCAN_BLOCK * size:
@@ -230,30 +262,33 @@ class Collectives:
 class _ElementBlocks:
     """Goes through an array `width` elements at a time, which then share their barriers."""
 
-    def __init__(self, elements: int, width: int, member: Operand, unroll: bool) -> None:
-        self._elements, self._width, self._member, self._unroll = elements, width, member, unroll
+    def __init__(self, reduction: Reduction, width: int, member: Operand) -> None:
+        self._elements, self.width, self._member = reduction.elements, width, member
+        self._unroll = not reduction.scatter
         self.first: Operand = ZERO
 
     def start(self, out: Code) -> Code:
-        block, body = _loop(out, -(-self._elements // self._width), self._unroll)
-        self.first = append(body, "mul", block, i32(self._width))
+        """With only one block, the elements' numbers are constants."""
+        count = -(-self._elements // self.width)
+        block, body = _loop(out, count, self._unroll)
+        self.first = append(body, "mul", block, i32(self.width)) if count > 1 else ZERO
         return body
 
     def elements(self, out: Code) -> list[Operand]:
         """The last block is filled up with the last element."""
-        every = [append(out, "add", self.first, i32(at)) for at in range(self._width)]
+        every = [append(out, "add", self.first, i32(at)) for at in range(self.width)]
         return [append(out, "min", each, i32(self._elements - 1)) for each in every]
 
     def own(self, out: Code, records: list[Record]) -> Record:
-        at, record = append(out, "and", self._member, i32(self._width - 1)), records[0]
-        for other in range(1, self._width):
+        at, record = append(out, "and", self._member, i32(self.width - 1)), records[0]
+        for other in range(1, self.width):
             record = _chosen(out, append(out, "eq", at, i32(other)), records[other], record)
         return record
 
     def element_of(self, out: Code, lane: Operand) -> tuple[Operand, Operand]:
         """That which one of the first lanes is to put, and whether there is one."""
         left = append(
-            out, "min", append(out, "sub", i32(self._elements), self.first), i32(self._width)
+            out, "min", append(out, "sub", i32(self._elements), self.first), i32(self.width)
         )
         return append(out, "add", self.first, lane), append(out, "lt", lane, left)
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.indices import MEMORY
 from wgfuse.compiler.passes.analysis.reductions import Web
+from wgfuse.compiler.passes.teams.folds import packs
 from wgfuse.compiler.passes.teams.homes import Homes
 from wgfuse.compiler.passes.teams.jamming import RegisterTile
 from wgfuse.compiler.passes.teams.regions import (
@@ -64,6 +65,7 @@ class Estimator:
     ) -> None:
         self._survey, self.team, self._homes = survey, team, homes
         self._rows, self._tiles = rows, dict[tuple[Nest, int], RegisterTile]()
+        self._subgroup = max(tuning.lanes)
         self._sending = DISPATCH_CYCLES * tuning.dispatches
         cores = tuning.threads / THREADS_PER_LANE
         self._cores = cores / CORE_LANES
@@ -146,6 +148,7 @@ class Estimator:
             return cycles + times * len(nest.parallel.reductions) * self._cycles(BARRIER, 0)
         webs = nest.parallel.reductions
         elements = sum(self._reductions(web, nest) for web in webs)
+        elements -= sum(len(pack) - 1 - len(pack) // 4 for pack in packs(webs, self._subgroup))
         stages = 1 + (team.groups > 1)
         collective = elements * stages * self._cycles(REDUCTION, team.lanes)
         scans = len(nest.parallel.scans) * -(-turns // self._chunk(nest))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from wgfuse.compiler.ir import nodes as ir
@@ -15,6 +15,7 @@ Code = list[ir.Statement]
 Record = list[Operand]
 
 SHUFFLED_AT_ONCE = 8
+FEWEST_PACKED = 3
 NEVER = ir.i32(-1)  # The time of a lane's last update, if it has made none.
 
 
@@ -45,13 +46,6 @@ class Fold:
             return None
         return ir.const(type, {"add": -0.0, "mul": 1, "and": -1}.get(update, 0))
 
-    def at_once(self, subgroup: int) -> int:
-        """The elements of an array that are reduced together. Each needs cells of its own."""
-        root = self.web.root
-        # With no shuffles, the cells are large, and an array of counts has more use for the room.
-        most = min(subgroup, SHUFFLED_AT_ONCE) if subgroup > 1 else 4 if root.type.floating else 1
-        return min(most, 1 << ((root.size or 1) - 1).bit_length())
-
     def combine(self, out: Code, first: Record, second: Record, checked: bool = True) -> Record:
         """A scan need not be `checked` for overflow, as its passes go on to check the true sums."""
         update = self.web.update
@@ -66,6 +60,27 @@ class Fold:
             later = append(out, "lt", first[-1], second[-1])
             wins = append(out, "select", later, wins, append(out, "not", loses))
         return [append(out, "select", wins, b, a) for a, b in zip(first, second, strict=True)]
+
+
+def at_once(fold: Fold, elements: int, subgroup: int) -> int:
+    """How many of some elements are reduced together. Each needs cells of its own."""
+    # With no shuffles, the cells are large, and an array of counts has more use for the room.
+    most = min(subgroup, SHUFFLED_AT_ONCE) if subgroup > 1 else 4 if fold.types[0].floating else 1
+    return min(most, 1 << (elements - 1).bit_length())
+
+
+def packs(webs: Iterable[Web], subgroup: int) -> list[list[Web]]:
+    """Variables of one kind, such as sums of floats, that are reduced as if they were an array.
+
+    They then share most of their shuffles.
+    """
+    kinds: dict[Hashable, list[Web]] = {}
+    for web in webs:
+        if Fold(web).identity and not web.root.size and not web.payloads:
+            kinds.setdefault((web.update, web.root.type, web.overflow), []).append(web)
+    width = min(subgroup, SHUFFLED_AT_ONCE)
+    cut = (alike[at : at + width] for alike in kinds.values() for at in range(0, len(alike), width))
+    return [pack for pack in cut if len(pack) >= FEWEST_PACKED]
 
 
 def combine_all(out: Code, folds: Sequence[Fold], first: Record, second: Record) -> Record:

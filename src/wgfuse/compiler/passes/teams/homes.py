@@ -11,7 +11,7 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.analysis.reductions import Web
 from wgfuse.compiler.passes.teams.banks import Padding, best_padding
-from wgfuse.compiler.passes.teams.folds import Fold
+from wgfuse.compiler.passes.teams.folds import Fold, at_once, packs
 from wgfuse.compiler.passes.teams.regions import (
     MAX_PADDING,
     MAX_REPLICATED,
@@ -89,8 +89,9 @@ def _cell_words(team: Team, subgroup: int, division: Division) -> int:
     words += sum(levels * type.words for type in scanned.elements())
     types = Counter(web.root.type for nest in nests for web in nest.webs)
     cells = sum(min(count * type.words, CELL_WORDS) for type, count in types.items())
-    arrays = (web for nest in nests for web in nest.reductions if web.root.size)
-    blocks = {(web.root.type, Fold(web).at_once(subgroup)) for web in arrays}
+    arrays = [(web, web.root.size) for nest in nests for web in nest.reductions if web.root.size]
+    arrays += [(it[0], len(it)) for nest in nests for it in packs(nest.reductions, subgroup)]
+    blocks = {(web.root.type, at_once(Fold(web), size, subgroup)) for web, size in arrays}
     cells += sum(type.words * count for type, count in blocks if count > 1)
     words += CELL_WORDS * len(blocks)  # For their results.
     timed = any(it.update is None or it.payloads for nest in nests for it in nest.reductions)

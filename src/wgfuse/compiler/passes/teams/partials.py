@@ -9,8 +9,8 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Value
 from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.teams.accesses import Router
-from wgfuse.compiler.passes.teams.collectives import Collectives
-from wgfuse.compiler.passes.teams.folds import NEVER, Code, Fold, Record
+from wgfuse.compiler.passes.teams.collectives import Collectives, Reduction
+from wgfuse.compiler.passes.teams.folds import NEVER, Code, Fold, Record, packs
 from wgfuse.compiler.passes.teams.homes import CELL_WORDS
 from wgfuse.compiler.passes.teams.regions import FEW_SCANNED
 
@@ -61,42 +61,19 @@ class Partial:
         if fold.timed:
             out.append(ir.Store(self.variables[-1], ZERO, NEVER))
 
-    @staticmethod
-    def reduce(
-        out: Code,
-        batch: Sequence[Partial],
-        team: Collectives,
-        access: Accessor,
-        router: Router,
-        uniform: bool = False,
-    ) -> None:
-        """Leaves the results in the variables that the loop used to update."""
-        size = batch[0].fold.web.root.size
-        scatter = router.is_shared(batch[0].fold.web.root)
+    def get(self, out: Code, element: Operand) -> Record:
+        """Booleans travel as integers, as NVIDIA's driver has got their reductions wrong."""
+        record = (load(out, it, element if it.size else ZERO) for it in self.variables)
+        return [append(out, "to_i32", it) if it.type is ir.BOOL else it for it in record]
 
-        def own_element(code: Code, statement: ir.Access) -> None:
-            router.to_shared(code, statement, batch[0])
-            code.append(statement)
-
-        access = own_element if scatter else access
-
-        def get(code: Code, element: Operand) -> Record:
-            variables = (variable for each in batch for variable in each.variables)
-            record = (load(code, variable, element if size else ZERO) for variable in variables)
-            # Booleans travel as integers, as NVIDIA's driver has got their reductions wrong.
-            return [append(code, "to_i32", it) if it.type is ir.BOOL else it for it in record]
-
-        def put(code: Code, element: Operand, record: Record) -> None:
-            for fold in (each.fold for each in batch):
-                own, record = record[: len(fold.types)], record[len(fold.types) :]
-                pairs = zip(own, fold.types, strict=True)
-                own = [append(code, "lt", ZERO, x) if type is ir.BOOL else x for x, type in pairs]
-                if fold.identity:
-                    own = fold.combine(code, [_loaded(code, access, fold.web.root, element)], own)
-                for root, value in zip(fold.roots, own, strict=False):
-                    access(code, ir.Store(root, element if size else ZERO, value))
-
-        team.reduce(out, [each.fold for each in batch], size or 1, get, put, uniform, scatter)
+    def put(self, out: Code, element: Operand, record: Record, access: Accessor) -> None:
+        """Leaves the team's result in the variables that the loop used to update."""
+        fold, pairs = self.fold, zip(record, self.fold.types, strict=True)
+        own = [append(out, "lt", ZERO, x) if type is ir.BOOL else x for x, type in pairs]
+        if fold.identity:
+            own = fold.combine(out, [_loaded(out, access, fold.web.root, element)], own)
+        for root, value in zip(fold.roots, own, strict=False):
+            access(out, ir.Store(root, element if root.size else ZERO, value))
 
     def settle(self, out: Code, team: Collectives, turns: Code, chunk: int | None) -> None:
         """For a scan, once each lane has its own total. The passes then see the true values."""
@@ -131,7 +108,54 @@ class Partial:
         out += [ir.Store(it, ZERO, x) for it, x in zip(self.fold.roots, self._total, strict=False)]
 
 
-def batches(partials: Sequence[Partial]) -> Iterator[list[Partial]]:
+def reduce_partials(
+    out: Code,
+    partials: Sequence[Partial],
+    team: Collectives,
+    access: Accessor,
+    router: Router,
+    uniform: bool = False,
+) -> None:
+    left = {each.fold.web: each for each in partials}
+    packed = [[left.pop(web) for web in pack] for pack in packs(list(left), team.subgroup)]
+    reductions = [_as_elements(pack, access) for pack in packed]
+    reductions += [_end_to_end(batch, access, router) for batch in _batches([*left.values()])]
+    team.reduce(out, reductions, uniform)
+
+
+def _as_elements(pack: Sequence[Partial], access: Accessor) -> Reduction:
+    def numbered(element: Operand) -> Partial:
+        assert isinstance(element, ir.Const)
+        return pack[int(element.value)]
+
+    return Reduction(
+        [pack[0].fold],
+        len(pack),
+        lambda out, element: numbered(element).get(out, ZERO),
+        lambda out, element, record: numbered(element).put(out, ZERO, record, access),
+    )
+
+
+def _end_to_end(batch: Sequence[Partial], access: Accessor, router: Router) -> Reduction:
+    root = batch[0].fold.web.root
+    scatter = router.is_shared(root)
+
+    def own_element(out: Code, statement: ir.Access) -> None:
+        router.to_shared(out, statement, batch[0])
+        out.append(statement)
+
+    def get(out: Code, element: Operand) -> Record:
+        return [number for each in batch for number in each.get(out, element)]
+
+    def put(out: Code, element: Operand, record: Record) -> None:
+        for each in batch:
+            own, record = record[: len(each.variables)], record[len(each.variables) :]
+            each.put(out, element, own, own_element if scatter else access)
+
+    return Reduction([each.fold for each in batch], root.size or 1, get, put, scatter)
+
+
+def _batches(partials: Sequence[Partial]) -> Iterator[list[Partial]]:
     """Those that are reduced together share their barriers, but each needs cells of its own."""
     batch: list[Partial] = []
     for partial in sorted(partials, key=lambda each: each.fold.web.root.size or 0):

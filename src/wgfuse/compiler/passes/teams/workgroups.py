@@ -19,7 +19,7 @@ from wgfuse.compiler.passes.teams.collectives import Collectives
 from wgfuse.compiler.passes.teams.counters import Counters
 from wgfuse.compiler.passes.teams.folds import Code, Fold
 from wgfuse.compiler.passes.teams.jamming import Jam, RegisterTile
-from wgfuse.compiler.passes.teams.partials import Partial, batches
+from wgfuse.compiler.passes.teams.partials import Partial, reduce_partials
 from wgfuse.compiler.passes.teams.plans import WorkgroupPlan
 from wgfuse.compiler.passes.teams.regions import Division, Layout, Nest, code_size, sites
 from wgfuse.compiler.passes.teams.sweeps import first_sweep
@@ -169,8 +169,7 @@ class _WorkgroupDealer:
             self._router.flip(out, array)
         for each in counters:
             each.finish(out)
-        for batch in batches(reductions):
-            Partial.reduce(out, batch, team, self._access, self._router)
+        reduce_partials(out, reductions, team, self._access, self._router)
 
     def _route(self, turns: Turns, nest: Nest) -> bool:
         """Returns whether any of a pass's arrays is in the lanes' registers."""
@@ -245,8 +244,7 @@ class _WorkgroupDealer:
         self._run(out, [turns.loop])
         if sites(body):  # The workgroups' clocks differ now, and start afresh after this.
             out.append(ir.Barrier((), across=True))
-        for batch in batches(reductions):
-            Partial.reduce(out, batch, team, self._access, self._router, uniform=True)
+        reduce_partials(out, reductions, team, self._access, self._router, uniform=True)
 
     def _run(self, out: Code, turns: Code) -> None:
         out += turns
