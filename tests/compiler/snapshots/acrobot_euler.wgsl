@@ -229,9 +229,9 @@ fn acrobot_euler(thread: i32) {
         let outputs_0 = wg_fence(t40 + b2);
         let outputs_1 = wg_fence(t44 + b2_1);
         let outputs_2 = wg_fence(t48 + b2_2);
-        let t49 = (wg_lt(outputs_0, outputs_1) | wg_isnan(outputs_1)) & !wg_isnan(outputs_0);
+        let t49 = !(wg_le(outputs_1, outputs_0) | wg_isnan(outputs_0));
         let t50 = wg_fence(select(outputs_0, outputs_1, t49));
-        let torque = select(select(0, 1, t49), 2, ((wg_lt(t50, outputs_2) | wg_isnan(outputs_2)) & !wg_isnan(t50))) - 1;
+        let torque = select(select(0, 1, t49), 2, !(wg_le(outputs_2, t50) | wg_isnan(t50))) - 1;
         let d1 = wg_fence(observation_2 + 3.5);
         let d2 = wg_fence(observation_2 * 0.5 + 1.25);
         let f2 = wg_fence(wg_fence(sincos_2[0]) * 4.9);

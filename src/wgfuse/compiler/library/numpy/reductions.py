@@ -33,6 +33,7 @@ from wgfuse.compiler.library.registry import element_type, handles
 Reduction = Callable[[Context, Array], Scalar]
 Term = Callable[[Indices], Scalar]
 
+_FEW = 4  # A search of so few is written out, and saves a step if it starts from the first.
 _NARROW = 4  # With more columns, it is quicker to collect the rows that a mask selects.
 
 
@@ -209,9 +210,15 @@ def _logical(op: str, start: bool) -> Callable[..., object]:
     return handler
 
 
-def _first(cx: Context, array: Array, name: str) -> Scalar:
+def _first(cx: Context, array: Array, name: str, worst: float | None) -> Scalar:
+    """What a search for an extreme starts from: the first element, or else the `worst` float.
+
+    A loop that reads nothing beforehand can fuse with the one that fills the array.
+    """
     occupied = scalars.truth(cx, arrays.size(cx, array.shape))
     scalars.require(cx, occupied, ValueError, f"{name} of an empty array")
+    if worst is not None and array.storage.type.floating:
+        return scalars.cast(cx, worst, array.storage.type)
     return arrays.load(cx, array, [0] * len(array.shape))
 
 
@@ -225,10 +232,8 @@ def _extreme(op: str) -> Callable[..., object]:
         initial: object = None,
     ) -> object:
         def whole(cx: Context, part: Array) -> Scalar:
-            first = _first(cx, part, op) if initial is None else as_number(cx, initial)
-            if initial is None and part.storage.type.floating:
-                # A loop that reads nothing beforehand can fuse with the one that fills the array.
-                first = math.inf if op == "min" else -math.inf
+            worst = math.inf if op == "min" else -math.inf
+            first = _first(cx, part, op, worst) if initial is None else as_number(cx, initial)
             first = scalars.cast(cx, first, part.storage.type)
             return _fold(
                 cx, part, first, lambda a, b: inequalities.extreme(cx, op, a, b, numpy=True)
@@ -239,24 +244,27 @@ def _extreme(op: str) -> Callable[..., object]:
     return handler
 
 
-def _position(cx: Context, array: Array, name: str, beats: str) -> Scalar:
+def _position(cx: Context, array: Array, name: str, holds_off: str) -> Scalar:
     """Where the first extreme value is. As in NumPy, the first NaN beats everything."""
     dense = arrays.dense_strides(cx, array.shape)
 
     def step(at: Indices, best: Scalar, where: Scalar) -> list[Scalar]:
         value, settled = arrays.load(cx, array, at), inequalities.is_nan(cx, best)
-        nan = inequalities.is_nan(cx, value)
-        takes = scalars.either(cx, inequalities.holds(cx, beats, value, best), nan)
-        takes = scalars.truth(cx, arithmetic.bitwise(cx, "and", takes, scalars.negate(cx, settled)))
+        stays = scalars.either(cx, inequalities.holds(cx, holds_off, best, value), settled)
+        takes = scalars.truth(cx, scalars.negate(cx, stays))
         here = arrays.position(cx, 0, at, dense)
         return [scalars.select(cx, takes, value, best), scalars.select(cx, takes, here, where)]
 
-    return folds.fold(cx, array.shape, [_first(cx, array, name), 0], step)[1]
+    size, worst = arrays.size(cx, array.shape), math.inf if holds_off == "le" else -math.inf
+    first = _first(cx, array, name, None if isinstance(size, int) and size <= _FEW else worst)
+    return folds.fold(cx, array.shape, [first, 0], step)[1]
 
 
-def _place_of(name: str, beats: str) -> Callable[..., object]:
+def _place_of(name: str, holds_off: str) -> Callable[..., object]:
     def handler(cx: Context, a: object, axis: object = None, *, keepdims: object = False) -> object:
-        return _over_axes(cx, lambda cx, part: _position(cx, part, name, beats), a, axis, keepdims)
+        return _over_axes(
+            cx, lambda cx, part: _position(cx, part, name, holds_off), a, axis, keepdims
+        )
 
     return handler
 
@@ -265,5 +273,5 @@ handles(np.any, method="any")(_logical("or", False))
 handles(np.all, method="all")(_logical("and", True))
 handles(np.min, np.amin, method="min")(_extreme("min"))
 handles(np.max, np.amax, method="max")(_extreme("max"))
-handles(np.argmin, method="argmin")(_place_of("argmin", "lt"))
-handles(np.argmax, method="argmax")(_place_of("argmax", "gt"))
+handles(np.argmin, method="argmin")(_place_of("argmin", "le"))
+handles(np.argmax, method="argmax")(_place_of("argmax", "ge"))
