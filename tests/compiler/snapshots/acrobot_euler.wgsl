@@ -260,5 +260,5 @@ fn acrobot_euler(thread: i32) {
         sincos_1 = wg_sincos_small(b_2);
         sincos_2 = sincos_4;
     }
-    results[thread] = bitcast<u32>(wg_div_moderate(wg_fence(total), 500.0));
+    results[thread] = bitcast<u32>(wg_div_moderate(wg_fence(total), wg_fence(wg_rounded(500.0))));
 }

@@ -103,8 +103,6 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
             return []
         products = [at for at, arg in enumerate(let.args) if made_by(arg, "mul")]
         match let.op, let.args:
-            case "div", (_, ir.Const()):  # Or it may become a product by the reciprocal.
-                return [1]
             case "add" | "sub", _ if let in deciding:
                 return products
             case "sub", _ if len(products) == 2:  # If one is fused, equal products do not cancel.
@@ -116,6 +114,8 @@ def keep_float_meaning(kernel: ir.Kernel) -> None:
             return [statement]
         found = tempting(statement)
         positions = {*last_bits(statement), *([] if found is None else [found])}
+        if statement.op in ("div", "div_moderate") and isinstance(statement.args[1], ir.Const):
+            positions.add(1)  # Or it may become a mere product by the reciprocal.
         before = statement.args
         hidden = [hiding(statement, at)[0] for at in sorted(positions)]
         originals.update((statement.args[at], before[at]) for at in positions)
