@@ -73,3 +73,16 @@ def test_a_late_fault_of_the_first_loop_comes_before_an_early_one_of_the_second(
     function = two_loops("a[i] = 6 // (i - 30)", "b[i] = a[i] + row[int(b[i]) * 50]")
     for name, _, faults, _ in after_each_pass(SETTING, function, ROWS[:1]):
         assert faults[0].exception is ZeroDivisionError, name
+
+
+def shrinking(row):
+    a, b = row.copy(), row[::-1].copy()
+    for _ in range(3):
+        a = a[:-1] * 2
+        b = np.maximum(b[1:] + b[:-1] - a, 0)
+    return b.sum()
+
+
+def test_arrays_whose_lengths_have_been_found_equal_share_a_loop():
+    assert_every_pass_keeps_the_meaning(SETTING, shrinking, ROWS, rtol=0, atol=0)
+    assert loops_in_a_step(shrinking) == 2  # The second copies the new `b` over the old.

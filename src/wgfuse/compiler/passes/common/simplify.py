@@ -20,6 +20,7 @@ from wgfuse.compiler.ir.nodes import FALSE, TRUE, Const, Operand, Statement, Val
 from wgfuse.compiler.passes.analysis import ranges
 from wgfuse.compiler.passes.analysis.ranges import FULL, Interval
 from wgfuse.compiler.passes.common import algebra, narrowing
+from wgfuse.core.errors import UnequalLengths
 
 MAX_SPECULATED = 4
 MAX_GUESSES = 12  # Each is a walk, and rules out the locals one step further from a long number.
@@ -91,6 +92,7 @@ class _Simplifier:
         }
         self._out: list[Statement] = []
         self._intervals = _Facts()
+        self._equals = _Facts()
         self._contents = _Facts()  # Of memory.
         # The operations that are visible here, the oldest first, each with its result.
         self._results: dict[tuple[str, tuple[Operand, ...]], Operand] = {}
@@ -127,7 +129,10 @@ class _Simplifier:
         return ir.const(operand.type, bounds[0]) if bounds and bounds[0] == bounds[1] else operand
 
     def _resolve(self, operand: Operand) -> Operand:
-        return operand if isinstance(operand, Const) else self._settled(self._new[operand])
+        if isinstance(operand, Const):
+            return operand
+        new = self._new[operand]
+        return self._settled(self._equals.get(new) or new)
 
     def op(self, name: str, *args: Operand) -> Operand:
         if not args or isinstance(args[0], Const):
@@ -277,11 +282,12 @@ class _Simplifier:
             self._forget(memory)
         outer, self._out = self._out, []
         intervals, contents = self._intervals.mark(), self._contents.mark()
-        results = len(self._results)
+        equals, results = self._equals.mark(), len(self._results)
         yield self._out
         self._out = outer
         self._intervals.rewind(intervals)
         self._contents.rewind(contents)
+        self._equals.rewind(equals)
         for _ in range(len(self._results) - results):
             self._results.popitem()
 
@@ -294,6 +300,18 @@ class _Simplifier:
         if check.failed != FALSE:
             self._out.append(check)
             self._assume(check.failed, False)
+            if check.site.exception is UnequalLengths:
+                self._equate(self.op("not", check.failed))
+
+    def _equate(self, equality: Operand) -> None:
+        """The older of two lengths then stands for both, so that their loops can be fused."""
+        match self.definition(equality):
+            case "eq", (Value(), Value()) as pair:
+                ages = {value: at for at, value in enumerate(self._definitions) if value in pair}
+                kept, other = sorted(pair, key=lambda value: ages.get(value, -1))
+                (low, high), (least, most) = (self.interval(x) or (0, 0) for x in (kept, other))
+                self._narrow(kept, max(low, least), min(high, most))
+                self._equals[other] = kept
 
     def _if(self, statement: ir.If) -> None:
         condition = self._resolve(statement.condition)
