@@ -192,7 +192,15 @@ def final_wealth(share, returns):
     return wealth[-1], wealth.min()
 
 
+def newtons_method(x):
+    root = x
+    for _ in range(30):
+        root = 0.5 * (root + x / root)
+    return root
+
+
 SHAPES = {
+    "newtons_method": (newtons_method, [0.5, 2.0], ()),
     "final_wealth": (final_wealth, [0.5, 2.0], (SERIES,)),
     "policy": (policy, RNG.normal(size=(2, 40)), ()),
     "recurrent": (recurrent, RNG.uniform(size=(2, 9)), (SERIES[:40] + 2,)),

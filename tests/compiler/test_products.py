@@ -11,7 +11,7 @@ from support.tuned import EAGER_WORKGROUPS, in_workgroups, planning
 import wgfuse
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes import manager
-from wgfuse.compiler.passes.teams import variants
+from wgfuse.compiler.passes.teams import splitting, variants
 from wgfuse.compiler.targets import GpuTarget
 from wgfuse.core.tuning import Tuning
 from wgfuse.fusion import cache
@@ -65,7 +65,17 @@ def max_plus(a):
     return v
 
 
-PROGRAMS = [powers, largest, by_hand, chain, iterated, max_plus]
+def all_pairs(a):
+    x, v = a[:, :3].copy(), np.zeros((len(a), 3))
+    for _ in range(2):
+        for i in range(len(x)):
+            offsets = x - x[i]
+            v[i] += (offsets**2).sum(axis=1) % 3 @ offsets
+        x += v % 2
+    return v
+
+
+PROGRAMS = [powers, largest, by_hand, chain, iterated, max_plus, all_pairs]
 
 
 @pytest.mark.parametrize("setting", IN_WORKGROUPS)
@@ -100,6 +110,33 @@ def test_a_variant_is_right_whether_or_not_it_pays(function, array, monkeypatch)
         Call(setting, function, rows, ()).compile()
     assert array in names
     assert_every_pass_keeps_the_meaning(setting, function, rows, rtol=0, atol=0)
+
+
+def test_sums_that_fill_a_workgroup_are_split_among_several(monkeypatch):
+    monkeypatch.setitem(EAGER_WORKGROUPS[variants], "MARGIN", math.inf)
+    monkeypatch.setattr(splitting, "LANES", 1)
+    monkeypatch.setattr(splitting, "FEWEST_TERMS_IN_GRID", 2)
+    rows, setting = whole_numbers(1, 7, 7), IN_WORKGROUPS["workgroups"]
+    setting = setting._replace(target=setting.target.retuned(groups=(4,)))
+    names = set()
+    with watching(setting, lambda kernel, name: names.update(array_names(kernel))):
+        Call(setting, iterated, rows, ()).compile()
+    assert "parts" in names
+    assert_every_pass_keeps_the_meaning(setting, iterated, rows, rtol=0, atol=0)
+
+
+def test_a_tile_of_bodies_loads_only_the_other_body_at_each_pass(monkeypatch):
+    def observe(kernel, step):
+        if step.__name__ == "carry_values":
+            loops = [each for each in ir.walk(kernel.body) if isinstance(each, ir.For)]
+            (pairs,) = (it for it in loops if "mod" in {getattr(x, "op", "") for x in it.body[9:]})
+            loads.extend(it for it in ir.accesses(pairs.body) if it.memory.name == "x")
+
+    loads = []
+    monkeypatch.setattr(manager, "OBSERVERS", [observe])
+    call = wgfuse.fuse(all_pairs, dtype="float32")._call((np.ones((1, 4096, 3)),), {}, None)
+    call.compile(GpuTarget(Tuning(workgroups=(256,), groups=(256,), threads=2**18)))
+    assert len(loads) == 3
 
 
 def array_names(kernel):

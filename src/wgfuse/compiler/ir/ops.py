@@ -141,6 +141,9 @@ OPS = {
     "tanh_fast": Op(np.tanh, _F32),
     "div_fast": Op(np.divide, _F32),
     "div_moderate": Op(np.divide, _F32),
+    # For operands within a factor of `ORDINARY` of 1. The first may also be zero.
+    "div_ordinary": Op(np.divide, _F64),
+    "sqrt_ordinary": Op(np.sqrt, _F64),
     "mod_near": _dividing(operator.mod, FLOATS),
     "mul_add": Op(None, _F64),  # With one rounding or two, whichever is quicker.
     # In a team: the second operand as a lane has it, and as the lane `mine ^ first` has it.
@@ -176,6 +179,7 @@ COSTLY |= {"sincos_fast", "sincos_native", "tanh_fast", "log_positive", "draw"}
 SMALL_ANGLE = {F32: 2.0**13, F64: 2.0**17}  # The most that `sincos_small` takes.
 # The most by which `div_moderate` divides a number above 1. Its reciprocal is not subnormal.
 MODERATE_DIVISOR = 2.0**126
+ORDINARY = 2.0**480
 LANES = {Type.F32X2: (F32, 2), Type.F64X2: (F64, 2), Type.U32X2: (U32, 2), Type.U32X4: (U32, 4)}
 _VECTORS = {lanes: type for type, lanes in LANES.items()}
 

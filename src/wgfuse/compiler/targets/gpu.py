@@ -25,6 +25,7 @@ from wgfuse.compiler.passes.gpu.hoisting import hoist_invariants
 from wgfuse.compiler.passes.gpu.late_checks import check_after_loops
 from wgfuse.compiler.passes.gpu.neighbours import carry_neighbours
 from wgfuse.compiler.passes.gpu.predication import remove_branches
+from wgfuse.compiler.passes.gpu.quotients import quicken_quotients
 from wgfuse.compiler.passes.gpu.safe_indices import mark_safe_indices
 from wgfuse.compiler.passes.gpu.scanning import scan_arrays
 from wgfuse.compiler.passes.gpu.slicing import slice_long_work
@@ -79,8 +80,9 @@ class GpuTarget(Target):
         if passes.run(bound_loops):
             passes.tidy()
         skew = functools.partial(form_wavefronts, tuning=self.tuning)
+        split = functools.partial(split_sums, tuning=self.tuning)
         block = functools.partial(block_stencils, tuning=self.tuning)
-        rewrites = skew, separate_passes, restructure_loops, block, split_sums, transpose_factors
+        rewrites = skew, separate_passes, restructure_loops, block, split, transpose_factors
         passes.run(choose_variant, self.tuning, (sum_groups_together, *rewrites))
         return passes.kernel
 
@@ -128,6 +130,8 @@ class GpuTarget(Target):
         passes.run(float_algebra.keep_float_meaning)
         passes.run(float_algebra.keep_brackets, self.tuning)
         passes.run(float_algebra.keep_equals_apart)
+        if self.tuning.nvidia and self.tuning.float64 and not self.tuning.strict:
+            passes.run(quicken_quotients)
 
     def _lower(self, passes: PassManager) -> None:
         if not self.tuning.software:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.ops import LANES, MODERATE_DIVISOR, OPS, SMALL_ANGLE
+from wgfuse.compiler.ir.ops import LANES, MODERATE_DIVISOR, OPS, ORDINARY, SMALL_ANGLE
 from wgfuse.core.philox import philox, word_at
 
 JUNK_BYTE = 0x5A  # As an index it is out of range, and as a float it is large but finite.
@@ -62,6 +62,10 @@ def _domain(op: str, given: ir.Type, result: ir.Type) -> Callable[..., bool] | N
         return lambda x: low - 1 < float(x) < high + 1
     if op == "log_positive":
         return lambda x: np.finfo(np.float32).tiny <= x < np.inf
+    if op == "div_ordinary":
+        return lambda a, b: all(1 / ORDINARY <= abs(x) < ORDINARY for x in (a or 1, b))
+    if op == "sqrt_ordinary":
+        return lambda x: 1 / ORDINARY <= (x or 1) < ORDINARY
     # These three are defined for NaN, which fails every comparison.
     if op == "sincos_small":
         return lambda x: not abs(x) > SMALL_ANGLE[given]

@@ -19,6 +19,7 @@ MAX_LIFTED = 200  # Loads held in registers across one loop nest.
 # A GPU spills what it has no registers for to memory that is interleaved. To read that is far
 # quicker than to read each row's inputs where they lie.
 MAX_LIFTED_OF_ROW = 700
+MAX_LIFTED_OF_TEAM = 48  # From the scratch that lanes share, which a driver loads at each pass.
 
 
 def split_arrays(kernel: ir.Kernel) -> None:
@@ -41,10 +42,12 @@ def split_arrays(kernel: ir.Kernel) -> None:
 
 
 def lift_loads(kernel: ir.Kernel, tuning: Tuning) -> None:
-    """Moves loads from read-only buffers out of loops. WGSL makes any index safe to load."""
+    """Moves loads of what does not change out of loops. WGSL makes any index safe to load."""
     indices = Indices(kernel)
 
     def price(load: ir.Load) -> float:
+        if not isinstance(load.memory, ir.Buffer):
+            return load.result.type.words / MAX_LIFTED_OF_TEAM
         own = tuning.hardware and kernel.thread in indices.moves_with(load.index)
         return load.result.type.words / (MAX_LIFTED_OF_ROW if own else MAX_LIFTED)
 
@@ -64,6 +67,21 @@ def _lift_within(block: list[ir.Statement], budget: float, price: Price) -> None
     block[:] = result
 
 
+def _steady_shared_loads(loop: ir.For | ir.Loop) -> set[ir.Statement]:
+    """Those from a team's scratch, and of the flags of its double buffers, that all passes make.
+
+    To lift any other might race with another lane's store.
+    """
+    loads = [each for each in loop.body if isinstance(each, ir.Load)]
+    far = [it for it in loads if isinstance(it.memory, ir.Shared) and not it.memory.in_workgroup]
+    runs = isinstance(loop, ir.For) and isinstance(loop.count, ir.Const) and loop.count.value > 0
+    if not (far and runs) or any(isinstance(it, ir.Barrier | ir.Exit) for it in ir.walk(loop.body)):
+        return set()
+    flags = [it for it in loads if ir.is_variable(it.memory) and it.result.type is ir.BOOL]
+    written = ir.written(loop.body)
+    return {load for load in far + flags if load.memory not in written}
+
+
 def _lift_from(
     loop: ir.For | ir.Loop, budget: float, price: Price
 ) -> tuple[list[ir.Statement], float]:
@@ -74,6 +92,7 @@ def _lift_from(
     same_as: dict[ir.Operand, Hashable] = {}  # Equal values, computed twice, count once.
     wanted: list[ir.Operand] = []
     words: set[Hashable] = set()
+    shared = _steady_shared_loads(loop)
     for statement in ir.walk([loop]):
         if isinstance(statement, ir.For):
             varying.add(statement.index)
@@ -83,7 +102,7 @@ def _lift_from(
         source = statement.op if isinstance(statement, ir.Let) else statement.memory
         key = source, value.type, *(same_as.get(operand, operand) for operand in operands)
         same_as[value] = numbering.setdefault(key, len(numbering))
-        readable = isinstance(source, ir.Buffer) and not source.writable
+        readable = (isinstance(source, ir.Buffer) and not source.writable) or statement in shared
         affordable = key in words or budget > 0
         if varying.isdisjoint(operands) and (isinstance(source, str) or (readable and affordable)):
             steady[value] = statement

@@ -20,6 +20,7 @@ from wgfuse.compiler.passes.teams.jamming import RegisterTile
 from wgfuse.compiler.passes.teams.regions import (
     FEW_SCANNED,
     MAX_REPLICATED,
+    Division,
     Layout,
     Nest,
     Team,
@@ -46,6 +47,8 @@ BARRIER = Price(4, 40)
 REDUCTION = Price(40, 150)
 SCAN = Price(150, 400)
 START = Price(60, 0)
+# The share of its price that a pass costs in a strip, whose passes share their loads and overlap.
+IN_STRIP = Price(0.65, 0.4)
 COSTLY_PASS = 400  # Instructions.
 DISPATCH_CYCLES = 8_000
 WORKGROUP_CYCLES = 5  # To start one, and to count it when it ends.
@@ -61,8 +64,15 @@ class Estimator:
     """Until arrays have homes, it takes them all to be as near as their total size allows."""
 
     def __init__(
-        self, survey: Survey, tuning: Tuning, rows: int, team: Team, homes: Homes | None = None
+        self,
+        survey: Survey,
+        tuning: Tuning,
+        rows: int,
+        team: Team,
+        homes: Homes | None = None,
+        division: Division | None = None,
     ) -> None:
+        self._division = division
         self._survey, self.team, self._homes = survey, team, homes
         self._rows, self._tiles = rows, dict[tuple[Nest, int], RegisterTile]()
         self._subgroup = max(tuning.lanes)
@@ -140,6 +150,10 @@ class Estimator:
         passes, times = survey.passes(nest), survey.times[loop]
         tile = self._tile(nest)
         turns, (issue, delay) = tile.repeats * tile.copies, self._price(loop, nest)
+        if self._division and nest in self._division.stencils and self._is_near(nest):
+            # Idle slots compute too, and the two ends of a strip cost about as much as a pass.
+            turns = (self._division.layouts[nest].chunk or 0) + 1
+            issue, delay = issue * IN_STRIP.issue, delay * IN_STRIP.delay
         # A lane with few passes keeps their costly terms, so a scan's later sweeps add little.
         kept = self._chunk(nest) <= FEW_SCANNED and issue > COSTLY_PASS * passes * times
         scale = (1 + len(nest.parallel.scans) * (not kept)) * turns / passes
@@ -155,6 +169,11 @@ class Estimator:
         collective += scans * (self._cycles(SCAN, team.lanes) + self.barrier())
         waits = elements or any(map(self._needs_barrier, survey.contents(loop).accesses))
         return cycles + times * (collective + bool(waits) * self.barrier())
+
+    def _is_near(self, nest: Nest) -> bool:
+        """Whether one workgroup runs it, with some of its arrays in that workgroup's memory."""
+        arrays = (it.memory for it in self._survey.contents(nest.loops[0]).accesses)
+        return self.team.groups == 1 and WORKGROUP_MEMORY in map(self._shared, arrays)
 
     def _chunk(self, nest: Nest) -> int:
         """The passes that lie between those of neighbouring lanes."""

@@ -270,6 +270,8 @@ class _HomeFinder:
                 whole = homes.shared[array].size <= MAX_PADDING * (layout.slots or 0)
                 always = isinstance(store, ir.Store) and store in nest.loops[-1].body
                 repeats = self._survey.times[nest.loops[0]] > 1 and not nest.parallel.scans
+                # Otherwise it might have to copy most of the array, which costs more than a wait.
+                whole &= isinstance(nest.loops[0].count, ir.Const)
                 plain_memory = array not in homes.paddings and array not in homes.overlaid
                 if plain_memory and simple and whole and always and repeats and store in own:
                     flips[store] = nest

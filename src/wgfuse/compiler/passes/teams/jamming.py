@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied, zipped
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Value, i32
-from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.ir.ops import COSTLY, append
 from wgfuse.compiler.passes.analysis.indices import MEMORY, Indices
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
 from wgfuse.compiler.passes.teams.folds import Code
@@ -24,6 +24,7 @@ from wgfuse.compiler.passes.teams.turns import Turns
 
 FEWEST_PASSES = 9  # Of an inner loop. A shorter one is written out, and its loads are then hoisted.
 MAX_COPIES = 16
+MAX_COSTLY_COPIES = 4  # Passes that each divide, or call a function, need more registers.
 MAX_ACROSS = 5  # The columns of a tile.
 BUDGET = 800  # Statements.
 NARROWEST = 8  # So many neighbouring lanes read a whole sector of memory.
@@ -72,7 +73,10 @@ class Jam:
         light = not any(getattr(memory, "size", None) for memory in self._own)
         pays = self._shares or (long and not parallel.webs)  # Its passes wait for memory together.
         room = BUDGET // code_size(body) if pays and light and alike and fixed else 1
-        self._most = max(min(room, MAX_COPIES), 1)
+        lets = (it for loop in loops for it in ir.walk(loop.body) if isinstance(it, ir.Let))
+        slow = (let.result for let in lets if let.op in COSTLY or let.op in ("div", "sqrt"))
+        costly = any(MEMORY in it or counters <= it for it in map(indices.moves_with, slow))
+        self._most = max(min(room, MAX_COSTLY_COPIES if costly else MAX_COPIES), 1)
 
     def _start(self, body: Code, written: set[ir.Memory]) -> Code:
         """It leaves out what reads or sets the sum of a reduction."""

@@ -135,7 +135,8 @@ class _TeamPlanner:
 
     def _longest(self, choice: _Choice) -> int:
         inner = filter(None, choice.nests.values())
-        return max([0, *map(self._survey.passes, choice.nests), *map(self._longest, inner)])
+        deepest = (self._nests(nest.loops[0])[-1] for nest in choice.nests)
+        return max([0, *map(self._survey.passes, deepest), *map(self._longest, inner)])
 
     def _plan(self, team: Team, choice: _Choice) -> WorkgroupPlan | None:
         survey, division = self._survey, self._division(team, choice)
@@ -143,7 +144,7 @@ class _TeamPlanner:
         allowed = max(MAX_ROW_WORDS, sum(array.words for array in survey.arrays))
         if homes is None or homes.scratch_words > allowed:
             return None
-        estimator = Estimator(survey, self._tuning, self._rows, team, homes)
+        estimator = Estimator(survey, self._tuning, self._rows, team, homes, division)
         cycles = estimator.start + self._cycles(self._kernel.body, choice, estimator)
         cycles *= GRID_WORKGROUPS.get(team.workgroup, 1.0) if team.groups > 1 else 1.0
         return WorkgroupPlan(team, self._analysis, division, homes, survey.jam, cycles)

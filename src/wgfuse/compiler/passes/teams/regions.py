@@ -20,6 +20,7 @@ SIZES = {**dict.fromkeys(COSTLY, 20), "philox": 120, "draw": 60}
 MAX_REPLICATED = 32  # Each lane has a copy of an array this short, if all lanes fill it alike.
 DRAWING_CHUNK = 4  # A block of random words serves so many passes, which one lane should then make.
 FEW_TURNS = 8
+SHORT_VECTOR = 4  # Elements, as in a position in space.
 MANY_PASSES = 16  # For each lane.
 SHORT_PASS = 150  # In statements.
 FEW_SCANNED = 23  # A lane with no more passes of a scan can keep their terms in registers.

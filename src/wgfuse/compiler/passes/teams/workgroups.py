@@ -21,7 +21,14 @@ from wgfuse.compiler.passes.teams.folds import Code, Fold
 from wgfuse.compiler.passes.teams.jamming import Jam, RegisterTile
 from wgfuse.compiler.passes.teams.partials import Partial, reduce_partials
 from wgfuse.compiler.passes.teams.plans import WorkgroupPlan
-from wgfuse.compiler.passes.teams.regions import Division, Layout, Nest, code_size, sites
+from wgfuse.compiler.passes.teams.regions import (
+    SHORT_VECTOR,
+    Division,
+    Layout,
+    Nest,
+    code_size,
+    sites,
+)
 from wgfuse.compiler.passes.teams.sweeps import first_sweep
 from wgfuse.compiler.passes.teams.turns import Turns
 
@@ -46,6 +53,9 @@ def form_workgroups(kernel: ir.Kernel, plan: WorkgroupPlan, subgroup: int) -> ir
     for jam, turns, tile in work.jammed:
         jam.jam(turns, tile)
     ir.splice(body, {turns.loop: turns.peeled(counts) for turns in work.peeled})
+    for loop in ir.walk(body):
+        if isinstance(loop, ir.For) and _reads_short_vector(loop):
+            loop.unroll = True
     sizes = {"lanes": team.lanes, "workgroup": team.workgroup, "subgroup": subgroup}
     return dataclasses.replace(kernel, thread=thread, body=body, **sizes)  # type: ignore[arg-type]
 
@@ -54,6 +64,16 @@ def _sole_stores(body: Code) -> set[ir.Store]:
     stores = [each for each in ir.walk(body) if isinstance(each, ir.Store)]
     counts = Counter(store.memory for store in stores)
     return {store for store in stores if counts[store.memory] == 1}
+
+
+def _reads_short_vector(loop: ir.For) -> bool:
+    """One that lanes share. Once it is written out, its loads can be shared, or lifted."""
+    count = loop.count.value if isinstance(loop.count, ir.Const) else SHORT_TURNS
+    if count > SHORT_VECTOR or any(map(ir.blocks, loop.body)):
+        return False
+    loaded = (each.memory for each in loop.body if isinstance(each, ir.Load))
+    shared = any(isinstance(memory, ir.Shared) for memory in loaded)
+    return shared and count * code_size(loop.body) <= SHORT_TURNS
 
 
 @dataclasses.dataclass

@@ -132,3 +132,39 @@ fn wg_to_u64_f64(x: wg_f64) -> vec2u {
 fn wg_to_i64_f64(x: wg_f64) -> vec2u {
     return wg_halves(u64(i64(x)));
 }
+
+// The rest is for operands between 2^-480 and 2^480, and for a device whose `fma` rounds once. Each
+// first guess comes from float32, which is given the significand's leading 20 bits.
+
+// A step of third order, and then one of Newton's, round 1 / b correctly. For that the guess must
+// be too large if the significand is all ones, as its low word makes it.
+fn wg_reciprocal_ordinary_f64(b: wg_f64) -> wg_f64 {
+    let high = wg_bits(b).y;
+    let fraction = high & 0xfffff;
+    let short = bitcast<u32>(1.0 / bitcast<f32>(8 * fraction + 0x3f800000));
+    let guess = wg_double(vec2(short, (short >> 3) + 0x77f00000 - (high - fraction)));
+    let error = fma(-b, guess, 1.0lf);
+    let near = fma(fma(error, error, error), guess, guess);
+    return fma(fma(-b, near, 1.0lf), near, near);
+}
+
+// Given such a reciprocal, one correction rounds the quotient correctly (Brisebarre, Muller and
+// Raina, 2004). `a` may also be zero, whose sign that would lose.
+fn wg_div_ordinary_f64(a: wg_f64, b: wg_f64) -> wg_f64 {
+    let reciprocal = wg_reciprocal_ordinary_f64(b);
+    let rough = a * reciprocal;
+    let bits = wg_bits(fma(fma(-b, rough, a), reciprocal, rough));
+    return wg_double(vec2(bits.x, bits.y | (wg_bits(rough).y & 0x80000000)));
+}
+
+// A step of third order gives 1 / √x, and the root is then corrected by its residual. `x` may also
+// be zero.
+fn wg_sqrt_ordinary_f64(x: wg_f64) -> wg_f64 {
+    let high = wg_bits(x).y;
+    let short = bitcast<u32>(inverseSqrt(bitcast<f32>(8 * (high & 0x1fffff) + 0x3f000000)));
+    let guess = wg_double(vec2(short, (short >> 3) + 0x57f00000 - ((high >> 1) & 0x3ff00000)));
+    let error = fma(-x, guess * guess, 1.0lf);
+    let inverse = fma(fma(error, 0.375lf, 0.5lf), guess * error, guess);
+    let rough = x * inverse;
+    return wg_rounded_f64(fma(fma(-rough, rough, x), 0.5lf * inverse, rough));
+}
