@@ -48,6 +48,16 @@ def from_words(low: Any, high: Any) -> np.float64:
     return np.uint64((int(high) & 0xFFFFFFFF) << 32 | int(low) & 0xFFFFFFFF).view(np.float64)
 
 
+def rough_reciprocal(x: Any) -> np.float64:
+    """1 / x to within 2⁻¹⁹ of its size, for x from 2⁻¹²⁰ to 2¹²⁰. It is worked out in float32."""
+    return from_words(0, high_word(1 / from_words(0, high_word(x))))
+
+
+def rough_reciprocal_root(x: Any) -> np.float64:
+    """The same for 1 / √x. Of zero, it is some finite number."""
+    return from_words(0, high_word(from_words(0, high_word(x or 2.0)) ** -0.5))
+
+
 def bit_window(table: int, start: Any, words: int) -> tuple[np.uint32, ...]:
     """So many words of the constant `table >> start`, the lowest first. `start` is not negative.
 

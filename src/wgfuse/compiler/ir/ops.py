@@ -113,6 +113,7 @@ OPS = {
     "high_word": _word(1),
     **{f"{type.value}_from_words": _from_words(type) for type in _PAIRS},
     "f32_from_word": Op(lambda word: Const(F32, word).value, _U32, F32),
+    "f32_word": Op(lambda x: const(F32, x).bits, _F32, U32),
     "isnan": Op(np.isnan, FLOATS, BOOL),
     "isinf": Op(np.isinf, FLOATS, BOOL),
     "isfinite": Op(np.isfinite, FLOATS, BOOL),
@@ -137,7 +138,8 @@ OPS = {
     "sincos_small": Op(None, FLOATS),
     "sincos_fast": Op(None, _F32),
     "sincos_native": Op(None, _F32),
-    "log_positive": Op(np.log, _F32),  # Of a normal number above zero.
+    "log_positive": Op(np.log, FLOATS),  # Of a normal number above zero.
+    "box_muller": Op(lambda x, angle: np.sqrt(2 * abs(np.log(x))) * np.cos(angle), _F64),
     "tanh_fast": Op(np.tanh, _F32),
     "div_fast": Op(np.divide, _F32),
     "div_moderate": Op(np.divide, _F32),
@@ -174,7 +176,7 @@ OPS = {
 
 # The elementary functions and the draw, each of which takes many instructions.
 COSTLY = {"sin", "cos", "sincos", "sincos_small", "tanh", "exp", "log", "pow", "atan2"}
-COSTLY |= {"sincos_fast", "sincos_native", "tanh_fast", "log_positive", "draw"}
+COSTLY |= {"sincos_fast", "sincos_native", "tanh_fast", "log_positive", "box_muller", "draw"}
 
 SMALL_ANGLE = {F32: 2.0**13, F64: 2.0**17}  # The most that `sincos_small` takes.
 # The most by which `div_moderate` divides a number above 1. Its reciprocal is not subnormal.

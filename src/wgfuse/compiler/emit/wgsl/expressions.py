@@ -111,6 +111,7 @@ OPERATIONS: Mapping[str | tuple[str, ir.Type], Template] = {
     "select": Template("select({2}, {1}, {0})"),
     "to_f32": WgslCall("f32"),
     "f32_from_word": WgslCall("bitcast<f32>"),
+    "f32_word": WgslCall("bitcast<u32>"),
     "to_i32": WgslCall("i32"),
     "to_u32": WgslCall("u32"),
     "philox": Template("wg_philox(vec4u({}, {}, {}, {}), vec2({}, {}))"),

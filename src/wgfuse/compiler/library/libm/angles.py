@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.intrinsics import bit_window, high_word, low_word
+from wgfuse.compiler.intrinsics import bit_window, from_words, high_word, low_word
 from wgfuse.compiler.library.libm.extended import PI, leading, nearest_whole, split_constant
 from wgfuse.compiler.library.primitives import horner
 from wgfuse.core.philox import rounded
@@ -26,6 +26,13 @@ _COSINE = (
     -1.1358743410422243e-11, 2.0875705303624244e-09, -2.755731421651179e-07,
     2.4801587289000812e-05, -0.0013888888888873342, 0.041666666666666595,
     -0.5,
+)  # fmt: skip
+
+# sin(r) / r as a polynomial in r², for |r| ≤ π/2.
+_WIDE_SINE = (
+    2.7211747713712772e-15, -7.642991471557844e-13, 1.605893970523283e-10,
+    -2.5052106872789494e-08, 2.7557319211137144e-06, -0.00019841269841209218,
+    0.008333333333333194, -0.16666666666666666, 1.0,
 )  # fmt: skip
 
 # (atan(t) - t) / t³ as a polynomial in t², for |t| ≤ 1/2.
@@ -139,6 +146,15 @@ def sincos(x: Any) -> tuple[Any, Any]:
     if abs(x) > SMALL_ANGLE:
         quadrant, r, excess = _reduce_large(x)
     return _sincos_reduced(quadrant, r, excess)
+
+
+def short_cos(x: Any) -> Any:
+    """The cosine to within three ulps, for |x| < 3π. It is ± the sine from the nearest zero."""
+    count, half_turns = nearest_whole(x * (_TWO_OVER_PI / 2) + 0.5)
+    count -= 0.5
+    r = rounded(x - count * (4 * _QUARTER_PI_HIGH)) - count * (4 * _QUARTER_PI_LOW)
+    signed = from_words(low_word(r), high_word(r) ^ (half_turns << 31))
+    return signed * horner(signed * signed, _WIDE_SINE)
 
 
 def atan2(y: Any, x: Any) -> Any:

@@ -20,6 +20,7 @@ from wgfuse.compiler.library.libm.extended import (
     nearest_whole,
     ordered_sum,
     power_of_two,
+    quotient,
     split_constant,
 )
 from wgfuse.compiler.library.primitives import horner
@@ -57,13 +58,14 @@ _ATANH_QUINTIC = (
 
 # The high parts are short enough for an exact product with an exponent, or with a `leading` part.
 _LN2_HIGH, _LN2_LOW = split_constant(LN2, 42)
-_LOG2_E = float(1 / LN2)
+_LN2, _LOG2_E = float(LN2), float(1 / LN2)
 _LOG2_E_PARTS = split_constant(1 / LN2, 32)
 _LOG10_E_PARTS = split_constant(1 / LN10, 32)
 
 _ROOT_HALF_WORD = int(high_word(math.sqrt(0.5)))
-_SMALLEST_NORMAL_WORD = 1 << 20
+_SMALLEST_NORMAL_WORD, _INFINITY_WORD = 1 << 20, 0x7FF << 20
 _EXP_REACH = 1024.0  # Beyond ± this, the exponential is infinite or zero by a wide margin.
+_EXP_REACH_WORD = int(high_word(_EXP_REACH))
 _TANH_REACH = 20.0  # Beyond this, tanh rounds to 1.
 _GRID_ROUNDER = 1.5 * 2.0**27  # Adding it rounds a number to a multiple of 2⁻²⁵.
 
@@ -95,9 +97,12 @@ def _scale(value: Any, k: Any, x: Any) -> Any:
 
 
 def exp(x: Any) -> Any:
-    k, head, tail = _reduce(x)
-    linear, error = ordered_sum(1.0, head)
-    return _scale(linear + rounded(error + _beyond_linear(head, tail)), k, x)
+    """2ᵏ may be out of range, so it comes as two factors. A NaN passes through every step."""
+    high: Any = high_word(x)
+    high = np.where(abs(x) >= _EXP_REACH, high & -(2**31) | _EXP_REACH_WORD, high)
+    k, head, tail = _reduce(from_words(low_word(x), high))
+    first, second = power_of_two(k >> 1), power_of_two(k - (k >> 1))
+    return rounded(first + first * (head + _beyond_linear(head, tail))) * second
 
 
 def exp_of_sum(high: Any, low: Any, rough: Any) -> Any:
@@ -132,13 +137,17 @@ def tanh(x: Any) -> Any:
 # Logarithms
 
 
+def _factors(x: Any) -> tuple[Any, Any]:
+    """The whole number k, and the m with √½ ≤ m < √2, for which a normal x is 2ᵏ m."""
+    k = (high_word(x) - _ROOT_HALF_WORD) >> 20
+    return k, from_words(low_word(x), high_word(x) - (k << 20))
+
+
 def _decompose(x: Any) -> tuple[Any, Any]:
-    """The whole number k, and the f with √½ ≤ 1 + f < √2, for which x = 2ᵏ (1 + f)."""
+    """k as a float, and m - 1, for a number that may be subnormal."""
     subnormal = high_word(x) < _SMALLEST_NORMAL_WORD
-    normal = np.where(subnormal, x * 2.0**54, x)
-    k = (high_word(normal) - _ROOT_HALF_WORD) >> 20
-    fraction = from_words(low_word(normal), high_word(normal) - (k << 20))
-    return np.float64(np.where(subnormal, k - 54, k)), rounded(fraction - 1)
+    k, m = _factors(np.where(subnormal, x * 2.0**54, x))
+    return np.float64(np.where(subnormal, k - 54, k)), rounded(m - 1)
 
 
 def _with_limits(x: Any, logarithm: Any) -> Any:
@@ -146,16 +155,38 @@ def _with_limits(x: Any, logarithm: Any) -> Any:
     return np.where(x > 0, np.where(np.isinf(x), x, logarithm), np.where(x == 0, -np.inf, np.nan))
 
 
-def log(x: Any) -> Any:
-    """ln(1 + f) = 2 atanh(s), where s = f / (2 + f).
+def _log_of_factors(k: Any, m: Any) -> Any:
+    """With m = 1 + f, ln(m) = 2 atanh(s), where s = f / (2 + f).
 
     As 2s = f - f²/2 + s f²/2, the rounding of the quotient reaches only terms of the third order.
     """
-    k, f = _decompose(x)
-    s = f / (2 + f)
+    f = rounded(m - 1)
+    s = quotient(f, m + 1)
     square, half_square = s * s, 0.5 * f * f
     cubic = rounded(s * (half_square + square * horner(square, _ATANH)) + k * _LN2_LOW)
-    return _with_limits(x, k * _LN2_HIGH + rounded(f - rounded(half_square - cubic)))
+    return k * _LN2_HIGH + rounded(f - rounded(half_square - cubic))
+
+
+def log_positive(x: Any) -> Any:
+    k, m = _factors(x)
+    return _log_of_factors(np.float64(k), m)
+
+
+def log(x: Any) -> Any:
+    """Where the logarithm is infinite or NaN, so is the exponent that stands for it."""
+    k, m = _factors(x)
+    exponent = np.float64(k)
+    if (high_word(x) < _SMALLEST_NORMAL_WORD) | (high_word(x) >= _INFINITY_WORD):
+        k, m = _factors(x * 2.0**54)
+        exponent = _with_limits(x, np.float64(k - 54))
+    return _log_of_factors(exponent, m)
+
+
+def short_log(x: Any) -> Any:
+    """`log_positive` in fewer steps, to within three ulps."""
+    k, m = _factors(x)
+    s = quotient(rounded(m - 1), m + 1)
+    return np.float64(k) * _LN2 + s * horner(s * s, (*_ATANH, 2.0))
 
 
 def log_parts(x: Any) -> tuple[Any, Any]:

@@ -13,7 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from wgfuse.compiler.intrinsics import from_words, high_word, low_word
+from wgfuse.compiler.intrinsics import (
+    from_words,
+    high_word,
+    low_word,
+    rough_reciprocal,
+    rough_reciprocal_root,
+)
 from wgfuse.core.philox import rounded
 
 # Floats of this size are one apart, so adding it rounds a number to a whole one.
@@ -52,8 +58,23 @@ def cubable(x: Any) -> Any:
 
 def nearest_whole(x: Any) -> tuple[Any, Any]:
     """The whole number nearest to `x`, as a float64 and as an int32, for |x| < 2³¹."""
-    shifted = rounded(x + _ROUNDER)
-    return rounded(shifted - _ROUNDER), np.int32(low_word(shifted))
+    whole = np.int32(low_word(x + _ROUNDER))
+    return np.float64(whole), whole
+
+
+def quotient(a: Any, b: Any) -> Any:
+    """a / b to about an ulp, for a `b` near 1. A driver's own takes twice the instructions."""
+    reciprocal = rough_reciprocal(b)
+    rough, error = rounded(a * reciprocal), 1 - b * reciprocal
+    return rough + rough * (error + error * error)
+
+
+def root(x: Any) -> Any:
+    """√x to about an ulp, for zero or an `x` within the range of float32."""
+    reciprocal = rough_reciprocal_root(x)
+    rough = rounded(x * reciprocal)
+    error = 1 - rough * reciprocal
+    return rough + rough * (error * (0.5 + 0.375 * error))
 
 
 def power_of_two(k: Any) -> Any:

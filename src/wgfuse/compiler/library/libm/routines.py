@@ -10,10 +10,19 @@ from collections.abc import Callable
 from typing import Any
 
 from wgfuse.compiler.library.libm import angles, exponentials
+from wgfuse.compiler.library.libm.extended import root
+
+
+def box_muller(x: Any, angle: Any) -> Any:
+    """A normal draw need not be right to its last bit, and its operands are tame."""
+    return root(2 * abs(exponentials.short_log(x))) * angles.short_cos(angle)
+
 
 ROUTINES: dict[str, Callable[..., Any]] = {
     "exp": exponentials.exp,
     "log": exponentials.log,
+    "log_positive": exponentials.log_positive,
+    "box_muller": box_muller,
     "log2": exponentials.log2,
     "log10": exponentials.log10,
     "pow": exponentials.power,

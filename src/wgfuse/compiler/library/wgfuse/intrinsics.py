@@ -21,6 +21,9 @@ from wgfuse.compiler.library.registry import handles
 from wgfuse.compiler.library.wgfuse.random import words_of
 from wgfuse.core.precision import all_floats_are_single
 
+# How a float64's high word differs from a float32.
+_EXTRA_EXPONENT_BITS, _EXTRA_BIAS = ir.const(ir.U32, 3), ir.const(ir.U32, (1023 - 127) << 20)
+
 
 @handles(intrinsics.own)
 def _own(cx: Context, row: Array) -> Array:
@@ -81,6 +84,27 @@ def _from_words(cx: Context, low: Scalar, high: Scalar) -> Scalar:
     if scalars.known(low, high):
         return intrinsics.from_words(low, high)
     return Number(cx.op("f64_from_words", *words_of(cx, (low, high))), frozenset([np.float64]))
+
+
+@handles(intrinsics.rough_reciprocal)
+def _rough_reciprocal(cx: Context, x: Scalar) -> Scalar:
+    return _widened(cx, cx.op("div_fast", ir.const(ir.F32, 1), _narrowed(cx, x)))
+
+
+@handles(intrinsics.rough_reciprocal_root)
+def _rough_reciprocal_root(cx: Context, x: Scalar) -> Scalar:
+    return _widened(cx, cx.op("div_fast", ir.const(ir.F32, 1), cx.op("sqrt", _narrowed(cx, x))))
+
+
+def _narrowed(cx: Context, x: Scalar) -> ir.Operand:
+    """The float32 with a float64's high word. To move bits is quicker than to convert."""
+    word = cx.op("sub", cx.op("high_word", scalars.operand(cx, x, FLOAT64)), _EXTRA_BIAS)
+    return cx.op("f32_from_word", cx.op("shl", word, _EXTRA_EXPONENT_BITS))
+
+
+def _widened(cx: Context, x: ir.Operand) -> Number:
+    word = cx.op("add", cx.op("shr", cx.op("f32_word", x), _EXTRA_EXPONENT_BITS), _EXTRA_BIAS)
+    return Number(cx.op("f64_from_words", ir.const(ir.U32, 0), word), frozenset([np.float64]))
 
 
 @handles(intrinsics.bit_window)

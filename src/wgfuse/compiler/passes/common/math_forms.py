@@ -7,6 +7,7 @@ fast math, the hardware's own instructions will do. A check that bounds rule out
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from wgfuse.compiler.passes.analysis.float_bounds import (
 )
 
 NATIVE_ANGLE = 7.0  # The sum of two wrapped angles.
+ONE_TURN = 6.3  # With room for the slack in bounds.
 
 
 def choose_forms(kernel: ir.Kernel, fast_math: bool, own_logarithm: bool = True) -> None:
@@ -43,6 +45,13 @@ def choose_forms(kernel: ir.Kernel, fast_math: bool, own_logarithm: bool = True)
                 return may_hold(op, *map(bounds, args))
         return True
 
+    normals = {
+        result: found
+        for result in (definitions if own_logarithm else ())
+        if result.type is ir.F64 and (found := _box_muller(result, definitions))
+        if found[0] in numbers and is_positive(bounds(found[0])) and magnitude(found[1]) < ONE_TURN
+    }
+
     def change(statement: ir.Statement) -> list[ir.Statement]:
         match statement:
             case ir.Let(result, "sin" | "cos" as op, (angle,)):
@@ -55,8 +64,10 @@ def choose_forms(kernel: ir.Kernel, fast_math: bool, own_logarithm: bool = True)
                     ir.Let(pair, form, (angle,)),
                     ir.Let(result, "lane", (pair, ir.const(ir.I32, lane))),
                 ]
-            case ir.Let(_, "log", (x,)) if own_logarithm and x.type is ir.F32 and x in numbers:
+            case ir.Let(_, "log", (x,)) if own_logarithm and x in numbers:
                 statement.op = "log_positive" if is_positive(bounds(x)) else "log"
+            case ir.Let(result, "mul") if result in normals:
+                return [ir.Let(result, "box_muller", normals[result])]
             case ir.Let(result, "div", (a, ir.Const() as b)) if _has_exact_reciprocal(b.value):
                 return [ir.Let(result, "mul", (a, ir.const(b.type, 1 / b.value)))]
             case ir.Let(result, "div" | "tanh") if result.type is ir.F64:
@@ -80,6 +91,26 @@ def choose_forms(kernel: ir.Kernel, fast_math: bool, own_logarithm: bool = True)
     ir.rewrite(kernel.body, change)
 
 
+def _parts(operand: ir.Operand, definitions: Mapping[Any, ir.Let]) -> tuple[Any, ...]:
+    found = definitions.get(operand)
+    return (found.op, *found.args) if found else ()
+
+
+def _box_muller(
+    value: ir.Operand, definitions: Mapping[Any, ir.Let]
+) -> tuple[ir.Operand, ir.Operand] | None:
+    """Recognises `sampling.gaussian`, and gives the operands of its logarithm and its cosine."""
+    match _parts(value, definitions):
+        case "mul", inner, cosine if _parts(cosine, definitions)[:1] == ("cos",):
+            for op, *rest in ("sqrt",), ("mul", ir.const(value.type, 2)), ("abs",), ("log",):
+                parts = _parts(inner, definitions)
+                if parts[:1] != (op,) or list(parts[2:]) != rest:
+                    return None
+                inner = parts[1]
+            return inner, definitions[cosine].args[0]
+    return None
+
+
 class _Extreme(NamedTuple):
     """`min` or `max` of floats. It gives `a` if that is NaN."""
 
@@ -91,11 +122,7 @@ class _Extreme(NamedTuple):
 
 def _extreme(value: ir.Operand, definitions: Mapping[Any, ir.Let]) -> _Extreme | None:
     """Recognises what the front end makes of one: it tests each operand that may be NaN."""
-
-    def parts(operand: ir.Operand) -> tuple[Any, ...]:
-        found = definitions.get(operand)
-        return (found.op, *found.args) if found else ()
-
+    parts = functools.partial(_parts, definitions=definitions)
     match parts(value):
         case "select", test, a, rest if parts(test) == ("isnan", a):
             match parts(rest):
