@@ -24,7 +24,7 @@ from wgfuse.compiler.ir.nodes import I32, U32, ZERO, Operand, Statement, Value, 
 from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.analysis import code_size
 from wgfuse.compiler.passes.analysis.evolution import Evolution, difference
-from wgfuse.compiler.passes.analysis.indices import AffineIndex
+from wgfuse.compiler.passes.analysis.indices import AffineIndex, Indices
 from wgfuse.compiler.passes.analysis.invariants import PINNED, Invariants
 from wgfuse.compiler.passes.analysis.ranges import Interval
 from wgfuse.compiler.passes.common.induction import merge_overflow_checks
@@ -207,6 +207,9 @@ class _KeptBlock:
         anew = Code()
         anew += self.holding(counter, self.made(anew, counter))
         out.append(ir.If(append(out, "and", needed, missing), anew))
+        return self.words(out)
+
+    def words(self, out: Code) -> Words:
         return [load(out, word) for word in self._words]
 
 
@@ -219,6 +222,7 @@ class _Group:
     offsets: dict[ir.Let, Interval]  # The least and the most that each is past the first.
     previous: _Group | None  # One that is sure to have made the block of the word before the first.
     last_block: tuple[Operand, Words] | None = None  # With its counter, once it has been lowered.
+    relayed: bool = False  # The block of the word before the first is sure to be the kept one.
 
     @property
     def reach(self) -> int:
@@ -233,7 +237,7 @@ class _Group:
 class _Lowering:
     def __init__(self, kernel: ir.Kernel, evolution: Evolution, lockstep: bool) -> None:
         self._body, self._evolution, self._lockstep = kernel.body, evolution, lockstep
-        self._groups: list[_Group] = []
+        self._indices, self._groups = Indices(kernel), list[_Group]()
         self._followed: set[ir.Let] = set()  # Another of the group is sure to come after these.
         self._kept: dict[Hashable, _KeptBlock] = {}
         self._stretches: dict[Hashable, list[AffineIndex]] = {}
@@ -248,6 +252,8 @@ class _Lowering:
     def run(self) -> None:
         self._gather(self._body, [])
         changes: dict[Statement, Code] = {}
+        for loop, relay in self._relays():
+            changes[loop] = self._start_relay(loop, relay) + changes.get(loop, [loop])
         for group in self._groups:
             changes |= self._lowered(group)
         for statement, resets in self._resets.items():
@@ -295,6 +301,49 @@ class _Lowering:
         visible.append(group)
         return group
 
+    def _relays(self) -> Iterator[tuple[ir.For, list[_Group]]]:
+        """The loops whose groups of one stream take four words each, with no gap between passes.
+
+        Each group hands its block to the next, so only the first pass can lack one.
+        """
+        groups = {group.first: group for group in self._groups}
+        for loop in self._evolution.steps:
+            if isinstance(loop, ir.For) and loop.width == 1 and not loop.forks:
+                streams: dict[Hashable, list[_Group]] = {}
+                for draw in filter(groups.__contains__, _draws(loop.body)):
+                    streams.setdefault(_parts(draw).identity, []).append(groups[draw])
+                yield from ((loop, it) for it in streams.values() if self._is_relay(loop, it))
+
+    def _is_relay(self, loop: ir.For, groups: list[_Group]) -> bool:
+        whole = (it.reach == WORDS - 1 and it.first in loop.body for it in groups)
+        linked = (later.previous is earlier for earlier, later in itertools.pairwise(groups))
+        if len(groups[0].lanes) == 1 or not (all(whole) and all(linked)):
+            return False
+        gaps, identity, position = _parts(groups[0].first)
+        index, inside = self._indices.linear(position), set(ir.walk([loop]))
+        sources = (self._definitions[x][1] for x in (*gaps, *identity) if x in self._definitions)
+        return (
+            index.terms.get(loop.index) == WORDS * len(groups)
+            and inside.isdisjoint(sources)
+            and all(map(Invariants(loop).has, index.without([loop.index]).terms))
+        )
+
+    def _start_relay(self, loop: ir.For, groups: list[_Group]) -> Code:
+        """What comes before the loop."""
+        draw, invariants, out = _parts(groups[0].first), Invariants(loop), Code()
+        terms, constant = self._indices.linear(draw.position).without([loop.index])
+        start: Operand = i32(constant)
+        for term, factor in terms.items():
+            start = append(
+                out, "add", start, append(out, "mul", invariants.hoisted(term), i32(factor))
+            )
+        number, lane = _place(out, start, 0)
+        begun = append(out, "lt", _word(0), lane)
+        self._kept_for(draw).fetched(out, _counter(out, draw.gaps, number), begun)
+        for group in groups:
+            group.relayed = True
+        return invariants.ahead + out
+
     def _stretch_of(self, draw: _Draw) -> int:
         """A loop may read several stretches of a stream side by side. They are numbered from 0."""
         form = self._evolution.form(draw.position)
@@ -330,11 +379,14 @@ class _Lowering:
         if straddles := ends[0] < reach:
             if group.previous and group.previous.last_block:
                 older_counter, older = group.previous.last_block
+            elif group.relayed:
+                older = kept.words(out)
             else:
                 older_counter = _counter(out, draw.gaps, append(out, "sub", number, _word(1)))
                 older = kept.fetched(out, older_counter, append(out, "lt", end, _word(reach)))
         newer = kept.made(out, counter) if ends[-1] <= reach else kept.fetched(out, counter)
         group.last_block = counter, newer
+        out += kept.holding(counter, newer) if group.relayed else []
         words = _shifted(out, (older + newer)[WORDS - reach :], end, ends, reach + 1)
 
         changes: dict[Statement, Code] = {}
@@ -349,7 +401,8 @@ class _Lowering:
                 is_other = append(code, "eq", offset, _word(other))
                 word = append(code, "select", is_other, words[other], word)
             code.append(ir.Let(each.result, "or", (word, _word(0))))  # The IR has no plain copy.
-            if each not in self._followed:  # The next group will want the block that has this word.
+            # The next group will want the block that has this word.
+            if each not in self._followed and not group.relayed:
                 behind: Operand = ir.FALSE
                 if straddles:
                     behind = append(code, "lt", append(code, "add", end, offset), _word(reach))

@@ -22,12 +22,14 @@ COLD_ARRAY = 32  # A longer one is worth registers only if a long loop uses it.
 # Operations. A kernel that runs no more has no long loop, and spends its time on its cold arrays.
 BRIEF_KERNEL = 6_000
 SHORT_LOOP = 16  # Passes. A loop this short is unrolled even if it indexes only inputs.
+HUGE_LOOP = 100_000  # Operations. However few its passes, such a loop stays one.
 SHORT_IN_WORKGROUP = 300  # Statements, once it is written out.
 LOOP_BUDGET = 8_000  # Statements that one loop may grow to.
 KERNEL_BUDGET = 16_000  # Statements that unrolling may add in all.
 ON_HARDWARE = 3  # So many times both of those. A GPU's driver compiles faster than a software one.
 # The statements that a call counts for, as drivers write every call out.
 SIZES = {**dict.fromkeys(COSTLY, 20), "philox": 300, "draw": 150}
+PICKING_DRAW = 75  # Of an integer, which is little more than its words, if products have 64 bits.
 FUNCTION64_IN_SOFTWARE = 400  # Lavapipe takes a tenth of a second for each, and more if many.
 EMULATED = 4  # So many times its size, as unrolling saves nothing beside an emulated operation.
 # Accesses to arrays in memory that one loop may grow to. On a software driver, it is for all.
@@ -134,6 +136,8 @@ class _IndexDependencies:
                 if most <= SHORT_LOOP or (most <= MAX_ARRAY and not ir.escapes(loop.body)):
                     # As in `for j in range(i)`, whose count is known once `i` is.
                     self.passes[loop] = most if isinstance(loop.count, ir.Const) else (most + 1) / 2
+        short = (loop for loop, passes in self.passes.items() if 1 < passes <= long_loop)
+        self._too_large = {it for it in short if HUGE_LOOP < self.operations([it]) < math.inf}
 
     def _of(self, thing: object) -> Needs:
         return self._needs.get(thing, frozenset())
@@ -218,7 +222,8 @@ class _IndexDependencies:
 
     def _is_long(self, loop: ir.Statement, unrolled: set[ir.For]) -> bool:
         if isinstance(loop, ir.For):
-            return loop not in unrolled or self.passes[loop] > self._long_loop
+            short = loop in unrolled and self.passes[loop] <= self._long_loop
+            return not short or loop in self._too_large
         return isinstance(loop, ir.Loop)
 
     def _is_short(self, loop: ir.For) -> bool:
@@ -247,6 +252,8 @@ def _affordable(
     """Takes the smallest loops first, so a loop is taken only after those inside it."""
     candidates: list[tuple[float, float, float, float, ir.For]] = []
     scale = ON_HARDWARE if tuning.hardware else 1
+    lets = (it for it in ir.walk(kernel.body) if isinstance(it, ir.Let) and it.op == "below")
+    picks = {x for let in lets for x in let.args[:2]} if tuning.hardware and tuning.int64 else ()
 
     def size(block: list[ir.Statement]) -> tuple[float, float, float]:
         """After unrolling: statements, loads of inputs, and accesses to arrays in memory."""
@@ -272,6 +279,8 @@ def _affordable(
                     inner = math.inf
             memory = statement.memory if isinstance(statement, ir.Access) else None
             own = SIZES.get(statement.op, 1) if isinstance(statement, ir.Let) else 1
+            if isinstance(statement, ir.Let) and statement.result in picks:
+                own = PICKING_DRAW
             heavy = weight(kernel, statement) // 2
             if tuning.software and ir.on_float64(statement) and own > 1:
                 own = FUNCTION64_IN_SOFTWARE

@@ -155,7 +155,12 @@ class Estimator:
             turns = (self._division.layouts[nest].chunk or 0) + 1
             issue, delay = issue * IN_STRIP.issue, delay * IN_STRIP.delay
         # A lane with few passes keeps their costly terms, so a scan's later sweeps add little.
-        kept = self._chunk(nest) <= FEW_SCANNED and issue > COSTLY_PASS * passes * times
+        costly = nest.draws or issue > COSTLY_PASS * passes * times
+        kept = self._chunk(nest) <= FEW_SCANNED and costly
+        if kept and nest.parallel.scans and not isinstance(loop.count, ir.Const):
+            turns += (
+                self._chunk(nest) // 2
+            )  # On average, the lanes idle for half of their last turn.
         scale = (1 + len(nest.parallel.scans) * (not kept)) * turns / passes
         cycles = self._cycles(Price(issue * scale, delay * scale), min(passes, team.lanes))
         if not team.workgroup:

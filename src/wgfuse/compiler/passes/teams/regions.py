@@ -25,6 +25,7 @@ MANY_PASSES = 16  # For each lane.
 SHORT_PASS = 150  # In statements.
 FEW_SCANNED = 23  # A lane with no more passes of a scan can keep their terms in registers.
 SCANNED_IN_TURN = 7  # With more, one workgroup takes turns, so that its lanes' passes stay close.
+DRAWN_IN_TURN = 8  # The same for a scan of draws, which a lane then need not make twice.
 MAX_PADDING = 1.25  # A layout that follows an array may take so many times a dense one's turns.
 
 
@@ -51,6 +52,18 @@ class Nest:
     @functools.cached_property
     def touches_arrays(self) -> bool:
         return not all(ir.is_variable(each.memory) for each in ir.accesses(self.loops[0].body))
+
+    @functools.cached_property
+    def draws(self) -> bool:
+        """Whether each pass makes a few draws of its own, and not a loop of them."""
+        pending = list(self.loops[-1].body)
+        while pending:
+            statement = pending.pop()
+            if isinstance(statement, ir.Let) and statement.op == "draw":
+                return True
+            if isinstance(statement, ir.If | ir.Block):
+                pending += (each for block in ir.blocks(statement) for each in block)
+        return False
 
     def passes(self, trips: TripCounts) -> int:
         return trips[self.loops[0]] * math.prod(self.inner_counts)
@@ -172,7 +185,7 @@ def lay_out(
     layouts = {}
     for (count, counts), alike in by_shape.items():
         dense = tuple(math.prod(counts[axis:]) for axis in range(len(counts) + 1)), 0
-        chunk = DRAWING_CHUNK if any(map(_draws, alike)) else 1
+        chunk = DRAWING_CHUNK if any(nest.draws for nest in alike) else 1
         best = plain = _layout(count, counts, *dense, chunk)
         for strides, offset in (each for nest in alike for each in _stored_at(nest, analysis)):
             padded = _layout(count, counts, strides, offset, chunk)
@@ -218,8 +231,9 @@ def _layout(
 def scan_chunk(nest: Nest, slots: int | None, team: Team) -> int | None:
     """With an odd chunk, the lanes fall on different banks of a workgroup's memory."""
     chunk = slots and -(-slots // team.lanes) | 1
-    far = nest.touches_arrays and not (chunk and chunk <= FEW_SCANNED)
-    return SCANNED_IN_TURN if far and team.groups == 1 else chunk
+    if team.groups > 1 or (chunk and chunk <= FEW_SCANNED):
+        return chunk
+    return SCANNED_IN_TURN if nest.touches_arrays else DRAWN_IN_TURN if nest.draws else chunk
 
 
 def code_size(block: list[ir.Statement]) -> int:
@@ -242,18 +256,6 @@ def can_nest(nest: Nest) -> bool:
 
 def sites(block: list[ir.Statement]) -> set[FaultSite]:
     return {site for each in ir.walk(block) if isinstance(each, ir.Check) for site in each.sites}
-
-
-def _draws(nest: Nest) -> bool:
-    """Whether each pass makes a few draws of its own, and not a loop of them."""
-    pending = list(nest.loops[-1].body)
-    while pending:
-        statement = pending.pop()
-        if isinstance(statement, ir.Let) and statement.op == "draw":
-            return True
-        if isinstance(statement, ir.If | ir.Block):
-            pending += (each for block in ir.blocks(statement) for each in block)
-    return False
 
 
 def _vector_length(nest: Nest, analysis: ParallelLoops) -> int:

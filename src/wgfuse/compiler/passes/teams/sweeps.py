@@ -53,4 +53,19 @@ def _costly_terms(turns: Turns, scan: Partial) -> list[ir.Let]:
         needed = needed_by(body, lambda each: each is let)
         return code_size([each for each in needed if not ir.blocks(each)])
 
-    return [let for let in lets if let not in repeated and cost(let) >= COSTLY_TERM]
+    terms = [let for let in lets if let not in repeated and cost(let) >= COSTLY_TERM]
+    return terms + [let for let in _tests_on_the_way(body, terms) if let not in repeated]
+
+
+def _tests_on_the_way(body: Code, terms: list[ir.Let]) -> list[ir.Let]:
+    """Those of the checks for which the last sweep would do the terms' work again."""
+    work, changing = needed_by(body, terms.__contains__), ir.written(body)
+    tests = {each.failed for each in ir.walk(body) if isinstance(each, ir.Check)}
+    found = []
+    for let in ir.walk(body) if terms else ():
+        if isinstance(let, ir.Let) and let.result in tests and let not in terms:
+            needed = needed_by(body, {let}.__contains__)
+            steady = all(getattr(each, "memory", None) not in changing for each in needed)
+            shared = [each for each in needed & work if not ir.blocks(each)]
+            found += [let] if steady and code_size(shared) >= COSTLY_TERM else []
+    return found

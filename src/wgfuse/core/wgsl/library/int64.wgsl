@@ -11,6 +11,10 @@ fn wg_philox_round(state: vec4u, key: vec2u) -> vec4u {
     return vec4(high.x, u32(products.x), high.y, u32(products.y));
 }
 
+fn wg_below(high: u32, low: u32, count: u32) -> u32 {
+    return u32((u64(high) * u64(count) + u64(wg_mul_high(low, count))) >> 32);
+}
+
 fn wg_joined(a: vec2u) -> u64 {
     return u64(a.x) | (u64(a.y) << 32);
 }
