@@ -22,6 +22,8 @@ from wgfuse.compiler.library.primitives import (
     each,
     expect,
     flat,
+    has_teams,
+    is_known,
     kind,
     primitive,
     promoted_zero,
@@ -42,7 +44,10 @@ def _count_leading(table: Any, holds: Any) -> Any:
         return total(holds, table)
     low: Any = np.int32(0)
     length = np.int32(len(table))
-    for step in range(bit_length(length)):
+    steps: Any = range(bit_length(length))
+    if has_teams() and is_known(length):  # Written out, its indices are seen to need no clamps.
+        steps = tuple(steps)
+    for step in steps:
         size = length >> np.int32(step)
         low = np.where(holds(at(table, low + (size >> 1))), low + size - (size >> 1), low)
     return np.int64(np.minimum(np.maximum(low, 0), length))  # The bounds spare later checks.
@@ -72,17 +77,27 @@ def _check_order(table: Any, keys: Any) -> None:
     """
     falls = _known_to_fall(table)
     if falls is None and not all_floats_are_single():
-        falls, stride = False, max(len(table) // _SCAN // max(np.size(keys), 1), 1)
-        for i in range(stride, len(table), stride):
-            falls |= at(table, i - stride) > at(table, i)
+        stride = max(len(table) // _SCAN // max(np.size(keys), 1), 1)
+        for i in range(stride, len(table), stride):  # A team need not wait to pool its findings.
+            _refuse_if(at(table, i - stride) > at(table, i))
+    _refuse_if(falls)
+
+
+def _refuse_if(falls: Any) -> None:
     if falls:
         raise Unsupported("this table is not in increasing order. Sort it, or reverse it")
 
 
 def _place_in(table: Any, x: Any, side: str) -> Any:
-    if side == "left":
-        return _count_leading(table, lambda entry: precedes(entry, x))
-    return _count_leading(table, lambda entry: ~precedes(x, entry))
+    """NaNs come last. Only the key is tested for one, which keeps each step of the search short."""
+    if side == "right":
+        return np.where(np.isnan(x), len(table), _count_leading(table, lambda entry: entry <= x))
+    if kind(x) != "f":
+        return _count_leading(table, lambda entry: entry < x)
+    ceiling = np.where(
+        np.isnan(x), np.inf, cast_like(np.float64(np.nan), x)
+    )  # Nothing is at or below a NaN.
+    return _count_leading(table, lambda entry: (entry < x) | (entry <= ceiling))
 
 
 @stands_in(np.searchsorted, method="searchsorted")
