@@ -1,7 +1,9 @@
 """However a kernel arranges its blocks and its counters, it makes CPython's draws."""
 
+import math
 import random
 
+import mpmath
 import numpy as np
 import pytest
 from support.effort import rarely
@@ -14,10 +16,15 @@ from support.interpreted import (
 )
 from support.oracle import assert_same, in_cpython
 from support.random_programs import function_from
+from support.tuned import in_hardware_tuning, on_one_thread
 
 import wgfuse
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.interpreter import operations
+from wgfuse.compiler.library.libm.routines import box_muller
+from wgfuse.compiler.passes.gpu import acceptance
+from wgfuse.compiler.passes.teams import regions
+from wgfuse.core.philox import philox
 
 RNG = wgfuse.Random(7)
 DATA = np.arange(90) ** 2
@@ -159,6 +166,88 @@ def dealt_out(row, rng, count, steps):
 def test_a_teams_lanes_make_the_serial_draws(setting):
     assert Call(IN_WORKGROUPS[setting], dealt_out, range(2), (RNG, 45, 3)).compile().lanes > 1
     assert_every_pass_keeps_the_meaning(IN_WORKGROUPS[setting], dealt_out, range(2), RNG, 45, 3)
+
+
+def lattice(row, rng, rows, columns):
+    spins = np.where(rng.random((rows, columns)) < 0.5, 1.0, -1.0)
+    for _ in range(row + 1):
+        field = np.roll(spins, 1, 0) + np.roll(spins, -1, 1) + np.roll(spins, 2, 1)
+        spins = np.where(rng.random(spins.shape) < np.exp(-spins * field / 2), -spins, spins)
+    return spins
+
+
+@pytest.mark.parametrize("setting", IN_WORKGROUPS)
+@pytest.mark.parametrize("shape", [(8, 8), rarely((5, 12)), rarely((6, 7))])
+def test_lanes_that_draw_for_a_grid_find_their_neighbours(shape, setting):
+    assert_every_pass_keeps_the_meaning(IN_WORKGROUPS[setting], lattice, [1], RNG, *shape)
+
+
+def growth(rate, rng, steps):
+    size, total = 1.0, 0.0
+    for _ in range(steps):
+        size *= math.exp(rate * (rng.random() > 0.99) + rng.random() - 0.5)
+        total += size
+    return total
+
+
+def test_a_scan_draws_once_and_still_raises(monkeypatch):
+    setting, blocks, last = IN_WORKGROUPS["workgroup"], [], []
+    thresholds = setting.thresholds | {regions: {"FEW_SCANNED": 3, "DRAWN_IN_TURN": 2}}
+    setting = setting._replace(thresholds=thresholds, dtype="float32")
+    assert_every_pass_keeps_the_meaning(setting, growth, [0.5], RNG, 70)
+    call = Call(setting, growth, [1e3], (RNG, 256))
+    with watching(setting, lambda kernel, _: last.append(kernel)):
+        assert call.compile().lanes > 1
+    monkeypatch.setattr(operations, "philox", lambda *it: blocks.append(it) or philox(*it))
+    assert call.run(last[-1], "the last pass").faults[0].exception is OverflowError
+    assert len(blocks) == len(set(blocks))
+
+
+def metropolis(row, rng, top, bottom, offset):
+    """Each chance lies `offset` from its draw, unless `top` or `bottom` is extreme."""
+    u = rng.random()
+    x = np.log(u + offset) * top
+    return (
+        u < np.exp(x / bottom),
+        np.exp(x * 0.999999) <= u,
+        u < min(1.0, np.exp(x * 1.000001)),
+        np.log(rng.random()) < x,
+    )
+
+
+def test_an_acceptance_is_screened_only_where_that_is_safe(monkeypatch):
+    scales = 1, -1, 0, 1e-45, 1e-300, 3e17, 1e40, math.inf, math.nan
+    offsets = 1e-13, -1e-9, 1e-6, -1.4e-5, 1.7e-5, -2e-5, 0.3
+    cases = [(a, b, 1e-9) for a in scales for b in scales]
+    cases += [(a, a, offset) for a in (1, 1e-15, 3e17) for offset in offsets] * 8
+    args = range(len(cases)), RNG, *np.transpose(cases)
+    verdicts, apply = [], acceptance._Screen.apply
+    monkeypatch.setattr(
+        acceptance._Screen, "apply", lambda *it: verdicts.append(apply(*it)) or verdicts[-1]
+    )
+    axes = 0, None, 0, 0, 0
+    actual = wgfuse.fuse(metropolis).map(*args, in_axes=axes, device=in_hardware_tuning())
+    with np.errstate(all="ignore"):
+        expected = [metropolis(i, RNG.stream(i), *case) for i, case in enumerate(np.array(cases))]
+    assert sum(verdicts) == 4
+    np.testing.assert_array_equal(np.transpose(actual), expected)
+
+
+def test_a_normal_draw_has_a_routine_of_its_own():
+    compiled = on_one_thread(lambda row, rng: rng.normal() + rng.exponential(), range(2), RNG)
+    source = compiled.kernel.variants[0].source
+    assert "wg_box_muller_f64" in source and "wg_log_positive_f64" in source
+    assert "wg_log_f64" not in source
+
+
+def test_that_routine_is_right_to_five_ulps():
+    chance = np.random.default_rng(0)
+    sizes = [1.0, 1 - 2.0**-53, 2.0**-64, *chance.random(200), *2 ** chance.uniform(-64, 0, 100)]
+    angles = [1.0, *np.arange(5) * math.pi / 2, *chance.uniform(0, math.tau, len(sizes) - 6)]
+    with mpmath.workdps(40):
+        for x, angle in np.transpose([sizes, angles]):
+            truth = mpmath.sqrt(-2 * mpmath.log(x)) * mpmath.cos(angle)
+            assert abs(box_muller(x, angle) - truth) <= 5 * math.ulp(truth)
 
 
 def out_of_step(row, rng, count, steps):

@@ -199,7 +199,17 @@ def newtons_method(x):
     return root
 
 
+def accepted(temperature, rng):
+    return (rng.random(3) < np.exp(-1 / temperature * np.arange(3))).sum()
+
+
+def noisy_ring(row, rng):
+    u = np.roll(row + rng.random(len(row)), 1)
+    return (u * np.roll(u, 1)) @ u[::-1]
+
+
 SHAPES = {
+    "accepted": (accepted, [0.5, 2.0], (wgfuse.Random(5),)),
     "newtons_method": (newtons_method, [0.5, 2.0], ()),
     "final_wealth": (final_wealth, [0.5, 2.0], (SERIES,)),
     "policy": (policy, RNG.normal(size=(2, 40)), ()),
@@ -224,6 +234,7 @@ SHAPES = {
 
 
 TEAM_SHAPES = {
+    "noisy_ring": (noisy_ring, RNG.uniform(size=(1, 64)), (wgfuse.Random(5),)),
     "backwards_induction": (backwards_induction, RNG.uniform(size=(1, 50)), ()),
     "diffusion": (diffusion, 2 + RNG.uniform(size=(1, 40)), ()),
 }

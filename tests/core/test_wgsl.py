@@ -210,6 +210,7 @@ def test_a_loop_that_cannot_be_unrolled(loop, message):
 def test_every_name_in_the_library_is_defined_for_any_device():
     from_the_kernel = {"tallies", "wg_check", "wg_fault", "wg_group_size", "wg_lanes", "wg_threads"}
     from_the_kernel |= {"scratch", "wg_closes_tick", "wg_faulted", "wg_shuffling", "wg_stamp"}
+    from_the_kernel |= {"wg_offers", "wg_verdict"}
     for int64, float64, nvidia, strict in itertools.product([False, True], repeat=4):
         tuning = Tuning(int64=int64, float64=int64 and float64, nvidia=nvidia, strict=strict)
         whole = frame.library_for(tuning)

@@ -18,7 +18,9 @@ from wgfuse.compiler.passes.common.math_forms import choose_forms
 from wgfuse.compiler.passes.common.rerolling import RerollPolicy
 from wgfuse.compiler.passes.common.simplify import simplify
 from wgfuse.compiler.passes.gpu import float_algebra, read_ahead, unrolling, workarounds
+from wgfuse.compiler.passes.gpu.acceptance import screen_acceptance
 from wgfuse.compiler.passes.gpu.biases import add_biases_first
+from wgfuse.compiler.passes.gpu.clustering import cluster_accesses
 from wgfuse.compiler.passes.gpu.fences import fence_floats
 from wgfuse.compiler.passes.gpu.flattening import flatten_loops
 from wgfuse.compiler.passes.gpu.hoisting import hoist_invariants
@@ -109,6 +111,9 @@ class GpuTarget(Target):
         if passes.run(lower_draws, tuning):
             passes.tidy()
         passes.run(hoist_invariants)
+        passes.run(cluster_accesses)
+        if not tuning.software:
+            passes.run(screen_acceptance)
         passes.run(choose_forms, fast_math)
         passes.run(registers.lift_loads, tuning)
         passes.tidy()

@@ -20,7 +20,7 @@ from wgfuse.compiler.emit.wgsl.naming import Names
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import F32, U32
 from wgfuse.compiler.ir.ops import LANES
-from wgfuse.core.program import FaultSite
+from wgfuse.core.program import VECTOR_WORDS, FaultSite
 
 SCRATCH = ir.Buffer("scratch", writable=True)
 
@@ -69,11 +69,15 @@ class Body:
         self._block(kernel.body)
 
     def workgroup_arrays(self) -> list[str]:
-        """Their declarations, which go outside the function."""
+        """Their declarations, which go outside the function, after any other of a workgroup's.
+
+        NVIDIA's driver packs them from the last to the first, and moves several words at once only
+        if they are aligned. So those that fill whole vectors come last.
+        """
+        arrays = (array for array in self._kernel.shared if array.in_workgroup)
         return [
             f"var<workgroup> {self.name(array)}: array<{_element(array)}, {array.size}>;"
-            for array in self._kernel.shared
-            if array.in_workgroup
+            for array in sorted(arrays, key=lambda array: array.words % VECTOR_WORDS == 0)
         ]
 
     def name(self, thing: ir.Value | ir.Memory) -> str:

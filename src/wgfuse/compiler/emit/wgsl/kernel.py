@@ -52,6 +52,8 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
     ]
     for (_, type), view in body.views.items():
         bindings.append(f"var<storage, read> {body.name(view)}: array<{TYPES[type]}>;")
+    if kernel.workgroup:
+        bindings += [frame.template("workgroup_words").rstrip(), *body.workgroup_arrays()]
     function, text = body.names.fresh(kernel.name, frame.reserved_names()), "\n".join(body.lines)
     first_calls = {
         "wg_hold_constants()": tuning.nvidia and "wg_tanh(" in text,
@@ -67,7 +69,7 @@ def emit_wgsl(kernel: ir.Kernel, tuning: Tuning) -> Emitted:
     source = Template(frame.template("kernel").replace("$entry", frame.template(entry))).substitute(
         name=kernel.name,
         function=function,
-        bindings="\n".join(bindings + body.workgroup_arrays()),
+        bindings="\n".join(bindings),
         thread=body.name(kernel.thread),
         body=text,
         count=count,

@@ -18,6 +18,7 @@ from wgfuse.compiler.passes.analysis.indices import MEMORY, AffineIndex, Indices
 from wgfuse.compiler.passes.analysis.ranges import Interval
 
 MAX_CASES = 4  # An unknown with more possible values than this is taken to have a solution.
+MAX_SPLITS = 4  # The tests in one index whose two sides are examined apart.
 MAX_FORMS = 64  # With more distinct indices into one array, a loop is not examined.
 
 _ANY = ranges.FULL[ir.I32]
@@ -94,11 +95,29 @@ class Dependences:
         return True
 
     def is_in_range(self, access: ir.Access, size: int) -> bool:
-        spans = (
-            self.span(access, self._indices.linear(access.index)),
-            self._of(access.index, self._narrowed[access]),
-        )
-        return any(low >= 0 and high < size for low, high in spans)
+        known, index = self._narrowed[access], self._indices.linear(access.index)
+        low, high = self._of(access.index, known)
+        return (low >= 0 and high < size) or self._always_fits(index, known, size)
+
+    def _always_fits(self, index: AffineIndex, known: Bounds, size: int, splits: int = 0) -> bool:
+        """An index that wraps round, as `np.roll`'s does, is in range on each side of its test."""
+        low, high = reach((factor, self._of(term, known)) for term, factor in index.terms.items())
+        if low + index.constant >= 0 and high + index.constant < size:
+            return True
+        for term in index.terms if splits < MAX_SPLITS else ():
+            match self._indices.definitions.get(term):
+                case ir.Let(_, "select", (test, ir.Const() as yes, ir.Const() as no)):
+                    rest, factor = index.without([term]), index.terms[term]
+                    return all(
+                        self._always_fits(
+                            rest.plus(AffineIndex({}, factor * side.value)),
+                            self._assuming(test, holds, known),
+                            size,
+                            splits + 1,
+                        )
+                        for holds, side in ((True, yes), (False, no))
+                    )
+        return False
 
     def footprint(self, access: ir.Access) -> Footprint | None:
         """None for one that is newer than this analysis."""
@@ -174,6 +193,9 @@ class Dependences:
             match self._indices.definitions.get(value):
                 case ir.Let(_, "add", (base, ir.Const() as step)) if old != _ANY:  # It cannot wrap.
                     self._narrow(known, base, low - step.value, high - step.value)
+                case ir.Let(_, "mul", (base, ir.Const() as n)) if n.value > 0:
+                    if self._intervals.get(value, _ANY) != _ANY:
+                        self._narrow(known, base, -(-low // n.value), high // n.value)
 
     def _form(self, access: ir.Access, loop: ir.For, steady: Steady, whole: bool) -> _Form:
         """With `whole`, a part that a check has bounded is not taken apart."""

@@ -62,7 +62,12 @@ class Turns:
         line = append(code, "add", append(code, "mul", band, i32(lanes // width)), line)
         column = append(code, "add", append(code, "mul", part, i32(width)), column)
         width *= layout.across
-        line = append(code, "add", append(code, "mul", line, chunk), step)
+        if (chunks := _chunks_in_line(nest, layout)) > 1:
+            line, column = (append(code, op, line, i32(chunks)) for op in ("udiv", "umod"))
+            column = append(code, "add", append(code, "mul", column, chunk), step)
+            width = layout.strides[0]
+        else:
+            line = append(code, "add", append(code, "mul", line, chunk), step)
         self.slot = Value(I32, hint="slot")
         code.append(ir.Let(self.slot, "add", (append(code, "mul", line, i32(width)), column)))
         self.own_pass = append(code, "add", append(code, "mul", turn, chunk), step)
@@ -131,6 +136,16 @@ class Turns:
             return None
         start = append(out, "mul", self._place, i32(factors[-1]))
         return append(out, "add", start, index.without(counters).computed(out))
+
+
+def _chunks_in_line(nest: Nest, layout: Layout) -> int:
+    """If no chunk crosses from one pass of the outer loop to the next, how many each such pass has.
+
+    A lane's passes then share that loop's counter, so the loads of their neighbours can coincide.
+    """
+    chunk, line = layout.chunk or 1, layout.strides[0]
+    plain = layout.pitch == layout.across == 1 and not nest.parallel.scans
+    return line // chunk if plain and chunk > 1 and line % chunk == 0 else 0
 
 
 def _rounded_up(out: Code, count: Operand, size: int) -> Operand:

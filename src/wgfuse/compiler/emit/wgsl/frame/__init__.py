@@ -1,8 +1,8 @@
 """The hand-written WGSL round a compiled function: its entry point, and what that calls.
 
 kernel.wgsl is a template for the kernel, and one of the two `_entry` files adds its entry point.
-close_tick and the `run_` files are runs of statements for that. The other files are
-linked as a library.
+close_tick and the `run_` files are runs of statements for that, and workgroup_words goes among its
+bindings. The other files are linked as a library.
 """
 
 from __future__ import annotations

@@ -8,9 +8,6 @@ const wg_kept_out = -1;
 const wg_starting = 0;
 const wg_resuming = 1;
 
-var<workgroup> wg_offers: atomic<i32>;
-var<workgroup> wg_verdict: i32;
-
 var<private> wg_leads: bool;  // Whether this thread is its workgroup's first.
 var<private> wg_clock: i32;
 
