@@ -32,6 +32,12 @@ def _singles(run, seconds, fewest):
     return times, results
 
 
+def warm_up(run, seconds):
+    deadline = time.perf_counter() + seconds
+    while time.perf_counter() < deadline:
+        run(1)
+
+
 def _burst(run, seconds):
     """Queues ever more calls, until they take about so long. Gives their number and mean time."""
     calls = 1

@@ -32,6 +32,7 @@ from wgfuse.compiler.passes.gpu.safe_indices import mark_safe_indices
 from wgfuse.compiler.passes.gpu.scanning import scan_arrays
 from wgfuse.compiler.passes.gpu.slicing import slice_long_work
 from wgfuse.compiler.passes.gpu.speculation import speculate_loops
+from wgfuse.compiler.passes.gpu.store_sinking import sink_stores
 from wgfuse.compiler.passes.gpu.vector_loads import merge_loads
 from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
 from wgfuse.compiler.passes.gpu.zero_products import skip_zero_products
@@ -128,6 +129,7 @@ class GpuTarget(Target):
             for step in read_ahead.merge_passes, read_ahead.load_early, read_ahead.add_offsets_last:
                 if passes.run(step):
                     passes.tidy()
+        passes.run(sink_stores)
 
     def _work_round_drivers(self, passes: PassManager) -> None:
         passes.run(workarounds.hide_exit_limits)

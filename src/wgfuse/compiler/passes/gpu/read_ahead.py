@@ -13,6 +13,7 @@ from wgfuse.compiler.ir.copying import copied
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.analysis.indices import AffineIndex, Indices
 from wgfuse.compiler.passes.analysis.long_loops import LoopCosts, weight
+from wgfuse.compiler.passes.gpu.store_sinking import in_row_scratch
 
 MAX_PASSES = 16  # In a turn.
 MAX_STATEMENTS = 420  # In a turn. Longer code gains nothing, and outgrows the GPU's nearest cache.
@@ -49,15 +50,19 @@ def merge_passes(kernel: ir.Kernel) -> bool:
 def _plain(loop: ir.For, costs: LoopCosts) -> bool:
     """With no way out, and no array in memory, whose accesses would have to stay in order.
 
-    It may read what a team shares, unless it is so short that a driver will write it out.
+    It may read what a team shares, unless it is so short that a driver will write it out. It may
+    also update a team's scratch, as `sink_stores` then puts all of a turn's loads first.
     """
-    long = costs.most(loop.count) > MAX_PASSES
+    updates = {type(each) for each in loop.body if in_row_scratch(each)} == {ir.Load, ir.Store}
+    updates &= not any(map(ir.blocks, loop.body))
+    long = updates or costs.most(loop.count) > MAX_PASSES
     return _innermost(loop) and not any(
         isinstance(each, ir.Exit)
         or (isinstance(each, ir.Store) and isinstance(each.memory, ir.Buffer))
         or (isinstance(each, ir.Load | ir.Store) and getattr(each.memory, "size", None))
         for each in ir.walk(loop.body)
         if not (long and isinstance(each, ir.Load) and isinstance(each.memory, ir.Shared))
+        and not (updates and in_row_scratch(each))
     )
 
 
