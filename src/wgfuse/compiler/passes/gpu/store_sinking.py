@@ -37,7 +37,10 @@ def _sunk(block: list[ir.Statement], indices: Indices) -> list[ir.Statement]:
 
     out: list[ir.Statement] = []
     held: list[ir.Store] = []
-    last = max((at for at, it in enumerate(block) if isinstance(it, ir.Load) and in_row_scratch(it)), default=0)
+    last = max(
+        (at for at, it in enumerate(block) if isinstance(it, ir.Load) and in_row_scratch(it)),
+        default=0,
+    )
     for at, statement in enumerate(block):
         if isinstance(statement, ir.Load):
             passes = not any(may_meet(store, statement) for store in held)
