@@ -233,8 +233,17 @@ SHAPES = {
 }
 
 
+def updates(x):
+    a, b = np.repeat(x, 4), np.repeat(x[::-1], 4)
+    for _ in range(2):
+        a += b[::-1]
+        b[a > 3] *= 0.5
+    return a[::40], b[::40]
+
+
 TEAM_SHAPES = {
     "noisy_ring": (noisy_ring, RNG.uniform(size=(1, 64)), (wgfuse.Random(5),)),
+    "updates": (updates, 1 + RNG.uniform(size=(1, 16)), ()),
     "backwards_induction": (backwards_induction, RNG.uniform(size=(1, 50)), ()),
     "diffusion": (diffusion, 2 + RNG.uniform(size=(1, 40)), ()),
 }

@@ -22,6 +22,7 @@ from wgfuse.compiler.passes.common.induction import substitute_inductions
 from wgfuse.compiler.passes.common.overwritten import trim_fills
 from wgfuse.compiler.passes.common.promotion import promote_elements
 from wgfuse.compiler.passes.common.rerolling import RerollPolicy, reroll
+from wgfuse.compiler.passes.common.selections import expand_selections
 from wgfuse.compiler.passes.common.simplify import shorten_locals
 from wgfuse.compiler.passes.common.temporaries import remove_temporaries
 from wgfuse.compiler.passes.common.wanted_elements import keep_wanted_elements
@@ -81,7 +82,7 @@ class Target(ABC):
             passes.tidy()
         if passes.run(shorten_locals):
             passes.tidy()
-        for step in promote_elements, substitute_inductions:
+        for step in promote_elements, substitute_inductions, expand_selections:
             if passes.run(step):
                 passes.tidy()
         for _ in range(TEMPORARY_ROUNDS):
