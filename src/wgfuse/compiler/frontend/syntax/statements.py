@@ -42,7 +42,9 @@ def assign(cx: Context, target: ast.expr, value: object) -> None:
     frame.node = outer
 
 
-def _place(cx: Context, target: ast.expr) -> tuple[Callable[[], object], Callable[[object], None]]:
+def _place(
+    cx: Context, target: ast.expr, augmented: bool = False
+) -> tuple[Callable[[], object], Callable[[object], None]]:
     """Evaluates the parts of a target once, and gives the means to read it and to write it."""
     if isinstance(target, ast.Name):
         name = target.id
@@ -56,10 +58,16 @@ def _place(cx: Context, target: ast.expr) -> tuple[Callable[[], object], Callabl
             lambda value: objects.set_attribute(cx, owner, field, value),
         )
     key = expressions.evaluate(cx, target.slice)
-    return (
-        lambda: indexing.get_item(cx, owner, key),
-        lambda value: indexing.set_item(cx, owner, key, value),
-    )
+
+    def write(value: object) -> None:
+        """In `a[i] += b`, a view of `a` has been changed, and need not be copied onto itself."""
+        view = (
+            isinstance(value, Array) and isinstance(owner, Array) and value.storage is owner.storage
+        )
+        if not (augmented and view):
+            indexing.set_item(cx, owner, key, value)
+
+    return lambda: indexing.get_item(cx, owner, key), write
 
 
 def _unpack(cx: Context, targets: Sequence[ast.expr], value: object) -> None:
@@ -104,7 +112,7 @@ def _assign(cx: Context, node: ast.Assign | ast.AnnAssign) -> None:
 
 
 def _augmented(cx: Context, node: ast.AugAssign) -> None:
-    read, write = _place(cx, node.target)
+    read, write = _place(cx, node.target, augmented=True)
     old = read()
     if isinstance(old, Number) and old in cx.boxed and _names_for(cx, old) > 1:
         cx.refuse(
