@@ -46,6 +46,7 @@ SCATTERED = 8  # So many times the issue slots, if neighbouring threads touch di
 BARRIER = Price(4, 40)
 REDUCTION = Price(40, 150)
 SCAN = Price(150, 400)
+UNKNOWN_COUNT = Price(30, 60)  # For a subgroup to count its turns, and to make those left over.
 START = Price(60, 0)
 # The share of its price that a pass costs in a strip, whose passes share their loads and overlap.
 IN_STRIP = Price(0.65, 0.4)
@@ -164,6 +165,8 @@ class Estimator:
         scale = (1 + len(nest.parallel.scans) * (not kept)) * turns / passes
         cycles = self._cycles(Price(issue * scale, delay * scale), min(passes, team.lanes))
         if not team.workgroup:
+            varies = not isinstance(loop.count, ir.Const)
+            cycles += times * varies * self._cycles(UNKNOWN_COUNT, 0)
             return cycles + times * len(nest.parallel.reductions) * self._cycles(BARRIER, 0)
         webs = nest.parallel.reductions
         elements = sum(self._reductions(web, nest) for web in webs)
