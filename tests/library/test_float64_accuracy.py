@@ -41,6 +41,10 @@ def powers(s):
     return [*whole_range, (s.between(0, 9), s.between(-9, 9)), (-s.sizes(-9, 9), s.whole(-99, 99))]
 
 
+def halves(s):
+    return [*positives(s), s.between(1, 4), s.sizes(-720, -680), s.sizes(680, 720)]
+
+
 def pairs(s):
     ranges = (-1074, 1024), (-2, 2), (1020, 1024), (-1074, -1015), (460, 515), (-540, -460)
     return [(s.signed(*each), s.signed(*each)) for each in ranges]
@@ -84,6 +88,8 @@ POWERS = (
         lambda s: [s.sizes(), s.signed(-60, 0), s.between(-1, 2), s.sizes(-53, 0) - 1],
     ),
     Case("x ** y; math.pow(x, y)", 1, mp.power, powers, EXACT_POWERS),
+    Case("x ** 1.5; np.power(x, 1.5)", 1, lambda x: x**1.5, halves, [WHOLE * WHOLE]),
+    Case("x ** -1.5; np.power(x, -1.5)", 1, lambda x: x**-1.5, halves, [POWERS_OF_TWO[400:1740:2]]),
     Case("np.sqrt(x); math.sqrt(x)", 0.5, mp.sqrt, positives, [WHOLE * WHOLE]),
     Case(
         "np.cbrt(x); math.cbrt(x)",

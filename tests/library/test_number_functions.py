@@ -274,3 +274,14 @@ def test_faults(device):
 @pytest.mark.sampled(1)
 def test_refusals(expression, problem):
     assert_refused(expression, problem)
+
+
+def test_the_powers_of_an_inverse_square_force_in_float32(device):
+    """They have forms of their own, which must keep the special values of the general power."""
+    sizes = np.exp2(np.random.default_rng(0).uniform(-84, 84, 1000))
+    x = np.float32([*sizes, 2.5e-26, 0, -0.0, -1, np.inf, -np.inf, np.nan])
+    powers = wgfuse.fuse(lambda x: (x**1.5, x**-1.5), dtype="float32").map(x, device=device)
+    for found, exponent in zip(powers, [1.5, -1.5], strict=True):
+        with np.errstate(all="ignore"):
+            expected = x.astype(float) ** exponent
+        np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1.2e-38)

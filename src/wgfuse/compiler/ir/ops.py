@@ -140,6 +140,8 @@ OPS = {
     "sincos_native": Op(None, _F32),
     "log_positive": Op(np.log, FLOATS),  # Of a normal number above zero.
     "box_muller": Op(lambda x, angle: np.sqrt(2 * abs(np.log(x))) * np.cos(angle), _F64),
+    "root_cubed": Op(lambda x: np.power(x, 1.5), _F64),
+    "inverse_root_cubed": Op(lambda x: np.power(x, -1.5), _F64),
     "tanh_fast": Op(np.tanh, _F32),
     "div_fast": Op(np.divide, _F32),
     "div_moderate": Op(np.divide, _F32),
@@ -177,6 +179,7 @@ OPS = {
 # The elementary functions and the draw, each of which takes many instructions.
 COSTLY = {"sin", "cos", "sincos", "sincos_small", "tanh", "exp", "log", "pow", "atan2"}
 COSTLY |= {"sincos_fast", "sincos_native", "tanh_fast", "log_positive", "box_muller", "draw"}
+COSTLY |= {"root_cubed", "inverse_root_cubed"}
 
 SMALL_ANGLE = {F32: 2.0**13, F64: 2.0**17}  # The most that `sincos_small` takes.
 # The most by which `div_moderate` divides a number above 1. Its reciprocal is not subnormal.

@@ -65,7 +65,7 @@ class CpuTarget(Target):
         passes.run(remove_dead_code)
         if passes.run(lower_draws, self.tuning, lockstep=False):
             passes.tidy()
-        passes.run(choose_forms, fast_math=False, own_logarithm=False)
+        passes.run(choose_forms, fast_math=False, own_routines=False)
         passes.run(simplify)
         passes.run(carry_values)
 

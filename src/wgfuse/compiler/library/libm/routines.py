@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from wgfuse.compiler.library.libm import angles, exponentials
+from wgfuse.compiler.library.libm import angles, exponentials, roots
 from wgfuse.compiler.library.libm.extended import root
 
 
@@ -26,6 +26,8 @@ ROUTINES: dict[str, Callable[..., Any]] = {
     "log2": exponentials.log2,
     "log10": exponentials.log10,
     "pow": exponentials.power,
+    "root_cubed": roots.root_cubed,
+    "inverse_root_cubed": roots.inverse_root_cubed,
     "tanh": exponentials.tanh,
     "atan2": angles.atan2,
     "sincos": angles.sincos,

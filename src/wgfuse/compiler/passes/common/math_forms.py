@@ -25,7 +25,7 @@ NATIVE_ANGLE = 7.0  # The sum of two wrapped angles.
 ONE_TURN = 6.3  # With room for the slack in bounds.
 
 
-def choose_forms(kernel: ir.Kernel, fast_math: bool, own_logarithm: bool = True) -> None:
+def choose_forms(kernel: ir.Kernel, fast_math: bool, own_routines: bool = True) -> None:
     bounds = float_bounds(kernel)
     numbers = never_nan(kernel, bounds)
     definitions = {each.result: each for each in ir.walk(kernel.body) if isinstance(each, ir.Let)}
@@ -47,7 +47,7 @@ def choose_forms(kernel: ir.Kernel, fast_math: bool, own_logarithm: bool = True)
 
     normals = {
         result: found
-        for result in (definitions if own_logarithm else ())
+        for result in (definitions if own_routines else ())
         if result.type is ir.F64 and (found := _box_muller(result, definitions))
         if found[0] in numbers and is_positive(bounds(found[0])) and magnitude(found[1]) < ONE_TURN
     }
@@ -64,10 +64,13 @@ def choose_forms(kernel: ir.Kernel, fast_math: bool, own_logarithm: bool = True)
                     ir.Let(pair, form, (angle,)),
                     ir.Let(result, "lane", (pair, ir.const(ir.I32, lane))),
                 ]
-            case ir.Let(_, "log", (x,)) if own_logarithm and x in numbers:
+            case ir.Let(_, "log", (x,)) if own_routines and x in numbers:
                 statement.op = "log_positive" if is_positive(bounds(x)) else "log"
             case ir.Let(result, "mul") if result in normals:
                 return [ir.Let(result, "box_muller", normals[result])]
+            case ir.Let(result, "pow", (x, ir.Const() as y)) if own_routines:
+                if abs(y.value) == 1.5:
+                    return _root_cubed(result, x, inverse=y.value < 0)
             case ir.Let(result, "div", (a, ir.Const() as b)) if _has_exact_reciprocal(b.value):
                 return [ir.Let(result, "mul", (a, ir.const(b.type, 1 / b.value)))]
             case ir.Let(result, "div" | "tanh") if result.type is ir.F64:
@@ -148,6 +151,20 @@ def _with_fewer_tests(
         better = append(out, "lt", *((b, a) if op == "min" else (a, b)))
         choice = append(out, "or", better, b_is_nan) if b_is_nan else better, b, a
     return [*out, ir.Let(result, "select", choice)]
+
+
+def _root_cubed(result: ir.Value, x: ir.Operand, inverse: bool) -> list[ir.Statement]:
+    """In float32, products are more accurate than the general power. There too, -∞ counts as ∞."""
+    if x.type is ir.F64:
+        return [ir.Let(result, "inverse_root_cubed" if inverse else "root_cubed", (x,))]
+    out: list[ir.Statement] = []
+    size = append(out, "abs", x)
+    base = append(out, "select", append(out, "isinf", x), size, x)
+    root = append(out, "abs", append(out, "sqrt", base))
+    if inverse:
+        root = append(out, "div_moderate", ir.const(ir.F32, 1), root)
+        size = append(out, "mul", root, root)
+    return [*out, ir.Let(result, "mul", (size, root))]
 
 
 def _has_exact_reciprocal(value: float) -> bool:
