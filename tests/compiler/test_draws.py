@@ -177,7 +177,7 @@ def lattice(row, rng, rows, columns):
 
 
 @pytest.mark.parametrize("setting", IN_WORKGROUPS)
-@pytest.mark.parametrize("shape", [(8, 8), rarely((5, 12)), rarely((6, 7))])
+@pytest.mark.parametrize("shape", [(5, 12), rarely((8, 8)), rarely((6, 7)), rarely((6, 6))])
 def test_lanes_that_draw_for_a_grid_find_their_neighbours(shape, setting):
     assert_every_pass_keeps_the_meaning(IN_WORKGROUPS[setting], lattice, [1], RNG, *shape)
 

@@ -33,7 +33,7 @@ class Turns:
                 out, "mul", append(out, "max", outer.count, ZERO), i32(layout.strides[0])
             )
             slots = append(out, "add", whole, i32(layout.offset))
-        self._slots, self._lanes = slots, lanes
+        self._slots, self._lane, self._lanes = slots, lane, lanes
         if layout.chunk:
             chunk: Operand = i32(layout.chunk)
             most = slots if layout.slots is None else i32(max(layout.slots, cover))
@@ -97,12 +97,37 @@ class Turns:
         code.append(self.mask)
         ir.splice(outer.body, {loop: loop.body for loop in nest.loops[1:]})
 
+    def _is_dense(self) -> bool:
+        """Whether the passes have the first slots, in order."""
+        layout, counts = self._layout, self._nest.inner_counts
+        dense = tuple(math.prod(counts[at:]) for at in range(len(counts) + 1))
+        return layout.strides == dense and layout.offset == 0 and layout.pitch == 1
+
+    def can_unswitch(self) -> bool:
+        """Whether each chunk has either all its slots idle, or none."""
+        chunk, whole = (
+            self._layout.chunk or 1,
+            getattr(self._slots, "value", self._layout.strides[0]),
+        )
+        return self._is_dense() and self._layout.across == 1 and chunk > 1 and whole % chunk == 0
+
+    def unswitch(self) -> None:
+        """Tests each chunk once, so that no branch parts its passes."""
+        out, busy = Code(), self.mask.then
+        number = append(
+            out, "add", append(out, "mul", self.loop.index, i32(self._lanes)), self._lane
+        )
+        chunks = append(out, "udiv", self._slots, self.steps.count)
+        self.mask.condition, self.mask.then = ir.FALSE, []
+        idle = copied([self.steps], {}) if self.mask.otherwise else []
+        self.mask.condition, self.mask.then, self.mask.otherwise = ir.TRUE, busy, []
+        out.append(ir.If(append(out, "lt", number, chunks), [self.steps], idle))
+        self.loop.body[:1] = out
+
     def can_peel(self) -> bool:
         """Whether only the last of many short turns has idle slots."""
         layout, inside = self._layout, list(ir.walk(self.mask.then))
-        counts = self._nest.inner_counts
-        dense = layout.strides == tuple(math.prod(counts[at:]) for at in range(len(counts) + 1))
-        if not (dense and layout.chunk and layout.offset == 0 and layout.pitch == 1):
+        if not (layout.chunk and self._is_dense()):
             return False
         if isinstance(self._slots, ir.Const) and not self._slots.value % (
             self._lanes * layout.chunk

@@ -53,6 +53,8 @@ def form_workgroups(kernel: ir.Kernel, plan: WorkgroupPlan, subgroup: int) -> ir
     for jam, turns, tile in work.jammed:
         jam.jam(turns, tile)
     ir.splice(body, {turns.loop: turns.peeled(counts) for turns in work.peeled})
+    for turns in work.unswitched:
+        turns.unswitch()
     for loop in ir.walk(body):
         if isinstance(loop, ir.For) and _reads_short_vector(loop):
             loop.unroll = True
@@ -86,6 +88,7 @@ class _Work:
     sole: set[ir.Store]  # Each is the only store to its array.
     jammed: list[tuple[Jam, Turns, RegisterTile]] = dataclasses.field(default_factory=list)
     peeled: list[Turns] = dataclasses.field(default_factory=list)
+    unswitched: list[Turns] = dataclasses.field(default_factory=list)
 
 
 class _WorkgroupDealer:
@@ -167,6 +170,8 @@ class _WorkgroupDealer:
             self._work.jammed.append((jam, turns, tile))
         elif not (scans or flipped) and turns.can_peel():
             self._work.peeled.append(turns)
+        elif nest.draws and not (scans or unmasked) and turns.can_unswitch():
+            self._work.unswitched.append(turns)
 
         for reduction in reductions:
             reduction.start(out, self._access)
