@@ -11,8 +11,9 @@ from support.tuned import EAGER_WORKGROUPS, in_workgroups, planning
 import wgfuse
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes import manager
-from wgfuse.compiler.passes.teams import splitting, variants
+from wgfuse.compiler.passes.teams import splitting, tall_products, variants
 from wgfuse.compiler.targets import GpuTarget
+from wgfuse.compiler.targets import gpu as gpu_target
 from wgfuse.core.tuning import Tuning
 from wgfuse.fusion import cache
 
@@ -123,6 +124,37 @@ def test_sums_that_fill_a_workgroup_are_split_among_several(monkeypatch):
         Call(setting, iterated, rows, ()).compile()
     assert "parts" in names
     assert_every_pass_keeps_the_meaning(setting, iterated, rows, rtol=0, atol=0)
+
+
+def weighted(a):
+    return (a.T * a[:, 0]) @ a[:, :4] + np.eye(6, 4)
+
+
+def in_place(a):
+    c = a[:6].copy()
+    for i in range(6):
+        scale = a[i, 5]
+        for j in range(6):
+            for k in range(len(a)):
+                c[i, j] += scale * a[k, i] * a[k, j]
+    return c
+
+
+@pytest.mark.parametrize("setting", IN_WORKGROUPS)
+@pytest.mark.parametrize("function", [weighted, in_place])
+def test_a_tall_product_makes_a_tile_of_sums_in_each_pass(function, setting, monkeypatch):
+    def choose_variant(kernel, tuning, rewrites):
+        tiled = tall_products.tile_tall_products(kernel)
+        loops = (each for each in ir.walk(tiled.body) if isinstance(each, ir.For))
+        sums.extend(len(ir.written(it.body)) for it in loops if it.count == ir.i32(13))
+        return tiled
+
+    monkeypatch.setattr(gpu_target, "choose_variant", choose_variant)
+    for name, value in {"FEWEST_TERMS": 13, "TERMS_PER_SUM": 0, "MOST_WORDS": 12}.items():
+        monkeypatch.setattr(tall_products, name, value)
+    rows, sums = whole_numbers(1, 13, 6), []
+    assert_every_pass_keeps_the_meaning(IN_WORKGROUPS[setting], function, rows, rtol=0, atol=0)
+    assert 6 in sums
 
 
 def test_a_tile_of_bodies_loads_only_the_other_body_at_each_pass(monkeypatch):

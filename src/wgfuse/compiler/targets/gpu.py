@@ -46,6 +46,7 @@ from wgfuse.compiler.passes.teams.splitting import split_sums
 from wgfuse.compiler.passes.teams.staging import transpose_factors
 from wgfuse.compiler.passes.teams.strips import share_bases
 from wgfuse.compiler.passes.teams.subgroups import form_subgroups
+from wgfuse.compiler.passes.teams.tall_products import tile_tall_products
 from wgfuse.compiler.passes.teams.uniformity import prove_uniformity
 from wgfuse.compiler.passes.teams.variants import choose_variant
 from wgfuse.compiler.passes.teams.wavefronts import form_wavefronts
@@ -86,7 +87,9 @@ class GpuTarget(Target):
         split = functools.partial(split_sums, tuning=self.tuning)
         block = functools.partial(block_stencils, tuning=self.tuning)
         rewrites = skew, separate_passes, restructure_loops, block, split, transpose_factors
-        passes.run(choose_variant, self.tuning, (sum_groups_together, *rewrites))
+        passes.run(
+            choose_variant, self.tuning, (tile_tall_products, sum_groups_together, *rewrites)
+        )
         return passes.kernel
 
     def _share_rows(self, passes: PassManager, forgiving: bool) -> bool:
