@@ -25,6 +25,7 @@ from wgfuse.compiler.frontend.results import Output, Outputs
 from wgfuse.compiler.frontend.state.context import Context, Unreachable
 from wgfuse.compiler.frontend.state.decisions import (
     BROADCASTS,
+    IN_ORDER,
     WATCH_RANGE,
     WIDE_INTEGERS,
     WITHOUT_CACHES,
@@ -38,13 +39,14 @@ from wgfuse.compiler.passes.analysis import code_size
 from wgfuse.compiler.passes.analysis.obstacles import Parallelism, find_parallelism
 from wgfuse.compiler.routines import routine_of, routines_for
 from wgfuse.compiler.targets import GpuTarget, Target
-from wgfuse.core.errors import CompileError, NegativePower, OutOfBits, UnequalLengths
+from wgfuse.core.errors import CompileError, Hazard, NegativePower, OutOfBits, UnequalLengths
 from wgfuse.core.precision import Precision
 from wgfuse.core.program import Binding, CompiledKernel, FaultSite, Variant, Words
 
 __all__ = [
     "BROADCASTS",
     "DEFAULT_CAPACITY",
+    "IN_ORDER",
     "MAX_ELEMENTS",
     "WATCH_RANGE",
     "WIDE_INTEGERS",
@@ -222,7 +224,11 @@ def decision_for(site: FaultSite) -> Hashable | None:
     """The decision with which a kernel that faulted there would get further, if there is one."""
     if site.exception is NegativePower:
         return powers.as_float_at(site.location)
-    cures: dict[type, Hashable] = {OutOfBits: WIDE_INTEGERS, UnequalLengths: BROADCASTS}
+    cures: dict[type, Hashable] = {
+        OutOfBits: WIDE_INTEGERS,
+        UnequalLengths: BROADCASTS,
+        Hazard: IN_ORDER,
+    }
     return cures.get(site.exception)
 
 
@@ -296,7 +302,8 @@ def _compile(
     closes_tick = request.options.closes_tick
     kernel = ir.Kernel(request.name, thread, threads_at, body, constants, closes_tick)
     kernel = replace(kernel, magnitude=magnitude, alignments=_alignments(request))
-    kernel = target.simplify(kernel)
+    may_guess = IN_ORDER not in cx.decisions and not request.options.forgiving
+    kernel = target.simplify(replace(kernel, may_guess=may_guess))
     parallelism = find_parallelism(kernel) if request.options.explained else Parallelism()
     kernel = target.optimise(kernel, request.options.fast_math, request.options.forgiving)
     parallelism = parallelism.as_divided(kernel) if request.options.explained else parallelism

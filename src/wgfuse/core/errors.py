@@ -88,6 +88,10 @@ class UnequalLengths(Unsupported):
     """Two vectors differ in length, in a kernel that was compiled to try them as equal first."""
 
 
+class Hazard(Unsupported):
+    """A loop's passes may need each other, in a kernel that was compiled to try them at once."""
+
+
 class OutOfRange(WgfuseError):
     """A float has left float32's range, in a kernel that was compiled to watch for that."""
 

@@ -17,6 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 from wgfuse.compiler import inputs
 from wgfuse.compiler.pipeline import (
     BROADCASTS,
+    IN_ORDER,
     WIDE_INTEGERS,
     Compilation,
     CompileOptions,
@@ -232,7 +233,9 @@ class ProgramBuilder:
         target = self._target_for(formula.value_of(grid))
         changes = {"dispatches": USUAL_DISPATCHES} if large else {"workgroups": ()}
         self._targets.setdefault(name, target.retuned(**changes))
-        self._decisions.setdefault(name, frozenset([BROADCASTS, *[WIDE_INTEGERS] * int64]))
+        self._decisions.setdefault(
+            name, frozenset([BROADCASTS, IN_ORDER, *[WIDE_INTEGERS] * int64])
+        )
         return self._dispatch(_Call(request, grid, plan, bound))
 
     def _dispatch(self, call: _Call) -> Dispatch:

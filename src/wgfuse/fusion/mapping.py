@@ -15,6 +15,7 @@ from wgfuse.compiler import inputs
 from wgfuse.compiler.pipeline import (
     BROADCASTS,
     DEFAULT_CAPACITY,
+    IN_ORDER,
     MAX_ELEMENTS,
     WIDE_INTEGERS,
     Compilation,
@@ -70,7 +71,7 @@ _outgrown: weakref.WeakKeyDictionary[Compilation, FaultSite] = weakref.WeakKeyDi
 
 
 # With these decisions, a kernel gives the same results, and assumes less.
-_SAFE = frozenset[Hashable]([WIDE_INTEGERS, BROADCASTS])
+_SAFE = frozenset[Hashable]([WIDE_INTEGERS, BROADCASTS, IN_ORDER])
 
 
 def _row_number(first: int, thread: int) -> int:

@@ -367,6 +367,7 @@ class Kernel:
     magnitude: Callable[[Buffer, int], int | None] = lambda buffer, index: None
     # For the words that hold the offsets of arrays, a number of which each is a multiple.
     alignments: Mapping[tuple[Buffer, int], int] = field(default_factory=dict)
+    may_guess: bool = False  # Whether it may raise `Hazard`, which has it compiled again.
     width: int = 1  # The rows that a CPU runs at once.
     # What the last passes for a GPU find out.
     lanes: int = 1  # There are so many threads for each that `count` counts.

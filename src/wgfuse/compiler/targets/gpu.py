@@ -38,7 +38,9 @@ from wgfuse.compiler.passes.gpu.word_pairs import split_wide_accesses
 from wgfuse.compiler.passes.gpu.zero_products import skip_zero_products
 from wgfuse.compiler.passes.manager import PassManager
 from wgfuse.compiler.passes.teams.blocking import block_stencils
+from wgfuse.compiler.passes.teams.distribution import distribute_loops
 from wgfuse.compiler.passes.teams.grouping import sum_groups_together
+from wgfuse.compiler.passes.teams.hazards import guess_independence
 from wgfuse.compiler.passes.teams.plans import WorkgroupPlan, plan_team
 from wgfuse.compiler.passes.teams.restructuring.loops import restructure_loops
 from wgfuse.compiler.passes.teams.separation import separate_passes
@@ -83,13 +85,19 @@ class GpuTarget(Target):
         passes = PassManager(super().simplify(kernel, tables))
         if passes.run(bound_loops):
             passes.tidy()
-        skew = functools.partial(form_wavefronts, tuning=self.tuning)
-        split = functools.partial(split_sums, tuning=self.tuning)
-        block = functools.partial(block_stencils, tuning=self.tuning)
-        rewrites = skew, separate_passes, restructure_loops, block, split, transpose_factors
-        passes.run(
-            choose_variant, self.tuning, (tile_tall_products, sum_groups_together, *rewrites)
+        rewrites = (
+            tile_tall_products,
+            sum_groups_together,
+            functools.partial(form_wavefronts, tuning=self.tuning),
+            separate_passes,
+            restructure_loops,
+            functools.partial(block_stencils, tuning=self.tuning),
+            distribute_loops,
+            guess_independence,
+            functools.partial(split_sums, tuning=self.tuning),
+            transpose_factors,
         )
+        passes.run(choose_variant, self.tuning, rewrites)
         return passes.kernel
 
     def _share_rows(self, passes: PassManager, forgiving: bool) -> bool:

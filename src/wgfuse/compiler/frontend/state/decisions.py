@@ -22,6 +22,7 @@ MIXED_ROWS = "mixed rows"  # The decision that lists of lists of floats may hold
 EVERY_ATTRIBUTE = "every attribute"  # The decision to put all of an object in a table.
 WIDE_INTEGERS = "wide integers"  # The decision to hold int64 in 64 bits.
 BROADCASTS = "broadcasts"  # The decision that a vector's length may turn out to be 1, and stretch.
+IN_ORDER = "in order"  # The decision not to guess that the passes of a loop are independent.
 WATCH_RANGE = "watch range"  # The decision to fault when a float leaves float32's range.
 
 # The decision to compile the function behind each cache, whatever the cache holds by now.

@@ -119,7 +119,8 @@ class _Separator:
 
     def _versions(
         self, own: list[Local], fetched: dict[ir.Load, AffineIndex], naturals: list[AffineIndex]
-    ) -> Code:
+    ) -> Code | None:
+        """None if an index always wraps, as the first of `a[j - 1]` does on a ring."""
         loop = self._loop
         terms = {term for each in (*naturals, *fetched.values()) for term in each.terms}
         needed = needed_by(loop.body, lambda it: getattr(it, "result", None) in terms)
@@ -141,6 +142,8 @@ class _Separator:
         tests += [
             append(out, "le", ZERO, at(out, it, end)) for it in naturals for end in (ZERO, last)
         ]
+        if ir.FALSE in tests:
+            return None
         count = append(out, "min", loop.count, i32(self._size))
 
         new: dict[Any, Any] = {local: dataclasses.replace(local) for local in own}
