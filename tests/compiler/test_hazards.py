@@ -1,12 +1,14 @@
 """Loops that are run side by side on a guess, which a second loop checks."""
 
 import math
+import random
 
 import numpy as np
 import pytest
 from support.effort import amount
 from support.interpreted import IN_WORKGROUPS, assert_every_pass_keeps_the_meaning
 from support.oracle import assert_same, in_cpython
+from support.random_programs import function_from
 from support.tuned import EAGER_WORKGROUPS, H100, in_workgroups, planning
 
 import wgfuse
@@ -152,3 +154,38 @@ def guarded(d, _):
 def test_an_exception_is_the_loops_own():
     with pytest.raises(AssertionError, match="row 1"):
         on_a_device(guarded, NEGATIVE_CYCLE)
+
+
+def random_update(chance):
+    def near():
+        places = ["i, k", "k, j", "i - 1, j", "i, (j + 1) % n", "j, i", "i - 2, j - 2", "k, k"]
+        return f"{chance.choice('aab')}[{chance.choice(places)}]"
+
+    guard = chance.choice(
+        ["(i + j) % 2 == k % 2", "i > k and j > k", "i < j", f"{near()} > 9", "k"]
+    )
+    updates = [
+        f"a[i, j] = min(a[i, j], {near()} + {near()})",
+        f"a[i, j] = ({near()} + {near()}) % 13",
+        f"if a[i, j] > {near()}: b[i, j] = {near()}",
+        f"a[i, j] += 1; total += {near()}; a[i, j] -= 1",
+        f"if {near()} < 5: continue",
+    ]
+    body = "".join(f"{' ' * 20}{line}\n" for line in chance.sample(updates, 2))
+    source = f"""def update(a, _):
+    n, b, total = len(a), a.T.copy(), 0.0
+    for k in range(3):
+        for i in range(n):
+            for j in range(n):
+                if {guard}:
+{body}    return a, b, total
+"""
+    return function_from(source, "update"), source
+
+
+@pytest.mark.parametrize("seed", range(amount(2, 10)))
+def test_a_blind_guess_never_changes_an_answer(seed, monkeypatch):
+    monkeypatch.setattr(hazards._Trial, "succeeds", lambda self: True)
+    function, source = random_update(random.Random(seed))
+    found, _ = on_a_device(function, grids(6))
+    assert_same(found, in_cpython(function, grids(6), STREAMS), rtol=0, atol=0, where=source)

@@ -114,9 +114,9 @@ class _Guess:
             if changed or not lost.isdisjoint(ir.operands(each)):
                 if isinstance(each, ir.Let | ir.Load):
                     lost.add(each.result)
-                elif isinstance(each, ir.If) and ir.written([each]) <= self._lasting:
-                    if not ir.escapes([each]):
-                        ir.splice(body, {each: each.then + each.otherwise})
+                plain = ir.written([each]) <= self._lasting and not ir.escapes([each])
+                if isinstance(each, ir.If) and plain:
+                    ir.splice(body, {each: each.then + each.otherwise})
 
     def _copies(self) -> dict[Any, tuple[Local, Local]]:
         """For each array, one with what it held before, and one that says what has changed."""
