@@ -70,9 +70,7 @@ def find_homes(
     if room < 0 or not all(array.in_workgroup for array in finder.homes.shared.values()):
         return None
     finder.place(kernel.body, team, division)
-    finder.double(team, division, survey.arrays)
-    for nest, inner in division.inner.items():
-        finder.double(Team(team.workgroup, team.workgroup), inner, nest.parallel.private)
+    finder.double(team, division)
     return finder.homes
 
 
@@ -229,10 +227,9 @@ class _HomeFinder:
         self.homes.dealt[array] = elements
         return True
 
-    def double(self, team: Team, division: Division, arrays: Collection[ir.Memory]) -> None:
+    def double(self, team: Team, division: Division) -> None:
         """The idle slots of a strip load and store too, so each half has room for them."""
-        homes, found = self.homes, self._find_flips(division)
-        flips = {store: nest for store, nest in found.items() if store.memory in arrays}
+        flips, homes = self._find_flips(division), self.homes
         sizes = {store.memory: homes.shared[store.memory].size for store in flips}
         margins = dict.fromkeys(sizes, 0)
         for nest, layout in division.layouts.items():
@@ -245,9 +242,7 @@ class _HomeFinder:
         grown = {homes.shared[it]: 2 * (sizes[it] + 2 * margins[it]) for it in sizes}
         more = sum((grown[it] - it.size) * it.type.words for it in grown if it.in_workgroup)
         if more <= min(self._room, MAX_DOUBLED * team.lanes):
-            homes.flips |= flips
-            homes.margins |= margins
-            self._take(more)
+            homes.flips, homes.margins = flips, margins
             for shared, size in grown.items():
                 homes.scratch_words += shared.words
                 shared.size = size
