@@ -18,7 +18,8 @@ Code = list[ir.Statement]
 
 def cluster_accesses(kernel: ir.Kernel) -> bool:
     """Returns whether it moved any. Loads join the first of their run, and stores the last."""
-    if not kernel.workgroup:
+    draws = (it for it in ir.walk(kernel.body) if isinstance(it, ir.Let) and it.op == "philox")
+    if not kernel.workgroup or not any(draws):  # Other layouts keep their lanes' banks apart.
         return False
     indices, moved = Indices(kernel), dict[ir.Statement, Code]()
     for run in (run for block in ir.all_blocks(kernel.body) for run in _runs(block, indices)):
