@@ -185,7 +185,7 @@ def random_update(chance):
 
 @pytest.mark.parametrize("seed", range(amount(2, 10)))
 def test_a_blind_guess_never_changes_an_answer(seed, monkeypatch):
-    monkeypatch.setattr(hazards._Trial, "succeeds", lambda self: True)
+    monkeypatch.setattr(hazards._DryRun, "succeeds", lambda self: True)
     function, source = random_update(random.Random(seed))
     found, _ = on_a_device(function, grids(6))
     assert_same(found, in_cpython(function, grids(6), STREAMS), rtol=0, atol=0, where=source)

@@ -51,7 +51,7 @@ def _guesses(kernel: ir.Kernel) -> Iterator[_Guess]:
         carried = verdict.carried if isinstance(verdict, Serial) else None
         if isinstance(carried, Local) and (carried.size or 0) >= FEWEST_ELEMENTS:
             guess = _Guess(loop, analysis)
-            if guess.is_sound() and _Trial(guess, analysis, trips).succeeds():
+            if guess.is_sound() and _DryRun(guess, analysis, trips).succeeds():
                 inside.update(ir.walk(loop.body))
                 yield guess
 
@@ -158,7 +158,7 @@ def _differs(out: Code, store: ir.Store) -> Operand:
     return append(out, "not", same)
 
 
-class _Trial:
+class _DryRun:
     """Works out the indices of a few passes, to spare a kernel that is sure to find a hazard.
 
     It takes three from the middle of the loop, and the first and last two of each loop inside.
