@@ -20,7 +20,7 @@ from support.tuned import EAGER_WORKGROUPS, in_workgroups, planning
 from wgfuse.compiler.passes.gpu import slicing
 from wgfuse.runtime import selection
 
-PAUSING = {slicing: {"SHORT_FUEL": 0, "GRAIN": 16}}
+PAUSING = {slicing: {"SHORT_FUEL": 0, "GRAIN": 16, "TEAM_GRAINS": 1}}
 
 # The size of a workgroup, their number, the lanes that shuffle, and the words of its memory.
 TEAMS = [(8, 1, 1, 4096), (8, 4, 4, 4096), (32, 1, 4, 150), (16, 2, 1, 4096), (128, 1, 1, 4096)]

@@ -27,7 +27,7 @@ STEPS_IN_ALL = 300_000  # Past this, the remaining passes are checked together, 
 
 # Most passes leave a small kernel alone. Each of these lowers the thresholds of some.
 PAUSES = {slicing: {"SHORT_FUEL": 0, "GRAIN": 0}, polling: {"POLL_FUEL": 16}}
-SOME_PAUSES = {slicing: {"SHORT_FUEL": 0, "GRAIN": 16}}
+SOME_PAUSES = {slicing: {"SHORT_FUEL": 0, "GRAIN": 16, "TEAM_GRAINS": 1}}
 LARGE = {
     rerolling: {"BUDGET": 0, "MIN_REPEATS": 2, "MIN_SAVING": 1, "MOST_LEFT": 1.5},
     pooling: {"MAX_CARRIED": 0},
