@@ -23,7 +23,7 @@ SCAN_BLOCK = 16
 Combine = Callable[[Code, Record, Record], Record]
 
 
-class Reduction(NamedTuple):
+class TeamReduction(NamedTuple):
     """For each element, it combines the records that `get` gives in all lanes, for `put`."""
 
     folds: Sequence[Fold]
@@ -63,7 +63,7 @@ class Collectives:
     def first_lane(self, out: Code, code: Code) -> None:
         self.only(out, append(out, "eq", self.lane, ZERO), code)
 
-    def reduce(self, out: Code, reductions: Sequence[Reduction], uniform: bool) -> None:
+    def reduce(self, out: Code, reductions: Sequence[TeamReduction], uniform: bool) -> None:
         """If records are `uniform`, each workgroup has just one, which all its lanes hold.
 
         Workgroups hand in their parts of all the reductions first, and so wait only once.
@@ -90,7 +90,7 @@ class Collectives:
         out += later
 
     def _partial_place(
-        self, out: Code, reduction: Reduction, half: Operand, element: Operand, group: Operand
+        self, out: Code, reduction: TeamReduction, half: Operand, element: Operand, group: Operand
     ) -> Operand:
         line = append(out, "add", append(out, "mul", half, i32(reduction.elements)), element)
         return append(out, "add", append(out, "mul", line, i32(self.size.groups)), group)
@@ -98,7 +98,7 @@ class Collectives:
     def _over_workgroups(
         self,
         out: Code,
-        reduction: Reduction,
+        reduction: TeamReduction,
         blocks: _ElementBlocks,
         cells: list[ir.Shared],
         half: Operand,
@@ -112,7 +112,7 @@ class Collectives:
         return self._total(out, reduction.combine, records, period)
 
     def _hand_out(
-        self, out: Code, reduction: Reduction, blocks: _ElementBlocks, record: Record
+        self, out: Code, reduction: TeamReduction, blocks: _ElementBlocks, record: Record
     ) -> None:
         """Puts the results, of which the first few lanes hold one each."""
         if reduction.scatter:
@@ -262,7 +262,7 @@ class Collectives:
 class _ElementBlocks:
     """Goes through an array `width` elements at a time, which then share their barriers."""
 
-    def __init__(self, reduction: Reduction, width: int, member: Operand) -> None:
+    def __init__(self, reduction: TeamReduction, width: int, member: Operand) -> None:
         self._elements, self.width, self._member = reduction.elements, width, member
         self._unroll = not reduction.scatter
         self.first: Operand = ZERO

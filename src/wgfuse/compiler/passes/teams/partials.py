@@ -9,7 +9,7 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Value
 from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.teams.accesses import Router
-from wgfuse.compiler.passes.teams.collectives import Collectives, Reduction
+from wgfuse.compiler.passes.teams.collectives import Collectives, TeamReduction
 from wgfuse.compiler.passes.teams.folds import NEVER, Code, Fold, Record, packs
 from wgfuse.compiler.passes.teams.homes import CELL_WORDS
 from wgfuse.compiler.passes.teams.regions import FEW_SCANNED
@@ -123,12 +123,12 @@ def reduce_partials(
     team.reduce(out, reductions, uniform)
 
 
-def _as_elements(pack: Sequence[Partial], access: Accessor) -> Reduction:
+def _as_elements(pack: Sequence[Partial], access: Accessor) -> TeamReduction:
     def numbered(element: Operand) -> Partial:
         assert isinstance(element, ir.Const)
         return pack[int(element.value)]
 
-    return Reduction(
+    return TeamReduction(
         [pack[0].fold],
         len(pack),
         lambda out, element: numbered(element).get(out, ZERO),
@@ -136,7 +136,7 @@ def _as_elements(pack: Sequence[Partial], access: Accessor) -> Reduction:
     )
 
 
-def _end_to_end(batch: Sequence[Partial], access: Accessor, router: Router) -> Reduction:
+def _end_to_end(batch: Sequence[Partial], access: Accessor, router: Router) -> TeamReduction:
     root = batch[0].fold.web.root
     scatter = router.is_shared(root)
 
@@ -152,7 +152,7 @@ def _end_to_end(batch: Sequence[Partial], access: Accessor, router: Router) -> R
             own, record = record[: len(each.variables)], record[len(each.variables) :]
             each.put(out, element, own, own_element if scatter else access)
 
-    return Reduction([each.fold for each in batch], root.size or 1, get, put, scatter)
+    return TeamReduction([each.fold for each in batch], root.size or 1, get, put, scatter)
 
 
 def _batches(partials: Sequence[Partial]) -> Iterator[list[Partial]]:
