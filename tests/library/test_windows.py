@@ -84,6 +84,16 @@ def test_windows_keep_every_digit(runner, kind):
     assert kind != "level" or (found[1][0, 36:70] == 0.1).all()
 
 
+def test_an_outlier_costs_a_variance_few_digits_in_a_team():
+    """The windows have no whole tile in common, then one, and then enough for two levels."""
+    values, windows = np.random.default_rng(3).standard_cauchy(600), [8, 11, 14, 15, 300]
+    variances = wgfuse.fuse(lambda n, x: pd.Series(x).rolling(n).var())
+    found = variances.map(windows, values, device=in_workgroups(32))
+    for n, row in zip(windows, found, strict=True):
+        exact = np.lib.stride_tricks.sliding_window_view(values, n).var(axis=1, ddof=1)
+        np.testing.assert_allclose(row[n - 1 :], exact, rtol=3e-15)
+
+
 def test_the_work_follows_the_series_and_not_the_window():
     def fuel(size):
         s = pd.Series(np.zeros(size))

@@ -24,7 +24,7 @@ from wgfuse.compiler.library.primitives import (
 TILE = 7  # An odd length puts neighbouring threads on different banks of a workgroup's memory.
 _BITS = 3
 _FAN = 1 << _BITS
-_TOP_BITS = 4  # Another level would not pay for a stretch of under 16 summaries.
+_TOP_BITS = 5  # Another level would not pay for a stretch of under 32 summaries.
 
 Statistic = Callable[[Any, Any], float]  # Of the place where a stretch ends, and its summary.
 
@@ -33,20 +33,36 @@ class Monoid(NamedTuple):
     """How to sum up stretches, in any grouping. Each summary is a named tuple of numbers."""
 
     empty: Any
+    of: Callable[[Any], Any]  # The summary of one value.
     including: Callable[[Any, Any], Any]  # A summary, and the next value.
     joined: Callable[[Any, Any], Any]  # Two summaries, in the order of their stretches.
     skips: bool = True  # Whether it leaves out NaN. If not, a summary's `size` is its length.
+    quicker_sides: Callable[[Any, Any], tuple[Any, Any]] | None = None
 
-    def columns(self, count: int) -> tuple[Any, ...]:
-        """Memory for so many summaries."""
-        return tuple(blank((count,), field) for field in self.empty)
+    def sides(self, totals: Any, value: Any) -> tuple[Any, Any]:
+        """Two summaries that make up a stretch and one more value.
+
+        They may be of a kind that is only good for taking in a few more, and then being joined.
+        """
+        if self.quicker_sides is None:
+            return totals, self.of(value)
+        return self.quicker_sides(totals, value)
 
     def load(self, columns: tuple[Any, ...], place: Any, length: Any = None) -> Any:
-        return self.sized(type(self.empty)(*[at(column, place) for column in columns]), length)
+        return self.sized(load(self.empty, columns, place), length)
 
     def sized(self, totals: Any, length: Any) -> Any:
         """A size that the compiler can see needs no memory, and no test for an empty stretch."""
         return totals if self.skips or length is None else totals._replace(size=np.int32(length))
+
+
+def columns_for(model: Any, count: int) -> tuple[Any, ...]:
+    """Memory for so many summaries."""
+    return tuple(blank((count,), field) for field in model)
+
+
+def load(model: Any, columns: tuple[Any, ...], place: Any) -> Any:
+    return type(model)(*[at(column, place) for column in columns])
 
 
 def store(columns: tuple[Any, ...], place: Any, totals: Any) -> None:
@@ -65,14 +81,13 @@ def _pyramid(values: Any, monoid: Monoid, levels: Any, running: bool) -> tuple[A
     If `running`, a place below the top ends up with the summary of all before it in its group.
     """
     tiles, last = _tiles(values), np.int32(len(values) - 1)
-    columns = monoid.columns(tiles + tiles // (_FAN - 1) + bit_length(tiles))
+    columns = columns_for(monoid.empty, tiles + tiles // (_FAN - 1) + bit_length(tiles))
 
     def sum_up_tile(tile: Any) -> None:
-        totals = monoid.empty
-        for i in range(TILE):  # No stretch takes in the last tile, so it may end in any way.
-            totals = monoid.including(
-                totals, at(values, np.minimum(tile * TILE + np.int32(i), last))
-            )
+        totals = monoid.of(at(values, tile * TILE))
+        for i in range(1, TILE):  # No stretch takes in the last tile, so it may end in any way.
+            value = at(values, np.minimum(tile * TILE + np.int32(i), last))
+            totals = monoid.including(totals, value)
         store(columns, tile, totals)
 
     def add_level(start: Any, count: Any, length: Any) -> None:
@@ -144,47 +159,54 @@ def windows(values: Any, window: Any, monoid: Monoid, statistic: Statistic) -> A
     """
     tiles, last = _tiles(values), np.int32(len(values) - 1)
     core = np.int32(max(min(window, len(values) + TILE) - TILE, 1))
-    levels = min(_levels_for(core // TILE), _levels_for(tiles))  # The second may be known.
-    table = blank((TILE, tiles), 0.0)
+    whole, odd = (core - 1) // TILE, (core - 1) % TILE  # The core's values, after its first.
+    levels = min(_levels_for(whole), _levels_for(tiles))  # The second may be known.
+    columns, table = _pyramid(values, monoid, levels, running=False), blank((TILE, tiles), 0.0)
 
-    def between(low: Any, high: Any) -> Any:
-        totals, start = monoid.empty, np.int32(0)
-        for level in range(levels):
-            inner_low = np.where(
-                level < levels - 1, np.minimum((low + _FAN - 1) & -_FAN, high), high
-            )
-            inner_high = np.maximum(high & -_FAN, inner_low)
-            for i in range(min(high - low - (inner_high - inner_low), 2**_TOP_BITS - 1)):
+    def joined(totals: Any, place: Any, level: Any) -> Any:
+        occupied = monoid.sized(totals, np.maximum(totals.size, 1))
+        return monoid.joined(occupied, monoid.load(columns, place, _length(level)))
+
+    def with_tiles(totals: Any, low: Any, high: Any) -> Any:
+        """Each level gives the summaries that do not make up a whole one of the next."""
+        start = np.int32(0)
+        for level in range(levels - 1):
+            inner_low = np.minimum((low + _FAN - 1) & -_FAN, high)
+            inner = np.maximum(high & -_FAN, inner_low) - inner_low
+            for i in range(min(high - low - inner, 2 * _FAN - 2)):
                 place = low + np.int32(i)
-                place = np.where(place < inner_low, place, place + (inner_high - inner_low))
-                totals = monoid.joined(totals, monoid.load(columns, start + place, _length(level)))
-            low, high = inner_low >> _BITS, inner_high >> _BITS
+                totals = joined(
+                    totals, start + np.where(place < inner_low, place, place + inner), level
+                )
+            low, high = inner_low >> _BITS, (inner_low + inner) >> _BITS
             start += _groups(tiles, level)
+        for i in range(min(high - low, 2**_TOP_BITS - 1)):
+            totals = joined(totals, start + low + np.int32(i), levels - 1)
         return totals
 
     def fill_tile(tile: Any) -> None:
-        first, tails = tile * TILE, monoid.columns(TILE)
-        tail = between(np.maximum(tile - core // TILE, 0), tile)
-        for i in range(core % TILE):
-            tail = monoid.including(tail, _padded(values, first - core + np.int32(i), monoid))
-        tail, head = monoid.sized(tail, core), monoid.empty
+        first = tile * TILE
+        tail = monoid.of(_padded(values, first - core, monoid))
+        tail = with_tiles(tail, np.maximum(tile - whole, 0), tile)
+        for i in range(odd):
+            tail = monoid.sized(tail, 1 + whole * TILE + np.int32(i))
+            tail = monoid.including(tail, _padded(values, first - core + 1 + np.int32(i), monoid))
+        tail, head = monoid.sides(monoid.sized(tail, core), at(values, first))
+        tails = columns_for(tail, TILE)
         for i in range(TILE):
             store(tails, TILE - 1 - i, tail)
             tail = monoid.including(tail, _padded(values, first - core - 1 - np.int32(i), monoid))
         for offset in range(TILE):
             i = first + np.int32(offset)
-            head = monoid.including(head, at(values, np.minimum(i, last)))
-            totals = monoid.joined(monoid.load(tails, offset), head)
-            put(table, (offset, tile), statistic(i, totals))
+            put(table, (offset, tile), statistic(i, monoid.joined(load(tail, tails, offset), head)))
+            head = monoid.including(head, at(values, np.minimum(i + 1, last)))
 
-    def fill_one(i: Any) -> None:
-        put(table, (i % TILE, i // TILE), statistic(i, short_window(values, i, window, monoid)))
+    def fill_directly(tile: Any) -> None:
+        for offset in range(np.minimum(last + 1 - tile * TILE, TILE)):
+            i = tile * TILE + np.int32(offset)
+            put(table, (offset, tile), statistic(i, short_window(values, i, window, monoid)))
 
-    if window > TILE:
-        columns = _pyramid(values, monoid, levels, running=False)
-        side_by_side((tiles,), fill_tile)
-    else:
-        side_by_side(values.shape, fill_one)
+    side_by_side((tiles,), lambda tile: fill_tile(tile) if window > TILE else fill_directly(tile))
     return _in_order(table, len(values))
 
 

@@ -106,8 +106,11 @@ class _Sum(NamedTuple):
     lost: float = 0.0
     level: float = math.nan  # The value that all have, if they do. Their mean must tie with it.
 
+    def of(self, x: float, counts: bool) -> _Sum:
+        return _Sum(np.int32(counts), _where(counts, x, 0.0), -0.0, x)
+
     def including(self, x: float, counts: bool) -> _Sum:
-        return self.joined(_Sum(np.int32(counts), _where(counts, x, 0.0), -0.0, x))
+        return self.joined(self.of(x, counts))
 
     def joined(self, other: _Sum) -> _Sum:
         total, lost = _two_sum(self.total, other.total)
@@ -129,6 +132,10 @@ class _Spread(NamedTuple):
     centre: float = 0.0  # The mean less the base, so that a large mean costs `squares` no digits.
     squares: float = 0.0  # Round the mean.
 
+    def of(self, x: float, counts: bool) -> _Spread:
+        flaw = _where(counts, x - x, 0.0)  # NaN if it is not finite.
+        return _Spread(np.int32(counts), _where(counts, x, 0.0), 0.0, flaw)
+
     def including(self, x: float, counts: bool) -> _Spread:
         """By Welford's formula."""
         base = _where(counts & (self.size == 0), x, self.base)
@@ -146,15 +153,48 @@ class _Spread(NamedTuple):
         return _Spread(size, base, self.centre + shift, squares)
 
 
+class _Deviations(NamedTuple):
+    """Sums of the distances from the mean of a part of a window. They need no divisions.
+
+    They cancel by at most the factor by which the window is longer than that part, which is 4.
+    """
+
+    size: Any
+    base: float
+    centre: float
+    total: float
+    squares: float
+
+    def including(self, x: float, counts: bool) -> _Deviations:
+        gap = (x - self.base) - self.centre
+        total, squares = self.total + gap, self.squares + gap * gap
+        return _Deviations(self.size + _ONE, self.base, self.centre, total, squares)
+
+    def joined(self, other: _Deviations) -> _Spread:
+        size, total = self.size + other.size, self.total + other.total
+        shift = total * _inverse(size)
+        squares = (self.squares + other.squares) - total * shift
+        return _Spread(size, self.base, self.centre + shift, squares)
+
+
+def _round_their_mean(totals: _Spread, value: Any) -> tuple[_Deviations, _Deviations]:
+    size, base, centre, squares = totals.including(float(value), True)
+    none = _Deviations(_NONE, base, centre, -0.0, -0.0)
+    return none._replace(size=size, squares=squares), none
+
+
 class _Extremes(NamedTuple):
     size: Any = _NONE
     low: float = math.inf
     high: float = -math.inf
     flaws: float = 0.0  # NaN if a value is not finite, which no comparison would pass on.
 
-    def including(self, x: float, counts: bool) -> _Extremes:
+    def of(self, x: float, counts: bool) -> _Extremes:
         low, high = _where(counts, x, math.inf), _where(counts, x, -math.inf)
-        return self.joined(_Extremes(np.int32(counts), low, high, _where(counts, x - x, 0.0)))
+        return _Extremes(np.int32(counts), low, high, _where(counts, x - x, 0.0))
+
+    def including(self, x: float, counts: bool) -> _Extremes:
+        return self.joined(self.of(x, counts))
 
     def joined(self, other: _Extremes) -> _Extremes:
         low = _where(other.low < self.low, other.low, self.low)
@@ -169,10 +209,17 @@ class _Extremes(NamedTuple):
 
 
 def _monoid_of(empty: Any, skips: bool) -> Monoid:
-    def including(totals: Any, value: Any) -> Any:
-        return totals.including(float(value), not skips or math.isfinite(float(value)))
+    def counts(value: Any) -> bool:
+        return not skips or math.isfinite(float(value))
 
-    return Monoid(empty, including, type(empty).joined, skips)
+    return Monoid(
+        empty,
+        lambda value: empty.of(float(value), counts(value)),
+        lambda totals, value: totals.including(float(value), counts(value)),
+        lambda first, second: first.joined(second),
+        skips,
+        _round_their_mean if isinstance(empty, _Spread) and not skips else None,
+    )
 
 
 def _given_enough(least: int, statistic: Callable[[Any], float]) -> Statistic:
@@ -249,7 +296,7 @@ def _by_blocks(values: Any, window: int, monoid: Monoid, statistic: Statistic) -
     """
     count, empty = len(values), monoid.empty
     block = np.int32(max(min(window, count), 1))
-    tails, tail = monoid.columns(count), empty
+    tails, tail = pyramids.columns_for(empty, count), empty
     # The place within its block. To count is quicker than to divide.
     place: Any = np.int32(count - 1) % block
     for i in range(count - 1, -1, -1):
@@ -308,7 +355,8 @@ def smoothing(com: Any, span: Any, halflife: Any, alpha: Any) -> Any:
 
 def _towards(start: float, end: float, share: float, rest: float) -> float:
     """`share` and `rest` add up to one. It is exact if either is zero, or the ends are equal."""
-    return start + share * (end - start) if share <= rest else end - rest * (end - start)
+    near = share <= rest
+    return _where(near, start, end) + _where(near, share, -rest) * (end - start)
 
 
 class _Adjusted(NamedTuple):
@@ -349,6 +397,11 @@ class _Recursive(NamedTuple):
     def of(self, x: float, decay: float) -> _Recursive:
         return _Recursive(_ONE, x, x, decay)
 
+    def stepped(self, x: float, share: float, rest: float) -> _Recursive:
+        """With a value that directly follows another. All those get the same `share`."""
+        average = _towards(self.average, x, share, rest)
+        return self._replace(size=self.size + _ONE, average=average, kept=self.kept * rest)
+
     def joined(self, other: _Recursive, alpha: float) -> _Recursive:
         started, goes_on, gap = self.size > 0, other.size > 0, self.trail * other.lead
         unit = _inverse(gap + alpha)
@@ -381,9 +434,17 @@ class Exponential(Surrogate):
         return self._mean(_Adjusted()) if self.adjust else self._mean(_Recursive())
 
     def _mean(self, empty: Any) -> Any:
+        decay = 1.0 - self.alpha
+        unit = _inverse(decay + self.alpha)
+        share, rest = self.alpha * unit, decay * unit
+
         def including(totals: Any, value: Any) -> Any:
-            x, decay = float(value), 1.0 - self.alpha
-            if not math.isfinite(x):
+            x = float(value)
+            if isinstance(empty, _Recursive) and (
+                math.isfinite(x) & (totals.size > 0) & (totals.trail == 1)
+            ):
+                totals = totals.stepped(x, share, rest)
+            elif not math.isfinite(x):
                 totals = totals._replace(trail=totals.trail * decay)
             elif totals.size > 0:
                 totals = totals.joined(empty.of(x, decay), self.alpha)
@@ -391,5 +452,8 @@ class Exponential(Surrogate):
                 totals = empty.of(x, totals.trail * decay)
             return totals
 
-        monoid = Monoid(empty, including, lambda a, b: a.joined(b, self.alpha))
+        def joined(first: Any, second: Any) -> Any:
+            return first.joined(second, self.alpha)
+
+        monoid = Monoid(empty, lambda value: including(empty, value), including, joined)
         return _of_prefixes(self.series, max(self.least, 1), lambda totals: totals.average, monoid)
