@@ -227,11 +227,12 @@ def _even_bin(edges: Any, value: Any) -> Any:
     first, end = float(at(edges, 0)), float(at(edges, last + 1))
     scale = float(last + 1) / (end - first)
     guess = (value - first) * scale
-    place = _truncated(np.where(guess > 0, np.where(guess < last, guess, last), 0.0))
+    place = np.minimum(np.maximum(_truncated(guess), 0), last)
     doubt = 2.0**-20 * (abs(first) + abs(end)) * scale  # Several roundings in float32, in bins.
     if not abs(guess - float(place) - 0.5) < 0.5 - doubt:
         place += np.int32(value >= at(edges, place + 1)) - np.int32(value < at(edges, place))
-    return np.minimum(np.maximum(place, 0), last)
+        place = np.minimum(np.maximum(place, 0), last)
+    return place
 
 
 @primitive
