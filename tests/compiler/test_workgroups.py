@@ -17,7 +17,10 @@ from support.field_runs import (
 from support.interpreted import IN_WORKGROUPS, after_each_pass, assert_every_pass_keeps_the_meaning
 from support.tuned import EAGER_WORKGROUPS, in_workgroups, planning
 
+import wgfuse
 from wgfuse.compiler.passes.gpu import slicing
+from wgfuse.compiler.targets import GpuTarget
+from wgfuse.core.tuning import Tuning
 from wgfuse.runtime import selection
 
 PAUSING = {slicing: {"SHORT_FUEL": 0, "GRAIN": 16, "TEAM_GRAINS": 1}}
@@ -83,3 +86,18 @@ def test_random_programs(team):
 
 def test_the_lowest_pass_of_the_lowest_row_is_reported(team):
     assert_reports_the_first_fault(*team)
+
+
+def two_running_totals(scale, series):
+    first = np.cumsum(np.exp(scale * series))
+    second = np.cumsum(np.exp(-scale * series))
+    return np.sum(np.exp(np.sin(first[::-1]) * np.cos(second[::-1])))
+
+
+@pytest.mark.parametrize(("rows", "words_in_scratch"), [(64, 0), (4096, 4000)])
+def test_many_rows_leave_room_for_a_second_workgroup(rows, words_in_scratch):
+    target = GpuTarget(Tuning(workgroups=(256,), workgroup_words=12288, threads=2**18))
+    call = wgfuse.fuse(two_running_totals, dtype="float32")._call(
+        (np.ones(rows), np.zeros(4000)), {}, None
+    )
+    assert call.compile(target).scratch_words == words_in_scratch

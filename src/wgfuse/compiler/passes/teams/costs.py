@@ -42,6 +42,7 @@ CACHED = Price(4, 25)  # An input that all the rows read.
 STREAMED = Price(30, 50)  # One that a row sweeps again and again, but that the cache cannot keep.
 ROW_SCRATCH = Price(12, 50)
 THREAD_SCRATCH = Price(16, 50)  # All the threads' arrays together outgrow any cache.
+GATHERED = Price(64, 50)  # An element of a thread's own array, which its own data chooses.
 SCATTERED = 8  # So many times the issue slots, if neighbouring threads touch distant words.
 BARRIER = Price(4, 40)
 REDUCTION = Price(40, 150)
@@ -56,6 +57,7 @@ WORKGROUP_CYCLES = 5  # To start one, and to count it when it ends.
 
 WARP, CORE_LANES = 32, 128  # Threads that run in step, and those that one core issues in a cycle.
 THREADS_PER_LANE = 16  # A GPU holds so many threads for each that it can issue in a cycle.
+CORE_THREADS = CORE_LANES * THREADS_PER_LANE
 CACHE_WORDS = 2**15  # Of one core.
 THREAD_WORDS = 200  # Its registers, beside those for scalars.
 LIFTED_LOADS = 256  # For each lane. So many inputs that a loop reads again stay in registers.
@@ -83,8 +85,8 @@ class Estimator:
         if team.workgroup:
             cores = min(cores, rows * team.groups * CORE_LANES)
         self._slots = rows / cores
-        held = sum(it.words for it in {*homes.shared.values()} if it.in_workgroup) if homes else 0
-        # Workgroups that each take all of that memory fill a quarter of a core's.
+        held = homes.workgroup_words if homes else 0
+        # A core with few threads still hides much of their delay, so that memory counts for little.
         room = max(team.lanes, 64 * (team.workgroup > 0), held * 512 / tuning.workgroup_words)
         self._waves = max(rows * room / tuning.threads, 1)
         words = sum(it.words for it in survey.arrays if (it.size or 0) > MAX_REPLICATED)
@@ -235,7 +237,8 @@ class Estimator:
         elif (memory.size or 0) <= MAX_REPLICATED:
             price = self._own(access)
         elif not team.workgroup or (nest and memory in nest.parallel.private):
-            price, scattered = REGISTER if self._fits_thread else THREAD_SCRATCH, False
+            held = GATHERED if MEMORY in moves else REGISTER
+            price, scattered = held if self._fits_thread else THREAD_SCRATCH, False
         else:
             price = self._shared(memory)
             # Only strides that meet in the same banks are slow there.

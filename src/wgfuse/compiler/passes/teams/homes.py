@@ -52,6 +52,10 @@ class Homes:
     counted: set[Web] = field(default_factory=set)  # The reductions that use atomic additions.
     scratch_words: int = 0  # Roughly, for each row.
 
+    @property
+    def workgroup_words(self) -> int:
+        return sum(array.words for array in {*self.shared.values()} if array.in_workgroup)
+
 
 def find_homes(
     kernel: ir.Kernel,
@@ -132,7 +136,7 @@ class _HomeFinder:
         passes = {it: _unrolled_passes(it, layout, team) for it, layout in division.layouts.items()}
         passes |= dict.fromkeys(division.inner, 0)  # There, each workgroup needs every element.
 
-        near: list[ir.Local] = []
+        shared: list[ir.Local] = []
         for array, _ in traffic.most_common():
             accesses, size = arrays[array], array.size or 0
             where = {places.get(access) for access in accesses}
@@ -144,23 +148,31 @@ class _HomeFinder:
             parked = team.groups > 1 and self._outlasts_a_dispatch(where, division)
             if array in reduced or parked or not self._deal(array, accesses, unrolled):
                 homes.shared[array] = ir.Shared(array.type, size, array.name)
-                if team.groups == 1:
-                    nests = {it: at for it in accesses if isinstance(at := places.get(it), Nest)}
-                    words = array.type.words
-                    padding = best_padding(nests, division.layouts, self._survey, words)
-                    hosts = [] if array in reduced else near
-                    if any(self._bring_near(array, it, hosts, team) for it in (padding, Padding())):
-                        hosts.append(array)
                 homes.scratch_words += array.words
                 homes.foreign[array] = self._foreign(accesses)
+                shared.append(array)
+
+        near: list[ir.Local] = []
+        # If there is no room for them all, the first must not take it from the rest.
+        crowded = sum(it.words for it in shared if it.words <= self._room) > self._room
+        roomy = 0 if crowded else ROOMY * team.lanes
+        for array in shared if team.groups == 1 else ():
+            nests = {it: at for it in arrays[array] if isinstance(at := places.get(it), Nest)}
+            padding = best_padding(nests, division.layouts, self._survey, array.type.words)
+            hosts = [] if array in reduced else near
+            if any(self._bring_near(array, it, hosts, roomy) for it in (padding, Padding())):
+                hosts.append(array)
 
     def _bring_near(
-        self, array: ir.Local, padding: Padding, others: list[ir.Local], team: Team
+        self, array: ir.Local, padding: Padding, others: list[ir.Local], roomy: int
     ) -> bool:
-        """Puts it in the workgroup's memory if that has room, perhaps over some of the `others`."""
+        """Puts it in the workgroup's memory if that has room, perhaps over some of the `others`.
+
+        It shares none until `roomy` words are taken.
+        """
         homes, size = self.homes, padding.place((array.size or 0) - 1) + 1
         words, shared = size * array.type.words, self.homes.shared[array]
-        if words > self._room or self._taken + words > ROOMY * team.lanes:
+        if words > self._room or self._taken + words > roomy:
             rivals = {homes.shared[it] for it in others if self._survey.live_together(it, array)}
             free = (homes.shared[it] for it in others if it.type is array.type)
             hosts = (it for it in free if it not in rivals and 2 * it.size > size)

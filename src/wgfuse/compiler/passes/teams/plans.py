@@ -10,7 +10,7 @@ from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.passes.analysis.indices import MEMORY
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
-from wgfuse.compiler.passes.teams.costs import Estimator
+from wgfuse.compiler.passes.teams.costs import CORE_THREADS, Estimator
 from wgfuse.compiler.passes.teams.homes import Homes, find_homes
 from wgfuse.compiler.passes.teams.jamming import Jam, cut_tiles
 from wgfuse.compiler.passes.teams.regions import (
@@ -32,6 +32,8 @@ MARGIN = 0.8  # Workgroups must take no more than this share of the time of a sm
 # The sizes that are tried if a row has many, each with a factor for its time. A large one leaves
 # its lanes few registers for all that they keep across a wait.
 GRID_WORKGROUPS = {64: 1.0, 256: 1.0, 512: 1.15}
+QUEUED_ROWS = 4  # For each core. With more, how many run at once matters more than how fast.
+WORTH_OF_ROOM = 1.15  # The factor by which an estimate may grow, for a second workgroup on a core.
 MAX_DEPTH = 12  # Teams add levels of their own, for which a deeper kernel may have no room.
 MAX_ROW_WORDS = 2**25  # Of scratch. WebGPU's default limit on a buffer.
 
@@ -63,7 +65,8 @@ def plan_team(kernel: ir.Kernel, tuning: Tuning) -> SubgroupPlan | WorkgroupPlan
     if tuning.lanes == (1,) and not tuning.workgroups:
         return SubgroupPlan(1, {})
     planner = _TeamPlanner(kernel, tuning)
-    return planner.best_workgroups() or planner.small
+    best = planner.best_workgroups()
+    return planner.with_room_for_two(best) if best else planner.small
 
 
 def estimate_cycles(kernel: ir.Kernel, tuning: Tuning) -> float:
@@ -115,6 +118,20 @@ class _TeamPlanner:
         best = min(plans, key=lambda plan: plan.cycles, default=None)
         return best if best and best.cycles < MARGIN * self.cycles_of(self.small) else None
 
+    def with_room_for_two(self, plan: WorkgroupPlan) -> WorkgroupPlan:
+        """The same in half of a workgroup's memory, if there are many rows and that costs little.
+
+        Under Vulkan, a core has little more of that memory than one workgroup may take. If one is
+        alone there, the core idles at each of its barriers.
+        """
+        team, half = plan.team, self._tuning.workgroup_words // 2
+        queued = self._rows > QUEUED_ROWS * self._tuning.threads // CORE_THREADS
+        if team.groups > 1 or not queued or plan.homes.workgroup_words <= half:
+            return plan
+        estimator = Estimator(self._survey, self._tuning, self._rows, team)
+        other = self._plan(team, self._choose(self._kernel.body, estimator), half)
+        return other if other and other.cycles < WORTH_OF_ROOM * plan.cycles else plan
+
     def cycles_of(self, plan: SubgroupPlan) -> float:
         estimator = Estimator(self._survey, self._tuning, self._rows, Team(plan.lanes, 0))
         nests = (Nest((loop,), found.parallel) for loop, found in plan.loops.items())
@@ -130,7 +147,8 @@ class _TeamPlanner:
         for team in teams:
             estimator = Estimator(self._survey, tuning, self._rows, team)
             choice = self._choose(self._kernel.body, estimator)
-            if self._longest(choice) >= FEWEST_PASSES and (plan := self._plan(team, choice)):
+            long = self._longest(choice) >= FEWEST_PASSES
+            if long and (plan := self._plan(team, choice, tuning.workgroup_words)):
                 yield plan
 
     def _longest(self, choice: _Choice) -> int:
@@ -138,9 +156,10 @@ class _TeamPlanner:
         deepest = (self._nests(nest.loops[0])[-1] for nest in choice.nests)
         return max([0, *map(self._survey.passes, deepest), *map(self._longest, inner)])
 
-    def _plan(self, team: Team, choice: _Choice) -> WorkgroupPlan | None:
+    def _plan(self, team: Team, choice: _Choice, workgroup_words: int) -> WorkgroupPlan | None:
         survey, division = self._survey, self._division(team, choice)
-        homes = find_homes(self._kernel, team, division, self._analysis, survey, self._tuning)
+        tuning = self._tuning._replace(workgroup_words=workgroup_words)
+        homes = find_homes(self._kernel, team, division, self._analysis, survey, tuning)
         allowed = max(MAX_ROW_WORDS, sum(array.words for array in survey.arrays))
         if homes is None or homes.scratch_words > allowed:
             return None
