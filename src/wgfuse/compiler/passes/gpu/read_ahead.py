@@ -19,7 +19,9 @@ MAX_PASSES = 16  # In a turn.
 MAX_STATEMENTS = 420  # In a turn. Longer code gains nothing, and outgrows the GPU's nearest cache.
 KERNEL_BUDGET = 1200  # Statements that merging may add in all.
 LARGE_WORKGROUP = 512  # Its other threads hide the waits of a loop that makes only a few passes.
+FEW_PASSES = 32
 MAX_LOADS = 32  # Each needs a register.
+LOADED_WORDS = 2**15  # Half of the registers that all a workgroup's threads can have.
 
 
 def merge_passes(kernel: ir.Kernel) -> bool:
@@ -32,13 +34,14 @@ def merge_passes(kernel: ir.Kernel) -> bool:
     for loop in sorted(loops, key=costs.__getitem__, reverse=True):
         size = sum(max(weight(kernel, each) // 2, 1) for each in ir.walk([loop]))
         varies = not isinstance(loop.count, ir.Const)
-        if kernel.workgroup >= LARGE_WORKGROUP and varies and costs.most(loop.count) < MAX_PASSES:
+        if kernel.workgroup >= LARGE_WORKGROUP and varies and costs.most(loop.count) < FEW_PASSES:
             continue
         most = min(
             MAX_PASSES,
             costs.most(loop.count) // 2,
             min(budget, MAX_STATEMENTS) // size,
             MAX_LOADS // max(len(_early_loads(loop)), 1),
+            LOADED_WORDS // max(kernel.workgroup * _words_in_flight(loop), 1),
         )
         if most > 1:
             passes = 1 << most.bit_length() - 1
@@ -64,6 +67,13 @@ def _plain(loop: ir.For, costs: LoopCosts) -> bool:
         if not (long and isinstance(each, ir.Load) and isinstance(each.memory, ir.Shared))
         and not (updates and in_row_scratch(each))
     )
+
+
+def _words_in_flight(loop: ir.For) -> int:
+    """For each pass. An early load is held for both this turn and the next."""
+    loads = (each for each in ir.accesses(loop.body) if isinstance(each, ir.Load))
+    far = [each for each in loads if in_row_scratch(each)]
+    return sum(each.result.type.words for each in far + 2 * _early_loads(loop))
 
 
 def _innermost(loop: ir.For) -> bool:
