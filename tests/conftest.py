@@ -183,8 +183,9 @@ def chromium_accepts_every_kernel(request, tmp_path_factory):
 
     def recording(kernel, tuning):
         emitted = emit(kernel, tuning)
-        # A page gets no subgroups, and emulates 64-bit numbers.
-        if kernel.lanes == 1 or (kernel.workgroup and kernel.subgroup == 1):
+        # A page gets no subgroups and none of NVIDIA's quotients, and emulates 64-bit numbers.
+        shuffles = kernel.lanes > 1 and not (kernel.workgroup and kernel.subgroup == 1)
+        if not shuffles and "_ordinary_f64(" not in emitted.source:
             plain = (
                 emit(kernel, tuning._replace(int64=False, float64=False))
                 if emitted.requires

@@ -174,7 +174,7 @@ def test_a_device_that_ctrl_c_left_busy_is_stood_in_for(monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(device.queue.submitter, "_send", interrupted)
+        patch.setattr(device.queue.submitter, "_submit", interrupted)
         patch.setattr(device.queue.submitter, "drains", lambda seconds: False)
         with pytest.raises(KeyboardInterrupt):
             double.map([3], device="gpu")

@@ -184,9 +184,9 @@ class NativeSubmitter:
         else:
             first, batch = 0, FIRST_BATCH
             while len(steps) - first > 2 * batch:
-                self._send(steps[first : first + batch], (), target)
+                self._submit(self._record(steps[first : first + batch], (), target))
                 first, batch = first + batch, min(2 * batch, LARGEST_BATCH)
-            self._send(steps[first:], copies, target)
+            self._submit(self._record(steps[first:], copies, target))
         again = self._record(steps, copies, target) if repeats else None
         self._last[staging] = _Submitted(steps, copies, again)
         filled, recording = sum([size for _, _, size in copies]), time.perf_counter() - started
@@ -199,7 +199,7 @@ class NativeSubmitter:
         self._checked.wgpuQueueWriteBuffer(queue, buffer._internal, offset, address, data.nbytes)
 
     def copy(self, source: Copy, target: Any, offset: int) -> None:
-        self._send((), [source], target._internal, offset=offset)
+        self._submit(self._record((), [source], target._internal, offset=offset))
 
     def drain(self, staging: Any, into: Words) -> None:
         mapped = self._map(staging._internal, into.nbytes, self._raw.WGPUMapMode_Read)
@@ -218,7 +218,7 @@ class NativeSubmitter:
             writes = self._ffi.new("WGPUPassTimestampWrites *")
             writes.querySet, writes.endOfPassWriteIndex = queries._internal, 1
             descriptor = self._ffi.new("WGPUComputePassDescriptor *", {"timestampWrites": writes})
-        self._send(steps, (), None, descriptor)
+        self._submit(self._record(steps, (), None, descriptor))
 
     def drains(self, seconds: float) -> bool:
         """Whether all the submitted work has ended, or ends within so many seconds."""
@@ -229,16 +229,6 @@ class NativeSubmitter:
                 return False
             time.sleep(LONGEST_PAUSE)
         return True
-
-    def _send(
-        self,
-        steps: Sequence[Step],
-        copies: Sequence[Copy],
-        target: Any,
-        descriptor: Any = None,
-        offset: int = 0,
-    ) -> None:
-        self._submit(self._record(steps, copies, target, descriptor, offset))
 
     def _submit(self, commands: Any) -> None:
         try:
