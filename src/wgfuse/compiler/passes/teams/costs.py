@@ -18,6 +18,7 @@ from wgfuse.compiler.passes.teams.folds import packs
 from wgfuse.compiler.passes.teams.homes import Homes
 from wgfuse.compiler.passes.teams.jamming import RegisterTile
 from wgfuse.compiler.passes.teams.regions import (
+    DRAWING_CHUNK,
     FEW_SCANNED,
     MAX_REPLICATED,
     Division,
@@ -161,11 +162,12 @@ class Estimator:
         costly = nest.draws or issue > COSTLY_PASS * passes * times
         kept = self._chunk(nest) <= FEW_SCANNED and costly
         if kept and nest.parallel.scans and not isinstance(loop.count, ir.Const):
-            turns += (
-                self._chunk(nest) // 2
-            )  # On average, the lanes idle for half of their last turn.
+            turns += self._chunk(nest) // 2  # On average, half of the last turn is idle.
+        busy = min(passes, team.lanes)
+        if nest.draws and team.workgroup and not nest.parallel.scans and 1 < turns < DRAWING_CHUNK:
+            turns, busy = DRAWING_CHUNK, -(-passes // DRAWING_CHUNK)
         scale = (1 + len(nest.parallel.scans) * (not kept)) * turns / passes
-        cycles = self._cycles(Price(issue * scale, delay * scale), min(passes, team.lanes))
+        cycles = self._cycles(Price(issue * scale, delay * scale), busy)
         if not team.workgroup:
             varies = not isinstance(loop.count, ir.Const)
             cycles += times * varies * self._cycles(UNKNOWN_COUNT, 0)

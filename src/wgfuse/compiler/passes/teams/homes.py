@@ -267,10 +267,14 @@ class _HomeFinder:
         """
         homes, flips = self.homes, dict[ir.Access, Nest]()
         read: set[ir.Memory] = set()  # By lanes that do not own the element, with no barrier since.
+        stored: set[ir.Memory] = set()  # By the last nest.
         for nest, layout in division.layouts.items():
             body, plain = nest.loops[0].body, layout.own
             accesses = ir.accesses(body)
             own = {it for it in accesses if it in homes.owners and homes.owners[it].key == plain}
+            if any(it.memory in stored and it in homes.foreign[it.memory] for it in accesses):
+                read = set()  # It starts with a barrier in any case.
+            stored = ir.written(body) & homes.foreign.keys()
             for array in dict.fromkeys(it.memory for it in accesses if it.memory in read):
                 *loads, store = (each for each in accesses if each.memory is array)
                 simple = all(isinstance(each, ir.Load) and each in own for each in loads)
