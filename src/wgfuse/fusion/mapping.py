@@ -126,7 +126,7 @@ class PreparedCall:
         self._part, threads, sizes = parts.plan(device, compiled, arguments, rows)
         if self._tally_words:
             sizes[TALLIES.name] = self._tally_words
-        self._small = self._part == rows and sizes[RESULTS.name] <= FETCHED_WORDS
+        self._small = sizes[RESULTS.name] <= FETCHED_WORDS
         program = _program(compiled, rows, self._part, threads, sizes)
         self.runner = Runner(device, program, RESULTS.name if self._small else None)
 
@@ -146,15 +146,11 @@ class PreparedCall:
     ) -> tuple[Any, Any]:
         """Returns the results in plain tuples, and the words of the tallies if there are any."""
         runner, part, rows = self.runner, self._part, len(span)
-        if self._small and not resident:
-            fetch, collector = [RESULTS.name], None
-        else:
-            fetch = []
+        fetch, collector = [RESULTS.name] if self._small and not resident else [], None
+        if part < rows or not fetch:
             collector = _collector(runner.device, self._outputs, rows, self._result_words, resident)
-        if self._tally_words:
-            fetch.append(TALLIES.name)
-            if runner.progress:
-                runner.write(TALLIES.name, np.zeros(self._tally_words, np.uint32))
+        if self._tally_words and runner.progress:
+            runner.write(TALLIES.name, np.zeros(self._tally_words, np.uint32))
         done = 0
         while done < rows:
             some = span if part == rows else span[done : done + part]
@@ -163,12 +159,15 @@ class PreparedCall:
             upload(runner, self._attachments, sources, head, some, part, done == 0)
             stage, last = "map" if count == part else "rest", done + count == rows
             report = watcher and functools.partial(_report, watcher, done / rows, count / rows)
+            wanted = [*fetch, TALLIES.name] if last and self._tally_words else fetch
             try:
-                fetched = runner.run(stage, repeats, fetch if last else (), watcher=report)
+                fetched = runner.run(stage, repeats, wanted, watcher=report)
             except Fault as fault:
                 fault.thread += some.start
                 raise
-            if collector:
+            if fetch and isinstance(collector, HostResults):
+                collector.add_fetched(fetched[0], done, count)
+            elif collector:
                 collector.add(runner.buffers[RESULTS.name], done, count)
             if report and not last:
                 report(1.0)

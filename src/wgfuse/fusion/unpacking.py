@@ -29,10 +29,19 @@ class HostResults:
         if count == self._rows:
             results.memory.read_into(results.offset, self._words)
             return
+        for start, into in self._places(first, count):
+            results.memory.read_into(results.offset + start, into)
+
+    def add_fetched(self, words: Words, first: int, count: int) -> None:
+        """The same, from a copy of that buffer."""
+        for start, into in self._places(first, count):
+            into[:] = words[start : start + len(into)]
+
+    def _places(self, first: int, count: int) -> Iterator[tuple[int, Words]]:
+        """Where each output of a part starts in the kernel's buffer, and where it belongs."""
         for output in _leaves(self._outputs):
             start = output.start * self._rows + first * output.words
-            into = self._words[start : start + count * output.words]
-            results.memory.read_into(results.offset + output.start * count, into)
+            yield output.start * count, self._words[start : start + count * output.words]
 
     def arrays(self) -> Any:
         return unpack(self._outputs, self._words, self._rows)

@@ -170,14 +170,13 @@ class NativeSubmitter:
         return _api.GPUShaderModule("", module, self._device)
 
     def __call__(self, steps: Sequence[Step], copies: Sequence[Copy], staging: Any) -> Words:
-        """If `steps` is the very list that it was last time, it will probably come again. So its
-        next commands are recorded while the GPU runs these.
+        """Submits, waits, and gives what the copies fetched.
+
+        If `steps` is the very list that it was last time, it will probably come again. So its next
+        commands are recorded while the GPU runs these.
         """
-        target, last, started = (
-            staging._internal,
-            self._last.pop(staging, None),
-            time.perf_counter(),
-        )
+        started, target = time.perf_counter(), staging._internal
+        last = self._last.pop(staging, None)
         repeats = last and last.steps is steps and last.copies == copies and steps
         if last and repeats and last.again:
             self._submit(last.again)
