@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 WARM_SECONDS = 0.1  # Lets the GPU's clock rise.
+WAKING_SECONDS = 0.2  # The same, after work that has left the GPU mostly idle.
 SINGLE_SECONDS = 0.2
 BURST_SECONDS = 0.1  # Of queued calls, which makes the one wait after them negligible.
 BURSTS = 4
@@ -30,12 +31,6 @@ def _singles(run, seconds, fewest):
         taken, results = timed(run, 1)
         times.append(taken)
     return times, results
-
-
-def warm_up(run, seconds):
-    deadline = time.perf_counter() + seconds
-    while time.perf_counter() < deadline:
-        run(1)
 
 
 def _burst(run, seconds):
@@ -68,8 +63,9 @@ def calls(run):
 def fastest_single(runs, seconds):
     """The form whose single call is quickest, with its quartiles and last results.
 
-    Each form is warmed up and tried for a quarter of the time. One over a second runs once.
+    Each form is warmed up and tried for a quarter of the time. One over a second gets no more.
     """
+    _singles(next(iter(runs.values())), WAKING_SECONDS, 1)
     tried = {form: _singles(run, seconds / 4, 1) for form, run in runs.items()}
     form = min(tried, key=lambda form: min(tried[form][0]))
     times, results = tried[form]

@@ -1,7 +1,6 @@
 """Runs one contestant after another: all compiling side by side, then one timing at a time."""
 
 import importlib
-import math
 import queue
 import signal
 import sys
@@ -17,8 +16,6 @@ from suite import checks
 
 WGFUSE = "wgfuse"
 SECONDS = 0.1  # For which a contestant's fastest form is timed.
-# A GPU that has been idle for a while lowers its clock, and needs some work to raise it again.
-IDLE_SECONDS, WAKING_SECONDS = 1.0, 0.5
 PATIENCE = 120  # A worker that gives no answer for so many seconds, beyond any limit, is ended.
 
 
@@ -64,9 +61,8 @@ class _Forms:
         return found
 
     def measure(self, request):
-        case, forms, waking = request
+        case, forms = request
         runs = {form: lambda _, run=self._runs[case, form]: run() for form in forms}
-        timing.warm_up(runs[forms[0]], waking)
         form, single, results = timing.fastest_single(runs, SECONDS)
         return form, single, checks.compared(results)
 
@@ -76,7 +72,6 @@ class Race:
         self._cases, self._results = cases, results
         self._workers, self._limit = workers, limit
         self._judges, self._running, self._started = {}, [], time.perf_counter()
-        self._measured = -math.inf
 
     def run(self, contestants):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as self._caches:
@@ -164,9 +159,7 @@ class Race:
             raise Failure("; ".join(dict.fromkeys(failed.values())))
         for form, failure in failed.items():
             self._say(f"{case}, {contestant}: left out {form}: {failure}")
-        waking = WAKING_SECONDS * (time.perf_counter() - self._measured > IDLE_SECONDS)
-        form, single, results = worker.ask("measure", (case, right, waking), PATIENCE + self._limit)
-        self._measured = time.perf_counter()
+        form, single, results = worker.ask("measure", (case, right), PATIENCE + self._limit)
         # After an interrupted call, the next one may have had nothing left to compile.
         first = None if interrupted else forms[form][0]
         record = {"form": form, "single": single, "first": first, "agrees with": judge(results)}
