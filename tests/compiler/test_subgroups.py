@@ -12,7 +12,7 @@ from support.oracle import assert_matches_cpython, assert_same, in_cpython
 from support.programs import CASES
 from support.random_arrays import LONGEST, ROW, random_arrays
 from support.random_programs import is_about_aliases
-from support.tuned import EAGER_SUBGROUPS, in_teams, planning
+from support.tuned import EAGER_SUBGROUPS, H100, in_teams, planning
 
 import wgfuse
 from wgfuse.compiler.passes.gpu import slicing
@@ -184,6 +184,30 @@ def test_a_team_holds_a_large_policy_across_its_loop(hidden):
     loop = compiled.kernel.variants[0].source.split("for (", 1)[1].split("@compute")[0]
     assert "inputs[" not in loop
     assert "for (" not in loop
+
+
+def wide_rollout(target, width, rows):
+    def rollout(genes):
+        x, first, middle, last = np.ones(4), genes[:4], genes[4:-4], genes[-4:]
+        for _ in range(200):
+            x = last @ np.tanh(middle @ np.tanh(x @ first))
+        return x[0]
+
+    genes = np.zeros((1, width + 8, width))
+    call = wgfuse.fuse(rollout, dtype="float32")._call((genes,), {}, None)
+    call.rows = rows
+    return call.compile(target).kernel.variants[0].source
+
+
+@pytest.mark.parametrize("width", [96, 128])
+def test_a_team_is_chosen_that_holds_the_weights_even_if_some_spill(width):
+    source = wide_rollout(GpuTarget(H100._replace(spare_lanes=10)), width, rows=4096)
+    assert "inputs[" not in source.split("for (", 1)[1].split("@compute")[0]
+
+
+def test_a_software_adapter_keeps_the_loops_of_a_large_policy():
+    """It would take seconds to compile them written out."""
+    assert len(wide_rollout(GpuTarget(Tuning(workgroups=(), software=True)), 96, rows=4)) < 30_000
 
 
 def test_a_triangle_of_loops_runs_from_registers():

@@ -59,7 +59,7 @@ def _choose(kernel: ir.Kernel, tuning: Tuning) -> tuple[set[ir.For], set[ir.Memo
     """Starts from every loop that could be, and drops those that do not pay until all do."""
     # A software driver is slow to compile long code, and gains less by it. So it keeps triangles
     # of loops, and a loop that could be unrolled does not count as a long one there.
-    survey = _IndexDependencies(kernel, long_loop=SHORT_LOOP if tuning.hardware else MAX_ARRAY)
+    survey = _IndexDependencies(kernel, tuning.hardware)
     chosen = {x for x in survey.passes if tuning.hardware or isinstance(x.count, ir.Const)}
     brief = tuning.hardware and survey.operations(kernel.body) <= BRIEF_KERNEL
     cold = MAX_ARRAY if brief else COLD_ARRAY
@@ -114,9 +114,9 @@ def _union(*needs: Needs) -> Needs:
 class _IndexDependencies:
     """What each index depends on."""
 
-    def __init__(self, kernel: ir.Kernel, long_loop: int) -> None:
+    def __init__(self, kernel: ir.Kernel, hardware: bool) -> None:
         self._kernel = kernel
-        self._long_loop = long_loop  # Passes.
+        self._long_loop = long_loop = SHORT_LOOP if hardware else MAX_ARRAY  # Passes.
         self._exchanges: set[ir.Operand] = set()  # The lanes that shuffles read from.
         self._needs: dict[object, Needs] = {kernel.thread: None}
         self._counters: dict[ir.Operand, frozenset[ir.For]] = {}  # Those that it moves with.
@@ -136,7 +136,9 @@ class _IndexDependencies:
                 if most <= SHORT_LOOP or (most <= MAX_ARRAY and not ir.escapes(loop.body)):
                     # As in `for j in range(i)`, whose count is known once `i` is.
                     self.passes[loop] = most if isinstance(loop.count, ir.Const) else (most + 1) / 2
-        short = (loop for loop, passes in self.passes.items() if 1 < passes <= long_loop)
+        short = (
+            loop for loop, passes in self.passes.items() if hardware and 1 < passes <= long_loop
+        )
         self._too_large = {it for it in short if HUGE_LOOP < self.operations([it]) < math.inf}
 
     def _of(self, thing: object) -> Needs:

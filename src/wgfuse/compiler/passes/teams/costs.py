@@ -234,6 +234,7 @@ class Estimator:
             scattered = abs(stride) >= SCATTERED or self._chunk(nest) > FEW_SCANNED
         if isinstance(memory, ir.Buffer):
             price = self._input(access, nest) if isinstance(access, ir.Load) else CACHED
+            scattered &= price in (CACHED, STREAMED)  # What threads spill lies side by side.
         elif nest and (web := next((it for it in nest.parallel.webs if it.root is memory), None)):
             price = WORKGROUP_MEMORY if self._is_counted(web, nest) else self._own(access)
         elif (memory.size or 0) <= MAX_REPLICATED:
@@ -260,7 +261,8 @@ class Estimator:
         elements = survey.elements_read(load)
         if survey.times[load] <= 2 * elements and elements != 1:
             return CACHED
-        room = LIFTED_LOADS * (team.lanes if nest else 1) / (8 if team.workgroup else 1)
+        busy = min(team.lanes, survey.passes(nest)) if nest else 1
+        room = LIFTED_LOADS * busy / (8 if team.workgroup else 1)
         if elements <= room:
             return REGISTER
         own = survey.kernel.thread in survey.indices.moves_with(load.index)
