@@ -29,6 +29,11 @@ def copied(block: list[ir.Statement], new: dict[Any, Any]) -> list[ir.Statement]
     return copies
 
 
+def draft_of(kernel: ir.Kernel) -> ir.Kernel:
+    """A copy for a pass to change, when the original may turn out to be the better."""
+    return dataclasses.replace(kernel, body=copied(kernel.body, {}))
+
+
 def access_counts(block: list[ir.Statement]) -> Counter[ir.Memory]:
     return Counter(access.memory for access in ir.accesses(block))
 

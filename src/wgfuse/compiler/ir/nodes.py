@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -416,6 +417,10 @@ def is_variable(memory: Memory) -> bool:
     return isinstance(memory, Local) and memory.size is None
 
 
+def is_input(memory: Memory) -> bool:
+    return isinstance(memory, Buffer) and not memory.writable
+
+
 def blocks(statement: Statement) -> tuple[list[Statement], ...]:
     """The blocks directly inside a statement."""
     if type(statement) not in _WITH_BLOCKS:
@@ -462,6 +467,11 @@ def operands(statement: Statement) -> tuple[Operand, ...]:
     if isinstance(statement, For):
         return statement.count, statement.start
     return (statement.share,) if isinstance(statement, Pause) else ()
+
+
+def use_counts(block: list[Statement]) -> Counter[Operand]:
+    """How often each operand is read, at any depth."""
+    return Counter(operand for statement in walk(block) for operand in operands(statement))
 
 
 def substitute(block: list[Statement], new: Mapping[Operand, Operand]) -> None:

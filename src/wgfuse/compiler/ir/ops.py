@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -206,6 +206,11 @@ def append(block: list[Statement], op: str, *args: Operand) -> Operand:
     result = Value(result_type(op, args))
     block.append(Let(result, op, args))
     return result
+
+
+def combined(block: list[Statement], op: str, operands: Iterable[Operand]) -> Operand:
+    """The same for a chain of one operation, from left to right. It needs at least one operand."""
+    return functools.reduce(lambda a, b: append(block, op, a, b), operands)
 
 
 def load(

@@ -129,7 +129,7 @@ class LlvmMemory:
             return self._load_run(memory, index, kind, mask)
 
         if not index.value.wide:
-            fixed = isinstance(memory, ir.Buffer) and not memory.writable
+            fixed = ir.is_input(memory)
             address = self._address(memory, index.value, kind)
             word = code.load(address, kind, memory in self._widths, _UNCHANGING * fixed)
         elif not index.stride:

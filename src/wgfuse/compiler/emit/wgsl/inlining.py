@@ -13,7 +13,7 @@ MAX_TERMS = 12  # Operations in one expression.
 
 def inlined_values(kernel: ir.Kernel) -> set[ir.Value]:
     body = kernel.body
-    uses = Counter(operand for statement in ir.walk(body) for operand in ir.operands(statement))
+    uses = ir.use_counts(body)
     inlined: set[ir.Value] = set()
     for block in ir.all_blocks(body):
         _inline_operations(block, uses, inlined)

@@ -94,9 +94,8 @@ def _place_in(table: Any, x: Any, side: str) -> Any:
         return np.where(np.isnan(x), len(table), _count_leading(table, lambda entry: entry <= x))
     if kind(x) != "f":
         return _count_leading(table, lambda entry: entry < x)
-    ceiling = np.where(
-        np.isnan(x), np.inf, cast_like(np.float64(np.nan), x)
-    )  # Nothing is at or below a NaN.
+    # Nothing is at or below a NaN.
+    ceiling = np.where(np.isnan(x), np.inf, cast_like(np.float64(np.nan), x))
     return _count_leading(table, lambda entry: (entry < x) | (entry <= ceiling))
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Container
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.ir.ops import append, combined
 
 # Besides loops' counters and the thread, a number may move with memory that the kernel writes.
 MEMORY = ir.Value(ir.I32)
@@ -39,7 +38,7 @@ class AffineIndex(NamedTuple):
         ]
         if self.constant or not parts:
             parts.append(ir.i32(self.constant))
-        return functools.reduce(lambda total, part: append(out, "add", total, part), parts)
+        return combined(out, "add", parts)
 
 
 class Indices:
@@ -54,8 +53,7 @@ class Indices:
             if isinstance(statement, ir.Let):
                 self._note_operation(statement)
             elif isinstance(statement, ir.Load):
-                memory, moves = statement.memory, self.moves_with(statement.index)
-                fixed = isinstance(memory, ir.Buffer) and not memory.writable
+                moves, fixed = self.moves_with(statement.index), ir.is_input(statement.memory)
                 self.definitions[statement.result] = statement
                 self._moves[statement.result] = moves if fixed else moves | {MEMORY}
             elif isinstance(statement, ir.For):

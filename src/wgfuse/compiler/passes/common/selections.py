@@ -17,7 +17,6 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import math
-from collections import Counter
 from typing import Any, NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
@@ -74,7 +73,7 @@ def _as_filter(loop: ir.For) -> _Filter | None:
         case _:
             return None
     uses = [each for each in ir.accesses([loop]) if each.memory is counter]
-    reads = Counter(x for each in ir.walk([loop]) for x in ir.operands(each))
+    reads = ir.use_counts([loop])
     fits = len(found.shape) == len(loops) and math.prod(found.shape) >= FEWEST_ELEMENTS
     plain = all(isinstance(each, ir.Store) and each.index is place for each in stores)
     current = (
@@ -171,25 +170,22 @@ def _unguarded(branch: ir.If, selections: set[ir.Memory], indices: Indices) -> C
     for each in branch.then:
         if ir.blocks(each) or isinstance(each, ir.Exit):
             return [branch]
-        if isinstance(each, ir.Access) and not _is_input(each.memory):
+        if isinstance(each, ir.Access) and not ir.is_input(each.memory):
             low, high = indices.span(indices.linear(each.index)) or (-1, 0)
             if low < 0 or high >= (getattr(each.memory, "size", 0) or 0):
                 return [branch]
     for each in branch.then:
         if isinstance(each, ir.Check):
             each.failed = append(out, "and", each.failed, selected)
-        elif isinstance(each, ir.Load) and _is_input(each.memory) and isinstance(each.index, Value):
-            each.index = append(out, "select", selected, each.index, ZERO)
+        elif isinstance(each, ir.Load) and ir.is_input(each.memory):
+            if isinstance(each.index, Value):
+                each.index = append(out, "select", selected, each.index, ZERO)
         elif isinstance(each, ir.Store) and each.memory not in selections:
             assert isinstance(each.memory, Local)
             kept = load(out, each.memory, each.index)
             each.value = append(out, "select", selected, each.value, kept)
         out.append(each)
     return out
-
-
-def _is_input(memory: ir.Memory) -> bool:
-    return isinstance(memory, ir.Buffer) and not memory.writable
 
 
 def _flat(out: Code, counters: list[Value], shape: list[int]) -> Operand:

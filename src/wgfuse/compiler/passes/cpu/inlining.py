@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
 from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
@@ -49,7 +48,7 @@ def _in_vectors(kernel: ir.Kernel) -> set[object]:
 
 def _fuse_products(code: list[ir.Statement]) -> None:
     """Routines are right either way. The user's own products stay unfused, as in CPython."""
-    uses = Counter(operand for statement in ir.walk(code) for operand in ir.operands(statement))
+    uses = ir.use_counts(code)
     lets = [each for each in ir.walk(code) if isinstance(each, ir.Let) and ir.on_float64(each)]
     products = {let.result: let for let in lets if let.op == "mul" and uses[let.result] == 1}
     fused: dict[ir.Statement, list[ir.Statement]] = {}

@@ -6,12 +6,11 @@ float64s that nothing else needs, and compare them as written. So no outcome cha
 
 from __future__ import annotations
 
-import functools
 from collections import Counter
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import F32, F64, U32, Operand, const
-from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.ir.ops import append, combined
 from wgfuse.compiler.passes.analysis.float_bounds import float_bounds, never_nan
 from wgfuse.compiler.passes.analysis.invariants import PINNED
 
@@ -51,7 +50,7 @@ class _Screen:
         exponent = append(out, "min", self._estimate(out, x, doubts), const(F32, highest))
         gap = append(out, "sub", append(out, "exp", exponent), self._estimate(out, u, doubts))
         doubts.append(append(out, "le", append(out, "abs", gap), const(F32, MARGIN)))
-        doubt = functools.reduce(lambda a, b: append(out, "or", a, b), doubts)
+        doubt = combined(out, "or", doubts)
         guess = append(out, "lt", *(const(F32, 0), gap)[:: 1 if rising else -1])
         if function not in (rare := self._only_for(test, block, out)):
             return False
@@ -108,8 +107,7 @@ class _Screen:
 
     def _only_for(self, test: ir.Let, block: Code, estimates: Code) -> Code:
         """The operations before a test that nothing else needs."""
-        statements = ir.walk([*self._kernel.body, *estimates])
-        uses = Counter(operand for each in statements for operand in ir.operands(each))
+        uses = ir.use_counts([*self._kernel.body, *estimates])
         needed, found = Counter(test.args), Code()
         for let in reversed(block[: block.index(test)]):
             if not isinstance(let, ir.Let) or let.op in PINNED:

@@ -6,8 +6,6 @@ No other sum is reordered: in `1 / (w @ x + epsilon)`, the last term must follow
 
 from __future__ import annotations
 
-from collections import Counter
-
 from wgfuse.compiler.ir import nodes as ir
 
 FEWEST_PRODUCTS = 4  # A shorter sum is more likely a formula, whose order may have been chosen.
@@ -15,7 +13,7 @@ FEWEST_PRODUCTS = 4  # A shorter sum is more likely a formula, whose order may h
 
 def add_biases_first(kernel: ir.Kernel) -> None:
     statements = list(ir.walk(kernel.body))
-    uses = Counter(each for statement in statements for each in ir.operands(statement))
+    uses = ir.use_counts(kernel.body)
     inputs = {
         s.result for s in statements if isinstance(s, ir.Load) and isinstance(s.memory, ir.Buffer)
     }

@@ -8,8 +8,6 @@ two.
 
 from __future__ import annotations
 
-from collections import Counter
-
 from wgfuse.compiler.ir import nodes as ir
 
 # These move a number, or look at its bits through a fence of their own.
@@ -26,7 +24,7 @@ _STRICT_FORMS = {"lt", "le", "eq", "sqrt"}
 def fence_floats(kernel: ir.Kernel) -> None:
     statements = list(ir.walk(kernel.body))
     made = {s.result: s for s in statements if isinstance(s, ir.Let | ir.Load)}
-    uses = Counter(operand for statement in statements for operand in ir.operands(statement))
+    uses = ir.use_counts(kernel.body)
 
     def factors(operand: ir.Operand) -> tuple[ir.Operand, ...]:
         let = made.get(operand) if isinstance(operand, ir.Value) else None

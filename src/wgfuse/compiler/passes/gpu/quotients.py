@@ -16,7 +16,7 @@ from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied
-from wgfuse.compiler.ir.ops import COSTLY, ORDINARY, append
+from wgfuse.compiler.ir.ops import COSTLY, ORDINARY, append, combined
 from wgfuse.compiler.passes.analysis.invariants import PINNED
 
 MAX_IN_KERNEL = 128  # With more, the driver would take too long to compile both forms.
@@ -32,7 +32,7 @@ def quicken_quotients(kernel: ir.Kernel) -> bool:
     slow = {each for loop in loops for each in ir.walk(loop.body) if _is_slow(each)}
     if not 0 < len(slow) <= MAX_IN_KERNEL:
         return False
-    uses, changed = _uses(list(ir.walk(kernel.body))), False
+    uses, changed = ir.use_counts(kernel.body), False
     for block in ir.all_blocks(kernel.body):
         start = 0
         while start < len(block):
@@ -56,10 +56,6 @@ def _is_lone_reciprocal(repeated: Code) -> bool:
         case [ir.Let(_, "div", (ir.Const(), _))]:
             return True
     return False
-
-
-def _uses(code: Code) -> Counter[ir.Operand]:
-    return Counter(operand for statement in code for operand in ir.operands(statement))
 
 
 def _stretch(code: Code, slow: Container[ir.Statement]) -> tuple[Code, Code]:
@@ -91,7 +87,7 @@ def _stretch(code: Code, slow: Container[ir.Statement]) -> tuple[Code, Code]:
 
 def _in_both_forms(stretch: Code, repeated: Code, uses: Counter[ir.Operand]) -> Code:
     """Later code gets what it needs from either form through variables."""
-    inside, out, tests = _uses(stretch), Code(), list[ir.Operand]()
+    inside, out, tests = ir.use_counts(stretch), Code(), list[ir.Operand]()
     made = (each.result for each in repeated if isinstance(each, ir.Let))
     held = {it: ir.Local(it.type, None, it.name) for it in made if uses[it] > inside[it]}
     exact: dict[Any, Any] = {}
@@ -108,7 +104,7 @@ def _in_both_forms(stretch: Code, repeated: Code, uses: Counter[ir.Operand]) -> 
             let.op += "_ordinary"
         out.append(let)
     out += [ir.Store(variable, ir.ZERO, quick[value]) for value, variable in held.items()]
-    ordinary = functools.reduce(lambda a, b: append(out, "and", a, b), tests)
+    ordinary = combined(out, "and", tests)
     out.append(ir.If(append(out, "not", ordinary), again))
     return out + [ir.Load(value, variable) for value, variable in held.items()]
 

@@ -135,7 +135,7 @@ def _early_loads(loop: ir.For) -> list[ir.Load]:
                 moving.add(result)
             case ir.Load(result, memory, index):
                 loaded.add(result)
-                if isinstance(memory, ir.Buffer) and not memory.writable and index in moving:
+                if ir.is_input(memory) and index in moving:
                     loads.append(statement)
     return loads
 

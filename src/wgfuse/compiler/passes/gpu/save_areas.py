@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import functools
-
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Value, i32
-from wgfuse.compiler.ir.ops import LANES, append, load
+from wgfuse.compiler.ir.ops import LANES, append, combined, load
 
 Code = list[ir.Statement]
 
@@ -92,7 +90,7 @@ class WorkgroupBackup:
         """At the start, but only once `save` has seen every pause."""
         if self._saves:
             tests = (append(out, "eq", load(out, place), i32(each)) for each in self._unsaved)
-            unsaved = functools.reduce(lambda a, b: append(out, "or", a, b), tests)
+            unsaved = combined(out, "or", tests)
             out.append(branch := ir.If(append(out, "not", unsaved), []))
             for array in self._copies:
                 self._copy(branch.then, array, back=True)

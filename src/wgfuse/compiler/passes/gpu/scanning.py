@@ -16,7 +16,7 @@ import math
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.ir.copying import draft_of
 from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.analysis.indices import AffineIndex
 from wgfuse.compiler.passes.analysis.long_loops import UNKNOWN_PASSES
@@ -52,7 +52,7 @@ def scan_arrays(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel | None:
     left = arrays_left_in_memory(kernel, tuning)
     wanted = [array for array in arrays if array in left]
     while wanted:
-        trial = dataclasses.replace(kernel, body=copied(kernel.body, {}))
+        trial = draft_of(kernel)
         scanner = _Scanner(trial)
         worthwhile = [array for array in wanted if scanner.add(array)]
         if not scanner.apply():

@@ -21,9 +21,10 @@ def in_row_scratch(access: ir.Statement) -> bool:
 def sink_stores(kernel: ir.Kernel) -> bool:
     """Returns whether it moved any."""
     blocks = [it for it in ir.all_blocks(kernel.body) if sum(map(in_row_scratch, it)) > 2]
-    indices, moved = blocks and Indices(kernel), False
+    if not blocks:
+        return False
+    indices, moved = Indices(kernel), False
     for block in blocks:
-        assert indices
         sunk = _sunk(block, indices)
         moved |= sunk != block
         block[:] = sunk

@@ -116,7 +116,7 @@ class _IndexDependencies:
 
     def __init__(self, kernel: ir.Kernel, hardware: bool) -> None:
         self._kernel = kernel
-        self._long_loop = long_loop = SHORT_LOOP if hardware else MAX_ARRAY  # Passes.
+        self._long_loop = SHORT_LOOP if hardware else MAX_ARRAY  # Passes.
         self._exchanges: set[ir.Operand] = set()  # The lanes that shuffles read from.
         self._needs: dict[object, Needs] = {kernel.thread: None}
         self._counters: dict[ir.Operand, frozenset[ir.For]] = {}  # Those that it moves with.
@@ -136,9 +136,7 @@ class _IndexDependencies:
                 if most <= SHORT_LOOP or (most <= MAX_ARRAY and not ir.escapes(loop.body)):
                     # As in `for j in range(i)`, whose count is known once `i` is.
                     self.passes[loop] = most if isinstance(loop.count, ir.Const) else (most + 1) / 2
-        short = (
-            loop for loop, passes in self.passes.items() if hardware and 1 < passes <= long_loop
-        )
+        short = (it for it, passes in self.passes.items() if hardware and 1 < passes <= SHORT_LOOP)
         self._too_large = {it for it in short if HUGE_LOOP < self.operations([it]) < math.inf}
 
     def _of(self, thing: object) -> Needs:

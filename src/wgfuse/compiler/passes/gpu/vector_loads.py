@@ -6,7 +6,7 @@ A GPU checks each load against its buffer's end, and fetches a whole line of mem
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.ops import append
@@ -77,7 +77,7 @@ def _merged(lanes: dict[ir.Load, int], width: int) -> dict[ir.Statement, Code]:
 
 def _remove_indices(kernel: ir.Kernel, pending: list[ir.Operand], indices: Indices) -> None:
     """It is too late for the usual removal of dead code."""
-    uses = Counter(it for statement in ir.walk(kernel.body) for it in ir.operands(statement))
+    uses = ir.use_counts(kernel.body)
     dead: dict[ir.Statement, Code] = {}
     while pending:
         match let := indices.definitions.get(index := pending.pop()):

@@ -14,7 +14,7 @@ from __future__ import annotations
 import dataclasses
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.ir.copying import copied, draft_of
 from wgfuse.compiler.ir.nodes import Local, i32
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.analysis.parallel_loops import Parallel, ParallelLoops
@@ -31,7 +31,7 @@ def distribute_loops(kernel: ir.Kernel) -> ir.Kernel | None:
     """A copy of the kernel. None if it has no such loop."""
     if not any(map(_is_short, ir.walk(kernel.body))):
         return None
-    kernel = dataclasses.replace(kernel, body=copied(kernel.body, {}))
+    kernel = draft_of(kernel)
     analysis, new = ParallelLoops(kernel), dict[ir.Statement, Code]()
     trips = TripCounts(kernel, analysis.indices)
     loops = filter(_is_short, analysis.indices.loops.values())

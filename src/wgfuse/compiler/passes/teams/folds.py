@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import Operand
-from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.ir.ops import append, combined
 from wgfuse.compiler.passes.analysis.reductions import Preference, Web
 
 Code = list[ir.Statement]
@@ -104,4 +103,4 @@ def _beats(out: Code, preference: Preference, new: Operand, old: Operand) -> Ope
             (preference.both_nan, *nans),
         ]
         cases += [append(out, "and", a, b) for taken, a, b in with_nans if taken]
-    return functools.reduce(lambda a, b: append(out, "or", a, b), cases)
+    return combined(out, "or", cases)

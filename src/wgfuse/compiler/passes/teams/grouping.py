@@ -6,11 +6,10 @@ after which a team must wait for the totals. With the short loop written out, th
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import access_counts, copied, own_locals, unrolled
+from wgfuse.compiler.ir.copying import access_counts, draft_of, own_locals, unrolled
 from wgfuse.compiler.passes.analysis.indices import Indices
 from wgfuse.compiler.passes.analysis.long_loops import LoopCosts
 from wgfuse.compiler.passes.common.fusion import fuse_loops, sums_only
@@ -26,7 +25,7 @@ def sum_groups_together(kernel: ir.Kernel) -> ir.Kernel | None:
     """A copy of the kernel. None if it has no short loop of long sums."""
     if not _loops_over_groups(kernel):
         return None
-    kernel = dataclasses.replace(kernel, body=copied(kernel.body, {}))
+    kernel = draft_of(kernel)
     indices, counts = Indices(kernel), access_counts(kernel.body)
     new: dict[ir.Statement, Code] = {}
     for loop, sums in _loops_over_groups(kernel).items():

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.ir.copying import copied, draft_of
 from wgfuse.compiler.ir.nodes import BOOL, FALSE, I32, Const, Local, Operand, Value, i32
 from wgfuse.compiler.ir.ops import append, fold, load
 from wgfuse.compiler.passes.analysis.liveness import needed_by
@@ -36,7 +36,7 @@ def guess_independence(kernel: ir.Kernel) -> ir.Kernel | None:
     """A copy of the kernel. None if it has no such loop. Its loads need safe indexing."""
     if not (kernel.may_guess and any(_guesses(kernel))):
         return None
-    kernel = dataclasses.replace(kernel, body=copied(kernel.body, {}))
+    kernel = draft_of(kernel)
     ir.splice(kernel.body, {guess.loop: guess.apply() for guess in list(_guesses(kernel))})
     return kernel
 

@@ -9,13 +9,12 @@ if no index wraps, and which first fetches all the elements that would be replac
 from __future__ import annotations
 
 import dataclasses
-import functools
 from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import access_counts, copied, own_locals
+from wgfuse.compiler.ir.copying import access_counts, copied, draft_of, own_locals
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Operand, Value, i32
-from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.ir.ops import append, combined
 from wgfuse.compiler.passes.analysis.indices import AffineIndex, Indices
 from wgfuse.compiler.passes.analysis.liveness import needed_by
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops, Serial
@@ -32,7 +31,7 @@ def separate_passes(kernel: ir.Kernel) -> ir.Kernel | None:
     """A copy of the kernel. None if it has no such loop. Its loads need safe indexing."""
     if not _candidates(kernel):
         return None
-    kernel = dataclasses.replace(kernel, body=copied(kernel.body, {}))
+    kernel = draft_of(kernel)
     indices, counts = Indices(kernel), access_counts(kernel.body)
     versions: dict[ir.Statement, Code] = {}
     for loop, size in reversed(_candidates(kernel)):  # The innermost first.
@@ -162,5 +161,5 @@ class _Separator:
             if isinstance(let, ir.Let) and let.result in wraps:
                 let.op, let.args = "add", (ZERO, ZERO)
         rare = dataclasses.replace(loop, rare=True)
-        holds = functools.reduce(lambda a, b: append(out, "and", a, b), tests)
+        holds = combined(out, "and", tests)
         return [*out, ir.If(holds, [fetch, quick], [rare])]

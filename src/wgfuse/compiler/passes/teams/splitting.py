@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.ir.copying import copied, draft_of
 from wgfuse.compiler.ir.nodes import I32, ZERO, Local, Value, i32
 from wgfuse.compiler.ir.ops import append, load
 from wgfuse.compiler.passes.analysis.dependence import Steady
@@ -47,7 +47,7 @@ def split_sums(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel | None:
     work = Survey(kernel, analysis.indices, trips).operations
     if sum(map(work.__getitem__, loops)) < LEAST_SHARE * sum(map(work.__getitem__, kernel.body)):
         return None
-    kernel = dataclasses.replace(kernel, body=copied(kernel.body, {}))
+    kernel = draft_of(kernel)
     new: dict[ir.Statement, Code] = {}
     analysis = ParallelLoops(kernel)
     for split in list(_splits(kernel, analysis, TripCounts(kernel, analysis.indices), tuning)):

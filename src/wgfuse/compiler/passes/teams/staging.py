@@ -5,12 +5,11 @@ Neighbouring lanes make neighbouring columns of the result, so they should read 
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.ir.copying import draft_of
 from wgfuse.compiler.ir.nodes import I32, Local, Value
 from wgfuse.compiler.passes.analysis.indices import AffineIndex, Indices
 from wgfuse.compiler.passes.teams.folds import Code
@@ -33,7 +32,7 @@ def transpose_factors(kernel: ir.Kernel) -> ir.Kernel | None:
     """A copy of the kernel. None if it has no such product. Its loads need safe indexing."""
     if not any(_factors(kernel, Indices(kernel))):
         return None
-    kernel = dataclasses.replace(kernel, body=copied(kernel.body, {}))
+    kernel = draft_of(kernel)
     indices, new = Indices(kernel), dict[ir.Statement, Code]()
     for load, rows, columns, terms in list(_factors(kernel, indices)):
         copy = Local(load.result.type, _count(columns) * _count(terms), "transposed")

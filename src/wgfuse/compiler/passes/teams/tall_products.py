@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import copied, zipped
+from wgfuse.compiler.ir.copying import copied, draft_of, zipped
 from wgfuse.compiler.ir.nodes import I32, Value, i32
 from wgfuse.compiler.ir.ops import append
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
@@ -31,7 +31,7 @@ def tile_tall_products(kernel: ir.Kernel) -> ir.Kernel | None:
     """A copy of the kernel. None if it has no such product."""
     if not any(_products(kernel)):
         return None
-    kernel = dataclasses.replace(kernel, body=copied(kernel.body, {}))
+    kernel = draft_of(kernel)
     for nest, (down, across) in list(_products(kernel)):
         _jam(nest, down, across)
     return kernel

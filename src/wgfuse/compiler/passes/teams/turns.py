@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 from collections import Counter
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.copying import copied, own_locals
 from wgfuse.compiler.ir.nodes import I32, ZERO, Operand, Value, i32
-from wgfuse.compiler.ir.ops import append
+from wgfuse.compiler.ir.ops import append, combined
 from wgfuse.compiler.passes.analysis.indices import AffineIndex
 from wgfuse.compiler.passes.teams.folds import Code
 from wgfuse.compiler.passes.teams.regions import SHORT_PASS, Layout, Nest, code_size
@@ -92,7 +91,7 @@ class Turns:
             code.append(ir.Let(loop.index, "udiv", (whole, i32(stride))))
             tests.append(append(code, "lt", loop.index, loop.count))
             rest = append(code, "umod", whole, i32(stride))
-        real = functools.reduce(lambda a, b: append(code, "and", a, b), tests)
+        real = combined(code, "and", tests)
         self.mask = ir.If(real, outer.body)
         code.append(self.mask)
         ir.splice(outer.body, {loop: loop.body for loop in nest.loops[1:]})

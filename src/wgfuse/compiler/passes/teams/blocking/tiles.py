@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Iterable
 from typing import Any
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.ir.copying import copied, draft_of
 from wgfuse.compiler.ir.nodes import I32, TRUE, ZERO, Local, Operand, Value, i32
-from wgfuse.compiler.ir.ops import append, load
+from wgfuse.compiler.ir.ops import append, combined, load
 from wgfuse.compiler.passes.analysis.obstacles import BLOCK
 from wgfuse.compiler.passes.analysis.parallel_loops import ParallelLoops
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
@@ -34,7 +33,7 @@ def block_stencils(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel | None:
     """A copy of the kernel. None if it has no such loop. Its loads need safe indexing."""
     if max(tuning.groups) == 1 or not any(map(_may_be_stencil, ir.walk(kernel.body))):
         return None
-    kernel = dataclasses.replace(kernel, body=copied(kernel.body, {}))
+    kernel = draft_of(kernel)
     analysis = ParallelLoops(kernel)
     trips, tiled = TripCounts(kernel, analysis.indices), list[tuple[Stencil, TimeTiling]]()
     for loop in filter(_may_be_stencil, analysis.indices.loops.values()):
@@ -59,7 +58,7 @@ def _may_be_stencil(loop: ir.Statement) -> bool:
 
 
 def _all(out: Code, tests: Iterable[Operand]) -> Operand:
-    return functools.reduce(lambda a, b: append(out, "and", a, b), [*tests] or [TRUE])
+    return combined(out, "and", [*tests] or [TRUE])
 
 
 def _within(out: Code, value: Operand, cells: range) -> Operand:
@@ -202,10 +201,8 @@ class _Tiler:
 
     def _cells(self, out: Code, stage: StencilStage) -> tuple[Code, Cell]:
         """Goes through the tile, or through its part of a row or a column, if it has one."""
-        cell, axes = (
-            Cell([ZERO, ZERO]),
-            list(enumerate(zip(stage.spans, self._extents, strict=True))),
-        )
+        cell = Cell([ZERO, ZERO])
+        axes = list(enumerate(zip(stage.spans, self._extents, strict=True)))
         for axis, (span, extent) in axes:
             if not span.counter and extent.grid > 1:
                 ahead = append(out, "sub", i32(span.cells.start + extent.grid), self._origins[axis])

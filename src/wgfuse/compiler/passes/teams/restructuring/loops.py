@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.ir.copying import draft_of
 from wgfuse.compiler.passes.analysis.long_loops import outermost_loops
 from wgfuse.compiler.passes.analysis.parallel_loops import Parallel, ParallelLoops, Serial
 from wgfuse.compiler.passes.analysis.trip_counts import TripCounts
@@ -27,7 +26,7 @@ MAX_ROUNDS = 6  # What one rewrite leaves serial, another may take on.
 
 def restructure_loops(kernel: ir.Kernel) -> ir.Kernel | None:
     """A copy of the kernel. None if no loop became parallel. Its loads need safe indexing."""
-    kernel, touched = dataclasses.replace(kernel, body=copied(kernel.body, {})), set[int]()
+    kernel, touched = draft_of(kernel), set[int]()
     for _ in range(MAX_ROUNDS):
         if not (changed := _Round(kernel).run()):
             break

@@ -6,13 +6,11 @@ if the map's two terms cancel, as they do at a fixed point that is not stable.
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
 from wgfuse.compiler.ir import nodes as ir
 from wgfuse.compiler.ir.nodes import ZERO, Local, Operand
-from wgfuse.compiler.ir.ops import append, load
+from wgfuse.compiler.ir.ops import append, combined, load
 from wgfuse.compiler.passes.teams.restructuring.passes import Code, influenced, set_to
 from wgfuse.compiler.passes.teams.restructuring.tangents import with_tangent
 
@@ -80,7 +78,7 @@ def is_sound(
         append(out, "le", append(out, "abs", kept), scale),
         append(out, "or", as_written, append(out, "le", lost, last)),
     ]
-    return functools.reduce(lambda a, b: append(out, "and", a, b), tests)
+    return combined(out, "and", tests)
 
 
 def _raise(out: Code, peak: Local, number: Operand) -> None:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 
 from wgfuse.compiler.ir import nodes as ir
-from wgfuse.compiler.ir.copying import copied
+from wgfuse.compiler.ir.copying import draft_of
 from wgfuse.compiler.passes.analysis.cells import FixedAxis
 from wgfuse.compiler.passes.common.dead_code import remove_dead_code
 from wgfuse.compiler.passes.common.simplify import simplify
@@ -57,7 +57,7 @@ def form_wavefronts(kernel: ir.Kernel, tuning: Tuning) -> ir.Kernel | None:
 
 
 def _analysed(kernel: ir.Kernel) -> tuple[ir.Kernel, list[Recurrence]]:
-    draft = dataclasses.replace(kernel, body=copied(kernel.body, {}))
+    draft = draft_of(kernel)
     return draft, find_recurrences(draft)
 
 
